@@ -1,0 +1,56 @@
+//! `_cargo_runfiles`, the file that says where each package stands in a tree.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::{key, manifest};
+
+pub(crate) const FILE_NAME: &str = "_cargo_runfiles";
+const VERSION: u64 = 1;
+
+pub(crate) struct Index {
+    workspace: String,
+    folders: HashMap<String, PathBuf>,
+}
+
+impl Index {
+    pub(crate) fn parse(text: &str) -> io::Result<Self> {
+        let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
+        // Not `lines`: a folder's name may end in a carriage return.
+        let mut lines = text.split('\n').filter_map(|line| line.split_once(' '));
+        match lines.next().map(|(kind, rest)| (kind, rest.parse())) {
+            Some(("cargo-runfiles", Ok(VERSION))) => {}
+            Some(("cargo-runfiles", Ok(version))) if version > VERSION => {
+                return Err(invalid(format!(
+                    "it has format {version}, and this data-path reads format {VERSION}; \
+                     update data-path"
+                )));
+            }
+            _ => {
+                return Err(invalid(format!(
+                    "it does not start with `cargo-runfiles {VERSION}`"
+                )));
+            }
+        }
+        let mut workspace = None;
+        let mut folders = HashMap::new();
+        for (kind, rest) in lines {
+            match (kind, rest.split_once(' ')) {
+                ("workspace", _) => workspace = Some(rest.to_owned()),
+                ("package", Some((name, folder))) => {
+                    let folder = key::os_string(&manifest::unescape(folder.as_bytes()));
+                    folders.insert(name.to_owned(), folder.into());
+                }
+                _ => {}
+            }
+        }
+        let workspace = workspace.ok_or_else(|| invalid("it has no `workspace` line".into()))?;
+        Ok(Self { workspace, folders })
+    }
+
+    /// The runfiles path of a package's folder.
+    pub(crate) fn folder_of(&self, package: &str) -> Option<PathBuf> {
+        Some(Path::new(&self.workspace).join(self.folders.get(package)?))
+    }
+}

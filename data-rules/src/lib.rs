@@ -1,1 +1,37 @@
+//! The rule language of `cargo-runfiles`: data dependencies declared in `Cargo.toml`.
+//!
+//! This crate is the tool's engine, and its interface follows the tool's needs. To find data at
+//! run time, use `data-path`.
+//!
+//! [`Rules::load`] reads the manifests of a [`Layout`], and [`Rules::resolve`] works out what one
+//! target gets. The crate reads files, but never prints, starts a process or uses the network.
 
+// In the order that data flows.
+mod layout;
+
+mod declared;
+mod label;
+mod pattern;
+mod read;
+
+mod cycles;
+mod rules;
+
+mod disk;
+mod expand;
+mod links;
+mod walk;
+
+mod resolve;
+mod resolved;
+mod settings;
+mod tree;
+
+mod diagnostics;
+mod suggest;
+
+pub use diagnostics::Diagnostics;
+pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
+pub use resolved::{HostPath, Part, Program, Reason, Requires, Resolved, Tag, Template};
+pub use rules::{Rules, Site};
+pub use tree::{FileTree, Folder, Link, Node};

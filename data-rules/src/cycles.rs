@@ -1,0 +1,94 @@
+//! Finds labels that lead back to themselves.
+//!
+//! Only a program's own table counts as its part of a cycle: a package's `data` reaches all of its
+//! programs, and may well name them. A program may name itself, for its unit tests.
+
+use std::collections::BTreeMap;
+
+use crate::TargetId;
+use crate::declared::{ArrayId, Audience, Declared, Entry, Subject};
+use crate::diagnostics::{Diagnostics, Problem};
+
+pub(crate) fn find(declared: &Declared) -> Diagnostics {
+    let mut search = Search {
+        declared,
+        own_data: BTreeMap::new(),
+        states: vec![State::New; declared.arrays.len()],
+        trail: Vec::new(),
+        errors: Diagnostics::default(),
+    };
+    for table in declared.packages.values().flatten() {
+        if let (Audience::One(id), Some(data)) = (&table.audience, table.data) {
+            search.own_data.entry(id).or_default().push(data);
+        }
+    }
+    for index in 0..declared.arrays.len() {
+        search.visit(ArrayId(index));
+    }
+    search.errors
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    New,
+    /// Being searched; holds the length of the trail that led to it.
+    Open(usize),
+    Done,
+}
+
+struct Search<'a> {
+    declared: &'a Declared,
+    own_data: BTreeMap<&'a TargetId, Vec<ArrayId>>,
+    states: Vec<State>,
+    trail: Vec<&'a Entry>,
+    errors: Diagnostics,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, id: ArrayId) {
+        match self.states[id.0] {
+            State::New => {}
+            State::Open(start) => return self.report(start),
+            State::Done => return,
+        }
+        self.states[id.0] = State::Open(self.trail.len());
+        let array = &self.declared.arrays[id.0];
+        let is_filegroup = |entry: &&Entry| matches!(entry.subject, Subject::Filegroup(_));
+        for entry in array
+            .included
+            .iter()
+            .chain(array.excluded.iter().filter(is_filegroup))
+        {
+            let next = match &entry.subject {
+                Subject::Paths(_) => continue,
+                Subject::Filegroup(group) => vec![*group],
+                Subject::Program(program) => {
+                    let arrays = self
+                        .own_data
+                        .get(program)
+                        .filter(|arrays| !arrays.contains(&id));
+                    arrays.cloned().unwrap_or_default()
+                }
+            };
+            self.trail.push(entry);
+            for next in next {
+                self.visit(next);
+            }
+            self.trail.pop();
+        }
+        self.states[id.0] = State::Done;
+    }
+
+    fn report(&mut self, start: usize) {
+        let cycle = &self.trail[start..];
+        let Some(last) = cycle.last() else { return };
+        let steps: Vec<_> = [last]
+            .into_iter()
+            .chain(cycle)
+            .map(|e| format!("`{}`", e.text))
+            .collect();
+        let problem = Problem::new(format!("these labels form a cycle: {}", steps.join(" -> ")));
+        self.errors
+            .push(problem.help("take one of these entries out").at(&last.span));
+    }
+}

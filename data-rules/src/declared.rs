@@ -1,0 +1,117 @@
+//! The declarations as they were read, with their labels looked up.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::diagnostics::Span;
+use crate::pattern::Pattern;
+use crate::{HostPath, Platform, Requires, Tag, TargetId};
+
+/// All the declarations of a workspace.
+#[derive(Default)]
+pub(crate) struct Declared {
+    pub(crate) name: Option<String>,
+    pub(crate) workspace: Vec<Table>,
+    /// By the package's name.
+    pub(crate) packages: BTreeMap<String, Vec<Table>>,
+    pub(crate) filegroups: Vec<ArrayId>,
+    /// Indexed by [`ArrayId`].
+    pub(crate) arrays: Vec<Array>,
+}
+
+impl Declared {
+    pub(crate) fn tables_of(&self, package: &str) -> &[Table] {
+        self.packages.get(package).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn add_array(&mut self, array: Array) -> ArrayId {
+        self.arrays.push(array);
+        ArrayId(self.arrays.len() - 1)
+    }
+}
+
+/// One table of settings.
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(crate) audience: Audience,
+    pub(crate) platform: Option<cargo_platform::Platform>,
+    /// `None` if it is only implied by the header of a table below it.
+    pub(crate) line: Option<usize>,
+    pub(crate) key_lines: BTreeMap<String, usize>,
+    pub(crate) data: Option<ArrayId>,
+    pub(crate) hidden: Option<ArrayId>,
+    pub(crate) env: BTreeMap<String, Spanned<Vec<Piece>>>,
+    pub(crate) env_inherit: Vec<String>,
+    pub(crate) host_paths: Vec<HostPath>,
+    pub(crate) timeout: Option<Spanned<Duration>>,
+    pub(crate) tags: Vec<Tag>,
+    pub(crate) requires: Requires,
+}
+
+impl Table {
+    pub(crate) fn holds_on(&self, platform: &Platform) -> bool {
+        self.platform
+            .as_ref()
+            .is_none_or(|own| own.matches(platform.triple(), platform.cfgs()))
+    }
+}
+
+/// The targets of its package, or of every member, that a table is for.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) enum Audience {
+    #[default]
+    All,
+    Tests,
+    One(TargetId),
+}
+
+pub(crate) struct Spanned<T> {
+    pub(crate) value: T,
+    pub(crate) span: Span,
+}
+
+/// A piece of a value in `env`.
+pub(crate) enum Piece {
+    Text(String),
+    /// An array of one entry.
+    Location(ArrayId),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ArrayId(pub(crate) usize);
+
+/// The entries of one `data`, `srcs` or `hidden`.
+#[derive(Default)]
+pub(crate) struct Array {
+    /// The dotted name of its table.
+    pub(crate) table: String,
+    pub(crate) included: Vec<Entry>,
+    /// The entries that start with `!`.
+    pub(crate) excluded: Vec<Entry>,
+}
+
+impl Array {
+    pub(crate) fn excluded_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.excluded
+            .iter()
+            .filter_map(|entry| match &entry.subject {
+                Subject::Paths(pattern) => Some(pattern),
+                _ => None,
+            })
+    }
+}
+
+pub(crate) struct Entry {
+    /// Without its `!`.
+    pub(crate) text: String,
+    pub(crate) span: Span,
+    pub(crate) subject: Subject,
+}
+
+/// What an entry names.
+#[derive(Clone)]
+pub(crate) enum Subject {
+    Paths(Pattern),
+    Filegroup(ArrayId),
+    Program(TargetId),
+}

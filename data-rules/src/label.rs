@@ -1,0 +1,329 @@
+//! From the text of an entry to what it names, and back.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::declared::{ArrayId, Subject};
+use crate::diagnostics::Problem;
+use crate::layout::normalize;
+use crate::pattern::{Pattern, escape};
+use crate::{Layout, TargetId, TargetKind, suggest};
+
+/// Everything that a label can name, by the absolute folder of its manifest.
+pub(crate) struct Labels {
+    root: PathBuf,
+    scopes: BTreeMap<PathBuf, Scope>,
+}
+
+#[derive(Default)]
+struct Scope {
+    /// The folder as a label spells it.
+    label: String,
+    is_package: bool,
+    programs: Vec<TargetId>,
+    filegroups: BTreeMap<String, ArrayId>,
+}
+
+impl Labels {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        let mut scopes = BTreeMap::from([(layout.root.clone(), Scope::default())]);
+        for package in &layout.packages {
+            let is_program =
+                |id: &&TargetId| matches!(id.kind, TargetKind::Bin | TargetKind::Example);
+            let names: Vec<_> = package
+                .folder
+                .iter()
+                .map(|name| name.to_string_lossy())
+                .collect();
+            let scope = Scope {
+                label: names.join("/"),
+                is_package: true,
+                programs: package.targets.iter().filter(is_program).cloned().collect(),
+                filegroups: BTreeMap::new(),
+            };
+            scopes.insert(normalize(&layout.root.join(&package.folder)), scope);
+        }
+        Self {
+            root: layout.root.clone(),
+            scopes,
+        }
+    }
+
+    /// Returns false if the folder has a filegroup of that name already.
+    pub(crate) fn add_filegroup(&mut self, folder: &Path, name: &str, id: ArrayId) -> bool {
+        let scope = self.scopes.entry(folder.to_owned()).or_default();
+        scope.filegroups.insert(name.to_owned(), id).is_none()
+    }
+
+    /// Reads an entry, without its `!`, of the manifest in the absolute folder `base`.
+    ///
+    /// With `must_exist`, a label that looks like a name and fits nothing is reported here, so
+    /// that a slip is found in the tables of every platform.
+    pub(crate) fn parse(
+        &self,
+        base: &Path,
+        text: &str,
+        must_exist: bool,
+    ) -> Result<Subject, Problem> {
+        check_spelling(text)?;
+        let (folder, name) = if let Some(name) = text.strip_prefix(':') {
+            (base.to_owned(), name)
+        } else if let Some(rest) = text.strip_prefix("//") {
+            let package = |dir: &str| {
+                let folder = normalize(&self.root.join(dir));
+                self.scopes
+                    .get(&folder)
+                    .filter(|scope| scope.is_package)
+                    .map(|s| (folder, s))
+            };
+            let mut splits = rest
+                .match_indices(':')
+                .map(|(at, _)| (&rest[..at], &rest[at + 1..]));
+            if let Some((folder, scope)) = package(rest) {
+                return self.default_of(&folder, scope, text);
+            } else if let Some(name) = rest.strip_prefix(':') {
+                (self.root.clone(), name)
+            } else if let Some(found) = splits.find_map(|(dir, x)| Some((package(dir)?.0, x))) {
+                found
+            } else {
+                let pattern = Pattern::parse(&self.root, &self.root, &rest.replacen(':', "/", 1))?;
+                return self.paths(pattern, text, must_exist, None);
+            }
+        } else {
+            return Pattern::parse(&self.root, base, text).map(Subject::Paths);
+        };
+        if name.is_empty() {
+            return Err(Problem::new(format!("`{text}` has no name after the `:`")));
+        }
+        self.named(&folder, name, text, must_exist)
+    }
+
+    /// What `//dir` means where `dir` is a package.
+    fn default_of(&self, folder: &Path, scope: &Scope, text: &str) -> Result<Subject, Problem> {
+        if let Some(only) = scope.only_binary() {
+            return self.inside(folder, Subject::Program(only.clone()), text);
+        }
+        let name = scope.label.rsplit('/').next().unwrap_or_default();
+        if !name.is_empty() && (!scope.find(name).is_empty() || folder.join(name).exists()) {
+            return self.named(folder, name, text, false);
+        }
+        let mut choices: Vec<_> = scope
+            .names()
+            .map(|x| format!("`//{}:{x}`", scope.label))
+            .collect();
+        choices.push(format!("`//{}:.` for the whole folder", scope.label));
+        let has_binaries = scope.programs.iter().any(|id| id.kind == TargetKind::Bin);
+        let count = if has_binaries {
+            "several binaries"
+        } else {
+            "no binary"
+        };
+        Err(
+            Problem::new(format!("unknown label `{text}`: that package has {count}"))
+                .help(format!("write {}", choices.join(" or "))),
+        )
+    }
+
+    fn named(
+        &self,
+        folder: &Path,
+        name: &str,
+        text: &str,
+        must_exist: bool,
+    ) -> Result<Subject, Problem> {
+        let scope = self.scopes.get(folder);
+        match &scope.map(|scope| scope.find(name)).unwrap_or_default()[..] {
+            [] => {
+                let near = scope.and_then(|scope| suggest::closest(name, scope.names()));
+                let meant = near
+                    .zip(text.strip_suffix(name))
+                    .map(|(x, dir)| format!("{dir}{x}"));
+                let pattern = Pattern::parse(&self.root, folder, name)?;
+                self.paths(pattern, text, must_exist && !name.contains('/'), meant)
+            }
+            [one] => self.inside(folder, one.clone(), text),
+            several => {
+                let dir = text.strip_suffix(name).filter(|dir| dir.ends_with(':'));
+                let dir = dir.map_or_else(|| format!("{text}:"), str::to_owned);
+                let choice = |subject: &Subject| match subject {
+                    Subject::Program(id) => format!("write `{dir}{}/{name}`", id.kind.key()),
+                    _ => "rename the filegroup".to_owned(),
+                };
+                let choices: Vec<_> = several.iter().map(choice).collect();
+                Err(Problem::new(format!("`{text}` is ambiguous")).help(choices.join(", or ")))
+            }
+        }
+    }
+
+    /// A program stands under its package's folder in the runfiles, so that must be in the root.
+    fn inside(&self, folder: &Path, subject: Subject, text: &str) -> Result<Subject, Problem> {
+        if matches!(subject, Subject::Program(_)) && !folder.starts_with(&self.root) {
+            return Err(Problem::new(format!("`{text}` leaves the workspace"))
+                .help("a program can be data only if its package is below the workspace's root"));
+        }
+        Ok(subject)
+    }
+
+    fn paths(
+        &self,
+        pattern: Pattern,
+        text: &str,
+        must_exist: bool,
+        meant: Option<String>,
+    ) -> Result<Subject, Problem> {
+        let is_missing = |path: &Path| {
+            let error = self.root.join(path).symlink_metadata().err();
+            error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+        };
+        // A name with an extension is a file, which may well exist on one platform only.
+        match pattern.literal() {
+            Some(path) if must_exist && path.extension().is_none() && is_missing(&path) => {
+                let help = meant.map(|meant| format!("did you mean `{meant}`?"));
+                let message = format!(
+                    "unknown label `{text}`: no filegroup, binary, example, file or folder has that name"
+                );
+                Err(Problem::new(message)
+                    .maybe_help(help.or_else(|| suggest::for_missing(&self.root, text, &pattern))))
+            }
+            _ => Ok(Subject::Paths(pattern)),
+        }
+    }
+
+    /// The entry for `path`, which is from the root, in the manifest in `base`.
+    pub(crate) fn entry_for_path(&self, base: &Path, path: &Path) -> String {
+        let path = normalize(&self.root.join(path));
+        if path == base {
+            return ".".to_owned();
+        }
+        let from = |folder: &Path| escape(path.strip_prefix(folder).unwrap_or(&path));
+        let mut owners = path
+            .ancestors()
+            .filter_map(|folder| self.scopes.get_key_value(folder));
+        let owner = owners
+            .next()
+            .filter(|(folder, _)| folder.starts_with(&self.root));
+        if owner.is_some_and(|(folder, _)| folder == base) {
+            let text = from(base);
+            let is_special = text.starts_with(['!', '@', ':']) || is_host_path(&text);
+            return if is_special {
+                format!("./{text}")
+            } else {
+                text
+            };
+        }
+        let is_plain = |label: &str| !label.contains([':', '\\', char::REPLACEMENT_CHARACTER]);
+        let (folder, scope) = owner
+            .filter(|(folder, scope)| **folder != path && is_plain(&scope.label))
+            .unwrap_or((&self.root, &self.scopes[&self.root]));
+        match from(folder) {
+            name if name.is_empty() => "//:.".to_owned(),
+            name if scope.find(&name).is_empty() => format!("//{}:{name}", scope.label),
+            name => format!("//{}:./{name}", scope.label),
+        }
+    }
+
+    /// The shortest label in `base` for `program`, whose package is in `folder`.
+    pub(crate) fn entry_for_program(
+        &self,
+        base: Option<&Path>,
+        folder: &Path,
+        program: &TargetId,
+    ) -> String {
+        let full = format!("{}/{}", program.kind.key(), program.name);
+        let Some(scope) = self.scopes.get(folder) else {
+            return format!(":{full}");
+        };
+        let name = if scope.find(&program.name).len() == 1 {
+            &program.name
+        } else {
+            &full
+        };
+        let is_default = match scope.only_binary() {
+            Some(only) => only == program,
+            None => scope.label.rsplit('/').next() == Some(name),
+        };
+        if base == Some(folder) {
+            format!(":{name}")
+        } else if is_default && !scope.label.is_empty() {
+            format!("//{}", scope.label)
+        } else {
+            format!("//{}:{name}", scope.label)
+        }
+    }
+}
+
+impl Scope {
+    /// Everything but paths that `name` fits.
+    fn find(&self, name: &str) -> Vec<Subject> {
+        let fits = |id: &&TargetId| {
+            id.name == name || name.split_once('/') == Some((id.kind.key(), &id.name))
+        };
+        let programs = self
+            .programs
+            .iter()
+            .filter(fits)
+            .cloned()
+            .map(Subject::Program);
+        programs
+            .chain(self.filegroups.get(name).copied().map(Subject::Filegroup))
+            .collect()
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.programs
+            .iter()
+            .map(|id| &id.name)
+            .chain(self.filegroups.keys())
+            .map(String::as_str)
+    }
+
+    fn only_binary(&self) -> Option<&TargetId> {
+        let mut binaries = self.programs.iter().filter(|id| id.kind == TargetKind::Bin);
+        binaries.next().filter(|_| binaries.next().is_none())
+    }
+}
+
+fn check_spelling(text: &str) -> Result<(), Problem> {
+    check_separators(text)?;
+    if is_host_path(text) {
+        Err(Problem::new(format!("`{text}` is an absolute path")).help(
+            "entries start at this manifest's folder, or at the workspace's root after `//:`; \
+             name a path outside the workspace in `host-paths`",
+        ))
+    } else if text.starts_with('@') {
+        Err(Problem::new(format!("unknown label `{text}`"))
+            .help(format!("for a path that starts with `@`, write `./{text}`")))
+    } else if text.starts_with('!') {
+        Err(Problem::new(format!("`{text}` cannot start with `!` here"))
+            .help(format!("for a path that starts with `!`, write `./{text}`")))
+    } else {
+        Ok(())
+    }
+}
+
+/// What holds for every path in a manifest.
+pub(crate) fn check_separators(text: &str) -> Result<(), Problem> {
+    if text.is_empty() {
+        Err(Problem::new("an entry is empty").help("`.` is this manifest's folder"))
+    } else if text.contains('\0') {
+        Err(Problem::new("a path cannot hold a NUL character"))
+    } else if text.contains('\\') {
+        let slashed = text.replace('\\', "/");
+        Err(
+            Problem::new(format!("`{text}` has a backslash")).help(format!(
+                "paths are written with `/` on every platform: `{slashed}`"
+            )),
+        )
+    } else {
+        Ok(())
+    }
+}
+
+fn is_host_path(text: &str) -> bool {
+    (text.starts_with('/') && !text.starts_with("//")) || text.starts_with("~/") || has_drive(text)
+}
+
+/// Whether it starts like `C:/`.
+pub(crate) fn has_drive(text: &str) -> bool {
+    matches!(text.as_bytes(), [letter, b':', b'/', ..] if letter.is_ascii_alphabetic())
+}

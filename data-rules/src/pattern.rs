@@ -1,0 +1,309 @@
+//! Paths and globs, matched one name at a time so that a walk can stop early.
+//!
+//! The matcher is our own because globset works on bytes: there, `?` and `[é]` do not match `é`.
+
+use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use crate::diagnostics::Problem;
+use crate::layout::normalize;
+
+/// A path or glob from the workspace root.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    /// Never ends in `AnyDepth`, nor has two in a row: `a/**` is stored as `a/`.
+    segments: Vec<Segment>,
+    folders_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Segment {
+    Name(OsString),
+    Glob(Vec<Token>),
+    AnyDepth,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Token {
+    Char(char),
+    One,
+    Many,
+    Class {
+        negated: bool,
+        ranges: Vec<RangeInclusive<char>>,
+    },
+}
+
+impl Pattern {
+    /// Reads `text` from the absolute folder `base`.
+    pub(crate) fn parse(root: &Path, base: &Path, text: &str) -> Result<Self, Problem> {
+        let mut prefix = base.to_owned();
+        let mut rest = Vec::new();
+        for piece in text.split('/').filter(|piece| !matches!(*piece, "" | ".")) {
+            match Segment::parse(piece)? {
+                Segment::Name(name) if rest.is_empty() => prefix.push(name),
+                Segment::Name(name) if name == ".." => {
+                    return Err(Problem::new("`..` cannot follow a wildcard"));
+                }
+                Segment::AnyDepth if rest.last() == Some(&Segment::AnyDepth) => {}
+                segment => rest.push(segment),
+            }
+        }
+        let prefix = normalize(&prefix);
+        let Ok(inside) = prefix.strip_prefix(root) else {
+            return Err(Problem::new(format!("`{text}` leaves the workspace"))
+                .help("name a path outside the workspace in `host-paths`"));
+        };
+        let any_depth = rest.pop_if(|last| *last == Segment::AnyDepth).is_some();
+        let names = inside.iter().map(|name| Segment::Name(name.to_owned()));
+        Ok(Self {
+            segments: names.chain(rest).collect(),
+            folders_only: any_depth || text.ends_with('/'),
+        })
+    }
+
+    /// The names before the first wildcard.
+    pub(crate) fn prefix(&self) -> PathBuf {
+        self.segments.iter().map_while(Segment::name).collect()
+    }
+
+    /// The one path that it names, if it has no wildcard.
+    pub(crate) fn literal(&self) -> Option<PathBuf> {
+        self.segments.iter().map(Segment::name).collect()
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.segments.is_empty()
+    }
+}
+
+/// How far some patterns have come on the way down to one folder.
+#[derive(Clone, Default)]
+pub(crate) struct Cursor<'a> {
+    /// Each pattern with the index of a segment that the folder's entries are tested against.
+    positions: Vec<(&'a Pattern, usize)>,
+}
+
+impl<'a> Cursor<'a> {
+    /// At the root. A pattern that is the root itself is left to the caller.
+    pub(crate) fn new(patterns: impl IntoIterator<Item = &'a Pattern>) -> Self {
+        let mut cursor = Self::default();
+        for pattern in patterns {
+            cursor.add(pattern, 0);
+        }
+        cursor
+    }
+
+    /// Whether nothing below this folder can match.
+    pub(crate) fn is_spent(&self) -> bool {
+        self.positions.is_empty()
+    }
+
+    /// Whether a match may lie at any depth.
+    pub(crate) fn is_unbounded(&self) -> bool {
+        self.positions
+            .iter()
+            .any(|&(pattern, at)| pattern.segments[at] == Segment::AnyDepth)
+    }
+
+    /// The only name that matters here, which saves listing the folder.
+    pub(crate) fn only_name(&self) -> Option<&'a OsStr> {
+        match self.positions[..] {
+            [(pattern, at)] => pattern.segments[at].name(),
+            _ => None,
+        }
+    }
+
+    /// Whether a pattern ends at this entry of the folder.
+    pub(crate) fn matches(&self, name: &OsStr, is_folder: bool) -> bool {
+        self.positions.iter().any(|&(pattern, at)| {
+            at + 1 == pattern.segments.len()
+                && (is_folder || !pattern.folders_only)
+                && pattern.segments[at].matches(name)
+        })
+    }
+
+    /// The cursor for the subfolder `name`.
+    pub(crate) fn enter(&self, name: &OsStr) -> Self {
+        let mut next = Self::default();
+        for &(pattern, at) in &self.positions {
+            match &pattern.segments[at] {
+                Segment::AnyDepth => next.add(pattern, at),
+                segment if segment.matches(name) => next.add(pattern, at + 1),
+                _ => {}
+            }
+        }
+        next
+    }
+
+    fn add(&mut self, pattern: &'a Pattern, at: usize) {
+        let Some(segment) = pattern.segments.get(at) else {
+            return;
+        };
+        // The positions of one pattern stand together.
+        let mut own = self
+            .positions
+            .iter()
+            .rev()
+            .take_while(|p| std::ptr::eq(p.0, pattern));
+        if own.any(|position| position.1 == at) {
+            return;
+        }
+        self.positions.push((pattern, at));
+        if *segment == Segment::AnyDepth {
+            self.add(pattern, at + 1);
+        }
+    }
+}
+
+/// Writes a relative path as a pattern. What an entry cannot spell becomes `?`.
+pub(crate) fn escape(path: &Path) -> String {
+    let escape_name = |name: &OsStr| -> String {
+        let escape_unit = |unit| match unit {
+            Some(special @ ('*' | '?' | '[')) => format!("[{special}]"),
+            Some('\\') | None => "?".to_owned(),
+            Some(plain) => plain.to_string(),
+        };
+        units(name).into_iter().map(escape_unit).collect()
+    };
+    path.iter().map(escape_name).collect::<Vec<_>>().join("/")
+}
+
+impl Segment {
+    fn parse(text: &str) -> Result<Self, Problem> {
+        if text == "**" {
+            return Ok(Self::AnyDepth);
+        }
+        let mut tokens = Vec::new();
+        let mut rest = text;
+        while let Some(first) = rest.chars().next() {
+            rest = &rest[first.len_utf8()..];
+            tokens.push(match first {
+                '*' if rest.starts_with('*') => {
+                    return Err(
+                        Problem::new(format!("`**` must stand alone, not in `{text}`"))
+                            .help("`**/*.txt` matches at any depth, and `*.txt` in one folder"),
+                    );
+                }
+                '*' => Token::Many,
+                '?' => Token::One,
+                '[' => parse_class(&mut rest)?,
+                plain => Token::Char(plain),
+            });
+        }
+        let plain = |token: &Token| {
+            if let Token::Char(c) = token {
+                Some(*c)
+            } else {
+                None
+            }
+        };
+        Ok(match tokens.iter().map(plain).collect::<Option<String>>() {
+            Some(name) if name != "." => Self::Name(name.into()),
+            _ => Self::Glob(tokens),
+        })
+    }
+
+    fn name(&self) -> Option<&OsStr> {
+        if let Self::Name(name) = self {
+            Some(name)
+        } else {
+            None
+        }
+    }
+
+    fn matches(&self, name: &OsStr) -> bool {
+        match self {
+            Self::Name(own) => own == name,
+            Self::AnyDepth => true,
+            Self::Glob(tokens) => glob_matches(tokens, name),
+        }
+    }
+}
+
+/// Reads what follows a `[`, and moves `rest` past the `]`.
+fn parse_class(rest: &mut &str) -> Result<Token, Problem> {
+    let negated = rest.starts_with(['!', '^']);
+    let body = &rest[usize::from(negated)..];
+    // A `]` that comes first is a member.
+    let Some((end, _)) = body.char_indices().skip(1).find(|&(_, c)| c == ']') else {
+        return Err(Problem::new("a `[` is never closed").help("write `[[]` for a bracket"));
+    };
+    *rest = &body[end + 1..];
+    let members: Vec<char> = body[..end].chars().collect();
+    if let (false, &[only]) = (negated, &members[..]) {
+        return Ok(Token::Char(only));
+    }
+    let mut ranges = Vec::new();
+    let mut members = &members[..];
+    loop {
+        let (low, high, after) = match members {
+            [low, '-', high, after @ ..] => (*low, *high, after),
+            [one, after @ ..] => (*one, *one, after),
+            [] => return Ok(Token::Class { negated, ranges }),
+        };
+        if low > high {
+            return Err(Problem::new(format!(
+                "the range `{low}-{high}` runs backwards"
+            )));
+        }
+        ranges.push(low..=high);
+        members = after;
+    }
+}
+
+fn glob_matches(tokens: &[Token], name: &OsStr) -> bool {
+    let bytes = name.as_encoded_bytes();
+    let (mut token, mut at) = (0, 0);
+    // Only the latest `*` ever needs to take more, so there is no exponential search.
+    let mut retry = None;
+    while at < bytes.len() {
+        let (unit, width) = unit_at(bytes, at);
+        let fits = match tokens.get(token) {
+            Some(Token::Many) => {
+                retry = Some((token, at + width));
+                token += 1;
+                continue;
+            }
+            Some(Token::One) => true,
+            Some(Token::Char(own)) => matches!(unit, Some(unit) if unit == *own),
+            Some(Token::Class { negated, ranges }) => {
+                unit.is_some_and(|unit| ranges.iter().any(|r| r.contains(&unit))) != *negated
+            }
+            None => false,
+        };
+        (token, at) = match retry {
+            _ if fits => (token + 1, at + width),
+            Some(further) => further,
+            None => return false,
+        };
+    }
+    matches!(tokens[token..], [] | [Token::Many])
+}
+
+/// The characters of a name, with `None` for each byte that is not UTF-8.
+fn units(name: &OsStr) -> Vec<Option<char>> {
+    let chunks = name.as_encoded_bytes().utf8_chunks();
+    chunks
+        .flat_map(|c| {
+            c.valid()
+                .chars()
+                .map(Some)
+                .chain(c.invalid().iter().map(|_| None))
+        })
+        .collect()
+}
+
+/// The one of [`units`] that starts at `at`, and its length in bytes.
+fn unit_at(bytes: &[u8], at: usize) -> (Option<char>, usize) {
+    if bytes[at] < 0x80 {
+        return (Some(bytes[at] as char), 1);
+    }
+    let window = &bytes[at..bytes.len().min(at + 4)];
+    let unit = window
+        .utf8_chunks()
+        .next()
+        .and_then(|chunk| chunk.valid().chars().next());
+    (unit, unit.map_or(1, char::len_utf8))
+}

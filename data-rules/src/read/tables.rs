@@ -1,0 +1,275 @@
+//! Which tables and keys there are.
+
+use std::path::Path;
+
+use cargo_platform::Platform;
+
+use super::Reading;
+use super::field::Field;
+use crate::declared::{ArrayId, Audience, Table};
+use crate::diagnostics::{Problem, Span};
+use crate::{Package, TargetKind, suggest};
+
+/// The keys that every table of settings takes.
+const SETTINGS: [&str; 8] = [
+    "data",
+    "hidden",
+    "env",
+    "env-inherit",
+    "host-paths",
+    "timeout",
+    "tags",
+    "requires",
+];
+
+/// Reads the `runfiles` table of one package, or of the workspace.
+pub(super) struct Reader<'a> {
+    pub(super) reading: &'a mut Reading,
+    pub(super) root: &'a Path,
+    /// The manifest's folder; absolute.
+    pub(super) folder: &'a Path,
+    pub(super) package: Option<&'a Package>,
+}
+
+impl Reader<'_> {
+    /// Reads `runfiles` itself, or its twin for a platform.
+    pub(super) fn section(&mut self, section: &Field<'_>, platform: Option<&Platform>) {
+        let mut known = vec!["tests"];
+        if self.package.is_some() {
+            known.extend(TargetKind::ALL.map(TargetKind::key));
+        }
+        if platform.is_none() {
+            known.extend(["target", "filegroup"]);
+            known.extend(self.package.is_none().then_some("name"));
+        }
+        for field in self.settings(section, Audience::All, platform) {
+            let kind = TargetKind::ALL
+                .into_iter()
+                .find(|kind| kind.key() == field.key);
+            match (field.key, kind.zip(self.package)) {
+                (key, _) if !known.contains(&key) => self.unknown_setting(&field, &known),
+                (_, Some((kind, package))) => self.targets(&field, kind, package, platform),
+                ("tests", _) => self.tests(&field, platform),
+                ("target", _) => self.platforms(&field),
+                ("name", _) => self.workspace_name(&field),
+                // Filegroups have been read already.
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn filegroup(&mut self, id: ArrayId, filegroup: &Field<'_>) {
+        let fields = filegroup.table(&mut self.reading.errors);
+        if fields.is_empty() && filegroup.item.is_table_like() {
+            let problem = Problem::new(format!("the filegroup `{}` has no `srcs`", filegroup.key));
+            self.error(problem, &filegroup.key_span);
+        }
+        for field in fields {
+            if field.key == "srcs" {
+                self.reading.declared.arrays[id.0] = self.data(filegroup, &field);
+            } else {
+                self.unknown_key(&field, Some("a filegroup has only `srcs`".to_owned()));
+            }
+        }
+    }
+
+    fn platforms(&mut self, target: &Field<'_>) {
+        for field in target.table(&mut self.reading.errors) {
+            let key = field.key;
+            match key.parse::<Platform>() {
+                Ok(Platform::Name(_)) if !key.contains('-') => {
+                    let help = match key {
+                        "unix" | "windows" => format!("write `target.'cfg({key})'`"),
+                        "linux" | "macos" => format!("write `target.'cfg(target_os = \"{key}\")'`"),
+                        _ => "`target` selects a platform; one Cargo target is `lib`, `doc`, \
+                              `test.NAME`, `bin.NAME`, `example.NAME` or `bench.NAME`"
+                            .to_owned(),
+                    };
+                    let problem = Problem::new(format!("`{key}` is neither a triple nor `cfg(…)`"));
+                    self.error(problem.help(help), &field.key_span);
+                }
+                Ok(platform) => {
+                    let mut never_set = Vec::new();
+                    platform.check_cfg_attributes(&mut never_set);
+                    if !never_set.is_empty() {
+                        let problem = Problem::new(format!("`{key}` tests more than the platform"))
+                            .help("features, `test`, `debug_assertions` and `proc_macro` select nothing here");
+                        self.reading
+                            .warnings
+                            .push(problem.at(&field.key_span).warning());
+                    }
+                    self.section(&field, Some(&platform));
+                }
+                Err(error) => {
+                    let help = "write a triple, or a condition like `'cfg(target_os = \"linux\")'`";
+                    self.error(Problem::new(error.to_string()).help(help), &field.key_span);
+                }
+            }
+        }
+    }
+
+    fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
+        for field in self.settings(tests, Audience::Tests, platform) {
+            let is_misplaced = ["filegroup", "target"].contains(&field.key);
+            if field.item.is_table_like()
+                && !is_misplaced
+                && suggest::closest(field.key, SETTINGS).is_none()
+            {
+                let help = format!(
+                    "`tests` is for all tests; for one, write `test.{}`",
+                    field.key
+                );
+                self.unknown_key(&field, Some(help));
+            } else {
+                self.unknown_setting(&field, &[]);
+            }
+        }
+    }
+
+    fn targets(
+        &mut self,
+        tables: &Field<'_>,
+        kind: TargetKind,
+        package: &Package,
+        platform: Option<&Platform>,
+    ) {
+        let targets = || package.targets.iter().filter(|id| id.kind == kind);
+        let fields = match kind.is_named() {
+            true => tables.table(&mut self.reading.errors),
+            false => vec![tables.clone()],
+        };
+        for field in fields {
+            let is_setting = SETTINGS.contains(&field.key);
+            let target = targets().find(|id| !kind.is_named() || id.name == field.key);
+            match target.filter(|_| field.item.is_table_like() || !is_setting) {
+                Some(id) => {
+                    for other in self.settings(&field, Audience::One(id.clone()), platform) {
+                        self.unknown_setting(&other, &[]);
+                    }
+                }
+                None if is_setting => {
+                    let (key, path) = (kind.key(), &tables.path);
+                    let help = match kind {
+                        TargetKind::Test => {
+                            format!("write `[{path}s]` for all tests, or `[{path}.NAME]` for one")
+                        }
+                        _ => format!("write `[{path}.NAME]`"),
+                    };
+                    let problem = Problem::new(format!(
+                        "`{key}` needs the name of a target before `{}`",
+                        field.key
+                    ));
+                    self.error(problem.help(help), &field.key_span);
+                }
+                None => self.error(no_such_target(package, kind, field.key), &field.key_span),
+            }
+        }
+    }
+
+    /// Records the settings of a table, and returns its other fields.
+    fn settings<'f>(
+        &mut self,
+        owner: &Field<'f>,
+        audience: Audience,
+        platform: Option<&Platform>,
+    ) -> Vec<Field<'f>> {
+        let line = owner.table_line();
+        let mut table = Table {
+            audience,
+            platform: platform.cloned(),
+            line,
+            ..Table::default()
+        };
+        let mut others = Vec::new();
+        for field in owner.table(&mut self.reading.errors) {
+            table
+                .key_lines
+                .insert(field.key.to_owned(), field.key_span.line());
+            match field.key {
+                "data" => {
+                    let array = self.data(owner, &field);
+                    table.data = Some(self.reading.declared.add_array(array));
+                }
+                "hidden" => {
+                    let array = self.hidden(owner, &field);
+                    table.hidden = Some(self.reading.declared.add_array(array));
+                }
+                "env" => table.env = self.env(&field),
+                "env-inherit" => table.env_inherit = self.variables(&field),
+                "host-paths" => table.host_paths = self.host_paths(&field),
+                "timeout" => table.timeout = self.timeout(&field),
+                "tags" => table.tags = self.tags(&field),
+                "requires" => table.requires = self.requires(&field),
+                _ => others.push(field),
+            }
+        }
+        let declared = &mut self.reading.declared;
+        match self.package {
+            Some(package) => declared
+                .packages
+                .entry(package.name.clone())
+                .or_default()
+                .push(table),
+            None => declared.workspace.push(table),
+        }
+        others
+    }
+
+    fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
+        let owner = if self.package.is_some() {
+            "package"
+        } else {
+            "workspace"
+        };
+        let is_kind = TargetKind::ALL.iter().any(|kind| kind.key() == field.key);
+        let help = match field.key {
+            "filegroup" => Some(format!(
+                "a filegroup stands at the top, as `[{owner}.metadata.runfiles.filegroup.NAME]`; \
+                 name it in `data` here, as `:NAME`"
+            )),
+            "target" => Some(format!(
+                "the platform comes first and once, as in `[{owner}.metadata.runfiles.target.'cfg(unix)'.tests]`"
+            )),
+            "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
+            "srcs" => Some("did you mean `data`? Only a filegroup has `srcs`".to_owned()),
+            _ if is_kind && self.package.is_none() => Some(
+                "one target's table stands in its package; `tests` here is for those of every member".to_owned(),
+            ),
+            key => suggest::among(key, &[&SETTINGS, tables].concat()),
+        };
+        self.unknown_key(field, help);
+    }
+
+    pub(super) fn unknown_key(&mut self, field: &Field<'_>, help: Option<String>) {
+        let problem = Problem::new(format!("unknown key `{}`", field.key));
+        self.error(problem.maybe_help(help), &field.key_span);
+    }
+
+    pub(super) fn error(&mut self, problem: Problem, span: &Span) {
+        self.reading.errors.push(problem.at(span));
+    }
+}
+
+fn no_such_target(package: &Package, kind: TargetKind, name: &str) -> Problem {
+    if !kind.is_named() {
+        return Problem::new(format!(
+            "the package `{}` has no library for `{name}`",
+            package.name
+        ));
+    }
+    let named = || package.targets.iter().filter(|id| id.kind.is_named());
+    let names: Vec<_> = named()
+        .filter(|id| id.kind == kind)
+        .map(|id| id.name.as_str())
+        .collect();
+    let help = match named().find(|id| id.name == name) {
+        Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.key())),
+        None => suggest::among(name, &names),
+    };
+    Problem::new(format!(
+        "the package `{}` has no {} target `{name}`",
+        package.name,
+        kind.key()
+    ))
+    .maybe_help(help)
+}

@@ -1,0 +1,261 @@
+//! What each key takes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::field::Field;
+use super::tables::Reader;
+use crate::declared::{Array, Entry, Piece, Spanned, Subject};
+use crate::diagnostics::{Problem, Span};
+use crate::label::{check_separators, has_drive};
+use crate::layout::normalize;
+use crate::{HostPath, Requires, Tag, suggest};
+
+impl Reader<'_> {
+    /// Reads `data` or `srcs`.
+    pub(super) fn data(&mut self, table: &Field<'_>, field: &Field<'_>) -> Array {
+        self.array(table, field, true)
+    }
+
+    pub(super) fn hidden(&mut self, table: &Field<'_>, field: &Field<'_>) -> Array {
+        let array = self.array(table, field, false);
+        for entry in array.included.iter().chain(&array.excluded) {
+            if !matches!(entry.subject, Subject::Paths(_)) {
+                let problem = Problem::new(format!(
+                    "`hidden` takes paths, and `{}` is none",
+                    entry.text
+                ))
+                .help("for a path with the name of a filegroup or program, write `:./NAME`");
+                self.error(problem, &entry.span);
+            }
+        }
+        array
+    }
+
+    fn array(&mut self, table: &Field<'_>, field: &Field<'_>, must_exist: bool) -> Array {
+        let mut array = Array {
+            table: table.path.clone(),
+            ..Array::default()
+        };
+        for (text, span) in field.strings(&mut self.reading.errors) {
+            let (list, text, must_exist) = match text.strip_prefix('!') {
+                Some(rest) => (&mut array.excluded, rest, false),
+                None => (&mut array.included, text, must_exist),
+            };
+            match self.reading.labels.parse(self.folder, text, must_exist) {
+                Ok(subject) => list.push(Entry {
+                    text: text.to_owned(),
+                    span,
+                    subject,
+                }),
+                Err(problem) => self.error(problem, &span),
+            }
+        }
+        array
+    }
+
+    pub(super) fn env(&mut self, env: &Field<'_>) -> BTreeMap<String, Spanned<Vec<Piece>>> {
+        let mut variables = BTreeMap::new();
+        if !env.item.is_table_like() {
+            let help = "write `env = { NAME = \"value\" }`, or list the caller's variables in `env-inherit`";
+            self.error(env.wrong_type("a table").help(help), &env.span());
+        }
+        for field in env.children() {
+            let span = field.span();
+            if let Err(problem) = check_variable(field.key) {
+                self.error(problem, &field.key_span);
+            }
+            let value = match field.item.as_str() {
+                Some(text) => self.template(text, &span),
+                None => Err(field.wrong_type("a string").help("put the value in quotes")),
+            };
+            match value {
+                Ok(value) => _ = variables.insert(field.key.to_owned(), Spanned { value, span }),
+                Err(problem) => self.error(problem, &span),
+            }
+        }
+        variables
+    }
+
+    fn template(&mut self, mut rest: &str, span: &Span) -> Result<Vec<Piece>, Problem> {
+        if rest.contains('\0') {
+            return Err(Problem::new("a variable cannot hold a NUL character"));
+        }
+        let mut pieces = Vec::new();
+        let mut plain = String::new();
+        while let Some((before, after)) = rest.split_once('$') {
+            plain.push_str(before);
+            if let Some(after) = after.strip_prefix('$') {
+                plain.push('$');
+                rest = after;
+                continue;
+            }
+            let Some(argument) = after.strip_prefix("(location ") else {
+                return Err(Problem::new("a `$` must start `$(location X)` or `$$`").help(
+                    "write `$$` for a dollar sign; to pass on one of the caller's variables, use `env-inherit`",
+                ));
+            };
+            let end = closing_parenthesis(argument)
+                .ok_or_else(|| Problem::new("`$(location` is never closed"))?;
+            let text = argument[..end].trim();
+            let subject = self.reading.labels.parse(self.folder, text, true)?;
+            let included = vec![Entry {
+                text: text.to_owned(),
+                span: span.clone(),
+                subject,
+            }];
+            let id = self.reading.declared.add_array(Array {
+                included,
+                ..Array::default()
+            });
+            pieces.extend([Piece::Text(std::mem::take(&mut plain)), Piece::Location(id)]);
+            rest = &argument[end + 1..];
+        }
+        pieces.push(Piece::Text(plain + rest));
+        pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
+        Ok(pieces)
+    }
+
+    pub(super) fn variables(&mut self, field: &Field<'_>) -> Vec<String> {
+        self.list(field, |_, name| {
+            check_variable(name).map(|()| name.to_owned())
+        })
+    }
+
+    pub(super) fn host_paths(&mut self, field: &Field<'_>) -> Vec<HostPath> {
+        self.list(field, |reader, text| {
+            let path = reader.host_path(text)?;
+            if let HostPath::Absolute(path) = &path
+                && (path.starts_with(reader.root)
+                    || path
+                        .canonicalize()
+                        .is_ok_and(|real| real.starts_with(reader.root)))
+            {
+                return Err(Problem::new(format!("`{text}` is inside the workspace"))
+                    .help("name it in `data`; `host-paths` is for what lies outside"));
+            }
+            Ok(path)
+        })
+    }
+
+    fn host_path(&self, text: &str) -> Result<HostPath, Problem> {
+        check_separators(text)?;
+        let is_home = text == "~" || text.starts_with("~/");
+        if text.contains('*') {
+            Err(Problem::new(format!("`{text}` is a glob")).help("name a file or a whole folder"))
+        } else if is_home {
+            Ok(HostPath::Home(text[1..].trim_start_matches('/').into()))
+        } else if text.starts_with(['~', '$']) {
+            Err(Problem::new(format!("`{text}` is not expanded"))
+                .help("only a leading `~/` is, to the home folder"))
+        } else if has_drive(text) {
+            // Other platforms would take it for a relative path.
+            Ok(HostPath::Absolute(text.into()))
+        } else {
+            Ok(HostPath::Absolute(normalize(&self.folder.join(text))))
+        }
+    }
+
+    pub(super) fn timeout(&mut self, field: &Field<'_>) -> Option<Spanned<Duration>> {
+        let span = field.span();
+        let number = field.item.as_str().unwrap_or(span.text());
+        let problem = match field.item.as_str().map(humantime::parse_duration) {
+            Some(Ok(Duration::ZERO)) => {
+                Problem::new("`timeout` is zero").help("leave it out for no limit")
+            }
+            Some(Ok(value)) => return Some(Spanned { value, span }),
+            _ if number.parse::<f64>().is_ok() => Problem::new("`timeout` needs a unit")
+                .help(format!("for seconds, write `timeout = \"{number}s\"`")),
+            Some(Err(error)) => Problem::new(format!("`{number}` is no duration: {error}"))
+                .help("write it like \"90s\", \"5m\" or \"1h 30m\""),
+            None => field.wrong_type("a string like \"90s\""),
+        };
+        self.error(problem, &span);
+        None
+    }
+
+    pub(super) fn tags(&mut self, field: &Field<'_>) -> Vec<Tag> {
+        self.list(field, |_, name| {
+            Tag::ALL
+                .into_iter()
+                .find(|tag| tag.name() == name)
+                .ok_or_else(|| {
+                    Problem::new(format!("unknown tag `{name}`"))
+                        .maybe_help(suggest::among(name, &Tag::ALL.map(Tag::name)))
+                })
+        })
+    }
+
+    pub(super) fn requires(&mut self, table: &Field<'_>) -> Requires {
+        let mut requires = Requires::default();
+        if !table.item.is_table_like() {
+            let help = "write `requires = { programs = […], paths = […], env = […] }`";
+            self.error(table.wrong_type("a table").help(help), &table.span());
+        }
+        for field in table.children() {
+            match field.key {
+                "programs" => {
+                    requires.programs = self.list(&field, |_, name| {
+                        check_separators(name).map(|()| name.to_owned())
+                    });
+                }
+                "paths" => requires.paths = self.list(&field, Self::host_path),
+                "env" => requires.env = self.variables(&field),
+                key => self.unknown_key(&field, suggest::among(key, &["programs", "paths", "env"])),
+            }
+        }
+        requires
+    }
+
+    pub(super) fn workspace_name(&mut self, field: &Field<'_>) {
+        match field.item.as_str() {
+            Some(name) if is_plain_name(name) => self.reading.declared.name = Some(name.to_owned()),
+            Some(name) => {
+                let problem = Problem::new(format!("`{name}` cannot be the workspace's name"));
+                self.error(problem.help(PLAIN_NAME), &field.span());
+            }
+            None => self.error(field.wrong_type("a string"), &field.span()),
+        }
+    }
+
+    fn list<T>(
+        &mut self,
+        field: &Field<'_>,
+        parse: impl Fn(&Self, &str) -> Result<T, Problem>,
+    ) -> Vec<T> {
+        let mut values = Vec::new();
+        for (text, span) in field.strings(&mut self.reading.errors) {
+            match parse(self, text) {
+                Ok(value) => values.push(value),
+                Err(problem) => self.error(problem, &span),
+            }
+        }
+        values
+    }
+}
+
+pub(super) const PLAIN_NAME: &str = "use letters, digits, `_`, `-`, `+` and `.`, and no `.` first";
+
+pub(super) fn is_plain_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_alphanumeric() || "_-+.".contains(c);
+    !name.is_empty() && !name.starts_with('.') && name.chars().all(is_allowed)
+}
+
+fn check_variable(name: &str) -> Result<(), Problem> {
+    if name.is_empty() || name.starts_with('$') || name.contains(['=', '\0', '*']) {
+        return Err(
+            Problem::new(format!("`{name}` is not the name of a variable"))
+                .help("write one whole name, without `$`, `*` or `=`; values are set in `env`"),
+        );
+    }
+    Ok(())
+}
+
+/// The offset of the first `)` that has no `(` before it to close.
+fn closing_parenthesis(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.bytes().position(|byte| {
+        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        depth < 0
+    })
+}

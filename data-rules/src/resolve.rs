@@ -1,0 +1,265 @@
+//! Gathers what one target gets from its own tables, its dependencies and its programs.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::PathBuf;
+
+use crate::declared::{ArrayId, Audience, Piece, Table};
+use crate::diagnostics::{Diagnostics, Problem, Span};
+use crate::expand::{Data, too_many};
+use crate::links::settle;
+use crate::settings::Settings;
+use crate::{FileTree, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
+
+impl Rules {
+    /// Works out what `target` gets.
+    ///
+    /// `dependencies` gives, transitively, the members whose package-level `data` reaches a
+    /// target. It is asked again, with [`Role::Program`], for each program that is named as data.
+    pub fn resolve(
+        &self,
+        target: &TargetId,
+        role: Role,
+        platform: &Platform,
+        dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
+    ) -> Result<Resolved, Diagnostics> {
+        let mut gathering = Gathering::new(self);
+        gathering
+            .waiting
+            .push_back((target.clone(), role, Vec::new()));
+        while let Some((id, role, via)) = gathering.waiting.pop_front() {
+            for table in self.levels(&id, role, platform).into_iter().flatten() {
+                gathering.table(table, &via);
+            }
+            for package in dependencies(&id, role) {
+                let via = [&via[..], &[format!("dependency {package}")]].concat();
+                let tables = self.declared.tables_of(&package).iter();
+                let tables = tables.filter(|t| t.audience == Audience::All && t.holds_on(platform));
+                for data in tables.filter_map(|table| table.data) {
+                    gathering.data(data, &via);
+                }
+            }
+        }
+        let (mut resolved, mut errors) = gathering.finish(platform);
+        let mut settings = Settings {
+            rules: self,
+            platform,
+            errors: &mut errors,
+        };
+        settings.apply(&self.levels(target, role, platform), &mut resolved);
+        errors.or(resolved)
+    }
+
+    /// Expands every filegroup, and every array that holds on `platform`, and reports all errors.
+    ///
+    /// What depends on a target's dependencies is left to [`resolve`](Self::resolve): whether a
+    /// `$(location)` is among its data, and the sum of its files.
+    pub fn check(&self, platform: &Platform) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        let declared = &self.declared;
+        let tables = declared
+            .workspace
+            .iter()
+            .chain(declared.packages.values().flatten());
+        let tables: Vec<_> = tables.filter(|table| table.holds_on(platform)).collect();
+        for id in tables
+            .iter()
+            .filter_map(|table| table.data)
+            .chain(declared.filegroups.clone())
+        {
+            errors.extend(self.expand(id).errors.clone());
+        }
+        for id in tables.iter().filter_map(|table| table.hidden) {
+            errors.extend(self.expander().hidden(declared, id).errors.clone());
+        }
+        let mut settings = Settings {
+            rules: self,
+            platform,
+            errors: &mut errors,
+        };
+        for piece in tables
+            .iter()
+            .flat_map(|table| table.env.values())
+            .flat_map(|v| &v.value)
+        {
+            if let Piece::Location(id) = piece {
+                settings.locate(*id);
+            }
+        }
+        for target in self
+            .layout
+            .packages
+            .iter()
+            .flat_map(|package| &package.targets)
+        {
+            settings.nearest(&self.levels(target, Role::Test, platform));
+        }
+        errors.or(())
+    }
+
+    /// The tables for a target, in groups of equal rank from the farthest to the nearest.
+    fn levels(&self, target: &TargetId, role: Role, platform: &Platform) -> Vec<Vec<&Table>> {
+        let (workspace, package) = (
+            &self.declared.workspace[..],
+            self.declared.tables_of(&target.package),
+        );
+        let owners = [
+            (workspace, Audience::All),
+            (workspace, Audience::Tests),
+            (package, Audience::All),
+            (package, Audience::Tests),
+            (package, Audience::One(target.clone())),
+        ];
+        let mut levels = Vec::new();
+        for (tables, audience) in owners {
+            if audience != Audience::Tests || role == Role::Test {
+                let tables = tables
+                    .iter()
+                    .filter(|t| t.audience == audience && t.holds_on(platform));
+                let (plain, selected) = tables.partition(|table| table.platform.is_none());
+                levels.extend([plain, selected]);
+            }
+        }
+        levels
+    }
+
+    pub(crate) fn program_path(&self, id: &TargetId, platform: &Platform) -> PathBuf {
+        let mut path = self.folder(&id.package).to_owned();
+        if id.kind == TargetKind::Example {
+            path.push("examples");
+        }
+        let name = format!("{}{}", id.name, platform.exe_suffix());
+        if self
+            .layout
+            .root
+            .join(&path)
+            .join(&name)
+            .symlink_metadata()
+            .is_ok()
+        {
+            path.push(".bin");
+        }
+        path.join(name)
+    }
+}
+
+struct Gathering<'a> {
+    rules: &'a Rules,
+    /// Targets whose tables are still to be read, with the steps that led to each.
+    waiting: VecDeque<(TargetId, Role, Vec<String>)>,
+    seen: BTreeSet<ArrayId>,
+    /// Each program with the first entry that named it.
+    programs: BTreeMap<TargetId, &'a Span>,
+    data: Data,
+    is_over_limit: bool,
+    /// By absolute path.
+    hidden: FileTree,
+    resolved: Resolved,
+    errors: Diagnostics,
+}
+
+impl<'a> Gathering<'a> {
+    fn new(rules: &'a Rules) -> Self {
+        Self {
+            rules,
+            waiting: VecDeque::new(),
+            seen: BTreeSet::new(),
+            programs: BTreeMap::new(),
+            data: Data::default(),
+            is_over_limit: false,
+            hidden: FileTree::default(),
+            resolved: Resolved::default(),
+            errors: Diagnostics::default(),
+        }
+    }
+
+    /// Takes the keys that a program brings along.
+    fn table(&mut self, table: &Table, via: &[String]) {
+        if let Some(id) = table.data {
+            self.data(id, via);
+        }
+        if let Some(id) = table.hidden {
+            let hidden = self.rules.expander().hidden(&self.rules.declared, id);
+            self.hidden.merge(&hidden.all.files);
+            self.errors.extend(hidden.errors.clone());
+        }
+        self.resolved
+            .host_paths
+            .extend_from_slice(&table.host_paths);
+    }
+
+    fn data(&mut self, id: ArrayId, via: &[String]) {
+        if self.is_over_limit || !self.seen.insert(id) {
+            return;
+        }
+        let rules = self.rules;
+        let array = &rules.declared.arrays[id.0];
+        let expansion = rules.expand(id);
+        self.errors.extend(expansion.errors.clone());
+        let limit = rules.expander().limit;
+        if !self.data.add(&expansion.all, limit) {
+            self.is_over_limit = true;
+            self.errors
+                .push(too_many(limit).at(&array.included[0].span));
+        }
+        for (entry, data) in array.included.iter().zip(&expansion.entries) {
+            for program in &data.programs {
+                if !self.programs.contains_key(program) {
+                    self.programs.insert(program.clone(), &entry.span);
+                    let folder = rules.absolute_folder(&program.package);
+                    let label = rules.labels.entry_for_program(None, &folder, program);
+                    let noun = if program.kind == TargetKind::Bin {
+                        "binary"
+                    } else {
+                        "example"
+                    };
+                    let via = [via, &[format!("{noun} {label}")]].concat();
+                    self.waiting
+                        .push_back((program.clone(), Role::Program, via));
+                }
+            }
+            self.resolved.reasons.push(Reason {
+                entry: entry.text.clone(),
+                manifest: entry.span.source.path.clone(),
+                line: entry.span.line(),
+                table: array.table.clone(),
+                via: via.to_vec(),
+                files: data.files.clone(),
+                programs: data.programs.iter().cloned().collect(),
+            });
+        }
+    }
+
+    fn finish(self, platform: &Platform) -> (Resolved, Diagnostics) {
+        let Self {
+            rules,
+            programs,
+            data,
+            hidden,
+            mut resolved,
+            mut errors,
+            ..
+        } = self;
+        let expander = rules.expander();
+        (resolved.files, resolved.outside) = settle(&expander.disk, &data.files, &hidden);
+        resolved.reasons.retain_mut(|reason| {
+            (reason.files, _) = settle(&expander.disk, &reason.files, &hidden);
+            !reason.files.is_empty() || !reason.programs.is_empty()
+        });
+        resolved.hidden = hidden.subtree(&rules.layout.root);
+
+        let mut taken = BTreeSet::new();
+        for (id, span) in programs {
+            let path = rules.program_path(&id, platform);
+            if !taken.insert(path.clone()) || resolved.files.get(&path).is_some() {
+                let message = format!("`{}` has two sources: `{id}` and another", path.display());
+                errors.push(
+                    Problem::new(message)
+                        .help("rename one, or take it out with `!`")
+                        .at(span),
+                );
+            }
+            resolved.programs.push(Program { id, path });
+        }
+        (resolved, errors)
+    }
+}

@@ -1,0 +1,152 @@
+//! The loaded declarations of a workspace, and the questions that can be put to them.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use toml_edit::Key;
+
+use crate::declared::{ArrayId, Audience, Declared};
+use crate::expand::{Expander, Expansion};
+use crate::label::Labels;
+use crate::layout::normalize;
+use crate::read::{Reading, read};
+use crate::{Diagnostics, Layout, TargetId, cycles};
+
+/// The most files that one target may have.
+const FILE_LIMIT: usize = 2_000_000;
+
+/// The declarations of a workspace.
+///
+/// Each array is walked at most once, so load them again to see changes on disk.
+pub struct Rules {
+    pub(crate) layout: Layout,
+    pub(crate) declared: Declared,
+    pub(crate) labels: Labels,
+    warnings: Diagnostics,
+    expander: Mutex<Expander>,
+}
+
+/// The place in a manifest where a key of a target's own table belongs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Site {
+    /// From the workspace root.
+    pub manifest: PathBuf,
+    /// Such as `package.metadata.runfiles.test.parser`, with keys quoted as TOML needs.
+    pub table: String,
+    /// The table's line, from 1, if it exists.
+    pub table_line: Option<usize>,
+    /// The key's line, from 1, if the table has it.
+    pub key_line: Option<usize>,
+}
+
+impl Rules {
+    /// Reads the manifests, and checks their keys, targets and labels. It walks no data folder.
+    pub fn load(layout: Layout) -> Result<Rules, Diagnostics> {
+        Self::load_with_limit(layout, FILE_LIMIT)
+    }
+
+    pub(crate) fn load_with_limit(layout: Layout, limit: usize) -> Result<Rules, Diagnostics> {
+        let Reading {
+            declared,
+            labels,
+            mut errors,
+            warnings,
+        } = read(&layout);
+        errors.extend(cycles::find(&declared));
+        if !errors.is_empty() {
+            // A misspelt table may be the cause of an unknown label.
+            errors.extend(warnings);
+            return Err(errors);
+        }
+        let expander = Mutex::new(Expander::new(&layout, limit));
+        Ok(Rules {
+            layout,
+            declared,
+            labels,
+            warnings,
+            expander,
+        })
+    }
+
+    /// The layout that it was loaded with.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The first part of a runfiles path.
+    pub fn workspace_name(&self) -> &str {
+        self.declared.name.as_deref().unwrap_or("_main")
+    }
+
+    /// What looks like a slip, but is no error.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    /// The entry to write in `package` for exactly `path`, which is from the workspace root.
+    ///
+    /// A backslash, or a byte that is not UTF-8, becomes `?`, which other names may match too.
+    pub fn entry_for_path(&self, package: &str, path: &Path) -> String {
+        self.labels
+            .entry_for_path(&self.absolute_folder(package), path)
+    }
+
+    /// The shortest label that names `program` in `package` and nothing else.
+    pub fn entry_for_program(&self, package: &str, program: &TargetId) -> String {
+        let (base, folder) = (
+            self.absolute_folder(package),
+            self.absolute_folder(&program.package),
+        );
+        self.labels.entry_for_program(Some(&base), &folder, program)
+    }
+
+    /// Where a line for `key` of the target's own table belongs.
+    pub fn declaration_site(&self, target: &TargetId, key: &str) -> Site {
+        let mut name = format!("package.metadata.runfiles.{}", target.kind.key());
+        if target.kind.is_named() {
+            name = format!("{name}.{}", Key::new(&target.name).display_repr());
+        }
+        let audience = Audience::One(target.clone());
+        let mut tables = self.declared.tables_of(&target.package).iter();
+        let table = tables.find(|table| table.audience == audience && table.platform.is_none());
+        Site {
+            manifest: self.folder(&target.package).join("Cargo.toml"),
+            table: name,
+            table_line: table.and_then(|table| table.line),
+            key_line: table.and_then(|table| table.key_lines.get(key).copied()),
+        }
+    }
+
+    /// A package's folder from the root; the root for a name that is no member.
+    pub(crate) fn folder(&self, package: &str) -> &Path {
+        let member = self
+            .layout
+            .packages
+            .iter()
+            .find(|member| member.name == package);
+        member.map_or(Path::new(""), |member| &member.folder)
+    }
+
+    pub(crate) fn absolute_folder(&self, package: &str) -> PathBuf {
+        normalize(&self.layout.root.join(self.folder(package)))
+    }
+
+    pub(crate) fn expand(&self, id: ArrayId) -> Arc<Expansion> {
+        self.expander().data(&self.declared, id)
+    }
+
+    pub(crate) fn expander(&self) -> MutexGuard<'_, Expander> {
+        // Only finished results are stored, so a panic elsewhere leaves it sound.
+        self.expander.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rules")
+            .field("layout", &self.layout)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,335 @@
+//! Finds what one pattern matches on disk, opening only the folders that can hold a match.
+//!
+//! The tree that comes out has each path as the pattern reached it, through symlinks; `links` adds
+//! the physical places later.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, FileType};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::diagnostics::Problem;
+use crate::disk::{Broken, CACHE_TAG, Disk, is_absent};
+use crate::pattern::{Cursor, Pattern};
+use crate::{FileTree, Folder, Node};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Data,
+    /// A match is not entered, and what cannot be read is no error.
+    Hidden,
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
+    /// For [`Purpose::Hidden`], the matches by their absolute, physical paths.
+    pub(crate) files: FileTree,
+    /// The leaves in `files`. The walk has stopped if this is over the limit.
+    pub(crate) count: usize,
+    /// Whether there was a match, even one that a `!` pattern took out.
+    pub(crate) matched: bool,
+    pub(crate) problems: Vec<Problem>,
+}
+
+pub(crate) fn walk(
+    disk: &mut Disk,
+    pattern: &Pattern,
+    excluded: &Cursor<'_>,
+    purpose: Purpose,
+    limit: usize,
+) -> Found {
+    let root = disk.root.clone();
+    let mut walk = Walk {
+        disk,
+        pattern,
+        purpose,
+        limit,
+        following: Vec::new(),
+        found: Found::default(),
+    };
+    let prefix = root.join(pattern.prefix());
+    if purpose == Purpose::Data && walk.disk.is_built(&prefix) {
+        walk.refuse_built::<()>(&prefix);
+        return walk.found;
+    }
+    let wanted = (!pattern.is_root()).then(|| Cursor::new([pattern]));
+    let folder = walk.folder(
+        &root,
+        &Goal {
+            wanted,
+            excluded: excluded.clone(),
+            named: true,
+        },
+    );
+    if let (Purpose::Data, Some(root)) = (purpose, folder) {
+        walk.found.files = FileTree { root };
+    }
+    walk.found
+}
+
+struct Walk<'a> {
+    disk: &'a mut Disk,
+    pattern: &'a Pattern,
+    purpose: Purpose,
+    limit: usize,
+    /// The symlinks that are being walked to any depth.
+    following: Vec<PathBuf>,
+    found: Found,
+}
+
+/// What is sought in one folder.
+struct Goal<'a> {
+    /// `None` for everything.
+    wanted: Option<Cursor<'a>>,
+    excluded: Cursor<'a>,
+    /// Whether the entry spells out the way here. What it names is refused aloud, where a glob or
+    /// a folder passes over it.
+    named: bool,
+}
+
+impl<'a> Goal<'a> {
+    fn only_name(&self) -> Option<&'a OsStr> {
+        self.wanted.as_ref()?.only_name()
+    }
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Arc<Folder>> {
+        let only_name = goal.only_name();
+        let listing = match list(path, only_name) {
+            Ok(listing) => listing,
+            Err(error) => return self.unreadable(path, &error),
+        };
+        let may_be_tagged = match only_name {
+            Some(_) => self.purpose == Purpose::Data,
+            None => listing
+                .iter()
+                .any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
+        };
+        if may_be_tagged && self.disk.is_tagged(path) {
+            return if goal.named {
+                self.refuse_built(path)
+            } else {
+                None
+            };
+        }
+        let takes_all = goal.wanted.is_none();
+        let takes_files = takes_all && goal.excluded.is_spent() && self.purpose == Purpose::Data;
+        let mut whole = takes_all;
+        let mut entries = Vec::new();
+        for (name, kind) in listing {
+            let node = if only_name.is_none() && matches!(name.as_encoded_bytes(), b".git") {
+                None
+            } else if takes_files && kind.is_file() {
+                self.leaf(Node::File)
+            } else {
+                self.entry(path, &name, kind, goal)
+            };
+            if self.found.count > self.limit {
+                return None;
+            }
+            match node {
+                Some(node) => {
+                    whole &= node.folder().is_none_or(|folder| folder.whole);
+                    entries.push((name, node));
+                }
+                None => whole = false,
+            }
+        }
+        if entries.is_empty() {
+            if !takes_all {
+                return None;
+            }
+            self.leaf(());
+        }
+        Some(Arc::new(Folder {
+            entries: entries.into_iter().collect(),
+            whole,
+        }))
+    }
+
+    fn entry(
+        &mut self,
+        parent: &Path,
+        name: &OsStr,
+        kind: FileType,
+        goal: &Goal<'_>,
+    ) -> Option<Node> {
+        let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
+        let named = goal.named && goal.only_name().is_some();
+        let matched = goal
+            .wanted
+            .as_ref()
+            .is_none_or(|wanted| wanted.matches(name, is_folder));
+        // A named symlink that is broken goes on, to be reported.
+        if !(matched || is_folder || (named && kind.is_symlink())) {
+            return None;
+        }
+        let wanted = goal
+            .wanted
+            .as_ref()
+            .filter(|_| !matched)
+            .map(|wanted| wanted.enter(name));
+        if wanted.as_ref().is_some_and(Cursor::is_spent) {
+            return None;
+        }
+        if goal.excluded.matches(name, is_folder) {
+            let prefix = || self.disk.root.join(self.pattern.prefix());
+            self.found.matched |= matched || (named && prefix().symlink_metadata().is_ok());
+            return None;
+        }
+        if kind.is_file() && self.purpose == Purpose::Data {
+            return self.leaf(Node::File);
+        }
+        let path = parent.join(name);
+        let excluded = if is_folder {
+            goal.excluded.enter(name)
+        } else {
+            Cursor::default()
+        };
+        if !named && self.disk.is_built(&path) {
+            return None;
+        }
+        if self.purpose == Purpose::Hidden && matched && excluded.is_spent() {
+            self.found.files.insert(&path, Node::File);
+            return self.leaf(Node::File);
+        }
+        let inner = Goal {
+            wanted,
+            excluded,
+            named,
+        };
+        if kind.is_symlink() {
+            self.link(&path, &inner)
+        } else {
+            self.content(&path, kind, &inner)
+        }
+    }
+
+    fn content(&mut self, path: &Path, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
+        if goal.named && self.purpose == Purpose::Data && self.disk.is_built(path) {
+            self.refuse_built(path)
+        } else if kind.is_dir() {
+            self.folder(path, goal).map(Node::Folder)
+        } else if goal.wanted.is_some() {
+            None
+        } else if kind.is_file() {
+            self.leaf(Node::File)
+        } else if goal.named {
+            let path = self.disk.show(path);
+            self.refuse(Problem::new(format!(
+                "`{path}` is a socket, FIFO or device, and cannot be data"
+            )))
+        } else {
+            None
+        }
+    }
+
+    fn link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
+        let chain = match self.disk.follow(path) {
+            Ok(chain) => chain,
+            Err(Broken::Loop) => return self.refuse_loop(path, "never reaches a file or folder"),
+            Err(Broken::Unreadable(error)) => return self.unreadable(path, &error),
+        };
+        let target = &chain.first().target;
+        let Some(end) = &chain.first().end else {
+            if !goal.named {
+                return self.leaf(Node::link(target, None));
+            }
+            let (path, target) = (self.disk.show(path), target.display());
+            let message =
+                format!("the symlink `{path}` points to `{target}`, which does not exist");
+            return self.refuse(Problem::new(message));
+        };
+        // Only the folders that the symlink itself enters count.
+        let entered = || {
+            end.ancestors()
+                .take_while(|folder| !path.starts_with(folder))
+        };
+        if self.disk.is_built(end) || entered().any(|folder| self.disk.is_tagged(folder)) {
+            return if goal.named {
+                self.refuse_built(end)
+            } else {
+                None
+            };
+        }
+        if !goal.named && entered().any(|folder| folder.ends_with(".git")) {
+            return None;
+        }
+        let kind = match end.metadata() {
+            Ok(metadata) => metadata.file_type(),
+            Err(error) => return self.unreadable(end, &error),
+        };
+        let depth = self.following.len();
+        if goal.wanted.as_ref().is_none_or(Cursor::is_unbounded) {
+            if path.starts_with(end) || self.following.iter().any(|link| link == path) {
+                return self.refuse_loop(path, "leads to a folder that contains it");
+            }
+            self.following.push(path.to_owned());
+        }
+        let content = self.content(end, kind, goal);
+        self.following.truncate(depth);
+        Some(Node::link(target, Some(content?)))
+    }
+
+    fn leaf<T>(&mut self, leaf: T) -> Option<T> {
+        self.found.count += 1;
+        self.found.matched = true;
+        Some(leaf)
+    }
+
+    fn unreadable<T>(&mut self, path: &Path, error: &io::Error) -> Option<T> {
+        let problem = Problem::new(format!("cannot read `{}`: {error}", self.disk.show(path)));
+        self.refuse(problem.help(self.how_to_exclude(path)))
+    }
+
+    fn refuse_loop(&mut self, path: &Path, why: &str) -> Option<Node> {
+        let problem = Problem::new(format!("symlink loop: `{}` {why}", self.disk.show(path)));
+        self.refuse(problem.help(self.how_to_exclude(path)))
+    }
+
+    fn refuse_built<T>(&mut self, path: &Path) -> Option<T> {
+        let problem = Problem::new(format!("`{}` is in a build folder", self.disk.show(path)));
+        self.refuse(
+            problem.help("name a binary or example by its label, such as `:NAME` or `//dir:NAME`"),
+        )
+    }
+
+    fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
+        if self.purpose == Purpose::Data {
+            self.found.problems.push(problem);
+        }
+        None
+    }
+
+    fn how_to_exclude(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.disk.root) {
+            Ok(inside) if self.following.is_empty() => {
+                format!(
+                    "mend it, or take it out with `!//:{}`",
+                    crate::pattern::escape(inside)
+                )
+            }
+            _ => "mend it, or take it out with a `!` pattern".to_owned(),
+        }
+    }
+}
+
+/// The entries of a folder, or the one of that name. A listing gives the kinds with no `stat`.
+fn list(folder: &Path, only_name: Option<&OsStr>) -> io::Result<Vec<(OsString, FileType)>> {
+    let mut listing = Vec::new();
+    if let Some(name) = only_name {
+        match folder.join(name).symlink_metadata() {
+            Ok(metadata) => listing.push((name.to_owned(), metadata.file_type())),
+            Err(error) if is_absent(&error) => {}
+            Err(error) => return Err(error),
+        }
+        return Ok(listing);
+    }
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        listing.push((entry.file_name(), entry.file_type()?));
+    }
+    Ok(listing)
+}

@@ -150,3 +150,59 @@ impl fmt::Debug for Rules {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::{Package, Platform, Role, TargetKind};
+
+    #[test]
+    fn a_target_has_a_limit_of_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for (name, count) in [("three", 3), ("two", 2), ("five", 5)] {
+            fs::create_dir(root.join(name)).unwrap();
+            for index in 0..count {
+                fs::write(root.join(name).join(index.to_string()), "").unwrap();
+            }
+        }
+        let lib = TargetId {
+            package: "a".into(),
+            kind: TargetKind::Lib,
+            name: "a".into(),
+        };
+        let package = Package {
+            name: "a".into(),
+            folder: "".into(),
+            targets: vec![lib.clone()],
+        };
+        let layout = Layout {
+            root,
+            build_folders: Vec::new(),
+            packages: vec![package],
+        };
+        let platform = Platform::new("x86_64-unknown-linux-gnu".into(), Vec::new());
+        for (declaration, fits) in [
+            ("data = ['five']", false),
+            ("data = ['five', '!five/0']", true),
+            ("data = ['three', 'two']", false),
+            ("data = ['three']\nlib.data = ['two']", false),
+            (
+                "data = ['three', 'three/*']\nlib.data = ['three', 'two/0']",
+                true,
+            ),
+        ] {
+            let manifest = format!("[package.metadata.runfiles]\n{declaration}");
+            fs::write(layout.root.join("Cargo.toml"), manifest).unwrap();
+            let rules = Rules::load_with_limit(layout.clone(), 4).unwrap();
+            match rules.resolve(&lib, Role::Test, &platform, &|_, _| Vec::new()) {
+                Ok(resolved) => assert!(fits && resolved.files.file_count() == 4, "{declaration}"),
+                Err(errors) => assert!(!fits && errors.to_string().contains("more than 4 files")),
+            }
+        }
+        let refusal = crate::expand::too_many(FILE_LIMIT);
+        assert!(format!("{refusal:?}").contains("more than 2,000,000 files"));
+    }
+}

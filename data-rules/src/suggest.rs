@@ -39,6 +39,9 @@ pub(crate) fn among(given: &str, known: &[&str]) -> Option<String> {
 
 /// A help line for the entry `text`, whose `pattern` matches nothing below `root`.
 pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<String> {
+    if text.contains('{') && text.contains(',') {
+        return Some("`{` and `}` are ordinary characters: write an entry for each choice".into());
+    }
     let given = pattern.prefix();
     let mut found = PathBuf::new();
     let mut meant = text.to_owned();
@@ -60,8 +63,7 @@ pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<
     }
     let lower = |path: &Path| path.to_string_lossy().to_lowercase();
     if found == given {
-        let braces = text.contains('{') && text.contains(',');
-        braces.then(|| "`{` and `}` are ordinary characters: write an entry for each choice".into())
+        None
     } else if meant == text {
         Some(format!("the workspace has `{}`", found.display()))
     } else if lower(&found) == lower(&given) {

@@ -171,7 +171,7 @@ impl Reading {
             let right = format!("{owner}.metadata.runfiles");
             for field in place.children() {
                 let key = squash(field.key);
-                let key = key.trim_start_matches("cargo");
+                let key = key.trim_start_matches("cargo-");
                 if field.path != right
                     && key.starts_with(STEM)
                     && strsim::osa_distance(key, "runfiles") <= 1
@@ -192,5 +192,4 @@ fn squash(text: &str) -> String {
     text.to_ascii_lowercase()
         .replace("run-", "run")
         .replace("run_", "run")
-        .replace("o-run", "orun")
 }

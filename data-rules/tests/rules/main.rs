@@ -1,0 +1,10 @@
+//! The rule language on workspaces in temporary folders. Nothing is compiled.
+
+mod entries;
+mod errors;
+mod fixture;
+mod properties;
+#[cfg(unix)]
+mod symlinks;
+mod tables;
+mod trees;

@@ -1,0 +1,136 @@
+//! Seeded property tests of labels and globs.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::fixture::Fixture;
+
+fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+fn data_line(entries: &[String]) -> String {
+    format!("data = {}", toml_edit::Array::from_iter(entries))
+}
+
+proptest! {
+    #![proptest_config(config(300))]
+
+    #[test]
+    #[cfg_attr(not(unix), ignore = "needs a file system that takes any character")]
+    fn the_entry_for_a_path_names_exactly_that_path(
+        folder in select(&["", "app", "corpus", "tools", "tools/worker", "app/a:[b]", "app/[c]"][..]),
+        names in vec(prop_oneof![
+            "[a!@:*?\\[\\]{},~$ \n\"'é世-]{1,4}",
+            select(&["worker", "bin", "samples", "~", "C:", "**", ".git"][..]).prop_map(str::to_owned),
+        ], 1..3),
+    ) {
+        let path = Path::new(folder).join(PathBuf::from_iter(&names));
+        let mut fixture = Fixture::new(&[]);
+        fixture.package("odd", "app/a:[b]", &[]);
+        fixture.package("bracket", "app/[c]", &[]);
+        fixture.declare("corpus", "filegroup.samples.srcs = []");
+        prop_assume!(!fixture.place(&path).exists());
+        fixture.write(&path, "");
+        // A decoy for a wildcard that was not escaped.
+        fixture.write(path.with_file_name("z".repeat(names.last().unwrap().chars().count())), "");
+        let entry = fixture.load().unwrap().entry_for_path("app", &path);
+        let resolved = fixture.declare("app", &data_line(&[entry])).resolve().unwrap();
+        prop_assert_eq!(Vec::from_iter(resolved.files.leaves()), [path]);
+    }
+
+    #[test]
+    fn the_entry_for_a_program_names_exactly_that_program(
+        programs in proptest::collection::btree_set((any::<bool>(), select(&["a", "b", "kit"][..])), 1..5),
+    ) {
+        use data_rules::TargetKind::{Bin, Example};
+        let targets: Vec<_> = programs.iter().map(|&(bin, name)| (if bin { Bin } else { Example }, name)).collect();
+        let mut fixture = Fixture::new(&[]);
+        fixture.package("kit", "tools/kit", &targets);
+        let rules = fixture.load().unwrap();
+        for program in &fixture.layout.packages.last().unwrap().targets {
+            let entry = rules.entry_for_program("app", program);
+            let resolved = fixture.declare("app", &data_line(&[entry])).resolve().unwrap();
+            prop_assert_eq!(Vec::from_iter(resolved.programs.iter().map(|p| &p.id)), [program]);
+        }
+    }
+
+    #[test]
+    fn any_entry_gives_data_or_an_error_at_its_line(entry in "[a.:/!@*?\\[\\]\\\\é-]{0,8}") {
+        let fixture = Fixture::new(&["app/a/é"]);
+        if let Err(errors) = fixture.declare("app", &data_line(&[entry])).resolve() {
+            prop_assert!(errors.to_string().contains("Cargo.toml:2:"), "{errors}");
+        }
+    }
+}
+
+#[test]
+fn globs_agree_with_a_naive_matcher() {
+    let folders = ["", "a/", "ab/", "a/a/", "a/.b/", "a/a/ab/"];
+    let names = ["b", "ba", "aab", ".a", "世b"];
+    let files: Vec<_> = folders
+        .iter()
+        .flat_map(|dir| names.map(|name| format!("d/{dir}{name}")))
+        .collect();
+    let fixture = Fixture::new(&[]);
+    for file in &files {
+        fixture.write(format!("app/{file}"), "");
+    }
+    let glob = "d(/(\\*\\*|\\*|\\*?((a|b|世|\\?|\\[ab\\]|\\[!a\\])\\*?){1,2})){1,3}";
+    proptest!(config(600), |(wanted in vec(glob, 1..3), unwanted in vec(glob, 0..3), grouped: bool)| {
+        let hit = |globs: &[String], file: &str| globs.iter().any(|glob| covers(&split(glob), &split(file)));
+        let kept = files.iter().filter(|file| hit(&wanted, file) && !hit(&unwanted, file));
+        let expected: BTreeSet<_> = kept.map(|file| Path::new("app").join(file)).collect();
+
+        // Entries that give nothing are errors, and are tested elsewhere.
+        let gives = |glob: &String| expected.iter().any(|file| hit(std::slice::from_ref(glob), &file.to_string_lossy()[4..].replace('\\', "/")));
+        let wanted: Vec<_> = wanted.iter().filter(|glob| gives(glob)).cloned().collect();
+        let mut entries = if grouped { vec![":g".to_owned()] } else { wanted.clone() };
+        entries.extend(unwanted.iter().map(|glob| format!("!{glob}")));
+        let group = data_line(&wanted).replacen("data", "filegroup.g.srcs", 1);
+        let resolved = fixture.declare("app", &format!("{}\n{group}", data_line(&entries))).resolve().unwrap();
+        let found: BTreeSet<_> = resolved.files.leaves().filter(|leaf| fixture.place(leaf).is_file()).collect();
+        prop_assert_eq!(found, expected);
+    });
+}
+
+fn split(path: &str) -> Vec<&str> {
+    path.split('/').collect()
+}
+
+/// Whether the glob matches the file or a folder above it.
+fn covers(glob: &[&str], path: &[&str]) -> bool {
+    match (glob, path) {
+        ([], _) => true,
+        (_, []) => false,
+        (["**", rest @ ..], _) => covers(rest, path) || covers(glob, &path[1..]),
+        ([first, rest @ ..], [name, below @ ..]) => fits(first, name) && covers(rest, below),
+    }
+}
+
+fn fits(glob: &str, name: &str) -> bool {
+    let (mut glob_rest, mut name_rest) = (glob.chars(), name.chars());
+    match (glob_rest.next(), name_rest.next()) {
+        (Some('*'), next) => {
+            fits(glob_rest.as_str(), name) || (next.is_some() && fits(glob, name_rest.as_str()))
+        }
+        (Some('['), Some(next)) => {
+            let (class, rest) = glob_rest.as_str().split_once(']').unwrap();
+            class.contains(next) != class.starts_with('!') && fits(rest, name_rest.as_str())
+        }
+        (Some(own), Some(next)) => {
+            (own == '?' || own == next) && fits(glob_rest.as_str(), name_rest.as_str())
+        }
+        (own, next) => own == next,
+    }
+}

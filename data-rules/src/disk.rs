@@ -1,13 +1,13 @@
 //! What walks need to know of the disk: where the build folders are, and where symlinks lead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Layout;
+use crate::{Folder, Layout};
 
 /// The file with which Cargo marks a build folder.
 pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
@@ -19,6 +19,8 @@ const MOST_HOPS: usize = 40;
 pub(crate) struct Disk {
     pub(crate) root: PathBuf,
     build_folders: Vec<PathBuf>,
+    /// Folders that were walked whole, with their number of files: many arrays name the same.
+    pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
     /// Every symlink that a walk has followed.
     chains: BTreeMap<PathBuf, Arc<Chain>>,
 }
@@ -64,6 +66,7 @@ impl Disk {
         Self {
             root: layout.root.clone(),
             build_folders,
+            whole_folders: HashMap::new(),
             chains: BTreeMap::new(),
         }
     }

@@ -96,6 +96,14 @@ impl<'a> Goal<'a> {
 
 impl Walk<'_> {
     fn folder(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Arc<Folder>> {
+        let takes_all = goal.wanted.is_none();
+        let takes_files = takes_all && goal.excluded.is_spent() && self.purpose == Purpose::Data;
+        if takes_files && let Some((folder, count)) = self.disk.whole_folders.get(path) {
+            self.found.count += count;
+            self.found.matched = true;
+            return Some(Arc::clone(folder));
+        }
+        let count_before = self.found.count;
         let only_name = goal.only_name();
         let listing = match list(path, only_name) {
             Ok(listing) => listing,
@@ -114,8 +122,6 @@ impl Walk<'_> {
                 None
             };
         }
-        let takes_all = goal.wanted.is_none();
-        let takes_files = takes_all && goal.excluded.is_spent() && self.purpose == Purpose::Data;
         let mut whole = takes_all;
         let mut entries = Vec::new();
         for (name, kind) in listing {
@@ -143,10 +149,13 @@ impl Walk<'_> {
             }
             self.leaf(());
         }
-        Some(Arc::new(Folder {
-            entries: entries.into_iter().collect(),
-            whole,
-        }))
+        let entries = entries.into_iter().collect();
+        let folder = Arc::new(Folder { entries, whole });
+        if takes_files && whole {
+            let walked = (Arc::clone(&folder), self.found.count - count_before);
+            self.disk.whole_folders.insert(path.to_owned(), walked);
+        }
+        Some(folder)
     }
 
     fn entry(

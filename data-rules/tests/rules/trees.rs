@@ -26,7 +26,10 @@ fn merging_leaves_the_original_alone() {
 fn targets_share_one_walk() {
     let fixture = Fixture::new(&["app/d/x", "app/y"]);
     let rules = fixture
-        .declare("app", "data = ['d']\nlib.data = ['y']")
+        .declare(
+            "app",
+            "data = ['d']\nlib.data = ['y', '.']\ndoc.data = ['d']",
+        )
         .load()
         .unwrap();
     let folder = |kind| {

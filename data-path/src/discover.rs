@@ -56,9 +56,7 @@ impl Inputs {
         };
         let around = |program: &PathBuf| {
             let folders = program.ancestors().skip(1);
-            folders
-                .filter(|folder| is_tree_name(folder))
-                .find_map(Source::from_tree)
+            folders.filter(|folder| is_tree_name(folder)).find_map(Source::from_tree)
         };
         (self.executable.iter().chain(&self.argv0))
             .find_map(beside)

@@ -46,11 +46,7 @@ pub(crate) fn expand(
         }
     }
     expanded.push(os_string(rest));
-    if in_runfiles {
-        runfiles.locate(expanded.as_ref())
-    } else {
-        Ok(expanded.into())
-    }
+    if in_runfiles { runfiles.locate(expanded.as_ref()) } else { Ok(expanded.into()) }
 }
 
 /// Splits what follows a `$` into a name and the rest. An empty name stands for the `$` itself.
@@ -66,9 +62,8 @@ fn reference(text: &[u8]) -> Option<(&str, &[u8])> {
 }
 
 fn name(text: &[u8]) -> Option<(&str, &[u8])> {
-    let in_name = |&(at, byte): &(usize, &u8)| {
-        byte.is_ascii_alphabetic() || *byte == b'_' || at > 0 && byte.is_ascii_digit()
-    };
+    let in_name =
+        |&(at, byte): &(usize, &u8)| byte.is_ascii_alphabetic() || *byte == b'_' || at > 0 && byte.is_ascii_digit();
     let (name, rest) = text.split_at(text.iter().enumerate().take_while(in_name).count());
     Some((std::str::from_utf8(name).ok()?, rest))
 }

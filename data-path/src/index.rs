@@ -28,9 +28,7 @@ impl Index {
                 )));
             }
             _ => {
-                return Err(invalid(format!(
-                    "it does not start with `cargo-runfiles {VERSION}`"
-                )));
+                return Err(invalid(format!("it does not start with `cargo-runfiles {VERSION}`")));
             }
         }
         let mut workspace = None;

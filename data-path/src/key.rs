@@ -85,8 +85,7 @@ fn has_colon(name: &std::ffi::OsStr) -> bool {
 
 /// The names in a `/`-separated path.
 pub(crate) fn parts(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    path.split(|&byte| byte == b'/')
-        .filter(|part| !part.is_empty())
+    path.split(|&byte| byte == b'/').filter(|part| !part.is_empty())
 }
 
 /// `folder` with `parts` added, using the platform's separator.

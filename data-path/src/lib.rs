@@ -72,11 +72,7 @@ pub fn find(path: impl AsRef<Path>) -> io::Result<PathBuf> {
 #[macro_export]
 macro_rules! here {
     ($path:expr $(,)?) => {
-        $crate::__here(
-            ::core::env!("CARGO_PKG_NAME"),
-            ::core::env!("CARGO_MANIFEST_DIR"),
-            $path,
-        )
+        $crate::__here(::core::env!("CARGO_PKG_NAME"), ::core::env!("CARGO_MANIFEST_DIR"), $path)
     };
 }
 

@@ -185,13 +185,11 @@ impl Runfiles {
             Want::Anything => format!("'{path}'"),
             Want::Program => format!("program '{path}'"),
         };
-        let staged =
-            (self.source.as_ref()).and_then(|it| it.tree.as_ref().or(it.manifest.as_ref()));
+        let staged = (self.source.as_ref()).and_then(|it| it.tree.as_ref().or(it.manifest.as_ref()));
         match (workspace, staged) {
-            (Some(workspace), _) if workspace.place(key).is_none() => format!(
-                "this workspace's paths start with '{}/'; for an archive, {STAGE}",
-                workspace.name
-            ),
+            (Some(workspace), _) if workspace.place(key).is_none() => {
+                format!("this workspace's paths start with '{}/'; for an archive, {STAGE}", workspace.name)
+            }
             (Some(workspace), _) => format!(
                 "the workspace at '{}' has no {what}; for a built or generated file, {STAGE}",
                 workspace.root.display()
@@ -206,11 +204,7 @@ impl Runfiles {
 }
 
 /// Picks among the spellings of `key`. Only the exact one can be a folder.
-fn choose(
-    key: &Key,
-    want: Want,
-    get: impl Fn(&Key) -> io::Result<Option<Found>>,
-) -> io::Result<Option<PathBuf>> {
+fn choose(key: &Key, want: Want, get: impl Fn(&Key) -> io::Result<Option<Found>>) -> io::Result<Option<PathBuf>> {
     // A source file may have taken a binary's name. One that cannot be run is the last resort,
     // so that starting it reports the missing permission.
     let mut not_executable = None;

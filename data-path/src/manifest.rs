@@ -17,16 +17,13 @@ impl Manifest {
         if let Some(target) = self.0.get(key.as_bytes()) {
             return Some(target.clone());
         }
-        self.folder(key.as_bytes()).or_else(|| {
-            key.splits()
-                .find_map(|(folder, rest)| Some(key::under(self.0.get(folder)?, key::parts(rest))))
-        })
+        self.folder(key.as_bytes())
+            .or_else(|| key.splits().find_map(|(folder, rest)| Some(key::under(self.0.get(folder)?, key::parts(rest)))))
     }
 
     /// Where `key` would be if it stood with the nearest entries around it.
     pub(crate) fn extrapolate(&self, key: &Key) -> Option<PathBuf> {
-        key.splits()
-            .find_map(|(folder, rest)| Some(key::under(&self.folder(folder)?, key::parts(rest))))
+        key.splits().find_map(|(folder, rest)| Some(key::under(&self.folder(folder)?, key::parts(rest))))
     }
 
     /// Derives a folder from an entry below it. A built file lives away from the sources, so the

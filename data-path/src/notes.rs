@@ -27,10 +27,7 @@ impl Notes {
         // One appending write keeps the records of several processes apart. A note is only a
         // hint, so losing it must not change what the caller is told.
         let record = [key.as_bytes(), b"\0"].concat();
-        let file = OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(&self.file);
+        let file = OpenOptions::new().create(true).append(true).open(&self.file);
         let _ = file.and_then(|mut file| file.write(&record));
     }
 }

@@ -29,9 +29,7 @@ impl Source {
         let manifest = if tree.join(index::FILE_NAME).is_file() {
             None
         } else {
-            [tree.join("MANIFEST"), with_suffix(tree, "_manifest")]
-                .into_iter()
-                .find(|manifest| manifest.is_file())
+            [tree.join("MANIFEST"), with_suffix(tree, "_manifest")].into_iter().find(|manifest| manifest.is_file())
         };
         Some(Self::new(Some(tree.to_path_buf()), manifest))
     }
@@ -44,21 +42,14 @@ impl Source {
             Some(manifest.with_extension("runfiles"))
         } else {
             let folder = manifest.parent().filter(|folder| is_tree_name(folder));
-            folder
-                .filter(|_| manifest.ends_with("MANIFEST"))
-                .map(Path::to_path_buf)
+            folder.filter(|_| manifest.ends_with("MANIFEST")).map(Path::to_path_buf)
         };
         let source = tree.and_then(|tree| Self::from_tree(&tree));
         source.or_else(|| Some(Self::new(None, Some(manifest.to_path_buf()))))
     }
 
     fn new(tree: Option<PathBuf>, manifest: Option<PathBuf>) -> Self {
-        Self {
-            tree,
-            manifest,
-            entries: Once::new(),
-            index: Once::new(),
-        }
+        Self { tree, manifest, entries: Once::new(), index: Once::new() }
     }
 
     /// The path of `key` if it is held here, and what is there.
@@ -102,8 +93,7 @@ impl Source {
         let marked = |folder: &Path| folder.join(EXPORT_MARKER).is_file();
         !with_suffix(tree, "_manifest").is_file()
             || tree.parent().is_some_and(|folder| {
-                marked(folder)
-                    || folder.ends_with("examples") && folder.parent().is_some_and(marked)
+                marked(folder) || folder.ends_with("examples") && folder.parent().is_some_and(marked)
             })
     }
 
@@ -131,9 +121,7 @@ impl Found {
         use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
         match fs::metadata(&path) {
             Ok(metadata) => Ok(Some(Self { path, metadata })),
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
-                Ok(None)
-            }
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => Ok(None),
             Err(error) => Err(unreadable(&path, error)),
         }
     }

@@ -11,10 +11,7 @@ pub(crate) struct Document(Vec<(Vec<String>, Option<String>)>);
 
 impl Document {
     pub(crate) fn scan(text: &str) -> io::Result<Self> {
-        let mut scanner = Scanner {
-            rest: text.trim_start_matches('\u{feff}'),
-            document: Self::default(),
-        };
+        let mut scanner = Scanner { rest: text.trim_start_matches('\u{feff}'), document: Self::default() };
         if scanner.tables().is_none() {
             let line = text[..text.len() - scanner.rest.len()].split('\n').count();
             let message = format!("invalid TOML on line {line}");

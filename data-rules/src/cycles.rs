@@ -54,19 +54,12 @@ impl Search<'_> {
         self.states[id.0] = State::Open(self.trail.len());
         let array = &self.declared.arrays[id.0];
         let is_filegroup = |entry: &&Entry| matches!(entry.subject, Subject::Filegroup(_));
-        for entry in array
-            .included
-            .iter()
-            .chain(array.excluded.iter().filter(is_filegroup))
-        {
+        for entry in array.included.iter().chain(array.excluded.iter().filter(is_filegroup)) {
             let next = match &entry.subject {
                 Subject::Paths(_) => continue,
                 Subject::Filegroup(group) => vec![*group],
                 Subject::Program(program) => {
-                    let arrays = self
-                        .own_data
-                        .get(program)
-                        .filter(|arrays| !arrays.contains(&id));
+                    let arrays = self.own_data.get(program).filter(|arrays| !arrays.contains(&id));
                     arrays.cloned().unwrap_or_default()
                 }
             };
@@ -82,13 +75,8 @@ impl Search<'_> {
     fn report(&mut self, start: usize) {
         let cycle = &self.trail[start..];
         let Some(last) = cycle.last() else { return };
-        let steps: Vec<_> = [last]
-            .into_iter()
-            .chain(cycle)
-            .map(|e| format!("`{}`", e.text))
-            .collect();
+        let steps: Vec<_> = [last].into_iter().chain(cycle).map(|e| format!("`{}`", e.text)).collect();
         let problem = Problem::new(format!("these labels form a cycle: {}", steps.join(" -> ")));
-        self.errors
-            .push(problem.help("take one of these entries out").at(&last.span));
+        self.errors.push(problem.help("take one of these entries out").at(&last.span));
     }
 }

@@ -50,9 +50,7 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn holds_on(&self, platform: &Platform) -> bool {
-        self.platform
-            .as_ref()
-            .is_none_or(|own| own.matches(platform.triple(), platform.cfgs()))
+        self.platform.as_ref().is_none_or(|own| own.matches(platform.triple(), platform.cfgs()))
     }
 }
 
@@ -92,12 +90,10 @@ pub(crate) struct Array {
 
 impl Array {
     pub(crate) fn excluded_patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.excluded
-            .iter()
-            .filter_map(|entry| match &entry.subject {
-                Subject::Paths(pattern) => Some(pattern),
-                _ => None,
-            })
+        self.excluded.iter().filter_map(|entry| match &entry.subject {
+            Subject::Paths(pattern) => Some(pattern),
+            _ => None,
+        })
     }
 }
 

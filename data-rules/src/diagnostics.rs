@@ -17,16 +17,8 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// Draws them as rustc would, with a blank line between them and no newline at the end.
     pub fn render(&self, colour: bool) -> String {
-        let renderer = if colour {
-            Renderer::styled()
-        } else {
-            Renderer::plain()
-        };
-        let drawn: Vec<_> = self
-            .items
-            .values()
-            .map(|item| item.render(&renderer))
-            .collect();
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let drawn: Vec<_> = self.items.values().map(|item| item.render(&renderer)).collect();
         drawn.join("\n\n")
     }
 
@@ -41,23 +33,14 @@ impl Diagnostics {
     }
 
     pub(crate) fn push(&mut self, item: Diagnostic) {
-        let place = item
-            .span
-            .as_ref()
-            .map(|span| (span.source.path.clone(), span.range.start));
+        let place = item.span.as_ref().map(|span| (span.source.path.clone(), span.range.start));
         let (path, offset) = place.unwrap_or_default();
-        self.items
-            .entry((path, offset, item.problem.message.clone()))
-            .or_insert(item);
+        self.items.entry((path, offset, item.problem.message.clone())).or_insert(item);
     }
 
     /// `value`, unless there are errors.
     pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.is_empty() {
-            Ok(value)
-        } else {
-            Err(self)
-        }
+        if self.is_empty() { Ok(value) } else { Err(self) }
     }
 }
 
@@ -84,10 +67,7 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            help: None,
-        }
+        Self { message: message.into(), help: None }
     }
 
     pub(crate) fn help(self, help: impl Into<String>) -> Self {
@@ -99,19 +79,11 @@ impl Problem {
     }
 
     pub(crate) fn at(self, span: &Span) -> Diagnostic {
-        Diagnostic {
-            span: Some(span.clone()),
-            ..self.nowhere()
-        }
+        Diagnostic { span: Some(span.clone()), ..self.nowhere() }
     }
 
     pub(crate) fn nowhere(self) -> Diagnostic {
-        Diagnostic {
-            problem: self,
-            span: None,
-            related: None,
-            warning: false,
-        }
+        Diagnostic { problem: self, span: None, related: None, warning: false }
     }
 }
 
@@ -125,30 +97,17 @@ pub(crate) struct Diagnostic {
 
 impl Diagnostic {
     pub(crate) fn warning(self) -> Self {
-        Self {
-            warning: true,
-            ..self
-        }
+        Self { warning: true, ..self }
     }
 
     pub(crate) fn related(self, span: &Span, label: &'static str) -> Self {
-        Self {
-            related: Some((span.clone(), label)),
-            ..self
-        }
+        Self { related: Some((span.clone(), label)), ..self }
     }
 
     fn render(&self, renderer: &Renderer) -> String {
-        let level = if self.warning {
-            Level::WARNING
-        } else {
-            Level::ERROR
-        };
+        let level = if self.warning { Level::WARNING } else { Level::ERROR };
         let mut group = Group::with_title(level.primary_title(&self.problem.message));
-        let primary = self
-            .span
-            .iter()
-            .map(|span| (span, AnnotationKind::Primary, None));
+        let primary = self.span.iter().map(|span| (span, AnnotationKind::Primary, None));
         let related = self.related.iter();
         let related = related.map(|(span, label)| (span, AnnotationKind::Context, Some(*label)));
         for (span, kind, label) in primary.chain(related) {
@@ -157,11 +116,7 @@ impl Diagnostic {
                 .annotation(kind.span(span.range.clone()).label(label));
             group = group.element(snippet);
         }
-        let help = self
-            .problem
-            .help
-            .iter()
-            .map(|help| Level::HELP.message(help));
+        let help = self.problem.help.iter().map(|help| Level::HELP.message(help));
         renderer.render(&[group.elements(help)])
     }
 }
@@ -177,18 +132,11 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) fn new(path: PathBuf, text: String) -> Arc<Self> {
         let newlines = text.match_indices('\n').map(|(offset, _)| offset).collect();
-        Arc::new(Self {
-            path,
-            text,
-            newlines,
-        })
+        Arc::new(Self { path, text, newlines })
     }
 
     pub(crate) fn span(self: &Arc<Self>, range: Option<Range<usize>>) -> Span {
-        Span {
-            source: Arc::clone(self),
-            range: range.unwrap_or_default(),
-        }
+        Span { source: Arc::clone(self), range: range.unwrap_or_default() }
     }
 }
 
@@ -202,10 +150,7 @@ pub(crate) struct Span {
 impl Span {
     /// Counted from 1.
     pub(crate) fn line(&self) -> usize {
-        self.source
-            .newlines
-            .partition_point(|&offset| offset < self.range.start)
-            + 1
+        self.source.newlines.partition_point(|&offset| offset < self.range.start) + 1
     }
 
     pub(crate) fn text(&self) -> &str {

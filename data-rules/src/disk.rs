@@ -49,33 +49,20 @@ impl Disk {
     pub(crate) fn new(layout: &Layout) -> Self {
         let mut build_folders = Vec::new();
         for folder in &layout.build_folders {
-            let parent = folder
-                .parent()
-                .and_then(|parent| parent.canonicalize().ok());
+            let parent = folder.parent().and_then(|parent| parent.canonicalize().ok());
             build_folders.push(folder.clone());
-            build_folders.extend(
-                parent
-                    .zip(folder.file_name())
-                    .map(|(parent, name)| parent.join(name)),
-            );
+            build_folders.extend(parent.zip(folder.file_name()).map(|(parent, name)| parent.join(name)));
             build_folders.extend(folder.canonicalize());
         }
         // A workspace may itself lie in a build folder.
         build_folders.retain(|folder| !layout.root.starts_with(folder));
         build_folders.dedup();
-        Self {
-            root: layout.root.clone(),
-            build_folders,
-            whole_folders: HashMap::new(),
-            chains: BTreeMap::new(),
-        }
+        Self { root: layout.root.clone(), build_folders, whole_folders: HashMap::new(), chains: BTreeMap::new() }
     }
 
     /// Whether `path` is in one of the layout's build folders.
     pub(crate) fn is_built(&self, path: &Path) -> bool {
-        self.build_folders
-            .iter()
-            .any(|folder| path.starts_with(folder))
+        self.build_folders.iter().any(|folder| path.starts_with(folder))
     }
 
     /// Whether Cargo has marked `folder` as a build folder, as it does for a nested workspace.
@@ -90,10 +77,7 @@ impl Disk {
         if let Some(chain) = self.chains.get(link) {
             return Ok(Arc::clone(chain));
         }
-        let mut chain = Chain {
-            hops: Vec::new(),
-            passed: Vec::new(),
-        };
+        let mut chain = Chain { hops: Vec::new(), passed: Vec::new() };
         chain.trace(link)?;
         let chain = Arc::new(chain);
         self.chains.insert(link.to_owned(), Arc::clone(&chain));
@@ -106,23 +90,14 @@ impl Disk {
     }
 
     pub(crate) fn has_links_below(&self, folder: &Path) -> bool {
-        let mut after = self
-            .chains
-            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        after
-            .next()
-            .is_some_and(|(link, _)| link.starts_with(folder))
+        let mut after = self.chains.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.next().is_some_and(|(link, _)| link.starts_with(folder))
     }
 
     /// A path for a message: from the root, if it is inside.
     pub(crate) fn show<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
         let inside = path.strip_prefix(&self.root).unwrap_or(path);
-        if inside.as_os_str().is_empty() {
-            Path::new(".")
-        } else {
-            inside
-        }
-        .display()
+        if inside.as_os_str().is_empty() { Path::new(".") } else { inside }.display()
     }
 }
 
@@ -138,11 +113,7 @@ impl Chain {
             return Err(Broken::Loop);
         }
         let target = fs::read_link(link).map_err(Broken::Unreadable)?;
-        self.hops.push(Hop {
-            place: link.to_owned(),
-            target: target.clone(),
-            end: None,
-        });
+        self.hops.push(Hop { place: link.to_owned(), target: target.clone(), end: None });
         let mut at = link.parent().unwrap_or(link).to_owned();
         for component in target.components() {
             match component {

@@ -48,11 +48,7 @@ impl Data {
 
 impl Expander {
     pub(crate) fn new(layout: &Layout, limit: usize) -> Self {
-        Self {
-            disk: Disk::new(layout),
-            limit,
-            done: HashMap::new(),
-        }
+        Self { disk: Disk::new(layout), limit, done: HashMap::new() }
     }
 
     /// Expands `data`, `srcs` or the argument of `$(location)`.
@@ -85,8 +81,7 @@ impl Expander {
                         break;
                     }
                     if purpose == Purpose::Data && !found.matched && found.problems.is_empty() {
-                        out.errors
-                            .push(self.no_match(array, entry, pattern).at(&entry.span));
+                        out.errors.push(self.no_match(array, entry, pattern).at(&entry.span));
                     }
                     for problem in found.problems {
                         out.errors.push(problem.at(&entry.span));
@@ -103,11 +98,9 @@ impl Expander {
                 Subject::Program(program) => _ = data.programs.insert(program.clone()),
             }
             if !unwanted.files.is_empty() {
-                data.files.root =
-                    without_tree(&data.files.root, &unwanted.files.root).unwrap_or_default();
+                data.files.root = without_tree(&data.files.root, &unwanted.files.root).unwrap_or_default();
             }
-            data.programs
-                .retain(|program| !unwanted.programs.contains(program));
+            data.programs.retain(|program| !unwanted.programs.contains(program));
             if !out.all.add(&data, self.limit) {
                 out.errors.push(too_many(self.limit).at(&entry.span));
                 out.all = Data::default();
@@ -121,12 +114,7 @@ impl Expander {
     }
 
     /// What the `!` entries that name filegroups and programs stand for.
-    fn excluded_labels(
-        &mut self,
-        declared: &Declared,
-        array: &Array,
-        errors: &mut Diagnostics,
-    ) -> Data {
+    fn excluded_labels(&mut self, declared: &Declared, array: &Array, errors: &mut Diagnostics) -> Data {
         let mut unwanted = Data::default();
         for entry in &array.excluded {
             match &entry.subject {
@@ -153,17 +141,9 @@ impl Expander {
 
 pub(crate) fn too_many(limit: usize) -> Problem {
     let digits = limit.to_string();
-    let groups: Vec<_> = digits
-        .as_bytes()
-        .rchunks(3)
-        .rev()
-        .map(String::from_utf8_lossy)
-        .collect();
-    Problem::new(format!(
-        "more than {} files are declared for one target",
-        groups.join(",")
-    ))
-    .help("name less, take folders out with `!`, or keep the files outside and use `host-paths`")
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    Problem::new(format!("more than {} files are declared for one target", groups.join(",")))
+        .help("name less, take folders out with `!`, or keep the files outside and use `host-paths`")
 }
 
 fn without_matches(folder: &Arc<Folder>, excluded: &Cursor<'_>) -> Option<Arc<Folder>> {
@@ -192,20 +172,10 @@ fn filter(
     keep_empty: bool,
     keep: impl Fn(&std::ffi::OsStr, &Node) -> Option<Node>,
 ) -> Option<Arc<Folder>> {
-    let kept = folder
-        .entries
-        .iter()
-        .filter_map(|(name, node)| Some((name.clone(), keep(name, node)?)));
-    let mut kept = Folder {
-        entries: kept.collect(),
-        whole: false,
-    };
+    let kept = folder.entries.iter().filter_map(|(name, node)| Some((name.clone(), keep(name, node)?)));
+    let mut kept = Folder { entries: kept.collect(), whole: false };
     kept.whole = folder.whole
         && kept.entries.len() == folder.entries.len()
-        && kept
-            .entries
-            .values()
-            .filter_map(Node::folder)
-            .all(|inner| inner.whole);
+        && kept.entries.values().filter_map(Node::folder).all(|inner| inner.whole);
     (keep_empty || !kept.entries.is_empty()).then(|| Arc::new(kept))
 }

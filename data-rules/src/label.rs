@@ -28,13 +28,8 @@ impl Labels {
     pub(crate) fn new(layout: &Layout) -> Self {
         let mut scopes = BTreeMap::from([(layout.root.clone(), Scope::default())]);
         for package in &layout.packages {
-            let is_program =
-                |id: &&TargetId| matches!(id.kind, TargetKind::Bin | TargetKind::Example);
-            let names: Vec<_> = package
-                .folder
-                .iter()
-                .map(|name| name.to_string_lossy())
-                .collect();
+            let is_program = |id: &&TargetId| matches!(id.kind, TargetKind::Bin | TargetKind::Example);
+            let names: Vec<_> = package.folder.iter().map(|name| name.to_string_lossy()).collect();
             let scope = Scope {
                 label: names.join("/"),
                 is_package: true,
@@ -43,10 +38,7 @@ impl Labels {
             };
             scopes.insert(normalize(&layout.root.join(&package.folder)), scope);
         }
-        Self {
-            root: layout.root.clone(),
-            scopes,
-        }
+        Self { root: layout.root.clone(), scopes }
     }
 
     /// Returns false if the folder has a filegroup of that name already.
@@ -59,26 +51,16 @@ impl Labels {
     ///
     /// With `must_exist`, a label that looks like a name and fits nothing is reported here, so
     /// that a slip is found in the tables of every platform.
-    pub(crate) fn parse(
-        &self,
-        base: &Path,
-        text: &str,
-        must_exist: bool,
-    ) -> Result<Subject, Problem> {
+    pub(crate) fn parse(&self, base: &Path, text: &str, must_exist: bool) -> Result<Subject, Problem> {
         check_spelling(text)?;
         let (folder, name) = if let Some(name) = text.strip_prefix(':') {
             (base.to_owned(), name)
         } else if let Some(rest) = text.strip_prefix("//") {
             let package = |dir: &str| {
                 let folder = normalize(&self.root.join(dir));
-                self.scopes
-                    .get(&folder)
-                    .filter(|scope| scope.is_package)
-                    .map(|s| (folder, s))
+                self.scopes.get(&folder).filter(|scope| scope.is_package).map(|s| (folder, s))
             };
-            let mut splits = rest
-                .match_indices(':')
-                .map(|(at, _)| (&rest[..at], &rest[at + 1..]));
+            let mut splits = rest.match_indices(':').map(|(at, _)| (&rest[..at], &rest[at + 1..]));
             if let Some((folder, scope)) = package(rest) {
                 return self.default_of(&folder, scope, text);
             } else if let Some(name) = rest.strip_prefix(':') {
@@ -107,37 +89,20 @@ impl Labels {
         if !name.is_empty() && (!scope.find(name).is_empty() || folder.join(name).exists()) {
             return self.named(folder, name, text, false);
         }
-        let mut choices: Vec<_> = scope
-            .names()
-            .map(|x| format!("`//{}:{x}`", scope.label))
-            .collect();
+        let mut choices: Vec<_> = scope.names().map(|x| format!("`//{}:{x}`", scope.label)).collect();
         choices.push(format!("`//{}:.` for the whole folder", scope.label));
         let has_binaries = scope.programs.iter().any(|id| id.kind == TargetKind::Bin);
-        let count = if has_binaries {
-            "several binaries"
-        } else {
-            "no binary"
-        };
-        Err(
-            Problem::new(format!("unknown label `{text}`: that package has {count}"))
-                .help(format!("write {}", choices.join(" or "))),
-        )
+        let count = if has_binaries { "several binaries" } else { "no binary" };
+        Err(Problem::new(format!("unknown label `{text}`: that package has {count}"))
+            .help(format!("write {}", choices.join(" or "))))
     }
 
-    fn named(
-        &self,
-        folder: &Path,
-        name: &str,
-        text: &str,
-        must_exist: bool,
-    ) -> Result<Subject, Problem> {
+    fn named(&self, folder: &Path, name: &str, text: &str, must_exist: bool) -> Result<Subject, Problem> {
         let scope = self.scopes.get(folder);
         match &scope.map(|scope| scope.find(name)).unwrap_or_default()[..] {
             [] => {
                 let near = scope.and_then(|scope| suggest::closest(name, scope.names()));
-                let meant = near
-                    .zip(text.strip_suffix(name))
-                    .map(|(x, dir)| format!("{dir}{x}"));
+                let meant = near.zip(text.strip_suffix(name)).map(|(x, dir)| format!("{dir}{x}"));
                 let pattern = Pattern::parse(&self.root, folder, name)?;
                 self.paths(pattern, text, must_exist && !name.contains('/'), meant)
             }
@@ -164,13 +129,7 @@ impl Labels {
         Ok(subject)
     }
 
-    fn paths(
-        &self,
-        pattern: Pattern,
-        text: &str,
-        must_exist: bool,
-        meant: Option<String>,
-    ) -> Result<Subject, Problem> {
+    fn paths(&self, pattern: Pattern, text: &str, must_exist: bool, meant: Option<String>) -> Result<Subject, Problem> {
         let is_missing = |path: &Path| {
             let error = self.root.join(path).symlink_metadata().err();
             error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
@@ -179,11 +138,9 @@ impl Labels {
         match pattern.literal() {
             Some(path) if must_exist && path.extension().is_none() && is_missing(&path) => {
                 let help = meant.map(|meant| format!("did you mean `{meant}`?"));
-                let message = format!(
-                    "unknown label `{text}`: no filegroup, binary, example, file or folder has that name"
-                );
-                Err(Problem::new(message)
-                    .maybe_help(help.or_else(|| suggest::for_missing(&self.root, text, &pattern))))
+                let message =
+                    format!("unknown label `{text}`: no filegroup, binary, example, file or folder has that name");
+                Err(Problem::new(message).maybe_help(help.or_else(|| suggest::for_missing(&self.root, text, &pattern))))
             }
             _ => Ok(Subject::Paths(pattern)),
         }
@@ -196,20 +153,12 @@ impl Labels {
             return ".".to_owned();
         }
         let from = |folder: &Path| escape(path.strip_prefix(folder).unwrap_or(&path));
-        let mut owners = path
-            .ancestors()
-            .filter_map(|folder| self.scopes.get_key_value(folder));
-        let owner = owners
-            .next()
-            .filter(|(folder, _)| folder.starts_with(&self.root));
+        let mut owners = path.ancestors().filter_map(|folder| self.scopes.get_key_value(folder));
+        let owner = owners.next().filter(|(folder, _)| folder.starts_with(&self.root));
         if owner.is_some_and(|(folder, _)| folder == base) {
             let text = from(base);
             let is_special = text.starts_with(['!', '@', ':']) || is_host_path(&text);
-            return if is_special {
-                format!("./{text}")
-            } else {
-                text
-            };
+            return if is_special { format!("./{text}") } else { text };
         }
         let is_plain = |label: &str| !label.contains([':', '\\', char::REPLACEMENT_CHARACTER]);
         let (folder, scope) = owner
@@ -223,21 +172,12 @@ impl Labels {
     }
 
     /// The shortest label in `base` for `program`, whose package is in `folder`.
-    pub(crate) fn entry_for_program(
-        &self,
-        base: Option<&Path>,
-        folder: &Path,
-        program: &TargetId,
-    ) -> String {
+    pub(crate) fn entry_for_program(&self, base: Option<&Path>, folder: &Path, program: &TargetId) -> String {
         let full = format!("{}/{}", program.kind.key(), program.name);
         let Some(scope) = self.scopes.get(folder) else {
             return format!(":{full}");
         };
-        let name = if scope.find(&program.name).len() == 1 {
-            &program.name
-        } else {
-            &full
-        };
+        let name = if scope.find(&program.name).len() == 1 { &program.name } else { &full };
         let is_default = match scope.only_binary() {
             Some(only) => only == program,
             None => scope.label.rsplit('/').next() == Some(name),
@@ -255,26 +195,13 @@ impl Labels {
 impl Scope {
     /// Everything but paths that `name` fits.
     fn find(&self, name: &str) -> Vec<Subject> {
-        let fits = |id: &&TargetId| {
-            id.name == name || name.split_once('/') == Some((id.kind.key(), &id.name))
-        };
-        let programs = self
-            .programs
-            .iter()
-            .filter(fits)
-            .cloned()
-            .map(Subject::Program);
-        programs
-            .chain(self.filegroups.get(name).copied().map(Subject::Filegroup))
-            .collect()
+        let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.key(), &id.name));
+        let programs = self.programs.iter().filter(fits).cloned().map(Subject::Program);
+        programs.chain(self.filegroups.get(name).copied().map(Subject::Filegroup)).collect()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.programs
-            .iter()
-            .map(|id| &id.name)
-            .chain(self.filegroups.keys())
-            .map(String::as_str)
+        self.programs.iter().map(|id| &id.name).chain(self.filegroups.keys()).map(String::as_str)
     }
 
     fn only_binary(&self) -> Option<&TargetId> {
@@ -309,11 +236,8 @@ pub(crate) fn check_separators(text: &str) -> Result<(), Problem> {
         Err(Problem::new("a path cannot hold a NUL character"))
     } else if text.contains('\\') {
         let slashed = text.replace('\\', "/");
-        Err(
-            Problem::new(format!("`{text}` has a backslash")).help(format!(
-                "paths are written with `/` on every platform: `{slashed}`"
-            )),
-        )
+        Err(Problem::new(format!("`{text}` has a backslash"))
+            .help(format!("paths are written with `/` on every platform: `{slashed}`")))
     } else {
         Ok(())
     }

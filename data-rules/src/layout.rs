@@ -46,14 +46,7 @@ pub enum TargetKind {
 }
 
 impl TargetKind {
-    pub(crate) const ALL: [Self; 6] = [
-        Self::Lib,
-        Self::Doc,
-        Self::Bin,
-        Self::Example,
-        Self::Test,
-        Self::Bench,
-    ];
+    pub(crate) const ALL: [Self; 6] = [Self::Lib, Self::Doc, Self::Bin, Self::Example, Self::Test, Self::Bench];
 
     /// The key of this kind's tables in a manifest.
     pub(crate) fn key(self) -> &'static str {
@@ -86,11 +79,7 @@ pub struct TargetId {
 
 impl fmt::Display for TargetId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            package,
-            kind,
-            name,
-        } = self;
+        let Self { package, kind, name } = self;
         match kind {
             TargetKind::Lib => f.pad(package),
             TargetKind::Test => f.pad(&format!("{package}::{name}")),

@@ -14,14 +14,8 @@ use crate::{FileTree, Folder, Node};
 /// Also returns the paths that they need outside the workspace.
 pub(crate) fn settle(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
     let hider = Hider { disk, hidden };
-    let mut files = hider
-        .folder(&files.root, &disk.root)
-        .map_or_else(|| files.clone(), |root| FileTree { root });
-    let mut placer = Placer {
-        disk,
-        placed: FileTree::default(),
-        outside: BTreeSet::new(),
-    };
+    let mut files = hider.folder(&files.root, &disk.root).map_or_else(|| files.clone(), |root| FileTree { root });
+    let mut placer = Placer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);
     files.merge(&placer.placed.subtree(&disk.root));
     let mut outside = Vec::from_iter(placer.outside);
@@ -43,8 +37,7 @@ impl Hider<'_> {
         }
         let mut changed: Option<Folder> = None;
         for (name, node) in &folder.entries {
-            let is_hidden =
-                hidden.is_some_and(|hidden| matches!(hidden.entries.get(name), Some(Node::File)));
+            let is_hidden = hidden.is_some_and(|hidden| matches!(hidden.entries.get(name), Some(Node::File)));
             let replacement = match node {
                 _ if is_hidden => None,
                 Node::File => continue,
@@ -53,10 +46,7 @@ impl Hider<'_> {
                     replacement => replacement,
                 },
             };
-            let changed = changed.get_or_insert_with(|| Folder {
-                whole: false,
-                ..folder.clone()
-            });
+            let changed = changed.get_or_insert_with(|| Folder { whole: false, ..folder.clone() });
             match replacement {
                 Some(node) => changed.entries.insert(name.clone(), node),
                 None => changed.entries.remove(name),
@@ -81,8 +71,7 @@ impl Hider<'_> {
     }
 
     fn covers(&self, path: &Path) -> bool {
-        path.ancestors()
-            .any(|path| matches!(self.hidden.get(path), Some(Node::File)))
+        path.ancestors().any(|path| matches!(self.hidden.get(path), Some(Node::File)))
     }
 }
 
@@ -123,8 +112,7 @@ impl Placer<'_> {
         }
         for hop in &chain.hops[1..] {
             let through = hop.end.as_ref().map(|own_end| {
-                let below =
-                    reached.and_then(|(end, node)| Some((end.strip_prefix(own_end).ok()?, node)));
+                let below = reached.and_then(|(end, node)| Some((end.strip_prefix(own_end).ok()?, node)));
                 below.map_or_else(nothing, |(path, node)| node.clone().under(path))
             });
             self.place(&hop.place, Node::link(&hop.target, through));

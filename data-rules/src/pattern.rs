@@ -29,10 +29,7 @@ enum Token {
     Char(char),
     One,
     Many,
-    Class {
-        negated: bool,
-        ranges: Vec<RangeInclusive<char>>,
-    },
+    Class { negated: bool, ranges: Vec<RangeInclusive<char>> },
 }
 
 impl Pattern {
@@ -57,10 +54,7 @@ impl Pattern {
         };
         let any_depth = rest.pop_if(|last| *last == Segment::AnyDepth).is_some();
         let names = inside.iter().map(|name| Segment::Name(name.to_owned()));
-        Ok(Self {
-            segments: names.chain(rest).collect(),
-            folders_only: any_depth || text.ends_with('/'),
-        })
+        Ok(Self { segments: names.chain(rest).collect(), folders_only: any_depth || text.ends_with('/') })
     }
 
     /// The names before the first wildcard.
@@ -102,9 +96,7 @@ impl<'a> Cursor<'a> {
 
     /// Whether a match may lie at any depth.
     pub(crate) fn is_unbounded(&self) -> bool {
-        self.positions
-            .iter()
-            .any(|&(pattern, at)| pattern.segments[at] == Segment::AnyDepth)
+        self.positions.iter().any(|&(pattern, at)| pattern.segments[at] == Segment::AnyDepth)
     }
 
     /// The only name that matters here, which saves listing the folder.
@@ -142,11 +134,7 @@ impl<'a> Cursor<'a> {
             return;
         };
         // The positions of one pattern stand together.
-        let mut own = self
-            .positions
-            .iter()
-            .rev()
-            .take_while(|p| std::ptr::eq(p.0, pattern));
+        let mut own = self.positions.iter().rev().take_while(|p| std::ptr::eq(p.0, pattern));
         if own.any(|position| position.1 == at) {
             return;
         }
@@ -181,10 +169,8 @@ impl Segment {
             rest = &rest[first.len_utf8()..];
             tokens.push(match first {
                 '*' if rest.starts_with('*') => {
-                    return Err(
-                        Problem::new(format!("`**` must stand alone, not in `{text}`"))
-                            .help("`**/*.txt` matches at any depth, and `*.txt` in one folder"),
-                    );
+                    return Err(Problem::new(format!("`**` must stand alone, not in `{text}`"))
+                        .help("`**/*.txt` matches at any depth, and `*.txt` in one folder"));
                 }
                 '*' => Token::Many,
                 '?' => Token::One,
@@ -193,11 +179,7 @@ impl Segment {
             });
         }
         let plain = |token: &Token| {
-            if let Token::Char(c) = token {
-                Some(*c)
-            } else {
-                None
-            }
+            if let Token::Char(c) = token { Some(*c) } else { None }
         };
         Ok(match tokens.iter().map(plain).collect::<Option<String>>() {
             Some(name) if name != "." => Self::Name(name.into()),
@@ -206,11 +188,7 @@ impl Segment {
     }
 
     fn name(&self) -> Option<&OsStr> {
-        if let Self::Name(name) = self {
-            Some(name)
-        } else {
-            None
-        }
+        if let Self::Name(name) = self { Some(name) } else { None }
     }
 
     fn matches(&self, name: &OsStr) -> bool {
@@ -244,9 +222,7 @@ fn parse_class(rest: &mut &str) -> Result<Token, Problem> {
             [] => return Ok(Token::Class { negated, ranges }),
         };
         if low > high {
-            return Err(Problem::new(format!(
-                "the range `{low}-{high}` runs backwards"
-            )));
+            return Err(Problem::new(format!("the range `{low}-{high}` runs backwards")));
         }
         ranges.push(low..=high);
         members = after;
@@ -285,14 +261,7 @@ fn glob_matches(tokens: &[Token], name: &OsStr) -> bool {
 /// The characters of a name, with `None` for each byte that is not UTF-8.
 fn units(name: &OsStr) -> Vec<Option<char>> {
     let chunks = name.as_encoded_bytes().utf8_chunks();
-    chunks
-        .flat_map(|c| {
-            c.valid()
-                .chars()
-                .map(Some)
-                .chain(c.invalid().iter().map(|_| None))
-        })
-        .collect()
+    chunks.flat_map(|c| c.valid().chars().map(Some).chain(c.invalid().iter().map(|_| None))).collect()
 }
 
 /// The one of [`units`] that starts at `at`, and its length in bytes.
@@ -301,9 +270,6 @@ fn unit_at(bytes: &[u8], at: usize) -> (Option<char>, usize) {
         return (Some(bytes[at] as char), 1);
     }
     let window = &bytes[at..bytes.len().min(at + 4)];
-    let unit = window
-        .utf8_chunks()
-        .next()
-        .and_then(|chunk| chunk.valid().chars().next());
+    let unit = window.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
     (unit, unit.map_or(1, char::len_utf8))
 }

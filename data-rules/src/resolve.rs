@@ -23,9 +23,7 @@ impl Rules {
         dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
     ) -> Result<Resolved, Diagnostics> {
         let mut gathering = Gathering::new(self);
-        gathering
-            .waiting
-            .push_back((target.clone(), role, Vec::new()));
+        gathering.waiting.push_back((target.clone(), role, Vec::new()));
         while let Some((id, role, via)) = gathering.waiting.pop_front() {
             for table in self.levels(&id, role, platform).into_iter().flatten() {
                 gathering.table(table, &via);
@@ -40,11 +38,7 @@ impl Rules {
             }
         }
         let (mut resolved, mut errors) = gathering.finish(platform);
-        let mut settings = Settings {
-            rules: self,
-            platform,
-            errors: &mut errors,
-        };
+        let mut settings = Settings { rules: self, platform, errors: &mut errors };
         settings.apply(&self.levels(target, role, platform), &mut resolved);
         errors.or(resolved)
     }
@@ -56,41 +50,21 @@ impl Rules {
     pub fn check(&self, platform: &Platform) -> Result<(), Diagnostics> {
         let mut errors = Diagnostics::default();
         let declared = &self.declared;
-        let tables = declared
-            .workspace
-            .iter()
-            .chain(declared.packages.values().flatten());
+        let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables: Vec<_> = tables.filter(|table| table.holds_on(platform)).collect();
-        for id in tables
-            .iter()
-            .filter_map(|table| table.data)
-            .chain(declared.filegroups.clone())
-        {
+        for id in tables.iter().filter_map(|table| table.data).chain(declared.filegroups.clone()) {
             errors.extend(self.expand(id).errors.clone());
         }
         for id in tables.iter().filter_map(|table| table.hidden) {
             errors.extend(self.expander().hidden(declared, id).errors.clone());
         }
-        let mut settings = Settings {
-            rules: self,
-            platform,
-            errors: &mut errors,
-        };
-        for piece in tables
-            .iter()
-            .flat_map(|table| table.env.values())
-            .flat_map(|v| &v.value)
-        {
+        let mut settings = Settings { rules: self, platform, errors: &mut errors };
+        for piece in tables.iter().flat_map(|table| table.env.values()).flat_map(|v| &v.value) {
             if let Piece::Location(id) = piece {
                 settings.locate(*id);
             }
         }
-        for target in self
-            .layout
-            .packages
-            .iter()
-            .flat_map(|package| &package.targets)
-        {
+        for target in self.layout.packages.iter().flat_map(|package| &package.targets) {
             settings.nearest(&self.levels(target, Role::Test, platform));
         }
         errors.or(())
@@ -98,10 +72,7 @@ impl Rules {
 
     /// The tables for a target, in groups of equal rank from the farthest to the nearest.
     fn levels(&self, target: &TargetId, role: Role, platform: &Platform) -> Vec<Vec<&Table>> {
-        let (workspace, package) = (
-            &self.declared.workspace[..],
-            self.declared.tables_of(&target.package),
-        );
+        let (workspace, package) = (&self.declared.workspace[..], self.declared.tables_of(&target.package));
         let owners = [
             (workspace, Audience::All),
             (workspace, Audience::Tests),
@@ -112,9 +83,7 @@ impl Rules {
         let mut levels = Vec::new();
         for (tables, audience) in owners {
             if audience != Audience::Tests || role == Role::Test {
-                let tables = tables
-                    .iter()
-                    .filter(|t| t.audience == audience && t.holds_on(platform));
+                let tables = tables.iter().filter(|t| t.audience == audience && t.holds_on(platform));
                 let (plain, selected) = tables.partition(|table| table.platform.is_none());
                 levels.extend([plain, selected]);
             }
@@ -128,14 +97,7 @@ impl Rules {
             path.push("examples");
         }
         let name = format!("{}{}", id.name, platform.exe_suffix());
-        if self
-            .layout
-            .root
-            .join(&path)
-            .join(&name)
-            .symlink_metadata()
-            .is_ok()
-        {
+        if self.layout.root.join(&path).join(&name).symlink_metadata().is_ok() {
             path.push(".bin");
         }
         path.join(name)
@@ -182,9 +144,7 @@ impl<'a> Gathering<'a> {
             self.hidden.merge(&hidden.all.files);
             self.errors.extend(hidden.errors.clone());
         }
-        self.resolved
-            .host_paths
-            .extend_from_slice(&table.host_paths);
+        self.resolved.host_paths.extend_from_slice(&table.host_paths);
     }
 
     fn data(&mut self, id: ArrayId, via: &[String]) {
@@ -198,8 +158,7 @@ impl<'a> Gathering<'a> {
         let limit = rules.expander().limit;
         if !self.data.add(&expansion.all, limit) {
             self.is_over_limit = true;
-            self.errors
-                .push(too_many(limit).at(&array.included[0].span));
+            self.errors.push(too_many(limit).at(&array.included[0].span));
         }
         for (entry, data) in array.included.iter().zip(&expansion.entries) {
             for program in &data.programs {
@@ -207,14 +166,9 @@ impl<'a> Gathering<'a> {
                     self.programs.insert(program.clone(), &entry.span);
                     let folder = rules.absolute_folder(&program.package);
                     let label = rules.labels.entry_for_program(None, &folder, program);
-                    let noun = if program.kind == TargetKind::Bin {
-                        "binary"
-                    } else {
-                        "example"
-                    };
+                    let noun = if program.kind == TargetKind::Bin { "binary" } else { "example" };
                     let via = [via, &[format!("{noun} {label}")]].concat();
-                    self.waiting
-                        .push_back((program.clone(), Role::Program, via));
+                    self.waiting.push_back((program.clone(), Role::Program, via));
                 }
             }
             self.resolved.reasons.push(Reason {
@@ -230,15 +184,7 @@ impl<'a> Gathering<'a> {
     }
 
     fn finish(self, platform: &Platform) -> (Resolved, Diagnostics) {
-        let Self {
-            rules,
-            programs,
-            data,
-            hidden,
-            mut resolved,
-            mut errors,
-            ..
-        } = self;
+        let Self { rules, programs, data, hidden, mut resolved, mut errors, .. } = self;
         let expander = rules.expander();
         (resolved.files, resolved.outside) = settle(&expander.disk, &data.files, &hidden);
         resolved.reasons.retain_mut(|reason| {
@@ -252,11 +198,7 @@ impl<'a> Gathering<'a> {
             let path = rules.program_path(&id, platform);
             if !taken.insert(path.clone()) || resolved.files.get(&path).is_some() {
                 let message = format!("`{}` has two sources: `{id}` and another", path.display());
-                errors.push(
-                    Problem::new(message)
-                        .help("rename one, or take it out with `!`")
-                        .at(span),
-                );
+                errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));
             }
             resolved.programs.push(Program { id, path });
         }

@@ -90,13 +90,8 @@ pub enum Tag {
 }
 
 impl Tag {
-    pub(crate) const ALL: [Self; 5] = [
-        Self::RequiresNetwork,
-        Self::NoSandbox,
-        Self::NoCache,
-        Self::Exclusive,
-        Self::UsesCargo,
-    ];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::RequiresNetwork, Self::NoSandbox, Self::NoCache, Self::Exclusive, Self::UsesCargo];
 
     pub(crate) fn name(self) -> &'static str {
         match self {

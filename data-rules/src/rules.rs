@@ -48,12 +48,7 @@ impl Rules {
     }
 
     pub(crate) fn load_with_limit(layout: Layout, limit: usize) -> Result<Rules, Diagnostics> {
-        let Reading {
-            declared,
-            labels,
-            mut errors,
-            warnings,
-        } = read(&layout);
+        let Reading { declared, labels, mut errors, warnings } = read(&layout);
         errors.extend(cycles::find(&declared));
         if !errors.is_empty() {
             // A misspelt table may be the cause of an unknown label.
@@ -61,13 +56,7 @@ impl Rules {
             return Err(errors);
         }
         let expander = Mutex::new(Expander::new(&layout, limit));
-        Ok(Rules {
-            layout,
-            declared,
-            labels,
-            warnings,
-            expander,
-        })
+        Ok(Rules { layout, declared, labels, warnings, expander })
     }
 
     /// The layout that it was loaded with.
@@ -89,16 +78,12 @@ impl Rules {
     ///
     /// A backslash, or a byte that is not UTF-8, becomes `?`, which other names may match too.
     pub fn entry_for_path(&self, package: &str, path: &Path) -> String {
-        self.labels
-            .entry_for_path(&self.absolute_folder(package), path)
+        self.labels.entry_for_path(&self.absolute_folder(package), path)
     }
 
     /// The shortest label that names `program` in `package` and nothing else.
     pub fn entry_for_program(&self, package: &str, program: &TargetId) -> String {
-        let (base, folder) = (
-            self.absolute_folder(package),
-            self.absolute_folder(&program.package),
-        );
+        let (base, folder) = (self.absolute_folder(package), self.absolute_folder(&program.package));
         self.labels.entry_for_program(Some(&base), &folder, program)
     }
 
@@ -121,11 +106,7 @@ impl Rules {
 
     /// A package's folder from the root; the root for a name that is no member.
     pub(crate) fn folder(&self, package: &str) -> &Path {
-        let member = self
-            .layout
-            .packages
-            .iter()
-            .find(|member| member.name == package);
+        let member = self.layout.packages.iter().find(|member| member.name == package);
         member.map_or(Path::new(""), |member| &member.folder)
     }
 
@@ -145,9 +126,7 @@ impl Rules {
 
 impl fmt::Debug for Rules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rules")
-            .field("layout", &self.layout)
-            .finish_non_exhaustive()
+        f.debug_struct("Rules").field("layout", &self.layout).finish_non_exhaustive()
     }
 }
 
@@ -168,31 +147,16 @@ mod tests {
                 fs::write(root.join(name).join(index.to_string()), "").unwrap();
             }
         }
-        let lib = TargetId {
-            package: "a".into(),
-            kind: TargetKind::Lib,
-            name: "a".into(),
-        };
-        let package = Package {
-            name: "a".into(),
-            folder: "".into(),
-            targets: vec![lib.clone()],
-        };
-        let layout = Layout {
-            root,
-            build_folders: Vec::new(),
-            packages: vec![package],
-        };
+        let lib = TargetId { package: "a".into(), kind: TargetKind::Lib, name: "a".into() };
+        let package = Package { name: "a".into(), folder: "".into(), targets: vec![lib.clone()] };
+        let layout = Layout { root, build_folders: Vec::new(), packages: vec![package] };
         let platform = Platform::new("x86_64-unknown-linux-gnu".into(), Vec::new());
         for (declaration, fits) in [
             ("data = ['five']", false),
             ("data = ['five', '!five/0']", true),
             ("data = ['three', 'two']", false),
             ("data = ['three']\nlib.data = ['two']", false),
-            (
-                "data = ['three', 'three/*']\nlib.data = ['three', 'two/0']",
-                true,
-            ),
+            ("data = ['three', 'three/*']\nlib.data = ['three', 'two/0']", true),
         ] {
             let manifest = format!("[package.metadata.runfiles]\n{declaration}");
             fs::write(layout.root.join("Cargo.toml"), manifest).unwrap();

@@ -25,18 +25,10 @@ impl Settings<'_> {
     /// Completes `resolved`, which has its files and programs, from the target's own tables.
     pub(crate) fn apply(&mut self, levels: &[Vec<&Table>], resolved: &mut Resolved) {
         for table in levels.iter().flatten() {
-            resolved
-                .env_inherit
-                .extend(table.env_inherit.iter().cloned());
+            resolved.env_inherit.extend(table.env_inherit.iter().cloned());
             resolved.tags.extend(&table.tags);
-            resolved
-                .requires
-                .programs
-                .extend_from_slice(&table.requires.programs);
-            resolved
-                .requires
-                .paths
-                .extend_from_slice(&table.requires.paths);
+            resolved.requires.programs.extend_from_slice(&table.requires.programs);
+            resolved.requires.paths.extend_from_slice(&table.requires.paths);
             resolved.requires.env.extend_from_slice(&table.requires.env);
         }
         tidy(&mut resolved.host_paths);
@@ -51,9 +43,7 @@ impl Settings<'_> {
                 Piece::Text(text) => Some(Part::Text(text.clone())),
                 Piece::Location(id) => self.declared_location(*id, resolved).map(Part::Location),
             });
-            let template = Template {
-                parts: parts.collect(),
-            };
+            let template = Template { parts: parts.collect() };
             resolved.env.insert(name.to_owned(), template);
         }
     }
@@ -104,15 +94,8 @@ impl Settings<'_> {
         };
         if path.is_none() {
             let count = data.files.file_count() + data.programs.len();
-            let message = format!(
-                "`$(location {})` must name one path, but names {count}",
-                entry.text
-            );
-            self.errors.push(
-                Problem::new(message)
-                    .help("name one file, folder or program")
-                    .at(&entry.span),
-            );
+            let message = format!("`$(location {})` must name one path, but names {count}", entry.text);
+            self.errors.push(Problem::new(message).help("name one file, folder or program").at(&entry.span));
         }
         path
     }
@@ -124,14 +107,8 @@ impl Settings<'_> {
             || (path.as_os_str().is_empty() && !resolved.files.is_empty());
         if !is_declared {
             let entry = &self.rules.declared.arrays[id.0].included[0];
-            let problem = Problem::new(format!(
-                "`$(location {})` is not among the target's data",
-                entry.text
-            ))
-            .help(format!(
-                "add `{}` to `data` in this table, and keep it out of `hidden`",
-                entry.text
-            ));
+            let problem = Problem::new(format!("`$(location {})` is not among the target's data", entry.text))
+                .help(format!("add `{}` to `data` in this table, and keep it out of `hidden`", entry.text));
             self.errors.push(problem.at(&entry.span));
         }
         Some(path)
@@ -147,12 +124,9 @@ impl Settings<'_> {
 
     fn disagree(&mut self, key: &str, first: &Span, other: &Span) {
         let triple = self.platform.triple();
-        let problem = Problem::new(format!(
-            "two tables that match {triple} disagree on `{key}`"
-        ))
-        .help("give them the same value, or conditions that cannot both hold");
-        self.errors
-            .push(problem.at(other).related(first, "the other value"));
+        let problem = Problem::new(format!("two tables that match {triple} disagree on `{key}`"))
+            .help("give them the same value, or conditions that cannot both hold");
+        self.errors.push(problem.at(other).related(first, "the other value"));
     }
 }
 
@@ -161,10 +135,7 @@ fn only_path(files: &FileTree) -> Option<PathBuf> {
     let mut path = PathBuf::new();
     let mut folder = Some(files.root());
     while let Some(partial) = folder.filter(|folder| !folder.whole) {
-        let (name, node) = partial
-            .entries
-            .first_key_value()
-            .filter(|_| partial.entries.len() == 1)?;
+        let (name, node) = partial.entries.first_key_value().filter(|_| partial.entries.len() == 1)?;
         path.push(name);
         folder = node.folder();
     }

@@ -7,10 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::pattern::Pattern;
 
 /// The candidate that `given` is most likely a slip for.
-pub(crate) fn closest<S: AsRef<str>>(
-    given: &str,
-    candidates: impl IntoIterator<Item = S>,
-) -> Option<S> {
+pub(crate) fn closest<S: AsRef<str>>(given: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let fold = |text: &str| text.to_lowercase().replace('_', "-");
     let given = fold(given);
     let allowed = (given.chars().count() / 3).clamp(1, 3);
@@ -28,11 +25,7 @@ pub(crate) fn among(given: &str, known: &[&str]) -> Option<String> {
     if let Some(meant) = closest(given, known) {
         return Some(format!("did you mean `{meant}`?"));
     }
-    let names: Vec<_> = known
-        .iter()
-        .take(SHOWN)
-        .map(|name| format!("`{name}`"))
-        .collect();
+    let names: Vec<_> = known.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
     let more = if known.len() > SHOWN { ", …" } else { "" };
     (!known.is_empty()).then(|| format!("expected one of {}{more}", names.join(", ")))
 }
@@ -53,10 +46,7 @@ pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<
         let listing = fs::read_dir(root.join(&found)).ok()?.flatten();
         let names = listing.filter_map(|entry| entry.file_name().into_string().ok());
         let Some(near) = closest(name.to_str()?, names) else {
-            return Some(format!(
-                "there is no `{}` in the workspace",
-                found.join(name).display()
-            ));
+            return Some(format!("there is no `{}` in the workspace", found.join(name).display()));
         };
         meant = replace_name(&meant, name, &near);
         found.push(near);
@@ -76,14 +66,8 @@ pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<
 /// Replaces the last whole component of an entry that is `name`.
 fn replace_name(entry: &str, name: &OsStr, with: &str) -> String {
     let separators = ['/', ':'];
-    let mut pieces: Vec<_> = entry
-        .split_inclusive(separators)
-        .map(str::to_owned)
-        .collect();
-    if let Some(piece) = pieces
-        .iter_mut()
-        .rfind(|p| name == p.trim_end_matches(separators))
-    {
+    let mut pieces: Vec<_> = entry.split_inclusive(separators).map(str::to_owned).collect();
+    if let Some(piece) = pieces.iter_mut().rfind(|p| name == p.trim_end_matches(separators)) {
         piece.replace_range(..name.len(), &crate::pattern::escape(with.as_ref()));
     }
     pieces.concat()

@@ -112,11 +112,7 @@ impl FileTree {
 
     /// The part below `path`.
     pub(crate) fn subtree(&self, path: &Path) -> FileTree {
-        let root = self
-            .get(path)
-            .and_then(Node::folder)
-            .cloned()
-            .unwrap_or_default();
+        let root = self.get(path).and_then(Node::folder).cloned().unwrap_or_default();
         FileTree { root }
     }
 }
@@ -132,10 +128,7 @@ impl Node {
     }
 
     pub(crate) fn link(target: &Path, content: Option<Node>) -> Node {
-        Node::Link(Arc::new(Link {
-            target: target.to_owned(),
-            content,
-        }))
+        Node::Link(Arc::new(Link { target: target.to_owned(), content }))
     }
 
     /// This node with other entries: a link stays a link.
@@ -150,10 +143,7 @@ impl Node {
     pub(crate) fn under(self, path: &Path) -> Node {
         names(path).rev().fold(self, |node, name| {
             let entries = BTreeMap::from([(name.to_owned(), node)]);
-            Node::Folder(Arc::new(Folder {
-                entries,
-                whole: false,
-            }))
+            Node::Folder(Arc::new(Folder { entries, whole: false }))
         })
     }
 
@@ -196,16 +186,11 @@ fn merge_folders(ours: &mut Arc<Folder>, theirs: &Arc<Folder>) {
         Arc::make_mut(ours).whole = true;
     }
     for (name, node) in &smaller.entries {
-        if matches!(
-            (ours.entries.get(name), node),
-            (Some(Node::File), Node::File)
-        ) {
+        if matches!((ours.entries.get(name), node), (Some(Node::File), Node::File)) {
             continue;
         }
         let entry = Arc::make_mut(ours).entries.entry(name.clone());
-        entry
-            .and_modify(|ours| ours.merge(node))
-            .or_insert_with(|| node.clone());
+        entry.and_modify(|ours| ours.merge(node)).or_insert_with(|| node.clone());
     }
 }
 

@@ -32,36 +32,16 @@ pub(crate) struct Found {
     pub(crate) problems: Vec<Problem>,
 }
 
-pub(crate) fn walk(
-    disk: &mut Disk,
-    pattern: &Pattern,
-    excluded: &Cursor<'_>,
-    purpose: Purpose,
-    limit: usize,
-) -> Found {
+pub(crate) fn walk(disk: &mut Disk, pattern: &Pattern, excluded: &Cursor<'_>, purpose: Purpose, limit: usize) -> Found {
     let root = disk.root.clone();
-    let mut walk = Walk {
-        disk,
-        pattern,
-        purpose,
-        limit,
-        following: Vec::new(),
-        found: Found::default(),
-    };
+    let mut walk = Walk { disk, pattern, purpose, limit, following: Vec::new(), found: Found::default() };
     let prefix = root.join(pattern.prefix());
     if purpose == Purpose::Data && walk.disk.is_built(&prefix) {
         walk.refuse_built::<()>(&prefix);
         return walk.found;
     }
     let wanted = (!pattern.is_root()).then(|| Cursor::new([pattern]));
-    let folder = walk.folder(
-        &root,
-        &Goal {
-            wanted,
-            excluded: excluded.clone(),
-            named: true,
-        },
-    );
+    let folder = walk.folder(&root, &Goal { wanted, excluded: excluded.clone(), named: true });
     if let (Purpose::Data, Some(root)) = (purpose, folder) {
         walk.found.files = FileTree { root };
     }
@@ -111,16 +91,10 @@ impl Walk<'_> {
         };
         let may_be_tagged = match only_name {
             Some(_) => self.purpose == Purpose::Data,
-            None => listing
-                .iter()
-                .any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
+            None => listing.iter().any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
         };
         if may_be_tagged && self.disk.is_tagged(path) {
-            return if goal.named {
-                self.refuse_built(path)
-            } else {
-                None
-            };
+            return if goal.named { self.refuse_built(path) } else { None };
         }
         let mut whole = takes_all;
         let mut entries = Vec::new();
@@ -158,28 +132,15 @@ impl Walk<'_> {
         Some(folder)
     }
 
-    fn entry(
-        &mut self,
-        parent: &Path,
-        name: &OsStr,
-        kind: FileType,
-        goal: &Goal<'_>,
-    ) -> Option<Node> {
+    fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
         let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
         let named = goal.named && goal.only_name().is_some();
-        let matched = goal
-            .wanted
-            .as_ref()
-            .is_none_or(|wanted| wanted.matches(name, is_folder));
+        let matched = goal.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
         // A named symlink that is broken goes on, to be reported.
         if !(matched || is_folder || (named && kind.is_symlink())) {
             return None;
         }
-        let wanted = goal
-            .wanted
-            .as_ref()
-            .filter(|_| !matched)
-            .map(|wanted| wanted.enter(name));
+        let wanted = goal.wanted.as_ref().filter(|_| !matched).map(|wanted| wanted.enter(name));
         if wanted.as_ref().is_some_and(Cursor::is_spent) {
             return None;
         }
@@ -192,11 +153,7 @@ impl Walk<'_> {
             return self.leaf(Node::File);
         }
         let path = parent.join(name);
-        let excluded = if is_folder {
-            goal.excluded.enter(name)
-        } else {
-            Cursor::default()
-        };
+        let excluded = if is_folder { goal.excluded.enter(name) } else { Cursor::default() };
         if !named && self.disk.is_built(&path) {
             return None;
         }
@@ -204,16 +161,8 @@ impl Walk<'_> {
             self.found.files.insert(&path, Node::File);
             return self.leaf(Node::File);
         }
-        let inner = Goal {
-            wanted,
-            excluded,
-            named,
-        };
-        if kind.is_symlink() {
-            self.link(&path, &inner)
-        } else {
-            self.content(&path, kind, &inner)
-        }
+        let inner = Goal { wanted, excluded, named };
+        if kind.is_symlink() { self.link(&path, &inner) } else { self.content(&path, kind, &inner) }
     }
 
     fn content(&mut self, path: &Path, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
@@ -227,9 +176,7 @@ impl Walk<'_> {
             self.leaf(Node::File)
         } else if goal.named {
             let path = self.disk.show(path);
-            self.refuse(Problem::new(format!(
-                "`{path}` is a socket, FIFO or device, and cannot be data"
-            )))
+            self.refuse(Problem::new(format!("`{path}` is a socket, FIFO or device, and cannot be data")))
         } else {
             None
         }
@@ -247,21 +194,13 @@ impl Walk<'_> {
                 return self.leaf(Node::link(target, None));
             }
             let (path, target) = (self.disk.show(path), target.display());
-            let message =
-                format!("the symlink `{path}` points to `{target}`, which does not exist");
+            let message = format!("the symlink `{path}` points to `{target}`, which does not exist");
             return self.refuse(Problem::new(message));
         };
         // Only the folders that the symlink itself enters count.
-        let entered = || {
-            end.ancestors()
-                .take_while(|folder| !path.starts_with(folder))
-        };
+        let entered = || end.ancestors().take_while(|folder| !path.starts_with(folder));
         if self.disk.is_built(end) || entered().any(|folder| self.disk.is_tagged(folder)) {
-            return if goal.named {
-                self.refuse_built(end)
-            } else {
-                None
-            };
+            return if goal.named { self.refuse_built(end) } else { None };
         }
         if !goal.named && entered().any(|folder| folder.ends_with(".git")) {
             return None;
@@ -300,9 +239,7 @@ impl Walk<'_> {
 
     fn refuse_built<T>(&mut self, path: &Path) -> Option<T> {
         let problem = Problem::new(format!("`{}` is in a build folder", self.disk.show(path)));
-        self.refuse(
-            problem.help("name a binary or example by its label, such as `:NAME` or `//dir:NAME`"),
-        )
+        self.refuse(problem.help("name a binary or example by its label, such as `:NAME` or `//dir:NAME`"))
     }
 
     fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
@@ -315,10 +252,7 @@ impl Walk<'_> {
     fn how_to_exclude(&self, path: &Path) -> String {
         match path.strip_prefix(&self.disk.root) {
             Ok(inside) if self.following.is_empty() => {
-                format!(
-                    "mend it, or take it out with `!//:{}`",
-                    crate::pattern::escape(inside)
-                )
+                format!("mend it, or take it out with `!//:{}`", crate::pattern::escape(inside))
             }
             _ => "mend it, or take it out with a `!` pattern".to_owned(),
         }

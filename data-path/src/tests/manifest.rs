@@ -9,10 +9,7 @@ fn listed(dir: &Scratch, path: &str, entries: &[(&str, &str)]) -> Runfiles {
         }
         text += &format!("{key} {}\n", dir.at(target).display());
     }
-    Runfiles::new(Inputs {
-        manifest_file: Some(dir.write(path, text + "shop/__init__.py \n")),
-        ..Inputs::default()
-    })
+    Runfiles::new(Inputs { manifest_file: Some(dir.write(path, text + "shop/__init__.py \n")), ..Inputs::default() })
 }
 
 #[test]
@@ -20,11 +17,8 @@ fn a_manifest_alone_resolves_files_and_folders() {
     let dir = Scratch::new();
     dir.write("ws/whole/deep/x", "");
     dir.write("ws/app/secret", "");
-    let entries = [
-        ("shop/app/app", "store/1f/app"),
-        ("shop/app/data/a.txt", "ws/app/data/a.txt"),
-        ("shop/whole", "ws/whole"),
-    ];
+    let entries =
+        [("shop/app/app", "store/1f/app"), ("shop/app/data/a.txt", "ws/app/data/a.txt"), ("shop/whole", "ws/whole")];
     let runfiles = listed(&dir, "m", &entries);
     let derived = [
         ("shop", "ws"),
@@ -35,33 +29,19 @@ fn a_manifest_alone_resolves_files_and_folders() {
     for (key, target) in entries.into_iter().chain(derived) {
         assert_eq!(find(&runfiles, key).unwrap(), dir.at(target));
     }
-    for key in [
-        "shop/app/secret",
-        "shop/ap",
-        "shop/whole/no",
-        "shop/__init__.py",
-    ] {
+    for key in ["shop/app/secret", "shop/ap", "shop/whole/no", "shop/__init__.py"] {
         missing(find(&runfiles, key));
     }
     assert!(missing(runfiles.root()).contains("only the manifest"));
-    assert_eq!(
-        runfiles.locate("shop/new/x".as_ref()).unwrap(),
-        dir.at("ws/new/x")
-    );
+    assert_eq!(runfiles.locate("shop/new/x".as_ref()).unwrap(), dir.at("ws/new/x"));
 
     let command = runfiles.command("shop/app/app".as_ref()).unwrap();
-    assert_eq!(
-        passed(&command, "RUNFILES_MANIFEST_FILE"),
-        Some(dir.at("m"))
-    );
+    assert_eq!(passed(&command, "RUNFILES_MANIFEST_FILE"), Some(dir.at("m")));
     assert_eq!(passed(&command, "RUNFILES_DIR"), None);
 
     // The manifest has been read, and is not read again.
     fs::remove_file(dir.at("m")).unwrap();
-    assert_eq!(
-        here(&runfiles, "app", "data").unwrap(),
-        dir.at("ws/app/data")
-    );
+    assert_eq!(here(&runfiles, "app", "data").unwrap(), dir.at("ws/app/data"));
 }
 
 #[test]
@@ -110,14 +90,7 @@ mod escaping {
             });
             escaped.collect()
         };
-        [
-            &b" "[..],
-            &escape(key, b"\\s"),
-            b" ",
-            &escape(target, b" "),
-            b"\n",
-        ]
-        .concat()
+        [&b" "[..], &escape(key, b"\\s"), b" ", &escape(target, b" "), b"\n"].concat()
     }
 
     proptest! {

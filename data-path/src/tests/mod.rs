@@ -41,10 +41,7 @@ impl Scratch {
 
     /// The inputs of a test that was given `tree`.
     fn named(&self, tree: &str) -> Inputs {
-        Inputs {
-            runfiles_dir: Some(self.at(tree)),
-            ..Inputs::default()
-        }
+        Inputs { runfiles_dir: Some(self.at(tree)), ..Inputs::default() }
     }
 }
 

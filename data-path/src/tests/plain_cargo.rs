@@ -3,17 +3,10 @@ use crate::workspace::Workspace;
 
 /// A workspace with the file `app/b.txt`, and the inputs of `executable` under Cargo.
 fn under_cargo(dir: &Scratch, executable: &str) -> Inputs {
-    dir.write(
-        "ws/Cargo.toml",
-        "[workspace.metadata.runfiles]\nname = 'shop'",
-    );
+    dir.write("ws/Cargo.toml", "[workspace.metadata.runfiles]\nname = 'shop'");
     dir.write("ws/app/Cargo.toml", "[package]");
     dir.write("ws/app/b.txt", "");
-    Inputs {
-        package_dir: Some(dir.at("ws/app")),
-        executable: Some(dir.at(executable)),
-        ..Inputs::default()
-    }
+    Inputs { package_dir: Some(dir.at("ws/app")), executable: Some(dir.at(executable)), ..Inputs::default() }
 }
 
 #[test]
@@ -27,14 +20,8 @@ fn sources_resolve_without_a_tree() {
     assert!(missing(find(&runfiles, "_main/app/b.txt")).contains("start with 'shop/'"));
     let unbuilt = runfiles.command("shop/app/app".as_ref());
     assert!(missing(unbuilt).contains("cargo xtask stage-runfiles"));
-    assert_eq!(
-        runfiles.locate("shop/new".as_ref()).unwrap(),
-        dir.at("ws/new")
-    );
-    assert_eq!(
-        runfiles.locate("llvm".as_ref()).unwrap(),
-        dir.at("exe.runfiles/llvm")
-    );
+    assert_eq!(runfiles.locate("shop/new".as_ref()).unwrap(), dir.at("ws/new"));
+    assert_eq!(runfiles.locate("llvm".as_ref()).unwrap(), dir.at("exe.runfiles/llvm"));
 }
 
 #[test]
@@ -44,10 +31,7 @@ fn a_stale_tree_is_filled_in_from_the_workspace() {
     dir.write("exe.runfiles_manifest", "");
     let runfiles = Runfiles::new(under_cargo(&dir, "exe"));
     assert_eq!(find(&runfiles, "shop/app/a.txt").unwrap(), staged);
-    assert_eq!(
-        find(&runfiles, "shop/app/b.txt").unwrap(),
-        dir.at("ws/app/b.txt")
-    );
+    assert_eq!(find(&runfiles, "shop/app/b.txt").unwrap(), dir.at("ws/app/b.txt"));
     let script = runfiles.command("shop/app/b.txt".as_ref()).unwrap();
     assert_eq!(passed(&script, "RUNFILES_DIR"), None);
 }
@@ -60,10 +44,7 @@ fn a_named_tree_never_reads_the_workspace() {
     // Reading this would turn the errors below into `InvalidData`.
     dir.write("ws/app/Cargo.toml", "[[[");
     let runfiles_dir = Some(dir.at("t"));
-    let runfiles = Runfiles::new(Inputs {
-        runfiles_dir,
-        ..inputs
-    });
+    let runfiles = Runfiles::new(Inputs { runfiles_dir, ..inputs });
     missing(find(&runfiles, "shop/app/b.txt"));
     missing(runfiles.here("app", &dir.at("ws/app"), "b.txt".as_ref()));
 }
@@ -72,14 +53,8 @@ fn a_named_tree_never_reads_the_workspace() {
 fn an_exported_binary_never_falls_back() {
     for (executable, others) in [
         ("out/exe", &[][..]),
-        (
-            "out/exe",
-            &[".cargo-runfiles-export", "exe.runfiles_manifest"],
-        ),
-        (
-            "out/examples/exe",
-            &[".cargo-runfiles-export", "examples/exe.runfiles_manifest"],
-        ),
+        ("out/exe", &[".cargo-runfiles-export", "exe.runfiles_manifest"]),
+        ("out/examples/exe", &[".cargo-runfiles-export", "examples/exe.runfiles_manifest"]),
     ] {
         let dir = Scratch::new();
         let staged = dir.tree(&format!("{executable}.runfiles"));
@@ -102,11 +77,7 @@ fn the_root_is_found_as_cargo_finds_it() {
         ("workspace.exclude = ['x', './a']", "[package]", "ws/a/p"),
         ("workspace.exclude = ['a/pp']", "[package]", "ws"),
         ("[workspace]\nexclude = ['a']\nmembers = ['a/p']", "", "ws"),
-        (
-            "[workspace]",
-            "[package]\nworkspace = '../../../other'",
-            "other",
-        ),
+        ("[workspace]", "[package]\nworkspace = '../../../other'", "other"),
         ("package.workspace = '../other'", "[package]", "other"),
     ] {
         let dir = Scratch::new();
@@ -146,11 +117,7 @@ fn the_name_is_read_from_any_spelling() {
     ] {
         let dir = Scratch::new();
         dir.write("Cargo.toml", text);
-        assert_eq!(
-            Workspace::around(dir.0.path()).unwrap().name,
-            "shop",
-            "{text}"
-        );
+        assert_eq!(Workspace::around(dir.0.path()).unwrap().name, "shop", "{text}");
     }
 }
 
@@ -160,9 +127,6 @@ fn a_broken_manifest_is_named() {
         let dir = Scratch::new();
         dir.write("Cargo.toml", format!("[workspace]\nx = {value}"));
         let error = Workspace::around(dir.0.path()).err().unwrap().to_string();
-        assert!(
-            error.ends_with("Cargo.toml': invalid TOML on line 2"),
-            "{error}"
-        );
+        assert!(error.ends_with("Cargo.toml': invalid TOML on line 2"), "{error}");
     }
 }

@@ -22,15 +22,7 @@ fn bad_paths_are_not_found_and_quoted_as_given() {
     let long = "x".repeat(5000);
     let climbing = "../t/shop/app/a.txt";
     let absolute = absolute.to_str().unwrap();
-    for path in [
-        "",
-        absolute,
-        climbing,
-        "shop/./b",
-        "shop/app/a.txt/b",
-        "a\0b",
-        &long,
-    ] {
+    for path in ["", absolute, climbing, "shop/./b", "shop/app/a.txt/b", "a\0b", &long] {
         let start = format!("No such file or directory: '{path}'");
         assert!(missing(find(&runfiles, path)).starts_with(&start), "{path}");
     }
@@ -88,11 +80,9 @@ fn here_reads_the_index() {
 
 #[test]
 fn a_newer_or_broken_index_is_an_error() {
-    for (index, cause) in [
-        ("cargo-runfiles 2\n", "format 2"),
-        ("", "does not start with"),
-        ("cargo-runfiles 1\n", "no `workspace` line"),
-    ] {
+    for (index, cause) in
+        [("cargo-runfiles 2\n", "format 2"), ("", "does not start with"), ("cargo-runfiles 1\n", "no `workspace` line")]
+    {
         let dir = Scratch::new();
         dir.tree("t");
         dir.write("t/_cargo_runfiles", index);
@@ -109,10 +99,7 @@ fn binaries_have_four_spellings() {
         let file = dir.write(&format!("t/shop/{staged}"), "");
         let runfiles = Runfiles::new(dir.named("t"));
         assert_eq!(find(&runfiles, "shop/w").unwrap(), file);
-        assert_eq!(
-            runfiles.command("shop/w".as_ref()).unwrap().get_program(),
-            file
-        );
+        assert_eq!(runfiles.command("shop/w".as_ref()).unwrap().get_program(), file);
     }
 }
 
@@ -121,21 +108,15 @@ fn command_passes_over_a_folder_and_hands_on_the_tree() {
     let dir = Scratch::new();
     dir.tree("t");
     let binary = dir.write("t/shop/.bin/app", "");
-    let runfiles = Runfiles::new(Inputs {
-        manifest_file: Some(dir.at("gone")),
-        notes: Some(dir.at("notes")),
-        ..dir.named("t")
-    });
+    let runfiles =
+        Runfiles::new(Inputs { manifest_file: Some(dir.at("gone")), notes: Some(dir.at("notes")), ..dir.named("t") });
     assert_eq!(find(&runfiles, "shop/app").unwrap(), dir.at("t/shop/app"));
     let command = runfiles.command("shop/app".as_ref()).unwrap();
     assert_eq!(command.get_program(), binary);
     assert_eq!(passed(&command, "RUNFILES_DIR"), Some(dir.at("t")));
     assert_eq!(passed(&command, "TEST_SRCDIR"), Some(dir.at("t")));
     assert_eq!(passed(&command, "RUNFILES_MANIFEST_FILE"), None);
-    assert_eq!(
-        passed(&command, "CARGO_RUNFILES_NOTES"),
-        Some(dir.at("notes"))
-    );
+    assert_eq!(passed(&command, "CARGO_RUNFILES_NOTES"), Some(dir.at("notes")));
     missing(runfiles.command("shop".as_ref()));
 }
 
@@ -144,10 +125,7 @@ fn each_miss_is_noted_once() {
     let dir = Scratch::new();
     dir.tree("t");
     let notes = dir.write("notes", "earlier\0");
-    let runfiles = Runfiles::new(Inputs {
-        notes: Some(notes.clone()),
-        ..dir.named("t")
-    });
+    let runfiles = Runfiles::new(Inputs { notes: Some(notes.clone()), ..dir.named("t") });
     for path in ["shop/./app/b", "shop/app/b", "", "../x", "a\0b"] {
         missing(find(&runfiles, path));
     }
@@ -169,9 +147,7 @@ fn expands_variables_and_home() {
         "RAW" => Some("$PKG".into()),
         _ => None,
     };
-    let expand = |text: &str| {
-        crate::expand::expand(text.as_ref(), &runfiles, &variable, Some("/home/u".into()))
-    };
+    let expand = |text: &str| crate::expand::expand(text.as_ref(), &runfiles, &variable, Some("/home/u".into()));
     assert_eq!(expand("$BAZEL_RUNFILES/shop/$PKG/a.txt").unwrap(), file);
     assert_eq!(expand("${RUNFILES_DIR}").unwrap(), dir.at("t"));
     let flag = format!("-I{}/x", dir.at("t").display());
@@ -185,10 +161,7 @@ fn expands_variables_and_home() {
     }
     assert!(missing(expand("$UNSET/x")).contains("$UNSET is not set"));
     for text in ["${PKG", "${}", "${PKG:-x}"] {
-        assert_eq!(
-            expand(text).unwrap_err().kind(),
-            io::ErrorKind::InvalidInput
-        );
+        assert_eq!(expand(text).unwrap_err().kind(), io::ErrorKind::InvalidInput);
     }
 }
 
@@ -230,13 +203,7 @@ mod unix {
     fn package_folders_are_unescaped() {
         let dir = Scratch::new();
         let file = dir.write("t/shop/a\nb\\n\r/x", "");
-        dir.write(
-            "t/_cargo_runfiles",
-            format!("{INDEX}package odd a\\nb\\bn\r\n"),
-        );
-        assert_eq!(
-            here(&Runfiles::new(dir.named("t")), "odd", "x").unwrap(),
-            file
-        );
+        dir.write("t/_cargo_runfiles", format!("{INDEX}package odd a\\nb\\bn\r\n"));
+        assert_eq!(here(&Runfiles::new(dir.named("t")), "odd", "x").unwrap(), file);
     }
 }

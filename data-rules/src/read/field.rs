@@ -17,12 +17,7 @@ pub(super) struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(super) fn top(source: &Arc<Source>, item: &'a Item) -> Self {
-        Self {
-            key: "",
-            path: String::new(),
-            key_span: source.span(None),
-            item,
-        }
+        Self { key: "", path: String::new(), key_span: source.span(None), item }
     }
 
     pub(super) fn get(&self, key: &str) -> Option<Field<'a>> {
@@ -38,11 +33,7 @@ impl<'a> Field<'a> {
 
     /// Its fields, or none if it is no table.
     pub(super) fn children(&self) -> Vec<Field<'a>> {
-        let entries = self
-            .item
-            .as_table_like()
-            .into_iter()
-            .flat_map(|table| table.iter());
+        let entries = self.item.as_table_like().into_iter().flat_map(|table| table.iter());
         entries.filter_map(|(key, _)| self.get(key)).collect()
     }
 
@@ -62,15 +53,8 @@ impl<'a> Field<'a> {
     pub(super) fn strings(&self, errors: &mut Diagnostics) -> Vec<(&'a str, Span)> {
         let Some(array) = self.item.as_array() else {
             let span = self.span();
-            let help = self
-                .item
-                .is_str()
-                .then(|| format!("write `{} = [{}]`", self.key, span.text()));
-            errors.push(
-                self.wrong_type("a list of strings")
-                    .maybe_help(help)
-                    .at(&span),
-            );
+            let help = self.item.is_str().then(|| format!("write `{} = [{}]`", self.key, span.text()));
+            errors.push(self.wrong_type("a list of strings").maybe_help(help).at(&span));
             return Vec::new();
         };
         let mut strings = Vec::new();
@@ -112,10 +96,6 @@ impl<'a> Field<'a> {
 }
 
 fn with_article(noun: &str) -> String {
-    let article = if noun.starts_with(['a', 'i']) {
-        "an"
-    } else {
-        "a"
-    };
+    let article = if noun.starts_with(['a', 'i']) { "an" } else { "a" };
     format!("{article} {noun}")
 }

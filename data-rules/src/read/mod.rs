@@ -41,17 +41,9 @@ pub(crate) fn read(layout: &Layout) -> Reading {
         errors: Diagnostics::default(),
         warnings: Diagnostics::default(),
     };
-    let is_virtual = layout
-        .packages
-        .iter()
-        .all(|package| package.folder != Path::new(""));
-    let owners = is_virtual
-        .then_some(None)
-        .into_iter()
-        .chain(layout.packages.iter().map(Some));
-    let manifests: Vec<_> = owners
-        .filter_map(|owner| reading.open(layout, owner))
-        .collect();
+    let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
+    let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
+    let manifests: Vec<_> = owners.filter_map(|owner| reading.open(layout, owner)).collect();
 
     // A label may name a filegroup of any manifest, so all names come before any entry.
     let mut sections = Vec::new();
@@ -61,22 +53,14 @@ pub(crate) fn read(layout: &Layout) -> Reading {
         let workspace = (manifest.folder == layout.root).then_some(("workspace", None));
         let package = manifest.package.map(|package| ("package", Some(package)));
         for (key, package) in workspace.into_iter().chain(package) {
-            if let Some(section) = top
-                .get(key)
-                .and_then(|f| f.get("metadata")?.get("runfiles"))
-            {
+            if let Some(section) = top.get(key).and_then(|f| f.get("metadata")?.get("runfiles")) {
                 let filegroups = reading.name_filegroups(&manifest.folder, &section);
                 sections.push((&manifest.folder, package, section, filegroups));
             }
         }
     }
     for (folder, package, section, filegroups) in sections {
-        let mut reader = Reader {
-            reading: &mut reading,
-            root: &layout.root,
-            folder,
-            package,
-        };
+        let mut reader = Reader { reading: &mut reading, root: &layout.root, folder, package };
         for (id, field) in filegroups {
             reader.filegroup(id, &field);
         }
@@ -105,26 +89,16 @@ impl Reading {
         match Document::parse(source.text.clone()) {
             Ok(document) => {
                 let folder = normalize(&layout.root.join(folder));
-                Some(Manifest {
-                    folder,
-                    package,
-                    source,
-                    document,
-                })
+                Some(Manifest { folder, package, source, document })
             }
             Err(error) => {
-                self.errors
-                    .push(Problem::new(error.message()).at(&source.span(error.span())));
+                self.errors.push(Problem::new(error.message()).at(&source.span(error.span())));
                 None
             }
         }
     }
 
-    fn name_filegroups<'a>(
-        &mut self,
-        folder: &Path,
-        section: &Field<'a>,
-    ) -> Vec<(ArrayId, Field<'a>)> {
+    fn name_filegroups<'a>(&mut self, folder: &Path, section: &Field<'a>) -> Vec<(ArrayId, Field<'a>)> {
         let Some(filegroups) = section.get("filegroup") else {
             return Vec::new();
         };
@@ -133,19 +107,14 @@ impl Reading {
             let name = field.key;
             if name == "srcs" && !field.item.is_table_like() {
                 let help = format!("put `srcs` in `[{}.NAME]`", filegroups.path);
-                self.errors.push(
-                    Problem::new("a filegroup needs a name")
-                        .help(help)
-                        .at(&field.key_span),
-                );
+                self.errors.push(Problem::new("a filegroup needs a name").help(help).at(&field.key_span));
                 continue;
             }
             let id = self.declared.add_array(Array::default());
             self.declared.filegroups.push(id);
             if !values::is_plain_name(name) {
                 let problem = Problem::new(format!("`{name}` cannot be the name of a filegroup"));
-                self.errors
-                    .push(problem.help(values::PLAIN_NAME).at(&field.key_span));
+                self.errors.push(problem.help(values::PLAIN_NAME).at(&field.key_span));
             } else if !self.labels.add_filegroup(folder, name, id) {
                 let problem = Problem::new(format!("two filegroups are named `//:{name}`"))
                     .help("the workspace and its root package share their names: rename one");
@@ -172,10 +141,7 @@ impl Reading {
             for field in place.children() {
                 let key = squash(field.key);
                 let key = key.trim_start_matches("cargo-");
-                if field.path != right
-                    && key.starts_with(STEM)
-                    && strsim::osa_distance(key, "runfiles") <= 1
-                {
+                if field.path != right && key.starts_with(STEM) && strsim::osa_distance(key, "runfiles") <= 1 {
                     let problem = Problem::new(format!("`{}` declares nothing", field.path))
                         .help(format!("did you mean `{right}`?"));
                     self.warnings.push(problem.at(&field.key_span).warning());
@@ -189,7 +155,5 @@ impl Reading {
 const STEM: &str = "runf";
 
 fn squash(text: &str) -> String {
-    text.to_ascii_lowercase()
-        .replace("run-", "run")
-        .replace("run_", "run")
+    text.to_ascii_lowercase().replace("run-", "run").replace("run_", "run")
 }

@@ -11,16 +11,7 @@ use crate::diagnostics::{Problem, Span};
 use crate::{Package, TargetKind, suggest};
 
 /// The keys that every table of settings takes.
-const SETTINGS: [&str; 8] = [
-    "data",
-    "hidden",
-    "env",
-    "env-inherit",
-    "host-paths",
-    "timeout",
-    "tags",
-    "requires",
-];
+const SETTINGS: [&str; 8] = ["data", "hidden", "env", "env-inherit", "host-paths", "timeout", "tags", "requires"];
 
 /// Reads the `runfiles` table of one package, or of the workspace.
 pub(super) struct Reader<'a> {
@@ -43,9 +34,7 @@ impl Reader<'_> {
             known.extend(self.package.is_none().then_some("name"));
         }
         for field in self.settings(section, Audience::All, platform) {
-            let kind = TargetKind::ALL
-                .into_iter()
-                .find(|kind| kind.key() == field.key);
+            let kind = TargetKind::ALL.into_iter().find(|kind| kind.key() == field.key);
             match (field.key, kind.zip(self.package)) {
                 (key, _) if !known.contains(&key) => self.unknown_setting(&field, &known),
                 (_, Some((kind, package))) => self.targets(&field, kind, package, platform),
@@ -94,9 +83,7 @@ impl Reader<'_> {
                     if !never_set.is_empty() {
                         let problem = Problem::new(format!("`{key}` tests more than the platform"))
                             .help("features, `test`, `debug_assertions` and `proc_macro` select nothing here");
-                        self.reading
-                            .warnings
-                            .push(problem.at(&field.key_span).warning());
+                        self.reading.warnings.push(problem.at(&field.key_span).warning());
                     }
                     self.section(&field, Some(&platform));
                 }
@@ -111,14 +98,8 @@ impl Reader<'_> {
     fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
         for field in self.settings(tests, Audience::Tests, platform) {
             let is_misplaced = ["filegroup", "target"].contains(&field.key);
-            if field.item.is_table_like()
-                && !is_misplaced
-                && suggest::closest(field.key, SETTINGS).is_none()
-            {
-                let help = format!(
-                    "`tests` is for all tests; for one, write `test.{}`",
-                    field.key
-                );
+            if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, SETTINGS).is_none() {
+                let help = format!("`tests` is for all tests; for one, write `test.{}`", field.key);
                 self.unknown_key(&field, Some(help));
             } else {
                 self.unknown_setting(&field, &[]);
@@ -126,13 +107,7 @@ impl Reader<'_> {
         }
     }
 
-    fn targets(
-        &mut self,
-        tables: &Field<'_>,
-        kind: TargetKind,
-        package: &Package,
-        platform: Option<&Platform>,
-    ) {
+    fn targets(&mut self, tables: &Field<'_>, kind: TargetKind, package: &Package, platform: Option<&Platform>) {
         let targets = || package.targets.iter().filter(|id| id.kind == kind);
         let fields = match kind.is_named() {
             true => tables.table(&mut self.reading.errors),
@@ -155,10 +130,7 @@ impl Reader<'_> {
                         }
                         _ => format!("write `[{path}.NAME]`"),
                     };
-                    let problem = Problem::new(format!(
-                        "`{key}` needs the name of a target before `{}`",
-                        field.key
-                    ));
+                    let problem = Problem::new(format!("`{key}` needs the name of a target before `{}`", field.key));
                     self.error(problem.help(help), &field.key_span);
                 }
                 None => self.error(no_such_target(package, kind, field.key), &field.key_span),
@@ -167,24 +139,12 @@ impl Reader<'_> {
     }
 
     /// Records the settings of a table, and returns its other fields.
-    fn settings<'f>(
-        &mut self,
-        owner: &Field<'f>,
-        audience: Audience,
-        platform: Option<&Platform>,
-    ) -> Vec<Field<'f>> {
+    fn settings<'f>(&mut self, owner: &Field<'f>, audience: Audience, platform: Option<&Platform>) -> Vec<Field<'f>> {
         let line = owner.table_line();
-        let mut table = Table {
-            audience,
-            platform: platform.cloned(),
-            line,
-            ..Table::default()
-        };
+        let mut table = Table { audience, platform: platform.cloned(), line, ..Table::default() };
         let mut others = Vec::new();
         for field in owner.table(&mut self.reading.errors) {
-            table
-                .key_lines
-                .insert(field.key.to_owned(), field.key_span.line());
+            table.key_lines.insert(field.key.to_owned(), field.key_span.line());
             match field.key {
                 "data" => {
                     let array = self.data(owner, &field);
@@ -205,22 +165,14 @@ impl Reader<'_> {
         }
         let declared = &mut self.reading.declared;
         match self.package {
-            Some(package) => declared
-                .packages
-                .entry(package.name.clone())
-                .or_default()
-                .push(table),
+            Some(package) => declared.packages.entry(package.name.clone()).or_default().push(table),
             None => declared.workspace.push(table),
         }
         others
     }
 
     fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
-        let owner = if self.package.is_some() {
-            "package"
-        } else {
-            "workspace"
-        };
+        let owner = if self.package.is_some() { "package" } else { "workspace" };
         let is_kind = TargetKind::ALL.iter().any(|kind| kind.key() == field.key);
         let help = match field.key {
             "filegroup" => Some(format!(
@@ -232,9 +184,9 @@ impl Reader<'_> {
             )),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup has `srcs`".to_owned()),
-            _ if is_kind && self.package.is_none() => Some(
-                "one target's table stands in its package; `tests` here is for those of every member".to_owned(),
-            ),
+            _ if is_kind && self.package.is_none() => {
+                Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
+            }
             key => suggest::among(key, &[&SETTINGS, tables].concat()),
         };
         self.unknown_key(field, help);
@@ -252,24 +204,13 @@ impl Reader<'_> {
 
 fn no_such_target(package: &Package, kind: TargetKind, name: &str) -> Problem {
     if !kind.is_named() {
-        return Problem::new(format!(
-            "the package `{}` has no library for `{name}`",
-            package.name
-        ));
+        return Problem::new(format!("the package `{}` has no library for `{name}`", package.name));
     }
     let named = || package.targets.iter().filter(|id| id.kind.is_named());
-    let names: Vec<_> = named()
-        .filter(|id| id.kind == kind)
-        .map(|id| id.name.as_str())
-        .collect();
+    let names: Vec<_> = named().filter(|id| id.kind == kind).map(|id| id.name.as_str()).collect();
     let help = match named().find(|id| id.name == name) {
         Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.key())),
         None => suggest::among(name, &names),
     };
-    Problem::new(format!(
-        "the package `{}` has no {} target `{name}`",
-        package.name,
-        kind.key()
-    ))
-    .maybe_help(help)
+    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.key())).maybe_help(help)
 }

@@ -21,11 +21,8 @@ impl Reader<'_> {
         let array = self.array(table, field, false);
         for entry in array.included.iter().chain(&array.excluded) {
             if !matches!(entry.subject, Subject::Paths(_)) {
-                let problem = Problem::new(format!(
-                    "`hidden` takes paths, and `{}` is none",
-                    entry.text
-                ))
-                .help("for a path with the name of a filegroup or program, write `:./NAME`");
+                let problem = Problem::new(format!("`hidden` takes paths, and `{}` is none", entry.text))
+                    .help("for a path with the name of a filegroup or program, write `:./NAME`");
                 self.error(problem, &entry.span);
             }
         }
@@ -33,21 +30,14 @@ impl Reader<'_> {
     }
 
     fn array(&mut self, table: &Field<'_>, field: &Field<'_>, must_exist: bool) -> Array {
-        let mut array = Array {
-            table: table.path.clone(),
-            ..Array::default()
-        };
+        let mut array = Array { table: table.path.clone(), ..Array::default() };
         for (text, span) in field.strings(&mut self.reading.errors) {
             let (list, text, must_exist) = match text.strip_prefix('!') {
                 Some(rest) => (&mut array.excluded, rest, false),
                 None => (&mut array.included, text, must_exist),
             };
             match self.reading.labels.parse(self.folder, text, must_exist) {
-                Ok(subject) => list.push(Entry {
-                    text: text.to_owned(),
-                    span,
-                    subject,
-                }),
+                Ok(subject) => list.push(Entry { text: text.to_owned(), span, subject }),
                 Err(problem) => self.error(problem, &span),
             }
         }
@@ -95,19 +85,11 @@ impl Reader<'_> {
                     "write `$$` for a dollar sign; to pass on one of the caller's variables, use `env-inherit`",
                 ));
             };
-            let end = closing_parenthesis(argument)
-                .ok_or_else(|| Problem::new("`$(location` is never closed"))?;
+            let end = closing_parenthesis(argument).ok_or_else(|| Problem::new("`$(location` is never closed"))?;
             let text = argument[..end].trim();
             let subject = self.reading.labels.parse(self.folder, text, true)?;
-            let included = vec![Entry {
-                text: text.to_owned(),
-                span: span.clone(),
-                subject,
-            }];
-            let id = self.reading.declared.add_array(Array {
-                included,
-                ..Array::default()
-            });
+            let included = vec![Entry { text: text.to_owned(), span: span.clone(), subject }];
+            let id = self.reading.declared.add_array(Array { included, ..Array::default() });
             pieces.extend([Piece::Text(std::mem::take(&mut plain)), Piece::Location(id)]);
             rest = &argument[end + 1..];
         }
@@ -117,9 +99,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn variables(&mut self, field: &Field<'_>) -> Vec<String> {
-        self.list(field, |_, name| {
-            check_variable(name).map(|()| name.to_owned())
-        })
+        self.list(field, |_, name| check_variable(name).map(|()| name.to_owned()))
     }
 
     pub(super) fn host_paths(&mut self, field: &Field<'_>) -> Vec<HostPath> {
@@ -127,9 +107,7 @@ impl Reader<'_> {
             let path = reader.host_path(text)?;
             if let HostPath::Absolute(path) = &path
                 && (path.starts_with(reader.root)
-                    || path
-                        .canonicalize()
-                        .is_ok_and(|real| real.starts_with(reader.root)))
+                    || path.canonicalize().is_ok_and(|real| real.starts_with(reader.root)))
             {
                 return Err(Problem::new(format!("`{text}` is inside the workspace"))
                     .help("name it in `data`; `host-paths` is for what lies outside"));
@@ -146,8 +124,7 @@ impl Reader<'_> {
         } else if is_home {
             Ok(HostPath::Home(text[1..].trim_start_matches('/').into()))
         } else if text.starts_with(['~', '$']) {
-            Err(Problem::new(format!("`{text}` is not expanded"))
-                .help("only a leading `~/` is, to the home folder"))
+            Err(Problem::new(format!("`{text}` is not expanded")).help("only a leading `~/` is, to the home folder"))
         } else if has_drive(text) {
             // Other platforms would take it for a relative path.
             Ok(HostPath::Absolute(text.into()))
@@ -160,12 +137,11 @@ impl Reader<'_> {
         let span = field.span();
         let number = field.item.as_str().unwrap_or(span.text());
         let problem = match field.item.as_str().map(humantime::parse_duration) {
-            Some(Ok(Duration::ZERO)) => {
-                Problem::new("`timeout` is zero").help("leave it out for no limit")
-            }
+            Some(Ok(Duration::ZERO)) => Problem::new("`timeout` is zero").help("leave it out for no limit"),
             Some(Ok(value)) => return Some(Spanned { value, span }),
-            _ if number.parse::<f64>().is_ok() => Problem::new("`timeout` needs a unit")
-                .help(format!("for seconds, write `timeout = \"{number}s\"`")),
+            _ if number.parse::<f64>().is_ok() => {
+                Problem::new("`timeout` needs a unit").help(format!("for seconds, write `timeout = \"{number}s\"`"))
+            }
             Some(Err(error)) => Problem::new(format!("`{number}` is no duration: {error}"))
                 .help("write it like \"90s\", \"5m\" or \"1h 30m\""),
             None => field.wrong_type("a string like \"90s\""),
@@ -176,13 +152,9 @@ impl Reader<'_> {
 
     pub(super) fn tags(&mut self, field: &Field<'_>) -> Vec<Tag> {
         self.list(field, |_, name| {
-            Tag::ALL
-                .into_iter()
-                .find(|tag| tag.name() == name)
-                .ok_or_else(|| {
-                    Problem::new(format!("unknown tag `{name}`"))
-                        .maybe_help(suggest::among(name, &Tag::ALL.map(Tag::name)))
-                })
+            Tag::ALL.into_iter().find(|tag| tag.name() == name).ok_or_else(|| {
+                Problem::new(format!("unknown tag `{name}`")).maybe_help(suggest::among(name, &Tag::ALL.map(Tag::name)))
+            })
         })
     }
 
@@ -195,9 +167,7 @@ impl Reader<'_> {
         for field in table.children() {
             match field.key {
                 "programs" => {
-                    requires.programs = self.list(&field, |_, name| {
-                        check_separators(name).map(|()| name.to_owned())
-                    });
+                    requires.programs = self.list(&field, |_, name| check_separators(name).map(|()| name.to_owned()));
                 }
                 "paths" => requires.paths = self.list(&field, Self::host_path),
                 "env" => requires.env = self.variables(&field),
@@ -218,11 +188,7 @@ impl Reader<'_> {
         }
     }
 
-    fn list<T>(
-        &mut self,
-        field: &Field<'_>,
-        parse: impl Fn(&Self, &str) -> Result<T, Problem>,
-    ) -> Vec<T> {
+    fn list<T>(&mut self, field: &Field<'_>, parse: impl Fn(&Self, &str) -> Result<T, Problem>) -> Vec<T> {
         let mut values = Vec::new();
         for (text, span) in field.strings(&mut self.reading.errors) {
             match parse(self, text) {
@@ -243,10 +209,8 @@ pub(super) fn is_plain_name(name: &str) -> bool {
 
 fn check_variable(name: &str) -> Result<(), Problem> {
     if name.is_empty() || name.starts_with('$') || name.contains(['=', '\0', '*']) {
-        return Err(
-            Problem::new(format!("`{name}` is not the name of a variable"))
-                .help("write one whole name, without `$`, `*` or `=`; values are set in `env`"),
-        );
+        return Err(Problem::new(format!("`{name}` is not the name of a variable"))
+            .help("write one whole name, without `$`, `*` or `=`; values are set in `env`"));
     }
     Ok(())
 }

@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use data_rules::{
-    Diagnostics, FileTree, Layout, Package, Platform, Resolved, Role, Rules, TargetId, TargetKind,
-};
+use data_rules::{Diagnostics, FileTree, Layout, Package, Platform, Resolved, Role, Rules, TargetId, TargetKind};
 use tempfile::TempDir;
 
 pub(crate) struct Fixture {
@@ -19,15 +17,8 @@ impl Fixture {
         use TargetKind::{Bench, Bin, Doc, Example, Lib, Test};
         let folder = TempDir::new().unwrap();
         let root = folder.path().canonicalize().unwrap().join("shop");
-        let layout = Layout {
-            build_folders: vec![root.join("target")],
-            root,
-            packages: Vec::new(),
-        };
-        let mut fixture = Self {
-            _folder: folder,
-            layout,
-        };
+        let layout = Layout { build_folders: vec![root.join("target")], root, packages: Vec::new() };
+        let mut fixture = Self { _folder: folder, layout };
         fixture.write("Cargo.toml", "[workspace]\n");
         fixture.package(
             "app",
@@ -50,9 +41,7 @@ impl Fixture {
         for file in files {
             match file.split_once(" -> ") {
                 #[cfg(unix)]
-                Some((link, target)) => {
-                    std::os::unix::fs::symlink(target, fixture.place(link)).unwrap()
-                }
+                Some((link, target)) => std::os::unix::fs::symlink(target, fixture.place(link)).unwrap(),
                 _ if file.ends_with('/') => fs::create_dir_all(fixture.place(file)).unwrap(),
                 _ => fixture.write(file, ""),
             }
@@ -62,15 +51,8 @@ impl Fixture {
 
     pub(crate) fn package(&mut self, name: &str, folder: &str, targets: &[(TargetKind, &str)]) {
         self.write(Path::new(folder).join("Cargo.toml"), "[package]\n");
-        let targets = targets
-            .iter()
-            .map(|&(kind, target)| id(name, kind, target))
-            .collect();
-        self.layout.packages.push(Package {
-            name: name.into(),
-            folder: folder.into(),
-            targets,
-        });
+        let targets = targets.iter().map(|&(kind, target)| id(name, kind, target)).collect();
+        self.layout.packages.push(Package { name: name.into(), folder: folder.into(), targets });
     }
 
     /// The absolute path, with its parent created.
@@ -86,11 +68,7 @@ impl Fixture {
 
     /// Writes a manifest whose line 1 is the `runfiles` header; `[.x]` is a table below that.
     pub(crate) fn declare(&self, folder: &str, text: &str) -> &Self {
-        let owner = if folder.is_empty() {
-            "workspace"
-        } else {
-            "package"
-        };
+        let owner = if folder.is_empty() { "workspace" } else { "package" };
         let header = format!("[{owner}.metadata.runfiles");
         let text = format!("{header}]\n{text}\n").replace("\n[.", &format!("\n{header}."));
         self.write(Path::new(folder).join("Cargo.toml"), &text);
@@ -103,41 +81,24 @@ impl Fixture {
 
     /// What `app::parser` gets on Linux, with no dependencies.
     pub(crate) fn resolve(&self) -> Result<Resolved, Diagnostics> {
-        self.load()?
-            .resolve(&parser(), Role::Test, &linux(), &|_, _| Vec::new())
+        self.load()?.resolve(&parser(), Role::Test, &linux(), &|_, _| Vec::new())
     }
 
     /// The files and then the programs that `app` gets for these entries.
     pub(crate) fn data(&self, entries: &str) -> String {
-        summary(
-            &self
-                .declare("app", &format!("data = [{entries}]"))
-                .resolve()
-                .unwrap(),
-        )
+        summary(&self.declare("app", &format!("data = [{entries}]")).resolve().unwrap())
     }
 
     pub(crate) fn assert_error(&self, declaration: &str, expected: &[&str]) {
-        let error = self
-            .declare("app", declaration)
-            .resolve()
-            .expect_err(declaration)
-            .to_string();
+        let error = self.declare("app", declaration).resolve().expect_err(declaration).to_string();
         for part in expected {
-            assert!(
-                error.contains(part),
-                "no {part:?} for {declaration:?} in:\n{error}"
-            );
+            assert!(error.contains(part), "no {part:?} for {declaration:?} in:\n{error}");
         }
     }
 }
 
 pub(crate) fn id(package: &str, kind: TargetKind, name: &str) -> TargetId {
-    TargetId {
-        package: package.into(),
-        kind,
-        name: name.into(),
-    }
+    TargetId { package: package.into(), kind, name: name.into() }
 }
 
 pub(crate) fn parser() -> TargetId {
@@ -150,27 +111,16 @@ pub(crate) fn linux() -> Platform {
 }
 
 pub(crate) fn windows() -> Platform {
-    Platform::new(
-        "x86_64-pc-windows-msvc".into(),
-        vec!["windows".parse().unwrap()],
-    )
+    Platform::new("x86_64-pc-windows-msvc".into(), vec!["windows".parse().unwrap()])
 }
 
 pub(crate) fn leaves(tree: &FileTree) -> String {
-    tree.leaves()
-        .map(|path| slashed(&path))
-        .collect::<Vec<_>>()
-        .join(" ")
+    tree.leaves().map(|path| slashed(&path)).collect::<Vec<_>>().join(" ")
 }
 
 pub(crate) fn summary(resolved: &Resolved) -> String {
-    let programs = resolved
-        .programs
-        .iter()
-        .map(|p| format!(" {}={}", p.id, slashed(&p.path)));
-    (leaves(&resolved.files) + &programs.collect::<String>())
-        .trim()
-        .to_owned()
+    let programs = resolved.programs.iter().map(|p| format!(" {}={}", p.id, slashed(&p.path)));
+    (leaves(&resolved.files) + &programs.collect::<String>()).trim().to_owned()
 }
 
 pub(crate) fn is_whole(tree: &FileTree, path: &str) -> bool {
@@ -181,8 +131,5 @@ pub(crate) fn is_whole(tree: &FileTree, path: &str) -> bool {
 }
 
 fn slashed(path: &Path) -> String {
-    path.iter()
-        .map(|name| name.to_string_lossy())
-        .collect::<Vec<_>>()
-        .join("/")
+    path.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/")
 }

@@ -11,12 +11,7 @@ use proptest::test_runner::RngSeed;
 use crate::fixture::Fixture;
 
 fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Default::default()
-    }
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() }
 }
 
 fn data_line(entries: &[String]) -> String {
@@ -78,10 +73,7 @@ proptest! {
 fn globs_agree_with_a_naive_matcher() {
     let folders = ["", "a/", "ab/", "a/a/", "a/.b/", "a/a/ab/"];
     let names = ["b", "ba", "aab", ".a", "世b"];
-    let files: Vec<_> = folders
-        .iter()
-        .flat_map(|dir| names.map(|name| format!("d/{dir}{name}")))
-        .collect();
+    let files: Vec<_> = folders.iter().flat_map(|dir| names.map(|name| format!("d/{dir}{name}"))).collect();
     let fixture = Fixture::new(&[]);
     for file in &files {
         fixture.write(format!("app/{file}"), "");
@@ -121,16 +113,12 @@ fn covers(glob: &[&str], path: &[&str]) -> bool {
 fn fits(glob: &str, name: &str) -> bool {
     let (mut glob_rest, mut name_rest) = (glob.chars(), name.chars());
     match (glob_rest.next(), name_rest.next()) {
-        (Some('*'), next) => {
-            fits(glob_rest.as_str(), name) || (next.is_some() && fits(glob, name_rest.as_str()))
-        }
+        (Some('*'), next) => fits(glob_rest.as_str(), name) || (next.is_some() && fits(glob, name_rest.as_str())),
         (Some('['), Some(next)) => {
             let (class, rest) = glob_rest.as_str().split_once(']').unwrap();
             class.contains(next) != class.starts_with('!') && fits(rest, name_rest.as_str())
         }
-        (Some(own), Some(next)) => {
-            (own == '?' || own == next) && fits(glob_rest.as_str(), name_rest.as_str())
-        }
+        (Some(own), Some(next)) => (own == '?' || own == next) && fits(glob_rest.as_str(), name_rest.as_str()),
         (own, next) => own == next,
     }
 }

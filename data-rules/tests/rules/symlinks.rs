@@ -43,56 +43,26 @@ fn a_symlink_brings_what_it_points_to() {
     ] {
         assert_eq!(fixture.data(entries), expected, "{entries}");
     }
-    let files = fixture
-        .declare("app", "data = ['chain', 'dir']")
-        .resolve()
-        .unwrap()
-        .files;
-    assert!(
-        matches!(files.get(Path::new("hop")), Some(Node::Link(link)) if link.target == Path::new("real"))
-    );
+    let files = fixture.declare("app", "data = ['chain', 'dir']").resolve().unwrap().files;
+    assert!(matches!(files.get(Path::new("hop")), Some(Node::Link(link)) if link.target == Path::new("real")));
     assert!(is_whole(&files, "real"));
-    fixture.assert_error(
-        "data = ['d/next']",
-        &["`app/d/next` points to `nowhere`, which does not exist"],
-    );
+    fixture.assert_error("data = ['d/next']", &["`app/d/next` points to `nowhere`, which does not exist"]);
     fixture.assert_error("data = ['e/out']", &["is in a build folder"]);
 }
 
 #[test]
 fn what_is_hidden_or_taken_out_stays_away_by_any_route() {
-    let fixture = Fixture::new(&[
-        "real/a",
-        "real/secret",
-        "app/d/dir -> ../../real",
-        "app/d/x",
-        "app/s -> ../real/secret",
-    ]);
+    let fixture =
+        Fixture::new(&["real/a", "real/secret", "app/d/dir -> ../../real", "app/d/x", "app/s -> ../real/secret"]);
     for (declaration, files, hidden) in [
-        (
-            "data = ['d']\nhidden = ['//:real/secret']",
-            "app/d/dir/a app/d/x real/a",
-            "real/secret",
-        ),
-        (
-            "data = ['d', '//:real']\nhidden = ['d/dir/secret']",
-            "app/d/dir/a app/d/x real/a",
-            "real/secret",
-        ),
+        ("data = ['d']\nhidden = ['//:real/secret']", "app/d/dir/a app/d/x real/a", "real/secret"),
+        ("data = ['d', '//:real']\nhidden = ['d/dir/secret']", "app/d/dir/a app/d/x real/a", "real/secret"),
         ("data = ['d']\nhidden = ['d/dir']", "app/d/x", "app/d/dir"),
         ("data = ['s']\nhidden = ['//:real']", "app/s", "real"),
-        (
-            "data = [':g', '!d/dir']\nfilegroup.g.srcs = ['d']",
-            "app/d/x",
-            "",
-        ),
+        ("data = [':g', '!d/dir']\nfilegroup.g.srcs = ['d']", "app/d/x", ""),
     ] {
         let resolved = fixture.declare("app", declaration).resolve().unwrap();
-        assert_eq!(
-            (&*leaves(&resolved.files), &*leaves(&resolved.hidden)),
-            (files, hidden),
-            "{declaration}"
-        );
+        assert_eq!((&*leaves(&resolved.files), &*leaves(&resolved.hidden)), (files, hidden), "{declaration}");
     }
 }
 
@@ -107,14 +77,8 @@ fn symlinks_that_leave_the_workspace() {
         "app/far -> ../../current",
     ]);
     let resolved = fixture.declare("app", "data = ['far']").resolve().unwrap();
-    assert_eq!(
-        leaves(&resolved.files),
-        "app/far/a app/far/back app/far/same top"
-    );
-    assert_eq!(
-        resolved.outside,
-        ["current", "v1"].map(|name| fixture.layout.root.with_file_name(name))
-    );
+    assert_eq!(leaves(&resolved.files), "app/far/a app/far/back app/far/same top");
+    assert_eq!(resolved.outside, ["current", "v1"].map(|name| fixture.layout.root.with_file_name(name)));
 }
 
 #[test]
@@ -134,22 +98,10 @@ fn loops_are_errors_unless_taken_out() {
         "app/r/to -> ../s",
         "app/s/fro -> ../r",
     ]);
-    for (entry, link) in [
-        ("p", "p/a"),
-        ("p/b", "p/b"),
-        ("q", "q/up"),
-        ("q/**/x", "q/up"),
-        ("r", "r/to"),
-    ] {
-        fixture.assert_error(
-            &format!("data = ['{entry}']"),
-            &[&format!("symlink loop: `app/{link}`")],
-        );
+    for (entry, link) in [("p", "p/a"), ("p/b", "p/b"), ("q", "q/up"), ("q/**/x", "q/up"), ("r", "r/to")] {
+        fixture.assert_error(&format!("data = ['{entry}']"), &[&format!("symlink loop: `app/{link}`")]);
     }
-    assert_eq!(
-        fixture.data("'p', 'q', '!p/[ab]', '!//:app/q/up'"),
-        "app/p/x app/q/x"
-    );
+    assert_eq!(fixture.data("'p', 'q', '!p/[ab]', '!//:app/q/up'"), "app/p/x app/q/x");
 }
 
 #[test]
@@ -169,29 +121,20 @@ fn an_unreadable_folder_is_an_error_unless_it_need_not_be_opened() {
         // Not `eprintln!`, which the harness would swallow.
         return writeln!(std::io::stderr(), "skipped: this user can read any folder").unwrap();
     }
-    fixture.assert_error(
-        "data = ['d']",
-        &["cannot read `app/d/locked`", "`!//:app/d/locked`"],
-    );
+    fixture.assert_error("data = ['d']", &["cannot read `app/d/locked`", "`!//:app/d/locked`"]);
     assert_eq!(fixture.data("'d', '!d/locked/**'"), "app/d/x");
     assert_eq!(fixture.data("'d/x*'"), "app/d/x");
     fs::set_permissions(&locked, fs::Permissions::from_mode(0o700)).unwrap();
 }
 
 #[test]
-#[cfg_attr(
-    not(target_os = "linux"),
-    ignore = "needs a file system that takes any bytes"
-)]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a file system that takes any bytes")]
 fn names_that_toml_cannot_spell() {
     let fixture = Fixture::new(&[]);
     let path = Path::new(OsStr::from_bytes(b"app/a\\\xff\xe2\x82\xc3\xa9"));
     fixture.write(path, "");
     let entry = fixture.load().unwrap().entry_for_path("app", path);
     assert_eq!(entry, "a????é");
-    let resolved = fixture
-        .declare("app", &format!("data = ['{entry}']"))
-        .resolve()
-        .unwrap();
+    let resolved = fixture.declare("app", &format!("data = ['{entry}']")).resolve().unwrap();
     assert_eq!(Vec::from_iter(resolved.files.leaves()), [path]);
 }

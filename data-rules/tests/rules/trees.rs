@@ -25,26 +25,13 @@ fn merging_leaves_the_original_alone() {
 #[test]
 fn targets_share_one_walk() {
     let fixture = Fixture::new(&["app/d/x", "app/y"]);
-    let rules = fixture
-        .declare(
-            "app",
-            "data = ['d']\nlib.data = ['y', '.']\ndoc.data = ['d']",
-        )
-        .load()
-        .unwrap();
+    let rules = fixture.declare("app", "data = ['d']\nlib.data = ['y', '.']\ndoc.data = ['d']").load().unwrap();
     let folder = |kind| {
-        let resolved = rules.resolve(&id("app", kind, "app"), Role::Test, &linux(), &|_, _| {
-            Vec::new()
-        });
+        let resolved = rules.resolve(&id("app", kind, "app"), Role::Test, &linux(), &|_, _| Vec::new());
         let mut files = resolved.unwrap().files;
         files.insert_file(Path::new("app/d/x"));
-        let Some(Node::Folder(folder)) = files.get(Path::new("app/d")) else {
-            panic!("{files:?}")
-        };
+        let Some(Node::Folder(folder)) = files.get(Path::new("app/d")) else { panic!("{files:?}") };
         Arc::clone(folder)
     };
-    assert!(Arc::ptr_eq(
-        &folder(TargetKind::Lib),
-        &folder(TargetKind::Doc)
-    ));
+    assert!(Arc::ptr_eq(&folder(TargetKind::Lib), &folder(TargetKind::Doc)));
 }

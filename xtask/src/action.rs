@@ -1,0 +1,63 @@
+//! One value that describes a run. The sandbox reads it, and nothing else decides what a run sees.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use data_rules::{FileTree, HostPath, Tag};
+
+use crate::cargo::Env;
+
+#[derive(Clone, Default)]
+pub(crate) struct Action {
+    /// Each is a program with its arguments. They run in order until one fails.
+    pub(crate) commands: Vec<Vec<OsString>>,
+    pub(crate) cwd: PathBuf,
+    /// The whole environment in a sandbox, but for the variables that name scratch folders.
+    pub(crate) env: Env,
+    /// The declared files, from the workspace root.
+    pub(crate) data: FileTree,
+    /// What is absent on purpose, from the workspace root.
+    pub(crate) hidden: FileTree,
+    pub(crate) sources: Sources,
+    /// Built files and folders that the run depends on: where each is seen, and where it is.
+    pub(crate) built: BTreeMap<PathBuf, PathBuf>,
+    /// More that is seen, and that follows from the rest: runfiles trees, debug files, linkers' search paths.
+    pub(crate) derived: BTreeSet<PathBuf>,
+    pub(crate) host_paths: Vec<HostPath>,
+    pub(crate) tags: BTreeSet<Tag>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// What a run sees of the workspace without declaring it. Paths are from the root, and free of links.
+#[derive(Clone, Default)]
+pub(crate) struct Sources {
+    /// Files, links and whole folders.
+    pub(crate) paths: BTreeSet<PathBuf>,
+    /// Folders that exist, whatever is seen in them.
+    pub(crate) folders: BTreeSet<PathBuf>,
+    /// Absolute paths of sources that lie outside the workspace.
+    pub(crate) outside: BTreeSet<PathBuf>,
+}
+
+impl Action {
+    pub(crate) fn has(&self, tag: Tag) -> bool {
+        self.tags.contains(&tag)
+    }
+}
+
+impl Sources {
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.paths.extend(other.paths.iter().cloned());
+        self.folders.extend(other.folders.iter().cloned());
+        self.outside.extend(other.outside.iter().cloned());
+    }
+}
+
+pub(crate) fn absolute(path: &HostPath) -> PathBuf {
+    match path {
+        HostPath::Absolute(path) => path.clone(),
+        HostPath::Home(rest) => std::env::home_dir().unwrap_or_default().join(rest),
+    }
+}

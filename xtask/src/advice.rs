@@ -1,0 +1,162 @@
+//! What to write in a manifest, given what a run could not see.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use data_rules::{Rules, Tag, TargetId, TargetKind};
+
+use crate::action::Action;
+use crate::event::{Advice, Key};
+use crate::execute::Touches;
+use crate::files::{self, RawPath};
+use crate::sandbox::{Surroundings, Touch};
+
+pub(crate) struct Adviser<'a> {
+    rules: &'a Rules,
+    surroundings: &'a Surroundings,
+    id: &'a TargetId,
+    action: &'a Action,
+    values: BTreeMap<Key, BTreeSet<String>>,
+}
+
+impl<'a> Adviser<'a> {
+    pub(crate) fn new(rules: &'a Rules, surroundings: &'a Surroundings, id: &'a TargetId, action: &'a Action) -> Self {
+        Self { rules, surroundings, id, action, values: BTreeMap::new() }
+    }
+
+    /// Returns the touches that are worth naming. `passed_without` says that the test did not need them.
+    pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, Touch)> {
+        let root = &self.surroundings.root;
+        let mut named = Vec::new();
+        let mut sorted = touches.iter().peekable();
+        while let Some((path, &touch)) = sorted.next() {
+            // A folder that was only passed on the way to another touch.
+            if touch == Touch::Used
+                && sorted.peek().is_some_and(|(next, _)| next.starts_with(path))
+                && !is_repository(path)
+            {
+                continue;
+            }
+            let relative = path.strip_prefix(root).unwrap_or(path);
+            let is_built = self.surroundings.is_built(path);
+            let listed_above = path.ancestors().skip(1).any(|above| touches.get(above) == Some(&Touch::Listed));
+            if is_built {
+                self.for_built(path);
+            } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
+                let is_needed = is_repository(apart) && !passed_without && !listed_above;
+                self.add_path(if is_needed { Key::Data } else { Key::Hidden }, apart);
+            } else {
+                if !listed_above {
+                    self.add_path(Key::Data, relative);
+                }
+                // To declare a folder does not bring these, so a listing would still be a touch.
+                let names = files::names_in(path).ok().filter(|_| touch == Touch::Listed).unwrap_or_default();
+                let left_out = |name: &&std::ffi::OsString| {
+                    is_apart(&path.join(name)) && !self.surroundings.is_built(&path.join(name))
+                };
+                names
+                    .iter()
+                    .filter(left_out)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|name| self.add_path(Key::Hidden, &relative.join(name)));
+            }
+            if is_built || !listed_above {
+                named.push((relative.to_owned(), touch));
+            }
+        }
+        named
+    }
+
+    fn for_built(&mut self, path: &Path) {
+        let programs = self.surroundings.programs.iter();
+        let touched: Vec<_> = programs.filter(|(file, _)| *file == path || file.parent() == Some(path)).collect();
+        if touched.is_empty() {
+            self.add(Key::Tags, Tag::UsesCargo.to_string());
+        }
+        for (_, program) in touched.into_iter().filter(|(file, _)| !self.action.built.contains_key(*file)) {
+            self.add(Key::Data, self.rules.entry_for_program(&self.id.package, program));
+        }
+    }
+
+    /// Returns a note for each runfiles path that `data_path` did not find.
+    pub(crate) fn on_not_found(&mut self, keys: &[PathBuf]) -> Vec<String> {
+        let mut notes = Vec::new();
+        for key in keys.iter().collect::<BTreeSet<_>>() {
+            let name = self.rules.workspace_name();
+            let why = match key.strip_prefix(name) {
+                Ok(path) if path.ancestors().any(|above| is_hidden(self.action, above)) => continue,
+                Ok(path) => self.for_not_found(path).to_owned(),
+                Err(_) => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
+            };
+            notes.push(format!("data_path was asked for {}, which {why}", key.display()));
+        }
+        notes
+    }
+
+    fn for_not_found(&mut self, path: &Path) -> &'static str {
+        let layout = self.rules.layout();
+        let place = |folder: &Path, id: &TargetId| match id.kind {
+            TargetKind::Bin => Some(folder.join(&id.name)),
+            TargetKind::Example => Some(folder.join("examples").join(&id.name)),
+            _ => None,
+        };
+        let mut targets =
+            layout.packages.iter().flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
+        if let Some((_, program)) = targets.find(|(folder, id)| place(folder, id).as_deref() == Some(path)) {
+            self.add(Key::Data, self.rules.entry_for_program(&self.id.package, program));
+        } else if layout.root.join(path).exists() && !self.surroundings.is_built(&layout.root.join(path)) {
+            self.add_path(Key::Data, path);
+        } else {
+            return "does not exist";
+        }
+        "is not declared"
+    }
+
+    /// Returns a note for each path of the host that the run looked for outside its view.
+    pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<String> {
+        let home = &self.surroundings.home;
+        let note = |path: &RawPath| {
+            let entry = path
+                .strip_prefix(home)
+                .map_or_else(|_| path.display().to_string(), |rest| format!("~/{}", rest.display()));
+            let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
+            self.add(Key::HostPaths, entry);
+            note
+        };
+        paths.iter().map(note).collect()
+    }
+
+    pub(crate) fn finish(self) -> Vec<Advice> {
+        let advice = |(key, values): (Key, BTreeSet<String>)| Advice {
+            site: self.rules.declaration_site(self.id, key.name()),
+            values: values.into_iter().collect(),
+            key,
+        };
+        self.values.into_iter().map(advice).collect()
+    }
+
+    fn add_path(&mut self, key: Key, path: &Path) {
+        self.add(key, self.rules.entry_for_path(&self.id.package, path));
+    }
+
+    fn add(&mut self, key: Key, value: String) {
+        self.values.entry(key).or_default().insert(value);
+    }
+}
+
+fn is_hidden(action: &Action, path: &Path) -> bool {
+    matches!(action.hidden.get(path), Some(data_rules::Node::File))
+}
+
+fn is_repository(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == ".git")
+}
+
+/// Whether no declared folder or glob brings this: a repository, another build folder, a socket or a device.
+fn is_apart(path: &Path) -> bool {
+    let is_special =
+        path.symlink_metadata().is_ok_and(|found| !(found.is_dir() || found.is_file() || found.is_symlink()));
+    let made_by_cargo = std::fs::read_to_string(path.join("CACHEDIR.TAG")).is_ok_and(|tag| tag.contains("cargo"));
+    is_repository(path) || is_special || made_by_cargo
+}

@@ -1,0 +1,158 @@
+//! Running a build, and reading what it made from Cargo's JSON messages.
+
+use std::env::consts::DLL_EXTENSION;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+use cargo_metadata::{CrateType, TargetKind as CargoKind};
+use data_rules::{TargetId, TargetKind};
+use serde::Deserialize;
+
+use super::options::Line;
+use super::workspace::kind_of;
+use super::{Cargo, PackageKey, output_of};
+use crate::digest::{Digest, Hasher};
+
+/// What one Cargo command built, or found fresh.
+pub(crate) struct Build {
+    pub(crate) artifacts: Vec<Artifact>,
+    pub(crate) scripts: Vec<Script>,
+    /// Of the messages, whatever their order and freshness.
+    pub(super) digest: Digest,
+}
+
+pub(crate) struct Artifact {
+    pub(crate) package: PackageKey,
+    pub(crate) kind: TargetKind,
+    /// `None` outside the workspace.
+    pub(crate) id: Option<TargetId>,
+    pub(crate) is_test: bool,
+    pub(crate) is_shared_library: bool,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) executable: Option<PathBuf>,
+    /// The `--target` that it was built for; `None` for the host.
+    pub(crate) target: Option<String>,
+}
+
+/// What a build script left.
+pub(crate) struct Script {
+    pub(crate) package: PackageKey,
+    pub(crate) out_dir: PathBuf,
+    pub(crate) linked_paths: Vec<PathBuf>,
+    pub(super) env_names: Vec<String>,
+}
+
+/// The fields that we use of any message. One flat type reads several times faster than a tagged enum.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    package_id: String,
+    target: Option<MessageTarget>,
+    profile: Option<Profile>,
+    filenames: Vec<PathBuf>,
+    executable: Option<PathBuf>,
+    out_dir: Option<PathBuf>,
+    linked_paths: Vec<String>,
+    env: Vec<(String, String)>,
+}
+
+#[derive(Deserialize)]
+struct MessageTarget {
+    name: String,
+    kind: Vec<CargoKind>,
+    crate_types: Vec<CrateType>,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    test: bool,
+}
+
+pub(super) const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
+
+impl Cargo {
+    /// Runs `cargo LINE`, whose progress and diagnostics the user sees.
+    pub(crate) fn build(&self, line: Line) -> Result<Build> {
+        self.build_in(line.then(self.launcher.target_dir()))
+    }
+
+    /// Like [`Cargo::build`], for a line that chooses its own target folder.
+    pub(super) fn build_in(&self, line: Line) -> Result<Build> {
+        let what = format!("cargo {}", line.0[0].display());
+        let line = line.flag(JSON_MESSAGES, true).then(self.launcher.options.display());
+        self.read_build(self.launcher.command(&line).stderr(Stdio::inherit()), &what)
+    }
+
+    pub(super) fn read_build(&self, command: &mut Command, what: &str) -> Result<Build> {
+        let printed = output_of(command, what)?;
+        // Procedural macros print to the same stream.
+        let mut lines: Vec<_> = printed.lines().filter(|line| line.starts_with(r#"{"reason":"#)).collect();
+        lines.sort_unstable();
+
+        let (mut artifacts, mut scripts, mut digest) = (Vec::new(), Vec::new(), Hasher::default());
+        for line in lines {
+            digest.bytes(line.rsplit_once(r#","fresh":"#).map_or(line, |(stable, _)| stable));
+            let message: Message = serde_json::from_str(line)?;
+            let package = PackageKey::from_id(&message.package_id);
+            if let Some(out_dir) = message.out_dir {
+                scripts.push(Script {
+                    package,
+                    out_dir,
+                    linked_paths: message.linked_paths.iter().map(|path| without_kind(path).into()).collect(),
+                    env_names: message.env.into_iter().map(|(name, _)| name).collect(),
+                });
+            } else if let (Some(target), Some(profile)) = (message.target, message.profile)
+                && let Some(kind) = kind_of(&target.kind)
+            {
+                let member = self.workspace.find_member(&package.name).filter(|member| member.id == message.package_id);
+                let shared = |kind: &CrateType| matches!(kind, CrateType::CDyLib | CrateType::DyLib);
+                artifacts.push(Artifact {
+                    id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name }),
+                    is_test: profile.test || matches!(kind, TargetKind::Test | TargetKind::Bench),
+                    is_shared_library: !profile.test && target.crate_types.iter().any(shared),
+                    target: message.filenames.first().and_then(|file| self.target_of(file)),
+                    files: message.filenames,
+                    executable: message.executable,
+                    package,
+                    kind,
+                });
+            }
+        }
+        Ok(Build { artifacts, scripts, digest: digest.finish() })
+    }
+
+    /// The folder of the artifact's profile below its build folder, such as `debug` or `TRIPLE/release`.
+    pub(crate) fn profile_folder(&self, artifact: &Artifact) -> Option<PathBuf> {
+        let file = artifact.files.first()?;
+        let below = self.workspace.build_folders().filter_map(|folder| file.strip_prefix(folder).ok());
+        let below = below.min_by_key(|rest| rest.as_os_str().len())?;
+        Some(below.iter().take(1 + usize::from(artifact.target.is_some())).collect())
+    }
+
+    /// The `--target` in whose folder `file` lies.
+    pub(crate) fn target_of(&self, file: &Path) -> Option<String> {
+        let mut below = self.workspace.build_folders().filter_map(|folder| file.strip_prefix(folder).ok());
+        let triples = || self.toolchain.targets.iter().map(|platform| platform.triple());
+        below.find_map(|rest| triples().find(|triple| rest.starts_with(triple))).map(str::to_owned)
+    }
+}
+
+impl Artifact {
+    /// Its shared libraries, both where Cargo put them for users and where the linker found them.
+    pub(crate) fn shared_libraries(&self) -> impl Iterator<Item = PathBuf> {
+        let shared = self
+            .files
+            .iter()
+            .filter(|file| self.is_shared_library && file.extension().is_some_and(|ending| ending == DLL_EXTENSION));
+        let in_deps =
+            |file: &Path| Some(file.parent()?.join("deps").join(file.file_name()?)).filter(|twin| twin.exists());
+        shared.flat_map(move |file| in_deps(file).into_iter().chain([file.clone()]))
+    }
+}
+
+/// The path in a search path such as `native=/some/folder`.
+fn without_kind(path: &str) -> &str {
+    let kinds = ["native=", "dependency=", "crate=", "framework=", "all="];
+    kinds.iter().find_map(|kind| path.strip_prefix(kind)).unwrap_or(path)
+}

@@ -1,0 +1,259 @@
+//! The few values of Cargo's configuration that we have to know ourselves.
+//!
+//! Stable Cargo has no command that prints them. The order of precedence is that of the Cargo
+//! book: `--config`, the environment, then the files from the working directory upward.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use cargo_platform::{Cfg, Platform};
+use toml_edit::{DocumentMut, Item};
+
+use super::Env;
+use crate::digest::{Digest, Hasher};
+
+pub(crate) struct Config {
+    /// The strongest first.
+    layers: Vec<Layer>,
+    env: Env,
+    cwd: PathBuf,
+    pub(crate) home: PathBuf,
+}
+
+struct Layer {
+    /// `None` for a value on the command line.
+    file: Option<PathBuf>,
+    beats_env: bool,
+    text: String,
+    values: DocumentMut,
+}
+
+/// A value that is a list of words, and the folder that a path in it starts from.
+struct Words {
+    words: Vec<String>,
+    base: PathBuf,
+}
+
+/// Deeper than any real chain of `include`, which Cargo itself checks for cycles.
+const MOST_INCLUDES: usize = 16;
+
+impl Config {
+    pub(super) fn load(arguments: &[String], env: &Env) -> Result<Self> {
+        let cwd = std::env::current_dir().context("cannot find the working directory")?;
+        let home = match env.get(OsStr::new("CARGO_HOME")).filter(|home| !home.is_empty()) {
+            Some(home) => cwd.join(home),
+            None => std::env::home_dir().context("cannot find the home folder")?.join(".cargo"),
+        };
+        let mut config = Self { layers: Vec::new(), env: env.clone(), cwd: cwd.clone(), home: home.clone() };
+        for argument in arguments.iter().rev() {
+            if Path::new(argument).is_file() {
+                config.add_file(&cwd.join(argument), true, 0)?;
+            } else {
+                config
+                    .add(None, true, argument.clone(), 0)
+                    .with_context(|| format!("cannot read --config {argument}"))?;
+            }
+        }
+        let mut folders: Vec<_> = cwd.ancestors().map(|folder| folder.join(".cargo")).collect();
+        if !folders.contains(&home) {
+            folders.push(home);
+        }
+        for folder in folders {
+            let names = ["config", "config.toml"].map(|name| folder.join(name));
+            if let Some(file) = names.iter().find(|file| file.is_file()) {
+                config.add_file(file, false, 0)?;
+            }
+        }
+        Ok(config)
+    }
+
+    fn add_file(&mut self, file: &Path, beats_env: bool, depth: usize) -> Result<()> {
+        fs::read_to_string(file)
+            .map_err(anyhow::Error::from)
+            .and_then(|text| self.add(Some(file), beats_env, text, depth))
+            .with_context(|| format!("cannot read {}", file.display()))
+    }
+
+    fn add(&mut self, file: Option<&Path>, beats_env: bool, text: String, depth: usize) -> Result<()> {
+        let values: DocumentMut = text.parse()?;
+        let folder = file.and_then(Path::parent).unwrap_or(&self.cwd);
+        let includes: Vec<_> = included(&values).into_iter().map(|path| folder.join(path)).collect();
+        self.layers.push(Layer { file: file.map(Path::to_owned), beats_env, text, values });
+        for file in includes.iter().rev().filter(|file| file.is_file() && depth < MOST_INCLUDES) {
+            self.add_file(file, beats_env, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        for layer in &self.layers {
+            hasher.text(layer.file.as_deref().unwrap_or(&self.cwd)).bytes(&layer.text);
+        }
+        hasher.finish()
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.layers.iter().filter_map(|layer| layer.file.as_deref())
+    }
+
+    /// The names in `[env]`.
+    pub(super) fn env_names(&self) -> BTreeSet<String> {
+        self.keys_of("env")
+    }
+
+    /// The triples in `build.target`.
+    pub(super) fn targets(&self) -> Vec<String> {
+        self.strongest(&["build", "target"]).map(|found| found.words).unwrap_or_default()
+    }
+
+    /// The `rustc` or `rustdoc` that the user chose, if any.
+    pub(super) fn tool(&self, name: &str) -> Option<PathBuf> {
+        if let Some(path) = self.env.get(OsStr::new(&name.to_uppercase())) {
+            return Some(program_path(&self.cwd, &path.to_string_lossy()));
+        }
+        self.strongest(&["build", name]).map(|found| program_path(&found.base, &found.words.join(" ")))
+    }
+
+    /// The user's own runner for a platform, with its arguments; empty where there is none.
+    pub(super) fn runner(&self, triple: &str, cfgs: &[Cfg]) -> Result<Vec<OsString>> {
+        let mut found: Vec<_> = self.strongest(&["target", triple, "runner"]).into_iter().collect();
+        if found.is_empty() {
+            found.extend(self.matching(cfgs).filter_map(|key| self.strongest(&["target", &key, "runner"])));
+        }
+        if found.len() > 1 {
+            bail!("several `target.'cfg(..)'.runner` in Cargo's configuration match {triple}");
+        }
+        let Some((Words { words, base }, [program, ..])) = found.first().map(|found| (found, &found.words[..])) else {
+            return Ok(Vec::new());
+        };
+        let arguments = words[1..].iter().map(OsString::from);
+        Ok(std::iter::once(program_path(base, program).into()).chain(arguments).collect())
+    }
+
+    /// Whether the triple's runner is written as one string. Cargo refuses to override that with a list.
+    pub(super) fn runner_is_a_string(&self, triple: &str) -> bool {
+        self.layers.iter().any(|layer| layer.get(&["target", triple, "runner"]).is_some_and(Item::is_str))
+    }
+
+    /// The flags that Cargo passes to rustc, given what is known of the platform so far.
+    pub(super) fn rustflags(&self, triple: &str, cfgs: &[Cfg]) -> Vec<String> {
+        let variable = |name: &str| self.env.get(OsStr::new(name)).and_then(|value| value.to_str());
+        if let Some(flags) = variable("CARGO_ENCODED_RUSTFLAGS") {
+            return flags.split_terminator('\x1f').map(str::to_owned).collect();
+        }
+        if let Some(flags) = variable("RUSTFLAGS") {
+            return flags.split_whitespace().map(str::to_owned).collect();
+        }
+        let joined = |key: &[&str]| self.all(key).into_iter().rev().flat_map(|found| found.words).collect::<Vec<_>>();
+        let keys = std::iter::once(triple.to_owned()).chain(self.matching(cfgs));
+        let flags: Vec<_> = keys.flat_map(|key| joined(&["target", &key, "rustflags"])).collect();
+        if flags.is_empty() { joined(&["build", "rustflags"]) } else { flags }
+    }
+
+    /// The `cfg(…)` keys under `[target]` that hold.
+    fn matching(&self, cfgs: &[Cfg]) -> impl Iterator<Item = String> {
+        let holds = |key: &String| matches!(key.parse(), Ok(Platform::Cfg(expression)) if expression.matches(cfgs));
+        self.keys_of("target").into_iter().filter(holds)
+    }
+
+    fn keys_of(&self, table: &str) -> BTreeSet<String> {
+        let tables = self.layers.iter().filter_map(|layer| layer.get(&[table])?.as_table_like());
+        tables.flat_map(|table| table.iter().map(|(key, _)| key.to_owned())).collect()
+    }
+
+    fn strongest(&self, key: &[&str]) -> Option<Words> {
+        self.all(key).into_iter().next()
+    }
+
+    /// Every value of `key`, the strongest first.
+    fn all(&self, key: &[&str]) -> Vec<Words> {
+        let split = |text: &str| text.split_whitespace().map(str::to_owned).collect();
+        let of_layer = |layer: &Layer| {
+            let item = layer.get(key)?;
+            let words = match item.as_array() {
+                Some(list) => list.iter().filter_map(|word| Some(word.as_str()?.to_owned())).collect(),
+                None => split(item.as_str()?),
+            };
+            let base = layer.file.as_deref().and_then(|file| file.ancestors().nth(2)).unwrap_or(&self.cwd);
+            Some(Words { words, base: base.to_owned() })
+        };
+        let from_env = self.env.get(OsStr::new(&variable_name(key)));
+        let from_env = from_env.map(|text| Words { words: split(&text.to_string_lossy()), base: self.cwd.clone() });
+        let (strong, weak) = self.layers.split_at(self.layers.partition_point(|layer| layer.beats_env));
+        strong.iter().filter_map(of_layer).chain(from_env).chain(weak.iter().filter_map(of_layer)).collect()
+    }
+}
+
+impl Layer {
+    fn get(&self, key: &[&str]) -> Option<&Item> {
+        key.iter().try_fold(self.values.as_item(), |item, part| item.get(part))
+    }
+}
+
+fn included(values: &DocumentMut) -> Vec<&str> {
+    match values.get("include") {
+        Some(Item::ArrayOfTables(tables)) => tables.iter().filter_map(|table| table.get("path")?.as_str()).collect(),
+        Some(item) => (item.as_array().into_iter().flatten())
+            .filter_map(|value| value.as_str().or_else(|| value.as_inline_table()?.get("path")?.as_str()))
+            .collect(),
+        None => Vec::new(),
+    }
+}
+
+/// The environment variable that stands for a key.
+pub(super) fn variable_name(key: &[&str]) -> String {
+    format!("CARGO_{}", key.join("_")).to_uppercase().replace(['-', '.'], "_")
+}
+
+/// A program with a slash in it is a path from `base`; any other is looked up in `PATH`.
+fn program_path(base: &Path, program: &str) -> PathBuf {
+    if program.contains(std::path::is_separator) { base.join(program) } else { program.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+
+    fn config(file: &str, env: &[(&str, &str)]) -> Config {
+        let env = env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let mut config = Config { layers: Vec::new(), env, cwd: "/cwd".into(), home: "/home".into() };
+        config.add(Some(Path::new("/project/.cargo/config.toml")), false, file.to_owned(), 0).unwrap();
+        config
+    }
+
+    fn runner(config: &Config) -> Result<Vec<OsString>> {
+        config.runner(TRIPLE, &["unix".parse().unwrap()])
+    }
+
+    #[test]
+    fn a_runner_comes_from_the_environment_then_the_triple_then_a_cfg() {
+        let by_cfg = "[target.'cfg(unix)']\nrunner = ['by-cfg', 'a b']\n[target.'cfg(windows)']\nrunner = 'no'\n";
+        let by_both = format!("{by_cfg}[target.{TRIPLE}]\nrunner = 'tools/run -x'\n");
+        let variable = [("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER", "by-env")];
+
+        assert_eq!(runner(&config(by_cfg, &[])).unwrap(), ["by-cfg", "a b"]);
+        let from_project = Path::new("/project").join("tools/run");
+        assert_eq!(runner(&config(&by_both, &[])).unwrap(), [from_project.as_os_str(), "-x".as_ref()]);
+        assert_eq!(runner(&config(&by_both, &variable)).unwrap(), ["by-env"]);
+    }
+
+    #[test]
+    fn two_matching_cfg_runners_are_an_error() {
+        let text = "[target.'cfg(unix)']\nrunner = 'a'\n[target.'cfg(all())']\nrunner = 'b'\n";
+        assert!(runner(&config(text, &[])).unwrap_err().to_string().contains("several"));
+    }
+
+    #[test]
+    fn rustflags_come_from_one_source_only() {
+        let text = format!("build.rustflags = '--cfg a'\ntarget.{TRIPLE}.rustflags = ['--cfg', 'b']\n");
+        assert_eq!(config(&text, &[]).rustflags("other", &[]), ["--cfg", "a"]);
+        assert_eq!(config(&text, &[]).rustflags(TRIPLE, &[]), ["--cfg", "b"]);
+        assert_eq!(config(&text, &[("RUSTFLAGS", "--cfg c")]).rustflags(TRIPLE, &[]), ["--cfg", "c"]);
+    }
+}

@@ -1,0 +1,71 @@
+//! The environment that the user's shell had, before Cargo started us.
+
+use std::collections::{BTreeMap, HashSet};
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+pub(crate) type Env = BTreeMap<OsString, OsString>;
+
+/// The variable in which this system's loader looks for shared libraries.
+pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
+    "PATH"
+} else if cfg!(target_os = "macos") {
+    "DYLD_FALLBACK_LIBRARY_PATH"
+} else {
+    "LD_LIBRARY_PATH"
+};
+
+/// Our environment, less what `cargo run` added to it on behalf of the xtask package.
+///
+/// Build scripts watch some of those variables, so handing them on to Cargo would recompile.
+pub(super) fn of_user() -> Env {
+    // Windows reads names in any letter case, and spells this one `Path`.
+    let spelled =
+        |name: OsString| if cfg!(windows) && name.eq_ignore_ascii_case("PATH") { "PATH".into() } else { name };
+    let mut env: Env = env::vars_os().map(|(name, value)| (spelled(name), value)).collect();
+    if !env.contains_key(OsStr::new("CARGO_MANIFEST_DIR")) {
+        return env;
+    }
+    env.retain(|name, _| !describes_a_package(name));
+    let own = env::current_exe().ok();
+    let own_folder = own.as_deref().and_then(Path::parent);
+    let added_by_cargo = |entry: &Path| {
+        own_folder.is_some_and(|own| entry.canonicalize().is_ok_and(|entry| entry.starts_with(own)))
+            || entry.iter().any(|part| part == "rustlib")
+    };
+    let mut kept = search_path(&env, LIBRARY_PATH);
+    kept.retain(|entry| !added_by_cargo(entry));
+    set_search_path(&mut env, LIBRARY_PATH, kept);
+    env
+}
+
+/// Whether Cargo sets this variable anew for each package that it runs.
+pub(super) fn describes_a_package(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_"].iter().any(|prefix| name.starts_with(prefix))
+            || ["CARGO_CRATE_NAME", "CARGO_PRIMARY_PACKAGE", "CARGO_TARGET_TMPDIR", "OUT_DIR"].contains(&name)
+    })
+}
+
+/// The entries of a variable such as `PATH`, each one once.
+pub(crate) fn search_path(env: &Env, name: &str) -> Vec<PathBuf> {
+    let mut seen = HashSet::new();
+    let entries = env.get(OsStr::new(name)).into_iter().flat_map(env::split_paths);
+    entries.filter(|entry| seen.insert(entry.clone())).collect()
+}
+
+pub(crate) fn set_search_path(env: &mut Env, name: &str, entries: Vec<PathBuf>) {
+    match env::join_paths(&entries) {
+        Ok(joined) if !entries.is_empty() => env.insert(name.into(), joined),
+        _ => env.remove(OsStr::new(name)),
+    };
+}
+
+/// Where running `program` with this environment would find it.
+pub(crate) fn find_program(env: &Env, program: &Path) -> Option<PathBuf> {
+    let folders = if program.components().count() > 1 { vec![PathBuf::new()] } else { search_path(env, "PATH") };
+    let names = [program.to_owned(), crate::files::with_suffix(program, env::consts::EXE_SUFFIX)];
+    let mut candidates = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    candidates.find(|path| path.metadata().is_ok_and(|found| found.is_file() && crate::files::is_executable(&found)))
+}

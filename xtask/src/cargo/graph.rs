@@ -1,0 +1,154 @@
+//! Which packages each member links, as Cargo resolved them for one selection.
+//!
+//! `cargo metadata` unifies features over the whole workspace and over all platforms. `cargo tree`
+//! is the one stable command that resolves them as a build does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use data_rules::{Platform, Role};
+use serde::{Deserialize, Serialize};
+
+use super::options::Line;
+use super::{Cargo, output_of, question};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Graph {
+    packages: BTreeMap<PackageKey, Edges>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Edges {
+    normal: BTreeSet<PackageKey>,
+    dev: BTreeSet<PackageKey>,
+}
+
+/// Names a package in both `cargo tree` and build messages.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct PackageKey {
+    pub(crate) name: String,
+    /// `None` for a package at a path, whose name is enough.
+    version: Option<String>,
+}
+
+impl PackageKey {
+    pub(crate) fn local(name: &str) -> Self {
+        Self { name: name.to_owned(), version: None }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.version.is_none()
+    }
+
+    /// Reads `SOURCE#NAME@VERSION`, where the name is left out if the source ends in it.
+    pub(super) fn from_id(id: &str) -> Self {
+        let (source, fragment) = id.rsplit_once('#').unwrap_or((id, ""));
+        let last_segment = source.split('?').next().and_then(|url| url.rsplit('/').next()).unwrap_or(source);
+        let (name, version) = fragment.split_once('@').unwrap_or((last_segment, fragment));
+        Self { name: name.to_owned(), version: (!id.starts_with("path+")).then(|| version.to_owned()) }
+    }
+
+    /// Reads `NAME vVERSION (proc-macro) (SOURCE) (*)`, where all after the version may be missing.
+    fn from_tree(line: &str) -> Option<Self> {
+        let mut words = line.splitn(3, ' ');
+        let (name, version) = (words.next()?, words.next()?.strip_prefix('v')?);
+        let source = words.next().unwrap_or_default().trim_start_matches("(proc-macro) ");
+        let is_local = source.strip_prefix('(').is_some_and(|path| std::path::Path::new(path).has_root());
+        Some(Self { name: name.to_owned(), version: (!is_local).then(|| version.to_owned()) })
+    }
+}
+
+impl Cargo {
+    /// The graph that a build of `selection` (packages and features) uses, with or without tests.
+    pub(crate) fn graph(&self, selection: Line, role: Role, platform: &Platform) -> Result<Graph> {
+        let edges = if role == Role::Test { "--edges=normal,dev" } else { "--edges=normal" };
+        let cross = (platform.triple() != self.toolchain.host.triple()).then(|| platform.triple());
+        let line =
+            Line::of(&["tree", edges, "--charset=ascii", "--color=never"]).each("--target", cross).then(selection);
+        let asked = question(&line.clone().then(self.launcher.options.line()));
+        self.memo.answer(&asked, self.locked_state().finish(), || {
+            Ok(Graph::parse(&output_of(&mut self.launcher.command(&line), "cargo tree")?))
+        })
+    }
+}
+
+impl Graph {
+    fn parse(tree: &str) -> Self {
+        let mut graph = Self::default();
+        // For each depth, the package there and whether its dev-dependencies are being listed.
+        let mut path: Vec<(PackageKey, bool)> = Vec::new();
+        for line in tree.lines() {
+            let text = line.trim_start_matches([' ', '|', '`', '-']);
+            let depth = (line.len() - text.len()) / 4;
+            if text == "[dev-dependencies]" {
+                path.get_mut(depth).into_iter().for_each(|(_, in_dev)| *in_dev = true);
+            } else if let Some(package) = PackageKey::from_tree(text) {
+                path.truncate(depth);
+                if let Some((parent, in_dev)) = path.last() {
+                    let edges = graph.packages.entry(parent.clone()).or_default();
+                    if *in_dev { &mut edges.dev } else { &mut edges.normal }.insert(package.clone());
+                }
+                path.push((package, false));
+            }
+        }
+        graph
+    }
+
+    /// The member and every package that is linked into its tests or its programs.
+    pub(crate) fn closure(&self, member: &str, role: Role) -> BTreeSet<PackageKey> {
+        let start = PackageKey::local(member);
+        let dev = self.packages.get(&start).filter(|_| role == Role::Test).into_iter().flat_map(|edges| &edges.dev);
+        let mut pending: Vec<_> = dev.chain([&start]).collect();
+        let mut found = BTreeSet::new();
+        while let Some(package) = pending.pop() {
+            if found.insert(package.clone()) {
+                pending.extend(self.packages.get(package).into_iter().flat_map(|edges| &edges.normal));
+            }
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TREE: &str = "\
+app v0.1.0 (/w/app)
+|-- core v0.1.0 (/w/core)
+|   `-- outer v1.0.0
+|       `-- patched v2.0.0 (proc-macro) (/w/patched)
+|   [dev-dependencies]
+|   `-- core-kit v0.1.0 (/w/core-kit)
+`-- forked v0.3.0 (https://example.org/forked#0a1b2c3d)
+[dev-dependencies]
+`-- app-kit v0.1.0 (/w/app-kit)
+    `-- core v0.1.0 (/w/core) (*)
+
+core v0.1.0 (/w/core) (*)
+";
+
+    fn local_names(member: &str, role: Role) -> Vec<String> {
+        let closure = Graph::parse(TREE).closure(member, role);
+        closure.into_iter().filter(PackageKey::is_local).map(|package| package.name).collect()
+    }
+
+    #[test]
+    fn dev_dependencies_reach_only_their_own_packages_tests() {
+        assert_eq!(local_names("app", Role::Test), ["app", "app-kit", "core", "patched"]);
+        assert_eq!(local_names("app", Role::Program), ["app", "core", "patched"]);
+        assert_eq!(local_names("core", Role::Test), ["core", "core-kit", "patched"]);
+    }
+
+    #[test]
+    fn ids_and_tree_lines_name_the_same_package() {
+        for (id, line) in [
+            ("path+file:///w/app#0.1.0", "app v0.1.0 (/w/app)"),
+            ("path+file:///w/xtask#tool@0.1.0", "tool v0.1.0 (/w/xtask) (*)"),
+            ("registry+https://example.org/index#outer@1.0.0", "outer v1.0.0 (proc-macro)"),
+            ("git+https://example.org/forked?rev=a/b#0.3.0", "forked v0.3.0 (https://example.org/forked?rev=a/b#0a1b)"),
+        ] {
+            assert_eq!(Some(PackageKey::from_id(id)), PackageKey::from_tree(line), "{id}");
+        }
+    }
+}

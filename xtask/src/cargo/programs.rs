@@ -1,0 +1,110 @@
+//! Building the binaries and examples that are named as data, without disturbing `cargo test`'s own.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use data_rules::{TargetId, TargetKind};
+
+use super::options::{Compilation, Line};
+use super::{Build, Cargo};
+use crate::digest::Digest;
+use crate::files;
+
+/// Builds each program once, and keeps a copy under its digest.
+pub(crate) struct Programs<'a> {
+    cargo: &'a Cargo,
+    compilation: Compilation,
+    built: HashMap<(TargetId, Option<String>), BuiltProgram>,
+}
+
+#[derive(Clone)]
+pub(crate) struct BuiltProgram {
+    /// The copy, which no later build replaces.
+    pub(crate) file: PathBuf,
+    /// Where plain `cargo build` would have put it.
+    pub(crate) usual_place: PathBuf,
+    /// The shared libraries and build scripts' folders that it may need when it runs.
+    pub(crate) companions: Vec<PathBuf>,
+}
+
+impl<'a> Programs<'a> {
+    /// `default_profile` is that of the command, for when the user chose none.
+    pub(crate) fn new(cargo: &'a Cargo, compilation: &Compilation, default_profile: &str) -> Self {
+        let profile =
+            compilation.profile.clone().or_else(|| (!compilation.release).then(|| default_profile.to_owned()));
+        let compilation = Compilation { profile, target: Vec::new(), timings: false, ..compilation.clone() };
+        Self { cargo, compilation, built: HashMap::new() }
+    }
+
+    /// The program `id`, built for the `--target` or else for the host.
+    pub(crate) fn get(&mut self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
+        let key = (id.clone(), target.map(str::to_owned));
+        if !self.built.contains_key(&key) {
+            let program =
+                self.build(id, target).with_context(|| format!("cannot build {id}, which is named as data"))?;
+            self.built.insert(key.clone(), program);
+        }
+        Ok(self.built[&key].clone())
+    }
+
+    fn build(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
+        let (workspace, toolchain) = (&self.cargo.workspace, &self.cargo.toolchain);
+        let aside = workspace.state_folder().join("build");
+        // Another run could put another build of the program in place before this one is copied.
+        let _lock = files::lock(&aside.with_extension("lock"))?;
+
+        // A target folder of our own keeps `target/debug/NAME` as it is. Sharing the build folder
+        // saves compiling again, but is safe only where Cargo names each file by its features.
+        let triple = toolchain.platform(target).triple();
+        let names_collide = workspace.members.iter().any(|member| member.has_shared_library)
+            || ["msvc", "wasm"].iter().any(|part| triple.contains(part));
+        let build_dir = if names_collide { &aside } else { &workspace.build_dir };
+        let build_dir = format!("build.build-dir={}", toml_edit::Value::from(&*build_dir.to_string_lossy()));
+
+        let target = target.or((!toolchain.targets.is_empty()).then_some(triple));
+        let line = Line::of(&["build"])
+            .then(self.cargo.package_line(&id.package))
+            .each(if id.kind == TargetKind::Example { "--example" } else { "--bin" }, [&id.name])
+            .then(self.compilation.line())
+            .each("--target", target)
+            .each("--target-dir", [&aside])
+            .each("--config", [build_dir]);
+        let build = self.cargo.build_in(line)?;
+        let artifact = build.artifacts.iter().find(|artifact| artifact.id.as_ref() == Some(id));
+        let executable =
+            artifact.and_then(|artifact| artifact.executable.as_deref()).context("Cargo made no executable")?;
+        Ok(BuiltProgram {
+            file: keep_copy(executable, &workspace.state_folder().join("programs"))?,
+            usual_place: workspace.target_dir.join(executable.strip_prefix(&aside)?),
+            companions: companions(&build),
+        })
+    }
+}
+
+impl Cargo {
+    /// Selects a member, even where a dependency has the same name.
+    pub(crate) fn package_line(&self, name: &str) -> Line {
+        Line::default().each("--package", [&self.workspace.member(name).id])
+    }
+}
+
+fn companions(build: &Build) -> Vec<PathBuf> {
+    let libraries = build.artifacts.iter().flat_map(|artifact| artifact.shared_libraries());
+    let folders = build.scripts.iter().filter(|script| script.package.is_local()).map(|script| &script.out_dir);
+    libraries.chain(folders.cloned()).collect()
+}
+
+fn keep_copy(executable: &Path, store: &Path) -> Result<PathBuf> {
+    let digest = Digest::of_file(executable).with_context(|| format!("cannot read {}", executable.display()))?;
+    let copy = store.join(digest.to_string()).join(executable.file_name().context("an executable has a name")?);
+    if !copy.is_file() {
+        files::publish_with(&copy, |file| {
+            let mut original = File::open(executable)?;
+            std::io::copy(&mut original, file)?;
+            file.set_permissions(original.metadata()?.permissions())
+        })?;
+    }
+    Ok(copy)
+}

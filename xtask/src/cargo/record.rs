@@ -1,0 +1,191 @@
+//! Learning the exact commands that Cargo would run, by standing in for its runner and for rustdoc.
+//!
+//! Neither is part of Cargo's fingerprints, so this recompiles nothing.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::build::JSON_MESSAGES;
+use super::environment::describes_a_package;
+use super::options::Line;
+use super::{Build, Cargo, Env, LIBRARY_PATH, config, question};
+
+/// Names the file that recordings are appended to.
+const LOG_VARIABLE: &str = "CARGO_RUNFILES_RECORDING";
+/// Names the real rustdoc, for a build script that calls the stand-in.
+const RUSTDOC_VARIABLE: &str = "CARGO_RUNFILES_RUSTDOC";
+const AS_RUNNER: &str = "--record-as-runner";
+
+/// One command that Cargo would run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    /// The test or program; `None` for doctests, which rustdoc builds.
+    pub(crate) executable: Option<PathBuf>,
+    /// With the user's own runner in place.
+    pub(crate) command: Vec<OsString>,
+    /// The user's own runner, if any.
+    pub(crate) runner: Option<PathBuf>,
+    pub(crate) cwd: PathBuf,
+    /// Only what Cargo gives.
+    pub(crate) env: Env,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Recording {
+    arguments: Vec<OsString>,
+    cwd: PathBuf,
+    env: Env,
+}
+
+impl Cargo {
+    /// Builds what `cargo test SELECTION` builds, and says what it would run with `rest` (a filter and `-- ARGS`).
+    pub(crate) fn tests(&self, selection: Line, doc_only: bool, rest: Line) -> Result<(Build, Vec<Invocation>)> {
+        let line = Line::of(&["test"]).then(selection);
+        if doc_only {
+            // Cargo refuses `--doc` with `--no-run`.
+            return self.record(line.flag("--doc", true), rest, Stdio::inherit());
+        }
+        let build = self.build(line.clone().flag("--no-run", true))?;
+        let options = self.launcher.options.line().then(self.launcher.options.display());
+        let asked = question(&line.clone().then(options).then(rest.clone()));
+        let state = self.locked_state().digest(build.digest).finish();
+        let invocations = self.memo.answer(&asked, state, || Ok(self.record(line, rest, Stdio::piped())?.1))?;
+        Ok((build, invocations))
+    }
+
+    /// Builds what `cargo run SELECTION` builds, and says what it would run.
+    pub(crate) fn program(&self, selection: Line) -> Result<(Build, Invocation)> {
+        // Quiet, or Cargo would say that it is running the stand-in.
+        let line = Line::of(&["run"])
+            .then(selection)
+            .flag("--quiet", !self.launcher.options.quiet && self.launcher.options.verbose == 0);
+        let (build, mut invocations) = self.record(line, Line::default(), Stdio::inherit())?;
+        Ok((build, invocations.pop().context("`cargo run` ran nothing")?))
+    }
+
+    fn record(&self, line: Line, rest: Line, stderr: Stdio) -> Result<(Build, Vec<Invocation>)> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let log = folder.path().join("log");
+        File::create(&log)?;
+        let own = stand_in(folder.path())?;
+        let platforms = || std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets);
+        let runners = platforms().map(|platform| self.runner_override(&own, platform.triple()));
+
+        let what = format!("cargo {}", line.0[0].display());
+        let line = line.flag(JSON_MESSAGES, true).each("--config", runners).then(self.launcher.target_dir());
+        let mut command = self.launcher.command(&line.then(self.launcher.options.display()).then(rest));
+        for platform in platforms() {
+            command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
+        }
+        command.env(LOG_VARIABLE, &log).env(RUSTDOC_VARIABLE, self.rustdoc()).env("RUSTDOC", &own).stderr(stderr);
+        let build = self.read_build(&mut command, &what)?;
+
+        let mut named = self.launcher.config.env_names();
+        named.extend(build.scripts.iter().flat_map(|script| script.env_names.clone()));
+        let log = std::fs::read(&log)?;
+        let (mut unread, mut invocations) = (&log[..], Vec::new());
+        while !unread.is_empty() {
+            let recording;
+            (recording, unread) = postcard::take_from_bytes(unread).context("cannot read what Cargo would run")?;
+            invocations.push(self.invocation(recording, &named)?);
+        }
+        Ok((build, invocations))
+    }
+
+    fn runner_override(&self, own: &str, triple: &str) -> String {
+        let words = [own, AS_RUNNER, triple];
+        let value: toml_edit::Value = if self.launcher.config.runner_is_a_string(triple) {
+            words.join(" ").into()
+        } else {
+            words.into_iter().collect()
+        };
+        format!("target.{}.runner={value}", toml_edit::Key::new(triple))
+    }
+
+    fn rustdoc(&self) -> PathBuf {
+        let beside_rustc = self.toolchain.sysroot.join("bin/rustdoc").with_extension(std::env::consts::EXE_EXTENSION);
+        let chosen = self.launcher.config.tool("rustdoc");
+        chosen.unwrap_or_else(|| if beside_rustc.is_file() { beside_rustc } else { "rustdoc".into() })
+    }
+
+    /// Takes the stand-in out of a recording, and puts back what the user configured.
+    fn invocation(&self, recording: Recording, named: &BTreeSet<String>) -> Result<Invocation> {
+        let Recording { mut arguments, cwd, mut env } = recording;
+        env.retain(|name, value| {
+            let text = name.to_string_lossy();
+            describes_a_package(name)
+                || named.contains(&*text)
+                || ALWAYS_GIVEN.contains(&&*text)
+                || (self.launcher.env.get(name) != Some(value) && !NEVER_GIVEN.contains(&&*text))
+        });
+        let marker =
+            arguments.iter().position(|word| word == AS_RUNNER).context("Cargo did not use the stand-in runner")?;
+        let is_doctest = marker > 0;
+        let triple = arguments[marker + if is_doctest { 2 } else { 1 }].to_string_lossy().into_owned();
+        let runner = self.launcher.config.runner(&triple, self.toolchain.platform(Some(&triple)).cfgs())?;
+        let runner_program = runner.first().map(PathBuf::from);
+
+        let executable = if is_doctest {
+            // --test-runtool OWN --test-runtool-arg MARKER --test-runtool-arg TRIPLE
+            let (tool_flag, argument_flag) = (arguments[marker - 3].clone(), arguments[marker - 1].clone());
+            let flags = std::iter::once(tool_flag).chain(std::iter::repeat(argument_flag));
+            arguments.splice(marker - 3..marker + 3, flags.zip(runner).flat_map(|(flag, word)| [flag, word]));
+            arguments.insert(0, self.rustdoc().into());
+            None
+        } else {
+            let executable = cwd.join(&arguments[2]);
+            arguments.splice(..3, runner.into_iter().chain([executable.clone().into()]));
+            Some(executable)
+        };
+        Ok(Invocation { executable, command: arguments, runner: runner_program, cwd, env })
+    }
+}
+
+/// What Cargo or rustup sets for every test, even where we already had the same value.
+const ALWAYS_GIVEN: [&str; 6] = ["CARGO", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PATH", LIBRARY_PATH];
+/// What only the recording, or the way that Cargo was started, adds.
+const NEVER_GIVEN: [&str; 7] = [
+    LOG_VARIABLE,
+    RUSTDOC_VARIABLE,
+    "RUSTDOC",
+    "RUST_RECURSION_COUNT",
+    "RUSTUP_TOOLCHAIN_SOURCE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
+
+/// A path to our own executable that survives Cargo's splitting of a string at spaces.
+fn stand_in(folder: &Path) -> Result<String> {
+    let mut own = std::env::current_exe().context("cannot find our own executable")?;
+    if cfg!(unix) && own.to_str().is_none_or(|path| path.contains(char::is_whitespace)) {
+        let link = folder.join("record");
+        crate::files::symlink(&own, &link)?;
+        own = link;
+    }
+    Ok(own.to_string_lossy().into_owned())
+}
+
+/// Acts as the stand-in, if that is why this process was started.
+pub(crate) fn record_if_asked() -> Option<ExitCode> {
+    let log = std::env::var_os(LOG_VARIABLE)?;
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = if arguments.iter().any(|word| word == AS_RUNNER) {
+        append(&log, arguments).map(|()| true)
+    } else {
+        let rustdoc = std::env::var_os(RUSTDOC_VARIABLE)?;
+        Command::new(rustdoc).args(arguments).status().map(|status| status.success()).map_err(Into::into)
+    };
+    Some(if matches!(outcome, Ok(true)) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn append(log: &OsStr, arguments: Vec<OsString>) -> Result<()> {
+    let recording = Recording { arguments, cwd: std::env::current_dir()?, env: std::env::vars_os().collect() };
+    Ok(File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?)
+}

@@ -1,0 +1,156 @@
+//! The members of the workspace and its build folders, from `cargo metadata`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cargo_metadata::{MetadataCommand, TargetKind as CargoKind};
+use data_rules::{Layout, TargetId, TargetKind};
+
+use super::options::Line;
+use super::{Launcher, output_of};
+use crate::digest::{Digest, Hasher};
+use crate::files::Route;
+
+pub(crate) struct Workspace {
+    /// Free of links.
+    pub(crate) root: PathBuf,
+    /// The root as Cargo writes it into commands and binaries.
+    pub(crate) root_as_given: PathBuf,
+    pub(crate) target_dir: PathBuf,
+    pub(crate) build_dir: PathBuf,
+    /// Sorted by name.
+    pub(crate) members: Vec<Member>,
+    /// Of all the manifests.
+    pub(super) digest: Digest,
+}
+
+pub(crate) struct Member {
+    pub(crate) name: String,
+    /// Cargo's package id.
+    pub(super) id: String,
+    /// Absolute, as Cargo writes it.
+    pub(crate) manifest: PathBuf,
+    /// From the root.
+    pub(crate) folder: PathBuf,
+    pub(crate) targets: Vec<TargetId>,
+    /// The first source file of each target, the build script's included.
+    pub(crate) entry_points: Vec<PathBuf>,
+    /// Whether Cargo gives its library one file name whatever the features.
+    pub(super) has_shared_library: bool,
+}
+
+impl Workspace {
+    pub(super) fn ask(launcher: &Launcher) -> Result<Self> {
+        let mut command = launcher.command(&Line::of(&["metadata", "--no-deps", "--format-version=1"]));
+        if let Some(folder) = &launcher.options.target_dir {
+            command.env("CARGO_TARGET_DIR", folder);
+        }
+        let json = output_of(&mut command, "cargo metadata")?;
+        let metadata = MetadataCommand::parse(&json).context("cannot read what `cargo metadata` printed")?;
+        let root_as_given = metadata.workspace_root.into_std_path_buf();
+        let target_dir = metadata.target_directory.into_std_path_buf();
+        let mut members: Vec<_> =
+            metadata.packages.iter().map(|package| Member::new(package, &root_as_given)).collect();
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+
+        let mut digest = Hasher::default();
+        digest.bytes(&json);
+        for manifest in members.iter().map(|member| &member.manifest).chain([&root_as_given.join("Cargo.toml")]) {
+            digest.bytes(std::fs::read(manifest).with_context(|| format!("cannot read {}", manifest.display()))?);
+        }
+        Ok(Self {
+            root: Route::of(&root_as_given).end,
+            build_dir: metadata.build_directory.map_or_else(|| target_dir.clone(), Into::into),
+            digest: digest.finish(),
+            root_as_given,
+            target_dir,
+            members,
+        })
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        let package = |member: &Member| data_rules::Package {
+            name: member.name.clone(),
+            folder: member.folder.clone(),
+            targets: member.targets.clone(),
+        };
+        let in_root = |folder: &Path| {
+            folder.strip_prefix(&self.root_as_given).map_or(folder.to_owned(), |rest| self.root.join(rest))
+        };
+        Layout {
+            root: self.root.clone(),
+            build_folders: self.build_folders().map(in_root).collect(),
+            packages: self.members.iter().map(package).collect(),
+        }
+    }
+
+    pub(crate) fn build_folders(&self) -> impl Iterator<Item = &Path> {
+        let apart = (self.build_dir != self.target_dir).then_some(self.build_dir.as_path());
+        std::iter::once(self.target_dir.as_path()).chain(apart)
+    }
+
+    /// Where we keep our own files, which `cargo clean` removes with the rest.
+    pub(crate) fn state_folder(&self) -> PathBuf {
+        self.target_dir.join("runfiles")
+    }
+
+    pub(crate) fn member(&self, name: &str) -> &Member {
+        self.find_member(name).expect("targets are named after members")
+    }
+
+    pub(crate) fn find_member(&self, name: &str) -> Option<&Member> {
+        self.members.binary_search_by(|member| member.name.as_str().cmp(name)).ok().map(|index| &self.members[index])
+    }
+
+    /// Whether `path`, as Cargo writes it, lies in a build folder.
+    pub(crate) fn is_built(&self, path: &Path) -> bool {
+        // A build folder that holds the workspace does not make the workspace's files built ones.
+        let is_source = |folder: &Path| self.root_as_given.starts_with(folder) && path.starts_with(&self.root_as_given);
+        self.build_folders().any(|folder| path.starts_with(folder) && !is_source(folder))
+    }
+
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &TargetId> {
+        self.members.iter().flat_map(|member| &member.targets)
+    }
+}
+
+impl Member {
+    fn new(package: &cargo_metadata::Package, root: &Path) -> Self {
+        let name = package.name.to_string();
+        let manifest = package.manifest_path.clone().into_std_path_buf();
+        let mut targets = Vec::new();
+        for target in &package.targets {
+            let id = |kind| TargetId { package: name.clone(), kind, name: target.name.clone() };
+            match kind_of(&target.kind) {
+                Some(TargetKind::Lib) => targets.extend([id(TargetKind::Lib), id(TargetKind::Doc)]),
+                kind => targets.extend(kind.map(id)),
+            }
+        }
+        Self {
+            folder: relative(manifest.parent().unwrap_or(root), root),
+            entry_points: package.targets.iter().map(|target| target.src_path.clone().into()).collect(),
+            has_shared_library: package.targets.iter().any(|target| target.is_cdylib() || target.is_dylib()),
+            id: package.id.repr.clone(),
+            name,
+            manifest,
+            targets,
+        }
+    }
+}
+
+/// Our kind for Cargo's; `None` for a build script.
+pub(super) fn kind_of(kinds: &[CargoKind]) -> Option<TargetKind> {
+    Some(match kinds.first()? {
+        CargoKind::CustomBuild => return None,
+        CargoKind::Bin => TargetKind::Bin,
+        CargoKind::Example => TargetKind::Example,
+        CargoKind::Test => TargetKind::Test,
+        CargoKind::Bench => TargetKind::Bench,
+        _ => TargetKind::Lib,
+    })
+}
+
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    let shared = path.iter().zip(base).take_while(|(a, b)| a == b).count();
+    base.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect()
+}

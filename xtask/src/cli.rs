@@ -1,0 +1,46 @@
+//! The command line.
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{check, query, run, stage, test};
+
+/// Bazel's guarantees for tests, without leaving Cargo.
+#[derive(Parser)]
+#[command(name = "cargo-runfiles", bin_name = "cargo runfiles", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Build the tests and run each where only its declared data exists
+    Test(test::Options),
+    /// Build, and stage a runfiles tree beside each test, binary and example
+    StageRunfiles(stage::Options),
+    /// Build a binary or example, stage its runfiles and run it
+    Run(run::Options),
+    /// Check the declarations without building
+    Check(check::Options),
+    /// Ask what a target gets, or who gets a file
+    #[command(subcommand)]
+    Query(query::Question),
+}
+
+/// Exits with a message if the arguments ask for help or make no sense.
+pub(crate) fn parse() -> Command {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    // `cargo runfiles …` passes its own second word on.
+    if arguments.get(1).is_some_and(|word| word == "runfiles") {
+        arguments.remove(1);
+    }
+    Cli::parse_from(arguments).command
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,38 @@
+//! A file for each verb, which only wires the other modules together.
+
+pub(crate) mod check;
+pub(crate) mod query;
+pub(crate) mod run;
+pub(crate) mod stage;
+pub(crate) mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use data_rules::Rules;
+
+use crate::cargo::Cargo;
+use crate::cargo::options::Common;
+use crate::cli::Command;
+use crate::error::Exit;
+use crate::report;
+
+pub(crate) fn run(command: Command) -> ExitCode {
+    let result = match command {
+        Command::Test(options) => test::run(&options),
+        Command::StageRunfiles(options) => stage::run(&options),
+        Command::Run(options) => run::run(&options),
+        Command::Check(options) => check::run(&options),
+        Command::Query(question) => query::run(&question),
+    };
+    result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()
+}
+
+/// Finds the workspace and reads its declarations.
+fn open(options: &Common, targets: &[String]) -> Result<(Cargo, Rules)> {
+    report::use_colour(options.color);
+    let cargo = Cargo::open(options, targets)?;
+    let rules = Rules::load(cargo.workspace.layout())?;
+    report::diagnostics(rules.warnings());
+    Ok((cargo, rules))
+}

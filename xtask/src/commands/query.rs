@@ -1,0 +1,96 @@
+//! `query`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
+
+use crate::cargo::Cargo;
+use crate::cargo::options::{Common, Features, Line};
+use crate::error::{Exit, Usage, did_you_mean};
+use crate::files::Route;
+use crate::plan::{Resolver, for_all};
+use crate::report;
+
+#[derive(Subcommand)]
+pub(crate) enum Question {
+    /// List what a target gets, and the entry that gives it each file
+    Data {
+        /// An id such as `app`, `app::parser` or `app::bin/tool`
+        #[arg(value_name = "TARGET")]
+        id: String,
+        /// For a binary or example, list what its unit tests get
+        #[arg(long)]
+        tests: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// List the targets that get a file, or anything in a folder
+    Users {
+        /// From the working directory, or else from the workspace root
+        path: PathBuf,
+        #[command(flatten)]
+        scope: Scope,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Scope {
+    /// Answer for this target triple
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    #[command(flatten)]
+    features: Features,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(question: &Question) -> Result<Exit> {
+    let (Question::Data { scope, .. } | Question::Users { scope, .. }) = question;
+    let (cargo, rules) = super::open(&scope.common, scope.target.as_slice())?;
+    let platform = cargo.toolchain.main_platform();
+    match question {
+        Question::Data { id, tests, .. } => {
+            let id = target_named(&cargo, id)?;
+            let is_program = matches!(id.kind, TargetKind::Bin | TargetKind::Example) && !tests;
+            let role = if is_program { Role::Program } else { Role::Test };
+            let resolver =
+                Resolver::new(&cargo, &rules, cargo.package_line(&id.package).then(scope.features.line()), role);
+            report::query::data(&resolver.resolve(id, role, platform)?);
+        }
+        Question::Users { path, .. } => {
+            let path = from_root(&cargo.workspace.root, path)?;
+            let resolver =
+                Resolver::new(&cargo, &rules, Line::of(&["--workspace"]).then(scope.features.line()), Role::Test);
+            let reasons =
+                |id: &TargetId| Ok((id.clone(), reasons_for(&path, resolver.resolve(id, Role::Test, platform)?)));
+            let mut users = for_all(cargo.workspace.targets(), reasons)?;
+            users.retain(|(_, reasons)| !reasons.is_empty());
+            report::query::users(&users);
+        }
+    }
+    Ok(Exit::Passed)
+}
+
+fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, Usage> {
+    cargo.workspace.targets().find(|id| id.to_string() == name).ok_or_else(|| {
+        let hint = did_you_mean(name, cargo.workspace.targets().map(ToString::to_string));
+        Usage(format!("the workspace has no target `{name}`{hint}"))
+    })
+}
+
+fn from_root(root: &Path, path: &Path) -> Result<PathBuf> {
+    let routes =
+        [std::path::absolute(path)?, root.join(path)].map(|path| Route::with(&path, false, |link| link.read_link()));
+    match routes.iter().filter(|route| route.exists()).find_map(|route| route.end.strip_prefix(root).ok()) {
+        Some(relative) => Ok(relative.to_owned()),
+        None => bail!(Usage(format!("{} is not a file or folder in the workspace", path.display()))),
+    }
+}
+
+fn reasons_for(path: &Path, resolved: Resolved) -> Vec<Reason> {
+    let is_root = path.as_os_str().is_empty();
+    let gives = |reason: &Reason| is_root || (reason.files.get(path).is_some() && resolved.files.get(path).is_some());
+    resolved.reasons.iter().filter(|reason| gives(reason)).cloned().collect()
+}

@@ -1,0 +1,56 @@
+//! `run`.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use data_rules::Role;
+
+use crate::cargo::options::{Common, Compilation, Features, Line};
+use crate::error::{Exit, Usage};
+use crate::plan::{Planner, Resolver, runfiles_variables};
+use crate::{lifetime, stage};
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// Arguments for the program
+    #[arg(trailing_var_arg = true)]
+    args: Vec<OsString>,
+    /// The package that holds the program
+    #[arg(short, long, value_name = "SPEC")]
+    package: Option<String>,
+    /// The binary to run
+    #[arg(long, value_name = "NAME")]
+    bin: Option<String>,
+    /// The example to run
+    #[arg(long, value_name = "NAME")]
+    example: Option<String>,
+    #[command(flatten)]
+    features: Features,
+    #[command(flatten)]
+    compilation: Compilation,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    let (cargo, rules) = super::open(&options.common, &options.compilation.target)?;
+    let scope = Line::default().each("--package", &options.package).then(options.features.line());
+    let line =
+        scope.clone().each("--bin", &options.bin).each("--example", &options.example).then(options.compilation.line());
+    let (build, invocation) = cargo.program(line)?;
+    let executable = invocation.executable.context("`cargo run` named no executable")?;
+    let artifact = build.artifacts.iter().find(|artifact| artifact.executable.as_ref() == Some(&executable));
+    let (id, target) = (artifact.and_then(|artifact| Some((artifact.id.as_ref()?, artifact.target.as_deref()))))
+        .ok_or_else(|| Usage("the program is not in a member of the workspace".to_owned()))?;
+
+    let mut planner = Planner::new(Resolver::new(&cargo, &rules, scope, Role::Program), &options.compilation, "dev");
+    let provision = planner.provide(id, Role::Program, target)?;
+    let mut command = Command::new(&invocation.command[0]);
+    command.args(&invocation.command[1..]).args(&options.args).env_clear();
+    command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&provision, &executable));
+    stage::stage(&cargo.workspace, [&(executable, provision.runfiles)])?;
+    lifetime::hand_over(command)
+}

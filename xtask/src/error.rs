@@ -1,0 +1,58 @@
+//! Which exit status an error or a verdict stands for.
+
+use std::fmt;
+use std::process::ExitCode;
+
+/// The documented exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Passed,
+    SetUpFailed,
+    BadUsage,
+    TestsFailed,
+    Interrupted,
+    /// The status of the child that `run` started.
+    Child(u8),
+}
+
+impl Exit {
+    pub(crate) fn of_error(error: &anyhow::Error) -> Self {
+        if error.is::<Usage>() || error.is::<data_rules::Diagnostics>() { Self::BadUsage } else { Self::SetUpFailed }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Passed => 0,
+            Exit::SetUpFailed => 1,
+            Exit::BadUsage => 2,
+            Exit::TestsFailed => 3,
+            Exit::Interrupted => 130,
+            Exit::Child(code) => code,
+        })
+    }
+}
+
+/// A command line that asks for something impossible.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// A line that offers the nearest of `known`, or nothing where none is near.
+pub(crate) fn did_you_mean(given: &str, known: impl IntoIterator<Item = String>) -> String {
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(given, &name), name))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| format!("\nhelp: did you mean `{name}`?"))
+        .unwrap_or_default()
+}

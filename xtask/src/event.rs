@@ -1,0 +1,130 @@
+//! What happens in a command, as plain data for the reporters.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use data_rules::{Site, TargetId};
+use serde::Serialize;
+
+use crate::output::{Counts, Output};
+use crate::sandbox::{Backend, Ending, Touch};
+
+pub(crate) enum Event {
+    Warning(String),
+    Staged { id: TargetId, is_test: bool, executable: PathBuf, runfiles: PathBuf },
+    RunStarted { targets: usize, sandbox: Backend },
+    TestStarted(TargetId),
+    Slow(TargetId, Duration),
+    TestFinished(Box<Verdict>),
+    RunFinished(Summary),
+}
+
+pub(crate) struct Verdict {
+    pub(crate) id: TargetId,
+    pub(crate) target: Option<String>,
+    pub(crate) status: Status,
+    pub(crate) sandbox: Backend,
+    pub(crate) duration: Duration,
+    /// `None` if it did not run.
+    pub(crate) ending: Option<Ending>,
+    pub(crate) output: Option<Output>,
+    /// From the workspace root, unless in a build folder outside it.
+    pub(crate) undeclared: Vec<(PathBuf, Touch)>,
+    /// Why it was skipped, or failed whatever its own result.
+    pub(crate) reason: Option<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) advice: Vec<Advice>,
+    /// Where the files that it left in `TEST_UNDECLARED_OUTPUTS_DIR` are kept.
+    pub(crate) saved_outputs: Option<PathBuf>,
+    /// Whether the fault is with the set-up rather than with the test.
+    pub(crate) set_up_failed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Status {
+    Passed,
+    Failed,
+    TimedOut,
+    Skipped,
+}
+
+/// Values to add to one list in a manifest.
+pub(crate) struct Advice {
+    pub(crate) site: Site,
+    pub(crate) key: Key,
+    pub(crate) values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Data,
+    Hidden,
+    HostPaths,
+    Tags,
+}
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    pub(crate) passed: usize,
+    pub(crate) skipped: usize,
+    pub(crate) failed: Vec<(TargetId, Status)>,
+    pub(crate) tests: Counts,
+    pub(crate) duration: Duration,
+    pub(crate) set_up_failed: bool,
+    pub(crate) interrupted: bool,
+}
+
+impl Verdict {
+    /// The verdict on a target that has not run.
+    pub(crate) fn new(id: &TargetId, target: Option<&str>, sandbox: Backend, status: Status) -> Self {
+        Self {
+            id: id.clone(),
+            target: target.map(str::to_owned),
+            status,
+            sandbox,
+            duration: Duration::ZERO,
+            ending: None,
+            output: None,
+            undeclared: Vec::new(),
+            reason: None,
+            notes: Vec::new(),
+            advice: Vec::new(),
+            saved_outputs: None,
+            set_up_failed: false,
+        }
+    }
+
+    pub(crate) fn counts(&self) -> Option<Counts> {
+        self.output.as_ref()?.counts
+    }
+}
+
+impl Status {
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut)
+    }
+}
+
+impl Key {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Data => "data",
+            Self::Hidden => "hidden",
+            Self::HostPaths => "host-paths",
+            Self::Tags => "tags",
+        }
+    }
+}
+
+impl Summary {
+    pub(crate) fn add(&mut self, verdict: &Verdict) {
+        match verdict.status {
+            Status::Passed => self.passed += 1,
+            Status::Skipped => self.skipped += 1,
+            status => self.failed.push((verdict.id.clone(), status)),
+        }
+        self.tests += verdict.counts().unwrap_or_default();
+        self.set_up_failed |= verdict.set_up_failed;
+    }
+}

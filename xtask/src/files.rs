@@ -1,0 +1,235 @@
+//! File-system operations that several modules need.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::ops::Deref;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+/// A path that can be serialised even where it is not UTF-8.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "OsString", into = "OsString")]
+pub(crate) struct RawPath(pub(crate) PathBuf);
+
+impl From<OsString> for RawPath {
+    fn from(text: OsString) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<RawPath> for OsString {
+    fn from(path: RawPath) -> Self {
+        path.0.into()
+    }
+}
+
+impl From<&Path> for RawPath {
+    fn from(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+}
+
+impl Deref for RawPath {
+    type Target = Path;
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl std::borrow::Borrow<Path> for RawPath {
+    fn borrow(&self) -> &Path {
+        &self.0
+    }
+}
+
+/// Where a path leads, and all that has to exist on the way.
+#[derive(Debug, Default)]
+pub(crate) struct Route {
+    /// The end, free of links and `..`. Past a missing component, the rest is as it was written.
+    pub(crate) end: PathBuf,
+    /// How many of the last components of `end` do not exist.
+    pub(crate) missing: usize,
+    /// Each link that was followed, with its text.
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
+    /// Folders that were entered and then left through `..`.
+    pub(crate) detours: Vec<PathBuf>,
+}
+
+/// The kernel's limit on links in one path.
+const MOST_LINKS: usize = 40;
+
+impl Route {
+    /// Follows the absolute `path` as the kernel would.
+    pub(crate) fn of(path: &Path) -> Self {
+        Self::with(path, true, |link| fs::read_link(link))
+    }
+
+    /// Like [`Route::of`], for a caller that may stop at a last link and reads links its own way.
+    pub(crate) fn with(path: &Path, follow_last: bool, read_link: impl Fn(&Path) -> io::Result<PathBuf>) -> Self {
+        let mut route = Self::default();
+        let mut rest = path.to_owned();
+        'path: loop {
+            let mut components = rest.components();
+            while let Some(component) = components.next() {
+                match component {
+                    Component::CurDir => {}
+                    Component::ParentDir if route.missing == 0 => {
+                        route.detours.push(route.end.clone());
+                        route.end.pop();
+                    }
+                    Component::Prefix(_) | Component::RootDir => route.end.push(component),
+                    _ => {
+                        route.end.push(component);
+                        let found = (route.missing == 0).then(|| route.end.symlink_metadata());
+                        let Some(Ok(found)) = found else {
+                            route.missing += 1;
+                            continue;
+                        };
+                        let is_last = components.as_path().as_os_str().is_empty();
+                        if found.is_symlink()
+                            && (follow_last || !is_last)
+                            && route.links.len() < MOST_LINKS
+                            && let Ok(text) = read_link(&route.end)
+                        {
+                            route.links.push((route.end.clone(), text.clone()));
+                            route.end.pop();
+                            rest = text.join(components.as_path());
+                            continue 'path;
+                        }
+                    }
+                }
+            }
+            return route;
+        }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.missing == 0
+    }
+}
+
+/// Writes `bytes` to `path` by rename, so that no reader sees a part.
+pub(crate) fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
+    publish_with(path, |file| file.write_all(bytes))
+}
+
+pub(crate) fn publish_with(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    let attempt = || {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        // `File::create_new` leaves the mode to the umask, so other users of a shared folder can read.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        write(file.as_file_mut())?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Waits for the lock that the file at `path` stands for, and holds it until the result is dropped.
+pub(crate) fn lock(path: &Path) -> Result<File> {
+    let attempt = || {
+        fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
+        let file = File::options().create(true).append(true).read(true).open(path)?;
+        file.lock()?;
+        io::Result::Ok(file)
+    };
+    attempt().with_context(|| format!("cannot lock {}", path.display()))
+}
+
+/// Removes a file, link or folder, even one that a test left without permissions.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_up(path)?;
+            fs::remove_dir_all(path)
+        }),
+        // Windows removes a link to a folder as a folder.
+        _ => fs::remove_file(path).or_else(|error| fs::remove_dir(path).map_err(|_| error)),
+    }
+}
+
+fn open_up(folder: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            open_up(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, link);
+    #[cfg(windows)]
+    if target.is_dir() {
+        std::os::windows::fs::symlink_dir(target, link)
+    } else {
+        std::os::windows::fs::symlink_file(target, link)
+    }
+}
+
+/// Whether the file may be run. Windows keeps no such bit.
+pub(crate) fn is_executable(found: &fs::Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::mode(found) & 0o111 != 0;
+    #[cfg(not(unix))]
+    found.is_file()
+}
+
+/// The names in a folder, in no order.
+pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
+}
+
+/// `path` with `suffix` added to its last component.
+pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut text = path.as_os_str().to_owned();
+    text.push(suffix);
+    text.into()
+}
+
+/// A path as reports write it: with `/` on every system, and `.` for the empty one.
+pub(crate) fn slashed(path: &Path) -> String {
+    if path.as_os_str().is_empty() {
+        ".".to_owned()
+    } else {
+        path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_names_links_detours_and_what_is_missing() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        fs::create_dir_all(root.join("a/b")).unwrap();
+        symlink(Path::new("a/b"), &root.join("link")).unwrap();
+
+        let route = Route::of(&root.join("link/../c/d"));
+        assert_eq!(route.end, root.join("a/c/d"));
+        assert_eq!(route.missing, 2);
+        assert_eq!(route.links, [(root.join("link"), "a/b".into())]);
+        assert_eq!(route.detours, [root.join("a/b")]);
+
+        let unfollowed = Route::with(&root.join("link"), false, |link| fs::read_link(link));
+        assert_eq!(unfollowed.end, root.join("link"));
+    }
+
+    #[test]
+    fn a_route_through_a_loop_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().canonicalize().unwrap().join("loop");
+        symlink(Path::new("loop"), &link).unwrap();
+        assert_eq!(Route::of(&link).links.len(), MOST_LINKS);
+    }
+}

@@ -1,0 +1,104 @@
+//! What a run printed: kept on disk once it is large, so that its size never grows our memory.
+
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::ops::AddAssign;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use tempfile::SpooledTempFile;
+
+const MOST_IN_MEMORY: usize = 256 * 1024;
+/// Longer lines are passed on in pieces of this size.
+const LONGEST_LINE: u64 = 64 * 1024;
+
+/// Standard output and standard error together, in the order that they were written.
+pub(crate) struct Output {
+    bytes: SpooledTempFile,
+    /// `None` where no harness printed a summary.
+    pub(crate) counts: Option<Counts>,
+}
+
+/// The sum of the test harness's summaries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) passed: u64,
+    pub(crate) failed: u64,
+    pub(crate) ignored: u64,
+    pub(crate) filtered_out: u64,
+}
+
+impl Output {
+    /// Reads `source` to its end. What does not fit in memory goes to an unnamed file in `folder`.
+    pub(crate) fn capture(source: impl Read, folder: &Path) -> io::Result<Self> {
+        let mut output = Self { bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder), counts: None };
+        let mut source = BufReader::with_capacity(LONGEST_LINE as usize, source);
+        // The end of what was read so far, in which a summary may have begun.
+        let mut window = String::new();
+        loop {
+            let chunk = source.fill_buf()?;
+            if chunk.is_empty() {
+                return Ok(output);
+            }
+            output.bytes.write_all(chunk)?;
+            window.push_str(&String::from_utf8_lossy(chunk));
+            let length = chunk.len();
+            source.consume(length);
+
+            let complete = window.rfind('\n').map_or(0, |end| end + 1);
+            if window[..complete].contains(SUMMARY) {
+                for counts in window[..complete].lines().filter_map(Counts::parse) {
+                    *output.counts.get_or_insert_default() += counts;
+                }
+            }
+            window.drain(..window.ceil_char_boundary(complete.max(window.len().saturating_sub(1024))));
+        }
+    }
+
+    /// Reads it from the start.
+    pub(crate) fn reader(&mut self) -> io::Result<impl BufRead> {
+        self.bytes.rewind()?;
+        Ok(BufReader::with_capacity(LONGEST_LINE as usize, &mut self.bytes))
+    }
+}
+
+const SUMMARY: &str = "test result: ";
+
+impl Counts {
+    /// Reads `test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; …`.
+    fn parse(line: &str) -> Option<Self> {
+        let (_, figures) = line.strip_prefix(SUMMARY)?.split_once(". ")?;
+        let figure = |name: &str| figures.split("; ").find_map(|part| part.strip_suffix(name)?.trim().parse().ok());
+        Some(Self {
+            passed: figure("passed")?,
+            failed: figure("failed")?,
+            ignored: figure("ignored")?,
+            filtered_out: figure("filtered out").unwrap_or(0),
+        })
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.passed = self.passed.saturating_add(other.passed);
+        self.failed = self.failed.saturating_add(other.failed);
+        self.ignored = self.ignored.saturating_add(other.ignored);
+        self.filtered_out = self.filtered_out.saturating_add(other.filtered_out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn summaries_add_up_wherever_the_reads_split_them() {
+        let text = "a\ntest result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 2 filtered out; finished in 0s\n\
+                    test result: FAILED. 1 passed; 4 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0s\n";
+        for split in 0..text.len() {
+            let (first, second) = text.as_bytes().split_at(split);
+            let mut output = Output::capture(first.chain(second), &std::env::temp_dir()).unwrap();
+            assert_eq!(output.counts, Some(Counts { passed: 4, failed: 4, ignored: 1, filtered_out: 2 }));
+            assert_eq!(io::read_to_string(output.reader().unwrap()).unwrap(), text);
+        }
+    }
+}

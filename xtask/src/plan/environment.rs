@@ -1,0 +1,85 @@
+//! The variables that a run gets.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::str::FromStr;
+
+use data_rules::Part;
+
+use super::Provision;
+use crate::cargo::Env;
+use crate::stage;
+
+/// Passed on from the user's environment to every test. A name that ends in `_` is a prefix.
+const ALWAYS_PASSED: [&str; 17] = [
+    "CI",
+    "PATH",
+    "RUST_",
+    "RUSTC_BOOTSTRAP",
+    // Coverage.
+    "LLVM_PROFILE_FILE",
+    "CARGO_LLVM_COV",
+    "CARGO_LLVM_COV_",
+    // Snapshots and generated cases.
+    "INSTA_",
+    "UPDATE_EXPECT",
+    "UPDATE_GOLDENFILES",
+    "REGENERATE_GOLDENFILES",
+    "SNAPSHOTS",
+    "TRYCMD",
+    "TRYBUILD",
+    "MACROTEST",
+    "PROPTEST_",
+    "QUICKCHECK_",
+];
+
+/// One `--test-env`: a value, or a name to pass on.
+#[derive(Clone, Debug)]
+pub(crate) struct TestEnv {
+    name: String,
+    value: Option<String>,
+}
+
+impl FromStr for TestEnv {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
+        if name.is_empty() { Err("expected NAME or NAME=VALUE") } else { Ok(Self { name: name.to_owned(), value }) }
+    }
+}
+
+impl TestEnv {
+    pub(super) fn entry(&self, user: &Env) -> Option<(OsString, OsString)> {
+        let value = self.value.as_ref().map(OsString::from).or_else(|| user.get(OsStr::new(&self.name)).cloned());
+        Some((self.name.clone().into(), value?))
+    }
+}
+
+/// The user's variables for which `is_wanted` holds.
+pub(super) fn picked(user: &Env, is_wanted: impl Fn(&str) -> bool) -> Env {
+    let wanted = user.iter().filter(|(name, _)| name.to_str().is_some_and(&is_wanted));
+    wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+pub(super) fn is_always_passed(name: &str) -> bool {
+    let fits = |known: &&str| if known.ends_with('_') { name.starts_with(known) } else { name == *known };
+    ALWAYS_PASSED.iter().any(fits) && name != "RUST_RECURSION_COUNT"
+}
+
+/// The variables that lead to the runfiles of `executable`, and those that its declarations set.
+pub(crate) fn runfiles_variables(provision: &Provision, executable: &Path) -> Env {
+    let tree = stage::tree_of(executable);
+    let mut env = Env::from([("RUNFILES_DIR".into(), tree.clone().into())]);
+    for (name, template) in &provision.resolved.env {
+        let mut value = OsString::new();
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => value.push(text),
+                Part::Location(path) => value.push(provision.location(path, &tree)),
+            }
+        }
+        env.insert(name.into(), value);
+    }
+    env
+}

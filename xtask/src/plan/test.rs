@@ -1,0 +1,236 @@
+//! The action of each test that Cargo would run.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use data_rules::{HostPath, Requires, Role, TargetId, TargetKind};
+
+use super::environment::{self, TestEnv};
+use super::linked::{Linked, add_sources, in_place};
+use super::{Planner, Provision, for_all};
+use crate::action::Action;
+use crate::cargo::{Artifact, Build, Cargo, Env, Invocation, LIBRARY_PATH, find_program, search_path, set_search_path};
+use crate::error::Usage;
+use crate::files;
+use crate::stage::{self, Runfiles};
+
+pub(crate) struct Test {
+    pub(crate) id: TargetId,
+    /// The `--target` that it is built for.
+    pub(crate) target: Option<String>,
+    pub(crate) action: Action,
+    /// Each tree that it sees, by the executable that the tree stands beside: its own first.
+    pub(crate) trees: Vec<(PathBuf, Runfiles)>,
+    /// Why it cannot run on this machine.
+    pub(crate) unmet: Option<String>,
+}
+
+/// What all the tests of one build share.
+struct Shared<'a> {
+    cargo: &'a Cargo,
+    linked: Linked<'a>,
+    by_package: HashMap<&'a str, Vec<&'a Artifact>>,
+    test_env: &'a [TestEnv],
+    always_passed: Env,
+}
+
+impl Planner<'_> {
+    pub(crate) fn tests(
+        &mut self,
+        build: &Build,
+        invocations: Vec<Invocation>,
+        test_env: &[TestEnv],
+    ) -> Result<Vec<Test>> {
+        let cargo = self.resolver.cargo;
+        let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
+        for artifact in &build.artifacts {
+            artifact.id.iter().for_each(|id| by_package.entry(id.package.as_str()).or_default().push(artifact));
+        }
+        let always_passed = environment::picked(&cargo.launcher.env, environment::is_always_passed);
+        let shared = Shared { cargo, linked: Linked::new(cargo, build), by_package, test_env, always_passed };
+        for_all(invocations, |invocation| self.test(&shared, invocation))
+    }
+
+    fn test(&mut self, shared: &Shared<'_>, invocation: Invocation) -> Result<Test> {
+        let cargo = shared.cargo;
+        let (id, artifact) = shared.identify(&invocation)?;
+        let provision = self.provide(&id, Role::Test, artifact.target.as_deref())?;
+        let resolved = &provision.resolved;
+        let mut action = Action {
+            cwd: invocation.cwd.clone(),
+            data: resolved.files.clone(),
+            hidden: resolved.hidden.clone(),
+            host_paths: resolved.host_paths.clone(),
+            tags: resolved.tags.clone(),
+            timeout: resolved.timeout,
+            ..Action::default()
+        };
+        action.host_paths.extend(resolved.outside.iter().cloned().map(HostPath::Absolute));
+        action.host_paths.extend(resolved.requires.paths.iter().cloned());
+
+        let folder = cargo.workspace.root.join(&cargo.workspace.member(&id.package).folder);
+        let runner = invocation.runner.iter().filter(|program| program.is_absolute()).cloned();
+        add_sources(
+            cargo,
+            &mut action.sources,
+            [folder.join("Cargo.toml"), "Cargo.toml".into()].into_iter().chain(runner),
+        );
+        if cargo.workspace.member(&id.package).folder.starts_with("..") {
+            // Nothing can be declared outside the workspace's folder, so nothing is hidden there.
+            action.sources.outside.insert(folder);
+        }
+        let compiled_in = shared.linked.add_own(&mut action, artifact);
+        shared.linked.add(&mut action, &provision.closure, id.kind == TargetKind::Doc);
+
+        let anchor = match &invocation.executable {
+            Some(executable) => {
+                action.built.insert(executable.clone(), executable.clone());
+                action.derived.extend(artifact.files.iter().cloned());
+                executable.clone()
+            }
+            None => {
+                action.derived.extend(searched_for_crates(&invocation));
+                let library = artifact.files.last().context("a library has a file")?;
+                files::with_suffix(library, ".doc")
+            }
+        };
+        for program in &provision.programs {
+            action
+                .built
+                .extend([&program.file, &program.usual_place].map(|place| (place.clone(), program.file.clone())));
+            action.built.extend(in_place(&program.companions));
+        }
+
+        let compiled_in = if id.kind == TargetKind::Doc { &compiled_in[..] } else { &[] };
+        action.env = shared.variables(&id, &invocation, &provision, &anchor, compiled_in);
+        let unmet = unmet(&resolved.requires, &cargo.launcher.env);
+        let mut trees = vec![(anchor, provision.runfiles)];
+        if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
+            trees.extend(self.own_programs(shared, artifact, &mut action)?);
+        }
+        action.derived.extend(
+            trees.iter().flat_map(|(executable, _)| [stage::tree_of(executable), stage::manifest_of(executable)]),
+        );
+        action.commands = vec![invocation.command];
+        Ok(Test { id, target: artifact.target.clone(), action, trees, unmet })
+    }
+
+    /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.
+    fn own_programs(
+        &mut self,
+        shared: &Shared<'_>,
+        test: &Artifact,
+        action: &mut Action,
+    ) -> Result<Vec<(PathBuf, Runfiles)>> {
+        let (cargo, package) = (shared.cargo, &test.package.name);
+        // An example that this command did not build may be there from an earlier one, as under Cargo.
+        let profile = cargo.workspace.target_dir.join(cargo.profile_folder(test).unwrap_or_default());
+        let suffix = cargo.toolchain.platform(test.target.as_deref()).exe_suffix();
+        let examples = cargo.workspace.member(package).targets.iter().filter(|id| id.kind == TargetKind::Example);
+        let examples: Vec<_> =
+            examples.map(|id| profile.join("examples").join(format!("{}{suffix}", id.name))).collect();
+        action.built.extend(in_place(examples.iter().filter(|file| file.is_file())));
+
+        let mut trees = Vec::new();
+        let is_program = |artifact: &&&Artifact| {
+            !artifact.is_test && artifact.kind != TargetKind::Lib && artifact.target == test.target
+        };
+        for artifact in shared.by_package[package.as_str()].iter().filter(is_program) {
+            action
+                .built
+                .extend(in_place(artifact.executable.as_ref().map_or(&artifact.files[..], std::slice::from_ref)));
+            action.derived.extend(artifact.files.iter().cloned());
+            if let (TargetKind::Bin, Some(id), Some(executable)) = (artifact.kind, &artifact.id, &artifact.executable) {
+                trees.push((executable.clone(), self.provide(id, Role::Program, test.target.as_deref())?.runfiles));
+            }
+        }
+        Ok(trees)
+    }
+}
+
+impl<'a> Shared<'a> {
+    /// The target that an invocation runs, and its artifact: for doctests, the library.
+    fn identify(&self, invocation: &Invocation) -> Result<(TargetId, &'a Artifact)> {
+        let package =
+            invocation.env.get(OsStr::new("CARGO_PKG_NAME")).map(|name| name.to_string_lossy()).unwrap_or_default();
+        let artifacts = self.by_package.get(&*package);
+        let artifacts = artifacts
+            .ok_or_else(|| Usage(format!("`{package}` is not a member of the workspace, so it cannot declare data")))?;
+        let fits = |artifact: &Artifact| match &invocation.executable {
+            Some(executable) => artifact.executable.as_ref() == Some(executable),
+            None => artifact.kind == TargetKind::Lib && !artifact.is_test && links(invocation, artifact),
+        };
+        let artifact = artifacts.iter().find(|artifact| fits(artifact));
+        let artifact = artifact
+            .with_context(|| format!("Cargo would run {:?}, which it did not say it built", invocation.command[0]))?;
+        let id = artifact.id.clone().expect("only members' artifacts are listed");
+        Ok((if invocation.executable.is_some() { id } else { TargetId { kind: TargetKind::Doc, ..id } }, artifact))
+    }
+
+    /// The environment, from its weakest source to its strongest.
+    fn variables(
+        &self,
+        id: &TargetId,
+        invocation: &Invocation,
+        provision: &Provision,
+        anchor: &Path,
+        compiled_in: &[String],
+    ) -> Env {
+        let (user, resolved) = (&self.cargo.launcher.env, &provision.resolved);
+        let mut env = self.always_passed.clone();
+        let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
+        env.extend(named.filter_map(|name| Some((name.into(), user.get(OsStr::new(name))?.clone()))));
+        env.extend(invocation.env.clone());
+        for name in ["PATH", LIBRARY_PATH] {
+            // Each layer of Cargo and rustup may repeat entries.
+            let entries = search_path(&env, name);
+            set_search_path(&mut env, name, entries);
+        }
+        // Cargo and rustup would look for these in the test's own home folder.
+        env.entry("CARGO_HOME".into()).or_insert_with(|| self.cargo.launcher.config.home.clone().into());
+        if provision.closure.iter().any(|package| package.name == "insta") {
+            // Or insta runs `cargo metadata` to learn it.
+            env.entry("INSTA_WORKSPACE_ROOT".into())
+                .or_insert_with(|| self.cargo.workspace.root_as_given.clone().into());
+        }
+        env.extend([
+            ("TEST_SRCDIR".into(), stage::tree_of(anchor).into()),
+            ("TEST_WORKSPACE".into(), provision.runfiles.workspace_name.clone().into()),
+            ("TEST_TARGET".into(), id.to_string().into()),
+        ]);
+        env.extend(environment::runfiles_variables(provision, anchor));
+        env.extend(self.test_env.iter().filter_map(|variable| variable.entry(user)));
+        env
+    }
+}
+
+/// Whether rustdoc would link this build of the library, where one command made several.
+fn links(invocation: &Invocation, library: &Artifact) -> bool {
+    let stem = |path: &Path| path.file_stem().map(OsStr::to_owned);
+    let externs = values_of(invocation, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));
+    let target = values_of(invocation, "--target").next();
+    target.is_some() == library.target.is_some()
+        && externs.into_iter().any(|file| library.files.iter().any(|built| stem(built) == stem(file)))
+}
+
+/// The folders in which rustdoc looks for the crates that its crates depend on.
+fn searched_for_crates(invocation: &Invocation) -> impl Iterator<Item = PathBuf> {
+    values_of(invocation, "-L").filter_map(|value| value.strip_prefix("dependency=")).map(PathBuf::from)
+}
+
+fn values_of<'i>(invocation: &'i Invocation, flag: &'i str) -> impl Iterator<Item = &'i str> {
+    invocation.command.windows(2).filter(move |pair| pair[0] == flag).filter_map(|pair| pair[1].to_str())
+}
+
+fn unmet(requires: &Requires, user: &Env) -> Option<String> {
+    let programs = requires.programs.iter().filter(|name| find_program(user, Path::new(name)).is_none());
+    let paths = requires.paths.iter().map(crate::action::absolute).filter(|path| !path.exists());
+    let variables = requires.env.iter().filter(|name| user.get(OsStr::new(name)).is_none_or(|value| value.is_empty()));
+    let lacking: Vec<_> = (programs.map(|name| format!("the program `{name}` is not on PATH")))
+        .chain(paths.map(|path| format!("{} does not exist", path.display())))
+        .chain(variables.map(|name| format!("the variable {name} is not set")))
+        .collect();
+    (!lacking.is_empty()).then(|| lacking.join("; "))
+}

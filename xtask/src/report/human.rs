@@ -1,0 +1,210 @@
+//! The report for people.
+
+use std::fmt::Write as _;
+use std::io::{self, BufRead, Write};
+
+use anstyle::Style;
+use data_rules::TargetId;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, printable, say, status};
+use crate::event::{Advice, Event, Status, Summary, Verdict};
+use crate::files::slashed;
+use crate::output::{Counts, Output};
+use crate::sandbox::{Ending, Touch};
+
+/// More paths or notes than this are counted rather than listed. The lines to add are never cut.
+const MOST_LISTED: usize = 20;
+const WIDEST_LIST: usize = 100;
+
+pub(super) struct Human {
+    format: Format,
+    quiet: bool,
+    show_output: bool,
+    bar: ProgressBar,
+    running: Vec<TargetId>,
+}
+
+impl Human {
+    pub(super) fn new(format: Format, quiet: bool, show_output: bool) -> Self {
+        Self { format, quiet, show_output, bar: ProgressBar::hidden(), running: Vec::new() }
+    }
+
+    pub(super) fn report(&mut self, event: &mut Event) {
+        match event {
+            Event::Warning(text) => {
+                self.bar.suspend(|| say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", text.trim_end())))
+            }
+            Event::Staged { .. } | Event::RunStarted { .. } if self.quiet => {}
+            Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
+            Event::RunStarted { targets, sandbox } => {
+                status("Running", &format!("{} (sandbox: {sandbox})", counted(*targets, "target")));
+                // It draws nothing unless standard error is a terminal.
+                let style = ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len}: {wide_msg}");
+                let style = style.expect("the template is valid").progress_chars("=> ");
+                self.bar = ProgressBar::new(*targets as u64).with_style(style).with_prefix("Testing");
+            }
+            Event::TestStarted(id) => self.running.push(id.clone()),
+            Event::Slow(id, elapsed) => {
+                let line = format!("{DOUBTFUL}{:>12}{DOUBTFUL:#} [>{:>7}s] {id}\n", "SLOW", elapsed.as_secs());
+                self.bar.suspend(|| say(&line));
+            }
+            Event::TestFinished(verdict) => {
+                self.running.retain(|id| *id != verdict.id);
+                self.bar.inc(1);
+                self.bar.suspend(|| self.finished(verdict));
+            }
+            Event::RunFinished(summary) => {
+                self.bar.finish_and_clear();
+                say(&summarise(summary));
+            }
+        }
+        if !self.bar.is_hidden() && !self.bar.is_finished() {
+            self.bar.set_message(self.running.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+        }
+    }
+
+    fn finished(&self, verdict: &mut Verdict) {
+        if !(self.quiet && verdict.status == Status::Passed && verdict.notes.is_empty()) {
+            say(&headline(verdict));
+        }
+        if let Some(output) = verdict.output.as_mut().filter(|_| self.show_output || verdict.status.is_failure()) {
+            let _ = match self.format {
+                Format::Human => copy(output, io::stdout().lock()),
+                Format::Json => copy(output, io::stderr().lock()),
+            };
+        }
+        say(&details(verdict));
+    }
+}
+
+fn label(status: Status) -> String {
+    let (style, word): (Style, _) = match status {
+        Status::Passed => (GOOD, "PASS"),
+        Status::Failed => (BAD, "FAIL"),
+        Status::TimedOut => (BAD, "TIMEOUT"),
+        Status::Skipped => (DOUBTFUL, "SKIPPED"),
+    };
+    format!("{style}{word:>12}{style:#}")
+}
+
+fn headline(verdict: &Verdict) -> String {
+    let mut line = format!("{} [{:>8.3}s] {}", label(verdict.status), verdict.duration.as_secs_f64(), verdict.id);
+    if let Some(target) = &verdict.target {
+        let _ = write!(line, " for {target}");
+    }
+    if let Some(counts) = verdict.counts() {
+        let _ = write!(line, ": {}", tests(counts));
+    } else if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status == Status::Skipped) {
+        let _ = write!(line, ": {}", printable(reason));
+    }
+    line + "\n"
+}
+
+/// Copies a test's output as it is, and ends its last line.
+fn copy(output: &mut Output, mut to: impl Write) -> io::Result<()> {
+    let (mut reader, mut last) = (output.reader()?, b'\n');
+    while let chunk @ [.., end] = reader.fill_buf()? {
+        to.write_all(chunk)?;
+        let length;
+        (last, length) = (*end, chunk.len());
+        reader.consume(length);
+    }
+    to.write_all(if last == b'\n' { b"" } else { b"\n" })?;
+    to.flush()
+}
+
+fn details(verdict: &Verdict) -> String {
+    let (id, mut text) = (&verdict.id, String::new());
+    let mut error = |message: String| text.push_str(&format!("{BAD}error{BAD:#}: {message}\n"));
+    match &verdict.ending {
+        Some(Ending::Exited(code)) if *code != 0 && verdict.counts().is_none_or(|counts| counts.failed == 0) => {
+            error(format!("{id} exited with status {code}"));
+        }
+        Some(Ending::Signalled(signal)) => {
+            error(format!(
+                "{id} was ended by {}",
+                signal_hook::low_level::signal_name(*signal).map_or(format!("signal {signal}"), str::to_owned)
+            ));
+        }
+        Some(Ending::NotStarted(why)) => error(why.clone()),
+        Some(Ending::TimedOut) => error(format!("{id} ran past its `timeout`")),
+        _ => {}
+    }
+    if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status.is_failure()) {
+        error(format!("{id}: {reason}"));
+    }
+    if !verdict.undeclared.is_empty() {
+        let line = |(path, touch): &(_, Touch)| {
+            format!(
+                "    {}{}\n",
+                printable(&slashed(path as &std::path::PathBuf)),
+                if *touch == Touch::Listed { " (listed)" } else { "" }
+            )
+        };
+        let paths = listed(verdict.undeclared.iter().map(line));
+        error(format!(
+            "{id} touched {} that it does not declare:\n{}",
+            counted(verdict.undeclared.len(), "path"),
+            paths.trim_end()
+        ));
+    }
+    text += &listed(verdict.notes.iter().map(|note| format!("{HINT}note{HINT:#}: {id}: {}\n", printable(note))));
+    if let Some(folder) = &verdict.saved_outputs {
+        let _ = writeln!(text, "{HINT}note{HINT:#}: {id}: its outputs are in {}", from_here(folder));
+    }
+    text + &lines_to_add(&verdict.advice)
+}
+
+fn listed(lines: impl ExactSizeIterator<Item = String>) -> String {
+    let more = lines.len().checked_sub(MOST_LISTED + 1).map(|more| format!("    and {} more\n", more + 1));
+    lines.take(MOST_LISTED).chain(more).collect()
+}
+
+fn lines_to_add(advice: &[Advice]) -> String {
+    let Some(Advice { site, .. }) = advice.first() else { return String::new() };
+    let place = match (site.table_line, advice.iter().any(|advice| advice.site.key_line.is_some())) {
+        (None, _) => String::new(),
+        (Some(line), false) => format!(", in the table at line {line}"),
+        (Some(line), true) => format!(", to what the table at line {line} already lists"),
+    };
+    let mut text =
+        format!("{HINT}help{HINT:#}: add to {}{place}:\n\n    [{}]\n", printable(&slashed(&site.manifest)), site.table);
+    for Advice { key, values, .. } in advice {
+        // A JSON string is a TOML string too, and always takes one line.
+        let values: Vec<_> =
+            values.iter().map(|value| serde_json::json!(value).to_string().replace('\x7f', "\\u007f")).collect();
+        let _ = match values.join(", ") {
+            list if list.len() <= WIDEST_LIST => writeln!(text, "    {} = [{list}]", key.name()),
+            _ => writeln!(text, "    {} = [\n        {},\n    ]", key.name(), values.join(",\n        ")),
+        };
+    }
+    text + "\n"
+}
+
+fn summarise(summary: &Summary) -> String {
+    let Summary { passed, skipped, failed, .. } = summary;
+    let style = if failed.is_empty() && !summary.interrupted { GOOD } else { BAD };
+    let mut text = format!(
+        "{style}{:>12}{style:#} [{:>8.3}s] {}: {passed} passed, {} failed, {skipped} skipped; tests: {}\n",
+        if summary.interrupted { "Interrupted" } else { "Summary" },
+        summary.duration.as_secs_f64(),
+        counted(passed + skipped + failed.len(), "target"),
+        failed.len(),
+        tests(summary.tests),
+    );
+    text.extend(failed.iter().map(|(id, status)| format!("{} {id}\n", label(*status))));
+    text
+}
+
+fn tests(counts: Counts) -> String {
+    let others = [(counts.failed, "failed"), (counts.ignored, "ignored"), (counts.filtered_out, "filtered out")];
+    let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
+    format!("{} passed{}", counts.passed, others.collect::<String>())
+}
+
+/// A path, from the working directory if it lies below it.
+fn from_here(path: &std::path::Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    printable(&path.strip_prefix(here).unwrap_or(path).to_string_lossy())
+}

@@ -1,0 +1,47 @@
+//! `--message-format json`.
+
+use serde_json::{Value, json};
+
+use crate::event::{Advice, Event, Verdict};
+use crate::files::slashed;
+
+pub(super) fn of(event: &Event) -> Option<Value> {
+    Some(match event {
+        Event::Warning(message) => json!({ "event": "warning", "message": message }),
+        Event::Staged { id, is_test, executable, runfiles } => json!({
+            "event": "staged",
+            "id": id.to_string(),
+            "test": is_test,
+            "executable": executable.to_string_lossy(),
+            "runfiles": runfiles.to_string_lossy(),
+        }),
+        Event::TestStarted(id) => json!({ "event": "test-started", "id": id.to_string() }),
+        Event::TestFinished(verdict) => finished(verdict),
+        Event::RunFinished(summary) => json!({
+            "event": "run-finished",
+            "passed": summary.passed,
+            "failed": summary.failed.len(),
+            "skipped": summary.skipped,
+            "tests": summary.tests,
+        }),
+        Event::RunStarted { .. } | Event::Slow(..) => return None,
+    })
+}
+
+fn finished(verdict: &Verdict) -> Value {
+    let suggestion = |advice: &Advice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
+    json!({
+        "event": "test-finished",
+        "id": verdict.id.to_string(),
+        "target": verdict.target,
+        "status": verdict.status,
+        "cached": false,
+        "sandbox": verdict.sandbox,
+        "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
+        "seconds": verdict.duration.as_secs_f64(),
+        "tests": verdict.counts(),
+        "reason": verdict.reason,
+        "notes": verdict.notes,
+        "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
+    })
+}

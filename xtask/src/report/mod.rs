@@ -1,0 +1,93 @@
+//! The only code that prints. Data goes to standard output, and the rest to standard error.
+
+mod human;
+mod json;
+pub(crate) mod query;
+
+use std::io::Write;
+
+use anstream::ColorChoice;
+use anstyle::{AnsiColor, Style};
+use clap::ValueEnum;
+use data_rules::Diagnostics;
+
+use crate::cargo::options::{Colour, Common};
+use crate::event::Event;
+
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+const HINT: Style = AnsiColor::Cyan.on_default().bold();
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Human,
+    /// One object a line on standard output
+    Json,
+}
+
+pub(crate) struct Reporter {
+    format: Format,
+    human: human::Human,
+}
+
+impl Reporter {
+    /// `show_output` asks for the output of passing tests too.
+    pub(crate) fn new(format: Format, options: &Common, show_output: bool) -> Self {
+        Self { format, human: human::Human::new(format, options.quiet, show_output || options.verbose > 0) }
+    }
+
+    pub(crate) fn report(&mut self, mut event: Event) {
+        self.human.report(&mut event);
+        if let Some(object) = json::of(&event).filter(|_| self.format == Format::Json) {
+            data(format!("{object}\n"));
+        }
+    }
+}
+
+pub(crate) fn use_colour(colour: Option<Colour>) {
+    match colour {
+        Some(Colour::Always) => ColorChoice::Always.write_global(),
+        Some(Colour::Never) => ColorChoice::Never.write_global(),
+        Some(Colour::Auto) | None => {}
+    }
+}
+
+pub(crate) fn error(error: &anyhow::Error) {
+    match error.downcast_ref::<Diagnostics>() {
+        Some(faults) => diagnostics(faults),
+        None => say(&format!("{BAD}error{BAD:#}: {error:#}\n")),
+    }
+}
+
+pub(crate) fn diagnostics(diagnostics: &Diagnostics) {
+    if !diagnostics.is_empty() {
+        say(&format!("{}\n", diagnostics.render(true).trim_end()));
+    }
+}
+
+/// A line in the style of Cargo's own progress.
+pub(crate) fn status(verb: &str, text: &str) {
+    say(&format!("{GOOD}{verb:>12}{GOOD:#} {text}\n"));
+}
+
+/// Writes to standard output. A reader that has gone away, as `head` does, is no error.
+pub(crate) fn data(bytes: impl AsRef<[u8]>) {
+    let mut stdout = std::io::stdout().lock();
+    let _ = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush());
+}
+
+fn say(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// `text` on one line, with nothing in it that a terminal would act on.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Such as `1 target` or `2 targets`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,47 @@
+//! The answers of `query`.
+
+use std::fmt::Write as _;
+use std::path::Path;
+
+use data_rules::{Reason, Resolved, TargetId};
+
+use super::printable;
+use crate::files::slashed;
+
+/// Each entry that gives the target something, with where it stands, and below it what it gives.
+pub(crate) fn data(resolved: &Resolved) {
+    let mut text = String::new();
+    for reason in &resolved.reasons {
+        let _ = writeln!(text, "{}", why(reason));
+        let programs = resolved.programs.iter().filter(|program| reason.programs.contains(&program.id));
+        text.extend(programs.map(|program| format!("    {} (built from {})\n", shown(&program.path), program.id)));
+        let files = reason.files.leaves().filter(|path| resolved.files.get(path).is_some());
+        text.extend(files.map(|path| format!("    {}\n", shown(&path))));
+    }
+    text.extend(resolved.hidden.leaves().map(|path| format!("hidden: {}\n", shown(&path))));
+    text.extend(
+        resolved.host_paths.iter().map(|path| format!("host path: {}\n", shown(&crate::action::absolute(path)))),
+    );
+    text.extend(
+        resolved.env.keys().chain(&resolved.env_inherit).map(|name| format!("variable: {}\n", printable(name))),
+    );
+    text.extend(resolved.tags.iter().map(|tag| format!("tag: {tag}\n")));
+    super::data(text);
+}
+
+/// Each target, and below it the entries that give it the path.
+pub(crate) fn users(users: &[(TargetId, Vec<Reason>)]) {
+    let lines = |(id, reasons): &(TargetId, Vec<Reason>)| {
+        format!("{id}\n{}", reasons.iter().map(|reason| format!("    {}\n", why(reason))).collect::<String>())
+    };
+    super::data(users.iter().map(lines).collect::<String>());
+}
+
+fn why(reason: &Reason) -> String {
+    let through: String = reason.via.iter().map(|step| format!(", through {}", printable(step))).collect();
+    format!("{:?} at {}:{} in [{}]{through}", reason.entry, shown(&reason.manifest), reason.line, reason.table)
+}
+
+fn shown(path: &Path) -> String {
+    printable(&slashed(path))
+}

@@ -1,0 +1,47 @@
+//! The helper process: it reads a job, runs it, and answers.
+//!
+//! Its standard error takes all that the run prints, and its standard output takes the answer.
+
+use std::io::{self, Read, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::job::{Answer, Ending, Evidence, Job};
+use super::process;
+
+pub(super) const AS_HELPER: &str = "--serve-as-helper";
+
+/// Acts as the helper, if that is why this process was started.
+pub(crate) fn serve_if_asked() -> Option<ExitCode> {
+    if std::env::args_os().nth(1)? != AS_HELPER {
+        return None;
+    }
+    let answer: Answer = read_job().and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
+    // The tool reads each stream to its end, in this order.
+    process::close_stderr();
+    let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {
+        let mut stdout = io::stdout();
+        stdout.write_all(&bytes).and_then(|()| stdout.flush()).is_ok()
+    });
+    process::finish();
+    Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read_job() -> Result<Job> {
+    let mut length = [0; 8];
+    io::stdin().read_exact(&mut length)?;
+    let mut bytes = vec![0; usize::try_from(u64::from_le_bytes(length))?];
+    io::stdin().read_exact(&mut bytes)?;
+    Ok(postcard::from_bytes(&bytes)?)
+}
+
+fn run(job: &Job) -> Result<(Ending, Evidence)> {
+    match &job.walls {
+        None => Ok((process::supervise(job, process::run_plainly)?, Evidence::default())),
+        #[cfg(target_os = "linux")]
+        Some(walls) => super::namespace::run(job, walls),
+        #[cfg(not(target_os = "linux"))]
+        Some(_) => anyhow::bail!("sandboxes need Linux"),
+    }
+}

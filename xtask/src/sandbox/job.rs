@@ -1,0 +1,116 @@
+//! What the tool and its helper process say to each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cargo::Env;
+use crate::files::RawPath;
+
+/// An action, made ready for one launch. All paths are absolute.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub(super) commands: Vec<Vec<OsString>>,
+    pub(super) cwd: PathBuf,
+    pub(super) env: Env,
+    pub(super) scratch: PathBuf,
+    /// `None` for no sandbox.
+    pub(super) walls: Option<Walls>,
+}
+
+/// What exists inside a sandbox. Paths are free of links.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Walls {
+    pub(super) workspace: PathBuf,
+    /// The folders of the workspace in which something is not seen.
+    pub(super) masks: Vec<Mask>,
+    /// Mount points inside the workspace.
+    pub(super) inner_mounts: Vec<RawPath>,
+    pub(super) build_folders: Vec<PathBuf>,
+    /// Whether the build folders are the real ones, whole and writable.
+    pub(super) build_is_open: bool,
+    /// What is seen of the build folders: where, and from where.
+    pub(super) built: BTreeMap<PathBuf, PathBuf>,
+    /// Other binaries and examples, to look for which is a touch.
+    pub(super) other_programs: Vec<PathBuf>,
+    /// Cargo's own files, to look for which is a touch.
+    pub(super) bookkeeping: Vec<PathBuf>,
+    /// Each place where `CARGO_TARGET_TMPDIR` may point.
+    pub(super) target_tmp: Vec<PathBuf>,
+    /// Seen read-only, at their own paths.
+    pub(super) host: BTreeSet<PathBuf>,
+    /// Links on the way to anything above, with their text.
+    pub(super) links: BTreeMap<PathBuf, PathBuf>,
+    pub(super) lookouts: Vec<Lookout>,
+    pub(super) host_network: bool,
+    /// Show undeclared files too, and trace which of them are used.
+    pub(super) discover: bool,
+}
+
+/// The entries of one folder that a run does not see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Mask {
+    pub(crate) folder: RawPath,
+    /// Sorted. To use one is a touch.
+    pub(crate) undeclared: Vec<OsString>,
+    /// Sorted. Absent on purpose.
+    pub(crate) hidden: Vec<OsString>,
+}
+
+/// A folder of the host whose entries are withheld, so that a look for one is worth a note.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Lookout {
+    /// Where the run would look.
+    pub(super) seen_at: PathBuf,
+    pub(super) real: PathBuf,
+    pub(super) names: Vec<OsString>,
+}
+
+/// The helper's answer, or why it could not set the run up.
+pub(super) type Answer = Result<(Ending, Evidence), String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    /// The program could not be started, and why.
+    NotStarted(String),
+    TimedOut,
+    Cancelled,
+}
+
+/// What a run did to the paths that it should not see.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Evidence {
+    /// Whole paths where the run was traced; otherwise each ends at its first unseen component.
+    pub(crate) touches: BTreeMap<RawPath, Touch>,
+    /// Paths that a traced run looked for under undeclared folders, and that do not exist anyway.
+    pub(crate) missing: BTreeSet<RawPath>,
+    /// Paths of the host that the run looked for in vain.
+    pub(crate) withheld: BTreeSet<RawPath>,
+    /// Why `touches` may lack something.
+    pub(crate) lost: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Touch {
+    /// Opened, examined, run, replaced or removed.
+    Used,
+    /// A folder whose entries were read.
+    Listed,
+}
+
+impl Evidence {
+    pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
+        let known = self.touches.entry(RawPath(path)).or_insert(touch);
+        *known = touch.max(*known);
+    }
+}
+
+impl Ending {
+    pub(crate) fn is_success(&self) -> bool {
+        *self == Self::Exited(0)
+    }
+}

@@ -1,0 +1,99 @@
+//! Starting a helper process for a job, and waiting for it.
+//!
+//! The helper reads the job from its standard input, and ends every process of the run as soon as
+//! that closes. So a timeout, Ctrl-C and our own death all take the same path.
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::helper::AS_HELPER;
+use super::job::{Answer, Ending, Evidence, Job};
+use crate::output::Output;
+
+/// How long a cancellation or a timeout can go unnoticed.
+const TICK: Duration = Duration::from_millis(20);
+const SLOW_EVERY: Duration = Duration::from_secs(60);
+
+/// The caller's hold on a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Control<'a> {
+    pub(crate) cancelled: &'a AtomicBool,
+    /// Called each minute, with the time so far.
+    pub(crate) on_slow: &'a dyn Fn(Duration),
+}
+
+pub(super) fn launch(
+    job: &Job,
+    timeout: Option<Duration>,
+    control: Control<'_>,
+    spool: &Path,
+) -> Result<(Ending, Evidence, Output)> {
+    let mut command = Command::new(own_executable()?);
+    command.arg(AS_HELPER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut helper = command.spawn().context("cannot start the helper process")?;
+    let (Some(mut lifeline), Some(mut answers), Some(printed)) =
+        (helper.stdin.take(), helper.stdout.take(), helper.stderr.take())
+    else {
+        unreachable!("all three streams are piped")
+    };
+    let bytes = postcard::to_stdvec(job)?;
+    let sent = lifeline.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| lifeline.write_all(&bytes));
+    sent.context("the helper process did not take its job")?;
+
+    let (done, finished) = mpsc::channel();
+    let spool = spool.to_owned();
+    std::thread::spawn(move || {
+        let read = Output::capture(printed, &spool).and_then(|output| {
+            let mut answer = Vec::new();
+            answers.read_to_end(&mut answer).map(|_| (output, answer))
+        });
+        let _ = done.send(read);
+        // The kernel takes a while to tear namespaces down, and nobody has to wait for that.
+        let _ = helper.wait();
+    });
+
+    let start = Instant::now();
+    let (mut lifeline, mut stopped, mut next_slow) = (Some(lifeline), None, SLOW_EVERY);
+    let read = loop {
+        match finished.recv_timeout(TICK) {
+            Ok(read) => break read,
+            Err(RecvTimeoutError::Disconnected) => unreachable!("the reader always sends"),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let elapsed = start.elapsed();
+        let timed_out = timeout.is_some_and(|limit| elapsed >= limit);
+        if (timed_out || control.cancelled.load(Ordering::Relaxed)) && lifeline.take().is_some() {
+            stopped = Some(if timed_out { Ending::TimedOut } else { Ending::Cancelled });
+        }
+        if elapsed >= next_slow {
+            (control.on_slow)(next_slow);
+            next_slow += SLOW_EVERY;
+        }
+    };
+    let (mut output, answer) = read.context("cannot keep what the run printed")?;
+    match postcard::from_bytes::<Answer>(&answer) {
+        Ok(Ok((ending, evidence))) => Ok((stopped.unwrap_or(ending), evidence, output)),
+        Ok(Err(cause)) => Err(anyhow!(cause)),
+        // Ctrl-C reaches a helper that has not yet left the terminal's session.
+        Err(_) if control.cancelled.load(Ordering::Relaxed) => Ok((Ending::Cancelled, Evidence::default(), output)),
+        Err(_) => {
+            let mut said = Vec::new();
+            output.reader()?.take(4096).read_to_end(&mut said)?;
+            Err(anyhow!("the helper process ended without an answer\n{}", String::from_utf8_lossy(&said).trim_end()))
+        }
+    }
+}
+
+/// On Linux, a path that still works after Cargo has rebuilt this very tool.
+fn own_executable() -> Result<std::path::PathBuf> {
+    if cfg!(target_os = "linux") {
+        return Ok("/proc/self/exe".into());
+    }
+    std::env::current_exe().context("cannot find our own executable")
+}

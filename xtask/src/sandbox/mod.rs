@@ -1,0 +1,163 @@
+//! Running an action so that it sees only what it declared.
+//!
+//! The sandbox is an aid to hermetic tests, and not a security boundary.
+
+mod helper;
+mod job;
+mod launch;
+#[cfg(target_os = "linux")]
+mod namespace;
+mod process;
+mod scratch;
+mod surroundings;
+#[cfg(target_os = "linux")]
+mod trace;
+mod view;
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use data_rules::Tag;
+use serde::Serialize;
+
+pub(crate) use helper::serve_if_asked;
+pub(crate) use job::{Ending, Evidence, Mask, Touch};
+pub(crate) use launch::Control;
+pub(crate) use scratch::Scratch;
+pub(crate) use surroundings::Surroundings;
+
+use crate::action::Action;
+use crate::cargo::{Build, Cargo, Env};
+use crate::output::Output;
+use job::Job;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum Choice {
+    /// The first that works here
+    #[default]
+    Auto,
+    /// Linux namespaces
+    Namespace,
+    /// Runfiles only: undeclared files stay readable
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Backend {
+    Namespace,
+    None,
+}
+
+impl std::fmt::Display for Backend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+const NAMESPACE_CURE: &str = "\
+help: on Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`
+help: in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`";
+
+pub(crate) struct Sandbox {
+    pub(crate) backend: Backend,
+    /// Why `auto` passed over a better backend, and the cure.
+    pub(crate) fallback: Option<String>,
+    pub(crate) surroundings: Surroundings,
+    /// What a run without a sandbox inherits.
+    user_env: Env,
+    area: scratch::Area,
+}
+
+/// One launch of an action, after it has ended.
+pub(crate) struct Run {
+    pub(crate) ending: Ending,
+    pub(crate) evidence: Evidence,
+    pub(crate) output: Output,
+    pub(crate) scratch: Scratch,
+    pub(crate) duration: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Undeclared files do not exist.
+    Verdict,
+    /// Undeclared files exist, and the run is traced to name all that it uses.
+    Discovery,
+}
+
+impl Sandbox {
+    /// Takes the chosen backend, after one launch has shown that its whole set-up works here.
+    pub(crate) fn new(choice: Choice, cargo: &Cargo, build: &Build) -> Result<Self> {
+        if cargo.workspace.build_folders().any(|folder| folder == cargo.workspace.root_as_given) {
+            bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
+        }
+        let mut sandbox = Self {
+            backend: if choice == Choice::None { Backend::None } else { Backend::Namespace },
+            fallback: None,
+            area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
+            surroundings: Surroundings::new(cargo, build),
+            user_env: cargo.launcher.inherited(),
+        };
+        if let Err(cause) = sandbox.probe() {
+            let cure = if cfg!(target_os = "linux") { NAMESPACE_CURE } else { "" };
+            let why = format!("the `namespace` sandbox does not work here: {cause:#}\n{cure}");
+            if choice != Choice::Auto {
+                bail!("{}", why.trim_end());
+            }
+            (sandbox.backend, sandbox.fallback) = (Backend::None, Some(why));
+        }
+        Ok(sandbox)
+    }
+
+    fn probe(&self) -> Result<()> {
+        if self.backend != Backend::None {
+            let control = Control { cancelled: &AtomicBool::new(false), on_slow: &|_| {} };
+            let run = self.run(&Action { cwd: "/".into(), ..Action::default() }, Purpose::Verdict, control)?;
+            run.evidence.lost.map_or(Ok(()), |why| bail!(why))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn backend_for(&self, action: &Action) -> Backend {
+        if action.has(Tag::NoSandbox) { Backend::None } else { self.backend }
+    }
+
+    /// What `action` does not see of the workspace as it is now.
+    pub(crate) fn masks(&self, action: &Action) -> Result<Vec<Mask>> {
+        view::masks(&self.surroundings.root, action, &self.surroundings.ways_to_build)
+    }
+
+    pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
+        let scratch = self.area.scratch()?;
+        let (mut env, walls) = match self.backend_for(action) {
+            Backend::None => {
+                (self.user_env.clone().into_iter().chain(scratch::variables(&scratch.own())).collect(), None)
+            }
+            Backend::Namespace => {
+                let mut walls = self.surroundings.walls(action, self.masks(action)?);
+                walls.discover = purpose == Purpose::Discovery;
+                let mut env = scratch::variables(Path::new(scratch::INSIDE));
+                env.extend([
+                    ("HOME".into(), Path::new(scratch::INSIDE).join("home").into()),
+                    ("TMPDIR".into(), "/tmp".into()),
+                ]);
+                (env, Some(walls))
+            }
+        };
+        env.extend(action.env.clone());
+        let job = Job {
+            commands: action.commands.clone(),
+            cwd: action.cwd.clone(),
+            scratch: scratch.folder.clone(),
+            env,
+            walls,
+        };
+        let start = Instant::now();
+        let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
+        Ok(Run { ending, evidence, output, scratch, duration: start.elapsed() })
+    }
+}

@@ -1,0 +1,87 @@
+//! The `namespace` backend: mount, pid, network and IPC namespaces, with an overlay on the workspace.
+
+mod overlay;
+mod root;
+mod witness;
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context, Result};
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+
+use super::job::{Ending, Evidence, Job, Walls};
+use super::{process, trace};
+use witness::Witness;
+
+/// Runs `job` inside `walls`. It returns in a forked process, the first of the new pid namespace.
+pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
+    unshare(walls.host_network)?;
+    become_init()?;
+    root::enter(walls, &job.scratch)?;
+    if !walls.host_network {
+        raise_loopback().context("cannot bring up the sandbox's loopback interface")?;
+    }
+    if walls.discover {
+        return trace::run(job, walls);
+    }
+    let witness = Witness::new(walls)?;
+    let ending = process::supervise(job, process::run_plainly)?;
+    Ok((ending, witness.evidence()))
+}
+
+/// Root needs no user namespace, and without one keeps its power over other users' files.
+fn unshare(host_network: bool) -> Result<()> {
+    let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
+    flags.set(UnshareFlags::NEWNET, !host_network);
+    // SAFETY: what makes `unshare` unsafe is `FILES`, which is not among the flags.
+    let unshare = |flags| unsafe { rustix::thread::unshare_unsafe(flags) };
+    if unshare(flags).is_ok() {
+        return Ok(());
+    }
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    unshare(flags | UnshareFlags::NEWUSER).context("cannot make a user namespace")?;
+    for (file, text) in [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{user} {user} 1")),
+        ("gid_map", format!("{group} {group} 1")),
+    ] {
+        fs::write(format!("/proc/self/{file}"), text)
+            .with_context(|| format!("cannot write the user namespace's {file}"))?;
+    }
+    Ok(())
+}
+
+/// Forks. The child returns; when it exits, the kernel ends every process in its namespace.
+fn become_init() -> Result<()> {
+    // SAFETY: the helper has one thread here, so the child inherits no held lock.
+    let pid = unsafe { libc::fork() };
+    if pid < 0 {
+        return Err(io::Error::last_os_error()).context("cannot start a process in the new namespaces");
+    }
+    let Some(child) = Pid::from_raw(pid) else {
+        return Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+    };
+    // The child answers. This process leaves the terminal's session, lets go of the pipes and waits.
+    let _ = rustix::process::setsid();
+    process::close_stderr();
+    process::finish();
+    let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(child), WaitOptions::empty()));
+    std::process::exit(0)
+}
+
+fn raise_loopback() -> io::Result<()> {
+    let socket = File::from(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?);
+    let mut name = [0; libc::IFNAMSIZ];
+    name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    let flags = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as libc::c_short };
+    let request = libc::ifreq { ifr_name: name, ifr_ifru: flags };
+    // SAFETY: `SIOCSIFFLAGS` only reads one `ifreq`, and `request` outlives the call.
+    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

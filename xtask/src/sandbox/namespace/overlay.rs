@@ -1,0 +1,136 @@
+//! Overlays: the real workspace below a mask of whiteouts, and writes in a layer that is thrown away.
+
+use std::collections::BTreeSet;
+use std::ffi::{CString, OsString};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::{AtFlags, CWD, FileType, Mode};
+use rustix::io::Errno;
+use rustix::mount::MountFlags;
+
+use crate::sandbox::job::{Mask, Walls};
+use crate::sandbox::surroundings::is_below;
+
+/// A tmpfs in the scratch folder. A layer on the workspace's own file system would overlap it.
+pub(super) const STAGE: &str = "stage";
+const MASK: &str = "stage/mask";
+const WHITEOUT: &str = "stage/whiteout";
+
+pub(super) struct Overlays<'a> {
+    walls: &'a Walls,
+    mounted: usize,
+    /// Where upper layers go: on disk, unless that is an overlay itself.
+    writes: &'static str,
+}
+
+impl<'a> Overlays<'a> {
+    pub(super) fn new(walls: &'a Walls) -> Self {
+        Self { walls, mounted: 0, writes: "." }
+    }
+
+    /// Mounts the `layers` (apart by colons, the uppermost first) at `point`, with a fresh layer for writes.
+    pub(super) fn mount(&mut self, layers: &str, point: &Path) -> Result<()> {
+        let (upper, work) =
+            (format!("{}/upper-{}", self.writes, self.mounted), format!("{}/work-{}", self.writes, self.mounted));
+        fs::create_dir(&upper)?;
+        fs::create_dir(&work)?;
+        // The top folder of an overlay is that of its upper layer.
+        copy_attributes(Path::new(layers.rsplit(':').next().unwrap_or(layers)), Path::new(&upper))?;
+        let options =
+            CString::new(format!("lowerdir={layers},upperdir={upper},workdir={work},userxattr,volatile,index=off"))?;
+        match rustix::mount::mount("overlay", point, "overlay", MountFlags::empty(), options.as_c_str()) {
+            Err(Errno::INVAL) if self.writes != STAGE => {
+                self.writes = STAGE;
+                self.mount(layers, point)
+            }
+            result => {
+                self.mounted += 1;
+                result.context("cannot mount an overlay")
+            }
+        }
+    }
+
+    pub(super) fn mount_workspace(&mut self, point: &Path) -> Result<()> {
+        self.write_mask().context("cannot write the mask")?;
+        self.mount_folder(&self.walls.workspace, point)
+    }
+
+    fn write_mask(&self) -> io::Result<()> {
+        fs::create_dir(MASK)?;
+        rustix::fs::mknodat(CWD, WHITEOUT, FileType::CharacterDevice, Mode::empty(), 0)?;
+        let mut folders = BTreeSet::new();
+        for mask in &self.walls.masks {
+            let copy = self.in_mask(&mask.folder);
+            fs::create_dir_all(&copy)?;
+            let folder = File::open(copy)?;
+            for name in self.masked(mask) {
+                // A link costs less than a new device node.
+                rustix::fs::linkat(CWD, WHITEOUT, &folder, name, AtFlags::empty())?;
+            }
+            folders.extend(mask.folder.ancestors().take_while(|above| above.starts_with(&self.walls.workspace)));
+        }
+        folders.into_iter().try_for_each(|folder| copy_attributes(folder, &self.in_mask(folder)))
+    }
+
+    fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
+        let undeclared = if self.walls.discover { &[][..] } else { &mask.undeclared };
+        undeclared.iter().chain(&mask.hidden)
+    }
+
+    fn in_mask(&self, folder: &Path) -> PathBuf {
+        Path::new(MASK).join(folder.strip_prefix(&self.walls.workspace).expect("masks lie in the workspace"))
+    }
+
+    fn mount_folder(&mut self, folder: &Path, point: &Path) -> Result<()> {
+        if self.walls.inner_mounts.iter().any(|inner| is_below(inner, folder)) {
+            return self.mount_in_parts(folder, point);
+        }
+        // By descriptor, as a path may hold the characters that part the options.
+        let layers: Vec<_> = File::open(self.in_mask(folder)).into_iter().chain([File::open(folder)?]).collect();
+        self.mount(&layers.iter().map(by_descriptor).collect::<Vec<_>>().join(":"), point)
+    }
+
+    /// A folder with a mount below it cannot be a layer. Its files are copied, and each folder in it
+    /// becomes an overlay of its own.
+    fn mount_in_parts(&mut self, folder: &Path, point: &Path) -> Result<()> {
+        let copy = format!("{STAGE}/copy-{}", self.mounted);
+        fs::create_dir(&copy)?;
+        let mask = self.walls.masks.iter().find(|mask| *mask.folder == *folder);
+        let masked: BTreeSet<_> = mask.into_iter().flat_map(|mask| self.masked(mask)).collect();
+        let mut inner = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let (name, kind, path) = (entry.file_name(), entry.file_type()?, entry.path());
+            let place = Path::new(&copy).join(&name);
+            if masked.contains(&name) {
+                continue;
+            } else if kind.is_dir() {
+                fs::create_dir(&place)?;
+                inner.extend((!self.walls.build_folders.contains(&path)).then_some(name));
+            } else if kind.is_symlink() {
+                std::os::unix::fs::symlink(fs::read_link(&path)?, &place)?;
+            } else if kind.is_file() {
+                fs::copy(&path, &place).with_context(|| format!("cannot read {}", path.display()))?;
+                copy_attributes(&path, &place)?;
+            }
+        }
+        copy_attributes(folder, Path::new(&copy))?;
+        self.mount(&copy, point)?;
+        inner.iter().try_for_each(|name| self.mount_folder(&folder.join(name), &point.join(name)))
+    }
+}
+
+fn by_descriptor(folder: &File) -> String {
+    format!("/proc/self/fd/{}", folder.as_raw_fd())
+}
+
+/// A folder in an overlay has the mode and time of its uppermost layer.
+fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
+    let (original, copy) = (fs::metadata(from)?, File::open(to)?);
+    copy.set_modified(original.modified()?)?;
+    copy.set_permissions(original.permissions())
+}

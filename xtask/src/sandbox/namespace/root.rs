@@ -1,0 +1,198 @@
+//! Assembling the sandbox's root folder, and moving into it.
+//!
+//! All paths that are not absolute are from the scratch folder, which is the working directory here.
+//! The root is an overlay on a skeleton of empty folders. It is read-only, but where a build folder
+//! shows a part of it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, mount_change,
+};
+
+use super::overlay::{Overlays, STAGE};
+use crate::sandbox::job::Walls;
+use crate::sandbox::scratch::INSIDE;
+
+const SKELETON: &str = "stage/skeleton";
+const WRITABLE_ROOT: &str = "stage/writable";
+const ROOT: &str = "stage/root";
+
+/// What is mounted at one place.
+enum Source {
+    ReadOnly(PathBuf),
+    Writable(PathBuf),
+    /// A folder in the scratch folder.
+    Scratch(PathBuf),
+    /// A build folder's part of the skeleton.
+    Skeleton,
+    Workspace,
+    Proc,
+}
+
+pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<()> {
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .context("cannot make mounts private")?;
+    std::env::set_current_dir(scratch)?;
+    fs::create_dir(STAGE)?;
+    mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), Some(c"size=0,nr_inodes=0")).context("cannot mount a tmpfs")?;
+    // Or to show a folder above the scratch folder would show the sandbox inside itself.
+    mount_change(STAGE, MountPropagationFlags::UNBINDABLE)?;
+    for folder in [SKELETON, WRITABLE_ROOT, ROOT] {
+        fs::create_dir(folder)?;
+    }
+
+    let mounts = plan(walls);
+    lay_out(walls, &mounts)?;
+    let mut overlays = Overlays::new(walls);
+    overlays.mount(SKELETON, Path::new(WRITABLE_ROOT))?;
+    mount_bind(WRITABLE_ROOT, ROOT)?;
+    make_read_only(Path::new(ROOT))?;
+    for (place, source) in &mounts {
+        attach(place, source, &mut overlays)
+            .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;
+    }
+
+    std::env::set_current_dir(ROOT)?;
+    rustix::process::pivot_root(".", ".").context("cannot change the root folder")?;
+    rustix::mount::unmount(".", UnmountFlags::DETACH)?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+/// The mounts by their places, which sorts each after those that hold it.
+fn plan(walls: &Walls) -> BTreeMap<PathBuf, Source> {
+    let mut mounts: BTreeMap<_, _> =
+        walls.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
+    mounts.extend([
+        ("/dev".into(), Source::Writable("/dev".into())),
+        ("/proc".into(), Source::Proc),
+        ("/tmp".into(), Source::Scratch("tmp".into())),
+        ("/var/tmp".into(), Source::Scratch("var-tmp".into())),
+        (INSIDE.into(), Source::Scratch("own".into())),
+        (walls.workspace.clone(), Source::Workspace),
+    ]);
+    if fs::symlink_metadata("/dev/shm").is_ok_and(|found| found.is_dir()) {
+        mounts.insert("/dev/shm".into(), Source::Scratch("shm".into()));
+    }
+    for folder in &walls.build_folders {
+        mounts.insert(
+            folder.clone(),
+            if walls.build_is_open { Source::Writable(folder.clone()) } else { Source::Skeleton },
+        );
+    }
+    if !walls.build_is_open {
+        let others =
+            walls.other_programs.iter().filter(|path| walls.discover && path.exists()).map(|path| (path, path));
+        mounts.extend(others.chain(&walls.built).map(|(place, from)| (place.clone(), Source::ReadOnly(from.clone()))));
+    }
+    for (index, place) in
+        walls.target_tmp.iter().enumerate().filter(|(_, place)| !walls.build_is_open || place.is_dir())
+    {
+        mounts.insert(place.clone(), Source::Scratch(format!("target-tmp-{index}").into()));
+    }
+
+    // A path that the mount above it already shows needs no mount of its own.
+    let is_shown = |place: &Path| match holder(&mounts, place) {
+        Some((above, Source::ReadOnly(from))) => above == from,
+        Some((_, Source::Writable(_))) => true,
+        _ => false,
+    };
+    let needless = |(place, source): &(&PathBuf, &Source)| {
+        matches!(source, Source::ReadOnly(from) if from == *place) && is_shown(place)
+    };
+    let needless: Vec<_> = mounts.iter().filter(needless).map(|(place, _)| place.clone()).collect();
+    for place in needless {
+        mounts.remove(&place);
+    }
+    mounts
+}
+
+/// The nearest mount above `place`.
+fn holder<'a>(mounts: &'a BTreeMap<PathBuf, Source>, place: &Path) -> Option<(&'a PathBuf, &'a Source)> {
+    place.ancestors().skip(1).find_map(|above| mounts.get_key_value(above))
+}
+
+/// Makes each mount point and link, in whichever of our own folders will be seen at its place.
+fn lay_out(walls: &Walls, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
+    let backing = |place: &Path| match holder(mounts, place) {
+        None | Some((_, Source::Skeleton)) => Some(under(SKELETON, place)),
+        Some((above, Source::Scratch(folder))) => Some(folder.join(place.strip_prefix(above).ok()?)),
+        Some(_) => None,
+    };
+    for (place, source) in mounts {
+        if let Source::Scratch(folder) = source {
+            fs::create_dir_all(folder)?;
+            fs::set_permissions(folder, fs::Permissions::from_mode(0o1777))?;
+        }
+        let Some(point) = backing(place) else { continue };
+        let made = match source {
+            Source::ReadOnly(from) if !from.is_dir() => with_parents(&point, |point| File::create(point).map(drop)),
+            _ => fs::create_dir_all(&point),
+        };
+        made.with_context(|| format!("cannot make a mount point for {}", place.display()))?;
+    }
+    for (link, text) in &walls.links {
+        // A link that is in the way of another, or of a mount, leads to the same place.
+        let _ = backing(link).map(|link| with_parents(&link, |link| std::os::unix::fs::symlink(text, link)));
+    }
+    // The folders in which a failed look is worth knowing of.
+    let guarded = walls.other_programs.iter().chain(&walls.bookkeeping).filter_map(|path| path.parent());
+    let mut folders: Vec<_> = guarded.chain(walls.lookouts.iter().map(|lookout| lookout.seen_at.as_path())).collect();
+    folders.dedup();
+    for folder in folders.into_iter().filter(|folder| folder.is_dir()).filter_map(backing) {
+        fs::create_dir_all(folder)?;
+    }
+    Ok(())
+}
+
+fn with_parents(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| make(path))
+}
+
+fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<()> {
+    let point = under(ROOT, place);
+    match source {
+        Source::ReadOnly(from) => {
+            mount_bind_recursive(from, &point)?;
+            make_read_only(&point)?;
+        }
+        Source::Writable(from) | Source::Scratch(from) => mount_bind_recursive(from, &point)?,
+        Source::Skeleton => mount_bind(under(WRITABLE_ROOT, place), &point)?,
+        Source::Workspace => overlays.mount_workspace(&point)?,
+        Source::Proc => {
+            mount("proc", &point, "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?
+        }
+    }
+    Ok(())
+}
+
+fn under(folder: &str, absolute: &Path) -> PathBuf {
+    Path::new(folder).join(absolute.strip_prefix("/").unwrap_or(absolute))
+}
+
+/// Unlike a remount, this keeps the flags that a user namespace may not change, and reaches inner mounts.
+fn make_read_only(point: &Path) -> Result<()> {
+    let point = std::ffi::CString::new(point.as_os_str().as_encoded_bytes())?;
+    let change = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    // SAFETY: the call only reads the string and the structure, whose size it is given. Both outlive it.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            point.as_ptr(),
+            libc::AT_RECURSIVE,
+            &raw const change,
+            size_of_val(&change),
+        )
+    };
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error()).context("cannot make a mount read-only (Linux 5.12 or later can)")
+    }
+}

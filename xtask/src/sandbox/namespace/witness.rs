@@ -1,0 +1,154 @@
+//! Learning what a run touched, without tracing it.
+//!
+//! A fresh overlay has a name cache of its own, so a masked name is in that cache only if the run
+//! looked it up, and `RESOLVE_CACHED` can ask. Listings leave no such mark, and a removal erases
+//! one; inotify reports both. Memory pressure can empty the cache, so a canary name, looked up
+//! before the run and therefore evicted first, shows whether it is whole.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use crate::files::RawPath;
+use crate::sandbox::job::{Evidence, Lookout, Touch, Walls};
+
+const CANARY: &str = ".cargo-runfiles-canary";
+
+pub(super) struct Witness<'a> {
+    watch: Arc<Watch>,
+    lookouts: &'a [Lookout],
+}
+
+struct Watch {
+    inotify: OwnedFd,
+    /// By inotify's number for the folder.
+    guards: HashMap<i32, Guard>,
+    evidence: Mutex<Evidence>,
+}
+
+/// A folder, and the names in it that must not be used.
+struct Guard {
+    path: PathBuf,
+    /// Sorted.
+    names: Vec<OsString>,
+    /// Whether to list it is a touch.
+    holds_unseen: bool,
+}
+
+impl<'a> Witness<'a> {
+    pub(super) fn new(walls: &'a Walls) -> Result<Self> {
+        let mut folders: BTreeMap<&Path, (Vec<OsString>, bool)> = BTreeMap::new();
+        for mask in walls.masks.iter().filter(|mask| !mask.undeclared.is_empty()) {
+            folders.insert(&mask.folder, (mask.undeclared.clone(), true));
+        }
+        let programs = walls.other_programs.iter().map(|path| (path, true));
+        for (path, is_program) in programs.chain(walls.bookkeeping.iter().map(|path| (path, false))) {
+            if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
+                let (names, holds_unseen) = folders.entry(folder).or_default();
+                names.push(name.to_owned());
+                *holds_unseen |= is_program;
+            }
+        }
+
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
+            .context("cannot use inotify; fs.inotify.max_user_instances may be too low")?;
+        let present = folders.into_iter().filter(|(path, _)| path.is_dir());
+        let guards = present.map(|(path, (names, holds_unseen))| Guard::new(&inotify, path, names, holds_unseen));
+        let guards = guards.collect::<Result<_>>()?;
+        let watch = Arc::new(Watch { inotify, guards, evidence: Mutex::default() });
+        let reader = Arc::clone(&watch);
+        std::thread::spawn(move || {
+            while matches!(poll(&mut [PollFd::new(&reader.inotify, PollFlags::IN)], None), Ok(_) | Err(Errno::INTR)) {
+                reader.read_events();
+                // Each read of a file in a watched folder is an event: take them in batches.
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        });
+        Ok(Self { watch, lookouts: &walls.lookouts })
+    }
+
+    /// To be called once every process of the run has ended.
+    pub(super) fn evidence(self) -> Evidence {
+        self.watch.read_events();
+        let mut evidence = std::mem::take(&mut *self.watch.evidence.lock().expect("the reader does not panic"));
+        for guard in self.watch.guards.values() {
+            let Ok(folder) = open_folder(&guard.path) else {
+                // The run removed a folder that is not empty in the workspace.
+                evidence.add(guard.path.clone(), Touch::Listed);
+                continue;
+            };
+            for name in guard.names.iter().filter(|name| cached(&folder, name) != Err(Errno::AGAIN)) {
+                evidence.add(guard.path.join(name), Touch::Used);
+            }
+            if cached(&folder, CANARY.as_ref()) != Err(Errno::NOENT) {
+                evidence.lost = Some(
+                    "the kernel dropped its record of looked-up names, as it does when memory is short".to_owned(),
+                );
+            }
+        }
+        for lookout in self.lookouts {
+            let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
+            let missed = lookout.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
+            evidence.withheld.extend(missed.map(|name| RawPath(lookout.real.join(name))));
+        }
+        evidence
+    }
+}
+
+impl Guard {
+    fn new(inotify: &OwnedFd, path: &Path, mut names: Vec<OsString>, holds_unseen: bool) -> Result<(i32, Self)> {
+        names.sort_unstable();
+        let handle = open_folder(path).with_context(|| format!("cannot open {}", path.display()))?;
+        // The name cache is kernel behaviour and not a promised interface, so each run tests it.
+        let before = cached(&handle, CANARY.as_ref());
+        let _ = rustix::fs::statat(&handle, CANARY, AtFlags::SYMLINK_NOFOLLOW);
+        ensure!(before == Err(Errno::AGAIN), "this kernel does not tell which names were looked up");
+        let events = WatchFlags::ACCESS | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        let number = inotify::add_watch(inotify, path, events)
+            .with_context(|| format!("cannot watch {}; fs.inotify.max_user_watches may be too low", path.display()))?;
+        Ok((number, Self { path: path.to_owned(), names, holds_unseen }))
+    }
+}
+
+impl Watch {
+    fn read_events(&self) {
+        let mut evidence = self.evidence.lock().expect("the reader does not panic");
+        let mut buffer = vec![MaybeUninit::uninit(); 64 * 1024];
+        let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
+        while let Ok(event) = events.next() {
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+                evidence.lost = Some("the kernel's queue of file events overflowed".to_owned());
+            }
+            let Some(guard) = self.guards.get(&event.wd()) else { continue };
+            let is_read = event.events().contains(ReadFlags::ACCESS);
+            match event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())) {
+                None if is_read && guard.holds_unseen => evidence.add(guard.path.clone(), Touch::Listed),
+                Some(name) if !is_read && guard.names.binary_search_by(|known| known.as_os_str().cmp(name)).is_ok() => {
+                    evidence.add(guard.path.join(name), Touch::Used);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn open_folder(path: &Path) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+}
+
+/// `AGAIN` if nothing has looked `name` up; `NOENT` if something did, in vain.
+fn cached(folder: &OwnedFd, name: &OsStr) -> rustix::io::Result<()> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    rustix::fs::openat2(folder, name, flags, Mode::empty(), ResolveFlags::CACHED).map(drop)
+}

@@ -1,0 +1,183 @@
+//! Running a job's commands inside the helper, so that no process outlives them.
+
+use std::io::{self, Read};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::job::{Ending, Job};
+
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+pub(super) use system::{close_stderr, finish};
+
+/// The process to end when the tool lets go of us.
+static WATCHED: Mutex<Watched> = Mutex::new(Watched { pid: None, let_go: false });
+
+struct Watched {
+    pid: Option<u32>,
+    let_go: bool,
+}
+
+/// Runs each command with `run_one` until one fails, then ends whatever they left running.
+pub(super) fn supervise(job: &Job, mut run_one: impl FnMut(&mut Command) -> Result<Ending>) -> Result<Ending> {
+    system::adopt_orphans()?;
+    std::thread::spawn(|| {
+        let _ = io::stdin().read(&mut [0]);
+        watch(|watched| watched.let_go = true);
+    });
+    let mut ending = Ok(Ending::Exited(0));
+    for words in &job.commands {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(&job.cwd).env_clear().envs(&job.env);
+        ending = run_one(command.stdin(Stdio::null()).stdout(io::stderr()));
+        watch(|watched| watched.pid = None);
+        if !ending.as_ref().is_ok_and(Ending::is_success) {
+            break;
+        }
+    }
+    system::end_descendants();
+    ending
+}
+
+/// Says that the current command runs as `pid`.
+pub(super) fn started(pid: u32) {
+    watch(|watched| watched.pid = Some(pid));
+}
+
+fn watch(change: impl FnOnce(&mut Watched)) {
+    let mut watched = WATCHED.lock().expect("nothing panics under this lock");
+    change(&mut watched);
+    if let Watched { pid: Some(pid), let_go: true } = *watched {
+        system::kill(pid);
+    }
+}
+
+pub(super) fn run_plainly(command: &mut Command) -> Result<Ending> {
+    match command.spawn() {
+        Ok(child) => {
+            started(child.id());
+            system::wait(child)
+        }
+        Err(error) => Ok(not_started(command, &error)),
+    }
+}
+
+pub(super) fn not_started(command: &Command, error: &io::Error) -> Ending {
+    Ending::NotStarted(format!("cannot start {}: {error}", command.get_program().display()))
+}
+
+#[cfg(unix)]
+pub(super) mod unix {
+    use std::fs::File;
+    use std::process::Child;
+
+    use anyhow::Result;
+    use rustix::io::{Errno, retry_on_intr};
+    use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+
+    use super::Ending;
+
+    pub(super) fn adopt_orphans() -> Result<()> {
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // Without a terminal, a test that opens /dev/tty gets an error instead of being stopped.
+        rustix::process::setsid()?;
+        Ok(())
+    }
+
+    /// Waits for `child`, and reaps the orphans that end meanwhile.
+    pub(super) fn wait(child: Child) -> Result<Ending> {
+        loop {
+            if let Some((pid, status)) = retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
+                && pid == Pid::from_child(&child)
+            {
+                return Ok(ending(status));
+            }
+        }
+    }
+
+    pub(in crate::sandbox) fn ending(status: WaitStatus) -> Ending {
+        status.exit_status().map_or_else(|| Ending::Signalled(status.terminating_signal().unwrap_or(0)), Ending::Exited)
+    }
+
+    pub(super) fn kill(pid: u32) {
+        if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
+            // It fails only if the process has already ended.
+            let _ = rustix::process::kill_process(pid, Signal::KILL);
+        }
+    }
+
+    /// On Linux every orphan becomes our child, so to end our children again and again ends them all.
+    pub(super) fn end_descendants() {
+        while cfg!(target_os = "linux") {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => {
+                    descendants().into_iter().for_each(kill);
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                }
+                Err(_) => return,
+            }
+        }
+    }
+
+    /// The processes whose parent or tracer we are.
+    fn descendants() -> Vec<u32> {
+        let own = std::process::id().to_string();
+        let is_ours = |pid: &u32| {
+            let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+            let status = String::from_utf8_lossy(&status);
+            let mut fields = status.lines().filter_map(|line| line.split_once(":\t"));
+            fields.any(|(name, value)| matches!(name, "PPid" | "TracerPid") && value == own)
+        };
+        let names = crate::files::names_in("/proc".as_ref()).unwrap_or_default();
+        names.iter().filter_map(|name| name.to_str()?.parse().ok()).filter(is_ours).collect()
+    }
+
+    pub(in crate::sandbox) fn close_stderr() {
+        let _ = File::open("/dev/null").map(rustix::stdio::dup2_stderr);
+    }
+
+    /// Lets the tool go on before this process has exited.
+    pub(in crate::sandbox) fn finish() {
+        let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdout);
+        if !cfg!(target_os = "linux") {
+            // Orphans are not handed to us here. Our process group holds all that did not leave it.
+            let _ = rustix::process::kill_current_process_group(Signal::KILL);
+        }
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::process::{Child, Command};
+
+    use anyhow::Result;
+
+    use super::Ending;
+
+    pub(super) fn adopt_orphans() -> Result<()> {
+        Ok(())
+    }
+
+    pub(super) fn wait(mut child: Child) -> Result<Ending> {
+        Ok(Ending::Exited(child.wait()?.code().unwrap_or(1)))
+    }
+
+    pub(super) fn kill(pid: u32) {
+        let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &pid.to_string()]).output();
+    }
+
+    /// Windows keeps no record of a process's orphans.
+    pub(super) fn end_descendants() {}
+
+    /// The streams close when the helper exits, and its short answer fits the pipe until then.
+    pub(in crate::sandbox) fn close_stderr() {}
+
+    pub(in crate::sandbox) fn finish() {}
+}

@@ -1,0 +1,93 @@
+//! The folders on disk that take a run's writes, and their removal.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result};
+
+use crate::cargo::Env;
+use crate::files;
+
+/// Where a run in namespaces sees [`Scratch::own`].
+pub(super) const INSIDE: &str = "/runfiles-test";
+
+/// The scratch folders of one command. A lock tells later commands whether it is still running.
+pub(super) struct Area {
+    folder: PathBuf,
+    next: AtomicUsize,
+    _in_use: File,
+}
+
+/// The scratch folder of one launch, removed when it is dropped.
+pub(crate) struct Scratch {
+    pub(super) folder: PathBuf,
+}
+
+impl Area {
+    /// Makes an area in `parent`, and removes those that killed commands left there.
+    pub(super) fn new(parent: &Path) -> Result<Self> {
+        let _making = files::lock(&parent.join("lock"))?;
+        for entry in fs::read_dir(parent)?.flatten().filter(|entry| entry.file_name() != "lock") {
+            if !File::open(entry.path().join("lock")).is_ok_and(|lock| lock.try_lock().is_err()) {
+                // One that belongs to another user stays, and does no harm.
+                let _ = files::remove(&entry.path());
+            }
+        }
+        let folder =
+            tempfile::Builder::new().prefix("").tempdir_in(parent).context("cannot make a scratch folder")?.keep();
+        Ok(Self { _in_use: files::lock(&folder.join("lock"))?, folder, next: AtomicUsize::new(0) })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn scratch(&self) -> Result<Scratch> {
+        let scratch = Scratch { folder: self.folder.join(self.next.fetch_add(1, Ordering::Relaxed).to_string()) };
+        let own = scratch.own();
+        for folder in [&scratch.folder, &own, &own.join("home"), &own.join("tmp"), &own.join("outputs")] {
+            fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        }
+        Ok(scratch)
+    }
+}
+
+impl Drop for Area {
+    fn drop(&mut self) {
+        let _ = files::remove(&self.folder);
+    }
+}
+
+impl Scratch {
+    /// The part that the run is told about.
+    pub(super) fn own(&self) -> PathBuf {
+        self.folder.join("own")
+    }
+
+    /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
+    pub(crate) fn outputs(&self) -> PathBuf {
+        self.own().join("outputs")
+    }
+
+    /// The runfiles paths that `data_path` was asked for and did not find.
+    pub(crate) fn not_found(&self) -> Vec<PathBuf> {
+        let notes = fs::read(self.own().join("notes")).unwrap_or_default();
+        String::from_utf8_lossy(&notes).split_terminator('\0').map(PathBuf::from).collect()
+    }
+}
+
+/// The variables that name the folders in [`Scratch::own`], for a run that sees it at `own`.
+pub(super) fn variables(own: &Path) -> Env {
+    [("TEST_TMPDIR", "tmp"), ("TEST_UNDECLARED_OUTPUTS_DIR", "outputs"), ("CARGO_RUNFILES_NOTES", "notes")]
+        .into_iter()
+        .map(|(name, folder)| (name.into(), own.join(folder).into()))
+        .collect()
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // What cannot go now goes with the area.
+        let _ = files::remove(&self.folder);
+    }
+}

@@ -1,0 +1,224 @@
+//! The parts of this machine and of this build that are the same in every sandbox of a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use data_rules::{HostPath, Tag, TargetId, TargetKind};
+
+use super::job::{Lookout, Mask, Walls};
+use super::scratch::INSIDE;
+use crate::action::{self, Action};
+use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
+use crate::files::{RawPath, Route};
+
+const SYSTEM_FOLDERS: [&str; 14] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc",
+    "/sys",
+    "/nix",
+    "/gnu",
+    "/snap",
+    "/run/current-system",
+    // Often a link into /run.
+    "/etc/resolv.conf",
+];
+/// Shown empty, so that a note can name the entry that a test looked for rather than all of `/srv`.
+const DATA_FOLDERS: [&str; 6] = ["/srv", "/opt", "/mnt", "/media", "/home", "/var"];
+/// A folder with more entries than this gives no notes: each entry costs a probe after every run.
+const MOST_LOOKOUT_NAMES: usize = 1000;
+
+pub(crate) struct Surroundings {
+    pub(crate) root: PathBuf,
+    /// Free of links.
+    pub(crate) build_folders: Vec<PathBuf>,
+    /// Each binary and example that Cargo could put in this build's folders.
+    pub(crate) programs: BTreeMap<PathBuf, TargetId>,
+    pub(crate) bookkeeping: Vec<PathBuf>,
+    pub(crate) home: PathBuf,
+    /// What must be seen in the workspace for the build folders to be reached, from the root.
+    pub(super) ways_to_build: Vec<PathBuf>,
+    target_tmp: Vec<PathBuf>,
+    host: Exposed,
+    /// What a test that runs Cargo needs besides.
+    cargo_configs: Vec<PathBuf>,
+    inner_mounts: Vec<RawPath>,
+    lookouts: Vec<Lookout>,
+}
+
+/// Paths of the host, with the links that lead to them.
+#[derive(Clone, Default)]
+struct Exposed {
+    paths: BTreeSet<PathBuf>,
+    links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Surroundings {
+    pub(crate) fn new(cargo: &Cargo, build: &Build) -> Self {
+        let (workspace, env) = (&cargo.workspace, &cargo.launcher.env);
+        let home = std::env::home_dir().unwrap_or_default();
+        let cargo_home = &cargo.launcher.config.home;
+        let mut host = Exposed::default();
+        host.links.extend(Route::of(&workspace.root_as_given).links);
+
+        let mut ways_to_build = Vec::new();
+        let mut real = |folder: &Path| {
+            let Route { end, links, .. } = Route::of(folder);
+            let inside = links.iter().map(|(link, _)| link).chain([&end]);
+            ways_to_build.extend(inside.filter_map(|path| Some(path.strip_prefix(&workspace.root).ok()?.to_owned())));
+            host.links.extend(links);
+            end
+        };
+        let (target_dir, build_dir) = (real(&workspace.target_dir), real(&workspace.build_dir));
+
+        // Such as `debug`, or `TRIPLE/release`.
+        let profiles: BTreeSet<_> =
+            build.artifacts.iter().filter_map(|artifact| cargo.profile_folder(artifact)).collect();
+        let mut programs = BTreeMap::new();
+        let mut bookkeeping = vec![build_dir.join(".rustc_info.json")];
+        for profile in &profiles {
+            bookkeeping
+                .extend([build_dir.join(profile).join(".fingerprint"), target_dir.join(profile).join(".cargo-lock")]);
+            for id in workspace.targets().filter(|id| matches!(id.kind, TargetKind::Bin | TargetKind::Example)) {
+                let folder =
+                    target_dir.join(profile).join(if id.kind == TargetKind::Example { "examples" } else { "" });
+                programs.insert(folder.join(&id.name), id.clone());
+            }
+        }
+        let triples = cargo.toolchain.targets.iter().map(|platform| platform.triple());
+        let build_folders = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
+
+        let rustup_home = env.get(OsStr::new("RUSTUP_HOME")).map_or_else(|| home.join(".rustup"), PathBuf::from);
+        let toolchain = [rustup_home, cargo.toolchain.sysroot.clone()];
+        let downloads = ["bin", "registry", "git"].map(|name| cargo_home.join(name));
+        let mut surroundings = Self {
+            target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
+            cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
+            inner_mounts: mount_points()
+                .into_iter()
+                .filter(|point| is_below(point, &workspace.root))
+                .map(RawPath)
+                .collect(),
+            lookouts: lookouts(&workspace.root, &home),
+            root: workspace.root.clone(),
+            host: Exposed::default(),
+            build_folders,
+            programs,
+            bookkeeping,
+            home,
+            ways_to_build,
+        };
+        let searched = search_path(env, "PATH").into_iter().chain(search_path(env, LIBRARY_PATH));
+        for path in SYSTEM_FOLDERS.into_iter().map(PathBuf::from).chain(toolchain).chain(downloads).chain(searched) {
+            surroundings.expose(&mut host, &path);
+        }
+        surroundings.host = host;
+        surroundings
+    }
+
+    pub(super) fn walls(&self, action: &Action, masks: Vec<Mask>) -> Walls {
+        let mut host = self.host.clone();
+        for path in &action.host_paths {
+            let absolute = action::absolute(path);
+            self.expose(&mut host, &absolute);
+            // The test's own `~` is a scratch folder.
+            if let HostPath::Home(rest) = path
+                && absolute.exists()
+            {
+                let link = Path::new(INSIDE).join("home").join(rest);
+                host.links.insert(link, absolute);
+            }
+        }
+        let uses_cargo = action.has(Tag::UsesCargo);
+        for path in action.sources.outside.iter().chain(self.cargo_configs.iter().filter(|_| uses_cargo)) {
+            self.expose(&mut host, path);
+        }
+
+        let derived = action.derived.iter().map(|path| (path, path));
+        let mut built = BTreeMap::new();
+        for (place, source) in derived.chain(&action.built).filter(|(_, source)| source.exists()) {
+            match self.place_in_build(place) {
+                place if self.is_built(&place) => drop(built.insert(place, source.clone())),
+                _ => self.expose(&mut host, source),
+            }
+        }
+        let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
+        Walls {
+            workspace: self.root.clone(),
+            inner_mounts: self.inner_mounts.clone(),
+            build_folders: self.build_folders.clone(),
+            build_is_open: uses_cargo,
+            other_programs: self.programs.keys().filter(unseen).cloned().collect(),
+            bookkeeping: self.bookkeeping.iter().filter(unseen).cloned().collect(),
+            target_tmp: self.target_tmp.clone(),
+            lookouts: self.lookouts.clone(),
+            host_network: action.has(Tag::RequiresNetwork),
+            host: host.paths,
+            links: host.links,
+            discover: false,
+            masks,
+            built,
+        }
+    }
+
+    pub(crate) fn is_built(&self, path: &Path) -> bool {
+        // A build folder that holds the workspace does not make the workspace's files built ones.
+        let holds = |folder: &PathBuf| {
+            path.starts_with(folder) && !(self.root.starts_with(folder) && path.starts_with(&self.root))
+        };
+        self.build_folders.iter().any(holds)
+    }
+
+    fn place_in_build(&self, path: &Path) -> PathBuf {
+        if self.host.links.keys().any(|link| path.starts_with(link)) { Route::of(path).end } else { path.to_owned() }
+    }
+
+    /// Adds a path of the host. The workspace and the build folders keep their own rules.
+    fn expose(&self, host: &mut Exposed, path: &Path) {
+        let route = Route::of(path);
+        if path.is_absolute() && route.exists() && route.end.parent().is_some() {
+            host.links.extend(route.links);
+            if !route.end.starts_with(&self.root) && !self.is_built(&route.end) {
+                host.paths.insert(route.end);
+            }
+        }
+    }
+}
+
+pub(super) fn is_below(path: &Path, folder: &Path) -> bool {
+    path.starts_with(folder) && path != folder
+}
+
+fn lookouts(root: &Path, home: &Path) -> Vec<Lookout> {
+    let folders: BTreeSet<_> = root.ancestors().skip(1).chain(DATA_FOLDERS.map(Path::new)).chain([home]).collect();
+    let private_home = Path::new(INSIDE).join("home");
+    let places = folders.into_iter().map(|folder| (folder, folder)).chain([(private_home.as_path(), home)]);
+    let lookout = |(seen_at, real): (&Path, &Path)| {
+        let entries = std::fs::read_dir(real).ok().filter(|_| seen_at != real || Route::of(real).links.is_empty())?;
+        let names: Vec<_> = entries.flatten().take(MOST_LOOKOUT_NAMES).map(|entry| entry.file_name()).collect();
+        (names.len() < MOST_LOOKOUT_NAMES).then(|| Lookout {
+            seen_at: seen_at.to_owned(),
+            real: real.to_owned(),
+            names,
+        })
+    };
+    places.filter_map(lookout).collect()
+}
+
+/// The fifth field of each line of Linux's mount table, where a space is written `\040`.
+fn mount_points() -> Vec<PathBuf> {
+    let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let unescape =
+        |field: &str| field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\");
+    String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(|line| line.split(' ').nth(4))
+        .map(|field| unescape(field).into())
+        .collect()
+}

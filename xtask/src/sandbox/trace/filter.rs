@@ -1,0 +1,46 @@
+//! The seccomp filter that hands calls with paths to the tracer and lets the rest through.
+
+use std::io;
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_TRACE, sock_filter};
+
+use super::calls;
+
+/// `AUDIT_ARCH_X86_64` and `AUDIT_ARCH_AARCH64`.
+const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xC000_003E } else { 0xC000_00B7 };
+/// Calls of the x32 ABI have this bit in their numbers.
+const X32: u32 = 0x4000_0000;
+/// In place of a position in the list of calls: a call whose number means something else.
+const FOREIGN: u32 = 0xFFFF;
+
+pub(super) fn program() -> Vec<sock_filter> {
+    let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
+    let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0, offset as u32);
+    let give = |verdict| instruction(BPF_RET | BPF_K, 0, 0, verdict);
+    let give_if = |test, value, verdict| [instruction(BPF_JMP | test | BPF_K, 0, 1, value), give(verdict)];
+
+    let mut program = vec![
+        load(std::mem::offset_of!(libc::seccomp_data, arch)),
+        instruction(BPF_JMP | BPF_JEQ | BPF_K, 1, 0, ARCHITECTURE),
+        give(SECCOMP_RET_TRACE | FOREIGN),
+        load(std::mem::offset_of!(libc::seccomp_data, nr)),
+    ];
+    program.extend(give_if(BPF_JGE, X32, SECCOMP_RET_TRACE | FOREIGN));
+    for (position, (number, _)) in (0..).zip(calls::all()) {
+        program.extend(give_if(BPF_JEQ, *number as u32, SECCOMP_RET_TRACE | position));
+    }
+    // A ring opens files with no call that we could see. Programs fall back where it is missing.
+    program.extend(give_if(BPF_JEQ, libc::SYS_io_uring_setup as u32, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32));
+    program.push(give(libc::SECCOMP_RET_ALLOW));
+    program
+}
+
+pub(super) fn install(program: &[sock_filter]) -> io::Result<()> {
+    rustix::thread::set_no_new_privs(true)?;
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    // SAFETY: the kernel only copies the instructions, and `len` is their number.
+    match unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,109 @@
+//! One traced thread: stopping and resuming it, and reading its call and its memory.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use rustix::process::Pid;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Tracee(pub(super) Pid);
+
+/// The kernel's `ptrace_syscall_info`, as it is at a seccomp stop.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Call {
+    _header: [u64; 3],
+    _number: u64,
+    pub(super) arguments: [u64; 6],
+    /// What the filter passed on.
+    pub(super) position: u32,
+}
+
+const GET_SYSCALL_INFO: libc::c_long = 0x420E;
+/// No read crosses a multiple of this, as the page beyond may be unmapped.
+const PAGE: u64 = 4096;
+
+impl Tracee {
+    pub(super) fn id(self) -> u32 {
+        self.0.as_raw_pid().cast_unsigned()
+    }
+
+    pub(super) fn seize(self) -> io::Result<()> {
+        let follow =
+            libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC;
+        self.order(libc::PTRACE_SEIZE as _, follow | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_EXITKILL)
+    }
+
+    /// Lets it go on, with `signal` unless that is 0. It may have been killed meanwhile.
+    pub(super) fn resume(self, signal: i32) {
+        let _ = self.order(libc::PTRACE_CONT as _, signal);
+    }
+
+    /// Leaves it in the stop that a signal put it in, until another continues it.
+    pub(super) fn stay_stopped(self) {
+        let _ = self.order(libc::PTRACE_LISTEN as _, 0);
+    }
+
+    /// A request whose only argument is a number.
+    fn order(self, request: libc::c_long, number: i32) -> io::Result<()> {
+        // SAFETY: these requests read and write no memory of ours.
+        check(unsafe {
+            libc::syscall(libc::SYS_ptrace, request, self.0.as_raw_pid(), 0usize, libc::c_long::from(number))
+        })
+        .map(drop)
+    }
+
+    pub(super) fn call(self) -> io::Result<Call> {
+        let mut call = Call::default();
+        // SAFETY: the kernel writes at most the size that it is given, and any bytes make a valid `Call`.
+        check(unsafe {
+            libc::syscall(libc::SYS_ptrace, GET_SYSCALL_INFO, self.0.as_raw_pid(), size_of::<Call>(), &raw mut call)
+        })?;
+        Ok(call)
+    }
+
+    pub(super) fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
+        // SAFETY: the kernel writes only to `buffer`, within its length, and checks the other address itself.
+        let read = unsafe { libc::process_vm_readv(self.0.as_raw_pid(), &raw const local, 1, &raw const remote, 1, 0) };
+        check(read as libc::c_long)
+    }
+
+    /// The string at `address`.
+    pub(super) fn path(self, mut address: u64) -> io::Result<PathBuf> {
+        let mut bytes = Vec::new();
+        while bytes.len() < libc::PATH_MAX as usize {
+            let mut chunk = [0; 256];
+            let wanted = chunk.len().min((PAGE - address % PAGE) as usize);
+            let read = self.read(address, &mut chunk[..wanted])?;
+            if let Ok(end) = std::ffi::CStr::from_bytes_until_nul(&chunk[..read]) {
+                bytes.extend_from_slice(end.to_bytes());
+                return Ok(OsString::from_vec(bytes).into());
+            }
+            bytes.extend_from_slice(&chunk[..read]);
+            address += read as u64;
+        }
+        Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG))
+    }
+
+    /// The path of one of its descriptors, or of its working directory for `AT_FDCWD`.
+    pub(super) fn folder(self, descriptor: i32) -> io::Result<PathBuf> {
+        let entry = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
+        std::fs::read_link(format!("/proc/{}/{entry}", self.id()))
+    }
+
+    /// Reads a link as this thread would, to which `/proc/self` is itself.
+    pub(super) fn read_link(self, link: &Path) -> io::Result<PathBuf> {
+        if link == Path::new("/proc/self") || link == Path::new("/proc/thread-self") {
+            return Ok(self.id().to_string().into());
+        }
+        std::fs::read_link(link)
+    }
+}
+
+fn check(result: libc::c_long) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}

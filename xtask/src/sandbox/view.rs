@@ -1,0 +1,91 @@
+//! The part of the workspace that an action sees, and so the names that are masked from it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use data_rules::{Folder, Node};
+
+use super::Mask;
+use crate::action::Action;
+use crate::files;
+
+enum Seen {
+    All,
+    /// Absent on purpose.
+    Hidden,
+    /// A folder of which only these entries are accounted for.
+    Part(BTreeMap<OsString, Seen>),
+}
+
+/// Lists each folder that `action` sees only a part of. `always` is seen whole, whatever is hidden.
+pub(super) fn masks(root: &Path, action: &Action, always: &[PathBuf]) -> Result<Vec<Mask>> {
+    let mut seen = Seen::of(action.data.root());
+    for folder in &action.sources.folders {
+        seen.descend(folder);
+    }
+    for path in &action.sources.paths {
+        seen.set(path, Seen::All);
+    }
+    for path in action.hidden.leaves() {
+        seen.set(&path, Seen::Hidden);
+    }
+    for path in always {
+        seen.set(path, Seen::All);
+    }
+    let mut masks = Vec::new();
+    seen.list(root.to_owned(), &mut masks)?;
+    Ok(masks)
+}
+
+impl Seen {
+    fn of(folder: &Folder) -> Self {
+        if folder.whole {
+            return Self::All;
+        }
+        let entry = |(name, node): (&OsString, &Node)| match node {
+            Node::Folder(folder) => (name.clone(), Self::of(folder)),
+            // What a link brings stands at its own place in the tree too.
+            Node::File | Node::Link(_) => (name.clone(), Self::All),
+        };
+        Self::Part(folder.entries.iter().map(entry).collect())
+    }
+
+    /// The entry at `path`, made a folder if it is new; `None` if a folder above it already decides.
+    fn descend(&mut self, path: &Path) -> Option<&mut Self> {
+        path.iter().try_fold(self, |seen, name| match seen {
+            Self::Part(entries) => Some(entries.entry(name.to_owned()).or_insert_with(|| Self::Part(BTreeMap::new()))),
+            Self::All | Self::Hidden => None,
+        })
+    }
+
+    fn set(&mut self, path: &Path, value: Self) {
+        if let Some(seen) = self.descend(path) {
+            *seen = value;
+        }
+    }
+
+    fn list(&self, folder: PathBuf, masks: &mut Vec<Mask>) -> Result<()> {
+        let Self::Part(entries) = self else { return Ok(()) };
+        let mut names = match files::names_in(&folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            listed => listed.with_context(|| format!("cannot list {}", folder.display()))?,
+        };
+        names.sort_unstable();
+        let (mut undeclared, mut hidden) = (Vec::new(), Vec::new());
+        for name in names {
+            match entries.get(&name) {
+                None => undeclared.push(name),
+                Some(Self::Hidden) => hidden.push(name),
+                Some(Self::All) => {}
+                Some(part) => part.list(folder.join(name), masks)?,
+            }
+        }
+        if !(undeclared.is_empty() && hidden.is_empty()) {
+            masks.push(Mask { folder: files::RawPath(folder), undeclared, hidden });
+        }
+        Ok(())
+    }
+}

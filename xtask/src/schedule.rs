@@ -1,0 +1,77 @@
+//! Running targets side by side, and telling one listener what happens.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Instant;
+
+use anyhow::Result;
+use data_rules::Tag;
+use signal_hook::consts::TERM_SIGNALS;
+
+use crate::event::{Event, Summary};
+use crate::execute::Executor;
+use crate::plan::Test;
+use crate::sandbox::Control;
+
+pub(crate) struct Schedule {
+    pub(crate) jobs: usize,
+    pub(crate) fail_fast: bool,
+}
+
+impl Schedule {
+    /// Gives every test a verdict, if only that it was not run. `listener` is called on this thread.
+    pub(crate) fn run(
+        &self,
+        executor: &Executor<'_>,
+        tests: &[Test],
+        mut listener: impl FnMut(Event),
+    ) -> Result<Summary> {
+        let (stopped, interrupted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+        for &signal in TERM_SIGNALS {
+            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+            signal_hook::flag::register(signal, Arc::clone(&stopped))?;
+        }
+        let start = Instant::now();
+        let mut summary = Summary::default();
+        let (alone, together): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.action.has(Tag::Exclusive));
+        for (batch, jobs) in [(together, self.jobs), (alone, 1)] {
+            let workers = jobs.min(batch.len());
+            let queue = Mutex::new(batch.into_iter());
+            // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
+            let (events, received) = mpsc::sync_channel(64);
+            std::thread::scope(|scope| {
+                for events in vec![events; workers] {
+                    let next = || queue.lock().expect("taking the next test does not panic").next();
+                    let stopped = &*stopped;
+                    scope.spawn(move || {
+                        std::iter::from_fn(next).for_each(|test| self.run_one(executor, test, stopped, &events))
+                    });
+                }
+                for event in received {
+                    if let Event::TestFinished(verdict) = &event {
+                        summary.add(verdict);
+                    }
+                    listener(event);
+                }
+            });
+        }
+        Ok(Summary { duration: start.elapsed(), interrupted: interrupted.load(Ordering::Relaxed), ..summary })
+    }
+
+    fn run_one(&self, executor: &Executor<'_>, test: &Test, stopped: &AtomicBool, events: &mpsc::SyncSender<Event>) {
+        let send = |event| events.send(event).expect("the listener outlives the workers");
+        let verdict = if stopped.load(Ordering::Relaxed) {
+            executor.skip(test, "the run was stopped before this target started")
+        } else {
+            send(Event::TestStarted(test.id.clone()));
+            executor.execute(
+                test,
+                Control { cancelled: stopped, on_slow: &|elapsed| send(Event::Slow(test.id.clone(), elapsed)) },
+            )
+        };
+        if self.fail_fast && verdict.status.is_failure() {
+            stopped.store(true, Ordering::Relaxed);
+        }
+        send(Event::TestFinished(Box::new(verdict)));
+    }
+}

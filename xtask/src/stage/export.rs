@@ -1,0 +1,113 @@
+//! `stage-runfiles --out`: copies of executables and their trees that depend on no other path.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{INDEX, REPO_MAPPING, Runfiles, tree_of};
+use crate::error::Usage;
+use crate::files;
+
+const RECORD: &str = ".cargo-runfiles-export";
+const VERSION: u32 = 1;
+
+/// What earlier exports wrote, which is all that a later one may replace.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    files: BTreeSet<String>,
+}
+
+/// Writes each executable at its name below `out`, with its tree beside it.
+pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Result<()> {
+    let mut record = Record::read(out)?;
+    let tops: Vec<_> = items.iter().flat_map(|(name, ..)| [name.clone(), tree_of(name)]).collect();
+    if tops.iter().collect::<BTreeSet<_>>().len() < tops.len() {
+        bail!(Usage("two of the selected executables have one name; export them to separate folders".to_owned()));
+    }
+    let replaced = files_below(out, &tops)?;
+    if let Some(foreign) = replaced.difference(&record.files).next() {
+        let path = out.join(foreign);
+        bail!(Usage(format!(
+            "{} was not written by `stage-runfiles --out`; move it, or choose another folder",
+            path.display()
+        )));
+    }
+
+    // All is copied before anything is replaced, so a failure leaves the earlier export whole.
+    fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    let fresh = tempfile::Builder::new()
+        .prefix(RECORD)
+        .tempdir_in(out)
+        .with_context(|| format!("cannot write in {}", out.display()))?;
+    for (name, executable, runfiles) in items {
+        let tree = tree_of(&fresh.path().join(name));
+        fs::create_dir_all(tree.join(&runfiles.workspace_name))?;
+        fs::write(tree.join(INDEX), runfiles.index())?;
+        fs::write(tree.join(REPO_MAPPING), runfiles.repo_mapping())?;
+        let copies = runfiles.leaves().map(|(key, source)| (source, tree.join(key)));
+        for (source, place) in copies.chain([(executable.to_path_buf(), fresh.path().join(name))]) {
+            copy(&source, &place).with_context(|| format!("cannot copy {}", source.display()))?;
+        }
+    }
+    let written = files_below(fresh.path(), &tops)?;
+    record.files.extend(written.iter().cloned());
+    record.write(out)?;
+    for top in &tops {
+        let place = out.join(top);
+        files::remove(&place)?;
+        place.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::rename(fresh.path().join(top), &place).with_context(|| format!("cannot write {}", place.display()))?;
+    }
+    record.files.retain(|file| written.contains(file) || !replaced.contains(file));
+    record.write(out)
+}
+
+impl Record {
+    fn read(out: &Path) -> Result<Self> {
+        let path = out.join(RECORD);
+        let record = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Self { version: VERSION, files: BTreeSet::new() });
+            }
+            read => read.map_err(anyhow::Error::from).and_then(|bytes| Ok(serde_json::from_slice::<Self>(&bytes)?)),
+        };
+        let record = record.with_context(|| format!("cannot read {}", path.display()))?;
+        if record.version > VERSION {
+            bail!("{} was written by a newer cargo-runfiles", out.display());
+        }
+        Ok(record)
+    }
+
+    fn write(&self, out: &Path) -> Result<()> {
+        files::publish(&out.join(RECORD), &serde_json::to_vec(self)?)
+    }
+}
+
+/// Each file and link at or below the `tops`, by its path from `base`.
+fn files_below(base: &Path, tops: &[PathBuf]) -> io::Result<BTreeSet<String>> {
+    let (mut pending, mut found) = (tops.to_vec(), BTreeSet::new());
+    while let Some(path) = pending.pop() {
+        match base.join(&path).symlink_metadata() {
+            Ok(kind) if kind.is_dir() => {
+                pending.extend(files::names_in(&base.join(&path))?.iter().map(|name| path.join(name)))
+            }
+            Ok(_) => drop(found.insert(files::slashed(&path))),
+            Err(_) => {}
+        }
+    }
+    Ok(found)
+}
+
+/// Copies what `source` leads to. A link that leads nowhere stays such a link.
+fn copy(source: &Path, place: &Path) -> io::Result<()> {
+    place.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match fs::metadata(source) {
+        Ok(found) if found.is_dir() => fs::create_dir_all(place),
+        Ok(_) => fs::copy(source, place).map(drop),
+        Err(error) => files::symlink(&fs::read_link(source).map_err(|_| error)?, place),
+    }
+}

@@ -138,7 +138,7 @@ impl CargoView {
         for entry in listed.iter().flat_map(std::fs::read_dir).flatten().flatten() {
             match entry.path().strip_prefix(&workspace.root) {
                 Ok(folder) if entry.file_type().is_ok_and(|kind| kind.is_dir()) => {
-                    drop(sources.folders.insert(folder.to_owned()))
+                    sources.folders.insert(folder.to_owned());
                 }
                 _ => paths.push(entry.path()),
             }

@@ -95,7 +95,7 @@ fn files_below(base: &Path, tops: &[PathBuf]) -> io::Result<BTreeSet<String>> {
             Ok(kind) if kind.is_dir() => {
                 pending.extend(files::names_in(&base.join(&path))?.iter().map(|name| path.join(name)))
             }
-            Ok(_) => drop(found.insert(files::slashed(&path))),
+            Ok(_) => found.extend([files::slashed(&path)]),
             Err(_) => {}
         }
     }

@@ -41,8 +41,6 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<()> {
     std::env::set_current_dir(scratch)?;
     fs::create_dir(STAGE)?;
     mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), Some(c"size=0,nr_inodes=0")).context("cannot mount a tmpfs")?;
-    // Or to show a folder above the scratch folder would show the sandbox inside itself.
-    mount_change(STAGE, MountPropagationFlags::UNBINDABLE)?;
     for folder in [SKELETON, WRITABLE_ROOT, ROOT] {
         fs::create_dir(folder)?;
     }
@@ -53,6 +51,8 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<()> {
     overlays.mount(SKELETON, Path::new(WRITABLE_ROOT))?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
+    // Or to show a folder above the scratch folder would show the sandbox inside itself.
+    mount_change(ROOT, MountPropagationFlags::UNBINDABLE)?;
     for (place, source) in &mounts {
         attach(place, source, &mut overlays)
             .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;
@@ -61,6 +61,7 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<()> {
     std::env::set_current_dir(ROOT)?;
     rustix::process::pivot_root(".", ".").context("cannot change the root folder")?;
     rustix::mount::unmount(".", UnmountFlags::DETACH)?;
+    mount_change("/", MountPropagationFlags::PRIVATE)?;
     Ok(std::env::set_current_dir("/")?)
 }
 

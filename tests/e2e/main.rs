@@ -1,0 +1,6 @@
+//! End-to-end tests: each writes a small workspace, runs the tool in it, and reads what it says.
+
+mod support;
+
+mod sandbox;
+mod workspace;

@@ -1,0 +1,1 @@
+//! What a test sees, and what becomes of its processes.

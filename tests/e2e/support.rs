@@ -1,0 +1,141 @@
+//! A workspace in a temporary folder, and what the tool printed in it.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+pub(crate) const TOOL: &str = env!("CARGO_BIN_EXE_tool-under-test");
+
+/// A folder of this repository.
+pub(crate) fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}
+
+/// Says that the calling test could not run here, in a way that the harness does not capture.
+pub(crate) fn skipped(why: &str) {
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
+}
+
+pub(crate) struct Project {
+    /// Holds the workspace, and whatever a test needs beside it.
+    pub(crate) outside: PathBuf,
+    pub(crate) root: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Project {
+    /// Lays out files, each after a line `-- PATH`. `$REPOSITORY` in them stands for this repository.
+    pub(crate) fn new(files: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let outside = folder.path().canonicalize().unwrap();
+        let project = Self { root: outside.join("w"), outside, _folder: folder };
+        project.add(files);
+        project
+    }
+
+    pub(crate) fn add(&self, files: &str) {
+        let files = format!("\n{files}").replace("$REPOSITORY", &repository("").to_string_lossy().replace('\\', "/"));
+        for file in files.split("\n-- ").skip(1) {
+            let (path, text) = file.split_once('\n').unwrap_or((file, ""));
+            self.write(path, format!("{}\n", text.trim_end_matches('\n')));
+        }
+    }
+
+    pub(crate) fn write(&self, path: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    pub(crate) fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    pub(crate) fn append(&self, path: &str, text: &str) {
+        self.write(path, format!("{}{text}\n", self.read(path)));
+    }
+
+    /// A command in the workspace, with none of the variables that would steer it from outside.
+    pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.root);
+        let steering = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_TARGET_", "CARGO_BUILD_", "CARGO_TERM_"];
+        let steering = steering.into_iter().chain(["CARGO_RUNFILES_", "RUNFILES_", "TEST_", "GITHUB_", "OUT_DIR"]);
+        for prefix in steering {
+            for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(prefix)) {
+                command.env_remove(name);
+            }
+        }
+        command.env("CARGO_RUNFILES_CACHE_DIR", self.outside.join("cache")).env("CARGO_INCREMENTAL", "0");
+        command
+    }
+
+    /// The tool with these arguments, apart by spaces.
+    pub(crate) fn tool_command(&self, arguments: &str) -> Command {
+        let mut command = self.command(TOOL);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    pub(crate) fn tool(&self, arguments: &str) -> Said {
+        Said::by(&mut self.tool_command(arguments))
+    }
+
+    pub(crate) fn cargo(&self, arguments: &str) -> Said {
+        Said::by(self.command(env!("CARGO")).args(arguments.split_whitespace()))
+    }
+}
+
+pub(crate) struct Said {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Said {
+    pub(crate) fn by(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{self}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text) || self.stderr.contains(text), "expected {text:?} in {self}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn never_says(self, text: &str) -> Self {
+        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "did not expect {text:?} in {self}");
+        self
+    }
+
+    /// The JSON events of one kind. Every line of standard output has to be JSON.
+    pub(crate) fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.stdout.lines().map(|line| serde_json::from_str::<Value>(line).expect(line));
+        events.filter(|event| event["event"] == kind).collect()
+    }
+
+    /// The `test-finished` event of a target.
+    #[track_caller]
+    pub(crate) fn verdict(&self, id: &str) -> Value {
+        let found = self.events("test-finished").into_iter().find(|event| event["id"] == id);
+        found.unwrap_or_else(|| panic!("no verdict on {id} in {self}"))
+    }
+}
+
+impl std::fmt::Display for Said {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "\n--- status {:?}\n--- stdout\n{}--- stderr\n{}", self.code, self.stdout, self.stderr)
+    }
+}

@@ -1,0 +1,1 @@
+//! Staging, exporting, running and querying.

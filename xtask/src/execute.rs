@@ -1,6 +1,6 @@
 //! Running one test to its verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -11,7 +11,7 @@ use crate::action::Action;
 use crate::advice::Adviser;
 use crate::cargo::{Build, Cargo};
 use crate::event::{Status, Verdict};
-use crate::files;
+use crate::files::{self, RawPath};
 use crate::plan::{CargoView, Test};
 use crate::sandbox::{Control, Ending, Evidence, Purpose, Run, Sandbox, Touch};
 
@@ -65,7 +65,8 @@ impl<'a> Executor<'a> {
             // The first run names only the first unseen component of each path, and often stops at the
             // first one. Where tracing is not allowed, that is all there is to report.
             if let Ok(traced) = self.discover(action, &mut touches, control) {
-                touches = refine(touches, self.real_touches(&traced.evidence), &traced.evidence);
+                let missing = missing_anyway(&run.ending, &traced.ending, &traced.evidence);
+                touches = refine(touches, self.real_touches(&traced.evidence), missing);
                 if touches.is_empty()
                     && traced.evidence.lost.is_none()
                     && traced.ending != Ending::Cancelled
@@ -126,7 +127,12 @@ impl<'a> Executor<'a> {
 
     fn save_outputs(&self, test: &Test, outputs: &Path) -> Result<Option<PathBuf>> {
         let folder = self.cargo.workspace.state_folder().join("outputs");
-        let place = folder.join(test.id.to_string().replace("::", "-").replace('/', "-"));
+        // No package or target has a dot in its name, so no two targets share a place.
+        let mut name = test.id.to_string().replace("::", ".").replace('/', ".");
+        if let Some(platform) = test.target.as_deref().and_then(|target| Path::new(target).file_name()) {
+            name = format!("{name}@{}", platform.display());
+        }
+        let place = folder.join(name);
         let is_empty = files::names_in(outputs).map_or(true, |names| names.is_empty());
         if is_empty && !place.exists() {
             return Ok(None);
@@ -140,13 +146,18 @@ impl<'a> Executor<'a> {
     }
 }
 
+/// The paths that a traced run shows not to exist anyway. One that was cut short shows none: it might
+/// have gone on to a path that does exist, below the same undeclared folder.
+fn missing_anyway<'e>(first: &Ending, traced: &Ending, evidence: &'e Evidence) -> Option<&'e BTreeSet<RawPath>> {
+    (evidence.lost.is_none() && (traced.is_success() || traced == first)).then_some(&evidence.missing)
+}
+
 /// The `traced` touches, and those of the first run that the traced one does not account for.
-fn refine(mut first: Touches, traced: Touches, evidence: &Evidence) -> Touches {
-    let is_complete = evidence.lost.is_none();
+fn refine(mut first: Touches, traced: Touches, missing: Option<&BTreeSet<RawPath>>) -> Touches {
     first.retain(|path, touch| {
         let leads_to_touch = traced.range(path.clone()..).next().is_some_and(|(whole, _)| whole.starts_with(path));
         // A path that does not exist anyway is no touch, though the way to it was hidden.
-        let leads_nowhere = is_complete && evidence.missing.iter().any(|missing| missing.starts_with(path));
+        let leads_nowhere = missing.into_iter().flatten().any(|missing| missing.starts_with(path));
         *touch == Touch::Listed || !(leads_to_touch || leads_nowhere)
     });
     traced.into_iter().chain(first).collect()

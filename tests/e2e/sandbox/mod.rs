@@ -1,1 +1,9 @@
 //! What a test sees, and what becomes of its processes.
+#![cfg(target_os = "linux")]
+
+mod build_folder;
+mod evidence;
+mod fixture;
+mod processes;
+mod touches;
+mod view;

@@ -1,0 +1,63 @@
+//! Tests that run Cargo, and build folders in unusual places.
+
+use std::fs;
+
+use super::fixture::{expect, follow_advice, has_namespaces, in_own_namespace, target, workspace};
+use crate::support::{Project, Said};
+
+const TEST: &str = "test --sandbox namespace --message-format json";
+
+#[test]
+fn a_test_that_runs_cargo_is_told_the_tag() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    target(&project, "builds", "", r#"assert!(Command::new(env!("CARGO")).arg("build").status().unwrap().success());"#);
+    // The variable is part of what Cargo builds with, and the test's own Cargo would not get it.
+    let run = || Said::by(project.tool_command("test --sandbox namespace").env_remove("CARGO_INCREMENTAL"));
+    follow_advice(&project, &run().exits(3).says(r#"tags = ["uses-cargo"]"#));
+    run().exits(0);
+    let mut cargo = project.command(env!("CARGO"));
+    Said::by(cargo.args(["test", "--no-run"]).env_remove("CARGO_INCREMENTAL")).exits(0).never_says("Compiling");
+}
+
+#[test]
+fn a_workspace_may_hold_mounts() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = reader_and_peeker();
+    project.add("-- ../volume/data/one.txt\n-- ../volume/data/two.txt");
+    fs::create_dir(project.root.join("target")).unwrap();
+    let mounts = "mount -t tmpfs tmpfs target && mount --bind ../volume/data app/data";
+    check(&Said::by(&mut in_own_namespace(&project, mounts, TEST)));
+}
+
+#[test]
+fn the_build_folder_may_be_a_symlink() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = reader_and_peeker();
+    fs::create_dir(project.outside.join("elsewhere")).unwrap();
+    std::os::unix::fs::symlink("../elsewhere", project.root.join("target")).unwrap();
+    check(&project.tool(TEST));
+}
+
+fn reader_and_peeker() -> Project {
+    let project = workspace();
+    project.add("-- top.txt\n-- app/data/one.txt\n-- app/data/two.txt");
+    let reads = r#"fs::read("data/one.txt").unwrap(); fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/x"), "").unwrap();
+        fs::read(Path::new(&env::var("RUNFILES_DIR").unwrap()).join("_main/app/data/one.txt")).unwrap();"#;
+    target(&project, "reads", r#"data = ["data/one.txt"]"#, reads);
+    let peeks = r#"Path::new("data/two.txt").exists(); Path::new("../top.txt").exists();"#;
+    target(&project, "peeks", r#"data = ["data/one.txt"]"#, peeks);
+    project
+}
+
+#[track_caller]
+fn check(said: &Said) {
+    expect(said, "app::reads", "passed", &[]);
+    expect(said, "app::peeks", "failed", &["app/data/two.txt", "top.txt"]);
+}

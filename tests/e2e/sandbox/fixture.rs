@@ -1,0 +1,77 @@
+//! A package with many small test targets, and ways to start the tool on it.
+
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::support::{Project, Said, TOOL, skipped};
+
+/// A workspace whose member `app` has no targets yet but an empty library.
+pub(super) fn workspace() -> Project {
+    Project::new(
+        r#"-- Cargo.toml
+[workspace]
+members = ["app"]
+resolver = "3"
+[profile.dev]
+debug = false
+-- app/Cargo.toml
+[package]
+name = "app"
+edition = "2024"
+[lib]
+test = false
+doctest = false
+-- app/src/lib.rs
+"#,
+    )
+}
+
+/// Adds the target `app::NAME`, whose `main` is `body`, with these lines in its table of declarations.
+pub(super) fn target(project: &Project, name: &str, declared: &str, body: &str) {
+    let prelude = "#![allow(unused)]\nuse std::{env, fs, path::Path, process::Command};";
+    project.write(&format!("app/tests/{name}.rs"), format!("{prelude}\nfn main() {{ {body} }}\n"));
+    project.append("app/Cargo.toml", &format!("[[test]]\nname = \"{name}\"\nharness = false"));
+    if !declared.is_empty() {
+        project.append("app/Cargo.toml", &format!("[package.metadata.runfiles.test.{name}]\n{declared}"));
+    }
+}
+
+/// Whether this machine gives any user the namespaces that the sandbox needs. It asks `unshare`
+/// and not the tool, so that a fault in the tool cannot turn its tests off.
+pub(super) fn has_namespaces() -> bool {
+    static WORKS: OnceLock<bool> = OnceLock::new();
+    let probe = || succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"]));
+    let works = *WORKS.get_or_init(probe);
+    if !works {
+        skipped("user namespaces do not work here");
+    }
+    works
+}
+
+pub(super) fn succeeds(command: &mut Command) -> bool {
+    command.output().is_ok_and(|output| output.status.success())
+}
+
+/// The tool as root of a new user and mount namespace, after the shell command `first` has run there.
+pub(super) fn in_own_namespace(project: &Project, first: &str, arguments: &str) -> Command {
+    let mut command = project.command("unshare");
+    command.args(["-rm", "sh", "-c", &format!("{first} && exec \"$@\""), "sh", TOOL]);
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// Checks the status of `id`, and all the paths that it is said to have touched.
+#[track_caller]
+pub(super) fn expect(said: &Said, id: &str, status: &str, undeclared: &[&str]) {
+    let verdict = said.verdict(id);
+    let found = (&verdict["status"], &verdict["undeclared"]);
+    assert_eq!(found, (&status.into(), &undeclared.into()), "{id} in {said}");
+}
+
+/// Appends to each manifest the lines that a report for people says to add to it.
+pub(super) fn follow_advice(project: &Project, report: &Said) {
+    for help in report.stderr.split("help: add to ").skip(1) {
+        let (manifest, rest) = help.split_once(":\n\n").unwrap();
+        project.append(manifest, rest.split_once("\n\n").unwrap().0);
+    }
+}

@@ -1,0 +1,133 @@
+//! The table of touches, on which every backend that hides files has to agree.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::process::Command;
+
+use super::fixture::{expect, follow_advice, has_namespaces, succeeds, target, workspace};
+use crate::support::{Project, Said, TOOL, skipped};
+
+struct Row {
+    name: &'static str,
+    declared: &'static str,
+    body: &'static str,
+    /// Empty for a row that passes as it is.
+    undeclared: &'static [&'static str],
+}
+
+const fn row(name: &'static str, declared: &'static str, body: &'static str, undeclared: &'static [&str]) -> Row {
+    Row { name, declared, body, undeclared }
+}
+
+/// What a row needs before its touch is declared for the whole package: `shown`, `part/a.txt`.
+#[rustfmt::skip]
+const TABLE: &[Row] = &[
+    row("relative", "", r#"fs::read("one.txt").unwrap();"#, &["app/one.txt"]),
+    row("manifest_dir", "", r#"fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/one.txt")).unwrap();"#, &["app/one.txt"]),
+    row("canonical", "", r#"fs::read(fs::canonicalize("shown").unwrap().join("../../top.txt")).unwrap();"#, &["top.txt"]),
+    row("symlink", "", r#"fs::read("link").unwrap();"#, &["app/link", "app/two.txt"]),
+    row("own_symlink", "", r#"std::os::unix::fs::symlink("two.txt", "made").unwrap(); fs::read("made").unwrap();"#, &["app/two.txt"]),
+    row("child", "", r#"assert!(Command::new("cat").arg("one.txt").status().unwrap().success());"#, &["app/one.txt"]),
+    row("swallowed", "", r#"Path::new("one.txt").exists();"#, &["app/one.txt"]),
+    row("erased", "", r#"fs::metadata("one.txt"); fs::write("one.txt", "").unwrap(); fs::remove_file("one.txt").unwrap();"#, &["app/one.txt"]),
+    row("listing", "", r#"for entry in fs::read_dir("part").unwrap() { fs::read(entry.unwrap().path()).unwrap(); }"#, &["app/part"]),
+    row("binary", "", r#"let worker = env::current_exe().unwrap().parent().unwrap().with_file_name("worker");
+        assert!(Command::new(worker).status().unwrap().success());"#, &["target/debug/worker"]),
+    row("two_files", "", r#"fs::read("one.txt").unwrap(); fs::read("two.txt").unwrap();"#, &["app/one.txt", "app/two.txt"]),
+    row("deep", "", r#"fs::read("deep/er/still/x.txt").unwrap();"#, &["app/deep/er/still/x.txt"]),
+    row("create", "", r#"fs::write("deep/er/new.txt", "").unwrap();"#, &["app/deep/er"]),
+    row("remove", "", r#"fs::remove_file("spare.txt");"#, &["app/spare.txt"]),
+    row("missing_then_real", "", r#"Path::new("deep/no").exists(); Path::new("deep/er/still/x.txt").exists();"#, &["app/deep/er/still/x.txt"]),
+    row("declared", "", r#"fs::read("part/a.txt").unwrap(); assert_eq!(fs::read_dir("shown").unwrap().count(), 1);"#, &[]),
+    row("missing", "", r#"assert!(!Path::new("no.txt").exists() && !Path::new("deep/er/no.txt").exists());"#, &[]),
+    row("hidden", r#"hidden = ["one.txt", "shown/x.txt", "deep/er"]"#,
+        r#"for path in ["one.txt", "shown/x.txt", "deep/er/still/x.txt"] {
+            assert_eq!(fs::read(path).unwrap_err().kind(), std::io::ErrorKind::NotFound);
+        }"#, &[]),
+];
+
+const FILES: &str = r#"-- top.txt
+-- app/one.txt
+-- app/two.txt
+-- app/spare.txt
+-- app/shown/x.txt
+-- app/part/a.txt
+-- app/part/b.txt
+-- app/deep/er/still/x.txt
+-- app/src/lib.rs
+//! ```
+//! std::fs::read("two.txt").unwrap();
+//! ```
+-- worker/Cargo.toml
+[package]
+name = "worker"
+edition = "2024"
+[[bin]]
+name = "worker"
+test = false
+-- worker/src/main.rs
+fn main() {}
+"#;
+
+/// Runs the table. `start` gives a command for the tool, to which arguments are added.
+pub(super) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) {
+    let project = workspace();
+    project.add(FILES);
+    project.write("Cargo.toml", project.read("Cargo.toml").replace(r#"["app"]"#, r#"["app", "worker"]"#));
+    project.write("app/Cargo.toml", project.read("app/Cargo.toml").replace("doctest = false\n", ""));
+    project.append("app/Cargo.toml", "[package.metadata.runfiles.tests]\ndata = [\"shown\", \"part/a.txt\"]");
+    symlink("two.txt", project.root.join("app/link")).unwrap();
+    TABLE.iter().for_each(|row| target(&project, row.name, row.declared, row.body));
+    project.cargo("build -p worker").exits(0);
+    let run = |format| Said::by(start(&project).args(["test", "--sandbox", backend, "--message-format", format]));
+    let rows = TABLE.iter().map(|row| (format!("app::{}", row.name), row.undeclared));
+    let rows: Vec<_> = rows.chain([("app::doc/app".to_owned(), &["app/two.txt"][..])]).collect();
+
+    let before = run("json").exits(3);
+    for (id, undeclared) in &rows {
+        expect(&before, id, if undeclared.is_empty() { "passed" } else { "failed" }, undeclared);
+        assert_eq!(before.verdict(id)["sandbox"], backend);
+    }
+    follow_advice(&project, &run("human").exits(3));
+    let after = run("json").exits(0);
+    rows.iter().for_each(|(id, _)| expect(&after, id, "passed", &[]));
+}
+
+#[test]
+fn as_the_current_user() {
+    if has_namespaces() {
+        check_table(|project| project.command(TOOL), "namespace");
+    }
+}
+
+#[test]
+fn as_an_ordinary_user() {
+    if fs::metadata("/proc/self").unwrap().uid() != 0 {
+        return skipped("the current user is an ordinary one already");
+    }
+    let probe = format!("unshare -m {NOBODY} unshare -rmnpf --mount-proc true");
+    if !succeeds(Command::new("sh").args(["-c", &probe])) {
+        return skipped("cannot become an ordinary user who has user namespaces");
+    }
+    check_table(as_nobody, "namespace");
+}
+
+const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+
+/// Root's home may be closed to others, so the toolchain and the tool are shown beside the
+/// workspace, by mounts that only this command has.
+fn as_nobody(project: &Project) -> Command {
+    let script = format!(
+        r#"set -e
+        mkdir -p "$HOME" "$0/toolchain"; touch "$0/tool"; chown -hR 65534:65534 "$0"
+        mount --bind "$SYSROOT" "$0/toolchain"; mount --bind "$TOOL" "$0/tool"
+        exec {NOBODY} "$0/tool" "$@""#
+    );
+    let sysroot = Said::by(project.command("rustc").args(["--print", "sysroot"])).exits(0).stdout;
+    let mut command = project.command("unshare");
+    command.args(["-m", "sh", "-c", &script]).arg(&project.outside).env_clear();
+    command.env("PATH", format!("{}/toolchain/bin:/usr/bin:/bin", project.outside.display()));
+    command.env("HOME", project.outside.join("home")).env("SYSROOT", sysroot.trim_end()).env("TOOL", TOOL);
+    command.env("CARGO_INCREMENTAL", "0");
+    command
+}

@@ -62,9 +62,10 @@ impl Cargo {
     /// The graph that a build of `selection` (packages and features) uses, with or without tests.
     pub(crate) fn graph(&self, selection: Line, role: Role, platform: &Platform) -> Result<Graph> {
         let edges = if role == Role::Test { "--edges=normal,dev" } else { "--edges=normal" };
-        let cross = (platform.triple() != self.toolchain.host.triple()).then(|| platform.triple());
+        // The host too is named, or a `build.target` would take its place.
+        let triple = (!self.toolchain.targets.is_empty()).then(|| platform.triple());
         let line =
-            Line::of(&["tree", edges, "--charset=ascii", "--color=never"]).each("--target", cross).then(selection);
+            Line::of(&["tree", edges, "--charset=ascii", "--color=never"]).each("--target", triple).then(selection);
         let asked = question(&line.clone().then(self.launcher.options.line()));
         self.memo.answer(&asked, self.locked_state().finish(), || {
             Ok(Graph::parse(&output_of(&mut self.launcher.command(&line), "cargo tree")?))

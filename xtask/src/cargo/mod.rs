@@ -44,6 +44,8 @@ pub(crate) struct Cargo {
 /// Starts Cargo with the user's options and environment.
 pub(crate) struct Launcher {
     program: PathBuf,
+    /// Our own executable. Asked for early: a build may replace it, and Linux then names it as deleted.
+    own: PathBuf,
     pub(crate) options: Common,
     pub(crate) env: Env,
     pub(crate) config: Config,
@@ -55,6 +57,7 @@ impl Cargo {
         let env = environment::of_user();
         let launcher = Launcher {
             program: env.get(OsStr::new("CARGO")).map_or_else(|| "cargo".into(), PathBuf::from),
+            own: std::env::current_exe().context("cannot find our own executable")?,
             options: options.clone(),
             config: Config::load(&options.config, &env)?,
             env,

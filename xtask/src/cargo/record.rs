@@ -60,13 +60,16 @@ impl Cargo {
         Ok((build, invocations))
     }
 
-    /// Builds what `cargo run SELECTION` builds, and says what it would run.
-    pub(crate) fn program(&self, selection: Line) -> Result<(Build, Invocation)> {
-        // Quiet, or Cargo would say that it is running the stand-in.
-        let line = Line::of(&["run"])
-            .then(selection)
-            .flag("--quiet", !self.launcher.options.quiet && self.launcher.options.verbose == 0);
-        let (build, mut invocations) = self.record(line, Line::default(), Stdio::inherit())?;
+    /// Builds what `cargo run SELECTION PROGRAM` builds, and says what it would run.
+    ///
+    /// `program` is a `--bin` or `--example`. Where it is empty, Cargo chooses, or says why it cannot.
+    pub(crate) fn program(&self, selection: Line, program: Line) -> Result<(Build, Invocation)> {
+        // The user sees a plain build, since `cargo run` would also say that it is running the stand-in.
+        if !program.0.is_empty() {
+            self.build(Line::of(&["build"]).then(selection.clone()).then(program.clone()))?;
+        }
+        let line = Line::of(&["run"]).then(selection).then(program);
+        let (build, mut invocations) = self.record(line, Line::default(), Stdio::piped())?;
         Ok((build, invocations.pop().context("`cargo run` ran nothing")?))
     }
 
@@ -74,17 +77,22 @@ impl Cargo {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let log = folder.path().join("log");
         File::create(&log)?;
-        let own = stand_in(folder.path())?;
+        let own = stand_in(&self.launcher.own, folder.path())?;
         let platforms = || std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets);
         let runners = platforms().map(|platform| self.runner_override(&own, platform.triple()));
 
         let what = format!("cargo {}", line.0[0].display());
-        let line = line.flag(JSON_MESSAGES, true).each("--config", runners).then(self.launcher.target_dir());
+        let overrides = runners.chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
+        let line = line.flag(JSON_MESSAGES, true).each("--config", overrides).then(self.launcher.target_dir());
         let mut command = self.launcher.command(&line.then(self.launcher.options.display()).then(rest));
         for platform in platforms() {
             command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
         }
-        command.env(LOG_VARIABLE, &log).env(RUSTDOC_VARIABLE, self.rustdoc()).env("RUSTDOC", &own).stderr(stderr);
+        // The variable beats the configuration. It is otherwise left alone, since a build script may watch it.
+        if self.launcher.env.contains_key(OsStr::new("RUSTDOC")) {
+            command.env("RUSTDOC", &own);
+        }
+        command.env(LOG_VARIABLE, &log).env(RUSTDOC_VARIABLE, self.rustdoc()).stderr(stderr);
         let build = self.read_build(&mut command, &what)?;
 
         let mut named = self.launcher.config.env_names();
@@ -162,8 +170,8 @@ const NEVER_GIVEN: [&str; 7] = [
 ];
 
 /// A path to our own executable that survives Cargo's splitting of a string at spaces.
-fn stand_in(folder: &Path) -> Result<String> {
-    let mut own = std::env::current_exe().context("cannot find our own executable")?;
+fn stand_in(own: &Path, folder: &Path) -> Result<String> {
+    let mut own = own.to_owned();
     if cfg!(unix) && own.to_str().is_none_or(|path| path.contains(char::is_whitespace)) {
         let link = folder.join("record");
         crate::files::symlink(&own, &link)?;

@@ -37,6 +37,9 @@ pub(crate) struct Member {
     pub(crate) entry_points: Vec<PathBuf>,
     /// Whether Cargo gives its library one file name whatever the features.
     pub(super) has_shared_library: bool,
+    /// Whether a command with no `--package` selects it.
+    is_default: bool,
+    default_run: Option<String>,
 }
 
 impl Workspace {
@@ -49,8 +52,10 @@ impl Workspace {
         let metadata = MetadataCommand::parse(&json).context("cannot read what `cargo metadata` printed")?;
         let root_as_given = metadata.workspace_root.into_std_path_buf();
         let target_dir = metadata.target_directory.into_std_path_buf();
-        let mut members: Vec<_> =
-            metadata.packages.iter().map(|package| Member::new(package, &root_as_given)).collect();
+        let member = |package: &cargo_metadata::Package| {
+            Member::new(package, &root_as_given, metadata.workspace_default_members.contains(&package.id))
+        };
+        let mut members: Vec<_> = metadata.packages.iter().map(member).collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));
 
         let mut digest = Hasher::default();
@@ -109,13 +114,26 @@ impl Workspace {
         self.build_folders().any(|folder| path.starts_with(folder) && !is_source(folder))
     }
 
+    /// The binary that `cargo run` takes when none is named, if the choice is plain.
+    pub(crate) fn default_binary(&self, package: Option<&str>) -> Option<&str> {
+        let name = package.map(|spec| spec.split_once('@').map_or(spec, |(name, _)| name));
+        let is_selected = |member: &&Member| name.map_or(member.is_default, |name| member.name == name);
+        let selected = || self.members.iter().filter(is_selected);
+        let mut names: Vec<_> = selected().filter_map(|member| member.default_run.as_deref()).collect();
+        if names.len() != 1 {
+            let binaries = selected().flat_map(|member| &member.targets).filter(|id| id.kind == TargetKind::Bin);
+            names = binaries.map(|id| id.name.as_str()).collect();
+        }
+        names.pop().filter(|_| names.is_empty())
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &TargetId> {
         self.members.iter().flat_map(|member| &member.targets)
     }
 }
 
 impl Member {
-    fn new(package: &cargo_metadata::Package, root: &Path) -> Self {
+    fn new(package: &cargo_metadata::Package, root: &Path, is_default: bool) -> Self {
         let name = package.name.to_string();
         let manifest = package.manifest_path.clone().into_std_path_buf();
         let mut targets = Vec::new();
@@ -131,6 +149,8 @@ impl Member {
             entry_points: package.targets.iter().map(|target| target.src_path.clone().into()).collect(),
             has_shared_library: package.targets.iter().any(|target| target.is_cdylib() || target.is_dylib()),
             id: package.id.repr.clone(),
+            default_run: package.default_run.clone(),
+            is_default,
             name,
             manifest,
             targets,

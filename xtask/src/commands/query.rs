@@ -55,8 +55,10 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let id = target_named(&cargo, id)?;
             let is_program = matches!(id.kind, TargetKind::Bin | TargetKind::Example) && !tests;
             let role = if is_program { Role::Program } else { Role::Test };
+            // An example is built with dev-dependencies, which can turn optional dependencies on.
+            let built_as = if id.kind == TargetKind::Example { Role::Test } else { role };
             let resolver =
-                Resolver::new(&cargo, &rules, cargo.package_line(&id.package).then(scope.features.line()), role);
+                Resolver::new(&cargo, &rules, cargo.package_line(&id.package).then(scope.features.line()), built_as);
             report::query::data(&resolver.resolve(id, role, platform)?);
         }
         Question::Users { path, .. } => {

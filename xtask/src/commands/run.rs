@@ -25,7 +25,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "NAME")]
     bin: Option<String>,
     /// The example to run
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", conflicts_with = "bin")]
     example: Option<String>,
     #[command(flatten)]
     features: Features,
@@ -38,15 +38,17 @@ pub(crate) struct Options {
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let (cargo, rules) = super::open(&options.common, &options.compilation.target)?;
     let scope = Line::default().each("--package", &options.package).then(options.features.line());
-    let line =
-        scope.clone().each("--bin", &options.bin).each("--example", &options.example).then(options.compilation.line());
-    let (build, invocation) = cargo.program(line)?;
+    let implied = cargo.workspace.default_binary(options.package.as_deref()).filter(|_| options.example.is_none());
+    let program = Line::default().each("--bin", options.bin.as_deref().or(implied)).each("--example", &options.example);
+    let (build, invocation) = cargo.program(scope.clone().then(options.compilation.line()), program)?;
     let executable = invocation.executable.context("`cargo run` named no executable")?;
     let artifact = build.artifacts.iter().find(|artifact| artifact.executable.as_ref() == Some(&executable));
     let (id, target) = (artifact.and_then(|artifact| Some((artifact.id.as_ref()?, artifact.target.as_deref()))))
         .ok_or_else(|| Usage("the program is not in a member of the workspace".to_owned()))?;
 
-    let mut planner = Planner::new(Resolver::new(&cargo, &rules, scope, Role::Program), &options.compilation, "dev");
+    // An example is built with dev-dependencies, which can turn optional dependencies on.
+    let built_as = if options.example.is_some() { Role::Test } else { Role::Program };
+    let mut planner = Planner::new(Resolver::new(&cargo, &rules, scope, built_as), &options.compilation, "dev");
     let provision = planner.provide(id, Role::Program, target)?;
     let mut command = Command::new(&invocation.command[0]);
     command.args(&invocation.command[1..]).args(&options.args).env_clear();

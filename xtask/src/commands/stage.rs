@@ -80,7 +80,10 @@ fn build(cargo: &Cargo, rules: &Rules, selection: &Selection, line: Line, role: 
     let scope = selection.packages.line().then(selection.features.line());
     let build = cargo.build(line.then(scope.clone()).then(selection.compilation.line()))?;
     let profile = if role == Role::Test { "test" } else { "dev" };
-    let mut planner = Planner::new(Resolver::new(cargo, rules, scope, role), &selection.compilation, profile);
+    // Examples are built with dev-dependencies, which can turn optional dependencies on.
+    let built_as =
+        if build.artifacts.iter().any(|built| built.kind == TargetKind::Example) { Role::Test } else { role };
+    let mut planner = Planner::new(Resolver::new(cargo, rules, scope, built_as), &selection.compilation, profile);
     let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == Role::Test));
     let wanted = wanted.filter_map(|artifact| Some((artifact, artifact.id.clone()?, artifact.executable.clone()?)));
     for_all(wanted, |(artifact, id, executable)| {

@@ -7,7 +7,6 @@ mod test;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use anyhow::Result;
 use data_rules::{Diagnostics, Platform, Resolved, Role, Rules, TargetId};
@@ -28,9 +27,11 @@ pub(crate) struct Resolver<'a> {
     selection: Line,
     /// Whether the command builds with dev-dependencies.
     role: Role,
-    /// By triple, and by the package that is built on its own for being named as data.
-    graphs: RefCell<HashMap<(String, Option<String>), Rc<Graph>>>,
+    graphs: RefCell<HashMap<GraphKey, Graph>>,
 }
+
+/// A triple, and the package if it is built on its own for being named as data.
+type GraphKey = (String, Option<String>);
 
 /// Also builds the programs that declarations name.
 pub(crate) struct Planner<'a> {
@@ -73,7 +74,7 @@ impl<'a> Resolver<'a> {
             } else {
                 self.cargo.graph(self.selection.clone(), self.role, platform)
             };
-            graphs.insert(key.clone(), Rc::new(graph?));
+            graphs.insert(key.clone(), graph?);
         }
         Ok(graphs[&key].closure(&id.package, role))
     }

@@ -45,6 +45,8 @@ impl<'a> Adviser<'a> {
             } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
                 let is_needed = is_repository(apart) && !passed_without && !listed_above;
                 self.add_path(if is_needed { Key::Data } else { Key::Hidden }, apart);
+            } else if !listed_above && path.is_symlink() && !path.exists() {
+                self.for_broken_link(relative, passed_without);
             } else {
                 if !listed_above {
                     self.add_path(Key::Data, relative);
@@ -66,6 +68,18 @@ impl<'a> Adviser<'a> {
             }
         }
         named
+    }
+
+    /// `data` may not name a link that leads nowhere, but a glob may find it.
+    fn for_broken_link(&mut self, path: &Path, passed_without: bool) {
+        let dangles = self.surroundings.root.join(path).try_exists().is_ok();
+        let mut entry = self.rules.entry_for_path(&self.id.package, path);
+        match entry.pop() {
+            Some(last) if dangles && !passed_without && last.is_alphanumeric() => {
+                self.add(Key::Data, entry + "?");
+            }
+            _ => self.add_path(Key::Hidden, path),
+        }
     }
 
     fn for_built(&mut self, path: &Path) {
@@ -125,6 +139,21 @@ impl<'a> Adviser<'a> {
             note
         };
         paths.iter().map(note).collect()
+    }
+
+    /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.
+    pub(crate) fn on_withheld_variables(&self, names: &[String]) -> Vec<String> {
+        let note = |name: &String| {
+            let site = self.rules.declaration_site(self.id, "env-inherit");
+            format!(
+                "its sources read {name}, which is set here but not in the sandbox; \
+                 to pass it on, add `env-inherit = [{}]` to [{}] in {}",
+                serde_json::json!(name),
+                site.table,
+                files::slashed(&site.manifest),
+            )
+        };
+        names.iter().map(note).collect()
     }
 
     pub(crate) fn finish(self) -> Vec<Advice> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use data_rules::{Rules, Tag};
@@ -22,6 +23,8 @@ pub(crate) struct Executor<'a> {
     pub(crate) sandbox: &'a Sandbox,
     cargo_view: OnceLock<CargoView>,
 }
+
+const STOPPED: &str = "the run was stopped while this target was running";
 
 /// Absolute paths.
 pub(crate) type Touches = BTreeMap<PathBuf, Touch>;
@@ -55,7 +58,7 @@ impl<'a> Executor<'a> {
         let action = with_cargo.as_ref().unwrap_or(&test.action);
         let mut run = self.sandbox.run(action, Purpose::Verdict, control)?;
         if run.ending == Ending::Cancelled {
-            return Ok(self.skip(test, "the run was stopped while this target was running"));
+            return Ok(self.skip(test, STOPPED));
         }
 
         let mut verdict = self.verdict(test, Status::Passed);
@@ -65,6 +68,11 @@ impl<'a> Executor<'a> {
             // The first run names only the first unseen component of each path, and often stops at the
             // first one. Where tracing is not allowed, that is all there is to report.
             if let Ok(traced) = self.discover(action, &mut touches, control) {
+                let was_stopped = traced.ending == Ending::Cancelled && control.cancelled.load(Ordering::Relaxed);
+                if was_stopped && run.ending.is_success() && traced.evidence.touches.is_empty() {
+                    // It might yet have passed, had all that it looked for been missing anyway.
+                    return Ok(self.skip(test, STOPPED));
+                }
                 let missing = missing_anyway(&run.ending, &traced.ending, &traced.evidence);
                 touches = refine(touches, self.real_touches(&traced.evidence), missing);
                 if touches.is_empty()
@@ -91,6 +99,7 @@ impl<'a> Executor<'a> {
         verdict.undeclared = adviser.on_touches(&touches, run.ending.is_success());
         verdict.notes.extend(adviser.on_not_found(&run.scratch.not_found()));
         verdict.notes.extend(adviser.on_withheld(&run.evidence.withheld));
+        verdict.notes.extend(adviser.on_withheld_variables(&self.sandbox.withheld_variables(action)));
         verdict.advice = adviser.finish();
         verdict.saved_outputs = self.save_outputs(test, &run.scratch.outputs())?;
         Ok(Verdict { duration: run.duration, ending: Some(run.ending), output: Some(run.output), ..verdict })

@@ -19,7 +19,7 @@ const fn row(name: &'static str, declared: &'static str, body: &'static str, und
     Row { name, declared, body, undeclared }
 }
 
-/// What a row needs before its touch is declared for the whole package: `shown`, `part/a.txt`.
+/// Every row has `shown` and `part/a.txt` declared.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
     row("relative", "", r#"fs::read("one.txt").unwrap();"#, &["app/one.txt"]),
@@ -38,6 +38,15 @@ const TABLE: &[Row] = &[
     row("create", "", r#"fs::write("deep/er/new.txt", "").unwrap();"#, &["app/deep/er"]),
     row("remove", "", r#"fs::remove_file("spare.txt");"#, &["app/spare.txt"]),
     row("missing_then_real", "", r#"Path::new("deep/no").exists(); Path::new("deep/er/still/x.txt").exists();"#, &["app/deep/er/still/x.txt"]),
+    row("odd_name", "", r#"fs::read("!a \"[b]*\né").unwrap();"#, &["app/!a \"[b]*\né"]),
+    row("empty_folder", "", r#"fs::read_dir("empty").unwrap().count();"#, &["app/empty"]),
+    row("dangling", "", r#"fs::symlink_metadata("dangling");"#, &["app/dangling"]),
+    row("dangling_needed", "", r#"fs::read_link("dangling").unwrap();"#, &["app/dangling"]),
+    row("detour", "", r#"fs::read("deep/../part/a.txt").unwrap();"#, &["app/deep"]),
+    row("remade_folder", "", r#"fs::remove_file("part/a.txt"); fs::remove_dir("part"); fs::create_dir("part");"#, &["app/part"]),
+    row("repository", "", r#"Path::new("../.git/HEAD").exists();"#, &[".git/HEAD"]),
+    row("list_package", "", r#"fs::read_dir(".").unwrap().count();"#, &["app"]),
+    row("list_root", "", r#"fs::read_dir("..").unwrap().count();"#, &["."]),
     row("declared", "", r#"fs::read("part/a.txt").unwrap(); assert_eq!(fs::read_dir("shown").unwrap().count(), 1);"#, &[]),
     row("missing", "", r#"assert!(!Path::new("no.txt").exists() && !Path::new("deep/er/no.txt").exists());"#, &[]),
     row("hidden", r#"hidden = ["one.txt", "shown/x.txt", "deep/er"]"#,
@@ -47,6 +56,7 @@ const TABLE: &[Row] = &[
 ];
 
 const FILES: &str = r#"-- top.txt
+-- .git/HEAD
 -- app/one.txt
 -- app/two.txt
 -- app/spare.txt
@@ -77,6 +87,9 @@ pub(super) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) {
     project.write("app/Cargo.toml", project.read("app/Cargo.toml").replace("doctest = false\n", ""));
     project.append("app/Cargo.toml", "[package.metadata.runfiles.tests]\ndata = [\"shown\", \"part/a.txt\"]");
     symlink("two.txt", project.root.join("app/link")).unwrap();
+    symlink("nowhere", project.root.join("app/dangling")).unwrap();
+    fs::create_dir(project.root.join("app/empty")).unwrap();
+    project.write("app/!a \"[b]*\né", "");
     TABLE.iter().for_each(|row| target(&project, row.name, row.declared, row.body));
     project.cargo("build -p worker").exits(0);
     let run = |format| Said::by(start(&project).args(["test", "--sandbox", backend, "--message-format", format]));

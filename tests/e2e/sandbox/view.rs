@@ -75,6 +75,10 @@ fn a_test_sees_only_what_it_declares() {
     assert_eq!(said.verdict("app::free")["sandbox"], "none");
     expect(&said, "app::unmet", "skipped", &[]);
     assert!(said.verdict("app::unmet")["reason"].to_string().contains("no-such-program"));
+    let notes = said.verdict("app::variables")["notes"].clone();
+    assert_eq!(notes.as_array().unwrap().len(), 1, "{notes}");
+    assert!(notes[0].as_str().unwrap().contains(r#"env-inherit = ["WITHHELD"]"#), "{notes}");
+    assert!(["app::scratch", "app::free"].iter().all(|id| said.verdict(id)["notes"] == serde_json::json!([])));
     let withheld = said.verdict("app::withheld");
     assert!(withheld["notes"].to_string().contains("/withheld, which exists"), "{withheld}");
     assert_eq!(withheld["suggestions"][0]["key"], "host-paths");

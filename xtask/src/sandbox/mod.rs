@@ -12,8 +12,10 @@ mod scratch;
 mod surroundings;
 #[cfg(target_os = "linux")]
 mod trace;
+mod variables;
 mod view;
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -70,6 +72,7 @@ pub(crate) struct Sandbox {
     /// What a run without a sandbox inherits.
     user_env: Env,
     area: scratch::Area,
+    readers: variables::Readers,
 }
 
 /// One launch of an action, after it has ended.
@@ -98,6 +101,7 @@ impl Sandbox {
         let mut sandbox = Self {
             backend: if choice == Choice::None { Backend::None } else { Backend::Namespace },
             fallback: None,
+            readers: variables::Readers::default(),
             area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
             surroundings: Surroundings::new(cargo, build),
             user_env: cargo.launcher.inherited(),
@@ -131,6 +135,19 @@ impl Sandbox {
         view::masks(&self.surroundings.root, action, &self.surroundings.ways_to_build)
     }
 
+    /// The user's variables that the sources of `action` read by name, and that it does not get.
+    pub(crate) fn withheld_variables(&self, action: &Action) -> Vec<String> {
+        if self.backend_for(action) == Backend::None {
+            return Vec::new();
+        }
+        let private = private_variables();
+        let is_withheld = |name: &OsStr| {
+            self.user_env.contains_key(name) && !action.env.contains_key(name) && !private.contains_key(name)
+        };
+        let read = self.readers.names(&self.surroundings.root, &action.sources.paths);
+        read.into_iter().filter(|name| is_withheld(name.as_ref())).collect()
+    }
+
     pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
         let scratch = self.area.scratch()?;
         let (mut env, walls) = match self.backend_for(action) {
@@ -140,12 +157,7 @@ impl Sandbox {
             Backend::Namespace => {
                 let mut walls = self.surroundings.walls(action, self.masks(action)?);
                 walls.discover = purpose == Purpose::Discovery;
-                let mut env = scratch::variables(Path::new(scratch::INSIDE));
-                env.extend([
-                    ("HOME".into(), Path::new(scratch::INSIDE).join("home").into()),
-                    ("TMPDIR".into(), "/tmp".into()),
-                ]);
-                (env, Some(walls))
+                (private_variables(), Some(walls))
             }
         };
         env.extend(action.env.clone());
@@ -160,4 +172,12 @@ impl Sandbox {
         let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
         Ok(Run { ending, evidence, output, scratch, duration: start.elapsed() })
     }
+}
+
+/// The variables that name the scratch folders of a run in namespaces.
+fn private_variables() -> Env {
+    let inside = Path::new(scratch::INSIDE);
+    let mut env = scratch::variables(inside);
+    env.extend([("HOME".into(), inside.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);
+    env
 }

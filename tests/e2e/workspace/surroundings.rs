@@ -45,7 +45,6 @@ fn build_folders_can_be_anywhere() {
 }
 
 #[test]
-#[ignore = "the sandbox does not yet show a build folder whose path holds `..`"]
 fn a_build_folder_can_be_named_through_the_parent() {
     let said = project(APP).tool("test --message-format json --target-dir ../beside").exits(0);
     assert_eq!(passed(&said), 2);

@@ -33,7 +33,7 @@ pub(crate) struct Options {
     /// Stop at the first target that fails
     #[arg(long, overrides_with = "no_fail_fast")]
     fail_fast: bool,
-    /// Run every target, whatever fails [default]
+    /// Run every target, whatever fails, as is the default
     #[arg(long)]
     no_fail_fast: bool,
     /// Run only doctests

@@ -176,7 +176,9 @@ impl Surroundings {
     }
 
     fn place_in_build(&self, path: &Path) -> PathBuf {
-        if self.host.links.keys().any(|link| path.starts_with(link)) { Route::of(path).end } else { path.to_owned() }
+        let is_indirect =
+            path.iter().any(|part| part == "..") || self.host.links.keys().any(|link| path.starts_with(link));
+        if is_indirect { Route::of(path).end } else { path.to_owned() }
     }
 
     /// Adds a path of the host. The workspace and the build folders keep their own rules.

@@ -56,7 +56,7 @@ impl Search<'_> {
         let is_filegroup = |entry: &&Entry| matches!(entry.subject, Subject::Filegroup(_));
         for entry in array.included.iter().chain(array.excluded.iter().filter(is_filegroup)) {
             let next = match &entry.subject {
-                Subject::Paths(_) => continue,
+                Subject::Paths(_) | Subject::Made(_) => continue,
                 Subject::Filegroup(group) => vec![*group],
                 Subject::Program(program) => {
                     let arrays = self.own_data.get(program).filter(|arrays| !arrays.contains(&id));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::diagnostics::Span;
 use crate::pattern::Pattern;
-use crate::{HostPath, Platform, Requires, Tag, TargetId};
+use crate::{HostPath, MadeFile, Platform, Requires, Tag, TargetId};
 
 /// All the declarations of a workspace.
 #[derive(Default)]
@@ -110,4 +110,5 @@ pub(crate) enum Subject {
     Paths(Pattern),
     Filegroup(ArrayId),
     Program(TargetId),
+    Made(MadeFile),
 }

@@ -8,7 +8,7 @@ use crate::diagnostics::{Diagnostics, Problem};
 use crate::disk::Disk;
 use crate::pattern::{Cursor, Pattern};
 use crate::walk::{Purpose, walk};
-use crate::{FileTree, Folder, Layout, Node, TargetId, suggest};
+use crate::{FileTree, Folder, Layout, MadeFile, Node, TargetId, suggest};
 
 pub(crate) struct Expander {
     pub(crate) disk: Disk,
@@ -29,6 +29,7 @@ pub(crate) struct Expansion {
 pub(crate) struct Data {
     pub(crate) files: FileTree,
     pub(crate) programs: BTreeSet<TargetId>,
+    pub(crate) made: BTreeSet<MadeFile>,
     /// At least the number of files, so that they seldom have to be counted.
     at_most: usize,
 }
@@ -38,6 +39,7 @@ impl Data {
     pub(crate) fn add(&mut self, other: &Data, limit: usize) -> bool {
         self.files.merge(&other.files);
         self.programs.extend(other.programs.iter().cloned());
+        self.made.extend(other.made.iter().cloned());
         self.at_most += other.at_most;
         if self.at_most > limit {
             self.at_most = self.files.file_count();
@@ -96,11 +98,13 @@ impl Expander {
                     data.files.root = kept.filter(|_| !excludes_root).unwrap_or_default();
                 }
                 Subject::Program(program) => _ = data.programs.insert(program.clone()),
+                Subject::Made(file) => _ = data.made.insert(file.clone()),
             }
             if !unwanted.files.is_empty() {
                 data.files.root = without_tree(&data.files.root, &unwanted.files.root).unwrap_or_default();
             }
             data.programs.retain(|program| !unwanted.programs.contains(program));
+            data.made.retain(|file| !unwanted.made.contains(file));
             if !out.all.add(&data, self.limit) {
                 out.errors.push(too_many(self.limit).at(&entry.span));
                 out.all = Data::default();
@@ -113,13 +117,14 @@ impl Expander {
         out
     }
 
-    /// What the `!` entries that name filegroups and programs stand for.
+    /// What the `!` entries that name filegroups, programs and made files stand for.
     fn excluded_labels(&mut self, declared: &Declared, array: &Array, errors: &mut Diagnostics) -> Data {
         let mut unwanted = Data::default();
         for entry in &array.excluded {
             match &entry.subject {
                 Subject::Paths(_) => {}
                 Subject::Program(program) => _ = unwanted.programs.insert(program.clone()),
+                Subject::Made(file) => _ = unwanted.made.insert(file.clone()),
                 Subject::Filegroup(group) => {
                     let group = self.data(declared, *group);
                     errors.extend(group.errors.clone());

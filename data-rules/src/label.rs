@@ -7,7 +7,7 @@ use crate::declared::{ArrayId, Subject};
 use crate::diagnostics::Problem;
 use crate::layout::normalize;
 use crate::pattern::{Pattern, escape};
-use crate::{Layout, TargetId, TargetKind, suggest};
+use crate::{Layout, MadeFile, TargetId, TargetKind, suggest};
 
 /// Everything that a label can name, by the absolute folder of its manifest.
 pub(crate) struct Labels {
@@ -22,6 +22,7 @@ struct Scope {
     is_package: bool,
     programs: Vec<TargetId>,
     filegroups: BTreeMap<String, ArrayId>,
+    made: BTreeMap<String, MadeFile>,
 }
 
 impl Labels {
@@ -34,10 +35,11 @@ impl Labels {
                 label: names.join("/"),
                 is_package: true,
                 programs: package.targets.iter().filter(is_program).cloned().collect(),
-                filegroups: BTreeMap::new(),
+                ..Scope::default()
             };
             scopes.insert(normalize(&layout.root.join(&package.folder)), scope);
         }
+        scopes.entry(layout.root.clone()).or_default().made.extend(MadeFile::built_in());
         Self { root: layout.root.clone(), scopes }
     }
 
@@ -111,10 +113,11 @@ impl Labels {
                 let dir = text.strip_suffix(name).filter(|dir| dir.ends_with(':'));
                 let dir = dir.map_or_else(|| format!("{text}:"), str::to_owned);
                 let choice = |subject: &Subject| match subject {
-                    Subject::Program(id) => format!("write `{dir}{}/{name}`", id.kind.key()),
-                    _ => "rename the filegroup".to_owned(),
+                    Subject::Program(id) => Some(format!("write `{dir}{}/{name}`", id.kind.key())),
+                    Subject::Filegroup(_) => Some("rename the filegroup".to_owned()),
+                    Subject::Made(_) | Subject::Paths(_) => None,
                 };
-                let choices: Vec<_> = several.iter().map(choice).collect();
+                let choices: Vec<_> = several.iter().filter_map(choice).collect();
                 Err(Problem::new(format!("`{text}` is ambiguous")).help(choices.join(", or ")))
             }
         }
@@ -197,7 +200,8 @@ impl Scope {
     fn find(&self, name: &str) -> Vec<Subject> {
         let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.key(), &id.name));
         let programs = self.programs.iter().filter(fits).cloned().map(Subject::Program);
-        programs.chain(self.filegroups.get(name).copied().map(Subject::Filegroup)).collect()
+        let filegroup = self.filegroups.get(name).copied().map(Subject::Filegroup);
+        programs.chain(filegroup).chain(self.made.get(name).cloned().map(Subject::Made)).collect()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {

@@ -11,6 +11,7 @@ mod layout;
 
 mod declared;
 mod label;
+mod made;
 mod pattern;
 mod read;
 
@@ -32,6 +33,7 @@ mod suggest;
 
 pub use diagnostics::Diagnostics;
 pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
+pub use made::{Encoding, MadeFile, Origin};
 pub use resolved::{HostPath, Part, Program, Reason, Requires, Resolved, Tag, Template};
 pub use rules::{Rules, Site};
 pub use tree::{FileTree, Folder, Link, Node};

@@ -8,7 +8,7 @@ use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::expand::{Data, too_many};
 use crate::links::settle;
 use crate::settings::Settings;
-use crate::{FileTree, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
+use crate::{FileTree, MadeFile, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
 
 impl Rules {
     /// Works out what `target` gets.
@@ -111,6 +111,8 @@ struct Gathering<'a> {
     seen: BTreeSet<ArrayId>,
     /// Each program with the first entry that named it.
     programs: BTreeMap<TargetId, &'a Span>,
+    /// Likewise each made file.
+    made: BTreeMap<MadeFile, &'a Span>,
     data: Data,
     is_over_limit: bool,
     /// By absolute path.
@@ -126,6 +128,7 @@ impl<'a> Gathering<'a> {
             waiting: VecDeque::new(),
             seen: BTreeSet::new(),
             programs: BTreeMap::new(),
+            made: BTreeMap::new(),
             data: Data::default(),
             is_over_limit: false,
             hidden: FileTree::default(),
@@ -171,6 +174,9 @@ impl<'a> Gathering<'a> {
                     self.waiting.push_back((program.clone(), Role::Program, via));
                 }
             }
+            for file in &data.made {
+                self.made.entry(file.clone()).or_insert(&entry.span);
+            }
             self.resolved.reasons.push(Reason {
                 entry: entry.text.clone(),
                 manifest: entry.span.source.path.clone(),
@@ -179,17 +185,18 @@ impl<'a> Gathering<'a> {
                 via: via.to_vec(),
                 files: data.files.clone(),
                 programs: data.programs.iter().cloned().collect(),
+                made: data.made.iter().cloned().collect(),
             });
         }
     }
 
     fn finish(self, platform: &Platform) -> (Resolved, Diagnostics) {
-        let Self { rules, programs, data, hidden, mut resolved, mut errors, .. } = self;
+        let Self { rules, programs, made, data, hidden, mut resolved, mut errors, .. } = self;
         let expander = rules.expander();
         (resolved.files, resolved.outside) = settle(&expander.disk, &data.files, &hidden);
         resolved.reasons.retain_mut(|reason| {
             (reason.files, _) = settle(&expander.disk, &reason.files, &hidden);
-            !reason.files.is_empty() || !reason.programs.is_empty()
+            !reason.files.is_empty() || !reason.programs.is_empty() || !reason.made.is_empty()
         });
         resolved.hidden = hidden.subtree(&rules.layout.root);
 
@@ -201,6 +208,17 @@ impl<'a> Gathering<'a> {
                 errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));
             }
             resolved.programs.push(Program { id, path });
+        }
+        for (file, span) in made {
+            // Even an undeclared source counts: the entry may well have been meant for it.
+            if !taken.insert(file.path.clone()) || rules.layout.root.join(&file.path).symlink_metadata().is_ok() {
+                let path = file.path.display();
+                let problem =
+                    Problem::new(format!("`{path}` has two sources: {} and a file of that name", file.origin))
+                        .help(format!("rename the file, or write `//:./{path}` to mean it"));
+                errors.push(problem.at(span));
+            }
+            resolved.made.push(file);
         }
         (resolved, errors)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileTree, TargetId};
+use crate::{FileTree, MadeFile, TargetId};
 
 /// Everything that the declarations give to one target.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Resolved {
     pub outside: Vec<PathBuf>,
     /// The binaries and examples named as data, transitively; sorted and unique.
     pub programs: Vec<Program>,
+    /// The files that are to be made for it; sorted and unique.
+    pub made: Vec<MadeFile>,
     /// Variables to set.
     pub env: BTreeMap<String, Template>,
     /// Variables to pass on from the caller.
@@ -60,7 +62,7 @@ pub struct Template {
 pub enum Part {
     /// Text, with `$$` already turned into `$`.
     Text(String),
-    /// A source path or a [`Program::path`], from the workspace root.
+    /// A source path, a [`Program::path`] or a [`MadeFile::path`], from the workspace root.
     Location(PathBuf),
 }
 
@@ -138,4 +140,6 @@ pub struct Reason {
     pub files: FileTree,
     /// The programs that it names.
     pub programs: Vec<TargetId>,
+    /// The made files that it names.
+    pub made: Vec<MadeFile>,
 }

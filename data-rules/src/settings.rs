@@ -87,13 +87,15 @@ impl Settings<'_> {
             return None;
         }
         let data = &expansion.all;
-        let path = match Vec::from_iter(&data.programs)[..] {
+        let programs = data.programs.iter().map(|program| self.rules.program_path(program, self.platform));
+        let built: Vec<_> = programs.chain(data.made.iter().map(|file| file.path.clone())).collect();
+        let path = match &built[..] {
             [] => only_path(&data.files),
-            [only] if data.files.is_empty() => Some(self.rules.program_path(only, self.platform)),
+            [only] if data.files.is_empty() => Some(only.clone()),
             _ => None,
         };
         if path.is_none() {
-            let count = data.files.file_count() + data.programs.len();
+            let count = data.files.file_count() + built.len();
             let message = format!("`$(location {})` must name one path, but names {count}", entry.text);
             self.errors.push(Problem::new(message).help("name one file, folder or program").at(&entry.span));
         }
@@ -104,6 +106,7 @@ impl Settings<'_> {
         let path = self.locate(id)?;
         let is_declared = resolved.files.get(&path).is_some()
             || resolved.programs.iter().any(|program| program.path == path)
+            || resolved.made.iter().any(|file| file.path == path)
             || (path.as_os_str().is_empty() && !resolved.files.is_empty());
         if !is_declared {
             let entry = &self.rules.declared.arrays[id.0].included[0];

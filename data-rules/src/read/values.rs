@@ -22,7 +22,7 @@ impl Reader<'_> {
         for entry in array.included.iter().chain(&array.excluded) {
             if !matches!(entry.subject, Subject::Paths(_)) {
                 let problem = Problem::new(format!("`hidden` takes paths, and `{}` is none", entry.text))
-                    .help("for a path with the name of a filegroup or program, write `:./NAME`");
+                    .help("for a path with the name of a filegroup, program or made file, write `:./NAME`");
                 self.error(problem, &entry.span);
             }
         }

@@ -84,7 +84,7 @@ impl Fixture {
         self.load()?.resolve(&parser(), Role::Test, &linux(), &|_, _| Vec::new())
     }
 
-    /// The files and then the programs that `app` gets for these entries.
+    /// The files, programs and made files that `app` gets for these entries.
     pub(crate) fn data(&self, entries: &str) -> String {
         summary(&self.declare("app", &format!("data = [{entries}]")).resolve().unwrap())
     }
@@ -120,7 +120,8 @@ pub(crate) fn leaves(tree: &FileTree) -> String {
 
 pub(crate) fn summary(resolved: &Resolved) -> String {
     let programs = resolved.programs.iter().map(|p| format!(" {}={}", p.id, slashed(&p.path)));
-    (leaves(&resolved.files) + &programs.collect::<String>()).trim().to_owned()
+    let made = resolved.made.iter().map(|file| format!(" +{}", slashed(&file.path)));
+    (leaves(&resolved.files) + &programs.chain(made).collect::<String>()).trim().to_owned()
 }
 
 pub(crate) fn is_whole(tree: &FileTree, path: &str) -> bool {

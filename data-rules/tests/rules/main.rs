@@ -3,6 +3,7 @@
 mod entries;
 mod errors;
 mod fixture;
+mod made;
 mod properties;
 #[cfg(unix)]
 mod symlinks;

@@ -1,0 +1,53 @@
+//! Files that a label names, and that the tool makes when a target needs them.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A file in the runfiles that is neither a source nor a program.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MadeFile {
+    /// Its runfiles path from the workspace root.
+    pub path: PathBuf,
+    /// What it is made from.
+    pub origin: Origin,
+}
+
+/// What a [`MadeFile`] is made from. It is displayed as a noun phrase.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Origin {
+    /// The workspace's `BuildInfo`.
+    BuildInfo(Encoding),
+}
+
+/// A way to write a protobuf message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Encoding {
+    /// The text format.
+    Text,
+    /// One JSON object.
+    Json,
+    /// The wire format.
+    Binary,
+}
+
+impl MadeFile {
+    /// The files that the root of every workspace offers, by name.
+    pub(crate) fn built_in() -> impl Iterator<Item = (String, Self)> {
+        [("pbtxt", Encoding::Text), ("json", Encoding::Json), ("pb", Encoding::Binary)].into_iter().map(
+            |(extension, encoding)| {
+                let name = format!("build_info.{extension}");
+                (name.clone(), Self { path: name.into(), origin: Origin::BuildInfo(encoding) })
+            },
+        )
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuildInfo(_) => f.write_str("the workspace's build info"),
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Facts from a git repository. The two readers only answer questions; every decision is made
+//! here, so that they cannot disagree.
+
+#[cfg(feature = "stamp")]
+mod library;
+mod program;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::watch::Watch;
+
+/// Fixed, as git's default grows with the number of objects in a clone.
+pub(super) const ABBREVIATION: usize = 7;
+
+pub(super) struct Facts {
+    pub(super) commit: Commit,
+    pub(super) describe: String,
+    pub(super) branch: String,
+    pub(super) tracking: String,
+    pub(super) dirty: bool,
+    /// URLs, best first. They may hold credentials.
+    pub(super) remotes: Vec<String>,
+}
+
+pub(super) struct Commit {
+    pub(super) id: String,
+    pub(super) author: String,
+    /// The committer's time.
+    pub(super) seconds: i64,
+}
+
+/// Reads the repository around `folder`, if its current commit holds the manifest there.
+pub(super) fn read(folder: &Path, watch: &mut Watch) -> Result<Option<Facts>, String> {
+    for root in folder.ancestors() {
+        let marker = root.join(".git");
+        if marker.exists() {
+            return read_at(root, folder, watch).inspect_err(|_| {
+                // The cure is most often to install git, or to mark the folder as safe.
+                watch.variable("PATH");
+                watch_user_config(watch);
+            });
+        }
+        watch.hint(marker);
+    }
+    Ok(None)
+}
+
+fn read_at(root: &Path, folder: &Path, watch: &mut Watch) -> Result<Option<Facts>, String> {
+    let git = open(root)?;
+    let head = watch_head(&*git, root, watch);
+    let Some(commit) = git.commit()? else {
+        return Ok(None);
+    };
+    let tree = git.tree()?;
+    if folder != root {
+        let manifest = folder.join("Cargo.toml");
+        if !manifest.strip_prefix(root).is_ok_and(|path| tree.contains_key(path)) {
+            return Ok(None);
+        }
+    } else if root.join("Cargo.toml").exists() && !tree.contains_key(Path::new("Cargo.toml")) {
+        return Ok(None);
+    }
+
+    let folders = git.folders();
+    watch.path(folders.common.join("config"));
+    watch.hint(folders.own.join("config.worktree"));
+    watch.hint(folders.common.join("refs/tags"));
+    watch.hint(folders.common.join("shallow"));
+    watch_user_config(watch);
+
+    let mut facts = Facts {
+        commit,
+        describe: git.describe()?,
+        branch: String::new(),
+        tracking: String::new(),
+        dirty: is_dirty(&*git, root, &tree, watch)?,
+        remotes: Vec::new(),
+    };
+    if let Some(database) = cargo_database(root) {
+        // The branch and the remote of Cargo's checkout are of Cargo's own making.
+        facts.remotes.extend(fetched_url(&database));
+        return Ok(Some(facts));
+    }
+    let branch = head.as_deref().and_then(|name| name.strip_prefix("refs/heads/"));
+    if let Some(branch) = branch {
+        facts.branch = branch.to_owned();
+        let upstream = git.upstream(branch).unwrap_or_default();
+        let short = upstream.strip_prefix("refs/remotes/").or(upstream.strip_prefix("refs/heads/"));
+        facts.tracking = short.unwrap_or(&upstream).to_owned();
+    }
+    facts.remotes = remote_urls(&*git, branch)?;
+    Ok(Some(facts))
+}
+
+/// The questions asked of a repository. Paths are relative to its working tree.
+trait Reader {
+    fn folders(&self) -> &Folders;
+    /// The full name of the ref that `HEAD` points to, born or not; `None` if detached.
+    fn head_ref(&self) -> Option<String>;
+    /// `None` before the first commit.
+    fn commit(&self) -> Result<Option<Commit>, String>;
+    fn describe(&self) -> Result<String, String>;
+    fn tree(&self) -> Result<Tree, String>;
+    /// The paths that `git status` lists, without untracked files and submodules.
+    fn suspects(&self) -> Result<Vec<PathBuf>, String>;
+    /// The id that a file in the working tree would have as a blob.
+    fn hash(&self, path: &Path) -> Option<String>;
+    /// The full name of a branch's upstream ref.
+    fn upstream(&self, branch: &str) -> Option<String>;
+    fn setting(&self, key: &str) -> Option<String>;
+    fn remote_names(&self) -> Result<Vec<String>, String>;
+    /// With `insteadOf` applied.
+    fn remote_url(&self, name: &str) -> Option<String>;
+}
+
+struct Folders {
+    /// Holds this working tree's `HEAD`.
+    own: PathBuf,
+    /// Holds what linked worktrees share.
+    common: PathBuf,
+}
+
+/// Every file of the current commit.
+type Tree = BTreeMap<PathBuf, Entry>;
+
+struct Entry {
+    mode: i32,
+    id: String,
+}
+
+const LINK: i32 = 0o120_000;
+const SUBMODULE: i32 = 0o160_000;
+
+fn open(root: &Path) -> Result<Box<dyn Reader>, String> {
+    match program::Program::open(root) {
+        Ok(program) => Ok(Box::new(program)),
+        #[cfg(feature = "stamp")]
+        Err(error) => match library::Library::open(root) {
+            Ok(library) => Ok(Box::new(library)),
+            Err(second) => Err(format!("{error}; libgit2: {second}")),
+        },
+        #[cfg(not(feature = "stamp"))]
+        Err(error) => Err(error),
+    }
+}
+
+/// Watches all that can move `HEAD`, and returns its ref. The index is never watched, because
+/// `git status` rewrites it.
+fn watch_head(git: &dyn Reader, root: &Path, watch: &mut Watch) -> Option<String> {
+    let Folders { own, common } = git.folders();
+    let head = git.head_ref();
+    if root.join(".git").is_file() {
+        watch.path(root.join(".git"));
+    }
+    watch.path(own.join("HEAD"));
+    if common.join("reftable").is_dir() {
+        watch.path(common.join("reftable"));
+        watch.hint(own.join("reftable"));
+    } else {
+        watch.hint(common.join("packed-refs"));
+        if let Some(name) = &head {
+            watch.path(common.join(name));
+        }
+    }
+    head
+}
+
+/// `insteadOf` is most often set in these files.
+fn watch_user_config(watch: &mut Watch) {
+    if let Some(file) = std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from) {
+        // It is often /dev/null, whose time says nothing.
+        if file.is_file() {
+            watch.hint(file);
+        }
+    } else if let Some(home) = std::env::home_dir() {
+        let config = std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
+        watch.hint(home.join(".gitconfig"));
+        watch.hint(config.join("git/config"));
+    }
+}
+
+/// Whether a file of the commit is changed or gone. While one is, only that one can end the
+/// matter, so only it is watched; otherwise all are.
+fn is_dirty(git: &dyn Reader, root: &Path, tree: &Tree, watch: &mut Watch) -> Result<bool, String> {
+    // Content decides, not the index or a mode bit, whose changes Cargo would not notice.
+    let differs = |path: &PathBuf| match tree.get(path) {
+        None | Some(Entry { mode: SUBMODULE, .. }) => false,
+        Some(Entry { mode: LINK, .. }) => true,
+        Some(Entry { id, .. }) => root.join(path).is_symlink() || git.hash(path).as_ref() != Some(id),
+    };
+    let mut suspects = git.suspects()?;
+    // A file that is still there is the easiest to watch.
+    suspects.sort_by_cached_key(|path| !root.join(path).is_file());
+    if let Some(changed) = suspects.into_iter().find(differs) {
+        watch.path(root.join(changed));
+        return Ok(true);
+    }
+
+    for (path, entry) in tree {
+        let path = root.join(path);
+        if entry.mode == SUBMODULE {
+            if submodule_is_dirty(&path, &entry.id, watch)? {
+                return Ok(true);
+            }
+        } else if path.is_file() {
+            // Not so the files outside a sparse checkout, and links to folders, where Cargo would
+            // scan all that is below, perhaps its own output.
+            watch.path(path);
+        }
+    }
+    Ok(false)
+}
+
+fn submodule_is_dirty(root: &Path, recorded: &str, watch: &mut Watch) -> Result<bool, String> {
+    if !root.join(".git").exists() {
+        watch.hint(root.join(".git"));
+        return Ok(false);
+    }
+    let git = open(root)?;
+    watch_head(&*git, root, watch);
+    if git.commit()?.is_none_or(|commit| commit.id != recorded) {
+        return Ok(true);
+    }
+    is_dirty(&*git, root, &git.tree()?, watch)
+}
+
+/// The URLs of the branch's upstream, of `origin` and of the only remote, in that order.
+fn remote_urls(git: &dyn Reader, branch: Option<&str>) -> Result<Vec<String>, String> {
+    let names = git.remote_names()?;
+    let upstream = branch.and_then(|branch| git.setting(&format!("branch.{branch}.remote")));
+    let only = names.first().filter(|_| names.len() == 1).cloned();
+    let mut choices: Vec<_> = [upstream, Some("origin".to_owned()), only].into_iter().flatten().collect();
+    choices.dedup();
+    Ok(choices.iter().filter(|name| names.contains(name)).filter_map(|name| git.remote_url(name)).collect())
+}
+
+/// Cargo clones `git/db/NAME` to `git/checkouts/NAME/REVISION`, and marks it with `.cargo-ok`.
+fn cargo_database(root: &Path) -> Option<PathBuf> {
+    let source = root.parent()?;
+    let checkouts = source.parent()?;
+    let database = checkouts.with_file_name("db").join(source.file_name()?);
+    (checkouts.ends_with("checkouts") && root.join(".cargo-ok").exists()).then_some(database)
+}
+
+/// A line of `FETCH_HEAD` ends with the URL, after a tab or after `branch 'x' of `.
+fn fetched_url(database: &Path) -> Option<String> {
+    let text = fs::read_to_string(database.join("FETCH_HEAD")).ok()?;
+    let note = text.lines().next()?.splitn(3, '\t').nth(2)?;
+    Some(note.split_once("' of ").map_or(note, |(_, url)| url).to_owned())
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+#[cfg(unix)]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
+
+#[cfg(not(unix))]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    text(bytes).into()
+}

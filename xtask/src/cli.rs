@@ -2,11 +2,11 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{check, query, run, stage, test};
+use crate::commands::{build_info, check, query, run, stage, test};
 
 /// Bazel's guarantees for tests, without leaving Cargo.
 #[derive(Parser)]
-#[command(name = "cargo-runfiles", bin_name = "cargo runfiles", version)]
+#[command(name = "cargo-runfiles", bin_name = "cargo runfiles", version = crate::stamp::own_version())]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,6 +25,8 @@ pub(crate) enum Command {
     /// Ask what a target gets, or who gets a file
     #[command(subcommand)]
     Query(query::Question),
+    /// Print the workspace's build info, or that of a built file without running it
+    BuildInfo(build_info::Options),
 }
 
 /// Exits with a message if the arguments ask for help or make no sense.

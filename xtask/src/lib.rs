@@ -21,6 +21,7 @@ mod report;
 mod sandbox;
 mod schedule;
 mod stage;
+mod stamp;
 
 use std::process::ExitCode;
 

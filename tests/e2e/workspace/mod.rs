@@ -1,5 +1,6 @@
 //! The commands on whole workspaces: staging, Cargo's options, inheritance and questions.
 
+mod build_info;
 mod clients;
 mod inheritance;
 mod options;

@@ -1,5 +1,6 @@
 //! A file for each verb, which only wires the other modules together.
 
+pub(crate) mod build_info;
 pub(crate) mod check;
 pub(crate) mod query;
 pub(crate) mod run;
@@ -24,6 +25,7 @@ pub(crate) fn run(command: Command) -> ExitCode {
         Command::Run(options) => run::run(&options),
         Command::Check(options) => check::run(&options),
         Command::Query(question) => query::run(&question),
+        Command::BuildInfo(options) => build_info::run(&options),
     };
     result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()
 }

@@ -2,6 +2,7 @@
 
 mod environment;
 mod linked;
+mod made;
 mod test;
 
 use std::cell::RefCell;
@@ -18,6 +19,7 @@ pub(crate) use test::Test;
 use crate::cargo::options::{Compilation, Line};
 use crate::cargo::{BuiltProgram, Cargo, Graph, PackageKey, Programs};
 use crate::stage::{Mount, Runfiles};
+use made::Maker;
 
 /// Resolves declarations with the dependencies that Cargo resolved for one selection.
 pub(crate) struct Resolver<'a> {
@@ -33,10 +35,11 @@ pub(crate) struct Resolver<'a> {
 /// A triple, and the package if it is built on its own for being named as data.
 type GraphKey = (String, Option<String>);
 
-/// Also builds the programs that declarations name.
+/// Also builds the programs and makes the files that declarations name.
 pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
     programs: Programs<'a>,
+    maker: Maker,
 }
 
 /// What one target gets.
@@ -87,7 +90,11 @@ impl<'a> Resolver<'a> {
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(resolver: Resolver<'a>, compilation: &Compilation, default_profile: &str) -> Self {
-        Self { programs: Programs::new(resolver.cargo, compilation, default_profile), resolver }
+        Self {
+            programs: Programs::new(resolver.cargo, compilation, default_profile),
+            maker: Maker::default(),
+            resolver,
+        }
     }
 
     /// What `id` gets when it is built for `target`, or for the host.
@@ -104,6 +111,9 @@ impl<'a> Planner<'a> {
             linked.extend(resolver.closure(&program.id, Role::Program, platform, true)?);
             made.insert(Path::new(name).join(&program.path), built.file.clone());
             programs.push(built);
+        }
+        for file in &resolved.made {
+            made.insert(Path::new(name).join(&file.path), self.maker.get(workspace, file)?);
         }
         let runfiles = Runfiles {
             workspace_name: name.to_owned(),

@@ -96,10 +96,9 @@ impl Planner<'_> {
                 files::with_suffix(library, ".doc")
             }
         };
+        action.built.extend(in_place(provision.runfiles.made.values()));
         for program in &provision.programs {
-            action
-                .built
-                .extend([&program.file, &program.usual_place].map(|place| (place.clone(), program.file.clone())));
+            action.built.insert(program.usual_place.clone(), program.file.clone());
             action.built.extend(in_place(&program.companions));
         }
 

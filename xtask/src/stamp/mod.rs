@@ -1,0 +1,48 @@
+//! Build info: the workspace's, that of a built file, and our own.
+
+mod executable;
+mod render;
+
+use anyhow::{Context, Result};
+use build_info::BuildInfo;
+
+pub(crate) use executable::of_executable;
+pub(crate) use render::render;
+
+use crate::cargo::Workspace;
+
+/// What git says about the workspace now.
+pub(crate) fn of_workspace(workspace: &Workspace) -> Result<BuildInfo> {
+    let described = build_info::__tool::describe_folder(&workspace.root);
+    described.map_err(anyhow::Error::msg).context("cannot work out the workspace's build info")
+}
+
+/// The text of `--version`.
+pub(crate) fn own_version() -> String {
+    version_with(build_info::get().ok())
+}
+
+/// Inside a user's xtask crate the executable has no stamp, or has that crate's.
+fn version_with(stamp: Option<&BuildInfo>) -> String {
+    match stamp.filter(|info| info.package_name == env!("CARGO_PKG_NAME")) {
+        Some(own) => own.short_description() + &own.commit_url().map(|url| format!("\n{url}")).unwrap_or_default(),
+        None => env!("CARGO_PKG_VERSION").to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_stamp_is_shown() {
+        let mut info = BuildInfo::default();
+        info.version = "9.0.0".into();
+        info.git_commit = "1a2b3c4d".into();
+        info.git_remote_url = "https://github.com/o/r".into();
+        info.package_name = "xtask".into();
+        assert_eq!(version_with(Some(&info)), env!("CARGO_PKG_VERSION"));
+        info.package_name = "cargo-runfiles".into();
+        assert_eq!(version_with(Some(&info)), "9.0.0 (1a2b3c4)\nhttps://github.com/o/r/commit/1a2b3c4d");
+    }
+}

@@ -1,0 +1,5 @@
+//! Records the commit for `--version`.
+
+fn main() {
+    build_info::stamp();
+}

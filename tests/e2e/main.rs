@@ -3,4 +3,5 @@
 mod support;
 
 mod sandbox;
+mod stamp;
 mod workspace;

@@ -27,7 +27,8 @@ pub(super) fn of_user() -> Env {
     if !env.contains_key(OsStr::new("CARGO_MANIFEST_DIR")) {
         return env;
     }
-    env.retain(|name, _| !describes_a_package(name));
+    // Our own stamp must not stand in for one that the user's build script forgot to make.
+    env.retain(|name, _| !describes_a_package(name) && name != "BUILD_INFO_STAMP_FILE");
     let own = env::current_exe().ok();
     let own_folder = own.as_deref().and_then(Path::parent);
     let added_by_cargo = |entry: &Path| {

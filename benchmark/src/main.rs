@@ -1,0 +1,101 @@
+//! Times the installed tool against the commands that it stands in for. `docs/performance.md` gives the method.
+
+mod disk;
+mod measure;
+mod memory;
+mod rows;
+mod shell;
+mod table;
+mod work;
+mod workspace;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::rows::Row;
+use crate::shell::Shell;
+
+/// Time cargo-runfiles against other commands, and print a Markdown table
+#[derive(Parser)]
+struct Options {
+    /// Also measure this workspace; may be repeated
+    #[arg(long, value_name = "DIR")]
+    workspace: Vec<PathBuf>,
+    /// Measure only this row, or this family of rows; may be repeated
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+    /// Timed runs of each side of a row
+    #[arg(long, value_name = "N", default_value = "7")]
+    runs: NonZeroUsize,
+    /// Measure this executable instead of installing a release build
+    #[arg(long, value_name = "PATH")]
+    tool: Option<PathBuf>,
+    /// Compare 1,000 targets with 100, instead of 100 with 10
+    #[arg(long)]
+    large: bool,
+    /// Generate and build the workspaces, and measure nothing
+    #[arg(long)]
+    prepare: bool,
+}
+
+fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    let mut shell = Shell::new()?;
+    let rows = select(&options, &shell)?;
+
+    let mut built = Vec::new();
+    for workspace in rows.iter().flat_map(|row| [&row.subject.workspace, &row.baseline.workspace]) {
+        if !built.contains(&workspace) {
+            eprintln!("building {}", workspace.root(&shell).display());
+            workspace.prepare(&shell)?;
+            built.push(workspace);
+        }
+    }
+    if options.prepare {
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    eprintln!("installing the tool");
+    shell.install(options.tool.as_deref())?;
+    println!("{}", table::HEADER);
+    let mut status = ExitCode::SUCCESS;
+    for row in &rows {
+        match measure::row(row, &shell, options.runs) {
+            Ok(figures) => println!("{}", table::line(row, &figures)),
+            Err(error) => {
+                eprintln!("error: {}: {error:#}", row.name);
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn select(options: &Options, shell: &Shell) -> Result<Vec<Row>> {
+    let mut rows = rows::targets::rows();
+    if shell.has_nextest() {
+        rows.push(rows::targets::nextest());
+    } else {
+        eprintln!("nextest is not installed, so its row is left out");
+    }
+    rows.extend(rows::files::rows());
+    rows.extend(rows::scale::rows(options.large));
+    for folder in &options.workspace {
+        ensure!(folder.join("Cargo.toml").is_file(), "{} has no Cargo.toml", folder.display());
+        let root = folder.canonicalize().with_context(|| format!("cannot resolve {}", folder.display()))?;
+        rows.extend(rows::given::rows(root));
+    }
+    for name in &options.only {
+        ensure!(
+            rows.iter().any(|row| row.is_named(name)),
+            "no row or family is named `{name}`; the rows are {}",
+            rows.iter().map(|row| row.name.as_str()).collect::<Vec<_>>().join(", ")
+        );
+    }
+    rows.retain(|row| options.only.is_empty() || options.only.iter().any(|name| row.is_named(name)));
+    Ok(rows)
+}

@@ -1,0 +1,100 @@
+//! Runs the two sides of a row in turn.
+
+use std::fs::{self, File};
+use std::num::NonZeroUsize;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::memory;
+use crate::rows::{MemoryLimit, Row};
+use crate::shell::Shell;
+use crate::work::Side;
+
+pub(crate) struct Figures {
+    pub(crate) subject: Measured,
+    pub(crate) baseline: Measured,
+}
+
+pub(crate) struct Measured {
+    pub(crate) median: Duration,
+    /// In bytes, where the row asks for it and the platform tells.
+    pub(crate) peak: Option<u64>,
+}
+
+pub(crate) fn row(row: &Row, shell: &Shell, runs: NonZeroUsize) -> Result<Figures> {
+    let sides = [&row.subject, &row.baseline];
+    for side in sides {
+        // The warm-up fills the cache, so it cannot be held to being cached.
+        let (_, stdout) = run(side, shell, time)?;
+        side.undo(shell, &stdout)?;
+    }
+    let mut times = [Vec::new(), Vec::new()];
+    for round in 0..runs.get() {
+        // Each side goes first in turn, so that neither always pays for what the other left to the kernel.
+        for index in [round % 2, 1 - round % 2] {
+            times[index].push(checked(sides[index], shell, time)?);
+        }
+    }
+    let peak = |side| checked(side, shell, memory::peak);
+    let (subject_peak, baseline_peak) = match row.memory {
+        None => (None, None),
+        Some(MemoryLimit::Megabytes(_)) => (peak(&row.subject)?, None),
+        Some(MemoryLimit::Times(_)) => (peak(&row.subject)?, peak(&row.baseline)?),
+    };
+    let [subject, baseline] = times.map(median);
+    Ok(Figures {
+        subject: Measured { median: subject, peak: subject_peak },
+        baseline: Measured { median: baseline, peak: baseline_peak },
+    })
+}
+
+/// Runs a command to its end, and takes one reading.
+type Meter<T> = fn(&mut Command) -> Result<(ExitStatus, T)>;
+
+fn checked<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<T> {
+    let (reading, stdout) = run(side, shell, meter)?;
+    side.check(&stdout).with_context(|| side.to_string())?;
+    side.undo(shell, &stdout)?;
+    Ok(reading)
+}
+
+fn run<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<(T, String)> {
+    // Files, as a pipe's reader would compete with the command for a core.
+    let [stdout, stderr] = ["stdout", "stderr"].map(|name| shell.folder.join(name));
+    let mut command = side.command(shell);
+    command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
+    let (status, reading) = meter(&mut command).with_context(|| format!("cannot measure {side}"))?;
+    let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let (stdout, stderr) = (read(stdout)?, read(stderr)?);
+    ensure!(status.success(), "{side}: {status}\n{}\n{}", tail(&stdout), tail(&stderr));
+    Ok((reading, stdout))
+}
+
+fn time(command: &mut Command) -> Result<(ExitStatus, Duration)> {
+    let start = Instant::now();
+    let status = command.status()?;
+    Ok((status, start.elapsed()))
+}
+
+fn tail(text: &str) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_is_the_middle_or_the_mean_of_the_middle_two() {
+        let of = |seconds: &[u64]| median(seconds.iter().copied().map(Duration::from_secs).collect()).as_secs();
+        assert_eq!([of(&[5]), of(&[90, 1, 3]), of(&[90, 4, 1, 2])], [5, 3, 3]);
+    }
+}

@@ -1,0 +1,14 @@
+//! One test with a great deal of data: what each file costs.
+
+use super::{MemoryLimit, Row, Work, Workspace};
+
+pub(crate) fn rows() -> Vec<Row> {
+    let files = Workspace::Files(100_000);
+    vec![
+        Row {
+            memory: Some(MemoryLimit::Megabytes(100.0)),
+            ..Row::new("files/cached", &files, Work::Cached, Work::Find, Some(1.2))
+        },
+        Row::new("files/stage", &files, Work::FirstStage, Work::CopyAsLinks, Some(0.4)),
+    ]
+}

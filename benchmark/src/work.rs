@@ -1,0 +1,147 @@
+//! The commands that are timed: how each is started, checked and undone.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::disk;
+use crate::shell::Shell;
+use crate::workspace::{DATA, Workspace, data_file};
+
+/// One half of a row.
+pub(crate) struct Side {
+    pub(crate) work: Work,
+    pub(crate) workspace: Workspace,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Work {
+    Uncached,
+    Cached,
+    FirstStage,
+    CargoTest,
+    CargoNoRun,
+    Nextest,
+    Find,
+    CopyAsLinks,
+}
+
+/// Where `cp -rs` writes, in the benchmark's folder.
+const LINKS: &str = "links";
+
+impl Side {
+    pub(crate) fn command(&self, shell: &Shell) -> Command {
+        const JSON: &str = "--message-format=json";
+        let root = self.workspace.root(shell);
+        let mut command = shell.command(match self.work {
+            Work::Find => "find",
+            Work::CopyAsLinks => "cp",
+            _ => "cargo",
+        });
+        match self.work {
+            Work::Uncached => command.args(["runfiles", "test", "--no-cache", JSON]),
+            Work::Cached => command.args(["runfiles", "test", JSON]),
+            Work::FirstStage => command.args(["runfiles", "stage-runfiles", JSON]),
+            Work::CargoTest => command.arg("test"),
+            Work::CargoNoRun => command.args(["test", "--no-run"]),
+            Work::Nextest => command.args(["nextest", "run"]),
+            Work::Find => command.args([DATA, "-printf", r"%s %T@\n"]),
+            Work::CopyAsLinks => command.arg("-rs").arg(root.join(DATA)).arg(shell.folder.join(LINKS)),
+        };
+        command.current_dir(root);
+        command
+    }
+
+    /// Checks that a run that printed `stdout` did the work that the row names.
+    pub(crate) fn check(&self, stdout: &str) -> Result<()> {
+        match (self.work, &self.workspace) {
+            (Work::Uncached | Work::Cached, workspace) => {
+                let finished = events(stdout, "test-finished")?;
+                let ran: Vec<_> = finished.iter().filter(|event| event["status"] != "skipped").collect();
+                ensure!(!ran.is_empty(), "no target ran");
+                if let Some(expected) = workspace.targets() {
+                    ensure!(ran.len() == expected, "{} targets ran instead of {expected}", ran.len());
+                }
+                let cached = self.work == Work::Cached;
+                for event in ran {
+                    ensure!(
+                        event["cached"] == cached,
+                        "{} was {}cached",
+                        event["id"],
+                        if cached { "not " } else { "" }
+                    );
+                }
+            }
+            (Work::FirstStage, Workspace::Files(count)) => {
+                let last = Path::new("_main").join(data_file(count - 1));
+                ensure!(trees(stdout)?.iter().any(|tree| tree.join(&last).is_file()), "the data was not staged");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Removes what would spare the next run its work.
+    pub(crate) fn undo(&self, shell: &Shell, stdout: &str) -> Result<()> {
+        match self.work {
+            Work::FirstStage => trees(stdout)?.iter().try_for_each(|tree| {
+                disk::remove(tree)?;
+                disk::remove(&tree.with_extension("runfiles_manifest"))
+            }),
+            Work::CopyAsLinks => disk::remove(&shell.folder.join(LINKS)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let work = match self.work {
+            Work::Uncached => "`test --no-cache`",
+            Work::Cached => "`test`, all cached",
+            Work::FirstStage => "first `stage-runfiles`",
+            Work::CargoTest => "`cargo test`",
+            Work::CargoNoRun => "`cargo test --no-run`",
+            Work::Nextest => "`cargo nextest run`",
+            Work::Find => "`find -printf`",
+            Work::CopyAsLinks => "`cp -rs`",
+        };
+        write!(out, "{work}, {}", self.workspace)
+    }
+}
+
+fn events(stdout: &str, kind: &str) -> Result<Vec<Value>> {
+    let parse = |line| serde_json::from_str(line).with_context(|| format!("the tool printed `{line}`, not JSON"));
+    let mut events: Vec<Value> = stdout.lines().map(parse).collect::<Result<_>>()?;
+    events.retain(|event| event["event"] == kind);
+    Ok(events)
+}
+
+fn trees(stdout: &str) -> Result<Vec<PathBuf>> {
+    let tree = |event: &Value| event["runfiles"].as_str().map(PathBuf::from).context("a `staged` event has no tree");
+    events(stdout, "staged")?.iter().map(tree).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(work: Work, cached: &[bool]) -> Result<(), String> {
+        let line = |cached| format!(r#"{{"event":"test-finished","id":"a","status":"passed","cached":{cached}}}"#);
+        let stdout = cached.iter().map(line).collect::<Vec<_>>().join("\n");
+        Side { work, workspace: Workspace::Targets(2) }.check(&stdout).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_run_counts_only_if_it_did_what_the_row_names() {
+        assert_eq!(check(Work::Cached, &[true, true]), Ok(()));
+        assert_eq!(check(Work::Uncached, &[false, false]), Ok(()));
+        assert_eq!(check(Work::Cached, &[true, false]).unwrap_err(), r#""a" was not cached"#);
+        assert_eq!(check(Work::Uncached, &[true, false]).unwrap_err(), r#""a" was cached"#);
+        assert_eq!(check(Work::Cached, &[true]).unwrap_err(), "1 targets ran instead of 2");
+        assert_eq!(check(Work::Cached, &[]).unwrap_err(), "no target ran");
+    }
+}

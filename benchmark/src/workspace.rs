@@ -1,0 +1,116 @@
+//! The workspaces that are measured, and how the generated ones are made.
+
+use std::fmt;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::disk;
+use crate::shell::{self, Shell};
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Workspace {
+    /// This many trivial test targets, five to a crate.
+    Targets(usize),
+    /// One test that declares this many small files.
+    Files(usize),
+    Given(PathBuf),
+}
+
+/// The folder that holds the data of [`Workspace::Files`].
+pub(crate) const DATA: &str = "data";
+
+/// Raise this when what is generated changes, so that kept workspaces are made again.
+const VERSION: &str = "1";
+const TARGETS_IN_CRATE: usize = 5;
+const FILES_IN_FOLDER: usize = 1_000;
+const PROFILE: &str = "[profile.dev]\ndebug = false\nincremental = false\n";
+const TRIVIAL_TEST: &str = "#[test]\nfn adds() {\n    assert_eq!(std::hint::black_box(1) + 1, 2);\n}\n";
+
+impl Workspace {
+    pub(crate) fn root(&self, shell: &Shell) -> PathBuf {
+        match self {
+            Self::Targets(count) => shell.folder.join(format!("workspaces/targets-{count}")),
+            Self::Files(count) => shell.folder.join(format!("workspaces/files-{count}")),
+            Self::Given(root) => root.clone(),
+        }
+    }
+
+    /// How many targets a run must report, where that is known.
+    pub(crate) fn targets(&self) -> Option<usize> {
+        match self {
+            Self::Targets(count) => Some(*count),
+            Self::Files(_) => Some(1),
+            Self::Given(_) => None,
+        }
+    }
+
+    /// Generates the workspace unless it was kept, and builds its tests.
+    pub(crate) fn prepare(&self, shell: &Shell) -> Result<()> {
+        let root = self.root(shell);
+        match self {
+            Self::Targets(count) => generate(root.clone(), crates(count / TARGETS_IN_CRATE))?,
+            Self::Files(count) => generate(root.clone(), test_with_data(*count))?,
+            Self::Given(_) => {}
+        }
+        shell::stdout(shell.command("cargo").args(["test", "--no-run"]).current_dir(root))?;
+        Ok(())
+    }
+}
+
+impl fmt::Display for Workspace {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Targets(count) => write!(out, "{count} targets"),
+            Self::Files(count) => write!(out, "{count} files"),
+            Self::Given(root) => write!(out, "{}", root.file_name().unwrap_or(root.as_os_str()).display()),
+        }
+    }
+}
+
+/// The path of a data file, from the workspace's root.
+pub(crate) fn data_file(index: usize) -> String {
+    format!("{DATA}/{:03}/{:03}.txt", index / FILES_IN_FOLDER, index % FILES_IN_FOLDER)
+}
+
+fn generate(root: PathBuf, files: impl Iterator<Item = (String, String)>) -> Result<()> {
+    // Written last, so that an interrupted run leaves nothing that passes for whole.
+    let marker = root.with_extension("version");
+    if root.is_dir() && fs::read_to_string(&marker).is_ok_and(|version| version == VERSION) {
+        return Ok(());
+    }
+    disk::remove(&marker)?;
+    disk::remove(&root)?;
+    for (path, text) in files {
+        disk::write(&root.join(path), &text)?;
+    }
+    disk::write(&marker, VERSION)
+}
+
+fn crates(count: usize) -> impl Iterator<Item = (String, String)> {
+    let root = format!("[workspace]\nmembers = [\"crates/*\"]\nresolver = \"3\"\n\n{PROFILE}");
+    let members = (0..count).flat_map(|index| {
+        let name = format!("crate{index:03}");
+        let manifest = (format!("crates/{name}/Cargo.toml"), package(&name) + "\n[lib]\ndoctest = false\n");
+        let library = (format!("crates/{name}/src/lib.rs"), TRIVIAL_TEST.to_owned());
+        let tests = (1..TARGETS_IN_CRATE)
+            .map(move |test| (format!("crates/{name}/tests/test{test}.rs"), TRIVIAL_TEST.to_owned()));
+        [manifest, library].into_iter().chain(tests)
+    });
+    [("Cargo.toml".to_owned(), root)].into_iter().chain(members)
+}
+
+fn test_with_data(count: usize) -> impl Iterator<Item = (String, String)> {
+    let manifest = format!(
+        "{}\n[package.metadata.runfiles.tests]\ndata = [\"{DATA}\"]\n\n[workspace]\n\n{PROFILE}",
+        package("files")
+    );
+    let test = format!("#[test]\nfn reads() {{\n    std::fs::read(\"{}\").unwrap();\n}}\n", data_file(count - 1));
+    let data = (0..count).map(|index| (data_file(index), format!("This is file {index}.\n")));
+    [("Cargo.toml".to_owned(), manifest), ("tests/reads.rs".to_owned(), test)].into_iter().chain(data)
+}
+
+fn package(name: &str) -> String {
+    format!("[package]\nname = \"{name}\"\nversion = \"0.0.0\"\nedition = \"2024\"\n")
+}

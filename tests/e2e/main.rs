@@ -2,6 +2,7 @@
 
 mod support;
 
+mod cache;
 mod sandbox;
 mod stamp;
 mod workspace;

@@ -1,4 +1,4 @@
-//! One value that describes a run. The sandbox reads it, and nothing else decides what a run sees.
+//! One value that describes a run. The sandbox and the cache read it, and nothing else decides what a run sees.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use data_rules::{FileTree, HostPath, Tag};
 
 use crate::cargo::Env;
+use crate::stage::Runfiles;
 
 #[derive(Clone, Default)]
 pub(crate) struct Action {
@@ -25,6 +26,8 @@ pub(crate) struct Action {
     pub(crate) built: BTreeMap<PathBuf, PathBuf>,
     /// More that is seen, and that follows from the rest: runfiles trees, debug files, linkers' search paths.
     pub(crate) derived: BTreeSet<PathBuf>,
+    /// Each runfiles tree that it sees, by the executable that the tree stands beside: its own first.
+    pub(crate) trees: Vec<(PathBuf, Runfiles)>,
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) tags: BTreeSet<Tag>,
     pub(crate) timeout: Option<Duration>,

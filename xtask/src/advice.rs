@@ -7,8 +7,8 @@ use data_rules::{Rules, Tag, TargetId, TargetKind};
 
 use crate::action::Action;
 use crate::event::{Advice, Key};
-use crate::execute::Touches;
 use crate::files::{self, RawPath};
+use crate::outcome::Touches;
 use crate::sandbox::{Surroundings, Touch};
 
 pub(crate) struct Adviser<'a> {
@@ -138,7 +138,7 @@ impl<'a> Adviser<'a> {
             self.add(Key::HostPaths, entry);
             note
         };
-        paths.iter().map(note).collect()
+        paths.iter().filter(|path| path.symlink_metadata().is_ok()).map(note).collect()
     }
 
     /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{build_info, check, query, run, stage, test};
+use crate::commands::{build_info, check, clean, query, run, stage, test};
 
 /// Bazel's guarantees for tests, without leaving Cargo.
 #[derive(Parser)]
@@ -27,6 +27,8 @@ pub(crate) enum Command {
     Query(query::Question),
     /// Print the workspace's build info, or that of a built file without running it
     BuildInfo(build_info::Options),
+    /// Empty the cache of results
+    Clean(clean::Options),
 }
 
 /// Exits with a message if the arguments ask for help or make no sense.

@@ -16,8 +16,12 @@ impl Digest {
     }
 
     pub(crate) fn of_file(path: &Path) -> io::Result<Self> {
+        Self::of_reader(File::open(path)?)
+    }
+
+    pub(crate) fn of_reader(mut content: impl io::Read) -> io::Result<Self> {
         let mut hasher = Sha256::new();
-        io::copy(&mut File::open(path)?, &mut hasher)?;
+        io::copy(&mut content, &mut hasher)?;
         Ok(Self(hasher.finalize().into()))
     }
 }

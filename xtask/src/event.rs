@@ -24,7 +24,11 @@ pub(crate) struct Verdict {
     pub(crate) target: Option<String>,
     pub(crate) status: Status,
     pub(crate) sandbox: Backend,
+    /// For a cached verdict, that of the run which it comes from.
     pub(crate) duration: Duration,
+    pub(crate) is_cached: bool,
+    /// The lines of `--explain`.
+    pub(crate) explanation: Vec<String>,
     /// `None` if it did not run.
     pub(crate) ending: Option<Ending>,
     pub(crate) output: Option<Output>,
@@ -67,6 +71,8 @@ pub(crate) enum Key {
 #[derive(Default)]
 pub(crate) struct Summary {
     pub(crate) passed: usize,
+    /// How many of the passes came from the cache.
+    pub(crate) cached: usize,
     pub(crate) skipped: usize,
     pub(crate) failed: Vec<(TargetId, Status)>,
     pub(crate) tests: Counts,
@@ -84,6 +90,8 @@ impl Verdict {
             status,
             sandbox,
             duration: Duration::ZERO,
+            is_cached: false,
+            explanation: Vec::new(),
             ending: None,
             output: None,
             undeclared: Vec::new(),
@@ -125,6 +133,7 @@ impl Summary {
             status => self.failed.push((verdict.id.clone(), status)),
         }
         self.tests += verdict.counts().unwrap_or_default();
+        self.cached += usize::from(verdict.is_cached);
         self.set_up_failed |= verdict.set_up_failed;
     }
 }

@@ -188,6 +188,22 @@ pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }
 
+pub(crate) fn sorted_names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    let mut names = names_in(folder)?;
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// Makes a file where nothing is, with the mode that the umask leaves.
+pub(crate) fn create_new(path: &Path, is_executable: bool) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_executable { 0o777 } else { 0o666 });
+    #[cfg(not(unix))]
+    let _ = is_executable;
+    options.write(true).create_new(true).open(path)
+}
+
 /// `path` with `suffix` added to its last component.
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut text = path.as_os_str().to_owned();

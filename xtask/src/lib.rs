@@ -2,9 +2,10 @@
 //!
 //! This library is the `cargo runfiles` program. An xtask crate calls [`main`].
 
-// Data goes one way: manifests → rules → plan → action → stage or run → events → report.
+// Data goes one way: manifests → rules → plan → action → stage, run or cache → events → report.
 mod action;
 mod advice;
+mod cache;
 mod cargo;
 mod cli;
 mod commands;
@@ -15,9 +16,11 @@ mod execute;
 mod files;
 mod lifetime;
 mod memo;
+mod outcome;
 mod output;
 mod plan;
 mod report;
+mod runner;
 mod sandbox;
 mod schedule;
 mod stage;

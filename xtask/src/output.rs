@@ -14,6 +14,7 @@ const LONGEST_LINE: u64 = 64 * 1024;
 /// Standard output and standard error together, in the order that they were written.
 pub(crate) struct Output {
     bytes: SpooledTempFile,
+    size: u64,
     /// `None` where no harness printed a summary.
     pub(crate) counts: Option<Counts>,
 }
@@ -30,7 +31,7 @@ pub(crate) struct Counts {
 impl Output {
     /// Reads `source` to its end. What does not fit in memory goes to an unnamed file in `folder`.
     pub(crate) fn capture(source: impl Read, folder: &Path) -> io::Result<Self> {
-        let mut output = Self { bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder), counts: None };
+        let mut output = Self { bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder), size: 0, counts: None };
         let mut source = BufReader::with_capacity(LONGEST_LINE as usize, source);
         // The end of what was read so far, in which a summary may have begun.
         let mut window = String::new();
@@ -43,6 +44,7 @@ impl Output {
             window.push_str(&String::from_utf8_lossy(chunk));
             let length = chunk.len();
             source.consume(length);
+            output.size += length as u64;
 
             let complete = window.rfind('\n').map_or(0, |end| end + 1);
             if window[..complete].contains(SUMMARY) {
@@ -54,8 +56,12 @@ impl Output {
         }
     }
 
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
     /// Reads it from the start.
-    pub(crate) fn reader(&mut self) -> io::Result<impl BufRead> {
+    pub(crate) fn reader(&mut self) -> io::Result<impl BufRead + Seek> {
         self.bytes.rewind()?;
         Ok(BufReader::with_capacity(LONGEST_LINE as usize, &mut self.bytes))
     }

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use data_rules::Tag;
+use data_rules::{Tag, TargetKind};
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::event::{Event, Summary};
@@ -33,7 +33,14 @@ impl Schedule {
         }
         let start = Instant::now();
         let mut summary = Summary::default();
-        let (alone, together): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.action.has(Tag::Exclusive));
+        let (alone, mut together): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.action.has(Tag::Exclusive));
+        if self.jobs > 1 {
+            // The slowest first, so that none is left to run alone at the end. One that is new may be slow, and doctests are.
+            together.sort_by_cached_key(|test| {
+                let duration = executor.runner.history.duration_of(&test.name()).unwrap_or(Duration::MAX);
+                std::cmp::Reverse((duration, test.id.kind == TargetKind::Doc))
+            });
+        }
         for (batch, jobs) in [(together, self.jobs), (alone, 1)] {
             let workers = jobs.min(batch.len());
             let queue = Mutex::new(batch.into_iter());

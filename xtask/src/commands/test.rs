@@ -6,12 +6,14 @@ use anyhow::Result;
 use clap::Args;
 use data_rules::Role;
 
+use crate::cache::{Cache, CacheFolder, History};
 use crate::cargo::options::{Common, Line, Selection, cpus};
 use crate::error::Exit;
 use crate::event::Event;
 use crate::execute::Executor;
 use crate::plan::{Planner, Resolver, TestEnv};
 use crate::report::{Format, Reporter};
+use crate::runner::Runner;
 use crate::sandbox::{Backend, Choice, Sandbox};
 use crate::schedule::Schedule;
 use crate::stage;
@@ -30,6 +32,12 @@ pub(crate) struct Options {
     /// Give every test this variable, with this value or else with yours
     #[arg(long, value_name = "NAME[=VALUE]")]
     test_env: Vec<TestEnv>,
+    /// Run every target, and neither read nor write cached results
+    #[arg(long)]
+    no_cache: bool,
+    /// Say of each target that runs what changed, or why its result is not kept
+    #[arg(long)]
+    explain: bool,
     /// Stop at the first target that fails
     #[arg(long, overrides_with = "no_fail_fast")]
     fail_fast: bool,
@@ -58,11 +66,16 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let Selection { packages, features, compilation, .. } = &options.selection;
     let (cargo, rules) = super::open(&options.common, &compilation.target)?;
     let rest = Line(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
-    let (build, invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
+    let folder = CacheFolder::locate()?;
+    let (built, history) = std::thread::scope(|scope| {
+        let history = scope.spawn(|| History::load(folder.clone(), &cargo.workspace.root, !options.no_cache));
+        (cargo.tests(options.selection.line(), options.doc, rest), history.join().expect("reading does not panic"))
+    });
+    let (build, invocations) = built?;
 
     let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
     let tests = Planner::new(resolver, compilation, "test").tests(&build, invocations, &options.test_env)?;
-    stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.trees))?;
+    stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
     if options.no_run {
         return Ok(Exit::Passed);
     }
@@ -77,8 +90,15 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     }
     reporter.report(Event::RunStarted { targets: tests.len(), sandbox: sandbox.backend });
     let schedule = Schedule { jobs: compilation.jobs.unwrap_or_else(cpus), fail_fast: options.fail_fast };
-    let summary =
-        schedule.run(&Executor::new(&cargo, &build, &rules, &sandbox), &tests, |event| reporter.report(event))?;
+    let surroundings = &sandbox.surroundings;
+    let apart: Vec<_> = surroundings.build_folders.iter().chain([&surroundings.root, &folder.path]).cloned().collect();
+    let mut runner = Runner::new(&cargo, &build, &sandbox, &history);
+    runner.cache = (!options.no_cache).then(|| Cache::new(&history, &sandbox, &cargo.toolchain.version, &apart));
+    runner.explains = options.explain;
+    let summary = schedule.run(&Executor { rules: &rules, runner: &runner }, &tests, |event| reporter.report(event))?;
+    runner.cache.and_then(Cache::into_warning).into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    // What cannot be remembered costs time on the next run, and nothing else.
+    let _ = history.save();
     let exit = match &summary {
         summary if summary.interrupted => Exit::Interrupted,
         summary if summary.set_up_failed => Exit::SetUpFailed,

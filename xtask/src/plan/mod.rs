@@ -123,6 +123,7 @@ impl<'a> Planner<'a> {
                 .map(|name| (name.to_owned(), workspace.member(name).folder.clone()))
                 .collect(),
             made,
+            layout: Default::default(),
         };
         Ok(Provision { resolved, runfiles, programs, closure })
     }

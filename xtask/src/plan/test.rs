@@ -21,8 +21,6 @@ pub(crate) struct Test {
     /// The `--target` that it is built for.
     pub(crate) target: Option<String>,
     pub(crate) action: Action,
-    /// Each tree that it sees, by the executable that the tree stands beside: its own first.
-    pub(crate) trees: Vec<(PathBuf, Runfiles)>,
     /// Why it cannot run on this machine.
     pub(crate) unmet: Option<String>,
 }
@@ -34,6 +32,18 @@ struct Shared<'a> {
     by_package: HashMap<&'a str, Vec<&'a Artifact>>,
     test_env: &'a [TestEnv],
     always_passed: Env,
+}
+
+impl Test {
+    /// Tells it from all others in the workspace, and can be a file's name.
+    pub(crate) fn name(&self) -> String {
+        // No package or target has a dot in its name.
+        let name = self.id.to_string().replace("::", ".").replace('/', ".");
+        match self.target.as_deref().and_then(|target| Path::new(target).file_name()) {
+            Some(platform) => format!("{name}@{}", platform.display()),
+            None => name,
+        }
+    }
 }
 
 impl Planner<'_> {
@@ -112,8 +122,8 @@ impl Planner<'_> {
         action.derived.extend(
             trees.iter().flat_map(|(executable, _)| [stage::tree_of(executable), stage::manifest_of(executable)]),
         );
-        action.commands = vec![invocation.command];
-        Ok(Test { id, target: artifact.target.clone(), action, trees, unmet })
+        (action.commands, action.trees) = (vec![invocation.command], trees);
+        Ok(Test { id, target: artifact.target.clone(), action, unmet })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.

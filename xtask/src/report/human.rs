@@ -98,7 +98,7 @@ fn headline(verdict: &Verdict) -> String {
     } else if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status == Status::Skipped) {
         let _ = write!(line, ": {}", printable(reason));
     }
-    line + "\n"
+    line + if verdict.is_cached { " (cached)\n" } else { "\n" }
 }
 
 /// Copies a test's output as it is, and ends its last line.
@@ -149,6 +149,8 @@ fn details(verdict: &Verdict) -> String {
             paths.trim_end()
         ));
     }
+    text +=
+        &listed(verdict.explanation.iter().map(|line| format!("{HINT}explain{HINT:#}: {id}: {}\n", printable(line))));
     text += &listed(verdict.notes.iter().map(|note| format!("{HINT}note{HINT:#}: {id}: {}\n", printable(note))));
     if let Some(folder) = &verdict.saved_outputs {
         let _ = writeln!(text, "{HINT}note{HINT:#}: {id}: its outputs are in {}", from_here(folder));
@@ -184,9 +186,10 @@ fn lines_to_add(advice: &[Advice]) -> String {
 
 fn summarise(summary: &Summary) -> String {
     let Summary { passed, skipped, failed, .. } = summary;
+    let cached = if summary.cached > 0 { format!(" ({} cached)", summary.cached) } else { String::new() };
     let style = if failed.is_empty() && !summary.interrupted { GOOD } else { BAD };
     let mut text = format!(
-        "{style}{:>12}{style:#} [{:>8.3}s] {}: {passed} passed, {} failed, {skipped} skipped; tests: {}\n",
+        "{style}{:>12}{style:#} [{:>8.3}s] {}: {passed} passed{cached}, {} failed, {skipped} skipped; tests: {}\n",
         if summary.interrupted { "Interrupted" } else { "Summary" },
         summary.duration.as_secs_f64(),
         counted(passed + skipped + failed.len(), "target"),

@@ -20,6 +20,7 @@ pub(super) fn of(event: &Event) -> Option<Value> {
         Event::RunFinished(summary) => json!({
             "event": "run-finished",
             "passed": summary.passed,
+            "cached": summary.cached,
             "failed": summary.failed.len(),
             "skipped": summary.skipped,
             "tests": summary.tests,
@@ -35,7 +36,8 @@ fn finished(verdict: &Verdict) -> Value {
         "id": verdict.id.to_string(),
         "target": verdict.target,
         "status": verdict.status,
-        "cached": false,
+        "cached": verdict.is_cached,
+        "explain": verdict.explanation,
         "sandbox": verdict.sandbox,
         "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
         "seconds": verdict.duration.as_secs_f64(),

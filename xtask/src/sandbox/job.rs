@@ -41,6 +41,8 @@ pub(super) struct Walls {
     pub(super) target_tmp: Vec<PathBuf>,
     /// Seen read-only, at their own paths.
     pub(super) host: BTreeSet<PathBuf>,
+    /// Those of `host` whose use is to be learned, with the mount points inside each.
+    pub(super) watched: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// Links on the way to anything above, with their text.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) lookouts: Vec<Lookout>,
@@ -92,6 +94,10 @@ pub(crate) struct Evidence {
     pub(crate) withheld: BTreeSet<RawPath>,
     /// Why `touches` may lack something.
     pub(crate) lost: Option<String>,
+    /// The paths of the host that the run looked up, if it was asked to tell.
+    pub(crate) host: BTreeSet<RawPath>,
+    /// Why the run may depend on more than its action and `host`.
+    pub(crate) untracked: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ mod trace;
 mod variables;
 mod view;
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -88,6 +89,8 @@ pub(crate) struct Run {
 pub(crate) enum Purpose {
     /// Undeclared files do not exist.
     Verdict,
+    /// The same, and the run tells which files of the host it used, so that its result can be kept.
+    Keeping,
     /// Undeclared files exist, and the run is traced to name all that it uses.
     Discovery,
 }
@@ -130,13 +133,27 @@ impl Sandbox {
         if action.has(Tag::NoSandbox) { Backend::None } else { self.backend }
     }
 
-    /// What `action` does not see of the workspace as it is now.
-    pub(crate) fn masks(&self, action: &Action) -> Result<Vec<Mask>> {
-        view::masks(&self.surroundings.root, action, &self.surroundings.ways_to_build)
+    /// What `action` does not see of the workspace, as `lister` finds it.
+    pub(crate) fn masks_with(&self, action: &Action, lister: view::Lister<'_>) -> Result<Vec<Mask>> {
+        view::masks(&self.surroundings.root, action, &self.surroundings.ways_to_build, lister)
     }
 
-    /// The user's variables that the sources of `action` read by name, and that it does not get.
-    pub(crate) fn withheld_variables(&self, action: &Action) -> Vec<String> {
+    /// A folder for output that does not fit in memory.
+    pub(crate) fn spool(&self) -> &Path {
+        self.area.folder()
+    }
+
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
+        self.area.scratch()
+    }
+
+    /// The variables that the sources of `action` read by name.
+    pub(crate) fn variables_read(&self, action: &Action) -> BTreeSet<String> {
+        self.readers.names(&self.surroundings.root, &action.sources.paths)
+    }
+
+    /// Those of the `names` that the user has set and that `action` does not get.
+    pub(crate) fn withheld_among(&self, names: &BTreeSet<String>, action: &Action) -> Vec<String> {
         if self.backend_for(action) == Backend::None {
             return Vec::new();
         }
@@ -144,8 +161,7 @@ impl Sandbox {
         let is_withheld = |name: &OsStr| {
             self.user_env.contains_key(name) && !action.env.contains_key(name) && !private.contains_key(name)
         };
-        let read = self.readers.names(&self.surroundings.root, &action.sources.paths);
-        read.into_iter().filter(|name| is_withheld(name.as_ref())).collect()
+        names.iter().filter(|name| is_withheld(name.as_ref())).cloned().collect()
     }
 
     pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
@@ -155,9 +171,8 @@ impl Sandbox {
                 (self.user_env.clone().into_iter().chain(scratch::variables(&scratch.own())).collect(), None)
             }
             Backend::Namespace => {
-                let mut walls = self.surroundings.walls(action, self.masks(action)?);
-                walls.discover = purpose == Purpose::Discovery;
-                (private_variables(), Some(walls))
+                let masks = self.masks_with(action, &|folder| Ok(crate::files::sorted_names_in(folder)?.into()))?;
+                (private_variables(), Some(self.surroundings.walls(action, masks, purpose)))
             }
         };
         env.extend(action.env.clone());

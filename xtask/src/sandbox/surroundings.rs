@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use data_rules::{HostPath, Tag, TargetId, TargetKind};
 
+use super::Purpose;
 use super::job::{Lookout, Mask, Walls};
 use super::scratch::INSIDE;
 use crate::action::{self, Action};
@@ -29,6 +30,8 @@ const SYSTEM_FOLDERS: [&str; 14] = [
     // Often a link into /run.
     "/etc/resolv.conf",
 ];
+/// The system folders that hold settings and state rather than programs and libraries.
+const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
 /// Shown empty, so that a note can name the entry that a test looked for rather than all of `/srv`.
 const DATA_FOLDERS: [&str; 6] = ["/srv", "/opt", "/mnt", "/media", "/home", "/var"];
 /// A folder with more entries than this gives no notes: each entry costs a probe after every run.
@@ -48,7 +51,7 @@ pub(crate) struct Surroundings {
     host: Exposed,
     /// What a test that runs Cargo needs besides.
     cargo_configs: Vec<PathBuf>,
-    inner_mounts: Vec<RawPath>,
+    mount_points: Vec<PathBuf>,
     lookouts: Vec<Lookout>,
 }
 
@@ -100,11 +103,7 @@ impl Surroundings {
         let mut surroundings = Self {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
             cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
-            inner_mounts: mount_points()
-                .into_iter()
-                .filter(|point| is_below(point, &workspace.root))
-                .map(RawPath)
-                .collect(),
+            mount_points: mount_points(),
             lookouts: lookouts(&workspace.root, &home),
             root: workspace.root.clone(),
             host: Exposed::default(),
@@ -122,7 +121,7 @@ impl Surroundings {
         surroundings
     }
 
-    pub(super) fn walls(&self, action: &Action, masks: Vec<Mask>) -> Walls {
+    pub(super) fn walls(&self, action: &Action, masks: Vec<Mask>, purpose: Purpose) -> Walls {
         let mut host = self.host.clone();
         for path in &action.host_paths {
             let absolute = action::absolute(path);
@@ -140,6 +139,9 @@ impl Surroundings {
             self.expose(&mut host, path);
         }
 
+        // What the action names is in its key whole. The use of the rest has to be watched.
+        let named: Vec<_> = host.paths.difference(&self.host.paths).cloned().collect();
+
         let derived = action.derived.iter().map(|path| (path, path));
         let mut built = BTreeMap::new();
         for (place, source) in derived.chain(&action.built).filter(|(_, source)| source.exists()) {
@@ -148,10 +150,19 @@ impl Surroundings {
                 _ => self.expose(&mut host, source),
             }
         }
+        let is_watched = |path: &&PathBuf| {
+            purpose == Purpose::Keeping
+                && !named.contains(path)
+                && !UNWATCHED.iter().any(|folder| path.starts_with(folder))
+        };
+        let mounts_in = |folder: &Path| {
+            self.mount_points.iter().filter(|point| is_below(point, folder)).cloned().collect::<Vec<_>>()
+        };
         let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
         Walls {
             workspace: self.root.clone(),
-            inner_mounts: self.inner_mounts.clone(),
+            inner_mounts: mounts_in(&self.root).into_iter().map(RawPath).collect(),
+            watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), mounts_in(path))).collect(),
             build_folders: self.build_folders.clone(),
             build_is_open: uses_cargo,
             other_programs: self.programs.keys().filter(unseen).cloned().collect(),
@@ -161,7 +172,7 @@ impl Surroundings {
             host_network: action.has(Tag::RequiresNetwork),
             host: host.paths,
             links: host.links,
-            discover: false,
+            discover: purpose == Purpose::Discovery,
             masks,
             built,
         }

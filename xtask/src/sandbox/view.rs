@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use data_rules::{Folder, Node};
@@ -11,6 +12,9 @@ use data_rules::{Folder, Node};
 use super::Mask;
 use crate::action::Action;
 use crate::files;
+
+/// Gives the sorted names in a folder.
+pub(crate) type Lister<'a> = &'a dyn Fn(&Path) -> io::Result<Arc<[OsString]>>;
 
 enum Seen {
     All,
@@ -21,7 +25,7 @@ enum Seen {
 }
 
 /// Lists each folder that `action` sees only a part of. `always` is seen whole, whatever is hidden.
-pub(super) fn masks(root: &Path, action: &Action, always: &[PathBuf]) -> Result<Vec<Mask>> {
+pub(super) fn masks(root: &Path, action: &Action, always: &[PathBuf], lister: Lister<'_>) -> Result<Vec<Mask>> {
     let mut seen = Seen::of(action.data.root());
     for folder in &action.sources.folders {
         seen.descend(folder);
@@ -36,7 +40,7 @@ pub(super) fn masks(root: &Path, action: &Action, always: &[PathBuf]) -> Result<
         seen.set(path, Seen::All);
     }
     let mut masks = Vec::new();
-    seen.list(root.to_owned(), &mut masks)?;
+    seen.list(root.to_owned(), lister, &mut masks)?;
     Ok(masks)
 }
 
@@ -67,20 +71,19 @@ impl Seen {
         }
     }
 
-    fn list(&self, folder: PathBuf, masks: &mut Vec<Mask>) -> Result<()> {
+    fn list(&self, folder: PathBuf, lister: Lister<'_>, masks: &mut Vec<Mask>) -> Result<()> {
         let Self::Part(entries) = self else { return Ok(()) };
-        let mut names = match files::names_in(&folder) {
+        let names = match lister(&folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             listed => listed.with_context(|| format!("cannot list {}", folder.display()))?,
         };
-        names.sort_unstable();
         let (mut undeclared, mut hidden) = (Vec::new(), Vec::new());
-        for name in names {
-            match entries.get(&name) {
-                None => undeclared.push(name),
-                Some(Self::Hidden) => hidden.push(name),
+        for name in names.iter() {
+            match entries.get(name) {
+                None => undeclared.push(name.clone()),
+                Some(Self::Hidden) => hidden.push(name.clone()),
                 Some(Self::All) => {}
-                Some(part) => part.list(folder.join(name), masks)?,
+                Some(part) => part.list(folder.join(name), lister, masks)?,
             }
         }
         if !(undeclared.is_empty() && hidden.is_empty()) {

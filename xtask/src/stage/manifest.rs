@@ -18,7 +18,7 @@ pub(super) fn write(runfiles: &Runfiles, tree: &Path, to: impl Write) -> io::Res
 }
 
 /// Changes whenever the manifest would, and costs far less to make.
-pub(super) fn layout(runfiles: &Runfiles, tree: &Path) -> Digest {
+pub(super) fn layout(runfiles: &Runfiles) -> Digest {
     fn add(hasher: &mut Hasher, folder: &Folder) {
         for (name, node) in &folder.entries {
             hasher.text(name);
@@ -30,7 +30,7 @@ pub(super) fn layout(runfiles: &Runfiles, tree: &Path) -> Digest {
         hasher.bytes("");
     }
     let mut hasher = Hasher::default();
-    hasher.text(tree);
+    hasher.bytes(runfiles.index());
     for mount in &runfiles.mounts {
         add(hasher.text(&mount.key).text(&mount.folder), mount.files.root());
     }

@@ -6,6 +6,7 @@ mod tree;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use data_rules::FileTree;
@@ -13,6 +14,7 @@ use data_rules::FileTree;
 pub(crate) use export::export;
 
 use crate::cargo::Workspace;
+use crate::digest::{Digest, Hasher};
 use crate::files;
 
 /// Names Bazel's map from the names that code uses to the top folders of the tree.
@@ -29,6 +31,8 @@ pub(crate) struct Runfiles {
     pub(crate) made: BTreeMap<PathBuf, PathBuf>,
     /// The folder of each member that is linked in, from the workspace root.
     pub(crate) packages: BTreeMap<String, PathBuf>,
+    /// See [`Runfiles::layout`].
+    pub(crate) layout: OnceLock<Digest>,
 }
 
 /// Some files of a folder, below one key.
@@ -61,10 +65,15 @@ pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &
 }
 
 impl Runfiles {
+    /// Changes whenever a path in the tree does, or what it leads to.
+    pub(crate) fn layout(&self) -> Digest {
+        *self.layout.get_or_init(|| manifest::layout(self))
+    }
+
     fn stage(&self, tree: &Path, manifest: &Path) -> Result<()> {
         tree::sync(self, tree)?;
         // The index is written last, and its digest of the layout vouches for the manifest.
-        let index = format!("{}layout {}\n", self.index(), manifest::layout(self, tree));
+        let index = format!("{}layout {}\n", self.index(), Hasher::default().text(tree).digest(self.layout()).finish());
         let is_current = std::fs::read(tree.join(INDEX)).is_ok_and(|found| found == index.as_bytes());
         if !(is_current && manifest.is_file() && tree.join(REPO_MAPPING).is_file()) {
             files::remove(&tree.join(INDEX))?;

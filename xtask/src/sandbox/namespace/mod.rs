@@ -1,5 +1,6 @@
 //! The `namespace` backend: mount, pid, network and IPC namespaces, with an overlay on the workspace.
 
+mod host;
 mod overlay;
 mod root;
 mod witness;
@@ -21,16 +22,21 @@ use witness::Witness;
 pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     unshare(walls.host_network)?;
     become_init()?;
-    root::enter(walls, &job.scratch)?;
+    let host = root::enter(walls, &job.scratch)?;
     if !walls.host_network {
         raise_loopback().context("cannot bring up the sandbox's loopback interface")?;
     }
     if walls.discover {
         return trace::run(job, walls);
     }
+    host.arm();
     let witness = Witness::new(walls)?;
     let ending = process::supervise(job, process::run_plainly)?;
-    Ok((ending, witness.evidence()))
+    let mut evidence = witness.evidence();
+    if ending.is_success() {
+        host.report(&mut evidence);
+    }
+    Ok((ending, evidence))
 }
 
 /// Root needs no user namespace, and without one keeps its power over other users' files.

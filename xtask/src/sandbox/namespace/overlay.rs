@@ -18,6 +18,7 @@ use crate::sandbox::surroundings::is_below;
 /// A tmpfs in the scratch folder. A layer on the workspace's own file system would overlap it.
 pub(super) const STAGE: &str = "stage";
 const MASK: &str = "stage/mask";
+const EMPTY: &str = "stage/empty";
 const WHITEOUT: &str = "stage/whiteout";
 
 pub(super) struct Overlays<'a> {
@@ -122,6 +123,15 @@ impl<'a> Overlays<'a> {
         self.mount(&copy, point)?;
         inner.iter().try_for_each(|name| self.mount_folder(&folder.join(name), &point.join(name)))
     }
+}
+
+/// Shows `folder` at `point` as it is, but with a name cache of its own.
+pub(super) fn mount_read_only(folder: &Path, point: &Path) -> io::Result<()> {
+    // An overlay with no upper layer needs two lower ones. With `xino`, a listing would look every name up.
+    fs::create_dir_all(EMPTY)?;
+    let layer = File::open(folder)?;
+    let options = CString::new(format!("lowerdir={}:{EMPTY},userxattr,xino=off", by_descriptor(&layer)))?;
+    Ok(rustix::mount::mount("overlay", point, "overlay", MountFlags::RDONLY, options.as_c_str())?)
 }
 
 fn by_descriptor(folder: &File) -> String {

@@ -15,9 +15,12 @@ use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, mount_change,
 };
 
-use super::overlay::{Overlays, STAGE};
+use super::host::{HostWatch, cannot_watch};
+use super::overlay::{self, Overlays, STAGE};
+use crate::files;
 use crate::sandbox::job::Walls;
 use crate::sandbox::scratch::INSIDE;
+use crate::sandbox::surroundings::is_below;
 
 const SKELETON: &str = "stage/skeleton";
 const WRITABLE_ROOT: &str = "stage/writable";
@@ -35,7 +38,7 @@ enum Source {
     Proc,
 }
 
-pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<()> {
+pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<HostWatch> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .context("cannot make mounts private")?;
     std::env::set_current_dir(scratch)?;
@@ -53,16 +56,21 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<()> {
     make_read_only(Path::new(ROOT))?;
     // Or to show a folder above the scratch folder would show the sandbox inside itself.
     mount_change(ROOT, MountPropagationFlags::UNBINDABLE)?;
+    let mut host = HostWatch::default();
     for (place, source) in &mounts {
         attach(place, source, &mut overlays)
             .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;
+        if let (Source::ReadOnly(_), Some(inner_mounts)) = (source, walls.watched.get(place)) {
+            watch(place, inner_mounts, &mut host);
+        }
     }
 
     std::env::set_current_dir(ROOT)?;
     rustix::process::pivot_root(".", ".").context("cannot change the root folder")?;
     rustix::mount::unmount(".", UnmountFlags::DETACH)?;
     mount_change("/", MountPropagationFlags::PRIVATE)?;
-    Ok(std::env::set_current_dir("/")?)
+    std::env::set_current_dir("/")?;
+    Ok(host)
 }
 
 /// The mounts by their places, which sorts each after those that hold it.
@@ -99,7 +107,9 @@ fn plan(walls: &Walls) -> BTreeMap<PathBuf, Source> {
 
     // A path that the mount above it already shows needs no mount of its own.
     let is_shown = |place: &Path| match holder(&mounts, place) {
-        Some((above, Source::ReadOnly(from))) => above == from,
+        Some((above, Source::ReadOnly(from))) => {
+            above == from && (walls.watched.contains_key(above) || !walls.watched.contains_key(place))
+        }
         Some((_, Source::Writable(_))) => true,
         _ => false,
     };
@@ -170,6 +180,22 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
         }
     }
     Ok(())
+}
+
+/// Covers the host's `path`, which is already seen, with overlays that learn what is looked up in it.
+fn watch(path: &Path, inner_mounts: &[PathBuf], host: &mut HostWatch) {
+    let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    let watched = if is_folder && !inner_mounts.iter().any(|inner| is_below(inner, path)) {
+        overlay::mount_read_only(path, &under(ROOT, path)).map(|()| host.overlays.push(path.to_owned()))
+    } else {
+        // A folder with a mount below it cannot be a layer, so each of its entries is taken on its own.
+        host.assumed.push(path.to_owned());
+        let names = if is_folder { files::names_in(path) } else { Ok(Vec::new()) };
+        names.map(|names| names.iter().for_each(|name| watch(&path.join(name), inner_mounts, host)))
+    };
+    if let Err(error) = watched {
+        host.failure = Some(cannot_watch(path, error));
+    }
 }
 
 fn under(folder: &str, absolute: &Path) -> PathBuf {

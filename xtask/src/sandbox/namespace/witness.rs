@@ -23,7 +23,8 @@ use rustix::io::Errno;
 use crate::files::RawPath;
 use crate::sandbox::job::{Evidence, Lookout, Touch, Walls};
 
-const CANARY: &str = ".cargo-runfiles-canary";
+pub(super) const CANARY: &str = ".cargo-runfiles-canary";
+pub(super) const FORGOTTEN: &str = "the kernel dropped its record of looked-up names, as it does when memory is short";
 
 pub(super) struct Witness<'a> {
     watch: Arc<Watch>,
@@ -92,9 +93,7 @@ impl<'a> Witness<'a> {
                 evidence.add(guard.path.join(name), Touch::Used);
             }
             if cached(&folder, CANARY.as_ref()) != Err(Errno::NOENT) {
-                evidence.lost = Some(
-                    "the kernel dropped its record of looked-up names, as it does when memory is short".to_owned(),
-                );
+                evidence.lost = Some(FORGOTTEN.to_owned());
             }
         }
         for lookout in self.lookouts {
@@ -143,12 +142,12 @@ impl Watch {
     }
 }
 
-fn open_folder(path: &Path) -> rustix::io::Result<OwnedFd> {
+pub(super) fn open_folder(path: &Path) -> rustix::io::Result<OwnedFd> {
     rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
 }
 
 /// `AGAIN` if nothing has looked `name` up; `NOENT` if something did, in vain.
-fn cached(folder: &OwnedFd, name: &OsStr) -> rustix::io::Result<()> {
+pub(super) fn cached(folder: &OwnedFd, name: &OsStr) -> rustix::io::Result<()> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     rustix::fs::openat2(folder, name, flags, Mode::empty(), ResolveFlags::CACHED).map(drop)
 }

@@ -1,0 +1,10 @@
+//! The result cache: a cached verdict is the verdict that a fresh run would give.
+#![cfg(target_os = "linux")]
+
+mod changes;
+mod fixture;
+mod never_kept;
+mod property;
+mod shop;
+mod storage;
+mod unchanged;

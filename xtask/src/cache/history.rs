@@ -1,0 +1,101 @@
+//! What is remembered of one workspace. None of it decides a verdict, and all of it can be lost.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, Once};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::digests::Digests;
+use super::folder::{CacheFolder, WORKSPACES};
+use super::listing::{Listing, Pool};
+use super::store::Store;
+use crate::digest::Digest;
+
+/// The digests of files, and each target's last inputs and duration.
+pub(crate) struct History {
+    pub(super) store: Store,
+    pub(super) digests: Digests,
+    pub(super) pool: Pool,
+    /// Starts the name of each of its records.
+    prefix: String,
+    earlier: BTreeMap<String, Last>,
+    now: Mutex<BTreeMap<String, Last>>,
+    /// The listings of earlier inputs are large, and read only when they are needed.
+    recalled: Once,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Last {
+    key: Option<Digest>,
+    duration: Option<Duration>,
+}
+
+impl History {
+    /// Without `with_digests`, only durations are of use.
+    pub(crate) fn load(folder: CacheFolder, root: &Path, with_digests: bool) -> Self {
+        // If it cannot be made, the first result that cannot be kept says so.
+        let _ = folder.create();
+        let (store, prefix) = (Store::new(folder), Digest::of_bytes(root.as_os_str().as_encoded_bytes()).to_string());
+        let known = with_digests.then(|| store.record(WORKSPACES, &format!("{prefix}.digests"))).flatten();
+        let earlier: BTreeMap<_, _> = store.record(WORKSPACES, &format!("{prefix}.targets")).unwrap_or_default();
+        Self {
+            digests: Digests::new(known.unwrap_or_default()),
+            pool: Pool::default(),
+            now: Mutex::new(earlier.clone()),
+            recalled: Once::new(),
+            store,
+            prefix,
+            earlier,
+        }
+    }
+
+    /// How long it took when it last ran.
+    pub(crate) fn duration_of(&self, name: &str) -> Option<Duration> {
+        self.earlier.get(name)?.duration
+    }
+
+    pub(crate) fn took(&self, name: &str, duration: Duration) {
+        self.now().entry(name.to_owned()).or_default().duration = Some(duration);
+    }
+
+    /// The key that it had in the last command, whose listings are then in the pool.
+    pub(super) fn last_key(&self, name: &str) -> Option<Digest> {
+        self.recall();
+        self.earlier.get(name)?.key
+    }
+
+    pub(super) fn has_key(&self, name: &str, key: Digest) {
+        self.now().entry(name.to_owned()).or_default().key = Some(key);
+    }
+
+    /// Writes down what is new, and brings the cache within its limit.
+    pub(crate) fn save(self) -> Result<()> {
+        let (now, name) = (std::mem::take(&mut *self.now()), |ending: &str| format!("{}.{ending}", self.prefix));
+        let write = || {
+            if now.iter().any(|(name, last)| last.key != self.earlier.get(name).and_then(|last| last.key)) {
+                self.recall();
+                let listings = self.pool.reachable(now.values().filter_map(|last| last.key));
+                self.store.put_record(WORKSPACES, &name("inputs"), &listings)?;
+            }
+            if now == self.earlier { Ok(()) } else { self.store.put_record(WORKSPACES, &name("targets"), &now) }
+        };
+        let (written, digests) = (write(), name("digests"));
+        let news = self.digests.into_news().map_or(Ok(()), |all| self.store.put_record(WORKSPACES, &digests, &all));
+        self.store.trim().and(written).and(news)
+    }
+
+    fn recall(&self) {
+        self.recalled.call_once(|| {
+            let listings: Option<BTreeMap<Digest, Arc<Listing>>> =
+                self.store.record(WORKSPACES, &format!("{}.inputs", self.prefix));
+            self.pool.extend(listings.unwrap_or_default());
+        });
+    }
+
+    fn now(&self) -> MutexGuard<'_, BTreeMap<String, Last>> {
+        self.now.lock().expect("nothing panics under this lock")
+    }
+}

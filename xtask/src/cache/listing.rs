@@ -1,0 +1,168 @@
+//! Trees of named things, each named by its digest, and the differences between two of them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{Digest, Hasher};
+use crate::files::RawPath;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Item {
+    File {
+        digest: Digest,
+        size: u64,
+        permissions: u32,
+    },
+    Link(RawPath),
+    /// By the digest of its listing.
+    Folder(Digest),
+    /// A folder of which only the names count.
+    Names(Digest),
+    /// Anything else. It is hashed, as it may be a secret.
+    Value(Digest),
+    /// It exists, and its content does not count or cannot be read.
+    Present,
+    Missing,
+}
+
+/// Sorted by name.
+pub(super) type Listing = Vec<(OsString, Item)>;
+
+/// Listings by their digests.
+#[derive(Default)]
+pub(super) struct Pool(Mutex<HashMap<Digest, Arc<Listing>>>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Change {
+    Added,
+    Removed,
+    Changed,
+}
+
+impl Item {
+    pub(super) fn value(bytes: impl AsRef<[u8]>) -> Self {
+        Self::Value(Digest::of_bytes(bytes.as_ref()))
+    }
+}
+
+impl Pool {
+    pub(super) fn add(&self, mut listing: Listing) -> Digest {
+        listing.sort_by(|a, b| a.0.cmp(&b.0));
+        listing.dedup_by(|a, b| a.0 == b.0);
+        let mut hasher = Hasher::default();
+        for (name, item) in &listing {
+            hasher.text(name);
+            match item {
+                Item::File { digest, permissions, .. } => hasher.bytes(permissions.to_le_bytes()).digest(*digest),
+                Item::Link(text) => hasher.bytes("l").text(&**text),
+                Item::Folder(digest) => hasher.bytes("f").digest(*digest),
+                Item::Names(digest) => hasher.bytes("n").digest(*digest),
+                Item::Value(digest) => hasher.bytes("v").digest(*digest),
+                Item::Present => hasher.bytes("p"),
+                Item::Missing => hasher.bytes("m"),
+            };
+        }
+        let digest = hasher.finish();
+        self.all().entry(digest).or_insert_with(|| Arc::new(listing));
+        digest
+    }
+
+    pub(super) fn folder<N: Into<OsString>>(&self, entries: impl IntoIterator<Item = (N, Item)>) -> Item {
+        Item::Folder(self.add(entries.into_iter().map(|(name, item)| (name.into(), item)).collect()))
+    }
+
+    pub(super) fn get(&self, digest: Digest) -> Option<Arc<Listing>> {
+        self.all().get(&digest).cloned()
+    }
+
+    pub(super) fn extend(&self, listings: impl IntoIterator<Item = (Digest, Arc<Listing>)>) {
+        self.all().extend(listings);
+    }
+
+    /// The listings that the `roots` lead to.
+    pub(super) fn reachable(&self, roots: impl IntoIterator<Item = Digest>) -> BTreeMap<Digest, Arc<Listing>> {
+        let (mut pending, mut found): (Vec<_>, _) = (roots.into_iter().collect(), BTreeMap::new());
+        while let Some(digest) = pending.pop() {
+            if let Some(listing) = self.get(digest).filter(|_| !found.contains_key(&digest)) {
+                let inner = |(_, item): &(_, Item)| if let Item::Folder(inner) = item { Some(*inner) } else { None };
+                pending.extend(listing.iter().filter_map(inner));
+                found.insert(digest, listing);
+            }
+        }
+        found
+    }
+
+    /// Adds to `found` each leaf at or below `path` in which `old` and `new` differ.
+    pub(super) fn compare(
+        &self,
+        path: &Path,
+        old: Option<&Item>,
+        new: Option<&Item>,
+        found: &mut Vec<(PathBuf, Change)>,
+    ) {
+        let [old, new] = [old, new].map(|item| item.filter(|item| **item != Item::Missing));
+        if old == new {
+            return;
+        }
+        let entries = |item: Option<&Item>| match item {
+            Some(Item::Folder(digest)) => self.get(*digest),
+            Some(_) => None,
+            None => Some(Arc::default()),
+        };
+        let before = found.len();
+        if let (Some(old), Some(new)) = (entries(old), entries(new)) {
+            let mut pairs: BTreeMap<_, _> = old.iter().map(|(name, item)| (name, (Some(item), None))).collect();
+            for (name, item) in new.iter() {
+                pairs.entry(name).or_default().1 = Some(item);
+            }
+            pairs.into_iter().for_each(|(name, (old, new))| self.compare(&path.join(name), old, new, found));
+        }
+        if found.len() == before {
+            let change = match (old, new) {
+                (None, _) => Change::Added,
+                (_, None) => Change::Removed,
+                _ => Change::Changed,
+            };
+            found.push((path.to_owned(), change));
+        }
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<Digest, Arc<Listing>>> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Added => "was added",
+            Self::Removed => "was removed",
+            Self::Changed => "changed",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn differences_are_named_down_to_the_leaves() {
+        let pool = Pool::default();
+        let nothing = pool.folder::<&str>([]);
+        let old = pool.folder([("same", Item::Present), ("a", pool.folder([("x", Item::value("1"))])), ("e", nothing)]);
+        let new = pool.folder([
+            ("b", pool.folder([("y", Item::Present)])),
+            ("a", pool.folder([("x", Item::value("2"))])),
+            ("same", Item::Present),
+        ]);
+        let mut found = Vec::new();
+        pool.compare(Path::new(""), Some(&old), Some(&new), &mut found);
+        let expected = [("a/x", Change::Changed), ("b/y", Change::Added), ("e", Change::Removed)];
+        assert_eq!(found, expected.map(|(path, change)| (PathBuf::from(path), change)));
+    }
+}

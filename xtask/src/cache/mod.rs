@@ -1,0 +1,273 @@
+//! The cache of passes. A pass is reused only while all that its run could see is unchanged.
+//!
+//! What is known before a run makes the key. What only the run can tell is kept with the pass, and
+//! is checked at each look-up.
+
+mod digests;
+mod folder;
+mod history;
+mod inputs;
+mod listing;
+mod saved;
+mod scan;
+mod store;
+mod used;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use data_rules::Tag;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use folder::CacheFolder;
+pub(crate) use history::History;
+
+use crate::action::Action;
+use crate::outcome::{Outcome, Remarks};
+use crate::output::Output;
+use crate::sandbox::{Backend, Sandbox};
+use folder::RESULTS;
+use inputs::{Inputs, Setting};
+use saved::Saved;
+use scan::Scan;
+use store::Blob;
+use used::Used;
+
+/// How many states of the host keep their own pass under one key.
+const MOST_PASSES: usize = 8;
+/// Before a run, inputs are looked at again once the shared scan is this old, or an edit made
+/// while earlier targets ran would keep all later ones from being kept.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+pub(crate) struct Cache<'a> {
+    history: &'a History,
+    setting: Setting<'a>,
+    apart: &'a [PathBuf],
+    /// Shared by all look-ups.
+    scan: Scan<'a>,
+    opened: Instant,
+    /// What has changed in each list of used files. Many passes share one.
+    checked: Mutex<HashMap<Blob, Option<Arc<[String]>>>>,
+    /// Why the first result that could not be written could not be.
+    fault: OnceLock<String>,
+}
+
+/// An action's inputs, as they were when it was asked about.
+pub(crate) struct Question<'q> {
+    name: &'q str,
+    action: &'q Action,
+    inputs: Inputs,
+}
+
+/// Why a look-up gave no pass.
+pub(crate) enum Miss {
+    Unknown,
+    /// These inputs passed, but these other things have changed since.
+    Outdated(Arc<[String]>),
+    Damaged,
+}
+
+/// Why a result is not kept.
+pub(crate) enum Unkept {
+    CacheIsOff,
+    Tagged(Tag),
+    NoSandbox,
+    Coverage,
+    DidNotPass,
+    /// What it saw is not known in full, and why.
+    Untracked(String),
+    Disturbed(Option<PathBuf>),
+    TooLarge,
+    Unwritable(String),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Pass {
+    duration: Duration,
+    output: Blob,
+    saved: Saved,
+    remarks: Remarks,
+    /// A [`Used`].
+    used: Blob,
+}
+
+impl<'a> Cache<'a> {
+    /// `apart` are the folders that no host path brings along.
+    pub(crate) fn new(history: &'a History, sandbox: &'a Sandbox, compiler: &str, apart: &'a [PathBuf]) -> Self {
+        Self {
+            setting: Setting::new(sandbox, compiler, &history.pool),
+            scan: Scan::new(&history.digests, &history.pool, apart, false),
+            opened: Instant::now(),
+            checked: Mutex::default(),
+            fault: OnceLock::new(),
+            history,
+            apart,
+        }
+    }
+
+    /// Works out the key of `action`, unless no result of it could be kept.
+    pub(crate) fn ask<'q>(&self, name: &'q str, action: &'q Action) -> Result<Question<'q>, Unkept> {
+        let tags = [Tag::NoCache, Tag::NoSandbox, Tag::RequiresNetwork, Tag::UsesCargo];
+        if let Some(tag) = tags.into_iter().find(|tag| action.has(*tag)) {
+            return Err(Unkept::Tagged(tag));
+        } else if self.setting.sandbox.backend == Backend::None {
+            return Err(Unkept::NoSandbox);
+        } else if ["LLVM_PROFILE_FILE", "CARGO_LLVM_COV"].iter().any(|name| action.env.contains_key(OsStr::new(name))) {
+            return Err(Unkept::Coverage);
+        }
+        let inputs = self.inputs(action, &self.scan)?;
+        self.history.has_key(name, inputs.key);
+        Ok(Question { name, action, inputs })
+    }
+
+    pub(crate) fn look_up(&self, question: &Question<'_>) -> Result<Outcome, Miss> {
+        let mut miss = Miss::Unknown;
+        for pass in self.passes(question) {
+            match self.changes_since(&pass) {
+                Some(changes) if changes.is_empty() => return self.replay(pass).ok_or(Miss::Damaged),
+                Some(changes) if !matches!(&miss, Miss::Outdated(fewer) if fewer.len() <= changes.len()) => {
+                    miss = Miss::Outdated(changes);
+                }
+                None if matches!(miss, Miss::Unknown) => miss = Miss::Damaged,
+                _ => {}
+            }
+        }
+        Err(miss)
+    }
+
+    /// Says what changed since the last run.
+    pub(crate) fn explain(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
+        let line = match (miss, self.history.last_key(question.name)) {
+            (Miss::Outdated(changes), _) => return changes.to_vec(),
+            (Miss::Damaged, _) => "a part of its result was evicted or damaged",
+            (Miss::Unknown, None) => "no earlier run is known",
+            (Miss::Unknown, Some(last)) if last == question.inputs.key => {
+                "nothing changed, but its last result was not kept, or was evicted or damaged"
+            }
+            (Miss::Unknown, Some(last)) => match inputs::differences(&self.history.pool, last, question.inputs.key) {
+                lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
+                lines => return lines,
+            },
+        };
+        vec![line.to_owned()]
+    }
+
+    /// Gets the outcome from `run`, and keeps it if it can stand for later runs.
+    pub(crate) fn keeping(
+        &self,
+        mut question: Question<'_>,
+        run: impl FnOnce() -> Result<Outcome>,
+    ) -> Result<(Outcome, Option<Unkept>)> {
+        if self.opened.elapsed() > FRESH_FOR {
+            question.inputs = self.inputs(question.action, &self.fresh_scan(false)).unwrap_or(question.inputs);
+            self.history.has_key(question.name, question.inputs.key);
+        }
+        let started = SystemTime::now();
+        let mut outcome = run()?;
+        let unkept = self.keep(&question, started, &mut outcome).err();
+        Ok((outcome, unkept))
+    }
+
+    /// What to warn of, once.
+    pub(crate) fn into_warning(self) -> Option<String> {
+        self.fault.into_inner().map(|why| format!("results are not being cached: {why}"))
+    }
+
+    fn keep(&self, question: &Question<'_>, started: SystemTime, outcome: &mut Outcome) -> Result<(), Unkept> {
+        if !outcome.is_pass() {
+            return Err(Unkept::DidNotPass);
+        }
+        let witnessed = outcome.witnessed.as_ref().map_err(|why| Unkept::Untracked(why.clone()))?;
+        let scan = self.fresh_scan(true);
+        let after = self.inputs(question.action, &scan)?;
+        if after != question.inputs {
+            return Err(Unkept::Disturbed(None));
+        }
+        let used = Used::of(&witnessed.host, &witnessed.absent, started, &self.setting.sandbox.surroundings, &scan)
+            .map_err(|path| Unkept::Disturbed(Some(path.0)))?;
+
+        let (store, outputs) = (&self.history.store, outcome.outputs());
+        let found = outputs.as_deref().map_or(Ok(Vec::new()), saved::survey);
+        let found = found.map_err(|error| Unkept::Untracked(format!("its outputs cannot be read: {error}")))?;
+        let size = outcome.output.size() + found.iter().map(|(_, file)| folder::room_for(file.len())).sum::<u64>();
+        if size > store.folder.limit / 4 {
+            return Err(Unkept::TooLarge);
+        }
+        let write = || {
+            let pass = Pass {
+                duration: outcome.duration,
+                output: store.put_blob(outcome.output.reader()?)?,
+                saved: Saved::store(&outputs.unwrap_or_default(), found, store)?,
+                remarks: outcome.remarks.clone(),
+                used: store.put_value(&used)?,
+            };
+            self.add(question, pass)
+        };
+        write().map_err(|error| Unkept::Unwritable(self.fault.get_or_init(|| format!("{error:#}")).clone()))
+    }
+
+    fn add(&self, question: &Question<'_>, pass: Pass) -> Result<()> {
+        let mut passes = self.passes(question);
+        passes.retain(|other| other.used != pass.used);
+        passes.insert(0, pass);
+        passes.truncate(MOST_PASSES);
+        self.history.store.put_record(RESULTS, &question.inputs.key.to_string(), &passes)
+    }
+
+    /// The newest first.
+    fn passes(&self, question: &Question<'_>) -> Vec<Pass> {
+        self.history.store.record(RESULTS, &question.inputs.key.to_string()).unwrap_or_default()
+    }
+
+    /// `None` if the list of what it used is lost.
+    fn changes_since(&self, pass: &Pass) -> Option<Arc<[String]>> {
+        let checked = || self.checked.lock().expect("nothing panics under this lock");
+        let known = checked().get(&pass.used).cloned();
+        known.unwrap_or_else(|| {
+            let used: Option<Used> = self.history.store.value(pass.used);
+            let changes = used.map(|used| used.differences(&self.setting.sandbox.surroundings.root, &self.scan).into());
+            checked().insert(pass.used, changes.clone());
+            changes
+        })
+    }
+
+    fn replay(&self, pass: Pass) -> Option<Outcome> {
+        let (store, sandbox) = (&self.history.store, self.setting.sandbox);
+        let output = Output::capture(store.blob(pass.output)?, sandbox.spool()).ok()?;
+        let scratch = (!pass.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
+        scratch.iter().try_for_each(|scratch| pass.saved.restore(&scratch.outputs(), store)).ok()?;
+        Some(Outcome::replayed(pass.duration, output, pass.remarks, scratch))
+    }
+
+    fn inputs(&self, action: &Action, scan: &Scan<'_>) -> Result<Inputs, Unkept> {
+        let inputs =
+            Inputs::of(action, &self.setting, scan).map_err(|error| Unkept::Untracked(format!("{error:#}")))?;
+        inputs.trail.flaw.clone().map_or(Ok(inputs), |flaw| Err(Unkept::Untracked(flaw.to_string())))
+    }
+
+    fn fresh_scan(&self, distrusts_rules: bool) -> Scan<'a> {
+        Scan::new(&self.history.digests, &self.history.pool, self.apart, distrusts_rules)
+    }
+}
+
+impl fmt::Display for Unkept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("not kept: ")?;
+        match self {
+            Self::CacheIsOff => f.write_str("the cache is off for this run"),
+            Self::Tagged(tag) => write!(f, "it is tagged `{tag}`"),
+            Self::NoSandbox => f.write_str("it runs without a sandbox"),
+            Self::Coverage => f.write_str("this is a coverage run"),
+            Self::DidNotPass => f.write_str("it did not pass"),
+            Self::Untracked(why) | Self::Unwritable(why) => f.write_str(why),
+            Self::Disturbed(None) => f.write_str("an input changed while it ran"),
+            Self::Disturbed(Some(path)) => write!(f, "{} changed while it ran", path.display()),
+            Self::TooLarge => f.write_str("its output is larger than a quarter of the cache's limit"),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The files that a run left in its outputs folder, put into the store and taken out again.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::store::{Blob, Store};
+use crate::files::{self, RawPath};
+
+/// Paths from the outputs folder, each after the folder that holds it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Saved(pub(super) Vec<(RawPath, Content)>);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Content {
+    File { blob: Blob, is_executable: bool },
+    Link(RawPath),
+    Folder,
+}
+
+/// All that is below `folder`, each after the folder that holds it.
+pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> {
+    let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
+    while let Some(inner) = pending.pop() {
+        for path in files::sorted_names_in(&folder.join(&inner))?.iter().map(|name| inner.join(name)) {
+            let metadata = folder.join(&path).symlink_metadata()?;
+            pending.extend(metadata.is_dir().then(|| path.clone()));
+            found.push((path, metadata));
+        }
+    }
+    Ok(found)
+}
+
+impl Saved {
+    /// Stores what [`survey`] found. A socket or FIFO means nothing once its run is over, and is left out.
+    pub(super) fn store(folder: &Path, found: Vec<(PathBuf, fs::Metadata)>, store: &Store) -> Result<Self> {
+        let mut saved = Vec::new();
+        for (path, metadata) in found {
+            let file = folder.join(&path);
+            let content = if metadata.is_file() {
+                Content::File {
+                    blob: store.put_blob(File::open(file)?)?,
+                    is_executable: files::is_executable(&metadata),
+                }
+            } else if metadata.is_symlink() {
+                Content::Link(RawPath(fs::read_link(file)?))
+            } else if metadata.is_dir() {
+                Content::Folder
+            } else {
+                continue;
+            };
+            saved.push((RawPath(path), content));
+        }
+        Ok(Self(saved))
+    }
+
+    /// Writes copies into the empty `folder`.
+    pub(super) fn restore(&self, folder: &Path, store: &Store) -> io::Result<()> {
+        let mut made = std::collections::HashSet::from([Path::new("")]);
+        for (path, content) in &self.0 {
+            // A record may come from another machine, and nothing of it may land outside the folder.
+            let is_plain = matches!(path.components().next_back(), Some(Component::Normal(_)));
+            if !(is_plain && path.parent().is_some_and(|parent| made.contains(parent))) {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            let place = folder.join(&**path);
+            match content {
+                Content::Folder => {
+                    fs::create_dir(place)?;
+                    made.insert(path);
+                }
+                Content::Link(text) => files::symlink(text, &place)?,
+                Content::File { blob, is_executable } => {
+                    let mut file = files::create_new(&place, *is_executable)?;
+                    io::copy(&mut store.blob(*blob).ok_or(io::ErrorKind::NotFound)?, &mut file)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,232 @@
+//! One look at the disk: what is at each path, asked once however many actions name it.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use data_rules::{Folder, Node};
+
+use super::digests::{Digests, Facts, Kind};
+use super::listing::{Item, Pool};
+use crate::digest::{Digest, Hasher};
+use crate::files;
+
+/// The most entries that are read below one path which no rule has counted, such as one of `host-paths`.
+const MOST_ENTRIES: usize = 2_000_000;
+/// What lies below these changes with no trace in its times.
+const LIVE_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
+
+pub(super) struct Scan<'a> {
+    digests: &'a Digests,
+    pub(super) pool: &'a Pool,
+    /// Folders that are not entered from above: the workspace, the build folders and the cache.
+    apart: &'a [PathBuf],
+    /// Whether to list declared folders again, to see that they still hold just what the rules found.
+    distrusts_rules: bool,
+    whole: Answers<PathBuf, Found>,
+    shallow: Answers<PathBuf, Item>,
+    /// The folder is held so that its address, in the key, stays its own.
+    declared: Answers<(usize, PathBuf), (Arc<Folder>, Found)>,
+    names: Answers<PathBuf, Result<Names, io::ErrorKind>>,
+}
+
+type Names = (Arc<[OsString]>, Trail);
+
+#[derive(Clone)]
+pub(super) struct Found {
+    pub(super) item: Item,
+    pub(super) trail: Trail,
+}
+
+/// What a scan saw besides content.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Trail {
+    /// A sum over the times of all that was looked at. It shows an edit that was taken back.
+    times: u64,
+    /// Whether a folder holds other names than the rules found in it.
+    pub(super) is_stale: bool,
+    /// Why the content does not stand for all that a run can get from it.
+    pub(super) flaw: Option<Arc<str>>,
+}
+
+/// Each is worked out once, while others who ask for it wait.
+struct Answers<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(digests: &'a Digests, pool: &'a Pool, apart: &'a [PathBuf], distrusts_rules: bool) -> Self {
+        let (whole, shallow, declared, names) = (Answers::new(), Answers::new(), Answers::new(), Answers::new());
+        Self { digests, pool, apart, distrusts_rules, whole, shallow, declared, names }
+    }
+
+    /// All that is at `path`, following no link.
+    pub(super) fn whole(&self, path: &Path) -> Found {
+        self.whole.get(path.to_owned(), || {
+            let mut trail = Trail::default();
+            Found { item: self.item(path, Facts::of(path), &mut trail, &mut 0), trail }
+        })
+    }
+
+    /// What is at `path`; for a folder, its names alone.
+    pub(super) fn shallow(&self, path: &Path) -> Item {
+        self.shallow.get(path.to_owned(), || match Facts::of(path) {
+            Ok(facts) if facts.kind() == Kind::Folder => {
+                let digest = self.digests.get(facts, || {
+                    let mut hasher = Hasher::default();
+                    Ok(files::sorted_names_in(path)?.iter().fold(&mut hasher, |all, name| all.text(name)).finish())
+                });
+                digest.map_or(Item::Present, Item::Names)
+            }
+            facts => self.item(path, facts, &mut Trail::default(), &mut 0),
+        })
+    }
+
+    /// The sorted names in a folder.
+    pub(super) fn names(&self, folder: &Path, trail: &mut Trail) -> io::Result<Arc<[OsString]>> {
+        let list = || {
+            let mut trail = Trail::default();
+            trail.saw(Facts::of(folder)?);
+            io::Result::Ok((files::sorted_names_in(folder)?.into(), trail))
+        };
+        let (names, seen) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
+        trail.add(&seen);
+        Ok(names)
+    }
+
+    /// The declared part of the folder at `path`.
+    pub(super) fn declared(&self, folder: &Arc<Folder>, path: &Path) -> Found {
+        self.declared_with(folder, path, true)
+    }
+
+    fn declared_with(&self, folder: &Arc<Folder>, path: &Path, may_spread: bool) -> Found {
+        let key = (Arc::as_ptr(folder).addr(), path.to_owned());
+        self.declared.get(key, || (Arc::clone(folder), self.read_declared(folder, path, may_spread))).1
+    }
+
+    fn read_declared(&self, folder: &Folder, path: &Path, may_spread: bool) -> Found {
+        let mut trail = Trail::default();
+        if folder.whole {
+            Facts::of(path).into_iter().for_each(|facts| trail.saw(facts));
+            let is_current = || files::sorted_names_in(path).is_ok_and(|names| names.iter().eq(folder.entries.keys()));
+            trail.is_stale = self.distrusts_rules && !is_current();
+        }
+        let entries: Vec<_> = folder.entries.iter().collect();
+        let spreads = may_spread && entries.len() >= 4 && holds_many(folder, &mut 2_000);
+        let read = |entries: &[(&OsString, &Node)]| {
+            let (handle, mut trail) = (File::open(path), Trail::default());
+            let entry = |(name, node): &(&OsString, &Node)| {
+                let inner = path.join(name);
+                let item = if let Node::Folder(folder) = node {
+                    let found = self.declared_with(folder, &inner, may_spread && !spreads);
+                    trail.add(&found.trail);
+                    found.item
+                } else {
+                    let facts =
+                        handle.as_ref().map_or_else(|_| Facts::of(&inner), |at| Facts::inside(at, name.as_ref()));
+                    self.item(&inner, facts, &mut trail, &mut 0)
+                };
+                ((*name).clone(), item)
+            };
+            (entries.iter().map(entry).collect::<Vec<_>>(), trail)
+        };
+        let parts = if spreads { side_by_side(&entries, read) } else { vec![read(&entries)] };
+        parts.iter().for_each(|(_, seen)| trail.add(seen));
+        Found { item: self.pool.folder(parts.into_iter().flat_map(|(part, _)| part)), trail }
+    }
+
+    fn item(&self, path: &Path, facts: io::Result<Facts>, trail: &mut Trail, count: &mut usize) -> Item {
+        let facts = match facts {
+            Ok(facts) => facts,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Item::Present,
+            Err(_) => return Item::Missing,
+        };
+        let is_live = |folder: &&str| path.starts_with(folder) && !path.starts_with("/dev/shm");
+        let is_live = || LIVE_FOLDERS.iter().any(is_live);
+        let content = match facts.kind() {
+            Kind::Device => return Item::Present,
+            // The kernel's own files claim a size of 0 or of one page.
+            Kind::File if matches!(facts.size, 0 | 4096) && is_live() => return Item::Present,
+            Kind::Folder if is_live() => return Item::Present,
+            Kind::Channel => Err(io::Error::other("it is a socket or FIFO")),
+            Kind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
+            Kind::File => (self.digests.get(facts, || Digest::of_file(path))).map(|digest| Item::File {
+                digest,
+                size: facts.size,
+                permissions: facts.permissions(),
+            }),
+            Kind::Folder => self.folder(path, trail, count),
+        };
+        trail.saw(facts);
+        content.unwrap_or_else(|error| {
+            // A run cannot read it either.
+            if error.kind() != io::ErrorKind::PermissionDenied {
+                trail.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
+            }
+            Item::Present
+        })
+    }
+
+    fn folder(&self, path: &Path, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
+        let mut listing = Vec::new();
+        for name in files::names_in(path)? {
+            *count += 1;
+            if *count > MOST_ENTRIES {
+                return Err(io::Error::other(format!("it holds more than {MOST_ENTRIES} entries")));
+            }
+            let inner = path.join(&name);
+            let is_apart = self.apart.contains(&inner);
+            listing.push((
+                name,
+                if is_apart { Item::Present } else { self.item(&inner, Facts::of(&inner), trail, count) },
+            ));
+        }
+        Ok(self.pool.folder(listing))
+    }
+}
+
+impl Trail {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.times = self.times.wrapping_add(other.times);
+        self.is_stale |= other.is_stale;
+        self.flaw = self.flaw.take().or_else(|| other.flaw.clone());
+    }
+
+    fn saw(&mut self, facts: Facts) {
+        self.times = self.times.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(facts));
+    }
+}
+
+impl<K: Eq + std::hash::Hash, V: Clone> Answers<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        let cell = Arc::clone(self.0.lock().expect("nothing panics under this lock").entry(key).or_default());
+        cell.get_or_init(compute).clone()
+    }
+}
+
+/// Whether `folder` holds at least `wanted` entries at any depth.
+fn holds_many(folder: &Folder, wanted: &mut usize) -> bool {
+    *wanted = wanted.saturating_sub(folder.entries.len());
+    *wanted == 0 || folder.entries.values().any(|node| matches!(node, Node::Folder(inner) if holds_many(inner, wanted)))
+}
+
+/// Does `work` on slices of `items` with every CPU. The results are in no order.
+fn side_by_side<T: Sync, U: Send>(items: &[T], work: impl Fn(&[T]) -> U + Sync) -> Vec<U> {
+    let slices: Vec<_> = items.chunks(items.len().div_ceil(64)).collect();
+    let next = AtomicUsize::new(0);
+    let worker = || -> Vec<U> {
+        std::iter::from_fn(|| slices.get(next.fetch_add(1, Ordering::Relaxed))).map(|slice| work(slice)).collect()
+    };
+    std::thread::scope(|scope| {
+        let others: Vec<_> = (1..crate::cargo::options::cpus().min(8)).map(|_| scope.spawn(worker)).collect();
+        let own = worker();
+        others.into_iter().flat_map(|other| other.join().expect("a scan does not panic")).chain(own).collect()
+    })
+}

@@ -1,0 +1,75 @@
+//! What only a run can tell: the files of the host that it used, and the paths that it found missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::digests::Facts;
+use super::listing::Item;
+use super::scan::Scan;
+use crate::files::{RawPath, Route, slashed};
+use crate::sandbox::Surroundings;
+
+/// The loader reads these for every program, from a folder that is not otherwise tracked.
+const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Used {
+    host: BTreeMap<RawPath, Item>,
+    /// In the workspace or a build folder. Had one existed, the look for it would have been a touch.
+    absent: BTreeSet<RawPath>,
+}
+
+impl Used {
+    /// The state of these paths now, or the one among them that has changed since the run `started`.
+    pub(super) fn of(
+        host: &BTreeSet<RawPath>,
+        absent: &BTreeSet<RawPath>,
+        started: SystemTime,
+        surroundings: &Surroundings,
+        scan: &Scan<'_>,
+    ) -> Result<Self, RawPath> {
+        let mut paths: BTreeSet<_> =
+            host.iter().cloned().chain(LOADER_FILES.map(|path| Path::new(path).into())).collect();
+        // A link may lead through a folder that is not watched, as `cc` does through /etc/alternatives.
+        for route in host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
+            let passed = route
+                .links
+                .into_iter()
+                .map(|(link, _)| link)
+                .chain([route.end].into_iter().filter(|end| !end.is_dir()));
+            paths.extend(
+                passed
+                    .filter(|path| !path.starts_with(&surroundings.root) && !surroundings.is_built(path))
+                    .map(RawPath),
+            );
+        }
+        let mut used = Self { host: BTreeMap::new(), absent: absent.clone() };
+        for path in paths {
+            let item = scan.shallow(&path);
+            if item != Item::Present && Facts::of(&path).is_ok_and(|facts| !facts.was_settled(started)) {
+                return Err(path);
+            }
+            used.host.insert(path, item);
+        }
+        Ok(used)
+    }
+
+    /// A line for each path that is no longer as it was.
+    pub(super) fn differences(&self, root: &Path, scan: &Scan<'_>) -> Vec<String> {
+        let changed = self.host.iter().filter(|(path, item)| scan.shallow(path) != **item);
+        let changed = changed.map(|(path, item)| match item {
+            Item::Names(_) => format!("the names in the host folder {} changed", path.display()),
+            _ => format!("host program or library {} changed", path.display()),
+        });
+        let appeared = self.absent.iter().filter(|path| {
+            let route = Route::of(path);
+            route.exists() || !route.links.is_empty()
+        });
+        let appeared = appeared
+            .map(|path| format!("undeclared name {} was added", slashed(path.strip_prefix(root).unwrap_or(path))));
+        changed.chain(appeared).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! What came of an action, whether it ran or was answered from the cache.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::files::RawPath;
+use crate::output::Output;
+use crate::sandbox::{Ending, Scratch, Touch};
+
+/// Absolute paths.
+pub(crate) type Touches = BTreeMap<PathBuf, Touch>;
+
+pub(crate) struct Outcome {
+    pub(crate) ending: Ending,
+    pub(crate) duration: Duration,
+    pub(crate) output: Output,
+    pub(crate) touches: Touches,
+    /// Why `touches` may lack something.
+    pub(crate) lost: Option<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) remarks: Remarks,
+    /// Or why it is not known in full.
+    pub(crate) witnessed: Result<Witnessed, String>,
+    /// Holds what it wrote, if it wrote anything.
+    pub(crate) scratch: Option<Scratch>,
+    pub(crate) is_cached: bool,
+}
+
+/// What notes are made from. A cached pass gets the same notes as a fresh one.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Remarks {
+    /// The runfiles paths that `data_path` was asked for and did not find.
+    pub(crate) not_found: Vec<PathBuf>,
+    /// Paths of the host that it looked for outside its view.
+    pub(crate) withheld: BTreeSet<RawPath>,
+    /// The variables that its sources read by name.
+    pub(crate) variables: BTreeSet<String>,
+}
+
+/// What a run depended on beyond its action.
+#[derive(Default)]
+pub(crate) struct Witnessed {
+    /// The paths of the host that it looked up.
+    pub(crate) host: BTreeSet<RawPath>,
+    /// Paths that it looked for, which would have been touches had they existed.
+    pub(crate) absent: BTreeSet<RawPath>,
+}
+
+impl Outcome {
+    pub(crate) fn replayed(duration: Duration, output: Output, remarks: Remarks, scratch: Option<Scratch>) -> Self {
+        Self {
+            ending: Ending::Exited(0),
+            touches: Touches::new(),
+            lost: None,
+            notes: Vec::new(),
+            witnessed: Ok(Witnessed::default()),
+            is_cached: true,
+            duration,
+            output,
+            remarks,
+            scratch,
+        }
+    }
+
+    pub(crate) fn is_pass(&self) -> bool {
+        self.ending.is_success() && self.touches.is_empty() && self.lost.is_none()
+    }
+
+    /// The folder with what it left in `TEST_UNDECLARED_OUTPUTS_DIR`.
+    pub(crate) fn outputs(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(Scratch::outputs)
+    }
+}

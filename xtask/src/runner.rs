@@ -1,0 +1,154 @@
+//! From an action to its outcome: out of the cache, or else from a run whose touches are named in full.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use data_rules::Tag;
+
+use crate::action::Action;
+use crate::cache::{Cache, History, Unkept};
+use crate::cargo::{Build, Cargo};
+use crate::files::RawPath;
+use crate::outcome::{Outcome, Remarks, Touches, Witnessed};
+use crate::plan::CargoView;
+use crate::sandbox::{Control, Ending, Evidence, Purpose, Run, Sandbox, Touch};
+
+pub(crate) struct Runner<'a> {
+    pub(crate) cargo: &'a Cargo,
+    build: &'a Build,
+    pub(crate) sandbox: &'a Sandbox,
+    pub(crate) history: &'a History,
+    pub(crate) cache: Option<Cache<'a>>,
+    /// Whether to say why an action was not answered from the cache.
+    pub(crate) explains: bool,
+    cargo_view: OnceLock<CargoView>,
+}
+
+impl<'a> Runner<'a> {
+    /// One that uses no cache.
+    pub(crate) fn new(cargo: &'a Cargo, build: &'a Build, sandbox: &'a Sandbox, history: &'a History) -> Self {
+        Self { cargo, build, sandbox, history, cache: None, explains: false, cargo_view: OnceLock::new() }
+    }
+
+    /// The outcome, and the lines of `--explain`. `name` stands for the action from one command to the next.
+    pub(crate) fn answer(&self, name: &str, action: &Action, control: Control<'_>) -> Result<(Outcome, Vec<String>)> {
+        let mut lines = Vec::new();
+        let asked =
+            self.cache.as_ref().ok_or(Unkept::CacheIsOff).and_then(|cache| Ok((cache, cache.ask(name, action)?)));
+        let (outcome, unkept) = match asked {
+            Err(unkept) => (self.run(action, Purpose::Verdict, control)?, Some(unkept)),
+            Ok((cache, question)) => match cache.look_up(&question) {
+                Ok(outcome) => (outcome, None),
+                Err(miss) => {
+                    if self.explains {
+                        lines = cache.explain(&question, &miss);
+                    }
+                    cache.keeping(question, || self.run(action, Purpose::Keeping, control))?
+                }
+            },
+        };
+        lines.extend(unkept.filter(|_| self.explains).map(|why| why.to_string()));
+        if outcome.ending != Ending::Cancelled {
+            self.history.took(name, outcome.duration);
+        }
+        Ok((outcome, lines))
+    }
+
+    fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Outcome> {
+        let with_cargo = action.has(Tag::UsesCargo).then(|| self.with_cargo(action));
+        let action = with_cargo.as_ref().unwrap_or(action);
+        let mut run = self.sandbox.run(action, purpose, control)?;
+        let (mut touches, mut absent) = self.real_touches(&run.evidence);
+        let (mut lost, mut notes) = (run.evidence.lost.take(), Vec::new());
+        let mut untracked = lost.as_ref().map(|why| format!("the evidence of what it touched was lost: {why}"));
+        untracked = untracked.or(run.evidence.untracked.take());
+
+        // The first run names only the first unseen component of each path, and often stops at the
+        // first one. Where tracing is not allowed, that is all there is to report.
+        if (lost.is_some() || !touches.is_empty())
+            && !matches!(run.ending, Ending::TimedOut | Ending::Cancelled)
+            && let Ok(traced) = self.discover(action, &mut touches, control)
+        {
+            let was_stopped = traced.ending == Ending::Cancelled && control.cancelled.load(Ordering::Relaxed);
+            if was_stopped && run.ending.is_success() && traced.evidence.touches.is_empty() {
+                // It might yet have passed, had all that it looked for been missing anyway.
+                run.ending = Ending::Cancelled;
+            }
+            let missing = missing_anyway(&run.ending, &traced.ending, &traced.evidence);
+            touches = refine(touches, self.real_touches(&traced.evidence).0, missing);
+            absent.extend(missing.into_iter().flatten().cloned());
+            if touches.is_empty()
+                && traced.evidence.lost.is_none()
+                && traced.ending != Ending::Cancelled
+                && run.ending.is_success()
+                && let Some(why) = lost.take()
+            {
+                notes.push(format!("the evidence of its first run was lost ({why}); this is a second, traced run"));
+                run = traced;
+            }
+        }
+        let Run { ending, evidence, output, scratch, duration } = run;
+        Ok(Outcome {
+            remarks: Remarks {
+                not_found: scratch.not_found(),
+                withheld: evidence.withheld,
+                variables: self.sandbox.variables_read(action),
+            },
+            witnessed: untracked.map_or(Ok(Witnessed { host: evidence.host, absent }), Err),
+            scratch: Some(scratch),
+            is_cached: false,
+            ending,
+            duration,
+            output,
+            touches,
+            lost,
+            notes,
+        })
+    }
+
+    /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so
+    /// and it starts again as if it had the tag, so that only what the tag does not show is named.
+    fn discover(&self, action: &Action, touches: &mut Touches, control: Control<'_>) -> Result<Run> {
+        let is_bookkeeping = |path: &Path| self.sandbox.surroundings.bookkeeping.iter().any(|known| known == path);
+        if !touches.keys().any(|path| is_bookkeeping(path)) {
+            let run = self.sandbox.run(action, Purpose::Discovery, control)?;
+            let Some(path) = run.evidence.touches.keys().find(|path| is_bookkeeping(path)) else { return Ok(run) };
+            touches.insert(path.to_path_buf(), Touch::Used);
+        }
+        touches.retain(|path, _| is_bookkeeping(path));
+        self.sandbox.run(&self.with_cargo(action), Purpose::Discovery, control)
+    }
+
+    /// `action`, as it is with the tag `uses-cargo`.
+    pub(crate) fn with_cargo(&self, action: &Action) -> Action {
+        self.cargo_view.get_or_init(|| CargoView::new(self.cargo, self.build)).apply(action.clone())
+    }
+
+    /// The touches, and apart from them the looks for programs that were never built.
+    fn real_touches(&self, evidence: &Evidence) -> (Touches, BTreeSet<RawPath>) {
+        let is_real = |path: &Path| !self.sandbox.surroundings.programs.contains_key(path) || path.exists();
+        let (real, absent): (Vec<_>, Vec<_>) = evidence.touches.iter().partition(|(path, _)| is_real(path));
+        let real = real.into_iter().map(|(path, touch)| (path.to_path_buf(), *touch));
+        (real.collect(), absent.into_iter().map(|(path, _)| path.clone()).collect())
+    }
+}
+
+/// The paths that a traced run shows not to exist anyway. One that was cut short shows none: it might
+/// have gone on to a path that does exist, below the same undeclared folder.
+fn missing_anyway<'e>(first: &Ending, traced: &Ending, evidence: &'e Evidence) -> Option<&'e BTreeSet<RawPath>> {
+    (evidence.lost.is_none() && (traced.is_success() || traced == first)).then_some(&evidence.missing)
+}
+
+/// The `traced` touches, and those of the first run that the traced one does not account for.
+fn refine(mut first: Touches, traced: Touches, missing: Option<&BTreeSet<RawPath>>) -> Touches {
+    first.retain(|path, touch| {
+        let leads_to_touch = traced.range(path.clone()..).next().is_some_and(|(whole, _)| whole.starts_with(path));
+        // A path that does not exist anyway is no touch, though the way to it was hidden.
+        let leads_nowhere = missing.into_iter().flatten().any(|missing| missing.starts_with(path));
+        *touch == Touch::Listed || !(leads_to_touch || leads_nowhere)
+    });
+    traced.into_iter().chain(first).collect()
+}

@@ -1,0 +1,87 @@
+//! Learning which files of the host a run used, without tracing it.
+//!
+//! Each watched folder is seen through a fresh read-only overlay, whose name cache then holds just
+//! what the run looked up.
+
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::AtFlags;
+use rustix::io::Errno;
+
+use super::witness::{CANARY, FORGOTTEN, cached, open_folder};
+use crate::files::{self, RawPath};
+use crate::sandbox::job::Evidence;
+
+/// A run that uses more of the host than this is not worth checking at each look-up.
+const MOST_USED: usize = 50_000;
+
+#[derive(Default)]
+pub(super) struct HostWatch {
+    /// Where the overlays are.
+    pub(super) overlays: Vec<PathBuf>,
+    /// What is seen with no overlay, and so counts as used.
+    pub(super) assumed: Vec<PathBuf>,
+    /// Why some folder could not be watched.
+    pub(super) failure: Option<String>,
+}
+
+impl HostWatch {
+    /// To be called inside the sandbox, before the run.
+    pub(super) fn arm(&self) {
+        self.overlays.iter().for_each(|folder| drop(folder.join(CANARY).symlink_metadata()));
+    }
+
+    /// To be called once every process of the run has ended.
+    pub(super) fn report(self, evidence: &mut Evidence) {
+        evidence.host.extend(self.assumed.into_iter().map(RawPath));
+        let probed = self.overlays.iter().try_for_each(|folder| {
+            let handle = open_folder(folder).map_err(|error| cannot_watch(folder, error))?;
+            descend(folder, &handle, evidence)?;
+            if cached(&handle, CANARY.as_ref()) == Err(Errno::NOENT) { Ok(()) } else { Err(FORGOTTEN.to_owned()) }
+        });
+        evidence.untracked = self.failure.or(probed.err());
+    }
+}
+
+pub(super) fn cannot_watch(folder: &Path, cause: impl std::fmt::Display) -> String {
+    format!("its use of the host folder {} cannot be watched: {cause:#}", folder.display())
+}
+
+fn descend(folder: &Path, handle: &OwnedFd, evidence: &mut Evidence) -> Result<(), String> {
+    evidence.host.insert(folder.into());
+    let mut unseen = match files::names_in(folder) {
+        Ok(names) => names,
+        // The run could not have entered it either.
+        Err(_) if rustix::fs::statat(handle, ".", AtFlags::empty()).is_err() => return Ok(()),
+        Err(error) => return Err(cannot_watch(folder, error)),
+    };
+    let mut used: Vec<OsString> = Vec::new();
+    // A cached name too gives `AGAIN` if a mount changed anywhere in that microsecond, so a second
+    // round asks again.
+    for _ in 0..2 {
+        used.extend(unseen.extract_if(.., |name| cached(handle, name) != Err(Errno::AGAIN)));
+    }
+    // Some file systems never answer from the cache. One that does knows a name once it is looked up.
+    if let Some(name) = unseen.first().filter(|_| used.is_empty())
+        && rustix::fs::statat(handle, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+        && (0..3).all(|_| cached(handle, name) == Err(Errno::AGAIN))
+    {
+        return Err(cannot_watch(folder, "its file system does not tell which names were looked up"));
+    }
+    let device = |path: &Path| rustix::fs::lstat(path).map(|found| found.st_dev).ok();
+    for path in used.into_iter().map(|name| folder.join(name)) {
+        if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            evidence.host.insert(RawPath(path));
+        } else if device(&path) == device(folder) {
+            // Anything else is a mount of the sandbox, with rules of its own.
+            descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, evidence)?;
+        }
+    }
+    if evidence.host.len() > MOST_USED {
+        Err(format!("it used more than {MOST_USED} files of the host"))
+    } else {
+        Ok(())
+    }
+}

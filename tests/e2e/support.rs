@@ -63,7 +63,14 @@ impl Project {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root);
         let steering = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_TARGET_", "CARGO_BUILD_", "CARGO_TERM_"];
-        let steering = steering.into_iter().chain(["CARGO_RUNFILES_", "RUNFILES_", "TEST_", "GITHUB_", "OUT_DIR"]);
+        let steering = steering.into_iter().chain([
+            "CARGO_RUNFILES_",
+            "RUNFILES_",
+            "TEST_",
+            "GITHUB_",
+            "OUT_DIR",
+            "LD_LIBRARY_PATH",
+        ]);
         for prefix in steering {
             for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);

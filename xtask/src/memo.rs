@@ -1,7 +1,7 @@
 //! Answers from Cargo that are slow to get, remembered in the build folder.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -14,12 +14,13 @@ use crate::files;
 const FORMAT: &str = "memo-v1";
 
 pub(crate) struct Memo {
+    target_dir: PathBuf,
     folder: PathBuf,
 }
 
 impl Memo {
-    pub(crate) fn new(state_folder: &std::path::Path) -> Self {
-        Self { folder: state_folder.join(FORMAT) }
+    pub(crate) fn new(target_dir: &Path, state_folder: &Path) -> Self {
+        Self { target_dir: target_dir.to_owned(), folder: state_folder.join(FORMAT) }
     }
 
     /// The answer to `question`, computed anew unless the last one was given under the same `state`.
@@ -37,8 +38,11 @@ impl Memo {
             return Ok(answer);
         }
         let answer = compute()?;
-        // An answer that cannot be kept costs time on the next run, and nothing else.
-        let _ = files::publish(&file, &seal(&(state, &answer))?);
+        // Cargo marks the target folder as a cache only if it makes the folder itself.
+        if self.target_dir.is_dir() {
+            // An answer that cannot be kept costs time on the next run, and nothing else.
+            let _ = files::publish(&file, &seal(&(state, &answer))?);
+        }
         Ok(answer)
     }
 }

@@ -193,7 +193,7 @@ impl Shop {
     }
 
     pub(super) fn exists(&self, on: bool, path: &str) {
-        if on { self.project.write(path, "") } else { fs::remove_file(self.project.root.join(path)).unwrap() }
+        if on { self.project.write(path, "\n") } else { fs::remove_file(self.project.root.join(path)).unwrap() }
     }
 
     pub(super) fn executable(&self, on: bool, path: &str) {

@@ -62,11 +62,9 @@ impl Cargo {
             config: Config::load(&options.config, &env)?,
             env,
         };
-        let (workspace, toolchain) = std::thread::scope(|scope| {
-            let toolchain = scope.spawn(|| Toolchain::ask(&launcher, targets));
-            (Workspace::ask(&launcher), toolchain.join().expect("asking rustc does not panic"))
-        });
-        let (workspace, toolchain) = (workspace?, toolchain?);
+        let workspace = Workspace::ask(&launcher)?;
+        let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());
+        let toolchain = Toolchain::ask(&launcher, targets, &memo)?;
 
         let mut state = Hasher::default();
         state.digest(launcher.config.digest()).digest(workspace.digest).bytes(&toolchain.version);
@@ -77,7 +75,7 @@ impl Cargo {
                 state.text(name).text(value);
             }
         }
-        Ok(Self { memo: Memo::new(&workspace.state_folder()), state: state.finish(), launcher, workspace, toolchain })
+        Ok(Self { memo, state: state.finish(), launcher, workspace, toolchain })
     }
 
     /// The state, with the lockfile as the last build left it.

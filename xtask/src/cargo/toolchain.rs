@@ -1,12 +1,16 @@
 //! The compiler's version and folder, and the `cfg` values of each platform in the build.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cargo_platform::Cfg;
 use data_rules::Platform;
 
-use super::{Launcher, output_of};
+use super::options::Line;
+use super::{Launcher, find_program, output_of, question};
+use crate::digest::{Digest, Hasher};
+use crate::memo::Memo;
 
 pub(crate) struct Toolchain {
     /// All of `rustc -vV`.
@@ -18,9 +22,15 @@ pub(crate) struct Toolchain {
 }
 
 impl Toolchain {
-    pub(super) fn ask(launcher: &Launcher, targets: &[String]) -> Result<Self> {
+    pub(super) fn ask(launcher: &Launcher, targets: &[String], memo: &Memo) -> Result<Self> {
         let rustc = launcher.config.tool("rustc").unwrap_or_else(|| "rustc".into());
-        let version = output_of(launcher.tool(&rustc).arg("-vV"), "rustc -vV")?;
+        let targets = if targets.is_empty() { launcher.config.targets() } else { targets.to_vec() };
+        let identity = identity(launcher, &rustc).filter(|_| !targets.iter().any(|target| target.ends_with(".json")));
+        let ask = |line: Line, what: &str| {
+            let run = || output_of(launcher.tool(&rustc).args(&line.0), what);
+            identity.map_or_else(run, |identity| memo.answer(&question(&line), identity, run))
+        };
+        let version = ask(Line::of(&["-vV"]), "rustc -vV")?;
         let host = version.lines().find_map(|line| line.strip_prefix("host: ")).context("`rustc -vV` names no host")?;
 
         let describe = |target: &str| -> Result<(PathBuf, Platform)> {
@@ -28,9 +38,8 @@ impl Toolchain {
             let triple =
                 target.strip_suffix(".json").and_then(|path| path.rsplit(['/', '\\']).next()).unwrap_or(target);
             let print = |flags: &[String]| -> Result<(PathBuf, Vec<Cfg>)> {
-                let mut command = launcher.tool(&rustc);
-                command.args(["--print=sysroot", "--print=cfg", "--target", target]).args(flags);
-                let printed = output_of(&mut command, "rustc --print=cfg")?;
+                let line = Line::of(&["--print=sysroot", "--print=cfg", "--target", target]);
+                let printed = ask(line.then(Line(flags.iter().map(Into::into).collect())), "rustc --print=cfg")?;
                 let mut lines = printed.lines();
                 Ok((lines.next().unwrap_or_default().into(), lines.filter_map(|line| line.parse().ok()).collect()))
             };
@@ -44,7 +53,6 @@ impl Toolchain {
             Ok((sysroot, Platform::new(triple.to_owned(), cfgs)))
         };
         let (sysroot, host) = describe(host)?;
-        let targets = if targets.is_empty() { launcher.config.targets() } else { targets.to_vec() };
         let targets = targets.iter().map(|target| Ok(describe(target)?.1)).collect::<Result<_>>()?;
         Ok(Self { version, sysroot, host, targets })
     }
@@ -58,4 +66,25 @@ impl Toolchain {
     pub(crate) fn platform(&self, target: Option<&str>) -> &Platform {
         self.targets.iter().find(|platform| Some(platform.triple()) == target).unwrap_or(&self.host)
     }
+}
+
+/// Changes whenever `rustc` might answer differently. It is known only for the compiler that stands beside
+/// Cargo, reached directly or through a rustup that has already chosen that toolchain.
+fn identity(launcher: &Launcher, rustc: &Path) -> Option<Digest> {
+    let beside_cargo = launcher.program.is_absolute().then(|| launcher.program.with_file_name("rustc"))?;
+    let found = find_program(&launcher.env, rustc)?;
+    let chosen = launcher.env.get(OsStr::new("RUSTUP_TOOLCHAIN"));
+    let is_chosen = chosen.is_some_and(|name| beside_cargo.ancestors().nth(2).is_some_and(|top| top.ends_with(name)));
+    let is_proxy = found.with_file_name("rustup").exists();
+    if !(if is_proxy {
+        is_chosen
+    } else {
+        found == beside_cargo && found.ancestors().nth(2)?.join("lib/rustlib").is_dir()
+    }) {
+        return None;
+    }
+    let file = beside_cargo.metadata().ok()?;
+    let mut hasher = Hasher::default();
+    hasher.text(&beside_cargo).bytes(format!("{} {:?} {:?}", file.len(), file.modified().ok()?, file.created().ok()));
+    Some(hasher.text(launcher.env.get(OsStr::new("RUSTC_BOOTSTRAP")).cloned().unwrap_or_default()).finish())
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use data_rules::Role;
 
 use crate::cache::{Cache, CacheFolder, History};
-use crate::cargo::options::{Common, Line, Selection, cpus};
+use crate::cargo::options::{Common, Line, Selection};
 use crate::error::Exit;
 use crate::event::Event;
 use crate::execute::Executor;
@@ -74,22 +74,26 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let (build, invocations) = built?;
 
     let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
-    let tests = Planner::new(resolver, compilation, "test").tests(&build, invocations, &options.test_env)?;
-    stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
+    let (tests, sandbox) = std::thread::scope(|scope| {
+        let sandbox = scope.spawn(|| Sandbox::new(options.sandbox, &cargo, &build));
+        let tests = Planner::new(resolver, compilation, "test").tests(&build, invocations, &options.test_env)?;
+        stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
+        anyhow::Ok((tests, sandbox.join().expect("a probe does not panic")))
+    })?;
     if options.no_run {
         return Ok(Exit::Passed);
     }
 
     let show_output = options.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output);
-    let sandbox = Sandbox::new(options.sandbox, &cargo, &build)?;
+    let sandbox = sandbox?;
     if sandbox.backend == Backend::None {
         let why = sandbox.fallback.as_deref().unwrap_or_default();
         reporter
             .report(Event::Warning(format!("tests run without a sandbox, so undeclared files are not hidden\n{why}")));
     }
     reporter.report(Event::RunStarted { targets: tests.len(), sandbox: sandbox.backend });
-    let schedule = Schedule { jobs: compilation.jobs.unwrap_or_else(cpus), fail_fast: options.fail_fast };
+    let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
     let surroundings = &sandbox.surroundings;
     let apart: Vec<_> = surroundings.build_folders.iter().chain([&surroundings.root, &folder.path]).cloned().collect();
     let mut runner = Runner::new(&cargo, &build, &sandbox, &history);

@@ -25,6 +25,8 @@ struct Brought {
     derived: BTreeSet<PathBuf>,
     /// What rustdoc links.
     libraries: Vec<PathBuf>,
+    /// The compiler's summaries of those, where they stand for all that is in them.
+    summaries: Vec<PathBuf>,
 }
 
 impl<'a> Linked<'a> {
@@ -33,9 +35,13 @@ impl<'a> Linked<'a> {
         for artifact in build.artifacts.iter().filter(|artifact| artifact.kind == TargetKind::Lib && !artifact.is_test)
         {
             let brought = packages.entry(&artifact.package).or_default();
-            brought.libraries.extend(
-                artifact.files.iter().filter(|file| file.extension().is_none_or(|ending| ending != "rmeta")).cloned(),
-            );
+            let (summaries, libraries): (Vec<_>, _) = artifact
+                .files
+                .iter()
+                .cloned()
+                .partition(|file| file.extension().is_some_and(|ending| ending == "rmeta"));
+            brought.libraries.extend(libraries);
+            brought.summaries.extend(summaries);
             brought.needed.extend(artifact.shared_libraries());
             if artifact.package.is_local() {
                 add_sources(cargo, &mut brought.sources, DepInfo::of(&artifact.files).unwrap_or_default().sources);
@@ -47,6 +53,10 @@ impl<'a> Linked<'a> {
                 brought.needed.insert(script.out_dir.clone());
             } else if std::fs::read_dir(&script.out_dir).is_ok_and(|mut entries| entries.next().is_some()) {
                 brought.derived.insert(script.out_dir.clone());
+            }
+            if !script.linked_paths.is_empty() {
+                // Native code may be bundled into the library.
+                brought.summaries.clear();
             }
             for folder in script.linked_paths.iter().filter(|folder| folder.is_absolute()) {
                 if cargo.workspace.is_built(folder) {
@@ -66,8 +76,17 @@ impl<'a> Linked<'a> {
     pub(super) fn add(&self, action: &mut Action, closure: &BTreeSet<PackageKey>, is_doctest: bool) {
         for brought in closure.iter().filter_map(|package| self.packages.get(package)) {
             action.sources.extend(&brought.sources);
-            let libraries = brought.libraries.iter().filter(|_| is_doctest);
-            action.built.extend(in_place(brought.needed.iter().chain(libraries)));
+            action.built.extend(in_place(&brought.needed));
+            if is_doctest {
+                // An incremental build names the objects in an rlib anew each time. Its summary holds a hash
+                // of the crate's code and options, and changes only with them.
+                let is_summed_up = |file: &&PathBuf| {
+                    !brought.summaries.is_empty() && file.extension().is_some_and(|ending| ending == "rlib")
+                };
+                let (summed_up, others): (Vec<_>, Vec<_>) = brought.libraries.iter().partition(is_summed_up);
+                action.built.extend(in_place(others.into_iter().chain(&brought.summaries)));
+                action.derived.extend(summed_up.into_iter().cloned());
+            }
             action.derived.extend(brought.derived.iter().cloned());
         }
     }

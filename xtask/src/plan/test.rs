@@ -194,7 +194,10 @@ impl<'a> Shared<'a> {
         env.extend(invocation.env.clone());
         for name in ["PATH", LIBRARY_PATH] {
             // Each layer of Cargo and rustup may repeat entries.
-            let entries = search_path(&env, name);
+            let mut entries = search_path(&env, name);
+            // Where this one stands depends on whether rustup or Cargo added it first.
+            let toolchain = self.cargo.toolchain.sysroot.join("lib");
+            entries.sort_by_key(|entry| *entry == toolchain);
             set_search_path(&mut env, name, entries);
         }
         // Cargo and rustup would look for these in the test's own home folder.

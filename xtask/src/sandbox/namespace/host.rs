@@ -3,7 +3,7 @@
 //! Each watched folder is seen through a fresh read-only overlay, whose name cache then holds just
 //! what the run looked up.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,12 @@ use crate::sandbox::job::Evidence;
 
 /// A run that uses more of the host than this is not worth checking at each look-up.
 const MOST_USED: usize = 50_000;
+
+/// A name that is in the cache seems not to be if a mount changes, anywhere, in the microsecond of the
+/// question. So names are asked about in small batches between bursts of changes, and in several rounds.
+const ROUNDS: usize = 3;
+const BATCH: usize = 16;
+const PATIENCE: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct HostWatch {
@@ -58,15 +64,21 @@ fn descend(folder: &Path, handle: &OwnedFd, evidence: &mut Evidence) -> Result<(
         Err(error) => return Err(cannot_watch(folder, error)),
     };
     let mut used: Vec<OsString> = Vec::new();
-    // A cached name too gives `AGAIN` if a mount changed anywhere in that microsecond, so a second
-    // round asks again.
-    for _ in 0..2 {
-        used.extend(unseen.extract_if(.., |name| cached(handle, name) != Err(Errno::AGAIN)));
+    for _ in 0..ROUNDS {
+        let mut answers = Vec::new();
+        for batch in unseen.chunks(BATCH) {
+            answers.extend(
+                in_a_lull(handle, batch)
+                    .ok_or_else(|| cannot_watch(folder, "the kernel does not answer from its cache"))?,
+            );
+        }
+        let mut answers = answers.into_iter();
+        used.extend(unseen.extract_if(.., |_| answers.next() == Some(true)));
     }
     // Some file systems never answer from the cache. One that does knows a name once it is looked up.
     if let Some(name) = unseen.first().filter(|_| used.is_empty())
         && rustix::fs::statat(handle, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
-        && (0..3).all(|_| cached(handle, name) == Err(Errno::AGAIN))
+        && (0..PATIENCE).all(|_| cached(handle, name) == Err(Errno::AGAIN))
     {
         return Err(cannot_watch(folder, "its file system does not tell which names were looked up"));
     }
@@ -84,4 +96,12 @@ fn descend(folder: &Path, handle: &OwnedFd, evidence: &mut Evidence) -> Result<(
     } else {
         Ok(())
     }
+}
+
+/// Whether each of the `names` is cached, asked while the folder itself, which surely is, says so before and after.
+fn in_a_lull(handle: &OwnedFd, names: &[OsString]) -> Option<Vec<bool>> {
+    let is_cached = |name: &OsStr| cached(handle, name) != Err(Errno::AGAIN);
+    let is_calm = || is_cached(".".as_ref());
+    (0..PATIENCE)
+        .find_map(|_| is_calm().then(|| names.iter().map(|name| is_cached(name)).collect()).filter(|_| is_calm()))
 }

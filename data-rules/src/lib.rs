@@ -9,6 +9,7 @@
 // In the order that data flows.
 mod layout;
 
+mod archive;
 mod declared;
 mod label;
 mod made;
@@ -31,6 +32,7 @@ mod tree;
 mod diagnostics;
 mod suggest;
 
+pub use archive::{Archive, Download};
 pub use diagnostics::Diagnostics;
 pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use made::{Encoding, MadeFile, Origin};

@@ -1,0 +1,40 @@
+//! Pinned archives: plain data.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// An archive as it is declared for one platform.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Archive {
+    /// Its name in labels, and the first part of its runfiles paths.
+    pub name: String,
+    /// The file itself.
+    pub download: Download,
+    /// The folder inside it that becomes its top. It is relative, with no `.` or `..`.
+    pub strip_prefix: Option<PathBuf>,
+    /// If not, the file is kept as it is, under the last part of its first URL.
+    pub extract: bool,
+    /// Whether a file that is kept as it is may be run.
+    pub executable: bool,
+    /// A file with the names of its members, one a line.
+    pub manifest: Option<Download>,
+    /// What it is.
+    pub description: Option<String>,
+    /// The terms that it comes under.
+    pub license: Option<String>,
+    /// Links, by their titles.
+    pub references: BTreeMap<String, String>,
+    /// What to use instead.
+    pub deprecated: Option<String>,
+}
+
+/// A file that is known by its digest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Download {
+    /// Mirrors, in order; at least one. Each starts with `http://`, `https://` or `file://`.
+    pub urls: Vec<String>,
+    /// 64 hexadecimal digits in lower case.
+    pub sha256: String,
+}

@@ -30,6 +30,13 @@ pub struct Archive {
     pub deprecated: Option<String>,
 }
 
+/// The part of an archive that a target names. [`crate::Rules::expand_archive`] gives its files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ArchiveUse {
+    /// The archive, as it is declared for the target's platform.
+    pub archive: Archive,
+}
+
 /// A file that is known by its digest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {

@@ -11,6 +11,7 @@ mod layout;
 
 mod archive;
 mod declared;
+mod genrule;
 mod label;
 mod made;
 mod pattern;
@@ -24,6 +25,7 @@ mod expand;
 mod links;
 mod walk;
 
+mod generate;
 mod resolve;
 mod resolved;
 mod settings;
@@ -32,8 +34,9 @@ mod tree;
 mod diagnostics;
 mod suggest;
 
-pub use archive::{Archive, Download};
+pub use archive::{Archive, ArchiveUse, Download};
 pub use diagnostics::Diagnostics;
+pub use genrule::{Genrule, GenruleId, Source, Word};
 pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use made::{Encoding, MadeFile, Origin};
 pub use resolved::{HostPath, Part, Program, Reason, Requires, Resolved, Tag, Template};

@@ -5,11 +5,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::GenruleId;
+
 /// A file in the runfiles that is neither a source nor a program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MadeFile {
     /// Its runfiles path from the workspace root.
     pub path: PathBuf,
+    /// Whether it is a folder, which comes whole.
+    pub is_folder: bool,
     /// What it is made from.
     pub origin: Origin,
 }
@@ -19,6 +23,8 @@ pub struct MadeFile {
 pub enum Origin {
     /// The workspace's `BuildInfo`.
     BuildInfo(Encoding),
+    /// One run of a genrule.
+    Genrule(GenruleId),
 }
 
 /// A way to write a protobuf message.
@@ -38,7 +44,7 @@ impl MadeFile {
         [("pbtxt", Encoding::Text), ("json", Encoding::Json), ("pb", Encoding::Binary)].into_iter().map(
             |(extension, encoding)| {
                 let name = format!("build_info.{extension}");
-                (name.clone(), Self { path: name.into(), origin: Origin::BuildInfo(encoding) })
+                (name.clone(), Self { path: name.into(), is_folder: false, origin: Origin::BuildInfo(encoding) })
             },
         )
     }
@@ -48,6 +54,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuildInfo(_) => f.write_str("the workspace's build info"),
+            Self::Genrule(id) => write!(f, "the genrule `{id}`"),
         }
     }
 }

@@ -186,6 +186,7 @@ impl<'a> Gathering<'a> {
                 files: data.files.clone(),
                 programs: data.programs.iter().cloned().collect(),
                 made: data.made.iter().cloned().collect(),
+                archives: Vec::new(),
             });
         }
     }

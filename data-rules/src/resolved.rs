@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileTree, MadeFile, TargetId};
+use crate::{ArchiveUse, FileTree, MadeFile, TargetId};
 
 /// Everything that the declarations give to one target.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resolved {
     /// The declared source files, from the workspace root, without the hidden ones.
     pub files: FileTree,
@@ -24,6 +24,8 @@ pub struct Resolved {
     pub programs: Vec<Program>,
     /// The files that are to be made for it; sorted and unique.
     pub made: Vec<MadeFile>,
+    /// One for each archive that it names, in the order of their names.
+    pub archives: Vec<ArchiveUse>,
     /// Variables to set.
     pub env: BTreeMap<String, Template>,
     /// Variables to pass on from the caller.
@@ -64,6 +66,13 @@ pub enum Part {
     Text(String),
     /// A source path, a [`Program::path`] or a [`MadeFile::path`], from the workspace root.
     Location(PathBuf),
+    /// A path in one of [`Resolved::archives`].
+    InArchive {
+        /// The archive's name.
+        archive: String,
+        /// From the archive's top; empty for the top itself.
+        path: PathBuf,
+    },
 }
 
 /// A path on the host.
@@ -142,4 +151,6 @@ pub struct Reason {
     pub programs: Vec<TargetId>,
     /// The made files that it names.
     pub made: Vec<MadeFile>,
+    /// The names of the archives that it takes files from.
+    pub archives: Vec<String>,
 }

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{build_info, check, clean, query, run, stage, test};
+use crate::commands::{build_info, check, clean, fetch, query, run, stage, test};
 
 /// Bazel's guarantees for tests, without leaving Cargo.
 #[derive(Parser)]
@@ -22,12 +22,14 @@ pub(crate) enum Command {
     Run(run::Options),
     /// Check the declarations without building
     Check(check::Options),
-    /// Ask what a target gets, or who gets a file
+    /// Ask what a target gets, who gets a file, or what archives there are
     #[command(subcommand)]
     Query(query::Question),
     /// Print the workspace's build info, or that of a built file without running it
     BuildInfo(build_info::Options),
-    /// Empty the cache of results
+    /// Download and unpack archives ahead of their use
+    Fetch(fetch::Options),
+    /// Empty the cache of results, or remove archives
     Clean(clean::Options),
 }
 

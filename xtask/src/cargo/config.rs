@@ -100,6 +100,18 @@ impl Config {
         self.layers.iter().filter_map(|layer| layer.file.as_deref())
     }
 
+    /// The strongest value of a key that holds one string, number or boolean, as text.
+    pub(crate) fn scalar(&self, key: &[&str]) -> Option<String> {
+        let of_layer = |layer: &Layer| {
+            let item = layer.get(key)?;
+            let number = item.as_integer().map(|number| number.to_string());
+            item.as_str().map(str::to_owned).or(number).or(item.as_bool().map(|flag| flag.to_string()))
+        };
+        let from_env = self.env.get(OsStr::new(&variable_name(key))).map(|text| text.to_string_lossy().into_owned());
+        let (strong, weak) = self.layers.split_at(self.layers.partition_point(|layer| layer.beats_env));
+        strong.iter().find_map(of_layer).or(from_env).or_else(|| weak.iter().find_map(of_layer))
+    }
+
     /// The names in `[env]`.
     pub(super) fn env_names(&self) -> BTreeSet<String> {
         self.keys_of("env")

@@ -9,6 +9,7 @@ use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
 use crate::cargo::Cargo;
 use crate::cargo::options::{Common, Features, Line};
 use crate::error::{Exit, Usage, did_you_mean};
+use crate::fetch::{Fetcher, Store};
 use crate::files::Route;
 use crate::plan::{Resolver, for_all};
 use crate::report;
@@ -33,6 +34,13 @@ pub(crate) enum Question {
         #[command(flatten)]
         scope: Scope,
     },
+    /// List the declared archives, or the members of one
+    Archives {
+        /// The archive whose members to list, one a line
+        name: Option<String>,
+        #[command(flatten)]
+        scope: Scope,
+    },
 }
 
 #[derive(Args)]
@@ -47,7 +55,7 @@ pub(crate) struct Scope {
 }
 
 pub(super) fn run(question: &Question) -> Result<Exit> {
-    let (Question::Data { scope, .. } | Question::Users { scope, .. }) = question;
+    let (Question::Data { scope, .. } | Question::Users { scope, .. } | Question::Archives { scope, .. }) = question;
     let (cargo, rules) = super::open(&scope.common, scope.target.as_slice())?;
     let platform = cargo.toolchain.main_platform();
     match question {
@@ -70,6 +78,18 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let mut users = for_all(cargo.workspace.targets(), reasons)?;
             users.retain(|(_, reasons)| !reasons.is_empty());
             report::query::users(&users);
+        }
+        Question::Archives { name: None, .. } => {
+            let store = Store::locate()?;
+            for archive in rules.archives(platform)? {
+                report::archives::describe(&archive, store.size(&archive)?);
+            }
+        }
+        Question::Archives { name: Some(name), .. } => {
+            let declared = rules.archives(platform)?;
+            let (archive, listener) =
+                (super::fetch::named(&declared, name)?, report::archives::listener(scope.common.quiet));
+            Fetcher::new(&cargo)?.members(archive, &listener, report::archives::member)?;
         }
     }
     Ok(Exit::Passed)

@@ -1,0 +1,117 @@
+//! Compressed streams, told apart by their first bytes.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::Scope;
+
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+
+const CHUNK: usize = 1 << 18;
+/// The most that a stream may ask its decoder to remember. `xz -9` asks for 64 MiB, and `zstd --long=30` for this.
+const LARGEST_WINDOW: u32 = 1 << 30;
+
+/// What `file` holds once it is decompressed, through all its streams. An uncompressed file is read as it is.
+pub(super) fn decompressed(file: File) -> io::Result<Box<dyn Read + Send>> {
+    let mut source = BufReader::with_capacity(CHUNK, file);
+    Ok(match source.fill_buf()? {
+        // A tar file starts with a name, which may look like anything.
+        start if is_tar(start) => Box::new(source),
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(source)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            Box::new(lzma_rust2::XzReader::new_mem_limit(source, true, LARGEST_WINDOW / 1024 + 1024))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut frame = FrameDecoder::new();
+            frame.set_max_window_size(LARGEST_WINDOW.into());
+            Box::new(Zstd { source, frame })
+        }
+        _ => Box::new(source),
+    })
+}
+
+/// Whether `start` begins with a tar header that has the right checksum, or with the end of an empty tar file.
+pub(super) fn is_tar(start: &[u8]) -> bool {
+    start.get(..512).is_some_and(|block| {
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        let stated = header.cksum().ok();
+        header.set_cksum();
+        stated == header.cksum().ok() || block.iter().all(|byte| *byte == 0)
+    })
+}
+
+/// Reads frame after frame, where ruzstd's own reader stops at the first.
+struct Zstd {
+    source: BufReader<File>,
+    frame: FrameDecoder,
+}
+
+impl Read for Zstd {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.frame.can_collect() == 0 {
+            if !self.frame.is_finished() {
+                let some = BlockDecodingStrategy::UptoBytes(CHUNK);
+                self.frame.decode_blocks(&mut self.source, some).map_err(io::Error::other)?;
+            } else if self.source.fill_buf()?.is_empty() {
+                return Ok(0);
+            } else {
+                match self.frame.reset(&mut self.source) {
+                    Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                        length, ..
+                    })) => {
+                        self.source.seek_relative(length.into())?;
+                    }
+                    other => other.map_err(io::Error::other)?,
+                }
+            }
+        }
+        self.frame.read(buffer)
+    }
+}
+
+/// A stream that another thread reads a little ahead, so that decoding and writing overlap.
+pub(super) struct Ahead {
+    chunks: Receiver<io::Result<Vec<u8>>>,
+    current: Cursor<Vec<u8>>,
+}
+
+impl Ahead {
+    pub(super) fn new<'scope>(scope: &'scope Scope<'scope, '_>, mut source: impl Read + Send + 'scope) -> Self {
+        let (sender, chunks) = sync_channel(8);
+        scope.spawn(move || {
+            loop {
+                let mut chunk = Vec::with_capacity(CHUNK);
+                let result = source.by_ref().take(CHUNK as u64).read_to_end(&mut chunk);
+                // What came before an error is good: the error may be only padding after the archive's end.
+                if chunk.is_empty() || sender.send(Ok(chunk)).is_err() || result.is_err() {
+                    return result.map_or_else(|error| drop(sender.send(Err(error))), drop);
+                }
+            }
+        });
+        Self { chunks, current: Cursor::default() }
+    }
+}
+
+impl BufRead for Ahead {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.current.fill_buf()?.is_empty()
+            && let Ok(chunk) = self.chunks.recv()
+        {
+            self.current = Cursor::new(chunk?);
+        }
+        self.current.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.current.consume(count);
+    }
+}
+
+impl Read for Ahead {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
+        self.current.read(buffer)
+    }
+}

@@ -1,0 +1,168 @@
+//! Gets a file with the right digest from the first mirror that can give it.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use data_rules::Download;
+use sha2::{Digest as _, Sha256};
+
+use super::http::{Client, Failure};
+use super::limits::Limits;
+use super::{Step, address};
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
+/// A server that asks for a longer wait is given up on.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) struct Mirrors<'a> {
+    pub(super) client: &'a Client,
+    pub(super) limits: Limits,
+    pub(super) download: &'a Download,
+    pub(super) tell: &'a dyn Fn(Step),
+}
+
+struct Mirror<'a> {
+    url: &'a str,
+    failures: Vec<String>,
+    /// When it may be tried next, if ever.
+    due: Option<Instant>,
+}
+
+impl Mirrors<'_> {
+    /// The checked file, at its start. A local one is read where it is, and any other is saved at `spare`.
+    pub(super) fn open(&self, spare: &Path) -> Result<File> {
+        self.obtain(spare, false)
+    }
+
+    /// Saves the checked file at `path`.
+    pub(super) fn save(&self, path: &Path) -> Result<File> {
+        self.obtain(path, true)
+    }
+
+    /// Every mirror gets its first try before any gets its second, so a dead one costs no waiting.
+    fn obtain(&self, path: &Path, copies_local: bool) -> Result<File> {
+        let start = Some(Instant::now());
+        let mut mirrors: Vec<_> =
+            self.download.urls.iter().map(|url| Mirror { url, failures: Vec::new(), due: start }).collect();
+        let mut last_failure = None;
+        while let Some((due, mirror)) =
+            mirrors.iter_mut().filter_map(|mirror| Some((mirror.due?, mirror))).min_by_key(|(due, _)| *due)
+        {
+            let wait = due.saturating_duration_since(Instant::now());
+            if let Some((url, why)) = last_failure.take() {
+                (self.tell)(Step::Retrying { url, why, wait });
+            }
+            std::thread::sleep(wait);
+            match self
+                .attempt(mirror, path, copies_local)
+                .with_context(|| format!("cannot write {}", path.display()))?
+            {
+                Ok(file) => return Ok(file),
+                Err(failure) => {
+                    last_failure = Some((address::shown(mirror.url), mirror.fail(failure, self.client.retries)))
+                }
+            }
+        }
+        bail!("no URL gave the file{}", mirrors.iter().map(Mirror::history).collect::<String>())
+    }
+
+    /// The outer error is our own disk's, which no other mirror would mend.
+    fn attempt(&self, mirror: &Mirror<'_>, path: &Path, copies_local: bool) -> io::Result<Result<File, Failure>> {
+        let create = || File::options().read(true).write(true).create(true).truncate(true).open(path);
+        let rewound = |mut file: File| file.rewind().map(|()| file);
+        let (file, checked) = if let Some(local) = address::local_path(mirror.url) {
+            let (source, size) = match local.and_then(|path| open_local(&path)) {
+                Ok(opened) => opened,
+                Err(error) => return Ok(Err(Failure::lasting(error))),
+            };
+            let (checked, file) = if copies_local {
+                let file = create()?;
+                (self.transfer(mirror, &source, Some(size), &file)?, file)
+            } else {
+                (self.transfer(mirror, &source, Some(size), io::sink())?, source)
+            };
+            (file, checked.map_err(|failure| Failure::lasting(failure.why)))
+        } else {
+            let (body, size) = match self.client.get(mirror.url) {
+                Ok(answer) => answer,
+                Err(failure) => return Ok(Err(failure)),
+            };
+            let file = create()?;
+            let checked = self.transfer(mirror, body, size, &file)?;
+            (file, checked)
+        };
+        let file = rewound(file)?;
+        Ok(checked.map(|()| file))
+    }
+
+    fn transfer(
+        &self,
+        mirror: &Mirror<'_>,
+        mut from: impl Read,
+        size: Option<u64>,
+        mut to: impl Write,
+    ) -> io::Result<Result<(), Failure>> {
+        (self.tell)(Step::Downloading { url: address::shown(mirror.url), size });
+        let (mut hasher, mut received, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 17]);
+        loop {
+            if let Err(error) = self.limits.check_bytes(size.unwrap_or(0).max(received)) {
+                return Ok(Err(Failure::lasting(error)));
+            }
+            let chunk = match from.read(&mut buffer) {
+                Ok(0) => break,
+                Ok(count) => &buffer[..count],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => {
+                    let why = self.client.failure(error.into()).why;
+                    let of = size.map(|size| format!(" of {size}")).unwrap_or_default();
+                    return Ok(Err(Failure::passing(format!("{why}, at {received}{of} bytes"))));
+                }
+            };
+            hasher.update(chunk);
+            to.write_all(chunk)?;
+            received += chunk.len() as u64;
+            (self.tell)(Step::Received(received));
+        }
+        let (found, pinned) = (format!("{:x}", hasher.finalize()), &self.download.sha256);
+        if found == *pinned {
+            return Ok(Ok(()));
+        }
+        let why = format!("wrong checksum: its sha256 is {found}, but {pinned} is pinned");
+        // The same wrong bytes twice are no accident of the network.
+        Ok(Err(if mirror.failures.contains(&why) { Failure::lasting(why) } else { Failure::passing(why) }))
+    }
+}
+
+impl Mirror<'_> {
+    /// Notes a failure, decides when to try again, and returns the note.
+    fn fail(&mut self, Failure { mut why, retry_after }: Failure, retries: u32) -> String {
+        if let Some(wait) = retry_after.filter(|wait| *wait > LONGEST_WAIT) {
+            why += &format!(", with a Retry-After of {} s, which is too long to wait", wait.as_secs());
+        }
+        let retried = self.failures.len() as u32;
+        let back_off = FIRST_WAIT.saturating_mul(4_u32.saturating_pow(retried)).min(LONGEST_BACK_OFF);
+        let wait = retry_after.filter(|wait| *wait <= LONGEST_WAIT && retried < retries);
+        self.due = wait.map(|wait| Instant::now() + wait.max(back_off));
+        self.failures.push(why.clone());
+        why
+    }
+
+    fn history(&self) -> String {
+        let told = self.failures.chunk_by(PartialEq::eq).map(|same| match same.len() {
+            1 => same[0].clone(),
+            count => format!("{} ({count} times)", same[0]),
+        });
+        format!("\n  {}: {}", address::shown(self.url), told.collect::<Vec<_>>().join("; then "))
+    }
+}
+
+fn open_local(path: &Path) -> Result<(File, u64)> {
+    // Asked first, as opening a pipe would block.
+    let found = path.metadata()?;
+    anyhow::ensure!(found.is_file(), "it is not a file");
+    Ok((File::open(path)?, found.len()))
+}

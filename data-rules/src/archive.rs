@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::declared::ArrayId;
+use crate::members::Selection;
+
 /// An archive as it is declared for one platform.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Archive {
@@ -35,6 +38,11 @@ pub struct Archive {
 pub struct ArchiveUse {
     /// The archive, as it is declared for the target's platform.
     pub archive: Archive,
+    pub(crate) selections: Vec<Selection>,
+    /// The paths in it that a `$(location)` names.
+    pub(crate) locations: Vec<(PathBuf, ArrayId)>,
+    /// Whether a symlink also brings what it points to at that place. `$(SRCS)` does not want it.
+    pub(crate) with_link_targets: bool,
 }
 
 /// A file that is known by its digest.

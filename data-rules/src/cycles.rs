@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::TargetId;
 use crate::declared::{ArrayId, Audience, Declared, Entry, Subject};
 use crate::diagnostics::{Diagnostics, Problem};
+use crate::{MadeFile, Origin, TargetId};
 
 pub(crate) fn find(declared: &Declared) -> Diagnostics {
     let mut search = Search {
@@ -56,7 +56,9 @@ impl Search<'_> {
         let is_filegroup = |entry: &&Entry| matches!(entry.subject, Subject::Filegroup(_));
         for entry in array.included.iter().chain(array.excluded.iter().filter(is_filegroup)) {
             let next = match &entry.subject {
-                Subject::Paths(_) | Subject::Made(_) => continue,
+                Subject::Paths(_) | Subject::InArchive(..) => continue,
+                Subject::Made(file) => self.inputs(std::slice::from_ref(file)),
+                Subject::Genrule(outs) => self.inputs(outs),
                 Subject::Filegroup(group) => vec![*group],
                 Subject::Program(program) => {
                     let arrays = self.own_data.get(program).filter(|arrays| !arrays.contains(&id));
@@ -70,6 +72,15 @@ impl Search<'_> {
             self.trail.pop();
         }
         self.states[id.0] = State::Done;
+    }
+
+    /// The `srcs` and `tools` of the genrules that make `files`.
+    fn inputs(&self, files: &[MadeFile]) -> Vec<ArrayId> {
+        let runs = files.iter().filter_map(|file| match &file.origin {
+            Origin::Genrule(id) => self.declared.runs.get(id),
+            Origin::BuildInfo(_) => None,
+        });
+        runs.flat_map(|run| run.body.arrays()).collect()
     }
 
     fn report(&mut self, start: usize) {

@@ -1,11 +1,13 @@
 //! The declarations as they were read, with their labels looked up.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::diagnostics::Span;
 use crate::pattern::Pattern;
-use crate::{HostPath, MadeFile, Platform, Requires, Tag, TargetId};
+use crate::pins::Pin;
+use crate::{GenruleId, HostPath, MadeFile, Platform, Requires, Tag, TargetId};
 
 /// All the declarations of a workspace.
 #[derive(Default)]
@@ -15,11 +17,17 @@ pub(crate) struct Declared {
     /// By the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,
     pub(crate) filegroups: Vec<ArrayId>,
+    pub(crate) archives: BTreeMap<String, Pin>,
+    pub(crate) runs: BTreeMap<GenruleId, Run>,
     /// Indexed by [`ArrayId`].
     pub(crate) arrays: Vec<Array>,
 }
 
 impl Declared {
+    pub(crate) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("_main")
+    }
+
     pub(crate) fn tables_of(&self, package: &str) -> &[Table] {
         self.packages.get(package).map_or(&[], Vec::as_slice)
     }
@@ -54,6 +62,36 @@ impl Table {
     }
 }
 
+/// A genrule, with the values of one combination of its matrix filled in.
+pub(crate) struct Run {
+    /// The dotted name of its table.
+    pub(crate) table_name: String,
+    pub(crate) span: Span,
+    pub(crate) outs: Vec<MadeFile>,
+    pub(crate) body: Body,
+}
+
+/// The part of a [`Run`] that may hold labels.
+#[derive(Default)]
+pub(crate) struct Body {
+    pub(crate) srcs: Option<ArrayId>,
+    pub(crate) tools: Option<ArrayId>,
+    pub(crate) commands: Vec<Vec<Argument>>,
+    pub(crate) table: Table,
+}
+
+impl Body {
+    pub(crate) fn arrays(&self) -> impl Iterator<Item = ArrayId> {
+        self.srcs.into_iter().chain(self.tools)
+    }
+}
+
+pub(crate) enum Argument {
+    Text(Vec<Piece>),
+    Srcs,
+    Outs,
+}
+
 /// The targets of its package, or of every member, that a table is for.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) enum Audience {
@@ -68,14 +106,14 @@ pub(crate) struct Spanned<T> {
     pub(crate) span: Span,
 }
 
-/// A piece of a value in `env`.
+/// A piece of a value in `env`, or of an argument in `cmd`.
 pub(crate) enum Piece {
     Text(String),
     /// An array of one entry.
     Location(ArrayId),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ArrayId(pub(crate) usize);
 
 /// The entries of one `data`, `srcs` or `hidden`.
@@ -89,6 +127,13 @@ pub(crate) struct Array {
 }
 
 impl Array {
+    pub(crate) fn excluded_in(&self, archive: &str) -> impl Iterator<Item = &Pattern> {
+        self.excluded.iter().filter_map(move |entry| match &entry.subject {
+            Subject::InArchive(name, pattern) if name == archive => Some(pattern),
+            _ => None,
+        })
+    }
+
     pub(crate) fn excluded_patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.excluded.iter().filter_map(|entry| match &entry.subject {
             Subject::Paths(pattern) => Some(pattern),
@@ -111,4 +156,8 @@ pub(crate) enum Subject {
     Filegroup(ArrayId),
     Program(TargetId),
     Made(MadeFile),
+    /// The outs of all its runs.
+    Genrule(Arc<[MadeFile]>),
+    /// An archive's name, and paths from its top.
+    InArchive(String, Pattern),
 }

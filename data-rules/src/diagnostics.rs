@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use crate::redact::redact;
+
 /// Errors or warnings in the order of their manifests and lines, each once.
 #[derive(Clone, Default)]
 pub struct Diagnostics {
@@ -30,6 +32,10 @@ impl Diagnostics {
     /// Adds those of `other` that are not here yet.
     pub fn extend(&mut self, other: Diagnostics) {
         self.items.extend(other.items);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.items.len()
     }
 
     pub(crate) fn push(&mut self, item: Diagnostic) {
@@ -125,14 +131,15 @@ impl Diagnostic {
 pub(crate) struct Source {
     /// From the workspace root.
     pub(crate) path: PathBuf,
-    pub(crate) text: String,
+    /// Without the secrets in its URLs.
+    text: String,
     newlines: Vec<usize>,
 }
 
 impl Source {
-    pub(crate) fn new(path: PathBuf, text: String) -> Arc<Self> {
+    pub(crate) fn new(path: PathBuf, text: &str) -> Arc<Self> {
         let newlines = text.match_indices('\n').map(|(offset, _)| offset).collect();
-        Arc::new(Self { path, text, newlines })
+        Arc::new(Self { path, text: redact(text), newlines })
     }
 
     pub(crate) fn span(self: &Arc<Self>, range: Option<Range<usize>>) -> Span {

@@ -16,8 +16,11 @@ pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
 const MOST_HOPS: usize = 40;
 
 /// All paths here are absolute, and have no symlink but as their last component.
+#[derive(Default)]
 pub(crate) struct Disk {
     pub(crate) root: PathBuf,
+    /// An archive comes as it is: nothing in it is passed over, and its symlinks cannot be mended.
+    pub(crate) is_archive: bool,
     build_folders: Vec<PathBuf>,
     /// Folders that were walked whole, with their number of files: many arrays name the same.
     pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
@@ -57,7 +60,11 @@ impl Disk {
         // A workspace may itself lie in a build folder.
         build_folders.retain(|folder| !layout.root.starts_with(folder));
         build_folders.dedup();
-        Self { root: layout.root.clone(), build_folders, whole_folders: HashMap::new(), chains: BTreeMap::new() }
+        Self { root: layout.root.clone(), build_folders, ..Self::default() }
+    }
+
+    pub(crate) fn of_archive(root: PathBuf) -> Self {
+        Self { root, is_archive: true, ..Self::default() }
     }
 
     /// Whether `path` is in one of the layout's build folders.
@@ -68,7 +75,8 @@ impl Disk {
     /// Whether Cargo has marked `folder` as a build folder, as it does for a nested workspace.
     pub(crate) fn is_tagged(&self, folder: &Path) -> bool {
         let tag = folder.join(CACHE_TAG);
-        !self.root.starts_with(folder)
+        !self.is_archive
+            && !self.root.starts_with(folder)
             && tag.is_file()
             && fs::read_to_string(tag).is_ok_and(|text| text.contains("created by cargo"))
     }

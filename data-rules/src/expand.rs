@@ -1,18 +1,22 @@
 //! Turns an array into files and programs, once.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::declared::{Array, ArrayId, Declared, Entry, Subject};
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::disk::Disk;
+use crate::members::{Fetched, Selection};
 use crate::pattern::{Cursor, Pattern};
 use crate::walk::{Purpose, walk};
-use crate::{FileTree, Folder, Layout, MadeFile, Node, TargetId, suggest};
+use crate::{FileTree, Folder, GenruleId, Layout, MadeFile, Node, TargetId, suggest};
 
 pub(crate) struct Expander {
     pub(crate) disk: Disk,
     pub(crate) limit: usize,
+    /// By their canonical folders.
+    pub(crate) fetched: HashMap<PathBuf, Fetched>,
     done: HashMap<ArrayId, Arc<Expansion>>,
 }
 
@@ -30,6 +34,7 @@ pub(crate) struct Data {
     pub(crate) files: FileTree,
     pub(crate) programs: BTreeSet<TargetId>,
     pub(crate) made: BTreeSet<MadeFile>,
+    pub(crate) archives: BTreeSet<Selection>,
     /// At least the number of files, so that they seldom have to be counted.
     at_most: usize,
 }
@@ -40,6 +45,7 @@ impl Data {
         self.files.merge(&other.files);
         self.programs.extend(other.programs.iter().cloned());
         self.made.extend(other.made.iter().cloned());
+        self.archives.extend(other.archives.iter().cloned());
         self.at_most += other.at_most;
         if self.at_most > limit {
             self.at_most = self.files.file_count();
@@ -50,7 +56,7 @@ impl Data {
 
 impl Expander {
     pub(crate) fn new(layout: &Layout, limit: usize) -> Self {
-        Self { disk: Disk::new(layout), limit, done: HashMap::new() }
+        Self { disk: Disk::new(layout), limit, fetched: HashMap::new(), done: HashMap::new() }
     }
 
     /// Expands `data`, `srcs` or the argument of `$(location)`.
@@ -72,7 +78,7 @@ impl Expander {
         let excluded = Cursor::new(array.excluded_patterns());
         let excludes_root = array.excluded_patterns().any(Pattern::is_root);
         let unwanted = self.excluded_labels(declared, array, &mut out.errors);
-        for entry in &array.included {
+        for (index, entry) in array.included.iter().enumerate() {
             let mut data = Data::default();
             match &entry.subject {
                 Subject::Paths(_) if excludes_root => {}
@@ -83,7 +89,7 @@ impl Expander {
                         break;
                     }
                     if purpose == Purpose::Data && !found.matched && found.problems.is_empty() {
-                        out.errors.push(self.no_match(array, entry, pattern).at(&entry.span));
+                        out.errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
                     }
                     for problem in found.problems {
                         out.errors.push(problem.at(&entry.span));
@@ -99,7 +105,19 @@ impl Expander {
                 }
                 Subject::Program(program) => _ = data.programs.insert(program.clone()),
                 Subject::Made(file) => _ = data.made.insert(file.clone()),
+                Subject::Genrule(outs) => data.made.extend(outs.iter().cloned()),
+                Subject::InArchive(archive, _) => {
+                    let archive = archive.clone();
+                    data.archives.insert(Selection {
+                        archive,
+                        array: id,
+                        index,
+                        filters: Vec::new(),
+                        unwanted: Vec::new(),
+                    });
+                }
             }
+            data.archives = data.archives.into_iter().filter_map(|own| narrow(own, id, array, &unwanted)).collect();
             if !unwanted.files.is_empty() {
                 data.files.root = without_tree(&data.files.root, &unwanted.files.root).unwrap_or_default();
             }
@@ -122,7 +140,8 @@ impl Expander {
         let mut unwanted = Data::default();
         for entry in &array.excluded {
             match &entry.subject {
-                Subject::Paths(_) => {}
+                Subject::Paths(_) | Subject::InArchive(..) => {}
+                Subject::Genrule(outs) => unwanted.made.extend(outs.iter().cloned()),
                 Subject::Program(program) => _ = unwanted.programs.insert(program.clone()),
                 Subject::Made(file) => _ = unwanted.made.insert(file.clone()),
                 Subject::Filegroup(group) => {
@@ -135,11 +154,18 @@ impl Expander {
         unwanted
     }
 
-    fn no_match(&self, array: &Array, entry: &Entry, pattern: &Pattern) -> Problem {
-        let help = suggest::for_missing(&self.disk.root, &entry.text, pattern).or_else(|| {
-            let pruned = pattern.literal().is_none() && !array.excluded.is_empty();
-            pruned.then(|| "folders that a `!` pattern takes out are not searched".to_owned())
+    fn no_match(&self, declared: &Declared, array: &Array, entry: &Entry, pattern: &Pattern) -> Problem {
+        let maker = declared.runs.iter().find(|(_, run)| run.outs.iter().any(|out| pattern.covers(&out.path)));
+        let help = maker.map(|(id, _)| {
+            let label = GenruleId { values: Default::default(), ..id.clone() };
+            format!("only a label names outs: write `{label}` for all of that genrule's, or `:PATH` for one")
         });
+        let help = help
+            .or_else(|| suggest::for_missing(&self.disk.root, "the workspace", &entry.text, pattern))
+            .or_else(|| {
+                let pruned = pattern.literal().is_none() && !array.excluded.is_empty();
+                pruned.then(|| "folders that a `!` pattern takes out are not searched".to_owned())
+            });
         Problem::new(format!("`{}` matches nothing", entry.text)).maybe_help(help)
     }
 }
@@ -151,7 +177,19 @@ pub(crate) fn too_many(limit: usize) -> Problem {
         .help("name less, take folders out with `!`, or keep the files outside and use `host-paths`")
 }
 
-fn without_matches(folder: &Arc<Folder>, excluded: &Cursor<'_>) -> Option<Arc<Folder>> {
+/// Applies the `!` entries of an array to a selection that it holds.
+fn narrow(mut selection: Selection, id: ArrayId, array: &Array, unwanted: &Data) -> Option<Selection> {
+    if array.excluded_in(&selection.archive).any(Pattern::is_root) {
+        return None;
+    }
+    if selection.array != id && array.excluded_in(&selection.archive).next().is_some() {
+        selection.filters.push(id);
+    }
+    selection.unwanted.extend(unwanted.archives.iter().filter(|other| other.archive == selection.archive).cloned());
+    Some(selection)
+}
+
+pub(crate) fn without_matches(folder: &Arc<Folder>, excluded: &Cursor<'_>) -> Option<Arc<Folder>> {
     if excluded.is_spent() {
         return Some(Arc::clone(folder));
     }
@@ -162,7 +200,7 @@ fn without_matches(folder: &Arc<Folder>, excluded: &Cursor<'_>) -> Option<Arc<Fo
     })
 }
 
-fn without_tree(folder: &Arc<Folder>, unwanted: &Folder) -> Option<Arc<Folder>> {
+pub(crate) fn without_tree(folder: &Arc<Folder>, unwanted: &Folder) -> Option<Arc<Folder>> {
     filter(folder, folder.whole && !unwanted.whole, |name, node| {
         let Some(unwanted) = unwanted.entries.get(name) else {
             return Some(node.clone());

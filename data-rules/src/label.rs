@@ -1,7 +1,8 @@
 //! From the text of an entry to what it names, and back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::declared::{ArrayId, Subject};
 use crate::diagnostics::Problem;
@@ -13,6 +14,7 @@ use crate::{Layout, MadeFile, TargetId, TargetKind, suggest};
 pub(crate) struct Labels {
     root: PathBuf,
     scopes: BTreeMap<PathBuf, Scope>,
+    pub(crate) archives: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -22,6 +24,8 @@ struct Scope {
     is_package: bool,
     programs: Vec<TargetId>,
     filegroups: BTreeMap<String, ArrayId>,
+    genrules: BTreeMap<String, Arc<[MadeFile]>>,
+    /// By the path from this folder, as a pattern spells it.
     made: BTreeMap<String, MadeFile>,
 }
 
@@ -40,7 +44,7 @@ impl Labels {
             scopes.insert(normalize(&layout.root.join(&package.folder)), scope);
         }
         scopes.entry(layout.root.clone()).or_default().made.extend(MadeFile::built_in());
-        Self { root: layout.root.clone(), scopes }
+        Self { root: layout.root.clone(), scopes, archives: BTreeSet::new() }
     }
 
     /// Returns false if the folder has a filegroup of that name already.
@@ -49,12 +53,29 @@ impl Labels {
         scope.filegroups.insert(name.to_owned(), id).is_none()
     }
 
+    /// Returns false if the folder has a genrule of that name already.
+    pub(crate) fn add_genrule(&mut self, folder: &Path, name: &str, outs: Vec<MadeFile>) -> bool {
+        let scope = self.scopes.entry(folder.to_owned()).or_default();
+        for out in &outs {
+            let place = self.root.join(&out.path);
+            let path = escape(place.strip_prefix(folder).unwrap_or(&place));
+            // A genrule may be named after its out.
+            if path != name {
+                scope.made.insert(path, out.clone());
+            }
+        }
+        scope.genrules.insert(name.to_owned(), outs.into()).is_none()
+    }
+
     /// Reads an entry, without its `!`, of the manifest in the absolute folder `base`.
     ///
     /// With `must_exist`, a label that looks like a name and fits nothing is reported here, so
     /// that a slip is found in the tables of every platform.
     pub(crate) fn parse(&self, base: &Path, text: &str, must_exist: bool) -> Result<Subject, Problem> {
         check_spelling(text)?;
+        if let Some(rest) = text.strip_prefix('@') {
+            return parse_in_archive(&self.archives, rest);
+        }
         let (folder, name) = if let Some(name) = text.strip_prefix(':') {
             (base.to_owned(), name)
         } else if let Some(rest) = text.strip_prefix("//") {
@@ -115,7 +136,8 @@ impl Labels {
                 let choice = |subject: &Subject| match subject {
                     Subject::Program(id) => Some(format!("write `{dir}{}/{name}`", id.kind.key())),
                     Subject::Filegroup(_) => Some("rename the filegroup".to_owned()),
-                    Subject::Made(_) | Subject::Paths(_) => None,
+                    Subject::Genrule(_) => Some("rename the genrule".to_owned()),
+                    Subject::Made(_) | Subject::Paths(_) | Subject::InArchive(..) => None,
                 };
                 let choices: Vec<_> = several.iter().filter_map(choice).collect();
                 Err(Problem::new(format!("`{text}` is ambiguous")).help(choices.join(", or ")))
@@ -141,9 +163,11 @@ impl Labels {
         match pattern.literal() {
             Some(path) if must_exist && path.extension().is_none() && is_missing(&path) => {
                 let help = meant.map(|meant| format!("did you mean `{meant}`?"));
-                let message =
-                    format!("unknown label `{text}`: no filegroup, binary, example, file or folder has that name");
-                Err(Problem::new(message).maybe_help(help.or_else(|| suggest::for_missing(&self.root, text, &pattern))))
+                let message = format!(
+                    "unknown label `{text}`: no filegroup, genrule, binary, example, file or folder has that name"
+                );
+                Err(Problem::new(message)
+                    .maybe_help(help.or_else(|| suggest::for_missing(&self.root, "the workspace", text, &pattern))))
             }
             _ => Ok(Subject::Paths(pattern)),
         }
@@ -201,17 +225,50 @@ impl Scope {
         let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.key(), &id.name));
         let programs = self.programs.iter().filter(fits).cloned().map(Subject::Program);
         let filegroup = self.filegroups.get(name).copied().map(Subject::Filegroup);
-        programs.chain(filegroup).chain(self.made.get(name).cloned().map(Subject::Made)).collect()
+        let genrule = self.genrules.get(name).cloned().map(Subject::Genrule);
+        let folder = || self.made.get(name.strip_suffix('/')?).filter(|file| file.is_folder);
+        let made = self.made.get(name).or_else(folder).cloned().map(Subject::Made);
+        programs.chain(filegroup).chain(genrule).chain(made).collect()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.programs.iter().map(|id| &id.name).chain(self.filegroups.keys()).map(String::as_str)
+        self.programs
+            .iter()
+            .map(|id| &id.name)
+            .chain(self.filegroups.keys())
+            .chain(self.genrules.keys())
+            .map(String::as_str)
     }
 
     fn only_binary(&self) -> Option<&TargetId> {
         let mut binaries = self.programs.iter().filter(|id| id.kind == TargetKind::Bin);
         binaries.next().filter(|_| binaries.next().is_none())
     }
+}
+
+/// Reads what follows the `@` of an entry.
+fn parse_in_archive(archives: &BTreeSet<String>, text: &str) -> Result<Subject, Problem> {
+    let (name, rest) = text.split_at(text.find(['/', ':']).unwrap_or(text.len()));
+    if !archives.contains(name) {
+        let help = match suggest::closest(name, archives) {
+            Some(meant) => format!("did you mean `@{meant}{rest}`?"),
+            None => format!(
+                "declare `[workspace.metadata.runfiles.archive.{name}]`, or write `./@{text}` for a path that starts with `@`"
+            ),
+        };
+        return Err(Problem::new(format!("unknown label `@{text}`: no archive has that name")).help(help));
+    }
+    let Some(path) = rest.strip_prefix("//:").filter(|path| !path.is_empty()).or(rest.is_empty().then_some("")) else {
+        let path = rest.trim_start_matches(['/', ':']).replacen(':', "/", 1);
+        let meant = if path.is_empty() { format!("@{name}") } else { format!("@{name}//:{path}") };
+        return Err(Problem::new(format!("`@{text}` is no label")).help(format!("did you mean `{meant}`?")));
+    };
+    if path.starts_with('/') || path.split('/').any(|part| part == "..") {
+        return Err(
+            Problem::new(format!("`@{text}` leaves the archive")).help("write a path from its top, without `..`")
+        );
+    }
+    Ok(Subject::InArchive(name.to_owned(), Pattern::parse(Path::new(""), Path::new(""), path)?))
 }
 
 fn check_spelling(text: &str) -> Result<(), Problem> {
@@ -221,9 +278,6 @@ fn check_spelling(text: &str) -> Result<(), Problem> {
             "entries start at this manifest's folder, or at the workspace's root after `//:`; \
              name a path outside the workspace in `host-paths`",
         ))
-    } else if text.starts_with('@') {
-        Err(Problem::new(format!("unknown label `{text}`"))
-            .help(format!("for a path that starts with `@`, write `./{text}`")))
     } else if text.starts_with('!') {
         Err(Problem::new(format!("`{text}` cannot start with `!` here"))
             .help(format!("for a path that starts with `!`, write `./{text}`")))
@@ -247,7 +301,7 @@ pub(crate) fn check_separators(text: &str) -> Result<(), Problem> {
     }
 }
 
-fn is_host_path(text: &str) -> bool {
+pub(crate) fn is_host_path(text: &str) -> bool {
     (text.starts_with('/') && !text.starts_with("//")) || text.starts_with("~/") || has_drive(text)
 }
 

@@ -15,6 +15,7 @@ mod genrule;
 mod label;
 mod made;
 mod pattern;
+mod pins;
 mod read;
 
 mod cycles;
@@ -23,6 +24,7 @@ mod rules;
 mod disk;
 mod expand;
 mod links;
+mod members;
 mod walk;
 
 mod generate;
@@ -32,6 +34,7 @@ mod settings;
 mod tree;
 
 mod diagnostics;
+mod redact;
 mod suggest;
 
 pub use archive::{Archive, ArchiveUse, Download};

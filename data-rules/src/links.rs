@@ -13,14 +13,18 @@ use crate::{FileTree, Folder, Node};
 /// Takes `hidden`, whose paths are absolute, out of `files`, and adds what the symlinks left need.
 /// Also returns the paths that they need outside the workspace.
 pub(crate) fn settle(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
-    let hider = Hider { disk, hidden };
-    let mut files = hider.folder(&files.root, &disk.root).map_or_else(|| files.clone(), |root| FileTree { root });
+    let mut files = hide(disk, files, hidden);
     let mut placer = Placer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);
     files.merge(&placer.placed.subtree(&disk.root));
     let mut outside = Vec::from_iter(placer.outside);
     outside.dedup_by(|later, earlier| later.starts_with(earlier));
     (files, outside)
+}
+
+/// Only takes `hidden` out.
+pub(crate) fn hide(disk: &Disk, files: &FileTree, hidden: &FileTree) -> FileTree {
+    Hider { disk, hidden }.folder(&files.root, &disk.root).map_or_else(|| files.clone(), |root| FileTree { root })
 }
 
 struct Hider<'a> {

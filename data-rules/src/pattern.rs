@@ -67,6 +67,25 @@ impl Pattern {
         self.segments.iter().map(Segment::name).collect()
     }
 
+    /// Whether it matches `path` or a folder above it. A trailing `/` asks for one above it.
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        let mut cursor = Cursor::new([self]);
+        let last = path.iter().count();
+        self.is_root()
+            || path.iter().zip(1..).any(|(name, depth)| {
+                let matches = cursor.matches(name, depth < last);
+                cursor = cursor.enter(name);
+                matches
+            })
+    }
+
+    /// Whether it can match `path` as a folder, or something below it.
+    pub(crate) fn reaches_below(&self, path: &Path) -> bool {
+        let cursor = |path: &Path| path.iter().fold(Cursor::new([self]), |cursor, name| cursor.enter(name));
+        let as_folder = path.parent().zip(path.file_name());
+        !cursor(path).is_spent() || as_folder.is_some_and(|(parent, name)| cursor(parent).matches(name, true))
+    }
+
     pub(crate) fn is_root(&self) -> bool {
         self.segments.is_empty()
     }
@@ -143,6 +162,11 @@ impl<'a> Cursor<'a> {
             self.add(pattern, at + 1);
         }
     }
+}
+
+/// Writes text so that nothing in it is a wildcard.
+pub(crate) fn escape_text(text: &str) -> String {
+    text.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.to_string() }).collect()
 }
 
 /// Writes a relative path as a pattern. What an entry cannot spell becomes `?`.

@@ -10,6 +10,8 @@ use crate::links::settle;
 use crate::settings::Settings;
 use crate::{FileTree, MadeFile, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
 
+pub(crate) type Dependencies<'a> = &'a dyn Fn(&TargetId, Role) -> Vec<String>;
+
 impl Rules {
     /// Works out what `target` gets.
     ///
@@ -24,26 +26,15 @@ impl Rules {
     ) -> Result<Resolved, Diagnostics> {
         let mut gathering = Gathering::new(self);
         gathering.waiting.push_back((target.clone(), role, Vec::new()));
-        while let Some((id, role, via)) = gathering.waiting.pop_front() {
-            for table in self.levels(&id, role, platform).into_iter().flatten() {
-                gathering.table(table, &via);
-            }
-            for package in dependencies(&id, role) {
-                let via = [&via[..], &[format!("dependency {package}")]].concat();
-                let tables = self.declared.tables_of(&package).iter();
-                let tables = tables.filter(|t| t.audience == Audience::All && t.holds_on(platform));
-                for data in tables.filter_map(|table| table.data) {
-                    gathering.data(data, &via);
-                }
-            }
-        }
+        gathering.follow(platform, dependencies);
         let (mut resolved, mut errors) = gathering.finish(platform);
         let mut settings = Settings { rules: self, platform, errors: &mut errors };
         settings.apply(&self.levels(target, role, platform), &mut resolved);
         errors.or(resolved)
     }
 
-    /// Expands every filegroup, and every array that holds on `platform`, and reports all errors.
+    /// Expands every filegroup and genrule, and every array that holds on `platform`, and reports
+    /// all errors. It does not look into archives.
     ///
     /// What depends on a target's dependencies is left to [`resolve`](Self::resolve): whether a
     /// `$(location)` is among its data, and the sum of its files.
@@ -67,6 +58,15 @@ impl Rules {
         for target in self.layout.packages.iter().flat_map(|package| &package.targets) {
             settings.nearest(&self.levels(target, Role::Test, platform));
         }
+        let mut used = Data::default();
+        for id in tables.iter().filter_map(|table| table.data) {
+            let all = &self.expand(id).all;
+            used.archives.extend(all.archives.iter().cloned());
+            used.made.extend(all.made.iter().cloned());
+        }
+        settings.archive_uses(&used.archives);
+        settings.check_genrules(used.made.into_iter().collect());
+        errors.extend(self.archives(platform).err().unwrap_or_default());
         errors.or(())
     }
 
@@ -104,7 +104,7 @@ impl Rules {
     }
 }
 
-struct Gathering<'a> {
+pub(crate) struct Gathering<'a> {
     rules: &'a Rules,
     /// Targets whose tables are still to be read, with the steps that led to each.
     waiting: VecDeque<(TargetId, Role, Vec<String>)>,
@@ -113,16 +113,16 @@ struct Gathering<'a> {
     programs: BTreeMap<TargetId, &'a Span>,
     /// Likewise each made file.
     made: BTreeMap<MadeFile, &'a Span>,
-    data: Data,
+    pub(crate) data: Data,
     is_over_limit: bool,
     /// By absolute path.
-    hidden: FileTree,
+    pub(crate) hidden: FileTree,
     resolved: Resolved,
     errors: Diagnostics,
 }
 
 impl<'a> Gathering<'a> {
-    fn new(rules: &'a Rules) -> Self {
+    pub(crate) fn new(rules: &'a Rules) -> Self {
         Self {
             rules,
             waiting: VecDeque::new(),
@@ -137,8 +137,25 @@ impl<'a> Gathering<'a> {
         }
     }
 
+    /// Reads the tables of the waiting targets, and of the programs that those name.
+    pub(crate) fn follow(&mut self, platform: &Platform, dependencies: Dependencies<'_>) {
+        while let Some((id, role, via)) = self.waiting.pop_front() {
+            for table in self.rules.levels(&id, role, platform).into_iter().flatten() {
+                self.table(table, &via);
+            }
+            for package in dependencies(&id, role) {
+                let via = [&via[..], &[format!("dependency {package}")]].concat();
+                let tables = self.rules.declared.tables_of(&package).iter();
+                let tables = tables.filter(|t| t.audience == Audience::All && t.holds_on(platform));
+                for data in tables.filter_map(|table| table.data) {
+                    self.data(data, &via);
+                }
+            }
+        }
+    }
+
     /// Takes the keys that a program brings along.
-    fn table(&mut self, table: &Table, via: &[String]) {
+    pub(crate) fn table(&mut self, table: &Table, via: &[String]) {
         if let Some(id) = table.data {
             self.data(id, via);
         }
@@ -150,7 +167,7 @@ impl<'a> Gathering<'a> {
         self.resolved.host_paths.extend_from_slice(&table.host_paths);
     }
 
-    fn data(&mut self, id: ArrayId, via: &[String]) {
+    pub(crate) fn data(&mut self, id: ArrayId, via: &[String]) {
         if self.is_over_limit || !self.seen.insert(id) {
             return;
         }
@@ -186,20 +203,29 @@ impl<'a> Gathering<'a> {
                 files: data.files.clone(),
                 programs: data.programs.iter().cloned().collect(),
                 made: data.made.iter().cloned().collect(),
-                archives: Vec::new(),
+                archives: BTreeSet::from_iter(data.archives.iter().map(|own| own.archive.clone()))
+                    .into_iter()
+                    .collect(),
             });
         }
     }
 
-    fn finish(self, platform: &Platform) -> (Resolved, Diagnostics) {
+    pub(crate) fn finish(self, platform: &Platform) -> (Resolved, Diagnostics) {
         let Self { rules, programs, made, data, hidden, mut resolved, mut errors, .. } = self;
         let expander = rules.expander();
         (resolved.files, resolved.outside) = settle(&expander.disk, &data.files, &hidden);
         resolved.reasons.retain_mut(|reason| {
             (reason.files, _) = settle(&expander.disk, &reason.files, &hidden);
-            !reason.files.is_empty() || !reason.programs.is_empty() || !reason.made.is_empty()
+            !reason.files.is_empty()
+                || !reason.programs.is_empty()
+                || !reason.made.is_empty()
+                || !reason.archives.is_empty()
         });
         resolved.hidden = hidden.subtree(&rules.layout.root);
+
+        resolved.archives = Settings { rules, platform, errors: &mut errors }.archive_uses(&data.archives);
+        resolved.host_paths.sort();
+        resolved.host_paths.dedup();
 
         let mut taken = BTreeSet::new();
         for (id, span) in programs {
@@ -211,8 +237,12 @@ impl<'a> Gathering<'a> {
             resolved.programs.push(Program { id, path });
         }
         for (file, span) in made {
+            if let Some(Program { id, .. }) = resolved.programs.iter().find(|own| own.path.starts_with(&file.path)) {
+                let message = format!("`{}` has two sources: {} and `{id}`", file.path.display(), file.origin);
+                errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));
+            }
             // Even an undeclared source counts: the entry may well have been meant for it.
-            if !taken.insert(file.path.clone()) || rules.layout.root.join(&file.path).symlink_metadata().is_ok() {
+            if rules.layout.root.join(&file.path).symlink_metadata().is_ok() {
                 let path = file.path.display();
                 let problem =
                     Problem::new(format!("`{path}` has two sources: {} and a file of that name", file.origin))

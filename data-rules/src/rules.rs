@@ -48,7 +48,7 @@ impl Rules {
     }
 
     pub(crate) fn load_with_limit(layout: Layout, limit: usize) -> Result<Rules, Diagnostics> {
-        let Reading { declared, labels, mut errors, warnings } = read(&layout);
+        let Reading { declared, labels, mut errors, warnings, .. } = read(&layout);
         errors.extend(cycles::find(&declared));
         if !errors.is_empty() {
             // A misspelt table may be the cause of an unknown label.
@@ -66,7 +66,7 @@ impl Rules {
 
     /// The first part of a runfiles path.
     pub fn workspace_name(&self) -> &str {
-        self.declared.name.as_deref().unwrap_or("_main")
+        self.declared.name()
     }
 
     /// What looks like a slip, but is no error.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::declared::{ArrayId, Piece, Spanned, Subject, Table};
+use crate::declared::{ArrayId, Entry, Piece, Spanned, Subject, Table};
 use crate::diagnostics::{Diagnostics, Problem, Span};
+use crate::members::expect_location;
 use crate::{FileTree, Part, Platform, Resolved, Rules, Template};
 
 pub(crate) struct Settings<'a> {
@@ -31,7 +32,6 @@ impl Settings<'_> {
             resolved.requires.paths.extend_from_slice(&table.requires.paths);
             resolved.requires.env.extend_from_slice(&table.requires.env);
         }
-        tidy(&mut resolved.host_paths);
         tidy(&mut resolved.requires.programs);
         tidy(&mut resolved.requires.paths);
         tidy(&mut resolved.requires.env);
@@ -41,7 +41,7 @@ impl Settings<'_> {
         for (name, pieces) in nearest.env {
             let parts = pieces.value.iter().filter_map(|piece| match piece {
                 Piece::Text(text) => Some(Part::Text(text.clone())),
-                Piece::Location(id) => self.declared_location(*id, resolved).map(Part::Location),
+                Piece::Location(id) => self.declared_location(*id, resolved),
             });
             let template = Template { parts: parts.collect() };
             resolved.env.insert(name.to_owned(), template);
@@ -72,14 +72,14 @@ impl Settings<'_> {
     }
 
     /// The one path that a `$(location)` names.
-    pub(crate) fn locate(&mut self, id: ArrayId) -> Option<PathBuf> {
+    pub(crate) fn locate(&mut self, id: ArrayId) -> Option<Part> {
         let entry = &self.rules.declared.arrays[id.0].included[0];
         // A folder need not be walked to know its path.
         if let Subject::Paths(pattern) = &entry.subject
             && let Some(path) = pattern.literal()
             && self.rules.layout.root.join(&path).exists()
         {
-            return Some(path);
+            return Some(Part::Location(path));
         }
         let expansion = self.rules.expand(id);
         if !expansion.errors.is_empty() {
@@ -89,6 +89,15 @@ impl Settings<'_> {
         let data = &expansion.all;
         let programs = data.programs.iter().map(|program| self.rules.program_path(program, self.platform));
         let built: Vec<_> = programs.chain(data.made.iter().map(|file| file.path.clone())).collect();
+        if let Some(first) = data.archives.first() {
+            let is_alone = data.archives.len() == 1 && built.is_empty() && data.files.is_empty();
+            let path = first.pattern(&self.rules.declared).literal().filter(|_| is_alone);
+            if path.is_none() {
+                let problem = Problem::new(format!("`$(location {})` must name one path", entry.text));
+                self.errors.push(problem.help("name one file or folder of the archive, with no glob").at(&entry.span));
+            }
+            return Some(Part::InArchive { archive: first.archive.clone(), path: path? });
+        }
         let path = match &built[..] {
             [] => only_path(&data.files),
             [only] if data.files.is_empty() => Some(only.clone()),
@@ -99,22 +108,30 @@ impl Settings<'_> {
             let message = format!("`$(location {})` must name one path, but names {count}", entry.text);
             self.errors.push(Problem::new(message).help("name one file, folder or program").at(&entry.span));
         }
-        path
+        path.map(Part::Location)
     }
 
-    fn declared_location(&mut self, id: ArrayId, resolved: &Resolved) -> Option<PathBuf> {
-        let path = self.locate(id)?;
-        let is_declared = resolved.files.get(&path).is_some()
-            || resolved.programs.iter().any(|program| program.path == path)
-            || resolved.made.iter().any(|file| file.path == path)
-            || (path.as_os_str().is_empty() && !resolved.files.is_empty());
+    fn declared_location(&mut self, id: ArrayId, resolved: &mut Resolved) -> Option<Part> {
+        let part = self.locate(id)?;
+        let declared = &self.rules.declared;
+        let is_declared = match &part {
+            Part::Location(path) => {
+                resolved.files.holds(path)
+                    || resolved.programs.iter().any(|program| program.path == *path)
+                    || resolved.made.iter().any(|file| file.path == *path)
+            }
+            Part::InArchive { archive, path } => {
+                expect_location(&mut resolved.archives, archive, path.clone(), id);
+                let mut selections = resolved.archives.iter().flat_map(|wanted| &wanted.selections);
+                selections.any(|own| own.archive == *archive && own.may_hold(declared, path))
+            }
+            Part::Text(_) => true,
+        };
         if !is_declared {
-            let entry = &self.rules.declared.arrays[id.0].included[0];
-            let problem = Problem::new(format!("`$(location {})` is not among the target's data", entry.text))
-                .help(format!("add `{}` to `data` in this table, and keep it out of `hidden`", entry.text));
-            self.errors.push(problem.at(&entry.span));
+            let entry = &declared.arrays[id.0].included[0];
+            self.errors.push(undeclared_location(entry).at(&entry.span));
         }
-        Some(path)
+        Some(part)
     }
 
     /// A value in a form that can be compared within one manifest.
@@ -125,12 +142,17 @@ impl Settings<'_> {
         })
     }
 
-    fn disagree(&mut self, key: &str, first: &Span, other: &Span) {
+    pub(crate) fn disagree(&mut self, key: &str, first: &Span, other: &Span) {
         let triple = self.platform.triple();
         let problem = Problem::new(format!("two tables that match {triple} disagree on `{key}`"))
             .help("give them the same value, or conditions that cannot both hold");
         self.errors.push(problem.at(other).related(first, "the other value"));
     }
+}
+
+pub(crate) fn undeclared_location(entry: &Entry) -> Problem {
+    Problem::new(format!("`$(location {})` is not among the target's data", entry.text))
+        .help(format!("add `{}` to `data` in this table, and keep it out of `hidden`", entry.text))
 }
 
 /// The path of the one file or whole folder that a tree consists of.

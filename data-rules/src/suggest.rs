@@ -30,8 +30,8 @@ pub(crate) fn among(given: &str, known: &[&str]) -> Option<String> {
     (!known.is_empty()).then(|| format!("expected one of {}{more}", names.join(", ")))
 }
 
-/// A help line for the entry `text`, whose `pattern` matches nothing below `root`.
-pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<String> {
+/// A help line for the entry `text`, whose `pattern` matches nothing below `root`, called `place`.
+pub(crate) fn for_missing(root: &Path, place: &str, text: &str, pattern: &Pattern) -> Option<String> {
     if text.contains('{') && text.contains(',') {
         return Some("`{` and `}` are ordinary characters: write an entry for each choice".into());
     }
@@ -46,7 +46,7 @@ pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<
         let listing = fs::read_dir(root.join(&found)).ok()?.flatten();
         let names = listing.filter_map(|entry| entry.file_name().into_string().ok());
         let Some(near) = closest(name.to_str()?, names) else {
-            return Some(format!("there is no `{}` in the workspace", found.join(name).display()));
+            return Some(format!("there is no `{}` in {place}", found.join(name).display()));
         };
         meant = replace_name(&meant, name, &near);
         found.push(near);
@@ -55,7 +55,7 @@ pub(crate) fn for_missing(root: &Path, text: &str, pattern: &Pattern) -> Option<
     if found == given {
         None
     } else if meant == text {
-        Some(format!("the workspace has `{}`", found.display()))
+        Some(format!("{place} has `{}`", found.display()))
     } else if lower(&found) == lower(&given) {
         Some(format!("letter case matters: did you mean `{meant}`?"))
     } else {

@@ -103,6 +103,11 @@ impl FileTree {
         self.root.entries.is_empty()
     }
 
+    /// Whether `path`, which may be the root, is in it.
+    pub(crate) fn holds(&self, path: &Path) -> bool {
+        self.get(path).is_some() || (path.as_os_str().is_empty() && !self.is_empty())
+    }
+
     /// Merges `node` in at `path`.
     pub(crate) fn insert(&mut self, path: &Path, node: Node) {
         if let Node::Folder(root) = node.under(path) {

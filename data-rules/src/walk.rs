@@ -99,7 +99,7 @@ impl Walk<'_> {
         let mut whole = takes_all;
         let mut entries = Vec::new();
         for (name, kind) in listing {
-            let node = if only_name.is_none() && matches!(name.as_encoded_bytes(), b".git") {
+            let node = if only_name.is_none() && !self.disk.is_archive && matches!(name.as_encoded_bytes(), b".git") {
                 None
             } else if takes_files && kind.is_file() {
                 self.leaf(Node::File)
@@ -185,6 +185,7 @@ impl Walk<'_> {
     fn link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
         let chain = match self.disk.follow(path) {
             Ok(chain) => chain,
+            Err(_) if self.disk.is_archive => return self.bare_link(path, goal),
             Err(Broken::Loop) => return self.refuse_loop(path, "never reaches a file or folder"),
             Err(Broken::Unreadable(error)) => return self.unreadable(path, &error),
         };
@@ -197,12 +198,15 @@ impl Walk<'_> {
             let message = format!("the symlink `{path}` points to `{target}`, which does not exist");
             return self.refuse(Problem::new(message));
         };
+        if self.disk.is_archive && !end.starts_with(&self.disk.root) {
+            return self.bare_link(path, goal);
+        }
         // Only the folders that the symlink itself enters count.
         let entered = || end.ancestors().take_while(|folder| !path.starts_with(folder));
         if self.disk.is_built(end) || entered().any(|folder| self.disk.is_tagged(folder)) {
             return if goal.named { self.refuse_built(end) } else { None };
         }
-        if !goal.named && entered().any(|folder| folder.ends_with(".git")) {
+        if !goal.named && !self.disk.is_archive && entered().any(|folder| folder.ends_with(".git")) {
             return None;
         }
         let kind = match end.metadata() {
@@ -212,6 +216,9 @@ impl Walk<'_> {
         let depth = self.following.len();
         if goal.wanted.as_ref().is_none_or(Cursor::is_unbounded) {
             if path.starts_with(end) || self.following.iter().any(|link| link == path) {
+                if self.disk.is_archive {
+                    return self.bare_link(path, goal);
+                }
                 return self.refuse_loop(path, "leads to a folder that contains it");
             }
             self.following.push(path.to_owned());
@@ -219,6 +226,12 @@ impl Walk<'_> {
         let content = self.content(end, kind, goal);
         self.following.truncate(depth);
         Some(Node::link(target, Some(content?)))
+    }
+
+    /// A symlink that is not followed, if it is a match itself.
+    fn bare_link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
+        let target = fs::read_link(path).ok().filter(|_| goal.wanted.is_none())?;
+        self.leaf(Node::link(&target, None))
     }
 
     fn leaf<T>(&mut self, leaf: T) -> Option<T> {
@@ -251,7 +264,7 @@ impl Walk<'_> {
 
     fn how_to_exclude(&self, path: &Path) -> String {
         match path.strip_prefix(&self.disk.root) {
-            Ok(inside) if self.following.is_empty() => {
+            Ok(inside) if self.following.is_empty() && !self.disk.is_archive => {
                 format!("mend it, or take it out with `!//:{}`", crate::pattern::escape(inside))
             }
             _ => "mend it, or take it out with a `!` pattern".to_owned(),

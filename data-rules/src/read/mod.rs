@@ -1,9 +1,13 @@
 //! Reads the manifests, and goes on after an error so that all are reported at once.
 
+mod archives;
 mod field;
+mod genrules;
 mod tables;
+mod templates;
 mod values;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,10 +17,10 @@ use toml_edit::Document;
 use self::field::Field;
 use self::tables::Reader;
 use crate::declared::{Array, ArrayId, Declared};
-use crate::diagnostics::{Diagnostics, Problem, Source};
+use crate::diagnostics::{Diagnostics, Problem, Source, Span};
 use crate::label::Labels;
 use crate::layout::normalize;
-use crate::{Layout, Package};
+use crate::{Layout, MadeFile, Package};
 
 /// What has been read so far.
 pub(crate) struct Reading {
@@ -24,6 +28,8 @@ pub(crate) struct Reading {
     pub(crate) labels: Labels,
     pub(crate) errors: Diagnostics,
     pub(crate) warnings: Diagnostics,
+    /// The outs of all genrules, by their paths.
+    pub(crate) outs: BTreeMap<PathBuf, (MadeFile, Span)>,
 }
 
 struct Manifest<'a> {
@@ -40,12 +46,13 @@ pub(crate) fn read(layout: &Layout) -> Reading {
         labels: Labels::new(layout),
         errors: Diagnostics::default(),
         warnings: Diagnostics::default(),
+        outs: BTreeMap::new(),
     };
     let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
     let manifests: Vec<_> = owners.filter_map(|owner| reading.open(layout, owner)).collect();
 
-    // A label may name a filegroup of any manifest, so all names come before any entry.
+    // A label may name a filegroup or genrule of any manifest, so all names come before any entry.
     let mut sections = Vec::new();
     for manifest in &manifests {
         let top = Field::top(&manifest.source, manifest.document.as_item());
@@ -55,21 +62,48 @@ pub(crate) fn read(layout: &Layout) -> Reading {
         for (key, package) in workspace.into_iter().chain(package) {
             if let Some(section) = top.get(key).and_then(|f| f.get("metadata")?.get("runfiles")) {
                 let filegroups = reading.name_filegroups(&manifest.folder, &section);
-                sections.push((&manifest.folder, package, section, filegroups));
+                let genrules = reading.reader(layout, &manifest.folder, package).name_genrules(&section);
+                let archives = section.get("archive").filter(|_| package.is_none());
+                let names = archives.iter().flat_map(Field::children).map(|archive| archive.key.to_owned());
+                reading.labels.archives.extend(names);
+                sections.push((&manifest.folder, package, section, filegroups, genrules, archives));
             }
         }
     }
-    for (folder, package, section, filegroups) in sections {
-        let mut reader = Reader { reading: &mut reading, root: &layout.root, folder, package };
+    for (folder, package, section, filegroups, genrules, archives) in sections {
+        let mut reader = reading.reader(layout, folder, package);
         for (id, field) in filegroups {
             reader.filegroup(id, &field);
         }
+        for (field, runs) in genrules {
+            reader.genrule(&field, runs);
+        }
         reader.section(&section, None);
+        if let Some(archives) = archives {
+            reader.archives(&archives);
+        }
     }
     reading
 }
 
 impl Reading {
+    fn reader<'a>(&'a mut self, layout: &'a Layout, folder: &'a Path, package: Option<&'a Package>) -> Reader<'a> {
+        Reader { reading: self, root: &layout.root, folder, package, build_folders: &layout.build_folders, run: None }
+    }
+
+    /// The tables in `owner`, each of which declares `what`.
+    fn named_tables<'a>(&mut self, owner: &Field<'a>, what: &str) -> Vec<Field<'a>> {
+        let (tables, keys): (Vec<_>, Vec<_>) = owner
+            .table(&mut self.errors)
+            .into_iter()
+            .partition(|field| field.item.is_table_like() || field.item.is_array_of_tables());
+        if let Some(key) = keys.first() {
+            let help = format!("put `{}` in `[{}.NAME]`", key.key, owner.path);
+            self.errors.push(Problem::new(format!("{what} needs a name")).help(help).at(&key.key_span));
+        }
+        tables
+    }
+
     /// Parses the manifest of a package or of the root, unless it plainly declares nothing.
     fn open<'a>(&mut self, layout: &Layout, package: Option<&'a Package>) -> Option<Manifest<'a>> {
         let folder = package.map_or(Path::new(""), |package| &package.folder);
@@ -85,8 +119,9 @@ impl Reading {
         if !squash(&text).contains(STEM) {
             return None;
         }
-        let source = Source::new(path, text.trim_start_matches('\u{feff}').to_owned());
-        match Document::parse(source.text.clone()) {
+        let text = text.trim_start_matches('\u{feff}');
+        let source = Source::new(path, text);
+        match Document::parse(text.to_owned()) {
             Ok(document) => {
                 let folder = normalize(&layout.root.join(folder));
                 Some(Manifest { folder, package, source, document })

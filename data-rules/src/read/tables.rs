@@ -1,6 +1,6 @@
 //! Which tables and keys there are.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cargo_platform::Platform;
 
@@ -8,7 +8,7 @@ use super::Reading;
 use super::field::Field;
 use crate::declared::{ArrayId, Audience, Table};
 use crate::diagnostics::{Problem, Span};
-use crate::{Package, TargetKind, suggest};
+use crate::{GenruleId, Package, TargetKind, suggest};
 
 /// The keys that every table of settings takes.
 const SETTINGS: [&str; 8] = ["data", "hidden", "env", "env-inherit", "host-paths", "timeout", "tags", "requires"];
@@ -20,6 +20,9 @@ pub(super) struct Reader<'a> {
     /// The manifest's folder; absolute.
     pub(super) folder: &'a Path,
     pub(super) package: Option<&'a Package>,
+    pub(super) build_folders: &'a [PathBuf],
+    /// The run of a genrule that is being read.
+    pub(super) run: Option<GenruleId>,
 }
 
 impl Reader<'_> {
@@ -30,8 +33,8 @@ impl Reader<'_> {
             known.extend(TargetKind::ALL.map(TargetKind::key));
         }
         if platform.is_none() {
-            known.extend(["target", "filegroup"]);
-            known.extend(self.package.is_none().then_some("name"));
+            known.extend(["target", "filegroup", "genrule"]);
+            known.extend(["name", "archive"].into_iter().filter(|_| self.package.is_none()));
         }
         for field in self.settings(section, Audience::All, platform) {
             let kind = TargetKind::ALL.into_iter().find(|kind| kind.key() == field.key);
@@ -41,7 +44,7 @@ impl Reader<'_> {
                 ("tests", _) => self.tests(&field, platform),
                 ("target", _) => self.platforms(&field),
                 ("name", _) => self.workspace_name(&field),
-                // Filegroups have been read already.
+                // Filegroups, genrules and archives are read apart.
                 _ => {}
             }
         }
@@ -64,40 +67,48 @@ impl Reader<'_> {
 
     fn platforms(&mut self, target: &Field<'_>) {
         for field in target.table(&mut self.reading.errors) {
-            let key = field.key;
-            match key.parse::<Platform>() {
-                Ok(Platform::Name(_)) if !key.contains('-') => {
-                    let help = match key {
-                        "unix" | "windows" => format!("write `target.'cfg({key})'`"),
-                        "linux" | "macos" => format!("write `target.'cfg(target_os = \"{key}\")'`"),
-                        _ => "`target` selects a platform; one Cargo target is `lib`, `doc`, \
-                              `test.NAME`, `bin.NAME`, `example.NAME` or `bench.NAME`"
-                            .to_owned(),
-                    };
-                    let problem = Problem::new(format!("`{key}` is neither a triple nor `cfg(…)`"));
-                    self.error(problem.help(help), &field.key_span);
-                }
-                Ok(platform) => {
-                    let mut never_set = Vec::new();
-                    platform.check_cfg_attributes(&mut never_set);
-                    if !never_set.is_empty() {
-                        let problem = Problem::new(format!("`{key}` tests more than the platform"))
-                            .help("features, `test`, `debug_assertions` and `proc_macro` select nothing here");
-                        self.reading.warnings.push(problem.at(&field.key_span).warning());
-                    }
-                    self.section(&field, Some(&platform));
-                }
-                Err(error) => {
-                    let help = "write a triple, or a condition like `'cfg(target_os = \"linux\")'`";
-                    self.error(Problem::new(error.to_string()).help(help), &field.key_span);
-                }
+            if let Some(platform) = self.platform(&field) {
+                self.section(&field, Some(&platform));
             }
         }
     }
 
+    /// Reads the key of a table below `target`.
+    pub(super) fn platform(&mut self, field: &Field<'_>) -> Option<Platform> {
+        let key = field.key;
+        match key.parse::<Platform>() {
+            Ok(Platform::Name(_)) if !key.contains('-') => {
+                let help = match key {
+                    "unix" | "windows" => format!("write `target.'cfg({key})'`"),
+                    "linux" | "macos" => format!("write `target.'cfg(target_os = \"{key}\")'`"),
+                    _ => "`target` selects a platform; one Cargo target is `lib`, `doc`, \
+                              `test.NAME`, `bin.NAME`, `example.NAME` or `bench.NAME`"
+                        .to_owned(),
+                };
+                let problem = Problem::new(format!("`{key}` is neither a triple nor `cfg(…)`"));
+                self.error(problem.help(help), &field.key_span);
+            }
+            Ok(platform) => {
+                let mut never_set = Vec::new();
+                platform.check_cfg_attributes(&mut never_set);
+                if !never_set.is_empty() {
+                    let problem = Problem::new(format!("`{key}` tests more than the platform"))
+                        .help("features, `test`, `debug_assertions` and `proc_macro` select nothing here");
+                    self.reading.warnings.push(problem.at(&field.key_span).warning());
+                }
+                return Some(platform);
+            }
+            Err(error) => {
+                let help = "write a triple, or a condition like `'cfg(target_os = \"linux\")'`";
+                self.error(Problem::new(error.to_string()).help(help), &field.key_span);
+            }
+        }
+        None
+    }
+
     fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
         for field in self.settings(tests, Audience::Tests, platform) {
-            let is_misplaced = ["filegroup", "target"].contains(&field.key);
+            let is_misplaced = ["filegroup", "genrule", "archive", "target"].contains(&field.key);
             if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, SETTINGS).is_none() {
                 let help = format!("`tests` is for all tests; for one, write `test.{}`", field.key);
                 self.unknown_key(&field, Some(help));
@@ -145,22 +156,8 @@ impl Reader<'_> {
         let mut others = Vec::new();
         for field in owner.table(&mut self.reading.errors) {
             table.key_lines.insert(field.key.to_owned(), field.key_span.line());
-            match field.key {
-                "data" => {
-                    let array = self.data(owner, &field);
-                    table.data = Some(self.reading.declared.add_array(array));
-                }
-                "hidden" => {
-                    let array = self.hidden(owner, &field);
-                    table.hidden = Some(self.reading.declared.add_array(array));
-                }
-                "env" => table.env = self.env(&field),
-                "env-inherit" => table.env_inherit = self.variables(&field),
-                "host-paths" => table.host_paths = self.host_paths(&field),
-                "timeout" => table.timeout = self.timeout(&field),
-                "tags" => table.tags = self.tags(&field),
-                "requires" => table.requires = self.requires(&field),
-                _ => others.push(field),
+            if !self.setting(owner, &field, &mut table) {
+                others.push(field);
             }
         }
         let declared = &mut self.reading.declared;
@@ -171,19 +168,41 @@ impl Reader<'_> {
         others
     }
 
+    /// Returns false if the field is no setting.
+    pub(super) fn setting(&mut self, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) -> bool {
+        match field.key {
+            "data" => table.data = Some(self.data_id(owner, field)),
+            "hidden" => {
+                let array = self.hidden(owner, field);
+                table.hidden = Some(self.reading.declared.add_array(array));
+            }
+            "env" => table.env = self.env(field),
+            "env-inherit" => table.env_inherit = self.variables(field),
+            "host-paths" => table.host_paths = self.host_paths(field),
+            "timeout" => table.timeout = self.timeout(field),
+            "tags" => table.tags = self.tags(field),
+            "requires" => table.requires = self.requires(field),
+            _ => return false,
+        }
+        true
+    }
+
     fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
         let owner = if self.package.is_some() { "package" } else { "workspace" };
         let is_kind = TargetKind::ALL.iter().any(|kind| kind.key() == field.key);
         let help = match field.key {
-            "filegroup" => Some(format!(
-                "a filegroup stands at the top, as `[{owner}.metadata.runfiles.filegroup.NAME]`; \
+            "archive" => Some(
+                "an archive stands in the root's manifest, as `[workspace.metadata.runfiles.archive.NAME]`".to_owned(),
+            ),
+            key @ ("filegroup" | "genrule") => Some(format!(
+                "a {key} stands at the top, as `[{owner}.metadata.runfiles.{key}.NAME]`; \
                  name it in `data` here, as `:NAME`"
             )),
             "target" => Some(format!(
                 "the platform comes first and once, as in `[{owner}.metadata.runfiles.target.'cfg(unix)'.tests]`"
             )),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
-            "srcs" => Some("did you mean `data`? Only a filegroup has `srcs`".to_owned()),
+            "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),
             _ if is_kind && self.package.is_none() => {
                 Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
             }

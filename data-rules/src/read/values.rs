@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::field::Field;
 use super::tables::Reader;
-use crate::declared::{Array, Entry, Piece, Spanned, Subject};
-use crate::diagnostics::{Problem, Span};
+use crate::declared::{Array, ArrayId, Entry, Piece, Spanned, Subject};
+use crate::diagnostics::Problem;
 use crate::label::{check_separators, has_drive};
 use crate::layout::normalize;
 use crate::{HostPath, Requires, Tag, suggest};
@@ -15,6 +15,11 @@ impl Reader<'_> {
     /// Reads `data` or `srcs`.
     pub(super) fn data(&mut self, table: &Field<'_>, field: &Field<'_>) -> Array {
         self.array(table, field, true)
+    }
+
+    pub(super) fn data_id(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
+        let array = self.data(table, field);
+        self.reading.declared.add_array(array)
     }
 
     pub(super) fn hidden(&mut self, table: &Field<'_>, field: &Field<'_>) -> Array {
@@ -36,8 +41,9 @@ impl Reader<'_> {
                 Some(rest) => (&mut array.excluded, rest, false),
                 None => (&mut array.included, text, must_exist),
             };
-            match self.reading.labels.parse(self.folder, text, must_exist) {
-                Ok(subject) => list.push(Entry { text: text.to_owned(), span, subject }),
+            let parse = |text: String| Ok((self.reading.labels.parse(self.folder, &text, must_exist)?, text));
+            match self.entry_text(text).and_then(parse) {
+                Ok((subject, text)) => list.push(Entry { text, span, subject }),
                 Err(problem) => self.error(problem, &span),
             }
         }
@@ -65,37 +71,6 @@ impl Reader<'_> {
             }
         }
         variables
-    }
-
-    fn template(&mut self, mut rest: &str, span: &Span) -> Result<Vec<Piece>, Problem> {
-        if rest.contains('\0') {
-            return Err(Problem::new("a variable cannot hold a NUL character"));
-        }
-        let mut pieces = Vec::new();
-        let mut plain = String::new();
-        while let Some((before, after)) = rest.split_once('$') {
-            plain.push_str(before);
-            if let Some(after) = after.strip_prefix('$') {
-                plain.push('$');
-                rest = after;
-                continue;
-            }
-            let Some(argument) = after.strip_prefix("(location ") else {
-                return Err(Problem::new("a `$` must start `$(location X)` or `$$`").help(
-                    "write `$$` for a dollar sign; to pass on one of the caller's variables, use `env-inherit`",
-                ));
-            };
-            let end = closing_parenthesis(argument).ok_or_else(|| Problem::new("`$(location` is never closed"))?;
-            let text = argument[..end].trim();
-            let subject = self.reading.labels.parse(self.folder, text, true)?;
-            let included = vec![Entry { text: text.to_owned(), span: span.clone(), subject }];
-            let id = self.reading.declared.add_array(Array { included, ..Array::default() });
-            pieces.extend([Piece::Text(std::mem::take(&mut plain)), Piece::Location(id)]);
-            rest = &argument[end + 1..];
-        }
-        pieces.push(Piece::Text(plain + rest));
-        pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
-        Ok(pieces)
     }
 
     pub(super) fn variables(&mut self, field: &Field<'_>) -> Vec<String> {
@@ -188,7 +163,13 @@ impl Reader<'_> {
         }
     }
 
-    fn list<T>(&mut self, field: &Field<'_>, parse: impl Fn(&Self, &str) -> Result<T, Problem>) -> Vec<T> {
+    pub(super) fn refuse_empty(&mut self, field: &Field<'_>) {
+        if field.item.as_array().is_some_and(toml_edit::Array::is_empty) {
+            self.error(Problem::new(format!("`{}` is empty", field.key)), &field.span());
+        }
+    }
+
+    pub(super) fn list<T>(&mut self, field: &Field<'_>, parse: impl Fn(&Self, &str) -> Result<T, Problem>) -> Vec<T> {
         let mut values = Vec::new();
         for (text, span) in field.strings(&mut self.reading.errors) {
             match parse(self, text) {
@@ -213,13 +194,4 @@ fn check_variable(name: &str) -> Result<(), Problem> {
             .help("write one whole name, without `$`, `*` or `=`; values are set in `env`"));
     }
     Ok(())
-}
-
-/// The offset of the first `)` that has no `(` before it to close.
-fn closing_parenthesis(text: &str) -> Option<usize> {
-    let mut depth = 0;
-    text.bytes().position(|byte| {
-        depth += i32::from(byte == b'(') - i32::from(byte == b')');
-        depth < 0
-    })
 }

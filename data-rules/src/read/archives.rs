@@ -1,0 +1,179 @@
+//! The tables of archives.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::field::Field;
+use super::tables::Reader;
+use super::values::{PLAIN_NAME, is_plain_name};
+use crate::declared::Spanned;
+use crate::diagnostics::Problem;
+use crate::label::{check_separators, has_drive};
+use crate::pins::{Pin, PinTable, Value, no_digest};
+use crate::{Download, suggest};
+
+const KEYS: [&str; 10] = [
+    "urls",
+    "sha256",
+    "strip-prefix",
+    "extract",
+    "executable",
+    "manifest",
+    "description",
+    "license",
+    "references",
+    "deprecated",
+];
+
+impl Reader<'_> {
+    /// Reads `archive`, once the workspace's name is known.
+    pub(super) fn archives(&mut self, archives: &Field<'_>) {
+        for field in self.reading.named_tables(archives, "an archive") {
+            let name = field.key;
+            let refusal = Problem::new(format!("`{name}` cannot be the name of an archive"));
+            if !is_plain_name(name) {
+                self.error(refusal.help(PLAIN_NAME), &field.key_span);
+            } else if name == self.reading.declared.name() {
+                self.error(refusal.help("it is the workspace's name: rename one"), &field.key_span);
+            } else if ["_repo_mapping", "_cargo_runfiles"].contains(&name) {
+                self.error(refusal.help("the runfiles have a file of that name"), &field.key_span);
+            }
+            let errors_before = self.reading.errors.len();
+            let mut tables = vec![self.pin_table(&field, None)];
+            for twin in field.get("target").map(|target| target.table(&mut self.reading.errors)).unwrap_or_default() {
+                if let Some(platform) = self.platform(&twin) {
+                    tables.push(self.pin_table(&twin, Some(platform)));
+                }
+            }
+            // A key that was refused is not missing as well.
+            if self.reading.errors.len() == errors_before {
+                self.check_complete(&field, &tables);
+            }
+            self.reading.declared.archives.insert(name.to_owned(), Pin { tables });
+        }
+    }
+
+    /// Reports what is wrong on every platform.
+    fn check_complete(&mut self, archive: &Field<'_>, tables: &[PinTable]) {
+        let has = |table: &PinTable, key| table.values.contains_key(key);
+        if !tables.iter().any(|table| has(table, "urls")) {
+            self.error(Problem::new(format!("the archive `{}` has no `urls`", archive.key)), &archive.key_span);
+        }
+        let is_kept = |table: &PinTable| table.value("extract") == Some(&Value::Flag(false));
+        for table in tables {
+            let may_pin =
+                |other: &PinTable| table.platform.is_none() || other.platform.is_none() || !has(other, "urls");
+            if let Some(Spanned { value: Value::Urls(urls), span }) = table.values.get("urls")
+                && !has(table, "sha256")
+                && !tables.iter().any(|other| has(other, "sha256") && may_pin(other))
+            {
+                self.error(no_digest(&format!("the archive `{}`", archive.key), urls), span);
+            }
+            if let Some(Spanned { value: Value::Prefix(Some(_)), span }) = table.values.get("strip-prefix")
+                && is_kept(table)
+            {
+                self.error(Problem::new("`strip-prefix` has no effect with `extract = false`"), span);
+            }
+            if let Some(Spanned { value: Value::Flag(true), span }) = table.values.get("executable")
+                && !tables.iter().any(is_kept)
+            {
+                let problem = Problem::new("`executable` needs `extract = false`");
+                self.error(problem.help("unpacked files keep the modes that they have in the archive"), span);
+            }
+        }
+    }
+
+    fn pin_table(&mut self, table: &Field<'_>, platform: Option<cargo_platform::Platform>) -> PinTable {
+        let mut values = BTreeMap::new();
+        for field in table.table(&mut self.reading.errors) {
+            let value = match field.key {
+                "urls" => Some(Value::Urls(self.urls(&field))),
+                "sha256" => self.digest(&field).map(Value::Text),
+                "strip-prefix" => self.string(&field, prefix).map(Value::Prefix),
+                "extract" | "executable" => self.flag(&field).map(Value::Flag),
+                "manifest" => self.download(&field).map(Value::Download),
+                "description" | "license" | "deprecated" => self.text(&field).map(Value::Text),
+                "references" => {
+                    let links = field.table(&mut self.reading.errors);
+                    let links = links.iter().filter_map(|link| Some((link.key.to_owned(), self.text(link)?)));
+                    Some(Value::Links(links.collect()))
+                }
+                "target" if platform.is_none() => None,
+                key => {
+                    self.unknown_key(&field, suggest::among(key, &KEYS));
+                    None
+                }
+            };
+            values.extend(value.map(|value| (field.key.to_owned(), Spanned { value, span: field.span() })));
+        }
+        PinTable { platform, values }
+    }
+
+    fn download(&mut self, table: &Field<'_>) -> Option<Download> {
+        if !table.item.is_table_like() {
+            let help = "write `manifest = { urls = […], sha256 = \"…\" }`";
+            self.error(table.wrong_type("a table").help(help), &table.span());
+            return None;
+        }
+        for field in table.children().iter().filter(|field| !KEYS[..2].contains(&field.key)) {
+            self.unknown_key(field, suggest::among(field.key, &KEYS[..2]));
+        }
+        let Some(urls) = table.get("urls").map(|urls| self.urls(&urls)) else {
+            self.error(Problem::new("the manifest has no `urls`"), &table.key_span);
+            return None;
+        };
+        let Some(digest) = table.get("sha256") else {
+            self.error(no_digest("the manifest", &urls), &table.key_span);
+            return None;
+        };
+        Some(Download { urls, sha256: self.digest(&digest)? })
+    }
+
+    fn urls(&mut self, field: &Field<'_>) -> Vec<String> {
+        self.refuse_empty(field);
+        self.list(field, |_, url| match url.split_once("://") {
+            Some(("http" | "https" | "file", rest)) if !rest.is_empty() => Ok(url.to_owned()),
+            _ => Err(Problem::new("a URL must start with `https://`, `http://` or `file://`, and go on from there")),
+        })
+    }
+
+    fn digest(&mut self, field: &Field<'_>) -> Option<String> {
+        self.string(field, |text| match text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            true => Ok(text.to_ascii_lowercase()),
+            false => {
+                Err(Problem::new("`sha256` must be 64 hexadecimal digits")
+                    .help("`curl -L URL | sha256sum` prints them"))
+            }
+        })
+    }
+
+    fn flag(&mut self, field: &Field<'_>) -> Option<bool> {
+        if !field.item.is_bool() {
+            self.error(field.wrong_type("`true` or `false`"), &field.span());
+        }
+        field.item.as_bool()
+    }
+
+    fn text(&mut self, field: &Field<'_>) -> Option<String> {
+        self.string(field, |text| Ok(text.to_owned()))
+    }
+
+    fn string<T>(&mut self, field: &Field<'_>, parse: impl Fn(&str) -> Result<T, Problem>) -> Option<T> {
+        let value = field.item.as_str().ok_or_else(|| field.wrong_type("a string")).and_then(parse);
+        value.map_err(|problem| self.error(problem, &field.span())).ok()
+    }
+}
+
+/// An empty one lets a platform's table undo the plain one's.
+fn prefix(text: &str) -> Result<Option<PathBuf>, Problem> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    check_separators(text)?;
+    if text.starts_with('/') || has_drive(text) || text.split('/').any(|name| name == "..") {
+        return Err(Problem::new(format!("`{text}` is no folder inside the archive"))
+            .help("write a relative path without `..`"));
+    }
+    let path: PathBuf = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+    Ok((!path.as_os_str().is_empty()).then_some(path))
+}

@@ -1,0 +1,219 @@
+//! The tables of genrules, read once for each combination of their matrix.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use toml_edit::Item;
+
+use super::field::Field;
+use super::tables::Reader;
+use super::values::{PLAIN_NAME, is_plain_name};
+use crate::declared::{Argument, Body, Run, Table};
+use crate::diagnostics::{Diagnostic, Problem, Span};
+use crate::label::{check_separators, is_host_path};
+use crate::layout::normalize;
+use crate::{GenruleId, MadeFile, Origin, suggest};
+
+const KEYS: [&str; 11] =
+    ["srcs", "tools", "outs", "cmd", "matrix", "hidden", "env", "env-inherit", "host-paths", "timeout", "tags"];
+
+const MOST_COMBINATIONS: usize = 10_000;
+
+type Combination = BTreeMap<String, String>;
+
+impl Reader<'_> {
+    /// Reads what labels can name: the genrules of a section, and their outs.
+    pub(super) fn name_genrules<'f>(&mut self, section: &Field<'f>) -> Vec<(Field<'f>, Vec<GenruleId>)> {
+        let tables = section.get("genrule").map(|all| self.reading.named_tables(&all, "a genrule"));
+        let name = |table| {
+            let runs = self.name_genrule(&table);
+            (table, runs)
+        };
+        tables.into_iter().flatten().map(name).collect()
+    }
+
+    fn name_genrule(&mut self, table: &Field<'_>) -> Vec<GenruleId> {
+        let name = table.key;
+        let mut runs = Vec::new();
+        let mut all_outs = Vec::new();
+        if !is_plain_name(name) {
+            let problem = Problem::new(format!("`{name}` cannot be the name of a genrule"));
+            self.error(problem.help(PLAIN_NAME), &table.key_span);
+        }
+        for field in table.table(&mut self.reading.errors).iter().filter(|field| !KEYS.contains(&field.key)) {
+            self.unknown_key(field, suggest::among(field.key, &KEYS));
+        }
+        for key in ["outs", "cmd"] {
+            match table.get(key) {
+                Some(field) => self.refuse_empty(&field),
+                None if !table.item.is_table_like() => {}
+                None => self.error(Problem::new(format!("the genrule `{name}` has no `{key}`")), &table.key_span),
+            }
+        }
+        let outs = table.get("outs").map(|outs| outs.strings(&mut self.reading.errors)).unwrap_or_default();
+        // One error is enough for an out, however many combinations there are.
+        let mut refused = BTreeSet::new();
+        for values in table.get("matrix").map_or_else(|| vec![Combination::new()], |matrix| self.matrix(&matrix)) {
+            let package = self.package.map(|package| package.name.clone());
+            let folder = self.package.map(|package| package.folder.clone()).unwrap_or_default();
+            let id = GenruleId { package, folder, name: name.to_owned(), values };
+            self.run = Some(id.clone());
+            let mut own = Vec::new();
+            for (index, (text, span)) in outs.iter().enumerate() {
+                match self.out(&id, text).map_err(|problem| problem.at(span)).and_then(|out| self.claim(out, span)) {
+                    Ok(out) => own.push(out),
+                    Err(error) if refused.insert(index) => self.reading.errors.push(error),
+                    Err(_) => {}
+                }
+            }
+            all_outs.extend_from_slice(&own);
+            let table_name = table.path.clone();
+            let run = Run { table_name, span: table.key_span.clone(), outs: own, body: Body::default() };
+            self.reading.declared.runs.insert(id.clone(), run);
+            runs.push(id);
+        }
+        self.run = None;
+        if !self.reading.labels.add_genrule(self.folder, name, all_outs) {
+            let problem = Problem::new(format!("two genrules are named `//:{name}`"))
+                .help("the workspace and its root package share their names: rename one");
+            self.error(problem, &table.key_span);
+        }
+        runs
+    }
+
+    /// The combinations, or none after an error.
+    fn matrix(&mut self, matrix: &Field<'_>) -> Vec<Combination> {
+        let errors_before = self.reading.errors.len();
+        let mut combinations = vec![Combination::new()];
+        for field in matrix.table(&mut self.reading.errors) {
+            let name = field.key;
+            if !is_plain_name(name) || ["SRCS", "OUTS", "location"].contains(&name) {
+                let problem = Problem::new(format!("`{name}` cannot be the name of a variable"));
+                let help = format!("{PLAIN_NAME}; `SRCS`, `OUTS` and `location` are taken");
+                self.error(problem.help(help), &field.key_span);
+            }
+            self.refuse_empty(&field);
+            let values = field.strings(&mut self.reading.errors);
+            let mut seen = BTreeSet::new();
+            for (value, span) in &values {
+                if value.contains('\0') {
+                    self.error(Problem::new("a variable cannot hold a NUL character"), span);
+                } else if !seen.insert(value) {
+                    self.error(Problem::new(format!("`{name}` has the value `{value}` twice")), span);
+                }
+            }
+            if combinations.len().saturating_mul(values.len()) > MOST_COMBINATIONS {
+                self.error(Problem::new("this `matrix` has more than 10,000 combinations"), &matrix.key_span);
+                break;
+            }
+            let with = |old: &Combination, value: &str| {
+                old.clone().into_iter().chain([(name.to_owned(), value.to_owned())]).collect()
+            };
+            combinations = combinations.iter().flat_map(|old| values.iter().map(|(new, _)| with(old, new))).collect();
+        }
+        if self.reading.errors.len() == errors_before { combinations } else { Vec::new() }
+    }
+
+    fn out(&self, id: &GenruleId, text: &str) -> Result<MadeFile, Problem> {
+        let text = self.substitute(text, str::to_owned)?;
+        check_separators(&text)?;
+        let place = normalize(&self.folder.join(&text));
+        let is_inside = !is_host_path(&text) && place.starts_with(self.folder) && place != self.folder;
+        let Some(path) = place.strip_prefix(self.root).ok().filter(|_| is_inside) else {
+            return Err(Problem::new(format!("the out `{text}` is not inside the package's folder"))
+                .help("write a path below this manifest's folder, in the workspace, such as `gen/NAME`"));
+        };
+        let is_built = |folder: &PathBuf| place.starts_with(folder) && !self.root.starts_with(folder);
+        if self.build_folders.iter().any(is_built) {
+            return Err(Problem::new(format!("the out `{text}` is in a build folder")));
+        }
+        let mut way = place.ancestors().take_while(|above| *above != self.folder);
+        let is_in_way = |at: &&Path| at.symlink_metadata().is_ok_and(|found| *at == place || !found.is_dir());
+        if let Some(source) = way.find(is_in_way) {
+            let source = source.strip_prefix(self.root).unwrap_or(source).display();
+            return Err(Problem::new(format!("the out `{text}` collides with the source `{source}`"))
+                .help("rename the out, or remove the source"));
+        }
+        if MadeFile::built_in().any(|(_, file)| path.starts_with(file.path)) {
+            return Err(Problem::new(format!("the out `{text}` collides with the workspace's build info")));
+        }
+        Ok(MadeFile { path: path.to_owned(), is_folder: text.ends_with('/'), origin: Origin::Genrule(id.clone()) })
+    }
+
+    /// Records an out, unless another has its path, or one above or below it.
+    fn claim(&mut self, out: MadeFile, span: &Span) -> Result<MadeFile, Diagnostic> {
+        let outs = &mut self.reading.outs;
+        let above = out.path.ancestors().find_map(|path| outs.get(path));
+        let next = outs.range::<Path, _>((Bound::Excluded(out.path.as_path()), Bound::Unbounded)).next();
+        let below = next.map(|(_, claim)| claim).filter(|(other, _)| other.path.starts_with(&out.path));
+        if let Some((other, other_span)) = above.or(below) {
+            let (ours, theirs) = (out.path.display(), other.path.display());
+            let problem =
+                Problem::new(format!("`{ours}` of {} collides with `{theirs}` of {}", out.origin, other.origin))
+                    .help("give each out a path of its own; with a `matrix`, put every variable in it, as `$(NAME)`");
+            return Err(problem.at(span).related(other_span, "the other out"));
+        }
+        outs.insert(out.path.clone(), (out.clone(), span.clone()));
+        Ok(out)
+    }
+
+    /// Reads the other keys, once all labels are known.
+    pub(super) fn genrule(&mut self, owner: &Field<'_>, runs: Vec<GenruleId>) {
+        let errors_before = self.reading.errors.len();
+        for id in runs {
+            self.run = Some(id.clone());
+            let mut body = Body { table: Table { line: owner.table_line(), ..Table::default() }, ..Body::default() };
+            for field in owner.children().iter().filter(|field| KEYS.contains(&field.key)) {
+                body.table.key_lines.insert(field.key.to_owned(), field.key_span.line());
+                match field.key {
+                    "srcs" => body.srcs = Some(self.data_id(owner, field)),
+                    "tools" => body.tools = Some(self.data_id(owner, field)),
+                    "cmd" => body.commands = self.commands(field),
+                    _ => _ = self.setting(owner, field, &mut body.table),
+                }
+            }
+            self.reading.declared.runs.entry(id).and_modify(|run| run.body = body);
+            // The other combinations would repeat the errors.
+            if self.reading.errors.len() > errors_before {
+                break;
+            }
+        }
+        self.run = None;
+    }
+
+    fn commands(&mut self, cmd: &Field<'_>) -> Vec<Vec<Argument>> {
+        let Some(array) = cmd.item.as_array() else {
+            let help = "no shell is used: write `cmd = [\"program\", \"argument\"]`";
+            self.error(cmd.wrong_type("a list of strings, or a list of such lists").help(help), &cmd.span());
+            return Vec::new();
+        };
+        if !array.iter().any(toml_edit::Value::is_array) {
+            return vec![self.command(cmd)];
+        }
+        let mut commands = Vec::new();
+        for value in array {
+            let span = cmd.key_span.source.span(value.span());
+            match value.as_array() {
+                None => self.error(Problem::new("`cmd` mixes lists with other values"), &span),
+                Some(list) if list.is_empty() => self.error(Problem::new("a command is empty"), &span),
+                Some(_) => commands.push(self.command(&Field { item: &Item::Value(value.clone()), ..cmd.clone() })),
+            }
+        }
+        commands
+    }
+
+    fn command(&mut self, list: &Field<'_>) -> Vec<Argument> {
+        let mut arguments = Vec::new();
+        for (index, (text, span)) in list.strings(&mut self.reading.errors).into_iter().enumerate() {
+            let argument = match text {
+                "" | "$(OUTS)" if index == 0 => Err(Problem::new("a command must start with a program")),
+                "$(SRCS)" => Ok(Argument::Srcs),
+                "$(OUTS)" => Ok(Argument::Outs),
+                _ => self.template(text, &span).map(Argument::Text),
+            };
+            arguments.extend(argument.map_err(|problem| self.error(problem, &span)));
+        }
+        arguments
+    }
+}

@@ -10,6 +10,7 @@
 mod layout;
 
 mod archive;
+mod archive_label;
 mod declared;
 mod genrule;
 mod label;

@@ -1,8 +1,10 @@
 //! The rule language on workspaces in temporary folders. Nothing is compiled.
 
+mod archives;
 mod entries;
 mod errors;
 mod fixture;
+mod genrules;
 mod made;
 mod properties;
 #[cfg(unix)]

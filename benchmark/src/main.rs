@@ -1,5 +1,6 @@
 //! Times the installed tool against the commands that it stands in for. `docs/performance.md` gives the method.
 
+mod archive;
 mod disk;
 mod measure;
 mod memory;
@@ -84,6 +85,7 @@ fn select(options: &Options, shell: &Shell) -> Result<Vec<Row>> {
     }
     rows.extend(rows::files::rows());
     rows.extend(rows::scale::rows(options.large));
+    rows.extend(rows::archives::rows());
     for folder in &options.workspace {
         ensure!(folder.join("Cargo.toml").is_file(), "{} has no Cargo.toml", folder.display());
         let root = folder.canonicalize().with_context(|| format!("cannot resolve {}", folder.display()))?;

@@ -7,9 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::disk;
 use crate::shell::Shell;
 use crate::workspace::{DATA, Workspace, data_file};
+use crate::{archive, disk};
 
 /// One half of a row.
 pub(crate) struct Side {
@@ -22,15 +22,21 @@ pub(crate) enum Work {
     Uncached,
     Cached,
     FirstStage,
+    Fetch,
     CargoTest,
     CargoNoRun,
     Nextest,
     Find,
     CopyAsLinks,
+    Tar,
 }
 
 /// Where `cp -rs` writes, in the benchmark's folder.
 const LINKS: &str = "links";
+/// Where `tar` writes, in the workspace.
+const UNPACKED: &str = "unpacked";
+/// Where `fetch` installs, in the benchmark's folder.
+const ARCHIVES: &str = "cache/archives-v1";
 
 impl Side {
     pub(crate) fn command(&self, shell: &Shell) -> Command {
@@ -39,12 +45,15 @@ impl Side {
         let mut command = shell.command(match self.work {
             Work::Find => "find",
             Work::CopyAsLinks => "cp",
+            Work::Tar => "tar",
             _ => "cargo",
         });
         match self.work {
             Work::Uncached => command.args(["runfiles", "test", "--no-cache", JSON]),
             Work::Cached => command.args(["runfiles", "test", JSON]),
             Work::FirstStage => command.args(["runfiles", "stage-runfiles", JSON]),
+            Work::Fetch => command.args(["runfiles", "fetch"]),
+            Work::Tar => command.args(["-xf", archive::FILE]).arg(format!("--one-top-level={UNPACKED}")),
             Work::CargoTest => command.arg("test"),
             Work::CargoNoRun => command.args(["test", "--no-run"]),
             Work::Nextest => command.args(["nextest", "run"]),
@@ -91,9 +100,21 @@ impl Side {
                 disk::remove(tree)?;
                 disk::remove(&tree.with_extension("runfiles_manifest"))
             }),
+            Work::Fetch | Work::Tar => self.remove_unpacked(shell),
             Work::CopyAsLinks => disk::remove(&shell.folder.join(LINKS)),
             _ => Ok(()),
         }
+    }
+
+    /// Fails if there is nothing to remove, as the run then did not do its work.
+    fn remove_unpacked(&self, shell: &Shell) -> Result<()> {
+        let folder = match self.work {
+            Work::Tar => self.workspace.root(shell).join(UNPACKED),
+            _ => shell.folder.join(ARCHIVES).read_dir()?.next().context("no archive was installed")??.path(),
+        };
+        let is_whole = matches!(self.workspace, Workspace::Archive(archive) if archive.is_unpacked_in(&folder));
+        ensure!(is_whole, "{self}: the archive was not unpacked");
+        disk::remove(&folder)
     }
 }
 
@@ -103,6 +124,8 @@ impl fmt::Display for Side {
             Work::Uncached => "`test --no-cache`",
             Work::Cached => "`test`, all cached",
             Work::FirstStage => "first `stage-runfiles`",
+            Work::Fetch => "`fetch`",
+            Work::Tar => "`tar -xf`",
             Work::CargoTest => "`cargo test`",
             Work::CargoNoRun => "`cargo test --no-run`",
             Work::Nextest => "`cargo nextest run`",

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::archive::Archive;
 use crate::disk;
 use crate::shell::{self, Shell};
 
@@ -15,6 +16,8 @@ pub(crate) enum Workspace {
     Targets(usize),
     /// One test that declares this many small files.
     Files(usize),
+    /// No targets to speak of, and one pinned archive.
+    Archive(Archive),
     Given(PathBuf),
 }
 
@@ -33,6 +36,9 @@ impl Workspace {
         match self {
             Self::Targets(count) => shell.folder.join(format!("workspaces/targets-{count}")),
             Self::Files(count) => shell.folder.join(format!("workspaces/files-{count}")),
+            Self::Archive(Archive { compression, megabytes }) => {
+                shell.folder.join(format!("workspaces/{compression}-{megabytes}"))
+            }
             Self::Given(root) => root.clone(),
         }
     }
@@ -42,7 +48,7 @@ impl Workspace {
         match self {
             Self::Targets(count) => Some(*count),
             Self::Files(_) => Some(1),
-            Self::Given(_) => None,
+            Self::Archive(_) | Self::Given(_) => None,
         }
     }
 
@@ -50,8 +56,9 @@ impl Workspace {
     pub(crate) fn prepare(&self, shell: &Shell) -> Result<()> {
         let root = self.root(shell);
         match self {
-            Self::Targets(count) => generate(root.clone(), crates(count / TARGETS_IN_CRATE))?,
-            Self::Files(count) => generate(root.clone(), test_with_data(*count))?,
+            Self::Targets(count) => generate(&root, || Ok(crates(count / TARGETS_IN_CRATE)))?,
+            Self::Files(count) => generate(&root, || Ok(test_with_data(*count)))?,
+            Self::Archive(archive) => generate(&root, || Ok(pinning(&archive.pack(&root, shell)?)))?,
             Self::Given(_) => {}
         }
         shell::stdout(shell.command("cargo").args(["test", "--no-run"]).current_dir(root))?;
@@ -64,6 +71,7 @@ impl fmt::Display for Workspace {
         match self {
             Self::Targets(count) => write!(out, "{count} targets"),
             Self::Files(count) => write!(out, "{count} files"),
+            Self::Archive(Archive { compression, megabytes }) => write!(out, "{megabytes} MB in {compression}"),
             Self::Given(root) => write!(out, "{}", root.file_name().unwrap_or(root.as_os_str()).display()),
         }
     }
@@ -74,15 +82,18 @@ pub(crate) fn data_file(index: usize) -> String {
     format!("{DATA}/{:03}/{:03}.txt", index / FILES_IN_FOLDER, index % FILES_IN_FOLDER)
 }
 
-fn generate(root: PathBuf, files: impl Iterator<Item = (String, String)>) -> Result<()> {
+fn generate<Files: Iterator<Item = (String, String)>>(
+    root: &Path,
+    files: impl FnOnce() -> Result<Files>,
+) -> Result<()> {
     // Written last, so that an interrupted run leaves nothing that passes for whole.
     let marker = root.with_extension("version");
     if root.is_dir() && fs::read_to_string(&marker).is_ok_and(|version| version == VERSION) {
         return Ok(());
     }
     disk::remove(&marker)?;
-    disk::remove(&root)?;
-    for (path, text) in files {
+    disk::remove(root)?;
+    for (path, text) in files()? {
         disk::write(&root.join(path), &text)?;
     }
     disk::write(&marker, VERSION)
@@ -109,6 +120,11 @@ fn test_with_data(count: usize) -> impl Iterator<Item = (String, String)> {
     let test = format!("#[test]\nfn reads() {{\n    std::fs::read(\"{}\").unwrap();\n}}\n", data_file(count - 1));
     let data = (0..count).map(|index| (data_file(index), format!("This is file {index}.\n")));
     [("Cargo.toml".to_owned(), manifest), ("tests/reads.rs".to_owned(), test)].into_iter().chain(data)
+}
+
+fn pinning(table: &str) -> impl Iterator<Item = (String, String)> + use<> {
+    let manifest = format!("{}\n[workspace]\n\n{table}\n{PROFILE}", package("pins"));
+    [("Cargo.toml".to_owned(), manifest), ("src/lib.rs".to_owned(), String::new())].into_iter()
 }
 
 fn package(name: &str) -> String {

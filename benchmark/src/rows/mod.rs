@@ -1,5 +1,6 @@
 //! What is compared with what: plain data, one file a family.
 
+pub(crate) mod archives;
 pub(crate) mod files;
 pub(crate) mod given;
 pub(crate) mod scale;

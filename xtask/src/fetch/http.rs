@@ -99,6 +99,8 @@ impl Client {
     }
 
     fn new_agent(&self) -> Agent {
+        // The other provider is a large C build, and what is downloaded is checked against its digest anyway.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));

@@ -5,9 +5,6 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::Scope;
 
-use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
-
 const CHUNK: usize = 1 << 18;
 /// The most that a stream may ask its decoder to remember. `xz -9` asks for 64 MiB, and `zstd --long=30` for this.
 const LARGEST_WINDOW: u32 = 1 << 30;
@@ -24,9 +21,9 @@ pub(super) fn decompressed(file: File) -> io::Result<Box<dyn Read + Send>> {
             Box::new(lzma_rust2::XzReader::new_mem_limit(source, true, LARGEST_WINDOW / 1024 + 1024))
         }
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let mut frame = FrameDecoder::new();
-            frame.set_max_window_size(LARGEST_WINDOW.into());
-            Box::new(Zstd { source, frame })
+            let mut decoder = zstd::Decoder::with_buffer(source)?;
+            decoder.window_log_max(LARGEST_WINDOW.ilog2())?;
+            Box::new(decoder)
         }
         _ => Box::new(source),
     })
@@ -40,35 +37,6 @@ pub(super) fn is_tar(start: &[u8]) -> bool {
         header.set_cksum();
         stated == header.cksum().ok() || block.iter().all(|byte| *byte == 0)
     })
-}
-
-/// Reads frame after frame, where ruzstd's own reader stops at the first.
-struct Zstd {
-    source: BufReader<File>,
-    frame: FrameDecoder,
-}
-
-impl Read for Zstd {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.frame.can_collect() == 0 {
-            if !self.frame.is_finished() {
-                let some = BlockDecodingStrategy::UptoBytes(CHUNK);
-                self.frame.decode_blocks(&mut self.source, some).map_err(io::Error::other)?;
-            } else if self.source.fill_buf()?.is_empty() {
-                return Ok(0);
-            } else {
-                match self.frame.reset(&mut self.source) {
-                    Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
-                        length, ..
-                    })) => {
-                        self.source.seek_relative(length.into())?;
-                    }
-                    other => other.map_err(io::Error::other)?,
-                }
-            }
-        }
-        self.frame.read(buffer)
-    }
 }
 
 /// A stream that another thread reads a little ahead, so that decoding and writing overlap.

@@ -157,7 +157,7 @@ fn every_stream_of_a_compressed_file_is_read() {
     }
     fn zstd(part: &[u8]) -> Vec<u8> {
         let skippable = b"\x50\x2a\x4d\x18\x02\0\0\0ab".to_vec();
-        [skippable, ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Fastest)].concat()
+        [skippable, zstd::encode_all(part, 1).unwrap()].concat()
     }
     let plain = tar(&[(Regular, "BZh1", "a"), (Regular, "b", "b")]);
     for compress in [gz, bz2, zstd, <[u8]>::to_vec] {

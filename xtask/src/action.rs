@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use data_rules::{FileTree, HostPath, Tag};
+use data_rules::{FileTree, HostPath, MadeFile, Tag};
 
 use crate::cargo::Env;
-use crate::stage::Runfiles;
+use crate::stage::{self, Runfiles};
 
 #[derive(Clone, Default)]
 pub(crate) struct Action {
@@ -28,6 +28,8 @@ pub(crate) struct Action {
     pub(crate) derived: BTreeSet<PathBuf>,
     /// Each runfiles tree that it sees, by the executable that the tree stands beside: its own first.
     pub(crate) trees: Vec<(PathBuf, Runfiles)>,
+    /// What a genrule has to write.
+    pub(crate) outs: Vec<MadeFile>,
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) tags: BTreeSet<Tag>,
     pub(crate) timeout: Option<Duration>,
@@ -47,6 +49,18 @@ pub(crate) struct Sources {
 impl Action {
     pub(crate) fn has(&self, tag: Tag) -> bool {
         self.tags.contains(&tag)
+    }
+
+    pub(crate) fn add_trees(&mut self, trees: Vec<(PathBuf, Runfiles)>) {
+        self.derived.extend(
+            trees.iter().flat_map(|(executable, _)| [stage::tree_of(executable), stage::manifest_of(executable)]),
+        );
+        self.trees.extend(trees);
+    }
+
+    /// The folders of the archives that it declares. The last part of each path stands for all that is in it.
+    pub(crate) fn archives(&self) -> impl Iterator<Item = &stage::Mount> + Clone {
+        self.trees.first().into_iter().flat_map(|(_, own)| own.archives())
     }
 }
 

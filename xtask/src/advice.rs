@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use data_rules::{Rules, Tag, TargetId, TargetKind};
+use data_rules::{Rules, Site, Tag, TargetId, TargetKind};
 
 use crate::action::Action;
-use crate::event::{Advice, Key};
+use crate::event::{Advice, Key, Subject};
 use crate::files::{self, RawPath};
 use crate::outcome::Touches;
 use crate::sandbox::{Surroundings, Touch};
@@ -14,13 +14,13 @@ use crate::sandbox::{Surroundings, Touch};
 pub(crate) struct Adviser<'a> {
     rules: &'a Rules,
     surroundings: &'a Surroundings,
-    id: &'a TargetId,
+    id: &'a Subject,
     action: &'a Action,
     values: BTreeMap<Key, BTreeSet<String>>,
 }
 
 impl<'a> Adviser<'a> {
-    pub(crate) fn new(rules: &'a Rules, surroundings: &'a Surroundings, id: &'a TargetId, action: &'a Action) -> Self {
+    pub(crate) fn new(rules: &'a Rules, surroundings: &'a Surroundings, id: &'a Subject, action: &'a Action) -> Self {
         Self { rules, surroundings, id, action, values: BTreeMap::new() }
     }
 
@@ -73,7 +73,7 @@ impl<'a> Adviser<'a> {
     /// `data` may not name a link that leads nowhere, but a glob may find it.
     fn for_broken_link(&mut self, path: &Path, passed_without: bool) {
         let dangles = self.surroundings.root.join(path).try_exists().is_ok();
-        let mut entry = self.rules.entry_for_path(&self.id.package, path);
+        let mut entry = self.rules.entry_for_path(self.package(), path);
         match entry.pop() {
             Some(last) if dangles && !passed_without && last.is_alphanumeric() => {
                 self.add(Key::Data, entry + "?");
@@ -89,7 +89,7 @@ impl<'a> Adviser<'a> {
             self.add(Key::Tags, Tag::UsesCargo.to_string());
         }
         for (_, program) in touched.into_iter().filter(|(file, _)| !self.action.built.contains_key(*file)) {
-            self.add(Key::Data, self.rules.entry_for_program(&self.id.package, program));
+            self.add(Key::Tools, self.rules.entry_for_program(self.package(), program));
         }
     }
 
@@ -101,6 +101,9 @@ impl<'a> Adviser<'a> {
             let why = match key.strip_prefix(name) {
                 Ok(path) if path.ancestors().any(|above| is_hidden(self.action, above)) => continue,
                 Ok(path) => self.for_not_found(path).to_owned(),
+                Err(_) if self.action.archives().any(|mount| key.starts_with(&mount.key)) => {
+                    "is not among what it declares of that archive".to_owned()
+                }
                 Err(_) => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
             };
             notes.push(format!("data_path was asked for {}, which {why}", key.display()));
@@ -118,7 +121,7 @@ impl<'a> Adviser<'a> {
         let mut targets =
             layout.packages.iter().flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
         if let Some((_, program)) = targets.find(|(folder, id)| place(folder, id).as_deref() == Some(path)) {
-            self.add(Key::Data, self.rules.entry_for_program(&self.id.package, program));
+            self.add(Key::Tools, self.rules.entry_for_program(self.package(), program));
         } else if layout.root.join(path).exists() && !self.surroundings.is_built(&layout.root.join(path)) {
             self.add_path(Key::Data, path);
         } else {
@@ -144,7 +147,7 @@ impl<'a> Adviser<'a> {
     /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.
     pub(crate) fn on_withheld_variables(&self, names: &[String]) -> Vec<String> {
         let note = |name: &String| {
-            let site = self.rules.declaration_site(self.id, "env-inherit");
+            let site = self.site("env-inherit");
             format!(
                 "its sources read {name}, which is set here but not in the sandbox; \
                  to pass it on, add `env-inherit = [{}]` to [{}] in {}",
@@ -158,18 +161,38 @@ impl<'a> Adviser<'a> {
 
     pub(crate) fn finish(self) -> Vec<Advice> {
         let advice = |(key, values): (Key, BTreeSet<String>)| Advice {
-            site: self.rules.declaration_site(self.id, key.name()),
+            site: self.site(key.name()),
             values: values.into_iter().collect(),
             key,
         };
-        self.values.into_iter().map(advice).collect()
+        self.values.clone().into_iter().map(advice).collect()
     }
 
     fn add_path(&mut self, key: Key, path: &Path) {
-        self.add(key, self.rules.entry_for_path(&self.id.package, path));
+        self.add(key, self.rules.entry_for_path(self.package(), path));
+    }
+
+    /// Any name that is no member's stands for the root.
+    fn package(&self) -> &'a str {
+        match self.id {
+            Subject::Test(id) => &id.package,
+            Subject::Genrule(id) => id.package.as_deref().unwrap_or_default(),
+        }
+    }
+
+    fn site(&self, key: &str) -> Site {
+        match self.id {
+            Subject::Test(id) => self.rules.declaration_site(id, key),
+            Subject::Genrule(id) => self.rules.genrule_site(id, key),
+        }
     }
 
     fn add(&mut self, key: Key, value: String) {
+        let key = match (self.id, key) {
+            (Subject::Test(_), Key::Tools) => Key::Data,
+            (Subject::Genrule(_), Key::Data) => Key::Srcs,
+            _ => key,
+        };
         self.values.entry(key).or_default().insert(value);
     }
 }

@@ -17,7 +17,13 @@ pub(crate) enum Exit {
 
 impl Exit {
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {
-        if error.is::<Usage>() || error.is::<data_rules::Diagnostics>() { Self::BadUsage } else { Self::SetUpFailed }
+        if error.is::<Interrupted>() {
+            Self::Interrupted
+        } else if error.is::<Usage>() || error.is::<data_rules::Diagnostics>() {
+            Self::BadUsage
+        } else {
+            Self::SetUpFailed
+        }
     }
 }
 
@@ -45,6 +51,18 @@ impl fmt::Display for Usage {
 }
 
 impl std::error::Error for Usage {}
+
+/// A signal stopped the command before its tests began.
+#[derive(Debug)]
+pub(crate) struct Interrupted;
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
 
 /// A line that offers the nearest of `known`, or nothing where none is near.
 pub(crate) fn did_you_mean(given: &str, known: impl IntoIterator<Item = String>) -> String {

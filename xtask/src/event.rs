@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use data_rules::{Site, TargetId};
+use data_rules::{GenruleId, MadeFile, Site, TargetId};
 use serde::Serialize;
 
+use crate::digest::Digest;
 use crate::output::{Counts, Output};
 use crate::sandbox::{Backend, Ending, Touch};
 
@@ -13,14 +14,21 @@ pub(crate) enum Event {
     Warning(String),
     Staged { id: TargetId, is_test: bool, executable: PathBuf, runfiles: PathBuf },
     RunStarted { targets: usize, sandbox: Backend },
-    TestStarted(TargetId),
-    Slow(TargetId, Duration),
-    TestFinished(Box<Verdict>),
+    Started(Subject),
+    Slow(Subject, Duration),
+    Finished(Box<Verdict>),
     RunFinished(Summary),
 }
 
+/// What an action is run for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    Test(TargetId),
+    Genrule(GenruleId),
+}
+
 pub(crate) struct Verdict {
-    pub(crate) id: TargetId,
+    pub(crate) id: Subject,
     pub(crate) target: Option<String>,
     pub(crate) status: Status,
     pub(crate) sandbox: Backend,
@@ -40,6 +48,8 @@ pub(crate) struct Verdict {
     pub(crate) advice: Vec<Advice>,
     /// Where the files that it left in `TEST_UNDECLARED_OUTPUTS_DIR` are kept.
     pub(crate) saved_outputs: Option<PathBuf>,
+    /// Where each output of a genrule is kept.
+    pub(crate) made: Vec<(MadeFile, PathBuf)>,
     /// Whether the fault is with the set-up rather than with the test.
     pub(crate) set_up_failed: bool,
 }
@@ -63,6 +73,8 @@ pub(crate) struct Advice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Key {
     Data,
+    Srcs,
+    Tools,
     Hidden,
     HostPaths,
     Tags,
@@ -74,16 +86,38 @@ pub(crate) struct Summary {
     /// How many of the passes came from the cache.
     pub(crate) cached: usize,
     pub(crate) skipped: usize,
-    pub(crate) failed: Vec<(TargetId, Status)>,
+    pub(crate) failed: Vec<(Subject, Status)>,
     pub(crate) tests: Counts,
     pub(crate) duration: Duration,
     pub(crate) set_up_failed: bool,
     pub(crate) interrupted: bool,
 }
 
+impl Subject {
+    /// Tells it from all others in the workspace, and can be a file's name.
+    pub(crate) fn file_name(&self) -> String {
+        match self {
+            // No package or target has a dot in its name.
+            Self::Test(id) => id.to_string().replace("::", ".").replace('/', "."),
+            Self::Genrule(id) => {
+                format!("{}~{:.16}", id.name, Digest::of_bytes(format!("{id:?}").as_bytes()).to_string())
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Test(id) => id.fmt(f),
+            Self::Genrule(id) => id.fmt(f),
+        }
+    }
+}
+
 impl Verdict {
     /// The verdict on a target that has not run.
-    pub(crate) fn new(id: &TargetId, target: Option<&str>, sandbox: Backend, status: Status) -> Self {
+    pub(crate) fn new(id: &Subject, target: Option<&str>, sandbox: Backend, status: Status) -> Self {
         Self {
             id: id.clone(),
             target: target.map(str::to_owned),
@@ -99,6 +133,7 @@ impl Verdict {
             notes: Vec::new(),
             advice: Vec::new(),
             saved_outputs: None,
+            made: Vec::new(),
             set_up_failed: false,
         }
     }
@@ -118,6 +153,8 @@ impl Key {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Data => "data",
+            Self::Srcs => "srcs",
+            Self::Tools => "tools",
             Self::Hidden => "hidden",
             Self::HostPaths => "host-paths",
             Self::Tags => "tags",

@@ -1,4 +1,4 @@
-//! From the outcome of a test to its verdict.
+//! From the outcome of a test or genrule to its verdict.
 
 use std::path::{Path, PathBuf};
 
@@ -6,11 +6,11 @@ use anyhow::Result;
 use data_rules::{Rules, Tag};
 
 use crate::advice::Adviser;
-use crate::event::{Status, Verdict};
-use crate::files;
-use crate::plan::Test;
+use crate::event::{Status, Subject, Verdict};
+use crate::plan::Task;
 use crate::runner::Runner;
 use crate::sandbox::{Control, Ending};
+use crate::{files, made};
 
 pub(crate) struct Executor<'a> {
     pub(crate) rules: &'a Rules,
@@ -18,46 +18,59 @@ pub(crate) struct Executor<'a> {
 }
 
 impl Executor<'_> {
-    pub(crate) fn execute(&self, test: &Test, control: Control<'_>) -> Verdict {
-        if let Some(why) = &test.unmet {
-            return self.skip(test, why);
+    pub(crate) fn execute(&self, task: &Task, control: Control<'_>) -> Verdict {
+        if let Some(why) = &task.unmet {
+            return self.skip(task, why);
         }
-        self.run(test, control).unwrap_or_else(|error| Verdict {
+        self.run(task, control).unwrap_or_else(|error| Verdict {
             reason: Some(format!("{error:#}")),
             set_up_failed: true,
-            ..self.verdict(test, Status::Failed)
+            ..self.verdict(task, Status::Failed)
         })
     }
 
-    pub(crate) fn skip(&self, test: &Test, why: &str) -> Verdict {
-        Verdict { reason: Some(why.to_owned()), ..self.verdict(test, Status::Skipped) }
+    pub(crate) fn skip(&self, task: &Task, why: &str) -> Verdict {
+        Verdict { reason: Some(why.to_owned()), ..self.verdict(task, Status::Skipped) }
     }
 
-    fn verdict(&self, test: &Test, status: Status) -> Verdict {
-        Verdict::new(&test.id, test.target.as_deref(), self.runner.sandbox.backend_for(&test.action), status)
+    fn verdict(&self, task: &Task, status: Status) -> Verdict {
+        Verdict::new(&task.subject, task.target.as_deref(), self.runner.sandbox.backend_for(&task.action), status)
     }
 
-    fn run(&self, test: &Test, control: Control<'_>) -> Result<Verdict> {
-        let (sandbox, name) = (self.runner.sandbox, test.name());
-        let (outcome, explanation) = self.runner.answer(&name, &test.action, control)?;
+    fn run(&self, task: &Task, control: Control<'_>) -> Result<Verdict> {
+        let (sandbox, name) = (self.runner.sandbox, task.name());
+        let (outcome, explanation) = self.runner.answer(&name, &task.action, control)?;
         let status = match outcome.ending {
-            Ending::Cancelled => return Ok(self.skip(test, "the run was stopped while this target was running")),
+            Ending::Cancelled => return Ok(self.skip(task, "the run was stopped while this target was running")),
             Ending::TimedOut => Status::TimedOut,
             _ if outcome.is_pass() => Status::Passed,
             _ => Status::Failed,
         };
-        let with_cargo = test.action.has(Tag::UsesCargo).then(|| self.runner.with_cargo(&test.action));
-        let action = with_cargo.as_ref().unwrap_or(&test.action);
-        let mut adviser = Adviser::new(self.rules, &sandbox.surroundings, &test.id, action);
+        let with_cargo = task.action.has(Tag::UsesCargo).then(|| self.runner.with_cargo(&task.action));
+        let action = with_cargo.as_ref().unwrap_or(&task.action);
+        let mut adviser = Adviser::new(self.rules, &sandbox.surroundings, &task.subject, action);
         let undeclared = adviser.on_touches(&outcome.touches, outcome.ending.is_success());
         let mut notes = outcome.notes.clone();
         notes.extend(adviser.on_not_found(&outcome.remarks.not_found));
         notes.extend(adviser.on_withheld(&outcome.remarks.withheld));
         notes.extend(adviser.on_withheld_variables(&sandbox.withheld_among(&outcome.remarks.variables, action)));
+        let (mut saved_outputs, mut made) = (None, Vec::new());
+        match (&task.subject, outcome.outputs()) {
+            (Subject::Test(_), outputs) => saved_outputs = self.save_outputs(&name, outputs.as_deref())?,
+            (Subject::Genrule(_), Some(outputs)) if status == Status::Passed => {
+                for out in &action.outs {
+                    made.push((out.clone(), made::keep(&self.runner.cargo.workspace, &outputs.join(&out.path))?));
+                }
+            }
+            (Subject::Genrule(_), _) => {}
+        }
+        let lacking: Vec<_> = outcome.lacking.iter().map(|path| files::slashed(path)).collect();
+        let lacking = (outcome.ending.is_success() && !lacking.is_empty()).then(|| format!("it did not write {}; an output goes to the path that `$(OUTS)` or `$(location …)` gives, and is no symlink", lacking.join(", ")));
         Ok(Verdict {
             advice: adviser.finish(),
-            saved_outputs: self.save_outputs(&name, outcome.outputs().as_deref())?,
-            reason: outcome.lost.map(|why| format!("the evidence of what it touched was lost: {why}")),
+            saved_outputs,
+            made,
+            reason: outcome.lost.map(|why| format!("the evidence of what it touched was lost: {why}")).or(lacking),
             duration: outcome.duration,
             is_cached: outcome.is_cached,
             ending: Some(outcome.ending),
@@ -65,7 +78,7 @@ impl Executor<'_> {
             undeclared,
             notes,
             explanation,
-            ..self.verdict(test, status)
+            ..self.verdict(task, status)
         })
     }
 

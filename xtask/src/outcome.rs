@@ -20,6 +20,8 @@ pub(crate) struct Outcome {
     pub(crate) touches: Touches,
     /// Why `touches` may lack something.
     pub(crate) lost: Option<String>,
+    /// The outputs that a genrule left out.
+    pub(crate) lacking: Vec<PathBuf>,
     pub(crate) notes: Vec<String>,
     pub(crate) remarks: Remarks,
     /// Or why it is not known in full.
@@ -55,6 +57,7 @@ impl Outcome {
             ending: Ending::Exited(0),
             touches: Touches::new(),
             lost: None,
+            lacking: Vec::new(),
             notes: Vec::new(),
             witnessed: Ok(Witnessed::default()),
             is_cached: true,
@@ -66,7 +69,7 @@ impl Outcome {
     }
 
     pub(crate) fn is_pass(&self) -> bool {
-        self.ending.is_success() && self.touches.is_empty() && self.lost.is_none()
+        self.ending.is_success() && self.touches.is_empty() && self.lost.is_none() && self.lacking.is_empty()
     }
 
     /// The folder with what it left in `TEST_UNDECLARED_OUTPUTS_DIR`.

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use data_rules::Tag;
+use data_rules::{MadeFile, Tag};
 
 use crate::action::Action;
 use crate::cache::{Cache, History, Unkept};
@@ -91,7 +91,15 @@ impl<'a> Runner<'a> {
             }
         }
         let Run { ending, evidence, output, scratch, duration } = run;
+        let is_written = |out: &&MadeFile| {
+            scratch
+                .outputs()
+                .join(&out.path)
+                .symlink_metadata()
+                .is_ok_and(|found| if out.is_folder { found.is_dir() } else { found.is_file() })
+        };
         Ok(Outcome {
+            lacking: action.outs.iter().filter(|out| !is_written(out)).map(|out| out.path.clone()).collect(),
             remarks: Remarks {
                 not_found: scratch.not_found(),
                 withheld: evidence.withheld,

@@ -10,13 +10,16 @@ use data_rules::{Tag, TargetKind};
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::cargo::options::cpus;
-use crate::event::{Event, Summary};
+use crate::event::{Event, Subject, Summary};
 use crate::execute::Executor;
-use crate::plan::Test;
+use crate::plan::Task;
 use crate::sandbox::Control;
 
 /// A target as quick as this spends much of its time waiting for the kernel to set its sandbox up.
 const QUICK: Duration = Duration::from_millis(30);
+
+/// The handlers that give signals their usual effect while no schedule is running.
+static BETWEEN_RUNS: Mutex<Vec<signal_hook::SigId>> = Mutex::new(Vec::new());
 
 pub(crate) struct Schedule {
     /// `None` for one on each CPU.
@@ -25,26 +28,37 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// Gives every test a verdict, if only that it was not run. `listener` is called on this thread.
+    /// Gives every task a verdict, if only that it was not run. `listener` is called on this thread.
     pub(crate) fn run(
         &self,
         executor: &Executor<'_>,
-        tests: &[Test],
+        tasks: &[Task],
         mut listener: impl FnMut(Event),
     ) -> Result<Summary> {
         let (stopped, interrupted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+        for handler in std::mem::take(&mut *BETWEEN_RUNS.lock().expect("nothing panics under this lock")) {
+            signal_hook::low_level::unregister(handler);
+        }
+        let is_over = Arc::new(AtomicBool::new(false));
+        let mut handlers = Vec::new();
         for &signal in TERM_SIGNALS {
+            handlers.push(signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_over))?);
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
             signal_hook::flag::register(signal, Arc::clone(&stopped))?;
         }
         let start = Instant::now();
         let mut summary = Summary::default();
-        let (alone, mut together): (Vec<_>, Vec<_>) = tests.iter().partition(|test| test.action.has(Tag::Exclusive));
+        let (alone, mut together): (Vec<_>, Vec<_>) = tasks.iter().partition(|task| task.action.has(Tag::Exclusive));
         let jobs = self.jobs.unwrap_or_else(cpus);
-        let duration_of = |test: &Test| executor.runner.history.duration_of(&test.name()).unwrap_or(Duration::MAX);
+        let duration_of = |task: &Task| executor.runner.history.duration_of(&task.name()).unwrap_or(Duration::MAX);
         if jobs > 1 {
             // The slowest first, so that none is left to run alone at the end. One that is new may be slow, and doctests are.
-            together.sort_by_cached_key(|test| std::cmp::Reverse((duration_of(test), test.id.kind == TargetKind::Doc)));
+            together.sort_by_cached_key(|task| {
+                std::cmp::Reverse((
+                    duration_of(task),
+                    matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc),
+                ))
+            });
         }
         // Spare workers fill those waits, and take only quick targets.
         let spare = if self.jobs.is_none() { jobs } else { 0 };
@@ -57,42 +71,45 @@ impl Schedule {
                 for (worker, events) in vec![events; workers].into_iter().enumerate() {
                     let (stopped, queue) = (&*stopped, &queue);
                     let next = move || {
-                        let mut queue = queue.lock().expect("taking the next test does not panic");
+                        let mut queue = queue.lock().expect("taking the next task does not panic");
                         if worker < jobs {
                             queue.pop_front()
                         } else {
-                            queue.pop_back_if(|test| duration_of(test) < QUICK)
+                            queue.pop_back_if(|task| duration_of(task) < QUICK)
                         }
                     };
                     scope.spawn(move || {
-                        std::iter::from_fn(next).for_each(|test| self.run_one(executor, test, stopped, &events))
+                        std::iter::from_fn(next).for_each(|task| self.run_one(executor, task, stopped, &events))
                     });
                 }
                 for event in received {
-                    if let Event::TestFinished(verdict) = &event {
+                    if let Event::Finished(verdict) = &event {
                         summary.add(verdict);
                     }
                     listener(event);
                 }
             });
         }
+        // From here on a signal ends the command at once, until a later schedule takes this back.
+        is_over.store(true, Ordering::Relaxed);
+        *BETWEEN_RUNS.lock().expect("nothing panics under this lock") = handlers;
         Ok(Summary { duration: start.elapsed(), interrupted: interrupted.load(Ordering::Relaxed), ..summary })
     }
 
-    fn run_one(&self, executor: &Executor<'_>, test: &Test, stopped: &AtomicBool, events: &mpsc::SyncSender<Event>) {
+    fn run_one(&self, executor: &Executor<'_>, task: &Task, stopped: &AtomicBool, events: &mpsc::SyncSender<Event>) {
         let send = |event| events.send(event).expect("the listener outlives the workers");
         let verdict = if stopped.load(Ordering::Relaxed) {
-            executor.skip(test, "the run was stopped before this target started")
+            executor.skip(task, "the run was stopped before this target started")
         } else {
-            send(Event::TestStarted(test.id.clone()));
+            send(Event::Started(task.subject.clone()));
             executor.execute(
-                test,
-                Control { cancelled: stopped, on_slow: &|elapsed| send(Event::Slow(test.id.clone(), elapsed)) },
+                task,
+                Control { cancelled: stopped, on_slow: &|elapsed| send(Event::Slow(task.subject.clone(), elapsed)) },
             )
         };
         if self.fail_fast && verdict.status.is_failure() {
             stopped.store(true, Ordering::Relaxed);
         }
-        send(Event::TestFinished(Box::new(verdict)));
+        send(Event::Finished(Box::new(verdict)));
     }
 }

@@ -14,8 +14,10 @@ use crate::files::{Route, slashed};
 use crate::sandbox::{Mask, Sandbox};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 17] = [
+const PARTS: [&str; 19] = [
     "data",
+    "archive",
+    "output",
     "source",
     "host path",
     "undeclared name",
@@ -87,6 +89,10 @@ impl Inputs {
 
         let items: [_; PARTS.len()] = [
             take(scan.declared(action.data.root(), root)),
+            pool.folder(action.archives().map(|mount| {
+                (&mount.key, Item::value(mount.folder.file_name().unwrap_or_default().as_encoded_bytes()))
+            })),
+            pool.folder(action.outs.iter().map(|out| (&out.path, Item::value([u8::from(out.is_folder)])))),
             pool.folder(sources.chain(source_folders)),
             pool.folder(host_paths),
             masked(|mask| &mask.undeclared),

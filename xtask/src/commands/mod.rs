@@ -3,6 +3,8 @@
 pub(crate) mod build_info;
 pub(crate) mod check;
 pub(crate) mod clean;
+pub(crate) mod fetch;
+mod generate;
 pub(crate) mod query;
 pub(crate) mod run;
 pub(crate) mod stage;
@@ -27,6 +29,7 @@ pub(crate) fn run(command: Command) -> ExitCode {
         Command::Check(options) => check::run(&options),
         Command::Query(question) => query::run(&question),
         Command::BuildInfo(options) => build_info::run(&options),
+        Command::Fetch(options) => fetch::run(&options),
         Command::Clean(options) => clean::run(&options),
     };
     result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()

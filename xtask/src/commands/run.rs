@@ -7,9 +7,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 use data_rules::Role;
 
+use super::generate;
 use crate::cargo::options::{Common, Compilation, Features, Line};
 use crate::error::{Exit, Usage};
 use crate::plan::{Planner, Resolver, runfiles_variables};
+use crate::report::{self, Reporter};
 use crate::{lifetime, stage};
 
 #[derive(Args)]
@@ -48,8 +50,13 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
     // An example is built with dev-dependencies, which can turn optional dependencies on.
     let built_as = if options.example.is_some() { Role::Test } else { Role::Program };
-    let mut planner = Planner::new(Resolver::new(&cargo, &rules, scope, built_as), &options.compilation, "dev");
-    let provision = planner.provide(id, Role::Program, target)?;
+    let on_fetch = report::archives::listener(options.common.quiet);
+    let mut planner =
+        Planner::new(Resolver::new(&cargo, &rules, scope, built_as), &options.compilation, "dev", &on_fetch);
+    let mut reporter = Reporter::aside(&options.common);
+    let provision = generate::planned(&mut planner, &build, options.compilation.jobs, &mut reporter, |planner| {
+        planner.provide(id, Role::Program, target)
+    })?;
     let mut command = Command::new(&invocation.command[0]);
     command.args(&invocation.command[1..]).args(&options.args).env_clear();
     command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&provision, &executable));

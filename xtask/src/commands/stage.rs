@@ -6,12 +6,13 @@ use anyhow::Result;
 use clap::Args;
 use data_rules::{Role, Rules, TargetId, TargetKind};
 
+use super::generate;
 use crate::cargo::Cargo;
 use crate::cargo::options::{Common, Line, Selection};
 use crate::error::{Exit, Usage};
 use crate::event::Event;
 use crate::plan::{Planner, Resolver, for_all};
-use crate::report::{Format, Reporter};
+use crate::report::{self, Format, Reporter};
 use crate::stage::{self, Runfiles};
 
 #[derive(Args)]
@@ -42,10 +43,11 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let takes_all = targets.all_targets || targets.line().0.is_empty();
     let names_tests = targets.all_targets || targets.lib || !targets.tests_line().0.is_empty();
 
+    let mut reporter = Reporter::new(options.message_format, &options.common, false);
     let mut staged = Vec::new();
     if options.out.is_none() || names_tests {
         let line = Line::of(&["test", "--no-run"]).then(targets.line());
-        staged.extend(build(&cargo, &rules, selection, line, Role::Test)?);
+        staged.extend(build(&cargo, &rules, selection, line, Role::Test, &mut reporter)?);
     }
     // Second, so that each program is the one that `cargo build` makes. Binaries are built apart from
     // examples, whose dev-dependencies could add features to them.
@@ -54,7 +56,14 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let binaries = Line::default().each("--bin", &targets.bin).flag("--bins", targets.bins || takes_all);
     for (kind, wanted) in [(TargetKind::Example, examples), (TargetKind::Bin, binaries)] {
         if !wanted.0.is_empty() && (!takes_all || cargo.workspace.targets().any(|id| id.kind == kind)) {
-            staged.extend(build(&cargo, &rules, selection, Line::of(&["build"]).then(wanted), Role::Program)?);
+            staged.extend(build(
+                &cargo,
+                &rules,
+                selection,
+                Line::of(&["build"]).then(wanted),
+                Role::Program,
+                &mut reporter,
+            )?);
         }
     }
     stage::stage(&cargo.workspace, staged.iter().map(|staged| &staged.tree))?;
@@ -68,7 +77,6 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         stage::export(&out, &items)?;
         places = items.iter().map(|(name, ..)| out.join(name)).collect();
     }
-    let mut reporter = Reporter::new(options.message_format, &options.common, false);
     for (Staged { id, is_test, .. }, executable) in staged.into_iter().zip(places) {
         reporter.report(Event::Staged { id, is_test, runfiles: stage::tree_of(&executable), executable });
     }
@@ -76,19 +84,30 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 }
 
 /// Builds `line`, and plans a tree for each of its executables that has the `role`.
-fn build(cargo: &Cargo, rules: &Rules, selection: &Selection, line: Line, role: Role) -> Result<Vec<Staged>> {
+fn build(
+    cargo: &Cargo,
+    rules: &Rules,
+    selection: &Selection,
+    line: Line,
+    role: Role,
+    reporter: &mut Reporter,
+) -> Result<Vec<Staged>> {
     let scope = selection.packages.line().then(selection.features.line());
     let build = cargo.build(line.then(scope.clone()).then(selection.compilation.line()))?;
     let profile = if role == Role::Test { "test" } else { "dev" };
     // Examples are built with dev-dependencies, which can turn optional dependencies on.
     let built_as =
         if build.artifacts.iter().any(|built| built.kind == TargetKind::Example) { Role::Test } else { role };
-    let mut planner = Planner::new(Resolver::new(cargo, rules, scope, built_as), &selection.compilation, profile);
+    let on_fetch = report::archives::listener(cargo.launcher.options.quiet);
+    let mut planner =
+        Planner::new(Resolver::new(cargo, rules, scope, built_as), &selection.compilation, profile, &on_fetch);
     let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == Role::Test));
     let wanted = wanted.filter_map(|artifact| Some((artifact, artifact.id.clone()?, artifact.executable.clone()?)));
-    for_all(wanted, |(artifact, id, executable)| {
-        let runfiles = planner.provide(&id, role, artifact.target.as_deref())?.runfiles;
-        Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
+    generate::planned(&mut planner, &build, selection.compilation.jobs, reporter, |planner| {
+        for_all(wanted.clone(), |(artifact, id, executable)| {
+            let runfiles = planner.provide(&id, role, artifact.target.as_deref())?.runfiles;
+            Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
+        })
     })
 }
 

@@ -6,15 +6,15 @@ use anyhow::Result;
 use clap::Args;
 use data_rules::Role;
 
-use crate::cache::{Cache, CacheFolder, History};
+use super::generate;
 use crate::cargo::options::{Common, Line, Selection};
+use crate::engine::Engine;
 use crate::error::Exit;
 use crate::event::Event;
 use crate::execute::Executor;
 use crate::plan::{Planner, Resolver, TestEnv};
-use crate::report::{Format, Reporter};
-use crate::runner::Runner;
-use crate::sandbox::{Backend, Choice, Sandbox};
+use crate::report::{self, Format, Reporter};
+use crate::sandbox::Choice;
 use crate::schedule::Schedule;
 use crate::stage;
 
@@ -66,43 +66,41 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let Selection { packages, features, compilation, .. } = &options.selection;
     let (cargo, rules) = super::open(&options.common, &compilation.target)?;
     let rest = Line(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
-    let folder = CacheFolder::locate()?;
-    let (built, history) = std::thread::scope(|scope| {
-        let history = scope.spawn(|| History::load(folder.clone(), &cargo.workspace.root, !options.no_cache));
-        (cargo.tests(options.selection.line(), options.doc, rest), history.join().expect("reading does not panic"))
-    });
-    let (build, invocations) = built?;
-
-    let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
-    let (tests, sandbox) = std::thread::scope(|scope| {
-        let sandbox = scope.spawn(|| Sandbox::new(options.sandbox, &cargo, &build));
-        let tests = Planner::new(resolver, compilation, "test").tests(&build, invocations, &options.test_env)?;
-        stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
-        anyhow::Ok((tests, sandbox.join().expect("a probe does not panic")))
-    })?;
-    if options.no_run {
-        return Ok(Exit::Passed);
-    }
+    let (build, invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
 
     let show_output = options.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output);
-    let sandbox = sandbox?;
-    if sandbox.backend == Backend::None {
-        let why = sandbox.fallback.as_deref().unwrap_or_default();
-        reporter
-            .report(Event::Warning(format!("tests run without a sandbox, so undeclared files are not hidden\n{why}")));
+    let on_fetch = report::archives::listener(options.common.quiet);
+    let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
+    let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
+    let plan = |planner: &mut Planner<'_>| {
+        let tests = planner.tests(&build, &invocations, &options.test_env)?;
+        if !planner.is_waiting() {
+            stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
+        }
+        anyhow::Ok(tests)
+    };
+    if options.no_run {
+        return generate::planned(&mut planner, &build, compilation.jobs, &mut reporter, plan).map(|_| Exit::Passed);
     }
-    reporter.report(Event::RunStarted { targets: tests.len(), sandbox: sandbox.backend });
-    let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
-    let surroundings = &sandbox.surroundings;
-    let apart: Vec<_> = surroundings.build_folders.iter().chain([&surroundings.root, &folder.path]).cloned().collect();
-    let mut runner = Runner::new(&cargo, &build, &sandbox, &history);
-    runner.cache = (!options.no_cache).then(|| Cache::new(&history, &sandbox, &cargo.toolchain.version, &apart));
-    runner.explains = options.explain;
-    let summary = schedule.run(&Executor { rules: &rules, runner: &runner }, &tests, |event| reporter.report(event))?;
-    runner.cache.and_then(Cache::into_warning).into_iter().for_each(|text| reporter.report(Event::Warning(text)));
-    // What cannot be remembered costs time on the next run, and nothing else.
-    let _ = history.save();
+    let (tests, engine) = std::thread::scope(|scope| {
+        let engine = scope.spawn(|| Engine::start(&cargo, &build, options.sandbox, !options.no_cache));
+        (plan(&mut planner), engine.join().expect("a probe does not panic"))
+    });
+    let (mut tests, engine) = (tests?, engine?);
+    engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+
+    let (summary, warning) = engine.run(options.explain, |runner| {
+        if planner.is_waiting() {
+            generate::run_pending(&mut planner, runner, compilation.jobs, &mut reporter)?;
+            tests = plan(&mut planner)?;
+        }
+        reporter.report(Event::RunStarted { targets: tests.len(), sandbox: runner.sandbox.backend });
+        let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
+        schedule.run(&Executor { rules: &rules, runner }, &tests, |event| reporter.report(event))
+    });
+    warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    let summary = summary?;
     let exit = match &summary {
         summary if summary.interrupted => Exit::Interrupted,
         summary if summary.set_up_failed => Exit::SetUpFailed,

@@ -1,6 +1,6 @@
 //! URLs: where they lead, and what of them may be printed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine as _;
@@ -98,21 +98,23 @@ pub(super) fn shown(url: &str) -> String {
     format!("{}://{}{}", parts.scheme, parts.host, parts.path)
 }
 
-/// The file that a `file://` URL names; `None` for any other URL.
-pub(super) fn local_path(url: &str) -> Option<Result<PathBuf>> {
+/// The file that a `file://` URL names, from `root` if it is relative; `None` for any other URL.
+pub(super) fn local_path(url: &str, root: &Path) -> Option<Result<PathBuf>> {
     let Parts { scheme, host, path, .. } = Parts::of(url);
     scheme.eq_ignore_ascii_case("file").then(|| {
-        ensure!(host.is_empty() || host == "localhost", "a file URL needs an absolute path, as in file:///srv/a.tar");
-        let path = percent_decode_str(path).decode_utf8().context("its path is not UTF-8")?;
-        let has_drive = cfg!(windows) && path.as_bytes().get(2) == Some(&b':');
-        Ok(PathBuf::from(&path[usize::from(has_drive)..]))
+        let path = if host == "localhost" { path.to_owned() } else { format!("{host}{path}") };
+        let path = percent_decode_str(&path).decode_utf8().context("its path is not UTF-8")?;
+        let has_drive = cfg!(windows) && matches!(path.as_bytes(), [b'/', _, b':', ..]);
+        Ok(root.join(&path[usize::from(has_drive)..]))
     })
 }
 
 /// The last part of the URL's path, if that can name a file.
 pub(super) fn file_name(url: &str) -> Option<String> {
-    let name = percent_decode_str(Parts::of(url).path.rsplit('/').next()?).decode_utf8().ok()?;
-    let is_plain = std::path::Path::new(&*name).file_name().is_some_and(|last| last == &*name);
+    let Parts { scheme, host, path, .. } = Parts::of(url);
+    let path = if path.is_empty() && scheme.eq_ignore_ascii_case("file") { host } else { path };
+    let name = percent_decode_str(path.rsplit('/').next()?).decode_utf8().ok()?;
+    let is_plain = Path::new(&*name).file_name().is_some_and(|last| last == &*name);
     (is_plain && !name.contains('\0')).then(|| name.into_owned())
 }
 

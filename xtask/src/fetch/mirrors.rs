@@ -21,6 +21,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub(super) struct Mirrors<'a> {
     pub(super) client: &'a Client,
     pub(super) limits: Limits,
+    /// Where a relative `file://` URL starts.
+    pub(super) root: &'a Path,
     pub(super) download: &'a Download,
     pub(super) tell: &'a dyn Fn(Step),
 }
@@ -74,7 +76,7 @@ impl Mirrors<'_> {
     fn attempt(&self, mirror: &Mirror<'_>, path: &Path, copies_local: bool) -> io::Result<Result<File, Failure>> {
         let create = || File::options().read(true).write(true).create(true).truncate(true).open(path);
         let rewound = |mut file: File| file.rewind().map(|()| file);
-        let (file, checked) = if let Some(local) = address::local_path(mirror.url) {
+        let (file, checked) = if let Some(local) = address::local_path(mirror.url, self.root) {
             let (source, size) = match local.and_then(|path| open_local(&path)) {
                 Ok(opened) => opened,
                 Err(error) => return Ok(Err(Failure::lasting(error))),

@@ -35,6 +35,7 @@ pub(crate) struct Fetcher {
     store: Store,
     client: Client,
     limits: Limits,
+    workspace_root: PathBuf,
 }
 
 /// What is happening to an archive.
@@ -68,7 +69,13 @@ pub(crate) enum Step {
 
 impl Fetcher {
     pub(crate) fn new(cargo: &Cargo) -> Result<Self> {
-        Ok(Self { store: Store::locate()?, client: Client::new(&cargo.launcher)?, limits: Limits::from_env()? })
+        let workspace_root = cargo.workspace.root.clone();
+        Ok(Self {
+            store: Store::locate()?,
+            client: Client::new(&cargo.launcher)?,
+            limits: Limits::from_env()?,
+            workspace_root,
+        })
     }
 
     /// The absolute, link-free folder of the archive's content. Its last component identifies that content.
@@ -117,7 +124,13 @@ impl Fetcher {
 
     /// Makes the content somewhere in the empty folder `work`, and says where.
     fn make(&self, archive: &Archive, work: &Path, tell: &dyn Fn(Step)) -> Result<PathBuf> {
-        let mirrors = Mirrors { client: &self.client, limits: self.limits, download: &archive.download, tell };
+        let mirrors = Mirrors {
+            client: &self.client,
+            limits: self.limits,
+            root: &self.workspace_root,
+            download: &archive.download,
+            tell,
+        };
         let content = work.join("content");
         fs::create_dir(&content)?;
         if archive.extract {

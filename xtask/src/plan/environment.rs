@@ -4,8 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::str::FromStr;
 
-use data_rules::Part;
-
 use super::Provision;
 use crate::cargo::Env;
 use crate::stage;
@@ -71,15 +69,6 @@ pub(super) fn is_always_passed(name: &str) -> bool {
 pub(crate) fn runfiles_variables(provision: &Provision, executable: &Path) -> Env {
     let tree = stage::tree_of(executable);
     let mut env = Env::from([("RUNFILES_DIR".into(), tree.clone().into())]);
-    for (name, template) in &provision.resolved.env {
-        let mut value = OsString::new();
-        for part in &template.parts {
-            match part {
-                Part::Text(text) => value.push(text),
-                Part::Location(path) => value.push(provision.location(path, &tree)),
-            }
-        }
-        env.insert(name.into(), value);
-    }
+    env.extend(provision.resolved.env.iter().map(|(name, template)| (name.into(), provision.render(template, &tree))));
     env
 }

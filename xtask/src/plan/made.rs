@@ -1,40 +1,40 @@
-//! Makes the files that labels name, once in a run and only when a target needs them.
+//! The files that labels name and that have to be made, once in a run and only when a target needs them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use build_info::BuildInfo;
-use data_rules::{MadeFile, Origin};
+use data_rules::{GenruleId, MadeFile, Origin};
 
 use crate::cargo::Workspace;
-use crate::digest::Digest;
-use crate::{files, stamp};
+use crate::{made, stamp};
 
 #[derive(Default)]
 pub(super) struct Maker {
     /// Asked for once, so that all encodings and all targets of a run agree.
     build_info: Option<BuildInfo>,
-    stored: HashMap<MadeFile, PathBuf>,
+    pub(super) stored: HashMap<MadeFile, PathBuf>,
+    /// The genrules whose outputs were asked for before they had run.
+    pub(super) pending: BTreeSet<GenruleId>,
 }
 
 impl Maker {
-    /// Where the content of `file` is kept. Other content gets another path.
-    pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile) -> Result<PathBuf> {
+    /// Where the content of `file` is kept. Other content gets another path. `None` until its genrule has run.
+    pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile) -> Result<Option<PathBuf>> {
         if let Some(path) = self.stored.get(file) {
-            return Ok(path.clone());
+            return Ok(Some(path.clone()));
         }
-        let bytes = match file.origin {
-            Origin::BuildInfo(encoding) => stamp::render(self.build_info(workspace)?, encoding),
+        let bytes = match &file.origin {
+            Origin::BuildInfo(encoding) => stamp::render(self.build_info(workspace)?, *encoding),
+            Origin::Genrule(id) => {
+                self.pending.insert(id.clone());
+                return Ok(None);
+            }
         };
-        let name = file.path.file_name().context("a made file has a name")?;
-        let path = workspace.state_folder().join("made").join(Digest::of_bytes(&bytes).to_string()).join(name);
-        // A program without a sandbox can write through the link in its tree.
-        if !std::fs::read(&path).is_ok_and(|found| found == bytes) {
-            files::publish(&path, &bytes)?;
-        }
+        let path = made::keep_bytes(workspace, &file.path, &bytes)?;
         self.stored.insert(file.clone(), path.clone());
-        Ok(path)
+        Ok(Some(path))
     }
 
     fn build_info(&mut self, workspace: &Workspace) -> Result<&BuildInfo> {

@@ -1,24 +1,29 @@
 //! From declarations and a build to what each target gets: its runfiles and its action.
 
 mod environment;
+mod genrule;
 mod linked;
 mod made;
 mod test;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use data_rules::{Diagnostics, Platform, Resolved, Role, Rules, TargetId};
+use data_rules::{
+    ArchiveUse, Diagnostics, Genrule, GenruleId, HostPath, Part, Platform, Resolved, Role, Rules, TargetId, Template,
+};
 
-pub(crate) use environment::{TestEnv, runfiles_variables};
-pub(crate) use linked::CargoView;
-pub(crate) use test::Test;
-
+use crate::action::Action;
 use crate::cargo::options::{Compilation, Line};
 use crate::cargo::{BuiltProgram, Cargo, Graph, PackageKey, Programs};
+use crate::event::Subject;
+use crate::fetch::{Fetcher, Progress};
 use crate::stage::{Mount, Runfiles};
+pub(crate) use environment::{TestEnv, runfiles_variables};
+pub(crate) use linked::CargoView;
 use made::Maker;
 
 /// Resolves declarations with the dependencies that Cargo resolved for one selection.
@@ -35,11 +40,24 @@ pub(crate) struct Resolver<'a> {
 /// A triple, and the package if it is built on its own for being named as data.
 type GraphKey = (String, Option<String>);
 
-/// Also builds the programs and makes the files that declarations name.
+/// Also builds the programs, fetches the archives and makes the files that declarations name.
 pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
     programs: Programs<'a>,
     maker: Maker,
+    /// The folder of each archive, by its name and pin.
+    fetched: HashMap<(String, String), PathBuf>,
+    on_fetch: &'a dyn Fn(Progress),
+}
+
+/// A test or a genrule, ready to run.
+pub(crate) struct Task {
+    pub(crate) subject: Subject,
+    /// The `--target` that it is built for.
+    pub(crate) target: Option<String>,
+    pub(crate) action: Action,
+    /// Why it cannot run on this machine.
+    pub(crate) unmet: Option<String>,
 }
 
 /// What one target gets.
@@ -49,6 +67,8 @@ pub(crate) struct Provision {
     programs: Vec<BuiltProgram>,
     /// Every package that is linked into it.
     closure: BTreeSet<PackageKey>,
+    /// For a genrule, whose locations do not lead through its tree.
+    places: Option<genrule::Places>,
 }
 
 impl<'a> Resolver<'a> {
@@ -57,13 +77,28 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn resolve(&self, id: &TargetId, role: Role, platform: &Platform) -> Result<Resolved> {
+        self.with_dependencies(Some(id), platform, |dependencies| self.rules.resolve(id, role, platform, dependencies))
+    }
+
+    fn genrule(&self, id: &GenruleId) -> Result<Genrule> {
+        let host = &self.cargo.toolchain.host;
+        self.with_dependencies(None, host, |dependencies| self.rules.genrule(id, host, dependencies))
+    }
+
+    /// Answers the rules' questions about dependencies. Every target but the `selected` one is built on its own.
+    fn with_dependencies<T>(
+        &self,
+        selected: Option<&TargetId>,
+        platform: &Platform,
+        ask: impl FnOnce(&dyn Fn(&TargetId, Role) -> Vec<String>) -> Result<T, Diagnostics>,
+    ) -> Result<T> {
         let failure = RefCell::new(None);
         let dependencies = |target: &TargetId, role| {
-            let closure = self.closure(target, role, platform, target != id);
+            let closure = self.closure(target, role, platform, Some(target) != selected);
             let closure = closure.map_err(|error| failure.replace(Some(error))).unwrap_or_default();
             self.members(&closure).filter(|name| *name != target.package).map(str::to_owned).collect()
         };
-        let resolved = self.rules.resolve(id, role, platform, &dependencies);
+        let resolved = ask(&dependencies);
         failure.into_inner().map_or(Ok(resolved?), Err)
     }
 
@@ -89,21 +124,50 @@ impl<'a> Resolver<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(resolver: Resolver<'a>, compilation: &Compilation, default_profile: &str) -> Self {
+    pub(crate) fn new(
+        resolver: Resolver<'a>,
+        compilation: &Compilation,
+        default_profile: &str,
+        on_fetch: &'a dyn Fn(Progress),
+    ) -> Self {
         Self {
             programs: Programs::new(resolver.cargo, compilation, default_profile),
             maker: Maker::default(),
+            fetched: HashMap::new(),
+            on_fetch,
             resolver,
         }
     }
 
     /// What `id` gets when it is built for `target`, or for the host.
     pub(crate) fn provide(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Provision> {
+        let platform = self.resolver.cargo.toolchain.platform(target);
+        let resolved = self.resolver.resolve(id, role, platform)?;
+        let closure = self.resolver.closure(id, role, platform, false)?;
+        self.furnish(resolved, closure, target)
+    }
+
+    fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
+        let archive = &used.archive;
+        let key = (archive.name.clone(), format!("{archive:?}"));
+        if !self.fetched.contains_key(&key) {
+            self.fetched.insert(key.clone(), Fetcher::new(self.resolver.cargo)?.install(archive, self.on_fetch)?);
+        }
+        let folder = self.fetched[&key].clone();
+        Ok(Mount { key: key.0.into(), files: self.resolver.rules.expand_archive(used, &folder)?, folder })
+    }
+
+    fn furnish(
+        &mut self,
+        resolved: Resolved,
+        closure: BTreeSet<PackageKey>,
+        target: Option<&str>,
+    ) -> Result<Provision> {
+        let archives = resolved.archives.iter().map(|used| self.mount(used)).collect::<Result<Vec<_>>>()?;
         let resolver = &self.resolver;
         let (workspace, name) = (&resolver.cargo.workspace, resolver.rules.workspace_name());
         let platform = resolver.cargo.toolchain.platform(target);
-        let resolved = resolver.resolve(id, role, platform)?;
-        let closure = resolver.closure(id, role, platform, false)?;
+        let sources = Mount { key: name.into(), folder: workspace.root.clone(), files: resolved.files.clone() };
 
         let (mut linked, mut programs, mut made) = (closure.clone(), Vec::new(), BTreeMap::new());
         for program in &resolved.programs {
@@ -113,11 +177,11 @@ impl<'a> Planner<'a> {
             programs.push(built);
         }
         for file in &resolved.made {
-            made.insert(Path::new(name).join(&file.path), self.maker.get(workspace, file)?);
+            made.extend(self.maker.get(workspace, file)?.map(|place| (Path::new(name).join(&file.path), place)));
         }
         let runfiles = Runfiles {
             workspace_name: name.to_owned(),
-            mounts: vec![Mount { key: name.into(), folder: workspace.root.clone(), files: resolved.files.clone() }],
+            mounts: [sources].into_iter().chain(archives).collect(),
             packages: resolver
                 .members(&linked)
                 .map(|name| (name.to_owned(), workspace.member(name).folder.clone()))
@@ -125,14 +189,57 @@ impl<'a> Planner<'a> {
             made,
             layout: Default::default(),
         };
-        Ok(Provision { resolved, runfiles, programs, closure })
+        Ok(Provision { resolved, runfiles, programs, closure, places: None })
     }
 }
 
 impl Provision {
     /// The value of `$(location X)` for the path that `X` names: absolute, and seen by the target.
     fn location(&self, path: &Path, tree: &Path) -> PathBuf {
-        tree.join(&self.runfiles.workspace_name).join(path)
+        match &self.places {
+            Some(places) => places.of(path, self),
+            None => tree.join(&self.runfiles.workspace_name).join(path),
+        }
+    }
+
+    fn render(&self, template: &Template, tree: &Path) -> OsString {
+        let mut value = OsString::new();
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => value.push(text),
+                Part::Location(path) => value.push(self.location(path, tree)),
+                Part::InArchive { archive, path } => value.push(tree.join(archive).join(path).components().as_path()),
+            }
+        }
+        value
+    }
+
+    /// The part of an action that the declarations decide.
+    fn action(&self, cwd: PathBuf) -> Action {
+        let resolved = &self.resolved;
+        let outside = resolved.outside.iter().cloned().map(HostPath::Absolute);
+        let companions = self.programs.iter().flat_map(|program| &program.companions);
+        Action {
+            cwd,
+            data: resolved.files.clone(),
+            hidden: resolved.hidden.clone(),
+            host_paths: resolved.host_paths.iter().chain(&resolved.requires.paths).cloned().chain(outside).collect(),
+            built: linked::in_place(self.runfiles.made.values().chain(companions)),
+            tags: resolved.tags.clone(),
+            timeout: resolved.timeout,
+            ..Action::default()
+        }
+    }
+}
+
+impl Task {
+    /// Tells it from all others in the workspace, and can be a file's name.
+    pub(crate) fn name(&self) -> String {
+        let name = self.subject.file_name();
+        match self.target.as_deref().and_then(|target| Path::new(target).file_name()) {
+            Some(platform) => format!("{name}@{}", platform.display()),
+            None => name,
+        }
     }
 }
 

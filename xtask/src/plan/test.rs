@@ -5,25 +5,17 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use data_rules::{HostPath, Requires, Role, TargetId, TargetKind};
+use data_rules::{Requires, Role, TargetId, TargetKind};
 
 use super::environment::{self, TestEnv};
 use super::linked::{Linked, add_sources, in_place};
-use super::{Planner, Provision, for_all};
+use super::{Planner, Provision, Task, for_all};
 use crate::action::Action;
 use crate::cargo::{Artifact, Build, Cargo, Env, Invocation, LIBRARY_PATH, find_program, search_path, set_search_path};
 use crate::error::Usage;
+use crate::event::Subject;
 use crate::files;
 use crate::stage::{self, Runfiles};
-
-pub(crate) struct Test {
-    pub(crate) id: TargetId,
-    /// The `--target` that it is built for.
-    pub(crate) target: Option<String>,
-    pub(crate) action: Action,
-    /// Why it cannot run on this machine.
-    pub(crate) unmet: Option<String>,
-}
 
 /// What all the tests of one build share.
 struct Shared<'a> {
@@ -34,25 +26,13 @@ struct Shared<'a> {
     always_passed: Env,
 }
 
-impl Test {
-    /// Tells it from all others in the workspace, and can be a file's name.
-    pub(crate) fn name(&self) -> String {
-        // No package or target has a dot in its name.
-        let name = self.id.to_string().replace("::", ".").replace('/', ".");
-        match self.target.as_deref().and_then(|target| Path::new(target).file_name()) {
-            Some(platform) => format!("{name}@{}", platform.display()),
-            None => name,
-        }
-    }
-}
-
 impl Planner<'_> {
     pub(crate) fn tests(
         &mut self,
         build: &Build,
-        invocations: Vec<Invocation>,
+        invocations: &[Invocation],
         test_env: &[TestEnv],
-    ) -> Result<Vec<Test>> {
+    ) -> Result<Vec<Task>> {
         let cargo = self.resolver.cargo;
         let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
         for artifact in &build.artifacts {
@@ -63,22 +43,23 @@ impl Planner<'_> {
         for_all(invocations, |invocation| self.test(&shared, invocation))
     }
 
-    fn test(&mut self, shared: &Shared<'_>, invocation: Invocation) -> Result<Test> {
+    fn test(&mut self, shared: &Shared<'_>, invocation: &Invocation) -> Result<Task> {
         let cargo = shared.cargo;
-        let (id, artifact) = shared.identify(&invocation)?;
-        let provision = self.provide(&id, Role::Test, artifact.target.as_deref())?;
-        let resolved = &provision.resolved;
-        let mut action = Action {
-            cwd: invocation.cwd.clone(),
-            data: resolved.files.clone(),
-            hidden: resolved.hidden.clone(),
-            host_paths: resolved.host_paths.clone(),
-            tags: resolved.tags.clone(),
-            timeout: resolved.timeout,
-            ..Action::default()
-        };
-        action.host_paths.extend(resolved.outside.iter().cloned().map(HostPath::Absolute));
-        action.host_paths.extend(resolved.requires.paths.iter().cloned());
+        let (id, artifact) = shared.identify(invocation)?;
+        let (target, platform) = (artifact.target.clone(), cargo.toolchain.platform(artifact.target.as_deref()));
+        let resolved = self.resolver.resolve(&id, Role::Test, platform)?;
+        if let unmet @ Some(_) = unmet(&resolved.requires, &cargo.launcher.env) {
+            // Nothing is built, fetched or generated for a test that cannot run.
+            return Ok(Task {
+                subject: Subject::Test(id),
+                target,
+                action: Action { tags: resolved.tags, ..Action::default() },
+                unmet,
+            });
+        }
+        let closure = self.resolver.closure(&id, Role::Test, platform, false)?;
+        let provision = self.furnish(resolved, closure, target.as_deref())?;
+        let mut action = provision.action(invocation.cwd.clone());
 
         let folder = cargo.workspace.root.join(&cargo.workspace.member(&id.package).folder);
         let runner = invocation.runner.iter().filter(|program| program.is_absolute()).cloned();
@@ -101,29 +82,24 @@ impl Planner<'_> {
                 executable.clone()
             }
             None => {
-                action.derived.extend(searched_for_crates(&invocation));
+                action.derived.extend(searched_for_crates(invocation));
                 let library = artifact.files.last().context("a library has a file")?;
                 files::with_suffix(library, ".doc")
             }
         };
-        action.built.extend(in_place(provision.runfiles.made.values()));
-        for program in &provision.programs {
-            action.built.insert(program.usual_place.clone(), program.file.clone());
-            action.built.extend(in_place(&program.companions));
-        }
+        action
+            .built
+            .extend(provision.programs.iter().map(|program| (program.usual_place.clone(), program.file.clone())));
 
         let compiled_in = if id.kind == TargetKind::Doc { &compiled_in[..] } else { &[] };
-        action.env = shared.variables(&id, &invocation, &provision, &anchor, compiled_in);
-        let unmet = unmet(&resolved.requires, &cargo.launcher.env);
+        action.env = shared.variables(&id, invocation, &provision, &anchor, compiled_in);
         let mut trees = vec![(anchor, provision.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, artifact, &mut action)?);
         }
-        action.derived.extend(
-            trees.iter().flat_map(|(executable, _)| [stage::tree_of(executable), stage::manifest_of(executable)]),
-        );
-        (action.commands, action.trees) = (vec![invocation.command], trees);
-        Ok(Test { id, target: artifact.target.clone(), action, unmet })
+        action.add_trees(trees);
+        action.commands = vec![invocation.command.clone()];
+        Ok(Task { subject: Subject::Test(id), target, action, unmet: None })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.

@@ -4,11 +4,10 @@ use std::fmt::Write as _;
 use std::io::{self, BufRead, Write};
 
 use anstyle::Style;
-use data_rules::TargetId;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, printable, say, status};
-use crate::event::{Advice, Event, Status, Summary, Verdict};
+use crate::event::{Advice, Event, Status, Subject, Summary, Verdict};
 use crate::files::slashed;
 use crate::output::{Counts, Output};
 use crate::sandbox::{Ending, Touch};
@@ -22,7 +21,7 @@ pub(super) struct Human {
     quiet: bool,
     show_output: bool,
     bar: ProgressBar,
-    running: Vec<TargetId>,
+    running: Vec<Subject>,
 }
 
 impl Human {
@@ -44,12 +43,12 @@ impl Human {
                 let style = style.expect("the template is valid").progress_chars("=> ");
                 self.bar = ProgressBar::new(*targets as u64).with_style(style).with_prefix("Testing");
             }
-            Event::TestStarted(id) => self.running.push(id.clone()),
+            Event::Started(id) => self.running.push(id.clone()),
             Event::Slow(id, elapsed) => {
                 let line = format!("{DOUBTFUL}{:>12}{DOUBTFUL:#} [>{:>7}s] {id}\n", "SLOW", elapsed.as_secs());
                 self.bar.suspend(|| say(&line));
             }
-            Event::TestFinished(verdict) => {
+            Event::Finished(verdict) => {
                 self.running.retain(|id| *id != verdict.id);
                 self.bar.inc(1);
                 self.bar.suspend(|| self.finished(verdict));
@@ -89,7 +88,11 @@ fn label(status: Status) -> String {
 }
 
 fn headline(verdict: &Verdict) -> String {
-    let mut line = format!("{} [{:>8.3}s] {}", label(verdict.status), verdict.duration.as_secs_f64(), verdict.id);
+    let label = match (&verdict.id, verdict.status) {
+        (Subject::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
+        (_, status) => label(status),
+    };
+    let mut line = format!("{label} [{:>8.3}s] {}", verdict.duration.as_secs_f64(), printable(&verdict.id.to_string()));
     if let Some(target) = &verdict.target {
         let _ = write!(line, " for {target}");
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::event::{Advice, Event, Verdict};
+use crate::event::{Advice, Event, Subject, Verdict};
 use crate::files::slashed;
 
 pub(super) fn of(event: &Event) -> Option<Value> {
@@ -15,8 +15,8 @@ pub(super) fn of(event: &Event) -> Option<Value> {
             "executable": executable.to_string_lossy(),
             "runfiles": runfiles.to_string_lossy(),
         }),
-        Event::TestStarted(id) => json!({ "event": "test-started", "id": id.to_string() }),
-        Event::TestFinished(verdict) => finished(verdict),
+        Event::Started(Subject::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
+        Event::Finished(verdict) => finished(verdict),
         Event::RunFinished(summary) => json!({
             "event": "run-finished",
             "passed": summary.passed,
@@ -25,14 +25,14 @@ pub(super) fn of(event: &Event) -> Option<Value> {
             "skipped": summary.skipped,
             "tests": summary.tests,
         }),
-        Event::RunStarted { .. } | Event::Slow(..) => return None,
+        Event::RunStarted { .. } | Event::Slow(..) | Event::Started(Subject::Genrule(_)) => return None,
     })
 }
 
 fn finished(verdict: &Verdict) -> Value {
     let suggestion = |advice: &Advice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
     json!({
-        "event": "test-finished",
+        "event": if matches!(verdict.id, Subject::Test(_)) { "test-finished" } else { "genrule-finished" },
         "id": verdict.id.to_string(),
         "target": verdict.target,
         "status": verdict.status,

@@ -1,5 +1,6 @@
 //! The only code that prints. Data goes to standard output, and the rest to standard error.
 
+pub(crate) mod archives;
 mod human;
 mod json;
 pub(crate) mod query;
@@ -36,6 +37,11 @@ impl Reporter {
     /// `show_output` asks for the output of passing tests too.
     pub(crate) fn new(format: Format, options: &Common, show_output: bool) -> Self {
         Self { format, human: human::Human::new(format, options.quiet, show_output || options.verbose > 0) }
+    }
+
+    /// One that leaves standard output to another program.
+    pub(crate) fn aside(options: &Common) -> Self {
+        Self { format: Format::Human, human: human::Human::new(Format::Json, options.quiet, false) }
     }
 
     pub(crate) fn report(&mut self, mut event: Event) {

@@ -16,6 +16,7 @@ pub(crate) fn data(resolved: &Resolved) {
         let programs = resolved.programs.iter().filter(|program| reason.programs.contains(&program.id));
         text.extend(programs.map(|program| format!("    {} (built from {})\n", shown(&program.path), program.id)));
         text.extend(reason.made.iter().map(|file| format!("    {} (made from {})\n", shown(&file.path), file.origin)));
+        text.extend(reason.archives.iter().map(|name| format!("    {name} (from the archive @{name})\n")));
         let files = reason.files.leaves().filter(|path| resolved.files.get(path).is_some());
         text.extend(files.map(|path| format!("    {}\n", shown(&path))));
     }

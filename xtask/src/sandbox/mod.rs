@@ -21,7 +21,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use data_rules::Tag;
 use serde::Serialize;
@@ -29,7 +29,7 @@ use serde::Serialize;
 pub(crate) use helper::serve_if_asked;
 pub(crate) use job::{Ending, Evidence, Mask, Touch};
 pub(crate) use launch::Control;
-pub(crate) use scratch::Scratch;
+pub(crate) use scratch::{Scratch, output_path};
 pub(crate) use surroundings::Surroundings;
 
 use crate::action::Action;
@@ -129,6 +129,13 @@ impl Sandbox {
         Ok(())
     }
 
+    /// What the user has to be told about the backend.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let why = self.fallback.as_deref().unwrap_or_default();
+        (self.backend == Backend::None)
+            .then(|| format!("tests run without a sandbox, so undeclared files are not hidden\n{why}"))
+    }
+
     pub(crate) fn backend_for(&self, action: &Action) -> Backend {
         if action.has(Tag::NoSandbox) { Backend::None } else { self.backend }
     }
@@ -166,6 +173,7 @@ impl Sandbox {
 
     pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
         let scratch = self.area.scratch()?;
+        scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
         let (mut env, walls) = match self.backend_for(action) {
             Backend::None => {
                 (self.user_env.clone().into_iter().chain(scratch::variables(&scratch.own())).collect(), None)
@@ -176,13 +184,11 @@ impl Sandbox {
             }
         };
         env.extend(action.env.clone());
-        let job = Job {
-            commands: action.commands.clone(),
-            cwd: action.cwd.clone(),
-            scratch: scratch.folder.clone(),
-            env,
-            walls,
-        };
+        let mut commands = action.commands.clone();
+        if !action.outs.is_empty() && self.backend_for(action) != Backend::Namespace {
+            commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
+        }
+        let job = Job { commands, cwd: action.cwd.clone(), scratch: scratch.folder.clone(), env, walls };
         let start = Instant::now();
         let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
         Ok(Run { ending, evidence, output, scratch, duration: start.elapsed() })

@@ -1,16 +1,23 @@
 //! The folders on disk that take a run's writes, and their removal.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
+use data_rules::MadeFile;
 
 use crate::cargo::Env;
 use crate::files;
 
 /// Where a run in namespaces sees [`Scratch::own`].
 pub(super) const INSIDE: &str = "/runfiles-test";
+
+/// Where a genrule writes the output with this runfiles path.
+pub(crate) fn output_path(path: &Path) -> PathBuf {
+    format!("{INSIDE}/outputs/{}", files::slashed(path)).into()
+}
 
 /// The scratch folders of one command. A lock tells later commands whether it is still running.
 pub(super) struct Area {
@@ -68,6 +75,18 @@ impl Scratch {
     /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) fn outputs(&self) -> PathBuf {
         self.own().join("outputs")
+    }
+
+    pub(super) fn make_room_for(&self, outs: &[MadeFile]) -> std::io::Result<()> {
+        let folders = outs.iter().filter_map(|out| if out.is_folder { Some(&*out.path) } else { out.path.parent() });
+        folders.map(|folder| self.outputs().join(folder)).try_for_each(fs::create_dir_all)
+    }
+
+    /// Rewrites each [`output_path`] in `word` for a run that sees its scratch folder where it really is.
+    pub(super) fn unmount_outputs(&self, word: &mut OsString) {
+        if let Some(text) = word.to_str() {
+            *word = text.replace(&format!("{INSIDE}/outputs/"), &format!("{}/", self.outputs().display())).into();
+        }
     }
 
     /// The runfiles paths that `data_path` was asked for and did not find.

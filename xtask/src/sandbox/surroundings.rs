@@ -135,7 +135,14 @@ impl Surroundings {
             }
         }
         let uses_cargo = action.has(Tag::UsesCargo);
-        for path in action.sources.outside.iter().chain(self.cargo_configs.iter().filter(|_| uses_cargo)) {
+        let archives = action.archives().map(|mount| &mount.folder);
+        for path in action
+            .sources
+            .outside
+            .iter()
+            .chain(archives.clone())
+            .chain(self.cargo_configs.iter().filter(|_| uses_cargo))
+        {
             self.expose(&mut host, path);
         }
 
@@ -143,7 +150,9 @@ impl Surroundings {
         let named: Vec<_> = host.paths.difference(&self.host.paths).cloned().collect();
 
         let derived = action.derived.iter().map(|path| (path, path));
-        let mut built = BTreeMap::new();
+        // The cache may lie in the workspace or in a build folder.
+        let mut built: BTreeMap<_, _> =
+            archives.filter(|folder| self.is_built(folder)).map(|folder| (folder.clone(), folder.clone())).collect();
         for (place, source) in derived.chain(&action.built).filter(|(_, source)| source.exists()) {
             match self.place_in_build(place) {
                 place if self.is_built(&place) => drop(built.insert(place, source.clone())),

@@ -33,6 +33,9 @@ pub(super) fn masks(root: &Path, action: &Action, always: &[PathBuf], lister: Li
     for path in &action.sources.paths {
         seen.set(path, Seen::All);
     }
+    for path in action.archives().filter_map(|mount| mount.folder.strip_prefix(root).ok()) {
+        seen.set(path, Seen::All);
+    }
     for path in action.hidden.leaves() {
         seen.set(&path, Seen::Hidden);
     }

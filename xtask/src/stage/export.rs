@@ -50,7 +50,8 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
         fs::write(tree.join(REPO_MAPPING), runfiles.repo_mapping())?;
         let copies = runfiles.leaves().map(|(key, source)| (source, tree.join(key)));
         for (source, place) in copies.chain([(executable.to_path_buf(), fresh.path().join(name))]) {
-            copy(&source, &place).with_context(|| format!("cannot copy {}", source.display()))?;
+            copy(&source, &place, runfiles.made.values().any(|made| *made == source))
+                .with_context(|| format!("cannot copy {}", source.display()))?;
         }
     }
     let written = files_below(fresh.path(), &tops)?;
@@ -103,10 +104,19 @@ fn files_below(base: &Path, tops: &[PathBuf]) -> io::Result<BTreeSet<String>> {
 }
 
 /// Copies what `source` leads to. A link that leads nowhere stays such a link.
-fn copy(source: &Path, place: &Path) -> io::Result<()> {
+fn copy(source: &Path, place: &Path, is_made: bool) -> io::Result<()> {
     place.parent().map_or(Ok(()), fs::create_dir_all)?;
     match fs::metadata(source) {
-        Ok(found) if found.is_dir() => fs::create_dir_all(place),
+        Ok(found) if found.is_dir() => {
+            fs::create_dir_all(place)?;
+            // Only a generated folder holds anything that is not a leaf of its own. Its links stay links.
+            files::names_in(source)?.iter().filter(|_| is_made).try_for_each(|name| {
+                match fs::read_link(source.join(name)) {
+                    Ok(text) => files::symlink(&text, &place.join(name)),
+                    Err(_) => copy(&source.join(name), &place.join(name), true),
+                }
+            })
+        }
         Ok(_) => fs::copy(source, place).map(drop),
         Err(error) => files::symlink(&fs::read_link(source).map_err(|_| error)?, place),
     }

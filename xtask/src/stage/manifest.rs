@@ -32,7 +32,7 @@ pub(super) fn layout(runfiles: &Runfiles) -> Digest {
     let mut hasher = Hasher::default();
     hasher.bytes(runfiles.index());
     for mount in &runfiles.mounts {
-        add(hasher.text(&mount.key).text(&mount.folder), mount.files.root());
+        add(hasher.text(&mount.key).text(mount.folder.file_name().unwrap_or_default()), mount.files.root());
     }
     for (key, file) in &runfiles.made {
         hasher.text(key).text(file);

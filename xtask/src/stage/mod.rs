@@ -26,6 +26,7 @@ const INDEX: &str = "_cargo_runfiles";
 #[derive(Clone)]
 pub(crate) struct Runfiles {
     pub(crate) workspace_name: String,
+    /// The workspace, and then each archive.
     pub(crate) mounts: Vec<Mount>,
     /// Built files, by their keys.
     pub(crate) made: BTreeMap<PathBuf, PathBuf>,
@@ -65,15 +66,21 @@ pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &
 }
 
 impl Runfiles {
-    /// Changes whenever a path in the tree does, or what it leads to.
+    /// Changes whenever a path in the tree does, or what it leads to, but not when the cache is moved.
     pub(crate) fn layout(&self) -> Digest {
         *self.layout.get_or_init(|| manifest::layout(self))
+    }
+
+    pub(crate) fn archives(&self) -> &[Mount] {
+        self.mounts.get(1..).unwrap_or_default()
     }
 
     fn stage(&self, tree: &Path, manifest: &Path) -> Result<()> {
         tree::sync(self, tree)?;
         // The index is written last, and its digest of the layout vouches for the manifest.
-        let index = format!("{}layout {}\n", self.index(), Hasher::default().text(tree).digest(self.layout()).finish());
+        let mut layout = Hasher::default();
+        self.mounts.iter().fold(layout.text(tree).digest(self.layout()), |layout, mount| layout.text(&mount.folder));
+        let index = format!("{}layout {}\n", self.index(), layout.finish());
         let is_current = std::fs::read(tree.join(INDEX)).is_ok_and(|found| found == index.as_bytes());
         if !(is_current && manifest.is_file() && tree.join(REPO_MAPPING).is_file()) {
             files::remove(&tree.join(INDEX))?;

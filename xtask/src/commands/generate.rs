@@ -1,0 +1,62 @@
+//! Running the genrules that a plan needs, for each verb that plans.
+
+use anyhow::{Result, bail};
+
+use crate::cargo::Build;
+use crate::engine::Engine;
+use crate::error::Interrupted;
+use crate::event::Event;
+use crate::execute::Executor;
+use crate::plan::Planner;
+use crate::report::Reporter;
+use crate::runner::Runner;
+use crate::sandbox::Choice;
+use crate::schedule::Schedule;
+use crate::stage;
+
+/// Runs genrules, each as soon as the wave before it is done, until `planner` waits for none.
+pub(super) fn run_pending(
+    planner: &mut Planner<'_>,
+    runner: &Runner<'_>,
+    jobs: Option<usize>,
+    reporter: &mut Reporter,
+) -> Result<()> {
+    let executor = Executor { rules: planner.resolver.rules, runner };
+    while planner.is_waiting() {
+        let tasks = planner.ready_genrules()?;
+        anyhow::ensure!(!tasks.is_empty(), "some genrules wait for each other's outputs");
+        stage::stage(&runner.cargo.workspace, tasks.iter().flat_map(|task| &task.action.trees))?;
+        let summary = Schedule { jobs, fail_fast: false }.run(&executor, &tasks, |event| {
+            if let Event::Finished(verdict) = &event {
+                planner.received(&verdict.made);
+            }
+            reporter.report(event);
+        })?;
+        if summary.interrupted {
+            bail!(Interrupted);
+        } else if !summary.failed.is_empty() {
+            let failed: Vec<_> = summary.failed.iter().map(|(id, _)| id.to_string()).collect();
+            bail!("cannot generate the outputs of {}", failed.join(", "));
+        }
+    }
+    Ok(())
+}
+
+/// What `plan` gives once its genrules have run, for a verb that runs nothing else in a sandbox.
+pub(super) fn planned<'p, T>(
+    planner: &mut Planner<'p>,
+    build: &Build,
+    jobs: Option<usize>,
+    reporter: &mut Reporter,
+    plan: impl Fn(&mut Planner<'p>) -> Result<T>,
+) -> Result<T> {
+    let first = plan(planner)?;
+    if !planner.is_waiting() {
+        return Ok(first);
+    }
+    let engine = Engine::start(planner.resolver.cargo, build, Choice::Auto, true)?;
+    engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    let (generated, warning) = engine.run(false, |runner| run_pending(planner, runner, jobs, reporter));
+    warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    generated.and_then(|()| plan(planner))
+}

@@ -1,0 +1,40 @@
+//! What a command needs in order to run actions: a sandbox, and what is remembered of earlier runs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cache::{Cache, CacheFolder, History};
+use crate::cargo::{Build, Cargo};
+use crate::runner::Runner;
+use crate::sandbox::{Choice, Sandbox};
+
+pub(crate) struct Engine<'a> {
+    cargo: &'a Cargo,
+    build: &'a Build,
+    pub(crate) sandbox: Sandbox,
+    history: History,
+    uses_cache: bool,
+    /// The folders that no host path brings along.
+    apart: Vec<PathBuf>,
+}
+
+impl<'a> Engine<'a> {
+    pub(crate) fn start(cargo: &'a Cargo, build: &'a Build, choice: Choice, uses_cache: bool) -> Result<Self> {
+        let (folder, root) = (CacheFolder::locate()?, &cargo.workspace.root);
+        let sandbox = Sandbox::new(choice, cargo, build)?;
+        let apart = sandbox.surroundings.build_folders.iter().chain([root, &folder.path]).cloned().collect();
+        Ok(Self { history: History::load(folder, root, uses_cache), cargo, build, sandbox, uses_cache, apart })
+    }
+
+    /// Does `work`, and then writes down what it learned. The text is a warning that results could not be kept.
+    pub(crate) fn run<T>(self, explains: bool, work: impl FnOnce(&Runner<'_>) -> T) -> (T, Option<String>) {
+        let mut runner = Runner::new(self.cargo, self.build, &self.sandbox, &self.history);
+        let cache = || Cache::new(&self.history, &self.sandbox, &self.cargo.toolchain.version, &self.apart);
+        (runner.cache, runner.explains) = (self.uses_cache.then(cache), explains);
+        let done = (work(&runner), runner.cache.and_then(Cache::into_warning));
+        // What cannot be remembered costs time on the next run, and nothing else.
+        let _ = self.history.save();
+        done
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use data_rules::{Genrule, GenruleId, MadeFile, Source, Word};
 
 use super::{Planner, Provision, Task, environment};
@@ -50,7 +50,9 @@ impl Planner<'_> {
         let Genrule { inputs, srcs, outs, commands } = self.resolver.genrule(id)?;
         let mut provision = self.furnish(inputs, BTreeSet::new(), None)?;
         let subject = Subject::Genrule(id.clone());
-        let anchor = workspace.state_folder().join("genrules").join(subject.file_name());
+        let trees = workspace.state_folder().join("genrules");
+        std::fs::create_dir_all(&trees).with_context(|| format!("cannot create {}", trees.display()))?;
+        let anchor = trees.join(subject.file_name());
         let tree = stage::tree_of(&anchor);
 
         // A command that copies or archives its inputs should get files, and not the links of a tree.

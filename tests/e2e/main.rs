@@ -2,7 +2,9 @@
 
 mod support;
 
+mod archives;
 mod cache;
+mod genrules;
 mod sandbox;
 mod stamp;
 mod workspace;

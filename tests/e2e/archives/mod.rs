@@ -1,0 +1,9 @@
+//! Pinned archives, against a server on loopback.
+#![cfg(unix)]
+
+mod downloads;
+mod fixture;
+mod questions;
+mod server;
+mod targets;
+mod unpacking;

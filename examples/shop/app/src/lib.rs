@@ -16,12 +16,8 @@ pub fn total(order: &str) -> Result<u64, Box<dyn Error>> {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let (count, item) = line
-            .split_once(' ')
-            .ok_or("a line needs a count and an item")?;
-        let count: u16 = count
-            .parse()
-            .map_err(|_| format!("`{count}` is not a count"))?;
+        let (count, item) = line.split_once(' ').ok_or("a line needs a count and an item")?;
+        let count: u16 = count.parse().map_err(|_| format!("`{count}` is not a count"))?;
         total += u64::from(count) * price(&prices, item)?;
     }
     Ok(total)

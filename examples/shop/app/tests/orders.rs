@@ -26,10 +26,7 @@ fn each_shared_sample_costs_something() {
 
 #[test]
 fn the_program_prints_the_total() {
-    let output = Command::new(env!("CARGO_BIN_EXE_app"))
-        .arg("../corpus/orders/tea-party.order")
-        .output()
-        .unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_app")).arg("../corpus/orders/tea-party.order").output().unwrap();
     assert_eq!(output.stdout, b"24.10\n", "{output:?}");
 }
 

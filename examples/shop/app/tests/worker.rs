@@ -18,9 +18,5 @@ fn prints_a_label(mut worker: Command) {
     let output = worker.arg("Table 4").output().unwrap();
     let label = String::from_utf8_lossy(&output.stdout);
     let lines: Vec<_> = label.lines().collect();
-    assert_eq!(
-        lines,
-        ["Deliver to: Table 4", "Keep upright."],
-        "{output:?}"
-    );
+    assert_eq!(lines, ["Deliver to: Table 4", "Keep upright."], "{output:?}");
 }

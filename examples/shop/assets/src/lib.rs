@@ -9,10 +9,6 @@ pub fn prices() -> io::Result<String> {
 
 /// The help text for this platform.
 pub fn usage() -> io::Result<String> {
-    let file = if cfg!(windows) {
-        "usage/windows.txt"
-    } else {
-        "usage/unix.txt"
-    };
+    let file = if cfg!(windows) { "usage/windows.txt" } else { "usage/unix.txt" };
     fs::read_to_string(data_path::here!(file)?)
 }

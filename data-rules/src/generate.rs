@@ -34,6 +34,11 @@ impl Rules {
         errors.or(genrule)
     }
 
+    /// Each run of each genrule.
+    pub fn genrules(&self) -> impl Iterator<Item = &GenruleId> {
+        self.declared.runs.keys()
+    }
+
     /// Where a line for `key` of a genrule's table belongs.
     pub fn genrule_site(&self, id: &GenruleId, key: &str) -> Site {
         let run = self.declared.runs.get(id);

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -17,6 +18,21 @@ pub(crate) fn repository(path: &str) -> PathBuf {
 /// Says that the calling test could not run here, in a way that the harness does not capture.
 pub(crate) fn skipped(why: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
+}
+
+/// Whether this machine gives any user the namespaces that the sandbox needs. It asks `unshare`
+/// and not the tool, so that a fault in the tool cannot turn its tests off.
+pub(crate) fn has_namespaces() -> bool {
+    static WORKS: OnceLock<bool> = OnceLock::new();
+    let works = *WORKS.get_or_init(|| succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"])));
+    if !works {
+        skipped("user namespaces do not work here");
+    }
+    works
+}
+
+pub(crate) fn succeeds(command: &mut Command) -> bool {
+    command.output().is_ok_and(|output| output.status.success())
 }
 
 pub(crate) struct Project {
@@ -63,18 +79,17 @@ impl Project {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root);
         let steering = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_TARGET_", "CARGO_BUILD_", "CARGO_TERM_"];
-        let steering = steering.into_iter().chain([
-            "CARGO_RUNFILES_",
-            "RUNFILES_",
-            "TEST_",
-            "GITHUB_",
-            "OUT_DIR",
-            "LD_LIBRARY_PATH",
-        ]);
+        let steering = steering.into_iter().chain(["CARGO_RUNFILES_", "RUNFILES_", "TEST_", "GITHUB_", "OUT_DIR"]);
         for prefix in steering {
             for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);
             }
+        }
+        // Our own build folder changes while tests run.
+        if let Some(folders) = std::env::var_os("LD_LIBRARY_PATH") {
+            let others =
+                std::env::split_paths(&folders).filter(|folder| !folder.starts_with(Path::new(TOOL).parent().unwrap()));
+            command.env("LD_LIBRARY_PATH", std::env::join_paths(others).unwrap());
         }
         command.env("CARGO_RUNFILES_CACHE_DIR", self.outside.join("cache")).env("CARGO_INCREMENTAL", "0");
         command

@@ -26,6 +26,7 @@ mod report;
 mod runner;
 mod sandbox;
 mod schedule;
+mod size;
 mod stage;
 mod stamp;
 

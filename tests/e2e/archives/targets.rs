@@ -6,8 +6,7 @@ use std::{env, fs};
 use super::fixture::Entry::{File, Program, Symlink};
 use super::fixture::{declare, member, package, pin, tar, text, tool, word};
 use super::server::Server;
-use crate::genrules::has_namespaces;
-use crate::support::{Project, repository, skipped};
+use crate::support::{Project, has_namespaces, repository, skipped};
 
 /// Gives the tables of a test `name` that runs `body`, in which `read` takes a runfiles path.
 fn target(project: &Project, name: &str, data: &str, body: &str) -> String {

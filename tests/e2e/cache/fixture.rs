@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::support::{Project, Said, TOOL, skipped};
+use crate::support::{Project, Said, TOOL, has_namespaces};
 
 /// Every test of the cache runs under this backend.
 const BACKEND: &str = "namespace";
@@ -13,15 +13,6 @@ const BACKEND: &str = "namespace";
 /// Asks the machine and not the tool, so that a fault in the tool cannot turn its tests off.
 pub(super) fn backend_works() -> bool {
     BACKEND != "namespace" || has_namespaces()
-}
-
-pub(super) fn has_namespaces() -> bool {
-    let probe = Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"]).output();
-    let works = probe.is_ok_and(|output| output.status.success());
-    if !works {
-        skipped("user namespaces do not work here");
-    }
-    works
 }
 
 /// The tool's arguments for a report for people.

@@ -1,9 +1,7 @@
 //! The results that are never kept, and the reason that `--explain` gives for each.
 
-use super::fixture::{
-    HOLD, Held, backend_works, expect_explained, expect_ran, has_namespaces, in_own_namespace, json, package,
-};
-use crate::support::Said;
+use super::fixture::{HOLD, Held, backend_works, expect_explained, expect_ran, in_own_namespace, json, package};
+use crate::support::{Said, has_namespaces};
 
 #[test]
 fn failures_tags_and_coverage() {

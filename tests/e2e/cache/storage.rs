@@ -3,9 +3,9 @@
 use std::fs;
 
 use super::fixture::{
-    HOLD, Held, backend_works, cache, expect_ran, files_in, has_namespaces, human, in_own_namespace, json, package, ran,
+    HOLD, Held, backend_works, cache, expect_ran, files_in, human, in_own_namespace, json, package, ran,
 };
-use crate::support::{Project, Said, TOOL};
+use crate::support::{Project, Said, TOOL, has_namespaces};
 
 const ID: &str = "app::echo";
 const SAVED: &str = "target/runfiles/outputs/app.echo/deep/copy";

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::{JSON, declare, expect_ran, finished, has_namespaces, seen, workspace};
+use super::{JSON, declare, expect_ran, finished, seen, workspace};
+use crate::support::has_namespaces;
 
 /// A genrule with two outputs, `$0` and `$1` of a script.
 fn rule(script: &str) -> String {

@@ -5,23 +5,11 @@ mod failures;
 mod outputs;
 mod reruns;
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use crate::support::{Project, Said, skipped};
+use crate::support::{Project, Said};
 
 const JSON: &str = "test --sandbox namespace --explain --message-format json";
-
-/// Asks the machine and not the tool, so that a fault in the tool cannot turn its tests off.
-pub(crate) fn has_namespaces() -> bool {
-    let probe = Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"]).output();
-    let works = probe.is_ok_and(|output| output.status.success());
-    if !works {
-        skipped("user namespaces do not work here");
-    }
-    works
-}
 
 /// A workspace with these files. Its test `app::reads` saves the text of the files that its variable `SHOW` names.
 fn workspace(declared: &str, files: &str) -> Project {

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use super::{JSON, expect_ran, finished, has_namespaces, seen, workspace};
+use super::{JSON, expect_ran, finished, seen, workspace};
+use crate::support::has_namespaces;
 
 #[test]
 fn a_workspace_binary_makes_a_matrix_that_feeds_another_genrule() {

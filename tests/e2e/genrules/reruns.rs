@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use super::{JSON, declare, expect_ran, finished, has_namespaces, seen, workspace};
+use super::{JSON, declare, expect_ran, finished, seen, workspace};
+use crate::support::has_namespaces;
 
 const CHAIN: &str = r#"tests.data = [":loud"]
 tests.env.SHOW = "loud.txt"
@@ -26,6 +27,7 @@ fn only_what_a_change_reaches_runs_again() {
     let test = || project.tool(JSON).exits(0);
     expect_ran(&test(), ALL);
     expect_ran(&test(), &[]);
+    project.tool("query users app/words.txt").exits(0).says("//app:sorted\n").never_says("//app:loud");
 
     project.write("app/words.txt", "a\nb\n");
     let said = test();

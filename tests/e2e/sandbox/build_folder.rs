@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::fixture::{expect, follow_advice, has_namespaces, in_own_namespace, target, workspace};
-use crate::support::{Project, Said};
+use super::fixture::{expect, follow_advice, in_own_namespace, target, workspace};
+use crate::support::{Project, Said, has_namespaces};
 
 const TEST: &str = "test --sandbox namespace --message-format json";
 

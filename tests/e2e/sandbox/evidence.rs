@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_ulong};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::fixture::{expect, has_namespaces, in_own_namespace, target, workspace};
-use crate::support::Said;
+use super::fixture::{expect, in_own_namespace, target, workspace};
+use crate::support::{Said, has_namespaces};
 
 /// Remounts the sandbox's overlay on the workspace, which empties its name cache.
 const FORGET: &str = r#"

@@ -1,9 +1,8 @@
 //! A package with many small test targets, and ways to start the tool on it.
 
 use std::process::Command;
-use std::sync::OnceLock;
 
-use crate::support::{Project, Said, TOOL, skipped};
+use crate::support::{Project, Said, TOOL};
 
 /// A workspace whose member `app` has no targets yet but an empty library.
 pub(super) fn workspace() -> Project {
@@ -34,22 +33,6 @@ pub(super) fn target(project: &Project, name: &str, declared: &str, body: &str) 
     if !declared.is_empty() {
         project.append("app/Cargo.toml", &format!("[package.metadata.runfiles.test.{name}]\n{declared}"));
     }
-}
-
-/// Whether this machine gives any user the namespaces that the sandbox needs. It asks `unshare`
-/// and not the tool, so that a fault in the tool cannot turn its tests off.
-pub(super) fn has_namespaces() -> bool {
-    static WORKS: OnceLock<bool> = OnceLock::new();
-    let probe = || succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"]));
-    let works = *WORKS.get_or_init(probe);
-    if !works {
-        skipped("user namespaces do not work here");
-    }
-    works
-}
-
-pub(super) fn succeeds(command: &mut Command) -> bool {
-    command.output().is_ok_and(|output| output.status.success())
 }
 
 /// The tool as root of a new user and mount namespace, after the shell command `first` has run there.

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::fixture::{expect, has_namespaces, succeeds, target, workspace};
-use crate::support::Project;
+use super::fixture::{expect, target, workspace};
+use crate::support::{Project, has_namespaces, succeeds};
 
 /// Starts a copy of itself as a daemon. Both outlast [`PATIENCE`], yet end by themselves.
 const HANG: &str = r#"

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::process::Command;
 
-use super::fixture::{expect, follow_advice, has_namespaces, succeeds, target, workspace};
-use crate::support::{Project, Said, TOOL, skipped};
+use super::fixture::{expect, follow_advice, target, workspace};
+use crate::support::{Project, Said, TOOL, has_namespaces, skipped, succeeds};
 
 struct Row {
     name: &'static str,

@@ -3,8 +3,8 @@
 use std::fs;
 use std::net::TcpListener;
 
-use super::fixture::{expect, follow_advice, has_namespaces, target, workspace};
-use crate::support::Said;
+use super::fixture::{expect, follow_advice, target, workspace};
+use crate::support::{Said, has_namespaces};
 
 const CONNECT: &str = r#"std::net::TcpStream::connect(env::var("LISTENER").unwrap())"#;
 

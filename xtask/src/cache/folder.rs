@@ -46,7 +46,7 @@ impl CacheFolder {
         };
         let limit = variable(LIMIT_VARIABLE).map_or(Ok(DEFAULT_LIMIT), |text| {
             let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
-            size(&text.to_string_lossy()).ok_or_else(complaint)
+            crate::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
         })?;
         Ok(Self { path: files::Route::of(&path).end, limit })
     }
@@ -116,22 +116,4 @@ pub(super) fn room_for(bytes: u64) -> u64 {
 /// Opens a file of the cache, and marks it as used where that is allowed.
 pub(super) fn open_used(path: &Path) -> io::Result<File> {
     File::open(path).inspect(|file| drop(file.set_modified(SystemTime::now())))
-}
-
-/// Reads `1024`, `1.5G`, `500 MB` or `2GiB`. Each unit is 1,024 of the one before.
-fn size(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_uppercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit = unit.trim().trim_end_matches('B').trim_end_matches('I');
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit)?;
-    Some((number.parse::<f64>().ok()? * (1_u64 << (10 * power)) as f64) as u64)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sizes_are_read_as_people_write_them() {
-        let sizes = ["1024", "2k", " 1.5 GB", "2GiB", "plenty", "-1", "G"].map(super::size);
-        assert_eq!(sizes, [Some(1024), Some(2048), Some(3 << 29), Some(2 << 30), None, None, None]);
-    }
 }

@@ -31,12 +31,14 @@ pub(super) fn of_user() -> Env {
     env.retain(|name, _| !describes_a_package(name) && name != "BUILD_INFO_STAMP_FILE");
     let own = env::current_exe().ok();
     let own_folder = own.as_deref().and_then(Path::parent);
-    let added_by_cargo = |entry: &Path| {
+    // Cargo adds the standard library's folder once. A second one is the user's.
+    let mut has_met_std = false;
+    let mut added_by_cargo = |entry: &Path| {
         own_folder.is_some_and(|own| entry.canonicalize().is_ok_and(|entry| entry.starts_with(own)))
-            || entry.iter().any(|part| part == "rustlib")
+            || (entry.iter().any(|part| part == "rustlib") && !std::mem::replace(&mut has_met_std, true))
     };
-    let mut kept = search_path(&env, LIBRARY_PATH);
-    kept.retain(|entry| !added_by_cargo(entry));
+    let entries = env.get(OsStr::new(LIBRARY_PATH)).into_iter().flat_map(env::split_paths);
+    let kept = entries.filter(|entry| !added_by_cargo(entry)).collect();
     set_search_path(&mut env, LIBRARY_PATH, kept);
     env
 }

@@ -29,7 +29,12 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     report::use_colour(options.common.color);
     let cleaned = |what: &str, freed| {
         if !options.common.quiet {
-            report::status("Cleaned", &format!("{what}: freed {}", indicatif::HumanBytes(freed)));
+            let result = if freed == 0 {
+                "nothing was there".to_owned()
+            } else {
+                format!("freed {}", indicatif::HumanBytes(freed))
+            };
+            report::status("Cleaned", &format!("{what}: {result}"));
         }
     };
     if options.archives {

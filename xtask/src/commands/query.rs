@@ -9,6 +9,7 @@ use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
 use crate::cargo::Cargo;
 use crate::cargo::options::{Common, Features, Line};
 use crate::error::{Exit, Usage, did_you_mean};
+use crate::event::Subject;
 use crate::fetch::{Fetcher, Store};
 use crate::files::Route;
 use crate::plan::{Resolver, for_all};
@@ -27,7 +28,7 @@ pub(crate) enum Question {
         #[command(flatten)]
         scope: Scope,
     },
-    /// List the targets that get a file, or anything in a folder
+    /// List the targets and genrules that get a file, or anything in a folder
     Users {
         /// From the working directory, or else from the workspace root
         path: PathBuf,
@@ -73,9 +74,14 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let path = from_root(&cargo.workspace.root, path)?;
             let resolver =
                 Resolver::new(&cargo, &rules, Line::of(&["--workspace"]).then(scope.features.line()), Role::Test);
-            let reasons =
-                |id: &TargetId| Ok((id.clone(), reasons_for(&path, resolver.resolve(id, Role::Test, platform)?)));
-            let mut users = for_all(cargo.workspace.targets(), reasons)?;
+            let targets = cargo.workspace.targets().cloned().map(Subject::Test);
+            let mut users = for_all(targets.chain(rules.genrules().cloned().map(Subject::Genrule)), |user| {
+                let resolved = match &user {
+                    Subject::Test(id) => resolver.resolve(id, Role::Test, platform)?,
+                    Subject::Genrule(id) => resolver.genrule(id)?.inputs,
+                };
+                Ok((user, reasons_for(&path, resolved)))
+            })?;
             users.retain(|(_, reasons)| !reasons.is_empty());
             report::query::users(&users);
         }

@@ -26,7 +26,7 @@ impl Limits {
             let complaint = || Usage(format!("{name} is {text:?}, which is no {kind}"));
             Some(parse(text.to_string_lossy().trim()).ok_or_else(complaint))
         };
-        let bytes = read(BYTES_VARIABLE, size, "size such as 500M or 64G");
+        let bytes = read(BYTES_VARIABLE, crate::size::parse, "size such as 500M or 64G");
         let entries = read(ENTRIES_VARIABLE, |text| text.parse().ok(), "whole number");
         Ok(Self {
             bytes: bytes.unwrap_or(Ok(Self::DEFAULT.bytes))?,
@@ -48,13 +48,4 @@ impl Limits {
         );
         Ok(())
     }
-}
-
-/// Reads `1024`, `1.5G`, `500 MB` or `2GiB`. Each unit is 1,024 of the one before.
-fn size(text: &str) -> Option<u64> {
-    let text = text.to_ascii_uppercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit = unit.trim().trim_end_matches('B').trim_end_matches('I');
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit)?;
-    Some((number.parse::<f64>().ok()? * (1_u64 << (10 * power)) as f64) as u64)
 }

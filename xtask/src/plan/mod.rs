@@ -80,7 +80,7 @@ impl<'a> Resolver<'a> {
         self.with_dependencies(Some(id), platform, |dependencies| self.rules.resolve(id, role, platform, dependencies))
     }
 
-    fn genrule(&self, id: &GenruleId) -> Result<Genrule> {
+    pub(crate) fn genrule(&self, id: &GenruleId) -> Result<Genrule> {
         let host = &self.cargo.toolchain.host;
         self.with_dependencies(None, host, |dependencies| self.rules.genrule(id, host, dependencies))
     }

@@ -3,9 +3,10 @@
 use std::fmt::Write as _;
 use std::path::Path;
 
-use data_rules::{Reason, Resolved, TargetId};
+use data_rules::{Reason, Resolved};
 
 use super::printable;
+use crate::event::Subject;
 use crate::files::slashed;
 
 /// Each entry that gives the target something, with where it stands, and below it what it gives.
@@ -16,7 +17,7 @@ pub(crate) fn data(resolved: &Resolved) {
         let programs = resolved.programs.iter().filter(|program| reason.programs.contains(&program.id));
         text.extend(programs.map(|program| format!("    {} (built from {})\n", shown(&program.path), program.id)));
         text.extend(reason.made.iter().map(|file| format!("    {} (made from {})\n", shown(&file.path), file.origin)));
-        text.extend(reason.archives.iter().map(|name| format!("    {name} (from the archive @{name})\n")));
+        text.extend(reason.archives.iter().map(|name| format!("    (what it names in the archive @{name})\n")));
         let files = reason.files.leaves().filter(|path| resolved.files.get(path).is_some());
         text.extend(files.map(|path| format!("    {}\n", shown(&path))));
     }
@@ -31,9 +32,9 @@ pub(crate) fn data(resolved: &Resolved) {
     super::data(text);
 }
 
-/// Each target, and below it the entries that give it the path.
-pub(crate) fn users(users: &[(TargetId, Vec<Reason>)]) {
-    let lines = |(id, reasons): &(TargetId, Vec<Reason>)| {
+/// Each target or genrule, and below it the entries that give it the path.
+pub(crate) fn users(users: &[(Subject, Vec<Reason>)]) {
+    let lines = |(id, reasons): &(Subject, Vec<Reason>)| {
         format!("{id}\n{}", reasons.iter().map(|reason| format!("    {}\n", why(reason))).collect::<String>())
     };
     super::data(users.iter().map(lines).collect::<String>());

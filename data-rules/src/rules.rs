@@ -1,5 +1,6 @@
 //! The loaded declarations of a workspace, and the questions that can be put to them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,11 +45,16 @@ pub struct Site {
 impl Rules {
     /// Reads the manifests, and checks their keys, targets and labels. It walks no data folder.
     pub fn load(layout: Layout) -> Result<Rules, Diagnostics> {
-        Self::load_with_limit(layout, FILE_LIMIT)
+        Self::load_drafts(layout, &BTreeMap::new())
     }
 
-    pub(crate) fn load_with_limit(layout: Layout, limit: usize) -> Result<Rules, Diagnostics> {
-        let Reading { declared, labels, mut errors, warnings, .. } = read(&layout);
+    /// Like [`load`](Self::load), with these texts in place of the manifests at these paths from the root.
+    pub fn load_drafts(layout: Layout, drafts: &BTreeMap<PathBuf, String>) -> Result<Rules, Diagnostics> {
+        Self::load_with_limit(layout, drafts, FILE_LIMIT)
+    }
+
+    fn load_with_limit(layout: Layout, drafts: &BTreeMap<PathBuf, String>, limit: usize) -> Result<Rules, Diagnostics> {
+        let Reading { declared, labels, mut errors, warnings, .. } = read(&layout, drafts);
         errors.extend(cycles::find(&declared));
         if !errors.is_empty() {
             // A misspelt table may be the cause of an unknown label.
@@ -160,7 +166,7 @@ mod tests {
         ] {
             let manifest = format!("[package.metadata.runfiles]\n{declaration}");
             fs::write(layout.root.join("Cargo.toml"), manifest).unwrap();
-            let rules = Rules::load_with_limit(layout.clone(), 4).unwrap();
+            let rules = Rules::load_with_limit(layout.clone(), &BTreeMap::new(), 4).unwrap();
             match rules.resolve(&lib, Role::Test, &platform, &|_, _| Vec::new()) {
                 Ok(resolved) => assert!(fits && resolved.files.file_count() == 4, "{declaration}"),
                 Err(errors) => assert!(!fits && errors.to_string().contains("more than 4 files")),

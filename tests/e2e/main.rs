@@ -2,6 +2,7 @@
 
 mod support;
 
+mod adopt;
 mod archives;
 mod cache;
 mod genrules;

@@ -132,11 +132,8 @@ impl<'a> Adviser<'a> {
 
     /// Returns a note for each path of the host that the run looked for outside its view.
     pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<String> {
-        let home = &self.surroundings.home;
         let note = |path: &RawPath| {
-            let entry = path
-                .strip_prefix(home)
-                .map_or_else(|_| path.display().to_string(), |rest| format!("~/{}", rest.display()));
+            let entry = self.surroundings.host_entry(path, &self.manifest_folder());
             let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
             self.add(Key::HostPaths, entry);
             note
@@ -147,7 +144,7 @@ impl<'a> Adviser<'a> {
     /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.
     pub(crate) fn on_withheld_variables(&self, names: &[String]) -> Vec<String> {
         let note = |name: &String| {
-            let site = self.site("env-inherit");
+            let site = self.site(Key::EnvInherit.name());
             format!(
                 "its sources read {name}, which is set here but not in the sandbox; \
                  to pass it on, add `env-inherit = [{}]` to [{}] in {}",
@@ -180,6 +177,10 @@ impl<'a> Adviser<'a> {
         }
     }
 
+    fn manifest_folder(&self) -> PathBuf {
+        self.surroundings.root.join(self.site("").manifest.parent().unwrap_or(Path::new("")))
+    }
+
     fn site(&self, key: &str) -> Site {
         match self.id {
             Subject::Test(id) => self.rules.declaration_site(id, key),
@@ -206,7 +207,7 @@ fn is_repository(path: &Path) -> bool {
 }
 
 /// Whether no declared folder or glob brings this: a repository, another build folder, a socket or a device.
-fn is_apart(path: &Path) -> bool {
+pub(crate) fn is_apart(path: &Path) -> bool {
     let is_special =
         path.symlink_metadata().is_ok_and(|found| !(found.is_dir() || found.is_file() || found.is_symlink()));
     let made_by_cargo = std::fs::read_to_string(path.join("CACHEDIR.TAG")).is_ok_and(|tag| tag.contains("cargo"));

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{build_info, check, clean, fetch, query, run, stage, test};
+use crate::commands::{build_info, check, clean, fetch, fix, query, run, stage, test};
 
 /// Bazel's guarantees for tests, without leaving Cargo.
 #[derive(Parser)]
@@ -16,6 +16,8 @@ struct Cli {
 pub(crate) enum Command {
     /// Build the tests and run each where only its declared data exists
     Test(test::Options),
+    /// Run the tests, find what they use, and declare it
+    Fix(fix::Options),
     /// Build, and stage a runfiles tree beside each test, binary and example
     StageRunfiles(stage::Options),
     /// Build a binary or example, stage its runfiles and run it

@@ -76,6 +76,7 @@ pub(crate) enum Key {
     Srcs,
     Tools,
     Hidden,
+    EnvInherit,
     HostPaths,
     Tags,
 }
@@ -156,6 +157,7 @@ impl Key {
             Self::Srcs => "srcs",
             Self::Tools => "tools",
             Self::Hidden => "hidden",
+            Self::EnvInherit => "env-inherit",
             Self::HostPaths => "host-paths",
             Self::Tags => "tags",
         }

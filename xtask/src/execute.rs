@@ -7,6 +7,7 @@ use data_rules::{Rules, Tag};
 
 use crate::advice::Adviser;
 use crate::event::{Status, Subject, Verdict};
+use crate::outcome::Outcome;
 use crate::plan::Task;
 use crate::runner::Runner;
 use crate::sandbox::{Control, Ending};
@@ -22,10 +23,9 @@ impl Executor<'_> {
         if let Some(why) = &task.unmet {
             return self.skip(task, why);
         }
-        self.run(task, control).unwrap_or_else(|error| Verdict {
-            reason: Some(format!("{error:#}")),
-            set_up_failed: true,
-            ..self.verdict(task, Status::Failed)
+        let answer = self.runner.answer(&task.name(), &task.action, control);
+        answer.and_then(|(outcome, explanation)| self.judge(task, outcome, explanation)).unwrap_or_else(|error| {
+            Verdict { reason: Some(format!("{error:#}")), set_up_failed: true, ..self.verdict(task, Status::Failed) }
         })
     }
 
@@ -37,9 +37,8 @@ impl Executor<'_> {
         Verdict::new(&task.subject, task.target.as_deref(), self.runner.sandbox.backend_for(&task.action), status)
     }
 
-    fn run(&self, task: &Task, control: Control<'_>) -> Result<Verdict> {
+    pub(crate) fn judge(&self, task: &Task, outcome: Outcome, explanation: Vec<String>) -> Result<Verdict> {
         let (sandbox, name) = (self.runner.sandbox, task.name());
-        let (outcome, explanation) = self.runner.answer(&name, &task.action, control)?;
         let status = match outcome.ending {
             Ending::Cancelled => return Ok(self.skip(task, "the run was stopped while this target was running")),
             Ending::TimedOut => Status::TimedOut,

@@ -116,6 +116,14 @@ pub(crate) fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
     publish_with(path, |file| file.write_all(bytes))
 }
 
+/// Like [`publish`], for a file of the user's: it keeps its mode, and a link to it stays a link.
+pub(crate) fn rewrite(path: &Path, bytes: &[u8]) -> Result<()> {
+    publish_with(&Route::of(path).end, |file| {
+        file.write_all(bytes)?;
+        path.metadata().map_or(Ok(()), |found| file.set_permissions(found.permissions()))
+    })
+}
+
 pub(crate) fn publish_with(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     let attempt = || {
         let folder = path.parent().unwrap_or(Path::new("."));

@@ -49,6 +49,8 @@ pub(crate) struct Witnessed {
     pub(crate) host: BTreeSet<RawPath>,
     /// Paths that it looked for, which would have been touches had they existed.
     pub(crate) absent: BTreeSet<RawPath>,
+    /// The declared paths that it used, if it was traced.
+    pub(crate) declared: BTreeSet<RawPath>,
 }
 
 impl Outcome {

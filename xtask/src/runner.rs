@@ -90,6 +90,22 @@ impl<'a> Runner<'a> {
                 run = traced;
             }
         }
+        run.evidence.untracked = untracked;
+        Ok(Outcome { lost, notes, ..self.outcome(action, run, touches, absent) })
+    }
+
+    /// Runs `action` traced and with nothing undeclared hidden, to learn all that it uses.
+    pub(crate) fn survey(&self, action: &Action, control: Control<'_>) -> Result<Outcome> {
+        let with_cargo = action.has(Tag::UsesCargo).then(|| self.with_cargo(action));
+        let (action, mut touches) = (with_cargo.as_ref().unwrap_or(action), Touches::new());
+        let mut run = self.discover(action, &mut touches, control)?;
+        let (traced, absent) = self.real_touches(&run.evidence);
+        touches.extend(traced);
+        run.evidence.untracked.clone_from(&run.evidence.lost);
+        Ok(self.outcome(action, run, touches, absent))
+    }
+
+    fn outcome(&self, action: &Action, run: Run, touches: Touches, absent: BTreeSet<RawPath>) -> Outcome {
         let Run { ending, evidence, output, scratch, duration } = run;
         let is_written = |out: &&MadeFile| {
             scratch
@@ -98,23 +114,25 @@ impl<'a> Runner<'a> {
                 .symlink_metadata()
                 .is_ok_and(|found| if out.is_folder { found.is_dir() } else { found.is_file() })
         };
-        Ok(Outcome {
+        Outcome {
             lacking: action.outs.iter().filter(|out| !is_written(out)).map(|out| out.path.clone()).collect(),
             remarks: Remarks {
                 not_found: scratch.not_found(),
                 withheld: evidence.withheld,
                 variables: self.sandbox.variables_read(action),
             },
-            witnessed: untracked.map_or(Ok(Witnessed { host: evidence.host, absent }), Err),
+            witnessed: evidence
+                .untracked
+                .map_or(Ok(Witnessed { host: evidence.host, declared: evidence.declared, absent }), Err),
             scratch: Some(scratch),
             is_cached: false,
             ending,
             duration,
             output,
             touches,
-            lost,
-            notes,
-        })
+            lost: evidence.lost,
+            notes: Vec::new(),
+        }
     }
 
     /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so

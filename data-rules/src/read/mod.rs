@@ -40,7 +40,7 @@ struct Manifest<'a> {
     document: Document<String>,
 }
 
-pub(crate) fn read(layout: &Layout) -> Reading {
+pub(crate) fn read(layout: &Layout, drafts: &BTreeMap<PathBuf, String>) -> Reading {
     let mut reading = Reading {
         declared: Declared::default(),
         labels: Labels::new(layout),
@@ -50,7 +50,7 @@ pub(crate) fn read(layout: &Layout) -> Reading {
     };
     let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
-    let manifests: Vec<_> = owners.filter_map(|owner| reading.open(layout, owner)).collect();
+    let manifests: Vec<_> = owners.filter_map(|owner| reading.open(layout, drafts, owner)).collect();
 
     // A label may name a filegroup or genrule of any manifest, so all names come before any entry.
     let mut sections = Vec::new();
@@ -105,10 +105,15 @@ impl Reading {
     }
 
     /// Parses the manifest of a package or of the root, unless it plainly declares nothing.
-    fn open<'a>(&mut self, layout: &Layout, package: Option<&'a Package>) -> Option<Manifest<'a>> {
+    fn open<'a>(
+        &mut self,
+        layout: &Layout,
+        drafts: &BTreeMap<PathBuf, String>,
+        package: Option<&'a Package>,
+    ) -> Option<Manifest<'a>> {
         let folder = package.map_or(Path::new(""), |package| &package.folder);
         let path = folder.join("Cargo.toml");
-        let text = match fs::read_to_string(layout.root.join(&path)) {
+        let text = match drafts.get(&path).cloned().map_or_else(|| fs::read_to_string(layout.root.join(&path)), Ok) {
             Ok(text) => text,
             Err(error) => {
                 let message = format!("cannot read `{}`: {error}", path.display());

@@ -4,6 +4,7 @@ pub(crate) mod build_info;
 pub(crate) mod check;
 pub(crate) mod clean;
 pub(crate) mod fetch;
+pub(crate) mod fix;
 mod generate;
 pub(crate) mod query;
 pub(crate) mod run;
@@ -24,6 +25,7 @@ use crate::report;
 pub(crate) fn run(command: Command) -> ExitCode {
     let result = match command {
         Command::Test(options) => test::run(&options),
+        Command::Fix(options) => fix::run(&options),
         Command::StageRunfiles(options) => stage::run(&options),
         Command::Run(options) => run::run(&options),
         Command::Check(options) => check::run(&options),

@@ -96,7 +96,7 @@ impl Planner<'_> {
         action.env.extend(environment::runfiles_variables(&provision, &anchor));
         action.outs = outs;
         action.add_trees(vec![(anchor, provision.runfiles)]);
-        Ok(Task { subject, target: None, action, unmet: None })
+        Ok(Task { subject, target: None, action, unmet: None, reasons: Vec::new() })
     }
 }
 

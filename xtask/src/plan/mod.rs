@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use data_rules::{
-    ArchiveUse, Diagnostics, Genrule, GenruleId, HostPath, Part, Platform, Resolved, Role, Rules, TargetId, Template,
+    ArchiveUse, Diagnostics, Genrule, GenruleId, HostPath, Part, Platform, Reason, Resolved, Role, Rules, TargetId,
+    Template,
 };
 
 use crate::action::Action;
@@ -58,6 +59,8 @@ pub(crate) struct Task {
     pub(crate) action: Action,
     /// Why it cannot run on this machine.
     pub(crate) unmet: Option<String>,
+    /// The entries that give a test its data.
+    pub(crate) reasons: Vec<Reason>,
 }
 
 /// What one target gets.

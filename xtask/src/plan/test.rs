@@ -55,6 +55,7 @@ impl Planner<'_> {
                 target,
                 action: Action { tags: resolved.tags, ..Action::default() },
                 unmet,
+                reasons: Vec::new(),
             });
         }
         let closure = self.resolver.closure(&id, Role::Test, platform, false)?;
@@ -99,7 +100,7 @@ impl Planner<'_> {
         }
         action.add_trees(trees);
         action.commands = vec![invocation.command.clone()];
-        Ok(Task { subject: Subject::Test(id), target, action, unmet: None })
+        Ok(Task { subject: Subject::Test(id), target, action, unmet: None, reasons: provision.resolved.reasons })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.

@@ -1,6 +1,7 @@
 //! The only code that prints. Data goes to standard output, and the rest to standard error.
 
 pub(crate) mod archives;
+pub(crate) mod fix;
 mod human;
 mod json;
 pub(crate) mod query;

@@ -90,6 +90,8 @@ pub(crate) struct Evidence {
     pub(crate) touches: BTreeMap<RawPath, Touch>,
     /// Paths that a traced run looked for under undeclared folders, and that do not exist anyway.
     pub(crate) missing: BTreeSet<RawPath>,
+    /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
+    pub(crate) declared: BTreeSet<RawPath>,
     /// Paths of the host that the run looked for in vain.
     pub(crate) withheld: BTreeSet<RawPath>,
     /// Why `touches` may lack something.

@@ -28,6 +28,14 @@ pub(crate) struct Control<'a> {
     pub(crate) on_slow: &'a dyn Fn(Duration),
 }
 
+impl Control<'static> {
+    /// For a run that ends only by itself, by its timeout or with the tool.
+    pub(crate) fn unattended() -> Self {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        Self { cancelled: &NEVER, on_slow: &|_| {} }
+    }
+}
+
 pub(super) fn launch(
     job: &Job,
     timeout: Option<Duration>,

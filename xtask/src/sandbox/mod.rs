@@ -18,7 +18,6 @@ mod view;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -122,8 +121,8 @@ impl Sandbox {
 
     fn probe(&self) -> Result<()> {
         if self.backend != Backend::None {
-            let control = Control { cancelled: &AtomicBool::new(false), on_slow: &|_| {} };
-            let run = self.run(&Action { cwd: "/".into(), ..Action::default() }, Purpose::Verdict, control)?;
+            let run =
+                self.run(&Action { cwd: "/".into(), ..Action::default() }, Purpose::Verdict, Control::unattended())?;
             run.evidence.lost.map_or(Ok(()), |why| bail!(why))?;
         }
         Ok(())

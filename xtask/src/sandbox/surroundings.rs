@@ -11,7 +11,7 @@ use super::job::{Lookout, Mask, Walls};
 use super::scratch::INSIDE;
 use crate::action::{self, Action};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
-use crate::files::{RawPath, Route};
+use crate::files::{RawPath, Route, slashed};
 
 const SYSTEM_FOLDERS: [&str; 14] = [
     "/usr",
@@ -193,6 +193,21 @@ impl Surroundings {
             path.starts_with(folder) && !(self.root.starts_with(folder) && path.starts_with(&self.root))
         };
         self.build_folders.iter().any(holds)
+    }
+
+    /// How the manifest in `folder` names a path of the host, so that it holds on other machines too.
+    pub(crate) fn host_entry(&self, path: &Path, folder: &Path) -> String {
+        let beside = self.root.parent().filter(|parent| parent.parent().is_some() && *parent != self.home);
+        match (
+            beside.and_then(|parent| Some((path.strip_prefix(parent).ok()?, folder.strip_prefix(parent).ok()?))),
+            path.strip_prefix(&self.home),
+        ) {
+            (Some((down, up)), _) if !self.home.starts_with(beside.unwrap_or(path)) => {
+                "../".repeat(up.iter().count()) + &slashed(down)
+            }
+            (_, Ok(rest)) => format!("~/{}", slashed(rest)),
+            _ => slashed(path),
+        }
     }
 
     fn place_in_build(&self, path: &Path) -> PathBuf {

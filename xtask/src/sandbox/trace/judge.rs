@@ -127,6 +127,8 @@ impl<'a> Judge<'a> {
     fn used(&mut self, path: PathBuf) {
         if self.is_undeclared(&path) {
             self.evidence.add(path, Touch::Used);
+        } else {
+            self.evidence.declared.insert(RawPath(path));
         }
     }
 

@@ -1,0 +1,1 @@
+//! Taking the tool into a workspace: `init`, `fix`, updates, and the test libraries that people use.

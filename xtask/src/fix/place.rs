@@ -1,0 +1,152 @@
+//! Choosing for each need the narrowest table that does not repeat itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use data_rules::{Rules, TargetId};
+
+use super::needs::{Need, Needs};
+use crate::event::Key;
+
+const PACKAGE: &str = "package.metadata.runfiles";
+
+/// A value to add to a list in a manifest.
+pub(crate) struct Addition {
+    /// From the workspace root.
+    pub(crate) manifest: PathBuf,
+    pub(crate) table: String,
+    pub(crate) key: Key,
+    pub(crate) value: String,
+    pub(crate) why: String,
+}
+
+/// What is known of each target that ran.
+pub(super) struct Wants<'a> {
+    pub(super) needs: &'a Needs,
+    /// The members that are linked into it.
+    pub(super) linked: &'a BTreeSet<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    AllTests,
+    /// Run-time data, which passes to dependents.
+    Package(String),
+    Tests(String),
+    Target(TargetId),
+}
+
+pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> Vec<Addition> {
+    // A path is one need however each package spells it: as the root's manifest would.
+    let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    for (id, wants) in targets {
+        for need in wants.needs.keys().filter(|need| !wants.needs.keys().any(|other| covers(other, need))) {
+            users.entry(common_form(rules, &id.package, need)).or_default().push((id, need));
+        }
+    }
+    let packages: BTreeSet<_> = targets.keys().map(|id| &id.package).collect();
+    let mut placed: BTreeMap<(Scope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    for (common, all) in &users {
+        // Data does no harm to a target that does not use it. The rest would change how that target runs.
+        let is_harmless = match common.key {
+            Key::Tags => false,
+            Key::Hidden => !users.keys().any(|other| other.key == Key::Data && other.value == common.value),
+            _ => true,
+        };
+        let suits = |users: usize, others: usize| users > 1 && (is_harmless || users == others);
+        let in_packages: BTreeSet<_> = all.iter().map(|(id, _)| &id.package).collect();
+        let provider =
+            provider(rules, common).filter(|(owner, _)| all.iter().all(|(id, _)| targets[id].linked.contains(owner)));
+        for &(id, need) in all {
+            let neighbours = all.iter().filter(|(other, _)| other.package == id.package).count();
+            let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
+            let place = match &provider {
+                Some((owner, need)) if in_packages.len() > 1 => (Scope::Package(owner.clone()), need.clone()),
+                _ if is_everywhere && suits(all.len(), targets.len()) && common.key != Key::HostPaths => {
+                    (Scope::AllTests, common.clone())
+                }
+                _ if suits(neighbours, targets.keys().filter(|other| other.package == id.package).count()) => {
+                    (Scope::Tests(id.package.clone()), need.clone())
+                }
+                _ => (Scope::Target(id.clone()), need.clone()),
+            };
+            placed.entry(place).or_default().push((id, need));
+        }
+    }
+
+    let is_needless = |scope: &Scope, need: &Need| {
+        let (Scope::Target(TargetId { package, .. }) | Scope::Tests(package)) = scope else { return false };
+        let is_wider = |other: &Scope| matches!(other, Scope::Tests(name) | Scope::Package(name) if name == package);
+        placed.keys().any(|(other, wider)| is_wider(other) && covers(wider, need))
+    };
+    let addition = |((scope, need), users): (&(Scope, Need), &Vec<(&TargetId, &Need)>)| {
+        let (first, own) = users[0];
+        let manifest = |package: &str| folder_of(rules, package).join("Cargo.toml");
+        let (manifest, table) = match scope {
+            Scope::AllTests => ("Cargo.toml".into(), "workspace.metadata.runfiles.tests".to_owned()),
+            Scope::Package(package) => (manifest(package), PACKAGE.to_owned()),
+            Scope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
+            Scope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
+        };
+        let others = if users.len() > 1 { format!("; {} more need it", users.len() - 1) } else { String::new() };
+        Addition {
+            manifest,
+            table,
+            key: need.key,
+            value: need.value.clone(),
+            why: format!("{first} {}{others}", targets[first].needs[own]),
+        }
+    };
+    let mut additions: Vec<_> =
+        placed.iter().filter(|((scope, need), _)| !is_needless(scope, need)).map(addition).collect();
+    // Wider tables come first, as they are read.
+    let order = |addition: &Addition| {
+        (
+            addition.manifest.clone(),
+            !addition.table.ends_with("runfiles.tests") && addition.table != PACKAGE,
+            addition.table.clone(),
+            addition.key,
+        )
+    };
+    additions.sort_by_cached_key(order);
+    additions
+}
+
+/// Whether the folder that `wider` names brings what `need` names.
+fn covers(wider: &Need, need: &Need) -> bool {
+    let is_below = match wider.value.as_str() {
+        "." => need.value != "." && !need.value.starts_with(['/', ':']),
+        folder => need.value.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')),
+    };
+    is_below && wider.key == Key::Data && need.key == Key::Data && !need.value.ends_with(".git")
+}
+
+fn folder_of(rules: &Rules, package: &str) -> PathBuf {
+    rules
+        .layout()
+        .packages
+        .iter()
+        .find(|member| member.name == package)
+        .map(|member| member.folder.clone())
+        .unwrap_or_default()
+}
+
+/// The need as a label, which means the same in every manifest.
+fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
+    let folder = folder_of(rules, package).to_string_lossy().into_owned();
+    let value = match need.value.as_str() {
+        value if !matches!(need.key, Key::Data | Key::Hidden) || value.starts_with("//") => value.to_owned(),
+        value if value.starts_with(':') => format!("//{folder}{value}"),
+        value => format!("//{folder}:{value}"),
+    };
+    Need { key: need.key, value }
+}
+
+/// The member whose own run-time data this could be, and how that member would write it.
+fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
+    let (folder, path) = common.value.strip_prefix("//")?.split_once(':').filter(|_| common.key == Key::Data)?;
+    let owner = rules.layout().packages.iter().find(|member| member.folder == PathBuf::from(folder))?;
+    let is_for_tests = ["test", "bench", "example", ".", "!", "@"].iter().any(|start| path.starts_with(start));
+    let is_program = owner.targets.iter().any(|id| path.rsplit('/').next() == Some(&id.name));
+    (!is_for_tests && !is_program).then(|| (owner.name.clone(), Need { key: Key::Data, value: path.to_owned() }))
+}

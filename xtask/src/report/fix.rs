@@ -1,0 +1,49 @@
+//! What `fix` did, and why.
+
+use super::{DOUBTFUL, HINT, Reporter, counted, printable, say, status};
+use crate::cargo::options::Common;
+use crate::event::{Event, Status, Summary};
+use crate::files::slashed;
+use crate::fix::Proposal;
+
+pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, options: &Common) {
+    let (mut reporter, mut summary) = (Reporter::aside(options), Summary::default());
+    for verdict in proposal.verdicts {
+        summary.add(&verdict);
+        summary.duration += verdict.duration;
+        if verdict.status != Status::Passed || !verdict.notes.is_empty() {
+            reporter.report(Event::Finished(Box::new(verdict)));
+        }
+    }
+    for table in proposal.additions.chunk_by(|a, b| a.manifest == b.manifest && a.table == b.table) {
+        let place = format!("to [{}] in {}", table[0].table, slashed(&table[0].manifest));
+        status(if is_dry_run { "Would add" } else { "Added" }, &printable(&place));
+        for addition in table {
+            say(&format!("{:13}{} {:?}: {}\n", "", addition.key.name(), addition.value, printable(&addition.why)));
+        }
+    }
+    for unused in &proposal.unused {
+        let place = printable(&format!("{}:{}", slashed(&unused.manifest), unused.line));
+        say(&format!(
+            "{HINT}note{HINT:#}: {:?} at {place} is unused by the tests that ran, and was left\n",
+            unused.entry
+        ));
+    }
+    if is_dry_run {
+        for (path, after) in &proposal.after {
+            super::data(crate::edit::diff(&slashed(path), &proposal.before[path], after));
+        }
+    }
+    if proposal.additions.is_empty() {
+        status("Unchanged", "there is nothing to declare");
+    }
+    let failed = summary.failed.len();
+    reporter.report(Event::RunFinished(summary));
+    if failed > 0 {
+        say(&format!(
+            "{DOUBTFUL}warning{DOUBTFUL:#}: no declaration mends {}, and no failure was hidden\n\
+             {HINT}help{HINT:#}: where `cargo test` passes, the test needs what no sandbox gives: add `tags = [\"no-sandbox\"]`\n",
+            counted(failed, "failing target")
+        ));
+    }
+}

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::cache::{Cache, CacheFolder, History};
 use crate::cargo::{Build, Cargo};
-use crate::runner::Runner;
+use crate::runner::{Runner, Wishes};
 use crate::sandbox::{Choice, Sandbox};
 
 pub(crate) struct Engine<'a> {
@@ -28,10 +28,10 @@ impl<'a> Engine<'a> {
     }
 
     /// Does `work`, and then writes down what it learned. The text is a warning that results could not be kept.
-    pub(crate) fn run<T>(self, explains: bool, work: impl FnOnce(&Runner<'_>) -> T) -> (T, Option<String>) {
+    pub(crate) fn run<T>(self, wishes: Wishes, work: impl FnOnce(&Runner<'_>) -> T) -> (T, Option<String>) {
         let mut runner = Runner::new(self.cargo, self.build, &self.sandbox, &self.history);
         let cache = || Cache::new(&self.history, &self.sandbox, &self.cargo.toolchain.version, &self.apart);
-        (runner.cache, runner.explains) = (self.uses_cache.then(cache), explains);
+        (runner.cache, runner.wishes) = (self.uses_cache.then(cache), wishes);
         let done = (work(&runner), runner.cache.and_then(Cache::into_warning));
         // What cannot be remembered costs time on the next run, and nothing else.
         let _ = self.history.save();

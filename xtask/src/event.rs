@@ -9,14 +9,29 @@ use serde::Serialize;
 use crate::digest::Digest;
 use crate::output::{Counts, Output};
 use crate::sandbox::{Backend, Ending, Touch};
+use crate::written::{Update, Written};
 
 pub(crate) enum Event {
     Warning(String),
-    Staged { id: TargetId, is_test: bool, executable: PathBuf, runfiles: PathBuf },
-    RunStarted { targets: usize, sandbox: Backend },
+    Staged {
+        id: TargetId,
+        is_test: bool,
+        executable: PathBuf,
+        runfiles: PathBuf,
+    },
+    RunStarted {
+        targets: usize,
+        sandbox: Backend,
+    },
     Started(Subject),
     Slow(Subject, Duration),
     Finished(Box<Verdict>),
+    /// What `--update` did with the writes of one target, and where those that it refused are kept.
+    Updated {
+        id: Subject,
+        updates: Vec<Update>,
+        kept: PathBuf,
+    },
     RunFinished(Summary),
 }
 
@@ -48,6 +63,8 @@ pub(crate) struct Verdict {
     pub(crate) advice: Vec<Advice>,
     /// Where the files that it left in `TEST_UNDECLARED_OUTPUTS_DIR` are kept.
     pub(crate) saved_outputs: Option<PathBuf>,
+    /// What it wrote in the workspace, if it failed or the run is an update.
+    pub(crate) written: Option<Written>,
     /// Where each output of a genrule is kept.
     pub(crate) made: Vec<(MadeFile, PathBuf)>,
     /// Whether the fault is with the set-up rather than with the test.
@@ -134,9 +151,15 @@ impl Verdict {
             notes: Vec::new(),
             advice: Vec::new(),
             saved_outputs: None,
+            written: None,
             made: Vec::new(),
             set_up_failed: false,
         }
+    }
+
+    /// Whether what it wrote is what a run with every file visible would have written.
+    pub(crate) fn wrote_soundly(&self) -> bool {
+        matches!(self.ending, Some(Ending::Exited(_))) && self.undeclared.is_empty() && self.reason.is_none()
     }
 
     pub(crate) fn counts(&self) -> Option<Counts> {

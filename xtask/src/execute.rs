@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use data_rules::{Rules, Tag};
 
+use crate::action::Action;
 use crate::advice::Adviser;
 use crate::event::{Status, Subject, Verdict};
 use crate::outcome::Outcome;
 use crate::plan::Task;
 use crate::runner::Runner;
 use crate::sandbox::{Control, Ending};
+use crate::written::Written;
 use crate::{files, made};
 
 pub(crate) struct Executor<'a> {
@@ -53,9 +55,13 @@ impl Executor<'_> {
         notes.extend(adviser.on_not_found(&outcome.remarks.not_found));
         notes.extend(adviser.on_withheld(&outcome.remarks.withheld));
         notes.extend(adviser.on_withheld_variables(&sandbox.withheld_among(&outcome.remarks.variables, action)));
-        let (mut saved_outputs, mut made) = (None, Vec::new());
+        let (mut saved_outputs, mut written, mut made) = (None, None, Vec::new());
         match (&task.subject, outcome.outputs()) {
-            (Subject::Test(_), outputs) => saved_outputs = self.save_outputs(&name, outputs.as_deref())?,
+            (Subject::Test(_), outputs) => {
+                let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
+                saved_outputs = self.save("outputs", &name, outputs.as_deref())?;
+                written = self.save_written(&name, action, &outcome)?;
+            }
             (Subject::Genrule(_), Some(outputs)) if status == Status::Passed => {
                 for out in &action.outs {
                     made.push((out.clone(), made::keep(&self.runner.cargo.workspace, &outputs.join(&out.path))?));
@@ -68,6 +74,7 @@ impl Executor<'_> {
         Ok(Verdict {
             advice: adviser.finish(),
             saved_outputs,
+            written,
             made,
             reason: outcome.lost.map(|why| format!("the evidence of what it touched was lost: {why}")).or(lacking),
             duration: outcome.duration,
@@ -81,10 +88,20 @@ impl Executor<'_> {
         })
     }
 
-    fn save_outputs(&self, name: &str, outputs: Option<&Path>) -> Result<Option<PathBuf>> {
-        let folder = self.runner.cargo.workspace.state_folder().join("outputs");
+    fn save_written(&self, name: &str, action: &Action, outcome: &Outcome) -> Result<Option<Written>> {
+        let root = &self.runner.cargo.workspace.root;
+        let scratch = outcome.scratch.as_ref().filter(|_| !outcome.erased.is_empty());
+        let written = scratch.map(|scratch| Written::of(scratch.written(), &outcome.erased, action, root));
+        let written = written.filter(|written| !written.changes.is_empty());
+        written.iter().try_for_each(|written| std::fs::create_dir_all(&written.folder))?;
+        let folder = self.save("written", name, written.as_ref().map(|written| &*written.folder))?;
+        Ok(written.zip(folder).map(|(written, folder)| Written { folder, ..written }))
+    }
+
+    /// Moves `outputs` to where those of this `kind` are kept, in place of what the target left last time.
+    fn save(&self, kind: &str, name: &str, outputs: Option<&Path>) -> Result<Option<PathBuf>> {
+        let folder = self.runner.cargo.workspace.state_folder().join(kind);
         let place = folder.join(name);
-        let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
         if outputs.is_none() && !place.exists() {
             return Ok(None);
         }

@@ -183,6 +183,11 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     }
 }
 
+/// Copies a file with its mode, or a link as a link.
+pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_symlink() { symlink(&fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
+}
+
 /// Whether the file may be run. Windows keeps no such bit.
 pub(crate) fn is_executable(found: &fs::Metadata) -> bool {
     #[cfg(unix)]

@@ -26,6 +26,8 @@ pub(crate) struct Outcome {
     pub(crate) remarks: Remarks,
     /// Or why it is not known in full.
     pub(crate) witnessed: Result<Witnessed, String>,
+    /// The paths, from the workspace root, whose former content it removed or replaced.
+    pub(crate) erased: BTreeSet<RawPath>,
     /// Holds what it wrote, if it wrote anything.
     pub(crate) scratch: Option<Scratch>,
     pub(crate) is_cached: bool,
@@ -60,6 +62,7 @@ impl Outcome {
             touches: Touches::new(),
             lost: None,
             lacking: Vec::new(),
+            erased: BTreeSet::new(),
             notes: Vec::new(),
             witnessed: Ok(Witnessed::default()),
             is_cached: true,

@@ -22,15 +22,22 @@ pub(crate) struct Runner<'a> {
     pub(crate) sandbox: &'a Sandbox,
     pub(crate) history: &'a History,
     pub(crate) cache: Option<Cache<'a>>,
-    /// Whether to say why an action was not answered from the cache.
-    pub(crate) explains: bool,
+    pub(crate) wishes: Wishes,
     cargo_view: OnceLock<CargoView>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Wishes {
+    /// Say why an action was not answered from the cache.
+    pub(crate) explain: bool,
+    /// Run every test, and keep what it writes in the workspace.
+    pub(crate) update: bool,
 }
 
 impl<'a> Runner<'a> {
     /// One that uses no cache.
     pub(crate) fn new(cargo: &'a Cargo, build: &'a Build, sandbox: &'a Sandbox, history: &'a History) -> Self {
-        Self { cargo, build, sandbox, history, cache: None, explains: false, cargo_view: OnceLock::new() }
+        Self { cargo, build, sandbox, history, cache: None, wishes: Wishes::default(), cargo_view: OnceLock::new() }
     }
 
     /// The outcome, and the lines of `--explain`. `name` stands for the action from one command to the next.
@@ -39,18 +46,21 @@ impl<'a> Runner<'a> {
         let asked =
             self.cache.as_ref().ok_or(Unkept::CacheIsOff).and_then(|cache| Ok((cache, cache.ask(name, action)?)));
         let (outcome, unkept) = match asked {
+            _ if self.wishes.update && action.outs.is_empty() => {
+                (self.run(action, Purpose::Updating, control)?, Some(Unkept::Updating))
+            }
             Err(unkept) => (self.run(action, Purpose::Verdict, control)?, Some(unkept)),
             Ok((cache, question)) => match cache.look_up(&question) {
                 Ok(outcome) => (outcome, None),
                 Err(miss) => {
-                    if self.explains {
+                    if self.wishes.explain {
                         lines = cache.explain(&question, &miss);
                     }
                     cache.keeping(question, || self.run(action, Purpose::Keeping, control))?
                 }
             },
         };
-        lines.extend(unkept.filter(|_| self.explains).map(|why| why.to_string()));
+        lines.extend(unkept.filter(|_| self.wishes.explain).map(|why| why.to_string()));
         if outcome.ending != Ending::Cancelled {
             self.history.took(name, outcome.duration);
         }
@@ -87,7 +97,7 @@ impl<'a> Runner<'a> {
                 && let Some(why) = lost.take()
             {
                 notes.push(format!("the evidence of its first run was lost ({why}); this is a second, traced run"));
-                run = traced;
+                run = Run { scratch: run.scratch, evidence: run.evidence, ..traced };
             }
         }
         run.evidence.untracked = untracked;
@@ -131,6 +141,7 @@ impl<'a> Runner<'a> {
             output,
             touches,
             lost: evidence.lost,
+            erased: evidence.erased,
             notes: Vec::new(),
         }
     }

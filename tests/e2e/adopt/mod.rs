@@ -1,1 +1,4 @@
 //! Taking the tool into a workspace: `init`, `fix`, updates, and the test libraries that people use.
+mod fix;
+mod update;
+mod packaged;

@@ -3,7 +3,7 @@
 
 mod build_folder;
 mod evidence;
-mod fixture;
+pub(crate) mod fixture;
 mod processes;
 mod touches;
 mod view;

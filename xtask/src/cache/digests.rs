@@ -20,7 +20,7 @@ const MOST_IDLE: usize = 50_000;
 
 /// What `lstat` says. Any change to a file moves its ctime, which no program can set back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) struct Facts {
+pub(crate) struct Facts {
     /// The device and the inode.
     identity: (u64, u64),
     pub(super) size: u64,
@@ -48,7 +48,7 @@ pub(super) struct Digests {
 
 impl Facts {
     #[cfg(unix)]
-    pub(super) fn of(path: &Path) -> io::Result<Self> {
+    pub(crate) fn of(path: &Path) -> io::Result<Self> {
         Self::at(rustix::fs::CWD, path)
     }
 
@@ -73,7 +73,7 @@ impl Facts {
 
     /// Only runs in a sandbox are cached, and there is none on these systems.
     #[cfg(not(unix))]
-    pub(super) fn of(_: &Path) -> io::Result<Self> {
+    pub(crate) fn of(_: &Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -24,6 +24,7 @@ use anyhow::Result;
 use data_rules::Tag;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use digests::Facts;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
 
@@ -78,6 +79,7 @@ pub(crate) enum Unkept {
     Tagged(Tag),
     NoSandbox,
     Coverage,
+    Updating,
     DidNotPass,
     /// What it saw is not known in full, and why.
     Untracked(String),
@@ -263,6 +265,7 @@ impl fmt::Display for Unkept {
             Self::Tagged(tag) => write!(f, "it is tagged `{tag}`"),
             Self::NoSandbox => f.write_str("it runs without a sandbox"),
             Self::Coverage => f.write_str("this is a coverage run"),
+            Self::Updating => f.write_str("`--update` runs every target"),
             Self::DidNotPass => f.write_str("it did not pass"),
             Self::Untracked(why) | Self::Unwritable(why) => f.write_str(why),
             Self::Disturbed(None) => f.write_str("an input changed while it ran"),

@@ -13,6 +13,7 @@ use crate::error::Exit;
 use crate::fix::{Fixer, Proposal};
 use crate::plan::{Planner, Resolver, TestEnv};
 use crate::report::{self, Reporter};
+use crate::runner::Wishes;
 use crate::sandbox::{Backend, Choice};
 use crate::{files, stage};
 
@@ -68,8 +69,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
     };
     let jobs = compilation.jobs.unwrap_or_else(cpus);
-    let (proposal, _) =
-        engine.run(false, |runner| Fixer { runner, jobs, plan: &mut plan, on_round: &on_round }.propose(&rules));
+    let (proposal, _) = engine
+        .run(Wishes::default(), |runner| Fixer { runner, jobs, plan: &mut plan, on_round: &on_round }.propose(&rules));
     let proposal = proposal?;
     if !options.dry_run {
         write(&cargo.workspace.root, &proposal)?;

@@ -10,6 +10,7 @@ use crate::execute::Executor;
 use crate::plan::Planner;
 use crate::report::Reporter;
 use crate::runner::Runner;
+use crate::runner::Wishes;
 use crate::sandbox::Choice;
 use crate::schedule::Schedule;
 use crate::stage;
@@ -56,7 +57,7 @@ pub(super) fn planned<'p, T>(
     }
     let engine = Engine::start(planner.resolver.cargo, build, Choice::Auto, true)?;
     engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
-    let (generated, warning) = engine.run(false, |runner| run_pending(planner, runner, jobs, reporter));
+    let (generated, warning) = engine.run(Wishes::default(), |runner| run_pending(planner, runner, jobs, reporter));
     warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
     generated.and_then(|()| plan(planner))
 }

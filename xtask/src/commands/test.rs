@@ -1,5 +1,6 @@
 //! `test`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use anyhow::Result;
@@ -12,11 +13,13 @@ use crate::engine::Engine;
 use crate::error::Exit;
 use crate::event::Event;
 use crate::execute::Executor;
-use crate::plan::{Planner, Resolver, TestEnv};
+use crate::plan::{self, Planner, Resolver, TestEnv};
 use crate::report::{self, Format, Reporter};
-use crate::sandbox::Choice;
+use crate::runner::Wishes;
+use crate::sandbox::{Backend, Choice};
 use crate::schedule::Schedule;
 use crate::stage;
+use crate::written::Baseline;
 
 #[derive(Args)]
 #[group(skip)]
@@ -32,6 +35,9 @@ pub(crate) struct Options {
     /// Give every test this variable, with this value or else with yours
     #[arg(long, value_name = "NAME[=VALUE]")]
     test_env: Vec<TestEnv>,
+    /// Run every target, and copy what tests wrote in the workspace back into it
+    #[arg(long)]
+    update: bool,
     /// Run every target, and neither read nor write cached results
     #[arg(long)]
     no_cache: bool,
@@ -90,14 +96,43 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let (mut tests, engine) = (tests?, engine?);
     engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
 
-    let (summary, warning) = engine.run(options.explain, |runner| {
+    if let Some(name) =
+        plan::update_switch(&tests).filter(|_| !options.update && engine.sandbox.backend == Backend::Namespace)
+    {
+        reporter.report(Event::Warning(format!(
+            "{name} asks tests to rewrite files, but their writes are thrown away; add `--update`"
+        )));
+    }
+
+    let wishes = Wishes { explain: options.explain, update: options.update };
+    let (summary, warning) = engine.run(wishes, |runner| {
         if planner.is_waiting() {
             generate::run_pending(&mut planner, runner, compilation.jobs, &mut reporter)?;
             tests = plan(&mut planner)?;
         }
         reporter.report(Event::RunStarted { targets: tests.len(), sandbox: runner.sandbox.backend });
         let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
-        schedule.run(&Executor { rules: &rules, runner }, &tests, |event| reporter.report(event))
+        let baseline =
+            options.update.then(|| Baseline::of(&cargo.workspace.root, tests.iter().map(|test| &test.action)));
+        let mut writes = BTreeMap::new();
+        let mut summary = schedule.run(&Executor { rules: &rules, runner }, &tests, |mut event| {
+            if let Event::Finished(verdict) = &mut event
+                && options.update
+                && verdict.wrote_soundly()
+            {
+                writes.extend(
+                    verdict.written.take().map(|written| ((verdict.id.clone(), verdict.target.clone()), written)),
+                );
+            }
+            reporter.report(event);
+        })?;
+        // Only now, as a test that is still running would see the workspace change.
+        for ((id, _), written) in writes {
+            let updates = baseline.iter().flat_map(|baseline| baseline.apply(&written)).collect::<Vec<_>>();
+            summary.set_up_failed |= updates.iter().any(|update| update.refusal.is_some());
+            reporter.report(Event::Updated { id, updates, kept: written.folder });
+        }
+        anyhow::Ok(summary)
     });
     warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
     let summary = summary?;

@@ -204,7 +204,9 @@ impl Step<'_> {
 /// Adds `more`, and says whether any of it was new.
 fn learn(needs: &mut Needs, more: Needs) -> bool {
     let before = needs.len();
-    more.into_iter().for_each(|(need, why)| drop(needs.entry(need).or_insert(why)));
+    for (need, why) in more {
+        needs.entry(need).or_insert(why);
+    }
     needs.len() > before
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::str::FromStr;
 
-use super::Provision;
+use super::{Provision, Task};
 use crate::cargo::Env;
 use crate::stage;
 
@@ -29,6 +29,18 @@ const ALWAYS_PASSED: [&str; 17] = [
     "MACROTEST",
     "PROPTEST_",
     "QUICKCHECK_",
+];
+
+/// The variables that make a snapshot library rewrite its files, with the values that do; none for any value.
+const UPDATE_SWITCHES: [(&str, &[&str]); 8] = [
+    ("INSTA_UPDATE", &["always", "1", "unseen", "force"]),
+    ("UPDATE_EXPECT", &[]),
+    ("UPDATE_GOLDENFILES", &["1"]),
+    ("REGENERATE_GOLDENFILES", &["1"]),
+    ("SNAPSHOTS", &["overwrite"]),
+    ("TRYCMD", &["overwrite", "dump"]),
+    ("TRYBUILD", &["overwrite"]),
+    ("MACROTEST", &["overwrite"]),
 ];
 
 /// One `--test-env`: a value, or a name to pass on.
@@ -63,6 +75,15 @@ pub(super) fn picked(user: &Env, is_wanted: impl Fn(&str) -> bool) -> Env {
 pub(super) fn is_always_passed(name: &str) -> bool {
     let fits = |known: &&str| if known.ends_with('_') { name.starts_with(known) } else { name == *known };
     ALWAYS_PASSED.iter().any(fits) && name != "RUST_RECURSION_COUNT"
+}
+
+/// A variable that tells one of the `tests` to rewrite its snapshots.
+pub(crate) fn update_switch(tests: &[Task]) -> Option<&'static str> {
+    let is_on = |(name, values): &&(&str, &[&str])| {
+        let mut given = tests.iter().filter_map(|test| test.action.env.get(OsStr::new(name)));
+        given.any(|value| values.is_empty() || values.iter().any(|known| value == known))
+    };
+    UPDATE_SWITCHES.iter().find(is_on).map(|(name, _)| *name)
 }
 
 /// The variables that lead to the runfiles of `executable`, and those that its declarations set.

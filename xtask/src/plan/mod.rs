@@ -23,7 +23,7 @@ use crate::cargo::{BuiltProgram, Cargo, Graph, PackageKey, Programs};
 use crate::event::Subject;
 use crate::fetch::{Fetcher, Progress};
 use crate::stage::{Mount, Runfiles};
-pub(crate) use environment::{TestEnv, runfiles_variables};
+pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
 pub(crate) use linked::CargoView;
 use made::Maker;
 

@@ -76,6 +76,15 @@ impl Planner<'_> {
         let compiled_in = shared.linked.add_own(&mut action, artifact);
         shared.linked.add(&mut action, &provision.closure, id.kind == TargetKind::Doc);
 
+        if uses_insta(&provision) {
+            // insta keeps the inline snapshots that await review beside their source, and looks for them on each run.
+            let pending = action.sources.paths.iter().filter_map(|source| {
+                Some(source.with_file_name(format!(".{}.pending-snap", source.file_name()?.to_str()?)))
+            });
+            let pending: Vec<_> = pending.filter(|path| cargo.workspace.root.join(path).is_file()).collect();
+            action.sources.paths.extend(pending);
+        }
+
         let anchor = match &invocation.executable {
             Some(executable) => {
                 action.built.insert(executable.clone(), executable.clone());
@@ -179,7 +188,7 @@ impl<'a> Shared<'a> {
         }
         // Cargo and rustup would look for these in the test's own home folder.
         env.entry("CARGO_HOME".into()).or_insert_with(|| self.cargo.launcher.config.home.clone().into());
-        if provision.closure.iter().any(|package| package.name == "insta") {
+        if uses_insta(provision) {
             // Or insta runs `cargo metadata` to learn it.
             env.entry("INSTA_WORKSPACE_ROOT".into())
                 .or_insert_with(|| self.cargo.workspace.root_as_given.clone().into());
@@ -193,6 +202,10 @@ impl<'a> Shared<'a> {
         env.extend(self.test_env.iter().filter_map(|variable| variable.entry(user)));
         env
     }
+}
+
+fn uses_insta(provision: &Provision) -> bool {
+    provision.closure.iter().any(|package| package.name == "insta")
 }
 
 /// Whether rustdoc would link this build of the library, where one command made several.

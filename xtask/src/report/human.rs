@@ -11,6 +11,7 @@ use crate::event::{Advice, Event, Status, Subject, Summary, Verdict};
 use crate::files::slashed;
 use crate::output::{Counts, Output};
 use crate::sandbox::{Ending, Touch};
+use crate::written::{Change, Update, Written};
 
 /// More paths or notes than this are counted rather than listed. The lines to add are never cut.
 const MOST_LISTED: usize = 20;
@@ -53,6 +54,7 @@ impl Human {
                 self.bar.inc(1);
                 self.bar.suspend(|| self.finished(verdict));
             }
+            Event::Updated { id, updates, kept } => self.bar.suspend(|| say(&updated(id, updates, kept))),
             Event::RunFinished(summary) => {
                 self.bar.finish_and_clear();
                 say(&summarise(summary));
@@ -158,7 +160,43 @@ fn details(verdict: &Verdict) -> String {
     if let Some(folder) = &verdict.saved_outputs {
         let _ = writeln!(text, "{HINT}note{HINT:#}: {id}: its outputs are in {}", from_here(folder));
     }
+    if let Some(Written { folder, changes }) = &verdict.written {
+        let hint = if verdict.wrote_soundly() { "; `--update` copies such changes back" } else { "" };
+        let _ = writeln!(
+            text,
+            "{HINT}note{HINT:#}: {id}: what it wrote in the workspace is in {}{hint}",
+            from_here(folder)
+        );
+        text += &listed(
+            changes
+                .iter()
+                .map(|(path, change)| format!("    {} {}\n", verb(*change).to_lowercase(), printable(&slashed(path)))),
+        );
+    }
     text + &lines_to_add(&verdict.advice)
+}
+
+fn verb(change: Change) -> &'static str {
+    match change {
+        Change::Created => "Created",
+        Change::Changed => "Changed",
+        Change::Removed => "Removed",
+    }
+}
+
+fn updated(id: &Subject, updates: &[Update], kept: &std::path::Path) -> String {
+    let line = |Update { path, change, refusal }: &Update| {
+        let shown = printable(&slashed(path));
+        match (refusal, change) {
+            (None, _) => format!("{GOOD}{:>12}{GOOD:#} {shown} ({id})\n", verb(*change)),
+            (Some(why), Change::Removed) => format!("{BAD}error{BAD:#}: {id} removed {shown}, which stays: {why}\n"),
+            (Some(why), _) => format!(
+                "{BAD}error{BAD:#}: {shown} was not updated: {why}; what {id} wrote is in {}\n",
+                from_here(&kept.join(path))
+            ),
+        }
+    };
+    updates.iter().map(line).collect()
 }
 
 fn listed(lines: impl ExactSizeIterator<Item = String>) -> String {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::event::{Advice, Event, Subject, Verdict};
 use crate::files::slashed;
+use crate::written::Update;
 
 pub(super) fn of(event: &Event) -> Option<Value> {
     Some(match event {
@@ -17,6 +18,10 @@ pub(super) fn of(event: &Event) -> Option<Value> {
         }),
         Event::Started(Subject::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
         Event::Finished(verdict) => finished(verdict),
+        Event::Updated { id, updates, .. } => {
+            let file = |update: &Update| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
+            json!({ "event": "updated", "id": id.to_string(), "files": updates.iter().map(file).collect::<Vec<_>>() })
+        }
         Event::RunFinished(summary) => json!({
             "event": "run-finished",
             "passed": summary.passed,
@@ -44,6 +49,7 @@ fn finished(verdict: &Verdict) -> Value {
         "tests": verdict.counts(),
         "reason": verdict.reason,
         "notes": verdict.notes,
+        "written": verdict.written.as_ref().map(|written| written.folder.to_string_lossy()),
         "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
     })
 }

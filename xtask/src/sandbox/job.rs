@@ -49,6 +49,8 @@ pub(super) struct Walls {
     pub(super) host_network: bool,
     /// Show undeclared files too, and trace which of them are used.
     pub(super) discover: bool,
+    /// Tell what the run wrote in the workspace even if it succeeds.
+    pub(super) tells_writes: bool,
 }
 
 /// The entries of one folder that a run does not see.
@@ -94,6 +96,8 @@ pub(crate) struct Evidence {
     pub(crate) declared: BTreeSet<RawPath>,
     /// Paths of the host that the run looked for in vain.
     pub(crate) withheld: BTreeSet<RawPath>,
+    /// The paths, from the workspace root, whose former content the run removed or replaced.
+    pub(crate) erased: BTreeSet<RawPath>,
     /// Why `touches` may lack something.
     pub(crate) lost: Option<String>,
     /// The paths of the host that the run looked up, if it was asked to tell.

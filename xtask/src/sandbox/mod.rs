@@ -2,6 +2,7 @@
 //!
 //! The sandbox is an aid to hermetic tests, and not a security boundary.
 
+mod coverage;
 mod helper;
 mod job;
 mod launch;
@@ -34,6 +35,7 @@ pub(crate) use surroundings::Surroundings;
 use crate::action::Action;
 use crate::cargo::{Build, Cargo, Env};
 use crate::output::Output;
+use coverage::Profiles;
 use job::Job;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -90,6 +92,8 @@ pub(crate) enum Purpose {
     Verdict,
     /// The same, and the run tells which files of the host it used, so that its result can be kept.
     Keeping,
+    /// The same as `Verdict`, and what the run wrote in the workspace is kept even if it passes.
+    Updating,
     /// Undeclared files exist, and the run is traced to name all that it uses.
     Discovery,
 }
@@ -183,6 +187,7 @@ impl Sandbox {
             }
         };
         env.extend(action.env.clone());
+        let profiles = walls.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, scratch::INSIDE.as_ref()));
         let mut commands = action.commands.clone();
         if !action.outs.is_empty() && self.backend_for(action) != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
@@ -190,7 +195,11 @@ impl Sandbox {
         let job = Job { commands, cwd: action.cwd.clone(), scratch: scratch.folder.clone(), env, walls };
         let start = Instant::now();
         let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
-        Ok(Run { ending, evidence, output, scratch, duration: start.elapsed() })
+        let duration = start.elapsed();
+        if let Some(profiles) = profiles.filter(|_| purpose != Purpose::Discovery) {
+            profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
+        }
+        Ok(Run { ending, evidence, output, scratch, duration })
     }
 }
 

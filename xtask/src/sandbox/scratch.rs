@@ -14,6 +14,9 @@ use crate::files;
 /// Where a run in namespaces sees [`Scratch::own`].
 pub(super) const INSIDE: &str = "/runfiles-test";
 
+/// The part of a scratch folder with copies of what the run wrote in the workspace.
+pub(super) const WRITTEN: &str = "written";
+
 /// Where a genrule writes the output with this runfiles path.
 pub(crate) fn output_path(path: &Path) -> PathBuf {
     format!("{INSIDE}/outputs/{}", files::slashed(path)).into()
@@ -75,6 +78,11 @@ impl Scratch {
     /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) fn outputs(&self) -> PathBuf {
         self.own().join("outputs")
+    }
+
+    /// Copies of what the run wrote in the workspace, if it failed or was asked to tell.
+    pub(crate) fn written(&self) -> PathBuf {
+        self.folder.join(WRITTEN)
     }
 
     pub(super) fn make_room_for(&self, outs: &[MadeFile]) -> std::io::Result<()> {

@@ -182,6 +182,7 @@ impl Surroundings {
             host: host.paths,
             links: host.links,
             discover: purpose == Purpose::Discovery,
+            tells_writes: purpose == Purpose::Updating,
             masks,
             built,
         }

@@ -4,6 +4,7 @@ mod host;
 mod overlay;
 mod root;
 mod witness;
+mod writes;
 
 use std::fs::{self, File};
 use std::io;
@@ -22,12 +23,13 @@ use witness::Witness;
 pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     unshare(walls.host_network)?;
     become_init()?;
-    let host = root::enter(walls, &job.scratch)?;
+    let (host, writes) = root::enter(walls, &job.scratch)?;
     if !walls.host_network {
         raise_loopback().context("cannot bring up the sandbox's loopback interface")?;
     }
     if walls.discover {
-        return trace::run(job, walls);
+        let (ending, evidence) = trace::run(job, walls)?;
+        return Ok((ending, Evidence { withheld: witness::withheld(&walls.lookouts), ..evidence }));
     }
     host.arm();
     let witness = Witness::new(walls)?;
@@ -35,6 +37,12 @@ pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     let mut evidence = witness.evidence();
     if ending.is_success() {
         host.report(&mut evidence);
+    }
+    if walls.tells_writes {
+        evidence.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
+    } else if !ending.is_success() {
+        // Its failure matters more than a copy that could not be made.
+        evidence.erased = writes.collect().unwrap_or_default();
     }
     Ok((ending, evidence))
 }

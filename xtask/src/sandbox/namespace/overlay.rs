@@ -26,15 +26,17 @@ pub(super) struct Overlays<'a> {
     mounted: usize,
     /// Where upper layers go: on disk, unless that is an overlay itself.
     writes: &'static str,
+    /// The upper layer of each folder of the workspace that is an overlay.
+    pub(super) of_workspace: Vec<(PathBuf, File)>,
 }
 
 impl<'a> Overlays<'a> {
     pub(super) fn new(walls: &'a Walls) -> Self {
-        Self { walls, mounted: 0, writes: "." }
+        Self { walls, mounted: 0, writes: ".", of_workspace: Vec::new() }
     }
 
-    /// Mounts the `layers` (apart by colons, the uppermost first) at `point`, with a fresh layer for writes.
-    pub(super) fn mount(&mut self, layers: &str, point: &Path) -> Result<()> {
+    /// Mounts the `layers` (apart by colons, the uppermost first) at `point`, and returns the fresh layer for writes.
+    pub(super) fn mount(&mut self, layers: &str, point: &Path) -> Result<String> {
         let (upper, work) =
             (format!("{}/upper-{}", self.writes, self.mounted), format!("{}/work-{}", self.writes, self.mounted));
         fs::create_dir(&upper)?;
@@ -50,7 +52,7 @@ impl<'a> Overlays<'a> {
             }
             result => {
                 self.mounted += 1;
-                result.context("cannot mount an overlay")
+                result.map(|()| upper).context("cannot mount an overlay")
             }
         }
     }
@@ -92,7 +94,13 @@ impl<'a> Overlays<'a> {
         }
         // By descriptor, as a path may hold the characters that part the options.
         let layers: Vec<_> = File::open(self.in_mask(folder)).into_iter().chain([File::open(folder)?]).collect();
-        self.mount(&layers.iter().map(by_descriptor).collect::<Vec<_>>().join(":"), point)
+        self.cover(folder, &layers.iter().map(by_descriptor).collect::<Vec<_>>().join(":"), point)
+    }
+
+    fn cover(&mut self, folder: &Path, layers: &str, point: &Path) -> Result<()> {
+        let upper = File::open(self.mount(layers, point)?)?;
+        self.of_workspace.push((folder.strip_prefix(&self.walls.workspace)?.to_owned(), upper));
+        Ok(())
     }
 
     /// A folder with a mount below it cannot be a layer. Its files are copied, and each folder in it
@@ -120,7 +128,7 @@ impl<'a> Overlays<'a> {
             }
         }
         copy_attributes(folder, Path::new(&copy))?;
-        self.mount(&copy, point)?;
+        self.cover(folder, &copy, point)?;
         inner.iter().try_for_each(|name| self.mount_folder(&folder.join(name), &point.join(name)))
     }
 }
@@ -134,7 +142,7 @@ pub(super) fn mount_read_only(folder: &Path, point: &Path) -> io::Result<()> {
     Ok(rustix::mount::mount("overlay", point, "overlay", MountFlags::RDONLY, options.as_c_str())?)
 }
 
-fn by_descriptor(folder: &File) -> String {
+pub(super) fn by_descriptor(folder: &File) -> String {
     format!("/proc/self/fd/{}", folder.as_raw_fd())
 }
 

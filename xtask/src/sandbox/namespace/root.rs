@@ -17,6 +17,7 @@ use rustix::mount::{
 
 use super::host::{HostWatch, cannot_watch};
 use super::overlay::{self, Overlays, STAGE};
+use super::writes::Writes;
 use crate::files;
 use crate::sandbox::job::Walls;
 use crate::sandbox::scratch::INSIDE;
@@ -38,7 +39,7 @@ enum Source {
     Proc,
 }
 
-pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<HostWatch> {
+pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .context("cannot make mounts private")?;
     std::env::set_current_dir(scratch)?;
@@ -65,12 +66,13 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<HostWatch> {
         }
     }
 
+    let writes = Writes { scratch: File::open(".")?, layers: overlays.of_workspace };
     std::env::set_current_dir(ROOT)?;
     rustix::process::pivot_root(".", ".").context("cannot change the root folder")?;
     rustix::mount::unmount(".", UnmountFlags::DETACH)?;
     mount_change("/", MountPropagationFlags::PRIVATE)?;
     std::env::set_current_dir("/")?;
-    Ok(host)
+    Ok((host, writes))
 }
 
 /// The mounts by their places, which sorts each after those that hold it.

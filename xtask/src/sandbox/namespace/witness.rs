@@ -5,7 +5,7 @@
 //! one; inotify reports both. Memory pressure can empty the cache, so a canary name, looked up
 //! before the run and therefore evicted first, shows whether it is whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -96,13 +96,20 @@ impl<'a> Witness<'a> {
                 evidence.lost = Some(FORGOTTEN.to_owned());
             }
         }
-        for lookout in self.lookouts {
-            let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
-            let missed = lookout.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
-            evidence.withheld.extend(missed.map(|name| RawPath(lookout.real.join(name))));
-        }
+        evidence.withheld = withheld(self.lookouts);
         evidence
     }
+}
+
+/// The paths of the host that something in the sandbox has looked for in vain.
+pub(super) fn withheld(lookouts: &[Lookout]) -> BTreeSet<RawPath> {
+    let mut paths = BTreeSet::new();
+    for lookout in lookouts {
+        let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
+        let missed = lookout.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
+        paths.extend(missed.map(|name| RawPath(lookout.real.join(name))));
+    }
+    paths
 }
 
 impl Guard {

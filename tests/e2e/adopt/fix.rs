@@ -1,0 +1,129 @@
+//! The declarations that `fix` writes.
+
+use crate::sandbox::fixture::{target, workspace};
+use crate::support::{Project, Said, has_namespaces, succeeds};
+
+/// The lines that a manifest has gained in one place since it was `before`.
+#[track_caller]
+fn added(project: &Project, manifest: &str, before: &str) -> String {
+    let after = project.read(manifest);
+    let (start, end) = before.split_at(before.find("[lib]").unwrap());
+    after.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)).expect(&after).trim().to_owned()
+}
+
+#[test]
+fn it_writes_what_a_person_would_and_only_once() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.write("Cargo.toml", project.read("Cargo.toml").replace(r#"["app"]"#, r#"["app", "worker"]"#));
+    project.add(
+        r#"-- .gitignore
+*.local
+target
+-- app/tests/cases/a/1.txt
+-- app/tests/cases/b/2.txt
+-- app/grammar.txt
+-- app/settings.local
+-- worker/samples/x.cl
+-- worker/Cargo.toml
+[package]
+name = "worker"
+edition = "2024"
+-- worker/src/main.rs
+fn main() {}"#,
+    );
+    assert!(succeeds(project.command("git").arg("init")));
+    let cases = r#"fs::read("tests/cases/a/1.txt").unwrap(); fs::read("tests/cases/b/2.txt").unwrap();"#;
+    target(
+        &project,
+        "one",
+        "",
+        &format!(r#"{cases} fs::read("grammar.txt").unwrap(); env::var("SHOP_URL").unwrap();"#),
+    );
+    target(&project, "two", "", &format!(r#"{cases} fs::read("settings.local"); Path::new("../.git").exists();"#));
+    let worker = r#"let worker = env::current_exe().unwrap().parent().unwrap().with_file_name("worker");
+        assert!(Command::new(worker).status().unwrap().success()); fs::read("../worker/samples/x.cl").unwrap();"#;
+    target(&project, "three", "", worker);
+    let tool = |arguments| Said::by(project.tool_command(arguments).env("SHOP_URL", "x"));
+    let before = project.read("app/Cargo.toml");
+
+    tool("fix --dry-run").exits(0).says("+++ b/app/Cargo.toml").says("+data = [\"grammar.txt\"]");
+    assert_eq!(project.read("app/Cargo.toml"), before);
+    tool("fix").exits(0).says(r#"data "grammar.txt": app::one used app/grammar.txt"#);
+    let expected = r#"[package.metadata.runfiles.tests]
+data = ["tests/cases"]
+
+[package.metadata.runfiles.test.one]
+data = ["grammar.txt"]
+env-inherit = ["SHOP_URL"]
+
+[package.metadata.runfiles.test.three]
+data = ["//worker", "//worker:samples"]
+
+[package.metadata.runfiles.test.two]
+hidden = ["//:.git", "settings.local"]"#;
+    assert_eq!(added(&project, "app/Cargo.toml", &before), expected);
+    let after = project.read("app/Cargo.toml");
+    tool("test").exits(0);
+    tool("fix").exits(0).says("there is nothing to declare").never_says("unused");
+    assert_eq!(project.read("app/Cargo.toml"), after);
+}
+
+#[test]
+fn it_hides_no_failure_and_removes_nothing() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- .gitignore\n*.local\n-- app/wrong.local\n-- app/spare.txt");
+    assert!(succeeds(project.command("git").arg("init")));
+    target(&project, "red", "", r#"assert!(!Path::new("wrong.local").exists());"#);
+    target(&project, "green", r#"data = ["spare.txt"]"#, "");
+    project.tool("fix").exits(3).says("no failure was hidden").says(r#""spare.txt" at app/Cargo.toml:14 is unused"#);
+    let manifest = project.read("app/Cargo.toml");
+    assert!(manifest.contains("spare.txt") && !manifest.contains("hidden"), "{manifest}");
+    project.tool("test").exits(3);
+}
+
+#[test]
+fn it_finds_the_least_of_the_machine_that_a_test_fails_without() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- ../models/weights\n-- ../optional/file");
+    let body = r#"fs::read("../../optional/file"); fs::read("../../models/weights").unwrap();
+        env::var(["COMPUTED", "NAME"].join("_")).unwrap();"#;
+    target(&project, "host", "", body);
+    let (before, tool) = (project.read("app/Cargo.toml"), |arguments| {
+        Said::by(project.tool_command(arguments).env("COMPUTED_NAME", "x"))
+    });
+    tool("fix").exits(0);
+    let expected =
+        "[package.metadata.runfiles.test.host]\nenv-inherit = [\"COMPUTED_NAME\"]\nhost-paths = [\"../../models\"]";
+    assert_eq!(added(&project, "app/Cargo.toml", &before), expected);
+    tool("test").exits(0).says("it looked for ../../optional, which exists on this machine");
+}
+
+#[test]
+fn it_tags_a_test_that_runs_cargo() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    target(
+        &project,
+        "drives",
+        "",
+        r#"assert!(Command::new(env!("CARGO")).args(["build", "--offline"]).status().unwrap().success());"#,
+    );
+    let before = project.read("app/Cargo.toml");
+    project.tool("fix").exits(0).says("runs Cargo");
+    assert_eq!(
+        added(&project, "app/Cargo.toml", &before),
+        "[package.metadata.runfiles.test.drives]\ntags = [\"uses-cargo\"]"
+    );
+    project.tool("test").exits(0);
+}

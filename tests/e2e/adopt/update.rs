@@ -1,0 +1,120 @@
+//! What becomes of a test's writes in the workspace.
+
+use crate::sandbox::fixture::{target, workspace};
+use crate::support::{Said, has_namespaces};
+
+#[test]
+fn writes_are_copied_back_only_on_request() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/d/same\nsame\n-- app/d/old\n-- app/d/gone\n-- app/d/sub/a\n-- app/d/sub/b\n-- app/d/sub/local\n-- app/d/dir/x");
+    let body = r#"if fs::read("d/old").unwrap() == b"new" { return }
+        fs::write("d/same", "same\n").unwrap(); fs::write("d/old", "new").unwrap(); fs::remove_file("d/gone").unwrap();
+        fs::remove_dir_all("d/sub").unwrap(); fs::create_dir("d/sub").unwrap(); fs::write("d/sub/a", "anew").unwrap();
+        fs::remove_dir_all("d/dir").unwrap(); fs::write("d/dir", "file").unwrap();
+        std::os::unix::fs::symlink("old", "d/link").unwrap();"#;
+    target(&project, "writer", "data = [\"d\"]\nhidden = [\"d/sub/local\"]", body);
+
+    let asked = Said::by(project.tool_command("test").env("UPDATE_EXPECT", "1")).exits(0);
+    asked.says("UPDATE_EXPECT asks tests to rewrite files, but their writes are thrown away");
+    project.tool("test").exits(0).never_says("thrown away");
+    assert_eq!(project.read("app/d/old"), "\n");
+
+    let said = project.tool("test --update --message-format json").exits(0).says("Changed app/d/old (app::writer)");
+    let files = &said.events("updated")[0]["files"];
+    let changes: Vec<_> = files
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| format!("{} {}", file["change"], file["path"]).replace('"', ""))
+        .collect();
+    let expected = [
+        "removed app/d/dir/x",
+        "removed app/d/gone",
+        "removed app/d/sub/b",
+        "created app/d/dir",
+        "created app/d/link",
+        "changed app/d/old",
+        "changed app/d/sub/a",
+    ];
+    assert_eq!(changes, expected);
+    assert_eq!(
+        ["app/d/link", "app/d/sub/a", "app/d/dir", "app/d/sub/local"].map(|path| project.read(path)),
+        ["new", "anew", "file", "\n"]
+    );
+    assert!(!project.root.join("app/d/gone").exists());
+}
+
+#[test]
+fn what_a_failing_test_wrote_is_kept_until_it_passes() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    target(
+        &project,
+        "seed",
+        "",
+        r#"if !Path::new("mended").exists() { fs::write("a.snap.new", "seen").unwrap(); panic!() }"#,
+    );
+    project.tool("test").exits(3).says("is in target/runfiles/written/app.seed").says("created app/a.snap.new");
+    assert_eq!(project.read("target/runfiles/written/app.seed/app/a.snap.new"), "seen");
+    assert!(!project.root.join("app/a.snap.new").exists());
+
+    project.write("app/mended", "");
+    project.tool("test --update").exits(3).never_says("copies such changes back");
+    assert!(!project.root.join("app/a.snap.new").exists(), "it was written while a file was hidden");
+
+    project.tool("fix").exits(0);
+    project.tool("test").exits(0);
+    assert!(!project.root.join("target/runfiles/written/app.seed").exists());
+}
+
+#[test]
+fn an_edit_made_meanwhile_is_not_lost() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/d/edited\n-- app/d/deleted\n-- app/d/shared\n-- app/d/calm\n-- app/local\nmine");
+    let writes = r#"for name in ["d/edited", "d/deleted", "d/added", "d/shared", "d/calm", "local"] { fs::write(name, "first").unwrap() }"#;
+    target(&project, "first", "data = [\"d\"]\nhidden = [\"local\"]", writes);
+    target(
+        &project,
+        "second",
+        "data = [\"d\"]",
+        r#"fs::write("d/shared", "second").unwrap(); fs::write("d/calm", "first").unwrap();"#,
+    );
+    let edits = r#"fs::write("d/edited", "mine").unwrap(); fs::write("d/added", "mine").unwrap(); fs::remove_file("d/deleted").unwrap();"#;
+    target(&project, "user", r#"tags = ["no-sandbox", "exclusive"]"#, edits);
+
+    let said = project.tool("test --update").exits(1).never_says("app/d/calm was not");
+    let said = said.says("app/d/edited was not updated: it was changed after the tests started");
+    said.says("what app::second wrote is in target/runfiles/written/app.second/app/d/shared");
+    let now = ["app/d/edited", "app/d/added", "app/local", "app/d/shared", "app/d/calm"].map(|path| project.read(path));
+    assert_eq!(now, ["mine", "mine", "mine\n", "first", "first"]);
+    assert!(!project.root.join("app/d/deleted").exists());
+    assert_eq!(project.read("target/runfiles/written/app.first/app/d/edited"), "first");
+}
+
+#[test]
+fn coverage_profiles_of_equal_names_all_arrive() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    let body = r#"let path = env::var("LLVM_PROFILE_FILE").unwrap().replace("%p", &std::process::id().to_string());
+        fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap(); fs::write(path, env::var("TEST_TARGET").unwrap()).unwrap();"#;
+    ["one", "two"].iter().for_each(|name| target(&project, name, "", body));
+    let folder = project.root.join("target/profiles");
+    Said::by(project.tool_command("test").env("LLVM_PROFILE_FILE", folder.join("app-%p.profraw"))).exits(0);
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut found: Vec<_> = files
+        .filter(|path| path.extension().unwrap() == "profraw")
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .collect();
+    found.sort();
+    assert_eq!(found, ["app::one", "app::two"]);
+}

@@ -1,8 +1,8 @@
 //! The command line.
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{build_info, check, clean, fetch, fix, query, run, stage, test};
+use crate::commands::{build_info, check, clean, completions, fetch, fix, init, query, run, stage, test};
 
 /// Bazel's guarantees for tests, without leaving Cargo.
 #[derive(Parser)]
@@ -16,6 +16,8 @@ struct Cli {
 pub(crate) enum Command {
     /// Build the tests and run each where only its declared data exists
     Test(test::Options),
+    /// Set a workspace up: the `cargo xtask` alias and the workspace's name
+    Init(init::Options),
     /// Run the tests, find what they use, and declare it
     Fix(fix::Options),
     /// Build, and stage a runfiles tree beside each test, binary and example
@@ -33,6 +35,12 @@ pub(crate) enum Command {
     Fetch(fetch::Options),
     /// Empty the cache of results, or remove archives
     Clean(clean::Options),
+    /// Print a script that completes `cargo-runfiles` in a shell
+    Completions(completions::Options),
+}
+
+pub(crate) fn definition() -> clap::Command {
+    Cli::command()
 }
 
 /// Exits with a message if the arguments ask for help or make no sense.
@@ -49,6 +57,6 @@ pub(crate) fn parse() -> Command {
 mod tests {
     #[test]
     fn the_definition_is_consistent() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        super::definition().debug_assert();
     }
 }

@@ -3,9 +3,11 @@
 pub(crate) mod build_info;
 pub(crate) mod check;
 pub(crate) mod clean;
+pub(crate) mod completions;
 pub(crate) mod fetch;
 pub(crate) mod fix;
 mod generate;
+pub(crate) mod init;
 pub(crate) mod query;
 pub(crate) mod run;
 pub(crate) mod stage;
@@ -33,6 +35,8 @@ pub(crate) fn run(command: Command) -> ExitCode {
         Command::BuildInfo(options) => build_info::run(&options),
         Command::Fetch(options) => fetch::run(&options),
         Command::Clean(options) => clean::run(&options),
+        Command::Init(options) => init::run(&options),
+        Command::Completions(options) => Ok(completions::run(&options, crate::cli::definition())),
     };
     result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()
 }

@@ -3,7 +3,9 @@
 pub(crate) mod archives;
 pub(crate) mod fix;
 mod human;
+pub(crate) mod init;
 mod json;
+pub(crate) mod packaged;
 pub(crate) mod query;
 
 use std::io::Write;

@@ -1,0 +1,89 @@
+//! Setting a workspace up. Each step drafts what is missing, or says what only the user can do.
+
+mod alias;
+mod draft;
+mod source;
+mod stamp;
+mod templates;
+mod workspace;
+mod xtask;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::{Metadata, Package};
+
+use crate::cargo::{self, options::Common};
+use draft::Draft;
+pub(crate) use source::Source;
+
+/// What is asked for besides the alias and the name, each with the place that its dependency comes from.
+pub(crate) struct Request<'a> {
+    pub(crate) xtask_crate: Option<&'a Source>,
+    pub(crate) stamped: Vec<(&'a str, &'a Source)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Done {
+    pub(crate) changes: Vec<Change>,
+    pub(crate) notes: Vec<Note>,
+    /// Whether `cargo xtask` now reaches our commands.
+    pub(crate) has_alias: bool,
+}
+
+pub(crate) struct Change {
+    /// From the workspace root.
+    pub(crate) path: PathBuf,
+    pub(crate) what: String,
+}
+
+/// Something that was left as it is, or that the user has to keep in mind.
+pub(crate) struct Note {
+    pub(crate) fact: String,
+    pub(crate) help: String,
+}
+
+/// Writes all that is missing, or nothing.
+pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
+    let root = cargo::metadata(options)?.workspace_root.into_std_path_buf();
+    // The default members depend on where Cargo is asked.
+    let at_root = Common { manifest_path: Some(root.join("Cargo.toml")), ..options.clone() };
+    let before = cargo::metadata(&at_root)?;
+
+    let mut draft = Draft::new(&root);
+    workspace::name(&mut draft, &before)?;
+    let xtask = xtask::set_up(&mut draft, &before, request.xtask_crate)?;
+    alias::set_up(&mut draft, xtask)?;
+    for (package, source) in &request.stamped {
+        stamp::wire(&mut draft, &before, package, source)?;
+    }
+    draft.write(|| {
+        let after = cargo::metadata(&at_root).context("Cargo refuses the result")?;
+        let members = |metadata: &Metadata| folders(metadata, metadata.workspace_packages());
+        let defaults = |metadata: &Metadata| folders(metadata, metadata.workspace_default_packages());
+        let mut expected = members(&before);
+        expected.extend((xtask == xtask::Xtask::New).then(|| xtask::NAME.into()));
+        ensure!(members(&after) == expected, "the members of the workspace would change");
+        ensure!(defaults(&after) == defaults(&before), "the default members of the workspace would change");
+        Ok(())
+    })
+}
+
+fn folders(metadata: &Metadata, packages: Vec<&Package>) -> BTreeSet<PathBuf> {
+    packages.into_iter().map(|package| folder_of(metadata, package)).collect()
+}
+
+/// From the workspace root.
+fn folder_of(metadata: &Metadata, package: &Package) -> PathBuf {
+    relative(package.manifest_path.with_file_name("").as_std_path(), metadata.workspace_root.as_std_path())
+}
+
+/// The way from `base` to `path`, which are both absolute.
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    match path.iter().zip(base).take_while(|(a, b)| a == b).count() {
+        // On another drive.
+        0 => path.to_owned(),
+        shared => base.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect(),
+    }
+}

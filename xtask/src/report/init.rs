@@ -1,0 +1,21 @@
+//! What `init` wrote, and what it left to the user.
+
+use super::{HINT, printable, say, status};
+use crate::files::slashed;
+use crate::init::Done;
+
+pub(crate) fn done(done: &Done, is_quiet: bool) {
+    for change in done.changes.iter().filter(|_| !is_quiet) {
+        status("Added", &printable(&format!("to {}: {}", slashed(&change.path), change.what)));
+    }
+    if done.changes.is_empty() && !is_quiet {
+        status("Unchanged", "there is nothing to add");
+    }
+    for note in &done.notes {
+        say(&format!("{HINT}note{HINT:#}: {}\n{HINT}help{HINT:#}: {}\n", printable(&note.fact), note.help));
+    }
+    if !done.changes.is_empty() && !is_quiet {
+        let tool = if done.has_alias { "cargo xtask" } else { "cargo runfiles" };
+        status("Next", &format!("`{tool} fix` declares what the tests use, and `{tool} test` runs them"));
+    }
+}

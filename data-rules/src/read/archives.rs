@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::field::Field;
+use super::keys::{ArchiveKey, DownloadKey, Key};
 use super::tables::Reader;
 use super::values::{PLAIN_NAME, is_plain_name};
 use crate::declared::Spanned;
@@ -11,19 +12,6 @@ use crate::diagnostics::Problem;
 use crate::label::{check_separators, has_drive};
 use crate::pins::{Pin, PinTable, Value, no_digest};
 use crate::{Download, suggest};
-
-const KEYS: [&str; 10] = [
-    "urls",
-    "sha256",
-    "strip-prefix",
-    "extract",
-    "executable",
-    "manifest",
-    "description",
-    "license",
-    "references",
-    "deprecated",
-];
 
 impl Reader<'_> {
     /// Reads `archive`, once the workspace's name is known.
@@ -40,7 +28,8 @@ impl Reader<'_> {
             }
             let errors_before = self.reading.errors.len();
             let mut tables = vec![self.pin_table(&field, None)];
-            for twin in field.get("target").map(|target| target.table(&mut self.reading.errors)).unwrap_or_default() {
+            let twins = field.get(ArchiveKey::Target.name());
+            for twin in twins.map(|target| target.table(&mut self.reading.errors)).unwrap_or_default() {
                 if let Some(platform) = self.platform(&twin) {
                     tables.push(self.pin_table(&twin, Some(platform)));
                 }
@@ -86,21 +75,26 @@ impl Reader<'_> {
     fn pin_table(&mut self, table: &Field<'_>, platform: Option<cargo_platform::Platform>) -> PinTable {
         let mut values = BTreeMap::new();
         for field in table.table(&mut self.reading.errors) {
-            let value = match field.key {
-                "urls" => Some(Value::Urls(self.urls(&field))),
-                "sha256" => self.digest(&field).map(Value::Text),
-                "strip-prefix" => self.string(&field, prefix).map(Value::Prefix),
-                "extract" | "executable" => self.flag(&field).map(Value::Flag),
-                "manifest" => self.download(&field).map(Value::Download),
-                "description" | "license" | "deprecated" => self.text(&field).map(Value::Text),
-                "references" => {
+            let value = match ArchiveKey::named(field.key).filter(|key| platform.is_none() || key.suits_twin()) {
+                Some(ArchiveKey::Urls) => Some(Value::Urls(self.urls(&field))),
+                Some(ArchiveKey::Sha256) => self.digest(&field).map(Value::Text),
+                Some(ArchiveKey::StripPrefix) => self.string(&field, prefix).map(Value::Prefix),
+                Some(ArchiveKey::Extract | ArchiveKey::Executable) => self.flag(&field).map(Value::Flag),
+                Some(ArchiveKey::Manifest) => self.download(&field).map(Value::Download),
+                Some(ArchiveKey::Description | ArchiveKey::License | ArchiveKey::Deprecated) => {
+                    self.text(&field).map(Value::Text)
+                }
+                Some(ArchiveKey::References) => {
                     let links = field.table(&mut self.reading.errors);
                     let links = links.iter().filter_map(|link| Some((link.key.to_owned(), self.text(link)?)));
                     Some(Value::Links(links.collect()))
                 }
-                "target" if platform.is_none() => None,
-                key => {
-                    self.unknown_key(&field, suggest::among(key, &KEYS));
+                Some(ArchiveKey::Target) => None,
+                None => {
+                    self.unknown_key(
+                        &field,
+                        suggest::among(field.key, &ArchiveKey::names_where(ArchiveKey::suits_twin)),
+                    );
                     None
                 }
             };
@@ -115,14 +109,14 @@ impl Reader<'_> {
             self.error(table.wrong_type("a table").help(help), &table.span());
             return None;
         }
-        for field in table.children().iter().filter(|field| !KEYS[..2].contains(&field.key)) {
-            self.unknown_key(field, suggest::among(field.key, &KEYS[..2]));
+        for field in table.children().iter().filter(|field| DownloadKey::named(field.key).is_none()) {
+            self.unknown_key(field, suggest::among(field.key, &DownloadKey::names()));
         }
-        let Some(urls) = table.get("urls").map(|urls| self.urls(&urls)) else {
+        let Some(urls) = table.get(DownloadKey::Urls.name()).map(|urls| self.urls(&urls)) else {
             self.error(Problem::new("the manifest has no `urls`"), &table.key_span);
             return None;
         };
-        let Some(digest) = table.get("sha256") else {
+        let Some(digest) = table.get(DownloadKey::Sha256.name()) else {
             self.error(no_digest("the manifest", &urls), &table.key_span);
             return None;
         };

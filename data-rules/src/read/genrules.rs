@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::Item;
 
 use super::field::Field;
+use super::keys::{GenruleKey, Key, SectionKey, Setting};
 use super::tables::Reader;
 use super::values::{PLAIN_NAME, is_plain_name};
 use crate::declared::{Argument, Body, Run, Table};
@@ -15,9 +16,6 @@ use crate::label::{check_separators, is_host_path};
 use crate::layout::normalize;
 use crate::{GenruleId, MadeFile, Origin, suggest};
 
-const KEYS: [&str; 11] =
-    ["srcs", "tools", "outs", "cmd", "matrix", "hidden", "env", "env-inherit", "host-paths", "timeout", "tags"];
-
 const MOST_COMBINATIONS: usize = 10_000;
 
 type Combination = BTreeMap<String, String>;
@@ -25,7 +23,7 @@ type Combination = BTreeMap<String, String>;
 impl Reader<'_> {
     /// Reads what labels can name: the genrules of a section, and their outs.
     pub(super) fn name_genrules<'f>(&mut self, section: &Field<'f>) -> Vec<(Field<'f>, Vec<GenruleId>)> {
-        let tables = section.get("genrule").map(|all| self.reading.named_tables(&all, "a genrule"));
+        let tables = section.get(SectionKey::Genrule.name()).map(|all| self.reading.named_tables(&all, "a genrule"));
         let name = |table| {
             let runs = self.name_genrule(&table);
             (table, runs)
@@ -41,20 +39,23 @@ impl Reader<'_> {
             let problem = Problem::new(format!("`{name}` cannot be the name of a genrule"));
             self.error(problem.help(PLAIN_NAME), &table.key_span);
         }
-        for field in table.table(&mut self.reading.errors).iter().filter(|field| !KEYS.contains(&field.key)) {
-            self.unknown_key(field, suggest::among(field.key, &KEYS));
+        let known = [GenruleKey::names(), Setting::names_where(Setting::suits_genrule)].concat();
+        for field in table.table(&mut self.reading.errors).iter().filter(|field| !known.contains(&field.key)) {
+            self.unknown_key(field, suggest::among(field.key, &known));
         }
-        for key in ["outs", "cmd"] {
+        for key in GenruleKey::REQUIRED.map(Key::name) {
             match table.get(key) {
                 Some(field) => self.refuse_empty(&field),
                 None if !table.item.is_table_like() => {}
                 None => self.error(Problem::new(format!("the genrule `{name}` has no `{key}`")), &table.key_span),
             }
         }
-        let outs = table.get("outs").map(|outs| outs.strings(&mut self.reading.errors)).unwrap_or_default();
+        let outs =
+            table.get(GenruleKey::Outs.name()).map(|outs| outs.strings(&mut self.reading.errors)).unwrap_or_default();
         // One error is enough for an out, however many combinations there are.
         let mut refused = BTreeSet::new();
-        for values in table.get("matrix").map_or_else(|| vec![Combination::new()], |matrix| self.matrix(&matrix)) {
+        let matrix = table.get(GenruleKey::Matrix.name());
+        for values in matrix.map_or_else(|| vec![Combination::new()], |matrix| self.matrix(&matrix)) {
             let package = self.package.map(|package| package.name.clone());
             let folder = self.package.map(|package| package.folder.clone()).unwrap_or_default();
             let id = GenruleId { package, folder, name: name.to_owned(), values };
@@ -164,13 +165,19 @@ impl Reader<'_> {
         for id in runs {
             self.run = Some(id.clone());
             let mut body = Body { table: Table { line: owner.table_line(), ..Table::default() }, ..Body::default() };
-            for field in owner.children().iter().filter(|field| KEYS.contains(&field.key)) {
+            for field in &owner.children() {
                 body.table.key_lines.insert(field.key.to_owned(), field.key_span.line());
-                match field.key {
-                    "srcs" => body.srcs = Some(self.data_id(owner, field)),
-                    "tools" => body.tools = Some(self.data_id(owner, field)),
-                    "cmd" => body.commands = self.commands(field),
-                    _ => _ = self.setting(owner, field, &mut body.table),
+                match GenruleKey::named(field.key) {
+                    Some(GenruleKey::Srcs) => body.srcs = Some(self.data_id(owner, field)),
+                    Some(GenruleKey::Tools) => body.tools = Some(self.data_id(owner, field)),
+                    Some(GenruleKey::Cmd) => body.commands = self.commands(field),
+                    // These were read with its name, and unknown keys were reported then.
+                    Some(GenruleKey::Outs | GenruleKey::Matrix) => {}
+                    None => {
+                        if let Some(key) = Setting::named(field.key).filter(|key| key.suits_genrule()) {
+                            self.setting(key, owner, field, &mut body.table);
+                        }
+                    }
                 }
             }
             self.reading.declared.runs.entry(id).and_modify(|run| run.body = body);

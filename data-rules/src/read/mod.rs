@@ -3,6 +3,9 @@
 mod archives;
 mod field;
 mod genrules;
+mod keys;
+#[cfg(test)]
+mod schema;
 mod tables;
 mod templates;
 mod values;
@@ -15,6 +18,7 @@ use std::sync::Arc;
 use toml_edit::Document;
 
 use self::field::Field;
+use self::keys::{FilegroupKey, Key, SectionKey};
 use self::tables::Reader;
 use crate::declared::{Array, ArrayId, Declared};
 use crate::diagnostics::{Diagnostics, Problem, Source, Span};
@@ -63,7 +67,7 @@ pub(crate) fn read(layout: &Layout, drafts: &BTreeMap<PathBuf, String>) -> Readi
             if let Some(section) = top.get(key).and_then(|f| f.get("metadata")?.get("runfiles")) {
                 let filegroups = reading.name_filegroups(&manifest.folder, &section);
                 let genrules = reading.reader(layout, &manifest.folder, package).name_genrules(&section);
-                let archives = section.get("archive").filter(|_| package.is_none());
+                let archives = section.get(SectionKey::Archive.name()).filter(|_| package.is_none());
                 let names = archives.iter().flat_map(Field::children).map(|archive| archive.key.to_owned());
                 reading.labels.archives.extend(names);
                 sections.push((&manifest.folder, package, section, filegroups, genrules, archives));
@@ -139,13 +143,13 @@ impl Reading {
     }
 
     fn name_filegroups<'a>(&mut self, folder: &Path, section: &Field<'a>) -> Vec<(ArrayId, Field<'a>)> {
-        let Some(filegroups) = section.get("filegroup") else {
+        let Some(filegroups) = section.get(SectionKey::Filegroup.name()) else {
             return Vec::new();
         };
         let mut named = Vec::new();
         for field in filegroups.table(&mut self.errors) {
             let name = field.key;
-            if name == "srcs" && !field.item.is_table_like() {
+            if FilegroupKey::named(name).is_some() && !field.item.is_table_like() {
                 let help = format!("put `srcs` in `[{}.NAME]`", filegroups.path);
                 self.errors.push(Problem::new("a filegroup needs a name").help(help).at(&field.key_span));
                 continue;

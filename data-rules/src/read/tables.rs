@@ -1,4 +1,4 @@
-//! Which tables and keys there are.
+//! Which tables there are, and where each may stand.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +6,10 @@ use cargo_platform::Platform;
 
 use super::Reading;
 use super::field::Field;
+use super::keys::{FilegroupKey, Key, Section, SectionKey, Setting};
 use crate::declared::{ArrayId, Audience, Table};
 use crate::diagnostics::{Problem, Span};
 use crate::{GenruleId, Package, TargetKind, suggest};
-
-/// The keys that every table of settings takes.
-const SETTINGS: [&str; 8] = ["data", "hidden", "env", "env-inherit", "host-paths", "timeout", "tags", "requires"];
 
 /// Reads the `runfiles` table of one package, or of the workspace.
 pub(super) struct Reader<'a> {
@@ -28,24 +26,22 @@ pub(super) struct Reader<'a> {
 impl Reader<'_> {
     /// Reads `runfiles` itself, or its twin for a platform.
     pub(super) fn section(&mut self, section: &Field<'_>, platform: Option<&Platform>) {
-        let mut known = vec!["tests"];
-        if self.package.is_some() {
-            known.extend(TargetKind::ALL.map(TargetKind::key));
-        }
-        if platform.is_none() {
-            known.extend(["target", "filegroup", "genrule"]);
-            known.extend(["name", "archive"].into_iter().filter(|_| self.package.is_none()));
-        }
+        let place = Section { of_package: self.package.is_some(), is_twin: platform.is_some() };
+        let mut known = SectionKey::names_where(|key| key.suits(place));
+        known.extend(TargetKind::ALL.map(TargetKind::key).into_iter().filter(|_| place.of_package));
         for field in self.settings(section, Audience::All, platform) {
             let kind = TargetKind::ALL.into_iter().find(|kind| kind.key() == field.key);
-            match (field.key, kind.zip(self.package)) {
-                (key, _) if !known.contains(&key) => self.unknown_setting(&field, &known),
-                (_, Some((kind, package))) => self.targets(&field, kind, package, platform),
-                ("tests", _) => self.tests(&field, platform),
-                ("target", _) => self.platforms(&field),
-                ("name", _) => self.workspace_name(&field),
-                // Filegroups, genrules and archives are read apart.
-                _ => {}
+            if let Some((kind, package)) = kind.zip(self.package) {
+                self.targets(&field, kind, package, platform);
+                continue;
+            }
+            match SectionKey::named(field.key).filter(|key| key.suits(place)) {
+                Some(SectionKey::Tests) => self.tests(&field, platform),
+                Some(SectionKey::Target) => self.platforms(&field),
+                Some(SectionKey::Name) => self.workspace_name(&field),
+                // These are read apart.
+                Some(SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive) => {}
+                None => self.unknown_setting(&field, &known),
             }
         }
     }
@@ -57,10 +53,9 @@ impl Reader<'_> {
             self.error(problem, &filegroup.key_span);
         }
         for field in fields {
-            if field.key == "srcs" {
-                self.reading.declared.arrays[id.0] = self.data(filegroup, &field);
-            } else {
-                self.unknown_key(&field, Some("a filegroup has only `srcs`".to_owned()));
+            match FilegroupKey::named(field.key) {
+                Some(FilegroupKey::Srcs) => self.reading.declared.arrays[id.0] = self.data(filegroup, &field),
+                None => self.unknown_key(&field, Some("a filegroup has only `srcs`".to_owned())),
             }
         }
     }
@@ -109,7 +104,7 @@ impl Reader<'_> {
     fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
         for field in self.settings(tests, Audience::Tests, platform) {
             let is_misplaced = ["filegroup", "genrule", "archive", "target"].contains(&field.key);
-            if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, SETTINGS).is_none() {
+            if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, Setting::names()).is_none() {
                 let help = format!("`tests` is for all tests; for one, write `test.{}`", field.key);
                 self.unknown_key(&field, Some(help));
             } else {
@@ -125,7 +120,7 @@ impl Reader<'_> {
             false => vec![tables.clone()],
         };
         for field in fields {
-            let is_setting = SETTINGS.contains(&field.key);
+            let is_setting = Setting::named(field.key).is_some();
             let target = targets().find(|id| !kind.is_named() || id.name == field.key);
             match target.filter(|_| field.item.is_table_like() || !is_setting) {
                 Some(id) => {
@@ -156,8 +151,9 @@ impl Reader<'_> {
         let mut others = Vec::new();
         for field in owner.table(&mut self.reading.errors) {
             table.key_lines.insert(field.key.to_owned(), field.key_span.line());
-            if !self.setting(owner, &field, &mut table) {
-                others.push(field);
+            match Setting::named(field.key) {
+                Some(key) => self.setting(key, owner, &field, &mut table),
+                None => others.push(field),
             }
         }
         let declared = &mut self.reading.declared;
@@ -168,23 +164,20 @@ impl Reader<'_> {
         others
     }
 
-    /// Returns false if the field is no setting.
-    pub(super) fn setting(&mut self, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) -> bool {
-        match field.key {
-            "data" => table.data = Some(self.data_id(owner, field)),
-            "hidden" => {
+    pub(super) fn setting(&mut self, key: Setting, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
+        match key {
+            Setting::Data => table.data = Some(self.data_id(owner, field)),
+            Setting::Hidden => {
                 let array = self.hidden(owner, field);
                 table.hidden = Some(self.reading.declared.add_array(array));
             }
-            "env" => table.env = self.env(field),
-            "env-inherit" => table.env_inherit = self.variables(field),
-            "host-paths" => table.host_paths = self.host_paths(field),
-            "timeout" => table.timeout = self.timeout(field),
-            "tags" => table.tags = self.tags(field),
-            "requires" => table.requires = self.requires(field),
-            _ => return false,
+            Setting::Env => table.env = self.env(field),
+            Setting::EnvInherit => table.env_inherit = self.variables(field),
+            Setting::HostPaths => table.host_paths = self.host_paths(field),
+            Setting::Timeout => table.timeout = self.timeout(field),
+            Setting::Tags => table.tags = self.tags(field),
+            Setting::Requires => table.requires = self.requires(field),
         }
-        true
     }
 
     fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
@@ -206,7 +199,7 @@ impl Reader<'_> {
             _ if is_kind && self.package.is_none() => {
                 Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
             }
-            key => suggest::among(key, &[&SETTINGS, tables].concat()),
+            key => suggest::among(key, &[&Setting::names(), tables].concat()),
         };
         self.unknown_key(field, help);
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::field::Field;
+use super::keys::{Key, Requirement};
 use super::tables::Reader;
 use crate::declared::{Array, ArrayId, Entry, Piece, Spanned, Subject};
 use crate::diagnostics::Problem;
@@ -140,13 +141,13 @@ impl Reader<'_> {
             self.error(table.wrong_type("a table").help(help), &table.span());
         }
         for field in table.children() {
-            match field.key {
-                "programs" => {
+            match Requirement::named(field.key) {
+                Some(Requirement::Programs) => {
                     requires.programs = self.list(&field, |_, name| check_separators(name).map(|()| name.to_owned()));
                 }
-                "paths" => requires.paths = self.list(&field, Self::host_path),
-                "env" => requires.env = self.variables(&field),
-                key => self.unknown_key(&field, suggest::among(key, &["programs", "paths", "env"])),
+                Some(Requirement::Paths) => requires.paths = self.list(&field, Self::host_path),
+                Some(Requirement::Env) => requires.env = self.variables(&field),
+                None => self.unknown_key(&field, suggest::among(field.key, &Requirement::names())),
             }
         }
         requires

@@ -7,7 +7,9 @@ mod fixture;
 mod genrules;
 mod made;
 mod properties;
+mod schema;
 #[cfg(unix)]
 mod symlinks;
 mod tables;
 mod trees;
+mod validator;

@@ -1,0 +1,186 @@
+//! The keys of every table. The reader and the editors' schema both match on these, so neither can miss one.
+
+/// The keys of one kind of table.
+pub(super) trait Key: Copy + 'static {
+    const ALL: &[Self];
+
+    /// As it is written in a manifest.
+    fn name(self) -> &'static str;
+
+    /// Its doc comment, which editors show.
+    #[cfg(test)]
+    fn description(self) -> &'static str;
+
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|key| key.name() == name)
+    }
+
+    fn names() -> Vec<&'static str> {
+        Self::names_where(|_| true)
+    }
+
+    fn names_where(keep: impl Fn(Self) -> bool) -> Vec<&'static str> {
+        Self::ALL.iter().copied().filter(|key| keep(*key)).map(Self::name).collect()
+    }
+}
+
+macro_rules! keys {
+    ($($(#[$about:meta])* enum $table:ident { $($(#[doc = $doc:literal])+ $key:ident = $name:literal,)+ })+) => {$(
+        $(#[$about])*
+        #[derive(Clone, Copy, PartialEq)]
+        pub(super) enum $table {
+            $($(#[doc = $doc])+ $key,)+
+        }
+
+        impl Key for $table {
+            const ALL: &[Self] = &[$(Self::$key),+];
+
+            fn name(self) -> &'static str {
+                match self {
+                    $(Self::$key => $name,)+
+                }
+            }
+
+            #[cfg(test)]
+            fn description(self) -> &'static str {
+                match self {
+                    $(Self::$key => concat!($($doc),+).trim(),)+
+                }
+            }
+        }
+    )+};
+}
+
+keys! {
+    /// What every table of settings takes.
+    enum Setting {
+        /// The files, folders, globs and labels that the target needs. An entry that starts with `!` takes some out.
+        Data = "data",
+        /// Paths and globs that are absent on purpose: `ENOENT`, and no failure.
+        Hidden = "hidden",
+        /// Variables to set. `$(location X)` is the path of an entry, and `$$` is a dollar sign.
+        Env = "env",
+        /// Variables to pass on from the caller.
+        EnvInherit = "env-inherit",
+        /// Paths outside the workspace that may be read. They may be missing.
+        HostPaths = "host-paths",
+        /// How long it may run, such as `90s` or `1h 30m`. There is no limit by default.
+        Timeout = "timeout",
+        /// Demands on how it is run.
+        Tags = "tags",
+        /// The target is skipped unless these are there.
+        Requires = "requires",
+    }
+
+    /// What `runfiles` takes besides settings and the tables of single targets.
+    enum SectionKey {
+        /// For every unit test, integration test, doctest and bench.
+        Tests = "tests",
+        /// Tables for one platform, by `cfg(…)` or triple.
+        Target = "target",
+        /// Lists of entries that others name as `:NAME`.
+        Filegroup = "filegroup",
+        /// Commands that make files, which others name as `:NAME`.
+        Genrule = "genrule",
+        /// The first part of a runfiles path; `_main` by default.
+        Name = "name",
+        /// Pinned downloads that others name as `@NAME`.
+        Archive = "archive",
+    }
+
+    /// What `requires` takes.
+    enum Requirement {
+        /// Programs on `PATH`.
+        Programs = "programs",
+        /// Paths that exist.
+        Paths = "paths",
+        /// Variables that are set.
+        Env = "env",
+    }
+
+    enum FilegroupKey {
+        /// The entries that the filegroup stands for.
+        Srcs = "srcs",
+    }
+
+    /// What a genrule takes besides [some settings](Setting::suits_genrule).
+    enum GenruleKey {
+        /// The entries that it reads; `$(SRCS)` lists them.
+        Srcs = "srcs",
+        /// The programs and other entries that it runs.
+        Tools = "tools",
+        /// What it writes, below the manifest's folder. A trailing `/` means a folder.
+        Outs = "outs",
+        /// A program and its arguments, with no shell. A list of such lists runs in order.
+        Cmd = "cmd",
+        /// The values of variables, used as `$(NAME)`. It runs once for each combination.
+        Matrix = "matrix",
+    }
+
+    enum ArchiveKey {
+        /// Mirrors, in order: `https://`, `http://` or `file://`.
+        Urls = "urls",
+        /// The digest of the downloaded file.
+        Sha256 = "sha256",
+        /// The folder inside that becomes its top.
+        StripPrefix = "strip-prefix",
+        /// `false` keeps the one downloaded file as it is.
+        Extract = "extract",
+        /// With `extract = false`, lets the file be run.
+        Executable = "executable",
+        /// A file with the names of its members, one a line.
+        Manifest = "manifest",
+        /// What it holds.
+        Description = "description",
+        /// The terms of its use.
+        License = "license",
+        /// Links, by their titles.
+        References = "references",
+        /// What to use instead. It warns on use.
+        Deprecated = "deprecated",
+        /// Replaces keys on one platform, by `cfg(…)` or triple.
+        Target = "target",
+    }
+
+    /// What an archive's `manifest` takes.
+    enum DownloadKey {
+        /// Mirrors, in order: `https://`, `http://` or `file://`.
+        Urls = "urls",
+        /// The digest of the downloaded file.
+        Sha256 = "sha256",
+    }
+}
+
+/// Which `runfiles` table a key stands in.
+#[derive(Clone, Copy)]
+pub(super) struct Section {
+    pub(super) of_package: bool,
+    /// Whether it is the twin for a platform.
+    pub(super) is_twin: bool,
+}
+
+impl Setting {
+    pub(super) fn suits_genrule(self) -> bool {
+        !matches!(self, Self::Data | Self::Requires)
+    }
+}
+
+impl SectionKey {
+    pub(super) fn suits(self, section: Section) -> bool {
+        match self {
+            Self::Tests => true,
+            Self::Target | Self::Filegroup | Self::Genrule => !section.is_twin,
+            Self::Name | Self::Archive => !section.is_twin && !section.of_package,
+        }
+    }
+}
+
+impl GenruleKey {
+    pub(super) const REQUIRED: [Self; 2] = [Self::Outs, Self::Cmd];
+}
+
+impl ArchiveKey {
+    pub(super) fn suits_twin(self) -> bool {
+        self != Self::Target
+    }
+}

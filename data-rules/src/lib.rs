@@ -29,6 +29,7 @@ mod members;
 mod walk;
 
 mod generate;
+mod needs;
 mod resolve;
 mod resolved;
 mod settings;
@@ -43,6 +44,7 @@ pub use diagnostics::Diagnostics;
 pub use genrule::{Genrule, GenruleId, Source, Word};
 pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use made::{Encoding, MadeFile, Origin};
+pub use needs::Need;
 pub use resolved::{HostPath, Part, Program, Reason, Requires, Resolved, Tag, Template};
 pub use rules::{Rules, Site};
 pub use tree::{FileTree, Folder, Link, Node};

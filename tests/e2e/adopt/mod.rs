@@ -1,4 +1,5 @@
 //! Taking the tool into a workspace: `init`, `fix`, updates, and the test libraries that people use.
 mod fix;
-mod update;
+mod init;
 mod packaged;
+mod update;

@@ -35,6 +35,9 @@ pub(crate) struct Member {
     pub(crate) targets: Vec<TargetId>,
     /// The first source file of each target, the build script's included.
     pub(crate) entry_points: Vec<PathBuf>,
+    /// The first source file of each of `targets`, from the root.
+    sources: Vec<PathBuf>,
+    pub(crate) is_published: bool,
     /// Whether Cargo gives its library one file name whatever the features.
     pub(super) has_shared_library: bool,
     /// Whether a command with no `--package` selects it.
@@ -127,6 +130,13 @@ impl Workspace {
         names.pop().filter(|_| names.is_empty())
     }
 
+    /// The first source file of a target, from the root.
+    pub(crate) fn source_of(&self, id: &TargetId) -> PathBuf {
+        let member = self.member(&id.package);
+        let index = member.targets.iter().position(|own| own == id).expect("targets come from members");
+        member.sources[index].clone()
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &TargetId> {
         self.members.iter().flat_map(|member| &member.targets)
     }
@@ -136,13 +146,14 @@ impl Member {
     fn new(package: &cargo_metadata::Package, root: &Path, is_default: bool) -> Self {
         let name = package.name.to_string();
         let manifest = package.manifest_path.clone().into_std_path_buf();
-        let mut targets = Vec::new();
+        let (mut targets, mut sources) = (Vec::new(), Vec::new());
         for target in &package.targets {
             let id = |kind| TargetId { package: name.clone(), kind, name: target.name.clone() };
             match kind_of(&target.kind) {
                 Some(TargetKind::Lib) => targets.extend([id(TargetKind::Lib), id(TargetKind::Doc)]),
                 kind => targets.extend(kind.map(id)),
             }
+            sources.resize(targets.len(), relative(target.src_path.as_std_path(), root));
         }
         Self {
             folder: relative(manifest.parent().unwrap_or(root), root),
@@ -150,6 +161,8 @@ impl Member {
             has_shared_library: package.targets.iter().any(|target| target.is_cdylib() || target.is_dylib()),
             id: package.id.repr.clone(),
             default_run: package.default_run.clone(),
+            is_published: package.publish.as_ref().is_none_or(|registries| !registries.is_empty()),
+            sources,
             is_default,
             name,
             manifest,

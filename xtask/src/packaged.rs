@@ -1,0 +1,217 @@
+//! Finds the declared files that `cargo package` would leave out, and why.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use data_rules::{Need, Node, Rules, TargetId};
+use toml_edit::DocumentMut;
+
+use crate::cargo::Cargo;
+
+/// What was found for one member.
+pub(crate) struct Audit {
+    pub(crate) package: String,
+    /// From the workspace root.
+    pub(crate) folder: PathBuf,
+    /// `None` if it has `publish = false`.
+    pub(crate) contents: Option<Contents>,
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) omissions: Vec<Omission>,
+    /// Targets with data of their own that are left out themselves, and so need none.
+    pub(crate) absent_targets: BTreeSet<TargetId>,
+    /// Entries that bring archives or made files, which no crate holds.
+    pub(crate) supplied: BTreeSet<String>,
+}
+
+/// What one entry loses for one cause.
+pub(crate) struct Omission {
+    pub(crate) need: Need,
+    pub(crate) cause: Cause,
+    /// From the workspace root. A program counts as its first source file.
+    pub(crate) files: BTreeSet<PathBuf>,
+    /// A few paths from the package's folder that cover the files; none for what lies outside.
+    pub(crate) covers: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cause {
+    /// A program of another member.
+    ForeignProgram,
+    Outside,
+    /// In this folder, from the workspace root, which has a `Cargo.toml` of its own.
+    NestedPackage(PathBuf),
+    /// In `.git`, or in the package's `target`.
+    Reserved,
+    EmptyFolder,
+    DanglingLink,
+    NotIncluded(Owner),
+    IgnoredByGit,
+    /// Cargo passes over dotfiles unless git tracks the package.
+    Dotfile(Owner),
+    Excluded(Owner),
+}
+
+/// The table that holds a package's `include` or `exclude`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Owner {
+    Package,
+    Workspace,
+}
+
+pub(crate) fn audit(cargo: &Cargo, rules: &Rules) -> Result<Vec<Audit>> {
+    let audits = cargo.workspace.members.iter().map(|member| {
+        let contents = member.is_published.then(|| contents(cargo, rules, &member.name)).transpose()?;
+        Ok(Audit { package: member.name.clone(), folder: member.folder.clone(), contents })
+    });
+    audits.collect()
+}
+
+fn contents(cargo: &Cargo, rules: &Rules, name: &str) -> Result<Contents> {
+    let (needs, mut contents) = (rules.needs(name), Contents::default());
+    if needs.is_empty() {
+        return Ok(contents);
+    }
+    let package = Package::open(cargo, name)?;
+    let source = |id: &TargetId| cargo.workspace.source_of(id);
+    let mut seen = BTreeSet::new();
+    for need in needs {
+        if let Some(id) = need.target.as_ref().filter(|id| !package.holds(&source(id))) {
+            contents.absent_targets.insert(id.clone());
+            continue;
+        }
+        let reason = &need.reason;
+        // Several targets, and several runs of a genrule, can lead to one entry.
+        if !seen.insert((reason.manifest.clone(), reason.table.clone(), reason.entry.clone())) {
+            continue;
+        }
+        if !reason.archives.is_empty() || !reason.made.is_empty() {
+            contents.supplied.insert(reason.entry.clone());
+        }
+        let (own, foreign): (Vec<_>, Vec<_>) = reason.programs.iter().partition(|id| id.package == name);
+        let files = reason.files.leaves().chain(own.into_iter().map(source)).filter(|file| !package.holds(file));
+        let files = files.map(|file| (package.cause(&file), file));
+        let mut lost = BTreeMap::<_, BTreeSet<_>>::new();
+        for (cause, file) in files.chain(foreign.into_iter().map(|id| (Cause::ForeignProgram, source(id)))) {
+            lost.entry(cause).or_default().insert(file);
+        }
+        for (cause, files) in lost {
+            let covers = package.covers(&need, &cause, &files);
+            contents.omissions.push(Omission { need: need.clone(), cause, files, covers });
+        }
+    }
+    Ok(contents)
+}
+
+/// A member as `cargo package` sees it. Paths are taken from the workspace root.
+struct Package<'a> {
+    root: &'a Path,
+    folder: &'a Path,
+    /// From its folder.
+    listed: BTreeSet<PathBuf>,
+    include: Option<Owner>,
+    exclude: Owner,
+    /// What git ignores, from its folder; `None` unless git tracks its manifest.
+    ignored: OnceCell<Option<BTreeSet<PathBuf>>>,
+}
+
+impl<'a> Package<'a> {
+    fn open(cargo: &'a Cargo, name: &str) -> Result<Self> {
+        let member = cargo.workspace.member(name);
+        let read = || Ok::<DocumentMut, anyhow::Error>(fs::read_to_string(&member.manifest)?.parse()?);
+        let manifest = read().with_context(|| format!("cannot read {}", member.manifest.display()))?;
+        let owner = |key| match manifest.get("package")?.get(key)?.as_array() {
+            Some(patterns) => (!patterns.is_empty()).then_some(Owner::Package),
+            None => Some(Owner::Workspace),
+        };
+        Ok(Self {
+            root: &cargo.workspace.root,
+            folder: &member.folder,
+            listed: cargo.packaged_files(name)?,
+            include: owner("include"),
+            exclude: owner("exclude").unwrap_or(Owner::Package),
+            ignored: OnceCell::new(),
+        })
+    }
+
+    fn inside<'p>(&self, file: &'p Path) -> Option<&'p Path> {
+        file.strip_prefix(self.folder).ok().filter(|own| !own.starts_with(".."))
+    }
+
+    fn holds(&self, file: &Path) -> bool {
+        self.inside(file).is_some_and(|own| self.listed.contains(own))
+    }
+
+    /// Cargo gives no reasons, so this goes through its rules in their order of precedence.
+    fn cause(&self, file: &Path) -> Cause {
+        let Some(own) = self.inside(file) else { return Cause::Outside };
+        let mut folders = file.ancestors().skip(1).take_while(|above| *above != self.folder);
+        if let Some(nested) = folders.find(|above| self.root.join(above).join("Cargo.toml").is_file()) {
+            return Cause::NestedPackage(nested.to_owned());
+        }
+        if own.starts_with("target") || own.iter().any(|name| name == ".git") {
+            return Cause::Reserved;
+        }
+        match self.root.join(file).metadata() {
+            Err(_) => return Cause::DanglingLink,
+            Ok(found) if found.is_dir() => return Cause::EmptyFolder,
+            Ok(_) => {}
+        }
+        if let Some(owner) = self.include {
+            return Cause::NotIncluded(owner);
+        }
+        match self.ignored.get_or_init(|| ignored_by_git(&self.root.join(self.folder))) {
+            Some(ignored) if own.ancestors().any(|path| ignored.contains(path)) => Cause::IgnoredByGit,
+            None if own.iter().any(is_dotted) => Cause::Dotfile(self.exclude),
+            _ => Cause::Excluded(self.exclude),
+        }
+    }
+
+    /// The paths to name in a cure: folders where they are declared whole, or where files would be too many.
+    fn covers(&self, need: &Need, cause: &Cause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        const MOST: usize = 5;
+        let is_whole = |own: &&Path| {
+            let node = need.reason.files.get(&self.folder.join(own));
+            !own.as_os_str().is_empty() && matches!(node, Some(Node::Folder(folder)) if folder.whole)
+        };
+        let files = files.iter().filter_map(|file| self.inside(file));
+        let mut covers: BTreeSet<PathBuf> = match cause {
+            Cause::NotIncluded(_) => {
+                files.map(|own| own.ancestors().filter(is_whole).last().unwrap_or(own).into()).collect()
+            }
+            // Cargo does not enter a dotted folder to look for exceptions.
+            Cause::Dotfile(_) => {
+                let dotted = files.flat_map(Path::ancestors).filter(|path| path.file_name().is_some_and(is_dotted));
+                return dotted.map(Path::to_owned).collect();
+            }
+            _ => return files.map(Path::to_owned).collect(),
+        };
+        let mut depth = covers.iter().map(|path| path.iter().count()).max().unwrap_or_default();
+        while covers.len() > MOST && depth > 1 {
+            depth -= 1;
+            covers = covers.iter().map(|path| path.iter().take(depth).collect()).collect();
+        }
+        covers
+    }
+}
+
+fn is_dotted(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+fn ignored_by_git(folder: &Path) -> Option<BTreeSet<PathBuf>> {
+    let list = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        let output = git.args(["ls-files", "-z"]).args(arguments).current_dir(folder).stdin(Stdio::null()).output();
+        output.ok().filter(|output| output.status.success()).map(|output| output.stdout)
+    };
+    list(&["--error-unmatch", "Cargo.toml"])?;
+    let ignored = list(&["--others", "--ignored", "--exclude-standard", "--directory"])?;
+    Some(String::from_utf8_lossy(&ignored).split_terminator('\0').map(PathBuf::from).collect())
+}

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use data_rules::{Rules, Site, Tag, TargetId, TargetKind};
+use data_rules::{Platform, Rules, Site, Tag, TargetId, TargetKind};
 
 use crate::action::Action;
 use crate::event::{Advice, Key, Subject};
 use crate::files::{self, RawPath};
 use crate::outcome::Touches;
 use crate::sandbox::{Surroundings, Touch};
+
+/// Where the C library looks by itself for the daemons and tables that know users and hosts.
+const NAME_SERVICE_FOLDERS: [&str; 4] = ["/run", "/var/run", "/var/db", "/var/yp"];
 
 pub(crate) struct Adviser<'a> {
     rules: &'a Rules,
@@ -94,51 +97,86 @@ impl<'a> Adviser<'a> {
     }
 
     /// Returns a note for each runfiles path that `data_path` did not find.
-    pub(crate) fn on_not_found(&mut self, keys: &[PathBuf]) -> Vec<String> {
+    pub(crate) fn on_not_found(&mut self, keys: &[PathBuf], host: &Platform) -> Vec<String> {
         let mut notes = Vec::new();
         for key in keys.iter().collect::<BTreeSet<_>>() {
             let name = self.rules.workspace_name();
-            let why = match key.strip_prefix(name) {
-                Ok(path) if path.ancestors().any(|above| is_hidden(self.action, above)) => continue,
-                Ok(path) => self.for_not_found(path).to_owned(),
-                Err(_) if self.action.archives().any(|mount| key.starts_with(&mount.key)) => {
+            let why = match (key.strip_prefix(name), self.label_for(key, host)) {
+                (Ok(path), _) if path.ancestors().any(|above| is_hidden(self.action, above)) => continue,
+                (_, Some((list, label))) => {
+                    self.add(list, label);
+                    "is not declared".to_owned()
+                }
+                (Ok(path), None) => self.for_not_found(path).to_owned(),
+                _ if self.action.archives().any(|mount| key.starts_with(&mount.key)) => {
                     "is not among what it declares of that archive".to_owned()
                 }
-                Err(_) => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
+                _ => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
             };
             notes.push(format!("data_path was asked for {}, which {why}", key.display()));
         }
         notes
     }
 
-    fn for_not_found(&mut self, path: &Path) -> &'static str {
-        let layout = self.rules.layout();
+    /// The label of the program, genrule or undeclared archive that gives this runfiles path.
+    pub(crate) fn label_for(&self, key: &Path, host: &Platform) -> Option<(Key, String)> {
+        let Ok(path) = key.strip_prefix(self.rules.workspace_name()) else {
+            let archive = self.rules.archives(host).ok()?.into_iter().find(|archive| key.starts_with(&archive.name))?;
+            let is_declared = self.action.archives().any(|mount| key.starts_with(&mount.key));
+            return (!is_declared).then(|| (Key::Data, format!("@{}", archive.name)));
+        };
         let place = |folder: &Path, id: &TargetId| match id.kind {
             TargetKind::Bin => Some(folder.join(&id.name)),
             TargetKind::Example => Some(folder.join("examples").join(&id.name)),
             _ => None,
         };
-        let mut targets =
-            layout.packages.iter().flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
+        let packages = self.rules.layout().packages.iter();
+        let mut targets = packages.flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
         if let Some((_, program)) = targets.find(|(folder, id)| place(folder, id).as_deref() == Some(path)) {
-            self.add(Key::Tools, self.rules.entry_for_program(self.package(), program));
-        } else if layout.root.join(path).exists() && !self.surroundings.is_built(&layout.root.join(path)) {
-            self.add_path(Key::Data, path);
-        } else {
+            return Some((Key::Tools, self.rules.entry_for_program(self.package(), program)));
+        }
+        let is_source = self.surroundings.root.join(path).exists();
+        let genrule = self.rules.genrules().filter(|_| !is_source).find(|id| {
+            let outs = self.rules.genrule(id, host, &|_, _| Vec::new()).map(|genrule| genrule.outs).unwrap_or_default();
+            let is_own = matches!(self.id, Subject::Genrule(own) if own.folder == id.folder && own.name == id.name);
+            !is_own && outs.iter().any(|out| out.path.starts_with(path) || path.starts_with(&out.path))
+        })?;
+        let is_here = genrule.package.as_deref() == Some(self.package());
+        let package = if is_here { String::new() } else { format!("//{}", files::slashed(&genrule.folder)) };
+        Some((Key::Data, format!("{package}:{}", genrule.name)))
+    }
+
+    fn for_not_found(&mut self, path: &Path) -> &'static str {
+        let source = self.surroundings.root.join(path);
+        if !source.exists() || self.surroundings.is_built(&source) {
             return "does not exist";
         }
+        self.add_path(Key::Data, path);
         "is not declared"
     }
 
     /// Returns a note for each path of the host that the run looked for outside its view.
     pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<String> {
+        let is_worth_a_note = |path: &&RawPath| path.symlink_metadata().is_ok() && !self.is_the_c_library(path);
+        let paths: Vec<_> = paths.iter().filter(is_worth_a_note).collect();
         let note = |path: &RawPath| {
             let entry = self.surroundings.host_entry(path, &self.manifest_folder());
             let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
             self.add(Key::HostPaths, entry);
             note
         };
-        paths.iter().filter(|path| path.symlink_metadata().is_ok()).map(note).collect()
+        paths.into_iter().map(note).collect()
+    }
+
+    /// Only the first withheld part of a path is known, so the sources have to tell whose look it was.
+    fn is_the_c_library(&self, path: &Path) -> bool {
+        let is_named = |folder: &str| {
+            let literal = format!("\"{folder}");
+            let sources = self.action.sources.paths.iter().filter(|path| path.extension() == Some("rs".as_ref()));
+            let mut texts = sources.filter_map(|path| std::fs::read_to_string(self.surroundings.root.join(path)).ok());
+            texts.any(|text| text.split(&literal).skip(1).any(|rest| rest.starts_with(['/', '"'])))
+        };
+        NAME_SERVICE_FOLDERS.into_iter().any(|folder| path == Path::new(folder) && !is_named(folder))
     }
 
     /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.

@@ -13,7 +13,11 @@ pub(crate) fn edited(text: &str, change: impl FnOnce(&mut DocumentMut) -> Result
     let plain = text.replace("\r\n", "\n");
     let mut document: DocumentMut = plain.parse()?;
     change(&mut document)?;
-    let changed = document.to_string();
+    let mut changed = document.to_string();
+    let unended = plain.rsplit('\n').next().filter(|line| !line.is_empty());
+    if unended.is_some_and(|line| changed.ends_with(&format!("\n{line}\n"))) {
+        changed.pop();
+    }
 
     let [original, old, new] = [text, &plain, &changed].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let ending = if text.matches("\r\n").count() * 2 > text.matches('\n').count() { "\r\n" } else { "\n" };
@@ -39,6 +43,7 @@ pub(crate) fn table<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d
             Item::Table(fresh)
         };
         let parent = item.as_table_like_mut().with_context(|| format!("a part of `{name}` is not a table"))?;
+        make_room(parent, key.get());
         item = parent.entry_format(&key).or_insert(fresh);
     }
     item.as_table_like_mut().with_context(|| format!("`{name}` is not a table"))
@@ -46,6 +51,7 @@ pub(crate) fn table<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d
 
 /// Appends to a list those of the `values` that it lacks, laid out as its last value is.
 pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> Result<()> {
+    make_room(table, key);
     let list = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut();
     let list = list.with_context(|| format!("`{key}` is not a list"))?;
     let text_of = |raw: Option<&toml_edit::RawString>| raw.and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
@@ -79,6 +85,25 @@ pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> R
     Ok(())
 }
 
+/// The space before an inline table's `}` belongs to its last value, and would end up before the new comma.
+fn make_room(table: &mut dyn TableLike, key: &str) {
+    if !table.contains_key(key)
+        && let Some((_, Item::Value(last))) = table.iter_mut().last()
+        && last.decor().suffix().and_then(|suffix| suffix.as_str()) == Some(" ")
+    {
+        last.decor_mut().set_suffix("");
+    }
+}
+
+/// Whether the list `key` of the table with this dotted name holds `value`.
+pub(crate) fn holds(document: &DocumentMut, name: &str, key: &str, value: &str) -> bool {
+    let table = Key::parse(name)
+        .ok()
+        .and_then(|keys| keys.iter().try_fold(document.as_item(), |item, key| item.get(key.get())));
+    let list = table.and_then(|table| table.get(key)?.as_array());
+    list.is_some_and(|list| list.iter().any(|known| known.as_str() == Some(value)))
+}
+
 /// A unified diff of the file at `path`.
 pub(crate) fn diff(path: &str, old: &str, new: &str) -> String {
     TextDiff::from_lines(old, new).unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string()
@@ -102,6 +127,10 @@ mod tests {
             ("[p.m.t]\ndata = [\n\t'a', # why\n]\n", "[p.m.t]\ndata = [\n\t'a', # why\n\t\"x\",\n]\n"),
             ("[p.m.t]\ndata = [\n  'a' # why\n]\n", "[p.m.t]\ndata = [\n  'a', # why\n  \"x\"\n]\n"),
             ("[p]\nm.t.data = ['a']\n", "[p]\nm.t.data = ['a', \"x\"]\n"),
+            ("[p]\nm = { a = 1 }\n", "[p]\nm = { a = 1, t = { data = [\"x\"] } }\n"),
+            ("[p]\nm.t = { a = 1 } # c\n", "[p]\nm.t = { a = 1, data = [\"x\"] } # c\n"),
+            ("[p]\r\n\r\n[q]\r\na = 1", "[p]\r\n\r\n[p.m.t]\r\ndata = [\"x\"]\r\n\r\n[q]\r\na = 1"),
+            ("[p]\na = 1", "[p]\na = 1\n\n[p.m.t]\ndata = [\"x\"]\n"),
             ("[p]\nm = { t = { data = [] } }\n", "[p]\nm = { t = { data = [\"x\"] } }\n"),
         ] {
             assert_eq!(added(before, &["x"]), after);

@@ -52,7 +52,7 @@ impl Executor<'_> {
         let mut adviser = Adviser::new(self.rules, &sandbox.surroundings, &task.subject, action);
         let undeclared = adviser.on_touches(&outcome.touches, outcome.ending.is_success());
         let mut notes = outcome.notes.clone();
-        notes.extend(adviser.on_not_found(&outcome.remarks.not_found));
+        notes.extend(adviser.on_not_found(&outcome.remarks.not_found, &self.runner.cargo.toolchain.host));
         notes.extend(adviser.on_withheld(&outcome.remarks.withheld));
         notes.extend(adviser.on_withheld_variables(&sandbox.withheld_among(&outcome.remarks.variables, action)));
         let (mut saved_outputs, mut written, mut made) = (None, None, Vec::new());

@@ -1,7 +1,7 @@
 //! The declarations that `fix` writes.
 
 use crate::sandbox::fixture::{target, workspace};
-use crate::support::{Project, Said, has_namespaces, succeeds};
+use crate::support::{Project, Said, has_namespaces, repository, skipped, succeeds};
 
 /// The lines that a manifest has gained in one place since it was `before`.
 #[track_caller]
@@ -40,13 +40,13 @@ fn main() {}"#,
         &project,
         "one",
         "",
-        &format!(r#"{cases} fs::read("grammar.txt").unwrap(); env::var("SHOP_URL").unwrap();"#),
+        &format!(r#"{cases} fs::read("grammar.txt").unwrap(); env::var("SHOP_URL").unwrap(); env::var("OLDPWD");"#),
     );
     target(&project, "two", "", &format!(r#"{cases} fs::read("settings.local"); Path::new("../.git").exists();"#));
     let worker = r#"let worker = env::current_exe().unwrap().parent().unwrap().with_file_name("worker");
         assert!(Command::new(worker).status().unwrap().success()); fs::read("../worker/samples/x.cl").unwrap();"#;
     target(&project, "three", "", worker);
-    let tool = |arguments| Said::by(project.tool_command(arguments).env("SHOP_URL", "x"));
+    let tool = |arguments| Said::by(project.tool_command(arguments).env("SHOP_URL", "x").env("OLDPWD", "/"));
     let before = project.read("app/Cargo.toml");
 
     tool("fix --dry-run").exits(0).says("+++ b/app/Cargo.toml").says("+data = [\"grammar.txt\"]");
@@ -126,4 +126,73 @@ fn it_tags_a_test_that_runs_cargo() {
         "[package.metadata.runfiles.test.drives]\ntags = [\"uses-cargo\"]"
     );
     project.tool("test").exits(0);
+}
+
+#[test]
+fn data_goes_to_the_package_that_reads_it_and_what_is_made_gets_a_label() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.write("Cargo.toml", project.read("Cargo.toml").replace(r#"["app"]"#, r#"["app", "worker"]"#));
+    project
+        .append("app/Cargo.toml", &format!("[dependencies.data-path]\npath = '{}'", repository("data-path").display()));
+    let archive = project.outside.join("empty");
+    project.write("../empty", "");
+    let pin = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+    let table = format!("urls = ['file://{}']\nsha256 = '{pin}'\nextract = false", archive.display());
+    project.append("Cargo.toml", &format!("[workspace.metadata.runfiles.archive.set]\n{table}"));
+    project.add(
+        r#"-- worker/label.txt
+-- worker/Cargo.toml
+[package]
+name = "worker"
+edition = "2024"
+[package.metadata.runfiles.genrule.list]
+outs = ["made/list.txt"]
+cmd = ["touch", "$(OUTS)"]
+-- worker/src/main.rs
+fn main() { std::fs::read("../worker/label.txt").unwrap(); }"#,
+    );
+    let body = r#"let [made, set] = ["_main/worker/made/list.txt", "set/empty"].map(data_path::find);
+        assert!(data_path::command("_main/worker/worker").unwrap().status().unwrap().success());
+        made.unwrap(); set.unwrap();"#;
+    target(&project, "uses", "", body);
+    let before = project.read("app/Cargo.toml");
+
+    project.tool("test").exits(3).says(r#"data = ["//worker", "//worker:list", "@set"]"#);
+    let said = project.tool("fix").exits(0);
+    assert_eq!(said.stderr.matches("Finished").count(), 1, "{said}");
+    let expected = "[package.metadata.runfiles.test.uses]\ndata = [\"//worker\", \"//worker:list\", \"@set\"]";
+    assert_eq!(added(&project, "app/Cargo.toml", &before), expected);
+    assert!(project.read("worker/Cargo.toml").contains("[package.metadata.runfiles]\ndata = [\"label.txt\"]"));
+    project.tool("test").exits(0);
+}
+
+#[test]
+fn it_leaves_an_exclusion_and_says_so() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/cases/small\n-- app/cases/huge");
+    target(&project, "reads", r#"data = ["cases", "!cases/huge"]"#, r#"fs::read("cases/huge");"#);
+    let before = project.read("app/Cargo.toml");
+    project.tool("fix").exits(3).says("a `!` entry takes it out").never_says("Added").never_says("no-sandbox");
+    assert_eq!(project.read("app/Cargo.toml"), before);
+}
+
+#[test]
+fn what_the_c_library_looks_for_by_itself_gets_no_note() {
+    if !has_namespaces() {
+        return;
+    }
+    if !std::path::Path::new("/var/run").exists() {
+        return skipped("this machine has no /var/run");
+    }
+    let project = workspace();
+    let user = r#"unsafe extern "C" { fn getpwuid(id: u32) -> *const u8; } unsafe { getpwuid(0) };"#;
+    target(&project, "user", "", user);
+    target(&project, "own", "", r#"Path::new("/var/run/no-such-file").exists();"#);
+    project.tool("test").exits(0).says("app::own: it looked for /var/run").never_says("app::user: it looked");
 }

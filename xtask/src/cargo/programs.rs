@@ -1,23 +1,31 @@
 //! Building the binaries and examples that are named as data, without disturbing `cargo test`'s own.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use data_rules::{TargetId, TargetKind};
 
+use super::build::JSON_MESSAGES;
 use super::options::{Compilation, Line};
 use super::{Build, Cargo};
 use crate::digest::Digest;
 use crate::files;
 
-/// Builds each program once, and keeps a copy under its digest.
+/// Builds each program once, and keeps a copy under its digest. Its clones share what was built.
+#[derive(Clone)]
 pub(crate) struct Programs<'a> {
     cargo: &'a Cargo,
     compilation: Compilation,
-    built: HashMap<(TargetId, Option<String>), BuiltProgram>,
+    is_quiet: bool,
+    built: Rc<RefCell<HashMap<ProgramKey, BuiltProgram>>>,
 }
+
+/// A program, and the `--target` that it is built for.
+type ProgramKey = (TargetId, Option<String>);
 
 #[derive(Clone)]
 pub(crate) struct BuiltProgram {
@@ -35,18 +43,23 @@ impl<'a> Programs<'a> {
         let profile =
             compilation.profile.clone().or_else(|| (!compilation.release).then(|| default_profile.to_owned()));
         let compilation = Compilation { profile, target: Vec::new(), timings: false, ..compilation.clone() };
-        Self { cargo, compilation, built: HashMap::new() }
+        Self { cargo, compilation, is_quiet: false, built: Rc::default() }
+    }
+
+    /// Shows what Cargo says only where a build fails, or with `--verbose`.
+    pub(crate) fn quiet(self) -> Self {
+        Self { is_quiet: self.cargo.launcher.options.verbose == 0, ..self }
     }
 
     /// The program `id`, built for the `--target` or else for the host.
-    pub(crate) fn get(&mut self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
+    pub(crate) fn get(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
         let key = (id.clone(), target.map(str::to_owned));
-        if !self.built.contains_key(&key) {
+        if !self.built.borrow().contains_key(&key) {
             let program =
                 self.build(id, target).with_context(|| format!("cannot build {id}, which is named as data"))?;
-            self.built.insert(key.clone(), program);
+            self.built.borrow_mut().insert(key.clone(), program);
         }
-        Ok(self.built[&key].clone())
+        Ok(self.built.borrow()[&key].clone())
     }
 
     fn build(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
@@ -71,7 +84,11 @@ impl<'a> Programs<'a> {
             .each("--target", target)
             .each("--target-dir", [&aside])
             .each("--config", [build_dir]);
-        let build = self.cargo.build_in(line)?;
+        let build = if self.is_quiet {
+            self.cargo.read_build(&mut self.cargo.launcher.command(&line.flag(JSON_MESSAGES, true)), "cargo build")?
+        } else {
+            self.cargo.build_in(line)?
+        };
         let artifact = build.artifacts.iter().find(|artifact| artifact.id.as_ref() == Some(id));
         let executable =
             artifact.and_then(|artifact| artifact.executable.as_deref()).context("Cargo made no executable")?;

@@ -1,12 +1,14 @@
 //! `fix`.
 
 use std::ffi::OsString;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_rules::{Role, Rules};
 
 use super::generate;
+use crate::cargo::Programs;
 use crate::cargo::options::{Common, Line, Selection, cpus};
 use crate::engine::Engine;
 use crate::error::Exit;
@@ -54,9 +56,10 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
     let mut reporter = Reporter::aside(&options.common);
     let on_fetch = report::archives::listener(options.common.quiet);
+    let programs = Programs::new(&cargo, compilation, "test").quiet();
     let mut plan = |rules: &Rules| {
         let resolver = Resolver::new(&cargo, rules, packages.line().then(features.line()), Role::Test);
-        let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
+        let mut planner = Planner::new(resolver, compilation, "test", &on_fetch).with_programs(programs.clone());
         let tests = generate::planned(&mut planner, &build, compilation.jobs, &mut reporter, |planner| {
             planner.tests(&build, &invocations, &options.test_env)
         })?;
@@ -69,6 +72,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
     };
     let jobs = compilation.jobs.unwrap_or_else(cpus);
+    let start = Instant::now();
     let (proposal, _) = engine
         .run(Wishes::default(), |runner| Fixer { runner, jobs, plan: &mut plan, on_round: &on_round }.propose(&rules));
     let proposal = proposal?;
@@ -76,7 +80,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         write(&cargo.workspace.root, &proposal)?;
     }
     let is_green = !proposal.verdicts.iter().any(|verdict| verdict.status.is_failure());
-    report::fix::proposal(proposal, options.dry_run, &options.common);
+    report::fix::proposal(proposal, options.dry_run, start.elapsed(), &options.common);
     Ok(if is_green { Exit::Passed } else { Exit::TestsFailed })
 }
 

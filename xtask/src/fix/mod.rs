@@ -86,15 +86,14 @@ impl Fixer<'_> {
         let mut all: Vec<_> = first
             .iter()
             .map(|task| {
-                let needs = Reader { rules, sandbox: self.runner.sandbox, code: &code, task }.variables();
+                let needs = Reader::new(rules, self.runner, &code, task).variables();
                 Progress { needs, ..Progress::default() }
             })
             .collect();
 
         let (mut before, mut checked) = (Manifests::new(), Vec::new());
         for round in 0.. {
-            let additions = additions(rules, &first, &all);
-            let after = drafts(root, &additions, &mut before)?;
+            let (additions, after) = drafts(root, additions(rules, &first, &all), &mut before)?;
             let drafted = Rules::load_drafts(rules.layout().clone(), &after)?;
             let tasks = (self.plan)(&drafted)?;
             // What one target needs can land in a table that others get too, so they are checked again.
@@ -144,7 +143,7 @@ impl Step<'_> {
     /// Runs a target once, and either learns more of its needs or gives it a verdict.
     fn take(&self, task: &Task, progress: &mut Progress) -> Result<()> {
         let executor = Executor { rules: self.rules, runner: self.runner };
-        let reader = Reader { rules: self.rules, sandbox: self.runner.sandbox, code: self.code, task };
+        let reader = Reader::new(self.rules, self.runner, self.code, task);
         if task.unmet.is_some() || task.action.has(Tag::NoSandbox) {
             progress.verdict = Some(executor.execute(task, Control::unattended()));
             return Ok(());
@@ -161,7 +160,10 @@ impl Step<'_> {
             if learn(&mut progress.needs, reader.needs(&outcome, may_hide)) {
                 return Ok(());
             }
-            if let Some(survey) = progress.survey.as_mut().filter(|survey| !survey.unhidden.is_empty()) {
+            let misses_something = !outcome.ending.is_success() || fell_short;
+            if let Some(survey) =
+                progress.survey.as_mut().filter(|survey| misses_something && !survey.unhidden.is_empty())
+            {
                 progress.needs.retain(|need, _| need.key != Key::Hidden);
                 learn(&mut progress.needs, std::mem::take(&mut survey.unhidden));
                 return Ok(());
@@ -176,6 +178,11 @@ impl Step<'_> {
             }
         }
         let mut verdict = executor.judge(task, outcome, Vec::new())?;
+        if !self.is_last && !verdict.undeclared.is_empty() {
+            // The lines that it would advise are in the draft, and did not help.
+            verdict.advice.retain(|advice| advice.key != Key::Data);
+            verdict.notes.push("to declare this did not show it; if a `!` entry takes it out, narrow that entry or add the path to `hidden`".to_owned());
+        }
         if fell_short && verdict.status == Status::Passed {
             verdict.status = Status::Failed;
             verdict.reason = Some("it runs other tests in the sandbox than with every file visible".to_owned());
@@ -223,26 +230,32 @@ fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
     place::place(rules, &merged.iter().map(|(id, (needs, linked))| (*id, Wants { needs, linked })).collect())
 }
 
-/// The manifests with the `additions`. Each is read into `before` when it is first needed.
-fn drafts(root: &Path, additions: &[Addition], before: &mut Manifests) -> Result<Manifests> {
+/// Those of the `additions` that are new, and the manifests with them. Each is read into `before` when first needed.
+fn drafts(root: &Path, mut additions: Vec<Addition>, before: &mut Manifests) -> Result<(Vec<Addition>, Manifests)> {
     let mut after = Manifests::new();
-    for additions in additions.chunk_by(|a, b| a.manifest == b.manifest) {
-        let path = &additions[0].manifest;
+    for path in additions.iter().map(|addition| addition.manifest.clone()).collect::<BTreeSet<_>>() {
         let mut draft = || {
-            if !before.contains_key(path) {
-                before.insert(path.clone(), std::fs::read_to_string(root.join(path))?);
+            if !before.contains_key(&path) {
+                before.insert(path.clone(), std::fs::read_to_string(root.join(&path))?);
             }
-            edit::edited(&before[path], |document| {
-                for list in additions.chunk_by(|a, b| a.table == b.table && a.key == b.key) {
+            edit::edited(&before[&path], |document| {
+                additions.retain(|one| {
+                    one.manifest != path || !edit::holds(document, &one.table, one.key.name(), &one.value)
+                });
+                let own: Vec<_> = additions.iter().filter(|addition| addition.manifest == path).collect();
+                for list in own.chunk_by(|a, b| a.table == b.table && a.key == b.key) {
                     let values: Vec<_> = list.iter().map(|addition| addition.value.as_str()).collect();
                     edit::append(edit::table(document, &list[0].table)?, list[0].key.name(), &values)?;
                 }
                 Ok(())
             })
         };
-        after.insert(path.clone(), draft().with_context(|| format!("cannot edit {}", path.display()))?);
+        let text = draft().with_context(|| format!("cannot edit {}", path.display()))?;
+        if text != before[&path] {
+            after.insert(path, text);
+        }
     }
-    Ok(after)
+    Ok((additions, after))
 }
 
 fn side_by_side<T: Send>(items: Vec<T>, jobs: usize, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {

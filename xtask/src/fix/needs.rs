@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use data_rules::Rules;
+use data_rules::{Platform, Rules};
 
 use super::widen::{CodeFolders, Wide, widen};
 use crate::advice::{Adviser, is_apart};
@@ -13,7 +13,11 @@ use crate::event::{Key, Subject};
 use crate::files::slashed;
 use crate::outcome::{Outcome, Touches};
 use crate::plan::Task;
+use crate::runner::Runner;
 use crate::sandbox::{Sandbox, Touch};
+
+/// These tell where the user's shell stands, which says nothing about a test and would spoil its cached result.
+const SHELL_STATE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
 
 /// One value for one list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,13 +30,18 @@ pub(super) struct Need {
 pub(super) type Needs = BTreeMap<Need, String>;
 
 pub(super) struct Reader<'a> {
-    pub(super) rules: &'a Rules,
-    pub(super) sandbox: &'a Sandbox,
-    pub(super) code: &'a CodeFolders,
+    rules: &'a Rules,
+    sandbox: &'a Sandbox,
+    host: &'a Platform,
+    code: &'a CodeFolders,
     pub(super) task: &'a Task,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub(super) fn new(rules: &'a Rules, runner: &'a Runner<'_>, code: &'a CodeFolders, task: &'a Task) -> Self {
+        Self { rules, sandbox: runner.sandbox, host: &runner.cargo.toolchain.host, code, task }
+    }
+
     /// With `may_hide`, the repository and ignored litter are hidden rather than declared.
     pub(super) fn needs(&self, outcome: &Outcome, may_hide: bool) -> Needs {
         let surroundings = &self.sandbox.surroundings;
@@ -102,11 +111,7 @@ impl Reader<'_> {
             }
         }
 
-        let mut adviser = self.adviser();
-        adviser.on_not_found(&outcome.remarks.not_found);
-        for value in
-            adviser.finish().into_iter().flat_map(|advice| advice.values).filter(|value| self.names_a_program(value))
-        {
+        for (_, value) in outcome.remarks.not_found.iter().filter_map(|key| self.adviser().label_for(key, self.host)) {
             needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
         }
         needs
@@ -116,7 +121,8 @@ impl Reader<'_> {
     pub(super) fn variables(&self) -> Needs {
         let names = self.sandbox.withheld_among(&self.sandbox.variables_read(&self.task.action), &self.task.action);
         let why = "has sources that read this variable, which is set here";
-        names.into_iter().map(|value| (Need { key: Key::EnvInherit, value }, why.to_owned())).collect()
+        let names = names.into_iter().filter(|name| !SHELL_STATE.contains(&name.as_str()));
+        names.map(|value| (Need { key: Key::EnvInherit, value }, why.to_owned())).collect()
     }
 
     fn advise(&self, needs: &mut Needs, touches: &Touches, may_hide: bool, why: Option<String>) {
@@ -138,10 +144,6 @@ impl Reader<'_> {
         let (first, touch) = touches.first_key_value().expect("something was touched");
         let more = if touches.len() > 1 { format!(" and used {} more", touches.len() - 1) } else { String::new() };
         format!("{} {}{more}", if *touch == Touch::Listed { "listed" } else { "used" }, self.shown(first))
-    }
-
-    fn names_a_program(&self, value: &str) -> bool {
-        self.sandbox.surroundings.programs.values().any(|id| self.rules.entry_for_program(self.package(), id) == value)
     }
 
     fn adviser(&self) -> Adviser<'_> {

@@ -1,12 +1,13 @@
 //! Choosing for each need the narrowest table that does not repeat itself.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use data_rules::{Rules, TargetId};
+use data_rules::{Rules, TargetId, TargetKind};
 
 use super::needs::{Need, Needs};
 use crate::event::Key;
+use crate::files;
 
 const PACKAGE: &str = "package.metadata.runfiles";
 
@@ -25,6 +26,16 @@ pub(super) struct Wants<'a> {
     pub(super) needs: &'a Needs,
     /// The members that are linked into it.
     pub(super) linked: &'a BTreeSet<String>,
+}
+
+impl Wants<'_> {
+    /// Whether the `data` of the package `owner` reaches the target `id`: through a library or a program.
+    fn gets_data_of(&self, rules: &Rules, id: &TargetId, owner: &str) -> bool {
+        let members = rules.layout().packages.iter().filter(|member| member.name == owner);
+        let mut programs = members.flat_map(|member| &member.targets).filter(|target| target.kind == TargetKind::Bin);
+        let need = |program| Need { key: Key::Data, value: rules.entry_for_program(&id.package, program) };
+        self.linked.contains(owner) || programs.any(|program| self.needs.contains_key(&need(program)))
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,13 +66,16 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> 
         };
         let suits = |users: usize, others: usize| users > 1 && (is_harmless || users == others);
         let in_packages: BTreeSet<_> = all.iter().map(|(id, _)| &id.package).collect();
-        let provider =
-            provider(rules, common).filter(|(owner, _)| all.iter().all(|(id, _)| targets[id].linked.contains(owner)));
+        let provider = provider(rules, common).filter(|(owner, need)| {
+            let is_shared = in_packages.len() > 1;
+            all.iter().all(|(id, _)| targets[id].gets_data_of(rules, id, owner))
+                && (is_shared || !in_packages.contains(owner) && sources_name(rules, owner, need))
+        });
         for &(id, need) in all {
             let neighbours = all.iter().filter(|(other, _)| other.package == id.package).count();
             let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
             let place = match &provider {
-                Some((owner, need)) if in_packages.len() > 1 => (Scope::Package(owner.clone()), need.clone()),
+                Some((owner, need)) => (Scope::Package(owner.clone()), need.clone()),
                 _ if is_everywhere && suits(all.len(), targets.len()) && common.key != Key::HostPaths => {
                     (Scope::AllTests, common.clone())
                 }
@@ -88,7 +102,7 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> 
             Scope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
             Scope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
         };
-        let others = if users.len() > 1 { format!("; {} more need it", users.len() - 1) } else { String::new() };
+        let others = if users.len() > 1 { format!("; also needed by {} more", users.len() - 1) } else { String::new() };
         Addition {
             manifest,
             table,
@@ -115,7 +129,7 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> 
 /// Whether the folder that `wider` names brings what `need` names.
 fn covers(wider: &Need, need: &Need) -> bool {
     let is_below = match wider.value.as_str() {
-        "." => need.value != "." && !need.value.starts_with(['/', ':']),
+        "." => need.value != "." && !need.value.starts_with(['/', ':', '@']),
         folder => need.value.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')),
     };
     is_below && wider.key == Key::Data && need.key == Key::Data && !need.value.ends_with(".git")
@@ -135,7 +149,7 @@ fn folder_of(rules: &Rules, package: &str) -> PathBuf {
 fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
     let folder = folder_of(rules, package).to_string_lossy().into_owned();
     let value = match need.value.as_str() {
-        value if !matches!(need.key, Key::Data | Key::Hidden) || value.starts_with("//") => value.to_owned(),
+        value if !matches!(need.key, Key::Data | Key::Hidden) || value.starts_with(['/', '@']) => value.to_owned(),
         value if value.starts_with(':') => format!("//{folder}{value}"),
         value => format!("//{folder}:{value}"),
     };
@@ -145,8 +159,32 @@ fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
 /// The member whose own run-time data this could be, and how that member would write it.
 fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
     let (folder, path) = common.value.strip_prefix("//")?.split_once(':').filter(|_| common.key == Key::Data)?;
-    let owner = rules.layout().packages.iter().find(|member| member.folder == PathBuf::from(folder))?;
+    let owner = rules.layout().packages.iter().find(|member| member.folder == Path::new(folder))?;
     let is_for_tests = ["test", "bench", "example", ".", "!", "@"].iter().any(|start| path.starts_with(start));
     let is_program = owner.targets.iter().any(|id| path.rsplit('/').next() == Some(&id.name));
-    (!is_for_tests && !is_program).then(|| (owner.name.clone(), Need { key: Key::Data, value: path.to_owned() }))
+    let is_source = rules.layout().root.join(folder).join(first_name(path)).exists();
+    (is_source && !is_for_tests && !is_program)
+        .then(|| (owner.name.clone(), Need { key: Key::Data, value: path.to_owned() }))
+}
+
+/// Whether a string in the code of `owner` names what `need` does: the sign that its code reads it, not the test.
+fn sources_name(rules: &Rules, owner: &str, need: &Need) -> bool {
+    let name = first_name(&need.value);
+    let spellings = ['"', '/'].map(|before| ['"', '/'].map(|after| format!("{before}{name}{after}"))).concat();
+    let mut waiting = vec![rules.layout().root.join(folder_of(rules, owner)).join("src")];
+    while let Some(path) = waiting.pop() {
+        if path.extension().is_some_and(|ending| ending == "rs") {
+            let text = std::fs::read_to_string(&path).unwrap_or_default();
+            if spellings.iter().any(|spelling| text.contains(spelling)) {
+                return true;
+            }
+        } else if !path.is_symlink() {
+            waiting.extend(files::names_in(&path).unwrap_or_default().iter().map(|name| path.join(name)));
+        }
+    }
+    false
+}
+
+fn first_name(entry: &str) -> &str {
+    entry.split_once('/').map_or(entry, |(first, _)| first)
 }

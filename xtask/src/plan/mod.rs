@@ -142,6 +142,11 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Takes its programs from `programs`, which other planners may have built already.
+    pub(crate) fn with_programs(self, programs: Programs<'a>) -> Self {
+        Self { programs, ..self }
+    }
+
     /// What `id` gets when it is built for `target`, or for the host.
     pub(crate) fn provide(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Provision> {
         let platform = self.resolver.cargo.toolchain.platform(target);

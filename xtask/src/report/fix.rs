@@ -1,16 +1,19 @@
 //! What `fix` did, and why.
 
+use std::time::Duration;
+
 use super::{DOUBTFUL, HINT, Reporter, counted, printable, say, status};
 use crate::cargo::options::Common;
-use crate::event::{Event, Status, Summary};
+use crate::event::{Event, Status, Summary, Verdict};
 use crate::files::slashed;
 use crate::fix::Proposal;
 
-pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, options: &Common) {
-    let (mut reporter, mut summary) = (Reporter::aside(options), Summary::default());
+pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration, options: &Common) {
+    let (mut reporter, mut summary) = (Reporter::aside(options), Summary { duration, ..Summary::default() });
+    let is_unexplained = |verdict: &&Verdict| verdict.status.is_failure() && verdict.undeclared.is_empty();
+    let failed = proposal.verdicts.iter().filter(is_unexplained).count();
     for verdict in proposal.verdicts {
         summary.add(&verdict);
-        summary.duration += verdict.duration;
         if verdict.status != Status::Passed || !verdict.notes.is_empty() {
             reporter.report(Event::Finished(Box::new(verdict)));
         }
@@ -37,12 +40,11 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, options: &Common) {
     if proposal.additions.is_empty() {
         status("Unchanged", "there is nothing to declare");
     }
-    let failed = summary.failed.len();
     reporter.report(Event::RunFinished(summary));
     if failed > 0 {
         say(&format!(
-            "{DOUBTFUL}warning{DOUBTFUL:#}: no declaration mends {}, and no failure was hidden\n\
-             {HINT}help{HINT:#}: where `cargo test` passes, the test needs what no sandbox gives: add `tags = [\"no-sandbox\"]`\n",
+            "{DOUBTFUL}warning{DOUBTFUL:#}: found no declaration that mends {}, and no failure was hidden\n\
+             {HINT}help{HINT:#}: a test that passes under `cargo test` needs what no sandbox gives: add `tags = [\"no-sandbox\"]`\n",
             counted(failed, "failing target")
         ));
     }

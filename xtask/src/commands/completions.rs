@@ -18,8 +18,11 @@ pub(crate) struct Options {
 
 /// The script is for the program's own name: one for `cargo` would replace Cargo's completions.
 pub(super) fn run(options: &Options, mut definition: clap::Command) -> Exit {
+    let program = env!("CARGO_PKG_NAME");
+    // For bash, clap_complete spells a hyphen in the program's name in two ways, and then matches no subcommand.
+    let name = if options.shell == Shell::Bash { env!("CARGO_CRATE_NAME") } else { program };
     let mut script = Vec::new();
-    clap_complete::generate(options.shell, &mut definition, env!("CARGO_PKG_NAME"), &mut script);
-    report::data(script);
+    clap_complete::generate(options.shell, &mut definition, name, &mut script);
+    report::data(String::from_utf8_lossy(&script).replace(&format!(" {name}\n"), &format!(" {program}\n")));
     Exit::Passed
 }

@@ -52,12 +52,16 @@ pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
     let before = cargo::metadata(&at_root)?;
 
     let mut draft = Draft::new(&root);
-    workspace::name(&mut draft, &before)?;
-    let xtask = xtask::set_up(&mut draft, &before, request.xtask_crate)?;
-    alias::set_up(&mut draft, xtask)?;
+    let is_lone = draft.value(workspace::MANIFEST, &["workspace"])?.is_none();
     for (package, source) in &request.stamped {
         stamp::wire(&mut draft, &before, package, source)?;
     }
+    if is_lone {
+        workspace::keep_others_out(&mut draft, &before)?;
+    }
+    workspace::name(&mut draft, &before)?;
+    let xtask = xtask::set_up(&mut draft, &before, request.xtask_crate)?;
+    alias::set_up(&mut draft, xtask)?;
     draft.write(|| {
         let after = cargo::metadata(&at_root).context("Cargo refuses the result")?;
         let members = |metadata: &Metadata| folders(metadata, metadata.workspace_packages());

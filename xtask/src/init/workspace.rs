@@ -16,9 +16,6 @@ pub(super) fn name(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
     if !declared["name"].is_null() {
         return Ok(());
     }
-    if draft.value(MANIFEST, &["workspace"])?.is_none() {
-        exclude(draft, &outsiders(metadata))?;
-    }
     let package = metadata.root_package().map(|package| package.name.as_str());
     let mut name = plain(package.or(metadata.workspace_root.file_name()).unwrap_or_default());
     // Archives stand beside the workspace in a runfiles tree.
@@ -46,9 +43,9 @@ fn plain(name: &str) -> String {
     Some(words.collect::<Vec<_>>().join("-")).filter(|name| !name.is_empty()).unwrap_or_else(|| "_main".to_owned())
 }
 
-/// The folders of a lone package that hold other packages. Below a `workspace` table, Cargo would make members of
-/// those that are dependencies, and refuse to build the rest.
-fn outsiders(metadata: &Metadata) -> Vec<String> {
+/// Excludes the folders of a lone package that hold other packages. Below a `workspace` table, Cargo would make members
+/// of those that are dependencies, and refuse to build the rest.
+pub(super) fn keep_others_out(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
     let root = metadata.workspace_root.as_std_path();
     let target = metadata.target_directory.as_std_path();
     let mut folders = std::collections::BTreeSet::new();
@@ -69,7 +66,7 @@ fn outsiders(metadata: &Metadata) -> Vec<String> {
             }
         }
     }
-    folders.into_iter().collect()
+    exclude(draft, &Vec::from_iter(folders))
 }
 
 /// Whether this looks like the source of a test that makes a package in the build folder.

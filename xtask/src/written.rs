@@ -19,6 +19,8 @@ pub(crate) struct Written {
     pub(crate) folder: PathBuf,
     /// Of files and links, by their paths from the workspace root.
     pub(crate) changes: BTreeMap<PathBuf, Change>,
+    /// The folders that it removed, as opposed to those that it only emptied.
+    pub(crate) removed_folders: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -41,6 +43,8 @@ pub(crate) struct Update {
 pub(crate) struct Baseline {
     root: PathBuf,
     facts: HashMap<PathBuf, Facts>,
+    /// Those that have since been updated.
+    updated: BTreeSet<PathBuf>,
 }
 
 impl Written {
@@ -56,7 +60,9 @@ impl Written {
                 Some(_) => changes.insert(path, Change::Changed),
             };
         }
-        Self { folder, changes }
+        changes.retain(|path, _| !is_stray_profile(path));
+        let removed_folders = erased.iter().map(|path| path.0.clone()).filter(|path| root.join(path).is_dir());
+        Self { folder, changes, removed_folders: removed_folders.collect() }
     }
 }
 
@@ -70,11 +76,11 @@ impl Baseline {
         }
         let paths = seen.leaves().chain(sources.into_iter().flat_map(|path| files_below(root, path)));
         let facts = paths.filter_map(|path| Some((path.clone(), Facts::of(&root.join(path)).ok()?))).collect();
-        Self { root: root.to_owned(), facts }
+        Self { root: root.to_owned(), facts, updated: BTreeSet::new() }
     }
 
     /// Makes each change whose file is still as the tests found it. The folder goes once nothing in it is needed.
-    pub(crate) fn apply(&self, written: &Written) -> Vec<Update> {
+    pub(crate) fn apply(&mut self, written: &Written) -> Vec<Update> {
         // Removals come first, as a file may take the place of a folder.
         let (removals, others): (Vec<_>, Vec<_>) =
             written.changes.iter().partition(|(_, change)| **change == Change::Removed);
@@ -86,10 +92,12 @@ impl Baseline {
                 continue;
             }
             let refusal = match (self.facts.get(path), Facts::of(&place).ok().as_ref()) {
-                (before, now) if before == now => self.make(change, &new, &place).err().map(|error| error.to_string()),
+                (before, now) if before == now => self.make(written, path, change).err().map(|error| error.to_string()),
+                _ if self.updated.contains(path) => Some("another target wrote something else there".to_owned()),
                 (None, _) => Some("something is there that the test did not see".to_owned()),
                 (Some(_), _) => Some("it was changed after the tests started".to_owned()),
             };
+            self.updated.extend(refusal.is_none().then(|| path.clone()));
             updates.push(Update { path: path.clone(), change, refusal });
         }
         if updates.iter().all(|update| update.refusal.is_none()) {
@@ -98,14 +106,16 @@ impl Baseline {
         updates
     }
 
-    fn make(&self, change: Change, new: &Path, place: &Path) -> io::Result<()> {
+    fn make(&self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
+        let (new, place) = (&written.folder.join(path), &self.root.join(path));
         let folder = place.parent().unwrap_or(&self.root);
         if !files::Route::of(folder).links.is_empty() {
             return Err(io::Error::other("a symlink is on the way to it"));
         } else if change == Change::Removed {
             fs::remove_file(place)?;
-            let emptied = folder.ancestors().take_while(|above| *above != self.root);
-            let _ = emptied.into_iter().try_for_each(fs::remove_dir);
+            let is_removed = |folder: &&Path| folder.ancestors().any(|above| written.removed_folders.contains(above));
+            let mut emptied = path.ancestors().skip(1).take_while(is_removed);
+            let _ = emptied.try_for_each(|folder| fs::remove_dir(self.root.join(folder)));
             return Ok(());
         }
         fs::create_dir_all(folder)?;
@@ -113,6 +123,13 @@ impl Baseline {
         files::copy(new, &beside.path().join("new"))?;
         fs::rename(beside.path().join("new"), place)
     }
+}
+
+/// Whether this is what an instrumented program leaves where it runs if it has no `LLVM_PROFILE_FILE`. The name holds
+/// a process id, which repeats in a sandbox, so the next run would touch such a file once it was copied back.
+fn is_stray_profile(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b"default_") && name.ends_with(b".profraw")
 }
 
 /// All of a file that a version-control system keeps.

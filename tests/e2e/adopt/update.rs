@@ -9,11 +9,12 @@ fn writes_are_copied_back_only_on_request() {
         return;
     }
     let project = workspace();
-    project.add("-- app/d/same\nsame\n-- app/d/old\n-- app/d/gone\n-- app/d/sub/a\n-- app/d/sub/b\n-- app/d/sub/local\n-- app/d/dir/x");
+    project.add("-- app/d/same\nsame\n-- app/d/old\n-- app/d/gone\n-- app/d/sub/a\n-- app/d/sub/b\n-- app/d/sub/local\n-- app/d/dir/x\n-- app/d/emptied/x");
     let body = r#"if fs::read("d/old").unwrap() == b"new" { return }
         fs::write("d/same", "same\n").unwrap(); fs::write("d/old", "new").unwrap(); fs::remove_file("d/gone").unwrap();
         fs::remove_dir_all("d/sub").unwrap(); fs::create_dir("d/sub").unwrap(); fs::write("d/sub/a", "anew").unwrap();
         fs::remove_dir_all("d/dir").unwrap(); fs::write("d/dir", "file").unwrap();
+        fs::remove_file("d/emptied/x").unwrap(); fs::write("default_123_0_4.profraw", "").unwrap();
         std::os::unix::fs::symlink("old", "d/link").unwrap();"#;
     target(&project, "writer", "data = [\"d\"]\nhidden = [\"d/sub/local\"]", body);
 
@@ -32,6 +33,7 @@ fn writes_are_copied_back_only_on_request() {
         .collect();
     let expected = [
         "removed app/d/dir/x",
+        "removed app/d/emptied/x",
         "removed app/d/gone",
         "removed app/d/sub/b",
         "created app/d/dir",
@@ -45,6 +47,7 @@ fn writes_are_copied_back_only_on_request() {
         ["new", "anew", "file", "\n"]
     );
     assert!(!project.root.join("app/d/gone").exists());
+    assert!(project.root.join("app/d/emptied").is_dir(), "a declaration may name it");
 }
 
 #[test]
@@ -92,6 +95,7 @@ fn an_edit_made_meanwhile_is_not_lost() {
 
     let said = project.tool("test --update").exits(1).never_says("app/d/calm was not");
     let said = said.says("app/d/edited was not updated: it was changed after the tests started");
+    let said = said.says("app/d/shared was not updated: another target wrote something else there");
     said.says("what app::second wrote is in target/runfiles/written/app.second/app/d/shared");
     let now = ["app/d/edited", "app/d/added", "app/local", "app/d/shared", "app/d/calm"].map(|path| project.read(path));
     assert_eq!(now, ["mine", "mine", "mine\n", "first", "first"]);

@@ -112,7 +112,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
         reporter.report(Event::RunStarted { targets: tests.len(), sandbox: runner.sandbox.backend });
         let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
-        let baseline =
+        let mut baseline =
             options.update.then(|| Baseline::of(&cargo.workspace.root, tests.iter().map(|test| &test.action)));
         let mut writes = BTreeMap::new();
         let mut summary = schedule.run(&Executor { rules: &rules, runner }, &tests, |mut event| {
@@ -128,7 +128,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         })?;
         // Only now, as a test that is still running would see the workspace change.
         for ((id, _), written) in writes {
-            let updates = baseline.iter().flat_map(|baseline| baseline.apply(&written)).collect::<Vec<_>>();
+            let updates = baseline.iter_mut().flat_map(|baseline| baseline.apply(&written)).collect::<Vec<_>>();
             summary.set_up_failed |= updates.iter().any(|update| update.refusal.is_some());
             reporter.report(Event::Updated { id, updates, kept: written.folder });
         }

@@ -9,7 +9,7 @@ use crate::cargo::Env;
 use crate::stage;
 
 /// Passed on from the user's environment to every test. A name that ends in `_` is a prefix.
-const ALWAYS_PASSED: [&str; 17] = [
+const ALWAYS_PASSED: [&str; 18] = [
     "CI",
     "PATH",
     "RUST_",
@@ -18,6 +18,8 @@ const ALWAYS_PASSED: [&str; 17] = [
     "LLVM_PROFILE_FILE",
     "CARGO_LLVM_COV",
     "CARGO_LLVM_COV_",
+    // Without these, cargo-llvm-cov fails as the compiler's wrapper in a test that runs Cargo.
+    "__CARGO_LLVM_COV_",
     // Snapshots and generated cases.
     "INSTA_",
     "UPDATE_EXPECT",
@@ -32,8 +34,10 @@ const ALWAYS_PASSED: [&str; 17] = [
 ];
 
 /// The variables that make a snapshot library rewrite its files, with the values that do; none for any value.
-const UPDATE_SWITCHES: [(&str, &[&str]); 8] = [
+const UPDATE_SWITCHES: [(&str, &[&str]); 10] = [
     ("INSTA_UPDATE", &["always", "1", "unseen", "force"]),
+    ("INSTA_FORCE_UPDATE", &["1"]),
+    ("INSTA_FORCE_UPDATE_SNAPSHOTS", &["1"]),
     ("UPDATE_EXPECT", &[]),
     ("UPDATE_GOLDENFILES", &["1"]),
     ("REGENERATE_GOLDENFILES", &["1"]),

@@ -160,7 +160,7 @@ fn details(verdict: &Verdict) -> String {
     if let Some(folder) = &verdict.saved_outputs {
         let _ = writeln!(text, "{HINT}note{HINT:#}: {id}: its outputs are in {}", from_here(folder));
     }
-    if let Some(Written { folder, changes }) = &verdict.written {
+    if let Some(Written { folder, changes, .. }) = &verdict.written {
         let hint = if verdict.wrote_soundly() { "; `--update` copies such changes back" } else { "" };
         let _ = writeln!(
             text,

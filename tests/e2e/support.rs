@@ -10,6 +10,10 @@ use serde_json::Value;
 
 pub(crate) const TOOL: &str = env!("CARGO_BIN_EXE_tool-under-test");
 
+/// Runs the command in its arguments with namespaces refused, as Docker does.
+#[cfg(target_os = "linux")]
+pub(crate) const WITHOUT_NAMESPACES: &str = env!("CARGO_BIN_EXE_without-namespaces");
+
 /// A folder of this repository.
 pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
@@ -22,11 +26,27 @@ pub(crate) fn skipped(why: &str) {
 
 /// Whether this machine gives any user the namespaces that the sandbox needs. It asks `unshare`
 /// and not the tool, so that a fault in the tool cannot turn its tests off.
-pub(crate) fn has_namespaces() -> bool {
+pub(crate) fn namespaces_work() -> bool {
     static WORKS: OnceLock<bool> = OnceLock::new();
-    let works = *WORKS.get_or_init(|| succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"])));
-    if !works {
+    *WORKS.get_or_init(|| succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"])))
+}
+
+/// [`namespaces_work`], for a test that is skipped without them.
+pub(crate) fn has_namespaces() -> bool {
+    if !namespaces_work() {
         skipped("user namespaces do not work here");
+    }
+    namespaces_work()
+}
+
+/// Whether this process may trace its children, as the kernel tells it; a test is skipped if not.
+pub(crate) fn can_trace() -> bool {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let works = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
+        && read("/proc/self/status").contains("TracerPid:\t0\n")
+        && read("/proc/sys/kernel/yama/ptrace_scope").trim() < "2";
+    if !works {
+        skipped("ptrace is not available here");
     }
     works
 }

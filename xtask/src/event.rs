@@ -1,5 +1,6 @@
 //! What happens in a command, as plain data for the reporters.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,32 +8,28 @@ use data_rules::{GenruleId, MadeFile, Site, TargetId};
 use serde::Serialize;
 
 use crate::digest::Digest;
+use crate::files::RawPath;
 use crate::output::{Counts, Output};
 use crate::sandbox::{Backend, Ending, Touch};
 use crate::written::{Update, Written};
 
 pub(crate) enum Event {
     Warning(String),
-    Staged {
-        id: TargetId,
-        is_test: bool,
-        executable: PathBuf,
-        runfiles: PathBuf,
-    },
-    RunStarted {
-        targets: usize,
-        sandbox: Backend,
-    },
+    Staged { id: TargetId, is_test: bool, executable: PathBuf, runfiles: PathBuf },
+    RunStarted { targets: usize, sandbox: Backend },
     Started(Subject),
     Slow(Subject, Duration),
     Finished(Box<Verdict>),
-    /// What `--update` did with the writes of one target, and where those that it refused are kept.
-    Updated {
-        id: Subject,
-        updates: Vec<Update>,
-        kept: PathBuf,
-    },
+    Updated(Updated),
     RunFinished(Summary),
+}
+
+/// What `--update` did with the writes of one target.
+pub(crate) struct Updated {
+    pub(crate) id: Subject,
+    pub(crate) files: Vec<Update>,
+    /// Holds those that were refused.
+    pub(crate) kept: PathBuf,
 }
 
 /// What an action is run for.
@@ -65,6 +62,8 @@ pub(crate) struct Verdict {
     pub(crate) saved_outputs: Option<PathBuf>,
     /// What it wrote in the workspace, if it failed or the run is an update.
     pub(crate) written: Option<Written>,
+    /// The absolute paths in the workspace that it wrote in place.
+    pub(crate) changed: BTreeSet<RawPath>,
     /// Where each output of a genrule is kept.
     pub(crate) made: Vec<(MadeFile, PathBuf)>,
     /// Whether the fault is with the set-up rather than with the test.
@@ -152,6 +151,7 @@ impl Verdict {
             advice: Vec::new(),
             saved_outputs: None,
             written: None,
+            changed: BTreeSet::new(),
             made: Vec::new(),
             set_up_failed: false,
         }

@@ -75,6 +75,7 @@ impl Executor<'_> {
             advice: adviser.finish(),
             saved_outputs,
             written,
+            changed: outcome.changed,
             made,
             reason: outcome.lost.map(|why| format!("the evidence of what it touched was lost: {why}")).or(lacking),
             duration: outcome.duration,

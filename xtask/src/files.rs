@@ -58,17 +58,37 @@ pub(crate) struct Route {
     pub(crate) detours: Vec<PathBuf>,
 }
 
+/// What is at one path, whose folder exists.
+pub(crate) enum Step {
+    Missing,
+    Plain,
+    Link(PathBuf),
+    /// It stands for this other path, as a mount would make it.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Moved(PathBuf),
+}
+
+impl Step {
+    pub(crate) fn at(path: &Path) -> Self {
+        match path.symlink_metadata() {
+            Ok(found) if found.is_symlink() => fs::read_link(path).map_or(Self::Plain, Self::Link),
+            Ok(_) => Self::Plain,
+            Err(_) => Self::Missing,
+        }
+    }
+}
+
 /// The kernel's limit on links in one path.
 const MOST_LINKS: usize = 40;
 
 impl Route {
     /// Follows the absolute `path` as the kernel would.
     pub(crate) fn of(path: &Path) -> Self {
-        Self::with(path, true, |link| fs::read_link(link))
+        Self::with(path, true, Step::at)
     }
 
-    /// Like [`Route::of`], for a caller that may stop at a last link and reads links its own way.
-    pub(crate) fn with(path: &Path, follow_last: bool, read_link: impl Fn(&Path) -> io::Result<PathBuf>) -> Self {
+    /// Like [`Route::of`], for a caller that may stop at a last link and looks at each path its own way.
+    pub(crate) fn with(path: &Path, follow_last: bool, mut look: impl FnMut(&Path) -> Step) -> Self {
         let mut route = Self::default();
         let mut rest = path.to_owned();
         'path: loop {
@@ -83,22 +103,21 @@ impl Route {
                     Component::Prefix(_) | Component::RootDir => route.end.push(component),
                     _ => {
                         route.end.push(component);
-                        let found = (route.missing == 0).then(|| route.end.symlink_metadata());
-                        let Some(Ok(found)) = found else {
-                            route.missing += 1;
-                            continue;
+                        let follows = || follow_last || !components.as_path().as_os_str().is_empty();
+                        let onward = match if route.missing == 0 { look(&route.end) } else { Step::Missing } {
+                            Step::Link(text) if follows() && route.links.len() < MOST_LINKS => {
+                                route.links.push((route.end.clone(), text.clone()));
+                                text
+                            }
+                            Step::Moved(other) => other,
+                            step => {
+                                route.missing += usize::from(matches!(step, Step::Missing));
+                                continue;
+                            }
                         };
-                        let is_last = components.as_path().as_os_str().is_empty();
-                        if found.is_symlink()
-                            && (follow_last || !is_last)
-                            && route.links.len() < MOST_LINKS
-                            && let Ok(text) = read_link(&route.end)
-                        {
-                            route.links.push((route.end.clone(), text.clone()));
-                            route.end.pop();
-                            rest = text.join(components.as_path());
-                            continue 'path;
-                        }
+                        route.end.pop();
+                        rest = onward.join(components.as_path());
+                        continue 'path;
                     }
                 }
             }
@@ -250,7 +269,7 @@ mod tests {
         assert_eq!(route.links, [(root.join("link"), "a/b".into())]);
         assert_eq!(route.detours, [root.join("a/b")]);
 
-        let unfollowed = Route::with(&root.join("link"), false, |link| fs::read_link(link));
+        let unfollowed = Route::with(&root.join("link"), false, Step::at);
         assert_eq!(unfollowed.end, root.join("link"));
     }
 

@@ -34,6 +34,7 @@ mod schedule;
 mod size;
 mod stage;
 mod stamp;
+mod update;
 mod written;
 
 use std::process::ExitCode;

@@ -28,6 +28,8 @@ pub(crate) struct Outcome {
     pub(crate) witnessed: Result<Witnessed, String>,
     /// The paths, from the workspace root, whose former content it removed or replaced.
     pub(crate) erased: BTreeSet<RawPath>,
+    /// The paths in the workspace that it wrote in place.
+    pub(crate) changed: BTreeSet<RawPath>,
     /// Holds what it wrote, if it wrote anything.
     pub(crate) scratch: Option<Scratch>,
     pub(crate) is_cached: bool,
@@ -63,6 +65,7 @@ impl Outcome {
             lost: None,
             lacking: Vec::new(),
             erased: BTreeSet::new(),
+            changed: BTreeSet::new(),
             notes: Vec::new(),
             witnessed: Ok(Witnessed::default()),
             is_cached: true,

@@ -14,7 +14,7 @@ use crate::cargo::{Build, Cargo};
 use crate::files::RawPath;
 use crate::outcome::{Outcome, Remarks, Touches, Witnessed};
 use crate::plan::CargoView;
-use crate::sandbox::{Control, Ending, Evidence, Purpose, Run, Sandbox, Touch};
+use crate::sandbox::{Backend, Control, Ending, Evidence, Purpose, Run, Sandbox, Touch};
 
 pub(crate) struct Runner<'a> {
     pub(crate) cargo: &'a Cargo,
@@ -75,19 +75,27 @@ impl<'a> Runner<'a> {
         let (mut lost, mut notes) = (run.evidence.lost.take(), Vec::new());
         let mut untracked = lost.as_ref().map(|why| format!("the evidence of what it touched was lost: {why}"));
         untracked = untracked.or(run.evidence.untracked.take());
+        absent.append(&mut run.evidence.missing);
+        if run.evidence.wanted_to_trace && !run.ending.is_success() {
+            notes.push(
+                "it calls ptrace, which cannot work in the `trace` sandbox; add `tags = [\"no-sandbox\"]`".to_owned(),
+            );
+        }
+        let was_traced = self.sandbox.backend == Backend::Trace;
 
-        // The first run names only the first unseen component of each path, and often stops at the
-        // first one. Where tracing is not allowed, that is all there is to report.
-        if (lost.is_some() || !touches.is_empty())
+        // The first run often stops at its first touch, and unless it was traced names only the first unseen
+        // component of each path. Where tracing is not allowed, that is all there is to report.
+        if ((lost.is_some() && !was_traced) || !touches.is_empty())
             && !matches!(run.ending, Ending::TimedOut | Ending::Cancelled)
-            && let Ok(traced) = self.discover(action, &mut touches, control)
+            && let Ok(traced) =
+                self.discover(&self.seeing(action, &run.evidence.changed), Purpose::Discovery, &mut touches, control)
         {
             let was_stopped = traced.ending == Ending::Cancelled && control.cancelled.load(Ordering::Relaxed);
             if was_stopped && run.ending.is_success() && traced.evidence.touches.is_empty() {
                 // It might yet have passed, had all that it looked for been missing anyway.
                 run.ending = Ending::Cancelled;
             }
-            let missing = missing_anyway(&run.ending, &traced.ending, &traced.evidence);
+            let missing = missing_anyway(&run.ending, &traced.ending, &traced.evidence).filter(|_| !was_traced);
             touches = refine(touches, self.real_touches(&traced.evidence).0, missing);
             absent.extend(missing.into_iter().flatten().cloned());
             if touches.is_empty()
@@ -108,7 +116,7 @@ impl<'a> Runner<'a> {
     pub(crate) fn survey(&self, action: &Action, control: Control<'_>) -> Result<Outcome> {
         let with_cargo = action.has(Tag::UsesCargo).then(|| self.with_cargo(action));
         let (action, mut touches) = (with_cargo.as_ref().unwrap_or(action), Touches::new());
-        let mut run = self.discover(action, &mut touches, control)?;
+        let mut run = self.discover(action, Purpose::Survey, &mut touches, control)?;
         let (traced, absent) = self.real_touches(&run.evidence);
         touches.extend(traced);
         run.evidence.untracked.clone_from(&run.evidence.lost);
@@ -142,21 +150,30 @@ impl<'a> Runner<'a> {
             touches,
             lost: evidence.lost,
             erased: evidence.erased,
+            changed: evidence.changed,
             notes: Vec::new(),
         }
     }
 
     /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so
     /// and it starts again as if it had the tag, so that only what the tag does not show is named.
-    fn discover(&self, action: &Action, touches: &mut Touches, control: Control<'_>) -> Result<Run> {
+    fn discover(&self, action: &Action, purpose: Purpose, touches: &mut Touches, control: Control<'_>) -> Result<Run> {
         let is_bookkeeping = |path: &Path| self.sandbox.surroundings.bookkeeping.iter().any(|known| known == path);
         if !touches.keys().any(|path| is_bookkeeping(path)) {
-            let run = self.sandbox.run(action, Purpose::Discovery, control)?;
+            let run = self.sandbox.run(action, purpose, control)?;
             let Some(path) = run.evidence.touches.keys().find(|path| is_bookkeeping(path)) else { return Ok(run) };
             touches.insert(path.to_path_buf(), Touch::Used);
         }
         touches.retain(|path, _| is_bookkeeping(path));
-        self.sandbox.run(&self.with_cargo(action), Purpose::Discovery, control)
+        self.sandbox.run(&self.with_cargo(action), purpose, control)
+    }
+
+    /// `action`, for a run that sees what its last one has `written` in the workspace.
+    fn seeing(&self, action: &Action, written: &BTreeSet<RawPath>) -> Action {
+        let mut action = action.clone();
+        let inside = written.iter().filter_map(|path| path.strip_prefix(&self.sandbox.surroundings.root).ok());
+        action.sources.paths.extend(inside.filter(|path| path.parent().is_some()).map(Path::to_owned));
+        action
     }
 
     /// `action`, as it is with the tag `uses-cargo`.

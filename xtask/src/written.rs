@@ -106,6 +106,21 @@ impl Baseline {
         updates
     }
 
+    /// What has become of the `paths` that a test wrote in place.
+    pub(crate) fn observe(&self, paths: &BTreeSet<RawPath>) -> Vec<Update> {
+        let update = |place: &RawPath| {
+            let path = place.strip_prefix(&self.root).ok().filter(|_| !place.is_dir())?;
+            let change = match (self.facts.get(path), Facts::of(place).ok().as_ref()) {
+                (before, now) if before == now => return None,
+                (None, _) => Change::Created,
+                (_, None) => Change::Removed,
+                _ => Change::Changed,
+            };
+            Some(Update { path: path.to_owned(), change, refusal: None })
+        };
+        paths.iter().filter_map(update).collect()
+    }
+
     fn make(&self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
         let (new, place) = (&written.folder.join(path), &self.root.join(path));
         let folder = place.parent().unwrap_or(&self.root);

@@ -1,6 +1,6 @@
 //! The table of changes after which a target runs again.
 
-use super::fixture::{backend_works, expect_explained, expect_ran};
+use super::fixture::{BACKEND, backend_works, expect_explained, expect_ran};
 use super::shop::{DOC, OTHER, PROBE, Shop};
 
 pub(super) struct Change {
@@ -86,6 +86,12 @@ fn inputs_rerun_and_going_back_hits() {
 }
 
 #[test]
+fn inputs_rerun_under_trace_too() {
+    BACKEND.set("trace");
+    check(WITHOUT_COMPILING);
+}
+
+#[test]
 fn code_reruns_and_going_back_hits() {
     check(WITH_COMPILING);
 }
@@ -103,7 +109,9 @@ fn check(table: &[Change]) {
     for change in table {
         (change.set)(&mut shop, true);
         let said = shop.test("");
-        expect_ran(&said, change.reruns, change.name);
+        // The tracer knows which targets searched PATH.
+        let is_spared = BACKEND.get() == "trace" && change.name.contains("PATH");
+        expect_ran(&said, if is_spared { &[DOC, PROBE] } else { change.reruns }, change.name);
         expect_explained(&said, change.reruns[0], change.explain);
         said.exits(if change.fails { 3 } else { 0 });
 

@@ -1,23 +1,26 @@
 //! The backend under test, small workspaces, and checks on what was cached.
 
+use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::support::{Project, Said, TOOL, has_namespaces};
+use crate::support::{Project, Said, TOOL, can_trace, namespaces_work};
 
-/// Every test of the cache runs under this backend.
-const BACKEND: &str = "namespace";
+thread_local! {
+/// The backend of the running test: the best that works here, unless it asks for another.
+pub(super) static BACKEND: Cell<&'static str> = Cell::new(if namespaces_work() { "namespace" } else { "trace" });
+}
 
 /// Asks the machine and not the tool, so that a fault in the tool cannot turn its tests off.
 pub(super) fn backend_works() -> bool {
-    BACKEND != "namespace" || has_namespaces()
+    BACKEND.get() == "namespace" || can_trace()
 }
 
 /// The tool's arguments for a report for people.
 pub(super) fn human(more: &str) -> String {
-    format!("test --sandbox {BACKEND} {more}")
+    format!("test --sandbox {} {more}", BACKEND.get())
 }
 
 /// The tool's arguments for explained JSON events.

@@ -55,6 +55,6 @@ pub(crate) fn expect(said: &Said, id: &str, status: &str, undeclared: &[&str]) {
 pub(crate) fn follow_advice(project: &Project, report: &Said) {
     for help in report.stderr.split("help: add to ").skip(1) {
         let (manifest, rest) = help.split_once(":\n\n").unwrap();
-        project.append(manifest, rest.split_once("\n\n").unwrap().0);
+        project.append(manifest.split(',').next().unwrap(), rest.split_once("\n\n").unwrap().0);
     }
 }

@@ -6,4 +6,5 @@ mod evidence;
 pub(crate) mod fixture;
 mod processes;
 mod touches;
+mod traced;
 mod view;

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::fixture::{expect, target, workspace};
-use crate::support::{Project, has_namespaces, succeeds};
+use crate::support::{Project, can_trace, has_namespaces, succeeds};
 
 /// Starts a copy of itself as a daemon. Both outlast [`PATIENCE`], yet end by themselves.
 const HANG: &str = r#"
@@ -23,6 +23,13 @@ const PATIENCE: Duration = Duration::from_secs(120);
 fn nothing_is_left_in_namespaces() {
     if has_namespaces() {
         check_endings("namespace");
+    }
+}
+
+#[test]
+fn nothing_is_left_under_trace() {
+    if can_trace() {
+        check_endings("trace");
     }
 }
 

@@ -110,7 +110,7 @@ fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, Usage>
 
 fn from_root(root: &Path, path: &Path) -> Result<PathBuf> {
     let routes =
-        [std::path::absolute(path)?, root.join(path)].map(|path| Route::with(&path, false, |link| link.read_link()));
+        [std::path::absolute(path)?, root.join(path)].map(|path| Route::with(&path, false, crate::files::Step::at));
     match routes.iter().filter(|route| route.exists()).find_map(|route| route.end.strip_prefix(root).ok()) {
         Some(relative) => Ok(relative.to_owned()),
         None => bail!(Usage(format!("{} is not a file or folder in the workspace", path.display()))),

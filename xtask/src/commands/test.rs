@@ -1,6 +1,5 @@
 //! `test`.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use anyhow::Result;
@@ -19,7 +18,7 @@ use crate::runner::Wishes;
 use crate::sandbox::{Backend, Choice};
 use crate::schedule::Schedule;
 use crate::stage;
-use crate::written::Baseline;
+use crate::update::Updater;
 
 #[derive(Args)]
 #[group(skip)]
@@ -112,25 +111,16 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
         reporter.report(Event::RunStarted { targets: tests.len(), sandbox: runner.sandbox.backend });
         let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
-        let mut baseline =
-            options.update.then(|| Baseline::of(&cargo.workspace.root, tests.iter().map(|test| &test.action)));
-        let mut writes = BTreeMap::new();
+        let mut updater = options.update.then(|| Updater::new(&cargo.workspace.root, &tests));
         let mut summary = schedule.run(&Executor { rules: &rules, runner }, &tests, |mut event| {
-            if let Event::Finished(verdict) = &mut event
-                && options.update
-                && verdict.wrote_soundly()
-            {
-                writes.extend(
-                    verdict.written.take().map(|written| ((verdict.id.clone(), verdict.target.clone()), written)),
-                );
+            if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
+                updater.take(verdict);
             }
             reporter.report(event);
         })?;
-        // Only now, as a test that is still running would see the workspace change.
-        for ((id, _), written) in writes {
-            let updates = baseline.iter_mut().flat_map(|baseline| baseline.apply(&written)).collect::<Vec<_>>();
-            summary.set_up_failed |= updates.iter().any(|update| update.refusal.is_some());
-            reporter.report(Event::Updated { id, updates, kept: written.folder });
+        for updated in updater.into_iter().flat_map(Updater::finish) {
+            summary.set_up_failed |= updated.files.iter().any(|update| update.refusal.is_some());
+            reporter.report(Event::Updated(updated));
         }
         anyhow::Ok(summary)
     });

@@ -7,7 +7,7 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, printable, say, status};
-use crate::event::{Advice, Event, Status, Subject, Summary, Verdict};
+use crate::event::{Advice, Event, Status, Subject, Summary, Updated, Verdict};
 use crate::files::slashed;
 use crate::output::{Counts, Output};
 use crate::sandbox::{Ending, Touch};
@@ -54,7 +54,7 @@ impl Human {
                 self.bar.inc(1);
                 self.bar.suspend(|| self.finished(verdict));
             }
-            Event::Updated { id, updates, kept } => self.bar.suspend(|| say(&updated(id, updates, kept))),
+            Event::Updated(done) => self.bar.suspend(|| say(&updated(done))),
             Event::RunFinished(summary) => {
                 self.bar.finish_and_clear();
                 say(&summarise(summary));
@@ -184,7 +184,7 @@ fn verb(change: Change) -> &'static str {
     }
 }
 
-fn updated(id: &Subject, updates: &[Update], kept: &std::path::Path) -> String {
+fn updated(Updated { id, files, kept }: &Updated) -> String {
     let line = |Update { path, change, refusal }: &Update| {
         let shown = printable(&slashed(path));
         match (refusal, change) {
@@ -196,7 +196,7 @@ fn updated(id: &Subject, updates: &[Update], kept: &std::path::Path) -> String {
             ),
         }
     };
-    updates.iter().map(line).collect()
+    files.iter().map(line).collect()
 }
 
 fn listed(lines: impl ExactSizeIterator<Item = String>) -> String {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::event::{Advice, Event, Subject, Verdict};
+use crate::event::{Advice, Event, Subject, Updated, Verdict};
 use crate::files::slashed;
 use crate::written::Update;
 
@@ -18,9 +18,9 @@ pub(super) fn of(event: &Event) -> Option<Value> {
         }),
         Event::Started(Subject::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
         Event::Finished(verdict) => finished(verdict),
-        Event::Updated { id, updates, .. } => {
+        Event::Updated(Updated { id, files, .. }) => {
             let file = |update: &Update| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
-            json!({ "event": "updated", "id": id.to_string(), "files": updates.iter().map(file).collect::<Vec<_>>() })
+            json!({ "event": "updated", "id": id.to_string(), "files": files.iter().map(file).collect::<Vec<_>>() })
         }
         Event::RunFinished(summary) => json!({
             "event": "run-finished",

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::job::{Answer, Ending, Evidence, Job};
+use super::job::{Answer, Ending, Evidence, Job, Walls};
 use super::process;
 
 pub(super) const AS_HELPER: &str = "--serve-as-helper";
@@ -39,6 +39,12 @@ fn read_job() -> Result<Job> {
 fn run(job: &Job) -> Result<(Ending, Evidence)> {
     match &job.walls {
         None => Ok((process::supervise(job, process::run_plainly)?, Evidence::default())),
+        Some(walls @ Walls { traced: Some(traced), .. }) => {
+            let ended = super::trace::run(job, walls);
+            // Here, because the tool may have been killed.
+            let _ = crate::files::remove(&traced.temporary);
+            ended
+        }
         #[cfg(target_os = "linux")]
         Some(walls) => super::namespace::run(job, walls),
         #[cfg(not(target_os = "linux"))]

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::cargo::Env;
 use crate::files::RawPath;
 
+/// A run that uses more of the host than this is not worth checking at each look-up.
+pub(super) const MOST_HOST_FILES: usize = 50_000;
+
 /// An action, made ready for one launch. All paths are absolute.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
@@ -51,6 +54,22 @@ pub(super) struct Walls {
     pub(super) discover: bool,
     /// Tell what the run wrote in the workspace even if it succeeds.
     pub(super) tells_writes: bool,
+    /// For the `trace` backend, where the tracer does what mounts otherwise would.
+    pub(super) traced: Option<Traced>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Traced {
+    /// The run's scratch folders.
+    pub(super) private: Vec<PathBuf>,
+    /// The one of them that is outside the build folder, where no later command would look for it.
+    pub(super) temporary: PathBuf,
+    /// Takes what the run makes where something is absent on purpose.
+    pub(super) shadows: PathBuf,
+    /// What other runs rely on, such as archives.
+    pub(super) read_only: Vec<PathBuf>,
+    /// Whether undeclared paths stay as they are even in a discovery.
+    pub(super) spares_undeclared: bool,
 }
 
 /// The entries of one folder that a run does not see.
@@ -90,7 +109,7 @@ pub(crate) enum Ending {
 pub(crate) struct Evidence {
     /// Whole paths where the run was traced; otherwise each ends at its first unseen component.
     pub(crate) touches: BTreeMap<RawPath, Touch>,
-    /// Paths that a traced run looked for under undeclared folders, and that do not exist anyway.
+    /// Paths that a traced run looked for under undeclared folders or outside its view, and that do not exist anyway.
     pub(crate) missing: BTreeSet<RawPath>,
     /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
     pub(crate) declared: BTreeSet<RawPath>,
@@ -98,6 +117,10 @@ pub(crate) struct Evidence {
     pub(crate) withheld: BTreeSet<RawPath>,
     /// The paths, from the workspace root, whose former content the run removed or replaced.
     pub(crate) erased: BTreeSet<RawPath>,
+    /// The paths in the workspace that the run wrote in place, as it does under the `trace` backend.
+    pub(crate) changed: BTreeSet<RawPath>,
+    /// Whether a traced run called ptrace, which cannot work for it.
+    pub(crate) wanted_to_trace: bool,
     /// Why `touches` may lack something.
     pub(crate) lost: Option<String>,
     /// The paths of the host that the run looked up, if it was asked to tell.

@@ -2,6 +2,7 @@
 //!
 //! The sandbox is an aid to hermetic tests, and not a security boundary.
 
+mod backend;
 mod coverage;
 mod helper;
 mod job;
@@ -11,21 +12,28 @@ mod namespace;
 mod process;
 mod scratch;
 mod surroundings;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+mod trace {
+    use super::job::{Ending, Evidence, Job, Walls};
+
+    pub(super) fn run(_: &Job, _: &Walls) -> anyhow::Result<(Ending, Evidence)> {
+        anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
+    }
+}
 mod variables;
 mod view;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use clap::ValueEnum;
 use data_rules::Tag;
-use serde::Serialize;
 
+pub(crate) use backend::{Backend, Choice};
 pub(crate) use helper::serve_if_asked;
 pub(crate) use job::{Ending, Evidence, Mask, Touch};
 pub(crate) use launch::Control;
@@ -34,37 +42,10 @@ pub(crate) use surroundings::Surroundings;
 
 use crate::action::Action;
 use crate::cargo::{Build, Cargo, Env};
+use crate::files::{self, Route};
 use crate::output::Output;
 use coverage::Profiles;
-use job::Job;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub(crate) enum Choice {
-    /// The first that works here
-    #[default]
-    Auto,
-    /// Linux namespaces
-    Namespace,
-    /// Runfiles only: undeclared files stay readable
-    None,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Backend {
-    Namespace,
-    None,
-}
-
-impl std::fmt::Display for Backend {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-const NAMESPACE_CURE: &str = "\
-help: on Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`
-help: in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`";
+use job::{Job, Traced, Walls};
 
 pub(crate) struct Sandbox {
     pub(crate) backend: Backend,
@@ -73,6 +54,7 @@ pub(crate) struct Sandbox {
     pub(crate) surroundings: Surroundings,
     /// What a run without a sandbox inherits.
     user_env: Env,
+    state_folder: PathBuf,
     area: scratch::Area,
     readers: variables::Readers,
 }
@@ -96,6 +78,14 @@ pub(crate) enum Purpose {
     Updating,
     /// Undeclared files exist, and the run is traced to name all that it uses.
     Discovery,
+    /// The same, and where writes are real it may write to them, as under `cargo test`.
+    Survey,
+}
+
+impl Purpose {
+    fn is_discovery(self) -> bool {
+        matches!(self, Self::Discovery | Self::Survey)
+    }
 }
 
 impl Sandbox {
@@ -105,38 +95,16 @@ impl Sandbox {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
         }
         let mut sandbox = Self {
-            backend: if choice == Choice::None { Backend::None } else { Backend::Namespace },
+            backend: Backend::None,
+            state_folder: Route::of(&cargo.workspace.state_folder()).end,
             fallback: None,
             readers: variables::Readers::default(),
             area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
             surroundings: Surroundings::new(cargo, build),
             user_env: cargo.launcher.inherited(),
         };
-        if let Err(cause) = sandbox.probe() {
-            let cure = if cfg!(target_os = "linux") { NAMESPACE_CURE } else { "" };
-            let why = format!("the `namespace` sandbox does not work here: {cause:#}\n{cure}");
-            if choice != Choice::Auto {
-                bail!("{}", why.trim_end());
-            }
-            (sandbox.backend, sandbox.fallback) = (Backend::None, Some(why));
-        }
+        sandbox.choose(choice)?;
         Ok(sandbox)
-    }
-
-    fn probe(&self) -> Result<()> {
-        if self.backend != Backend::None {
-            let run =
-                self.run(&Action { cwd: "/".into(), ..Action::default() }, Purpose::Verdict, Control::unattended())?;
-            run.evidence.lost.map_or(Ok(()), |why| bail!(why))?;
-        }
-        Ok(())
-    }
-
-    /// What the user has to be told about the backend.
-    pub(crate) fn warning(&self) -> Option<String> {
-        let why = self.fallback.as_deref().unwrap_or_default();
-        (self.backend == Backend::None)
-            .then(|| format!("tests run without a sandbox, so undeclared files are not hidden\n{why}"))
     }
 
     pub(crate) fn backend_for(&self, action: &Action) -> Backend {
@@ -167,7 +135,7 @@ impl Sandbox {
         if self.backend_for(action) == Backend::None {
             return Vec::new();
         }
-        let private = private_variables();
+        let private = private_variables(scratch::INSIDE.as_ref());
         let is_withheld = |name: &OsStr| {
             self.user_env.contains_key(name) && !action.env.contains_key(name) && !private.contains_key(name)
         };
@@ -175,38 +143,73 @@ impl Sandbox {
     }
 
     pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
-        let scratch = self.area.scratch()?;
-        scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
-        let (mut env, walls) = match self.backend_for(action) {
-            Backend::None => {
-                (self.user_env.clone().into_iter().chain(scratch::variables(&scratch.own())).collect(), None)
-            }
-            Backend::Namespace => {
-                let masks = self.masks_with(action, &|folder| Ok(crate::files::sorted_names_in(folder)?.into()))?;
-                (private_variables(), Some(self.surroundings.walls(action, masks, purpose)))
-            }
+        let backend = self.backend_for(action);
+        let (scratch, temporary) = match backend {
+            Backend::Trace => self.area.scratch_in_the_open().map(|(scratch, temporary)| (scratch, Some(temporary)))?,
+            Backend::Namespace | Backend::None => (self.area.scratch()?, None),
         };
+        scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
+        let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
+        let (mut env, mut walls) = if backend == Backend::None {
+            (self.user_env.clone().into_iter().chain(scratch::variables(&own)).collect(), None)
+        } else {
+            let masks = self.masks_with(action, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
+            (private_variables(&own), Some(self.surroundings.walls(action, masks, purpose)))
+        };
+        if let Some((walls, temporary)) = walls.as_mut().zip(temporary) {
+            let folders = [("HOME", "home"), ("TMPDIR", "tmp"), ("TEST_TMPDIR", "tmp")];
+            env.extend(folders.map(|(name, folder)| (name.into(), temporary.join(folder).into())));
+            walls.traced = Some(self.traced(action, purpose, walls, &scratch, temporary)?);
+        }
         env.extend(action.env.clone());
-        let profiles = walls.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, scratch::INSIDE.as_ref()));
+        let profiles = walls.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
         let mut commands = action.commands.clone();
-        if !action.outs.is_empty() && self.backend_for(action) != Backend::Namespace {
+        if !action.outs.is_empty() && backend != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
         }
         let job = Job { commands, cwd: action.cwd.clone(), scratch: scratch.folder.clone(), env, walls };
         let start = Instant::now();
         let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
         let duration = start.elapsed();
-        if let Some(profiles) = profiles.filter(|_| purpose != Purpose::Discovery) {
+        if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
         Ok(Run { ending, evidence, output, scratch, duration })
     }
+
+    /// Lays out for the `trace` backend what is mounted in a namespace.
+    fn traced(
+        &self,
+        action: &Action,
+        purpose: Purpose,
+        walls: &Walls,
+        scratch: &Scratch,
+        temporary: PathBuf,
+    ) -> Result<Traced> {
+        for (link, target) in &walls.links {
+            if let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) {
+                // One below another link is there already.
+                if link.symlink_metadata().is_err() {
+                    link.parent()
+                        .map_or(Ok(()), std::fs::create_dir_all)
+                        .and_then(|()| files::symlink(target, &link))?;
+                }
+            }
+        }
+        let kept = ["programs", "made"].map(|name| self.state_folder.join(name));
+        Ok(Traced {
+            private: vec![scratch.folder.clone(), temporary.clone()],
+            shadows: scratch.folder.clone(),
+            read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
+            spares_undeclared: purpose != Purpose::Survey,
+            temporary,
+        })
+    }
 }
 
-/// The variables that name the scratch folders of a run in namespaces.
-fn private_variables() -> Env {
-    let inside = Path::new(scratch::INSIDE);
-    let mut env = scratch::variables(inside);
-    env.extend([("HOME".into(), inside.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);
+/// The variables that name the scratch folders of a run in a sandbox, which sees its own at `own`.
+fn private_variables(own: &Path) -> Env {
+    let mut env = scratch::variables(own);
+    env.extend([("HOME".into(), own.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);
     env
 }

@@ -32,6 +32,8 @@ pub(super) struct Area {
 /// The scratch folder of one launch, removed when it is dropped.
 pub(crate) struct Scratch {
     pub(super) folder: PathBuf,
+    /// Stands for [`Scratch::own`] but for the outputs, under the `trace` backend.
+    temporary: Option<PathBuf>,
 }
 
 impl Area {
@@ -46,7 +48,11 @@ impl Area {
         }
         let folder =
             tempfile::Builder::new().prefix("").tempdir_in(parent).context("cannot make a scratch folder")?.keep();
-        Ok(Self { _in_use: files::lock(&folder.join("lock"))?, folder, next: AtomicUsize::new(0) })
+        Ok(Self {
+            _in_use: files::lock(&folder.join("lock"))?,
+            folder: files::Route::of(&folder).end,
+            next: AtomicUsize::new(0),
+        })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -54,13 +60,37 @@ impl Area {
     }
 
     pub(super) fn scratch(&self) -> Result<Scratch> {
-        let scratch = Scratch { folder: self.folder.join(self.next.fetch_add(1, Ordering::Relaxed).to_string()) };
-        let own = scratch.own();
-        for folder in [&scratch.folder, &own, &own.join("home"), &own.join("tmp"), &own.join("outputs")] {
-            fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        }
+        let scratch = self.outputs_only()?;
+        make(&[scratch.own().join("home"), scratch.own().join("tmp")])?;
         Ok(scratch)
     }
+
+    /// For a run that sees its folders where they really are. Its home and temporary folders are among the system's
+    /// temporary files: there a socket's path is short enough, and Cargo and git find no workspace above them.
+    pub(super) fn scratch_in_the_open(&self) -> Result<(Scratch, PathBuf)> {
+        let mut scratch = self.outputs_only()?;
+        let made = std::env::temp_dir()
+            .canonicalize()
+            .and_then(|parent| tempfile::Builder::new().prefix("runfiles").tempdir_in(parent));
+        let temporary = scratch.temporary.insert(made.context("cannot make a temporary folder")?.keep()).clone();
+        make(&[temporary.join("home"), temporary.join("tmp")])?;
+        Ok((scratch, temporary))
+    }
+
+    fn outputs_only(&self) -> Result<Scratch> {
+        let scratch = Scratch {
+            folder: self.folder.join(self.next.fetch_add(1, Ordering::Relaxed).to_string()),
+            temporary: None,
+        };
+        make(&[scratch.folder.clone(), scratch.own(), scratch.outputs()])?;
+        Ok(scratch)
+    }
+}
+
+fn make(folders: &[PathBuf]) -> Result<()> {
+    folders
+        .iter()
+        .try_for_each(|folder| fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display())))
 }
 
 impl Drop for Area {
@@ -116,5 +146,6 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // What cannot go now goes with the area.
         let _ = files::remove(&self.folder);
+        let _ = self.temporary.as_deref().map(files::remove);
     }
 }

@@ -12,10 +12,7 @@ use rustix::io::Errno;
 
 use super::witness::{CANARY, FORGOTTEN, cached, open_folder};
 use crate::files::{self, RawPath};
-use crate::sandbox::job::Evidence;
-
-/// A run that uses more of the host than this is not worth checking at each look-up.
-const MOST_USED: usize = 50_000;
+use crate::sandbox::job::{Evidence, MOST_HOST_FILES};
 
 /// A name that is in the cache seems not to be if a mount changes, anywhere, in the microsecond of the
 /// question. So names are asked about in small batches between bursts of changes, and in several rounds.
@@ -91,8 +88,8 @@ fn descend(folder: &Path, handle: &OwnedFd, evidence: &mut Evidence) -> Result<(
             descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, evidence)?;
         }
     }
-    if evidence.host.len() > MOST_USED {
-        Err(format!("it used more than {MOST_USED} files of the host"))
+    if evidence.host.len() > MOST_HOST_FILES {
+        Err(format!("it used more than {MOST_HOST_FILES} files of the host"))
     } else {
         Ok(())
     }

@@ -1,123 +1,181 @@
-//! The system calls that take paths, and where in their arguments each path is.
+//! The system calls that the tracer stops at, and where in their arguments each path is.
 
 use libc::c_long;
 
-/// One use of a path or an open folder by a call. Numbers are positions among its arguments.
+/// One thing that a call does. Numbers are positions among its arguments.
 #[derive(Clone, Copy)]
 pub(super) enum Use {
     Path {
         folder: Option<usize>,
         path: usize,
-        manner: Manner,
+        link: Link,
+        effect: Effect,
     },
+    /// Does as the flags of `open` in the argument after the path say.
+    Open {
+        folder: Option<usize>,
+        path: usize,
+    },
+    /// `openat2`, whose flags are behind a pointer.
+    OpenHow,
     /// Reads the entries of the folder that the first argument has open.
-    Listing,
+    Listing(Entries),
+    Socket,
+    /// Names a socket's address in its second argument.
+    Address(Effect),
+    Ipc,
+    Mount,
+    Ptrace,
 }
 
+/// What becomes of a link at the end of a path.
 #[derive(Clone, Copy)]
-pub(super) enum Manner {
-    /// Follows a last link.
-    Follow,
-    /// Acts on a last link itself.
-    Link,
-    /// Follows a last link unless this argument has `AT_SYMLINK_NOFOLLOW`.
-    AtFlags(usize),
-    /// As the flags of `open` in this argument say.
-    Open(usize),
-    /// As the `open_how` that this argument points to says.
-    OpenHow(usize),
-    /// Makes or replaces the last component.
-    Create,
-    /// Removes or moves the last component, and with it what a folder holds.
-    Remove,
-    Execute,
+pub(super) enum Link {
+    Followed,
+    Itself,
+    /// Unless this argument has `AT_SYMLINK_NOFOLLOW`.
+    FollowedUnless(usize),
+    /// If this argument has `AT_SYMLINK_FOLLOW`.
+    FollowedIf(usize),
 }
 
-const fn path(path: usize, manner: Manner) -> Use {
-    Use::Path { folder: None, path, manner }
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effect {
+    Looks,
+    Executes,
+    /// Makes the path if it is missing, and otherwise leaves it alone.
+    Adds,
+    /// Makes the path, or changes it.
+    Writes,
+    /// Changes the path if it exists.
+    Changes,
+    Removes,
+    /// Renames the path, and with it what a folder holds.
+    Moves,
+    /// Renames something to the path.
+    Replaces,
+}
+
+/// The layout of the entries that a listing gives.
+#[derive(Clone, Copy)]
+pub(super) struct Entries {
+    /// Where the name starts in each.
+    pub(super) name_at: usize,
+}
+
+impl Effect {
+    pub(super) fn can_create(self) -> bool {
+        matches!(self, Adds | Writes | Replaces)
+    }
+
+    /// Whether it changes a path that exists.
+    pub(super) fn alters(self) -> bool {
+        !matches!(self, Looks | Executes | Adds)
+    }
+}
+
+const fn path(path: usize, link: Link, effect: Effect) -> Use {
+    Use::Path { folder: None, path, link, effect }
 }
 
 /// A path that starts from the folder in the argument before it.
-const fn at(path: usize, manner: Manner) -> Use {
-    Use::Path { folder: Some(path - 1), path, manner }
+const fn at(path: usize, link: Link, effect: Effect) -> Use {
+    Use::Path { folder: Some(path - 1), path, link, effect }
 }
 
-use Manner::{AtFlags, Create, Execute, Follow, Link, Open, OpenHow, Remove};
+use Effect::{Adds, Changes, Executes, Looks, Moves, Removes, Replaces, Writes};
+use Link::{Followed, FollowedIf, FollowedUnless, Itself};
 
 // Calls since Linux 5.1 have one number on every architecture; the C library's bindings lack these.
 const FCHMODAT2: c_long = 452;
 const XATTRAT: c_long = 463;
+const FILE_GETATTR: c_long = 468;
 #[cfg(target_arch = "aarch64")]
 const RENAMEAT: c_long = 38;
 #[cfg(target_arch = "x86_64")]
 const RENAMEAT: c_long = libc::SYS_renameat;
 
 const SHARED: &[(c_long, &[Use])] = &[
-    (libc::SYS_openat, &[at(1, Open(2))]),
-    (libc::SYS_statx, &[at(1, AtFlags(2))]),
-    (libc::SYS_newfstatat, &[at(1, AtFlags(3))]),
-    (libc::SYS_getdents64, &[Use::Listing]),
-    (libc::SYS_openat2, &[at(1, OpenHow(2))]),
-    (libc::SYS_faccessat, &[at(1, Follow)]),
-    (libc::SYS_faccessat2, &[at(1, AtFlags(3))]),
-    (libc::SYS_readlinkat, &[at(1, Link)]),
-    (libc::SYS_mkdirat, &[at(1, Create)]),
-    (libc::SYS_mknodat, &[at(1, Create)]),
-    (libc::SYS_unlinkat, &[at(1, Remove)]),
-    (RENAMEAT, &[at(1, Remove), at(3, Create)]),
-    (libc::SYS_renameat2, &[at(1, Remove), at(3, Create)]),
-    (libc::SYS_linkat, &[at(1, Link), at(3, Create)]),
-    (libc::SYS_symlinkat, &[at(2, Create)]),
-    (libc::SYS_fchmodat, &[at(1, Follow)]),
-    (FCHMODAT2, &[at(1, AtFlags(3))]),
-    (libc::SYS_fchownat, &[at(1, AtFlags(4))]),
-    (libc::SYS_utimensat, &[at(1, AtFlags(3))]),
-    (libc::SYS_execve, &[path(0, Execute)]),
-    (libc::SYS_execveat, &[at(1, Execute)]),
-    (libc::SYS_chdir, &[path(0, Follow)]),
-    (libc::SYS_truncate, &[path(0, Follow)]),
-    (libc::SYS_statfs, &[path(0, Follow)]),
-    (libc::SYS_inotify_add_watch, &[path(1, Follow)]),
-    (libc::SYS_name_to_handle_at, &[at(1, Link)]),
-    (libc::SYS_open_tree, &[at(1, AtFlags(2))]),
-    (libc::SYS_getxattr, &[path(0, Follow)]),
-    (libc::SYS_setxattr, &[path(0, Follow)]),
-    (libc::SYS_listxattr, &[path(0, Follow)]),
-    (libc::SYS_removexattr, &[path(0, Follow)]),
-    (libc::SYS_lgetxattr, &[path(0, Link)]),
-    (libc::SYS_lsetxattr, &[path(0, Link)]),
-    (libc::SYS_llistxattr, &[path(0, Link)]),
-    (libc::SYS_lremovexattr, &[path(0, Link)]),
-    (XATTRAT, &[at(1, AtFlags(2))]),
-    (XATTRAT + 1, &[at(1, AtFlags(2))]),
-    (XATTRAT + 2, &[at(1, AtFlags(2))]),
-    (XATTRAT + 3, &[at(1, AtFlags(2))]),
+    (libc::SYS_openat, &[Use::Open { folder: Some(0), path: 1 }]),
+    (libc::SYS_statx, &[at(1, FollowedUnless(2), Looks)]),
+    (libc::SYS_newfstatat, &[at(1, FollowedUnless(3), Looks)]),
+    (libc::SYS_getdents64, &[Use::Listing(Entries { name_at: 19 })]),
+    (libc::SYS_openat2, &[Use::OpenHow]),
+    (libc::SYS_faccessat, &[at(1, Followed, Looks)]),
+    (libc::SYS_faccessat2, &[at(1, FollowedUnless(3), Looks)]),
+    (libc::SYS_readlinkat, &[at(1, Itself, Looks)]),
+    (libc::SYS_mkdirat, &[at(1, Itself, Adds)]),
+    (libc::SYS_mknodat, &[at(1, Itself, Adds)]),
+    (libc::SYS_unlinkat, &[at(1, Itself, Removes)]),
+    (RENAMEAT, &[at(1, Itself, Moves), at(3, Itself, Replaces)]),
+    (libc::SYS_renameat2, &[at(1, Itself, Moves), at(3, Itself, Replaces)]),
+    (libc::SYS_linkat, &[at(1, FollowedIf(4), Looks), at(3, Itself, Adds)]),
+    (libc::SYS_symlinkat, &[at(2, Itself, Adds)]),
+    (libc::SYS_fchmodat, &[at(1, Followed, Changes)]),
+    (FCHMODAT2, &[at(1, FollowedUnless(3), Changes)]),
+    (libc::SYS_fchownat, &[at(1, FollowedUnless(4), Changes)]),
+    (libc::SYS_utimensat, &[at(1, FollowedUnless(3), Changes)]),
+    (libc::SYS_execve, &[path(0, Followed, Executes)]),
+    (libc::SYS_execveat, &[at(1, FollowedUnless(4), Executes)]),
+    (libc::SYS_chdir, &[path(0, Followed, Looks)]),
+    (libc::SYS_truncate, &[path(0, Followed, Changes)]),
+    (libc::SYS_statfs, &[path(0, Followed, Looks)]),
+    (libc::SYS_inotify_add_watch, &[path(1, Followed, Looks)]),
+    (libc::SYS_name_to_handle_at, &[at(1, FollowedIf(4), Looks)]),
+    (libc::SYS_open_tree, &[at(1, FollowedUnless(2), Looks)]),
+    (libc::SYS_getxattr, &[path(0, Followed, Looks)]),
+    (libc::SYS_setxattr, &[path(0, Followed, Changes)]),
+    (libc::SYS_listxattr, &[path(0, Followed, Looks)]),
+    (libc::SYS_removexattr, &[path(0, Followed, Changes)]),
+    (libc::SYS_lgetxattr, &[path(0, Itself, Looks)]),
+    (libc::SYS_lsetxattr, &[path(0, Itself, Changes)]),
+    (libc::SYS_llistxattr, &[path(0, Itself, Looks)]),
+    (libc::SYS_lremovexattr, &[path(0, Itself, Changes)]),
+    (XATTRAT, &[at(1, FollowedUnless(2), Changes)]),
+    (XATTRAT + 1, &[at(1, FollowedUnless(2), Looks)]),
+    (XATTRAT + 2, &[at(1, FollowedUnless(2), Looks)]),
+    (XATTRAT + 3, &[at(1, FollowedUnless(2), Changes)]),
+    (FILE_GETATTR, &[at(1, FollowedUnless(4), Looks)]),
+    (FILE_GETATTR + 1, &[at(1, FollowedUnless(4), Changes)]),
+    (libc::SYS_socket, &[Use::Socket]),
+    (libc::SYS_connect, &[Use::Address(Looks)]),
+    (libc::SYS_bind, &[Use::Address(Adds)]),
+    (libc::SYS_shmget, &[Use::Ipc]),
+    (libc::SYS_semget, &[Use::Ipc]),
+    (libc::SYS_msgget, &[Use::Ipc]),
+    (libc::SYS_mq_open, &[Use::Ipc]),
+    (libc::SYS_mount, &[Use::Mount]),
+    (libc::SYS_move_mount, &[Use::Mount]),
+    (libc::SYS_chroot, &[Use::Mount]),
+    (libc::SYS_pivot_root, &[Use::Mount]),
+    (libc::SYS_open_by_handle_at, &[Use::Mount]),
+    (libc::SYS_ptrace, &[Use::Ptrace]),
 ];
 
 #[cfg(target_arch = "aarch64")]
 const OLD: &[(c_long, &[Use])] = &[];
 #[cfg(target_arch = "x86_64")]
 const OLD: &[(c_long, &[Use])] = &[
-    (libc::SYS_open, &[path(0, Open(1))]),
-    (libc::SYS_creat, &[path(0, Create)]),
-    (libc::SYS_stat, &[path(0, Follow)]),
-    (libc::SYS_lstat, &[path(0, Link)]),
-    (libc::SYS_access, &[path(0, Follow)]),
-    (libc::SYS_readlink, &[path(0, Link)]),
-    (libc::SYS_getdents, &[Use::Listing]),
-    (libc::SYS_mkdir, &[path(0, Create)]),
-    (libc::SYS_mknod, &[path(0, Create)]),
-    (libc::SYS_rmdir, &[path(0, Remove)]),
-    (libc::SYS_unlink, &[path(0, Remove)]),
-    (libc::SYS_rename, &[path(0, Remove), path(1, Create)]),
-    (libc::SYS_link, &[path(0, Link), path(1, Create)]),
-    (libc::SYS_symlink, &[path(1, Create)]),
-    (libc::SYS_chmod, &[path(0, Follow)]),
-    (libc::SYS_chown, &[path(0, Follow)]),
-    (libc::SYS_lchown, &[path(0, Link)]),
-    (libc::SYS_utime, &[path(0, Follow)]),
-    (libc::SYS_utimes, &[path(0, Follow)]),
-    (libc::SYS_futimesat, &[at(1, Follow)]),
+    (libc::SYS_open, &[Use::Open { folder: None, path: 0 }]),
+    (libc::SYS_creat, &[path(0, Followed, Writes)]),
+    (libc::SYS_stat, &[path(0, Followed, Looks)]),
+    (libc::SYS_lstat, &[path(0, Itself, Looks)]),
+    (libc::SYS_access, &[path(0, Followed, Looks)]),
+    (libc::SYS_readlink, &[path(0, Itself, Looks)]),
+    (libc::SYS_getdents, &[Use::Listing(Entries { name_at: 18 })]),
+    (libc::SYS_mkdir, &[path(0, Itself, Adds)]),
+    (libc::SYS_mknod, &[path(0, Itself, Adds)]),
+    (libc::SYS_rmdir, &[path(0, Itself, Removes)]),
+    (libc::SYS_unlink, &[path(0, Itself, Removes)]),
+    (libc::SYS_rename, &[path(0, Itself, Moves), path(1, Itself, Replaces)]),
+    (libc::SYS_link, &[path(0, Itself, Looks), path(1, Itself, Adds)]),
+    (libc::SYS_symlink, &[path(1, Itself, Adds)]),
+    (libc::SYS_chmod, &[path(0, Followed, Changes)]),
+    (libc::SYS_chown, &[path(0, Followed, Changes)]),
+    (libc::SYS_lchown, &[path(0, Itself, Changes)]),
+    (libc::SYS_utime, &[path(0, Followed, Changes)]),
+    (libc::SYS_utimes, &[path(0, Followed, Changes)]),
+    (libc::SYS_futimesat, &[at(1, Followed, Changes)]),
 ];
 
 /// Each call's number and its uses. The filter passes a position in this list to the tracer.

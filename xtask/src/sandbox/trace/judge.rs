@@ -1,163 +1,167 @@
-//! Deciding which of a traced run's calls are touches.
+//! Deciding which of a traced run's calls are touches, and what becomes of each.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::calls::{self, Manner, Use};
-use super::tracee::{Call, Tracee};
-use crate::files::{RawPath, Route};
-use crate::sandbox::job::{Evidence, Mask, Touch, Walls};
+use rustix::io::Errno;
+
+use super::calls::Effect;
+use super::enforce::{Afterwards, Ruling};
+use super::freedom::{self, Freedom};
+use super::request::{Access, Request};
+use super::sight::Sight;
+use super::tracee::Tracee;
+use crate::files::{RawPath, Route, Step};
+use crate::sandbox::job::{Evidence, Touch, Walls};
+
+/// The kernel's limit on scripts whose interpreters are scripts.
+const MOST_INTERPRETERS: usize = 4;
 
 pub(super) struct Judge<'a> {
     walls: &'a Walls,
-    masks: HashMap<&'a OsStr, &'a Mask>,
-    /// Other programs and Cargo's bookkeeping.
-    guarded: HashSet<&'a OsStr>,
-    /// What the run made itself, which is no touch wherever it is.
-    created: HashSet<PathBuf>,
+    pub(super) sight: Sight<'a>,
+    /// `None` inside namespaces, where the tracer only looks on.
+    freedom: Option<Freedom<'a>>,
     runs_cargo: bool,
     pub(super) evidence: Evidence,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Looks,
-    Creates,
-    Removes,
-}
-
 impl<'a> Judge<'a> {
     pub(super) fn new(walls: &'a Walls) -> Self {
-        Self {
-            masks: walls.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
-            guarded: walls.other_programs.iter().chain(&walls.bookkeeping).map(|path| path.as_os_str()).collect(),
-            created: HashSet::new(),
-            runs_cargo: false,
-            evidence: Evidence::default(),
-            walls,
-        }
+        let freedom = walls.traced.as_ref().map(|traced| Freedom::new(walls, traced));
+        Self { sight: Sight::new(walls), runs_cargo: false, evidence: Evidence::default(), freedom, walls }
     }
 
-    /// Whether the run has started a Cargo that would now build everything again, in vain.
+    /// Whether a discovery has started a Cargo that would now build everything again, in vain.
     pub(super) fn has_seen_enough(&self) -> bool {
-        self.runs_cargo
+        self.runs_cargo && self.walls.discover
     }
 
-    /// Takes note of the call at which `tracee` is stopped.
-    pub(super) fn observe(&mut self, tracee: Tracee) {
-        let observed = tracee.call().and_then(|call| {
-            let known = calls::all().nth(call.position as usize);
-            let (_, uses) = known.ok_or_else(|| io::Error::other("it is built for another architecture"))?;
-            uses.iter().try_for_each(|used| self.observe_use(tracee, &call, *used))
-        });
-        // With these the call fails by itself, or its thread is gone.
-        let is_harmless = |error: &io::Error| {
-            matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EFAULT | libc::ENOENT | libc::ENAMETOOLONG))
-        };
-        if let Some(error) = observed.err().filter(|error| !is_harmless(error)) {
+    /// Takes note that something could not be learned of a thread, or done to it.
+    pub(super) fn lose(&mut self, error: &io::Error) {
+        // Its thread is gone.
+        if error.raw_os_error() != Some(libc::ESRCH) {
             self.evidence.lost = Some(format!("the paths that one process used could not be read: {error}"));
         }
     }
 
-    fn observe_use(&mut self, tracee: Tracee, call: &Call, used: Use) -> io::Result<()> {
-        let number = |position: usize| call.arguments[position] as i32;
-        let Use::Path { folder, path, manner } = used else {
-            self.listed(tracee.folder(number(0))?);
-            return Ok(());
-        };
-        let path = tracee.path(call.arguments[path])?;
-        if path.as_os_str().is_empty() {
-            // The call is about a descriptor, which was judged when it was opened.
-            return Ok(());
-        }
-        let of_open = |flags: i32| {
-            let creates = flags & libc::O_CREAT != 0;
-            let follows = flags & libc::O_NOFOLLOW == 0 && !(creates && flags & libc::O_EXCL != 0);
-            (follows, if creates { Effect::Creates } else { Effect::Looks })
-        };
-        let (follows, effect) = match manner {
-            Manner::Follow | Manner::Execute => (true, Effect::Looks),
-            Manner::Link => (false, Effect::Looks),
-            Manner::AtFlags(flags) => (number(flags) & libc::AT_SYMLINK_NOFOLLOW == 0, Effect::Looks),
-            Manner::Open(flags) => of_open(number(flags)),
-            Manner::OpenHow(how) => {
-                let mut flags = [0; 8];
-                tracee.read(call.arguments[how], &mut flags)?;
-                of_open(u64::from_ne_bytes(flags) as i32)
+    /// Takes note of the files that the kernel opened by itself to start a program, such as its loader.
+    pub(super) fn started(&mut self, tracee: Tracee) {
+        let Some(freedom) = self.freedom.as_ref().filter(|_| !self.walls.watched.is_empty()) else { return };
+        match tracee.mapped_files() {
+            Ok(files) => {
+                for end in files {
+                    freedom.walked(&Route { end, ..Route::default() }, Effect::Looks, &mut self.evidence);
+                }
             }
-            Manner::Create => (false, Effect::Creates),
-            Manner::Remove => (false, Effect::Removes),
-        };
-        let route = route(tracee, folder.map_or(libc::AT_FDCWD, number), &path, follows)?;
-        // The kernel opens a script's interpreter with no call of the run's.
-        if let Some(interpreter) = matches!(manner, Manner::Execute).then(|| interpreter_of(&route.end)).flatten() {
-            self.walked(self::route(tracee, libc::AT_FDCWD, &interpreter, true)?, Effect::Looks);
+            Err(error) => {
+                freedom::untracked(&mut self.evidence, || format!("a program's loader is not known: {error}"))
+            }
         }
-        self.walked(route, effect);
-        Ok(())
     }
 
-    fn walked(&mut self, route: Route, effect: Effect) {
-        let exists = route.exists();
-        for passed in route.links.into_iter().map(|(link, _)| link).chain(route.detours) {
-            self.used(passed);
+    pub(super) fn rule(&mut self, tracee: Tracee, requests: Vec<Request>) -> Ruling {
+        let mut ruling = Ruling::default();
+        for request in requests {
+            match request {
+                Request::Path(access) => match self.access(tracee, &access, MOST_INTERPRETERS) {
+                    Ok(other) => ruling.redirects.extend(access.argument.zip(other)),
+                    Err(errno) => ruling.refusal = Some(errno),
+                },
+                Request::Listing { folder, entries } => {
+                    self.listed(&folder);
+                    self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.evidence));
+                    ruling.afterwards =
+                        self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, entries });
+                }
+                Request::Shares(what) => freedom::untracked(&mut self.evidence, || format!("it {what}")),
+                Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
+                Request::Traces => self.evidence.wanted_to_trace = true,
+            }
         }
-        if let Some(guarded) = route.end.ancestors().find(|path| self.guarded.contains(path.as_os_str())) {
+        if self.freedom.is_some() { ruling } else { Ruling::default() }
+    }
+
+    /// The path that the call has to get in place of its own, if any; or the error that it has to give.
+    fn access(&mut self, tracee: Tracee, access: &Access, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
+        let mut is_moved = false;
+        let route = Route::with(&access.path, access.follows_link, |path| {
+            let step = self.sight.step(path, || tracee.step(path));
+            is_moved |= matches!(step, Step::Moved(_));
+            step
+        });
+        let (effect, writes) = (access.effect, freedom::writes(&route, access.effect));
+        let is_touch = self.walked(&route, effect);
+        let spares_undeclared = self.walls.traced.as_ref().is_some_and(|traced| traced.spares_undeclared);
+        if is_touch && !self.walls.discover {
+            return Err(Errno::NOENT);
+        } else if writes
+            && ((is_touch && spares_undeclared)
+                || self.freedom.as_ref().is_some_and(|freedom| freedom.is_read_only(&route.end)))
+        {
+            return Err(Errno::ROFS);
+        } else if matches!(effect, Effect::Moves | Effect::Replaces) && self.sight.covers_unseen(&route.end) {
+            return Err(Errno::XDEV);
+        } else if is_moved && (access.argument.is_none() || !(route.exists() || writes)) {
+            return Err(Errno::NOENT);
+        }
+        // The kernel opens a script's interpreter with no call of the run's.
+        if let Some(path) =
+            (effect == Effect::Executes && interpreters > 0).then(|| interpreter_of(&route.end)).flatten()
+        {
+            let path = tracee.folder(libc::AT_FDCWD).unwrap_or_default().join(path);
+            self.access(tracee, &Access { path, follows_link: true, effect, argument: None }, interpreters - 1)?;
+        }
+        if writes && !route.exists() {
+            self.sight.create(&route.end);
+        }
+        self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.evidence));
+        Ok(is_moved.then_some(route.end))
+    }
+
+    /// Records the touches on a route, and says whether there was one.
+    fn walked(&mut self, route: &Route, effect: Effect) -> bool {
+        let mut is_touch = false;
+        for passed in route.links.iter().map(|(link, _)| link).chain(&route.detours) {
+            is_touch |= self.used(passed);
+        }
+        if let Some(guarded) = self.sight.guarded(&route.end) {
             self.runs_cargo |= self.walls.bookkeeping.iter().any(|path| path == guarded);
             self.evidence.add(guarded.to_owned(), Touch::Used);
-        } else if exists {
+            is_touch = true;
+        } else if route.exists() {
             if effect == Effect::Removes && route.end.is_dir() {
-                self.listed(route.end.clone());
+                self.listed(&route.end);
             }
-            self.used(route.end);
-        } else if effect == Effect::Creates && route.missing == 1 {
+            is_touch |= self.used(&route.end);
+        } else if effect.can_create() && route.missing == 1 {
             // It needs its folder.
-            route.end.parent().into_iter().for_each(|folder| self.used(folder.to_owned()));
-            self.created.insert(route.end);
+            is_touch |= route.end.parent().is_some_and(|folder| self.used(folder));
         } else if let Some(first) =
-            route.end.ancestors().nth(route.missing - 1).filter(|first| self.is_undeclared(first))
+            route.end.ancestors().nth(route.missing - 1).filter(|first| self.sight.is_undeclared(first))
         {
             self.evidence.missing.insert(RawPath::from(first));
         }
+        is_touch
     }
 
-    fn used(&mut self, path: PathBuf) {
-        if self.is_undeclared(&path) {
-            self.evidence.add(path, Touch::Used);
-        } else {
-            self.evidence.declared.insert(RawPath(path));
+    fn used(&mut self, path: &Path) -> bool {
+        let is_touch = self.sight.is_undeclared(path);
+        if is_touch {
+            self.evidence.add(path.to_owned(), Touch::Used);
+        } else if self.walls.discover {
+            self.evidence.declared.insert(path.into());
+        }
+        is_touch
+    }
+
+    fn listed(&mut self, folder: &Path) {
+        if self.sight.holds_unseen(folder) {
+            self.evidence.add(folder.to_owned(), Touch::Listed);
         }
     }
-
-    fn listed(&mut self, folder: PathBuf) {
-        let holds_unseen = self.masks.get(folder.as_os_str()).is_some_and(|mask| !mask.undeclared.is_empty())
-            || self.walls.other_programs.iter().any(|program| program.parent() == Some(&folder));
-        if holds_unseen || self.is_undeclared(&folder) {
-            self.evidence.add(folder, Touch::Listed);
-        }
-    }
-
-    fn is_undeclared(&self, path: &Path) -> bool {
-        let is_masked = |entry: &Path| {
-            let mask = entry.parent().and_then(|folder| self.masks.get(folder.as_os_str()));
-            let search =
-                |(mask, name): (&&Mask, &OsStr)| mask.undeclared.binary_search_by(|known| known.as_os_str().cmp(name));
-            mask.zip(entry.file_name()).is_some_and(|pair| search(pair).is_ok())
-        };
-        path.starts_with(&self.walls.workspace)
-            && path.ancestors().any(is_masked)
-            && !path.ancestors().any(|above| self.created.contains(above))
-    }
-}
-
-fn route(tracee: Tracee, folder: i32, path: &Path, follow_last: bool) -> io::Result<Route> {
-    let absolute = if path.is_absolute() { path.to_owned() } else { tracee.folder(folder)?.join(path) };
-    // A last slash makes the kernel follow a link, whatever the call.
-    let follow_last = follow_last || path.as_os_str().as_bytes().ends_with(b"/");
-    Ok(Route::with(&absolute, follow_last, |link| tracee.read_link(link)))
 }
 
 fn interpreter_of(script: &Path) -> Option<PathBuf> {

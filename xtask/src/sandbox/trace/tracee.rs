@@ -1,5 +1,6 @@
-//! One traced thread: stopping and resuming it, and reading its call and its memory.
+//! One traced thread: stopping and resuming it, and reaching its call and its memory.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
@@ -7,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::Pid;
 
-#[derive(Clone, Copy, PartialEq)]
+use crate::files::Step;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Tracee(pub(super) Pid);
 
 /// The kernel's `ptrace_syscall_info`, as it is at a seccomp stop.
@@ -33,12 +36,20 @@ impl Tracee {
     pub(super) fn seize(self) -> io::Result<()> {
         let follow =
             libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC;
-        self.order(libc::PTRACE_SEIZE as _, follow | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_EXITKILL)
+        self.order(
+            libc::PTRACE_SEIZE as _,
+            follow | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_EXITKILL,
+        )
     }
 
     /// Lets it go on, with `signal` unless that is 0. It may have been killed meanwhile.
     pub(super) fn resume(self, signal: i32) {
         let _ = self.order(libc::PTRACE_CONT as _, signal);
+    }
+
+    /// Lets it make the call that it is stopped at, and stop again when that returns.
+    pub(super) fn finish_call(self) {
+        let _ = self.order(libc::PTRACE_SYSCALL as _, 0);
     }
 
     /// Leaves it in the stop that a signal put it in, until another continues it.
@@ -62,6 +73,29 @@ impl Tracee {
             libc::syscall(libc::SYS_ptrace, GET_SYSCALL_INFO, self.0.as_raw_pid(), size_of::<Call>(), &raw mut call)
         })?;
         Ok(call)
+    }
+
+    /// Gets or sets one set of its registers.
+    ///
+    /// # Safety
+    ///
+    /// For a request that writes to `value`, any bytes must make a valid `T`.
+    pub(super) unsafe fn exchange<T>(self, request: libc::c_long, set: libc::c_int, value: &mut T) -> io::Result<()> {
+        let mut place = libc::iovec { iov_base: std::ptr::from_mut(value).cast(), iov_len: size_of::<T>() };
+        // SAFETY: the kernel stays within the length that it is given, and the caller vouches for the bytes.
+        check(unsafe {
+            libc::syscall(libc::SYS_ptrace, request, self.0.as_raw_pid(), libc::c_long::from(set), &raw mut place)
+        })
+        .map(drop)
+    }
+
+    pub(super) fn write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let local = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        // SAFETY: the kernel only reads `bytes`, within their length, and checks the other address itself.
+        let written =
+            unsafe { libc::process_vm_writev(self.0.as_raw_pid(), &raw const local, 1, &raw const remote, 1, 0) };
+        if check(written as libc::c_long)? == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
     }
 
     pub(super) fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
@@ -95,12 +129,25 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/{entry}", self.id()))
     }
 
-    /// Reads a link as this thread would, to which `/proc/self` is itself.
-    pub(super) fn read_link(self, link: &Path) -> io::Result<PathBuf> {
-        if link == Path::new("/proc/self") || link == Path::new("/proc/thread-self") {
-            return Ok(self.id().to_string().into());
+    /// What is at `path` for this thread, to which `/proc/self` is itself.
+    pub(super) fn step(self, path: &Path) -> Step {
+        if path.as_os_str() == "/proc/self" || path.as_os_str() == "/proc/thread-self" {
+            return Step::Link(self.id().to_string().into());
         }
-        std::fs::read_link(link)
+        // One call tells all three apart.
+        match std::fs::read_link(path) {
+            Ok(text) => Step::Link(text),
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Step::Plain,
+            Err(_) => Step::Missing,
+        }
+    }
+
+    /// The files in its memory. Just after `execve` they are its program and that program's loader.
+    pub(super) fn mapped_files(self) -> io::Result<BTreeSet<PathBuf>> {
+        let table = std::fs::read(format!("/proc/{}/maps", self.id()))?;
+        let file =
+            |line: &[u8]| Some(OsString::from_vec(line[line.iter().position(|byte| *byte == b'/')?..].to_vec()).into());
+        Ok(table.split(|byte| *byte == b'\n').filter_map(file).collect())
     }
 }
 

@@ -1,0 +1,136 @@
+//! What is particular to the `trace` backend.
+
+use std::process::Command;
+
+use super::fixture::{expect, target, workspace};
+use crate::support::{Project, Said, TOOL, WITHOUT_NAMESPACES, can_trace, succeeds};
+
+fn in_container(project: &Project, arguments: &str) -> Command {
+    let mut command = project.command(WITHOUT_NAMESPACES);
+    command.arg(TOOL).args(arguments.split_whitespace());
+    command
+}
+
+fn tool(project: &Project, arguments: &str) -> Said {
+    Said::by(&mut in_container(project, arguments))
+}
+
+#[test]
+fn auto_says_once_what_it_took_and_the_cure() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    ["one", "two"].iter().for_each(|name| target(&project, name, "", ""));
+    let said = tool(&project, "test")
+        .exits(0)
+        .says("(sandbox: trace)")
+        .says("cannot make a user namespace")
+        .says("seccomp=unconfined");
+    assert_eq!(said.stderr.matches("tests run in the `trace` sandbox").count(), 1, "{said}");
+    tool(&project, "test --sandbox trace").exits(0).never_says("warning");
+    tool(&project, "test --sandbox namespace").exits(1).says("apparmor_restrict_unprivileged_userns");
+}
+
+#[test]
+fn a_run_that_uses_its_freedom_is_not_cached() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- ../host/read.txt\n-- ../models/a\n-- app/in.txt");
+    let scratch = r#"for name in ["HOME", "TMPDIR", "TEST_TMPDIR"] { fs::File::create_new(Path::new(&env::var(name).unwrap()).join(name)).unwrap(); }
+        std::os::unix::net::UnixListener::bind(env::temp_dir().join("socket")).unwrap();
+        assert!(Command::new("sh").args(["-c", "cat in.txt ../../models/a > /dev/null"]).status().unwrap().success());"#;
+    target(&project, "calm", "data = ['in.txt']\nhost-paths = ['../../models']", scratch);
+    target(&project, "looks", "", r#"assert!(!Path::new("../../host/later").exists());"#);
+    let free = [
+        ("lists", r#"fs::read_dir("../..").unwrap().count();"#, "it listed"),
+        ("listens", r#"std::net::TcpListener::bind("127.0.0.1:0").unwrap();"#, "the host's network"),
+        ("reads", r#"fs::read("../../host/read.txt").unwrap();"#, "host/read.txt, which is not among its `host-paths`"),
+        (
+            "writes",
+            r#"fs::write("out", "").unwrap(); fs::remove_file("out").unwrap();"#,
+            "app/out, which is outside its scratch",
+        ),
+        ("writes_host", r#"fs::write("../../host/out", "").unwrap();"#, "host/out, which is outside its scratch"),
+    ];
+    free.iter().for_each(|(name, body, _)| target(&project, name, "", body));
+    let run = || tool(&project, "test -j 1 --explain --message-format json");
+    run().exits(0);
+    let said = run().exits(0);
+    for (name, _, why) in free {
+        let verdict = said.verdict(&format!("app::{name}"));
+        assert!(verdict["cached"] == false && verdict["explain"].to_string().contains(why), "{name} in {said}");
+    }
+    assert!(said.verdict("app::calm")["cached"] == true && said.verdict("app::looks")["cached"] == true, "{said}");
+    project.write("../host/later", "");
+    expect(&run().exits(3), "app::looks", "failed", &[]);
+}
+
+#[test]
+fn what_is_unseen_is_neither_shown_nor_harmed() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    project.add(
+        "-- app/local\nmine\n-- app/other\nmine\n-- app/d/shown\n-- app/src/main.rs\nfn main() {}\n-- target/stale/x",
+    );
+    // More than one call's worth of entries in a row is hidden.
+    (0..3000).for_each(|number| project.write(&format!("app/d/{number}.log"), ""));
+    let body = r#"assert!(!Path::new("local").exists() && !Path::new("../target/stale").exists());
+        fs::File::create_new("local").unwrap(); fs::write("local", "theirs").unwrap(); assert_eq!(fs::read("local").unwrap(), b"theirs");
+        fs::create_dir("../target/stale").unwrap(); assert_eq!(fs::read_dir("../target/stale").unwrap().count(), 0);
+        assert_eq!(fs::read_dir("d").unwrap().map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["shown"]);
+        assert_eq!(fs::rename("d", "e").unwrap_err().kind(), std::io::ErrorKind::CrossesDevices);"#;
+    target(&project, "hides", "data = ['d']\nhidden = ['local', 'd/*.log']", body);
+    target(
+        &project,
+        "harms",
+        "",
+        r#"fs::write("other", ""); fs::remove_file("other"); fs::rename("Cargo.toml", "other");"#,
+    );
+    let said = tool(&project, "test --message-format json").exits(3);
+    expect(&said, "app::hides", "passed", &[]);
+    expect(&said, "app::harms", "failed", &["app/other"]);
+    assert_eq!([project.read("app/local"), project.read("app/other")], ["mine\n", "mine\n"]);
+}
+
+#[test]
+fn a_run_that_cannot_be_followed_is_no_clean_pass() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    // A call of the 32-bit or x32 ABI, whose number means something else.
+    let foreign = r#"unsafe extern "C" { fn syscall(number: i64, ...) -> i64; } unsafe { syscall(0x4000_0000 + 39) };"#;
+    target(&project, "foreign", "", foreign);
+    let debugs =
+        r#"unsafe extern "C" { fn ptrace(request: i32, ...) -> i64; } assert_eq!(unsafe { ptrace(0, 0, 0, 0) }, 0);"#;
+    target(&project, "debugs", "", debugs);
+    let said =
+        tool(&project, "test --message-format json").exits(3).says("the paths that one process used could not be read");
+    expect(&said, "app::foreign", "failed", &[]);
+    said.says("it calls ptrace, which cannot work in the `trace` sandbox");
+}
+
+#[test]
+fn fix_and_update_work() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- .gitignore\n*.out\n-- app/cases/1.txt\n-- app/cases/2.txt\n-- app/last.out");
+    assert!(succeeds(project.command("git").arg("init")));
+    let body = r#"for case in fs::read_dir("cases").unwrap() { fs::read(case.unwrap().path()).unwrap(); }
+        fs::write("last.out", "").unwrap();
+        if env::var_os("UPDATE_EXPECT").is_some() { fs::write("cases/1.txt", "new").unwrap(); fs::write("cases/3.txt", "").unwrap(); }"#;
+    target(&project, "cases", "", body);
+    tool(&project, "fix").exits(0);
+    assert!(project.read("app/Cargo.toml").contains("data = [\"cases\"]\nhidden = [\"last.out\"]\n"));
+    tool(&project, "test").exits(0);
+    let said = Said::by(in_container(&project, "test --update").env("UPDATE_EXPECT", "1")).exits(0);
+    said.says("Changed app/cases/1.txt").says("Created app/cases/3.txt").never_says("last.out");
+    assert_eq!(project.read("app/cases/1.txt"), "new");
+}

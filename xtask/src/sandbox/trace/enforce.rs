@@ -1,0 +1,107 @@
+//! Carrying a ruling out on a stopped thread: refusing its call, pointing it at another path, or editing its answer.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+
+use super::calls::Entries;
+use super::registers::Registers;
+use super::tracee::Tracee;
+
+/// Code may keep data this far below its stack pointer.
+const RED_ZONE: u64 = 128;
+/// Where an entry of a listing gives its length, in two bytes.
+const LENGTH_AT: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Ruling {
+    pub(super) refusal: Option<Errno>,
+    /// Arguments, and the paths that they are to point to.
+    pub(super) redirects: Vec<(usize, PathBuf)>,
+    pub(super) afterwards: Option<Afterwards>,
+}
+
+pub(super) enum Afterwards {
+    /// Takes the unseen entries out of a listing.
+    Filter { folder: PathBuf, entries: Entries },
+    /// If it succeeds, the paths of later calls cannot be judged.
+    MustFail,
+}
+
+/// A call that needs attention when it returns.
+pub(super) struct Pending {
+    /// As they were when it was entered.
+    registers: Registers,
+    afterwards: Option<Afterwards>,
+}
+
+impl Ruling {
+    pub(super) fn enforce(self, tracee: Tracee) -> io::Result<Option<Pending>> {
+        if self.refusal.is_none() && self.redirects.is_empty() && self.afterwards.is_none() {
+            return Ok(None);
+        }
+        let entered = Registers::of(tracee)?;
+        let mut registers = entered;
+        if let Some(errno) = self.refusal {
+            registers.skip_call(tracee)?;
+            *registers.result() = (-i64::from(errno.raw_os_error())).cast_unsigned();
+            return registers.give_to(tracee).map(|()| None);
+        }
+        // No signal handler runs before the kernel has read the path, so the free part of the stack can hold it.
+        let mut address = registers.stack() - RED_ZONE;
+        for (argument, path) in self.redirects {
+            let text = [path.as_os_str().as_bytes(), b"\0"].concat();
+            address -= text.len() as u64;
+            tracee.write(address, &text)?;
+            *registers.argument(argument) = address;
+        }
+        registers.give_to(tracee)?;
+        Ok(Some(Pending { registers: entered, afterwards: self.afterwards }))
+    }
+}
+
+impl Pending {
+    /// `is_listed` says whether a listing may show a path.
+    pub(super) fn finish(mut self, tracee: Tracee, is_listed: impl Fn(&Path) -> bool) -> io::Result<()> {
+        let mut result = *Registers::of(tracee)?.result();
+        match (self.afterwards, result.cast_signed()) {
+            (Some(Afterwards::MustFail), 0..) => {
+                return Err(io::Error::other("it changed its mounts or its root folder"));
+            }
+            (Some(Afterwards::Filter { folder, entries }), 1..) => {
+                let (address, mut listing) = (*self.registers.argument(1), vec![0; result as usize]);
+                tracee.read(address, &mut listing)?;
+                let kept =
+                    filter(&listing, entries, |name| name == "." || name == ".." || is_listed(&folder.join(name)));
+                if kept.is_empty() {
+                    // An empty answer would mean the end of the folder.
+                    return self.registers.repeating().give_to(tracee);
+                }
+                tracee.write(address, &kept)?;
+                result = kept.len() as u64;
+            }
+            _ => {}
+        }
+        // The caller counts on its arguments being as it left them.
+        *self.registers.result() = result;
+        self.registers.give_to(tracee)
+    }
+}
+
+fn filter(mut listing: &[u8], entries: Entries, keeps: impl Fn(&OsStr) -> bool) -> Vec<u8> {
+    let mut kept = Vec::new();
+    // Another thread may have written over the buffer, so nothing in it is trusted.
+    while let Some(&[low, high]) = listing.get(LENGTH_AT..LENGTH_AT + 2)
+        && let Some((entry, rest)) = listing.split_at_checked(u16::from_ne_bytes([low, high]).into())
+        && let Some(Ok(name)) = entry.get(entries.name_at..).map(std::ffi::CStr::from_bytes_until_nul)
+    {
+        if keeps(OsStr::from_bytes(name.to_bytes())) {
+            kept.extend_from_slice(entry);
+        }
+        listing = rest;
+    }
+    kept
+}

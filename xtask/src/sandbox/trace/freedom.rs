@@ -1,0 +1,108 @@
+//! Noting what a traced run does that the `namespace` backend would not let it, as such a run is not cached.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::calls::Effect;
+use crate::files::{RawPath, Route};
+use crate::sandbox::job::{Evidence, MOST_HOST_FILES, Traced, Walls};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Region {
+    /// Scratch folders and devices.
+    Free,
+    /// In the key, or not tracked by any backend.
+    Seen,
+    /// The same, and shared with other runs that rely on it.
+    ReadOnly,
+    /// Programs and libraries, which count once they are used.
+    Watched,
+    Outside,
+}
+
+pub(super) struct Freedom<'a> {
+    workspace: &'a Path,
+    /// The nearest one above a path is its region.
+    regions: HashMap<&'a OsStr, Region>,
+    /// The folders and links that exist in a namespace only to lead to something.
+    ways: HashSet<&'a OsStr>,
+}
+
+impl<'a> Freedom<'a> {
+    pub(super) fn new(walls: &'a Walls, traced: &'a Traced) -> Self {
+        let mut regions = HashMap::new();
+        let mut mark = |paths: &mut dyn Iterator<Item = &'a PathBuf>, region| {
+            regions.extend(paths.map(|path| (path.as_os_str(), region)));
+        };
+        mark(&mut walls.host.iter().chain(&walls.build_folders).chain([&walls.workspace]), Region::Seen);
+        mark(&mut walls.watched.keys(), Region::Watched);
+        mark(&mut walls.target_tmp.iter(), Region::Outside);
+        mark(&mut traced.read_only.iter(), Region::ReadOnly);
+        mark(&mut traced.private.iter(), Region::Free);
+        regions.extend(["/dev", "/proc"].map(|path| (path.as_ref(), Region::Free)));
+        regions.extend(["/dev/shm", "/tmp", "/var/tmp"].map(|path| (path.as_ref(), Region::Outside)));
+        let ends = regions.keys().map(|path| Path::new(*path)).chain(walls.links.keys().map(PathBuf::as_path));
+        Self {
+            workspace: &walls.workspace,
+            ways: ends.flat_map(Path::ancestors).map(Path::as_os_str).collect(),
+            regions,
+        }
+    }
+
+    pub(super) fn is_read_only(&self, path: &Path) -> bool {
+        self.region(path) == Region::ReadOnly
+    }
+
+    /// Takes note of a call that is let through.
+    pub(super) fn walked(&self, route: &Route, effect: Effect, evidence: &mut Evidence) {
+        let passed = route.links.iter().map(|(link, _)| link).chain(&route.detours);
+        let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
+        for path in passed.clone().map(PathBuf::as_path).chain([last_found]) {
+            let watched = path.ancestors().take_while(|above| self.region(above) == Region::Watched);
+            // Once a folder is known, so are those above it.
+            for above in watched {
+                if !evidence.host.insert(above.into()) {
+                    break;
+                }
+            }
+        }
+        let region = self.region(&route.end);
+        if writes(route, effect) && region != Region::Free {
+            if route.end.starts_with(self.workspace) {
+                evidence.changed.insert(RawPath(route.end.clone()));
+            }
+            untracked(evidence, || format!("it wrote {}, which is outside its scratch folders", route.end.display()));
+        } else if route.exists() {
+            let is_beyond =
+                |path: &&PathBuf| self.region(path) == Region::Outside && !self.ways.contains(path.as_os_str());
+            if let Some(path) = passed.chain([&route.end]).find(is_beyond) {
+                untracked(evidence, || format!("it used {}, which is not among its `host-paths`", path.display()));
+            }
+        } else if region == Region::Outside && evidence.untracked.is_none() {
+            evidence.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
+        }
+        if evidence.host.len() + evidence.missing.len() > MOST_HOST_FILES {
+            untracked(evidence, || format!("it used more than {MOST_HOST_FILES} files of the host"));
+        }
+    }
+
+    pub(super) fn listed(&self, folder: &Path, evidence: &mut Evidence) {
+        if self.region(folder) == Region::Outside {
+            untracked(evidence, || format!("it listed {}, which is not among its `host-paths`", folder.display()));
+        }
+    }
+
+    fn region(&self, path: &Path) -> Region {
+        path.ancestors().find_map(|above| self.regions.get(above.as_os_str())).copied().unwrap_or(Region::Outside)
+    }
+}
+
+/// Whether the call at the end of `route` changes anything.
+pub(super) fn writes(route: &Route, effect: Effect) -> bool {
+    if route.exists() { effect.alters() } else { route.missing == 1 && effect.can_create() }
+}
+
+pub(super) fn untracked(evidence: &mut Evidence, why: impl FnOnce() -> String) {
+    evidence.untracked.get_or_insert_with(why);
+}

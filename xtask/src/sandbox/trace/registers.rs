@@ -1,0 +1,79 @@
+//! A stopped thread's registers: all that differs between the architectures.
+
+use std::io;
+
+use super::tracee::Tracee;
+
+#[derive(Clone, Copy)]
+pub(super) struct Registers(libc::user_regs_struct);
+
+impl Registers {
+    pub(super) fn of(tracee: Tracee) -> io::Result<Self> {
+        // SAFETY: the structure holds only integers, of which zero is one.
+        let mut registers = Self(unsafe { std::mem::zeroed() });
+        // SAFETY: any bytes make a valid structure of integers.
+        unsafe { tracee.exchange(libc::PTRACE_GETREGSET as _, libc::NT_PRSTATUS, &mut registers.0) }?;
+        Ok(registers)
+    }
+
+    pub(super) fn give_to(mut self, tracee: Tracee) -> io::Result<()> {
+        // SAFETY: this request only reads the value.
+        unsafe { tracee.exchange(libc::PTRACE_SETREGSET as _, libc::NT_PRSTATUS, &mut self.0) }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Registers {
+    pub(super) fn argument(&mut self, position: usize) -> &mut u64 {
+        let libc::user_regs_struct { rdi, rsi, rdx, r10, r8, r9, .. } = &mut self.0;
+        [rdi, rsi, rdx, r10, r8, r9].into_iter().nth(position).expect("a call has six arguments")
+    }
+
+    pub(super) fn result(&mut self) -> &mut u64 {
+        &mut self.0.rax
+    }
+
+    pub(super) fn stack(&self) -> u64 {
+        self.0.rsp
+    }
+
+    /// Keeps the kernel from making the call that the thread has entered.
+    pub(super) fn skip_call(&mut self, _: Tracee) -> io::Result<()> {
+        self.0.orig_rax = u64::MAX;
+        Ok(())
+    }
+
+    /// From the registers at the start of a call, those that make it once more.
+    pub(super) fn repeating(mut self) -> Self {
+        (self.0.rax, self.0.rip) = (self.0.orig_rax, self.0.rip - 2);
+        self
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Registers {
+    pub(super) fn argument(&mut self, position: usize) -> &mut u64 {
+        &mut self.0.regs[position]
+    }
+
+    pub(super) fn result(&mut self) -> &mut u64 {
+        &mut self.0.regs[0]
+    }
+
+    pub(super) fn stack(&self) -> u64 {
+        self.0.sp
+    }
+
+    /// Keeps the kernel from making the call that the thread has entered.
+    pub(super) fn skip_call(&mut self, tracee: Tracee) -> io::Result<()> {
+        const NT_ARM_SYSTEM_CALL: libc::c_int = 0x404;
+        // SAFETY: this request only reads the value.
+        unsafe { tracee.exchange(libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut -1_i32) }
+    }
+
+    /// From the registers at the start of a call, those that make it once more.
+    pub(super) fn repeating(mut self) -> Self {
+        self.0.pc -= 4;
+        self
+    }
+}

@@ -1,0 +1,124 @@
+//! What a call asks for, read from its arguments and the thread's memory.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::calls::{self, Effect, Entries, Link, Use};
+use super::tracee::{Call, Tracee};
+
+pub(super) enum Request {
+    Path(Access),
+    Listing {
+        folder: PathBuf,
+        entries: Entries,
+    },
+    /// A way to other processes that no path names, in words that follow "it".
+    Shares(&'static str),
+    /// A change to what paths mean.
+    Remounts,
+    Traces,
+}
+
+pub(super) struct Access {
+    /// Absolute, and otherwise as it was written.
+    pub(super) path: PathBuf,
+    pub(super) follows_link: bool,
+    pub(super) effect: Effect,
+    /// The argument that points to the path, if it can be pointed at another.
+    pub(super) argument: Option<usize>,
+}
+
+const NETWORK: &str = "used the host's network";
+
+pub(super) fn read(tracee: Tracee, call: &Call) -> io::Result<Vec<Request>> {
+    let known = calls::all().nth(call.position as usize);
+    let (_, uses) = known.ok_or_else(|| io::Error::other("it is built for another architecture"))?;
+    uses.iter().filter_map(|used| read_one(tracee, call, *used).transpose()).collect()
+}
+
+fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request>> {
+    let number = |position: usize| call.arguments[position] as i32;
+    let request = |folder: Option<usize>, argument: usize, (follows_link, effect): (bool, Effect)| {
+        let path = tracee.path(call.arguments[argument])?;
+        access(
+            tracee,
+            folder.map_or(libc::AT_FDCWD, number),
+            Access { path, follows_link, effect, argument: Some(argument) },
+        )
+    };
+    match used {
+        Use::Path { folder, path, link, effect } => {
+            let follows = match link {
+                Link::Followed => true,
+                Link::Itself => false,
+                Link::FollowedUnless(flags) => number(flags) & libc::AT_SYMLINK_NOFOLLOW == 0,
+                Link::FollowedIf(flags) => number(flags) & libc::AT_SYMLINK_FOLLOW != 0,
+            };
+            request(folder, path, (follows, effect))
+        }
+        Use::Open { folder, path } => request(folder, path, of_open(number(path + 1))),
+        Use::OpenHow => {
+            let mut flags = [0; 8];
+            tracee.read(call.arguments[2], &mut flags)?;
+            request(Some(0), 1, of_open(u64::from_ne_bytes(flags) as i32))
+        }
+        Use::Listing(entries) => Ok(Some(Request::Listing { folder: tracee.folder(number(0))?, entries })),
+        Use::Socket => Ok(match (number(0), number(1) & 0xF) {
+            // Each datagram may carry an address of its own.
+            (libc::AF_UNIX, libc::SOCK_DGRAM) => Some(Request::Shares("used a datagram socket")),
+            (libc::AF_UNIX, _) => None,
+            _ => Some(Request::Shares(NETWORK)),
+        }),
+        Use::Address(effect) => {
+            let mut address = [0; size_of::<libc::sockaddr_un>()];
+            let wanted = address.len().min(number(2) as usize);
+            let read = tracee.read(call.arguments[1], &mut address[..wanted])?;
+            match address[..read].split_first_chunk() {
+                Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => Ok(None),
+                Some((_, name @ [1..=u8::MAX, ..])) => {
+                    let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
+                    access(
+                        tracee,
+                        libc::AT_FDCWD,
+                        Access { path, follows_link: effect == Effect::Looks, effect, argument: None },
+                    )
+                }
+                // An abstract name belongs to the network namespace.
+                _ => Ok(Some(Request::Shares(NETWORK))),
+            }
+        }
+        Use::Ipc => Ok(Some(Request::Shares("used the host's message queues, semaphores or shared memory"))),
+        Use::Mount => Ok(Some(Request::Remounts)),
+        Use::Ptrace => Ok(Some(Request::Traces)),
+    }
+}
+
+fn access(tracee: Tracee, folder: i32, mut access: Access) -> io::Result<Option<Request>> {
+    if access.path.as_os_str().is_empty() {
+        // The call is about a descriptor, which was judged when it was opened.
+        return Ok(None);
+    }
+    // A last slash makes the kernel follow a link, whatever the call.
+    access.follows_link |= access.path.as_os_str().as_bytes().ends_with(b"/");
+    if access.path.is_relative() {
+        access.path = tracee.folder(folder)?.join(access.path);
+    }
+    Ok(Some(Request::Path(access)))
+}
+
+/// Whether `open` with these flags follows a last link, and what it does there.
+fn of_open(flags: i32) -> (bool, Effect) {
+    let has = |flag: i32| flags & flag != 0;
+    let effect = if has(libc::O_PATH) {
+        Effect::Looks
+    } else if has(libc::O_CREAT) {
+        if has(libc::O_EXCL) { Effect::Adds } else { Effect::Writes }
+    } else if has(libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC) {
+        Effect::Changes
+    } else {
+        Effect::Looks
+    };
+    (!has(libc::O_NOFOLLOW) && effect != Effect::Adds, effect)
+}

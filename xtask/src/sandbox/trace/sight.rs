@@ -1,0 +1,135 @@
+//! What a traced run is meant to see at each path, worked out from its walls.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::files::Step;
+use crate::sandbox::job::{Mask, Walls};
+
+pub(super) struct Sight<'a> {
+    walls: &'a Walls,
+    masks: HashMap<&'a OsStr, &'a Mask>,
+    /// Other programs and Cargo's bookkeeping.
+    guarded: HashSet<&'a OsStr>,
+    /// The build folders that are seen only in part, with the names that are.
+    partial: HashMap<&'a OsStr, HashSet<&'a OsStr>>,
+    /// Paths that stand for others: a program for its copy, and an absent path for its shadow.
+    moved: HashMap<OsString, PathBuf>,
+    /// What the run made itself, which it sees wherever it is.
+    created: HashSet<OsString>,
+}
+
+impl<'a> Sight<'a> {
+    pub(super) fn new(walls: &'a Walls) -> Self {
+        let moved =
+            walls.built.iter().filter(|(place, from)| place != from && walls.traced.is_some() && !walls.build_is_open);
+        Self {
+            masks: walls.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
+            guarded: walls.other_programs.iter().chain(&walls.bookkeeping).map(|path| path.as_os_str()).collect(),
+            partial: partial_build_folders(walls),
+            moved: moved.map(|(place, from)| (place.into(), from.clone())).collect(),
+            created: HashSet::new(),
+            walls,
+        }
+    }
+
+    /// What the run finds at `path`, where the host has `real`. Undeclared paths are found, so that they can be named.
+    ///
+    /// What is absent on purpose leads to a shadow in the scratch folder: nothing, until the run makes something there.
+    pub(super) fn step(&mut self, path: &Path, real: impl FnOnce() -> Step) -> Step {
+        let Some(traced) = &self.walls.traced else { return real() };
+        if let Some(other) = self.moved.get(path.as_os_str()) {
+            return Step::Moved(other.clone());
+        }
+        let step = real();
+        if matches!(step, Step::Missing) || !self.is_absent(path) {
+            return step;
+        }
+        let shadow = traced.shadows.join(self.moved.len().to_string());
+        self.moved.insert(path.into(), shadow.clone());
+        Step::Moved(shadow)
+    }
+
+    pub(super) fn create(&mut self, path: &Path) {
+        self.created.insert(path.into());
+    }
+
+    /// Whether a listing of `folder` may have to leave something out.
+    pub(super) fn is_partial(&self, folder: &Path) -> bool {
+        self.walls.traced.is_some()
+            && (self.masks.contains_key(folder.as_os_str()) || self.partial.contains_key(folder.as_os_str()))
+    }
+
+    /// Whether a listing shows this entry.
+    pub(super) fn lists(&self, path: &Path) -> bool {
+        match self.moved.get(path.as_os_str()) {
+            Some(other) => other.symlink_metadata().is_ok(),
+            None => {
+                let is_touch = self.is_masked(path, |mask| &mask.undeclared) || self.guarded.contains(path.as_os_str());
+                !self.is_absent(path) && (self.walls.discover || !is_touch)
+            }
+        }
+    }
+
+    /// The other program, or the part of Cargo's bookkeeping, that `path` is or lies in.
+    pub(super) fn guarded<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        path.ancestors().find(|above| self.guarded.contains(above.as_os_str()))
+    }
+
+    pub(super) fn is_undeclared(&self, path: &Path) -> bool {
+        path.starts_with(&self.walls.workspace)
+            && path.ancestors().any(|above| self.is_masked(above, |mask| &mask.undeclared))
+            && !path.ancestors().any(|above| self.created.contains(above.as_os_str()))
+    }
+
+    /// Whether to list `folder` is a touch.
+    pub(super) fn holds_unseen(&self, folder: &Path) -> bool {
+        self.masks.get(folder.as_os_str()).is_some_and(|mask| !mask.undeclared.is_empty())
+            || self.walls.other_programs.iter().any(|program| program.parent() == Some(folder))
+            || self.is_undeclared(folder)
+    }
+
+    /// Whether to rename `path` would bring something unseen into view.
+    pub(super) fn covers_unseen(&self, path: &Path) -> bool {
+        let hides = |mask: &&Mask| !self.walls.discover || !mask.hidden.is_empty();
+        self.partial.contains_key(path.as_os_str())
+            || self.walls.masks.iter().filter(hides).any(|mask| mask.folder.starts_with(path))
+    }
+
+    /// Whether this very entry is hidden, or is one of the rest of a build folder.
+    fn is_absent(&self, path: &Path) -> bool {
+        let shown = path.parent().and_then(|folder| self.partial.get(folder.as_os_str()));
+        let is_rest = shown.zip(path.file_name()).is_some_and(|(shown, name)| !shown.contains(name));
+        (is_rest && !self.created.contains(path.as_os_str())) || self.is_masked(path, |mask| &mask.hidden)
+    }
+
+    fn is_masked(&self, path: &Path, names: impl Fn(&Mask) -> &Vec<OsString>) -> bool {
+        let mask = path.parent().and_then(|folder| self.masks.get(folder.as_os_str()));
+        let search = |(mask, name): (&&Mask, &OsStr)| names(mask).binary_search_by(|known| known.as_os_str().cmp(name));
+        mask.zip(path.file_name()).is_some_and(|pair| search(pair).is_ok())
+    }
+}
+
+fn partial_build_folders(walls: &Walls) -> HashMap<&OsStr, HashSet<&OsStr>> {
+    let Some(traced) = walls.traced.as_ref().filter(|_| !walls.build_is_open) else { return HashMap::new() };
+    let whole = walls.built.keys().chain(&walls.target_tmp).chain(&traced.private).chain([&walls.workspace]);
+    let whole: HashSet<_> = whole.map(PathBuf::as_path).collect();
+    let ways =
+        walls.other_programs.iter().chain(&walls.bookkeeping).chain(walls.links.keys()).chain(&walls.build_folders);
+
+    let mut partial: HashMap<_, HashSet<_>> =
+        walls.build_folders.iter().map(|folder| (folder.as_os_str(), HashSet::new())).collect();
+    for path in ways.map(PathBuf::as_path).chain(whole.iter().copied()).flat_map(Path::ancestors) {
+        if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+            partial.entry(folder.as_os_str()).or_default().insert(name);
+        }
+    }
+    // The nearest rule above a folder decides.
+    let is_build_folder = |path: &Path| walls.build_folders.iter().any(|folder| folder == path);
+    partial.retain(|folder, _| {
+        let nearest = Path::new(folder).ancestors().find(|above| whole.contains(above) || is_build_folder(above));
+        nearest.is_some_and(|nearest| !whole.contains(nearest))
+    });
+    partial
+}

@@ -235,7 +235,8 @@ fn main() { println!("helped"); }"#,
             r#"eval "$(cargo llvm-cov show-env --sh)"; cargo llvm-cov clean --workspace
             {tests} >&2; cargo llvm-cov report --lcov -p app -p helper"#
         );
-        Said::by(project.command("sh").args(["-ec", &script]).env("TOOL", TOOL))
+        // It would otherwise install the LLVM tools that it lacks.
+        Said::by(project.command("sh").args(["-ec", &script]).env("TOOL", TOOL).env("CARGO_LLVM_COV_SETUP", "no"))
     };
     if !has_namespaces() {
         return;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -16,12 +16,36 @@ pub struct Diagnostics {
     items: BTreeMap<(PathBuf, usize, String), Diagnostic>,
 }
 
+/// One error or warning, for a reporter that draws it in its own way.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Finding<'a> {
+    /// The manifest, from the workspace root, and the line, from 1.
+    pub place: Option<(&'a Path, usize)>,
+    /// What is wrong.
+    pub message: &'a str,
+    /// What to do about it.
+    pub help: Option<&'a str>,
+    /// Whether the declarations can be used all the same.
+    pub is_warning: bool,
+}
+
 impl Diagnostics {
     /// Draws them as rustc would, with a blank line between them and no newline at the end.
     pub fn render(&self, colour: bool) -> String {
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         let drawn: Vec<_> = self.items.values().map(|item| item.render(&renderer)).collect();
         drawn.join("\n\n")
+    }
+
+    /// Each of them, in order.
+    pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
+        self.items.values().map(|item| Finding {
+            place: item.span.as_ref().map(|span| (&*span.source.path, span.line())),
+            message: &item.problem.message,
+            help: item.problem.help.as_deref(),
+            is_warning: item.warning,
+        })
     }
 
     /// Whether there are none.

@@ -40,7 +40,7 @@ mod redact;
 mod suggest;
 
 pub use archive::{Archive, ArchiveUse, Download};
-pub use diagnostics::Diagnostics;
+pub use diagnostics::{Diagnostics, Finding};
 pub use genrule::{Genrule, GenruleId, Source, Word};
 pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use made::{Encoding, MadeFile, Origin};

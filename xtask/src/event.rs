@@ -10,12 +10,14 @@ use serde::Serialize;
 use crate::digest::Digest;
 use crate::files::RawPath;
 use crate::output::{Counts, Output};
+use crate::partition::Partition;
 use crate::sandbox::{Backend, Ending, Touch};
 use crate::written::{Update, Written};
 
 pub(crate) enum Event {
     Warning(String),
     Staged { id: TargetId, is_test: bool, executable: PathBuf, runfiles: PathBuf },
+    Partitioned { partition: Partition, targets: usize, left: usize },
     RunStarted { targets: usize, sandbox: Backend },
     Started(Subject),
     Slow(Subject, Duration),

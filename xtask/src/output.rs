@@ -1,5 +1,6 @@
 //! What a run printed: kept on disk once it is large, so that its size never grows our memory.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::ops::AddAssign;
 use std::path::Path;
@@ -25,6 +26,8 @@ pub(crate) struct Counts {
     pub(crate) passed: u64,
     pub(crate) failed: u64,
     pub(crate) ignored: u64,
+    #[serde(skip)]
+    pub(crate) measured: u64,
     pub(crate) filtered_out: u64,
 }
 
@@ -48,7 +51,7 @@ impl Output {
 
             let complete = window.rfind('\n').map_or(0, |end| end + 1);
             if window[..complete].contains(SUMMARY) {
-                for counts in window[..complete].lines().filter_map(Counts::parse) {
+                for counts in uncoloured(&window[..complete]).lines().filter_map(Counts::parse) {
                     *output.counts.get_or_insert_default() += counts;
                 }
             }
@@ -67,17 +70,34 @@ impl Output {
     }
 }
 
+/// `text` without the sequences that set and reset colours. Other control characters stay.
+pub(crate) fn uncoloured(text: &str) -> Cow<'_, str> {
+    let Some((first, rest)) = text.split_once('\x1b') else { return text.into() };
+    let mut plain = first.to_owned();
+    for piece in rest.split('\x1b') {
+        let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
+        let after = piece.strip_prefix('[').and_then(|piece| piece.trim_start_matches(is_parameter).strip_prefix('m'));
+        // To reset, terminals also choose the plain character set, in one of two ways.
+        match after.or_else(|| piece.strip_prefix("(B")) {
+            Some(after) => plain.push_str(after.strip_prefix('\x0f').unwrap_or(after)),
+            None => plain.extend(["\x1b", piece]),
+        }
+    }
+    plain.into()
+}
+
 const SUMMARY: &str = "test result: ";
 
 impl Counts {
     /// Reads `test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; …`.
-    fn parse(line: &str) -> Option<Self> {
+    pub(crate) fn parse(line: &str) -> Option<Self> {
         let (_, figures) = line.strip_prefix(SUMMARY)?.split_once(". ")?;
         let figure = |name: &str| figures.split("; ").find_map(|part| part.strip_suffix(name)?.trim().parse().ok());
         Some(Self {
             passed: figure("passed")?,
             failed: figure("failed")?,
             ignored: figure("ignored")?,
+            measured: figure("measured").unwrap_or(0),
             filtered_out: figure("filtered out").unwrap_or(0),
         })
     }
@@ -88,6 +108,7 @@ impl AddAssign for Counts {
         self.passed = self.passed.saturating_add(other.passed);
         self.failed = self.failed.saturating_add(other.failed);
         self.ignored = self.ignored.saturating_add(other.ignored);
+        self.measured = self.measured.saturating_add(other.measured);
         self.filtered_out = self.filtered_out.saturating_add(other.filtered_out);
     }
 }
@@ -99,11 +120,11 @@ mod tests {
     #[test]
     fn summaries_add_up_wherever_the_reads_split_them() {
         let text = "a\ntest result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 2 filtered out; finished in 0s\n\
-                    test result: FAILED. 1 passed; 4 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0s\n";
+                    test result: \x1b[31mFAILED\x1b(B\x1b[m. 1 passed; 4 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0s\n";
         for split in 0..text.len() {
             let (first, second) = text.as_bytes().split_at(split);
             let mut output = Output::capture(first.chain(second), &std::env::temp_dir()).unwrap();
-            assert_eq!(output.counts, Some(Counts { passed: 4, failed: 4, ignored: 1, filtered_out: 2 }));
+            assert_eq!(output.counts, Some(Counts { passed: 4, failed: 4, ignored: 1, measured: 0, filtered_out: 2 }));
             assert_eq!(io::read_to_string(output.reader().unwrap()).unwrap(), text);
         }
     }

@@ -45,6 +45,7 @@ pub(crate) fn run(command: Command) -> ExitCode {
 fn open(options: &Common, targets: &[String]) -> Result<(Cargo, Rules)> {
     report::use_colour(options.color);
     let cargo = Cargo::open(options, targets)?;
+    report::github::use_workspace(&cargo.workspace.root);
     let rules = Rules::load(cargo.workspace.layout())?;
     report::diagnostics(rules.warnings());
     Ok((cargo, rules))

@@ -1,18 +1,22 @@
 //! `test`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use data_rules::Role;
 
 use super::generate;
+use crate::cargo::Invocation;
 use crate::cargo::options::{Common, Line, Selection};
 use crate::engine::Engine;
 use crate::error::Exit;
 use crate::event::Event;
 use crate::execute::Executor;
+use crate::partition::Partition;
 use crate::plan::{self, Planner, Resolver, TestEnv};
+use crate::report::junit::Junit;
 use crate::report::{self, Format, Reporter};
 use crate::runner::Wishes;
 use crate::sandbox::{Backend, Choice};
@@ -55,6 +59,12 @@ pub(crate) struct Options {
     /// Build and stage, but run nothing
     #[arg(long, conflicts_with = "doc")]
     no_run: bool,
+    /// Write a JUnit report, with a suite for each target and a case for each test
+    #[arg(long, value_name = "FILE", conflicts_with = "no_run")]
+    junit: Option<PathBuf>,
+    /// Run only the Kth of N shares of the targets
+    #[arg(long, value_name = "K/N")]
+    partition: Option<Partition>,
     /// How results are printed
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     message_format: Format,
@@ -68,16 +78,45 @@ pub(crate) struct Options {
 const PRINTING_FLAGS: [&str; 6] = ["--nocapture", "--no-capture", "--show-output", "--list", "--help", "-h"];
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
+    let Some(path) = &options.junit else { return test(options, None) };
+    let mut junit = Junit::create(path)?;
+    let result = test(options, Some(&mut junit));
+    let fault = match &result {
+        Err(error) => Some(format!("{error:#}")),
+        Ok(Exit::Interrupted) => Some("the run was interrupted".to_owned()),
+        Ok(Exit::SetUpFailed) => Some("the set-up failed, or an update was refused".to_owned()),
+        Ok(_) => None,
+    };
+    match (junit.finish(fault), result) {
+        (Err(unwritten), Ok(Exit::Passed)) => Err(unwritten),
+        (written, result) => {
+            written.err().iter().for_each(report::error);
+            result
+        }
+    }
+}
+
+fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
     let Selection { packages, features, compilation, .. } = &options.selection;
     let (cargo, rules) = super::open(&options.common, &compilation.target)?;
     let rest = Line(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
-    let (build, invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
+    let (build, mut invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
+    if junit.is_some() && options.common.quiet && !options.args.iter().any(|word| word == "--quiet") {
+        invocations.iter_mut().for_each(have_tests_named);
+    }
 
     let show_output = options.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output);
     let on_fetch = report::archives::listener(options.common.quiet);
     let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
     let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
+    if let Some(partition) = options.partition {
+        let ids = planner.ids(&build, &invocations)?;
+        let share = invocations.into_iter().zip(&ids).filter(|(_, id)| partition.holds(id));
+        invocations = share.map(|(invocation, _)| invocation).collect();
+        let targets = invocations.len();
+        reporter.report(Event::Partitioned { partition, targets, left: ids.len() - targets });
+    }
     let plan = |planner: &mut Planner<'_>| {
         let tests = planner.tests(&build, &invocations, &options.test_env)?;
         if !planner.is_waiting() {
@@ -116,6 +155,9 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
             if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
                 updater.take(verdict);
             }
+            if let (Event::Finished(verdict), Some(junit)) = (&mut event, &mut junit) {
+                junit.add(verdict);
+            }
             reporter.report(event);
         })?;
         for updated in updater.into_iter().flat_map(Updater::finish) {
@@ -134,4 +176,12 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     };
     reporter.report(Event::RunFinished(summary));
     Ok(exit)
+}
+
+/// Takes back the `--quiet` that Cargo hands on to the harness, which would then print dots in place of names.
+fn have_tests_named(invocation: &mut Invocation) {
+    if let Some(at) = invocation.command.iter().rposition(|word| word == "--quiet") {
+        let is_for_rustdoc = invocation.command[..at].last().is_some_and(|word| word == "--test-args");
+        invocation.command.drain(at - usize::from(is_for_rustdoc)..=at);
+    }
 }

@@ -26,21 +26,34 @@ struct Shared<'a> {
     always_passed: Env,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub(crate) fn tests(
         &mut self,
         build: &Build,
         invocations: &[Invocation],
         test_env: &[TestEnv],
     ) -> Result<Vec<Task>> {
+        let shared = self.shared(build, test_env);
+        for_all(invocations, |invocation| self.test(&shared, invocation))
+    }
+
+    /// The target that each invocation runs. Nothing is built, fetched or generated to learn it.
+    pub(crate) fn ids(&self, build: &Build, invocations: &[Invocation]) -> Result<Vec<TargetId>> {
+        let shared = self.shared(build, &[]);
+        invocations.iter().map(|invocation| Ok(shared.identify(invocation)?.0)).collect()
+    }
+
+    fn shared<'s>(&self, build: &'s Build, test_env: &'s [TestEnv]) -> Shared<'s>
+    where
+        'a: 's,
+    {
         let cargo = self.resolver.cargo;
         let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
         for artifact in &build.artifacts {
             artifact.id.iter().for_each(|id| by_package.entry(id.package.as_str()).or_default().push(artifact));
         }
         let always_passed = environment::picked(&cargo.launcher.env, environment::is_always_passed);
-        let shared = Shared { cargo, linked: Linked::new(cargo, build), by_package, test_env, always_passed };
-        for_all(invocations, |invocation| self.test(&shared, invocation))
+        Shared { cargo, linked: Linked::new(cargo, build), by_package, test_env, always_passed }
     }
 
     fn test(&mut self, shared: &Shared<'_>, invocation: &Invocation) -> Result<Task> {

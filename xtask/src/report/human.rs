@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Write};
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, printable, say, status};
+use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, github, printable, say, status};
 use crate::event::{Advice, Event, Status, Subject, Summary, Updated, Verdict};
 use crate::files::slashed;
 use crate::output::{Counts, Output};
@@ -37,6 +37,15 @@ impl Human {
             }
             Event::Staged { .. } | Event::RunStarted { .. } if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
+            // Even with --quiet: a share must not look like the whole.
+            Event::Partitioned { partition, targets, left } => {
+                let share =
+                    if *targets == 0 { "is empty".to_owned() } else { format!("has {}", counted(*targets, "target")) };
+                status(
+                    "Partition",
+                    &format!("{partition} {share}, and leaves {} to other shares", counted(*left, "target")),
+                );
+            }
             Event::RunStarted { targets, sandbox } => {
                 status("Running", &format!("{} (sandbox: {sandbox})", counted(*targets, "target")));
                 // It draws nothing unless standard error is a terminal.
@@ -70,12 +79,15 @@ impl Human {
             say(&headline(verdict));
         }
         if let Some(output) = verdict.output.as_mut().filter(|_| self.show_output || verdict.status.is_failure()) {
+            let needs_fence = github::is_active() && output.reader().and_then(github::may_hold_command).unwrap_or(true);
             let _ = match self.format {
+                _ if needs_fence => github::fenced(|| copy(output, io::stderr().lock())),
                 Format::Human => copy(output, io::stdout().lock()),
                 Format::Json => copy(output, io::stderr().lock()),
             };
         }
         say(&details(verdict));
+        github::annotate_touches(verdict);
     }
 }
 
@@ -119,7 +131,7 @@ fn copy(output: &mut Output, mut to: impl Write) -> io::Result<()> {
     to.flush()
 }
 
-fn details(verdict: &Verdict) -> String {
+pub(super) fn details(verdict: &Verdict) -> String {
     let (id, mut text) = (&verdict.id, String::new());
     let mut error = |message: String| text.push_str(&format!("{BAD}error{BAD:#}: {message}\n"));
     match &verdict.ending {
@@ -140,19 +152,7 @@ fn details(verdict: &Verdict) -> String {
         error(format!("{id}: {reason}"));
     }
     if !verdict.undeclared.is_empty() {
-        let line = |(path, touch): &(_, Touch)| {
-            format!(
-                "    {}{}\n",
-                printable(&slashed(path as &std::path::PathBuf)),
-                if *touch == Touch::Listed { " (listed)" } else { "" }
-            )
-        };
-        let paths = listed(verdict.undeclared.iter().map(line));
-        error(format!(
-            "{id} touched {} that it does not declare:\n{}",
-            counted(verdict.undeclared.len(), "path"),
-            paths.trim_end()
-        ));
+        error(touches(verdict));
     }
     text +=
         &listed(verdict.explanation.iter().map(|line| format!("{HINT}explain{HINT:#}: {id}: {}\n", printable(line))));
@@ -174,6 +174,14 @@ fn details(verdict: &Verdict) -> String {
         );
     }
     text + &lines_to_add(&verdict.advice)
+}
+
+pub(super) fn touches(Verdict { id, undeclared, .. }: &Verdict) -> String {
+    let line = |(path, touch): &(std::path::PathBuf, Touch)| {
+        format!("    {}{}\n", printable(&slashed(path)), if *touch == Touch::Listed { " (listed)" } else { "" })
+    };
+    let paths = listed(undeclared.iter().map(line));
+    format!("{id} touched {} that it does not declare:\n{}", counted(undeclared.len(), "path"), paths.trim_end())
 }
 
 fn verb(change: Change) -> &'static str {
@@ -204,7 +212,7 @@ fn listed(lines: impl ExactSizeIterator<Item = String>) -> String {
     lines.take(MOST_LISTED).chain(more).collect()
 }
 
-fn lines_to_add(advice: &[Advice]) -> String {
+pub(super) fn lines_to_add(advice: &[Advice]) -> String {
     let Some(Advice { site, .. }) = advice.first() else { return String::new() };
     let place = match (site.table_line, advice.iter().any(|advice| advice.site.key_line.is_some())) {
         (None, _) => String::new(),

@@ -6,6 +6,11 @@ use crate::event::{Advice, Event, Subject, Updated, Verdict};
 use crate::files::slashed;
 use crate::written::Update;
 
+/// GitHub's runner takes `##[` for a command anywhere on a line. In JSON it can only stand in a string.
+pub(super) fn line(object: &Value) -> String {
+    format!("{object}\n").replace("##[", "##\\u005b")
+}
+
 pub(super) fn of(event: &Event) -> Option<Value> {
     Some(match event {
         Event::Warning(message) => json!({ "event": "warning", "message": message }),
@@ -16,6 +21,9 @@ pub(super) fn of(event: &Event) -> Option<Value> {
             "executable": executable.to_string_lossy(),
             "runfiles": runfiles.to_string_lossy(),
         }),
+        Event::Partitioned { partition, targets, left } => {
+            json!({ "event": "partitioned", "partition": partition.to_string(), "targets": targets, "left": left })
+        }
         Event::Started(Subject::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
         Event::Finished(verdict) => finished(verdict),
         Event::Updated(Updated { id, files, .. }) => {

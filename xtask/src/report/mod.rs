@@ -2,15 +2,18 @@
 
 pub(crate) mod archives;
 pub(crate) mod fix;
+pub(crate) mod github;
 mod human;
 pub(crate) mod init;
 mod json;
+pub(crate) mod junit;
 pub(crate) mod packaged;
 pub(crate) mod query;
 
 use std::io::Write;
 
 use anstream::ColorChoice;
+use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
 use clap::ValueEnum;
 use data_rules::Diagnostics;
@@ -50,7 +53,7 @@ impl Reporter {
     pub(crate) fn report(&mut self, mut event: Event) {
         self.human.report(&mut event);
         if let Some(object) = json::of(&event).filter(|_| self.format == Format::Json) {
-            data(format!("{object}\n"));
+            data(json::line(&object));
         }
     }
 }
@@ -73,6 +76,7 @@ pub(crate) fn error(error: &anyhow::Error) {
 pub(crate) fn diagnostics(diagnostics: &Diagnostics) {
     if !diagnostics.is_empty() {
         say(&format!("{}\n", diagnostics.render(true).trim_end()));
+        github::annotate_diagnostics(diagnostics);
     }
 }
 
@@ -88,7 +92,10 @@ pub(crate) fn data(bytes: impl AsRef<[u8]>) {
 }
 
 fn say(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let print = || anstream::stderr().write_all(text.as_bytes());
+    let is_risky = |text: &str| github::may_hold_command(text.as_bytes()).unwrap_or(true);
+    let needs_fence = github::is_active() && (is_risky(text) || is_risky(&strip_str(text).to_string()));
+    let _ = if needs_fence { github::fenced(print) } else { print() };
 }
 
 /// `text` on one line, with nothing in it that a terminal would act on.

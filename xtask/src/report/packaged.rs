@@ -5,7 +5,7 @@ use std::path::Path;
 use data_rules::Diagnostics;
 use serde_json::{Value, json};
 
-use super::{Format, counted, data, diagnostics, printable, status};
+use super::{Format, counted, data, diagnostics, json, printable, status};
 use crate::files::slashed;
 use crate::packaged::{Audit, Cause, Contents, Omission, Owner};
 
@@ -16,7 +16,7 @@ pub(crate) fn audits(audits: &[Audit], format: Format, quiet: bool) {
     for audit in audits {
         let package = &audit.package;
         if format == Format::Json {
-            data(format!("{}\n", event(audit)));
+            data(json::line(&event(audit)));
         }
         // Even with --quiet: a skipped package must not look like a sound one.
         let Some(contents) = &audit.contents else {

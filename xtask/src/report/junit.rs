@@ -1,0 +1,265 @@
+//! `--junit`. Each suite goes to disk as its target finishes, so the report's size never grows our memory.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anstream::adapter::strip_str;
+use anyhow::{Context, Result};
+use data_rules::TargetKind;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::human;
+use crate::cases::{self, Case, CaseResult};
+use crate::error::Usage;
+use crate::event::{Status, Subject, Verdict};
+use crate::files::{self, Route};
+use crate::output::{Output, uncoloured};
+use crate::sandbox::Ending;
+
+/// Of a longer output, this many bytes are kept from each end.
+const KEPT_AT_EACH_END: u64 = 32 * 1024;
+
+type Xml = Writer<BufWriter<File>>;
+
+pub(crate) struct Junit {
+    path: PathBuf,
+    /// The suites so far, in an unnamed file; or the first failure to write one.
+    suites: io::Result<Xml>,
+    totals: Totals,
+    start: Instant,
+}
+
+struct Suite<'a> {
+    name: String,
+    duration: Duration,
+    properties: Vec<(&'static str, String)>,
+    entries: Vec<Entry>,
+    output: Option<&'a mut Output>,
+}
+
+/// One `testcase`.
+struct Entry {
+    name: String,
+    duration: Duration,
+    mark: Mark,
+}
+
+enum Mark {
+    Passed,
+    Skipped(String),
+    /// With the test's own part of the output, if that is known.
+    Failed(String, Option<Range<u64>>),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    tests: usize,
+    failures: usize,
+    skipped: usize,
+}
+
+impl Junit {
+    /// Removes an earlier report, and shows that a new one can be written.
+    pub(crate) fn create(given: &Path) -> Result<Self, Usage> {
+        let attempt = || {
+            let path = Route::of(&std::path::absolute(given)?).end;
+            let is_file = given.metadata().map_or(true, |found| found.is_file())
+                && !given.to_string_lossy().ends_with(std::path::is_separator);
+            let folder = path.parent().filter(|_| is_file).ok_or_else(|| io::Error::other("it is not a plain file"))?;
+            fs::create_dir_all(folder)?;
+            let suites = Writer::new_with_indent(BufWriter::new(tempfile::tempfile_in(folder)?), ' ', 2);
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+                _ => Ok(Self { path, suites: Ok(suites), totals: Totals::default(), start: Instant::now() }),
+            }
+        };
+        attempt().map_err(|error| Usage(format!("cannot write the JUnit report to {}: {error}", given.display())))
+    }
+
+    pub(crate) fn add(&mut self, verdict: &mut Verdict) {
+        self.write(Suite::of(verdict));
+    }
+
+    /// Publishes the report. `fault` is what failed the run, if no target did.
+    pub(crate) fn finish(mut self, fault: Option<String>) -> Result<()> {
+        if let Some(fault) = fault {
+            let (name, duration) = ("(run)".to_owned(), Duration::ZERO);
+            let entries = vec![Entry { name: name.clone(), duration, mark: Mark::Failed(fault, None) }];
+            self.write(Ok(Suite { name, duration, properties: Vec::new(), entries, output: None }));
+        }
+        let suites = self.suites.and_then(|suites| Ok(suites.into_inner().into_inner()?));
+        let mut suites = suites.with_context(|| format!("cannot write {}", self.path.display()))?;
+        files::publish_with(&self.path, |file| {
+            let mut xml = Writer::new(file);
+            xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+            xml.get_mut().write_all(b"\n")?;
+            let figures = self.totals.attributes(self.start.elapsed());
+            let root = xml.create_element("testsuites").with_attribute(("name", "cargo-runfiles"));
+            root.with_attributes(borrowed(&figures)).write_inner_content(|xml| {
+                xml.get_mut().write_all(b"\n")?;
+                suites.rewind()?;
+                io::copy(&mut suites, xml.get_mut())?;
+                xml.get_mut().write_all(b"\n")
+            })?;
+            xml.get_mut().write_all(b"\n")
+        })
+    }
+
+    fn write(&mut self, suite: io::Result<Suite<'_>>) {
+        let Ok(xml) = &mut self.suites else { return };
+        suite.iter().flat_map(|suite| &suite.entries).for_each(|entry| self.totals.count(entry));
+        if let Err(error) = suite.and_then(|suite| suite.write(xml)) {
+            self.suites = Err(error);
+        }
+    }
+}
+
+impl<'a> Suite<'a> {
+    fn of(verdict: &'a mut Verdict) -> io::Result<Self> {
+        let is_rustdoc = matches!(&verdict.id, Subject::Test(id) if id.kind == TargetKind::Doc);
+        let cases = match &mut verdict.output {
+            Some(output) => cases::read(output.reader()?, is_rustdoc)?,
+            None => None,
+        };
+        let has_failure = cases.iter().flatten().any(|case| case.result == CaseResult::Failed);
+        // No harness exits 0 after a failure, so those lines were not a harness's.
+        let cases = cases.filter(|_| verdict.status.is_failure() || !has_failure);
+        let tests_tell_why = has_failure
+            && matches!(verdict.ending, Some(Ending::Exited(1..)))
+            && verdict.undeclared.is_empty()
+            && verdict.reason.is_none();
+        let own = match verdict.status {
+            Status::Skipped => Some(Mark::Skipped(verdict.reason.clone().unwrap_or_default())),
+            Status::Passed => cases.is_none().then_some(Mark::Passed),
+            Status::Failed if tests_tell_why => None,
+            Status::Failed | Status::TimedOut => {
+                let details = strip_str(&human::details(verdict)).to_string();
+                let why = details.strip_prefix("error: ").map(str::to_owned);
+                Some(Mark::Failed(why.unwrap_or_else(|| format!("{} failed\n{details}", verdict.id)), None))
+            }
+        };
+        let mut unnamed = 0;
+        let entry = |Case { name, result, output }| Entry {
+            name: name.unwrap_or_else(|| {
+                unnamed += 1;
+                format!("(unnamed test {unnamed})")
+            }),
+            duration: Duration::ZERO,
+            mark: match result {
+                CaseResult::Passed => Mark::Passed,
+                CaseResult::Failed => Mark::Failed("the test failed".to_owned(), output),
+                CaseResult::Ignored(reason) => Mark::Skipped(reason),
+                CaseResult::Unfinished if verdict.status.is_failure() => Mark::Failed(UNFINISHED.to_owned(), None),
+                CaseResult::Unfinished => Mark::Skipped(UNFINISHED.to_owned()),
+            },
+        };
+        let own = own.map(|mark| Entry { name: "(target)".to_owned(), duration: verdict.duration, mark });
+        Ok(Self {
+            name: match &verdict.target {
+                Some(target) => format!("{} for {target}", verdict.id),
+                None => verdict.id.to_string(),
+            },
+            duration: verdict.duration,
+            properties: vec![("sandbox", verdict.sandbox.to_string()), ("cached", verdict.is_cached.to_string())],
+            entries: cases.into_iter().flatten().map(entry).chain(own).collect(),
+            output: verdict.output.as_mut(),
+        })
+    }
+
+    fn write(mut self, xml: &mut Xml) -> io::Result<()> {
+        let mut totals = Totals::default();
+        self.entries.iter().for_each(|entry| totals.count(entry));
+        let name = legal(&self.name);
+        let suite = xml.create_element("testsuite").with_attribute(("name", &*name));
+        suite.with_attributes(borrowed(&totals.attributes(self.duration))).write_inner_content(|xml| {
+            xml.create_element("properties").write_inner_content(|xml| {
+                self.properties.iter().try_for_each(|(name, value)| {
+                    let property = xml.create_element("property");
+                    property.with_attributes([("name", *name), ("value", value)]).write_empty().map(drop)
+                })
+            })?;
+            self.entries.iter().try_for_each(|entry| entry.write(xml, &name, self.output.as_deref_mut()))?;
+            if let Some(output) = &mut self.output {
+                let whole = 0..output.size();
+                xml.create_element("system-out").write_text_content(BytesText::new(&excerpt(output, whole)?))?;
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
+
+const UNFINISHED: &str = "the target ended while this test was running";
+
+impl Entry {
+    fn write(&self, xml: &mut Xml, suite: &str, output: Option<&mut Output>) -> io::Result<()> {
+        let attributes =
+            [("name", legal(&self.name)), ("classname", suite.to_owned()), ("time", seconds(self.duration))];
+        let case = xml.create_element("testcase").with_attributes(borrowed(&attributes));
+        match &self.mark {
+            Mark::Passed => case.write_empty(),
+            Mark::Skipped(why) => case.write_inner_content(|xml| {
+                xml.create_element("skipped").with_attribute(("message", &*legal(why))).write_empty().map(drop)
+            }),
+            Mark::Failed(why, place) => case.write_inner_content(|xml| {
+                let text = output.zip(place.clone()).map_or_else(|| Ok(legal(why)), |(from, at)| excerpt(from, at))?;
+                let message = legal(why.lines().next().unwrap_or_default().trim_end_matches(':'));
+                let failure = xml.create_element("failure").with_attribute(("message", &*message));
+                failure.write_text_content(BytesText::new(&text)).map(drop)
+            }),
+        }
+        .map(drop)
+    }
+}
+
+impl Totals {
+    fn count(&mut self, entry: &Entry) {
+        self.tests += 1;
+        self.failures += usize::from(matches!(entry.mark, Mark::Failed(..)));
+        self.skipped += usize::from(matches!(entry.mark, Mark::Skipped(_)));
+    }
+
+    fn attributes(self, duration: Duration) -> Vec<(&'static str, String)> {
+        let counts = [("tests", self.tests), ("failures", self.failures), ("errors", 0), ("skipped", self.skipped)];
+        counts.iter().map(|(name, count)| (*name, count.to_string())).chain([("time", seconds(duration))]).collect()
+    }
+}
+
+fn borrowed<'a>(attributes: &'a [(&'static str, String)]) -> impl Iterator<Item = (&'a str, &'a str)> {
+    attributes.iter().map(|(name, value)| (*name, value.as_str()))
+}
+
+fn seconds(duration: Duration) -> String {
+    format!("{:.3}", duration.as_secs_f64())
+}
+
+/// A part of the output as text for XML, without its middle if it is long.
+fn excerpt(output: &mut Output, Range { start, end }: Range<u64>) -> io::Result<String> {
+    let (mut reader, mut bytes) = (output.reader()?, Vec::new());
+    let left_out = (end - start).saturating_sub(2 * KEPT_AT_EACH_END);
+    reader.seek(SeekFrom::Start(start))?;
+    reader.by_ref().take(if left_out > 0 { KEPT_AT_EACH_END } else { end - start }).read_to_end(&mut bytes)?;
+    if left_out > 0 {
+        write!(bytes, "\n[{left_out} bytes left out]\n")?;
+        reader.seek(SeekFrom::Start(end - KEPT_AT_EACH_END))?;
+        reader.take(KEPT_AT_EACH_END).read_to_end(&mut bytes)?;
+    }
+    Ok(legal(&uncoloured(&String::from_utf8_lossy(&bytes))))
+}
+
+/// Spells out the characters that XML cannot hold, even as references, and the other control characters.
+fn legal(text: &str) -> String {
+    let mut legal = String::with_capacity(text.len());
+    for c in text.chars() {
+        if (c.is_control() && !matches!(c, '\t' | '\n' | '\r')) || matches!(c, '\u{fffe}' | '\u{ffff}') {
+            legal.extend(c.escape_unicode());
+        } else {
+            legal.push(c);
+        }
+    }
+    legal
+}

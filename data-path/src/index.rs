@@ -12,6 +12,8 @@ const VERSION: u64 = 1;
 pub(crate) struct Index {
     workspace: String,
     folders: HashMap<String, PathBuf>,
+    /// Whether the tree was staged where symlinks are refused.
+    pub(crate) holds_copies: bool,
 }
 
 impl Index {
@@ -31,11 +33,12 @@ impl Index {
                 return Err(invalid(format!("it does not start with `cargo-runfiles {VERSION}`")));
             }
         }
-        let mut workspace = None;
+        let (mut workspace, mut holds_copies) = (None, false);
         let mut folders = HashMap::new();
         for (kind, rest) in lines {
             match (kind, rest.split_once(' ')) {
                 ("workspace", _) => workspace = Some(rest.to_owned()),
+                ("form", _) => holds_copies = rest == "copies",
                 ("package", Some((name, folder))) => {
                     let folder = key::os_string(&manifest::unescape(folder.as_bytes()));
                     folders.insert(name.to_owned(), folder.into());
@@ -44,7 +47,7 @@ impl Index {
             }
         }
         let workspace = workspace.ok_or_else(|| invalid("it has no `workspace` line".into()))?;
-        Ok(Self { workspace, folders })
+        Ok(Self { workspace, folders, holds_copies })
     }
 
     /// The runfiles path of a package's folder.

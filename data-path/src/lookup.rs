@@ -84,6 +84,9 @@ impl Runfiles {
         if key.is_root() {
             return self.tree(path);
         }
+        if let Some(path) = self.original(&key)? {
+            return Ok(path);
+        }
         let source = self.source()?;
         if let Some(source) = source
             && let Some(found) = source.get(&key)?
@@ -137,6 +140,11 @@ impl Runfiles {
         if key.is_root() && want == Want::Anything {
             return Ok((self.tree(given)?, Origin::Staged));
         }
+        if want == Want::Anything
+            && let Some(path) = self.original(&key)?
+        {
+            return Ok((path, Origin::Workspace));
+        }
         if let Some(source) = self.source()?
             && let Some(path) = choose(&key, want, |key| source.get(key))?
         {
@@ -152,6 +160,17 @@ impl Runfiles {
             notes.missed(&key);
         }
         Err(not_found(given, self.why_missing(&key, want, workspace)))
+    }
+
+    /// Under plain Cargo, the source of what the tree holds as a copy: nothing has brought that up to date.
+    fn original(&self, key: &Key) -> io::Result<Option<PathBuf>> {
+        match &self.source {
+            Some(source) if source.index()?.is_some_and(|index| index.holds_copies) => {
+                let found = self.workspace()?.map(|workspace| workspace.get(key)).transpose()?;
+                Ok(found.flatten().map(|found| found.path))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The staged runfiles, once their format is known to be one that this version reads.

@@ -137,3 +137,95 @@ fn run_shows_the_build_and_hands_over_to_the_program() {
     Said::by(project.tool_command("run").current_dir(project.root.join("worker"))).exits(0).says("the label");
     project.tool("run --bin broken").exits(1).says("cannot find function `missing`");
 }
+
+#[cfg(target_os = "linux")]
+mod without_symlinks {
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    use super::*;
+    use crate::support::{Project, TOOL, can_trace};
+
+    const CASES: &str = r#"
+-- app/tests/cases.rs
+#[test]
+fn sees_the_sources_as_they_are() {
+    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap();
+    assert_eq!(read(data_path::here!("cases/one.txt").unwrap()), read("cases/one.txt".into()));
+}
+-- app/cases/one.txt
+first
+"#;
+
+    fn refused(project: &Project, arguments: &str) -> Said {
+        let mut command = project.command(env!("CARGO_BIN_EXE_without-symlinks"));
+        Said::by(command.arg(TOOL).args(arguments.split_whitespace()))
+    }
+
+    #[test]
+    fn a_tree_holds_copies_that_follow_their_sources() {
+        let project = project(SHOP);
+        project.add(CASES);
+        let manifest = project.read("app/Cargo.toml").replace(r#"["cases"]"#, r#"["cases", ":notes"]"#);
+        project.write("app/Cargo.toml", manifest);
+        project.append(
+            "app/Cargo.toml",
+            r#"genrule.notes = { outs = ["gen/"], cmd = ["sh", "-c", "echo made > \"$$0/n.txt\"", "$(OUTS)"] }"#,
+        );
+        symlink("../demo.txt", project.root.join("app/cases/linked.txt")).unwrap();
+        symlink("nowhere", project.root.join("app/cases/dangling")).unwrap();
+        let stage = "stage-runfiles -p app --test cases --message-format json";
+        let (_, tree) = staged(&project.tool(stage).exits(0), "app::cases", true);
+        let (app, source) = (tree.join("shop/app"), project.root.join("app/cases/one.txt"));
+        assert!(app.join("logo.txt").is_symlink());
+        let mut linked = contents(&tree.join("shop"));
+
+        let test = || refused(&project, "test -p app --test cases --sandbox none").exits(0).says("1 passed");
+        test();
+        assert!(["logo.txt", "cases", "cases/linked.txt", "gen"].iter().all(|path| !app.join(path).is_symlink()));
+        linked.remove("app/cases/dangling").unwrap();
+        assert_eq!(contents(&tree.join("shop")), linked);
+        assert_eq!(linked["app/gen/n.txt"], b"made\n");
+
+        // An edit that keeps the size and the time arrives, and a copy that is right is left alone.
+        let time = source.metadata().unwrap().modified().unwrap();
+        fs::write(&source, "other\n").unwrap();
+        fs::File::open(&source).unwrap().set_modified(time).unwrap();
+        fs::remove_file(project.root.join("app/cases/linked.txt")).unwrap();
+        let held = fs::File::open(app.join("logo.txt")).unwrap();
+        test();
+        assert_eq!(names(&app.join("cases")), ["one.txt"]);
+        assert_eq!(held.metadata().unwrap().nlink(), 1);
+
+        // Plain Cargo stages nothing, so the copy is old.
+        project.write("app/cases/one.txt", "third\n");
+        project.cargo("test -p app --test cases").exits(0).says("1 passed");
+
+        project.tool(stage).exits(0);
+        assert!(app.join("logo.txt").is_symlink());
+    }
+
+    #[test]
+    fn programs_run_and_are_exported() {
+        let project = project(SHOP);
+        let expected = "the logo\nthe label\n[]\n";
+        assert_eq!(refused(&project, "run -q -p app").exits(0).stdout, expected);
+        refused(&project, "stage-runfiles --bin app --out ../out").exits(0);
+        fs::remove_dir_all(&project.root).unwrap();
+        let mut exported = project.command(project.outside.join("out/app"));
+        assert_eq!(Said::by(exported.current_dir(&project.outside)).exits(0).stdout, expected);
+    }
+
+    #[test]
+    fn a_pass_on_copies_is_not_kept() {
+        if !can_trace() {
+            return;
+        }
+        let project = project(SHOP);
+        project.add(CASES);
+        for _ in 0..2 {
+            refused(&project, "test -p app --test cases --sandbox trace --explain")
+                .exits(0)
+                .says("runfiles are copies");
+        }
+    }
+}

@@ -183,6 +183,9 @@ impl<'a> Cache<'a> {
     fn keep(&self, question: &Question<'_>, started: SystemTime, outcome: &mut Outcome) -> Result<(), Unkept> {
         if !outcome.is_pass() {
             return Err(Unkept::DidNotPass);
+        } else if question.action.trees.iter().any(|(executable, _)| crate::stage::holds_copies(executable)) {
+            // The key is made of the sources, which may have changed since they were copied.
+            return Err(Unkept::Untracked("its runfiles are copies, as symlinks are refused here".to_owned()));
         }
         let witnessed = outcome.witnessed.as_ref().map_err(|why| Unkept::Untracked(why.clone()))?;
         let scan = self.fresh_scan(true);

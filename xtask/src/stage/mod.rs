@@ -1,6 +1,7 @@
 //! Runfiles trees and their manifests, in Bazel's format.
 
 mod export;
+mod form;
 mod manifest;
 mod tree;
 
@@ -16,11 +17,14 @@ pub(crate) use export::export;
 use crate::cargo::Workspace;
 use crate::digest::{Digest, Hasher};
 use crate::files;
+use form::Form;
 
 /// Names Bazel's map from the names that code uses to the top folders of the tree.
 const REPO_MAPPING: &str = "_repo_mapping";
 /// Names the file that tells `data-path` the workspace's name and each package's folder.
 const INDEX: &str = "_cargo_runfiles";
+/// The line of the index that marks a tree of copies.
+const COPIES: &str = "form copies\n";
 
 /// What one tree holds. A key is a path inside the tree.
 #[derive(Clone)]
@@ -52,15 +56,23 @@ pub(crate) fn manifest_of(executable: &Path) -> PathBuf {
     files::with_suffix(executable, ".runfiles_manifest")
 }
 
+/// Whether the tree beside `executable` holds copies, which an edit of their sources does not reach.
+pub(crate) fn holds_copies(executable: &Path) -> bool {
+    std::fs::read_to_string(tree_of(executable).join(INDEX))
+        .is_ok_and(|index| index.split_inclusive('\n').any(|line| line == COPIES))
+}
+
 /// Brings the tree and the manifest beside each executable up to date.
 ///
 /// What is already right is left as it is, so a test of another run that is using it is not disturbed.
 pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &'a (PathBuf, Runfiles)>) -> Result<()> {
     let _staging = files::lock(&workspace.state_folder().join("stage.lock"))?;
-    let mut done = HashSet::new();
+    let (form, mut done) = (Form::possible_in(workspace), HashSet::new());
     for (executable, runfiles) in trees.into_iter().filter(|(executable, _)| done.insert(executable)) {
         let tree = tree_of(executable);
-        runfiles.stage(&tree, &manifest_of(executable)).with_context(|| format!("cannot stage {}", tree.display()))?;
+        runfiles
+            .stage(&tree, &manifest_of(executable), form)
+            .with_context(|| format!("cannot stage {}", tree.display()))?;
     }
     Ok(())
 }
@@ -75,12 +87,13 @@ impl Runfiles {
         self.mounts.get(1..).unwrap_or_default()
     }
 
-    fn stage(&self, tree: &Path, manifest: &Path) -> Result<()> {
-        tree::sync(self, tree)?;
+    fn stage(&self, tree: &Path, manifest: &Path, form: Form) -> Result<()> {
+        tree::sync(self, tree, form)?;
         // The index is written last, and its digest of the layout vouches for the manifest.
         let mut layout = Hasher::default();
         self.mounts.iter().fold(layout.text(tree).digest(self.layout()), |layout, mount| layout.text(&mount.folder));
-        let index = format!("{}layout {}\n", self.index(), layout.finish());
+        let mark = if form == Form::Copies { COPIES } else { "" };
+        let index = format!("{}{mark}layout {}\n", self.index(), layout.finish());
         let is_current = std::fs::read(tree.join(INDEX)).is_ok_and(|found| found == index.as_bytes());
         if !(is_current && manifest.is_file() && tree.join(REPO_MAPPING).is_file()) {
             files::remove(&tree.join(INDEX))?;

@@ -1,4 +1,4 @@
-//! Making a folder of links match a set of runfiles.
+//! Making a folder of links or copies match a set of runfiles.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,33 +7,36 @@ use std::{fs, io};
 
 use data_rules::{Folder, Node};
 
+use super::form::{self, Form};
 use super::{INDEX, REPO_MAPPING, Runfiles};
 use crate::files;
 
 enum Wanted {
     Link(PathBuf),
+    /// Of a file.
+    Copy(PathBuf),
     Folder(BTreeMap<OsString, Wanted>),
     /// A file that the caller writes.
     Kept,
 }
 
-pub(super) fn sync(runfiles: &Runfiles, tree: &Path) -> io::Result<()> {
+pub(super) fn sync(runfiles: &Runfiles, tree: &Path, form: Form) -> io::Result<()> {
     let mut top: BTreeMap<_, _> = [INDEX, REPO_MAPPING].map(|name| (name.into(), Wanted::Kept)).into();
     for mount in &runfiles.mounts {
         let made_below: Vec<_> = runfiles.made.keys().filter_map(|key| key.strip_prefix(&mount.key).ok()).collect();
-        top.insert(mount.key.clone().into(), Wanted::of(mount.files.root(), mount.folder.clone(), &made_below));
+        top.insert(mount.key.clone().into(), Wanted::of(mount.files.root(), mount.folder.clone(), &made_below, form));
     }
     let mut top = Wanted::Folder(top);
     for (key, file) in &runfiles.made {
-        *top.entry(key)? = Wanted::Link(file.clone());
+        *top.entry(key)? = Wanted::made(file.clone(), form)?;
     }
     top.apply(tree, tree.symlink_metadata().ok().map(|found| found.file_type()))
 }
 
 impl Wanted {
     /// A wholly declared folder is one link, unless a built file has to stand inside it.
-    fn of(folder: &Folder, source: PathBuf, made_below: &[&Path]) -> Self {
-        if folder.whole && made_below.is_empty() {
+    fn of(folder: &Folder, source: PathBuf, made_below: &[&Path], form: Form) -> Self {
+        if form == Form::Links && folder.whole && made_below.is_empty() {
             return Self::Link(source);
         }
         let entry = |(name, node): (&OsString, &Node)| {
@@ -41,13 +44,28 @@ impl Wanted {
             let wanted = match content {
                 Some(Node::Folder(inner)) => {
                     let made_below: Vec<_> = made_below.iter().filter_map(|key| key.strip_prefix(name).ok()).collect();
-                    Self::of(inner, source.join(name), &made_below)
+                    Self::of(inner, source.join(name), &made_below, form)
                 }
-                _ => Self::Link(source.join(name)),
+                _ if form == Form::Links => Self::Link(source.join(name)),
+                // A dangling link has nothing to copy.
+                _ => content.map(|_| Self::Copy(source.join(name)))?,
             };
-            (name.clone(), wanted)
+            Some((name.clone(), wanted))
         };
-        Self::Folder(folder.entries.iter().map(entry).collect())
+        Self::Folder(folder.entries.iter().filter_map(entry).collect())
+    }
+
+    /// A built file, or a generated file or folder.
+    fn made(source: PathBuf, form: Form) -> io::Result<Self> {
+        Ok(match form {
+            Form::Links => Self::Link(source),
+            Form::Copies if source.is_dir() => {
+                let names = files::names_in(&source)?.into_iter().filter(|name| source.join(name).exists());
+                let entries = names.map(|name| Self::made(source.join(&name), form).map(|wanted| (name, wanted)));
+                Self::Folder(entries.collect::<io::Result<_>>()?)
+            }
+            Form::Copies => Self::Copy(source),
+        })
     }
 
     fn entry(&mut self, key: &Path) -> io::Result<&mut Self> {
@@ -62,10 +80,13 @@ impl Wanted {
     /// Makes `path` match, given what kind of thing is there now. No link in the tree is ever followed.
     fn apply(&self, path: &Path, found: Option<fs::FileType>) -> io::Result<()> {
         let clear = || found.map_or(Ok(()), |_| files::remove(path));
+        let is_file = found.is_some_and(|kind| kind.is_file());
         match self {
             Self::Kept => Ok(()),
             Self::Link(target) if found.is_some() && fs::read_link(path).is_ok_and(|text| text == *target) => Ok(()),
             Self::Link(target) => clear().and_then(|()| files::symlink(target, path)),
+            Self::Copy(source) if is_file && form::is_same(source, path).unwrap_or(false) => Ok(()),
+            Self::Copy(source) => clear().and_then(|()| form::copy(source, path)),
             Self::Folder(entries) => {
                 let mut present = BTreeMap::new();
                 if found.is_some_and(|kind| kind.is_dir()) {

@@ -1,0 +1,62 @@
+//! Whether a tree holds links or copies, and keeping a copy up to date.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use crate::cargo::Workspace;
+use crate::files;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Links,
+    /// For where symlinks are refused, as Windows refuses them to most users.
+    Copies,
+}
+
+impl Form {
+    /// Tries a link on each file system that takes trees. The caller holds the staging lock.
+    pub(super) fn possible_in(workspace: &Workspace) -> Self {
+        let takes_link = |folder: &Path| {
+            let link = folder.join("runfiles-probe");
+            let made = files::remove(&link).and_then(|()| files::symlink("nowhere".as_ref(), &link));
+            made.and_then(|()| files::remove(&link)).is_ok()
+        };
+        let mut apart = workspace.build_folders().skip(1).filter(|folder| folder.is_dir());
+        if takes_link(&workspace.state_folder()) && apart.all(takes_link) { Self::Links } else { Self::Copies }
+    }
+}
+
+/// Whether the file `copy` has the bytes and the mode of `source`. Times cannot tell: two versions of an archive
+/// may give a file the same time and size.
+pub(super) fn is_same(source: &Path, copy: &Path) -> io::Result<bool> {
+    let (source, copy) = (File::open(source)?, File::open(copy)?);
+    let facts = |file: &File| file.metadata().map(|found| (found.len(), found.permissions()));
+    if facts(&source)? != facts(&copy)? {
+        return Ok(false);
+    }
+    let [mut source, mut copy] = [source, copy].map(|file| BufReader::with_capacity(1 << 16, file));
+    loop {
+        let (ours, theirs) = (source.fill_buf()?, copy.fill_buf()?);
+        let length = ours.len().min(theirs.len());
+        if length == 0 || ours[..length] != theirs[..length] {
+            return Ok(ours.is_empty() && theirs.is_empty());
+        }
+        source.consume(length);
+        copy.consume(length);
+    }
+}
+
+/// Copies a file to where nothing is, with the time that a link to it would show.
+pub(super) fn copy(source: &Path, place: &Path) -> io::Result<()> {
+    let attempt = || {
+        let (mut from, mut to) = (File::open(source)?, File::create_new(place)?);
+        let found = from.metadata()?;
+        io::copy(&mut from, &mut to)?;
+        // Some file systems keep neither.
+        let _ = found.modified().and_then(|time| to.set_modified(time));
+        let _ = fs::set_permissions(place, found.permissions());
+        io::Result::Ok(())
+    };
+    attempt().map_err(|error| io::Error::new(error.kind(), format!("cannot copy {}: {error}", source.display())))
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::ops::Bound;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 use std::sync::Arc;
 
 use crate::{Folder, Layout};
@@ -52,10 +52,10 @@ impl Disk {
     pub(crate) fn new(layout: &Layout) -> Self {
         let mut build_folders = Vec::new();
         for folder in &layout.build_folders {
-            let parent = folder.parent().and_then(|parent| parent.canonicalize().ok());
+            let parent = folder.parent().and_then(|parent| canonical(parent).ok());
             build_folders.push(folder.clone());
             build_folders.extend(parent.zip(folder.file_name()).map(|(parent, name)| parent.join(name)));
-            build_folders.extend(folder.canonicalize());
+            build_folders.extend(canonical(folder));
         }
         // A workspace may itself lie in a build folder.
         build_folders.retain(|folder| !layout.root.starts_with(folder));
@@ -141,13 +141,25 @@ impl Chain {
                 at = end;
             }
         }
-        self.hops[index].end = match link.canonicalize() {
+        self.hops[index].end = match canonical(link) {
             Ok(end) => Some(end),
             Err(error) if is_absent(&error) => None,
             Err(error) => return Err(Broken::Unreadable(error)),
         };
         Ok(self.hops[index].end.clone())
     }
+}
+
+/// `canonicalize`, less the `\\?\` that Windows puts before a drive. Cargo's paths have none, so none would match.
+pub(crate) fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let path = path.canonicalize()?;
+    let mut components = path.components();
+    if let Some(Component::Prefix(prefix)) = components.next()
+        && let Prefix::VerbatimDisk(drive) = prefix.kind()
+    {
+        return Ok(PathBuf::from(format!("{}:", char::from(drive))).join(components));
+    }
+    Ok(path)
 }
 
 pub(crate) fn is_absent(error: &io::Error) -> bool {

@@ -59,7 +59,7 @@ impl Rules {
     /// A symlink that dangles, loops, or leads to a folder around it or out of the archive is
     /// kept with no content.
     pub fn expand_archive(&self, wanted: &ArchiveUse, folder: &Path) -> Result<FileTree, Diagnostics> {
-        let root = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let root = crate::disk::canonical(folder).unwrap_or_else(|_| folder.to_owned());
         let mut expander = self.expander();
         let limit = expander.limit;
         let fetched = expander.fetched.entry(root.clone());

@@ -195,10 +195,18 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, link);
     #[cfg(windows)]
-    if target.is_dir() {
-        std::os::windows::fs::symlink_dir(target, link)
-    } else {
-        std::os::windows::fs::symlink_file(target, link)
+    {
+        use std::os::windows::fs::{symlink_dir, symlink_file};
+        const ERROR_PRIVILEGE_NOT_HELD: i32 = 1314;
+        // Windows has two kinds of link, and wants its own separator in them.
+        let target: PathBuf = target.components().collect();
+        let is_folder = link.with_file_name(&target).is_dir();
+        match if is_folder { symlink_dir(target, link) } else { symlink_file(target, link) } {
+            Err(error) if error.raw_os_error() == Some(ERROR_PRIVILEGE_NOT_HELD) => {
+                Err(io::Error::other(format!("{error}\nhelp: turn on Developer Mode, which allows symlinks")))
+            }
+            made => made,
+        }
     }
 }
 

@@ -83,7 +83,7 @@ impl Reader<'_> {
             let path = reader.host_path(text)?;
             if let HostPath::Absolute(path) = &path
                 && (path.starts_with(reader.root)
-                    || path.canonicalize().is_ok_and(|real| real.starts_with(reader.root)))
+                    || crate::disk::canonical(path).is_ok_and(|real| real.starts_with(reader.root)))
             {
                 return Err(Problem::new(format!("`{text}` is inside the workspace"))
                     .help("name it in `data`; `host-paths` is for what lies outside"));

@@ -20,16 +20,13 @@ pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
 ///
 /// Build scripts watch some of those variables, so handing them on to Cargo would recompile.
 pub(super) fn of_user() -> Env {
-    // Windows reads names in any letter case, and spells this one `Path`.
-    let spelled =
-        |name: OsString| if cfg!(windows) && name.eq_ignore_ascii_case("PATH") { "PATH".into() } else { name };
-    let mut env: Env = env::vars_os().map(|(name, value)| (spelled(name), value)).collect();
+    let mut env = of_process();
     if !env.contains_key(OsStr::new("CARGO_MANIFEST_DIR")) {
         return env;
     }
     // Our own stamp must not stand in for one that the user's build script forgot to make.
     env.retain(|name, _| !describes_a_package(name) && name != "BUILD_INFO_STAMP_FILE");
-    let own = env::current_exe().ok();
+    let own = env::current_exe().and_then(|own| own.canonicalize()).ok();
     let own_folder = own.as_deref().and_then(Path::parent);
     // Cargo adds the standard library's folder once. A second one is the user's.
     let mut has_met_std = false;
@@ -41,6 +38,13 @@ pub(super) fn of_user() -> Env {
     let kept = entries.filter(|entry| !added_by_cargo(entry)).collect();
     set_search_path(&mut env, LIBRARY_PATH, kept);
     env
+}
+
+pub(super) fn of_process() -> Env {
+    // Windows reads names in any letter case, and spells this one `Path`.
+    let spelled =
+        |name: OsString| if cfg!(windows) && name.eq_ignore_ascii_case("PATH") { "PATH".into() } else { name };
+    env::vars_os().map(|(name, value)| (spelled(name), value)).collect()
 }
 
 /// Whether Cargo sets this variable anew for each package that it runs.

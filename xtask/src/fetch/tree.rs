@@ -111,7 +111,7 @@ impl<'a> Tree<'a> {
         for (name, text) in links() {
             let is_relative = !matches!(text.components().next(), Some(Component::RootDir | Component::Prefix(_)));
             ensure!(is_relative, outside(name, text));
-            symlink(text, &self.root.join(name)).with_context(|| format!("cannot unpack the link {name:?}"))?;
+            files::symlink(text, &self.root.join(name)).with_context(|| format!("cannot unpack the link {name:?}"))?;
         }
         // Only now can they be followed, as one may lead through another.
         for (name, text) in links() {
@@ -193,21 +193,6 @@ fn replacing<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => fs::remove_file(path).and_then(|()| create()),
         other => other,
     }
-}
-
-fn symlink(text: &Path, link: &Path) -> io::Result<()> {
-    // Windows has two kinds of link, and wants its own separator in them.
-    #[cfg(windows)]
-    {
-        let text: PathBuf = text.components().collect();
-        if link.with_file_name(&text).is_dir() {
-            std::os::windows::fs::symlink_dir(text, link)
-        } else {
-            std::os::windows::fs::symlink_file(text, link)
-        }
-    }
-    #[cfg(not(windows))]
-    files::symlink(text, link)
 }
 
 fn create_read_only(path: &Path, is_executable: bool) -> io::Result<File> {

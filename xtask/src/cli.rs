@@ -2,7 +2,7 @@
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{build_info, check, clean, completions, fetch, fix, init, query, run, stage, test};
+use crate::commands::{build_info, check, clean, completions, fetch, fix, init, nextest, query, run, stage, test};
 
 /// Bazel's guarantees for tests, without leaving Cargo.
 #[derive(Parser)]
@@ -16,6 +16,8 @@ struct Cli {
 pub(crate) enum Command {
     /// Build the tests and run each where only its declared data exists
     Test(test::Options),
+    /// Run `cargo nextest run`, with each test in the sandbox
+    Nextest(nextest::Options),
     /// Set a workspace up: the `cargo xtask` alias and the workspace's name
     Init(init::Options),
     /// Run the tests, find what they use, and declare it

@@ -26,9 +26,20 @@ impl Executor<'_> {
             return self.skip(task, why);
         }
         let answer = self.runner.answer(&task.name(), &task.action, control);
-        answer.and_then(|(outcome, explanation)| self.judge(task, outcome, explanation)).unwrap_or_else(|error| {
-            Verdict { reason: Some(format!("{error:#}")), set_up_failed: true, ..self.verdict(task, Status::Failed) }
-        })
+        let verdict = answer.and_then(|(outcome, explanation)| self.judge(task, outcome, explanation));
+        verdict.unwrap_or_else(|error| self.not_set_up(task, &error))
+    }
+
+    /// Runs a task that holds only part of its target, and keeps its outputs under `name`. It is never cached.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn execute_part(&self, task: &Task, name: &str, control: Control<'_>) -> Verdict {
+        let outcome = self.runner.run(&task.action, crate::sandbox::Purpose::Verdict, control);
+        let verdict = outcome.and_then(|outcome| self.judge_as(name, task, outcome, Vec::new()));
+        verdict.unwrap_or_else(|error| self.not_set_up(task, &error))
+    }
+
+    fn not_set_up(&self, task: &Task, error: &anyhow::Error) -> Verdict {
+        Verdict { reason: Some(format!("{error:#}")), set_up_failed: true, ..self.verdict(task, Status::Failed) }
     }
 
     pub(crate) fn skip(&self, task: &Task, why: &str) -> Verdict {
@@ -40,7 +51,11 @@ impl Executor<'_> {
     }
 
     pub(crate) fn judge(&self, task: &Task, outcome: Outcome, explanation: Vec<String>) -> Result<Verdict> {
-        let (sandbox, name) = (self.runner.sandbox, task.name());
+        self.judge_as(&task.name(), task, outcome, explanation)
+    }
+
+    fn judge_as(&self, name: &str, task: &Task, outcome: Outcome, explanation: Vec<String>) -> Result<Verdict> {
+        let sandbox = self.runner.sandbox;
         let status = match outcome.ending {
             Ending::Cancelled => return Ok(self.skip(task, "the run was stopped while this target was running")),
             Ending::TimedOut => Status::TimedOut,
@@ -59,8 +74,8 @@ impl Executor<'_> {
         match (&task.subject, outcome.outputs()) {
             (Subject::Test(_), outputs) => {
                 let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
-                saved_outputs = self.save("outputs", &name, outputs.as_deref())?;
-                written = self.save_written(&name, action, &outcome)?;
+                saved_outputs = self.save("outputs", name, outputs.as_deref())?;
+                written = self.save_written(name, action, &outcome)?;
             }
             (Subject::Genrule(_), Some(outputs)) if status == Status::Passed => {
                 for out in &action.outs {

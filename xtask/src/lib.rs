@@ -24,6 +24,7 @@ mod init;
 mod lifetime;
 mod made;
 mod memo;
+mod nextest;
 mod outcome;
 mod output;
 mod packaged;
@@ -57,7 +58,7 @@ pub fn main() -> ExitCode {
 #[must_use = "return this status from `main`"]
 pub fn serve_if_asked() -> Option<ExitCode> {
     CAN_SERVE.store(true, Ordering::Relaxed);
-    sandbox::serve_if_asked().or_else(cargo::record_if_asked)
+    sandbox::serve_if_asked().or_else(nextest::stand_in_if_asked).or_else(cargo::record_if_asked)
 }
 
 static CAN_SERVE: AtomicBool = AtomicBool::new(false);

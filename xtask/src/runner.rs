@@ -67,7 +67,8 @@ impl<'a> Runner<'a> {
         Ok((outcome, lines))
     }
 
-    fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Outcome> {
+    /// Runs `action` without the cache, and leaves no trace in the history.
+    pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Outcome> {
         let with_cargo = action.has(Tag::UsesCargo).then(|| self.with_cargo(action));
         let action = with_cargo.as_ref().unwrap_or(action);
         let mut run = self.sandbox.run(action, purpose, control)?;

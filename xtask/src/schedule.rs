@@ -21,6 +21,13 @@ const QUICK: Duration = Duration::from_millis(30);
 /// The handlers that give signals their usual effect while no schedule is running.
 static BETWEEN_RUNS: Mutex<Vec<signal_hook::SigId>> = Mutex::new(Vec::new());
 
+/// Keeps signals from ending the command after an earlier schedule, for a caller that handles them itself.
+pub(crate) fn take_signals_over() {
+    for handler in std::mem::take(&mut *BETWEEN_RUNS.lock().expect("nothing panics under this lock")) {
+        signal_hook::low_level::unregister(handler);
+    }
+}
+
 pub(crate) struct Schedule {
     /// `None` for one on each CPU.
     pub(crate) jobs: Option<usize>,
@@ -36,9 +43,7 @@ impl Schedule {
         mut listener: impl FnMut(Event),
     ) -> Result<Summary> {
         let (stopped, interrupted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
-        for handler in std::mem::take(&mut *BETWEEN_RUNS.lock().expect("nothing panics under this lock")) {
-            signal_hook::low_level::unregister(handler);
-        }
+        take_signals_over();
         let is_over = Arc::new(AtomicBool::new(false));
         let mut handlers = Vec::new();
         for &signal in TERM_SIGNALS {
@@ -102,10 +107,8 @@ impl Schedule {
             executor.skip(task, "the run was stopped before this target started")
         } else {
             send(Event::Started(task.subject.clone()));
-            executor.execute(
-                task,
-                Control { cancelled: stopped, on_slow: &|elapsed| send(Event::Slow(task.subject.clone(), elapsed)) },
-            )
+            let on_slow = &|elapsed| send(Event::Slow(task.subject.clone(), elapsed));
+            executor.execute(task, Control { cancelled: stopped, on_slow, streams: None })
         };
         if self.fail_fast && verdict.status.is_failure() {
             stopped.store(true, Ordering::Relaxed);

@@ -25,6 +25,8 @@ pub(crate) use environment::{Env, LIBRARY_PATH, find_program, search_path, set_s
 pub(crate) use graph::{Graph, PackageKey};
 pub(crate) use metadata::metadata;
 pub(crate) use programs::{BuiltProgram, Programs};
+#[cfg(target_os = "linux")]
+pub(crate) use record::is_never_given;
 pub(crate) use record::{Invocation, record_if_asked};
 pub(crate) use toolchain::Toolchain;
 pub(crate) use workspace::Workspace;
@@ -99,6 +101,13 @@ impl Launcher {
     fn command(&self, line: &Line) -> Command {
         let mut command = self.tool(&self.program);
         command.args(&line.0[..1]).args(self.options.line().0).args(&line.0[1..]);
+        command
+    }
+
+    /// `cargo LINE` and no more, for a subcommand that takes the terminal and starts tests.
+    pub(crate) fn interactive(&self, line: &Line) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&line.0).env_clear().envs(self.inherited());
         command
     }
 

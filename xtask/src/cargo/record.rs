@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::build::JSON_MESSAGES;
-use super::environment::describes_a_package;
+use super::environment::{describes_a_package, of_process};
 use super::options::Line;
 use super::{Build, Cargo, Env, LIBRARY_PATH, config, question};
 
@@ -79,7 +79,7 @@ impl Cargo {
         File::create(&log)?;
         let own = stand_in(&self.launcher.own, folder.path())?;
         let platforms = || std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets);
-        let runners = platforms().map(|platform| self.runner_override(&own, platform.triple()));
+        let runners = platforms().map(|platform| self.runner_override(&own, AS_RUNNER, platform.triple()));
 
         let what = format!("cargo {}", line.0[0].display());
         let overrides = runners.chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
@@ -107,8 +107,15 @@ impl Cargo {
         Ok((build, invocations))
     }
 
-    fn runner_override(&self, own: &str, triple: &str) -> String {
-        let words = [own, AS_RUNNER, triple];
+    /// The values for `--config` that make `OWN MARKER TRIPLE` the runner of each platform. `folder` may get a link.
+    pub(crate) fn standing_in(&self, marker: &str, folder: &Path) -> Result<Vec<String>> {
+        let own = stand_in(&self.launcher.own, folder)?;
+        let platforms = std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets);
+        Ok(platforms.map(|platform| self.runner_override(&own, marker, platform.triple())).collect())
+    }
+
+    fn runner_override(&self, own: &str, marker: &str, triple: &str) -> String {
+        let words = [own, marker, triple];
         let value: toml_edit::Value = if self.launcher.config.runner_is_a_string(triple) {
             words.join(" ").into()
         } else {
@@ -131,7 +138,7 @@ impl Cargo {
             describes_a_package(name)
                 || named.contains(&*text)
                 || ALWAYS_GIVEN.contains(&&*text)
-                || (self.launcher.env.get(name) != Some(value) && !NEVER_GIVEN.contains(&&*text))
+                || (self.launcher.env.get(name) != Some(value) && !is_never_given(name))
         });
         let marker =
             arguments.iter().position(|word| word == AS_RUNNER).context("Cargo did not use the stand-in runner")?;
@@ -169,6 +176,11 @@ const NEVER_GIVEN: [&str; 7] = [
     "SSL_CERT_FILE",
 ];
 
+/// Whether Cargo and rustup set this variable only for their own sake.
+pub(crate) fn is_never_given(name: &OsStr) -> bool {
+    NEVER_GIVEN.iter().any(|never| name == *never)
+}
+
 /// A path to our own executable that survives Cargo's splitting of a string at spaces.
 fn stand_in(own: &Path, folder: &Path) -> Result<String> {
     let mut own = own.to_owned();
@@ -194,6 +206,6 @@ pub(crate) fn record_if_asked() -> Option<ExitCode> {
 }
 
 fn append(log: &OsStr, arguments: Vec<OsString>) -> Result<()> {
-    let recording = Recording { arguments, cwd: std::env::current_dir()?, env: std::env::vars_os().collect() };
+    let recording = Recording { arguments, cwd: std::env::current_dir()?, env: of_process() };
     Ok(File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?)
 }

@@ -8,6 +8,7 @@ pub(crate) mod fetch;
 pub(crate) mod fix;
 mod generate;
 pub(crate) mod init;
+pub(crate) mod nextest;
 pub(crate) mod query;
 pub(crate) mod run;
 pub(crate) mod stage;
@@ -27,6 +28,7 @@ use crate::report;
 pub(crate) fn run(command: Command) -> ExitCode {
     let result = match command {
         Command::Test(options) => test::run(&options),
+        Command::Nextest(options) => nextest::run(&options),
         Command::Fix(options) => fix::run(&options),
         Command::StageRunfiles(options) => stage::run(&options),
         Command::Run(options) => run::run(&options),

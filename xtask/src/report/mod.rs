@@ -7,6 +7,7 @@ mod human;
 pub(crate) mod init;
 mod json;
 pub(crate) mod junit;
+pub(crate) mod nextest;
 pub(crate) mod packaged;
 pub(crate) mod query;
 

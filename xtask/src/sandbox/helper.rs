@@ -29,10 +29,15 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
 }
 
 fn read_job() -> Result<Job> {
+    // Unbuffered, since to read past the job would lose the streams that may follow it.
+    #[cfg(target_os = "linux")]
+    let mut input = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
+    #[cfg(not(target_os = "linux"))]
+    let mut input = io::stdin();
     let mut length = [0; 8];
-    io::stdin().read_exact(&mut length)?;
+    input.read_exact(&mut length)?;
     let mut bytes = vec![0; usize::try_from(u64::from_le_bytes(length))?];
-    io::stdin().read_exact(&mut bytes)?;
+    input.read_exact(&mut bytes)?;
     Ok(postcard::from_bytes(&bytes)?)
 }
 

@@ -10,6 +10,7 @@ use crate::cargo::Env;
 use crate::files::RawPath;
 
 /// A run that uses more of the host than this is not worth checking at each look-up.
+#[cfg(target_os = "linux")]
 pub(super) const MOST_HOST_FILES: usize = 50_000;
 
 /// An action, made ready for one launch. All paths are absolute.
@@ -19,6 +20,8 @@ pub(super) struct Job {
     pub(super) cwd: PathBuf,
     pub(super) env: Env,
     pub(super) scratch: PathBuf,
+    /// Whether the streams to print to follow the job.
+    pub(super) has_streams: bool,
     /// `None` for no sandbox.
     pub(super) walls: Option<Walls>,
 }
@@ -137,6 +140,7 @@ pub(crate) enum Touch {
     Listed,
 }
 
+#[cfg(target_os = "linux")]
 impl Evidence {
     pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
         let known = self.touches.entry(RawPath(path)).or_insert(touch);

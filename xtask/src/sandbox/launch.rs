@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+use super::Streams;
 use super::helper::AS_HELPER;
 use super::job::{Answer, Ending, Evidence, Job};
 use crate::output::Output;
@@ -26,13 +27,15 @@ pub(crate) struct Control<'a> {
     pub(crate) cancelled: &'a AtomicBool,
     /// Called each minute, with the time so far.
     pub(crate) on_slow: &'a dyn Fn(Duration),
+    /// Where the run prints, instead of into its [`Output`]. Linux only.
+    pub(crate) streams: Option<&'a Streams>,
 }
 
 impl Control<'static> {
     /// For a run that ends only by itself, by its timeout or with the tool.
     pub(crate) fn unattended() -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { cancelled: &NEVER, on_slow: &|_| {} }
+        Self { cancelled: &NEVER, on_slow: &|_| {}, streams: None }
     }
 }
 
@@ -42,17 +45,29 @@ pub(super) fn launch(
     control: Control<'_>,
     spool: &Path,
 ) -> Result<(Ending, Evidence, Output)> {
+    // Only a socket can carry streams.
+    #[cfg(target_os = "linux")]
+    let (input, mut lifeline) =
+        std::os::unix::net::UnixStream::pair().map(|(theirs, ours)| (std::os::fd::OwnedFd::from(theirs), ours))?;
+    #[cfg(not(target_os = "linux"))]
+    let (input, mut lifeline) = std::io::pipe()?;
     let mut command = Command::new(own_executable()?);
-    command.arg(AS_HELPER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.arg(AS_HELPER).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut helper = command.spawn().context("cannot start the helper process")?;
-    let (Some(mut lifeline), Some(mut answers), Some(printed)) =
-        (helper.stdin.take(), helper.stdout.take(), helper.stderr.take())
-    else {
-        unreachable!("all three streams are piped")
+    // With the helper's end still open here, a write to a helper that has died could wait for ever.
+    drop(command);
+    let (Some(mut answers), Some(printed)) = (helper.stdout.take(), helper.stderr.take()) else {
+        unreachable!("both streams are piped")
     };
     let bytes = postcard::to_stdvec(job)?;
     let sent = lifeline.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| lifeline.write_all(&bytes));
     sent.context("the helper process did not take its job")?;
+    #[cfg(target_os = "linux")]
+    if let Some(Streams { stdout, stderr }) = control.streams.filter(|_| job.has_streams) {
+        use std::os::fd::AsFd;
+        // It fails only if the helper has ended, and then its answer says why.
+        let _ = Streams::send([stdout.as_fd(), stderr.as_fd()], &lifeline);
+    }
 
     let (done, finished) = mpsc::channel();
     let spool = spool.to_owned();

@@ -11,6 +11,7 @@ mod launch;
 mod namespace;
 mod process;
 mod scratch;
+mod streams;
 mod surroundings;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
@@ -38,6 +39,7 @@ pub(crate) use helper::serve_if_asked;
 pub(crate) use job::{Ending, Evidence, Mask, Touch};
 pub(crate) use launch::Control;
 pub(crate) use scratch::{Scratch, output_path};
+pub(crate) use streams::Streams;
 pub(crate) use surroundings::Surroundings;
 
 use crate::action::Action;
@@ -167,7 +169,9 @@ impl Sandbox {
         if !action.outs.is_empty() && backend != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
         }
-        let job = Job { commands, cwd: action.cwd.clone(), scratch: scratch.folder.clone(), env, walls };
+        // A discovery would print everything a second time.
+        let has_streams = control.streams.is_some() && !purpose.is_discovery();
+        let job = Job { commands, cwd: action.cwd.clone(), scratch: scratch.folder.clone(), env, has_streams, walls };
         let start = Instant::now();
         let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
         let duration = start.elapsed();

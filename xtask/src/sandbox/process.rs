@@ -26,6 +26,9 @@ struct Watched {
 /// Runs each command with `run_one` until one fails, then ends whatever they left running.
 pub(super) fn supervise(job: &Job, mut run_one: impl FnMut(&mut Command) -> Result<Ending>) -> Result<Ending> {
     system::adopt_orphans()?;
+    // Taken only now, so that no other process of the helper holds them.
+    #[cfg(target_os = "linux")]
+    let streams = job.has_streams.then(|| super::Streams::receive(io::stdin())).transpose()?;
     std::thread::spawn(|| {
         let _ = io::stdin().read(&mut [0]);
         watch(|watched| watched.let_go = true);
@@ -34,7 +37,12 @@ pub(super) fn supervise(job: &Job, mut run_one: impl FnMut(&mut Command) -> Resu
     for words in &job.commands {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&job.cwd).env_clear().envs(&job.env);
-        ending = run_one(command.stdin(Stdio::null()).stdout(io::stderr()));
+        command.stdin(Stdio::null()).stdout(io::stderr());
+        #[cfg(target_os = "linux")]
+        if let Some(streams) = &streams {
+            command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
+        }
+        ending = run_one(&mut command);
         watch(|watched| watched.pid = None);
         if !ending.as_ref().is_ok_and(Ending::is_success) {
             break;

@@ -1,0 +1,65 @@
+//! What has to be known before nextest starts, and that neither it nor Cargo tells.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use data_rules::{TargetId, TargetKind};
+use toml_edit::{DocumentMut, Item};
+
+use super::Arguments;
+use crate::cargo::{Cargo, find_program};
+
+/// Looks where Cargo looks for its subcommands.
+pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
+    let places = ["cargo-nextest".into(), cargo.launcher.config.home.join("bin/cargo-nextest")];
+    ensure!(
+        places.iter().any(|place| find_program(&cargo.launcher.env, place).is_some()),
+        "nextest is not installed\nhelp: run `cargo install --locked cargo-nextest`"
+    );
+    Ok(())
+}
+
+/// A warning for each wrapper script under which nextest leaves the target runner out, and with it the sandbox.
+pub(crate) fn wrapper_warnings(cargo: &Cargo, arguments: &Arguments) -> Vec<String> {
+    let file = arguments.known.config_file.clone().unwrap_or_else(|| cargo.workspace.root.join(".config/nextest.toml"));
+    let config = read_if_it_says(&file, "wrapper");
+    let wrappers = config.get("scripts").and_then(|scripts| scripts.get("wrapper")?.as_table_like());
+    let ignores = |script: &Item| script.get("target-runner").and_then(Item::as_str).is_none_or(|way| way == "ignore");
+    let warning = |(name, _): (&str, _)| {
+        format!(
+            "a test that nextest gives to the wrapper script {name:?} runs without a sandbox\n\
+             help: add `target-runner = \"around-wrapper\"` to that script in {}",
+            file.display()
+        )
+    };
+    wrappers.iter().flat_map(|all| all.iter()).filter(|(_, script)| ignores(script)).map(warning).collect()
+}
+
+/// Which targets of a package have `harness = false`.
+pub(super) struct Harnesses(DocumentMut);
+
+impl Harnesses {
+    pub(super) fn of(cargo: &Cargo, package: &str) -> Self {
+        let folder = cargo.workspace.root.join(&cargo.workspace.member(package).folder);
+        Self(read_if_it_says(&folder.join("Cargo.toml"), "harness"))
+    }
+
+    pub(super) fn is_own(&self, id: &TargetId) -> bool {
+        let is_off = |target: &Item| target.get("harness").and_then(Item::as_bool) == Some(false);
+        let key = match id.kind {
+            TargetKind::Lib | TargetKind::Doc => return self.0.get("lib").is_some_and(is_off),
+            TargetKind::Bin => "bin",
+            TargetKind::Example => "example",
+            TargetKind::Test => "test",
+            TargetKind::Bench => "bench",
+        };
+        let mut targets = (0..).map_while(|index: usize| self.0.get(key)?.get(index));
+        targets.any(|target| target.get("name").and_then(Item::as_str) == Some(&id.name) && is_off(target))
+    }
+}
+
+/// Empty for a file without `word`, and for a bad one, which its own tool reports.
+fn read_if_it_says(file: &Path, word: &str) -> DocumentMut {
+    let text = std::fs::read_to_string(file).ok().filter(|text| text.contains(word));
+    text.and_then(|text| text.parse().ok()).unwrap_or_default()
+}

@@ -1,0 +1,79 @@
+//! Running nextest with our own executable standing in for its target runner.
+//!
+//! nextest starts a stand-in for each listing and each test. On Linux that hands its output streams to the tool, which
+//! runs the test as it runs any action. Elsewhere, and for a listing by Rust's own harness, it starts the test itself.
+
+mod arguments;
+mod child;
+mod config;
+#[cfg(target_os = "linux")]
+mod server;
+mod stand_in;
+#[cfg(target_os = "linux")]
+mod wire;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+pub(crate) use arguments::Arguments;
+pub(crate) use config::{require_installed, wrapper_warnings};
+pub(crate) use stand_in::stand_in_if_asked;
+
+use crate::cargo::options::Line;
+use crate::cargo::{Cargo, Invocation};
+use crate::error::Exit;
+use crate::event::{Subject, Verdict};
+use crate::execute::Executor;
+use crate::plan::Task;
+use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, Orders};
+
+/// Runs nextest on the `tests`, each of which comes from the invocation at its index.
+///
+/// It also returns the verdicts that nextest does not show in full: those with a touch, and passes with something to say.
+pub(crate) fn run(
+    executor: &Executor<'_>,
+    arguments: &Arguments,
+    invocations: &[Invocation],
+    tests: &[Task],
+) -> Result<(Exit, Vec<Verdict>)> {
+    let cargo = executor.runner.cargo;
+    let mut builder = tempfile::Builder::new();
+    // Whoever reaches the socket in it can have commands run.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let folder = builder.prefix("runfiles").tempdir().context("cannot make a temporary folder")?;
+    write_orders(cargo, folder.path(), invocations, tests).context("cannot write down the plan for nextest")?;
+
+    // Of two values for one key nextest takes the first, and Cargo the last. Ours wins either way.
+    let runners = Line::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?);
+    let line = Line::of(&["nextest", "run"]).then(runners.clone()).then(arguments.options.clone()).then(runners);
+    let mut command = cargo.launcher.interactive(&line.then(arguments.rest.clone()));
+    command.env(FOLDER_VARIABLE, folder.path());
+
+    #[cfg(target_os = "linux")]
+    return server::serve(executor, tests, folder.path(), || child::run(command));
+    #[cfg(not(target_os = "linux"))]
+    Ok((child::run(command)?, Vec::new()))
+}
+
+fn write_orders(cargo: &Cargo, folder: &Path, invocations: &[Invocation], tests: &[Task]) -> Result<()> {
+    let mut harnesses = HashMap::new();
+    for (index, (invocation, test)) in invocations.iter().zip(tests).enumerate() {
+        let (Some(executable), Subject::Test(id)) = (&invocation.executable, &test.subject) else { continue };
+        let harnesses = harnesses.entry(&id.package).or_insert_with(|| config::Harnesses::of(cargo, &id.package));
+        let is_runner = |word: &&OsString| Path::new(word).file_name() != executable.file_name();
+        let orders = Orders {
+            index,
+            is_skipped: test.unmet.is_some(),
+            has_own_harness: harnesses.is_own(id),
+            runner: invocation.command.iter().take_while(is_runner).cloned().collect(),
+            #[cfg(not(target_os = "linux"))]
+            env: test.action.env.clone(),
+        };
+        orders.write(folder, executable)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! The process that nextest starts in place of a test.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Exit;
+use crate::{lifetime, report};
+
+pub(super) const AS_STAND_IN: &str = "--stand-in-for-nextest";
+/// Names the folder with the orders and the tool's socket.
+pub(super) const FOLDER_VARIABLE: &str = "CARGO_RUNFILES_NEXTEST";
+
+/// What a stand-in knows of one test executable.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    /// Among the tool's tasks.
+    pub(super) index: usize,
+    pub(super) is_skipped: bool,
+    /// Then its listing runs its own code, and may depend on what it sees.
+    pub(super) has_own_harness: bool,
+    /// The user's own, with its arguments.
+    pub(super) runner: Vec<OsString>,
+    /// On Linux the tool gives these to each test, and Rust's own harness lists without them.
+    #[cfg(not(target_os = "linux"))]
+    pub(super) env: crate::cargo::Env,
+}
+
+impl Orders {
+    pub(super) fn write(&self, folder: &Path, executable: &Path) -> Result<()> {
+        let file = Self::file(folder, executable).context("an executable has no name")?;
+        Ok(fs::write(file, postcard::to_stdvec(self)?)?)
+    }
+
+    fn read(folder: &Path, executable: &Path) -> Option<Self> {
+        postcard::from_bytes(&fs::read(Self::file(folder, executable)?).ok()?).ok()
+    }
+
+    /// Cargo ends the name of a test's executable with a hash of all that tells it from others.
+    fn file(folder: &Path, executable: &Path) -> Option<PathBuf> {
+        Some(folder.join(executable.file_name()?))
+    }
+}
+
+/// Acts as the stand-in, if that is why this process was started.
+pub(crate) fn stand_in_if_asked() -> Option<ExitCode> {
+    let mut words = std::env::args_os().skip(1);
+    if words.next()? != AS_STAND_IN {
+        return None;
+    }
+    // The next word is the platform.
+    let words: Vec<_> = words.skip(1).collect();
+    Some(stand_in(&words).inspect_err(report::error).unwrap_or(Exit::SetUpFailed).into())
+}
+
+fn stand_in(words: &[OsString]) -> Result<Exit> {
+    let folder = PathBuf::from(std::env::var_os(FOLDER_VARIABLE).context("only `cargo xtask nextest` can use this")?);
+    // A wrapper script may come before the executable.
+    let found = words.iter().enumerate().find_map(|(at, word)| Some((at, Orders::read(&folder, word.as_ref())?)));
+    let (at, orders) = found.with_context(|| format!("nextest would run {words:?}, which `cargo test` would not"))?;
+    let is_listing = words.get(at + 1).is_some_and(|word| word == "--list");
+    if orders.is_skipped {
+        anyhow::ensure!(is_listing, "this target's `requires` are not met");
+        return Ok(Exit::Passed);
+    }
+    let command = [&orders.runner, words].concat();
+    #[cfg(target_os = "linux")]
+    if !is_listing || orders.has_own_harness {
+        return have_it_run(&folder, orders.index, command);
+    }
+    let mut direct = Command::new(&command[0]);
+    direct.args(&command[1..]).env_remove(FOLDER_VARIABLE);
+    #[cfg(not(target_os = "linux"))]
+    {
+        let scratch = tempfile::tempdir_in(&folder).context("cannot make a temporary folder")?.keep();
+        direct.env("TEST_TMPDIR", &scratch).env("TEST_UNDECLARED_OUTPUTS_DIR", &scratch).envs(orders.env);
+    }
+    lifetime::hand_over(direct)
+}
+
+/// Has the tool run `command`, and ends as that did.
+#[cfg(target_os = "linux")]
+fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>) -> Result<Exit> {
+    use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+
+    use super::wire::{self, End, Request};
+
+    let env = std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE).collect();
+    let reply = wire::ask(folder, &Request { index, command, env }).context("cannot have the tool run this test")?;
+    report::nextest::relay(&reply.details);
+    match reply.end {
+        End::Status(status) => Ok(Exit::Child(status)),
+        End::Signal(signal) => {
+            // Our core file would land in the workspace, and tell nothing.
+            set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+            Ok(Exit::TestsFailed)
+        }
+    }
+}

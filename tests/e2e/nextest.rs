@@ -143,6 +143,7 @@ command = "env FROM_WRAPPER=1"
 target-runner = "around-wrapper"
 [scripts.wrapper.careless]
 command = "env"
+target-runner = "ignore"
 [[profile.default.scripts]]
 filter = "all()"
 setup = "s"
@@ -160,6 +161,8 @@ run-wrapper = "w"
         let said = said.says("to stderr").says("SKIPPED").says("app::needy: the program `no-such-program` is not");
         said.says("script \"careless\" runs without a sandbox").never_says("script \"w\"");
     }
+    project.append(".config/nextest.toml", "[scripts.wrapper.unaware]\ncommand = \"env\"");
+    nextest(&project, "").exits(2).says("script \"unaware\"").says("add `target-runner = \"around-wrapper\"`");
 }
 
 #[test]

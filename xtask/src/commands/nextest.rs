@@ -38,6 +38,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let Selection { packages, features, compilation, .. } = &known.selection;
     let (cargo, rules) = super::open(&known.common, &compilation.target)?;
     nextest::require_installed(&cargo)?;
+    let wrappers = nextest::check_wrappers(&cargo, &arguments)?;
     let (build, mut invocations) = cargo.tests(known.selection.line(), false, Line::of(&["--"]))?;
     // nextest runs no doctests.
     invocations.retain(|invocation| invocation.executable.is_some());
@@ -59,8 +60,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let switch = plan::update_switch(&tests).filter(|_| engine.sandbox.backend == Backend::Namespace).map(|name| {
         format!("{name} asks tests to rewrite files, but their writes are thrown away; use `cargo xtask test --update`")
     });
-    for text in engine.sandbox.warning().into_iter().chain(switch).chain(nextest::wrapper_warnings(&cargo, &arguments))
-    {
+    for text in engine.sandbox.warning().into_iter().chain(switch).chain(wrappers) {
         reporter.report(Event::Warning(text));
     }
 

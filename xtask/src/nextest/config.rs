@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use data_rules::{TargetId, TargetKind};
 use toml_edit::{DocumentMut, Item};
 
 use super::Arguments;
 use crate::cargo::{Cargo, find_program};
+use crate::error::Usage;
 
 /// Looks where Cargo looks for its subcommands.
 pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
@@ -19,20 +20,25 @@ pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
     Ok(())
 }
 
-/// A warning for each wrapper script under which nextest leaves the target runner out, and with it the sandbox.
-pub(crate) fn wrapper_warnings(cargo: &Cargo, arguments: &Arguments) -> Vec<String> {
+/// By default nextest leaves the target runner out under a wrapper script, and with it the sandbox. That is an error,
+/// and each script that asks for it gets a warning.
+pub(crate) fn check_wrappers(cargo: &Cargo, arguments: &Arguments) -> Result<Vec<String>> {
     let file = arguments.known.config_file.clone().unwrap_or_else(|| cargo.workspace.root.join(".config/nextest.toml"));
     let config = read_if_it_says(&file, "wrapper");
     let wrappers = config.get("scripts").and_then(|scripts| scripts.get("wrapper")?.as_table_like());
-    let ignores = |script: &Item| script.get("target-runner").and_then(Item::as_str).is_none_or(|way| way == "ignore");
-    let warning = |(name, _): (&str, _)| {
-        format!(
-            "a test that nextest gives to the wrapper script {name:?} runs without a sandbox\n\
-             help: add `target-runner = \"around-wrapper\"` to that script in {}",
-            file.display()
-        )
-    };
-    wrappers.iter().flat_map(|all| all.iter()).filter(|(_, script)| ignores(script)).map(warning).collect()
+    let mut warnings = Vec::new();
+    for (name, script) in wrappers.iter().flat_map(|all| all.iter()) {
+        let fault = format!("a test that nextest gives to the wrapper script {name:?} runs without a sandbox");
+        match script.get("target-runner").and_then(Item::as_str) {
+            Some("ignore") => warnings.push(fault),
+            Some(_) => {}
+            None => bail!(Usage(format!(
+                "{fault}\nhelp: add `target-runner = \"around-wrapper\"` to that script in {}, or `\"ignore\"` to allow it",
+                file.display()
+            ))),
+        }
+    }
+    Ok(warnings)
 }
 
 /// Which targets of a package have `harness = false`.

@@ -19,7 +19,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 pub(crate) use arguments::Arguments;
-pub(crate) use config::{require_installed, wrapper_warnings};
+pub(crate) use config::{check_wrappers, require_installed};
 pub(crate) use stand_in::stand_in_if_asked;
 
 use crate::cargo::options::Line;

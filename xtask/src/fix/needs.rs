@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
 
     fn why(&self, touches: &Touches) -> String {
         let (first, touch) = touches.first_key_value().expect("something was touched");
-        let more = if touches.len() > 1 { format!(" and used {} more", touches.len() - 1) } else { String::new() };
+        let more = if touches.len() > 1 { format!(" and {} more", touches.len() - 1) } else { String::new() };
         format!("{} {}{more}", if *touch == Touch::Listed { "listed" } else { "used" }, self.shown(first))
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Action {
     pub(crate) cwd: PathBuf,
     /// The whole environment in a sandbox, but for the variables that name scratch folders.
     pub(crate) env: Env,
+    /// The variables whose values come from the user, and may be secrets.
+    pub(crate) private: BTreeSet<OsString>,
     /// The declared files, from the workspace root.
     pub(crate) data: FileTree,
     /// What is absent on purpose, from the workspace root.

@@ -15,6 +15,13 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Reads what `Display` writes.
+    #[cfg(feature = "remote-cache")]
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let byte = |at: usize| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+        (0..text.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?.try_into().ok().map(Self)
+    }
+
     pub(crate) fn of_file(path: &Path) -> io::Result<Self> {
         Self::of_reader(File::open(path)?)
     }

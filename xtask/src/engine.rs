@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::cache::remote::{Remote, Server};
 use crate::cache::{Cache, CacheFolder, History};
 use crate::cargo::{Build, Cargo};
+use crate::event::Event;
 use crate::runner::{Runner, Wishes};
 use crate::sandbox::{Choice, Sandbox};
 
@@ -15,6 +17,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) sandbox: Sandbox,
     history: History,
     uses_cache: bool,
+    remote: Option<Remote>,
     /// The folders that no host path brings along.
     apart: Vec<PathBuf>,
 }
@@ -24,17 +27,39 @@ impl<'a> Engine<'a> {
         let (folder, root) = (CacheFolder::locate()?, &cargo.workspace.root);
         let sandbox = Sandbox::new(choice, cargo, build)?;
         let apart = sandbox.surroundings.build_folders.iter().chain([root, &folder.path]).cloned().collect();
-        Ok(Self { history: History::load(folder, root, uses_cache), cargo, build, sandbox, uses_cache, apart })
+        Ok(Self {
+            history: History::load(folder, root, uses_cache),
+            cargo,
+            build,
+            sandbox,
+            uses_cache,
+            remote: None,
+            apart,
+        })
     }
 
-    /// Does `work`, and then writes down what it learned. The text is a warning that results could not be kept.
-    pub(crate) fn run<T>(self, wishes: Wishes, work: impl FnOnce(&Runner<'_>) -> T) -> (T, Option<String>) {
+    /// Shares passes through `server`, if it uses a cache at all.
+    pub(crate) fn sharing(self, server: Option<Server>) -> Self {
+        Self { remote: server.filter(|_| self.uses_cache).map(Remote::new), ..self }
+    }
+
+    /// Does `work`, and then writes down what it learned. The events tell how the caches fared.
+    pub(crate) fn run<T>(self, wishes: Wishes, work: impl FnOnce(&Runner<'_>) -> T) -> (T, Vec<Event>) {
         let mut runner = Runner::new(self.cargo, self.build, &self.sandbox, &self.history);
-        let cache = || Cache::new(&self.history, &self.sandbox, &self.cargo.toolchain.version, &self.apart);
+        let cache = || {
+            Cache::new(&self.history, &self.sandbox, &self.cargo.toolchain.version, &self.apart, self.remote.as_ref())
+        };
         (runner.cache, runner.wishes) = (self.uses_cache.then(cache), wishes);
-        let done = (work(&runner), runner.cache.and_then(Cache::into_warning));
+        let done = match &runner.cache {
+            Some(cache) => cache.sharing(|| work(&runner)),
+            None => work(&runner),
+        };
+        let mut events = Vec::from_iter(runner.cache.and_then(Cache::into_warning).map(Event::Warning));
+        if let Some((traffic, warning)) = self.remote.map(Remote::finish) {
+            events.extend(warning.map(Event::Warning).into_iter().chain([Event::Shared(traffic)]));
+        }
         // What cannot be remembered costs time on the next run, and nothing else.
         let _ = self.history.save();
-        done
+        (done, events)
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use data_rules::{GenruleId, MadeFile, Site, TargetId};
 use serde::Serialize;
 
+use crate::cache::remote::Traffic;
 use crate::digest::Digest;
 use crate::files::RawPath;
 use crate::output::{Counts, Output};
@@ -23,6 +24,7 @@ pub(crate) enum Event {
     Slow(Subject, Duration),
     Finished(Box<Verdict>),
     Updated(Updated),
+    Shared(Traffic),
     RunFinished(Summary),
 }
 

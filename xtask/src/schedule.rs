@@ -9,6 +9,7 @@ use anyhow::Result;
 use data_rules::{Tag, TargetKind};
 use signal_hook::consts::TERM_SIGNALS;
 
+use crate::cache::Cache;
 use crate::cargo::options::cpus;
 use crate::event::{Event, Subject, Summary};
 use crate::execute::Executor;
@@ -17,6 +18,9 @@ use crate::sandbox::Control;
 
 /// A target as quick as this spends much of its time waiting for the kernel to set its sandbox up.
 const QUICK: Duration = Duration::from_millis(30);
+
+/// How many look-ups in the remote cache run ahead of the workers at once.
+const LOOK_UPS: usize = 16;
 
 /// The handlers that give signals their usual effect while no schedule is running.
 static BETWEEN_RUNS: Mutex<Vec<signal_hook::SigId>> = Mutex::new(Vec::new());
@@ -45,11 +49,16 @@ impl Schedule {
         let (stopped, interrupted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
         take_signals_over();
         let is_over = Arc::new(AtomicBool::new(false));
+        let sharing = executor.runner.cache.as_ref().filter(|cache| cache.remote.is_some());
         let mut handlers = Vec::new();
         for &signal in TERM_SIGNALS {
             handlers.push(signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_over))?);
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
             signal_hook::flag::register(signal, Arc::clone(&stopped))?;
+            sharing
+                .and_then(|cache| cache.remote)
+                .map(|remote| signal_hook::flag::register(signal, remote.switch()))
+                .transpose()?;
         }
         let start = Instant::now();
         let mut summary = Summary::default();
@@ -69,10 +78,17 @@ impl Schedule {
         let spare = if self.jobs.is_none() { jobs } else { 0 };
         for (batch, jobs, spare) in [(together, jobs, spare), (alone, 1, 0)] {
             let workers = (jobs + spare).min(batch.len());
+            let ahead = Mutex::new(batch.clone().into_iter().filter(|task| task.unmet.is_none()));
             let queue = Mutex::new(VecDeque::from(batch));
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
             let (events, received) = mpsc::sync_channel(64);
             std::thread::scope(|scope| {
+                // `--update` runs every test.
+                if let Some(cache) = sharing.filter(|_| workers > 0 && !executor.runner.wishes.update) {
+                    for _ in 0..LOOK_UPS {
+                        scope.spawn(|| look_ahead(cache, &ahead, &stopped));
+                    }
+                }
                 for (worker, events) in vec![events; workers].into_iter().enumerate() {
                     let (stopped, queue) = (&*stopped, &queue);
                     let next = move || {
@@ -115,4 +131,10 @@ impl Schedule {
         }
         send(Event::Finished(Box::new(verdict)));
     }
+}
+
+fn look_ahead<'t>(cache: &Cache<'_>, tasks: &Mutex<impl Iterator<Item = &'t Task>>, stopped: &AtomicBool) {
+    let next = || tasks.lock().expect("taking the next task does not panic").next();
+    let wanted = std::iter::from_fn(next).take_while(|_| !stopped.load(Ordering::Relaxed));
+    wanted.for_each(|task| cache.look_ahead(&task.name(), &task.action));
 }

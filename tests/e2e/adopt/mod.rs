@@ -1,8 +1,8 @@
 //! Taking the tool into a workspace: `init`, `fix`, updates, and the test libraries that people use.
 #[cfg(target_os = "linux")]
 mod fix;
-mod libraries;
 mod init;
+mod libraries;
 mod packaged;
 #[cfg(target_os = "linux")]
 mod update;

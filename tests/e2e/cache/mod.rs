@@ -5,6 +5,7 @@ mod changes;
 mod fixture;
 mod never_kept;
 mod property;
+mod remote;
 mod shop;
 mod storage;
 mod unchanged;

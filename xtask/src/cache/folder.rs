@@ -69,6 +69,11 @@ impl CacheFolder {
         Ok(freed)
     }
 
+    /// Whether a result with files of these sizes is small enough to keep.
+    pub(super) fn has_room_for(&self, sizes: impl Iterator<Item = u64>) -> bool {
+        sizes.map(|size| size.max(BLOCK)).fold(0, u64::saturating_add) <= self.limit / 4
+    }
+
     /// Counts `written` more bytes. Past the limit, the least recently used files go.
     pub(super) fn account(&self, written: u64) -> Result<()> {
         let file = self.path.join(USAGE);

@@ -77,7 +77,7 @@ impl History {
         let write = || {
             if now.iter().any(|(name, last)| last.key != self.earlier.get(name).and_then(|last| last.key)) {
                 self.recall();
-                let listings = self.pool.reachable(now.values().filter_map(|last| last.key));
+                let listings = self.pool.reachable(now.values().filter_map(|last| last.key), usize::MAX);
                 self.store.put_record(WORKSPACES, &name("inputs"), &listings)?;
             }
             if now == self.earlier { Ok(()) } else { self.store.put_record(WORKSPACES, &name("targets"), &now) }

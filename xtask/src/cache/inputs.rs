@@ -15,16 +15,16 @@ use crate::sandbox::{Mask, Sandbox};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
 const PARTS: [&str; 19] = [
-    "data",
+    DATA,
     "archive",
     "output",
-    "source",
+    SOURCE,
     "host path",
     "undeclared name",
     "hidden name",
     "variable",
     "command",
-    "built",
+    BUILT,
     "working folder",
     "timeout",
     "tag",
@@ -35,6 +35,9 @@ const PARTS: [&str; 19] = [
     "program name",
     RUNFILES,
 ];
+const DATA: &str = "data";
+const SOURCE: &str = "source";
+const BUILT: &str = "built";
 /// Follows from the data as a rule, and is then not worth a line.
 const RUNFILES: &str = "runfiles of";
 
@@ -113,6 +116,17 @@ impl Inputs {
         let key = pool.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
         Ok(Self { key, trail: trail.take() })
     }
+}
+
+/// The declared files, sources and built files among the inputs with this `key`, by their paths from the root.
+#[cfg(feature = "remote-cache")]
+pub(super) fn files(pool: &Pool, key: Digest) -> Vec<(OsString, Item)> {
+    let parts = pool.get(key).unwrap_or_default();
+    let listed = parts.iter().filter_map(|(name, item)| match item {
+        Item::Folder(digest) if [DATA, SOURCE, BUILT].iter().any(|part| name == part) => pool.get(*digest),
+        _ => None,
+    });
+    listed.flat_map(std::sync::Arc::unwrap_or_clone).collect()
 }
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.

@@ -1,6 +1,6 @@
 //! Trees of named things, each named by its digest, and the differences between two of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -83,11 +83,16 @@ impl Pool {
         self.all().extend(listings);
     }
 
-    /// The listings that the `roots` lead to.
-    pub(super) fn reachable(&self, roots: impl IntoIterator<Item = Digest>) -> BTreeMap<Digest, Arc<Listing>> {
-        let (mut pending, mut found): (Vec<_>, _) = (roots.into_iter().collect(), BTreeMap::new());
-        while let Some(digest) = pending.pop() {
-            if let Some(listing) = self.get(digest).filter(|_| !found.contains_key(&digest)) {
+    /// The listings that the `roots` lead to: the nearest, up to `room` entries in all.
+    pub(super) fn reachable(
+        &self,
+        roots: impl IntoIterator<Item = Digest>,
+        mut room: usize,
+    ) -> BTreeMap<Digest, Arc<Listing>> {
+        let (mut pending, mut found): (VecDeque<_>, _) = (roots.into_iter().collect(), BTreeMap::new());
+        while let Some(digest) = pending.pop_front() {
+            if let Some(listing) = self.get(digest).filter(|all| all.len() <= room && !found.contains_key(&digest)) {
+                room -= listing.len();
                 let inner = |(_, item): &(_, Item)| if let Item::Folder(inner) = item { Some(*inner) } else { None };
                 pending.extend(listing.iter().filter_map(inner));
                 found.insert(digest, listing);

@@ -3,11 +3,13 @@
 //! What is known before a run makes the key. What only the run can tell is kept with the pass, and
 //! is checked at each look-up.
 
+mod answers;
 mod digests;
 mod folder;
 mod history;
 mod inputs;
 mod listing;
+pub(crate) mod remote;
 mod saved;
 mod scan;
 mod store;
@@ -34,6 +36,7 @@ use crate::output::Output;
 use crate::sandbox::{Backend, Sandbox};
 use folder::RESULTS;
 use inputs::{Inputs, Setting};
+use remote::Remote;
 use saved::Saved;
 use scan::Scan;
 use store::Blob;
@@ -49,11 +52,12 @@ pub(crate) struct Cache<'a> {
     history: &'a History,
     setting: Setting<'a>,
     apart: &'a [PathBuf],
+    pub(crate) remote: Option<&'a Remote>,
     /// Shared by all look-ups.
     scan: Scan<'a>,
     opened: Instant,
     /// What has changed in each list of used files. Many passes share one.
-    checked: Mutex<HashMap<Blob, Option<Arc<[String]>>>>,
+    checked: Mutex<HashMap<Blob, Arc<[String]>>>,
     /// Why the first result that could not be written could not be.
     fault: OnceLock<String>,
 }
@@ -100,7 +104,13 @@ struct Pass {
 
 impl<'a> Cache<'a> {
     /// `apart` are the folders that no host path brings along.
-    pub(crate) fn new(history: &'a History, sandbox: &'a Sandbox, compiler: &str, apart: &'a [PathBuf]) -> Self {
+    pub(crate) fn new(
+        history: &'a History,
+        sandbox: &'a Sandbox,
+        compiler: &str,
+        apart: &'a [PathBuf],
+        remote: Option<&'a Remote>,
+    ) -> Self {
         Self {
             setting: Setting::new(sandbox, compiler, &history.pool),
             scan: Scan::new(&history.digests, &history.pool, apart, false),
@@ -109,6 +119,15 @@ impl<'a> Cache<'a> {
             fault: OnceLock::new(),
             history,
             apart,
+            remote,
+        }
+    }
+
+    /// Does `work`, and waits for the uploads that it has started.
+    pub(crate) fn sharing<T>(&self, work: impl FnOnce() -> T) -> T {
+        match self.remote {
+            Some(remote) => remote.uploading(self, work),
+            None => work(),
         }
     }
 
@@ -127,11 +146,30 @@ impl<'a> Cache<'a> {
         Ok(Question { name, action, inputs })
     }
 
+    /// Downloads what a later [`Cache::look_up`] of `action` would have to wait for.
+    pub(crate) fn look_ahead(&self, name: &str, action: &Action) {
+        if let (Some(remote), Ok(question)) = (self.remote, self.ask(name, action))
+            && self.find(&question).is_err()
+        {
+            remote.download(self, &question);
+        }
+    }
+
     pub(crate) fn look_up(&self, question: &Question<'_>) -> Result<Outcome, Miss> {
+        let here = || self.find(question).and_then(|pass| Ok((self.replay(&pass).ok_or(Miss::Damaged)?, pass)));
+        let (outcome, pass) = match here() {
+            Err(_) if self.remote.is_some_and(|remote| remote.download(self, question)) => here(),
+            found => found,
+        }?;
+        self.remote.inspect(|remote| remote.offer(self, question, &pass));
+        Ok(outcome)
+    }
+
+    fn find(&self, question: &Question<'_>) -> Result<Pass, Miss> {
         let mut miss = Miss::Unknown;
         for pass in self.passes(question) {
             match self.changes_since(&pass) {
-                Some(changes) if changes.is_empty() => return self.replay(pass).ok_or(Miss::Damaged),
+                Some(changes) if changes.is_empty() => return Ok(pass),
                 Some(changes) if !matches!(&miss, Miss::Outdated(fewer) if fewer.len() <= changes.len()) => {
                     miss = Miss::Outdated(changes);
                 }
@@ -142,8 +180,14 @@ impl<'a> Cache<'a> {
         Err(miss)
     }
 
-    /// Says what changed since the last run.
+    /// Says what changed since the last run, and how the remote cache's last result differs.
     pub(crate) fn explain(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
+        let mut lines = self.since_last_run(question, miss);
+        lines.extend(self.remote.into_iter().flat_map(|remote| remote.explain(self, question)));
+        lines
+    }
+
+    fn since_last_run(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
         let line = match (miss, self.history.last_key(question.name)) {
             (Miss::Outdated(changes), _) => return changes.to_vec(),
             (Miss::Damaged, _) => "a part of its result was evicted or damaged",
@@ -199,8 +243,7 @@ impl<'a> Cache<'a> {
         let (store, outputs) = (&self.history.store, outcome.outputs());
         let found = outputs.as_deref().map_or(Ok(Vec::new()), saved::survey);
         let found = found.map_err(|error| Unkept::Untracked(format!("its outputs cannot be read: {error}")))?;
-        let size = outcome.output.size() + found.iter().map(|(_, file)| folder::room_for(file.len())).sum::<u64>();
-        if size > store.folder.limit / 4 {
+        if !store.folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([outcome.output.size()])) {
             return Err(Unkept::TooLarge);
         }
         let write = || {
@@ -211,6 +254,7 @@ impl<'a> Cache<'a> {
                 remarks: outcome.remarks.clone(),
                 used: store.put_value(&used)?,
             };
+            self.remote.inspect(|remote| remote.offer(self, question, &pass));
             self.add(question, pass)
         };
         write().map_err(|error| Unkept::Unwritable(self.fault.get_or_init(|| format!("{error:#}")).clone()))
@@ -233,20 +277,20 @@ impl<'a> Cache<'a> {
     fn changes_since(&self, pass: &Pass) -> Option<Arc<[String]>> {
         let checked = || self.checked.lock().expect("nothing panics under this lock");
         let known = checked().get(&pass.used).cloned();
-        known.unwrap_or_else(|| {
-            let used: Option<Used> = self.history.store.value(pass.used);
-            let changes = used.map(|used| used.differences(&self.setting.sandbox.surroundings.root, &self.scan).into());
-            checked().insert(pass.used, changes.clone());
-            changes
+        known.or_else(|| {
+            let used: Used = self.history.store.value(pass.used)?;
+            let changes: Arc<[_]> = used.differences(&self.setting.sandbox.surroundings.root, &self.scan).into();
+            checked().insert(pass.used, Arc::clone(&changes));
+            Some(changes)
         })
     }
 
-    fn replay(&self, pass: Pass) -> Option<Outcome> {
+    fn replay(&self, pass: &Pass) -> Option<Outcome> {
         let (store, sandbox) = (&self.history.store, self.setting.sandbox);
         let output = Output::capture(store.blob(pass.output)?, sandbox.spool()).ok()?;
         let scratch = (!pass.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
         scratch.iter().try_for_each(|scratch| pass.saved.restore(&scratch.outputs(), store)).ok()?;
-        Some(Outcome::replayed(pass.duration, output, pass.remarks, scratch))
+        Some(Outcome::replayed(pass.duration, output, pass.remarks.clone(), scratch))
     }
 
     fn inputs(&self, action: &Action, scan: &Scan<'_>) -> Result<Inputs, Unkept> {

@@ -1,16 +1,16 @@
 //! One look at the disk: what is at each path, asked once however many actions name it.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
 
 use data_rules::{Folder, Node};
 
+use super::answers::Answers;
 use super::digests::{Digests, Facts, Kind};
 use super::listing::{Item, Pool};
 use crate::digest::{Digest, Hasher};
@@ -53,9 +53,6 @@ pub(super) struct Trail {
     /// Why the content does not stand for all that a run can get from it.
     pub(super) flaw: Option<Arc<str>>,
 }
-
-/// Each is worked out once, while others who ask for it wait.
-struct Answers<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
 
 impl<'a> Scan<'a> {
     pub(super) fn new(digests: &'a Digests, pool: &'a Pool, apart: &'a [PathBuf], distrusts_rules: bool) -> Self {
@@ -197,17 +194,6 @@ impl Trail {
 
     fn saw(&mut self, facts: Facts) {
         self.times = self.times.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(facts));
-    }
-}
-
-impl<K: Eq + std::hash::Hash, V: Clone> Answers<K, V> {
-    fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let cell = Arc::clone(self.0.lock().expect("nothing panics under this lock").entry(key).or_default());
-        cell.get_or_init(compute).clone()
     }
 }
 

@@ -20,10 +20,18 @@ pub(super) struct Store {
 }
 
 /// Names some content.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Blob {
     pub(super) digest: Digest,
     pub(super) size: u64,
+}
+
+impl Blob {
+    /// Of all of `content`.
+    pub(super) fn read(mut content: impl Read + Seek) -> io::Result<Self> {
+        content.rewind()?;
+        Ok(Self { digest: Digest::of_reader(&mut content)?, size: content.stream_position()? })
+    }
 }
 
 impl Store {
@@ -51,14 +59,18 @@ impl Store {
     }
 
     pub(super) fn put_blob(&self, mut content: impl Read + Seek) -> Result<Blob> {
-        content.rewind()?;
-        let blob = Blob { digest: Digest::of_reader(&mut content)?, size: content.stream_position()? };
+        let blob = Blob::read(&mut content)?;
         if self.blob(blob).is_none() {
-            content.rewind()?;
-            self.written.fetch_add(room_for(blob.size), Ordering::Relaxed);
-            files::publish_with(&self.place_of(blob), |file| io::copy(&mut content, file).map(drop))?;
+            self.put_as(blob, content)?;
         }
         Ok(blob)
+    }
+
+    /// Stores the `content` that `blob` was read from.
+    pub(super) fn put_as(&self, blob: Blob, mut content: impl Read + Seek) -> Result<()> {
+        content.rewind()?;
+        self.written.fetch_add(room_for(blob.size), Ordering::Relaxed);
+        files::publish_with(&self.place_of(blob), |file| io::copy(&mut content, file).map(drop))
     }
 
     pub(super) fn value<T: DeserializeOwned>(&self, blob: Blob) -> Option<T> {

@@ -60,7 +60,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut plan = |rules: &Rules| {
         let resolver = Resolver::new(&cargo, rules, packages.line().then(features.line()), Role::Test);
         let mut planner = Planner::new(resolver, compilation, "test", &on_fetch).with_programs(programs.clone());
-        let tests = generate::planned(&mut planner, &build, compilation.jobs, &mut reporter, |planner| {
+        let tests = generate::planned(&mut planner, &build, compilation.jobs, None, &mut reporter, |planner| {
             planner.tests(&build, &invocations, &options.test_env)
         })?;
         stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;

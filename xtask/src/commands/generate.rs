@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 
+use crate::cache::remote::Server;
 use crate::cargo::Build;
 use crate::engine::Engine;
 use crate::error::Interrupted;
@@ -48,6 +49,7 @@ pub(super) fn planned<'p, T>(
     planner: &mut Planner<'p>,
     build: &Build,
     jobs: Option<usize>,
+    server: Option<Server>,
     reporter: &mut Reporter,
     plan: impl Fn(&mut Planner<'p>) -> Result<T>,
 ) -> Result<T> {
@@ -55,9 +57,9 @@ pub(super) fn planned<'p, T>(
     if !planner.is_waiting() {
         return Ok(first);
     }
-    let engine = Engine::start(planner.resolver.cargo, build, Choice::Auto, true)?;
+    let engine = Engine::start(planner.resolver.cargo, build, Choice::Auto, true)?.sharing(server);
     engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
-    let (generated, warning) = engine.run(Wishes::default(), |runner| run_pending(planner, runner, jobs, reporter));
-    warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    let (generated, events) = engine.run(Wishes::default(), |runner| run_pending(planner, runner, jobs, reporter));
+    events.into_iter().for_each(|event| reporter.report(event));
     generated.and_then(|()| plan(planner))
 }

@@ -64,7 +64,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         reporter.report(Event::Warning(text));
     }
 
-    let (ended, warning) = engine.run(Wishes::default(), |runner| {
+    let (ended, events) = engine.run(Wishes::default(), |runner| {
         if planner.is_waiting() {
             generate::run_pending(&mut planner, runner, compilation.jobs, &mut reporter)?;
             tests = plan(&mut planner)?;
@@ -75,7 +75,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
         nextest::run(&executor, &arguments, &invocations, &tests)
     });
-    warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    events.into_iter().for_each(|event| reporter.report(event));
     let (exit, verdicts) = ended?;
     report::nextest::afterword(verdicts);
     Ok(exit)

@@ -8,6 +8,7 @@ use clap::Args;
 use data_rules::Role;
 
 use super::generate;
+use crate::cache::remote;
 use crate::cargo::options::{Common, Compilation, Features, Line};
 use crate::error::{Exit, Usage};
 use crate::plan::{Planner, Resolver, runfiles_variables};
@@ -35,9 +36,12 @@ pub(crate) struct Options {
     compilation: Compilation,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    remote: remote::Options,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
+    let server = options.remote.server()?;
     let (cargo, rules) = super::open(&options.common, &options.compilation.target)?;
     let scope = Line::default().each("--package", &options.package).then(options.features.line());
     let implied = cargo.workspace.default_binary(options.package.as_deref()).filter(|_| options.example.is_none());
@@ -54,9 +58,10 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut planner =
         Planner::new(Resolver::new(&cargo, &rules, scope, built_as), &options.compilation, "dev", &on_fetch);
     let mut reporter = Reporter::aside(&options.common);
-    let provision = generate::planned(&mut planner, &build, options.compilation.jobs, &mut reporter, |planner| {
-        planner.provide(id, Role::Program, target)
-    })?;
+    let provision =
+        generate::planned(&mut planner, &build, options.compilation.jobs, server, &mut reporter, |planner| {
+            planner.provide(id, Role::Program, target)
+        })?;
     let mut command = Command::new(&invocation.command[0]);
     command.args(&invocation.command[1..]).args(&options.args).env_clear();
     command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&provision, &executable));

@@ -7,6 +7,7 @@ use clap::Args;
 use data_rules::{Role, Rules, TargetId, TargetKind};
 
 use super::generate;
+use crate::cache::remote::{self, Server};
 use crate::cargo::Cargo;
 use crate::cargo::options::{Common, Line, Selection};
 use crate::error::{Exit, Usage};
@@ -28,6 +29,8 @@ pub(crate) struct Options {
     selection: Selection,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    remote: remote::Options,
 }
 
 struct Staged {
@@ -38,6 +41,7 @@ struct Staged {
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let selection = &options.selection;
+    let server = options.remote.server()?;
     let (cargo, rules) = super::open(&options.common, &selection.compilation.target)?;
     let targets = &selection.targets;
     let takes_all = targets.all_targets || targets.line().0.is_empty();
@@ -47,7 +51,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut staged = Vec::new();
     if options.out.is_none() || names_tests {
         let line = Line::of(&["test", "--no-run"]).then(targets.line());
-        staged.extend(build(&cargo, &rules, selection, line, Role::Test, &mut reporter)?);
+        staged.extend(build(&cargo, &rules, selection, line, Role::Test, server.as_ref(), &mut reporter)?);
     }
     // Second, so that each program is the one that `cargo build` makes. Binaries are built apart from
     // examples, whose dev-dependencies could add features to them.
@@ -62,6 +66,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
                 selection,
                 Line::of(&["build"]).then(wanted),
                 Role::Program,
+                server.as_ref(),
                 &mut reporter,
             )?);
         }
@@ -90,6 +95,7 @@ fn build(
     selection: &Selection,
     line: Line,
     role: Role,
+    server: Option<&Server>,
     reporter: &mut Reporter,
 ) -> Result<Vec<Staged>> {
     let scope = selection.packages.line().then(selection.features.line());
@@ -103,7 +109,7 @@ fn build(
         Planner::new(Resolver::new(cargo, rules, scope, built_as), &selection.compilation, profile, &on_fetch);
     let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == Role::Test));
     let wanted = wanted.filter_map(|artifact| Some((artifact, artifact.id.clone()?, artifact.executable.clone()?)));
-    generate::planned(&mut planner, &build, selection.compilation.jobs, reporter, |planner| {
+    generate::planned(&mut planner, &build, selection.compilation.jobs, server.cloned(), reporter, |planner| {
         for_all(wanted.clone(), |(artifact, id, executable)| {
             let runfiles = planner.provide(&id, role, artifact.target.as_deref())?.runfiles;
             Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })

@@ -8,6 +8,7 @@ use clap::Args;
 use data_rules::Role;
 
 use super::generate;
+use crate::cache::remote;
 use crate::cargo::Invocation;
 use crate::cargo::options::{Common, Line, Selection};
 use crate::engine::Engine;
@@ -72,6 +73,8 @@ pub(crate) struct Options {
     selection: Selection,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    remote: remote::Options,
 }
 
 /// The test harness's flags whose purpose is what they print.
@@ -98,6 +101,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
 fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
     let Selection { packages, features, compilation, .. } = &options.selection;
+    let server = options.remote.server()?;
     let (cargo, rules) = super::open(&options.common, &compilation.target)?;
     let rest = Line(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
     let (build, mut invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
@@ -125,13 +129,14 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
         anyhow::Ok(tests)
     };
     if options.no_run {
-        return generate::planned(&mut planner, &build, compilation.jobs, &mut reporter, plan).map(|_| Exit::Passed);
+        return generate::planned(&mut planner, &build, compilation.jobs, server, &mut reporter, plan)
+            .map(|_| Exit::Passed);
     }
     let (tests, engine) = std::thread::scope(|scope| {
         let engine = scope.spawn(|| Engine::start(&cargo, &build, options.sandbox, !options.no_cache));
         (plan(&mut planner), engine.join().expect("a probe does not panic"))
     });
-    let (mut tests, engine) = (tests?, engine?);
+    let (mut tests, engine) = (tests?, engine?.sharing(server));
     engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
 
     if let Some(name) =
@@ -143,7 +148,7 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
     }
 
     let wishes = Wishes { explain: options.explain, update: options.update };
-    let (summary, warning) = engine.run(wishes, |runner| {
+    let (summary, events) = engine.run(wishes, |runner| {
         if planner.is_waiting() {
             generate::run_pending(&mut planner, runner, compilation.jobs, &mut reporter)?;
             tests = plan(&mut planner)?;
@@ -166,7 +171,7 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
         }
         anyhow::Ok(summary)
     });
-    warning.into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    events.into_iter().for_each(|event| reporter.report(event));
     let summary = summary?;
     let exit = match &summary {
         summary if summary.interrupted => Exit::Interrupted,

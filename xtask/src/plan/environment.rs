@@ -50,7 +50,7 @@ const UPDATE_SWITCHES: [(&str, &[&str]); 10] = [
 /// One `--test-env`: a value, or a name to pass on.
 #[derive(Clone, Debug)]
 pub(crate) struct TestEnv {
-    name: String,
+    pub(super) name: String,
     value: Option<String>,
 }
 

@@ -229,6 +229,7 @@ impl Provision {
         let companions = self.programs.iter().flat_map(|program| &program.companions);
         Action {
             cwd,
+            private: resolved.env_inherit.iter().map(Into::into).collect(),
             data: resolved.files.clone(),
             hidden: resolved.hidden.clone(),
             host_paths: resolved.host_paths.iter().chain(&resolved.requires.paths).cloned().chain(outside).collect(),

@@ -116,6 +116,7 @@ impl<'a> Planner<'a> {
 
         let compiled_in = if id.kind == TargetKind::Doc { &compiled_in[..] } else { &[] };
         action.env = shared.variables(&id, invocation, &provision, &anchor, compiled_in);
+        action.private.extend(shared.test_env.iter().map(|variable| variable.name.clone().into()));
         let mut trees = vec![(anchor, provision.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, artifact, &mut action)?);

@@ -7,6 +7,7 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, github, printable, say, status};
+use crate::cache::remote::Traffic;
 use crate::event::{Advice, Event, Status, Subject, Summary, Updated, Verdict};
 use crate::files::slashed;
 use crate::output::{Counts, Output};
@@ -35,7 +36,7 @@ impl Human {
             Event::Warning(text) => {
                 self.bar.suspend(|| say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", text.trim_end())))
             }
-            Event::Staged { .. } | Event::RunStarted { .. } if self.quiet => {}
+            Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
             // Even with --quiet: a share must not look like the whole.
             Event::Partitioned { partition, targets, left } => {
@@ -64,6 +65,9 @@ impl Human {
                 self.bar.suspend(|| self.finished(verdict));
             }
             Event::Updated(done) => self.bar.suspend(|| say(&updated(done))),
+            Event::Shared(Traffic { downloaded, uploaded }) => self.bar.suspend(|| {
+                status("Remote", &format!("{} downloaded, {uploaded} uploaded", counted(*downloaded, "result")));
+            }),
             Event::RunFinished(summary) => {
                 self.bar.finish_and_clear();
                 say(&summarise(summary));

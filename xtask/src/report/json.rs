@@ -30,6 +30,9 @@ pub(super) fn of(event: &Event) -> Option<Value> {
             let file = |update: &Update| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
             json!({ "event": "updated", "id": id.to_string(), "files": files.iter().map(file).collect::<Vec<_>>() })
         }
+        Event::Shared(traffic) => {
+            json!({ "event": "remote-cache", "downloaded": traffic.downloaded, "uploaded": traffic.uploaded })
+        }
         Event::RunFinished(summary) => json!({
             "event": "run-finished",
             "passed": summary.passed,

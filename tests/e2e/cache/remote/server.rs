@@ -1,0 +1,105 @@
+//! The server on loopback, a gateway before it, and what a run said of them.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::cache::fixture::{backend_works, cache, json};
+use crate::support::{Project, Said, skipped};
+
+pub(super) struct Server {
+    process: Child,
+    pub(super) address: String,
+    pub(super) folder: PathBuf,
+}
+
+pub(super) struct Gateway {
+    process: Child,
+    pub(super) address: String,
+}
+
+impl Server {
+    /// `None` if the test has to be skipped.
+    pub(super) fn start(project: &Project) -> Option<Self> {
+        let Some(program) = std::env::var_os("RUNFILES_TEST_CASD") else {
+            skipped("RUNFILES_TEST_CASD does not name buildbox-casd");
+            return None;
+        };
+        let folder = project.outside.join("server");
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut command = Command::new(program);
+        command.args(["--bind", &address, "--reserved", "10M", "--local-server-instance", "team/ci"]).arg(&folder);
+        let mut server = Self { process: command.stderr(Stdio::null()).spawn().unwrap(), address, folder };
+        while TcpStream::connect(&server.address).is_err() {
+            assert!(server.process.try_wait().unwrap().is_none(), "the server did not start");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        backend_works().then_some(server)
+    }
+
+    /// The tool's arguments for explained JSON events, with this server.
+    pub(super) fn json(&self, more: &str) -> String {
+        with(&format!("grpc://{}", self.address), more)
+    }
+
+    /// Where it keeps the blob with this content.
+    pub(super) fn place_of(&self, content: impl AsRef<[u8]>) -> PathBuf {
+        self.object("cas", &format!("{:x}", Sha256::digest(content)))
+    }
+
+    pub(super) fn object(&self, kind: &str, hash: &str) -> PathBuf {
+        self.folder.join(kind).join("objects").join(&hash[..2]).join(&hash[2..])
+    }
+
+    pub(super) fn signal(&self, name: &str) {
+        Said::by(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())])).exits(0);
+    }
+
+    /// See gateway.py for what can be `wanted`. It needs Python with grpcio.
+    pub(super) fn behind_gateway(&self, mut wanted: Value) -> Gateway {
+        wanted["server"] = self.address.clone().into();
+        let mut command = Command::new(std::env::var_os("RUNFILES_TEST_PYTHON").unwrap_or_else(|| "python3".into()));
+        command.args(["-c", include_str!("gateway.py"), &wanted.to_string()]);
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let port = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("the gateway needs grpcio");
+        Gateway { process, address: format!("127.0.0.1:{}", port.unwrap()) }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+pub(super) fn with(url: &str, more: &str) -> String {
+    json(&format!("--remote-cache {url} --remote-instance team/ci {more}"))
+}
+
+/// Leaves this machine knowing no result.
+pub(super) fn forget(project: &Project) {
+    fs::remove_dir_all(cache(project)).unwrap();
+}
+
+/// Checks how many results were downloaded and uploaded, and that there was no warning, or one with this text.
+#[track_caller]
+pub(super) fn expect_traffic(said: &Said, traffic: [u64; 2], warning: Option<&str>) {
+    let events = said.events("remote-cache");
+    assert_eq!(["downloaded", "uploaded"].map(|way| events[0][way].as_u64().unwrap()), traffic, "{said}");
+    let mut warnings = said.events("warning");
+    warnings.retain(|event| event["message"].as_str().unwrap().contains("remote cache"));
+    assert_eq!(warnings.len(), usize::from(warning.is_some()), "{said}");
+    assert!(warning.is_none_or(|text| warnings[0]["message"].as_str().unwrap().contains(text)), "{said}");
+}

@@ -1,0 +1,29 @@
+//! Answers that are each worked out once, while others who ask for them wait.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+pub(super) struct Answers<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K: Eq + Hash, V: Clone> Answers<K, V> {
+    pub(super) fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub(super) fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        let cell = Arc::clone(self.all().entry(key).or_default());
+        cell.get_or_init(compute).clone()
+    }
+
+    /// The answer, if anyone has asked for it. It waits for one that is being worked out.
+    #[cfg(feature = "remote-cache")]
+    pub(super) fn known(&self, key: &K) -> Option<V> {
+        let cell = self.all().get(key).cloned();
+        cell.map(|cell| cell.wait().clone())
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<K, Arc<OnceLock<V>>>> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+}

@@ -1,0 +1,231 @@
+//! The connection: what the server can do, its action cache, and a bound on every wait for it.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use prost::Message;
+use tokio::runtime::Runtime;
+use tonic::metadata::{BinaryMetadataValue, MetadataMap};
+use tonic::transport::{Channel, ClientTlsConfig};
+use tonic::{Code, Request, Response, Status};
+
+use super::Server;
+use crate::cache::store::Blob;
+
+/// How often a wait checks whether the run was stopped.
+const TICK: Duration = Duration::from_millis(50);
+/// Far below gRPC's usual limit of 4 MiB, so that a slow link delivers a batch within the timeout.
+const LARGEST_BATCH: u64 = 512 << 10;
+
+pub(super) struct Client {
+    pub(super) channel: Channel,
+    pub(super) instance: String,
+    pub(super) limits: Limits,
+    /// It is never shut down, as that would wait for a name look-up that hangs.
+    runtime: &'static Runtime,
+    headers: MetadataMap,
+    patience: Duration,
+    is_off: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub(super) struct Limits {
+    /// The most bytes in one batch.
+    pub(super) batch: u64,
+    pub(super) blob: u64,
+    pub(super) takes_uploads: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Fault {
+    /// There is no use in asking again.
+    Server(String),
+    /// One result is of no use, and others may be.
+    Result(String),
+    /// The run was interrupted, or the server has already failed.
+    Off,
+}
+
+impl Client {
+    /// Every wait ends as soon as `is_off` is set.
+    pub(super) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
+        let mut endpoint = Channel::builder(server.uri.clone()).http2_adaptive_window(true);
+        if server.uri.scheme_str() == Some("https") {
+            let secured = endpoint.tls_config(ClientTlsConfig::new().with_native_roots());
+            endpoint = secured.map_err(|error| Fault::Server(format!("cannot set TLS up: {}", root_cause(&error))))?;
+        }
+        let mut client = Self {
+            channel: runtime.block_on(async { endpoint.connect_lazy() }),
+            instance: server.instance.clone(),
+            limits: Limits::default(),
+            headers: headers(server),
+            patience: server.patience,
+            runtime,
+            is_off,
+        };
+        let question = api::GetCapabilitiesRequest { instance_name: client.instance.clone() };
+        let capabilities = client.call(question, async |request| {
+            api::capabilities_client::CapabilitiesClient::new(client.channel.clone()).get_capabilities(request).await
+        })?;
+        client.limits = Limits::of(capabilities?).map_err(|why| Fault::Server(why.to_owned()))?;
+        Ok(client)
+    }
+
+    pub(super) fn result(&self, action: Blob) -> Result<Option<api::ActionResult>, Fault> {
+        let question = api::GetActionResultRequest {
+            instance_name: self.instance.clone(),
+            action_digest: Some(action.into()),
+            ..Default::default()
+        };
+        match self.call(question, async |request| self.action_cache().get_action_result(request).await)? {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            answer => Ok(Some(answer?)),
+        }
+    }
+
+    pub(super) fn put_result(&self, action: Blob, result: api::ActionResult) -> Result<(), Fault> {
+        let update = api::UpdateActionResultRequest {
+            instance_name: self.instance.clone(),
+            action_digest: Some(action.into()),
+            action_result: Some(result),
+            ..Default::default()
+        };
+        self.call(update, async |request| self.action_cache().update_action_result(request).await)??;
+        Ok(())
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it once if the server was unavailable.
+    pub(super) fn call<Q: Clone, A>(
+        &self,
+        message: Q,
+        call: impl AsyncFn(Request<Q>) -> Result<Response<A>, Status>,
+    ) -> Result<Result<A, Status>, Fault> {
+        let twice = async {
+            match call(self.request(message.clone())).await {
+                Err(status) if status.code() == Code::Unavailable => tokio::time::sleep(TICK).await,
+                answer => return answer,
+            }
+            call(self.request(message)).await
+        };
+        Ok(self.wait(twice, || false)?.map(Response::into_inner))
+    }
+
+    pub(super) fn request<Q>(&self, message: Q) -> Request<Q> {
+        Request::from_parts(self.headers.clone(), Default::default(), message)
+    }
+
+    /// Waits for `answer`, anew from each time that `has_advanced` says so.
+    pub(super) fn wait<T>(&self, answer: impl Future<Output = T>, has_advanced: impl Fn() -> bool) -> Result<T, Fault> {
+        self.runtime.block_on(async {
+            let (mut answer, mut since) = (pin!(answer), Instant::now());
+            while !self.is_off.load(Ordering::Relaxed) {
+                match tokio::time::timeout(TICK, &mut answer).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(_) if has_advanced() => since = Instant::now(),
+                    Err(_) if since.elapsed() < self.patience => {}
+                    Err(_) => return Err(Fault::Server(format!("no answer in {} s", self.patience.as_secs()))),
+                }
+            }
+            Err(Fault::Off)
+        })
+    }
+
+    fn action_cache(&self) -> api::action_cache_client::ActionCacheClient<Channel> {
+        api::action_cache_client::ActionCacheClient::new(self.channel.clone())
+    }
+}
+
+impl Limits {
+    fn of(server: api::ServerCapabilities) -> Result<Self, &'static str> {
+        let cache = server.cache_capabilities.ok_or("it offers no cache")?;
+        let oldest = server.deprecated_api_version.filter(|version| version.major > 0).or(server.low_api_version);
+        if oldest.is_some_and(|oldest| oldest.major > 2) || server.high_api_version.is_some_and(|last| last.major < 2) {
+            return Err("it does not speak version 2 of the API");
+        } else if !cache.digest_functions.contains(&api::digest_function::Value::Sha256.into()) {
+            return Err("it does not offer SHA-256 digests");
+        }
+        // Zero means that there is no limit.
+        let limit = |bytes: i64| bytes.try_into().ok().filter(|bytes| *bytes > 0).unwrap_or(u64::MAX);
+        Ok(Self {
+            batch: limit(cache.max_batch_total_size_bytes).min(LARGEST_BATCH),
+            blob: limit(cache.max_cas_blob_size_bytes),
+            takes_uploads: cache.action_cache_update_capabilities.is_some_and(|update| update.update_enabled),
+        })
+    }
+}
+
+impl From<Status> for Fault {
+    fn from(status: Status) -> Self {
+        let said = std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), root_cause);
+        match status.code() {
+            Code::NotFound => Self::Result("it has lost a part of a result".to_owned()),
+            Code::DataLoss => Self::Result(format!("it has damaged a part of a result: {said}")),
+            Code::Unauthenticated | Code::PermissionDenied => {
+                Self::Server(format!("it refused the credentials of `--remote-header`: {said}"))
+            }
+            code => Self::Server(format!("{said} ({code:?})")),
+        }
+    }
+}
+
+/// Of the local cache.
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        anyhow::Error::new(error).into()
+    }
+}
+
+/// Of the local cache.
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Result(format!("a result cannot pass through the local cache: {error:#}"))
+    }
+}
+
+fn headers(server: &Server) -> MetadataMap {
+    let mut headers = MetadataMap::new();
+    for (name, value) in server.headers.iter().cloned() {
+        headers.append(name, value);
+    }
+    let tool =
+        api::ToolDetails { tool_name: env!("CARGO_PKG_NAME").into(), tool_version: env!("CARGO_PKG_VERSION").into() };
+    let about = api::RequestMetadata { tool_details: Some(tool), ..Default::default() }.encode_to_vec();
+    headers.insert_bin("build.bazel.remote.execution.v2.requestmetadata-bin", BinaryMetadataValue::from_bytes(&about));
+    headers
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    anyhow::Chain::new(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use bazel_remote_apis::build::bazel::semver::SemVer;
+
+    use super::*;
+
+    #[test]
+    fn a_server_is_used_only_within_what_it_offers() {
+        let server = |function: api::digest_function::Value, major, batch| api::ServerCapabilities {
+            cache_capabilities: Some(api::CacheCapabilities {
+                digest_functions: vec![function.into()],
+                max_batch_total_size_bytes: batch,
+                ..Default::default()
+            }),
+            low_api_version: Some(SemVer { major, ..Default::default() }),
+            ..Default::default()
+        };
+        use api::digest_function::Value::{Blake3, Sha256};
+        let batch = |server| Limits::of(server).map(|limits| limits.batch);
+        assert_eq!(batch(server(Sha256, 2, 1000)), Ok(1000));
+        assert_eq!(batch(server(Sha256, 2, 0)), Ok(LARGEST_BATCH));
+        assert_eq!(batch(server(Blake3, 2, 0)), Err("it does not offer SHA-256 digests"));
+        assert_eq!(batch(server(Sha256, 3, 0)), Err("it does not speak version 2 of the API"));
+        assert_eq!(batch(Default::default()), Err("it offers no cache"));
+    }
+}

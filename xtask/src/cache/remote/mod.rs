@@ -1,0 +1,70 @@
+//! Sharing passes with other machines, through a server that speaks Bazel's Remote Execution API.
+//!
+//! A remote pass is copied into the local cache, and is then judged as a local one is.
+
+#[cfg(not(feature = "remote-cache"))]
+mod absent;
+#[cfg(feature = "remote-cache")]
+mod blobs;
+#[cfg(feature = "remote-cache")]
+mod client;
+#[cfg(feature = "remote-cache")]
+mod describe;
+#[cfg(feature = "remote-cache")]
+mod server;
+#[cfg(feature = "remote-cache")]
+mod sharing;
+#[cfg(feature = "remote-cache")]
+mod tree;
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::error::Usage;
+
+#[cfg(not(feature = "remote-cache"))]
+pub(crate) use absent::{Remote, Server};
+#[cfg(feature = "remote-cache")]
+pub(crate) use {server::Server, sharing::Remote};
+
+pub(crate) const HEADER_VARIABLE: &str = "CARGO_RUNFILES_REMOTE_HEADER";
+
+// Values are checked after clap, whose errors would quote them.
+#[derive(Args)]
+#[command(next_help_heading = "Remote cache")]
+#[group(skip)]
+pub(crate) struct Options {
+    /// Reuse the passes that this server holds: grpc://HOST[:PORT], or grpcs:// for TLS
+    #[arg(long, value_name = "URL", env = "CARGO_RUNFILES_REMOTE_CACHE", hide_env_values = true)]
+    remote_cache: Option<String>,
+    /// Also send it the passes of this run
+    #[arg(long, env = "CARGO_RUNFILES_REMOTE_UPLOAD", value_parser = clap::builder::FalseyValueParser::new())]
+    remote_upload: bool,
+    /// The server's instance name
+    #[arg(long, value_name = "NAME", env = "CARGO_RUNFILES_REMOTE_INSTANCE")]
+    remote_instance: Option<String>,
+    /// A header for every call, such as credentials; may be repeated, or hold one on each line
+    #[arg(long, value_name = "NAME=VALUE", env = HEADER_VARIABLE, hide_env_values = true)]
+    remote_header: Vec<String>,
+    /// Go on without the server once it has been silent for this long
+    #[arg(long, value_name = "SECONDS", env = "CARGO_RUNFILES_REMOTE_TIMEOUT", default_value = "10")]
+    remote_timeout: std::num::NonZeroU16,
+}
+
+/// What a run got from the server and gave to it, counted in passes.
+#[derive(Clone, Copy)]
+pub(crate) struct Traffic {
+    pub(crate) downloaded: usize,
+    pub(crate) uploaded: usize,
+}
+
+impl Options {
+    /// An empty address names none, as CI systems give that for a variable that is not set.
+    pub(crate) fn server(&self) -> Result<Option<Server>> {
+        match self.remote_cache.as_deref().map(str::trim).filter(|address| !address.is_empty()) {
+            Some(address) => Ok(Some(Server::new(address, self)?)),
+            None if self.remote_upload => bail!(Usage("`--remote-upload` needs `--remote-cache URL`".to_owned())),
+            None => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Where the server is, and what it is told with each call.
+
+use std::time::Duration;
+
+use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue};
+use tonic::transport::Uri;
+
+use super::Options;
+use crate::error::Usage;
+
+/// The most characters of a server's own words that are shown.
+const MOST_QUOTED: usize = 300;
+
+/// It is not `Debug`, as it holds credentials.
+#[derive(Clone)]
+pub(crate) struct Server {
+    /// As the user wrote it.
+    pub(super) address: String,
+    pub(super) uri: Uri,
+    pub(super) instance: String,
+    pub(super) headers: Vec<(AsciiMetadataKey, AsciiMetadataValue)>,
+    pub(super) uploads: bool,
+    pub(super) patience: Duration,
+}
+
+impl Server {
+    pub(super) fn new(address: &str, options: &Options) -> Result<Self, Usage> {
+        let lines = options.remote_header.iter().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty());
+        Ok(Self {
+            address: address.to_owned(),
+            uri: uri(address).map_err(|why| Usage(format!("the address of `--remote-cache` {why}")))?,
+            instance: options.remote_instance.as_deref().unwrap_or_default().trim().trim_matches('/').to_owned(),
+            headers: (1..).zip(lines).map(|(number, line)| header(line, number)).collect::<Result<_, _>>()?,
+            uploads: options.remote_upload,
+            patience: Duration::from_secs(options.remote_timeout.get().into()),
+        })
+    }
+
+    /// What the server said, on one line and without any credentials that it echoed.
+    pub(super) fn quote(&self, text: &str) -> String {
+        let values = self.headers.iter().filter_map(|(_, value)| value.to_str().ok());
+        // A scheme such as `Bearer` stands before the secret, which may be echoed alone.
+        let secrets = values.filter_map(|value| value.split_whitespace().last());
+        let shown = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+        shown.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MOST_QUOTED).collect()
+    }
+}
+
+fn uri(address: &str) -> Result<Uri, &'static str> {
+    let (scheme, rest) = match address.split_once("://") {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("grpc") => ("http", rest),
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("grpcs") => ("https", rest),
+        _ => return Err("must start with grpc:// or grpcs://"),
+    };
+    let authority = rest.strip_suffix('/').unwrap_or(rest);
+    if authority.contains('@') {
+        return Err("holds credentials; give them with `--remote-header`");
+    } else if authority.contains(['/', '?', '#']) {
+        return Err("has more than a host and a port; give an instance with `--remote-instance`");
+    }
+    let is_whole = |uri: &Uri| {
+        uri.host().is_some_and(|host| !host.is_empty() && (uri.port().is_some() || host.len() == authority.len()))
+    };
+    format!("{scheme}://{authority}").parse().ok().filter(is_whole).ok_or("has no valid host and port")
+}
+
+/// Reads Bazel's `NAME=VALUE`, or HTTP's `NAME: VALUE`. An error quotes no part of it.
+fn header(line: &str, number: usize) -> Result<(AsciiMetadataKey, AsciiMetadataValue), Usage> {
+    let wrong = |why| Usage(format!("header {number} of `--remote-header` {why}"));
+    let (name, value) = line.split_once(['=', ':']).ok_or_else(|| wrong("is not NAME=VALUE"))?;
+    let name = name.trim().parse().map_err(|_| wrong("has a name that gRPC does not allow for text"))?;
+    let value = Some(value.trim()).filter(|value| value.is_ascii()).and_then(|value| value.parse().ok());
+    let mut value: AsciiMetadataValue = value.ok_or_else(|| wrong("has a value that is not printable ASCII"))?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_a_scheme_a_host_and_perhaps_a_port() {
+        assert_eq!(uri("grpc://cache.example:9092/").unwrap(), "http://cache.example:9092/");
+        assert_eq!(uri("GRPCS://[::1]").unwrap(), "https://[::1]/");
+        for (address, complaint) in [
+            ("cache.example:9092", "must start with"),
+            ("https://cache.example", "must start with"),
+            ("grpcs://key@cache.example", "holds credentials"),
+            ("grpc://cache.example/main", "--remote-instance"),
+            ("grpc://cache.example:99999", "no valid host"),
+            ("grpc://:1", "no valid host"),
+            ("grpc://", "no valid host"),
+        ] {
+            assert!(uri(address).unwrap_err().contains(complaint), "{address}");
+        }
+    }
+
+    #[test]
+    fn a_header_is_read_as_typed_and_never_quoted() {
+        for line in ["Authorization=Basic YTpi==", " authorization: Basic YTpi== \r"] {
+            let (name, value) = header(line, 1).unwrap();
+            assert_eq!((name.as_str(), value.to_str().unwrap()), ("authorization", "Basic YTpi=="));
+        }
+        for line in ["hunter2", "hunter2 x=y", "key=hunter2\u{e9}", "key-bin=hunter2"] {
+            let Usage(message) = header(line, 3).unwrap_err();
+            assert!(message.starts_with("header 3 ") && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

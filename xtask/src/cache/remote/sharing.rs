@@ -1,0 +1,249 @@
+//! Which passes are downloaded and uploaded, and what a fault of the server costs.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+
+use bazel_remote_apis::build::bazel::remote::execution::v2::ActionResult;
+
+use super::client::{Client, Fault};
+use super::describe::{self, Described};
+use super::tree::Known;
+use super::{Server, Traffic};
+use crate::cache::answers::Answers;
+use crate::cache::listing::Listing;
+use crate::cache::saved::Content;
+use crate::cache::store::{Blob, Store};
+use crate::cache::{Cache, Pass, Question, inputs};
+use crate::digest::Digest;
+
+const UPLOADERS: usize = 4;
+/// Output of this size is fetched before it is known to be of use, which saves a call.
+const SMALL_OUTPUT: u64 = 16 << 10;
+/// The most names in an outline. Past it, `--explain` names a folder in place of its files.
+const MOST_OUTLINED: usize = 10_000;
+/// The most bytes of a record, which is read into memory.
+const LARGEST_RECORD: u64 = 256 << 20;
+
+pub(crate) struct Remote {
+    server: Server,
+    /// Made when it is first needed.
+    client: OnceLock<Result<Client, Fault>>,
+    is_off: Arc<AtomicBool>,
+    folders: Known,
+    asked: Answers<Digest, Answer>,
+    /// `None` while nothing is uploaded.
+    queue: Mutex<Option<mpsc::Sender<Upload>>>,
+    downloaded: AtomicUsize,
+    uploaded: AtomicUsize,
+    /// The first fault that ended look-ups or uploads, and the first that cost one result.
+    warnings: [OnceLock<String>; 2],
+}
+
+#[derive(Clone)]
+enum Answer {
+    Downloaded,
+    Unknown,
+    /// These inputs passed on a host that differs from this one, as these lines say.
+    Elsewhere(Arc<[String]>),
+    Failed,
+}
+
+struct Upload {
+    name: String,
+    key: Digest,
+    action: Described,
+    pass: Pass,
+}
+
+/// The key of a target's last upload, and the top of the tree of its inputs.
+type Outline = (Digest, BTreeMap<Digest, Arc<Listing>>);
+
+impl Remote {
+    pub(crate) fn new(server: Server) -> Self {
+        Self {
+            server,
+            client: OnceLock::new(),
+            is_off: Arc::default(),
+            folders: Known::default(),
+            asked: Answers::new(),
+            queue: Mutex::default(),
+            downloaded: AtomicUsize::new(0),
+            uploaded: AtomicUsize::new(0),
+            warnings: Default::default(),
+        }
+    }
+
+    /// Setting it ends every wait for the server.
+    pub(crate) fn switch(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.is_off)
+    }
+
+    /// Copies the server's pass into the local cache, if it has one that holds on this host. It asks once for each key.
+    pub(in crate::cache) fn download(&self, cache: &Cache<'_>, question: &Question<'_>) -> bool {
+        matches!(self.answer(cache, question), Answer::Downloaded)
+    }
+
+    /// Says why the server gave no pass.
+    pub(in crate::cache) fn explain(&self, cache: &Cache<'_>, question: &Question<'_>) -> Vec<String> {
+        let (pool, key) = (&cache.history.pool, question.inputs.key);
+        let outline = || self.reading(|client| outline(client, question.name, &cache.history.store));
+        let lines = match self.answer(cache, question) {
+            Answer::Downloaded => Vec::new(),
+            Answer::Elsewhere(changes) => changes.to_vec(),
+            Answer::Failed => vec!["it could not be used".to_owned()],
+            Answer::Unknown => match outline().flatten() {
+                None => vec!["no upload of this target is known".to_owned()],
+                Some((last, _)) if last == key => vec!["nothing differs, but its result was evicted".to_owned()],
+                Some((last, listings)) => {
+                    // Only those that are what they claim to be are found again.
+                    listings.into_values().for_each(|listing| _ = pool.add(Arc::unwrap_or_clone(listing)));
+                    inputs::differences(pool, last, key)
+                }
+            },
+        };
+        lines.into_iter().map(|line| format!("remote cache: {line}")).collect()
+    }
+
+    /// Has `pass` uploaded, unless it came from the server.
+    pub(in crate::cache) fn offer(&self, cache: &Cache<'_>, question: &Question<'_>, pass: &Pass) {
+        let (key, queue) = (question.inputs.key, self.queue().clone());
+        if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&key), Some(Answer::Downloaded))) {
+            let action = self.describe(cache, question);
+            let _ = queue.send(Upload { name: question.name.to_owned(), key, action, pass: pass.clone() });
+        }
+    }
+
+    /// Does `work` while other threads upload what it offers, and then waits for them.
+    pub(in crate::cache) fn uploading<T>(&self, cache: &Cache<'_>, work: impl FnOnce() -> T) -> T {
+        /// Lets the uploaders end, even if the work panics.
+        struct Closing<'r>(&'r Remote);
+        impl Drop for Closing<'_> {
+            fn drop(&mut self) {
+                *self.0.queue() = None;
+            }
+        }
+
+        if !self.server.uploads {
+            return work();
+        }
+        let (queue, waiting) = mpsc::channel();
+        *self.queue() = Some(queue);
+        let (waiting, is_refused) = (Mutex::new(waiting), AtomicBool::new(false));
+        let next = || waiting.lock().expect("nothing panics under this lock").recv().ok();
+        let upload = |upload| match self.client().and_then(|client| send(client, upload, cache)) {
+            Ok(()) => _ = self.uploaded.fetch_add(1, Ordering::Relaxed),
+            Err(fault) => {
+                is_refused.fetch_or(matches!(fault, Fault::Server(_)), Ordering::Relaxed);
+                self.warn("results were not uploaded to", fault);
+            }
+        };
+        std::thread::scope(|scope| {
+            let _closing = Closing(self);
+            for _ in 0..UPLOADERS {
+                scope.spawn(|| {
+                    std::iter::from_fn(next).filter(|_| !is_refused.load(Ordering::Relaxed)).for_each(upload)
+                });
+            }
+            work()
+        })
+    }
+
+    /// The text is the one warning that all faults cost.
+    pub(crate) fn finish(self) -> (Traffic, Option<String>) {
+        let traffic = Traffic { downloaded: self.downloaded.into_inner(), uploaded: self.uploaded.into_inner() };
+        (traffic, self.warnings.into_iter().find_map(OnceLock::into_inner))
+    }
+
+    fn answer(&self, cache: &Cache<'_>, question: &Question<'_>) -> Answer {
+        let ask = || self.reading(|client| self.fetch(client, cache, question)).unwrap_or(Answer::Failed);
+        self.asked.get(question.inputs.key, ask)
+    }
+
+    fn fetch(&self, client: &Client, cache: &Cache<'_>, question: &Question<'_>) -> Result<Answer, Fault> {
+        let (store, damaged) = (&cache.history.store, || Fault::Result("it sent a damaged result".to_owned()));
+        let Some(result) = client.result(self.describe(cache, question).digest)? else { return Ok(Answer::Unknown) };
+        let records = describe::records(&result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
+        let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
+        client.download(records.into_iter().chain(output), store)?;
+        let record = store.value::<(Digest, Pass)>(records[0]);
+        let (_, pass) = record.filter(|(key, _)| *key == question.inputs.key).ok_or_else(damaged)?;
+
+        let changes = cache.changes_since(&pass).ok_or_else(damaged)?;
+        if !changes.is_empty() {
+            return Ok(Answer::Elsewhere(changes));
+        } else if !store.folder.has_room_for(blobs(&pass).map(|blob| blob.size)) {
+            return Err(Fault::Result("a result is larger than a quarter of the local cache's limit".to_owned()));
+        }
+        client.download(blobs(&pass), store)?;
+        cache.add(question, pass)?;
+        self.downloaded.fetch_add(1, Ordering::Relaxed);
+        Ok(Answer::Downloaded)
+    }
+
+    /// Once the server has failed a look-up, it is left alone.
+    fn reading<T>(&self, read: impl FnOnce(&Client) -> Result<T, Fault>) -> Option<T> {
+        let failed = |fault: Fault| {
+            let is_final = matches!(fault, Fault::Server(_));
+            self.warn(if is_final { "going on without" } else { "a result was not taken from" }, fault);
+            self.is_off.fetch_or(is_final, Ordering::Relaxed);
+        };
+        self.client().and_then(read).map_err(failed).ok()
+    }
+
+    fn warn(&self, effect: &str, fault: Fault) {
+        let (rank, why) = match fault {
+            Fault::Server(why) => (0, why),
+            Fault::Result(why) => (1, why),
+            Fault::Off => return,
+        };
+        let Server { address, .. } = &self.server;
+        self.warnings[rank].get_or_init(|| format!("{effect} the remote cache {address}: {}", self.server.quote(&why)));
+    }
+
+    fn client(&self) -> Result<&Client, Fault> {
+        if self.is_off.load(Ordering::Relaxed) {
+            return Err(Fault::Off);
+        }
+        self.client.get_or_init(|| Client::connect(&self.server, self.switch())).as_ref().map_err(Fault::clone)
+    }
+
+    fn describe(&self, cache: &Cache<'_>, question: &Question<'_>) -> Described {
+        describe::action(question, &cache.setting.sandbox.surroundings.root, &cache.history.pool, &self.folders)
+    }
+
+    fn queue(&self) -> std::sync::MutexGuard<'_, Option<mpsc::Sender<Upload>>> {
+        self.queue.lock().expect("nothing panics under this lock")
+    }
+}
+
+fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault> {
+    if !client.limits.takes_uploads {
+        return Err(Fault::Server("it takes no uploads from this client".to_owned()));
+    }
+    let Upload { name, key, action: Described { digest, mut made }, pass } = upload;
+    let result = describe::result(key, &pass, &mut made)?;
+    let (last, outline) = (describe::outline(&name), (key, cache.history.pool.reachable([key], MOST_OUTLINED)));
+    let outline = made.add(postcard::to_stdvec::<Outline>(&outline).map_err(anyhow::Error::new)?);
+    made.extend(last.made);
+    client.upload(made, blobs(&pass).chain([pass.used]).collect(), &cache.history.store)?;
+    client.put_result(digest, result)?;
+    client.put_result(last.digest, ActionResult { stdout_digest: Some(outline.into()), ..Default::default() })
+}
+
+fn outline(client: &Client, name: &str, store: &Store) -> Result<Option<Outline>, Fault> {
+    let result = client.result(describe::outline(name).digest)?;
+    let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
+    client.download(blob, store)?;
+    Ok(blob.and_then(|blob| store.value(blob)))
+}
+
+/// What replaying `pass` reads.
+fn blobs(pass: &Pass) -> impl Iterator<Item = Blob> {
+    let file = |(_, content): &(_, Content)| if let Content::File { blob, .. } = content { Some(*blob) } else { None };
+    pass.saved.0.iter().filter_map(file).chain([pass.output])
+}
+
+fn is_record(blob: &Blob) -> bool {
+    blob.size <= LARGEST_RECORD
+}

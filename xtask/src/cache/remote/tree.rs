@@ -1,0 +1,141 @@
+//! Trees of files as the API's `Directory` messages, in their canonical form.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Component, Path};
+use std::sync::Mutex;
+
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use prost::Message;
+
+use crate::cache::listing::{Item, Pool};
+use crate::cache::store::Blob;
+use crate::digest::Digest;
+
+/// A folder that is being put together. Its names are unique and sorted by their UTF-8, as the API asks.
+#[derive(Default)]
+pub(super) struct Draft(BTreeMap<String, Node>);
+
+enum Node {
+    Closed(Item),
+    Open(Draft),
+}
+
+/// Turns drafts into messages.
+pub(super) struct Encoder<'a> {
+    pub(super) pool: &'a Pool,
+    pub(super) known: &'a Known,
+    /// Gets each message that is not known yet, after those of the folders in it.
+    pub(super) on_message: &'a mut dyn FnMut(api::Directory),
+}
+
+/// The message of each listing of the pool, at each depth. Many actions share the large ones.
+#[derive(Default)]
+pub(super) struct Known(Mutex<HashMap<(Digest, usize), Blob>>);
+
+impl Draft {
+    /// Puts `item` at `path` from the top. Two folders at one path are merged.
+    pub(super) fn insert(&mut self, path: &Path, item: &Item, pool: &Pool) {
+        let mut names = path.components().filter(|part| matches!(part, Component::Normal(_)));
+        let Some(name) = names.next() else {
+            if let Item::Folder(digest) = item {
+                for (name, item) in pool.get(*digest).unwrap_or_default().iter() {
+                    self.insert(name.as_ref(), item, pool);
+                }
+            }
+            return;
+        };
+        let (name, rest) = (name.as_os_str().to_string_lossy().into_owned(), names.collect::<std::path::PathBuf>());
+        let is_last = rest.as_os_str().is_empty();
+        if is_last && !(self.0.contains_key(&name) && matches!(item, Item::Folder(_))) {
+            self.0.entry(name).or_insert_with(|| Node::Closed(item.clone()));
+            return;
+        }
+        let node = self.0.entry(name).or_insert_with(|| Node::Open(Self::default()));
+        if let Node::Closed(closed) = node {
+            let mut opened = Self::default();
+            opened.insert(Path::new(""), closed, pool);
+            *node = Node::Open(opened);
+        }
+        if let Node::Open(inner) = node {
+            inner.insert(&rest, item, pool);
+        }
+    }
+}
+
+impl Encoder<'_> {
+    /// `depth` is how far `draft` lies below the root of the file system.
+    pub(super) fn encode(&mut self, draft: &Draft, depth: usize) -> Blob {
+        let mut message = api::Directory::default();
+        for (name, node) in &draft.0 {
+            let name = name.clone();
+            let folder = match node {
+                Node::Open(inner) => self.encode(inner, depth + 1),
+                Node::Closed(Item::Folder(digest)) => self.listing(*digest, depth + 1),
+                &Node::Closed(Item::File { digest, size, permissions }) => {
+                    let (digest, is_executable) = (Some(Blob { digest, size }.into()), permissions & 0o100 != 0);
+                    message.files.push(api::FileNode { name, digest, is_executable, node_properties: None });
+                    continue;
+                }
+                Node::Closed(Item::Link(text)) => {
+                    // Servers may refuse an absolute target.
+                    let target = match text.strip_prefix("/") {
+                        Ok(rest) => Path::new(&"../".repeat(depth)).join(rest),
+                        Err(_) => text.to_path_buf(),
+                    };
+                    let target = target.to_string_lossy().into_owned();
+                    message.symlinks.push(api::SymlinkNode { name, target, node_properties: None });
+                    continue;
+                }
+                Node::Closed(_) => continue,
+            };
+            message.directories.push(api::DirectoryNode { name, digest: Some(folder.into()) });
+        }
+        let blob = Blob::of(&message.encode_to_vec());
+        (self.on_message)(message);
+        blob
+    }
+
+    fn listing(&mut self, digest: Digest, depth: usize) -> Blob {
+        let known = || self.known.0.lock().expect("nothing panics under this lock");
+        if let Some(blob) = known().get(&(digest, depth)) {
+            return *blob;
+        }
+        let mut draft = Draft::default();
+        draft.insert(Path::new(""), &Item::Folder(digest), self.pool);
+        let blob = self.encode(&draft, depth);
+        known().insert((digest, depth), blob);
+        blob
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folders_merge_into_sorted_messages_whatever_the_order() {
+        let pool = Pool::default();
+        let file = |text: &str| Item::File { digest: Digest::of_bytes(text.as_bytes()), size: 1, permissions: 0o755 };
+        let mut parts = [
+            ("/w", pool.folder([("a", pool.folder([("é", file("1")), ("b", file("2"))])), ("gone", Item::Missing)])),
+            ("/w/a/B", file("3")),
+            ("/w/a/b", file("2")),
+            ("/w/a/link", Item::Link(Path::new("/usr/bin").into())),
+        ];
+        let mut roots = Vec::new();
+        for _ in 0..parts.len() {
+            parts.rotate_left(1);
+            let (mut draft, mut messages) = (Draft::default(), Vec::new());
+            parts.iter().for_each(|(path, item)| draft.insert(path.as_ref(), item, &pool));
+            let on_message = &mut |message| messages.push(message);
+            roots.push(Encoder { pool: &pool, known: &Known::default(), on_message }.encode(&draft, 0));
+
+            let [a, w, _] = &messages[..] else { panic!("{messages:?}") };
+            assert_eq!(a.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["B", "b", "é"]);
+            assert!(a.files[0].is_executable && w.files.is_empty());
+            assert_eq!(a.symlinks[0].target, "../../usr/bin");
+            assert_eq!(w.directories[0].digest, Some(Blob::of(&a.encode_to_vec()).into()));
+        }
+        assert!(roots.iter().all(|root| *root == roots[0]));
+    }
+}

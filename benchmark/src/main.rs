@@ -5,6 +5,7 @@ mod disk;
 mod measure;
 mod memory;
 mod rows;
+mod server;
 mod shell;
 mod table;
 mod work;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use crate::rows::Row;
+use crate::server::Server;
 use crate::shell::Shell;
 
 /// Time cargo-runfiles against other commands, and print a Markdown table
@@ -35,6 +37,9 @@ struct Options {
     /// Measure this executable instead of installing a release build
     #[arg(long, value_name = "PATH")]
     tool: Option<PathBuf>,
+    /// Also measure the remote cache, against this `buildbox-casd` executable
+    #[arg(long, value_name = "PATH")]
+    cache_server: Option<PathBuf>,
     /// Compare 1,000 targets with 100, instead of 100 with 10
     #[arg(long)]
     large: bool,
@@ -60,6 +65,8 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
+    let start = |program: &PathBuf| Server::start(program, &shell.folder.join("server"));
+    shell.server = options.cache_server.as_ref().map(start).transpose()?;
     eprintln!("installing the tool");
     shell.install(options.tool.as_deref())?;
     println!("{}", table::HEADER);
@@ -83,6 +90,7 @@ fn select(options: &Options, shell: &Shell) -> Result<Vec<Row>> {
     } else {
         eprintln!("nextest is not installed, so its row is left out");
     }
+    rows.extend(options.cache_server.as_ref().map(|_| rows::targets::remote()));
     rows.extend(rows::files::rows());
     rows.extend(rows::scale::rows(options.large));
     rows.extend(rows::archives::rows());

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::disk;
+use crate::server::Server;
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
@@ -18,6 +19,7 @@ const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY
 pub(crate) struct Shell {
     /// `target/benchmark`.
     pub(crate) folder: PathBuf,
+    pub(crate) server: Option<Server>,
     environment: BTreeMap<OsString, OsString>,
 }
 
@@ -39,7 +41,7 @@ impl Shell {
             environment.insert(LIBRARY_PATH.into(), env::join_paths(libraries)?);
         }
         environment.insert("CARGO_RUNFILES_CACHE_DIR".into(), folder.join("cache").into());
-        Ok(Self { folder, environment })
+        Ok(Self { folder, server: None, environment })
     }
 
     pub(crate) fn command(&self, program: &str) -> Command {
@@ -61,6 +63,7 @@ impl Shell {
         } else {
             let mut install = self.command("cargo");
             install.args(["install", "--locked", "--force", "--path", "xtask"]).current_dir(REPOSITORY);
+            install.args(self.server.as_ref().map(|_| "--features=remote-cache"));
             stdout(install.arg("--root").arg(&root).arg("--target-dir").arg(self.folder.join("build")))?;
         }
         let rest = env::var_os("PATH").unwrap_or_default();
@@ -81,9 +84,9 @@ impl Shell {
     }
 }
 
-/// What `cargo run` and rustup add, and what would make the workspaces share a build folder.
+/// What `cargo run` and rustup add, what steers the tool, and what would make the workspaces share a build folder.
 fn is_withheld(name: &str) -> bool {
-    const PREFIXES: [&str; 2] = ["CARGO_PKG_", "CARGO_MANIFEST_"];
+    const PREFIXES: [&str; 3] = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_RUNFILES_"];
     const ADDED: [&str; 4] = ["CARGO", "RUST_RECURSION_COUNT", "RUSTUP_TOOLCHAIN_SOURCE", LIBRARY_PATH];
     const SHARED: [&str; 3] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
     PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || ADDED.contains(&name) || SHARED.contains(&name)

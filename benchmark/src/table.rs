@@ -1,7 +1,7 @@
 //! The Markdown table.
 
 use crate::measure::Figures;
-use crate::rows::{MemoryLimit, Row};
+use crate::rows::{Limit, MemoryLimit, Row};
 
 pub(crate) const HEADER: &str =
     "| Row | Work | Median | Against | Median | Ratio | Limit | Peak memory |\n|---|---|--:|---|--:|--:|--:|---|";
@@ -16,7 +16,10 @@ pub(crate) fn line(row: &Row, figures: &Figures) -> String {
         row.baseline.to_string(),
         format!("{baseline:.3} s"),
         format!("{ratio:.3}"),
-        row.limit.map(|limit| format!("{limit}{}", verdict(ratio, limit))).unwrap_or_default(),
+        match row.limit {
+            Limit::Times(limit) => format!("{limit}{}", verdict(ratio, limit)),
+            Limit::More(limit) => format!("{limit} s more{}", verdict(subject - baseline, limit)),
+        },
         row.memory.map(|limit| memory(limit, figures).unwrap_or("not measured".to_owned())).unwrap_or_default(),
     ];
     format!("| {} |", cells.map(|cell| cell.replace('|', r"\|").replace('\n', " ")).join(" | "))

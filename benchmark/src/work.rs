@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::server::Server;
 use crate::shell::Shell;
 use crate::workspace::{DATA, Workspace, data_file};
 use crate::{archive, disk};
@@ -20,7 +21,10 @@ pub(crate) struct Side {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Work {
     Uncached,
+    Traced,
     Cached,
+    Downloaded,
+    SandboxedNextest,
     FirstStage,
     Fetch,
     CargoTest,
@@ -35,6 +39,8 @@ pub(crate) enum Work {
 const LINKS: &str = "links";
 /// Where `tar` writes, in the workspace.
 const UNPACKED: &str = "unpacked";
+/// The local cache of runs that use the remote one, in the benchmark's folder.
+const OTHER_CACHE: &str = "cache/other";
 /// Where `fetch` installs, in the benchmark's folder.
 const ARCHIVES: &str = "cache/archives-v1";
 
@@ -51,6 +57,13 @@ impl Side {
         match self.work {
             Work::Uncached => command.args(["runfiles", "test", "--no-cache", JSON]),
             Work::Cached => command.args(["runfiles", "test", JSON]),
+            Work::Traced => command.args(["runfiles", "test", "--no-cache", "--sandbox=trace", JSON]),
+            // Only the warm-up has anything to upload.
+            Work::Downloaded => command
+                .args(["runfiles", "test", JSON, "--remote-upload", "--remote-cache"])
+                .args(shell.server.as_ref().map(Server::url))
+                .env("CARGO_RUNFILES_CACHE_DIR", shell.folder.join(OTHER_CACHE)),
+            Work::SandboxedNextest => command.args(["runfiles", "nextest"]),
             Work::FirstStage => command.args(["runfiles", "stage-runfiles", JSON]),
             Work::Fetch => command.args(["runfiles", "fetch"]),
             Work::Tar => command.args(["-xf", archive::FILE]).arg(format!("--one-top-level={UNPACKED}")),
@@ -67,14 +80,21 @@ impl Side {
     /// Checks that a run that printed `stdout` did the work that the row names.
     pub(crate) fn check(&self, stdout: &str) -> Result<()> {
         match (self.work, &self.workspace) {
-            (Work::Uncached | Work::Cached, workspace) => {
+            (Work::Uncached | Work::Traced | Work::Cached | Work::Downloaded, workspace) => {
                 let finished = events(stdout, "test-finished")?;
                 let ran: Vec<_> = finished.iter().filter(|event| event["status"] != "skipped").collect();
                 ensure!(!ran.is_empty(), "no target ran");
                 if let Some(expected) = workspace.targets() {
                     ensure!(ran.len() == expected, "{} targets ran instead of {expected}", ran.len());
                 }
-                let cached = self.work == Work::Cached;
+                if self.work == Work::Downloaded {
+                    let shared = events(stdout, "remote-cache")?;
+                    ensure!(
+                        shared.iter().any(|event| event["downloaded"] == ran.len()),
+                        "not every result was downloaded"
+                    );
+                }
+                let cached = matches!(self.work, Work::Cached | Work::Downloaded);
                 for event in ran {
                     ensure!(
                         event["cached"] == cached,
@@ -100,6 +120,9 @@ impl Side {
                 disk::remove(tree)?;
                 disk::remove(&tree.with_extension("runfiles_manifest"))
             }),
+            Work::Downloaded => ["results-v1", "blobs-v1"]
+                .iter()
+                .try_for_each(|bucket| disk::remove(&shell.folder.join(OTHER_CACHE).join(bucket))),
             Work::Fetch | Work::Tar => self.remove_unpacked(shell),
             Work::CopyAsLinks => disk::remove(&shell.folder.join(LINKS)),
             _ => Ok(()),
@@ -123,6 +146,9 @@ impl fmt::Display for Side {
         let work = match self.work {
             Work::Uncached => "`test --no-cache`",
             Work::Cached => "`test`, all cached",
+            Work::Traced => "`test --no-cache --sandbox trace`",
+            Work::Downloaded => "`test`, all from the remote cache",
+            Work::SandboxedNextest => "`nextest`",
             Work::FirstStage => "first `stage-runfiles`",
             Work::Fetch => "`fetch`",
             Work::Tar => "`tar -xf`",
@@ -165,6 +191,7 @@ mod tests {
         assert_eq!(check(Work::Cached, &[true, false]).unwrap_err(), r#""a" was not cached"#);
         assert_eq!(check(Work::Uncached, &[true, false]).unwrap_err(), r#""a" was cached"#);
         assert_eq!(check(Work::Cached, &[true]).unwrap_err(), "1 targets ran instead of 2");
+        assert_eq!(check(Work::Downloaded, &[true, true]).unwrap_err(), "not every result was downloaded");
         assert_eq!(check(Work::Cached, &[]).unwrap_err(), "no target ran");
     }
 }

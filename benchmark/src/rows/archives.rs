@@ -1,12 +1,12 @@
 //! Installing a local archive, its checksum included: as quick as `tar`, in memory that does not grow with it.
 
-use super::{MemoryLimit, Row, Side, Work, Workspace};
+use super::{Limit, MemoryLimit, Row, Side, Work, Workspace};
 use crate::archive::{Archive, Compression};
 
 pub(crate) fn rows() -> Vec<Row> {
     let of = |compression, megabytes| Workspace::Archive(Archive { compression, megabytes });
     let against_tar = |compression: Compression| {
-        Row::new(&format!("archives/{compression}"), &of(compression, 100), Work::Fetch, Work::Tar, Some(1.5))
+        Row::new(&format!("archives/{compression}"), &of(compression, 100), Work::Fetch, Work::Tar, 1.5)
     };
     let mut rows =
         Vec::from([Compression::Gzip, Compression::Bzip2, Compression::Xz, Compression::Zstd].map(against_tar));
@@ -15,7 +15,7 @@ pub(crate) fn rows() -> Vec<Row> {
         name: "archives/memory".to_owned(),
         subject: side(1_000),
         baseline: side(100),
-        limit: Some(11.0),
+        limit: Limit::Times(11.0),
         memory: Some(MemoryLimit::Times(1.2)),
     });
     rows

@@ -7,8 +7,8 @@ pub(crate) fn rows() -> Vec<Row> {
     vec![
         Row {
             memory: Some(MemoryLimit::Megabytes(100.0)),
-            ..Row::new("files/cached", &files, Work::Cached, Work::Find, Some(1.2))
+            ..Row::new("files/cached", &files, Work::Cached, Work::Find, 1.2)
         },
-        Row::new("files/stage", &files, Work::FirstStage, Work::CopyAsLinks, Some(0.4)),
+        Row::new("files/stage", &files, Work::FirstStage, Work::CopyAsLinks, 0.4),
     ]
 }

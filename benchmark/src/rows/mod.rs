@@ -14,9 +14,17 @@ pub(crate) struct Row {
     pub(crate) name: String,
     pub(crate) subject: Side,
     pub(crate) baseline: Side,
-    /// The most that the subject may take, as a multiple of the baseline's time.
-    pub(crate) limit: Option<f64>,
+    pub(crate) limit: Limit,
     pub(crate) memory: Option<MemoryLimit>,
+}
+
+/// The most time that the subject may take.
+#[derive(Clone, Copy)]
+pub(crate) enum Limit {
+    /// A multiple of the baseline's.
+    Times(f64),
+    /// This many seconds more than the baseline.
+    More(f64),
 }
 
 #[derive(Clone, Copy)]
@@ -28,9 +36,15 @@ pub(crate) enum MemoryLimit {
 
 impl Row {
     /// Two kinds of work in one workspace.
-    fn new(name: &str, workspace: &Workspace, subject: Work, baseline: Work, limit: Option<f64>) -> Self {
+    fn new(name: &str, workspace: &Workspace, subject: Work, baseline: Work, times: f64) -> Self {
         let side = |work| Side { work, workspace: workspace.clone() };
-        Self { name: name.to_owned(), subject: side(subject), baseline: side(baseline), limit, memory: None }
+        Self {
+            name: name.to_owned(),
+            subject: side(subject),
+            baseline: side(baseline),
+            limit: Limit::Times(times),
+            memory: None,
+        }
     }
 
     /// Whether `name` is this row or a family that holds it.

@@ -1,6 +1,6 @@
 //! The same work at two sizes: time and memory must grow no faster than the input.
 
-use super::{MemoryLimit, Row, Side, Work, Workspace};
+use super::{Limit, MemoryLimit, Row, Side, Work, Workspace};
 
 pub(crate) fn rows(large: bool) -> Vec<Row> {
     let targets = if large { 100 } else { 10 };
@@ -17,7 +17,7 @@ fn tenfold(name: &str, work: Work, workspace: fn(usize) -> Workspace, size: usiz
         name: name.to_owned(),
         subject: Side { work, workspace: workspace(10 * size) },
         baseline: Side { work, workspace: workspace(size) },
-        limit: Some(11.0),
+        limit: Limit::Times(11.0),
         memory: Some(MemoryLimit::Times(11.0)),
     }
 }

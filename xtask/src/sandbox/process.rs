@@ -154,8 +154,9 @@ pub(super) mod unix {
     /// Lets the tool go on before this process has exited.
     pub(in crate::sandbox) fn finish() {
         let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdout);
-        if !cfg!(target_os = "linux") {
-            // Orphans are not handed to us here. Our process group holds all that did not leave it.
+        // Elsewhere orphans are not handed to us. Our process group holds all that did not leave it, but until
+        // `adopt_orphans` has made one, it is the user's.
+        if !cfg!(target_os = "linux") && rustix::process::getpgrp() == rustix::process::getpid() {
             let _ = rustix::process::kill_current_process_group(Signal::KILL);
         }
     }

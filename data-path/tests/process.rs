@@ -20,7 +20,9 @@ fn a_program_and_its_child_find_their_data() {
     fs::write(package.join("greeting"), "hello").unwrap();
     let index = "cargo-runfiles 1\nworkspace shop\npackage data-path lookup\n";
     fs::write(tree.join("_cargo_runfiles"), index).unwrap();
-    let this = env::current_exe().unwrap();
+    // A copy, since this executable may have a tree of its own beside it.
+    let this = dir.path().join(format!("copy{}", env::consts::EXE_SUFFIX));
+    fs::copy(env::current_exe().unwrap(), &this).unwrap();
     let program = package.join(format!("child{}", env::consts::EXE_SUFFIX));
     #[cfg(unix)]
     std::os::unix::fs::symlink(&this, program).unwrap();

@@ -96,8 +96,8 @@ impl Client {
             let mut update =
                 api::BatchUpdateBlobsRequest { instance_name: self.instance.clone(), ..Default::default() };
             for blob in batch {
-                let mut part = api::batch_update_blobs_request::Request::default();
-                part.digest = Some(blob.into());
+                let mut part =
+                    api::batch_update_blobs_request::Request { digest: Some(blob.into()), ..Default::default() };
                 content(blob)?.read_to_end(&mut part.data)?;
                 update.requests.push(part);
             }

@@ -1,7 +1,7 @@
 //! The rule language of `cargo-runfiles`: data dependencies declared in `Cargo.toml`.
 //!
-//! This crate is the tool's engine, and its interface follows the tool's needs. To find data at
-//! run time, use `data-path`.
+//! This crate is the tool's engine. Its items are public for the tool alone, and may change in any
+//! release. To find data at run time, use `data-path`.
 //!
 //! [`Rules::load`] reads the manifests of a [`Layout`], and [`Rules::resolve`] works out what one
 //! target gets. The crate reads files, but never prints, starts a process or uses the network.

@@ -4,41 +4,53 @@
 //! its own commands.
 
 // Data goes one way: manifests → rules → plan → action → stage, run or cache → events → report.
-mod action;
-mod advice;
-mod cache;
-mod cargo;
-mod cases;
+
+// The command line, and a file for each verb.
 mod cli;
 mod commands;
-mod digest;
-mod edit;
-mod engine;
 mod error;
-mod event;
-mod execute;
+
+// From manifests and builds to actions.
+mod action;
+mod cargo;
 mod fetch;
-mod files;
-mod fix;
-mod init;
-mod lifetime;
 mod made;
 mod memo;
+mod plan;
+mod stage;
+mod stamp;
+
+// From actions to outcomes.
+mod cache;
+mod engine;
+mod lifetime;
 mod nextest;
 mod outcome;
 mod output;
-mod packaged;
 mod partition;
-mod plan;
-mod report;
 mod runner;
 mod sandbox;
 mod schedule;
-mod size;
-mod stage;
-mod stamp;
+
+// From outcomes to verdicts, and what is printed.
+mod advice;
+mod cases;
+mod event;
+mod execute;
+mod report;
 mod update;
 mod written;
+
+// Writing and checking manifests.
+mod edit;
+mod fix;
+mod init;
+mod packaged;
+
+// Used throughout.
+mod digest;
+mod files;
+mod size;
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};

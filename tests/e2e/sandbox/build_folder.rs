@@ -23,6 +23,20 @@ fn a_test_that_runs_cargo_is_told_the_tag() {
 }
 
 #[test]
+fn its_cargo_finds_a_compiler_wrapper_that_is_not_on_the_path() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    let builds = r#"assert!(Command::new(env!("CARGO")).arg("build").status().unwrap().success());"#;
+    target(&project, "builds", r#"tags = ["uses-cargo"]"#, builds);
+    let wrapper = project.outside.join("wrapper");
+    fs::write(&wrapper, "#!/bin/sh\nexec \"$@\"\n").unwrap();
+    fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    Said::by(project.tool_command(TEST).env("RUSTC_WRAPPER", wrapper)).exits(0);
+}
+
+#[test]
 fn a_workspace_may_hold_mounts() {
     if !has_namespaces() {
         return;

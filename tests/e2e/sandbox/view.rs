@@ -28,9 +28,11 @@ fn a_test_sees_only_what_it_declares() {
         "",
         r#"let (home, own) = (env::var("HOME").unwrap(), env::var("TEST_TMPDIR").unwrap());
         for folder in [&home, &own, "/tmp", "/var/tmp", env!("CARGO_TARGET_TMPDIR")] {
-            // The way to the workspace may lead through it.
+            // The way to the workspace, the toolchain or a folder of programs may lead through it.
+            let searched = ["PATH", "LD_LIBRARY_PATH", "CARGO_HOME", "RUSTUP_HOME"].map(|name| env::var_os(name).unwrap_or_default());
+            let seen: Vec<_> = searched.iter().flat_map(env::split_paths).chain(env::current_dir()).collect();
             let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-            let others: Vec<_> = entries.filter(|path| !env::current_dir().unwrap().starts_with(path)).collect();
+            let others: Vec<_> = entries.filter(|path| !seen.iter().any(|seen| seen.starts_with(path))).collect();
             assert!(others.is_empty(), "{others:?}");
             fs::write(Path::new(folder).join("left-by-scratch"), "").unwrap();
         }"#,

@@ -162,9 +162,15 @@ impl CargoView {
                 _ => paths.push(entry.path()),
             }
         }
-        add_sources(cargo, &mut sources, paths);
         let is_wanted = |name: &str| steers_cargo(name) && !name.ends_with("_TOKEN") && name != "RUST_RECURSION_COUNT";
-        Self { sources, env: environment::picked(&cargo.launcher.env, is_wanted) }
+        let env = environment::picked(&cargo.launcher.env, is_wanted);
+        // The programs that Cargo is told to start, which need not be on `PATH`.
+        let names_program =
+            |name: &str| ["RUSTC", "RUSTDOC", "_WRAPPER", "_LINKER"].iter().any(|end| name.ends_with(end));
+        let programs = environment::picked(&env, names_program).into_values().map(PathBuf::from);
+        paths.extend(programs.filter(|program| program.is_absolute() && program.is_file()));
+        add_sources(cargo, &mut sources, paths);
+        Self { sources, env }
     }
 
     /// `action`, as it is with the tag `uses-cargo`.

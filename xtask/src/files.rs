@@ -125,6 +125,12 @@ impl Route {
         }
     }
 
+    /// The links and folders that it only passes through.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn passed(&self) -> impl Iterator<Item = &PathBuf> + Clone {
+        self.links.iter().map(|(link, _)| link).chain(&self.detours)
+    }
+
     pub(crate) fn exists(&self) -> bool {
         self.missing == 0
     }

@@ -33,6 +33,27 @@ fn auto_says_once_what_it_took_and_the_cure() {
 }
 
 #[test]
+fn a_path_is_judged_anew_once_it_leads_elsewhere() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/data/one.txt");
+    let places = [("scratch", "env::temp_dir()"), ("host", r#"Path::new("../..").to_owned()"#)];
+    for (name, folder) in places {
+        let body = format!(
+            r#"let (place, read) = ({folder}.join("way"), |place: &Path| drop(fs::read(place.join("one.txt"))));
+            fs::create_dir(&place).unwrap(); read(&place); fs::remove_dir(&place).unwrap();
+            std::os::unix::fs::symlink(env::current_dir().unwrap().join("data"), &place).unwrap();
+            read(&place); fs::remove_file(&place).unwrap();"#
+        );
+        target(&project, name, "", &body);
+    }
+    let said = tool(&project, "test --message-format json").exits(3);
+    places.iter().for_each(|(name, _)| expect(&said, &format!("app::{name}"), "failed", &["app/data/one.txt"]));
+}
+
+#[test]
 fn a_run_that_uses_its_freedom_is_not_cached() {
     if !can_trace() {
         return;

@@ -50,13 +50,17 @@ impl<'a> Freedom<'a> {
         }
     }
 
+    pub(super) fn is_free(&self, path: &Path) -> bool {
+        self.region(path) == Region::Free
+    }
+
     pub(super) fn is_read_only(&self, path: &Path) -> bool {
         self.region(path) == Region::ReadOnly
     }
 
     /// Takes note of a call that is let through.
     pub(super) fn walked(&self, route: &Route, effect: Effect, evidence: &mut Evidence) {
-        let passed = route.links.iter().map(|(link, _)| link).chain(&route.detours);
+        let passed = route.passed();
         let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
         for path in passed.clone().map(PathBuf::as_path).chain([last_found]) {
             let watched = path.ancestors().take_while(|above| self.region(above) == Region::Watched);

@@ -11,6 +11,7 @@ use super::calls::Effect;
 use super::enforce::{Afterwards, Ruling};
 use super::freedom::{self, Freedom};
 use super::request::{Access, Request};
+use super::settled::Settled;
 use super::sight::Sight;
 use super::tracee::Tracee;
 use crate::files::{RawPath, Route, Step};
@@ -24,6 +25,8 @@ pub(super) struct Judge<'a> {
     pub(super) sight: Sight<'a>,
     /// `None` inside namespaces, where the tracer only looks on.
     freedom: Option<Freedom<'a>>,
+    /// `None` inside namespaces, and from the first write outside the scratch folders on.
+    settled: Option<Settled>,
     runs_cargo: bool,
     pub(super) evidence: Evidence,
 }
@@ -31,7 +34,8 @@ pub(super) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub(super) fn new(walls: &'a Walls) -> Self {
         let freedom = walls.traced.as_ref().map(|traced| Freedom::new(walls, traced));
-        Self { sight: Sight::new(walls), runs_cargo: false, evidence: Evidence::default(), freedom, walls }
+        let settled = freedom.as_ref().map(|_| Settled::default());
+        Self { settled, sight: Sight::new(walls), runs_cargo: false, evidence: Evidence::default(), freedom, walls }
     }
 
     /// Whether a discovery has started a Cargo that would now build everything again, in vain.
@@ -86,13 +90,15 @@ impl<'a> Judge<'a> {
 
     /// The path that the call has to get in place of its own, if any; or the error that it has to give.
     fn access(&mut self, tracee: Tracee, access: &Access, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
-        let mut is_moved = false;
-        let route = Route::with(&access.path, access.follows_link, |path| {
-            let step = self.sight.step(path, || tracee.step(path));
-            is_moved |= matches!(step, Step::Moved(_));
-            step
-        });
-        let (effect, writes) = (access.effect, freedom::writes(&route, access.effect));
+        let (Access { path, follows_link, .. }, effect) = (access, access.effect);
+        if effect == Effect::Looks && self.settled.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
+            return Ok(None);
+        }
+        let (route, is_moved) = self.route(tracee, access);
+        let writes = freedom::writes(&route, effect);
+        if writes && !self.is_free(&route.end) {
+            self.settled = None;
+        }
         let is_touch = self.walked(&route, effect);
         let spares_undeclared = self.walls.traced.as_ref().is_some_and(|traced| traced.spares_undeclared);
         if is_touch && !self.walls.discover {
@@ -118,13 +124,39 @@ impl<'a> Judge<'a> {
             self.sight.create(&route.end);
         }
         self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.evidence));
+        let is_settled = effect == Effect::Looks
+            && !(is_moved || self.is_free(&route.end) || route.passed().any(|path| self.is_free(path)));
+        if let Some(known) = self.settled.as_mut().filter(|_| is_settled) {
+            known.looks(*follows_link).add(path);
+        }
         Ok(is_moved.then_some(route.end))
+    }
+
+    /// The way that `access` takes, and whether a path on it stands for another.
+    fn route(&mut self, tracee: Tracee, access: &Access) -> (Route, bool) {
+        let mut is_moved = false;
+        let route = Route::with(&access.path, access.follows_link, |path| {
+            if self.settled.as_ref().is_some_and(|known| known.plain.has(path)) {
+                return Step::Plain;
+            }
+            let step = self.sight.step(path, || tracee.step(path));
+            is_moved |= matches!(step, Step::Moved(_));
+            if matches!(step, Step::Plain) && self.settled.is_some() && !self.is_free(path) {
+                self.settled.iter_mut().for_each(|known| known.plain.add(path));
+            }
+            step
+        });
+        (route, is_moved)
+    }
+
+    fn is_free(&self, path: &Path) -> bool {
+        self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(path))
     }
 
     /// Records the touches on a route, and says whether there was one.
     fn walked(&mut self, route: &Route, effect: Effect) -> bool {
         let mut is_touch = false;
-        for passed in route.links.iter().map(|(link, _)| link).chain(&route.detours) {
+        for passed in route.passed() {
             is_touch |= self.used(passed);
         }
         if let Some(guarded) = self.sight.guarded(&route.end) {

@@ -9,6 +9,7 @@ mod freedom;
 mod judge;
 mod registers;
 mod request;
+mod settled;
 mod sight;
 mod tracee;
 

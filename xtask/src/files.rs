@@ -90,7 +90,7 @@ impl Route {
     /// Like [`Route::of`], for a caller that may stop at a last link and looks at each path its own way.
     pub(crate) fn with(path: &Path, follow_last: bool, mut look: impl FnMut(&Path) -> Step) -> Self {
         let mut route = Self::default();
-        let mut rest = path.to_owned();
+        let (mut rest, mut moves) = (path.to_owned(), 0);
         'path: loop {
             let mut components = rest.components();
             while let Some(component) = components.next() {
@@ -109,7 +109,10 @@ impl Route {
                                 route.links.push((route.end.clone(), text.clone()));
                                 text
                             }
-                            Step::Moved(other) => other,
+                            Step::Moved(other) if moves < MOST_LINKS => {
+                                moves += 1;
+                                other
+                            }
                             step => {
                                 route.missing += usize::from(matches!(step, Step::Missing));
                                 continue;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::files::Step;
+use crate::files::{Route, Step};
 use crate::sandbox::job::{Mask, Walls};
 
 pub(super) struct Sight<'a> {
@@ -24,11 +24,13 @@ impl<'a> Sight<'a> {
     pub(super) fn new(walls: &'a Walls) -> Self {
         let moved =
             walls.built.iter().filter(|(place, from)| place != from && walls.traced.is_some() && !walls.build_is_open);
+        // One that only spells its own place another way would lead to itself for ever.
+        let moved = moved.map(|(place, from)| (place, Route::of(from).end)).filter(|(place, from)| *place != from);
         Self {
             masks: walls.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
             guarded: walls.other_programs.iter().chain(&walls.bookkeeping).map(|path| path.as_os_str()).collect(),
             partial: partial_build_folders(walls),
-            moved: moved.map(|(place, from)| (place.into(), from.clone())).collect(),
+            moved: moved.map(|(place, from)| (place.into(), from)).collect(),
             created: HashSet::new(),
             walls,
         }

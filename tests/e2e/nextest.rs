@@ -163,6 +163,33 @@ run-wrapper = "w"
     }
     project.append(".config/nextest.toml", "[scripts.wrapper.unaware]\ncommand = \"env\"");
     nextest(&project, "").exits(2).says("script \"unaware\"").says("add `target-runner = \"around-wrapper\"`");
+    project.append(".config/nextest.toml", "target-runner = \"within-wrapper\"");
+    nextest(&project, "").exits(2).says("script \"unaware\" would not reach its tests");
+}
+
+#[test]
+fn a_setup_scripts_folder_is_seen_and_a_retry_forgives_no_touch() {
+    let files = r#"-- tests/t.rs
+#[test]
+fn seeded() { std::fs::read(std::env::var("SEED").unwrap() + "/seed").unwrap(); }
+#[test]
+fn at_first() { if std::env::var("NEXTEST_ATTEMPT").unwrap() == "1" { let _ = std::fs::read("a.txt"); } }
+-- a.txt
+-- ../seeds/seed
+-- .config/nextest.toml
+experimental = ["setup-scripts"]
+[scripts.setup.s]
+command = ["sh", "-c", "echo SEED=$(dirname $PWD)/seeds >> $NEXTEST_ENV"]
+[[profile.default.scripts]]
+filter = "all()"
+setup = "s"
+"#;
+    let Some(project) = project("", files) else { return };
+    for backend in backends() {
+        let said = nextest(&project, &format!("--retries 1 --sandbox {backend}")).exits(100);
+        expect(&said, "seeded", "PASS");
+        assert!(said.stderr.split_once("2 passed (1 flaky)").unwrap().1.contains("a.txt"), "{said}");
+    }
 }
 
 #[test]

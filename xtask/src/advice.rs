@@ -160,6 +160,13 @@ impl<'a> Adviser<'a> {
         let is_worth_a_note = |path: &&RawPath| path.symlink_metadata().is_ok() && !self.is_the_c_library(path);
         let paths: Vec<_> = paths.iter().filter(is_worth_a_note).collect();
         let note = |path: &RawPath| {
+            if self.surroundings.is_built(path) {
+                let shown = files::slashed(path.strip_prefix(&self.surroundings.root).unwrap_or(path));
+                let cure = self.to_add(Key::Tags, "uses-cargo");
+                return format!(
+                    "it looked for {shown}, which is in the build folder but not in the sandbox; to show that whole folder, {cure}"
+                );
+            }
             let entry = self.surroundings.host_entry(path, &self.manifest_folder());
             let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
             self.add(Key::HostPaths, entry);
@@ -182,16 +189,27 @@ impl<'a> Adviser<'a> {
     /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.
     pub(crate) fn on_withheld_variables(&self, names: &[String]) -> Vec<String> {
         let note = |name: &String| {
-            let site = self.site(Key::EnvInherit.name());
-            format!(
-                "its sources read {name}, which is set here but not in the sandbox; \
-                 to pass it on, add `env-inherit = [{}]` to [{}] in {}",
-                serde_json::json!(name),
-                site.table,
-                files::slashed(&site.manifest),
-            )
+            let cure = self.to_add(Key::EnvInherit, name);
+            format!("its sources read {name}, which is set here but not in the sandbox; to pass it on, {cure}")
         };
         names.iter().map(note).collect()
+    }
+
+    /// A test that skips itself where a service is down would otherwise do so unseen.
+    pub(crate) fn on_network(&self) -> String {
+        let cure = self.to_add(Key::Tags, "requires-network");
+        format!("it tried to connect to something that the sandbox's network lacks; to reach the host's, {cure}")
+    }
+
+    fn to_add(&self, key: Key, value: &str) -> String {
+        let site = self.site(key.name());
+        format!(
+            "add `{} = [{}]` to [{}] in {}",
+            key.name(),
+            serde_json::json!(value),
+            site.table,
+            files::slashed(&site.manifest)
+        )
     }
 
     pub(crate) fn finish(self) -> Vec<Advice> {

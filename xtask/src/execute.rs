@@ -67,6 +67,10 @@ impl Executor<'_> {
         let mut adviser = Adviser::new(self.rules, &sandbox.surroundings, &task.subject, action);
         let undeclared = adviser.on_touches(&outcome.touches, outcome.ending.is_success());
         let mut notes = outcome.notes.clone();
+        if status == Status::Passed && outcome.output.is_cut_short && matches!(task.subject, Subject::Test(_)) {
+            notes.push("it exited with status 0 before its tests had ended, so some may not have run".to_owned());
+        }
+        notes.extend(outcome.remarks.was_cut_off.then(|| adviser.on_network()));
         notes.extend(adviser.on_not_found(&outcome.remarks.not_found, &self.runner.cargo.toolchain.host));
         notes.extend(adviser.on_withheld(&outcome.remarks.withheld));
         notes.extend(adviser.on_withheld_variables(&sandbox.withheld_among(&outcome.remarks.variables, action)));

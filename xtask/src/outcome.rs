@@ -42,6 +42,8 @@ pub(crate) struct Remarks {
     pub(crate) not_found: Vec<PathBuf>,
     /// Paths of the host that it looked for outside its view.
     pub(crate) withheld: BTreeSet<RawPath>,
+    /// Whether it tried the network in vain, with no server of its own.
+    pub(crate) was_cut_off: bool,
     /// The variables that its sources read by name.
     pub(crate) variables: BTreeSet<String>,
 }

@@ -18,6 +18,18 @@ pub(crate) struct Output {
     size: u64,
     /// `None` where no harness printed a summary.
     pub(crate) counts: Option<Counts>,
+    /// Whether a harness announced tests, and never summed them up.
+    pub(crate) is_cut_short: bool,
+}
+
+/// Tells a harness's summaries from those of the harnesses that its tests start.
+#[derive(Default)]
+struct Runs {
+    /// How many tests each run under way has announced, the outermost first.
+    open: Vec<u64>,
+    /// The last summary inside the outermost run. It is that run's own if an inner one never ended.
+    inner: Option<Counts>,
+    total: Option<Counts>,
 }
 
 /// The sum of the test harness's summaries.
@@ -34,14 +46,22 @@ pub(crate) struct Counts {
 impl Output {
     /// Reads `source` to its end. What does not fit in memory goes to an unnamed file in `folder`.
     pub(crate) fn capture(source: impl Read, folder: &Path) -> io::Result<Self> {
-        let mut output = Self { bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder), size: 0, counts: None };
+        let mut output = Self {
+            bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder),
+            size: 0,
+            counts: None,
+            is_cut_short: false,
+        };
+        let mut runs = Runs::default();
         let mut source = BufReader::with_capacity(LONGEST_LINE as usize, source);
         // The end of what was read so far, in which a summary may have begun.
         let mut window = String::new();
         loop {
             let chunk = source.fill_buf()?;
             if chunk.is_empty() {
-                return Ok(output);
+                output.is_cut_short = !runs.open.is_empty() && runs.inner.is_none();
+                runs.inner.into_iter().for_each(|counts| runs.add(counts));
+                return Ok(Self { counts: runs.total, ..output });
             }
             output.bytes.write_all(chunk)?;
             window.push_str(&String::from_utf8_lossy(chunk));
@@ -50,10 +70,8 @@ impl Output {
             output.size += length as u64;
 
             let complete = window.rfind('\n').map_or(0, |end| end + 1);
-            if window[..complete].contains(SUMMARY) {
-                for counts in uncoloured(&window[..complete]).lines().filter_map(Counts::parse) {
-                    *output.counts.get_or_insert_default() += counts;
-                }
+            if [SUMMARY, ANNOUNCEMENT].iter().any(|start| window[..complete].contains(start)) {
+                uncoloured(&window[..complete]).lines().for_each(|line| runs.take(line));
             }
             window.drain(..window.ceil_char_boundary(complete.max(window.len().saturating_sub(1024))));
         }
@@ -87,8 +105,41 @@ pub(crate) fn uncoloured(text: &str) -> Cow<'_, str> {
 }
 
 const SUMMARY: &str = "test result: ";
+const ANNOUNCEMENT: &str = "running ";
+/// Deeper runs are not followed.
+const MOST_NESTED: usize = 64;
+
+/// Reads `running 3 tests`.
+pub(crate) fn announced(line: &str) -> Option<usize> {
+    let (count, noun) = line.strip_prefix(ANNOUNCEMENT)?.split_once(' ')?;
+    count.parse().ok().filter(|_| matches!(noun.split(' ').next(), Some("test" | "tests")))
+}
+
+impl Runs {
+    fn take(&mut self, line: &str) {
+        if let Some(tests) = announced(line).filter(|_| self.open.len() < MOST_NESTED) {
+            self.open.push(tests as u64);
+        } else if let Some(counts) = Counts::parse(line) {
+            let ended = self.open.iter().rposition(|tests| *tests == counts.tests());
+            self.open.truncate(ended.unwrap_or(usize::MAX));
+            self.inner = Some(counts).filter(|_| !self.open.is_empty());
+            if self.open.is_empty() {
+                self.add(counts);
+            }
+        }
+    }
+
+    fn add(&mut self, counts: Counts) {
+        *self.total.get_or_insert_default() += counts;
+    }
+}
 
 impl Counts {
+    /// How many tests the harness will have announced.
+    pub(crate) fn tests(self) -> u64 {
+        [self.failed, self.ignored, self.measured].into_iter().fold(self.passed, u64::saturating_add)
+    }
+
     /// Reads `test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; …`.
     pub(crate) fn parse(line: &str) -> Option<Self> {
         let (_, figures) = line.strip_prefix(SUMMARY)?.split_once(". ")?;
@@ -116,6 +167,23 @@ impl AddAssign for Counts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_harness_that_a_test_starts_is_not_counted() {
+        let summary =
+            |passed, failed| format!("test result: ok. {passed} passed; {failed} failed; 0 ignored; 0 measured\n");
+        let read = |text: String| {
+            let output = Output::capture(text.as_bytes(), &std::env::temp_dir()).unwrap();
+            (output.counts.map(|counts| (counts.passed, counts.failed)), output.is_cut_short)
+        };
+        let (one, two) = ("running 1 test\n", "running 2 tests\n");
+        assert_eq!(read(format!("{one}{one}{}{}", summary(0, 1), summary(1, 0))), (Some((1, 0)), false));
+        assert_eq!(read(format!("{two}{}{one}{}", summary(2, 0), summary(1, 0))), (Some((3, 0)), false));
+        // The inner one crashes.
+        assert_eq!(read(format!("{two}{one}{}", summary(2, 0))), (Some((2, 0)), false));
+        assert_eq!(read(format!("{one}{one}{}", summary(1, 0))), (Some((1, 0)), false));
+        assert_eq!(read(two.to_owned()), (None, true));
+    }
 
     #[test]
     fn summaries_add_up_wherever_the_reads_split_them() {

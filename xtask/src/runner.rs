@@ -138,6 +138,7 @@ impl<'a> Runner<'a> {
             remarks: Remarks {
                 not_found: scratch.not_found(),
                 withheld: evidence.withheld,
+                was_cut_off: evidence.was_cut_off,
                 variables: self.sandbox.variables_read(action),
             },
             witnessed: evidence

@@ -54,6 +54,35 @@ fn a_path_is_judged_anew_once_it_leads_elsewhere() {
 }
 
 #[test]
+fn a_path_that_another_process_makes_is_not_taken_for_missing() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/one.txt");
+    let ready = project.outside.join("ready");
+    let waits = r#"let asked = Path::new(&env::var("TEST_UNDECLARED_OUTPUTS_DIR").unwrap()).join("asked");
+        while { let _ = fs::read("../../ready"); fs::symlink_metadata("../../ready").is_err() } { fs::write(&asked, "").unwrap(); }
+        let _ = fs::read("../../ready");"#;
+    target(&project, "waits", "", waits);
+    let has_asked = || {
+        Said::by(project.command("find").args(["target/runfiles/scratch", "-name", "asked"])).stdout.contains("asked")
+    };
+    let run = |make: &(dyn Fn() + Sync)| {
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| tool(&project, "test --explain --message-format json"));
+            while !(has_asked() || run.is_finished()) {}
+            make();
+            run.join().unwrap()
+        })
+    };
+    run(&|| std::fs::write(&ready, "").unwrap()).exits(0).says("not kept: it used");
+    std::fs::remove_file(&ready).unwrap();
+    let said = run(&|| std::os::unix::fs::symlink(project.root.join("app/one.txt"), &ready).unwrap()).exits(3);
+    expect(&said, "app::waits", "failed", &["app/one.txt"]);
+}
+
+#[test]
 fn a_run_that_uses_its_freedom_is_not_cached() {
     if !can_trace() {
         return;

@@ -55,7 +55,7 @@ impl Store {
     /// `None` if it is missing or damaged.
     pub(super) fn blob(&self, blob: Blob) -> Option<File> {
         let mut file = open_used(&self.place_of(blob)).ok()?;
-        (Digest::of_reader(&mut file).ok()? == blob.digest && file.rewind().is_ok()).then_some(file)
+        (Blob::read(&mut file).ok()? == blob && file.rewind().is_ok()).then_some(file)
     }
 
     pub(super) fn put_blob(&self, mut content: impl Read + Seek) -> Result<Blob> {

@@ -46,6 +46,10 @@ impl Used {
                     .map(RawPath),
             );
         }
+        // The run may have gone on to use it.
+        if let Some(path) = absent.iter().find(|path| has_appeared(path)) {
+            return Err(path.clone());
+        }
         let mut used = Self { host: BTreeMap::new(), absent: absent.clone() };
         for path in paths {
             let item = scan.shallow(&path);
@@ -64,12 +68,14 @@ impl Used {
             Item::Names(_) => format!("the names in the host folder {} changed", path.display()),
             _ => format!("host program or library {} changed", path.display()),
         });
-        let appeared = self.absent.iter().filter(|path| {
-            let route = Route::of(path);
-            route.exists() || !route.links.is_empty()
-        });
+        let appeared = self.absent.iter().filter(|path| has_appeared(path));
         let appeared = appeared
             .map(|path| format!("undeclared name {} was added", slashed(path.strip_prefix(root).unwrap_or(path))));
         changed.chain(appeared).collect()
     }
+}
+
+fn has_appeared(path: &Path) -> bool {
+    let route = Route::of(path);
+    route.exists() || !route.links.is_empty()
 }

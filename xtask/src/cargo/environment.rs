@@ -16,11 +16,15 @@ pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
     "LD_LIBRARY_PATH"
 };
 
+/// Holds credentials for the remote cache, which are for this process alone.
+pub(crate) const HEADER_VARIABLE: &str = "CARGO_RUNFILES_REMOTE_HEADER";
+
 /// Our environment, less what `cargo run` added to it on behalf of the xtask package.
 ///
 /// Build scripts watch some of those variables, so handing them on to Cargo would recompile.
 pub(super) fn of_user() -> Env {
     let mut env = of_process();
+    env.remove(OsStr::new(HEADER_VARIABLE));
     if !env.contains_key(OsStr::new("CARGO_MANIFEST_DIR")) {
         return env;
     }

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, bail};
 
 pub(crate) use build::{Artifact, Build};
 pub(crate) use dep_info::DepInfo;
-pub(crate) use environment::{Env, LIBRARY_PATH, find_program, search_path, set_search_path};
+pub(crate) use environment::{Env, HEADER_VARIABLE, LIBRARY_PATH, find_program, search_path, set_search_path};
 pub(crate) use graph::{Graph, PackageKey};
 pub(crate) use metadata::metadata;
 pub(crate) use programs::{BuiltProgram, Programs};

@@ -65,7 +65,7 @@ pub(crate) struct Packages {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Feature selection")]
 pub(crate) struct Features {
-    /// Features to activate, apart by spaces or commas
+    /// Features to activate, separated by spaces or commas
     #[arg(short = 'F', long)]
     pub(crate) features: Vec<String>,
     /// Activate all features

@@ -206,9 +206,6 @@ pub(crate) fn record_if_asked() -> Option<ExitCode> {
 }
 
 fn append(log: &OsStr, arguments: Vec<OsString>) -> Result<()> {
-    let mut env = of_process();
-    // Credentials must not reach the disk.
-    env.remove(OsStr::new(crate::cache::remote::HEADER_VARIABLE));
-    let recording = Recording { arguments, cwd: std::env::current_dir()?, env };
+    let recording = Recording { arguments, cwd: std::env::current_dir()?, env: of_process() };
     Ok(File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?)
 }

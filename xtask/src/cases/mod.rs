@@ -10,7 +10,7 @@ mod tests;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use crate::output::{Counts, uncoloured};
+use crate::output::{Counts, announced, uncoloured};
 use tally::{Mention, Tally};
 
 /// The rest of a longer line is passed over.
@@ -148,12 +148,6 @@ impl Run {
             self.tally.mention(&name, Mention::new(result, true));
         }
     }
-}
-
-/// Reads `running 3 tests`.
-fn announced(line: &str) -> Option<usize> {
-    let (count, noun) = line.strip_prefix("running ")?.split_once(' ')?;
-    count.parse().ok().filter(|_| matches!(noun.split(' ').next(), Some("test" | "tests")))
 }
 
 /// Splits `test NAME ... REST`, and what another test left before it on the line.

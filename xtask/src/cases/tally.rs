@@ -81,8 +81,7 @@ impl Tally {
 
     /// Returns whether the summary can be this run's.
     pub(super) fn summarise(&mut self, counts: Counts) -> bool {
-        let counted = counts.passed.saturating_add(counts.failed).saturating_add(counts.ignored);
-        let fits = counted.saturating_add(counts.measured) == self.announced as u64;
+        let fits = counts.tests() == self.announced as u64;
         if fits {
             self.summary = Some((counts, std::mem::take(&mut self.listed)));
         }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_rules::{Role, Rules};
 
-use super::generate;
+use super::generate::{self, Means};
 use crate::cargo::Programs;
 use crate::cargo::options::{Common, Line, Selection, cpus};
 use crate::engine::Engine;
@@ -60,7 +60,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut plan = |rules: &Rules| {
         let resolver = Resolver::new(&cargo, rules, packages.line().then(features.line()), Role::Test);
         let mut planner = Planner::new(resolver, compilation, "test", &on_fetch).with_programs(programs.clone());
-        let tests = generate::planned(&mut planner, &build, compilation.jobs, None, &mut reporter, |planner| {
+        let means = Means { sandbox: options.sandbox, ..Means::new(compilation.jobs, None) };
+        let tests = generate::planned(&mut planner, &build, means, &mut reporter, |planner| {
             planner.tests(&build, &invocations, &options.test_env)
         })?;
         stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;

@@ -10,8 +10,7 @@ use crate::event::Event;
 use crate::execute::Executor;
 use crate::plan::Planner;
 use crate::report::Reporter;
-use crate::runner::Runner;
-use crate::runner::Wishes;
+use crate::runner::{Runner, Wishes};
 use crate::sandbox::Choice;
 use crate::schedule::Schedule;
 use crate::stage;
@@ -44,12 +43,26 @@ pub(super) fn run_pending(
     Ok(())
 }
 
+/// How a verb has its genrules run.
+pub(super) struct Means {
+    pub(super) jobs: Option<usize>,
+    pub(super) server: Option<Server>,
+    pub(super) sandbox: Choice,
+    pub(super) uses_cache: bool,
+    pub(super) explain: bool,
+}
+
+impl Means {
+    pub(super) fn new(jobs: Option<usize>, server: Option<Server>) -> Self {
+        Self { jobs, server, sandbox: Choice::Auto, uses_cache: true, explain: false }
+    }
+}
+
 /// What `plan` gives once its genrules have run, for a verb that runs nothing else in a sandbox.
 pub(super) fn planned<'p, T>(
     planner: &mut Planner<'p>,
     build: &Build,
-    jobs: Option<usize>,
-    server: Option<Server>,
+    means: Means,
     reporter: &mut Reporter,
     plan: impl Fn(&mut Planner<'p>) -> Result<T>,
 ) -> Result<T> {
@@ -57,9 +70,11 @@ pub(super) fn planned<'p, T>(
     if !planner.is_waiting() {
         return Ok(first);
     }
-    let engine = Engine::start(planner.resolver.cargo, build, Choice::Auto, true)?.sharing(server);
+    let Means { jobs, server, sandbox, uses_cache, explain } = means;
+    let engine = Engine::start(planner.resolver.cargo, build, sandbox, uses_cache)?.sharing(server);
     engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
-    let (generated, events) = engine.run(Wishes::default(), |runner| run_pending(planner, runner, jobs, reporter));
+    let (generated, events) =
+        engine.run(Wishes { explain, update: false }, |runner| run_pending(planner, runner, jobs, reporter));
     events.into_iter().for_each(|event| reporter.report(event));
     generated.and_then(|()| plan(planner))
 }

@@ -19,6 +19,9 @@ use crate::runner::Wishes;
 use crate::sandbox::Backend;
 use crate::stage;
 
+/// nextest's status for a run in which a test failed.
+const TEST_RUN_FAILED: u8 = 100;
+
 #[derive(Args)]
 #[group(skip)]
 pub(crate) struct Options {
@@ -77,6 +80,9 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     });
     events.into_iter().for_each(|event| reporter.report(event));
     let (exit, verdicts) = ended?;
-    report::nextest::afterword(verdicts);
-    Ok(exit)
+    // nextest forgives a failure that a retry does not repeat.
+    let is_forgiven =
+        matches!(exit, Exit::Passed | Exit::Child(0)) && verdicts.iter().any(|verdict| !verdict.undeclared.is_empty());
+    report::nextest::afterword(verdicts, is_forgiven);
+    Ok(if is_forgiven { Exit::Child(TEST_RUN_FAILED) } else { exit })
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use data_rules::Role;
 
-use super::generate;
+use super::generate::{self, Means};
 use crate::cache::remote;
 use crate::cargo::options::{Common, Compilation, Features, Line};
 use crate::error::{Exit, Usage};
@@ -58,10 +58,10 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut planner =
         Planner::new(Resolver::new(&cargo, &rules, scope, built_as), &options.compilation, "dev", &on_fetch);
     let mut reporter = Reporter::aside(&options.common);
-    let provision =
-        generate::planned(&mut planner, &build, options.compilation.jobs, server, &mut reporter, |planner| {
-            planner.provide(id, Role::Program, target)
-        })?;
+    let means = Means::new(options.compilation.jobs, server);
+    let provision = generate::planned(&mut planner, &build, means, &mut reporter, |planner| {
+        planner.provide(id, Role::Program, target)
+    })?;
     let mut command = Command::new(&invocation.command[0]);
     command.args(&invocation.command[1..]).args(&options.args).env_clear();
     command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&provision, &executable));

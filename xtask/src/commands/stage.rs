@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use data_rules::{Role, Rules, TargetId, TargetKind};
 
-use super::generate;
+use super::generate::{self, Means};
 use crate::cache::remote::{self, Server};
 use crate::cargo::Cargo;
 use crate::cargo::options::{Common, Line, Selection};
@@ -109,12 +109,18 @@ fn build(
         Planner::new(Resolver::new(cargo, rules, scope, built_as), &selection.compilation, profile, &on_fetch);
     let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == Role::Test));
     let wanted = wanted.filter_map(|artifact| Some((artifact, artifact.id.clone()?, artifact.executable.clone()?)));
-    generate::planned(&mut planner, &build, selection.compilation.jobs, server.cloned(), reporter, |planner| {
-        for_all(wanted.clone(), |(artifact, id, executable)| {
-            let runfiles = planner.provide(&id, role, artifact.target.as_deref())?.runfiles;
-            Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
-        })
-    })
+    generate::planned(
+        &mut planner,
+        &build,
+        Means::new(selection.compilation.jobs, server.cloned()),
+        reporter,
+        |planner| {
+            for_all(wanted.clone(), |(artifact, id, executable)| {
+                let runfiles = planner.provide(&id, role, artifact.target.as_deref())?.runfiles;
+                Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
+            })
+        },
+    )
 }
 
 impl Staged {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use data_rules::Role;
 
-use super::generate;
+use super::generate::{self, Means};
 use crate::cache::remote;
 use crate::cargo::Invocation;
 use crate::cargo::options::{Common, Line, Selection};
@@ -129,8 +129,9 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
         anyhow::Ok(tests)
     };
     if options.no_run {
-        return generate::planned(&mut planner, &build, compilation.jobs, server, &mut reporter, plan)
-            .map(|_| Exit::Passed);
+        let (sandbox, uses_cache, explain) = (options.sandbox, !options.no_cache, options.explain);
+        let means = Means { jobs: compilation.jobs, server, sandbox, uses_cache, explain };
+        return generate::planned(&mut planner, &build, means, &mut reporter, plan).map(|_| Exit::Passed);
     }
     let (tests, engine) = std::thread::scope(|scope| {
         let engine = scope.spawn(|| Engine::start(&cargo, &build, options.sandbox, !options.no_cache));

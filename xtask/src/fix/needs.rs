@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
         adviser.on_touches(touches, may_hide);
         for advice in adviser.finish() {
             let why = match advice.key {
-                Key::Tags => "runs Cargo".to_owned(),
+                Key::Tags => "runs Cargo, or looks at its files in the build folder".to_owned(),
                 Key::Hidden => "comes across it, and passes without it".to_owned(),
                 _ => why.clone().unwrap_or_else(|| self.why(touches)),
             };

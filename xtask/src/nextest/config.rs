@@ -31,8 +31,13 @@ pub(crate) fn check_wrappers(cargo: &Cargo, arguments: &Arguments) -> Result<Vec
         let fault = format!("a test that nextest gives to the wrapper script {name:?} runs without a sandbox");
         match script.get("target-runner").and_then(Item::as_str) {
             Some("ignore") => warnings.push(fault),
-            Some(_) => {}
-            None => bail!(Usage(format!(
+            Some("around-wrapper") => {}
+            Some(mode @ ("overrides-wrapper" | "within-wrapper")) => bail!(Usage(format!(
+                "the wrapper script {name:?} would not reach its tests: `{mode}` takes the sandbox for your target runner\n\
+                 help: give that script `target-runner = \"around-wrapper\"` in {}",
+                file.display()
+            ))),
+            _ => bail!(Usage(format!(
                 "{fault}\nhelp: add `target-runner = \"around-wrapper\"` to that script in {}, or `\"ignore\"` to allow it",
                 file.display()
             ))),

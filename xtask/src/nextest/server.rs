@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, RwLock, Weak, mpsc};
 
 use anyhow::{Context, Result};
-use data_rules::Tag;
+use data_rules::{HostPath, Tag};
 
 use super::wire::{self, End, Reply, Request};
+use crate::action::Action;
 use crate::cargo::{Env, is_never_given};
 use crate::digest::Hasher;
 use crate::error::Exit;
@@ -117,7 +118,7 @@ impl Server<'_> {
         let digest = command.iter().fold(&mut Hasher::default(), |hasher, word| hasher.text(word)).finish();
         let mut action = whole.action.clone();
         action.commands = vec![command];
-        add_from_nextest(&mut action.env, env, &self.executor.runner.cargo.launcher.env);
+        add_from_nextest(&mut action, env, &self.executor.runner.cargo.launcher.env);
         let task =
             Task { subject: whole.subject.clone(), target: whole.target.clone(), action, unmet: None, reasons: vec![] };
         Ok((task, format!("{}~{:.16}", whole.name(), digest.to_string())))
@@ -125,12 +126,16 @@ impl Server<'_> {
 }
 
 /// Adds nextest's own variables and those of its setup scripts. They beat the `user`'s, but not Cargo's or declared ones.
-fn add_from_nextest(env: &mut Env, given: Env, user: &Env) {
+/// A path of the host that a setup script names is shown.
+fn add_from_nextest(action: &mut Action, given: Env, user: &Env) {
     let is_nextests = |name: &OsStr| name.as_encoded_bytes().starts_with(b"NEXTEST");
     for (name, value) in given {
         let is_new = is_nextests(&name) || (user.get(&name) != Some(&value) && !is_never_given(&name));
-        if is_new && env.get(&name).is_none_or(|planned| user.get(&name) == Some(planned)) {
-            env.insert(name, value);
+        if is_new && action.env.get(&name).is_none_or(|planned| user.get(&name) == Some(planned)) {
+            if !is_nextests(&name) && Path::new(&value).is_absolute() {
+                action.host_paths.push(HostPath::Absolute(value.clone().into()));
+            }
+            action.env.insert(name, value);
         }
     }
 }

@@ -165,8 +165,12 @@ impl<'a> Shared<'a> {
         let package =
             invocation.env.get(OsStr::new("CARGO_PKG_NAME")).map(|name| name.to_string_lossy()).unwrap_or_default();
         let artifacts = self.by_package.get(&*package);
-        let artifacts = artifacts
-            .ok_or_else(|| Usage(format!("`{package}` is not a member of the workspace, so it cannot declare data")))?;
+        let artifacts = artifacts.ok_or_else(|| {
+            Usage(format!(
+                "`{package}` is not a member of the workspace, so it cannot declare data\n\
+                 help: make it a member, or give its own Cargo.toml to `--manifest-path`"
+            ))
+        })?;
         let fits = |artifact: &Artifact| match &invocation.executable {
             Some(executable) => artifact.executable.as_ref() == Some(executable),
             None => artifact.kind == TargetKind::Lib && !artifact.is_test && links(invocation, artifact),

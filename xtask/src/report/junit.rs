@@ -134,7 +134,8 @@ impl<'a> Suite<'a> {
             && verdict.reason.is_none();
         let own = match verdict.status {
             Status::Skipped => Some(Mark::Skipped(verdict.reason.clone().unwrap_or_default())),
-            Status::Passed => cases.is_none().then_some(Mark::Passed),
+            Status::Passed => (cases.is_none() || verdict.output.as_ref().is_some_and(|output| output.is_cut_short))
+                .then_some(Mark::Passed),
             Status::Failed if tests_tell_why => None,
             Status::Failed | Status::TimedOut => {
                 let details = strip_str(&human::details(verdict)).to_string();

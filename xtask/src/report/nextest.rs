@@ -27,13 +27,17 @@ pub(crate) fn is_worth_repeating(verdict: &Verdict) -> bool {
 }
 
 /// After nextest's summary: the notes on passing tests, whose output it hides, and annotations. Each comes once.
-pub(crate) fn afterword(mut verdicts: Vec<Verdict>) {
+/// Touches are repeated if nextest `has_forgiven` them.
+pub(crate) fn afterword(mut verdicts: Vec<Verdict>, has_forgiven: bool) {
     verdicts.sort_by(|a, b| a.id.cmp(&b.id));
     let mut seen = BTreeSet::new();
     for verdict in &verdicts {
         if verdict.status == Status::Passed {
             Some(human::details(verdict)).filter(|text| seen.insert(text.clone())).iter().for_each(|text| say(text));
         } else if seen.insert(human::touches(verdict)) {
+            if has_forgiven {
+                say(&human::details(verdict));
+            }
             github::annotate_touches(verdict);
         }
     }

@@ -118,6 +118,8 @@ pub(crate) struct Evidence {
     pub(crate) declared: BTreeSet<RawPath>,
     /// Paths of the host that the run looked for in vain.
     pub(crate) withheld: BTreeSet<RawPath>,
+    /// Whether a connection failed in the run's own network, where no server ever took one.
+    pub(crate) was_cut_off: bool,
     /// The paths, from the workspace root, whose former content the run removed or replaced.
     pub(crate) erased: BTreeSet<RawPath>,
     /// The paths in the workspace that the run wrote in place, as it does under the `trace` backend.

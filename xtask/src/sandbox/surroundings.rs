@@ -95,7 +95,7 @@ impl Surroundings {
             }
         }
         let triples = cargo.toolchain.targets.iter().map(|platform| platform.triple());
-        let build_folders = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
+        let build_folders: Vec<_> = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
 
         let rustup_home = env.get(OsStr::new("RUSTUP_HOME")).map_or_else(|| home.join(".rustup"), PathBuf::from);
         let toolchain = [rustup_home, cargo.toolchain.sysroot.clone()];
@@ -104,7 +104,7 @@ impl Surroundings {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
             cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
             mount_points: mount_points(),
-            lookouts: lookouts(&workspace.root, &home),
+            lookouts: lookouts(&workspace.root, &home, &build_folders, &bookkeeping),
             root: workspace.root.clone(),
             host: Exposed::default(),
             build_folders,
@@ -234,13 +234,19 @@ pub(super) fn is_below(path: &Path, folder: &Path) -> bool {
     path.starts_with(folder) && path != folder
 }
 
-fn lookouts(root: &Path, home: &Path) -> Vec<Lookout> {
-    let folders: BTreeSet<_> = root.ancestors().skip(1).chain(DATA_FOLDERS.map(Path::new)).chain([home]).collect();
+fn lookouts(root: &Path, home: &Path, build_folders: &[PathBuf], bookkeeping: &[PathBuf]) -> Vec<Lookout> {
+    let folders = root.ancestors().skip(1).chain(DATA_FOLDERS.map(Path::new)).chain([home]);
+    let folders: BTreeSet<_> = folders.chain(build_folders.iter().map(PathBuf::as_path)).collect();
     let private_home = Path::new(INSIDE).join("home");
     let places = folders.into_iter().map(|folder| (folder, folder)).chain([(private_home.as_path(), home)]);
     let lookout = |(seen_at, real): (&Path, &Path)| {
         let entries = std::fs::read_dir(real).ok().filter(|_| seen_at != real || Route::of(real).links.is_empty())?;
-        let names: Vec<_> = entries.flatten().take(MOST_LOOKOUT_NAMES).map(|entry| entry.file_name()).collect();
+        let names: Vec<_> = entries
+            .flatten()
+            .filter(|entry| !bookkeeping.contains(&entry.path()))
+            .take(MOST_LOOKOUT_NAMES)
+            .map(|entry| entry.file_name())
+            .collect();
         (names.len() < MOST_LOOKOUT_NAMES).then(|| Lookout {
             seen_at: seen_at.to_owned(),
             real: real.to_owned(),

@@ -160,12 +160,14 @@ cmd = ["sh", "-ec", """mkdir -p "$$0/empty"; cd "$$0"; head -c 5000001 /dev/uran
     forget(&project);
     let stage = format!("stage-runfiles --remote-cache grpc://{} --remote-instance team/ci", server.address);
     project.tool(&stage).exits(0).says("1 result downloaded");
+    project.tool(&server.json("--no-run --no-cache")).exits(0).says("the cache is off").never_says("downloaded");
 }
 
 #[test]
 fn credentials_go_over_tls_and_are_never_printed_or_stored() {
     let project = package(&[("secret", "env-inherit = ['PASSWORD']", "")]);
     let Some(server) = Server::start(&project) else { return };
+    project.write("build.rs", r#"fn main() { println!("{:?}", std::env::var_os("CARGO_RUNFILES_REMOTE_HEADER")); }"#);
     let [key, certificate] = ["key.pem", "certificate.pem"].map(|name| project.outside.join(name));
     let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
                    -addext basicConstraints=CA:FALSE -keyout key.pem -out certificate.pem";
@@ -202,4 +204,14 @@ fn credentials_go_over_tls_and_are_never_printed_or_stored() {
     Said::by(project.tool_command("test --help").env("CARGO_RUNFILES_REMOTE_HEADER", "a=hush-")).never_says("hush-");
     project.tool("test --remote-cache grpcs://me:hush-@127.0.0.1").exits(2).never_says("hush-");
     project.tool("test --remote-upload").exits(2).says("needs `--remote-cache URL`");
+    let with_variables = |upload| {
+        let variables = [("CACHE", ""), ("TIMEOUT", ""), ("UPLOAD", upload)];
+        Said::by(
+            project
+                .tool_command("test")
+                .envs(variables.map(|(name, value)| (format!("CARGO_RUNFILES_REMOTE_{name}"), value))),
+        )
+    };
+    with_variables("true").exits(0).never_says("downloaded");
+    with_variables("disabled").exits(2).says("expected `true` or `false`");
 }

@@ -197,10 +197,13 @@ impl Client {
     }
 }
 
-fn check(status: Option<rpc::Status>) -> Result<(), Status> {
-    status
-        .filter(|status| status.code != 0)
-        .map_or(Ok(()), |status| Err(Status::new(status.code.into(), status.message)))
+/// What befell one blob says nothing of the others.
+fn check(status: Option<rpc::Status>) -> Result<(), Fault> {
+    let Some(status) = status.filter(|status| status.code != 0) else { return Ok(()) };
+    Err(match Status::new(status.code.into(), status.message).into() {
+        Fault::Server(why) => Fault::Result(why),
+        fault => fault,
+    })
 }
 
 fn receive(blob: Blob, mut content: impl Read + Seek, store: &Store) -> Result<(), Fault> {

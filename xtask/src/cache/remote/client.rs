@@ -9,15 +9,18 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 use tokio::runtime::Runtime;
 use tonic::metadata::{BinaryMetadataValue, MetadataMap};
-use tonic::transport::{Channel, ClientTlsConfig};
+use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 
 use super::Server;
+use super::link::{self, Activity};
 use crate::cache::store::Blob;
 
 /// How often a wait checks whether the run was stopped.
 const TICK: Duration = Duration::from_millis(50);
-/// Far below gRPC's usual limit of 4 MiB, so that a slow link delivers a batch within the timeout.
+/// However much else moves on the link, such as pings, one answer is awaited for no more timeouts than this.
+const MOST_TIMEOUTS: u32 = 30;
+/// Far below gRPC's usual limit of 4 MiB, as many batches are in memory at once.
 const LARGEST_BATCH: u64 = 512 << 10;
 
 pub(super) struct Client {
@@ -27,6 +30,7 @@ pub(super) struct Client {
     /// It is never shut down, as that would wait for a name look-up that hangs.
     runtime: &'static Runtime,
     headers: MetadataMap,
+    activity: Activity,
     patience: Duration,
     is_off: Arc<AtomicBool>,
 }
@@ -54,13 +58,11 @@ impl Client {
     pub(super) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
-        let mut endpoint = Channel::builder(server.uri.clone()).http2_adaptive_window(true);
-        if server.uri.scheme_str() == Some("https") {
-            let secured = endpoint.tls_config(ClientTlsConfig::new().with_native_roots());
-            endpoint = secured.map_err(|error| Fault::Server(format!("cannot set TLS up: {}", root_cause(&error))))?;
-        }
+        let activity = Activity::new();
+        let channel = runtime.block_on(async { link::channel(&server.uri, activity.clone()) });
         let mut client = Self {
-            channel: runtime.block_on(async { endpoint.connect_lazy() }),
+            channel: channel.map_err(|error| Fault::Server(format!("cannot set TLS up: {}", root_cause(&error))))?,
+            activity,
             instance: server.instance.clone(),
             limits: Limits::default(),
             headers: headers(server),
@@ -119,16 +121,20 @@ impl Client {
         Request::from_parts(self.headers.clone(), Default::default(), message)
     }
 
-    /// Waits for `answer`, anew from each time that `has_advanced` says so.
+    /// Waits for `answer` while the link is not silent. The wait begins anew whenever `has_advanced` says so.
     pub(super) fn wait<T>(&self, answer: impl Future<Output = T>, has_advanced: impl Fn() -> bool) -> Result<T, Fault> {
         self.runtime.block_on(async {
-            let (mut answer, mut since) = (pin!(answer), Instant::now());
+            let (mut answer, mut begun) = (pin!(answer), Instant::now());
+
             while !self.is_off.load(Ordering::Relaxed) {
-                match tokio::time::timeout(TICK, &mut answer).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(_) if has_advanced() => since = Instant::now(),
-                    Err(_) if since.elapsed() < self.patience => {}
-                    Err(_) => return Err(Fault::Server(format!("no answer in {} s", self.patience.as_secs()))),
+                if let Ok(answer) = tokio::time::timeout(TICK, &mut answer).await {
+                    return Ok(answer);
+                } else if has_advanced() {
+                    begun = Instant::now();
+                }
+                let limit = self.patience * if self.activity.silence() < self.patience { MOST_TIMEOUTS } else { 1 };
+                if begun.elapsed() >= limit {
+                    return Err(Fault::Server(format!("no answer in {} s", limit.as_secs())));
                 }
             }
             Err(Fault::Off)

@@ -62,8 +62,9 @@ pub(super) fn action(question: &Question<'_>, root: &Path, pool: &Pool, known: &
 }
 
 /// The action under which the outline of a target's last upload is kept. It is never run.
-pub(super) fn outline(name: &str) -> Described {
-    let arguments = [env!("CARGO_PKG_NAME"), "outline", name].map(String::from).into();
+pub(super) fn outline(question: &Question<'_>) -> Described {
+    let workspace = question.action.trees.first().map_or("", |(_, tree)| &tree.workspace_name);
+    let arguments = [env!("CARGO_PKG_NAME"), "outline", workspace, question.name].map(String::from).into();
     described(&api::Command { arguments, ..Default::default() }, Blob::of(&[]), None, "outline")
 }
 

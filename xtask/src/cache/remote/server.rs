@@ -10,6 +10,8 @@ use crate::error::Usage;
 
 /// The most characters of a server's own words that are shown.
 const MOST_QUOTED: usize = 300;
+/// A shorter value is a setting, and to hide it would garble the words that hold it.
+const SHORTEST_SECRET: usize = 5;
 
 /// It is not `Debug`, as it holds credentials.
 #[derive(Clone)]
@@ -32,7 +34,7 @@ impl Server {
             instance: options.remote_instance.as_deref().unwrap_or_default().trim().trim_matches('/').to_owned(),
             headers: (1..).zip(lines).map(|(number, line)| header(line, number)).collect::<Result<_, _>>()?,
             uploads: options.remote_upload,
-            patience: Duration::from_secs(options.remote_timeout.get().into()),
+            patience: options.remote_timeout,
         })
     }
 
@@ -40,7 +42,8 @@ impl Server {
     pub(super) fn quote(&self, text: &str) -> String {
         let values = self.headers.iter().filter_map(|(_, value)| value.to_str().ok());
         // A scheme such as `Bearer` stands before the secret, which may be echoed alone.
-        let secrets = values.filter_map(|value| value.split_whitespace().last());
+        let secrets =
+            values.filter_map(|value| value.split_whitespace().last()).filter(|secret| secret.len() >= SHORTEST_SECRET);
         let shown = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
         shown.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MOST_QUOTED).collect()
     }

@@ -27,8 +27,9 @@ const LARGEST_RECORD: u64 = 256 << 20;
 
 pub(crate) struct Remote {
     server: Server,
-    /// Made when it is first needed.
-    client: OnceLock<Result<Client, Fault>>,
+    /// Each is connected when it is first needed. On one connection, look-ups would queue behind uploads.
+    reader: Connection,
+    writer: Connection,
     is_off: Arc<AtomicBool>,
     folders: Known,
     asked: Answers<Digest, Answer>,
@@ -40,6 +41,8 @@ pub(crate) struct Remote {
     warnings: [OnceLock<String>; 2],
 }
 
+type Connection = OnceLock<Result<Client, Fault>>;
+
 #[derive(Clone)]
 enum Answer {
     Downloaded,
@@ -50,9 +53,9 @@ enum Answer {
 }
 
 struct Upload {
-    name: String,
     key: Digest,
     action: Described,
+    outline: Described,
     pass: Pass,
 }
 
@@ -63,7 +66,8 @@ impl Remote {
     pub(crate) fn new(server: Server) -> Self {
         Self {
             server,
-            client: OnceLock::new(),
+            reader: OnceLock::new(),
+            writer: OnceLock::new(),
             is_off: Arc::default(),
             folders: Known::default(),
             asked: Answers::new(),
@@ -87,7 +91,7 @@ impl Remote {
     /// Says why the server gave no pass.
     pub(in crate::cache) fn explain(&self, cache: &Cache<'_>, question: &Question<'_>) -> Vec<String> {
         let (pool, key) = (&cache.history.pool, question.inputs.key);
-        let outline = || self.reading(|client| outline(client, question.name, &cache.history.store));
+        let outline = || self.reading(|client| outline(client, question, &cache.history.store));
         let lines = match self.answer(cache, question) {
             Answer::Downloaded => Vec::new(),
             Answer::Elsewhere(changes) => changes.to_vec(),
@@ -110,7 +114,7 @@ impl Remote {
         let (key, queue) = (question.inputs.key, self.queue().clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&key), Some(Answer::Downloaded))) {
             let action = self.describe(cache, question);
-            let _ = queue.send(Upload { name: question.name.to_owned(), key, action, pass: pass.clone() });
+            let _ = queue.send(Upload { key, action, outline: describe::outline(question), pass: pass.clone() });
         }
     }
 
@@ -131,7 +135,7 @@ impl Remote {
         *self.queue() = Some(queue);
         let (waiting, is_refused) = (Mutex::new(waiting), AtomicBool::new(false));
         let next = || waiting.lock().expect("nothing panics under this lock").recv().ok();
-        let upload = |upload| match self.client().and_then(|client| send(client, upload, cache)) {
+        let upload = |upload| match self.client(&self.writer).and_then(|client| send(client, upload, cache)) {
             Ok(()) => _ = self.uploaded.fetch_add(1, Ordering::Relaxed),
             Err(fault) => {
                 is_refused.fetch_or(matches!(fault, Fault::Server(_)), Ordering::Relaxed);
@@ -188,7 +192,7 @@ impl Remote {
             self.warn(if is_final { "going on without" } else { "a result was not taken from" }, fault);
             self.is_off.fetch_or(is_final, Ordering::Relaxed);
         };
-        self.client().and_then(read).map_err(failed).ok()
+        self.client(&self.reader).and_then(read).map_err(failed).ok()
     }
 
     fn warn(&self, effect: &str, fault: Fault) {
@@ -201,11 +205,11 @@ impl Remote {
         self.warnings[rank].get_or_init(|| format!("{effect} the remote cache {address}: {}", self.server.quote(&why)));
     }
 
-    fn client(&self) -> Result<&Client, Fault> {
+    fn client<'c>(&self, connection: &'c Connection) -> Result<&'c Client, Fault> {
         if self.is_off.load(Ordering::Relaxed) {
             return Err(Fault::Off);
         }
-        self.client.get_or_init(|| Client::connect(&self.server, self.switch())).as_ref().map_err(Fault::clone)
+        connection.get_or_init(|| Client::connect(&self.server, self.switch())).as_ref().map_err(Fault::clone)
     }
 
     fn describe(&self, cache: &Cache<'_>, question: &Question<'_>) -> Described {
@@ -221,9 +225,9 @@ fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault>
     if !client.limits.takes_uploads {
         return Err(Fault::Server("it takes no uploads from this client".to_owned()));
     }
-    let Upload { name, key, action: Described { digest, mut made }, pass } = upload;
+    let Upload { key, action: Described { digest, mut made }, outline: last, pass } = upload;
     let result = describe::result(key, &pass, &mut made)?;
-    let (last, outline) = (describe::outline(&name), (key, cache.history.pool.reachable([key], MOST_OUTLINED)));
+    let outline = (key, cache.history.pool.reachable([key], MOST_OUTLINED));
     let outline = made.add(postcard::to_stdvec::<Outline>(&outline).map_err(anyhow::Error::new)?);
     made.extend(last.made);
     client.upload(made, blobs(&pass).chain([pass.used]).collect(), &cache.history.store)?;
@@ -231,8 +235,8 @@ fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault>
     client.put_result(last.digest, ActionResult { stdout_digest: Some(outline.into()), ..Default::default() })
 }
 
-fn outline(client: &Client, name: &str, store: &Store) -> Result<Option<Outline>, Fault> {
-    let result = client.result(describe::outline(name).digest)?;
+fn outline(client: &Client, question: &Question<'_>, store: &Store) -> Result<Option<Outline>, Fault> {
+    let result = client.result(describe::outline(question).digest)?;
     let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
     client.download(blob, store)?;
     Ok(blob.and_then(|blob| store.value(blob)))

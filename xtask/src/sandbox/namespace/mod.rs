@@ -1,17 +1,15 @@
 //! The `namespace` backend: mount, pid, network and IPC namespaces, with an overlay on the workspace.
 
 mod host;
+mod network;
 mod overlay;
 mod root;
 mod witness;
 mod writes;
 
-use std::fs::{self, File};
-use std::io;
-use std::os::fd::AsRawFd;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
-use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
@@ -25,7 +23,7 @@ pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     become_init()?;
     let (host, writes) = root::enter(walls, &job.scratch)?;
     if !walls.host_network {
-        raise_loopback().context("cannot bring up the sandbox's loopback interface")?;
+        network::raise_loopback().context("cannot bring up the sandbox's loopback interface")?;
     }
     if walls.discover {
         let (ending, evidence) = trace::run(job, walls)?;
@@ -35,6 +33,7 @@ pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     let witness = Witness::new(walls)?;
     let ending = process::supervise(job, process::run_plainly)?;
     let mut evidence = witness.evidence();
+    evidence.was_cut_off = !walls.host_network && network::was_tried_in_vain();
     if ending.is_success() {
         host.report(&mut evidence);
     }
@@ -85,17 +84,4 @@ fn become_init() -> Result<()> {
     process::finish();
     let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(child), WaitOptions::empty()));
     std::process::exit(0)
-}
-
-fn raise_loopback() -> io::Result<()> {
-    let socket = File::from(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?);
-    let mut name = [0; libc::IFNAMSIZ];
-    name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
-    let flags = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as libc::c_short };
-    let request = libc::ifreq { ifr_name: name, ifr_ifru: flags };
-    // SAFETY: `SIOCSIFFLAGS` only reads one `ifreq`, and `request` outlives the call.
-    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
 }

@@ -54,6 +54,15 @@ impl<'a> Freedom<'a> {
         self.region(path) == Region::Free
     }
 
+    /// Whether neither the run nor others, such as a service, are expected to change what is at `path`.
+    pub(super) fn is_steady(&self, path: &Path) -> bool {
+        match self.region(path) {
+            Region::Free => false,
+            Region::Outside => self.ways.contains(path.as_os_str()),
+            Region::Seen | Region::ReadOnly | Region::Watched => true,
+        }
+    }
+
     pub(super) fn is_read_only(&self, path: &Path) -> bool {
         self.region(path) == Region::ReadOnly
     }

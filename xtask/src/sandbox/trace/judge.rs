@@ -96,7 +96,7 @@ impl<'a> Judge<'a> {
         }
         let (route, is_moved) = self.route(tracee, access);
         let writes = freedom::writes(&route, effect);
-        if writes && !self.is_free(&route.end) {
+        if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
             self.settled = None;
         }
         let is_touch = self.walked(&route, effect);
@@ -124,8 +124,8 @@ impl<'a> Judge<'a> {
             self.sight.create(&route.end);
         }
         self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.evidence));
-        let is_settled = effect == Effect::Looks
-            && !(is_moved || self.is_free(&route.end) || route.passed().any(|path| self.is_free(path)));
+        let is_settled =
+            effect == Effect::Looks && !is_moved && route.passed().chain([&route.end]).all(|path| self.is_steady(path));
         if let Some(known) = self.settled.as_mut().filter(|_| is_settled) {
             known.looks(*follows_link).add(path);
         }
@@ -140,8 +140,12 @@ impl<'a> Judge<'a> {
                 return Step::Plain;
             }
             let step = self.sight.step(path, || tracee.step(path));
-            is_moved |= matches!(step, Step::Moved(_));
-            if matches!(step, Step::Plain) && self.settled.is_some() && !self.is_free(path) {
+            if matches!(step, Step::Moved(_)) {
+                is_moved = true;
+                let is_at_top = self.walls.build_folders.iter().any(|folder| Some(&**folder) == path.parent());
+                self.evidence.withheld.extend(is_at_top.then(|| RawPath::from(path)));
+            }
+            if matches!(step, Step::Plain) && self.settled.is_some() && self.is_steady(path) {
                 self.settled.iter_mut().for_each(|known| known.plain.add(path));
             }
             step
@@ -149,8 +153,8 @@ impl<'a> Judge<'a> {
         (route, is_moved)
     }
 
-    fn is_free(&self, path: &Path) -> bool {
-        self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(path))
+    fn is_steady(&self, path: &Path) -> bool {
+        self.freedom.as_ref().is_some_and(|freedom| freedom.is_steady(path))
     }
 
     /// Records the touches on a route, and says whether there was one.

@@ -1,6 +1,7 @@
 //! What the tracer need not work out again, for as long as the run writes only in its scratch folders.
 //!
-//! Nothing in those folders is remembered. Most of a run's calls repeat a few looks, and nearly all walk the same folders.
+//! Most of a run's calls repeat a few looks, and nearly all walk the same folders. Nothing is remembered of its scratch
+//! folders, nor of the host outside its view.
 
 use std::collections::HashSet;
 use std::ffi::OsString;

@@ -1,0 +1,57 @@
+//! The way to the server, and a watch on what moves along it, which tells a slow link from a silent server.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio_util::io::{InspectReader, InspectWriter};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Error, Uri};
+
+/// What is written may lie in buffers on the way, unseen. It is taken to drain at no fewer bytes a second than this,
+const SLOWEST: f64 = 65_536.0;
+/// and for no longer than this.
+const LONGEST_DRAIN: Duration = Duration::from_secs(60);
+
+/// Until when the link is known, or taken, to be busy.
+#[derive(Clone)]
+pub(super) struct Activity(Arc<Mutex<Instant>>);
+
+impl Activity {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Mutex::new(Instant::now())))
+    }
+
+    pub(super) fn silence(&self) -> Duration {
+        self.until().elapsed()
+    }
+
+    fn note(&self, written: usize) {
+        let (mut until, now) = (self.until(), Instant::now());
+        *until = (now.max(*until) + Duration::from_secs_f64(written as f64 / SLOWEST)).min(now + LONGEST_DRAIN);
+    }
+
+    fn until(&self) -> MutexGuard<'_, Instant> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+}
+
+/// It connects at the first call, and again whenever the connection is lost.
+pub(super) fn channel(uri: &Uri, activity: Activity) -> Result<Channel, Error> {
+    let is_secure = uri.scheme_str() == Some("https");
+    let mut endpoint = Endpoint::from(uri.clone()).http2_adaptive_window(true);
+    if is_secure {
+        endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
+    }
+    let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+    let address = format!("{}:{port}", uri.host().unwrap_or_default());
+    Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| {
+        let (address, reading, writing) = (address.clone(), activity.clone(), activity.clone());
+        async move {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            let stream = InspectReader::new(stream, move |_| reading.note(0));
+            std::io::Result::Ok(TokioIo::new(InspectWriter::new(stream, move |bytes| writing.note(bytes.len()))))
+        }
+    })))
+}

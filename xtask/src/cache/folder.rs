@@ -71,7 +71,7 @@ impl CacheFolder {
 
     /// Whether a result with files of these sizes is small enough to keep.
     pub(super) fn has_room_for(&self, sizes: impl Iterator<Item = u64>) -> bool {
-        sizes.map(|size| size.max(BLOCK)).fold(0, u64::saturating_add) <= self.limit / 4
+        sizes.map(room_for).fold(0, u64::saturating_add) <= self.limit / 4
     }
 
     /// Counts `written` more bytes. Past the limit, the least recently used files go.
@@ -115,7 +115,7 @@ impl CacheFolder {
 }
 
 pub(super) fn room_for(bytes: u64) -> u64 {
-    bytes.max(1).next_multiple_of(BLOCK)
+    bytes.max(1).div_ceil(BLOCK).saturating_mul(BLOCK)
 }
 
 /// Opens a file of the cache, and marks it as used where that is allowed.

@@ -50,6 +50,7 @@ mod packaged;
 // Used throughout.
 mod digest;
 mod files;
+mod frame;
 mod size;
 
 use std::process::ExitCode;

@@ -78,14 +78,13 @@ impl Cargo {
         let log = folder.path().join("log");
         File::create(&log)?;
         let own = stand_in(&self.launcher.own, folder.path())?;
-        let platforms = || std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets);
-        let runners = platforms().map(|platform| self.runner_override(&own, AS_RUNNER, platform.triple()));
+        let runners = self.runner_overrides(&own, AS_RUNNER);
 
         let what = format!("cargo {}", line.0[0].display());
-        let overrides = runners.chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
+        let overrides = runners.into_iter().chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
         let line = line.flag(JSON_MESSAGES, true).each("--config", overrides).then(self.launcher.target_dir());
         let mut command = self.launcher.command(&line.then(self.launcher.options.display()).then(rest));
-        for platform in platforms() {
+        for platform in self.platforms() {
             command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
         }
         // The variable beats the configuration. It is otherwise left alone, since a build script may watch it.
@@ -109,9 +108,15 @@ impl Cargo {
 
     /// The values for `--config` that make `OWN MARKER TRIPLE` the runner of each platform. `folder` may get a link.
     pub(crate) fn standing_in(&self, marker: &str, folder: &Path) -> Result<Vec<String>> {
-        let own = stand_in(&self.launcher.own, folder)?;
-        let platforms = std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets);
-        Ok(platforms.map(|platform| self.runner_override(&own, marker, platform.triple())).collect())
+        Ok(self.runner_overrides(&stand_in(&self.launcher.own, folder)?, marker))
+    }
+
+    fn platforms(&self) -> impl Iterator<Item = &data_rules::Platform> {
+        std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets)
+    }
+
+    fn runner_overrides(&self, own: &str, marker: &str) -> Vec<String> {
+        self.platforms().map(|platform| self.runner_override(own, marker, platform.triple())).collect()
     }
 
     fn runner_override(&self, own: &str, marker: &str, triple: &str) -> String {

@@ -19,10 +19,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use data_rules::Rules;
 
-use crate::cargo::Cargo;
 use crate::cargo::options::Common;
+use crate::cargo::{Build, Cargo, Invocation};
 use crate::cli::Command;
 use crate::error::Exit;
+use crate::plan::{Planner, Task, TestEnv};
 use crate::report;
 
 pub(crate) fn run(command: Command) -> ExitCode {
@@ -51,4 +52,18 @@ fn open(options: &Common, targets: &[String]) -> Result<(Cargo, Rules)> {
     let rules = Rules::load(cargo.workspace.layout())?;
     report::diagnostics(rules.warnings());
     Ok((cargo, rules))
+}
+
+/// Plans the tests, and stages them unless they still wait for genrules.
+fn staged_tests(
+    planner: &mut Planner<'_>,
+    build: &Build,
+    invocations: &[Invocation],
+    test_env: &[TestEnv],
+) -> Result<Vec<Task>> {
+    let tests = planner.tests(build, invocations, test_env)?;
+    if !planner.is_waiting() {
+        crate::stage::stage(&planner.resolver.cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
+    }
+    Ok(tests)
 }

@@ -17,7 +17,6 @@ use crate::plan::{self, Planner, Resolver};
 use crate::report::{self, Reporter};
 use crate::runner::Wishes;
 use crate::sandbox::Backend;
-use crate::stage;
 
 /// nextest's status for a run in which a test failed.
 const TEST_RUN_FAILED: u8 = 100;
@@ -50,13 +49,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let on_fetch = report::archives::listener(known.common.quiet);
     let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
     let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
-    let plan = |planner: &mut Planner<'_>| {
-        let tests = planner.tests(&build, &invocations, &known.test_env)?;
-        if !planner.is_waiting() {
-            stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
-        }
-        anyhow::Ok(tests)
-    };
+    let plan = |planner: &mut Planner<'_>| super::staged_tests(planner, &build, &invocations, &known.test_env);
     let mut tests = plan(&mut planner)?;
     // Only genrules are cached.
     let engine = Engine::start(&cargo, &build, known.sandbox, planner.is_waiting())?;

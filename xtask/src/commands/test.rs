@@ -22,7 +22,6 @@ use crate::report::{self, Format, Reporter};
 use crate::runner::Wishes;
 use crate::sandbox::{Backend, Choice};
 use crate::schedule::Schedule;
-use crate::stage;
 use crate::update::Updater;
 
 #[derive(Args)]
@@ -121,13 +120,7 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
         let targets = invocations.len();
         reporter.report(Event::Partitioned { partition, targets, left: ids.len() - targets });
     }
-    let plan = |planner: &mut Planner<'_>| {
-        let tests = planner.tests(&build, &invocations, &options.test_env)?;
-        if !planner.is_waiting() {
-            stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
-        }
-        anyhow::Ok(tests)
-    };
+    let plan = |planner: &mut Planner<'_>| super::staged_tests(planner, &build, &invocations, &options.test_env);
     if options.no_run {
         let (sandbox, uses_cache, explain) = (options.sandbox, !options.no_cache, options.explain);
         let means = Means { jobs: compilation.jobs, server, sandbox, uses_cache, explain };

@@ -18,6 +18,7 @@ use crate::digest::Hasher;
 use crate::error::Exit;
 use crate::event::{Status, Verdict};
 use crate::execute::Executor;
+use crate::frame;
 use crate::plan::Task;
 use crate::report;
 use crate::sandbox::{Control, Ending};
@@ -97,7 +98,7 @@ impl Server<'_> {
             // nextest calls a test leaky if they outlive the stand-in.
             drop(streams);
             let end = end_of(&verdict);
-            let _ = wire::send(socket, &Reply { details: report::nextest::details(&mut verdict), end });
+            let _ = frame::send(socket, &Reply { details: report::nextest::details(&mut verdict), end });
             let _ = socket.shutdown(Shutdown::Both);
             Ok(verdict)
         })

@@ -2,16 +2,16 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cargo::Env;
+use crate::frame;
 use crate::sandbox::Streams;
 
 #[derive(Serialize, Deserialize)]
@@ -45,25 +45,12 @@ pub(super) fn listen(folder: &Path) -> io::Result<UnixListener> {
 pub(super) fn ask(folder: &Path, request: &Request) -> Result<Reply> {
     let socket = at_socket(folder, UnixStream::connect)?;
     Streams::send([io::stdout().as_fd(), io::stderr().as_fd()], &socket)?;
-    send(&socket, request)?;
-    receive(&socket)
+    frame::send(&socket, request)?;
+    frame::receive(&socket)
 }
 
 pub(super) fn take_request(socket: &UnixStream) -> Result<(Streams, Request)> {
-    Ok((Streams::receive(socket)?, receive(socket)?))
-}
-
-pub(super) fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
-    let bytes = postcard::to_stdvec(message)?;
-    Ok(socket.write_all(&[&bytes.len().to_le_bytes(), &bytes[..]].concat())?)
-}
-
-fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> Result<T> {
-    let mut length = [0; size_of::<usize>()];
-    socket.read_exact(&mut length)?;
-    let mut bytes = vec![0; usize::from_le_bytes(length)];
-    socket.read_exact(&mut bytes)?;
-    Ok(postcard::from_bytes(&bytes)?)
+    Ok((Streams::receive(socket)?, frame::receive(socket)?))
 }
 
 /// A socket's path has room for 107 bytes, so the folder is named by a descriptor.

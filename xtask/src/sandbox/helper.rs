@@ -2,7 +2,7 @@
 //!
 //! Its standard error takes all that the run prints, and its standard output takes the answer.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -31,14 +31,10 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
 fn read_job() -> Result<Job> {
     // Unbuffered, since to read past the job would lose the streams that may follow it.
     #[cfg(target_os = "linux")]
-    let mut input = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
+    let input = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
     #[cfg(not(target_os = "linux"))]
-    let mut input = io::stdin();
-    let mut length = [0; 8];
-    input.read_exact(&mut length)?;
-    let mut bytes = vec![0; usize::try_from(u64::from_le_bytes(length))?];
-    input.read_exact(&mut bytes)?;
-    Ok(postcard::from_bytes(&bytes)?)
+    let input = io::stdin();
+    crate::frame::receive(input)
 }
 
 fn run(job: &Job) -> Result<(Ending, Evidence)> {

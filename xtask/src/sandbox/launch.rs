@@ -3,7 +3,7 @@
 //! The helper reads the job from its standard input, and ends every process of the run as soon as
 //! that closes. So a timeout, Ctrl-C and our own death all take the same path.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,6 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use super::Streams;
 use super::helper::AS_HELPER;
 use super::job::{Answer, Ending, Evidence, Job};
+use crate::frame;
 use crate::output::Output;
 
 /// How long a cancellation or a timeout can go unnoticed.
@@ -59,9 +60,7 @@ pub(super) fn launch(
     let (Some(mut answers), Some(printed)) = (helper.stdout.take(), helper.stderr.take()) else {
         unreachable!("both streams are piped")
     };
-    let bytes = postcard::to_stdvec(job)?;
-    let sent = lifeline.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| lifeline.write_all(&bytes));
-    sent.context("the helper process did not take its job")?;
+    frame::send(&mut lifeline, job).context("the helper process did not take its job")?;
     #[cfg(target_os = "linux")]
     if let Some(Streams { stdout, stderr }) = control.streams.filter(|_| job.has_streams) {
         use std::os::fd::AsFd;

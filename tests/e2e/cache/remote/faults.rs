@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use serde_json::json;
@@ -68,27 +67,17 @@ fn a_server_that_is_killed_or_hangs_in_mid_run() {
 fn a_slow_link_is_no_silent_server() {
     let project = package(&[("large", "", r#"print!("{}", "x".repeat(400_000));"#)]);
     let Some(server) = Server::start(&project) else { return };
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let arguments = |more| with(&format!("grpc://{}", listener.local_addr().unwrap()), more);
-    let (up, down) = (arguments("--remote-timeout 2 --remote-upload"), arguments("--remote-timeout 2"));
-    let address = server.address.clone();
     // The one batch takes at least four seconds each way.
-    let trickle = |mut from: TcpStream, mut to: TcpStream| {
+    let address = server.behind_relay(|from, to| {
         let mut buffer = [0; 4096];
         while let Ok(length @ 1..) = from.read(&mut buffer)
             && to.write_all(&buffer[..length]).is_ok()
         {
             std::thread::sleep(Duration::from_micros(10 * length as u64));
         }
-    };
-    std::thread::spawn(move || {
-        for near in listener.incoming().map(Result::unwrap) {
-            let far = TcpStream::connect(&address).unwrap();
-            for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                std::thread::spawn(move || trickle(from, to));
-            }
-        }
     });
+    let arguments = |more| with(&format!("grpc://{address}"), more);
+    let (up, down) = (arguments("--remote-timeout 2 --remote-upload"), arguments("--remote-timeout 2"));
     expect_traffic(&project.tool(&up).exits(0), [0, 1], None);
     forget(&project);
     expect_traffic(&project.tool(&down).exits(0), [1, 0], None);

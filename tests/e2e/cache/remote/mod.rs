@@ -5,6 +5,8 @@ mod faults;
 #[cfg(feature = "remote-cache")]
 mod messages;
 #[cfg(feature = "remote-cache")]
+mod retries;
+#[cfg(feature = "remote-cache")]
 mod server;
 #[cfg(feature = "remote-cache")]
 mod sharing;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -22,6 +22,7 @@ pub(super) struct Server {
 pub(super) struct Gateway {
     process: Child,
     pub(super) address: String,
+    log: tempfile::NamedTempFile,
 }
 
 impl Server {
@@ -63,12 +64,44 @@ impl Server {
 
     /// See gateway.py for what can be `wanted`. It needs Python with grpcio.
     pub(super) fn behind_gateway(&self, mut wanted: Value) -> Gateway {
+        let log = tempfile::NamedTempFile::new().unwrap();
         wanted["server"] = self.address.clone().into();
+        wanted["log"] = log.path().to_str().into();
         let mut command = Command::new(std::env::var_os("RUNFILES_TEST_PYTHON").unwrap_or_else(|| "python3".into()));
         command.args(["-c", include_str!("gateway.py"), &wanted.to_string()]);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let port = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("the gateway needs grpcio");
-        Gateway { process, address: format!("127.0.0.1:{}", port.unwrap()) }
+        Gateway { process, address: format!("127.0.0.1:{}", port.unwrap()), log }
+    }
+
+    /// An address at which `copy` carries each direction of each connection. When it returns, the connection ends.
+    pub(super) fn behind_relay(
+        &self,
+        copy: impl Fn(&mut TcpStream, &mut TcpStream) + Clone + Send + 'static,
+    ) -> SocketAddr {
+        let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.address.clone());
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            for near in listener.incoming().map(Result::unwrap) {
+                let far = TcpStream::connect(&server).unwrap();
+                for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+                    let copy = copy.clone();
+                    std::thread::spawn(move || {
+                        copy(&mut from, &mut to);
+                        let _ = [from, to].map(|end| end.shutdown(Shutdown::Both));
+                    });
+                }
+            }
+        });
+        address
+    }
+}
+
+impl Gateway {
+    /// For each call of `method` so far, the offset of its stream or the number of blobs in its batch.
+    pub(super) fn calls(&self, method: &str) -> Vec<u64> {
+        let log = fs::read_to_string(&self.log).unwrap();
+        log.lines().filter_map(|line| line.strip_prefix(method)?.strip_prefix(' ')?.parse().ok()).collect()
     }
 }
 

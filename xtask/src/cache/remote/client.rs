@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -14,12 +14,15 @@ use tonic::{Code, Request, Response, Status};
 
 use super::Server;
 use super::link::{self, Activity};
+use super::retry::{self, Backoff};
 use crate::cache::store::Blob;
 
 /// How often a wait checks whether the run was stopped.
 const TICK: Duration = Duration::from_millis(50);
 /// However much else moves on the link, such as pings, one answer is awaited for no more timeouts than this.
 const MOST_TIMEOUTS: u32 = 30;
+/// Once this many calls have used up their retries, the fault is the server's and not that of their results.
+const MOST_GIVEN_UP: usize = 3;
 /// Far below gRPC's usual limit of 4 MiB, as many batches are in memory at once.
 const LARGEST_BATCH: u64 = 512 << 10;
 
@@ -32,6 +35,7 @@ pub(super) struct Client {
     headers: MetadataMap,
     activity: Activity,
     patience: Duration,
+    given_up: AtomicUsize,
     is_off: Arc<AtomicBool>,
 }
 
@@ -49,6 +53,8 @@ pub(super) enum Fault {
     Server(String),
     /// One result is of no use, and others may be.
     Result(String),
+    /// Another try may succeed, after at least `delay`. [`Client::retrying`] turns it into one of the others.
+    Transient { delay: Duration, why: String },
     /// The run was interrupted, or the server has already failed.
     Off,
 }
@@ -67,14 +73,18 @@ impl Client {
             limits: Limits::default(),
             headers: headers(server),
             patience: server.patience,
+            given_up: AtomicUsize::new(0),
             runtime,
             is_off,
         };
         let question = api::GetCapabilitiesRequest { instance_name: client.instance.clone() };
         let capabilities = client.call(question, async |request| {
             api::capabilities_client::CapabilitiesClient::new(client.channel.clone()).get_capabilities(request).await
-        })?;
-        client.limits = Limits::of(capabilities?).map_err(|why| Fault::Server(why.to_owned()))?;
+        });
+        client.limits = match capabilities {
+            Err(Fault::Result(why)) => return Err(Fault::Server(why)),
+            answer => Limits::of(answer?).map_err(|why| Fault::Server(why.to_owned()))?,
+        };
         Ok(client)
     }
 
@@ -84,10 +94,10 @@ impl Client {
             action_digest: Some(action.into()),
             ..Default::default()
         };
-        match self.call(question, async |request| self.action_cache().get_action_result(request).await)? {
-            Err(status) if status.code() == Code::NotFound => Ok(None),
-            answer => Ok(Some(answer?)),
-        }
+        self.call(question, async |request| match self.action_cache().get_action_result(request).await {
+            Err(status) if status.code() == Code::NotFound => Ok(Response::new(None)),
+            answer => Ok(answer?.map(Some)),
+        })
     }
 
     pub(super) fn put_result(&self, action: Blob, result: api::ActionResult) -> Result<(), Fault> {
@@ -97,24 +107,44 @@ impl Client {
             action_result: Some(result),
             ..Default::default()
         };
-        self.call(update, async |request| self.action_cache().update_action_result(request).await)??;
+        self.call(update, async |request| self.action_cache().update_action_result(request).await)?;
         Ok(())
     }
 
-    /// Makes a call that is safe to repeat, and repeats it once if the server was unavailable.
+    /// Makes a call that is safe to repeat, with retries.
     pub(super) fn call<Q: Clone, A>(
         &self,
         message: Q,
         call: impl AsyncFn(Request<Q>) -> Result<Response<A>, Status>,
+    ) -> Result<A, Fault> {
+        self.retrying(|_| Ok(self.once(message.clone(), &call)??))
+    }
+
+    pub(super) fn once<Q, A>(
+        &self,
+        message: Q,
+        call: impl AsyncFn(Request<Q>) -> Result<Response<A>, Status>,
     ) -> Result<Result<A, Status>, Fault> {
-        let twice = async {
-            match call(self.request(message.clone())).await {
-                Err(status) if status.code() == Code::Unavailable => tokio::time::sleep(TICK).await,
-                answer => return answer,
+        Ok(self.wait(call(self.request(message)), || false)?.map(Response::into_inner))
+    }
+
+    /// Repeats `attempt` while its faults are transient. Silence is not among those, so it is sat out only once.
+    pub(super) fn retrying<T>(&self, mut attempt: impl FnMut(&mut Backoff) -> Result<T, Fault>) -> Result<T, Fault> {
+        let mut backoff = Backoff::default();
+        loop {
+            let (delay, why) = match attempt(&mut backoff) {
+                Err(Fault::Transient { delay, why }) => (delay, why),
+                ending => return ending,
+            };
+            if delay > self.patience {
+                return Err(Fault::Server(format!("it asks for a wait of {delay:?}, past `--remote-timeout`: {why}")));
             }
-            call(self.request(message)).await
-        };
-        Ok(self.wait(twice, || false)?.map(Response::into_inner))
+            let Some(pause) = backoff.pause(delay, self.patience, Instant::now()) else {
+                let is_final = self.given_up.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_GIVEN_UP;
+                return Err(if is_final { Fault::Server(why) } else { Fault::Result(why) });
+            };
+            self.wait(async { tokio::time::sleep(pause).await }, || true)?;
+        }
     }
 
     pub(super) fn request<Q>(&self, message: Q) -> Request<Q> {
@@ -169,6 +199,9 @@ impl From<Status> for Fault {
     fn from(status: Status) -> Self {
         let said = std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), root_cause);
         match status.code() {
+            code if let Some(delay) = retry::delay(&status) => {
+                Self::Transient { delay, why: format!("{said} ({code:?})") }
+            }
             Code::NotFound => Self::Result("it has lost a part of a result".to_owned()),
             Code::DataLoss => Self::Result(format!("it has damaged a part of a result: {said}")),
             Code::Unauthenticated | Code::PermissionDenied => {

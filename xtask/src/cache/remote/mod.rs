@@ -13,9 +13,13 @@ mod describe;
 #[cfg(feature = "remote-cache")]
 mod link;
 #[cfg(feature = "remote-cache")]
+mod retry;
+#[cfg(feature = "remote-cache")]
 mod server;
 #[cfg(feature = "remote-cache")]
 mod sharing;
+#[cfg(feature = "remote-cache")]
+mod streams;
 #[cfg(feature = "remote-cache")]
 mod tree;
 
@@ -51,7 +55,7 @@ pub(crate) struct Options {
     /// A header for every call, such as credentials; may be repeated, or hold one on each line
     #[arg(long, value_name = "NAME=VALUE", env = HEADER_VARIABLE, hide_env_values = true)]
     remote_header: Vec<String>,
-    /// Go on without the server once it has been silent for this long
+    /// Go on without the server once it has been silent for this long, and retry no call for longer
     #[arg(long, value_name = "SECONDS", env = "CARGO_RUNFILES_REMOTE_TIMEOUT", default_value = DEFAULT_TIMEOUT, value_parser = seconds)]
     remote_timeout: Duration,
 }

@@ -198,7 +198,7 @@ impl Remote {
     fn warn(&self, effect: &str, fault: Fault) {
         let (rank, why) = match fault {
             Fault::Server(why) => (0, why),
-            Fault::Result(why) => (1, why),
+            Fault::Result(why) | Fault::Transient { why, .. } => (1, why),
             Fault::Off => return,
         };
         let Server { address, .. } = &self.server;

@@ -1,0 +1,140 @@
+//! Moving one large blob through ByteStream, and going on from where a transfer broke off.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bazel_remote_apis::google::bytestream::{self, byte_stream_client::ByteStreamClient};
+use tonic::Code;
+
+use super::client::{Client, Fault};
+use super::retry::random;
+use crate::cache::store::Blob;
+
+/// The bytes in one message of a stream.
+const CHUNK: u64 = 64 << 10;
+
+pub(super) type Content = Box<dyn Read + Send>;
+
+/// How much of an interrupted write the server has.
+enum Committed {
+    All,
+    Part(u64),
+    /// Or it does not tell.
+    Nothing,
+}
+
+impl Client {
+    /// Fills the empty `file` with what the server has as `blob`.
+    pub(super) fn read(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
+        self.retrying(|backoff| {
+            let ending = self.read_rest(blob, file);
+            let offset = file.stream_position()?;
+            backoff.reached(offset);
+            // The digest will tell whether it is whole.
+            if offset >= blob.size { Ok(()) } else { ending }
+        })
+    }
+
+    /// Sends `blob`, whose `content` can be opened at any offset.
+    pub(super) fn write(&self, blob: Blob, content: impl Fn(u64) -> io::Result<Content>) -> Result<(), Fault> {
+        let mut begun: Option<String> = None;
+        self.retrying(|backoff| {
+            if let Some(name) = &begun {
+                match self.committed(name, blob)? {
+                    Committed::All => return Ok(()),
+                    Committed::Part(offset) => {
+                        backoff.reached(offset);
+                        match self.write_rest(name, blob, offset, content(offset)?)?.map_err(Fault::from) {
+                            // A server may count the bytes of a write that it cannot go on with.
+                            Err(Fault::Server(_) | Fault::Result(_)) => {}
+                            ending => return ending,
+                        }
+                    }
+                    Committed::Nothing => {}
+                }
+            }
+            // Only under a new name is 0 sure to be the offset that the server expects.
+            let name = begun.insert(self.resource(&format!("uploads/{}/", random_uuid()), blob));
+            Ok(self.write_rest(name, blob, 0, content(0)?)??)
+        })
+    }
+
+    fn read_rest(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
+        let question = bytestream::ReadRequest {
+            resource_name: self.resource("", blob),
+            read_offset: file.stream_position()?.cast_signed(),
+            read_limit: 0,
+        };
+        let mut stream = self.once(question, async |request| self.byte_stream().read(request).await)??;
+        let mut next = async || loop {
+            match stream.message().await {
+                Ok(Some(part)) if part.data.is_empty() => {}
+                part => return part,
+            }
+        };
+        while file.stream_position()? <= blob.size
+            && let Some(part) = self.wait(next(), || false)??
+        {
+            file.write_all(&part.data)?;
+        }
+        Ok(())
+    }
+
+    fn committed(&self, name: &str, blob: Blob) -> Result<Committed, Fault> {
+        let question = bytestream::QueryWriteStatusRequest { resource_name: name.to_owned() };
+        Ok(match self.once(question, async |request| self.byte_stream().query_write_status(request).await)? {
+            Ok(answer) if answer.complete => Committed::All,
+            Ok(answer) if (1..=blob.size.cast_signed()).contains(&answer.committed_size) => {
+                Committed::Part(answer.committed_size.cast_unsigned())
+            }
+            Err(status) if matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) => {
+                return Err(status.into());
+            }
+            _ => Committed::Nothing,
+        })
+    }
+
+    /// `content` starts at the offset `from`.
+    fn write_rest(&self, name: &str, blob: Blob, from: u64, mut content: Content) -> Result<tonic::Result<()>, Fault> {
+        let (mut name, has_advanced) = (name.to_owned(), Arc::new(AtomicBool::new(false)));
+        let (advance, chunk) = (Arc::clone(&has_advanced), CHUNK.min(self.limits.batch));
+        // A server that has every byte still needs one message to finish the write.
+        let offsets = (from..blob.size.max(from + 1)).step_by(chunk as usize);
+        // If the content cannot be read, the stream ends early and the server commits nothing.
+        let parts = offsets.map_while(move |offset| {
+            let mut data = vec![0; chunk.min(blob.size - offset) as usize];
+            content.read_exact(&mut data).ok()?;
+            advance.store(true, Ordering::Relaxed);
+            Some(bytestream::WriteRequest {
+                resource_name: std::mem::take(&mut name),
+                write_offset: offset.cast_signed(),
+                finish_write: offset + chunk >= blob.size,
+                data,
+            })
+        });
+        let mut client = self.byte_stream();
+        let written = client.write(self.request(tokio_stream::iter(parts)));
+        match self.wait(written, || has_advanced.swap(false, Ordering::Relaxed))? {
+            Ok(answer) if answer.get_ref().committed_size != blob.size.cast_signed() => {
+                Err(Fault::Result("it stored only a part of a file".to_owned()))
+            }
+            answer => Ok(answer.map(drop)),
+        }
+    }
+
+    fn resource(&self, upload: &str, blob: Blob) -> String {
+        let slash = if self.instance.is_empty() { "" } else { "/" };
+        format!("{}{slash}{upload}blobs/{}/{}", self.instance, blob.digest, blob.size)
+    }
+
+    fn byte_stream(&self) -> ByteStreamClient<tonic::transport::Channel> {
+        ByteStreamClient::new(self.channel.clone())
+    }
+}
+
+fn random_uuid() -> String {
+    let hex = format!("{:016x}{:016x}", random(), random());
+    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+}

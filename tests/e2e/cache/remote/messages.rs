@@ -32,7 +32,7 @@ fn each_result_stands_under_a_well_formed_action() {
         let hash = entry.iter().skip(entry.iter().count() - 2).map(|part| part.to_str().unwrap()).collect();
         let action: api::Action = blob(&server, &Some(api::Digest { hash, size_bytes: 0 }));
         let command: api::Command = blob(&server, &action.command_digest);
-        assert!(action.salt.starts_with(b"cargo-runfiles remote-v1 ") && action.input_root_digest.is_some());
+        assert!(action.salt.starts_with(b"cargo-runfiles remote-v2 ") && action.input_root_digest.is_some());
         if command.arguments[1] == "outline" {
             continue;
         }

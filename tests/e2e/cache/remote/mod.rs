@@ -3,6 +3,8 @@
 #[cfg(feature = "remote-cache")]
 mod faults;
 #[cfg(feature = "remote-cache")]
+mod hosts;
+#[cfg(feature = "remote-cache")]
 mod messages;
 #[cfg(feature = "remote-cache")]
 mod retries;

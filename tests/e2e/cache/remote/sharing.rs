@@ -1,7 +1,6 @@
 //! What one machine has passed, another does not run.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -105,22 +104,6 @@ fn a_failure_is_not_shared_and_another_checkout_path_is_explained() {
     fs::rename(std::mem::replace(&mut project.root, moved.clone()), moved).unwrap();
     let said = project.tool(&server.json("")).exits(3);
     expect_explained(&said, "app::good", "remote cache: working folder changed");
-}
-
-#[test]
-fn a_result_counts_only_where_the_host_programs_have_the_same_content() {
-    let project = package(&[("runs", "", r#"assert!(Command::new("judge").status().unwrap().success());"#)]);
-    let Some(server) = Server::start(&project) else { return };
-    let (folder, path) = (project.outside.join("bin"), std::env::var("PATH").unwrap());
-    let on_machine = |status: u8, more| {
-        let _ = [&folder, &fixture::cache(&project)].map(fs::remove_dir_all);
-        project.write("../bin/judge", format!("#!/bin/sh\nexit {status}\n"));
-        fs::set_permissions(folder.join("judge"), fs::Permissions::from_mode(0o755)).unwrap();
-        Said::by(project.tool_command(&server.json(more)).env("PATH", format!("{}:{path}", folder.display())))
-    };
-    expect_traffic(&on_machine(0, "--remote-upload").exits(0), [0, 1], None);
-    expect_explained(&on_machine(1, "").exits(3), "app::runs", "remote cache: host program or library */judge changed");
-    expect_ran(&on_machine(0, "").exits(0), &[], "installing the same program anew");
 }
 
 #[test]

@@ -19,7 +19,9 @@ use crate::digest::Digest;
 use crate::files::slashed;
 
 /// Starts every salt. Raised whenever a message, a [`Pass`] or an outline changes its shape.
-const FORMAT: &str = "cargo-runfiles remote-v1";
+const FORMAT: &str = "cargo-runfiles remote-v2";
+/// How many states of the host keep their own pass under one key.
+const SLOTS: usize = 8;
 /// What every action makes, from its working folder, sorted.
 const OUTPUT_PATHS: [&str; 3] = [OUTPUTS, PASS, USED];
 const OUTPUTS: &str = ".cargo-runfiles/outputs";
@@ -32,8 +34,11 @@ pub(super) struct Described {
     pub(super) made: Made,
 }
 
+/// A server keeps one result for an action, so each key has several, which differ only in their salts.
+pub(super) type Slots = [Described; SLOTS];
+
 /// The input root stands for the root of the file system, as a test finds its files by their absolute paths.
-pub(super) fn action(question: &Question<'_>, root: &Path, pool: &Pool, known: &Known) -> Described {
+pub(super) fn slots(question: &Question<'_>, root: &Path, pool: &Pool, known: &Known) -> Slots {
     let (action, key) = (question.action, question.inputs.key);
     let mut draft = Draft::default();
     for (path, item) in inputs::files(pool, key) {
@@ -58,7 +63,7 @@ pub(super) fn action(question: &Question<'_>, root: &Path, pool: &Pool, known: &
         nanos: limit.subsec_nanos().cast_signed(),
     });
     // The key covers all that these messages cannot say, so equal digests mean equal inputs.
-    described(&command, input_root, timeout, &key.to_string())
+    std::array::from_fn(|slot| described(&command, input_root, timeout, &format!("{key} {slot}")))
 }
 
 /// The action under which the outline of a target's last upload is kept. It is never run.

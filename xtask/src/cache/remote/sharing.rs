@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use bazel_remote_apis::build::bazel::remote::execution::v2::ActionResult;
 
 use super::client::{Client, Fault};
-use super::describe::{self, Described};
+use super::describe::{self, Described, Slots};
+use super::retry::random;
 use super::tree::Known;
 use super::{Server, Traffic};
 use crate::cache::answers::Answers;
@@ -47,14 +48,14 @@ type Connection = OnceLock<Result<Client, Fault>>;
 enum Answer {
     Downloaded,
     Unknown,
-    /// These inputs passed on a host that differs from this one, as these lines say.
+    /// These inputs passed only on other hosts. These lines say how the closest differs from this one.
     Elsewhere(Arc<[String]>),
     Failed,
 }
 
 struct Upload {
     key: Digest,
-    action: Described,
+    slots: Slots,
     outline: Described,
     pass: Pass,
 }
@@ -113,8 +114,8 @@ impl Remote {
     pub(in crate::cache) fn offer(&self, cache: &Cache<'_>, question: &Question<'_>, pass: &Pass) {
         let (key, queue) = (question.inputs.key, self.queue().clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&key), Some(Answer::Downloaded))) {
-            let action = self.describe(cache, question);
-            let _ = queue.send(Upload { key, action, outline: describe::outline(question), pass: pass.clone() });
+            let slots = self.describe(cache, question);
+            let _ = queue.send(Upload { key, slots, outline: describe::outline(question), pass: pass.clone() });
         }
     }
 
@@ -164,10 +165,31 @@ impl Remote {
         self.asked.get(question.inputs.key, ask)
     }
 
+    /// Slots are filled in order, so the first that is empty ends the search.
     fn fetch(&self, client: &Client, cache: &Cache<'_>, question: &Question<'_>) -> Result<Answer, Fault> {
+        let (mut others, mut flaw) = (Vec::new(), None);
+        for slot in self.describe(cache, question) {
+            let Some(result) = client.result(slot.digest)? else { break };
+            match self.take(&result, client, cache, question) {
+                Ok(Answer::Elsewhere(changes)) => others.push(changes),
+                // It may be another host's, and must not hide this one's.
+                Err(fault @ Fault::Result(_)) => flaw = flaw.or(Some(fault)),
+                answer => return answer,
+            }
+        }
+        let closest = others.into_iter().min_by_key(|changes| changes.len());
+        flaw.map_or(Ok(closest.map_or(Answer::Unknown, Answer::Elsewhere)), Err)
+    }
+
+    fn take(
+        &self,
+        result: &ActionResult,
+        client: &Client,
+        cache: &Cache<'_>,
+        question: &Question<'_>,
+    ) -> Result<Answer, Fault> {
         let (store, damaged) = (&cache.history.store, || Fault::Result("it sent a damaged result".to_owned()));
-        let Some(result) = client.result(self.describe(cache, question).digest)? else { return Ok(Answer::Unknown) };
-        let records = describe::records(&result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
+        let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
         let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
         client.download(records.into_iter().chain(output), store)?;
         let record = store.value::<(Digest, Pass)>(records[0]);
@@ -185,7 +207,7 @@ impl Remote {
         Ok(Answer::Downloaded)
     }
 
-    /// Once the server has failed a look-up, it is left alone.
+    /// After a fault that is the server's, it is left alone.
     fn reading<T>(&self, read: impl FnOnce(&Client) -> Result<T, Fault>) -> Option<T> {
         let failed = |fault: Fault| {
             let is_final = matches!(fault, Fault::Server(_));
@@ -212,8 +234,8 @@ impl Remote {
         connection.get_or_init(|| Client::connect(&self.server, self.switch())).as_ref().map_err(Fault::clone)
     }
 
-    fn describe(&self, cache: &Cache<'_>, question: &Question<'_>) -> Described {
-        describe::action(question, &cache.setting.sandbox.surroundings.root, &cache.history.pool, &self.folders)
+    fn describe(&self, cache: &Cache<'_>, question: &Question<'_>) -> Slots {
+        describe::slots(question, &cache.setting.sandbox.surroundings.root, &cache.history.pool, &self.folders)
     }
 
     fn queue(&self) -> std::sync::MutexGuard<'_, Option<mpsc::Sender<Upload>>> {
@@ -225,7 +247,8 @@ fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault>
     if !client.limits.takes_uploads {
         return Err(Fault::Server("it takes no uploads from this client".to_owned()));
     }
-    let Upload { key, action: Described { digest, mut made }, outline: last, pass } = upload;
+    let Upload { key, slots, outline: last, pass } = upload;
+    let Described { digest, mut made } = slot_for(client, slots, &pass)?;
     let result = describe::result(key, &pass, &mut made)?;
     let outline = (key, cache.history.pool.reachable([key], MOST_OUTLINED));
     let outline = made.add(postcard::to_stdvec::<Outline>(&outline).map_err(anyhow::Error::new)?);
@@ -233,6 +256,26 @@ fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault>
     client.upload(made, blobs(&pass).chain([pass.used]).collect(), &cache.history.store)?;
     client.put_result(digest, result)?;
     client.put_result(last.digest, ActionResult { stdout_digest: Some(outline.into()), ..Default::default() })
+}
+
+/// The first slot that holds no pass of another host.
+///
+/// The API has no atomic update, so two hosts may choose the same. The one that loses finds it taken at its next
+/// upload. If all are taken, chance decides, as any rule could have two hosts replace each other's pass for ever.
+fn slot_for(client: &Client, slots: Slots, pass: &Pass) -> Result<Described, Fault> {
+    let mut taken = Vec::new();
+    for slot in slots {
+        let result = match client.result(slot.digest) {
+            // An upload mends an entry that the server cannot give.
+            Err(Fault::Result(_)) => None,
+            answer => answer?,
+        };
+        if result.as_ref().and_then(describe::records).is_none_or(|[_, used]| used == pass.used) {
+            return Ok(slot);
+        }
+        taken.push(slot);
+    }
+    Ok(taken.swap_remove(random() as usize % taken.len()))
 }
 
 fn outline(client: &Client, question: &Question<'_>, store: &Store) -> Result<Option<Outline>, Fault> {

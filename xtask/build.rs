@@ -1,10 +1,33 @@
-//! Records the commit for `--version`, and finds the templates.
+//! Records the commit for `--version` and a hash of the sources for the cache, and finds the templates.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 
 fn main() {
     build_info::stamp();
     // A link brings `../templates` into the package. A checkout without links, as on Windows, has a file in its place.
     println!("cargo::rustc-check-cfg=cfg(templates_are_linked)");
-    if std::path::Path::new("templates").is_dir() {
+    if Path::new("templates").is_dir() {
         println!("cargo::rustc-cfg=templates_are_linked");
     }
+
+    // The executable would not do: it differs with the profile, the folder and the commit that it was built in.
+    let mut hasher = DefaultHasher::new();
+    // In a published package the rules are a dependency, and its manifest names their version.
+    for path in ["Cargo.toml", "src", "../data-rules/src"].map(Path::new).into_iter().filter(|path| path.exists()) {
+        println!("cargo::rerun-if-changed={}", path.display());
+        hash(path, &mut hasher).expect("the package's own sources can be read");
+    }
+    println!("cargo::rustc-env=SOURCE_HASH={:016x}", hasher.finish());
+}
+
+fn hash(path: &Path, hasher: &mut DefaultHasher) -> std::io::Result<()> {
+    if path.is_dir() {
+        let mut inner = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+        inner.sort();
+        inner.iter().try_for_each(|path| hash(path, hasher))?;
+    } else if path.is_file() && path.extension().is_some_and(|ending| ending == "rs" || ending == "toml") {
+        (path, std::fs::read(path)?).hash(hasher);
+    }
+    Ok(())
 }

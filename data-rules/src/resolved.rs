@@ -98,11 +98,13 @@ pub enum Tag {
     Exclusive,
     /// It runs Cargo, and gets the build folder.
     UsesCargo,
+    /// It runs on the real file system, under the tracer.
+    RealFilesystem,
 }
 
 impl Tag {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::RequiresNetwork, Self::NoSandbox, Self::NoCache, Self::Exclusive, Self::UsesCargo];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::RequiresNetwork, Self::NoSandbox, Self::NoCache, Self::Exclusive, Self::UsesCargo, Self::RealFilesystem];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -111,6 +113,7 @@ impl Tag {
             Self::NoCache => "no-cache",
             Self::Exclusive => "exclusive",
             Self::UsesCargo => "uses-cargo",
+            Self::RealFilesystem => "real-filesystem",
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use data_rules::{FileTree, HostPath, MadeFile, Tag};
 
@@ -28,6 +28,12 @@ pub(crate) struct Action {
     pub(crate) built: BTreeMap<PathBuf, PathBuf>,
     /// More that is seen, and that follows from the rest: runfiles trees, debug files, linkers' search paths.
     pub(crate) derived: BTreeSet<PathBuf>,
+    /// Those of `built` that take writes, which are thrown away.
+    pub(crate) out_dirs: BTreeSet<PathBuf>,
+    /// What the programs that it may start were compiled from, absolute or from the root. It does not see them.
+    pub(crate) program_sources: BTreeSet<PathBuf>,
+    /// Its executable and when the oldest part of that was compiled, if a macro or build script had a hand in it.
+    pub(crate) generated: Option<(PathBuf, SystemTime)>,
     /// Each runfiles tree that it sees, by the executable that the tree stands beside: its own first.
     pub(crate) trees: Vec<(PathBuf, Runfiles)>,
     /// What a genrule has to write.

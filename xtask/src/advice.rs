@@ -12,7 +12,10 @@ use crate::outcome::Touches;
 use crate::sandbox::{Surroundings, Touch};
 
 /// Where the C library looks by itself for the daemons and tables that know users and hosts.
-const NAME_SERVICE_FOLDERS: [&str; 4] = ["/run", "/var/run", "/var/db", "/var/yp"];
+const NAME_SERVICE_FOLDERS: [&str; 6] = ["/run", "/run/nscd", "/run/systemd/userdb", "/var/run", "/var/db", "/var/yp"];
+
+/// How Rust and the C library spell `EXDEV` and `EOVERFLOW`, which a real file system would not have given.
+pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
 
 pub(crate) struct Adviser<'a> {
     rules: &'a Rules,
@@ -155,10 +158,22 @@ impl<'a> Adviser<'a> {
         "is not declared"
     }
 
+    /// Those of the `paths` that exist, and that the run and no tool of its own accord looked for outside its view.
+    pub(crate) fn withheld<'p>(&self, paths: &'p BTreeSet<RawPath>) -> Vec<&'p RawPath> {
+        let Surroundings { programs, bookkeeping, cargo_home, .. } = self.surroundings;
+        let is_touch = |path: &Path| programs.contains_key(path) || bookkeeping.iter().any(|known| known == path);
+        let is_cargos = |path: &Path| {
+            path.strip_prefix(cargo_home).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
+        };
+        let is_worth_a_note = |path: &&RawPath| {
+            path.symlink_metadata().is_ok() && !(is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
+        };
+        paths.iter().filter(is_worth_a_note).collect()
+    }
+
     /// Returns a note for each path of the host that the run looked for outside its view.
     pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<String> {
-        let is_worth_a_note = |path: &&RawPath| path.symlink_metadata().is_ok() && !self.is_the_c_library(path);
-        let paths: Vec<_> = paths.iter().filter(is_worth_a_note).collect();
+        let paths = self.withheld(paths);
         let note = |path: &RawPath| {
             if self.surroundings.is_built(path) {
                 let shown = files::slashed(path.strip_prefix(&self.surroundings.root).unwrap_or(path));
@@ -201,7 +216,14 @@ impl<'a> Adviser<'a> {
         format!("it tried to connect to something that the sandbox's network lacks; to reach the host's, {cure}")
     }
 
-    fn to_add(&self, key: Key, value: &str) -> String {
+    pub(crate) fn on_overlay_error(&self) -> String {
+        let cure = self.to_add(Key::Tags, &Tag::RealFilesystem.to_string());
+        format!(
+            "the sandbox's folders are separate mounts, which may be why it failed; to run it on the real ones, {cure}"
+        )
+    }
+
+    pub(crate) fn to_add(&self, key: Key, value: &str) -> String {
         let site = self.site(key.name());
         format!(
             "add `{} = [{}]` to [{}] in {}",

@@ -7,6 +7,9 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+/// Tells this tool's code from that of any other build of it.
+pub(crate) const OWN_CODE: &str = concat!(env!("CARGO_PKG_VERSION"), " ", env!("SOURCE_HASH"));
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Digest([u8; 32]);
 

@@ -27,15 +27,7 @@ impl<'a> Engine<'a> {
         let (folder, root) = (CacheFolder::locate()?, &cargo.workspace.root);
         let sandbox = Sandbox::new(choice, cargo, build)?;
         let apart = sandbox.surroundings.build_folders.iter().chain([root, &folder.path]).cloned().collect();
-        Ok(Self {
-            history: History::load(folder, root, uses_cache),
-            cargo,
-            build,
-            sandbox,
-            uses_cache,
-            remote: None,
-            apart,
-        })
+        Ok(Self { history: History::load(folder, root), cargo, build, sandbox, uses_cache, remote: None, apart })
     }
 
     /// Shares passes through `server`, if it uses a cache at all.
@@ -45,16 +37,12 @@ impl<'a> Engine<'a> {
 
     /// Does `work`, and then writes down what it learned. The events tell how the caches fared.
     pub(crate) fn run<T>(self, wishes: Wishes, work: impl FnOnce(&Runner<'_>) -> T) -> (T, Vec<Event>) {
-        let mut runner = Runner::new(self.cargo, self.build, &self.sandbox, &self.history);
-        let cache = || {
-            Cache::new(&self.history, &self.sandbox, &self.cargo.toolchain.version, &self.apart, self.remote.as_ref())
-        };
-        (runner.cache, runner.wishes) = (self.uses_cache.then(cache), wishes);
-        let done = match &runner.cache {
-            Some(cache) => cache.sharing(|| work(&runner)),
-            None => work(&runner),
-        };
-        let mut events = Vec::from_iter(runner.cache.and_then(Cache::into_warning).map(Event::Warning));
+        let version = &self.cargo.toolchain.version;
+        let cache = Cache::new(&self.history, &self.sandbox, version, &self.apart, self.remote.as_ref());
+        let mut runner = Runner::new(self.cargo, self.build, &self.sandbox, &self.history, cache);
+        (runner.uses_cache, runner.wishes) = (self.uses_cache, wishes);
+        let done = runner.cache.sharing(|| work(&runner));
+        let mut events = Vec::from_iter(runner.cache.into_warning().map(Event::Warning));
         if let Some((traffic, warning)) = self.remote.map(Remote::finish) {
             events.extend(warning.map(Event::Warning).into_iter().chain([Event::Shared(traffic)]));
         }

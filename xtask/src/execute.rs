@@ -6,12 +6,12 @@ use anyhow::Result;
 use data_rules::{Rules, Tag};
 
 use crate::action::Action;
-use crate::advice::Adviser;
+use crate::advice::{Adviser, OVERLAY_ERRORS};
 use crate::event::{Status, Subject, Verdict};
 use crate::outcome::Outcome;
 use crate::plan::Task;
 use crate::runner::Runner;
-use crate::sandbox::{Control, Ending};
+use crate::sandbox::{Backend, Control, Ending};
 use crate::written::Written;
 use crate::{files, made};
 
@@ -54,10 +54,13 @@ impl Executor<'_> {
         self.judge_as(&task.name(), task, outcome, explanation)
     }
 
-    fn judge_as(&self, name: &str, task: &Task, outcome: Outcome, explanation: Vec<String>) -> Result<Verdict> {
+    fn judge_as(&self, name: &str, task: &Task, mut outcome: Outcome, explanation: Vec<String>) -> Result<Verdict> {
         let sandbox = self.runner.sandbox;
         let status = match outcome.ending {
-            Ending::Cancelled => return Ok(self.skip(task, "the run was stopped while this target was running")),
+            Ending::Cancelled => {
+                let skipped = self.skip(task, "the run was stopped while this target was running");
+                return Ok(Verdict { output: Some(outcome.output), duration: outcome.duration, ..skipped });
+            }
             Ending::TimedOut => Status::TimedOut,
             _ if outcome.is_pass() => Status::Passed,
             _ => Status::Failed,
@@ -66,7 +69,13 @@ impl Executor<'_> {
         let action = with_cargo.as_ref().unwrap_or(&task.action);
         let mut adviser = Adviser::new(self.rules, &sandbox.surroundings, &task.subject, action);
         let undeclared = adviser.on_touches(&outcome.touches, outcome.ending.is_success());
-        let mut notes = outcome.notes.clone();
+        let mut notes = [&task.notes[..], &outcome.notes, &outcome.remarks.notes].concat();
+        if !outcome.ending.is_success()
+            && sandbox.backend_for(action) == Backend::Namespace
+            && outcome.output.mentions(&OVERLAY_ERRORS)
+        {
+            notes.push(adviser.on_overlay_error());
+        }
         if status == Status::Passed && outcome.output.is_cut_short && matches!(task.subject, Subject::Test(_)) {
             notes.push("it exited with status 0 before its tests had ended, so some may not have run".to_owned());
         }
@@ -90,13 +99,19 @@ impl Executor<'_> {
         }
         let lacking: Vec<_> = outcome.lacking.iter().map(|path| files::slashed(path)).collect();
         let lacking = (outcome.ending.is_success() && !lacking.is_empty()).then(|| format!("it did not write {}; an output goes to the path that `$(OUTS)` or `$(location …)` gives, and is no symlink", lacking.join(", ")));
+        let contradicted =
+            outcome.has_failed_case.then(|| "it exited with status 0, but its harness reported a failure".to_owned());
         Ok(Verdict {
             advice: adviser.finish(),
             saved_outputs,
             written,
             changed: outcome.changed,
             made,
-            reason: outcome.lost.map(|why| format!("the evidence of what it touched was lost: {why}")).or(lacking),
+            reason: outcome
+                .lost
+                .map(|why| format!("the evidence of what it touched was lost: {why}"))
+                .or(lacking)
+                .or(contradicted),
             duration: outcome.duration,
             is_cached: outcome.is_cached,
             ending: Some(outcome.ending),

@@ -88,7 +88,17 @@ impl Route {
     }
 
     /// Like [`Route::of`], for a caller that may stop at a last link and looks at each path its own way.
-    pub(crate) fn with(path: &Path, follow_last: bool, mut look: impl FnMut(&Path) -> Step) -> Self {
+    pub(crate) fn with(path: &Path, follow_last: bool, look: impl FnMut(&Path) -> Step) -> Self {
+        Self::confined(None, path, follow_last, look)
+    }
+
+    /// Like [`Route::with`], where the folder `root` may stand for `/`.
+    pub(crate) fn confined(
+        root: Option<&Path>,
+        path: &Path,
+        follow_last: bool,
+        mut look: impl FnMut(&Path) -> Step,
+    ) -> Self {
         let mut route = Self::default();
         let (mut rest, mut moves) = (path.to_owned(), 0);
         'path: loop {
@@ -96,6 +106,8 @@ impl Route {
             while let Some(component) = components.next() {
                 match component {
                     Component::CurDir => {}
+                    Component::ParentDir if root == Some(&route.end) => {}
+                    Component::RootDir if root.is_some() => route.end = root.unwrap_or(path).to_owned(),
                     Component::ParentDir if route.missing == 0 => {
                         route.detours.push(route.end.clone());
                         route.end.pop();

@@ -19,11 +19,13 @@ mod memo;
 mod plan;
 mod stage;
 mod stamp;
+mod wanted;
 
 // From actions to outcomes.
 mod cache;
 mod engine;
 mod lifetime;
+mod listed;
 mod nextest;
 mod outcome;
 mod output;
@@ -51,6 +53,7 @@ mod packaged;
 mod digest;
 mod files;
 mod frame;
+mod literals;
 mod size;
 
 use std::process::ExitCode;

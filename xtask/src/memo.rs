@@ -11,7 +11,7 @@ use crate::digest::{Digest, Hasher};
 use crate::files;
 
 /// Raised whenever a remembered type changes its shape.
-const FORMAT: &str = "memo-v1";
+const FORMAT: &str = "memo-v2";
 
 pub(crate) struct Memo {
     target_dir: PathBuf,
@@ -32,9 +32,20 @@ impl Memo {
         state: Digest,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.answer_if(question, state, |_| true, compute)
+    }
+
+    /// Like [`Memo::answer`], for an answer that alone can tell whether it still `holds`.
+    pub(crate) fn answer_if<T: Serialize + DeserializeOwned>(
+        &self,
+        question: &Hasher,
+        state: Digest,
+        holds: impl FnOnce(&T) -> bool,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let file = self.folder.join(question.finish().to_string());
         let kept = fs::read(&file).ok().and_then(|bytes| unseal::<(Digest, T)>(&bytes));
-        if let Some((_, answer)) = kept.filter(|(then, _)| *then == state) {
+        if let Some((_, answer)) = kept.filter(|(then, answer)| *then == state && holds(answer)) {
             return Ok(answer);
         }
         let answer = compute()?;

@@ -20,6 +20,8 @@ pub(crate) struct Outcome {
     pub(crate) touches: Touches,
     /// Why `touches` may lack something.
     pub(crate) lost: Option<String>,
+    /// Whether it exited with status 0 after its harness had reported a failure.
+    pub(crate) has_failed_case: bool,
     /// The outputs that a genrule left out.
     pub(crate) lacking: Vec<PathBuf>,
     pub(crate) notes: Vec<String>,
@@ -46,6 +48,8 @@ pub(crate) struct Remarks {
     pub(crate) was_cut_off: bool,
     /// The variables that its sources read by name.
     pub(crate) variables: BTreeSet<String>,
+    /// Those that need no more working out.
+    pub(crate) notes: Vec<String>,
 }
 
 /// What a run depended on beyond its action.
@@ -65,6 +69,7 @@ impl Outcome {
             ending: Ending::Exited(0),
             touches: Touches::new(),
             lost: None,
+            has_failed_case: false,
             lacking: Vec::new(),
             erased: BTreeSet::new(),
             changed: BTreeSet::new(),
@@ -79,7 +84,11 @@ impl Outcome {
     }
 
     pub(crate) fn is_pass(&self) -> bool {
-        self.ending.is_success() && self.touches.is_empty() && self.lost.is_none() && self.lacking.is_empty()
+        self.ending.is_success()
+            && self.touches.is_empty()
+            && self.lost.is_none()
+            && self.lacking.is_empty()
+            && !self.has_failed_case
     }
 
     /// The folder with what it left in `TEST_UNDECLARED_OUTPUTS_DIR`.

@@ -81,6 +81,19 @@ impl Output {
         self.size
     }
 
+    /// Whether some line of it holds one of these `texts`.
+    pub(crate) fn mentions(&mut self, texts: &[&str]) -> bool {
+        let holds = |line: &[u8]| texts.iter().any(|text| memchr::memmem::find(line, text.as_bytes()).is_some());
+        let Ok(mut reader) = self.reader() else { return false };
+        let mut line = Vec::new();
+        while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+            if holds(&std::mem::take(&mut line)) {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Reads it from the start.
     pub(crate) fn reader(&mut self) -> io::Result<impl BufRead + Seek> {
         self.bytes.rewind()?;

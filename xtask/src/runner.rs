@@ -11,7 +11,9 @@ use data_rules::{MadeFile, Tag};
 use crate::action::Action;
 use crate::cache::{Cache, History, Unkept};
 use crate::cargo::{Build, Cargo};
+use crate::cases::{self, CaseResult};
 use crate::files::RawPath;
+use crate::listed;
 use crate::outcome::{Outcome, Remarks, Touches, Witnessed};
 use crate::plan::CargoView;
 use crate::sandbox::{Backend, Control, Ending, Evidence, Purpose, Run, Sandbox, Touch};
@@ -21,7 +23,8 @@ pub(crate) struct Runner<'a> {
     build: &'a Build,
     pub(crate) sandbox: &'a Sandbox,
     pub(crate) history: &'a History,
-    pub(crate) cache: Option<Cache<'a>>,
+    pub(crate) cache: Cache<'a>,
+    pub(crate) uses_cache: bool,
     pub(crate) wishes: Wishes,
     cargo_view: OnceLock<CargoView>,
 }
@@ -36,15 +39,33 @@ pub(crate) struct Wishes {
 
 impl<'a> Runner<'a> {
     /// One that uses no cache.
-    pub(crate) fn new(cargo: &'a Cargo, build: &'a Build, sandbox: &'a Sandbox, history: &'a History) -> Self {
-        Self { cargo, build, sandbox, history, cache: None, wishes: Wishes::default(), cargo_view: OnceLock::new() }
+    pub(crate) fn new(
+        cargo: &'a Cargo,
+        build: &'a Build,
+        sandbox: &'a Sandbox,
+        history: &'a History,
+        cache: Cache<'a>,
+    ) -> Self {
+        Self {
+            cargo,
+            build,
+            sandbox,
+            history,
+            cache,
+            uses_cache: false,
+            wishes: Wishes::default(),
+            cargo_view: OnceLock::new(),
+        }
     }
 
     /// The outcome, and the lines of `--explain`. `name` stands for the action from one command to the next.
     pub(crate) fn answer(&self, name: &str, action: &Action, control: Control<'_>) -> Result<(Outcome, Vec<String>)> {
         let mut lines = Vec::new();
-        let asked =
-            self.cache.as_ref().ok_or(Unkept::CacheIsOff).and_then(|cache| Ok((cache, cache.ask(name, action)?)));
+        let asked = self
+            .uses_cache
+            .then_some(&self.cache)
+            .ok_or(Unkept::CacheIsOff)
+            .and_then(|cache| Ok((cache, cache.ask(name, action)?)));
         let (outcome, unkept) = match asked {
             _ if self.wishes.update && action.outs.is_empty() => {
                 (self.run(action, Purpose::Updating, control)?, Some(Unkept::Updating))
@@ -63,6 +84,9 @@ impl<'a> Runner<'a> {
         lines.extend(unkept.filter(|_| self.wishes.explain).map(|why| why.to_string()));
         if outcome.ending != Ending::Cancelled {
             self.history.took(name, outcome.duration);
+            if !outcome.is_pass() && (!self.uses_cache || self.wishes.update) {
+                self.cache.evict(name, action);
+            }
         }
         Ok((outcome, lines))
     }
@@ -82,7 +106,7 @@ impl<'a> Runner<'a> {
                 "it calls ptrace, which cannot work in the `trace` sandbox; add `tags = [\"no-sandbox\"]`".to_owned(),
             );
         }
-        let was_traced = self.sandbox.backend == Backend::Trace;
+        let was_traced = self.sandbox.backend_for(action) == Backend::Trace;
 
         // The first run often stops at its first touch, and unless it was traced names only the first unseen
         // component of each path. Where tracing is not allowed, that is all there is to report.
@@ -125,7 +149,11 @@ impl<'a> Runner<'a> {
     }
 
     fn outcome(&self, action: &Action, run: Run, touches: Touches, absent: BTreeSet<RawPath>) -> Outcome {
-        let Run { ending, evidence, output, scratch, duration } = run;
+        let Run { ending, evidence, mut output, scratch, duration } = run;
+        let is_doubtful = output.is_cut_short || output.counts.is_some_and(|counts| counts.failed > 0);
+        let is_doubtful = is_doubtful && ending.is_success() && action.outs.is_empty();
+        let cases =
+            is_doubtful.then(|| output.reader().and_then(|text| cases::read(text, false)).ok().flatten()).flatten();
         let is_written = |out: &&MadeFile| {
             scratch
                 .outputs()
@@ -135,11 +163,13 @@ impl<'a> Runner<'a> {
         };
         Outcome {
             lacking: action.outs.iter().filter(|out| !is_written(out)).map(|out| out.path.clone()).collect(),
+            has_failed_case: cases.iter().flatten().any(|case| case.result == CaseResult::Failed),
             remarks: Remarks {
+                notes: listed::notes(action, &self.sandbox.surroundings.root),
                 not_found: scratch.not_found(),
                 withheld: evidence.withheld,
                 was_cut_off: evidence.was_cut_off,
-                variables: self.sandbox.variables_read(action),
+                variables: self.sandbox.variables_read(action, &evidence.host),
             },
             witnessed: evidence
                 .untracked

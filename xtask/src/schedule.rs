@@ -11,7 +11,7 @@ use signal_hook::consts::TERM_SIGNALS;
 
 use crate::cache::Cache;
 use crate::cargo::options::cpus;
-use crate::event::{Event, Subject, Summary};
+use crate::event::{Event, Status, Subject, Summary};
 use crate::execute::Executor;
 use crate::plan::Task;
 use crate::sandbox::Control;
@@ -49,7 +49,7 @@ impl Schedule {
         let (stopped, interrupted) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
         take_signals_over();
         let is_over = Arc::new(AtomicBool::new(false));
-        let sharing = executor.runner.cache.as_ref().filter(|cache| cache.remote.is_some());
+        let sharing = Some(&executor.runner.cache).filter(|cache| cache.remote.is_some());
         let mut handlers = Vec::new();
         for &signal in TERM_SIGNALS {
             handlers.push(signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_over))?);
@@ -103,8 +103,12 @@ impl Schedule {
                         std::iter::from_fn(next).for_each(|task| self.run_one(executor, task, stopped, &events))
                     });
                 }
-                for event in received {
-                    if let Event::Finished(verdict) = &event {
+                for mut event in received {
+                    if let Event::Finished(verdict) = &mut event {
+                        // What `--fail-fast` cut short would only bury the failure.
+                        verdict
+                            .output
+                            .take_if(|_| verdict.status == Status::Skipped && !interrupted.load(Ordering::Relaxed));
                         summary.add(verdict);
                     }
                     listener(event);

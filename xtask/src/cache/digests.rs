@@ -9,6 +9,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::listing::Item;
 use crate::digest::Digest;
 
 /// A file's time comes from a clock that lags by up to one tick of the kernel.
@@ -95,6 +96,16 @@ impl Facts {
 
     pub(super) fn permissions(&self) -> u32 {
         self.mode & 0o7777
+    }
+
+    pub(crate) fn changed_after(&self, moment: SystemTime) -> bool {
+        let (seconds, nanoseconds) = self.changed;
+        UNIX_EPOCH + Duration::new(seconds.try_into().unwrap_or(0), nanoseconds) > moment
+    }
+
+    /// Its type and permissions, for where nothing more of it counts.
+    pub(super) fn mode(&self) -> Item {
+        Item::value(self.mode.to_le_bytes())
     }
 
     /// Whether its last change came before `moment`, by so much that a later one gets another time.

@@ -12,7 +12,8 @@ use crate::error::Usage;
 use crate::files;
 use crate::memo::{seal, unseal};
 
-/// A bucket gets a new name whenever what it holds changes its shape.
+/// A bucket gets a new name whenever what it holds changes its shape. Results need none, as only the build of the tool
+/// that wrote one can work out its key.
 pub(super) const RESULTS: &str = "results-v1";
 pub(super) const BLOBS: &str = "blobs-v1";
 pub(super) const WORKSPACES: &str = "workspaces-v1";

@@ -34,12 +34,11 @@ struct Last {
 }
 
 impl History {
-    /// Without `with_digests`, only durations are of use.
-    pub(crate) fn load(folder: CacheFolder, root: &Path, with_digests: bool) -> Self {
+    pub(crate) fn load(folder: CacheFolder, root: &Path) -> Self {
         // If it cannot be made, the first result that cannot be kept says so.
         let _ = folder.create();
         let (store, prefix) = (Store::new(folder), Digest::of_bytes(root.as_os_str().as_encoded_bytes()).to_string());
-        let known = with_digests.then(|| store.record(WORKSPACES, &format!("{prefix}.digests"))).flatten();
+        let known = store.record(WORKSPACES, &format!("{prefix}.digests"));
         let earlier: BTreeMap<_, _> = store.record(WORKSPACES, &format!("{prefix}.targets")).unwrap_or_default();
         Self {
             digests: Digests::new(known.unwrap_or_default()),

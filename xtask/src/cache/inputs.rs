@@ -6,20 +6,23 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::listing::{Item, Pool};
+use super::listing::{Change, Item, Pool};
 use super::scan::{Found, Scan, Trail};
 use crate::action::{self, Action};
-use crate::digest::{Digest, Hasher};
-use crate::files::{Route, slashed};
+use crate::digest::{Digest, Hasher, OWN_CODE};
+use crate::files::{RawPath, Route, slashed};
 use crate::sandbox::{Mask, Sandbox};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 19] = [
+const PARTS: [&str; 23] = [
     DATA,
     "archive",
     "output",
     SOURCE,
+    MODES,
     "host path",
+    "host folder",
+    "searched host folder",
     "undeclared name",
     "hidden name",
     "variable",
@@ -30,6 +33,7 @@ const PARTS: [&str; 19] = [
     "tag",
     "sandbox",
     "user",
+    "process setting",
     "compiler",
     "tool version",
     "program name",
@@ -38,6 +42,8 @@ const PARTS: [&str; 19] = [
 const DATA: &str = "data";
 const SOURCE: &str = "source";
 const BUILT: &str = "built";
+/// Of the folders that are seen in part. That one came or went shows elsewhere.
+const MODES: &str = "permissions of the folder";
 /// Follows from the data as a rule, and is then not worth a line.
 const RUNFILES: &str = "runfiles of";
 
@@ -51,6 +57,8 @@ pub(super) struct Inputs {
 pub(super) struct Setting<'a> {
     pub(super) sandbox: &'a Sandbox,
     compiler: Item,
+    host: Item,
+    process: Item,
     /// To look for a binary or example is a touch, and to look for any other name is none.
     program_names: Item,
 }
@@ -58,7 +66,15 @@ pub(super) struct Setting<'a> {
 impl<'a> Setting<'a> {
     pub(super) fn new(sandbox: &'a Sandbox, compiler: &str, pool: &Pool) -> Self {
         let names = sandbox.surroundings.programs.values().map(|id| (id.to_string(), Item::Present));
-        Self { sandbox, compiler: Item::value(compiler), program_names: pool.folder(names) }
+        let process =
+            pool.folder(super::process::settings().into_iter().map(|(name, value)| (name, Item::value(value))));
+        Self {
+            host: host_layout(sandbox, None, pool),
+            process,
+            sandbox,
+            compiler: Item::value(compiler),
+            program_names: pool.folder(names),
+        }
     }
 }
 
@@ -73,7 +89,12 @@ impl Inputs {
         let from_root = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
         let present = |names: &[OsString]| pool.folder(names.iter().map(|name| (name, Item::Present)));
 
-        let masks = sandbox.masks_with(action, &|folder| scan.names(folder, &mut trail.borrow_mut()))?;
+        let modes = RefCell::new(Vec::new());
+        let masks = sandbox.masks_with(action, &|folder| {
+            let (names, mode) = scan.names(folder, &mut trail.borrow_mut())?;
+            modes.borrow_mut().push((slashed(&from_root(folder)), mode));
+            Ok(names)
+        })?;
         let masked = |names: fn(&Mask) -> &[OsString]| {
             let holding = masks.iter().filter(|mask| !names(mask).is_empty());
             pool.folder(holding.map(|mask| (from_root(&mask.folder), present(names(mask)))))
@@ -84,7 +105,7 @@ impl Inputs {
         let host_paths = host_paths.flat_map(|path| {
             let route = Route::of(&path);
             let item = if route.end.starts_with(root) { Item::Present } else { take(scan.whole(&route.end)) };
-            let links = route.links.into_iter().map(|(link, text)| (link, Item::Link(crate::files::RawPath(text))));
+            let links = route.links.into_iter().map(|(link, text)| (link, Item::Link(RawPath(text))));
             links.chain([(route.end, item)])
         });
         let built = action.built.iter().map(|(place, file)| (from_root(place), take(scan.whole(file))));
@@ -97,7 +118,10 @@ impl Inputs {
             })),
             pool.folder(action.outs.iter().map(|out| (&out.path, Item::value([u8::from(out.is_folder)])))),
             pool.folder(sources.chain(source_folders)),
+            pool.folder(modes.take()),
             pool.folder(host_paths),
+            setting.host.clone(),
+            host_layout(sandbox, Some(action), pool),
             masked(|mask| &mask.undeclared),
             masked(|mask| &mask.hidden),
             pool.folder(action.env.iter().map(|(name, value)| (name, Item::value(value.as_encoded_bytes())))),
@@ -108,8 +132,9 @@ impl Inputs {
             pool.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
             Item::value(sandbox.backend_for(action).to_string()),
             Item::value(user().to_le_bytes()),
+            setting.process.clone(),
             setting.compiler.clone(),
-            Item::value(env!("CARGO_PKG_VERSION")),
+            Item::value(OWN_CODE),
             setting.program_names.clone(),
             pool.folder(trees),
         ];
@@ -139,12 +164,18 @@ pub(super) fn differences(pool: &Pool, old: Digest, new: Digest) -> Vec<String> 
         if part != RUNFILES || lines.is_empty() {
             pool.compare(Path::new(""), old, new, &mut found);
         }
+        found.retain(|(_, change)| part != MODES || *change == Change::Changed);
         lines.extend(found.iter().map(|(path, change)| match path.as_os_str().is_empty() {
             true => format!("{part} {change}"),
             false => format!("{part} {} {change}", slashed(path)),
         }));
     }
     lines
+}
+
+fn host_layout(sandbox: &Sandbox, action: Option<&Action>, pool: &Pool) -> Item {
+    let item = |link: Option<PathBuf>| link.map_or(Item::Present, |text| Item::Link(RawPath(text)));
+    pool.folder(sandbox.surroundings.host_layout(action).into_iter().map(|(path, link)| (path, item(link))))
 }
 
 fn of_commands(commands: &[Vec<OsString>]) -> Digest {

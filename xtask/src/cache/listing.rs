@@ -29,6 +29,9 @@ pub(super) enum Item {
     Missing,
 }
 
+/// In a folder's listing, the name under which its own permissions stand.
+pub(super) const ITSELF: &str = "";
+
 /// Sorted by name.
 pub(super) type Listing = Vec<(OsString, Item)>;
 
@@ -124,7 +127,11 @@ impl Pool {
             for (name, item) in new.iter() {
                 pairs.entry(name).or_default().1 = Some(item);
             }
-            pairs.into_iter().for_each(|(name, (old, new))| self.compare(&path.join(name), old, new, found));
+            // That a folder came or went shows in what it holds.
+            pairs.retain(|name, (old, new)| *name != ITSELF || (old.is_some() && new.is_some()));
+            for (name, (old, new)) in pairs {
+                self.compare(&if name == ITSELF { path.to_owned() } else { path.join(name) }, old, new, found);
+            }
         }
         if found.len() == before {
             let change = match (old, new) {

@@ -9,6 +9,7 @@ mod folder;
 mod history;
 mod inputs;
 mod listing;
+mod process;
 pub(crate) mod remote;
 mod saved;
 mod scan;
@@ -75,6 +76,8 @@ pub(crate) enum Miss {
     /// These inputs passed, but these other things have changed since.
     Outdated(Arc<[String]>),
     Damaged,
+    /// These inputs have failed since they last passed.
+    Evicted,
 }
 
 /// Why a result is not kept.
@@ -149,7 +152,7 @@ impl<'a> Cache<'a> {
     /// Downloads what a later [`Cache::look_up`] of `action` would have to wait for.
     pub(crate) fn look_ahead(&self, name: &str, action: &Action) {
         if let (Some(remote), Ok(question)) = (self.remote, self.ask(name, action))
-            && self.find(&question).is_err()
+            && self.find(&question).is_err_and(|miss| !matches!(miss, Miss::Evicted))
         {
             remote.download(self, &question);
         }
@@ -158,6 +161,7 @@ impl<'a> Cache<'a> {
     pub(crate) fn look_up(&self, question: &Question<'_>) -> Result<Outcome, Miss> {
         let here = || self.find(question).and_then(|pass| Ok((self.replay(&pass).ok_or(Miss::Damaged)?, pass)));
         let (outcome, pass) = match here() {
+            Err(Miss::Evicted) => Err(Miss::Evicted),
             Err(_) if self.remote.is_some_and(|remote| remote.download(self, question)) => here(),
             found => found,
         }?;
@@ -166,8 +170,9 @@ impl<'a> Cache<'a> {
     }
 
     fn find(&self, question: &Question<'_>) -> Result<Pass, Miss> {
-        let mut miss = Miss::Unknown;
-        for pass in self.passes(question) {
+        let passes = self.passes(question).ok_or(Miss::Unknown)?;
+        let mut miss = if passes.is_empty() { Miss::Evicted } else { Miss::Unknown };
+        for pass in passes {
             match self.changes_since(&pass) {
                 Some(changes) if changes.is_empty() => return Ok(pass),
                 Some(changes) if !matches!(&miss, Miss::Outdated(fewer) if fewer.len() <= changes.len()) => {
@@ -183,13 +188,19 @@ impl<'a> Cache<'a> {
     /// Says what changed since the last run, and how the remote cache's last result differs.
     pub(crate) fn explain(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
         let mut lines = self.since_last_run(question, miss);
-        lines.extend(self.remote.into_iter().flat_map(|remote| remote.explain(self, question)));
+        lines.extend(
+            self.remote
+                .filter(|_| !matches!(miss, Miss::Evicted))
+                .into_iter()
+                .flat_map(|remote| remote.explain(self, question)),
+        );
         lines
     }
 
     fn since_last_run(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
         let line = match (miss, self.history.last_key(question.name)) {
             (Miss::Outdated(changes), _) => return changes.to_vec(),
+            (Miss::Evicted, _) => "it has failed with these inputs",
             (Miss::Damaged, _) => "a part of its result was evicted or damaged",
             (Miss::Unknown, None) => "no earlier run is known",
             (Miss::Unknown, Some(last)) if last == question.inputs.key => {
@@ -261,16 +272,27 @@ impl<'a> Cache<'a> {
     }
 
     fn add(&self, question: &Question<'_>, pass: Pass) -> Result<()> {
-        let mut passes = self.passes(question);
+        let mut passes = self.passes(question).unwrap_or_default();
         passes.retain(|other| other.used != pass.used);
         passes.insert(0, pass);
         passes.truncate(MOST_PASSES);
         self.history.store.put_record(RESULTS, &question.inputs.key.to_string(), &passes)
     }
 
+    /// Forgets the passes of an action that has failed. The empty record keeps the remote cache from bringing one back.
+    pub(crate) fn evict(&self, name: &str, action: &Action) {
+        if let Ok(question) = self.ask(name, action)
+            && let Err(error) =
+                self.history.store.put_record(RESULTS, &question.inputs.key.to_string(), &Vec::<Pass>::new())
+            && self.passes(&question).is_some()
+        {
+            self.fault.get_or_init(|| format!("{error:#}"));
+        }
+    }
+
     /// The newest first.
-    fn passes(&self, question: &Question<'_>) -> Vec<Pass> {
-        self.history.store.record(RESULTS, &question.inputs.key.to_string()).unwrap_or_default()
+    fn passes(&self, question: &Question<'_>) -> Option<Vec<Pass>> {
+        self.history.store.record(RESULTS, &question.inputs.key.to_string())
     }
 
     /// `None` if the list of what it used is lost.

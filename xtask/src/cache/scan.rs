@@ -12,7 +12,7 @@ use data_rules::{Folder, Node};
 
 use super::answers::Answers;
 use super::digests::{Digests, Facts, Kind};
-use super::listing::{Item, Pool};
+use super::listing::{ITSELF, Item, Pool};
 use crate::digest::{Digest, Hasher};
 use crate::files;
 
@@ -35,7 +35,7 @@ pub(super) struct Scan<'a> {
     names: Answers<PathBuf, Result<Names, io::ErrorKind>>,
 }
 
-type Names = (Arc<[OsString]>, Trail);
+type Names = (Facts, Arc<[OsString]>);
 
 #[derive(Clone)]
 pub(super) struct Found {
@@ -68,30 +68,34 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// What is at `path`; for a folder, its names alone.
+    /// What is at `path`; for a folder, only its permissions and the names and types of its entries.
     pub(super) fn shallow(&self, path: &Path) -> Item {
         self.shallow.get(path.to_owned(), || match Facts::of(path) {
             Ok(facts) if facts.kind() == Kind::Folder => {
                 let digest = self.digests.get(facts, || {
                     let mut hasher = Hasher::default();
-                    Ok(files::sorted_names_in(path)?.iter().fold(&mut hasher, |all, name| all.text(name)).finish())
+                    hasher.bytes(facts.permissions().to_le_bytes());
+                    for entry in walkdir::WalkDir::new(path).min_depth(1).max_depth(1).sort_by_file_name() {
+                        let entry = entry?;
+                        let kind = entry.file_type();
+                        hasher
+                            .text(entry.file_name())
+                            .bytes([kind.is_file(), kind.is_dir(), kind.is_symlink()].map(u8::from));
+                    }
+                    Ok(hasher.finish())
                 });
-                digest.map_or(Item::Present, Item::Names)
+                digest.map_or(facts.mode(), Item::Names)
             }
             facts => self.item(path, facts, &mut Trail::default(), &mut 0),
         })
     }
 
-    /// The sorted names in a folder.
-    pub(super) fn names(&self, folder: &Path, trail: &mut Trail) -> io::Result<Arc<[OsString]>> {
-        let list = || {
-            let mut trail = Trail::default();
-            trail.saw(Facts::of(folder)?);
-            io::Result::Ok((files::sorted_names_in(folder)?.into(), trail))
-        };
-        let (names, seen) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
-        trail.add(&seen);
-        Ok(names)
+    /// The sorted names in a folder, and its own mode.
+    pub(super) fn names(&self, folder: &Path, trail: &mut Trail) -> io::Result<(Arc<[OsString]>, Item)> {
+        let list = || io::Result::Ok((Facts::of(folder)?, files::sorted_names_in(folder)?.into()));
+        let (facts, names) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
+        trail.saw(facts);
+        Ok((names, facts.mode()))
     }
 
     /// The declared part of the folder at `path`.
@@ -106,8 +110,9 @@ impl<'a> Scan<'a> {
 
     fn read_declared(&self, folder: &Folder, path: &Path, may_spread: bool) -> Found {
         let mut trail = Trail::default();
+        let own = Facts::of(path).ok();
         if folder.whole {
-            Facts::of(path).into_iter().for_each(|facts| trail.saw(facts));
+            own.into_iter().for_each(|facts| trail.saw(facts));
             let is_current = || files::sorted_names_in(path).is_ok_and(|names| names.iter().eq(folder.entries.keys()));
             trail.is_stale = self.distrusts_rules && !is_current();
         }
@@ -132,7 +137,8 @@ impl<'a> Scan<'a> {
         };
         let parts = if spreads { side_by_side(&entries, read) } else { vec![read(&entries)] };
         parts.iter().for_each(|(_, seen)| trail.add(seen));
-        Found { item: self.pool.folder(parts.into_iter().flat_map(|(part, _)| part)), trail }
+        let itself = own.map(|facts| (ITSELF.into(), facts.mode()));
+        Found { item: self.pool.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
     }
 
     fn item(&self, path: &Path, facts: io::Result<Facts>, trail: &mut Trail, count: &mut usize) -> Item {
@@ -155,7 +161,7 @@ impl<'a> Scan<'a> {
                 size: facts.size,
                 permissions: facts.permissions(),
             }),
-            Kind::Folder => self.folder(path, trail, count),
+            Kind::Folder => self.folder(path, facts, trail, count),
         };
         trail.saw(facts);
         content.unwrap_or_else(|error| {
@@ -163,12 +169,12 @@ impl<'a> Scan<'a> {
             if error.kind() != io::ErrorKind::PermissionDenied {
                 trail.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
             }
-            Item::Present
+            facts.mode()
         })
     }
 
-    fn folder(&self, path: &Path, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
-        let mut listing = Vec::new();
+    fn folder(&self, path: &Path, facts: Facts, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
+        let mut listing = vec![(ITSELF.into(), facts.mode())];
         for name in files::names_in(path)? {
             *count += 1;
             if *count > MOST_ENTRIES {

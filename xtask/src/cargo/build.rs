@@ -1,5 +1,6 @@
 //! Running a build, and reading what it made from Cargo's JSON messages.
 
+use std::collections::BTreeSet;
 use std::env::consts::DLL_EXTENSION;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,6 +10,7 @@ use cargo_metadata::{CrateType, TargetKind as CargoKind};
 use data_rules::{TargetId, TargetKind};
 use serde::Deserialize;
 
+use super::dep_info::{DepInfo, Finder};
 use super::options::Line;
 use super::workspace::kind_of;
 use super::{Cargo, PackageKey, output_of};
@@ -18,18 +20,25 @@ use crate::digest::{Digest, Hasher};
 pub(crate) struct Build {
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) scripts: Vec<Script>,
-    /// Of the messages, whatever their order and freshness.
-    pub(super) digest: Digest,
+    /// Of the messages, whatever their order and freshness, and of what they leave out: the manifests at paths, and
+    /// all that build scripts printed. `None` if some of that cannot be read.
+    pub(super) digest: Option<Digest>,
 }
 
 pub(crate) struct Artifact {
     pub(crate) package: PackageKey,
+    /// That of the package, as Cargo writes it.
+    pub(crate) folder: PathBuf,
     pub(crate) kind: TargetKind,
+    pub(crate) name: String,
     /// `None` outside the workspace.
     pub(crate) id: Option<TargetId>,
     pub(crate) is_test: bool,
     pub(crate) is_shared_library: bool,
+    pub(crate) is_proc_macro: bool,
     pub(crate) files: Vec<PathBuf>,
+    /// Read only for a package at a path.
+    pub(crate) dep_info: Option<DepInfo>,
     pub(crate) executable: Option<PathBuf>,
     /// The `--target` that it was built for; `None` for the host.
     pub(crate) target: Option<String>,
@@ -48,6 +57,7 @@ pub(crate) struct Script {
 #[serde(default)]
 struct Message {
     package_id: String,
+    manifest_path: PathBuf,
     target: Option<MessageTarget>,
     profile: Option<Profile>,
     filenames: Vec<PathBuf>,
@@ -69,8 +79,6 @@ struct Profile {
     test: bool,
 }
 
-pub(super) const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
-
 impl Cargo {
     /// Runs `cargo LINE`, whose progress and diagnostics the user sees.
     pub(crate) fn build(&self, line: Line) -> Result<Build> {
@@ -80,7 +88,7 @@ impl Cargo {
     /// Like [`Cargo::build`], for a line that chooses its own target folder.
     pub(super) fn build_in(&self, line: Line) -> Result<Build> {
         let what = format!("cargo {}", line.0[0].display());
-        let line = line.flag(JSON_MESSAGES, true).then(self.launcher.options.display());
+        let line = line.then(self.launcher.options.messages()).then(self.launcher.options.display());
         self.read_build(self.launcher.command(&line).stderr(Stdio::inherit()), &what)
     }
 
@@ -91,11 +99,13 @@ impl Cargo {
         lines.sort_unstable();
 
         let (mut artifacts, mut scripts, mut digest) = (Vec::new(), Vec::new(), Hasher::default());
+        let (mut unsaid, mut finder) = (BTreeSet::new(), Finder::default());
         for line in lines {
             digest.bytes(line.rsplit_once(r#","fresh":"#).map_or(line, |(stable, _)| stable));
             let message: Message = serde_json::from_str(line)?;
             let package = PackageKey::from_id(&message.package_id);
             if let Some(out_dir) = message.out_dir {
+                unsaid.insert(out_dir.with_file_name("output"));
                 scripts.push(Script {
                     package,
                     out_dir,
@@ -107,19 +117,35 @@ impl Cargo {
             {
                 let member = self.workspace.find_member(&package.name).filter(|member| member.id == message.package_id);
                 let shared = |kind: &CrateType| matches!(kind, CrateType::CDyLib | CrateType::DyLib);
-                artifacts.push(Artifact {
-                    id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name }),
+                let mut artifact = Artifact {
+                    id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name.clone() }),
                     is_test: profile.test || matches!(kind, TargetKind::Test | TargetKind::Bench),
                     is_shared_library: !profile.test && target.crate_types.iter().any(shared),
+                    is_proc_macro: target.crate_types.contains(&CrateType::ProcMacro),
                     target: message.filenames.first().and_then(|file| self.target_of(file)),
+                    folder: message.manifest_path.parent().unwrap_or(Path::new("")).to_owned(),
                     files: message.filenames,
                     executable: message.executable,
+                    name: target.name,
+                    dep_info: None,
                     package,
                     kind,
-                });
+                };
+                if artifact.package.is_local() {
+                    unsaid.extend(member.is_none().then_some(message.manifest_path));
+                    artifact.dep_info = finder.find(&artifact.files, &self.compiled_in(&artifact));
+                }
+                artifacts.push(artifact);
             }
         }
-        Ok(Build { artifacts, scripts, digest: digest.finish() })
+        let is_known = unsaid.iter().all(|file| std::fs::read(file).map(|bytes| _ = digest.bytes(bytes)).is_ok());
+        Ok(Build { artifacts, scripts, digest: is_known.then(|| digest.finish()) })
+    }
+
+    /// The folder in which rustc wrote the artifact.
+    pub(crate) fn compiled_in(&self, artifact: &Artifact) -> PathBuf {
+        let profile = self.workspace.build_dir.join(self.profile_folder(artifact).unwrap_or_default());
+        profile.join(if artifact.kind == TargetKind::Example { "examples" } else { "deps" })
     }
 
     /// The folder of the artifact's profile below its build folder, such as `debug` or `TRIPLE/release`.
@@ -139,6 +165,12 @@ impl Cargo {
 }
 
 impl Artifact {
+    /// What it was compiled from, absolute or from the workspace root. Where rustc's list is lost, that may be
+    /// anything in its package.
+    pub(crate) fn sources(&self) -> &[PathBuf] {
+        self.dep_info.as_ref().map_or(std::slice::from_ref(&self.folder), |info| &info.sources)
+    }
+
     /// Its shared libraries, both where Cargo put them for users and where the linker found them.
     pub(crate) fn shared_libraries(&self) -> impl Iterator<Item = PathBuf> {
         let shared = self
@@ -152,7 +184,7 @@ impl Artifact {
 }
 
 /// The path in a search path such as `native=/some/folder`.
-fn without_kind(path: &str) -> &str {
+pub(crate) fn without_kind(path: &str) -> &str {
     let kinds = ["native=", "dependency=", "crate=", "framework=", "all="];
     kinds.iter().find_map(|kind| path.strip_prefix(kind)).unwrap_or(path)
 }

@@ -113,8 +113,22 @@ impl Config {
     }
 
     /// The names in `[env]`.
-    pub(super) fn env_names(&self) -> BTreeSet<String> {
+    pub(crate) fn env_names(&self) -> BTreeSet<String> {
         self.keys_of("env")
+    }
+
+    /// The strongest value of a key that holds a path.
+    pub(crate) fn path(&self, key: &[&str]) -> Option<PathBuf> {
+        Some(self.strongest(key)?.base.join(self.scalar(key)?))
+    }
+
+    /// The programs and the folders of sources that Cargo is told to use.
+    pub(crate) fn named_paths(&self) -> Vec<PathBuf> {
+        let tools =
+            ["rustc", "rustc-wrapper", "rustc-workspace-wrapper", "rustdoc"].map(|name| self.path(&["build", name]));
+        let each = |(table, key)| self.keys_of(table).into_iter().map(move |name| self.path(&[table, &name, key]));
+        let others = [("target", "linker"), ("source", "directory"), ("source", "local-registry")].map(each);
+        tools.into_iter().chain(others.into_iter().flatten()).flatten().collect()
     }
 
     /// The triples in `build.target`.

@@ -1,20 +1,51 @@
 //! The `.d` file in which rustc lists what it read.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use crate::files;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct DepInfo {
-    /// Absolute, or from the workspace root.
+    pub(crate) file: PathBuf,
+    /// Absolute, or from the workspace root. Never empty.
     pub(crate) sources: Vec<PathBuf>,
     /// The variables that `env!` and `option_env!` read.
     pub(crate) variables: Vec<String>,
 }
 
+/// Finds the `.d` files of one build, and lists no folder twice.
+#[derive(Default)]
+pub(super) struct Finder(HashMap<PathBuf, Vec<OsString>>);
+
+impl Finder {
+    /// Reads the file that rustc wrote with an artifact's `files`. Cargo lifts some of them out of `deps`, and leaves
+    /// it there.
+    pub(super) fn find(&mut self, files: &[PathBuf], deps: &Path) -> Option<DepInfo> {
+        let beside = files.iter().flat_map(|file| [file.clone(), deps.join(file.file_name().unwrap_or_default())]);
+        beside.into_iter().find_map(|file| DepInfo::of(&file)).or_else(|| self.before_lifting(files.first()?, deps))
+    }
+
+    /// A lifted program has lost the hash in its name, but has the size and the time of the original.
+    fn before_lifting(&mut self, program: &Path, deps: &Path) -> Option<DepInfo> {
+        let identity = |file: &Path| file.metadata().ok().and_then(|found| Some((found.len(), found.modified().ok()?)));
+        let (wanted, start) = (identity(program)?, format!("{}-", program.file_stem()?.to_str()?.replace('-', "_")));
+        let names = self.0.entry(deps.to_owned()).or_insert_with(|| files::names_in(deps).unwrap_or_default());
+        let namesakes = names.iter().filter(|name| name.as_encoded_bytes().starts_with(start.as_bytes()));
+        DepInfo::of(&namesakes.map(|name| deps.join(name)).find(|file| identity(file) == Some(wanted))?)
+    }
+}
+
 impl DepInfo {
-    /// Reads the file that rustc wrote beside one of an artifact's `files`.
-    pub(crate) fn of(files: &[PathBuf]) -> Option<Self> {
-        let mut candidates = files.iter().flat_map(|file| candidates(file));
-        candidates.find_map(|file| std::fs::read_to_string(file).ok()).map(|text| Self::parse(&text))
+    fn of(output: &Path) -> Option<Self> {
+        let stem = output.file_stem()?.to_str()?;
+        std::iter::once(stem).chain(stem.strip_prefix("lib")).find_map(|stem| {
+            let file = output.with_file_name(format!("{stem}.d"));
+            let info = Self::parse(&String::from_utf8_lossy(&std::fs::read(&file).ok()?));
+            // Cargo writes files of this name too, in another form.
+            (!info.sources.is_empty()).then_some(Self { file, ..info })
+        })
     }
 
     fn parse(text: &str) -> Self {
@@ -31,19 +62,6 @@ impl DepInfo {
     }
 }
 
-/// Where the `.d` file of `file` may be. Cargo lifts some libraries out of `deps`, and leaves it there.
-fn candidates(file: &Path) -> Vec<PathBuf> {
-    let (Some(folder), Some(stem)) = (file.parent(), file.file_stem().and_then(|stem| stem.to_str())) else {
-        return Vec::new();
-    };
-    let stems = std::iter::once(stem).chain(stem.strip_prefix("lib"));
-    let names: Vec<_> = stems.map(|stem| format!("{stem}.d")).collect();
-    [folder.join("deps"), folder.to_owned()]
-        .iter()
-        .flat_map(|folder| names.iter().map(|name| folder.join(name)))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,6 +72,7 @@ mod tests {
         let expected = DepInfo {
             sources: vec!["src/lib.rs".into(), "a b.txt".into()],
             variables: vec!["SET".to_owned(), "UNSET".to_owned()],
+            ..DepInfo::default()
         };
         assert_eq!(DepInfo::parse(text), expected);
     }

@@ -4,6 +4,7 @@
 //! is the one stable command that resolves them as a build does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use data_rules::{Platform, Role};
@@ -11,10 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::options::Line;
 use super::{Cargo, output_of, question};
+use crate::digest::Digest;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Graph {
     packages: BTreeMap<PackageKey, Edges>,
+    /// The manifests at paths that are no members', which the memo's state does not cover.
+    others: BTreeMap<PathBuf, Option<Digest>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -49,12 +53,14 @@ impl PackageKey {
     }
 
     /// Reads `NAME vVERSION (proc-macro) (SOURCE) (*)`, where all after the version may be missing.
-    fn from_tree(line: &str) -> Option<Self> {
-        let mut words = line.splitn(3, ' ');
+    /// A package at a path comes with its folder.
+    fn from_tree(line: &str) -> Option<(Self, Option<&Path>)> {
+        let mut words = line.trim_end_matches(" (*)").splitn(3, ' ');
         let (name, version) = (words.next()?, words.next()?.strip_prefix('v')?);
         let source = words.next().unwrap_or_default().trim_start_matches("(proc-macro) ");
-        let is_local = source.strip_prefix('(').is_some_and(|path| std::path::Path::new(path).has_root());
-        Some(Self { name: name.to_owned(), version: (!is_local).then(|| version.to_owned()) })
+        let folder = source.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).map(Path::new);
+        let folder = folder.filter(|folder| folder.has_root());
+        Some((Self { name: name.to_owned(), version: folder.is_none().then(|| version.to_owned()) }, folder))
     }
 }
 
@@ -67,8 +73,12 @@ impl Cargo {
         let line =
             Line::of(&["tree", edges, "--charset=ascii", "--color=never"]).each("--target", triple).then(selection);
         let asked = question(&line.clone().then(self.launcher.options.line()));
-        self.memo.answer(&asked, self.locked_state().finish(), || {
-            Ok(Graph::parse(&output_of(&mut self.launcher.command(&line), "cargo tree")?))
+        let holds = |graph: &Graph| graph.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
+        self.memo.answer_if(&asked, self.locked_state().finish(), holds, || {
+            let mut graph = Graph::parse(&output_of(&mut self.launcher.command(&line), "cargo tree")?);
+            self.workspace.members.iter().for_each(|member| _ = graph.others.remove(&member.manifest));
+            graph.others.iter_mut().for_each(|(file, digest)| *digest = Digest::of_file(file).ok());
+            Ok(graph)
         })
     }
 }
@@ -83,7 +93,8 @@ impl Graph {
             let depth = (line.len() - text.len()) / 4;
             if text == "[dev-dependencies]" {
                 path.get_mut(depth).into_iter().for_each(|(_, in_dev)| *in_dev = true);
-            } else if let Some(package) = PackageKey::from_tree(text) {
+            } else if let Some((package, folder)) = PackageKey::from_tree(text) {
+                graph.others.extend(folder.map(|folder| (folder.join("Cargo.toml"), None)));
                 path.truncate(depth);
                 if let Some((parent, in_dev)) = path.last() {
                     let edges = graph.packages.entry(parent.clone()).or_default();
@@ -149,7 +160,7 @@ core v0.1.0 (/w/core) (*)
             ("registry+https://example.org/index#outer@1.0.0", "outer v1.0.0 (proc-macro)"),
             ("git+https://example.org/forked?rev=a/b#0.3.0", "forked v0.3.0 (https://example.org/forked?rev=a/b#0a1b)"),
         ] {
-            assert_eq!(Some(PackageKey::from_id(id)), PackageKey::from_tree(line), "{id}");
+            assert_eq!(Some(PackageKey::from_id(id)), PackageKey::from_tree(line).map(|(key, _)| key), "{id}");
         }
     }
 }

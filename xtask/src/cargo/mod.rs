@@ -9,6 +9,7 @@ mod metadata;
 pub(crate) mod options;
 mod package;
 mod programs;
+mod provenance;
 mod record;
 mod toolchain;
 mod workspace;
@@ -19,8 +20,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-pub(crate) use build::{Artifact, Build};
-pub(crate) use dep_info::DepInfo;
+pub(crate) use build::{Artifact, Build, without_kind};
 pub(crate) use environment::{Env, HEADER_VARIABLE, LIBRARY_PATH, find_program, search_path, set_search_path};
 pub(crate) use graph::{Graph, PackageKey};
 pub(crate) use metadata::metadata;
@@ -73,7 +73,7 @@ impl Cargo {
 
         let mut state = Hasher::default();
         state.digest(launcher.config.digest()).digest(workspace.digest).bytes(&toolchain.version);
-        state.text(&toolchain.sysroot).text(&launcher.program).bytes(env!("CARGO_PKG_VERSION"));
+        state.text(&toolchain.sysroot).text(&launcher.program).bytes(crate::digest::OWN_CODE);
         let named = launcher.config.env_names();
         for (name, value) in &launcher.env {
             if name.to_str().is_some_and(|name| steers_cargo(name) || named.contains(name)) {
@@ -83,10 +83,17 @@ impl Cargo {
         Ok(Self { memo, state: state.finish(), launcher, workspace, toolchain })
     }
 
+    /// Where the lockfile may be. Whether Cargo heeds `resolver.lockfile-path` depends on its version and flags.
+    pub(crate) fn lockfiles(&self) -> impl Iterator<Item = PathBuf> {
+        let moved = self.launcher.config.path(&["resolver", "lockfile-path"]);
+        moved.into_iter().chain([self.workspace.root.join("Cargo.lock")])
+    }
+
     /// The state, with the lockfile as the last build left it.
     fn locked_state(&self) -> Hasher {
         let mut state = Hasher::default();
-        state.digest(self.state).bytes(std::fs::read(self.workspace.root.join("Cargo.lock")).unwrap_or_default());
+        self.lockfiles()
+            .fold(state.digest(self.state), |state, file| state.bytes(std::fs::read(file).unwrap_or_default()));
         state
     }
 }

@@ -39,6 +39,9 @@ pub(crate) struct Common {
     /// When to use colour
     #[arg(long, value_name = "WHEN", env = "CARGO_TERM_COLOR", hide_env = true)]
     pub(crate) color: Option<Colour>,
+    /// Whether each of the compiler's diagnostics takes one line.
+    #[arg(skip)]
+    pub(crate) is_short: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -199,6 +202,12 @@ impl Common {
             .flag("--locked", self.locked)
             .flag("--offline", self.offline)
             .flag("--frozen", self.frozen)
+    }
+
+    /// Has Cargo print JSON for us, and diagnostics for the user.
+    pub(super) fn messages(&self) -> Line {
+        Line::of(&["--message-format=json-render-diagnostics"])
+            .flag("--message-format=json-diagnostic-short", self.is_short)
     }
 
     /// The options that say how much Cargo prints.

@@ -9,7 +9,6 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use data_rules::{TargetId, TargetKind};
 
-use super::build::JSON_MESSAGES;
 use super::options::{Compilation, Line};
 use super::{Build, Cargo};
 use crate::digest::Digest;
@@ -35,6 +34,8 @@ pub(crate) struct BuiltProgram {
     pub(crate) usual_place: PathBuf,
     /// The shared libraries and build scripts' folders that it may need when it runs.
     pub(crate) companions: Vec<PathBuf>,
+    /// What it and its libraries at paths were compiled from.
+    pub(crate) sources: Vec<PathBuf>,
 }
 
 impl<'a> Programs<'a> {
@@ -85,7 +86,8 @@ impl<'a> Programs<'a> {
             .each("--target-dir", [&aside])
             .each("--config", [build_dir]);
         let build = if self.is_quiet {
-            self.cargo.read_build(&mut self.cargo.launcher.command(&line.flag(JSON_MESSAGES, true)), "cargo build")?
+            let launcher = &self.cargo.launcher;
+            self.cargo.read_build(&mut launcher.command(&line.then(launcher.options.messages())), "cargo build")?
         } else {
             self.cargo.build_in(line)?
         };
@@ -96,6 +98,12 @@ impl<'a> Programs<'a> {
             file: keep_copy(executable, &workspace.state_folder().join("programs"))?,
             usual_place: workspace.target_dir.join(executable.strip_prefix(&aside)?),
             companions: companions(&build),
+            sources: build
+                .artifacts
+                .iter()
+                .flat_map(|built| &built.dep_info)
+                .flat_map(|info| info.sources.clone())
+                .collect(),
         })
     }
 }

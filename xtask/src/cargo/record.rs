@@ -12,7 +12,6 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::build::JSON_MESSAGES;
 use super::environment::{describes_a_package, of_process};
 use super::options::Line;
 use super::{Build, Cargo, Env, LIBRARY_PATH, config, question};
@@ -30,8 +29,8 @@ pub(crate) struct Invocation {
     pub(crate) executable: Option<PathBuf>,
     /// With the user's own runner in place.
     pub(crate) command: Vec<OsString>,
-    /// The user's own runner, if any.
-    pub(crate) runner: Option<PathBuf>,
+    /// Whether the arguments are too long for a command line, and have to be given as `@FILE`.
+    pub(crate) needs_argfile: bool,
     pub(crate) cwd: PathBuf,
     /// Only what Cargo gives.
     pub(crate) env: Env,
@@ -40,6 +39,7 @@ pub(crate) struct Invocation {
 #[derive(Serialize, Deserialize)]
 struct Recording {
     arguments: Vec<OsString>,
+    had_argfile: bool,
     cwd: PathBuf,
     env: Env,
 }
@@ -54,9 +54,12 @@ impl Cargo {
         }
         let build = self.build(line.clone().flag("--no-run", true))?;
         let options = self.launcher.options.line().then(self.launcher.options.display());
-        let asked = question(&line.clone().then(options).then(rest.clone()));
-        let state = self.locked_state().digest(build.digest).finish();
-        let invocations = self.memo.answer(&asked, state, || Ok(self.record(line, rest, Stdio::piped())?.1))?;
+        let asked = question(&line.clone().then(options).then(self.launcher.options.messages()).then(rest.clone()));
+        let ask = || Ok(self.record(line, rest, Stdio::piped())?.1);
+        let invocations = match build.digest {
+            Some(digest) => self.memo.answer(&asked, self.locked_state().digest(digest).finish(), ask),
+            None => ask(),
+        }?;
         Ok((build, invocations))
     }
 
@@ -82,7 +85,8 @@ impl Cargo {
 
         let what = format!("cargo {}", line.0[0].display());
         let overrides = runners.into_iter().chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
-        let line = line.flag(JSON_MESSAGES, true).each("--config", overrides).then(self.launcher.target_dir());
+        let line =
+            line.then(self.launcher.options.messages()).each("--config", overrides).then(self.launcher.target_dir());
         let mut command = self.launcher.command(&line.then(self.launcher.options.display()).then(rest));
         for platform in self.platforms() {
             command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
@@ -137,7 +141,7 @@ impl Cargo {
 
     /// Takes the stand-in out of a recording, and puts back what the user configured.
     fn invocation(&self, recording: Recording, named: &BTreeSet<String>) -> Result<Invocation> {
-        let Recording { mut arguments, cwd, mut env } = recording;
+        let Recording { mut arguments, had_argfile, cwd, mut env } = recording;
         env.retain(|name, value| {
             let text = name.to_string_lossy();
             describes_a_package(name)
@@ -150,13 +154,16 @@ impl Cargo {
         let is_doctest = marker > 0;
         let triple = arguments[marker + if is_doctest { 2 } else { 1 }].to_string_lossy().into_owned();
         let runner = self.launcher.config.runner(&triple, self.toolchain.platform(Some(&triple)).cfgs())?;
-        let runner_program = runner.first().map(PathBuf::from);
 
         let executable = if is_doctest {
             // --test-runtool OWN --test-runtool-arg MARKER --test-runtool-arg TRIPLE
             let (tool_flag, argument_flag) = (arguments[marker - 3].clone(), arguments[marker - 1].clone());
             let flags = std::iter::once(tool_flag).chain(std::iter::repeat(argument_flag));
             arguments.splice(marker - 3..marker + 3, flags.zip(runner).flat_map(|(flag, word)| [flag, word]));
+            // Cargo was asked for JSON, and passed that on.
+            if let Some(at) = arguments.windows(2).rposition(|pair| pair == ["--error-format", "json"]) {
+                arguments[at + 1] = if self.launcher.options.is_short { "short" } else { "human" }.into();
+            }
             arguments.insert(0, self.rustdoc().into());
             None
         } else {
@@ -164,7 +171,7 @@ impl Cargo {
             arguments.splice(..3, runner.into_iter().chain([executable.clone().into()]));
             Some(executable)
         };
-        Ok(Invocation { executable, command: arguments, runner: runner_program, cwd, env })
+        Ok(Invocation { executable, command: arguments, needs_argfile: had_argfile, cwd, env })
     }
 }
 
@@ -201,8 +208,10 @@ fn stand_in(own: &Path, folder: &Path) -> Result<String> {
 pub(crate) fn record_if_asked() -> Option<ExitCode> {
     let log = std::env::var_os(LOG_VARIABLE)?;
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let outcome = if arguments.iter().any(|word| word == AS_RUNNER) {
-        append(&log, arguments).map(|()| true)
+    let in_file = in_argfile(&arguments);
+    let whole = in_file.as_ref().unwrap_or(&arguments);
+    let outcome = if whole.iter().any(|word| word == AS_RUNNER) {
+        append(&log, whole.clone(), in_file.is_some()).map(|()| true)
     } else {
         let rustdoc = std::env::var_os(RUSTDOC_VARIABLE)?;
         Command::new(rustdoc).args(arguments).status().map(|status| status.success()).map_err(Into::into)
@@ -210,7 +219,13 @@ pub(crate) fn record_if_asked() -> Option<ExitCode> {
     Some(if matches!(outcome, Ok(true)) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn append(log: &OsStr, arguments: Vec<OsString>) -> Result<()> {
-    let recording = Recording { arguments, cwd: std::env::current_dir()?, env: of_process() };
+/// Where a command line is too long, Cargo gives `@FILE` alone, with an argument on each line of that file.
+fn in_argfile(arguments: &[OsString]) -> Option<Vec<OsString>> {
+    let [only] = arguments else { return None };
+    Some(std::fs::read_to_string(only.to_str()?.strip_prefix('@')?).ok()?.lines().map(Into::into).collect())
+}
+
+fn append(log: &OsStr, arguments: Vec<OsString>, had_argfile: bool) -> Result<()> {
+    let recording = Recording { arguments, had_argfile, cwd: std::env::current_dir()?, env: of_process() };
     Ok(File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?)
 }

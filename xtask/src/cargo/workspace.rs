@@ -27,7 +27,7 @@ pub(crate) struct Workspace {
 pub(crate) struct Member {
     pub(crate) name: String,
     /// Cargo's package id.
-    pub(super) id: String,
+    pub(crate) id: String,
     /// Absolute, as Cargo writes it.
     pub(crate) manifest: PathBuf,
     /// From the root.
@@ -39,9 +39,9 @@ pub(crate) struct Member {
     sources: Vec<PathBuf>,
     pub(crate) is_published: bool,
     /// Whether Cargo gives its library one file name whatever the features.
-    pub(super) has_shared_library: bool,
+    pub(crate) has_shared_library: bool,
     /// Whether a command with no `--package` selects it.
-    is_default: bool,
+    pub(crate) is_default: bool,
     default_run: Option<String>,
 }
 

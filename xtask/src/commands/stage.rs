@@ -42,7 +42,8 @@ struct Staged {
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let selection = &options.selection;
     let server = options.remote.server()?;
-    let (cargo, rules) = super::open(&options.common, &selection.compilation.target)?;
+    let (cargo, rules) =
+        super::open(&options.message_format.applied_to(&options.common), &selection.compilation.target)?;
     let targets = &selection.targets;
     let takes_all = targets.all_targets || targets.line().0.is_empty();
     let names_tests = targets.all_targets || targets.lib || !targets.tests_line().0.is_empty();

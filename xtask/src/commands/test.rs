@@ -23,12 +23,14 @@ use crate::runner::Wishes;
 use crate::sandbox::{Backend, Choice};
 use crate::schedule::Schedule;
 use crate::update::Updater;
+use crate::wanted::Wanted;
 
 #[derive(Args)]
 #[group(skip)]
 pub(crate) struct Options {
-    /// Run only the tests whose names contain this
-    filter: Option<OsString>,
+    /// Run only the tests whose names contain this, or only the targets with these ids
+    #[arg(value_name = "FILTER|ID")]
+    wanted: Vec<OsString>,
     /// Arguments for each test binary
     #[arg(last = true)]
     args: Vec<OsString>,
@@ -99,11 +101,13 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 }
 
 fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
-    let Selection { packages, features, compilation, .. } = &options.selection;
+    let Selection { features, compilation, .. } = &options.selection;
     let server = options.remote.server()?;
-    let (cargo, rules) = super::open(&options.common, &compilation.target)?;
-    let rest = Line(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
-    let (build, mut invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
+    let (cargo, rules) = super::open(&options.message_format.applied_to(&options.common), &compilation.target)?;
+    let wanted = Wanted::new(&cargo.workspace, &options.wanted)?;
+    let selection = wanted.widen(&cargo.workspace, &options.selection);
+    let rest = Line(wanted.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
+    let (build, mut invocations) = cargo.tests(selection.line(), options.doc, rest)?;
     if junit.is_some() && options.common.quiet && !options.args.iter().any(|word| word == "--quiet") {
         invocations.iter_mut().for_each(have_tests_named);
     }
@@ -111,8 +115,12 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
     let show_output = options.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output);
     let on_fetch = report::archives::listener(options.common.quiet);
-    let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
+    let resolver = Resolver::new(&cargo, &rules, selection.packages.line().then(features.line()), Role::Test);
     let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
+    if !wanted.ids.is_empty() {
+        let ids = planner.ids(&build, &invocations)?;
+        invocations = wanted.pick(ids, invocations)?;
+    }
     if let Some(partition) = options.partition {
         let ids = planner.ids(&build, &invocations)?;
         let share = invocations.into_iter().zip(&ids).filter(|(_, id)| partition.holds(id));
@@ -167,9 +175,17 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
     });
     events.into_iter().for_each(|event| reporter.report(event));
     let summary = summary?;
+    let is_in_vain = options.partition.is_none()
+        && summary.skipped == 0
+        && summary.failed.is_empty()
+        && summary.tests.tests() == 0
+        && (summary.tests.filtered_out > 0 || summary.passed == 0);
+    let in_vain = wanted.matched_nothing(&cargo.workspace).filter(|_| is_in_vain);
+    in_vain.iter().for_each(|(text, _)| reporter.report(Event::Warning(text.clone())));
     let exit = match &summary {
         summary if summary.interrupted => Exit::Interrupted,
         summary if summary.set_up_failed => Exit::SetUpFailed,
+        _ if in_vain.is_some_and(|(_, is_meant_as_id)| is_meant_as_id) => Exit::BadUsage,
         summary if summary.failed.is_empty() => Exit::Passed,
         _ => Exit::TestsFailed,
     };

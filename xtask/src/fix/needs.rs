@@ -119,7 +119,9 @@ impl<'a> Reader<'a> {
 
     /// The variables that are set here and that its sources read.
     pub(super) fn variables(&self) -> Needs {
-        let names = self.sandbox.withheld_among(&self.sandbox.variables_read(&self.task.action), &self.task.action);
+        let names = self
+            .sandbox
+            .withheld_among(&self.sandbox.variables_read(&self.task.action, &BTreeSet::new()), &self.task.action);
         let why = "has sources that read this variable, which is set here";
         let names = names.into_iter().filter(|name| !SHELL_STATE.contains(&name.as_str()));
         names.map(|value| (Need { key: Key::EnvInherit, value }, why.to_owned())).collect()

@@ -51,8 +51,8 @@ pub(super) struct Harnesses(DocumentMut);
 
 impl Harnesses {
     pub(super) fn of(cargo: &Cargo, package: &str) -> Self {
-        let folder = cargo.workspace.root.join(&cargo.workspace.member(package).folder);
-        Self(read_if_it_says(&folder.join("Cargo.toml"), "harness"))
+        let manifest = cargo.workspace.find_member(package).map(|member| &member.manifest);
+        Self(manifest.map(|file| read_if_it_says(file, "harness")).unwrap_or_default())
     }
 
     pub(super) fn is_own(&self, id: &TargetId) -> bool {

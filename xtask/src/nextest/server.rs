@@ -121,7 +121,7 @@ impl Server<'_> {
         action.commands = vec![command];
         add_from_nextest(&mut action, env, &self.executor.runner.cargo.launcher.env);
         let task =
-            Task { subject: whole.subject.clone(), target: whole.target.clone(), action, unmet: None, reasons: vec![] };
+            Task { notes: whole.notes.clone(), ..Task::new(whole.subject.clone(), whole.target.clone(), action) };
         Ok((task, format!("{}~{:.16}", whole.name(), digest.to_string())))
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use data_rules::{Genrule, GenruleId, MadeFile, Source, Word};
 
-use super::{Planner, Provision, Task, environment};
+use super::{Planner, Provision, Task, configured, environment};
 use crate::cargo::{LIBRARY_PATH, search_path, set_search_path};
 use crate::event::Subject;
 use crate::{sandbox, stage};
@@ -94,9 +94,10 @@ impl Planner<'_> {
         let libraries = libraries.chain(search_path(&action.env, LIBRARY_PATH)).collect();
         set_search_path(&mut action.env, LIBRARY_PATH, libraries);
         action.env.extend(environment::runfiles_variables(&provision, &anchor));
+        configured::add_search_paths(cargo, &mut action);
         action.outs = outs;
         action.add_trees(vec![(anchor, provision.runfiles)]);
-        Ok(Task { subject, target: None, action, unmet: None, reasons: Vec::new() })
+        Ok(Task { notes: self.submodules.notes(&action), ..Task::new(subject, None, action) })
     }
 }
 

@@ -1,9 +1,12 @@
 //! From declarations and a build to what each target gets: its runfiles and its action.
 
+mod configured;
+mod doctest;
 mod environment;
 mod genrule;
 mod linked;
 mod made;
+mod submodules;
 mod test;
 
 use std::cell::RefCell;
@@ -26,6 +29,7 @@ use crate::stage::{Mount, Runfiles};
 pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
 pub(crate) use linked::CargoView;
 use made::Maker;
+use submodules::Submodules;
 
 /// Resolves declarations with the dependencies that Cargo resolved for one selection.
 pub(crate) struct Resolver<'a> {
@@ -49,6 +53,7 @@ pub(crate) struct Planner<'a> {
     /// The folder of each archive, by its name and pin.
     fetched: HashMap<(String, String), PathBuf>,
     on_fetch: &'a dyn Fn(Progress),
+    submodules: Submodules,
 }
 
 /// A test or a genrule, ready to run.
@@ -61,6 +66,8 @@ pub(crate) struct Task {
     pub(crate) unmet: Option<String>,
     /// The entries that give a test its data.
     pub(crate) reasons: Vec<Reason>,
+    /// What makes any verdict on it doubtful.
+    pub(crate) notes: Vec<String>,
 }
 
 /// What one target gets.
@@ -137,6 +144,7 @@ impl<'a> Planner<'a> {
             programs: Programs::new(resolver.cargo, compilation, default_profile),
             maker: Maker::default(),
             fetched: HashMap::new(),
+            submodules: Submodules::of(&resolver.cargo.workspace.root),
             on_fetch,
             resolver,
         }
@@ -234,6 +242,7 @@ impl Provision {
             hidden: resolved.hidden.clone(),
             host_paths: resolved.host_paths.iter().chain(&resolved.requires.paths).cloned().chain(outside).collect(),
             built: linked::in_place(self.runfiles.made.values().chain(companions)),
+            program_sources: self.programs.iter().flat_map(|program| program.sources.clone()).collect(),
             tags: resolved.tags.clone(),
             timeout: resolved.timeout,
             ..Action::default()
@@ -242,6 +251,10 @@ impl Provision {
 }
 
 impl Task {
+    pub(crate) fn new(subject: Subject, target: Option<String>, action: Action) -> Self {
+        Self { subject, target, action, unmet: None, reasons: Vec::new(), notes: Vec::new() }
+    }
+
     /// Tells it from all others in the workspace, and can be a file's name.
     pub(crate) fn name(&self) -> String {
         let name = self.subject.file_name();

@@ -1,21 +1,20 @@
 //! The action of each test that Cargo would run.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use data_rules::{Requires, Role, TargetId, TargetKind};
+use data_rules::{Requires, Role, Tag, TargetId, TargetKind};
 
 use super::environment::{self, TestEnv};
 use super::linked::{Linked, add_sources, in_place};
-use super::{Planner, Provision, Task, for_all};
+use super::{Planner, Provision, Task, configured, doctest, for_all};
 use crate::action::Action;
 use crate::cargo::{Artifact, Build, Cargo, Env, Invocation, LIBRARY_PATH, find_program, search_path, set_search_path};
-use crate::error::Usage;
 use crate::event::Subject;
-use crate::files;
 use crate::stage::{self, Runfiles};
+use crate::{files, made};
 
 /// What all the tests of one build share.
 struct Shared<'a> {
@@ -50,7 +49,7 @@ impl<'a> Planner<'a> {
         let cargo = self.resolver.cargo;
         let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
         for artifact in &build.artifacts {
-            artifact.id.iter().for_each(|id| by_package.entry(id.package.as_str()).or_default().push(artifact));
+            by_package.entry(artifact.package.name.as_str()).or_default().push(artifact);
         }
         let always_passed = environment::picked(&cargo.launcher.env, environment::is_always_passed);
         Shared { cargo, linked: Linked::new(cargo, build), by_package, test_env, always_passed }
@@ -60,34 +59,45 @@ impl<'a> Planner<'a> {
         let cargo = shared.cargo;
         let (id, artifact) = shared.identify(invocation)?;
         let (target, platform) = (artifact.target.clone(), cargo.toolchain.platform(artifact.target.as_deref()));
+        if artifact.id.is_none() {
+            let mut action = Action { cwd: invocation.cwd.clone(), tags: [Tag::NoSandbox].into(), ..Action::default() };
+            action.env = invocation.env.clone();
+            action.env.extend(shared.test_env.iter().filter_map(|variable| variable.entry(&cargo.launcher.env)));
+            set_command(cargo, invocation, &mut action)?;
+            let note =
+                "its package is no member of the workspace and can declare nothing, so it runs without a sandbox";
+            return Ok(Task { notes: vec![note.to_owned()], ..Task::new(Subject::Test(id), target, action) });
+        }
         let resolved = self.resolver.resolve(&id, Role::Test, platform)?;
         if let unmet @ Some(_) = unmet(&resolved.requires, &cargo.launcher.env) {
             // Nothing is built, fetched or generated for a test that cannot run.
-            return Ok(Task {
-                subject: Subject::Test(id),
-                target,
-                action: Action { tags: resolved.tags, ..Action::default() },
-                unmet,
-                reasons: Vec::new(),
-            });
+            let action = Action { tags: resolved.tags, ..Action::default() };
+            return Ok(Task { unmet, ..Task::new(Subject::Test(id), target, action) });
         }
         let closure = self.resolver.closure(&id, Role::Test, platform, false)?;
         let provision = self.furnish(resolved, closure, target.as_deref())?;
         let mut action = provision.action(invocation.cwd.clone());
 
         let folder = cargo.workspace.root.join(&cargo.workspace.member(&id.package).folder);
-        let runner = invocation.runner.iter().filter(|program| program.is_absolute()).cloned();
-        add_sources(
-            cargo,
-            &mut action.sources,
-            [folder.join("Cargo.toml"), "Cargo.toml".into()].into_iter().chain(runner),
-        );
+        add_sources(cargo, &mut action.sources, [folder.join("Cargo.toml"), "Cargo.toml".into()]);
         if cargo.workspace.member(&id.package).folder.starts_with("..") {
             // Nothing can be declared outside the workspace's folder, so nothing is hidden there.
-            action.sources.outside.insert(folder);
+            action.sources.outside.insert(folder.clone());
         }
-        let compiled_in = shared.linked.add_own(&mut action, artifact);
-        shared.linked.add(&mut action, &provision.closure, id.kind == TargetKind::Doc);
+        shared.linked.add(&mut action, artifact, &provision.closure);
+        let mut notes = shared.linked.notes(artifact, &provision.closure);
+        let mut compiled_in = Vec::new();
+        if id.kind == TargetKind::Doc {
+            shared.linked.add_libraries(&mut action, artifact, &provision.closure);
+            let sources = artifact.sources().iter().map(|path| cargo.workspace.root.join(path)).collect();
+            let readme = invocation.env.get(OsStr::new("CARGO_PKG_README")).map(|name| folder.join(name));
+            let extras = doctest::extras(sources, &folder, readme);
+            add_sources(cargo, &mut action.sources, extras.files);
+            compiled_in.extend(artifact.dep_info.iter().flat_map(|info| info.variables.clone()));
+            // An example that only seems to read these must not undo the scratch folders.
+            compiled_in
+                .extend(extras.variables.into_iter().filter(|name| !["HOME", "TMPDIR"].contains(&name.as_str())));
+        }
 
         if uses_insta(&provision) {
             // insta keeps the inline snapshots that await review beside their source, and looks for them on each run.
@@ -105,7 +115,6 @@ impl<'a> Planner<'a> {
                 executable.clone()
             }
             None => {
-                action.derived.extend(searched_for_crates(invocation));
                 let library = artifact.files.last().context("a library has a file")?;
                 files::with_suffix(library, ".doc")
             }
@@ -114,16 +123,17 @@ impl<'a> Planner<'a> {
             .built
             .extend(provision.programs.iter().map(|program| (program.usual_place.clone(), program.file.clone())));
 
-        let compiled_in = if id.kind == TargetKind::Doc { &compiled_in[..] } else { &[] };
-        action.env = shared.variables(&id, invocation, &provision, &anchor, compiled_in);
+        action.env = shared.variables(&id, invocation, &provision, &anchor, &compiled_in);
+        configured::add(cargo, invocation, &mut action);
         action.private.extend(shared.test_env.iter().map(|variable| variable.name.clone().into()));
         let mut trees = vec![(anchor, provision.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
-            trees.extend(self.own_programs(shared, artifact, &mut action)?);
+            trees.extend(self.own_programs(shared, artifact, &mut action, &mut notes)?);
         }
         action.add_trees(trees);
-        action.commands = vec![invocation.command.clone()];
-        Ok(Task { subject: Subject::Test(id), target, action, unmet: None, reasons: provision.resolved.reasons })
+        set_command(cargo, invocation, &mut action)?;
+        let notes = notes.into_iter().chain(self.submodules.notes(&action)).collect();
+        Ok(Task { reasons: provision.resolved.reasons, notes, ..Task::new(Subject::Test(id), target, action) })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.
@@ -132,6 +142,7 @@ impl<'a> Planner<'a> {
         shared: &Shared<'_>,
         test: &Artifact,
         action: &mut Action,
+        notes: &mut BTreeSet<String>,
     ) -> Result<Vec<(PathBuf, Runfiles)>> {
         let (cargo, package) = (shared.cargo, &test.package.name);
         // An example that this command did not build may be there from an earlier one, as under Cargo.
@@ -144,13 +155,20 @@ impl<'a> Planner<'a> {
 
         let mut trees = Vec::new();
         let is_program = |artifact: &&&Artifact| {
-            !artifact.is_test && artifact.kind != TargetKind::Lib && artifact.target == test.target
+            !artifact.is_test
+                && artifact.kind != TargetKind::Lib
+                && artifact.id.is_some()
+                && artifact.target == test.target
         };
         for artifact in shared.by_package[package.as_str()].iter().filter(is_program) {
             action
                 .built
                 .extend(in_place(artifact.executable.as_ref().map_or(&artifact.files[..], std::slice::from_ref)));
             action.derived.extend(artifact.files.iter().cloned());
+            if let Some(info) = &artifact.dep_info {
+                action.program_sources.extend(info.sources.iter().cloned());
+                notes.extend(shared.linked.notes(artifact, &BTreeSet::new()));
+            }
             if let (TargetKind::Bin, Some(id), Some(executable)) = (artifact.kind, &artifact.id, &artifact.executable) {
                 trees.push((executable.clone(), self.provide(id, Role::Program, test.target.as_deref())?.runfiles));
             }
@@ -164,22 +182,15 @@ impl<'a> Shared<'a> {
     fn identify(&self, invocation: &Invocation) -> Result<(TargetId, &'a Artifact)> {
         let package =
             invocation.env.get(OsStr::new("CARGO_PKG_NAME")).map(|name| name.to_string_lossy()).unwrap_or_default();
-        let artifacts = self.by_package.get(&*package);
-        let artifacts = artifacts.ok_or_else(|| {
-            Usage(format!(
-                "`{package}` is not a member of the workspace, so it cannot declare data\n\
-                 help: make it a member, or give its own Cargo.toml to `--manifest-path`"
-            ))
-        })?;
         let fits = |artifact: &Artifact| match &invocation.executable {
             Some(executable) => artifact.executable.as_ref() == Some(executable),
             None => artifact.kind == TargetKind::Lib && !artifact.is_test && links(invocation, artifact),
         };
-        let artifact = artifacts.iter().find(|artifact| fits(artifact));
+        let artifact = self.by_package.get(&*package).into_iter().flatten().find(|artifact| fits(artifact));
         let artifact = artifact
             .with_context(|| format!("Cargo would run {:?}, which it did not say it built", invocation.command[0]))?;
-        let id = artifact.id.clone().expect("only members' artifacts are listed");
-        Ok((if invocation.executable.is_some() { id } else { TargetId { kind: TargetKind::Doc, ..id } }, artifact))
+        let kind = if invocation.executable.is_some() { artifact.kind } else { TargetKind::Doc };
+        Ok((TargetId { package: package.into_owned(), kind, name: artifact.name.clone() }, artifact))
     }
 
     /// The environment, from its weakest source to its strongest.
@@ -235,9 +246,16 @@ fn links(invocation: &Invocation, library: &Artifact) -> bool {
         && externs.into_iter().any(|file| library.files.iter().any(|built| stem(built) == stem(file)))
 }
 
-/// The folders in which rustdoc looks for the crates that its crates depend on.
-fn searched_for_crates(invocation: &Invocation) -> impl Iterator<Item = PathBuf> {
-    values_of(invocation, "-L").filter_map(|value| value.strip_prefix("dependency=")).map(PathBuf::from)
+fn set_command(cargo: &Cargo, invocation: &Invocation, action: &mut Action) -> Result<()> {
+    let mut command = invocation.command.clone();
+    if invocation.needs_argfile {
+        let lines = command.split_off(1).join(OsStr::new("\n"));
+        let file = made::keep_bytes(&cargo.workspace, Path::new("arguments"), lines.as_encoded_bytes())?;
+        command.push(OsString::from_iter([OsStr::new("@"), file.as_os_str()]));
+        action.built.insert(file.clone(), file);
+    }
+    action.commands = vec![command];
+    Ok(())
 }
 
 fn values_of<'i>(invocation: &'i Invocation, flag: &'i str) -> impl Iterator<Item = &'i str> {

@@ -82,12 +82,12 @@ impl Human {
         if !(self.quiet && verdict.status == Status::Passed && verdict.notes.is_empty()) {
             say(&headline(verdict));
         }
-        if let Some(output) = verdict.output.as_mut().filter(|_| self.show_output || verdict.status.is_failure()) {
+        if let Some(output) = verdict.output.as_mut().filter(|_| self.show_output || verdict.status != Status::Passed) {
             let needs_fence = github::is_active() && output.reader().and_then(github::may_hold_command).unwrap_or(true);
             let _ = match self.format {
                 _ if needs_fence => github::fenced(|| copy(output, io::stderr().lock())),
-                Format::Human => copy(output, io::stdout().lock()),
-                Format::Json => copy(output, io::stderr().lock()),
+                format if format.is_json() => copy(output, io::stderr().lock()),
+                _ => copy(output, io::stdout().lock()),
             };
         }
         say(&details(verdict));
@@ -114,7 +114,7 @@ fn headline(verdict: &Verdict) -> String {
     if let Some(target) = &verdict.target {
         let _ = write!(line, " for {target}");
     }
-    if let Some(counts) = verdict.counts() {
+    if let Some(counts) = verdict.counts().filter(|_| verdict.status != Status::Skipped) {
         let _ = write!(line, ": {}", tests(counts));
     } else if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status == Status::Skipped) {
         let _ = write!(line, ": {}", printable(reason));

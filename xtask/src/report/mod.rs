@@ -31,8 +31,24 @@ const HINT: Style = AnsiColor::Cyan.on_default().bold();
 pub(crate) enum Format {
     #[default]
     Human,
+    /// The same, with each of the compiler's diagnostics on one line
+    Short,
     /// One object a line on standard output
+    #[value(aliases = ["json-render-diagnostics", "json-diagnostic-rendered-ansi"])]
     Json,
+    #[value(hide = true)]
+    JsonDiagnosticShort,
+}
+
+impl Format {
+    fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::JsonDiagnosticShort)
+    }
+
+    /// `options`, with Cargo's diagnostics in this format.
+    pub(crate) fn applied_to(self, options: &Common) -> Common {
+        Common { is_short: matches!(self, Self::Short | Self::JsonDiagnosticShort), ..options.clone() }
+    }
 }
 
 pub(crate) struct Reporter {
@@ -53,7 +69,7 @@ impl Reporter {
 
     pub(crate) fn report(&mut self, mut event: Event) {
         self.human.report(&mut event);
-        if let Some(object) = json::of(&event).filter(|_| self.format == Format::Json) {
+        if let Some(object) = json::of(&event).filter(|_| self.format.is_json()) {
             data(json::line(&object));
         }
     }

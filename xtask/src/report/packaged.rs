@@ -15,7 +15,7 @@ pub(crate) fn audits(audits: &[Audit], format: Format, quiet: bool) {
     let mut errors = Diagnostics::default();
     for audit in audits {
         let package = &audit.package;
-        if format == Format::Json {
+        if format.is_json() {
             data(json::line(&event(audit)));
         }
         // Even with --quiet: a skipped package must not look like a sound one.

@@ -1,6 +1,6 @@
 //! Choosing a backend, after one launch has shown that its whole set-up works here.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::Serialize;
 
@@ -34,10 +34,7 @@ impl std::fmt::Display for Backend {
     }
 }
 
-const NAMESPACE_CURE: &str = "\
-help: on Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`
-help: in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`";
-const TRACE_CURE: &str = "\
+pub(super) const TRACE_CURE: &str = "\
 help: `trace` needs Linux 5.3 or later with ptrace: `kernel.yama.ptrace_scope` below 2, and no debugger or emulator around the tool";
 
 impl Sandbox {
@@ -53,8 +50,7 @@ impl Sandbox {
             for &backend in candidates {
                 self.backend = backend;
                 let Err(cause) = self.probe() else { break };
-                let cure = if backend == Backend::Namespace { NAMESPACE_CURE } else { TRACE_CURE };
-                refusals.push(format!("the `{backend}` sandbox does not work here: {cause:#}\n{cure}"));
+                refusals.push(format!("the `{backend}` sandbox does not work here: {cause:#}"));
                 self.backend = Backend::None;
             }
         } else if choice != Choice::None {
@@ -87,13 +83,15 @@ impl Sandbox {
             action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"! test -e "$0""#.into(), manifest.into()]];
         }
         let run = self.run(&action, Purpose::Verdict, Control::unattended())?;
-        if let (Ending::NotStarted(why), _) | (_, Some(why)) = (&run.ending, &run.evidence.lost) {
+        if let Ending::NotStarted(why) = &run.ending {
             bail!("{why}");
         }
-        ensure!(
-            run.ending.is_success() && run.evidence.touches.len() == action.commands.len(),
-            "a traced call was not refused"
-        );
+        let is_refused = run.ending.is_success() && run.evidence.touches.len() == action.commands.len();
+        let fault = run.evidence.lost.or_else(|| (!is_refused).then(|| "a traced call was not refused".to_owned()));
+        // A want of memory passes, and each run copes with it.
+        if let Some(why) = fault.filter(|_| self.backend == Backend::Trace) {
+            bail!("{why}\n{TRACE_CURE}");
+        }
         Ok(())
     }
 }

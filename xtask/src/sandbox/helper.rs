@@ -38,17 +38,15 @@ fn read_job() -> Result<Job> {
 }
 
 fn run(job: &Job) -> Result<(Ending, Evidence)> {
-    match &job.walls {
-        None => Ok((process::supervise(job, process::run_plainly)?, Evidence::default())),
-        Some(walls @ Walls { traced: Some(traced), .. }) => {
-            let ended = super::trace::run(job, walls);
-            // Here, because the tool may have been killed.
-            let _ = crate::files::remove(&traced.temporary);
-            ended
-        }
+    let ended = match &job.walls {
+        None => process::supervise(job, Ok, process::run_plainly).map(|ending| (ending, Evidence::default())),
+        Some(walls @ Walls { traced: Some(_), .. }) => super::trace::run(job, walls),
         #[cfg(target_os = "linux")]
         Some(walls) => super::namespace::run(job, walls),
         #[cfg(not(target_os = "linux"))]
         Some(_) => anyhow::bail!("sandboxes need Linux"),
-    }
+    };
+    // Here, because the tool may have been killed.
+    let _ = job.temporary.as_deref().map(crate::files::remove);
+    ended
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,8 @@ pub(super) struct Job {
     pub(super) cwd: PathBuf,
     pub(super) env: Env,
     pub(super) scratch: PathBuf,
+    /// The scratch folder outside the build folder, where no later command would look for it.
+    pub(super) temporary: Option<PathBuf>,
     /// Whether the streams to print to follow the job.
     pub(super) has_streams: bool,
     /// `None` for no sandbox.
@@ -32,6 +35,8 @@ pub(super) struct Walls {
     pub(super) workspace: PathBuf,
     /// The folders of the workspace in which something is not seen.
     pub(super) masks: Vec<Mask>,
+    /// The files and folders of the workspace that an overlay cannot copy up, as their owner or group is not mapped.
+    pub(super) foreign: Vec<RawPath>,
     /// Mount points inside the workspace.
     pub(super) inner_mounts: Vec<RawPath>,
     pub(super) build_folders: Vec<PathBuf>,
@@ -39,6 +44,10 @@ pub(super) struct Walls {
     pub(super) build_is_open: bool,
     /// What is seen of the build folders: where, and from where.
     pub(super) built: BTreeMap<PathBuf, PathBuf>,
+    /// Those of `built` that take writes.
+    pub(super) out_dirs: BTreeSet<PathBuf>,
+    /// The folders of the build that are on the run's search paths. They exist, whatever is seen in them.
+    pub(super) searched: Vec<PathBuf>,
     /// Other binaries and examples, to look for which is a touch.
     pub(super) other_programs: Vec<PathBuf>,
     /// Cargo's own files, to look for which is a touch.
@@ -52,6 +61,8 @@ pub(super) struct Walls {
     /// Links on the way to anything above, with their text.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) lookouts: Vec<Lookout>,
+    /// Names that the run may look for outside its view. A look is worth a note once such a path exists.
+    pub(super) guesses: BTreeSet<OsString>,
     pub(super) host_network: bool,
     /// Show undeclared files too, and trace which of them are used.
     pub(super) discover: bool,
@@ -65,8 +76,8 @@ pub(super) struct Walls {
 pub(super) struct Traced {
     /// The run's scratch folders.
     pub(super) private: Vec<PathBuf>,
-    /// The one of them that is outside the build folder, where no later command would look for it.
-    pub(super) temporary: PathBuf,
+    /// The run's home folder, and the user's.
+    pub(super) homes: [PathBuf; 2],
     /// Takes what the run makes where something is absent on purpose.
     pub(super) shadows: PathBuf,
     /// What other runs rely on, such as archives.
@@ -91,7 +102,11 @@ pub(super) struct Lookout {
     /// Where the run would look.
     pub(super) seen_at: PathBuf,
     pub(super) real: PathBuf,
-    pub(super) names: Vec<OsString>,
+    pub(super) names: Arc<[OsString]>,
+    /// Whether it is known to be empty in a sandbox, so that to list it is worth no note.
+    pub(super) is_scratch: bool,
+    /// Whether it holds more than `names`.
+    pub(super) is_partial: bool,
 }
 
 /// The helper's answer, or why it could not set the run up.
@@ -116,7 +131,7 @@ pub(crate) struct Evidence {
     pub(crate) missing: BTreeSet<RawPath>,
     /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
     pub(crate) declared: BTreeSet<RawPath>,
-    /// Paths of the host that the run looked for in vain.
+    /// Paths of the host that the run looked for in vain, or listed a part of. They need not exist.
     pub(crate) withheld: BTreeSet<RawPath>,
     /// Whether a connection failed in the run's own network, where no server ever took one.
     pub(crate) was_cut_off: bool,

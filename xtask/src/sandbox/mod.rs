@@ -4,9 +4,13 @@
 
 mod backend;
 mod coverage;
+#[cfg(target_os = "linux")]
+mod foreign;
 mod helper;
 mod job;
 mod launch;
+mod lookouts;
+mod mentions;
 #[cfg(target_os = "linux")]
 mod namespace;
 mod process;
@@ -23,11 +27,10 @@ mod trace {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
     }
 }
-mod variables;
 mod view;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -44,7 +47,7 @@ pub(crate) use surroundings::Surroundings;
 
 use crate::action::Action;
 use crate::cargo::{Build, Cargo, Env};
-use crate::files::{self, Route};
+use crate::files::{self, RawPath, Route};
 use crate::output::Output;
 use coverage::Profiles;
 use job::{Job, Traced, Walls};
@@ -58,7 +61,7 @@ pub(crate) struct Sandbox {
     user_env: Env,
     state_folder: PathBuf,
     area: scratch::Area,
-    readers: variables::Readers,
+    mentions: mentions::Index,
 }
 
 /// One launch of an action, after it has ended.
@@ -100,7 +103,7 @@ impl Sandbox {
             backend: Backend::None,
             state_folder: Route::of(&cargo.workspace.state_folder()).end,
             fallback: None,
-            readers: variables::Readers::default(),
+            mentions: mentions::Index::default(),
             area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
             surroundings: Surroundings::new(cargo, build),
             user_env: cargo.launcher.inherited(),
@@ -110,7 +113,11 @@ impl Sandbox {
     }
 
     pub(crate) fn backend_for(&self, action: &Action) -> Backend {
-        if action.has(Tag::NoSandbox) { Backend::None } else { self.backend }
+        match self.backend {
+            _ if action.has(Tag::NoSandbox) => Backend::None,
+            Backend::Namespace if action.has(Tag::RealFilesystem) => Backend::Trace,
+            backend => backend,
+        }
     }
 
     /// What `action` does not see of the workspace, as `lister` finds it.
@@ -127,9 +134,14 @@ impl Sandbox {
         self.area.scratch()
     }
 
-    /// The variables that the sources of `action` read by name.
-    pub(crate) fn variables_read(&self, action: &Action) -> BTreeSet<String> {
-        self.readers.names(&self.surroundings.root, &action.sources.paths)
+    /// The variables that `action` reads by name: in its sources, those of its programs, its scripts and `used` ones.
+    pub(crate) fn variables_read(&self, action: &Action, used: &BTreeSet<RawPath>) -> BTreeSet<String> {
+        self.mentions.variables(&self.surroundings.root, action, used)
+    }
+
+    /// The names of files and folders that the sources of `action` spell out.
+    pub(crate) fn names_mentioned(&self, action: &Action) -> BTreeSet<OsString> {
+        self.mentions.names(&self.surroundings.root, action)
     }
 
     /// Those of the `names` that the user has set and that `action` does not get.
@@ -147,8 +159,8 @@ impl Sandbox {
     pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
         let backend = self.backend_for(action);
         let (scratch, temporary) = match backend {
-            Backend::Trace => self.area.scratch_in_the_open().map(|(scratch, temporary)| (scratch, Some(temporary)))?,
-            Backend::Namespace | Backend::None => (self.area.scratch()?, None),
+            Backend::Namespace => (self.area.scratch()?, None),
+            _ => self.area.scratch_in_the_open().map(|(scratch, temporary)| (scratch, Some(temporary)))?,
         };
         scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
@@ -158,10 +170,20 @@ impl Sandbox {
             let masks = self.masks_with(action, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
             (private_variables(&own), Some(self.surroundings.walls(action, masks, purpose)))
         };
-        if let Some((walls, temporary)) = walls.as_mut().zip(temporary) {
-            let folders = [("HOME", "home"), ("TMPDIR", "tmp"), ("TEST_TMPDIR", "tmp")];
-            env.extend(folders.map(|(name, folder)| (name.into(), temporary.join(folder).into())));
-            walls.traced = Some(self.traced(action, purpose, walls, &scratch, temporary)?);
+        env.extend(temporary.iter().map(|folder| ("TEST_TMPDIR".into(), folder.join("tmp").into())));
+        if let Some(walls) = &mut walls {
+            // A pass that is kept has to get its notes too once such a path has come to exist.
+            walls.guesses = if purpose == Purpose::Keeping { self.names_mentioned(action) } else { BTreeSet::new() };
+            match &temporary {
+                Some(temporary) => {
+                    env.extend(
+                        [("HOME", "home"), ("TMPDIR", "tmp")]
+                            .map(|(name, folder)| (name.into(), temporary.join(folder).into())),
+                    );
+                    walls.traced = Some(self.traced(action, purpose, walls, &scratch, temporary)?);
+                }
+                None => self.for_namespaces(action, walls, &mut env),
+            }
         }
         env.extend(action.env.clone());
         let profiles = walls.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
@@ -171,7 +193,15 @@ impl Sandbox {
         }
         // A discovery would print everything a second time.
         let has_streams = control.streams.is_some() && !purpose.is_discovery();
-        let job = Job { commands, cwd: action.cwd.clone(), scratch: scratch.folder.clone(), env, has_streams, walls };
+        let job = Job {
+            commands,
+            cwd: action.cwd.clone(),
+            scratch: scratch.folder.clone(),
+            temporary,
+            env,
+            has_streams,
+            walls,
+        };
         let start = Instant::now();
         let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
         let duration = start.elapsed();
@@ -181,6 +211,19 @@ impl Sandbox {
         Ok(Run { ending, evidence, output, scratch, duration })
     }
 
+    fn for_namespaces(&self, action: &Action, walls: &mut Walls, env: &mut Env) {
+        let lookouts = &self.surroundings.lookouts;
+        walls.lookouts = lookouts.of(walls);
+        if lookouts.repository.is_some() {
+            // Or git would stop at the workspace's overlay, even with the repository among the `host-paths`.
+            env.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
+        }
+        #[cfg(target_os = "linux")]
+        walls.foreign.extend(foreign::in_view(&walls.workspace, action));
+        #[cfg(not(target_os = "linux"))]
+        let _ = action;
+    }
+
     /// Lays out for the `trace` backend what is mounted in a namespace.
     fn traced(
         &self,
@@ -188,7 +231,7 @@ impl Sandbox {
         purpose: Purpose,
         walls: &Walls,
         scratch: &Scratch,
-        temporary: PathBuf,
+        temporary: &Path,
     ) -> Result<Traced> {
         for (link, target) in &walls.links {
             if let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) {
@@ -202,11 +245,11 @@ impl Sandbox {
         }
         let kept = ["programs", "made"].map(|name| self.state_folder.join(name));
         Ok(Traced {
-            private: vec![scratch.folder.clone(), temporary.clone()],
+            private: vec![scratch.folder.clone(), temporary.to_owned()],
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
             spares_undeclared: purpose != Purpose::Survey,
-            temporary,
+            homes: [temporary.join("home"), self.surroundings.home.clone()],
         })
     }
 }

@@ -24,16 +24,18 @@ struct Watched {
 }
 
 /// Runs each command with `run_one` until one fails, then ends whatever they left running.
-pub(super) fn supervise(job: &Job, mut run_one: impl FnMut(&mut Command) -> Result<Ending>) -> Result<Ending> {
+///
+/// All go through `prepare` first, before this function starts a thread.
+pub(super) fn supervise<T>(
+    job: &Job,
+    mut prepare: impl FnMut(Command) -> Result<T>,
+    mut run_one: impl FnMut(T) -> Result<Ending>,
+) -> Result<Ending> {
     system::adopt_orphans()?;
     // Taken only now, so that no other process of the helper holds them.
     #[cfg(target_os = "linux")]
     let streams = job.has_streams.then(|| super::Streams::receive(io::stdin())).transpose()?;
-    std::thread::spawn(|| {
-        let _ = io::stdin().read(&mut [0]);
-        watch(|watched| watched.let_go = true);
-    });
-    let mut ending = Ok(Ending::Exited(0));
+    let mut prepared = Vec::new();
     for words in &job.commands {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&job.cwd).env_clear().envs(&job.env);
@@ -42,7 +44,15 @@ pub(super) fn supervise(job: &Job, mut run_one: impl FnMut(&mut Command) -> Resu
         if let Some(streams) = &streams {
             command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
         }
-        ending = run_one(&mut command);
+        prepared.push(prepare(command)?);
+    }
+    std::thread::spawn(|| {
+        let _ = io::stdin().read(&mut [0]);
+        watch(|watched| watched.let_go = true);
+    });
+    let mut ending = Ok(Ending::Exited(0));
+    for command in prepared {
+        ending = run_one(command);
         watch(|watched| watched.pid = None);
         if !ending.as_ref().is_ok_and(Ending::is_success) {
             break;
@@ -65,13 +75,13 @@ fn watch(change: impl FnOnce(&mut Watched)) {
     }
 }
 
-pub(super) fn run_plainly(command: &mut Command) -> Result<Ending> {
+pub(super) fn run_plainly(mut command: Command) -> Result<Ending> {
     match command.spawn() {
         Ok(child) => {
             started(child.id());
             system::wait(child)
         }
-        Err(error) => Ok(not_started(command, &error)),
+        Err(error) => Ok(not_started(&command, &error)),
     }
 }
 
@@ -111,6 +121,20 @@ pub(super) mod unix {
 
     pub(in crate::sandbox) fn ending(status: WaitStatus) -> Ending {
         status.exit_status().map_or_else(|| Ending::Signalled(status.terminating_signal().unwrap_or(0)), Ending::Exited)
+    }
+
+    /// Returns the child's id, or `None` in the child. It refuses where another thread might hold a lock.
+    #[cfg(target_os = "linux")]
+    pub(in crate::sandbox) fn fork() -> Result<Option<Pid>> {
+        use anyhow::Context;
+
+        let threads = crate::files::names_in("/proc/self/task".as_ref()).context("cannot read /proc/self/task")?;
+        anyhow::ensure!(threads.len() == 1, "a thread was started before `cargo_runfiles::serve_if_asked` was called");
+        // SAFETY: this is the only thread, so none can start meanwhile, and the child inherits no held lock.
+        match unsafe { libc::fork() } {
+            ..0 => Err(std::io::Error::last_os_error()).context("cannot start a process"),
+            pid => Ok(Pid::from_raw(pid)),
+        }
     }
 
     pub(super) fn kill(pid: u32) {

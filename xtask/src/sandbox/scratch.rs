@@ -17,6 +17,9 @@ pub(super) const INSIDE: &str = "/runfiles-test";
 /// The part of a scratch folder with copies of what the run wrote in the workspace.
 pub(super) const WRITTEN: &str = "written";
 
+/// A socket's path has room for 107 bytes, of which a test should have 40.
+const LONGEST_PARENT: usize = 48;
+
 /// Where a genrule writes the output with this runfiles path.
 pub(crate) fn output_path(path: &Path) -> PathBuf {
     format!("{INSIDE}/outputs/{}", files::slashed(path)).into()
@@ -32,7 +35,7 @@ pub(super) struct Area {
 /// The scratch folder of one launch, removed when it is dropped.
 pub(crate) struct Scratch {
     pub(super) folder: PathBuf,
-    /// Stands for [`Scratch::own`] but for the outputs, under the `trace` backend.
+    /// Stands for [`Scratch::own`] but for the outputs, where nothing is mounted.
     temporary: Option<PathBuf>,
 }
 
@@ -48,6 +51,9 @@ impl Area {
         }
         let folder =
             tempfile::Builder::new().prefix("").tempdir_in(parent).context("cannot make a scratch folder")?.keep();
+        // It may have inherited a group that a user namespace does not map. If this fails, so will the probe.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::chown(&folder, None, Some(rustix::process::getegid().as_raw()));
         Ok(Self {
             _in_use: files::lock(&folder.join("lock"))?,
             folder: files::Route::of(&folder).end,
@@ -69,10 +75,12 @@ impl Area {
     /// temporary files: there a socket's path is short enough, and Cargo and git find no workspace above them.
     pub(super) fn scratch_in_the_open(&self) -> Result<(Scratch, PathBuf)> {
         let mut scratch = self.outputs_only()?;
-        let made = std::env::temp_dir()
-            .canonicalize()
-            .and_then(|parent| tempfile::Builder::new().prefix("runfiles").tempdir_in(parent));
-        let temporary = scratch.temporary.insert(made.context("cannot make a temporary folder")?.keep()).clone();
+        let usual = std::env::temp_dir();
+        let usual = if cfg!(unix) { usual.canonicalize().unwrap_or(usual) } else { usual };
+        let parent = if cfg!(unix) && usual.as_os_str().len() > LONGEST_PARENT { "/tmp".into() } else { usual };
+        let made = tempfile::Builder::new().prefix("runfiles").tempdir_in(&parent);
+        let made = made.with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
+        let temporary = scratch.temporary.insert(made.keep()).clone();
         make(&[temporary.join("home"), temporary.join("tmp")])?;
         Ok((scratch, temporary))
     }

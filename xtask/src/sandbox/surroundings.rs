@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use data_rules::{HostPath, Tag, TargetId, TargetKind};
 
 use super::Purpose;
-use super::job::{Lookout, Mask, Walls};
+use super::job::{Mask, Walls};
+use super::lookouts::Lookouts;
 use super::scratch::INSIDE;
 use crate::action::{self, Action};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
@@ -32,10 +33,6 @@ const SYSTEM_FOLDERS: [&str; 14] = [
 ];
 /// The system folders that hold settings and state rather than programs and libraries.
 const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
-/// Shown empty, so that a note can name the entry that a test looked for rather than all of `/srv`.
-const DATA_FOLDERS: [&str; 6] = ["/srv", "/opt", "/mnt", "/media", "/home", "/var"];
-/// A folder with more entries than this gives no notes: each entry costs a probe after every run.
-const MOST_LOOKOUT_NAMES: usize = 1000;
 
 pub(crate) struct Surroundings {
     pub(crate) root: PathBuf,
@@ -45,6 +42,7 @@ pub(crate) struct Surroundings {
     pub(crate) programs: BTreeMap<PathBuf, TargetId>,
     pub(crate) bookkeeping: Vec<PathBuf>,
     pub(crate) home: PathBuf,
+    pub(crate) cargo_home: PathBuf,
     /// What must be seen in the workspace for the build folders to be reached, from the root.
     pub(super) ways_to_build: Vec<PathBuf>,
     target_tmp: Vec<PathBuf>,
@@ -52,7 +50,7 @@ pub(crate) struct Surroundings {
     /// What a test that runs Cargo needs besides.
     cargo_configs: Vec<PathBuf>,
     mount_points: Vec<PathBuf>,
-    lookouts: Vec<Lookout>,
+    pub(super) lookouts: Lookouts,
 }
 
 /// Paths of the host, with the links that lead to them.
@@ -104,9 +102,10 @@ impl Surroundings {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
             cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
             mount_points: mount_points(),
-            lookouts: lookouts(&workspace.root, &home, &build_folders, &bookkeeping),
+            lookouts: Lookouts::new(&workspace.root, &home),
             root: workspace.root.clone(),
             host: Exposed::default(),
+            cargo_home: Route::of(cargo_home).end,
             build_folders,
             programs,
             bookkeeping,
@@ -167,6 +166,7 @@ impl Surroundings {
         let mounts_in = |folder: &Path| {
             self.mount_points.iter().filter(|point| is_below(point, folder)).cloned().collect::<Vec<_>>()
         };
+        let searched = ["PATH", LIBRARY_PATH].into_iter().flat_map(|name| search_path(&action.env, name));
         let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
         Walls {
             workspace: self.root.clone(),
@@ -177,16 +177,39 @@ impl Surroundings {
             other_programs: self.programs.keys().filter(unseen).cloned().collect(),
             bookkeeping: self.bookkeeping.iter().filter(unseen).cloned().collect(),
             target_tmp: self.target_tmp.clone(),
-            lookouts: self.lookouts.clone(),
+            out_dirs: action
+                .out_dirs
+                .iter()
+                .map(|path| self.place_in_build(path))
+                .filter(|path| built.contains_key(path))
+                .collect(),
+            searched: searched
+                .map(|folder| self.place_in_build(&folder))
+                .filter(|folder| self.is_built(folder) && folder.is_dir())
+                .collect(),
             host_network: action.has(Tag::RequiresNetwork),
             host: host.paths,
             links: host.links,
             discover: purpose.is_discovery(),
-            traced: None,
             tells_writes: purpose == Purpose::Updating,
             masks,
             built,
+            ..Walls::default()
         }
+    }
+
+    /// Each folder and file of the host that is shown, and each link on the way with its text: those that all actions
+    /// get, or those that one gets besides without naming them. What is not there is not among them.
+    pub(crate) fn host_layout(&self, action: Option<&Action>) -> Vec<(PathBuf, Option<PathBuf>)> {
+        let mut host = if action.is_none() { self.host.clone() } else { Exposed::default() };
+        let derived = action.into_iter().flat_map(|action| &action.derived);
+        derived.filter(|path| !self.is_built(path)).for_each(|path| self.expose(&mut host, path));
+        // Nothing is run or loaded from these, and Cargo makes them when it first needs them.
+        let paths = host
+            .paths
+            .into_iter()
+            .filter(|path| !["registry", "git"].iter().any(|name| *path == self.cargo_home.join(name)));
+        paths.map(|path| (path, None)).chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
     }
 
     pub(crate) fn is_built(&self, path: &Path) -> bool {
@@ -232,28 +255,6 @@ impl Surroundings {
 
 pub(super) fn is_below(path: &Path, folder: &Path) -> bool {
     path.starts_with(folder) && path != folder
-}
-
-fn lookouts(root: &Path, home: &Path, build_folders: &[PathBuf], bookkeeping: &[PathBuf]) -> Vec<Lookout> {
-    let folders = root.ancestors().skip(1).chain(DATA_FOLDERS.map(Path::new)).chain([home]);
-    let folders: BTreeSet<_> = folders.chain(build_folders.iter().map(PathBuf::as_path)).collect();
-    let private_home = Path::new(INSIDE).join("home");
-    let places = folders.into_iter().map(|folder| (folder, folder)).chain([(private_home.as_path(), home)]);
-    let lookout = |(seen_at, real): (&Path, &Path)| {
-        let entries = std::fs::read_dir(real).ok().filter(|_| seen_at != real || Route::of(real).links.is_empty())?;
-        let names: Vec<_> = entries
-            .flatten()
-            .filter(|entry| !bookkeeping.contains(&entry.path()))
-            .take(MOST_LOOKOUT_NAMES)
-            .map(|entry| entry.file_name())
-            .collect();
-        (names.len() < MOST_LOOKOUT_NAMES).then(|| Lookout {
-            seen_at: seen_at.to_owned(),
-            real: real.to_owned(),
-            names,
-        })
-    };
-    places.filter_map(lookout).collect()
 }
 
 /// The fifth field of each line of Linux's mount table, where a space is written `\040`.

@@ -3,18 +3,21 @@
 mod host;
 mod network;
 mod overlay;
+mod reclaim;
 mod root;
 mod witness;
 mod writes;
 
 use std::{fs, io};
 
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, WaitOptions};
+use anyhow::{Context, Result, anyhow};
+use rustix::io::Errno;
+use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::job::{Ending, Evidence, Job, Walls};
 use super::{process, trace};
+use reclaim::Reclaim;
 use witness::Witness;
 
 /// Runs `job` inside `walls`. It returns in a forked process, the first of the new pid namespace.
@@ -23,19 +26,23 @@ pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     become_init()?;
     let (host, writes) = root::enter(walls, &job.scratch)?;
     if !walls.host_network {
-        network::raise_loopback().context("cannot bring up the sandbox's loopback interface")?;
+        network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
     if walls.discover {
         let (ending, evidence) = trace::run(job, walls)?;
-        return Ok((ending, Evidence { withheld: witness::withheld(&walls.lookouts), ..evidence }));
+        return Ok((ending, Evidence { withheld: witness::withheld(walls), ..evidence }));
     }
+    let reclaim = Reclaim::so_far();
     host.arm();
     let witness = Witness::new(walls)?;
-    let ending = process::supervise(job, process::run_plainly)?;
+    let ending = process::supervise(job, Ok, process::run_plainly)?;
     let mut evidence = witness.evidence();
     evidence.was_cut_off = !walls.host_network && network::was_tried_in_vain();
     if ending.is_success() {
         host.report(&mut evidence);
+    }
+    if reclaim.may_have_missed_canaries() {
+        evidence.lost = Some(witness::FORGOTTEN.to_owned());
     }
     if walls.tells_writes {
         evidence.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
@@ -56,26 +63,50 @@ fn unshare(host_network: bool) -> Result<()> {
         return Ok(());
     }
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-    unshare(flags | UnshareFlags::NEWUSER).context("cannot make a user namespace")?;
+    unshare(flags | UnshareFlags::NEWUSER).map_err(no_namespace)?;
     for (file, text) in [
         ("setgroups", "deny".to_owned()),
         ("uid_map", format!("{user} {user} 1")),
         ("gid_map", format!("{group} {group} 1")),
     ] {
         fs::write(format!("/proc/self/{file}"), text)
-            .with_context(|| format!("cannot write the user namespace's {file}"))?;
+            .map_err(refused(&format!("cannot write the user namespace's {file}")))?;
     }
     Ok(())
 }
 
+fn no_namespace(error: Errno) -> anyhow::Error {
+    const WHAT: &str = "cannot make a user namespace";
+    let is_off = || fs::read("/proc/sys/kernel/unprivileged_userns_clone").is_ok_and(|value| value == b"0\n");
+    let help = match error {
+        Errno::NOSPC => {
+            let is_none = |kind: &&str| {
+                fs::read(format!("/proc/sys/user/max_{kind}_namespaces")).is_ok_and(|value| value == b"0\n")
+            };
+            let kind = ["user", "mnt", "pid", "net", "ipc"].into_iter().find(is_none).unwrap_or("*");
+            format!("the limit on namespaces is reached; raise the sysctl `user.max_{kind}_namespaces`")
+        }
+        Errno::PERM if is_off() => "run `sudo sysctl kernel.unprivileged_userns_clone=1`".to_owned(),
+        _ => return refused(WHAT)(error),
+    };
+    anyhow!("{WHAT}: {error}\nhelp: {help}")
+}
+
+/// The error of a step that needs the powers of a user namespace. Only a refusal gets the cures for one.
+fn refused<E: Into<io::Error>>(what: &str) -> impl FnOnce(E) -> anyhow::Error {
+    move |error| match error.into() {
+        error if error.kind() == io::ErrorKind::PermissionDenied => anyhow!(
+            "{what}: {error}\n\
+             help: on Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`\n\
+             help: in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
+        ),
+        error => anyhow!("{what}: {error}"),
+    }
+}
+
 /// Forks. The child returns; when it exits, the kernel ends every process in its namespace.
 fn become_init() -> Result<()> {
-    // SAFETY: the helper has one thread here, so the child inherits no held lock.
-    let pid = unsafe { libc::fork() };
-    if pid < 0 {
-        return Err(io::Error::last_os_error()).context("cannot start a process in the new namespaces");
-    }
-    let Some(child) = Pid::from_raw(pid) else {
+    let Some(child) = process::unix::fork()? else {
         return Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
     };
     // The child answers. This process leaves the terminal's session, lets go of the pipes and waits.

@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rustix::fs::{AtFlags, CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
@@ -24,15 +24,34 @@ const WHITEOUT: &str = "stage/whiteout";
 pub(super) struct Overlays<'a> {
     walls: &'a Walls,
     mounted: usize,
-    /// Where upper layers go: on disk, unless that is an overlay itself.
+    /// Where upper layers go: on disk, unless that is an overlay itself or lacks extended attributes.
     writes: &'static str,
+    /// Whether the scratch folder is in memory, where the kernel keeps no record of a name that was not found.
+    pub(super) forgets_failed_looks: bool,
     /// The upper layer of each folder of the workspace that is an overlay.
     pub(super) of_workspace: Vec<(PathBuf, File)>,
 }
 
 impl<'a> Overlays<'a> {
-    pub(super) fn new(walls: &'a Walls) -> Self {
-        Self { walls, mounted: 0, writes: ".", of_workspace: Vec::new() }
+    pub(super) fn new(walls: &'a Walls) -> Result<Self> {
+        const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58F6];
+        fs::create_dir(EMPTY)?;
+        // Without them, a folder of the lower layer cannot be removed and made again.
+        let has_attributes =
+            |folder| rustix::fs::getxattr(folder, "user.probe", &mut [0; 0][..]) != Err(Errno::OPNOTSUPP);
+        let writes = if has_attributes(".") || !has_attributes(STAGE) { "." } else { STAGE };
+        let forgets_failed_looks = IN_MEMORY.contains(&(rustix::fs::statfs(".")?.f_type as u32));
+        Ok(Self { walls, mounted: 0, writes, forgets_failed_looks, of_workspace: Vec::new() })
+    }
+
+    /// Shows a `folder` of the scratch folder at `point`, with a name cache of its own.
+    pub(super) fn mount_in_place(&mut self, folder: &Path, point: &Path) -> Result<()> {
+        let work = crate::files::with_suffix(folder, "-work");
+        fs::create_dir(&work)?;
+        let (folder, work) = (folder.display(), work.display());
+        let options = format!("lowerdir={EMPTY},upperdir={folder},workdir={work},userxattr,volatile,index=off,xino=on");
+        let mounted = rustix::mount::mount("overlay", point, "overlay", MountFlags::empty(), &*CString::new(options)?);
+        mounted.context("cannot mount an overlay")
     }
 
     /// Mounts the `layers` (apart by colons, the uppermost first) at `point`, and returns the fresh layer for writes.
@@ -52,7 +71,13 @@ impl<'a> Overlays<'a> {
             }
             result => {
                 self.mounted += 1;
-                result.map(|()| upper).context("cannot mount an overlay")
+                result.map(|()| upper).map_err(|error| match error {
+                    Errno::NODEV => anyhow!("this kernel has no overlay file system; try `sudo modprobe overlay`"),
+                    Errno::INVAL => {
+                        anyhow!("its file system cannot lie under an overlay, or the kernel is older than 5.12")
+                    }
+                    _ => super::refused("cannot mount an overlay")(error),
+                })
             }
         }
     }
@@ -76,7 +101,21 @@ impl<'a> Overlays<'a> {
             }
             folders.extend(mask.folder.ancestors().take_while(|above| above.starts_with(&self.walls.workspace)));
         }
+        // A copy here is ours. What is masked has a whiteout in its way, and gets none.
+        for path in self.walls.foreign.iter().filter(|path| self.adopt(path).is_ok()) {
+            folders.extend(path.ancestors().take_while(|above| above.starts_with(&self.walls.workspace)));
+        }
         folders.into_iter().try_for_each(|folder| copy_attributes(folder, &self.in_mask(folder)))
+    }
+
+    fn adopt(&self, path: &Path) -> io::Result<()> {
+        let copy = self.in_mask(path);
+        if path.is_dir() {
+            return fs::create_dir_all(copy);
+        }
+        let mut original = File::open(path)?;
+        copy.parent().map_or(Ok(()), fs::create_dir_all)?;
+        io::copy(&mut original, &mut File::create_new(&copy)?).map(drop).inspect_err(|_| _ = fs::remove_file(&copy))
     }
 
     fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
@@ -136,7 +175,6 @@ impl<'a> Overlays<'a> {
 /// Shows `folder` at `point` as it is, but with a name cache of its own.
 pub(super) fn mount_read_only(folder: &Path, point: &Path) -> io::Result<()> {
     // An overlay with no upper layer needs two lower ones. With `xino`, a listing would look every name up.
-    fs::create_dir_all(EMPTY)?;
     let layer = File::open(folder)?;
     let options = CString::new(format!("lowerdir={}:{EMPTY},userxattr,xino=off", by_descriptor(&layer)))?;
     Ok(rustix::mount::mount("overlay", point, "overlay", MountFlags::RDONLY, options.as_c_str())?)

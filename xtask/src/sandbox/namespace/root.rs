@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
+use std::ops::Bound;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,7 @@ use rustix::mount::{
 
 use super::host::{HostWatch, cannot_watch};
 use super::overlay::{self, Overlays, STAGE};
+use super::refused;
 use super::writes::Writes;
 use crate::files;
 use crate::sandbox::job::Walls;
@@ -31,6 +33,8 @@ const ROOT: &str = "stage/root";
 enum Source {
     ReadOnly(PathBuf),
     Writable(PathBuf),
+    /// A folder whose writes are thrown away.
+    Overlaid(PathBuf),
     /// A folder in the scratch folder.
     Scratch(PathBuf),
     /// A build folder's part of the skeleton.
@@ -41,17 +45,18 @@ enum Source {
 
 pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .context("cannot make mounts private")?;
+        .map_err(refused("cannot make mounts private"))?;
     std::env::set_current_dir(scratch)?;
     fs::create_dir(STAGE)?;
-    mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), Some(c"size=0,nr_inodes=0")).context("cannot mount a tmpfs")?;
+    mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), Some(c"size=0,nr_inodes=0"))
+        .map_err(refused("cannot mount a tmpfs"))?;
     for folder in [SKELETON, WRITABLE_ROOT, ROOT] {
         fs::create_dir(folder)?;
     }
 
     let mounts = plan(walls);
     lay_out(walls, &mounts)?;
-    let mut overlays = Overlays::new(walls);
+    let mut overlays = Overlays::new(walls)?;
     overlays.mount(SKELETON, Path::new(WRITABLE_ROOT))?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
@@ -68,7 +73,7 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)
 
     let writes = Writes { scratch: File::open(".")?, layers: overlays.of_workspace };
     std::env::set_current_dir(ROOT)?;
-    rustix::process::pivot_root(".", ".").context("cannot change the root folder")?;
+    rustix::process::pivot_root(".", ".").map_err(refused("cannot change the root folder"))?;
     rustix::mount::unmount(".", UnmountFlags::DETACH)?;
     mount_change("/", MountPropagationFlags::PRIVATE)?;
     std::env::set_current_dir("/")?;
@@ -100,6 +105,7 @@ fn plan(walls: &Walls) -> BTreeMap<PathBuf, Source> {
         let others =
             walls.other_programs.iter().filter(|path| walls.discover && path.exists()).map(|path| (path, path));
         mounts.extend(others.chain(&walls.built).map(|(place, from)| (place.clone(), Source::ReadOnly(from.clone()))));
+        mounts.extend(walls.out_dirs.iter().map(|folder| (folder.clone(), Source::Overlaid(folder.clone()))));
     }
     for (index, place) in
         walls.target_tmp.iter().enumerate().filter(|(_, place)| !walls.build_is_open || place.is_dir())
@@ -112,7 +118,7 @@ fn plan(walls: &Walls) -> BTreeMap<PathBuf, Source> {
         Some((above, Source::ReadOnly(from))) => {
             above == from && (walls.watched.contains_key(above) || !walls.watched.contains_key(place))
         }
-        Some((_, Source::Writable(_))) => true,
+        Some((_, Source::Writable(_) | Source::Overlaid(_))) => true,
         _ => false,
     };
     let needless = |(place, source): &(&PathBuf, &Source)| {
@@ -155,7 +161,15 @@ fn lay_out(walls: &Walls, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
     }
     // The folders in which a failed look is worth knowing of.
     let guarded = walls.other_programs.iter().chain(&walls.bookkeeping).filter_map(|path| path.parent());
-    let mut folders: Vec<_> = guarded.chain(walls.lookouts.iter().map(|lookout| lookout.seen_at.as_path())).collect();
+    let lookouts = walls.lookouts.iter().map(|lookout| lookout.seen_at.as_path());
+    // The others lie on the way to a mount.
+    let lookouts = lookouts.filter(|folder| {
+        mounts
+            .range::<Path, _>((Bound::Included(*folder), Bound::Unbounded))
+            .next()
+            .is_none_or(|(next, _)| !next.starts_with(folder))
+    });
+    let mut folders: Vec<_> = guarded.chain(lookouts).collect();
     folders.dedup();
     for folder in folders.into_iter().filter(|folder| folder.is_dir()).filter_map(backing) {
         fs::create_dir_all(folder)?;
@@ -174,11 +188,16 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
             mount_bind_recursive(from, &point)?;
             make_read_only(&point)?;
         }
+        Source::Scratch(from) if overlays.forgets_failed_looks && (place == "/tmp" || place == INSIDE) => {
+            overlays.mount_in_place(from, &point)?;
+        }
+        Source::Overlaid(from) => _ = overlays.mount(&overlay::by_descriptor(&File::open(from)?), &point)?,
         Source::Writable(from) | Source::Scratch(from) => mount_bind_recursive(from, &point)?,
         Source::Skeleton => mount_bind(under(WRITABLE_ROOT, place), &point)?,
         Source::Workspace => overlays.mount_workspace(&point)?,
         Source::Proc => {
-            mount("proc", &point, "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?
+            mount("proc", &point, "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)
+                .map_err(refused("cannot mount a procfs"))?
         }
     }
     Ok(())

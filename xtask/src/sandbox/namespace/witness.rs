@@ -28,14 +28,25 @@ pub(super) const FORGOTTEN: &str = "the kernel dropped its record of looked-up n
 
 pub(super) struct Witness<'a> {
     watch: Arc<Watch>,
-    lookouts: &'a [Lookout],
+    walls: &'a Walls,
 }
 
 struct Watch {
     inotify: OwnedFd,
     /// By inotify's number for the folder.
     guards: HashMap<i32, Guard>,
-    evidence: Mutex<Evidence>,
+    /// The same. A folder may be both.
+    lookouts: HashMap<i32, Lookout>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    evidence: Evidence,
+    /// The lookouts that were listed.
+    listed: BTreeSet<i32>,
+    /// The paths of the host in whose place the run made something of its own.
+    created: BTreeSet<RawPath>,
 }
 
 /// A folder, and the names in it that must not be used.
@@ -67,7 +78,14 @@ impl<'a> Witness<'a> {
         let present = folders.into_iter().filter(|(path, _)| path.is_dir());
         let guards = present.map(|(path, (names, holds_unseen))| Guard::new(&inotify, path, names, holds_unseen));
         let guards = guards.collect::<Result<_>>()?;
-        let watch = Arc::new(Watch { inotify, guards, evidence: Mutex::default() });
+        let watch = |lookout: &Lookout| {
+            let mut events = WatchFlags::MASK_ADD | WatchFlags::CREATE | WatchFlags::MOVED_TO;
+            events.set(WatchFlags::ACCESS, !lookout.is_scratch);
+            Some((inotify::add_watch(&inotify, &lookout.seen_at, events).ok()?, lookout.clone()))
+        };
+        let lookouts =
+            walls.lookouts.iter().filter(|lookout| lookout.seen_at != walls.workspace).filter_map(watch).collect();
+        let watch = Arc::new(Watch { inotify, guards, lookouts, seen: Mutex::default() });
         let reader = Arc::clone(&watch);
         std::thread::spawn(move || {
             while matches!(poll(&mut [PollFd::new(&reader.inotify, PollFlags::IN)], None), Ok(_) | Err(Errno::INTR)) {
@@ -76,13 +94,14 @@ impl<'a> Witness<'a> {
                 std::thread::sleep(Duration::from_millis(2));
             }
         });
-        Ok(Self { watch, lookouts: &walls.lookouts })
+        Ok(Self { watch, walls })
     }
 
     /// To be called once every process of the run has ended.
     pub(super) fn evidence(self) -> Evidence {
         self.watch.read_events();
-        let mut evidence = std::mem::take(&mut *self.watch.evidence.lock().expect("the reader does not panic"));
+        let Seen { mut evidence, listed, created } =
+            std::mem::take(&mut *self.watch.seen.lock().expect("the reader does not panic"));
         for guard in self.watch.guards.values() {
             let Ok(folder) = open_folder(&guard.path) else {
                 // The run removed a folder that is not empty in the workspace.
@@ -96,17 +115,26 @@ impl<'a> Witness<'a> {
                 evidence.lost = Some(FORGOTTEN.to_owned());
             }
         }
-        evidence.withheld = withheld(self.lookouts);
+        evidence.withheld = &withheld(self.walls) - &created;
+        for lookout in listed.iter().map(|number| &self.watch.lookouts[number]) {
+            // What is in a build folder may have been left out of the lookout's names.
+            if lookout.is_partial
+                || lookout.names.iter().any(|name| lookout.seen_at.join(name).symlink_metadata().is_err())
+            {
+                evidence.withheld.insert(RawPath(lookout.real.clone()));
+            }
+        }
         evidence
     }
 }
 
 /// The paths of the host that something in the sandbox has looked for in vain.
-pub(super) fn withheld(lookouts: &[Lookout]) -> BTreeSet<RawPath> {
+pub(super) fn withheld(walls: &Walls) -> BTreeSet<RawPath> {
     let mut paths = BTreeSet::new();
-    for lookout in lookouts {
+    for lookout in &walls.lookouts {
         let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
-        let missed = lookout.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
+        let guesses = walls.guesses.iter().filter(|_| lookout.seen_at != walls.workspace);
+        let missed = lookout.names.iter().chain(guesses).filter(|name| cached(&folder, name) == Err(Errno::NOENT));
         paths.extend(missed.map(|name| RawPath(lookout.real.join(name))));
     }
     paths
@@ -129,16 +157,24 @@ impl Guard {
 
 impl Watch {
     fn read_events(&self) {
-        let mut evidence = self.evidence.lock().expect("the reader does not panic");
+        let Seen { evidence, listed, created } = &mut *self.seen.lock().expect("the reader does not panic");
         let mut buffer = vec![MaybeUninit::uninit(); 64 * 1024];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
         while let Ok(event) = events.next() {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
                 evidence.lost = Some("the kernel's queue of file events overflowed".to_owned());
             }
-            let Some(guard) = self.guards.get(&event.wd()) else { continue };
             let is_read = event.events().contains(ReadFlags::ACCESS);
-            match event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())) {
+            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+            match (self.lookouts.get(&event.wd()), name) {
+                (Some(_), None) if is_read => _ = listed.insert(event.wd()),
+                (Some(lookout), Some(name)) if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) => {
+                    created.insert(RawPath(lookout.real.join(name)));
+                }
+                _ => {}
+            }
+            let Some(guard) = self.guards.get(&event.wd()) else { continue };
+            match name {
                 None if is_read && guard.holds_unseen => evidence.add(guard.path.clone(), Touch::Listed),
                 Some(name) if !is_read && guard.names.binary_search_by(|known| known.as_os_str().cmp(name)).is_ok() => {
                     evidence.add(guard.path.join(name), Touch::Used);

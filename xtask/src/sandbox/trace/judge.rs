@@ -14,6 +14,7 @@ use super::request::{Access, Request};
 use super::settled::Settled;
 use super::sight::Sight;
 use super::tracee::Tracee;
+use super::withheld;
 use crate::files::{RawPath, Route, Step};
 use crate::sandbox::job::{Evidence, Touch, Walls};
 
@@ -76,6 +77,7 @@ impl<'a> Judge<'a> {
                 },
                 Request::Listing { folder, entries } => {
                     self.listed(&folder);
+                    withheld::listed(&self.sight, &folder, &mut self.evidence);
                     self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.evidence));
                     ruling.afterwards =
                         self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, entries });
@@ -91,11 +93,13 @@ impl<'a> Judge<'a> {
     /// The path that the call has to get in place of its own, if any; or the error that it has to give.
     fn access(&mut self, tracee: Tracee, access: &Access, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
         let (Access { path, follows_link, .. }, effect) = (access, access.effect);
-        if effect == Effect::Looks && self.settled.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
+        let is_plain_look = effect == Effect::Looks && access.root.is_none();
+        if is_plain_look && self.settled.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
             return Ok(None);
         }
-        let (route, is_moved) = self.route(tracee, access);
-        let writes = freedom::writes(&route, effect);
+        let (route, moved) = self.route(tracee, access);
+        let (writes, is_moved) = (freedom::writes(&route, effect), moved.is_some());
+        withheld::walked(self.walls, &self.sight, &route, moved, effect, &mut self.evidence);
         if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
             self.settled = None;
         }
@@ -118,39 +122,41 @@ impl<'a> Judge<'a> {
             (effect == Effect::Executes && interpreters > 0).then(|| interpreter_of(&route.end)).flatten()
         {
             let path = tracee.folder(libc::AT_FDCWD).unwrap_or_default().join(path);
-            self.access(tracee, &Access { path, follows_link: true, effect, argument: None }, interpreters - 1)?;
+            self.access(
+                tracee,
+                &Access { path, root: None, follows_link: true, effect, argument: None },
+                interpreters - 1,
+            )?;
         }
         if writes && !route.exists() {
             self.sight.create(&route.end);
         }
         self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.evidence));
         let is_settled =
-            effect == Effect::Looks && !is_moved && route.passed().chain([&route.end]).all(|path| self.is_steady(path));
+            is_plain_look && !is_moved && route.passed().chain([&route.end]).all(|path| self.is_steady(path));
         if let Some(known) = self.settled.as_mut().filter(|_| is_settled) {
             known.looks(*follows_link).add(path);
         }
         Ok(is_moved.then_some(route.end))
     }
 
-    /// The way that `access` takes, and whether a path on it stands for another.
-    fn route(&mut self, tracee: Tracee, access: &Access) -> (Route, bool) {
-        let mut is_moved = false;
-        let route = Route::with(&access.path, access.follows_link, |path| {
+    /// The way that `access` takes, and the first path on it that stands for another.
+    fn route(&mut self, tracee: Tracee, access: &Access) -> (Route, Option<PathBuf>) {
+        let mut moved = None;
+        let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
             if self.settled.as_ref().is_some_and(|known| known.plain.has(path)) {
                 return Step::Plain;
             }
             let step = self.sight.step(path, || tracee.step(path));
             if matches!(step, Step::Moved(_)) {
-                is_moved = true;
-                let is_at_top = self.walls.build_folders.iter().any(|folder| Some(&**folder) == path.parent());
-                self.evidence.withheld.extend(is_at_top.then(|| RawPath::from(path)));
+                moved.get_or_insert_with(|| path.to_owned());
             }
             if matches!(step, Step::Plain) && self.settled.is_some() && self.is_steady(path) {
                 self.settled.iter_mut().for_each(|known| known.plain.add(path));
             }
             step
         });
-        (route, is_moved)
+        (route, moved)
     }
 
     fn is_steady(&self, path: &Path) -> bool {

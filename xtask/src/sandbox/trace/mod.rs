@@ -12,34 +12,41 @@ mod request;
 mod settled;
 mod sight;
 mod tracee;
+mod withheld;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow, bail};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::WaitOptions;
 
+use super::backend::TRACE_CURE;
 use super::job::{Ending, Evidence, Job, Walls};
 use super::process;
 use enforce::Pending;
 use judge::Judge;
+use registers::Registers;
 use tracee::Tracee;
 
 /// With `PTRACE_O_TRACESYSGOOD`, the signal of a stop at the end of a call.
 const CALL_RETURNED: i32 = libc::SIGTRAP | 0x80;
+/// These interrupt a call with no tracer too.
+const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 /// Runs `job`, and names in full each path that it uses beyond `walls`.
 pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
     let mut judge = Judge::new(walls);
-    let ending = process::supervise(job, |command| follow(command, &mut judge))?;
+    let ending = process::supervise(job, Waiting::new, |child| follow(child, &mut judge))?;
     Ok((ending, judge.evidence))
 }
 
-fn follow(command: &mut Command, judge: &mut Judge<'_>) -> Result<Ending> {
-    let (first, mut failure) = start(command)?;
+fn follow(child: Waiting, judge: &mut Judge<'_>) -> Result<Ending> {
+    let Waiting { tracee: first, command, mut go, mut failure } = child;
+    first.seize().map_err(|error| anyhow!("cannot trace a process: {error}\n{TRACE_CURE}"))?;
+    go.write_all(&[0])?;
     process::started(first.id());
     let mut pending = HashMap::<Tracee, Pending>::new();
     let ending = loop {
@@ -62,7 +69,13 @@ fn follow(command: &mut Command, judge: &mut Judge<'_>) -> Result<Ending> {
                 }
                 tracee.resume(0);
             }
-            0 => tracee.resume(signal),
+            0 => {
+                if !STOPS.contains(&signal) {
+                    // It fails only if the thread is gone.
+                    let _ = Registers::of(tracee).and_then(|registers| registers.forgive_interruption(tracee));
+                }
+                tracee.resume(signal);
+            }
             libc::PTRACE_EVENT_EXEC => {
                 pending.remove(&tracee);
                 judge.started(tracee);
@@ -84,10 +97,11 @@ fn follow(command: &mut Command, judge: &mut Judge<'_>) -> Result<Ending> {
         }
     };
     let mut number = [0; 4];
-    Ok(match failure.read_exact(&mut number) {
-        Ok(()) => process::not_started(command, &io::Error::from_raw_os_error(i32::from_ne_bytes(number))),
-        Err(_) => ending,
-    })
+    match failure.read_exact(&mut number).map(|()| i32::from_ne_bytes(number)) {
+        Ok(number @ ..0) => bail!("cannot install a seccomp filter: {}", io::Error::from_raw_os_error(-number)),
+        Ok(number) => Ok(process::not_started(&command, &io::Error::from_raw_os_error(number))),
+        Err(_) => Ok(ending),
+    }
 }
 
 /// Rules on the call at which `tracee` is stopped.
@@ -102,27 +116,29 @@ fn decide(tracee: Tracee, judge: &mut Judge<'_>) -> io::Result<Option<Pending>> 
     }
 }
 
-/// Starts `command` traced from its `execve` on. The pipe gives the error number if that call fails.
-fn start(command: &mut Command) -> Result<(Tracee, io::PipeReader)> {
-    let (mut wait, go) = io::pipe()?;
-    let (failure, mut fail) = io::pipe()?;
-    let program = filter::program();
-    // SAFETY: the helper's only other thread is blocked reading standard input, which the child does
-    // not use, and the C library keeps its allocator usable across a fork.
-    let pid = unsafe { libc::fork() };
-    if pid == 0 {
+/// A child that will start its command once it is traced. Until then, the filter would make each call that it picks fail.
+struct Waiting {
+    tracee: Tracee,
+    command: Command,
+    go: io::PipeWriter,
+    /// Gives the error number of `execve`, or that of installing the filter with a minus sign.
+    failure: io::PipeReader,
+}
+
+impl Waiting {
+    fn new(mut command: Command) -> Result<Self> {
+        let ((mut wait, go), (failure, mut fail)) = (io::pipe()?, io::pipe()?);
+        if let Some(pid) = process::unix::fork()? {
+            return Ok(Self { tracee: Tracee(pid), command, go, failure });
+        }
         drop(go);
-        // Until the tracer is attached, the filter would make each call that it picks fail.
-        let _ = wait.read(&mut [0]);
-        let error = filter::install(&program).err().unwrap_or_else(|| command.exec());
-        let _ = fail.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+        if wait.read_exact(&mut [0]).is_ok() {
+            let number = |error: io::Error| error.raw_os_error().unwrap_or(libc::EINVAL);
+            let failed =
+                filter::install(&filter::program()).map_or_else(|error| -number(error), |()| number(command.exec()));
+            let _ = fail.write_all(&failed.to_ne_bytes());
+        }
         // SAFETY: `_exit` runs nothing of the parent's, and has no preconditions.
         unsafe { libc::_exit(127) }
     }
-    let tracee = Tracee(Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?);
-    if let Err(error) = tracee.seize() {
-        let _ = rustix::process::kill_process(tracee.0, rustix::process::Signal::KILL);
-        return Err(error).context("cannot trace a process");
-    }
-    Ok((tracee, failure))
 }

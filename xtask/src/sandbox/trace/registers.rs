@@ -48,6 +48,19 @@ impl Registers {
         (self.0.rax, self.0.rip) = (self.0.orig_rax, self.0.rip - 2);
         self
     }
+
+    /// A traced thread is woken even by a signal that it ignores, and some calls then give `EINTR`. This has the
+    /// kernel make such a call again, unless a handler runs.
+    pub(super) fn forgive_interruption(mut self, tracee: Tracee) -> io::Result<()> {
+        const ERESTARTNOHAND: i64 = 514;
+        let (call, result) = (self.0.orig_rax.cast_signed(), self.0.rax.cast_signed());
+        // `close` has let go of its descriptor, whatever it says.
+        if call < 0 || call == libc::SYS_close || result != -i64::from(libc::EINTR) {
+            return Ok(());
+        }
+        self.0.rax = (-ERESTARTNOHAND).cast_unsigned();
+        self.give_to(tracee)
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -75,5 +88,10 @@ impl Registers {
     pub(super) fn repeating(mut self) -> Self {
         self.0.pc -= 4;
         self
+    }
+
+    /// An interrupted call cannot be made again here, as its result has replaced its first argument.
+    pub(super) fn forgive_interruption(self, _: Tracee) -> io::Result<()> {
+        Ok(())
     }
 }

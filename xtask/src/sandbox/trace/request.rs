@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::calls::{self, Effect, Entries, Link, Use};
 use super::tracee::{Call, Tracee};
@@ -24,6 +24,8 @@ pub(super) enum Request {
 pub(super) struct Access {
     /// Absolute, and otherwise as it was written.
     pub(super) path: PathBuf,
+    /// The folder that stands for `/` in this call.
+    pub(super) root: Option<PathBuf>,
     pub(super) follows_link: bool,
     pub(super) effect: Effect,
     /// The argument that points to the path, if it can be pointed at another.
@@ -45,7 +47,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
         access(
             tracee,
             folder.map_or(libc::AT_FDCWD, number),
-            Access { path, follows_link, effect, argument: Some(argument) },
+            Access { path, root: None, follows_link, effect, argument: Some(argument) },
         )
     };
     match used {
@@ -60,9 +62,17 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
         }
         Use::Open { folder, path } => request(folder, path, of_open(number(path + 1))),
         Use::OpenHow => {
-            let mut flags = [0; 8];
-            tracee.read(call.arguments[2], &mut flags)?;
-            request(Some(0), 1, of_open(u64::from_ne_bytes(flags) as i32))
+            let mut how = [[0; 8]; 3];
+            tracee.read(call.arguments[2], how.as_flattened_mut())?;
+            let [flags, _, resolve] = how.map(u64::from_ne_bytes);
+            let (follows_link, effect) = of_open(flags as i32);
+            let (mut path, mut root) = (tracee.path(call.arguments[1])?, None);
+            if resolve & libc::RESOLVE_IN_ROOT != 0 && !path.as_os_str().is_empty() {
+                (path, root) = (Path::new("/").join(path), Some(tracee.folder(number(0))?));
+            }
+            // Another path would lead out of the folder that the call is confined to.
+            let argument = (resolve & (libc::RESOLVE_IN_ROOT | libc::RESOLVE_BENEATH) == 0).then_some(1);
+            access(tracee, number(0), Access { path, root, follows_link, effect, argument })
         }
         Use::Listing(entries) => Ok(Some(Request::Listing { folder: tracee.folder(number(0))?, entries })),
         Use::Socket => Ok(match (number(0), number(1) & 0xF) {
@@ -82,7 +92,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
                     access(
                         tracee,
                         libc::AT_FDCWD,
-                        Access { path, follows_link: effect == Effect::Looks, effect, argument: None },
+                        Access { path, root: None, follows_link: effect == Effect::Looks, effect, argument: None },
                     )
                 }
                 // An abstract name belongs to the network namespace.

@@ -99,11 +99,15 @@ impl<'a> Sight<'a> {
             || self.walls.masks.iter().filter(hides).any(|mask| mask.folder.starts_with(path))
     }
 
-    /// Whether this very entry is hidden, or is one of the rest of a build folder.
-    fn is_absent(&self, path: &Path) -> bool {
+    /// Whether this very entry is in a build folder, and is not shown.
+    pub(super) fn is_rest_of_build(&self, path: &Path) -> bool {
         let shown = path.parent().and_then(|folder| self.partial.get(folder.as_os_str()));
         let is_rest = shown.zip(path.file_name()).is_some_and(|(shown, name)| !shown.contains(name));
-        (is_rest && !self.created.contains(path.as_os_str())) || self.is_masked(path, |mask| &mask.hidden)
+        is_rest && !self.created.contains(path.as_os_str())
+    }
+
+    fn is_absent(&self, path: &Path) -> bool {
+        self.is_rest_of_build(path) || self.is_masked(path, |mask| &mask.hidden)
     }
 
     fn is_masked(&self, path: &Path, names: impl Fn(&Mask) -> &Vec<OsString>) -> bool {
@@ -117,11 +121,10 @@ fn partial_build_folders(walls: &Walls) -> HashMap<&OsStr, HashSet<&OsStr>> {
     let Some(traced) = walls.traced.as_ref().filter(|_| !walls.build_is_open) else { return HashMap::new() };
     let whole = walls.built.keys().chain(&walls.target_tmp).chain(&traced.private).chain([&walls.workspace]);
     let whole: HashSet<_> = whole.map(PathBuf::as_path).collect();
-    let ways =
-        walls.other_programs.iter().chain(&walls.bookkeeping).chain(walls.links.keys()).chain(&walls.build_folders);
+    let folders = walls.build_folders.iter().chain(&walls.searched);
+    let ways = walls.other_programs.iter().chain(&walls.bookkeeping).chain(walls.links.keys()).chain(folders.clone());
 
-    let mut partial: HashMap<_, HashSet<_>> =
-        walls.build_folders.iter().map(|folder| (folder.as_os_str(), HashSet::new())).collect();
+    let mut partial: HashMap<_, HashSet<_>> = folders.map(|folder| (folder.as_os_str(), HashSet::new())).collect();
     for path in ways.map(PathBuf::as_path).chain(whole.iter().copied()).flat_map(Path::ancestors) {
         if let Some((folder, name)) = path.parent().zip(path.file_name()) {
             partial.entry(folder.as_os_str()).or_default().insert(name);

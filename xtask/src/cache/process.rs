@@ -1,0 +1,47 @@
+//! What a run inherits from this process besides its environment.
+
+/// The kernel works these out from the size of the memory, which differs a little even between like machines.
+const BY_MEMORY: [&str; 3] = ["Max processes", "Max pending signals", "Max locked memory"];
+/// Linux's table of limits has its names in a column this wide.
+const NAME_WIDTH: usize = 26;
+
+/// The umask, the number of CPUs and each resource limit, with its value. Only Linux has a sandbox, and so a cache.
+pub(super) fn settings() -> Vec<(String, String)> {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    let umask = read("/proc/self/status").lines().find_map(|line| line.strip_prefix("Umask:")).map(str::to_owned);
+    // A quota lowers the first figure alone.
+    #[cfg(target_os = "linux")]
+    let cpus = (crate::cargo::options::cpus(), rustix::thread::sched_getaffinity(None).map(|set| set.count()));
+    #[cfg(not(target_os = "linux"))]
+    let cpus = crate::cargo::options::cpus();
+    let own = [("umask", umask.unwrap_or_default()), ("number of CPUs", format!("{cpus:?}"))];
+    limits(&read("/proc/self/limits")).into_iter().chain(own.map(|(name, value)| (name.to_owned(), value))).collect()
+}
+
+fn limits(table: &str) -> Vec<(String, String)> {
+    let limit = |(name, values): (&str, &str)| {
+        let rounded = |value: &str| match value.parse::<u64>() {
+            Ok(number @ 1024..) if BY_MEMORY.contains(&name.trim()) => format!("2^{}", number.ilog2()),
+            _ => value.to_owned(),
+        };
+        (format!("`{}`", name.trim()), values.split_whitespace().map(rounded).collect::<Vec<_>>().join(" "))
+    };
+    table.lines().skip(1).filter_map(|line| line.split_at_checked(NAME_WIDTH)).map(limit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_limits_that_follow_from_memory_are_rounded() {
+        let table = |processes, files| {
+            super::limits(&format!(
+                "Limit\n{:26}{processes} unlimited\n{:26}{files} 4096",
+                "Max processes", "Max open files"
+            ))
+        };
+        assert_eq!(table(96_001, 1024), table(96_433, 1024));
+        assert_ne!(table(96_001, 1024), table(2_000, 1024));
+        assert_ne!(table(60, 1024), table(61, 1024));
+        assert_ne!(table(96_001, 1024), table(96_001, 1025));
+    }
+}

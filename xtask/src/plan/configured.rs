@@ -1,0 +1,104 @@
+//! What a test sees because Cargo's configuration or a build script points it there: runners, linkers, search paths.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::linked::{add_listing, add_sources, in_place, libraries_in};
+use crate::action::Action;
+use crate::cargo::{Cargo, Invocation, LIBRARY_PATH, search_path, without_kind};
+use crate::files::{self, Route};
+
+/// rustdoc's options whose values are dealt with elsewhere, or name no input.
+const PASSED_OVER: [&str; 5] = ["--extern", "--test", "--test-args", "--test-run-directory", "--check-cfg"];
+
+/// Shows `action` what the options of its runner or of rustdoc name, and what the variables of `[env]` do.
+pub(super) fn add(cargo: &Cargo, invocation: &Invocation, action: &mut Action) {
+    let is_executable = |word: &OsStr| invocation.executable.as_deref() == Some(word.as_ref());
+    let mut previous = "";
+    for word in invocation.command.iter().take_while(|word| !is_executable(word)).filter_map(|word| word.to_str()) {
+        match std::mem::replace(&mut previous, word) {
+            option if PASSED_OVER.contains(&option) => {}
+            "-L" => add_search_folder(cargo, &invocation.cwd.join(without_kind(word)), action),
+            _ => add_named_in(cargo, word, &invocation.cwd, action),
+        }
+    }
+    let values = cargo.launcher.config.env_names().into_iter().filter_map(|name| invocation.env.get(OsStr::new(&name)));
+    for path in values.flat_map(std::env::split_paths).filter(|path| path.is_absolute()) {
+        if path.is_file() {
+            add_file(cargo, &path, action);
+        } else if !holds_too_much(cargo, &path) && !cargo.workspace.is_built(&path) {
+            add_whole(cargo, &path, action);
+        }
+    }
+    add_search_paths(cargo, action);
+}
+
+/// Shows the folders of programs and libraries that `action` has beyond the user's own.
+pub(super) fn add_search_paths(cargo: &Cargo, action: &mut Action) {
+    for name in ["PATH", LIBRARY_PATH] {
+        let own = search_path(&cargo.launcher.env, name);
+        let others = search_path(&action.env, name).into_iter().filter(|folder| !own.contains(folder));
+        action.derived.extend(others.filter(|folder| folder.is_absolute() && !cargo.workspace.is_built(folder)));
+    }
+}
+
+/// Reads a word such as `linker=/sdk/cc` or `link-arg=-Wl,-Tlink.x,-L/sdk/lib`.
+fn add_named_in(cargo: &Cargo, word: &str, cwd: &Path, action: &mut Action) {
+    let parts = word.split(['=', ',', ' ']).chain(word.split_once('=').map(|(_, value)| value)).chain([word]);
+    for part in parts.filter(|part| !part.is_empty()) {
+        let after = |starts: [&str; 2]| starts.iter().find_map(|start| part.strip_prefix(start));
+        if let Some(folder) = after(["-L", "-B"]).filter(|folder| !folder.is_empty()) {
+            add_search_folder(cargo, &cwd.join(folder), action);
+        } else if let Some(file) = Some(cwd.join(after(["-T", "@"]).unwrap_or(part))).filter(|path| path.is_file()) {
+            add_file(cargo, &file, action);
+        } else if Path::new(part).is_absolute() || word.starts_with("-L") {
+            add_search_folder(cargo, &cwd.join(part), action);
+        }
+    }
+}
+
+/// A program outside the workspace comes with the folder that it is installed in.
+fn add_file(cargo: &Cargo, file: &Path, action: &mut Action) {
+    if cargo.workspace.is_built(file) {
+        action.built.insert(file.to_owned(), file.to_owned());
+        return;
+    }
+    add_whole(cargo, file, action);
+    let real = Route::of(file).end;
+    if real.metadata().is_ok_and(|found| files::is_executable(&found)) && !real.starts_with(&cargo.workspace.root) {
+        let depth = if real.parent().is_some_and(|folder| folder.ends_with("bin")) { 2 } else { 1 };
+        let folders = real.ancestors().skip(1).take(depth).filter(|folder| !holds_too_much(cargo, folder));
+        action.derived.extend(folders.last().map(Path::to_owned));
+    }
+}
+
+/// The compiler lists such a folder, and may link any library that stands in it.
+fn add_search_folder(cargo: &Cargo, folder: &Path, action: &mut Action) {
+    if cargo.workspace.is_built(folder) {
+        if !folder.ends_with("deps") {
+            action.built.extend(in_place(&libraries_in(folder, &[".a", ".lib", std::env::consts::DLL_SUFFIX])));
+        }
+        action.derived.insert(folder.to_owned());
+    } else if Route::of(folder).end.starts_with(&cargo.workspace.root) {
+        add_listing(cargo, &mut action.sources, folder);
+    } else if !holds_too_much(cargo, folder) {
+        action.derived.insert(folder.to_owned());
+    }
+}
+
+/// In the workspace it counts whole. On the host it counts as far as it is used.
+pub(super) fn add_whole(cargo: &Cargo, path: &Path, action: &mut Action) {
+    if Route::of(path).end.starts_with(&cargo.workspace.root) {
+        add_sources(cargo, &mut action.sources, [path]);
+    } else {
+        action.derived.insert(path.to_owned());
+    }
+}
+
+/// Whether to show this folder would undo the sandbox: it holds a package, the home folder or the temporary files.
+fn holds_too_much(cargo: &Cargo, folder: &Path) -> bool {
+    let (folder, workspace) = (Route::of(folder).end, &cargo.workspace);
+    let packages = workspace.members.iter().map(|member| workspace.root.join(&member.folder));
+    let mut guarded = packages.chain(std::env::home_dir()).chain([workspace.root.clone(), PathBuf::from("/tmp")]);
+    guarded.any(|path| path.starts_with(&folder))
+}

@@ -1,0 +1,102 @@
+//! The folders of the host and of the build of which a sandbox has only a part, or an empty stand-in.
+//!
+//! A look for anything that is withheld fails in one of them, so their names are all that has to be asked about.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::job::{Lookout, Walls};
+use super::scratch::INSIDE;
+use crate::files::Route;
+
+/// Shown empty, so that a note can name the entry that a test looked for rather than all of `/srv`.
+const DATA_FOLDERS: [&str; 6] = ["/srv", "/opt", "/mnt", "/media", "/home", "/var"];
+const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
+/// Each name costs a question after every run.
+const MOST_NAMES: usize = 10_000;
+
+pub(super) struct Lookouts {
+    home: PathBuf,
+    /// Those that every sandbox has.
+    fixed: Vec<PathBuf>,
+    /// The folder above the workspace that holds its repository.
+    pub(super) repository: Option<PathBuf>,
+    /// The names in each, and whether some were left out.
+    listed: Mutex<HashMap<OsString, (Arc<[OsString]>, bool)>>,
+}
+
+impl Lookouts {
+    pub(super) fn new(root: &Path, home: &Path) -> Self {
+        let real = DATA_FOLDERS.iter().chain(&SCRATCH_FOLDERS).map(Path::new).chain([home]);
+        let real = real.filter(|folder| folder.is_absolute() && Route::of(folder).links.is_empty()).map(Path::to_owned);
+        let repository = root.ancestors().find(|above| above.join(".git").symlink_metadata().is_ok());
+        Self {
+            fixed: real.chain([Path::new(INSIDE).join("home")]).collect(),
+            repository: repository.filter(|above| *above != root).map(Path::to_owned),
+            home: home.to_owned(),
+            listed: Mutex::default(),
+        }
+    }
+
+    pub(super) fn of(&self, walls: &Walls) -> Vec<Lookout> {
+        let whole = walls.host.iter().chain(walls.built.keys()).chain([&walls.workspace]);
+        let partial = walls.build_folders.iter().chain(&walls.searched).chain(&walls.target_tmp).chain(&self.fixed);
+        let inner =
+            whole.clone().chain(walls.links.keys()).chain(&walls.other_programs).filter_map(|path| path.parent());
+        let mut folders = HashSet::new();
+        for start in inner.chain(partial.map(PathBuf::as_path)) {
+            start.ancestors().all(|folder| folders.insert(folder.as_os_str()));
+        }
+        let whole: HashSet<_> = whole.map(|path| path.as_os_str()).chain(["/dev", "/proc"].map(OsStr::new)).collect();
+        let is_build_folder = |path: &Path| walls.build_folders.iter().any(|folder| folder.as_os_str() == path);
+        let private_home = Path::new(INSIDE).join("home");
+
+        let lookout = |seen_at: &Path| {
+            let nearest = seen_at.ancestors().find(|above| whole.contains(above.as_os_str()) || is_build_folder(above));
+            if nearest.is_some_and(|above| !is_build_folder(above) || walls.build_is_open)
+                || seen_at == Path::new(INSIDE)
+            {
+                return None;
+            }
+            let real = seen_at.strip_prefix(&private_home).map_or(seen_at.to_owned(), |rest| self.home.join(rest));
+            let (names, is_partial) = self.names_in(&real, nearest.is_some());
+            let is_scratch = seen_at == private_home
+                || SCRATCH_FOLDERS.iter().any(|folder| seen_at.as_os_str() == *folder)
+                || walls.target_tmp.iter().any(|folder| folder == seen_at);
+            Some(Lookout { seen_at: seen_at.to_owned(), real, names, is_scratch, is_partial })
+        };
+        // Git looks no further than the workspace, which is a file system of its own.
+        let repository = self
+            .repository
+            .iter()
+            .filter(|above| !walls.host.iter().any(|shown| above.join(".git").starts_with(shown)));
+        let repository = repository.map(|above| Lookout {
+            seen_at: walls.workspace.clone(),
+            real: above.clone(),
+            names: [".git".into()].into(),
+            is_scratch: false,
+            is_partial: false,
+        });
+        folders.into_iter().map(Path::new).filter_map(lookout).chain(repository).collect()
+    }
+
+    fn names_in(&self, folder: &Path, is_built: bool) -> (Arc<[OsString]>, bool) {
+        let list = || {
+            let mut names = crate::files::names_in(folder).unwrap_or_default();
+            let all = names.len();
+            names.retain(|name| !(is_built && has_cargos_hash(name)));
+            names.truncate(MOST_NAMES);
+            let is_partial = names.len() < all;
+            (names.into(), is_partial)
+        };
+        self.listed.lock().expect("nothing panics under this lock").entry(folder.into()).or_insert_with(list).clone()
+    }
+}
+
+/// There are thousands of such names, and a test can learn one only from a listing.
+fn has_cargos_hash(name: &OsStr) -> bool {
+    let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
+    stem.rsplit_once('-').is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}

@@ -1,0 +1,81 @@
+//! The arguments that narrow a run: ids of targets, and a filter on the names of tests.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+use data_rules::{TargetId, TargetKind};
+
+use crate::cargo::Workspace;
+use crate::cargo::options::Selection;
+use crate::error::{Usage, did_you_mean};
+
+pub(crate) struct Wanted {
+    pub(crate) ids: Vec<TargetId>,
+    pub(crate) filter: Option<OsString>,
+}
+
+impl Wanted {
+    /// An argument that is exactly a target's id and holds `::` selects that target.
+    pub(crate) fn new(workspace: &Workspace, arguments: &[OsString]) -> Result<Self> {
+        let mut wanted = Self { ids: Vec::new(), filter: None };
+        for argument in arguments {
+            let text = argument.to_string_lossy();
+            if let Some(id) = workspace.targets().find(|id| text.contains("::") && id.to_string() == text) {
+                wanted.ids.push(id.clone());
+            } else if let Some(first) = wanted.filter.replace(argument.clone()) {
+                let hint = did_you_mean(&text, workspace.targets().map(ToString::to_string));
+                bail!(Usage(format!(
+                    "`{}` and `{text}` are no ids of targets, and a second filter goes after `--`{hint}",
+                    first.display()
+                )));
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// `selection`, with the packages and targets of the ids where it names none and would leave one out.
+    pub(crate) fn widen(&self, workspace: &Workspace, selection: &Selection) -> Selection {
+        let mut selection = selection.clone();
+        if selection.packages.line().0.is_empty() && self.ids.iter().any(|id| !workspace.member(&id.package).is_default)
+        {
+            selection.packages.package = self.ids.iter().map(|id| workspace.member(&id.package).id.clone()).collect();
+        }
+        let is_unusual = |id: &TargetId| matches!(id.kind, TargetKind::Example | TargetKind::Bench);
+        let (targets, has_doctests) = (&mut selection.targets, self.ids.iter().any(|id| id.kind == TargetKind::Doc));
+        if targets.line().0.is_empty() && self.ids.iter().any(is_unusual) && !has_doctests {
+            for id in &self.ids {
+                match id.kind {
+                    TargetKind::Bin => &mut targets.bin,
+                    TargetKind::Example => &mut targets.example,
+                    TargetKind::Bench => &mut targets.bench,
+                    _ => &mut targets.test,
+                }
+                .push(id.name.clone());
+            }
+        }
+        selection
+    }
+
+    /// Those of the `items` whose `ids` are wanted.
+    pub(crate) fn pick<T>(&self, ids: Vec<TargetId>, items: Vec<T>) -> Result<Vec<T>> {
+        if let Some(id) = self.ids.iter().find(|id| !ids.contains(id)) {
+            bail!(Usage(format!(
+                "`cargo test` does not run {id} with these options; check its `test` and `required-features` keys"
+            )));
+        }
+        Ok(items.into_iter().zip(ids).filter(|(_, id)| self.ids.contains(id)).map(|(item, _)| item).collect())
+    }
+
+    /// What to say when the filter has let no test run, and whether it was surely meant as an id.
+    pub(crate) fn matched_nothing(&self, workspace: &Workspace) -> Option<(String, bool)> {
+        let filter = self.filter.as_ref()?.to_string_lossy();
+        let mut text = format!("no test ran, as none has `{filter}` in its name");
+        if filter.contains("::") {
+            text += " and no target has that id";
+            text += &did_you_mean(&filter, workspace.targets().map(ToString::to_string).filter(|id| id.contains("::")));
+        } else if workspace.find_member(&filter).is_some() {
+            text += &format!("\nhelp: for the unit tests of that package, use `--package {filter} --lib`");
+        }
+        Some((text, filter.split_once("::").is_some_and(|(package, _)| workspace.find_member(package).is_some())))
+    }
+}

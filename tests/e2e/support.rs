@@ -20,8 +20,21 @@ pub(crate) fn repository(path: &str) -> PathBuf {
 }
 
 /// Says that the calling test could not run here, in a way that the harness does not capture.
+/// Where `RUNFILES_TEST_MAY_SKIP` is set, as in CI, a test that it does not name fails instead.
+#[track_caller]
 pub(crate) fn skipped(why: &str) {
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    if let Ok(excused) = std::env::var("RUNFILES_TEST_MAY_SKIP") {
+        assert!(excused.split_whitespace().any(|name| name == test), "this test may not be skipped here, but {why}");
+    }
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {why}");
+}
+
+/// Calls `attempt` with ever more seconds for a timeout, until it says that what had to come before the timeout did.
+#[track_caller]
+pub(crate) fn with_enough_time(attempt: impl FnMut(u64) -> bool) {
+    assert!([1, 4, 16, 64].into_iter().any(attempt), "the timeout always came first");
 }
 
 /// Whether this machine gives any user the namespaces that the sandbox needs. It asks `unshare`

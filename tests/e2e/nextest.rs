@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
-use crate::support::{Project, Said, can_trace, has_namespaces, skipped, succeeds};
+use crate::support::{Project, Said, can_trace, has_namespaces, skipped, succeeds, with_enough_time};
 
 /// The package `app` with these files and declarations, or `None` where nextest is missing.
 fn project(declared: &str, files: &str) -> Option<Project> {
@@ -16,8 +16,8 @@ fn project(declared: &str, files: &str) -> Option<Project> {
 }
 
 fn backends() -> impl Iterator<Item = &'static str> {
-    let works = cfg!(target_os = "linux").then(|| [("namespace", has_namespaces()), ("trace", can_trace())]);
-    works.into_iter().flatten().filter_map(|(name, works)| works.then_some(name))
+    let works = [("namespace", has_namespaces()), ("trace", can_trace())];
+    works.into_iter().filter_map(|(name, works)| works.then_some(name))
 }
 
 /// Keeps the settings of a nextest that runs these very tests from steering the one that they start.
@@ -212,18 +212,33 @@ fn main() {
 
 #[test]
 fn exclusive_timeout_and_no_sandbox_hold() {
-    // Two that ran together would meet in the folder.
+    // Two that ran together would meet in the folder. The earlier one stays there until nextest has started the other
+    // and every other thread of the run is asleep, so the other has got as far as it can.
     let alone = r#"
-fn alone() {
-    std::fs::create_dir("busy").unwrap();
-    std::thread::sleep(std::time::Duration::from_millis(300));
-    std::fs::remove_dir("busy").unwrap();
-    std::fs::read("undeclared.txt").unwrap();
+use std::{fs, path::PathBuf};
+fn alone(other: &str) {
+    fs::create_dir("busy").inspect_err(|_| fs::write("met", "").unwrap()).unwrap();
+    let ours = std::env::var("CARGO_RUNFILES_CACHE_DIR").unwrap();
+    let text = |path: PathBuf| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_earlier = fs::remove_dir("one-has-run").is_err();
+    while is_earlier && !fs::exists("met").unwrap() {
+        let mut run: Vec<_> = list("/proc".into()).filter(|process| text(process.join("environ")).contains(&ours)).collect();
+        run.retain(|process| !process.is_symlink() && !process.ends_with(std::process::id().to_string()));
+        if run.iter().any(|process| text(process.join("cmdline")).contains(&format!("\0{other}\0")))
+            && run.iter().flat_map(|process| list(process.join("task"))).all(|thread| text(thread.join("stat")).contains(") S "))
+        {
+            fs::create_dir("one-has-run").unwrap();
+            break;
+        }
+    }
+    fs::remove_dir("busy").unwrap();
+    fs::read("undeclared.txt").unwrap();
 }
 #[test]
-fn first() { alone() }
+fn first() { alone("second") }
 #[test]
-fn second() { alone() }
+fn second() { alone("first") }
 -- tests/slow.rs
 #[test]
 fn sleeps() { loop { std::thread::park() } }
@@ -257,9 +272,6 @@ fn hangs() {
     println!("under way");
     loop { std::thread::park() }
 }
--- .config/nextest.toml
-[profile.hasty]
-slow-timeout = { period = "3s", terminate-after = 1 }
 "#;
     // After a genrule, signals have to be taken back from its schedule.
     let declared = "[package.metadata.runfiles]\ndata = [\":g\"]\n\
@@ -276,8 +288,14 @@ slow-timeout = { period = "3s", terminate-after = 1 }
             command.env("MARK", &mark);
             command
         };
-        expect(&Said::by(&mut command("-P hasty")).exits(100).says("under way"), "hangs", "TIMEOUT");
-        assert!(!is_left());
+        with_enough_time(|seconds| {
+            let profile = format!("[profile.hasty]\nslow-timeout = {{ period = '{seconds}s', terminate-after = 1 }}");
+            project.write(".config/nextest.toml", profile);
+            let said = Said::by(&mut command("-P hasty")).exits(100);
+            expect(&said, "hangs", "TIMEOUT");
+            assert!(!is_left());
+            said.to_string().contains("under way")
+        });
 
         let mut tool = command("--no-capture").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(tool.stdout.take().unwrap()).lines();

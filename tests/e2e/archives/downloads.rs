@@ -6,7 +6,7 @@ use super::fixture::{
     Entry, command, declare, installations, named, package, pin, sha256, start, tar, text, tool, wait_for, word,
 };
 use super::server::{Reply, Server};
-use crate::support::{Said, skipped};
+use crate::support::{Said, TOOL};
 
 #[test]
 fn a_passing_fault_is_tried_again() {
@@ -109,18 +109,19 @@ fn a_kill_in_mid_download_installs_nothing() {
 
 #[test]
 fn a_kill_in_mid_unpack_installs_nothing() {
-    let names: Vec<_> = (0..4000).map(|number| format!("many/{number}")).collect();
-    let entries = names.iter().map(|name| Entry::File(name, "x")).chain([Entry::File("last", "end")]);
-    let (server, bytes) = (Server::start(), tar(&entries.collect::<Vec<_>>()));
-    let project = package(&pin("set", &[&server.file("/set.tar", &bytes)], &bytes));
+    let large = "x".repeat(4 << 20);
+    let plain = tar(&[Entry::File("0", "x"), Entry::File("large", &large), Entry::File("last", "end")]);
+    let Some(bytes) = super::fixture::compressed("gzip", &plain) else { return };
+    let server = Server::start();
+    let project = package(&pin("set", &[&server.file("/set.tar.gz", &bytes)], &bytes));
     let cache = project.outside.join("cache");
-    let mut run = start(&project, "fetch");
-    wait_for("the first member", || !named(&cache, "0").is_empty());
-    run.kill().unwrap();
-    run.wait().unwrap();
-    if !named(&cache, "last").is_empty() {
-        return skipped("the archive was unpacked before the kill came");
+    // The kernel kills a process that writes past its limit on a file's size, which only the large member does.
+    let mut limited = project.command("sh");
+    for (name, _) in command(&project, "").get_envs().filter(|(_, value)| value.is_none()) {
+        limited.env_remove(name);
     }
+    let said = Said::by(limited.args(["-c", "ulimit -c 0; ulimit -f 1024; exec \"$0\" fetch", TOOL]));
+    assert_eq!((said.code, named(&cache, "0").len(), named(&cache, "last").len()), (None, 1, 0), "{said}");
     assert!(installations(&project).is_empty());
     tool(&project, "fetch").exits(0);
     assert_eq!(text(&project, "last"), "end");

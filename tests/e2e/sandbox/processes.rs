@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::fixture::{expect, target, workspace};
-use crate::support::{Project, can_trace, has_namespaces, succeeds};
+use crate::support::{Project, can_trace, has_namespaces, succeeds, with_enough_time};
 
 /// Starts a copy of itself as a daemon. Both outlast [`PATIENCE`], yet end by themselves.
 const HANG: &str = r#"
@@ -42,16 +42,23 @@ fn check_endings(backend: &str) {
     let project = workspace();
     target(&project, "fails", "", "panic!();");
     target(&project, "hangs", "", HANG);
-    target(&project, "times_out", r#"timeout = "1s""#, HANG);
+    target(&project, "times_out", "", HANG);
     let test = format!("test --sandbox {backend} --message-format json");
     let nothing_is_left = || {
         wait_until("every process has ended", || processes(&project).is_empty());
         assert!(!fs::read_to_string("/proc/self/mountinfo").unwrap().contains(project.outside.to_str().unwrap()));
     };
 
-    let said = project.tool(&format!("{test} --test times_out")).exits(3).says("daemon started");
-    expect(&said, "app::times_out", "timed-out", &[]);
-    nothing_is_left();
+    let manifest = project.read("app/Cargo.toml");
+    with_enough_time(|seconds| {
+        let declared = format!("[package.metadata.runfiles.test.times_out]\ntimeout = '{seconds}s'");
+        project.write("app/Cargo.toml", format!("{manifest}{declared}"));
+        let said = project.tool(&format!("{test} --test times_out")).exits(3);
+        expect(&said, "app::times_out", "timed-out", &[]);
+        nothing_is_left();
+        said.to_string().contains("daemon started")
+    });
+    project.write("app/Cargo.toml", manifest);
 
     project.tool(&format!("{test} --test hangs --test-env LEAVE=1")).exits(0);
     nothing_is_left();

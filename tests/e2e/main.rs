@@ -6,6 +6,7 @@ mod adopt;
 mod archives;
 mod cache;
 mod ci;
+mod differential;
 mod genrules;
 mod nextest;
 mod sandbox;

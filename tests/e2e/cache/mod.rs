@@ -4,7 +4,6 @@
 mod changes;
 mod fixture;
 mod never_kept;
-mod property;
 mod remote;
 mod shop;
 mod storage;

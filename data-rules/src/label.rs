@@ -8,7 +8,7 @@ use crate::archive_label::parse_in_archive;
 use crate::declared::{ArrayId, Subject};
 use crate::diagnostics::Problem;
 use crate::layout::normalize;
-use crate::pattern::{Pattern, escape};
+use crate::pattern::{Pattern, escape, has_stray_backslash};
 use crate::{Layout, MadeFile, TargetId, TargetKind, suggest};
 
 /// Everything that a label can name, by the absolute folder of its manifest.
@@ -93,7 +93,7 @@ impl Labels {
                 found
             } else {
                 let pattern = Pattern::parse(&self.root, &self.root, &rest.replacen(':', "/", 1))?;
-                return self.paths(pattern, text, must_exist, None);
+                return self.paths(pattern, text, must_exist, || None);
             }
         } else {
             return Pattern::parse(&self.root, base, text).map(Subject::Paths);
@@ -125,8 +125,7 @@ impl Labels {
         let scope = self.scopes.get(folder);
         match &scope.map(|scope| scope.find(name)).unwrap_or_default()[..] {
             [] => {
-                let near = scope.and_then(|scope| suggest::closest(name, scope.names()));
-                let meant = near.zip(text.strip_suffix(name)).map(|(x, dir)| format!("{dir}{x}"));
+                let meant = || Some(format!("{}{}", text.strip_suffix(name)?, suggest::closest(name, scope?.names())?));
                 let pattern = Pattern::parse(&self.root, folder, name)?;
                 self.paths(pattern, text, must_exist && !name.contains('/'), meant)
             }
@@ -155,7 +154,13 @@ impl Labels {
         Ok(subject)
     }
 
-    fn paths(&self, pattern: Pattern, text: &str, must_exist: bool, meant: Option<String>) -> Result<Subject, Problem> {
+    fn paths(
+        &self,
+        pattern: Pattern,
+        text: &str,
+        must_exist: bool,
+        meant: impl FnOnce() -> Option<String>,
+    ) -> Result<Subject, Problem> {
         let is_missing = |path: &Path| {
             let error = self.root.join(path).symlink_metadata().err();
             error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
@@ -163,7 +168,7 @@ impl Labels {
         // A name with an extension is a file, which may well exist on one platform only.
         match pattern.literal() {
             Some(path) if must_exist && path.extension().is_none() && is_missing(&path) => {
-                let help = meant.map(|meant| format!("did you mean `{meant}`?"));
+                let help = meant().map(|meant| format!("did you mean `{meant}`?"));
                 let message = format!(
                     "unknown label `{text}`: no filegroup, genrule, binary, example, file or folder has that name"
                 );
@@ -174,28 +179,35 @@ impl Labels {
         }
     }
 
-    /// The entry for `path`, which is from the root, in the manifest in `base`.
-    pub(crate) fn entry_for_path(&self, base: &Path, path: &Path) -> String {
+    /// The entry for `path`, which is from the root, in the manifest in `base`. Without that, a label.
+    ///
+    /// It also starts the entries for what is below `path`.
+    pub(crate) fn entry_for_path(&self, base: Option<&Path>, path: &Path) -> String {
         let path = normalize(&self.root.join(path));
-        if path == base {
+        if Some(&*path) == base {
             return ".".to_owned();
         }
         let from = |folder: &Path| escape(path.strip_prefix(folder).unwrap_or(&path));
         let mut owners = path.ancestors().filter_map(|folder| self.scopes.get_key_value(folder));
         let owner = owners.next().filter(|(folder, _)| folder.starts_with(&self.root));
-        if owner.is_some_and(|(folder, _)| folder == base) {
+        if let Some(base) = base.filter(|base| owner.is_some_and(|(folder, _)| folder == base)) {
             let text = from(base);
-            let is_special = text.starts_with(['!', '@', ':']) || is_host_path(&text);
+            let is_special = text.starts_with(['!', '@', ':']) || is_host_path(&format!("{text}/"));
             return if is_special { format!("./{text}") } else { text };
         }
         let is_plain = |label: &str| !label.contains([':', '\\', char::REPLACEMENT_CHARACTER]);
         let (folder, scope) = owner
-            .filter(|(folder, scope)| **folder != path && is_plain(&scope.label))
+            .filter(|(folder, scope)| (**folder != path || base.is_none()) && is_plain(&scope.label))
             .unwrap_or((&self.root, &self.scopes[&self.root]));
-        match from(folder) {
-            name if name.is_empty() => "//:.".to_owned(),
-            name if scope.find(&name).is_empty() => format!("//{}:{name}", scope.label),
-            name => format!("//{}:./{name}", scope.label),
+        let (label, name) = (&scope.label, from(folder));
+        // A package's folder may have a colon in its name, and so look like this label.
+        let is_a_package = self.scopes.contains_key(&self.root.join(format!("{label}:{name}")));
+        if name.is_empty() {
+            format!("//{label}:.")
+        } else if is_a_package || !scope.find(&name).is_empty() {
+            format!("//{label}:./{name}")
+        } else {
+            format!("//{label}:{name}")
         }
     }
 
@@ -248,7 +260,11 @@ impl Scope {
 }
 
 fn check_spelling(text: &str) -> Result<(), Problem> {
-    check_separators(text)?;
+    // An entry spells some characters with a backslash in brackets.
+    if has_stray_backslash(text) {
+        check_separators(text)?;
+    }
+    check_characters(text)?;
     if is_host_path(text) {
         Err(Problem::new(format!("`{text}` is an absolute path")).help(
             "entries start at this manifest's folder, or at the workspace's root after `//:`; \
@@ -264,14 +280,20 @@ fn check_spelling(text: &str) -> Result<(), Problem> {
 
 /// What holds for every path in a manifest.
 pub(crate) fn check_separators(text: &str) -> Result<(), Problem> {
+    check_characters(text)?;
+    if text.contains('\\') {
+        let slashed = text.replace('\\', "/");
+        return Err(Problem::new(format!("`{text}` has a backslash"))
+            .help(format!("paths are written with `/` on every platform: `{slashed}`")));
+    }
+    Ok(())
+}
+
+fn check_characters(text: &str) -> Result<(), Problem> {
     if text.is_empty() {
         Err(Problem::new("an entry is empty").help("`.` is this manifest's folder"))
     } else if text.contains('\0') {
         Err(Problem::new("a path cannot hold a NUL character"))
-    } else if text.contains('\\') {
-        let slashed = text.replace('\\', "/");
-        Err(Problem::new(format!("`{text}` has a backslash"))
-            .help(format!("paths are written with `/` on every platform: `{slashed}`")))
     } else {
         Ok(())
     }

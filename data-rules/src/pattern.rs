@@ -20,16 +20,28 @@ pub(crate) struct Pattern {
 #[derive(Clone, Debug, PartialEq)]
 enum Segment {
     Name(OsString),
-    Glob(Vec<Token>),
+    Glob(Glob),
     AnyDepth,
+}
+
+/// A pattern for one name.
+#[derive(Clone, Debug, PartialEq)]
+struct Glob {
+    text: String,
+    tokens: Vec<Token>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Token {
     Char(char),
+    /// Of a name that is not UTF-8.
+    Byte(u8),
     One,
     Many,
-    Class { negated: bool, ranges: Vec<RangeInclusive<char>> },
+    Class {
+        negated: bool,
+        ranges: Vec<RangeInclusive<char>>,
+    },
 }
 
 impl Pattern {
@@ -60,6 +72,17 @@ impl Pattern {
     /// The names before the first wildcard.
     pub(crate) fn prefix(&self) -> PathBuf {
         self.segments.iter().map_while(Segment::name).collect()
+    }
+
+    /// What follows the [`prefix`](Self::prefix) in an entry.
+    pub(crate) fn after_prefix(&self) -> String {
+        let spell = |segment: &Segment| match segment {
+            Segment::Name(name) => format!("/{}", escape(name.as_ref())),
+            Segment::Glob(glob) => format!("/{}", glob.text),
+            Segment::AnyDepth => "/**".to_owned(),
+        };
+        let rest = self.segments.iter().skip_while(|segment| segment.name().is_some());
+        rest.map(spell).chain(self.folders_only.then(|| "/".to_owned())).collect()
     }
 
     /// The one path that it names, if it has no wildcard.
@@ -169,17 +192,52 @@ pub(crate) fn escape_text(text: &str) -> String {
     text.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.to_string() }).collect()
 }
 
-/// Writes a relative path as a pattern. What an entry cannot spell becomes `?`.
+/// Writes a relative path as a pattern that matches nothing else.
 pub(crate) fn escape(path: &Path) -> String {
-    let escape_name = |name: &OsStr| -> String {
-        let escape_unit = |unit| match unit {
-            Some(special @ ('*' | '?' | '[')) => format!("[{special}]"),
-            Some('\\') | None => "?".to_owned(),
-            Some(plain) => plain.to_string(),
-        };
-        units(name).into_iter().map(escape_unit).collect()
+    let escape_name = |name: &OsStr| {
+        let mut text = String::new();
+        for chunk in name.as_encoded_bytes().utf8_chunks() {
+            text += &escape_text(chunk.valid()).replace('\\', BACKSLASH);
+            text.extend(chunk.invalid().iter().map(|byte| format!("[\\x{byte:02X}]")));
+        }
+        text
     };
     path.iter().map(escape_name).collect::<Vec<_>>().join("/")
+}
+
+const BACKSLASH: &str = "[\\]";
+
+/// Whether `text` has a backslash other than in `[\]` or the like of `[\xFF]`.
+pub(crate) fn has_stray_backslash(text: &str) -> bool {
+    text.match_indices('\\').any(|(at, _)| {
+        let class = text[..at].ends_with('[').then(|| text[at..].split_once(']')).flatten();
+        !class.is_some_and(|(members, _)| members == "\\" || escaped_byte(members).is_some())
+    })
+}
+
+/// Reads the like of `\xFF`. ASCII has other spellings.
+fn escaped_byte(text: &str) -> Option<u8> {
+    let digits = text.strip_prefix("\\x").filter(|digits| digits.len() == 2)?;
+    u8::from_str_radix(digits, 16).ok().filter(|byte| !byte.is_ascii())
+}
+
+/// The name with these bytes, if this system can have one.
+fn name_of(bytes: Vec<u8>) -> Option<OsString> {
+    #[cfg(unix)]
+    return Some(std::os::unix::ffi::OsStringExt::from_vec(bytes));
+    #[cfg(not(unix))]
+    String::from_utf8(bytes).ok().filter(|name| !name.contains('\\')).map(OsString::from)
+}
+
+impl Token {
+    /// The bytes that it stands for, unless it is a wildcard.
+    fn bytes(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Char(c) => Some(c.to_string().into_bytes()),
+            Self::Byte(byte) => Some(vec![*byte]),
+            _ => None,
+        }
+    }
 }
 
 impl Segment {
@@ -202,12 +260,10 @@ impl Segment {
                 plain => Token::Char(plain),
             });
         }
-        let plain = |token: &Token| {
-            if let Token::Char(c) = token { Some(*c) } else { None }
-        };
-        Ok(match tokens.iter().map(plain).collect::<Option<String>>() {
-            Some(name) if name != "." => Self::Name(name.into()),
-            _ => Self::Glob(tokens),
+        let bytes = tokens.iter().map(Token::bytes).collect::<Option<Vec<_>>>();
+        Ok(match bytes.and_then(|bytes| name_of(bytes.concat())) {
+            Some(name) if name != "." => Self::Name(name),
+            _ => Self::Glob(Glob { text: text.to_owned(), tokens }),
         })
     }
 
@@ -219,7 +275,7 @@ impl Segment {
         match self {
             Self::Name(own) => own == name,
             Self::AnyDepth => true,
-            Self::Glob(tokens) => glob_matches(tokens, name),
+            Self::Glob(glob) => glob_matches(&glob.tokens, name),
         }
     }
 }
@@ -233,6 +289,9 @@ fn parse_class(rest: &mut &str) -> Result<Token, Problem> {
         return Err(Problem::new("a `[` is never closed").help("write `[[]` for a bracket"));
     };
     *rest = &body[end + 1..];
+    if let Some(byte) = escaped_byte(&body[..end]) {
+        return Ok(Token::Byte(byte));
+    }
     let members: Vec<char> = body[..end].chars().collect();
     if let (false, &[only]) = (negated, &members[..]) {
         return Ok(Token::Char(only));
@@ -259,7 +318,7 @@ fn glob_matches(tokens: &[Token], name: &OsStr) -> bool {
     // Only the latest `*` ever needs to take more, so there is no exponential search.
     let mut retry = None;
     while at < bytes.len() {
-        let (unit, width) = unit_at(bytes, at);
+        let (unit, mut width) = unit_at(bytes, at);
         let fits = match tokens.get(token) {
             Some(Token::Many) => {
                 retry = Some((token, at + width));
@@ -267,6 +326,10 @@ fn glob_matches(tokens: &[Token], name: &OsStr) -> bool {
                 continue;
             }
             Some(Token::One) => true,
+            Some(Token::Byte(own)) => {
+                width = 1;
+                bytes[at] == *own
+            }
             Some(Token::Char(own)) => matches!(unit, Some(unit) if unit == *own),
             Some(Token::Class { negated, ranges }) => {
                 unit.is_some_and(|unit| ranges.iter().any(|r| r.contains(&unit))) != *negated
@@ -282,13 +345,7 @@ fn glob_matches(tokens: &[Token], name: &OsStr) -> bool {
     matches!(tokens[token..], [] | [Token::Many])
 }
 
-/// The characters of a name, with `None` for each byte that is not UTF-8.
-fn units(name: &OsStr) -> Vec<Option<char>> {
-    let chunks = name.as_encoded_bytes().utf8_chunks();
-    chunks.flat_map(|c| c.valid().chars().map(Some).chain(c.invalid().iter().map(|_| None))).collect()
-}
-
-/// The one of [`units`] that starts at `at`, and its length in bytes.
+/// The character that starts at `at`, or `None` for a byte that is not UTF-8, and its length in bytes.
 fn unit_at(bytes: &[u8], at: usize) -> (Option<char>, usize) {
     if bytes[at] < 0x80 {
         return (Some(bytes[at] as char), 1);

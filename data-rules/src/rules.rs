@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use toml_edit::Key;
 
-use crate::declared::{ArrayId, Audience, Declared};
+use crate::declared::{ArrayId, Audience, Declared, Subject};
 use crate::expand::{Expander, Expansion};
 use crate::label::Labels;
 use crate::layout::normalize;
@@ -81,10 +81,19 @@ impl Rules {
     }
 
     /// The entry to write in `package` for exactly `path`, which is from the workspace root.
-    ///
-    /// A backslash, or a byte that is not UTF-8, becomes `?`, which other names may match too.
     pub fn entry_for_path(&self, package: &str, path: &Path) -> String {
-        self.labels.entry_for_path(&self.absolute_folder(package), path)
+        self.labels.entry_for_path(Some(&self.absolute_folder(package)), path)
+    }
+
+    /// A path or glob of the package `from`, as the package `to` would write it, or else as a label for any manifest.
+    ///
+    /// `None` if the entry names something else, such as a program.
+    pub fn move_entry(&self, entry: &str, from: &str, to: Option<&str>) -> Option<String> {
+        let Ok(Subject::Paths(pattern)) = self.labels.parse(&self.absolute_folder(from), entry, false) else {
+            return None;
+        };
+        let base = to.map(|package| self.absolute_folder(package));
+        Some(self.labels.entry_for_path(base.as_deref(), &pattern.prefix()) + &pattern.after_prefix())
     }
 
     /// The shortest label that names `program` in `package` and nothing else.

@@ -124,7 +124,7 @@ impl FileTree {
 
 impl Node {
     /// The folder that this is or links to.
-    pub(crate) fn folder(&self) -> Option<&Arc<Folder>> {
+    pub fn folder(&self) -> Option<&Arc<Folder>> {
         match self {
             Node::File => None,
             Node::Folder(folder) => Some(folder),

@@ -1,11 +1,17 @@
 //! Changing a TOML file so that all else in it stays as its author wrote it.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
-use similar::{DiffTag, TextDiff};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{Algorithm, DiffOp, DiffTag};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 /// A new list that would be wider than this gets a line for each value.
 const WIDEST: usize = 80;
+const INDENT: &str = "    ";
+/// The unchanged lines that a diff shows around a change.
+const CONTEXT: usize = 3;
 
 /// `text` after `change`, with its byte-order mark and the ends of its lines as they were.
 pub(crate) fn edited(text: &str, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<String> {
@@ -22,7 +28,7 @@ pub(crate) fn edited(text: &str, change: impl FnOnce(&mut DocumentMut) -> Result
     let [original, old, new] = [text, &plain, &changed].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let ending = if text.matches("\r\n").count() * 2 > text.matches('\n').count() { "\r\n" } else { "\n" };
     let mut result = mark.to_owned();
-    for operation in similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new) {
+    for operation in compare(&old, &new) {
         match operation.as_tag_tuple() {
             (DiffTag::Equal, lines, _) => result.extend(original[lines].iter().copied()),
             (_, _, lines) => result.extend(new[lines].iter().map(|line| line.replace('\n', ending))),
@@ -54,11 +60,12 @@ pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> R
     make_room(table, key);
     let list = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut();
     let list = list.with_context(|| format!("`{key}` is not a list"))?;
+    let mut known: HashSet<_> = list.iter().filter_map(Value::as_str).collect();
+    let values: Vec<_> = values.iter().filter(|value| known.insert(value)).collect();
+    if values.is_empty() {
+        return Ok(());
+    }
     let text_of = |raw: Option<&toml_edit::RawString>| raw.and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
-    let indent =
-        list.iter().filter_map(|value| Some(text_of(value.decor().prefix()).rsplit_once('\n')?.1.to_owned())).last();
-    let is_long = list.is_empty() && key.len() + values.iter().map(|value| value.len() + 4).sum::<usize>() > WIDEST;
-    let indent = indent.or_else(|| is_long.then(|| "    ".to_owned()));
 
     // What follows the last value, such as its comment, stays on that value's line.
     let mut tail = text_of(Some(list.trailing()));
@@ -66,22 +73,27 @@ pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> R
         tail.insert_str(0, &text_of(last.decor().suffix()));
         last.decor_mut().set_suffix("");
     }
-    let (mut comment, closing) = match (tail.rfind('\n'), &indent) {
-        (Some(end), Some(_)) => (tail[..end].to_owned(), tail[end..].to_owned()),
-        _ => (String::new(), if is_long { format!("{tail}\n") } else { tail }),
-    };
-    for text in values {
-        if !list.iter().any(|known| known.as_str() == Some(text)) {
-            let gap = if list.is_empty() { "" } else { " " };
-            let prefix =
-                indent.as_ref().map_or(gap.to_owned(), |indent| format!("{}\n{indent}", std::mem::take(&mut comment)));
-            // A JSON string is a TOML string too, and always takes one line.
-            let value: Value = serde_json::json!(text).to_string().replace('\x7f', "\\u007f").parse()?;
-            list.push_formatted(value.decorated(prefix, ""));
-        }
+    let is_long = list.is_empty() && key.len() + values.iter().map(|value| value.len() + 4).sum::<usize>() > WIDEST;
+    if is_long && !tail.contains('\n') {
+        tail = "\n".to_owned();
     }
-    list.set_trailing_comma(list.trailing_comma() || is_long);
-    list.set_trailing(comment + &closing);
+    let (mut comment, closing) = tail.split_at(tail.rfind('\n').unwrap_or(0));
+    let of_values =
+        list.iter().filter_map(|value| Some(text_of(value.decor().prefix()).rsplit_once('\n')?.1.to_owned()));
+    let indent = of_values.last().or_else(|| {
+        let of_comments = comment.lines().skip(1).filter_map(|line| Some(line.split_once('#')?.0.to_owned())).last();
+        of_comments.or(closing.strip_prefix('\n').map(|outer| format!("{outer}{INDENT}")))
+    });
+    list.set_trailing_comma(list.trailing_comma() || (list.is_empty() && indent.is_some()));
+    for text in values {
+        let gap = if list.is_empty() { "" } else { " " };
+        let prefix =
+            indent.as_ref().map_or(gap.to_owned(), |indent| format!("{}\n{indent}", std::mem::take(&mut comment)));
+        // A JSON string is a TOML string too, and always takes one line.
+        let value: Value = serde_json::json!(text).to_string().replace('\x7f', "\\u007f").parse()?;
+        list.push_formatted(value.decorated(prefix, ""));
+    }
+    list.set_trailing(closing);
     Ok(())
 }
 
@@ -95,18 +107,62 @@ fn make_room(table: &mut dyn TableLike, key: &str) {
     }
 }
 
-/// Whether the list `key` of the table with this dotted name holds `value`.
-pub(crate) fn holds(document: &DocumentMut, name: &str, key: &str, value: &str) -> bool {
+/// The strings in the list `key` of the table with this dotted name.
+pub(crate) fn listed<'d>(document: &'d DocumentMut, name: &str, key: &str) -> HashSet<&'d str> {
     let table = Key::parse(name)
         .ok()
         .and_then(|keys| keys.iter().try_fold(document.as_item(), |item, key| item.get(key.get())));
     let list = table.and_then(|table| table.get(key)?.as_array());
-    list.is_some_and(|list| list.iter().any(|known| known.as_str() == Some(value)))
+    list.into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
 /// A unified diff of the file at `path`.
 pub(crate) fn diff(path: &str, old: &str, new: &str) -> String {
-    TextDiff::from_lines(old, new).unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string()
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let mut text = format!("--- a/{path}\n+++ b/{path}\n");
+    for hunk in similar::group_diff_ops(compare(&old, &new), CONTEXT) {
+        text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for change in hunk.iter().flat_map(|operation| operation.iter_changes(&old, &new)) {
+            let hint = if change.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            text += &format!("{}{}{hint}", change.tag(), change.value());
+        }
+    }
+    text
+}
+
+/// The steps from the `old` lines to the `new` ones.
+///
+/// Myers' algorithm takes time with the square of the lines that differ, so it is given only those that both sides have.
+fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    let shared = |own: &[&str], other: &[&str]| {
+        let other: HashSet<_> = other.iter().collect();
+        (0..own.len()).filter(|at| other.contains(&own[*at])).collect::<Vec<_>>()
+    };
+    let (in_old, in_new) = (shared(old, new), shared(new, old));
+    let [left, right] =
+        [(old, &in_old), (new, &in_new)].map(|(lines, all)| Vec::from_iter(all.iter().map(|at| lines[*at])));
+    let equal = similar::capture_diff_slices(Algorithm::Myers, &left, &right).into_iter();
+    let equal =
+        equal.filter(|step| step.tag() == DiffTag::Equal).flat_map(|step| step.old_range().zip(step.new_range()));
+
+    let (mut steps, mut old_index, mut new_index) = (Vec::new(), 0, 0);
+    for (old_at, new_at) in equal.map(|(left, right)| (in_old[left], in_new[right])).chain([(old.len(), new.len())]) {
+        if (old_at, new_at) != (old_index, new_index) {
+            steps.push(DiffOp::Replace {
+                old_index,
+                old_len: old_at - old_index,
+                new_index,
+                new_len: new_at - new_index,
+            });
+        }
+        match steps.last_mut() {
+            _ if old_at == old.len() => {}
+            Some(DiffOp::Equal { len, .. }) => *len += 1,
+            _ => steps.push(DiffOp::Equal { old_index: old_at, new_index: new_at, len: 1 }),
+        }
+        (old_index, new_index) = (old_at + 1, new_at + 1);
+    }
+    steps
 }
 
 #[cfg(test)]
@@ -126,6 +182,10 @@ mod tests {
             ("[p.m.t]\ndata = ['x']\n", "[p.m.t]\ndata = ['x']\n"),
             ("[p.m.t]\ndata = [\n\t'a', # why\n]\n", "[p.m.t]\ndata = [\n\t'a', # why\n\t\"x\",\n]\n"),
             ("[p.m.t]\ndata = [\n  'a' # why\n]\n", "[p.m.t]\ndata = [\n  'a', # why\n  \"x\"\n]\n"),
+            ("[p.m.t]\ndata = [\n\t# why\n]\n", "[p.m.t]\ndata = [\n\t# why\n\t\"x\",\n]\n"),
+            ("[p.m.t]\ndata = [ # why\n]\n", "[p.m.t]\ndata = [ # why\n    \"x\",\n]\n"),
+            ("[p.m.t]\n  data = [\n  ]\n", "[p.m.t]\n  data = [\n      \"x\",\n  ]\n"),
+            ("[p.m.t]\ndata = ['a', # why\n]\n", "[p.m.t]\ndata = ['a', # why\n    \"x\",\n]\n"),
             ("[p]\nm.t.data = ['a']\n", "[p]\nm.t.data = ['a', \"x\"]\n"),
             ("[p]\nm = { a = 1 }\n", "[p]\nm = { a = 1, t = { data = [\"x\"] } }\n"),
             ("[p]\nm.t = { a = 1 } # c\n", "[p]\nm.t = { a = 1, data = [\"x\"] } # c\n"),
@@ -135,6 +195,14 @@ mod tests {
         ] {
             assert_eq!(added(before, &["x"]), after);
         }
+    }
+
+    #[test]
+    fn a_diff_has_a_hunk_for_each_change() {
+        let (old, new) = ("a\nb\n1\n2\n3\n4\n5\n6\n7\nz", "a\nB\n7\n1\n2\n3\n4\n5\n6\n7\nz\nend\n");
+        let first = "@@ -1,5 +1,6 @@\n a\n-b\n+B\n+7\n 1\n 2\n 3\n";
+        let second = "@@ -7,4 +8,5 @@\n 5\n 6\n 7\n-z\n\\ No newline at end of file\n+z\n+end\n";
+        assert_eq!(diff("f", old, new), format!("--- a/f\n+++ b/f\n{first}{second}"));
     }
 
     #[test]

@@ -22,26 +22,51 @@ proptest! {
     #![proptest_config(config(300))]
 
     #[test]
-    #[cfg_attr(not(unix), ignore = "needs a file system that takes any character")]
+    #[cfg(target_os = "linux")]
     fn the_entry_for_a_path_names_exactly_that_path(
         folder in select(&["", "app", "corpus", "tools", "tools/worker", "app/a:[b]", "app/[c]"][..]),
         names in vec(prop_oneof![
-            "[a!@:*?\\[\\]{},~$ \n\"'é世-]{1,4}",
-            select(&["worker", "bin", "samples", "~", "C:", "**", ".git"][..]).prop_map(str::to_owned),
+            "[a!@:*?\\[\\]{},~$ \n\"'é世\\\\%^-]{1,4}",
+            select(&["worker", "cli", "bin", "samples", "x", "build_info.json", "~", "C:", "**", ".git"][..])
+                .prop_map(str::to_owned),
         ], 1..3),
     ) {
-        let path = Path::new(folder).join(PathBuf::from_iter(&names));
+        use std::os::unix::ffi::OsStringExt;
+        // A `%` stands for a byte that is not UTF-8.
+        let raw = |name: &String| name.bytes().map(|byte| if byte == b'%' { 0xff } else { byte }).collect();
+        let path = Path::new(folder).join(PathBuf::from_iter(names.iter().map(raw).map(std::ffi::OsString::from_vec)));
         let mut fixture = Fixture::new(&[]);
         fixture.package("odd", "app/a:[b]", &[]);
         fixture.package("bracket", "app/[c]", &[]);
+        fixture.package("like-a-label", "corpus:x", &[]);
         fixture.declare("corpus", "filegroup.samples.srcs = []");
         prop_assume!(!fixture.place(&path).exists());
         fixture.write(&path, "");
-        // A decoy for a wildcard that was not escaped.
-        fixture.write(path.with_file_name("z".repeat(names.last().unwrap().chars().count())), "");
-        let entry = fixture.load().unwrap().entry_for_path("app", &path);
-        let resolved = fixture.declare("app", &data_line(&[entry])).resolve().unwrap();
-        prop_assert_eq!(Vec::from_iter(resolved.files.leaves()), [path]);
+        // Decoys for each character that is taken for a wildcard.
+        let last = names.last().unwrap();
+        for (at, c) in last.char_indices().filter(|(_, c)| *c != 'z') {
+            fixture.write(path.with_file_name(std::ffi::OsString::from_vec(raw(&format!("{}z{}", &last[..at], &last[at + c.len_utf8()..])))), "");
+        }
+        let rules = fixture.load().unwrap();
+        let files = |owner: &str, entry: &str| {
+            let resolved = fixture.declare(owner, &data_line(&[entry.to_owned()])).resolve().unwrap();
+            fixture.declare(owner, "");
+            Vec::from_iter(resolved.files.leaves())
+        };
+        let entry = rules.entry_for_path("app", &path);
+        prop_assert_eq!(files("app", &entry), [&*path]);
+
+        // It keeps its meaning on the way to the workspace's table, and back.
+        let label = rules.move_entry(&entry, "app", None).unwrap();
+        prop_assert_eq!(files("", &label), [&*path]);
+        prop_assert_eq!(rules.move_entry(&label, "", Some("app")), Some(entry));
+
+        // So does a glob in its folder.
+        let text = path.with_file_name("only.text");
+        fixture.write(&text, "");
+        let glob = format!("{}/*.text", rules.entry_for_path("app", path.parent().unwrap()));
+        prop_assert_eq!(files("app", &glob), [&*text]);
+        prop_assert_eq!(files("", &rules.move_entry(&glob, "app", None).unwrap()), [&*text]);
     }
 
     #[test]

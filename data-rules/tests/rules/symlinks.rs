@@ -134,7 +134,13 @@ fn names_that_toml_cannot_spell() {
     let path = Path::new(OsStr::from_bytes(b"app/a\\\xff\xe2\x82\xc3\xa9"));
     fixture.write(path, "");
     let entry = fixture.load().unwrap().entry_for_path("app", path);
-    assert_eq!(entry, "a????é");
-    let resolved = fixture.declare("app", &format!("data = ['{entry}']")).resolve().unwrap();
-    assert_eq!(Vec::from_iter(resolved.files.leaves()), [path]);
+    assert_eq!(entry, r"a[\][\xFF][\xE2][\x82]é");
+    fixture.write("app/abcdeé", "");
+    for entry in [&entry, r"a[\]*", r"*[\xff]*", r"*[\x82]?"] {
+        let resolved = fixture.declare("app", &format!("data = ['{entry}']")).resolve().unwrap();
+        assert_eq!(Vec::from_iter(resolved.files.leaves()), [path]);
+    }
+    for entry in [r"[\x2F]", r"[\xF]", r"[a\]", r"[!\xFF]"] {
+        fixture.assert_error(&format!("data = ['{entry}']"), &["has a backslash"]);
+    }
 }

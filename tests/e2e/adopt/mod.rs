@@ -5,4 +5,6 @@ mod init;
 mod libraries;
 mod packaged;
 #[cfg(target_os = "linux")]
+mod placement;
+#[cfg(target_os = "linux")]
 mod update;

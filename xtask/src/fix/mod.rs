@@ -231,39 +231,59 @@ fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
 }
 
 /// Those of the `additions` that are new, and the manifests with them. Each is read into `before` when first needed.
-fn drafts(root: &Path, mut additions: Vec<Addition>, before: &mut Manifests) -> Result<(Vec<Addition>, Manifests)> {
-    let mut after = Manifests::new();
-    for path in additions.iter().map(|addition| addition.manifest.clone()).collect::<BTreeSet<_>>() {
+fn drafts(root: &Path, additions: Vec<Addition>, before: &mut Manifests) -> Result<(Vec<Addition>, Manifests)> {
+    let (mut new, mut after) = (Vec::new(), Manifests::new());
+    for own in additions.chunk_by(|a, b| a.manifest == b.manifest) {
+        let path = &own[0].manifest;
         let mut draft = || {
-            if !before.contains_key(&path) {
-                before.insert(path.clone(), std::fs::read_to_string(root.join(&path))?);
+            if !before.contains_key(path) {
+                before.insert(path.clone(), std::fs::read_to_string(root.join(path))?);
             }
-            edit::edited(&before[&path], |document| {
-                additions.retain(|one| {
-                    one.manifest != path || !edit::holds(document, &one.table, one.key.name(), &one.value)
-                });
-                let own: Vec<_> = additions.iter().filter(|addition| addition.manifest == path).collect();
+            edit::edited(&before[path], |document| {
                 for list in own.chunk_by(|a, b| a.table == b.table && a.key == b.key) {
+                    let (table, key) = (&list[0].table, list[0].key.name());
+                    let known = edit::listed(document, table, key);
+                    let list: Vec<_> = list.iter().filter(|addition| !known.contains(&*addition.value)).collect();
                     let values: Vec<_> = list.iter().map(|addition| addition.value.as_str()).collect();
-                    edit::append(edit::table(document, &list[0].table)?, list[0].key.name(), &values)?;
+                    edit::append(edit::table(document, table)?, key, &values)?;
+                    new.extend(list.into_iter().cloned());
                 }
                 Ok(())
             })
         };
         let text = draft().with_context(|| format!("cannot edit {}", path.display()))?;
-        if text != before[&path] {
-            after.insert(path, text);
+        if text != before[path] {
+            after.insert(path.clone(), text);
         }
     }
-    Ok((additions, after))
+    Ok((new, after))
 }
 
 fn side_by_side<T: Send>(items: Vec<T>, jobs: usize, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+    let threads = jobs.min(items.len());
     let queue = Mutex::new(items.into_iter());
     let worker =
         || std::iter::from_fn(|| queue.lock().expect("taking the next does not panic").next()).try_for_each(&work);
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..jobs).map(|_| scope.spawn(worker)).collect();
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("a step does not panic"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_jobs_does_each_piece_of_work_once() {
+        let done = Mutex::new(Vec::new());
+        let work = |item| {
+            done.lock().unwrap().push(item);
+            Ok(())
+        };
+        side_by_side(vec![1, 2, 3], usize::MAX, work).unwrap();
+        let mut done = done.into_inner().unwrap();
+        done.sort_unstable();
+        assert_eq!(done, [1, 2, 3]);
+    }
 }

@@ -12,6 +12,7 @@ use crate::files;
 const PACKAGE: &str = "package.metadata.runfiles";
 
 /// A value to add to a list in a manifest.
+#[derive(Clone)]
 pub(crate) struct Addition {
     /// From the workspace root.
     pub(crate) manifest: PathBuf,
@@ -47,39 +48,39 @@ enum Scope {
     Target(TargetId),
 }
 
+/// The additions, sorted by manifest, table and key.
 pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> Vec<Addition> {
     // A path is one need however each package spells it: as the root's manifest would.
     let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (id, wants) in targets {
-        for need in wants.needs.keys().filter(|need| !wants.needs.keys().any(|other| covers(other, need))) {
+        for need in wants.needs.keys().filter(|need| !wider(need).any(|other| wants.needs.contains_key(&other))) {
             users.entry(common_form(rules, &id.package, need)).or_default().push((id, need));
         }
     }
-    let packages: BTreeSet<_> = targets.keys().map(|id| &id.package).collect();
+    let packages = count_by_package(targets.keys().copied());
     let mut placed: BTreeMap<(Scope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (common, all) in &users {
         // Data does no harm to a target that does not use it. The rest would change how that target runs.
         let is_harmless = match common.key {
             Key::Tags => false,
-            Key::Hidden => !users.keys().any(|other| other.key == Key::Data && other.value == common.value),
+            Key::Hidden => !users.contains_key(&Need { key: Key::Data, value: common.value.clone() }),
             _ => true,
         };
         let suits = |users: usize, others: usize| users > 1 && (is_harmless || users == others);
-        let in_packages: BTreeSet<_> = all.iter().map(|(id, _)| &id.package).collect();
+        let in_packages = count_by_package(all.iter().map(|(id, _)| *id));
         let provider = provider(rules, common).filter(|(owner, need)| {
             let is_shared = in_packages.len() > 1;
             all.iter().all(|(id, _)| targets[id].gets_data_of(rules, id, owner))
-                && (is_shared || !in_packages.contains(owner) && sources_name(rules, owner, need))
+                && (is_shared || !in_packages.contains_key(owner) && sources_name(rules, owner, need))
         });
         for &(id, need) in all {
-            let neighbours = all.iter().filter(|(other, _)| other.package == id.package).count();
             let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
             let place = match &provider {
                 Some((owner, need)) => (Scope::Package(owner.clone()), need.clone()),
                 _ if is_everywhere && suits(all.len(), targets.len()) && common.key != Key::HostPaths => {
                     (Scope::AllTests, common.clone())
                 }
-                _ if suits(neighbours, targets.keys().filter(|other| other.package == id.package).count()) => {
+                _ if suits(in_packages[&id.package], packages[&id.package]) => {
                     (Scope::Tests(id.package.clone()), need.clone())
                 }
                 _ => (Scope::Target(id.clone()), need.clone()),
@@ -90,8 +91,8 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> 
 
     let is_needless = |scope: &Scope, need: &Need| {
         let (Scope::Target(TargetId { package, .. }) | Scope::Tests(package)) = scope else { return false };
-        let is_wider = |other: &Scope| matches!(other, Scope::Tests(name) | Scope::Package(name) if name == package);
-        placed.keys().any(|(other, wider)| is_wider(other) && covers(wider, need))
+        let scopes = [Scope::Tests(package.clone()), Scope::Package(package.clone())];
+        wider(need).any(|other| scopes.iter().any(|scope| placed.contains_key(&(scope.clone(), other.clone()))))
     };
     let addition = |((scope, need), users): (&(Scope, Need), &Vec<(&TargetId, &Need)>)| {
         let (first, own) = users[0];
@@ -126,13 +127,19 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> 
     additions
 }
 
-/// Whether the folder that `wider` names brings what `need` names.
-fn covers(wider: &Need, need: &Need) -> bool {
-    let is_below = match wider.value.as_str() {
-        "." => need.value != "." && !need.value.starts_with(['/', ':', '@']),
-        folder => need.value.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/')),
-    };
-    is_below && wider.key == Key::Data && need.key == Key::Data && !need.value.ends_with(".git")
+fn count_by_package<'a>(ids: impl Iterator<Item = &'a TargetId>) -> BTreeMap<&'a String, usize> {
+    let mut counts = BTreeMap::new();
+    ids.for_each(|id| *counts.entry(&id.package).or_default() += 1);
+    counts
+}
+
+/// The needs for the folders that would bring what `need` names.
+fn wider(need: &Need) -> impl Iterator<Item = Need> {
+    let value = need.value.as_str();
+    let package = (value != "." && !value.starts_with(['/', ':', '@'])).then_some(".");
+    let folders = value.match_indices('/').map(|(at, _)| &value[..at]).chain(package);
+    let can_be_brought = need.key == Key::Data && !value.ends_with(".git");
+    folders.filter(move |_| can_be_brought).map(|folder| Need { key: Key::Data, value: folder.to_owned() })
 }
 
 fn folder_of(rules: &Rules, package: &str) -> PathBuf {
@@ -147,11 +154,10 @@ fn folder_of(rules: &Rules, package: &str) -> PathBuf {
 
 /// The need as a label, which means the same in every manifest.
 fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
-    let folder = folder_of(rules, package).to_string_lossy().into_owned();
     let value = match need.value.as_str() {
-        value if !matches!(need.key, Key::Data | Key::Hidden) || value.starts_with(['/', '@']) => value.to_owned(),
-        value if value.starts_with(':') => format!("//{folder}{value}"),
-        value => format!("//{folder}:{value}"),
+        value if !matches!(need.key, Key::Data | Key::Hidden) => value.to_owned(),
+        value if value.starts_with(':') => format!("//{}{value}", folder_of(rules, package).to_string_lossy()),
+        value => rules.move_entry(value, package, None).unwrap_or_else(|| value.to_owned()),
     };
     Need { key: need.key, value }
 }
@@ -163,13 +169,16 @@ fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
     let is_for_tests = ["test", "bench", "example", ".", "!", "@"].iter().any(|start| path.starts_with(start));
     let is_program = owner.targets.iter().any(|id| path.rsplit('/').next() == Some(&id.name));
     let is_source = rules.layout().root.join(folder).join(first_name(path)).exists();
-    (is_source && !is_for_tests && !is_program)
-        .then(|| (owner.name.clone(), Need { key: Key::Data, value: path.to_owned() }))
+    if !is_source || is_for_tests || is_program {
+        return None;
+    }
+    let value = rules.move_entry(&common.value, &owner.name, Some(&owner.name))?;
+    Some((owner.name.clone(), Need { key: Key::Data, value }))
 }
 
 /// Whether a string in the code of `owner` names what `need` does: the sign that its code reads it, not the test.
 fn sources_name(rules: &Rules, owner: &str, need: &Need) -> bool {
-    let name = first_name(&need.value);
+    let name = first_name(need.value.trim_start_matches("./"));
     let spellings = ['"', '/'].map(|before| ['"', '/'].map(|after| format!("{before}{name}{after}"))).concat();
     let mut waiting = vec![rules.layout().root.join(folder_of(rules, owner)).join("src")];
     while let Some(path) = waiting.pop() {

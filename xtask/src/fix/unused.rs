@@ -1,9 +1,11 @@
 //! Which declarations no test used.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use data_rules::{Node, Reason};
+use data_rules::{FileTree, Folder, Node, Reason};
 
 use crate::files::RawPath;
 
@@ -22,23 +24,45 @@ pub(super) struct Usage(BTreeMap<Declaration, bool>);
 impl Usage {
     /// `used` holds the absolute paths that a target used; `None` if they are not all known.
     pub(super) fn add(&mut self, root: &Path, reasons: &[Reason], used: Option<&BTreeSet<RawPath>>) {
+        let paths = || used.into_iter().flatten();
+        let names: HashSet<_> = paths().flat_map(|path| path.iter()).collect();
+        let last_names: HashSet<_> = paths().filter_map(|path| path.file_name()).collect();
         for reason in reasons {
-            let is_used = |path: &RawPath| {
-                let is_declared = |node: &Node| !matches!(node, Node::Folder(folder) if !folder.whole);
-                let is_named = |name: &std::ffi::OsStr| path.iter().any(|part| part == name);
-                path.strip_prefix(root).ok().and_then(|path| reason.files.get(path)).is_some_and(is_declared)
-                    || reason.programs.iter().any(|id| path.ends_with(&id.name))
-                    || reason.made.iter().filter_map(|file| file.path.file_name()).any(is_named)
-                    || reason.archives.iter().any(|name| is_named(name.as_ref()))
+            let is_used = |used| {
+                has_use(&reason.files, root, reason.files.root(), root, used)
+                    || reason.programs.iter().any(|id| last_names.contains(OsStr::new(&id.name)))
+                    || reason.made.iter().filter_map(|file| file.path.file_name()).any(|name| names.contains(name))
+                    || reason.archives.iter().any(|name| names.contains(OsStr::new(name)))
             };
             let declaration =
                 Declaration { manifest: reason.manifest.clone(), line: reason.line, entry: reason.entry.clone() };
-            *self.0.entry(declaration).or_default() |=
-                reason.files.root().whole || used.is_none_or(|used| used.iter().any(is_used));
+            let known = self.0.entry(declaration).or_default();
+            *known = *known || reason.files.root().whole || used.is_none_or(is_used);
         }
     }
 
     pub(super) fn unused(self) -> Vec<Declaration> {
         self.0.into_iter().filter(|(_, is_used)| !is_used).map(|(declaration, _)| declaration).collect()
     }
+}
+
+/// Whether a `used` path is declared in `folder`, the part of `files` at `place`.
+///
+/// It goes through the folder's entries or through the paths used there, whichever are fewer.
+fn has_use(files: &FileTree, root: &Path, folder: &Folder, place: &Path, used: &BTreeSet<RawPath>) -> bool {
+    let is_declared = |path: &RawPath| {
+        let node = path.strip_prefix(root).ok().and_then(|path| files.get(path));
+        node.is_some_and(|node| !matches!(node, Node::Folder(folder) if !folder.whole))
+    };
+    let below = used.range::<Path, _>((Bound::Excluded(place), Bound::Unbounded));
+    let mut below = below.take_while(|path| path.starts_with(place));
+    if below.by_ref().take(folder.entries.len()).any(is_declared) {
+        return true;
+    }
+    below.next().is_some()
+        && folder.entries.iter().any(|(name, node)| {
+            let path = place.join(name);
+            used.get(&*path).is_some_and(is_declared)
+                || node.folder().is_some_and(|inner| has_use(files, root, inner, &path, used))
+        })
 }

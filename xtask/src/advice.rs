@@ -182,7 +182,7 @@ impl<'a> Adviser<'a> {
                     "it looked for {shown}, which is in the build folder but not in the sandbox; to show that whole folder, {cure}"
                 );
             }
-            let entry = self.surroundings.host_entry(path, &self.manifest_folder());
+            let entry = self.host_entry(path);
             let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
             self.add(Key::HostPaths, entry);
             note
@@ -255,8 +255,9 @@ impl<'a> Adviser<'a> {
         }
     }
 
-    fn manifest_folder(&self) -> PathBuf {
-        self.surroundings.root.join(self.site("").manifest.parent().unwrap_or(Path::new("")))
+    pub(crate) fn host_entry(&self, path: &Path) -> String {
+        let folder = self.surroundings.root.join(self.site("").manifest.parent().unwrap_or(Path::new("")));
+        self.surroundings.host_entry(path, &folder)
     }
 
     fn site(&self, key: &str) -> Site {

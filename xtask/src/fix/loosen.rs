@@ -1,75 +1,140 @@
-//! Finding what of this machine a target fails without, when it touched nothing undeclared.
+//! Finding what of this machine a target has to be given, when it touched nothing undeclared.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use data_rules::{HostPath, Tag};
 
 use super::needs::{Need, Needs};
 use crate::action::Action;
+use crate::advice::{Adviser, OVERLAY_ERRORS};
 use crate::event::Key;
 use crate::outcome::Outcome;
 use crate::runner::Runner;
-use crate::sandbox::Control;
+use crate::sandbox::{Backend, Control, Purpose};
 
 /// One host path can lead to another, as a program does to its settings.
-const MOST_WIDENINGS: usize = 3;
+const MOST_WIDENINGS: usize = 4;
 
-#[derive(Clone, PartialEq)]
-enum Freedom {
-    HostPath(PathBuf),
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Grant {
+    Tag(Tag),
     Variable(String, OsString),
-    Network,
+    HostPath(PathBuf),
 }
 
-/// The least that makes `action` pass; nothing if it fails with all that could be declared.
-pub(super) fn needs(runner: &Runner<'_>, action: &Action, failure: &Outcome) -> Result<Needs> {
-    let surroundings = &runner.sandbox.surroundings;
-    let run = |freedoms: &[Freedom]| {
-        let mut action = action.clone();
-        for freedom in freedoms.iter().cloned() {
-            match freedom {
-                Freedom::HostPath(path) => action.host_paths.push(match path.strip_prefix(&surroundings.home) {
-                    Ok(rest) => HostPath::Home(rest.to_owned()),
-                    Err(_) => HostPath::Absolute(path),
-                }),
-                Freedom::Variable(name, value) => drop(action.env.insert(name.into(), value)),
-                Freedom::Network => drop(action.tags.insert(Tag::RequiresNetwork)),
+pub(super) struct Loosener<'a> {
+    pub(super) runner: &'a Runner<'a>,
+    pub(super) adviser: Adviser<'a>,
+    pub(super) action: &'a Action,
+}
+
+impl Loosener<'_> {
+    /// The least that makes a failing action pass, or that changes what a passing one does.
+    ///
+    /// A host path that its sources name is needed either way, unless it is the user's own or a repository.
+    pub(super) fn needs(&self, first: &Outcome) -> Result<Needs> {
+        let has_passed = first.ending.is_success();
+        let is_changed = |outcome: &Outcome| {
+            outcome.ending.is_success() != has_passed || (has_passed && outcome.output.counts != first.output.counts)
+        };
+        let (mut all, mut asked) = (BTreeSet::new(), self.asked_for(first));
+        if !has_passed {
+            let user = &self.runner.cargo.launcher.env;
+            let names = user.keys().filter_map(|name| name.to_str().map(str::to_owned)).collect();
+            let names = self.runner.sandbox.withheld_among(&names, self.action).into_iter();
+            asked.extend(names.map(|name| Grant::Variable(name.clone(), user[&OsString::from(name)].clone())));
+            asked.insert(Grant::Tag(Tag::RequiresNetwork));
+        }
+        for _ in 0..MOST_WIDENINGS {
+            if asked.is_subset(&all) {
+                break;
+            }
+            all.append(&mut asked);
+            let all = Vec::from_iter(all.iter().cloned());
+            let outcome = self.run(&all)?;
+            if is_changed(&outcome) {
+                let changes = |grants: &[Grant]| Ok(is_changed(&self.run(grants)?));
+                // A test that now changes with nothing added is flaky, and no declaration mends that.
+                let least = if changes(&[])? { Vec::new() } else { least(&[], &all, &changes)? };
+                let why = if has_passed { "looks for it, and has another result with it" } else { "fails without it" };
+                return Ok(self.as_needs(least, why));
+            }
+            asked = self.asked_for(&outcome);
+        }
+        let (surroundings, names) =
+            (&self.runner.sandbox.surroundings, self.runner.sandbox.names_mentioned(self.action));
+        let is_meant = |path: &Path| {
+            let entry = self.adviser.host_entry(path);
+            let is_named = path.file_name().is_some_and(|name| names.contains(name) && name != ".git");
+            is_named && entry.starts_with("../") && !surroundings.root.starts_with(path)
+        };
+        let meant =
+            all.into_iter().filter(|grant| has_passed && matches!(grant, Grant::HostPath(path) if is_meant(path)));
+        Ok(self.as_needs(meant, "looks for it by name"))
+    }
+
+    /// The tag that a failing action was seen to pass with, when nothing less helps.
+    pub(super) fn last_resort(&self, failure: &mut Outcome) -> Option<Tag> {
+        // Its writes would be real from here on, so one that fails and leaves files, as snapshot tests do, is spared.
+        if !(failure.erased.is_empty() || failure.output.mentions(&OVERLAY_ERRORS)) {
+            return None;
+        }
+        let passes = |tag: Option<Tag>| {
+            let action = self.granted(tag.map(Grant::Tag).as_slice());
+            self.runner
+                .run(&action, Purpose::Verdict, Control::unattended())
+                .is_ok_and(|outcome| outcome.ending.is_success())
+        };
+        if !passes(Some(Tag::NoSandbox)) || passes(None) {
+            return None;
+        }
+        let is_enough =
+            self.runner.sandbox.backend_for(self.action) == Backend::Namespace && passes(Some(Tag::RealFilesystem));
+        Some(if is_enough { Tag::RealFilesystem } else { Tag::NoSandbox })
+    }
+
+    /// What a run looked for and did not get.
+    fn asked_for(&self, outcome: &Outcome) -> BTreeSet<Grant> {
+        let grant = |path: &Path| match self.runner.sandbox.surroundings.is_built(path) {
+            true => Grant::Tag(Tag::UsesCargo),
+            false => Grant::HostPath(path.to_owned()),
+        };
+        let paths = self.adviser.withheld(&outcome.remarks.withheld).into_iter().map(|path| grant(path));
+        paths.chain(outcome.remarks.was_cut_off.then_some(Grant::Tag(Tag::RequiresNetwork))).collect()
+    }
+
+    fn run(&self, grants: &[Grant]) -> Result<Outcome> {
+        self.runner.survey(&self.granted(grants), Control::unattended())
+    }
+
+    fn granted(&self, grants: &[Grant]) -> Action {
+        let mut action = self.action.clone();
+        for grant in grants.iter().cloned() {
+            match grant {
+                Grant::HostPath(path) => {
+                    action.host_paths.push(match path.strip_prefix(&self.runner.sandbox.surroundings.home) {
+                        Ok(rest) => HostPath::Home(rest.to_owned()),
+                        Err(_) => HostPath::Absolute(path),
+                    });
+                }
+                Grant::Variable(name, value) => drop(action.env.insert(name.into(), value)),
+                Grant::Tag(tag) => drop(action.tags.insert(tag)),
             }
         }
-        runner.survey(&action, Control::unattended())
-    };
-    let user = &runner.cargo.launcher.env;
-    let names = user.keys().filter_map(|name| name.to_str().map(str::to_owned)).collect();
-    let variables = runner.sandbox.withheld_among(&names, action).into_iter().map(|name| {
-        let value = user[&OsString::from(&name)].clone();
-        Freedom::Variable(name, value)
-    });
-    let mut all: Vec<_> = [Freedom::Network].into_iter().chain(variables).collect();
-    let mut withheld = failure.remarks.withheld.clone();
-    for _ in 0..MOST_WIDENINGS {
-        all.extend(withheld.into_iter().map(|path| Freedom::HostPath(path.0)));
-        let outcome = run(&all)?;
-        if outcome.ending.is_success() {
-            let passes = |freedoms: &[Freedom]| Ok(run(freedoms)?.ending.is_success());
-            // A test that now passes with nothing added is flaky, and no declaration mends that.
-            let least = if passes(&[])? { Vec::new() } else { least(&[], &all, &passes)? };
-            let need = |freedom| match freedom {
-                Freedom::HostPath(path) => {
-                    Need { key: Key::HostPaths, value: surroundings.host_entry(&path, &action.cwd) }
-                }
-                Freedom::Variable(value, _) => Need { key: Key::EnvInherit, value },
-                Freedom::Network => Need { key: Key::Tags, value: Tag::RequiresNetwork.to_string() },
-            };
-            return Ok(least.into_iter().map(|freedom| (need(freedom), "fails without it".to_owned())).collect());
-        }
-        withheld = outcome.remarks.withheld;
-        if withheld.is_empty() {
-            break;
-        }
+        action
     }
-    Ok(Needs::new())
+
+    fn as_needs(&self, grants: impl IntoIterator<Item = Grant>, why: &str) -> Needs {
+        let need = |grant| match grant {
+            Grant::HostPath(path) => Need { key: Key::HostPaths, value: self.adviser.host_entry(&path) },
+            Grant::Variable(value, _) => Need { key: Key::EnvInherit, value },
+            Grant::Tag(tag) => Need { key: Key::Tags, value: tag.to_string() },
+        };
+        grants.into_iter().map(|grant| (need(grant), why.to_owned())).collect()
+    }
 }
 
 /// A part of `candidates` from which nothing can be spared, given that `granted` fails alone and passes with them all.

@@ -27,7 +27,8 @@ use crate::output::Counts;
 use crate::plan::Task;
 use crate::runner::Runner;
 use crate::sandbox::Control;
-use needs::{Needs, Reader};
+use loosen::Loosener;
+use needs::{Need, Needs, Reader};
 use place::Wants;
 use widen::CodeFolders;
 
@@ -151,7 +152,7 @@ impl Step<'_> {
         if progress.survey.is_none() && !self.is_last {
             return self.survey(&reader, progress);
         }
-        let (outcome, _) = self.runner.answer(&task.name(), &task.action, Control::unattended())?;
+        let (mut outcome, _) = self.runner.answer(&task.name(), &task.action, Control::unattended())?;
         let ran = |counts: Option<Counts>| counts.map(|counts| (counts.passed, counts.ignored));
         let survey = progress.survey.as_ref();
         let fell_short = survey.is_some_and(|survey| survey.passed && ran(survey.counts) != ran(outcome.output.counts));
@@ -168,16 +169,29 @@ impl Step<'_> {
                 learn(&mut progress.needs, std::mem::take(&mut survey.unhidden));
                 return Ok(());
             }
-            if !outcome.ending.is_success()
-                && !std::mem::replace(&mut progress.has_loosened, true)
-                && learn(&mut progress.needs, loosen::needs(self.runner, &task.action, &outcome)?)
-            {
+        }
+        let loosener = Loosener { runner: self.runner, adviser: reader.adviser(), action: &task.action };
+        let mut last_resort = None;
+        if !self.is_last && !std::mem::replace(&mut progress.has_loosened, true) {
+            let mut needs = loosener.needs(&outcome)?;
+            if needs.is_empty() && !outcome.ending.is_success() && outcome.touches.is_empty() {
+                last_resort = loosener.last_resort(&mut outcome);
+            }
+            // To give the sandbox up is for a person to decide.
+            if let Some(tag) = last_resort.take_if(|tag| *tag != Tag::NoSandbox) {
+                needs.insert(Need { key: Key::Tags, value: tag.to_string() }, "fails without it".to_owned());
+            }
+            if learn(&mut progress.needs, needs) {
                 // It may now get further, and use more.
                 progress.survey = None;
                 return Ok(());
             }
         }
         let mut verdict = executor.judge(task, outcome, Vec::new())?;
+        if let Some(tag) = last_resort {
+            let cure = loosener.adviser.to_add(Key::Tags, &tag.to_string());
+            verdict.notes.push(format!("it passes only without a sandbox; to run it so, {cure}"));
+        }
         if !self.is_last && !verdict.undeclared.is_empty() {
             // The lines that it would advise are in the draft, and did not help.
             verdict.advice.retain(|advice| advice.key != Key::Data);

@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
         format!("{} {}{more}", if *touch == Touch::Listed { "listed" } else { "used" }, self.shown(first))
     }
 
-    fn adviser(&self) -> Adviser<'_> {
+    pub(super) fn adviser(&self) -> Adviser<'_> {
         Adviser::new(self.rules, &self.sandbox.surroundings, &self.task.subject, &self.task.action)
     }
 

@@ -43,8 +43,7 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
     reporter.report(Event::RunFinished(summary));
     if failed > 0 {
         say(&format!(
-            "{DOUBTFUL}warning{DOUBTFUL:#}: found no declaration that mends {}, and no failure was hidden\n\
-             {HINT}help{HINT:#}: a test that passes under `cargo test` needs what no sandbox gives: add `tags = [\"no-sandbox\"]`\n",
+            "{DOUBTFUL}warning{DOUBTFUL:#}: found no declaration that mends {}, and no failure was hidden\n",
             counted(failed, "failing target")
         ));
     }

@@ -100,15 +100,16 @@ impl Remote {
             .rsplit_once('.')
             .filter(|(_, ending)| ending.eq_ignore_ascii_case("git"))
             .map_or(path, |(stem, _)| stem);
-        let mut parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        let mut parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).map(str::to_owned).collect();
         // Cargo's `repository` often points at a folder: `owner/name/tree/main/crate`.
         match forge {
-            Forge::GitLab => parts.truncate(parts.iter().position(|part| *part == "-").unwrap_or(parts.len())),
+            Forge::GitLab => parts.truncate(parts.iter().position(|part| part == "-").unwrap_or(parts.len())),
             _ if self.public().is_some() => parts.truncate(2),
+            Forge::Bitbucket => parts = bitbucket_server_page(&parts)?,
             _ => {}
         }
-        let is_plain = |part: &&str| {
-            !matches!(*part, "." | "..") && part.chars().all(|c| c.is_alphanumeric() || "-._~%+".contains(c))
+        let is_plain = |part: &String| {
+            !matches!(part.as_str(), "." | "..") && part.chars().all(|c| c.is_alphanumeric() || "-._~%+".contains(c))
         };
         let is_commit = !commit.is_empty() && commit.chars().all(|c| c.is_ascii_alphanumeric());
         let page = match forge {
@@ -119,6 +120,24 @@ impl Remote {
         (parts.len() >= 2 && parts.iter().all(is_plain) && is_commit)
             .then(|| format!("{site}/{}/{page}/{commit}", parts.join("/")))
     }
+}
+
+/// The path of a repository's page on a self-hosted Bitbucket, given that of a clone URL or of any of its pages.
+///
+/// A clone's path is `KEY/NAME` over ssh, and `scm/KEY/NAME` below the site's own path over HTTP. A personal
+/// repository has `~USER` for its key.
+fn bitbucket_server_page(parts: &[String]) -> Option<Vec<String>> {
+    let (site, key, name) = match parts {
+        [key, name] => (&[][..], key, name),
+        [site @ .., scm, key, name] if scm == "scm" => (site, key, name),
+        _ => {
+            let is_page = |four: &[String]| matches!(four[0].as_str(), "projects" | "users") && four[2] == "repos";
+            return parts.windows(4).position(is_page).map(|at| parts[..at + 4].to_vec());
+        }
+    };
+    // Clone URLs spell a project's key in lower case.
+    let (kind, owner) = key.strip_prefix('~').map_or(("projects", key.to_uppercase()), |user| ("users", user.into()));
+    Some([site, &[kind.into(), owner, "repos".into(), name.clone()]].concat())
 }
 
 impl fmt::Display for Remote {
@@ -135,7 +154,7 @@ impl fmt::Display for Remote {
 
 #[cfg(test)]
 mod tests {
-    use super::Remote;
+    use super::{Forge, Remote};
     use crate::commit_url_for;
 
     #[test]
@@ -171,6 +190,24 @@ mod tests {
         ] {
             assert_eq!(commit_url_for(remote, "1a").as_deref(), Some(url));
         }
+    }
+
+    #[test]
+    fn a_self_hosted_bitbucket_has_pages_by_project_or_user() {
+        let link = |remote| Remote::parse(remote).unwrap().commit_url(Forge::Bitbucket, "1a");
+        for (remote, page) in [
+            ("https://me@host/scm/KEY/app.git", "https://host/projects/KEY/repos/app"),
+            ("ssh://git@host:7999/key/app.git", "https://host/projects/KEY/repos/app"),
+            ("git@host:scm/app.git", "https://host/projects/SCM/repos/app"),
+            ("http://host:7990/tools/scm/scm/key/app", "http://host:7990/tools/scm/projects/KEY/repos/app"),
+            ("https://host/code/scm/~ann/app.git", "https://host/code/users/ann/repos/app"),
+            ("ssh://git@host:7999/~ann/app.git", "https://host/users/ann/repos/app"),
+            ("https://host/code/projects/KEY/repos/app/browse/src", "https://host/code/projects/KEY/repos/app"),
+            ("https://host/users/ann/repos/app", "https://host/users/ann/repos/app"),
+        ] {
+            assert_eq!(link(remote), Some(format!("{page}/commits/1a")), "{remote}");
+        }
+        assert_eq!(["https://host/a", "https://host/a/b/c"].map(link), [None, None]);
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub fn commit_url_for(remote: impl AsRef<str>, commit: impl AsRef<str>) -> Optio
 pub mod __tool {
     pub use crate::embedded::{SECTION_NAMES, frame, register, unframe};
     #[cfg(feature = "stamp-lite")]
-    pub use crate::stamp::describe_folder;
+    pub use crate::stamp::{Described, describe_folder};
 
     /// The message in protobuf's binary form.
     pub fn encode(info: &crate::BuildInfo) -> Vec<u8> {

@@ -38,11 +38,11 @@ pub fn stamp() {
 /// # Errors
 ///
 /// Says why, if the configuration is wrong or a required commit is unknown.
-pub fn describe_folder(folder: &Path) -> Result<BuildInfo, String> {
+pub fn describe_folder(folder: &Path) -> Result<Described, String> {
     if !config::enabled()? {
-        return Ok(BuildInfo::default());
+        return Ok(Described::default());
     }
-    describe(folder, &mut Watch::default()).map(|described| described.info)
+    describe(folder, &mut Watch::default())
 }
 
 fn write_stamp() -> Result<(), String> {
@@ -56,7 +56,7 @@ fn write_stamp() -> Result<(), String> {
         let described = describe(&cargo_folder("CARGO_MANIFEST_DIR")?, &mut watch)?;
         info = described.info;
         build::add_toolchain(&mut info)?;
-        for line in described.warning.iter().flat_map(|text| text.lines()) {
+        for line in described.warnings.iter().flat_map(|text| text.lines()) {
             println!("cargo::warning=build info: {line}");
         }
         for name in watch.variables() {
@@ -79,10 +79,12 @@ fn write_stamp() -> Result<(), String> {
     Ok(())
 }
 
-struct Described {
-    info: BuildInfo,
-    /// Why a repository that is there gave no facts.
-    warning: Option<String>,
+/// A stamp, and what it lacks.
+#[derive(Default)]
+pub struct Described {
+    pub info: BuildInfo,
+    /// Why a repository that is there gave no facts, or not all.
+    pub warnings: Vec<String>,
 }
 
 fn describe(folder: &Path, watch: &mut Watch) -> Result<Described, String> {
@@ -93,9 +95,9 @@ fn describe(folder: &Path, watch: &mut Watch) -> Result<Described, String> {
         version: config.version.clone(),
         ..BuildInfo::default()
     };
-    let warning = source::add_source(&mut info, &folder, &config, watch)?;
+    let warnings = source::add_source(&mut info, &folder, &config, watch)?;
     build::add_requested(&mut info, &config, watch)?;
-    Ok(Described { info, warning })
+    Ok(Described { info, warnings })
 }
 
 /// The repository of a linked folder is above the link's target. On Windows `canonicalize` gives

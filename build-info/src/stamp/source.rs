@@ -9,14 +9,14 @@ use super::watch::Watch;
 use crate::BuildInfo;
 use crate::remote::Remote;
 
-/// Fills in the git fields. Returns a warning if a repository is there but cannot be read.
+/// Fills in the git fields. Returns a warning for each thing that is there but cannot be read.
 pub(super) fn add_source(
     info: &mut BuildInfo,
     folder: &Path,
     config: &Config,
     watch: &mut Watch,
-) -> Result<Option<String>, String> {
-    let mut remotes = Vec::new();
+) -> Result<Vec<String>, String> {
+    let (mut remotes, mut warnings) = (Vec::new(), Vec::new());
     let mut unreadable = None;
     // A published crate knows its own commit. Any repository around it is someone else's.
     if !add_packaged(info, folder, watch) {
@@ -30,6 +30,7 @@ pub(super) fn add_source(
                 info.git_tracking = facts.tracking;
                 info.repo_dirty = facts.dirty;
                 remotes = facts.remotes;
+                warnings = facts.warnings;
             }
             Ok(None) => {}
             Err(error) => unreadable = Some(format!("cannot read the git repository: {error}")),
@@ -61,7 +62,8 @@ pub(super) fn add_source(
         info.git_forge = config.forges.get(&remote.host).cloned().unwrap_or_default();
         info.git_remote_url = remote.to_string();
     }
-    Ok(unreadable)
+    warnings.extend(unreadable);
+    Ok(warnings)
 }
 
 /// Reads what `cargo package` recorded. Returns whether `folder` is such a package.

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod binary;
+mod damage;
 mod fixture;
 mod settings;
 mod states;

@@ -14,7 +14,10 @@ use crate::cargo::Workspace;
 /// What git says about the workspace now.
 pub(crate) fn of_workspace(workspace: &Workspace) -> Result<BuildInfo> {
     let described = build_info::__tool::describe_folder(&workspace.root);
-    described.map_err(anyhow::Error::msg).context("cannot work out the workspace's build info")
+    described
+        .map(|described| described.info)
+        .map_err(anyhow::Error::msg)
+        .context("cannot work out the workspace's build info")
 }
 
 /// The text of `--version`.

@@ -22,6 +22,8 @@ pub(super) struct Facts {
     pub(super) dirty: bool,
     /// URLs, best first. They may hold credentials.
     pub(super) remotes: Vec<String>,
+    /// What could not be read, and why.
+    pub(super) warnings: Vec<String>,
 }
 
 pub(super) struct Commit {
@@ -70,13 +72,26 @@ fn read_at(root: &Path, folder: &Path, watch: &mut Watch) -> Result<Option<Facts
     watch.hint(folders.common.join("shallow"));
     watch_user_config(watch);
 
+    // From here on, a question without an answer costs that answer and not the commit.
+    let mut warnings = Vec::new();
+    let describe = git.describe().unwrap_or_else(|error| {
+        warnings.push(format!("cannot read the tags, so `git_describe` names none: {error}"));
+        commit.id.chars().take(ABBREVIATION).collect()
+    });
+    let dirty = is_dirty(&*git, root, &tree, watch, &mut warnings).unwrap_or_else(|error| {
+        warnings.push(format!("cannot compare the files with the commit, so they count as changed: {error}"));
+        watch.variable("PATH");
+        watch.hint(folders.own.join("index"));
+        true
+    });
     let mut facts = Facts {
         commit,
-        describe: git.describe()?,
+        describe,
         branch: String::new(),
         tracking: String::new(),
-        dirty: is_dirty(&*git, root, &tree, watch)?,
+        dirty,
         remotes: Vec::new(),
+        warnings,
     };
     if let Some(database) = cargo_database(root) {
         // The branch and the remote of Cargo's checkout are of Cargo's own making.
@@ -90,7 +105,10 @@ fn read_at(root: &Path, folder: &Path, watch: &mut Watch) -> Result<Option<Facts
         let short = upstream.strip_prefix("refs/remotes/").or(upstream.strip_prefix("refs/heads/"));
         facts.tracking = short.unwrap_or(&upstream).to_owned();
     }
-    facts.remotes = remote_urls(&*git, branch)?;
+    match remote_urls(&*git, branch) {
+        Ok(urls) => facts.remotes = urls,
+        Err(error) => facts.warnings.push(format!("cannot read the remotes: {error}")),
+    }
     Ok(Some(facts))
 }
 
@@ -105,6 +123,10 @@ trait Reader {
     fn tree(&self) -> Result<Tree, String>;
     /// The paths that `git status` lists, without untracked files and submodules.
     fn suspects(&self) -> Result<Vec<PathBuf>, String>;
+    /// Whether `git status` lists a submodule as changed. git answers even for one in which it refuses to be run.
+    fn lists_submodule(&self, _path: &Path) -> bool {
+        false
+    }
     /// The id that a file in the working tree would have as a blob.
     fn hash(&self, path: &Path) -> Option<String>;
     /// The full name of a branch's upstream ref.
@@ -183,7 +205,13 @@ fn watch_user_config(watch: &mut Watch) {
 
 /// Whether a file of the commit is changed or gone. While one is, only that one can end the
 /// matter, so only it is watched; otherwise all are.
-fn is_dirty(git: &dyn Reader, root: &Path, tree: &Tree, watch: &mut Watch) -> Result<bool, String> {
+fn is_dirty(
+    git: &dyn Reader,
+    root: &Path,
+    tree: &Tree,
+    watch: &mut Watch,
+    warnings: &mut Vec<String>,
+) -> Result<bool, String> {
     // Content decides, not the index or a mode bit, whose changes Cargo would not notice.
     let differs = |path: &PathBuf| match tree.get(path) {
         None | Some(Entry { mode: SUBMODULE, .. }) => false,
@@ -198,10 +226,18 @@ fn is_dirty(git: &dyn Reader, root: &Path, tree: &Tree, watch: &mut Watch) -> Re
         return Ok(true);
     }
 
-    for (path, entry) in tree {
-        let path = root.join(path);
+    for (name, entry) in tree {
+        let path = root.join(name);
         if entry.mode == SUBMODULE {
-            if submodule_is_dirty(&path, &entry.id, watch)? {
+            let is_changed = submodule_is_dirty(&path, &entry.id, watch, warnings).unwrap_or_else(|error| {
+                let shown = path.display();
+                warnings.push(format!(
+                    "cannot read the submodule {shown}, so `repo_dirty` may miss changes in it: {error}"
+                ));
+                watch.path(path);
+                git.lists_submodule(name)
+            });
+            if is_changed {
                 return Ok(true);
             }
         } else if path.is_file() {
@@ -213,8 +249,13 @@ fn is_dirty(git: &dyn Reader, root: &Path, tree: &Tree, watch: &mut Watch) -> Re
     Ok(false)
 }
 
-fn submodule_is_dirty(root: &Path, recorded: &str, watch: &mut Watch) -> Result<bool, String> {
-    if !root.join(".git").exists() {
+fn submodule_is_dirty(
+    root: &Path,
+    recorded: &str,
+    watch: &mut Watch,
+    warnings: &mut Vec<String>,
+) -> Result<bool, String> {
+    if root.join(".git").try_exists().is_ok_and(|exists| !exists) || root.is_file() {
         watch.hint(root.join(".git"));
         return Ok(false);
     }
@@ -223,7 +264,7 @@ fn submodule_is_dirty(root: &Path, recorded: &str, watch: &mut Watch) -> Result<
     if git.commit()?.is_none_or(|commit| commit.id != recorded) {
         return Ok(true);
     }
-    is_dirty(&*git, root, &git.tree()?, watch)
+    is_dirty(&*git, root, &git.tree()?, watch, warnings)
 }
 
 /// The URLs of the branch's upstream, of `origin` and of the only remote, in that order.

@@ -51,7 +51,8 @@ impl Reader for Program {
 
     fn commit(&self) -> Result<Option<Commit>, String> {
         let Ok(id) = self.ask(&["rev-parse", "--quiet", "--verify", "HEAD"]) else {
-            return Ok(None);
+            // A branch without commits still has its name; one whose ref is damaged has not.
+            return self.ask(&["symbolic-ref", "HEAD"]).map(|_| None);
         };
         // Unlike `log`, `rev-list` is deaf to settings such as `log.showSignature`.
         let format = "--format=%ct %an <%ae>";
@@ -77,6 +78,12 @@ impl Reader for Program {
         let listing = run(&self.root, &args)?;
         // Two status letters and a space stand before each path.
         Ok(records(&listing).filter_map(|record| record.get(3..)).map(path_from).collect())
+    }
+
+    fn lists_submodule(&self, path: &Path) -> bool {
+        let args = ["--literal-pathspecs", "status", "--porcelain", "-uno", "--ignore-submodules=untracked", "--"];
+        let args: Vec<_> = args.iter().map(OsStr::new).chain([path.as_os_str()]).collect();
+        run(&self.root, &args).is_ok_and(|listing| !listing.is_empty())
     }
 
     fn hash(&self, path: &Path) -> Option<String> {

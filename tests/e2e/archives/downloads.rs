@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 
 use super::fixture::{
-    Entry, command, declare, installations, named, package, pin, sha256, start, tar, text, tool, wait_for, word,
+    Entry, declare, installations, named, package, pin, sha256, start, tar, text, tool, wait_for, word,
 };
 use super::server::{Reply, Server};
 use crate::support::{Said, skipped};
@@ -77,18 +77,6 @@ fn credentials_are_sent_and_not_printed() {
     quiet(tool(&project, "check").exits(2));
     declare(&project, &pin("set", &[&urls[0].replace("http", "ftp")], &bytes));
     quiet(tool(&project, "check").exits(2));
-}
-
-#[test]
-fn a_proxy_is_used() {
-    let (proxy, origin, bytes) = (Server::start(), Server::start(), word("good"));
-    let url = origin.file("/set.tar", &bytes);
-    let project = package(&pin("set", &[&url], &bytes));
-    // This proxy answers everything with 404.
-    Said::by(command(&project, "fetch").env("http_proxy", proxy.url(""))).exits(1);
-    let tunnel = origin.url("").replace("http://", "");
-    assert!(proxy.requests(&url).len() + proxy.requests(&tunnel).len() > 0 && origin.requests("/set.tar").is_empty());
-    Said::by(command(&project, "fetch").env("http_proxy", proxy.url("")).env("no_proxy", "127.0.0.1")).exits(0);
 }
 
 #[test]

@@ -85,9 +85,17 @@ pub(super) fn declare(project: &Project, tables: &str) {
 /// The tool, with no proxy between it and loopback.
 pub(super) fn command(project: &Project, arguments: &str) -> Command {
     let mut command = project.tool_command(arguments);
-    for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy", "cargo_http_proxy", "cargo_net_offline"] {
+    for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy", "http_timeout", "cargo_net_offline"] {
         command.env_remove(name).env_remove(name.to_uppercase());
     }
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_HTTP_")) {
+        command.env_remove(name);
+    }
+    // The user's git configuration may name a proxy.
+    for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+        command.env(name, std::env::var_os(name).unwrap_or_else(|| std::env::home_dir().unwrap().join(folder).into()));
+    }
+    command.env("HOME", &project.outside).env_remove("XDG_CONFIG_HOME").env("GIT_CONFIG_NOSYSTEM", "1");
     command
 }
 

@@ -5,5 +5,6 @@ mod downloads;
 mod fixture;
 mod questions;
 mod server;
+mod settings;
 mod targets;
 mod unpacking;

@@ -112,6 +112,11 @@ impl Config {
         strong.iter().find_map(of_layer).or(from_env).or_else(|| weak.iter().find_map(of_layer))
     }
 
+    /// The strongest value of a key that holds one path, from the folder that Cargo starts it at.
+    pub(crate) fn path(&self, key: &[&str]) -> Option<PathBuf> {
+        Some(self.strongest(key)?.base.join(self.scalar(key)?))
+    }
+
     /// The names in `[env]`.
     pub(super) fn env_names(&self) -> BTreeSet<String> {
         self.keys_of("env")

@@ -54,7 +54,7 @@ impl Address {
         let uri = utf8_percent_encode(&format!("{scheme}://{host}{path}{query}"), UNSENDABLE).to_string();
         let authorization = userinfo.map(|userinfo| {
             let pair = if userinfo.contains(':') { userinfo.to_owned() } else { format!("{userinfo}:") };
-            format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()))
+            basic(&percent_decode_str(&pair).collect::<Vec<_>>())
         });
         Ok(Self { uri: uri.parse().context("it is not a valid URL")?, authorization })
     }
@@ -83,6 +83,11 @@ impl Address {
         }
         Ok(next)
     }
+}
+
+/// The value of a header for basic authentication, given `USER:PASSWORD`.
+pub(super) fn basic(pair: &[u8]) -> String {
+    format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(pair))
 }
 
 fn parent(path: &str) -> &str {

@@ -32,10 +32,11 @@ pub(super) fn decompressed(file: File) -> io::Result<Box<dyn Read + Send>> {
 /// Whether `start` begins with a tar header that has the right checksum, or with the end of an empty tar file.
 pub(super) fn is_tar(start: &[u8]) -> bool {
     start.get(..512).is_some_and(|block| {
-        let mut header = tar::Header::from_byte_slice(block).clone();
-        let stated = header.cksum().ok();
-        header.set_cksum();
-        stated == header.cksum().ok() || block.iter().all(|byte| *byte == 0)
+        let stated = tar::Header::from_byte_slice(block).cksum().ok().map(i64::from);
+        let bytes = || block[..148].iter().chain(b"        ").chain(&block[156..]).copied();
+        // Some old programs summed signed bytes.
+        let sums = [bytes().map(i64::from).sum(), bytes().map(|byte| i64::from(byte.cast_signed())).sum()];
+        stated.is_some_and(|stated| sums.contains(&stated)) || block.iter().all(|byte| *byte == 0)
     })
 }
 

@@ -1,30 +1,29 @@
 //! One try at one URL, with the settings that Cargo uses for its own downloads.
 
 use std::io::{self, Read};
-use std::str::FromStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ureq::http::{Response, Uri, header};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy};
+use ureq::typestate::WithoutBody;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::{Agent, Body, Proxy, ProxyProtocol, RequestBuilder};
 
 use super::address::{self, Address};
+use super::pace::Paced;
+use super::settings::{Settings, TlsVersion};
+use super::transport::Layers;
+use super::{proxy, tls};
 use crate::cargo::Launcher;
 use crate::error::Usage;
 
 const MOST_REDIRECTS: usize = 10;
 
 pub(super) struct Client {
-    is_offline: bool,
-    /// How often a URL is tried again.
-    pub(super) retries: u32,
-    /// For connecting, and for each silence after that.
-    timeout: Duration,
-    /// Cargo's `http.proxy`, which beats the environment.
-    proxy: Option<String>,
-    agent: OnceLock<Agent>,
+    pub(super) settings: Settings,
+    /// Cargo's `http.proxy`, or else git's, which is asked only if there is something to download.
+    configured_proxy: OnceLock<Option<String>>,
 }
 
 /// Why a try failed.
@@ -46,19 +45,12 @@ impl Failure {
 
 impl Client {
     pub(super) fn new(cargo: &Launcher) -> Result<Self, Usage> {
-        let offline_by_flag = cargo.options.offline || cargo.options.frozen;
-        Ok(Self {
-            is_offline: offline_by_flag || setting(cargo, ["net", "offline"])?.unwrap_or(false),
-            retries: setting(cargo, ["net", "retry"])?.unwrap_or(3),
-            timeout: Duration::from_secs(setting(cargo, ["http", "timeout"])?.unwrap_or(30_u32).into()),
-            proxy: cargo.config.scalar(&["http", "proxy"]),
-            agent: OnceLock::new(),
-        })
+        Ok(Self { settings: Settings::of(cargo)?, configured_proxy: OnceLock::new() })
     }
 
     /// The body, and its size where the server tells.
     pub(super) fn get(&self, url: &str) -> Result<(impl Read + use<>, Option<u64>), Failure> {
-        if self.is_offline {
+        if self.settings.is_offline {
             return Err(Failure::lasting("not tried, as Cargo is offline; run `cargo runfiles fetch` while online"));
         }
         let mut address = Address::parse(url).map_err(Failure::lasting)?;
@@ -76,7 +68,8 @@ impl Client {
                 address = next.context("cannot follow its redirect").map_err(Failure::lasting)?;
             } else if response.status().is_success() {
                 let size = response.body().content_length();
-                return Ok((response.into_body().into_reader(), size));
+                let body = response.into_body().into_reader();
+                return Ok((Paced::new(body, self.settings.low_speed_limit, self.settings.timeout), size));
             } else {
                 return Err(placed(refusal(&response)));
             }
@@ -85,66 +78,76 @@ impl Client {
     }
 
     fn request(&self, address: &Address) -> Result<Response<Body>, Failure> {
-        let mut request = self.agent.get_or_init(|| self.new_agent()).get(&address.uri);
+        let configured = self.configured_proxy.get_or_init(|| self.settings.proxy.clone().or_else(proxy::of_git));
+        let proxy = proxy::choose(&address.uri, configured.as_deref(), |name| std::env::var(name).ok());
+        let proxy = proxy.map_err(Failure::lasting)?;
+        let mut request = self.prepare(&address.uri, proxy.as_ref()).map_err(Failure::lasting)?;
         if let Some(authorization) = &address.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
-        let proxy = self.proxy_for(&address.uri)?;
-        let through = proxy.as_ref().map(|proxy| format!(" (through the proxy {}:{})", proxy.host(), proxy.port()));
-        request.config().proxy(proxy).build().call().map_err(|error| {
+        request.call().map_err(|error| {
             let mut failure = self.failure(error);
-            failure.why += &through.unwrap_or_default();
+            failure.why.extend(proxy.map(|proxy| format!(" (through the proxy {}:{})", proxy.host(), proxy.port())));
             failure
         })
     }
 
-    fn new_agent(&self) -> Agent {
-        // The other provider is a large C build, and what is downloaded is checked against its digest anyway.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let timeout = Some(self.timeout).filter(|timeout| !timeout.is_zero());
-        Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("cargo-runfiles/", env!("CARGO_PKG_VERSION")))
+    fn prepare(&self, uri: &Uri, proxy: Option<&Proxy>) -> Result<RequestBuilder<WithoutBody>> {
+        let Settings { cainfo, proxy_cainfo, check_revoke, tls_versions, .. } = &self.settings;
+        let is_https = uri.scheme_str() == Some("https");
+        let protocol = proxy.map(Proxy::protocol);
+        let tls = |bundle: &Option<_>, versions| {
+            ensure!(
+                !(cfg!(windows) && bundle.is_some() && *check_revoke == Some(true)),
+                "Cargo's `http.check-revoke` cannot be obeyed together with `http.cainfo` or `http.proxy-cainfo`"
+            );
+            tls::config(bundle.as_deref(), versions)
+        };
+        let any_version = TlsVersion::Obsolete..=TlsVersion::V1_3;
+        let mut layers = Layers {
+            server_tls: is_https.then(|| tls(cainfo, tls_versions)).transpose()?,
+            proxy_tls: (protocol == Some(ProxyProtocol::Https)).then(|| tls(proxy_cainfo, &any_version)).transpose()?,
+            forward_to: None,
+        };
+        let forwards = !is_https && matches!(protocol, Some(ProxyProtocol::Http | ProxyProtocol::Https));
+        let (Some(forwarder), Some(server)) = (proxy.filter(|_| forwards), uri.authority()) else {
+            return Ok(self.agent(proxy, layers).get(uri));
+        };
+        layers.forward_to = Some(format!("http://{server}"));
+        let scheme = if layers.proxy_tls.is_some() { "https" } else { "http" };
+        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let url = format!("{scheme}://{}:{}{}{query}", forwarder.host(), forwarder.port(), uri.path());
+        let mut request = self.agent(None, layers).get(url).header(header::HOST, server.as_str());
+        if let Some(user) = forwarder.username() {
+            let pair = format!("{user}:{}", forwarder.password().unwrap_or_default());
+            request = request.header(header::PROXY_AUTHORIZATION, address::basic(pair.as_bytes()));
+        }
+        Ok(request)
+    }
+
+    /// An agent for one request, as each hop has its own proxy and credentials.
+    fn agent(&self, proxy: Option<&Proxy>, layers: Layers) -> Agent {
+        let timeout = Some(self.settings.timeout).filter(|timeout| !timeout.is_zero());
+        // Silence is only the lowest speed.
+        let silence = timeout.filter(|_| self.settings.low_speed_limit > 0);
+        let config = Agent::config_builder()
+            .proxy(proxy.cloned())
+            .user_agent(&self.settings.user_agent)
             .http_status_as_error(false)
-            // Each hop is ours, as it needs its own proxy and credentials.
             .max_redirects(0)
             .max_idle_connections(0)
             .timeout_resolve(timeout)
             .timeout_connect(timeout)
-            .timeout_recv_response(timeout)
-            .timeout_per_read(timeout)
-            .timeout_per_write(timeout)
-            .build()
-            .new_agent()
-    }
-
-    /// Left alone, ureq would use one scheme's proxy for the other too.
-    fn proxy_for(&self, uri: &Uri) -> Result<Option<Proxy>, Failure> {
-        let own = format!("{}_proxy", uri.scheme_str().unwrap_or_default());
-        let names = [own.clone(), own.to_uppercase(), "all_proxy".to_owned(), "ALL_PROXY".to_owned()];
-        let from_env = || names.iter().find_map(|name| std::env::var(name).ok().filter(|text| !text.is_empty()));
-        let Some(text) = self.proxy.clone().or_else(from_env).filter(|text| !text.is_empty()) else { return Ok(None) };
-        let proxy = Proxy::new(&text).map_err(|_| Failure::lasting("the proxy's address is not a valid URL"))?;
-        // Only a builder takes exceptions.
-        let exceptions = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")).unwrap_or_default();
-        let exceptions = exceptions.split(',').map(str::trim).filter(|host| !host.is_empty());
-        let judge = exceptions.fold(Proxy::builder(proxy.protocol()), |builder, host| builder.no_proxy(host)).build();
-        if judge.is_ok_and(|judge| judge.is_no_proxy(uri)) {
-            Ok(None)
-        } else if text.starts_with("socks") {
-            Err(Failure::lasting("SOCKS proxies are not supported"))
-        } else {
-            Ok(Some(proxy))
-        }
+            .timeout_recv_response(silence)
+            .timeout_per_read(silence)
+            .timeout_per_write(silence);
+        Agent::with_parts(config.build(), layers.connector(), DefaultResolver::default())
     }
 
     pub(super) fn failure(&self, error: ureq::Error) -> Failure {
         use ureq::Error;
         match error {
-            Error::Timeout(_) => Failure::passing(format!("timed out after {} s", self.timeout.as_secs())),
+            Error::Timeout(_) => Failure::passing(format!("timed out after {} s", self.settings.timeout.as_secs())),
             Error::Io(error) if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) => {
                 Failure::lasting(error)
             }
@@ -154,7 +157,7 @@ impl Client {
             Error::Io(error) => Failure::passing(error),
             // Its text quotes the query.
             Error::BadUri(_) => Failure::lasting("it is not a valid URL"),
-            Error::Rustls(_) | Error::Tls(_) | Error::Http(_) => Failure::lasting(error),
+            Error::Tls(_) | Error::Http(_) => Failure::lasting(error),
             _ => Failure::passing(error),
         }
     }
@@ -169,10 +172,4 @@ fn refusal(response: &Response<Body>) -> Failure {
     };
     let may_pass = status.is_server_error() || [408, 425, 429].contains(&status.as_u16());
     Failure { why: format!("HTTP {status}"), retry_after: may_pass.then(|| asked().unwrap_or_default()) }
-}
-
-fn setting<T: FromStr>(cargo: &Launcher, key: [&str; 2]) -> Result<Option<T>, Usage> {
-    let parse =
-        |text: String| text.parse().map_err(|_| Usage(format!("Cargo's `{}` cannot be {text:?}", key.join("."))));
-    cargo.config.scalar(&key).filter(|text| !text.is_empty()).map(parse).transpose()
 }

@@ -65,7 +65,8 @@ impl Mirrors<'_> {
             {
                 Ok(file) => return Ok(file),
                 Err(failure) => {
-                    last_failure = Some((address::shown(mirror.url), mirror.fail(failure, self.client.retries)))
+                    last_failure =
+                        Some((address::shown(mirror.url), mirror.fail(failure, self.client.settings.retries)))
                 }
             }
         }

@@ -6,8 +6,14 @@ mod address;
 mod decode;
 mod http;
 mod limits;
+mod member;
 mod mirrors;
+mod pace;
+mod proxy;
+mod settings;
 mod store;
+mod tls;
+mod transport;
 mod tree;
 mod unpack;
 

@@ -89,6 +89,80 @@ fn pax_headers_hard_links_and_repeated_names_mean_what_they_do_to_tar() {
     assert_eq!(["hard", "long"].map(|name| fs::read_to_string(top.join(name)).unwrap()), ["old", "new"]);
 }
 
+/// The text of a pax header.
+fn records(pairs: &[(&str, &str)]) -> String {
+    let record = |(key, value): &(&str, &str)| {
+        let spelled = |length: usize| format!("{length} {key}={value}\n");
+        (1..).find(|length| spelled(*length).len() == *length).map(spelled).unwrap()
+    };
+    pairs.iter().map(record).collect()
+}
+
+#[test]
+fn a_pax_record_is_bounded_by_its_length() {
+    let decoy = ("comment", "a line\n\n14 path=decoy\n");
+    let mut bytes = tar(&[
+        (XGlobalHeader, "g", &records(&[decoy, ("mtime", "7.25")])),
+        (GNULongName, "n", "weaker"),
+        (XHeader, "x", &records(&[("path", "earlier"), decoy, ("path", "two\nlines=")])),
+        (Regular, "short", "a"),
+        (XHeader, "x", &(records(&[decoy, ("linkpath", "two\nlines=")]) + "\0\0")),
+        (Symlink, "link", "short"),
+        (XHeader, "x", &records(&[decoy, ("size", "3"), ("mtime", ""), ("path", "")])),
+        (Regular, "sized", ""),
+    ]);
+    let end = bytes.len() - 1024;
+    bytes[end..end + 3].copy_from_slice(b"abc");
+    let (_folder, top) = unpack(&bytes, None, Limits::DEFAULT).unwrap();
+    assert_eq!(crate::files::sorted_names_in(&top).unwrap(), ["link", "sized", "two\nlines="]);
+    assert_eq!(["link", "sized"].map(|name| fs::read_to_string(top.join(name)).unwrap()), ["a", "abc"]);
+    let time = |name| top.join(name).metadata().unwrap().modified().unwrap().duration_since(std::time::UNIX_EPOCH);
+    assert_eq!(["link", "sized"].map(|name| time(name).unwrap().as_millis()), [7250, 0]);
+
+    let sparse = records(&[decoy, ("GNU.sparse.major", "1")]);
+    for (text, words) in [
+        ("99 path=a\n", "malformed"),
+        ("9 path=ab\n", "malformed"),
+        ("0 path=a\n", "malformed"),
+        ("7 path\n", "malformed"),
+        ("9 size=x\n", "no number"),
+        (&sparse, "sparse"),
+    ] {
+        assert_refused(&tar(&[(XHeader, "x", text), (Regular, "a", "")]), None, Limits::DEFAULT, words);
+    }
+    assert_refused(&tar(&[(XHeader, "x", "9 path=a\n")]), None, Limits::DEFAULT, "ends after");
+}
+
+#[test]
+fn a_volume_s_label_is_passed_over_and_a_wrong_checksum_is_not() {
+    let mut label = tar::Header::new_old();
+    label.as_old_mut().size = [0; 12];
+    label.set_entry_type(EntryType::new(b'V'));
+    label.set_cksum();
+    let mut bytes = [label.as_bytes().to_vec(), tar(&[(Regular, "a", "")])].concat();
+    let (_folder, top) = unpack(&bytes, None, Limits::DEFAULT).unwrap();
+    assert_eq!(crate::files::names_in(&top).unwrap(), ["a"]);
+    bytes[512] = b'b';
+    assert_refused(&bytes, None, Limits::DEFAULT, "wrong checksum");
+}
+
+#[test]
+fn the_holes_of_a_sparse_file_are_filled() {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(EntryType::GNUSparse);
+    header.set_size(2);
+    let gnu = header.as_gnu_mut().unwrap();
+    gnu.set_real_size(1026);
+    gnu.sparse[0].set_offset(1024);
+    gnu.sparse[0].set_length(2);
+    let mut builder = tar::Builder::new(Vec::new());
+    builder.append_data(&mut header, "holes", &b"ab"[..]).unwrap();
+    let bytes = [builder.get_ref().clone(), tar(&[(Regular, "next", "c")])].concat();
+    let (_folder, top) = unpack(&bytes, None, Limits::DEFAULT).unwrap();
+    assert_eq!(fs::read(top.join("holes")).unwrap(), [&[0; 1024][..], b"ab"].concat());
+    assert_eq!(fs::read(top.join("next")).unwrap(), b"c");
+}
+
 #[test]
 fn entries_that_reach_outside_are_refused() {
     let elsewhere = tempfile::tempdir().unwrap();

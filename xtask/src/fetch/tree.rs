@@ -50,6 +50,10 @@ impl<'a> Tree<'a> {
     /// Counts an entry of `size` bytes against the limits.
     pub(super) fn count(&mut self, size: u64) -> Result<()> {
         self.entries += 1;
+        self.count_bytes(size)
+    }
+
+    pub(super) fn count_bytes(&mut self, size: u64) -> Result<()> {
         self.bytes = self.bytes.saturating_add(size);
         let within = self.limits.check_entries(self.entries).and_then(|()| self.limits.check_bytes(self.bytes));
         within.context("the archive is too large")

@@ -4,17 +4,18 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use tar::EntryType;
 
 use super::decode::{self, Ahead};
 use super::limits::{LONGEST_NAME, Limits};
+use super::member::{self, Member, Records};
 use super::tree::{Entry, Tree};
 
 /// The most that may stand between two tar entries. Long names and pax headers are read into memory.
 const LARGEST_HEADER: u64 = 16 << 20;
+const DAMAGED: &str = "the tar file is damaged";
 
 /// Unpacks `file` into the empty, link-free folder `root`, and returns where `prefix` is in it.
 pub(super) fn unpack(mut file: File, root: &Path, prefix: Option<&Path>, limits: Limits) -> Result<PathBuf> {
@@ -38,42 +39,47 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
          help: to keep the file as it is, add `extract = false`"
     );
     let allowance = Cell::new(LARGEST_HEADER);
-    let mut archive = tar::Archive::new(Rationed { stream, allowance: &allowance });
-    for entry in archive.entries()? {
-        let mut entry = entry.context("the tar file is damaged")?;
-        allowance.set(u64::MAX);
-        let name = entry.path()?.into_owned();
-        add_tar_entry(&mut entry, &name, tree).with_context(|| format!("cannot unpack the entry {name:?}"))?;
+    let (mut stream, mut global) = (Rationed { stream, allowance: &allowance }, Records::default());
+    while let Some(member) = Member::next(&mut stream, &mut global).context(DAMAGED)? {
+        let unread = add_member(&member, &mut stream, tree);
+        let unread = unread.with_context(|| format!("cannot unpack the entry {:?}", member.name))?;
         allowance.set(LARGEST_HEADER);
+        member::pass_over(&mut stream, member.size, unread).context(DAMAGED)?;
     }
     Ok(())
 }
 
-fn add_tar_entry(entry: &mut tar::Entry<'_, impl Read>, name: &Path, tree: &mut Tree<'_>) -> Result<()> {
-    let kind = entry.header().entry_type();
-    // Notes on the whole archive, such as the commit that `git archive` records, or a volume's label.
-    if kind == EntryType::XGlobalHeader || kind.as_byte() == b'V' {
-        return tree.count(entry.size());
-    }
-    let target = || anyhow::Ok(entry.link_name()?.context("it is a link to nothing")?.into_owned());
-    match kind {
-        EntryType::Directory => tree.add(name, Entry::Folder),
-        EntryType::Symlink => tree.add(name, Entry::Symlink(target()?)),
-        EntryType::Link => tree.add(name, Entry::HardLink(target()?)),
+/// Returns how much of the member's data it left unread.
+fn add_member(member: &Member, stream: &mut Rationed<'_, impl Read>, tree: &mut Tree<'_>) -> Result<u64> {
+    let Member { header, name, size, modified, .. } = member;
+    let allowance = stream.allowance;
+    let mut add_file = |size, content: &mut dyn Read| {
+        ensure!(!member.is_pax_sparse, "it is a sparse file in the pax format, which is not supported");
+        allowance.set(u64::MAX);
+        let is_executable = header.mode().is_ok_and(|mode| mode & 0o111 != 0);
+        tree.add(name, Entry::File { size, is_executable, modified: *modified, content }).map(|()| 0)
+    };
+    let target = || member.link.clone().context("it is a link to nothing");
+    match header.entry_type() {
+        EntryType::Directory => tree.add(name, Entry::Folder)?,
+        EntryType::Symlink => tree.add(name, Entry::Symlink(target()?))?,
+        EntryType::Link => tree.add(name, Entry::HardLink(target()?))?,
         // Old tar files mark a folder by its name alone.
-        EntryType::Regular if entry.path_bytes().ends_with(b"/") => tree.add(name, Entry::Folder),
-        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-            let mut notes = entry.pax_extensions()?.into_iter().flatten().flatten();
-            let is_sparse = notes.any(|note| note.key_bytes().starts_with(b"GNU.sparse."));
-            ensure!(!is_sparse, "it is a sparse file in the pax format, which is not supported");
-            let header = entry.header();
-            let is_executable = header.mode().is_ok_and(|mode| mode & 0o111 != 0);
-            let modified =
-                header.mtime().ok().and_then(|at| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(at)));
-            tree.add(name, Entry::File { size: entry.size(), is_executable, modified, content: entry })
+        EntryType::Regular if name.as_os_str().as_encoded_bytes().ends_with(b"/") => tree.add(name, Entry::Folder)?,
+        EntryType::Regular | EntryType::Continuous => return add_file(*size, &mut stream.take(*size)),
+        // The `tar` crate fills in the holes, reading the member as an archive of its own.
+        EntryType::GNUSparse => {
+            ensure!(header.entry_size()? == *size, "its two sizes differ");
+            let mut archive = tar::Archive::new(header.as_bytes().chain(stream));
+            let mut file = archive.entries()?.next().context(DAMAGED)??;
+            return add_file(file.size(), &mut file);
         }
+        // A volume's label.
+        kind if kind.as_byte() == b'V' => tree.count(0)?,
         _ => bail!("it is a device, a pipe or the like; only files, folders and links are unpacked"),
     }
+    // What is passed over has to be decompressed all the same.
+    tree.count_bytes(*size).map(|()| *size)
 }
 
 fn read_zip(file: File, tree: &mut Tree<'_>) -> Result<()> {

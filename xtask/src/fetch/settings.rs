@@ -1,0 +1,74 @@
+//! Cargo's `http` and `net` tables.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::cargo::Launcher;
+use crate::error::Usage;
+
+pub(super) struct Settings {
+    pub(super) is_offline: bool,
+    /// How often a URL is tried again.
+    pub(super) retries: u32,
+    /// For connecting, and for being below `low_speed_limit` after that. Zero is no limit.
+    pub(super) timeout: Duration,
+    /// In bytes a second.
+    pub(super) low_speed_limit: u32,
+    pub(super) proxy: Option<String>,
+    pub(super) cainfo: Option<PathBuf>,
+    pub(super) proxy_cainfo: Option<PathBuf>,
+    pub(super) check_revoke: Option<bool>,
+    pub(super) tls_versions: RangeInclusive<TlsVersion>,
+    pub(super) user_agent: String,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum TlsVersion {
+    /// 1.0 or 1.1.
+    Obsolete,
+    V1_2,
+    V1_3,
+}
+
+impl Settings {
+    pub(super) fn of(cargo: &Launcher) -> Result<Self, Usage> {
+        let old_timeout = || std::env::var("HTTP_TIMEOUT").ok()?.parse::<u32>().ok();
+        let version = |key: &[&str]| match cargo.config.scalar(key).as_deref() {
+            None | Some("default") => Ok(None),
+            Some("tlsv1" | "tlsv1.0" | "tlsv1.1") => Ok(Some(TlsVersion::Obsolete)),
+            Some("tlsv1.2") => Ok(Some(TlsVersion::V1_2)),
+            Some("tlsv1.3") => Ok(Some(TlsVersion::V1_3)),
+            Some(other) => Err(bad_value(key, other)),
+        };
+        let oldest = version(&["http", "ssl-version"])?.or(version(&["http", "ssl-version", "min"])?);
+        let newest = version(&["http", "ssl-version", "max"])?;
+        let cainfo = cargo.config.path(&["http", "cainfo"]);
+        let offline_by_flag = cargo.options.offline || cargo.options.frozen;
+        Ok(Self {
+            is_offline: offline_by_flag || setting(cargo, &["net", "offline"])?.unwrap_or(false),
+            retries: setting(cargo, &["net", "retry"])?.unwrap_or(3),
+            timeout: Duration::from_secs(
+                setting(cargo, &["http", "timeout"])?.or_else(old_timeout).unwrap_or(30).into(),
+            ),
+            low_speed_limit: setting(cargo, &["http", "low-speed-limit"])?.unwrap_or(10),
+            proxy: cargo.config.scalar(&["http", "proxy"]),
+            proxy_cainfo: cargo.config.path(&["http", "proxy-cainfo"]).or_else(|| cainfo.clone()),
+            cainfo,
+            check_revoke: setting(cargo, &["http", "check-revoke"])?,
+            tls_versions: oldest.unwrap_or(TlsVersion::Obsolete)..=newest.unwrap_or(TlsVersion::V1_3),
+            user_agent: (cargo.config.scalar(&["http", "user-agent"]))
+                .unwrap_or_else(|| concat!("cargo-runfiles/", env!("CARGO_PKG_VERSION")).to_owned()),
+        })
+    }
+}
+
+fn setting<T: FromStr>(cargo: &Launcher, key: &[&str]) -> Result<Option<T>, Usage> {
+    let parse = |text: String| text.parse().map_err(|_| bad_value(key, &text));
+    cargo.config.scalar(key).filter(|text| !text.is_empty()).map(parse).transpose()
+}
+
+fn bad_value(key: &[&str], text: &str) -> Usage {
+    Usage(format!("Cargo's `{}` cannot be {text:?}", key.join(".")))
+}

@@ -177,6 +177,26 @@ fn a_killed_run_leaves_no_report() {
 }
 
 #[test]
+fn the_build_folder_is_marked_as_a_cache_and_a_killed_run_s_draft_is_removed() {
+    let project = workspace("", "-- app/tests/t.rs\n#[test] fn good() {}");
+    let test = "test --junit target/reports/junit.xml";
+    project.tool(test).exits(0);
+    assert!(project.read("target/CACHEDIR.TAG").contains("created by cargo"));
+    project.write("target/reports/junit.xml.partial", "<testsuites");
+    project.tool(test).exits(0);
+    assert_eq!(std::fs::read_dir(project.root.join("target/reports")).unwrap().count(), 1);
+
+    // Here Cargo never gets to build.
+    for (declared, status) in [("[package.metadata.runfiles]\ndatta = []", 2), ("not TOML", 1)] {
+        std::fs::remove_dir_all(project.root.join("target")).unwrap();
+        declare(&project, declared);
+        project.tool(test).exits(status);
+        assert!(project.read("target/reports/junit.xml").contains("(run)"));
+        assert!(project.read("target/CACHEDIR.TAG").starts_with("Signature: 8a477f597d28d172789f06886806bc55"));
+    }
+}
+
+#[test]
 fn a_path_that_cannot_be_written_is_refused_before_the_build() {
     let project = workspace("", "-- app/src/lib.rs");
     for path in ["app", "new/", "Cargo.toml/junit.xml"] {

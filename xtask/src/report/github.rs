@@ -12,8 +12,14 @@ use anstream::adapter::strip_str;
 use data_rules::Diagnostics;
 
 use super::{human, printable};
-use crate::event::Verdict;
+use crate::event::{Advice, Verdict};
 use crate::files::slashed;
+
+/// The runner cuts a message after this many UTF-16 units, and GitHub's API takes no longer title.
+const LONGEST_MESSAGE: usize = 4096;
+const LONGEST_TITLE: usize = 255;
+/// Leaves room for what was found.
+const LONGEST_CURE: usize = 3000;
 
 /// The workspace's root, and the folder that annotations name files from.
 static FOLDERS: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
@@ -45,35 +51,76 @@ pub(super) fn annotate_touches(verdict: &Verdict) {
         let sites = || verdict.advice.iter().map(|advice| &advice.site);
         let line = sites().find_map(|site| site.key_line).or_else(|| sites().find_map(|site| site.table_line));
         let place = sites().next().map(|site| (&*site.manifest, line.unwrap_or(1)));
-        let message = format!("{}\n{}", human::touches(verdict), human::lines_to_add(&verdict.advice));
-        annotate("error", place, &format!("Undeclared files in {}", verdict.id), &strip_str(&message).to_string());
+        let found = strip_str(&human::touches(verdict)).to_string();
+        annotate("error", place, &format!("Undeclared files in {}", verdict.id), &found, &cure(&verdict.advice));
     }
+}
+
+/// The lines to add, with as many entries of each list as fit.
+fn cure(advice: &[Advice]) -> String {
+    let text = |most: usize| {
+        let start = |Advice { site, key, values }: &Advice| Advice {
+            site: site.clone(),
+            key: *key,
+            values: values.iter().take(most).cloned().collect(),
+        };
+        let lines = strip_str(&human::lines_to_add(&advice.iter().map(start).collect::<Vec<_>>())).to_string();
+        match advice.iter().map(|advice| advice.values.len().saturating_sub(most)).sum() {
+            0_usize => lines,
+            more => format!("{lines}The log lists {more} more. `cargo xtask fix` writes them all."),
+        }
+    };
+    let limits: Vec<_> = (1..LONGEST_CURE).collect();
+    text(limits.partition_point(|most| length(&shown(&text(*most))) <= LONGEST_CURE))
 }
 
 pub(super) fn annotate_diagnostics(diagnostics: &Diagnostics) {
     for finding in diagnostics.findings().filter(|_| is_active()) {
         let (level, title) =
             if finding.is_warning { ("warning", "Doubtful declaration") } else { ("error", "Bad declaration") };
-        let help = finding.help.map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-        annotate(level, finding.place, title, &format!("{}{help}", finding.message));
+        let help = finding.help.map(|help| format!("help: {help}")).unwrap_or_default();
+        annotate(level, finding.place, title, &finding.message.to_string(), &help);
     }
 }
 
-fn annotate(level: &str, place: Option<(&Path, usize)>, title: &str, message: &str) {
+fn annotate(level: &str, place: Option<(&Path, usize)>, title: &str, found: &str, cure: &str) {
     let place = place.zip(FOLDERS.get()).map(|((manifest, line), (root, checkout))| {
         let path = root.join(manifest);
         let path = path.canonicalize().ok().filter(|real| real.starts_with(checkout)).unwrap_or(path);
         (slashed(path.strip_prefix(checkout).unwrap_or(&path)), line)
     });
-    let _ = io::stderr().write_all(annotation(level, place, title, message).as_bytes());
+    let _ = io::stderr().write_all(annotation(level, place, title, found, cure).as_bytes());
 }
 
-fn annotation(level: &str, place: Option<(String, usize)>, title: &str, message: &str) -> String {
+fn annotation(level: &str, place: Option<(String, usize)>, title: &str, found: &str, cure: &str) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let place = place.map(|(file, line)| format!("file={},line={line},", property(&file))).unwrap_or_default();
-    let message: Vec<_> = message.trim_end().split('\n').map(printable).collect();
-    format!("::{level} {place}title={}::{}\n", property(&printable(title)), data(&message.join("\n")))
+    let cure = cut(shown(cure), LONGEST_CURE);
+    let message = format!("{}\n{cure}", cut(shown(found), LONGEST_MESSAGE - 1 - length(&cure)));
+    let title = cut(printable(title), LONGEST_TITLE);
+    format!("::{level} {place}title={}::{}\n", property(&title), data(message.trim_end()))
+}
+
+fn shown(text: &str) -> String {
+    text.trim_end().split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+fn length(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+/// `text`, or as much of it as fits in `room` with an ellipsis.
+fn cut(text: String, room: usize) -> String {
+    if length(&text) <= room {
+        return text;
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.len_utf16();
+        used < room
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
 }
 
 /// Whether the runner might find a command in `text`: `::` first on a line, or `##[` anywhere.
@@ -108,13 +155,39 @@ pub(super) fn fenced(print: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::Key;
 
     #[test]
     fn an_annotation_is_one_line_whatever_it_names() {
         assert_eq!(
-            annotation("error", Some(("a,line=9::%0A\n/Cargo.toml".into(), 3)), "a::b", "100%\r\n::warning::\x1b\n"),
+            annotation(
+                "error",
+                Some(("a,line=9::%0A\n/Cargo.toml".into(), 3)),
+                "a::b",
+                "100%\r\n::warning::\x1b\n",
+                ""
+            ),
             "::error file=a%2Cline=9%3A%3A%250A%0A/Cargo.toml,line=3,title=a%3A%3Ab::100%25\\r%0A::warning::\\u{1b}\n"
         );
+    }
+
+    #[test]
+    fn a_long_annotation_keeps_its_cure() {
+        let site =
+            data_rules::Site { manifest: "Cargo.toml".into(), table: "t".into(), table_line: None, key_line: None };
+        let list = |key, count| Advice { site: site.clone(), key, values: vec!["\u{1f980}".repeat(20); count] };
+        let few = cure(&[list(Key::Data, 9)]);
+        assert_eq!((few.matches('"').count(), few.contains("more")), (18, false));
+
+        let cure = cure(&[list(Key::Data, 500), list(Key::Hidden, 1)]);
+        let line = annotation("error", None, &"t".repeat(300), &"\u{1f980}\x07\n".repeat(3000), &cure);
+        let (title, message) = line.trim_end().strip_prefix("::error title=").unwrap().split_once("::").unwrap();
+        let message = message.replace("%0A", "\n");
+        assert!(length(title) == 255 && (4090..=4096).contains(&length(&message)), "{message}");
+        let (lines, more) = message.split_once("[t]").unwrap().1.split_once("The log lists ").unwrap();
+        let table: toml_edit::DocumentMut = lines.parse().unwrap();
+        let [data, hidden] = ["data", "hidden"].map(|key| table[key].as_array().unwrap().len());
+        assert!(data > 40 && hidden == 1 && more.starts_with(&format!("{} more", 500 - data)), "{message}");
     }
 
     #[test]

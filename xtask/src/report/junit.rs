@@ -23,6 +23,9 @@ use crate::sandbox::Ending;
 /// Of a longer output, this many bytes are kept from each end.
 const KEPT_AT_EACH_END: u64 = 32 * 1024;
 
+/// What marks a folder as a cache, for backup programs: <https://bford.info/cachedir/>.
+const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
+
 type Xml = Writer<BufWriter<File>>;
 
 pub(crate) struct Junit {
@@ -70,14 +73,15 @@ impl Junit {
             let is_file = given.metadata().map_or(true, |found| found.is_file())
                 && !given.to_string_lossy().ends_with(std::path::is_separator);
             let folder = path.parent().filter(|_| is_file).ok_or_else(|| io::Error::other("it is not a plain file"))?;
-            fs::create_dir_all(folder)?;
-            let suites = Writer::new_with_indent(BufWriter::new(tempfile::tempfile_in(folder)?), ' ', 2);
-            match fs::remove_file(&path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-                _ => Ok(Self { path, suites: Ok(suites), totals: Totals::default(), start: Instant::now() }),
-            }
+            // The folder is not made yet, as it may be the build folder, which Cargo marks only if it makes it.
+            let nearest = folder.ancestors().find(|above| above.exists()).unwrap_or(folder);
+            let suites = Writer::new_with_indent(BufWriter::new(tempfile::tempfile_in(nearest)?), ' ', 2);
+            files::remove(&path)?;
+            files::remove(&draft_of(&path))?;
+            Ok(Self { path, suites: Ok(suites), totals: Totals::default(), start: Instant::now() })
         };
-        attempt().map_err(|error| Usage(format!("cannot write the JUnit report to {}: {error}", given.display())))
+        attempt()
+            .map_err(|error: io::Error| Usage(format!("cannot write the JUnit report to {}: {error}", given.display())))
     }
 
     pub(crate) fn add(&mut self, verdict: &mut Verdict) {
@@ -91,10 +95,11 @@ impl Junit {
             let entries = vec![Entry { name: name.clone(), duration, mark: Mark::Failed(fault, None) }];
             self.write(Ok(Suite { name, duration, properties: Vec::new(), entries, output: None }));
         }
-        let suites = self.suites.and_then(|suites| Ok(suites.into_inner().into_inner()?));
-        let mut suites = suites.with_context(|| format!("cannot write {}", self.path.display()))?;
-        files::publish_with(&self.path, |file| {
-            let mut xml = Writer::new(file);
+        let draft = draft_of(&self.path);
+        let publish = || {
+            let mut suites = self.suites?.into_inner().into_inner()?;
+            make_folders_for(&self.path)?;
+            let mut xml = Writer::new(File::create_new(&draft)?);
             xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
             xml.get_mut().write_all(b"\n")?;
             let figures = self.totals.attributes(self.start.elapsed());
@@ -105,8 +110,11 @@ impl Junit {
                 io::copy(&mut suites, xml.get_mut())?;
                 xml.get_mut().write_all(b"\n")
             })?;
-            xml.get_mut().write_all(b"\n")
-        })
+            xml.into_inner().write_all(b"\n")?;
+            fs::rename(&draft, &self.path)
+        };
+        let published = publish().inspect_err(|_| drop(fs::remove_file(&draft)));
+        published.with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     fn write(&mut self, suite: io::Result<Suite<'_>>) {
@@ -116,6 +124,23 @@ impl Junit {
             self.suites = Err(error);
         }
     }
+}
+
+/// Where the report is put together. The name is fixed, so that the next run can remove what a killed one left.
+fn draft_of(report: &Path) -> PathBuf {
+    files::with_suffix(report, ".partial")
+}
+
+/// A run that fails early leaves the build folder for us to make, and so to mark as Cargo would have.
+fn make_folders_for(report: &Path) -> io::Result<()> {
+    let missing: Vec<_> = report.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    for folder in missing.into_iter().rev() {
+        fs::create_dir_all(folder)?;
+        if folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists() {
+            fs::write(folder.join("CACHEDIR.TAG"), CACHE_TAG)?;
+        }
+    }
+    Ok(())
 }
 
 impl<'a> Suite<'a> {

@@ -1,7 +1,7 @@
 //! What the process was started with, and the search for its runfiles.
 
 use std::env;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use crate::source::{Source, is_tree_name, with_suffix};
 
@@ -21,6 +21,8 @@ pub(crate) struct Inputs {
     pub(crate) package_dir: Option<PathBuf>,
     pub(crate) executable: Option<PathBuf>,
     pub(crate) argv0: Option<PathBuf>,
+    /// A relative `argv[0]`, from today's working directory. It may well name something else.
+    pub(crate) argv0_guess: Option<PathBuf>,
 }
 
 impl Inputs {
@@ -35,6 +37,7 @@ impl Inputs {
             notes: variable(NOTES),
             package_dir: variable(PACKAGE_DIR),
             executable: env::current_exe().and_then(path::absolute).ok(),
+            argv0_guess: argv0.as_ref().filter(|path| path.is_relative()).and_then(|path| path::absolute(path).ok()),
             // A relative one means nothing once the working directory has changed.
             argv0: argv0.filter(|path| path.is_absolute()),
         }
@@ -48,18 +51,46 @@ impl Inputs {
             .or_else(|| Source::from_tree(self.test_srcdir.as_ref()?))
     }
 
+    /// The program's own runfiles, if it has some and the `named` ones are merely inherited from another program.
+    pub(crate) fn own_in_place_of(&self, named: &Source) -> Option<Source> {
+        let manifest = named.manifest.as_ref().filter(|file| file.extension() == Some("runfiles_manifest".as_ref()));
+        let theirs = named.tree.clone().or_else(|| Some(manifest?.with_extension("runfiles")));
+        // Under any other name they belong to no program, and were chosen for this one.
+        let theirs = theirs.filter(|tree| is_tree_name(tree))?;
+        let programs = || self.executable.iter().chain(&self.argv0);
+        let is_this = |path: &&PathBuf| path.canonicalize().ok() == self.executable;
+        let guess = self.argv0_guess.iter().filter(|path| path.starts_with(&theirs)).filter(is_this);
+        // A program that is data of the other gets the same data, whatever lies beside the file that it links to.
+        if let Some(inside) = programs().chain(guess).find(|program| program.starts_with(&theirs)) {
+            return beside(inside);
+        }
+        // A test's tree serves its package's programs too. Their own may be stale, and the sandbox hides them.
+        let is_built_with_test = |program: &PathBuf| {
+            let profile = theirs.ancestors().nth(2).and_then(Path::file_name);
+            let mut folders = program.iter().rev().skip(1);
+            self.notes.is_some() && folders.find(|name| *name != "examples" && *name != "deps") == profile
+        };
+        if programs().any(|program| with_suffix(program, ".runfiles") == theirs || is_built_with_test(program)) {
+            return None;
+        }
+        let real = |path: &Path| path.canonicalize().ok();
+        let own = programs().find_map(|program| beside(program))?;
+        own.tree.as_deref().is_none_or(|tree| real(tree) != real(&theirs)).then_some(own)
+    }
+
     /// The runfiles beside the program, else those of another program that it is a part of.
     pub(crate) fn nearby(&self) -> Option<Source> {
-        let beside = |program: &PathBuf| {
-            Source::from_tree(&with_suffix(program, ".runfiles"))
-                .or_else(|| Source::from_manifest(&with_suffix(program, ".runfiles_manifest")))
-        };
         let around = |program: &PathBuf| {
             let folders = program.ancestors().skip(1);
             folders.filter(|folder| is_tree_name(folder)).find_map(Source::from_tree)
         };
         (self.executable.iter().chain(&self.argv0))
-            .find_map(beside)
+            .find_map(|program| beside(program))
             .or_else(|| self.argv0.iter().chain(&self.executable).find_map(around))
     }
+}
+
+fn beside(program: &Path) -> Option<Source> {
+    Source::from_tree(&with_suffix(program, ".runfiles"))
+        .or_else(|| Source::from_manifest(&with_suffix(program, ".runfiles_manifest")))
 }

@@ -10,7 +10,7 @@ pub(crate) const FILE_NAME: &str = "_cargo_runfiles";
 const VERSION: u64 = 1;
 
 pub(crate) struct Index {
-    workspace: String,
+    pub(crate) workspace: String,
     folders: HashMap<String, PathBuf>,
     /// Whether the tree was staged where symlinks are refused.
     pub(crate) holds_copies: bool,

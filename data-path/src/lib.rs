@@ -12,8 +12,9 @@
 //! ```
 //!
 //! The tree is looked for once in a process: through `RUNFILES_MANIFEST_FILE`, `RUNFILES_DIR` or
-//! `TEST_SRCDIR`, then beside the executable, then around it. Under plain `cargo test` or
-//! `cargo run`, a source file that no tree holds resolves from the workspace, declared or not.
+//! `TEST_SRCDIR`, then beside the executable, then around it. A program that has a tree beside it
+//! passes over variables that name another program's. Under plain `cargo test` or `cargo run`, a
+//! source file that no tree holds resolves from the workspace, declared or not.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

@@ -37,9 +37,14 @@ enum Origin {
 }
 
 impl Runfiles {
-    pub(crate) fn new(inputs: Inputs) -> Self {
+    pub(crate) fn new(mut inputs: Inputs) -> Self {
         let (source, package_dir) = match inputs.named() {
-            Some(source) => (Some(source), None),
+            Some(named) => {
+                let own = inputs.own_in_place_of(&named);
+                // What is missing from a tree of its own is not for the test to declare.
+                inputs.notes.take_if(|_| own.is_some());
+                (own.or(Some(named)), None)
+            }
             None => {
                 let source = inputs.nearby();
                 let exported = || source.as_ref().is_some_and(Source::is_exported);
@@ -213,12 +218,26 @@ impl Runfiles {
                 "the workspace at '{}' has no {what}; for a built or generated file, {STAGE}",
                 workspace.root.display()
             ),
-            (None, Some(staged)) => format!(
-                "the runfiles at '{}' have no {what}; is it declared as `data` in Cargo.toml?",
-                staged.display()
-            ),
+            (None, Some(staged)) => {
+                let hint = match self.workspace_name_lacking_in(key) {
+                    Some(name) => {
+                        format!("this workspace's paths start with `{name}/`, and an archive's with its name")
+                    }
+                    None => "is it declared as `data` in Cargo.toml?".to_owned(),
+                };
+                format!("the runfiles at '{}' have no {what}; {hint}", staged.display())
+            }
             (None, None) => self.why_no_tree(),
         }
+    }
+
+    /// The workspace's name, if `key` starts neither with it nor with that of a staged archive.
+    fn workspace_name_lacking_in(&self, key: &Key) -> Option<&str> {
+        let source = self.source.as_ref()?;
+        let name = &source.index().ok()??.workspace;
+        let first = key.parts().next().filter(|first| *first != name.as_bytes())?;
+        let top = Key::default().join(key::os_string(first).as_ref()).ok()?;
+        source.get(&top).ok()?.is_none().then_some(name)
     }
 }
 

@@ -32,19 +32,12 @@ fn bad_paths_are_not_found_and_quoted_as_given() {
 #[test]
 fn search_order() {
     let dir = Scratch::new();
-    let order = [
-        "m.runfiles",
-        "dir",
-        "srcdir",
-        "b.runfiles/exe.runfiles",
-        "a.runfiles/shop/link.runfiles",
-        "a.runfiles",
-        "b.runfiles",
-    ];
+    let order =
+        ["dir", "srcdir", "b.runfiles/exe.runfiles", "a.runfiles/shop/link.runfiles", "a.runfiles", "b.runfiles"];
     for tree in order {
         dir.tree(tree);
     }
-    let manifest = dir.write("m.runfiles_manifest", "");
+    let manifest = dir.write("m", format!("shop {}\n", dir.at("dir").display()));
     let runfiles = || {
         Runfiles::new(Inputs {
             manifest_file: Some(manifest.clone()),
@@ -55,12 +48,70 @@ fn search_order() {
             ..Inputs::default()
         })
     };
+    assert_eq!(find(&runfiles(), "shop").unwrap(), dir.at("dir"));
+    fs::remove_file(&manifest).unwrap();
     for tree in order {
         assert_eq!(runfiles().root().unwrap(), dir.at(tree));
         fs::remove_dir_all(dir.at(tree)).unwrap();
-        let _ = fs::remove_file(&manifest);
     }
     assert!(missing(find(&runfiles(), "shop")).contains("cargo xtask stage-runfiles"));
+}
+
+#[test]
+fn a_tree_of_its_own_beats_another_program_s() {
+    let dir = Scratch::new();
+    let own = dir.tree("dist/tool.runfiles");
+    dir.tree("app.runfiles");
+    let manifests = ["app.runfiles_manifest", "app.runfiles/MANIFEST", "lone.runfiles_manifest"];
+    let by_manifest = manifests.map(|file| Inputs { manifest_file: Some(dir.write(file, "")), ..Inputs::default() });
+    let by_srcdir = Inputs { test_srcdir: Some(dir.at("app.runfiles")), ..Inputs::default() };
+    for inherited in by_manifest.into_iter().chain([by_srcdir, dir.named("app.runfiles")]) {
+        let (executable, notes) = (Some(dir.at("dist/tool")), Some(dir.at("notes")));
+        let runfiles = Runfiles::new(Inputs { executable, notes, ..inherited });
+        assert_eq!(find(&runfiles, "shop/app/a.txt").unwrap(), own);
+        let child = runfiles.command("shop/app/a.txt".as_ref()).unwrap();
+        assert_eq!(passed(&child, "RUNFILES_DIR"), Some(dir.at("dist/tool.runfiles")));
+        assert_eq!(passed(&child, "CARGO_RUNFILES_NOTES"), None);
+    }
+}
+
+#[test]
+fn the_named_tree_serves_its_data_programs_and_those_built_with_its_test() {
+    let dir = Scratch::new();
+    let named = "build/debug/deps/t.runfiles";
+    let (worker, shipped) = (format!("{named}/shop/worker"), format!("{named}/shop/dist/tool"));
+    dir.tree(named);
+    for program in ["target/debug/app", "target/debug/examples/e", "elsewhere/worker", &shipped] {
+        dir.tree(&format!("{program}.runfiles"));
+    }
+    for (executable, argv0, is_test, tree) in [
+        ("target/debug/app", None, true, named),
+        ("target/debug/examples/e", None, true, named),
+        ("target/debug/app", None, false, "target/debug/app.runfiles"),
+        ("treeless", None, false, named),
+        ("elsewhere/worker", Some(&worker), false, named),
+        ("elsewhere/worker", Some(&shipped), true, &format!("{shipped}.runfiles")),
+    ] {
+        let runfiles = Runfiles::new(Inputs {
+            executable: Some(dir.at(executable)),
+            argv0: argv0.map(|path| dir.at(path)),
+            notes: is_test.then(|| dir.at("notes")),
+            ..dir.named(named)
+        });
+        assert_eq!(runfiles.root().unwrap(), dir.at(tree), "{executable} {argv0:?}");
+    }
+}
+
+#[test]
+fn a_path_without_the_workspace_s_name_is_told_so() {
+    let dir = Scratch::new();
+    dir.tree("t");
+    dir.write("t/archive/a", "");
+    let runfiles = Runfiles::new(dir.named("t"));
+    for (path, lacks) in [("app/a.txt", true), ("a.txt", true), ("shop/b", false), ("archive/b", false)] {
+        let message = missing(find(&runfiles, path));
+        assert_eq!(message.contains("this workspace's paths start with `shop/`"), lacks, "{message}");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Bazel's own runfiles libraries, given the tree alone and the manifest alone.
+//! Bazel's own runfiles libraries, given the tree alone and the manifest alone; and `data-path` in a child.
 
 use std::fs;
 use std::path::PathBuf;
@@ -82,4 +82,40 @@ print(json.dumps([open(client.Rlocation(key, source_repo=''), 'rb').read().decod
     check("RUNFILES_DIR", &tree);
     fs::remove_dir_all(tree.join("_main")).unwrap();
     check("RUNFILES_MANIFEST_FILE", &manifest);
+}
+
+#[test]
+fn a_child_uses_its_own_tree_unless_a_test_starts_it_from_the_build_folder() {
+    let project = project(
+        r#"
+-- Cargo.toml
+$PACKAGE app
+[workspace]
+[dependencies]
+data-path = { path = "$REPOSITORY/data-path" }
+[package.metadata.runfiles]
+data = ["word.txt"]
+-- word.txt
+exported
+-- src/main.rs
+fn main() {
+    println!("{}", data_path::find("word.txt").unwrap_err());
+    match std::env::args().nth(1) {
+        Some(child) => assert!(std::process::Command::new(child).status().unwrap().success()),
+        None => println!("{}", std::fs::read_to_string(data_path::find("_main/word.txt").unwrap()).unwrap()),
+    }
+    println!("{}", data_path::root().unwrap().display());
+}
+-- tests/starts.rs
+#[test]
+fn starts() {
+    let printed = std::process::Command::new(env!("CARGO_BIN_EXE_app")).output().unwrap().stdout;
+    assert_eq!(String::from_utf8(printed).unwrap().lines().last(), std::env::var("RUNFILES_DIR").ok().as_deref());
+}
+"#,
+    );
+    project.tool("stage-runfiles --bin app --out ../dist").exits(0);
+    project.write("word.txt", "edited");
+    project.tool("run -- ../dist/app").exits(0).says("\nexported\n").says("paths start with `_main/`");
+    project.tool("test --test starts").exits(0).never_says("app.runfiles");
 }

@@ -64,6 +64,12 @@ pub(crate) fn can_trace() -> bool {
     works
 }
 
+/// Each backend that hides files and works here. A test that lacks one says so.
+pub(crate) fn backends() -> Vec<&'static str> {
+    let all = [("namespace", has_namespaces()), ("trace", can_trace())];
+    all.into_iter().filter(|(_, works)| *works).map(|(name, _)| name).collect()
+}
+
 pub(crate) fn succeeds(command: &mut Command) -> bool {
     command.output().is_ok_and(|output| output.status.success())
 }
@@ -97,6 +103,13 @@ impl Project {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, bytes).unwrap();
+    }
+
+    /// Writes a shell script that can be run.
+    #[cfg(unix)]
+    pub(crate) fn script(&self, path: &str, text: &str) {
+        self.write(path, format!("#!/bin/sh\n{text}\n"));
+        fs::set_permissions(self.root.join(path), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub(crate) fn read(&self, path: &str) -> String {
@@ -137,6 +150,14 @@ impl Project {
 
     pub(crate) fn tool(&self, arguments: &str) -> Said {
         Said::by(&mut self.tool_command(arguments))
+    }
+
+    /// The tool, after the shell command `first` has changed what it inherits.
+    pub(crate) fn tool_after(&self, first: &str, arguments: &str) -> Said {
+        let mut command = self.command("bash");
+        Said::by(
+            command.args(["-c", &format!("{first} && exec \"$@\""), "bash", TOOL]).args(arguments.split_whitespace()),
+        )
     }
 
     pub(crate) fn cargo(&self, arguments: &str) -> Said {

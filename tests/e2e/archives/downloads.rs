@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 
 use super::fixture::{
-    Entry, declare, installations, named, package, pin, sha256, start, tar, text, tool, wait_for, word,
+    Entry, command, declare, installations, named, package, pin, sha256, start, tar, text, tool, wait_for, word,
 };
 use super::server::{Reply, Server};
 use crate::support::{Said, TOOL};

@@ -112,7 +112,7 @@ fn certificates_and_versions_are_those_of_the_table() {
 
     let with = |version: &str| fetch(&project, &signed.url(), &format!("{trusting}ssl-version{version}"), &[]);
     with(" = 'tlsv1.0'").exits(0);
-    with(".max = 'tlsv1.2'").exits(0);
+    with(".max = 'tlsv1.2'\ncheck-revoke = true").exits(0).says("warning: Cargo's `http.check-revoke`");
     with(" = 'tlsv1.3'").exits(1).says("ProtocolVersion");
     with(".min = 'tlsv1.3'").exits(1).says("ProtocolVersion");
     with(".max = 'tlsv1.1'").exits(1).says("`http.ssl-version` allows neither");

@@ -3,8 +3,10 @@
 
 mod changes;
 mod fixture;
+mod host;
 mod never_kept;
 mod remote;
 mod shop;
 mod storage;
 mod unchanged;
+mod unsound_builds;

@@ -187,6 +187,9 @@ fn the_build_folder_is_marked_as_a_cache_and_a_killed_run_s_draft_is_removed() {
     assert_eq!(std::fs::read_dir(project.root.join("target/reports")).unwrap().count(), 1);
 
     // Here Cargo never gets to build.
+    declare(&project, "[package.metadata.runfiles]\ndatta = []");
+    project.tool("test --target-dir out/built --junit out/built/junit.xml").exits(2);
+    assert!(project.root.join("out/built/CACHEDIR.TAG").exists() && !project.root.join("out/CACHEDIR.TAG").exists());
     for (declared, status) in [("[package.metadata.runfiles]\ndatta = []", 2), ("not TOML", 1)] {
         std::fs::remove_dir_all(project.root.join("target")).unwrap();
         declare(&project, declared);

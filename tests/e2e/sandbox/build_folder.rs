@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::fixture::{expect, follow_advice, in_own_namespace, target, workspace};
-use crate::support::{Project, Said, can_trace, has_namespaces};
+use crate::support::{Project, Said, backends, has_namespaces};
 
 const TEST: &str = "test --sandbox namespace --message-format json";
 
@@ -48,14 +48,14 @@ fn what_is_withheld_with_no_failure_gets_a_note() {
     let serves = r#"let own = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         std::net::TcpStream::connect(own.local_addr().unwrap()).unwrap();"#;
     target(&project, "serves", "", &format!("{connects} {serves}"));
-    for (backend, _) in [("namespace", has_namespaces()), ("trace", can_trace())].iter().filter(|(_, works)| *works) {
+    for backend in backends() {
         // The second run is answered from the cache.
         for _ in 0..2 {
             let said = project.tool(&format!("test --sandbox {backend} --message-format json")).exits(0);
             let notes = |name: &str| said.verdict(&format!("app::{name}"))["notes"].to_string();
             assert!(notes("lists").contains("target/fixtures") && notes("lists").contains("uses-cargo"), "{said}");
             assert!(notes("quits").contains("before its tests had ended"), "{said}");
-            assert_eq!(notes("skips").contains("requires-network"), *backend == "namespace", "{said}");
+            assert_eq!(notes("skips").contains("requires-network"), backend == "namespace", "{said}");
             assert_eq!(notes("serves"), "[]");
         }
     }

@@ -2,9 +2,12 @@
 #![cfg(target_os = "linux")]
 
 mod build_folder;
+mod configured;
 mod evidence;
 pub(crate) mod fixture;
 mod processes;
 mod touches;
 mod traced;
 mod view;
+mod withheld;
+mod writes;

@@ -11,6 +11,7 @@ use crate::support::{Project, can_trace, has_namespaces, succeeds, with_enough_t
 /// Starts a copy of itself as a daemon. Both outlast [`PATIENCE`], yet end by themselves.
 const HANG: &str = r#"
     if env::args().nth(1).is_none() {
+        println!("about to hang");
         assert!(Command::new("setsid").arg("-f").arg(env::current_exe().unwrap()).arg("as-daemon").status().unwrap().success());
         println!("daemon started");
         if env::var_os("LEAVE").is_some() { return; }
@@ -64,10 +65,13 @@ fn check_endings(backend: &str) {
     nothing_is_left();
 
     for signal in ["INT", "KILL"] {
-        let mut tool = start(&project, &format!("{test} --test hangs"));
+        let mut command = project.tool_command(&format!("{test} --test hangs"));
+        let tool = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         wait_until("the daemon runs", || processes(&project).iter().any(|line| line.contains("as-daemon")));
         assert!(succeeds(Command::new("sh").args(["-c", &format!("kill -{signal} {}", tool.id())])));
-        assert!(!tool.wait().unwrap().success());
+        let ended = tool.wait_with_output().unwrap();
+        assert!(!ended.status.success());
+        assert_eq!(String::from_utf8_lossy(&ended.stderr).contains("about to hang"), signal == "INT");
         nothing_is_left();
     }
 

@@ -185,3 +185,11 @@ fn an_xtask_crate_needs_no_stamp_for_the_version() {
     let said = project(LABELLED).tool("--version").exits(0);
     assert_eq!(said.stdout, concat!("cargo-runfiles ", env!("CARGO_PKG_VERSION"), "\n"));
 }
+
+#[test]
+fn a_stamp_that_lacks_something_warns() {
+    let (project, commit) = committed(LABELLED);
+    project.write(".git/index", "damaged".repeat(20));
+    project.tool("build-info").exits(0).says(&commit).says("warning: build info: cannot compare the files");
+    project.tool("test -q --no-run").exits(0).says("warning: build info: cannot compare the files");
+}

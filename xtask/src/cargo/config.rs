@@ -122,11 +122,6 @@ impl Config {
         self.keys_of("env")
     }
 
-    /// The strongest value of a key that holds a path.
-    pub(crate) fn path(&self, key: &[&str]) -> Option<PathBuf> {
-        Some(self.strongest(key)?.base.join(self.scalar(key)?))
-    }
-
     /// The programs and the folders of sources that Cargo is told to use.
     pub(crate) fn named_paths(&self) -> Vec<PathBuf> {
         let tools =

@@ -37,7 +37,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     report::use_colour(options.common.color);
     let info = match &options.binary {
         Some(path) => stamp::of_executable(path)?,
-        None => stamp::of_workspace(&Cargo::open(&options.common, &[])?.workspace)?,
+        None => stamp::of_workspace(&Cargo::open(&options.common, &[])?.workspace, |text| report::warning(&text))?,
     };
     let encoding = match options.format {
         Format::Text => Encoding::Text,

@@ -9,8 +9,8 @@ use data_rules::Role;
 
 use super::generate::{self, Means};
 use crate::cache::remote;
-use crate::cargo::Invocation;
 use crate::cargo::options::{Common, Line, Selection};
+use crate::cargo::{Cargo, Invocation};
 use crate::engine::Engine;
 use crate::error::Exit;
 use crate::event::Event;
@@ -91,7 +91,11 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         Ok(Exit::SetUpFailed) => Some("the set-up failed, or an update was refused".to_owned()),
         Ok(_) => None,
     };
-    match (junit.finish(fault), result) {
+    let build_folders = || {
+        let cargo = Cargo::open(&options.common, &[]);
+        cargo.iter().flat_map(|cargo| cargo.workspace.build_folders()).map(PathBuf::from).collect()
+    };
+    match (junit.finish(fault, build_folders), result) {
         (Err(unwritten), Ok(Exit::Passed)) => Err(unwritten),
         (written, result) => {
             written.err().iter().for_each(report::error);

@@ -54,6 +54,8 @@ pub(crate) struct Progress {
 pub(crate) enum Step {
     /// What to use instead.
     Deprecated(String),
+    /// Is shown once in a run.
+    Warning(String),
     /// Another run is installing it.
     Waiting,
     Downloading {
@@ -137,6 +139,9 @@ impl Fetcher {
             download: &archive.download,
             tell,
         };
+        if archive.download.urls.iter().any(|url| address::local_path(url, work).is_none()) {
+            self.client.settings.warning().map(Step::Warning).into_iter().for_each(tell);
+        }
         let content = work.join("content");
         fs::create_dir(&content)?;
         if archive.extract {

@@ -62,6 +62,12 @@ impl Settings {
                 .unwrap_or_else(|| concat!("cargo-runfiles/", env!("CARGO_PKG_VERSION")).to_owned()),
         })
     }
+
+    /// What is asked for, matters for security, and is not done.
+    pub(super) fn warning(&self) -> Option<String> {
+        let text = "Cargo's `http.check-revoke` works only on Windows; revoked certificates may be accepted";
+        (self.check_revoke == Some(true) && !cfg!(windows)).then(|| text.to_owned())
+    }
 }
 
 fn setting<T: FromStr>(cargo: &Launcher, key: &[&str]) -> Result<Option<T>, Usage> {

@@ -21,12 +21,17 @@ pub(super) struct Maker {
 
 impl Maker {
     /// Where the content of `file` is kept. Other content gets another path. `None` until its genrule has run.
-    pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile) -> Result<Option<PathBuf>> {
+    pub(super) fn get(
+        &mut self,
+        workspace: &Workspace,
+        file: &MadeFile,
+        warn: impl Fn(String),
+    ) -> Result<Option<PathBuf>> {
         if let Some(path) = self.stored.get(file) {
             return Ok(Some(path.clone()));
         }
         let bytes = match &file.origin {
-            Origin::BuildInfo(encoding) => stamp::render(self.build_info(workspace)?, *encoding),
+            Origin::BuildInfo(encoding) => stamp::render(self.build_info(workspace, warn)?, *encoding),
             Origin::Genrule(id) => {
                 self.pending.insert(id.clone());
                 return Ok(None);
@@ -37,8 +42,8 @@ impl Maker {
         Ok(Some(path))
     }
 
-    fn build_info(&mut self, workspace: &Workspace) -> Result<&BuildInfo> {
-        let info = self.build_info.take().map_or_else(|| stamp::of_workspace(workspace), Ok)?;
+    fn build_info(&mut self, workspace: &Workspace, warn: impl Fn(String)) -> Result<&BuildInfo> {
+        let info = self.build_info.take().map_or_else(|| stamp::of_workspace(workspace, warn), Ok)?;
         Ok(self.build_info.insert(info))
     }
 }

@@ -24,7 +24,7 @@ use crate::action::Action;
 use crate::cargo::options::{Compilation, Line};
 use crate::cargo::{BuiltProgram, Cargo, Graph, PackageKey, Programs};
 use crate::event::Subject;
-use crate::fetch::{Fetcher, Progress};
+use crate::fetch::{Fetcher, Progress, Step};
 use crate::stage::{Mount, Runfiles};
 pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
 pub(crate) use linked::CargoView;
@@ -193,7 +193,8 @@ impl<'a> Planner<'a> {
             programs.push(built);
         }
         for file in &resolved.made {
-            made.extend(self.maker.get(workspace, file)?.map(|place| (Path::new(name).join(&file.path), place)));
+            let warn = |text| (self.on_fetch)(Progress { archive: String::new(), step: Step::Warning(text) });
+            made.extend(self.maker.get(workspace, file, warn)?.map(|place| (Path::new(name).join(&file.path), place)));
         }
         let runfiles = Runfiles {
             workspace_name: name.to_owned(),

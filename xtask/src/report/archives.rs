@@ -9,11 +9,11 @@ use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use super::{DOUBTFUL, printable, say, status};
 use crate::fetch::{Progress, Step};
 
-/// Prints what a fetcher tells it, from any thread. When `quiet`, that is only what is deprecated.
+/// Prints what a fetcher tells it, from any thread. When `quiet`, that is only warnings.
 pub(crate) fn listener(quiet: bool) -> impl Fn(Progress) + Send + Sync {
     let display = Mutex::new(Display::default());
     move |progress| {
-        if !quiet || matches!(progress.step, Step::Deprecated(_)) {
+        if !quiet || matches!(progress.step, Step::Deprecated(_) | Step::Warning(_)) {
             display.lock().unwrap_or_else(PoisonError::into_inner).show(progress);
         }
     }
@@ -43,6 +43,11 @@ impl Display {
             Step::Deprecated(advice) => {
                 if self.warned.insert(archive) {
                     warn(&format!("the archive `{name}` is deprecated: {advice}"));
+                }
+            }
+            Step::Warning(text) => {
+                if self.warned.insert(text.clone()) {
+                    self.all.suspend(|| super::warning(&text));
                 }
             }
             Step::Waiting => tell("Blocking", &format!("waiting for another run to fetch {name}")),

@@ -89,7 +89,9 @@ impl Junit {
     }
 
     /// Publishes the report. `fault` is what failed the run, if no target did.
-    pub(crate) fn finish(mut self, fault: Option<String>) -> Result<()> {
+    ///
+    /// `build_folders` is asked only if the report's folder is missing.
+    pub(crate) fn finish(mut self, fault: Option<String>, build_folders: impl Fn() -> Vec<PathBuf>) -> Result<()> {
         if let Some(fault) = fault {
             let (name, duration) = ("(run)".to_owned(), Duration::ZERO);
             let entries = vec![Entry { name: name.clone(), duration, mark: Mark::Failed(fault, None) }];
@@ -98,7 +100,7 @@ impl Junit {
         let draft = draft_of(&self.path);
         let publish = || {
             let mut suites = self.suites?.into_inner().into_inner()?;
-            make_folders_for(&self.path)?;
+            make_folders_for(&self.path, build_folders)?;
             let mut xml = Writer::new(File::create_new(&draft)?);
             xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
             xml.get_mut().write_all(b"\n")?;
@@ -132,11 +134,14 @@ fn draft_of(report: &Path) -> PathBuf {
 }
 
 /// A run that fails early leaves the build folder for us to make, and so to mark as Cargo would have.
-fn make_folders_for(report: &Path) -> io::Result<()> {
+fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> io::Result<()> {
     let missing: Vec<_> = report.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    let known = std::cell::LazyCell::new(build_folders);
     for folder in missing.into_iter().rev() {
         fs::create_dir_all(folder)?;
-        if folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists() {
+        // Where Cargo cannot read the manifest, it names no folder.
+        let is_default = folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists();
+        if is_default || known.iter().any(|known| Route::of(known).end == folder) {
             fs::write(folder.join("CACHEDIR.TAG"), CACHE_TAG)?;
         }
     }

@@ -90,6 +90,11 @@ pub(crate) fn error(error: &anyhow::Error) {
     }
 }
 
+pub(crate) fn warning(text: &str) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", lines.join("\n")));
+}
+
 pub(crate) fn diagnostics(diagnostics: &Diagnostics) {
     if !diagnostics.is_empty() {
         say(&format!("{}\n", diagnostics.render(true).trim_end()));

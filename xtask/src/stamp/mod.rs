@@ -11,13 +11,12 @@ pub(crate) use render::render;
 
 use crate::cargo::Workspace;
 
-/// What git says about the workspace now.
-pub(crate) fn of_workspace(workspace: &Workspace) -> Result<BuildInfo> {
+/// What git says about the workspace now. `warn` is told what could not be read.
+pub(crate) fn of_workspace(workspace: &Workspace, warn: impl Fn(String)) -> Result<BuildInfo> {
     let described = build_info::__tool::describe_folder(&workspace.root);
-    described
-        .map(|described| described.info)
-        .map_err(anyhow::Error::msg)
-        .context("cannot work out the workspace's build info")
+    let described = described.map_err(anyhow::Error::msg).context("cannot work out the workspace's build info")?;
+    described.warnings.iter().for_each(|text| warn(format!("build info: {text}")));
+    Ok(described.info)
 }
 
 /// The text of `--version`.

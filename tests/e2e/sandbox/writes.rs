@@ -1,0 +1,135 @@
+//! Writes, links and calls that work under `cargo test` work here, or `fix` finds the cure.
+
+use std::process::Command;
+
+use super::fixture::{expect, in_own_namespace, target, workspace};
+use crate::support::{Said, TOOL, backends, can_trace, has_namespaces, skipped, succeeds};
+
+#[test]
+fn fix_finds_the_least_that_lets_a_failing_test_pass() {
+    if !(has_namespaces() && can_trace()) {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/one.txt\n-- app/unseen.txt");
+    let links = r#"let link = Path::new(env!("CARGO_TARGET_TMPDIR")).join("link");
+        fs::hard_link("one.txt", &link).unwrap(); fs::remove_file(link).unwrap();"#;
+    target(&project, "links", "", links);
+    project.tool("test").exits(3).says("real-filesystem");
+    target(&project, "wrong", "", "panic!();");
+    let is_free = r#"let status = fs::read_to_string("/proc/self/status").unwrap();
+        assert!(status.contains("TracerPid:\t0") && !env::var("TEST_TMPDIR").unwrap().starts_with("/runfiles-test"));"#;
+    target(&project, "free", "", is_free);
+
+    let said = project.tool("fix").exits(3).says("app::free: it passes only without a sandbox");
+    assert_eq!(said.stderr.matches("no-sandbox").count(), 1, "{said}");
+    let manifest = project.read("app/Cargo.toml");
+    assert!(manifest.matches("tags").count() == 1 && manifest.contains(r#"tags = ["real-filesystem"]"#), "{manifest}");
+    assert_eq!(
+        project.tool("test --test links --message-format json").exits(0).verdict("app::links")["sandbox"],
+        "trace"
+    );
+    project.write("app/tests/links.rs", r#"fn main() { std::path::Path::new("unseen.txt").exists(); }"#);
+    project.tool("test --test links").exits(3).says("app/unseen.txt");
+}
+
+#[test]
+fn a_folder_can_be_made_anew_where_the_build_folder_lacks_attributes() {
+    if has_namespaces() {
+        let project = workspace();
+        project.add("-- app/out/old\n-- target/empty");
+        let body = r#"fs::remove_dir_all("out").unwrap(); fs::create_dir("out").unwrap();
+            assert_eq!(fs::read_dir("out").unwrap().count(), 0);"#;
+        target(&project, "afresh", "data = ['out']", body);
+        Said::by(&mut in_own_namespace(&project, "mount -t ramfs ramfs target", "test --sandbox namespace")).exits(0);
+    }
+}
+
+#[test]
+fn files_of_a_team_s_group_can_be_written() {
+    // With only the power to change groups left, root needs a user namespace as anyone does.
+    let as_member = ["--groups=4343", "--bounding-set=-all,+setfcap", "--inh-caps=-all"];
+    if !has_namespaces() {
+        return;
+    } else if !succeeds(Command::new("setpriv").args(as_member).arg("true")) {
+        return skipped("only root can act as a user with two groups");
+    }
+    let project = workspace();
+    project.add("-- app/cases/deep/theirs\nold\n-- app/cases/mine\nold");
+    let body = r#"for path in ["cases/deep/theirs", "cases/deep/new", "cases/mine", "new"] { fs::write(path, "new").unwrap(); }
+        fs::remove_dir_all("cases").unwrap();"#;
+    target(&project, "writes", "data = ['cases']", body);
+    let shares =
+        "chgrp -R 4343 . && chmod -R g+w . && find . -type d -exec chmod g+s {} + && chown -R 4242 app/cases/deep";
+    assert!(succeeds(project.command("sh").args(["-c", shares])));
+    let mut tool = project.command("setpriv");
+    Said::by(tool.args(as_member).args([TOOL, "test", "--sandbox", "namespace"])).exits(0);
+    assert_eq!(project.read("app/cases/deep/theirs"), "old\n");
+}
+
+#[test]
+fn a_socket_fits_in_the_scratch_folder_of_any_backend() {
+    let project = workspace();
+    let deep = project.outside.join("a-folder-with-a-long-name/".repeat(4));
+    std::fs::create_dir_all(&deep).unwrap();
+    let binds =
+        r#"std::os::unix::net::UnixListener::bind(env::var("TEST_TMPDIR").unwrap() + "/server.sock").unwrap();"#;
+    target(&project, "listens", "", binds);
+    for backend in backends().into_iter().chain(["none"]) {
+        let mut tool = project.tool_command(&format!("test --sandbox {backend}"));
+        Said::by(tool.env("CARGO_TARGET_DIR", deep.join("target")).env("TMPDIR", &deep)).exits(0);
+    }
+}
+
+#[test]
+fn the_tracer_follows_a_confined_open_and_interrupts_no_call() {
+    if !can_trace() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/one.txt\n-- app/data/shown");
+    std::os::unix::fs::symlink("/one.txt", project.root.join("app/data/link")).unwrap();
+    for (name, path) in [("rooted", "/one.txt"), ("climbs", "../../one.txt"), ("linked", "data/link")] {
+        let body = format!(
+            r#"use std::os::{{fd::AsRawFd, unix::fs::OpenOptionsExt}};
+            unsafe extern "C" {{ fn syscall(number: i64, ...) -> i64; }}
+            let root = fs::File::options().read(true).custom_flags(0o10000000).open(".").unwrap();
+            assert_eq!(unsafe {{ syscall(437, root.as_raw_fd(), c"{path}".as_ptr(), &[0_u64, 0, 0x10], 24_usize) }}, -1);"#
+        );
+        target(&project, name, "data = ['data']", &body);
+    }
+    // The child ends once its parent sleeps in `read`, and the writer waits until the tracer has passed that on.
+    let waits = r#"use std::io::Read;
+        let (mut reader, writer) = std::os::unix::net::UnixStream::pair().unwrap();
+        reader.set_read_timeout(Some(std::time::Duration::from_secs(300))).unwrap();
+        let asleep = format!("until grep -q '^State:.S' /proc/{}/status; do :; done", std::process::id());
+        let child = Command::new("sh").args(["-c", &format!("(until grep -q '^State:.Z' /proc/$$/status; do :; done; {asleep}; echo) & {asleep}")])
+            .stdout(std::os::fd::OwnedFd::from(writer)).spawn().unwrap();
+        assert_eq!(reader.read(&mut [0]).unwrap(), 1);"#;
+    target(&project, "waits", "", waits);
+    let said = project.tool("test --sandbox trace --message-format json").exits(3);
+    for name in ["rooted", "climbs", "linked"] {
+        expect(&said, &format!("app::{name}"), "failed", &["app/one.txt"]);
+    }
+    if cfg!(target_arch = "x86_64") {
+        expect(&said, "app::waits", "passed", &[]);
+    }
+}
+
+#[test]
+fn a_backend_that_cannot_start_names_the_cause() {
+    if !(has_namespaces() && can_trace()) {
+        return;
+    }
+    let project = workspace();
+    target(&project, "one", "", "");
+    project.tool("test").exits(0);
+    // The limits are those of the namespace that this test makes.
+    for (limit, cure) in [("max_net_namespaces", "user.max_net_namespaces"), ("max_inotify_instances", "inotify")] {
+        let mut tool =
+            in_own_namespace(&project, &format!("echo 0 > /proc/sys/user/{limit}"), "test --sandbox namespace");
+        Said::by(&mut tool).exits(1).says(cure).never_says("apparmor");
+    }
+    let mut tool = project.tool_command("test --sandbox trace");
+    Said::by(tool.env("TMPDIR", "/no/such/folder")).exits(1).says("/no/such/folder").never_says("ptrace_scope");
+}

@@ -44,16 +44,41 @@ struct Search<'a> {
     errors: Diagnostics,
 }
 
-impl Search<'_> {
-    fn visit(&mut self, id: ArrayId) {
-        match self.states[id.0] {
-            State::New => {}
-            State::Open(start) => return self.report(start),
-            State::Done => return,
+/// What is left to do. Filegroups may be nested deeper than the stack could recurse.
+enum Step<'a> {
+    /// With the entry that leads there.
+    Enter(Option<&'a Entry>, ArrayId),
+    Leave(ArrayId),
+}
+
+impl<'a> Search<'a> {
+    fn visit(&mut self, start: ArrayId) {
+        let mut steps = vec![Step::Enter(None, start)];
+        while let Some(step) = steps.pop() {
+            match step {
+                Step::Enter(entry, id) => {
+                    self.trail.extend(entry);
+                    match self.states[id.0] {
+                        State::New => {
+                            self.states[id.0] = State::Open(self.trail.len());
+                            steps.push(Step::Leave(id));
+                            steps.extend(self.onward(id).into_iter().rev());
+                            continue;
+                        }
+                        State::Open(start) => self.report(start),
+                        State::Done => {}
+                    }
+                }
+                Step::Leave(id) => self.states[id.0] = State::Done,
+            }
+            self.trail.pop();
         }
-        self.states[id.0] = State::Open(self.trail.len());
+    }
+
+    fn onward(&self, id: ArrayId) -> Vec<Step<'a>> {
         let array = &self.declared.arrays[id.0];
         let is_filegroup = |entry: &&Entry| matches!(entry.subject, Subject::Filegroup(_));
+        let mut steps = Vec::new();
         for entry in array.included.iter().chain(array.excluded.iter().filter(is_filegroup)) {
             let next = match &entry.subject {
                 Subject::Paths(_) | Subject::InArchive(..) => continue,
@@ -65,13 +90,9 @@ impl Search<'_> {
                     arrays.cloned().unwrap_or_default()
                 }
             };
-            self.trail.push(entry);
-            for next in next {
-                self.visit(next);
-            }
-            self.trail.pop();
+            steps.extend(next.into_iter().map(|next| Step::Enter(Some(entry), next)));
         }
-        self.states[id.0] = State::Done;
+        steps
     }
 
     /// The `srcs` and `tools` of the genrules that make `files`.

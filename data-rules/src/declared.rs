@@ -16,6 +16,8 @@ pub(crate) struct Declared {
     pub(crate) workspace: Vec<Table>,
     /// By the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,
+    /// The places among those of a package's tables for each audience.
+    audiences: BTreeMap<String, BTreeMap<Audience, Vec<usize>>>,
     pub(crate) filegroups: Vec<ArrayId>,
     pub(crate) archives: BTreeMap<String, Pin>,
     pub(crate) runs: BTreeMap<GenruleId, Run>,
@@ -30,6 +32,21 @@ impl Declared {
 
     pub(crate) fn tables_of(&self, package: &str) -> &[Table] {
         self.packages.get(package).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn tables_for(&self, package: &str, audience: &Audience) -> Vec<&Table> {
+        let places = self.audiences.get(package).and_then(|places| places.get(audience));
+        places.into_iter().flatten().map(|place| &self.packages[package][*place]).collect()
+    }
+
+    /// To be called once all tables are read.
+    pub(crate) fn index_tables(&mut self) {
+        for (package, tables) in &self.packages {
+            let places = self.audiences.entry(package.clone()).or_default();
+            for (place, table) in tables.iter().enumerate() {
+                places.entry(table.audience.clone()).or_default().push(place);
+            }
+        }
     }
 
     pub(crate) fn add_array(&mut self, array: Array) -> ArrayId {
@@ -93,7 +110,7 @@ pub(crate) enum Argument {
 }
 
 /// The targets of its package, or of every member, that a table is for.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Audience {
     #[default]
     All,
@@ -135,10 +152,7 @@ impl Array {
     }
 
     pub(crate) fn excluded_patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.excluded.iter().filter_map(|entry| match &entry.subject {
-            Subject::Paths(pattern) => Some(pattern),
-            _ => None,
-        })
+        self.excluded.iter().filter_map(Entry::pattern)
     }
 }
 
@@ -147,6 +161,17 @@ pub(crate) struct Entry {
     pub(crate) text: String,
     pub(crate) span: Span,
     pub(crate) subject: Subject,
+}
+
+impl Entry {
+    /// Its path or glob in the workspace.
+    pub(crate) fn pattern(&self) -> Option<&Pattern> {
+        if let Subject::Paths(pattern) = &self.subject { Some(pattern) } else { None }
+    }
+}
+
+pub(crate) fn filegroups_in(entries: &[Entry]) -> impl Iterator<Item = ArrayId> {
+    entries.iter().filter_map(|entry| if let Subject::Filegroup(group) = entry.subject { Some(group) } else { None })
 }
 
 /// What an entry names.

@@ -1,5 +1,6 @@
 //! What walks need to know of the disk: where the build folders are, and where symlinks lead.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -7,6 +8,8 @@ use std::ops::Bound;
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::sync::Arc;
 
+use crate::cursor::Cursor;
+use crate::listing::{Entries, Listing};
 use crate::{Folder, Layout};
 
 /// The file with which Cargo marks a build folder.
@@ -24,6 +27,8 @@ pub(crate) struct Disk {
     build_folders: Vec<PathBuf>,
     /// Folders that were walked whole, with their number of files: many arrays name the same.
     pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
+    /// The folders that wildcards have searched.
+    listings: HashMap<PathBuf, Listing>,
     /// Every symlink that a walk has followed.
     chains: BTreeMap<PathBuf, Arc<Chain>>,
 }
@@ -79,6 +84,22 @@ impl Disk {
             && !self.root.starts_with(folder)
             && tag.is_file()
             && fs::read_to_string(tag).is_ok_and(|text| text.contains("created by cargo"))
+    }
+
+    /// At least those entries of `folder` that matter to `wanted`. It is not listed for the sake of one name.
+    pub(crate) fn search(&mut self, folder: &Path, wanted: &Cursor<'_>) -> io::Result<Entries> {
+        if let Some(name) = wanted.names().next().filter(|_| wanted.is_literal() && wanted.width() == 1) {
+            return match folder.join(name).symlink_metadata() {
+                Ok(metadata) => Ok(vec![(name.to_owned(), metadata.file_type())]),
+                Err(error) if is_absent(&error) => Ok(Vec::new()),
+                Err(error) => Err(error),
+            };
+        }
+        let listing = match self.listings.entry(folder.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(Listing::of(folder)?),
+        };
+        Ok(listing.search(wanted))
     }
 
     pub(crate) fn follow(&mut self, link: &Path) -> Result<Arc<Chain>, Broken> {

@@ -4,13 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::declared::{Array, ArrayId, Declared, Entry, Subject};
+use crate::cursor::PatternSet;
+use crate::declared::{Array, ArrayId, Declared, Entry, Subject, filegroups_in};
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::disk::Disk;
+use crate::exclude::Exclusions;
 use crate::members::{Fetched, Selection};
-use crate::pattern::{Cursor, Pattern};
-use crate::walk::{Purpose, walk};
-use crate::{FileTree, Folder, GenruleId, Layout, MadeFile, Node, TargetId, suggest};
+use crate::pattern::Pattern;
+use crate::walk::{Found, Purpose, walk_each};
+use crate::{FileTree, GenruleId, Layout, MadeFile, TargetId, suggest};
 
 pub(crate) struct Expander {
     pub(crate) disk: Disk,
@@ -18,6 +20,12 @@ pub(crate) struct Expander {
     /// By their canonical folders.
     pub(crate) fetched: HashMap<PathBuf, Fetched>,
     done: HashMap<ArrayId, Arc<Expansion>>,
+    /// What the patterns of an array match, until it is expanded. See [`Expander::walk_ahead`].
+    walked: HashMap<ArrayId, Vec<Found>>,
+    /// See [`Expander::filegroup`].
+    pub(crate) filegroups: HashMap<ArrayId, Arc<Expansion>>,
+    /// See [`Expander::own_part`].
+    pub(crate) own_parts: HashMap<ArrayId, Arc<Expansion>>,
 }
 
 /// What an array holds.
@@ -39,14 +47,49 @@ pub(crate) struct Data {
     at_most: usize,
 }
 
+impl Expansion {
+    /// Adds what an entry gave. Returns false, and holds nothing, if that makes more than `limit` files.
+    pub(crate) fn push(&mut self, data: Data, entry: &Entry, limit: usize) -> bool {
+        let fits = self.all.add(&data, limit);
+        if fits {
+            self.entries.push(data);
+        } else {
+            self.errors.push(too_many(limit).at(&entry.span));
+            self.all = Data::default();
+        }
+        fits
+    }
+}
+
 impl Data {
+    /// The programs or made files that a label names by itself.
+    pub(crate) fn of_label(subject: &Subject) -> Self {
+        let mut data = Self::default();
+        match subject {
+            Subject::Program(program) => _ = data.programs.insert(program.clone()),
+            Subject::Made(file) => _ = data.made.insert(file.clone()),
+            Subject::Genrule(outs) => data.made.extend(outs.iter().cloned()),
+            Subject::Paths(_) | Subject::Filegroup(_) | Subject::InArchive(..) => {}
+        }
+        data
+    }
+
+    /// Adds the smaller of the two to the larger.
+    pub(crate) fn union(self, other: Self) -> Self {
+        let size =
+            |data: &Self| data.at_most.saturating_add(data.programs.len() + data.made.len() + data.archives.len());
+        let (mut larger, smaller) = if size(&self) < size(&other) { (other, self) } else { (self, other) };
+        larger.add(&smaller, usize::MAX);
+        larger
+    }
+
     /// Returns false if that makes more than `limit` files.
     pub(crate) fn add(&mut self, other: &Data, limit: usize) -> bool {
         self.files.merge(&other.files);
         self.programs.extend(other.programs.iter().cloned());
         self.made.extend(other.made.iter().cloned());
         self.archives.extend(other.archives.iter().cloned());
-        self.at_most += other.at_most;
+        self.at_most = self.at_most.saturating_add(other.at_most);
         if self.at_most > limit {
             self.at_most = self.files.file_count();
         }
@@ -56,10 +99,19 @@ impl Data {
 
 impl Expander {
     pub(crate) fn new(layout: &Layout, limit: usize) -> Self {
-        Self { disk: Disk::new(layout), limit, fetched: HashMap::new(), done: HashMap::new() }
+        let [done, filegroups, own_parts] = Default::default();
+        Self {
+            disk: Disk::new(layout),
+            limit,
+            fetched: HashMap::new(),
+            walked: HashMap::new(),
+            done,
+            filegroups,
+            own_parts,
+        }
     }
 
-    /// Expands `data`, `srcs` or the argument of `$(location)`.
+    /// Expands `data`, a genrule's `srcs` or `tools`, or the argument of `$(location)`.
     pub(crate) fn data(&mut self, declared: &Declared, id: ArrayId) -> Arc<Expansion> {
         self.expand(declared, id, Purpose::Data)
     }
@@ -73,85 +125,89 @@ impl Expander {
         if let Some(done) = self.done.get(&id) {
             return Arc::clone(done);
         }
-        let array = &declared.arrays[id.0];
-        let mut out = Expansion::default();
-        let excluded = Cursor::new(array.excluded_patterns());
-        let excludes_root = array.excluded_patterns().any(Pattern::is_root);
-        let unwanted = self.excluded_labels(declared, array, &mut out.errors);
-        for (index, entry) in array.included.iter().enumerate() {
-            let mut data = Data::default();
-            match &entry.subject {
-                Subject::Paths(_) if excludes_root => {}
-                Subject::Paths(pattern) => {
-                    let found = walk(&mut self.disk, pattern, &excluded, purpose, self.limit);
-                    if found.count > self.limit {
-                        out.errors.push(too_many(self.limit).at(&entry.span));
-                        break;
-                    }
-                    if purpose == Purpose::Data && !found.matched && found.problems.is_empty() {
-                        out.errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
-                    }
-                    for problem in found.problems {
-                        out.errors.push(problem.at(&entry.span));
-                    }
-                    (data.files, data.at_most) = (found.files, found.count);
-                }
-                Subject::Filegroup(group) => {
-                    let group = self.data(declared, *group);
-                    out.errors.extend(group.errors.clone());
-                    data = group.all.clone();
-                    let kept = without_matches(&data.files.root, &excluded);
-                    data.files.root = kept.filter(|_| !excludes_root).unwrap_or_default();
-                }
-                Subject::Program(program) => _ = data.programs.insert(program.clone()),
-                Subject::Made(file) => _ = data.made.insert(file.clone()),
-                Subject::Genrule(outs) => data.made.extend(outs.iter().cloned()),
-                Subject::InArchive(archive, _) => {
-                    let archive = archive.clone();
-                    data.archives.insert(Selection {
-                        archive,
-                        array: id,
-                        index,
-                        filters: Vec::new(),
-                        unwanted: Vec::new(),
-                    });
-                }
+        self.walk_ahead(declared, filegroups_in(&declared.arrays[id.0].included));
+        let (entries, errors) = self.own_entries(declared, id, purpose);
+        let (mut out, limit) = (Expansion { errors, ..Expansion::default() }, self.limit);
+        let mut filegroup = |group, errors: &mut Diagnostics| {
+            let group = self.filegroup(declared, group);
+            errors.extend(group.errors.clone());
+            group.all.clone()
+        };
+        let exclusions = Exclusions::of(declared, id, |group| filegroup(group, &mut out.errors));
+        for (entry, mut data) in declared.arrays[id.0].included.iter().zip(entries) {
+            if let Subject::Filegroup(group) = entry.subject {
+                data = filegroup(group, &mut out.errors);
+                exclusions.apply(&mut data);
+            } else {
+                exclusions.apply_labels(&mut data);
             }
-            data.archives = data.archives.into_iter().filter_map(|own| narrow(own, id, array, &unwanted)).collect();
-            if !unwanted.files.is_empty() {
-                data.files.root = without_tree(&data.files.root, &unwanted.files.root).unwrap_or_default();
-            }
-            data.programs.retain(|program| !unwanted.programs.contains(program));
-            data.made.retain(|file| !unwanted.made.contains(file));
-            if !out.all.add(&data, self.limit) {
-                out.errors.push(too_many(self.limit).at(&entry.span));
-                out.all = Data::default();
+            if !out.push(data, entry, limit) {
                 break;
             }
-            out.entries.push(data);
         }
-        let out = Arc::new(out);
-        self.done.insert(id, Arc::clone(&out));
-        out
+        Arc::clone(self.done.entry(id).or_insert(Arc::new(out)))
     }
 
-    /// What the `!` entries that name filegroups, programs and made files stand for.
-    fn excluded_labels(&mut self, declared: &Declared, array: &Array, errors: &mut Diagnostics) -> Data {
-        let mut unwanted = Data::default();
-        for entry in &array.excluded {
-            match &entry.subject {
-                Subject::Paths(_) | Subject::InArchive(..) => {}
-                Subject::Genrule(outs) => unwanted.made.extend(outs.iter().cloned()),
-                Subject::Program(program) => _ = unwanted.programs.insert(program.clone()),
-                Subject::Made(file) => _ = unwanted.made.insert(file.clone()),
-                Subject::Filegroup(group) => {
-                    let group = self.data(declared, *group);
-                    errors.extend(group.errors.clone());
-                    unwanted.add(&group.all, usize::MAX);
-                }
+    /// Walks for several arrays of data and their filegroups at once, so that their globs can share walks.
+    pub(crate) fn walk_ahead(&mut self, declared: &Declared, arrays: impl Iterator<Item = ArrayId>) {
+        let (mut waiting, mut found) = (Vec::from_iter(arrays), BTreeSet::new());
+        while let Some(id) = waiting.pop() {
+            let is_known =
+                self.done.contains_key(&id) || self.own_parts.contains_key(&id) || self.walked.contains_key(&id);
+            if !is_known && found.insert(id) {
+                waiting.extend(filegroups_in(&declared.arrays[id.0].included));
             }
         }
-        unwanted
+        found.retain(|id| declared.arrays[id.0].excluded_patterns().next().is_none());
+        let patterns = |id: &ArrayId| declared.arrays[id.0].included.iter().filter_map(Entry::pattern);
+        let all: Vec<_> = found.iter().flat_map(patterns).collect();
+        let mut walked = walk_each(&mut self.disk, &all, &PatternSet::new([]), Purpose::Data, self.limit).into_iter();
+        self.walked.extend(found.iter().map(|id| (*id, walked.by_ref().take(patterns(id).count()).collect())));
+    }
+
+    /// What each of [`Array::included`] gives, less the matches of the `!` patterns. A filegroup gives nothing yet.
+    pub(crate) fn own_entries(
+        &mut self,
+        declared: &Declared,
+        id: ArrayId,
+        purpose: Purpose,
+    ) -> (Vec<Data>, Diagnostics) {
+        let array = &declared.arrays[id.0];
+        let excludes_root = array.excluded_patterns().any(Pattern::is_root);
+        let patterns: Vec<_> = array.included.iter().filter_map(Entry::pattern).filter(|_| !excludes_root).collect();
+        let excluded = PatternSet::new(array.excluded_patterns());
+        let walk = || walk_each(&mut self.disk, &patterns, &excluded, purpose, self.limit);
+        let mut walked = self.walked.remove(&id).unwrap_or_else(walk).into_iter();
+        let (mut entries, mut errors) = (Vec::new(), Diagnostics::default());
+        for (index, entry) in array.included.iter().enumerate() {
+            let mut data = Data::of_label(&entry.subject);
+            if let Subject::InArchive(archive, _) = &entry.subject {
+                let archive = archive.clone();
+                data.archives.insert(Selection {
+                    archive,
+                    array: id,
+                    index,
+                    filters: Vec::new(),
+                    unwanted: Vec::new(),
+                });
+            } else if let Some(pattern) = entry.pattern()
+                && let Some(found) = walked.next()
+            {
+                if found.count > self.limit {
+                    errors.push(too_many(self.limit).at(&entry.span));
+                    break;
+                }
+                if purpose == Purpose::Data {
+                    if !found.matched && found.problems.is_empty() {
+                        errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
+                    }
+                    found.problems.into_iter().for_each(|problem| errors.push(problem.at(&entry.span)));
+                }
+                (data.files, data.at_most) = (found.files, found.count);
+            }
+            entries.push(data);
+        }
+        (entries, errors)
     }
 
     fn no_match(&self, declared: &Declared, array: &Array, entry: &Entry, pattern: &Pattern) -> Problem {
@@ -175,50 +231,4 @@ pub(crate) fn too_many(limit: usize) -> Problem {
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     Problem::new(format!("more than {} files are declared for one target", groups.join(",")))
         .help("name less, take folders out with `!`, or keep the files outside and use `host-paths`")
-}
-
-/// Applies the `!` entries of an array to a selection that it holds.
-fn narrow(mut selection: Selection, id: ArrayId, array: &Array, unwanted: &Data) -> Option<Selection> {
-    if array.excluded_in(&selection.archive).any(Pattern::is_root) {
-        return None;
-    }
-    if selection.array != id && array.excluded_in(&selection.archive).next().is_some() {
-        selection.filters.push(id);
-    }
-    selection.unwanted.extend(unwanted.archives.iter().filter(|other| other.archive == selection.archive).cloned());
-    Some(selection)
-}
-
-pub(crate) fn without_matches(folder: &Arc<Folder>, excluded: &Cursor<'_>) -> Option<Arc<Folder>> {
-    if excluded.is_spent() {
-        return Some(Arc::clone(folder));
-    }
-    filter(folder, folder.whole, |name, node| match node.folder() {
-        inner if excluded.matches(name, inner.is_some()) => None,
-        Some(inner) => Some(node.with_folder(without_matches(inner, &excluded.enter(name))?)),
-        None => Some(node.clone()),
-    })
-}
-
-pub(crate) fn without_tree(folder: &Arc<Folder>, unwanted: &Folder) -> Option<Arc<Folder>> {
-    filter(folder, folder.whole && !unwanted.whole, |name, node| {
-        let Some(unwanted) = unwanted.entries.get(name) else {
-            return Some(node.clone());
-        };
-        Some(node.with_folder(without_tree(node.folder()?, unwanted.folder()?)?))
-    })
-}
-
-/// Maps a folder's entries. Without `keep_empty`, a folder that loses them all is gone.
-fn filter(
-    folder: &Folder,
-    keep_empty: bool,
-    keep: impl Fn(&std::ffi::OsStr, &Node) -> Option<Node>,
-) -> Option<Arc<Folder>> {
-    let kept = folder.entries.iter().filter_map(|(name, node)| Some((name.clone(), keep(name, node)?)));
-    let mut kept = Folder { entries: kept.collect(), whole: false };
-    kept.whole = folder.whole
-        && kept.entries.len() == folder.entries.len()
-        && kept.entries.values().filter_map(Node::folder).all(|inner| inner.whole);
-    (keep_empty || !kept.entries.is_empty()).then(|| Arc::new(kept))
 }

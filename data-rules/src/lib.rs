@@ -22,9 +22,13 @@ mod read;
 mod cycles;
 mod rules;
 
+mod cursor;
 mod disk;
+mod exclude;
 mod expand;
+mod filegroups;
 mod links;
+mod listing;
 mod members;
 mod walk;
 
@@ -48,3 +52,4 @@ pub use needs::Need;
 pub use resolved::{HostPath, Part, Program, Reason, Requires, Resolved, Tag, Template};
 pub use rules::{Rules, Site};
 pub use tree::{FileTree, Folder, Link, Node};
+pub use walk::TEMPORARY_PREFIX;

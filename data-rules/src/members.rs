@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use crate::cursor::PatternSet;
 use crate::declared::{ArrayId, Declared, Entry, Subject};
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::disk::Disk;
-use crate::expand::{too_many, without_matches, without_tree};
+use crate::exclude::{remove_matches, remove_tree};
+use crate::expand::too_many;
 use crate::links::settle;
-use crate::pattern::{Cursor, Pattern};
+use crate::pattern::Pattern;
 use crate::settings::{Settings, undeclared_location};
-use crate::walk::{Purpose, walk};
+use crate::walk::{Purpose, walk_each};
 use crate::{ArchiveUse, FileTree, Rules, suggest};
 
 /// An entry that names an archive, with what is taken out of it.
@@ -51,6 +53,8 @@ impl Selection {
 pub(crate) struct Fetched {
     disk: Disk,
     done: HashMap<Selection, (FileTree, Diagnostics)>,
+    /// The `!` patterns of an array for the archive of this name.
+    excluded: HashMap<(ArrayId, String), PatternSet>,
 }
 
 impl Rules {
@@ -63,7 +67,11 @@ impl Rules {
         let mut expander = self.expander();
         let limit = expander.limit;
         let fetched = expander.fetched.entry(root.clone());
-        let fetched = fetched.or_insert_with(|| Fetched { disk: Disk::of_archive(root), done: HashMap::new() });
+        let fetched = fetched.or_insert_with(|| Fetched {
+            disk: Disk::of_archive(root),
+            done: HashMap::new(),
+            excluded: HashMap::new(),
+        });
         let (mut files, mut errors) = (FileTree::default(), Diagnostics::default());
         for selection in &wanted.selections {
             files.merge(&fetched.select(&self.declared, selection, limit, &mut errors));
@@ -91,8 +99,13 @@ impl Fetched {
             return files.clone();
         }
         let (entry, pattern) = (selection.entry(declared), selection.pattern(declared));
-        let excluded = |id: ArrayId| Cursor::new(declared.arrays[id.0].excluded_in(&selection.archive));
-        let mut found = walk(&mut self.disk, pattern, &excluded(selection.array), Purpose::Data, limit);
+        let key = |id: &ArrayId| (*id, selection.archive.clone());
+        for id in selection.filters.iter().chain([&selection.array]) {
+            let patterns = declared.arrays[id.0].excluded_in(&selection.archive);
+            self.excluded.entry(key(id)).or_insert_with(|| PatternSet::new(patterns));
+        }
+        let excluded = &self.excluded[&key(&selection.array)];
+        let mut found = walk_each(&mut self.disk, &[pattern], excluded, Purpose::Data, limit).remove(0);
         if found.count > limit {
             found.problems.push(too_many(limit));
         } else if !found.matched && found.problems.is_empty() {
@@ -105,11 +118,11 @@ impl Fetched {
         }
         let mut files = found.files;
         for id in &selection.filters {
-            files.root = without_matches(&files.root, &excluded(*id)).unwrap_or_default();
+            remove_matches(&mut files, &self.excluded[&key(id)]);
         }
         for unwanted in &selection.unwanted {
             let unwanted = self.select(declared, unwanted, limit, &mut errors);
-            files.root = without_tree(&files.root, &unwanted.root).unwrap_or_default();
+            remove_tree(&mut files, &unwanted);
         }
         all.extend(errors.clone());
         self.done.insert(selection.clone(), (files.clone(), errors));

@@ -1,4 +1,4 @@
-//! Paths and globs, matched one name at a time so that a walk can stop early.
+//! Paths and globs: reading and writing them, and matching one name.
 //!
 //! The matcher is our own because globset works on bytes: there, `?` and `[é]` do not match `é`.
 
@@ -6,6 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use crate::cursor::PatternSet;
 use crate::diagnostics::Problem;
 use crate::layout::normalize;
 
@@ -13,12 +14,12 @@ use crate::layout::normalize;
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     /// Never ends in `AnyDepth`, nor has two in a row: `a/**` is stored as `a/`.
-    segments: Vec<Segment>,
-    folders_only: bool,
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) folders_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Segment {
+pub(crate) enum Segment {
     Name(OsString),
     Glob(Glob),
     AnyDepth,
@@ -26,8 +27,8 @@ enum Segment {
 
 /// A pattern for one name.
 #[derive(Clone, Debug, PartialEq)]
-struct Glob {
-    text: String,
+pub(crate) struct Glob {
+    pub(crate) text: String,
     tokens: Vec<Token>,
 }
 
@@ -92,7 +93,8 @@ impl Pattern {
 
     /// Whether it matches `path` or a folder above it. A trailing `/` asks for one above it.
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        let mut cursor = Cursor::new([self]);
+        let set = PatternSet::new([self]);
+        let mut cursor = set.cursor();
         let last = path.iter().count();
         self.is_root()
             || path.iter().zip(1..).any(|(name, depth)| {
@@ -104,86 +106,14 @@ impl Pattern {
 
     /// Whether it can match `path` as a folder, or something below it.
     pub(crate) fn reaches_below(&self, path: &Path) -> bool {
-        let cursor = |path: &Path| path.iter().fold(Cursor::new([self]), |cursor, name| cursor.enter(name));
+        let set = PatternSet::new([self]);
+        let cursor = |path: &Path| path.iter().fold(set.cursor(), |cursor, name| cursor.enter(name));
         let as_folder = path.parent().zip(path.file_name());
         !cursor(path).is_spent() || as_folder.is_some_and(|(parent, name)| cursor(parent).matches(name, true))
     }
 
     pub(crate) fn is_root(&self) -> bool {
         self.segments.is_empty()
-    }
-}
-
-/// How far some patterns have come on the way down to one folder.
-#[derive(Clone, Default)]
-pub(crate) struct Cursor<'a> {
-    /// Each pattern with the index of a segment that the folder's entries are tested against.
-    positions: Vec<(&'a Pattern, usize)>,
-}
-
-impl<'a> Cursor<'a> {
-    /// At the root. A pattern that is the root itself is left to the caller.
-    pub(crate) fn new(patterns: impl IntoIterator<Item = &'a Pattern>) -> Self {
-        let mut cursor = Self::default();
-        for pattern in patterns {
-            cursor.add(pattern, 0);
-        }
-        cursor
-    }
-
-    /// Whether nothing below this folder can match.
-    pub(crate) fn is_spent(&self) -> bool {
-        self.positions.is_empty()
-    }
-
-    /// Whether a match may lie at any depth.
-    pub(crate) fn is_unbounded(&self) -> bool {
-        self.positions.iter().any(|&(pattern, at)| pattern.segments[at] == Segment::AnyDepth)
-    }
-
-    /// The only name that matters here, which saves listing the folder.
-    pub(crate) fn only_name(&self) -> Option<&'a OsStr> {
-        match self.positions[..] {
-            [(pattern, at)] => pattern.segments[at].name(),
-            _ => None,
-        }
-    }
-
-    /// Whether a pattern ends at this entry of the folder.
-    pub(crate) fn matches(&self, name: &OsStr, is_folder: bool) -> bool {
-        self.positions.iter().any(|&(pattern, at)| {
-            at + 1 == pattern.segments.len()
-                && (is_folder || !pattern.folders_only)
-                && pattern.segments[at].matches(name)
-        })
-    }
-
-    /// The cursor for the subfolder `name`.
-    pub(crate) fn enter(&self, name: &OsStr) -> Self {
-        let mut next = Self::default();
-        for &(pattern, at) in &self.positions {
-            match &pattern.segments[at] {
-                Segment::AnyDepth => next.add(pattern, at),
-                segment if segment.matches(name) => next.add(pattern, at + 1),
-                _ => {}
-            }
-        }
-        next
-    }
-
-    fn add(&mut self, pattern: &'a Pattern, at: usize) {
-        let Some(segment) = pattern.segments.get(at) else {
-            return;
-        };
-        // The positions of one pattern stand together.
-        let mut own = self.positions.iter().rev().take_while(|p| std::ptr::eq(p.0, pattern));
-        if own.any(|position| position.1 == at) {
-            return;
-        }
-        self.positions.push((pattern, at));
-        if *segment == Segment::AnyDepth {
-            self.add(pattern, at + 1);
-        }
     }
 }
 
@@ -270,13 +200,17 @@ impl Segment {
     fn name(&self) -> Option<&OsStr> {
         if let Self::Name(name) = self { Some(name) } else { None }
     }
+}
 
-    fn matches(&self, name: &OsStr) -> bool {
-        match self {
-            Self::Name(own) => own == name,
-            Self::AnyDepth => true,
-            Self::Glob(glob) => glob_matches(&glob.tokens, name),
-        }
+impl Glob {
+    pub(crate) fn matches(&self, name: &OsStr) -> bool {
+        glob_matches(&self.tokens, name)
+    }
+
+    /// The stretches between its wildcards, all of which a match holds.
+    pub(crate) fn texts(&self) -> Vec<Vec<u8>> {
+        let stretches = self.tokens.split(|token| token.bytes().is_none()).filter(|tokens| !tokens.is_empty());
+        stretches.map(|tokens| tokens.iter().filter_map(Token::bytes).flatten().collect()).collect()
     }
 }
 

@@ -43,8 +43,13 @@ impl Rules {
         let declared = &self.declared;
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables: Vec<_> = tables.filter(|table| table.holds_on(platform)).collect();
-        for id in tables.iter().filter_map(|table| table.data).chain(declared.filegroups.clone()) {
+        let data = tables.iter().filter_map(|table| table.data);
+        self.expander().walk_ahead(declared, data.clone().chain(declared.filegroups.clone()));
+        for id in data {
             errors.extend(self.expand(id).errors.clone());
+        }
+        for id in &declared.filegroups {
+            errors.extend(self.expander().own_part(declared, *id).errors.clone());
         }
         for id in tables.iter().filter_map(|table| table.hidden) {
             errors.extend(self.expander().hidden(declared, id).errors.clone());
@@ -72,21 +77,16 @@ impl Rules {
 
     /// The tables for a target, in groups of equal rank from the farthest to the nearest.
     fn levels(&self, target: &TargetId, role: Role, platform: &Platform) -> Vec<Vec<&Table>> {
-        let (workspace, package) = (&self.declared.workspace[..], self.declared.tables_of(&target.package));
-        let owners = [
-            (workspace, Audience::All),
-            (workspace, Audience::Tests),
-            (package, Audience::All),
-            (package, Audience::Tests),
-            (package, Audience::One(target.clone())),
-        ];
+        let shared = if role == Role::Test { &[Audience::All, Audience::Tests][..] } else { &[Audience::All] };
+        let own = Audience::One(target.clone());
+        let of_workspace =
+            |audience: &Audience| self.declared.workspace.iter().filter(|t| t.audience == *audience).collect();
+        let of_package = |audience| self.declared.tables_for(&target.package, audience);
         let mut levels = Vec::new();
-        for (tables, audience) in owners {
-            if audience != Audience::Tests || role == Role::Test {
-                let tables = tables.iter().filter(|t| t.audience == audience && t.holds_on(platform));
-                let (plain, selected) = tables.partition(|table| table.platform.is_none());
-                levels.extend([plain, selected]);
-            }
+        for tables in shared.iter().map(of_workspace).chain(shared.iter().chain([&own]).map(of_package)) {
+            let tables = tables.into_iter().filter(|table| table.holds_on(platform));
+            let (plain, selected) = tables.partition(|table| table.platform.is_none());
+            levels.extend([plain, selected]);
         }
         levels
     }
@@ -145,8 +145,8 @@ impl<'a> Gathering<'a> {
             }
             for package in dependencies(&id, role) {
                 let via = [&via[..], &[format!("dependency {package}")]].concat();
-                let tables = self.rules.declared.tables_of(&package).iter();
-                let tables = tables.filter(|t| t.audience == Audience::All && t.holds_on(platform));
+                let tables = self.rules.declared.tables_for(&package, &Audience::All).into_iter();
+                let tables = tables.filter(|table| table.holds_on(platform));
                 for data in tables.filter_map(|table| table.data) {
                     self.data(data, &via);
                 }

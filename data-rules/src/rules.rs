@@ -109,8 +109,8 @@ impl Rules {
             name = format!("{name}.{}", Key::new(&target.name).display_repr());
         }
         let audience = Audience::One(target.clone());
-        let mut tables = self.declared.tables_of(&target.package).iter();
-        let table = tables.find(|table| table.audience == audience && table.platform.is_none());
+        let mut tables = self.declared.tables_for(&target.package, &audience).into_iter();
+        let table = tables.find(|table| table.platform.is_none());
         Site {
             manifest: self.folder(&target.package).join("Cargo.toml"),
             table: name,

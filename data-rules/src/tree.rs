@@ -132,6 +132,14 @@ impl Node {
         }
     }
 
+    pub(crate) fn folder_mut(&mut self) -> Option<&mut Arc<Folder>> {
+        match self {
+            Node::File => None,
+            Node::Folder(folder) => Some(folder),
+            Node::Link(link) => Arc::make_mut(link).content.as_mut()?.folder_mut(),
+        }
+    }
+
     pub(crate) fn link(target: &Path, content: Option<Node>) -> Node {
         Node::Link(Arc::new(Link { target: target.to_owned(), content }))
     }

@@ -1,18 +1,24 @@
-//! Finds what one pattern matches on disk, opening only the folders that can hold a match.
+//! Finds what patterns match on disk, opening only the folders that can hold a match.
 //!
 //! The tree that comes out has each path as the pattern reached it, through symlinks; `links` adds
 //! the physical places later.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::fs::{self, FileType};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::cursor::{Cursor, PatternSet};
 use crate::diagnostics::Problem;
-use crate::disk::{Broken, CACHE_TAG, Disk, is_absent};
-use crate::pattern::{Cursor, Pattern};
+use crate::disk::{Broken, CACHE_TAG, Disk};
+use crate::listing::list;
+use crate::pattern::Pattern;
 use crate::{FileTree, Folder, Node};
+
+/// Starts the names of the tool's own temporary files among the sources, which are never data.
+pub const TEMPORARY_PREFIX: &str = ".cargo-runfiles-tmp";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -29,19 +35,76 @@ pub(crate) struct Found {
     pub(crate) count: usize,
     /// Whether there was a match, even one that a `!` pattern took out.
     pub(crate) matched: bool,
+    /// For [`Purpose::Hidden`], these are no errors.
     pub(crate) problems: Vec<Problem>,
 }
 
-pub(crate) fn walk(disk: &mut Disk, pattern: &Pattern, excluded: &Cursor<'_>, purpose: Purpose, limit: usize) -> Found {
+/// What each of the `patterns` matches. For [`Purpose::Hidden`], one of them may stand for others.
+///
+/// Globs of one shape below one folder share a walk, since each of them would open the same folders.
+pub(crate) fn walk_each(
+    disk: &mut Disk,
+    patterns: &[&Pattern],
+    excluded: &PatternSet,
+    purpose: Purpose,
+    limit: usize,
+) -> Vec<Found> {
+    let mut groups = HashMap::<_, Vec<usize>>::new();
+    for (index, pattern) in patterns.iter().enumerate().filter(|(_, pattern)| pattern.literal().is_none()) {
+        let shape: Vec<_> = pattern.segments.iter().map(std::mem::discriminant).collect();
+        groups.entry((pattern.prefix(), shape)).or_default().push(index);
+    }
+    let mut known = HashMap::new();
+    for group in groups.into_values().filter(|group| group.len() > 1) {
+        let members: Vec<_> = group.iter().map(|index| patterns[*index]).collect();
+        let found = walk(disk, &members, excluded, purpose, limit);
+        if !found.problems.is_empty() || found.count > limit {
+            // Their own walks tell which of them it concerns.
+            continue;
+        }
+        if purpose == Purpose::Hidden {
+            known.extend(group.iter().map(|index| (*index, Found::default())));
+            known.insert(group[0], found);
+            continue;
+        }
+        for (member, folder) in share_out(&found.files.root, &PatternSet::new(members).cursor()) {
+            let files = FileTree { root: Arc::new(folder) };
+            known
+                .insert(group[member], Found { count: files.file_count(), files, matched: true, problems: Vec::new() });
+        }
+    }
+    let found =
+        |(index, pattern)| known.remove(&index).unwrap_or_else(|| walk(disk, &[pattern], excluded, purpose, limit));
+    patterns.iter().copied().enumerate().map(found).collect()
+}
+
+/// The part of `folder` that each pattern matches, by its index.
+fn share_out(folder: &Folder, wanted: &Cursor<'_>) -> BTreeMap<usize, Folder> {
+    let mut parts = BTreeMap::<usize, Folder>::new();
+    for (name, node) in &folder.entries {
+        let below = node.folder().map(|inner| (inner, wanted.enter(name))).filter(|(_, cursor)| !cursor.is_spent());
+        let below = below.into_iter().flat_map(|(inner, cursor)| share_out(inner, &cursor));
+        let below = below.map(|(index, part)| (index, node.with_folder(Arc::new(part))));
+        let whole = wanted.matching(name, node.folder().is_some()).into_iter().map(|index| (index, node.clone()));
+        for (index, node) in below.chain(whole) {
+            parts.entry(index).or_default().entries.insert(name.clone(), node);
+        }
+    }
+    parts
+}
+
+/// All that the `patterns` match. They have one prefix.
+fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, purpose: Purpose, limit: usize) -> Found {
     let root = disk.root.clone();
-    let mut walk = Walk { disk, pattern, purpose, limit, following: Vec::new(), found: Found::default() };
-    let prefix = root.join(pattern.prefix());
-    if purpose == Purpose::Data && walk.disk.is_built(&prefix) {
-        walk.refuse_built::<()>(&prefix);
+    let prefix = &root.join(patterns[0].prefix());
+    let mut walk = Walk { disk, prefix, purpose, limit, following: Vec::new(), found: Found::default() };
+    if purpose == Purpose::Data && walk.disk.is_built(prefix) {
+        walk.refuse_built::<()>(prefix);
         return walk.found;
     }
-    let wanted = (!pattern.is_root()).then(|| Cursor::new([pattern]));
-    let folder = walk.folder(&root, &Goal { wanted, excluded: excluded.clone(), named: true });
+    let set = PatternSet::new(patterns.iter().copied());
+    let wanted = (!patterns[0].is_root()).then(|| set.cursor());
+    let folder = walk.folder(&root, &Goal { wanted, excluded: excluded.cursor(), named: true });
     if let (Purpose::Data, Some(root)) = (purpose, folder) {
         walk.found.files = FileTree { root };
     }
@@ -50,7 +113,8 @@ pub(crate) fn walk(disk: &mut Disk, pattern: &Pattern, excluded: &Cursor<'_>, pu
 
 struct Walk<'a> {
     disk: &'a mut Disk,
-    pattern: &'a Pattern,
+    /// Absolute.
+    prefix: &'a Path,
     purpose: Purpose,
     limit: usize,
     /// The symlinks that are being walked to any depth.
@@ -68,9 +132,10 @@ struct Goal<'a> {
     named: bool,
 }
 
-impl<'a> Goal<'a> {
-    fn only_name(&self) -> Option<&'a OsStr> {
-        self.wanted.as_ref()?.only_name()
+impl Goal<'_> {
+    /// Whether the names that are sought here are spelt out.
+    fn is_literal(&self) -> bool {
+        self.wanted.as_ref().is_some_and(Cursor::is_literal)
     }
 }
 
@@ -84,14 +149,14 @@ impl Walk<'_> {
             return Some(Arc::clone(folder));
         }
         let count_before = self.found.count;
-        let only_name = goal.only_name();
-        let listing = match list(path, only_name) {
+        let is_literal = goal.is_literal();
+        let listing = match goal.wanted.as_ref().map_or_else(|| list(path), |wanted| self.disk.search(path, wanted)) {
             Ok(listing) => listing,
             Err(error) => return self.unreadable(path, &error),
         };
-        let may_be_tagged = match only_name {
-            Some(_) => self.purpose == Purpose::Data,
-            None => listing.iter().any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
+        let may_be_tagged = match is_literal {
+            true => self.purpose == Purpose::Data,
+            false => listing.iter().any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
         };
         if may_be_tagged && self.disk.is_tagged(path) {
             return if goal.named { self.refuse_built(path) } else { None };
@@ -99,7 +164,7 @@ impl Walk<'_> {
         let mut whole = takes_all;
         let mut entries = Vec::new();
         for (name, kind) in listing {
-            let node = if only_name.is_none() && !self.disk.is_archive && matches!(name.as_encoded_bytes(), b".git") {
+            let node = if !is_literal && is_passed_over(name.as_encoded_bytes()) && !self.disk.is_archive {
                 None
             } else if takes_files && kind.is_file() {
                 self.leaf(Node::File)
@@ -134,7 +199,7 @@ impl Walk<'_> {
 
     fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
         let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
-        let named = goal.named && goal.only_name().is_some();
+        let named = goal.named && goal.is_literal();
         let matched = goal.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
         // A named symlink that is broken goes on, to be reported.
         if !(matched || is_folder || (named && kind.is_symlink())) {
@@ -145,8 +210,7 @@ impl Walk<'_> {
             return None;
         }
         if goal.excluded.matches(name, is_folder) {
-            let prefix = || self.disk.root.join(self.pattern.prefix());
-            self.found.matched |= matched || (named && prefix().symlink_metadata().is_ok());
+            self.found.matched |= matched || (named && self.prefix.symlink_metadata().is_ok());
             return None;
         }
         if kind.is_file() && self.purpose == Purpose::Data {
@@ -256,9 +320,7 @@ impl Walk<'_> {
     }
 
     fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
-        if self.purpose == Purpose::Data {
-            self.found.problems.push(problem);
-        }
+        self.found.problems.push(problem);
         None
     }
 
@@ -272,20 +334,6 @@ impl Walk<'_> {
     }
 }
 
-/// The entries of a folder, or the one of that name. A listing gives the kinds with no `stat`.
-fn list(folder: &Path, only_name: Option<&OsStr>) -> io::Result<Vec<(OsString, FileType)>> {
-    let mut listing = Vec::new();
-    if let Some(name) = only_name {
-        match folder.join(name).symlink_metadata() {
-            Ok(metadata) => listing.push((name.to_owned(), metadata.file_type())),
-            Err(error) if is_absent(&error) => {}
-            Err(error) => return Err(error),
-        }
-        return Ok(listing);
-    }
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        listing.push((entry.file_name(), entry.file_type()?));
-    }
-    Ok(listing)
+fn is_passed_over(name: &[u8]) -> bool {
+    matches!(name, b".git") || (matches!(name, [b'.', ..]) && name.starts_with(TEMPORARY_PREFIX.as_bytes()))
 }

@@ -87,6 +87,7 @@ pub(crate) fn read(layout: &Layout, drafts: &BTreeMap<PathBuf, String>) -> Readi
             reader.archives(&archives);
         }
     }
+    reading.declared.index_tables();
     reading
 }
 

@@ -121,6 +121,64 @@ fn globs_agree_with_a_naive_matcher() {
     });
 }
 
+/// So many globs share their walks, and have themselves and the folder's names indexed.
+#[test]
+fn many_globs_each_match_what_they_would_alone() {
+    let folders = ["", "7/", "a/", "a/12/"];
+    let files: Vec<_> = folders
+        .iter()
+        .flat_map(|dir| (0..if dir.is_empty() { 200 } else { 20 }).map(move |n| format!("d/{dir}{n}.{}", n % 3)))
+        .collect();
+    let fixture = Fixture::new(&[]);
+    for file in &files {
+        fixture.write(format!("app/{file}"), "");
+    }
+    let glob = "d/(\\*\\*/|\\*/)?(\\*?1?[0-9][.?]?\\*|\\*[0-9]\\.[012]|1?[0-9]\\.[012]|\\?|\\*\\[12\\])";
+    proptest!(config(12), |(wanted in vec(glob, 80), unwanted in vec("d/(\\*\\*/)?\\*?[1-9][0-9]\\.?\\*", 0..20), grouped: bool)| {
+        let hit = |glob: &String, file: &str| covers(&split(glob), &split(file));
+        let kept: Vec<_> = files.iter().filter(|file| !unwanted.iter().any(|glob| hit(glob, file))).collect();
+        let gives = |glob| BTreeSet::from_iter(kept.iter().filter(|file| hit(glob, file)).map(|file| Path::new("app").join(file)));
+        let (wanted, expected): (Vec<_>, Vec<_>) =
+            wanted.iter().map(|glob| (glob.clone(), gives(glob))).filter(|(_, files)| !files.is_empty()).unzip();
+
+        // A filegroup with a `!` pattern has a walk of its own.
+        let groups = wanted.iter().enumerate().map(|(n, glob)| format!("\nfilegroup.g{n}.srcs = ['{glob}'{}]", if n % 8 == 0 { "" } else { ", '!none'" }));
+        let mut entries = if grouped { (0..wanted.len()).map(|n| format!(":g{n}")).collect() } else { wanted.clone() };
+        entries.extend(unwanted.iter().map(|glob| format!("!{glob}")));
+        let resolved = fixture.declare("app", &(data_line(&entries) + &groups.collect::<String>())).resolve().unwrap();
+        let found = |reason: &data_rules::Reason| BTreeSet::from_iter(reason.files.leaves().filter(|leaf| fixture.place(leaf).is_file()));
+        prop_assert_eq!(Vec::from_iter(resolved.reasons.iter().map(found)), expected);
+    });
+}
+
+#[test]
+fn nested_filegroups_agree_with_plain_sets() {
+    let fixture = Fixture::new(&["app/d/0", "app/d/1", "app/d/2", "app/d/3", "app/d/4", "app/d/5"]);
+    // An entry: whether it has a `!`, whether it names an earlier filegroup, and which file or filegroup.
+    let entry = (proptest::bool::weighted(0.2), proptest::bool::weighted(0.6), 0..60_usize);
+    proptest!(config(300), |(groups in vec(vec(entry.clone(), 1..5), 2..12), also in 0..60_usize)| {
+        let (mut sets, mut text) = (Vec::<BTreeSet<usize>>::new(), String::new());
+        for (n, entries) in groups.iter().enumerate() {
+            let (mut lines, mut sides) = (Vec::new(), [BTreeSet::new(), BTreeSet::new()]);
+            for &(is_excluded, is_group, which) in entries {
+                let (name, files) = match which.checked_rem(n).filter(|_| is_group) {
+                    Some(group) => (format!(":g{group}"), sets[group].clone()),
+                    None => (format!("d/{}", which % 6), [which % 6].into()),
+                };
+                lines.push(if is_excluded { format!("!{name}") } else { name });
+                sides[usize::from(is_excluded)].extend(files);
+            }
+            sets.push(&sides[0] - &sides[1]);
+            text += &data_line(&lines).replacen("data", &format!("\nfilegroup.g{n}.srcs"), 1);
+        }
+        let named = [also % sets.len(), sets.len() - 1];
+        let resolved = fixture.declare("app", &(data_line(&named.map(|n| format!(":g{n}"))) + &text)).resolve().unwrap();
+        let expected = named.iter().filter(|n| !sets[**n].is_empty());
+        let expected = expected.map(|n| Vec::from_iter(sets[*n].iter().map(|file| PathBuf::from(format!("app/d/{file}")))));
+        prop_assert_eq!(Vec::from_iter(resolved.reasons.iter().map(|reason| Vec::from_iter(reason.files.leaves()))), Vec::from_iter(expected));
+    });
+}
+
 fn split(path: &str) -> Vec<&str> {
     path.split('/').collect()
 }

@@ -35,3 +35,22 @@ fn targets_share_one_walk() {
     };
     assert!(Arc::ptr_eq(&folder(TargetKind::Lib), &folder(TargetKind::Doc)));
 }
+
+#[test]
+fn filegroups_may_be_nested_deeper_than_the_stack_and_be_reached_in_many_ways() {
+    const DEPTH: usize = 5000;
+    let fixture = Fixture::new(&["app/a", "app/b"]);
+    for (excluded, expected) in [("", "app/a app/b"), (", '!b'", "app/a")] {
+        let level = |n| format!("g{n}.srcs = [':h{n}', ':g{0}'{excluded}]\nh{n}.srcs = [':g{0}']\n", n + 1);
+        let levels: String = (0..DEPTH).map(level).collect();
+        fixture.declare("app", &format!("data = [':g0']\n[.filegroup]\n{levels}g{DEPTH}.srcs = ['a', 'b']"));
+        fixture.load().unwrap().check(&crate::fixture::linux()).unwrap();
+        assert_eq!(crate::fixture::leaves(&fixture.resolve().unwrap().files), expected);
+    }
+}
+
+#[test]
+fn a_temporary_file_of_the_tool_is_no_data() {
+    let fixture = Fixture::new(&["app/d/a", "app/d/.cargo-runfiles-tmp-a1B2c3"]);
+    assert_eq!(fixture.data("'d', 'd/*'"), "app/d/a");
+}

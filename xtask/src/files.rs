@@ -1,5 +1,7 @@
 //! File-system operations that several modules need.
 
+mod rewrite;
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -8,6 +10,8 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+
+pub(crate) use rewrite::{Rewriter, clear_leftovers};
 
 /// A path that can be serialised even where it is not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -139,17 +143,9 @@ impl Route {
     }
 }
 
-/// Writes `bytes` to `path` by rename, so that no reader sees a part.
+/// Writes `bytes` to `path` by rename, so that no reader sees a part. Among the user's files, use a [`Rewriter`].
 pub(crate) fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
     publish_with(path, |file| file.write_all(bytes))
-}
-
-/// Like [`publish`], for a file of the user's: it keeps its mode, and a link to it stays a link.
-pub(crate) fn rewrite(path: &Path, bytes: &[u8]) -> Result<()> {
-    publish_with(&Route::of(path).end, |file| {
-        file.write_all(bytes)?;
-        path.metadata().map_or(Ok(()), |found| file.set_permissions(found.permissions()))
-    })
 }
 
 pub(crate) fn publish_with(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
@@ -220,6 +216,7 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 }
 
 /// Copies a file with its mode, or a link as a link.
+#[cfg(target_os = "linux")]
 pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if from.is_symlink() { symlink(&fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
 }

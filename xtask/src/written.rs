@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use crate::action::Action;
 use crate::cache::Facts;
 use crate::digest::Digest;
-use crate::files::{self, RawPath};
+use crate::files::{self, RawPath, Rewriter};
 
 /// How one run's view of the workspace came to differ from the workspace.
 #[derive(Clone)]
@@ -45,6 +45,7 @@ pub(crate) struct Baseline {
     facts: HashMap<PathBuf, Facts>,
     /// Those that have since been updated.
     updated: BTreeSet<PathBuf>,
+    rewriter: Rewriter,
 }
 
 impl Written {
@@ -76,7 +77,7 @@ impl Baseline {
         }
         let paths = seen.leaves().chain(sources.into_iter().flat_map(|path| files_below(root, path)));
         let facts = paths.filter_map(|path| Some((path.clone(), Facts::of(&root.join(path)).ok()?))).collect();
-        Self { root: root.to_owned(), facts, updated: BTreeSet::new() }
+        Self { root: root.to_owned(), facts, updated: BTreeSet::new(), rewriter: Rewriter::new(root) }
     }
 
     /// Makes each change whose file is still as the tests found it. The folder goes once nothing in it is needed.
@@ -121,7 +122,7 @@ impl Baseline {
         paths.iter().filter_map(update).collect()
     }
 
-    fn make(&self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
+    fn make(&mut self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
         let (new, place) = (&written.folder.join(path), &self.root.join(path));
         let folder = place.parent().unwrap_or(&self.root);
         if !files::Route::of(folder).links.is_empty() {
@@ -133,10 +134,7 @@ impl Baseline {
             let _ = emptied.try_for_each(|folder| fs::remove_dir(self.root.join(folder)));
             return Ok(());
         }
-        fs::create_dir_all(folder)?;
-        let beside = tempfile::tempdir_in(folder)?;
-        files::copy(new, &beside.path().join("new"))?;
-        fs::rename(beside.path().join("new"), place)
+        self.rewriter.copy(new, place)
     }
 }
 

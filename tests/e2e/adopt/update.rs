@@ -1,7 +1,11 @@
 //! What becomes of a test's writes in the workspace.
 
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::process::Stdio;
+
 use crate::sandbox::fixture::{target, workspace};
-use crate::support::{Said, has_namespaces};
+use crate::support::{Said, has_namespaces, skipped};
 
 #[test]
 fn writes_are_copied_back_only_on_request() {
@@ -104,6 +108,64 @@ fn an_edit_made_meanwhile_is_not_lost() {
 }
 
 #[test]
+fn a_file_keeps_its_owner_group_and_mode() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/d/snapshot");
+    target(
+        &project,
+        "writer",
+        "",
+        r#"fs::read("d/snapshot").unwrap(); fs::write("d/next", "new").unwrap(); fs::rename("d/next", "d/snapshot").unwrap();"#,
+    );
+    let files = ["app/Cargo.toml", "app/d/snapshot", "Cargo.toml"].map(|path| project.root.join(path));
+    for file in &files {
+        fs::set_permissions(file, fs::Permissions::from_mode(0o664)).unwrap();
+        if chown(file, Some(4001), Some(4002)).is_err() {
+            return skipped("this user cannot give a file away");
+        }
+    }
+    project.tool("init").exits(0).says("Cargo.toml");
+    project.tool("fix").exits(0).says("Added");
+    project.write("app/d/snapshot", "old");
+    project.tool("test --update").exits(0).says("Changed app/d/snapshot");
+    for found in files.map(|file| file.metadata().unwrap()) {
+        assert_eq!((found.uid(), found.gid(), found.mode() & 0o7777), (4001, 4002, 0o664));
+    }
+}
+
+#[test]
+fn the_run_after_a_killed_update_finds_no_stray_name() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    let body = r#"for entry in fs::read_dir("d").unwrap() {
+            let path = entry.unwrap().path();
+            assert_eq!(path.extension().unwrap(), "snap");
+            fs::write(path, "new").unwrap();
+        }"#;
+    target(&project, "writer", r#"data = ["d"]"#, body);
+    let names = |folder: &str| fs::read_dir(project.root.join(folder)).unwrap().count();
+    let journal = project.root.join(".cargo-runfiles-tmp");
+    let was_cut_short = (0..20).any(|_| {
+        (0..500).for_each(|number| project.write(&format!("app/d/{number}.snap"), "old"));
+        let mut update = project.tool_command("test --update").stderr(Stdio::null()).spawn().unwrap();
+        while update.try_wait().unwrap().is_none() && project.read("app/d/0.snap") == "old" {}
+        update.kill().unwrap();
+        update.wait().unwrap();
+        names("app/d") > 500
+    });
+    if !was_cut_short {
+        return skipped("no kill came while a file was being written");
+    }
+    project.tool("test").exits(0);
+    assert_eq!((names("app/d"), journal.exists()), (500, false));
+}
+
+#[test]
 fn coverage_profiles_of_equal_names_all_arrive() {
     if !has_namespaces() {
         return;
@@ -114,10 +176,10 @@ fn coverage_profiles_of_equal_names_all_arrive() {
     ["one", "two"].iter().for_each(|name| target(&project, name, "", body));
     let folder = project.root.join("target/profiles");
     Said::by(project.tool_command("test").env("LLVM_PROFILE_FILE", folder.join("app-%p.profraw"))).exits(0);
-    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let mut found: Vec<_> = files
         .filter(|path| path.extension().unwrap() == "profraw")
-        .map(|path| std::fs::read_to_string(path).unwrap())
+        .map(|path| fs::read_to_string(path).unwrap())
         .collect();
     found.sort();
     assert_eq!(found, ["app::one", "app::two"]);

@@ -108,8 +108,11 @@ fn an_export_stands_alone_and_replaces_only_its_own_files() {
     let secret = out.join(format!("{app}.runfiles/shop/app/secret.txt"));
     assert!(secret.is_file());
     project.write("app/Cargo.toml", manifest);
+    // What a killed export leaves.
+    project.add("-- ../out/.cargo-runfiles-tmp\n-- ../out/.cargo-runfiles-tmp-a1B2c3/app");
     export().exits(0);
     assert!(!secret.exists());
+    assert!(names(&out).iter().all(|name| !name.contains("-tmp")));
     assert_eq!(project.read("../out/notes.txt"), "mine");
 
     let moved = project.outside.join("moved away");

@@ -95,5 +95,6 @@ fn write(root: &std::path::Path, proposal: &Proposal) -> Result<()> {
             path.display()
         );
     }
-    proposal.after.iter().try_for_each(|(path, text)| files::rewrite(&root.join(path), text.as_bytes()))
+    let mut rewriter = files::Rewriter::new(root);
+    proposal.after.iter().try_for_each(|(path, text)| rewriter.write(&root.join(path), text.as_bytes()))
 }

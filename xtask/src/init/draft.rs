@@ -64,12 +64,13 @@ impl Draft {
 
     /// Writes the files, and puts all back if that or `check` fails.
     pub(super) fn write(self, check: impl FnOnce() -> Result<()>) -> Result<Done> {
-        let mut undo = Vec::new();
+        files::clear_leftovers(&self.root);
+        let (mut rewriter, mut undo) = (files::Rewriter::new(&self.root), Vec::new());
         let written = self.files.iter().try_for_each(|(path, text)| {
             let before = read(path)?;
             let new = path.ancestors().take_while(|path| path.symlink_metadata().is_err());
             let new: Vec<_> = new.collect();
-            files::rewrite(path, text.as_bytes())?;
+            rewriter.write(path, text.as_bytes())?;
             undo.push((path, before, new));
             Ok(())
         });
@@ -78,7 +79,7 @@ impl Draft {
         };
         for (path, before, new) in undo.into_iter().rev() {
             match before {
-                Some(text) => files::rewrite(path, text.as_bytes())?,
+                Some(text) => rewriter.write(path, text.as_bytes())?,
                 None => new.into_iter().try_for_each(|path| fs::remove_dir(path).or_else(|_| fs::remove_file(path)))?,
             }
         }

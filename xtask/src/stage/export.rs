@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{INDEX, REPO_MAPPING, Runfiles, tree_of};
 use crate::error::Usage;
-use crate::files;
+use crate::files::{self, Rewriter};
 
 const RECORD: &str = ".cargo-runfiles-export";
 const VERSION: u32 = 1;
@@ -23,11 +23,14 @@ struct Record {
 
 /// Writes each executable at its name below `out`, with its tree beside it.
 pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Result<()> {
-    let mut record = Record::read(out)?;
     let tops: Vec<_> = items.iter().flat_map(|(name, ..)| [name.clone(), tree_of(name)]).collect();
     if tops.iter().collect::<BTreeSet<_>>().len() < tops.len() {
         bail!(Usage("two of the selected executables have one name; export them to separate folders".to_owned()));
     }
+    // From here on, another export to this folder waits.
+    let mut rewriter = Rewriter::new(out);
+    let fresh = rewriter.temporary_folder(out).with_context(|| format!("cannot write in {}", out.display()))?;
+    let mut record = Record::read(out)?;
     let replaced = files_below(out, &tops)?;
     if let Some(foreign) = replaced.difference(&record.files).next() {
         let path = out.join(foreign);
@@ -38,11 +41,6 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
     }
 
     // All is copied before anything is replaced, so a failure leaves the earlier export whole.
-    fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
-    let fresh = tempfile::Builder::new()
-        .prefix(RECORD)
-        .tempdir_in(out)
-        .with_context(|| format!("cannot write in {}", out.display()))?;
     for (name, executable, runfiles) in items {
         let tree = tree_of(&fresh.path().join(name));
         fs::create_dir_all(tree.join(&runfiles.workspace_name))?;
@@ -56,7 +54,7 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
     }
     let written = files_below(fresh.path(), &tops)?;
     record.files.extend(written.iter().cloned());
-    record.write(out)?;
+    record.write(out, &mut rewriter)?;
     for top in &tops {
         let place = out.join(top);
         files::remove(&place)?;
@@ -64,7 +62,7 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
         fs::rename(fresh.path().join(top), &place).with_context(|| format!("cannot write {}", place.display()))?;
     }
     record.files.retain(|file| written.contains(file) || !replaced.contains(file));
-    record.write(out)
+    record.write(out, &mut rewriter)
 }
 
 impl Record {
@@ -83,8 +81,8 @@ impl Record {
         Ok(record)
     }
 
-    fn write(&self, out: &Path) -> Result<()> {
-        files::publish(&out.join(RECORD), &serde_json::to_vec(self)?)
+    fn write(&self, out: &Path, rewriter: &mut Rewriter) -> Result<()> {
+        rewriter.write(&out.join(RECORD), &serde_json::to_vec(self)?)
     }
 }
 

@@ -66,6 +66,8 @@ pub(crate) fn holds_copies(executable: &Path) -> bool {
 ///
 /// What is already right is left as it is, so a test of another run that is using it is not disturbed.
 pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &'a (PathBuf, Runfiles)>) -> Result<()> {
+    // Every test, program and genrule is staged before it runs, so none comes across these.
+    files::clear_leftovers(&workspace.root);
     let _staging = files::lock(&workspace.state_folder().join("stage.lock"))?;
     let (form, mut done) = (Form::possible_in(workspace), HashSet::new());
     for (executable, runfiles) in trees.into_iter().filter(|(executable, _)| done.insert(executable)) {

@@ -1,7 +1,7 @@
 //! Noticing a folder of cases that has grown since a macro or build script listed it.
 //!
 //! Neither can tell Cargo of a folder unless it means to, so the executable lacks the new case, as under `cargo test`.
-//! The sign is that it holds the path of an older case which no source names.
+//! The sign is that it holds the path of another case which no source names.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,7 @@ pub(crate) fn notes(action: &Action, root: &Path) -> Vec<String> {
         let paths = files::sorted_names_in(&root.join(&folder)).ok()?.into_iter().map(|name| folder.join(name));
         let (new, old): (Vec<_>, Vec<_>) =
             paths.filter(|path| !is_code(&path)).partition(|path| is_newer(&root.join(path), *compiled));
-        let model = old.iter().take(MOST_TRIED).find(|path| !is_named(path) && is_compiled_in(path))?;
+        let model = old.iter().chain(&new).take(MOST_TRIED).find(|path| !is_named(path) && is_compiled_in(path))?;
         let alike = new.iter().filter(|path| path.extension() == model.extension());
         let missed = alike.take(MOST_TRIED).find(|path| !is_compiled_in(path))?;
         Some(format!(

@@ -21,7 +21,7 @@ fn doctests_see_their_readme_linker_search_folders_and_vendored_sources() {
 struct Readme;
 -- README.md
 ```
-assert_eq!(include_str!("answer.txt"), "42\n");
+assert_eq!(include_str!("../answer.txt"), "42\n");
 ```
 -- answer.txt
 42

@@ -14,7 +14,7 @@ fn fix_finds_the_least_that_lets_a_failing_test_pass() {
     project.add("-- app/one.txt\n-- app/unseen.txt");
     let links = r#"let link = Path::new(env!("CARGO_TARGET_TMPDIR")).join("link");
         fs::hard_link("one.txt", &link).unwrap(); fs::remove_file(link).unwrap();"#;
-    target(&project, "links", "", links);
+    target(&project, "links", "data = ['one.txt']", links);
     project.tool("test").exits(3).says("real-filesystem");
     target(&project, "wrong", "", "panic!();");
     let is_free = r#"let status = fs::read_to_string("/proc/self/status").unwrap();

@@ -43,7 +43,7 @@ pub(crate) struct Options {
     /// Run every target, and copy what tests wrote in the workspace back into it
     #[arg(long)]
     update: bool,
-    /// Run every target, and neither read nor write cached results
+    /// Run every target and keep no pass; a failure evicts the cached one
     #[arg(long)]
     no_cache: bool,
     /// Say of each target that runs what changed, or why its result is not kept

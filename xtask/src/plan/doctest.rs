@@ -19,8 +19,10 @@ pub(super) struct Extras {
 /// `sources` are absolute, and `readme` is the package's.
 pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathBuf>) -> Extras {
     let mut seen: BTreeSet<_> = sources.iter().filter_map(|path| path.canonicalize().ok()).collect();
-    let (mut unread, mut extras) = (sources, Extras::default());
-    while let Some(source) = unread.pop() {
+    // Each with the folder of the Rust file that it is a part of.
+    let with_folder = |file: PathBuf| (file.with_file_name(""), file);
+    let (mut unread, mut extras) = (Vec::from_iter(sources.into_iter().map(with_folder)), Extras::default());
+    while let Some((includer, source)) = unread.pop() {
         let is_text = source.extension().is_some_and(|ending| ending == "rs" || ending == "md");
         let Some(text) = is_text.then(|| std::fs::read_to_string(&source).ok()).flatten() else { continue };
         let (folder, mut found) = (source.parent().unwrap_or(package), Vec::new());
@@ -33,7 +35,10 @@ pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathB
                 extras.variables.insert(literal.to_owned());
             } else if is_included || before.ends_with("path =") || (before.ends_with("!(") && literal.ends_with(".md"))
             {
-                found.extend([folder, package].map(|start| start.join(literal.trim_start_matches('/'))));
+                found.extend(
+                    [folder, &includer, package, &package.join("src")]
+                        .map(|start| start.join(literal.trim_start_matches('/'))),
+                );
             }
         }
         let is_extra = extras.files.contains(&source);
@@ -45,7 +50,7 @@ pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathB
             found.into_iter().filter(|file| file.is_file() && file.canonicalize().is_ok_and(|real| seen.insert(real)))
         {
             extras.files.insert(file.clone());
-            unread.push(file);
+            unread.push((folder.to_owned(), file));
         }
     }
     extras

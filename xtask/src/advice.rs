@@ -82,7 +82,7 @@ impl<'a> Adviser<'a> {
         let mut entry = self.rules.entry_for_path(self.package(), path);
         match entry.pop() {
             Some(last) if dangles && !passed_without && last.is_alphanumeric() => {
-                self.add(Key::Data, entry + "?");
+                self.add(Key::Data, format!("{entry}[{last}{last}]"));
             }
             _ => self.add_path(Key::Hidden, path),
         }
@@ -273,6 +273,9 @@ impl<'a> Adviser<'a> {
             (Subject::Genrule(_), Key::Data) => Key::Srcs,
             _ => key,
         };
+        // A genrule's entries may hold substitutions.
+        let is_template = matches!((self.id, key), (Subject::Genrule(_), Key::Srcs | Key::Tools | Key::Hidden));
+        let value = if is_template { value.replace('$', "$$") } else { value };
         self.values.entry(key).or_default().insert(value);
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn annotate_diagnostics(diagnostics: &Diagnostics) {
         let (level, title) =
             if finding.is_warning { ("warning", "Doubtful declaration") } else { ("error", "Bad declaration") };
         let help = finding.help.map(|help| format!("help: {help}")).unwrap_or_default();
-        annotate(level, finding.place, title, &finding.message.to_string(), &help);
+        annotate(level, finding.place, title, finding.message, &help);
     }
 }
 

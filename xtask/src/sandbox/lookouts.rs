@@ -23,9 +23,11 @@ pub(super) struct Lookouts {
     fixed: Vec<PathBuf>,
     /// The folder above the workspace that holds its repository.
     pub(super) repository: Option<PathBuf>,
-    /// The names in each, and whether some were left out.
-    listed: Mutex<HashMap<OsString, (Arc<[OsString]>, bool)>>,
+    listed: Mutex<HashMap<OsString, Names>>,
 }
+
+/// The names in a folder, and whether some were left out.
+type Names = (Arc<[OsString]>, bool);
 
 impl Lookouts {
     pub(super) fn new(root: &Path, home: &Path) -> Self {
@@ -82,7 +84,7 @@ impl Lookouts {
         folders.into_iter().map(Path::new).filter_map(lookout).chain(repository).collect()
     }
 
-    fn names_in(&self, folder: &Path, is_built: bool) -> (Arc<[OsString]>, bool) {
+    fn names_in(&self, folder: &Path, is_built: bool) -> Names {
         let list = || {
             let mut names = crate::files::names_in(folder).unwrap_or_default();
             let all = names.len();

@@ -35,8 +35,8 @@ pub(super) fn walked(
 }
 
 pub(super) fn listed(sight: &Sight<'_>, folder: &Path, evidence: &mut Evidence) {
-    let names = sight.is_partial(folder).then(|| files::names_in(folder).unwrap_or_default()).unwrap_or_default();
-    if names.iter().any(|name| sight.is_rest_of_build(&folder.join(name))) {
+    let names = || files::names_in(folder).unwrap_or_default();
+    if sight.is_partial(folder) && names().iter().any(|name| sight.is_rest_of_build(&folder.join(name))) {
         evidence.withheld.insert(folder.into());
     }
 }

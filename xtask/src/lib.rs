@@ -3,58 +3,25 @@
 //! This library is the `cargo runfiles` program. An xtask crate calls [`main`], or mounts [`Command`] among
 //! its own commands.
 
-// Data goes one way: manifests → rules → plan → action → stage, run or cache → events → report.
-
-// The command line, and a file for each verb.
-mod cli;
-mod commands;
-mod error;
-
-// From manifests and builds to actions.
+// tests/layering.rs holds the order in which these may use each other, and docs/architecture.md has the map.
 mod action;
-mod cargo;
-mod fetch;
-mod made;
-mod memo;
-mod plan;
-mod stage;
-mod stamp;
-mod wanted;
-
-// From actions to outcomes.
+mod adopt;
 mod cache;
-mod engine;
-mod lifetime;
-mod listed;
+mod cargo;
+mod cas;
+mod cli;
+mod error;
+mod exec;
+mod files;
+mod inputs;
 mod nextest;
-mod outcome;
-mod output;
-mod partition;
-mod runner;
+mod plan;
+mod report;
 mod sandbox;
 mod schedule;
-
-// From outcomes to verdicts, and what is printed.
-mod advice;
-mod cases;
-mod event;
-mod execute;
-mod report;
-mod update;
-mod written;
-
-// Writing and checking manifests.
-mod edit;
-mod fix;
-mod init;
-mod packaged;
-
-// Used throughout.
-mod digest;
-mod files;
-mod frame;
-mod literals;
-mod size;
+mod session;
+mod util;
+mod verdict;
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -65,7 +32,7 @@ use clap::{ArgMatches, FromArgMatches, Subcommand};
 ///
 /// Call it first in `main`: the tool starts copies of its own executable as helpers.
 pub fn main() -> ExitCode {
-    serve_if_asked().unwrap_or_else(|| commands::run(cli::parse()))
+    serve_if_asked().unwrap_or_else(|| cli::run(cli::parse()))
 }
 
 /// Does a helper's work if the tool started this process as one, and returns the status to exit with.
@@ -101,7 +68,7 @@ impl Command {
             ));
             return error::Exit::SetUpFailed.into();
         }
-        commands::run(*self.0)
+        cli::run(*self.0)
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-pub(super) struct Answers<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+pub(super) struct OnceMap<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
 
-impl<K: Eq + Hash, V: Clone> Answers<K, V> {
+impl<K: Eq + Hash, V: Clone> OnceMap<K, V> {
     pub(super) fn new() -> Self {
         Self(Mutex::default())
     }

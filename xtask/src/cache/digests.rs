@@ -10,7 +10,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::listing::Item;
-use crate::digest::Digest;
+use crate::cas::Digest;
 
 /// A file's time comes from a clock that lags by up to one tick of the kernel.
 const TICK: Duration = Duration::from_millis(20);
@@ -21,7 +21,7 @@ const MOST_IDLE: usize = 50_000;
 
 /// What `lstat` says. Any change to a file moves its ctime, which no program can set back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Facts {
+pub(crate) struct FileStat {
     /// The device and the inode.
     identity: (u64, u64),
     pub(super) size: u64,
@@ -42,12 +42,12 @@ pub(super) enum Kind {
 
 pub(super) struct Digests {
     /// From earlier runs, sorted.
-    known: Vec<(Facts, Digest)>,
+    known: Vec<(FileStat, Digest)>,
     is_used: Vec<AtomicBool>,
-    learned: Mutex<HashMap<(u64, u64), (Facts, Digest)>>,
+    learned: Mutex<HashMap<(u64, u64), (FileStat, Digest)>>,
 }
 
-impl Facts {
+impl FileStat {
     #[cfg(unix)]
     pub(crate) fn of(path: &Path) -> io::Result<Self> {
         Self::at(rustix::fs::CWD, path)
@@ -119,32 +119,32 @@ impl Facts {
 }
 
 impl Digests {
-    pub(super) fn new(known: Vec<(Facts, Digest)>) -> Self {
+    pub(super) fn new(known: Vec<(FileStat, Digest)>) -> Self {
         Self { is_used: known.iter().map(|_| AtomicBool::new(false)).collect(), known, learned: Mutex::default() }
     }
 
-    /// The digest of what has these `facts`. `compute` reads it, and must not have begun before they were taken.
-    pub(super) fn get(&self, facts: Facts, compute: impl FnOnce() -> io::Result<Digest>) -> io::Result<Digest> {
-        if let Ok(index) = self.known.binary_search_by_key(&facts.identity, |(known, _)| known.identity)
-            && self.known[index].0 == facts
+    /// The digest of what has these `stat`. `compute` reads it, and must not have begun before they were taken.
+    pub(super) fn get(&self, stat: FileStat, compute: impl FnOnce() -> io::Result<Digest>) -> io::Result<Digest> {
+        if let Ok(index) = self.known.binary_search_by_key(&stat.identity, |(known, _)| known.identity)
+            && self.known[index].0 == stat
         {
             self.is_used[index].store(true, Ordering::Relaxed);
             return Ok(self.known[index].1);
         }
         let learned = || self.learned.lock().expect("nothing panics under this lock");
-        if let Some((_, digest)) = learned().get(&facts.identity).filter(|(known, _)| *known == facts) {
+        if let Some((_, digest)) = learned().get(&stat.identity).filter(|(known, _)| *known == stat) {
             return Ok(*digest);
         }
-        let is_settled = facts.was_settled(SystemTime::now());
+        let is_settled = stat.was_settled(SystemTime::now());
         let digest = compute()?;
         if is_settled {
-            learned().insert(facts.identity, (facts, digest));
+            learned().insert(stat.identity, (stat, digest));
         }
         Ok(digest)
     }
 
     /// What to remember, if that is more than was known.
-    pub(super) fn into_news(self) -> Option<Vec<(Facts, Digest)>> {
+    pub(super) fn into_news(self) -> Option<Vec<(FileStat, Digest)>> {
         let learned = self.learned.into_inner().expect("nothing panics under this lock");
         if learned.is_empty() {
             return None;
@@ -153,7 +153,7 @@ impl Digests {
         let used = is_used.iter().filter(|used| **used).count();
         let keeps_idle = self.known.len() - used <= MOST_IDLE + 4 * (used + learned.len());
         let kept = self.known.into_iter().zip(is_used).filter(|(_, used)| *used || keeps_idle).map(|(known, _)| known);
-        let mut all: Vec<_> = kept.filter(|(facts, _)| !learned.contains_key(&facts.identity)).collect();
+        let mut all: Vec<_> = kept.filter(|(stat, _)| !learned.contains_key(&stat.identity)).collect();
         all.extend(learned.into_values());
         all.sort_unstable();
         Some(all)
@@ -164,17 +164,17 @@ impl Digests {
 mod tests {
     use super::*;
 
-    fn facts(changed: SystemTime) -> Facts {
+    fn stat(changed: SystemTime) -> FileStat {
         let since = changed.duration_since(UNIX_EPOCH).unwrap();
         let changed = (since.as_secs().cast_signed(), since.subsec_nanos() | 1);
-        Facts { identity: (1, 2), size: 3, mode: 0o100_644, modified: (0, 0), changed }
+        FileStat { identity: (1, 2), size: 3, mode: 0o100_644, modified: (0, 0), changed }
     }
 
     #[test]
     fn a_file_is_read_again_only_if_it_changed_or_may_yet_change_unseen() {
         let [first, second] = [b"1", b"2"].map(|bytes| Digest::of_bytes(bytes));
         let hour = Duration::from_secs(3600);
-        let (old, unsettled) = (facts(SystemTime::now() - hour), facts(SystemTime::now() + hour));
+        let (old, unsettled) = (stat(SystemTime::now() - hour), stat(SystemTime::now() + hour));
 
         let digests = Digests::new(Vec::new());
         assert_eq!(digests.get(old, || Ok(first)).unwrap(), first);

@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
+use crate::cargo::memo::{seal, unseal};
 use crate::error::Usage;
 use crate::files;
-use crate::memo::{seal, unseal};
 
 /// A bucket gets a new name whenever what it holds changes its shape. Results need none, as only the build of the tool
 /// that wrote one can work out its key.
@@ -47,7 +47,7 @@ impl CacheFolder {
         };
         let limit = variable(LIMIT_VARIABLE).map_or(Ok(DEFAULT_LIMIT), |text| {
             let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
-            crate::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
+            crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
         })?;
         Ok(Self { path: files::Route::of(&path).end, limit })
     }

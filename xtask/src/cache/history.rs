@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use super::digests::Digests;
 use super::folder::{CacheFolder, WORKSPACES};
-use super::listing::{Listing, Pool};
+use super::listing::{Listing, MerkleStore};
 use super::store::Store;
-use crate::digest::Digest;
+use crate::cas::Digest;
 
 /// The digests of files, and each target's last inputs and duration.
 pub(crate) struct History {
     pub(super) store: Store,
     pub(super) digests: Digests,
-    pub(super) pool: Pool,
+    pub(super) trees: MerkleStore,
     /// Starts the name of each of its records.
     prefix: String,
     earlier: BTreeMap<String, Last>,
@@ -42,7 +42,7 @@ impl History {
         let earlier: BTreeMap<_, _> = store.record(WORKSPACES, &format!("{prefix}.targets")).unwrap_or_default();
         Self {
             digests: Digests::new(known.unwrap_or_default()),
-            pool: Pool::default(),
+            trees: MerkleStore::default(),
             now: Mutex::new(earlier.clone()),
             recalled: Once::new(),
             store,
@@ -76,7 +76,7 @@ impl History {
         let write = || {
             if now.iter().any(|(name, last)| last.key != self.earlier.get(name).and_then(|last| last.key)) {
                 self.recall();
-                let listings = self.pool.reachable(now.values().filter_map(|last| last.key), usize::MAX);
+                let listings = self.trees.reachable(now.values().filter_map(|last| last.key), usize::MAX);
                 self.store.put_record(WORKSPACES, &name("inputs"), &listings)?;
             }
             if now == self.earlier { Ok(()) } else { self.store.put_record(WORKSPACES, &name("targets"), &now) }
@@ -90,7 +90,7 @@ impl History {
         self.recalled.call_once(|| {
             let listings: Option<BTreeMap<Digest, Arc<Listing>>> =
                 self.store.record(WORKSPACES, &format!("{}.inputs", self.prefix));
-            self.pool.extend(listings.unwrap_or_default());
+            self.trees.extend(listings.unwrap_or_default());
         });
     }
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::listing::{Change, Item, Pool};
+use super::listing::{Change, Item, MerkleStore};
 use super::scan::{Found, Scan, Trail};
 use crate::action::{self, Action};
-use crate::digest::{Digest, Hasher, OWN_CODE};
+use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route, slashed};
 use crate::sandbox::{Mask, Sandbox};
 
@@ -64,8 +64,8 @@ pub(super) struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    pub(super) fn new(sandbox: &'a Sandbox, compiler: &str, pool: &Pool) -> Self {
-        let names = sandbox.surroundings.programs.values().map(|id| (id.to_string(), Item::Present));
+    pub(super) fn new(sandbox: &'a Sandbox, compiler: &str, pool: &MerkleStore) -> Self {
+        let names = sandbox.layout.programs.values().map(|id| (id.to_string(), Item::Present));
         let process =
             pool.folder(super::process::settings().into_iter().map(|(name, value)| (name, Item::value(value))));
         Self {
@@ -80,8 +80,8 @@ impl<'a> Setting<'a> {
 
 impl Inputs {
     pub(super) fn of(action: &Action, setting: &Setting<'_>, scan: &Scan<'_>) -> Result<Self> {
-        let (sandbox, pool, trail) = (setting.sandbox, scan.pool, RefCell::new(Trail::default()));
-        let root = &sandbox.surroundings.root;
+        let (sandbox, pool, trail) = (setting.sandbox, scan.trees, RefCell::new(Trail::default()));
+        let root = &sandbox.layout.root;
         let take = |found: Found| {
             trail.borrow_mut().add(&found.trail);
             found.item
@@ -145,7 +145,7 @@ impl Inputs {
 
 /// The declared files, sources and built files among the inputs with this `key`, by their paths from the root.
 #[cfg(feature = "remote-cache")]
-pub(super) fn files(pool: &Pool, key: Digest) -> Vec<(OsString, Item)> {
+pub(super) fn files(pool: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
     let parts = pool.get(key).unwrap_or_default();
     let listed = parts.iter().filter_map(|(name, item)| match item {
         Item::Folder(digest) if [DATA, SOURCE, BUILT].iter().any(|part| name == part) => pool.get(*digest),
@@ -155,7 +155,7 @@ pub(super) fn files(pool: &Pool, key: Digest) -> Vec<(OsString, Item)> {
 }
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.
-pub(super) fn differences(pool: &Pool, old: Digest, new: Digest) -> Vec<String> {
+pub(super) fn differences(pool: &MerkleStore, old: Digest, new: Digest) -> Vec<String> {
     let (Some(old), Some(new)) = (pool.get(old), pool.get(new)) else { return Vec::new() };
     let mut lines = Vec::new();
     for part in PARTS {
@@ -173,9 +173,9 @@ pub(super) fn differences(pool: &Pool, old: Digest, new: Digest) -> Vec<String> 
     lines
 }
 
-fn host_layout(sandbox: &Sandbox, action: Option<&Action>, pool: &Pool) -> Item {
+fn host_layout(sandbox: &Sandbox, action: Option<&Action>, pool: &MerkleStore) -> Item {
     let item = |link: Option<PathBuf>| link.map_or(Item::Present, |text| Item::Link(RawPath(text)));
-    pool.folder(sandbox.surroundings.host_layout(action).into_iter().map(|(path, link)| (path, item(link))))
+    pool.folder(sandbox.layout.host_layout(action).into_iter().map(|(path, link)| (path, item(link))))
 }
 
 fn of_commands(commands: &[Vec<OsString>]) -> Digest {

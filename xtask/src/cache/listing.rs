@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{Digest, Hasher};
+use crate::cas::{Digest, Hasher};
 use crate::files::RawPath;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub(super) type Listing = Vec<(OsString, Item)>;
 
 /// Listings by their digests.
 #[derive(Default)]
-pub(super) struct Pool(Mutex<HashMap<Digest, Arc<Listing>>>);
+pub(super) struct MerkleStore(Mutex<HashMap<Digest, Arc<Listing>>>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Change {
@@ -52,7 +52,7 @@ impl Item {
     }
 }
 
-impl Pool {
+impl MerkleStore {
     pub(super) fn add(&self, mut listing: Listing) -> Digest {
         listing.sort_by(|a, b| a.0.cmp(&b.0));
         listing.dedup_by(|a, b| a.0 == b.0);
@@ -164,16 +164,17 @@ mod tests {
 
     #[test]
     fn differences_are_named_down_to_the_leaves() {
-        let pool = Pool::default();
-        let nothing = pool.folder::<&str>([]);
-        let old = pool.folder([("same", Item::Present), ("a", pool.folder([("x", Item::value("1"))])), ("e", nothing)]);
-        let new = pool.folder([
-            ("b", pool.folder([("y", Item::Present)])),
-            ("a", pool.folder([("x", Item::value("2"))])),
+        let trees = MerkleStore::default();
+        let nothing = trees.folder::<&str>([]);
+        let old =
+            trees.folder([("same", Item::Present), ("a", trees.folder([("x", Item::value("1"))])), ("e", nothing)]);
+        let new = trees.folder([
+            ("b", trees.folder([("y", Item::Present)])),
+            ("a", trees.folder([("x", Item::value("2"))])),
             ("same", Item::Present),
         ]);
         let mut found = Vec::new();
-        pool.compare(Path::new(""), Some(&old), Some(&new), &mut found);
+        trees.compare(Path::new(""), Some(&old), Some(&new), &mut found);
         let expected = [("a/x", Change::Changed), ("b/y", Change::Added), ("e", Change::Removed)];
         assert_eq!(found, expected.map(|(path, change)| (PathBuf::from(path), change)));
     }

@@ -27,13 +27,13 @@ use anyhow::Result;
 use data_rules::Tag;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use digests::Facts;
+pub(crate) use digests::FileStat;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
 
 use crate::action::Action;
-use crate::outcome::{Outcome, Remarks};
-use crate::output::Output;
+use crate::action::output::Output;
+use crate::action::result::{ActionResult, Hints};
 use crate::sandbox::{Backend, Sandbox};
 use folder::RESULTS;
 use inputs::{Inputs, Setting};
@@ -64,7 +64,7 @@ pub(crate) struct Cache<'a> {
 }
 
 /// An action's inputs, as they were when it was asked about.
-pub(crate) struct Question<'q> {
+pub(crate) struct KeyedAction<'q> {
     name: &'q str,
     action: &'q Action,
     inputs: Inputs,
@@ -81,7 +81,7 @@ pub(crate) enum Miss {
 }
 
 /// Why a result is not kept.
-pub(crate) enum Unkept {
+pub(crate) enum UncacheableReason {
     CacheIsOff,
     Tagged(Tag),
     NoSandbox,
@@ -96,11 +96,11 @@ pub(crate) enum Unkept {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Pass {
+struct ActionCacheEntry {
     duration: Duration,
     output: Blob,
     saved: Saved,
-    remarks: Remarks,
+    hints: Hints,
     /// A [`Used`].
     used: Blob,
 }
@@ -115,8 +115,8 @@ impl<'a> Cache<'a> {
         remote: Option<&'a Remote>,
     ) -> Self {
         Self {
-            setting: Setting::new(sandbox, compiler, &history.pool),
-            scan: Scan::new(&history.digests, &history.pool, apart, false),
+            setting: Setting::new(sandbox, compiler, &history.trees),
+            scan: Scan::new(&history.digests, &history.trees, apart, false),
             opened: Instant::now(),
             checked: Mutex::default(),
             fault: OnceLock::new(),
@@ -135,42 +135,42 @@ impl<'a> Cache<'a> {
     }
 
     /// Works out the key of `action`, unless no result of it could be kept.
-    pub(crate) fn ask<'q>(&self, name: &'q str, action: &'q Action) -> Result<Question<'q>, Unkept> {
+    pub(crate) fn ask<'q>(&self, name: &'q str, action: &'q Action) -> Result<KeyedAction<'q>, UncacheableReason> {
         let tags = [Tag::NoCache, Tag::NoSandbox, Tag::RequiresNetwork, Tag::UsesCargo];
         if let Some(tag) = tags.into_iter().find(|tag| action.has(*tag)) {
-            return Err(Unkept::Tagged(tag));
+            return Err(UncacheableReason::Tagged(tag));
         } else if self.setting.sandbox.backend == Backend::None {
-            return Err(Unkept::NoSandbox);
+            return Err(UncacheableReason::NoSandbox);
         } else if ["LLVM_PROFILE_FILE", "CARGO_LLVM_COV"].iter().any(|name| action.env.contains_key(OsStr::new(name))) {
-            return Err(Unkept::Coverage);
+            return Err(UncacheableReason::Coverage);
         }
         let inputs = self.inputs(action, &self.scan)?;
         self.history.has_key(name, inputs.key);
-        Ok(Question { name, action, inputs })
+        Ok(KeyedAction { name, action, inputs })
     }
 
     /// Downloads what a later [`Cache::look_up`] of `action` would have to wait for.
     pub(crate) fn look_ahead(&self, name: &str, action: &Action) {
-        if let (Some(remote), Ok(question)) = (self.remote, self.ask(name, action))
-            && self.find(&question).is_err_and(|miss| !matches!(miss, Miss::Evicted))
+        if let (Some(remote), Ok(keyed)) = (self.remote, self.ask(name, action))
+            && self.find(&keyed).is_err_and(|miss| !matches!(miss, Miss::Evicted))
         {
-            remote.download(self, &question);
+            remote.download(self, &keyed);
         }
     }
 
-    pub(crate) fn look_up(&self, question: &Question<'_>) -> Result<Outcome, Miss> {
-        let here = || self.find(question).and_then(|pass| Ok((self.replay(&pass).ok_or(Miss::Damaged)?, pass)));
-        let (outcome, pass) = match here() {
+    pub(crate) fn look_up(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Miss> {
+        let here = || self.find(keyed).and_then(|pass| Ok((self.replay(&pass).ok_or(Miss::Damaged)?, pass)));
+        let (result, pass) = match here() {
             Err(Miss::Evicted) => Err(Miss::Evicted),
-            Err(_) if self.remote.is_some_and(|remote| remote.download(self, question)) => here(),
+            Err(_) if self.remote.is_some_and(|remote| remote.download(self, keyed)) => here(),
             found => found,
         }?;
-        self.remote.inspect(|remote| remote.offer(self, question, &pass));
-        Ok(outcome)
+        self.remote.inspect(|remote| remote.offer(self, keyed, &pass));
+        Ok(result)
     }
 
-    fn find(&self, question: &Question<'_>) -> Result<Pass, Miss> {
-        let passes = self.passes(question).ok_or(Miss::Unknown)?;
+    fn find(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, Miss> {
+        let passes = self.passes(keyed).ok_or(Miss::Unknown)?;
         let mut miss = if passes.is_empty() { Miss::Evicted } else { Miss::Unknown };
         for pass in passes {
             match self.changes_since(&pass) {
@@ -186,27 +186,27 @@ impl<'a> Cache<'a> {
     }
 
     /// Says what changed since the last run, and how the remote cache's last result differs.
-    pub(crate) fn explain(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
-        let mut lines = self.since_last_run(question, miss);
+    pub(crate) fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
+        let mut lines = self.since_last_run(keyed, miss);
         lines.extend(
             self.remote
                 .filter(|_| !matches!(miss, Miss::Evicted))
                 .into_iter()
-                .flat_map(|remote| remote.explain(self, question)),
+                .flat_map(|remote| remote.explain(self, keyed)),
         );
         lines
     }
 
-    fn since_last_run(&self, question: &Question<'_>, miss: &Miss) -> Vec<String> {
-        let line = match (miss, self.history.last_key(question.name)) {
+    fn since_last_run(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
+        let line = match (miss, self.history.last_key(keyed.name)) {
             (Miss::Outdated(changes), _) => return changes.to_vec(),
             (Miss::Evicted, _) => "it has failed with these inputs",
             (Miss::Damaged, _) => "a part of its result was evicted or damaged",
             (Miss::Unknown, None) => "no earlier run is known",
-            (Miss::Unknown, Some(last)) if last == question.inputs.key => {
+            (Miss::Unknown, Some(last)) if last == keyed.inputs.key => {
                 "nothing changed, but its last result was not kept, or was evicted or damaged"
             }
-            (Miss::Unknown, Some(last)) => match inputs::differences(&self.history.pool, last, question.inputs.key) {
+            (Miss::Unknown, Some(last)) => match inputs::differences(&self.history.trees, last, keyed.inputs.key) {
                 lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
                 lines => return lines,
             },
@@ -217,17 +217,17 @@ impl<'a> Cache<'a> {
     /// Gets the outcome from `run`, and keeps it if it can stand for later runs.
     pub(crate) fn keeping(
         &self,
-        mut question: Question<'_>,
-        run: impl FnOnce() -> Result<Outcome>,
-    ) -> Result<(Outcome, Option<Unkept>)> {
+        mut keyed: KeyedAction<'_>,
+        run: impl FnOnce() -> Result<ActionResult>,
+    ) -> Result<(ActionResult, Option<UncacheableReason>)> {
         if self.opened.elapsed() > FRESH_FOR {
-            question.inputs = self.inputs(question.action, &self.fresh_scan(false)).unwrap_or(question.inputs);
-            self.history.has_key(question.name, question.inputs.key);
+            keyed.inputs = self.inputs(keyed.action, &self.fresh_scan(false)).unwrap_or(keyed.inputs);
+            self.history.has_key(keyed.name, keyed.inputs.key);
         }
         let started = SystemTime::now();
-        let mut outcome = run()?;
-        let unkept = self.keep(&question, started, &mut outcome).err();
-        Ok((outcome, unkept))
+        let mut result = run()?;
+        let unkept = self.keep(&keyed, started, &mut result).err();
+        Ok((result, unkept))
     }
 
     /// What to warn of, once.
@@ -235,98 +235,106 @@ impl<'a> Cache<'a> {
         self.fault.into_inner().map(|why| format!("results are not being cached: {why}"))
     }
 
-    fn keep(&self, question: &Question<'_>, started: SystemTime, outcome: &mut Outcome) -> Result<(), Unkept> {
-        if !outcome.is_pass() {
-            return Err(Unkept::DidNotPass);
-        } else if question.action.trees.iter().any(|(executable, _)| crate::stage::holds_copies(executable)) {
+    fn keep(
+        &self,
+        keyed: &KeyedAction<'_>,
+        started: SystemTime,
+        result: &mut ActionResult,
+    ) -> Result<(), UncacheableReason> {
+        if !result.is_pass() {
+            return Err(UncacheableReason::DidNotPass);
+        } else if keyed.action.trees.iter().any(|(executable, _)| crate::inputs::stage::holds_copies(executable)) {
             // The key is made of the sources, which may have changed since they were copied.
-            return Err(Unkept::Untracked("its runfiles are copies, as symlinks are refused here".to_owned()));
+            return Err(UncacheableReason::Untracked(
+                "its runfiles are copies, as symlinks are refused here".to_owned(),
+            ));
         }
-        let witnessed = outcome.witnessed.as_ref().map_err(|why| Unkept::Untracked(why.clone()))?;
+        let witnessed = result.witnessed.as_ref().map_err(|why| UncacheableReason::Untracked(why.clone()))?;
         let scan = self.fresh_scan(true);
-        let after = self.inputs(question.action, &scan)?;
-        if after != question.inputs {
-            return Err(Unkept::Disturbed(None));
+        let after = self.inputs(keyed.action, &scan)?;
+        if after != keyed.inputs {
+            return Err(UncacheableReason::Disturbed(None));
         }
-        let used = Used::of(&witnessed.host, &witnessed.absent, started, &self.setting.sandbox.surroundings, &scan)
-            .map_err(|path| Unkept::Disturbed(Some(path.0)))?;
+        let used = Used::of(&witnessed.host, &witnessed.absent, started, &self.setting.sandbox.layout, &scan)
+            .map_err(|path| UncacheableReason::Disturbed(Some(path.0)))?;
 
-        let (store, outputs) = (&self.history.store, outcome.outputs());
+        let (store, outputs) = (&self.history.store, result.outputs());
         let found = outputs.as_deref().map_or(Ok(Vec::new()), saved::survey);
-        let found = found.map_err(|error| Unkept::Untracked(format!("its outputs cannot be read: {error}")))?;
-        if !store.folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([outcome.output.size()])) {
-            return Err(Unkept::TooLarge);
+        let found =
+            found.map_err(|error| UncacheableReason::Untracked(format!("its outputs cannot be read: {error}")))?;
+        if !store.folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
+            return Err(UncacheableReason::TooLarge);
         }
         let write = || {
-            let pass = Pass {
-                duration: outcome.duration,
-                output: store.put_blob(outcome.output.reader()?)?,
+            let pass = ActionCacheEntry {
+                duration: result.duration,
+                output: store.put_blob(result.output.reader()?)?,
                 saved: Saved::store(&outputs.unwrap_or_default(), found, store)?,
-                remarks: outcome.remarks.clone(),
+                hints: result.hints.clone(),
                 used: store.put_value(&used)?,
             };
-            self.remote.inspect(|remote| remote.offer(self, question, &pass));
-            self.add(question, pass)
+            self.remote.inspect(|remote| remote.offer(self, keyed, &pass));
+            self.add(keyed, pass)
         };
-        write().map_err(|error| Unkept::Unwritable(self.fault.get_or_init(|| format!("{error:#}")).clone()))
+        write().map_err(|error| UncacheableReason::Unwritable(self.fault.get_or_init(|| format!("{error:#}")).clone()))
     }
 
-    fn add(&self, question: &Question<'_>, pass: Pass) -> Result<()> {
-        let mut passes = self.passes(question).unwrap_or_default();
+    fn add(&self, keyed: &KeyedAction<'_>, pass: ActionCacheEntry) -> Result<()> {
+        let mut passes = self.passes(keyed).unwrap_or_default();
         passes.retain(|other| other.used != pass.used);
         passes.insert(0, pass);
         passes.truncate(MOST_PASSES);
-        self.history.store.put_record(RESULTS, &question.inputs.key.to_string(), &passes)
+        self.history.store.put_record(RESULTS, &keyed.inputs.key.to_string(), &passes)
     }
 
     /// Forgets the passes of an action that has failed. The empty record keeps the remote cache from bringing one back.
     pub(crate) fn evict(&self, name: &str, action: &Action) {
-        if let Ok(question) = self.ask(name, action)
+        if let Ok(keyed) = self.ask(name, action)
             && let Err(error) =
-                self.history.store.put_record(RESULTS, &question.inputs.key.to_string(), &Vec::<Pass>::new())
-            && self.passes(&question).is_some()
+                self.history.store.put_record(RESULTS, &keyed.inputs.key.to_string(), &Vec::<ActionCacheEntry>::new())
+            && self.passes(&keyed).is_some()
         {
             self.fault.get_or_init(|| format!("{error:#}"));
         }
     }
 
     /// The newest first.
-    fn passes(&self, question: &Question<'_>) -> Option<Vec<Pass>> {
-        self.history.store.record(RESULTS, &question.inputs.key.to_string())
+    fn passes(&self, keyed: &KeyedAction<'_>) -> Option<Vec<ActionCacheEntry>> {
+        self.history.store.record(RESULTS, &keyed.inputs.key.to_string())
     }
 
     /// `None` if the list of what it used is lost.
-    fn changes_since(&self, pass: &Pass) -> Option<Arc<[String]>> {
+    fn changes_since(&self, pass: &ActionCacheEntry) -> Option<Arc<[String]>> {
         let checked = || self.checked.lock().expect("nothing panics under this lock");
         let known = checked().get(&pass.used).cloned();
         known.or_else(|| {
             let used: Used = self.history.store.value(pass.used)?;
-            let changes: Arc<[_]> = used.differences(&self.setting.sandbox.surroundings.root, &self.scan).into();
+            let changes: Arc<[_]> = used.differences(&self.setting.sandbox.layout.root, &self.scan).into();
             checked().insert(pass.used, Arc::clone(&changes));
             Some(changes)
         })
     }
 
-    fn replay(&self, pass: &Pass) -> Option<Outcome> {
+    fn replay(&self, pass: &ActionCacheEntry) -> Option<ActionResult> {
         let (store, sandbox) = (&self.history.store, self.setting.sandbox);
         let output = Output::capture(store.blob(pass.output)?, sandbox.spool()).ok()?;
         let scratch = (!pass.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
         scratch.iter().try_for_each(|scratch| pass.saved.restore(&scratch.outputs(), store)).ok()?;
-        Some(Outcome::replayed(pass.duration, output, pass.remarks.clone(), scratch))
+        Some(ActionResult::replayed(pass.duration, output, pass.hints.clone(), scratch))
     }
 
-    fn inputs(&self, action: &Action, scan: &Scan<'_>) -> Result<Inputs, Unkept> {
-        let inputs =
-            Inputs::of(action, &self.setting, scan).map_err(|error| Unkept::Untracked(format!("{error:#}")))?;
-        inputs.trail.flaw.clone().map_or(Ok(inputs), |flaw| Err(Unkept::Untracked(flaw.to_string())))
+    fn inputs(&self, action: &Action, scan: &Scan<'_>) -> Result<Inputs, UncacheableReason> {
+        let inputs = Inputs::of(action, &self.setting, scan)
+            .map_err(|error| UncacheableReason::Untracked(format!("{error:#}")))?;
+        inputs.trail.flaw.clone().map_or(Ok(inputs), |flaw| Err(UncacheableReason::Untracked(flaw.to_string())))
     }
 
     fn fresh_scan(&self, distrusts_rules: bool) -> Scan<'a> {
-        Scan::new(&self.history.digests, &self.history.pool, self.apart, distrusts_rules)
+        Scan::new(&self.history.digests, &self.history.trees, self.apart, distrusts_rules)
     }
 }
 
-impl fmt::Display for Unkept {
+impl fmt::Display for UncacheableReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("not kept: ")?;
         match self {

@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use data_rules::{Folder, Node};
 
-use super::answers::Answers;
-use super::digests::{Digests, Facts, Kind};
-use super::listing::{ITSELF, Item, Pool};
-use crate::digest::{Digest, Hasher};
+use super::answers::OnceMap;
+use super::digests::{Digests, FileStat, Kind};
+use super::listing::{ITSELF, Item, MerkleStore};
+use crate::cas::{Digest, Hasher};
 use crate::files;
 
 /// The most entries that are read below one path which no rule has counted, such as one of `host-paths`.
@@ -23,19 +23,19 @@ const LIVE_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 pub(super) struct Scan<'a> {
     digests: &'a Digests,
-    pub(super) pool: &'a Pool,
+    pub(super) trees: &'a MerkleStore,
     /// Folders that are not entered from above: the workspace, the build folders and the cache.
     apart: &'a [PathBuf],
     /// Whether to list declared folders again, to see that they still hold just what the rules found.
     distrusts_rules: bool,
-    whole: Answers<PathBuf, Found>,
-    shallow: Answers<PathBuf, Item>,
+    whole: OnceMap<PathBuf, Found>,
+    shallow: OnceMap<PathBuf, Item>,
     /// The folder is held so that its address, in the key, stays its own.
-    declared: Answers<(usize, PathBuf), (Arc<Folder>, Found)>,
-    names: Answers<PathBuf, Result<Names, io::ErrorKind>>,
+    declared: OnceMap<(usize, PathBuf), (Arc<Folder>, Found)>,
+    names: OnceMap<PathBuf, Result<Names, io::ErrorKind>>,
 }
 
-type Names = (Facts, Arc<[OsString]>);
+type Names = (FileStat, Arc<[OsString]>);
 
 #[derive(Clone)]
 pub(super) struct Found {
@@ -55,26 +55,31 @@ pub(super) struct Trail {
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(digests: &'a Digests, pool: &'a Pool, apart: &'a [PathBuf], distrusts_rules: bool) -> Self {
-        let (whole, shallow, declared, names) = (Answers::new(), Answers::new(), Answers::new(), Answers::new());
-        Self { digests, pool, apart, distrusts_rules, whole, shallow, declared, names }
+    pub(super) fn new(
+        digests: &'a Digests,
+        trees: &'a MerkleStore,
+        apart: &'a [PathBuf],
+        distrusts_rules: bool,
+    ) -> Self {
+        let (whole, shallow, declared, names) = (OnceMap::new(), OnceMap::new(), OnceMap::new(), OnceMap::new());
+        Self { digests, trees, apart, distrusts_rules, whole, shallow, declared, names }
     }
 
     /// All that is at `path`, following no link.
     pub(super) fn whole(&self, path: &Path) -> Found {
         self.whole.get(path.to_owned(), || {
             let mut trail = Trail::default();
-            Found { item: self.item(path, Facts::of(path), &mut trail, &mut 0), trail }
+            Found { item: self.item(path, FileStat::of(path), &mut trail, &mut 0), trail }
         })
     }
 
     /// What is at `path`; for a folder, only its permissions and the names and types of its entries.
     pub(super) fn shallow(&self, path: &Path) -> Item {
-        self.shallow.get(path.to_owned(), || match Facts::of(path) {
-            Ok(facts) if facts.kind() == Kind::Folder => {
-                let digest = self.digests.get(facts, || {
+        self.shallow.get(path.to_owned(), || match FileStat::of(path) {
+            Ok(stat) if stat.kind() == Kind::Folder => {
+                let digest = self.digests.get(stat, || {
                     let mut hasher = Hasher::default();
-                    hasher.bytes(facts.permissions().to_le_bytes());
+                    hasher.bytes(stat.permissions().to_le_bytes());
                     for entry in walkdir::WalkDir::new(path).min_depth(1).max_depth(1).sort_by_file_name() {
                         let entry = entry?;
                         let kind = entry.file_type();
@@ -84,18 +89,18 @@ impl<'a> Scan<'a> {
                     }
                     Ok(hasher.finish())
                 });
-                digest.map_or(facts.mode(), Item::Names)
+                digest.map_or(stat.mode(), Item::Names)
             }
-            facts => self.item(path, facts, &mut Trail::default(), &mut 0),
+            stat => self.item(path, stat, &mut Trail::default(), &mut 0),
         })
     }
 
     /// The sorted names in a folder, and its own mode.
     pub(super) fn names(&self, folder: &Path, trail: &mut Trail) -> io::Result<(Arc<[OsString]>, Item)> {
-        let list = || io::Result::Ok((Facts::of(folder)?, files::sorted_names_in(folder)?.into()));
-        let (facts, names) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
-        trail.saw(facts);
-        Ok((names, facts.mode()))
+        let list = || io::Result::Ok((FileStat::of(folder)?, files::sorted_names_in(folder)?.into()));
+        let (stat, names) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
+        trail.saw(stat);
+        Ok((names, stat.mode()))
     }
 
     /// The declared part of the folder at `path`.
@@ -110,9 +115,9 @@ impl<'a> Scan<'a> {
 
     fn read_declared(&self, folder: &Folder, path: &Path, may_spread: bool) -> Found {
         let mut trail = Trail::default();
-        let own = Facts::of(path).ok();
+        let own = FileStat::of(path).ok();
         if folder.whole {
-            own.into_iter().for_each(|facts| trail.saw(facts));
+            own.into_iter().for_each(|stat| trail.saw(stat));
             let is_current = || files::sorted_names_in(path).is_ok_and(|names| names.iter().eq(folder.entries.keys()));
             trail.is_stale = self.distrusts_rules && !is_current();
         }
@@ -127,9 +132,9 @@ impl<'a> Scan<'a> {
                     trail.add(&found.trail);
                     found.item
                 } else {
-                    let facts =
-                        handle.as_ref().map_or_else(|_| Facts::of(&inner), |at| Facts::inside(at, name.as_ref()));
-                    self.item(&inner, facts, &mut trail, &mut 0)
+                    let stat =
+                        handle.as_ref().map_or_else(|_| FileStat::of(&inner), |at| FileStat::inside(at, name.as_ref()));
+                    self.item(&inner, stat, &mut trail, &mut 0)
                 };
                 ((*name).clone(), item)
             };
@@ -137,44 +142,44 @@ impl<'a> Scan<'a> {
         };
         let parts = if spreads { side_by_side(&entries, read) } else { vec![read(&entries)] };
         parts.iter().for_each(|(_, seen)| trail.add(seen));
-        let itself = own.map(|facts| (ITSELF.into(), facts.mode()));
-        Found { item: self.pool.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
+        let itself = own.map(|stat| (ITSELF.into(), stat.mode()));
+        Found { item: self.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
     }
 
-    fn item(&self, path: &Path, facts: io::Result<Facts>, trail: &mut Trail, count: &mut usize) -> Item {
-        let facts = match facts {
-            Ok(facts) => facts,
+    fn item(&self, path: &Path, stat: io::Result<FileStat>, trail: &mut Trail, count: &mut usize) -> Item {
+        let stat = match stat {
+            Ok(stat) => stat,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Item::Present,
             Err(_) => return Item::Missing,
         };
         let is_live = |folder: &&str| path.starts_with(folder) && !path.starts_with("/dev/shm");
         let is_live = || LIVE_FOLDERS.iter().any(is_live);
-        let content = match facts.kind() {
+        let content = match stat.kind() {
             Kind::Device => return Item::Present,
             // The kernel's own files claim a size of 0 or of one page.
-            Kind::File if matches!(facts.size, 0 | 4096) && is_live() => return Item::Present,
+            Kind::File if matches!(stat.size, 0 | 4096) && is_live() => return Item::Present,
             Kind::Folder if is_live() => return Item::Present,
             Kind::Channel => Err(io::Error::other("it is a socket or FIFO")),
             Kind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
-            Kind::File => (self.digests.get(facts, || Digest::of_file(path))).map(|digest| Item::File {
+            Kind::File => (self.digests.get(stat, || Digest::of_file(path))).map(|digest| Item::File {
                 digest,
-                size: facts.size,
-                permissions: facts.permissions(),
+                size: stat.size,
+                permissions: stat.permissions(),
             }),
-            Kind::Folder => self.folder(path, facts, trail, count),
+            Kind::Folder => self.folder(path, stat, trail, count),
         };
-        trail.saw(facts);
+        trail.saw(stat);
         content.unwrap_or_else(|error| {
             // A run cannot read it either.
             if error.kind() != io::ErrorKind::PermissionDenied {
                 trail.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
             }
-            facts.mode()
+            stat.mode()
         })
     }
 
-    fn folder(&self, path: &Path, facts: Facts, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
-        let mut listing = vec![(ITSELF.into(), facts.mode())];
+    fn folder(&self, path: &Path, stat: FileStat, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
+        let mut listing = vec![(ITSELF.into(), stat.mode())];
         for name in files::names_in(path)? {
             *count += 1;
             if *count > MOST_ENTRIES {
@@ -184,10 +189,10 @@ impl<'a> Scan<'a> {
             let is_apart = self.apart.contains(&inner);
             listing.push((
                 name,
-                if is_apart { Item::Present } else { self.item(&inner, Facts::of(&inner), trail, count) },
+                if is_apart { Item::Present } else { self.item(&inner, FileStat::of(&inner), trail, count) },
             ));
         }
-        Ok(self.pool.folder(listing))
+        Ok(self.trees.folder(listing))
     }
 }
 
@@ -198,8 +203,8 @@ impl Trail {
         self.flaw = self.flaw.take().or_else(|| other.flaw.clone());
     }
 
-    fn saw(&mut self, facts: Facts) {
-        self.times = self.times.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(facts));
+    fn saw(&mut self, stat: FileStat) {
+        self.times = self.times.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(stat));
     }
 }
 

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{BLOBS, CacheFolder, open_used, room_for};
-use crate::digest::Digest;
+use crate::cargo::memo::{seal, unseal};
+use crate::cas::Digest;
 use crate::files;
-use crate::memo::{seal, unseal};
 
 pub(super) struct Store {
     pub(super) folder: CacheFolder,

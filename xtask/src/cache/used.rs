@@ -6,11 +6,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::digests::Facts;
+use super::digests::FileStat;
 use super::listing::Item;
 use super::scan::Scan;
 use crate::files::{RawPath, Route, slashed};
-use crate::sandbox::Surroundings;
+use crate::sandbox::HostLayout;
 
 /// The loader reads these for every program, from a folder that is not otherwise tracked.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
@@ -28,7 +28,7 @@ impl Used {
         host: &BTreeSet<RawPath>,
         absent: &BTreeSet<RawPath>,
         started: SystemTime,
-        surroundings: &Surroundings,
+        layout: &HostLayout,
         scan: &Scan<'_>,
     ) -> Result<Self, RawPath> {
         let mut paths: BTreeSet<_> =
@@ -40,11 +40,7 @@ impl Used {
                 .into_iter()
                 .map(|(link, _)| link)
                 .chain([route.end].into_iter().filter(|end| !end.is_dir()));
-            paths.extend(
-                passed
-                    .filter(|path| !path.starts_with(&surroundings.root) && !surroundings.is_built(path))
-                    .map(RawPath),
-            );
+            paths.extend(passed.filter(|path| !path.starts_with(&layout.root) && !layout.is_built(path)).map(RawPath));
         }
         // The run may have gone on to use it.
         if let Some(path) = absent.iter().find(|path| has_appeared(path)) {
@@ -53,7 +49,7 @@ impl Used {
         let mut used = Self { host: BTreeMap::new(), absent: absent.clone() };
         for path in paths {
             let item = scan.shallow(&path);
-            if item != Item::Present && Facts::of(&path).is_ok_and(|facts| !facts.was_settled(started)) {
+            if item != Item::Present && FileStat::of(&path).is_ok_and(|stat| !stat.was_settled(started)) {
                 return Err(path);
             }
             used.host.insert(path, item);

@@ -11,10 +11,10 @@ use data_rules::{TargetId, TargetKind};
 use serde::Deserialize;
 
 use super::dep_info::{DepInfo, Finder};
-use super::options::Line;
+use super::options::CargoArgs;
 use super::workspace::kind_of;
 use super::{Cargo, PackageKey, output_of};
-use crate::digest::{Digest, Hasher};
+use crate::cas::{Digest, Hasher};
 
 /// What one Cargo command built, or found fresh.
 pub(crate) struct Build {
@@ -81,12 +81,12 @@ struct Profile {
 
 impl Cargo {
     /// Runs `cargo LINE`, whose progress and diagnostics the user sees.
-    pub(crate) fn build(&self, line: Line) -> Result<Build> {
+    pub(crate) fn build(&self, line: CargoArgs) -> Result<Build> {
         self.build_in(line.then(self.launcher.target_dir()))
     }
 
     /// Like [`Cargo::build`], for a line that chooses its own target folder.
-    pub(super) fn build_in(&self, line: Line) -> Result<Build> {
+    pub(super) fn build_in(&self, line: CargoArgs) -> Result<Build> {
         let what = format!("cargo {}", line.0[0].display());
         let line = line.then(self.launcher.options.messages()).then(self.launcher.options.display());
         self.read_build(self.launcher.command(&line).stderr(Stdio::inherit()), &what)

@@ -13,7 +13,7 @@ use cargo_platform::{Cfg, Platform};
 use toml_edit::{DocumentMut, Item};
 
 use super::Env;
-use crate::digest::{Digest, Hasher};
+use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Config {
     /// The strongest first.

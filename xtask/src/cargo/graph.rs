@@ -10,9 +10,9 @@ use anyhow::Result;
 use data_rules::{Platform, Role};
 use serde::{Deserialize, Serialize};
 
-use super::options::Line;
+use super::options::CargoArgs;
 use super::{Cargo, output_of, question};
-use crate::digest::Digest;
+use crate::cas::Digest;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Graph {
@@ -66,12 +66,13 @@ impl PackageKey {
 
 impl Cargo {
     /// The graph that a build of `selection` (packages and features) uses, with or without tests.
-    pub(crate) fn graph(&self, selection: Line, role: Role, platform: &Platform) -> Result<Graph> {
+    pub(crate) fn graph(&self, selection: CargoArgs, role: Role, platform: &Platform) -> Result<Graph> {
         let edges = if role == Role::Test { "--edges=normal,dev" } else { "--edges=normal" };
         // The host too is named, or a `build.target` would take its place.
         let triple = (!self.toolchain.targets.is_empty()).then(|| platform.triple());
-        let line =
-            Line::of(&["tree", edges, "--charset=ascii", "--color=never"]).each("--target", triple).then(selection);
+        let line = CargoArgs::of(&["tree", edges, "--charset=ascii", "--color=never"])
+            .each("--target", triple)
+            .then(selection);
         let asked = question(&line.clone().then(self.launcher.options.line()));
         let holds = |graph: &Graph| graph.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
         self.memo.answer_if(&asked, self.locked_state().finish(), holds, || {

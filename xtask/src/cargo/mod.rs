@@ -5,6 +5,7 @@ mod config;
 mod dep_info;
 mod environment;
 mod graph;
+pub(crate) mod memo;
 mod metadata;
 pub(crate) mod options;
 mod package;
@@ -31,10 +32,10 @@ pub(crate) use record::{Invocation, record_if_asked};
 pub(crate) use toolchain::Toolchain;
 pub(crate) use workspace::Workspace;
 
-use crate::digest::{Digest, Hasher};
-use crate::memo::Memo;
+use crate::cargo::memo::Memo;
+use crate::cas::{Digest, Hasher};
 use config::Config;
-use options::{Common, Line};
+use options::{CargoArgs, Common};
 
 /// Cargo, as the user would have started it here, and the workspace that it finds.
 pub(crate) struct Cargo {
@@ -73,7 +74,7 @@ impl Cargo {
 
         let mut state = Hasher::default();
         state.digest(launcher.config.digest()).digest(workspace.digest).bytes(&toolchain.version);
-        state.text(&toolchain.sysroot).text(&launcher.program).bytes(crate::digest::OWN_CODE);
+        state.text(&toolchain.sysroot).text(&launcher.program).bytes(crate::cas::OWN_CODE);
         let named = launcher.config.env_names();
         for (name, value) in &launcher.env {
             if name.to_str().is_some_and(|name| steers_cargo(name) || named.contains(name)) {
@@ -105,14 +106,14 @@ pub(crate) fn steers_cargo(name: &str) -> bool {
 
 impl Launcher {
     /// `cargo VERB`, the options that every verb takes, and then the rest of `line`.
-    fn command(&self, line: &Line) -> Command {
+    fn command(&self, line: &CargoArgs) -> Command {
         let mut command = self.tool(&self.program);
         command.args(&line.0[..1]).args(self.options.line().0).args(&line.0[1..]);
         command
     }
 
     /// `cargo LINE` and no more, for a subcommand that takes the terminal and starts tests.
-    pub(crate) fn interactive(&self, line: &Line) -> Command {
+    pub(crate) fn interactive(&self, line: &CargoArgs) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&line.0).env_clear().envs(self.inherited());
         command
@@ -130,14 +131,15 @@ impl Launcher {
         self.env.clone().into_iter().filter(|(name, _)| !stale.iter().any(|stale| name == stale)).collect()
     }
 
-    fn target_dir(&self) -> Line {
-        Line::default().each("--target-dir", &self.options.target_dir)
+    fn target_dir(&self) -> CargoArgs {
+        CargoArgs::default().each("--target-dir", &self.options.target_dir)
     }
 }
 
 /// Runs `command` and returns its standard output. `what` names it in an error.
 fn output_of(command: &mut Command, what: &str) -> Result<String> {
-    let output = crate::lifetime::end_with_us(command).output().with_context(|| format!("cannot start `{what}`"))?;
+    let output =
+        crate::util::lifetime::end_with_us(command).output().with_context(|| format!("cannot start `{what}`"))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         bail!(format!("`{what}` failed\n{said}").trim_end().to_owned());
@@ -146,7 +148,7 @@ fn output_of(command: &mut Command, what: &str) -> Result<String> {
 }
 
 /// Identifies a question for the memo.
-fn question(line: &Line) -> Hasher {
+fn question(line: &CargoArgs) -> Hasher {
     let mut hasher = Hasher::default();
     line.0.iter().fold(&mut hasher, |hasher, word| hasher.text(word));
     hasher

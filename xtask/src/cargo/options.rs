@@ -169,9 +169,9 @@ fn jobs(text: &str) -> Result<usize, String> {
 
 /// A command line under construction.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Line(pub(crate) Vec<OsString>);
+pub(crate) struct CargoArgs(pub(crate) Vec<OsString>);
 
-impl Line {
+impl CargoArgs {
     pub(crate) fn of(words: &[&str]) -> Self {
         Self(words.iter().map(OsString::from).collect())
     }
@@ -194,8 +194,8 @@ impl Line {
 
 impl Common {
     /// The options that every Cargo command takes.
-    pub(crate) fn line(&self) -> Line {
-        Line::default()
+    pub(crate) fn line(&self) -> CargoArgs {
+        CargoArgs::default()
             .each("--manifest-path", &self.manifest_path)
             .each("--config", &self.config)
             .each("-Z", &self.unstable)
@@ -205,15 +205,15 @@ impl Common {
     }
 
     /// Has Cargo print JSON for us, and diagnostics for the user.
-    pub(super) fn messages(&self) -> Line {
-        Line::of(&["--message-format=json-render-diagnostics"])
+    pub(super) fn messages(&self) -> CargoArgs {
+        CargoArgs::of(&["--message-format=json-render-diagnostics"])
             .flag("--message-format=json-diagnostic-short", self.is_short)
     }
 
     /// The options that say how much Cargo prints.
-    pub(crate) fn display(&self) -> Line {
+    pub(crate) fn display(&self) -> CargoArgs {
         let colour = self.color.and_then(|colour| colour.to_possible_value());
-        Line::default()
+        CargoArgs::default()
             .flag("--quiet", self.quiet)
             .flag("-v", self.verbose > 0)
             .flag("-v", self.verbose > 1)
@@ -222,8 +222,8 @@ impl Common {
 }
 
 impl Packages {
-    pub(crate) fn line(&self) -> Line {
-        Line::default()
+    pub(crate) fn line(&self) -> CargoArgs {
+        CargoArgs::default()
             .each("--package", &self.package)
             .flag("--workspace", self.workspace)
             .each("--exclude", &self.exclude)
@@ -231,8 +231,8 @@ impl Packages {
 }
 
 impl Features {
-    pub(crate) fn line(&self) -> Line {
-        Line::default()
+    pub(crate) fn line(&self) -> CargoArgs {
+        CargoArgs::default()
             .each("--features", &self.features)
             .flag("--all-features", self.all_features)
             .flag("--no-default-features", self.no_default_features)
@@ -240,20 +240,20 @@ impl Features {
 }
 
 impl Targets {
-    pub(crate) fn line(&self) -> Line {
+    pub(crate) fn line(&self) -> CargoArgs {
         self.programs_line().flag("--lib", self.lib).flag("--all-targets", self.all_targets).then(self.tests_line())
     }
 
-    pub(crate) fn programs_line(&self) -> Line {
-        Line::default()
+    pub(crate) fn programs_line(&self) -> CargoArgs {
+        CargoArgs::default()
             .each("--bin", &self.bin)
             .flag("--bins", self.bins)
             .each("--example", &self.example)
             .flag("--examples", self.examples)
     }
 
-    pub(crate) fn tests_line(&self) -> Line {
-        Line::default()
+    pub(crate) fn tests_line(&self) -> CargoArgs {
+        CargoArgs::default()
             .each("--test", &self.test)
             .flag("--tests", self.tests)
             .each("--bench", &self.bench)
@@ -262,8 +262,8 @@ impl Targets {
 }
 
 impl Compilation {
-    pub(crate) fn line(&self) -> Line {
-        Line::default()
+    pub(crate) fn line(&self) -> CargoArgs {
+        CargoArgs::default()
             .flag("--release", self.release)
             .each("--profile", &self.profile)
             .each("--target", &self.target)
@@ -275,7 +275,7 @@ impl Compilation {
 }
 
 impl Selection {
-    pub(crate) fn line(&self) -> Line {
+    pub(crate) fn line(&self) -> CargoArgs {
         self.packages.line().then(self.targets.line()).then(self.features.line()).then(self.compilation.line())
     }
 }

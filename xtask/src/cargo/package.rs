@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::options::Line;
+use super::options::CargoArgs;
 use super::{Cargo, output_of};
 
 impl Cargo {
     /// The paths in the crate of the member `name`, from its folder.
     pub(crate) fn packaged_files(&self, name: &str) -> Result<BTreeSet<PathBuf>> {
         // To list a lockfile, Cargo would first bring the user's up to date. A real package always has one.
-        let line = Line::of(&["package", "--list", "--allow-dirty", "--exclude-lockfile"])
+        let line = CargoArgs::of(&["package", "--list", "--allow-dirty", "--exclude-lockfile"])
             .each("--package", [&self.workspace.member(name).id])
             .then(self.launcher.target_dir());
         let listing = output_of(&mut self.launcher.command(&line), &format!("cargo package --list -p {name}"))?;

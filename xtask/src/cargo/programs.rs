@@ -9,9 +9,9 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use data_rules::{TargetId, TargetKind};
 
-use super::options::{Compilation, Line};
+use super::options::{CargoArgs, Compilation};
 use super::{Build, Cargo};
-use crate::digest::Digest;
+use crate::cas::Digest;
 use crate::files;
 
 /// Builds each program once, and keeps a copy under its digest. Its clones share what was built.
@@ -78,7 +78,7 @@ impl<'a> Programs<'a> {
         let build_dir = format!("build.build-dir={}", toml_edit::Value::from(&*build_dir.to_string_lossy()));
 
         let target = target.or((!toolchain.targets.is_empty()).then_some(triple));
-        let line = Line::of(&["build"])
+        let line = CargoArgs::of(&["build"])
             .then(self.cargo.package_line(&id.package))
             .each(if id.kind == TargetKind::Example { "--example" } else { "--bin" }, [&id.name])
             .then(self.compilation.line())
@@ -110,8 +110,8 @@ impl<'a> Programs<'a> {
 
 impl Cargo {
     /// Selects a member, even where a dependency has the same name.
-    pub(crate) fn package_line(&self, name: &str) -> Line {
-        Line::default().each("--package", [&self.workspace.member(name).id])
+    pub(crate) fn package_line(&self, name: &str) -> CargoArgs {
+        CargoArgs::default().each("--package", [&self.workspace.member(name).id])
     }
 }
 

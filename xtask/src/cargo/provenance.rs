@@ -11,9 +11,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Build, Cargo};
-use crate::digest::{Digest, Hasher};
+use crate::cargo::memo::{seal, unseal};
+use crate::cas::{Digest, Hasher};
 use crate::files;
-use crate::memo::{seal, unseal};
 
 /// In the build folder, which is what checkouts share.
 const RECORDS: &str = "runfiles/provenance-v1";

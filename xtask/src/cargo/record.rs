@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::{describes_a_package, of_process};
-use super::options::Line;
+use super::options::CargoArgs;
 use super::{Build, Cargo, Env, LIBRARY_PATH, config, question};
 
 /// Names the file that recordings are appended to.
@@ -46,8 +46,13 @@ struct Recording {
 
 impl Cargo {
     /// Builds what `cargo test SELECTION` builds, and says what it would run with `rest` (a filter and `-- ARGS`).
-    pub(crate) fn tests(&self, selection: Line, doc_only: bool, rest: Line) -> Result<(Build, Vec<Invocation>)> {
-        let line = Line::of(&["test"]).then(selection);
+    pub(crate) fn tests(
+        &self,
+        selection: CargoArgs,
+        doc_only: bool,
+        rest: CargoArgs,
+    ) -> Result<(Build, Vec<Invocation>)> {
+        let line = CargoArgs::of(&["test"]).then(selection);
         if doc_only {
             // Cargo refuses `--doc` with `--no-run`.
             return self.record(line.flag("--doc", true), rest, Stdio::inherit());
@@ -66,17 +71,17 @@ impl Cargo {
     /// Builds what `cargo run SELECTION PROGRAM` builds, and says what it would run.
     ///
     /// `program` is a `--bin` or `--example`. Where it is empty, Cargo chooses, or says why it cannot.
-    pub(crate) fn program(&self, selection: Line, program: Line) -> Result<(Build, Invocation)> {
+    pub(crate) fn program(&self, selection: CargoArgs, program: CargoArgs) -> Result<(Build, Invocation)> {
         // The user sees a plain build, since `cargo run` would also say that it is running the stand-in.
         if !program.0.is_empty() {
-            self.build(Line::of(&["build"]).then(selection.clone()).then(program.clone()))?;
+            self.build(CargoArgs::of(&["build"]).then(selection.clone()).then(program.clone()))?;
         }
-        let line = Line::of(&["run"]).then(selection).then(program);
-        let (build, mut invocations) = self.record(line, Line::default(), Stdio::piped())?;
+        let line = CargoArgs::of(&["run"]).then(selection).then(program);
+        let (build, mut invocations) = self.record(line, CargoArgs::default(), Stdio::piped())?;
         Ok((build, invocations.pop().context("`cargo run` ran nothing")?))
     }
 
-    fn record(&self, line: Line, rest: Line, stderr: Stdio) -> Result<(Build, Vec<Invocation>)> {
+    fn record(&self, line: CargoArgs, rest: CargoArgs, stderr: Stdio) -> Result<(Build, Vec<Invocation>)> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let log = folder.path().join("log");
         File::create(&log)?;

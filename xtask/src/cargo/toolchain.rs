@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use cargo_platform::Cfg;
 use data_rules::Platform;
 
-use super::options::Line;
+use super::options::CargoArgs;
 use super::{Launcher, find_program, output_of, question};
-use crate::digest::{Digest, Hasher};
-use crate::memo::Memo;
+use crate::cargo::memo::Memo;
+use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Toolchain {
     /// All of `rustc -vV`.
@@ -26,11 +26,11 @@ impl Toolchain {
         let rustc = launcher.config.tool("rustc").unwrap_or_else(|| "rustc".into());
         let targets = if targets.is_empty() { launcher.config.targets() } else { targets.to_vec() };
         let identity = identity(launcher, &rustc).filter(|_| !targets.iter().any(|target| target.ends_with(".json")));
-        let ask = |line: Line, what: &str| {
+        let ask = |line: CargoArgs, what: &str| {
             let run = || output_of(launcher.tool(&rustc).args(&line.0), what);
             identity.map_or_else(run, |identity| memo.answer(&question(&line), identity, run))
         };
-        let version = ask(Line::of(&["-vV"]), "rustc -vV")?;
+        let version = ask(CargoArgs::of(&["-vV"]), "rustc -vV")?;
         let host = version.lines().find_map(|line| line.strip_prefix("host: ")).context("`rustc -vV` names no host")?;
 
         let describe = |target: &str| -> Result<(PathBuf, Platform)> {
@@ -38,8 +38,8 @@ impl Toolchain {
             let triple =
                 target.strip_suffix(".json").and_then(|path| path.rsplit(['/', '\\']).next()).unwrap_or(target);
             let print = |flags: &[String]| -> Result<(PathBuf, Vec<Cfg>)> {
-                let line = Line::of(&["--print=sysroot", "--print=cfg", "--target", target]);
-                let printed = ask(line.then(Line(flags.iter().map(Into::into).collect())), "rustc --print=cfg")?;
+                let line = CargoArgs::of(&["--print=sysroot", "--print=cfg", "--target", target]);
+                let printed = ask(line.then(CargoArgs(flags.iter().map(Into::into).collect())), "rustc --print=cfg")?;
                 let mut lines = printed.lines();
                 Ok((lines.next().unwrap_or_default().into(), lines.filter_map(|line| line.parse().ok()).collect()))
             };

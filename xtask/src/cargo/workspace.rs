@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use cargo_metadata::{MetadataCommand, TargetKind as CargoKind};
 use data_rules::{Layout, TargetId, TargetKind};
 
-use super::options::Line;
+use super::options::CargoArgs;
 use super::{Launcher, output_of};
-use crate::digest::{Digest, Hasher};
+use crate::cas::{Digest, Hasher};
 use crate::files::Route;
 
 pub(crate) struct Workspace {
@@ -47,7 +47,7 @@ pub(crate) struct Member {
 
 impl Workspace {
     pub(super) fn ask(launcher: &Launcher) -> Result<Self> {
-        let mut command = launcher.command(&Line::of(&["metadata", "--no-deps", "--format-version=1"]));
+        let mut command = launcher.command(&CargoArgs::of(&["metadata", "--no-deps", "--format-version=1"]));
         if let Some(folder) = &launcher.options.target_dir {
             command.env("CARGO_TARGET_DIR", folder);
         }

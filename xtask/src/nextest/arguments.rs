@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
-use crate::cargo::options::{Common, Line, Selection};
+use crate::cargo::options::{CargoArgs, Common, Selection};
 use crate::error::Usage;
 use crate::plan::TestEnv;
 use crate::sandbox::Choice;
@@ -14,9 +14,9 @@ use crate::sandbox::Choice;
 pub(crate) struct Arguments {
     pub(crate) known: Known,
     /// What nextest gets before `--`.
-    pub(super) options: Line,
+    pub(super) options: CargoArgs,
     /// From `--` on.
-    pub(super) rest: Line,
+    pub(super) rest: CargoArgs,
 }
 
 /// The options that decide what we build and how we run it, under Cargo's names.
@@ -93,7 +93,7 @@ impl Arguments {
             let text = error.to_string();
             Usage(text.strip_prefix("error: ").unwrap_or(&text).trim_end().to_owned())
         })?;
-        Ok(Self { known, options: Line(options), rest: Line(rest.to_vec()) })
+        Ok(Self { known, options: CargoArgs(options), rest: CargoArgs(rest.to_vec()) })
     }
 }
 
@@ -131,7 +131,7 @@ mod tests {
         Arguments::scan(&text.split(' ').map(OsString::from).collect::<Vec<_>>()).unwrap()
     }
 
-    fn text(line: Line) -> String {
+    fn text(line: CargoArgs) -> String {
         line.0.join(" ".as_ref()).into_string().unwrap()
     }
 

@@ -24,7 +24,7 @@ pub(super) fn run(mut command: Command) -> Result<Exit> {
     if !has_terminal && std::env::var_os(DOUBLE_SPAWN).is_none() {
         command.env(DOUBLE_SPAWN, "0");
     }
-    let mut nextest = crate::lifetime::end_with_us(&mut command).spawn().context("cannot start nextest")?;
+    let mut nextest = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start nextest")?;
     loop {
         if let Some(status) = nextest.try_wait()? {
             let code = status.code().or(status.signal().map(|signal| 128 + signal));

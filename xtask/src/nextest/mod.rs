@@ -22,12 +22,12 @@ pub(crate) use arguments::Arguments;
 pub(crate) use config::{check_wrappers, require_installed};
 pub(crate) use stand_in::stand_in_if_asked;
 
-use crate::cargo::options::Line;
+use crate::cargo::options::CargoArgs;
 use crate::cargo::{Cargo, Invocation};
 use crate::error::Exit;
-use crate::event::{Subject, Verdict};
-use crate::execute::Executor;
 use crate::plan::Task;
+use crate::verdict::event::{Subject, Verdict};
+use crate::verdict::judge::Executor;
 use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, Orders};
 
 /// Runs nextest on the `tests`, each of which comes from the invocation at its index.
@@ -48,8 +48,8 @@ pub(crate) fn run(
     write_orders(cargo, folder.path(), invocations, tests).context("cannot write down the plan for nextest")?;
 
     // Of two values for one key nextest takes the first, and Cargo the last. Ours wins either way.
-    let runners = Line::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?);
-    let line = Line::of(&["nextest", "run"]).then(runners.clone()).then(arguments.options.clone()).then(runners);
+    let runners = CargoArgs::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?);
+    let line = CargoArgs::of(&["nextest", "run"]).then(runners.clone()).then(arguments.options.clone()).then(runners);
     let mut command = cargo.launcher.interactive(&line.then(arguments.rest.clone()));
     command.env(FOLDER_VARIABLE, folder.path());
 

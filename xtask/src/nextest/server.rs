@@ -14,14 +14,14 @@ use data_rules::{HostPath, Tag};
 use super::wire::{self, End, Reply, Request};
 use crate::action::Action;
 use crate::cargo::{Env, is_never_given};
-use crate::digest::Hasher;
+use crate::cas::Hasher;
 use crate::error::Exit;
-use crate::event::{Status, Verdict};
-use crate::execute::Executor;
-use crate::frame;
 use crate::plan::Task;
 use crate::report;
-use crate::sandbox::{Control, Ending};
+use crate::sandbox::{Control, Termination};
+use crate::util::frame;
+use crate::verdict::event::{Status, Verdict};
+use crate::verdict::judge::Executor;
 
 struct Server<'a> {
     executor: &'a Executor<'a>,
@@ -142,10 +142,10 @@ fn add_from_nextest(action: &mut Action, given: Env, user: &Env) {
 }
 
 fn end_of(verdict: &Verdict) -> End {
-    match verdict.ending {
+    match verdict.termination {
         _ if verdict.status == Status::Passed => End::Status(0),
-        Some(Ending::Signalled(signal)) if verdict.status == Status::Failed => End::Signal(signal),
-        Some(Ending::Exited(code @ 1..=255)) => End::Status(code as u8),
+        Some(Termination::Signalled(signal)) if verdict.status == Status::Failed => End::Signal(signal),
+        Some(Termination::Exited(code @ 1..=255)) => End::Status(code as u8),
         _ => End::Status(1),
     }
 }

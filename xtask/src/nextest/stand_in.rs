@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Exit;
-use crate::{lifetime, report};
+use crate::report;
+use crate::util::lifetime;
 
 pub(super) const AS_STAND_IN: &str = "--stand-in-for-nextest";
 /// Names the folder with the orders and the tool's socket.

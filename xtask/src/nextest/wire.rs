@@ -11,8 +11,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::cargo::Env;
-use crate::frame;
 use crate::sandbox::Streams;
+use crate::util::frame;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {

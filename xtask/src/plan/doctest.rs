@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::literals;
+use crate::util::literals;
 
 #[derive(Debug, Default)]
 pub(super) struct Extras {

@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{Provision, Task};
+use super::{TargetInputs, Task};
 use crate::cargo::Env;
-use crate::stage;
+use crate::inputs::stage;
 
 /// Passed on from the user's environment to every test. A name that ends in `_` is a prefix.
 const ALWAYS_PASSED: [&str; 18] = [
@@ -91,9 +91,9 @@ pub(crate) fn update_switch(tests: &[Task]) -> Option<&'static str> {
 }
 
 /// The variables that lead to the runfiles of `executable`, and those that its declarations set.
-pub(crate) fn runfiles_variables(provision: &Provision, executable: &Path) -> Env {
+pub(crate) fn runfiles_variables(inputs: &TargetInputs, executable: &Path) -> Env {
     let tree = stage::tree_of(executable);
     let mut env = Env::from([("RUNFILES_DIR".into(), tree.clone().into())]);
-    env.extend(provision.resolved.env.iter().map(|(name, template)| (name.into(), provision.render(template, &tree))));
+    env.extend(inputs.resolved.env.iter().map(|(name, template)| (name.into(), inputs.render(template, &tree))));
     env
 }

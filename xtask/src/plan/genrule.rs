@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use data_rules::{Genrule, GenruleId, MadeFile, Source, Word};
 
-use super::{Planner, Provision, Task, configured, environment};
+use super::{Planner, TargetInputs, Task, configured, environment};
 use crate::cargo::{LIBRARY_PATH, search_path, set_search_path};
-use crate::event::Subject;
-use crate::{sandbox, stage};
+use crate::inputs::stage;
+use crate::sandbox;
+use crate::verdict::event::Subject;
 
 /// What a genrule gets of the user's variables unasked: enough to find programs, and rustup's among them.
 const ALWAYS_PASSED: [&str; 4] = ["PATH", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
@@ -48,7 +49,7 @@ impl Planner<'_> {
         let cargo = self.resolver.cargo;
         let (workspace, user) = (&cargo.workspace, &cargo.launcher.env);
         let Genrule { inputs, srcs, outs, commands } = self.resolver.genrule(id)?;
-        let mut provision = self.furnish(inputs, BTreeSet::new(), None)?;
+        let mut provision = self.materialize_inputs(inputs, BTreeSet::new(), None)?;
         let subject = Subject::Genrule(id.clone());
         let trees = workspace.state_folder().join("genrules");
         std::fs::create_dir_all(&trees).with_context(|| format!("cannot create {}", trees.display()))?;
@@ -108,7 +109,7 @@ pub(super) struct Places {
 }
 
 impl Places {
-    pub(super) fn of(&self, path: &Path, provision: &Provision) -> PathBuf {
+    pub(super) fn of(&self, path: &Path, provision: &TargetInputs) -> PathBuf {
         if self.outs.contains(path) {
             return sandbox::output_path(path);
         }

@@ -8,7 +8,8 @@ use build_info::BuildInfo;
 use data_rules::{GenruleId, MadeFile, Origin};
 
 use crate::cargo::Workspace;
-use crate::{made, stamp};
+use crate::cas::made;
+use crate::inputs::stamp;
 
 #[derive(Default)]
 pub(super) struct Maker {

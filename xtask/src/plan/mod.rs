@@ -6,8 +6,10 @@ mod environment;
 mod genrule;
 mod linked;
 mod made;
+pub(crate) mod partition;
 mod submodules;
 mod test;
+pub(crate) mod wanted;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,11 +23,11 @@ use data_rules::{
 };
 
 use crate::action::Action;
-use crate::cargo::options::{Compilation, Line};
+use crate::cargo::options::{CargoArgs, Compilation};
 use crate::cargo::{BuiltProgram, Cargo, Graph, PackageKey, Programs};
-use crate::event::Subject;
-use crate::fetch::{Fetcher, Progress, Step};
-use crate::stage::{Mount, Runfiles};
+use crate::inputs::fetch::{Fetcher, Progress, Step};
+use crate::inputs::stage::{Mount, Runfiles};
+use crate::verdict::event::Subject;
 pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
 pub(crate) use linked::CargoView;
 use made::Maker;
@@ -36,7 +38,7 @@ pub(crate) struct Resolver<'a> {
     pub(crate) cargo: &'a Cargo,
     pub(crate) rules: &'a Rules,
     /// The packages and features of the command.
-    selection: Line,
+    selection: CargoArgs,
     /// Whether the command builds with dev-dependencies.
     role: Role,
     graphs: RefCell<HashMap<GraphKey, Graph>>,
@@ -71,7 +73,7 @@ pub(crate) struct Task {
 }
 
 /// What one target gets.
-pub(crate) struct Provision {
+pub(crate) struct TargetInputs {
     pub(crate) resolved: Resolved,
     pub(crate) runfiles: Runfiles,
     programs: Vec<BuiltProgram>,
@@ -82,7 +84,7 @@ pub(crate) struct Provision {
 }
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn new(cargo: &'a Cargo, rules: &'a Rules, selection: Line, role: Role) -> Self {
+    pub(crate) fn new(cargo: &'a Cargo, rules: &'a Rules, selection: CargoArgs, role: Role) -> Self {
         Self { cargo, rules, selection, role, graphs: RefCell::default() }
     }
 
@@ -156,11 +158,11 @@ impl<'a> Planner<'a> {
     }
 
     /// What `id` gets when it is built for `target`, or for the host.
-    pub(crate) fn provide(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Provision> {
+    pub(crate) fn provide(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<TargetInputs> {
         let platform = self.resolver.cargo.toolchain.platform(target);
         let resolved = self.resolver.resolve(id, role, platform)?;
         let closure = self.resolver.closure(id, role, platform, false)?;
-        self.furnish(resolved, closure, target)
+        self.materialize_inputs(resolved, closure, target)
     }
 
     fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
@@ -173,12 +175,12 @@ impl<'a> Planner<'a> {
         Ok(Mount { key: key.0.into(), files: self.resolver.rules.expand_archive(used, &folder)?, folder })
     }
 
-    fn furnish(
+    fn materialize_inputs(
         &mut self,
         resolved: Resolved,
         closure: BTreeSet<PackageKey>,
         target: Option<&str>,
-    ) -> Result<Provision> {
+    ) -> Result<TargetInputs> {
         let archives = resolved.archives.iter().map(|used| self.mount(used)).collect::<Result<Vec<_>>>()?;
         let resolver = &self.resolver;
         let (workspace, name) = (&resolver.cargo.workspace, resolver.rules.workspace_name());
@@ -206,11 +208,11 @@ impl<'a> Planner<'a> {
             made,
             layout: Default::default(),
         };
-        Ok(Provision { resolved, runfiles, programs, closure, places: None })
+        Ok(TargetInputs { resolved, runfiles, programs, closure, places: None })
     }
 }
 
-impl Provision {
+impl TargetInputs {
     /// The value of `$(location X)` for the path that `X` names: absolute, and seen by the target.
     fn location(&self, path: &Path, tree: &Path) -> PathBuf {
         match &self.places {

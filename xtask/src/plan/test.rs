@@ -9,12 +9,13 @@ use data_rules::{Requires, Role, Tag, TargetId, TargetKind};
 
 use super::environment::{self, TestEnv};
 use super::linked::{Linked, add_sources, in_place};
-use super::{Planner, Provision, Task, configured, doctest, for_all};
+use super::{Planner, TargetInputs, Task, configured, doctest, for_all};
 use crate::action::Action;
 use crate::cargo::{Artifact, Build, Cargo, Env, Invocation, LIBRARY_PATH, find_program, search_path, set_search_path};
-use crate::event::Subject;
-use crate::stage::{self, Runfiles};
-use crate::{files, made};
+use crate::cas::made;
+use crate::files;
+use crate::inputs::stage::{self, Runfiles};
+use crate::verdict::event::Subject;
 
 /// What all the tests of one build share.
 struct Shared<'a> {
@@ -75,8 +76,8 @@ impl<'a> Planner<'a> {
             return Ok(Task { unmet, ..Task::new(Subject::Test(id), target, action) });
         }
         let closure = self.resolver.closure(&id, Role::Test, platform, false)?;
-        let provision = self.furnish(resolved, closure, target.as_deref())?;
-        let mut action = provision.action(invocation.cwd.clone());
+        let inputs = self.materialize_inputs(resolved, closure, target.as_deref())?;
+        let mut action = inputs.action(invocation.cwd.clone());
 
         let folder = cargo.workspace.root.join(&cargo.workspace.member(&id.package).folder);
         add_sources(cargo, &mut action.sources, [folder.join("Cargo.toml"), "Cargo.toml".into()]);
@@ -84,11 +85,11 @@ impl<'a> Planner<'a> {
             // Nothing can be declared outside the workspace's folder, so nothing is hidden there.
             action.sources.outside.insert(folder.clone());
         }
-        shared.linked.add(&mut action, artifact, &provision.closure);
-        let mut notes = shared.linked.notes(artifact, &provision.closure);
+        shared.linked.add(&mut action, artifact, &inputs.closure);
+        let mut notes = shared.linked.notes(artifact, &inputs.closure);
         let mut compiled_in = Vec::new();
         if id.kind == TargetKind::Doc {
-            shared.linked.add_libraries(&mut action, artifact, &provision.closure);
+            shared.linked.add_libraries(&mut action, artifact, &inputs.closure);
             let sources = artifact.sources().iter().map(|path| cargo.workspace.root.join(path)).collect();
             let readme = invocation.env.get(OsStr::new("CARGO_PKG_README")).map(|name| folder.join(name));
             let extras = doctest::extras(sources, &folder, readme);
@@ -99,7 +100,7 @@ impl<'a> Planner<'a> {
                 .extend(extras.variables.into_iter().filter(|name| !["HOME", "TMPDIR"].contains(&name.as_str())));
         }
 
-        if uses_insta(&provision) {
+        if uses_insta(&inputs) {
             // insta keeps the inline snapshots that await review beside their source, and looks for them on each run.
             let pending = action.sources.paths.iter().filter_map(|source| {
                 Some(source.with_file_name(format!(".{}.pending-snap", source.file_name()?.to_str()?)))
@@ -119,21 +120,19 @@ impl<'a> Planner<'a> {
                 files::with_suffix(library, ".doc")
             }
         };
-        action
-            .built
-            .extend(provision.programs.iter().map(|program| (program.usual_place.clone(), program.file.clone())));
+        action.built.extend(inputs.programs.iter().map(|program| (program.usual_place.clone(), program.file.clone())));
 
-        action.env = shared.variables(&id, invocation, &provision, &anchor, &compiled_in);
+        action.env = shared.variables(&id, invocation, &inputs, &anchor, &compiled_in);
         configured::add(cargo, invocation, &mut action);
         action.private.extend(shared.test_env.iter().map(|variable| variable.name.clone().into()));
-        let mut trees = vec![(anchor, provision.runfiles)];
+        let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, artifact, &mut action, &mut notes)?);
         }
         action.add_trees(trees);
         set_command(cargo, invocation, &mut action)?;
         let notes = notes.into_iter().chain(self.submodules.notes(&action)).collect();
-        Ok(Task { reasons: provision.resolved.reasons, notes, ..Task::new(Subject::Test(id), target, action) })
+        Ok(Task { reasons: inputs.resolved.reasons, notes, ..Task::new(Subject::Test(id), target, action) })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.
@@ -198,11 +197,11 @@ impl<'a> Shared<'a> {
         &self,
         id: &TargetId,
         invocation: &Invocation,
-        provision: &Provision,
+        inputs: &TargetInputs,
         anchor: &Path,
         compiled_in: &[String],
     ) -> Env {
-        let (user, resolved) = (&self.cargo.launcher.env, &provision.resolved);
+        let (user, resolved) = (&self.cargo.launcher.env, &inputs.resolved);
         let mut env = self.always_passed.clone();
         let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
         env.extend(named.filter_map(|name| Some((name.into(), user.get(OsStr::new(name))?.clone()))));
@@ -217,24 +216,24 @@ impl<'a> Shared<'a> {
         }
         // Cargo and rustup would look for these in the test's own home folder.
         env.entry("CARGO_HOME".into()).or_insert_with(|| self.cargo.launcher.config.home.clone().into());
-        if uses_insta(provision) {
+        if uses_insta(inputs) {
             // Or insta runs `cargo metadata` to learn it.
             env.entry("INSTA_WORKSPACE_ROOT".into())
                 .or_insert_with(|| self.cargo.workspace.root_as_given.clone().into());
         }
         env.extend([
             ("TEST_SRCDIR".into(), stage::tree_of(anchor).into()),
-            ("TEST_WORKSPACE".into(), provision.runfiles.workspace_name.clone().into()),
+            ("TEST_WORKSPACE".into(), inputs.runfiles.workspace_name.clone().into()),
             ("TEST_TARGET".into(), id.to_string().into()),
         ]);
-        env.extend(environment::runfiles_variables(provision, anchor));
+        env.extend(environment::runfiles_variables(inputs, anchor));
         env.extend(self.test_env.iter().filter_map(|variable| variable.entry(user)));
         env
     }
 }
 
-fn uses_insta(provision: &Provision) -> bool {
-    provision.closure.iter().any(|package| package.name == "insta")
+fn uses_insta(inputs: &TargetInputs) -> bool {
+    inputs.closure.iter().any(|package| package.name == "insta")
 }
 
 /// Whether rustdoc would link this build of the library, where one command made several.

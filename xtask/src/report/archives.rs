@@ -7,7 +7,7 @@ use data_rules::Archive;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::{DOUBTFUL, printable, say, status};
-use crate::fetch::{Progress, Step};
+use crate::inputs::fetch::{Progress, Step};
 
 /// Prints what a fetcher tells it, from any thread. When `quiet`, that is only warnings.
 pub(crate) fn listener(quiet: bool) -> impl Fn(Progress) + Send + Sync {

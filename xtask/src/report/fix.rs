@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{DOUBTFUL, HINT, Reporter, counted, printable, say, status};
+use crate::adopt::fix::Proposal;
 use crate::cargo::options::Common;
-use crate::event::{Event, Status, Summary, Verdict};
 use crate::files::slashed;
-use crate::fix::Proposal;
+use crate::verdict::event::{Event, Status, Summary, Verdict};
 
 pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration, options: &Common) {
     let (mut reporter, mut summary) = (Reporter::aside(options), Summary { duration, ..Summary::default() });
@@ -34,7 +34,7 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
     }
     if is_dry_run {
         for (path, after) in &proposal.after {
-            super::data(crate::edit::diff(&slashed(path), &proposal.before[path], after));
+            super::data(crate::adopt::edit::diff(&slashed(path), &proposal.before[path], after));
         }
     }
     if proposal.additions.is_empty() {

@@ -12,8 +12,8 @@ use anstream::adapter::strip_str;
 use data_rules::Diagnostics;
 
 use super::{human, printable};
-use crate::event::{Advice, Verdict};
 use crate::files::slashed;
+use crate::verdict::event::{Advice, Verdict};
 
 /// The runner cuts a message after this many UTF-16 units, and GitHub's API takes no longer title.
 const LONGEST_MESSAGE: usize = 4096;
@@ -155,7 +155,7 @@ pub(super) fn fenced(print: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Key;
+    use crate::verdict::event::Key;
 
     #[test]
     fn an_annotation_is_one_line_whatever_it_names() {

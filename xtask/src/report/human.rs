@@ -7,12 +7,12 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, github, printable, say, status};
+use crate::action::output::{Counts, Output};
 use crate::cache::remote::Traffic;
-use crate::event::{Advice, Event, Status, Subject, Summary, Updated, Verdict};
 use crate::files::slashed;
-use crate::output::{Counts, Output};
-use crate::sandbox::{Ending, Touch};
-use crate::written::{Change, Update, Written};
+use crate::sandbox::{Termination, Touch};
+use crate::verdict::event::{Advice, Event, Status, Subject, Summary, Updated, Verdict};
+use crate::verdict::written::{Change, Update, Written};
 
 /// More paths or notes than this are counted rather than listed. The lines to add are never cut.
 const MOST_LISTED: usize = 20;
@@ -138,18 +138,18 @@ fn copy(output: &mut Output, mut to: impl Write) -> io::Result<()> {
 pub(super) fn details(verdict: &Verdict) -> String {
     let (id, mut text) = (&verdict.id, String::new());
     let mut error = |message: String| text.push_str(&format!("{BAD}error{BAD:#}: {message}\n"));
-    match &verdict.ending {
-        Some(Ending::Exited(code)) if *code != 0 && verdict.counts().is_none_or(|counts| counts.failed == 0) => {
+    match &verdict.termination {
+        Some(Termination::Exited(code)) if *code != 0 && verdict.counts().is_none_or(|counts| counts.failed == 0) => {
             error(format!("{id} exited with status {code}"));
         }
-        Some(Ending::Signalled(signal)) => {
+        Some(Termination::Signalled(signal)) => {
             error(format!(
                 "{id} was ended by {}",
                 signal_hook::low_level::signal_name(*signal).map_or(format!("signal {signal}"), str::to_owned)
             ));
         }
-        Some(Ending::NotStarted(why)) => error(why.clone()),
-        Some(Ending::TimedOut) => error(format!("{id} ran past its `timeout`")),
+        Some(Termination::NotStarted(why)) => error(why.clone()),
+        Some(Termination::TimedOut) => error(format!("{id} ran past its `timeout`")),
         _ => {}
     }
     if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status.is_failure()) {

@@ -1,8 +1,8 @@
 //! What `init` wrote, and what it left to the user.
 
 use super::{HINT, printable, say, status};
+use crate::adopt::init::Done;
 use crate::files::slashed;
-use crate::init::Done;
 
 pub(crate) fn done(done: &Done, is_quiet: bool) {
     for change in done.changes.iter().filter(|_| !is_quiet) {

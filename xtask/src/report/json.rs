@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::event::{Advice, Event, Subject, Updated, Verdict};
 use crate::files::slashed;
-use crate::written::Update;
+use crate::verdict::event::{Advice, Event, Subject, Updated, Verdict};
+use crate::verdict::written::Update;
 
 /// GitHub's runner takes `##[` for a command anywhere on a line. In JSON it can only stand in a string.
 pub(super) fn line(object: &Value) -> String {

@@ -13,12 +13,12 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::human;
-use crate::cases::{self, Case, CaseResult};
+use crate::action::cases::{self, Case, CaseResult};
+use crate::action::output::{Output, uncoloured};
 use crate::error::Usage;
-use crate::event::{Status, Subject, Verdict};
 use crate::files::{self, Route};
-use crate::output::{Output, uncoloured};
-use crate::sandbox::Ending;
+use crate::sandbox::Termination;
+use crate::verdict::event::{Status, Subject, Verdict};
 
 /// Of a longer output, this many bytes are kept from each end.
 const KEPT_AT_EACH_END: u64 = 32 * 1024;
@@ -159,7 +159,7 @@ impl<'a> Suite<'a> {
         // No harness exits 0 after a failure, so those lines were not a harness's.
         let cases = cases.filter(|_| verdict.status.is_failure() || !has_failure);
         let tests_tell_why = has_failure
-            && matches!(verdict.ending, Some(Ending::Exited(1..)))
+            && matches!(verdict.termination, Some(Termination::Exited(1..)))
             && verdict.undeclared.is_empty()
             && verdict.reason.is_none();
         let own = match verdict.status {

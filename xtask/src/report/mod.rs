@@ -20,7 +20,7 @@ use clap::ValueEnum;
 use data_rules::Diagnostics;
 
 use crate::cargo::options::{Colour, Common};
-use crate::event::Event;
+use crate::verdict::event::Event;
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();

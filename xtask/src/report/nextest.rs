@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::{github, human, say};
-use crate::event::{Status, Verdict};
+use crate::verdict::event::{Status, Verdict};
 
 /// What follows the output of one test.
 #[cfg(target_os = "linux")]
 pub(crate) fn details(verdict: &mut Verdict) -> String {
-    use crate::sandbox::Ending;
+    use crate::sandbox::Termination;
 
     // nextest tells of these itself.
-    verdict.ending.take_if(|ending| matches!(ending, Ending::Exited(_) | Ending::Signalled(_)));
+    verdict
+        .termination
+        .take_if(|termination| matches!(termination, Termination::Exited(_) | Termination::Signalled(_)));
     human::details(verdict)
 }
 

@@ -6,8 +6,8 @@ use data_rules::Diagnostics;
 use serde_json::{Value, json};
 
 use super::{Format, counted, data, diagnostics, json, printable, status};
+use crate::adopt::packaged::{Audit, Cause, Contents, Omission, Owner};
 use crate::files::slashed;
-use crate::packaged::{Audit, Cause, Contents, Omission, Owner};
 
 const SHOWN: usize = 5;
 

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::{Control, Ending, Purpose, Sandbox};
+use super::{Control, Purpose, Sandbox, Termination};
 use crate::action::Action;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -79,15 +79,15 @@ impl Sandbox {
         let mut action = Action { cwd: "/".into(), ..Action::default() };
         if self.backend == Backend::Trace {
             // Only a real call shows that a path can be read and refused.
-            let manifest = self.surroundings.root.join("Cargo.toml");
+            let manifest = self.layout.root.join("Cargo.toml");
             action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"! test -e "$0""#.into(), manifest.into()]];
         }
         let run = self.run(&action, Purpose::Verdict, Control::unattended())?;
-        if let Ending::NotStarted(why) = &run.ending {
+        if let Termination::NotStarted(why) = &run.termination {
             bail!("{why}");
         }
-        let is_refused = run.ending.is_success() && run.evidence.touches.len() == action.commands.len();
-        let fault = run.evidence.lost.or_else(|| (!is_refused).then(|| "a traced call was not refused".to_owned()));
+        let is_refused = run.termination.is_success() && run.log.touches.len() == action.commands.len();
+        let fault = run.log.lost.or_else(|| (!is_refused).then(|| "a traced call was not refused".to_owned()));
         // A want of memory passes, and each run copes with it.
         if let Some(why) = fault.filter(|_| self.backend == Backend::Trace) {
             bail!("{why}\n{TRACE_CURE}");

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::job::{Answer, Ending, Evidence, Job, Walls};
+use super::job::{AccessLog, Answer, Job, SandboxSpec, Termination};
 use super::process;
 
 pub(super) const AS_HELPER: &str = "--serve-as-helper";
@@ -34,15 +34,17 @@ fn read_job() -> Result<Job> {
     let input = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
     #[cfg(not(target_os = "linux"))]
     let input = io::stdin();
-    crate::frame::receive(input)
+    crate::util::frame::receive(input)
 }
 
-fn run(job: &Job) -> Result<(Ending, Evidence)> {
-    let ended = match &job.walls {
-        None => process::supervise(job, Ok, process::run_plainly).map(|ending| (ending, Evidence::default())),
-        Some(walls @ Walls { traced: Some(_), .. }) => super::trace::run(job, walls),
+fn run(job: &Job) -> Result<(Termination, AccessLog)> {
+    let ended = match &job.spec {
+        None => {
+            process::supervise(job, Ok, process::run_plainly).map(|termination| (termination, AccessLog::default()))
+        }
+        Some(spec @ SandboxSpec { traced: Some(_), .. }) => super::trace::run(job, spec),
         #[cfg(target_os = "linux")]
-        Some(walls) => super::namespace::run(job, walls),
+        Some(spec) => super::namespace::run(job, spec),
         #[cfg(not(target_os = "linux"))]
         Some(_) => anyhow::bail!("sandboxes need Linux"),
     };

@@ -26,12 +26,12 @@ pub(super) struct Job {
     /// Whether the streams to print to follow the job.
     pub(super) has_streams: bool,
     /// `None` for no sandbox.
-    pub(super) walls: Option<Walls>,
+    pub(super) spec: Option<SandboxSpec>,
 }
 
 /// What exists inside a sandbox. Paths are free of links.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Walls {
+pub(super) struct SandboxSpec {
     pub(super) workspace: PathBuf,
     /// The folders of the workspace in which something is not seen.
     pub(super) masks: Vec<Mask>,
@@ -110,10 +110,10 @@ pub(super) struct Lookout {
 }
 
 /// The helper's answer, or why it could not set the run up.
-pub(super) type Answer = Result<(Ending, Evidence), String>;
+pub(super) type Answer = Result<(Termination, AccessLog), String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Ending {
+pub(crate) enum Termination {
     Exited(i32),
     Signalled(i32),
     /// The program could not be started, and why.
@@ -124,7 +124,7 @@ pub(crate) enum Ending {
 
 /// What a run did to the paths that it should not see.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Evidence {
+pub(crate) struct AccessLog {
     /// Whole paths where the run was traced; otherwise each ends at its first unseen component.
     pub(crate) touches: BTreeMap<RawPath, Touch>,
     /// Paths that a traced run looked for under undeclared folders or outside its view, and that do not exist anyway.
@@ -158,14 +158,14 @@ pub(crate) enum Touch {
 }
 
 #[cfg(target_os = "linux")]
-impl Evidence {
+impl AccessLog {
     pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
         let known = self.touches.entry(RawPath(path)).or_insert(touch);
         *known = touch.max(*known);
     }
 }
 
-impl Ending {
+impl Termination {
     pub(crate) fn is_success(&self) -> bool {
         *self == Self::Exited(0)
     }

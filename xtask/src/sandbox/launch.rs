@@ -14,9 +14,9 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Streams;
 use super::helper::AS_HELPER;
-use super::job::{Answer, Ending, Evidence, Job};
-use crate::frame;
-use crate::output::Output;
+use super::job::{AccessLog, Answer, Job, Termination};
+use crate::action::output::Output;
+use crate::util::frame;
 
 /// How long a cancellation or a timeout can go unnoticed.
 const TICK: Duration = Duration::from_millis(20);
@@ -45,7 +45,7 @@ pub(super) fn launch(
     timeout: Option<Duration>,
     control: Control<'_>,
     spool: &Path,
-) -> Result<(Ending, Evidence, Output)> {
+) -> Result<(Termination, AccessLog, Output)> {
     // Only a socket can carry streams.
     #[cfg(target_os = "linux")]
     let (input, mut lifeline) =
@@ -91,7 +91,7 @@ pub(super) fn launch(
         let elapsed = start.elapsed();
         let timed_out = timeout.is_some_and(|limit| elapsed >= limit);
         if (timed_out || control.cancelled.load(Ordering::Relaxed)) && lifeline.take().is_some() {
-            stopped = Some(if timed_out { Ending::TimedOut } else { Ending::Cancelled });
+            stopped = Some(if timed_out { Termination::TimedOut } else { Termination::Cancelled });
         }
         if elapsed >= next_slow {
             (control.on_slow)(next_slow);
@@ -100,10 +100,12 @@ pub(super) fn launch(
     };
     let (mut output, answer) = read.context("cannot keep what the run printed")?;
     match postcard::from_bytes::<Answer>(&answer) {
-        Ok(Ok((ending, evidence))) => Ok((stopped.unwrap_or(ending), evidence, output)),
+        Ok(Ok((termination, log))) => Ok((stopped.unwrap_or(termination), log, output)),
         Ok(Err(cause)) => Err(anyhow!(cause)),
         // Ctrl-C reaches a helper that has not yet left the terminal's session.
-        Err(_) if control.cancelled.load(Ordering::Relaxed) => Ok((Ending::Cancelled, Evidence::default(), output)),
+        Err(_) if control.cancelled.load(Ordering::Relaxed) => {
+            Ok((Termination::Cancelled, AccessLog::default(), output))
+        }
         Err(_) => {
             let mut said = Vec::new();
             output.reader()?.take(4096).read_to_end(&mut said)?;

@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::job::{Lookout, Walls};
+use super::job::{Lookout, SandboxSpec};
 use super::scratch::INSIDE;
 use crate::files::Route;
 
@@ -42,22 +42,21 @@ impl Lookouts {
         }
     }
 
-    pub(super) fn of(&self, walls: &Walls) -> Vec<Lookout> {
-        let whole = walls.host.iter().chain(walls.built.keys()).chain([&walls.workspace]);
-        let partial = walls.build_folders.iter().chain(&walls.searched).chain(&walls.target_tmp).chain(&self.fixed);
-        let inner =
-            whole.clone().chain(walls.links.keys()).chain(&walls.other_programs).filter_map(|path| path.parent());
+    pub(super) fn of(&self, spec: &SandboxSpec) -> Vec<Lookout> {
+        let whole = spec.host.iter().chain(spec.built.keys()).chain([&spec.workspace]);
+        let partial = spec.build_folders.iter().chain(&spec.searched).chain(&spec.target_tmp).chain(&self.fixed);
+        let inner = whole.clone().chain(spec.links.keys()).chain(&spec.other_programs).filter_map(|path| path.parent());
         let mut folders = HashSet::new();
         for start in inner.chain(partial.map(PathBuf::as_path)) {
             start.ancestors().all(|folder| folders.insert(folder.as_os_str()));
         }
         let whole: HashSet<_> = whole.map(|path| path.as_os_str()).chain(["/dev", "/proc"].map(OsStr::new)).collect();
-        let is_build_folder = |path: &Path| walls.build_folders.iter().any(|folder| folder.as_os_str() == path);
+        let is_build_folder = |path: &Path| spec.build_folders.iter().any(|folder| folder.as_os_str() == path);
         let private_home = Path::new(INSIDE).join("home");
 
         let lookout = |seen_at: &Path| {
             let nearest = seen_at.ancestors().find(|above| whole.contains(above.as_os_str()) || is_build_folder(above));
-            if nearest.is_some_and(|above| !is_build_folder(above) || walls.build_is_open)
+            if nearest.is_some_and(|above| !is_build_folder(above) || spec.build_is_open)
                 || seen_at == Path::new(INSIDE)
             {
                 return None;
@@ -66,16 +65,14 @@ impl Lookouts {
             let (names, is_partial) = self.names_in(&real, nearest.is_some());
             let is_scratch = seen_at == private_home
                 || SCRATCH_FOLDERS.iter().any(|folder| seen_at.as_os_str() == *folder)
-                || walls.target_tmp.iter().any(|folder| folder == seen_at);
+                || spec.target_tmp.iter().any(|folder| folder == seen_at);
             Some(Lookout { seen_at: seen_at.to_owned(), real, names, is_scratch, is_partial })
         };
         // Git looks no further than the workspace, which is a file system of its own.
-        let repository = self
-            .repository
-            .iter()
-            .filter(|above| !walls.host.iter().any(|shown| above.join(".git").starts_with(shown)));
+        let repository =
+            self.repository.iter().filter(|above| !spec.host.iter().any(|shown| above.join(".git").starts_with(shown)));
         let repository = repository.map(|above| Lookout {
-            seen_at: walls.workspace.clone(),
+            seen_at: spec.workspace.clone(),
             real: above.clone(),
             names: [".git".into()].into(),
             is_scratch: false,

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::action::Action;
 use crate::files::RawPath;
-use crate::literals;
+use crate::util::literals;
 
 /// How many of a run's data files are looked at for being scripts.
 const MOST_FILES: usize = 1_000;

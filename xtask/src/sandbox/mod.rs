@@ -9,6 +9,7 @@ mod foreign;
 mod helper;
 mod job;
 mod launch;
+mod layout;
 mod lookouts;
 mod mentions;
 #[cfg(target_os = "linux")]
@@ -16,14 +17,13 @@ mod namespace;
 mod process;
 mod scratch;
 mod streams;
-mod surroundings;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod trace {
-    use super::job::{Ending, Evidence, Job, Walls};
+    use super::job::{AccessLog, Job, SandboxSpec, Termination};
 
-    pub(super) fn run(_: &Job, _: &Walls) -> anyhow::Result<(Ending, Evidence)> {
+    pub(super) fn run(_: &Job, _: &SandboxSpec) -> anyhow::Result<(Termination, AccessLog)> {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
     }
 }
@@ -39,24 +39,24 @@ use data_rules::Tag;
 
 pub(crate) use backend::{Backend, Choice};
 pub(crate) use helper::serve_if_asked;
-pub(crate) use job::{Ending, Evidence, Mask, Touch};
+pub(crate) use job::{AccessLog, Mask, Termination, Touch};
 pub(crate) use launch::Control;
+pub(crate) use layout::HostLayout;
 pub(crate) use scratch::{Scratch, output_path};
 pub(crate) use streams::Streams;
-pub(crate) use surroundings::Surroundings;
 
 use crate::action::Action;
+use crate::action::output::Output;
 use crate::cargo::{Build, Cargo, Env};
 use crate::files::{self, RawPath, Route};
-use crate::output::Output;
 use coverage::Profiles;
-use job::{Job, Traced, Walls};
+use job::{Job, SandboxSpec, Traced};
 
 pub(crate) struct Sandbox {
     pub(crate) backend: Backend,
     /// Why `auto` passed over a better backend, and the cure.
     pub(crate) fallback: Option<String>,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) layout: HostLayout,
     /// What a run without a sandbox inherits.
     user_env: Env,
     state_folder: PathBuf,
@@ -66,8 +66,8 @@ pub(crate) struct Sandbox {
 
 /// One launch of an action, after it has ended.
 pub(crate) struct Run {
-    pub(crate) ending: Ending,
-    pub(crate) evidence: Evidence,
+    pub(crate) termination: Termination,
+    pub(crate) log: AccessLog,
     pub(crate) output: Output,
     pub(crate) scratch: Scratch,
     pub(crate) duration: Duration,
@@ -105,7 +105,7 @@ impl Sandbox {
             fallback: None,
             mentions: mentions::Index::default(),
             area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
-            surroundings: Surroundings::new(cargo, build),
+            layout: HostLayout::new(cargo, build),
             user_env: cargo.launcher.inherited(),
         };
         sandbox.choose(choice)?;
@@ -122,7 +122,7 @@ impl Sandbox {
 
     /// What `action` does not see of the workspace, as `lister` finds it.
     pub(crate) fn masks_with(&self, action: &Action, lister: view::Lister<'_>) -> Result<Vec<Mask>> {
-        view::masks(&self.surroundings.root, action, &self.surroundings.ways_to_build, lister)
+        view::masks(&self.layout.root, action, &self.layout.ways_to_build, lister)
     }
 
     /// A folder for output that does not fit in memory.
@@ -136,12 +136,12 @@ impl Sandbox {
 
     /// The variables that `action` reads by name: in its sources, those of its programs, its scripts and `used` ones.
     pub(crate) fn variables_read(&self, action: &Action, used: &BTreeSet<RawPath>) -> BTreeSet<String> {
-        self.mentions.variables(&self.surroundings.root, action, used)
+        self.mentions.variables(&self.layout.root, action, used)
     }
 
     /// The names of files and folders that the sources of `action` spell out.
     pub(crate) fn names_mentioned(&self, action: &Action) -> BTreeSet<OsString> {
-        self.mentions.names(&self.surroundings.root, action)
+        self.mentions.names(&self.layout.root, action)
     }
 
     /// Those of the `names` that the user has set and that `action` does not get.
@@ -164,29 +164,29 @@ impl Sandbox {
         };
         scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
-        let (mut env, mut walls) = if backend == Backend::None {
+        let (mut env, mut spec) = if backend == Backend::None {
             (self.user_env.clone().into_iter().chain(scratch::variables(&own)).collect(), None)
         } else {
             let masks = self.masks_with(action, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
-            (private_variables(&own), Some(self.surroundings.walls(action, masks, purpose)))
+            (private_variables(&own), Some(self.layout.spec(action, masks, purpose)))
         };
         env.extend(temporary.iter().map(|folder| ("TEST_TMPDIR".into(), folder.join("tmp").into())));
-        if let Some(walls) = &mut walls {
+        if let Some(spec) = &mut spec {
             // A pass that is kept has to get its notes too once such a path has come to exist.
-            walls.guesses = if purpose == Purpose::Keeping { self.names_mentioned(action) } else { BTreeSet::new() };
+            spec.guesses = if purpose == Purpose::Keeping { self.names_mentioned(action) } else { BTreeSet::new() };
             match &temporary {
                 Some(temporary) => {
                     env.extend(
                         [("HOME", "home"), ("TMPDIR", "tmp")]
                             .map(|(name, folder)| (name.into(), temporary.join(folder).into())),
                     );
-                    walls.traced = Some(self.traced(action, purpose, walls, &scratch, temporary)?);
+                    spec.traced = Some(self.traced(action, purpose, spec, &scratch, temporary)?);
                 }
-                None => self.for_namespaces(action, walls, &mut env),
+                None => self.for_namespaces(action, spec, &mut env),
             }
         }
         env.extend(action.env.clone());
-        let profiles = walls.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
+        let profiles = spec.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
         let mut commands = action.commands.clone();
         if !action.outs.is_empty() && backend != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
@@ -200,26 +200,26 @@ impl Sandbox {
             temporary,
             env,
             has_streams,
-            walls,
+            spec,
         };
         let start = Instant::now();
-        let (ending, evidence, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
+        let (termination, log, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
         let duration = start.elapsed();
         if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
-        Ok(Run { ending, evidence, output, scratch, duration })
+        Ok(Run { termination, log, output, scratch, duration })
     }
 
-    fn for_namespaces(&self, action: &Action, walls: &mut Walls, env: &mut Env) {
-        let lookouts = &self.surroundings.lookouts;
-        walls.lookouts = lookouts.of(walls);
+    fn for_namespaces(&self, action: &Action, spec: &mut SandboxSpec, env: &mut Env) {
+        let lookouts = &self.layout.lookouts;
+        spec.lookouts = lookouts.of(spec);
         if lookouts.repository.is_some() {
             // Or git would stop at the workspace's overlay, even with the repository among the `host-paths`.
             env.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         }
         #[cfg(target_os = "linux")]
-        walls.foreign.extend(foreign::in_view(&walls.workspace, action));
+        spec.foreign.extend(foreign::in_view(&spec.workspace, action));
         #[cfg(not(target_os = "linux"))]
         let _ = action;
     }
@@ -229,11 +229,11 @@ impl Sandbox {
         &self,
         action: &Action,
         purpose: Purpose,
-        walls: &Walls,
+        spec: &SandboxSpec,
         scratch: &Scratch,
         temporary: &Path,
     ) -> Result<Traced> {
-        for (link, target) in &walls.links {
+        for (link, target) in &spec.links {
             if let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) {
                 // One below another link is there already.
                 if link.symlink_metadata().is_err() {
@@ -249,7 +249,7 @@ impl Sandbox {
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
             spares_undeclared: purpose != Purpose::Survey,
-            homes: [temporary.join("home"), self.surroundings.home.clone()],
+            homes: [temporary.join("home"), self.layout.home.clone()],
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::job::{Ending, Job};
+use super::job::{Job, Termination};
 
 #[cfg(unix)]
 use unix as system;
@@ -29,8 +29,8 @@ struct Watched {
 pub(super) fn supervise<T>(
     job: &Job,
     mut prepare: impl FnMut(Command) -> Result<T>,
-    mut run_one: impl FnMut(T) -> Result<Ending>,
-) -> Result<Ending> {
+    mut run_one: impl FnMut(T) -> Result<Termination>,
+) -> Result<Termination> {
     system::adopt_orphans()?;
     // Taken only now, so that no other process of the helper holds them.
     #[cfg(target_os = "linux")]
@@ -50,16 +50,16 @@ pub(super) fn supervise<T>(
         let _ = io::stdin().read(&mut [0]);
         watch(|watched| watched.let_go = true);
     });
-    let mut ending = Ok(Ending::Exited(0));
+    let mut termination = Ok(Termination::Exited(0));
     for command in prepared {
-        ending = run_one(command);
+        termination = run_one(command);
         watch(|watched| watched.pid = None);
-        if !ending.as_ref().is_ok_and(Ending::is_success) {
+        if !termination.as_ref().is_ok_and(Termination::is_success) {
             break;
         }
     }
     system::end_descendants();
-    ending
+    termination
 }
 
 /// Says that the current command runs as `pid`.
@@ -75,7 +75,7 @@ fn watch(change: impl FnOnce(&mut Watched)) {
     }
 }
 
-pub(super) fn run_plainly(mut command: Command) -> Result<Ending> {
+pub(super) fn run_plainly(mut command: Command) -> Result<Termination> {
     match command.spawn() {
         Ok(child) => {
             started(child.id());
@@ -85,8 +85,8 @@ pub(super) fn run_plainly(mut command: Command) -> Result<Ending> {
     }
 }
 
-pub(super) fn not_started(command: &Command, error: &io::Error) -> Ending {
-    Ending::NotStarted(format!("cannot start {}: {error}", command.get_program().display()))
+pub(super) fn not_started(command: &Command, error: &io::Error) -> Termination {
+    Termination::NotStarted(format!("cannot start {}: {error}", command.get_program().display()))
 }
 
 #[cfg(unix)]
@@ -98,7 +98,7 @@ pub(super) mod unix {
     use rustix::io::{Errno, retry_on_intr};
     use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 
-    use super::Ending;
+    use super::Termination;
 
     pub(super) fn adopt_orphans() -> Result<()> {
         #[cfg(target_os = "linux")]
@@ -109,18 +109,20 @@ pub(super) mod unix {
     }
 
     /// Waits for `child`, and reaps the orphans that end meanwhile.
-    pub(super) fn wait(child: Child) -> Result<Ending> {
+    pub(super) fn wait(child: Child) -> Result<Termination> {
         loop {
             if let Some((pid, status)) = retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
                 && pid == Pid::from_child(&child)
             {
-                return Ok(ending(status));
+                return Ok(termination(status));
             }
         }
     }
 
-    pub(in crate::sandbox) fn ending(status: WaitStatus) -> Ending {
-        status.exit_status().map_or_else(|| Ending::Signalled(status.terminating_signal().unwrap_or(0)), Ending::Exited)
+    pub(in crate::sandbox) fn termination(status: WaitStatus) -> Termination {
+        status
+            .exit_status()
+            .map_or_else(|| Termination::Signalled(status.terminating_signal().unwrap_or(0)), Termination::Exited)
     }
 
     /// Returns the child's id, or `None` in the child. It refuses where another thread might hold a lock.
@@ -192,14 +194,14 @@ mod windows {
 
     use anyhow::Result;
 
-    use super::Ending;
+    use super::Termination;
 
     pub(super) fn adopt_orphans() -> Result<()> {
         Ok(())
     }
 
-    pub(super) fn wait(mut child: Child) -> Result<Ending> {
-        Ok(Ending::Exited(child.wait()?.code().unwrap_or(1)))
+    pub(super) fn wait(mut child: Child) -> Result<Termination> {
+        Ok(Termination::Exited(child.wait()?.code().unwrap_or(1)))
     }
 
     pub(super) fn kill(pid: u32) {

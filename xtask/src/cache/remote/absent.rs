@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::{Options, Traffic};
-use crate::cache::{Cache, Pass, Question};
+use crate::cache::{ActionCacheEntry, Cache, KeyedAction};
 use crate::error::Usage;
 
 #[derive(Clone)]
@@ -32,15 +32,15 @@ impl Remote {
         match *self {}
     }
 
-    pub(in crate::cache) fn download(&self, _: &Cache<'_>, _: &Question<'_>) -> bool {
+    pub(in crate::cache) fn download(&self, _: &Cache<'_>, _: &KeyedAction<'_>) -> bool {
         match *self {}
     }
 
-    pub(in crate::cache) fn explain(&self, _: &Cache<'_>, _: &Question<'_>) -> Vec<String> {
+    pub(in crate::cache) fn explain(&self, _: &Cache<'_>, _: &KeyedAction<'_>) -> Vec<String> {
         match *self {}
     }
 
-    pub(in crate::cache) fn offer(&self, _: &Cache<'_>, _: &Question<'_>, _: &Pass) {
+    pub(in crate::cache) fn offer(&self, _: &Cache<'_>, _: &KeyedAction<'_>, _: &ActionCacheEntry) {
         match *self {}
     }
 

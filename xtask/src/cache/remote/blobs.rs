@@ -12,7 +12,7 @@ use tonic::Status;
 use super::client::{Client, Fault};
 use super::streams::Content;
 use crate::cache::store::{Blob, Store};
-use crate::digest::Digest;
+use crate::cas::Digest;
 
 /// More than what a digest and its framing add to a batch.
 const ENTRY: u64 = 128;
@@ -57,12 +57,12 @@ impl Client {
         let (large, small): (Vec<_>, Vec<_>) = lacking.into_iter().partition(|blob| self.is_large(*blob));
         for batch in self.batches(small, |blob| blob.size) {
             self.in_batch(batch, |blobs| {
-                let question = api::BatchReadBlobsRequest {
+                let keyed = api::BatchReadBlobsRequest {
                     instance_name: self.instance.clone(),
                     digests: blobs.iter().map(|blob| (*blob).into()).collect(),
                     ..Default::default()
                 };
-                let answer = self.once(question, async |request| self.storage().batch_read_blobs(request).await)??;
+                let answer = self.once(keyed, async |request| self.storage().batch_read_blobs(request).await)??;
                 let mut parts: HashMap<_, _> =
                     answer.responses.into_iter().map(|part| (Blob::named(part.digest.as_ref()), part)).collect();
                 let take = |blob: &Blob| {
@@ -140,12 +140,12 @@ impl Client {
     fn missing(&self, mut blobs: BTreeSet<Blob>) -> Result<BTreeSet<Blob>, Fault> {
         let mut missing = BTreeSet::new();
         for batch in self.batches(blobs.iter().copied(), |_| 0) {
-            let question = api::FindMissingBlobsRequest {
+            let keyed = api::FindMissingBlobsRequest {
                 instance_name: self.instance.clone(),
                 blob_digests: batch.into_iter().map(Into::into).collect(),
                 ..Default::default()
             };
-            let answer = self.call(question, async |request| self.storage().find_missing_blobs(request).await)?;
+            let answer = self.call(keyed, async |request| self.storage().find_missing_blobs(request).await)?;
             missing.extend(answer.missing_blob_digests.iter().filter_map(|digest| Blob::named(Some(digest))));
         }
         // A server must not get a blob just by naming it.

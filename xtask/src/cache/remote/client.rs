@@ -77,8 +77,8 @@ impl Client {
             runtime,
             is_off,
         };
-        let question = api::GetCapabilitiesRequest { instance_name: client.instance.clone() };
-        let capabilities = client.call(question, async |request| {
+        let keyed = api::GetCapabilitiesRequest { instance_name: client.instance.clone() };
+        let capabilities = client.call(keyed, async |request| {
             api::capabilities_client::CapabilitiesClient::new(client.channel.clone()).get_capabilities(request).await
         });
         client.limits = match capabilities {
@@ -89,12 +89,12 @@ impl Client {
     }
 
     pub(super) fn result(&self, action: Blob) -> Result<Option<api::ActionResult>, Fault> {
-        let question = api::GetActionResultRequest {
+        let keyed = api::GetActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
             ..Default::default()
         };
-        self.call(question, async |request| match self.action_cache().get_action_result(request).await {
+        self.call(keyed, async |request| match self.action_cache().get_action_result(request).await {
             Err(status) if status.code() == Code::NotFound => Ok(Response::new(None)),
             answer => Ok(answer?.map(Some)),
         })

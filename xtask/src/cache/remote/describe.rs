@@ -11,14 +11,14 @@ use prost::Message;
 
 use super::blobs::Made;
 use super::tree::{Draft, Encoder, Known};
-use crate::cache::listing::{Item, Pool};
+use crate::cache::listing::{Item, MerkleStore};
 use crate::cache::saved::{Content, Saved};
 use crate::cache::store::Blob;
-use crate::cache::{Pass, Question, inputs};
-use crate::digest::Digest;
+use crate::cache::{ActionCacheEntry, KeyedAction, inputs};
+use crate::cas::Digest;
 use crate::files::slashed;
 
-/// Starts every salt. Raised whenever a message, a [`Pass`] or an outline changes its shape.
+/// Starts every salt. Raised whenever a message, a [`ActionCacheEntry`] or an outline changes its shape.
 const FORMAT: &str = "cargo-runfiles remote-v2";
 /// How many states of the host keep their own pass under one key.
 const SLOTS: usize = 8;
@@ -38,15 +38,15 @@ pub(super) struct Described {
 pub(super) type Slots = [Described; SLOTS];
 
 /// The input root stands for the root of the file system, as a test finds its files by their absolute paths.
-pub(super) fn slots(question: &Question<'_>, root: &Path, pool: &Pool, known: &Known) -> Slots {
-    let (action, key) = (question.action, question.inputs.key);
+pub(super) fn slots(keyed: &KeyedAction<'_>, root: &Path, trees: &MerkleStore, known: &Known) -> Slots {
+    let (action, key) = (keyed.action, keyed.inputs.key);
     let mut draft = Draft::default();
-    for (path, item) in inputs::files(pool, key) {
-        draft.insert(&root.join(path), &item, pool);
+    for (path, item) in inputs::files(trees, key) {
+        draft.insert(&root.join(path), &item, trees);
     }
     let folders = action.sources.folders.iter().map(|folder| root.join(folder)).chain([action.cwd.clone()]);
-    folders.for_each(|folder| draft.insert(&folder, &pool.folder::<&str>([]), pool));
-    let input_root = Encoder { pool, known, on_message: &mut drop }.encode(&draft, 0);
+    folders.for_each(|folder| draft.insert(&folder, &trees.folder::<&str>([]), trees));
+    let input_root = Encoder { trees, known, on_message: &mut drop }.encode(&draft, 0);
 
     let public = action.env.iter().filter(|(name, _)| !action.private.contains(*name));
     let variables: BTreeMap<_, _> = public.map(|(name, value)| (text(name), text(value))).collect();
@@ -67,14 +67,14 @@ pub(super) fn slots(question: &Question<'_>, root: &Path, pool: &Pool, known: &K
 }
 
 /// The action under which the outline of a target's last upload is kept. It is never run.
-pub(super) fn outline(question: &Question<'_>) -> Described {
-    let workspace = question.action.trees.first().map_or("", |(_, tree)| &tree.workspace_name);
-    let arguments = [env!("CARGO_PKG_NAME"), "outline", workspace, question.name].map(String::from).into();
+pub(super) fn outline(keyed: &KeyedAction<'_>) -> Described {
+    let workspace = keyed.action.trees.first().map_or("", |(_, tree)| &tree.workspace_name);
+    let arguments = [env!("CARGO_PKG_NAME"), "outline", workspace, keyed.name].map(String::from).into();
     described(&api::Command { arguments, ..Default::default() }, Blob::of(&[]), None, "outline")
 }
 
 /// It names every blob of the pass, so that the server keeps them together.
-pub(super) fn result(key: Digest, pass: &Pass, made: &mut Made) -> Result<api::ActionResult> {
+pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut Made) -> Result<api::ActionResult> {
     let file =
         |path: &str, blob: Blob| api::OutputFile { path: path.into(), digest: Some(blob.into()), ..Default::default() };
     let tree = tree(&pass.saved, made);
@@ -119,7 +119,7 @@ fn arguments(commands: &[Vec<OsString>]) -> Vec<String> {
 
 /// Each folder is also `made` as a blob of its own, without which buildbox-casd gives no result.
 fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
-    let (pool, mut draft, mut children) = (Pool::default(), Draft::default(), Vec::new());
+    let (trees, mut draft, mut children) = (MerkleStore::default(), Draft::default(), Vec::new());
     for (path, content) in &saved.0 {
         let item = match *content {
             Content::File { blob: Blob { digest, size }, is_executable } => {
@@ -128,11 +128,11 @@ fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
             // It has no relative form. The pass itself holds it.
             Content::Link(ref text) if text.is_absolute() => continue,
             Content::Link(ref text) => Item::Link(text.clone()),
-            Content::Folder => pool.folder::<&str>([]),
+            Content::Folder => trees.folder::<&str>([]),
         };
-        draft.insert(path, &item, &pool);
+        draft.insert(path, &item, &trees);
     }
-    Encoder { pool: &pool, known: &Known::default(), on_message: &mut |message| children.push(message) }
+    Encoder { trees: &trees, known: &Known::default(), on_message: &mut |message| children.push(message) }
         .encode(&draft, 0);
     let mut seen = HashSet::new();
     children.retain(|folder| seen.insert(made.add(folder.encode_to_vec())));

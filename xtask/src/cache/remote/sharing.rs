@@ -11,12 +11,12 @@ use super::describe::{self, Described, Slots};
 use super::retry::random;
 use super::tree::Known;
 use super::{Server, Traffic};
-use crate::cache::answers::Answers;
+use crate::cache::answers::OnceMap;
 use crate::cache::listing::Listing;
 use crate::cache::saved::Content;
 use crate::cache::store::{Blob, Store};
-use crate::cache::{Cache, Pass, Question, inputs};
-use crate::digest::Digest;
+use crate::cache::{ActionCacheEntry, Cache, KeyedAction, inputs};
+use crate::cas::Digest;
 
 const UPLOADERS: usize = 4;
 /// Output of this size is fetched before it is known to be of use, which saves a call.
@@ -33,7 +33,7 @@ pub(crate) struct Remote {
     writer: Connection,
     is_off: Arc<AtomicBool>,
     folders: Known,
-    asked: Answers<Digest, Answer>,
+    asked: OnceMap<Digest, Answer>,
     /// `None` while nothing is uploaded.
     queue: Mutex<Option<mpsc::Sender<Upload>>>,
     downloaded: AtomicUsize,
@@ -57,7 +57,7 @@ struct Upload {
     key: Digest,
     slots: Slots,
     outline: Described,
-    pass: Pass,
+    pass: ActionCacheEntry,
 }
 
 /// The key of a target's last upload, and the top of the tree of its inputs.
@@ -71,7 +71,7 @@ impl Remote {
             writer: OnceLock::new(),
             is_off: Arc::default(),
             folders: Known::default(),
-            asked: Answers::new(),
+            asked: OnceMap::new(),
             queue: Mutex::default(),
             downloaded: AtomicUsize::new(0),
             uploaded: AtomicUsize::new(0),
@@ -85,15 +85,15 @@ impl Remote {
     }
 
     /// Copies the server's pass into the local cache, if it has one that holds on this host. It asks once for each key.
-    pub(in crate::cache) fn download(&self, cache: &Cache<'_>, question: &Question<'_>) -> bool {
-        matches!(self.answer(cache, question), Answer::Downloaded)
+    pub(in crate::cache) fn download(&self, cache: &Cache<'_>, keyed: &KeyedAction<'_>) -> bool {
+        matches!(self.answer(cache, keyed), Answer::Downloaded)
     }
 
     /// Says why the server gave no pass.
-    pub(in crate::cache) fn explain(&self, cache: &Cache<'_>, question: &Question<'_>) -> Vec<String> {
-        let (pool, key) = (&cache.history.pool, question.inputs.key);
-        let outline = || self.reading(|client| outline(client, question, &cache.history.store));
-        let lines = match self.answer(cache, question) {
+    pub(in crate::cache) fn explain(&self, cache: &Cache<'_>, keyed: &KeyedAction<'_>) -> Vec<String> {
+        let (trees, key) = (&cache.history.trees, keyed.inputs.key);
+        let outline = || self.reading(|client| outline(client, keyed, &cache.history.store));
+        let lines = match self.answer(cache, keyed) {
             Answer::Downloaded => Vec::new(),
             Answer::Elsewhere(changes) => changes.to_vec(),
             Answer::Failed => vec!["it could not be used".to_owned()],
@@ -102,8 +102,8 @@ impl Remote {
                 Some((last, _)) if last == key => vec!["nothing differs, but its result was evicted".to_owned()],
                 Some((last, listings)) => {
                     // Only those that are what they claim to be are found again.
-                    listings.into_values().for_each(|listing| _ = pool.add(Arc::unwrap_or_clone(listing)));
-                    inputs::differences(pool, last, key)
+                    listings.into_values().for_each(|listing| _ = trees.add(Arc::unwrap_or_clone(listing)));
+                    inputs::differences(trees, last, key)
                 }
             },
         };
@@ -111,11 +111,11 @@ impl Remote {
     }
 
     /// Has `pass` uploaded, unless it came from the server.
-    pub(in crate::cache) fn offer(&self, cache: &Cache<'_>, question: &Question<'_>, pass: &Pass) {
-        let (key, queue) = (question.inputs.key, self.queue().clone());
+    pub(in crate::cache) fn offer(&self, cache: &Cache<'_>, keyed: &KeyedAction<'_>, pass: &ActionCacheEntry) {
+        let (key, queue) = (keyed.inputs.key, self.queue().clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&key), Some(Answer::Downloaded))) {
-            let slots = self.describe(cache, question);
-            let _ = queue.send(Upload { key, slots, outline: describe::outline(question), pass: pass.clone() });
+            let slots = self.describe(cache, keyed);
+            let _ = queue.send(Upload { key, slots, outline: describe::outline(keyed), pass: pass.clone() });
         }
     }
 
@@ -160,17 +160,17 @@ impl Remote {
         (traffic, self.warnings.into_iter().find_map(OnceLock::into_inner))
     }
 
-    fn answer(&self, cache: &Cache<'_>, question: &Question<'_>) -> Answer {
-        let ask = || self.reading(|client| self.fetch(client, cache, question)).unwrap_or(Answer::Failed);
-        self.asked.get(question.inputs.key, ask)
+    fn answer(&self, cache: &Cache<'_>, keyed: &KeyedAction<'_>) -> Answer {
+        let ask = || self.reading(|client| self.fetch(client, cache, keyed)).unwrap_or(Answer::Failed);
+        self.asked.get(keyed.inputs.key, ask)
     }
 
     /// Slots are filled in order, so the first that is empty ends the search.
-    fn fetch(&self, client: &Client, cache: &Cache<'_>, question: &Question<'_>) -> Result<Answer, Fault> {
+    fn fetch(&self, client: &Client, cache: &Cache<'_>, keyed: &KeyedAction<'_>) -> Result<Answer, Fault> {
         let (mut others, mut flaw) = (Vec::new(), None);
-        for slot in self.describe(cache, question) {
+        for slot in self.describe(cache, keyed) {
             let Some(result) = client.result(slot.digest)? else { break };
-            match self.take(&result, client, cache, question) {
+            match self.take(&result, client, cache, keyed) {
                 Ok(Answer::Elsewhere(changes)) => others.push(changes),
                 // It may be another host's, and must not hide this one's.
                 Err(fault @ Fault::Result(_)) => flaw = flaw.or(Some(fault)),
@@ -186,14 +186,14 @@ impl Remote {
         result: &ActionResult,
         client: &Client,
         cache: &Cache<'_>,
-        question: &Question<'_>,
+        keyed: &KeyedAction<'_>,
     ) -> Result<Answer, Fault> {
         let (store, damaged) = (&cache.history.store, || Fault::Result("it sent a damaged result".to_owned()));
         let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
         let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
         client.download(records.into_iter().chain(output), store)?;
-        let record = store.value::<(Digest, Pass)>(records[0]);
-        let (_, pass) = record.filter(|(key, _)| *key == question.inputs.key).ok_or_else(damaged)?;
+        let record = store.value::<(Digest, ActionCacheEntry)>(records[0]);
+        let (_, pass) = record.filter(|(key, _)| *key == keyed.inputs.key).ok_or_else(damaged)?;
 
         let changes = cache.changes_since(&pass).ok_or_else(damaged)?;
         if !changes.is_empty() {
@@ -202,7 +202,7 @@ impl Remote {
             return Err(Fault::Result("a result is larger than a quarter of the local cache's limit".to_owned()));
         }
         client.download(blobs(&pass), store)?;
-        cache.add(question, pass)?;
+        cache.add(keyed, pass)?;
         self.downloaded.fetch_add(1, Ordering::Relaxed);
         Ok(Answer::Downloaded)
     }
@@ -234,8 +234,8 @@ impl Remote {
         connection.get_or_init(|| Client::connect(&self.server, self.switch())).as_ref().map_err(Fault::clone)
     }
 
-    fn describe(&self, cache: &Cache<'_>, question: &Question<'_>) -> Slots {
-        describe::slots(question, &cache.setting.sandbox.surroundings.root, &cache.history.pool, &self.folders)
+    fn describe(&self, cache: &Cache<'_>, keyed: &KeyedAction<'_>) -> Slots {
+        describe::slots(keyed, &cache.setting.sandbox.layout.root, &cache.history.trees, &self.folders)
     }
 
     fn queue(&self) -> std::sync::MutexGuard<'_, Option<mpsc::Sender<Upload>>> {
@@ -250,7 +250,7 @@ fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault>
     let Upload { key, slots, outline: last, pass } = upload;
     let Described { digest, mut made } = slot_for(client, slots, &pass)?;
     let result = describe::result(key, &pass, &mut made)?;
-    let outline = (key, cache.history.pool.reachable([key], MOST_OUTLINED));
+    let outline = (key, cache.history.trees.reachable([key], MOST_OUTLINED));
     let outline = made.add(postcard::to_stdvec::<Outline>(&outline).map_err(anyhow::Error::new)?);
     made.extend(last.made);
     client.upload(made, blobs(&pass).chain([pass.used]).collect(), &cache.history.store)?;
@@ -262,7 +262,7 @@ fn send(client: &Client, upload: Upload, cache: &Cache<'_>) -> Result<(), Fault>
 ///
 /// The API has no atomic update, so two hosts may choose the same. The one that loses finds it taken at its next
 /// upload. If all are taken, chance decides, as any rule could have two hosts replace each other's pass for ever.
-fn slot_for(client: &Client, slots: Slots, pass: &Pass) -> Result<Described, Fault> {
+fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<Described, Fault> {
     let mut taken = Vec::new();
     for slot in slots {
         let result = match client.result(slot.digest) {
@@ -278,15 +278,15 @@ fn slot_for(client: &Client, slots: Slots, pass: &Pass) -> Result<Described, Fau
     Ok(taken.swap_remove(random() as usize % taken.len()))
 }
 
-fn outline(client: &Client, question: &Question<'_>, store: &Store) -> Result<Option<Outline>, Fault> {
-    let result = client.result(describe::outline(question).digest)?;
+fn outline(client: &Client, keyed: &KeyedAction<'_>, store: &Store) -> Result<Option<Outline>, Fault> {
+    let result = client.result(describe::outline(keyed).digest)?;
     let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
     client.download(blob, store)?;
     Ok(blob.and_then(|blob| store.value(blob)))
 }
 
 /// What replaying `pass` reads.
-fn blobs(pass: &Pass) -> impl Iterator<Item = Blob> {
+fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
     let file = |(_, content): &(_, Content)| if let Content::File { blob, .. } = content { Some(*blob) } else { None };
     pass.saved.0.iter().filter_map(file).chain([pass.output])
 }

@@ -62,12 +62,12 @@ impl Client {
     }
 
     fn read_rest(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
-        let question = bytestream::ReadRequest {
+        let keyed = bytestream::ReadRequest {
             resource_name: self.resource("", blob),
             read_offset: file.stream_position()?.cast_signed(),
             read_limit: 0,
         };
-        let mut stream = self.once(question, async |request| self.byte_stream().read(request).await)??;
+        let mut stream = self.once(keyed, async |request| self.byte_stream().read(request).await)??;
         let mut next = async || loop {
             match stream.message().await {
                 Ok(Some(part)) if part.data.is_empty() => {}
@@ -83,8 +83,8 @@ impl Client {
     }
 
     fn committed(&self, name: &str, blob: Blob) -> Result<Committed, Fault> {
-        let question = bytestream::QueryWriteStatusRequest { resource_name: name.to_owned() };
-        Ok(match self.once(question, async |request| self.byte_stream().query_write_status(request).await)? {
+        let keyed = bytestream::QueryWriteStatusRequest { resource_name: name.to_owned() };
+        Ok(match self.once(keyed, async |request| self.byte_stream().query_write_status(request).await)? {
             Ok(answer) if answer.complete => Committed::All,
             Ok(answer) if (1..=blob.size.cast_signed()).contains(&answer.committed_size) => {
                 Committed::Part(answer.committed_size.cast_unsigned())

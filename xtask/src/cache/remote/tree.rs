@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
-use crate::cache::listing::{Item, Pool};
+use crate::cache::listing::{Item, MerkleStore};
 use crate::cache::store::Blob;
-use crate::digest::Digest;
+use crate::cas::Digest;
 
 /// A folder that is being put together. Its names are unique and sorted by their UTF-8, as the API asks.
 #[derive(Default)]
@@ -22,7 +22,7 @@ enum Node {
 
 /// Turns drafts into messages.
 pub(super) struct Encoder<'a> {
-    pub(super) pool: &'a Pool,
+    pub(super) trees: &'a MerkleStore,
     pub(super) known: &'a Known,
     /// Gets each message that is not known yet, after those of the folders in it.
     pub(super) on_message: &'a mut dyn FnMut(api::Directory),
@@ -34,12 +34,12 @@ pub(super) struct Known(Mutex<HashMap<(Digest, usize), Blob>>);
 
 impl Draft {
     /// Puts `item` at `path` from the top. Two folders at one path are merged.
-    pub(super) fn insert(&mut self, path: &Path, item: &Item, pool: &Pool) {
+    pub(super) fn insert(&mut self, path: &Path, item: &Item, trees: &MerkleStore) {
         let mut names = path.components().filter(|part| matches!(part, Component::Normal(_)));
         let Some(name) = names.next() else {
             if let Item::Folder(digest) = item {
-                for (name, item) in pool.get(*digest).unwrap_or_default().iter() {
-                    self.insert(name.as_ref(), item, pool);
+                for (name, item) in trees.get(*digest).unwrap_or_default().iter() {
+                    self.insert(name.as_ref(), item, trees);
                 }
             }
             return;
@@ -53,11 +53,11 @@ impl Draft {
         let node = self.0.entry(name).or_insert_with(|| Node::Open(Self::default()));
         if let Node::Closed(closed) = node {
             let mut opened = Self::default();
-            opened.insert(Path::new(""), closed, pool);
+            opened.insert(Path::new(""), closed, trees);
             *node = Node::Open(opened);
         }
         if let Node::Open(inner) = node {
-            inner.insert(&rest, item, pool);
+            inner.insert(&rest, item, trees);
         }
     }
 }
@@ -101,7 +101,7 @@ impl Encoder<'_> {
             return *blob;
         }
         let mut draft = Draft::default();
-        draft.insert(Path::new(""), &Item::Folder(digest), self.pool);
+        draft.insert(Path::new(""), &Item::Folder(digest), self.trees);
         let blob = self.encode(&draft, depth);
         known().insert((digest, depth), blob);
         blob
@@ -114,10 +114,10 @@ mod tests {
 
     #[test]
     fn folders_merge_into_sorted_messages_whatever_the_order() {
-        let pool = Pool::default();
+        let trees = MerkleStore::default();
         let file = |text: &str| Item::File { digest: Digest::of_bytes(text.as_bytes()), size: 1, permissions: 0o755 };
         let mut parts = [
-            ("/w", pool.folder([("a", pool.folder([("é", file("1")), ("b", file("2"))])), ("gone", Item::Missing)])),
+            ("/w", trees.folder([("a", trees.folder([("é", file("1")), ("b", file("2"))])), ("gone", Item::Missing)])),
             ("/w/a/B", file("3")),
             ("/w/a/b", file("2")),
             ("/w/a/link", Item::Link(Path::new("/usr/bin").into())),
@@ -126,9 +126,9 @@ mod tests {
         for _ in 0..parts.len() {
             parts.rotate_left(1);
             let (mut draft, mut messages) = (Draft::default(), Vec::new());
-            parts.iter().for_each(|(path, item)| draft.insert(path.as_ref(), item, &pool));
+            parts.iter().for_each(|(path, item)| draft.insert(path.as_ref(), item, &trees));
             let on_message = &mut |message| messages.push(message);
-            roots.push(Encoder { pool: &pool, known: &Known::default(), on_message }.encode(&draft, 0));
+            roots.push(Encoder { trees: &trees, known: &Known::default(), on_message }.encode(&draft, 0));
 
             let [a, w, _] = &messages[..] else { panic!("{messages:?}") };
             assert_eq!(a.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["B", "b", "é"]);

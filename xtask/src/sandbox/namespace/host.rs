@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::witness::{CANARY, FORGOTTEN, cached, open_folder};
 use crate::files::{self, RawPath};
-use crate::sandbox::job::{Evidence, MOST_HOST_FILES};
+use crate::sandbox::job::{AccessLog, MOST_HOST_FILES};
 
 /// A name that is in the cache seems not to be if a mount changes, anywhere, in the microsecond of the
 /// question. So names are asked about in small batches between bursts of changes, and in several rounds.
@@ -37,14 +37,14 @@ impl HostWatch {
     }
 
     /// To be called once every process of the run has ended.
-    pub(super) fn report(self, evidence: &mut Evidence) {
-        evidence.host.extend(self.assumed.into_iter().map(RawPath));
+    pub(super) fn report(self, log: &mut AccessLog) {
+        log.host.extend(self.assumed.into_iter().map(RawPath));
         let probed = self.overlays.iter().try_for_each(|folder| {
             let handle = open_folder(folder).map_err(|error| cannot_watch(folder, error))?;
-            descend(folder, &handle, evidence)?;
+            descend(folder, &handle, log)?;
             if cached(&handle, CANARY.as_ref()) == Err(Errno::NOENT) { Ok(()) } else { Err(FORGOTTEN.to_owned()) }
         });
-        evidence.untracked = self.failure.or(probed.err());
+        log.untracked = self.failure.or(probed.err());
     }
 }
 
@@ -52,8 +52,8 @@ pub(super) fn cannot_watch(folder: &Path, cause: impl std::fmt::Display) -> Stri
     format!("its use of the host folder {} cannot be watched: {cause:#}", folder.display())
 }
 
-fn descend(folder: &Path, handle: &OwnedFd, evidence: &mut Evidence) -> Result<(), String> {
-    evidence.host.insert(folder.into());
+fn descend(folder: &Path, handle: &OwnedFd, log: &mut AccessLog) -> Result<(), String> {
+    log.host.insert(folder.into());
     let mut unseen = match files::names_in(folder) {
         Ok(names) => names,
         // The run could not have entered it either.
@@ -82,13 +82,13 @@ fn descend(folder: &Path, handle: &OwnedFd, evidence: &mut Evidence) -> Result<(
     let device = |path: &Path| rustix::fs::lstat(path).map(|found| found.st_dev).ok();
     for path in used.into_iter().map(|name| folder.join(name)) {
         if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            evidence.host.insert(RawPath(path));
+            log.host.insert(RawPath(path));
         } else if device(&path) == device(folder) {
             // Anything else is a mount of the sandbox, with rules of its own.
-            descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, evidence)?;
+            descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, log)?;
         }
     }
-    if evidence.host.len() > MOST_HOST_FILES {
+    if log.host.len() > MOST_HOST_FILES {
         Err(format!("it used more than {MOST_HOST_FILES} files of the host"))
     } else {
         Ok(())

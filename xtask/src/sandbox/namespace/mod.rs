@@ -15,42 +15,42 @@ use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::job::{Ending, Evidence, Job, Walls};
+use super::job::{AccessLog, Job, SandboxSpec, Termination};
 use super::{process, trace};
 use reclaim::Reclaim;
 use witness::Witness;
 
-/// Runs `job` inside `walls`. It returns in a forked process, the first of the new pid namespace.
-pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
-    unshare(walls.host_network)?;
+/// Runs `job` inside `spec`. It returns in a forked process, the first of the new pid namespace.
+pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
+    unshare(spec.host_network)?;
     become_init()?;
-    let (host, writes) = root::enter(walls, &job.scratch)?;
-    if !walls.host_network {
+    let (host, writes) = root::enter(spec, &job.scratch)?;
+    if !spec.host_network {
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
-    if walls.discover {
-        let (ending, evidence) = trace::run(job, walls)?;
-        return Ok((ending, Evidence { withheld: witness::withheld(walls), ..evidence }));
+    if spec.discover {
+        let (termination, log) = trace::run(job, spec)?;
+        return Ok((termination, AccessLog { withheld: witness::withheld(spec), ..log }));
     }
     let reclaim = Reclaim::so_far();
     host.arm();
-    let witness = Witness::new(walls)?;
-    let ending = process::supervise(job, Ok, process::run_plainly)?;
-    let mut evidence = witness.evidence();
-    evidence.was_cut_off = !walls.host_network && network::was_tried_in_vain();
-    if ending.is_success() {
-        host.report(&mut evidence);
+    let witness = Witness::new(spec)?;
+    let termination = process::supervise(job, Ok, process::run_plainly)?;
+    let mut log = witness.log();
+    log.was_cut_off = !spec.host_network && network::was_tried_in_vain();
+    if termination.is_success() {
+        host.report(&mut log);
     }
     if reclaim.may_have_missed_canaries() {
-        evidence.lost = Some(witness::FORGOTTEN.to_owned());
+        log.lost = Some(witness::FORGOTTEN.to_owned());
     }
-    if walls.tells_writes {
-        evidence.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
-    } else if !ending.is_success() {
+    if spec.tells_writes {
+        log.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
+    } else if !termination.is_success() {
         // Its failure matters more than a copy that could not be made.
-        evidence.erased = writes.collect().unwrap_or_default();
+        log.erased = writes.collect().unwrap_or_default();
     }
-    Ok((ending, evidence))
+    Ok((termination, log))
 }
 
 /// Root needs no user namespace, and without one keeps its power over other users' files.

@@ -12,8 +12,8 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
-use crate::sandbox::job::{Mask, Walls};
-use crate::sandbox::surroundings::is_below;
+use crate::sandbox::job::{Mask, SandboxSpec};
+use crate::sandbox::layout::is_below;
 
 /// A tmpfs in the scratch folder. A layer on the workspace's own file system would overlap it.
 pub(super) const STAGE: &str = "stage";
@@ -22,7 +22,7 @@ const EMPTY: &str = "stage/empty";
 const WHITEOUT: &str = "stage/whiteout";
 
 pub(super) struct Overlays<'a> {
-    walls: &'a Walls,
+    spec: &'a SandboxSpec,
     mounted: usize,
     /// Where upper layers go: on disk, unless that is an overlay itself or lacks extended attributes.
     writes: &'static str,
@@ -33,7 +33,7 @@ pub(super) struct Overlays<'a> {
 }
 
 impl<'a> Overlays<'a> {
-    pub(super) fn new(walls: &'a Walls) -> Result<Self> {
+    pub(super) fn new(spec: &'a SandboxSpec) -> Result<Self> {
         const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58F6];
         fs::create_dir(EMPTY)?;
         // Without them, a folder of the lower layer cannot be removed and made again.
@@ -41,7 +41,7 @@ impl<'a> Overlays<'a> {
             |folder| rustix::fs::getxattr(folder, "user.probe", &mut [0; 0][..]) != Err(Errno::OPNOTSUPP);
         let writes = if has_attributes(".") || !has_attributes(STAGE) { "." } else { STAGE };
         let forgets_failed_looks = IN_MEMORY.contains(&(rustix::fs::statfs(".")?.f_type as u32));
-        Ok(Self { walls, mounted: 0, writes, forgets_failed_looks, of_workspace: Vec::new() })
+        Ok(Self { spec, mounted: 0, writes, forgets_failed_looks, of_workspace: Vec::new() })
     }
 
     /// Shows a `folder` of the scratch folder at `point`, with a name cache of its own.
@@ -84,14 +84,14 @@ impl<'a> Overlays<'a> {
 
     pub(super) fn mount_workspace(&mut self, point: &Path) -> Result<()> {
         self.write_mask().context("cannot write the mask")?;
-        self.mount_folder(&self.walls.workspace, point)
+        self.mount_folder(&self.spec.workspace, point)
     }
 
     fn write_mask(&self) -> io::Result<()> {
         fs::create_dir(MASK)?;
         rustix::fs::mknodat(CWD, WHITEOUT, FileType::CharacterDevice, Mode::empty(), 0)?;
         let mut folders = BTreeSet::new();
-        for mask in &self.walls.masks {
+        for mask in &self.spec.masks {
             let copy = self.in_mask(&mask.folder);
             fs::create_dir_all(&copy)?;
             let folder = File::open(copy)?;
@@ -99,11 +99,11 @@ impl<'a> Overlays<'a> {
                 // A link costs less than a new device node.
                 rustix::fs::linkat(CWD, WHITEOUT, &folder, name, AtFlags::empty())?;
             }
-            folders.extend(mask.folder.ancestors().take_while(|above| above.starts_with(&self.walls.workspace)));
+            folders.extend(mask.folder.ancestors().take_while(|above| above.starts_with(&self.spec.workspace)));
         }
         // A copy here is ours. What is masked has a whiteout in its way, and gets none.
-        for path in self.walls.foreign.iter().filter(|path| self.adopt(path).is_ok()) {
-            folders.extend(path.ancestors().take_while(|above| above.starts_with(&self.walls.workspace)));
+        for path in self.spec.foreign.iter().filter(|path| self.adopt(path).is_ok()) {
+            folders.extend(path.ancestors().take_while(|above| above.starts_with(&self.spec.workspace)));
         }
         folders.into_iter().try_for_each(|folder| copy_attributes(folder, &self.in_mask(folder)))
     }
@@ -119,16 +119,16 @@ impl<'a> Overlays<'a> {
     }
 
     fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
-        let undeclared = if self.walls.discover { &[][..] } else { &mask.undeclared };
+        let undeclared = if self.spec.discover { &[][..] } else { &mask.undeclared };
         undeclared.iter().chain(&mask.hidden)
     }
 
     fn in_mask(&self, folder: &Path) -> PathBuf {
-        Path::new(MASK).join(folder.strip_prefix(&self.walls.workspace).expect("masks lie in the workspace"))
+        Path::new(MASK).join(folder.strip_prefix(&self.spec.workspace).expect("masks lie in the workspace"))
     }
 
     fn mount_folder(&mut self, folder: &Path, point: &Path) -> Result<()> {
-        if self.walls.inner_mounts.iter().any(|inner| is_below(inner, folder)) {
+        if self.spec.inner_mounts.iter().any(|inner| is_below(inner, folder)) {
             return self.mount_in_parts(folder, point);
         }
         // By descriptor, as a path may hold the characters that part the options.
@@ -138,7 +138,7 @@ impl<'a> Overlays<'a> {
 
     fn cover(&mut self, folder: &Path, layers: &str, point: &Path) -> Result<()> {
         let upper = File::open(self.mount(layers, point)?)?;
-        self.of_workspace.push((folder.strip_prefix(&self.walls.workspace)?.to_owned(), upper));
+        self.of_workspace.push((folder.strip_prefix(&self.spec.workspace)?.to_owned(), upper));
         Ok(())
     }
 
@@ -147,7 +147,7 @@ impl<'a> Overlays<'a> {
     fn mount_in_parts(&mut self, folder: &Path, point: &Path) -> Result<()> {
         let copy = format!("{STAGE}/copy-{}", self.mounted);
         fs::create_dir(&copy)?;
-        let mask = self.walls.masks.iter().find(|mask| *mask.folder == *folder);
+        let mask = self.spec.masks.iter().find(|mask| *mask.folder == *folder);
         let masked: BTreeSet<_> = mask.into_iter().flat_map(|mask| self.masked(mask)).collect();
         let mut inner = Vec::new();
         for entry in fs::read_dir(folder)? {
@@ -158,7 +158,7 @@ impl<'a> Overlays<'a> {
                 continue;
             } else if kind.is_dir() {
                 fs::create_dir(&place)?;
-                inner.extend((!self.walls.build_folders.contains(&path)).then_some(name));
+                inner.extend((!self.spec.build_folders.contains(&path)).then_some(name));
             } else if kind.is_symlink() {
                 std::os::unix::fs::symlink(fs::read_link(&path)?, &place)?;
             } else if kind.is_file() {

@@ -21,9 +21,9 @@ use super::overlay::{self, Overlays, STAGE};
 use super::refused;
 use super::writes::Writes;
 use crate::files;
-use crate::sandbox::job::Walls;
+use crate::sandbox::job::SandboxSpec;
+use crate::sandbox::layout::is_below;
 use crate::sandbox::scratch::INSIDE;
-use crate::sandbox::surroundings::is_below;
 
 const SKELETON: &str = "stage/skeleton";
 const WRITABLE_ROOT: &str = "stage/writable";
@@ -43,7 +43,7 @@ enum Source {
     Proc,
 }
 
-pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)> {
+pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Writes)> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .map_err(refused("cannot make mounts private"))?;
     std::env::set_current_dir(scratch)?;
@@ -54,9 +54,9 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)
         fs::create_dir(folder)?;
     }
 
-    let mounts = plan(walls);
-    lay_out(walls, &mounts)?;
-    let mut overlays = Overlays::new(walls)?;
+    let mounts = plan(spec);
+    lay_out(spec, &mounts)?;
+    let mut overlays = Overlays::new(spec)?;
     overlays.mount(SKELETON, Path::new(WRITABLE_ROOT))?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
@@ -66,7 +66,7 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)
     for (place, source) in &mounts {
         attach(place, source, &mut overlays)
             .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;
-        if let (Source::ReadOnly(_), Some(inner_mounts)) = (source, walls.watched.get(place)) {
+        if let (Source::ReadOnly(_), Some(inner_mounts)) = (source, spec.watched.get(place)) {
             watch(place, inner_mounts, &mut host);
         }
     }
@@ -81,34 +81,32 @@ pub(super) fn enter(walls: &Walls, scratch: &Path) -> Result<(HostWatch, Writes)
 }
 
 /// The mounts by their places, which sorts each after those that hold it.
-fn plan(walls: &Walls) -> BTreeMap<PathBuf, Source> {
+fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
     let mut mounts: BTreeMap<_, _> =
-        walls.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
+        spec.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
     mounts.extend([
         ("/dev".into(), Source::Writable("/dev".into())),
         ("/proc".into(), Source::Proc),
         ("/tmp".into(), Source::Scratch("tmp".into())),
         ("/var/tmp".into(), Source::Scratch("var-tmp".into())),
         (INSIDE.into(), Source::Scratch("own".into())),
-        (walls.workspace.clone(), Source::Workspace),
+        (spec.workspace.clone(), Source::Workspace),
     ]);
     if fs::symlink_metadata("/dev/shm").is_ok_and(|found| found.is_dir()) {
         mounts.insert("/dev/shm".into(), Source::Scratch("shm".into()));
     }
-    for folder in &walls.build_folders {
+    for folder in &spec.build_folders {
         mounts.insert(
             folder.clone(),
-            if walls.build_is_open { Source::Writable(folder.clone()) } else { Source::Skeleton },
+            if spec.build_is_open { Source::Writable(folder.clone()) } else { Source::Skeleton },
         );
     }
-    if !walls.build_is_open {
-        let others =
-            walls.other_programs.iter().filter(|path| walls.discover && path.exists()).map(|path| (path, path));
-        mounts.extend(others.chain(&walls.built).map(|(place, from)| (place.clone(), Source::ReadOnly(from.clone()))));
-        mounts.extend(walls.out_dirs.iter().map(|folder| (folder.clone(), Source::Overlaid(folder.clone()))));
+    if !spec.build_is_open {
+        let others = spec.other_programs.iter().filter(|path| spec.discover && path.exists()).map(|path| (path, path));
+        mounts.extend(others.chain(&spec.built).map(|(place, from)| (place.clone(), Source::ReadOnly(from.clone()))));
+        mounts.extend(spec.out_dirs.iter().map(|folder| (folder.clone(), Source::Overlaid(folder.clone()))));
     }
-    for (index, place) in
-        walls.target_tmp.iter().enumerate().filter(|(_, place)| !walls.build_is_open || place.is_dir())
+    for (index, place) in spec.target_tmp.iter().enumerate().filter(|(_, place)| !spec.build_is_open || place.is_dir())
     {
         mounts.insert(place.clone(), Source::Scratch(format!("target-tmp-{index}").into()));
     }
@@ -116,7 +114,7 @@ fn plan(walls: &Walls) -> BTreeMap<PathBuf, Source> {
     // A path that the mount above it already shows needs no mount of its own.
     let is_shown = |place: &Path| match holder(&mounts, place) {
         Some((above, Source::ReadOnly(from))) => {
-            above == from && (walls.watched.contains_key(above) || !walls.watched.contains_key(place))
+            above == from && (spec.watched.contains_key(above) || !spec.watched.contains_key(place))
         }
         Some((_, Source::Writable(_) | Source::Overlaid(_))) => true,
         _ => false,
@@ -137,7 +135,7 @@ fn holder<'a>(mounts: &'a BTreeMap<PathBuf, Source>, place: &Path) -> Option<(&'
 }
 
 /// Makes each mount point and link, in whichever of our own folders will be seen at its place.
-fn lay_out(walls: &Walls, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
+fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
     let backing = |place: &Path| match holder(mounts, place) {
         None | Some((_, Source::Skeleton)) => Some(under(SKELETON, place)),
         Some((above, Source::Scratch(folder))) => Some(folder.join(place.strip_prefix(above).ok()?)),
@@ -155,13 +153,13 @@ fn lay_out(walls: &Walls, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
         };
         made.with_context(|| format!("cannot make a mount point for {}", place.display()))?;
     }
-    for (link, text) in &walls.links {
+    for (link, text) in &spec.links {
         // A link that is in the way of another, or of a mount, leads to the same place.
         let _ = backing(link).map(|link| with_parents(&link, |link| std::os::unix::fs::symlink(text, link)));
     }
     // The folders in which a failed look is worth knowing of.
-    let guarded = walls.other_programs.iter().chain(&walls.bookkeeping).filter_map(|path| path.parent());
-    let lookouts = walls.lookouts.iter().map(|lookout| lookout.seen_at.as_path());
+    let guarded = spec.other_programs.iter().chain(&spec.bookkeeping).filter_map(|path| path.parent());
+    let lookouts = spec.lookouts.iter().map(|lookout| lookout.seen_at.as_path());
     // The others lie on the way to a mount.
     let lookouts = lookouts.filter(|folder| {
         mounts

@@ -21,14 +21,14 @@ use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::files::RawPath;
-use crate::sandbox::job::{Evidence, Lookout, Touch, Walls};
+use crate::sandbox::job::{AccessLog, Lookout, SandboxSpec, Touch};
 
 pub(super) const CANARY: &str = ".cargo-runfiles-canary";
 pub(super) const FORGOTTEN: &str = "the kernel dropped its record of looked-up names, as it does when memory is short";
 
 pub(super) struct Witness<'a> {
     watch: Arc<Watch>,
-    walls: &'a Walls,
+    spec: &'a SandboxSpec,
 }
 
 struct Watch {
@@ -42,7 +42,7 @@ struct Watch {
 
 #[derive(Default)]
 struct Seen {
-    evidence: Evidence,
+    log: AccessLog,
     /// The lookouts that were listed.
     listed: BTreeSet<i32>,
     /// The paths of the host in whose place the run made something of its own.
@@ -59,13 +59,13 @@ struct Guard {
 }
 
 impl<'a> Witness<'a> {
-    pub(super) fn new(walls: &'a Walls) -> Result<Self> {
+    pub(super) fn new(spec: &'a SandboxSpec) -> Result<Self> {
         let mut folders: BTreeMap<&Path, (Vec<OsString>, bool)> = BTreeMap::new();
-        for mask in walls.masks.iter().filter(|mask| !mask.undeclared.is_empty()) {
+        for mask in spec.masks.iter().filter(|mask| !mask.undeclared.is_empty()) {
             folders.insert(&mask.folder, (mask.undeclared.clone(), true));
         }
-        let programs = walls.other_programs.iter().map(|path| (path, true));
-        for (path, is_program) in programs.chain(walls.bookkeeping.iter().map(|path| (path, false))) {
+        let programs = spec.other_programs.iter().map(|path| (path, true));
+        for (path, is_program) in programs.chain(spec.bookkeeping.iter().map(|path| (path, false))) {
             if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
                 let (names, holds_unseen) = folders.entry(folder).or_default();
                 names.push(name.to_owned());
@@ -84,7 +84,7 @@ impl<'a> Witness<'a> {
             Some((inotify::add_watch(&inotify, &lookout.seen_at, events).ok()?, lookout.clone()))
         };
         let lookouts =
-            walls.lookouts.iter().filter(|lookout| lookout.seen_at != walls.workspace).filter_map(watch).collect();
+            spec.lookouts.iter().filter(|lookout| lookout.seen_at != spec.workspace).filter_map(watch).collect();
         let watch = Arc::new(Watch { inotify, guards, lookouts, seen: Mutex::default() });
         let reader = Arc::clone(&watch);
         std::thread::spawn(move || {
@@ -94,46 +94,46 @@ impl<'a> Witness<'a> {
                 std::thread::sleep(Duration::from_millis(2));
             }
         });
-        Ok(Self { watch, walls })
+        Ok(Self { watch, spec })
     }
 
     /// To be called once every process of the run has ended.
-    pub(super) fn evidence(self) -> Evidence {
+    pub(super) fn log(self) -> AccessLog {
         self.watch.read_events();
-        let Seen { mut evidence, listed, created } =
+        let Seen { mut log, listed, created } =
             std::mem::take(&mut *self.watch.seen.lock().expect("the reader does not panic"));
         for guard in self.watch.guards.values() {
             let Ok(folder) = open_folder(&guard.path) else {
                 // The run removed a folder that is not empty in the workspace.
-                evidence.add(guard.path.clone(), Touch::Listed);
+                log.add(guard.path.clone(), Touch::Listed);
                 continue;
             };
             for name in guard.names.iter().filter(|name| cached(&folder, name) != Err(Errno::AGAIN)) {
-                evidence.add(guard.path.join(name), Touch::Used);
+                log.add(guard.path.join(name), Touch::Used);
             }
             if cached(&folder, CANARY.as_ref()) != Err(Errno::NOENT) {
-                evidence.lost = Some(FORGOTTEN.to_owned());
+                log.lost = Some(FORGOTTEN.to_owned());
             }
         }
-        evidence.withheld = &withheld(self.walls) - &created;
+        log.withheld = &withheld(self.spec) - &created;
         for lookout in listed.iter().map(|number| &self.watch.lookouts[number]) {
             // What is in a build folder may have been left out of the lookout's names.
             if lookout.is_partial
                 || lookout.names.iter().any(|name| lookout.seen_at.join(name).symlink_metadata().is_err())
             {
-                evidence.withheld.insert(RawPath(lookout.real.clone()));
+                log.withheld.insert(RawPath(lookout.real.clone()));
             }
         }
-        evidence
+        log
     }
 }
 
 /// The paths of the host that something in the sandbox has looked for in vain.
-pub(super) fn withheld(walls: &Walls) -> BTreeSet<RawPath> {
+pub(super) fn withheld(spec: &SandboxSpec) -> BTreeSet<RawPath> {
     let mut paths = BTreeSet::new();
-    for lookout in &walls.lookouts {
+    for lookout in &spec.lookouts {
         let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
-        let guesses = walls.guesses.iter().filter(|_| lookout.seen_at != walls.workspace);
+        let guesses = spec.guesses.iter().filter(|_| lookout.seen_at != spec.workspace);
         let missed = lookout.names.iter().chain(guesses).filter(|name| cached(&folder, name) == Err(Errno::NOENT));
         paths.extend(missed.map(|name| RawPath(lookout.real.join(name))));
     }
@@ -157,12 +157,12 @@ impl Guard {
 
 impl Watch {
     fn read_events(&self) {
-        let Seen { evidence, listed, created } = &mut *self.seen.lock().expect("the reader does not panic");
+        let Seen { log, listed, created } = &mut *self.seen.lock().expect("the reader does not panic");
         let mut buffer = vec![MaybeUninit::uninit(); 64 * 1024];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
         while let Ok(event) = events.next() {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-                evidence.lost = Some("the kernel's queue of file events overflowed".to_owned());
+                log.lost = Some("the kernel's queue of file events overflowed".to_owned());
             }
             let is_read = event.events().contains(ReadFlags::ACCESS);
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
@@ -175,9 +175,9 @@ impl Watch {
             }
             let Some(guard) = self.guards.get(&event.wd()) else { continue };
             match name {
-                None if is_read && guard.holds_unseen => evidence.add(guard.path.clone(), Touch::Listed),
+                None if is_read && guard.holds_unseen => log.add(guard.path.clone(), Touch::Listed),
                 Some(name) if !is_read && guard.names.binary_search_by(|known| known.as_os_str().cmp(name)).is_ok() => {
-                    evidence.add(guard.path.join(name), Touch::Used);
+                    log.add(guard.path.join(name), Touch::Used);
                 }
                 _ => {}
             }

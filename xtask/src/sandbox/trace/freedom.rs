@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::calls::Effect;
 use crate::files::{RawPath, Route};
-use crate::sandbox::job::{Evidence, MOST_HOST_FILES, Traced, Walls};
+use crate::sandbox::job::{AccessLog, MOST_HOST_FILES, SandboxSpec, Traced};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
@@ -30,21 +30,21 @@ pub(super) struct Freedom<'a> {
 }
 
 impl<'a> Freedom<'a> {
-    pub(super) fn new(walls: &'a Walls, traced: &'a Traced) -> Self {
+    pub(super) fn new(spec: &'a SandboxSpec, traced: &'a Traced) -> Self {
         let mut regions = HashMap::new();
         let mut mark = |paths: &mut dyn Iterator<Item = &'a PathBuf>, region| {
             regions.extend(paths.map(|path| (path.as_os_str(), region)));
         };
-        mark(&mut walls.host.iter().chain(&walls.build_folders).chain([&walls.workspace]), Region::Seen);
-        mark(&mut walls.watched.keys(), Region::Watched);
-        mark(&mut walls.target_tmp.iter(), Region::Outside);
+        mark(&mut spec.host.iter().chain(&spec.build_folders).chain([&spec.workspace]), Region::Seen);
+        mark(&mut spec.watched.keys(), Region::Watched);
+        mark(&mut spec.target_tmp.iter(), Region::Outside);
         mark(&mut traced.read_only.iter(), Region::ReadOnly);
         mark(&mut traced.private.iter(), Region::Free);
         regions.extend(["/dev", "/proc"].map(|path| (path.as_ref(), Region::Free)));
         regions.extend(["/dev/shm", "/tmp", "/var/tmp"].map(|path| (path.as_ref(), Region::Outside)));
-        let ends = regions.keys().map(|path| Path::new(*path)).chain(walls.links.keys().map(PathBuf::as_path));
+        let ends = regions.keys().map(|path| Path::new(*path)).chain(spec.links.keys().map(PathBuf::as_path));
         Self {
-            workspace: &walls.workspace,
+            workspace: &spec.workspace,
             ways: ends.flat_map(Path::ancestors).map(Path::as_os_str).collect(),
             regions,
         }
@@ -68,14 +68,14 @@ impl<'a> Freedom<'a> {
     }
 
     /// Takes note of a call that is let through.
-    pub(super) fn walked(&self, route: &Route, effect: Effect, evidence: &mut Evidence) {
+    pub(super) fn walked(&self, route: &Route, effect: Effect, log: &mut AccessLog) {
         let passed = route.passed();
         let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
         for path in passed.clone().map(PathBuf::as_path).chain([last_found]) {
             let watched = path.ancestors().take_while(|above| self.region(above) == Region::Watched);
             // Once a folder is known, so are those above it.
             for above in watched {
-                if !evidence.host.insert(above.into()) {
+                if !log.host.insert(above.into()) {
                     break;
                 }
             }
@@ -83,26 +83,26 @@ impl<'a> Freedom<'a> {
         let region = self.region(&route.end);
         if writes(route, effect) && region != Region::Free {
             if route.end.starts_with(self.workspace) {
-                evidence.changed.insert(RawPath(route.end.clone()));
+                log.changed.insert(RawPath(route.end.clone()));
             }
-            untracked(evidence, || format!("it wrote {}, which is outside its scratch folders", route.end.display()));
+            untracked(log, || format!("it wrote {}, which is outside its scratch folders", route.end.display()));
         } else if route.exists() {
             let is_beyond =
                 |path: &&PathBuf| self.region(path) == Region::Outside && !self.ways.contains(path.as_os_str());
             if let Some(path) = passed.chain([&route.end]).find(is_beyond) {
-                untracked(evidence, || format!("it used {}, which is not among its `host-paths`", path.display()));
+                untracked(log, || format!("it used {}, which is not among its `host-paths`", path.display()));
             }
-        } else if region == Region::Outside && evidence.untracked.is_none() {
-            evidence.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
+        } else if region == Region::Outside && log.untracked.is_none() {
+            log.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
         }
-        if evidence.host.len() + evidence.missing.len() > MOST_HOST_FILES {
-            untracked(evidence, || format!("it used more than {MOST_HOST_FILES} files of the host"));
+        if log.host.len() + log.missing.len() > MOST_HOST_FILES {
+            untracked(log, || format!("it used more than {MOST_HOST_FILES} files of the host"));
         }
     }
 
-    pub(super) fn listed(&self, folder: &Path, evidence: &mut Evidence) {
+    pub(super) fn listed(&self, folder: &Path, log: &mut AccessLog) {
         if self.region(folder) == Region::Outside {
-            untracked(evidence, || format!("it listed {}, which is not among its `host-paths`", folder.display()));
+            untracked(log, || format!("it listed {}, which is not among its `host-paths`", folder.display()));
         }
     }
 
@@ -116,6 +116,6 @@ pub(super) fn writes(route: &Route, effect: Effect) -> bool {
     if route.exists() { effect.alters() } else { route.missing == 1 && effect.can_create() }
 }
 
-pub(super) fn untracked(evidence: &mut Evidence, why: impl FnOnce() -> String) {
-    evidence.untracked.get_or_insert_with(why);
+pub(super) fn untracked(log: &mut AccessLog, why: impl FnOnce() -> String) {
+    log.untracked.get_or_insert_with(why);
 }

@@ -16,54 +16,52 @@ use super::sight::Sight;
 use super::tracee::Tracee;
 use super::withheld;
 use crate::files::{RawPath, Route, Step};
-use crate::sandbox::job::{Evidence, Touch, Walls};
+use crate::sandbox::job::{AccessLog, SandboxSpec, Touch};
 
 /// The kernel's limit on scripts whose interpreters are scripts.
 const MOST_INTERPRETERS: usize = 4;
 
 pub(super) struct Judge<'a> {
-    walls: &'a Walls,
+    spec: &'a SandboxSpec,
     pub(super) sight: Sight<'a>,
     /// `None` inside namespaces, where the tracer only looks on.
     freedom: Option<Freedom<'a>>,
     /// `None` inside namespaces, and from the first write outside the scratch folders on.
     settled: Option<Settled>,
     runs_cargo: bool,
-    pub(super) evidence: Evidence,
+    pub(super) log: AccessLog,
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(walls: &'a Walls) -> Self {
-        let freedom = walls.traced.as_ref().map(|traced| Freedom::new(walls, traced));
+    pub(super) fn new(spec: &'a SandboxSpec) -> Self {
+        let freedom = spec.traced.as_ref().map(|traced| Freedom::new(spec, traced));
         let settled = freedom.as_ref().map(|_| Settled::default());
-        Self { settled, sight: Sight::new(walls), runs_cargo: false, evidence: Evidence::default(), freedom, walls }
+        Self { settled, sight: Sight::new(spec), runs_cargo: false, log: AccessLog::default(), freedom, spec }
     }
 
     /// Whether a discovery has started a Cargo that would now build everything again, in vain.
     pub(super) fn has_seen_enough(&self) -> bool {
-        self.runs_cargo && self.walls.discover
+        self.runs_cargo && self.spec.discover
     }
 
     /// Takes note that something could not be learned of a thread, or done to it.
     pub(super) fn lose(&mut self, error: &io::Error) {
         // Its thread is gone.
         if error.raw_os_error() != Some(libc::ESRCH) {
-            self.evidence.lost = Some(format!("the paths that one process used could not be read: {error}"));
+            self.log.lost = Some(format!("the paths that one process used could not be read: {error}"));
         }
     }
 
     /// Takes note of the files that the kernel opened by itself to start a program, such as its loader.
     pub(super) fn started(&mut self, tracee: Tracee) {
-        let Some(freedom) = self.freedom.as_ref().filter(|_| !self.walls.watched.is_empty()) else { return };
+        let Some(freedom) = self.freedom.as_ref().filter(|_| !self.spec.watched.is_empty()) else { return };
         match tracee.mapped_files() {
             Ok(files) => {
                 for end in files {
-                    freedom.walked(&Route { end, ..Route::default() }, Effect::Looks, &mut self.evidence);
+                    freedom.walked(&Route { end, ..Route::default() }, Effect::Looks, &mut self.log);
                 }
             }
-            Err(error) => {
-                freedom::untracked(&mut self.evidence, || format!("a program's loader is not known: {error}"))
-            }
+            Err(error) => freedom::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
         }
     }
 
@@ -77,14 +75,14 @@ impl<'a> Judge<'a> {
                 },
                 Request::Listing { folder, entries } => {
                     self.listed(&folder);
-                    withheld::listed(&self.sight, &folder, &mut self.evidence);
-                    self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.evidence));
+                    withheld::listed(&self.sight, &folder, &mut self.log);
+                    self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.log));
                     ruling.afterwards =
                         self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, entries });
                 }
-                Request::Shares(what) => freedom::untracked(&mut self.evidence, || format!("it {what}")),
+                Request::Shares(what) => freedom::untracked(&mut self.log, || format!("it {what}")),
                 Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
-                Request::Traces => self.evidence.wanted_to_trace = true,
+                Request::Traces => self.log.wanted_to_trace = true,
             }
         }
         if self.freedom.is_some() { ruling } else { Ruling::default() }
@@ -99,13 +97,13 @@ impl<'a> Judge<'a> {
         }
         let (route, moved) = self.route(tracee, access);
         let (writes, is_moved) = (freedom::writes(&route, effect), moved.is_some());
-        withheld::walked(self.walls, &self.sight, &route, moved, effect, &mut self.evidence);
+        withheld::walked(self.spec, &self.sight, &route, moved, effect, &mut self.log);
         if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
             self.settled = None;
         }
         let is_touch = self.walked(&route, effect);
-        let spares_undeclared = self.walls.traced.as_ref().is_some_and(|traced| traced.spares_undeclared);
-        if is_touch && !self.walls.discover {
+        let spares_undeclared = self.spec.traced.as_ref().is_some_and(|traced| traced.spares_undeclared);
+        if is_touch && !self.spec.discover {
             return Err(Errno::NOENT);
         } else if writes
             && ((is_touch && spares_undeclared)
@@ -131,7 +129,7 @@ impl<'a> Judge<'a> {
         if writes && !route.exists() {
             self.sight.create(&route.end);
         }
-        self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.evidence));
+        self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.log));
         let is_settled =
             is_plain_look && !is_moved && route.passed().chain([&route.end]).all(|path| self.is_steady(path));
         if let Some(known) = self.settled.as_mut().filter(|_| is_settled) {
@@ -170,8 +168,8 @@ impl<'a> Judge<'a> {
             is_touch |= self.used(passed);
         }
         if let Some(guarded) = self.sight.guarded(&route.end) {
-            self.runs_cargo |= self.walls.bookkeeping.iter().any(|path| path == guarded);
-            self.evidence.add(guarded.to_owned(), Touch::Used);
+            self.runs_cargo |= self.spec.bookkeeping.iter().any(|path| path == guarded);
+            self.log.add(guarded.to_owned(), Touch::Used);
             is_touch = true;
         } else if route.exists() {
             if effect == Effect::Removes && route.end.is_dir() {
@@ -184,7 +182,7 @@ impl<'a> Judge<'a> {
         } else if let Some(first) =
             route.end.ancestors().nth(route.missing - 1).filter(|first| self.sight.is_undeclared(first))
         {
-            self.evidence.missing.insert(RawPath::from(first));
+            self.log.missing.insert(RawPath::from(first));
         }
         is_touch
     }
@@ -192,16 +190,16 @@ impl<'a> Judge<'a> {
     fn used(&mut self, path: &Path) -> bool {
         let is_touch = self.sight.is_undeclared(path);
         if is_touch {
-            self.evidence.add(path.to_owned(), Touch::Used);
-        } else if self.walls.discover {
-            self.evidence.declared.insert(path.into());
+            self.log.add(path.to_owned(), Touch::Used);
+        } else if self.spec.discover {
+            self.log.declared.insert(path.into());
         }
         is_touch
     }
 
     fn listed(&mut self, folder: &Path) {
         if self.sight.holds_unseen(folder) {
-            self.evidence.add(folder.to_owned(), Touch::Listed);
+            self.log.add(folder.to_owned(), Touch::Listed);
         }
     }
 }

@@ -24,7 +24,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::WaitOptions;
 
 use super::backend::TRACE_CURE;
-use super::job::{Ending, Evidence, Job, Walls};
+use super::job::{AccessLog, Job, SandboxSpec, Termination};
 use super::process;
 use enforce::Pending;
 use judge::Judge;
@@ -36,27 +36,27 @@ const CALL_RETURNED: i32 = libc::SIGTRAP | 0x80;
 /// These interrupt a call with no tracer too.
 const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// Runs `job`, and names in full each path that it uses beyond `walls`.
-pub(super) fn run(job: &Job, walls: &Walls) -> Result<(Ending, Evidence)> {
-    let mut judge = Judge::new(walls);
-    let ending = process::supervise(job, Waiting::new, |child| follow(child, &mut judge))?;
-    Ok((ending, judge.evidence))
+/// Runs `job`, and names in full each path that it uses beyond `spec`.
+pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
+    let mut judge = Judge::new(spec);
+    let termination = process::supervise(job, Waiting::new, |child| follow(child, &mut judge))?;
+    Ok((termination, judge.log))
 }
 
-fn follow(child: Waiting, judge: &mut Judge<'_>) -> Result<Ending> {
+fn follow(child: Waiting, judge: &mut Judge<'_>) -> Result<Termination> {
     let Waiting { tracee: first, command, mut go, mut failure } = child;
     first.seize().map_err(|error| anyhow!("cannot trace a process: {error}\n{TRACE_CURE}"))?;
     go.write_all(&[0])?;
     process::started(first.id());
     let mut pending = HashMap::<Tracee, Pending>::new();
-    let ending = loop {
+    let termination = loop {
         let waited =
             retry_on_intr(|| rustix::process::wait(WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned())))?;
         let Some((pid, status)) = waited else { continue };
         let tracee = Tracee(pid);
         let Some(signal) = status.stopping_signal() else {
             if tracee == first {
-                break process::unix::ending(status);
+                break process::unix::termination(status);
             }
             continue;
         };
@@ -84,7 +84,7 @@ fn follow(child: Waiting, judge: &mut Judge<'_>) -> Result<Ending> {
             libc::PTRACE_EVENT_SECCOMP => {
                 let call = decide(tracee, judge).inspect_err(|error| judge.lose(error));
                 if judge.has_seen_enough() {
-                    return Ok(Ending::Cancelled);
+                    return Ok(Termination::Cancelled);
                 } else if let Ok(Some(call)) = call {
                     pending.insert(tracee, call);
                     tracee.finish_call();
@@ -100,7 +100,7 @@ fn follow(child: Waiting, judge: &mut Judge<'_>) -> Result<Ending> {
     match failure.read_exact(&mut number).map(|()| i32::from_ne_bytes(number)) {
         Ok(number @ ..0) => bail!("cannot install a seccomp filter: {}", io::Error::from_raw_os_error(-number)),
         Ok(number) => Ok(process::not_started(&command, &io::Error::from_raw_os_error(number))),
-        Err(_) => Ok(ending),
+        Err(_) => Ok(termination),
     }
 }
 

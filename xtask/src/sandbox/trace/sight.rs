@@ -5,10 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::files::{Route, Step};
-use crate::sandbox::job::{Mask, Walls};
+use crate::sandbox::job::{Mask, SandboxSpec};
 
 pub(super) struct Sight<'a> {
-    walls: &'a Walls,
+    spec: &'a SandboxSpec,
     masks: HashMap<&'a OsStr, &'a Mask>,
     /// Other programs and Cargo's bookkeeping.
     guarded: HashSet<&'a OsStr>,
@@ -21,18 +21,18 @@ pub(super) struct Sight<'a> {
 }
 
 impl<'a> Sight<'a> {
-    pub(super) fn new(walls: &'a Walls) -> Self {
+    pub(super) fn new(spec: &'a SandboxSpec) -> Self {
         let moved =
-            walls.built.iter().filter(|(place, from)| place != from && walls.traced.is_some() && !walls.build_is_open);
+            spec.built.iter().filter(|(place, from)| place != from && spec.traced.is_some() && !spec.build_is_open);
         // One that only spells its own place another way would lead to itself for ever.
         let moved = moved.map(|(place, from)| (place, Route::of(from).end)).filter(|(place, from)| *place != from);
         Self {
-            masks: walls.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
-            guarded: walls.other_programs.iter().chain(&walls.bookkeeping).map(|path| path.as_os_str()).collect(),
-            partial: partial_build_folders(walls),
+            masks: spec.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
+            guarded: spec.other_programs.iter().chain(&spec.bookkeeping).map(|path| path.as_os_str()).collect(),
+            partial: partial_build_folders(spec),
             moved: moved.map(|(place, from)| (place.into(), from)).collect(),
             created: HashSet::new(),
-            walls,
+            spec,
         }
     }
 
@@ -40,7 +40,7 @@ impl<'a> Sight<'a> {
     ///
     /// What is absent on purpose leads to a shadow in the scratch folder: nothing, until the run makes something there.
     pub(super) fn step(&mut self, path: &Path, real: impl FnOnce() -> Step) -> Step {
-        let Some(traced) = &self.walls.traced else { return real() };
+        let Some(traced) = &self.spec.traced else { return real() };
         if let Some(other) = self.moved.get(path.as_os_str()) {
             return Step::Moved(other.clone());
         }
@@ -59,7 +59,7 @@ impl<'a> Sight<'a> {
 
     /// Whether a listing of `folder` may have to leave something out.
     pub(super) fn is_partial(&self, folder: &Path) -> bool {
-        self.walls.traced.is_some()
+        self.spec.traced.is_some()
             && (self.masks.contains_key(folder.as_os_str()) || self.partial.contains_key(folder.as_os_str()))
     }
 
@@ -69,7 +69,7 @@ impl<'a> Sight<'a> {
             Some(other) => other.symlink_metadata().is_ok(),
             None => {
                 let is_touch = self.is_masked(path, |mask| &mask.undeclared) || self.guarded.contains(path.as_os_str());
-                !self.is_absent(path) && (self.walls.discover || !is_touch)
+                !self.is_absent(path) && (self.spec.discover || !is_touch)
             }
         }
     }
@@ -80,7 +80,7 @@ impl<'a> Sight<'a> {
     }
 
     pub(super) fn is_undeclared(&self, path: &Path) -> bool {
-        path.starts_with(&self.walls.workspace)
+        path.starts_with(&self.spec.workspace)
             && path.ancestors().any(|above| self.is_masked(above, |mask| &mask.undeclared))
             && !path.ancestors().any(|above| self.created.contains(above.as_os_str()))
     }
@@ -88,15 +88,15 @@ impl<'a> Sight<'a> {
     /// Whether to list `folder` is a touch.
     pub(super) fn holds_unseen(&self, folder: &Path) -> bool {
         self.masks.get(folder.as_os_str()).is_some_and(|mask| !mask.undeclared.is_empty())
-            || self.walls.other_programs.iter().any(|program| program.parent() == Some(folder))
+            || self.spec.other_programs.iter().any(|program| program.parent() == Some(folder))
             || self.is_undeclared(folder)
     }
 
     /// Whether to rename `path` would bring something unseen into view.
     pub(super) fn covers_unseen(&self, path: &Path) -> bool {
-        let hides = |mask: &&Mask| !self.walls.discover || !mask.hidden.is_empty();
+        let hides = |mask: &&Mask| !self.spec.discover || !mask.hidden.is_empty();
         self.partial.contains_key(path.as_os_str())
-            || self.walls.masks.iter().filter(hides).any(|mask| mask.folder.starts_with(path))
+            || self.spec.masks.iter().filter(hides).any(|mask| mask.folder.starts_with(path))
     }
 
     /// Whether this very entry is in a build folder, and is not shown.
@@ -117,12 +117,12 @@ impl<'a> Sight<'a> {
     }
 }
 
-fn partial_build_folders(walls: &Walls) -> HashMap<&OsStr, HashSet<&OsStr>> {
-    let Some(traced) = walls.traced.as_ref().filter(|_| !walls.build_is_open) else { return HashMap::new() };
-    let whole = walls.built.keys().chain(&walls.target_tmp).chain(&traced.private).chain([&walls.workspace]);
+fn partial_build_folders(spec: &SandboxSpec) -> HashMap<&OsStr, HashSet<&OsStr>> {
+    let Some(traced) = spec.traced.as_ref().filter(|_| !spec.build_is_open) else { return HashMap::new() };
+    let whole = spec.built.keys().chain(&spec.target_tmp).chain(&traced.private).chain([&spec.workspace]);
     let whole: HashSet<_> = whole.map(PathBuf::as_path).collect();
-    let folders = walls.build_folders.iter().chain(&walls.searched);
-    let ways = walls.other_programs.iter().chain(&walls.bookkeeping).chain(walls.links.keys()).chain(folders.clone());
+    let folders = spec.build_folders.iter().chain(&spec.searched);
+    let ways = spec.other_programs.iter().chain(&spec.bookkeeping).chain(spec.links.keys()).chain(folders.clone());
 
     let mut partial: HashMap<_, HashSet<_>> = folders.map(|folder| (folder.as_os_str(), HashSet::new())).collect();
     for path in ways.map(PathBuf::as_path).chain(whole.iter().copied()).flat_map(Path::ancestors) {
@@ -131,7 +131,7 @@ fn partial_build_folders(walls: &Walls) -> HashMap<&OsStr, HashSet<&OsStr>> {
         }
     }
     // The nearest rule above a folder decides.
-    let is_build_folder = |path: &Path| walls.build_folders.iter().any(|folder| folder == path);
+    let is_build_folder = |path: &Path| spec.build_folders.iter().any(|folder| folder == path);
     partial.retain(|folder, _| {
         let nearest = Path::new(folder).ancestors().find(|above| whole.contains(above) || is_build_folder(above));
         nearest.is_some_and(|nearest| !whole.contains(nearest))

@@ -5,38 +5,38 @@ use std::path::{Path, PathBuf};
 use super::calls::Effect;
 use super::sight::Sight;
 use crate::files::{self, RawPath, Route};
-use crate::sandbox::job::{Evidence, Walls};
+use crate::sandbox::job::{AccessLog, SandboxSpec};
 
 /// More are not recorded.
 const MOST: usize = 10_000;
 
 /// `moved` is the first path on the `route` that stands for another.
 pub(super) fn walked(
-    walls: &Walls,
+    spec: &SandboxSpec,
     sight: &Sight<'_>,
     route: &Route,
     moved: Option<PathBuf>,
     effect: Effect,
-    evidence: &mut Evidence,
+    log: &mut AccessLog,
 ) {
-    let Some([private, real]) = walls.traced.as_ref().map(|traced| &traced.homes).filter(|_| !route.exists()) else {
+    let Some([private, real]) = spec.traced.as_ref().map(|traced| &traced.homes).filter(|_| !route.exists()) else {
         return;
     };
-    let is_guess = |path: &&Path| path.file_name().is_some_and(|name| walls.guesses.contains(name));
+    let is_guess = |path: &&Path| path.file_name().is_some_and(|name| spec.guesses.contains(name));
     let first_missing = route.end.ancestors().nth(route.missing - 1).filter(is_guess).map(Path::to_owned);
     let in_build = moved.or(first_missing).filter(|path| sight.is_rest_of_build(path));
     let Some(path) = in_build.or_else(|| Some(real.join(route.end.strip_prefix(private).ok()?))) else { return };
     if effect.can_create() {
         // What a run makes is its own, even if it first asked whether that was there.
-        evidence.withheld.remove(path.as_path());
-    } else if evidence.withheld.len() < MOST {
-        evidence.withheld.insert(RawPath(path));
+        log.withheld.remove(path.as_path());
+    } else if log.withheld.len() < MOST {
+        log.withheld.insert(RawPath(path));
     }
 }
 
-pub(super) fn listed(sight: &Sight<'_>, folder: &Path, evidence: &mut Evidence) {
+pub(super) fn listed(sight: &Sight<'_>, folder: &Path, log: &mut AccessLog) {
     let names = || files::names_in(folder).unwrap_or_default();
     if sight.is_partial(folder) && names().iter().any(|name| sight.is_rest_of_build(&folder.join(name))) {
-        evidence.withheld.insert(folder.into());
+        log.withheld.insert(folder.into());
     }
 }

@@ -1,0 +1,178 @@
+//! The tests of a target, as far as libtest's output tells them.
+//!
+//! Tests write to the same stream as their harness, so any line may be an imitation. The first line of a run and its
+//! last summary say how many tests there are, and a name is believed only where it fits those counts.
+
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+
+use crate::action::output::{Counts, announced, uncoloured};
+use tally::{Mention, Tally};
+
+/// The rest of a longer line is passed over.
+const LONGEST_LINE: u64 = 4096;
+/// A run that announces more tests than this is not read.
+const MOST_TESTS: usize = 200_000;
+/// How many bytes of names and reasons are kept for one target. Further tests have no name.
+const MOST_TEXT: usize = 32 << 20;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Case {
+    /// `None` for a test that was counted, but whose name was not printed or cannot be told from an imitation.
+    pub(crate) name: Option<String>,
+    pub(crate) result: CaseResult,
+    /// Where the harness printed what it captured of a failure.
+    pub(crate) output: Option<Range<u64>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum CaseResult {
+    Passed,
+    Failed,
+    /// With the reason, which may be empty.
+    Ignored(String),
+    /// It began, and no result followed.
+    Unfinished,
+}
+
+/// `None` if no harness spoke. Only rustdoc makes several runs; for any other target, a second one is a test's output.
+pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Option<Vec<Case>>> {
+    let (mut cases, mut run, mut room) = (Vec::new(), None::<Run>, MOST_TEXT);
+    let (mut bytes, mut offset) = (Vec::new(), 0);
+    loop {
+        bytes.clear();
+        let mut length = output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)?;
+        match bytes.last() {
+            None => break,
+            Some(b'\n') => {}
+            Some(_) => length += output.skip_until(b'\n')?,
+        }
+        let place = offset..offset + length as u64;
+        offset = place.end;
+        let line = String::from_utf8_lossy(&bytes);
+        let line = uncoloured(line.trim_end_matches(['\r', '\n']));
+        let may_begin = run.as_ref().is_none_or(|run| is_rustdoc && run.previous == Previous::Summary);
+        match (announced(&line).filter(|_| may_begin), &mut run) {
+            (Some(tests), _) => {
+                if let Some(Run { tally, .. }) = run.take() {
+                    room = tally.room;
+                    cases.extend(tally.settle(place.start));
+                }
+                if tests > MOST_TESTS - cases.len() {
+                    return Ok(None);
+                }
+                run = Some(Run::new(Tally::new(tests, room)));
+            }
+            (None, Some(run)) => run.take(&line, place),
+            (None, None) => {}
+        }
+    }
+    Ok(run.map(|run| cases.into_iter().chain(run.tally.settle(offset)).collect()))
+}
+
+/// Where one run of the harness has got to.
+struct Run {
+    tally: Tally,
+    /// The test whose name stands with no result yet. Until one comes, lines are probably that test's.
+    open: Option<String>,
+    /// Whether a test has begun a run of its own.
+    is_nested: bool,
+    /// Whether the results are over, and captured output has begun.
+    is_in_details: bool,
+    previous: Previous,
+}
+
+#[derive(PartialEq)]
+enum Previous {
+    Blank,
+    /// A summary that fits this run, and perhaps blank lines.
+    Summary,
+    /// `failures:`, and perhaps names.
+    List,
+    Other,
+}
+
+impl Run {
+    fn new(tally: Tally) -> Self {
+        Self { tally, open: None, is_nested: false, is_in_details: false, previous: Previous::Other }
+    }
+
+    fn take(&mut self, line: &str, place: Range<u64>) {
+        let previous = std::mem::replace(&mut self.previous, Previous::Other);
+        if line.is_empty() {
+            self.previous = if previous == Previous::Summary { previous } else { Previous::Blank };
+        } else if let Some(name) = line.strip_prefix("    ").filter(|_| previous == Previous::List) {
+            self.tally.list(name);
+            self.previous = Previous::List;
+        } else if let Some(counts) = Counts::parse(line) {
+            self.is_nested = false;
+            if self.tally.summarise(counts) {
+                self.previous = Previous::Summary;
+            }
+        } else if matches!(line, "failures:" | "successes:") && matches!(previous, Previous::Blank | Previous::Summary)
+        {
+            self.is_in_details |= !self.is_nested && (self.open.is_none() || self.tally.is_full());
+            if line == "failures:" {
+                self.tally.begin_list(place.start);
+                self.previous = Previous::List;
+            }
+        } else if self.is_in_details {
+            if let Some(name) = line.strip_prefix("---- ").and_then(|line| line.strip_suffix(" stdout ----")) {
+                self.tally.begin_output(name, place);
+            }
+        } else if announced(line).is_some() {
+            self.is_nested = true;
+        } else {
+            self.take_result(line);
+        }
+    }
+
+    fn take_result(&mut self, line: &str) {
+        let is_sure = !self.is_nested && self.open.is_none();
+        if let Some((before, name, rest)) = named(line) {
+            let result = result(rest);
+            if is_sure && before.is_empty() && result == CaseResult::Unfinished {
+                self.open = Some(name.to_owned());
+            }
+            self.tally.mention(name, Mention::new(result, is_sure && before.is_empty()));
+        } else if let Some(name) = line.strip_suffix(" --- FAILED") {
+            self.tally.mention(name, Mention::new(CaseResult::Failed, is_sure));
+        } else if !self.is_nested
+            && let Some(result) = trailing_result(line)
+            && let Some(name) = self.open.take()
+        {
+            self.tally.mention(&name, Mention::new(result, true));
+        }
+    }
+}
+
+/// Splits `test NAME ... REST`, and what another test left before it on the line.
+fn named(line: &str) -> Option<(&str, &str, &str)> {
+    let (head, rest) = line.split_once(" ... ")?;
+    let (before, name) = head.strip_prefix("test ").map(|name| ("", name)).or_else(|| head.rsplit_once("test "))?;
+    // Names are padded to one width where there are benchmarks.
+    let name = name.trim_end_matches(' ');
+    let plain = [" - should panic", " - compile fail", " - compile"].iter().find_map(|mode| name.strip_suffix(mode));
+    Some((before, plain.unwrap_or(name), rest))
+}
+
+fn result(text: &str) -> CaseResult {
+    match text.split_once(' ').unwrap_or((text, "")) {
+        ("ignored" | "ignored,", reason) => CaseResult::Ignored(reason.to_owned()),
+        ("bench:", _) => CaseResult::Passed,
+        // `--report-time` adds `<0.001s>`.
+        ("ok", rest) if rest.is_empty() || rest.starts_with('<') => CaseResult::Passed,
+        ("FAILED", _) => CaseResult::Failed,
+        _ => CaseResult::Unfinished,
+    }
+}
+
+/// The result that follows a test's own output, which need not have ended its line.
+fn trailing_result(line: &str) -> Option<CaseResult> {
+    let mut words = [("ok", CaseResult::Passed), ("FAILED", CaseResult::Failed)].into_iter();
+    words.find(|(word, _)| line.ends_with(word)).map(|(_, result)| result)
+}

@@ -1,0 +1,206 @@
+//! What one target has to declare, judged from what a run of it did.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use data_rules::{Platform, Rules};
+
+use super::widen::{CodeFolders, Wide, widen};
+use crate::action::result::{ActionResult, Touches};
+use crate::exec::runner::Runner;
+use crate::files::slashed;
+use crate::plan::Task;
+use crate::sandbox::{Sandbox, Touch};
+use crate::verdict::advice::{Adviser, is_apart};
+use crate::verdict::event::{Key, Subject};
+
+/// These tell where the user's shell stands, which says nothing about a test and would spoil its cached result.
+const SHELL_STATE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
+
+/// One value for one list.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Need {
+    pub(super) key: Key,
+    pub(super) value: String,
+}
+
+/// Each with why, as words that follow the target's name.
+pub(super) type Needs = BTreeMap<Need, String>;
+
+pub(super) struct Reader<'a> {
+    rules: &'a Rules,
+    sandbox: &'a Sandbox,
+    host: &'a Platform,
+    code: &'a CodeFolders,
+    pub(super) task: &'a Task,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(rules: &'a Rules, runner: &'a Runner<'_>, code: &'a CodeFolders, task: &'a Task) -> Self {
+        Self { rules, sandbox: runner.sandbox, host: &runner.cargo.toolchain.host, code, task }
+    }
+
+    /// With `may_hide`, the repository and ignored litter are hidden rather than declared.
+    pub(super) fn needs(&self, result: &ActionResult, may_hide: bool) -> Needs {
+        let layout = &self.sandbox.layout;
+        let root = &layout.root;
+        let mut touches = result.touches.clone();
+        // What `data_path` refused is no touch, but is wanted all the same.
+        let refused =
+            result.hints.not_found.iter().filter_map(|key| key.strip_prefix(self.rules.workspace_name()).ok());
+        let refused = refused.filter(|path| {
+            !path.ancestors().any(|above| self.task.action.hidden.get(above) == Some(&data_rules::Node::File))
+        });
+        let refused: Vec<_> =
+            refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path)).collect();
+        touches.extend(refused.into_iter().map(|path| (path, Touch::Used)));
+        if let (Ok(witnessed), false) = (&result.witnessed, result.termination.is_success()) {
+            let unbuilt = witnessed.absent.iter().filter(|path| layout.programs.contains_key(&***path));
+            touches.extend(unbuilt.map(|path| (path.to_path_buf(), Touch::Used)));
+        }
+
+        let mut needs = Needs::new();
+        let mut apart = BTreeMap::new();
+        let is_special = |path: &Path| {
+            let mut inside = path.ancestors().take_while(|above| above != root);
+            layout.is_built(path)
+                || inside.any(|above| *apart.entry(above.to_owned()).or_insert_with(|| is_apart(above)))
+        };
+        let (special, mut plain) = split(touches, is_special);
+        for (path, touch) in special {
+            self.advise(&mut needs, &Touches::from([(path, touch)]), may_hide, None);
+        }
+        if may_hide {
+            let ignored = ignored(root, plain.keys());
+            let litter;
+            (litter, plain) = split(plain, |path| path.ancestors().any(|above| ignored.contains(above)));
+            // Litter in a folder that is declared anyway comes along with it.
+            let declared = widen(&plain, self.code);
+            let is_covered =
+                |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
+            for path in litter
+                .keys()
+                .filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last())
+                .filter(|path| !is_covered(path))
+            {
+                let why = format!("looked at {}, which git ignores, and passes without it", self.shown(path));
+                needs.insert(Need { key: Key::Hidden, value: self.entry(path) }, why);
+            }
+        }
+        for (wide, touches) in widen(&plain, self.code) {
+            match wide {
+                Wide::Glob(folder, ending) => {
+                    needs.insert(
+                        Need { key: Key::Data, value: format!("{}/*.{ending}", self.entry(&folder)) },
+                        self.why(&touches),
+                    );
+                }
+                Wide::Path(path) => {
+                    // A listing of any folder in it would be a touch while something there is neither seen nor hidden.
+                    let listed = touches
+                        .iter()
+                        .filter(|(_, touch)| **touch == Touch::Listed)
+                        .map(|(path, touch)| (path.clone(), *touch));
+                    let mut whole: Touches = listed.collect();
+                    let touch = if whole.is_empty() { Touch::Used } else { Touch::Listed };
+                    whole.insert(path, touch);
+                    self.advise(&mut needs, &whole, may_hide, Some(self.why(&touches)));
+                }
+            }
+        }
+
+        for (_, value) in result.hints.not_found.iter().filter_map(|key| self.adviser().label_for(key, self.host)) {
+            needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
+        }
+        needs
+    }
+
+    /// The variables that are set here and that its sources read.
+    pub(super) fn variables(&self) -> Needs {
+        let names = self
+            .sandbox
+            .withheld_among(&self.sandbox.variables_read(&self.task.action, &BTreeSet::new()), &self.task.action);
+        let why = "has sources that read this variable, which is set here";
+        let names = names.into_iter().filter(|name| !SHELL_STATE.contains(&name.as_str()));
+        names.map(|value| (Need { key: Key::EnvInherit, value }, why.to_owned())).collect()
+    }
+
+    fn advise(&self, needs: &mut Needs, touches: &Touches, may_hide: bool, why: Option<String>) {
+        let mut adviser = self.adviser();
+        adviser.on_touches(touches, may_hide);
+        for advice in adviser.finish() {
+            let why = match advice.key {
+                Key::Tags => "runs Cargo, or looks at its files in the build folder".to_owned(),
+                Key::Hidden => "comes across it, and passes without it".to_owned(),
+                _ => why.clone().unwrap_or_else(|| self.why(touches)),
+            };
+            for value in advice.values {
+                needs.entry(Need { key: advice.key, value }).or_insert_with(|| why.clone());
+            }
+        }
+    }
+
+    fn why(&self, touches: &Touches) -> String {
+        let (first, touch) = touches.first_key_value().expect("something was touched");
+        let more = if touches.len() > 1 { format!(" and {} more", touches.len() - 1) } else { String::new() };
+        format!("{} {}{more}", if *touch == Touch::Listed { "listed" } else { "used" }, self.shown(first))
+    }
+
+    pub(super) fn adviser(&self) -> Adviser<'_> {
+        Adviser::new(self.rules, &self.sandbox.layout, &self.task.subject, &self.task.action)
+    }
+
+    fn package(&self) -> &str {
+        match &self.task.subject {
+            Subject::Test(id) => &id.package,
+            Subject::Genrule(_) => "",
+        }
+    }
+
+    fn entry(&self, path: &Path) -> String {
+        self.rules.entry_for_path(self.package(), path)
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        slashed(path.strip_prefix(&self.sandbox.layout.root).unwrap_or(path))
+    }
+}
+
+fn split(touches: Touches, mut is_first: impl FnMut(&Path) -> bool) -> (Touches, Touches) {
+    touches.into_iter().partition(|(path, _)| is_first(path))
+}
+
+/// Those of the `paths`, and of the folders above them, that git ignores. Without git, none.
+fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p PathBuf>) -> BTreeSet<PathBuf> {
+    let asked: BTreeSet<_> = paths.flat_map(|path| path.ancestors().take_while(|above| *above != root)).collect();
+    let ask = || {
+        let mut list = tempfile::tempfile()?;
+        let text: Vec<u8> =
+            asked.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
+        list.write_all(&text).and_then(|()| std::io::Seek::rewind(&mut list))?;
+        Command::new("git")
+            .args(["check-ignore", "-z", "--stdin"])
+            .current_dir(root)
+            .stdin(list)
+            .stderr(Stdio::null())
+            .output()
+    };
+    // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.
+    let is_tracked = || {
+        Command::new("git")
+            .args(["check-ignore", "-q", "Cargo.toml"])
+            .current_dir(root)
+            .stderr(Stdio::null())
+            .status()
+            .is_ok_and(|status| status.code() == Some(1))
+    };
+    let answer = (!asked.is_empty() && is_tracked())
+        .then(ask)
+        .and_then(Result::ok)
+        .map(|output| output.stdout)
+        .unwrap_or_default();
+    let named: BTreeSet<_> = answer.split(|byte| *byte == 0).collect();
+    asked.into_iter().filter(|path| named.contains(path.as_os_str().as_encoded_bytes())).map(Path::to_owned).collect()
+}

@@ -1,0 +1,199 @@
+//! Choosing for each need the narrowest table that does not repeat itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use data_rules::{Rules, TargetId, TargetKind};
+
+use super::needs::{Need, Needs};
+use crate::files;
+use crate::verdict::event::Key;
+
+const PACKAGE: &str = "package.metadata.runfiles";
+
+/// A value to add to a list in a manifest.
+#[derive(Clone)]
+pub(crate) struct Addition {
+    /// From the workspace root.
+    pub(crate) manifest: PathBuf,
+    pub(crate) table: String,
+    pub(crate) key: Key,
+    pub(crate) value: String,
+    pub(crate) why: String,
+}
+
+/// What is known of each target that ran.
+pub(super) struct Wants<'a> {
+    pub(super) needs: &'a Needs,
+    /// The members that are linked into it.
+    pub(super) linked: &'a BTreeSet<String>,
+}
+
+impl Wants<'_> {
+    /// Whether the `data` of the package `owner` reaches the target `id`: through a library or a program.
+    fn gets_data_of(&self, rules: &Rules, id: &TargetId, owner: &str) -> bool {
+        let members = rules.layout().packages.iter().filter(|member| member.name == owner);
+        let mut programs = members.flat_map(|member| &member.targets).filter(|target| target.kind == TargetKind::Bin);
+        let need = |program| Need { key: Key::Data, value: rules.entry_for_program(&id.package, program) };
+        self.linked.contains(owner) || programs.any(|program| self.needs.contains_key(&need(program)))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    AllTests,
+    /// Run-time data, which passes to dependents.
+    Package(String),
+    Tests(String),
+    Target(TargetId),
+}
+
+/// The additions, sorted by manifest, table and key.
+pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> Vec<Addition> {
+    // A path is one need however each package spells it: as the root's manifest would.
+    let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    for (id, wants) in targets {
+        for need in wants.needs.keys().filter(|need| !wider(need).any(|other| wants.needs.contains_key(&other))) {
+            users.entry(common_form(rules, &id.package, need)).or_default().push((id, need));
+        }
+    }
+    let packages = count_by_package(targets.keys().copied());
+    let mut placed: BTreeMap<(Scope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    for (common, all) in &users {
+        // Data does no harm to a target that does not use it. The rest would change how that target runs.
+        let is_harmless = match common.key {
+            Key::Tags => false,
+            Key::Hidden => !users.contains_key(&Need { key: Key::Data, value: common.value.clone() }),
+            _ => true,
+        };
+        let suits = |users: usize, others: usize| users > 1 && (is_harmless || users == others);
+        let in_packages = count_by_package(all.iter().map(|(id, _)| *id));
+        let provider = provider(rules, common).filter(|(owner, need)| {
+            let is_shared = in_packages.len() > 1;
+            all.iter().all(|(id, _)| targets[id].gets_data_of(rules, id, owner))
+                && (is_shared || !in_packages.contains_key(owner) && sources_name(rules, owner, need))
+        });
+        for &(id, need) in all {
+            let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
+            let place = match &provider {
+                Some((owner, need)) => (Scope::Package(owner.clone()), need.clone()),
+                _ if is_everywhere && suits(all.len(), targets.len()) && common.key != Key::HostPaths => {
+                    (Scope::AllTests, common.clone())
+                }
+                _ if suits(in_packages[&id.package], packages[&id.package]) => {
+                    (Scope::Tests(id.package.clone()), need.clone())
+                }
+                _ => (Scope::Target(id.clone()), need.clone()),
+            };
+            placed.entry(place).or_default().push((id, need));
+        }
+    }
+
+    let is_needless = |scope: &Scope, need: &Need| {
+        let (Scope::Target(TargetId { package, .. }) | Scope::Tests(package)) = scope else { return false };
+        let scopes = [Scope::Tests(package.clone()), Scope::Package(package.clone())];
+        wider(need).any(|other| scopes.iter().any(|scope| placed.contains_key(&(scope.clone(), other.clone()))))
+    };
+    let addition = |((scope, need), users): (&(Scope, Need), &Vec<(&TargetId, &Need)>)| {
+        let (first, own) = users[0];
+        let manifest = |package: &str| folder_of(rules, package).join("Cargo.toml");
+        let (manifest, table) = match scope {
+            Scope::AllTests => ("Cargo.toml".into(), "workspace.metadata.runfiles.tests".to_owned()),
+            Scope::Package(package) => (manifest(package), PACKAGE.to_owned()),
+            Scope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
+            Scope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
+        };
+        let others = if users.len() > 1 { format!("; also needed by {} more", users.len() - 1) } else { String::new() };
+        Addition {
+            manifest,
+            table,
+            key: need.key,
+            value: need.value.clone(),
+            why: format!("{first} {}{others}", targets[first].needs[own]),
+        }
+    };
+    let mut additions: Vec<_> =
+        placed.iter().filter(|((scope, need), _)| !is_needless(scope, need)).map(addition).collect();
+    // Wider tables come first, as they are read.
+    let order = |addition: &Addition| {
+        (
+            addition.manifest.clone(),
+            !addition.table.ends_with("runfiles.tests") && addition.table != PACKAGE,
+            addition.table.clone(),
+            addition.key,
+        )
+    };
+    additions.sort_by_cached_key(order);
+    additions
+}
+
+fn count_by_package<'a>(ids: impl Iterator<Item = &'a TargetId>) -> BTreeMap<&'a String, usize> {
+    let mut counts = BTreeMap::new();
+    ids.for_each(|id| *counts.entry(&id.package).or_default() += 1);
+    counts
+}
+
+/// The needs for the folders that would bring what `need` names.
+fn wider(need: &Need) -> impl Iterator<Item = Need> {
+    let value = need.value.as_str();
+    let package = (value != "." && !value.starts_with(['/', ':', '@'])).then_some(".");
+    let folders = value.match_indices('/').map(|(at, _)| &value[..at]).chain(package);
+    let can_be_brought = need.key == Key::Data && !value.ends_with(".git");
+    folders.filter(move |_| can_be_brought).map(|folder| Need { key: Key::Data, value: folder.to_owned() })
+}
+
+fn folder_of(rules: &Rules, package: &str) -> PathBuf {
+    rules
+        .layout()
+        .packages
+        .iter()
+        .find(|member| member.name == package)
+        .map(|member| member.folder.clone())
+        .unwrap_or_default()
+}
+
+/// The need as a label, which means the same in every manifest.
+fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
+    let value = match need.value.as_str() {
+        value if !matches!(need.key, Key::Data | Key::Hidden) => value.to_owned(),
+        value if value.starts_with(':') => format!("//{}{value}", folder_of(rules, package).to_string_lossy()),
+        value => rules.move_entry(value, package, None).unwrap_or_else(|| value.to_owned()),
+    };
+    Need { key: need.key, value }
+}
+
+/// The member whose own run-time data this could be, and how that member would write it.
+fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
+    let (folder, path) = common.value.strip_prefix("//")?.split_once(':').filter(|_| common.key == Key::Data)?;
+    let owner = rules.layout().packages.iter().find(|member| member.folder == Path::new(folder))?;
+    let is_for_tests = ["test", "bench", "example", ".", "!", "@"].iter().any(|start| path.starts_with(start));
+    let is_program = owner.targets.iter().any(|id| path.rsplit('/').next() == Some(&id.name));
+    let is_source = rules.layout().root.join(folder).join(first_name(path)).exists();
+    if !is_source || is_for_tests || is_program {
+        return None;
+    }
+    let value = rules.move_entry(&common.value, &owner.name, Some(&owner.name))?;
+    Some((owner.name.clone(), Need { key: Key::Data, value }))
+}
+
+/// Whether a string in the code of `owner` names what `need` does: the sign that its code reads it, not the test.
+fn sources_name(rules: &Rules, owner: &str, need: &Need) -> bool {
+    let name = first_name(need.value.trim_start_matches("./"));
+    let spellings = ['"', '/'].map(|before| ['"', '/'].map(|after| format!("{before}{name}{after}"))).concat();
+    let mut waiting = vec![rules.layout().root.join(folder_of(rules, owner)).join("src")];
+    while let Some(path) = waiting.pop() {
+        if path.extension().is_some_and(|ending| ending == "rs") {
+            let text = std::fs::read_to_string(&path).unwrap_or_default();
+            if spellings.iter().any(|spelling| text.contains(spelling)) {
+                return true;
+            }
+        } else if !path.is_symlink() {
+            waiting.extend(files::names_in(&path).unwrap_or_default().iter().map(|name| path.join(name)));
+        }
+    }
+    false
+}
+
+fn first_name(entry: &str) -> &str {
+    entry.split_once('/').map_or(entry, |(first, _)| first)
+}

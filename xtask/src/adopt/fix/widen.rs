@@ -1,0 +1,126 @@
+//! From the files that a test touched to the folders and globs that a person would declare.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::action::result::Touches;
+use crate::sandbox::Touch;
+
+/// The folders in which Cargo looks for targets.
+const TARGET_FOLDERS: [&str; 4] = ["src", "tests", "examples", "benches"];
+
+/// What to declare. Paths are absolute.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Wide {
+    Path(PathBuf),
+    /// The files in a folder that have this extension.
+    Glob(PathBuf, String),
+}
+
+/// The folders that are there for code, and so are not declared for the sake of a file in them.
+pub(super) struct CodeFolders(BTreeSet<PathBuf>);
+
+impl CodeFolders {
+    pub(super) fn new<'p>(
+        root: &Path,
+        packages: impl Iterator<Item = &'p Path>,
+        sources: impl Iterator<Item = &'p Path>,
+    ) -> Self {
+        let of_targets = packages.flat_map(|package| TARGET_FOLDERS.map(|name| root.join(package).join(name)));
+        let of_sources = sources.filter(|path| path.extension().is_some_and(|ending| ending == "rs"));
+        let mut all = BTreeSet::from([root.to_owned()]);
+        for folder in of_targets.chain(of_sources.filter_map(|path| Some(root.join(path.parent()?)))) {
+            all.extend(folder.ancestors().map(Path::to_owned));
+        }
+        Self(all)
+    }
+
+    /// The outermost folder at or above `folder` that holds only data.
+    fn data_folder<'p>(&self, folder: &'p Path) -> Option<&'p Path> {
+        folder.ancestors().take_while(|above| !self.0.contains(*above)).last()
+    }
+}
+
+/// Each thing to declare, with the touches that it stands for.
+pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Touches> {
+    let mut groups: BTreeMap<Wide, Touches> = BTreeMap::new();
+    let mut sorted = touches.iter().peekable();
+    while let Some((path, &touch)) = sorted.next() {
+        if touch == Touch::Used && sorted.peek().is_some_and(|(next, _)| next.starts_with(path)) {
+            // A folder that was only passed on the way.
+            continue;
+        }
+        let listed = path.ancestors().filter(|above| touches.get(*above) == Some(&Touch::Listed)).last();
+        let (folder, extension) = (folder_of(path), path.extension().and_then(|ending| ending.to_str()));
+        let group = match (listed.filter(|listed| code.0.contains(*listed)), code.data_folder(folder)) {
+            (Some(whole), _) | (None, Some(whole)) => Wide::Path(whole.to_owned()),
+            // To show one file of a package makes its folder exist.
+            _ if folder == path && path.join("Cargo.toml").is_file() => Wide::Path(path.join("Cargo.toml")),
+            _ => match extension.filter(|ending| ending.chars().all(|c| c.is_alphanumeric() || c == '-')) {
+                Some(ending) if folder != path && !folder.join("Cargo.toml").exists() => {
+                    Wide::Glob(folder.to_owned(), ending.to_owned())
+                }
+                _ => Wide::Path(path.clone()),
+            },
+        };
+        groups.entry(group).or_default().insert(path.clone(), touch);
+    }
+    let narrow = |(group, touches): (Wide, Touches)| {
+        let first = touches.keys().next().expect("a group has a member");
+        let group = match group {
+            Wide::Glob(..) if touches.len() == 1 => Wide::Path(first.clone()),
+            Wide::Path(folder) if !code.0.contains(&folder) && folder_of(&folder) == folder => {
+                let holds_all = |above: &&Path| touches.keys().all(|path| path.starts_with(above));
+                Wide::Path(folder_of(first).ancestors().find(holds_all).unwrap_or(&folder).to_owned())
+            }
+            group => group,
+        };
+        (group, touches)
+    };
+    groups.into_iter().map(narrow).collect()
+}
+
+/// `path` if it is a folder itself, and else the folder that holds it.
+fn folder_of(path: &Path) -> &Path {
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) { path } else { path.parent().unwrap_or(path) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A path that ends in `/` is listed.
+    fn widened(touched: &[&str]) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path();
+        for file in touched.iter().chain(&["Cargo.toml", "app/Cargo.toml"]).map(|path| root.join(format!("{path}."))) {
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        }
+        let touch = |path: &&str| {
+            let place = root.join(path.trim_end_matches('/'));
+            if path.ends_with('/') { std::fs::create_dir_all(&place) } else { std::fs::write(&place, "") }.unwrap();
+            (place, if path.ends_with('/') { Touch::Listed } else { Touch::Used })
+        };
+        let touches = touched.iter().map(touch).collect();
+        ["Cargo.toml", "app/Cargo.toml"].iter().for_each(|path| drop(touch(path)));
+        let code = CodeFolders::new(root, [Path::new("app")].into_iter(), std::iter::empty());
+        let text = |path: &Path| crate::files::slashed(path.strip_prefix(root).unwrap());
+        let show = |wide| match wide {
+            Wide::Path(path) => text(&path),
+            Wide::Glob(folder, ending) => format!("{}/*.{ending}", text(&folder)),
+        };
+        widen(&touches, &code).into_keys().map(show).collect()
+    }
+
+    #[test]
+    fn files_become_their_data_folder_but_never_a_folder_of_code() {
+        assert_eq!(widened(&["app/tests/data/a/1.json"]), ["app/tests/data/a"]);
+        assert_eq!(widened(&["app/tests/data/a/1.json", "app/tests/data/b/2.json"]), ["app/tests/data"]);
+        assert_eq!(
+            widened(&["app/tests/1.txt", "app/tests/2.txt", "app/tests/3.md"]),
+            ["app/tests/3.md", "app/tests/*.txt"]
+        );
+        assert_eq!(widened(&["app/A.md", "app/B.md", "top.txt"]), ["app/A.md", "app/B.md", "top.txt"]);
+        assert_eq!(widened(&["app/tests/", "app/tests/data/1.txt"]), ["app/tests"]);
+    }
+}

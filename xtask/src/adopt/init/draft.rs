@@ -1,0 +1,96 @@
+//! The user's files as they will be, held back until every step has succeeded.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use toml_edit::{DocumentMut, Item};
+
+use super::{Change, Done, Note};
+use crate::adopt::edit;
+use crate::files;
+
+/// Its paths are absolute or from the root.
+pub(super) struct Draft {
+    pub(super) root: PathBuf,
+    pub(super) done: Done,
+    files: BTreeMap<PathBuf, String>,
+}
+
+impl Draft {
+    pub(super) fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), done: Done::default(), files: BTreeMap::new() }
+    }
+
+    /// Empty for a file that is not there.
+    pub(super) fn text(&self, path: impl AsRef<Path>) -> Result<String> {
+        let path = self.root.join(path);
+        Ok(self.files.get(&path).cloned().or(read(&path)?).unwrap_or_default())
+    }
+
+    /// The value of a key in a TOML file.
+    pub(super) fn value(&self, path: impl AsRef<Path>, key: &[&str]) -> Result<Option<Item>> {
+        let path = self.root.join(path);
+        let document: DocumentMut =
+            self.text(&path)?.parse().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(key.iter().try_fold(document.as_item(), |item, part| item.get(part)).cloned())
+    }
+
+    /// `what` names the difference for the report.
+    pub(super) fn put(&mut self, path: impl AsRef<Path>, what: &str, text: String) {
+        let path = self.root.join(path);
+        self.done.changes.push(Change { path: super::relative(&path, &self.root), what: what.to_owned() });
+        self.files.insert(path, text);
+    }
+
+    pub(super) fn edit(
+        &mut self,
+        path: impl AsRef<Path>,
+        what: &str,
+        change: impl FnOnce(&mut DocumentMut) -> Result<()>,
+    ) -> Result<()> {
+        let path = self.root.join(path);
+        let before = self.text(&path)?;
+        let after = edit::edited(&before, change).with_context(|| format!("cannot edit {}", path.display()))?;
+        if after != before {
+            self.put(path, what, after);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note(&mut self, fact: impl Into<String>, help: impl Into<String>) {
+        self.done.notes.push(Note { fact: fact.into(), help: help.into() });
+    }
+
+    /// Writes the files, and puts all back if that or `check` fails.
+    pub(super) fn write(self, check: impl FnOnce() -> Result<()>) -> Result<Done> {
+        files::clear_leftovers(&self.root);
+        let (mut rewriter, mut undo) = (files::Rewriter::new(&self.root), Vec::new());
+        let written = self.files.iter().try_for_each(|(path, text)| {
+            let before = read(path)?;
+            let new = path.ancestors().take_while(|path| path.symlink_metadata().is_err());
+            let new: Vec<_> = new.collect();
+            rewriter.write(path, text.as_bytes())?;
+            undo.push((path, before, new));
+            Ok(())
+        });
+        let Err(error) = written.and_then(|()| check()) else {
+            return Ok(self.done);
+        };
+        for (path, before, new) in undo.into_iter().rev() {
+            match before {
+                Some(text) => rewriter.write(path, text.as_bytes())?,
+                None => new.into_iter().try_for_each(|path| fs::remove_dir(path).or_else(|_| fs::remove_file(path)))?,
+            }
+        }
+        Err(error.context("nothing was changed"))
+    }
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}

@@ -1,0 +1,118 @@
+//! Wiring the build info into a package.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use cargo_metadata::{DependencyKind, Metadata, Package};
+use toml_edit::Array;
+
+use super::source::BUILD_INFO;
+use super::{Draft, Source, folder_of, relative, templates};
+use crate::adopt::edit;
+use crate::error::{Usage, did_you_mean};
+use crate::files::slashed;
+
+pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &Source) -> Result<()> {
+    let Some(package) = metadata.packages.iter().find(|package| package.name == name) else {
+        let help = did_you_mean(name, metadata.packages.iter().map(|package| package.name.to_string()));
+        bail!(Usage(format!("the workspace has no package `{name}`{help}")));
+    };
+    let programs: Vec<_> = package.targets.iter().filter(|target| target.is_bin()).collect();
+    if programs.is_empty() {
+        bail!(Usage(format!("`{name}` has no binary to stamp\nhelp: name the package of the program that links it")));
+    }
+    if package.dependencies.iter().any(|other| other.name == "build-info" && other.rename.is_none()) {
+        bail!(Usage(format!(
+            "`{name}` depends on `build-info`, whose library has our name\nhelp: rename or remove it"
+        )));
+    }
+    depend(draft, metadata, package, source)?;
+    // Without the stamp, `embed!()` does not compile.
+    if build_script(draft, package)? {
+        for program in programs {
+            embed(draft, program.src_path.as_std_path())?;
+        }
+    }
+    Ok(())
+}
+
+fn depend(draft: &mut Draft, metadata: &Metadata, package: &Package, source: &Source) -> Result<()> {
+    let plain = source.dependency(draft, metadata, &BUILD_INFO, &folder_of(metadata, package))?;
+    let mut stamping = plain.clone();
+    stamping.insert("features", Array::from_iter(["stamp"]).into());
+    let wanted =
+        [(DependencyKind::Normal, "dependencies", plain), (DependencyKind::Build, "build-dependencies", stamping)];
+    for (kind, table, entry) in wanted {
+        match package.dependencies.iter().find(|known| known.name == BUILD_INFO.name && known.kind == kind) {
+            None => draft.edit(&package.manifest_path, &format!("`{}` in [{table}]", BUILD_INFO.name), |manifest| {
+                edit::table(manifest, table)?.entry(BUILD_INFO.name).or_insert(toml_edit::value(entry));
+                Ok(())
+            })?,
+            Some(known) if kind == DependencyKind::Build && !known.features.iter().any(|f| f.starts_with("stamp")) => {
+                let fact = format!("`{}` has `{}` in [{table}] without a stamp", package.name, BUILD_INFO.name);
+                draft.note(fact, "add `features = [\"stamp\"]` to it");
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether the package has, or now gets, a build script that stamps.
+fn build_script(draft: &mut Draft, package: &Package) -> Result<bool> {
+    let again = "then run this command again to add `build_info::embed!();`";
+    if let Some(script) = package.targets.iter().find(|target| target.is_custom_build()) {
+        let stamps = calls(&draft.text(&script.src_path)?, "stamp");
+        if !stamps {
+            let path = slashed(&relative(script.src_path.as_std_path(), &draft.root));
+            draft.note(
+                format!("{path} exists, and was left"),
+                format!("call `build_info::stamp();` in its `main`, {again}"),
+            );
+        }
+        return Ok(stamps);
+    }
+    if draft.value(&package.manifest_path, &["package", "build"])?.is_some() {
+        draft.note(format!("`{}` has `build = false`", package.name), format!("remove that line, {again}"));
+        return Ok(false);
+    }
+    let path = package.manifest_path.with_file_name("build.rs");
+    if draft.text(&path)?.is_empty() {
+        draft.put(path, "a build script that stamps", templates::BUILD_SCRIPT.to_owned());
+    }
+    if draft.value(&package.manifest_path, &["package", "include"])?.is_some() {
+        draft.note(format!("`{}` lists the files that it publishes", package.name), "see that `include` has build.rs");
+    }
+    Ok(true)
+}
+
+/// Appends the call: only at the end can it part no attribute or comment from its item.
+fn embed(draft: &mut Draft, main: &Path) -> Result<()> {
+    let mut text = draft.text(main)?;
+    if !calls(&text, "embed") {
+        let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let gap = ending.repeat(if text.ends_with('\n') { 1 } else { 2 });
+        text.extend([&gap, templates::EMBED.trim_end(), ending]);
+        draft.put(main, "`build_info::embed!();`", text);
+    }
+    Ok(())
+}
+
+/// Whether `source` uses this item of `build_info`, by its path or through an import.
+fn calls(source: &str, item: &str) -> bool {
+    let code: String = source.lines().filter_map(|line| line.split("//").next()).collect();
+    let mut paths = code.split("build_info::").skip(1).filter_map(|rest| rest.split([';', '(', '!']).next());
+    paths.any(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == item))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::calls;
+
+    #[test]
+    fn only_code_counts_as_a_call() {
+        assert!(calls("::build_info::embed!();", "embed"));
+        assert!(calls("use build_info::{\n    get,\n    embed,\n};", "embed"));
+        assert!(!calls("// build_info::embed!();\nfn main() { build_info::get(); embed(); }", "embed"));
+    }
+}

@@ -1,0 +1,99 @@
+//! A crate in the user's workspace that runs our commands, so that nobody has to install them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use cargo_metadata::Metadata;
+use toml_edit::{Item, Value};
+
+use super::source::TOOL;
+use super::workspace::MANIFEST;
+use super::{Draft, Source, folder_of, templates};
+use crate::adopt::edit;
+use crate::files::slashed;
+
+/// Of the package, and of its folder.
+pub(super) const NAME: &str = "xtask";
+
+/// The workspace's xtask crate.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Xtask {
+    Absent,
+    /// In this draft.
+    New,
+    /// It depends on our library.
+    Ours,
+    /// It has other work, and `cargo xtask` belongs to it.
+    Foreign,
+}
+
+const HOW_TO_MOUNT: &str =
+    "write `cargo runfiles` where the manual has `cargo xtask`, or mount the commands in that crate:
+
+    // Cargo.toml: depend on `cargo-runfiles`
+    // in its clap enum
+    #[command(subcommand)]
+    Runfiles(cargo_runfiles::Command),    // and call `.run()` on it
+    // first in `main`
+    if let Some(status) = cargo_runfiles::serve_if_asked() { return status; }
+";
+
+/// Writes the crate if there is a `source` for it and nothing is in its way.
+pub(super) fn set_up(draft: &mut Draft, metadata: &Metadata, source: Option<&Source>) -> Result<Xtask> {
+    let member = metadata.packages.iter().find(|package| package.name == NAME);
+    if member.is_some_and(|member| member.dependencies.iter().any(|dependency| dependency.name == TOOL.name)) {
+        return Ok(Xtask::Ours);
+    }
+    let folder = member.map_or(NAME.into(), |member| folder_of(metadata, member));
+    if draft.root.join(&folder).join(MANIFEST).exists() {
+        draft.note(format!("`{}` is already an xtask crate, and was left", slashed(&folder)), HOW_TO_MOUNT);
+        return Ok(Xtask::Foreign);
+    }
+    let Some(source) = source else {
+        return Ok(Xtask::Absent);
+    };
+    let is_empty = draft.root.join(NAME).read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    anyhow::ensure!(
+        is_empty || draft.root.join(NAME).symlink_metadata().is_err(),
+        crate::error::Usage(format!("`{NAME}` exists and is not a crate\nhelp: move it, or leave out --xtask-crate"))
+    );
+
+    let dependency = source.dependency(draft, metadata, &TOOL, &folder)?;
+    let manifest = edit::edited(templates::XTASK_MANIFEST, |manifest| {
+        edit::table(manifest, "dependencies")?.insert(TOOL.name, toml_edit::value(dependency));
+        Ok(())
+    })?;
+    draft.put(folder.join(MANIFEST), "the xtask crate", manifest);
+    draft.put(folder.join("src/main.rs"), "its `main`", templates::XTASK_MAIN.to_owned());
+    keep_out_of_defaults(draft, metadata)?;
+    draft.edit(MANIFEST, "the member `xtask`", |manifest| {
+        edit::append(edit::table(manifest, "workspace")?, "members", &[NAME])
+    })?;
+    Ok(Xtask::New)
+}
+
+/// Plain `cargo test` in a virtual workspace takes every member, and would unify our features with the user's.
+fn keep_out_of_defaults(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
+    if metadata.root_package().is_some() || draft.value(MANIFEST, &["workspace", "default-members"])?.is_some() {
+        return Ok(());
+    }
+    // Globs such as `crates/*` stay, so that they take in later members too.
+    let members = draft.value(MANIFEST, &["workspace", "members"])?;
+    let members = members.iter().filter_map(Item::as_array).flatten().filter_map(Value::as_str);
+    let is_above_members = |folder: &&str| !folder.contains(['*', '?', '[']) && Path::new(folder) != Path::new(".");
+    let globbed: Vec<_> = members.filter_map(|entry| entry.strip_suffix("/*")).filter(is_above_members).collect();
+    let folders = metadata.packages.iter().map(|package| folder_of(metadata, package));
+    let others = folders.filter(|folder| !globbed.iter().any(|parent| folder.parent() == Some(Path::new(parent))));
+    let mut entries: Vec<_> = globbed.iter().map(|parent| format!("{parent}/*")).collect();
+    entries.extend(others.map(|folder| slashed(&folder)));
+    entries.sort();
+
+    draft.note(
+        "`default-members` keeps the xtask crate out of plain `cargo build` and `cargo test`",
+        "when you add to `members`, add to `default-members` too",
+    );
+    let entries: Vec<_> = entries.iter().map(String::as_str).collect();
+    draft.edit(MANIFEST, "`default-members`", |manifest| {
+        edit::append(edit::table(manifest, "workspace")?, "default-members", &entries)
+    })
+}

@@ -1,0 +1,60 @@
+//! `check`.
+
+use anyhow::Result;
+use clap::Args;
+use data_rules::{Role, TargetId, TargetKind};
+
+use crate::adopt::packaged;
+use crate::cargo::options::{CargoArgs, Common, Features};
+use crate::error::Exit;
+use crate::plan::{Resolver, for_all};
+use crate::report;
+use crate::report::Format;
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// Name the declared files that `cargo package` would leave out
+    #[arg(long)]
+    packaged: bool,
+    /// How to print what --packaged finds
+    #[arg(long, value_name = "FORMAT", value_enum, requires = "packaged")]
+    message_format: Option<Format>,
+    /// Check the tables that apply to this target triple
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    #[command(flatten)]
+    features: Features,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    let (cargo, rules) = super::open(&options.common, options.target.as_slice())?;
+    let platform = cargo.toolchain.main_platform();
+    rules.check(platform)?;
+    if options.packaged {
+        // It stops short of the dependency graph, for which Cargo would write the lockfile.
+        let audits = packaged::audit(&cargo, &rules)?;
+        report::packaged::audits(&audits, options.message_format.unwrap_or_default(), options.common.quiet);
+        let is_whole = audits.iter().flat_map(|audit| &audit.contents).all(|contents| contents.omissions.is_empty());
+        return Ok(if is_whole { Exit::Passed } else { Exit::BadUsage });
+    }
+    // Some faults, such as two values for one key, show only when a target's tables are put together.
+    let resolver =
+        Resolver::new(&cargo, &rules, CargoArgs::of(&["--workspace"]).then(options.features.line()), Role::Test);
+    let uses = cargo.workspace.targets().flat_map(|id| roles(id).iter().map(move |role| (id, *role)));
+    for_all(uses, |(id, role)| resolver.resolve(id, role, platform).map(drop))?;
+    if !options.common.quiet {
+        report::status(
+            "Checked",
+            &format!("the declarations of {}", report::counted(cargo.workspace.members.len(), "package")),
+        );
+    }
+    Ok(Exit::Passed)
+}
+
+/// The ways in which a target can be built.
+fn roles(id: &TargetId) -> &'static [Role] {
+    if matches!(id.kind, TargetKind::Bin | TargetKind::Example) { &[Role::Program, Role::Test] } else { &[Role::Test] }
+}

@@ -1,0 +1,54 @@
+//! `clean`.
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::cache::CacheFolder;
+use crate::cargo::options::Common;
+use crate::error::Exit;
+use crate::inputs::fetch::Store;
+use crate::report;
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// Remove this archive instead of the results; may be repeated
+    #[arg(long, value_name = "NAME")]
+    archive: Vec<String>,
+    /// Remove the archives of every workspace instead of the results
+    #[arg(long, conflicts_with = "archive")]
+    archives: bool,
+    /// Remove the archive as it is declared for this target triple
+    #[arg(long, value_name = "TRIPLE", requires = "archive")]
+    target: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    report::use_colour(options.common.color);
+    let cleaned = |what: &str, freed| {
+        if !options.common.quiet {
+            let result = if freed == 0 {
+                "nothing was there".to_owned()
+            } else {
+                format!("freed {}", indicatif::HumanBytes(freed))
+            };
+            report::status("Cleaned", &format!("{what}: {result}"));
+        }
+    };
+    if options.archives {
+        cleaned("all archives", Store::locate()?.remove_all()?);
+    } else if options.archive.is_empty() {
+        let folder = CacheFolder::locate()?;
+        cleaned(&folder.path.display().to_string(), folder.clean()?);
+    } else {
+        let (cargo, rules) = super::open(&options.common, options.target.as_slice())?;
+        let declared = rules.archives(cargo.toolchain.main_platform())?;
+        let named = options.archive.iter().map(|name| super::fetch::named(&declared, name));
+        for archive in named.collect::<Result<Vec<_>>>()? {
+            cleaned(&archive.name, Store::locate()?.remove(archive)?);
+        }
+    }
+    Ok(Exit::Passed)
+}

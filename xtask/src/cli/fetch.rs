@@ -1,0 +1,51 @@
+//! `fetch`.
+
+use anyhow::{Result, bail};
+use clap::Args;
+use data_rules::Archive;
+
+use crate::cargo::options::Common;
+use crate::error::{Exit, Usage, did_you_mean};
+use crate::inputs::fetch::Fetcher;
+use crate::report;
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// The archives to fetch; by default, all that are declared
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Fetch what is declared for this target triple
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    let (cargo, rules) = super::open(&options.common, options.target.as_slice())?;
+    let declared = rules.archives(cargo.toolchain.main_platform())?;
+    let mut wanted = options.names.iter().map(|name| named(&declared, name)).collect::<Result<Vec<_>>>()?;
+    if wanted.is_empty() {
+        wanted.extend(&declared);
+    }
+    let (fetcher, listener) = (Fetcher::new(&cargo)?, report::archives::listener(options.common.quiet));
+    // One that fails does not keep the others from being fetched.
+    let failed = wanted.iter().filter_map(|archive| fetcher.install(archive, &listener).err());
+    if failed.inspect(report::error).count() > 0 {
+        return Ok(Exit::SetUpFailed);
+    }
+    if !options.common.quiet {
+        report::status("Installed", &report::counted(wanted.len(), "archive"));
+    }
+    Ok(Exit::Passed)
+}
+
+pub(super) fn named<'a>(declared: &'a [Archive], name: &str) -> Result<&'a Archive> {
+    let bare = name.strip_prefix('@').unwrap_or(name);
+    let Some(archive) = declared.iter().find(|archive| archive.name == bare) else {
+        let hint = did_you_mean(bare, declared.iter().map(|archive| archive.name.clone()));
+        bail!(Usage(format!("the workspace has no archive `{bare}` for this platform{hint}")));
+    };
+    Ok(archive)
+}

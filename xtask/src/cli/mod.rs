@@ -1,0 +1,131 @@
+//! The command line: a file for each verb, which only wires the other modules together.
+
+mod build_info;
+mod check;
+mod clean;
+mod completions;
+mod fetch;
+mod fix;
+mod generate;
+mod init;
+mod nextest;
+mod query;
+mod run;
+mod stage;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use data_rules::Rules;
+
+use crate::cargo::options::Common;
+use crate::cargo::{Build, Cargo, Invocation};
+use crate::error::Exit;
+use crate::plan::{Planner, Task, TestEnv};
+use crate::report;
+
+/// Bazel's guarantees for tests, without leaving Cargo.
+#[derive(Parser)]
+#[command(name = "cargo-runfiles", bin_name = "cargo runfiles", version = crate::inputs::stamp::own_version())]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Build the tests and run each where only its declared data exists
+    Test(test::Options),
+    /// Run `cargo nextest run`, with each test in the sandbox
+    Nextest(nextest::Options),
+    /// Set a workspace up: the `cargo xtask` alias and the workspace's name
+    Init(init::Options),
+    /// Run the tests, find what they use, and declare it
+    Fix(fix::Options),
+    /// Build, and stage a runfiles tree beside each test, binary and example
+    StageRunfiles(stage::Options),
+    /// Build a binary or example, stage its runfiles and run it
+    Run(run::Options),
+    /// Check the declarations without building
+    Check(check::Options),
+    /// Ask what a target gets, who gets a file, or what archives there are
+    #[command(subcommand)]
+    Query(query::Question),
+    /// Print the workspace's build info, or that of a built file without running it
+    BuildInfo(build_info::Options),
+    /// Download and unpack archives ahead of their use
+    Fetch(fetch::Options),
+    /// Empty the cache of results, or remove archives
+    Clean(clean::Options),
+    /// Print a script that completes `cargo-runfiles` in a shell
+    Completions(completions::Options),
+}
+
+pub(crate) fn definition() -> clap::Command {
+    Cli::command()
+}
+
+/// Exits with a message if the arguments ask for help or make no sense.
+pub(crate) fn parse() -> Command {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    // `cargo runfiles …` passes its own second word on.
+    if arguments.get(1).is_some_and(|word| word == "runfiles") {
+        arguments.remove(1);
+    }
+    Cli::parse_from(arguments).command
+}
+
+pub(crate) fn run(command: Command) -> ExitCode {
+    let result = match command {
+        Command::Test(options) => test::run(&options),
+        Command::Nextest(options) => nextest::run(&options),
+        Command::Fix(options) => fix::run(&options),
+        Command::StageRunfiles(options) => stage::run(&options),
+        Command::Run(options) => run::run(&options),
+        Command::Check(options) => check::run(&options),
+        Command::Query(question) => query::run(&question),
+        Command::BuildInfo(options) => build_info::run(&options),
+        Command::Fetch(options) => fetch::run(&options),
+        Command::Clean(options) => clean::run(&options),
+        Command::Init(options) => init::run(&options),
+        Command::Completions(options) => Ok(completions::run(&options, definition())),
+    };
+    result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()
+}
+
+/// Finds the workspace and reads its declarations.
+fn open(options: &Common, targets: &[String]) -> Result<(Cargo, Rules)> {
+    report::use_colour(options.color);
+    let cargo = Cargo::open(options, targets)?;
+    report::github::use_workspace(&cargo.workspace.root);
+    let rules = Rules::load(cargo.workspace.layout())?;
+    report::diagnostics(rules.warnings());
+    Ok((cargo, rules))
+}
+
+/// Plans the tests, and stages them unless they still wait for genrules.
+fn staged_tests(
+    planner: &mut Planner<'_>,
+    build: &Build,
+    invocations: &[Invocation],
+    test_env: &[TestEnv],
+) -> Result<Vec<Task>> {
+    let tests = planner.tests(build, invocations, test_env)?;
+    if !planner.is_waiting() {
+        crate::inputs::stage::stage(
+            &planner.resolver.cargo.workspace,
+            tests.iter().flat_map(|test| &test.action.trees),
+        )?;
+    }
+    Ok(tests)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        super::definition().debug_assert();
+    }
+}

@@ -1,0 +1,124 @@
+//! `query`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
+
+use crate::cargo::Cargo;
+use crate::cargo::options::{CargoArgs, Common, Features};
+use crate::error::{Exit, Usage, did_you_mean};
+use crate::files::Route;
+use crate::inputs::fetch::{Fetcher, Store};
+use crate::plan::{Resolver, for_all};
+use crate::report;
+use crate::verdict::event::Subject;
+
+#[derive(Subcommand)]
+pub(crate) enum Question {
+    /// List what a target gets, and the entry that gives it each file
+    Data {
+        /// An id such as `app`, `app::parser` or `app::bin/tool`
+        #[arg(value_name = "TARGET")]
+        id: String,
+        /// For a binary or example, list what its unit tests get
+        #[arg(long)]
+        tests: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// List the targets and genrules that get a file, or anything in a folder
+    Users {
+        /// From the working directory, or else from the workspace root
+        path: PathBuf,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// List the declared archives, or the members of one
+    Archives {
+        /// The archive whose members to list, one a line
+        name: Option<String>,
+        #[command(flatten)]
+        scope: Scope,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Scope {
+    /// Answer for this target triple
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    #[command(flatten)]
+    features: Features,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(question: &Question) -> Result<Exit> {
+    let (Question::Data { scope, .. } | Question::Users { scope, .. } | Question::Archives { scope, .. }) = question;
+    let (cargo, rules) = super::open(&scope.common, scope.target.as_slice())?;
+    let platform = cargo.toolchain.main_platform();
+    match question {
+        Question::Data { id, tests, .. } => {
+            let id = target_named(&cargo, id)?;
+            let is_program = matches!(id.kind, TargetKind::Bin | TargetKind::Example) && !tests;
+            let role = if is_program { Role::Program } else { Role::Test };
+            // An example is built with dev-dependencies, which can turn optional dependencies on.
+            let built_as = if id.kind == TargetKind::Example { Role::Test } else { role };
+            let resolver =
+                Resolver::new(&cargo, &rules, cargo.package_line(&id.package).then(scope.features.line()), built_as);
+            report::query::data(&resolver.resolve(id, role, platform)?);
+        }
+        Question::Users { path, .. } => {
+            let path = from_root(&cargo.workspace.root, path)?;
+            let resolver =
+                Resolver::new(&cargo, &rules, CargoArgs::of(&["--workspace"]).then(scope.features.line()), Role::Test);
+            let targets = cargo.workspace.targets().cloned().map(Subject::Test);
+            let mut users = for_all(targets.chain(rules.genrules().cloned().map(Subject::Genrule)), |user| {
+                let resolved = match &user {
+                    Subject::Test(id) => resolver.resolve(id, Role::Test, platform)?,
+                    Subject::Genrule(id) => resolver.genrule(id)?.inputs,
+                };
+                Ok((user, reasons_for(&path, resolved)))
+            })?;
+            users.retain(|(_, reasons)| !reasons.is_empty());
+            report::query::users(&users);
+        }
+        Question::Archives { name: None, .. } => {
+            let store = Store::locate()?;
+            for archive in rules.archives(platform)? {
+                report::archives::describe(&archive, store.size(&archive)?);
+            }
+        }
+        Question::Archives { name: Some(name), .. } => {
+            let declared = rules.archives(platform)?;
+            let (archive, listener) =
+                (super::fetch::named(&declared, name)?, report::archives::listener(scope.common.quiet));
+            Fetcher::new(&cargo)?.members(archive, &listener, report::archives::member)?;
+        }
+    }
+    Ok(Exit::Passed)
+}
+
+fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, Usage> {
+    cargo.workspace.targets().find(|id| id.to_string() == name).ok_or_else(|| {
+        let hint = did_you_mean(name, cargo.workspace.targets().map(ToString::to_string));
+        Usage(format!("the workspace has no target `{name}`{hint}"))
+    })
+}
+
+fn from_root(root: &Path, path: &Path) -> Result<PathBuf> {
+    let routes =
+        [std::path::absolute(path)?, root.join(path)].map(|path| Route::with(&path, false, crate::files::Step::at));
+    match routes.iter().filter(|route| route.exists()).find_map(|route| route.end.strip_prefix(root).ok()) {
+        Some(relative) => Ok(relative.to_owned()),
+        None => bail!(Usage(format!("{} is not a file or folder in the workspace", path.display()))),
+    }
+}
+
+fn reasons_for(path: &Path, resolved: Resolved) -> Vec<Reason> {
+    let is_root = path.as_os_str().is_empty();
+    let gives = |reason: &Reason| is_root || (reason.files.get(path).is_some() && resolved.files.get(path).is_some());
+    resolved.reasons.iter().filter(|reason| gives(reason)).cloned().collect()
+}

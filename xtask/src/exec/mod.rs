@@ -1,0 +1,2 @@
+pub(crate) mod listed;
+pub(crate) mod runner;

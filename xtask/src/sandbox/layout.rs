@@ -1,0 +1,270 @@
+//! The parts of this machine and of this build that are the same in every sandbox of a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use data_rules::{HostPath, Tag, TargetId, TargetKind};
+
+use super::Purpose;
+use super::job::{Mask, SandboxSpec};
+use super::lookouts::Lookouts;
+use super::scratch::INSIDE;
+use crate::action::{self, Action};
+use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
+use crate::files::{RawPath, Route, slashed};
+
+const SYSTEM_FOLDERS: [&str; 14] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc",
+    "/sys",
+    "/nix",
+    "/gnu",
+    "/snap",
+    "/run/current-system",
+    // Often a link into /run.
+    "/etc/resolv.conf",
+];
+/// The system folders that hold settings and state rather than programs and libraries.
+const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
+
+pub(crate) struct HostLayout {
+    pub(crate) root: PathBuf,
+    /// Free of links.
+    pub(crate) build_folders: Vec<PathBuf>,
+    /// Each binary and example that Cargo could put in this build's folders.
+    pub(crate) programs: BTreeMap<PathBuf, TargetId>,
+    pub(crate) bookkeeping: Vec<PathBuf>,
+    pub(crate) home: PathBuf,
+    pub(crate) cargo_home: PathBuf,
+    /// What must be seen in the workspace for the build folders to be reached, from the root.
+    pub(super) ways_to_build: Vec<PathBuf>,
+    target_tmp: Vec<PathBuf>,
+    host: Exposed,
+    /// What a test that runs Cargo needs besides.
+    cargo_configs: Vec<PathBuf>,
+    mount_points: Vec<PathBuf>,
+    pub(super) lookouts: Lookouts,
+}
+
+/// Paths of the host, with the links that lead to them.
+#[derive(Clone, Default)]
+struct Exposed {
+    paths: BTreeSet<PathBuf>,
+    links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl HostLayout {
+    pub(crate) fn new(cargo: &Cargo, build: &Build) -> Self {
+        let (workspace, env) = (&cargo.workspace, &cargo.launcher.env);
+        let home = std::env::home_dir().unwrap_or_default();
+        let cargo_home = &cargo.launcher.config.home;
+        let mut host = Exposed::default();
+        host.links.extend(Route::of(&workspace.root_as_given).links);
+
+        let mut ways_to_build = Vec::new();
+        let mut real = |folder: &Path| {
+            let Route { end, links, .. } = Route::of(folder);
+            let inside = links.iter().map(|(link, _)| link).chain([&end]);
+            ways_to_build.extend(inside.filter_map(|path| Some(path.strip_prefix(&workspace.root).ok()?.to_owned())));
+            host.links.extend(links);
+            end
+        };
+        let (target_dir, build_dir) = (real(&workspace.target_dir), real(&workspace.build_dir));
+
+        // Such as `debug`, or `TRIPLE/release`.
+        let profiles: BTreeSet<_> =
+            build.artifacts.iter().filter_map(|artifact| cargo.profile_folder(artifact)).collect();
+        let mut programs = BTreeMap::new();
+        let mut bookkeeping = vec![build_dir.join(".rustc_info.json")];
+        for profile in &profiles {
+            bookkeeping
+                .extend([build_dir.join(profile).join(".fingerprint"), target_dir.join(profile).join(".cargo-lock")]);
+            for id in workspace.targets().filter(|id| matches!(id.kind, TargetKind::Bin | TargetKind::Example)) {
+                let folder =
+                    target_dir.join(profile).join(if id.kind == TargetKind::Example { "examples" } else { "" });
+                programs.insert(folder.join(&id.name), id.clone());
+            }
+        }
+        let triples = cargo.toolchain.targets.iter().map(|platform| platform.triple());
+        let build_folders: Vec<_> = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
+
+        let rustup_home = env.get(OsStr::new("RUSTUP_HOME")).map_or_else(|| home.join(".rustup"), PathBuf::from);
+        let toolchain = [rustup_home, cargo.toolchain.sysroot.clone()];
+        let downloads = ["bin", "registry", "git"].map(|name| cargo_home.join(name));
+        let mut layout = Self {
+            target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
+            cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
+            mount_points: mount_points(),
+            lookouts: Lookouts::new(&workspace.root, &home),
+            root: workspace.root.clone(),
+            host: Exposed::default(),
+            cargo_home: Route::of(cargo_home).end,
+            build_folders,
+            programs,
+            bookkeeping,
+            home,
+            ways_to_build,
+        };
+        let searched = search_path(env, "PATH").into_iter().chain(search_path(env, LIBRARY_PATH));
+        for path in SYSTEM_FOLDERS.into_iter().map(PathBuf::from).chain(toolchain).chain(downloads).chain(searched) {
+            layout.expose(&mut host, &path);
+        }
+        layout.host = host;
+        layout
+    }
+
+    pub(super) fn spec(&self, action: &Action, masks: Vec<Mask>, purpose: Purpose) -> SandboxSpec {
+        let mut host = self.host.clone();
+        for path in &action.host_paths {
+            let absolute = action::absolute(path);
+            self.expose(&mut host, &absolute);
+            // The test's own `~` is a scratch folder.
+            if let HostPath::Home(rest) = path
+                && absolute.exists()
+            {
+                let link = Path::new(INSIDE).join("home").join(rest);
+                host.links.insert(link, absolute);
+            }
+        }
+        let uses_cargo = action.has(Tag::UsesCargo);
+        let archives = action.archives().map(|mount| &mount.folder);
+        for path in action
+            .sources
+            .outside
+            .iter()
+            .chain(archives.clone())
+            .chain(self.cargo_configs.iter().filter(|_| uses_cargo))
+        {
+            self.expose(&mut host, path);
+        }
+
+        // What the action names is in its key whole. The use of the rest has to be watched.
+        let named: Vec<_> = host.paths.difference(&self.host.paths).cloned().collect();
+
+        let derived = action.derived.iter().map(|path| (path, path));
+        // The cache may lie in the workspace or in a build folder.
+        let mut built: BTreeMap<_, _> =
+            archives.filter(|folder| self.is_built(folder)).map(|folder| (folder.clone(), folder.clone())).collect();
+        for (place, source) in derived.chain(&action.built).filter(|(_, source)| source.exists()) {
+            match self.place_in_build(place) {
+                place if self.is_built(&place) => drop(built.insert(place, source.clone())),
+                _ => self.expose(&mut host, source),
+            }
+        }
+        let is_watched = |path: &&PathBuf| {
+            purpose == Purpose::Keeping
+                && !named.contains(path)
+                && !UNWATCHED.iter().any(|folder| path.starts_with(folder))
+        };
+        let mounts_in = |folder: &Path| {
+            self.mount_points.iter().filter(|point| is_below(point, folder)).cloned().collect::<Vec<_>>()
+        };
+        let searched = ["PATH", LIBRARY_PATH].into_iter().flat_map(|name| search_path(&action.env, name));
+        let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
+        SandboxSpec {
+            workspace: self.root.clone(),
+            inner_mounts: mounts_in(&self.root).into_iter().map(RawPath).collect(),
+            watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), mounts_in(path))).collect(),
+            build_folders: self.build_folders.clone(),
+            build_is_open: uses_cargo,
+            other_programs: self.programs.keys().filter(unseen).cloned().collect(),
+            bookkeeping: self.bookkeeping.iter().filter(unseen).cloned().collect(),
+            target_tmp: self.target_tmp.clone(),
+            out_dirs: action
+                .out_dirs
+                .iter()
+                .map(|path| self.place_in_build(path))
+                .filter(|path| built.contains_key(path))
+                .collect(),
+            searched: searched
+                .map(|folder| self.place_in_build(&folder))
+                .filter(|folder| self.is_built(folder) && folder.is_dir())
+                .collect(),
+            host_network: action.has(Tag::RequiresNetwork),
+            host: host.paths,
+            links: host.links,
+            discover: purpose.is_discovery(),
+            tells_writes: purpose == Purpose::Updating,
+            masks,
+            built,
+            ..SandboxSpec::default()
+        }
+    }
+
+    /// Each folder and file of the host that is shown, and each link on the way with its text: those that all actions
+    /// get, or those that one gets besides without naming them. What is not there is not among them.
+    pub(crate) fn host_layout(&self, action: Option<&Action>) -> Vec<(PathBuf, Option<PathBuf>)> {
+        let mut host = if action.is_none() { self.host.clone() } else { Exposed::default() };
+        let derived = action.into_iter().flat_map(|action| &action.derived);
+        derived.filter(|path| !self.is_built(path)).for_each(|path| self.expose(&mut host, path));
+        // Nothing is run or loaded from these, and Cargo makes them when it first needs them.
+        let paths = host
+            .paths
+            .into_iter()
+            .filter(|path| !["registry", "git"].iter().any(|name| *path == self.cargo_home.join(name)));
+        paths.map(|path| (path, None)).chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
+    }
+
+    pub(crate) fn is_built(&self, path: &Path) -> bool {
+        // A build folder that holds the workspace does not make the workspace's files built ones.
+        let holds = |folder: &PathBuf| {
+            path.starts_with(folder) && !(self.root.starts_with(folder) && path.starts_with(&self.root))
+        };
+        self.build_folders.iter().any(holds)
+    }
+
+    /// How the manifest in `folder` names a path of the host, so that it holds on other machines too.
+    pub(crate) fn host_entry(&self, path: &Path, folder: &Path) -> String {
+        let beside = self.root.parent().filter(|parent| parent.parent().is_some() && *parent != self.home);
+        match (
+            beside.and_then(|parent| Some((path.strip_prefix(parent).ok()?, folder.strip_prefix(parent).ok()?))),
+            path.strip_prefix(&self.home),
+        ) {
+            (Some((down, up)), _) if !self.home.starts_with(beside.unwrap_or(path)) => {
+                "../".repeat(up.iter().count()) + &slashed(down)
+            }
+            (_, Ok(rest)) => format!("~/{}", slashed(rest)),
+            _ => slashed(path),
+        }
+    }
+
+    fn place_in_build(&self, path: &Path) -> PathBuf {
+        let is_indirect =
+            path.iter().any(|part| part == "..") || self.host.links.keys().any(|link| path.starts_with(link));
+        if is_indirect { Route::of(path).end } else { path.to_owned() }
+    }
+
+    /// Adds a path of the host. The workspace and the build folders keep their own rules.
+    fn expose(&self, host: &mut Exposed, path: &Path) {
+        let route = Route::of(path);
+        if path.is_absolute() && route.exists() && route.end.parent().is_some() {
+            host.links.extend(route.links);
+            if !route.end.starts_with(&self.root) && !self.is_built(&route.end) {
+                host.paths.insert(route.end);
+            }
+        }
+    }
+}
+
+pub(super) fn is_below(path: &Path, folder: &Path) -> bool {
+    path.starts_with(folder) && path != folder
+}
+
+/// The fifth field of each line of Linux's mount table, where a space is written `\040`.
+fn mount_points() -> Vec<PathBuf> {
+    let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let unescape =
+        |field: &str| field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\");
+    String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(|line| line.split(' ').nth(4))
+        .map(|field| unescape(field).into())
+        .collect()
+}

@@ -1,0 +1,6 @@
+//! Small tools that know nothing of this product.
+
+pub(crate) mod frame;
+pub(crate) mod lifetime;
+pub(crate) mod literals;
+pub(crate) mod size;

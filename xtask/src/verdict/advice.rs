@@ -1,0 +1,296 @@
+//! What to write in a manifest, given what a run could not see.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use data_rules::{Platform, Rules, Site, Tag, TargetId, TargetKind};
+
+use crate::action::Action;
+use crate::action::result::Touches;
+use crate::files::{self, RawPath};
+use crate::sandbox::{HostLayout, Touch};
+use crate::verdict::event::{Advice, Key, Subject};
+
+/// Where the C library looks by itself for the daemons and tables that know users and hosts.
+const NAME_SERVICE_FOLDERS: [&str; 6] = ["/run", "/run/nscd", "/run/systemd/userdb", "/var/run", "/var/db", "/var/yp"];
+
+/// How Rust and the C library spell `EXDEV` and `EOVERFLOW`, which a real file system would not have given.
+pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
+
+pub(crate) struct Adviser<'a> {
+    rules: &'a Rules,
+    layout: &'a HostLayout,
+    id: &'a Subject,
+    action: &'a Action,
+    values: BTreeMap<Key, BTreeSet<String>>,
+}
+
+impl<'a> Adviser<'a> {
+    pub(crate) fn new(rules: &'a Rules, layout: &'a HostLayout, id: &'a Subject, action: &'a Action) -> Self {
+        Self { rules, layout, id, action, values: BTreeMap::new() }
+    }
+
+    /// Returns the touches that are worth naming. `passed_without` says that the test did not need them.
+    pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, Touch)> {
+        let root = &self.layout.root;
+        let mut named = Vec::new();
+        let mut sorted = touches.iter().peekable();
+        while let Some((path, &touch)) = sorted.next() {
+            // A folder that was only passed on the way to another touch.
+            if touch == Touch::Used
+                && sorted.peek().is_some_and(|(next, _)| next.starts_with(path))
+                && !is_repository(path)
+            {
+                continue;
+            }
+            let relative = path.strip_prefix(root).unwrap_or(path);
+            let is_built = self.layout.is_built(path);
+            let listed_above = path.ancestors().skip(1).any(|above| touches.get(above) == Some(&Touch::Listed));
+            if is_built {
+                self.for_built(path);
+            } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
+                let is_needed = is_repository(apart) && !passed_without && !listed_above;
+                self.add_path(if is_needed { Key::Data } else { Key::Hidden }, apart);
+            } else if !listed_above && path.is_symlink() && !path.exists() {
+                self.for_broken_link(relative, passed_without);
+            } else {
+                if !listed_above {
+                    self.add_path(Key::Data, relative);
+                }
+                // To declare a folder does not bring these, so a listing would still be a touch.
+                let names = files::names_in(path).ok().filter(|_| touch == Touch::Listed).unwrap_or_default();
+                let left_out =
+                    |name: &&std::ffi::OsString| is_apart(&path.join(name)) && !self.layout.is_built(&path.join(name));
+                names
+                    .iter()
+                    .filter(left_out)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|name| self.add_path(Key::Hidden, &relative.join(name)));
+            }
+            if is_built || !listed_above {
+                named.push((relative.to_owned(), touch));
+            }
+        }
+        named
+    }
+
+    /// `data` may not name a link that leads nowhere, but a glob may find it.
+    fn for_broken_link(&mut self, path: &Path, passed_without: bool) {
+        let dangles = self.layout.root.join(path).try_exists().is_ok();
+        let mut entry = self.rules.entry_for_path(self.package(), path);
+        match entry.pop() {
+            Some(last) if dangles && !passed_without && last.is_alphanumeric() => {
+                self.add(Key::Data, format!("{entry}[{last}{last}]"));
+            }
+            _ => self.add_path(Key::Hidden, path),
+        }
+    }
+
+    fn for_built(&mut self, path: &Path) {
+        let programs = self.layout.programs.iter();
+        let touched: Vec<_> = programs.filter(|(file, _)| *file == path || file.parent() == Some(path)).collect();
+        if touched.is_empty() {
+            self.add(Key::Tags, Tag::UsesCargo.to_string());
+        }
+        for (_, program) in touched.into_iter().filter(|(file, _)| !self.action.built.contains_key(*file)) {
+            self.add(Key::Tools, self.rules.entry_for_program(self.package(), program));
+        }
+    }
+
+    /// Returns a note for each runfiles path that `data_path` did not find.
+    pub(crate) fn on_not_found(&mut self, keys: &[PathBuf], host: &Platform) -> Vec<String> {
+        let mut notes = Vec::new();
+        for key in keys.iter().collect::<BTreeSet<_>>() {
+            let name = self.rules.workspace_name();
+            let why = match (key.strip_prefix(name), self.label_for(key, host)) {
+                (Ok(path), _) if path.ancestors().any(|above| is_hidden(self.action, above)) => continue,
+                (_, Some((list, label))) => {
+                    self.add(list, label);
+                    "is not declared".to_owned()
+                }
+                (Ok(path), None) => self.for_not_found(path).to_owned(),
+                _ if self.action.archives().any(|mount| key.starts_with(&mount.key)) => {
+                    "is not among what it declares of that archive".to_owned()
+                }
+                _ => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
+            };
+            notes.push(format!("data_path was asked for {}, which {why}", key.display()));
+        }
+        notes
+    }
+
+    /// The label of the program, genrule or undeclared archive that gives this runfiles path.
+    pub(crate) fn label_for(&self, key: &Path, host: &Platform) -> Option<(Key, String)> {
+        let Ok(path) = key.strip_prefix(self.rules.workspace_name()) else {
+            let archive = self.rules.archives(host).ok()?.into_iter().find(|archive| key.starts_with(&archive.name))?;
+            let is_declared = self.action.archives().any(|mount| key.starts_with(&mount.key));
+            return (!is_declared).then(|| (Key::Data, format!("@{}", archive.name)));
+        };
+        let place = |folder: &Path, id: &TargetId| match id.kind {
+            TargetKind::Bin => Some(folder.join(&id.name)),
+            TargetKind::Example => Some(folder.join("examples").join(&id.name)),
+            _ => None,
+        };
+        let packages = self.rules.layout().packages.iter();
+        let mut targets = packages.flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
+        if let Some((_, program)) = targets.find(|(folder, id)| place(folder, id).as_deref() == Some(path)) {
+            return Some((Key::Tools, self.rules.entry_for_program(self.package(), program)));
+        }
+        let is_source = self.layout.root.join(path).exists();
+        let genrule = self.rules.genrules().filter(|_| !is_source).find(|id| {
+            let outs = self.rules.genrule(id, host, &|_, _| Vec::new()).map(|genrule| genrule.outs).unwrap_or_default();
+            let is_own = matches!(self.id, Subject::Genrule(own) if own.folder == id.folder && own.name == id.name);
+            !is_own && outs.iter().any(|out| out.path.starts_with(path) || path.starts_with(&out.path))
+        })?;
+        let is_here = genrule.package.as_deref() == Some(self.package());
+        let package = if is_here { String::new() } else { format!("//{}", files::slashed(&genrule.folder)) };
+        Some((Key::Data, format!("{package}:{}", genrule.name)))
+    }
+
+    fn for_not_found(&mut self, path: &Path) -> &'static str {
+        let source = self.layout.root.join(path);
+        if !source.exists() || self.layout.is_built(&source) {
+            return "does not exist";
+        }
+        self.add_path(Key::Data, path);
+        "is not declared"
+    }
+
+    /// Those of the `paths` that exist, and that the run and no tool of its own accord looked for outside its view.
+    pub(crate) fn withheld<'p>(&self, paths: &'p BTreeSet<RawPath>) -> Vec<&'p RawPath> {
+        let HostLayout { programs, bookkeeping, cargo_home, .. } = self.layout;
+        let is_touch = |path: &Path| programs.contains_key(path) || bookkeeping.iter().any(|known| known == path);
+        let is_cargos = |path: &Path| {
+            path.strip_prefix(cargo_home).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
+        };
+        let is_worth_a_note = |path: &&RawPath| {
+            path.symlink_metadata().is_ok() && !(is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
+        };
+        paths.iter().filter(is_worth_a_note).collect()
+    }
+
+    /// Returns a note for each path of the host that the run looked for outside its view.
+    pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<String> {
+        let paths = self.withheld(paths);
+        let note = |path: &RawPath| {
+            if self.layout.is_built(path) {
+                let shown = files::slashed(path.strip_prefix(&self.layout.root).unwrap_or(path));
+                let cure = self.to_add(Key::Tags, "uses-cargo");
+                return format!(
+                    "it looked for {shown}, which is in the build folder but not in the sandbox; to show that whole folder, {cure}"
+                );
+            }
+            let entry = self.host_entry(path);
+            let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
+            self.add(Key::HostPaths, entry);
+            note
+        };
+        paths.into_iter().map(note).collect()
+    }
+
+    /// Only the first withheld part of a path is known, so the sources have to tell whose look it was.
+    fn is_the_c_library(&self, path: &Path) -> bool {
+        let is_named = |folder: &str| {
+            let literal = format!("\"{folder}");
+            let sources = self.action.sources.paths.iter().filter(|path| path.extension() == Some("rs".as_ref()));
+            let mut texts = sources.filter_map(|path| std::fs::read_to_string(self.layout.root.join(path)).ok());
+            texts.any(|text| text.split(&literal).skip(1).any(|rest| rest.starts_with(['/', '"'])))
+        };
+        NAME_SERVICE_FOLDERS.into_iter().any(|folder| path == Path::new(folder) && !is_named(folder))
+    }
+
+    /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.
+    pub(crate) fn on_withheld_variables(&self, names: &[String]) -> Vec<String> {
+        let note = |name: &String| {
+            let cure = self.to_add(Key::EnvInherit, name);
+            format!("its sources read {name}, which is set here but not in the sandbox; to pass it on, {cure}")
+        };
+        names.iter().map(note).collect()
+    }
+
+    /// A test that skips itself where a service is down would otherwise do so unseen.
+    pub(crate) fn on_network(&self) -> String {
+        let cure = self.to_add(Key::Tags, "requires-network");
+        format!("it tried to connect to something that the sandbox's network lacks; to reach the host's, {cure}")
+    }
+
+    pub(crate) fn on_overlay_error(&self) -> String {
+        let cure = self.to_add(Key::Tags, &Tag::RealFilesystem.to_string());
+        format!(
+            "the sandbox's folders are separate mounts, which may be why it failed; to run it on the real ones, {cure}"
+        )
+    }
+
+    pub(crate) fn to_add(&self, key: Key, value: &str) -> String {
+        let site = self.site(key.name());
+        format!(
+            "add `{} = [{}]` to [{}] in {}",
+            key.name(),
+            serde_json::json!(value),
+            site.table,
+            files::slashed(&site.manifest)
+        )
+    }
+
+    pub(crate) fn finish(self) -> Vec<Advice> {
+        let advice = |(key, values): (Key, BTreeSet<String>)| Advice {
+            site: self.site(key.name()),
+            values: values.into_iter().collect(),
+            key,
+        };
+        self.values.clone().into_iter().map(advice).collect()
+    }
+
+    fn add_path(&mut self, key: Key, path: &Path) {
+        self.add(key, self.rules.entry_for_path(self.package(), path));
+    }
+
+    /// Any name that is no member's stands for the root.
+    fn package(&self) -> &'a str {
+        match self.id {
+            Subject::Test(id) => &id.package,
+            Subject::Genrule(id) => id.package.as_deref().unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn host_entry(&self, path: &Path) -> String {
+        let folder = self.layout.root.join(self.site("").manifest.parent().unwrap_or(Path::new("")));
+        self.layout.host_entry(path, &folder)
+    }
+
+    fn site(&self, key: &str) -> Site {
+        match self.id {
+            Subject::Test(id) => self.rules.declaration_site(id, key),
+            Subject::Genrule(id) => self.rules.genrule_site(id, key),
+        }
+    }
+
+    fn add(&mut self, key: Key, value: String) {
+        let key = match (self.id, key) {
+            (Subject::Test(_), Key::Tools) => Key::Data,
+            (Subject::Genrule(_), Key::Data) => Key::Srcs,
+            _ => key,
+        };
+        // A genrule's entries may hold substitutions.
+        let is_template = matches!((self.id, key), (Subject::Genrule(_), Key::Srcs | Key::Tools | Key::Hidden));
+        let value = if is_template { value.replace('$', "$$") } else { value };
+        self.values.entry(key).or_default().insert(value);
+    }
+}
+
+fn is_hidden(action: &Action, path: &Path) -> bool {
+    matches!(action.hidden.get(path), Some(data_rules::Node::File))
+}
+
+fn is_repository(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name == ".git")
+}
+
+/// Whether no declared folder or glob brings this: a repository, another build folder, a socket or a device.
+pub(crate) fn is_apart(path: &Path) -> bool {
+    let is_special =
+        path.symlink_metadata().is_ok_and(|found| !(found.is_dir() || found.is_file() || found.is_symlink()));
+    let made_by_cargo = std::fs::read_to_string(path.join("CACHEDIR.TAG")).is_ok_and(|tag| tag.contains("cargo"));
+    is_repository(path) || is_special || made_by_cargo
+}

@@ -1,0 +1,172 @@
+//! What a test wrote in the workspace: keeping it, and copying it back without losing an edit.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use data_rules::Node;
+use walkdir::WalkDir;
+
+use crate::action::Action;
+use crate::cache::FileStat;
+use crate::cas::Digest;
+use crate::files::{self, RawPath, Rewriter};
+
+/// How one run's view of the workspace came to differ from the workspace.
+#[derive(Clone)]
+pub(crate) struct Written {
+    /// Holds the new files, at their paths from the workspace root.
+    pub(crate) folder: PathBuf,
+    /// Of files and links, by their paths from the workspace root.
+    pub(crate) changes: BTreeMap<PathBuf, Change>,
+    /// The folders that it removed, as opposed to those that it only emptied.
+    pub(crate) removed_folders: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Change {
+    Created,
+    Changed,
+    Removed,
+}
+
+/// What came of one change under `--update`.
+pub(crate) struct Update {
+    pub(crate) path: PathBuf,
+    pub(crate) change: Change,
+    /// Why it was not copied back.
+    pub(crate) refusal: Option<String>,
+}
+
+/// The files that tests see, as they were before any ran.
+pub(crate) struct Baseline {
+    root: PathBuf,
+    stat: HashMap<PathBuf, FileStat>,
+    /// Those that have since been updated.
+    updated: BTreeSet<PathBuf>,
+    rewriter: Rewriter,
+}
+
+impl Written {
+    /// Compares the files in `folder`, and what `action` has `erased`, with the workspace at `root`.
+    pub(crate) fn of(folder: PathBuf, erased: &BTreeSet<RawPath>, action: &Action, root: &Path) -> Self {
+        let is_hidden = |path: &Path| path.ancestors().any(|above| action.hidden.get(above) == Some(&Node::File));
+        let gone = erased.iter().flat_map(|path| files_below(root, path)).filter(|path| !is_hidden(path));
+        let mut changes: BTreeMap<_, _> = gone.map(|path| (path, Change::Removed)).collect();
+        for path in files_below(&folder, Path::new("")) {
+            match Content::of(&root.join(&path)) {
+                None => changes.insert(path, Change::Created),
+                now if now == Content::of(&folder.join(&path)) => changes.remove(&path),
+                Some(_) => changes.insert(path, Change::Changed),
+            };
+        }
+        changes.retain(|path, _| !is_stray_profile(path));
+        let removed_folders = erased.iter().map(|path| path.0.clone()).filter(|path| root.join(path).is_dir());
+        Self { folder, changes, removed_folders: removed_folders.collect() }
+    }
+}
+
+impl Baseline {
+    pub(crate) fn of<'a>(root: &Path, actions: impl Iterator<Item = &'a Action>) -> Self {
+        let mut seen = data_rules::FileTree::default();
+        let mut sources = BTreeSet::new();
+        for action in actions {
+            seen.merge(&action.data);
+            sources.extend(&action.sources.paths);
+        }
+        let paths = seen.leaves().chain(sources.into_iter().flat_map(|path| files_below(root, path)));
+        let stat = paths.filter_map(|path| Some((path.clone(), FileStat::of(&root.join(path)).ok()?))).collect();
+        Self { root: root.to_owned(), stat, updated: BTreeSet::new(), rewriter: Rewriter::new(root) }
+    }
+
+    /// Makes each change whose file is still as the tests found it. The folder goes once nothing in it is needed.
+    pub(crate) fn apply(&mut self, written: &Written) -> Vec<Update> {
+        // Removals come first, as a file may take the place of a folder.
+        let (removals, others): (Vec<_>, Vec<_>) =
+            written.changes.iter().partition(|(_, change)| **change == Change::Removed);
+        let mut updates = Vec::new();
+        for (path, &change) in removals.into_iter().chain(others) {
+            let (new, place) = (written.folder.join(path), self.root.join(path));
+            if Content::of(&place) == Content::of(&new) {
+                // Another target has made the same change.
+                continue;
+            }
+            let refusal = match (self.stat.get(path), FileStat::of(&place).ok().as_ref()) {
+                (before, now) if before == now => self.make(written, path, change).err().map(|error| error.to_string()),
+                _ if self.updated.contains(path) => Some("another target wrote something else there".to_owned()),
+                (None, _) => Some("something is there that the test did not see".to_owned()),
+                (Some(_), _) => Some("it was changed after the tests started".to_owned()),
+            };
+            self.updated.extend(refusal.is_none().then(|| path.clone()));
+            updates.push(Update { path: path.clone(), change, refusal });
+        }
+        if updates.iter().all(|update| update.refusal.is_none()) {
+            let _ = files::remove(&written.folder);
+        }
+        updates
+    }
+
+    /// What has become of the `paths` that a test wrote in place.
+    pub(crate) fn observe(&self, paths: &BTreeSet<RawPath>) -> Vec<Update> {
+        let update = |place: &RawPath| {
+            let path = place.strip_prefix(&self.root).ok().filter(|_| !place.is_dir())?;
+            let change = match (self.stat.get(path), FileStat::of(place).ok().as_ref()) {
+                (before, now) if before == now => return None,
+                (None, _) => Change::Created,
+                (_, None) => Change::Removed,
+                _ => Change::Changed,
+            };
+            Some(Update { path: path.to_owned(), change, refusal: None })
+        };
+        paths.iter().filter_map(update).collect()
+    }
+
+    fn make(&mut self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
+        let (new, place) = (&written.folder.join(path), &self.root.join(path));
+        let folder = place.parent().unwrap_or(&self.root);
+        if !files::Route::of(folder).links.is_empty() {
+            return Err(io::Error::other("a symlink is on the way to it"));
+        } else if change == Change::Removed {
+            fs::remove_file(place)?;
+            let is_removed = |folder: &&Path| folder.ancestors().any(|above| written.removed_folders.contains(above));
+            let mut emptied = path.ancestors().skip(1).take_while(is_removed);
+            let _ = emptied.try_for_each(|folder| fs::remove_dir(self.root.join(folder)));
+            return Ok(());
+        }
+        self.rewriter.copy(new, place)
+    }
+}
+
+/// Whether this is what an instrumented program leaves where it runs if it has no `LLVM_PROFILE_FILE`. The name holds
+/// a process id, which repeats in a sandbox, so the next run would touch such a file once it was copied back.
+fn is_stray_profile(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b"default_") && name.ends_with(b".profraw")
+}
+
+/// All of a file that a version-control system keeps.
+#[derive(PartialEq)]
+enum Content {
+    File { digest: Digest, is_executable: bool },
+    Link(PathBuf),
+}
+
+impl Content {
+    fn of(path: &Path) -> Option<Self> {
+        match path.symlink_metadata().ok()? {
+            found if found.is_symlink() => fs::read_link(path).ok().map(Self::Link),
+            found if found.is_file() => {
+                Some(Self::File { digest: Digest::of_file(path).ok()?, is_executable: files::is_executable(&found) })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The files and links at or below `path` in `top`, from `top`.
+fn files_below(top: &Path, path: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = WalkDir::new(top.join(path)).follow_root_links(false).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());
+    files.filter_map(move |entry| Some(entry.path().strip_prefix(top).ok()?.to_owned()))
+}

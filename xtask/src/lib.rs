@@ -16,6 +16,7 @@ mod files;
 mod inputs;
 mod nextest;
 mod plan;
+mod reapi;
 mod report;
 mod sandbox;
 mod schedule;
@@ -41,7 +42,9 @@ pub fn main() -> ExitCode {
 #[must_use = "return this status from `main`"]
 pub fn serve_if_asked() -> Option<ExitCode> {
     CAN_SERVE.store(true, Ordering::Relaxed);
-    sandbox::serve_if_asked().or_else(nextest::stand_in_if_asked).or_else(cargo::record_if_asked)
+    sandbox::serve_if_asked()
+        .or_else(|| nextest::stand_in_if_asked(report::say).map(cli::exit))
+        .or_else(cargo::record_if_asked)
 }
 
 static CAN_SERVE: AtomicBool = AtomicBool::new(false);

@@ -14,6 +14,7 @@ fn what_the_process_inherits_reruns() {
     let one_cpu = r#"taskset -cp "$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')" $$ > /dev/null"#;
     let mut rows =
         vec![("umask 077", "umask"), ("ulimit -Sn 200", "`Max open files`"), ("ulimit -Ss 4000", "`Max stack size`")];
+    rows.push(("trap '' USR2", "ignored signals"));
     match std::thread::available_parallelism().unwrap().get() {
         1 => skipped("there is only one CPU"),
         _ => rows.push((one_cpu, "number of CPUs")),

@@ -9,7 +9,7 @@ const USER: &str = r#"export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RU
 
 /// A target, its declarations, what it does, a part of its note, and whether `trace` withholds that too.
 #[rustfmt::skip]
-const ROWS: [(&str, &str, &str, &str, bool); 11] = [
+const ROWS: [(&str, &str, &str, &str, bool); 12] = [
     ("beside", "host-paths = ['../../share/small']", r#"check("../../share/large/one")"#, "share/large", false),
     ("behind", "host-paths = ['../../share/small']", r#"check("../../share/small/link")"#, "store", false),
     ("lists", "host-paths = ['../../share/small']",
@@ -17,6 +17,7 @@ const ROWS: [(&str, &str, &str, &str, bool); 11] = [
     ("shim", "", r#"assert_ne!(Command::new("checker").status().unwrap().code(), Some(9))"#, "manager/versions", false),
     ("above", "", r#"assert!(!Command::new("git").arg("rev-parse").output().unwrap().status.success())"#, ".git", false),
     ("home", "", r#"check(&(env::var("HOME").unwrap() + "/.apprc"))"#, ".apprc", true),
+    ("home_default", "", r#"let own = env::var("HOME").unwrap() + "/.apprc"; check(&own); fs::write(own, "").unwrap()"#, ".apprc", true),
     ("home_beside", "host-paths = ['~/.config/given']",
         r#"check(&(env::var("HOME").unwrap() + "/.config/other"))"#, ".config/other", true),
     ("profile", "", r#"check("../target/debug/settings.ini")"#, "target/debug/settings.ini", true),
@@ -90,10 +91,10 @@ fn after_fix_each_fails_as_under_cargo() {
 fn a_cached_pass_gets_its_note_once_the_path_exists() {
     for backend in backends() {
         let project = workspace();
-        project.add("-- ../home/other");
+        project.add("-- ../home/other\n-- target/debug/other");
         let looks = r#"check(&(env::var("HOME").unwrap() + "/.apprc")); check("../target/debug/late.ini");"#;
         target(&project, "looks", "", &format!("{CHECK} {looks}"));
-        let makes = r#"let own = env::var("HOME").unwrap() + "/other"; check(&own); fs::write(&own, "").unwrap(); fs::remove_file(own).unwrap();"#;
+        let makes = r#"let own = env!("CARGO_TARGET_TMPDIR").to_owned() + "/../debug/other"; check(&own); fs::write(&own, "").unwrap(); fs::remove_file(own).unwrap();"#;
         target(&project, "makes", "", &format!("{CHECK} {makes}"));
         let run = || project.tool_after(USER, &format!("test --sandbox {backend} --message-format json")).exits(0);
         let said = run();
@@ -115,6 +116,17 @@ fn a_build_folder_in_memory_loses_no_note() {
         Said::by(&mut in_own_namespace(&project, &first, "test --sandbox namespace"))
             .exits(0)
             .says(".apprc, which exists");
+    }
+}
+
+#[test]
+fn a_variable_in_a_script_is_declared_only_if_it_matters() {
+    if has_namespaces() {
+        let project = workspace();
+        project.add("-- app/cases/read.sh\necho $STRICT");
+        project.script("app/cases/run.sh", "echo $PICKY");
+        target(&project, "one", "data = ['cases']", r#"Command::new("cases/run.sh").status().unwrap();"#);
+        project.tool_after(USER, "fix").exits(0).says("nothing to declare").says("PICKY").never_says("STRICT");
     }
 }
 

@@ -16,13 +16,17 @@ fn fix_finds_the_least_that_lets_a_failing_test_pass() {
         fs::hard_link("one.txt", &link).unwrap(); fs::remove_file(link).unwrap();"#;
     target(&project, "links", "data = ['one.txt']", links);
     project.tool("test").exits(3).says("real-filesystem");
-    target(&project, "wrong", "", "panic!();");
+    target(&project, "wrong", "", r#"fs::write(env::var("HOME").unwrap() + "/marker", "").unwrap(); panic!();"#);
     let is_free = r#"let status = fs::read_to_string("/proc/self/status").unwrap();
         assert!(status.contains("TracerPid:\t0") && !env::var("TEST_TMPDIR").unwrap().starts_with("/runfiles-test"));"#;
     target(&project, "free", "", is_free);
 
-    let said = project.tool("fix").exits(3).says("app::free: it passes only without a sandbox");
+    project.add("-- ../home/other");
+    let at_home = "export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} HOME=$PWD/../home";
+    project.tool_after(at_home, "fix --dry-run").exits(3).never_says("no-sandbox");
+    let said = project.tool_after(at_home, "fix").exits(3).says("app::free: it passes only without a sandbox");
     assert_eq!(said.stderr.matches("no-sandbox").count(), 1, "{said}");
+    assert!(!project.outside.join("home/marker").exists());
     let manifest = project.read("app/Cargo.toml");
     assert!(manifest.matches("tags").count() == 1 && manifest.contains(r#"tags = ["real-filesystem"]"#), "{manifest}");
     assert_eq!(
@@ -56,9 +60,11 @@ fn files_of_a_team_s_group_can_be_written() {
     }
     let project = workspace();
     project.add("-- app/cases/deep/theirs\nold\n-- app/cases/mine\nold");
-    let body = r#"for path in ["cases/deep/theirs", "cases/deep/new", "cases/mine", "new"] { fs::write(path, "new").unwrap(); }
+    let body = r#"for path in ["cases/deep/theirs", "cases/deep/new", "cases/mine", "new", concat!(env!("OUT_DIR"), "/made")] { fs::write(path, "new").unwrap(); }
         fs::remove_dir_all("cases").unwrap();"#;
     target(&project, "writes", "data = ['cases']", body);
+    let script = r#"fn main() { std::fs::write(std::env::var("OUT_DIR").unwrap() + "/made", "").unwrap(); }"#;
+    project.write("app/build.rs", script);
     let shares =
         "chgrp -R 4343 . && chmod -R g+w . && find . -type d -exec chmod g+s {} + && chown -R 4242 app/cases/deep";
     assert!(succeeds(project.command("sh").args(["-c", shares])));

@@ -49,6 +49,7 @@ fn an_id_selects_its_target_and_a_mistyped_one_says_so() {
     project.tool("test app::parsre").exits(2).says("no test ran").says("did you mean `app::parser`?");
     project.tool("test parser::passes").exits(0).never_says("no test ran");
     project.tool("test nothing").exits(0).says("no test ran, as none has `nothing` in its name");
+    project.tool("test -- app::parser").exits(2).says("give its id before `--`");
     project.tool("test one two").exits(2).says("a second filter goes after `--`");
 }
 

@@ -43,15 +43,16 @@ pub(crate) struct Counts {
     pub(crate) filtered_out: u64,
 }
 
+impl Default for Output {
+    fn default() -> Self {
+        Self { bytes: tempfile::spooled_tempfile(0), size: 0, counts: None, is_cut_short: false }
+    }
+}
+
 impl Output {
     /// Reads `source` to its end. What does not fit in memory goes to an unnamed file in `folder`.
     pub(crate) fn capture(source: impl Read, folder: &Path) -> io::Result<Self> {
-        let mut output = Self {
-            bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder),
-            size: 0,
-            counts: None,
-            is_cut_short: false,
-        };
+        let mut output = Self { bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder), ..Self::default() };
         let mut runs = Runs::default();
         let mut source = BufReader::with_capacity(LONGEST_LINE as usize, source);
         // The end of what was read so far, in which a summary may have begun.

@@ -1,40 +1,67 @@
-//! What came of an action, whether it ran or was answered from the cache.
+//! What came of an action, whether it ran or was answered from a cache.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::action::output::Output;
+use super::output::Output;
+use super::scratch::Scratch;
 use crate::files::RawPath;
-use crate::sandbox::{Scratch, Termination, Touch};
 
-/// Absolute paths.
-pub(crate) type Touches = BTreeMap<PathBuf, Touch>;
-
+#[derive(Default)]
 pub(crate) struct ActionResult {
     pub(crate) termination: Termination,
+    /// For a cached result, that of the run which it comes from.
     pub(crate) duration: Duration,
     pub(crate) output: Output,
-    pub(crate) touches: Touches,
-    /// Why `touches` may lack something.
-    pub(crate) lost: Option<String>,
-    /// Whether it exited with status 0 after its harness had reported a failure.
-    pub(crate) has_failed_case: bool,
-    /// The outputs that a genrule left out.
-    pub(crate) lacking: Vec<PathBuf>,
-    pub(crate) notes: Vec<String>,
-    pub(crate) hints: Hints,
-    /// Or why it is not known in full.
-    pub(crate) witnessed: Result<Witnessed, String>,
-    /// The paths, from the workspace root, whose former content it removed or replaced.
-    pub(crate) erased: BTreeSet<RawPath>,
-    /// The paths in the workspace that it wrote in place.
-    pub(crate) changed: BTreeSet<RawPath>,
+    pub(crate) log: AccessLog,
+    /// Why it has failed although it exited with status 0.
+    pub(crate) flaw: Option<String>,
     /// Holds what it wrote, if it wrote anything.
     pub(crate) scratch: Option<Scratch>,
     pub(crate) is_cached: bool,
+    /// The lines of `--explain`.
+    pub(crate) explanation: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Termination {
+    #[default]
+    NotRun,
+    Exited(i32),
+    Signalled(i32),
+    /// The program could not be started, and why.
+    NotStarted(String),
+    TimedOut,
+    Cancelled,
+}
+
+/// What a run did beyond what its action says.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct AccessLog {
+    /// Whole paths where the run was traced; otherwise each ends at its first unseen component.
+    #[serde(serialize_with = "write_touches", deserialize_with = "read_touches")]
+    pub(crate) touches: Touches,
+    /// Why `touches` may lack something.
+    pub(crate) lost: Option<String>,
+    /// Paths that it looked for in vain, and that would have changed its result had they existed.
+    pub(crate) missing: BTreeSet<RawPath>,
+    /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
+    pub(crate) declared: BTreeSet<RawPath>,
+    /// The paths of the host that it looked up, if it was asked to tell.
+    pub(crate) host: BTreeSet<RawPath>,
+    /// Why it may depend on more than its action, `host` and `missing`.
+    pub(crate) untracked: Option<String>,
+    /// The paths, from the workspace root, whose former content it removed or replaced.
+    pub(crate) erased: BTreeSet<RawPath>,
+    /// The paths in the workspace that it wrote in place, as it does under the `trace` backend.
+    pub(crate) changed: BTreeSet<RawPath>,
+    /// Whether a traced run called ptrace, which cannot work for it.
+    pub(crate) wanted_to_trace: bool,
+    pub(crate) hints: Hints,
 }
 
 /// What notes are made from. A cached pass gets the same notes as a fresh one.
@@ -42,57 +69,56 @@ pub(crate) struct ActionResult {
 pub(crate) struct Hints {
     /// The runfiles paths that `data_path` was asked for and did not find.
     pub(crate) not_found: Vec<PathBuf>,
-    /// Paths of the host that it looked for outside its view.
+    /// Paths of the host that it looked for in vain, or listed a part of. They need not exist.
     pub(crate) withheld: BTreeSet<RawPath>,
-    /// Whether it tried the network in vain, with no server of its own.
+    /// Whether a connection failed in its own network, where no server ever took one.
     pub(crate) was_cut_off: bool,
-    /// The variables that its sources read by name.
+    /// The variables that its code reads by name.
     pub(crate) variables: BTreeSet<String>,
     /// Those that need no more working out.
     pub(crate) notes: Vec<String>,
 }
 
-/// What a run depended on beyond its action.
-#[derive(Default)]
-pub(crate) struct Witnessed {
-    /// The paths of the host that it looked up.
-    pub(crate) host: BTreeSet<RawPath>,
-    /// Paths that it looked for, which would have been touches had they existed.
-    pub(crate) absent: BTreeSet<RawPath>,
-    /// The declared paths that it used, if it was traced.
-    pub(crate) declared: BTreeSet<RawPath>,
+/// Uses of what is in the workspace but not declared, by absolute path.
+pub(crate) type Touches = BTreeMap<PathBuf, Touch>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Touch {
+    /// Opened, examined, run, replaced or removed.
+    Used,
+    /// A folder whose entries were read.
+    Listed,
 }
 
 impl ActionResult {
-    pub(crate) fn replayed(duration: Duration, output: Output, hints: Hints, scratch: Option<Scratch>) -> Self {
-        Self {
-            termination: Termination::Exited(0),
-            touches: Touches::new(),
-            lost: None,
-            has_failed_case: false,
-            lacking: Vec::new(),
-            erased: BTreeSet::new(),
-            changed: BTreeSet::new(),
-            notes: Vec::new(),
-            witnessed: Ok(Witnessed::default()),
-            is_cached: true,
-            duration,
-            output,
-            hints,
-            scratch,
-        }
-    }
-
     pub(crate) fn is_pass(&self) -> bool {
-        self.termination.is_success()
-            && self.touches.is_empty()
-            && self.lost.is_none()
-            && self.lacking.is_empty()
-            && !self.has_failed_case
+        self.termination.is_success() && self.log.touches.is_empty() && self.log.lost.is_none() && self.flaw.is_none()
     }
 
     /// The folder with what it left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) fn outputs(&self) -> Option<PathBuf> {
         self.scratch.as_ref().map(Scratch::outputs)
     }
+}
+
+impl Termination {
+    pub(crate) fn is_success(&self) -> bool {
+        *self == Self::Exited(0)
+    }
+}
+
+impl AccessLog {
+    pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
+        let known = self.touches.entry(path).or_insert(touch);
+        *known = touch.max(*known);
+    }
+}
+
+/// serde refuses a path that is not UTF-8.
+fn write_touches<S: Serializer>(touches: &Touches, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(touches.iter().map(|(path, touch)| (path.as_os_str(), touch)))
+}
+
+fn read_touches<'d, D: Deserializer<'d>>(from: D) -> Result<Touches, D::Error> {
+    Ok(Vec::<(OsString, Touch)>::deserialize(from)?.into_iter().map(|(path, touch)| (path.into(), touch)).collect())
 }

@@ -1,121 +1,22 @@
 //! The digests of files, remembered by what the file system says of them, so that none is read twice.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{fs, io};
+use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-
-use super::listing::Item;
 use crate::cas::Digest;
+use crate::files::FileStat;
 
-/// A file's time comes from a clock that lags by up to one tick of the kernel.
-const TICK: Duration = Duration::from_millis(20);
-/// The same on a file system that keeps whole seconds, or every second one.
-const COARSE_TICK: Duration = Duration::from_secs(2);
 /// How many records of files that a run did not ask about are always carried over.
 const MOST_IDLE: usize = 50_000;
-
-/// What `lstat` says. Any change to a file moves its ctime, which no program can set back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct FileStat {
-    /// The device and the inode.
-    identity: (u64, u64),
-    pub(super) size: u64,
-    mode: u32,
-    modified: (i64, u32),
-    changed: (i64, u32),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    File,
-    Folder,
-    Link,
-    Device,
-    /// A socket or a FIFO: a way to another process.
-    Channel,
-}
 
 pub(super) struct Digests {
     /// From earlier runs, sorted.
     known: Vec<(FileStat, Digest)>,
     is_used: Vec<AtomicBool>,
     learned: Mutex<HashMap<(u64, u64), (FileStat, Digest)>>,
-}
-
-impl FileStat {
-    #[cfg(unix)]
-    pub(crate) fn of(path: &Path) -> io::Result<Self> {
-        Self::at(rustix::fs::CWD, path)
-    }
-
-    /// Spares the kernel the walk to `folder`.
-    #[cfg(unix)]
-    pub(super) fn inside(folder: &fs::File, name: &Path) -> io::Result<Self> {
-        Self::at(folder, name)
-    }
-
-    #[cfg(unix)]
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
-    fn at(folder: impl std::os::fd::AsFd, path: &Path) -> io::Result<Self> {
-        let found = rustix::fs::statat(folder, path, rustix::fs::AtFlags::SYMLINK_NOFOLLOW)?;
-        Ok(Self {
-            identity: (found.st_dev as u64, found.st_ino as u64),
-            size: found.st_size as u64,
-            mode: found.st_mode as u32,
-            modified: (found.st_mtime as i64, found.st_mtime_nsec as u32),
-            changed: (found.st_ctime as i64, found.st_ctime_nsec as u32),
-        })
-    }
-
-    /// Only runs in a sandbox are cached, and there is none on these systems.
-    #[cfg(not(unix))]
-    pub(crate) fn of(_: &Path) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    #[cfg(not(unix))]
-    pub(super) fn inside(_: &fs::File, name: &Path) -> io::Result<Self> {
-        Self::of(name)
-    }
-
-    pub(super) fn kind(&self) -> Kind {
-        // POSIX's numbers for the types of files.
-        match self.mode & 0o170_000 {
-            0o100_000 => Kind::File,
-            0o040_000 => Kind::Folder,
-            0o120_000 => Kind::Link,
-            0o020_000 | 0o060_000 => Kind::Device,
-            _ => Kind::Channel,
-        }
-    }
-
-    pub(super) fn permissions(&self) -> u32 {
-        self.mode & 0o7777
-    }
-
-    pub(crate) fn changed_after(&self, moment: SystemTime) -> bool {
-        let (seconds, nanoseconds) = self.changed;
-        UNIX_EPOCH + Duration::new(seconds.try_into().unwrap_or(0), nanoseconds) > moment
-    }
-
-    /// Its type and permissions, for where nothing more of it counts.
-    pub(super) fn mode(&self) -> Item {
-        Item::value(self.mode.to_le_bytes())
-    }
-
-    /// Whether its last change came before `moment`, by so much that a later one gets another time.
-    pub(super) fn was_settled(&self, moment: SystemTime) -> bool {
-        let (seconds, nanoseconds) = self.changed;
-        let changed = Duration::new(seconds.try_into().unwrap_or(0), nanoseconds);
-        moment
-            .duration_since(UNIX_EPOCH)
-            .is_ok_and(|moment| changed.saturating_add(if nanoseconds == 0 { COARSE_TICK } else { TICK }) < moment)
-    }
 }
 
 impl Digests {
@@ -144,17 +45,18 @@ impl Digests {
     }
 
     /// What to remember, if that is more than was known.
-    pub(super) fn into_news(self) -> Option<Vec<(FileStat, Digest)>> {
-        let learned = self.learned.into_inner().expect("nothing panics under this lock");
+    pub(super) fn news(&self) -> Option<Vec<(FileStat, Digest)>> {
+        let learned = self.learned.lock().expect("nothing panics under this lock");
         if learned.is_empty() {
             return None;
         }
-        let is_used: Vec<_> = self.is_used.into_iter().map(AtomicBool::into_inner).collect();
+        let is_used: Vec<_> = self.is_used.iter().map(|used| used.load(Ordering::Relaxed)).collect();
         let used = is_used.iter().filter(|used| **used).count();
         let keeps_idle = self.known.len() - used <= MOST_IDLE + 4 * (used + learned.len());
-        let kept = self.known.into_iter().zip(is_used).filter(|(_, used)| *used || keeps_idle).map(|(known, _)| known);
+        let kept =
+            self.known.iter().copied().zip(is_used).filter(|(_, used)| *used || keeps_idle).map(|(known, _)| known);
         let mut all: Vec<_> = kept.filter(|(stat, _)| !learned.contains_key(&stat.identity)).collect();
-        all.extend(learned.into_values());
+        all.extend(learned.values());
         all.sort_unstable();
         Some(all)
     }
@@ -162,6 +64,8 @@ impl Digests {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
     use super::*;
 
     fn stat(changed: SystemTime) -> FileStat {
@@ -178,10 +82,10 @@ mod tests {
 
         let digests = Digests::new(Vec::new());
         assert_eq!(digests.get(old, || Ok(first)).unwrap(), first);
-        let digests = Digests::new(digests.into_news().unwrap());
+        let digests = Digests::new(digests.news().unwrap());
         assert_eq!(digests.get(old, || Ok(second)).unwrap(), first);
         assert_eq!(digests.get(unsettled, || Ok(second)).unwrap(), second);
         assert_eq!(digests.get(unsettled, || Ok(first)).unwrap(), first);
-        assert!(digests.into_news().is_none());
+        assert!(digests.news().is_none());
     }
 }

@@ -1,38 +1,40 @@
 //! Where the cache is, and how it is kept within its size.
 
 use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::cargo::memo::{seal, unseal};
+use crate::cas::{ContentStore, room_for, seal, unseal};
 use crate::error::Usage;
 use crate::files;
 
 /// A bucket gets a new name whenever what it holds changes its shape. Results need none, as only the build of the tool
 /// that wrote one can work out its key.
 pub(super) const RESULTS: &str = "results-v1";
-pub(super) const BLOBS: &str = "blobs-v1";
+const BLOBS: &str = "blobs-v1";
 pub(super) const WORKSPACES: &str = "workspaces-v1";
 const BUCKETS: [&str; 3] = [RESULTS, BLOBS, WORKSPACES];
 /// Holds an estimate of the buckets' size, so that they seldom have to be walked.
 const USAGE: &str = "usage-v1";
 /// A killed run adds nothing to the estimate, so it is not trusted for longer than this.
 const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
-const BLOCK: u64 = 4096;
 
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
 const DEFAULT_LIMIT: u64 = 2 << 30;
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is the cache of cargo-runfiles.\n";
 
-#[derive(Clone)]
 pub(crate) struct CacheFolder {
     pub(crate) path: PathBuf,
     /// In bytes.
-    pub(super) limit: u64,
+    limit: u64,
+    pub(super) blobs: ContentStore,
 }
 
 impl CacheFolder {
@@ -49,7 +51,25 @@ impl CacheFolder {
             let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
             crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
         })?;
-        Ok(Self { path: files::Route::of(&path).end, limit })
+        Ok(Self::at(files::Route::of(&path).end, limit))
+    }
+
+    pub(super) fn at(path: PathBuf, limit: u64) -> Self {
+        Self { blobs: ContentStore::new(path.join(BLOBS)), path, limit }
+    }
+
+    /// `None` if it is missing, damaged or was written under another name. It is marked as used, where that is allowed.
+    pub(super) fn record<T: DeserializeOwned>(&self, bucket: &str, name: &str) -> Option<T> {
+        let (mut file, mut bytes) = (File::open(self.path.join(bucket).join(name)).ok()?, Vec::new());
+        let _ = file.set_modified(SystemTime::now());
+        file.read_to_end(&mut bytes).ok()?;
+        unseal::<(String, T)>(&bytes).filter(|(written_as, _)| written_as == name).map(|(_, value)| value)
+    }
+
+    pub(super) fn put_record(&self, bucket: &str, name: &str, value: &impl Serialize) -> Result<()> {
+        let bytes = seal(&(name, value))?;
+        self.blobs.written.fetch_add(room_for(bytes.len() as u64), Ordering::Relaxed);
+        files::publish(&self.path.join(bucket).join(name), &bytes)
     }
 
     /// Makes the folder if it is missing. Only one that holds nothing else is marked as a cache.
@@ -75,8 +95,9 @@ impl CacheFolder {
         sizes.map(room_for).fold(0, u64::saturating_add) <= self.limit / 4
     }
 
-    /// Counts `written` more bytes. Past the limit, the least recently used files go.
-    pub(super) fn account(&self, written: u64) -> Result<()> {
+    /// Counts what was written. Past the limit, the least recently used files go.
+    pub(super) fn trim(&self) -> Result<()> {
+        let written = self.blobs.written.swap(0, Ordering::Relaxed);
         let file = self.path.join(USAGE);
         let estimate = || {
             let (bytes, counted) = unseal::<(u64, SystemTime)>(&fs::read(&file).ok()?)?;
@@ -113,13 +134,4 @@ impl CacheFolder {
         };
         entries.filter_map(describe).collect()
     }
-}
-
-pub(super) fn room_for(bytes: u64) -> u64 {
-    bytes.max(1).div_ceil(BLOCK).saturating_mul(BLOCK)
-}
-
-/// Opens a file of the cache, and marks it as used where that is allowed.
-pub(super) fn open_used(path: &Path) -> io::Result<File> {
-    File::open(path).inspect(|file| drop(file.set_modified(SystemTime::now())))
 }

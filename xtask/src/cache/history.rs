@@ -10,13 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::digests::Digests;
 use super::folder::{CacheFolder, WORKSPACES};
-use super::listing::{Listing, MerkleStore};
-use super::store::Store;
+use super::merkle::{Listing, MerkleStore};
 use crate::cas::Digest;
 
 /// The digests of files, and each target's last inputs and duration.
 pub(crate) struct History {
-    pub(super) store: Store,
+    pub(super) folder: CacheFolder,
     pub(super) digests: Digests,
     pub(super) trees: MerkleStore,
     /// Starts the name of each of its records.
@@ -37,15 +36,15 @@ impl History {
     pub(crate) fn load(folder: CacheFolder, root: &Path) -> Self {
         // If it cannot be made, the first result that cannot be kept says so.
         let _ = folder.create();
-        let (store, prefix) = (Store::new(folder), Digest::of_bytes(root.as_os_str().as_encoded_bytes()).to_string());
-        let known = store.record(WORKSPACES, &format!("{prefix}.digests"));
-        let earlier: BTreeMap<_, _> = store.record(WORKSPACES, &format!("{prefix}.targets")).unwrap_or_default();
+        let prefix = Digest::of_bytes(root.as_os_str().as_encoded_bytes()).to_string();
+        let known = folder.record(WORKSPACES, &format!("{prefix}.digests"));
+        let earlier: BTreeMap<_, _> = folder.record(WORKSPACES, &format!("{prefix}.targets")).unwrap_or_default();
         Self {
             digests: Digests::new(known.unwrap_or_default()),
             trees: MerkleStore::default(),
             now: Mutex::new(earlier.clone()),
             recalled: Once::new(),
-            store,
+            folder,
             prefix,
             earlier,
         }
@@ -71,25 +70,25 @@ impl History {
     }
 
     /// Writes down what is new, and brings the cache within its limit.
-    pub(crate) fn save(self) -> Result<()> {
-        let (now, name) = (std::mem::take(&mut *self.now()), |ending: &str| format!("{}.{ending}", self.prefix));
+    pub(crate) fn save(&self) -> Result<()> {
+        let (now, name) = (self.now().clone(), |ending: &str| format!("{}.{ending}", self.prefix));
         let write = || {
             if now.iter().any(|(name, last)| last.key != self.earlier.get(name).and_then(|last| last.key)) {
                 self.recall();
                 let listings = self.trees.reachable(now.values().filter_map(|last| last.key), usize::MAX);
-                self.store.put_record(WORKSPACES, &name("inputs"), &listings)?;
+                self.folder.put_record(WORKSPACES, &name("inputs"), &listings)?;
             }
-            if now == self.earlier { Ok(()) } else { self.store.put_record(WORKSPACES, &name("targets"), &now) }
+            if now == self.earlier { Ok(()) } else { self.folder.put_record(WORKSPACES, &name("targets"), &now) }
         };
         let (written, digests) = (write(), name("digests"));
-        let news = self.digests.into_news().map_or(Ok(()), |all| self.store.put_record(WORKSPACES, &digests, &all));
-        self.store.trim().and(written).and(news)
+        let news = self.digests.news().map_or(Ok(()), |all| self.folder.put_record(WORKSPACES, &digests, &all));
+        self.folder.trim().and(written).and(news)
     }
 
     fn recall(&self) {
         self.recalled.call_once(|| {
             let listings: Option<BTreeMap<Digest, Arc<Listing>>> =
-                self.store.record(WORKSPACES, &format!("{}.inputs", self.prefix));
+                self.folder.record(WORKSPACES, &format!("{}.inputs", self.prefix));
             self.trees.extend(listings.unwrap_or_default());
         });
     }

@@ -2,19 +2,27 @@
 
 /// The kernel works these out from the size of the memory, which differs a little even between like machines.
 const BY_MEMORY: [&str; 3] = ["Max processes", "Max pending signals", "Max locked memory"];
+/// SIGINT, SIGQUIT, SIGPIPE and SIGTERM have their usual effect in every run, and the C library keeps 32 and 33.
+const RESET_SIGNALS: u64 = 1 << 1 | 1 << 2 | 1 << 12 | 1 << 14 | 0b11 << 31;
 /// Linux's table of limits has its names in a column this wide.
 const NAME_WIDTH: usize = 26;
 
-/// The umask, the number of CPUs and each resource limit, with its value. Only Linux has a sandbox, and so a cache.
+/// The umask, the ignored signals, the number of CPUs and each resource limit, with its value. Only Linux has a sandbox, and so a cache.
 pub(super) fn settings() -> Vec<(String, String)> {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    let umask = read("/proc/self/status").lines().find_map(|line| line.strip_prefix("Umask:")).map(str::to_owned);
+    let status = read("/proc/self/status");
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+    let ignored = u64::from_str_radix(field("SigIgn:"), 16).unwrap_or(0) & !RESET_SIGNALS;
     // A quota lowers the first figure alone.
     #[cfg(target_os = "linux")]
     let cpus = (crate::cargo::options::cpus(), rustix::thread::sched_getaffinity(None).map(|set| set.count()));
     #[cfg(not(target_os = "linux"))]
     let cpus = crate::cargo::options::cpus();
-    let own = [("umask", umask.unwrap_or_default()), ("number of CPUs", format!("{cpus:?}"))];
+    let own = [
+        ("umask", field("Umask:").to_owned()),
+        ("ignored signals", ignored.to_string()),
+        ("number of CPUs", format!("{cpus:?}")),
+    ];
     limits(&read("/proc/self/limits")).into_iter().chain(own.map(|(name, value)| (name.to_owned(), value))).collect()
 }
 

@@ -10,22 +10,21 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use data_rules::{Folder, Node};
 
-use super::answers::OnceMap;
-use super::digests::{Digests, FileStat, Kind};
-use super::listing::{ITSELF, Item, MerkleStore};
+use super::history::History;
+use super::merkle::{ITSELF, Item};
 use crate::cas::{Digest, Hasher};
-use crate::files;
+use crate::files::{self, FileKind, FileStat};
+use crate::util::once_map::OnceMap;
 
 /// The most entries that are read below one path which no rule has counted, such as one of `host-paths`.
 const MOST_ENTRIES: usize = 2_000_000;
 /// What lies below these changes with no trace in its times.
 const LIVE_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
-pub(super) struct Scan<'a> {
-    digests: &'a Digests,
-    pub(super) trees: &'a MerkleStore,
+pub(super) struct Scan {
+    pub(super) history: Arc<History>,
     /// Folders that are not entered from above: the workspace, the build folders and the cache.
-    apart: &'a [PathBuf],
+    apart: Vec<PathBuf>,
     /// Whether to list declared folders again, to see that they still hold just what the rules found.
     distrusts_rules: bool,
     whole: OnceMap<PathBuf, Found>,
@@ -54,15 +53,15 @@ pub(super) struct Trail {
     pub(super) flaw: Option<Arc<str>>,
 }
 
-impl<'a> Scan<'a> {
-    pub(super) fn new(
-        digests: &'a Digests,
-        trees: &'a MerkleStore,
-        apart: &'a [PathBuf],
-        distrusts_rules: bool,
-    ) -> Self {
+impl Scan {
+    pub(super) fn new(history: Arc<History>, apart: Vec<PathBuf>, distrusts_rules: bool) -> Self {
         let (whole, shallow, declared, names) = (OnceMap::new(), OnceMap::new(), OnceMap::new(), OnceMap::new());
-        Self { digests, trees, apart, distrusts_rules, whole, shallow, declared, names }
+        Self { history, apart, distrusts_rules, whole, shallow, declared, names }
+    }
+
+    /// Another look, which knows nothing of this one.
+    pub(super) fn again(&self, distrusts_rules: bool) -> Self {
+        Self::new(Arc::clone(&self.history), self.apart.clone(), distrusts_rules)
     }
 
     /// All that is at `path`, following no link.
@@ -76,8 +75,8 @@ impl<'a> Scan<'a> {
     /// What is at `path`; for a folder, only its permissions and the names and types of its entries.
     pub(super) fn shallow(&self, path: &Path) -> Item {
         self.shallow.get(path.to_owned(), || match FileStat::of(path) {
-            Ok(stat) if stat.kind() == Kind::Folder => {
-                let digest = self.digests.get(stat, || {
+            Ok(stat) if stat.kind() == FileKind::Folder => {
+                let digest = self.history.digests.get(stat, || {
                     let mut hasher = Hasher::default();
                     hasher.bytes(stat.permissions().to_le_bytes());
                     for entry in walkdir::WalkDir::new(path).min_depth(1).max_depth(1).sort_by_file_name() {
@@ -89,7 +88,7 @@ impl<'a> Scan<'a> {
                     }
                     Ok(hasher.finish())
                 });
-                digest.map_or(stat.mode(), Item::Names)
+                digest.map_or(Item::mode(stat), Item::Names)
             }
             stat => self.item(path, stat, &mut Trail::default(), &mut 0),
         })
@@ -100,7 +99,7 @@ impl<'a> Scan<'a> {
         let list = || io::Result::Ok((FileStat::of(folder)?, files::sorted_names_in(folder)?.into()));
         let (stat, names) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
         trail.saw(stat);
-        Ok((names, stat.mode()))
+        Ok((names, Item::mode(stat)))
     }
 
     /// The declared part of the folder at `path`.
@@ -142,8 +141,8 @@ impl<'a> Scan<'a> {
         };
         let parts = if spreads { side_by_side(&entries, read) } else { vec![read(&entries)] };
         parts.iter().for_each(|(_, seen)| trail.add(seen));
-        let itself = own.map(|stat| (ITSELF.into(), stat.mode()));
-        Found { item: self.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
+        let itself = own.map(|stat| (ITSELF.into(), Item::mode(stat)));
+        Found { item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
     }
 
     fn item(&self, path: &Path, stat: io::Result<FileStat>, trail: &mut Trail, count: &mut usize) -> Item {
@@ -155,18 +154,18 @@ impl<'a> Scan<'a> {
         let is_live = |folder: &&str| path.starts_with(folder) && !path.starts_with("/dev/shm");
         let is_live = || LIVE_FOLDERS.iter().any(is_live);
         let content = match stat.kind() {
-            Kind::Device => return Item::Present,
+            FileKind::Device => return Item::Present,
             // The kernel's own files claim a size of 0 or of one page.
-            Kind::File if matches!(stat.size, 0 | 4096) && is_live() => return Item::Present,
-            Kind::Folder if is_live() => return Item::Present,
-            Kind::Channel => Err(io::Error::other("it is a socket or FIFO")),
-            Kind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
-            Kind::File => (self.digests.get(stat, || Digest::of_file(path))).map(|digest| Item::File {
+            FileKind::File if matches!(stat.size, 0 | 4096) && is_live() => return Item::Present,
+            FileKind::Folder if is_live() => return Item::Present,
+            FileKind::Channel => Err(io::Error::other("it is a socket or FIFO")),
+            FileKind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
+            FileKind::File => (self.history.digests.get(stat, || Digest::of_file(path))).map(|digest| Item::File {
                 digest,
                 size: stat.size,
                 permissions: stat.permissions(),
             }),
-            Kind::Folder => self.folder(path, stat, trail, count),
+            FileKind::Folder => self.folder(path, stat, trail, count),
         };
         trail.saw(stat);
         content.unwrap_or_else(|error| {
@@ -174,12 +173,12 @@ impl<'a> Scan<'a> {
             if error.kind() != io::ErrorKind::PermissionDenied {
                 trail.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
             }
-            stat.mode()
+            Item::mode(stat)
         })
     }
 
     fn folder(&self, path: &Path, stat: FileStat, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
-        let mut listing = vec![(ITSELF.into(), stat.mode())];
+        let mut listing = vec![(ITSELF.into(), Item::mode(stat))];
         for name in files::names_in(path)? {
             *count += 1;
             if *count > MOST_ENTRIES {
@@ -192,7 +191,7 @@ impl<'a> Scan<'a> {
                 if is_apart { Item::Present } else { self.item(&inner, FileStat::of(&inner), trail, count) },
             ));
         }
-        Ok(self.trees.folder(listing))
+        Ok(self.history.trees.folder(listing))
     }
 }
 

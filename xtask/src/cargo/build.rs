@@ -11,12 +11,14 @@ use data_rules::{TargetId, TargetKind};
 use serde::Deserialize;
 
 use super::dep_info::{DepInfo, Finder};
+use super::launcher::output_of;
 use super::options::CargoArgs;
 use super::workspace::kind_of;
-use super::{Cargo, PackageKey, output_of};
+use super::{Cargo, PackageKey};
 use crate::cas::{Digest, Hasher};
 
 /// What one Cargo command built, or found fresh.
+#[derive(Default)]
 pub(crate) struct Build {
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) scripts: Vec<Script>,

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use cargo_platform::{Cfg, Platform};
 use toml_edit::{DocumentMut, Item};
 
-use super::Env;
+use crate::action::Env;
 use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Config {

@@ -1,11 +1,11 @@
 //! The environment that the user's shell had, before Cargo started us.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-pub(crate) type Env = BTreeMap<OsString, OsString>;
+use crate::action::Env;
 
 /// The variable in which this system's loader looks for shared libraries.
 pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
@@ -79,4 +79,15 @@ pub(crate) fn find_program(env: &Env, program: &Path) -> Option<PathBuf> {
     let names = [program.to_owned(), crate::files::with_suffix(program, env::consts::EXE_SUFFIX)];
     let mut candidates = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
     candidates.find(|path| path.metadata().is_ok_and(|found| found.is_file() && crate::files::is_executable(&found)))
+}
+
+/// The user's variables for which `is_wanted` holds.
+pub(crate) fn picked(user: &Env, is_wanted: impl Fn(&str) -> bool) -> Env {
+    let wanted = user.iter().filter(|(name, _)| name.to_str().is_some_and(&is_wanted));
+    wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// Whether Cargo or rustup reads this variable, or makes a test's variable out of it.
+pub(crate) fn steers_cargo(name: &str) -> bool {
+    name.starts_with("CARGO") || name.starts_with("RUST") || name == "PATH" || name == LIBRARY_PATH
 }

@@ -10,8 +10,9 @@ use anyhow::Result;
 use data_rules::{Platform, Role};
 use serde::{Deserialize, Serialize};
 
+use super::Cargo;
+use super::launcher::{output_of, question};
 use super::options::CargoArgs;
-use super::{Cargo, output_of, question};
 use crate::cas::Digest;
 
 #[derive(Debug, Default, Serialize, Deserialize)]

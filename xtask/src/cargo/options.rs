@@ -275,6 +275,11 @@ impl Compilation {
 }
 
 impl Selection {
+    /// The packages and their features.
+    pub(crate) fn scope(&self) -> CargoArgs {
+        self.packages.line().then(self.features.line())
+    }
+
     pub(crate) fn line(&self) -> CargoArgs {
         self.packages.line().then(self.targets.line()).then(self.features.line()).then(self.compilation.line())
     }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::Cargo;
+use super::launcher::output_of;
 use super::options::CargoArgs;
-use super::{Cargo, output_of};
 
 impl Cargo {
     /// The paths in the crate of the member `name`, from its folder.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -11,7 +11,6 @@ use data_rules::{TargetId, TargetKind};
 
 use super::options::{CargoArgs, Compilation};
 use super::{Build, Cargo};
-use crate::cas::Digest;
 use crate::files;
 
 /// Builds each program once, and keeps a copy under its digest. Its clones share what was built.
@@ -94,8 +93,9 @@ impl<'a> Programs<'a> {
         let artifact = build.artifacts.iter().find(|artifact| artifact.id.as_ref() == Some(id));
         let executable =
             artifact.and_then(|artifact| artifact.executable.as_deref()).context("Cargo made no executable")?;
+        let original = File::open(executable).with_context(|| format!("cannot read {}", executable.display()))?;
         Ok(BuiltProgram {
-            file: keep_copy(executable, &workspace.state_folder().join("programs"))?,
+            file: workspace.store("programs").keep(executable, &original, Some(original.metadata()?.permissions()))?,
             usual_place: workspace.target_dir.join(executable.strip_prefix(&aside)?),
             companions: companions(&build),
             sources: build
@@ -119,17 +119,4 @@ fn companions(build: &Build) -> Vec<PathBuf> {
     let libraries = build.artifacts.iter().flat_map(|artifact| artifact.shared_libraries());
     let folders = build.scripts.iter().filter(|script| script.package.is_local()).map(|script| &script.out_dir);
     libraries.chain(folders.cloned()).collect()
-}
-
-fn keep_copy(executable: &Path, store: &Path) -> Result<PathBuf> {
-    let digest = Digest::of_file(executable).with_context(|| format!("cannot read {}", executable.display()))?;
-    let copy = store.join(digest.to_string()).join(executable.file_name().context("an executable has a name")?);
-    if !copy.is_file() {
-        files::publish_with(&copy, |file| {
-            let mut original = File::open(executable)?;
-            std::io::copy(&mut original, file)?;
-            file.set_permissions(original.metadata()?.permissions())
-        })?;
-    }
-    Ok(copy)
 }

@@ -11,8 +11,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Build, Cargo};
-use crate::cargo::memo::{seal, unseal};
 use crate::cas::{Digest, Hasher};
+use crate::cas::{seal, unseal};
 use crate::files;
 
 /// In the build folder, which is what checkouts share.

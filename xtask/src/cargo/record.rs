@@ -13,8 +13,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::{describes_a_package, of_process};
+use super::launcher::question;
 use super::options::CargoArgs;
-use super::{Build, Cargo, Env, LIBRARY_PATH, config, question};
+use super::{Build, Cargo, LIBRARY_PATH, config};
+use crate::action::Env;
 
 /// Names the file that recordings are appended to.
 const LOG_VARIABLE: &str = "CARGO_RUNFILES_RECORDING";

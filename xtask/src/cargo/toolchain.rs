@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use cargo_platform::Cfg;
 use data_rules::Platform;
 
+use super::launcher::{output_of, question};
+use super::memo::Memo;
 use super::options::CargoArgs;
-use super::{Launcher, find_program, output_of, question};
-use crate::cargo::memo::Memo;
+use super::{Launcher, find_program};
 use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Toolchain {

@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use cargo_metadata::{MetadataCommand, TargetKind as CargoKind};
 use data_rules::{Layout, TargetId, TargetKind};
 
+use super::Launcher;
+use super::launcher::output_of;
 use super::options::CargoArgs;
-use super::{Launcher, output_of};
-use crate::cas::{Digest, Hasher};
+use crate::cas::{ContentStore, Digest, Hasher};
 use crate::files::Route;
 
 pub(crate) struct Workspace {
@@ -100,6 +101,11 @@ impl Workspace {
     /// Where we keep our own files, which `cargo clean` removes with the rest.
     pub(crate) fn state_folder(&self) -> PathBuf {
         self.target_dir.join("runfiles")
+    }
+
+    /// `made` for what genrules and the tool itself make, or `programs` for those that are named as data.
+    pub(crate) fn store(&self, name: &str) -> ContentStore {
+        ContentStore::new(self.state_folder().join(name))
     }
 
     pub(crate) fn member(&self, name: &str) -> &Member {

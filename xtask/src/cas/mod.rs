@@ -1,3 +1,9 @@
+//! Content that is named by its digest.
+
 mod digest;
-pub(crate) mod made;
+mod sealed;
+mod store;
+
 pub(crate) use digest::{Digest, Hasher, OWN_CODE};
+pub(crate) use sealed::{seal, unseal};
+pub(crate) use store::{Blob, ContentStore, room_for};

@@ -4,12 +4,14 @@ use anyhow::Result;
 use clap::Args;
 use data_rules::{Role, TargetId, TargetKind};
 
+use super::open::open;
 use crate::adopt::packaged;
 use crate::cargo::options::{CargoArgs, Common, Features};
 use crate::error::Exit;
 use crate::plan::{Resolver, for_all};
 use crate::report;
 use crate::report::Format;
+use crate::session::Session;
 
 #[derive(Args)]
 #[group(skip)]
@@ -30,19 +32,19 @@ pub(crate) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
-    let (cargo, rules) = super::open(&options.common, options.target.as_slice())?;
+    let Session { cargo, rules, .. } = &open(&options.common, options.target.as_slice(), Default::default())?;
     let platform = cargo.toolchain.main_platform();
     rules.check(platform)?;
     if options.packaged {
         // It stops short of the dependency graph, for which Cargo would write the lockfile.
-        let audits = packaged::audit(&cargo, &rules)?;
+        let audits = packaged::audit(cargo, rules)?;
         report::packaged::audits(&audits, options.message_format.unwrap_or_default(), options.common.quiet);
         let is_whole = audits.iter().flat_map(|audit| &audit.contents).all(|contents| contents.omissions.is_empty());
         return Ok(if is_whole { Exit::Passed } else { Exit::BadUsage });
     }
     // Some faults, such as two values for one key, show only when a target's tables are put together.
     let resolver =
-        Resolver::new(&cargo, &rules, CargoArgs::of(&["--workspace"]).then(options.features.line()), Role::Test);
+        Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]).then(options.features.line()), Role::Test);
     let uses = cargo.workspace.targets().flat_map(|id| roles(id).iter().map(move |role| (id, *role)));
     for_all(uses, |(id, role)| resolver.resolve(id, role, platform).map(drop))?;
     if !options.common.quiet {

@@ -3,11 +3,13 @@
 use anyhow::Result;
 use clap::Args;
 
+use super::open::open;
 use crate::cache::CacheFolder;
 use crate::cargo::options::Common;
 use crate::error::Exit;
 use crate::inputs::fetch::Store;
 use crate::report;
+use crate::session::Session;
 
 #[derive(Args)]
 #[group(skip)]
@@ -43,7 +45,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         let folder = CacheFolder::locate()?;
         cleaned(&folder.path.display().to_string(), folder.clean()?);
     } else {
-        let (cargo, rules) = super::open(&options.common, options.target.as_slice())?;
+        let Session { cargo, rules, .. } = &open(&options.common, options.target.as_slice(), Default::default())?;
         let declared = rules.archives(cargo.toolchain.main_platform())?;
         let named = options.archive.iter().map(|name| super::fetch::named(&declared, name));
         for archive in named.collect::<Result<Vec<_>>>()? {

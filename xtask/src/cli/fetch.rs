@@ -4,10 +4,12 @@ use anyhow::{Result, bail};
 use clap::Args;
 use data_rules::Archive;
 
+use super::open::open;
 use crate::cargo::options::Common;
 use crate::error::{Exit, Usage, did_you_mean};
 use crate::inputs::fetch::Fetcher;
 use crate::report;
+use crate::session::Session;
 
 #[derive(Args)]
 #[group(skip)]
@@ -23,15 +25,15 @@ pub(crate) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
-    let (cargo, rules) = super::open(&options.common, options.target.as_slice())?;
+    let Session { cargo, rules, on_fetch, .. } = &open(&options.common, options.target.as_slice(), Default::default())?;
     let declared = rules.archives(cargo.toolchain.main_platform())?;
     let mut wanted = options.names.iter().map(|name| named(&declared, name)).collect::<Result<Vec<_>>>()?;
     if wanted.is_empty() {
         wanted.extend(&declared);
     }
-    let (fetcher, listener) = (Fetcher::new(&cargo)?, report::archives::listener(options.common.quiet));
+    let fetcher = Fetcher::new(cargo)?;
     // One that fails does not keep the others from being fetched.
-    let failed = wanted.iter().filter_map(|archive| fetcher.install(archive, &listener).err());
+    let failed = wanted.iter().filter_map(|archive| fetcher.install(archive, on_fetch).err());
     if failed.inspect(report::error).count() > 0 {
         return Ok(Exit::SetUpFailed);
     }

@@ -1,24 +1,23 @@
 //! `fix`.
 
 use std::ffi::OsString;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_rules::{Role, Rules};
 
-use super::generate::{self, Means};
+use super::open::open;
 use crate::adopt::fix::{Fixer, Proposal};
 use crate::cargo::Programs;
 use crate::cargo::options::{CargoArgs, Common, Selection, cpus};
 use crate::error::Exit;
-use crate::exec::runner::Wishes;
 use crate::files;
-use crate::inputs::stage;
-use crate::plan::{Planner, Resolver, TestEnv};
+use crate::plan::{self, Resolver, TestEnv};
 use crate::report::{self, Reporter};
 use crate::sandbox::{Backend, Choice};
-use crate::session::Engine;
+use crate::session::ExecutionOptions;
 
 #[derive(Args)]
 #[group(skip)]
@@ -47,37 +46,31 @@ pub(crate) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
-    let Selection { packages, features, compilation, .. } = &options.selection;
-    let (cargo, rules) = super::open(&options.common, &compilation.target)?;
+    let (selection, compilation) = (&options.selection, &options.selection.compilation);
+    let execution = ExecutionOptions { sandbox: options.sandbox, jobs: compilation.jobs, ..Default::default() };
+    let session = open(&options.common, &compilation.target, execution)?;
     let rest = CargoArgs(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
-    let (build, invocations) = cargo.tests(options.selection.line(), options.doc, rest)?;
-    let engine = Engine::start(&cargo, &build, options.sandbox, false)?;
-    let why = engine.sandbox.fallback.as_deref().unwrap_or_default();
-    ensure!(engine.sandbox.backend != Backend::None, "`fix` needs a sandbox to see what tests use\n{why}");
+    let (cargo, (build, invocations)) = (&session.cargo, session.cargo.tests(selection.line(), options.doc, rest)?);
+    let build = Arc::new(build);
+    let (tests, executors) = (plan::identify(&build, invocations)?, session.start(&build)?);
+    let why = executors.sandbox.fallback.as_deref().unwrap_or_default();
+    ensure!(executors.sandbox.backend != Backend::None, "`fix` needs a sandbox to see what tests use\n{why}");
 
     let mut reporter = Reporter::aside(&options.common);
-    let on_fetch = report::archives::listener(options.common.quiet);
-    let programs = Programs::new(&cargo, compilation, "test").quiet();
-    let mut plan = |rules: &Rules| {
-        let resolver = Resolver::new(&cargo, rules, packages.line().then(features.line()), Role::Test);
-        let mut planner = Planner::new(resolver, compilation, "test", &on_fetch).with_programs(programs.clone());
-        let means = Means { sandbox: options.sandbox, ..Means::new(compilation.jobs, None) };
-        let tests = generate::planned(&mut planner, &build, means, &mut reporter, |planner| {
-            planner.tests(&build, &invocations, &options.test_env)
-        })?;
-        stage::stage(&cargo.workspace, tests.iter().flat_map(|test| &test.action.trees))?;
-        Ok(tests)
+    let report = &mut |event| reporter.report(event);
+    let programs = Programs::new(cargo, compilation, "test").quiet();
+    let plan = &mut |rules: &Rules| {
+        let mut planner = session.planner(Resolver::new(cargo, rules, selection.scope(), Role::Test), programs.clone());
+        session.plan(&mut planner, &build, &tests, &options.test_env, report)
     };
-    let on_round = |round, targets| {
+    let on_round = &|round, targets| {
         if !options.common.quiet {
             report::status(if round == 0 { "Tracing" } else { "Checking" }, &report::counted(targets, "target"));
         }
     };
-    let jobs = compilation.jobs.unwrap_or_else(cpus);
-    let start = Instant::now();
-    let (proposal, _) = engine
-        .run(Wishes::default(), |runner| Fixer { runner, jobs, plan: &mut plan, on_round: &on_round }.propose(&rules));
-    let proposal = proposal?;
+    let (judge, executor, start) = (session.judge(executors), &executors.cached.inner, Instant::now());
+    let (jobs, may_write) = (compilation.jobs.unwrap_or_else(cpus), !options.dry_run);
+    let proposal = session.finish(Fixer { judge, executor, jobs, may_write, plan, on_round }.propose(), report)?;
     if !options.dry_run {
         write(&cargo.workspace.root, &proposal)?;
     }

@@ -6,9 +6,9 @@ mod clean;
 mod completions;
 mod fetch;
 mod fix;
-mod generate;
 mod init;
 mod nextest;
+mod open;
 mod query;
 mod run;
 mod stage;
@@ -18,12 +18,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use data_rules::Rules;
 
-use crate::cargo::options::Common;
-use crate::cargo::{Build, Cargo, Invocation};
 use crate::error::Exit;
-use crate::plan::{Planner, Task, TestEnv};
 use crate::report;
 
 /// Bazel's guarantees for tests, without leaving Cargo.
@@ -92,34 +88,11 @@ pub(crate) fn run(command: Command) -> ExitCode {
         Command::Init(options) => init::run(&options),
         Command::Completions(options) => Ok(completions::run(&options, definition())),
     };
+    exit(result)
+}
+
+pub(crate) fn exit(result: Result<Exit>) -> ExitCode {
     result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()
-}
-
-/// Finds the workspace and reads its declarations.
-fn open(options: &Common, targets: &[String]) -> Result<(Cargo, Rules)> {
-    report::use_colour(options.color);
-    let cargo = Cargo::open(options, targets)?;
-    report::github::use_workspace(&cargo.workspace.root);
-    let rules = Rules::load(cargo.workspace.layout())?;
-    report::diagnostics(rules.warnings());
-    Ok((cargo, rules))
-}
-
-/// Plans the tests, and stages them unless they still wait for genrules.
-fn staged_tests(
-    planner: &mut Planner<'_>,
-    build: &Build,
-    invocations: &[Invocation],
-    test_env: &[TestEnv],
-) -> Result<Vec<Task>> {
-    let tests = planner.tests(build, invocations, test_env)?;
-    if !planner.is_waiting() {
-        crate::inputs::stage::stage(
-            &planner.resolver.cargo.workspace,
-            tests.iter().flat_map(|test| &test.action.trees),
-        )?;
-    }
-    Ok(tests)
 }
 
 #[cfg(test)]

@@ -1,22 +1,22 @@
 //! `nextest`.
 
 use std::ffi::OsString;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 use clap::Args;
 use data_rules::Role;
 
-use super::generate;
-use crate::cargo::options::{CargoArgs, Selection};
+use super::open::open;
+use crate::cargo::Programs;
+use crate::cargo::options::CargoArgs;
 use crate::error::Exit;
-use crate::exec::runner::Wishes;
 use crate::nextest::{self, Arguments};
-use crate::plan::{self, Planner, Resolver};
+use crate::plan;
 use crate::report::{self, Reporter};
 use crate::sandbox::Backend;
-use crate::session::Engine;
+use crate::session::ExecutionOptions;
 use crate::verdict::event::Event;
-use crate::verdict::judge::Executor;
 
 /// nextest's status for a run in which a test failed.
 const TEST_RUN_FAILED: u8 = 100;
@@ -38,42 +38,36 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         CargoArgs(options.args.clone()).flag("--", !options.rest.is_empty()).then(CargoArgs(options.rest.clone()));
     let arguments = Arguments::scan(&words.0)?;
     let known = &arguments.known;
-    let Selection { packages, features, compilation, .. } = &known.selection;
-    let (cargo, rules) = super::open(&known.common, &compilation.target)?;
-    nextest::require_installed(&cargo)?;
-    let wrappers = nextest::check_wrappers(&cargo, &arguments)?;
-    let (build, mut invocations) = cargo.tests(known.selection.line(), false, CargoArgs::of(&["--"]))?;
+    let (selection, compilation) = (&known.selection, &known.selection.compilation);
+    let execution = ExecutionOptions { sandbox: known.sandbox, jobs: compilation.jobs, ..Default::default() };
+    let session = open(&known.common, &compilation.target, execution)?;
+    nextest::require_installed(&session.cargo)?;
+    let wrappers = nextest::check_wrappers(&session.cargo, &arguments)?;
+    let (build, mut invocations) = session.cargo.tests(selection.line(), false, CargoArgs::of(&["--"]))?;
     // nextest runs no doctests.
     invocations.retain(|invocation| invocation.executable.is_some());
 
-    let mut reporter = Reporter::aside(&known.common);
-    let on_fetch = report::archives::listener(known.common.quiet);
-    let resolver = Resolver::new(&cargo, &rules, packages.line().then(features.line()), Role::Test);
-    let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
-    let plan = |planner: &mut Planner<'_>| super::staged_tests(planner, &build, &invocations, &known.test_env);
-    let mut tests = plan(&mut planner)?;
+    let (mut reporter, build) = (Reporter::aside(&known.common), Arc::new(build));
+    let (report, tests) = (&mut |event| reporter.report(event), plan::identify(&build, invocations)?);
+    let programs = Programs::new(&session.cargo, compilation, "test");
+    let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
     // Only genrules are cached.
-    let engine = Engine::start(&cargo, &build, known.sandbox, planner.is_waiting())?;
-    let switch = plan::update_switch(&tests).filter(|_| engine.sandbox.backend == Backend::Namespace).map(|name| {
-        format!("{name} asks tests to rewrite files, but their writes are thrown away; use `cargo xtask test --update`")
-    });
-    for text in engine.sandbox.warning().into_iter().chain(switch).chain(wrappers) {
-        reporter.report(Event::Warning(text));
-    }
+    let tasks = session.finish(session.plan(&mut planner, &build, &tests, &known.test_env, report), report)?;
+    let executors = session.executors(&build, report)?;
+    let switch = plan::update_switch(&tasks).filter(|_| executors.sandbox.backend == Backend::Namespace);
+    let warnings = switch.map(|text| text + "; use `cargo xtask test --update`").into_iter().chain(wrappers);
+    let judge = session.judge(executors);
+    let skipped =
+        tasks.iter().filter_map(|task| Some(Event::Finished(Box::new(judge.skip(task, task.unmet.as_ref()?)))));
+    warnings.map(Event::Warning).chain(skipped).for_each(report);
 
-    let (ended, events) = engine.run(Wishes::default(), |runner| {
-        if planner.is_waiting() {
-            generate::run_pending(&mut planner, runner, compilation.jobs, &mut reporter)?;
-            tests = plan(&mut planner)?;
-        }
-        let executor = Executor { rules: &rules, runner };
-        for verdict in tests.iter().filter_map(|test| Some(executor.skip(test, test.unmet.as_ref()?))) {
-            reporter.report(Event::Finished(Box::new(verdict)));
-        }
-        nextest::run(&executor, &arguments, &invocations, &tests)
-    });
-    events.into_iter().for_each(|event| reporter.report(event));
-    let (exit, verdicts) = ended?;
+    let (keep, kept) = mpsc::channel();
+    let exit = nextest::run(judge, &executors.cached.inner, &arguments, (&tests, &tasks), &|mut verdict| {
+        let (details, is_worth_repeating) = report::nextest::details(&mut verdict);
+        is_worth_repeating.then(|| keep.send(verdict));
+        details
+    })?;
+    let verdicts: Vec<_> = kept.try_iter().collect();
     // nextest forgives a failure that a retry does not repeat.
     let is_forgiven =
         matches!(exit, Exit::Passed | Exit::Child(0)) && verdicts.iter().any(|verdict| !verdict.undeclared.is_empty());

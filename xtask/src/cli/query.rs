@@ -6,6 +6,8 @@ use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
 
+use super::open::open;
+use crate::action::Subject;
 use crate::cargo::Cargo;
 use crate::cargo::options::{CargoArgs, Common, Features};
 use crate::error::{Exit, Usage, did_you_mean};
@@ -13,7 +15,7 @@ use crate::files::Route;
 use crate::inputs::fetch::{Fetcher, Store};
 use crate::plan::{Resolver, for_all};
 use crate::report;
-use crate::verdict::event::Subject;
+use crate::session::Session;
 
 #[derive(Subcommand)]
 pub(crate) enum Question {
@@ -57,23 +59,23 @@ pub(crate) struct Scope {
 
 pub(super) fn run(question: &Question) -> Result<Exit> {
     let (Question::Data { scope, .. } | Question::Users { scope, .. } | Question::Archives { scope, .. }) = question;
-    let (cargo, rules) = super::open(&scope.common, scope.target.as_slice())?;
+    let Session { cargo, rules, on_fetch, .. } = &open(&scope.common, scope.target.as_slice(), Default::default())?;
     let platform = cargo.toolchain.main_platform();
     match question {
         Question::Data { id, tests, .. } => {
-            let id = target_named(&cargo, id)?;
+            let id = target_named(cargo, id)?;
             let is_program = matches!(id.kind, TargetKind::Bin | TargetKind::Example) && !tests;
             let role = if is_program { Role::Program } else { Role::Test };
             // An example is built with dev-dependencies, which can turn optional dependencies on.
             let built_as = if id.kind == TargetKind::Example { Role::Test } else { role };
             let resolver =
-                Resolver::new(&cargo, &rules, cargo.package_line(&id.package).then(scope.features.line()), built_as);
+                Resolver::new(cargo, rules, cargo.package_line(&id.package).then(scope.features.line()), built_as);
             report::query::data(&resolver.resolve(id, role, platform)?);
         }
         Question::Users { path, .. } => {
             let path = from_root(&cargo.workspace.root, path)?;
             let resolver =
-                Resolver::new(&cargo, &rules, CargoArgs::of(&["--workspace"]).then(scope.features.line()), Role::Test);
+                Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]).then(scope.features.line()), Role::Test);
             let targets = cargo.workspace.targets().cloned().map(Subject::Test);
             let mut users = for_all(targets.chain(rules.genrules().cloned().map(Subject::Genrule)), |user| {
                 let resolved = match &user {
@@ -93,9 +95,7 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
         }
         Question::Archives { name: Some(name), .. } => {
             let declared = rules.archives(platform)?;
-            let (archive, listener) =
-                (super::fetch::named(&declared, name)?, report::archives::listener(scope.common.quiet));
-            Fetcher::new(&cargo)?.members(archive, &listener, report::archives::member)?;
+            Fetcher::new(cargo)?.members(super::fetch::named(&declared, name)?, on_fetch, report::archives::member)?;
         }
     }
     Ok(Exit::Passed)

@@ -2,18 +2,21 @@
 
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use data_rules::Role;
 
-use super::generate::{self, Means};
-use crate::cache::remote;
+use super::open::open;
+use crate::cargo::Programs;
 use crate::cargo::options::{CargoArgs, Common, Compilation, Features};
 use crate::error::{Exit, Usage};
 use crate::inputs::stage;
-use crate::plan::{Planner, Resolver, runfiles_variables};
-use crate::report::{self, Reporter};
+use crate::plan::runfiles_variables;
+use crate::reapi;
+use crate::report::Reporter;
+use crate::session::ExecutionOptions;
 use crate::util::lifetime;
 
 #[derive(Args)]
@@ -38,17 +41,20 @@ pub(crate) struct Options {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    remote: remote::Options,
+    remote: reapi::Options,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
-    let server = options.remote.server()?;
-    let (cargo, rules) = super::open(&options.common, &options.compilation.target)?;
+    let (jobs, server) = (options.compilation.jobs, reapi::server(&options.remote)?);
+    let session =
+        open(&options.common, &options.compilation.target, ExecutionOptions { jobs, server, ..Default::default() })?;
+    let cargo = &session.cargo;
     let scope = CargoArgs::default().each("--package", &options.package).then(options.features.line());
     let implied = cargo.workspace.default_binary(options.package.as_deref()).filter(|_| options.example.is_none());
     let program =
         CargoArgs::default().each("--bin", options.bin.as_deref().or(implied)).each("--example", &options.example);
     let (build, invocation) = cargo.program(scope.clone().then(options.compilation.line()), program)?;
+    let build = Arc::new(build);
     let executable = invocation.executable.context("`cargo run` named no executable")?;
     let artifact = build.artifacts.iter().find(|artifact| artifact.executable.as_ref() == Some(&executable));
     let (id, target) = (artifact.and_then(|artifact| Some((artifact.id.as_ref()?, artifact.target.as_deref()))))
@@ -56,14 +62,12 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
     // An example is built with dev-dependencies, which can turn optional dependencies on.
     let built_as = if options.example.is_some() { Role::Test } else { Role::Program };
-    let on_fetch = report::archives::listener(options.common.quiet);
     let mut planner =
-        Planner::new(Resolver::new(&cargo, &rules, scope, built_as), &options.compilation, "dev", &on_fetch);
+        session.planner(session.resolver(scope, built_as), Programs::new(cargo, &options.compilation, "dev"));
     let mut reporter = Reporter::aside(&options.common);
-    let means = Means::new(options.compilation.jobs, server);
-    let inputs = generate::planned(&mut planner, &build, means, &mut reporter, |planner| {
-        planner.provide(id, Role::Program, target)
-    })?;
+    let (report, needed) = (&mut |event| reporter.report(event), planner.needs(id, Role::Program, target)?);
+    session.finish(session.generate(&mut planner, &build, needed, report), report)?;
+    let inputs = planner.inputs(id, Role::Program, target)?;
     let mut command = Command::new(&invocation.command[0]);
     command.args(&invocation.command[1..]).args(&options.args).env_clear();
     command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&inputs, &executable));

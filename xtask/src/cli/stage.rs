@@ -1,19 +1,22 @@
 //! `stage-runfiles`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use data_rules::{Role, Rules, TargetId, TargetKind};
+use data_rules::{Role, TargetId, TargetKind};
 
-use super::generate::{self, Means};
-use crate::cache::remote::{self, Server};
-use crate::cargo::Cargo;
+use super::open::open;
+use crate::action::Runfiles;
+use crate::cargo::Programs;
 use crate::cargo::options::{CargoArgs, Common, Selection};
 use crate::error::{Exit, Usage};
-use crate::inputs::stage::{self, Runfiles};
-use crate::plan::{Planner, Resolver, for_all};
-use crate::report::{self, Format, Reporter};
+use crate::inputs::stage;
+use crate::plan::for_all;
+use crate::reapi;
+use crate::report::{Format, Reporter};
+use crate::session::{ExecutionOptions, Listener, Session};
 use crate::verdict::event::Event;
 
 #[derive(Args)]
@@ -30,7 +33,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    remote: remote::Options,
+    remote: reapi::Options,
 }
 
 struct Staged {
@@ -41,18 +44,18 @@ struct Staged {
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let selection = &options.selection;
-    let server = options.remote.server()?;
-    let (cargo, rules) =
-        super::open(&options.message_format.applied_to(&options.common), &selection.compilation.target)?;
+    let (jobs, server) = (selection.compilation.jobs, reapi::server(&options.remote)?);
+    let common = options.message_format.applied_to(&options.common);
+    let session =
+        open(&common, &selection.compilation.target, ExecutionOptions { jobs, server, ..Default::default() })?;
+    let cargo = &session.cargo;
     let targets = &selection.targets;
     let takes_all = targets.all_targets || targets.line().0.is_empty();
     let names_tests = targets.all_targets || targets.lib || !targets.tests_line().0.is_empty();
 
-    let mut reporter = Reporter::new(options.message_format, &options.common, false);
-    let mut staged = Vec::new();
+    let mut builds = Vec::new();
     if options.out.is_none() || names_tests {
-        let line = CargoArgs::of(&["test", "--no-run"]).then(targets.line());
-        staged.extend(build(&cargo, &rules, selection, line, Role::Test, server.as_ref(), &mut reporter)?);
+        builds.push((CargoArgs::of(&["test", "--no-run"]).then(targets.line()), Role::Test));
     }
     // Second, so that each program is the one that `cargo build` makes. Binaries are built apart from
     // examples, whose dev-dependencies could add features to them.
@@ -61,17 +64,14 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let binaries = CargoArgs::default().each("--bin", &targets.bin).flag("--bins", targets.bins || takes_all);
     for (kind, wanted) in [(TargetKind::Example, examples), (TargetKind::Bin, binaries)] {
         if !wanted.0.is_empty() && (!takes_all || cargo.workspace.targets().any(|id| id.kind == kind)) {
-            staged.extend(build(
-                &cargo,
-                &rules,
-                selection,
-                CargoArgs::of(&["build"]).then(wanted),
-                Role::Program,
-                server.as_ref(),
-                &mut reporter,
-            )?);
+            builds.push((CargoArgs::of(&["build"]).then(wanted), Role::Program));
         }
     }
+    let mut reporter = Reporter::new(options.message_format, &options.common, false);
+    let report = &mut |event| reporter.report(event);
+    let staged: Result<Vec<_>> =
+        builds.into_iter().map(|(line, role)| build(&session, selection, line, role, report)).collect();
+    let staged: Vec<_> = session.finish(staged, report)?.into_iter().flatten().collect();
     stage::stage(&cargo.workspace, staged.iter().map(|staged| &staged.tree))?;
 
     let mut places: Vec<_> = staged.iter().map(|staged| staged.tree.0.clone()).collect();
@@ -84,44 +84,34 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         places = items.iter().map(|(name, ..)| out.join(name)).collect();
     }
     for (Staged { id, is_test, .. }, executable) in staged.into_iter().zip(places) {
-        reporter.report(Event::Staged { id, is_test, runfiles: stage::tree_of(&executable), executable });
+        reporter.report(Event::Staged { id, is_test, runfiles: crate::action::tree_of(&executable), executable });
     }
     Ok(Exit::Passed)
 }
 
 /// Builds `line`, and plans a tree for each of its executables that has the `role`.
 fn build(
-    cargo: &Cargo,
-    rules: &Rules,
+    session: &Session,
     selection: &Selection,
     line: CargoArgs,
     role: Role,
-    server: Option<&Server>,
-    reporter: &mut Reporter,
+    report: Listener<'_>,
 ) -> Result<Vec<Staged>> {
-    let scope = selection.packages.line().then(selection.features.line());
-    let build = cargo.build(line.then(scope.clone()).then(selection.compilation.line()))?;
+    let build = Arc::new(session.cargo.build(line.then(selection.scope()).then(selection.compilation.line()))?);
     let profile = if role == Role::Test { "test" } else { "dev" };
     // Examples are built with dev-dependencies, which can turn optional dependencies on.
     let built_as =
         if build.artifacts.iter().any(|built| built.kind == TargetKind::Example) { Role::Test } else { role };
-    let on_fetch = report::archives::listener(cargo.launcher.options.quiet);
-    let mut planner =
-        Planner::new(Resolver::new(cargo, rules, scope, built_as), &selection.compilation, profile, &on_fetch);
+    let programs = Programs::new(&session.cargo, &selection.compilation, profile);
+    let mut planner = session.planner(session.resolver(selection.scope(), built_as), programs);
     let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == Role::Test));
     let wanted = wanted.filter_map(|artifact| Some((artifact, artifact.id.clone()?, artifact.executable.clone()?)));
-    generate::planned(
-        &mut planner,
-        &build,
-        Means::new(selection.compilation.jobs, server.cloned()),
-        reporter,
-        |planner| {
-            for_all(wanted.clone(), |(artifact, id, executable)| {
-                let runfiles = planner.provide(&id, role, artifact.target.as_deref())?.runfiles;
-                Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
-            })
-        },
-    )
+    let needed = for_all(wanted.clone(), |(artifact, id, _)| planner.needs(&id, role, artifact.target.as_deref()))?;
+    session.generate(&mut planner, &build, needed.concat(), report)?;
+    for_all(wanted, |(artifact, id, executable)| {
+        let runfiles = planner.inputs(&id, role, artifact.target.as_deref())?.runfiles;
+        Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
+    })
 }
 
 impl Staged {

@@ -2,27 +2,23 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
 use data_rules::Role;
 
-use super::generate::{self, Means};
-use crate::cache::remote;
+use super::open::open;
 use crate::cargo::options::{CargoArgs, Common, Selection};
-use crate::cargo::{Cargo, Invocation};
+use crate::cargo::{Cargo, Invocation, Programs};
 use crate::error::Exit;
-use crate::exec::runner::Wishes;
-use crate::plan::partition::Partition;
-use crate::plan::wanted::Wanted;
-use crate::plan::{self, Planner, Resolver, TestEnv};
+use crate::plan::{self, Partition, Task, TestEnv, Wanted};
+use crate::reapi;
 use crate::report::junit::Junit;
 use crate::report::{self, Format, Reporter};
 use crate::sandbox::{Backend, Choice};
-use crate::schedule::Schedule;
-use crate::session::Engine;
-use crate::verdict::event::Event;
-use crate::verdict::judge::Executor;
+use crate::session::{ExecutionOptions, Executors, Listener, Session};
+use crate::verdict::event::{Event, Summary};
 use crate::verdict::update::Updater;
 
 #[derive(Args)]
@@ -75,7 +71,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    remote: remote::Options,
+    remote: reapi::Options,
 }
 
 /// The test harness's flags whose purpose is what they print.
@@ -104,88 +100,48 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     }
 }
 
-fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
-    let Selection { features, compilation, .. } = &options.selection;
-    let server = options.remote.server()?;
-    let (cargo, rules) = super::open(&options.message_format.applied_to(&options.common), &compilation.target)?;
-    let wanted = Wanted::new(&cargo.workspace, &options.wanted)?;
-    let selection = wanted.widen(&cargo.workspace, &options.selection);
+fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
+    let &Options {
+        sandbox, no_cache, explain, update, fail_fast, selection: Selection { ref compilation, .. }, ..
+    } = options;
+    let (jobs, server) = (compilation.jobs, reapi::server(&options.remote)?);
+    let execution = ExecutionOptions { sandbox, jobs, server, no_cache, explain, update, fail_fast };
+    let session = open(&options.message_format.applied_to(&options.common), &compilation.target, execution)?;
+    let workspace = &session.cargo.workspace;
+    let wanted = Wanted::new(workspace, &options.wanted)?;
+    let selection = wanted.widen(workspace, &options.selection);
     let rest = CargoArgs(wanted.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
-    let (build, mut invocations) = cargo.tests(selection.line(), options.doc, rest)?;
+    let (build, mut invocations) = session.cargo.tests(selection.line(), options.doc, rest)?;
     if junit.is_some() && options.common.quiet && !options.args.iter().any(|word| word == "--quiet") {
         invocations.iter_mut().for_each(have_tests_named);
     }
 
     let show_output = options.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
-    let mut reporter = Reporter::new(options.message_format, &options.common, show_output);
-    let on_fetch = report::archives::listener(options.common.quiet);
-    let resolver = Resolver::new(&cargo, &rules, selection.packages.line().then(features.line()), Role::Test);
-    let mut planner = Planner::new(resolver, compilation, "test", &on_fetch);
-    if !wanted.ids.is_empty() {
-        let ids = planner.ids(&build, &invocations)?;
-        invocations = wanted.pick(ids, invocations)?;
-    }
+    let mut reporter = Reporter::new(options.message_format, &options.common, show_output).with_junit(junit);
+    let report = &mut |event| reporter.report(event);
+    let build = Arc::new(build);
+    let mut tests = plan::identify(&build, invocations)?;
+    wanted.narrow(&mut tests)?;
     if let Some(partition) = options.partition {
-        let ids = planner.ids(&build, &invocations)?;
-        let share = invocations.into_iter().zip(&ids).filter(|(_, id)| partition.holds(id));
-        invocations = share.map(|(invocation, _)| invocation).collect();
-        let targets = invocations.len();
-        reporter.report(Event::Partitioned { partition, targets, left: ids.len() - targets });
+        let left = tests.extract_if(.., |test| !partition.holds(&test.id)).count();
+        report(Event::Partitioned { partition, targets: tests.len(), left });
     }
-    let plan = |planner: &mut Planner<'_>| super::staged_tests(planner, &build, &invocations, &options.test_env);
+    let programs = Programs::new(&session.cargo, compilation, "test");
+    let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
+    let tasks = std::thread::scope(|scope| {
+        // If it fails, it is tried again and reported where it is needed.
+        scope.spawn(|| options.no_run || session.start(&build).is_ok());
+        session.plan(&mut planner, &build, &tests, &options.test_env, report)
+    });
     if options.no_run {
-        let (sandbox, uses_cache, explain) = (options.sandbox, !options.no_cache, options.explain);
-        let means = Means { jobs: compilation.jobs, server, sandbox, uses_cache, explain };
-        return generate::planned(&mut planner, &build, means, &mut reporter, plan).map(|_| Exit::Passed);
+        return session.finish(tasks, report).map(|_| Exit::Passed);
     }
-    let (tests, engine) = std::thread::scope(|scope| {
-        let engine = scope.spawn(|| Engine::start(&cargo, &build, options.sandbox, !options.no_cache));
-        (plan(&mut planner), engine.join().expect("a probe does not panic"))
-    });
-    let (mut tests, engine) = (tests?, engine?.sharing(server));
-    engine.sandbox.warning().into_iter().for_each(|text| reporter.report(Event::Warning(text)));
+    let summary = tasks.and_then(|tasks| run_tasks(&session, session.executors(&build, report)?, tasks, report));
+    let summary = session.finish(summary, report)?;
 
-    if let Some(name) =
-        plan::update_switch(&tests).filter(|_| !options.update && engine.sandbox.backend == Backend::Namespace)
-    {
-        reporter.report(Event::Warning(format!(
-            "{name} asks tests to rewrite files, but their writes are thrown away; add `--update`"
-        )));
-    }
-
-    let wishes = Wishes { explain: options.explain, update: options.update };
-    let (summary, events) = engine.run(wishes, |runner| {
-        if planner.is_waiting() {
-            generate::run_pending(&mut planner, runner, compilation.jobs, &mut reporter)?;
-            tests = plan(&mut planner)?;
-        }
-        reporter.report(Event::RunStarted { targets: tests.len(), sandbox: runner.sandbox.backend });
-        let schedule = Schedule { jobs: compilation.jobs, fail_fast: options.fail_fast };
-        let mut updater = options.update.then(|| Updater::new(&cargo.workspace.root, &tests));
-        let mut summary = schedule.run(&Executor { rules: &rules, runner }, &tests, |mut event| {
-            if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
-                updater.take(verdict);
-            }
-            if let (Event::Finished(verdict), Some(junit)) = (&mut event, &mut junit) {
-                junit.add(verdict);
-            }
-            reporter.report(event);
-        })?;
-        for updated in updater.into_iter().flat_map(Updater::finish) {
-            summary.set_up_failed |= updated.files.iter().any(|update| update.refusal.is_some());
-            reporter.report(Event::Updated(updated));
-        }
-        anyhow::Ok(summary)
-    });
-    events.into_iter().for_each(|event| reporter.report(event));
-    let summary = summary?;
-    let is_in_vain = options.partition.is_none()
-        && summary.skipped == 0
-        && summary.failed.is_empty()
-        && summary.tests.tests() == 0
-        && (summary.tests.filtered_out > 0 || summary.passed == 0);
-    let in_vain = wanted.matched_nothing(&cargo.workspace).filter(|_| is_in_vain);
-    in_vain.iter().for_each(|(text, _)| reporter.report(Event::Warning(text.clone())));
+    let is_in_vain = options.partition.is_none() && summary.is_all_filtered_out();
+    let in_vain = wanted.matched_nothing(workspace, &options.args).filter(|_| is_in_vain);
+    in_vain.iter().for_each(|(text, _)| report(Event::Warning(text.clone())));
     let exit = match &summary {
         summary if summary.interrupted => Exit::Interrupted,
         summary if summary.set_up_failed => Exit::SetUpFailed,
@@ -193,8 +149,27 @@ fn test(options: &Options, mut junit: Option<&mut Junit>) -> Result<Exit> {
         summary if summary.failed.is_empty() => Exit::Passed,
         _ => Exit::TestsFailed,
     };
-    reporter.report(Event::RunFinished(summary));
+    report(Event::RunFinished(summary));
     Ok(exit)
+}
+
+/// Runs them, and under `--update` copies their writes back.
+fn run_tasks(session: &Session, executors: &Executors, tasks: Vec<Task>, report: Listener<'_>) -> Result<Summary> {
+    let mut updater = session.options.update.then(|| Updater::new(&session.cargo.workspace.root, &tasks));
+    if updater.is_none() && executors.sandbox.backend == Backend::Namespace {
+        plan::update_switch(&tasks).into_iter().for_each(|text| report(Event::Warning(text + "; add `--update`")));
+    }
+    let mut summary = session.run(executors, tasks, &mut |mut event| {
+        if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
+            updater.take(verdict);
+        }
+        report(event);
+    })?;
+    for updated in updater.into_iter().flat_map(Updater::finish) {
+        summary.set_up_failed |= updated.files.iter().any(|update| update.refusal.is_some());
+        report(Event::Updated(updated));
+    }
+    Ok(summary)
 }
 
 /// Takes back the `--quiet` that Cargo hands on to the harness, which would then print dots in place of names.

@@ -66,5 +66,5 @@ fn add_folders(folder: &Folder, path: &Path, all: &mut BTreeSet<PathBuf>) {
 
 /// A file that was moved or unpacked here has an old mtime.
 fn is_newer(path: &Path, moment: SystemTime) -> bool {
-    crate::cache::FileStat::of(path).is_ok_and(|facts| facts.changed_after(moment))
+    crate::files::FileStat::of(path).is_ok_and(|facts| facts.changed_after(moment))
 }

@@ -1,6 +1,7 @@
 //! File-system operations that several modules need.
 
 mod rewrite;
+mod stat;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,6 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use rewrite::{Rewriter, clear_leftovers};
+pub(crate) use stat::{FileKind, FileStat};
 
 /// A path that can be serialised even where it is not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

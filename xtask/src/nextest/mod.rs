@@ -22,30 +22,32 @@ pub(crate) use arguments::Arguments;
 pub(crate) use config::{check_wrappers, require_installed};
 pub(crate) use stand_in::stand_in_if_asked;
 
+use crate::cargo::Cargo;
 use crate::cargo::options::CargoArgs;
-use crate::cargo::{Cargo, Invocation};
 use crate::error::Exit;
-use crate::plan::Task;
-use crate::verdict::event::{Subject, Verdict};
-use crate::verdict::judge::Executor;
+use crate::exec::Executor;
+use crate::plan::{Task, Test};
+use crate::verdict::Judge;
+use crate::verdict::event::Verdict;
 use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, Orders};
 
-/// Runs nextest on the `tests`, each of which comes from the invocation at its index.
+/// Runs nextest on the `tasks`, each of which comes from the test at its index.
 ///
-/// It also returns the verdicts that nextest does not show in full: those with a touch, and passes with something to say.
+/// `describe` is given each verdict, and says what nextest is to show below that test's output.
 pub(crate) fn run(
-    executor: &Executor<'_>,
+    judge: Judge<'_>,
+    executor: &dyn Executor,
     arguments: &Arguments,
-    invocations: &[Invocation],
-    tests: &[Task],
-) -> Result<(Exit, Vec<Verdict>)> {
-    let cargo = executor.runner.cargo;
+    (tests, tasks): (&[Test<'_>], &[Task]),
+    describe: &(dyn Fn(Verdict) -> String + Sync),
+) -> Result<Exit> {
+    let cargo = judge.cargo;
     let mut builder = tempfile::Builder::new();
     // Whoever reaches the socket in it can have commands run.
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let folder = builder.prefix("runfiles").tempdir().context("cannot make a temporary folder")?;
-    write_orders(cargo, folder.path(), invocations, tests).context("cannot write down the plan for nextest")?;
+    write_orders(cargo, folder.path(), tests, tasks).context("cannot write down the plan for nextest")?;
 
     // Of two values for one key nextest takes the first, and Cargo the last. Ours wins either way.
     let runners = CargoArgs::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?);
@@ -54,15 +56,18 @@ pub(crate) fn run(
     command.env(FOLDER_VARIABLE, folder.path());
 
     #[cfg(target_os = "linux")]
-    return server::serve(executor, tests, folder.path(), || child::run(command));
+    return server::Server { judge, executor, tasks, describe }.serve(folder.path(), || child::run(command));
     #[cfg(not(target_os = "linux"))]
-    Ok((child::run(command)?, Vec::new()))
+    {
+        let _ = (executor, describe);
+        child::run(command)
+    }
 }
 
-fn write_orders(cargo: &Cargo, folder: &Path, invocations: &[Invocation], tests: &[Task]) -> Result<()> {
+fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]) -> Result<()> {
     let mut harnesses = HashMap::new();
-    for (index, (invocation, test)) in invocations.iter().zip(tests).enumerate() {
-        let (Some(executable), Subject::Test(id)) = (&invocation.executable, &test.subject) else { continue };
+    for (index, (Test { id, invocation, .. }, test)) in tests.iter().zip(tasks).enumerate() {
+        let Some(executable) = &invocation.executable else { continue };
         let harnesses = harnesses.entry(&id.package).or_insert_with(|| config::Harnesses::of(cargo, &id.package));
         let is_runner = |word: &&OsString| Path::new(word).file_name() != executable.file_name();
         let orders = Orders {

@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Exit;
-use crate::report;
 use crate::util::lifetime;
 
 pub(super) const AS_STAND_IN: &str = "--stand-in-for-nextest";
@@ -28,7 +27,7 @@ pub(super) struct Orders {
     pub(super) runner: Vec<OsString>,
     /// On Linux the tool gives these to each test, and Rust's own harness lists without them.
     #[cfg(not(target_os = "linux"))]
-    pub(super) env: crate::cargo::Env,
+    pub(super) env: crate::action::Env,
 }
 
 impl Orders {
@@ -47,18 +46,19 @@ impl Orders {
     }
 }
 
-/// Acts as the stand-in, if that is why this process was started.
-pub(crate) fn stand_in_if_asked() -> Option<ExitCode> {
+/// Acts as the stand-in, if that is why this process was started. `say` prints what the tool adds to a test's output.
+pub(crate) fn stand_in_if_asked(say: fn(&str)) -> Option<Result<Exit>> {
     let mut words = std::env::args_os().skip(1);
     if words.next()? != AS_STAND_IN {
         return None;
     }
     // The next word is the platform.
     let words: Vec<_> = words.skip(1).collect();
-    Some(stand_in(&words).inspect_err(report::error).unwrap_or(Exit::SetUpFailed).into())
+    Some(stand_in(&words, say))
 }
 
-fn stand_in(words: &[OsString]) -> Result<Exit> {
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
     let folder = PathBuf::from(std::env::var_os(FOLDER_VARIABLE).context("only `cargo xtask nextest` can use this")?);
     // A wrapper script may come before the executable.
     let found = words.iter().enumerate().find_map(|(at, word)| Some((at, Orders::read(&folder, word.as_ref())?)));
@@ -71,7 +71,7 @@ fn stand_in(words: &[OsString]) -> Result<Exit> {
     let command = [&orders.runner, words].concat();
     #[cfg(target_os = "linux")]
     if !is_listing || orders.has_own_harness {
-        return have_it_run(&folder, orders.index, command);
+        return have_it_run(&folder, orders.index, command, say);
     }
     let mut direct = Command::new(&command[0]);
     direct.args(&command[1..]).env_remove(FOLDER_VARIABLE);
@@ -85,14 +85,14 @@ fn stand_in(words: &[OsString]) -> Result<Exit> {
 
 /// Has the tool run `command`, and ends as that did.
 #[cfg(target_os = "linux")]
-fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>) -> Result<Exit> {
+fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>, say: fn(&str)) -> Result<Exit> {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
     use super::wire::{self, End, Request};
 
     let env = std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE).collect();
     let reply = wire::ask(folder, &Request { index, command, env }).context("cannot have the tool run this test")?;
-    report::nextest::relay(&reply.details);
+    say(&reply.details);
     match reply.end {
         End::Status(status) => Ok(Exit::Child(status)),
         End::Signal(signal) => {

@@ -10,9 +10,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::cargo::Env;
-use crate::sandbox::Streams;
+use crate::action::Env;
 use crate::util::frame;
+use crate::util::streams::Streams;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {

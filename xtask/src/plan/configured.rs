@@ -3,9 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::linked::{add_listing, add_sources, in_place, libraries_in};
 use crate::action::Action;
-use crate::cargo::{Cargo, Invocation, LIBRARY_PATH, search_path, without_kind};
+use crate::cargo::{Cargo, Invocation, LIBRARY_PATH, add_listing, add_sources, search_path, without_kind};
 use crate::files::{self, Route};
 
 /// rustdoc's options whose values are dealt with elsewhere, or name no input.
@@ -26,7 +25,11 @@ pub(super) fn add(cargo: &Cargo, invocation: &Invocation, action: &mut Action) {
     for path in values.flat_map(std::env::split_paths).filter(|path| path.is_absolute()) {
         if path.is_file() {
             add_file(cargo, &path, action);
-        } else if !holds_too_much(cargo, &path) && !cargo.workspace.is_built(&path) {
+        } else if cargo.workspace.is_built(&path) {
+            let mut cargos = action.built.keys().cloned().chain([cargo.workspace.state_folder()]);
+            let is_apart = !cargos.any(|file| file.starts_with(&path)) && path.exists();
+            action.add_built(is_apart.then_some(path));
+        } else if !holds_too_much(cargo, &path) {
             add_whole(cargo, &path, action);
         }
     }
@@ -60,7 +63,7 @@ fn add_named_in(cargo: &Cargo, word: &str, cwd: &Path, action: &mut Action) {
 /// A program outside the workspace comes with the folder that it is installed in.
 fn add_file(cargo: &Cargo, file: &Path, action: &mut Action) {
     if cargo.workspace.is_built(file) {
-        action.built.insert(file.to_owned(), file.to_owned());
+        action.add_built([file]);
         return;
     }
     add_whole(cargo, file, action);
@@ -76,7 +79,7 @@ fn add_file(cargo: &Cargo, file: &Path, action: &mut Action) {
 fn add_search_folder(cargo: &Cargo, folder: &Path, action: &mut Action) {
     if cargo.workspace.is_built(folder) {
         if !folder.ends_with("deps") {
-            action.built.extend(in_place(&libraries_in(folder, &[".a", ".lib", std::env::consts::DLL_SUFFIX])));
+            action.add_built(libraries_in(folder, &[".a", ".lib", std::env::consts::DLL_SUFFIX]));
         }
         action.derived.insert(folder.to_owned());
     } else if Route::of(folder).end.starts_with(&cargo.workspace.root) {
@@ -101,4 +104,11 @@ fn holds_too_much(cargo: &Cargo, folder: &Path) -> bool {
     let packages = workspace.members.iter().map(|member| workspace.root.join(&member.folder));
     let mut guarded = packages.chain(std::env::home_dir()).chain([workspace.root.clone(), PathBuf::from("/tmp")]);
     guarded.any(|path| path.starts_with(&folder))
+}
+
+/// The files in `folder` that have one of these `endings`, with or without a version after it.
+pub(super) fn libraries_in(folder: &Path, endings: &[&str]) -> Vec<PathBuf> {
+    let fits = |name: &str| endings.iter().any(|ending| name.ends_with(ending) || name.contains(&format!("{ending}.")));
+    let names = files::names_in(folder).unwrap_or_default().into_iter();
+    names.filter(|name| fits(&name.to_string_lossy())).map(|name| folder.join(name)).collect()
 }

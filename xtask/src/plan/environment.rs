@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{TargetInputs, Task};
-use crate::cargo::Env;
-use crate::inputs::stage;
+use super::Task;
+use super::planner::TargetInputs;
+use crate::action::Env;
 
 /// Passed on from the user's environment to every test. A name that ends in `_` is a prefix.
 const ALWAYS_PASSED: [&str; 18] = [
@@ -70,29 +70,26 @@ impl TestEnv {
     }
 }
 
-/// The user's variables for which `is_wanted` holds.
-pub(super) fn picked(user: &Env, is_wanted: impl Fn(&str) -> bool) -> Env {
-    let wanted = user.iter().filter(|(name, _)| name.to_str().is_some_and(&is_wanted));
-    wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
-}
-
 pub(super) fn is_always_passed(name: &str) -> bool {
     let fits = |known: &&str| if known.ends_with('_') { name.starts_with(known) } else { name == *known };
     ALWAYS_PASSED.iter().any(fits) && name != "RUST_RECURSION_COUNT"
 }
 
-/// A variable that tells one of the `tests` to rewrite its snapshots.
-pub(crate) fn update_switch(tests: &[Task]) -> Option<&'static str> {
+/// The warning for a run that keeps no writes, if a variable tells one of the `tests` to rewrite its snapshots.
+pub(crate) fn update_switch(tests: &[Task]) -> Option<String> {
     let is_on = |(name, values): &&(&str, &[&str])| {
         let mut given = tests.iter().filter_map(|test| test.action.env.get(OsStr::new(name)));
         given.any(|value| values.is_empty() || values.iter().any(|known| value == known))
     };
-    UPDATE_SWITCHES.iter().find(is_on).map(|(name, _)| *name)
+    UPDATE_SWITCHES
+        .iter()
+        .find(is_on)
+        .map(|(name, _)| format!("{name} asks tests to rewrite files, but their writes are thrown away"))
 }
 
 /// The variables that lead to the runfiles of `executable`, and those that its declarations set.
 pub(crate) fn runfiles_variables(inputs: &TargetInputs, executable: &Path) -> Env {
-    let tree = stage::tree_of(executable);
+    let tree = crate::action::tree_of(executable);
     let mut env = Env::from([("RUNFILES_DIR".into(), tree.clone().into())]);
     env.extend(inputs.resolved.env.iter().map(|(name, template)| (name.into(), inputs.render(template, &tree))));
     env

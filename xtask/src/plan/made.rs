@@ -1,14 +1,15 @@
 //! The files that labels name and that have to be made, once in a run and only when a target needs them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+use std::io::Cursor;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use build_info::BuildInfo;
-use data_rules::{GenruleId, MadeFile, Origin};
+use data_rules::{GenruleId, MadeFile, Origin, Resolved};
 
 use crate::cargo::Workspace;
-use crate::cas::made;
+use crate::inputs::fetch::{Progress, Step};
 use crate::inputs::stamp;
 
 #[derive(Default)]
@@ -16,35 +17,30 @@ pub(super) struct Maker {
     /// Asked for once, so that all encodings and all targets of a run agree.
     build_info: Option<BuildInfo>,
     pub(super) stored: HashMap<MadeFile, PathBuf>,
-    /// The genrules whose outputs were asked for before they had run.
-    pub(super) pending: BTreeSet<GenruleId>,
 }
 
 impl Maker {
-    /// Where the content of `file` is kept. Other content gets another path. `None` until its genrule has run.
-    pub(super) fn get(
-        &mut self,
-        workspace: &Workspace,
-        file: &MadeFile,
-        warn: impl Fn(String),
-    ) -> Result<Option<PathBuf>> {
-        if let Some(path) = self.stored.get(file) {
-            return Ok(Some(path.clone()));
-        }
-        let bytes = match &file.origin {
-            Origin::BuildInfo(encoding) => stamp::render(self.build_info(workspace, warn)?, *encoding),
-            Origin::Genrule(id) => {
-                self.pending.insert(id.clone());
-                return Ok(None);
-            }
+    /// Where the content of `file` is kept. Other content gets another path.
+    pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile, tell: &dyn Fn(Progress)) -> Result<PathBuf> {
+        let encoding = match (self.stored.get(file), &file.origin) {
+            (Some(path), _) => return Ok(path.clone()),
+            (None, Origin::Genrule(id)) => bail!("{id} has not run"),
+            (None, Origin::BuildInfo(encoding)) => *encoding,
         };
-        let path = made::keep_bytes(workspace, &file.path, &bytes)?;
-        self.stored.insert(file.clone(), path.clone());
-        Ok(Some(path))
-    }
-
-    fn build_info(&mut self, workspace: &Workspace, warn: impl Fn(String)) -> Result<&BuildInfo> {
+        let warn = |text| tell(Progress { archive: String::new(), step: Step::Warning(text) });
         let info = self.build_info.take().map_or_else(|| stamp::of_workspace(workspace, warn), Ok)?;
-        Ok(self.build_info.insert(info))
+        let bytes = stamp::render(self.build_info.insert(info), encoding);
+        let path = workspace.store("made").keep(&file.path, Cursor::new(bytes), None)?;
+        self.stored.insert(file.clone(), path.clone());
+        Ok(path)
     }
+}
+
+/// The genrules whose outputs are among `inputs`.
+pub(super) fn makers(inputs: &Resolved) -> Vec<GenruleId> {
+    inputs
+        .made
+        .iter()
+        .filter_map(|file| if let Origin::Genrule(id) = &file.origin { Some(id.clone()) } else { None })
+        .collect()
 }

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::action::Action;
-use crate::files::slashed;
+use crate::action::{self, Action};
+use crate::files::{Route, slashed};
 
-/// The empty ones, from the workspace root.
-pub(super) struct Submodules(Vec<PathBuf>);
+pub(crate) struct Submodules {
+    root: PathBuf,
+    empty: Vec<PathBuf>,
+}
 
 impl Submodules {
     pub(super) fn of(root: &Path) -> Self {
@@ -18,19 +20,33 @@ impl Submodules {
             for (_, path) in settings.filter(|(key, _)| key.trim().eq_ignore_ascii_case("path")) {
                 let folder = repository.join(path.trim().trim_matches('"'));
                 if folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-                    empty.extend(folder.strip_prefix(root).map(Path::to_owned));
+                    empty.push(folder);
                 } else if folder.canonicalize().is_ok_and(|real| real.starts_with(&repository) && real != repository) {
                     repositories.push(folder);
                 }
             }
         }
-        Self(empty)
+        Self { root: root.to_owned(), empty }
     }
 
-    /// A note on each that `action` declares.
-    pub(super) fn notes(&self, action: &Action) -> Vec<String> {
-        let declared = self.0.iter().filter(|path| action.data.get(path).is_some()).map(|path| slashed(path));
-        let cure = "run `git submodule update --init --recursive`";
-        declared.map(|path| format!("its data {path} is a submodule that is not checked out; {cure}")).collect()
+    /// One for each in the workspace, where a test, a macro or a build script may loop over it.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.empty.iter().filter_map(|path| Some(complaint(path.strip_prefix(&self.root).ok()?)))
     }
+
+    /// One for each of the others that `action` names.
+    pub(super) fn notes(&self, action: &Action) -> Vec<String> {
+        let named = || action.host_paths.iter().map(|path| Route::of(&action::absolute(path)).end);
+        let is_named = |path: &&PathBuf| named().any(|named| named.starts_with(path) || path.starts_with(named));
+        self.empty
+            .iter()
+            .filter(|path| !path.starts_with(&self.root))
+            .filter(is_named)
+            .map(|path| complaint(path))
+            .collect()
+    }
+}
+
+fn complaint(path: &Path) -> String {
+    format!("{} is a submodule that is not checked out; run `git submodule update --init --recursive`", slashed(path))
 }

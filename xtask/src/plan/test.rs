@@ -5,61 +5,95 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use data_rules::{Requires, Role, Tag, TargetId, TargetKind};
+use data_rules::{GenruleId, Requires, Role, Tag, TargetId, TargetKind};
 
 use super::environment::{self, TestEnv};
-use super::linked::{Linked, add_sources, in_place};
-use super::{Planner, TargetInputs, Task, configured, doctest, for_all};
-use crate::action::Action;
-use crate::cargo::{Artifact, Build, Cargo, Env, Invocation, LIBRARY_PATH, find_program, search_path, set_search_path};
-use crate::cas::made;
+use super::linked::Linked;
+use super::planner::TargetInputs;
+use super::{Planner, Task, configured, doctest, for_all};
+use crate::action::{Action, Env, Runfiles, Subject};
+use crate::cargo::{
+    Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, picked, search_path, set_search_path,
+};
 use crate::files;
-use crate::inputs::stage::{self, Runfiles};
-use crate::verdict::event::Subject;
+
+/// One command that Cargo would run, and the target that it is for.
+pub(crate) struct Test<'b> {
+    pub(crate) id: TargetId,
+    pub(crate) invocation: Invocation,
+    /// For doctests, the library.
+    artifact: &'b Artifact,
+    /// For an integration test or bench, the binaries and examples of its package.
+    programs: Vec<&'b Artifact>,
+}
 
 /// What all the tests of one build share.
 struct Shared<'a> {
     cargo: &'a Cargo,
     linked: Linked<'a>,
-    by_package: HashMap<&'a str, Vec<&'a Artifact>>,
     test_env: &'a [TestEnv],
     always_passed: Env,
 }
 
-impl<'a> Planner<'a> {
-    pub(crate) fn tests(
-        &mut self,
-        build: &Build,
-        invocations: &[Invocation],
-        test_env: &[TestEnv],
-    ) -> Result<Vec<Task>> {
-        let shared = self.shared(build, test_env);
-        for_all(invocations, |invocation| self.test(&shared, invocation))
+/// Nothing is built, fetched or generated to learn this.
+pub(crate) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<Vec<Test<'_>>> {
+    let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
+    build
+        .artifacts
+        .iter()
+        .for_each(|artifact| by_package.entry(artifact.package.name.as_str()).or_default().push(artifact));
+    let identify = |invocation: Invocation| {
+        let package = invocation.env.get(OsStr::new("CARGO_PKG_NAME")).and_then(|name| name.to_str());
+        let artifacts = || by_package.get(package.unwrap_or_default()).into_iter().flatten().copied();
+        let fits = |artifact: &&Artifact| match &invocation.executable {
+            Some(executable) => artifact.executable.as_ref() == Some(executable),
+            None => artifact.kind == TargetKind::Lib && !artifact.is_test && links(&invocation, artifact),
+        };
+        let artifact = artifacts().find(fits);
+        let artifact = artifact
+            .with_context(|| format!("Cargo would run {:?}, which it did not say it built", invocation.command[0]))?;
+        let kind = if invocation.executable.is_some() { artifact.kind } else { TargetKind::Doc };
+        let is_program = |other: &&Artifact| {
+            !other.is_test && other.kind != TargetKind::Lib && other.id.is_some() && other.target == artifact.target
+        };
+        let programs =
+            artifacts().filter(|_| matches!(kind, TargetKind::Test | TargetKind::Bench)).filter(is_program).collect();
+        Ok(Test {
+            id: TargetId { package: artifact.package.name.clone(), kind, name: artifact.name.clone() },
+            invocation,
+            artifact,
+            programs,
+        })
+    };
+    invocations.into_iter().map(identify).collect()
+}
+
+impl Planner<'_> {
+    /// The genrules whose outputs the `tests` and their binaries name.
+    pub(crate) fn needs_of(&mut self, tests: &[Test<'_>]) -> Result<Vec<GenruleId>> {
+        let needs = for_all(tests.iter().filter(|test| test.artifact.id.is_some()), |test| {
+            let target = test.artifact.target.as_deref();
+            if unmet(&self.resolve(&test.id, Role::Test, target)?.requires, &self.resolver.cargo.launcher.env).is_some()
+            {
+                return Ok(Vec::new());
+            }
+            let binaries = test.programs.iter().flat_map(|program| &program.id).filter(|id| id.kind == TargetKind::Bin);
+            let all = [(&test.id, Role::Test)].into_iter().chain(binaries.map(|id| (id, Role::Program)));
+            Ok(for_all(all, |(id, role)| self.needs(id, role, target))?.concat())
+        });
+        Ok(needs?.concat())
     }
 
-    /// The target that each invocation runs. Nothing is built, fetched or generated to learn it.
-    pub(crate) fn ids(&self, build: &Build, invocations: &[Invocation]) -> Result<Vec<TargetId>> {
-        let shared = self.shared(build, &[]);
-        invocations.iter().map(|invocation| Ok(shared.identify(invocation)?.0)).collect()
-    }
-
-    fn shared<'s>(&self, build: &'s Build, test_env: &'s [TestEnv]) -> Shared<'s>
-    where
-        'a: 's,
-    {
+    pub(crate) fn tests(&mut self, build: &Build, tests: &[Test<'_>], test_env: &[TestEnv]) -> Result<Vec<Task>> {
         let cargo = self.resolver.cargo;
-        let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
-        for artifact in &build.artifacts {
-            by_package.entry(artifact.package.name.as_str()).or_default().push(artifact);
-        }
-        let always_passed = environment::picked(&cargo.launcher.env, environment::is_always_passed);
-        Shared { cargo, linked: Linked::new(cargo, build), by_package, test_env, always_passed }
+        let always_passed = picked(&cargo.launcher.env, environment::is_always_passed);
+        let shared = Shared { cargo, linked: Linked::new(cargo, build), test_env, always_passed };
+        for_all(tests, |test| self.test(&shared, test))
     }
 
-    fn test(&mut self, shared: &Shared<'_>, invocation: &Invocation) -> Result<Task> {
-        let cargo = shared.cargo;
-        let (id, artifact) = shared.identify(invocation)?;
-        let (target, platform) = (artifact.target.clone(), cargo.toolchain.platform(artifact.target.as_deref()));
+    fn test(&mut self, shared: &Shared<'_>, test: &Test<'_>) -> Result<Task> {
+        let (cargo, id, invocation, artifact) = (shared.cargo, test.id.clone(), &test.invocation, test.artifact);
+        let target = artifact.target.clone();
         if artifact.id.is_none() {
             let mut action = Action { cwd: invocation.cwd.clone(), tags: [Tag::NoSandbox].into(), ..Action::default() };
             action.env = invocation.env.clone();
@@ -69,14 +103,13 @@ impl<'a> Planner<'a> {
                 "its package is no member of the workspace and can declare nothing, so it runs without a sandbox";
             return Ok(Task { notes: vec![note.to_owned()], ..Task::new(Subject::Test(id), target, action) });
         }
-        let resolved = self.resolver.resolve(&id, Role::Test, platform)?;
+        let resolved = self.resolve(&id, Role::Test, target.as_deref())?;
         if let unmet @ Some(_) = unmet(&resolved.requires, &cargo.launcher.env) {
             // Nothing is built, fetched or generated for a test that cannot run.
-            let action = Action { tags: resolved.tags, ..Action::default() };
+            let action = Action { tags: resolved.tags.clone(), ..Action::default() };
             return Ok(Task { unmet, ..Task::new(Subject::Test(id), target, action) });
         }
-        let closure = self.resolver.closure(&id, Role::Test, platform, false)?;
-        let inputs = self.materialize_inputs(resolved, closure, target.as_deref())?;
+        let inputs = self.inputs(&id, Role::Test, target.as_deref())?;
         let mut action = inputs.action(invocation.cwd.clone());
 
         let folder = cargo.workspace.root.join(&cargo.workspace.member(&id.package).folder);
@@ -111,7 +144,7 @@ impl<'a> Planner<'a> {
 
         let anchor = match &invocation.executable {
             Some(executable) => {
-                action.built.insert(executable.clone(), executable.clone());
+                action.add_built([executable]);
                 action.derived.extend(artifact.files.iter().cloned());
                 executable.clone()
             }
@@ -127,19 +160,19 @@ impl<'a> Planner<'a> {
         action.private.extend(shared.test_env.iter().map(|variable| variable.name.clone().into()));
         let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
-            trees.extend(self.own_programs(shared, artifact, &mut action, &mut notes)?);
+            trees.extend(self.own_programs(shared, test, &mut action, &mut notes)?);
         }
         action.add_trees(trees);
         set_command(cargo, invocation, &mut action)?;
         let notes = notes.into_iter().chain(self.submodules.notes(&action)).collect();
-        Ok(Task { reasons: inputs.resolved.reasons, notes, ..Task::new(Subject::Test(id), target, action) })
+        Ok(Task { reasons: resolved.reasons.clone(), notes, ..Task::new(Subject::Test(id), target, action) })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.
     fn own_programs(
         &mut self,
         shared: &Shared<'_>,
-        test: &Artifact,
+        Test { artifact: test, programs, .. }: &Test<'_>,
         action: &mut Action,
         notes: &mut BTreeSet<String>,
     ) -> Result<Vec<(PathBuf, Runfiles)>> {
@@ -150,48 +183,25 @@ impl<'a> Planner<'a> {
         let examples = cargo.workspace.member(package).targets.iter().filter(|id| id.kind == TargetKind::Example);
         let examples: Vec<_> =
             examples.map(|id| profile.join("examples").join(format!("{}{suffix}", id.name))).collect();
-        action.built.extend(in_place(examples.iter().filter(|file| file.is_file())));
+        action.add_built(examples.iter().filter(|file| file.is_file()));
 
         let mut trees = Vec::new();
-        let is_program = |artifact: &&&Artifact| {
-            !artifact.is_test
-                && artifact.kind != TargetKind::Lib
-                && artifact.id.is_some()
-                && artifact.target == test.target
-        };
-        for artifact in shared.by_package[package.as_str()].iter().filter(is_program) {
-            action
-                .built
-                .extend(in_place(artifact.executable.as_ref().map_or(&artifact.files[..], std::slice::from_ref)));
+        for artifact in programs {
+            action.add_built(artifact.executable.as_ref().map_or(&artifact.files[..], std::slice::from_ref));
             action.derived.extend(artifact.files.iter().cloned());
             if let Some(info) = &artifact.dep_info {
                 action.program_sources.extend(info.sources.iter().cloned());
                 notes.extend(shared.linked.notes(artifact, &BTreeSet::new()));
             }
             if let (TargetKind::Bin, Some(id), Some(executable)) = (artifact.kind, &artifact.id, &artifact.executable) {
-                trees.push((executable.clone(), self.provide(id, Role::Program, test.target.as_deref())?.runfiles));
+                trees.push((executable.clone(), self.inputs(id, Role::Program, test.target.as_deref())?.runfiles));
             }
         }
         Ok(trees)
     }
 }
 
-impl<'a> Shared<'a> {
-    /// The target that an invocation runs, and its artifact: for doctests, the library.
-    fn identify(&self, invocation: &Invocation) -> Result<(TargetId, &'a Artifact)> {
-        let package =
-            invocation.env.get(OsStr::new("CARGO_PKG_NAME")).map(|name| name.to_string_lossy()).unwrap_or_default();
-        let fits = |artifact: &Artifact| match &invocation.executable {
-            Some(executable) => artifact.executable.as_ref() == Some(executable),
-            None => artifact.kind == TargetKind::Lib && !artifact.is_test && links(invocation, artifact),
-        };
-        let artifact = self.by_package.get(&*package).into_iter().flatten().find(|artifact| fits(artifact));
-        let artifact = artifact
-            .with_context(|| format!("Cargo would run {:?}, which it did not say it built", invocation.command[0]))?;
-        let kind = if invocation.executable.is_some() { artifact.kind } else { TargetKind::Doc };
-        Ok((TargetId { package: package.into_owned(), kind, name: artifact.name.clone() }, artifact))
-    }
-
+impl Shared<'_> {
     /// The environment, from its weakest source to its strongest.
     fn variables(
         &self,
@@ -222,7 +232,7 @@ impl<'a> Shared<'a> {
                 .or_insert_with(|| self.cargo.workspace.root_as_given.clone().into());
         }
         env.extend([
-            ("TEST_SRCDIR".into(), stage::tree_of(anchor).into()),
+            ("TEST_SRCDIR".into(), crate::action::tree_of(anchor).into()),
             ("TEST_WORKSPACE".into(), inputs.runfiles.workspace_name.clone().into()),
             ("TEST_TARGET".into(), id.to_string().into()),
         ]);
@@ -249,9 +259,13 @@ fn set_command(cargo: &Cargo, invocation: &Invocation, action: &mut Action) -> R
     let mut command = invocation.command.clone();
     if invocation.needs_argfile {
         let lines = command.split_off(1).join(OsStr::new("\n"));
-        let file = made::keep_bytes(&cargo.workspace, Path::new("arguments"), lines.as_encoded_bytes())?;
+        let file = cargo.workspace.store("made").keep(
+            "arguments".as_ref(),
+            std::io::Cursor::new(lines.as_encoded_bytes()),
+            None,
+        )?;
         command.push(OsString::from_iter([OsStr::new("@"), file.as_os_str()]));
-        action.built.insert(file.clone(), file);
+        action.add_built([file]);
     }
     action.commands = vec![command];
     Ok(())

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 use data_rules::{TargetId, TargetKind};
 
+use super::Test;
 use crate::cargo::Workspace;
 use crate::cargo::options::Selection;
 use crate::error::{Usage, did_you_mean};
@@ -56,21 +57,25 @@ impl Wanted {
         selection
     }
 
-    /// Those of the `items` whose `ids` are wanted.
-    pub(crate) fn pick<T>(&self, ids: Vec<TargetId>, items: Vec<T>) -> Result<Vec<T>> {
-        if let Some(id) = self.ids.iter().find(|id| !ids.contains(id)) {
+    /// Leaves the wanted ones of the `tests`.
+    pub(crate) fn narrow(&self, tests: &mut Vec<Test<'_>>) -> Result<()> {
+        if let Some(id) = self.ids.iter().find(|id| !tests.iter().any(|test| test.id == **id)) {
             bail!(Usage(format!(
-                "`cargo test` does not run {id} with these options; check its `test` and `required-features` keys"
+                "`cargo test` does not run {id} with these options; check them, and its `test` and `required-features` keys"
             )));
         }
-        Ok(items.into_iter().zip(ids).filter(|(_, id)| self.ids.contains(id)).map(|(item, _)| item).collect())
+        tests.retain(|test| self.ids.is_empty() || self.ids.contains(&test.id));
+        Ok(())
     }
 
     /// What to say when the filter has let no test run, and whether it was surely meant as an id.
-    pub(crate) fn matched_nothing(&self, workspace: &Workspace) -> Option<(String, bool)> {
-        let filter = self.filter.as_ref()?.to_string_lossy();
+    pub(crate) fn matched_nothing(&self, workspace: &Workspace, args: &[OsString]) -> Option<(String, bool)> {
+        let among_args = || args.first().filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
+        let filter = self.filter.as_ref().or_else(among_args)?.to_string_lossy();
         let mut text = format!("no test ran, as none has `{filter}` in its name");
-        if filter.contains("::") {
+        if workspace.targets().any(|id| filter.contains("::") && id.to_string() == filter) {
+            text += "\nhelp: to select that target, give its id before `--`";
+        } else if filter.contains("::") {
             text += " and no target has that id";
             text += &did_you_mean(&filter, workspace.targets().map(ToString::to_string).filter(|id| id.contains("::")));
         } else if workspace.find_member(&filter).is_some() {

@@ -8,10 +8,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, github, printable, say, status};
 use crate::action::output::{Counts, Output};
-use crate::cache::remote::Traffic;
+use crate::action::{Subject, Termination, Touch};
+use crate::cache::Traffic;
 use crate::files::slashed;
-use crate::sandbox::{Termination, Touch};
-use crate::verdict::event::{Advice, Event, Status, Subject, Summary, Updated, Verdict};
+use crate::verdict::event::{Advice, Event, Status, Summary, Updated, Verdict};
 use crate::verdict::written::{Change, Update, Written};
 
 /// More paths or notes than this are counted rather than listed. The lines to add are never cut.
@@ -82,7 +82,8 @@ impl Human {
         if !(self.quiet && verdict.status == Status::Passed && verdict.notes.is_empty()) {
             say(&headline(verdict));
         }
-        if let Some(output) = verdict.output.as_mut().filter(|_| self.show_output || verdict.status != Status::Passed) {
+        if self.show_output || verdict.status != Status::Passed {
+            let output = &mut verdict.result.output;
             let needs_fence = github::is_active() && output.reader().and_then(github::may_hold_command).unwrap_or(true);
             let _ = match self.format {
                 _ if needs_fence => github::fenced(|| copy(output, io::stderr().lock())),
@@ -110,7 +111,8 @@ fn headline(verdict: &Verdict) -> String {
         (Subject::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
         (_, status) => label(status),
     };
-    let mut line = format!("{label} [{:>8.3}s] {}", verdict.duration.as_secs_f64(), printable(&verdict.id.to_string()));
+    let mut line =
+        format!("{label} [{:>8.3}s] {}", verdict.result.duration.as_secs_f64(), printable(&verdict.id.to_string()));
     if let Some(target) = &verdict.target {
         let _ = write!(line, " for {target}");
     }
@@ -119,7 +121,7 @@ fn headline(verdict: &Verdict) -> String {
     } else if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status == Status::Skipped) {
         let _ = write!(line, ": {}", printable(reason));
     }
-    line + if verdict.is_cached { " (cached)\n" } else { "\n" }
+    line + if verdict.result.is_cached { " (cached)\n" } else { "\n" }
 }
 
 /// Copies a test's output as it is, and ends its last line.
@@ -138,18 +140,18 @@ fn copy(output: &mut Output, mut to: impl Write) -> io::Result<()> {
 pub(super) fn details(verdict: &Verdict) -> String {
     let (id, mut text) = (&verdict.id, String::new());
     let mut error = |message: String| text.push_str(&format!("{BAD}error{BAD:#}: {message}\n"));
-    match &verdict.termination {
-        Some(Termination::Exited(code)) if *code != 0 && verdict.counts().is_none_or(|counts| counts.failed == 0) => {
+    match &verdict.result.termination {
+        Termination::Exited(code) if *code != 0 && verdict.counts().is_none_or(|counts| counts.failed == 0) => {
             error(format!("{id} exited with status {code}"));
         }
-        Some(Termination::Signalled(signal)) => {
+        Termination::Signalled(signal) => {
             error(format!(
                 "{id} was ended by {}",
                 signal_hook::low_level::signal_name(*signal).map_or(format!("signal {signal}"), str::to_owned)
             ));
         }
-        Some(Termination::NotStarted(why)) => error(why.clone()),
-        Some(Termination::TimedOut) => error(format!("{id} ran past its `timeout`")),
+        Termination::NotStarted(why) => error(why.clone()),
+        Termination::TimedOut => error(format!("{id} ran past its `timeout`")),
         _ => {}
     }
     if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status.is_failure()) {
@@ -158,8 +160,9 @@ pub(super) fn details(verdict: &Verdict) -> String {
     if !verdict.undeclared.is_empty() {
         error(touches(verdict));
     }
-    text +=
-        &listed(verdict.explanation.iter().map(|line| format!("{HINT}explain{HINT:#}: {id}: {}\n", printable(line))));
+    text += &listed(
+        verdict.result.explanation.iter().map(|line| format!("{HINT}explain{HINT:#}: {id}: {}\n", printable(line))),
+    );
     text += &listed(verdict.notes.iter().map(|note| format!("{HINT}note{HINT:#}: {id}: {}\n", printable(note))));
     if let Some(folder) = &verdict.saved_outputs {
         let _ = writeln!(text, "{HINT}note{HINT:#}: {id}: its outputs are in {}", from_here(folder));

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::action::Subject;
 use crate::files::slashed;
-use crate::verdict::event::{Advice, Event, Subject, Updated, Verdict};
+use crate::verdict::event::{Advice, Event, Updated, Verdict};
 use crate::verdict::written::Update;
 
 /// GitHub's runner takes `##[` for a command anywhere on a line. In JSON it can only stand in a string.
@@ -52,11 +53,11 @@ fn finished(verdict: &Verdict) -> Value {
         "id": verdict.id.to_string(),
         "target": verdict.target,
         "status": verdict.status,
-        "cached": verdict.is_cached,
-        "explain": verdict.explanation,
+        "cached": verdict.result.is_cached,
+        "explain": verdict.result.explanation,
         "sandbox": verdict.sandbox,
         "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
-        "seconds": verdict.duration.as_secs_f64(),
+        "seconds": verdict.result.duration.as_secs_f64(),
         "tests": verdict.counts(),
         "reason": verdict.reason,
         "notes": verdict.notes,

@@ -15,10 +15,10 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 use super::human;
 use crate::action::cases::{self, Case, CaseResult};
 use crate::action::output::{Output, uncoloured};
+use crate::action::{Subject, Termination};
 use crate::error::Usage;
 use crate::files::{self, Route};
-use crate::sandbox::Termination;
-use crate::verdict::event::{Status, Subject, Verdict};
+use crate::verdict::event::{Status, Verdict};
 
 /// Of a longer output, this many bytes are kept from each end.
 const KEPT_AT_EACH_END: u64 = 32 * 1024;
@@ -151,21 +151,17 @@ fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> 
 impl<'a> Suite<'a> {
     fn of(verdict: &'a mut Verdict) -> io::Result<Self> {
         let is_rustdoc = matches!(&verdict.id, Subject::Test(id) if id.kind == TargetKind::Doc);
-        let cases = match &mut verdict.output {
-            Some(output) => cases::read(output.reader()?, is_rustdoc)?,
-            None => None,
-        };
+        let cases = cases::read(verdict.result.output.reader()?, is_rustdoc)?;
         let has_failure = cases.iter().flatten().any(|case| case.result == CaseResult::Failed);
         // No harness exits 0 after a failure, so those lines were not a harness's.
         let cases = cases.filter(|_| verdict.status.is_failure() || !has_failure);
         let tests_tell_why = has_failure
-            && matches!(verdict.termination, Some(Termination::Exited(1..)))
+            && matches!(verdict.result.termination, Termination::Exited(1..))
             && verdict.undeclared.is_empty()
             && verdict.reason.is_none();
         let own = match verdict.status {
             Status::Skipped => Some(Mark::Skipped(verdict.reason.clone().unwrap_or_default())),
-            Status::Passed => (cases.is_none() || verdict.output.as_ref().is_some_and(|output| output.is_cut_short))
-                .then_some(Mark::Passed),
+            Status::Passed => (cases.is_none() || verdict.result.output.is_cut_short).then_some(Mark::Passed),
             Status::Failed if tests_tell_why => None,
             Status::Failed | Status::TimedOut => {
                 let details = strip_str(&human::details(verdict)).to_string();
@@ -188,16 +184,19 @@ impl<'a> Suite<'a> {
                 CaseResult::Unfinished => Mark::Skipped(UNFINISHED.to_owned()),
             },
         };
-        let own = own.map(|mark| Entry { name: "(target)".to_owned(), duration: verdict.duration, mark });
+        let own = own.map(|mark| Entry { name: "(target)".to_owned(), duration: verdict.result.duration, mark });
         Ok(Self {
             name: match &verdict.target {
                 Some(target) => format!("{} for {target}", verdict.id),
                 None => verdict.id.to_string(),
             },
-            duration: verdict.duration,
-            properties: vec![("sandbox", verdict.sandbox.to_string()), ("cached", verdict.is_cached.to_string())],
+            duration: verdict.result.duration,
+            properties: vec![
+                ("sandbox", verdict.sandbox.to_string()),
+                ("cached", verdict.result.is_cached.to_string()),
+            ],
             entries: cases.into_iter().flatten().map(entry).chain(own).collect(),
-            output: verdict.output.as_mut(),
+            output: Some(&mut verdict.result.output).filter(|output| output.size() > 0),
         })
     }
 

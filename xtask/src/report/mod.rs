@@ -19,6 +19,7 @@ use anstyle::{AnsiColor, Style};
 use clap::ValueEnum;
 use data_rules::Diagnostics;
 
+use crate::action::Subject;
 use crate::cargo::options::{Colour, Common};
 use crate::verdict::event::Event;
 
@@ -51,23 +52,38 @@ impl Format {
     }
 }
 
-pub(crate) struct Reporter {
+/// Hands each event to every format that was asked for.
+pub(crate) struct Reporter<'a> {
     format: Format,
     human: human::Human,
+    junit: Option<&'a mut junit::Junit>,
 }
 
-impl Reporter {
+impl<'a> Reporter<'a> {
     /// `show_output` asks for the output of passing tests too.
     pub(crate) fn new(format: Format, options: &Common, show_output: bool) -> Self {
-        Self { format, human: human::Human::new(format, options.quiet, show_output || options.verbose > 0) }
+        Self {
+            format,
+            human: human::Human::new(format, options.quiet, show_output || options.verbose > 0),
+            junit: None,
+        }
     }
 
     /// One that leaves standard output to another program.
     pub(crate) fn aside(options: &Common) -> Self {
-        Self { format: Format::Human, human: human::Human::new(Format::Json, options.quiet, false) }
+        Self { format: Format::Human, human: human::Human::new(Format::Json, options.quiet, false), junit: None }
+    }
+
+    pub(crate) fn with_junit(self, junit: Option<&'a mut junit::Junit>) -> Self {
+        Self { junit, ..self }
     }
 
     pub(crate) fn report(&mut self, mut event: Event) {
+        if let (Event::Finished(verdict), Some(junit)) = (&mut event, &mut self.junit)
+            && matches!(verdict.id, Subject::Test(_))
+        {
+            junit.add(verdict);
+        }
         self.human.report(&mut event);
         if let Some(object) = json::of(&event).filter(|_| self.format.is_json()) {
             data(json::line(&object));
@@ -113,7 +129,7 @@ pub(crate) fn data(bytes: impl AsRef<[u8]>) {
     let _ = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush());
 }
 
-fn say(text: &str) {
+pub(crate) fn say(text: &str) {
     let print = || anstream::stderr().write_all(text.as_bytes());
     let is_risky = |text: &str| github::may_hold_command(text.as_bytes()).unwrap_or(true);
     let needs_fence = github::is_active() && (is_risky(text) || is_risky(&strip_str(text).to_string()));

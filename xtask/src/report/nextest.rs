@@ -3,29 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::{github, human, say};
+use crate::action::Termination;
 use crate::verdict::event::{Status, Verdict};
 
-/// What follows the output of one test.
-#[cfg(target_os = "linux")]
-pub(crate) fn details(verdict: &mut Verdict) -> String {
-    use crate::sandbox::Termination;
-
+/// What follows the output of one test, and whether [`afterword`] has to see the verdict.
+pub(crate) fn details(verdict: &mut Verdict) -> (String, bool) {
     // nextest tells of these itself.
-    verdict
-        .termination
-        .take_if(|termination| matches!(termination, Termination::Exited(_) | Termination::Signalled(_)));
-    human::details(verdict)
-}
-
-/// Prints [`details`], in the process whose output nextest reads.
-#[cfg(target_os = "linux")]
-pub(crate) fn relay(details: &str) {
-    say(details);
-}
-
-#[cfg(target_os = "linux")]
-pub(crate) fn is_worth_repeating(verdict: &Verdict) -> bool {
-    !verdict.undeclared.is_empty() || (verdict.status == Status::Passed && !human::details(verdict).is_empty())
+    if matches!(verdict.result.termination, Termination::Exited(_) | Termination::Signalled(_)) {
+        verdict.result.termination = Termination::NotRun;
+    }
+    let text = human::details(verdict);
+    let is_worth_repeating = !verdict.undeclared.is_empty() || (verdict.status == Status::Passed && !text.is_empty());
+    (text, is_worth_repeating)
 }
 
 /// After nextest's summary: the notes on passing tests, whose output it hides, and annotations. Each comes once.

@@ -6,8 +6,8 @@ use std::path::Path;
 use data_rules::{Reason, Resolved};
 
 use super::printable;
+use crate::action::Subject;
 use crate::files::slashed;
-use crate::verdict::event::Subject;
 
 /// Each entry that gives the target something, with where it stands, and below it what it gives.
 pub(crate) fn data(resolved: &Resolved) {

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
+use data_rules::Tag;
 use serde::Serialize;
 
-use super::{Control, Purpose, Sandbox, Termination};
 use crate::action::Action;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -37,61 +37,54 @@ impl std::fmt::Display for Backend {
 pub(super) const TRACE_CURE: &str = "\
 help: `trace` needs Linux 5.3 or later with ptrace: `kernel.yama.ptrace_scope` below 2, and no debugger or emulator around the tool";
 
-impl Sandbox {
-    pub(super) fn choose(&mut self, choice: Choice) -> Result<()> {
-        let candidates: &[_] = match choice {
-            Choice::Auto => &[Backend::Namespace, Backend::Trace],
-            Choice::Namespace => &[Backend::Namespace],
-            Choice::Trace => &[Backend::Trace],
-            Choice::None => &[],
-        };
+impl Choice {
+    /// The best of its backends that passes the `probe`, and why better ones did not.
+    pub(super) fn first_that_works(
+        self,
+        mut probe: impl FnMut(Backend) -> Result<()>,
+    ) -> Result<(Backend, Option<String>)> {
         let mut refusals = Vec::new();
-        if cfg!(target_os = "linux") {
-            for &backend in candidates {
-                self.backend = backend;
-                let Err(cause) = self.probe() else { break };
-                refusals.push(format!("the `{backend}` sandbox does not work here: {cause:#}"));
-                self.backend = Backend::None;
+        let candidates: &[_] = match self {
+            Self::None => &[],
+            _ if !cfg!(target_os = "linux") => {
+                refusals.push("sandboxes need Linux; `--sandbox none` gives tests their runfiles".to_owned());
+                &[]
             }
-        } else if choice != Choice::None {
-            refusals.push("sandboxes need Linux; `--sandbox none` gives tests their runfiles".to_owned());
+            Self::Auto => &[Backend::Namespace, Backend::Trace],
+            Self::Namespace => &[Backend::Namespace],
+            Self::Trace => &[Backend::Trace],
+        };
+        let chosen = candidates.iter().copied().find(|&backend| {
+            probe(backend)
+                .map_err(|cause| refusals.push(format!("the `{backend}` sandbox does not work here: {cause:#}")))
+                .is_ok()
+        });
+        match (!refusals.is_empty()).then(|| refusals.join("\n")) {
+            Some(why) if self != Self::Auto => bail!("{why}"),
+            why => Ok((chosen.unwrap_or(Backend::None), why)),
         }
-        self.fallback = (!refusals.is_empty()).then(|| refusals.join("\n"));
-        match &self.fallback {
-            Some(why) if choice != Choice::Auto => bail!("{why}"),
-            _ => Ok(()),
+    }
+}
+
+impl Backend {
+    /// The one that runs `action`, where this is the command's.
+    pub(crate) fn of(self, action: &Action) -> Self {
+        match self {
+            _ if action.has(Tag::NoSandbox) => Self::None,
+            Self::Namespace if action.has(Tag::RealFilesystem) => Self::Trace,
+            backend => backend,
         }
     }
 
-    /// What the user has to be told about the backend.
-    pub(crate) fn warning(&self) -> Option<String> {
-        let why = self.fallback.as_deref().unwrap_or_default();
-        match self.backend {
-            Backend::None => Some(format!("tests run without a sandbox, so undeclared files are not hidden\n{why}")),
-            Backend::Trace if self.fallback.is_some() => Some(format!(
-                "tests run in the `trace` sandbox: undeclared files are hidden, but writes, host and network are real\n{why}"
-            )),
-            Backend::Trace | Backend::Namespace => None,
-        }
-    }
-
-    fn probe(&self) -> Result<()> {
-        let mut action = Action { cwd: "/".into(), ..Action::default() };
-        if self.backend == Backend::Trace {
-            // Only a real call shows that a path can be read and refused.
-            let manifest = self.layout.root.join("Cargo.toml");
-            action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"! test -e "$0""#.into(), manifest.into()]];
-        }
-        let run = self.run(&action, Purpose::Verdict, Control::unattended())?;
-        if let Termination::NotStarted(why) = &run.termination {
-            bail!("{why}");
-        }
-        let is_refused = run.termination.is_success() && run.log.touches.len() == action.commands.len();
-        let fault = run.log.lost.or_else(|| (!is_refused).then(|| "a traced call was not refused".to_owned()));
-        // A want of memory passes, and each run copes with it.
-        if let Some(why) = fault.filter(|_| self.backend == Backend::Trace) {
-            bail!("{why}\n{TRACE_CURE}");
-        }
-        Ok(())
+    /// What the user has to be told. `fallback` is why a better one was passed over.
+    pub(crate) fn warning(self, fallback: Option<&str>) -> Option<String> {
+        let text = match self {
+            Self::None => "tests run without a sandbox, so undeclared files are not hidden",
+            Self::Trace if fallback.is_some() => {
+                "tests run in the `trace` sandbox: undeclared files are hidden, but writes, host and network are real"
+            }
+            Self::Trace | Self::Namespace => return None,
+        };
+        Some(format!("{text}\n{}", fallback.unwrap_or_default()))
     }
 }

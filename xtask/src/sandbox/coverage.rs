@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::cargo::Env;
+use crate::action::Env;
 
 const VARIABLE: &str = "LLVM_PROFILE_FILE";
 /// In the run's own scratch folder.

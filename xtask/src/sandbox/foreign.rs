@@ -12,7 +12,7 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::action::Action;
-use crate::files::RawPath;
+use crate::files::{RawPath, Route};
 
 /// Every run pays for the files, so only this many are looked at, and only this many bytes are copied.
 const MOST_FILES: usize = 2_000;
@@ -34,6 +34,9 @@ pub(super) fn in_view(root: &Path, action: &Action) -> Vec<RawPath> {
         .chain(action.sources.folders.iter().map(|path| &**path));
     let ways: std::collections::BTreeSet<_> = ways.flat_map(Path::ancestors).collect();
     folders.extend(ways.into_iter().map(|path| root.join(path)));
+
+    let built = action.out_dirs.iter().flat_map(|folder| walkdir::WalkDir::new(Route::of(folder).end)).flatten();
+    files.extend(built.take(MOST_FILES).map(walkdir::DirEntry::into_path));
 
     let mut room = MOST_BYTES;
     let is_foreign = |path: &PathBuf| {

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::job::{AccessLog, Answer, Job, SandboxSpec, Termination};
+use super::job::{Answer, Job, SandboxSpec};
 use super::process;
+use crate::action::{AccessLog, Termination};
 
 pub(super) const AS_HELPER: &str = "--serve-as-helper";
 

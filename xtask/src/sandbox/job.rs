@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cargo::Env;
+use crate::action::{AccessLog, Env, Termination};
 use crate::files::RawPath;
 
 /// A run that uses more of the host than this is not worth checking at each look-up.
@@ -111,62 +111,3 @@ pub(super) struct Lookout {
 
 /// The helper's answer, or why it could not set the run up.
 pub(super) type Answer = Result<(Termination, AccessLog), String>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Termination {
-    Exited(i32),
-    Signalled(i32),
-    /// The program could not be started, and why.
-    NotStarted(String),
-    TimedOut,
-    Cancelled,
-}
-
-/// What a run did to the paths that it should not see.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct AccessLog {
-    /// Whole paths where the run was traced; otherwise each ends at its first unseen component.
-    pub(crate) touches: BTreeMap<RawPath, Touch>,
-    /// Paths that a traced run looked for under undeclared folders or outside its view, and that do not exist anyway.
-    pub(crate) missing: BTreeSet<RawPath>,
-    /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
-    pub(crate) declared: BTreeSet<RawPath>,
-    /// Paths of the host that the run looked for in vain, or listed a part of. They need not exist.
-    pub(crate) withheld: BTreeSet<RawPath>,
-    /// Whether a connection failed in the run's own network, where no server ever took one.
-    pub(crate) was_cut_off: bool,
-    /// The paths, from the workspace root, whose former content the run removed or replaced.
-    pub(crate) erased: BTreeSet<RawPath>,
-    /// The paths in the workspace that the run wrote in place, as it does under the `trace` backend.
-    pub(crate) changed: BTreeSet<RawPath>,
-    /// Whether a traced run called ptrace, which cannot work for it.
-    pub(crate) wanted_to_trace: bool,
-    /// Why `touches` may lack something.
-    pub(crate) lost: Option<String>,
-    /// The paths of the host that the run looked up, if it was asked to tell.
-    pub(crate) host: BTreeSet<RawPath>,
-    /// Why the run may depend on more than its action and `host`.
-    pub(crate) untracked: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Touch {
-    /// Opened, examined, run, replaced or removed.
-    Used,
-    /// A folder whose entries were read.
-    Listed,
-}
-
-#[cfg(target_os = "linux")]
-impl AccessLog {
-    pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
-        let known = self.touches.entry(RawPath(path)).or_insert(touch);
-        *known = touch.max(*known);
-    }
-}
-
-impl Termination {
-    pub(crate) fn is_success(&self) -> bool {
-        *self == Self::Exited(0)
-    }
-}

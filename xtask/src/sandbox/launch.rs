@@ -6,46 +6,24 @@
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::Streams;
 use super::helper::AS_HELPER;
-use super::job::{AccessLog, Answer, Job, Termination};
+use super::job::{Answer, Job};
 use crate::action::output::Output;
+use crate::action::{AccessLog, ActionResult, Control, Termination};
 use crate::util::frame;
 
 /// How long a cancellation or a timeout can go unnoticed.
 const TICK: Duration = Duration::from_millis(20);
 const SLOW_EVERY: Duration = Duration::from_secs(60);
 
-/// The caller's hold on a run.
-#[derive(Clone, Copy)]
-pub(crate) struct Control<'a> {
-    pub(crate) cancelled: &'a AtomicBool,
-    /// Called each minute, with the time so far.
-    pub(crate) on_slow: &'a dyn Fn(Duration),
-    /// Where the run prints, instead of into its [`Output`]. Linux only.
-    pub(crate) streams: Option<&'a Streams>,
-}
-
-impl Control<'static> {
-    /// For a run that ends only by itself, by its timeout or with the tool.
-    pub(crate) fn unattended() -> Self {
-        static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { cancelled: &NEVER, on_slow: &|_| {}, streams: None }
-    }
-}
-
-pub(super) fn launch(
-    job: &Job,
-    timeout: Option<Duration>,
-    control: Control<'_>,
-    spool: &Path,
-) -> Result<(Termination, AccessLog, Output)> {
+pub(super) fn launch(job: &Job, timeout: Option<Duration>, control: Control<'_>, spool: &Path) -> Result<ActionResult> {
+    let start = Instant::now();
     // Only a socket can carry streams.
     #[cfg(target_os = "linux")]
     let (input, mut lifeline) =
@@ -62,10 +40,10 @@ pub(super) fn launch(
     };
     frame::send(&mut lifeline, job).context("the helper process did not take its job")?;
     #[cfg(target_os = "linux")]
-    if let Some(Streams { stdout, stderr }) = control.streams.filter(|_| job.has_streams) {
+    if let Some(crate::util::streams::Streams { stdout, stderr }) = control.streams.filter(|_| job.has_streams) {
         use std::os::fd::AsFd;
         // It fails only if the helper has ended, and then its answer says why.
-        let _ = Streams::send([stdout.as_fd(), stderr.as_fd()], &lifeline);
+        let _ = crate::util::streams::Streams::send([stdout.as_fd(), stderr.as_fd()], &lifeline);
     }
 
     let (done, finished) = mpsc::channel();
@@ -80,7 +58,6 @@ pub(super) fn launch(
         let _ = helper.wait();
     });
 
-    let start = Instant::now();
     let (mut lifeline, mut stopped, mut next_slow) = (Some(lifeline), None, SLOW_EVERY);
     let read = loop {
         match finished.recv_timeout(TICK) {
@@ -99,12 +76,19 @@ pub(super) fn launch(
         }
     };
     let (mut output, answer) = read.context("cannot keep what the run printed")?;
+    let ended = |termination, log, output| ActionResult {
+        termination,
+        log,
+        output,
+        duration: start.elapsed(),
+        ..Default::default()
+    };
     match postcard::from_bytes::<Answer>(&answer) {
-        Ok(Ok((termination, log))) => Ok((stopped.unwrap_or(termination), log, output)),
+        Ok(Ok((termination, log))) => Ok(ended(stopped.unwrap_or(termination), log, output)),
         Ok(Err(cause)) => Err(anyhow!(cause)),
         // Ctrl-C reaches a helper that has not yet left the terminal's session.
         Err(_) if control.cancelled.load(Ordering::Relaxed) => {
-            Ok((Termination::Cancelled, AccessLog::default(), output))
+            Ok(ended(Termination::Cancelled, AccessLog::default(), output))
         }
         Err(_) => {
             let mut said = Vec::new();

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use data_rules::{HostPath, Tag, TargetId, TargetKind};
 
-use super::Purpose;
 use super::job::{Mask, SandboxSpec};
 use super::lookouts::Lookouts;
 use super::scratch::INSIDE;
-use crate::action::{self, Action};
+use super::view;
+use crate::action::{self, Action, Purpose, Sources};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
 use crate::files::{RawPath, Route, slashed};
 
@@ -34,6 +35,7 @@ const SYSTEM_FOLDERS: [&str; 14] = [
 /// The system folders that hold settings and state rather than programs and libraries.
 const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
 
+#[derive(Default)]
 pub(crate) struct HostLayout {
     pub(crate) root: PathBuf,
     /// Free of links.
@@ -44,7 +46,7 @@ pub(crate) struct HostLayout {
     pub(crate) home: PathBuf,
     pub(crate) cargo_home: PathBuf,
     /// What must be seen in the workspace for the build folders to be reached, from the root.
-    pub(super) ways_to_build: Vec<PathBuf>,
+    ways_to_build: Vec<PathBuf>,
     target_tmp: Vec<PathBuf>,
     host: Exposed,
     /// What a test that runs Cargo needs besides.
@@ -120,7 +122,18 @@ impl HostLayout {
         layout
     }
 
-    pub(super) fn spec(&self, action: &Action, masks: Vec<Mask>, purpose: Purpose) -> SandboxSpec {
+    /// What `action` does not see of the workspace, as `lister` finds it, where it sees `more` than its own sources.
+    pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: view::Lister<'_>) -> Result<Vec<Mask>> {
+        view::masks(&self.root, action, more, &self.ways_to_build, lister)
+    }
+
+    pub(super) fn spec(
+        &self,
+        action: &Action,
+        more: Option<&Sources>,
+        masks: Vec<Mask>,
+        purpose: Purpose,
+    ) -> SandboxSpec {
         let mut host = self.host.clone();
         for path in &action.host_paths {
             let absolute = action::absolute(path);
@@ -135,13 +148,8 @@ impl HostLayout {
         }
         let uses_cargo = action.has(Tag::UsesCargo);
         let archives = action.archives().map(|mount| &mount.folder);
-        for path in action
-            .sources
-            .outside
-            .iter()
-            .chain(archives.clone())
-            .chain(self.cargo_configs.iter().filter(|_| uses_cargo))
-        {
+        let outside = more.into_iter().chain([&action.sources]).flat_map(|sources| &sources.outside);
+        for path in outside.chain(archives.clone()).chain(self.cargo_configs.iter().filter(|_| uses_cargo)) {
             self.expose(&mut host, path);
         }
 

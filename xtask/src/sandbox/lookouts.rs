@@ -17,6 +17,7 @@ const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 /// Each name costs a question after every run.
 const MOST_NAMES: usize = 10_000;
 
+#[derive(Default)]
 pub(super) struct Lookouts {
     home: PathBuf,
     /// Those that every sandbox has.

@@ -16,12 +16,12 @@ mod mentions;
 mod namespace;
 mod process;
 mod scratch;
-mod streams;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod trace {
-    use super::job::{AccessLog, Job, SandboxSpec, Termination};
+    use super::job::{Job, SandboxSpec};
+    use crate::action::{AccessLog, Termination};
 
     pub(super) fn run(_: &Job, _: &SandboxSpec) -> anyhow::Result<(Termination, AccessLog)> {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
@@ -30,25 +30,23 @@ mod trace {
 mod view;
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use data_rules::Tag;
 
 pub(crate) use backend::{Backend, Choice};
 pub(crate) use helper::serve_if_asked;
-pub(crate) use job::{AccessLog, Mask, Termination, Touch};
-pub(crate) use launch::Control;
+pub(crate) use job::Mask;
 pub(crate) use layout::HostLayout;
-pub(crate) use scratch::{Scratch, output_path};
-pub(crate) use streams::Streams;
+pub(crate) use scratch::output_path;
 
-use crate::action::Action;
-use crate::action::output::Output;
-use crate::cargo::{Build, Cargo, Env};
-use crate::files::{self, RawPath, Route};
+use crate::action::{Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
+use crate::cargo::{Build, Cargo, CargoView};
+use crate::files::{self, Route};
+use backend::TRACE_CURE;
 use coverage::Profiles;
 use job::{Job, SandboxSpec, Traced};
 
@@ -56,73 +54,56 @@ pub(crate) struct Sandbox {
     pub(crate) backend: Backend,
     /// Why `auto` passed over a better backend, and the cure.
     pub(crate) fallback: Option<String>,
-    pub(crate) layout: HostLayout,
-    /// What a run without a sandbox inherits.
-    user_env: Env,
-    state_folder: PathBuf,
+    pub(crate) layout: Arc<HostLayout>,
+    pub(crate) mentions: mentions::Index,
+    cargo: Arc<Cargo>,
+    build: Arc<Build>,
+    /// What the tag `uses-cargo` adds.
+    cargo_view: OnceLock<CargoView>,
     area: scratch::Area,
-    mentions: mentions::Index,
-}
-
-/// One launch of an action, after it has ended.
-pub(crate) struct Run {
-    pub(crate) termination: Termination,
-    pub(crate) log: AccessLog,
-    pub(crate) output: Output,
-    pub(crate) scratch: Scratch,
-    pub(crate) duration: Duration,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// Undeclared files do not exist.
-    Verdict,
-    /// The same, and the run tells which files of the host it used, so that its result can be kept.
-    Keeping,
-    /// The same as `Verdict`, and what the run wrote in the workspace is kept even if it passes.
-    Updating,
-    /// Undeclared files exist, and the run is traced to name all that it uses.
-    Discovery,
-    /// The same, and where writes are real it may write to them, as under `cargo test`.
-    Survey,
-}
-
-impl Purpose {
-    fn is_discovery(self) -> bool {
-        matches!(self, Self::Discovery | Self::Survey)
-    }
 }
 
 impl Sandbox {
     /// Takes the chosen backend, after one launch has shown that its whole set-up works here.
-    pub(crate) fn new(choice: Choice, cargo: &Cargo, build: &Build) -> Result<Self> {
+    pub(crate) fn new(choice: Choice, cargo: &Arc<Cargo>, build: &Arc<Build>) -> Result<Self> {
         if cargo.workspace.build_folders().any(|folder| folder == cargo.workspace.root_as_given) {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
         }
         let mut sandbox = Self {
             backend: Backend::None,
-            state_folder: Route::of(&cargo.workspace.state_folder()).end,
             fallback: None,
-            mentions: mentions::Index::default(),
+            layout: Arc::new(HostLayout::new(cargo, build)),
+            mentions: mentions::Index::new(&cargo.workspace.root),
+            cargo: Arc::clone(cargo),
+            build: Arc::clone(build),
+            cargo_view: OnceLock::new(),
             area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
-            layout: HostLayout::new(cargo, build),
-            user_env: cargo.launcher.inherited(),
         };
-        sandbox.choose(choice)?;
+        (sandbox.backend, sandbox.fallback) = choice.first_that_works(|backend| sandbox.probe(backend))?;
         Ok(sandbox)
     }
 
-    pub(crate) fn backend_for(&self, action: &Action) -> Backend {
-        match self.backend {
-            _ if action.has(Tag::NoSandbox) => Backend::None,
-            Backend::Namespace if action.has(Tag::RealFilesystem) => Backend::Trace,
-            backend => backend,
+    fn probe(&mut self, backend: Backend) -> Result<()> {
+        self.backend = backend;
+        let mut action = Action { cwd: "/".into(), ..Action::default() };
+        if backend == Backend::Trace {
+            // Only a real call shows that a path can be read and refused.
+            let manifest = self.layout.root.join("Cargo.toml");
+            action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"! test -e "$0""#.into(), manifest.into()]];
+        }
+        let ActionResult { termination, log, .. } = self.run(&action, Control::unattended(Purpose::Verdict))?;
+        match (termination, log.lost) {
+            (Termination::NotStarted(why), _) => bail!("{why}"),
+            // A want of memory passes, and each run copes with it.
+            _ if backend != Backend::Trace => Ok(()),
+            (_, Some(why)) => bail!("{why}\n{TRACE_CURE}"),
+            (Termination::Exited(0), None) if log.touches.len() == 1 => Ok(()),
+            _ => bail!("a traced call was not refused\n{TRACE_CURE}"),
         }
     }
 
-    /// What `action` does not see of the workspace, as `lister` finds it.
-    pub(crate) fn masks_with(&self, action: &Action, lister: view::Lister<'_>) -> Result<Vec<Mask>> {
-        view::masks(&self.layout.root, action, &self.layout.ways_to_build, lister)
+    fn cargo_view(&self, action: &Action) -> Option<&CargoView> {
+        action.has(Tag::UsesCargo).then(|| self.cargo_view.get_or_init(|| CargoView::new(&self.cargo, &self.build)))
     }
 
     /// A folder for output that does not fit in memory.
@@ -134,30 +115,23 @@ impl Sandbox {
         self.area.scratch()
     }
 
-    /// The variables that `action` reads by name: in its sources, those of its programs, its scripts and `used` ones.
-    pub(crate) fn variables_read(&self, action: &Action, used: &BTreeSet<RawPath>) -> BTreeSet<String> {
-        self.mentions.variables(&self.layout.root, action, used)
-    }
-
-    /// The names of files and folders that the sources of `action` spell out.
-    pub(crate) fn names_mentioned(&self, action: &Action) -> BTreeSet<OsString> {
-        self.mentions.names(&self.layout.root, action)
-    }
-
     /// Those of the `names` that the user has set and that `action` does not get.
-    pub(crate) fn withheld_among(&self, names: &BTreeSet<String>, action: &Action) -> Vec<String> {
-        if self.backend_for(action) == Backend::None {
-            return Vec::new();
-        }
-        let private = private_variables(scratch::INSIDE.as_ref());
-        let is_withheld = |name: &OsStr| {
-            self.user_env.contains_key(name) && !action.env.contains_key(name) && !private.contains_key(name)
-        };
-        names.iter().filter(|name| is_withheld(name.as_ref())).cloned().collect()
+    pub(crate) fn withheld_among<'n>(
+        &self,
+        names: &'n BTreeSet<String>,
+        action: &Action,
+    ) -> impl Iterator<Item = &'n String> {
+        let set = names.iter().filter(|name| self.cargo.launcher.env.contains_key(OsStr::new(name)));
+        set.filter(|name| {
+            let private = private_variables(scratch::INSIDE.as_ref());
+            let given = [Some(&action.env), Some(&private), self.cargo_view(action).map(|view| &view.env)];
+            self.backend.of(action) != Backend::None
+                && !given.iter().flatten().any(|env| env.contains_key(OsStr::new(name)))
+        })
     }
 
-    pub(crate) fn run(&self, action: &Action, purpose: Purpose, control: Control<'_>) -> Result<Run> {
-        let backend = self.backend_for(action);
+    pub(crate) fn run(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        let (backend, purpose, view) = (self.backend.of(action), control.purpose, self.cargo_view(action));
         let (scratch, temporary) = match backend {
             Backend::Namespace => (self.area.scratch()?, None),
             _ => self.area.scratch_in_the_open().map(|(scratch, temporary)| (scratch, Some(temporary)))?,
@@ -165,15 +139,16 @@ impl Sandbox {
         scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
         let (mut env, mut spec) = if backend == Backend::None {
-            (self.user_env.clone().into_iter().chain(scratch::variables(&own)).collect(), None)
+            (self.cargo.launcher.inherited().into_iter().chain(scratch::variables(&own)).collect(), None)
         } else {
-            let masks = self.masks_with(action, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
-            (private_variables(&own), Some(self.layout.spec(action, masks, purpose)))
+            let more = view.map(|view| &view.sources);
+            let masks = self.layout.masks(action, more, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
+            (private_variables(&own), Some(self.layout.spec(action, more, masks, purpose)))
         };
         env.extend(temporary.iter().map(|folder| ("TEST_TMPDIR".into(), folder.join("tmp").into())));
         if let Some(spec) = &mut spec {
             // A pass that is kept has to get its notes too once such a path has come to exist.
-            spec.guesses = if purpose == Purpose::Keeping { self.names_mentioned(action) } else { BTreeSet::new() };
+            spec.guesses = if purpose == Purpose::Keeping { self.mentions.names(action) } else { BTreeSet::new() };
             match &temporary {
                 Some(temporary) => {
                     env.extend(
@@ -185,7 +160,7 @@ impl Sandbox {
                 None => self.for_namespaces(action, spec, &mut env),
             }
         }
-        env.extend(action.env.clone());
+        env.extend(view.into_iter().flat_map(|view| view.env.clone()).chain(action.env.clone()));
         let profiles = spec.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
         let mut commands = action.commands.clone();
         if !action.outs.is_empty() && backend != Backend::Namespace {
@@ -202,13 +177,11 @@ impl Sandbox {
             has_streams,
             spec,
         };
-        let start = Instant::now();
-        let (termination, log, output) = launch::launch(&job, action.timeout, control, self.area.folder())?;
-        let duration = start.elapsed();
+        let result = launch::launch(&job, action.timeout, control, self.area.folder())?;
         if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
-        Ok(Run { termination, log, output, scratch, duration })
+        Ok(ActionResult { scratch: Some(scratch), ..result })
     }
 
     fn for_namespaces(&self, action: &Action, spec: &mut SandboxSpec, env: &mut Env) {
@@ -243,7 +216,7 @@ impl Sandbox {
                 }
             }
         }
-        let kept = ["programs", "made"].map(|name| self.state_folder.join(name));
+        let kept = ["programs", "made"].map(|name| Route::of(&self.cargo.workspace.store(name).folder).end);
         Ok(Traced {
             private: vec![scratch.folder.clone(), temporary.to_owned()],
             shadows: scratch.folder.clone(),

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::job::{Job, Termination};
+use super::job::Job;
+use crate::action::Termination;
 
 #[cfg(unix)]
 use unix as system;
@@ -34,7 +35,7 @@ pub(super) fn supervise<T>(
     system::adopt_orphans()?;
     // Taken only now, so that no other process of the helper holds them.
     #[cfg(target_os = "linux")]
-    let streams = job.has_streams.then(|| super::Streams::receive(io::stdin())).transpose()?;
+    let streams = job.has_streams.then(|| crate::util::streams::Streams::receive(io::stdin())).transpose()?;
     let mut prepared = Vec::new();
     for words in &job.commands {
         let mut command = Command::new(&words[0]);

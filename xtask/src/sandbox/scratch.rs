@@ -8,14 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result};
 use data_rules::MadeFile;
 
-use crate::cargo::Env;
+use crate::action::{Env, Scratch};
 use crate::files;
 
 /// Where a run in namespaces sees [`Scratch::own`].
 pub(super) const INSIDE: &str = "/runfiles-test";
-
-/// The part of a scratch folder with copies of what the run wrote in the workspace.
-pub(super) const WRITTEN: &str = "written";
 
 /// A socket's path has room for 107 bytes, of which a test should have 40.
 const LONGEST_PARENT: usize = 48;
@@ -30,13 +27,6 @@ pub(super) struct Area {
     folder: PathBuf,
     next: AtomicUsize,
     _in_use: File,
-}
-
-/// The scratch folder of one launch, removed when it is dropped.
-pub(crate) struct Scratch {
-    pub(super) folder: PathBuf,
-    /// Stands for [`Scratch::own`] but for the outputs, where nothing is mounted.
-    temporary: Option<PathBuf>,
 }
 
 impl Area {
@@ -108,21 +98,6 @@ impl Drop for Area {
 }
 
 impl Scratch {
-    /// The part that the run is told about.
-    pub(super) fn own(&self) -> PathBuf {
-        self.folder.join("own")
-    }
-
-    /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
-    pub(crate) fn outputs(&self) -> PathBuf {
-        self.own().join("outputs")
-    }
-
-    /// Copies of what the run wrote in the workspace, if it failed or was asked to tell.
-    pub(crate) fn written(&self) -> PathBuf {
-        self.folder.join(WRITTEN)
-    }
-
     pub(super) fn make_room_for(&self, outs: &[MadeFile]) -> std::io::Result<()> {
         let folders = outs.iter().filter_map(|out| if out.is_folder { Some(&*out.path) } else { out.path.parent() });
         folders.map(|folder| self.outputs().join(folder)).try_for_each(fs::create_dir_all)
@@ -134,12 +109,6 @@ impl Scratch {
             *word = text.replace(&format!("{INSIDE}/outputs/"), &format!("{}/", self.outputs().display())).into();
         }
     }
-
-    /// The runfiles paths that `data_path` was asked for and did not find.
-    pub(crate) fn not_found(&self) -> Vec<PathBuf> {
-        let notes = fs::read(self.own().join("notes")).unwrap_or_default();
-        String::from_utf8_lossy(&notes).split_terminator('\0').map(PathBuf::from).collect()
-    }
 }
 
 /// The variables that name the folders in [`Scratch::own`], for a run that sees it at `own`.
@@ -148,12 +117,4 @@ pub(super) fn variables(own: &Path) -> Env {
         .into_iter()
         .map(|(name, folder)| (name.into(), own.join(folder).into()))
         .collect()
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // What cannot go now goes with the area.
-        let _ = files::remove(&self.folder);
-        let _ = self.temporary.as_deref().map(files::remove);
-    }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use data_rules::{Folder, Node};
 
 use super::Mask;
-use crate::action::Action;
+use crate::action::{Action, Sources};
 use crate::files;
 
 /// Gives the sorted names in a folder.
@@ -25,13 +25,17 @@ enum Seen {
 }
 
 /// Lists each folder that `action` sees only a part of. `always` is seen whole, whatever is hidden.
-pub(super) fn masks(root: &Path, action: &Action, always: &[PathBuf], lister: Lister<'_>) -> Result<Vec<Mask>> {
+pub(super) fn masks(
+    root: &Path,
+    action: &Action,
+    more: Option<&Sources>,
+    always: &[PathBuf],
+    lister: Lister<'_>,
+) -> Result<Vec<Mask>> {
     let mut seen = Seen::of(action.data.root());
-    for folder in &action.sources.folders {
-        seen.descend(folder);
-    }
-    for path in &action.sources.paths {
-        seen.set(path, Seen::All);
+    for sources in more.into_iter().chain([&action.sources]) {
+        sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
+        sources.paths.iter().for_each(|path| seen.set(path, Seen::All));
     }
     for path in action.archives().filter_map(|mount| mount.folder.strip_prefix(root).ok()) {
         seen.set(path, Seen::All);

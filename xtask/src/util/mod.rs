@@ -3,4 +3,6 @@
 pub(crate) mod frame;
 pub(crate) mod lifetime;
 pub(crate) mod literals;
+pub(crate) mod once_map;
 pub(crate) mod size;
+pub(crate) mod streams;

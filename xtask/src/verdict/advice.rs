@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use data_rules::{Platform, Rules, Site, Tag, TargetId, TargetKind};
 
-use crate::action::Action;
-use crate::action::result::Touches;
+use crate::action::{Action, Subject, Touch, Touches};
 use crate::files::{self, RawPath};
-use crate::sandbox::{HostLayout, Touch};
-use crate::verdict::event::{Advice, Key, Subject};
+use crate::sandbox::HostLayout;
+use crate::verdict::event::{Advice, Key};
 
 /// Where the C library looks by itself for the daemons and tables that know users and hosts.
 const NAME_SERVICE_FOLDERS: [&str; 6] = ["/run", "/run/nscd", "/run/systemd/userdb", "/var/run", "/var/db", "/var/yp"];
@@ -78,7 +77,7 @@ impl<'a> Adviser<'a> {
     /// `data` may not name a link that leads nowhere, but a glob may find it.
     fn for_broken_link(&mut self, path: &Path, passed_without: bool) {
         let dangles = self.layout.root.join(path).try_exists().is_ok();
-        let mut entry = self.rules.entry_for_path(self.package(), path);
+        let mut entry = self.rules.entry_for_path(self.id.package(), path);
         match entry.pop() {
             Some(last) if dangles && !passed_without && last.is_alphanumeric() => {
                 self.add(Key::Data, format!("{entry}[{last}{last}]"));
@@ -94,7 +93,7 @@ impl<'a> Adviser<'a> {
             self.add(Key::Tags, Tag::UsesCargo.to_string());
         }
         for (_, program) in touched.into_iter().filter(|(file, _)| !self.action.built.contains_key(*file)) {
-            self.add(Key::Tools, self.rules.entry_for_program(self.package(), program));
+            self.add(Key::Tools, self.rules.entry_for_program(self.id.package(), program));
         }
     }
 
@@ -135,7 +134,7 @@ impl<'a> Adviser<'a> {
         let packages = self.rules.layout().packages.iter();
         let mut targets = packages.flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
         if let Some((_, program)) = targets.find(|(folder, id)| place(folder, id).as_deref() == Some(path)) {
-            return Some((Key::Tools, self.rules.entry_for_program(self.package(), program)));
+            return Some((Key::Tools, self.rules.entry_for_program(self.id.package(), program)));
         }
         let is_source = self.layout.root.join(path).exists();
         let genrule = self.rules.genrules().filter(|_| !is_source).find(|id| {
@@ -143,7 +142,7 @@ impl<'a> Adviser<'a> {
             let is_own = matches!(self.id, Subject::Genrule(own) if own.folder == id.folder && own.name == id.name);
             !is_own && outs.iter().any(|out| out.path.starts_with(path) || path.starts_with(&out.path))
         })?;
-        let is_here = genrule.package.as_deref() == Some(self.package());
+        let is_here = genrule.package.as_deref() == Some(self.id.package());
         let package = if is_here { String::new() } else { format!("//{}", files::slashed(&genrule.folder)) };
         Some((Key::Data, format!("{package}:{}", genrule.name)))
     }
@@ -200,13 +199,10 @@ impl<'a> Adviser<'a> {
         NAME_SERVICE_FOLDERS.into_iter().any(|folder| path == Path::new(folder) && !is_named(folder))
     }
 
-    /// Returns a note for each withheld variable. To pass one on is seldom right, so it is not among the lines to add.
-    pub(crate) fn on_withheld_variables(&self, names: &[String]) -> Vec<String> {
-        let note = |name: &String| {
-            let cure = self.to_add(Key::EnvInherit, name);
-            format!("its sources read {name}, which is set here but not in the sandbox; to pass it on, {cure}")
-        };
-        names.iter().map(note).collect()
+    /// To pass a withheld variable on is seldom right, so it is not among the lines to add.
+    pub(crate) fn on_variable(&self, name: &str) -> String {
+        let cure = self.to_add(Key::EnvInherit, name);
+        format!("its sources read {name}, which is set here but not in the sandbox; to pass it on, {cure}")
     }
 
     /// A test that skips itself where a service is down would otherwise do so unseen.
@@ -243,15 +239,7 @@ impl<'a> Adviser<'a> {
     }
 
     fn add_path(&mut self, key: Key, path: &Path) {
-        self.add(key, self.rules.entry_for_path(self.package(), path));
-    }
-
-    /// Any name that is no member's stands for the root.
-    fn package(&self) -> &'a str {
-        match self.id {
-            Subject::Test(id) => &id.package,
-            Subject::Genrule(id) => id.package.as_deref().unwrap_or_default(),
-        }
+        self.add(key, self.rules.entry_for_path(self.id.package(), path));
     }
 
     pub(crate) fn host_entry(&self, path: &Path) -> String {

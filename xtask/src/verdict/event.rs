@@ -1,19 +1,17 @@
 //! What happens in a command, as plain data for the reporters.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use data_rules::{GenruleId, MadeFile, Site, TargetId};
+use data_rules::{MadeFile, Site, TargetId};
 use serde::Serialize;
 
-use crate::action::output::{Counts, Output};
-use crate::cache::remote::Traffic;
-use crate::cas::Digest;
-use crate::files::RawPath;
-use crate::plan::partition::Partition;
-use crate::sandbox::{Backend, Termination, Touch};
-use crate::verdict::written::{Update, Written};
+use super::written::{Update, Written};
+use crate::action::output::Counts;
+use crate::action::{ActionResult, Subject, Termination, Touch};
+use crate::cache::Traffic;
+use crate::plan::Partition;
+use crate::sandbox::Backend;
 
 pub(crate) enum Event {
     Warning(String),
@@ -36,26 +34,13 @@ pub(crate) struct Updated {
     pub(crate) kept: PathBuf,
 }
 
-/// What an action is run for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Subject {
-    Test(TargetId),
-    Genrule(GenruleId),
-}
-
 pub(crate) struct Verdict {
     pub(crate) id: Subject,
     pub(crate) target: Option<String>,
     pub(crate) status: Status,
     pub(crate) sandbox: Backend,
-    /// For a cached verdict, that of the run which it comes from.
-    pub(crate) duration: Duration,
-    pub(crate) is_cached: bool,
-    /// The lines of `--explain`.
-    pub(crate) explanation: Vec<String>,
-    /// `None` if it did not run.
-    pub(crate) termination: Option<Termination>,
-    pub(crate) output: Option<Output>,
+    /// Without its scratch folder.
+    pub(crate) result: ActionResult,
     /// From the workspace root, unless in a build folder outside it.
     pub(crate) undeclared: Vec<(PathBuf, Touch)>,
     /// Why it was skipped, or failed whatever its own result.
@@ -66,8 +51,6 @@ pub(crate) struct Verdict {
     pub(crate) saved_outputs: Option<PathBuf>,
     /// What it wrote in the workspace, if it failed or the run is an update.
     pub(crate) written: Option<Written>,
-    /// The absolute paths in the workspace that it wrote in place.
-    pub(crate) changed: BTreeSet<RawPath>,
     /// Where each output of a genrule is kept.
     pub(crate) made: Vec<(MadeFile, PathBuf)>,
     /// Whether the fault is with the set-up rather than with the test.
@@ -114,60 +97,14 @@ pub(crate) struct Summary {
     pub(crate) interrupted: bool,
 }
 
-impl Subject {
-    /// Tells it from all others in the workspace, and can be a file's name.
-    pub(crate) fn file_name(&self) -> String {
-        match self {
-            // No package or target has a dot in its name.
-            Self::Test(id) => id.to_string().replace("::", ".").replace('/', "."),
-            Self::Genrule(id) => {
-                format!("{}~{:.16}", id.name, Digest::of_bytes(format!("{id:?}").as_bytes()).to_string())
-            }
-        }
-    }
-}
-
-impl std::fmt::Display for Subject {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Test(id) => id.fmt(f),
-            Self::Genrule(id) => id.fmt(f),
-        }
-    }
-}
-
 impl Verdict {
-    /// The verdict on a target that has not run.
-    pub(crate) fn new(id: &Subject, target: Option<&str>, sandbox: Backend, status: Status) -> Self {
-        Self {
-            id: id.clone(),
-            target: target.map(str::to_owned),
-            status,
-            sandbox,
-            duration: Duration::ZERO,
-            is_cached: false,
-            explanation: Vec::new(),
-            termination: None,
-            output: None,
-            undeclared: Vec::new(),
-            reason: None,
-            notes: Vec::new(),
-            advice: Vec::new(),
-            saved_outputs: None,
-            written: None,
-            changed: BTreeSet::new(),
-            made: Vec::new(),
-            set_up_failed: false,
-        }
-    }
-
     /// Whether what it wrote is what a run with every file visible would have written.
     pub(crate) fn wrote_soundly(&self) -> bool {
-        matches!(self.termination, Some(Termination::Exited(_))) && self.undeclared.is_empty() && self.reason.is_none()
+        matches!(self.result.termination, Termination::Exited(_)) && self.undeclared.is_empty() && self.reason.is_none()
     }
 
     pub(crate) fn counts(&self) -> Option<Counts> {
-        self.output.as_ref()?.counts
+        self.result.output.counts
     }
 }
 
@@ -192,6 +129,13 @@ impl Key {
 }
 
 impl Summary {
+    /// Whether a filter has left no test to run.
+    pub(crate) fn is_all_filtered_out(&self) -> bool {
+        self.skipped + self.failed.len() == 0
+            && self.tests.tests() == 0
+            && (self.tests.filtered_out > 0 || self.passed == 0)
+    }
+
     pub(crate) fn add(&mut self, verdict: &Verdict) {
         match verdict.status {
             Status::Passed => self.passed += 1,
@@ -199,7 +143,7 @@ impl Summary {
             status => self.failed.push((verdict.id.clone(), status)),
         }
         self.tests += verdict.counts().unwrap_or_default();
-        self.cached += usize::from(verdict.is_cached);
+        self.cached += usize::from(verdict.result.is_cached);
         self.set_up_failed |= verdict.set_up_failed;
     }
 }

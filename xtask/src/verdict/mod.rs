@@ -1,5 +1,9 @@
+//! A result judged: its status, what it touched, what to write, and the events that reporters print.
+
 pub(crate) mod advice;
 pub(crate) mod event;
-pub(crate) mod judge;
+mod judge;
 pub(crate) mod update;
 pub(crate) mod written;
+
+pub(crate) use judge::Judge;

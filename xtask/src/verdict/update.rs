@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use crate::action::Subject;
 use crate::files::RawPath;
 use crate::plan::Task;
-use crate::verdict::event::{Subject, Updated, Verdict};
+use crate::verdict::event::{Updated, Verdict};
 use crate::verdict::written::{Baseline, Written};
 
 pub(crate) struct Updater {
@@ -22,7 +23,7 @@ enum Writes {
 impl Updater {
     /// To be made before any of the `tests` runs.
     pub(crate) fn new(root: &Path, tests: &[Task]) -> Self {
-        Self { baseline: Baseline::of(root, tests.iter().map(|test| &test.action)), writes: BTreeMap::new() }
+        Self { baseline: Baseline::of(root, tests.iter().map(|test| &*test.action)), writes: BTreeMap::new() }
     }
 
     /// Takes from a verdict the writes that are to be applied. The others stay for its report.
@@ -30,7 +31,7 @@ impl Updater {
         let is_sound = verdict.wrote_soundly();
         let writes = match verdict.written.take_if(|_| is_sound) {
             Some(written) => Writes::Kept(written),
-            None => Writes::InPlace(std::mem::take(&mut verdict.changed)),
+            None => Writes::InPlace(std::mem::take(&mut verdict.result.log.changed)),
         };
         self.writes.insert((verdict.id.clone(), verdict.target.clone()), writes);
     }

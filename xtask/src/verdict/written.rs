@@ -8,8 +8,8 @@ use data_rules::Node;
 use walkdir::WalkDir;
 
 use crate::action::Action;
-use crate::cache::FileStat;
 use crate::cas::Digest;
+use crate::files::FileStat;
 use crate::files::{self, RawPath, Rewriter};
 
 /// How one run's view of the workspace came to differ from the workspace.

@@ -2,33 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
-use data_rules::{HostPath, Tag};
+use data_rules::Tag;
 
 use super::needs::{Need, Needs};
-use crate::action::Action;
-use crate::action::result::ActionResult;
-use crate::exec::runner::Runner;
-use crate::sandbox::{Backend, Control, Purpose};
-use crate::verdict::advice::{Adviser, OVERLAY_ERRORS};
+use crate::action::{ActionResult, Control, Grant, Purpose};
+use crate::exec::Executor;
+use crate::plan::Task;
+use crate::sandbox::Backend;
+use crate::verdict::Judge;
+use crate::verdict::advice::OVERLAY_ERRORS;
 use crate::verdict::event::Key;
 
 /// One host path can lead to another, as a program does to its settings.
 const MOST_WIDENINGS: usize = 4;
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Grant {
-    Tag(Tag),
-    Variable(String, OsString),
-    HostPath(PathBuf),
-}
-
 pub(super) struct Loosener<'a> {
-    pub(super) runner: &'a Runner<'a>,
-    pub(super) adviser: Adviser<'a>,
-    pub(super) action: &'a Action,
+    pub(super) judge: Judge<'a>,
+    pub(super) executor: &'a dyn Executor,
+    pub(super) task: &'a Task,
 }
 
 impl Loosener<'_> {
@@ -42,11 +36,8 @@ impl Loosener<'_> {
         };
         let (mut all, mut asked) = (BTreeSet::new(), self.asked_for(first));
         if !has_passed {
-            let user = &self.runner.cargo.launcher.env;
-            let names = user.keys().filter_map(|name| name.to_str().map(str::to_owned)).collect();
-            let names = self.runner.sandbox.withheld_among(&names, self.action).into_iter();
-            asked.extend(names.map(|name| Grant::Variable(name.clone(), user[&OsString::from(name)].clone())));
-            asked.insert(Grant::Tag(Tag::RequiresNetwork));
+            let names = self.judge.cargo.launcher.env.keys().filter_map(|name| name.to_str().map(str::to_owned));
+            asked.extend(self.variables(&names.collect()).into_iter().chain([Grant::Tag(Tag::RequiresNetwork)]));
         }
         for _ in 0..MOST_WIDENINGS {
             if asked.is_subset(&all) {
@@ -64,11 +55,12 @@ impl Loosener<'_> {
             }
             asked = self.asked_for(&result);
         }
-        let (layout, names) = (&self.runner.sandbox.layout, self.runner.sandbox.names_mentioned(self.action));
+        let (sandbox, adviser) = (self.judge.sandbox, self.judge.adviser(self.task));
         let is_meant = |path: &Path| {
-            let entry = self.adviser.host_entry(path);
-            let is_named = path.file_name().is_some_and(|name| names.contains(name) && name != ".git");
-            is_named && entry.starts_with("../") && !layout.root.starts_with(path)
+            let is_named = |name| name != ".git" && sandbox.mentions.names(&self.task.action).contains(name);
+            adviser.host_entry(path).starts_with("../")
+                && !sandbox.layout.root.starts_with(path)
+                && path.file_name().is_some_and(is_named)
         };
         let meant =
             all.into_iter().filter(|grant| has_passed && matches!(grant, Grant::HostPath(path) if is_meant(path)));
@@ -78,59 +70,52 @@ impl Loosener<'_> {
     /// The tag that a failing action was seen to pass with, when nothing less helps.
     pub(super) fn last_resort(&self, failure: &mut ActionResult) -> Option<Tag> {
         // Its writes would be real from here on, so one that fails and leaves files, as snapshot tests do, is spared.
-        if !(failure.erased.is_empty() || failure.output.mentions(&OVERLAY_ERRORS)) {
+        if !(failure.log.erased.is_empty() || failure.output.mentions(&OVERLAY_ERRORS)) {
             return None;
         }
-        let passes = |tag: Option<Tag>| {
-            let action = self.granted(tag.map(Grant::Tag).as_slice());
-            self.runner
-                .run(&action, Purpose::Verdict, Control::unattended())
-                .is_ok_and(|result| result.termination.is_success())
+        let passes = |grants: &[Grant]| self.run(grants).is_ok_and(|result| result.termination.is_success());
+        // The user's own home is never put at risk.
+        let home = tempfile::tempdir().ok()?;
+        let in_the_open = |tag: &Tag| passes(&[Grant::Tag(*tag), Grant::Variable("HOME".into(), home.path().into())]);
+        let is_overlaid = self.judge.sandbox.backend.of(&self.task.action) == Backend::Namespace;
+        let traced = Some(Tag::RealFilesystem).filter(|tag| is_overlaid && passes(&[Grant::Tag(*tag)]));
+        let is_flaky = || {
+            self.executor
+                .execute(&self.task.action, Control::unattended(Purpose::Verdict))
+                .is_ok_and(|result| result.is_pass())
         };
-        if !passes(Some(Tag::NoSandbox)) || passes(None) {
-            return None;
-        }
-        let is_enough =
-            self.runner.sandbox.backend_for(self.action) == Backend::Namespace && passes(Some(Tag::RealFilesystem));
-        Some(if is_enough { Tag::RealFilesystem } else { Tag::NoSandbox })
+        traced.or_else(|| Some(Tag::NoSandbox).filter(in_the_open)).filter(|_| !is_flaky())
     }
 
     /// What a run looked for and did not get.
     fn asked_for(&self, result: &ActionResult) -> BTreeSet<Grant> {
-        let grant = |path: &Path| match self.runner.sandbox.layout.is_built(path) {
-            true => Grant::Tag(Tag::UsesCargo),
-            false => Grant::HostPath(path.to_owned()),
-        };
-        let paths = self.adviser.withheld(&result.hints.withheld).into_iter().map(|path| grant(path));
-        paths.chain(result.hints.was_cut_off.then_some(Grant::Tag(Tag::RequiresNetwork))).collect()
+        let (hints, layout) = (&result.log.hints, &self.judge.sandbox.layout);
+        let grant =
+            |path: &Path| if layout.is_built(path) { Grant::Tag(Tag::UsesCargo) } else { Grant::HostPath(path.into()) };
+        let paths = self.judge.adviser(self.task).withheld(&hints.withheld).into_iter().map(|path| grant(path));
+        paths
+            .chain(self.variables(&hints.variables))
+            .chain(hints.was_cut_off.then_some(Grant::Tag(Tag::RequiresNetwork)))
+            .collect()
+    }
+
+    fn variables(&self, names: &BTreeSet<String>) -> Vec<Grant> {
+        let withheld = self.judge.sandbox.withheld_among(names, &self.task.action).map(OsString::from);
+        withheld.map(|name| Grant::Variable(name.clone(), self.judge.cargo.launcher.env[&name].clone())).collect()
     }
 
     fn run(&self, grants: &[Grant]) -> Result<ActionResult> {
-        self.runner.survey(&self.granted(grants), Control::unattended())
-    }
-
-    fn granted(&self, grants: &[Grant]) -> Action {
-        let mut action = self.action.clone();
-        for grant in grants.iter().cloned() {
-            match grant {
-                Grant::HostPath(path) => {
-                    action.host_paths.push(match path.strip_prefix(&self.runner.sandbox.layout.home) {
-                        Ok(rest) => HostPath::Home(rest.to_owned()),
-                        Err(_) => HostPath::Absolute(path),
-                    });
-                }
-                Grant::Variable(name, value) => drop(action.env.insert(name.into(), value)),
-                Grant::Tag(tag) => drop(action.tags.insert(tag)),
-            }
-        }
-        action
+        self.executor.execute(&self.task.action.with(grants.to_vec()), Control::unattended(Purpose::Survey))
     }
 
     fn as_needs(&self, grants: impl IntoIterator<Item = Grant>, why: &str) -> Needs {
         let need = |grant| match grant {
-            Grant::HostPath(path) => Need { key: Key::HostPaths, value: self.adviser.host_entry(&path) },
-            Grant::Variable(value, _) => Need { key: Key::EnvInherit, value },
+            Grant::HostPath(path) => {
+                Need { key: Key::HostPaths, value: self.judge.adviser(self.task).host_entry(&path) }
+            }
+            Grant::Variable(name, _) => Need { key: Key::EnvInherit, value: name.to_string_lossy().into_owned() },
             Grant::Tag(tag) => Need { key: Key::Tags, value: tag.to_string() },
+            Grant::Source(_) => unreachable!("sources are declared as data"),
         };
         grants.into_iter().map(|grant| (need(grant), why.to_owned())).collect()
     }

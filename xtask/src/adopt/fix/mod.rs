@@ -11,7 +11,7 @@ mod widen;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use data_rules::{Rules, Tag, TargetId};
@@ -20,13 +20,13 @@ pub(crate) use place::Addition;
 pub(crate) use unused::Declaration;
 
 use crate::action::output::Counts;
-use crate::action::result::ActionResult;
+use crate::action::{Control, Purpose, Subject};
 use crate::adopt::edit;
-use crate::exec::runner::Runner;
+use crate::exec::Executor;
 use crate::plan::Task;
-use crate::sandbox::Control;
-use crate::verdict::event::{Key, Status, Subject, Verdict};
-use crate::verdict::judge::Executor;
+use crate::schedule::{Demand, Scheduler, Slots};
+use crate::verdict::Judge;
+use crate::verdict::event::{Key, Status, Verdict};
 use loosen::Loosener;
 use needs::{Need, Needs, Reader};
 use place::Wants;
@@ -48,8 +48,11 @@ pub(crate) struct Proposal {
 }
 
 pub(crate) struct Fixer<'a> {
-    pub(crate) runner: &'a Runner<'a>,
+    pub(crate) judge: Judge<'a>,
+    pub(crate) executor: &'a dyn Executor,
     pub(crate) jobs: usize,
+    /// Whether a failing test may be tried where its writes are real.
+    pub(crate) may_write: bool,
     /// Plans and stages the tests under some declarations.
     pub(crate) plan: &'a mut dyn FnMut(&Rules) -> Result<Vec<Task>>,
     /// Is told the number of each round, from 0, and of the targets in it.
@@ -75,7 +78,8 @@ struct Survey {
 }
 
 impl Fixer<'_> {
-    pub(crate) fn propose(&mut self, rules: &Rules) -> Result<Proposal> {
+    pub(crate) fn propose(&mut self) -> Result<Proposal> {
+        let rules = self.judge.rules;
         let root = &rules.layout().root;
         let first = (self.plan)(rules)?;
         let packages = rules.layout().packages.iter().map(|package| &*package.folder);
@@ -84,35 +88,28 @@ impl Fixer<'_> {
             packages,
             first.iter().flat_map(|task| &task.action.sources.paths).map(|path| &**path),
         );
-        let mut all: Vec<_> = first
-            .iter()
-            .map(|task| {
-                let needs = Reader::new(rules, self.runner, &code, task).variables();
-                Progress { needs, ..Progress::default() }
-            })
-            .collect();
+        let variables = |task| Reader { judge: self.judge, code: &code, task }.variables();
+        let mut all: Vec<_> =
+            first.iter().map(|task| Progress { needs: variables(task), ..Progress::default() }).collect();
 
-        let (mut before, mut checked) = (Manifests::new(), Vec::new());
+        let (mut before, mut planned_for, mut tasks) = (Manifests::new(), Manifests::new(), first.clone());
         for round in 0.. {
             let (additions, after) = drafts(root, additions(rules, &first, &all), &mut before)?;
             let drafted = Rules::load_drafts(rules.layout().clone(), &after)?;
-            let tasks = (self.plan)(&drafted)?;
-            // What one target needs can land in a table that others get too, so they are checked again.
-            checked.resize(tasks.len(), None);
-            for ((task, progress), checked) in tasks.iter().zip(&mut all).zip(&mut checked) {
-                let action = &task.action;
-                let now = Some((
-                    action.data.clone(),
-                    action.hidden.clone(),
-                    action.env.clone(),
-                    action.host_paths.clone(),
-                    action.tags.clone(),
-                ));
-                if std::mem::replace(checked, now.clone()) != now {
-                    progress.verdict = None;
+            if after != planned_for {
+                let earlier = std::mem::replace(&mut tasks, (self.plan)(&drafted)?);
+                // What one target needs can land in a table that others get too, so they are checked again.
+                for ((Task { action: old, .. }, Task { action: new, .. }), progress) in
+                    earlier.iter().zip(&tasks).zip(&mut all)
+                {
+                    let [old, new] = [old, new]
+                        .map(|action| (&action.data, &action.hidden, &action.env, &action.host_paths, &action.tags));
+                    progress.verdict.take_if(|_| old != new);
                 }
+                planned_for.clone_from(&after);
             }
-            let open: Vec<_> = tasks.iter().zip(&mut all).filter(|(_, progress)| progress.verdict.is_none()).collect();
+            let mut open: Vec<_> =
+                tasks.iter().zip(&mut all).filter(|(_, progress)| progress.verdict.is_none()).collect();
             if open.is_empty() {
                 let mut usage = unused::Usage::default();
                 for (task, progress) in first.iter().zip(&all) {
@@ -123,36 +120,46 @@ impl Fixer<'_> {
                 return Ok(Proposal { additions, before, after, unused: usage.unused(), verdicts });
             }
             (self.on_round)(round, open.len());
-            let step = Step { runner: self.runner, rules: &drafted, code: &code, is_last: round >= MOST_ROUNDS };
-            let (alone, together): (Vec<_>, _) =
-                open.into_iter().partition(|(task, _)| task.action.has(Tag::Exclusive));
-            side_by_side(together, self.jobs, |(task, progress)| step.take(task, progress))?;
-            side_by_side(alone, 1, |(task, progress)| step.take(task, progress))?;
+            let (judge, is_last) = (Judge { rules: &drafted, ..self.judge }, round >= MOST_ROUNDS);
+            let step = &Step { judge, executor: self.executor, code: &code, may_write: self.may_write, is_last };
+            open.sort_by_key(|(task, _)| task.action.has(Tag::Exclusive));
+            let failure = OnceLock::new();
+            std::thread::scope(|scope| {
+                let failure = &failure;
+                Scheduler::new(scope, Slots { usual: self.jobs, spare: 0 }).add(open.into_iter().map(
+                    |(task, progress)| {
+                        let demand = if task.action.has(Tag::Exclusive) { Demand::Exclusive } else { Demand::Slot };
+                        (demand, move || step.take(task, progress).unwrap_or_else(|error| _ = failure.set(error)))
+                    },
+                ));
+            });
+            failure.into_inner().map_or(Ok(()), Err)?;
         }
         unreachable!("the last round gives every target a verdict")
     }
 }
 
 struct Step<'a> {
-    runner: &'a Runner<'a>,
-    rules: &'a Rules,
+    judge: Judge<'a>,
+    executor: &'a dyn Executor,
     code: &'a CodeFolders,
+    may_write: bool,
     is_last: bool,
 }
 
 impl Step<'_> {
     /// Runs a target once, and either learns more of its needs or gives it a verdict.
     fn take(&self, task: &Task, progress: &mut Progress) -> Result<()> {
-        let executor = Executor { rules: self.rules, runner: self.runner };
-        let reader = Reader::new(self.rules, self.runner, self.code, task);
+        let reader = Reader { judge: self.judge, code: self.code, task };
+        let run = || self.executor.execute(&task.action, Control::unattended(Purpose::Verdict));
         if task.unmet.is_some() || task.action.has(Tag::NoSandbox) {
-            progress.verdict = Some(executor.execute(task, Control::unattended()));
+            progress.verdict = Some(self.judge.judge(task, &task.action, run));
             return Ok(());
         }
         if progress.survey.is_none() && !self.is_last {
             return self.survey(&reader, progress);
         }
-        let (mut result, _) = self.runner.answer(&task.name(), &task.action, Control::unattended())?;
+        let mut result = run()?;
         let ran = |counts: Option<Counts>| counts.map(|counts| (counts.passed, counts.ignored));
         let survey = progress.survey.as_ref();
         let fell_short = survey.is_some_and(|survey| survey.passed && ran(survey.counts) != ran(result.output.counts));
@@ -170,11 +177,11 @@ impl Step<'_> {
                 return Ok(());
             }
         }
-        let loosener = Loosener { runner: self.runner, adviser: reader.adviser(), action: &task.action };
+        let loosener = Loosener { judge: self.judge, executor: self.executor, task };
         let mut last_resort = None;
         if !self.is_last && !std::mem::replace(&mut progress.has_loosened, true) {
             let mut needs = loosener.needs(&result)?;
-            if needs.is_empty() && !result.termination.is_success() && result.touches.is_empty() {
+            if needs.is_empty() && !result.termination.is_success() && result.log.touches.is_empty() && self.may_write {
                 last_resort = loosener.last_resort(&mut result);
             }
             // To give the sandbox up is for a person to decide.
@@ -187,9 +194,9 @@ impl Step<'_> {
                 return Ok(());
             }
         }
-        let mut verdict = executor.judge(task, result, Vec::new())?;
+        let mut verdict = self.judge.judge(task, &task.action, || Ok(result));
         if let Some(tag) = last_resort {
-            let cure = loosener.adviser.to_add(Key::Tags, &tag.to_string());
+            let cure = self.judge.adviser(task).to_add(Key::Tags, &tag.to_string());
             verdict.notes.push(format!("it passes only without a sandbox; to run it so, {cure}"));
         }
         if !self.is_last && !verdict.undeclared.is_empty() {
@@ -206,16 +213,16 @@ impl Step<'_> {
     }
 
     fn survey(&self, reader: &Reader<'_>, progress: &mut Progress) -> Result<()> {
-        let result: ActionResult = self.runner.survey(&reader.task.action, Control::unattended())?;
+        let result = self.executor.execute(&reader.task.action, Control::unattended(Purpose::Survey))?;
         let passed = result.termination.is_success();
         // To hide anything from a test that fails could turn a real failure into a pass.
         let needs = reader.needs(&result, passed);
         let unhidden = Some(reader.needs(&result, false)).filter(|unhidden| *unhidden != needs).unwrap_or_default();
         // `data_path` and a program that is not built give nothing until they are declared.
-        let was_held_back = !result.hints.not_found.is_empty() || !passed;
+        let was_held_back = !result.log.hints.not_found.is_empty() || !passed;
         let is_new = learn(&mut progress.needs, needs);
         if !(is_new && was_held_back) {
-            let used = result.witnessed.ok().filter(|_| passed).map(|witnessed| witnessed.declared);
+            let used = (passed && result.log.lost.is_none()).then_some(result.log.declared);
             progress.survey = Some(Survey { passed, counts: result.output.counts, used, unhidden });
         }
         Ok(())
@@ -271,33 +278,4 @@ fn drafts(root: &Path, additions: Vec<Addition>, before: &mut Manifests) -> Resu
         }
     }
     Ok((new, after))
-}
-
-fn side_by_side<T: Send>(items: Vec<T>, jobs: usize, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
-    let threads = jobs.min(items.len());
-    let queue = Mutex::new(items.into_iter());
-    let worker =
-        || std::iter::from_fn(|| queue.lock().expect("taking the next does not panic").next()).try_for_each(&work);
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a step does not panic"))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_number_of_jobs_does_each_piece_of_work_once() {
-        let done = Mutex::new(Vec::new());
-        let work = |item| {
-            done.lock().unwrap().push(item);
-            Ok(())
-        };
-        side_by_side(vec![1, 2, 3], usize::MAX, work).unwrap();
-        let mut done = done.into_inner().unwrap();
-        done.sort_unstable();
-        assert_eq!(done, [1, 2, 3]);
-    }
 }

@@ -5,16 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use data_rules::{Platform, Rules};
-
 use super::widen::{CodeFolders, Wide, widen};
-use crate::action::result::{ActionResult, Touches};
-use crate::exec::runner::Runner;
+use crate::action::{ActionResult, Touch, Touches};
 use crate::files::slashed;
 use crate::plan::Task;
-use crate::sandbox::{Sandbox, Touch};
+use crate::verdict::Judge;
 use crate::verdict::advice::{Adviser, is_apart};
-use crate::verdict::event::{Key, Subject};
+use crate::verdict::event::Key;
 
 /// These tell where the user's shell stands, which says nothing about a test and would spoil its cached result.
 const SHELL_STATE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
@@ -30,34 +27,32 @@ pub(super) struct Need {
 pub(super) type Needs = BTreeMap<Need, String>;
 
 pub(super) struct Reader<'a> {
-    rules: &'a Rules,
-    sandbox: &'a Sandbox,
-    host: &'a Platform,
-    code: &'a CodeFolders,
+    pub(super) judge: Judge<'a>,
+    pub(super) code: &'a CodeFolders,
     pub(super) task: &'a Task,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(rules: &'a Rules, runner: &'a Runner<'_>, code: &'a CodeFolders, task: &'a Task) -> Self {
-        Self { rules, sandbox: runner.sandbox, host: &runner.cargo.toolchain.host, code, task }
-    }
-
+impl Reader<'_> {
     /// With `may_hide`, the repository and ignored litter are hidden rather than declared.
     pub(super) fn needs(&self, result: &ActionResult, may_hide: bool) -> Needs {
-        let layout = &self.sandbox.layout;
+        let layout = &self.judge.sandbox.layout;
         let root = &layout.root;
-        let mut touches = result.touches.clone();
+        let mut touches = result.log.touches.clone();
         // What `data_path` refused is no touch, but is wanted all the same.
-        let refused =
-            result.hints.not_found.iter().filter_map(|key| key.strip_prefix(self.rules.workspace_name()).ok());
+        let refused = result
+            .log
+            .hints
+            .not_found
+            .iter()
+            .filter_map(|key| key.strip_prefix(self.judge.rules.workspace_name()).ok());
         let refused = refused.filter(|path| {
             !path.ancestors().any(|above| self.task.action.hidden.get(above) == Some(&data_rules::Node::File))
         });
         let refused: Vec<_> =
             refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path)).collect();
         touches.extend(refused.into_iter().map(|path| (path, Touch::Used)));
-        if let (Ok(witnessed), false) = (&result.witnessed, result.termination.is_success()) {
-            let unbuilt = witnessed.absent.iter().filter(|path| layout.programs.contains_key(&***path));
+        if !result.termination.is_success() {
+            let unbuilt = result.log.missing.iter().filter(|path| layout.programs.contains_key(&***path));
             touches.extend(unbuilt.map(|path| (path.to_path_buf(), Touch::Used)));
         }
 
@@ -111,7 +106,13 @@ impl<'a> Reader<'a> {
             }
         }
 
-        for (_, value) in result.hints.not_found.iter().filter_map(|key| self.adviser().label_for(key, self.host)) {
+        for (_, value) in result
+            .log
+            .hints
+            .not_found
+            .iter()
+            .filter_map(|key| self.adviser().label_for(key, &self.judge.cargo.toolchain.host))
+        {
             needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
         }
         needs
@@ -119,11 +120,10 @@ impl<'a> Reader<'a> {
 
     /// The variables that are set here and that its sources read.
     pub(super) fn variables(&self) -> Needs {
-        let names = self
-            .sandbox
-            .withheld_among(&self.sandbox.variables_read(&self.task.action, &BTreeSet::new()), &self.task.action);
+        let (sandbox, action) = (self.judge.sandbox, &self.task.action);
+        let read = sandbox.mentions.variables(action);
         let why = "has sources that read this variable, which is set here";
-        let names = names.into_iter().filter(|name| !SHELL_STATE.contains(&name.as_str()));
+        let names = sandbox.withheld_among(&read, action).filter(|name| !SHELL_STATE.contains(&name.as_str())).cloned();
         names.map(|value| (Need { key: Key::EnvInherit, value }, why.to_owned())).collect()
     }
 
@@ -148,23 +148,16 @@ impl<'a> Reader<'a> {
         format!("{} {}{more}", if *touch == Touch::Listed { "listed" } else { "used" }, self.shown(first))
     }
 
-    pub(super) fn adviser(&self) -> Adviser<'_> {
-        Adviser::new(self.rules, &self.sandbox.layout, &self.task.subject, &self.task.action)
-    }
-
-    fn package(&self) -> &str {
-        match &self.task.subject {
-            Subject::Test(id) => &id.package,
-            Subject::Genrule(_) => "",
-        }
+    fn adviser(&self) -> Adviser<'_> {
+        self.judge.adviser(self.task)
     }
 
     fn entry(&self, path: &Path) -> String {
-        self.rules.entry_for_path(self.package(), path)
+        self.judge.rules.entry_for_path(self.task.subject.package(), path)
     }
 
     fn shown(&self, path: &Path) -> String {
-        slashed(path.strip_prefix(&self.sandbox.layout.root).unwrap_or(path))
+        slashed(path.strip_prefix(&self.judge.sandbox.layout.root).unwrap_or(path))
     }
 }
 

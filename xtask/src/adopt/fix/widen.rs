@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::action::result::Touches;
-use crate::sandbox::Touch;
+use crate::action::{Touch, Touches};
 
 /// The folders in which Cargo looks for targets.
 const TARGET_FOLDERS: [&str; 4] = ["src", "tests", "examples", "benches"];

@@ -9,16 +9,16 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bazel_remote_apis::google::protobuf;
 use prost::Message;
 
-use super::blobs::Made;
 use super::tree::{Draft, Encoder, Known};
-use crate::cache::listing::{Item, MerkleStore};
-use crate::cache::saved::{Content, Saved};
-use crate::cache::store::Blob;
-use crate::cache::{ActionCacheEntry, KeyedAction, inputs};
+use crate::cache::entry::{ActionCacheEntry, Content, Saved};
+use crate::cache::key::{self, KeyedAction};
+use crate::cache::merkle::{Item, MerkleStore};
+use crate::cas::Blob;
 use crate::cas::Digest;
 use crate::files::slashed;
+use crate::reapi::Made;
 
-/// Starts every salt. Raised whenever a message, a [`ActionCacheEntry`] or an outline changes its shape.
+/// Starts every salt. Raised whenever a message, an [`ActionCacheEntry`] or an outline changes its shape.
 const FORMAT: &str = "cargo-runfiles remote-v2";
 /// How many states of the host keep their own pass under one key.
 const SLOTS: usize = 8;
@@ -39,9 +39,9 @@ pub(super) type Slots = [Described; SLOTS];
 
 /// The input root stands for the root of the file system, as a test finds its files by their absolute paths.
 pub(super) fn slots(keyed: &KeyedAction<'_>, root: &Path, trees: &MerkleStore, known: &Known) -> Slots {
-    let (action, key) = (keyed.action, keyed.inputs.key);
+    let (action, key) = (keyed.action, keyed.key);
     let mut draft = Draft::default();
-    for (path, item) in inputs::files(trees, key) {
+    for (path, item) in key::files(trees, key) {
         draft.insert(&root.join(path), &item, trees);
     }
     let folders = action.sources.folders.iter().map(|folder| root.join(folder)).chain([action.cwd.clone()]);
@@ -69,7 +69,7 @@ pub(super) fn slots(keyed: &KeyedAction<'_>, root: &Path, trees: &MerkleStore, k
 /// The action under which the outline of a target's last upload is kept. It is never run.
 pub(super) fn outline(keyed: &KeyedAction<'_>) -> Described {
     let workspace = keyed.action.trees.first().map_or("", |(_, tree)| &tree.workspace_name);
-    let arguments = [env!("CARGO_PKG_NAME"), "outline", workspace, keyed.name].map(String::from).into();
+    let arguments = [env!("CARGO_PKG_NAME"), "outline", workspace, &keyed.action.name].map(String::from).into();
     described(&api::Command { arguments, ..Default::default() }, Blob::of(&[]), None, "outline")
 }
 

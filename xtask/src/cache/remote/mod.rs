@@ -1,93 +1,265 @@
-//! Sharing passes with other machines, through a server that speaks Bazel's Remote Execution API.
-//!
-//! A remote pass is copied into the local cache, and is then judged as a local one is.
+//! Sharing passes with other machines: which are downloaded and uploaded, and what a fault of the server costs.
 
-#[cfg(not(feature = "remote-cache"))]
-mod absent;
-#[cfg(feature = "remote-cache")]
-mod blobs;
-#[cfg(feature = "remote-cache")]
-mod client;
-#[cfg(feature = "remote-cache")]
 mod describe;
-#[cfg(feature = "remote-cache")]
-mod link;
-#[cfg(feature = "remote-cache")]
-mod retry;
-#[cfg(feature = "remote-cache")]
-mod server;
-#[cfg(feature = "remote-cache")]
-mod sharing;
-#[cfg(feature = "remote-cache")]
-mod streams;
-#[cfg(feature = "remote-cache")]
 mod tree;
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::thread::JoinHandle;
 
-use anyhow::{Result, bail};
-use clap::Args;
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
-use crate::cargo::HEADER_VARIABLE;
-use crate::error::Usage;
+use crate::cache::action_cache::{ActionCache, Miss, Traffic};
+use crate::cache::entry::{ActionCacheEntry, Content};
+use crate::cache::key::{self, KeyedAction};
+use crate::cache::merkle::Listing;
+use crate::cache::tracker::InputTracker;
+use crate::cas::{Blob, Digest};
+use crate::reapi::{Client, Fault, Server, random};
+use crate::util::once_map::OnceMap;
+use describe::{Described, Slots};
+use tree::Known;
 
-#[cfg(not(feature = "remote-cache"))]
-pub(crate) use absent::{Remote, Server};
-#[cfg(feature = "remote-cache")]
-pub(crate) use {server::Server, sharing::Remote};
+const UPLOADERS: usize = 4;
+/// Output of this size is fetched before it is known to be of use, which saves a call.
+const SMALL_OUTPUT: u64 = 16 << 10;
+/// The most names in an outline. Past it, `--explain` names a folder in place of its files.
+const MOST_OUTLINED: usize = 10_000;
+/// The most bytes of a record, which is read into memory.
+const LARGEST_RECORD: u64 = 256 << 20;
 
-const DEFAULT_TIMEOUT: &str = "10";
-
-// The address and the headers are checked after clap, whose errors would quote them.
-#[derive(Args)]
-#[command(next_help_heading = "Remote cache")]
-#[group(skip)]
-pub(crate) struct Options {
-    /// Reuse the passes that this server holds: grpc://HOST[:PORT], or grpcs:// for TLS
-    #[arg(long, value_name = "URL", env = "CARGO_RUNFILES_REMOTE_CACHE", hide_env_values = true)]
-    remote_cache: Option<String>,
-    /// Also send it the passes of this run
-    #[arg(long, env = "CARGO_RUNFILES_REMOTE_UPLOAD", value_parser = switch)]
-    remote_upload: bool,
-    /// The server's instance name
-    #[arg(long, value_name = "NAME", env = "CARGO_RUNFILES_REMOTE_INSTANCE")]
-    remote_instance: Option<String>,
-    /// A header for every call, such as credentials; may be repeated, or hold one on each line
-    #[arg(long, value_name = "NAME=VALUE", env = HEADER_VARIABLE, hide_env_values = true)]
-    remote_header: Vec<String>,
-    /// Go on without the server once it has been silent for this long, and retry no call for longer
-    #[arg(long, value_name = "SECONDS", env = "CARGO_RUNFILES_REMOTE_TIMEOUT", default_value = DEFAULT_TIMEOUT, value_parser = seconds)]
-    remote_timeout: Duration,
+pub(crate) struct RemoteCache {
+    link: Arc<Link>,
+    folders: Known,
+    /// The server is asked once for each key.
+    asked: OnceMap<Digest, Answer>,
+    uploaders: Mutex<Option<Uploaders>>,
 }
 
-/// What a run got from the server and gave to it, counted in passes.
-#[derive(Clone, Copy)]
-pub(crate) struct Traffic {
-    pub(crate) downloaded: usize,
-    pub(crate) uploaded: usize,
+/// What look-ups and the threads that upload share.
+struct Link {
+    server: Server,
+    tracker: Arc<InputTracker>,
+    /// Each is connected when it is first needed. On one connection, look-ups would queue behind uploads.
+    reader: Connection,
+    writer: Connection,
+    is_off: Arc<AtomicBool>,
+    downloaded: AtomicUsize,
+    uploaded: AtomicUsize,
+    /// The first fault that ended look-ups or uploads, and the first that cost one result.
+    warnings: [OnceLock<String>; 2],
 }
 
-impl Options {
-    /// An empty address names none, as CI systems give that for a variable that is not set.
-    pub(crate) fn server(&self) -> Result<Option<Server>> {
-        match self.remote_cache.as_deref().map(str::trim) {
-            Some("") => Ok(None),
-            Some(address) => Ok(Some(Server::new(address, self)?)),
-            None if self.remote_upload => bail!(Usage("`--remote-upload` needs `--remote-cache URL`".to_owned())),
-            None => Ok(None),
+type Connection = OnceLock<Result<Client, Fault>>;
+type Answer = Result<ActionCacheEntry, Miss>;
+type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
+
+struct Upload {
+    key: Digest,
+    slots: Slots,
+    outline: Described,
+    pass: ActionCacheEntry,
+}
+
+/// The key of a target's last upload, and the top of the tree of its inputs.
+type Outline = (Digest, BTreeMap<Digest, Arc<Listing>>);
+
+impl RemoteCache {
+    /// To set `is_off` ends every wait for the server.
+    pub(crate) fn new(server: Server, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
+        let (reader, writer, downloaded, uploaded, warnings) = Default::default();
+        let link = Arc::new(Link { server, tracker, reader, writer, is_off, downloaded, uploaded, warnings });
+        let uploaders = Mutex::new(link.server.uploads.then(|| link.start_uploaders()));
+        Self { link, uploaders, folders: Known::default(), asked: OnceMap::new() }
+    }
+
+    fn slots(&self, keyed: &KeyedAction<'_>) -> Slots {
+        let tracker = &self.link.tracker;
+        describe::slots(keyed, &tracker.shared.layout.root, &tracker.history.trees, &self.folders)
+    }
+
+    fn uploaders(&self) -> std::sync::MutexGuard<'_, Option<Uploaders>> {
+        self.uploaders.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl ActionCache for RemoteCache {
+    fn get(&self, keyed: &KeyedAction<'_>) -> Answer {
+        let fetch = |client: &Client| self.link.fetch(client, keyed.key, self.slots(keyed));
+        self.asked.get(keyed.key, || self.link.reading(fetch).unwrap_or(Err(Miss::Damaged)))
+    }
+
+    /// Has it uploaded while the run goes on.
+    fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> anyhow::Result<()> {
+        let queue = self.uploaders().as_ref().map(|(queue, _)| queue.clone());
+        if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&keyed.key), Some(Ok(_)))) {
+            let (slots, outline) = (self.slots(keyed), describe::outline(keyed));
+            let _ = queue.send(Upload { key: keyed.key, slots, outline, pass: entry.clone() });
         }
+        Ok(())
+    }
+
+    fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
+        let history = &self.link.tracker.history;
+        let outline = |client: &Client| {
+            let result = client.result(describe::outline(keyed).digest)?;
+            let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
+            client.download(blob, &history.folder.blobs)?;
+            Ok(blob.and_then(|blob| history.folder.blobs.value::<Outline>(blob)))
+        };
+        let lines = match miss {
+            Miss::Outdated(changes) => changes.to_vec(),
+            Miss::Damaged | Miss::Evicted => vec!["it could not be used".to_owned()],
+            Miss::Unknown => match self.link.reading(outline).flatten() {
+                None => vec!["no upload of this target is known".to_owned()],
+                Some((last, _)) if last == keyed.key => vec!["nothing differs, but its result was evicted".to_owned()],
+                Some((last, listings)) => {
+                    // Only those that are what they claim to be are found again.
+                    listings.into_values().for_each(|listing| _ = history.trees.add(Arc::unwrap_or_clone(listing)));
+                    key::differences(&history.trees, last, keyed.key)
+                }
+            },
+        };
+        lines.into_iter().map(|line| format!("remote cache: {line}")).collect()
+    }
+
+    fn finish(&self) -> (Option<String>, Option<Traffic>) {
+        let threads = self.uploaders().take().map(|(_, threads)| threads);
+        threads.into_iter().flatten().for_each(|thread| thread.join().expect("an upload does not panic"));
+        let [downloaded, uploaded] =
+            [&self.link.downloaded, &self.link.uploaded].map(|count| count.load(Ordering::Relaxed));
+        (self.link.warnings.iter().find_map(OnceLock::get).cloned(), Some(Traffic { downloaded, uploaded }))
     }
 }
 
-fn switch(text: &str) -> Result<bool, &'static str> {
-    match text.trim().to_lowercase().as_str() {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "" | "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err("expected `true` or `false`"),
+impl Link {
+    /// They end once the queue is dropped.
+    fn start_uploaders(self: &Arc<Self>) -> Uploaders {
+        let (queue, waiting) = mpsc::channel();
+        let shared = Arc::new((Arc::clone(self), Mutex::new(waiting), AtomicBool::new(false)));
+        let work = move || {
+            let (link, waiting, is_refused) = &*shared;
+            let next = || waiting.lock().expect("nothing panics under this lock").recv().ok();
+            for upload in std::iter::from_fn(next).filter(|_| !is_refused.load(Ordering::Relaxed)) {
+                if let Err(fault) = link.client(&link.writer).and_then(|client| link.send(client, upload)) {
+                    is_refused.fetch_or(matches!(fault, Fault::Server(_)), Ordering::Relaxed);
+                    link.warn("results were not uploaded to", fault);
+                }
+            }
+        };
+        (queue, (0..UPLOADERS).map(|_| std::thread::spawn(work.clone())).collect())
+    }
+
+    /// Slots are filled in order, so the first that is empty ends the search.
+    fn fetch(&self, client: &Client, key: Digest, slots: Slots) -> Result<Answer, Fault> {
+        let (mut others, mut flaw) = (Vec::new(), None);
+        for slot in slots {
+            let Some(result) = client.result(slot.digest)? else { break };
+            match self.take(&result, client, key) {
+                Ok(Err(Miss::Outdated(changes))) => others.push(changes),
+                // It may be another host's, and must not hide this one's.
+                Err(fault @ Fault::Result(_)) => flaw = flaw.or(Some(fault)),
+                answer => return answer,
+            }
+        }
+        let closest = others.into_iter().min_by_key(|changes| changes.len());
+        flaw.map_or(Ok(Err(closest.map_or(Miss::Unknown, Miss::Outdated))), Err)
+    }
+
+    fn take(&self, result: &api::ActionResult, client: &Client, key: Digest) -> Result<Answer, Fault> {
+        let (folder, damaged) = (&self.tracker.history.folder, || Fault::Result("it sent a damaged result".to_owned()));
+        let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
+        let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
+        client.download(records.into_iter().chain(output), &folder.blobs)?;
+        let record = folder.blobs.value::<(Digest, ActionCacheEntry)>(records[0]);
+        let (_, pass) = record.filter(|(own, _)| *own == key).ok_or_else(damaged)?;
+
+        let changes = self.tracker.changes_since(&pass).ok_or_else(damaged)?;
+        if !changes.is_empty() {
+            return Ok(Err(Miss::Outdated(changes)));
+        } else if !folder.has_room_for(blobs(&pass).map(|blob| blob.size)) {
+            return Err(Fault::Result("a result is larger than a quarter of the local cache's limit".to_owned()));
+        }
+        client.download(blobs(&pass), &folder.blobs)?;
+        self.downloaded.fetch_add(1, Ordering::Relaxed);
+        Ok(Ok(pass))
+    }
+
+    fn send(&self, client: &Client, Upload { key, slots, outline: last, pass }: Upload) -> Result<(), Fault> {
+        if !client.limits.takes_uploads {
+            return Err(Fault::Server("it takes no uploads from this client".to_owned()));
+        }
+        let (history, Described { digest, mut made }) = (&self.tracker.history, slot_for(client, slots, &pass)?);
+        let result = describe::result(key, &pass, &mut made)?;
+        let outline = (key, history.trees.reachable([key], MOST_OUTLINED));
+        let outline = made.add(postcard::to_stdvec::<Outline>(&outline).map_err(anyhow::Error::new)?);
+        made.extend(last.made);
+        client.upload(made, blobs(&pass).chain([pass.used]).collect(), &history.folder.blobs)?;
+        client.put_result(digest, result)?;
+        client
+            .put_result(last.digest, api::ActionResult { stdout_digest: Some(outline.into()), ..Default::default() })?;
+        self.uploaded.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// After a fault that is the server's, it is left alone.
+    fn reading<T>(&self, read: impl FnOnce(&Client) -> Result<T, Fault>) -> Option<T> {
+        let failed = |fault: Fault| {
+            let is_final = matches!(fault, Fault::Server(_));
+            self.warn(if is_final { "going on without" } else { "a result was not taken from" }, fault);
+            self.is_off.fetch_or(is_final, Ordering::Relaxed);
+        };
+        self.client(&self.reader).and_then(read).map_err(failed).ok()
+    }
+
+    fn warn(&self, effect: &str, fault: Fault) {
+        let (rank, why) = match fault {
+            Fault::Server(why) => (0, why),
+            Fault::Result(why) | Fault::Transient { why, .. } => (1, why),
+            Fault::Off => return,
+        };
+        let Server { address, .. } = &self.server;
+        self.warnings[rank].get_or_init(|| format!("{effect} the remote cache {address}: {}", self.server.quote(&why)));
+    }
+
+    fn client<'c>(&self, connection: &'c Connection) -> Result<&'c Client, Fault> {
+        if self.is_off.load(Ordering::Relaxed) {
+            return Err(Fault::Off);
+        }
+        connection
+            .get_or_init(|| Client::connect(&self.server, Arc::clone(&self.is_off)))
+            .as_ref()
+            .map_err(Fault::clone)
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, std::num::ParseIntError> {
-    let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(DEFAULT_TIMEOUT);
-    text.parse::<std::num::NonZeroU16>().map(|seconds| Duration::from_secs(seconds.get().into()))
+/// The first slot that holds no pass of another host.
+///
+/// The API has no atomic update, so two hosts may choose the same. The one that loses finds it taken at its next
+/// upload. If all are taken, chance decides, as any rule could have two hosts replace each other's pass for ever.
+fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<Described, Fault> {
+    let mut taken = Vec::new();
+    for slot in slots {
+        let result = match client.result(slot.digest) {
+            // An upload mends an entry that the server cannot give.
+            Err(Fault::Result(_)) => None,
+            answer => answer?,
+        };
+        if result.as_ref().and_then(describe::records).is_none_or(|[_, used]| used == pass.used) {
+            return Ok(slot);
+        }
+        taken.push(slot);
+    }
+    Ok(taken.swap_remove(random() as usize % taken.len()))
+}
+
+/// What replaying `pass` reads.
+fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
+    let file = |(_, content): &(_, Content)| if let Content::File { blob, .. } = content { Some(*blob) } else { None };
+    pass.saved.0.iter().filter_map(file).chain([pass.output])
+}
+
+fn is_record(blob: &Blob) -> bool {
+    blob.size <= LARGEST_RECORD
 }

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
-use crate::cache::listing::{Item, MerkleStore};
-use crate::cache::store::Blob;
+use crate::cache::merkle::{Item, MerkleStore};
+use crate::cas::Blob;
 use crate::cas::Digest;
 
 /// A folder that is being put together. Its names are unique and sorted by their UTF-8, as the API asks.

@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{INDEX, REPO_MAPPING, Runfiles, tree_of};
+use crate::action::{INDEX, REPO_MAPPING, Runfiles, tree_of};
 use crate::error::Usage;
 use crate::files::{self, Rewriter};
 

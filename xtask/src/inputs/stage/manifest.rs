@@ -3,10 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{MAIN_SEPARATOR, Path};
 
-use data_rules::{Folder, Node};
-
-use super::{INDEX, REPO_MAPPING, Runfiles};
-use crate::cas::{Digest, Hasher};
+use crate::action::{INDEX, REPO_MAPPING, Runfiles};
 
 pub(super) fn write(runfiles: &Runfiles, tree: &Path, to: impl Write) -> io::Result<()> {
     let own = [INDEX, REPO_MAPPING].map(|name| (name.into(), tree.join(name)));
@@ -15,29 +12,6 @@ pub(super) fn write(runfiles: &Runfiles, tree: &Path, to: impl Write) -> io::Res
     let mut to = BufWriter::new(to);
     entries.iter().try_for_each(|(key, target)| write_line(key, target, &mut to))?;
     to.flush()
-}
-
-/// Changes whenever the manifest would, and costs far less to make.
-pub(super) fn layout(runfiles: &Runfiles) -> Digest {
-    fn add(hasher: &mut Hasher, folder: &Folder) {
-        for (name, node) in &folder.entries {
-            hasher.text(name);
-            let content = if let Node::Link(link) = node { link.content.as_ref() } else { Some(node) };
-            if let Some(Node::Folder(inner)) = content {
-                add(hasher.bytes("/"), inner);
-            }
-        }
-        hasher.bytes("");
-    }
-    let mut hasher = Hasher::default();
-    hasher.bytes(runfiles.index());
-    for mount in &runfiles.mounts {
-        add(hasher.text(&mount.key).text(mount.folder.file_name().unwrap_or_default()), mount.files.root());
-    }
-    for (key, file) in &runfiles.made {
-        hasher.text(key).text(file);
-    }
-    hasher.finish()
 }
 
 /// Bazel writes `/` on every system.

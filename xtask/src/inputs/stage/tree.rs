@@ -8,7 +8,7 @@ use std::{fs, io};
 use data_rules::{Folder, Node};
 
 use super::form::{self, Form};
-use super::{INDEX, REPO_MAPPING, Runfiles};
+use crate::action::{INDEX, REPO_MAPPING, Runfiles};
 use crate::files;
 
 enum Wanted {

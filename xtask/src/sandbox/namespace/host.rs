@@ -11,8 +11,9 @@ use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
 use super::witness::{CANARY, FORGOTTEN, cached, open_folder};
+use crate::action::AccessLog;
 use crate::files::{self, RawPath};
-use crate::sandbox::job::{AccessLog, MOST_HOST_FILES};
+use crate::sandbox::job::MOST_HOST_FILES;
 
 /// A name that is in the cache seems not to be if a mount changes, anywhere, in the microsecond of the
 /// question. So names are asked about in small batches between bursts of changes, and in several rounds.

@@ -4,20 +4,22 @@ mod host;
 mod network;
 mod overlay;
 mod reclaim;
+mod refusal;
 mod root;
 mod witness;
 mod writes;
 
-use std::{fs, io};
+use std::fs;
 
-use anyhow::{Context, Result, anyhow};
-use rustix::io::Errno;
+use anyhow::{Context, Result};
 use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::job::{AccessLog, Job, SandboxSpec, Termination};
+use super::job::{Job, SandboxSpec};
 use super::{process, trace};
+use crate::action::{AccessLog, Termination};
 use reclaim::Reclaim;
+use refusal::{no_namespace, refused};
 use witness::Witness;
 
 /// Runs `job` inside `spec`. It returns in a forked process, the first of the new pid namespace.
@@ -29,15 +31,16 @@ pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessL
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
     if spec.discover {
-        let (termination, log) = trace::run(job, spec)?;
-        return Ok((termination, AccessLog { withheld: witness::withheld(spec), ..log }));
+        let (termination, mut log) = trace::run(job, spec)?;
+        log.hints.withheld = witness::withheld(spec);
+        return Ok((termination, log));
     }
     let reclaim = Reclaim::so_far();
     host.arm();
     let witness = Witness::new(spec)?;
     let termination = process::supervise(job, Ok, process::run_plainly)?;
     let mut log = witness.log();
-    log.was_cut_off = !spec.host_network && network::was_tried_in_vain();
+    log.hints.was_cut_off = !spec.host_network && network::was_tried_in_vain();
     if termination.is_success() {
         host.report(&mut log);
     }
@@ -73,35 +76,6 @@ fn unshare(host_network: bool) -> Result<()> {
             .map_err(refused(&format!("cannot write the user namespace's {file}")))?;
     }
     Ok(())
-}
-
-fn no_namespace(error: Errno) -> anyhow::Error {
-    const WHAT: &str = "cannot make a user namespace";
-    let is_off = || fs::read("/proc/sys/kernel/unprivileged_userns_clone").is_ok_and(|value| value == b"0\n");
-    let help = match error {
-        Errno::NOSPC => {
-            let is_none = |kind: &&str| {
-                fs::read(format!("/proc/sys/user/max_{kind}_namespaces")).is_ok_and(|value| value == b"0\n")
-            };
-            let kind = ["user", "mnt", "pid", "net", "ipc"].into_iter().find(is_none).unwrap_or("*");
-            format!("the limit on namespaces is reached; raise the sysctl `user.max_{kind}_namespaces`")
-        }
-        Errno::PERM if is_off() => "run `sudo sysctl kernel.unprivileged_userns_clone=1`".to_owned(),
-        _ => return refused(WHAT)(error),
-    };
-    anyhow!("{WHAT}: {error}\nhelp: {help}")
-}
-
-/// The error of a step that needs the powers of a user namespace. Only a refusal gets the cures for one.
-fn refused<E: Into<io::Error>>(what: &str) -> impl FnOnce(E) -> anyhow::Error {
-    move |error| match error.into() {
-        error if error.kind() == io::ErrorKind::PermissionDenied => anyhow!(
-            "{what}: {error}\n\
-             help: on Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`\n\
-             help: in Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
-        ),
-        error => anyhow!("{what}: {error}"),
-    }
 }
 
 /// Forks. The child returns; when it exits, the kernel ends every process in its namespace.

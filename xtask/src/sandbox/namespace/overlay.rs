@@ -12,6 +12,7 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
+use crate::files::RawPath;
 use crate::sandbox::job::{Mask, SandboxSpec};
 use crate::sandbox::layout::is_below;
 
@@ -76,7 +77,7 @@ impl<'a> Overlays<'a> {
                     Errno::INVAL => {
                         anyhow!("its file system cannot lie under an overlay, or the kernel is older than 5.12")
                     }
-                    _ => super::refused("cannot mount an overlay")(error),
+                    _ => super::refusal::refused("cannot mount an overlay")(error),
                 })
             }
         }
@@ -101,21 +102,21 @@ impl<'a> Overlays<'a> {
             }
             folders.extend(mask.folder.ancestors().take_while(|above| above.starts_with(&self.spec.workspace)));
         }
-        // A copy here is ours. What is masked has a whiteout in its way, and gets none.
-        for path in self.spec.foreign.iter().filter(|path| self.adopt(path).is_ok()) {
-            folders.extend(path.ancestors().take_while(|above| above.starts_with(&self.spec.workspace)));
-        }
-        folders.into_iter().try_for_each(|folder| copy_attributes(folder, &self.in_mask(folder)))
+        let is_built = |path: &Path| self.spec.out_dirs.iter().any(|folder| path.starts_with(folder));
+        adopt(self.spec.foreign.iter().filter(|path| !is_built(path)), folders, &self.spec.workspace, MASK.as_ref())
     }
 
-    fn adopt(&self, path: &Path) -> io::Result<()> {
-        let copy = self.in_mask(path);
-        if path.is_dir() {
-            return fs::create_dir_all(copy);
-        }
-        let mut original = File::open(path)?;
-        copy.parent().map_or(Ok(()), fs::create_dir_all)?;
-        io::copy(&mut original, &mut File::create_new(&copy)?).map(drop).inspect_err(|_| _ = fs::remove_file(&copy))
+    /// Shows a build script's `folder` at `point`, so that it takes writes.
+    pub(super) fn mount_out_dir(&mut self, folder: &Path, point: &Path) -> Result<()> {
+        let (copies, layer) = (format!("{STAGE}/copy-{}", self.mounted), File::open(folder)?);
+        fs::create_dir(&copies)?;
+        adopt(
+            self.spec.foreign.iter().filter(|path| path.starts_with(folder)),
+            BTreeSet::new(),
+            folder,
+            copies.as_ref(),
+        )?;
+        self.mount(&format!("{copies}:{}", by_descriptor(&layer)), point).map(drop)
     }
 
     fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
@@ -170,6 +171,29 @@ impl<'a> Overlays<'a> {
         self.cover(folder, &copy, point)?;
         inner.iter().try_for_each(|name| self.mount_folder(&folder.join(name), &point.join(name)))
     }
+}
+
+/// Copies the `foreign` paths below `top` into `layer`, where they are ours, and gives them and the layer's other
+/// `folders` their attributes. What is masked has a whiteout in its way, and gets no copy.
+fn adopt<'p>(
+    foreign: impl Iterator<Item = &'p RawPath>,
+    mut folders: BTreeSet<&'p Path>,
+    top: &Path,
+    layer: &Path,
+) -> io::Result<()> {
+    let place = |path: &Path| layer.join(path.strip_prefix(top).expect("all of them lie below the top"));
+    let copy = |path: &Path| {
+        if path.is_dir() {
+            return fs::create_dir_all(place(path));
+        }
+        let (mut original, copy) = (File::open(path)?, place(path));
+        copy.parent().map_or(Ok(()), fs::create_dir_all)?;
+        io::copy(&mut original, &mut File::create_new(&copy)?).map(drop).inspect_err(|_| _ = fs::remove_file(&copy))
+    };
+    for path in foreign.filter(|path| path.starts_with(top) && copy(path).is_ok()) {
+        folders.extend(path.ancestors().take_while(|above| above.starts_with(top)));
+    }
+    folders.into_iter().try_for_each(|path| copy_attributes(path, &place(path)))
 }
 
 /// Shows `folder` at `point` as it is, but with a name cache of its own.

@@ -18,7 +18,7 @@ use rustix::mount::{
 
 use super::host::{HostWatch, cannot_watch};
 use super::overlay::{self, Overlays, STAGE};
-use super::refused;
+use super::refusal::refused;
 use super::writes::Writes;
 use crate::files;
 use crate::sandbox::job::SandboxSpec;
@@ -189,7 +189,7 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
         Source::Scratch(from) if overlays.forgets_failed_looks && (place == "/tmp" || place == INSIDE) => {
             overlays.mount_in_place(from, &point)?;
         }
-        Source::Overlaid(from) => _ = overlays.mount(&overlay::by_descriptor(&File::open(from)?), &point)?,
+        Source::Overlaid(from) => overlays.mount_out_dir(from, &point)?,
         Source::Writable(from) | Source::Scratch(from) => mount_bind_recursive(from, &point)?,
         Source::Skeleton => mount_bind(under(WRITABLE_ROOT, place), &point)?,
         Source::Workspace => overlays.mount_workspace(&point)?,

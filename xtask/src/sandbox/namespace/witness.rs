@@ -20,8 +20,9 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use crate::action::{AccessLog, Touch};
 use crate::files::RawPath;
-use crate::sandbox::job::{AccessLog, Lookout, SandboxSpec, Touch};
+use crate::sandbox::job::{Lookout, SandboxSpec};
 
 pub(super) const CANARY: &str = ".cargo-runfiles-canary";
 pub(super) const FORGOTTEN: &str = "the kernel dropped its record of looked-up names, as it does when memory is short";
@@ -115,13 +116,13 @@ impl<'a> Witness<'a> {
                 log.lost = Some(FORGOTTEN.to_owned());
             }
         }
-        log.withheld = &withheld(self.spec) - &created;
+        log.hints.withheld.extend(&withheld(self.spec) - &created);
         for lookout in listed.iter().map(|number| &self.watch.lookouts[number]) {
             // What is in a build folder may have been left out of the lookout's names.
             if lookout.is_partial
                 || lookout.names.iter().any(|name| lookout.seen_at.join(name).symlink_metadata().is_err())
             {
-                log.withheld.insert(RawPath(lookout.real.clone()));
+                log.hints.withheld.insert(RawPath(lookout.real.clone()));
             }
         }
         log
@@ -169,7 +170,10 @@ impl Watch {
             match (self.lookouts.get(&event.wd()), name) {
                 (Some(_), None) if is_read => _ = listed.insert(event.wd()),
                 (Some(lookout), Some(name)) if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) => {
-                    created.insert(RawPath(lookout.real.join(name)));
+                    // In the user's home it would have met the real one. Elsewhere that is a leftover of its own.
+                    let is_home = lookout.seen_at != lookout.real;
+                    if is_home { &mut log.hints.withheld } else { &mut *created }
+                        .insert(RawPath(lookout.real.join(name)));
                 }
                 _ => {}
             }

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::overlay::by_descriptor;
+use crate::action::WRITTEN;
 use crate::files::{self, RawPath};
-use crate::sandbox::scratch::WRITTEN;
 
 /// Folders that are held open, as no path inside the sandbox leads to them.
 pub(super) struct Writes {

@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::calls::Effect;
+use crate::action::AccessLog;
 use crate::files::{RawPath, Route};
-use crate::sandbox::job::{AccessLog, MOST_HOST_FILES, SandboxSpec, Traced};
+use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, Traced};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Region {

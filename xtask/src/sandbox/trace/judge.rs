@@ -15,8 +15,9 @@ use super::settled::Settled;
 use super::sight::Sight;
 use super::tracee::Tracee;
 use super::withheld;
+use crate::action::{AccessLog, Touch};
 use crate::files::{RawPath, Route, Step};
-use crate::sandbox::job::{AccessLog, SandboxSpec, Touch};
+use crate::sandbox::job::SandboxSpec;
 
 /// The kernel's limit on scripts whose interpreters are scripts.
 const MOST_INTERPRETERS: usize = 4;

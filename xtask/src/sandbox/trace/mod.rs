@@ -24,8 +24,9 @@ use rustix::io::retry_on_intr;
 use rustix::process::WaitOptions;
 
 use super::backend::TRACE_CURE;
-use super::job::{AccessLog, Job, SandboxSpec, Termination};
+use super::job::{Job, SandboxSpec};
 use super::process;
+use crate::action::{AccessLog, Termination};
 use enforce::Pending;
 use judge::Judge;
 use registers::Registers;

@@ -24,7 +24,7 @@ const HEADWAY: u64 = 64 << 10;
 
 /// The failures of one call since it last made headway.
 #[derive(Default)]
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     retries: u32,
     first_failure: Option<Instant>,
     offset: u64,
@@ -39,7 +39,7 @@ struct RetryInfo {
 
 impl Backoff {
     /// `None` if the retries are used up, or the next would start more than `patience` after the first failure.
-    pub(super) fn pause(&mut self, at_least: Duration, patience: Duration, now: Instant) -> Option<Duration> {
+    pub(crate) fn pause(&mut self, at_least: Duration, patience: Duration, now: Instant) -> Option<Duration> {
         // The jitter keeps calls that failed together from coming back together.
         let pause = (FIRST_PAUSE * (1 << self.retries) * (90 + (random() % 21) as u32) / 100).max(at_least);
         let left = patience.saturating_sub(now - *self.first_failure.get_or_insert(now));
@@ -48,7 +48,7 @@ impl Backoff {
     }
 
     /// Notes how much of a stream has arrived.
-    pub(super) fn reached(&mut self, offset: u64) {
+    pub(crate) fn reached(&mut self, offset: u64) {
         if offset >= self.offset + HEADWAY {
             *self = Self { offset, ..Self::default() };
         }
@@ -56,7 +56,7 @@ impl Backoff {
 }
 
 /// The least time to wait before a retry, or `None` if a retry is of no use. A server may ask for one with any code.
-pub(super) fn delay(status: &Status) -> Option<Duration> {
+pub(crate) fn delay(status: &Status) -> Option<Duration> {
     let details = rpc::Status::decode(status.details()).unwrap_or_default().details;
     let info = details.iter().find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"));
     let asked = info.and_then(|info| {
@@ -67,7 +67,7 @@ pub(super) fn delay(status: &Status) -> Option<Duration> {
     asked.or(TRANSIENT.contains(&status.code()).then_some(Duration::ZERO))
 }
 
-pub(super) fn random() -> u64 {
+pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(())
 }
 

@@ -17,16 +17,16 @@ const SHORTEST_SECRET: usize = 5;
 #[derive(Clone)]
 pub(crate) struct Server {
     /// As the user wrote it.
-    pub(super) address: String,
-    pub(super) uri: Uri,
-    pub(super) instance: String,
-    pub(super) headers: Vec<(AsciiMetadataKey, AsciiMetadataValue)>,
-    pub(super) uploads: bool,
-    pub(super) patience: Duration,
+    pub(crate) address: String,
+    pub(crate) uri: Uri,
+    pub(crate) instance: String,
+    pub(crate) headers: Vec<(AsciiMetadataKey, AsciiMetadataValue)>,
+    pub(crate) uploads: bool,
+    pub(crate) patience: Duration,
 }
 
 impl Server {
-    pub(super) fn new(address: &str, options: &Options) -> Result<Self, Usage> {
+    pub(crate) fn new(address: &str, options: &Options) -> Result<Self, Usage> {
         let lines = options.remote_header.iter().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty());
         Ok(Self {
             address: address.to_owned(),
@@ -39,7 +39,7 @@ impl Server {
     }
 
     /// What the server said, on one line and without any credentials that it echoed.
-    pub(super) fn quote(&self, text: &str) -> String {
+    pub(crate) fn quote(&self, text: &str) -> String {
         let values = self.headers.iter().filter_map(|(_, value)| value.to_str().ok());
         // A scheme such as `Bearer` stands before the secret, which may be echoed alone.
         let secrets =

@@ -15,7 +15,7 @@ use tonic::{Code, Request, Response, Status};
 use super::Server;
 use super::link::{self, Activity};
 use super::retry::{self, Backoff};
-use crate::cache::store::Blob;
+use crate::cas::Blob;
 
 /// How often a wait checks whether the run was stopped.
 const TICK: Duration = Duration::from_millis(50);
@@ -26,10 +26,10 @@ const MOST_GIVEN_UP: usize = 3;
 /// Far below gRPC's usual limit of 4 MiB, as many batches are in memory at once.
 const LARGEST_BATCH: u64 = 512 << 10;
 
-pub(super) struct Client {
-    pub(super) channel: Channel,
-    pub(super) instance: String,
-    pub(super) limits: Limits,
+pub(crate) struct Client {
+    pub(crate) channel: Channel,
+    pub(crate) instance: String,
+    pub(crate) limits: Limits,
     /// It is never shut down, as that would wait for a name look-up that hangs.
     runtime: &'static Runtime,
     headers: MetadataMap,
@@ -40,15 +40,15 @@ pub(super) struct Client {
 }
 
 #[derive(Default)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     /// The most bytes in one batch.
-    pub(super) batch: u64,
-    pub(super) blob: u64,
-    pub(super) takes_uploads: bool,
+    pub(crate) batch: u64,
+    pub(crate) blob: u64,
+    pub(crate) takes_uploads: bool,
 }
 
 #[derive(Clone)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     /// There is no use in asking again.
     Server(String),
     /// One result is of no use, and others may be.
@@ -61,7 +61,7 @@ pub(super) enum Fault {
 
 impl Client {
     /// Every wait ends as soon as `is_off` is set.
-    pub(super) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
+    pub(crate) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
         let activity = Activity::new();
@@ -88,7 +88,7 @@ impl Client {
         Ok(client)
     }
 
-    pub(super) fn result(&self, action: Blob) -> Result<Option<api::ActionResult>, Fault> {
+    pub(crate) fn result(&self, action: Blob) -> Result<Option<api::ActionResult>, Fault> {
         let keyed = api::GetActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
@@ -100,7 +100,7 @@ impl Client {
         })
     }
 
-    pub(super) fn put_result(&self, action: Blob, result: api::ActionResult) -> Result<(), Fault> {
+    pub(crate) fn put_result(&self, action: Blob, result: api::ActionResult) -> Result<(), Fault> {
         let update = api::UpdateActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
@@ -112,7 +112,7 @@ impl Client {
     }
 
     /// Makes a call that is safe to repeat, with retries.
-    pub(super) fn call<Q: Clone, A>(
+    pub(crate) fn call<Q: Clone, A>(
         &self,
         message: Q,
         call: impl AsyncFn(Request<Q>) -> Result<Response<A>, Status>,
@@ -120,7 +120,7 @@ impl Client {
         self.retrying(|_| Ok(self.once(message.clone(), &call)??))
     }
 
-    pub(super) fn once<Q, A>(
+    pub(crate) fn once<Q, A>(
         &self,
         message: Q,
         call: impl AsyncFn(Request<Q>) -> Result<Response<A>, Status>,
@@ -129,7 +129,7 @@ impl Client {
     }
 
     /// Repeats `attempt` while its faults are transient. Silence is not among those, so it is sat out only once.
-    pub(super) fn retrying<T>(&self, mut attempt: impl FnMut(&mut Backoff) -> Result<T, Fault>) -> Result<T, Fault> {
+    pub(crate) fn retrying<T>(&self, mut attempt: impl FnMut(&mut Backoff) -> Result<T, Fault>) -> Result<T, Fault> {
         let mut backoff = Backoff::default();
         loop {
             let (delay, why) = match attempt(&mut backoff) {
@@ -147,12 +147,12 @@ impl Client {
         }
     }
 
-    pub(super) fn request<Q>(&self, message: Q) -> Request<Q> {
+    pub(crate) fn request<Q>(&self, message: Q) -> Request<Q> {
         Request::from_parts(self.headers.clone(), Default::default(), message)
     }
 
     /// Waits for `answer` while the link is not silent. The wait begins anew whenever `has_advanced` says so.
-    pub(super) fn wait<T>(&self, answer: impl Future<Output = T>, has_advanced: impl Fn() -> bool) -> Result<T, Fault> {
+    pub(crate) fn wait<T>(&self, answer: impl Future<Output = T>, has_advanced: impl Fn() -> bool) -> Result<T, Fault> {
         self.runtime.block_on(async {
             let (mut answer, mut begun) = (pin!(answer), Instant::now());
 

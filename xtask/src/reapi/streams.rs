@@ -10,12 +10,12 @@ use tonic::Code;
 
 use super::client::{Client, Fault};
 use super::retry::random;
-use crate::cache::store::Blob;
+use crate::cas::Blob;
 
 /// The bytes in one message of a stream.
 const CHUNK: u64 = 64 << 10;
 
-pub(super) type Content = Box<dyn Read + Send>;
+pub(crate) type Content = Box<dyn Read + Send>;
 
 /// How much of an interrupted write the server has.
 enum Committed {
@@ -27,7 +27,7 @@ enum Committed {
 
 impl Client {
     /// Fills the empty `file` with what the server has as `blob`.
-    pub(super) fn read(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
+    pub(crate) fn read(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
         self.retrying(|backoff| {
             let ending = self.read_rest(blob, file);
             let offset = file.stream_position()?;
@@ -38,7 +38,7 @@ impl Client {
     }
 
     /// Sends `blob`, whose `content` can be opened at any offset.
-    pub(super) fn write(&self, blob: Blob, content: impl Fn(u64) -> io::Result<Content>) -> Result<(), Fault> {
+    pub(crate) fn write(&self, blob: Blob, content: impl Fn(u64) -> io::Result<Content>) -> Result<(), Fault> {
         let mut begun: Option<String> = None;
         self.retrying(|backoff| {
             if let Some(name) = &begun {

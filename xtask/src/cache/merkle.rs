@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::cas::{Digest, Hasher};
-use crate::files::RawPath;
+use crate::files::{FileStat, RawPath};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Item {
@@ -47,6 +47,11 @@ pub(super) enum Change {
 }
 
 impl Item {
+    /// A file's type and permissions, for where nothing more of it counts.
+    pub(super) fn mode(stat: FileStat) -> Self {
+        Self::value(stat.mode.to_le_bytes())
+    }
+
     pub(super) fn value(bytes: impl AsRef<[u8]>) -> Self {
         Self::Value(Digest::of_bytes(bytes.as_ref()))
     }

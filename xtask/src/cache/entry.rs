@@ -1,14 +1,26 @@
-//! The files that a run left in its outputs folder, put into the store and taken out again.
+//! A pass as a cache holds it, with the files that it left put into the store and taken out again.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::store::{Blob, Store};
+use crate::action::Hints;
+use crate::cas::{Blob, ContentStore};
 use crate::files::{self, RawPath};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ActionCacheEntry {
+    pub(super) duration: Duration,
+    pub(super) output: Blob,
+    pub(super) saved: Saved,
+    pub(super) hints: Hints,
+    /// Its `DiscoveredInputs`.
+    pub(super) used: Blob,
+}
 
 /// Paths from the outputs folder, each after the folder that holds it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -36,7 +48,7 @@ pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> 
 
 impl Saved {
     /// Stores what [`survey`] found. A socket or FIFO means nothing once its run is over, and is left out.
-    pub(super) fn store(folder: &Path, found: Vec<(PathBuf, fs::Metadata)>, store: &Store) -> Result<Self> {
+    pub(super) fn store(folder: &Path, found: Vec<(PathBuf, fs::Metadata)>, store: &ContentStore) -> Result<Self> {
         let mut saved = Vec::new();
         for (path, metadata) in found {
             let file = folder.join(&path);
@@ -58,7 +70,7 @@ impl Saved {
     }
 
     /// Writes copies into the empty `folder`.
-    pub(super) fn restore(&self, folder: &Path, store: &Store) -> io::Result<()> {
+    pub(super) fn restore(&self, folder: &Path, store: &ContentStore) -> io::Result<()> {
         let mut made = std::collections::HashSet::from([Path::new("")]);
         for (path, content) in &self.0 {
             // A record may come from another machine, and nothing of it may land outside the folder.

@@ -11,34 +11,34 @@ use tonic::Status;
 
 use super::client::{Client, Fault};
 use super::streams::Content;
-use crate::cache::store::{Blob, Store};
 use crate::cas::Digest;
+use crate::cas::{Blob, ContentStore};
 
 /// More than what a digest and its framing add to a batch.
 const ENTRY: u64 = 128;
 
 /// Blobs that are made for the server alone, and are not in the local store.
 #[derive(Default)]
-pub(super) struct Made(HashMap<Blob, Vec<u8>>);
+pub(crate) struct Made(HashMap<Blob, Vec<u8>>);
 
 impl Made {
-    pub(super) fn add(&mut self, bytes: Vec<u8>) -> Blob {
+    pub(crate) fn add(&mut self, bytes: Vec<u8>) -> Blob {
         let blob = Blob::of(&bytes);
         self.0.insert(blob, bytes);
         blob
     }
 
-    pub(super) fn extend(&mut self, other: Self) {
+    pub(crate) fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }
 }
 
 impl Blob {
-    pub(super) fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         Self { digest: Digest::of_bytes(bytes), size: bytes.len() as u64 }
     }
 
-    pub(super) fn named(digest: Option<&api::Digest>) -> Option<Self> {
+    pub(crate) fn named(digest: Option<&api::Digest>) -> Option<Self> {
         Some(Self { digest: Digest::parse(&digest?.hash)?, size: digest?.size_bytes.try_into().ok()? })
     }
 }
@@ -51,7 +51,7 @@ impl From<Blob> for api::Digest {
 
 impl Client {
     /// Brings into `store` those of `blobs` that it lacks, each checked against its digest.
-    pub(super) fn download(&self, blobs: impl IntoIterator<Item = Blob>, store: &Store) -> Result<(), Fault> {
+    pub(crate) fn download(&self, blobs: impl IntoIterator<Item = Blob>, store: &ContentStore) -> Result<(), Fault> {
         let mut lacking: BTreeSet<_> = blobs.into_iter().collect();
         lacking.retain(|blob| store.blob(*blob).is_none());
         let (large, small): (Vec<_>, Vec<_>) = lacking.into_iter().partition(|blob| self.is_large(*blob));
@@ -74,14 +74,15 @@ impl Client {
             })?;
         }
         large.into_iter().try_for_each(|blob| {
-            let mut file = tempfile::tempfile_in(&store.folder.path)?;
+            let mut file =
+                std::fs::create_dir_all(&store.folder).and_then(|()| tempfile::tempfile_in(&store.folder))?;
             self.read(blob, &mut file)?;
             receive(blob, file, store)
         })
     }
 
     /// Sends all that is `made`, and `stored`, but for what the server has already.
-    pub(super) fn upload(&self, made: Made, stored: Vec<Blob>, store: &Store) -> Result<(), Fault> {
+    pub(crate) fn upload(&self, made: Made, stored: Vec<Blob>, store: &ContentStore) -> Result<(), Fault> {
         let mut all: BTreeSet<_> = made.0.keys().copied().chain(stored).collect();
         // Every server has the empty blob.
         all.retain(|blob| blob.size > 0);
@@ -189,7 +190,7 @@ fn check(status: Option<rpc::Status>) -> Result<(), Fault> {
     })
 }
 
-fn receive(blob: Blob, mut content: impl Read + Seek, store: &Store) -> Result<(), Fault> {
+fn receive(blob: Blob, mut content: impl Read + Seek, store: &ContentStore) -> Result<(), Fault> {
     if Blob::read(&mut content)? != blob {
         return Err(Fault::Result("it sent a part of a result that does not match its digest".to_owned()));
     }

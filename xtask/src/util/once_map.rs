@@ -4,21 +4,20 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-pub(super) struct OnceMap<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+pub(crate) struct OnceMap<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
 
 impl<K: Eq + Hash, V: Clone> OnceMap<K, V> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Mutex::default())
     }
 
-    pub(super) fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+    pub(crate) fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
         let cell = Arc::clone(self.all().entry(key).or_default());
         cell.get_or_init(compute).clone()
     }
 
     /// The answer, if anyone has asked for it. It waits for one that is being worked out.
-    #[cfg(feature = "remote-cache")]
-    pub(super) fn known(&self, key: &K) -> Option<V> {
+    pub(crate) fn known(&self, key: &K) -> Option<V> {
         let cell = self.all().get(key).cloned();
         cell.map(|cell| cell.wait().clone())
     }

@@ -15,14 +15,14 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// Until when the link is known, or taken, to be busy.
 #[derive(Clone)]
-pub(super) struct Activity(Arc<Mutex<Instant>>);
+pub(crate) struct Activity(Arc<Mutex<Instant>>);
 
 impl Activity {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
 
-    pub(super) fn silence(&self) -> Duration {
+    pub(crate) fn silence(&self) -> Duration {
         self.until().elapsed()
     }
 
@@ -37,7 +37,7 @@ impl Activity {
 }
 
 /// It connects at the first call, and again whenever the connection is lost.
-pub(super) fn channel(uri: &Uri, activity: Activity) -> Result<Channel, Error> {
+pub(crate) fn channel(uri: &Uri, activity: Activity) -> Result<Channel, Error> {
     let is_secure = uri.scheme_str() == Some("https");
     let mut endpoint = Endpoint::from(uri.clone()).http2_adaptive_window(true);
     if is_secure {

@@ -6,30 +6,29 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::digests::FileStat;
-use super::listing::Item;
+use super::merkle::Item;
 use super::scan::Scan;
-use crate::files::{RawPath, Route, slashed};
+use crate::files::{FileStat, RawPath, Route, slashed};
 use crate::sandbox::HostLayout;
 
 /// The loader reads these for every program, from a folder that is not otherwise tracked.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Used {
+pub(super) struct DiscoveredInputs {
     host: BTreeMap<RawPath, Item>,
     /// In the workspace or a build folder. Had one existed, the look for it would have been a touch.
     absent: BTreeSet<RawPath>,
 }
 
-impl Used {
+impl DiscoveredInputs {
     /// The state of these paths now, or the one among them that has changed since the run `started`.
     pub(super) fn of(
         host: &BTreeSet<RawPath>,
         absent: &BTreeSet<RawPath>,
         started: SystemTime,
         layout: &HostLayout,
-        scan: &Scan<'_>,
+        scan: &Scan,
     ) -> Result<Self, RawPath> {
         let mut paths: BTreeSet<_> =
             host.iter().cloned().chain(LOADER_FILES.map(|path| Path::new(path).into())).collect();
@@ -58,7 +57,7 @@ impl Used {
     }
 
     /// A line for each path that is no longer as it was.
-    pub(super) fn differences(&self, root: &Path, scan: &Scan<'_>) -> Vec<String> {
+    pub(super) fn differences(&self, root: &Path, scan: &Scan) -> Vec<String> {
         let changed = self.host.iter().filter(|(path, item)| scan.shallow(path) != **item);
         let changed = changed.map(|(path, item)| match item {
             Item::Names(_) => format!("the names in the host folder {} changed", path.display()),

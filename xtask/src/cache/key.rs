@@ -3,15 +3,16 @@
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::listing::{Change, Item, MerkleStore};
+use super::merkle::{Change, Item, MerkleStore};
 use super::scan::{Found, Scan, Trail};
 use crate::action::{self, Action};
 use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route, slashed};
-use crate::sandbox::{Mask, Sandbox};
+use crate::sandbox::{Backend, HostLayout, Mask};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
 const PARTS: [&str; 23] = [
@@ -47,15 +48,17 @@ const MODES: &str = "permissions of the folder";
 /// Follows from the data as a rule, and is then not worth a line.
 const RUNFILES: &str = "runfiles of";
 
-#[derive(Clone, PartialEq)]
-pub(super) struct Inputs {
+/// An action with its inputs, as they were when it was asked about.
+pub(crate) struct KeyedAction<'a> {
+    pub(crate) action: &'a Action,
     pub(super) key: Digest,
     pub(super) trail: Trail,
 }
 
-/// What is the same for every action of a command.
-pub(super) struct Setting<'a> {
-    pub(super) sandbox: &'a Sandbox,
+/// The inputs that are the same for every action of a command.
+pub(super) struct SharedInputs {
+    pub(super) layout: Arc<HostLayout>,
+    pub(super) backend: Backend,
     compiler: Item,
     host: Item,
     process: Item,
@@ -63,41 +66,40 @@ pub(super) struct Setting<'a> {
     program_names: Item,
 }
 
-impl<'a> Setting<'a> {
-    pub(super) fn new(sandbox: &'a Sandbox, compiler: &str, pool: &MerkleStore) -> Self {
-        let names = sandbox.layout.programs.values().map(|id| (id.to_string(), Item::Present));
-        let process =
-            pool.folder(super::process::settings().into_iter().map(|(name, value)| (name, Item::value(value))));
+impl SharedInputs {
+    pub(super) fn new(layout: Arc<HostLayout>, backend: Backend, compiler: &str, trees: &MerkleStore) -> Self {
         Self {
-            host: host_layout(sandbox, None, pool),
-            process,
-            sandbox,
             compiler: Item::value(compiler),
-            program_names: pool.folder(names),
+            host: host_layout(&layout, None, trees),
+            process: trees
+                .folder(super::process::settings().into_iter().map(|(name, value)| (name, Item::value(value)))),
+            program_names: trees.folder(layout.programs.values().map(|id| (id.to_string(), Item::Present))),
+            layout,
+            backend,
         }
     }
 }
 
-impl Inputs {
-    pub(super) fn of(action: &Action, setting: &Setting<'_>, scan: &Scan<'_>) -> Result<Self> {
-        let (sandbox, pool, trail) = (setting.sandbox, scan.trees, RefCell::new(Trail::default()));
-        let root = &sandbox.layout.root;
+impl<'a> KeyedAction<'a> {
+    pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: &Scan) -> Result<Self> {
+        let (layout, trees, trail) = (&*shared.layout, &scan.history.trees, RefCell::new(Trail::default()));
+        let root = &layout.root;
         let take = |found: Found| {
             trail.borrow_mut().add(&found.trail);
             found.item
         };
         let from_root = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-        let present = |names: &[OsString]| pool.folder(names.iter().map(|name| (name, Item::Present)));
+        let present = |names: &[OsString]| trees.folder(names.iter().map(|name| (name, Item::Present)));
 
         let modes = RefCell::new(Vec::new());
-        let masks = sandbox.masks_with(action, &|folder| {
+        let masks = layout.masks(action, None, &|folder| {
             let (names, mode) = scan.names(folder, &mut trail.borrow_mut())?;
             modes.borrow_mut().push((slashed(&from_root(folder)), mode));
             Ok(names)
         })?;
         let masked = |names: fn(&Mask) -> &[OsString]| {
             let holding = masks.iter().filter(|mask| !names(mask).is_empty());
-            pool.folder(holding.map(|mask| (from_root(&mask.folder), present(names(mask)))))
+            trees.folder(holding.map(|mask| (from_root(&mask.folder), present(names(mask)))))
         };
         let sources = action.sources.paths.iter().map(|path| (path, take(scan.whole(&root.join(path)))));
         let source_folders = action.sources.folders.iter().map(|path| (path, Item::Present));
@@ -109,60 +111,60 @@ impl Inputs {
             links.chain([(route.end, item)])
         });
         let built = action.built.iter().map(|(place, file)| (from_root(place), take(scan.whole(file))));
-        let trees = action.trees.iter().map(|(place, tree)| (from_root(place), Item::Value(tree.layout())));
+        let runfiles = action.trees.iter().map(|(place, tree)| (from_root(place), Item::Value(tree.layout())));
 
         let items: [_; PARTS.len()] = [
             take(scan.declared(action.data.root(), root)),
-            pool.folder(action.archives().map(|mount| {
+            trees.folder(action.archives().map(|mount| {
                 (&mount.key, Item::value(mount.folder.file_name().unwrap_or_default().as_encoded_bytes()))
             })),
-            pool.folder(action.outs.iter().map(|out| (&out.path, Item::value([u8::from(out.is_folder)])))),
-            pool.folder(sources.chain(source_folders)),
-            pool.folder(modes.take()),
-            pool.folder(host_paths),
-            setting.host.clone(),
-            host_layout(sandbox, Some(action), pool),
+            trees.folder(action.outs.iter().map(|out| (&out.path, Item::value([u8::from(out.is_folder)])))),
+            trees.folder(sources.chain(source_folders)),
+            trees.folder(modes.take()),
+            trees.folder(host_paths),
+            shared.host.clone(),
+            host_layout(layout, Some(action), trees),
             masked(|mask| &mask.undeclared),
             masked(|mask| &mask.hidden),
-            pool.folder(action.env.iter().map(|(name, value)| (name, Item::value(value.as_encoded_bytes())))),
+            trees.folder(action.env.iter().map(|(name, value)| (name, Item::value(value.as_encoded_bytes())))),
             Item::Value(of_commands(&action.commands)),
-            pool.folder(built),
+            trees.folder(built),
             Item::value(action.cwd.as_os_str().as_encoded_bytes()),
             Item::value(action.timeout.map_or(0, |limit| limit.as_nanos()).to_le_bytes()),
-            pool.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
-            Item::value(sandbox.backend_for(action).to_string()),
+            trees.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
+            Item::value(shared.backend.of(action).to_string()),
             Item::value(user().to_le_bytes()),
-            setting.process.clone(),
-            setting.compiler.clone(),
+            shared.process.clone(),
+            shared.compiler.clone(),
             Item::value(OWN_CODE),
-            setting.program_names.clone(),
-            pool.folder(trees),
+            shared.program_names.clone(),
+            trees.folder(runfiles),
         ];
-        let key = pool.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
-        Ok(Self { key, trail: trail.take() })
+        let key = trees.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
+        Ok(Self { action, key, trail: trail.take() })
     }
 }
 
 /// The declared files, sources and built files among the inputs with this `key`, by their paths from the root.
 #[cfg(feature = "remote-cache")]
-pub(super) fn files(pool: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
-    let parts = pool.get(key).unwrap_or_default();
+pub(super) fn files(trees: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
+    let parts = trees.get(key).unwrap_or_default();
     let listed = parts.iter().filter_map(|(name, item)| match item {
-        Item::Folder(digest) if [DATA, SOURCE, BUILT].iter().any(|part| name == part) => pool.get(*digest),
+        Item::Folder(digest) if [DATA, SOURCE, BUILT].iter().any(|part| name == part) => trees.get(*digest),
         _ => None,
     });
     listed.flat_map(std::sync::Arc::unwrap_or_clone).collect()
 }
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.
-pub(super) fn differences(pool: &MerkleStore, old: Digest, new: Digest) -> Vec<String> {
-    let (Some(old), Some(new)) = (pool.get(old), pool.get(new)) else { return Vec::new() };
+pub(super) fn differences(trees: &MerkleStore, old: Digest, new: Digest) -> Vec<String> {
+    let (Some(old), Some(new)) = (trees.get(old), trees.get(new)) else { return Vec::new() };
     let mut lines = Vec::new();
     for part in PARTS {
         let [old, new] = [&old, &new].map(|all| all.iter().find(|(name, _)| name == part).map(|(_, item)| item));
         let mut found: Vec<(PathBuf, _)> = Vec::new();
         if part != RUNFILES || lines.is_empty() {
-            pool.compare(Path::new(""), old, new, &mut found);
+            trees.compare(Path::new(""), old, new, &mut found);
         }
         found.retain(|(_, change)| part != MODES || *change == Change::Changed);
         lines.extend(found.iter().map(|(path, change)| match path.as_os_str().is_empty() {
@@ -173,9 +175,9 @@ pub(super) fn differences(pool: &MerkleStore, old: Digest, new: Digest) -> Vec<S
     lines
 }
 
-fn host_layout(sandbox: &Sandbox, action: Option<&Action>, pool: &MerkleStore) -> Item {
+fn host_layout(layout: &HostLayout, action: Option<&Action>, trees: &MerkleStore) -> Item {
     let item = |link: Option<PathBuf>| link.map_or(Item::Present, |text| Item::Link(RawPath(text)));
-    pool.folder(sandbox.layout.host_layout(action).into_iter().map(|(path, link)| (path, item(link))))
+    trees.folder(layout.host_layout(action).into_iter().map(|(path, link)| (path, item(link))))
 }
 
 fn of_commands(commands: &[Vec<OsString>]) -> Digest {

@@ -1,0 +1,44 @@
+//! The caller's hold on a run. None of it is an input.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use crate::util::streams::Streams;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Control<'a> {
+    pub(crate) purpose: Purpose,
+    pub(crate) cancelled: &'a AtomicBool,
+    /// Called each minute, with the time so far.
+    pub(crate) on_slow: &'a dyn Fn(Duration),
+    /// Where the run prints, instead of into its result. Linux only.
+    pub(crate) streams: Option<&'a Streams>,
+}
+
+impl Control<'static> {
+    /// For a run that ends only by itself, by its timeout or with the tool.
+    pub(crate) fn unattended(purpose: Purpose) -> Self {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        Self { purpose, cancelled: &NEVER, on_slow: &|_| {}, streams: None }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Undeclared files do not exist.
+    Verdict,
+    /// The same, and the run tells which files of the host it used, so that its result can be kept.
+    Keeping,
+    /// The same as `Verdict`, and what the run wrote in the workspace is kept even if it passes.
+    Updating,
+    /// Undeclared files exist, and the run is traced to name all that it uses.
+    Discovery,
+    /// The same, and where writes are real it may write to them, as under `cargo test`.
+    Survey,
+}
+
+impl Purpose {
+    pub(crate) fn is_discovery(self) -> bool {
+        matches!(self, Self::Discovery | Self::Survey)
+    }
+}

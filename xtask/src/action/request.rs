@@ -1,0 +1,122 @@
+//! One value that describes a run. The sandbox and the cache read it, and nothing else decides what a run sees.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use data_rules::{FileTree, HostPath, MadeFile, Tag};
+
+use super::runfiles::{Mount, Runfiles, manifest_of, tree_of};
+
+pub(crate) type Env = BTreeMap<OsString, OsString>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Action {
+    /// Stands for it from one command to the next, and can be a file's name. It is no input.
+    pub(crate) name: String,
+    /// Each is a program with its arguments. They run in order until one fails.
+    pub(crate) commands: Vec<Vec<OsString>>,
+    pub(crate) cwd: PathBuf,
+    /// The whole environment in a sandbox, but for the variables that name scratch folders.
+    pub(crate) env: Env,
+    /// The variables whose values come from the user, and may be secrets.
+    pub(crate) private: BTreeSet<OsString>,
+    /// The declared files, from the workspace root.
+    pub(crate) data: FileTree,
+    /// What is absent on purpose, from the workspace root.
+    pub(crate) hidden: FileTree,
+    pub(crate) sources: Sources,
+    /// Built files and folders that the run depends on: where each is seen, and where it is.
+    pub(crate) built: BTreeMap<PathBuf, PathBuf>,
+    /// More that is seen, and that follows from the rest: runfiles trees, debug files, linkers' search paths.
+    pub(crate) derived: BTreeSet<PathBuf>,
+    /// Those of `built` that take writes, which are thrown away.
+    pub(crate) out_dirs: BTreeSet<PathBuf>,
+    /// What the programs that it may start were compiled from, absolute or from the root. It does not see them.
+    pub(crate) program_sources: BTreeSet<PathBuf>,
+    /// Its executable and when the oldest part of that was compiled, if a macro or build script had a hand in it.
+    pub(crate) generated: Option<(PathBuf, SystemTime)>,
+    /// Each runfiles tree that it sees, by the executable that the tree stands beside: its own first.
+    pub(crate) trees: Vec<(PathBuf, Runfiles)>,
+    /// What a genrule has to write.
+    pub(crate) outs: Vec<MadeFile>,
+    pub(crate) host_paths: Vec<HostPath>,
+    pub(crate) tags: BTreeSet<Tag>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// What a run sees of the workspace without declaring it. Paths are from the root, and free of links.
+#[derive(Clone, Default)]
+pub(crate) struct Sources {
+    /// Files, links and whole folders.
+    pub(crate) paths: BTreeSet<PathBuf>,
+    /// Folders that exist, whatever is seen in them.
+    pub(crate) folders: BTreeSet<PathBuf>,
+    /// Absolute paths of sources that lie outside the workspace.
+    pub(crate) outside: BTreeSet<PathBuf>,
+}
+
+/// Something more for a run to have than was planned.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Grant {
+    Tag(Tag),
+    Variable(OsString, OsString),
+    /// Absolute. One in the user's home is also seen in the run's.
+    HostPath(PathBuf),
+    /// From the workspace root.
+    Source(PathBuf),
+}
+
+impl Action {
+    /// Another action, that has these `grants` too. A planned one is never changed.
+    pub(crate) fn with(&self, grants: impl IntoIterator<Item = Grant>) -> Self {
+        let mut action = self.clone();
+        for grant in grants {
+            match grant {
+                Grant::Tag(tag) => _ = action.tags.insert(tag),
+                Grant::Variable(name, value) => _ = action.env.insert(name, value),
+                Grant::Source(path) => _ = action.sources.paths.insert(path),
+                Grant::HostPath(path) => {
+                    let in_home = std::env::home_dir().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned()));
+                    action.host_paths.push(in_home.map_or(HostPath::Absolute(path), HostPath::Home));
+                }
+            }
+        }
+        action
+    }
+
+    /// Adds built files that are seen where they are.
+    pub(crate) fn add_built(&mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) {
+        self.built.extend(paths.into_iter().map(Into::into).map(|path: PathBuf| (path.clone(), path)));
+    }
+
+    pub(crate) fn has(&self, tag: Tag) -> bool {
+        self.tags.contains(&tag)
+    }
+
+    pub(crate) fn add_trees(&mut self, trees: Vec<(PathBuf, Runfiles)>) {
+        self.derived.extend(trees.iter().flat_map(|(executable, _)| [tree_of(executable), manifest_of(executable)]));
+        self.trees.extend(trees);
+    }
+
+    /// The folders of the archives that it declares. The last part of each path stands for all that is in it.
+    pub(crate) fn archives(&self) -> impl Iterator<Item = &Mount> + Clone {
+        self.trees.first().into_iter().flat_map(|(_, own)| own.archives())
+    }
+}
+
+impl Sources {
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.paths.extend(other.paths.iter().cloned());
+        self.folders.extend(other.folders.iter().cloned());
+        self.outside.extend(other.outside.iter().cloned());
+    }
+}
+
+pub(crate) fn absolute(path: &HostPath) -> PathBuf {
+    match path {
+        HostPath::Absolute(path) => path.clone(),
+        HostPath::Home(rest) => std::env::home_dir().unwrap_or_default().join(rest),
+    }
+}

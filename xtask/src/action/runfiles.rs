@@ -1,0 +1,107 @@
+//! What a runfiles tree holds, and where it stands.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use data_rules::{FileTree, Folder, Node};
+
+use crate::cas::{Digest, Hasher};
+use crate::files;
+
+/// Names Bazel's map from the names that code uses to the top folders of the tree.
+pub(crate) const REPO_MAPPING: &str = "_repo_mapping";
+/// Names the file that tells `data-path` the workspace's name and each package's folder.
+pub(crate) const INDEX: &str = "_cargo_runfiles";
+/// The line of the index that marks a tree of copies.
+pub(crate) const COPIES: &str = "form copies\n";
+
+/// What one tree holds. A key is a path inside the tree.
+#[derive(Clone)]
+pub(crate) struct Runfiles {
+    pub(crate) workspace_name: String,
+    /// The workspace, and then each archive.
+    pub(crate) mounts: Vec<Mount>,
+    /// Built files, by their keys.
+    pub(crate) made: BTreeMap<PathBuf, PathBuf>,
+    /// The folder of each member that is linked in, from the workspace root.
+    pub(crate) packages: BTreeMap<String, PathBuf>,
+    /// See [`Runfiles::layout`].
+    pub(crate) layout: OnceLock<Digest>,
+}
+
+/// Some files of a folder, below one key.
+#[derive(Clone)]
+pub(crate) struct Mount {
+    pub(crate) key: PathBuf,
+    pub(crate) folder: PathBuf,
+    pub(crate) files: FileTree,
+}
+
+pub(crate) fn tree_of(executable: &Path) -> PathBuf {
+    files::with_suffix(executable, ".runfiles")
+}
+
+pub(crate) fn manifest_of(executable: &Path) -> PathBuf {
+    files::with_suffix(executable, ".runfiles_manifest")
+}
+
+/// Whether the tree beside `executable` holds copies, which an edit of their sources does not reach.
+pub(crate) fn holds_copies(executable: &Path) -> bool {
+    std::fs::read_to_string(tree_of(executable).join(INDEX))
+        .is_ok_and(|index| index.split_inclusive('\n').any(|line| line == COPIES))
+}
+
+impl Runfiles {
+    /// Changes whenever a path in the tree does, or what it leads to, but not when the cache is moved.
+    pub(crate) fn layout(&self) -> Digest {
+        *self.layout.get_or_init(|| layout(self))
+    }
+
+    pub(crate) fn archives(&self) -> &[Mount] {
+        self.mounts.get(1..).unwrap_or_default()
+    }
+
+    pub(crate) fn index(&self) -> String {
+        let line = |(name, folder): (&String, &PathBuf)| {
+            format!("package {name} {}\n", files::slashed(folder).replace('\\', "\\b").replace('\n', "\\n"))
+        };
+        format!(
+            "cargo-runfiles 1\nworkspace {}\n{}",
+            self.workspace_name,
+            self.packages.iter().map(line).collect::<String>()
+        )
+    }
+
+    /// The key and the source of each file, dangling link and empty folder.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let mounted = self
+            .mounts
+            .iter()
+            .flat_map(|mount| mount.files.leaves().map(|path| (mount.key.join(&path), mount.folder.join(path))));
+        mounted.chain(self.made.clone())
+    }
+}
+
+/// Changes whenever the manifest would, and costs far less to make.
+fn layout(runfiles: &Runfiles) -> Digest {
+    fn add(hasher: &mut Hasher, folder: &Folder) {
+        for (name, node) in &folder.entries {
+            hasher.text(name);
+            let content = if let Node::Link(link) = node { link.content.as_ref() } else { Some(node) };
+            if let Some(Node::Folder(inner)) = content {
+                add(hasher.bytes("/"), inner);
+            }
+        }
+        hasher.bytes("");
+    }
+    let mut hasher = Hasher::default();
+    hasher.bytes(runfiles.index());
+    for mount in &runfiles.mounts {
+        add(hasher.text(&mount.key).text(mount.folder.file_name().unwrap_or_default()), mount.files.root());
+    }
+    for (key, file) in &runfiles.made {
+        hasher.text(key).text(file);
+    }
+    hasher.finish()
+}

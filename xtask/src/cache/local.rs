@@ -1,0 +1,78 @@
+//! The cache in a folder of this machine.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::action_cache::{ActionCache, Miss, Traffic};
+use super::entry::ActionCacheEntry;
+use super::folder::RESULTS;
+use super::key::{self, KeyedAction};
+use super::tracker::InputTracker;
+
+/// How many states of the host keep their own pass under one key.
+const MOST_ENTRIES: usize = 8;
+
+pub(crate) struct LocalCache(pub(crate) Arc<InputTracker>);
+
+impl LocalCache {
+    /// The newest first. An empty list marks a failure.
+    fn entries(&self, keyed: &KeyedAction<'_>) -> Option<Vec<ActionCacheEntry>> {
+        self.0.history.folder.record(RESULTS, &keyed.key.to_string())
+    }
+
+    fn set_entries(&self, keyed: &KeyedAction<'_>, entries: &[ActionCacheEntry]) -> Result<()> {
+        self.0.history.folder.put_record(RESULTS, &keyed.key.to_string(), &entries)
+    }
+}
+
+impl ActionCache for LocalCache {
+    fn get(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, Miss> {
+        let entries = self.entries(keyed).ok_or(Miss::Unknown)?;
+        let mut miss = if entries.is_empty() { Miss::Evicted } else { Miss::Damaged };
+        for entry in entries {
+            match self.0.changes_since(&entry) {
+                Some(changes) if changes.is_empty() => return Ok(entry),
+                Some(changes) if !matches!(&miss, Miss::Outdated(fewer) if fewer.len() <= changes.len()) => {
+                    miss = Miss::Outdated(changes);
+                }
+                _ => {}
+            }
+        }
+        Err(miss)
+    }
+
+    fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
+        let others = self.entries(keyed).into_iter().flatten().filter(|other| other.used != entry.used);
+        self.set_entries(keyed, &Vec::from_iter([entry.clone()].into_iter().chain(others).take(MOST_ENTRIES)))
+    }
+
+    fn evict(&self, keyed: &KeyedAction<'_>) {
+        // A cache that cannot be written is someone else's to mend.
+        let _ = self.set_entries(keyed, &[]);
+    }
+
+    fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
+        let history = &self.0.history;
+        let line = match (miss, history.last_key(&keyed.action.name)) {
+            (Miss::Outdated(changes), _) => return changes.to_vec(),
+            (Miss::Evicted, _) => "it has failed with these inputs",
+            (Miss::Damaged, _) => "a part of its result was evicted or damaged",
+            (Miss::Unknown, None) => "no earlier run is known",
+            (Miss::Unknown, Some(last)) if last == keyed.key => {
+                "nothing changed, but its last result was not kept, or was evicted or damaged"
+            }
+            (Miss::Unknown, Some(last)) => match key::differences(&history.trees, last, keyed.key) {
+                lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
+                lines => return lines,
+            },
+        };
+        vec![line.to_owned()]
+    }
+
+    fn finish(&self) -> (Option<String>, Option<Traffic>) {
+        // What cannot be remembered costs time on the next run, and nothing else.
+        let _ = self.0.history.save();
+        (None, None)
+    }
+}

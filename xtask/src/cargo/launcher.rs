@@ -1,0 +1,71 @@
+//! Starting Cargo and the compiler as the user would.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use super::config::Config;
+use super::options::{CargoArgs, Common};
+use crate::action::Env;
+use crate::cas::Hasher;
+
+/// Starts Cargo with the user's options and environment.
+pub(crate) struct Launcher {
+    pub(super) program: PathBuf,
+    /// Our own executable. Asked for early: a build may replace it, and Linux then names it as deleted.
+    pub(super) own: PathBuf,
+    pub(crate) options: Common,
+    pub(crate) env: Env,
+    pub(crate) config: Config,
+}
+
+impl Launcher {
+    /// `cargo VERB`, the options that every verb takes, and then the rest of `line`.
+    pub(super) fn command(&self, line: &CargoArgs) -> Command {
+        let mut command = self.tool(&self.program);
+        command.args(&line.0[..1]).args(self.options.line().0).args(&line.0[1..]);
+        command
+    }
+
+    /// `cargo LINE` and no more, for a subcommand that takes the terminal and starts tests.
+    pub(crate) fn interactive(&self, line: &CargoArgs) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&line.0).env_clear().envs(self.inherited());
+        command
+    }
+
+    pub(super) fn tool(&self, program: &std::path::Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+    }
+
+    /// What a program without a sandbox inherits. A tree that we were given is not its tree.
+    pub(crate) fn inherited(&self) -> Env {
+        let stale = ["RUNFILES_MANIFEST_FILE", "RUNFILES_MANIFEST_ONLY", "RUNFILES_DIR", "TEST_SRCDIR"];
+        self.env.clone().into_iter().filter(|(name, _)| !stale.iter().any(|stale| name == stale)).collect()
+    }
+
+    pub(super) fn target_dir(&self) -> CargoArgs {
+        CargoArgs::default().each("--target-dir", &self.options.target_dir)
+    }
+}
+
+/// Runs `command` and returns its standard output. `what` names it in an error.
+pub(super) fn output_of(command: &mut Command, what: &str) -> Result<String> {
+    let output =
+        crate::util::lifetime::end_with_us(command).output().with_context(|| format!("cannot start `{what}`"))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        bail!(format!("`{what}` failed\n{said}").trim_end().to_owned());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Identifies a question for the memo.
+pub(super) fn question(line: &CargoArgs) -> Hasher {
+    let mut hasher = Hasher::default();
+    line.0.iter().fold(&mut hasher, |hasher, word| hasher.text(word));
+    hasher
+}

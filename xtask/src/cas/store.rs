@@ -1,0 +1,146 @@
+//! A folder of content, each piece under its digest: the cache's blobs, made files and copies of programs.
+//!
+//! All of it is published by rename, and checked before it is believed.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, Hasher};
+use crate::files;
+
+const BLOCK: u64 = 4096;
+
+pub(crate) struct ContentStore {
+    pub(crate) folder: PathBuf,
+    /// The room that new blobs take.
+    pub(crate) written: AtomicU64,
+}
+
+/// Names some content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Blob {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+}
+
+impl Blob {
+    /// Of all of `content`.
+    pub(crate) fn read(mut content: impl Read + Seek) -> io::Result<Self> {
+        content.rewind()?;
+        Ok(Self { digest: Digest::of_reader(&mut content)?, size: content.stream_position()? })
+    }
+}
+
+impl ContentStore {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder, written: AtomicU64::new(0) }
+    }
+
+    /// `None` if it is missing or damaged. It is marked as used, where that is allowed.
+    pub(crate) fn blob(&self, blob: Blob) -> Option<File> {
+        let mut file = File::open(self.place_of(blob.digest)).ok()?;
+        let _ = file.set_modified(SystemTime::now());
+        (Blob::read(&mut file).ok()? == blob && file.rewind().is_ok()).then_some(file)
+    }
+
+    pub(crate) fn put_blob(&self, mut content: impl Read + Seek) -> Result<Blob> {
+        let blob = Blob::read(&mut content)?;
+        if self.blob(blob).is_none() {
+            self.put_as(blob, content)?;
+        }
+        Ok(blob)
+    }
+
+    /// Stores the `content` that `blob` was read from.
+    pub(crate) fn put_as(&self, blob: Blob, content: impl Read + Seek) -> Result<()> {
+        self.written.fetch_add(room_for(blob.size), Ordering::Relaxed);
+        write(&self.place_of(blob.digest), content, None)
+    }
+
+    pub(crate) fn value<T: DeserializeOwned>(&self, blob: Blob) -> Option<T> {
+        let mut bytes = Vec::new();
+        self.blob(blob)?.read_to_end(&mut bytes).ok()?;
+        postcard::from_bytes(&bytes).ok()
+    }
+
+    pub(crate) fn put_value(&self, value: &impl Serialize) -> Result<Blob> {
+        self.put_blob(io::Cursor::new(postcard::to_stdvec(value)?))
+    }
+
+    /// Keeps a file that runs are to see, under the last part of `name`. A program comes with its `permissions`.
+    pub(crate) fn keep(
+        &self,
+        name: &Path,
+        mut content: impl Read + Seek,
+        permissions: Option<Permissions>,
+    ) -> Result<PathBuf> {
+        let digest = Blob::read(&mut content)?.digest;
+        let place = self.named(digest, name)?;
+        // A program without a sandbox can write through the link in its tree. Programs are too large to read twice.
+        let is_intact =
+            if permissions.is_some() { place.is_file() } else { Digest::of_file(&place).ok() == Some(digest) };
+        if !is_intact {
+            write(&place, content, permissions)?;
+        }
+        Ok(place)
+    }
+
+    /// Like [`ContentStore::keep`], for a file or folder that is moved in from scratch.
+    pub(crate) fn take(&self, path: &Path) -> Result<PathBuf> {
+        let digest = digest_of(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let place = self.named(digest, path)?;
+        let _keeping = files::lock(&self.folder.with_extension("lock"))?;
+        if digest_of(&place).ok() != Some(digest) {
+            files::remove(&place)
+                .and_then(|()| fs::create_dir_all(self.place_of(digest)))
+                .and_then(|()| fs::rename(path, &place))
+                .with_context(|| format!("cannot write {}", place.display()))?;
+        }
+        Ok(place)
+    }
+
+    fn place_of(&self, digest: Digest) -> PathBuf {
+        self.folder.join(digest.to_string())
+    }
+
+    fn named(&self, digest: Digest, name: &Path) -> Result<PathBuf> {
+        Ok(self.place_of(digest).join(name.file_name().context("a kept file has a name")?))
+    }
+}
+
+/// The room on disk for so many bytes.
+pub(crate) fn room_for(bytes: u64) -> u64 {
+    bytes.max(1).div_ceil(BLOCK).saturating_mul(BLOCK)
+}
+
+fn write(place: &Path, mut content: impl Read + Seek, permissions: Option<Permissions>) -> Result<()> {
+    content.rewind()?;
+    files::publish_with(place, |file| {
+        io::copy(&mut content, file)?;
+        permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions))
+    })
+}
+
+fn digest_of(path: &Path) -> io::Result<Digest> {
+    let (found, mut hasher) = (path.symlink_metadata()?, Hasher::default());
+    if found.is_dir() {
+        hasher.bytes("folder");
+        for name in files::sorted_names_in(path)? {
+            hasher.text(&name).digest(digest_of(&path.join(&name))?);
+        }
+    } else if found.is_symlink() {
+        hasher.bytes("link").text(fs::read_link(path)?);
+    } else if found.is_file() {
+        hasher.bytes(if files::is_executable(&found) { "program" } else { "file" }).digest(Digest::of_file(path)?);
+    } else {
+        return Err(io::Error::other("it holds a socket, FIFO or device"));
+    }
+    Ok(hasher.finish())
+}

@@ -1,0 +1,102 @@
+//! Naming the touches of a run in full, by running it again with undeclared files visible.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use data_rules::Tag;
+
+use super::Executor;
+use crate::action::{Action, ActionResult, Control, Grant, Purpose, Termination, Touch, Touches};
+use crate::files::RawPath;
+use crate::sandbox::{Backend, Sandbox};
+
+pub(crate) struct DiagnosingExecutor<E> {
+    pub(crate) inner: E,
+    pub(crate) sandbox: Arc<Sandbox>,
+}
+
+impl<E: Executor> Executor for DiagnosingExecutor<E> {
+    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        if control.purpose == Purpose::Survey {
+            let mut touches = Touches::new();
+            let mut result = self.discover(action, control, &mut touches)?;
+            result.log.touches.extend(touches);
+            return Ok(result);
+        }
+        let mut first = self.inner.execute(action, control)?;
+        if let Some(why) = &first.log.lost {
+            first.log.untracked = Some(format!("the evidence of what it touched was lost: {why}"));
+        }
+        // The first run often stops at its first touch, and unless it was traced names only the first unseen
+        // component of each path.
+        let was_traced = self.sandbox.backend.of(action) == Backend::Trace;
+        let is_unclear = (first.log.lost.is_some() && !was_traced) || !first.log.touches.is_empty();
+        if is_unclear && !matches!(first.termination, Termination::TimedOut | Termination::Cancelled) {
+            let written = first.log.changed.iter().filter_map(|path| path.strip_prefix(&self.sandbox.layout.root).ok());
+            let again =
+                action.with(written.filter(|path| path.parent().is_some()).map(|path| Grant::Source(path.into())));
+            // Where tracing is not allowed, the first run is all there is to report.
+            if let Ok(traced) =
+                self.discover(&again, Control { purpose: Purpose::Discovery, ..control }, &mut first.log.touches)
+            {
+                amend(&mut first, traced, was_traced, control.cancelled.load(Ordering::Relaxed));
+            }
+        }
+        Ok(first)
+    }
+}
+
+impl<E: Executor> DiagnosingExecutor<E> {
+    /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so
+    /// and it starts again as if it had the tag, so that only what the tag does not show is named.
+    fn discover(&self, action: &Action, control: Control<'_>, touches: &mut Touches) -> Result<ActionResult> {
+        let is_bookkeeping = |path: &PathBuf| self.sandbox.layout.bookkeeping.contains(path);
+        if !touches.keys().any(is_bookkeeping) {
+            let result = self.inner.execute(action, control)?;
+            let Some(path) = result.log.touches.keys().find(|path| is_bookkeeping(path)) else { return Ok(result) };
+            touches.insert(path.clone(), Touch::Used);
+        }
+        touches.retain(|path, _| is_bookkeeping(path));
+        self.inner.execute(&action.with([Grant::Tag(Tag::UsesCargo)]), control)
+    }
+}
+
+/// Adds what the `traced` run shows to the result of the `first`.
+fn amend(first: &mut ActionResult, traced: ActionResult, was_traced: bool, is_cancelled: bool) {
+    let was_cut_short = traced.termination == Termination::Cancelled;
+    if was_cut_short && is_cancelled && first.termination.is_success() && traced.log.touches.is_empty() {
+        // It might yet have passed, had all that it looked for been missing anyway.
+        first.termination = Termination::Cancelled;
+    }
+    // One that ended early might have gone on to a path that does exist, below the same undeclared folder.
+    let went_as_far =
+        traced.log.lost.is_none() && (traced.termination.is_success() || traced.termination == first.termination);
+    let mut missing = if went_as_far && !was_traced { traced.log.missing } else { BTreeSet::new() };
+    first.log.touches = refine(std::mem::take(&mut first.log.touches), traced.log.touches, &missing);
+    first.log.missing.append(&mut missing);
+
+    let is_clean = first.log.touches.is_empty() && traced.log.lost.is_none() && !was_cut_short;
+    if let Some(why) = first.log.lost.take_if(|_| is_clean && first.termination.is_success()) {
+        first
+            .log
+            .hints
+            .notes
+            .push(format!("the evidence of its first run was lost ({why}); this is a second, traced run"));
+        (first.termination, first.output, first.duration) = (traced.termination, traced.output, traced.duration);
+        first.flaw = first.flaw.take().or(traced.flaw);
+    }
+}
+
+/// The `traced` touches, and those of the first run that the traced one does not account for.
+fn refine(mut first: Touches, traced: Touches, missing: &BTreeSet<RawPath>) -> Touches {
+    first.retain(|path, touch| {
+        let leads_to_touch = traced.range(path.clone()..).next().is_some_and(|(whole, _)| whole.starts_with(path));
+        // A path that does not exist anyway is no touch, though the way to it was hidden.
+        let leads_nowhere = missing.iter().any(|missing| missing.starts_with(path));
+        *touch == Touch::Listed || !(leads_to_touch || leads_nowhere)
+    });
+    traced.into_iter().chain(first).collect()
+}

@@ -1,0 +1,49 @@
+//! Running an action once, in this machine's sandbox.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use data_rules::MadeFile;
+
+use super::{Executor, listed};
+use crate::action::cases::{self, CaseResult};
+use crate::action::{Action, ActionResult, Control, Scratch};
+use crate::files::{RawPath, slashed};
+use crate::sandbox::Sandbox;
+
+pub(crate) struct LocalExecutor(pub(crate) Arc<Sandbox>);
+
+impl Executor for LocalExecutor {
+    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        let (Sandbox { layout, mentions, .. }, mut result) = (&*self.0, self.0.run(action, control)?);
+        let log = &mut result.log;
+        // To look for a program that was never built is no touch.
+        let unbuilt = log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !path.exists());
+        log.missing.extend(unbuilt.map(|(path, _)| RawPath(path)));
+        log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
+        log.hints.variables = &mentions.variables(action) | &mentions.variables_of_scripts(action, &log.host);
+        log.hints.notes = listed::notes(action, &layout.root);
+        if result.termination.is_success() {
+            result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };
+        }
+        Ok(result)
+    }
+}
+
+fn failed_case(ActionResult { output, .. }: &mut ActionResult) -> Option<String> {
+    let is_doubtful = output.is_cut_short || output.counts.is_some_and(|counts| counts.failed > 0);
+    let cases = is_doubtful.then(|| output.reader().and_then(|text| cases::read(text, false)))?.ok()??;
+    let has_failed = cases.iter().any(|case| case.result == CaseResult::Failed);
+    has_failed.then(|| "it exited with status 0, but its harness reported a failure".to_owned())
+}
+
+fn lacking_outs(action: &Action, result: &ActionResult) -> Option<String> {
+    let outputs = result.outputs()?;
+    let is_written = |out: &MadeFile| {
+        let found = outputs.join(&out.path).symlink_metadata();
+        found.is_ok_and(|found| if out.is_folder { found.is_dir() } else { found.is_file() })
+    };
+    let lacking: Vec<_> = action.outs.iter().filter(|out| !is_written(out)).map(|out| slashed(&out.path)).collect();
+    let rule = "an output goes to the path that `$(OUTS)` or `$(location …)` gives, and is no symlink";
+    (!lacking.is_empty()).then(|| format!("it did not write {}; {rule}", lacking.join(", ")))
+}

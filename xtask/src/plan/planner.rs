@@ -1,0 +1,165 @@
+//! What each target gets: its declarations, and the programs, archives and made files that they name.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::Result;
+use data_rules::{ArchiveUse, GenruleId, HostPath, MadeFile, Part, Resolved, Role, TargetId, Template};
+
+use super::made::{Maker, makers};
+use super::resolver::Resolver;
+use super::submodules::Submodules;
+use crate::action::{Action, Mount, Runfiles};
+use crate::cargo::{BuiltProgram, PackageKey, Programs};
+use crate::inputs::fetch::{Fetcher, Progress};
+use crate::sandbox;
+
+/// A target's genrules have to have run, and their outputs to be [`Planner::received`], before it is planned.
+pub(crate) struct Planner<'a> {
+    pub(crate) resolver: Resolver<'a>,
+    pub(crate) submodules: Submodules,
+    programs: Programs<'a>,
+    maker: Maker,
+    resolved: HashMap<(TargetId, Role, Option<String>), Rc<Resolved>>,
+    /// The folder of each archive, by its name and pin.
+    fetched: HashMap<(String, String), PathBuf>,
+    on_fetch: &'a dyn Fn(Progress),
+}
+
+/// What one target gets.
+pub(crate) struct TargetInputs {
+    pub(crate) resolved: Rc<Resolved>,
+    pub(crate) runfiles: Runfiles,
+    pub(super) programs: Vec<BuiltProgram>,
+    /// Every package that is linked into it.
+    pub(super) closure: BTreeSet<PackageKey>,
+    /// Those of a genrule, whose locations do not lead through its tree.
+    pub(super) outs: Option<Vec<MadeFile>>,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(resolver: Resolver<'a>, programs: Programs<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
+        let (submodules, (maker, resolved, fetched)) =
+            (Submodules::of(&resolver.cargo.workspace.root), Default::default());
+        Self { resolver, submodules, programs, maker, resolved, fetched, on_fetch }
+    }
+
+    /// The declarations of `id` when it is built for `target`, or for the host. They are resolved once.
+    pub(super) fn resolve(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Rc<Resolved>> {
+        let key = (id.clone(), role, target.map(str::to_owned));
+        if !self.resolved.contains_key(&key) {
+            let resolved = self.resolver.resolve(id, role, self.resolver.cargo.toolchain.platform(target))?;
+            self.resolved.insert(key.clone(), Rc::new(resolved));
+        }
+        Ok(Rc::clone(&self.resolved[&key]))
+    }
+
+    /// The genrules whose outputs it names.
+    pub(crate) fn needs(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Vec<GenruleId>> {
+        Ok(makers(&*self.resolve(id, role, target)?))
+    }
+
+    /// Takes note of where a genrule's outputs are kept.
+    pub(crate) fn received(&mut self, outputs: &[(MadeFile, PathBuf)]) {
+        self.maker.stored.extend(outputs.iter().cloned());
+    }
+
+    pub(crate) fn inputs(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<TargetInputs> {
+        let resolved = self.resolve(id, role, target)?;
+        let closure = self.resolver.closure(id, role, self.resolver.cargo.toolchain.platform(target), false)?;
+        self.materialize_inputs(resolved, closure, target)
+    }
+
+    pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
+        let archive = &used.archive;
+        let key = (archive.name.clone(), format!("{archive:?}"));
+        if !self.fetched.contains_key(&key) {
+            self.fetched.insert(key.clone(), Fetcher::new(self.resolver.cargo)?.install(archive, self.on_fetch)?);
+        }
+        let folder = self.fetched[&key].clone();
+        Ok(Mount { key: key.0.into(), files: self.resolver.rules.expand_archive(used, &folder)?, folder })
+    }
+
+    pub(super) fn materialize_inputs(
+        &mut self,
+        resolved: Rc<Resolved>,
+        closure: BTreeSet<PackageKey>,
+        target: Option<&str>,
+    ) -> Result<TargetInputs> {
+        let archives = resolved.archives.iter().map(|used| self.mount(used)).collect::<Result<Vec<_>>>()?;
+        let resolver = &self.resolver;
+        let (workspace, name) = (&resolver.cargo.workspace, resolver.rules.workspace_name());
+        let platform = resolver.cargo.toolchain.platform(target);
+        let sources = Mount { key: name.into(), folder: workspace.root.clone(), files: resolved.files.clone() };
+
+        let (mut linked, mut programs, mut made) = (closure.clone(), Vec::new(), BTreeMap::new());
+        for program in &resolved.programs {
+            let built = self.programs.get(&program.id, target)?;
+            linked.extend(resolver.closure(&program.id, Role::Program, platform, true)?);
+            made.insert(Path::new(name).join(&program.path), built.file.clone());
+            programs.push(built);
+        }
+        for file in &resolved.made {
+            made.insert(Path::new(name).join(&file.path), self.maker.get(workspace, file, self.on_fetch)?);
+        }
+        let runfiles = Runfiles {
+            workspace_name: name.to_owned(),
+            mounts: [sources].into_iter().chain(archives).collect(),
+            packages: resolver
+                .members(&linked)
+                .map(|name| (name.to_owned(), workspace.member(name).folder.clone()))
+                .collect(),
+            made,
+            layout: Default::default(),
+        };
+        Ok(TargetInputs { resolved, runfiles, programs, closure, outs: None })
+    }
+}
+
+impl TargetInputs {
+    /// The value of `$(location X)` for the path that `X` names: absolute, and seen by the target.
+    pub(super) fn location(&self, path: &Path, tree: &Path) -> PathBuf {
+        let key = Path::new(&self.runfiles.workspace_name).join(path);
+        match &self.outs {
+            None => tree.join(key),
+            Some(outs) if outs.iter().any(|out| out.path == path) => sandbox::output_path(path),
+            // A command that copies or archives its inputs should get files, and not the links of a tree.
+            Some(_) => {
+                self.runfiles.made.get(&key).cloned().unwrap_or_else(|| self.runfiles.mounts[0].folder.join(path))
+            }
+        }
+    }
+
+    pub(super) fn render(&self, template: &Template, tree: &Path) -> OsString {
+        let mut value = OsString::new();
+        for part in &template.parts {
+            match part {
+                Part::Text(text) => value.push(text),
+                Part::Location(path) => value.push(self.location(path, tree)),
+                Part::InArchive { archive, path } => value.push(tree.join(archive).join(path).components().as_path()),
+            }
+        }
+        value
+    }
+
+    /// The part of an action that the declarations decide.
+    pub(super) fn action(&self, cwd: PathBuf) -> Action {
+        let resolved = &self.resolved;
+        let outside = resolved.outside.iter().cloned().map(HostPath::Absolute);
+        let companions = self.programs.iter().flat_map(|program| &program.companions);
+        Action {
+            cwd,
+            private: resolved.env_inherit.iter().map(Into::into).collect(),
+            data: resolved.files.clone(),
+            hidden: resolved.hidden.clone(),
+            host_paths: resolved.host_paths.iter().chain(&resolved.requires.paths).cloned().chain(outside).collect(),
+            built: self.runfiles.made.values().chain(companions).map(|path| (path.clone(), path.clone())).collect(),
+            program_sources: self.programs.iter().flat_map(|program| program.sources.clone()).collect(),
+            tags: resolved.tags.clone(),
+            timeout: resolved.timeout,
+            ..Action::default()
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Declarations, resolved with the dependencies that Cargo resolved for one selection.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use data_rules::{Diagnostics, Genrule, GenruleId, Platform, Resolved, Role, Rules, TargetId};
+
+use crate::cargo::options::CargoArgs;
+use crate::cargo::{Cargo, Graph, PackageKey};
+
+pub(crate) struct Resolver<'a> {
+    pub(crate) cargo: &'a Cargo,
+    pub(crate) rules: &'a Rules,
+    /// The packages and features of the command.
+    selection: CargoArgs,
+    /// Whether the command builds with dev-dependencies.
+    role: Role,
+    graphs: RefCell<HashMap<GraphKey, Graph>>,
+}
+
+/// A triple, and the package if it is built on its own for being named as data.
+type GraphKey = (String, Option<String>);
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(cargo: &'a Cargo, rules: &'a Rules, selection: CargoArgs, role: Role) -> Self {
+        Self { cargo, rules, selection, role, graphs: RefCell::default() }
+    }
+
+    pub(crate) fn resolve(&self, id: &TargetId, role: Role, platform: &Platform) -> Result<Resolved> {
+        self.with_dependencies(Some(id), platform, |dependencies| self.rules.resolve(id, role, platform, dependencies))
+    }
+
+    pub(crate) fn genrule(&self, id: &GenruleId) -> Result<Genrule> {
+        let host = &self.cargo.toolchain.host;
+        self.with_dependencies(None, host, |dependencies| self.rules.genrule(id, host, dependencies))
+    }
+
+    /// Answers the rules' questions about dependencies. Every target but the `selected` one is built on its own.
+    fn with_dependencies<T>(
+        &self,
+        selected: Option<&TargetId>,
+        platform: &Platform,
+        ask: impl FnOnce(&dyn Fn(&TargetId, Role) -> Vec<String>) -> Result<T, Diagnostics>,
+    ) -> Result<T> {
+        let failure = RefCell::new(None);
+        let dependencies = |target: &TargetId, role| {
+            let closure = self.closure(target, role, platform, Some(target) != selected);
+            let closure = closure.map_err(|error| failure.replace(Some(error))).unwrap_or_default();
+            self.members(&closure).filter(|name| *name != target.package).map(str::to_owned).collect()
+        };
+        let resolved = ask(&dependencies);
+        failure.into_inner().map_or(Ok(resolved?), Err)
+    }
+
+    /// The packages in `id`, as this command builds it or else as a build of that package alone does.
+    pub(super) fn closure(
+        &self,
+        id: &TargetId,
+        role: Role,
+        platform: &Platform,
+        alone: bool,
+    ) -> Result<BTreeSet<PackageKey>> {
+        let key = (platform.triple().to_owned(), alone.then(|| id.package.clone()));
+        let mut graphs = self.graphs.borrow_mut();
+        if !graphs.contains_key(&key) {
+            let graph = if alone {
+                self.cargo.graph(self.cargo.package_line(&id.package), Role::Program, platform)
+            } else {
+                self.cargo.graph(self.selection.clone(), self.role, platform)
+            };
+            graphs.insert(key.clone(), graph?);
+        }
+        Ok(graphs[&key].closure(&id.package, role))
+    }
+
+    pub(super) fn members<'s>(&'s self, closure: &'s BTreeSet<PackageKey>) -> impl Iterator<Item = &'s str> {
+        let local = closure.iter().filter(|package| package.is_local()).map(|package| package.name.as_str());
+        local.filter(|name| self.cargo.workspace.find_member(name).is_some())
+    }
+}
+
+/// Does `work` for each item, and reports the faults in declarations of all of them at once.
+pub(crate) fn for_all<T, U>(
+    items: impl IntoIterator<Item = T>,
+    mut work: impl FnMut(T) -> Result<U>,
+) -> Result<Vec<U>> {
+    let (mut done, mut faults) = (Vec::new(), Diagnostics::default());
+    for item in items {
+        match work(item) {
+            Ok(result) => done.push(result),
+            Err(error) => faults.extend(error.downcast()?),
+        }
+    }
+    if faults.is_empty() { Ok(done) } else { Err(faults.into()) }
+}

@@ -1,0 +1,120 @@
+//! Running jobs side by side, in the order that they come. It takes new ones from any thread while it runs.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::thread::Scope;
+
+/// What a job needs of the machine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Demand {
+    Slot,
+    /// It mostly waits for the kernel, so a spare slot will do.
+    Little,
+    /// It waits for the running jobs, and later ones wait for it.
+    Exclusive,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Slots {
+    pub(crate) usual: usize,
+    pub(crate) spare: usize,
+}
+
+/// Its jobs have all run when the scope ends. It has a thread for each slot that is in use.
+#[derive(Clone)]
+pub(crate) struct Scheduler<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    queue: Arc<Mutex<Queue<Job<'scope>>>>,
+}
+
+type Job<'scope> = Box<dyn FnOnce() + Send + 'scope>;
+
+struct Queue<J> {
+    waiting: VecDeque<(Demand, J)>,
+    all: Slots,
+    busy: Slots,
+}
+
+impl<'scope, 'env> Scheduler<'scope, 'env> {
+    pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, slots: Slots) -> Self {
+        Self {
+            scope,
+            queue: Arc::new(Mutex::new(Queue { waiting: VecDeque::new(), all: slots, busy: Slots::default() })),
+        }
+    }
+
+    pub(crate) fn add(&self, jobs: impl IntoIterator<Item = (Demand, impl FnOnce() + Send + 'scope)>) {
+        let mut queue = self.queue.lock().expect("no job runs under this lock");
+        queue.waiting.extend(jobs.into_iter().map(|(demand, job)| (demand, Box::new(job) as Job<'scope>)));
+        self.fill(&mut queue);
+    }
+
+    fn fill(&self, queue: &mut Queue<Job<'scope>>) {
+        while let Some(first) = queue.take() {
+            let scheduler = self.clone();
+            self.scope.spawn(move || {
+                let mut next = Some(first);
+                while let Some((held, job)) = next {
+                    job();
+                    let mut queue = scheduler.queue.lock().expect("no job runs under this lock");
+                    queue.release(held);
+                    next = queue.take();
+                    scheduler.fill(&mut queue);
+                }
+            });
+        }
+    }
+}
+
+impl<J> Queue<J> {
+    /// The next job that may start, with the slots that it holds.
+    fn take(&mut self) -> Option<(Slots, J)> {
+        let Self { waiting, all, busy } = self;
+        let (at, held) = match waiting.front()?.0 {
+            Demand::Exclusive => (busy.usual == 0 && busy.spare == 0).then_some((0, *all))?,
+            _ if busy.usual < all.usual => (0, Slots { usual: 1, spare: 0 }),
+            _ if busy.spare < all.spare => {
+                let last = waiting.iter().rposition(|(demand, _)| *demand != Demand::Exclusive)?;
+                (waiting[last].0 == Demand::Little).then_some((last, Slots { usual: 0, spare: 1 }))?
+            }
+            _ => return None,
+        };
+        *busy = Slots { usual: busy.usual + held.usual, spare: busy.spare + held.spare };
+        waiting.remove(at).map(|(_, job)| (held, job))
+    }
+
+    fn release(&mut self, held: Slots) {
+        self.busy = Slots { usual: self.busy.usual - held.usual, spare: self.busy.spare - held.spare };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Demand::{Exclusive, Little, Slot};
+    use super::*;
+
+    #[test]
+    fn spare_slots_take_quick_jobs_and_an_exclusive_one_runs_alone() {
+        let waiting = [(Slot, 'a'), (Slot, 'b'), (Slot, 'c'), (Little, 'd'), (Exclusive, 'e'), (Exclusive, 'f')].into();
+        let mut queue = Queue { waiting, all: Slots { usual: 2, spare: 2 }, busy: Slots::default() };
+        let mut running = std::collections::BTreeMap::new();
+        for (ended, expected) in [('-', "abd"), ('d', "ab"), ('a', "bc"), ('b', "c"), ('c', "e"), ('e', "f")] {
+            running.remove(&ended).into_iter().for_each(|held| queue.release(held));
+            running.extend(std::iter::from_fn(|| queue.take()).map(|(held, job)| (job, held)));
+            assert_eq!(String::from_iter(running.keys()), expected);
+        }
+    }
+
+    #[test]
+    fn a_job_may_add_another() {
+        let (done, order) = std::sync::mpsc::channel();
+        std::thread::scope(|scope| {
+            let (scheduler, done) = (Scheduler::new(scope, Slots { usual: 1, spare: 0 }), &done);
+            scheduler.clone().add([(Slot, move || {
+                scheduler.add([(Slot, || done.send(2).unwrap())]);
+                done.send(1).unwrap();
+            })]);
+        });
+        assert_eq!(Vec::from_iter(order.try_iter()), [1, 2]);
+    }
+}

@@ -1,0 +1,72 @@
+//! The stack of executors that a command's actions go through.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+
+use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache};
+use crate::cargo::{Build, Cargo};
+use crate::exec::{CachingExecutor, DiagnosingExecutor, LocalExecutor};
+use crate::reapi::Server;
+use crate::sandbox::{Choice, Sandbox};
+use crate::verdict::event::Event;
+
+/// How the command line wants actions run.
+#[derive(Default)]
+pub(crate) struct ExecutionOptions {
+    pub(crate) sandbox: Choice,
+    /// `None` for one on each CPU.
+    pub(crate) jobs: Option<usize>,
+    pub(crate) server: Option<Server>,
+    pub(crate) no_cache: bool,
+    /// Say why an action was not answered from a cache.
+    pub(crate) explain: bool,
+    /// Run every test, and keep what it writes in the workspace.
+    pub(crate) update: bool,
+    pub(crate) fail_fast: bool,
+}
+
+pub(crate) struct Executors {
+    pub(crate) sandbox: Arc<Sandbox>,
+    /// Its `inner` runs an action whatever the caches hold, and leaves nothing in them.
+    pub(crate) cached: CachingExecutor<DiagnosingExecutor<LocalExecutor>>,
+    /// To set it ends every wait for a server.
+    pub(super) hang_up: Arc<AtomicBool>,
+}
+
+impl Executors {
+    pub(super) fn start(cargo: &Arc<Cargo>, build: &Arc<Build>, options: &ExecutionOptions) -> Result<Self> {
+        let (folder, hang_up) = (CacheFolder::locate()?, Arc::default());
+        let sandbox = Arc::new(Sandbox::new(options.sandbox, cargo, build)?);
+        let history = History::load(folder, &cargo.workspace.root);
+        let tracker = Arc::new(InputTracker::new(history, &sandbox.layout, sandbox.backend, &cargo.toolchain.version));
+        let remote = options.server.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
+            #[cfg(feature = "remote-cache")]
+            return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(&tracker), Arc::clone(&hang_up)));
+            #[cfg(not(feature = "remote-cache"))]
+            match server {}
+        });
+        let cached = CachingExecutor {
+            inner: DiagnosingExecutor { inner: LocalExecutor(Arc::clone(&sandbox)), sandbox: Arc::clone(&sandbox) },
+            caches: [Box::new(LocalCache(Arc::clone(&tracker))) as _].into_iter().chain(remote).collect(),
+            sandbox: Arc::clone(&sandbox),
+            is_off: options.no_cache,
+            explains: options.explain,
+            fault: OnceLock::new(),
+            tracker,
+        };
+        Ok(Self { sandbox, cached, hang_up })
+    }
+
+    /// Waits for uploads, writes down what was learned, and tells how the caches fared.
+    pub(super) fn finish(&self) -> Vec<Event> {
+        let fault = self.cached.fault.get().map(|why| format!("results are not being cached: {why}"));
+        let mut events = Vec::from_iter(fault.map(Event::Warning));
+        // The nearest comes last, as it may evict what another has yet to upload.
+        for (warning, traffic) in self.cached.caches.iter().rev().map(|cache| cache.finish()) {
+            events.extend(warning.map(Event::Warning).into_iter().chain(traffic.map(Event::Shared)));
+        }
+        events
+    }
+}

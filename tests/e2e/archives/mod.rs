@@ -8,3 +8,5 @@ mod server;
 mod settings;
 mod targets;
 mod unpacking;
+#[cfg(not(feature = "archives"))]
+mod without_feature;

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use data_rules::Archive;
+use walkdir::WalkDir;
 
+use super::url;
 use crate::cache::CacheFolder;
 use crate::cas::Hasher;
 use crate::files;
@@ -43,15 +45,11 @@ impl Store {
         let (key, installed) = (key(archive), self.folder(INSTALLED));
         let created = self.cache.create().and_then(|()| fs::create_dir_all(&installed));
         created.with_context(|| format!("cannot create {}", installed.display()))?;
-        let _lock = self.try_lock(&key).map_or_else(
-            || {
-                if self.lock_file(&key).exists() {
-                    on_wait();
-                }
-                files::lock(&self.lock_file(&key))
-            },
-            Ok,
-        )?;
+        let free = self.try_lock(&key);
+        if free.is_none() && self.lock_file(&key).exists() {
+            on_wait();
+        }
+        let _lock = free.map_or_else(|| files::lock(&self.lock_file(&key)), Ok)?;
         if let Some(folder) = self.installed(archive) {
             return Ok(folder);
         }
@@ -70,7 +68,7 @@ impl Store {
 
     /// Removes an archive and its manifest, and returns how many bytes that freed.
     pub(crate) fn remove(&self, archive: &Archive) -> Result<u64> {
-        let keys = [Some(key(archive)), super::manifest_of(archive).as_ref().map(key)];
+        let keys = [Some(key(archive)), manifest_of(archive).as_ref().map(key)];
         keys.iter().flatten().map(|key| self.remove_key(key)).sum()
     }
 
@@ -126,6 +124,17 @@ impl Store {
     }
 }
 
+/// The archive's manifest, as a single file to install.
+pub(super) fn manifest_of(archive: &Archive) -> Option<Archive> {
+    let download = archive.manifest.clone()?;
+    Some(Archive { download, strip_prefix: None, extract: false, executable: false, manifest: None, ..archive.clone() })
+}
+
+/// What a file that is not unpacked is called.
+pub(super) fn file_name(archive: &Archive) -> String {
+    archive.download.urls.first().and_then(|url| url::file_name(url)).unwrap_or_else(|| archive.name.clone())
+}
+
 /// A digest of all that decides the content.
 fn key(archive: &Archive) -> String {
     let mut hasher = Hasher::default();
@@ -133,7 +142,7 @@ fn key(archive: &Archive) -> String {
     if archive.extract {
         hasher.text(archive.strip_prefix.as_deref().unwrap_or(Path::new("")));
     } else {
-        hasher.bytes([u8::from(archive.executable)]).bytes(super::file_name(archive));
+        hasher.bytes([u8::from(archive.executable)]).bytes(file_name(archive));
     }
     hasher.finish().to_string()
 }
@@ -146,16 +155,11 @@ fn size_of(folder: &Path) -> Result<u64> {
 
 /// Calls `each` with every file and link below `root`, in order, by its path from there.
 pub(super) fn walk(root: &Path, mut each: impl FnMut(&Path, &fs::Metadata)) -> Result<()> {
-    let mut rest = vec![PathBuf::new()];
-    while let Some(relative) = rest.pop() {
-        let path = root.join(&relative);
-        let complaint = || format!("cannot read {}", path.display());
-        let found = path.symlink_metadata().with_context(complaint)?;
-        if found.is_dir() {
-            let names = files::sorted_names_in(&path).with_context(complaint)?;
-            rest.extend(names.iter().rev().map(|name| relative.join(name)));
-        } else {
-            each(&relative, &found);
+    let complaint = || format!("cannot read {}", root.display());
+    for entry in WalkDir::new(root).sort_by_file_name() {
+        let (found, entry) = entry.and_then(|entry| Ok((entry.metadata()?, entry))).with_context(complaint)?;
+        if !found.is_dir() {
+            each(entry.path().strip_prefix(root)?, &found);
         }
     }
     Ok(())

@@ -1,17 +1,17 @@
 //! Gets a file with the right digest from the first mirror that can give it.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use data_rules::Download;
+use data_rules::Archive;
 use sha2::{Digest as _, Sha256};
 
 use super::http::{Client, Failure};
 use super::limits::Limits;
-use super::{Step, address};
+use crate::inputs::fetch::{Step, url};
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ pub(super) struct Mirrors<'a> {
     pub(super) limits: Limits,
     /// Where a relative `file://` URL starts.
     pub(super) root: &'a Path,
-    pub(super) download: &'a Download,
+    pub(super) archive: &'a Archive,
     pub(super) tell: &'a dyn Fn(Step),
 }
 
@@ -35,21 +35,13 @@ struct Mirror<'a> {
 }
 
 impl Mirrors<'_> {
-    /// The checked file, at its start. A local one is read where it is, and any other is saved at `spare`.
-    pub(super) fn open(&self, spare: &Path) -> Result<File> {
-        self.obtain(spare, false)
-    }
-
-    /// Saves the checked file at `path`.
-    pub(super) fn save(&self, path: &Path) -> Result<File> {
-        self.obtain(path, true)
-    }
-
+    /// The checked file. A local one that is to be unpacked is read where it is, and any other is saved at `path`.
+    ///
     /// Every mirror gets its first try before any gets its second, so a dead one costs no waiting.
-    fn obtain(&self, path: &Path, copies_local: bool) -> Result<File> {
+    pub(super) fn obtain(&self, path: &Path) -> Result<File> {
         let start = Some(Instant::now());
         let mut mirrors: Vec<_> =
-            self.download.urls.iter().map(|url| Mirror { url, failures: Vec::new(), due: start }).collect();
+            self.archive.download.urls.iter().map(|url| Mirror { url, failures: Vec::new(), due: start }).collect();
         let mut last_failure = None;
         while let Some((due, mirror)) =
             mirrors.iter_mut().filter_map(|mirror| Some((mirror.due?, mirror))).min_by_key(|(due, _)| *due)
@@ -59,14 +51,10 @@ impl Mirrors<'_> {
                 (self.tell)(Step::Retrying { url, why, wait });
             }
             std::thread::sleep(wait);
-            match self
-                .attempt(mirror, path, copies_local)
-                .with_context(|| format!("cannot write {}", path.display()))?
-            {
+            match self.attempt(mirror, path).with_context(|| format!("cannot write {}", path.display()))? {
                 Ok(file) => return Ok(file),
                 Err(failure) => {
-                    last_failure =
-                        Some((address::shown(mirror.url), mirror.fail(failure, self.client.settings.retries)))
+                    last_failure = Some((url::shown(mirror.url), mirror.fail(failure, self.client.settings.retries)))
                 }
             }
         }
@@ -74,32 +62,23 @@ impl Mirrors<'_> {
     }
 
     /// The outer error is our own disk's, which no other mirror would mend.
-    fn attempt(&self, mirror: &Mirror<'_>, path: &Path, copies_local: bool) -> io::Result<Result<File, Failure>> {
-        let create = || File::options().read(true).write(true).create(true).truncate(true).open(path);
-        let rewound = |mut file: File| file.rewind().map(|()| file);
-        let (file, checked) = if let Some(local) = address::local_path(mirror.url, self.root) {
-            let (source, size) = match local.and_then(|path| open_local(&path)) {
-                Ok(opened) => opened,
-                Err(error) => return Ok(Err(Failure::lasting(error))),
-            };
-            let (checked, file) = if copies_local {
-                let file = create()?;
-                (self.transfer(mirror, &source, Some(size), &file)?, file)
-            } else {
-                (self.transfer(mirror, &source, Some(size), io::sink())?, source)
-            };
-            (file, checked.map_err(|failure| Failure::lasting(failure.why)))
-        } else {
-            let (body, size) = match self.client.get(mirror.url) {
-                Ok(answer) => answer,
-                Err(failure) => return Ok(Err(failure)),
-            };
-            let file = create()?;
-            let checked = self.transfer(mirror, body, size, &file)?;
-            (file, checked)
+    fn attempt(&self, mirror: &Mirror<'_>, path: &Path) -> io::Result<Result<File, Failure>> {
+        let save = |from: &mut dyn Read, size| {
+            let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
+            Ok(self.transfer(mirror, from, size, &file)?.map(|()| file))
         };
-        let file = rewound(file)?;
-        Ok(checked.map(|()| file))
+        let Some(local) = url::local_path(mirror.url, self.root) else {
+            return match self.client.get(mirror.url) {
+                Ok((mut body, size)) => save(&mut body, size),
+                Err(failure) => Ok(Err(failure)),
+            };
+        };
+        let checked = match local.and_then(|path| open_local(&path)) {
+            Ok((file, size)) if self.archive.extract => self.transfer(mirror, &file, size, io::sink())?.map(|()| file),
+            Ok((mut file, size)) => save(&mut file, size)?,
+            Err(error) => Err(Failure::lasting(error)),
+        };
+        Ok(checked.map_err(|failure| Failure::lasting(failure.why)))
     }
 
     fn transfer(
@@ -109,7 +88,7 @@ impl Mirrors<'_> {
         size: Option<u64>,
         mut to: impl Write,
     ) -> io::Result<Result<(), Failure>> {
-        (self.tell)(Step::Downloading { url: address::shown(mirror.url), size });
+        (self.tell)(Step::Downloading { url: url::shown(mirror.url), size });
         let (mut hasher, mut received, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 17]);
         loop {
             if let Err(error) = self.limits.check_bytes(size.unwrap_or(0).max(received)) {
@@ -130,7 +109,7 @@ impl Mirrors<'_> {
             received += chunk.len() as u64;
             (self.tell)(Step::Received(received));
         }
-        let (found, pinned) = (format!("{:x}", hasher.finalize()), &self.download.sha256);
+        let (found, pinned) = (format!("{:x}", hasher.finalize()), &self.archive.download.sha256);
         if found == *pinned {
             return Ok(Ok(()));
         }
@@ -159,13 +138,13 @@ impl Mirror<'_> {
             1 => same[0].clone(),
             count => format!("{} ({count} times)", same[0]),
         });
-        format!("\n  {}: {}", address::shown(self.url), told.collect::<Vec<_>>().join("; then "))
+        format!("\n  {}: {}", url::shown(self.url), told.collect::<Vec<_>>().join("; then "))
     }
 }
 
-fn open_local(path: &Path) -> Result<(File, u64)> {
+fn open_local(path: &Path) -> Result<(File, Option<u64>)> {
     // Asked first, as opening a pipe would block.
     let found = path.metadata()?;
     anyhow::ensure!(found.is_file(), "it is not a file");
-    Ok((File::open(path)?, found.len()))
+    Ok((File::open(path)?, Some(found.len())))
 }

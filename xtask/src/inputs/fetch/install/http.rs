@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use rustls::ALL_VERSIONS;
 use ureq::http::{Response, Uri, header};
 use ureq::typestate::WithoutBody;
 use ureq::unversioned::resolver::DefaultResolver;
@@ -12,11 +13,12 @@ use ureq::{Agent, Body, Proxy, ProxyProtocol, RequestBuilder};
 
 use super::address::{self, Address};
 use super::pace::Paced;
-use super::settings::{Settings, TlsVersion};
+use super::settings::Settings;
 use super::transport::Layers;
 use super::{proxy, tls};
 use crate::cargo::Launcher;
 use crate::error::Usage;
+use crate::inputs::fetch::url;
 
 const MOST_REDIRECTS: usize = 10;
 
@@ -57,7 +59,7 @@ impl Client {
         for redirects in 0..=MOST_REDIRECTS {
             let placed = |mut failure: Failure| {
                 if redirects > 0 {
-                    failure.why += &format!(" (redirected to {})", address::shown(&address.uri.to_string()));
+                    failure.why += &format!(" (redirected to {})", url::shown(&address.uri.to_string()));
                 }
                 failure
             };
@@ -103,10 +105,9 @@ impl Client {
             );
             tls::config(bundle.as_deref(), versions)
         };
-        let any_version = TlsVersion::Obsolete..=TlsVersion::V1_3;
         let mut layers = Layers {
-            server_tls: is_https.then(|| tls(cainfo, tls_versions)).transpose()?,
-            proxy_tls: (protocol == Some(ProxyProtocol::Https)).then(|| tls(proxy_cainfo, &any_version)).transpose()?,
+            server_tls: is_https.then(|| tls(cainfo, &tls_versions[..])).transpose()?,
+            proxy_tls: (protocol == Some(ProxyProtocol::Https)).then(|| tls(proxy_cainfo, ALL_VERSIONS)).transpose()?,
             forward_to: None,
         };
         let forwards = !is_https && matches!(protocol, Some(ProxyProtocol::Http | ProxyProtocol::Https));

@@ -1,9 +1,10 @@
 //! Cargo's `http` and `net` tables.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
+
+use rustls::{ALL_VERSIONS, ProtocolVersion, SupportedProtocolVersion};
 
 use crate::cargo::Launcher;
 use crate::error::Usage;
@@ -20,16 +21,8 @@ pub(super) struct Settings {
     pub(super) cainfo: Option<PathBuf>,
     pub(super) proxy_cainfo: Option<PathBuf>,
     pub(super) check_revoke: Option<bool>,
-    pub(super) tls_versions: RangeInclusive<TlsVersion>,
+    pub(super) tls_versions: Vec<&'static SupportedProtocolVersion>,
     pub(super) user_agent: String,
-}
-
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum TlsVersion {
-    /// 1.0 or 1.1.
-    Obsolete,
-    V1_2,
-    V1_3,
 }
 
 impl Settings {
@@ -37,13 +30,14 @@ impl Settings {
         let old_timeout = || std::env::var("HTTP_TIMEOUT").ok()?.parse::<u32>().ok();
         let version = |key: &[&str]| match cargo.config.scalar(key).as_deref() {
             None | Some("default") => Ok(None),
-            Some("tlsv1" | "tlsv1.0" | "tlsv1.1") => Ok(Some(TlsVersion::Obsolete)),
-            Some("tlsv1.2") => Ok(Some(TlsVersion::V1_2)),
-            Some("tlsv1.3") => Ok(Some(TlsVersion::V1_3)),
+            Some("tlsv1" | "tlsv1.0" | "tlsv1.1") => Ok(Some(ProtocolVersion::TLSv1_1)),
+            Some("tlsv1.2") => Ok(Some(ProtocolVersion::TLSv1_2)),
+            Some("tlsv1.3") => Ok(Some(ProtocolVersion::TLSv1_3)),
             Some(other) => Err(bad_value(key, other)),
         };
         let oldest = version(&["http", "ssl-version"])?.or(version(&["http", "ssl-version", "min"])?);
         let newest = version(&["http", "ssl-version", "max"])?;
+        let allowed = oldest.map_or(0, u16::from)..=newest.map_or(u16::MAX, u16::from);
         let cainfo = cargo.config.path(&["http", "cainfo"]);
         let offline_by_flag = cargo.options.offline || cargo.options.frozen;
         Ok(Self {
@@ -57,7 +51,7 @@ impl Settings {
             proxy_cainfo: cargo.config.path(&["http", "proxy-cainfo"]).or_else(|| cainfo.clone()),
             cainfo,
             check_revoke: setting(cargo, &["http", "check-revoke"])?,
-            tls_versions: oldest.unwrap_or(TlsVersion::Obsolete)..=newest.unwrap_or(TlsVersion::V1_3),
+            tls_versions: ALL_VERSIONS.iter().copied().filter(|it| allowed.contains(&it.version.into())).collect(),
             user_agent: (cargo.config.scalar(&["http", "user-agent"]))
                 .unwrap_or_else(|| concat!("cargo-runfiles/", env!("CARGO_PKG_VERSION")).to_owned()),
         })

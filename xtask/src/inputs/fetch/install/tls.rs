@@ -1,6 +1,5 @@
 //! Which certificates and versions of TLS a connection accepts.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,15 +10,15 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::version::{TLS12, TLS13};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-
-use super::settings::TlsVersion;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme, SupportedProtocolVersion,
+};
 
 /// Trusts the certificates in `bundle`, or else those that the system does.
-pub(super) fn config(bundle: Option<&Path>, allowed: &RangeInclusive<TlsVersion>) -> Result<Arc<ClientConfig>> {
-    let known = [(TlsVersion::V1_3, &TLS13), (TlsVersion::V1_2, &TLS12)];
-    let versions: Vec<_> = known.iter().filter(|(name, _)| allowed.contains(name)).map(|(_, it)| *it).collect();
+pub(super) fn config(
+    bundle: Option<&Path>,
+    versions: &[&'static SupportedProtocolVersion],
+) -> Result<Arc<ClientConfig>> {
     ensure!(
         !versions.is_empty(),
         "Cargo's `http.ssl-version` allows neither TLS 1.2 nor 1.3, and no other is supported"
@@ -33,7 +32,7 @@ pub(super) fn config(bundle: Option<&Path>, allowed: &RangeInclusive<TlsVersion>
         })?),
         None => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
     };
-    let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(&versions)?;
+    let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions)?;
     Ok(Arc::new(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()))
 }
 

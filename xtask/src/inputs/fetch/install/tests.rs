@@ -1,7 +1,7 @@
 //! What unpacking keeps, and what it refuses.
 
 use std::fs;
-use std::io::{Cursor, Seek, Write};
+use std::io::{Cursor, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -50,7 +50,7 @@ fn unpack(bytes: &[u8], prefix: Option<&str>, limits: Limits) -> Result<(TempDir
     let root = folder.path().canonicalize().unwrap().join("root");
     fs::create_dir(&root).unwrap();
     let mut file = tempfile::tempfile().unwrap();
-    file.write_all(bytes).and_then(|()| file.rewind()).unwrap();
+    file.write_all(bytes).unwrap();
     let result = super::unpack::unpack(file, &root, prefix.map(Path::new), limits);
     assert_eq!(crate::files::names_in(folder.path()).unwrap(), ["root"]);
     result.map(|top| (folder, top)).map_err(|error| format!("{error:#}"))

@@ -20,6 +20,7 @@ const DAMAGED: &str = "the tar file is damaged";
 /// Unpacks `file` into the empty, link-free folder `root`, and returns where `prefix` is in it.
 pub(super) fn unpack(mut file: File, root: &Path, prefix: Option<&Path>, limits: Limits) -> Result<PathBuf> {
     let mut start = Vec::new();
+    file.rewind()?;
     file.by_ref().take(512).read_to_end(&mut start)?;
     file.rewind()?;
     let mut tree = Tree::new(root, limits);

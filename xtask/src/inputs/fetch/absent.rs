@@ -1,0 +1,29 @@
+//! What stands in for `install` in a build without the `archives` feature.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use data_rules::Archive;
+
+use super::{Step, Store};
+use crate::cargo::Cargo;
+
+const LACKING: &str = "that needs the feature `archives`, which this build lacks\n\
+    in an xtask crate, add `features = [\"archives\"]` to the dependency on cargo-runfiles\n\
+    otherwise, install again without `--no-default-features`";
+
+pub(super) struct Installer;
+
+impl Installer {
+    pub(super) fn new(_: &Cargo) -> Result<Self> {
+        Ok(Self)
+    }
+
+    pub(super) fn install(&self, _: &Store, _: &Archive, _: &dyn Fn(Step)) -> Result<PathBuf> {
+        bail!(LACKING)
+    }
+
+    pub(super) fn read_manifest(&self, _: &Path, _: impl FnMut(&str)) -> Result<()> {
+        bail!(LACKING)
+    }
+}

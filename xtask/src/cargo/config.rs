@@ -61,11 +61,8 @@ impl Config {
         if !folders.contains(&home) {
             folders.push(home);
         }
-        for folder in folders {
-            let names = ["config", "config.toml"].map(|name| folder.join(name));
-            if let Some(file) = names.iter().find(|file| file.is_file()) {
-                config.add_file(file, false, 0)?;
-            }
+        for file in folders.iter().map(|folder| file_in(folder)).filter(|file| file.is_file()) {
+            config.add_file(&file, false, 0)?;
         }
         Ok(config)
     }
@@ -80,7 +77,7 @@ impl Config {
     fn add(&mut self, file: Option<&Path>, beats_env: bool, text: String, depth: usize) -> Result<()> {
         let values: DocumentMut = text.parse()?;
         let folder = file.and_then(Path::parent).unwrap_or(&self.cwd);
-        let includes: Vec<_> = included(&values).into_iter().map(|path| folder.join(path)).collect();
+        let includes: Vec<_> = included(values.get("include")).into_iter().map(|path| folder.join(path)).collect();
         self.layers.push(Layer { file: file.map(Path::to_owned), beats_env, text, values });
         for file in includes.iter().rev().filter(|file| file.is_file() && depth < MOST_INCLUDES) {
             self.add_file(file, beats_env, depth + 1)?;
@@ -102,14 +99,10 @@ impl Config {
 
     /// The strongest value of a key that holds one string, number or boolean, as text.
     pub(crate) fn scalar(&self, key: &[&str]) -> Option<String> {
-        let of_layer = |layer: &Layer| {
-            let item = layer.get(key)?;
+        self.values(key).find_map(|(item, _)| {
             let number = item.as_integer().map(|number| number.to_string());
             item.as_str().map(str::to_owned).or(number).or(item.as_bool().map(|flag| flag.to_string()))
-        };
-        let from_env = self.env.get(OsStr::new(&variable_name(key))).map(|text| text.to_string_lossy().into_owned());
-        let (strong, weak) = self.layers.split_at(self.layers.partition_point(|layer| layer.beats_env));
-        strong.iter().find_map(of_layer).or(from_env).or_else(|| weak.iter().find_map(of_layer))
+        })
     }
 
     /// The strongest value of a key that holds one path, from the folder that Cargo starts it at.
@@ -174,7 +167,7 @@ impl Config {
         if let Some(flags) = variable("RUSTFLAGS") {
             return flags.split_whitespace().map(str::to_owned).collect();
         }
-        let joined = |key: &[&str]| self.all(key).into_iter().rev().flat_map(|found| found.words).collect::<Vec<_>>();
+        let joined = |key: &[&str]| self.all(key).rev().flat_map(|found| found.words).collect::<Vec<_>>();
         let keys = std::iter::once(triple.to_owned()).chain(self.matching(cfgs));
         let flags: Vec<_> = keys.flat_map(|key| joined(&["target", &key, "rustflags"])).collect();
         if flags.is_empty() { joined(&["build", "rustflags"]) } else { flags }
@@ -192,25 +185,30 @@ impl Config {
     }
 
     fn strongest(&self, key: &[&str]) -> Option<Words> {
-        self.all(key).into_iter().next()
+        self.all(key).next()
     }
 
-    /// Every value of `key`, the strongest first.
-    fn all(&self, key: &[&str]) -> Vec<Words> {
-        let split = |text: &str| text.split_whitespace().map(str::to_owned).collect();
-        let of_layer = |layer: &Layer| {
-            let item = layer.get(key)?;
+    /// Every value of `key` that is a list of words, the strongest first.
+    fn all(&self, key: &[&str]) -> impl DoubleEndedIterator<Item = Words> {
+        self.values(key).filter_map(|(item, base)| {
             let words = match item.as_array() {
                 Some(list) => list.iter().filter_map(|word| Some(word.as_str()?.to_owned())).collect(),
-                None => split(item.as_str()?),
+                None => item.as_str()?.split_whitespace().map(str::to_owned).collect(),
             };
-            let base = layer.file.as_deref().and_then(|file| file.ancestors().nth(2)).unwrap_or(&self.cwd);
             Some(Words { words, base: base.to_owned() })
-        };
+        })
+    }
+
+    /// Every value of `key`, the strongest first, with the folder that a path in it starts from.
+    fn values<'a>(&'a self, key: &[&str]) -> impl DoubleEndedIterator<Item = (Item, &'a Path)> {
         let from_env = self.env.get(OsStr::new(&variable_name(key)));
-        let from_env = from_env.map(|text| Words { words: split(&text.to_string_lossy()), base: self.cwd.clone() });
+        let from_env = from_env.map(|text| (toml_edit::value(&*text.to_string_lossy()), &*self.cwd));
+        let of_layer = move |layer: &'a Layer| {
+            let base = layer.file.as_deref().and_then(|file| file.ancestors().nth(2)).unwrap_or(&self.cwd);
+            Some((layer.get(key)?.clone(), base))
+        };
         let (strong, weak) = self.layers.split_at(self.layers.partition_point(|layer| layer.beats_env));
-        strong.iter().filter_map(of_layer).chain(from_env).chain(weak.iter().filter_map(of_layer)).collect()
+        strong.iter().filter_map(of_layer).chain(from_env).chain(weak.iter().filter_map(of_layer))
     }
 }
 
@@ -220,8 +218,14 @@ impl Layer {
     }
 }
 
-fn included(values: &DocumentMut) -> Vec<&str> {
-    match values.get("include") {
+/// The file in a `.cargo` folder. Where there are both names, Cargo reads the older one.
+pub(crate) fn file_in(folder: &Path) -> PathBuf {
+    Some(folder.join("config")).filter(|legacy| legacy.is_file()).unwrap_or_else(|| folder.join("config.toml"))
+}
+
+/// The paths in the value of `include`.
+pub(crate) fn included(value: Option<&Item>) -> Vec<&str> {
+    match value {
         Some(Item::ArrayOfTables(tables)) => tables.iter().filter_map(|table| table.get("path")?.as_str()).collect(),
         Some(item) => (item.as_array().into_iter().flatten())
             .filter_map(|value| value.as_str().or_else(|| value.as_inline_table()?.get("path")?.as_str()))

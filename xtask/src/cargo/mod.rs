@@ -1,7 +1,7 @@
 //! Everything that we ask of Cargo: the workspace, builds, and what it would run.
 
 mod build;
-mod config;
+pub(crate) mod config;
 mod dep_info;
 mod environment;
 mod graph;
@@ -30,7 +30,7 @@ pub(crate) use programs::{BuiltProgram, Programs};
 pub(crate) use record::is_never_given;
 pub(crate) use record::{Invocation, record_if_asked};
 pub(crate) use toolchain::Toolchain;
-pub(crate) use workspace::Workspace;
+pub(crate) use workspace::{Workspace, relative};
 
 use crate::cargo::memo::Memo;
 use crate::cas::{Digest, Hasher};

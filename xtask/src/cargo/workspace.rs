@@ -183,7 +183,8 @@ pub(super) fn kind_of(kinds: &[CargoKind]) -> Option<TargetKind> {
     })
 }
 
-fn relative(path: &Path, base: &Path) -> PathBuf {
+/// The way from `base` to `path`, which are both absolute.
+pub(crate) fn relative(path: &Path, base: &Path) -> PathBuf {
     let shared = path.iter().zip(base).take_while(|(a, b)| a == b).count();
     base.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect()
 }

@@ -8,6 +8,7 @@ use toml_edit::{DocumentMut, Item, Value};
 use super::xtask::Xtask;
 use super::{Draft, templates};
 use crate::adopt::edit;
+use crate::cargo::config::{file_in, included};
 
 const KEY: [&str; 2] = ["alias", "xtask"];
 
@@ -55,17 +56,14 @@ pub(super) fn set_up(draft: &mut Draft, xtask: Xtask) -> Result<()> {
 /// The alias that ours would replace, hide or clash with, and its file.
 fn existing(draft: &Draft, config: &Path) -> Result<Option<(PathBuf, String)>> {
     let includes = draft.value(config, &["include"])?;
-    let includes = includes.iter().filter_map(Item::as_array).flatten().filter_map(|include| {
-        let path = include.as_str().or_else(|| include.as_inline_table()?.get("path")?.as_str())?;
-        Some(config.with_file_name(path))
-    });
+    let includes = included(includes.as_ref()).into_iter().map(|path| config.with_file_name(path));
     for file in std::iter::once(config.to_owned()).chain(includes) {
         if let Some(alias) = draft.value(&file, &KEY)? {
             return Ok(Some((file, words_of(&alias))));
         }
     }
     // Ours takes precedence over a string from further out, but Cargo refuses to merge it with a list.
-    let home = std::env::var_os("CARGO_HOME").map(|home| config_named(Path::new(&home)));
+    let home = std::env::var_os("CARGO_HOME").map(|home| file_in(Path::new(&home)));
     let outer = draft.root.ancestors().skip(1).map(config_in);
     for file in outer.chain(home.or_else(|| Some(config_in(&std::env::home_dir()?)))).filter(|file| file.is_file()) {
         if let Some(alias) = draft.value(&file, &KEY)?.filter(Item::is_array) {
@@ -76,12 +74,7 @@ fn existing(draft: &Draft, config: &Path) -> Result<Option<(PathBuf, String)>> {
 }
 
 fn config_in(folder: &Path) -> PathBuf {
-    config_named(&folder.join(".cargo"))
-}
-
-/// Where a folder has both names, Cargo reads the older one.
-fn config_named(folder: &Path) -> PathBuf {
-    Some(folder.join("config")).filter(|legacy| legacy.is_file()).unwrap_or_else(|| folder.join("config.toml"))
+    file_in(&folder.join(".cargo"))
 }
 
 fn words_in(template: &str) -> String {

@@ -7,8 +7,8 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, Item};
 
-use super::{Change, Done, Note};
 use crate::adopt::edit;
+use crate::cargo::relative;
 use crate::files;
 
 /// Its paths are absolute or from the root.
@@ -16,6 +16,26 @@ pub(super) struct Draft {
     pub(super) root: PathBuf,
     pub(super) done: Done,
     files: BTreeMap<PathBuf, String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Done {
+    pub(crate) changes: Vec<Change>,
+    pub(crate) notes: Vec<Note>,
+    /// Whether `cargo xtask` now reaches our commands.
+    pub(crate) has_alias: bool,
+}
+
+pub(crate) struct Change {
+    /// From the workspace root.
+    pub(crate) path: PathBuf,
+    pub(crate) what: String,
+}
+
+/// Something that was left as it is, or that the user has to keep in mind.
+pub(crate) struct Note {
+    pub(crate) fact: String,
+    pub(crate) help: String,
 }
 
 impl Draft {
@@ -40,7 +60,7 @@ impl Draft {
     /// `what` names the difference for the report.
     pub(super) fn put(&mut self, path: impl AsRef<Path>, what: &str, text: String) {
         let path = self.root.join(path);
-        self.done.changes.push(Change { path: super::relative(&path, &self.root), what: what.to_owned() });
+        self.done.changes.push(Change { path: relative(&path, &self.root), what: what.to_owned() });
         self.files.insert(path, text);
     }
 
@@ -69,8 +89,7 @@ impl Draft {
         let (mut rewriter, mut undo) = (files::Rewriter::new(&self.root), Vec::new());
         let written = self.files.iter().try_for_each(|(path, text)| {
             let before = read(path)?;
-            let new = path.ancestors().take_while(|path| path.symlink_metadata().is_err());
-            let new: Vec<_> = new.collect();
+            let new: Vec<_> = path.ancestors().take_while(|path| path.symlink_metadata().is_err()).collect();
             rewriter.write(path, text.as_bytes())?;
             undo.push((path, before, new));
             Ok(())

@@ -9,12 +9,13 @@ mod workspace;
 mod xtask;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Metadata, Package};
 
 use crate::cargo::{self, options::Common};
+pub(crate) use draft::Done;
 use draft::Draft;
 pub(crate) use source::Source;
 
@@ -22,26 +23,6 @@ pub(crate) use source::Source;
 pub(crate) struct Request<'a> {
     pub(crate) xtask_crate: Option<&'a Source>,
     pub(crate) stamped: Vec<(&'a str, &'a Source)>,
-}
-
-#[derive(Default)]
-pub(crate) struct Done {
-    pub(crate) changes: Vec<Change>,
-    pub(crate) notes: Vec<Note>,
-    /// Whether `cargo xtask` now reaches our commands.
-    pub(crate) has_alias: bool,
-}
-
-pub(crate) struct Change {
-    /// From the workspace root.
-    pub(crate) path: PathBuf,
-    pub(crate) what: String,
-}
-
-/// Something that was left as it is, or that the user has to keep in mind.
-pub(crate) struct Note {
-    pub(crate) fact: String,
-    pub(crate) help: String,
 }
 
 /// Writes all that is missing, or nothing.
@@ -75,19 +56,5 @@ pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
 }
 
 fn folders(metadata: &Metadata, packages: Vec<&Package>) -> BTreeSet<PathBuf> {
-    packages.into_iter().map(|package| folder_of(metadata, package)).collect()
-}
-
-/// From the workspace root.
-fn folder_of(metadata: &Metadata, package: &Package) -> PathBuf {
-    relative(package.manifest_path.with_file_name("").as_std_path(), metadata.workspace_root.as_std_path())
-}
-
-/// The way from `base` to `path`, which are both absolute.
-fn relative(path: &Path, base: &Path) -> PathBuf {
-    match path.iter().zip(base).take_while(|(a, b)| a == b).count() {
-        // On another drive.
-        0 => path.to_owned(),
-        shared => base.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect(),
-    }
+    packages.into_iter().map(|package| workspace::folder_of(metadata, package)).collect()
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use cargo_metadata::Metadata;
 use toml_edit::{InlineTable, Item};
 
+use super::Draft;
 use super::workspace::{self, MANIFEST};
-use super::{Draft, relative};
+use crate::cargo::relative;
 use crate::error::Usage;
 use crate::files::{Route, slashed};
 

@@ -7,8 +7,10 @@ use cargo_metadata::{DependencyKind, Metadata, Package};
 use toml_edit::Array;
 
 use super::source::BUILD_INFO;
-use super::{Draft, Source, folder_of, relative, templates};
+use super::workspace::folder_of;
+use super::{Draft, Source, templates};
 use crate::adopt::edit;
+use crate::cargo::relative;
 use crate::error::{Usage, did_you_mean};
 use crate::files::slashed;
 

@@ -1,13 +1,14 @@
 //! The workspace's name, and the `workspace` table that a lone package needs to hold it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cargo_metadata::Metadata;
+use cargo_metadata::{Metadata, Package};
 
 use super::Draft;
 use crate::adopt::edit;
+use crate::cargo::relative;
 use crate::files;
 
 pub(super) const MANIFEST: &str = "Cargo.toml";
@@ -35,8 +36,18 @@ pub(super) fn exclude(draft: &mut Draft, folders: &[String]) -> Result<()> {
         return Ok(());
     }
     let what = format!("`workspace.exclude`, so that packages in {} stay outside the workspace", folders.join(", "));
-    let folders: Vec<_> = folders.iter().map(String::as_str).collect();
-    draft.edit(MANIFEST, &what, |manifest| edit::append(edit::table(manifest, "workspace")?, "exclude", &folders))
+    add_to_list(draft, &what, "exclude", folders)
+}
+
+/// Adds to a list in the `workspace` table. `what` names the difference for the report.
+pub(super) fn add_to_list(draft: &mut Draft, what: &str, key: &str, values: &[String]) -> Result<()> {
+    let values: Vec<_> = values.iter().map(String::as_str).collect();
+    draft.edit(MANIFEST, what, |manifest| edit::append(edit::table(manifest, "workspace")?, key, &values))
+}
+
+/// The package's folder, from the workspace root.
+pub(super) fn folder_of(metadata: &Metadata, package: &Package) -> PathBuf {
+    relative(package.manifest_path.with_file_name("").as_std_path(), metadata.workspace_root.as_std_path())
 }
 
 fn plain(name: &str) -> String {

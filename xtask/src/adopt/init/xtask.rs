@@ -7,8 +7,8 @@ use cargo_metadata::Metadata;
 use toml_edit::{Item, Value};
 
 use super::source::TOOL;
-use super::workspace::MANIFEST;
-use super::{Draft, Source, folder_of, templates};
+use super::workspace::{MANIFEST, add_to_list, folder_of};
+use super::{Draft, Source, templates};
 use crate::adopt::edit;
 use crate::files::slashed;
 
@@ -66,9 +66,7 @@ pub(super) fn set_up(draft: &mut Draft, metadata: &Metadata, source: Option<&Sou
     draft.put(folder.join(MANIFEST), "the xtask crate", manifest);
     draft.put(folder.join("src/main.rs"), "its `main`", templates::XTASK_MAIN.to_owned());
     keep_out_of_defaults(draft, metadata)?;
-    draft.edit(MANIFEST, "the member `xtask`", |manifest| {
-        edit::append(edit::table(manifest, "workspace")?, "members", &[NAME])
-    })?;
+    add_to_list(draft, "the member `xtask`", "members", &[NAME.to_owned()])?;
     Ok(Xtask::New)
 }
 
@@ -92,8 +90,5 @@ fn keep_out_of_defaults(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
         "`default-members` keeps the xtask crate out of plain `cargo build` and `cargo test`",
         "when you add to `members`, add to `default-members` too",
     );
-    let entries: Vec<_> = entries.iter().map(String::as_str).collect();
-    draft.edit(MANIFEST, "`default-members`", |manifest| {
-        edit::append(edit::table(manifest, "workspace")?, "default-members", &entries)
-    })
+    add_to_list(draft, "`default-members`", "default-members", &entries)
 }

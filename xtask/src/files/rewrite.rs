@@ -220,22 +220,18 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// Whether it has an ACL or another extended attribute. The system gives a new file its own security label.
+#[cfg(target_os = "linux")]
 fn has_attributes(path: &Path) -> bool {
-    #[cfg(target_os = "linux")]
-    {
-        let mut names = [0; 1024];
-        match rustix::fs::listxattr(path, &mut names[..]) {
-            Ok(length) => {
-                names[..length].split_inclusive(|byte| *byte == 0).any(|name| !name.starts_with(b"security."))
-            }
-            Err(error) => error == rustix::io::Errno::RANGE,
-        }
+    let mut names = [0; 1024];
+    match rustix::fs::listxattr(path, &mut names[..]) {
+        Ok(length) => names[..length].split_inclusive(|byte| *byte == 0).any(|name| !name.starts_with(b"security.")),
+        Err(error) => error == rustix::io::Errno::RANGE,
     }
-    #[cfg(not(target_os = "linux"))]
-    {
-        let _ = path;
-        false
-    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_attributes(_: &Path) -> bool {
+    false
 }
 
 #[cfg(unix)]

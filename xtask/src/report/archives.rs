@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use data_rules::Archive;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
-use super::{DOUBTFUL, printable, say, status};
+use super::{printable, status};
 use crate::inputs::fetch::{Progress, Step};
 
 /// Prints what a fetcher tells it, from any thread. When `quiet`, that is only warnings.
@@ -36,8 +36,7 @@ impl Display {
             self.bars.remove(&archive);
         }
         let name = printable(&archive);
-        let warn =
-            |text: &str| self.all.suspend(|| say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", printable(text))));
+        let warn = |text: &str| self.all.suspend(|| super::warning(&printable(text)));
         let tell = |verb, text: &str| self.all.suspend(|| status(verb, &printable(text)));
         match step {
             Step::Deprecated(advice) => {

@@ -1,5 +1,6 @@
 //! `--junit`. Each suite goes to disk as its target finishes, so the report's size never grows our memory.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -106,7 +107,7 @@ impl Junit {
             xml.get_mut().write_all(b"\n")?;
             let figures = self.totals.attributes(self.start.elapsed());
             let root = xml.create_element("testsuites").with_attribute(("name", "cargo-runfiles"));
-            root.with_attributes(borrowed(&figures)).write_inner_content(|xml| {
+            root.with_attributes(figures).write_inner_content(|xml| {
                 xml.get_mut().write_all(b"\n")?;
                 suites.rewind()?;
                 io::copy(&mut suites, xml.get_mut())?;
@@ -206,7 +207,7 @@ impl<'a> Suite<'a> {
         self.entries.iter().for_each(|entry| totals.count(entry));
         let name = legal(&self.name);
         let suite = xml.create_element("testsuite").with_attribute(("name", &*name));
-        suite.with_attributes(borrowed(&totals.attributes(self.duration))).write_inner_content(|xml| {
+        suite.with_attributes(totals.attributes(self.duration)).write_inner_content(|xml| {
             xml.create_element("properties").write_inner_content(|xml| {
                 self.properties.iter().try_for_each(|(name, value)| {
                     let property = xml.create_element("property");
@@ -228,9 +229,9 @@ const UNFINISHED: &str = "the target ended while this test was running";
 
 impl Entry {
     fn write(&self, xml: &mut Xml, suite: &str, output: Option<&mut Output>) -> io::Result<()> {
-        let attributes =
-            [("name", legal(&self.name)), ("classname", suite.to_owned()), ("time", seconds(self.duration))];
-        let case = xml.create_element("testcase").with_attributes(borrowed(&attributes));
+        let (name, time) = (legal(&self.name), seconds(self.duration));
+        let case =
+            xml.create_element("testcase").with_attributes([("name", &*name), ("classname", suite), ("time", &time)]);
         match &self.mark {
             Mark::Passed => case.write_empty(),
             Mark::Skipped(why) => case.write_inner_content(|xml| {
@@ -254,14 +255,11 @@ impl Totals {
         self.skipped += usize::from(matches!(entry.mark, Mark::Skipped(_)));
     }
 
-    fn attributes(self, duration: Duration) -> Vec<(&'static str, String)> {
+    fn attributes(self, duration: Duration) -> impl Iterator<Item = (&'static str, Cow<'static, str>)> {
         let counts = [("tests", self.tests), ("failures", self.failures), ("errors", 0), ("skipped", self.skipped)];
-        counts.iter().map(|(name, count)| (*name, count.to_string())).chain([("time", seconds(duration))]).collect()
+        let counts = counts.into_iter().map(|(name, count)| (name, count.to_string().into()));
+        counts.chain([("time", seconds(duration).into())])
     }
-}
-
-fn borrowed<'a>(attributes: &'a [(&'static str, String)]) -> impl Iterator<Item = (&'a str, &'a str)> {
-    attributes.iter().map(|(name, value)| (*name, value.as_str()))
 }
 
 fn seconds(duration: Duration) -> String {

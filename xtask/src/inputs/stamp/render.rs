@@ -1,16 +1,14 @@
 //! A `BuildInfo` in each of protobuf's encodings.
 
-use std::collections::BTreeMap;
-
 use build_info::BuildInfo;
 use data_rules::Encoding;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) fn render(info: &BuildInfo, encoding: Encoding) -> Vec<u8> {
     match encoding {
-        Encoding::Text => fields(info).map(|(name, value)| value.text_lines(name)).concat().into_bytes(),
+        Encoding::Text => fields(info).map(|(name, value)| text_lines(name, &value)).concat().into_bytes(),
         Encoding::Json => {
-            let members = fields(info).map(|(name, value)| format!("  \"{name}\": {}", value.json()));
+            let members = fields(info).map(|(name, value)| format!("  \"{name}\": {value}"));
             format!("{{\n{}\n}}\n", members.join(",\n")).into_bytes()
         }
         Encoding::Binary => build_info::__tool::encode(info),
@@ -18,62 +16,41 @@ pub(crate) fn render(info: &BuildInfo, encoding: Encoding) -> Vec<u8> {
 }
 
 /// The fields of `build_info.proto`, in its order.
-fn fields(info: &BuildInfo) -> [(&'static str, Value<'_>); 20] {
-    use Value::{Flag, List, Map, Number, Text};
+fn fields(info: &BuildInfo) -> [(&'static str, Value); 20] {
     [
-        ("seconds_since_epoch", Number(info.seconds_since_epoch)),
-        ("unsafe_workspace", Text(&info.unsafe_workspace)),
-        ("host", Text(&info.host)),
-        ("user", Text(&info.user)),
-        ("version", Text(&info.version)),
-        ("repo_dirty", Flag(info.repo_dirty)),
-        ("git_commit", Text(&info.git_commit)),
-        ("git_branch", Text(&info.git_branch)),
-        ("git_tracking", Text(&info.git_tracking)),
-        ("git_remote_url", Text(&info.git_remote_url)),
-        ("git_commit_author", Text(&info.git_commit_author)),
-        ("git_commit_seconds_since_epoch", Number(info.git_commit_seconds_since_epoch)),
-        ("package_name", Text(&info.package_name)),
-        ("git_describe", Text(&info.git_describe)),
-        ("target", Text(&info.target)),
-        ("profile", Text(&info.profile)),
-        ("features", List(&info.features)),
-        ("rustc_version", Text(&info.rustc_version)),
-        ("settings", Map(&info.settings)),
-        ("git_forge", Text(&info.git_forge)),
+        ("seconds_since_epoch", json!(info.seconds_since_epoch)),
+        ("unsafe_workspace", json!(info.unsafe_workspace)),
+        ("host", json!(info.host)),
+        ("user", json!(info.user)),
+        ("version", json!(info.version)),
+        ("repo_dirty", json!(info.repo_dirty)),
+        ("git_commit", json!(info.git_commit)),
+        ("git_branch", json!(info.git_branch)),
+        ("git_tracking", json!(info.git_tracking)),
+        ("git_remote_url", json!(info.git_remote_url)),
+        ("git_commit_author", json!(info.git_commit_author)),
+        ("git_commit_seconds_since_epoch", json!(info.git_commit_seconds_since_epoch)),
+        ("package_name", json!(info.package_name)),
+        ("git_describe", json!(info.git_describe)),
+        ("target", json!(info.target)),
+        ("profile", json!(info.profile)),
+        ("features", json!(info.features)),
+        ("rustc_version", json!(info.rustc_version)),
+        ("settings", json!(info.settings)),
+        ("git_forge", json!(info.git_forge)),
     ]
 }
 
-enum Value<'a> {
-    Number(i64),
-    Flag(bool),
-    Text(&'a str),
-    List(&'a [String]),
-    Map(&'a BTreeMap<String, String>),
-}
-
-impl Value<'_> {
-    fn text_lines(&self, name: &str) -> String {
-        match self {
-            Self::Number(number) => format!("{name}: {number}\n"),
-            Self::Flag(flag) => format!("{name}: {flag}\n"),
-            Self::Text(text) => format!("{name}: {}\n", quoted(text)),
-            Self::List(items) => items.iter().map(|item| Value::Text(item).text_lines(name)).collect(),
-            Self::Map(map) => map
-                .iter()
-                .map(|(key, value)| format!("{name} {{ key: {} value: {} }}\n", quoted(key), quoted(value)))
-                .collect(),
-        }
-    }
-
-    fn json(&self) -> serde_json::Value {
-        match self {
-            Self::Number(number) => json!(number),
-            Self::Flag(flag) => json!(flag),
-            Self::Text(text) => json!(text),
-            Self::List(items) => json!(items),
-            Self::Map(map) => json!(map),
-        }
+fn text_lines(name: &str, value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{name}: {}\n", quoted(text)),
+        Value::Array(items) => items.iter().map(|item| text_lines(name, item)).collect(),
+        Value::Object(map) => map
+            .iter()
+            .filter_map(|(key, value)| Some((quoted(key), quoted(value.as_str()?))))
+            .map(|(key, value)| format!("{name} {{ key: {key} value: {value} }}\n"))
+            .collect(),
+        number_or_flag => format!("{name}: {number_or_flag}\n"),
     }
 }
 
@@ -109,7 +86,7 @@ mod tests {
         ] {
             assert!(text.lines().any(|found| found == line), "no {line} in {text}");
         }
-        let object: serde_json::Value = serde_json::from_slice(&render(&info, Encoding::Json)).unwrap();
+        let object: Value = serde_json::from_slice(&render(&info, Encoding::Json)).unwrap();
         assert_eq!(object["git_branch"], awkward);
         assert_eq!(object["features"], json!(["a", "b"]));
         assert_eq!(object["settings"], json!({ "k\"": "v\n" }));

@@ -1,7 +1,7 @@
 //! Everything that we ask of Cargo: the workspace, builds, and what it would run.
 
 mod build;
-mod config;
+pub(crate) mod config;
 mod context;
 mod dep_info;
 mod environment;
@@ -30,4 +30,4 @@ pub(crate) use record::is_never_given;
 pub(crate) use record::{Invocation, record_if_asked};
 pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use toolchain::Toolchain;
-pub(crate) use workspace::Workspace;
+pub(crate) use workspace::{Workspace, relative};

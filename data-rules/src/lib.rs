@@ -6,50 +6,23 @@
 //! [`Rules::load`] reads the manifests of a [`Layout`], and [`Rules::resolve`] works out what one
 //! target gets. The crate reads files, but never prints, starts a process or uses the network.
 
-// In the order that data flows.
-mod layout;
-
-mod archive;
-mod archive_label;
-mod declared;
-mod genrule;
-mod label;
-mod made;
-mod pattern;
-mod pins;
-mod read;
-
-mod cycles;
-mod rules;
-
-mod cursor;
-mod disk;
-mod exclude;
-mod expand;
-mod filegroups;
-mod links;
-mod listing;
-mod members;
-mod walk;
-
-mod generate;
-mod needs;
-mod resolve;
-mod resolved;
-mod settings;
-mod tree;
-
+// Data goes one way: syntax → model → read → expand → resolve.
 mod diagnostics;
-mod redact;
-mod suggest;
+mod expand;
+mod model;
+mod paths;
+mod read;
+mod resolve;
+mod syntax;
 
-pub use archive::{Archive, ArchiveUse, Download};
 pub use diagnostics::{Diagnostics, Finding};
-pub use genrule::{Genrule, GenruleId, Source, Word};
-pub use layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
-pub use made::{Encoding, MadeFile, Origin};
-pub use needs::Need;
-pub use resolved::{HostPath, Part, Program, Reason, Requires, Resolved, Tag, Template};
-pub use rules::{Rules, Site};
-pub use tree::{FileTree, Folder, Link, Node};
-pub use walk::TEMPORARY_PREFIX;
+pub use expand::TEMPORARY_PREFIX;
+pub use model::archive::{Archive, Download};
+pub use model::genrule::{Genrule, Source, Word};
+pub use model::layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
+pub use model::made::{Encoding, GenruleId, MadeFile, Origin};
+pub use model::resolved::{Part, Program, Reason, Resolved, Template};
+pub use model::selection::ArchiveUse;
+pub use model::settings::{HostPath, Requires, Tag};
+pub use model::tree::{FileTree, Folder, Link, Node};
+pub use resolve::{Need, Rules, Site};

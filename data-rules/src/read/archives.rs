@@ -5,40 +5,38 @@ use std::path::PathBuf;
 
 use super::field::Field;
 use super::keys::{ArchiveKey, DownloadKey, Key};
-use super::tables::Reader;
-use super::values::{PLAIN_NAME, is_plain_name};
-use crate::declared::Spanned;
-use crate::diagnostics::Problem;
-use crate::label::{check_separators, has_drive};
-use crate::pins::{Pin, PinTable, Value, no_digest};
-use crate::{Download, suggest};
+use super::reader::{PLAIN_NAME, Reader, is_plain_name};
+use crate::Download;
+use crate::diagnostics::{Problem, Spanned};
+use crate::model::archive::{PinTable, Value, no_digest};
+use crate::syntax::{check_separators, has_drive};
 
 impl Reader<'_> {
     /// Reads `archive`, once the workspace's name is known.
     pub(super) fn archives(&mut self, archives: &Field<'_>) {
-        for field in self.reading.named_tables(archives, "an archive") {
+        for field in self.named_tables(archives, "an archive") {
             let name = field.key;
             let refusal = Problem::new(format!("`{name}` cannot be the name of an archive"));
             if !is_plain_name(name) {
                 self.error(refusal.help(PLAIN_NAME), &field.key_span);
-            } else if name == self.reading.declared.name() {
+            } else if name == self.declared.name() {
                 self.error(refusal.help("it is the workspace's name: rename one"), &field.key_span);
             } else if ["_repo_mapping", "_cargo_runfiles"].contains(&name) {
                 self.error(refusal.help("the runfiles have a file of that name"), &field.key_span);
             }
-            let errors_before = self.reading.errors.len();
+            let errors_before = self.errors.len();
             let mut tables = vec![self.pin_table(&field, None)];
             let twins = field.get(ArchiveKey::Target.name());
-            for twin in twins.map(|target| target.table(&mut self.reading.errors)).unwrap_or_default() {
+            for twin in twins.map(|target| self.table(&target)).unwrap_or_default() {
                 if let Some(platform) = self.platform(&twin) {
                     tables.push(self.pin_table(&twin, Some(platform)));
                 }
             }
             // A key that was refused is not missing as well.
-            if self.reading.errors.len() == errors_before {
+            if self.errors.len() == errors_before {
                 self.check_complete(&field, &tables);
             }
-            self.reading.declared.archives.insert(name.to_owned(), Pin { tables });
+            self.declared.archives.insert(name.to_owned(), tables);
         }
     }
 
@@ -74,7 +72,7 @@ impl Reader<'_> {
 
     fn pin_table(&mut self, table: &Field<'_>, platform: Option<cargo_platform::Platform>) -> PinTable {
         let mut values = BTreeMap::new();
-        for field in table.table(&mut self.reading.errors) {
+        for field in self.table(table) {
             let value = match ArchiveKey::named(field.key).filter(|key| platform.is_none() || key.suits_twin()) {
                 Some(ArchiveKey::Urls) => Some(Value::Urls(self.urls(&field))),
                 Some(ArchiveKey::Sha256) => self.digest(&field).map(Value::Text),
@@ -85,16 +83,13 @@ impl Reader<'_> {
                     self.text(&field).map(Value::Text)
                 }
                 Some(ArchiveKey::References) => {
-                    let links = field.table(&mut self.reading.errors);
+                    let links = self.table(&field);
                     let links = links.iter().filter_map(|link| Some((link.key.to_owned(), self.text(link)?)));
                     Some(Value::Links(links.collect()))
                 }
                 Some(ArchiveKey::Target) => None,
                 None => {
-                    self.unknown_key(
-                        &field,
-                        suggest::among(field.key, &ArchiveKey::names_where(ArchiveKey::suits_twin)),
-                    );
+                    self.misspelt_key(&field, &ArchiveKey::names_where(ArchiveKey::suits_twin));
                     None
                 }
             };
@@ -104,13 +99,12 @@ impl Reader<'_> {
     }
 
     fn download(&mut self, table: &Field<'_>) -> Option<Download> {
+        let fields = self.table_or(table, "write `manifest = { urls = […], sha256 = \"…\" }`");
         if !table.item.is_table_like() {
-            let help = "write `manifest = { urls = […], sha256 = \"…\" }`";
-            self.error(table.wrong_type("a table").help(help), &table.span());
             return None;
         }
-        for field in table.children().iter().filter(|field| DownloadKey::named(field.key).is_none()) {
-            self.unknown_key(field, suggest::among(field.key, &DownloadKey::names()));
+        for field in fields.iter().filter(|field| DownloadKey::named(field.key).is_none()) {
+            self.misspelt_key(field, &DownloadKey::names());
         }
         let Some(urls) = table.get(DownloadKey::Urls.name()).map(|urls| self.urls(&urls)) else {
             self.error(Problem::new("the manifest has no `urls`"), &table.key_span);
@@ -150,11 +144,6 @@ impl Reader<'_> {
 
     fn text(&mut self, field: &Field<'_>) -> Option<String> {
         self.string(field, |text| Ok(text.to_owned()))
-    }
-
-    fn string<T>(&mut self, field: &Field<'_>, parse: impl Fn(&str) -> Result<T, Problem>) -> Option<T> {
-        let value = field.item.as_str().ok_or_else(|| field.wrong_type("a string")).and_then(parse);
-        value.map_err(|problem| self.error(problem, &field.span())).ok()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toml_edit::{Item, Key};
 
-use crate::diagnostics::{Diagnostics, Problem, Source, Span};
+use crate::diagnostics::{Problem, Source, Span};
 
 #[derive(Clone)]
 pub(super) struct Field<'a> {
@@ -37,40 +37,6 @@ impl<'a> Field<'a> {
         entries.filter_map(|(key, _)| self.get(key)).collect()
     }
 
-    /// Its fields; it is an error if it is no table.
-    pub(super) fn table(&self, errors: &mut Diagnostics) -> Vec<Field<'a>> {
-        if !self.item.is_table_like() {
-            let help = match self.item {
-                Item::ArrayOfTables(_) => format!("write `[{}]`, with single brackets", self.path),
-                _ => format!("write `[{}]`, and its keys below that", self.path),
-            };
-            errors.push(self.wrong_type("a table").help(help).at(&self.span()));
-        }
-        self.children()
-    }
-
-    /// The strings of a list, with errors for anything else.
-    pub(super) fn strings(&self, errors: &mut Diagnostics) -> Vec<(&'a str, Span)> {
-        let Some(array) = self.item.as_array() else {
-            let span = self.span();
-            let help = self.item.is_str().then(|| format!("write `{} = [{}]`", self.key, span.text()));
-            errors.push(self.wrong_type("a list of strings").maybe_help(help).at(&span));
-            return Vec::new();
-        };
-        let mut strings = Vec::new();
-        for value in array {
-            let span = self.key_span.source.span(value.span());
-            if let Some(text) = value.as_str() {
-                strings.push((text, span));
-            } else {
-                let found = with_article(value.type_name());
-                let message = format!("an entry of `{}` must be a string, not {found}", self.key);
-                errors.push(Problem::new(message).at(&span));
-            }
-        }
-        strings
-    }
-
     pub(super) fn wrong_type(&self, expected: &str) -> Problem {
         let found = with_article(self.item.type_name());
         Problem::new(format!("`{}` must be {expected}, not {found}", self.key))
@@ -95,7 +61,7 @@ impl<'a> Field<'a> {
     }
 }
 
-fn with_article(noun: &str) -> String {
+pub(super) fn with_article(noun: &str) -> String {
     let article = if noun.starts_with(['a', 'i']) { "an" } else { "a" };
     format!("{article} {noun}")
 }

@@ -8,13 +8,12 @@ use toml_edit::Item;
 
 use super::field::Field;
 use super::keys::{GenruleKey, Key, SectionKey, Setting};
-use super::tables::Reader;
-use super::values::{PLAIN_NAME, is_plain_name};
-use crate::declared::{Argument, Body, Run, Table};
+use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
 use crate::diagnostics::{Diagnostic, Problem, Span};
-use crate::label::{check_separators, is_host_path};
-use crate::layout::normalize;
-use crate::{GenruleId, MadeFile, Origin, suggest};
+use crate::model::declared::{Argument, Body, Run, Table};
+use crate::paths::normalize;
+use crate::syntax::{check_separators, is_host_path};
+use crate::{GenruleId, MadeFile, Origin};
 
 const MOST_COMBINATIONS: usize = 10_000;
 
@@ -23,7 +22,7 @@ type Combination = BTreeMap<String, String>;
 impl Reader<'_> {
     /// Reads what labels can name: the genrules of a section, and their outs.
     pub(super) fn name_genrules<'f>(&mut self, section: &Field<'f>) -> Vec<(Field<'f>, Vec<GenruleId>)> {
-        let tables = section.get(SectionKey::Genrule.name()).map(|all| self.reading.named_tables(&all, "a genrule"));
+        let tables = section.get(SectionKey::Genrule.name()).map(|all| self.named_tables(&all, "a genrule"));
         let name = |table| {
             let runs = self.name_genrule(&table);
             (table, runs)
@@ -35,13 +34,12 @@ impl Reader<'_> {
         let name = table.key;
         let mut runs = Vec::new();
         let mut all_outs = Vec::new();
-        if !is_plain_name(name) {
-            let problem = Problem::new(format!("`{name}` cannot be the name of a genrule"));
-            self.error(problem.help(PLAIN_NAME), &table.key_span);
+        if let Err(problem) = check_name(name, "the name of a genrule") {
+            self.error(problem, &table.key_span);
         }
         let known = [GenruleKey::names(), Setting::names_where(Setting::suits_genrule)].concat();
-        for field in table.table(&mut self.reading.errors).iter().filter(|field| !known.contains(&field.key)) {
-            self.unknown_key(field, suggest::among(field.key, &known));
+        for field in self.table(table).iter().filter(|field| !known.contains(&field.key)) {
+            self.misspelt_key(field, &known);
         }
         for key in GenruleKey::REQUIRED.map(Key::name) {
             match table.get(key) {
@@ -50,8 +48,7 @@ impl Reader<'_> {
                 None => self.error(Problem::new(format!("the genrule `{name}` has no `{key}`")), &table.key_span),
             }
         }
-        let outs =
-            table.get(GenruleKey::Outs.name()).map(|outs| outs.strings(&mut self.reading.errors)).unwrap_or_default();
+        let outs = table.get(GenruleKey::Outs.name()).map(|outs| self.strings(&outs)).unwrap_or_default();
         // One error is enough for an out, however many combinations there are.
         let mut refused = BTreeSet::new();
         let matrix = table.get(GenruleKey::Matrix.name());
@@ -64,30 +61,28 @@ impl Reader<'_> {
             for (index, (text, span)) in outs.iter().enumerate() {
                 match self.out(&id, text).map_err(|problem| problem.at(span)).and_then(|out| self.claim(out, span)) {
                     Ok(out) => own.push(out),
-                    Err(error) if refused.insert(index) => self.reading.errors.push(error),
+                    Err(error) if refused.insert(index) => self.errors.push(error),
                     Err(_) => {}
                 }
             }
             all_outs.extend_from_slice(&own);
             let table_name = table.path.clone();
             let run = Run { table_name, span: table.key_span.clone(), outs: own, body: Body::default() };
-            self.reading.declared.runs.insert(id.clone(), run);
+            self.declared.runs.insert(id.clone(), run);
             runs.push(id);
         }
         self.run = None;
-        if !self.reading.labels.add_genrule(self.folder, name, all_outs) {
-            let problem = Problem::new(format!("two genrules are named `//:{name}`"))
-                .help("the workspace and its root package share their names: rename one");
-            self.error(problem, &table.key_span);
+        if !self.labels.add_genrule(self.folder, name, all_outs) {
+            self.error(named_twice("genrules", name), &table.key_span);
         }
         runs
     }
 
     /// The combinations, or none after an error.
     fn matrix(&mut self, matrix: &Field<'_>) -> Vec<Combination> {
-        let errors_before = self.reading.errors.len();
+        let errors_before = self.errors.len();
         let mut combinations = vec![Combination::new()];
-        for field in matrix.table(&mut self.reading.errors) {
+        for field in self.table(matrix) {
             let name = field.key;
             if !is_plain_name(name) || ["SRCS", "OUTS", "location"].contains(&name) {
                 let problem = Problem::new(format!("`{name}` cannot be the name of a variable"));
@@ -95,7 +90,7 @@ impl Reader<'_> {
                 self.error(problem.help(help), &field.key_span);
             }
             self.refuse_empty(&field);
-            let values = field.strings(&mut self.reading.errors);
+            let values = self.strings(&field);
             let mut seen = BTreeSet::new();
             for (value, span) in &values {
                 if value.contains('\0') {
@@ -113,7 +108,7 @@ impl Reader<'_> {
             };
             combinations = combinations.iter().flat_map(|old| values.iter().map(|(new, _)| with(old, new))).collect();
         }
-        if self.reading.errors.len() == errors_before { combinations } else { Vec::new() }
+        if self.errors.len() == errors_before { combinations } else { Vec::new() }
     }
 
     fn out(&self, id: &GenruleId, text: &str) -> Result<MadeFile, Problem> {
@@ -121,18 +116,18 @@ impl Reader<'_> {
         check_separators(&text)?;
         let place = normalize(&self.folder.join(&text));
         let is_inside = !is_host_path(&text) && place.starts_with(self.folder) && place != self.folder;
-        let Some(path) = place.strip_prefix(self.root).ok().filter(|_| is_inside) else {
+        let Some(path) = place.strip_prefix(&self.layout.root).ok().filter(|_| is_inside) else {
             return Err(Problem::new(format!("the out `{text}` is not inside the package's folder"))
                 .help("write a path below this manifest's folder, in the workspace, such as `gen/NAME`"));
         };
-        let is_built = |folder: &PathBuf| place.starts_with(folder) && !self.root.starts_with(folder);
-        if self.build_folders.iter().any(is_built) {
+        let is_built = |folder: &PathBuf| place.starts_with(folder) && !self.layout.root.starts_with(folder);
+        if self.layout.build_folders.iter().any(is_built) {
             return Err(Problem::new(format!("the out `{text}` is in a build folder")));
         }
         let mut way = place.ancestors().take_while(|above| *above != self.folder);
         let is_in_way = |at: &&Path| at.symlink_metadata().is_ok_and(|found| *at == place || !found.is_dir());
         if let Some(source) = way.find(is_in_way) {
-            let source = source.strip_prefix(self.root).unwrap_or(source).display();
+            let source = source.strip_prefix(&self.layout.root).unwrap_or(source).display();
             return Err(Problem::new(format!("the out `{text}` collides with the source `{source}`"))
                 .help("rename the out, or remove the source"));
         }
@@ -144,7 +139,7 @@ impl Reader<'_> {
 
     /// Records an out, unless another has its path, or one above or below it.
     fn claim(&mut self, out: MadeFile, span: &Span) -> Result<MadeFile, Diagnostic> {
-        let outs = &mut self.reading.outs;
+        let outs = &mut self.outs;
         let above = out.path.ancestors().find_map(|path| outs.get(path));
         let next = outs.range::<Path, _>((Bound::Excluded(out.path.as_path()), Bound::Unbounded)).next();
         let below = next.map(|(_, claim)| claim).filter(|(other, _)| other.path.starts_with(&out.path));
@@ -161,15 +156,15 @@ impl Reader<'_> {
 
     /// Reads the other keys, once all labels are known.
     pub(super) fn genrule(&mut self, owner: &Field<'_>, runs: Vec<GenruleId>) {
-        let errors_before = self.reading.errors.len();
+        let errors_before = self.errors.len();
         for id in runs {
             self.run = Some(id.clone());
             let mut body = Body { table: Table { line: owner.table_line(), ..Table::default() }, ..Body::default() };
             for field in &owner.children() {
                 body.table.key_lines.insert(field.key.to_owned(), field.key_span.line());
                 match GenruleKey::named(field.key) {
-                    Some(GenruleKey::Srcs) => body.srcs = Some(self.data_id(owner, field)),
-                    Some(GenruleKey::Tools) => body.tools = Some(self.data_id(owner, field)),
+                    Some(GenruleKey::Srcs) => body.srcs = Some(self.data(owner, field)),
+                    Some(GenruleKey::Tools) => body.tools = Some(self.data(owner, field)),
                     Some(GenruleKey::Cmd) => body.commands = self.commands(field),
                     // These were read with its name, and unknown keys were reported then.
                     Some(GenruleKey::Outs | GenruleKey::Matrix) => {}
@@ -180,9 +175,9 @@ impl Reader<'_> {
                     }
                 }
             }
-            self.reading.declared.runs.entry(id).and_modify(|run| run.body = body);
+            self.declared.runs.entry(id).and_modify(|run| run.body = body);
             // The other combinations would repeat the errors.
-            if self.reading.errors.len() > errors_before {
+            if self.errors.len() > errors_before {
                 break;
             }
         }
@@ -212,7 +207,7 @@ impl Reader<'_> {
 
     fn command(&mut self, list: &Field<'_>) -> Vec<Argument> {
         let mut arguments = Vec::new();
-        for (index, (text, span)) in list.strings(&mut self.reading.errors).into_iter().enumerate() {
+        for (index, (text, span)) in self.strings(list).into_iter().enumerate() {
             let argument = match text {
                 "" | "$(OUTS)" if index == 0 => Err(Problem::new("a command must start with a program")),
                 "$(SRCS)" => Ok(Argument::Srcs),

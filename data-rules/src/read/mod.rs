@@ -1,9 +1,12 @@
 //! Reads the manifests, and goes on after an error so that all are reported at once.
 
 mod archives;
+mod cycles;
 mod field;
 mod genrules;
 mod keys;
+mod labels;
+mod reader;
 #[cfg(test)]
 mod schema;
 mod tables;
@@ -19,22 +22,15 @@ use toml_edit::Document;
 
 use self::field::Field;
 use self::keys::{FilegroupKey, Key, SectionKey};
-use self::tables::Reader;
-use crate::declared::{Array, ArrayId, Declared};
-use crate::diagnostics::{Diagnostics, Problem, Source, Span};
-use crate::label::Labels;
-use crate::layout::normalize;
-use crate::{Layout, MadeFile, Package};
+pub(crate) use self::labels::Labels;
+use self::reader::{Reader, check_name, named_twice};
+use crate::diagnostics::{Diagnostics, Problem, Source};
+use crate::model::declared::{Array, ArrayId, Declared};
+use crate::paths::normalize;
+use crate::{Layout, Package};
 
-/// What has been read so far.
-pub(crate) struct Reading {
-    pub(crate) declared: Declared,
-    pub(crate) labels: Labels,
-    pub(crate) errors: Diagnostics,
-    pub(crate) warnings: Diagnostics,
-    /// The outs of all genrules, by their paths.
-    pub(crate) outs: BTreeMap<PathBuf, (MadeFile, Span)>,
-}
+/// Texts in place of the manifests at these paths from the root.
+type Drafts = BTreeMap<PathBuf, String>;
 
 struct Manifest<'a> {
     /// Absolute.
@@ -44,38 +40,36 @@ struct Manifest<'a> {
     document: Document<String>,
 }
 
-pub(crate) fn read(layout: &Layout, drafts: &BTreeMap<PathBuf, String>) -> Reading {
-    let mut reading = Reading {
-        declared: Declared::default(),
-        labels: Labels::new(layout),
-        errors: Diagnostics::default(),
-        warnings: Diagnostics::default(),
-        outs: BTreeMap::new(),
-    };
+/// Returns the declarations, what their labels can name, and warnings.
+pub(crate) fn read(layout: &Layout, drafts: &Drafts) -> Result<(Declared, Labels, Diagnostics), Diagnostics> {
+    let (declared, errors, warnings, outs) = Default::default();
+    let (labels, folder) = (Labels::new(layout), &layout.root);
+    let mut reader = Reader { layout, declared, labels, errors, warnings, outs, folder, package: None, run: None };
     let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
-    let manifests: Vec<_> = owners.filter_map(|owner| reading.open(layout, drafts, owner)).collect();
+    let manifests: Vec<_> = owners.filter_map(|owner| reader.open(drafts, owner)).collect();
 
     // A label may name a filegroup or genrule of any manifest, so all names come before any entry.
     let mut sections = Vec::new();
     for manifest in &manifests {
         let top = Field::top(&manifest.source, manifest.document.as_item());
-        reading.warn_of_near_misses(&top);
+        reader.warn_of_near_misses(&top);
         let workspace = (manifest.folder == layout.root).then_some(("workspace", None));
         let package = manifest.package.map(|package| ("package", Some(package)));
         for (key, package) in workspace.into_iter().chain(package) {
             if let Some(section) = top.get(key).and_then(|f| f.get("metadata")?.get("runfiles")) {
-                let filegroups = reading.name_filegroups(&manifest.folder, &section);
-                let genrules = reading.reader(layout, &manifest.folder, package).name_genrules(&section);
+                (reader.folder, reader.package) = (&manifest.folder, package);
+                let filegroups = reader.name_filegroups(&section);
+                let genrules = reader.name_genrules(&section);
                 let archives = section.get(SectionKey::Archive.name()).filter(|_| package.is_none());
                 let names = archives.iter().flat_map(Field::children).map(|archive| archive.key.to_owned());
-                reading.labels.archives.extend(names);
+                reader.labels.archives.extend(names);
                 sections.push((&manifest.folder, package, section, filegroups, genrules, archives));
             }
         }
     }
     for (folder, package, section, filegroups, genrules, archives) in sections {
-        let mut reader = reading.reader(layout, folder, package);
+        (reader.folder, reader.package) = (folder, package);
         for (id, field) in filegroups {
             reader.filegroup(id, &field);
         }
@@ -87,38 +81,23 @@ pub(crate) fn read(layout: &Layout, drafts: &BTreeMap<PathBuf, String>) -> Readi
             reader.archives(&archives);
         }
     }
-    reading.declared.index_tables();
-    reading
+    let Reader { declared, labels, mut errors, warnings, .. } = reader;
+    errors.extend(cycles::find(&declared));
+    if !errors.is_empty() {
+        // A misspelt table may be the cause of an unknown label.
+        errors.extend(warnings);
+        return Err(errors);
+    }
+    Ok((declared, labels, warnings))
 }
 
-impl Reading {
-    fn reader<'a>(&'a mut self, layout: &'a Layout, folder: &'a Path, package: Option<&'a Package>) -> Reader<'a> {
-        Reader { reading: self, root: &layout.root, folder, package, build_folders: &layout.build_folders, run: None }
-    }
-
-    /// The tables in `owner`, each of which declares `what`.
-    fn named_tables<'a>(&mut self, owner: &Field<'a>, what: &str) -> Vec<Field<'a>> {
-        let (tables, keys): (Vec<_>, Vec<_>) = owner
-            .table(&mut self.errors)
-            .into_iter()
-            .partition(|field| field.item.is_table_like() || field.item.is_array_of_tables());
-        if let Some(key) = keys.first() {
-            let help = format!("put `{}` in `[{}.NAME]`", key.key, owner.path);
-            self.errors.push(Problem::new(format!("{what} needs a name")).help(help).at(&key.key_span));
-        }
-        tables
-    }
-
+impl Reader<'_> {
     /// Parses the manifest of a package or of the root, unless it plainly declares nothing.
-    fn open<'a>(
-        &mut self,
-        layout: &Layout,
-        drafts: &BTreeMap<PathBuf, String>,
-        package: Option<&'a Package>,
-    ) -> Option<Manifest<'a>> {
+    fn open<'a>(&mut self, drafts: &Drafts, package: Option<&'a Package>) -> Option<Manifest<'a>> {
+        let root = &self.layout.root;
         let folder = package.map_or(Path::new(""), |package| &package.folder);
         let path = folder.join("Cargo.toml");
-        let text = match drafts.get(&path).cloned().map_or_else(|| fs::read_to_string(layout.root.join(&path)), Ok) {
+        let text = match drafts.get(&path).cloned().map_or_else(|| fs::read_to_string(root.join(&path)), Ok) {
             Ok(text) => text,
             Err(error) => {
                 let message = format!("cannot read `{}`: {error}", path.display());
@@ -133,7 +112,7 @@ impl Reading {
         let source = Source::new(path, text);
         match Document::parse(text.to_owned()) {
             Ok(document) => {
-                let folder = normalize(&layout.root.join(folder));
+                let folder = normalize(&root.join(folder));
                 Some(Manifest { folder, package, source, document })
             }
             Err(error) => {
@@ -143,12 +122,12 @@ impl Reading {
         }
     }
 
-    fn name_filegroups<'a>(&mut self, folder: &Path, section: &Field<'a>) -> Vec<(ArrayId, Field<'a>)> {
+    fn name_filegroups<'a>(&mut self, section: &Field<'a>) -> Vec<(ArrayId, Field<'a>)> {
         let Some(filegroups) = section.get(SectionKey::Filegroup.name()) else {
             return Vec::new();
         };
         let mut named = Vec::new();
-        for field in filegroups.table(&mut self.errors) {
+        for field in self.table(&filegroups) {
             let name = field.key;
             if FilegroupKey::named(name).is_some() && !field.item.is_table_like() {
                 let help = format!("put `srcs` in `[{}.NAME]`", filegroups.path);
@@ -157,13 +136,10 @@ impl Reading {
             }
             let id = self.declared.add_array(Array::default());
             self.declared.filegroups.push(id);
-            if !values::is_plain_name(name) {
-                let problem = Problem::new(format!("`{name}` cannot be the name of a filegroup"));
-                self.errors.push(problem.help(values::PLAIN_NAME).at(&field.key_span));
-            } else if !self.labels.add_filegroup(folder, name, id) {
-                let problem = Problem::new(format!("two filegroups are named `//:{name}`"))
-                    .help("the workspace and its root package share their names: rename one");
-                self.errors.push(problem.at(&field.key_span));
+            if let Err(problem) = check_name(name, "the name of a filegroup") {
+                self.error(problem, &field.key_span);
+            } else if !self.labels.add_filegroup(self.folder, name, id) {
+                self.error(named_twice("filegroups", name), &field.key_span);
             }
             named.push((id, field));
         }

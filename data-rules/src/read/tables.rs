@@ -1,27 +1,14 @@
 //! Which tables there are, and where each may stand.
 
-use std::path::{Path, PathBuf};
-
 use cargo_platform::Platform;
 
-use super::Reading;
 use super::field::Field;
 use super::keys::{FilegroupKey, Key, Section, SectionKey, Setting};
-use crate::declared::{ArrayId, Audience, Table};
-use crate::diagnostics::{Problem, Span};
-use crate::{GenruleId, Package, TargetKind, suggest};
-
-/// Reads the `runfiles` table of one package, or of the workspace.
-pub(super) struct Reader<'a> {
-    pub(super) reading: &'a mut Reading,
-    pub(super) root: &'a Path,
-    /// The manifest's folder; absolute.
-    pub(super) folder: &'a Path,
-    pub(super) package: Option<&'a Package>,
-    pub(super) build_folders: &'a [PathBuf],
-    /// The run of a genrule that is being read.
-    pub(super) run: Option<GenruleId>,
-}
+use super::reader::Reader;
+use crate::diagnostics::Problem;
+use crate::model::declared::{ArrayId, Audience, Table};
+use crate::syntax::suggest;
+use crate::{Package, TargetKind};
 
 impl Reader<'_> {
     /// Reads `runfiles` itself, or its twin for a platform.
@@ -47,21 +34,21 @@ impl Reader<'_> {
     }
 
     pub(super) fn filegroup(&mut self, id: ArrayId, filegroup: &Field<'_>) {
-        let fields = filegroup.table(&mut self.reading.errors);
+        let fields = self.table(filegroup);
         if fields.is_empty() && filegroup.item.is_table_like() {
             let problem = Problem::new(format!("the filegroup `{}` has no `srcs`", filegroup.key));
             self.error(problem, &filegroup.key_span);
         }
         for field in fields {
             match FilegroupKey::named(field.key) {
-                Some(FilegroupKey::Srcs) => self.reading.declared.arrays[id.0] = self.data(filegroup, &field),
+                Some(FilegroupKey::Srcs) => self.declared.arrays[id.0] = self.array(filegroup, &field, true),
                 None => self.unknown_key(&field, Some("a filegroup has only `srcs`".to_owned())),
             }
         }
     }
 
     fn platforms(&mut self, target: &Field<'_>) {
-        for field in target.table(&mut self.reading.errors) {
+        for field in self.table(target) {
             if let Some(platform) = self.platform(&field) {
                 self.section(&field, Some(&platform));
             }
@@ -89,7 +76,7 @@ impl Reader<'_> {
                 if !never_set.is_empty() {
                     let problem = Problem::new(format!("`{key}` tests more than the platform"))
                         .help("features, `test`, `debug_assertions` and `proc_macro` select nothing here");
-                    self.reading.warnings.push(problem.at(&field.key_span).warning());
+                    self.warnings.push(problem.at(&field.key_span).warning());
                 }
                 return Some(platform);
             }
@@ -116,7 +103,7 @@ impl Reader<'_> {
     fn targets(&mut self, tables: &Field<'_>, kind: TargetKind, package: &Package, platform: Option<&Platform>) {
         let targets = || package.targets.iter().filter(|id| id.kind == kind);
         let fields = match kind.is_named() {
-            true => tables.table(&mut self.reading.errors),
+            true => self.table(tables),
             false => vec![tables.clone()],
         };
         for field in fields {
@@ -149,28 +136,21 @@ impl Reader<'_> {
         let line = owner.table_line();
         let mut table = Table { audience, platform: platform.cloned(), line, ..Table::default() };
         let mut others = Vec::new();
-        for field in owner.table(&mut self.reading.errors) {
+        for field in self.table(owner) {
             table.key_lines.insert(field.key.to_owned(), field.key_span.line());
             match Setting::named(field.key) {
                 Some(key) => self.setting(key, owner, &field, &mut table),
                 None => others.push(field),
             }
         }
-        let declared = &mut self.reading.declared;
-        match self.package {
-            Some(package) => declared.packages.entry(package.name.clone()).or_default().push(table),
-            None => declared.workspace.push(table),
-        }
+        self.declared.add_table(self.package.map(|package| &*package.name), table);
         others
     }
 
     pub(super) fn setting(&mut self, key: Setting, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
         match key {
-            Setting::Data => table.data = Some(self.data_id(owner, field)),
-            Setting::Hidden => {
-                let array = self.hidden(owner, field);
-                table.hidden = Some(self.reading.declared.add_array(array));
-            }
+            Setting::Data => table.data = Some(self.data(owner, field)),
+            Setting::Hidden => table.hidden = Some(self.hidden(owner, field)),
             Setting::Env => table.env = self.env(field),
             Setting::EnvInherit => table.env_inherit = self.variables(field),
             Setting::HostPaths => table.host_paths = self.host_paths(field),
@@ -202,15 +182,6 @@ impl Reader<'_> {
             key => suggest::among(key, &[&Setting::names(), tables].concat()),
         };
         self.unknown_key(field, help);
-    }
-
-    pub(super) fn unknown_key(&mut self, field: &Field<'_>, help: Option<String>) {
-        let problem = Problem::new(format!("unknown key `{}`", field.key));
-        self.error(problem.maybe_help(help), &field.key_span);
-    }
-
-    pub(super) fn error(&mut self, problem: Problem, span: &Span) {
-        self.reading.errors.push(problem.at(span));
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::mem::take;
 
-use super::tables::Reader;
-use crate::declared::{Array, ArrayId, Entry, Piece, Subject};
+use super::reader::Reader;
 use crate::diagnostics::{Problem, Span};
-use crate::pattern::escape_text;
-use crate::suggest;
+use crate::model::declared::{Array, ArrayId, Entry, Piece, Subject};
+use crate::syntax::{escape_text, suggest};
 
 enum Token<'a> {
     Text(&'a str),
@@ -53,17 +52,17 @@ impl Reader<'_> {
 
     fn location(&mut self, text: &str, span: &Span) -> Result<ArrayId, Problem> {
         let text = self.entry_text(text)?;
-        let mut subject = self.reading.labels.parse(self.folder, &text, true)?;
+        let mut subject = self.labels.parse(self.folder, &text, true)?;
         // A genrule's own outs need no colon.
         if let Subject::Paths(pattern) = &subject
-            && let Some(run) = self.run.as_ref().and_then(|id| self.reading.declared.runs.get(id))
+            && let Some(run) = self.run.as_ref().and_then(|id| self.declared.runs.get(id))
             && let Some(path) = pattern.literal()
             && let Some(out) = run.outs.iter().find(|out| out.path == path)
         {
             subject = Subject::Made(out.clone());
         }
         let included = vec![Entry { text, span: span.clone(), subject }];
-        Ok(self.reading.declared.add_array(Array { included, ..Array::default() }))
+        Ok(self.declared.add_array(Array { included, ..Array::default() }))
     }
 
     fn tokens<'t>(&self, mut rest: &'t str) -> Result<Vec<Token<'t>>, Problem> {

@@ -5,25 +5,21 @@ use std::time::Duration;
 
 use super::field::Field;
 use super::keys::{Key, Requirement};
-use super::tables::Reader;
-use crate::declared::{Array, ArrayId, Entry, Piece, Spanned, Subject};
-use crate::diagnostics::Problem;
-use crate::label::{check_separators, has_drive};
-use crate::layout::normalize;
-use crate::{HostPath, Requires, Tag, suggest};
+use super::reader::{Reader, check_name};
+use crate::diagnostics::{Problem, Spanned};
+use crate::model::declared::{Array, ArrayId, Entry, Piece, Subject};
+use crate::paths::{canonical, normalize};
+use crate::syntax::{check_separators, has_drive, suggest};
+use crate::{HostPath, Requires, Tag};
 
 impl Reader<'_> {
-    /// Reads `data` or `srcs`.
-    pub(super) fn data(&mut self, table: &Field<'_>, field: &Field<'_>) -> Array {
-        self.array(table, field, true)
+    /// Reads `data`, or a genrule's `srcs` or `tools`.
+    pub(super) fn data(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
+        let array = self.array(table, field, true);
+        self.declared.add_array(array)
     }
 
-    pub(super) fn data_id(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
-        let array = self.data(table, field);
-        self.reading.declared.add_array(array)
-    }
-
-    pub(super) fn hidden(&mut self, table: &Field<'_>, field: &Field<'_>) -> Array {
+    pub(super) fn hidden(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
         let array = self.array(table, field, false);
         for entry in array.included.iter().chain(&array.excluded) {
             if !matches!(entry.subject, Subject::Paths(_)) {
@@ -32,17 +28,17 @@ impl Reader<'_> {
                 self.error(problem, &entry.span);
             }
         }
-        array
+        self.declared.add_array(array)
     }
 
-    fn array(&mut self, table: &Field<'_>, field: &Field<'_>, must_exist: bool) -> Array {
+    pub(super) fn array(&mut self, table: &Field<'_>, field: &Field<'_>, must_exist: bool) -> Array {
         let mut array = Array { table: table.path.clone(), ..Array::default() };
-        for (text, span) in field.strings(&mut self.reading.errors) {
+        for (text, span) in self.strings(field) {
             let (list, text, must_exist) = match text.strip_prefix('!') {
                 Some(rest) => (&mut array.excluded, rest, false),
                 None => (&mut array.included, text, must_exist),
             };
-            let parse = |text: String| Ok((self.reading.labels.parse(self.folder, &text, must_exist)?, text));
+            let parse = |text: String| Ok((self.labels.parse(self.folder, &text, must_exist)?, text));
             match self.entry_text(text).and_then(parse) {
                 Ok((subject, text)) => list.push(Entry { text, span, subject }),
                 Err(problem) => self.error(problem, &span),
@@ -53,11 +49,8 @@ impl Reader<'_> {
 
     pub(super) fn env(&mut self, env: &Field<'_>) -> BTreeMap<String, Spanned<Vec<Piece>>> {
         let mut variables = BTreeMap::new();
-        if !env.item.is_table_like() {
-            let help = "write `env = { NAME = \"value\" }`, or list the caller's variables in `env-inherit`";
-            self.error(env.wrong_type("a table").help(help), &env.span());
-        }
-        for field in env.children() {
+        let help = "write `env = { NAME = \"value\" }`, or list the caller's variables in `env-inherit`";
+        for field in self.table_or(env, help) {
             let span = field.span();
             if let Err(problem) = check_variable(field.key) {
                 self.error(problem, &field.key_span);
@@ -82,8 +75,8 @@ impl Reader<'_> {
         self.list(field, |reader, text| {
             let path = reader.host_path(text)?;
             if let HostPath::Absolute(path) = &path
-                && (path.starts_with(reader.root)
-                    || crate::disk::canonical(path).is_ok_and(|real| real.starts_with(reader.root)))
+                && (path.starts_with(&reader.layout.root)
+                    || canonical(path).is_ok_and(|real| real.starts_with(&reader.layout.root)))
             {
                 return Err(Problem::new(format!("`{text}` is inside the workspace"))
                     .help("name it in `data`; `host-paths` is for what lies outside"));
@@ -136,57 +129,23 @@ impl Reader<'_> {
 
     pub(super) fn requires(&mut self, table: &Field<'_>) -> Requires {
         let mut requires = Requires::default();
-        if !table.item.is_table_like() {
-            let help = "write `requires = { programs = […], paths = […], env = […] }`";
-            self.error(table.wrong_type("a table").help(help), &table.span());
-        }
-        for field in table.children() {
+        for field in self.table_or(table, "write `requires = { programs = […], paths = […], env = […] }`") {
             match Requirement::named(field.key) {
                 Some(Requirement::Programs) => {
                     requires.programs = self.list(&field, |_, name| check_separators(name).map(|()| name.to_owned()));
                 }
                 Some(Requirement::Paths) => requires.paths = self.list(&field, Self::host_path),
                 Some(Requirement::Env) => requires.env = self.variables(&field),
-                None => self.unknown_key(&field, suggest::among(field.key, &Requirement::names())),
+                None => self.misspelt_key(&field, &Requirement::names()),
             }
         }
         requires
     }
 
     pub(super) fn workspace_name(&mut self, field: &Field<'_>) {
-        match field.item.as_str() {
-            Some(name) if is_plain_name(name) => self.reading.declared.name = Some(name.to_owned()),
-            Some(name) => {
-                let problem = Problem::new(format!("`{name}` cannot be the workspace's name"));
-                self.error(problem.help(PLAIN_NAME), &field.span());
-            }
-            None => self.error(field.wrong_type("a string"), &field.span()),
-        }
+        let parse = |name: &str| check_name(name, "the workspace's name").map(|()| name.to_owned());
+        self.declared.name = self.string(field, parse);
     }
-
-    pub(super) fn refuse_empty(&mut self, field: &Field<'_>) {
-        if field.item.as_array().is_some_and(toml_edit::Array::is_empty) {
-            self.error(Problem::new(format!("`{}` is empty", field.key)), &field.span());
-        }
-    }
-
-    pub(super) fn list<T>(&mut self, field: &Field<'_>, parse: impl Fn(&Self, &str) -> Result<T, Problem>) -> Vec<T> {
-        let mut values = Vec::new();
-        for (text, span) in field.strings(&mut self.reading.errors) {
-            match parse(self, text) {
-                Ok(value) => values.push(value),
-                Err(problem) => self.error(problem, &span),
-            }
-        }
-        values
-    }
-}
-
-pub(super) const PLAIN_NAME: &str = "use letters, digits, `_`, `-`, `+` and `.`, and no `.` first";
-
-pub(super) fn is_plain_name(name: &str) -> bool {
-    let is_allowed = |c: char| c.is_alphanumeric() || "_-+.".contains(c);
-    !name.is_empty() && !name.starts_with('.') && name.chars().all(is_allowed)
 }
 
 fn check_variable(name: &str) -> Result<(), Problem> {

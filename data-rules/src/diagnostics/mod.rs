@@ -1,0 +1,197 @@
+//! Errors and warnings that point into a manifest.
+
+mod redact;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+pub(crate) use self::redact::redact;
+
+/// Errors or warnings in the order of their manifests and lines, each once.
+#[derive(Clone, Default)]
+pub struct Diagnostics {
+    items: BTreeMap<(PathBuf, usize, String), Diagnostic>,
+}
+
+/// One error or warning, for a reporter that draws it in its own way.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Finding<'a> {
+    /// The manifest, from the workspace root, and the line, from 1.
+    pub place: Option<(&'a Path, usize)>,
+    /// What is wrong.
+    pub message: &'a str,
+    /// What to do about it.
+    pub help: Option<&'a str>,
+    /// Whether the declarations can be used all the same.
+    pub is_warning: bool,
+}
+
+impl Diagnostics {
+    /// Draws them as rustc would, with a blank line between them and no newline at the end.
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let drawn: Vec<_> = self.items.values().map(|item| item.render(&renderer)).collect();
+        drawn.join("\n\n")
+    }
+
+    /// Each of them, in order.
+    pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
+        self.items.values().map(|item| Finding {
+            place: item.span.as_ref().map(|span| (&*span.source.path, span.line())),
+            message: &item.problem.message,
+            help: item.problem.help.as_deref(),
+            is_warning: item.warning,
+        })
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Adds those of `other` that are not here yet.
+    pub fn extend(&mut self, other: Diagnostics) {
+        self.items.extend(other.items);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    pub(crate) fn push(&mut self, item: Diagnostic) {
+        let place = item.span.as_ref().map(|span| (span.source.path.clone(), span.range.start));
+        let (path, offset) = place.unwrap_or_default();
+        self.items.entry((path, offset, item.problem.message.clone())).or_insert(item);
+    }
+
+    /// `value`, unless there are errors.
+    pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl fmt::Debug for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Diagnostics {}
+
+/// What is wrong, before it is known where.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem {
+    message: String,
+    help: Option<String>,
+}
+
+impl Problem {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None }
+    }
+
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
+        self.maybe_help(Some(help.into()))
+    }
+
+    pub(crate) fn maybe_help(self, help: Option<String>) -> Self {
+        Self { help, ..self }
+    }
+
+    pub(crate) fn at(self, span: &Span) -> Diagnostic {
+        Diagnostic { span: Some(span.clone()), ..self.nowhere() }
+    }
+
+    pub(crate) fn nowhere(self) -> Diagnostic {
+        Diagnostic { problem: self, span: None, related: None, warning: false }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Diagnostic {
+    problem: Problem,
+    span: Option<Span>,
+    related: Option<(Span, &'static str)>,
+    warning: bool,
+}
+
+impl Diagnostic {
+    pub(crate) fn warning(self) -> Self {
+        Self { warning: true, ..self }
+    }
+
+    pub(crate) fn related(self, span: &Span, label: &'static str) -> Self {
+        Self { related: Some((span.clone(), label)), ..self }
+    }
+
+    fn render(&self, renderer: &Renderer) -> String {
+        let level = if self.warning { Level::WARNING } else { Level::ERROR };
+        let mut group = Group::with_title(level.primary_title(&self.problem.message));
+        let primary = self.span.iter().map(|span| (span, AnnotationKind::Primary, None));
+        let related = self.related.iter();
+        let related = related.map(|(span, label)| (span, AnnotationKind::Context, Some(*label)));
+        for (span, kind, label) in primary.chain(related) {
+            let snippet = Snippet::source(&span.source.text)
+                .path(span.source.path.to_string_lossy())
+                .annotation(kind.span(span.range.clone()).label(label));
+            group = group.element(snippet);
+        }
+        let help = self.problem.help.iter().map(|help| Level::HELP.message(help));
+        renderer.render(&[group.elements(help)])
+    }
+}
+
+/// The text of a manifest.
+pub(crate) struct Source {
+    /// From the workspace root.
+    pub(crate) path: PathBuf,
+    /// Without the secrets in its URLs.
+    text: String,
+    newlines: Vec<usize>,
+}
+
+impl Source {
+    pub(crate) fn new(path: PathBuf, text: &str) -> Arc<Self> {
+        let newlines = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        Arc::new(Self { path, text: redact(text), newlines })
+    }
+
+    pub(crate) fn span(self: &Arc<Self>, range: Option<Range<usize>>) -> Span {
+        Span { source: Arc::clone(self), range: range.unwrap_or_default() }
+    }
+}
+
+/// A stretch of a manifest.
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub(crate) source: Arc<Source>,
+    range: Range<usize>,
+}
+
+impl Span {
+    /// Counted from 1.
+    pub(crate) fn line(&self) -> usize {
+        self.source.newlines.partition_point(|&offset| offset < self.range.start) + 1
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.source.text[self.range.clone()]
+    }
+}
+
+pub(crate) struct Spanned<T> {
+    pub(crate) value: T,
+    pub(crate) span: Span,
+}

@@ -1,0 +1,70 @@
+//! The files that entries name in an archive. They are known only once it has been fetched.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::data::too_many;
+use super::disk::Disk;
+use super::exclude::{remove_matches, remove_tree};
+use super::walk::{Purpose, walk_each};
+use crate::FileTree;
+use crate::diagnostics::Diagnostics;
+use crate::model::declared::{ArrayId, Declared};
+use crate::model::selection::Selection;
+use crate::syntax::{PatternSet, suggest};
+
+/// An archive on disk, with what has been walked of it.
+pub(crate) struct Fetched {
+    pub(crate) disk: Disk,
+    done: HashMap<Selection, (FileTree, Diagnostics)>,
+    /// The `!` patterns of an array for the archive of this name.
+    excluded: HashMap<(ArrayId, String), PatternSet>,
+}
+
+impl Fetched {
+    pub(crate) fn new(root: &Path) -> Self {
+        Self { disk: Disk::of_archive(root.to_owned()), done: HashMap::new(), excluded: HashMap::new() }
+    }
+
+    pub(crate) fn select(
+        &mut self,
+        declared: &Declared,
+        selection: &Selection,
+        limit: usize,
+        all: &mut Diagnostics,
+    ) -> FileTree {
+        if let Some((files, errors)) = self.done.get(selection) {
+            all.extend(errors.clone());
+            return files.clone();
+        }
+        let (entry, pattern) = (selection.entry(declared), selection.pattern(declared));
+        let key = |id: &ArrayId| (*id, selection.archive.clone());
+        for id in selection.filters.iter().chain([&selection.array]) {
+            let patterns = declared.arrays[id.0].excluded_in(&selection.archive);
+            self.excluded.entry(key(id)).or_insert_with(|| PatternSet::new(patterns));
+        }
+        let excluded = &self.excluded[&key(&selection.array)];
+        let mut found = walk_each(&mut self.disk, &[pattern], excluded, Purpose::Data, limit).remove(0);
+        if found.count > limit {
+            found.problems.push(too_many(limit));
+        } else if !found.matched && found.problems.is_empty() {
+            let help = suggest::for_missing(&self.disk.root, "the archive", &entry.text, pattern);
+            found.problems.push(entry.no_match().maybe_help(help));
+        }
+        let mut errors = Diagnostics::default();
+        for problem in found.problems {
+            errors.push(problem.at(&entry.span));
+        }
+        let mut files = found.files;
+        for id in &selection.filters {
+            remove_matches(&mut files, &self.excluded[&key(id)]);
+        }
+        for unwanted in &selection.unwanted {
+            let unwanted = self.select(declared, unwanted, limit, &mut errors);
+            remove_tree(&mut files, &unwanted);
+        }
+        all.extend(errors.clone());
+        self.done.insert(selection.clone(), (files.clone(), errors));
+        files
+    }
+}

@@ -1,0 +1,174 @@
+//! What walks need to know of the disk: where the build folders are, and where symlinks lead.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::ops::Bound;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::listing::{CACHE_TAG, Entries, Listing};
+use crate::paths::canonical;
+use crate::syntax::Cursor;
+use crate::{Folder, Layout};
+
+/// As many symlinks as Linux follows for one path.
+const MOST_HOPS: usize = 40;
+
+/// All paths here are absolute, and have no symlink but as their last component.
+#[derive(Default)]
+pub(crate) struct Disk {
+    pub(crate) root: PathBuf,
+    /// An archive comes as it is: nothing in it is passed over, and its symlinks cannot be mended.
+    pub(crate) is_archive: bool,
+    build_folders: Vec<PathBuf>,
+    /// Folders that were walked whole, with their number of files: many arrays name the same.
+    pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
+    /// The folders that wildcards have searched.
+    listings: HashMap<PathBuf, Listing>,
+    /// Every symlink that a walk has followed.
+    chains: BTreeMap<PathBuf, Arc<Chain>>,
+}
+
+/// The way from a symlink to what it points to.
+pub(crate) struct Chain {
+    /// The symlink itself, then every other that is met.
+    pub(crate) hops: Vec<Hop>,
+    /// Folders that are left again by `..`, and so must exist.
+    pub(crate) passed: Vec<PathBuf>,
+}
+
+pub(crate) struct Hop {
+    pub(crate) place: PathBuf,
+    pub(crate) target: PathBuf,
+    /// Canonical; `None` if it dangles.
+    pub(crate) end: Option<PathBuf>,
+}
+
+pub(crate) enum Broken {
+    Loop,
+    Unreadable(io::Error),
+}
+
+impl Disk {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        let mut build_folders = Vec::new();
+        for folder in &layout.build_folders {
+            let parent = folder.parent().and_then(|parent| canonical(parent).ok());
+            build_folders.push(folder.clone());
+            build_folders.extend(parent.zip(folder.file_name()).map(|(parent, name)| parent.join(name)));
+            build_folders.extend(canonical(folder));
+        }
+        // A workspace may itself lie in a build folder.
+        build_folders.retain(|folder| !layout.root.starts_with(folder));
+        build_folders.dedup();
+        Self { root: layout.root.clone(), build_folders, ..Self::default() }
+    }
+
+    pub(crate) fn of_archive(root: PathBuf) -> Self {
+        Self { root, is_archive: true, ..Self::default() }
+    }
+
+    /// Whether `path` is in one of the layout's build folders.
+    pub(crate) fn is_built(&self, path: &Path) -> bool {
+        self.build_folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether Cargo has marked `folder` as a build folder, as it does for a nested workspace.
+    pub(crate) fn is_tagged(&self, folder: &Path) -> bool {
+        let tag = folder.join(CACHE_TAG);
+        !self.is_archive
+            && !self.root.starts_with(folder)
+            && tag.is_file()
+            && fs::read_to_string(tag).is_ok_and(|text| text.contains("created by cargo"))
+    }
+
+    /// At least those entries of `folder` that matter to `wanted`. It is not listed for the sake of one name.
+    pub(crate) fn search(&mut self, folder: &Path, wanted: &Cursor<'_>) -> io::Result<Entries> {
+        if let Some(name) = wanted.names().next().filter(|_| wanted.is_literal() && wanted.width() == 1) {
+            return match folder.join(name).symlink_metadata() {
+                Ok(metadata) => Ok(vec![(name.to_owned(), metadata.file_type())]),
+                Err(error) if is_absent(&error) => Ok(Vec::new()),
+                Err(error) => Err(error),
+            };
+        }
+        let listing = match self.listings.entry(folder.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(Listing::of(folder)?),
+        };
+        Ok(listing.search(wanted))
+    }
+
+    pub(crate) fn follow(&mut self, link: &Path) -> Result<Arc<Chain>, Broken> {
+        if let Some(chain) = self.chains.get(link) {
+            return Ok(Arc::clone(chain));
+        }
+        let mut chain = Chain { hops: Vec::new(), passed: Vec::new() };
+        chain.trace(link)?;
+        let chain = Arc::new(chain);
+        self.chains.insert(link.to_owned(), Arc::clone(&chain));
+        Ok(chain)
+    }
+
+    /// The chain of a symlink that has been followed.
+    pub(crate) fn chain(&self, link: &Path) -> Option<&Chain> {
+        self.chains.get(link).map(Arc::as_ref)
+    }
+
+    pub(crate) fn has_links_below(&self, folder: &Path) -> bool {
+        let mut after = self.chains.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.next().is_some_and(|(link, _)| link.starts_with(folder))
+    }
+
+    /// A path for a message: from the root, if it is inside.
+    pub(crate) fn show<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
+        let inside = path.strip_prefix(&self.root).unwrap_or(path);
+        if inside.as_os_str().is_empty() { Path::new(".") } else { inside }.display()
+    }
+}
+
+impl Chain {
+    pub(crate) fn first(&self) -> &Hop {
+        &self.hops[0]
+    }
+
+    /// Records `link` and the symlinks that it leads through, and returns where it ends.
+    fn trace(&mut self, link: &Path) -> Result<Option<PathBuf>, Broken> {
+        let index = self.hops.len();
+        if index == MOST_HOPS {
+            return Err(Broken::Loop);
+        }
+        let target = fs::read_link(link).map_err(Broken::Unreadable)?;
+        self.hops.push(Hop { place: link.to_owned(), target: target.clone(), end: None });
+        let mut at = link.parent().unwrap_or(link).to_owned();
+        for component in target.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => {
+                    if !link.starts_with(&at) && at.is_dir() {
+                        self.passed.push(at.clone());
+                    }
+                    at.pop();
+                }
+                _ => at.push(component),
+            }
+            if at.is_symlink() {
+                let Some(end) = self.trace(&at)? else {
+                    return Ok(None);
+                };
+                at = end;
+            }
+        }
+        self.hops[index].end = match canonical(link) {
+            Ok(end) => Some(end),
+            Err(error) if is_absent(&error) => None,
+            Err(error) => return Err(Broken::Unreadable(error)),
+        };
+        Ok(self.hops[index].end.clone())
+    }
+}
+
+pub(crate) fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}

@@ -1,0 +1,124 @@
+//! Takes what the `!` entries of an array name out of data that is already expanded.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use super::data::Data;
+use crate::model::declared::{ArrayId, Declared, Subject};
+use crate::model::selection::Selection;
+use crate::syntax::{Cursor, Pattern, PatternSet};
+use crate::{FileTree, Folder};
+
+pub(crate) struct Exclusions<'a> {
+    array: ArrayId,
+    patterns: PatternSet,
+    has_root: bool,
+    /// The archives that they name, and whether they take all of it out.
+    archives: BTreeMap<&'a str, bool>,
+    /// What those that name filegroups, programs and made files stand for.
+    labelled: Data,
+}
+
+impl<'a> Exclusions<'a> {
+    pub(crate) fn of(declared: &'a Declared, id: ArrayId, mut filegroup: impl FnMut(ArrayId) -> Data) -> Self {
+        let array = &declared.arrays[id.0];
+        let (mut archives, mut labelled) = (BTreeMap::new(), Data::default());
+        for entry in &array.excluded {
+            match &entry.subject {
+                Subject::InArchive(name, pattern) => *archives.entry(name.as_str()).or_default() |= pattern.is_root(),
+                Subject::Filegroup(group) => _ = labelled.add(&filegroup(*group), usize::MAX),
+                other => _ = labelled.add(&Data::of_label(other), usize::MAX),
+            }
+        }
+        let has_root = array.excluded_patterns().any(Pattern::is_root);
+        Self { array: id, patterns: PatternSet::new(array.excluded_patterns()), has_root, archives, labelled }
+    }
+
+    /// For what the array's filegroups bring.
+    pub(crate) fn apply(&self, data: &mut Data) {
+        if self.has_root {
+            data.files = FileTree::default();
+        }
+        remove_matches(&mut data.files, &self.patterns);
+        self.apply_labels(data);
+    }
+
+    /// For what its other entries bring, whose walks have left out the matches of the patterns.
+    pub(crate) fn apply_labels(&self, data: &mut Data) {
+        let unwanted = &self.labelled;
+        remove_tree(&mut data.files, &unwanted.files);
+        data.programs.retain(|program| !unwanted.programs.contains(program));
+        data.made.retain(|file| !unwanted.made.contains(file));
+        if !(self.archives.is_empty() && unwanted.archives.is_empty()) {
+            data.archives = std::mem::take(&mut data.archives).into_iter().filter_map(|own| self.narrow(own)).collect();
+        }
+    }
+
+    fn narrow(&self, mut selection: Selection) -> Option<Selection> {
+        match self.archives.get(&*selection.archive) {
+            Some(true) => return None,
+            Some(false) if selection.array != self.array => selection.filters.push(self.array),
+            _ => {}
+        }
+        let unwanted = self.labelled.archives.iter().filter(|other| other.archive == selection.archive);
+        selection.unwanted.extend(unwanted.cloned());
+        Some(selection)
+    }
+}
+
+pub(crate) fn remove_matches(files: &mut FileTree, excluded: &PatternSet) {
+    without_matches(&mut files.root, &excluded.cursor());
+}
+
+pub(crate) fn remove_tree(files: &mut FileTree, unwanted: &FileTree) {
+    if !unwanted.is_empty() {
+        without_tree(&mut files.root, &unwanted.root);
+    }
+}
+
+/// Returns whether the folder stays. One that loses all its entries does only if it was whole.
+fn without_matches(folder: &mut Arc<Folder>, excluded: &Cursor<'_>) -> bool {
+    if excluded.is_spent() {
+        return true;
+    }
+    let names: Vec<_> = if excluded.is_literal() && excluded.width() < folder.entries.len() {
+        excluded.names().map(OsString::from).collect()
+    } else {
+        let concerned =
+            folder.entries.iter().filter(|(name, node)| node.folder().is_some() || excluded.matches(name, false));
+        concerned.map(|(name, _)| name.clone()).collect()
+    };
+    let was_whole = folder.whole;
+    filter(folder, names, |name, inner| {
+        !excluded.matches(name, inner.is_some())
+            && inner.is_none_or(|inner| without_matches(inner, &excluded.enter(name)))
+    });
+    was_whole || !folder.entries.is_empty()
+}
+
+fn without_tree(folder: &mut Arc<Folder>, unwanted: &Folder) -> bool {
+    let fewer = if folder.entries.len() < unwanted.entries.len() { folder.as_ref() } else { unwanted };
+    let (names, was_whole) = (fewer.entries.keys().cloned().collect(), folder.whole);
+    filter(folder, names, |name, inner| {
+        let unwanted = unwanted.entries.get(name);
+        unwanted.is_none_or(|node| inner.zip(node.folder()).is_some_and(|(inner, node)| without_tree(inner, node)))
+    });
+    (was_whole && !unwanted.whole) || !folder.entries.is_empty()
+}
+
+/// Asks whether to keep the entries with these `names`. It changes in place what no other tree shares.
+fn filter(folder: &mut Arc<Folder>, names: Vec<OsString>, keep: impl Fn(&OsString, Option<&mut Arc<Folder>>) -> bool) {
+    for name in names {
+        if folder.entries.contains_key(&name) {
+            let Folder { entries, whole } = Arc::make_mut(folder);
+            let node = entries.get_mut(&name).expect("it was just found");
+            if keep(&name, node.folder_mut()) {
+                *whole &= node.folder().is_none_or(|inner| inner.whole);
+            } else {
+                entries.remove(&name);
+                *whole = false;
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What an array's own entries give, and all that has been expanded so far.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::archive::Fetched;
+use super::data::{Data, too_many};
+use super::disk::Disk;
+use super::walk::{Found, Purpose, walk_each};
+use crate::diagnostics::{Diagnostics, Problem};
+use crate::model::declared::{Array, ArrayId, Declared, Entry, Subject, filegroups_in};
+use crate::model::selection::Selection;
+use crate::syntax::{Pattern, PatternSet, suggest};
+use crate::{GenruleId, Layout};
+
+/// The most files that one target may have.
+const FILE_LIMIT: usize = 2_000_000;
+
+#[derive(Default)]
+pub(crate) struct Expander {
+    pub(crate) disk: Disk,
+    pub(crate) limit: usize,
+    /// By their canonical folders.
+    pub(crate) fetched: HashMap<PathBuf, Fetched>,
+    pub(super) done: HashMap<ArrayId, Arc<Expansion>>,
+    /// What the patterns of an array match, until it is expanded. See [`Expander::walk_ahead`].
+    walked: HashMap<ArrayId, Vec<Found>>,
+    /// See [`Expander::filegroup`].
+    pub(crate) filegroups: HashMap<ArrayId, Arc<Expansion>>,
+    /// See [`Expander::own_part`].
+    pub(crate) own_parts: HashMap<ArrayId, Arc<Expansion>>,
+}
+
+/// What an array holds.
+#[derive(Default)]
+pub(crate) struct Expansion {
+    pub(crate) all: Data,
+    /// What each of [`Array::included`] gave.
+    pub(crate) entries: Vec<Data>,
+    pub(crate) errors: Diagnostics,
+}
+
+impl Expansion {
+    /// Adds what an entry gave. Returns false, and holds nothing, if that makes more than `limit` files.
+    pub(crate) fn push(&mut self, data: Data, entry: &Entry, limit: usize) -> bool {
+        let fits = self.all.add(&data, limit);
+        if fits {
+            self.entries.push(data);
+        } else {
+            self.errors.push(too_many(limit).at(&entry.span));
+            self.all = Data::default();
+        }
+        fits
+    }
+}
+
+impl Expander {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        Self { disk: Disk::new(layout), limit: FILE_LIMIT, ..Self::default() }
+    }
+
+    /// Walks for several arrays of data and their filegroups at once, so that their globs can share walks.
+    pub(crate) fn walk_ahead(&mut self, declared: &Declared, arrays: impl Iterator<Item = ArrayId>) {
+        let (mut waiting, mut found) = (Vec::from_iter(arrays), BTreeSet::new());
+        while let Some(id) = waiting.pop() {
+            let is_known =
+                self.done.contains_key(&id) || self.own_parts.contains_key(&id) || self.walked.contains_key(&id);
+            if !is_known && found.insert(id) {
+                waiting.extend(filegroups_in(&declared.arrays[id.0].included));
+            }
+        }
+        found.retain(|id| declared.arrays[id.0].excluded_patterns().next().is_none());
+        let patterns = |id: &ArrayId| declared.arrays[id.0].included.iter().filter_map(Entry::pattern);
+        let all: Vec<_> = found.iter().flat_map(patterns).collect();
+        let mut walked = walk_each(&mut self.disk, &all, &PatternSet::new([]), Purpose::Data, self.limit).into_iter();
+        self.walked.extend(found.iter().map(|id| (*id, walked.by_ref().take(patterns(id).count()).collect())));
+    }
+
+    /// What each of [`Array::included`] gives, less the matches of the `!` patterns. A filegroup gives nothing yet.
+    pub(crate) fn own_entries(
+        &mut self,
+        declared: &Declared,
+        id: ArrayId,
+        purpose: Purpose,
+    ) -> (Vec<Data>, Diagnostics) {
+        let array = &declared.arrays[id.0];
+        let excludes_root = array.excluded_patterns().any(Pattern::is_root);
+        let patterns: Vec<_> = array.included.iter().filter_map(Entry::pattern).filter(|_| !excludes_root).collect();
+        let excluded = PatternSet::new(array.excluded_patterns());
+        let walk = || walk_each(&mut self.disk, &patterns, &excluded, purpose, self.limit);
+        let mut walked = self.walked.remove(&id).unwrap_or_else(walk).into_iter();
+        let (mut entries, mut errors) = (Vec::new(), Diagnostics::default());
+        for (index, entry) in array.included.iter().enumerate() {
+            let mut data = Data::of_label(&entry.subject);
+            if let Subject::InArchive(archive, _) = &entry.subject {
+                data.archives.insert(Selection::new(archive, id, index));
+            } else if let Some(pattern) = entry.pattern()
+                && let Some(found) = walked.next()
+            {
+                if found.count > self.limit {
+                    errors.push(too_many(self.limit).at(&entry.span));
+                    break;
+                }
+                if purpose == Purpose::Data {
+                    if !found.matched && found.problems.is_empty() {
+                        errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
+                    }
+                    found.problems.into_iter().for_each(|problem| errors.push(problem.at(&entry.span)));
+                }
+                (data.files, data.at_most) = (found.files, found.count);
+            }
+            entries.push(data);
+        }
+        (entries, errors)
+    }
+
+    fn no_match(&self, declared: &Declared, array: &Array, entry: &Entry, pattern: &Pattern) -> Problem {
+        let maker = declared.runs.iter().find(|(_, run)| run.outs.iter().any(|out| pattern.covers(&out.path)));
+        let help = maker.map(|(id, _)| {
+            let label = GenruleId { values: Default::default(), ..id.clone() };
+            format!("only a label names outs: write `{label}` for all of that genrule's, or `:PATH` for one")
+        });
+        let help = help
+            .or_else(|| suggest::for_missing(&self.disk.root, "the workspace", &entry.text, pattern))
+            .or_else(|| {
+                let pruned = pattern.literal().is_none() && !array.excluded.is_empty();
+                pruned.then(|| "folders that a `!` pattern takes out are not searched".to_owned())
+            });
+        entry.no_match().maybe_help(help)
+    }
+}

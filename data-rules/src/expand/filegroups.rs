@@ -1,0 +1,118 @@
+//! What a filegroup holds, with all those that it names.
+//!
+//! Only a filegroup that a table names is kept with all of its files, and only one with a part in a `!` entry is put
+//! together on the way. Else a chain of filegroups would take memory with the square of its length.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::data::Data;
+use super::exclude::Exclusions;
+use super::expander::{Expander, Expansion};
+use super::walk::Purpose;
+use crate::model::declared::{ArrayId, Declared, filegroups_in};
+
+impl Expander {
+    /// What the entries of a filegroup give, other than those that name filegroups.
+    pub(crate) fn own_part(&mut self, declared: &Declared, id: ArrayId) -> Arc<Expansion> {
+        if !self.own_parts.contains_key(&id) {
+            let (entries, errors) = self.own_entries(declared, id, Purpose::Data);
+            let mut own = Expansion { errors, ..Expansion::default() };
+            entries
+                .into_iter()
+                .zip(&declared.arrays[id.0].included)
+                .all(|(data, entry)| own.push(data, entry, self.limit));
+            own.entries = Vec::new();
+            self.own_parts.insert(id, Arc::new(own));
+        }
+        Arc::clone(&self.own_parts[&id])
+    }
+
+    /// All that a filegroup holds, without [`Expansion::entries`].
+    pub(crate) fn filegroup(&mut self, declared: &Declared, top: ArrayId) -> Arc<Expansion> {
+        if let Some(done) = self.filegroups.get(&top) {
+            return Arc::clone(done);
+        }
+        let mut out = Expansion::default();
+        let (order, mut uses) = self.plan(declared, top);
+        let mut results = HashMap::<ArrayId, Data>::new();
+        for (id, parts) in order {
+            if let Some(done) = self.filegroups.get(&id) {
+                out.errors.extend(done.errors.clone());
+                results.insert(id, done.all.clone());
+                continue;
+            }
+            // The last to use a result takes it, and so can change it without a copy.
+            let mut take = |group: ArrayId| {
+                let left = uses.entry(group).and_modify(|left| *left -= 1).or_default();
+                if *left == 0 { results.remove(&group) } else { results.get(&group).cloned() }.unwrap_or_default()
+            };
+            let exclusions = Exclusions::of(declared, id, &mut take);
+            let mut own_part = |group| {
+                let own = self.own_part(declared, group);
+                out.errors.extend(own.errors.clone());
+                own.all.clone()
+            };
+            let mut all = parts
+                .results
+                .into_iter()
+                .map(take)
+                .chain(parts.plain.into_iter().map(&mut own_part))
+                .fold(Data::default(), Data::union);
+            exclusions.apply(&mut all);
+            let mut own = own_part(id);
+            exclusions.apply_labels(&mut own);
+            results.insert(id, all.union(own));
+        }
+        out.all = results.remove(&top).unwrap_or_default();
+        Arc::clone(self.filegroups.entry(top).or_insert(Arc::new(out)))
+    }
+
+    /// The filegroups to put together, each after those that it needs, and how often each is needed.
+    fn plan(&self, declared: &Declared, top: ArrayId) -> (Vec<(ArrayId, Parts)>, HashMap<ArrayId, usize>) {
+        let (mut order, mut uses, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
+        let mut waiting = vec![(top, None)];
+        while let Some((id, parts)) = waiting.pop() {
+            match parts {
+                Some(parts) => order.push((id, parts)),
+                None if !seen.insert(id) => {}
+                None if self.filegroups.contains_key(&id) => order.push((id, Parts::default())),
+                None => {
+                    let parts = self.parts(declared, id);
+                    let needed = filegroups_in(&declared.arrays[id.0].excluded).chain(parts.results.clone());
+                    waiting.push((id, Some(parts)));
+                    for group in needed {
+                        *uses.entry(group).or_default() += 1;
+                        waiting.push((group, None));
+                    }
+                }
+            }
+        }
+        (order, uses)
+    }
+
+    fn parts(&self, declared: &Declared, id: ArrayId) -> Parts {
+        let (mut parts, mut seen) = (Parts::default(), HashSet::new());
+        let mut waiting = vec![id];
+        while let Some(id) = waiting.pop() {
+            for group in filegroups_in(&declared.arrays[id.0].included).filter(|group| seen.insert(*group)) {
+                if declared.arrays[group.0].excluded.is_empty() && !self.filegroups.contains_key(&group) {
+                    parts.plain.push(group);
+                    waiting.push(group);
+                } else {
+                    parts.results.push(group);
+                }
+            }
+        }
+        parts
+    }
+}
+
+/// The filegroups that one includes, however indirectly, each once.
+#[derive(Default)]
+struct Parts {
+    /// Those that only add their own part.
+    plain: Vec<ArrayId>,
+    /// Those that have `!` entries or are put together already. What they name is not listed.
+    results: Vec<ArrayId>,
+}

@@ -1,0 +1,82 @@
+//! A folder that globs search: it is listed once, and indexed if many do.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, FileType};
+use std::io;
+use std::path::Path;
+
+use crate::syntax::Cursor;
+
+/// The file with which Cargo marks a build folder.
+pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
+
+/// An index costs about as much as this many searches without one.
+const SEARCHES_PER_INDEX: usize = 32;
+
+pub(crate) type Entries = Vec<(OsString, FileType)>;
+
+pub(crate) struct Listing {
+    entries: Entries,
+    searches: usize,
+    index: Option<Index>,
+}
+
+struct Index {
+    /// A suffix array: the place of a name among the entries and an offset in it, sorted by what follows that offset.
+    suffixes: Vec<(u32, u32)>,
+    /// The places of all that is no regular file.
+    ways_down: Vec<usize>,
+}
+
+/// The entries of a folder. A listing gives their kinds with no `stat`.
+pub(crate) fn list(folder: &Path) -> io::Result<Entries> {
+    fs::read_dir(folder)?.map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))).collect()
+}
+
+impl Listing {
+    pub(crate) fn of(folder: &Path) -> io::Result<Self> {
+        Ok(Self { entries: list(folder)?, searches: 0, index: None })
+    }
+
+    /// At least the entries that `wanted` can match or enter, and the tag of a build folder.
+    pub(crate) fn search(&mut self, wanted: &Cursor<'_>) -> Entries {
+        let entries = &self.entries;
+        self.searches += 1;
+        if self.searches <= SEARCHES_PER_INDEX || entries.len() <= wanted.width() * SEARCHES_PER_INDEX {
+            return entries.clone();
+        }
+        let index = self.index.get_or_insert_with(|| Index::of(entries));
+        let holding = |text: &[u8]| {
+            let from = &index.suffixes[index.suffixes.partition_point(|at| suffix(entries, *at) < text)..];
+            &from[..from.partition_point(|at| suffix(entries, *at).starts_with(text))]
+        };
+        let mut found: Vec<_> =
+            wanted.names().chain([CACHE_TAG.as_ref()]).map(|name| holding(name.as_encoded_bytes())).collect();
+        for glob in wanted.globs() {
+            match glob.texts().iter().map(|text| holding(text)).min_by_key(|suffixes| suffixes.len()) {
+                Some(fewest) => found.push(fewest),
+                None => return entries.clone(),
+            }
+        }
+        let mut places: BTreeSet<_> = found.into_iter().flatten().map(|(place, _)| *place as usize).collect();
+        if wanted.is_unbounded() {
+            places.extend(&index.ways_down);
+        }
+        places.into_iter().map(|place| entries[place].clone()).collect()
+    }
+}
+
+impl Index {
+    fn of(entries: &Entries) -> Self {
+        let all =
+            entries.iter().zip(0..).flat_map(|((name, _), place)| (0..name.len() as u32).map(move |at| (place, at)));
+        let mut suffixes: Vec<_> = all.collect();
+        suffixes.sort_unstable_by_key(|at| suffix(entries, *at));
+        Self { suffixes, ways_down: (0..entries.len()).filter(|place| !entries[*place].1.is_file()).collect() }
+    }
+}
+
+fn suffix(entries: &Entries, (place, offset): (u32, u32)) -> &[u8] {
+    &entries[place as usize].0.as_encoded_bytes()[offset as usize..]
+}

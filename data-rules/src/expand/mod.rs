@@ -1,0 +1,54 @@
+//! From the entries of an array to the files on disk that they name. Each array is walked at most once.
+
+mod archive;
+mod data;
+mod disk;
+mod exclude;
+mod expander;
+mod filegroups;
+mod links;
+mod listing;
+mod walk;
+
+use std::sync::Arc;
+
+use self::exclude::Exclusions;
+use crate::Diagnostics;
+use crate::model::declared::{ArrayId, Declared, Subject, filegroups_in};
+
+pub(crate) use archive::Fetched;
+pub(crate) use data::{Data, too_many};
+pub(crate) use expander::{Expander, Expansion};
+pub(crate) use links::{hide, settle};
+pub(crate) use walk::Purpose;
+pub use walk::TEMPORARY_PREFIX;
+
+impl Expander {
+    /// Expands an array that is no filegroup.
+    pub(crate) fn expand(&mut self, declared: &Declared, id: ArrayId, purpose: Purpose) -> Arc<Expansion> {
+        if let Some(done) = self.done.get(&id) {
+            return Arc::clone(done);
+        }
+        self.walk_ahead(declared, filegroups_in(&declared.arrays[id.0].included));
+        let (entries, errors) = self.own_entries(declared, id, purpose);
+        let (mut out, limit) = (Expansion { errors, ..Expansion::default() }, self.limit);
+        let mut filegroup = |group, errors: &mut Diagnostics| {
+            let group = self.filegroup(declared, group);
+            errors.extend(group.errors.clone());
+            group.all.clone()
+        };
+        let exclusions = Exclusions::of(declared, id, |group| filegroup(group, &mut out.errors));
+        for (entry, mut data) in declared.arrays[id.0].included.iter().zip(entries) {
+            if let Subject::Filegroup(group) = entry.subject {
+                data = filegroup(group, &mut out.errors);
+                exclusions.apply(&mut data);
+            } else {
+                exclusions.apply_labels(&mut data);
+            }
+            if !out.push(data, entry, limit) {
+                break;
+            }
+        }
+        Arc::clone(self.done.entry(id).or_insert(Arc::new(out)))
+    }
+}

@@ -1,0 +1,338 @@
+//! Finds what patterns match on disk, opening only the folders that can hold a match.
+//!
+//! The tree that comes out has each path as the pattern reached it, through symlinks; `links` adds
+//! the physical places later.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::fs::{self, FileType};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::disk::{Broken, Disk};
+use super::listing::{CACHE_TAG, list};
+use crate::diagnostics::Problem;
+use crate::syntax::{Cursor, Pattern, PatternSet, escape};
+use crate::{FileTree, Folder, Node};
+
+/// Starts the names of the tool's own temporary files among the sources, which are never data.
+pub const TEMPORARY_PREFIX: &str = ".cargo-runfiles-tmp";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Data,
+    /// A match is not entered, and what cannot be read is no error.
+    Hidden,
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
+    /// For [`Purpose::Hidden`], the matches by their absolute, physical paths.
+    pub(crate) files: FileTree,
+    /// The leaves in `files`. The walk has stopped if this is over the limit.
+    pub(crate) count: usize,
+    /// Whether there was a match, even one that a `!` pattern took out.
+    pub(crate) matched: bool,
+    /// For [`Purpose::Hidden`], these are no errors.
+    pub(crate) problems: Vec<Problem>,
+}
+
+/// What each of the `patterns` matches. For [`Purpose::Hidden`], one of them may stand for others.
+///
+/// Globs of one shape below one folder share a walk, since each of them would open the same folders.
+pub(crate) fn walk_each(
+    disk: &mut Disk,
+    patterns: &[&Pattern],
+    excluded: &PatternSet,
+    purpose: Purpose,
+    limit: usize,
+) -> Vec<Found> {
+    let mut groups = HashMap::<_, Vec<usize>>::new();
+    for (index, pattern) in patterns.iter().enumerate().filter(|(_, pattern)| pattern.literal().is_none()) {
+        let shape: Vec<_> = pattern.segments.iter().map(std::mem::discriminant).collect();
+        groups.entry((pattern.prefix(), shape)).or_default().push(index);
+    }
+    let mut known = HashMap::new();
+    for group in groups.into_values().filter(|group| group.len() > 1) {
+        let members: Vec<_> = group.iter().map(|index| patterns[*index]).collect();
+        let found = walk(disk, &members, excluded, purpose, limit);
+        if !found.problems.is_empty() || found.count > limit {
+            // Their own walks tell which of them it concerns.
+            continue;
+        }
+        if purpose == Purpose::Hidden {
+            known.extend(group.iter().map(|index| (*index, Found::default())));
+            known.insert(group[0], found);
+            continue;
+        }
+        for (member, folder) in share_out(&found.files.root, &PatternSet::new(members).cursor()) {
+            let files = FileTree { root: Arc::new(folder) };
+            known
+                .insert(group[member], Found { count: files.file_count(), files, matched: true, problems: Vec::new() });
+        }
+    }
+    let found =
+        |(index, pattern)| known.remove(&index).unwrap_or_else(|| walk(disk, &[pattern], excluded, purpose, limit));
+    patterns.iter().copied().enumerate().map(found).collect()
+}
+
+/// The part of `folder` that each pattern matches, by its index.
+fn share_out(folder: &Folder, wanted: &Cursor<'_>) -> BTreeMap<usize, Folder> {
+    let mut parts = BTreeMap::<usize, Folder>::new();
+    for (name, node) in &folder.entries {
+        let below = node.folder().map(|inner| (inner, wanted.enter(name))).filter(|(_, cursor)| !cursor.is_spent());
+        let below = below.into_iter().flat_map(|(inner, cursor)| share_out(inner, &cursor));
+        let below = below.map(|(index, part)| (index, node.with_folder(Arc::new(part))));
+        let whole = wanted.matching(name, node.folder().is_some()).into_iter().map(|index| (index, node.clone()));
+        for (index, node) in below.chain(whole) {
+            parts.entry(index).or_default().entries.insert(name.clone(), node);
+        }
+    }
+    parts
+}
+
+/// All that the `patterns` match. They have one prefix.
+fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, purpose: Purpose, limit: usize) -> Found {
+    let root = disk.root.clone();
+    let prefix = &root.join(patterns[0].prefix());
+    let mut walk = Walk { disk, prefix, purpose, limit, following: Vec::new(), found: Found::default() };
+    if purpose == Purpose::Data && walk.disk.is_built(prefix) {
+        walk.refuse_built::<()>(prefix);
+        return walk.found;
+    }
+    let set = PatternSet::new(patterns.iter().copied());
+    let wanted = (!patterns[0].is_root()).then(|| set.cursor());
+    let folder = walk.folder(&root, &Goal { wanted, excluded: excluded.cursor(), named: true });
+    if let (Purpose::Data, Some(root)) = (purpose, folder) {
+        walk.found.files = FileTree { root };
+    }
+    walk.found
+}
+
+struct Walk<'a> {
+    disk: &'a mut Disk,
+    /// Absolute.
+    prefix: &'a Path,
+    purpose: Purpose,
+    limit: usize,
+    /// The symlinks that are being walked to any depth.
+    following: Vec<PathBuf>,
+    found: Found,
+}
+
+/// What is sought in one folder.
+struct Goal<'a> {
+    /// `None` for everything.
+    wanted: Option<Cursor<'a>>,
+    excluded: Cursor<'a>,
+    /// Whether the entry spells out the way here. What it names is refused aloud, where a glob or
+    /// a folder passes over it.
+    named: bool,
+}
+
+impl Goal<'_> {
+    /// Whether the names that are sought here are spelt out.
+    fn is_literal(&self) -> bool {
+        self.wanted.as_ref().is_some_and(Cursor::is_literal)
+    }
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Arc<Folder>> {
+        let takes_all = goal.wanted.is_none();
+        let takes_files = takes_all && goal.excluded.is_spent() && self.purpose == Purpose::Data;
+        if takes_files && let Some((folder, count)) = self.disk.whole_folders.get(path) {
+            self.found.count += count;
+            self.found.matched = true;
+            return Some(Arc::clone(folder));
+        }
+        let count_before = self.found.count;
+        let is_literal = goal.is_literal();
+        let listing = match goal.wanted.as_ref().map_or_else(|| list(path), |wanted| self.disk.search(path, wanted)) {
+            Ok(listing) => listing,
+            Err(error) => return self.unreadable(path, &error),
+        };
+        let may_be_tagged = match is_literal {
+            true => self.purpose == Purpose::Data,
+            false => listing.iter().any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
+        };
+        if may_be_tagged && self.disk.is_tagged(path) {
+            return if goal.named { self.refuse_built(path) } else { None };
+        }
+        let mut whole = takes_all;
+        let mut entries = Vec::new();
+        for (name, kind) in listing {
+            let node = if !is_literal && is_passed_over(name.as_encoded_bytes()) && !self.disk.is_archive {
+                None
+            } else if takes_files && kind.is_file() {
+                self.leaf(Node::File)
+            } else {
+                self.entry(path, &name, kind, goal)
+            };
+            if self.found.count > self.limit {
+                return None;
+            }
+            match node {
+                Some(node) => {
+                    whole &= node.folder().is_none_or(|folder| folder.whole);
+                    entries.push((name, node));
+                }
+                None => whole = false,
+            }
+        }
+        if entries.is_empty() {
+            if !takes_all {
+                return None;
+            }
+            self.leaf(());
+        }
+        let entries = entries.into_iter().collect();
+        let folder = Arc::new(Folder { entries, whole });
+        if takes_files && whole {
+            let walked = (Arc::clone(&folder), self.found.count - count_before);
+            self.disk.whole_folders.insert(path.to_owned(), walked);
+        }
+        Some(folder)
+    }
+
+    fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
+        let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
+        let named = goal.named && goal.is_literal();
+        let matched = goal.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
+        // A named symlink that is broken goes on, to be reported.
+        if !(matched || is_folder || (named && kind.is_symlink())) {
+            return None;
+        }
+        let wanted = goal.wanted.as_ref().filter(|_| !matched).map(|wanted| wanted.enter(name));
+        if wanted.as_ref().is_some_and(Cursor::is_spent) {
+            return None;
+        }
+        if goal.excluded.matches(name, is_folder) {
+            self.found.matched |= matched || (named && self.prefix.symlink_metadata().is_ok());
+            return None;
+        }
+        if kind.is_file() && self.purpose == Purpose::Data {
+            return self.leaf(Node::File);
+        }
+        let path = parent.join(name);
+        let excluded = if is_folder { goal.excluded.enter(name) } else { Cursor::default() };
+        if !named && self.disk.is_built(&path) {
+            return None;
+        }
+        if self.purpose == Purpose::Hidden && matched && excluded.is_spent() {
+            self.found.files.insert(&path, Node::File);
+            return self.leaf(Node::File);
+        }
+        let inner = Goal { wanted, excluded, named };
+        if kind.is_symlink() { self.link(&path, &inner) } else { self.content(&path, kind, &inner) }
+    }
+
+    fn content(&mut self, path: &Path, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
+        if goal.named && self.purpose == Purpose::Data && self.disk.is_built(path) {
+            self.refuse_built(path)
+        } else if kind.is_dir() {
+            self.folder(path, goal).map(Node::Folder)
+        } else if goal.wanted.is_some() {
+            None
+        } else if kind.is_file() {
+            self.leaf(Node::File)
+        } else if goal.named {
+            let path = self.disk.show(path);
+            self.refuse(Problem::new(format!("`{path}` is a socket, FIFO or device, and cannot be data")))
+        } else {
+            None
+        }
+    }
+
+    fn link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
+        let chain = match self.disk.follow(path) {
+            Ok(chain) => chain,
+            Err(_) if self.disk.is_archive => return self.bare_link(path, goal),
+            Err(Broken::Loop) => return self.refuse_loop(path, "never reaches a file or folder"),
+            Err(Broken::Unreadable(error)) => return self.unreadable(path, &error),
+        };
+        let target = &chain.first().target;
+        let Some(end) = &chain.first().end else {
+            if !goal.named {
+                return self.leaf(Node::link(target, None));
+            }
+            let (path, target) = (self.disk.show(path), target.display());
+            let message = format!("the symlink `{path}` points to `{target}`, which does not exist");
+            return self.refuse(Problem::new(message));
+        };
+        if self.disk.is_archive && !end.starts_with(&self.disk.root) {
+            return self.bare_link(path, goal);
+        }
+        // Only the folders that the symlink itself enters count.
+        let entered = || end.ancestors().take_while(|folder| !path.starts_with(folder));
+        if self.disk.is_built(end) || entered().any(|folder| self.disk.is_tagged(folder)) {
+            return if goal.named { self.refuse_built(end) } else { None };
+        }
+        if !goal.named && !self.disk.is_archive && entered().any(|folder| folder.ends_with(".git")) {
+            return None;
+        }
+        let kind = match end.metadata() {
+            Ok(metadata) => metadata.file_type(),
+            Err(error) => return self.unreadable(end, &error),
+        };
+        let depth = self.following.len();
+        if goal.wanted.as_ref().is_none_or(Cursor::is_unbounded) {
+            if path.starts_with(end) || self.following.iter().any(|link| link == path) {
+                if self.disk.is_archive {
+                    return self.bare_link(path, goal);
+                }
+                return self.refuse_loop(path, "leads to a folder that contains it");
+            }
+            self.following.push(path.to_owned());
+        }
+        let content = self.content(end, kind, goal);
+        self.following.truncate(depth);
+        Some(Node::link(target, Some(content?)))
+    }
+
+    /// A symlink that is not followed, if it is a match itself.
+    fn bare_link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
+        let target = fs::read_link(path).ok().filter(|_| goal.wanted.is_none())?;
+        self.leaf(Node::link(&target, None))
+    }
+
+    fn leaf<T>(&mut self, leaf: T) -> Option<T> {
+        self.found.count += 1;
+        self.found.matched = true;
+        Some(leaf)
+    }
+
+    fn unreadable<T>(&mut self, path: &Path, error: &io::Error) -> Option<T> {
+        let problem = Problem::new(format!("cannot read `{}`: {error}", self.disk.show(path)));
+        self.refuse(problem.help(self.how_to_exclude(path)))
+    }
+
+    fn refuse_loop(&mut self, path: &Path, why: &str) -> Option<Node> {
+        let problem = Problem::new(format!("symlink loop: `{}` {why}", self.disk.show(path)));
+        self.refuse(problem.help(self.how_to_exclude(path)))
+    }
+
+    fn refuse_built<T>(&mut self, path: &Path) -> Option<T> {
+        let problem = Problem::new(format!("`{}` is in a build folder", self.disk.show(path)));
+        self.refuse(problem.help("name a binary or example by its label, such as `:NAME` or `//dir:NAME`"))
+    }
+
+    fn refuse<T>(&mut self, problem: Problem) -> Option<T> {
+        self.found.problems.push(problem);
+        None
+    }
+
+    fn how_to_exclude(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.disk.root) {
+            Ok(inside) if self.following.is_empty() && !self.disk.is_archive => {
+                format!("mend it, or take it out with `!//:{}`", escape(inside))
+            }
+            _ => "mend it, or take it out with a `!` pattern".to_owned(),
+        }
+    }
+}
+
+fn is_passed_over(name: &[u8]) -> bool {
+    matches!(name, b".git") || (matches!(name, [b'.', ..]) && name.starts_with(TEMPORARY_PREFIX.as_bytes()))
+}

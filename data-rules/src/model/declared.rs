@@ -1,0 +1,186 @@
+//! The declarations as they were read, with their labels looked up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::archive::PinTable;
+use crate::diagnostics::{Problem, Span, Spanned};
+use crate::syntax::Pattern;
+use crate::{GenruleId, HostPath, MadeFile, Requires, Tag, TargetId};
+
+/// All the declarations of a workspace.
+#[derive(Default)]
+pub(crate) struct Declared {
+    pub(crate) name: Option<String>,
+    pub(crate) workspace: Vec<Table>,
+    /// By the package's name.
+    pub(crate) packages: BTreeMap<String, Vec<Table>>,
+    /// The places among those of a package's tables for each audience.
+    audiences: BTreeMap<String, BTreeMap<Audience, Vec<usize>>>,
+    pub(crate) filegroups: Vec<ArrayId>,
+    /// Each one's plain table, then those for platforms.
+    pub(crate) archives: BTreeMap<String, Vec<PinTable>>,
+    pub(crate) runs: BTreeMap<GenruleId, Run>,
+    /// Indexed by [`ArrayId`].
+    pub(crate) arrays: Vec<Array>,
+}
+
+impl Declared {
+    pub(crate) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("_main")
+    }
+
+    pub(crate) fn tables_of(&self, package: &str) -> &[Table] {
+        self.packages.get(package).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn tables_for(&self, package: &str, audience: &Audience) -> Vec<&Table> {
+        let places = self.audiences.get(package).and_then(|places| places.get(audience));
+        places.into_iter().flatten().map(|place| &self.packages[package][*place]).collect()
+    }
+
+    /// `None` is the workspace.
+    pub(crate) fn add_table(&mut self, package: Option<&str>, table: Table) {
+        let Some(package) = package else { return self.workspace.push(table) };
+        let tables = self.packages.entry(package.to_owned()).or_default();
+        let places = self.audiences.entry(package.to_owned()).or_default();
+        places.entry(table.audience.clone()).or_default().push(tables.len());
+        tables.push(table);
+    }
+
+    /// The argument of a `$(location)`.
+    pub(crate) fn location(&self, id: ArrayId) -> &Entry {
+        &self.arrays[id.0].included[0]
+    }
+
+    pub(crate) fn add_array(&mut self, array: Array) -> ArrayId {
+        self.arrays.push(array);
+        ArrayId(self.arrays.len() - 1)
+    }
+}
+
+/// One table of settings.
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(crate) audience: Audience,
+    pub(crate) platform: Option<cargo_platform::Platform>,
+    /// `None` if it is only implied by the header of a table below it.
+    pub(crate) line: Option<usize>,
+    pub(crate) key_lines: BTreeMap<String, usize>,
+    pub(crate) data: Option<ArrayId>,
+    pub(crate) hidden: Option<ArrayId>,
+    pub(crate) env: BTreeMap<String, Spanned<Vec<Piece>>>,
+    pub(crate) env_inherit: Vec<String>,
+    pub(crate) host_paths: Vec<HostPath>,
+    pub(crate) timeout: Option<Spanned<Duration>>,
+    pub(crate) tags: Vec<Tag>,
+    pub(crate) requires: Requires,
+}
+
+/// A genrule, with the values of one combination of its matrix filled in.
+pub(crate) struct Run {
+    /// The dotted name of its table.
+    pub(crate) table_name: String,
+    pub(crate) span: Span,
+    pub(crate) outs: Vec<MadeFile>,
+    pub(crate) body: Body,
+}
+
+/// The part of a [`Run`] that may hold labels.
+#[derive(Default)]
+pub(crate) struct Body {
+    pub(crate) srcs: Option<ArrayId>,
+    pub(crate) tools: Option<ArrayId>,
+    pub(crate) commands: Vec<Vec<Argument>>,
+    pub(crate) table: Table,
+}
+
+impl Body {
+    pub(crate) fn arrays(&self) -> impl Iterator<Item = ArrayId> {
+        self.srcs.into_iter().chain(self.tools)
+    }
+}
+
+pub(crate) enum Argument {
+    Text(Vec<Piece>),
+    Srcs,
+    Outs,
+}
+
+/// The targets of its package, or of every member, that a table is for.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Audience {
+    #[default]
+    All,
+    Tests,
+    One(TargetId),
+}
+
+/// A piece of a value in `env`, or of an argument in `cmd`.
+pub(crate) enum Piece {
+    Text(String),
+    /// An array of one entry.
+    Location(ArrayId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ArrayId(pub(crate) usize);
+
+/// The entries of one `data`, `srcs` or `hidden`.
+#[derive(Default)]
+pub(crate) struct Array {
+    /// The dotted name of its table.
+    pub(crate) table: String,
+    pub(crate) included: Vec<Entry>,
+    /// The entries that start with `!`.
+    pub(crate) excluded: Vec<Entry>,
+}
+
+impl Array {
+    pub(crate) fn excluded_in(&self, archive: &str) -> impl Iterator<Item = &Pattern> {
+        self.excluded.iter().filter_map(move |entry| match &entry.subject {
+            Subject::InArchive(name, pattern) if name == archive => Some(pattern),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn excluded_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.excluded.iter().filter_map(Entry::pattern)
+    }
+}
+
+pub(crate) struct Entry {
+    /// Without its `!`.
+    pub(crate) text: String,
+    pub(crate) span: Span,
+    pub(crate) subject: Subject,
+}
+
+impl Entry {
+    pub(crate) fn no_match(&self) -> Problem {
+        Problem::new(format!("`{}` matches nothing", self.text))
+    }
+
+    /// Its path or glob in the workspace.
+    pub(crate) fn pattern(&self) -> Option<&Pattern> {
+        if let Subject::Paths(pattern) = &self.subject { Some(pattern) } else { None }
+    }
+}
+
+pub(crate) fn filegroups_in(entries: &[Entry]) -> impl Iterator<Item = ArrayId> {
+    entries.iter().filter_map(|entry| if let Subject::Filegroup(group) = entry.subject { Some(group) } else { None })
+}
+
+/// What an entry names.
+#[derive(Clone)]
+pub(crate) enum Subject {
+    Paths(Pattern),
+    Filegroup(ArrayId),
+    Program(TargetId),
+    Made(MadeFile),
+    /// The outs of all its runs.
+    Genrule(Arc<[MadeFile]>),
+    /// An archive's name, and paths from its top.
+    InArchive(String, Pattern),
+}

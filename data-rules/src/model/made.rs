@@ -1,0 +1,81 @@
+//! Files that a label names, and that the tool makes when a target needs them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A file in the runfiles that is neither a source nor a program.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MadeFile {
+    /// Its runfiles path from the workspace root.
+    pub path: PathBuf,
+    /// Whether it is a folder, which comes whole.
+    pub is_folder: bool,
+    /// What it is made from.
+    pub origin: Origin,
+}
+
+/// What a [`MadeFile`] is made from. It is displayed as a noun phrase.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Origin {
+    /// The workspace's `BuildInfo`.
+    BuildInfo(Encoding),
+    /// One run of a genrule.
+    Genrule(GenruleId),
+}
+
+/// A way to write a protobuf message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Encoding {
+    /// The text format.
+    Text,
+    /// One JSON object.
+    Json,
+    /// The wire format.
+    Binary,
+}
+
+impl MadeFile {
+    /// The files that the root of every workspace offers, by name.
+    pub(crate) fn built_in() -> impl Iterator<Item = (String, Self)> {
+        [("pbtxt", Encoding::Text), ("json", Encoding::Json), ("pb", Encoding::Binary)].into_iter().map(
+            |(extension, encoding)| {
+                let name = format!("build_info.{extension}");
+                (name.clone(), Self { path: name.into(), is_folder: false, origin: Origin::BuildInfo(encoding) })
+            },
+        )
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuildInfo(_) => f.write_str("the workspace's build info"),
+            Self::Genrule(id) => write!(f, "the genrule `{id}`"),
+        }
+    }
+}
+
+/// One run of a genrule. It is displayed as `//dir:name` or `//dir:name[bits=32,x=y]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct GenruleId {
+    /// The name of its package; `None` under `workspace.metadata`.
+    pub package: Option<String>,
+    /// Its manifest's folder, from the root.
+    pub folder: PathBuf,
+    /// The name of its table.
+    pub name: String,
+    /// One value for each variable of its `matrix`.
+    pub values: BTreeMap<String, String>,
+}
+
+impl fmt::Display for GenruleId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let folder: Vec<_> = self.folder.iter().map(|name| name.to_string_lossy()).collect();
+        let values: Vec<_> = self.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let values = if values.is_empty() { String::new() } else { format!("[{}]", values.join(",")) };
+        f.pad(&format!("//{}:{}{values}", folder.join("/"), self.name))
+    }
+}

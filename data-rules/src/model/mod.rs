@@ -1,0 +1,11 @@
+//! The data that the stages hand on: the workspace, its declarations, and what a target gets.
+
+pub(crate) mod archive;
+pub(crate) mod declared;
+pub(crate) mod genrule;
+pub(crate) mod layout;
+pub(crate) mod made;
+pub(crate) mod resolved;
+pub(crate) mod selection;
+pub(crate) mod settings;
+pub(crate) mod tree;

@@ -1,0 +1,66 @@
+//! The values of settings that a target gets as they are declared.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A path on the host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum HostPath {
+    /// An absolute path; a relative one has been joined to its manifest's folder.
+    Absolute(PathBuf),
+    /// What follows `~/`.
+    Home(PathBuf),
+}
+
+/// A demand on how a target is run. It is displayed as it is written in a manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tag {
+    /// It gets the host's network.
+    RequiresNetwork,
+    /// It runs outside the sandbox.
+    NoSandbox,
+    /// Its result is never reused.
+    NoCache,
+    /// Nothing runs beside it.
+    Exclusive,
+    /// It runs Cargo, and gets the build folder.
+    UsesCargo,
+    /// It runs on the real file system, under the tracer.
+    RealFilesystem,
+}
+
+impl Tag {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::RequiresNetwork, Self::NoSandbox, Self::NoCache, Self::Exclusive, Self::UsesCargo, Self::RealFilesystem];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::RequiresNetwork => "requires-network",
+            Self::NoSandbox => "no-sandbox",
+            Self::NoCache => "no-cache",
+            Self::Exclusive => "exclusive",
+            Self::UsesCargo => "uses-cargo",
+            Self::RealFilesystem => "real-filesystem",
+        }
+    }
+}
+
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What a target needs of the host in order to run at all. Each list is sorted and unique.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Requires {
+    /// Programs on `PATH`.
+    pub programs: Vec<String>,
+    /// Paths that exist, which may be inside the workspace.
+    pub paths: Vec<HostPath>,
+    /// Variables that are set.
+    pub env: Vec<String>,
+}

@@ -1,0 +1,100 @@
+//! From the tables of an archive to the archive of one platform, and its files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::resolver::Resolver;
+use super::settings::undeclared_location;
+use crate::diagnostics::{Diagnostics, Problem, Spanned};
+use crate::expand::{Fetched, settle};
+use crate::model::archive::{Value, no_digest};
+use crate::model::selection::Selection;
+use crate::paths::canonical;
+use crate::{Archive, ArchiveUse, Download, FileTree, Platform, Rules};
+
+impl Rules {
+    /// The archives that have `urls` on `platform`, in the order of their names.
+    pub fn archives(&self, platform: &Platform) -> Result<Vec<Archive>, Diagnostics> {
+        let mut resolver = Resolver::new(self, platform);
+        let archives = self.declared.archives.keys().filter_map(|name| resolver.archive(name)).collect();
+        resolver.errors.or(archives)
+    }
+
+    /// The files that `wanted` names, from the top of its archive, which is now in `folder`.
+    ///
+    /// A symlink that dangles, loops, or leads to a folder around it or out of the archive is
+    /// kept with no content.
+    pub fn expand_archive(&self, wanted: &ArchiveUse, folder: &Path) -> Result<FileTree, Diagnostics> {
+        let root = canonical(folder).unwrap_or_else(|_| folder.to_owned());
+        let mut expander = self.expander();
+        let limit = expander.limit;
+        let fetched = expander.fetched.entry(root.clone()).or_insert_with(|| Fetched::new(&root));
+        let (mut files, mut errors) = (FileTree::default(), Diagnostics::default());
+        for selection in &wanted.selections {
+            files.merge(&fetched.select(&self.declared, selection, limit, &mut errors));
+        }
+        if wanted.with_link_targets {
+            (files, _) = settle(&fetched.disk, &files, &FileTree::default());
+        }
+        for (path, id) in &wanted.locations {
+            if errors.is_empty() && !path.as_os_str().is_empty() && files.get(path).is_none() {
+                let entry = self.declared.location(*id);
+                let problem = if root.join(path).exists() { undeclared_location(entry) } else { entry.no_match() };
+                errors.push(problem.at(&entry.span));
+            }
+        }
+        errors.or(files)
+    }
+}
+
+impl Resolver<'_> {
+    /// Groups selections by their archives, which must be available on the platform.
+    pub(super) fn archive_uses(&mut self, selections: &BTreeSet<Selection>) -> Vec<ArchiveUse> {
+        let mut by_name = BTreeMap::<&str, Vec<Selection>>::new();
+        for selection in selections {
+            by_name.entry(&selection.archive).or_default().push(selection.clone());
+        }
+        let mut uses = Vec::new();
+        for (name, selections) in by_name {
+            if let Some(archive) = self.archive(name) {
+                uses.push(ArchiveUse { archive, selections, locations: Vec::new(), with_link_targets: true });
+                continue;
+            }
+            let problem = Problem::new(format!("the archive `{name}` has no `urls` for {}", self.platform.triple()))
+                .help("give it a `target` table for this platform, or name it in a `target` table only");
+            for selection in selections {
+                self.errors.push(problem.clone().at(&selection.entry(&self.rules.declared).span));
+            }
+        }
+        uses
+    }
+
+    /// `None` if it has no `urls` on the platform.
+    fn archive(&mut self, name: &str) -> Option<Archive> {
+        let (plain, twins) = self.rules.declared.archives.get(name)?.split_first()?;
+        let twins = twins.iter().filter(|twin| self.platform.meets(&twin.platform)).flat_map(|twin| &twin.values);
+        let mut values = self.agreed(twins.map(|(key, value)| (key.as_str(), value)), Value::eq);
+        for (key, value) in &plain.values {
+            values.entry(key).or_insert(value);
+        }
+        let Spanned { value: Value::Urls(urls), span } = values.get("urls")? else { return None };
+        let value = |key| values.get(key).map(|spanned| &spanned.value);
+        let text = |key| if let Some(Value::Text(text)) = value(key) { Some(text.clone()) } else { None };
+        let sha256 = text("sha256").unwrap_or_else(|| {
+            self.errors.push(no_digest(&format!("on {}, the archive `{name}`", self.platform.triple()), urls).at(span));
+            String::new()
+        });
+        Some(Archive {
+            name: name.to_owned(),
+            download: Download { urls: urls.clone(), sha256 },
+            strip_prefix: if let Some(Value::Prefix(path)) = value("strip-prefix") { path.clone() } else { None },
+            extract: value("extract") != Some(&Value::Flag(false)),
+            executable: value("executable") == Some(&Value::Flag(true)),
+            manifest: if let Some(Value::Download(file)) = value("manifest") { Some(file.clone()) } else { None },
+            description: text("description"),
+            license: text("license"),
+            references: if let Some(Value::Links(all)) = value("references") { all.clone() } else { BTreeMap::new() },
+            deprecated: text("deprecated"),
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! Finds the faults of all declarations at once.
+
+use super::resolver::Resolver;
+use crate::expand::Data;
+use crate::model::declared::Piece;
+use crate::{Diagnostics, Platform, Role, Rules};
+
+impl Rules {
+    /// Expands every filegroup and genrule, and every array that holds on `platform`, and reports
+    /// all errors. It does not look into archives.
+    ///
+    /// What depends on a target's dependencies is left to [`resolve`](Self::resolve): whether a
+    /// `$(location)` is among its data, and the sum of its files.
+    pub fn check(&self, platform: &Platform) -> Result<(), Diagnostics> {
+        let (declared, mut resolver) = (&self.declared, Resolver::new(self, platform));
+        let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
+        let tables: Vec<_> = tables.filter(|table| platform.meets(&table.platform)).collect();
+        let data = tables.iter().filter_map(|table| table.data);
+        self.expander().walk_ahead(declared, data.clone().chain(declared.filegroups.clone()));
+        let mut used = Data::default();
+        for expansion in data.map(|id| self.expand(id)) {
+            resolver.errors.extend(expansion.errors.clone());
+            used.archives.extend(expansion.all.archives.iter().cloned());
+            used.made.extend(expansion.all.made.iter().cloned());
+        }
+        for id in &declared.filegroups {
+            resolver.errors.extend(self.expander().own_part(declared, *id).errors.clone());
+        }
+        for id in tables.iter().filter_map(|table| table.hidden) {
+            resolver.errors.extend(self.hidden(id).errors.clone());
+        }
+        for piece in tables.iter().flat_map(|table| table.env.values()).flat_map(|v| &v.value) {
+            if let Piece::Location(id) = piece {
+                resolver.locate(*id);
+            }
+        }
+        for target in self.layout.packages.iter().flat_map(|package| &package.targets) {
+            resolver.nearest(&resolver.levels(target, Role::Test));
+        }
+        resolver.archive_uses(&used.archives);
+        // Only a genrule that some data leads to needs its archives on this platform.
+        let used = resolver.runs_behind(used.made.into_iter().collect());
+        for (id, run) in &declared.runs {
+            resolver.genrule(id, run, used.contains(id));
+        }
+        resolver.errors.extend(self.archives(platform).err().unwrap_or_default());
+        resolver.errors.or(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Gathers what one target gets from its own tables, its dependencies and its programs.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem::take;
+
+use super::resolver::Resolver;
+use super::settings::{Visible, undeclared_location};
+use crate::diagnostics::{Diagnostics, Problem, Span};
+use crate::expand::{Data, settle, too_many};
+use crate::model::declared::{Array, ArrayId, Audience, Entry, Table};
+use crate::{FileTree, MadeFile, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
+
+impl Rules {
+    /// Works out what `target` gets.
+    ///
+    /// `dependencies` gives, transitively, the members whose package-level `data` reaches a
+    /// target. It is asked again, with [`Role::Program`], for each program that is named as data.
+    pub fn resolve(
+        &self,
+        target: &TargetId,
+        role: Role,
+        platform: &Platform,
+        dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
+    ) -> Result<Resolved, Diagnostics> {
+        let mut resolver = Resolver { dependencies, ..Resolver::new(self, platform) };
+        let mut gathering = Gathering::default();
+        gathering.waiting.push_back((target.clone(), role, Vec::new()));
+        gathering.follow(&resolver);
+        let mut resolved = gathering.finish(&mut resolver);
+        let mut data = gathering.data;
+        data.files = resolved.files.clone();
+        data.archives.retain(|own| resolved.archives.iter().any(|wanted| wanted.archive.name == own.archive));
+        resolver.apply(&resolver.levels(target, role), &Visible { data, refusal: undeclared_location }, &mut resolved);
+        resolver.errors.or(resolved)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Gathering<'a> {
+    /// Targets whose tables are still to be read, with the steps that led to each.
+    waiting: VecDeque<(TargetId, Role, Vec<String>)>,
+    seen: BTreeSet<ArrayId>,
+    /// Each program with the first entry that named it.
+    programs: BTreeMap<TargetId, &'a Span>,
+    /// Likewise each made file.
+    made: BTreeMap<MadeFile, &'a Span>,
+    pub(crate) data: Data,
+    is_over_limit: bool,
+    /// By absolute path.
+    pub(crate) hidden: FileTree,
+    resolved: Resolved,
+    errors: Diagnostics,
+}
+
+impl<'a> Gathering<'a> {
+    /// Reads the tables of the waiting targets, and of the programs that those name.
+    pub(crate) fn follow(&mut self, resolver: &Resolver<'a>) {
+        let Resolver { rules, platform, dependencies, .. } = resolver;
+        while let Some((id, role, via)) = self.waiting.pop_front() {
+            for table in resolver.levels(&id, role).into_iter().flatten() {
+                self.table(rules, table, &via);
+            }
+            for package in dependencies(&id, role) {
+                let via = [&via[..], &[format!("dependency {package}")]].concat();
+                let tables = rules.declared.tables_for(&package, &Audience::All).into_iter();
+                let tables = tables.filter(|table| platform.meets(&table.platform));
+                for data in tables.filter_map(|table| table.data) {
+                    self.data(rules, data, &via);
+                }
+            }
+        }
+    }
+
+    /// Takes the keys that a program brings along.
+    pub(crate) fn table(&mut self, rules: &'a Rules, table: &Table, via: &[String]) {
+        if let Some(id) = table.data {
+            self.data(rules, id, via);
+        }
+        if let Some(id) = table.hidden {
+            let hidden = rules.hidden(id);
+            self.hidden.merge(&hidden.all.files);
+            self.errors.extend(hidden.errors.clone());
+        }
+        self.resolved.host_paths.extend_from_slice(&table.host_paths);
+    }
+
+    pub(crate) fn data(&mut self, rules: &'a Rules, id: ArrayId, via: &[String]) {
+        if self.is_over_limit || !self.seen.insert(id) {
+            return;
+        }
+        let array = &rules.declared.arrays[id.0];
+        let expansion = rules.expand(id);
+        self.errors.extend(expansion.errors.clone());
+        let limit = rules.expander().limit;
+        if !self.data.add(&expansion.all, limit) {
+            self.is_over_limit = true;
+            self.errors.push(too_many(limit).at(&array.included[0].span));
+        }
+        for (entry, data) in array.included.iter().zip(&expansion.entries) {
+            for program in &data.programs {
+                if !self.programs.contains_key(program) {
+                    self.programs.insert(program.clone(), &entry.span);
+                    let folder = rules.absolute_folder(&program.package);
+                    let label = rules.labels.entry_for_program(None, &folder, program);
+                    let noun = if program.kind == TargetKind::Bin { "binary" } else { "example" };
+                    let via = [via, &[format!("{noun} {label}")]].concat();
+                    self.waiting.push_back((program.clone(), Role::Program, via));
+                }
+            }
+            for file in &data.made {
+                self.made.entry(file.clone()).or_insert(&entry.span);
+            }
+            self.resolved.reasons.push(reason(array, entry, data, via));
+        }
+    }
+
+    /// All but the settings that stay with a target.
+    pub(crate) fn finish(&mut self, resolver: &mut Resolver<'_>) -> Resolved {
+        let (rules, data, hidden) = (resolver.rules, &self.data, &self.hidden);
+        let mut resolved = take(&mut self.resolved);
+        resolver.errors.extend(take(&mut self.errors));
+        let expander = rules.expander();
+        (resolved.files, resolved.outside) = settle(&expander.disk, &data.files, hidden);
+        resolved.reasons.retain_mut(|reason| {
+            (reason.files, _) = settle(&expander.disk, &reason.files, hidden);
+            !reason.files.is_empty()
+                || !reason.programs.is_empty()
+                || !reason.made.is_empty()
+                || !reason.archives.is_empty()
+        });
+        resolved.hidden = hidden.subtree(&rules.layout.root);
+        resolved.archives = resolver.archive_uses(&data.archives);
+
+        let mut taken = BTreeSet::new();
+        for (id, span) in &self.programs {
+            let program = resolver.program(id);
+            if !taken.insert(program.path.clone()) || resolved.files.get(&program.path).is_some() {
+                let message = format!("`{}` has two sources: `{id}` and another", program.path.display());
+                resolver.errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));
+            }
+            resolved.programs.push(program);
+        }
+        for (file, span) in take(&mut self.made) {
+            let (path, origin) = (file.path.display(), &file.origin);
+            if let Some(Program { id, .. }) = resolved.programs.iter().find(|own| own.path.starts_with(&file.path)) {
+                let message = format!("`{path}` has two sources: {origin} and `{id}`");
+                resolver.errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));
+            }
+            // Even an undeclared source counts: the entry may well have been meant for it.
+            if rules.layout.root.join(&file.path).symlink_metadata().is_ok() {
+                let problem = Problem::new(format!("`{path}` has two sources: {origin} and a file of that name"))
+                    .help(format!("rename the file, or write `//:./{path}` to mean it"));
+                resolver.errors.push(problem.at(span));
+            }
+            resolved.made.push(file);
+        }
+        resolved
+    }
+}
+
+/// For an `entry` of `array` that brings `data`.
+pub(super) fn reason(array: &Array, entry: &Entry, data: &Data, via: &[String]) -> Reason {
+    Reason {
+        entry: entry.text.clone(),
+        manifest: entry.span.source.path.clone(),
+        line: entry.span.line(),
+        table: array.table.clone(),
+        via: via.to_vec(),
+        files: data.files.clone(),
+        programs: data.programs.iter().cloned().collect(),
+        made: data.made.iter().cloned().collect(),
+        archives: Vec::from_iter(BTreeSet::from_iter(data.archives.iter().map(|own| own.archive.clone()))),
+    }
+}

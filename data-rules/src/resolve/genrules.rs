@@ -1,0 +1,140 @@
+//! Gathers what one run of a genrule gets.
+
+use std::collections::BTreeSet;
+
+use super::collect::Gathering;
+use super::resolver::Resolver;
+use super::settings::Visible;
+use crate::diagnostics::{Diagnostics, Problem};
+use crate::expand::{Data, hide};
+use crate::model::declared::{Argument, ArrayId, Entry, Run, Subject};
+use crate::{
+    ArchiveUse, FileTree, Genrule, GenruleId, MadeFile, Origin, Platform, Resolved, Role, Rules, Source, TargetId, Word,
+};
+
+impl Rules {
+    /// Works out what one run of a genrule gets. Its programs and archives are those of `host`.
+    ///
+    /// `dependencies` is as for [`resolve`](Self::resolve).
+    pub fn genrule(
+        &self,
+        id: &GenruleId,
+        host: &Platform,
+        dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
+    ) -> Result<Genrule, Diagnostics> {
+        let mut resolver = Resolver { dependencies, ..Resolver::new(self, host) };
+        let Some(run) = self.declared.runs.get(id) else {
+            resolver.errors.push(Problem::new(format!("there is no genrule `{id}`")).nowhere());
+            return Err(resolver.errors);
+        };
+        let genrule = resolver.genrule(id, run, true);
+        resolver.errors.or(genrule)
+    }
+
+    /// Each run of each genrule.
+    pub fn genrules(&self) -> impl Iterator<Item = &GenruleId> {
+        self.declared.runs.keys()
+    }
+}
+
+impl<'a> Resolver<'a> {
+    /// Unless it `is_used`, its archives need not be available on the platform.
+    pub(super) fn genrule(&mut self, id: &GenruleId, run: &Run, is_used: bool) -> Genrule {
+        let (rules, body) = (self.rules, &run.body);
+        let mut gathering = self.gather(run);
+        if !is_used {
+            gathering.data.archives.clear();
+        }
+        let mut inputs = gathering.finish(self);
+        self.refuse_cycle(id, run, &inputs);
+
+        let mut data = Data::default();
+        for id in body.arrays() {
+            data.add(&rules.expand(id).all, usize::MAX);
+        }
+        data.files = hide(&rules.expander().disk, &data.files, &gathering.hidden);
+        data.made.extend(run.outs.iter().cloned());
+        let visible = Visible { data, refusal: unnamed_location };
+        self.apply(&[vec![&body.table]], &visible, &mut inputs);
+        let mut word = |argument: &Argument| match argument {
+            Argument::Text(pieces) => Word::Text(self.template(pieces, &visible, &mut inputs)),
+            Argument::Srcs => Word::Srcs,
+            Argument::Outs => Word::Outs,
+        };
+        let commands = body.commands.iter().map(|command| command.iter().map(&mut word).collect()).collect();
+        let srcs = body.srcs.map(|id| self.sources(id, &inputs, &gathering.hidden)).unwrap_or_default();
+        Genrule { inputs, srcs, outs: run.outs.clone(), commands }
+    }
+
+    fn gather(&self, run: &Run) -> Gathering<'a> {
+        let mut gathering = Gathering::default();
+        for id in run.body.arrays() {
+            gathering.data(self.rules, id, &[]);
+        }
+        gathering.table(self.rules, &run.body.table, &[]);
+        gathering.follow(self);
+        gathering
+    }
+
+    /// The runs that make `files`, and those that they need in turn.
+    pub(super) fn runs_behind(&self, files: Vec<MadeFile>) -> BTreeSet<GenruleId> {
+        let (mut waiting, mut runs) = (files, BTreeSet::new());
+        while let Some(file) = waiting.pop() {
+            if let Origin::Genrule(id) = file.origin
+                && runs.insert(id.clone())
+            {
+                waiting.extend(self.gather(&self.rules.declared.runs[&id]).data.made);
+            }
+        }
+        runs
+    }
+
+    /// Finds the cycles that loading cannot: those through the `data` that a whole package, the
+    /// workspace or a dependency gives to a program.
+    fn refuse_cycle(&mut self, id: &GenruleId, run: &Run, inputs: &Resolved) {
+        let leads_back = |made: &[MadeFile]| self.runs_behind(made.to_vec()).contains(id);
+        if !leads_back(&inputs.made) {
+            return;
+        }
+        let problem = Problem::new(format!("the genrule `{id}` is in a cycle: it needs its own outs"));
+        let help = inputs.reasons.iter().find(|reason| leads_back(&reason.made)).map(|reason| {
+            let via: String = reason.via.iter().map(|step| format!("{step} -> ")).collect();
+            let (entry, manifest, line) = (&reason.entry, reason.manifest.display(), reason.line);
+            format!(
+                "it gets {via}`{entry}` at {manifest}:{line}; name its outs in a table that does not reach its tools"
+            )
+        });
+        self.errors.push(problem.maybe_help(help).at(&run.span));
+    }
+
+    fn sources(&self, srcs: ArrayId, inputs: &Resolved, hidden: &FileTree) -> Vec<Source> {
+        let mut sources = Vec::new();
+        let entries = &self.rules.declared.arrays[srcs.0].included;
+        for (entry, data) in entries.iter().zip(&self.rules.expand(srcs).entries) {
+            let files = hide(&self.rules.expander().disk, &data.files, hidden);
+            sources.extend((!files.is_empty()).then_some(Source::Files(files)));
+            sources.extend(data.programs.iter().map(|id| Source::Program(self.program(id))));
+            // The outs of a genrule come in the order that it gives them.
+            let made: Vec<_> = match &entry.subject {
+                Subject::Genrule(outs) => outs.iter().filter(|out| data.made.contains(out)).collect(),
+                _ => data.made.iter().collect(),
+            };
+            sources.extend(made.into_iter().cloned().map(Source::Made));
+            for ArchiveUse { archive, .. } in &inputs.archives {
+                let selections: Vec<_> =
+                    data.archives.iter().filter(|own| own.archive == archive.name).cloned().collect();
+                if !selections.is_empty() {
+                    let archive = archive.clone();
+                    let wanted = ArchiveUse { archive, selections, locations: Vec::new(), with_link_targets: false };
+                    sources.push(Source::Archive(wanted));
+                }
+            }
+        }
+        sources
+    }
+}
+
+fn unnamed_location(entry: &Entry) -> Problem {
+    Problem::new(format!("`$(location {})` is not among the genrule's `srcs`, `tools` or `outs`", entry.text))
+        .help(format!("add `{}` to `srcs` or `tools`, and keep it out of `hidden`", entry.text))
+}

@@ -1,0 +1,13 @@
+//! What a target or a genrule gets on one platform.
+
+mod archives;
+mod check;
+mod collect;
+mod genrules;
+mod needs;
+mod resolver;
+mod rules;
+mod settings;
+
+pub use needs::Need;
+pub use rules::{Rules, Site};

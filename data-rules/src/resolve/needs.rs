@@ -1,0 +1,86 @@
+//! What a package declares, entry by entry, whatever the platform.
+
+use std::collections::BTreeSet;
+
+use super::collect::reason;
+use crate::diagnostics::{Problem, Span};
+use crate::expand::hide;
+use crate::model::declared::{ArrayId, Audience, Table};
+use crate::{Diagnostics, FileTree, Origin, Reason, Rules, TargetId, TargetKind};
+
+/// An entry of `data` for a package's targets, or of a genrule whose outs that leads to.
+#[derive(Clone)]
+pub struct Need {
+    /// The one target that it is for, if it comes from that target's own table.
+    pub target: Option<TargetId>,
+    /// The entry and what it brings. Files have the paths that it reached them by, through symlinks.
+    pub reason: Reason,
+    span: Span,
+}
+
+impl Need {
+    /// An error that points at the entry.
+    pub fn error(&self, message: String, help: String) -> Diagnostics {
+        let mut errors = Diagnostics::default();
+        errors.push(Problem::new(message).help(help).at(&self.span));
+        errors
+    }
+}
+
+impl Rules {
+    /// What the workspace's tables and its own give to `package` on any platform, without its dependencies' data.
+    ///
+    /// Faults are left to [`check`](Self::check), since another platform's paths need not exist.
+    pub fn needs(&self, package: &str) -> Vec<Need> {
+        let tables = || self.declared.workspace.iter().chain(self.declared.tables_of(package));
+        let mut needs = Vec::new();
+        for table in tables() {
+            let target = if let Audience::One(id) = &table.audience { Some(id) } else { None };
+            let hidden = self.hidden_by(tables().filter(|other| covers(other, table)));
+            let mut waiting = Vec::from_iter(table.data.map(|id| (id, hidden)));
+            let mut seen = BTreeSet::new();
+            while let Some((id, hidden)) = waiting.pop() {
+                let found = self.needs_of(id, &hidden, target);
+                for file in found.iter().flat_map(|need| &need.reason.made) {
+                    if let Origin::Genrule(run) = &file.origin
+                        && seen.insert(run.clone())
+                    {
+                        let body = &self.declared.runs[run].body;
+                        waiting.extend(body.arrays().map(|id| (id, self.hidden_by([&body.table]))));
+                    }
+                }
+                needs.extend(found);
+            }
+        }
+        needs
+    }
+
+    fn needs_of(&self, id: ArrayId, hidden: &FileTree, target: Option<&TargetId>) -> Vec<Need> {
+        let (array, expansion) = (&self.declared.arrays[id.0], self.expand(id));
+        let entries = array.included.iter().zip(&expansion.entries);
+        let needs = entries.map(|(entry, data)| {
+            let files = hide(&self.expander().disk, &data.files, hidden);
+            let reason = Reason { files, ..reason(array, entry, data, &[]) };
+            Need { target: target.cloned(), reason, span: entry.span.clone() }
+        });
+        needs.collect()
+    }
+
+    fn hidden_by<'a>(&self, tables: impl IntoIterator<Item = &'a Table>) -> FileTree {
+        let mut hidden = FileTree::default();
+        for id in tables.into_iter().filter_map(|table| table.hidden) {
+            hidden.merge(&self.hidden(id).all.files);
+        }
+        hidden
+    }
+}
+
+/// Whether `wide` holds wherever `narrow` does.
+fn covers(wide: &Table, narrow: &Table) -> bool {
+    let has_audience = match (&wide.audience, &narrow.audience) {
+        (Audience::All, _) => true,
+        (Audience::Tests, Audience::One(id)) => !matches!(id.kind, TargetKind::Bin | TargetKind::Example),
+        (wide, narrow) => wide == narrow,
+    };
+    has_audience && (wide.platform.is_none() || wide.platform == narrow.platform)
+}

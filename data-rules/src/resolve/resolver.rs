@@ -1,0 +1,70 @@
+//! What holds on one platform.
+
+use std::collections::BTreeMap;
+
+use crate::diagnostics::{Diagnostics, Problem, Spanned};
+use crate::model::declared::{Audience, Table};
+use crate::{Platform, Program, Role, Rules, TargetId, TargetKind};
+
+pub(super) struct Resolver<'a> {
+    pub(super) rules: &'a Rules,
+    pub(super) platform: &'a Platform,
+    /// See [`Rules::resolve`].
+    pub(super) dependencies: &'a dyn Fn(&TargetId, Role) -> Vec<String>,
+    pub(super) errors: Diagnostics,
+}
+
+impl<'a> Resolver<'a> {
+    /// One for which no target has dependencies.
+    pub(super) fn new(rules: &'a Rules, platform: &'a Platform) -> Self {
+        Self { rules, platform, dependencies: &|_, _| Vec::new(), errors: Diagnostics::default() }
+    }
+
+    /// The tables for a target, in groups of equal rank from the farthest to the nearest.
+    pub(super) fn levels(&self, target: &TargetId, role: Role) -> Vec<Vec<&'a Table>> {
+        let declared = &self.rules.declared;
+        let shared = if role == Role::Test { &[Audience::All, Audience::Tests][..] } else { &[Audience::All] };
+        let own = Audience::One(target.clone());
+        let of_workspace =
+            |audience: &Audience| declared.workspace.iter().filter(|t| t.audience == *audience).collect();
+        let of_package = |audience| declared.tables_for(&target.package, audience);
+        let mut levels = Vec::new();
+        for tables in shared.iter().map(of_workspace).chain(shared.iter().chain([&own]).map(of_package)) {
+            let tables = tables.into_iter().filter(|table| self.platform.meets(&table.platform));
+            let (plain, selected) = tables.partition(|table| table.platform.is_none());
+            levels.extend([plain, selected]);
+        }
+        levels
+    }
+
+    /// The value of each key in tables of equal rank. It is an error if they disagree.
+    pub(super) fn agreed<'t, T>(
+        &mut self,
+        values: impl Iterator<Item = (&'t str, &'t Spanned<T>)>,
+        is_same: impl Fn(&'t T, &'t T) -> bool,
+    ) -> BTreeMap<&'t str, &'t Spanned<T>> {
+        let mut agreed = BTreeMap::new();
+        for (key, other) in values {
+            let first = *agreed.entry(key).or_insert(other);
+            if !is_same(&first.value, &other.value) {
+                let problem =
+                    Problem::new(format!("two tables that match {} disagree on `{key}`", self.platform.triple()))
+                        .help("give them the same value, or conditions that cannot both hold");
+                self.errors.push(problem.at(&other.span).related(&first.span, "the other value"));
+            }
+        }
+        agreed
+    }
+
+    pub(super) fn program(&self, id: &TargetId) -> Program {
+        let mut path = self.rules.folder(&id.package).to_owned();
+        if id.kind == TargetKind::Example {
+            path.push("examples");
+        }
+        let name = format!("{}{}", id.name, self.platform.exe_suffix());
+        if self.rules.layout.root.join(&path).join(&name).symlink_metadata().is_ok() {
+            path.push(".bin");
+        }
+        Program { id: id.clone(), path: path.join(name) }
+    }
+}

@@ -1,0 +1,193 @@
+//! The loaded declarations of a workspace, and the questions that can be put to them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use toml_edit::Key;
+
+use crate::expand::{Expander, Expansion, Purpose};
+use crate::model::declared::{ArrayId, Audience, Declared, Subject, Table};
+use crate::paths::normalize;
+use crate::read::{Labels, read};
+use crate::{Diagnostics, GenruleId, Layout, TargetId};
+
+/// The declarations of a workspace.
+///
+/// Each array is walked at most once, so load them again to see changes on disk.
+pub struct Rules {
+    pub(crate) layout: Layout,
+    pub(crate) declared: Declared,
+    pub(crate) labels: Labels,
+    warnings: Diagnostics,
+    expander: Mutex<Expander>,
+}
+
+/// The place in a manifest where a key of a target's own table belongs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Site {
+    /// From the workspace root.
+    pub manifest: PathBuf,
+    /// Such as `package.metadata.runfiles.test.parser`, with keys quoted as TOML needs.
+    pub table: String,
+    /// The table's line, from 1, if it exists.
+    pub table_line: Option<usize>,
+    /// The key's line, from 1, if the table has it.
+    pub key_line: Option<usize>,
+}
+
+impl Site {
+    fn new(folder: &Path, name: String, table: Option<&Table>, key: &str) -> Self {
+        let key_line = table.and_then(|table| table.key_lines.get(key).copied());
+        Self {
+            manifest: folder.join("Cargo.toml"),
+            table: name,
+            table_line: table.and_then(|table| table.line),
+            key_line,
+        }
+    }
+}
+
+impl Rules {
+    /// Reads the manifests, and checks their keys, targets and labels. It walks no data folder.
+    pub fn load(layout: Layout) -> Result<Rules, Diagnostics> {
+        Self::load_drafts(layout, &BTreeMap::new())
+    }
+
+    /// Like [`load`](Self::load), with these texts in place of the manifests at these paths from the root.
+    pub fn load_drafts(layout: Layout, drafts: &BTreeMap<PathBuf, String>) -> Result<Rules, Diagnostics> {
+        let (declared, labels, warnings) = read(&layout, drafts)?;
+        let expander = Mutex::new(Expander::new(&layout));
+        Ok(Rules { layout, declared, labels, warnings, expander })
+    }
+
+    /// The layout that it was loaded with.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The first part of a runfiles path.
+    pub fn workspace_name(&self) -> &str {
+        self.declared.name()
+    }
+
+    /// What looks like a slip, but is no error.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    /// The entry to write in `package` for exactly `path`, which is from the workspace root.
+    pub fn entry_for_path(&self, package: &str, path: &Path) -> String {
+        self.labels.entry_for_path(Some(&self.absolute_folder(package)), path)
+    }
+
+    /// A path or glob of the package `from`, as the package `to` would write it, or else as a label for any manifest.
+    ///
+    /// `None` if the entry names something else, such as a program.
+    pub fn move_entry(&self, entry: &str, from: &str, to: Option<&str>) -> Option<String> {
+        let Ok(Subject::Paths(pattern)) = self.labels.parse(&self.absolute_folder(from), entry, false) else {
+            return None;
+        };
+        let base = to.map(|package| self.absolute_folder(package));
+        Some(self.labels.entry_for_path(base.as_deref(), &pattern.prefix()) + &pattern.after_prefix())
+    }
+
+    /// The shortest label that names `program` in `package` and nothing else.
+    pub fn entry_for_program(&self, package: &str, program: &TargetId) -> String {
+        let (base, folder) = (self.absolute_folder(package), self.absolute_folder(&program.package));
+        self.labels.entry_for_program(Some(&base), &folder, program)
+    }
+
+    /// Where a line for `key` of the target's own table belongs.
+    pub fn declaration_site(&self, target: &TargetId, key: &str) -> Site {
+        let mut name = format!("package.metadata.runfiles.{}", target.kind.key());
+        if target.kind.is_named() {
+            name = format!("{name}.{}", Key::new(&target.name).display_repr());
+        }
+        let audience = Audience::One(target.clone());
+        let mut tables = self.declared.tables_for(&target.package, &audience).into_iter();
+        Site::new(self.folder(&target.package), name, tables.find(|table| table.platform.is_none()), key)
+    }
+
+    /// Where a line for `key` of a genrule's table belongs.
+    pub fn genrule_site(&self, id: &GenruleId, key: &str) -> Site {
+        let run = self.declared.runs.get(id);
+        let name = run.map(|run| run.table_name.clone()).unwrap_or_default();
+        Site::new(&id.folder, name, run.map(|run| &run.body.table), key)
+    }
+
+    /// A package's folder from the root; the root for a name that is no member.
+    pub(crate) fn folder(&self, package: &str) -> &Path {
+        let member = self.layout.packages.iter().find(|member| member.name == package);
+        member.map_or(Path::new(""), |member| &member.folder)
+    }
+
+    pub(crate) fn absolute_folder(&self, package: &str) -> PathBuf {
+        normalize(&self.layout.root.join(self.folder(package)))
+    }
+
+    /// Expands `data`, a genrule's `srcs` or `tools`, or the argument of `$(location)`.
+    pub(crate) fn expand(&self, id: ArrayId) -> Arc<Expansion> {
+        self.expander().expand(&self.declared, id, Purpose::Data)
+    }
+
+    /// Expands `hidden` into absolute, physical paths.
+    pub(crate) fn hidden(&self, id: ArrayId) -> Arc<Expansion> {
+        self.expander().expand(&self.declared, id, Purpose::Hidden)
+    }
+
+    pub(crate) fn expander(&self) -> MutexGuard<'_, Expander> {
+        // Only finished results are stored, so a panic elsewhere leaves it sound.
+        self.expander.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rules").field("layout", &self.layout).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::{Package, Platform, Role, TargetKind};
+
+    #[test]
+    fn a_target_has_a_limit_of_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for (name, count) in [("three", 3), ("two", 2), ("five", 5)] {
+            fs::create_dir(root.join(name)).unwrap();
+            for index in 0..count {
+                fs::write(root.join(name).join(index.to_string()), "").unwrap();
+            }
+        }
+        let lib = TargetId { package: "a".into(), kind: TargetKind::Lib, name: "a".into() };
+        let package = Package { name: "a".into(), folder: "".into(), targets: vec![lib.clone()] };
+        let layout = Layout { root, build_folders: Vec::new(), packages: vec![package] };
+        let platform = Platform::new("x86_64-unknown-linux-gnu".into(), Vec::new());
+        for (declaration, fits) in [
+            ("data = ['five']", false),
+            ("data = ['five', '!five/0']", true),
+            ("data = ['three', 'two']", false),
+            ("data = ['three']\nlib.data = ['two']", false),
+            ("data = ['three', 'three/*']\nlib.data = ['three', 'two/0']", true),
+        ] {
+            let manifest = format!("[package.metadata.runfiles]\n{declaration}");
+            fs::write(layout.root.join("Cargo.toml"), manifest).unwrap();
+            let rules = Rules::load(layout.clone()).unwrap();
+            rules.expander().limit = 4;
+            match rules.resolve(&lib, Role::Test, &platform, &|_, _| Vec::new()) {
+                Ok(resolved) => assert!(fits && resolved.files.file_count() == 4, "{declaration}"),
+                Err(errors) => assert!(!fits && errors.to_string().contains("more than 4 files")),
+            }
+        }
+        let refusal = crate::expand::too_many(Expander::new(&layout).limit);
+        assert!(format!("{refusal:?}").contains("more than 2,000,000 files"));
+    }
+}

@@ -1,0 +1,164 @@
+//! The keys that stay with a target or genrule: `env`, `timeout`, `tags` and the like.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::resolver::Resolver;
+use crate::diagnostics::{Problem, Spanned};
+use crate::expand::Data;
+use crate::model::declared::{ArrayId, Entry, Piece, Subject, Table};
+use crate::{FileTree, Part, Resolved, Template};
+
+/// What a `$(location)` may name.
+pub(super) struct Visible {
+    pub(super) data: Data,
+    /// For one that names something else.
+    pub(super) refusal: fn(&Entry) -> Problem,
+}
+
+/// The single values that win.
+#[derive(Default)]
+pub(super) struct Nearest<'a> {
+    timeout: Option<Duration>,
+    env: BTreeMap<&'a str, &'a Spanned<Vec<Piece>>>,
+}
+
+impl Resolver<'_> {
+    /// Completes `resolved`, which has its files and programs, from its owner's own tables.
+    pub(super) fn apply(&mut self, levels: &[Vec<&Table>], visible: &Visible, resolved: &mut Resolved) {
+        for table in levels.iter().flatten() {
+            resolved.env_inherit.extend(table.env_inherit.iter().cloned());
+            resolved.tags.extend(&table.tags);
+            resolved.requires.programs.extend_from_slice(&table.requires.programs);
+            resolved.requires.paths.extend_from_slice(&table.requires.paths);
+            resolved.requires.env.extend_from_slice(&table.requires.env);
+        }
+        tidy(&mut resolved.requires.programs);
+        tidy(&mut resolved.requires.paths);
+        tidy(&mut resolved.requires.env);
+        tidy(&mut resolved.host_paths);
+
+        let nearest = self.nearest(levels);
+        resolved.timeout = nearest.timeout;
+        for (name, pieces) in nearest.env {
+            let template = self.template(&pieces.value, visible, resolved);
+            resolved.env.insert(name.to_owned(), template);
+        }
+    }
+
+    /// Picks the single values, and reports tables of equal rank that disagree on one.
+    pub(super) fn nearest<'t>(&mut self, levels: &[Vec<&'t Table>]) -> Nearest<'t> {
+        let declared = &self.rules.declared;
+        // A form that can be compared within one manifest.
+        let spelling = |piece: &'t Piece| match piece {
+            Piece::Text(text) => (false, text),
+            Piece::Location(id) => (true, &declared.location(*id).text),
+        };
+        let mut nearest = Nearest::default();
+        for level in levels {
+            let timeouts = level.iter().filter_map(|table| Some(("timeout", table.timeout.as_ref()?)));
+            if let Some(timeout) = self.agreed(timeouts, Duration::eq).remove("timeout") {
+                nearest.timeout = Some(timeout.value);
+            }
+            let env = level.iter().flat_map(|table| &table.env).map(|(name, value)| (name.as_str(), value));
+            nearest.env.extend(self.agreed(env, |a, b| a.iter().map(spelling).eq(b.iter().map(spelling))));
+        }
+        nearest
+    }
+
+    pub(super) fn template(&mut self, pieces: &[Piece], visible: &Visible, resolved: &mut Resolved) -> Template {
+        let part = |piece: &Piece| match piece {
+            Piece::Text(text) => Some(Part::Text(text.clone())),
+            Piece::Location(id) => self.visible_location(*id, visible, resolved),
+        };
+        Template { parts: pieces.iter().filter_map(part).collect() }
+    }
+
+    fn visible_location(&mut self, id: ArrayId, visible: &Visible, resolved: &mut Resolved) -> Option<Part> {
+        let part = self.locate(id)?;
+        let (declared, data) = (&self.rules.declared, &visible.data);
+        let is_visible = match &part {
+            Part::Location(path) => {
+                data.files.holds(path)
+                    || resolved.programs.iter().any(|own| own.path == *path && data.programs.contains(&own.id))
+                    || data.made.iter().any(|file| file.path == *path)
+            }
+            Part::InArchive { archive, path } => {
+                // It must also turn out to be among the archive's files.
+                if let Some(wanted) = resolved.archives.iter_mut().find(|wanted| wanted.archive.name == *archive) {
+                    wanted.locations.push((path.clone(), id));
+                }
+                data.archives.iter().any(|own| own.archive == *archive && own.may_hold(declared, path))
+            }
+            Part::Text(_) => true,
+        };
+        if !is_visible {
+            let entry = declared.location(id);
+            self.errors.push((visible.refusal)(entry).at(&entry.span));
+        }
+        Some(part)
+    }
+
+    /// The one path that a `$(location)` names.
+    pub(crate) fn locate(&mut self, id: ArrayId) -> Option<Part> {
+        let entry = self.rules.declared.location(id);
+        // A folder need not be walked to know its path.
+        if let Subject::Paths(pattern) = &entry.subject
+            && let Some(path) = pattern.literal()
+            && self.rules.layout.root.join(&path).exists()
+        {
+            return Some(Part::Location(path));
+        }
+        let expansion = self.rules.expand(id);
+        if !expansion.errors.is_empty() {
+            self.errors.extend(expansion.errors.clone());
+            return None;
+        }
+        let data = &expansion.all;
+        let programs = data.programs.iter().map(|program| self.program(program).path);
+        let built: Vec<_> = programs.chain(data.made.iter().map(|file| file.path.clone())).collect();
+        if let Some(first) = data.archives.first() {
+            let is_alone = data.archives.len() == 1 && built.is_empty() && data.files.is_empty();
+            let path = first.pattern(&self.rules.declared).literal().filter(|_| is_alone);
+            if path.is_none() {
+                let problem = Problem::new(format!("`$(location {})` must name one path", entry.text));
+                self.errors.push(problem.help("name one file or folder of the archive, with no glob").at(&entry.span));
+            }
+            return Some(Part::InArchive { archive: first.archive.clone(), path: path? });
+        }
+        let path = match &built[..] {
+            [] => only_path(&data.files),
+            [only] if data.files.is_empty() => Some(only.clone()),
+            _ => None,
+        };
+        if path.is_none() {
+            let count = data.files.file_count() + built.len();
+            let message = format!("`$(location {})` must name one path, but names {count}", entry.text);
+            self.errors.push(Problem::new(message).help("name one file, folder or program").at(&entry.span));
+        }
+        path.map(Part::Location)
+    }
+}
+
+pub(crate) fn undeclared_location(entry: &Entry) -> Problem {
+    Problem::new(format!("`$(location {})` is not among the target's data", entry.text))
+        .help(format!("add `{}` to `data` in this table, and keep it out of `hidden`", entry.text))
+}
+
+/// The path of the one file or whole folder that a tree consists of.
+fn only_path(files: &FileTree) -> Option<PathBuf> {
+    let mut path = PathBuf::new();
+    let mut folder = Some(files.root());
+    while let Some(partial) = folder.filter(|folder| !folder.whole) {
+        let (name, node) = partial.entries.first_key_value().filter(|_| partial.entries.len() == 1)?;
+        path.push(name);
+        folder = node.folder();
+    }
+    Some(path)
+}
+
+fn tidy<T: Ord>(list: &mut Vec<T>) {
+    list.sort();
+    list.dedup();
+}

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use cargo_platform::Cfg;
 use serde::{Deserialize, Serialize};
 
+use crate::syntax::{Key, keys};
+
 /// The shape of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
@@ -28,38 +30,26 @@ pub struct Package {
     pub targets: Vec<TargetId>,
 }
 
-/// The kinds of target that can have data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum TargetKind {
-    /// A library's unit tests.
-    Lib,
-    /// A library's doctests.
-    Doc,
-    /// A binary, or its unit tests.
-    Bin,
-    /// An example, or its unit tests.
-    Example,
-    /// An integration test.
-    Test,
-    /// A benchmark.
-    Bench,
+keys! {
+    /// The kinds of target that can have data.
+    #[derive(Debug, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    pub enum TargetKind {
+        /// A library's unit tests.
+        Lib = "lib",
+        /// A library's doctests.
+        Doc = "doc",
+        /// A binary, or its unit tests.
+        Bin = "bin",
+        /// An example, or its unit tests.
+        Example = "example",
+        /// An integration test.
+        Test = "test",
+        /// A benchmark.
+        Bench = "bench",
+    }
 }
 
 impl TargetKind {
-    pub(crate) const ALL: [Self; 6] = [Self::Lib, Self::Doc, Self::Bin, Self::Example, Self::Test, Self::Bench];
-
-    /// The key of this kind's tables in a manifest.
-    pub(crate) fn key(self) -> &'static str {
-        match self {
-            Self::Lib => "lib",
-            Self::Doc => "doc",
-            Self::Bin => "bin",
-            Self::Example => "example",
-            Self::Test => "test",
-            Self::Bench => "bench",
-        }
-    }
-
     /// Whether a package can have several, so that a table has to give the name.
     pub(crate) fn is_named(self) -> bool {
         !matches!(self, Self::Lib | Self::Doc)
@@ -83,7 +73,7 @@ impl fmt::Display for TargetId {
         match kind {
             TargetKind::Lib => f.pad(package),
             TargetKind::Test => f.pad(&format!("{package}::{name}")),
-            _ => f.pad(&format!("{package}::{}/{name}", kind.key())),
+            _ => f.pad(&format!("{package}::{}/{name}", kind.name())),
         }
     }
 }

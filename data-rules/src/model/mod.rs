@@ -2,7 +2,6 @@
 
 pub(crate) mod archive;
 pub(crate) mod declared;
-pub(crate) mod genrule;
 pub(crate) mod layout;
 pub(crate) mod made;
 pub(crate) mod resolved;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::syntax::{Key, keys};
+
 /// A path on the host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum HostPath {
@@ -14,37 +16,23 @@ pub enum HostPath {
     Home(PathBuf),
 }
 
-/// A demand on how a target is run. It is displayed as it is written in a manifest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Tag {
-    /// It gets the host's network.
-    RequiresNetwork,
-    /// It runs outside the sandbox.
-    NoSandbox,
-    /// Its result is never reused.
-    NoCache,
-    /// Nothing runs beside it.
-    Exclusive,
-    /// It runs Cargo, and gets the build folder.
-    UsesCargo,
-    /// It runs on the real file system, under the tracer.
-    RealFilesystem,
-}
-
-impl Tag {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::RequiresNetwork, Self::NoSandbox, Self::NoCache, Self::Exclusive, Self::UsesCargo, Self::RealFilesystem];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::RequiresNetwork => "requires-network",
-            Self::NoSandbox => "no-sandbox",
-            Self::NoCache => "no-cache",
-            Self::Exclusive => "exclusive",
-            Self::UsesCargo => "uses-cargo",
-            Self::RealFilesystem => "real-filesystem",
-        }
+keys! {
+    /// A demand on how a target is run. It is displayed as it is written in a manifest.
+    #[derive(Debug, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Tag {
+        /// It gets the host's network.
+        RequiresNetwork = "requires-network",
+        /// It runs outside the sandbox.
+        NoSandbox = "no-sandbox",
+        /// Its result is never reused.
+        NoCache = "no-cache",
+        /// Nothing runs beside it.
+        Exclusive = "exclusive",
+        /// It runs Cargo, and gets the build folder.
+        UsesCargo = "uses-cargo",
+        /// It runs on the real file system, under the tracer.
+        RealFilesystem = "real-filesystem",
     }
 }
 

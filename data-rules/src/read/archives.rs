@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::field::Field;
-use super::keys::{ArchiveKey, DownloadKey, Key};
+use super::keys::ArchiveKey;
 use super::reader::{PLAIN_NAME, Reader, is_plain_name};
 use crate::Download;
 use crate::diagnostics::{Problem, Spanned};
 use crate::model::archive::{PinTable, Value, no_digest};
-use crate::syntax::{check_separators, has_drive};
+use crate::syntax::{Key, check_separators, has_drive};
 
 impl Reader<'_> {
     /// Reads `archive`, once the workspace's name is known.
@@ -103,14 +103,15 @@ impl Reader<'_> {
         if !table.item.is_table_like() {
             return None;
         }
-        for field in fields.iter().filter(|field| DownloadKey::named(field.key).is_none()) {
-            self.misspelt_key(field, &DownloadKey::names());
+        let known = ArchiveKey::names_where(ArchiveKey::suits_download);
+        for field in fields.iter().filter(|field| !known.contains(&field.key)) {
+            self.misspelt_key(field, &known);
         }
-        let Some(urls) = table.get(DownloadKey::Urls.name()).map(|urls| self.urls(&urls)) else {
+        let Some(urls) = table.get(ArchiveKey::Urls.name()).map(|urls| self.urls(&urls)) else {
             self.error(Problem::new("the manifest has no `urls`"), &table.key_span);
             return None;
         };
-        let Some(digest) = table.get(DownloadKey::Sha256.name()) else {
+        let Some(digest) = table.get(ArchiveKey::Sha256.name()) else {
             self.error(no_digest("the manifest", &urls), &table.key_span);
             return None;
         };

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use toml_edit::Item;
 
 use super::field::Field;
-use super::keys::{GenruleKey, Key, SectionKey, Setting};
+use super::keys::{GenruleKey, SectionKey, Setting};
 use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
 use crate::diagnostics::{Diagnostic, Problem, Span};
 use crate::model::declared::{Argument, Body, Run, Table};
 use crate::paths::normalize;
-use crate::syntax::{check_separators, is_host_path};
+use crate::syntax::{Key, check_separators, is_host_path};
 use crate::{GenruleId, MadeFile, Origin};
 
 const MOST_COMBINATIONS: usize = 10_000;

@@ -1,59 +1,10 @@
 //! The keys of every table. The reader and the editors' schema both match on these, so neither can miss one.
 
-/// The keys of one kind of table.
-pub(super) trait Key: Copy + 'static {
-    const ALL: &[Self];
-
-    /// As it is written in a manifest.
-    fn name(self) -> &'static str;
-
-    /// Its doc comment, which editors show.
-    #[cfg(test)]
-    fn description(self) -> &'static str;
-
-    fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|key| key.name() == name)
-    }
-
-    fn names() -> Vec<&'static str> {
-        Self::names_where(|_| true)
-    }
-
-    fn names_where(keep: impl Fn(Self) -> bool) -> Vec<&'static str> {
-        Self::ALL.iter().copied().filter(|key| keep(*key)).map(Self::name).collect()
-    }
-}
-
-macro_rules! keys {
-    ($($(#[$about:meta])* enum $table:ident { $($(#[doc = $doc:literal])+ $key:ident = $name:literal,)+ })+) => {$(
-        $(#[$about])*
-        #[derive(Clone, Copy, PartialEq)]
-        pub(super) enum $table {
-            $($(#[doc = $doc])+ $key,)+
-        }
-
-        impl Key for $table {
-            const ALL: &[Self] = &[$(Self::$key),+];
-
-            fn name(self) -> &'static str {
-                match self {
-                    $(Self::$key => $name,)+
-                }
-            }
-
-            #[cfg(test)]
-            fn description(self) -> &'static str {
-                match self {
-                    $(Self::$key => concat!($($doc),+).trim(),)+
-                }
-            }
-        }
-    )+};
-}
+use crate::syntax::keys;
 
 keys! {
     /// What every table of settings takes.
-    enum Setting {
+    pub(super) enum Setting {
         /// The files, folders, globs and labels that the target needs. An entry that starts with `!` takes some out.
         Data = "data",
         /// Paths and globs that are absent on purpose: `ENOENT`, and no failure.
@@ -73,7 +24,7 @@ keys! {
     }
 
     /// What `runfiles` takes besides settings and the tables of single targets.
-    enum SectionKey {
+    pub(super) enum SectionKey {
         /// For every unit test, integration test, doctest and bench.
         Tests = "tests",
         /// Tables for one platform, by `cfg(…)` or triple.
@@ -89,7 +40,7 @@ keys! {
     }
 
     /// What `requires` takes.
-    enum Requirement {
+    pub(super) enum Requirement {
         /// Programs on `PATH`.
         Programs = "programs",
         /// Paths that exist.
@@ -98,13 +49,13 @@ keys! {
         Env = "env",
     }
 
-    enum FilegroupKey {
+    pub(super) enum FilegroupKey {
         /// The entries that the filegroup stands for.
         Srcs = "srcs",
     }
 
     /// What a genrule takes besides [some settings](Setting::suits_genrule).
-    enum GenruleKey {
+    pub(super) enum GenruleKey {
         /// The entries that it reads; `$(SRCS)` lists them.
         Srcs = "srcs",
         /// The programs and other entries that it runs.
@@ -117,7 +68,7 @@ keys! {
         Matrix = "matrix",
     }
 
-    enum ArchiveKey {
+    pub(super) enum ArchiveKey {
         /// Mirrors, in order: `https://`, `http://` or `file://`.
         Urls = "urls",
         /// The digest of the downloaded file.
@@ -140,14 +91,6 @@ keys! {
         Deprecated = "deprecated",
         /// Replaces keys on one platform, by `cfg(…)` or triple.
         Target = "target",
-    }
-
-    /// What an archive's `manifest` takes.
-    enum DownloadKey {
-        /// Mirrors, in order: `https://`, `http://` or `file://`.
-        Urls = "urls",
-        /// The digest of the downloaded file.
-        Sha256 = "sha256",
     }
 }
 
@@ -180,6 +123,11 @@ impl GenruleKey {
 }
 
 impl ArchiveKey {
+    /// Whether an archive's `manifest` takes it.
+    pub(super) fn suits_download(self) -> bool {
+        matches!(self, Self::Urls | Self::Sha256)
+    }
+
     pub(super) fn suits_twin(self) -> bool {
         self != Self::Target
     }

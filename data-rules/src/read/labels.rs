@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Subject};
 use crate::paths::normalize;
-use crate::syntax::{Pattern, check_spelling, escape, is_host_path, parse_in_archive, suggest};
+use crate::syntax::{Key, Pattern, check_spelling, escape, is_host_path, parse_in_archive, suggest};
 use crate::{Layout, MadeFile, TargetId, TargetKind};
 
 /// Everything that a label can name, by the absolute folder of its manifest: the root's or a member's.
@@ -133,7 +133,7 @@ impl Labels {
                 let dir = text.strip_suffix(name).filter(|dir| dir.ends_with(':'));
                 let dir = dir.map_or_else(|| format!("{text}:"), str::to_owned);
                 let choice = |subject: &Subject| match subject {
-                    Subject::Program(id) => Some(format!("write `{dir}{}/{name}`", id.kind.key())),
+                    Subject::Program(id) => Some(format!("write `{dir}{}/{name}`", id.kind.name())),
                     Subject::Filegroup(_) => Some("rename the filegroup".to_owned()),
                     Subject::Genrule(_) => Some("rename the genrule".to_owned()),
                     Subject::Made(_) | Subject::Paths(_) | Subject::InArchive(..) => None,
@@ -212,7 +212,7 @@ impl Labels {
 
     /// The shortest label in `base` for `program`, whose package is in `folder`.
     pub(crate) fn entry_for_program(&self, base: Option<&Path>, folder: &Path, program: &TargetId) -> String {
-        let full = format!("{}/{}", program.kind.key(), program.name);
+        let full = format!("{}/{}", program.kind.name(), program.name);
         let scope = &self.scopes[folder];
         let name = if scope.find(&program.name).len() == 1 { &program.name } else { &full };
         let is_default = match scope.only_binary() {
@@ -232,7 +232,7 @@ impl Labels {
 impl Scope {
     /// Everything but paths that `name` fits.
     fn find(&self, name: &str) -> Vec<Subject> {
-        let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.key(), &id.name));
+        let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.name(), &id.name));
         let programs = self.programs.iter().filter(fits).cloned().map(Subject::Program);
         let filegroup = self.filegroups.get(name).copied().map(Subject::Filegroup);
         let genrule = self.genrules.get(name).cloned().map(Subject::Genrule);

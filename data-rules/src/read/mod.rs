@@ -21,12 +21,13 @@ use std::sync::Arc;
 use toml_edit::Document;
 
 use self::field::Field;
-use self::keys::{FilegroupKey, Key, SectionKey};
+use self::keys::{FilegroupKey, SectionKey};
 pub(crate) use self::labels::Labels;
 use self::reader::{Reader, check_name, named_twice};
 use crate::diagnostics::{Diagnostics, Problem, Source};
 use crate::model::declared::{Array, ArrayId, Declared};
 use crate::paths::normalize;
+use crate::syntax::Key;
 use crate::{Layout, Package};
 
 /// Texts in place of the manifests at these paths from the root.

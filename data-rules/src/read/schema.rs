@@ -7,7 +7,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{ArchiveKey, DownloadKey, FilegroupKey, GenruleKey, Key, Requirement, Section, SectionKey, Setting};
+use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, Requirement, Section, SectionKey, Setting};
+use crate::syntax::Key;
 use crate::{Tag, TargetKind};
 
 #[test]
@@ -64,7 +65,7 @@ fn section(section: Section) -> Value {
             SectionKey::Name => json!({ "type": "string", "minLength": 1 }),
         },
     ));
-    for kind in TargetKind::ALL.into_iter().filter(|_| section.of_package) {
+    for kind in TargetKind::ALL.iter().filter(|_| section.of_package) {
         let mut schema = if kind.is_named() { map_of(reference("settings")) } else { wrapped("settings") };
         schema["description"] = json!(match kind {
             TargetKind::Lib => "For the library's unit tests.",
@@ -74,7 +75,7 @@ fn section(section: Section) -> Value {
             TargetKind::Test => "For one integration test, by its name.",
             TargetKind::Bench => "For one bench, by its name.",
         });
-        all.insert(kind.key().to_owned(), schema);
+        all.insert(kind.name().to_owned(), schema);
     }
     table(all)
 }
@@ -88,7 +89,7 @@ fn setting(key: Setting) -> Value {
         Setting::Data | Setting::Hidden | Setting::EnvInherit | Setting::HostPaths => strings(),
         Setting::Env => map_of(string()),
         Setting::Timeout => json!({ "type": "string", "pattern": "[0-9].*[^0-9.]" }),
-        Setting::Tags => list_of(json!({ "type": "string", "enum": Tag::ALL.map(Tag::name) })),
+        Setting::Tags => list_of(json!({ "type": "string", "enum": Tag::names() })),
         Setting::Requires => table(properties(|_| true, requirement)),
     }
 }
@@ -121,21 +122,15 @@ fn genrule(key: GenruleKey) -> Value {
 }
 
 fn archive(key: ArchiveKey) -> Value {
+    let is_download = ArchiveKey::suits_download;
     match key {
-        ArchiveKey::Urls => download(DownloadKey::Urls),
-        ArchiveKey::Sha256 => download(DownloadKey::Sha256),
+        ArchiveKey::Urls => filled(list_of(json!({ "type": "string", "pattern": "^(https?|file)://." }))),
+        ArchiveKey::Sha256 => json!({ "type": "string", "pattern": "^[0-9a-fA-F]{64}$" }),
         ArchiveKey::StripPrefix | ArchiveKey::Description | ArchiveKey::License | ArchiveKey::Deprecated => string(),
         ArchiveKey::Extract | ArchiveKey::Executable => json!({ "type": "boolean" }),
-        ArchiveKey::Manifest => required(table(properties(|_| true, download)), &DownloadKey::names()),
+        ArchiveKey::Manifest => required(table(properties(is_download, archive)), &Key::names_where(is_download)),
         ArchiveKey::References => map_of(string()),
         ArchiveKey::Target => map_of(table(properties(ArchiveKey::suits_twin, archive))),
-    }
-}
-
-fn download(key: DownloadKey) -> Value {
-    match key {
-        DownloadKey::Urls => filled(list_of(json!({ "type": "string", "pattern": "^(https?|file)://." }))),
-        DownloadKey::Sha256 => json!({ "type": "string", "pattern": "^[0-9a-fA-F]{64}$" }),
     }
 }
 

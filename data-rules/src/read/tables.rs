@@ -3,11 +3,11 @@
 use cargo_platform::Platform;
 
 use super::field::Field;
-use super::keys::{FilegroupKey, Key, Section, SectionKey, Setting};
+use super::keys::{FilegroupKey, Section, SectionKey, Setting};
 use super::reader::Reader;
 use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Audience, Table};
-use crate::syntax::suggest;
+use crate::syntax::{Key, suggest};
 use crate::{Package, TargetKind};
 
 impl Reader<'_> {
@@ -15,10 +15,9 @@ impl Reader<'_> {
     pub(super) fn section(&mut self, section: &Field<'_>, platform: Option<&Platform>) {
         let place = Section { of_package: self.package.is_some(), is_twin: platform.is_some() };
         let mut known = SectionKey::names_where(|key| key.suits(place));
-        known.extend(TargetKind::ALL.map(TargetKind::key).into_iter().filter(|_| place.of_package));
+        known.extend(TargetKind::names().into_iter().filter(|_| place.of_package));
         for field in self.settings(section, Audience::All, platform) {
-            let kind = TargetKind::ALL.into_iter().find(|kind| kind.key() == field.key);
-            if let Some((kind, package)) = kind.zip(self.package) {
+            if let Some((kind, package)) = TargetKind::named(field.key).zip(self.package) {
                 self.targets(&field, kind, package, platform);
                 continue;
             }
@@ -116,7 +115,7 @@ impl Reader<'_> {
                     }
                 }
                 None if is_setting => {
-                    let (key, path) = (kind.key(), &tables.path);
+                    let (key, path) = (kind.name(), &tables.path);
                     let help = match kind {
                         TargetKind::Test => {
                             format!("write `[{path}s]` for all tests, or `[{path}.NAME]` for one")
@@ -162,7 +161,6 @@ impl Reader<'_> {
 
     fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
         let owner = if self.package.is_some() { "package" } else { "workspace" };
-        let is_kind = TargetKind::ALL.iter().any(|kind| kind.key() == field.key);
         let help = match field.key {
             "archive" => Some(
                 "an archive stands in the root's manifest, as `[workspace.metadata.runfiles.archive.NAME]`".to_owned(),
@@ -176,7 +174,7 @@ impl Reader<'_> {
             )),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),
-            _ if is_kind && self.package.is_none() => {
+            key if TargetKind::named(key).is_some() && self.package.is_none() => {
                 Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
             }
             key => suggest::among(key, &[&Setting::names(), tables].concat()),
@@ -192,8 +190,8 @@ fn no_such_target(package: &Package, kind: TargetKind, name: &str) -> Problem {
     let named = || package.targets.iter().filter(|id| id.kind.is_named());
     let names: Vec<_> = named().filter(|id| id.kind == kind).map(|id| id.name.as_str()).collect();
     let help = match named().find(|id| id.name == name) {
-        Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.key())),
+        Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.name())),
         None => suggest::among(name, &names),
     };
-    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.key())).maybe_help(help)
+    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.name())).maybe_help(help)
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::field::Field;
-use super::keys::{Key, Requirement};
+use super::keys::Requirement;
 use super::reader::{Reader, check_name};
 use crate::diagnostics::{Problem, Spanned};
 use crate::model::declared::{Array, ArrayId, Entry, Piece, Subject};
 use crate::paths::{canonical, normalize};
-use crate::syntax::{check_separators, has_drive, suggest};
+use crate::syntax::{Key, check_separators, has_drive, suggest};
 use crate::{HostPath, Requires, Tag};
 
 impl Reader<'_> {
@@ -121,8 +121,8 @@ impl Reader<'_> {
 
     pub(super) fn tags(&mut self, field: &Field<'_>) -> Vec<Tag> {
         self.list(field, |_, name| {
-            Tag::ALL.into_iter().find(|tag| tag.name() == name).ok_or_else(|| {
-                Problem::new(format!("unknown tag `{name}`")).maybe_help(suggest::among(name, &Tag::ALL.map(Tag::name)))
+            Tag::named(name).ok_or_else(|| {
+                Problem::new(format!("unknown tag `{name}`")).maybe_help(suggest::among(name, &Tag::names()))
             })
         })
     }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use toml_edit::Key;
 
 use crate::expand::{Expander, Expansion, Purpose};
 use crate::model::declared::{ArrayId, Audience, Declared, Subject, Table};
 use crate::paths::normalize;
 use crate::read::{Labels, read};
+use crate::syntax::Key;
 use crate::{Diagnostics, GenruleId, Layout, TargetId};
 
 /// The declarations of a workspace.
@@ -102,9 +102,9 @@ impl Rules {
 
     /// Where a line for `key` of the target's own table belongs.
     pub fn declaration_site(&self, target: &TargetId, key: &str) -> Site {
-        let mut name = format!("package.metadata.runfiles.{}", target.kind.key());
+        let mut name = format!("package.metadata.runfiles.{}", target.kind.name());
         if target.kind.is_named() {
-            name = format!("{name}.{}", Key::new(&target.name).display_repr());
+            name = format!("{name}.{}", toml_edit::Key::new(&target.name).display_repr());
         }
         let audience = Audience::One(target.clone());
         let mut tables = self.declared.tables_for(&target.package, &audience).into_iter();

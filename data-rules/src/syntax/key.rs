@@ -1,0 +1,54 @@
+//! Enums whose values are words in a manifest.
+
+/// One of a fixed set of words, such as the keys of a table.
+pub(crate) trait Key: Copy + 'static {
+    const ALL: &[Self];
+
+    /// As it is written in a manifest.
+    fn name(self) -> &'static str;
+
+    /// Its doc comment, which editors show.
+    #[cfg(test)]
+    fn description(self) -> &'static str;
+
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|key| key.name() == name)
+    }
+
+    fn names() -> Vec<&'static str> {
+        Self::names_where(|_| true)
+    }
+
+    fn names_where(keep: impl Fn(Self) -> bool) -> Vec<&'static str> {
+        Self::ALL.iter().copied().filter(|key| keep(*key)).map(Self::name).collect()
+    }
+}
+
+/// Defines enums that are [`Key`]s.
+macro_rules! keys {
+    ($($(#[$about:meta])* $vis:vis enum $table:ident { $($(#[doc = $doc:literal])+ $key:ident = $name:literal,)+ })+) => {$(
+        #[derive(Clone, Copy, PartialEq)]
+        $(#[$about])*
+        $vis enum $table {
+            $($(#[doc = $doc])+ $key,)+
+        }
+
+        impl $crate::syntax::Key for $table {
+            const ALL: &[Self] = &[$(Self::$key),+];
+
+            fn name(self) -> &'static str {
+                match self {
+                    $(Self::$key => $name,)+
+                }
+            }
+
+            #[cfg(test)]
+            fn description(self) -> &'static str {
+                match self {
+                    $(Self::$key => concat!($($doc),+).trim(),)+
+                }
+            }
+        }
+    )+};
+}
+pub(crate) use keys;

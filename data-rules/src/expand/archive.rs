@@ -6,7 +6,7 @@ use std::path::Path;
 use super::data::too_many;
 use super::disk::Disk;
 use super::exclude::{remove_matches, remove_tree};
-use super::walk::{Purpose, walk_each};
+use super::walk::{Mode, walk_each};
 use crate::FileTree;
 use crate::diagnostics::Diagnostics;
 use crate::model::declared::{ArrayId, Declared};
@@ -14,14 +14,14 @@ use crate::model::selection::Selection;
 use crate::syntax::{PatternSet, suggest};
 
 /// An archive on disk, with what has been walked of it.
-pub(crate) struct Fetched {
+pub(crate) struct Unpacked {
     pub(crate) disk: Disk,
     done: HashMap<Selection, (FileTree, Diagnostics)>,
     /// The `!` patterns of an array for the archive of this name.
     excluded: HashMap<(ArrayId, String), PatternSet>,
 }
 
-impl Fetched {
+impl Unpacked {
     pub(crate) fn new(root: &Path) -> Self {
         Self { disk: Disk::of_archive(root.to_owned()), done: HashMap::new(), excluded: HashMap::new() }
     }
@@ -44,7 +44,7 @@ impl Fetched {
             self.excluded.entry(key(id)).or_insert_with(|| PatternSet::new(patterns));
         }
         let excluded = &self.excluded[&key(&selection.array)];
-        let mut found = walk_each(&mut self.disk, &[pattern], excluded, Purpose::Data, limit).remove(0);
+        let mut found = walk_each(&mut self.disk, &[pattern], excluded, Mode::Data, limit).remove(0);
         if found.count > limit {
             found.problems.push(too_many(limit));
         } else if !found.matched && found.problems.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::diagnostics::Problem;
-use crate::model::declared::Subject;
+use crate::model::declared::Label;
 use crate::model::selection::Selection;
 use crate::{FileTree, MadeFile, TargetId};
 
@@ -19,13 +19,13 @@ pub(crate) struct Data {
 
 impl Data {
     /// The programs or made files that a label names by itself.
-    pub(crate) fn of_label(subject: &Subject) -> Self {
+    pub(crate) fn of_label(label: &Label) -> Self {
         let mut data = Self::default();
-        match subject {
-            Subject::Program(program) => _ = data.programs.insert(program.clone()),
-            Subject::Made(file) => _ = data.made.insert(file.clone()),
-            Subject::Genrule(outs) => data.made.extend(outs.iter().cloned()),
-            Subject::Paths(_) | Subject::Filegroup(_) | Subject::InArchive(..) => {}
+        match label {
+            Label::Program(program) => _ = data.programs.insert(program.clone()),
+            Label::Made(file) => _ = data.made.insert(file.clone()),
+            Label::Genrule(outs) => data.made.extend(outs.iter().cloned()),
+            Label::Paths(_) | Label::Filegroup(_) | Label::InArchive(..) => {}
         }
         data
     }

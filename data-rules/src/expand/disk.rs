@@ -46,7 +46,7 @@ pub(crate) struct Hop {
     pub(crate) end: Option<PathBuf>,
 }
 
-pub(crate) enum Broken {
+pub(crate) enum LinkError {
     Loop,
     Unreadable(io::Error),
 }
@@ -100,7 +100,7 @@ impl Disk {
         Ok(listing.search(wanted))
     }
 
-    pub(crate) fn follow(&mut self, link: &Path) -> Result<Arc<Chain>, Broken> {
+    pub(crate) fn follow(&mut self, link: &Path) -> Result<Arc<Chain>, LinkError> {
         if let Some(chain) = self.chains.get(link) {
             return Ok(Arc::clone(chain));
         }
@@ -134,12 +134,12 @@ impl Chain {
     }
 
     /// Records `link` and the symlinks that it leads through, and returns where it ends.
-    fn trace(&mut self, link: &Path) -> Result<Option<PathBuf>, Broken> {
+    fn trace(&mut self, link: &Path) -> Result<Option<PathBuf>, LinkError> {
         let index = self.hops.len();
         if index == MOST_HOPS {
-            return Err(Broken::Loop);
+            return Err(LinkError::Loop);
         }
-        let target = fs::read_link(link).map_err(Broken::Unreadable)?;
+        let target = fs::read_link(link).map_err(LinkError::Unreadable)?;
         self.hops.push(Hop { place: link.to_owned(), target: target.clone(), end: None });
         let mut at = link.parent().unwrap_or(link).to_owned();
         for component in target.components() {
@@ -163,7 +163,7 @@ impl Chain {
         self.hops[index].end = match canonical(link) {
             Ok(end) => Some(end),
             Err(error) if is_absent(&error) => None,
-            Err(error) => return Err(Broken::Unreadable(error)),
+            Err(error) => return Err(LinkError::Unreadable(error)),
         };
         Ok(self.hops[index].end.clone())
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use super::data::Data;
-use crate::model::declared::{ArrayId, Declared, Subject};
+use crate::model::declared::{ArrayId, Declared, Label};
 use crate::model::selection::Selection;
 use crate::syntax::{Cursor, Pattern, PatternSet};
 use crate::{FileTree, Folder};
@@ -25,9 +25,9 @@ impl<'a> Exclusions<'a> {
         let array = &declared.arrays[id.0];
         let (mut archives, mut labelled) = (BTreeMap::new(), Data::default());
         for entry in &array.excluded {
-            match &entry.subject {
-                Subject::InArchive(name, pattern) => *archives.entry(name.as_str()).or_default() |= pattern.is_root(),
-                Subject::Filegroup(group) => _ = labelled.add(&filegroup(*group), usize::MAX),
+            match &entry.label {
+                Label::InArchive(name, pattern) => *archives.entry(name.as_str()).or_default() |= pattern.is_root(),
+                Label::Filegroup(group) => _ = labelled.add(&filegroup(*group), usize::MAX),
                 other => _ = labelled.add(&Data::of_label(other), usize::MAX),
             }
         }

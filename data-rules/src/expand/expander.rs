@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::archive::Fetched;
+use super::archive::Unpacked;
 use super::data::{Data, too_many};
 use super::disk::Disk;
-use super::walk::{Found, Purpose, walk_each};
+use super::walk::{Matches, Mode, walk_each};
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::model::declared::{Array, ArrayId, Declared, Entry, Subject, filegroups_in};
+use crate::model::declared::{Array, ArrayId, Declared, Entry, Label, filegroups_in};
 use crate::model::selection::Selection;
 use crate::syntax::{Pattern, PatternSet, suggest};
 use crate::{GenruleId, Layout};
@@ -22,10 +22,10 @@ pub(crate) struct Expander {
     pub(crate) disk: Disk,
     pub(crate) limit: usize,
     /// By their canonical folders.
-    pub(crate) fetched: HashMap<PathBuf, Fetched>,
+    pub(crate) unpacked: HashMap<PathBuf, Unpacked>,
     pub(super) done: HashMap<ArrayId, Arc<Expansion>>,
     /// What the patterns of an array match, until it is expanded. See [`Expander::walk_ahead`].
-    walked: HashMap<ArrayId, Vec<Found>>,
+    walked: HashMap<ArrayId, Vec<Matches>>,
     /// See [`Expander::filegroup`].
     pub(crate) filegroups: HashMap<ArrayId, Arc<Expansion>>,
     /// See [`Expander::own_part`].
@@ -73,27 +73,22 @@ impl Expander {
         found.retain(|id| declared.arrays[id.0].excluded_patterns().next().is_none());
         let patterns = |id: &ArrayId| declared.arrays[id.0].included.iter().filter_map(Entry::pattern);
         let all: Vec<_> = found.iter().flat_map(patterns).collect();
-        let mut walked = walk_each(&mut self.disk, &all, &PatternSet::new([]), Purpose::Data, self.limit).into_iter();
+        let mut walked = walk_each(&mut self.disk, &all, &PatternSet::new([]), Mode::Data, self.limit).into_iter();
         self.walked.extend(found.iter().map(|id| (*id, walked.by_ref().take(patterns(id).count()).collect())));
     }
 
     /// What each of [`Array::included`] gives, less the matches of the `!` patterns. A filegroup gives nothing yet.
-    pub(crate) fn own_entries(
-        &mut self,
-        declared: &Declared,
-        id: ArrayId,
-        purpose: Purpose,
-    ) -> (Vec<Data>, Diagnostics) {
+    pub(crate) fn own_entries(&mut self, declared: &Declared, id: ArrayId, mode: Mode) -> (Vec<Data>, Diagnostics) {
         let array = &declared.arrays[id.0];
         let excludes_root = array.excluded_patterns().any(Pattern::is_root);
         let patterns: Vec<_> = array.included.iter().filter_map(Entry::pattern).filter(|_| !excludes_root).collect();
         let excluded = PatternSet::new(array.excluded_patterns());
-        let walk = || walk_each(&mut self.disk, &patterns, &excluded, purpose, self.limit);
+        let walk = || walk_each(&mut self.disk, &patterns, &excluded, mode, self.limit);
         let mut walked = self.walked.remove(&id).unwrap_or_else(walk).into_iter();
         let (mut entries, mut errors) = (Vec::new(), Diagnostics::default());
         for (index, entry) in array.included.iter().enumerate() {
-            let mut data = Data::of_label(&entry.subject);
-            if let Subject::InArchive(archive, _) = &entry.subject {
+            let mut data = Data::of_label(&entry.label);
+            if let Label::InArchive(archive, _) = &entry.label {
                 data.archives.insert(Selection::new(archive, id, index));
             } else if let Some(pattern) = entry.pattern()
                 && let Some(found) = walked.next()
@@ -102,7 +97,7 @@ impl Expander {
                     errors.push(too_many(self.limit).at(&entry.span));
                     break;
                 }
-                if purpose == Purpose::Data {
+                if mode == Mode::Data {
                     if !found.matched && found.problems.is_empty() {
                         errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
                     }

@@ -9,14 +9,14 @@ use std::sync::Arc;
 use super::data::Data;
 use super::exclude::Exclusions;
 use super::expander::{Expander, Expansion};
-use super::walk::Purpose;
+use super::walk::Mode;
 use crate::model::declared::{ArrayId, Declared, filegroups_in};
 
 impl Expander {
     /// What the entries of a filegroup give, other than those that name filegroups.
     pub(crate) fn own_part(&mut self, declared: &Declared, id: ArrayId) -> Arc<Expansion> {
         if !self.own_parts.contains_key(&id) {
-            let (entries, errors) = self.own_entries(declared, id, Purpose::Data);
+            let (entries, errors) = self.own_entries(declared, id, Mode::Data);
             let mut own = Expansion { errors, ..Expansion::default() };
             entries
                 .into_iter()

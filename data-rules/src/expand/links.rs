@@ -12,7 +12,7 @@ use crate::{FileTree, Folder, Node};
 
 /// Takes `hidden`, whose paths are absolute, out of `files`, and adds what the symlinks left need.
 /// Also returns the paths that they need outside the workspace.
-pub(crate) fn settle(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
+pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
     let mut files = hide(disk, files, hidden);
     let mut placer = Placer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);

@@ -14,23 +14,23 @@ use std::sync::Arc;
 
 use self::exclude::Exclusions;
 use crate::Diagnostics;
-use crate::model::declared::{ArrayId, Declared, Subject, filegroups_in};
+use crate::model::declared::{ArrayId, Declared, Label, filegroups_in};
 
-pub(crate) use archive::Fetched;
+pub(crate) use archive::Unpacked;
 pub(crate) use data::{Data, too_many};
 pub(crate) use expander::{Expander, Expansion};
-pub(crate) use links::{hide, settle};
-pub(crate) use walk::Purpose;
+pub(crate) use links::{hide, link_closure};
+pub(crate) use walk::Mode;
 pub use walk::TEMPORARY_PREFIX;
 
 impl Expander {
     /// Expands an array that is no filegroup.
-    pub(crate) fn expand(&mut self, declared: &Declared, id: ArrayId, purpose: Purpose) -> Arc<Expansion> {
+    pub(crate) fn expand(&mut self, declared: &Declared, id: ArrayId, mode: Mode) -> Arc<Expansion> {
         if let Some(done) = self.done.get(&id) {
             return Arc::clone(done);
         }
         self.walk_ahead(declared, filegroups_in(&declared.arrays[id.0].included));
-        let (entries, errors) = self.own_entries(declared, id, purpose);
+        let (entries, errors) = self.own_entries(declared, id, mode);
         let (mut out, limit) = (Expansion { errors, ..Expansion::default() }, self.limit);
         let mut filegroup = |group, errors: &mut Diagnostics| {
             let group = self.filegroup(declared, group);
@@ -39,7 +39,7 @@ impl Expander {
         };
         let exclusions = Exclusions::of(declared, id, |group| filegroup(group, &mut out.errors));
         for (entry, mut data) in declared.arrays[id.0].included.iter().zip(entries) {
-            if let Subject::Filegroup(group) = entry.subject {
+            if let Label::Filegroup(group) = entry.label {
                 data = filegroup(group, &mut out.errors);
                 exclusions.apply(&mut data);
             } else {

@@ -10,7 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::disk::{Broken, Disk};
+use super::disk::{Disk, LinkError};
 use super::listing::{CACHE_TAG, list};
 use crate::diagnostics::Problem;
 use crate::syntax::{Cursor, Pattern, PatternSet, escape};
@@ -20,34 +20,34 @@ use crate::{FileTree, Folder, Node};
 pub const TEMPORARY_PREFIX: &str = ".cargo-runfiles-tmp";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
+pub(crate) enum Mode {
     Data,
     /// A match is not entered, and what cannot be read is no error.
     Hidden,
 }
 
 #[derive(Default)]
-pub(crate) struct Found {
-    /// For [`Purpose::Hidden`], the matches by their absolute, physical paths.
+pub(crate) struct Matches {
+    /// For [`Mode::Hidden`], the matches by their absolute, physical paths.
     pub(crate) files: FileTree,
     /// The leaves in `files`. The walk has stopped if this is over the limit.
     pub(crate) count: usize,
     /// Whether there was a match, even one that a `!` pattern took out.
     pub(crate) matched: bool,
-    /// For [`Purpose::Hidden`], these are no errors.
+    /// For [`Mode::Hidden`], these are no errors.
     pub(crate) problems: Vec<Problem>,
 }
 
-/// What each of the `patterns` matches. For [`Purpose::Hidden`], one of them may stand for others.
+/// What each of the `patterns` matches. For [`Mode::Hidden`], one of them may stand for others.
 ///
 /// Globs of one shape below one folder share a walk, since each of them would open the same folders.
 pub(crate) fn walk_each(
     disk: &mut Disk,
     patterns: &[&Pattern],
     excluded: &PatternSet,
-    purpose: Purpose,
+    mode: Mode,
     limit: usize,
-) -> Vec<Found> {
+) -> Vec<Matches> {
     let mut groups = HashMap::<_, Vec<usize>>::new();
     for (index, pattern) in patterns.iter().enumerate().filter(|(_, pattern)| pattern.literal().is_none()) {
         let shape: Vec<_> = pattern.segments.iter().map(std::mem::discriminant).collect();
@@ -56,24 +56,26 @@ pub(crate) fn walk_each(
     let mut known = HashMap::new();
     for group in groups.into_values().filter(|group| group.len() > 1) {
         let members: Vec<_> = group.iter().map(|index| patterns[*index]).collect();
-        let found = walk(disk, &members, excluded, purpose, limit);
+        let found = walk(disk, &members, excluded, mode, limit);
         if !found.problems.is_empty() || found.count > limit {
             // Their own walks tell which of them it concerns.
             continue;
         }
-        if purpose == Purpose::Hidden {
-            known.extend(group.iter().map(|index| (*index, Found::default())));
+        if mode == Mode::Hidden {
+            known.extend(group.iter().map(|index| (*index, Matches::default())));
             known.insert(group[0], found);
             continue;
         }
         for (member, folder) in share_out(&found.files.root, &PatternSet::new(members).cursor()) {
             let files = FileTree { root: Arc::new(folder) };
-            known
-                .insert(group[member], Found { count: files.file_count(), files, matched: true, problems: Vec::new() });
+            known.insert(
+                group[member],
+                Matches { count: files.file_count(), files, matched: true, problems: Vec::new() },
+            );
         }
     }
     let found =
-        |(index, pattern)| known.remove(&index).unwrap_or_else(|| walk(disk, &[pattern], excluded, purpose, limit));
+        |(index, pattern)| known.remove(&index).unwrap_or_else(|| walk(disk, &[pattern], excluded, mode, limit));
     patterns.iter().copied().enumerate().map(found).collect()
 }
 
@@ -93,18 +95,18 @@ fn share_out(folder: &Folder, wanted: &Cursor<'_>) -> BTreeMap<usize, Folder> {
 }
 
 /// All that the `patterns` match. They have one prefix.
-fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, purpose: Purpose, limit: usize) -> Found {
+fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, mode: Mode, limit: usize) -> Matches {
     let root = disk.root.clone();
     let prefix = &root.join(patterns[0].prefix());
-    let mut walk = Walk { disk, prefix, purpose, limit, following: Vec::new(), found: Found::default() };
-    if purpose == Purpose::Data && walk.disk.is_built(prefix) {
+    let mut walk = Walk { disk, prefix, mode, limit, following: Vec::new(), found: Matches::default() };
+    if mode == Mode::Data && walk.disk.is_built(prefix) {
         walk.refuse_built::<()>(prefix);
         return walk.found;
     }
     let set = PatternSet::new(patterns.iter().copied());
     let wanted = (!patterns[0].is_root()).then(|| set.cursor());
-    let folder = walk.folder(&root, &Goal { wanted, excluded: excluded.cursor(), named: true });
-    if let (Purpose::Data, Some(root)) = (purpose, folder) {
+    let folder = walk.folder(&root, &Query { wanted, excluded: excluded.cursor(), named: true });
+    if let (Mode::Data, Some(root)) = (mode, folder) {
         walk.found.files = FileTree { root };
     }
     walk.found
@@ -114,15 +116,15 @@ struct Walk<'a> {
     disk: &'a mut Disk,
     /// Absolute.
     prefix: &'a Path,
-    purpose: Purpose,
+    mode: Mode,
     limit: usize,
     /// The symlinks that are being walked to any depth.
     following: Vec<PathBuf>,
-    found: Found,
+    found: Matches,
 }
 
 /// What is sought in one folder.
-struct Goal<'a> {
+struct Query<'a> {
     /// `None` for everything.
     wanted: Option<Cursor<'a>>,
     excluded: Cursor<'a>,
@@ -131,7 +133,7 @@ struct Goal<'a> {
     named: bool,
 }
 
-impl Goal<'_> {
+impl Query<'_> {
     /// Whether the names that are sought here are spelt out.
     fn is_literal(&self) -> bool {
         self.wanted.as_ref().is_some_and(Cursor::is_literal)
@@ -139,26 +141,26 @@ impl Goal<'_> {
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Arc<Folder>> {
-        let takes_all = goal.wanted.is_none();
-        let takes_files = takes_all && goal.excluded.is_spent() && self.purpose == Purpose::Data;
+    fn folder(&mut self, path: &Path, query: &Query<'_>) -> Option<Arc<Folder>> {
+        let takes_all = query.wanted.is_none();
+        let takes_files = takes_all && query.excluded.is_spent() && self.mode == Mode::Data;
         if takes_files && let Some((folder, count)) = self.disk.whole_folders.get(path) {
             self.found.count += count;
             self.found.matched = true;
             return Some(Arc::clone(folder));
         }
         let count_before = self.found.count;
-        let is_literal = goal.is_literal();
-        let listing = match goal.wanted.as_ref().map_or_else(|| list(path), |wanted| self.disk.search(path, wanted)) {
+        let is_literal = query.is_literal();
+        let listing = match query.wanted.as_ref().map_or_else(|| list(path), |wanted| self.disk.search(path, wanted)) {
             Ok(listing) => listing,
             Err(error) => return self.unreadable(path, &error),
         };
         let may_be_tagged = match is_literal {
-            true => self.purpose == Purpose::Data,
+            true => self.mode == Mode::Data,
             false => listing.iter().any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
         };
         if may_be_tagged && self.disk.is_tagged(path) {
-            return if goal.named { self.refuse_built(path) } else { None };
+            return if query.named { self.refuse_built(path) } else { None };
         }
         let mut whole = takes_all;
         let mut entries = Vec::new();
@@ -168,7 +170,7 @@ impl Walk<'_> {
             } else if takes_files && kind.is_file() {
                 self.leaf(Node::File)
             } else {
-                self.entry(path, &name, kind, goal)
+                self.entry(path, &name, kind, query)
             };
             if self.found.count > self.limit {
                 return None;
@@ -196,48 +198,48 @@ impl Walk<'_> {
         Some(folder)
     }
 
-    fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
+    fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, query: &Query<'_>) -> Option<Node> {
         let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
-        let named = goal.named && goal.is_literal();
-        let matched = goal.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
+        let named = query.named && query.is_literal();
+        let matched = query.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
         // A named symlink that is broken goes on, to be reported.
         if !(matched || is_folder || (named && kind.is_symlink())) {
             return None;
         }
-        let wanted = goal.wanted.as_ref().filter(|_| !matched).map(|wanted| wanted.enter(name));
+        let wanted = query.wanted.as_ref().filter(|_| !matched).map(|wanted| wanted.enter(name));
         if wanted.as_ref().is_some_and(Cursor::is_spent) {
             return None;
         }
-        if goal.excluded.matches(name, is_folder) {
+        if query.excluded.matches(name, is_folder) {
             self.found.matched |= matched || (named && self.prefix.symlink_metadata().is_ok());
             return None;
         }
-        if kind.is_file() && self.purpose == Purpose::Data {
+        if kind.is_file() && self.mode == Mode::Data {
             return self.leaf(Node::File);
         }
         let path = parent.join(name);
-        let excluded = if is_folder { goal.excluded.enter(name) } else { Cursor::default() };
+        let excluded = if is_folder { query.excluded.enter(name) } else { Cursor::default() };
         if !named && self.disk.is_built(&path) {
             return None;
         }
-        if self.purpose == Purpose::Hidden && matched && excluded.is_spent() {
+        if self.mode == Mode::Hidden && matched && excluded.is_spent() {
             self.found.files.insert(&path, Node::File);
             return self.leaf(Node::File);
         }
-        let inner = Goal { wanted, excluded, named };
+        let inner = Query { wanted, excluded, named };
         if kind.is_symlink() { self.link(&path, &inner) } else { self.content(&path, kind, &inner) }
     }
 
-    fn content(&mut self, path: &Path, kind: FileType, goal: &Goal<'_>) -> Option<Node> {
-        if goal.named && self.purpose == Purpose::Data && self.disk.is_built(path) {
+    fn content(&mut self, path: &Path, kind: FileType, query: &Query<'_>) -> Option<Node> {
+        if query.named && self.mode == Mode::Data && self.disk.is_built(path) {
             self.refuse_built(path)
         } else if kind.is_dir() {
-            self.folder(path, goal).map(Node::Folder)
-        } else if goal.wanted.is_some() {
+            self.folder(path, query).map(Node::Folder)
+        } else if query.wanted.is_some() {
             None
         } else if kind.is_file() {
             self.leaf(Node::File)
-        } else if goal.named {
+        } else if query.named {
             let path = self.disk.show(path);
             self.refuse(Problem::new(format!("`{path}` is a socket, FIFO or device, and cannot be data")))
         } else {
@@ -245,16 +247,16 @@ impl Walk<'_> {
         }
     }
 
-    fn link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
+    fn link(&mut self, path: &Path, query: &Query<'_>) -> Option<Node> {
         let chain = match self.disk.follow(path) {
             Ok(chain) => chain,
-            Err(_) if self.disk.is_archive => return self.bare_link(path, goal),
-            Err(Broken::Loop) => return self.refuse_loop(path, "never reaches a file or folder"),
-            Err(Broken::Unreadable(error)) => return self.unreadable(path, &error),
+            Err(_) if self.disk.is_archive => return self.bare_link(path, query),
+            Err(LinkError::Loop) => return self.refuse_loop(path, "never reaches a file or folder"),
+            Err(LinkError::Unreadable(error)) => return self.unreadable(path, &error),
         };
         let target = &chain.first().target;
         let Some(end) = &chain.first().end else {
-            if !goal.named {
+            if !query.named {
                 return self.leaf(Node::link(target, None));
             }
             let (path, target) = (self.disk.show(path), target.display());
@@ -262,14 +264,14 @@ impl Walk<'_> {
             return self.refuse(Problem::new(message));
         };
         if self.disk.is_archive && !end.starts_with(&self.disk.root) {
-            return self.bare_link(path, goal);
+            return self.bare_link(path, query);
         }
         // Only the folders that the symlink itself enters count.
         let entered = || end.ancestors().take_while(|folder| !path.starts_with(folder));
         if self.disk.is_built(end) || entered().any(|folder| self.disk.is_tagged(folder)) {
-            return if goal.named { self.refuse_built(end) } else { None };
+            return if query.named { self.refuse_built(end) } else { None };
         }
-        if !goal.named && !self.disk.is_archive && entered().any(|folder| folder.ends_with(".git")) {
+        if !query.named && !self.disk.is_archive && entered().any(|folder| folder.ends_with(".git")) {
             return None;
         }
         let kind = match end.metadata() {
@@ -277,23 +279,23 @@ impl Walk<'_> {
             Err(error) => return self.unreadable(end, &error),
         };
         let depth = self.following.len();
-        if goal.wanted.as_ref().is_none_or(Cursor::is_unbounded) {
+        if query.wanted.as_ref().is_none_or(Cursor::is_unbounded) {
             if path.starts_with(end) || self.following.iter().any(|link| link == path) {
                 if self.disk.is_archive {
-                    return self.bare_link(path, goal);
+                    return self.bare_link(path, query);
                 }
                 return self.refuse_loop(path, "leads to a folder that contains it");
             }
             self.following.push(path.to_owned());
         }
-        let content = self.content(end, kind, goal);
+        let content = self.content(end, kind, query);
         self.following.truncate(depth);
         Some(Node::link(target, Some(content?)))
     }
 
     /// A symlink that is not followed, if it is a match itself.
-    fn bare_link(&mut self, path: &Path, goal: &Goal<'_>) -> Option<Node> {
-        let target = fs::read_link(path).ok().filter(|_| goal.wanted.is_none())?;
+    fn bare_link(&mut self, path: &Path, query: &Query<'_>) -> Option<Node> {
+        let target = fs::read_link(path).ok().filter(|_| query.wanted.is_none())?;
         self.leaf(Node::link(&target, None))
     }
 

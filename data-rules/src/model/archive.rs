@@ -42,12 +42,12 @@ pub struct Download {
 }
 
 /// An archive's plain table, or its twin for a platform, as it was read.
-pub(crate) struct PinTable {
+pub(crate) struct ArchiveTable {
     pub(crate) platform: Option<cargo_platform::Platform>,
     pub(crate) values: BTreeMap<String, Spanned<Value>>,
 }
 
-impl PinTable {
+impl ArchiveTable {
     pub(crate) fn value(&self, key: &str) -> Option<&Value> {
         self.values.get(key).map(|spanned| &spanned.value)
     }

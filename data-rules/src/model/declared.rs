@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::archive::PinTable;
+use super::archive::ArchiveTable;
 use crate::diagnostics::{Problem, Span, Spanned};
 use crate::syntax::Pattern;
 use crate::{GenruleId, HostPath, MadeFile, Requires, Tag, TargetId};
@@ -16,11 +16,11 @@ pub(crate) struct Declared {
     pub(crate) workspace: Vec<Table>,
     /// By the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,
-    /// The places among those of a package's tables for each audience.
-    audiences: BTreeMap<String, BTreeMap<Audience, Vec<usize>>>,
+    /// The places among those of a package's tables for each scope.
+    scopes: BTreeMap<String, BTreeMap<Scope, Vec<usize>>>,
     pub(crate) filegroups: Vec<ArrayId>,
     /// Each one's plain table, then those for platforms.
-    pub(crate) archives: BTreeMap<String, Vec<PinTable>>,
+    pub(crate) archives: BTreeMap<String, Vec<ArchiveTable>>,
     pub(crate) runs: BTreeMap<GenruleId, Run>,
     /// Indexed by [`ArrayId`].
     pub(crate) arrays: Vec<Array>,
@@ -35,8 +35,8 @@ impl Declared {
         self.packages.get(package).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn tables_for(&self, package: &str, audience: &Audience) -> Vec<&Table> {
-        let places = self.audiences.get(package).and_then(|places| places.get(audience));
+    pub(crate) fn tables_for(&self, package: &str, scope: &Scope) -> Vec<&Table> {
+        let places = self.scopes.get(package).and_then(|places| places.get(scope));
         places.into_iter().flatten().map(|place| &self.packages[package][*place]).collect()
     }
 
@@ -44,8 +44,8 @@ impl Declared {
     pub(crate) fn add_table(&mut self, package: Option<&str>, table: Table) {
         let Some(package) = package else { return self.workspace.push(table) };
         let tables = self.packages.entry(package.to_owned()).or_default();
-        let places = self.audiences.entry(package.to_owned()).or_default();
-        places.entry(table.audience.clone()).or_default().push(tables.len());
+        let places = self.scopes.entry(package.to_owned()).or_default();
+        places.entry(table.scope.clone()).or_default().push(tables.len());
         tables.push(table);
     }
 
@@ -63,7 +63,7 @@ impl Declared {
 /// One table of settings.
 #[derive(Default)]
 pub(crate) struct Table {
-    pub(crate) audience: Audience,
+    pub(crate) scope: Scope,
     pub(crate) platform: Option<cargo_platform::Platform>,
     /// `None` if it is only implied by the header of a table below it.
     pub(crate) line: Option<usize>,
@@ -110,7 +110,7 @@ pub(crate) enum Argument {
 
 /// The targets of its package, or of every member, that a table is for.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Audience {
+pub(crate) enum Scope {
     #[default]
     All,
     Tests,
@@ -139,8 +139,8 @@ pub(crate) struct Array {
 
 impl Array {
     pub(crate) fn excluded_in(&self, archive: &str) -> impl Iterator<Item = &Pattern> {
-        self.excluded.iter().filter_map(move |entry| match &entry.subject {
-            Subject::InArchive(name, pattern) if name == archive => Some(pattern),
+        self.excluded.iter().filter_map(move |entry| match &entry.label {
+            Label::InArchive(name, pattern) if name == archive => Some(pattern),
             _ => None,
         })
     }
@@ -154,7 +154,7 @@ pub(crate) struct Entry {
     /// Without its `!`.
     pub(crate) text: String,
     pub(crate) span: Span,
-    pub(crate) subject: Subject,
+    pub(crate) label: Label,
 }
 
 impl Entry {
@@ -164,17 +164,17 @@ impl Entry {
 
     /// Its path or glob in the workspace.
     pub(crate) fn pattern(&self) -> Option<&Pattern> {
-        if let Subject::Paths(pattern) = &self.subject { Some(pattern) } else { None }
+        if let Label::Paths(pattern) = &self.label { Some(pattern) } else { None }
     }
 }
 
 pub(crate) fn filegroups_in(entries: &[Entry]) -> impl Iterator<Item = ArrayId> {
-    entries.iter().filter_map(|entry| if let Subject::Filegroup(group) = entry.subject { Some(group) } else { None })
+    entries.iter().filter_map(|entry| if let Label::Filegroup(group) = entry.label { Some(group) } else { None })
 }
 
 /// What an entry names.
 #[derive(Clone)]
-pub(crate) enum Subject {
+pub(crate) enum Label {
     Paths(Pattern),
     Filegroup(ArrayId),
     Program(TargetId),

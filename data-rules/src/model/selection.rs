@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::declared::{ArrayId, Declared, Entry, Subject};
+use super::declared::{ArrayId, Declared, Entry, Label};
 use crate::Archive;
 use crate::syntax::Pattern;
 
@@ -41,8 +41,8 @@ impl Selection {
     }
 
     pub(crate) fn pattern<'a>(&self, declared: &'a Declared) -> &'a Pattern {
-        match &self.entry(declared).subject {
-            Subject::InArchive(_, pattern) => pattern,
+        match &self.entry(declared).label {
+            Label::InArchive(_, pattern) => pattern,
             _ => unreachable!("a selection is made only of an entry that names an archive"),
         }
     }

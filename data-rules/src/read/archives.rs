@@ -8,7 +8,7 @@ use super::keys::ArchiveKey;
 use super::reader::{PLAIN_NAME, Reader, is_plain_name};
 use crate::Download;
 use crate::diagnostics::{Problem, Spanned};
-use crate::model::archive::{PinTable, Value, no_digest};
+use crate::model::archive::{ArchiveTable, Value, no_digest};
 use crate::syntax::{Key, check_separators, has_drive};
 
 impl Reader<'_> {
@@ -25,11 +25,11 @@ impl Reader<'_> {
                 self.error(refusal.help("the runfiles have a file of that name"), &field.key_span);
             }
             let errors_before = self.errors.len();
-            let mut tables = vec![self.pin_table(&field, None)];
+            let mut tables = vec![self.archive_table(&field, None)];
             let twins = field.get(ArchiveKey::Target.name());
             for twin in twins.map(|target| self.table(&target)).unwrap_or_default() {
                 if let Some(platform) = self.platform(&twin) {
-                    tables.push(self.pin_table(&twin, Some(platform)));
+                    tables.push(self.archive_table(&twin, Some(platform)));
                 }
             }
             // A key that was refused is not missing as well.
@@ -41,15 +41,15 @@ impl Reader<'_> {
     }
 
     /// Reports what is wrong on every platform.
-    fn check_complete(&mut self, archive: &Field<'_>, tables: &[PinTable]) {
-        let has = |table: &PinTable, key| table.values.contains_key(key);
+    fn check_complete(&mut self, archive: &Field<'_>, tables: &[ArchiveTable]) {
+        let has = |table: &ArchiveTable, key| table.values.contains_key(key);
         if !tables.iter().any(|table| has(table, "urls")) {
             self.error(Problem::new(format!("the archive `{}` has no `urls`", archive.key)), &archive.key_span);
         }
-        let is_kept = |table: &PinTable| table.value("extract") == Some(&Value::Flag(false));
+        let is_kept = |table: &ArchiveTable| table.value("extract") == Some(&Value::Flag(false));
         for table in tables {
             let may_pin =
-                |other: &PinTable| table.platform.is_none() || other.platform.is_none() || !has(other, "urls");
+                |other: &ArchiveTable| table.platform.is_none() || other.platform.is_none() || !has(other, "urls");
             if let Some(Spanned { value: Value::Urls(urls), span }) = table.values.get("urls")
                 && !has(table, "sha256")
                 && !tables.iter().any(|other| has(other, "sha256") && may_pin(other))
@@ -70,7 +70,7 @@ impl Reader<'_> {
         }
     }
 
-    fn pin_table(&mut self, table: &Field<'_>, platform: Option<cargo_platform::Platform>) -> PinTable {
+    fn archive_table(&mut self, table: &Field<'_>, platform: Option<cargo_platform::Platform>) -> ArchiveTable {
         let mut values = BTreeMap::new();
         for field in self.table(table) {
             let value = match ArchiveKey::named(field.key).filter(|key| platform.is_none() || key.suits_twin()) {
@@ -95,7 +95,7 @@ impl Reader<'_> {
             };
             values.extend(value.map(|value| (field.key.to_owned(), Spanned { value, span: field.span() })));
         }
-        PinTable { platform, values }
+        ArchiveTable { platform, values }
     }
 
     fn download(&mut self, table: &Field<'_>) -> Option<Download> {

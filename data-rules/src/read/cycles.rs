@@ -4,7 +4,7 @@
 //! programs, and may well name them. A program may name itself, for its unit tests.
 
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::model::declared::{ArrayId, Audience, Declared, Entry, Subject};
+use crate::model::declared::{ArrayId, Declared, Entry, Label, Scope};
 use crate::{MadeFile, Origin};
 
 #[derive(Clone, Copy)]
@@ -50,16 +50,16 @@ pub(super) fn find(declared: &Declared) -> Diagnostics {
 
 fn onward(declared: &Declared, id: ArrayId) -> Vec<Step<'_>> {
     let array = &declared.arrays[id.0];
-    let is_filegroup = |entry: &&Entry| matches!(entry.subject, Subject::Filegroup(_));
+    let is_filegroup = |entry: &&Entry| matches!(entry.label, Label::Filegroup(_));
     let mut steps = Vec::new();
     for entry in array.included.iter().chain(array.excluded.iter().filter(is_filegroup)) {
-        let next = match &entry.subject {
-            Subject::Paths(_) | Subject::InArchive(..) => continue,
-            Subject::Made(file) => inputs(declared, std::slice::from_ref(file)),
-            Subject::Genrule(outs) => inputs(declared, outs),
-            Subject::Filegroup(group) => vec![*group],
-            Subject::Program(program) => {
-                let tables = declared.tables_for(&program.package, &Audience::One(program.clone()));
+        let next = match &entry.label {
+            Label::Paths(_) | Label::InArchive(..) => continue,
+            Label::Made(file) => inputs(declared, std::slice::from_ref(file)),
+            Label::Genrule(outs) => inputs(declared, outs),
+            Label::Filegroup(group) => vec![*group],
+            Label::Program(program) => {
+                let tables = declared.tables_for(&program.package, &Scope::One(program.clone()));
                 let arrays: Vec<_> = tables.iter().filter_map(|table| table.data).collect();
                 if arrays.contains(&id) { Vec::new() } else { arrays }
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diagnostics::Problem;
-use crate::model::declared::{ArrayId, Subject};
+use crate::model::declared::{ArrayId, Label};
 use crate::paths::normalize;
 use crate::syntax::{Key, Pattern, check_spelling, escape, is_host_path, parse_in_archive, suggest};
 use crate::{Layout, MadeFile, TargetId, TargetKind};
@@ -13,12 +13,12 @@ use crate::{Layout, MadeFile, TargetId, TargetKind};
 /// Everything that a label can name, by the absolute folder of its manifest: the root's or a member's.
 pub(crate) struct Labels {
     root: PathBuf,
-    scopes: BTreeMap<PathBuf, Scope>,
+    namespaces: BTreeMap<PathBuf, Namespace>,
     pub(crate) archives: BTreeSet<String>,
 }
 
 #[derive(Default)]
-struct Scope {
+struct Namespace {
     /// The folder as a label spells it.
     label: String,
     is_package: bool,
@@ -31,61 +31,61 @@ struct Scope {
 
 impl Labels {
     pub(crate) fn new(layout: &Layout) -> Self {
-        let mut scopes = BTreeMap::from([(layout.root.clone(), Scope::default())]);
+        let mut namespaces = BTreeMap::from([(layout.root.clone(), Namespace::default())]);
         for package in &layout.packages {
             let is_program = |id: &&TargetId| matches!(id.kind, TargetKind::Bin | TargetKind::Example);
             let names: Vec<_> = package.folder.iter().map(|name| name.to_string_lossy()).collect();
-            let scope = Scope {
+            let namespace = Namespace {
                 label: names.join("/"),
                 is_package: true,
                 programs: package.targets.iter().filter(is_program).cloned().collect(),
-                ..Scope::default()
+                ..Namespace::default()
             };
-            scopes.insert(normalize(&layout.root.join(&package.folder)), scope);
+            namespaces.insert(normalize(&layout.root.join(&package.folder)), namespace);
         }
-        scopes.entry(layout.root.clone()).or_default().made.extend(MadeFile::built_in());
-        Self { root: layout.root.clone(), scopes, archives: BTreeSet::new() }
+        namespaces.entry(layout.root.clone()).or_default().made.extend(MadeFile::built_in());
+        Self { root: layout.root.clone(), namespaces, archives: BTreeSet::new() }
     }
 
     /// Returns false if the folder has a filegroup of that name already.
     pub(crate) fn add_filegroup(&mut self, folder: &Path, name: &str, id: ArrayId) -> bool {
-        let scope = self.scopes.entry(folder.to_owned()).or_default();
-        scope.filegroups.insert(name.to_owned(), id).is_none()
+        let namespace = self.namespaces.entry(folder.to_owned()).or_default();
+        namespace.filegroups.insert(name.to_owned(), id).is_none()
     }
 
     /// Returns false if the folder has a genrule of that name already.
     pub(crate) fn add_genrule(&mut self, folder: &Path, name: &str, outs: Vec<MadeFile>) -> bool {
-        let scope = self.scopes.entry(folder.to_owned()).or_default();
+        let namespace = self.namespaces.entry(folder.to_owned()).or_default();
         for out in &outs {
             let place = self.root.join(&out.path);
             let path = escape(place.strip_prefix(folder).unwrap_or(&place));
             // A genrule may be named after its out.
             if path != name {
-                scope.made.insert(path, out.clone());
+                namespace.made.insert(path, out.clone());
             }
         }
-        scope.genrules.insert(name.to_owned(), outs.into()).is_none()
+        namespace.genrules.insert(name.to_owned(), outs.into()).is_none()
     }
 
     /// Reads an entry, without its `!`, of the manifest in the absolute folder `base`.
     ///
     /// With `must_exist`, a label that looks like a name and fits nothing is reported here, so
     /// that a slip is found in the tables of every platform.
-    pub(crate) fn parse(&self, base: &Path, text: &str, must_exist: bool) -> Result<Subject, Problem> {
+    pub(crate) fn parse(&self, base: &Path, text: &str, must_exist: bool) -> Result<Label, Problem> {
         check_spelling(text)?;
         if let Some(rest) = text.strip_prefix('@') {
-            return parse_in_archive(&self.archives, rest).map(|(name, pattern)| Subject::InArchive(name, pattern));
+            return parse_in_archive(&self.archives, rest).map(|(name, pattern)| Label::InArchive(name, pattern));
         }
         let (folder, name) = if let Some(name) = text.strip_prefix(':') {
             (base.to_owned(), name)
         } else if let Some(rest) = text.strip_prefix("//") {
             let package = |dir: &str| {
                 let folder = normalize(&self.root.join(dir));
-                self.scopes.get(&folder).filter(|scope| scope.is_package).map(|s| (folder, s))
+                self.namespaces.get(&folder).filter(|namespace| namespace.is_package).map(|s| (folder, s))
             };
             let mut splits = rest.match_indices(':').map(|(at, _)| (&rest[..at], &rest[at + 1..]));
-            if let Some((folder, scope)) = package(rest) {
-                return self.default_of(&folder, scope, text);
+            if let Some((folder, namespace)) = package(rest) {
+                return self.default_of(&folder, namespace, text);
             } else if let Some(name) = rest.strip_prefix(':') {
                 (self.root.clone(), name)
             } else if let Some(found) = splits.find_map(|(dir, x)| Some((package(dir)?.0, x))) {
@@ -95,7 +95,7 @@ impl Labels {
                 return self.paths(pattern, text, must_exist, || None);
             }
         } else {
-            return Pattern::parse(&self.root, base, text).map(Subject::Paths);
+            return Pattern::parse(&self.root, base, text).map(Label::Paths);
         };
         if name.is_empty() {
             return Err(Problem::new(format!("`{text}` has no name after the `:`")));
@@ -104,27 +104,28 @@ impl Labels {
     }
 
     /// What `//dir` means where `dir` is a package.
-    fn default_of(&self, folder: &Path, scope: &Scope, text: &str) -> Result<Subject, Problem> {
-        if let Some(only) = scope.only_binary() {
-            return self.inside(folder, Subject::Program(only.clone()), text);
+    fn default_of(&self, folder: &Path, namespace: &Namespace, text: &str) -> Result<Label, Problem> {
+        if let Some(only) = namespace.only_binary() {
+            return self.inside(folder, Label::Program(only.clone()), text);
         }
-        let name = scope.label.rsplit('/').next().unwrap_or_default();
-        if !name.is_empty() && (!scope.find(name).is_empty() || folder.join(name).exists()) {
+        let name = namespace.label.rsplit('/').next().unwrap_or_default();
+        if !name.is_empty() && (!namespace.find(name).is_empty() || folder.join(name).exists()) {
             return self.named(folder, name, text, false);
         }
-        let mut choices: Vec<_> = scope.names().map(|x| format!("`//{}:{x}`", scope.label)).collect();
-        choices.push(format!("`//{}:.` for the whole folder", scope.label));
-        let has_binaries = scope.programs.iter().any(|id| id.kind == TargetKind::Bin);
+        let mut choices: Vec<_> = namespace.names().map(|x| format!("`//{}:{x}`", namespace.label)).collect();
+        choices.push(format!("`//{}:.` for the whole folder", namespace.label));
+        let has_binaries = namespace.programs.iter().any(|id| id.kind == TargetKind::Bin);
         let count = if has_binaries { "several binaries" } else { "no binary" };
         Err(Problem::new(format!("unknown label `{text}`: that package has {count}"))
             .help(format!("write {}", choices.join(" or "))))
     }
 
-    fn named(&self, folder: &Path, name: &str, text: &str, must_exist: bool) -> Result<Subject, Problem> {
-        let scope = &self.scopes[folder];
-        match &scope.find(name)[..] {
+    fn named(&self, folder: &Path, name: &str, text: &str, must_exist: bool) -> Result<Label, Problem> {
+        let namespace = &self.namespaces[folder];
+        match &namespace.find(name)[..] {
             [] => {
-                let meant = || Some(format!("{}{}", text.strip_suffix(name)?, suggest::closest(name, scope.names())?));
+                let meant =
+                    || Some(format!("{}{}", text.strip_suffix(name)?, suggest::closest(name, namespace.names())?));
                 let pattern = Pattern::parse(&self.root, folder, name)?;
                 self.paths(pattern, text, must_exist && !name.contains('/'), meant)
             }
@@ -132,11 +133,11 @@ impl Labels {
             several => {
                 let dir = text.strip_suffix(name).filter(|dir| dir.ends_with(':'));
                 let dir = dir.map_or_else(|| format!("{text}:"), str::to_owned);
-                let choice = |subject: &Subject| match subject {
-                    Subject::Program(id) => Some(format!("write `{dir}{}/{name}`", id.kind.name())),
-                    Subject::Filegroup(_) => Some("rename the filegroup".to_owned()),
-                    Subject::Genrule(_) => Some("rename the genrule".to_owned()),
-                    Subject::Made(_) | Subject::Paths(_) | Subject::InArchive(..) => None,
+                let choice = |label: &Label| match label {
+                    Label::Program(id) => Some(format!("write `{dir}{}/{name}`", id.kind.name())),
+                    Label::Filegroup(_) => Some("rename the filegroup".to_owned()),
+                    Label::Genrule(_) => Some("rename the genrule".to_owned()),
+                    Label::Made(_) | Label::Paths(_) | Label::InArchive(..) => None,
                 };
                 let choices: Vec<_> = several.iter().filter_map(choice).collect();
                 Err(Problem::new(format!("`{text}` is ambiguous")).help(choices.join(", or ")))
@@ -145,12 +146,12 @@ impl Labels {
     }
 
     /// A program stands under its package's folder in the runfiles, so that must be in the root.
-    fn inside(&self, folder: &Path, subject: Subject, text: &str) -> Result<Subject, Problem> {
-        if matches!(subject, Subject::Program(_)) && !folder.starts_with(&self.root) {
+    fn inside(&self, folder: &Path, label: Label, text: &str) -> Result<Label, Problem> {
+        if matches!(label, Label::Program(_)) && !folder.starts_with(&self.root) {
             return Err(Problem::new(format!("`{text}` leaves the workspace"))
                 .help("a program can be data only if its package is below the workspace's root"));
         }
-        Ok(subject)
+        Ok(label)
     }
 
     fn paths(
@@ -159,7 +160,7 @@ impl Labels {
         text: &str,
         must_exist: bool,
         meant: impl FnOnce() -> Option<String>,
-    ) -> Result<Subject, Problem> {
+    ) -> Result<Label, Problem> {
         let is_missing = |path: &Path| {
             let error = self.root.join(path).symlink_metadata().err();
             error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
@@ -174,7 +175,7 @@ impl Labels {
                 Err(Problem::new(message)
                     .maybe_help(help.or_else(|| suggest::for_missing(&self.root, "the workspace", text, &pattern))))
             }
-            _ => Ok(Subject::Paths(pattern)),
+            _ => Ok(Label::Paths(pattern)),
         }
     }
 
@@ -187,7 +188,7 @@ impl Labels {
             return ".".to_owned();
         }
         let from = |folder: &Path| escape(path.strip_prefix(folder).unwrap_or(&path));
-        let mut owners = path.ancestors().filter_map(|folder| self.scopes.get_key_value(folder));
+        let mut owners = path.ancestors().filter_map(|folder| self.namespaces.get_key_value(folder));
         let owner = owners.next().filter(|(folder, _)| folder.starts_with(&self.root));
         if let Some(base) = base.filter(|base| owner.is_some_and(|(folder, _)| folder == base)) {
             let text = from(base);
@@ -195,15 +196,15 @@ impl Labels {
             return if is_special { format!("./{text}") } else { text };
         }
         let is_plain = |label: &str| !label.contains([':', '\\', char::REPLACEMENT_CHARACTER]);
-        let (folder, scope) = owner
-            .filter(|(folder, scope)| (**folder != path || base.is_none()) && is_plain(&scope.label))
-            .unwrap_or((&self.root, &self.scopes[&self.root]));
-        let (label, name) = (&scope.label, from(folder));
+        let (folder, namespace) = owner
+            .filter(|(folder, namespace)| (**folder != path || base.is_none()) && is_plain(&namespace.label))
+            .unwrap_or((&self.root, &self.namespaces[&self.root]));
+        let (label, name) = (&namespace.label, from(folder));
         // A package's folder may have a colon in its name, and so look like this label.
-        let is_a_package = self.scopes.contains_key(&self.root.join(format!("{label}:{name}")));
+        let is_a_package = self.namespaces.contains_key(&self.root.join(format!("{label}:{name}")));
         if name.is_empty() {
             format!("//{label}:.")
-        } else if is_a_package || !scope.find(&name).is_empty() {
+        } else if is_a_package || !namespace.find(&name).is_empty() {
             format!("//{label}:./{name}")
         } else {
             format!("//{label}:{name}")
@@ -213,31 +214,31 @@ impl Labels {
     /// The shortest label in `base` for `program`, whose package is in `folder`.
     pub(crate) fn entry_for_program(&self, base: Option<&Path>, folder: &Path, program: &TargetId) -> String {
         let full = format!("{}/{}", program.kind.name(), program.name);
-        let scope = &self.scopes[folder];
-        let name = if scope.find(&program.name).len() == 1 { &program.name } else { &full };
-        let is_default = match scope.only_binary() {
+        let namespace = &self.namespaces[folder];
+        let name = if namespace.find(&program.name).len() == 1 { &program.name } else { &full };
+        let is_default = match namespace.only_binary() {
             Some(only) => only == program,
-            None => scope.label.rsplit('/').next() == Some(name),
+            None => namespace.label.rsplit('/').next() == Some(name),
         };
         if base == Some(folder) {
             format!(":{name}")
-        } else if is_default && !scope.label.is_empty() {
-            format!("//{}", scope.label)
+        } else if is_default && !namespace.label.is_empty() {
+            format!("//{}", namespace.label)
         } else {
-            format!("//{}:{name}", scope.label)
+            format!("//{}:{name}", namespace.label)
         }
     }
 }
 
-impl Scope {
+impl Namespace {
     /// Everything but paths that `name` fits.
-    fn find(&self, name: &str) -> Vec<Subject> {
+    fn find(&self, name: &str) -> Vec<Label> {
         let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.name(), &id.name));
-        let programs = self.programs.iter().filter(fits).cloned().map(Subject::Program);
-        let filegroup = self.filegroups.get(name).copied().map(Subject::Filegroup);
-        let genrule = self.genrules.get(name).cloned().map(Subject::Genrule);
+        let programs = self.programs.iter().filter(fits).cloned().map(Label::Program);
+        let filegroup = self.filegroups.get(name).copied().map(Label::Filegroup);
+        let genrule = self.genrules.get(name).cloned().map(Label::Genrule);
         let folder = || self.made.get(name.strip_suffix('/')?).filter(|file| file.is_folder);
-        let made = self.made.get(name).or_else(folder).cloned().map(Subject::Made);
+        let made = self.made.get(name).or_else(folder).cloned().map(Label::Made);
         programs.chain(filegroup).chain(genrule).chain(made).collect()
     }
 

@@ -6,7 +6,7 @@ use super::field::Field;
 use super::keys::{FilegroupKey, Section, SectionKey, Setting};
 use super::reader::Reader;
 use crate::diagnostics::Problem;
-use crate::model::declared::{ArrayId, Audience, Table};
+use crate::model::declared::{ArrayId, Scope, Table};
 use crate::syntax::{Key, suggest};
 use crate::{Package, TargetKind};
 
@@ -16,7 +16,7 @@ impl Reader<'_> {
         let place = Section { of_package: self.package.is_some(), is_twin: platform.is_some() };
         let mut known = SectionKey::names_where(|key| key.suits(place));
         known.extend(TargetKind::names().into_iter().filter(|_| place.of_package));
-        for field in self.settings(section, Audience::All, platform) {
+        for field in self.settings(section, Scope::All, platform) {
             if let Some((kind, package)) = TargetKind::named(field.key).zip(self.package) {
                 self.targets(&field, kind, package, platform);
                 continue;
@@ -88,7 +88,7 @@ impl Reader<'_> {
     }
 
     fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
-        for field in self.settings(tests, Audience::Tests, platform) {
+        for field in self.settings(tests, Scope::Tests, platform) {
             let is_misplaced = ["filegroup", "genrule", "archive", "target"].contains(&field.key);
             if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, Setting::names()).is_none() {
                 let help = format!("`tests` is for all tests; for one, write `test.{}`", field.key);
@@ -110,7 +110,7 @@ impl Reader<'_> {
             let target = targets().find(|id| !kind.is_named() || id.name == field.key);
             match target.filter(|_| field.item.is_table_like() || !is_setting) {
                 Some(id) => {
-                    for other in self.settings(&field, Audience::One(id.clone()), platform) {
+                    for other in self.settings(&field, Scope::One(id.clone()), platform) {
                         self.unknown_setting(&other, &[]);
                     }
                 }
@@ -131,9 +131,9 @@ impl Reader<'_> {
     }
 
     /// Records the settings of a table, and returns its other fields.
-    fn settings<'f>(&mut self, owner: &Field<'f>, audience: Audience, platform: Option<&Platform>) -> Vec<Field<'f>> {
+    fn settings<'f>(&mut self, owner: &Field<'f>, scope: Scope, platform: Option<&Platform>) -> Vec<Field<'f>> {
         let line = owner.table_line();
-        let mut table = Table { audience, platform: platform.cloned(), line, ..Table::default() };
+        let mut table = Table { scope, platform: platform.cloned(), line, ..Table::default() };
         let mut others = Vec::new();
         for field in self.table(owner) {
             table.key_lines.insert(field.key.to_owned(), field.key_span.line());

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::reader::Reader;
 use crate::diagnostics::{Problem, Span};
-use crate::model::declared::{Array, ArrayId, Entry, Piece, Subject};
+use crate::model::declared::{Array, ArrayId, Entry, Label, Piece};
 use crate::syntax::{escape_text, suggest};
 
 enum Token<'a> {
@@ -52,16 +52,16 @@ impl Reader<'_> {
 
     fn location(&mut self, text: &str, span: &Span) -> Result<ArrayId, Problem> {
         let text = self.entry_text(text)?;
-        let mut subject = self.labels.parse(self.folder, &text, true)?;
+        let mut label = self.labels.parse(self.folder, &text, true)?;
         // A genrule's own outs need no colon.
-        if let Subject::Paths(pattern) = &subject
+        if let Label::Paths(pattern) = &label
             && let Some(run) = self.run.as_ref().and_then(|id| self.declared.runs.get(id))
             && let Some(path) = pattern.literal()
             && let Some(out) = run.outs.iter().find(|out| out.path == path)
         {
-            subject = Subject::Made(out.clone());
+            label = Label::Made(out.clone());
         }
-        let included = vec![Entry { text, span: span.clone(), subject }];
+        let included = vec![Entry { text, span: span.clone(), label }];
         Ok(self.declared.add_array(Array { included, ..Array::default() }))
     }
 

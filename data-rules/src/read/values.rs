@@ -7,7 +7,7 @@ use super::field::Field;
 use super::keys::Requirement;
 use super::reader::{Reader, check_name};
 use crate::diagnostics::{Problem, Spanned};
-use crate::model::declared::{Array, ArrayId, Entry, Piece, Subject};
+use crate::model::declared::{Array, ArrayId, Entry, Label, Piece};
 use crate::paths::{canonical, normalize};
 use crate::syntax::{Key, check_separators, has_drive, suggest};
 use crate::{HostPath, Requires, Tag};
@@ -22,7 +22,7 @@ impl Reader<'_> {
     pub(super) fn hidden(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
         let array = self.array(table, field, false);
         for entry in array.included.iter().chain(&array.excluded) {
-            if !matches!(entry.subject, Subject::Paths(_)) {
+            if !matches!(entry.label, Label::Paths(_)) {
                 let problem = Problem::new(format!("`hidden` takes paths, and `{}` is none", entry.text))
                     .help("for a path with the name of a filegroup, program or made file, write `:./NAME`");
                 self.error(problem, &entry.span);
@@ -40,7 +40,7 @@ impl Reader<'_> {
             };
             let parse = |text: String| Ok((self.labels.parse(self.folder, &text, must_exist)?, text));
             match self.entry_text(text).and_then(parse) {
-                Ok((subject, text)) => list.push(Entry { text, span, subject }),
+                Ok((label, text)) => list.push(Entry { text, span, label }),
                 Err(problem) => self.error(problem, &span),
             }
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::resolver::Resolver;
 use super::settings::undeclared_location;
 use crate::diagnostics::{Diagnostics, Problem, Spanned};
-use crate::expand::{Fetched, settle};
+use crate::expand::{Unpacked, link_closure};
 use crate::model::archive::{Value, no_digest};
 use crate::model::selection::Selection;
 use crate::paths::canonical;
@@ -28,13 +28,13 @@ impl Rules {
         let root = canonical(folder).unwrap_or_else(|_| folder.to_owned());
         let mut expander = self.expander();
         let limit = expander.limit;
-        let fetched = expander.fetched.entry(root.clone()).or_insert_with(|| Fetched::new(&root));
+        let unpacked = expander.unpacked.entry(root.clone()).or_insert_with(|| Unpacked::new(&root));
         let (mut files, mut errors) = (FileTree::default(), Diagnostics::default());
         for selection in &wanted.selections {
-            files.merge(&fetched.select(&self.declared, selection, limit, &mut errors));
+            files.merge(&unpacked.select(&self.declared, selection, limit, &mut errors));
         }
         if wanted.with_link_targets {
-            (files, _) = settle(&fetched.disk, &files, &FileTree::default());
+            (files, _) = link_closure(&unpacked.disk, &files, &FileTree::default());
         }
         for (path, id) in &wanted.locations {
             if errors.is_empty() && !path.as_os_str().is_empty() && files.get(path).is_none() {

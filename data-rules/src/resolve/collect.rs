@@ -6,8 +6,8 @@ use std::mem::take;
 use super::resolver::Resolver;
 use super::settings::{Visible, undeclared_location};
 use crate::diagnostics::{Diagnostics, Problem, Span};
-use crate::expand::{Data, settle, too_many};
-use crate::model::declared::{Array, ArrayId, Audience, Entry, Table};
+use crate::expand::{Data, link_closure, too_many};
+use crate::model::declared::{Array, ArrayId, Entry, Scope, Table};
 use crate::{FileTree, MadeFile, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
 
 impl Rules {
@@ -23,11 +23,11 @@ impl Rules {
         dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
     ) -> Result<Resolved, Diagnostics> {
         let mut resolver = Resolver { dependencies, ..Resolver::new(self, platform) };
-        let mut gathering = Gathering::default();
-        gathering.waiting.push_back((target.clone(), role, Vec::new()));
-        gathering.follow(&resolver);
-        let mut resolved = gathering.finish(&mut resolver);
-        let mut data = gathering.data;
+        let mut collector = Collector::default();
+        collector.waiting.push_back((target.clone(), role, Vec::new()));
+        collector.follow(&resolver);
+        let mut resolved = collector.finish(&mut resolver);
+        let mut data = collector.data;
         data.files = resolved.files.clone();
         data.archives.retain(|own| resolved.archives.iter().any(|wanted| wanted.archive.name == own.archive));
         resolver.apply(&resolver.levels(target, role), &Visible { data, refusal: undeclared_location }, &mut resolved);
@@ -36,7 +36,7 @@ impl Rules {
 }
 
 #[derive(Default)]
-pub(crate) struct Gathering<'a> {
+pub(super) struct Collector<'a> {
     /// Targets whose tables are still to be read, with the steps that led to each.
     waiting: VecDeque<(TargetId, Role, Vec<String>)>,
     seen: BTreeSet<ArrayId>,
@@ -44,17 +44,17 @@ pub(crate) struct Gathering<'a> {
     programs: BTreeMap<TargetId, &'a Span>,
     /// Likewise each made file.
     made: BTreeMap<MadeFile, &'a Span>,
-    pub(crate) data: Data,
+    pub(super) data: Data,
     is_over_limit: bool,
     /// By absolute path.
-    pub(crate) hidden: FileTree,
+    pub(super) hidden: FileTree,
     resolved: Resolved,
     errors: Diagnostics,
 }
 
-impl<'a> Gathering<'a> {
+impl<'a> Collector<'a> {
     /// Reads the tables of the waiting targets, and of the programs that those name.
-    pub(crate) fn follow(&mut self, resolver: &Resolver<'a>) {
+    pub(super) fn follow(&mut self, resolver: &Resolver<'a>) {
         let Resolver { rules, platform, dependencies, .. } = resolver;
         while let Some((id, role, via)) = self.waiting.pop_front() {
             for table in resolver.levels(&id, role).into_iter().flatten() {
@@ -62,7 +62,7 @@ impl<'a> Gathering<'a> {
             }
             for package in dependencies(&id, role) {
                 let via = [&via[..], &[format!("dependency {package}")]].concat();
-                let tables = rules.declared.tables_for(&package, &Audience::All).into_iter();
+                let tables = rules.declared.tables_for(&package, &Scope::All).into_iter();
                 let tables = tables.filter(|table| platform.meets(&table.platform));
                 for data in tables.filter_map(|table| table.data) {
                     self.data(rules, data, &via);
@@ -72,7 +72,7 @@ impl<'a> Gathering<'a> {
     }
 
     /// Takes the keys that a program brings along.
-    pub(crate) fn table(&mut self, rules: &'a Rules, table: &Table, via: &[String]) {
+    pub(super) fn table(&mut self, rules: &'a Rules, table: &Table, via: &[String]) {
         if let Some(id) = table.data {
             self.data(rules, id, via);
         }
@@ -84,7 +84,7 @@ impl<'a> Gathering<'a> {
         self.resolved.host_paths.extend_from_slice(&table.host_paths);
     }
 
-    pub(crate) fn data(&mut self, rules: &'a Rules, id: ArrayId, via: &[String]) {
+    pub(super) fn data(&mut self, rules: &'a Rules, id: ArrayId, via: &[String]) {
         if self.is_over_limit || !self.seen.insert(id) {
             return;
         }
@@ -115,14 +115,14 @@ impl<'a> Gathering<'a> {
     }
 
     /// All but the settings that stay with a target.
-    pub(crate) fn finish(&mut self, resolver: &mut Resolver<'_>) -> Resolved {
+    pub(super) fn finish(&mut self, resolver: &mut Resolver<'_>) -> Resolved {
         let (rules, data, hidden) = (resolver.rules, &self.data, &self.hidden);
         let mut resolved = take(&mut self.resolved);
         resolver.errors.extend(take(&mut self.errors));
         let expander = rules.expander();
-        (resolved.files, resolved.outside) = settle(&expander.disk, &data.files, hidden);
+        (resolved.files, resolved.outside) = link_closure(&expander.disk, &data.files, hidden);
         resolved.reasons.retain_mut(|reason| {
-            (reason.files, _) = settle(&expander.disk, &reason.files, hidden);
+            (reason.files, _) = link_closure(&expander.disk, &reason.files, hidden);
             !reason.files.is_empty()
                 || !reason.programs.is_empty()
                 || !reason.made.is_empty()

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::collect::Gathering;
+use super::collect::Collector;
 use super::resolver::Resolver;
 use super::settings::Visible;
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::expand::{Data, hide};
-use crate::model::declared::{Argument, ArrayId, Entry, Run, Subject};
+use crate::model::declared::{Argument, ArrayId, Entry, Label, Run};
 use crate::{
     ArchiveUse, FileTree, Genrule, GenruleId, MadeFile, Origin, Platform, Resolved, Role, Rules, Source, TargetId, Word,
 };
@@ -41,18 +41,18 @@ impl<'a> Resolver<'a> {
     /// Unless it `is_used`, its archives need not be available on the platform.
     pub(super) fn genrule(&mut self, id: &GenruleId, run: &Run, is_used: bool) -> Genrule {
         let (rules, body) = (self.rules, &run.body);
-        let mut gathering = self.gather(run);
+        let mut collector = self.collect(run);
         if !is_used {
-            gathering.data.archives.clear();
+            collector.data.archives.clear();
         }
-        let mut inputs = gathering.finish(self);
+        let mut inputs = collector.finish(self);
         self.refuse_cycle(id, run, &inputs);
 
         let mut data = Data::default();
         for id in body.arrays() {
             data.add(&rules.expand(id).all, usize::MAX);
         }
-        data.files = hide(&rules.expander().disk, &data.files, &gathering.hidden);
+        data.files = hide(&rules.expander().disk, &data.files, &collector.hidden);
         data.made.extend(run.outs.iter().cloned());
         let visible = Visible { data, refusal: unnamed_location };
         self.apply(&[vec![&body.table]], &visible, &mut inputs);
@@ -62,18 +62,18 @@ impl<'a> Resolver<'a> {
             Argument::Outs => Word::Outs,
         };
         let commands = body.commands.iter().map(|command| command.iter().map(&mut word).collect()).collect();
-        let srcs = body.srcs.map(|id| self.sources(id, &inputs, &gathering.hidden)).unwrap_or_default();
+        let srcs = body.srcs.map(|id| self.sources(id, &inputs, &collector.hidden)).unwrap_or_default();
         Genrule { inputs, srcs, outs: run.outs.clone(), commands }
     }
 
-    fn gather(&self, run: &Run) -> Gathering<'a> {
-        let mut gathering = Gathering::default();
+    fn collect(&self, run: &Run) -> Collector<'a> {
+        let mut collector = Collector::default();
         for id in run.body.arrays() {
-            gathering.data(self.rules, id, &[]);
+            collector.data(self.rules, id, &[]);
         }
-        gathering.table(self.rules, &run.body.table, &[]);
-        gathering.follow(self);
-        gathering
+        collector.table(self.rules, &run.body.table, &[]);
+        collector.follow(self);
+        collector
     }
 
     /// The runs that make `files`, and those that they need in turn.
@@ -83,7 +83,7 @@ impl<'a> Resolver<'a> {
             if let Origin::Genrule(id) = file.origin
                 && runs.insert(id.clone())
             {
-                waiting.extend(self.gather(&self.rules.declared.runs[&id]).data.made);
+                waiting.extend(self.collect(&self.rules.declared.runs[&id]).data.made);
             }
         }
         runs
@@ -115,8 +115,8 @@ impl<'a> Resolver<'a> {
             sources.extend((!files.is_empty()).then_some(Source::Files(files)));
             sources.extend(data.programs.iter().map(|id| Source::Program(self.program(id))));
             // The outs of a genrule come in the order that it gives them.
-            let made: Vec<_> = match &entry.subject {
-                Subject::Genrule(outs) => outs.iter().filter(|out| data.made.contains(out)).collect(),
+            let made: Vec<_> = match &entry.label {
+                Label::Genrule(outs) => outs.iter().filter(|out| data.made.contains(out)).collect(),
                 _ => data.made.iter().collect(),
             };
             sources.extend(made.into_iter().cloned().map(Source::Made));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::collect::reason;
 use crate::diagnostics::{Problem, Span};
 use crate::expand::hide;
-use crate::model::declared::{ArrayId, Audience, Table};
+use crate::model::declared::{ArrayId, Scope, Table};
 use crate::{Diagnostics, FileTree, Origin, Reason, Rules, TargetId, TargetKind};
 
 /// An entry of `data` for a package's targets, or of a genrule whose outs that leads to.
@@ -35,7 +35,7 @@ impl Rules {
         let tables = || self.declared.workspace.iter().chain(self.declared.tables_of(package));
         let mut needs = Vec::new();
         for table in tables() {
-            let target = if let Audience::One(id) = &table.audience { Some(id) } else { None };
+            let target = if let Scope::One(id) = &table.scope { Some(id) } else { None };
             let hidden = self.hidden_by(tables().filter(|other| covers(other, table)));
             let mut waiting = Vec::from_iter(table.data.map(|id| (id, hidden)));
             let mut seen = BTreeSet::new();
@@ -77,10 +77,10 @@ impl Rules {
 
 /// Whether `wide` holds wherever `narrow` does.
 fn covers(wide: &Table, narrow: &Table) -> bool {
-    let has_audience = match (&wide.audience, &narrow.audience) {
-        (Audience::All, _) => true,
-        (Audience::Tests, Audience::One(id)) => !matches!(id.kind, TargetKind::Bin | TargetKind::Example),
+    let has_scope = match (&wide.scope, &narrow.scope) {
+        (Scope::All, _) => true,
+        (Scope::Tests, Scope::One(id)) => !matches!(id.kind, TargetKind::Bin | TargetKind::Example),
         (wide, narrow) => wide == narrow,
     };
-    has_audience && (wide.platform.is_none() || wide.platform == narrow.platform)
+    has_scope && (wide.platform.is_none() || wide.platform == narrow.platform)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::diagnostics::{Diagnostics, Problem, Spanned};
-use crate::model::declared::{Audience, Table};
+use crate::model::declared::{Scope, Table};
 use crate::{Platform, Program, Role, Rules, TargetId, TargetKind};
 
 pub(super) struct Resolver<'a> {
@@ -23,11 +23,10 @@ impl<'a> Resolver<'a> {
     /// The tables for a target, in groups of equal rank from the farthest to the nearest.
     pub(super) fn levels(&self, target: &TargetId, role: Role) -> Vec<Vec<&'a Table>> {
         let declared = &self.rules.declared;
-        let shared = if role == Role::Test { &[Audience::All, Audience::Tests][..] } else { &[Audience::All] };
-        let own = Audience::One(target.clone());
-        let of_workspace =
-            |audience: &Audience| declared.workspace.iter().filter(|t| t.audience == *audience).collect();
-        let of_package = |audience| declared.tables_for(&target.package, audience);
+        let shared = if role == Role::Test { &[Scope::All, Scope::Tests][..] } else { &[Scope::All] };
+        let own = Scope::One(target.clone());
+        let of_workspace = |scope: &Scope| declared.workspace.iter().filter(|t| t.scope == *scope).collect();
+        let of_package = |scope| declared.tables_for(&target.package, scope);
         let mut levels = Vec::new();
         for tables in shared.iter().map(of_workspace).chain(shared.iter().chain([&own]).map(of_package)) {
             let tables = tables.into_iter().filter(|table| self.platform.meets(&table.platform));

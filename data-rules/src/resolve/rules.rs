@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::expand::{Expander, Expansion, Purpose};
-use crate::model::declared::{ArrayId, Audience, Declared, Subject, Table};
+use crate::expand::{Expander, Expansion, Mode};
+use crate::model::declared::{ArrayId, Declared, Label, Scope, Table};
 use crate::paths::normalize;
 use crate::read::{Labels, read};
 use crate::syntax::Key;
@@ -18,9 +18,9 @@ use crate::{Diagnostics, GenruleId, Layout, TargetId};
 ///
 /// Each array is walked at most once, so load them again to see changes on disk.
 pub struct Rules {
-    pub(crate) layout: Layout,
-    pub(crate) declared: Declared,
-    pub(crate) labels: Labels,
+    pub(super) layout: Layout,
+    pub(super) declared: Declared,
+    pub(super) labels: Labels,
     warnings: Diagnostics,
     expander: Mutex<Expander>,
 }
@@ -87,7 +87,7 @@ impl Rules {
     ///
     /// `None` if the entry names something else, such as a program.
     pub fn move_entry(&self, entry: &str, from: &str, to: Option<&str>) -> Option<String> {
-        let Ok(Subject::Paths(pattern)) = self.labels.parse(&self.absolute_folder(from), entry, false) else {
+        let Ok(Label::Paths(pattern)) = self.labels.parse(&self.absolute_folder(from), entry, false) else {
             return None;
         };
         let base = to.map(|package| self.absolute_folder(package));
@@ -106,8 +106,8 @@ impl Rules {
         if target.kind.is_named() {
             name = format!("{name}.{}", toml_edit::Key::new(&target.name).display_repr());
         }
-        let audience = Audience::One(target.clone());
-        let mut tables = self.declared.tables_for(&target.package, &audience).into_iter();
+        let scope = Scope::One(target.clone());
+        let mut tables = self.declared.tables_for(&target.package, &scope).into_iter();
         Site::new(self.folder(&target.package), name, tables.find(|table| table.platform.is_none()), key)
     }
 
@@ -119,26 +119,26 @@ impl Rules {
     }
 
     /// A package's folder from the root; the root for a name that is no member.
-    pub(crate) fn folder(&self, package: &str) -> &Path {
+    pub(super) fn folder(&self, package: &str) -> &Path {
         let member = self.layout.packages.iter().find(|member| member.name == package);
         member.map_or(Path::new(""), |member| &member.folder)
     }
 
-    pub(crate) fn absolute_folder(&self, package: &str) -> PathBuf {
+    pub(super) fn absolute_folder(&self, package: &str) -> PathBuf {
         normalize(&self.layout.root.join(self.folder(package)))
     }
 
     /// Expands `data`, a genrule's `srcs` or `tools`, or the argument of `$(location)`.
-    pub(crate) fn expand(&self, id: ArrayId) -> Arc<Expansion> {
-        self.expander().expand(&self.declared, id, Purpose::Data)
+    pub(super) fn expand(&self, id: ArrayId) -> Arc<Expansion> {
+        self.expander().expand(&self.declared, id, Mode::Data)
     }
 
     /// Expands `hidden` into absolute, physical paths.
-    pub(crate) fn hidden(&self, id: ArrayId) -> Arc<Expansion> {
-        self.expander().expand(&self.declared, id, Purpose::Hidden)
+    pub(super) fn hidden(&self, id: ArrayId) -> Arc<Expansion> {
+        self.expander().expand(&self.declared, id, Mode::Hidden)
     }
 
-    pub(crate) fn expander(&self) -> MutexGuard<'_, Expander> {
+    pub(super) fn expander(&self) -> MutexGuard<'_, Expander> {
         // Only finished results are stored, so a panic elsewhere leaves it sound.
         self.expander.lock().unwrap_or_else(PoisonError::into_inner)
     }

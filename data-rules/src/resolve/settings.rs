@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::resolver::Resolver;
 use crate::diagnostics::{Problem, Spanned};
 use crate::expand::Data;
-use crate::model::declared::{ArrayId, Entry, Piece, Subject, Table};
+use crate::model::declared::{ArrayId, Entry, Label, Piece, Table};
 use crate::{FileTree, Part, Resolved, Template};
 
 /// What a `$(location)` may name.
@@ -101,10 +101,10 @@ impl Resolver<'_> {
     }
 
     /// The one path that a `$(location)` names.
-    pub(crate) fn locate(&mut self, id: ArrayId) -> Option<Part> {
+    pub(super) fn locate(&mut self, id: ArrayId) -> Option<Part> {
         let entry = self.rules.declared.location(id);
         // A folder need not be walked to know its path.
-        if let Subject::Paths(pattern) = &entry.subject
+        if let Label::Paths(pattern) = &entry.label
             && let Some(path) = pattern.literal()
             && self.rules.layout.root.join(&path).exists()
         {
@@ -141,7 +141,7 @@ impl Resolver<'_> {
     }
 }
 
-pub(crate) fn undeclared_location(entry: &Entry) -> Problem {
+pub(super) fn undeclared_location(entry: &Entry) -> Problem {
     Problem::new(format!("`$(location {})` is not among the target's data", entry.text))
         .help(format!("add `{}` to `data` in this table, and keep it out of `hidden`", entry.text))
 }

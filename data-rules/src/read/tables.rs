@@ -1,37 +1,23 @@
 //! Which tables there are, and where each may stand.
 
-use std::path::{Path, PathBuf};
-
 use cargo_platform::Platform;
 
-use super::Reading;
 use super::field::Field;
-use super::keys::{FilegroupKey, Key, Section, SectionKey, Setting};
-use crate::declared::{ArrayId, Audience, Table};
-use crate::diagnostics::{Problem, Span};
-use crate::{GenruleId, Package, TargetKind, suggest};
-
-/// Reads the `runfiles` table of one package, or of the workspace.
-pub(super) struct Reader<'a> {
-    pub(super) reading: &'a mut Reading,
-    pub(super) root: &'a Path,
-    /// The manifest's folder; absolute.
-    pub(super) folder: &'a Path,
-    pub(super) package: Option<&'a Package>,
-    pub(super) build_folders: &'a [PathBuf],
-    /// The run of a genrule that is being read.
-    pub(super) run: Option<GenruleId>,
-}
+use super::keys::{FilegroupKey, Section, SectionKey, Setting};
+use super::reader::Reader;
+use crate::diagnostics::Problem;
+use crate::model::declared::{ArrayId, Scope, Table};
+use crate::syntax::{Key, suggest};
+use crate::{Package, TargetKind};
 
 impl Reader<'_> {
     /// Reads `runfiles` itself, or its twin for a platform.
     pub(super) fn section(&mut self, section: &Field<'_>, platform: Option<&Platform>) {
         let place = Section { of_package: self.package.is_some(), is_twin: platform.is_some() };
         let mut known = SectionKey::names_where(|key| key.suits(place));
-        known.extend(TargetKind::ALL.map(TargetKind::key).into_iter().filter(|_| place.of_package));
-        for field in self.settings(section, Audience::All, platform) {
-            let kind = TargetKind::ALL.into_iter().find(|kind| kind.key() == field.key);
-            if let Some((kind, package)) = kind.zip(self.package) {
+        known.extend(TargetKind::names().into_iter().filter(|_| place.of_package));
+        for field in self.settings(section, Scope::All, platform) {
+            if let Some((kind, package)) = TargetKind::named(field.key).zip(self.package) {
                 self.targets(&field, kind, package, platform);
                 continue;
             }
@@ -47,21 +33,21 @@ impl Reader<'_> {
     }
 
     pub(super) fn filegroup(&mut self, id: ArrayId, filegroup: &Field<'_>) {
-        let fields = filegroup.table(&mut self.reading.errors);
+        let fields = self.table(filegroup);
         if fields.is_empty() && filegroup.item.is_table_like() {
             let problem = Problem::new(format!("the filegroup `{}` has no `srcs`", filegroup.key));
             self.error(problem, &filegroup.key_span);
         }
         for field in fields {
             match FilegroupKey::named(field.key) {
-                Some(FilegroupKey::Srcs) => self.reading.declared.arrays[id.0] = self.data(filegroup, &field),
+                Some(FilegroupKey::Srcs) => self.declared.arrays[id.0] = self.array(filegroup, &field, true),
                 None => self.unknown_key(&field, Some("a filegroup has only `srcs`".to_owned())),
             }
         }
     }
 
     fn platforms(&mut self, target: &Field<'_>) {
-        for field in target.table(&mut self.reading.errors) {
+        for field in self.table(target) {
             if let Some(platform) = self.platform(&field) {
                 self.section(&field, Some(&platform));
             }
@@ -89,7 +75,7 @@ impl Reader<'_> {
                 if !never_set.is_empty() {
                     let problem = Problem::new(format!("`{key}` tests more than the platform"))
                         .help("features, `test`, `debug_assertions` and `proc_macro` select nothing here");
-                    self.reading.warnings.push(problem.at(&field.key_span).warning());
+                    self.warnings.push(problem.at(&field.key_span).warning());
                 }
                 return Some(platform);
             }
@@ -102,7 +88,7 @@ impl Reader<'_> {
     }
 
     fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
-        for field in self.settings(tests, Audience::Tests, platform) {
+        for field in self.settings(tests, Scope::Tests, platform) {
             let is_misplaced = ["filegroup", "genrule", "archive", "target"].contains(&field.key);
             if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, Setting::names()).is_none() {
                 let help = format!("`tests` is for all tests; for one, write `test.{}`", field.key);
@@ -116,7 +102,7 @@ impl Reader<'_> {
     fn targets(&mut self, tables: &Field<'_>, kind: TargetKind, package: &Package, platform: Option<&Platform>) {
         let targets = || package.targets.iter().filter(|id| id.kind == kind);
         let fields = match kind.is_named() {
-            true => tables.table(&mut self.reading.errors),
+            true => self.table(tables),
             false => vec![tables.clone()],
         };
         for field in fields {
@@ -124,12 +110,12 @@ impl Reader<'_> {
             let target = targets().find(|id| !kind.is_named() || id.name == field.key);
             match target.filter(|_| field.item.is_table_like() || !is_setting) {
                 Some(id) => {
-                    for other in self.settings(&field, Audience::One(id.clone()), platform) {
+                    for other in self.settings(&field, Scope::One(id.clone()), platform) {
                         self.unknown_setting(&other, &[]);
                     }
                 }
                 None if is_setting => {
-                    let (key, path) = (kind.key(), &tables.path);
+                    let (key, path) = (kind.name(), &tables.path);
                     let help = match kind {
                         TargetKind::Test => {
                             format!("write `[{path}s]` for all tests, or `[{path}.NAME]` for one")
@@ -145,32 +131,25 @@ impl Reader<'_> {
     }
 
     /// Records the settings of a table, and returns its other fields.
-    fn settings<'f>(&mut self, owner: &Field<'f>, audience: Audience, platform: Option<&Platform>) -> Vec<Field<'f>> {
+    fn settings<'f>(&mut self, owner: &Field<'f>, scope: Scope, platform: Option<&Platform>) -> Vec<Field<'f>> {
         let line = owner.table_line();
-        let mut table = Table { audience, platform: platform.cloned(), line, ..Table::default() };
+        let mut table = Table { scope, platform: platform.cloned(), line, ..Table::default() };
         let mut others = Vec::new();
-        for field in owner.table(&mut self.reading.errors) {
+        for field in self.table(owner) {
             table.key_lines.insert(field.key.to_owned(), field.key_span.line());
             match Setting::named(field.key) {
                 Some(key) => self.setting(key, owner, &field, &mut table),
                 None => others.push(field),
             }
         }
-        let declared = &mut self.reading.declared;
-        match self.package {
-            Some(package) => declared.packages.entry(package.name.clone()).or_default().push(table),
-            None => declared.workspace.push(table),
-        }
+        self.declared.add_table(self.package.map(|package| &*package.name), table);
         others
     }
 
     pub(super) fn setting(&mut self, key: Setting, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
         match key {
-            Setting::Data => table.data = Some(self.data_id(owner, field)),
-            Setting::Hidden => {
-                let array = self.hidden(owner, field);
-                table.hidden = Some(self.reading.declared.add_array(array));
-            }
+            Setting::Data => table.data = Some(self.data(owner, field)),
+            Setting::Hidden => table.hidden = Some(self.hidden(owner, field)),
             Setting::Env => table.env = self.env(field),
             Setting::EnvInherit => table.env_inherit = self.variables(field),
             Setting::HostPaths => table.host_paths = self.host_paths(field),
@@ -182,7 +161,6 @@ impl Reader<'_> {
 
     fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
         let owner = if self.package.is_some() { "package" } else { "workspace" };
-        let is_kind = TargetKind::ALL.iter().any(|kind| kind.key() == field.key);
         let help = match field.key {
             "archive" => Some(
                 "an archive stands in the root's manifest, as `[workspace.metadata.runfiles.archive.NAME]`".to_owned(),
@@ -196,21 +174,12 @@ impl Reader<'_> {
             )),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),
-            _ if is_kind && self.package.is_none() => {
+            key if TargetKind::named(key).is_some() && self.package.is_none() => {
                 Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
             }
             key => suggest::among(key, &[&Setting::names(), tables].concat()),
         };
         self.unknown_key(field, help);
-    }
-
-    pub(super) fn unknown_key(&mut self, field: &Field<'_>, help: Option<String>) {
-        let problem = Problem::new(format!("unknown key `{}`", field.key));
-        self.error(problem.maybe_help(help), &field.key_span);
-    }
-
-    pub(super) fn error(&mut self, problem: Problem, span: &Span) {
-        self.reading.errors.push(problem.at(span));
     }
 }
 
@@ -221,8 +190,8 @@ fn no_such_target(package: &Package, kind: TargetKind, name: &str) -> Problem {
     let named = || package.targets.iter().filter(|id| id.kind.is_named());
     let names: Vec<_> = named().filter(|id| id.kind == kind).map(|id| id.name.as_str()).collect();
     let help = match named().find(|id| id.name == name) {
-        Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.key())),
+        Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.name())),
         None => suggest::among(name, &names),
     };
-    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.key())).maybe_help(help)
+    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.name())).maybe_help(help)
 }

@@ -1,0 +1,86 @@
+//! Finds labels that lead back to themselves.
+//!
+//! Only a program's own table counts as its part of a cycle: a package's `data` reaches all of its
+//! programs, and may well name them. A program may name itself, for its unit tests.
+
+use crate::diagnostics::{Diagnostics, Problem};
+use crate::model::declared::{ArrayId, Declared, Entry, Label, Scope};
+use crate::{MadeFile, Origin};
+
+#[derive(Clone, Copy)]
+enum State {
+    New,
+    /// Being searched; holds the length of the trail that led to it.
+    Open(usize),
+    Done,
+}
+
+/// What is left to do. Filegroups may be nested deeper than the stack could recurse.
+enum Step<'a> {
+    /// With the entry that leads there.
+    Enter(Option<&'a Entry>, ArrayId),
+    Leave(ArrayId),
+}
+
+pub(super) fn find(declared: &Declared) -> Diagnostics {
+    let mut states = vec![State::New; declared.arrays.len()];
+    let mut steps: Vec<_> = (0..states.len()).rev().map(|index| Step::Enter(None, ArrayId(index))).collect();
+    let (mut trail, mut errors) = (Vec::new(), Diagnostics::default());
+    while let Some(step) = steps.pop() {
+        match step {
+            Step::Enter(entry, id) => {
+                trail.extend(entry);
+                match states[id.0] {
+                    State::New => {
+                        states[id.0] = State::Open(trail.len());
+                        steps.push(Step::Leave(id));
+                        steps.extend(onward(declared, id).into_iter().rev());
+                        continue;
+                    }
+                    State::Open(start) => report(&trail[start..], &mut errors),
+                    State::Done => {}
+                }
+            }
+            Step::Leave(id) => states[id.0] = State::Done,
+        }
+        trail.pop();
+    }
+    errors
+}
+
+fn onward(declared: &Declared, id: ArrayId) -> Vec<Step<'_>> {
+    let array = &declared.arrays[id.0];
+    let is_filegroup = |entry: &&Entry| matches!(entry.label, Label::Filegroup(_));
+    let mut steps = Vec::new();
+    for entry in array.included.iter().chain(array.excluded.iter().filter(is_filegroup)) {
+        let next = match &entry.label {
+            Label::Paths(_) | Label::InArchive(..) => continue,
+            Label::Made(file) => inputs(declared, std::slice::from_ref(file)),
+            Label::Genrule(outs) => inputs(declared, outs),
+            Label::Filegroup(group) => vec![*group],
+            Label::Program(program) => {
+                let tables = declared.tables_for(&program.package, &Scope::One(program.clone()));
+                let arrays: Vec<_> = tables.iter().filter_map(|table| table.data).collect();
+                if arrays.contains(&id) { Vec::new() } else { arrays }
+            }
+        };
+        steps.extend(next.into_iter().map(|next| Step::Enter(Some(entry), next)));
+    }
+    steps
+}
+
+/// The `srcs` and `tools` of the genrules that make `files`.
+fn inputs(declared: &Declared, files: &[MadeFile]) -> Vec<ArrayId> {
+    let runs = files.iter().filter_map(|file| match &file.origin {
+        Origin::Genrule(id) => declared.runs.get(id),
+        Origin::BuildInfo(_) => None,
+    });
+    runs.flat_map(|run| run.body.arrays()).collect()
+}
+
+fn report(cycle: &[&Entry], errors: &mut Diagnostics) {
+    let Some(last) = cycle.last() else { return };
+    let steps: Vec<_> = [last].into_iter().chain(cycle).map(|e| format!("`{}`", e.text)).collect();
+    let problem = Problem::new(format!("these labels form a cycle: {}", steps.join(" -> ")));
+    errors.push(problem.help("take one of these entries out").at(&last.span));
+}

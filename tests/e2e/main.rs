@@ -8,6 +8,7 @@ mod cache;
 mod ci;
 mod differential;
 mod genrules;
+mod manual;
 mod nextest;
 mod sandbox;
 mod stamp;

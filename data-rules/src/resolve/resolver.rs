@@ -31,7 +31,7 @@ impl<'a> Resolver<'a> {
         for tables in shared.iter().map(of_workspace).chain(shared.iter().chain([&own]).map(of_package)) {
             let tables = tables.into_iter().filter(|table| self.platform.meets(&table.platform));
             let (plain, selected) = tables.partition(|table| table.platform.is_none());
-            levels.extend([plain, selected]);
+            levels.extend([plain, selected].into_iter().filter(|level: &Vec<_>| !level.is_empty()));
         }
         levels
     }

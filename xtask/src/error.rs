@@ -1,6 +1,5 @@
 //! Which exit status an error or a verdict stands for.
 
-use std::fmt;
 use std::process::ExitCode;
 
 /// The documented exit statuses.
@@ -41,28 +40,14 @@ impl From<Exit> for ExitCode {
 }
 
 /// A command line that asks for something impossible.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct Usage(pub(crate) String);
 
-impl fmt::Display for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
-
 /// A signal stopped the command before its tests began.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
 pub(crate) struct Interrupted;
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("interrupted")
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 /// A line that offers the nearest of `known`, or nothing where none is near.
 pub(crate) fn did_you_mean(given: &str, known: impl IntoIterator<Item = String>) -> String {

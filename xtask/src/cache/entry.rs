@@ -35,15 +35,8 @@ pub(super) enum Content {
 
 /// All that is below `folder`, each after the folder that holds it.
 pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> {
-    let (mut pending, mut found) = (vec![PathBuf::new()], Vec::new());
-    while let Some(inner) = pending.pop() {
-        for path in files::sorted_names_in(&folder.join(&inner))?.iter().map(|name| inner.join(name)) {
-            let metadata = folder.join(&path).symlink_metadata()?;
-            pending.extend(metadata.is_dir().then(|| path.clone()));
-            found.push((path, metadata));
-        }
-    }
-    Ok(found)
+    let describe = |entry: walkdir::DirEntry| Ok((crate::cargo::relative(entry.path(), folder), entry.metadata()?));
+    walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().map(|entry| describe(entry?)).collect()
 }
 
 impl Saved {

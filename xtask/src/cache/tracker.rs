@@ -1,7 +1,6 @@
 //! Between results and entries: working keys out, and seeing that a result stands for its key.
 
 use std::ffi::OsStr;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -35,17 +34,28 @@ pub(crate) struct InputTracker {
 }
 
 /// Why a result is not kept.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum UncacheableReason {
+    #[error("the cache is off for this run")]
     CacheIsOff,
+    #[error("it is tagged `{0}`")]
     Tagged(Tag),
+    #[error("it runs without a sandbox")]
     NoSandbox,
+    #[error("this is a coverage run")]
     Coverage,
+    #[error("`--update` runs every target")]
     Updating,
+    #[error("it did not pass")]
     DidNotPass,
     /// What it saw is not known in full, and why.
+    #[error("{0}")]
     Untracked(String),
+    #[error("{} changed while it ran", .0.as_deref().unwrap_or("an input".as_ref()).display())]
     Disturbed(Option<PathBuf>),
+    #[error("its output is larger than a quarter of the cache's limit")]
     TooLarge,
+    #[error("{0}")]
     Unwritable(String),
 }
 
@@ -142,35 +152,15 @@ impl InputTracker {
         let output = Output::capture(blobs.blob(entry.output)?, sandbox.spool()).ok()?;
         let scratch = (!entry.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
         scratch.iter().try_for_each(|scratch| entry.saved.restore(&scratch.outputs(), blobs)).ok()?;
-        let (termination, log) =
-            (Termination::Exited(0), AccessLog { hints: entry.hints.clone(), ..AccessLog::default() });
         Some(ActionResult {
-            termination,
+            termination: Termination::Exited(0),
             duration: entry.duration,
             output,
-            log,
+            log: AccessLog { hints: entry.hints.clone(), ..AccessLog::default() },
             scratch,
             is_cached: true,
             ..Default::default()
         })
-    }
-}
-
-impl fmt::Display for UncacheableReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("not kept: ")?;
-        match self {
-            Self::CacheIsOff => f.write_str("the cache is off for this run"),
-            Self::Tagged(tag) => write!(f, "it is tagged `{tag}`"),
-            Self::NoSandbox => f.write_str("it runs without a sandbox"),
-            Self::Coverage => f.write_str("this is a coverage run"),
-            Self::Updating => f.write_str("`--update` runs every target"),
-            Self::DidNotPass => f.write_str("it did not pass"),
-            Self::Untracked(why) | Self::Unwritable(why) => f.write_str(why),
-            Self::Disturbed(None) => f.write_str("an input changed while it ran"),
-            Self::Disturbed(Some(path)) => write!(f, "{} changed while it ran", path.display()),
-            Self::TooLarge => f.write_str("its output is larger than a quarter of the cache's limit"),
-        }
     }
 }
 

@@ -1,12 +1,10 @@
 //! Cargo, opened on one workspace.
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::config::Config;
-use super::environment::{self, steers_cargo};
+use super::environment::steers_cargo;
 use super::memo::Memo;
 use super::options::Common;
 use super::{Launcher, Toolchain, Workspace};
@@ -25,14 +23,7 @@ pub(crate) struct Cargo {
 impl Cargo {
     /// Finds the workspace, and asks the compiler about the host and the `targets`.
     pub(crate) fn open(options: &Common, targets: &[String]) -> Result<Self> {
-        let env = environment::of_user();
-        let launcher = Launcher {
-            program: env.get(OsStr::new("CARGO")).map_or_else(|| "cargo".into(), PathBuf::from),
-            own: std::env::current_exe().context("cannot find our own executable")?,
-            options: options.clone(),
-            config: Config::load(&options.config, &env)?,
-            env,
-        };
+        let launcher = Launcher::new(options)?;
         let workspace = Workspace::ask(&launcher)?;
         let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());
         let toolchain = Toolchain::ask(&launcher, targets, &memo)?;

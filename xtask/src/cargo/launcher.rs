@@ -1,9 +1,11 @@
 //! Starting Cargo and the compiler as the user would.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use cargo_metadata::{Metadata, MetadataCommand};
 
 use super::config::Config;
 use super::options::{CargoArgs, Common};
@@ -21,6 +23,25 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
+    pub(crate) fn new(options: &Common) -> Result<Self> {
+        let env = super::environment::of_user();
+        Ok(Self {
+            program: env.get(OsStr::new("CARGO")).map_or_else(|| "cargo".into(), PathBuf::from),
+            own: std::env::current_exe().context("cannot find our own executable")?,
+            options: options.clone(),
+            config: Config::load(&options.config, &env)?,
+            env,
+        })
+    }
+
+    /// Cargo's description of the workspace, and its text. It needs no network, and writes nothing.
+    pub(crate) fn metadata(&self) -> Result<(Metadata, String)> {
+        let mut command = self.command(&CargoArgs::of(&["metadata", "--no-deps", "--format-version=1"]));
+        command.envs(self.options.target_dir.iter().map(|folder| ("CARGO_TARGET_DIR", folder)));
+        let json = output_of(&mut command, "cargo metadata")?;
+        Ok((MetadataCommand::parse(&json).context("cannot read what `cargo metadata` printed")?, json))
+    }
+
     /// `cargo VERB`, the options that every verb takes, and then the rest of `line`.
     pub(super) fn command(&self, line: &CargoArgs) -> Command {
         let mut command = self.tool(&self.program);

@@ -8,7 +8,6 @@ mod environment;
 mod graph;
 mod launcher;
 mod memo;
-mod metadata;
 pub(crate) mod options;
 mod package;
 mod programs;
@@ -23,7 +22,6 @@ pub(crate) use context::Cargo;
 pub(crate) use environment::{HEADER_VARIABLE, LIBRARY_PATH, find_program, picked, search_path, set_search_path};
 pub(crate) use graph::{Graph, PackageKey};
 pub(crate) use launcher::Launcher;
-pub(crate) use metadata::metadata;
 pub(crate) use programs::{BuiltProgram, Programs};
 #[cfg(target_os = "linux")]
 pub(crate) use record::is_never_given;

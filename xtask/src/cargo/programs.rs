@@ -94,16 +94,12 @@ impl<'a> Programs<'a> {
         let executable =
             artifact.and_then(|artifact| artifact.executable.as_deref()).context("Cargo made no executable")?;
         let original = File::open(executable).with_context(|| format!("cannot read {}", executable.display()))?;
+        let compiled = build.artifacts.iter().flat_map(|built| &built.dep_info);
         Ok(BuiltProgram {
             file: workspace.store("programs").keep(executable, &original, Some(original.metadata()?.permissions()))?,
             usual_place: workspace.target_dir.join(executable.strip_prefix(&aside)?),
             companions: companions(&build),
-            sources: build
-                .artifacts
-                .iter()
-                .flat_map(|built| &built.dep_info)
-                .flat_map(|info| info.sources.clone())
-                .collect(),
+            sources: compiled.flat_map(|info| info.sources.clone()).collect(),
         })
     }
 }

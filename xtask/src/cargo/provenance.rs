@@ -11,8 +11,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Build, Cargo};
-use crate::cas::{Digest, Hasher};
-use crate::cas::{seal, unseal};
+use crate::cas::{Digest, Hasher, seal, unseal};
 use crate::files;
 
 /// In the build folder, which is what checkouts share.

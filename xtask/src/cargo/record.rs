@@ -87,8 +87,7 @@ impl Cargo {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let log = folder.path().join("log");
         File::create(&log)?;
-        let own = stand_in(&self.launcher.own, folder.path())?;
-        let runners = self.runner_overrides(&own, AS_RUNNER);
+        let (own, runners) = self.standing_in(AS_RUNNER, folder.path())?;
 
         let what = format!("cargo {}", line.0[0].display());
         let overrides = runners.into_iter().chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
@@ -117,27 +116,19 @@ impl Cargo {
         Ok((build, invocations))
     }
 
-    /// The values for `--config` that make `OWN MARKER TRIPLE` the runner of each platform. `folder` may get a link.
-    pub(crate) fn standing_in(&self, marker: &str, folder: &Path) -> Result<Vec<String>> {
-        Ok(self.runner_overrides(&stand_in(&self.launcher.own, folder)?, marker))
-    }
-
     fn platforms(&self) -> impl Iterator<Item = &data_rules::Platform> {
         std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets)
     }
 
-    fn runner_overrides(&self, own: &str, marker: &str) -> Vec<String> {
-        self.platforms().map(|platform| self.runner_override(own, marker, platform.triple())).collect()
-    }
-
-    fn runner_override(&self, own: &str, marker: &str, triple: &str) -> String {
-        let words = [own, marker, triple];
-        let value: toml_edit::Value = if self.launcher.config.runner_is_a_string(triple) {
-            words.join(" ").into()
-        } else {
-            words.into_iter().collect()
+    /// `OWN`, which may be a link in `folder`, and the `--config` values that make `OWN MARKER TRIPLE` each runner.
+    pub(crate) fn standing_in(&self, marker: &str, folder: &Path) -> Result<(String, Vec<String>)> {
+        let own = stand_in(&self.launcher.own, folder)?;
+        let runner = |triple: &str| {
+            let (words, is_string) = ([&own, marker, triple], self.launcher.config.runner_is_a_string(triple));
+            let value: toml_edit::Value = if is_string { words.join(" ").into() } else { words.into_iter().collect() };
+            format!("target.{}.runner={value}", toml_edit::Key::new(triple))
         };
-        format!("target.{}.runner={value}", toml_edit::Key::new(triple))
+        Ok((own.clone(), self.platforms().map(|platform| runner(platform.triple())).collect()))
     }
 
     fn rustdoc(&self) -> PathBuf {

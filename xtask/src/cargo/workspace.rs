@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use cargo_metadata::{MetadataCommand, TargetKind as CargoKind};
+use cargo_metadata::TargetKind as CargoKind;
 use data_rules::{Layout, TargetId, TargetKind};
 
 use super::Launcher;
-use super::launcher::output_of;
-use super::options::CargoArgs;
 use crate::cas::{ContentStore, Digest, Hasher};
 use crate::files::Route;
 
@@ -48,12 +46,7 @@ pub(crate) struct Member {
 
 impl Workspace {
     pub(super) fn ask(launcher: &Launcher) -> Result<Self> {
-        let mut command = launcher.command(&CargoArgs::of(&["metadata", "--no-deps", "--format-version=1"]));
-        if let Some(folder) = &launcher.options.target_dir {
-            command.env("CARGO_TARGET_DIR", folder);
-        }
-        let json = output_of(&mut command, "cargo metadata")?;
-        let metadata = MetadataCommand::parse(&json).context("cannot read what `cargo metadata` printed")?;
+        let (metadata, json) = launcher.metadata()?;
         let root_as_given = metadata.workspace_root.into_std_path_buf();
         let target_dir = metadata.target_directory.into_std_path_buf();
         let member = |package: &cargo_metadata::Package| {

@@ -9,8 +9,7 @@ use crate::adopt::packaged;
 use crate::cargo::options::{CargoArgs, Common, Features};
 use crate::error::Exit;
 use crate::plan::{Resolver, for_all};
-use crate::report;
-use crate::report::Format;
+use crate::report::{self, Format};
 use crate::session::Session;
 
 #[derive(Args)]
@@ -48,10 +47,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let uses = cargo.workspace.targets().flat_map(|id| roles(id).iter().map(move |role| (id, *role)));
     for_all(uses, |(id, role)| resolver.resolve(id, role, platform).map(drop))?;
     if !options.common.quiet {
-        report::status(
-            "Checked",
-            &format!("the declarations of {}", report::counted(cargo.workspace.members.len(), "package")),
-        );
+        let packages = report::counted(cargo.workspace.members.len(), "package");
+        report::status("Checked", &format!("the declarations of {packages}"));
     }
     Ok(Exit::Passed)
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use indicatif::HumanBytes;
 
 use super::open::open;
 use crate::cache::CacheFolder;
@@ -31,11 +32,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     report::use_colour(options.common.color);
     let cleaned = |what: &str, freed| {
         if !options.common.quiet {
-            let result = if freed == 0 {
-                "nothing was there".to_owned()
-            } else {
-                format!("freed {}", indicatif::HumanBytes(freed))
-            };
+            let result = if freed == 0 { "nothing was there".into() } else { format!("freed {}", HumanBytes(freed)) };
             report::status("Cleaned", &format!("{what}: {result}"));
         }
     };

@@ -41,7 +41,7 @@ impl<E: Executor> Executor for CachingExecutor<E> {
         if let Some(UncacheableReason::Unwritable(why)) = &reason {
             self.fault.get_or_init(|| why.clone());
         }
-        result.explanation.extend(reason.filter(|_| self.explains).map(|why| why.to_string()));
+        result.explanation.extend(reason.filter(|_| self.explains).map(|why| format!("not kept: {why}")));
         if result.termination != Termination::Cancelled {
             self.tracker.history.took(&action.name, result.duration);
             if may_evict

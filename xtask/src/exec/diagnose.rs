@@ -80,11 +80,8 @@ fn amend(first: &mut ActionResult, traced: ActionResult, was_traced: bool, is_ca
 
     let is_clean = first.log.touches.is_empty() && traced.log.lost.is_none() && !was_cut_short;
     if let Some(why) = first.log.lost.take_if(|_| is_clean && first.termination.is_success()) {
-        first
-            .log
-            .hints
-            .notes
-            .push(format!("the evidence of its first run was lost ({why}); this is a second, traced run"));
+        let note = format!("the evidence of its first run was lost ({why}); this is a second, traced run");
+        first.log.hints.notes.push(note);
         (first.termination, first.output, first.duration) = (traced.termination, traced.output, traced.duration);
         first.flaw = first.flaw.take().or(traced.flaw);
     }

@@ -61,7 +61,7 @@ impl FileStat {
     /// Only runs in a sandbox are cached, and there is none on these systems.
     #[cfg(not(unix))]
     pub(crate) fn of(_: &Path) -> io::Result<Self> {
-        Err(io::ErrorFileKind::Unsupported.into())
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     #[cfg(not(unix))]

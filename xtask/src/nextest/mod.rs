@@ -50,7 +50,7 @@ pub(crate) fn run(
     write_orders(cargo, folder.path(), tests, tasks).context("cannot write down the plan for nextest")?;
 
     // Of two values for one key nextest takes the first, and Cargo the last. Ours wins either way.
-    let runners = CargoArgs::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?);
+    let runners = CargoArgs::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?.1);
     let line = CargoArgs::of(&["nextest", "run"]).then(runners.clone()).then(arguments.options.clone()).then(runners);
     let mut command = cargo.launcher.interactive(&line.then(arguments.rest.clone()));
     command.env(FOLDER_VARIABLE, folder.path());

@@ -114,13 +114,10 @@ fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<Grant> {
     for (name, value) in given {
         let is_new = is_nextests(&name) || (user.get(&name) != Some(&value) && !is_never_given(&name));
         if is_new && action.env.get(&name).is_none_or(|planned| user.get(&name) == Some(planned)) {
-            let is_path = !is_nextests(&name) && Path::new(&value).is_absolute();
-            grants.extend(
-                is_path
-                    .then(|| Grant::HostPath(value.clone().into()))
-                    .into_iter()
-                    .chain([Grant::Variable(name, value)]),
-            );
+            if !is_nextests(&name) && Path::new(&value).is_absolute() {
+                grants.push(Grant::HostPath(value.clone().into()));
+            }
+            grants.push(Grant::Variable(name, value));
         }
     }
     grants

@@ -26,13 +26,7 @@ impl Task {
     pub(super) fn new(subject: Subject, target: Option<String>, action: Action) -> Self {
         let platform = target.as_deref().and_then(|target| Path::new(target).file_name());
         let name = subject.file_name() + &platform.map_or(String::new(), |platform| format!("@{}", platform.display()));
-        Self {
-            subject,
-            target,
-            action: Arc::new(Action { name, ..action }),
-            unmet: None,
-            reasons: Vec::new(),
-            notes: Vec::new(),
-        }
+        let action = Arc::new(Action { name, ..action });
+        Self { subject, target, action, unmet: None, reasons: Vec::new(), notes: Vec::new() }
     }
 }

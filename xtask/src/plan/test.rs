@@ -38,10 +38,9 @@ struct Shared<'a> {
 /// Nothing is built, fetched or generated to learn this.
 pub(crate) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<Vec<Test<'_>>> {
     let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
-    build
-        .artifacts
-        .iter()
-        .for_each(|artifact| by_package.entry(artifact.package.name.as_str()).or_default().push(artifact));
+    for artifact in &build.artifacts {
+        by_package.entry(artifact.package.name.as_str()).or_default().push(artifact);
+    }
     let identify = |invocation: Invocation| {
         let package = invocation.env.get(OsStr::new("CARGO_PKG_NAME")).and_then(|name| name.to_str());
         let artifacts = || by_package.get(package.unwrap_or_default()).into_iter().flatten().copied();
@@ -259,11 +258,8 @@ fn set_command(cargo: &Cargo, invocation: &Invocation, action: &mut Action) -> R
     let mut command = invocation.command.clone();
     if invocation.needs_argfile {
         let lines = command.split_off(1).join(OsStr::new("\n"));
-        let file = cargo.workspace.store("made").keep(
-            "arguments".as_ref(),
-            std::io::Cursor::new(lines.as_encoded_bytes()),
-            None,
-        )?;
+        let content = std::io::Cursor::new(lines.as_encoded_bytes());
+        let file = cargo.workspace.store("made").keep("arguments".as_ref(), content, None)?;
         command.push(OsString::from_iter([OsStr::new("@"), file.as_os_str()]));
         action.add_built([file]);
     }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use data_rules::Archive;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
-use super::{printable, status};
+use super::console::{printable, status};
 use crate::inputs::fetch::{Progress, Step};
 
 /// Prints what a fetcher tells it, from any thread. When `quiet`, that is only warnings.

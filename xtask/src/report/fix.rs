@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{DOUBTFUL, HINT, Reporter, counted, printable, say, status};
+use super::Reporter;
+use super::console::{DOUBTFUL, HINT, counted, printable, say, status};
 use crate::adopt::fix::Proposal;
 use crate::cargo::options::Common;
 use crate::files::slashed;

@@ -1,17 +1,14 @@
-//! GitHub Actions: annotations, and keeping other text from being read as workflow commands.
-//!
-//! The runner reads commands from both streams, and in no fixed order between them. So every command of ours, and all
-//! text that has to be fenced in, goes to standard error.
+//! Annotations for GitHub Actions.
 
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anstream::adapter::strip_str;
 use data_rules::Diagnostics;
 
-use super::{human, printable};
+use super::console::{is_on_github, printable};
+use super::human;
 use crate::files::slashed;
 use crate::verdict::event::{Advice, Verdict};
 
@@ -24,13 +21,9 @@ const LONGEST_CURE: usize = 3000;
 /// The workspace's root, and the folder that annotations name files from.
 static FOLDERS: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
 
-pub(super) fn is_active() -> bool {
-    std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
-}
-
 /// Says where the manifests that later annotations name are.
 pub(crate) fn use_workspace(root: &Path) {
-    if is_active() {
+    if is_on_github() {
         let job = std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).canonicalize().ok());
         let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
         FOLDERS.get_or_init(|| (root.clone(), checkout(&root, job.as_deref()).to_owned()));
@@ -47,7 +40,7 @@ fn checkout<'a>(root: &'a Path, job: Option<&'a Path>) -> &'a Path {
 }
 
 pub(super) fn annotate_touches(verdict: &Verdict) {
-    if is_active() && !verdict.undeclared.is_empty() {
+    if is_on_github() && !verdict.undeclared.is_empty() {
         let sites = || verdict.advice.iter().map(|advice| &advice.site);
         let line = sites().find_map(|site| site.key_line).or_else(|| sites().find_map(|site| site.table_line));
         let place = sites().next().map(|site| (&*site.manifest, line.unwrap_or(1)));
@@ -75,7 +68,7 @@ fn cure(advice: &[Advice]) -> String {
 }
 
 pub(super) fn annotate_diagnostics(diagnostics: &Diagnostics) {
-    for finding in diagnostics.findings().filter(|_| is_active()) {
+    for finding in diagnostics.findings().filter(|_| is_on_github()) {
         let (level, title) =
             if finding.is_warning { ("warning", "Doubtful declaration") } else { ("error", "Bad declaration") };
         let help = finding.help.map(|help| format!("help: {help}")).unwrap_or_default();
@@ -123,35 +116,6 @@ fn cut(text: String, room: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// Whether the runner might find a command in `text`: `::` first on a line, or `##[` anywhere.
-///
-/// It trims lines and compares by a culture's rules, so blanks and all that is not ASCII count for nothing here.
-pub(super) fn may_hold_command(mut text: impl BufRead) -> io::Result<bool> {
-    let mut last = [b'\n'; 3];
-    while let chunk @ [_, ..] = text.fill_buf()? {
-        for &byte in chunk.iter().filter(|byte| matches!(byte, b'!'..=b'~' | b'\n' | b'\r')) {
-            last = [last[1], last[2], byte];
-            if matches!(&last, b"\n::" | b"\r::" | b"##[") {
-                return Ok(true);
-            }
-        }
-        let length = chunk.len();
-        text.consume(length);
-    }
-    Ok(false)
-}
-
-/// Has the runner take as text all the lines that `print` writes to standard error.
-pub(super) fn fenced(print: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    // The system's randomness keys this hash, and the text exists before the token does.
-    let keys = RandomState::new();
-    let token = format!("{:016x}{:016x}", keys.hash_one(0), keys.hash_one(1));
-    let mut stderr = io::stderr().lock();
-    stderr.write_all(format!("::stop-commands::{token}\n").as_bytes())?;
-    let printed = print();
-    stderr.write_all(format!("\n::{token}::\n").as_bytes()).and(printed)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -188,17 +152,6 @@ mod tests {
         let table: toml_edit::DocumentMut = lines.parse().unwrap();
         let [data, hidden] = ["data", "hidden"].map(|key| table[key].as_array().unwrap().len());
         assert!(data > 40 && hidden == 1 && more.starts_with(&format!("{} more", 500 - data)), "{message}");
-    }
-
-    #[test]
-    fn commands_are_found_wherever_the_runner_looks() {
-        let holds = |text: &str| may_hold_command(io::BufReader::with_capacity(1, text.as_bytes())).unwrap();
-        for text in ["::error::x", "a\n \t::error::x", "a\r::error::x", "\u{a0}::error::x", "a ##[error]x", "###[x]"] {
-            assert!(holds(text), "{text:?}");
-        }
-        for text in ["", "test a::b ... ok\n", "#[test]", ":\n:"] {
-            assert!(!holds(text), "{text:?}");
-        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Write};
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{BAD, DOUBTFUL, Format, GOOD, HINT, counted, github, printable, say, status};
+use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, status};
 use crate::action::output::{Counts, Output};
 use crate::action::{Subject, Termination, Touch};
 use crate::cache::Traffic;
@@ -19,7 +19,8 @@ const MOST_LISTED: usize = 20;
 const WIDEST_LIST: usize = 100;
 
 pub(super) struct Human {
-    format: Format,
+    /// Whether standard output is another's, such as that of the JSON report.
+    is_aside: bool,
     quiet: bool,
     show_output: bool,
     bar: ProgressBar,
@@ -27,8 +28,8 @@ pub(super) struct Human {
 }
 
 impl Human {
-    pub(super) fn new(format: Format, quiet: bool, show_output: bool) -> Self {
-        Self { format, quiet, show_output, bar: ProgressBar::hidden(), running: Vec::new() }
+    pub(super) fn new(is_aside: bool, quiet: bool, show_output: bool) -> Self {
+        Self { is_aside, quiet, show_output, bar: ProgressBar::hidden(), running: Vec::new() }
     }
 
     pub(super) fn report(&mut self, event: &mut Event) {
@@ -42,10 +43,8 @@ impl Human {
             Event::Partitioned { partition, targets, left } => {
                 let share =
                     if *targets == 0 { "is empty".to_owned() } else { format!("has {}", counted(*targets, "target")) };
-                status(
-                    "Partition",
-                    &format!("{partition} {share}, and leaves {} to other shares", counted(*left, "target")),
-                );
+                let left = counted(*left, "target");
+                status("Partition", &format!("{partition} {share}, and leaves {left} to other shares"));
             }
             Event::RunStarted { targets, sandbox } => {
                 status("Running", &format!("{} (sandbox: {sandbox})", counted(*targets, "target")));
@@ -84,15 +83,15 @@ impl Human {
         }
         if self.show_output || verdict.status != Status::Passed {
             let output = &mut verdict.result.output;
-            let needs_fence = github::is_active() && output.reader().and_then(github::may_hold_command).unwrap_or(true);
-            let _ = match self.format {
-                _ if needs_fence => github::fenced(|| copy(output, io::stderr().lock())),
-                format if format.is_json() => copy(output, io::stderr().lock()),
+            let needs_fence =
+                console::is_on_github() && output.reader().and_then(console::may_hold_command).unwrap_or(true);
+            let _ = match (needs_fence, self.is_aside) {
+                (true, _) => console::fenced(|| copy(output, io::stderr().lock())),
+                (_, true) => copy(output, io::stderr().lock()),
                 _ => copy(output, io::stdout().lock()),
             };
         }
         say(&details(verdict));
-        github::annotate_touches(verdict);
     }
 }
 
@@ -145,10 +144,8 @@ pub(super) fn details(verdict: &Verdict) -> String {
             error(format!("{id} exited with status {code}"));
         }
         Termination::Signalled(signal) => {
-            error(format!(
-                "{id} was ended by {}",
-                signal_hook::low_level::signal_name(*signal).map_or(format!("signal {signal}"), str::to_owned)
-            ));
+            let name = signal_hook::low_level::signal_name(*signal).map_or(format!("signal {signal}"), str::to_owned);
+            error(format!("{id} was ended by {name}"));
         }
         Termination::NotStarted(why) => error(why.clone()),
         Termination::TimedOut => error(format!("{id} ran past its `timeout`")),
@@ -160,25 +157,17 @@ pub(super) fn details(verdict: &Verdict) -> String {
     if !verdict.undeclared.is_empty() {
         error(touches(verdict));
     }
-    text += &listed(
-        verdict.result.explanation.iter().map(|line| format!("{HINT}explain{HINT:#}: {id}: {}\n", printable(line))),
-    );
-    text += &listed(verdict.notes.iter().map(|note| format!("{HINT}note{HINT:#}: {id}: {}\n", printable(note))));
+    let hint = |kind: &str, line: &str| format!("{HINT}{kind}{HINT:#}: {id}: {}\n", printable(line));
+    text += &listed(verdict.result.explanation.iter().map(|line| hint("explain", line)));
+    text += &listed(verdict.notes.iter().map(|note| hint("note", note)));
     if let Some(folder) = &verdict.saved_outputs {
-        let _ = writeln!(text, "{HINT}note{HINT:#}: {id}: its outputs are in {}", from_here(folder));
+        text += &hint("note", &format!("its outputs are in {}", from_here(folder)));
     }
     if let Some(Written { folder, changes, .. }) = &verdict.written {
-        let hint = if verdict.wrote_soundly() { "; `--update` copies such changes back" } else { "" };
-        let _ = writeln!(
-            text,
-            "{HINT}note{HINT:#}: {id}: what it wrote in the workspace is in {}{hint}",
-            from_here(folder)
-        );
-        text += &listed(
-            changes
-                .iter()
-                .map(|(path, change)| format!("    {} {}\n", verb(*change).to_lowercase(), printable(&slashed(path)))),
-        );
+        let cure = if verdict.wrote_soundly() { "; `--update` copies such changes back" } else { "" };
+        text += &hint("note", &format!("what it wrote in the workspace is in {}{cure}", from_here(folder)));
+        let line = |path, change| format!("    {} {}\n", verb(change).to_lowercase(), printable(&slashed(path)));
+        text += &listed(changes.iter().map(|(path, change)| line(path, *change)));
     }
     text + &lines_to_add(&verdict.advice)
 }

@@ -1,6 +1,6 @@
 //! What `init` wrote, and what it left to the user.
 
-use super::{HINT, printable, say, status};
+use super::console::{HINT, printable, say, status};
 use crate::adopt::init::Done;
 use crate::files::slashed;
 

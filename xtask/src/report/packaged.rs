@@ -5,7 +5,8 @@ use std::path::Path;
 use data_rules::Diagnostics;
 use serde_json::{Value, json};
 
-use super::{Format, counted, data, diagnostics, json, printable, status};
+use super::console::{counted, data, printable, status};
+use super::{Format, diagnostics, json};
 use crate::adopt::packaged::{Audit, Cause, Contents, Omission, Owner};
 use crate::files::slashed;
 

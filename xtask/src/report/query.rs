@@ -5,7 +5,7 @@ use std::path::Path;
 
 use data_rules::{Reason, Resolved};
 
-use super::printable;
+use super::console::printable;
 use crate::action::Subject;
 use crate::files::slashed;
 

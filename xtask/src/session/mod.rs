@@ -41,16 +41,9 @@ impl Session {
         options: ExecutionOptions,
         on_fetch: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (rules, (executors, starting)) = (Rules::load(cargo.workspace.layout())?, Default::default());
-        Ok(Self {
-            cargo: Arc::new(cargo),
-            rules,
-            options,
-            on_fetch: Box::new(on_fetch),
-            executors,
-            starting,
-            warned: Once::new(),
-        })
+        let (rules, on_fetch) = (Rules::load(cargo.workspace.layout())?, Box::new(on_fetch));
+        let (executors, starting, warned) = (OnceLock::new(), Mutex::default(), Once::new());
+        Ok(Self { cargo: Arc::new(cargo), rules, options, on_fetch, executors, starting, warned })
     }
 
     /// For the packages and features in `scope`, built with or without dev-dependencies.

@@ -58,14 +58,11 @@ impl<'a> Adviser<'a> {
                 }
                 // To declare a folder does not bring these, so a listing would still be a touch.
                 let names = files::names_in(path).ok().filter(|_| touch == Touch::Listed).unwrap_or_default();
-                let left_out =
-                    |name: &&std::ffi::OsString| is_apart(&path.join(name)) && !self.layout.is_built(&path.join(name));
-                names
-                    .iter()
-                    .filter(left_out)
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|name| self.add_path(Key::Hidden, &relative.join(name)));
+                for name in names {
+                    if is_apart(&path.join(&name)) && !self.layout.is_built(&path.join(&name)) {
+                        self.add_path(Key::Hidden, &relative.join(name));
+                    }
+                }
             }
             if is_built || !listed_above {
                 named.push((relative.to_owned(), touch));
@@ -219,14 +216,8 @@ impl<'a> Adviser<'a> {
     }
 
     pub(crate) fn to_add(&self, key: Key, value: &str) -> String {
-        let site = self.site(key.name());
-        format!(
-            "add `{} = [{}]` to [{}] in {}",
-            key.name(),
-            serde_json::json!(value),
-            site.table,
-            files::slashed(&site.manifest)
-        )
+        let Site { table, manifest, .. } = self.site(key.name());
+        format!("add `{} = [{}]` to [{table}] in {}", key.name(), serde_json::json!(value), files::slashed(&manifest))
     }
 
     pub(crate) fn finish(self) -> Vec<Advice> {

@@ -40,23 +40,20 @@ impl<'a> Judge<'a> {
     }
 
     pub(crate) fn skip(&self, task: &Task, why: &str) -> Verdict {
-        let (result, undeclared, notes, advice, saved_outputs, written, made, set_up_failed) = Default::default();
-        let (id, target, sandbox) = (task.subject.clone(), task.target.clone(), self.sandbox.backend.of(&task.action));
-        let (status, reason) = (Status::Skipped, Some(why.to_owned()));
         Verdict {
-            id,
-            target,
-            status,
-            sandbox,
-            result,
-            undeclared,
-            reason,
-            notes,
-            advice,
-            saved_outputs,
-            written,
-            made,
-            set_up_failed,
+            id: task.subject.clone(),
+            target: task.target.clone(),
+            status: Status::Skipped,
+            sandbox: self.sandbox.backend.of(&task.action),
+            result: ActionResult::default(),
+            undeclared: Vec::new(),
+            reason: Some(why.to_owned()),
+            notes: Vec::new(),
+            advice: Vec::new(),
+            saved_outputs: None,
+            written: None,
+            made: Vec::new(),
+            set_up_failed: false,
         }
     }
 

@@ -11,6 +11,7 @@ use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use crate::action::output::{Counts, announced, uncoloured};
+pub(crate) use tally::{Case, CaseResult};
 use tally::{Mention, Tally};
 
 /// The rest of a longer line is passed over.
@@ -19,25 +20,6 @@ const LONGEST_LINE: u64 = 4096;
 const MOST_TESTS: usize = 200_000;
 /// How many bytes of names and reasons are kept for one target. Further tests have no name.
 const MOST_TEXT: usize = 32 << 20;
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Case {
-    /// `None` for a test that was counted, but whose name was not printed or cannot be told from an imitation.
-    pub(crate) name: Option<String>,
-    pub(crate) result: CaseResult,
-    /// Where the harness printed what it captured of a failure.
-    pub(crate) output: Option<Range<u64>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum CaseResult {
-    Passed,
-    Failed,
-    /// With the reason, which may be empty.
-    Ignored(String),
-    /// It began, and no result followed.
-    Unfinished,
-}
 
 /// `None` if no harness spoke. Only rustdoc makes several runs; for any other target, a second one is a test's output.
 pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Option<Vec<Case>>> {

@@ -3,11 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Case, CaseResult};
 use crate::action::output::Counts;
 
 /// What keeping a name costs beside its text.
 const OVERHEAD: usize = 64;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Case {
+    /// `None` for a test that was counted, but whose name was not printed or cannot be told from an imitation.
+    pub(crate) name: Option<String>,
+    pub(crate) result: CaseResult,
+    /// Where the harness printed what it captured of a failure.
+    pub(crate) output: Option<Range<u64>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum CaseResult {
+    Passed,
+    Failed,
+    /// With the reason, which may be empty.
+    Ignored(String),
+    /// It began, and no result followed.
+    Unfinished,
+}
 
 pub(super) struct Tally {
     announced: usize,

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Metadata, Package};
 
-use crate::cargo::{self, options::Common};
+use crate::cargo::{Launcher, options::Common};
 pub(crate) use draft::Done;
 use draft::Draft;
 pub(crate) use source::Source;
@@ -27,10 +27,11 @@ pub(crate) struct Request<'a> {
 
 /// Writes all that is missing, or nothing.
 pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
-    let root = cargo::metadata(options)?.workspace_root.into_std_path_buf();
+    let metadata = |options: &Common| anyhow::Ok(Launcher::new(options)?.metadata()?.0);
+    let root = metadata(options)?.workspace_root.into_std_path_buf();
     // The default members depend on where Cargo is asked.
     let at_root = Common { manifest_path: Some(root.join("Cargo.toml")), ..options.clone() };
-    let before = cargo::metadata(&at_root)?;
+    let before = metadata(&at_root)?;
 
     let mut draft = Draft::new(&root);
     let is_lone = draft.value(workspace::MANIFEST, &["workspace"])?.is_none();
@@ -44,7 +45,7 @@ pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
     let xtask = xtask::set_up(&mut draft, &before, request.xtask_crate)?;
     alias::set_up(&mut draft, xtask)?;
     draft.write(|| {
-        let after = cargo::metadata(&at_root).context("Cargo refuses the result")?;
+        let after = metadata(&at_root).context("Cargo refuses the result")?;
         let members = |metadata: &Metadata| folders(metadata, metadata.workspace_packages());
         let defaults = |metadata: &Metadata| folders(metadata, metadata.workspace_default_packages());
         let mut expected = members(&before);

@@ -1,0 +1,20 @@
+//! What stops a command, and the warnings about declarations.
+
+use data_rules::Diagnostics;
+
+use super::console::{BAD, say};
+use super::github;
+
+pub(crate) fn error(error: &anyhow::Error) {
+    match error.downcast_ref::<Diagnostics>() {
+        Some(faults) => diagnostics(faults),
+        None => say(&format!("{BAD}error{BAD:#}: {error:#}\n")),
+    }
+}
+
+pub(crate) fn diagnostics(diagnostics: &Diagnostics) {
+    if !diagnostics.is_empty() {
+        say(&format!("{}\n", diagnostics.render(true).trim_end()));
+        github::annotate_diagnostics(diagnostics);
+    }
+}

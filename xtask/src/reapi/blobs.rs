@@ -11,8 +11,7 @@ use tonic::Status;
 
 use super::client::{Client, Fault};
 use super::streams::Content;
-use crate::cas::Digest;
-use crate::cas::{Blob, ContentStore};
+use crate::cas::{Blob, ContentStore, Digest};
 
 /// More than what a digest and its framing add to a batch.
 const ENTRY: u64 = 128;

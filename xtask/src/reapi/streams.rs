@@ -17,14 +17,6 @@ const CHUNK: u64 = 64 << 10;
 
 pub(crate) type Content = Box<dyn Read + Send>;
 
-/// How much of an interrupted write the server has.
-enum Committed {
-    All,
-    Part(u64),
-    /// Or it does not tell.
-    Nothing,
-}
-
 impl Client {
     /// Fills the empty `file` with what the server has as `blob`.
     pub(crate) fn read(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
@@ -42,17 +34,17 @@ impl Client {
         let mut begun: Option<String> = None;
         self.retrying(|backoff| {
             if let Some(name) = &begun {
-                match self.committed(name, blob)? {
-                    Committed::All => return Ok(()),
-                    Committed::Part(offset) => {
-                        backoff.reached(offset);
-                        match self.write_rest(name, blob, offset, content(offset)?)?.map_err(Fault::from) {
-                            // A server may count the bytes of a write that it cannot go on with.
-                            Err(Fault::Server(_) | Fault::Result(_)) => {}
-                            ending => return ending,
-                        }
+                let status = self.write_status(name)?;
+                if status.complete {
+                    return Ok(());
+                } else if (1..=blob.size.cast_signed()).contains(&status.committed_size) {
+                    let offset = status.committed_size.cast_unsigned();
+                    backoff.reached(offset);
+                    match self.write_rest(name, blob, offset, content(offset)?)?.map_err(Fault::from) {
+                        // A server may count the bytes of a write that it cannot go on with.
+                        Err(Fault::Server(_) | Fault::Result(_)) => {}
+                        ending => return ending,
                     }
-                    Committed::Nothing => {}
                 }
             }
             // Only under a new name is 0 sure to be the offset that the server expects.
@@ -82,18 +74,13 @@ impl Client {
         Ok(())
     }
 
-    fn committed(&self, name: &str, blob: Blob) -> Result<Committed, Fault> {
+    /// How much of an interrupted write the server has. One that does not tell has nothing.
+    fn write_status(&self, name: &str) -> Result<bytestream::QueryWriteStatusResponse, Fault> {
         let keyed = bytestream::QueryWriteStatusRequest { resource_name: name.to_owned() };
-        Ok(match self.once(keyed, async |request| self.byte_stream().query_write_status(request).await)? {
-            Ok(answer) if answer.complete => Committed::All,
-            Ok(answer) if (1..=blob.size.cast_signed()).contains(&answer.committed_size) => {
-                Committed::Part(answer.committed_size.cast_unsigned())
-            }
-            Err(status) if matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) => {
-                return Err(status.into());
-            }
-            _ => Committed::Nothing,
-        })
+        match self.once(keyed, async |request| self.byte_stream().query_write_status(request).await)? {
+            Err(status) if matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) => Err(status.into()),
+            answer => Ok(answer.unwrap_or_default()),
+        }
     }
 
     /// `content` starts at the offset `from`.

@@ -13,8 +13,7 @@ use super::tree::{Draft, Encoder, Known};
 use crate::cache::entry::{ActionCacheEntry, Content, Saved};
 use crate::cache::key::{self, KeyedAction};
 use crate::cache::merkle::{Item, MerkleStore};
-use crate::cas::Blob;
-use crate::cas::Digest;
+use crate::cas::{Blob, Digest};
 use crate::files::slashed;
 use crate::reapi::Made;
 
@@ -132,7 +131,7 @@ fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
         };
         draft.insert(path, &item, &trees);
     }
-    Encoder { trees: &trees, known: &Known::default(), on_message: &mut |message| children.push(message) }
+    Encoder { trees: &trees, known: &Known::new(), on_message: &mut |message| children.push(message) }
         .encode(&draft, 0);
     let mut seen = HashSet::new();
     children.retain(|folder| seen.insert(made.add(folder.encode_to_vec())));

@@ -71,7 +71,7 @@ impl RemoteCache {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let link = Arc::new(Link { server, tracker, reader, writer, is_off, downloaded, uploaded, warnings });
         let uploaders = Mutex::new(link.server.uploads.then(|| link.start_uploaders()));
-        Self { link, uploaders, folders: Known::default(), asked: OnceMap::new() }
+        Self { link, uploaders, folders: Known::new(), asked: OnceMap::new() }
     }
 
     fn slots(&self, keyed: &KeyedAction<'_>) -> Slots {
@@ -227,10 +227,8 @@ impl Link {
         if self.is_off.load(Ordering::Relaxed) {
             return Err(Fault::Off);
         }
-        connection
-            .get_or_init(|| Client::connect(&self.server, Arc::clone(&self.is_off)))
-            .as_ref()
-            .map_err(Fault::clone)
+        let connect = || Client::connect(&self.server, Arc::clone(&self.is_off));
+        connection.get_or_init(connect).as_ref().map_err(Fault::clone)
     }
 }
 

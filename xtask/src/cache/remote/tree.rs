@@ -1,15 +1,14 @@
 //! Trees of files as the API's `Directory` messages, in their canonical form.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Component, Path};
-use std::sync::Mutex;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
 use crate::cache::merkle::{Item, MerkleStore};
-use crate::cas::Blob;
-use crate::cas::Digest;
+use crate::cas::{Blob, Digest};
+use crate::util::once_map::OnceMap;
 
 /// A folder that is being put together. Its names are unique and sorted by their UTF-8, as the API asks.
 #[derive(Default)]
@@ -29,8 +28,7 @@ pub(super) struct Encoder<'a> {
 }
 
 /// The message of each listing of the pool, at each depth. Many actions share the large ones.
-#[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<(Digest, usize), Blob>>);
+pub(super) type Known = OnceMap<(Digest, usize), Blob>;
 
 impl Draft {
     /// Puts `item` at `path` from the top. Two folders at one path are merged.
@@ -96,15 +94,11 @@ impl Encoder<'_> {
     }
 
     fn listing(&mut self, digest: Digest, depth: usize) -> Blob {
-        let known = || self.known.0.lock().expect("nothing panics under this lock");
-        if let Some(blob) = known().get(&(digest, depth)) {
-            return *blob;
-        }
-        let mut draft = Draft::default();
-        draft.insert(Path::new(""), &Item::Folder(digest), self.trees);
-        let blob = self.encode(&draft, depth);
-        known().insert((digest, depth), blob);
-        blob
+        self.known.get((digest, depth), || {
+            let mut draft = Draft::default();
+            draft.insert(Path::new(""), &Item::Folder(digest), self.trees);
+            self.encode(&draft, depth)
+        })
     }
 }
 
@@ -128,7 +122,7 @@ mod tests {
             let (mut draft, mut messages) = (Draft::default(), Vec::new());
             parts.iter().for_each(|(path, item)| draft.insert(path.as_ref(), item, &trees));
             let on_message = &mut |message| messages.push(message);
-            roots.push(Encoder { trees: &trees, known: &Known::default(), on_message }.encode(&draft, 0));
+            roots.push(Encoder { trees: &trees, known: &Known::new(), on_message }.encode(&draft, 0));
 
             let [a, w, _] = &messages[..] else { panic!("{messages:?}") };
             assert_eq!(a.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["B", "b", "é"]);

@@ -63,14 +63,9 @@ fn descend(folder: &Path, handle: &OwnedFd, log: &mut AccessLog) -> Result<(), S
     };
     let mut used: Vec<OsString> = Vec::new();
     for _ in 0..ROUNDS {
-        let mut answers = Vec::new();
-        for batch in unseen.chunks(BATCH) {
-            answers.extend(
-                in_a_lull(handle, batch)
-                    .ok_or_else(|| cannot_watch(folder, "the kernel does not answer from its cache"))?,
-            );
-        }
-        let mut answers = answers.into_iter();
+        let batches: Option<Vec<_>> = unseen.chunks(BATCH).map(|batch| in_a_lull(handle, batch)).collect();
+        let batches = batches.ok_or_else(|| cannot_watch(folder, "the kernel does not answer from its cache"))?;
+        let mut answers = batches.into_iter().flatten();
         used.extend(unseen.extract_if(.., |_| answers.next() == Some(true)));
     }
     // Some file systems never answer from the cache. One that does knows a name once it is looked up.

@@ -110,12 +110,7 @@ impl<'a> Overlays<'a> {
     pub(super) fn mount_out_dir(&mut self, folder: &Path, point: &Path) -> Result<()> {
         let (copies, layer) = (format!("{STAGE}/copy-{}", self.mounted), File::open(folder)?);
         fs::create_dir(&copies)?;
-        adopt(
-            self.spec.foreign.iter().filter(|path| path.starts_with(folder)),
-            BTreeSet::new(),
-            folder,
-            copies.as_ref(),
-        )?;
+        adopt(self.spec.foreign.iter(), BTreeSet::new(), folder, copies.as_ref())?;
         self.mount(&format!("{copies}:{}", by_descriptor(&layer)), point).map(drop)
     }
 

@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::ops::Bound;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -96,10 +95,8 @@ fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
         mounts.insert("/dev/shm".into(), Source::Scratch("shm".into()));
     }
     for folder in &spec.build_folders {
-        mounts.insert(
-            folder.clone(),
-            if spec.build_is_open { Source::Writable(folder.clone()) } else { Source::Skeleton },
-        );
+        let source = if spec.build_is_open { Source::Writable(folder.clone()) } else { Source::Skeleton };
+        mounts.insert(folder.clone(), source);
     }
     if !spec.build_is_open {
         let others = spec.other_programs.iter().filter(|path| spec.discover && path.exists()).map(|path| (path, path));
@@ -161,12 +158,8 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
     let guarded = spec.other_programs.iter().chain(&spec.bookkeeping).filter_map(|path| path.parent());
     let lookouts = spec.lookouts.iter().map(|lookout| lookout.seen_at.as_path());
     // The others lie on the way to a mount.
-    let lookouts = lookouts.filter(|folder| {
-        mounts
-            .range::<Path, _>((Bound::Included(*folder), Bound::Unbounded))
-            .next()
-            .is_none_or(|(next, _)| !next.starts_with(folder))
-    });
+    let lookouts = lookouts
+        .filter(|folder| mounts.range(folder.to_path_buf()..).next().is_none_or(|(next, _)| !next.starts_with(folder)));
     let mut folders: Vec<_> = guarded.chain(lookouts).collect();
     folders.dedup();
     for folder in folders.into_iter().filter(|folder| folder.is_dir()).filter_map(backing) {

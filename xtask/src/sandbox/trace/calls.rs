@@ -18,8 +18,8 @@ pub(super) enum Use {
     },
     /// `openat2`, whose flags are behind a pointer.
     OpenHow,
-    /// Reads the entries of the folder that the first argument has open.
-    Listing(Entries),
+    /// Reads the entries of the folder that the first argument has open. Each has its name at this offset.
+    Listing(usize),
     Socket,
     /// Names a socket's address in its second argument.
     Address(Effect),
@@ -54,13 +54,6 @@ pub(super) enum Effect {
     Moves,
     /// Renames something to the path.
     Replaces,
-}
-
-/// The layout of the entries that a listing gives.
-#[derive(Clone, Copy)]
-pub(super) struct Entries {
-    /// Where the name starts in each.
-    pub(super) name_at: usize,
 }
 
 impl Effect {
@@ -99,7 +92,7 @@ const SHARED: &[(c_long, &[Use])] = &[
     (libc::SYS_openat, &[Use::Open { folder: Some(0), path: 1 }]),
     (libc::SYS_statx, &[at(1, FollowedUnless(2), Looks)]),
     (libc::SYS_newfstatat, &[at(1, FollowedUnless(3), Looks)]),
-    (libc::SYS_getdents64, &[Use::Listing(Entries { name_at: 19 })]),
+    (libc::SYS_getdents64, &[Use::Listing(19)]),
     (libc::SYS_openat2, &[Use::OpenHow]),
     (libc::SYS_faccessat, &[at(1, Followed, Looks)]),
     (libc::SYS_faccessat2, &[at(1, FollowedUnless(3), Looks)]),
@@ -162,7 +155,7 @@ const OLD: &[(c_long, &[Use])] = &[
     (libc::SYS_lstat, &[path(0, Itself, Looks)]),
     (libc::SYS_access, &[path(0, Followed, Looks)]),
     (libc::SYS_readlink, &[path(0, Itself, Looks)]),
-    (libc::SYS_getdents, &[Use::Listing(Entries { name_at: 18 })]),
+    (libc::SYS_getdents, &[Use::Listing(18)]),
     (libc::SYS_mkdir, &[path(0, Itself, Adds)]),
     (libc::SYS_mknod, &[path(0, Itself, Adds)]),
     (libc::SYS_rmdir, &[path(0, Itself, Removes)]),

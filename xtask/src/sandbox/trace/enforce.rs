@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::calls::Entries;
 use super::registers::Registers;
 use super::tracee::Tracee;
 
@@ -26,7 +25,7 @@ pub(super) struct Ruling {
 
 pub(super) enum Afterwards {
     /// Takes the unseen entries out of a listing.
-    Filter { folder: PathBuf, entries: Entries },
+    Filter { folder: PathBuf, name_at: usize },
     /// If it succeeds, the paths of later calls cannot be judged.
     MustFail,
 }
@@ -71,11 +70,11 @@ impl Pending {
             (Some(Afterwards::MustFail), 0..) => {
                 return Err(io::Error::other("it changed its mounts or its root folder"));
             }
-            (Some(Afterwards::Filter { folder, entries }), 1..) => {
+            (Some(Afterwards::Filter { folder, name_at }), 1..) => {
                 let (address, mut listing) = (*self.registers.argument(1), vec![0; result as usize]);
                 tracee.read(address, &mut listing)?;
                 let kept =
-                    filter(&listing, entries, |name| name == "." || name == ".." || is_listed(&folder.join(name)));
+                    filter(&listing, name_at, |name| name == "." || name == ".." || is_listed(&folder.join(name)));
                 if kept.is_empty() {
                     // An empty answer would mean the end of the folder.
                     return self.registers.repeating().give_to(tracee);
@@ -91,12 +90,12 @@ impl Pending {
     }
 }
 
-fn filter(mut listing: &[u8], entries: Entries, keeps: impl Fn(&OsStr) -> bool) -> Vec<u8> {
+fn filter(mut listing: &[u8], name_at: usize, keeps: impl Fn(&OsStr) -> bool) -> Vec<u8> {
     let mut kept = Vec::new();
     // Another thread may have written over the buffer, so nothing in it is trusted.
     while let Some(&[low, high]) = listing.get(LENGTH_AT..LENGTH_AT + 2)
         && let Some((entry, rest)) = listing.split_at_checked(u16::from_ne_bytes([low, high]).into())
-        && let Some(Ok(name)) = entry.get(entries.name_at..).map(std::ffi::CStr::from_bytes_until_nul)
+        && let Some(Ok(name)) = entry.get(name_at..).map(std::ffi::CStr::from_bytes_until_nul)
     {
         if keeps(OsStr::from_bytes(name.to_bytes())) {
             kept.extend_from_slice(entry);

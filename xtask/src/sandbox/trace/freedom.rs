@@ -73,10 +73,9 @@ impl<'a> Freedom<'a> {
         let passed = route.passed();
         let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
         for path in passed.clone().map(PathBuf::as_path).chain([last_found]) {
-            let watched = path.ancestors().take_while(|above| self.region(above) == Region::Watched);
             // Once a folder is known, so are those above it.
-            for above in watched {
-                if !log.host.insert(above.into()) {
+            for above in path.ancestors() {
+                if self.region(above) != Region::Watched || !log.host.insert(above.into()) {
                     break;
                 }
             }

@@ -74,12 +74,12 @@ impl<'a> Judge<'a> {
                     Ok(other) => ruling.redirects.extend(access.argument.zip(other)),
                     Err(errno) => ruling.refusal = Some(errno),
                 },
-                Request::Listing { folder, entries } => {
+                Request::Listing { folder, name_at } => {
                     self.listed(&folder);
                     withheld::listed(&self.sight, &folder, &mut self.log);
                     self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.log));
                     ruling.afterwards =
-                        self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, entries });
+                        self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
                 }
                 Request::Shares(what) => freedom::untracked(&mut self.log, || format!("it {what}")),
                 Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
@@ -117,15 +117,13 @@ impl<'a> Judge<'a> {
             return Err(Errno::NOENT);
         }
         // The kernel opens a script's interpreter with no call of the run's.
-        if let Some(path) =
-            (effect == Effect::Executes && interpreters > 0).then(|| interpreter_of(&route.end)).flatten()
+        if effect == Effect::Executes
+            && interpreters > 0
+            && let Some(path) = interpreter_of(&route.end)
         {
             let path = tracee.folder(libc::AT_FDCWD).unwrap_or_default().join(path);
-            self.access(
-                tracee,
-                &Access { path, root: None, follows_link: true, effect, argument: None },
-                interpreters - 1,
-            )?;
+            let interpreter = Access { path, root: None, follows_link: true, effect, argument: None };
+            self.access(tracee, &interpreter, interpreters - 1)?;
         }
         if writes && !route.exists() {
             self.sight.create(&route.end);

@@ -5,14 +5,14 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::calls::{self, Effect, Entries, Link, Use};
+use super::calls::{self, Effect, Link, Use};
 use super::tracee::{Call, Tracee};
 
 pub(super) enum Request {
     Path(Access),
     Listing {
         folder: PathBuf,
-        entries: Entries,
+        name_at: usize,
     },
     /// A way to other processes that no path names, in words that follow "it".
     Shares(&'static str),
@@ -44,11 +44,8 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
     let number = |position: usize| call.arguments[position] as i32;
     let request = |folder: Option<usize>, argument: usize, (follows_link, effect): (bool, Effect)| {
         let path = tracee.path(call.arguments[argument])?;
-        access(
-            tracee,
-            folder.map_or(libc::AT_FDCWD, number),
-            Access { path, root: None, follows_link, effect, argument: Some(argument) },
-        )
+        let folder = folder.map_or(libc::AT_FDCWD, number);
+        access(tracee, folder, Access { path, root: None, follows_link, effect, argument: Some(argument) })
     };
     match used {
         Use::Path { folder, path, link, effect } => {
@@ -74,7 +71,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             let argument = (resolve & (libc::RESOLVE_IN_ROOT | libc::RESOLVE_BENEATH) == 0).then_some(1);
             access(tracee, number(0), Access { path, root, follows_link, effect, argument })
         }
-        Use::Listing(entries) => Ok(Some(Request::Listing { folder: tracee.folder(number(0))?, entries })),
+        Use::Listing(name_at) => Ok(Some(Request::Listing { folder: tracee.folder(number(0))?, name_at })),
         Use::Socket => Ok(match (number(0), number(1) & 0xF) {
             // Each datagram may carry an address of its own.
             (libc::AF_UNIX, libc::SOCK_DGRAM) => Some(Request::Shares("used a datagram socket")),
@@ -89,11 +86,8 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
                 Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => Ok(None),
                 Some((_, name @ [1..=u8::MAX, ..])) => {
                     let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
-                    access(
-                        tracee,
-                        libc::AT_FDCWD,
-                        Access { path, root: None, follows_link: effect == Effect::Looks, effect, argument: None },
-                    )
+                    let follows_link = effect == Effect::Looks;
+                    access(tracee, libc::AT_FDCWD, Access { path, root: None, follows_link, effect, argument: None })
                 }
                 // An abstract name belongs to the network namespace.
                 _ => Ok(Some(Request::Shares(NETWORK))),

@@ -26,12 +26,8 @@ pub(super) fn in_view(root: &Path, action: &Action) -> Vec<RawPath> {
     let (mut folders, mut files) = (Vec::new(), Vec::new());
     add(action.data.root(), root, &mut folders, &mut files);
     files.extend(action.sources.paths.iter().take(MOST_FILES - files.len()).map(|path| root.join(path)));
-    let ways = action
-        .sources
-        .paths
-        .iter()
-        .filter_map(|path| path.parent())
-        .chain(action.sources.folders.iter().map(|path| &**path));
+    let parents = action.sources.paths.iter().filter_map(|path| path.parent());
+    let ways = parents.chain(action.sources.folders.iter().map(PathBuf::as_path));
     let ways: std::collections::BTreeSet<_> = ways.flat_map(Path::ancestors).collect();
     folders.extend(ways.into_iter().map(|path| root.join(path)));
 

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 
 use super::helper::AS_HELPER;
 use super::job::{Answer, Job};
@@ -76,26 +76,18 @@ pub(super) fn launch(job: &Job, timeout: Option<Duration>, control: Control<'_>,
         }
     };
     let (mut output, answer) = read.context("cannot keep what the run printed")?;
-    let ended = |termination, log, output| ActionResult {
-        termination,
-        log,
-        output,
-        duration: start.elapsed(),
-        ..Default::default()
-    };
-    match postcard::from_bytes::<Answer>(&answer) {
-        Ok(Ok((termination, log))) => Ok(ended(stopped.unwrap_or(termination), log, output)),
-        Ok(Err(cause)) => Err(anyhow!(cause)),
+    let (termination, log) = match postcard::from_bytes::<Answer>(&answer) {
+        Ok(Ok((termination, log))) => (stopped.unwrap_or(termination), log),
+        Ok(Err(cause)) => bail!(cause),
         // Ctrl-C reaches a helper that has not yet left the terminal's session.
-        Err(_) if control.cancelled.load(Ordering::Relaxed) => {
-            Ok(ended(Termination::Cancelled, AccessLog::default(), output))
-        }
+        Err(_) if control.cancelled.load(Ordering::Relaxed) => (Termination::Cancelled, AccessLog::default()),
         Err(_) => {
             let mut said = Vec::new();
             output.reader()?.take(4096).read_to_end(&mut said)?;
-            Err(anyhow!("the helper process ended without an answer\n{}", String::from_utf8_lossy(&said).trim_end()))
+            bail!("the helper process ended without an answer\n{}", String::from_utf8_lossy(&said).trim_end())
         }
-    }
+    };
+    Ok(ActionResult { termination, log, output, duration: start.elapsed(), ..Default::default() })
 }
 
 /// On Linux, a path that still works after Cargo has rebuilt this very tool.

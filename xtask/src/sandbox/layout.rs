@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use data_rules::{HostPath, Tag, TargetId, TargetKind};
 
 use super::job::{Mask, SandboxSpec};
 use super::lookouts::Lookouts;
 use super::scratch::INSIDE;
-use super::view;
 use crate::action::{self, Action, Purpose, Sources};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
 use crate::files::{RawPath, Route, slashed};
@@ -46,7 +44,7 @@ pub(crate) struct HostLayout {
     pub(crate) home: PathBuf,
     pub(crate) cargo_home: PathBuf,
     /// What must be seen in the workspace for the build folders to be reached, from the root.
-    ways_to_build: Vec<PathBuf>,
+    pub(super) ways_to_build: Vec<PathBuf>,
     target_tmp: Vec<PathBuf>,
     host: Exposed,
     /// What a test that runs Cargo needs besides.
@@ -122,11 +120,6 @@ impl HostLayout {
         layout
     }
 
-    /// What `action` does not see of the workspace, as `lister` finds it, where it sees `more` than its own sources.
-    pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: view::Lister<'_>) -> Result<Vec<Mask>> {
-        view::masks(&self.root, action, more, &self.ways_to_build, lister)
-    }
-
     pub(super) fn spec(
         &self,
         action: &Action,
@@ -175,6 +168,8 @@ impl HostLayout {
             self.mount_points.iter().filter(|point| is_below(point, folder)).cloned().collect::<Vec<_>>()
         };
         let searched = ["PATH", LIBRARY_PATH].into_iter().flat_map(|name| search_path(&action.env, name));
+        let searched = searched.map(|folder| self.place_in_build(&folder));
+        let out_dirs = action.out_dirs.iter().map(|path| self.place_in_build(path));
         let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
         SandboxSpec {
             workspace: self.root.clone(),
@@ -185,16 +180,8 @@ impl HostLayout {
             other_programs: self.programs.keys().filter(unseen).cloned().collect(),
             bookkeeping: self.bookkeeping.iter().filter(unseen).cloned().collect(),
             target_tmp: self.target_tmp.clone(),
-            out_dirs: action
-                .out_dirs
-                .iter()
-                .map(|path| self.place_in_build(path))
-                .filter(|path| built.contains_key(path))
-                .collect(),
-            searched: searched
-                .map(|folder| self.place_in_build(&folder))
-                .filter(|folder| self.is_built(folder) && folder.is_dir())
-                .collect(),
+            out_dirs: out_dirs.filter(|path| built.contains_key(path)).collect(),
+            searched: searched.filter(|folder| self.is_built(folder) && folder.is_dir()).collect(),
             host_network: action.has(Tag::RequiresNetwork),
             host: host.paths,
             links: host.links,
@@ -213,10 +200,8 @@ impl HostLayout {
         let derived = action.into_iter().flat_map(|action| &action.derived);
         derived.filter(|path| !self.is_built(path)).for_each(|path| self.expose(&mut host, path));
         // Nothing is run or loaded from these, and Cargo makes them when it first needs them.
-        let paths = host
-            .paths
-            .into_iter()
-            .filter(|path| !["registry", "git"].iter().any(|name| *path == self.cargo_home.join(name)));
+        let downloads = ["registry", "git"].map(|name| self.cargo_home.join(name));
+        let paths = host.paths.into_iter().filter(|path| !downloads.contains(path));
         paths.map(|path| (path, None)).chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
     }
 
@@ -230,17 +215,13 @@ impl HostLayout {
 
     /// How the manifest in `folder` names a path of the host, so that it holds on other machines too.
     pub(crate) fn host_entry(&self, path: &Path, folder: &Path) -> String {
-        let beside = self.root.parent().filter(|parent| parent.parent().is_some() && *parent != self.home);
-        match (
-            beside.and_then(|parent| Some((path.strip_prefix(parent).ok()?, folder.strip_prefix(parent).ok()?))),
-            path.strip_prefix(&self.home),
-        ) {
-            (Some((down, up)), _) if !self.home.starts_with(beside.unwrap_or(path)) => {
-                "../".repeat(up.iter().count()) + &slashed(down)
-            }
-            (_, Ok(rest)) => format!("~/{}", slashed(rest)),
-            _ => slashed(path),
+        if let Some(parent) =
+            self.root.parent().filter(|parent| parent.parent().is_some() && !self.home.starts_with(parent))
+            && let (Ok(down), Ok(up)) = (path.strip_prefix(parent), folder.strip_prefix(parent))
+        {
+            return "../".repeat(up.iter().count()) + &slashed(down);
         }
+        path.strip_prefix(&self.home).map_or_else(|_| slashed(path), |rest| format!("~/{}", slashed(rest)))
     }
 
     fn place_in_build(&self, path: &Path) -> PathBuf {

@@ -53,11 +53,8 @@ impl Index {
         let data = action.data.leaves().take(MOST_FILES).filter(|path| may_be_script(path) && may_run(path));
         let programs = used.iter().filter(|path| path.parent().is_some_and(|folder| folder.ends_with("bin")));
         let files = data.chain(programs.map(|path| path.0.clone())).flat_map(|path| self.of(&path).variables.clone());
-        let inline = action
-            .commands
-            .iter()
-            .flat_map(|words| words.windows(2))
-            .filter(|pair| is_script_option(&pair[0].to_string_lossy()));
+        let pairs = action.commands.iter().flat_map(|words| words.windows(2));
+        let inline = pairs.filter(|pair| is_script_option(&pair[0].to_string_lossy()));
         files.chain(inline.flat_map(|pair| in_script(&pair[1].to_string_lossy()))).collect()
     }
 

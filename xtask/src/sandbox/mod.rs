@@ -108,7 +108,7 @@ impl Sandbox {
 
     /// A folder for output that does not fit in memory.
     pub(crate) fn spool(&self) -> &Path {
-        self.area.folder()
+        &self.area.folder
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {
@@ -132,10 +132,8 @@ impl Sandbox {
 
     pub(crate) fn run(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
         let (backend, purpose, view) = (self.backend.of(action), control.purpose, self.cargo_view(action));
-        let (scratch, temporary) = match backend {
-            Backend::Namespace => (self.area.scratch()?, None),
-            _ => self.area.scratch_in_the_open().map(|(scratch, temporary)| (scratch, Some(temporary)))?,
-        };
+        let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
+        let temporary = scratch.temporary.clone();
         scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
         let (mut env, mut spec) = if backend == Backend::None {
@@ -151,10 +149,8 @@ impl Sandbox {
             spec.guesses = if purpose == Purpose::Keeping { self.mentions.names(action) } else { BTreeSet::new() };
             match &temporary {
                 Some(temporary) => {
-                    env.extend(
-                        [("HOME", "home"), ("TMPDIR", "tmp")]
-                            .map(|(name, folder)| (name.into(), temporary.join(folder).into())),
-                    );
+                    env.insert("HOME".into(), temporary.join("home").into());
+                    env.insert("TMPDIR".into(), temporary.join("tmp").into());
                     spec.traced = Some(self.traced(action, purpose, spec, &scratch, temporary)?);
                 }
                 None => self.for_namespaces(action, spec, &mut env),
@@ -177,7 +173,7 @@ impl Sandbox {
             has_streams,
             spec,
         };
-        let result = launch::launch(&job, action.timeout, control, self.area.folder())?;
+        let result = launch::launch(&job, action.timeout, control, self.spool())?;
         if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
@@ -207,13 +203,11 @@ impl Sandbox {
         temporary: &Path,
     ) -> Result<Traced> {
         for (link, target) in &spec.links {
-            if let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) {
-                // One below another link is there already.
-                if link.symlink_metadata().is_err() {
-                    link.parent()
-                        .map_or(Ok(()), std::fs::create_dir_all)
-                        .and_then(|()| files::symlink(target, &link))?;
-                }
+            let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) else { continue };
+            // One below another link is there already.
+            if link.symlink_metadata().is_err() {
+                link.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+                files::symlink(target, &link)?;
             }
         }
         let kept = ["programs", "made"].map(|name| Route::of(&self.cargo.workspace.store(name).folder).end);

@@ -24,7 +24,7 @@ pub(crate) fn output_path(path: &Path) -> PathBuf {
 
 /// The scratch folders of one command. A lock tells later commands whether it is still running.
 pub(super) struct Area {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     next: AtomicUsize,
     _in_use: File,
 }
@@ -51,10 +51,6 @@ impl Area {
         })
     }
 
-    pub(super) fn folder(&self) -> &Path {
-        &self.folder
-    }
-
     pub(super) fn scratch(&self) -> Result<Scratch> {
         let scratch = self.outputs_only()?;
         make(&[scratch.own().join("home"), scratch.own().join("tmp")])?;
@@ -63,23 +59,21 @@ impl Area {
 
     /// For a run that sees its folders where they really are. Its home and temporary folders are among the system's
     /// temporary files: there a socket's path is short enough, and Cargo and git find no workspace above them.
-    pub(super) fn scratch_in_the_open(&self) -> Result<(Scratch, PathBuf)> {
+    pub(super) fn scratch_in_the_open(&self) -> Result<Scratch> {
         let mut scratch = self.outputs_only()?;
         let usual = std::env::temp_dir();
         let usual = if cfg!(unix) { usual.canonicalize().unwrap_or(usual) } else { usual };
         let parent = if cfg!(unix) && usual.as_os_str().len() > LONGEST_PARENT { "/tmp".into() } else { usual };
         let made = tempfile::Builder::new().prefix("runfiles").tempdir_in(&parent);
         let made = made.with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
-        let temporary = scratch.temporary.insert(made.keep()).clone();
+        let temporary = scratch.temporary.insert(made.keep());
         make(&[temporary.join("home"), temporary.join("tmp")])?;
-        Ok((scratch, temporary))
+        Ok(scratch)
     }
 
     fn outputs_only(&self) -> Result<Scratch> {
-        let scratch = Scratch {
-            folder: self.folder.join(self.next.fetch_add(1, Ordering::Relaxed).to_string()),
-            temporary: None,
-        };
+        let number = self.next.fetch_add(1, Ordering::Relaxed);
+        let scratch = Scratch { folder: self.folder.join(number.to_string()), temporary: None };
         make(&[scratch.folder.clone(), scratch.own(), scratch.outputs()])?;
         Ok(scratch)
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use data_rules::{Folder, Node};
 
-use super::Mask;
+use super::{HostLayout, Mask};
 use crate::action::{Action, Sources};
 use crate::files;
 
@@ -24,31 +24,28 @@ enum Seen {
     Part(BTreeMap<OsString, Seen>),
 }
 
-/// Lists each folder that `action` sees only a part of. `always` is seen whole, whatever is hidden.
-pub(super) fn masks(
-    root: &Path,
-    action: &Action,
-    more: Option<&Sources>,
-    always: &[PathBuf],
-    lister: Lister<'_>,
-) -> Result<Vec<Mask>> {
-    let mut seen = Seen::of(action.data.root());
-    for sources in more.into_iter().chain([&action.sources]) {
-        sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
-        sources.paths.iter().for_each(|path| seen.set(path, Seen::All));
+impl HostLayout {
+    /// What `action` does not see of the workspace, as `lister` finds it, where it sees `more` than its own sources.
+    pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: Lister<'_>) -> Result<Vec<Mask>> {
+        let mut seen = Seen::of(action.data.root());
+        for sources in more.into_iter().chain([&action.sources]) {
+            sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
+            sources.paths.iter().for_each(|path| seen.set(path, Seen::All));
+        }
+        for path in action.archives().filter_map(|mount| mount.folder.strip_prefix(&self.root).ok()) {
+            seen.set(path, Seen::All);
+        }
+        for path in action.hidden.leaves() {
+            seen.set(&path, Seen::Hidden);
+        }
+        // These are seen whole, whatever is hidden.
+        for path in &self.ways_to_build {
+            seen.set(path, Seen::All);
+        }
+        let mut masks = Vec::new();
+        seen.list(self.root.clone(), lister, &mut masks)?;
+        Ok(masks)
     }
-    for path in action.archives().filter_map(|mount| mount.folder.strip_prefix(root).ok()) {
-        seen.set(path, Seen::All);
-    }
-    for path in action.hidden.leaves() {
-        seen.set(&path, Seen::Hidden);
-    }
-    for path in always {
-        seen.set(path, Seen::All);
-    }
-    let mut masks = Vec::new();
-    seen.list(root.to_owned(), lister, &mut masks)?;
-    Ok(masks)
 }
 
 impl Seen {

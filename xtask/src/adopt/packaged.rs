@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use data_rules::{Need, Node, Rules, TargetId};
 use toml_edit::DocumentMut;
 
-use crate::cargo::Cargo;
+use crate::cargo::{Cargo, HEADER_VARIABLE};
 
 /// What was found for one member.
 pub(crate) struct Audit {
@@ -208,8 +208,8 @@ fn is_dotted(name: &std::ffi::OsStr) -> bool {
 fn ignored_by_git(folder: &Path) -> Option<BTreeSet<PathBuf>> {
     let list = |arguments: &[&str]| {
         let mut git = Command::new("git");
-        let output = git.args(["ls-files", "-z"]).args(arguments).current_dir(folder).stdin(Stdio::null()).output();
-        output.ok().filter(|output| output.status.success()).map(|output| output.stdout)
+        git.args(["ls-files", "-z"]).args(arguments).current_dir(folder).env_remove(HEADER_VARIABLE);
+        git.stdin(Stdio::null()).output().ok().filter(|output| output.status.success()).map(|output| output.stdout)
     };
     list(&["--error-unmatch", "Cargo.toml"])?;
     let ignored = list(&["--others", "--ignored", "--exclude-standard", "--directory"])?;

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use super::widen::{CodeFolders, Wide, widen};
 use crate::action::{ActionResult, Touch, Touches};
+use crate::cargo::HEADER_VARIABLE;
 use crate::files::slashed;
 use crate::plan::Task;
 use crate::verdict::Judge;
@@ -168,32 +169,23 @@ fn split(touches: Touches, mut is_first: impl FnMut(&Path) -> bool) -> (Touches,
 /// Those of the `paths`, and of the folders above them, that git ignores. Without git, none.
 fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p PathBuf>) -> BTreeSet<PathBuf> {
     let asked: BTreeSet<_> = paths.flat_map(|path| path.ancestors().take_while(|above| *above != root)).collect();
-    let ask = || {
-        let mut list = tempfile::tempfile()?;
+    let check_ignore = |arguments: [&str; 2]| {
+        let mut git = Command::new("git");
+        git.arg("check-ignore").args(arguments).current_dir(root).env_remove(HEADER_VARIABLE).stderr(Stdio::null());
+        git
+    };
+    // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.
+    let is_tracked = || check_ignore(["-q", "Cargo.toml"]).status().is_ok_and(|status| status.code() == Some(1));
+    if asked.is_empty() || !is_tracked() {
+        return BTreeSet::new();
+    }
+    let answer = tempfile::tempfile().and_then(|mut list| {
         let text: Vec<u8> =
             asked.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
         list.write_all(&text).and_then(|()| std::io::Seek::rewind(&mut list))?;
-        Command::new("git")
-            .args(["check-ignore", "-z", "--stdin"])
-            .current_dir(root)
-            .stdin(list)
-            .stderr(Stdio::null())
-            .output()
-    };
-    // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.
-    let is_tracked = || {
-        Command::new("git")
-            .args(["check-ignore", "-q", "Cargo.toml"])
-            .current_dir(root)
-            .stderr(Stdio::null())
-            .status()
-            .is_ok_and(|status| status.code() == Some(1))
-    };
-    let answer = (!asked.is_empty() && is_tracked())
-        .then(ask)
-        .and_then(Result::ok)
-        .map(|output| output.stdout)
-        .unwrap_or_default();
+        check_ignore(["-z", "--stdin"]).stdin(list).output()
+    });
+    let answer = answer.map(|output| output.stdout).unwrap_or_default();
     let named: BTreeSet<_> = answer.split(|byte| *byte == 0).collect();
     asked.into_iter().filter(|path| named.contains(path.as_os_str().as_encoded_bytes())).map(Path::to_owned).collect()
 }

@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use ureq::http::Uri;
 use ureq::{Proxy, ProxyProtocol};
 
+use crate::cargo::HEADER_VARIABLE;
+
 /// curl's, for any proxy but an HTTPS one.
 const DEFAULT_PORT: u16 = 1080;
 
@@ -29,7 +31,7 @@ pub(super) fn choose(
 pub(super) fn of_git() -> Option<String> {
     let mut git = Command::new("git");
     // Cargo reads no repository's configuration, and none that variables give.
-    git.args(["--git-dir=", "config", "--get", "http.proxy"]).stdin(Stdio::null());
+    git.args(["--git-dir=", "config", "--get", "http.proxy"]).env_remove(HEADER_VARIABLE).stdin(Stdio::null());
     for suffix in ["", "_COUNT", "_GLOBAL", "_PARAMETERS", "_SYSTEM"] {
         git.env_remove(format!("GIT_CONFIG{suffix}"));
     }

@@ -107,13 +107,9 @@ fn make_room(table: &mut dyn TableLike, key: &str) {
     }
 }
 
-/// The strings in the list `key` of the table with this dotted name.
-pub(crate) fn listed<'d>(document: &'d DocumentMut, name: &str, key: &str) -> HashSet<&'d str> {
-    let table = Key::parse(name)
-        .ok()
-        .and_then(|keys| keys.iter().try_fold(document.as_item(), |item, key| item.get(key.get())));
-    let list = table.and_then(|table| table.get(key)?.as_array());
-    list.into_iter().flatten().filter_map(Value::as_str).collect()
+/// The strings in the list `key`.
+pub(crate) fn listed<'t>(table: &'t dyn TableLike, key: &str) -> HashSet<&'t str> {
+    table.get(key).and_then(Item::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
 /// A unified diff of the file at `path`.
@@ -147,13 +143,9 @@ fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
 
     let (mut steps, mut old_index, mut new_index) = (Vec::new(), 0, 0);
     for (old_at, new_at) in equal.map(|(left, right)| (in_old[left], in_new[right])).chain([(old.len(), new.len())]) {
-        if (old_at, new_at) != (old_index, new_index) {
-            steps.push(DiffOp::Replace {
-                old_index,
-                old_len: old_at - old_index,
-                new_index,
-                new_len: new_at - new_index,
-            });
+        let (old_len, new_len) = (old_at - old_index, new_at - new_index);
+        if old_len > 0 || new_len > 0 {
+            steps.push(DiffOp::Replace { old_index, old_len, new_index, new_len });
         }
         match steps.last_mut() {
             _ if old_at == old.len() => {}
@@ -210,14 +202,8 @@ mod tests {
         let values = ["a\"]\n[evil]\u{7f}", &"long".repeat(30)];
         for text in ["", "[p]\nm = { other = 1 }\n", "[p]\nm.other = 1\n[q]\n", "p.m.t.data = [ # c\n]\n"] {
             let document: DocumentMut = added(text, &values).parse().unwrap();
-            assert!(
-                document["p"]["m"]["t"]["data"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|value| value.as_str().unwrap())
-                    .eq(values)
-            );
+            let list = document["p"]["m"]["t"]["data"].as_array().unwrap();
+            assert!(list.iter().map(|value| value.as_str().unwrap()).eq(values));
         }
     }
 }

@@ -79,11 +79,8 @@ impl Loosener<'_> {
         let in_the_open = |tag: &Tag| passes(&[Grant::Tag(*tag), Grant::Variable("HOME".into(), home.path().into())]);
         let is_overlaid = self.judge.sandbox.backend.of(&self.task.action) == Backend::Namespace;
         let traced = Some(Tag::RealFilesystem).filter(|tag| is_overlaid && passes(&[Grant::Tag(*tag)]));
-        let is_flaky = || {
-            self.executor
-                .execute(&self.task.action, Control::unattended(Purpose::Verdict))
-                .is_ok_and(|result| result.is_pass())
-        };
+        let again = || self.executor.execute(&self.task.action, Control::unattended(Purpose::Verdict));
+        let is_flaky = || again().is_ok_and(|result| result.is_pass());
         traced.or_else(|| Some(Tag::NoSandbox).filter(in_the_open)).filter(|_| !is_flaky())
     }
 
@@ -93,10 +90,8 @@ impl Loosener<'_> {
         let grant =
             |path: &Path| if layout.is_built(path) { Grant::Tag(Tag::UsesCargo) } else { Grant::HostPath(path.into()) };
         let paths = self.judge.adviser(self.task).withheld(&hints.withheld).into_iter().map(|path| grant(path));
-        paths
-            .chain(self.variables(&hints.variables))
-            .chain(hints.was_cut_off.then_some(Grant::Tag(Tag::RequiresNetwork)))
-            .collect()
+        let network = hints.was_cut_off.then_some(Grant::Tag(Tag::RequiresNetwork));
+        paths.chain(self.variables(&hints.variables)).chain(network).collect()
     }
 
     fn variables(&self, names: &BTreeSet<String>) -> Vec<Grant> {
@@ -109,10 +104,9 @@ impl Loosener<'_> {
     }
 
     fn as_needs(&self, grants: impl IntoIterator<Item = Grant>, why: &str) -> Needs {
+        let adviser = self.judge.adviser(self.task);
         let need = |grant| match grant {
-            Grant::HostPath(path) => {
-                Need { key: Key::HostPaths, value: self.judge.adviser(self.task).host_entry(&path) }
-            }
+            Grant::HostPath(path) => Need { key: Key::HostPaths, value: adviser.host_entry(&path) },
             Grant::Variable(name, _) => Need { key: Key::EnvInherit, value: name.to_string_lossy().into_owned() },
             Grant::Tag(tag) => Need { key: Key::Tags, value: tag.to_string() },
             Grant::Source(_) => unreachable!("sources are declared as data"),

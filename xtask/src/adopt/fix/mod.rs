@@ -83,11 +83,8 @@ impl Fixer<'_> {
         let root = &rules.layout().root;
         let first = (self.plan)(rules)?;
         let packages = rules.layout().packages.iter().map(|package| &*package.folder);
-        let code = CodeFolders::new(
-            root,
-            packages,
-            first.iter().flat_map(|task| &task.action.sources.paths).map(|path| &**path),
-        );
+        let sources = first.iter().flat_map(|task| &task.action.sources.paths).map(|path| &**path);
+        let code = CodeFolders::new(root, packages, sources);
         let variables = |task| Reader { judge: self.judge, code: &code, task }.variables();
         let mut all: Vec<_> =
             first.iter().map(|task| Progress { needs: variables(task), ..Progress::default() }).collect();
@@ -99,10 +96,8 @@ impl Fixer<'_> {
             if after != planned_for {
                 let earlier = std::mem::replace(&mut tasks, (self.plan)(&drafted)?);
                 // What one target needs can land in a table that others get too, so they are checked again.
-                for ((Task { action: old, .. }, Task { action: new, .. }), progress) in
-                    earlier.iter().zip(&tasks).zip(&mut all)
-                {
-                    let [old, new] = [old, new]
+                for ((old, new), progress) in earlier.iter().zip(&tasks).zip(&mut all) {
+                    let [old, new] = [&old.action, &new.action]
                         .map(|action| (&action.data, &action.hidden, &action.env, &action.host_paths, &action.tags));
                     progress.verdict.take_if(|_| old != new);
                 }
@@ -240,15 +235,15 @@ fn learn(needs: &mut Needs, more: Needs) -> bool {
 
 fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
     // With several `--target`s, one id stands for several tasks.
-    let mut merged: BTreeMap<&TargetId, (Needs, BTreeSet<String>)> = BTreeMap::new();
+    let mut merged: BTreeMap<&TargetId, Wants> = BTreeMap::new();
     for (task, progress) in tasks.iter().zip(all) {
         if let Subject::Test(id) = &task.subject {
-            let (needs, linked) = merged.entry(id).or_default();
+            let Wants { needs, linked } = merged.entry(id).or_default();
             needs.extend(progress.needs.clone());
             linked.extend(task.action.trees.first().into_iter().flat_map(|(_, own)| own.packages.keys().cloned()));
         }
     }
-    place::place(rules, &merged.iter().map(|(id, (needs, linked))| (*id, Wants { needs, linked })).collect())
+    place::place(rules, &merged)
 }
 
 /// Those of the `additions` that are new, and the manifests with them. Each is read into `before` when first needed.
@@ -262,11 +257,11 @@ fn drafts(root: &Path, additions: Vec<Addition>, before: &mut Manifests) -> Resu
             }
             edit::edited(&before[path], |document| {
                 for list in own.chunk_by(|a, b| a.table == b.table && a.key == b.key) {
-                    let (table, key) = (&list[0].table, list[0].key.name());
-                    let known = edit::listed(document, table, key);
+                    let (table, key) = (edit::table(document, &list[0].table)?, list[0].key.name());
+                    let known = edit::listed(table, key);
                     let list: Vec<_> = list.iter().filter(|addition| !known.contains(&*addition.value)).collect();
                     let values: Vec<_> = list.iter().map(|addition| addition.value.as_str()).collect();
-                    edit::append(edit::table(document, table)?, key, &values)?;
+                    edit::append(table, key, &values)?;
                     new.extend(list.into_iter().cloned());
                 }
                 Ok(())

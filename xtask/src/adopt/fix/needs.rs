@@ -40,18 +40,13 @@ impl Reader<'_> {
         let root = &layout.root;
         let mut touches = result.log.touches.clone();
         // What `data_path` refused is no touch, but is wanted all the same.
-        let refused = result
-            .log
-            .hints
-            .not_found
-            .iter()
-            .filter_map(|key| key.strip_prefix(self.judge.rules.workspace_name()).ok());
+        let not_found = &result.log.hints.not_found;
+        let refused = not_found.iter().filter_map(|key| key.strip_prefix(self.judge.rules.workspace_name()).ok());
         let refused = refused.filter(|path| {
             !path.ancestors().any(|above| self.task.action.hidden.get(above) == Some(&data_rules::Node::File))
         });
-        let refused: Vec<_> =
-            refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path)).collect();
-        touches.extend(refused.into_iter().map(|path| (path, Touch::Used)));
+        let refused = refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path));
+        touches.extend(refused.map(|path| (path, Touch::Used)));
         if !result.termination.is_success() {
             let unbuilt = result.log.missing.iter().filter(|path| layout.programs.contains_key(&***path));
             touches.extend(unbuilt.map(|path| (path.to_path_buf(), Touch::Used)));
@@ -76,11 +71,9 @@ impl Reader<'_> {
             let declared = widen(&plain, self.code);
             let is_covered =
                 |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
-            for path in litter
-                .keys()
-                .filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last())
-                .filter(|path| !is_covered(path))
-            {
+            let tops =
+                litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
+            for path in tops.filter(|path| !is_covered(path)) {
                 let why = format!("looked at {}, which git ignores, and passes without it", self.shown(path));
                 needs.insert(Need { key: Key::Hidden, value: self.entry(path) }, why);
             }
@@ -88,18 +81,13 @@ impl Reader<'_> {
         for (wide, touches) in widen(&plain, self.code) {
             match wide {
                 Wide::Glob(folder, ending) => {
-                    needs.insert(
-                        Need { key: Key::Data, value: format!("{}/*.{ending}", self.entry(&folder)) },
-                        self.why(&touches),
-                    );
+                    let value = format!("{}/*.{ending}", self.entry(&folder));
+                    needs.insert(Need { key: Key::Data, value }, self.why(&touches));
                 }
                 Wide::Path(path) => {
                     // A listing of any folder in it would be a touch while something there is neither seen nor hidden.
-                    let listed = touches
-                        .iter()
-                        .filter(|(_, touch)| **touch == Touch::Listed)
-                        .map(|(path, touch)| (path.clone(), *touch));
-                    let mut whole: Touches = listed.collect();
+                    let mut whole = touches.clone();
+                    whole.retain(|_, touch| *touch == Touch::Listed);
                     let touch = if whole.is_empty() { Touch::Used } else { Touch::Listed };
                     whole.insert(path, touch);
                     self.advise(&mut needs, &whole, may_hide, Some(self.why(&touches)));
@@ -107,13 +95,8 @@ impl Reader<'_> {
             }
         }
 
-        for (_, value) in result
-            .log
-            .hints
-            .not_found
-            .iter()
-            .filter_map(|key| self.adviser().label_for(key, &self.judge.cargo.toolchain.host))
-        {
+        let host = &self.judge.cargo.toolchain.host;
+        for (_, value) in not_found.iter().filter_map(|key| self.adviser().label_for(key, host)) {
             needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
         }
         needs

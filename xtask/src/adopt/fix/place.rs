@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use data_rules::{Rules, TargetId, TargetKind};
+use walkdir::WalkDir;
 
 use super::needs::{Need, Needs};
-use crate::files;
 use crate::verdict::event::Key;
 
 const PACKAGE: &str = "package.metadata.runfiles";
@@ -23,13 +23,14 @@ pub(crate) struct Addition {
 }
 
 /// What is known of each target that ran.
-pub(super) struct Wants<'a> {
-    pub(super) needs: &'a Needs,
+#[derive(Default)]
+pub(super) struct Wants {
+    pub(super) needs: Needs,
     /// The members that are linked into it.
-    pub(super) linked: &'a BTreeSet<String>,
+    pub(super) linked: BTreeSet<String>,
 }
 
-impl Wants<'_> {
+impl Wants {
     /// Whether the `data` of the package `owner` reaches the target `id`: through a library or a program.
     fn gets_data_of(&self, rules: &Rules, id: &TargetId, owner: &str) -> bool {
         let members = rules.layout().packages.iter().filter(|member| member.name == owner);
@@ -49,7 +50,7 @@ enum Scope {
 }
 
 /// The additions, sorted by manifest, table and key.
-pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> Vec<Addition> {
+pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants>) -> Vec<Addition> {
     // A path is one need however each package spells it: as the root's manifest would.
     let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (id, wants) in targets {
@@ -104,26 +105,15 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants<'_>>) -> 
             Scope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
         };
         let others = if users.len() > 1 { format!("; also needed by {} more", users.len() - 1) } else { String::new() };
-        Addition {
-            manifest,
-            table,
-            key: need.key,
-            value: need.value.clone(),
-            why: format!("{first} {}{others}", targets[first].needs[own]),
-        }
+        let why = format!("{first} {}{others}", targets[first].needs[own]);
+        Addition { manifest, table, key: need.key, value: need.value.clone(), why }
     };
     let mut additions: Vec<_> =
         placed.iter().filter(|((scope, need), _)| !is_needless(scope, need)).map(addition).collect();
     // Wider tables come first, as they are read.
-    let order = |addition: &Addition| {
-        (
-            addition.manifest.clone(),
-            !addition.table.ends_with("runfiles.tests") && addition.table != PACKAGE,
-            addition.table.clone(),
-            addition.key,
-        )
-    };
-    additions.sort_by_cached_key(order);
+    additions.sort_by_cached_key(|Addition { manifest, table, key, .. }| {
+        (manifest.clone(), !table.ends_with("runfiles.tests") && table != PACKAGE, table.clone(), *key)
+    });
     additions
 }
 
@@ -143,13 +133,8 @@ fn wider(need: &Need) -> impl Iterator<Item = Need> {
 }
 
 fn folder_of(rules: &Rules, package: &str) -> PathBuf {
-    rules
-        .layout()
-        .packages
-        .iter()
-        .find(|member| member.name == package)
-        .map(|member| member.folder.clone())
-        .unwrap_or_default()
+    let member = rules.layout().packages.iter().find(|member| member.name == package);
+    member.map(|member| member.folder.clone()).unwrap_or_default()
 }
 
 /// The need as a label, which means the same in every manifest.
@@ -180,18 +165,10 @@ fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
 fn sources_name(rules: &Rules, owner: &str, need: &Need) -> bool {
     let name = first_name(need.value.trim_start_matches("./"));
     let spellings = ['"', '/'].map(|before| ['"', '/'].map(|after| format!("{before}{name}{after}"))).concat();
-    let mut waiting = vec![rules.layout().root.join(folder_of(rules, owner)).join("src")];
-    while let Some(path) = waiting.pop() {
-        if path.extension().is_some_and(|ending| ending == "rs") {
-            let text = std::fs::read_to_string(&path).unwrap_or_default();
-            if spellings.iter().any(|spelling| text.contains(spelling)) {
-                return true;
-            }
-        } else if !path.is_symlink() {
-            waiting.extend(files::names_in(&path).unwrap_or_default().iter().map(|name| path.join(name)));
-        }
-    }
-    false
+    let code = WalkDir::new(rules.layout().root.join(folder_of(rules, owner)).join("src")).follow_root_links(false);
+    let sources = code.into_iter().flatten().filter(|entry| entry.path().extension().is_some_and(|it| it == "rs"));
+    let mut texts = sources.flat_map(|entry| std::fs::read_to_string(entry.path()));
+    texts.any(|text| spellings.iter().any(|spelling| text.contains(spelling)))
 }
 
 fn first_name(entry: &str) -> &str {

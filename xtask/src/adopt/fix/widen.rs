@@ -92,11 +92,9 @@ mod tests {
     fn widened(touched: &[&str]) -> Vec<String> {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
-        for file in touched.iter().chain(&["Cargo.toml", "app/Cargo.toml"]).map(|path| root.join(format!("{path}."))) {
-            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        }
         let touch = |path: &&str| {
             let place = root.join(path.trim_end_matches('/'));
+            std::fs::create_dir_all(place.parent().unwrap()).unwrap();
             if path.ends_with('/') { std::fs::create_dir_all(&place) } else { std::fs::write(&place, "") }.unwrap();
             (place, if path.ends_with('/') { Touch::Listed } else { Touch::Used })
         };

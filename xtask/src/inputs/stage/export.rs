@@ -68,13 +68,11 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
 impl Record {
     fn read(out: &Path) -> Result<Self> {
         let path = out.join(RECORD);
+        let complaint = || format!("cannot read {}", path.display());
         let record = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Self { version: VERSION, files: BTreeSet::new() });
-            }
-            read => read.map_err(anyhow::Error::from).and_then(|bytes| Ok(serde_json::from_slice::<Self>(&bytes)?)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Self { version: VERSION, files: BTreeSet::new() },
+            read => serde_json::from_slice(&read.with_context(complaint)?).with_context(complaint)?,
         };
-        let record = record.with_context(|| format!("cannot read {}", path.display()))?;
         if record.version > VERSION {
             bail!("{} was written by a newer cargo-runfiles", out.display());
         }

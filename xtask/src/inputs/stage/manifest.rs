@@ -16,11 +16,8 @@ pub(super) fn write(runfiles: &Runfiles, tree: &Path, to: impl Write) -> io::Res
 
 /// Bazel writes `/` on every system.
 fn bytes(path: &Path) -> Vec<u8> {
-    let mut bytes = path.as_os_str().as_encoded_bytes().to_vec();
-    if MAIN_SEPARATOR != '/' {
-        bytes.iter_mut().filter(|byte| **byte == b'\\').for_each(|byte| *byte = b'/');
-    }
-    bytes
+    let slashed = |&byte: &u8| if byte == MAIN_SEPARATOR as u8 { b'/' } else { byte };
+    path.as_os_str().as_encoded_bytes().iter().map(slashed).collect()
 }
 
 /// A line that starts with a space is escaped: `\s`, `\n` and `\b` in the key, and the last two in the target.

@@ -22,16 +22,13 @@ impl Limits {
 
     pub(super) fn from_env() -> Result<Self, Usage> {
         let read = |name: &str, parse: fn(&str) -> Option<u64>, kind: &str| {
-            let text = std::env::var_os(name).filter(|text| !text.is_empty())?;
-            let complaint = || Usage(format!("{name} is {text:?}, which is no {kind}"));
-            Some(parse(text.to_string_lossy().trim()).ok_or_else(complaint))
+            let text = std::env::var_os(name).filter(|text| !text.is_empty());
+            let complaint = |text| Usage(format!("{name} is {text:?}, which is no {kind}"));
+            text.map(|text| parse(text.to_string_lossy().trim()).ok_or_else(|| complaint(text.clone()))).transpose()
         };
-        let bytes = read(BYTES_VARIABLE, crate::util::size::parse, "size such as 500M or 64G");
-        let entries = read(ENTRIES_VARIABLE, |text| text.parse().ok(), "whole number");
-        Ok(Self {
-            bytes: bytes.unwrap_or(Ok(Self::DEFAULT.bytes))?,
-            entries: entries.unwrap_or(Ok(Self::DEFAULT.entries))?,
-        })
+        let bytes = read(BYTES_VARIABLE, crate::util::size::parse, "size such as 500M or 64G")?;
+        let entries = read(ENTRIES_VARIABLE, |text| text.parse().ok(), "whole number")?;
+        Ok(Self { bytes: bytes.unwrap_or(Self::DEFAULT.bytes), entries: entries.unwrap_or(Self::DEFAULT.entries) })
     }
 
     pub(super) fn check_bytes(self, bytes: u64) -> Result<()> {

@@ -41,15 +41,13 @@ pub(super) fn of_git() -> Option<String> {
 
 fn parse(address: &str) -> Option<Proxy> {
     let proxy = Proxy::new(address).ok()?;
-    let (uri, authority) = (proxy.uri(), proxy.uri().authority()?);
-    if uri.port().is_some() {
-        Some(proxy)
-    } else if !authority.as_str().ends_with(authority.host()) {
-        None
-    } else if proxy.protocol() == ProxyProtocol::Http {
-        Proxy::new(&format!("http://{authority}:{DEFAULT_PORT}")).ok()
-    } else {
-        Some(proxy)
+    let authority = proxy.uri().authority()?;
+    match authority.port_u16() {
+        None if !authority.as_str().ends_with(authority.host()) => None,
+        None if proxy.protocol() == ProxyProtocol::Http => {
+            Proxy::new(&format!("http://{authority}:{DEFAULT_PORT}")).ok()
+        }
+        _ => Some(proxy),
     }
 }
 

@@ -35,9 +35,8 @@ fn zip(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
         if kind == Symlink {
             writer.add_symlink(name, text, options).unwrap();
         } else {
-            writer
-                .start_file(name, options.unix_permissions(if name.ends_with(".sh") { 0o755 } else { 0o644 }))
-                .unwrap();
+            let mode = if name.ends_with(".sh") { 0o755 } else { 0o644 };
+            writer.start_file(name, options.unix_permissions(mode)).unwrap();
             writer.write_all(text.as_bytes()).unwrap();
         }
     }

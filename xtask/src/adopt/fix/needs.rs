@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use super::widen::{CodeFolders, Wide, widen};
 use crate::action::{ActionResult, Touch, Touches};
+use crate::cargo::HEADER_VARIABLE;
 use crate::files::slashed;
 use crate::plan::Task;
 use crate::verdict::Judge;
@@ -39,18 +40,13 @@ impl Reader<'_> {
         let root = &layout.root;
         let mut touches = result.log.touches.clone();
         // What `data_path` refused is no touch, but is wanted all the same.
-        let refused = result
-            .log
-            .hints
-            .not_found
-            .iter()
-            .filter_map(|key| key.strip_prefix(self.judge.rules.workspace_name()).ok());
+        let not_found = &result.log.hints.not_found;
+        let refused = not_found.iter().filter_map(|key| key.strip_prefix(self.judge.rules.workspace_name()).ok());
         let refused = refused.filter(|path| {
             !path.ancestors().any(|above| self.task.action.hidden.get(above) == Some(&data_rules::Node::File))
         });
-        let refused: Vec<_> =
-            refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path)).collect();
-        touches.extend(refused.into_iter().map(|path| (path, Touch::Used)));
+        let refused = refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path));
+        touches.extend(refused.map(|path| (path, Touch::Used)));
         if !result.termination.is_success() {
             let unbuilt = result.log.missing.iter().filter(|path| layout.programs.contains_key(&***path));
             touches.extend(unbuilt.map(|path| (path.to_path_buf(), Touch::Used)));
@@ -75,11 +71,9 @@ impl Reader<'_> {
             let declared = widen(&plain, self.code);
             let is_covered =
                 |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
-            for path in litter
-                .keys()
-                .filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last())
-                .filter(|path| !is_covered(path))
-            {
+            let tops =
+                litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
+            for path in tops.filter(|path| !is_covered(path)) {
                 let why = format!("looked at {}, which git ignores, and passes without it", self.shown(path));
                 needs.insert(Need { key: Key::Hidden, value: self.entry(path) }, why);
             }
@@ -87,18 +81,13 @@ impl Reader<'_> {
         for (wide, touches) in widen(&plain, self.code) {
             match wide {
                 Wide::Glob(folder, ending) => {
-                    needs.insert(
-                        Need { key: Key::Data, value: format!("{}/*.{ending}", self.entry(&folder)) },
-                        self.why(&touches),
-                    );
+                    let value = format!("{}/*.{ending}", self.entry(&folder));
+                    needs.insert(Need { key: Key::Data, value }, self.why(&touches));
                 }
                 Wide::Path(path) => {
                     // A listing of any folder in it would be a touch while something there is neither seen nor hidden.
-                    let listed = touches
-                        .iter()
-                        .filter(|(_, touch)| **touch == Touch::Listed)
-                        .map(|(path, touch)| (path.clone(), *touch));
-                    let mut whole: Touches = listed.collect();
+                    let mut whole = touches.clone();
+                    whole.retain(|_, touch| *touch == Touch::Listed);
                     let touch = if whole.is_empty() { Touch::Used } else { Touch::Listed };
                     whole.insert(path, touch);
                     self.advise(&mut needs, &whole, may_hide, Some(self.why(&touches)));
@@ -106,13 +95,8 @@ impl Reader<'_> {
             }
         }
 
-        for (_, value) in result
-            .log
-            .hints
-            .not_found
-            .iter()
-            .filter_map(|key| self.adviser().label_for(key, &self.judge.cargo.toolchain.host))
-        {
+        let host = &self.judge.cargo.toolchain.host;
+        for (_, value) in not_found.iter().filter_map(|key| self.adviser().label_for(key, host)) {
             needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
         }
         needs
@@ -168,32 +152,23 @@ fn split(touches: Touches, mut is_first: impl FnMut(&Path) -> bool) -> (Touches,
 /// Those of the `paths`, and of the folders above them, that git ignores. Without git, none.
 fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p PathBuf>) -> BTreeSet<PathBuf> {
     let asked: BTreeSet<_> = paths.flat_map(|path| path.ancestors().take_while(|above| *above != root)).collect();
-    let ask = || {
-        let mut list = tempfile::tempfile()?;
+    let check_ignore = |arguments: [&str; 2]| {
+        let mut git = Command::new("git");
+        git.arg("check-ignore").args(arguments).current_dir(root).env_remove(HEADER_VARIABLE).stderr(Stdio::null());
+        git
+    };
+    // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.
+    let is_tracked = || check_ignore(["-q", "Cargo.toml"]).status().is_ok_and(|status| status.code() == Some(1));
+    if asked.is_empty() || !is_tracked() {
+        return BTreeSet::new();
+    }
+    let answer = tempfile::tempfile().and_then(|mut list| {
         let text: Vec<u8> =
             asked.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
         list.write_all(&text).and_then(|()| std::io::Seek::rewind(&mut list))?;
-        Command::new("git")
-            .args(["check-ignore", "-z", "--stdin"])
-            .current_dir(root)
-            .stdin(list)
-            .stderr(Stdio::null())
-            .output()
-    };
-    // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.
-    let is_tracked = || {
-        Command::new("git")
-            .args(["check-ignore", "-q", "Cargo.toml"])
-            .current_dir(root)
-            .stderr(Stdio::null())
-            .status()
-            .is_ok_and(|status| status.code() == Some(1))
-    };
-    let answer = (!asked.is_empty() && is_tracked())
-        .then(ask)
-        .and_then(Result::ok)
-        .map(|output| output.stdout)
-        .unwrap_or_default();
+        check_ignore(["-z", "--stdin"]).stdin(list).output()
+    });
+    let answer = answer.map(|output| output.stdout).unwrap_or_default();
     let named: BTreeSet<_> = answer.split(|byte| *byte == 0).collect();
     asked.into_iter().filter(|path| named.contains(path.as_os_str().as_encoded_bytes())).map(Path::to_owned).collect()
 }

@@ -51,11 +51,7 @@ pub(crate) struct Interrupted;
 
 /// A line that offers the nearest of `known`, or nothing where none is near.
 pub(crate) fn did_you_mean(given: &str, known: impl IntoIterator<Item = String>) -> String {
-    known
-        .into_iter()
-        .map(|name| (strsim::jaro_winkler(given, &name), name))
-        .filter(|(likeness, _)| *likeness > 0.7)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| format!("\nhelp: did you mean `{name}`?"))
-        .unwrap_or_default()
+    let rated = known.into_iter().map(|name| (strsim::jaro_winkler(given, &name), name));
+    let nearest = rated.filter(|(likeness, _)| *likeness > 0.7).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.map(|(_, name)| format!("\nhelp: did you mean `{name}`?")).unwrap_or_default()
 }

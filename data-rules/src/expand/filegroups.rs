@@ -18,10 +18,8 @@ impl Expander {
         if !self.own_parts.contains_key(&id) {
             let (entries, errors) = self.own_entries(declared, id, Mode::Data);
             let mut own = Expansion { errors, ..Expansion::default() };
-            entries
-                .into_iter()
-                .zip(&declared.arrays[id.0].included)
-                .all(|(data, entry)| own.push(data, entry, self.limit));
+            let mut entries = entries.into_iter().zip(&declared.arrays[id.0].included);
+            entries.all(|(data, entry)| own.push(data, entry, self.limit));
             own.entries = Vec::new();
             self.own_parts.insert(id, Arc::new(own));
         }
@@ -53,12 +51,8 @@ impl Expander {
                 out.errors.extend(own.errors.clone());
                 own.all.clone()
             };
-            let mut all = parts
-                .results
-                .into_iter()
-                .map(take)
-                .chain(parts.plain.into_iter().map(&mut own_part))
-                .fold(Data::default(), Data::union);
+            let named = parts.results.into_iter().map(take).chain(parts.plain.into_iter().map(&mut own_part));
+            let mut all = named.fold(Data::default(), Data::union);
             exclusions.apply(&mut all);
             let mut own = own_part(id);
             exclusions.apply_labels(&mut own);

@@ -68,10 +68,8 @@ pub(crate) fn walk_each(
         }
         for (member, folder) in share_out(&found.files.root, &PatternSet::new(members).cursor()) {
             let files = FileTree { root: Arc::new(folder) };
-            known.insert(
-                group[member],
-                Matches { count: files.file_count(), files, matched: true, problems: Vec::new() },
-            );
+            let matches = Matches { count: files.file_count(), files, matched: true, problems: Vec::new() };
+            known.insert(group[member], matches);
         }
     }
     let found =

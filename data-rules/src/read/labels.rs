@@ -243,12 +243,8 @@ impl Namespace {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.programs
-            .iter()
-            .map(|id| &id.name)
-            .chain(self.filegroups.keys())
-            .chain(self.genrules.keys())
-            .map(String::as_str)
+        let programs = self.programs.iter().map(|id| &id.name);
+        programs.chain(self.filegroups.keys()).chain(self.genrules.keys()).map(String::as_str)
     }
 
     fn only_binary(&self) -> Option<&TargetId> {

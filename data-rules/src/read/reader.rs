@@ -44,10 +44,8 @@ impl Reader<'_> {
 
     /// The tables in `owner`, each of which declares `what`.
     pub(super) fn named_tables<'f>(&mut self, owner: &Field<'f>, what: &str) -> Vec<Field<'f>> {
-        let (tables, keys): (Vec<_>, Vec<_>) = self
-            .table(owner)
-            .into_iter()
-            .partition(|field| field.item.is_table_like() || field.item.is_array_of_tables());
+        let is_table = |field: &Field<'_>| field.item.is_table_like() || field.item.is_array_of_tables();
+        let (tables, keys): (Vec<_>, Vec<_>) = self.table(owner).into_iter().partition(is_table);
         if let Some(key) = keys.first() {
             let help = format!("put `{}` in `[{}.NAME]`", key.key, owner.path);
             self.errors.push(Problem::new(format!("{what} needs a name")).help(help).at(&key.key_span));

@@ -20,21 +20,9 @@ impl Fixture {
         let layout = Layout { build_folders: vec![root.join("target")], root, packages: Vec::new() };
         let mut fixture = Self { _folder: folder, layout };
         fixture.write("Cargo.toml", "[workspace]\n");
-        fixture.package(
-            "app",
-            "app",
-            &[
-                (Lib, "app"),
-                (Doc, "app"),
-                (Test, "parser"),
-                (Test, "round_trip"),
-                (Bench, "speed"),
-                (Bin, "cli"),
-                (Bin, "twin"),
-                (Example, "twin"),
-                (Example, "demo"),
-            ],
-        );
+        let tests = [(Lib, "app"), (Doc, "app"), (Test, "parser"), (Test, "round_trip"), (Bench, "speed")];
+        let programs = [(Bin, "cli"), (Bin, "twin"), (Example, "twin"), (Example, "demo")];
+        fixture.package("app", "app", &[&tests[..], &programs].concat());
         fixture.package("core", "core", &[(Lib, "core")]);
         fixture.package("corpus", "corpus", &[(Lib, "corpus")]);
         fixture.package("worker", "tools/worker", &[(Bin, "worker")]);

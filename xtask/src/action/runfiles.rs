@@ -53,9 +53,19 @@ pub(crate) fn holds_copies(executable: &Path) -> bool {
 }
 
 impl Runfiles {
-    /// Changes whenever a path in the tree does, or what it leads to, but not when the cache is moved.
+    /// Changes whenever the manifest would, but not when the cache is moved. It costs far less to make.
     pub(crate) fn layout(&self) -> Digest {
-        *self.layout.get_or_init(|| layout(self))
+        *self.layout.get_or_init(|| {
+            let mut hasher = Hasher::default();
+            hasher.bytes(self.index());
+            for mount in &self.mounts {
+                add_names(
+                    hasher.text(&mount.key).text(mount.folder.file_name().unwrap_or_default()),
+                    mount.files.root(),
+                );
+            }
+            self.made.iter().fold(&mut hasher, |hasher, (key, file)| hasher.text(key).text(file)).finish()
+        })
     }
 
     pub(crate) fn archives(&self) -> &[Mount] {
@@ -66,42 +76,24 @@ impl Runfiles {
         let line = |(name, folder): (&String, &PathBuf)| {
             format!("package {name} {}\n", files::slashed(folder).replace('\\', "\\b").replace('\n', "\\n"))
         };
-        format!(
-            "cargo-runfiles 1\nworkspace {}\n{}",
-            self.workspace_name,
-            self.packages.iter().map(line).collect::<String>()
-        )
+        let packages: String = self.packages.iter().map(line).collect();
+        format!("cargo-runfiles 1\nworkspace {}\n{packages}", self.workspace_name)
     }
 
     /// The key and the source of each file, dangling link and empty folder.
     pub(crate) fn leaves(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        let mounted = self
-            .mounts
-            .iter()
-            .flat_map(|mount| mount.files.leaves().map(|path| (mount.key.join(&path), mount.folder.join(path))));
-        mounted.chain(self.made.clone())
+        let mounted = self.mounts.iter().flat_map(|mount| mount.files.leaves().map(move |path| (mount, path)));
+        mounted.map(|(mount, path)| (mount.key.join(&path), mount.folder.join(path))).chain(self.made.clone())
     }
 }
 
-/// Changes whenever the manifest would, and costs far less to make.
-fn layout(runfiles: &Runfiles) -> Digest {
-    fn add(hasher: &mut Hasher, folder: &Folder) {
-        for (name, node) in &folder.entries {
-            hasher.text(name);
-            let content = if let Node::Link(link) = node { link.content.as_ref() } else { Some(node) };
-            if let Some(Node::Folder(inner)) = content {
-                add(hasher.bytes("/"), inner);
-            }
+fn add_names(hasher: &mut Hasher, folder: &Folder) {
+    for (name, node) in &folder.entries {
+        hasher.text(name);
+        let content = if let Node::Link(link) = node { link.content.as_ref() } else { Some(node) };
+        if let Some(Node::Folder(inner)) = content {
+            add_names(hasher.bytes("/"), inner);
         }
-        hasher.bytes("");
     }
-    let mut hasher = Hasher::default();
-    hasher.bytes(runfiles.index());
-    for mount in &runfiles.mounts {
-        add(hasher.text(&mount.key).text(mount.folder.file_name().unwrap_or_default()), mount.files.root());
-    }
-    for (key, file) in &runfiles.made {
-        hasher.text(key).text(file);
-    }
-    hasher.finish()
+    hasher.bytes("");
 }

@@ -34,11 +34,8 @@ impl DiscoveredInputs {
             host.iter().cloned().chain(LOADER_FILES.map(|path| Path::new(path).into())).collect();
         // A link may lead through a folder that is not watched, as `cc` does through /etc/alternatives.
         for route in host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
-            let passed = route
-                .links
-                .into_iter()
-                .map(|(link, _)| link)
-                .chain([route.end].into_iter().filter(|end| !end.is_dir()));
+            let passed =
+                route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
             paths.extend(passed.filter(|path| !path.starts_with(&layout.root) && !layout.is_built(path)).map(RawPath));
         }
         // The run may have gone on to use it.

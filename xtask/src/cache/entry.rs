@@ -46,10 +46,8 @@ impl Saved {
         for (path, metadata) in found {
             let file = folder.join(&path);
             let content = if metadata.is_file() {
-                Content::File {
-                    blob: store.put_blob(File::open(file)?)?,
-                    is_executable: files::is_executable(&metadata),
-                }
+                let blob = store.put_blob(File::open(file)?)?;
+                Content::File { blob, is_executable: files::is_executable(&metadata) }
             } else if metadata.is_symlink() {
                 Content::Link(RawPath(fs::read_link(file)?))
             } else if metadata.is_dir() {

@@ -27,6 +27,7 @@ const USAGE: &str = "usage-v1";
 const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
+const NO_FOLDER: &str = "cannot find your cache folder; set CARGO_RUNFILES_CACHE_DIR";
 const DEFAULT_LIMIT: u64 = 2 << 30;
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is the cache of cargo-runfiles.\n";
 
@@ -42,10 +43,7 @@ impl CacheFolder {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let path = match variable("CARGO_RUNFILES_CACHE_DIR") {
             Some(path) => std::path::absolute(path)?,
-            None => etcetera::choose_base_strategy()
-                .context("cannot find your cache folder; set CARGO_RUNFILES_CACHE_DIR")?
-                .cache_dir()
-                .join("cargo-runfiles"),
+            None => etcetera::choose_base_strategy().context(NO_FOLDER)?.cache_dir().join("cargo-runfiles"),
         };
         let limit = variable(LIMIT_VARIABLE).map_or(Ok(DEFAULT_LIMIT), |text| {
             let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));

@@ -161,10 +161,10 @@ pub(super) fn differences(trees: &MerkleStore, old: Digest, new: Digest) -> Vec<
     let (Some(old), Some(new)) = (trees.get(old), trees.get(new)) else { return Vec::new() };
     let mut lines = Vec::new();
     for part in PARTS {
-        let [old, new] = [&old, &new].map(|all| all.iter().find(|(name, _)| name == part).map(|(_, item)| item));
+        let items = [&old, &new].map(|all| all.iter().find(|(name, _)| name == part).map(|(_, item)| item));
         let mut found: Vec<(PathBuf, _)> = Vec::new();
         if part != RUNFILES || lines.is_empty() {
-            trees.compare(Path::new(""), old, new, &mut found);
+            trees.compare(Path::new(""), items, &mut found);
         }
         found.retain(|(_, change)| part != MODES || *change == Change::Changed);
         lines.extend(found.iter().map(|(path, change)| match path.as_os_str().is_empty() {

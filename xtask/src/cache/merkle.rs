@@ -109,15 +109,9 @@ impl MerkleStore {
         found
     }
 
-    /// Adds to `found` each leaf at or below `path` in which `old` and `new` differ.
-    pub(super) fn compare(
-        &self,
-        path: &Path,
-        old: Option<&Item>,
-        new: Option<&Item>,
-        found: &mut Vec<(PathBuf, Change)>,
-    ) {
-        let [old, new] = [old, new].map(|item| item.filter(|item| **item != Item::Missing));
+    /// Adds to `found` each leaf at or below `path` in which the old and the new of the `items` differ.
+    pub(super) fn compare(&self, path: &Path, items: [Option<&Item>; 2], found: &mut Vec<(PathBuf, Change)>) {
+        let [old, new] = items.map(|item| item.filter(|item| **item != Item::Missing));
         if old == new {
             return;
         }
@@ -135,7 +129,7 @@ impl MerkleStore {
             // That a folder came or went shows in what it holds.
             pairs.retain(|name, (old, new)| *name != ITSELF || (old.is_some() && new.is_some()));
             for (name, (old, new)) in pairs {
-                self.compare(&if name == ITSELF { path.to_owned() } else { path.join(name) }, old, new, found);
+                self.compare(&if name == ITSELF { path.to_owned() } else { path.join(name) }, [old, new], found);
             }
         }
         if found.len() == before {
@@ -179,7 +173,7 @@ mod tests {
             ("same", Item::Present),
         ]);
         let mut found = Vec::new();
-        trees.compare(Path::new(""), Some(&old), Some(&new), &mut found);
+        trees.compare(Path::new(""), [Some(&old), Some(&new)], &mut found);
         let expected = [("a/x", Change::Changed), ("b/y", Change::Added), ("e", Change::Removed)];
         assert_eq!(found, expected.map(|(path, change)| (PathBuf::from(path), change)));
     }

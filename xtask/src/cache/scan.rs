@@ -185,11 +185,8 @@ impl Scan {
                 return Err(io::Error::other(format!("it holds more than {MOST_ENTRIES} entries")));
             }
             let inner = path.join(&name);
-            let is_apart = self.apart.contains(&inner);
-            listing.push((
-                name,
-                if is_apart { Item::Present } else { self.item(&inner, FileStat::of(&inner), trail, count) },
-            ));
+            let item = (!self.apart.contains(&inner)).then(|| self.item(&inner, FileStat::of(&inner), trail, count));
+            listing.push((name, item.unwrap_or(Item::Present)));
         }
         Ok(self.history.trees.folder(listing))
     }

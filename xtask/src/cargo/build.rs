@@ -175,13 +175,10 @@ impl Artifact {
 
     /// Its shared libraries, both where Cargo put them for users and where the linker found them.
     pub(crate) fn shared_libraries(&self) -> impl Iterator<Item = PathBuf> {
-        let shared = self
-            .files
-            .iter()
-            .filter(|file| self.is_shared_library && file.extension().is_some_and(|ending| ending == DLL_EXTENSION));
+        let is_shared = |file: &&PathBuf| self.is_shared_library && file.extension() == Some(DLL_EXTENSION.as_ref());
         let in_deps =
             |file: &Path| Some(file.parent()?.join("deps").join(file.file_name()?)).filter(|twin| twin.exists());
-        shared.flat_map(move |file| in_deps(file).into_iter().chain([file.clone()]))
+        self.files.iter().filter(is_shared).flat_map(move |file| in_deps(file).into_iter().chain([file.clone()]))
     }
 }
 

@@ -52,9 +52,8 @@ impl Config {
             if Path::new(argument).is_file() {
                 config.add_file(&cwd.join(argument), true, 0)?;
             } else {
-                config
-                    .add(None, true, argument.clone(), 0)
-                    .with_context(|| format!("cannot read --config {argument}"))?;
+                let added = config.add(None, true, argument.clone(), 0);
+                added.with_context(|| format!("cannot read --config {argument}"))?;
             }
         }
         let mut folders: Vec<_> = cwd.ancestors().map(|folder| folder.join(".cargo")).collect();
@@ -68,10 +67,8 @@ impl Config {
     }
 
     fn add_file(&mut self, file: &Path, beats_env: bool, depth: usize) -> Result<()> {
-        fs::read_to_string(file)
-            .map_err(anyhow::Error::from)
-            .and_then(|text| self.add(Some(file), beats_env, text, depth))
-            .with_context(|| format!("cannot read {}", file.display()))
+        let mut attempt = || self.add(Some(file), beats_env, fs::read_to_string(file)?, depth);
+        attempt().with_context(|| format!("cannot read {}", file.display()))
     }
 
     fn add(&mut self, file: Option<&Path>, beats_env: bool, text: String, depth: usize) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The files that `cargo package` takes.
+//! Asking Cargo about one member.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -10,11 +10,16 @@ use super::launcher::output_of;
 use super::options::CargoArgs;
 
 impl Cargo {
+    /// Selects a member, even where a dependency has the same name.
+    pub(crate) fn package_line(&self, name: &str) -> CargoArgs {
+        CargoArgs::default().each("--package", [&self.workspace.member(name).id])
+    }
+
     /// The paths in the crate of the member `name`, from its folder.
     pub(crate) fn packaged_files(&self, name: &str) -> Result<BTreeSet<PathBuf>> {
         // To list a lockfile, Cargo would first bring the user's up to date. A real package always has one.
         let line = CargoArgs::of(&["package", "--list", "--allow-dirty", "--exclude-lockfile"])
-            .each("--package", [&self.workspace.member(name).id])
+            .then(self.package_line(name))
             .then(self.launcher.target_dir());
         let listing = output_of(&mut self.launcher.command(&line), &format!("cargo package --list -p {name}"))?;
         Ok(listing.lines().chain(["Cargo.lock"]).map(PathBuf::from).collect())

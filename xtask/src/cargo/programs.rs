@@ -104,13 +104,6 @@ impl<'a> Programs<'a> {
     }
 }
 
-impl Cargo {
-    /// Selects a member, even where a dependency has the same name.
-    pub(crate) fn package_line(&self, name: &str) -> CargoArgs {
-        CargoArgs::default().each("--package", [&self.workspace.member(name).id])
-    }
-}
-
 fn companions(build: &Build) -> Vec<PathBuf> {
     let libraries = build.artifacts.iter().flat_map(|artifact| artifact.shared_libraries());
     let folders = build.scripts.iter().filter(|script| script.package.is_local()).map(|script| &script.out_dir);

@@ -77,9 +77,8 @@ impl CargoView {
         let folders = workspace.members.iter().map(|member| workspace.root.join(&member.folder));
         let found_by_glob = folders.clone().filter_map(|folder| Some(folder.parent()?.to_owned()));
         let listed = folders.flat_map(|folder| ["tests", "examples", "benches"].map(|name| folder.join(name)));
-        let listed: BTreeSet<_> = listed
-            .chain(found_by_glob.filter(|above| above.starts_with(&workspace.root) && *above != workspace.root))
-            .collect();
+        let is_inside = |above: &PathBuf| above.starts_with(&workspace.root) && *above != workspace.root;
+        let listed: BTreeSet<_> = listed.chain(found_by_glob.filter(is_inside)).collect();
         listed.iter().for_each(|folder| add_listing(cargo, &mut sources, folder));
         let is_wanted = |name: &str| steers_cargo(name) && !name.ends_with("_TOKEN") && name != "RUST_RECURSION_COUNT";
         let env = picked(&cargo.launcher.env, is_wanted);

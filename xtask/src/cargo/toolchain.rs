@@ -76,12 +76,9 @@ fn identity(launcher: &Launcher, rustc: &Path) -> Option<Digest> {
     let found = find_program(&launcher.env, rustc)?;
     let chosen = launcher.env.get(OsStr::new("RUSTUP_TOOLCHAIN"));
     let is_chosen = chosen.is_some_and(|name| beside_cargo.ancestors().nth(2).is_some_and(|top| top.ends_with(name)));
-    let is_proxy = found.with_file_name("rustup").exists();
-    if !(if is_proxy {
-        is_chosen
-    } else {
-        found == beside_cargo && found.ancestors().nth(2)?.join("lib/rustlib").is_dir()
-    }) {
+    let is_direct = found == beside_cargo && found.ancestors().nth(2)?.join("lib/rustlib").is_dir();
+    let is_known = if found.with_file_name("rustup").exists() { is_chosen } else { is_direct };
+    if !is_known {
         return None;
     }
     let file = beside_cargo.metadata().ok()?;

@@ -98,8 +98,8 @@ impl ContentStore {
         let place = self.named(digest, path)?;
         let _keeping = files::lock(&self.folder.with_extension("lock"))?;
         if digest_of(&place).ok() != Some(digest) {
-            files::remove(&place)
-                .and_then(|()| fs::create_dir_all(self.place_of(digest)))
+            let cleared = files::remove(&place).and_then(|()| fs::create_dir_all(self.place_of(digest)));
+            cleared
                 .and_then(|()| fs::rename(path, &place))
                 .with_context(|| format!("cannot write {}", place.display()))?;
         }

@@ -9,14 +9,15 @@ use clap::Args;
 use data_rules::{Role, Rules};
 
 use super::open::open;
+use super::test::EachTest;
 use crate::adopt::fix::{Fixer, Proposal};
 use crate::cargo::Programs;
 use crate::cargo::options::{CargoArgs, Common, Selection, cpus};
 use crate::error::Exit;
 use crate::files;
-use crate::plan::{self, Resolver, TestEnv};
+use crate::plan::{self, Resolver};
 use crate::report::{self, Reporter};
-use crate::sandbox::{Backend, Choice};
+use crate::sandbox::Backend;
 use crate::session::ExecutionOptions;
 
 #[derive(Args)]
@@ -24,18 +25,11 @@ use crate::session::ExecutionOptions;
 pub(crate) struct Options {
     /// Run only the tests whose names contain this
     filter: Option<OsString>,
-    /// Arguments for each test binary
-    #[arg(last = true)]
-    args: Vec<OsString>,
     /// Print the changes as a diff, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// How tests are kept from undeclared files
-    #[arg(long, value_name = "BACKEND", default_value = "auto")]
-    sandbox: Choice,
-    /// Give every test this variable, with this value or else with yours
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    test_env: Vec<TestEnv>,
+    #[command(flatten)]
+    each: EachTest,
     /// Run only doctests
     #[arg(long)]
     doc: bool,
@@ -47,9 +41,10 @@ pub(crate) struct Options {
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let (selection, compilation) = (&options.selection, &options.selection.compilation);
-    let execution = ExecutionOptions { sandbox: options.sandbox, jobs: compilation.jobs, ..Default::default() };
+    let execution = ExecutionOptions { sandbox: options.each.sandbox, jobs: compilation.jobs, ..Default::default() };
     let session = open(&options.common, &compilation.target, execution)?;
-    let rest = CargoArgs(options.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
+    let rest =
+        CargoArgs(options.filter.iter().cloned().chain(["--".into()]).chain(options.each.args.clone()).collect());
     let (cargo, (build, invocations)) = (&session.cargo, session.cargo.tests(selection.line(), options.doc, rest)?);
     let build = Arc::new(build);
     let (tests, executors) = (plan::identify(&build, invocations)?, session.start(&build)?);
@@ -61,7 +56,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let programs = Programs::new(cargo, compilation, "test").quiet();
     let plan = &mut |rules: &Rules| {
         let mut planner = session.planner(Resolver::new(cargo, rules, selection.scope(), Role::Test), programs.clone());
-        session.plan(&mut planner, &build, &tests, &options.test_env, report)
+        session.plan(&mut planner, &build, &tests, &options.each.test_env, report)
     };
     let on_round = &|round, targets| {
         if !options.common.quiet {
@@ -81,13 +76,9 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
 fn write(root: &std::path::Path, proposal: &Proposal) -> Result<()> {
     for (path, before) in &proposal.before {
-        let now =
-            std::fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(
-            now == *before,
-            "{} was edited while the tests ran, so nothing was written; run `fix` again",
-            path.display()
-        );
+        let shown = path.display();
+        let now = std::fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {shown}"))?;
+        ensure!(now == *before, "{shown} was edited while the tests ran, so nothing was written; run `fix` again");
     }
     let mut rewriter = files::Rewriter::new(root);
     proposal.after.iter().try_for_each(|(path, text)| rewriter.write(&root.join(path), text.as_bytes()))

@@ -27,15 +27,8 @@ pub(crate) struct Options {
     /// Run only the tests whose names contain this, or only the targets with these ids
     #[arg(value_name = "FILTER|ID")]
     wanted: Vec<OsString>,
-    /// Arguments for each test binary
-    #[arg(last = true)]
-    args: Vec<OsString>,
-    /// How tests are kept from undeclared files
-    #[arg(long, value_name = "BACKEND", default_value = "auto")]
-    sandbox: Choice,
-    /// Give every test this variable, with this value or else with yours
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    test_env: Vec<TestEnv>,
+    #[command(flatten)]
+    each: EachTest,
     /// Run every target, and copy what tests wrote in the workspace back into it
     #[arg(long)]
     update: bool,
@@ -74,6 +67,19 @@ pub(crate) struct Options {
     remote: reapi::Options,
 }
 
+#[derive(Args)]
+pub(super) struct EachTest {
+    /// Arguments for each test binary
+    #[arg(last = true)]
+    pub(super) args: Vec<OsString>,
+    /// How tests are kept from undeclared files
+    #[arg(long, value_name = "BACKEND", default_value = "auto")]
+    pub(super) sandbox: Choice,
+    /// Give every test this variable, with this value or else with yours
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(super) test_env: Vec<TestEnv>,
+}
+
 /// The test harness's flags whose purpose is what they print.
 const PRINTING_FLAGS: [&str; 6] = ["--nocapture", "--no-capture", "--show-output", "--list", "--help", "-h"];
 
@@ -101,22 +107,21 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 }
 
 fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
-    let &Options {
-        sandbox, no_cache, explain, update, fail_fast, selection: Selection { ref compilation, .. }, ..
-    } = options;
+    let &Options { each: EachTest { sandbox, .. }, no_cache, explain, update, fail_fast, .. } = options;
+    let compilation = &options.selection.compilation;
     let (jobs, server) = (compilation.jobs, reapi::server(&options.remote)?);
     let execution = ExecutionOptions { sandbox, jobs, server, no_cache, explain, update, fail_fast };
     let session = open(&options.message_format.applied_to(&options.common), &compilation.target, execution)?;
     let workspace = &session.cargo.workspace;
     let wanted = Wanted::new(workspace, &options.wanted)?;
     let selection = wanted.widen(workspace, &options.selection);
-    let rest = CargoArgs(wanted.filter.iter().cloned().chain(["--".into()]).chain(options.args.clone()).collect());
+    let rest = CargoArgs(wanted.filter.iter().cloned().chain(["--".into()]).chain(options.each.args.clone()).collect());
     let (build, mut invocations) = session.cargo.tests(selection.line(), options.doc, rest)?;
-    if junit.is_some() && options.common.quiet && !options.args.iter().any(|word| word == "--quiet") {
+    if junit.is_some() && options.common.quiet && !options.each.args.iter().any(|word| word == "--quiet") {
         invocations.iter_mut().for_each(have_tests_named);
     }
 
-    let show_output = options.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
+    let show_output = options.each.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output).with_junit(junit);
     let report = &mut |event| reporter.report(event);
     let build = Arc::new(build);
@@ -131,7 +136,7 @@ fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
     let tasks = std::thread::scope(|scope| {
         // If it fails, it is tried again and reported where it is needed.
         scope.spawn(|| options.no_run || session.start(&build).is_ok());
-        session.plan(&mut planner, &build, &tests, &options.test_env, report)
+        session.plan(&mut planner, &build, &tests, &options.each.test_env, report)
     });
     if options.no_run {
         return session.finish(tasks, report).map(|_| Exit::Passed);
@@ -140,7 +145,7 @@ fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
     let summary = session.finish(summary, report)?;
 
     let is_in_vain = options.partition.is_none() && summary.is_all_filtered_out();
-    let in_vain = wanted.matched_nothing(workspace, &options.args).filter(|_| is_in_vain);
+    let in_vain = wanted.matched_nothing(workspace, &options.each.args).filter(|_| is_in_vain);
     in_vain.iter().for_each(|(text, _)| report(Event::Warning(text.clone())));
     let exit = match &summary {
         summary if summary.interrupted => Exit::Interrupted,

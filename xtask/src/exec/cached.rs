@@ -44,10 +44,8 @@ impl<E: Executor> Executor for CachingExecutor<E> {
         result.explanation.extend(reason.filter(|_| self.explains).map(|why| format!("not kept: {why}")));
         if result.termination != Termination::Cancelled {
             self.tracker.history.took(&action.name, result.duration);
-            if may_evict
-                && !result.is_pass()
-                && let Ok(keyed) = self.tracker.key(action)
-            {
+            let evicts = may_evict && !result.is_pass();
+            if evicts && let Ok(keyed) = self.tracker.key(action) {
                 self.caches.iter().for_each(|cache| cache.evict(&keyed));
             }
         }

@@ -13,10 +13,8 @@ use crate::error::Usage;
 /// Looks where Cargo looks for its subcommands.
 pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
     let places = ["cargo-nextest".into(), cargo.launcher.config.home.join("bin/cargo-nextest")];
-    ensure!(
-        places.iter().any(|place| find_program(&cargo.launcher.env, place).is_some()),
-        "nextest is not installed\nhelp: run `cargo install --locked cargo-nextest`"
-    );
+    let is_installed = places.iter().any(|place| find_program(&cargo.launcher.env, place).is_some());
+    ensure!(is_installed, "nextest is not installed\nhelp: run `cargo install --locked cargo-nextest`");
     Ok(())
 }
 

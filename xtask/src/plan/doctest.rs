@@ -35,10 +35,8 @@ pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathB
                 extras.variables.insert(literal.to_owned());
             } else if is_included || before.ends_with("path =") || (before.ends_with("!(") && literal.ends_with(".md"))
             {
-                found.extend(
-                    [folder, &includer, package, &package.join("src")]
-                        .map(|start| start.join(literal.trim_start_matches('/'))),
-                );
+                let starts = [folder, &includer, package, &package.join("src")];
+                found.extend(starts.map(|start| start.join(literal.trim_start_matches('/'))));
             }
         }
         let is_extra = extras.files.contains(&source);

@@ -81,10 +81,8 @@ pub(crate) fn update_switch(tests: &[Task]) -> Option<String> {
         let mut given = tests.iter().filter_map(|test| test.action.env.get(OsStr::new(name)));
         given.any(|value| values.is_empty() || values.iter().any(|known| value == known))
     };
-    UPDATE_SWITCHES
-        .iter()
-        .find(is_on)
-        .map(|(name, _)| format!("{name} asks tests to rewrite files, but their writes are thrown away"))
+    let (name, _) = UPDATE_SWITCHES.iter().find(is_on)?;
+    Some(format!("{name} asks tests to rewrite files, but their writes are thrown away"))
 }
 
 /// The variables that lead to the runfiles of `executable`, and those that its declarations set.

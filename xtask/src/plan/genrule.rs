@@ -32,11 +32,8 @@ impl Planner<'_> {
         Ok(found)
     }
 
-    pub(crate) fn genrule(
-        &mut self,
-        id: &GenruleId,
-        Genrule { inputs, srcs, outs, commands }: Genrule,
-    ) -> Result<Task> {
+    pub(crate) fn genrule(&mut self, id: &GenruleId, genrule: Genrule) -> Result<Task> {
+        let Genrule { inputs, srcs, outs, commands } = genrule;
         let cargo = self.resolver.cargo;
         let (workspace, user) = (&cargo.workspace, &cargo.launcher.env);
         let mut inputs = self.materialize_inputs(inputs.into(), BTreeSet::new(), None)?;

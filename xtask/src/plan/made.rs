@@ -38,9 +38,6 @@ impl Maker {
 
 /// The genrules whose outputs are among `inputs`.
 pub(super) fn makers(inputs: &Resolved) -> Vec<GenruleId> {
-    inputs
-        .made
-        .iter()
-        .filter_map(|file| if let Origin::Genrule(id) = &file.origin { Some(id.clone()) } else { None })
-        .collect()
+    let maker = |file: &MadeFile| if let Origin::Genrule(id) = &file.origin { Some(id.clone()) } else { None };
+    inputs.made.iter().filter_map(maker).collect()
 }

@@ -104,13 +104,11 @@ impl<'a> Planner<'a> {
         for file in &resolved.made {
             made.insert(Path::new(name).join(&file.path), self.maker.get(workspace, file, self.on_fetch)?);
         }
+        let packages = resolver.members(&linked).map(|name| (name.to_owned(), workspace.member(name).folder.clone()));
         let runfiles = Runfiles {
             workspace_name: name.to_owned(),
             mounts: [sources].into_iter().chain(archives).collect(),
-            packages: resolver
-                .members(&linked)
-                .map(|name| (name.to_owned(), workspace.member(name).folder.clone()))
-                .collect(),
+            packages: packages.collect(),
             made,
             layout: Default::default(),
         };

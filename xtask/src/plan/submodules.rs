@@ -38,12 +38,8 @@ impl Submodules {
     pub(super) fn notes(&self, action: &Action) -> Vec<String> {
         let named = || action.host_paths.iter().map(|path| Route::of(&action::absolute(path)).end);
         let is_named = |path: &&PathBuf| named().any(|named| named.starts_with(path) || path.starts_with(named));
-        self.empty
-            .iter()
-            .filter(|path| !path.starts_with(&self.root))
-            .filter(is_named)
-            .map(|path| complaint(path))
-            .collect()
+        let others = self.empty.iter().filter(|path| !path.starts_with(&self.root));
+        others.filter(is_named).map(|path| complaint(path)).collect()
     }
 }
 

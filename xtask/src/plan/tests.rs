@@ -57,10 +57,8 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
 
     let needed = planner.needs_of(&tests).unwrap();
     let genrules = planner.genrules(needed).unwrap();
-    assert_eq!(
-        Vec::from_iter(genrules.iter().map(|(id, (after, _))| (&*id.name, after.len()))),
-        [("first", 0), ("last", 1)]
-    );
+    let waits: Vec<_> = genrules.iter().map(|(id, (after, _))| (&*id.name, after.len())).collect();
+    assert_eq!(waits, [("first", 0), ("last", 1)]);
     assert!(planner.tests(&build, &tests, &[]).is_err());
     for (id, (_, genrule)) in genrules {
         let action = planner.genrule(&id, genrule).unwrap().action;

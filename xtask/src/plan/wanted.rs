@@ -25,10 +25,8 @@ impl Wanted {
                 wanted.ids.push(id.clone());
             } else if let Some(first) = wanted.filter.replace(argument.clone()) {
                 let hint = did_you_mean(&text, workspace.targets().map(ToString::to_string));
-                bail!(Usage(format!(
-                    "`{}` and `{text}` are no ids of targets, and a second filter goes after `--`{hint}",
-                    first.display()
-                )));
+                let fault = format!("`{}` and `{text}` are no ids of targets", first.display());
+                bail!(Usage(format!("{fault}, and a second filter goes after `--`{hint}")));
             }
         }
         Ok(wanted)

@@ -5,6 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, Write};
+use std::path::Path;
 
 use anstream::ColorChoice;
 use anstream::adapter::strip_str;
@@ -51,6 +52,10 @@ pub(crate) fn say(text: &str) {
 /// `text` on one line, with nothing in it that a terminal would act on.
 pub(super) fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+pub(super) fn shown(path: &Path) -> String {
+    printable(&crate::files::slashed(path))
 }
 
 /// Such as `1 target` or `2 targets`.

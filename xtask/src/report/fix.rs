@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Reporter;
-use super::console::{DOUBTFUL, HINT, counted, printable, say, status};
+use super::console::{HINT, counted, printable, say, status, warning};
 use crate::adopt::fix::Proposal;
 use crate::cargo::options::Common;
 use crate::files::slashed;
@@ -28,10 +28,8 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
     }
     for unused in &proposal.unused {
         let place = printable(&format!("{}:{}", slashed(&unused.manifest), unused.line));
-        say(&format!(
-            "{HINT}note{HINT:#}: {:?} at {place} is unused by the tests that ran, and was left\n",
-            unused.entry
-        ));
+        let entry = &unused.entry;
+        say(&format!("{HINT}note{HINT:#}: {entry:?} at {place} is unused by the tests that ran, and was left\n"));
     }
     if is_dry_run {
         for (path, after) in &proposal.after {
@@ -43,9 +41,7 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
     }
     reporter.report(Event::RunFinished(summary));
     if failed > 0 {
-        say(&format!(
-            "{DOUBTFUL}warning{DOUBTFUL:#}: found no declaration that mends {}, and no failure was hidden\n",
-            counted(failed, "failing target")
-        ));
+        let targets = counted(failed, "failing target");
+        warning(&format!("found no declaration that mends {targets}, and no failure was hidden"));
     }
 }

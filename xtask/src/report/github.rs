@@ -123,14 +123,9 @@ mod tests {
 
     #[test]
     fn an_annotation_is_one_line_whatever_it_names() {
+        let place = Some(("a,line=9::%0A\n/Cargo.toml".into(), 3));
         assert_eq!(
-            annotation(
-                "error",
-                Some(("a,line=9::%0A\n/Cargo.toml".into(), 3)),
-                "a::b",
-                "100%\r\n::warning::\x1b\n",
-                ""
-            ),
+            annotation("error", place, "a::b", "100%\r\n::warning::\x1b\n", ""),
             "::error file=a%2Cline=9%3A%3A%250A%0A/Cargo.toml,line=3,title=a%3A%3Ab::100%25\\r%0A::warning::\\u{1b}\n"
         );
     }

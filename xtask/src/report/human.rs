@@ -6,11 +6,10 @@ use std::io::{self, BufRead, Write};
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, status};
+use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, shown, status};
 use crate::action::output::{Counts, Output};
 use crate::action::{Subject, Termination, Touch};
 use crate::cache::Traffic;
-use crate::files::slashed;
 use crate::verdict::event::{Advice, Event, Status, Summary, Updated, Verdict};
 use crate::verdict::written::{Change, Update, Written};
 
@@ -34,9 +33,7 @@ impl Human {
 
     pub(super) fn report(&mut self, event: &mut Event) {
         match event {
-            Event::Warning(text) => {
-                self.bar.suspend(|| say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", text.trim_end())))
-            }
+            Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
             Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
             // Even with --quiet: a share must not look like the whole.
@@ -110,11 +107,7 @@ fn headline(verdict: &Verdict) -> String {
         (Subject::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
         (_, status) => label(status),
     };
-    let mut line =
-        format!("{label} [{:>8.3}s] {}", verdict.result.duration.as_secs_f64(), printable(&verdict.id.to_string()));
-    if let Some(target) = &verdict.target {
-        let _ = write!(line, " for {target}");
-    }
+    let mut line = format!("{label} [{:>8.3}s] {}", verdict.result.duration.as_secs_f64(), printable(&verdict.title()));
     if let Some(counts) = verdict.counts().filter(|_| verdict.status != Status::Skipped) {
         let _ = write!(line, ": {}", tests(counts));
     } else if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status == Status::Skipped) {
@@ -166,7 +159,7 @@ pub(super) fn details(verdict: &Verdict) -> String {
     if let Some(Written { folder, changes, .. }) = &verdict.written {
         let cure = if verdict.wrote_soundly() { "; `--update` copies such changes back" } else { "" };
         text += &hint("note", &format!("what it wrote in the workspace is in {}{cure}", from_here(folder)));
-        let line = |path, change| format!("    {} {}\n", verb(change).to_lowercase(), printable(&slashed(path)));
+        let line = |path, change| format!("    {} {}\n", verb(change).to_lowercase(), shown(path));
         text += &listed(changes.iter().map(|(path, change)| line(path, *change)));
     }
     text + &lines_to_add(&verdict.advice)
@@ -174,7 +167,7 @@ pub(super) fn details(verdict: &Verdict) -> String {
 
 pub(super) fn touches(Verdict { id, undeclared, .. }: &Verdict) -> String {
     let line = |(path, touch): &(std::path::PathBuf, Touch)| {
-        format!("    {}{}\n", printable(&slashed(path)), if *touch == Touch::Listed { " (listed)" } else { "" })
+        format!("    {}{}\n", shown(path), if *touch == Touch::Listed { " (listed)" } else { "" })
     };
     let paths = listed(undeclared.iter().map(line));
     format!("{id} touched {} that it does not declare:\n{}", counted(undeclared.len(), "path"), paths.trim_end())
@@ -190,7 +183,7 @@ fn verb(change: Change) -> &'static str {
 
 fn updated(Updated { id, files, kept }: &Updated) -> String {
     let line = |Update { path, change, refusal }: &Update| {
-        let shown = printable(&slashed(path));
+        let shown = console::shown(path);
         match (refusal, change) {
             (None, _) => format!("{GOOD}{:>12}{GOOD:#} {shown} ({id})\n", verb(*change)),
             (Some(why), Change::Removed) => format!("{BAD}error{BAD:#}: {id} removed {shown}, which stays: {why}\n"),
@@ -215,8 +208,7 @@ pub(super) fn lines_to_add(advice: &[Advice]) -> String {
         (Some(line), false) => format!(", in the table at line {line}"),
         (Some(line), true) => format!(", to what the table at line {line} already lists"),
     };
-    let mut text =
-        format!("{HINT}help{HINT:#}: add to {}{place}:\n\n    [{}]\n", printable(&slashed(&site.manifest)), site.table);
+    let mut text = format!("{HINT}help{HINT:#}: add to {}{place}:\n\n    [{}]\n", shown(&site.manifest), site.table);
     for Advice { key, values, .. } in advice {
         // A JSON string is a TOML string too, and always takes one line.
         let values: Vec<_> =

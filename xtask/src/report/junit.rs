@@ -187,10 +187,7 @@ impl<'a> Suite<'a> {
         };
         let own = own.map(|mark| Entry { name: "(target)".to_owned(), duration: verdict.result.duration, mark });
         Ok(Self {
-            name: match &verdict.target {
-                Some(target) => format!("{} for {target}", verdict.id),
-                None => verdict.id.to_string(),
-            },
+            name: verdict.title(),
             duration: verdict.result.duration,
             properties: vec![
                 ("sandbox", verdict.sandbox.to_string()),

@@ -5,7 +5,7 @@ use std::path::Path;
 use data_rules::Diagnostics;
 use serde_json::{Value, json};
 
-use super::console::{counted, data, printable, status};
+use super::console::{counted, data, printable, shown, status};
 use super::{Format, diagnostics, json};
 use crate::adopt::packaged::{Audit, Cause, Contents, Omission, Owner};
 use crate::files::slashed;
@@ -77,7 +77,7 @@ fn message(audit: &Audit, omission: &Omission) -> String {
 }
 
 fn help(audit: &Audit, omission: &Omission) -> String {
-    let manifest = printable(&slashed(&audit.folder.join("Cargo.toml")));
+    let (own, manifest) = (shown(&audit.folder), shown(&audit.folder.join("Cargo.toml")));
     let table = |owner: &Owner| match owner {
         Owner::Package => format!("`[package]` in {manifest}"),
         Owner::Workspace => "`[workspace.package]` in Cargo.toml".to_owned(),
@@ -89,12 +89,11 @@ fn help(audit: &Audit, omission: &Omission) -> String {
     let cure = match &omission.cause {
         Cause::ForeignProgram => "a crate holds no other package's program: move it into this package".to_owned(),
         Cause::Outside => format!(
-            "a crate holds only its own folder: move the data into `{}`, or put a symlink to it there and declare that",
-            printable(&slashed(&audit.folder))
+            "a crate holds only its own folder: move the data into `{own}`, or put a symlink to it there and declare that"
         ),
         Cause::NestedPackage(folder) => format!(
             "Cargo passes over `{}`, which has a `Cargo.toml`: move the data out, or rename that manifest",
-            printable(&slashed(folder))
+            shown(folder)
         ),
         Cause::Reserved => "Cargo never packages `.git` or `target`: keep the data elsewhere".to_owned(),
         Cause::EmptyFolder => "a crate holds no empty folder: put a file in it".to_owned(),
@@ -102,11 +101,8 @@ fn help(audit: &Audit, omission: &Omission) -> String {
         Cause::NotIncluded(owner) => format!("add `{}` at the end of `include` under {}", patterns("/"), table(owner)),
         Cause::IgnoredByGit => "git ignores it: track it with `git add --force`, or take it out with `!`".to_owned(),
         Cause::Dotfile(owner) => {
-            format!(
-                "outside git, Cargo passes over dotfiles: add `{}` to `exclude` under {}",
-                patterns("!/"),
-                table(owner)
-            )
+            let (patterns, table) = (patterns("!/"), table(owner));
+            format!("outside git, Cargo passes over dotfiles: add `{patterns}` to `exclude` under {table}")
         }
         Cause::Excluded(owner) => format!("remove the pattern that matches it from `exclude` under {}", table(owner)),
     };

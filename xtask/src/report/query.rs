@@ -1,13 +1,11 @@
 //! The answers of `query`.
 
 use std::fmt::Write as _;
-use std::path::Path;
 
 use data_rules::{Reason, Resolved};
 
-use super::console::printable;
-use crate::action::Subject;
-use crate::files::slashed;
+use super::console::{printable, shown};
+use crate::action::{Subject, absolute};
 
 /// Each entry that gives the target something, with where it stands, and below it what it gives.
 pub(crate) fn data(resolved: &Resolved) {
@@ -22,12 +20,9 @@ pub(crate) fn data(resolved: &Resolved) {
         text.extend(files.map(|path| format!("    {}\n", shown(&path))));
     }
     text.extend(resolved.hidden.leaves().map(|path| format!("hidden: {}\n", shown(&path))));
-    text.extend(
-        resolved.host_paths.iter().map(|path| format!("host path: {}\n", shown(&crate::action::absolute(path)))),
-    );
-    text.extend(
-        resolved.env.keys().chain(&resolved.env_inherit).map(|name| format!("variable: {}\n", printable(name))),
-    );
+    text.extend(resolved.host_paths.iter().map(|path| format!("host path: {}\n", shown(&absolute(path)))));
+    let variables = resolved.env.keys().chain(&resolved.env_inherit);
+    text.extend(variables.map(|name| format!("variable: {}\n", printable(name))));
     text.extend(resolved.tags.iter().map(|tag| format!("tag: {tag}\n")));
     super::data(text);
 }
@@ -43,8 +38,4 @@ pub(crate) fn users(users: &[(Subject, Vec<Reason>)]) {
 fn why(reason: &Reason) -> String {
     let through: String = reason.via.iter().map(|step| format!(", through {}", printable(step))).collect();
     format!("{:?} at {}:{} in [{}]{through}", reason.entry, shown(&reason.manifest), reason.line, reason.table)
-}
-
-fn shown(path: &Path) -> String {
-    printable(&slashed(path))
 }

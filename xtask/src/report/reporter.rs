@@ -44,11 +44,8 @@ pub(crate) struct Reporter<'a> {
 impl<'a> Reporter<'a> {
     /// `show_output` asks for the output of passing tests too.
     pub(crate) fn new(format: Format, options: &Common, show_output: bool) -> Self {
-        Self {
-            format,
-            human: Human::new(format.is_json(), options.quiet, show_output || options.verbose > 0),
-            junit: None,
-        }
+        let human = Human::new(format.is_json(), options.quiet, show_output || options.verbose > 0);
+        Self { format, human, junit: None }
     }
 
     /// One that leaves standard output to another program.

@@ -103,6 +103,10 @@ impl Verdict {
         matches!(self.result.termination, Termination::Exited(_)) && self.undeclared.is_empty() && self.reason.is_none()
     }
 
+    pub(crate) fn title(&self) -> String {
+        self.target.iter().fold(self.id.to_string(), |id, target| format!("{id} for {target}"))
+    }
+
     pub(crate) fn counts(&self) -> Option<Counts> {
         self.result.output.counts
     }

@@ -8,7 +8,7 @@ use data_rules::Rules;
 use super::advice::{Adviser, OVERLAY_ERRORS};
 use super::event::{Status, Verdict};
 use super::written::Written;
-use crate::action::{Action, ActionResult, Scratch, Subject, Termination, WRITTEN};
+use crate::action::{AccessLog, Action, ActionResult, Scratch, Subject, Termination, WRITTEN};
 use crate::cargo::Cargo;
 use crate::files;
 use crate::plan::Task;
@@ -77,7 +77,7 @@ impl<'a> Judge<'a> {
         if let Subject::Test(_) = task.subject {
             let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
             verdict.saved_outputs = self.save("outputs", &action.name, outputs.as_deref())?;
-            verdict.written = self.save_written(action, &result, scratch.as_ref())?;
+            verdict.written = self.save_written(action, &result.log, scratch.as_ref())?;
         } else if let Some(outputs) = outputs.filter(|_| result.is_pass()) {
             let store = self.cargo.workspace.store("made");
             let made = action.outs.iter().map(|out| Ok((out.clone(), store.take(&outputs.join(&out.path))?)));
@@ -106,13 +106,8 @@ impl<'a> Judge<'a> {
         notes
     }
 
-    fn save_written(
-        &self,
-        action: &Action,
-        result: &ActionResult,
-        scratch: Option<&Scratch>,
-    ) -> Result<Option<Written>> {
-        let (root, erased) = (&self.cargo.workspace.root, &result.log.erased);
+    fn save_written(&self, action: &Action, log: &AccessLog, scratch: Option<&Scratch>) -> Result<Option<Written>> {
+        let (root, erased) = (&self.cargo.workspace.root, &log.erased);
         let scratch = scratch.filter(|_| !erased.is_empty());
         let written = scratch.map(|scratch| Written::of(scratch.folder.join(WRITTEN), erased, action, root));
         let written = written.filter(|written| !written.changes.is_empty());

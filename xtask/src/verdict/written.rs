@@ -9,8 +9,7 @@ use walkdir::WalkDir;
 
 use crate::action::Action;
 use crate::cas::Digest;
-use crate::files::FileStat;
-use crate::files::{self, RawPath, Rewriter};
+use crate::files::{self, FileStat, RawPath, Rewriter};
 
 /// How one run's view of the workspace came to differ from the workspace.
 #[derive(Clone)]

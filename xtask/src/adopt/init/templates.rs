@@ -1,11 +1,16 @@
 //! The files in `templates/`. Their suffix keeps Cargo from taking a folder of them for a package.
 
+#[cfg(templates_are_linked)]
 macro_rules! template {
     ($name:literal) => {
-        cfg_select! {
-            templates_are_linked => include_str!(concat!("../../../templates/", $name, ".tmpl")),
-            _ => include_str!(concat!("../../../../templates/", $name, ".tmpl")),
-        }
+        include_str!(concat!("../../../templates/", $name, ".tmpl"))
+    };
+}
+
+#[cfg(not(templates_are_linked))]
+macro_rules! template {
+    ($name:literal) => {
+        include_str!(concat!("../../../../templates/", $name, ".tmpl"))
     };
 }
 

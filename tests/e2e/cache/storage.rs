@@ -153,6 +153,8 @@ fn a_read_only_cache_still_answers() {
     }
     project.write("data.txt", "bad\n");
     read_only().exits(3);
+    let unevicted = in_own_namespace(&project, "mount --bind -o ro ../cache ../cache", &json("--no-cache")).exits(3);
+    assert_eq!(unevicted.events("warning").len(), 1, "{unevicted}");
 }
 
 #[test]

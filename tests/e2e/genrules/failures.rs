@@ -59,6 +59,22 @@ fn a_failed_command_stops_those_after_it() {
 }
 
 #[test]
+fn no_genrule_runs_until_the_tools_and_archives_of_all_are_there() {
+    let project = workspace("", "-- app/examples/broken.rs\nfn main() { broken }");
+    let archive = format!("archive.gone = {{ urls = ['file:///gone.tar'], sha256 = '{}' }}", "1".repeat(64));
+    project.append("Cargo.toml", &format!("[workspace.metadata.runfiles]\n{archive}"));
+    for (fields, told) in [("srcs = [':a', '@gone']", "gone"), ("srcs = [':a'], tools = [':broken']", "broken")] {
+        let first = "genrule.a = { outs = ['a'], cmd = ['touch', '$(OUTS)'] }";
+        declare(
+            &project,
+            &format!("tests.data = [':b']\n{first}\ngenrule.b = {{ {fields}, outs = ['b'], cmd = ['true'] }}"),
+        );
+        let said = project.tool("test --test reads").exits(1).says(told);
+        assert!(!said.to_string().contains("//app:a"), "{said}");
+    }
+}
+
+#[test]
 fn bad_declarations_point_at_their_line() {
     let project = workspace("", "-- app/source.txt");
     let other = "\ngenrule.y = { srcs = [':x'], outs = ['p'], cmd = ['true'] }";

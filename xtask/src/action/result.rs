@@ -107,6 +107,7 @@ impl Termination {
     }
 }
 
+#[cfg(target_os = "linux")]
 impl AccessLog {
     pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
         let known = self.touches.entry(path).or_insert(touch);

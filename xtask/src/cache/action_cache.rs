@@ -15,7 +15,9 @@ pub(crate) trait ActionCache: Send + Sync {
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()>;
 
     /// Forgets the passes of an action that has failed, if it can.
-    fn evict(&self, _: &KeyedAction<'_>) {}
+    fn evict(&self, _: &KeyedAction<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// The lines of `--explain` for one of its misses.
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String>;

@@ -47,9 +47,8 @@ impl ActionCache for LocalCache {
         self.set_entries(keyed, &Vec::from_iter([entry.clone()].into_iter().chain(others).take(MOST_ENTRIES)))
     }
 
-    fn evict(&self, keyed: &KeyedAction<'_>) {
-        // A cache that cannot be written is someone else's to mend.
-        let _ = self.set_entries(keyed, &[]);
+    fn evict(&self, keyed: &KeyedAction<'_>) -> Result<()> {
+        self.set_entries(keyed, &[])
     }
 
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {

@@ -55,8 +55,8 @@ pub(crate) enum UncacheableReason {
     Disturbed(Option<PathBuf>),
     #[error("its output is larger than a quarter of the cache's limit")]
     TooLarge,
-    #[error("{0}")]
-    Unwritable(String),
+    #[error("{0:#}")]
+    Unwritable(#[from] anyhow::Error),
 }
 
 impl InputTracker {
@@ -126,16 +126,14 @@ impl InputTracker {
         if !folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
             return Err(UncacheableReason::TooLarge);
         }
-        let write = || {
-            anyhow::Ok(ActionCacheEntry {
-                duration: result.duration,
-                output: folder.blobs.put_blob(result.output.reader()?)?,
-                saved: Saved::store(&outputs.unwrap_or_default(), found, &folder.blobs)?,
-                hints: result.log.hints.clone(),
-                used: folder.blobs.put_value(&used)?,
-            })
-        };
-        write().map_err(|error| UncacheableReason::Unwritable(format!("{error:#}")))
+        let output = result.output.reader().map_err(anyhow::Error::from)?;
+        Ok(ActionCacheEntry {
+            duration: result.duration,
+            output: folder.blobs.put_blob(output)?,
+            saved: Saved::store(&outputs.unwrap_or_default(), found, &folder.blobs)?,
+            hints: result.log.hints.clone(),
+            used: folder.blobs.put_value(&used)?,
+        })
     }
 
     /// How this host differs from the one that `entry` passed on; `None` if the list of what it used is lost.

@@ -64,7 +64,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let (keep, kept) = mpsc::channel();
     let exit = nextest::run(judge, &executors.cached.inner, &arguments, (&tests, &tasks), &|mut verdict| {
         let (details, is_worth_repeating) = report::nextest::details(&mut verdict);
-        is_worth_repeating.then(|| keep.send(verdict));
+        is_worth_repeating.then(|| keep.send(verdict).ok());
         details
     })?;
     let verdicts: Vec<_> = kept.try_iter().collect();

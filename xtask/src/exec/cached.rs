@@ -38,16 +38,14 @@ impl<E: Executor> Executor for CachingExecutor<E> {
                 Err(misses) => self.run_and_keep(keyed, &misses, control)?,
             },
         };
-        if let Some(UncacheableReason::Unwritable(why)) = &reason {
-            self.fault.get_or_init(|| why.clone());
+        if result.termination == Termination::Cancelled {
+            return Ok(ActionResult { explanation: Vec::new(), ..result });
         }
         result.explanation.extend(reason.filter(|_| self.explains).map(|why| format!("not kept: {why}")));
-        if result.termination != Termination::Cancelled {
-            self.tracker.history.took(&action.name, result.duration);
-            let evicts = may_evict && !result.is_pass();
-            if evicts && let Ok(keyed) = self.tracker.key(action) {
-                self.caches.iter().for_each(|cache| cache.evict(&keyed));
-            }
+        self.tracker.history.took(&action.name, result.duration);
+        let evicts = may_evict && !result.is_pass();
+        if evicts && let Ok(keyed) = self.tracker.key(action) {
+            self.caches.iter().for_each(|cache| cache.evict(&keyed).unwrap_or_else(|error| self.note(&error)));
         }
         Ok(result)
     }
@@ -71,7 +69,7 @@ impl<E: Executor> CachingExecutor<E> {
             match cache.get(keyed).and_then(replayed) {
                 Ok((result, entry)) => {
                     for (_, other) in self.caches.iter().enumerate().filter(|(other, _)| *other != level) {
-                        other.put(keyed, &entry).unwrap_or_else(|error| _ = self.fault.set(format!("{error:#}")));
+                        other.put(keyed, &entry).unwrap_or_else(|error| self.note(&error));
                     }
                     return Ok(result);
                 }
@@ -95,10 +93,15 @@ impl<E: Executor> CachingExecutor<E> {
             explanation,
             ..self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?
         };
-        let kept = self.tracker.entry(&keyed, started, &mut result).and_then(|entry| {
-            let written = self.caches.iter().map(|cache| cache.put(&keyed, &entry)).fold(Ok(()), Result::and);
-            written.map_err(|error| UncacheableReason::Unwritable(format!("{error:#}")))
-        });
+        let put = |entry| self.caches.iter().map(|cache| cache.put(&keyed, &entry)).fold(Ok(()), Result::and);
+        let kept = self.tracker.entry(&keyed, started, &mut result).and_then(|entry| Ok(put(entry)?));
+        if let Err(UncacheableReason::Unwritable(error)) = &kept {
+            self.note(error);
+        }
         Ok((result, kept.err()))
+    }
+
+    fn note(&self, error: &anyhow::Error) {
+        self.fault.get_or_init(|| format!("{error:#}"));
     }
 }

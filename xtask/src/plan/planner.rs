@@ -24,7 +24,7 @@ pub(crate) struct Planner<'a> {
     maker: Maker,
     resolved: HashMap<(TargetId, Role, Option<String>), Rc<Resolved>>,
     /// The folder of each archive, by its name and pin.
-    fetched: HashMap<(String, String), PathBuf>,
+    fetched: HashMap<String, PathBuf>,
     on_fetch: &'a dyn Fn(Progress),
 }
 
@@ -72,14 +72,19 @@ impl<'a> Planner<'a> {
         self.materialize_inputs(resolved, closure, target)
     }
 
+    /// Fetches the archives and builds the programs of something that runs on the host.
+    pub(super) fn obtain(&mut self, inputs: &Resolved) -> Result<()> {
+        inputs.archives.iter().try_for_each(|used| self.mount(used).map(drop))?;
+        inputs.programs.iter().try_for_each(|program| self.programs.get(&program.id, None).map(drop))
+    }
+
     pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
-        let archive = &used.archive;
-        let key = (archive.name.clone(), format!("{archive:?}"));
+        let (archive, key) = (&used.archive, format!("{:?}", used.archive));
         if !self.fetched.contains_key(&key) {
             self.fetched.insert(key.clone(), Fetcher::new(self.resolver.cargo)?.install(archive, self.on_fetch)?);
         }
         let folder = self.fetched[&key].clone();
-        Ok(Mount { key: key.0.into(), files: self.resolver.rules.expand_archive(used, &folder)?, folder })
+        Ok(Mount { key: (&archive.name).into(), files: self.resolver.rules.expand_archive(used, &folder)?, folder })
     }
 
     pub(super) fn materialize_inputs(

@@ -6,4 +6,4 @@ mod signals;
 
 pub(crate) use graph::Graph;
 pub(crate) use scheduler::{Demand, Scheduler, Slots};
-pub(crate) use signals::{Interrupts, take_signals_over};
+pub(crate) use signals::Interrupts;

@@ -16,13 +16,19 @@ pub(crate) struct Interrupts {
 
 impl Interrupts {
     pub(crate) fn set(flags: &[&Arc<AtomicBool>]) -> std::io::Result<Self> {
-        take_signals_over();
+        Self::take_over();
         let (is_over, mut handlers) = (Arc::default(), Vec::new());
         for &signal in signal_hook::consts::TERM_SIGNALS {
             handlers.push(flag::register_conditional_default(signal, Arc::clone(&is_over))?);
             flags.iter().try_for_each(|set| flag::register(signal, Arc::clone(set)).map(drop))?;
         }
         Ok(Self { is_over, handlers })
+    }
+
+    /// Keeps signals from ending the command after an earlier run, for a caller that handles them itself.
+    pub(crate) fn take_over() {
+        let handlers = std::mem::take(&mut *BETWEEN_RUNS.lock().expect("nothing panics under this lock"));
+        handlers.into_iter().for_each(|handler| _ = signal_hook::low_level::unregister(handler));
     }
 }
 
@@ -31,10 +37,4 @@ impl Drop for Interrupts {
         self.is_over.store(true, Ordering::Relaxed);
         BETWEEN_RUNS.lock().expect("nothing panics under this lock").append(&mut self.handlers);
     }
-}
-
-/// Keeps signals from ending the command after an earlier run, for a caller that handles them itself.
-pub(crate) fn take_signals_over() {
-    let handlers = std::mem::take(&mut *BETWEEN_RUNS.lock().expect("nothing panics under this lock"));
-    handlers.into_iter().for_each(|handler| _ = signal_hook::low_level::unregister(handler));
 }

@@ -60,7 +60,7 @@ impl Run<'_> {
                 scheduler.add(jobs.map(|((demand, task), events)| (demand, move || self.run_one(&task, &events))));
                 anyhow::Ok(count)
             };
-            let (mut summary, mut open) = (Summary::default(), add(None)?);
+            let (mut summary, mut open, mut fault) = (Summary::default(), add(None)?, None);
             while let Some(mut event) = (open > 0).then(|| received.recv().expect("a sender is held here")) {
                 if let Event::Finished(verdict) = &mut event {
                     if verdict.status == Status::Skipped && !interrupted.load(Ordering::Relaxed) {
@@ -68,11 +68,11 @@ impl Run<'_> {
                         verdict.result.output = Default::default();
                     }
                     summary.add(verdict);
-                    open = open - 1 + add(Some(verdict))?;
+                    open = open - 1 + add(Some(verdict)).map_err(|error| _ = fault.get_or_insert(error)).unwrap_or(0);
                 }
                 report(event);
             }
-            anyhow::Ok(summary)
+            fault.map_or(Ok(summary), Err)
         })?;
         Ok(Summary { duration: start.elapsed(), interrupted: interrupted.load(Ordering::Relaxed), ..summary })
     }
@@ -95,7 +95,6 @@ impl Run<'_> {
     }
 
     fn run_one(&self, task: &Task, events: &mpsc::SyncSender<Event>) {
-        // Nobody listens once planning has failed.
         let send = |event| _ = events.send(event);
         let verdict = if self.is_stopped() {
             self.judge.skip(task, "the run was stopped before this target started")

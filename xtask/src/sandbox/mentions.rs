@@ -115,7 +115,7 @@ fn in_rust(text: &str) -> Mentions {
             name == literal || name.split('_').any(|word| matches!(word, "ENV" | "VAR" | "VARIABLE"))
         });
         let may_be_passed_on = computes_names
-            && literal.contains('_')
+            && literal.trim_matches('_').contains('_')
             && literal.chars().all(|c| is_in_name(c) && !c.is_lowercase())
             && !["env(", "env!(", "set_var(", "remove_var(", "env_remove("].iter().any(|call| before.ends_with(call));
         if std::mem::replace(&mut is_script, is_script_option(literal)) {
@@ -163,7 +163,7 @@ mod tests {
             #[arg(env = "C")] const LEVEL_ENV: &str = "D"; const TITLE: &str = "X"; args(["-c", "test $E"]); "$X"; var("X"#;
         assert_eq!(super::in_rust(source).variables, ["A", "B", "C", "D", "E"]);
         assert_eq!(
-            super::in_rust(r#"env::var(name); flag("A_B"); .env("X_Y", "X"); ["-ec", "printenv C"]"#).variables,
+            super::in_rust(r#"env::var(name); flag("A_B"); "_"; .env("X_Y", "X"); ["-ec", "printenv C"]"#).variables,
             ["A_B", "C"]
         );
         let script = "X=1\nB=${B:-b}\necho $X \"$A\" $PWD; python -c 'os.environ[\"C\"]'";

@@ -4,6 +4,7 @@
 mod changes;
 mod fixture;
 mod host;
+mod manifests;
 mod never_kept;
 mod remote;
 mod shop;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use data_rules::{FileTree, HostPath, MadeFile, Tag};
@@ -107,6 +107,12 @@ impl Action {
 }
 
 impl Sources {
+    /// Whether this one of the `paths` counts only for a run that looks at it. All that a manifest means to any other
+    /// is in the rest of its action.
+    pub(crate) fn counts_by_use(path: &Path) -> bool {
+        path.ends_with("Cargo.toml")
+    }
+
     pub(crate) fn extend(&mut self, other: &Self) {
         self.paths.extend(other.paths.iter().cloned());
         self.folders.extend(other.folders.iter().cloned());

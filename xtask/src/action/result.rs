@@ -51,7 +51,7 @@ pub(crate) struct AccessLog {
     pub(crate) missing: BTreeSet<RawPath>,
     /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
     pub(crate) declared: BTreeSet<RawPath>,
-    /// The paths of the host that it looked up, if it was asked to tell.
+    /// The paths of the host and the manifests that it looked up, if it was asked to tell.
     pub(crate) host: BTreeSet<RawPath>,
     /// Why it may depend on more than its action, `host` and `missing`.
     pub(crate) untracked: Option<String>,

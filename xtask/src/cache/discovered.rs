@@ -1,4 +1,4 @@
-//! What only a run can tell: the files of the host that it used, and the paths that it found missing.
+//! What only a run can tell: the files of the host and the manifests that it used, and the paths that it found missing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -56,8 +56,9 @@ impl DiscoveredInputs {
     /// A line for each path that is no longer as it was.
     pub(super) fn differences(&self, root: &Path, scan: &Scan) -> Vec<String> {
         let changed = self.host.iter().filter(|(path, item)| scan.shallow(path) != **item);
-        let changed = changed.map(|(path, item)| match item {
-            Item::Names(_) => format!("the names in the host folder {} changed", path.display()),
+        let changed = changed.map(|(path, item)| match (path.strip_prefix(root), item) {
+            (Ok(manifest), _) => format!("source {} changed", slashed(manifest)),
+            (_, Item::Names(_)) => format!("the names in the host folder {} changed", path.display()),
             _ => format!("host program or library {} changed", path.display()),
         });
         let appeared = self.absent.iter().filter(|path| has_appeared(path));

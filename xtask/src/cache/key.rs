@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::merkle::{Change, Item, MerkleStore};
 use super::scan::{Found, Scan, Trail};
-use crate::action::{self, Action};
+use crate::action::{self, Action, Sources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route, slashed};
 use crate::sandbox::{Backend, HostLayout, Mask};
@@ -101,7 +101,10 @@ impl<'a> KeyedAction<'a> {
             let holding = masks.iter().filter(|mask| !names(mask).is_empty());
             trees.folder(holding.map(|mask| (from_root(&mask.folder), present(names(mask)))))
         };
-        let sources = action.sources.paths.iter().map(|path| (path, take(scan.whole(&root.join(path)))));
+        let sources = action.sources.paths.iter().map(|path| match take(scan.whole(&root.join(path))) {
+            Item::File { .. } if Sources::counts_by_use(path) => (path, Item::Present),
+            item => (path, item),
+        });
         let source_folders = action.sources.folders.iter().map(|path| (path, Item::Present));
         let host_paths = action.host_paths.iter().map(action::absolute).chain(action.sources.outside.iter().cloned());
         let host_paths = host_paths.flat_map(|path| {

@@ -58,6 +58,8 @@ pub(super) struct SandboxSpec {
     pub(super) host: BTreeSet<PathBuf>,
     /// Those of `host` whose use is to be learned, with the mount points inside each.
     pub(super) watched: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// The files of the workspace whose use is to be learned.
+    pub(super) watched_sources: Vec<PathBuf>,
     /// Links on the way to anything above, with their text.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) lookouts: Vec<Lookout>,

@@ -171,8 +171,10 @@ impl HostLayout {
         let searched = searched.map(|folder| self.place_in_build(&folder));
         let out_dirs = action.out_dirs.iter().map(|path| self.place_in_build(path));
         let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
+        let by_use = action.sources.paths.iter().filter(|path| Sources::counts_by_use(path));
         SandboxSpec {
             workspace: self.root.clone(),
+            watched_sources: by_use.filter(|_| purpose == Purpose::Keeping).map(|path| self.root.join(path)).collect(),
             inner_mounts: mounts_in(&self.root).into_iter().map(RawPath).collect(),
             watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), mounts_in(path))).collect(),
             build_folders: self.build_folders.clone(),

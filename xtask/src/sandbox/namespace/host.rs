@@ -1,4 +1,4 @@
-//! Learning which files of the host a run used, without tracing it.
+//! Learning which files of the host and which manifests a run used, without tracing it.
 //!
 //! Each watched folder is seen through a fresh read-only overlay, whose name cache then holds just
 //! what the run looked up.
@@ -20,11 +20,15 @@ use crate::sandbox::job::MOST_HOST_FILES;
 const ROUNDS: usize = 3;
 const BATCH: usize = 16;
 const PATIENCE: usize = 10_000;
+/// For a folder of the workspace, where the witness has a canary of its own.
+const FILE_CANARY: &str = ".cargo-runfiles-file-canary";
 
 #[derive(Default)]
 pub(super) struct HostWatch {
     /// Where the overlays are.
     pub(super) overlays: Vec<PathBuf>,
+    /// Single files, in the overlay on the workspace.
+    pub(super) files: Vec<PathBuf>,
     /// What is seen with no overlay, and so counts as used.
     pub(super) assumed: Vec<PathBuf>,
     /// Why some folder could not be watched.
@@ -35,11 +39,13 @@ impl HostWatch {
     /// To be called inside the sandbox, before the run.
     pub(super) fn arm(&self) {
         self.overlays.iter().for_each(|folder| drop(folder.join(CANARY).symlink_metadata()));
+        self.files.iter().for_each(|file| drop(file.with_file_name(FILE_CANARY).symlink_metadata()));
     }
 
     /// To be called once every process of the run has ended.
     pub(super) fn report(self, log: &mut AccessLog) {
         log.host.extend(self.assumed.into_iter().map(RawPath));
+        log.host.extend(self.files.into_iter().filter(|file| !is_surely_unused(file)).map(RawPath));
         let probed = self.overlays.iter().try_for_each(|folder| {
             let handle = open_folder(folder).map_err(|error| cannot_watch(folder, error))?;
             descend(folder, &handle, log)?;
@@ -51,6 +57,16 @@ impl HostWatch {
 
 pub(super) fn cannot_watch(folder: &Path, cause: impl std::fmt::Display) -> String {
     format!("its use of the host folder {} cannot be watched: {cause:#}", folder.display())
+}
+
+fn is_surely_unused(file: &Path) -> bool {
+    let (Some(Ok(folder)), Some(name)) = (file.parent().map(open_folder), file.file_name()) else { return false };
+    let is_cached = || in_a_lull(&folder, &[name.to_owned()]).map(|answers| answers[0]);
+    (0..ROUNDS).all(|_| is_cached() == Some(false))
+        && cached(&folder, FILE_CANARY.as_ref()) == Err(Errno::NOENT)
+        // To remove a file erases its mark, and some file systems never answer from the cache.
+        && rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+        && (0..ROUNDS).any(|_| is_cached() == Some(true))
 }
 
 fn descend(folder: &Path, handle: &OwnedFd, log: &mut AccessLog) -> Result<(), String> {

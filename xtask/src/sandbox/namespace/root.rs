@@ -61,7 +61,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     make_read_only(Path::new(ROOT))?;
     // Or to show a folder above the scratch folder would show the sandbox inside itself.
     mount_change(ROOT, MountPropagationFlags::UNBINDABLE)?;
-    let mut host = HostWatch::default();
+    let mut host = HostWatch { files: spec.watched_sources.clone(), ..HostWatch::default() };
     for (place, source) in &mounts {
         attach(place, source, &mut overlays)
             .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;

@@ -17,7 +17,7 @@ enum Region {
     Seen,
     /// The same, and shared with other runs that rely on it.
     ReadOnly,
-    /// Programs and libraries, which count once they are used.
+    /// Programs, libraries and manifests, which count once they are used.
     Watched,
     Outside,
 }
@@ -37,7 +37,7 @@ impl<'a> Freedom<'a> {
             regions.extend(paths.map(|path| (path.as_os_str(), region)));
         };
         mark(&mut spec.host.iter().chain(&spec.build_folders).chain([&spec.workspace]), Region::Seen);
-        mark(&mut spec.watched.keys(), Region::Watched);
+        mark(&mut spec.watched.keys().chain(&spec.watched_sources), Region::Watched);
         mark(&mut spec.target_tmp.iter(), Region::Outside);
         mark(&mut traced.read_only.iter(), Region::ReadOnly);
         mark(&mut traced.private.iter(), Region::Free);

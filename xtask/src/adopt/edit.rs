@@ -89,12 +89,16 @@ pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> R
         let gap = if list.is_empty() { "" } else { " " };
         let prefix =
             indent.as_ref().map_or(gap.to_owned(), |indent| format!("{}\n{indent}", std::mem::take(&mut comment)));
-        // A JSON string is a TOML string too, and always takes one line.
-        let value: Value = serde_json::json!(text).to_string().replace('\x7f', "\\u007f").parse()?;
+        let value: Value = quoted(text).parse()?;
         list.push_formatted(value.decorated(prefix, ""));
     }
     list.set_trailing(closing);
     Ok(())
+}
+
+/// `text` as a TOML string on one line. JSON's form is one, but for the delete character.
+pub(crate) fn quoted(text: &str) -> String {
+    serde_json::json!(text).to_string().replace('\x7f', "\\u007f")
 }
 
 /// The space before an inline table's `}` belongs to its last value, and would end up before the new comma.

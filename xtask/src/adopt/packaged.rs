@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use data_rules::{Need, Node, Rules, TargetId};
 use toml_edit::DocumentMut;
 
-use crate::cargo::{Cargo, HEADER_VARIABLE};
+use crate::cargo::{Cargo, git};
 
 /// What was found for one member.
 pub(crate) struct Audit {
@@ -207,8 +207,8 @@ fn is_dotted(name: &std::ffi::OsStr) -> bool {
 
 fn ignored_by_git(folder: &Path) -> Option<BTreeSet<PathBuf>> {
     let list = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        git.args(["ls-files", "-z"]).args(arguments).current_dir(folder).env_remove(HEADER_VARIABLE);
+        let mut git = git();
+        git.args(["ls-files", "-z"]).args(arguments).current_dir(folder);
         git.stdin(Stdio::null()).output().ok().filter(|output| output.status.success()).map(|output| output.stdout)
     };
     list(&["--error-unmatch", "Cargo.toml"])?;

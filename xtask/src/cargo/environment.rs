@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::action::Env;
 
@@ -42,6 +43,13 @@ pub(super) fn of_user() -> Env {
     let kept = entries.filter(|entry| !added_by_cargo(entry)).collect();
     set_search_path(&mut env, LIBRARY_PATH, kept);
     env
+}
+
+/// The user's git, which gets no credentials of ours.
+pub(crate) fn git() -> Command {
+    let mut git = Command::new("git");
+    git.env_remove(HEADER_VARIABLE);
+    git
 }
 
 pub(super) fn of_process() -> Env {

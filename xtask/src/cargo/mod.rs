@@ -19,7 +19,7 @@ mod workspace;
 
 pub(crate) use build::{Artifact, Build, without_kind};
 pub(crate) use context::Cargo;
-pub(crate) use environment::{HEADER_VARIABLE, LIBRARY_PATH, find_program, picked, search_path, set_search_path};
+pub(crate) use environment::{HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path};
 pub(crate) use graph::{Graph, PackageKey};
 pub(crate) use launcher::Launcher;
 pub(crate) use programs::{BuiltProgram, Programs};

@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, shown, status};
 use crate::action::output::{Counts, Output};
 use crate::action::{Subject, Termination, Touch};
+use crate::adopt::edit::quoted;
 use crate::cache::Traffic;
 use crate::verdict::event::{Advice, Event, Status, Summary, Updated, Verdict};
 use crate::verdict::written::{Change, Update, Written};
@@ -210,9 +211,7 @@ pub(super) fn lines_to_add(advice: &[Advice]) -> String {
     };
     let mut text = format!("{HINT}help{HINT:#}: add to {}{place}:\n\n    [{}]\n", shown(&site.manifest), site.table);
     for Advice { key, values, .. } in advice {
-        // A JSON string is a TOML string too, and always takes one line.
-        let values: Vec<_> =
-            values.iter().map(|value| serde_json::json!(value).to_string().replace('\x7f', "\\u007f")).collect();
+        let values: Vec<_> = values.iter().map(|value| quoted(value)).collect();
         let _ = match values.join(", ") {
             list if list.len() <= WIDEST_LIST => writeln!(text, "    {} = [{list}]", key.name()),
             _ => writeln!(text, "    {} = [\n        {},\n    ]", key.name(), values.join(",\n        ")),

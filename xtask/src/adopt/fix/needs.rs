@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use super::widen::{CodeFolders, Wide, widen};
 use crate::action::{ActionResult, Touch, Touches};
-use crate::cargo::HEADER_VARIABLE;
+use crate::cargo::git;
 use crate::files::slashed;
 use crate::plan::Task;
 use crate::verdict::Judge;
@@ -153,8 +153,8 @@ fn split(touches: Touches, mut is_first: impl FnMut(&Path) -> bool) -> (Touches,
 fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p PathBuf>) -> BTreeSet<PathBuf> {
     let asked: BTreeSet<_> = paths.flat_map(|path| path.ancestors().take_while(|above| *above != root)).collect();
     let check_ignore = |arguments: [&str; 2]| {
-        let mut git = Command::new("git");
-        git.arg("check-ignore").args(arguments).current_dir(root).env_remove(HEADER_VARIABLE).stderr(Stdio::null());
+        let mut git = git();
+        git.arg("check-ignore").args(arguments).current_dir(root).stderr(Stdio::null());
         git
     };
     // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.

@@ -1,13 +1,13 @@
 //! Which proxy serves a URL, by the rules of Cargo and of curl, which Cargo downloads with.
 
 use std::net::IpAddr;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use ureq::http::Uri;
 use ureq::{Proxy, ProxyProtocol};
 
-use crate::cargo::HEADER_VARIABLE;
+use crate::cargo::git;
 
 /// curl's, for any proxy but an HTTPS one.
 const DEFAULT_PORT: u16 = 1080;
@@ -29,9 +29,9 @@ pub(super) fn choose(
 
 /// `http.proxy` in the user's or the system's git configuration.
 pub(super) fn of_git() -> Option<String> {
-    let mut git = Command::new("git");
+    let mut git = git();
     // Cargo reads no repository's configuration, and none that variables give.
-    git.args(["--git-dir=", "config", "--get", "http.proxy"]).env_remove(HEADER_VARIABLE).stdin(Stdio::null());
+    git.args(["--git-dir=", "config", "--get", "http.proxy"]).stdin(Stdio::null());
     for suffix in ["", "_COUNT", "_GLOBAL", "_PARAMETERS", "_SYSTEM"] {
         git.env_remove(format!("GIT_CONFIG{suffix}"));
     }

@@ -1,7 +1,9 @@
-//! Records the commit for `--version` and a hash of the sources for the cache, and finds the templates.
+//! Records the commit for `--version` and a hash of the sources for the cache, finds the templates, and compiles the
+//! library that is loaded into observed builds.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
+use std::process::Command;
 
 fn main() {
     build_info::stamp();
@@ -9,6 +11,10 @@ fn main() {
     println!("cargo::rustc-check-cfg=cfg(templates_are_linked)");
     if Path::new("templates").is_dir() {
         println!("cargo::rustc-cfg=templates_are_linked");
+    }
+
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        compile_preload();
     }
 
     // The executable would not do: it differs with the profile, the folder and the commit that it was built in.
@@ -19,6 +25,28 @@ fn main() {
         hash(path, &mut hasher).expect("the package's own sources can be read");
     }
     println!("cargo::rustc-env=SOURCE_HASH={:016x}", hasher.finish());
+}
+
+/// The tool works without it, and a mere check for another processor has no linker.
+fn compile_preload() {
+    let variable = |name| std::env::var(name).expect("Cargo sets it");
+    let library = Path::new(&variable("OUT_DIR")).join("preload.so");
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.args([
+        "src/sandbox/trace/preload.rs",
+        "--edition=2024",
+        "--crate-type=cdylib",
+        "--target",
+        &variable("TARGET"),
+    ]);
+    rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=symbols", "-Ctarget-feature=-crt-static"]);
+    rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    if !rustc.arg("-o").arg(&library).status().is_ok_and(|status| status.success()) {
+        println!(
+            "cargo::warning=cannot link the library that observes `getenv`, so builds will depend on every variable"
+        );
+        std::fs::write(library, []).expect("OUT_DIR can be written");
+    }
 }
 
 fn hash(path: &Path, hasher: &mut DefaultHasher) -> std::io::Result<()> {

@@ -22,6 +22,6 @@ pub use model::layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use model::made::{Encoding, GenruleId, MadeFile, Origin};
 pub use model::resolved::{Genrule, Part, Program, Reason, Resolved, Source, Template, Word};
 pub use model::selection::ArchiveUse;
-pub use model::settings::{HostPath, Requires, Tag};
+pub use model::settings::{BuildScope, HostPath, Requires, Tag};
 pub use model::tree::{FileTree, Folder, Link, Node};
 pub use resolve::{Need, Rules, Site};

@@ -13,6 +13,7 @@ use crate::{GenruleId, HostPath, MadeFile, Requires, Tag, TargetId};
 #[derive(Default)]
 pub(crate) struct Declared {
     pub(crate) name: Option<String>,
+    pub(crate) build: Option<crate::BuildScope>,
     pub(crate) workspace: Vec<Table>,
     /// By the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,

@@ -33,6 +33,17 @@ keys! {
         UsesCargo = "uses-cargo",
         /// It runs on the real file system, under the tracer.
         RealFilesystem = "real-filesystem",
+        /// Its result depends on where the checkout is, or on who runs it, so it is not reused elsewhere.
+        PathDependent = "path-dependent",
+    }
+
+    /// What a run of tests builds.
+    #[derive(Debug, Eq)]
+    pub enum BuildScope {
+        /// All that `cargo test` builds.
+        All = "all",
+        /// Only what the cache cannot answer for.
+        Needed = "needed",
     }
 }
 

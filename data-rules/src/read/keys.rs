@@ -35,6 +35,8 @@ keys! {
         Genrule = "genrule",
         /// The first part of a runfiles path; `_main` by default.
         Name = "name",
+        /// What `test` builds: `all`, as by default, or only what is `needed`.
+        Build = "build",
         /// Pinned downloads that others name as `@NAME`.
         Archive = "archive",
     }
@@ -113,7 +115,7 @@ impl SectionKey {
         match self {
             Self::Tests => true,
             Self::Target | Self::Filegroup | Self::Genrule => !section.is_twin,
-            Self::Name | Self::Archive => !section.is_twin && !section.of_package,
+            Self::Name | Self::Build | Self::Archive => !section.is_twin && !section.of_package,
         }
     }
 }

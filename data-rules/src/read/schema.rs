@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, Requirement, Section, SectionKey, Setting};
 use crate::syntax::Key;
-use crate::{Tag, TargetKind};
+use crate::{BuildScope, Tag, TargetKind};
 
 #[test]
 fn the_committed_schema_is_the_generated_one() {
@@ -63,6 +63,7 @@ fn section(section: Section) -> Value {
             SectionKey::Target => map_of(self::section(Section { is_twin: true, ..section })),
             SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive => map_of(reference(key.name())),
             SectionKey::Name => json!({ "type": "string", "minLength": 1 }),
+            SectionKey::Build => json!({ "type": "string", "enum": BuildScope::names() }),
         },
     ));
     for kind in TargetKind::ALL.iter().filter(|_| section.of_package) {

@@ -25,6 +25,7 @@ impl Reader<'_> {
                 Some(SectionKey::Tests) => self.tests(&field, platform),
                 Some(SectionKey::Target) => self.platforms(&field),
                 Some(SectionKey::Name) => self.workspace_name(&field),
+                Some(SectionKey::Build) => self.build_scope(&field),
                 // These are read apart.
                 Some(SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive) => {}
                 None => self.unknown_setting(&field, &known),
@@ -172,6 +173,7 @@ impl Reader<'_> {
             "target" => Some(format!(
                 "the platform comes first and once, as in `[{owner}.metadata.runfiles.target.'cfg(unix)'.tests]`"
             )),
+            "build" => Some("`build` stands in `[workspace.metadata.runfiles]`".to_owned()),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),
             key if TargetKind::named(key).is_some() && self.package.is_none() => {

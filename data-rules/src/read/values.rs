@@ -10,7 +10,7 @@ use crate::diagnostics::{Problem, Spanned};
 use crate::model::declared::{Array, ArrayId, Entry, Label, Piece};
 use crate::paths::{canonical, normalize};
 use crate::syntax::{Key, check_separators, has_drive, suggest};
-use crate::{HostPath, Requires, Tag};
+use crate::{BuildScope, HostPath, Requires, Tag};
 
 impl Reader<'_> {
     /// Reads `data`, or a genrule's `srcs` or `tools`.
@@ -145,6 +145,11 @@ impl Reader<'_> {
     pub(super) fn workspace_name(&mut self, field: &Field<'_>) {
         let parse = |name: &str| check_name(name, "the workspace's name").map(|()| name.to_owned());
         self.declared.name = self.string(field, parse);
+    }
+
+    pub(super) fn build_scope(&mut self, field: &Field<'_>) {
+        let unknown = |word: &str| Problem::new(format!("`build` cannot be `{word}`")).help("write `all` or `needed`");
+        self.declared.build = self.string(field, |word| BuildScope::named(word).ok_or_else(|| unknown(word)));
     }
 }
 

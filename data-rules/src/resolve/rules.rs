@@ -12,7 +12,7 @@ use crate::model::declared::{ArrayId, Declared, Label, Scope, Table};
 use crate::paths::normalize;
 use crate::read::{Labels, read};
 use crate::syntax::Key;
-use crate::{Diagnostics, GenruleId, Layout, TargetId};
+use crate::{BuildScope, Diagnostics, GenruleId, Layout, TargetId};
 
 /// The declarations of a workspace.
 ///
@@ -71,6 +71,11 @@ impl Rules {
     /// The first part of a runfiles path.
     pub fn workspace_name(&self) -> &str {
         self.declared.name()
+    }
+
+    /// What a run of tests builds, unless its command line says otherwise.
+    pub fn build_scope(&self) -> BuildScope {
+        self.declared.build.unwrap_or(BuildScope::All)
     }
 
     /// What looks like a slip, but is no error.

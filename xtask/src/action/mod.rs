@@ -10,8 +10,8 @@ mod scratch;
 mod subject;
 
 pub(crate) use control::{Control, Purpose};
-pub(crate) use request::{Action, Env, Grant, Sources, absolute};
-pub(crate) use result::{AccessLog, ActionResult, Hints, Termination, Touch, Touches};
+pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
+pub(crate) use result::{AccessLog, ActionResult, Hints, Names, Termination, Touch, Touches};
 pub(crate) use runfiles::{COPIES, INDEX, Mount, REPO_MAPPING, Runfiles, holds_copies, manifest_of, tree_of};
 pub(crate) use scratch::{Scratch, WRITTEN};
 pub(crate) use subject::Subject;

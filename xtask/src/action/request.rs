@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use data_rules::{FileTree, HostPath, MadeFile, Tag};
+use data_rules::{FileTree, HostPath, MadeFile, Node, Tag};
 
 use super::runfiles::{Mount, Runfiles, manifest_of, tree_of};
+use crate::cas::Digest;
 
 pub(crate) type Env = BTreeMap<OsString, OsString>;
 
@@ -44,6 +46,20 @@ pub(crate) struct Action {
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) tags: BTreeSet<Tag>,
     pub(crate) timeout: Option<Duration>,
+    /// The user's variables that it gets, if they are set, because its sources read them as they are compiled.
+    pub(crate) compiled_in: BTreeSet<String>,
+    /// Only in an outline: the source key of each built file, which stands for that file and its sources.
+    pub(crate) compiled: BTreeMap<PathBuf, Digest>,
+    /// Its outline, if all that it was compiled from is known.
+    pub(crate) outline: Option<Arc<Outline>>,
+}
+
+/// An action as far as it is known before anything is built. A pass is kept under its key too.
+pub(crate) struct Outline {
+    /// It is never run.
+    pub(crate) action: Action,
+    /// When the built files were seen to be what its source keys say.
+    pub(crate) checked: SystemTime,
 }
 
 /// What a run sees of the workspace without declaring it. Paths are from the root, and free of links.
@@ -100,6 +116,25 @@ impl Action {
         self.trees.extend(trees);
     }
 
+    /// The folders of the workspace that it sees, whole or in part, from the root.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.sources.ways().into_iter().map(Path::to_owned).chain(self.data_folders()).chain([PathBuf::new()])
+    }
+
+    /// The folders that hold its data, from the root.
+    pub(crate) fn data_folders(&self) -> Vec<PathBuf> {
+        let (mut all, mut pending) = (Vec::new(), vec![(PathBuf::new(), &**self.data.root())]);
+        while let Some((path, folder)) = pending.pop() {
+            for (name, node) in &folder.entries {
+                if let Node::Folder(inner) = node {
+                    pending.push((path.join(name), inner));
+                }
+            }
+            all.extend((!folder.entries.is_empty() || folder.whole).then_some(path));
+        }
+        all
+    }
+
     /// The folders of the archives that it declares. The last part of each path stands for all that is in it.
     pub(crate) fn archives(&self) -> impl Iterator<Item = &Mount> + Clone {
         self.trees.first().into_iter().flat_map(|(_, own)| own.archives())
@@ -111,6 +146,17 @@ impl Sources {
     /// is in the rest of its action.
     pub(crate) fn counts_by_use(path: &Path) -> bool {
         path.ends_with("Cargo.toml")
+    }
+
+    /// The folders below the root that are seen for the sake of these sources.
+    pub(crate) fn ways(&self) -> BTreeSet<&Path> {
+        let mut ways = BTreeSet::new();
+        let starts =
+            self.paths.iter().filter_map(|path| path.parent()).chain(self.folders.iter().map(PathBuf::as_path));
+        for start in starts {
+            start.ancestors().take_while(|folder| folder.parent().is_some()).all(|folder| ways.insert(folder));
+        }
+        ways
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {

@@ -53,7 +53,11 @@ pub(crate) struct AccessLog {
     pub(crate) declared: BTreeSet<RawPath>,
     /// The paths of the host and the manifests that it looked up, if it was asked to tell.
     pub(crate) host: BTreeSet<RawPath>,
-    /// Why it may depend on more than its action, `host` and `missing`.
+    /// What tells whether a new name would change its result. `None` if that could not be learned.
+    pub(crate) names: Option<Names>,
+    /// Whether its code speaks of users or permissions, so that root may get another result.
+    pub(crate) minds_privilege: bool,
+    /// Why it may depend on more than its action and the fields above.
     pub(crate) untracked: Option<String>,
     /// The paths, from the workspace root, whose former content it removed or replaced.
     pub(crate) erased: BTreeSet<RawPath>,
@@ -62,6 +66,14 @@ pub(crate) struct AccessLog {
     /// Whether a traced run called ptrace, which cannot work for it.
     pub(crate) wanted_to_trace: bool,
     pub(crate) hints: Hints,
+}
+
+/// How a run could have come across a name in the workspace or a build folder that does not exist yet.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Names {
+    /// The paths that it looked for in vain, each up to its first missing component.
+    pub(crate) sought: BTreeSet<RawPath>,
+    pub(crate) listed: BTreeSet<RawPath>,
 }
 
 /// What notes are made from. A cached pass gets the same notes as a fresh one.
@@ -112,6 +124,19 @@ impl AccessLog {
     pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
         let known = self.touches.entry(path).or_insert(touch);
         *known = touch.max(*known);
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Names {
+    /// Past this many, a look counts as a listing of its folder.
+    const MOST_SOUGHT: usize = 2_000;
+
+    pub(crate) fn seek(&mut self, path: &std::path::Path) {
+        match path.parent().filter(|_| self.sought.len() >= Self::MOST_SOUGHT) {
+            Some(folder) => self.listed.insert(folder.into()),
+            None => self.sought.insert(path.into()),
+        };
     }
 }
 

@@ -53,18 +53,17 @@ pub(crate) fn holds_copies(executable: &Path) -> bool {
 }
 
 impl Runfiles {
-    /// Changes whenever the manifest would, but not when the cache is moved. It costs far less to make.
+    /// Changes whenever the manifest would, but not when the checkout or the cache is moved. It costs far less to make.
     pub(crate) fn layout(&self) -> Digest {
         *self.layout.get_or_init(|| {
             let mut hasher = Hasher::default();
             hasher.bytes(self.index());
-            for mount in &self.mounts {
-                add_names(
-                    hasher.text(&mount.key).text(mount.folder.file_name().unwrap_or_default()),
-                    mount.files.root(),
-                );
-            }
-            self.made.iter().fold(&mut hasher, |hasher, (key, file)| hasher.text(key).text(file)).finish()
+            self.mounts.iter().for_each(|mount| add_names(hasher.text(&mount.key), mount.files.root()));
+            // The folder of an archive, and that of a made file, is named after its content.
+            let made =
+                self.made.iter().flat_map(|(key, file)| [key.as_os_str()].into_iter().chain(file.iter().rev().take(2)));
+            let pins = self.archives().iter().filter_map(|mount| mount.folder.file_name());
+            pins.chain(made).fold(&mut hasher, |hasher, name| hasher.text(name)).finish()
         })
     }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::entry::ActionCacheEntry;
 use super::key::KeyedAction;
+use crate::cas::Digest;
 
 /// Entries by key. The blobs that they name pass through the local content store.
 pub(crate) trait ActionCache: Send + Sync {
@@ -21,6 +22,16 @@ pub(crate) trait ActionCache: Send + Sync {
 
     /// The lines of `--explain` for one of its misses.
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String>;
+
+    /// What was last put under this `name`. Records tell what units used and that they compiled.
+    fn record(&self, name: Digest) -> Option<Vec<u8>>;
+
+    fn put_record(&self, name: Digest, record: Vec<u8>) -> Result<()>;
+
+    /// Whether [`ActionCache::put_record`] keeps anything.
+    fn takes_records(&self) -> bool {
+        true
+    }
 
     /// Waits for what is under way. It gives the one warning that all faults cost, and what went over a network.
     fn finish(&self) -> (Option<String>, Option<Traffic>);

@@ -1,74 +1,187 @@
-//! What only a run can tell: the files of the host and the manifests that it used, and the paths that it found missing.
+//! What only a run can tell: the files of the host and the manifests that it used, and the names that it would notice.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::io::{self, BufRead};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use data_rules::Tag;
 use serde::{Deserialize, Serialize};
 
+use super::input::{Input, Now, is_folder};
 use super::merkle::Item;
-use super::scan::Scan;
-use crate::files::{FileStat, RawPath, Route, slashed};
-use crate::sandbox::HostLayout;
+use super::places::Spot;
+use crate::action::{AccessLog, Action, Names, Sources};
+use crate::cargo::has_cargos_hash;
+use crate::files::{FileStat, Route};
 
 /// The loader reads these for every program, from a folder that is not otherwise tracked.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
 
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct DiscoveredInputs {
-    host: BTreeMap<RawPath, Item>,
-    /// In the workspace or a build folder. Had one existed, the look for it would have been a touch.
-    absent: BTreeSet<RawPath>,
-}
+/// Inputs, each in the state that it had.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct DiscoveredInputs(pub(super) BTreeMap<Input, Item>);
 
 impl DiscoveredInputs {
-    /// The state of these paths now, or the one among them that has changed since the run `started`.
+    /// The state of the `inputs` now, or the path among them that has changed since their user `started`.
     pub(super) fn of(
-        host: &BTreeSet<RawPath>,
-        absent: &BTreeSet<RawPath>,
-        started: SystemTime,
-        layout: &HostLayout,
-        scan: &Scan,
-    ) -> Result<Self, RawPath> {
-        let mut paths: BTreeSet<_> =
-            host.iter().cloned().chain(LOADER_FILES.map(|path| Path::new(path).into())).collect();
-        // A link may lead through a folder that is not watched, as `cc` does through /etc/alternatives.
-        for route in host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
-            let passed =
-                route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
-            paths.extend(passed.filter(|path| !path.starts_with(&layout.root) && !layout.is_built(path)).map(RawPath));
-        }
-        // The run may have gone on to use it.
-        if let Some(path) = absent.iter().find(|path| has_appeared(path)) {
-            return Err(path.clone());
-        }
-        let mut used = Self { host: BTreeMap::new(), absent: absent.clone() };
-        for path in paths {
-            let item = scan.shallow(&path);
-            if item != Item::Present && FileStat::of(&path).is_ok_and(|stat| !stat.was_settled(started)) {
-                return Err(path);
+        inputs: impl IntoIterator<Item = Input>,
+        started: Option<SystemTime>,
+        now: Now<'_>,
+    ) -> Result<Self, PathBuf> {
+        let state = |input: Input| {
+            let item = now.state(&input);
+            let is_new = |path: &PathBuf| {
+                let is_settled = |stat: FileStat| started.is_none_or(|started| stat.was_settled(started));
+                item != Item::Present && !FileStat::of(path).map_or(true, is_settled)
+            };
+            match (&input, now.changing(&input).filter(is_new)) {
+                // The run may have gone on to use it.
+                (Input::Absent(spot), _) if item != Item::Missing => Err(now.places.path(spot)),
+                (_, Some(path)) => Err(path),
+                _ => Ok((input, item)),
             }
-            used.host.insert(path, item);
-        }
-        Ok(used)
+        };
+        inputs.into_iter().map(state).collect::<Result<_, _>>().map(Self)
     }
 
-    /// A line for each path that is no longer as it was.
-    pub(super) fn differences(&self, root: &Path, scan: &Scan) -> Vec<String> {
-        let changed = self.host.iter().filter(|(path, item)| scan.shallow(path) != **item);
-        let changed = changed.map(|(path, item)| match (path.strip_prefix(root), item) {
-            (Ok(manifest), _) => format!("source {} changed", slashed(manifest)),
-            (_, Item::Names(_)) => format!("the names in the host folder {} changed", path.display()),
-            _ => format!("host program or library {} changed", path.display()),
-        });
-        let appeared = self.absent.iter().filter(|path| has_appeared(path));
-        let appeared = appeared
-            .map(|path| format!("undeclared name {} was added", slashed(path.strip_prefix(root).unwrap_or(path))));
-        changed.chain(appeared).collect()
+    /// A line for each input that is no longer as it was.
+    pub(super) fn differences(&self, now: Now<'_>) -> Vec<String> {
+        let changed = self.0.iter().filter(|(input, item)| now.state(input) != **item);
+        changed.map(|(input, item)| now.describe(input, item)).collect()
+    }
+
+    /// The same inputs, as they are now.
+    pub(super) fn renewed(&self, now: Now<'_>) -> Self {
+        Self(self.0.keys().map(|input| (input.clone(), now.state(input))).collect())
+    }
+
+    pub(super) fn encoded(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("inputs can be written")
     }
 }
 
-fn has_appeared(path: &Path) -> bool {
-    let route = Route::of(path);
-    route.exists() || !route.links.is_empty()
+/// What a run used of the host. Many runs have the same.
+pub(super) fn of_host(log: &AccessLog, now: Now<'_>) -> BTreeSet<Input> {
+    let mut paths: BTreeSet<_> =
+        log.host.iter().map(|path| path.0.clone()).chain(LOADER_FILES.map(PathBuf::from)).collect();
+    // A link may lead through a folder that is not watched, as `cc` does through /etc/alternatives.
+    for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
+        let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
+        paths.extend(passed.filter(|path| !path.starts_with(&now.layout.root) && !now.layout.is_built(path)));
+    }
+    let spots = paths.iter().map(|path| (now.places.spot(path), path));
+    spots
+        .filter(|(spot, path)| !(spot.is_among_downloads() && is_folder(path)))
+        .map(|(spot, _)| Input::Content(spot))
+        .collect()
+}
+
+/// The rest of what a run of `action` was seen to depend on. It left its `outputs` in that folder.
+pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, now: Now<'_>) -> BTreeSet<Input> {
+    let (layout, places, mut inputs) = (now.layout, now.places, BTreeSet::new());
+    for path in &log.missing {
+        match layout.programs.contains_key(&path.0) {
+            true => _ = inputs.insert(Input::Programs(places.spot(path))),
+            false => inputs.extend(around(path, Input::Absent, now)),
+        }
+    }
+    // Cargo puts programs in `TRIPLE/PROFILE/examples` at the deepest, and under no such name.
+    let is_unusual =
+        |path: &Path| path.iter().any(|name| name == "deps" || name == "glibc-hwcaps" || has_cargos_hash(name));
+    let mut add = |path: &Path, in_workspace: fn(_) -> Input| match layout
+        .build_folders
+        .iter()
+        .find_map(|top| path.strip_prefix(top).ok())
+    {
+        Some(rest) if layout.is_built(path) => {
+            inputs.extend((!is_unusual(rest)).then(|| Input::Programs(places.spot(path))))
+        }
+        _ => _ = inputs.insert(in_workspace(places.spot(path))),
+    };
+    if let Some(Names { sought, listed }) = &log.names {
+        // The tracer also tells of what exists, but is hidden.
+        let is_hidden = |path: &Path| {
+            !layout.is_built(path)
+                && path.strip_prefix(&layout.root).is_ok_and(|rest| action.hidden.get(rest).is_some())
+        };
+        sought.iter().filter(|path| !is_hidden(path)).for_each(|path| add(path, Input::Absent));
+        listed.iter().for_each(|folder| add(folder, Input::Names));
+    } else {
+        let folders =
+            action.folders().map(|folder| layout.root.join(folder)).chain(layout.build_folders.iter().cloned());
+        folders.for_each(|folder| add(&folder, Input::Names));
+    }
+    inputs.extend(log.minds_privilege.then_some(Input::Privilege));
+    let tells_its_place = || outputs.is_some_and(|folder| names_a_place(folder, now).unwrap_or(true));
+    inputs.extend(
+        (action.has(Tag::PathDependent) || (!action.outs.is_empty() && tells_its_place())).then_some(Input::Place),
+    );
+    inputs
+}
+
+/// What is in the key of `action` and not in that of its `outline`, being known only once it is built.
+pub(super) fn beyond(outline: &Action, action: &Action, now: Now<'_>) -> BTreeSet<Input> {
+    let (layout, places, sources) = (now.layout, now.places, &action.sources);
+    let spot = |path: &Path| places.spot(&layout.root.join(path));
+    let source =
+        |path: &PathBuf| if Sources::counts_by_use(path) { Input::Kind(spot(path)) } else { Input::Whole(spot(path)) };
+    let mut inputs: BTreeSet<_> = sources.paths.difference(&outline.sources.paths).map(source).collect();
+    inputs.extend(sources.ways().into_iter().map(|folder| Input::Mode(spot(folder))));
+    for route in sources.outside.iter().map(|path| Route::of(path)) {
+        let paths = route.links.into_iter().map(|(link, _)| link).chain([route.end]);
+        inputs.extend(paths.flat_map(|path| around(&path, Input::Whole, now)));
+    }
+    let derived = action.derived.iter().filter(|path| !layout.is_built(path));
+    inputs.extend(derived.flat_map(|path| Route::of(path).links).map(|(link, _)| Input::Content(places.spot(&link))));
+    inputs
+        .extend(action.derived.iter().filter(|path| !layout.is_built(path)).map(|path| Input::Kind(places.spot(path))));
+    inputs.extend(action.compiled_in.iter().map(|name| Input::Variable(name.into())));
+
+    // A file that no unit of this build made, such as an example from an earlier one, counts as it is.
+    let compiled: BTreeSet<_> = outline.compiled.keys().filter_map(|file| file.file_name()).collect();
+    let is_known = |file: &&PathBuf| {
+        let is_stored = file.parent().and_then(Path::file_name).is_some_and(|name| name.len() == 64);
+        is_stored || file.iter().any(has_cargos_hash) || file.file_name().is_some_and(|name| compiled.contains(name))
+    };
+    inputs.extend(action.built.values().filter(|file| !is_known(file)).map(|file| Input::Whole(places.spot(file))));
+    inputs
+}
+
+/// The inputs of one `kind` that stand for `path` in any checkout. Near this one, it is not known how it was reached:
+/// by its name, from the checkout, or by a search upward.
+pub(super) fn around(path: &Path, kind: fn(Spot) -> Input, now: Now<'_>) -> impl Iterator<Item = Input> + use<> {
+    let places = now.places;
+    let is_above = path.parent().is_some_and(|folder| places.above().any(|above| above == folder));
+    let upward = path
+        .file_name()
+        .filter(|_| is_above && path.symlink_metadata().is_err())
+        .map(|name| Input::Upward(name.into()));
+    let beside = places.may_be_beside(path).then(|| kind(places.beside(path)));
+    [kind(places.spot(path))].into_iter().chain(beside).chain(upward)
+}
+
+/// Whether a file or link in `folder` holds the path of the checkout or of another place.
+fn names_a_place(folder: &Path, now: Now<'_>) -> io::Result<bool> {
+    let holds =
+        |text: &[u8]| now.places.spellings().any(|place| memchr::memmem::find(text, place.as_bytes()).is_some());
+    let overlap = now.places.spellings().map(str::len).max().unwrap_or(0);
+    for entry in walkdir::WalkDir::new(folder) {
+        let entry = entry?;
+        if entry.path_is_symlink() && holds(std::fs::read_link(entry.path())?.as_os_str().as_encoded_bytes()) {
+            return Ok(true);
+        } else if entry.file_type().is_file() {
+            let (mut file, mut window) =
+                (io::BufReader::with_capacity(1 << 16, std::fs::File::open(entry.path())?), Vec::new());
+            while let chunk @ [_, ..] = file.fill_buf()? {
+                window.drain(..window.len().saturating_sub(overlap));
+                window.extend_from_slice(chunk);
+                file.consume(file.buffer().len());
+                if holds(&window) {
+                    return Ok(true);
+                }
+            }
+        }
+    }
+    Ok(false)
 }

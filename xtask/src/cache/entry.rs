@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::discovered::DiscoveredInputs;
 use crate::action::Hints;
 use crate::cas::{Blob, ContentStore};
 use crate::files::{self, RawPath};
@@ -17,9 +18,12 @@ pub(crate) struct ActionCacheEntry {
     pub(super) duration: Duration,
     pub(super) output: Blob,
     pub(super) saved: Saved,
+    /// Its paths are spots.
     pub(super) hints: Hints,
-    /// Its `DiscoveredInputs`.
+    /// The `DiscoveredInputs` of the host, which many entries share.
     pub(super) used: Blob,
+    /// The others.
+    pub(super) own: DiscoveredInputs,
 }
 
 /// Paths from the outputs folder, each after the folder that holds it.

@@ -29,7 +29,6 @@ const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
 const NO_FOLDER: &str = "cannot find your cache folder; set CARGO_RUNFILES_CACHE_DIR";
 const DEFAULT_LIMIT: u64 = 2 << 30;
-const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is the cache of cargo-runfiles.\n";
 
 pub(crate) struct CacheFolder {
     pub(crate) path: PathBuf,
@@ -72,11 +71,7 @@ impl CacheFolder {
 
     /// Makes the folder if it is missing. Only one that holds nothing else is marked as a cache.
     pub(crate) fn create(&self) -> io::Result<()> {
-        fs::create_dir_all(&self.path)?;
-        if fs::read_dir(&self.path)?.next().is_none() {
-            fs::write(self.path.join("CACHEDIR.TAG"), TAG)?;
-        }
-        Ok(())
+        files::create_cache(&self.path, "cargo-runfiles")
     }
 
     /// Removes every result, and returns how many bytes that freed.

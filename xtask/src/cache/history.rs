@@ -1,7 +1,7 @@
 //! What is remembered of one workspace. None of it decides a verdict, and all of it can be lost.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::Duration;
 
@@ -13,13 +13,22 @@ use super::folder::{CacheFolder, WORKSPACES};
 use super::merkle::{Listing, MerkleStore};
 use crate::cas::Digest;
 
+/// Starts the name of the record of the digests of files outside workspaces.
+const HOST: &str = "host";
+
 /// The digests of files, and each target's last inputs and duration.
 pub(crate) struct History {
     pub(super) folder: CacheFolder,
-    pub(super) digests: Digests,
+    pub(super) root: PathBuf,
+    /// Of the files in the workspace, and of the others, which all workspaces share.
+    digests: [Digests; 2],
     pub(super) trees: MerkleStore,
     /// Starts the name of each of its records.
     prefix: String,
+    /// The same for the checkout that `earlier` comes from: this one, or for a fresh one the last that had its name.
+    source: String,
+    /// The name of the record that tells which that was.
+    last_checkout: String,
     earlier: BTreeMap<String, Last>,
     now: Mutex<BTreeMap<String, Last>>,
     /// The listings of earlier inputs are large, and read only when they are needed.
@@ -33,21 +42,33 @@ struct Last {
 }
 
 impl History {
-    pub(crate) fn load(folder: CacheFolder, root: &Path) -> Self {
+    /// `name` is the workspace's.
+    pub(crate) fn load(folder: CacheFolder, root: &Path, name: &str) -> Self {
         // If it cannot be made, the first result that cannot be kept says so.
         let _ = folder.create();
         let prefix = Digest::of_bytes(root.as_os_str().as_encoded_bytes()).to_string();
-        let known = folder.record(WORKSPACES, &format!("{prefix}.digests"));
-        let earlier: BTreeMap<_, _> = folder.record(WORKSPACES, &format!("{prefix}.targets")).unwrap_or_default();
+        let last_checkout = format!("{}.last", Digest::of_bytes(name.as_bytes()));
+        let targets = |prefix: String| Some((folder.record(WORKSPACES, &format!("{prefix}.targets"))?, prefix));
+        let known = targets(prefix.clone()).or_else(|| targets(folder.record(WORKSPACES, &last_checkout)?));
+        let (earlier, source): (BTreeMap<_, _>, _) = known.unwrap_or_default();
+        let digests = |owner| Digests::new(folder.record(WORKSPACES, &format!("{owner}.digests")).unwrap_or_default());
         Self {
-            digests: Digests::new(known.unwrap_or_default()),
+            digests: [&*prefix, HOST].map(digests),
             trees: MerkleStore::default(),
             now: Mutex::new(earlier.clone()),
             recalled: Once::new(),
+            root: root.to_owned(),
             folder,
             prefix,
+            source,
+            last_checkout,
             earlier,
         }
+    }
+
+    pub(super) fn digests(&self, file: &Path) -> &Digests {
+        &self.digests
+            [usize::from(!file.as_os_str().as_encoded_bytes().starts_with(self.root.as_os_str().as_encoded_bytes()))]
     }
 
     /// How long it took when it last ran.
@@ -72,23 +93,29 @@ impl History {
     /// Writes down what is new, and brings the cache within its limit.
     pub(crate) fn save(&self) -> Result<()> {
         let (now, name) = (self.now().clone(), |ending: &str| format!("{}.{ending}", self.prefix));
+        let has_changed = |(name, last): (&String, &Last)| last.key != self.earlier.get(name).and_then(|last| last.key);
         let write = || {
-            if now.iter().any(|(name, last)| last.key != self.earlier.get(name).and_then(|last| last.key)) {
+            if now == self.earlier {
+                return Ok(());
+            } else if self.source != self.prefix || now.iter().any(has_changed) {
                 self.recall();
                 let listings = self.trees.reachable(now.values().filter_map(|last| last.key), usize::MAX);
                 self.folder.put_record(WORKSPACES, &name("inputs"), &listings)?;
+                self.folder.put_record(WORKSPACES, &self.last_checkout, &self.prefix)?;
             }
-            if now == self.earlier { Ok(()) } else { self.folder.put_record(WORKSPACES, &name("targets"), &now) }
+            self.folder.put_record(WORKSPACES, &name("targets"), &now)
         };
-        let (written, digests) = (write(), name("digests"));
-        let news = self.digests.news().map_or(Ok(()), |all| self.folder.put_record(WORKSPACES, &digests, &all));
+        let keep = |(digests, owner): (&Digests, &str)| {
+            digests.news().map_or(Ok(()), |all| self.folder.put_record(WORKSPACES, &format!("{owner}.digests"), &all))
+        };
+        let (written, news) = (write(), self.digests.iter().zip([&*self.prefix, HOST]).try_for_each(keep));
         self.folder.trim().and(written).and(news)
     }
 
     fn recall(&self) {
         self.recalled.call_once(|| {
             let listings: Option<BTreeMap<Digest, Arc<Listing>>> =
-                self.folder.record(WORKSPACES, &format!("{}.inputs", self.prefix));
+                self.folder.record(WORKSPACES, &format!("{}.inputs", self.source));
             self.trees.extend(listings.unwrap_or_default());
         });
     }

@@ -5,17 +5,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
-
 use super::merkle::{Change, Item, MerkleStore};
+use super::places::Places;
 use super::scan::{Found, Scan, Trail};
+use super::tracker::InputTracker;
 use crate::action::{self, Action, Sources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
-use crate::files::{RawPath, Route, slashed};
-use crate::sandbox::{Backend, HostLayout, Mask};
+use crate::files::{RawPath, Route};
+use crate::sandbox::{Backend, HostLayout};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 23] = [
+const PARTS: [&str; 21] = [
     DATA,
     "archive",
     "output",
@@ -24,20 +24,18 @@ const PARTS: [&str; 23] = [
     "host path",
     "host folder",
     "searched host folder",
-    "undeclared name",
     "hidden name",
     "variable",
     "command",
     BUILT,
+    "what is compiled into",
     "working folder",
     "timeout",
     "tag",
     "sandbox",
-    "user",
     "process setting",
     "compiler",
     "tool version",
-    "program name",
     RUNFILES,
 ];
 const DATA: &str = "data";
@@ -53,54 +51,51 @@ pub(crate) struct KeyedAction<'a> {
     pub(crate) action: &'a Action,
     pub(super) key: Digest,
     pub(super) trail: Trail,
+    /// The look at the disk that found them so.
+    pub(super) scan: Arc<Scan>,
 }
 
 /// The inputs that are the same for every action of a command.
 pub(super) struct SharedInputs {
     pub(super) layout: Arc<HostLayout>,
+    pub(super) places: Places,
     pub(super) backend: Backend,
     compiler: Item,
     host: Item,
     process: Item,
-    /// To look for a binary or example is a touch, and to look for any other name is none.
-    program_names: Item,
 }
 
 impl SharedInputs {
-    pub(super) fn new(layout: Arc<HostLayout>, backend: Backend, compiler: &str, trees: &MerkleStore) -> Self {
+    pub(super) fn new(
+        layout: Arc<HostLayout>,
+        places: Places,
+        backend: Backend,
+        compiler: &str,
+        trees: &MerkleStore,
+    ) -> Self {
         Self {
             compiler: Item::value(compiler),
-            host: host_layout(&layout, None, trees),
+            host: host_layout(&layout, &places, None, trees),
             process: trees
                 .folder(super::process::settings().into_iter().map(|(name, value)| (name, Item::value(value)))),
-            program_names: trees.folder(layout.programs.values().map(|id| (id.to_string(), Item::Present))),
             layout,
+            places,
             backend,
         }
     }
 }
 
 impl<'a> KeyedAction<'a> {
-    pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: &Scan) -> Result<Self> {
+    pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: Arc<Scan>) -> Self {
         let (layout, trees, trail) = (&*shared.layout, &scan.history.trees, RefCell::new(Trail::default()));
-        let root = &layout.root;
+        let (root, places) = (&layout.root, &shared.places);
         let take = |found: Found| {
             trail.borrow_mut().add(&found.trail);
             found.item
         };
-        let from_root = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-        let present = |names: &[OsString]| trees.folder(names.iter().map(|name| (name, Item::Present)));
+        let spot = |path: &Path| places.spot(path).0.0;
+        let text = |text: &std::ffi::OsStr| Item::value(places.neutral(text).as_encoded_bytes());
 
-        let modes = RefCell::new(Vec::new());
-        let masks = layout.masks(action, None, &|folder| {
-            let (names, mode) = scan.names(folder, &mut trail.borrow_mut())?;
-            modes.borrow_mut().push((slashed(&from_root(folder)), mode));
-            Ok(names)
-        })?;
-        let masked = |names: fn(&Mask) -> &[OsString]| {
-            let holding = masks.iter().filter(|mask| !names(mask).is_empty());
-            trees.folder(holding.map(|mask| (from_root(&mask.folder), present(names(mask)))))
-        };
         let sources = action.sources.paths.iter().map(|path| match take(scan.whole(&root.join(path))) {
             Item::File { .. } if Sources::counts_by_use(path) => (path, Item::Present),
             item => (path, item),
@@ -110,11 +105,11 @@ impl<'a> KeyedAction<'a> {
         let host_paths = host_paths.flat_map(|path| {
             let route = Route::of(&path);
             let item = if route.end.starts_with(root) { Item::Present } else { take(scan.whole(&route.end)) };
-            let links = route.links.into_iter().map(|(link, text)| (link, Item::Link(RawPath(text))));
-            links.chain([(route.end, item)])
+            let links = route.links.into_iter().filter(|(link, _)| !places.is_on_the_way(link));
+            links.map(|(link, text)| (spot(&link), Item::Link(RawPath(text)))).chain([(spot(&route.end), item)])
         });
-        let built = action.built.iter().map(|(place, file)| (from_root(place), take(scan.whole(file))));
-        let runfiles = action.trees.iter().map(|(place, tree)| (from_root(place), Item::Value(tree.layout())));
+        let built = action.built.iter().map(|(place, file)| (spot(place), take(scan.whole(file))));
+        let runfiles = action.trees.iter().map(|(place, tree)| (spot(place), Item::Value(tree.layout())));
 
         let items: [_; PARTS.len()] = [
             take(scan.declared(action.data.root(), root)),
@@ -123,32 +118,35 @@ impl<'a> KeyedAction<'a> {
             })),
             trees.folder(action.outs.iter().map(|out| (&out.path, Item::value([u8::from(out.is_folder)])))),
             trees.folder(sources.chain(source_folders)),
-            trees.folder(modes.take()),
+            trees.folder(action.sources.ways().into_iter().map(|folder| (folder, scan.mode(&root.join(folder))))),
             trees.folder(host_paths),
             shared.host.clone(),
-            host_layout(layout, Some(action), trees),
-            masked(|mask| &mask.undeclared),
-            masked(|mask| &mask.hidden),
-            trees.folder(action.env.iter().map(|(name, value)| (name, Item::value(value.as_encoded_bytes())))),
-            Item::Value(of_commands(&action.commands)),
+            host_layout(layout, places, Some(action), trees),
+            trees.folder(action.hidden.leaves().map(|path| (path, Item::Present))),
+            trees.folder(action.env.iter().map(|(name, value)| (name, text(value)))),
+            Item::Value(of_commands(&action.commands, places)),
             trees.folder(built),
-            Item::value(action.cwd.as_os_str().as_encoded_bytes()),
+            trees.folder(action.compiled.iter().map(|(file, key)| (spot(file), Item::Value(*key)))),
+            text(action.cwd.as_os_str()),
             Item::value(action.timeout.map_or(0, |limit| limit.as_nanos()).to_le_bytes()),
             trees.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
             Item::value(shared.backend.of(action).to_string()),
-            Item::value(user().to_le_bytes()),
             shared.process.clone(),
             shared.compiler.clone(),
             Item::value(OWN_CODE),
-            shared.program_names.clone(),
             trees.folder(runfiles),
         ];
         let key = trees.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
-        Ok(Self { action, key, trail: trail.take() })
+        Self { action, key, trail: trail.take(), scan }
+    }
+
+    /// Stands for it from one command to the next. An action and its outline each have their own.
+    pub(super) fn name(&self) -> String {
+        format!("{}{}", self.action.name, if self.action.compiled.is_empty() { "" } else { " outline" })
     }
 }
 
-/// The declared files, sources and built files among the inputs with this `key`, by their paths from the root.
+/// The declared files, sources and built files among the inputs with this `key`, by their spots or paths from the root.
 #[cfg(feature = "remote-cache")]
 pub(super) fn files(trees: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
     let parts = trees.get(key).unwrap_or_default();
@@ -160,7 +158,8 @@ pub(super) fn files(trees: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
 }
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.
-pub(super) fn differences(trees: &MerkleStore, old: Digest, new: Digest) -> Vec<String> {
+pub(super) fn differences(tracker: &InputTracker, old: Digest, new: Digest) -> Vec<String> {
+    let trees = &tracker.history.trees;
     let (Some(old), Some(new)) = (trees.get(old), trees.get(new)) else { return Vec::new() };
     let mut lines = Vec::new();
     for part in PARTS {
@@ -172,28 +171,27 @@ pub(super) fn differences(trees: &MerkleStore, old: Digest, new: Digest) -> Vec<
         found.retain(|(_, change)| part != MODES || *change == Change::Changed);
         lines.extend(found.iter().map(|(path, change)| match path.as_os_str().is_empty() {
             true => format!("{part} {change}"),
-            false => format!("{part} {} {change}", slashed(path)),
+            false => format!("{part} {} {change}", tracker.shared.places.shown(path)),
         }));
     }
     lines
 }
 
-fn host_layout(layout: &HostLayout, action: Option<&Action>, trees: &MerkleStore) -> Item {
-    let item = |link: Option<PathBuf>| link.map_or(Item::Present, |text| Item::Link(RawPath(text)));
-    trees.folder(layout.host_layout(action).into_iter().map(|(path, link)| (path, item(link))))
+fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> Item {
+    let entry = |(path, link): (PathBuf, Option<PathBuf>)| {
+        let spot = places.spot(&path);
+        // Nothing is run or loaded from Cargo's own folders, which it makes when it first needs them.
+        let counts = if link.is_some() { !places.is_on_the_way(&path) } else { !spot.is_among_downloads() };
+        counts.then(|| (spot.0.0, link.map_or(Item::Present, |text| Item::Link(RawPath(text)))))
+    };
+    trees.folder(layout.host_layout(action).into_iter().filter_map(entry))
 }
 
-fn of_commands(commands: &[Vec<OsString>]) -> Digest {
+fn of_commands(commands: &[Vec<OsString>], places: &Places) -> Digest {
     let mut hasher = Hasher::default();
     for words in commands {
-        words.iter().fold(hasher.bytes((words.len() as u64).to_le_bytes()), |hasher, word| hasher.text(word));
+        let hasher = hasher.bytes((words.len() as u64).to_le_bytes());
+        words.iter().fold(hasher, |hasher, word| hasher.text(places.neutral(word)));
     }
     hasher.finish()
-}
-
-fn user() -> u32 {
-    #[cfg(unix)]
-    return rustix::process::geteuid().as_raw();
-    #[cfg(not(unix))]
-    0
 }

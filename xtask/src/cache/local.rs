@@ -9,6 +9,7 @@ use super::entry::ActionCacheEntry;
 use super::folder::RESULTS;
 use super::key::{self, KeyedAction};
 use super::tracker::InputTracker;
+use crate::cas::Digest;
 
 /// How many states of the host keep their own pass under one key.
 const MOST_ENTRIES: usize = 8;
@@ -43,7 +44,11 @@ impl ActionCache for LocalCache {
     }
 
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
-        let others = self.entries(keyed).into_iter().flatten().filter(|other| other.used != entry.used);
+        let others = self
+            .entries(keyed)
+            .into_iter()
+            .flatten()
+            .filter(|other| (other.used, &other.own) != (entry.used, &entry.own));
         self.set_entries(keyed, &Vec::from_iter([entry.clone()].into_iter().chain(others).take(MOST_ENTRIES)))
     }
 
@@ -53,7 +58,7 @@ impl ActionCache for LocalCache {
 
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
         let history = &self.0.history;
-        let line = match (miss, history.last_key(&keyed.action.name)) {
+        let line = match (miss, history.last_key(&keyed.name())) {
             (Miss::Outdated(changes), _) => return changes.to_vec(),
             (Miss::Evicted, _) => "it has failed with these inputs",
             (Miss::Damaged, _) => "a part of its result was evicted or damaged",
@@ -61,12 +66,20 @@ impl ActionCache for LocalCache {
             (Miss::Unknown, Some(last)) if last == keyed.key => {
                 "nothing changed, but its last result was not kept, or was evicted or damaged"
             }
-            (Miss::Unknown, Some(last)) => match key::differences(&history.trees, last, keyed.key) {
+            (Miss::Unknown, Some(last)) => match key::differences(&self.0, last, keyed.key) {
                 lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
                 lines => return lines,
             },
         };
         vec![line.to_owned()]
+    }
+
+    fn record(&self, name: Digest) -> Option<Vec<u8>> {
+        self.0.history.folder.record(RESULTS, &name.to_string())
+    }
+
+    fn put_record(&self, name: Digest, record: Vec<u8>) -> Result<()> {
+        self.0.history.folder.put_record(RESULTS, &name.to_string(), &record)
     }
 
     fn finish(&self) -> (Option<String>, Option<Traffic>) {

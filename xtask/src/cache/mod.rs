@@ -4,25 +4,32 @@
 //! is checked at each look-up.
 
 mod action_cache;
+mod compiled;
 mod digests;
 mod discovered;
 mod entry;
 mod folder;
 mod history;
+mod input;
 mod key;
 mod local;
 mod merkle;
+mod places;
 mod process;
 #[cfg(feature = "remote-cache")]
 mod remote;
 mod scan;
+mod source_keys;
 mod tracker;
 
 pub(crate) use action_cache::{ActionCache, Miss, Traffic};
+pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
 pub(crate) use key::KeyedAction;
 pub(crate) use local::LocalCache;
+pub(crate) use places::Places;
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;
-pub(crate) use tracker::{InputTracker, UncacheableReason};
+pub(crate) use source_keys::SourceKeys;
+pub(crate) use tracker::{InputTracker, UncacheableReason, is_coverage};

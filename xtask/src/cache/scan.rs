@@ -6,7 +6,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use data_rules::{Folder, Node};
 
@@ -15,6 +14,7 @@ use super::merkle::{ITSELF, Item};
 use crate::cas::{Digest, Hasher};
 use crate::files::{self, FileKind, FileStat};
 use crate::util::once_map::OnceMap;
+use crate::util::parallel;
 
 /// The most entries that are read below one path which no rule has counted, such as one of `host-paths`.
 const MOST_ENTRIES: usize = 2_000_000;
@@ -31,10 +31,9 @@ pub(super) struct Scan {
     shallow: OnceMap<PathBuf, Item>,
     /// The folder is held so that its address, in the key, stays its own.
     declared: OnceMap<(usize, PathBuf), (Arc<Folder>, Found)>,
-    names: OnceMap<PathBuf, Result<Names, io::ErrorKind>>,
+    names: OnceMap<PathBuf, Option<Arc<[OsString]>>>,
+    modes: OnceMap<PathBuf, Item>,
 }
-
-type Names = (FileStat, Arc<[OsString]>);
 
 #[derive(Clone)]
 pub(super) struct Found {
@@ -56,12 +55,12 @@ pub(super) struct Trail {
 impl Scan {
     pub(super) fn new(history: Arc<History>, apart: Vec<PathBuf>, distrusts_rules: bool) -> Self {
         let (whole, shallow, declared, names) = (OnceMap::new(), OnceMap::new(), OnceMap::new(), OnceMap::new());
-        Self { history, apart, distrusts_rules, whole, shallow, declared, names }
+        Self { history, apart, distrusts_rules, whole, shallow, declared, names, modes: OnceMap::new() }
     }
 
     /// Another look, which knows nothing of this one.
-    pub(super) fn again(&self, distrusts_rules: bool) -> Self {
-        Self::new(Arc::clone(&self.history), self.apart.clone(), distrusts_rules)
+    pub(super) fn again(&self, distrusts_rules: bool) -> Arc<Self> {
+        Arc::new(Self::new(Arc::clone(&self.history), self.apart.clone(), distrusts_rules))
     }
 
     /// All that is at `path`, following no link.
@@ -76,7 +75,7 @@ impl Scan {
     pub(super) fn shallow(&self, path: &Path) -> Item {
         self.shallow.get(path.to_owned(), || match FileStat::of(path) {
             Ok(stat) if stat.kind() == FileKind::Folder => {
-                let digest = self.history.digests.get(stat, || {
+                let digest = self.history.digests(path).get(stat, || {
                     let mut hasher = Hasher::default();
                     hasher.bytes(stat.permissions().to_le_bytes());
                     for entry in walkdir::WalkDir::new(path).min_depth(1).max_depth(1).sort_by_file_name() {
@@ -94,12 +93,13 @@ impl Scan {
         })
     }
 
-    /// The sorted names in a folder, and its own mode.
-    pub(super) fn names(&self, folder: &Path, trail: &mut Trail) -> io::Result<(Arc<[OsString]>, Item)> {
-        let list = || io::Result::Ok((FileStat::of(folder)?, files::sorted_names_in(folder)?.into()));
-        let (stat, names) = self.names.get(folder.to_owned(), || list().map_err(|error| error.kind()))?;
-        trail.saw(stat);
-        Ok((names, Item::mode(stat)))
+    /// The sorted names in a folder.
+    pub(super) fn names(&self, folder: &Path) -> Option<Arc<[OsString]>> {
+        self.names.get(folder.to_owned(), || Some(files::sorted_names_in(folder).ok()?.into()))
+    }
+
+    pub(super) fn mode(&self, path: &Path) -> Item {
+        self.modes.get(path.to_owned(), || FileStat::of(path).map_or(Item::Missing, Item::mode))
     }
 
     /// The declared part of the folder at `path`.
@@ -139,9 +139,14 @@ impl Scan {
             };
             (entries.iter().map(entry).collect::<Vec<_>>(), trail)
         };
-        let parts = if spreads { side_by_side(&entries, read) } else { vec![read(&entries)] };
+        let slices: Vec<_> = entries.chunks(entries.len().div_ceil(if spreads { 64 } else { 1 }).max(1)).collect();
+        let parts = match spreads {
+            true => parallel::map(&slices, crate::cargo::options::cpus().min(8), |slice| read(slice)),
+            false => slices.into_iter().map(read).collect(),
+        };
         parts.iter().for_each(|(_, seen)| trail.add(seen));
-        let itself = own.map(|stat| (ITSELF.into(), Item::mode(stat)));
+        // The permissions of the root are those of the checkout, and not of anything in it.
+        let itself = own.filter(|_| path != self.history.root).map(|stat| (ITSELF.into(), Item::mode(stat)));
         Found { item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
     }
 
@@ -160,11 +165,8 @@ impl Scan {
             FileKind::Folder if is_live() => return Item::Present,
             FileKind::Channel => Err(io::Error::other("it is a socket or FIFO")),
             FileKind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
-            FileKind::File => (self.history.digests.get(stat, || Digest::of_file(path))).map(|digest| Item::File {
-                digest,
-                size: stat.size,
-                permissions: stat.permissions(),
-            }),
+            FileKind::File => (self.history.digests(path).get(stat, || Digest::of_file(path)))
+                .map(|digest| Item::File { digest, size: stat.size, permissions: stat.permissions() }),
             FileKind::Folder => self.folder(path, stat, trail, count),
         };
         trail.saw(stat);
@@ -208,18 +210,4 @@ impl Trail {
 fn holds_many(folder: &Folder, wanted: &mut usize) -> bool {
     *wanted = wanted.saturating_sub(folder.entries.len());
     *wanted == 0 || folder.entries.values().any(|node| matches!(node, Node::Folder(inner) if holds_many(inner, wanted)))
-}
-
-/// Does `work` on slices of `items` with every CPU. The results are in no order.
-fn side_by_side<T: Sync, U: Send>(items: &[T], work: impl Fn(&[T]) -> U + Sync) -> Vec<U> {
-    let slices: Vec<_> = items.chunks(items.len().div_ceil(64)).collect();
-    let next = AtomicUsize::new(0);
-    let worker = || -> Vec<U> {
-        std::iter::from_fn(|| slices.get(next.fetch_add(1, Ordering::Relaxed))).map(|slice| work(slice)).collect()
-    };
-    std::thread::scope(|scope| {
-        let others: Vec<_> = (1..crate::cargo::options::cpus().min(8)).map(|_| scope.spawn(worker)).collect();
-        let own = worker();
-        others.into_iter().flat_map(|other| other.join().expect("a scan does not panic")).chain(own).collect()
-    })
 }

@@ -7,14 +7,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use data_rules::Tag;
 
-use super::discovered::DiscoveredInputs;
+use super::discovered::{self, DiscoveredInputs};
 use super::entry::{self, ActionCacheEntry, Saved};
 use super::history::History;
+use super::input::Now;
 use super::key::{KeyedAction, SharedInputs};
+use super::places::{Places, Spot};
 use super::scan::Scan;
 use crate::action::output::Output;
-use crate::action::{AccessLog, Action, ActionResult, Termination, holds_copies};
+use crate::action::{AccessLog, Action, ActionResult, Env, Hints, Outline, Termination, holds_copies};
 use crate::cas::Blob;
+use crate::files::{FileStat, RawPath};
 use crate::sandbox::{Backend, HostLayout, Sandbox};
 use crate::util::once_map::OnceMap;
 use UncacheableReason::Untracked;
@@ -27,7 +30,8 @@ pub(crate) struct InputTracker {
     pub(crate) history: Arc<History>,
     pub(super) shared: SharedInputs,
     /// Shared by all look-ups.
-    scan: Scan,
+    scan: Arc<Scan>,
+    user: Env,
     opened: Instant,
     /// What has changed in each list of discovered inputs. Many passes share one.
     checked: OnceMap<Blob, Arc<[String]>>,
@@ -60,16 +64,31 @@ pub(crate) enum UncacheableReason {
 }
 
 impl InputTracker {
-    pub(crate) fn new(history: History, layout: &Arc<HostLayout>, backend: Backend, compiler: &str) -> Self {
+    /// `user` holds the variables of this command.
+    pub(crate) fn new(
+        history: History,
+        layout: &Arc<HostLayout>,
+        places: Places,
+        backend: Backend,
+        compiler: &str,
+        user: Env,
+    ) -> Self {
         let history = Arc::new(history);
         let apart = layout.build_folders.iter().chain([&layout.root, &history.folder.path]).cloned().collect();
         Self {
-            shared: SharedInputs::new(Arc::clone(layout), backend, compiler, &history.trees),
-            scan: Scan::new(Arc::clone(&history), apart, false),
+            shared: SharedInputs::new(Arc::clone(layout), places, backend, compiler, &history.trees),
+            scan: Arc::new(Scan::new(Arc::clone(&history), apart, false)),
+            user,
             opened: Instant::now(),
             checked: OnceMap::new(),
             history,
         }
+    }
+
+    /// This machine as the shared scan finds it.
+    pub(super) fn now(&self) -> Now<'_> {
+        let SharedInputs { layout, places, .. } = &self.shared;
+        Now { scan: &self.scan, places, layout, user: &self.user, unit: None }
     }
 
     /// Works out the key of `action`, unless no result of it could be kept.
@@ -79,28 +98,27 @@ impl InputTracker {
             return Err(UncacheableReason::Tagged(tag));
         } else if self.shared.backend == Backend::None {
             return Err(UncacheableReason::NoSandbox);
-        } else if ["LLVM_PROFILE_FILE", "CARGO_LLVM_COV"].iter().any(|name| action.env.contains_key(OsStr::new(name))) {
+        } else if is_coverage(&action.env) {
             return Err(UncacheableReason::Coverage);
         }
-        self.key_in(&self.scan, action).inspect(|keyed| self.history.has_key(&action.name, keyed.key))
+        self.key_in(Arc::clone(&self.scan), action).inspect(|keyed| self.history.has_key(&keyed.name(), keyed.key))
     }
 
     /// The key to keep a result under, for a run that starts now.
     pub(crate) fn refreshed<'a>(&self, keyed: KeyedAction<'a>) -> KeyedAction<'a> {
-        let fresh =
-            (self.opened.elapsed() > FRESH_FOR).then(|| self.key_in(&self.scan.again(false), keyed.action).ok());
-        fresh.flatten().inspect(|fresh| self.history.has_key(&keyed.action.name, fresh.key)).unwrap_or(keyed)
+        let fresh = (self.opened.elapsed() > FRESH_FOR).then(|| self.key_in(self.scan.again(false), keyed.action).ok());
+        fresh.flatten().inspect(|fresh| self.history.has_key(&fresh.name(), fresh.key)).unwrap_or(keyed)
     }
 
-    fn key_in<'a>(&self, scan: &Scan, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
-        let keyed = KeyedAction::new(action, &self.shared, scan).map_err(|error| Untracked(format!("{error:#}")))?;
+    fn key_in<'a>(&self, scan: Arc<Scan>, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
+        let keyed = KeyedAction::new(action, &self.shared, scan);
         keyed.trail.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string())))
     }
 
     /// Puts the blobs of `result` into the store, if it can stand for later runs.
     pub(crate) fn entry(
         &self,
-        keyed: &KeyedAction<'_>,
+        keyed: &mut KeyedAction<'_>,
         started: SystemTime,
         result: &mut ActionResult,
     ) -> Result<ActionCacheEntry, UncacheableReason> {
@@ -112,15 +130,28 @@ impl InputTracker {
         } else if let Some(why) = &result.log.untracked {
             return Err(Untracked(why.clone()));
         }
-        let scan = self.scan.again(true);
-        let after = self.key_in(&scan, keyed.action)?;
+        let after = self.key_in(self.scan.again(true), keyed.action)?;
         if (after.key, &after.trail) != (keyed.key, &keyed.trail) {
             return Err(UncacheableReason::Disturbed(None));
         }
-        let used = DiscoveredInputs::of(&result.log.host, &result.log.missing, started, &self.shared.layout, &scan)
-            .map_err(|path| UncacheableReason::Disturbed(Some(path.0)))?;
+        *keyed = after;
+        // A name that came after its folder was masked was there to be seen.
+        let mut folders = keyed.action.folders().map(|folder| self.shared.layout.root.join(folder));
+        if let Some(folder) = folders.find(|folder| FileStat::of(folder).is_ok_and(|stat| !stat.was_settled(started))) {
+            return Err(UncacheableReason::Disturbed(Some(folder)));
+        }
+        let (folder, outputs, now) = (&self.history.folder, result.outputs(), Now { scan: &keyed.scan, ..self.now() });
+        let settled = |inputs| {
+            DiscoveredInputs::of(inputs, Some(started), now).map_err(|path| UncacheableReason::Disturbed(Some(path)))
+        };
+        let used = settled(discovered::of_host(&result.log, now))?;
+        let own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), now))?;
+        let mut hints = result.log.hints.clone();
+        let spots = |path: &RawPath| {
+            [now.places.spot(path)].into_iter().chain(now.places.may_be_beside(path).then(|| now.places.beside(path)))
+        };
+        hints.withheld = hints.withheld.iter().flat_map(spots).map(|spot| spot.0).collect();
 
-        let (folder, outputs) = (&self.history.folder, result.outputs());
         let found = outputs.as_deref().map_or(Ok(Vec::new()), entry::survey);
         let found = found.map_err(|error| Untracked(format!("its outputs cannot be read: {error}")))?;
         if !folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
@@ -131,17 +162,36 @@ impl InputTracker {
             duration: result.duration,
             output: folder.blobs.put_blob(output)?,
             saved: Saved::store(&outputs.unwrap_or_default(), found, &folder.blobs)?,
-            hints: result.log.hints.clone(),
             used: folder.blobs.put_value(&used)?,
+            hints,
+            own,
         })
+    }
+
+    /// The key and the entry under which a pass of `keyed` answers before anything is built, if it can.
+    pub(crate) fn outlined<'a>(
+        &self,
+        keyed: &KeyedAction<'a>,
+        entry: &ActionCacheEntry,
+    ) -> Option<(KeyedAction<'a>, ActionCacheEntry)> {
+        let Outline { action: outline, checked } = keyed.action.outline.as_deref()?;
+        // Another build may have put other files in their place.
+        let is_replaced = |file: &PathBuf| FileStat::of(file).is_ok_and(|stat| stat.changed_after(*checked));
+        if keyed.action.built.values().any(is_replaced) {
+            return None;
+        }
+        let (now, mut entry) = (Now { scan: &keyed.scan, ..self.now() }, entry.clone());
+        entry.own.0.extend(DiscoveredInputs::of(discovered::beyond(outline, keyed.action, now), None, now).ok()?.0);
+        Some((self.key_in(Arc::clone(&keyed.scan), outline).ok()?, entry))
     }
 
     /// How this host differs from the one that `entry` passed on; `None` if the list of what it used is lost.
     pub(super) fn changes_since(&self, entry: &ActionCacheEntry) -> Option<Arc<[String]>> {
-        self.checked.known(&entry.used).or_else(|| {
+        let of_host = self.checked.known(&entry.used).or_else(|| {
             let used: DiscoveredInputs = self.history.folder.blobs.value(entry.used)?;
-            Some(self.checked.get(entry.used, || used.differences(&self.shared.layout.root, &self.scan).into()))
-        })
+            Some(self.checked.get(entry.used, || used.differences(self.now()).into()))
+        })?;
+        Some(entry.own.differences(self.now()).into_iter().chain(of_host.iter().cloned()).collect())
     }
 
     /// `None` if a blob of `entry` is lost. What it saved goes to a scratch folder of the `sandbox`.
@@ -150,16 +200,23 @@ impl InputTracker {
         let output = Output::capture(blobs.blob(entry.output)?, sandbox.spool()).ok()?;
         let scratch = (!entry.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
         scratch.iter().try_for_each(|scratch| entry.saved.restore(&scratch.outputs(), blobs)).ok()?;
+        let withheld = entry.hints.withheld.iter().map(|spot| RawPath(self.shared.places.path(&Spot(spot.clone()))));
+        let hints = Hints { withheld: withheld.collect(), ..entry.hints.clone() };
         Some(ActionResult {
             termination: Termination::Exited(0),
             duration: entry.duration,
             output,
-            log: AccessLog { hints: entry.hints.clone(), ..AccessLog::default() },
+            log: AccessLog { hints, ..AccessLog::default() },
             scratch,
             is_cached: true,
             ..Default::default()
         })
     }
+}
+
+/// Whether these variables have tests write coverage profiles, which are then their purpose.
+pub(crate) fn is_coverage(env: &Env) -> bool {
+    ["LLVM_PROFILE_FILE", "CARGO_LLVM_COV"].iter().any(|name| env.contains_key(OsStr::new(name)))
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -176,25 +233,30 @@ mod tests {
         ["data", "source", "other"].iter().for_each(|name| write(name, ""));
         let mut layout = HostLayout::default();
         layout.root.clone_from(&root);
-        let history = History::load(CacheFolder::at(folder.path().join("cache"), 1 << 20), &root);
-        let tracker = InputTracker::new(history, &Arc::new(layout), Backend::Namespace, "rustc");
+        let history = History::load(CacheFolder::at(folder.path().join("cache"), 1 << 20), &root, "w");
+        let tracker =
+            InputTracker::new(history, &Arc::new(layout), Places::at(&root), Backend::Namespace, "rustc", Env::new());
         let mut action = Action::default();
         action.data.insert_file("data".as_ref());
         action.sources.paths.insert("source".into());
 
-        let key = |action: &Action| tracker.key_in(&tracker.scan.again(false), action).ok().unwrap().key;
+        let key = |action: &Action| tracker.key_in(tracker.scan.again(false), action).ok().unwrap().key;
         let mut last = key(&action);
         let mut expect = |change: &dyn Fn(&mut Action), lines: &[&str]| {
             change(&mut action);
             let before = std::mem::replace(&mut last, key(&action));
-            assert_eq!(key::differences(&tracker.history.trees, before, last), lines);
+            assert_eq!(key::differences(&tracker, before, last), lines);
             assert_eq!(before == last, lines.is_empty());
         };
         expect(&|_| write("other", "edited"), &[]);
         expect(&|action| action.name = "renamed".to_owned(), &[]);
         expect(&|_| write("data", "edited"), &["data data changed"]);
         expect(&|_| write("source", "edited"), &["source source changed"]);
-        expect(&|_| write("new", ""), &["undeclared name new was added"]);
+        expect(&|_| write("new", ""), &[]);
+        expect(&|action| action.hidden.insert_file("new".as_ref()), &["hidden name new was added"]);
+        let library =
+            |action: &mut Action| _ = action.compiled.insert(root.join("a.rlib"), crate::cas::Digest::of_bytes(b""));
+        expect(&library, &["what is compiled into a.rlib was added"]);
         expect(&|action| _ = action.env.insert("MODE".into(), "1".into()), &["variable MODE was added"]);
         expect(&|action| action.commands.push(vec!["true".into()]), &["command changed"]);
         expect(&|action| action.timeout = Some(FRESH_FOR), &["timeout changed"]);

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::env::consts::DLL_EXTENSION;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::Result;
 use cargo_metadata::{CrateType, TargetKind as CargoKind};
 use data_rules::{TargetId, TargetKind};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::dep_info::{DepInfo, Finder};
 use super::launcher::output_of;
@@ -18,7 +18,7 @@ use super::{Cargo, PackageKey};
 use crate::cas::{Digest, Hasher};
 
 /// What one Cargo command built, or found fresh.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Build {
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) scripts: Vec<Script>,
@@ -27,6 +27,7 @@ pub(crate) struct Build {
     pub(super) digest: Option<Digest>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Artifact {
     pub(crate) package: PackageKey,
     /// That of the package, as Cargo writes it.
@@ -47,11 +48,19 @@ pub(crate) struct Artifact {
 }
 
 /// What a build script left.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Script {
     pub(crate) package: PackageKey,
     pub(crate) out_dir: PathBuf,
     pub(crate) linked_paths: Vec<PathBuf>,
     pub(super) env_names: Vec<String>,
+}
+
+/// What one of Cargo's messages tells of.
+pub(super) enum Made {
+    /// Without its `dep_info`.
+    Artifact(Box<Artifact>),
+    Script(Script),
 }
 
 /// The fields that we use of any message. One flat type reads several times faster than a tagged enum.
@@ -91,57 +100,67 @@ impl Cargo {
     pub(super) fn build_in(&self, line: CargoArgs) -> Result<Build> {
         let what = format!("cargo {}", line.0[0].display());
         let line = line.then(self.launcher.options.messages()).then(self.launcher.options.display());
-        self.read_build(self.launcher.command(&line).stderr(Stdio::inherit()), &what)
+        self.read_build(&output_of(self.building(&line, None)?.stderr(Stdio::inherit()), &what)?)
     }
 
-    pub(super) fn read_build(&self, command: &mut Command, what: &str) -> Result<Build> {
-        let printed = output_of(command, what)?;
-        // Procedural macros print to the same stream.
-        let mut lines: Vec<_> = printed.lines().filter(|line| line.starts_with(r#"{"reason":"#)).collect();
+    /// From all that Cargo `printed` on its standard output.
+    pub(super) fn read_build(&self, printed: &str) -> Result<Build> {
+        let mut lines: Vec<_> = printed.lines().filter(|line| is_message(line)).collect();
         lines.sort_unstable();
 
         let (mut artifacts, mut scripts, mut digest) = (Vec::new(), Vec::new(), Hasher::default());
         let (mut unsaid, mut finder) = (BTreeSet::new(), Finder::default());
         for line in lines {
             digest.bytes(line.rsplit_once(r#","fresh":"#).map_or(line, |(stable, _)| stable));
-            let message: Message = serde_json::from_str(line)?;
-            let package = PackageKey::from_id(&message.package_id);
-            if let Some(out_dir) = message.out_dir {
-                unsaid.insert(out_dir.with_file_name("output"));
-                scripts.push(Script {
-                    package,
-                    out_dir,
-                    linked_paths: message.linked_paths.iter().map(|path| without_kind(path).into()).collect(),
-                    env_names: message.env.into_iter().map(|(name, _)| name).collect(),
-                });
-            } else if let (Some(target), Some(profile)) = (message.target, message.profile)
-                && let Some(kind) = kind_of(&target.kind)
-            {
-                let member = self.workspace.find_member(&package.name).filter(|member| member.id == message.package_id);
-                let shared = |kind: &CrateType| matches!(kind, CrateType::CDyLib | CrateType::DyLib);
-                let mut artifact = Artifact {
-                    id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name.clone() }),
-                    is_test: profile.test || matches!(kind, TargetKind::Test | TargetKind::Bench),
-                    is_shared_library: !profile.test && target.crate_types.iter().any(shared),
-                    is_proc_macro: target.crate_types.contains(&CrateType::ProcMacro),
-                    target: message.filenames.first().and_then(|file| self.target_of(file)),
-                    folder: message.manifest_path.parent().unwrap_or(Path::new("")).to_owned(),
-                    files: message.filenames,
-                    executable: message.executable,
-                    name: target.name,
-                    dep_info: None,
-                    package,
-                    kind,
-                };
-                if artifact.package.is_local() {
-                    unsaid.extend(member.is_none().then_some(message.manifest_path));
-                    artifact.dep_info = finder.find(&artifact.files, &self.compiled_in(&artifact));
+            match self.read_message(line)? {
+                Some(Made::Script(script)) => {
+                    unsaid.insert(script.out_dir.with_file_name("output"));
+                    scripts.push(script);
                 }
-                artifacts.push(artifact);
+                Some(Made::Artifact(mut artifact)) => {
+                    if artifact.package.is_local() {
+                        unsaid.extend(artifact.id.is_none().then(|| artifact.folder.join("Cargo.toml")));
+                        artifact.dep_info = finder.find(&artifact.files, &self.compiled_in(&artifact));
+                    }
+                    artifacts.push(*artifact);
+                }
+                None => {}
             }
         }
         let is_known = unsaid.iter().all(|file| std::fs::read(file).map(|bytes| _ = digest.bytes(bytes)).is_ok());
         Ok(Build { artifacts, scripts, digest: is_known.then(|| digest.finish()) })
+    }
+
+    /// `None` for a line that tells of nothing that tests use.
+    pub(super) fn read_message(&self, line: &str) -> Result<Option<Made>> {
+        let message: Message = if is_message(line) { serde_json::from_str(line)? } else { return Ok(None) };
+        let package = PackageKey::from_id(&message.package_id);
+        if let Some(out_dir) = message.out_dir {
+            return Ok(Some(Made::Script(Script {
+                package,
+                out_dir,
+                linked_paths: message.linked_paths.iter().map(|path| without_kind(path).into()).collect(),
+                env_names: message.env.into_iter().map(|(name, _)| name).collect(),
+            })));
+        }
+        let (Some(target), Some(profile)) = (message.target, message.profile) else { return Ok(None) };
+        let Some(kind) = kind_of(&target.kind) else { return Ok(None) };
+        let member = self.workspace.find_member(&package.name).filter(|member| member.id == message.package_id);
+        let shared = |kind: &CrateType| matches!(kind, CrateType::CDyLib | CrateType::DyLib);
+        Ok(Some(Made::Artifact(Box::new(Artifact {
+            id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name.clone() }),
+            is_test: profile.test || matches!(kind, TargetKind::Test | TargetKind::Bench),
+            is_shared_library: !profile.test && target.crate_types.iter().any(shared),
+            is_proc_macro: target.crate_types.contains(&CrateType::ProcMacro),
+            target: message.filenames.first().and_then(|file| self.target_of(file)),
+            folder: message.manifest_path.parent().unwrap_or(Path::new("")).to_owned(),
+            files: message.filenames,
+            executable: message.executable,
+            name: target.name,
+            dep_info: None,
+            package,
+            kind,
+        }))))
     }
 
     /// The folder in which rustc wrote the artifact.
@@ -180,6 +199,11 @@ impl Artifact {
             |file: &Path| Some(file.parent()?.join("deps").join(file.file_name()?)).filter(|twin| twin.exists());
         self.files.iter().filter(is_shared).flat_map(move |file| in_deps(file).into_iter().chain([file.clone()]))
     }
+}
+
+/// Procedural macros print to the same stream.
+fn is_message(line: &str) -> bool {
+    line.starts_with(r#"{"reason":"#)
 }
 
 /// The path in a search path such as `native=/some/folder`.

@@ -126,9 +126,9 @@ impl Config {
         self.strongest(&["build", "target"]).map(|found| found.words).unwrap_or_default()
     }
 
-    /// The `rustc` or `rustdoc` that the user chose, if any.
+    /// The `rustc`, `rustdoc` or `rustc-wrapper` that the user chose, if any.
     pub(super) fn tool(&self, name: &str) -> Option<PathBuf> {
-        if let Some(path) = self.env.get(OsStr::new(&name.to_uppercase())) {
+        if let Some(path) = self.env.get(OsStr::new(&name.to_uppercase().replace('-', "_"))) {
             return Some(program_path(&self.cwd, &path.to_string_lossy()));
         }
         self.strongest(&["build", name]).map(|found| program_path(&found.base, &found.words.join(" ")))

@@ -1,14 +1,17 @@
 //! Cargo, opened on one workspace.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::environment::steers_cargo;
+use super::environment::{LIBRARY_PATH, search_path, set_search_path, steers_cargo};
 use super::memo::Memo;
 use super::options::Common;
 use super::{Launcher, Toolchain, Workspace};
+use crate::action::Env;
 use crate::cas::{Digest, Hasher};
+use crate::files;
 
 /// Cargo, as the user would have started it here, and the workspace that it finds.
 pub(crate) struct Cargo {
@@ -17,7 +20,8 @@ pub(crate) struct Cargo {
     pub(crate) toolchain: Toolchain,
     pub(super) memo: Memo,
     /// Changes whenever Cargo might answer a question differently, sources apart.
-    state: Digest,
+    pub(super) state: Digest,
+    pub(super) is_observed: AtomicBool,
 }
 
 impl Cargo {
@@ -37,13 +41,33 @@ impl Cargo {
                 state.text(name).text(value);
             }
         }
-        Ok(Self { memo, state: state.finish(), launcher, workspace, toolchain })
+        Ok(Self { memo, state: state.finish(), is_observed: AtomicBool::new(false), launcher, workspace, toolchain })
     }
 
     /// Where the lockfile may be. Whether Cargo heeds `resolver.lockfile-path` depends on its version and flags.
     pub(crate) fn lockfiles(&self) -> impl Iterator<Item = PathBuf> {
         let moved = self.launcher.config.path(&["resolver", "lockfile-path"]);
         moved.into_iter().chain([self.workspace.root.join("Cargo.lock")])
+    }
+
+    /// Makes the build folders as Cargo would, for a command that may never have it build.
+    pub(crate) fn create_build_folders(&self) -> Result<()> {
+        for folder in self.workspace.build_folders().filter(|folder| !folder.exists()) {
+            files::create_cache(folder, "cargo").with_context(|| format!("cannot make {}", folder.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Lists each entry of `PATH` and of the library path once, and in an order that does not tell how Cargo was started.
+    pub(crate) fn tidy_search_paths(&self, env: &mut Env) {
+        for name in ["PATH", LIBRARY_PATH] {
+            // Each layer of Cargo and rustup may repeat entries.
+            let mut entries = search_path(env, name);
+            // Where this one stands depends on whether rustup or Cargo added it first.
+            let toolchain = self.toolchain.sysroot.join("lib");
+            entries.sort_by_key(|entry| *entry == toolchain);
+            set_search_path(env, name, entries);
+        }
     }
 
     /// The state, with the lockfile as the last build left it.

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::files;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DepInfo {
     pub(crate) file: PathBuf,
     /// Absolute, or from the workspace root. Never empty.
@@ -38,7 +40,8 @@ impl Finder {
 }
 
 impl DepInfo {
-    fn of(output: &Path) -> Option<Self> {
+    /// Reads the file that stands beside one of a unit's files in `deps`.
+    pub(crate) fn of(output: &Path) -> Option<Self> {
         let stem = output.file_stem()?.to_str()?;
         std::iter::once(stem).chain(stem.strip_prefix("lib")).find_map(|stem| {
             let file = output.with_file_name(format!("{stem}.d"));

@@ -68,6 +68,11 @@ impl Launcher {
         self.env.clone().into_iter().filter(|(name, _)| !stale.iter().any(|stale| name == stale)).collect()
     }
 
+    pub(crate) fn rustup_home(&self) -> PathBuf {
+        let usual = || std::env::home_dir().unwrap_or_default().join(".rustup");
+        self.env.get(OsStr::new("RUSTUP_HOME")).map_or_else(usual, PathBuf::from)
+    }
+
     pub(super) fn target_dir(&self) -> CargoArgs {
         CargoArgs::default().each("--target-dir", &self.options.target_dir)
     }

@@ -9,8 +9,10 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use data_rules::{TargetId, TargetKind};
 
+use super::launcher::output_of;
 use super::options::{CargoArgs, Compilation};
-use super::{Build, Cargo};
+use super::{Build, BuildLine, Cargo};
+use crate::cas::Digest;
 use crate::files;
 
 /// Builds each program once, and keeps a copy under its digest. Its clones share what was built.
@@ -23,7 +25,7 @@ pub(crate) struct Programs<'a> {
 }
 
 /// A program, and the `--target` that it is built for.
-type ProgramKey = (TargetId, Option<String>);
+pub(crate) type ProgramKey = (TargetId, Option<String>);
 
 #[derive(Clone)]
 pub(crate) struct BuiltProgram {
@@ -62,31 +64,46 @@ impl<'a> Programs<'a> {
         Ok(self.built.borrow()[&key].clone())
     }
 
-    fn build(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
+    /// Stands for the program in an outline. Its `file` tells which it is, and does not exist.
+    pub(crate) fn foreseen(&self, id: &TargetId, target: Option<&str>) -> BuiltProgram {
+        let name = Digest::of_bytes(format!("{id} {target:?}").as_bytes());
+        let file = self.cargo.workspace.store("programs").folder.join(name.to_string()).join(&id.name);
+        BuiltProgram { usual_place: file.clone(), file, companions: Vec::new(), sources: Vec::new() }
+    }
+
+    /// The command line that builds it.
+    pub(crate) fn line(&self, id: &TargetId, target: Option<&str>) -> BuildLine {
         let (workspace, toolchain) = (&self.cargo.workspace, &self.cargo.toolchain);
         let aside = workspace.state_folder().join("build");
-        // Another run could put another build of the program in place before this one is copied.
-        let _lock = files::lock(&aside.with_extension("lock"))?;
-
         // A target folder of our own keeps `target/debug/NAME` as it is. Sharing the build folder
         // saves compiling again, but is safe only where Cargo names each file by its features.
         let triple = toolchain.platform(target).triple();
         let names_collide = workspace.members.iter().any(|member| member.has_shared_library)
             || ["msvc", "wasm"].iter().any(|part| triple.contains(part));
-        let build_dir = if names_collide { &aside } else { &workspace.build_dir };
-        let build_dir = format!("build.build-dir={}", toml_edit::Value::from(&*build_dir.to_string_lossy()));
+        let build_dir = if names_collide { &aside } else { &workspace.build_dir }.clone();
 
         let target = target.or((!toolchain.targets.is_empty()).then_some(triple));
         let line = CargoArgs::of(&["build"])
             .then(self.cargo.package_line(&id.package))
             .each(if id.kind == TargetKind::Example { "--example" } else { "--bin" }, [&id.name])
             .then(self.compilation.line())
-            .each("--target", target)
-            .each("--target-dir", [&aside])
-            .each("--config", [build_dir]);
+            .each("--target", target);
+        BuildLine { line, rest: CargoArgs::default(), target_dir: aside, build_dir }
+    }
+
+    fn build(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
+        let (workspace, BuildLine { line, target_dir: aside, build_dir, .. }) =
+            (&self.cargo.workspace, self.line(id, target));
+        // Another run could put another build of the program in place before this one is copied.
+        let _lock = files::lock(&aside.with_extension("lock"))?;
+        let build_dir = format!("build.build-dir={}", toml_edit::Value::from(&*build_dir.to_string_lossy()));
+        let line = line.each("--target-dir", [&aside]).each("--config", [build_dir]);
         let build = if self.is_quiet {
             let launcher = &self.cargo.launcher;
-            self.cargo.read_build(&mut launcher.command(&line.then(launcher.options.messages())), "cargo build")?
+            self.cargo.read_build(&output_of(
+                &mut launcher.command(&line.then(launcher.options.messages())),
+                "cargo build",
+            )?)?
         } else {
             self.cargo.build_in(line)?
         };

@@ -5,24 +5,18 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::environment::{describes_a_package, of_process};
-use super::launcher::question;
+use super::environment::describes_a_package;
+use super::launcher::{output_of, question};
 use super::options::CargoArgs;
+use super::stand_in::{AS_RUNNER, LOG_VARIABLE, RUSTDOC_VARIABLE, Recording};
 use super::{Build, Cargo, LIBRARY_PATH, config};
 use crate::action::Env;
-
-/// Names the file that recordings are appended to.
-const LOG_VARIABLE: &str = "CARGO_RUNFILES_RECORDING";
-/// Names the real rustdoc, for a build script that calls the stand-in.
-const RUSTDOC_VARIABLE: &str = "CARGO_RUNFILES_RUSTDOC";
-const AS_RUNNER: &str = "--record-as-runner";
 
 /// One command that Cargo would run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,14 +30,6 @@ pub(crate) struct Invocation {
     pub(crate) cwd: PathBuf,
     /// Only what Cargo gives.
     pub(crate) env: Env,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Recording {
-    arguments: Vec<OsString>,
-    had_argfile: bool,
-    cwd: PathBuf,
-    env: Env,
 }
 
 impl Cargo {
@@ -85,35 +71,57 @@ impl Cargo {
 
     fn record(&self, line: CargoArgs, rest: CargoArgs, stderr: Stdio) -> Result<(Build, Vec<Invocation>)> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let log = folder.path().join("log");
-        File::create(&log)?;
-        let (own, runners) = self.standing_in(AS_RUNNER, folder.path())?;
+        let (log, what) = (folder.path().join("log"), format!("cargo {}", line.0[0].display()));
+        let (own, line) = self.recording_line(line.then(self.launcher.target_dir()), rest, folder.path())?;
+        let mut command = self.building(&line, None)?;
+        self.have_recorded(&mut command, &own, &log)?;
+        let build = self.read_build(&output_of(command.stderr(stderr), &what)?)?;
+        let invocations = self.invocations(Recording::all_in(&log)?, &build)?;
+        Ok((build, invocations))
+    }
 
-        let what = format!("cargo {}", line.0[0].display());
+    /// The path of the stand-in, which may be a link in `folder`, and `line` with the options that name it.
+    pub(super) fn recording_line(
+        &self,
+        line: CargoArgs,
+        rest: CargoArgs,
+        folder: &Path,
+    ) -> Result<(String, CargoArgs)> {
+        let (own, runners) = self.standing_in(AS_RUNNER, folder)?;
         let overrides = runners.into_iter().chain([format!("build.rustdoc={}", toml_edit::Value::from(&own))]);
-        let line =
-            line.then(self.launcher.options.messages()).each("--config", overrides).then(self.launcher.target_dir());
-        let mut command = self.launcher.command(&line.then(self.launcher.options.display()).then(rest));
+        let options = &self.launcher.options;
+        Ok((own, line.then(options.messages()).each("--config", overrides).then(options.display()).then(rest)))
+    }
+
+    /// Gives a `command` with such a line the variables that have the stand-in write to `log`.
+    pub(super) fn have_recorded(&self, command: &mut Command, own: &str, log: &Path) -> Result<()> {
+        File::create(log)?;
         for platform in self.platforms() {
             command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
         }
         // The variable beats the configuration. It is otherwise left alone, since a build script may watch it.
         if self.launcher.env.contains_key(OsStr::new("RUSTDOC")) {
-            command.env("RUSTDOC", &own);
+            command.env("RUSTDOC", own);
         }
-        command.env(LOG_VARIABLE, &log).env(RUSTDOC_VARIABLE, self.rustdoc()).stderr(stderr);
-        let build = self.read_build(&mut command, &what)?;
+        command.env(LOG_VARIABLE, log).env(RUSTDOC_VARIABLE, self.rustdoc());
+        Ok(())
+    }
 
+    pub(super) fn invocations(&self, recordings: Vec<Recording>, build: &Build) -> Result<Vec<Invocation>> {
         let mut named = self.launcher.config.env_names();
         named.extend(build.scripts.iter().flat_map(|script| script.env_names.clone()));
-        let log = std::fs::read(&log)?;
-        let (mut unread, mut invocations) = (&log[..], Vec::new());
-        while !unread.is_empty() {
-            let recording;
-            (recording, unread) = postcard::take_from_bytes(unread).context("cannot read what Cargo would run")?;
-            invocations.push(self.invocation(recording, &named)?);
-        }
-        Ok((build, invocations))
+        recordings.into_iter().map(|recording| self.invocation(recording, &named)).collect()
+    }
+
+    /// Leaves in the `env` of a recording what Cargo gave. It gives the `named` variables, whatever the user has.
+    pub(super) fn keep_given(&self, env: &mut Env, named: &BTreeSet<String>) {
+        env.retain(|name, value| {
+            let text = name.to_string_lossy();
+            describes_a_package(name)
+                || named.contains(&*text)
+                || ALWAYS_GIVEN.contains(&&*text)
+                || (self.launcher.env.get(name) != Some(value) && !is_never_given(name))
+        });
     }
 
     fn platforms(&self) -> impl Iterator<Item = &data_rules::Platform> {
@@ -140,13 +148,7 @@ impl Cargo {
     /// Takes the stand-in out of a recording, and puts back what the user configured.
     fn invocation(&self, recording: Recording, named: &BTreeSet<String>) -> Result<Invocation> {
         let Recording { mut arguments, had_argfile, cwd, mut env } = recording;
-        env.retain(|name, value| {
-            let text = name.to_string_lossy();
-            describes_a_package(name)
-                || named.contains(&*text)
-                || ALWAYS_GIVEN.contains(&&*text)
-                || (self.launcher.env.get(name) != Some(value) && !is_never_given(name))
-        });
+        self.keep_given(&mut env, named);
         let marker =
             arguments.iter().position(|word| word == AS_RUNNER).context("Cargo did not use the stand-in runner")?;
         let is_doctest = marker > 0;
@@ -200,30 +202,4 @@ fn stand_in(own: &Path, folder: &Path) -> Result<String> {
         own = link;
     }
     Ok(own.to_string_lossy().into_owned())
-}
-
-/// Acts as the stand-in, if that is why this process was started.
-pub(crate) fn record_if_asked() -> Option<ExitCode> {
-    let log = std::env::var_os(LOG_VARIABLE)?;
-    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let in_file = in_argfile(&arguments);
-    let whole = in_file.as_ref().unwrap_or(&arguments);
-    let outcome = if whole.iter().any(|word| word == AS_RUNNER) {
-        append(&log, whole.clone(), in_file.is_some()).map(|()| true)
-    } else {
-        let rustdoc = std::env::var_os(RUSTDOC_VARIABLE)?;
-        Command::new(rustdoc).args(arguments).status().map(|status| status.success()).map_err(Into::into)
-    };
-    Some(if matches!(outcome, Ok(true)) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Where a command line is too long, Cargo gives `@FILE` alone, with an argument on each line of that file.
-fn in_argfile(arguments: &[OsString]) -> Option<Vec<OsString>> {
-    let [only] = arguments else { return None };
-    Some(std::fs::read_to_string(only.to_str()?.strip_prefix('@')?).ok()?.lines().map(Into::into).collect())
-}
-
-fn append(log: &OsStr, arguments: Vec<OsString>, had_argfile: bool) -> Result<()> {
-    let recording = Recording { arguments, had_argfile, cwd: std::env::current_dir()?, env: of_process() };
-    Ok(File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?)
 }

@@ -5,19 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::Args;
-use data_rules::Role;
+use clap::{Args, ValueEnum};
+use data_rules::BuildScope;
 
 use super::open::open;
+use crate::cargo::Cargo;
 use crate::cargo::options::{CargoArgs, Common, Selection};
-use crate::cargo::{Cargo, Invocation, Programs};
 use crate::error::Exit;
-use crate::plan::{self, Partition, Task, TestEnv, Wanted};
+use crate::plan::{Partition, Task, TestEnv, Wanted};
 use crate::reapi;
 use crate::report::junit::Junit;
 use crate::report::{self, Format, Reporter};
-use crate::sandbox::{Backend, Choice};
-use crate::session::{ExecutionOptions, Executors, Listener, Session};
+use crate::sandbox::Choice;
+use crate::session::{ExecutionOptions, Executors, Listener, NeedsAll, Session, TestRequest};
 use crate::verdict::event::{Event, Summary};
 use crate::verdict::update::Updater;
 
@@ -29,13 +29,16 @@ pub(crate) struct Options {
     wanted: Vec<OsString>,
     #[command(flatten)]
     each: EachTest,
+    /// What to build [default: the workspace's `build`, or else all]
+    #[arg(long, value_name = "WHAT")]
+    build: Option<Scope>,
     /// Run every target, and copy what tests wrote in the workspace back into it
     #[arg(long)]
     update: bool,
     /// Run every target and keep no pass; a failure evicts the cached one
     #[arg(long)]
     no_cache: bool,
-    /// Say of each target that runs what changed, or why its result is not kept
+    /// Say of each target that is built or run what changed, or why its result is not kept
     #[arg(long)]
     explain: bool,
     /// Stop at the first target that fails
@@ -80,6 +83,23 @@ pub(super) struct EachTest {
     pub(super) test_env: Vec<TestEnv>,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Scope {
+    /// All that `cargo test` builds
+    All,
+    /// Only what the cache cannot answer for
+    Needed,
+}
+
+impl From<Scope> for BuildScope {
+    fn from(scope: Scope) -> Self {
+        match scope {
+            Scope::All => Self::All,
+            Scope::Needed => Self::Needed,
+        }
+    }
+}
+
 /// The test harness's flags whose purpose is what they print.
 const PRINTING_FLAGS: [&str; 6] = ["--nocapture", "--no-capture", "--show-output", "--list", "--help", "-h"];
 
@@ -111,37 +131,31 @@ fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
     let compilation = &options.selection.compilation;
     let (jobs, server) = (compilation.jobs, reapi::server(&options.remote)?);
     let execution = ExecutionOptions { sandbox, jobs, server, no_cache, explain, update, fail_fast };
-    let session = open(&options.message_format.applied_to(&options.common), &compilation.target, execution)?;
-    let workspace = &session.cargo.workspace;
+    let mut session = open(&options.message_format.applied_to(&options.common), &compilation.target, execution)?;
+    let cargo = Arc::clone(&session.cargo);
+    let (workspace, args) = (&cargo.workspace, &options.each.args);
     let wanted = Wanted::new(workspace, &options.wanted)?;
-    let selection = wanted.widen(workspace, &options.selection);
-    let rest = CargoArgs(wanted.filter.iter().cloned().chain(["--".into()]).chain(options.each.args.clone()).collect());
-    let (build, mut invocations) = session.cargo.tests(selection.line(), options.doc, rest)?;
-    if junit.is_some() && options.common.quiet && !options.each.args.iter().any(|word| word == "--quiet") {
-        invocations.iter_mut().for_each(have_tests_named);
-    }
-
-    let show_output = options.each.args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
+    let request = TestRequest {
+        selection: wanted.widen(workspace, &options.selection),
+        doc_only: options.doc,
+        rest: CargoArgs(wanted.filter.iter().cloned().chain(["--".into()]).chain(args.clone()).collect()),
+        wanted: &wanted,
+        partition: options.partition,
+        test_env: &options.each.test_env,
+        names_tests: junit.is_some() && options.common.quiet && !args.iter().any(|word| word == "--quiet"),
+    };
+    let show_output = args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output).with_junit(junit);
     let report = &mut |event| reporter.report(event);
-    let build = Arc::new(build);
-    let mut tests = plan::identify(&build, invocations)?;
-    wanted.narrow(&mut tests)?;
-    if let Some(partition) = options.partition {
-        let left = tests.extract_if(.., |test| !partition.holds(&test.id)).count();
-        report(Event::Partitioned { partition, targets: tests.len(), left });
+    if session.uses_source_keys() {
+        cargo.observe();
     }
-    let programs = Programs::new(&session.cargo, compilation, "test");
-    let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
-    let tasks = std::thread::scope(|scope| {
-        // If it fails, it is tried again and reported where it is needed.
-        scope.spawn(|| options.no_run || session.start(&build).is_ok());
-        session.plan(&mut planner, &build, &tests, &options.each.test_env, report)
-    });
     if options.no_run {
-        return session.finish(tasks, report).map(|_| Exit::Passed);
+        let planned = session.plan_whole(&request, false, report);
+        return session.finish(planned, report).map(|_| Exit::Passed);
     }
-    let summary = tasks.and_then(|tasks| run_tasks(&session, session.executors(&build, report)?, tasks, report));
+    let scope = options.build.map_or(session.rules.build_scope(), Scope::into);
+    let summary = test_in(scope, &mut session, &request, report);
     let summary = session.finish(summary, report)?;
 
     let is_in_vain = options.partition.is_none() && summary.is_all_filtered_out();
@@ -158,12 +172,34 @@ fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
     Ok(exit)
 }
 
+fn test_in(
+    scope: BuildScope,
+    session: &mut Session,
+    request: &TestRequest<'_>,
+    report: Listener<'_>,
+) -> Result<Summary> {
+    if scope == BuildScope::Needed && session.uses_source_keys() {
+        match session.test_needed(request, report) {
+            Err(why) if why.is::<NeedsAll>() => {
+                session.options.explain.then(|| report(Event::Warning(why.to_string())));
+                session.renew(report)?;
+            }
+            summary => return summary,
+        }
+    }
+    let (build, tasks) = session.plan_whole(request, true, report)?;
+    let summary = run_tasks(session, session.executors(&build, report)?, tasks, report)?;
+    let failed: Vec<_> = summary.failed.iter().map(|(id, _)| id).collect();
+    if (session.options.no_cache || session.options.update) && !failed.is_empty() && !summary.interrupted {
+        session.evict_outlines(request, &build, &failed);
+    }
+    Ok(summary)
+}
+
 /// Runs them, and under `--update` copies their writes back.
 fn run_tasks(session: &Session, executors: &Executors, tasks: Vec<Task>, report: Listener<'_>) -> Result<Summary> {
     let mut updater = session.options.update.then(|| Updater::new(&session.cargo.workspace.root, &tasks));
-    if updater.is_none() && executors.sandbox.backend == Backend::Namespace {
-        plan::update_switch(&tasks).into_iter().for_each(|text| report(Event::Warning(text + "; add `--update`")));
-    }
+    session.unkept_writes(executors, tasks.iter()).into_iter().for_each(&mut *report);
     let mut summary = session.run(executors, tasks, &mut |mut event| {
         if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
             updater.take(verdict);
@@ -175,12 +211,4 @@ fn run_tasks(session: &Session, executors: &Executors, tasks: Vec<Task>, report:
         report(Event::Updated(updated));
     }
     Ok(summary)
-}
-
-/// Takes back the `--quiet` that Cargo hands on to the harness, which would then print dots in place of names.
-fn have_tests_named(invocation: &mut Invocation) {
-    if let Some(at) = invocation.command.iter().rposition(|word| word == "--quiet") {
-        let is_for_rustdoc = invocation.command[..at].last().is_some_and(|word| word == "--test-args");
-        invocation.command.drain(at - usize::from(is_for_rustdoc)..=at);
-    }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Executor;
 use crate::action::{Action, ActionResult, Control, Purpose, Termination};
-use crate::cache::{ActionCache, InputTracker, KeyedAction, Miss, UncacheableReason};
+use crate::cache::{ActionCache, ActionCacheEntry, InputTracker, KeyedAction, Miss, UncacheableReason};
 use crate::sandbox::Sandbox;
 
 pub(crate) struct CachingExecutor<E> {
@@ -33,7 +33,7 @@ impl<E: Executor> Executor for CachingExecutor<E> {
         let may_evict = passed_by.is_some();
         let (mut result, reason) = match passed_by.map_or_else(|| self.tracker.key(action), Err) {
             Err(reason) => (self.inner.execute(action, control)?, Some(reason)),
-            Ok(keyed) => match self.look_up(&keyed) {
+            Ok(keyed) => match self.answer(&keyed) {
                 Ok(result) => (result, None),
                 Err(misses) => self.run_and_keep(keyed, &misses, control)?,
             },
@@ -43,35 +43,72 @@ impl<E: Executor> Executor for CachingExecutor<E> {
         }
         result.explanation.extend(reason.filter(|_| self.explains).map(|why| format!("not kept: {why}")));
         self.tracker.history.took(&action.name, result.duration);
-        let evicts = may_evict && !result.is_pass();
-        if evicts && let Ok(keyed) = self.tracker.key(action) {
-            self.caches.iter().for_each(|cache| cache.evict(&keyed).unwrap_or_else(|error| self.note(&error)));
+        if may_evict && !result.is_pass() {
+            self.evict(action);
         }
         Ok(result)
     }
 }
 
 impl<E: Executor> CachingExecutor<E> {
+    /// The cached pass of the action with this `outline`, or else the lines of `--explain`.
+    pub(crate) fn answer_outline(&self, outline: &Action) -> Result<ActionResult, Vec<String>> {
+        let keyed = self.tracker.key(outline).map_err(|why| vec![why.to_string()])?;
+        self.replay(&keyed).map(|(result, _)| result).map_err(|misses| self.explain(&keyed, &misses))
+    }
+
+    /// Forgets the passes of an `action` or an outline that has failed.
+    pub(crate) fn evict(&self, action: &Action) {
+        if let Ok(keyed) = self.tracker.key(action) {
+            self.caches.iter().for_each(|cache| cache.evict(&keyed).unwrap_or_else(|error| self.note(&error)));
+        }
+    }
+
     /// Has the caches fetch what a later look-up of `action` would have to wait for.
     pub(crate) fn prefetch(&self, action: &Action, cancelled: &AtomicBool) {
-        if !cancelled.load(Ordering::Relaxed)
-            && let Ok(keyed) = self.tracker.key(action)
+        let both = [action].into_iter().chain(action.outline.iter().map(|outline| &outline.action));
+        for keyed in
+            both.filter(|_| !cancelled.load(Ordering::Relaxed)).filter_map(|action| self.tracker.key(action).ok())
         {
             self.caches.iter().any(|cache| matches!(cache.get(&keyed), Ok(_) | Err(Miss::Evicted)));
         }
     }
 
-    /// Or the miss of each cache that was asked.
-    fn look_up(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Vec<Miss>> {
+    /// A pass under the key of the action or else of its outline. The misses are those of the first.
+    fn answer(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Vec<Miss>> {
+        let outline = keyed.action.outline.as_ref().and_then(|outline| self.tracker.key(&outline.action).ok());
+        match (self.replay(keyed), outline) {
+            (Ok((result, entry)), outline) => {
+                if outline.is_some_and(|outline| self.look_up(&outline, |_| Some(())).is_err()) {
+                    self.keep_outlined(keyed, &entry).unwrap_or_else(|error| self.note(&error));
+                }
+                Ok(result)
+            }
+            (Err(misses), Some(outline)) if !matches!(misses.last(), Some(Miss::Evicted)) => {
+                self.replay(&outline).map(|(result, _)| result).map_err(|_| misses)
+            }
+            (Err(misses), _) => Err(misses),
+        }
+    }
+
+    fn replay(&self, keyed: &KeyedAction<'_>) -> Result<(ActionResult, ActionCacheEntry), Vec<Miss>> {
+        self.look_up(keyed, |entry| self.tracker.replay(entry, &self.sandbox))
+    }
+
+    /// The first entry that holds and that can be `taken`, or the miss of each cache that was asked.
+    fn look_up<T>(
+        &self,
+        keyed: &KeyedAction<'_>,
+        taken: impl Fn(&ActionCacheEntry) -> Option<T>,
+    ) -> Result<(T, ActionCacheEntry), Vec<Miss>> {
         let mut misses = Vec::new();
         for (level, cache) in self.caches.iter().enumerate() {
-            let replayed = |entry| Ok((self.tracker.replay(&entry, &self.sandbox).ok_or(Miss::Damaged)?, entry));
-            match cache.get(keyed).and_then(replayed) {
+            match cache.get(keyed).and_then(|entry| Ok((taken(&entry).ok_or(Miss::Damaged)?, entry))) {
                 Ok((result, entry)) => {
                     for (_, other) in self.caches.iter().enumerate().filter(|(other, _)| *other != level) {
                         other.put(keyed, &entry).unwrap_or_else(|error| self.note(&error));
                     }
-                    return Ok(result);
+                    return Ok((result, entry));
                 }
                 Err(Miss::Evicted) => return Err(misses.into_iter().chain([Miss::Evicted]).collect()),
                 Err(miss) => misses.push(miss),
@@ -80,21 +117,33 @@ impl<E: Executor> CachingExecutor<E> {
         Err(misses)
     }
 
+    fn explain(&self, keyed: &KeyedAction<'_>, misses: &[Miss]) -> Vec<String> {
+        let missed = self.caches.iter().zip(misses).filter(|_| self.explains);
+        missed.flat_map(|(cache, miss)| cache.explain(keyed, miss)).collect()
+    }
+
+    fn keep(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
+        self.caches.iter().map(|cache| cache.put(keyed, entry)).fold(Ok(()), Result::and)
+    }
+
+    fn keep_outlined(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
+        self.tracker.outlined(keyed, entry).map_or(Ok(()), |(outline, entry)| self.keep(&outline, &entry))
+    }
+
     fn run_and_keep(
         &self,
         keyed: KeyedAction<'_>,
         misses: &[Miss],
         control: Control<'_>,
     ) -> Result<(ActionResult, Option<UncacheableReason>)> {
-        let missed = self.caches.iter().zip(misses).filter(|_| self.explains);
-        let explanation = missed.flat_map(|(cache, miss)| cache.explain(&keyed, miss)).collect();
-        let (keyed, started) = (self.tracker.refreshed(keyed), SystemTime::now());
+        let explanation = self.explain(&keyed, misses);
+        let (mut keyed, started) = (self.tracker.refreshed(keyed), SystemTime::now());
         let mut result = ActionResult {
             explanation,
             ..self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?
         };
-        let put = |entry| self.caches.iter().map(|cache| cache.put(&keyed, &entry)).fold(Ok(()), Result::and);
-        let kept = self.tracker.entry(&keyed, started, &mut result).and_then(|entry| Ok(put(entry)?));
+        let entry = self.tracker.entry(&mut keyed, started, &mut result);
+        let kept = entry.and_then(|entry| Ok(self.keep(&keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
         if let Err(UncacheableReason::Unwritable(error)) = &kept {
             self.note(error);
         }

@@ -7,8 +7,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use data_rules::{Folder, Node};
-
 use crate::action::Action;
 use crate::files::{self, slashed};
 
@@ -22,7 +20,7 @@ pub(crate) fn notes(action: &Action, root: &Path) -> Vec<String> {
     let (code, included): (Vec<_>, Vec<_>) = action.sources.paths.iter().partition(is_code);
     let included: BTreeSet<_> = included.into_iter().filter(|path| !path.ends_with("Cargo.toml")).collect();
     let mut folders: BTreeSet<_> = included.iter().filter_map(|path| path.parent()).map(Path::to_owned).collect();
-    add_folders(action.data.root(), Path::new(""), &mut folders);
+    folders.extend(action.data_folders());
     folders.retain(|folder| is_newer(&root.join(folder), *compiled));
     if folders.is_empty() {
         return Vec::new();
@@ -53,15 +51,6 @@ pub(crate) fn notes(action: &Action, root: &Path) -> Vec<String> {
         ))
     };
     folders.into_iter().filter_map(note).collect()
-}
-
-fn add_folders(folder: &Folder, path: &Path, all: &mut BTreeSet<PathBuf>) {
-    all.extend((!folder.entries.is_empty()).then(|| path.to_owned()));
-    for (name, node) in &folder.entries {
-        if let Node::Folder(inner) = node {
-            add_folders(inner, &path.join(name), all);
-        }
-    }
 }
 
 /// A file that was moved or unpacked here has an old mtime.

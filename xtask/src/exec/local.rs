@@ -18,10 +18,12 @@ impl Executor for LocalExecutor {
         let (Sandbox { layout, mentions, .. }, mut result) = (&*self.0, self.0.run(action, control)?);
         let log = &mut result.log;
         // To look for a program that was never built is no touch.
-        let unbuilt = log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !path.exists());
+        let unbuilt =
+            log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !layout.would_exist(path));
         log.missing.extend(unbuilt.map(|(path, _)| RawPath(path)));
         log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
         log.hints.variables = &mentions.variables(action) | &mentions.variables_of_scripts(action, &log.host);
+        log.minds_privilege = mentions.minds_privilege(action, &log.host);
         log.hints.notes = listed::notes(action, &layout.root);
         if result.termination.is_success() {
             result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };

@@ -174,6 +174,17 @@ pub(crate) fn publish_with(path: &Path, write: impl FnOnce(&mut File) -> io::Res
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Makes `folder` if it is missing. If it holds nothing, it is marked as the cache of `owner`, for backup programs:
+/// <https://bford.info/cachedir/>.
+pub(crate) fn create_cache(folder: &Path, owner: &str) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    if fs::read_dir(folder)?.next().is_none() {
+        let tag = format!("Signature: 8a477f597d28d172789f06886806bc55\n# This folder is the cache of {owner}.\n");
+        fs::write(folder.join("CACHEDIR.TAG"), tag)?;
+    }
+    Ok(())
+}
+
 /// Waits for the lock that the file at `path` stands for, and holds it until the result is dropped.
 pub(crate) fn lock(path: &Path) -> Result<File> {
     let attempt = || {

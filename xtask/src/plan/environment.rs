@@ -76,9 +76,9 @@ pub(super) fn is_always_passed(name: &str) -> bool {
 }
 
 /// The warning for a run that keeps no writes, if a variable tells one of the `tests` to rewrite its snapshots.
-pub(crate) fn update_switch(tests: &[Task]) -> Option<String> {
+pub(crate) fn update_switch<'t>(tests: impl Iterator<Item = &'t Task> + Clone) -> Option<String> {
     let is_on = |(name, values): &&(&str, &[&str])| {
-        let mut given = tests.iter().filter_map(|test| test.action.env.get(OsStr::new(name)));
+        let mut given = tests.clone().filter_map(|test| test.action.env.get(OsStr::new(name)));
         given.any(|value| values.is_empty() || values.iter().any(|known| value == known))
     };
     let (name, _) = UPDATE_SWITCHES.iter().find(is_on)?;

@@ -17,17 +17,19 @@ use crate::sandbox;
 const ALWAYS_PASSED: [&str; 4] = ["PATH", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
 
 impl Planner<'_> {
-    /// The `needed` genrules and all that they need in turn, each with those that it waits for. Their archives and
-    /// tools are got now: once any runs, a signal only stops actions, and would not end a download or a build.
+    /// The `needed` genrules and all that they need in turn, each with those that it waits for. Their archives, and
+    /// their tools if it `builds_tools`, are got now: once any runs, a signal only stops actions, and would not end a
+    /// download or a build.
     pub(crate) fn genrules(
         &mut self,
         mut needed: Vec<GenruleId>,
+        builds_tools: bool,
     ) -> Result<BTreeMap<GenruleId, (Vec<GenruleId>, Genrule)>> {
         let mut found = BTreeMap::new();
         while let Some(id) = needed.pop() {
             if let std::collections::btree_map::Entry::Vacant(place) = found.entry(id) {
                 let genrule = self.resolver.genrule(place.key())?;
-                self.obtain(&genrule.inputs)?;
+                self.obtain(&genrule.inputs, builds_tools)?;
                 needed.extend(place.insert((makers(&genrule.inputs), genrule)).0.clone());
             }
         }

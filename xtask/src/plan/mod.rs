@@ -6,6 +6,7 @@ mod environment;
 mod genrule;
 mod linked;
 mod made;
+mod outline;
 mod partition;
 mod planner;
 mod resolver;
@@ -17,6 +18,7 @@ mod tests;
 mod wanted;
 
 pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
+pub(crate) use outline::Draft;
 pub(crate) use partition::Partition;
 pub(crate) use planner::Planner;
 pub(crate) use resolver::{Resolver, for_all};

@@ -12,7 +12,7 @@ use super::made::{Maker, makers};
 use super::resolver::Resolver;
 use super::submodules::Submodules;
 use crate::action::{Action, Mount, Runfiles};
-use crate::cargo::{BuiltProgram, PackageKey, Programs};
+use crate::cargo::{BuiltProgram, PackageKey, ProgramKey, Programs};
 use crate::inputs::fetch::{Fetcher, Progress};
 use crate::sandbox;
 
@@ -20,7 +20,9 @@ use crate::sandbox;
 pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
     pub(crate) submodules: Submodules,
-    programs: Programs<'a>,
+    pub(crate) programs: Programs<'a>,
+    /// While outlines are planned: the program that each stand-in for one is of.
+    pub(super) foreseen: Option<HashMap<PathBuf, ProgramKey>>,
     maker: Maker,
     resolved: HashMap<(TargetId, Role, Option<String>), Rc<Resolved>>,
     /// The folder of each archive, by its name and pin.
@@ -43,7 +45,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(resolver: Resolver<'a>, programs: Programs<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
         let (submodules, (maker, resolved, fetched)) =
             (Submodules::of(&resolver.cargo.workspace.root), Default::default());
-        Self { resolver, submodules, programs, maker, resolved, fetched, on_fetch }
+        Self { resolver, submodules, programs, foreseen: None, maker, resolved, fetched, on_fetch }
     }
 
     /// The declarations of `id` when it is built for `target`, or for the host. They are resolved once.
@@ -72,10 +74,10 @@ impl<'a> Planner<'a> {
         self.materialize_inputs(resolved, closure, target)
     }
 
-    /// Fetches the archives and builds the programs of something that runs on the host.
-    pub(super) fn obtain(&mut self, inputs: &Resolved) -> Result<()> {
+    /// Fetches the archives of something that runs on the host, and `builds` its programs.
+    pub(super) fn obtain(&mut self, inputs: &Resolved, builds: bool) -> Result<()> {
         inputs.archives.iter().try_for_each(|used| self.mount(used).map(drop))?;
-        inputs.programs.iter().try_for_each(|program| self.programs.get(&program.id, None).map(drop))
+        inputs.programs.iter().filter(|_| builds).try_for_each(|program| self.programs.get(&program.id, None).map(drop))
     }
 
     pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
@@ -101,7 +103,14 @@ impl<'a> Planner<'a> {
 
         let (mut linked, mut programs, mut made) = (closure.clone(), Vec::new(), BTreeMap::new());
         for program in &resolved.programs {
-            let built = self.programs.get(&program.id, target)?;
+            let built = match &mut self.foreseen {
+                None => self.programs.get(&program.id, target)?,
+                Some(foreseen) => {
+                    let stand_in = self.programs.foreseen(&program.id, target);
+                    foreseen.insert(stand_in.file.clone(), (program.id.clone(), target.map(str::to_owned)));
+                    stand_in
+                }
+            };
             linked.extend(resolver.closure(&program.id, Role::Program, platform, true)?);
             made.insert(Path::new(name).join(&program.path), built.file.clone());
             programs.push(built);

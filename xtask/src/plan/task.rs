@@ -19,6 +19,10 @@ pub(crate) struct Task {
     pub(crate) reasons: Vec<Reason>,
     /// What makes any verdict on it doubtful.
     pub(crate) notes: Vec<String>,
+    /// Whether Cargo was asked for its executable or its tools.
+    pub(crate) is_built: bool,
+    /// The lines of `--explain` on its build.
+    pub(crate) explanation: Vec<String>,
 }
 
 impl Task {
@@ -27,6 +31,14 @@ impl Task {
         let platform = target.as_deref().and_then(|target| Path::new(target).file_name());
         let name = subject.file_name() + &platform.map_or(String::new(), |platform| format!("@{}", platform.display()));
         let action = Arc::new(Action { name, ..action });
-        Self { subject, target, action, unmet: None, reasons: Vec::new(), notes: Vec::new() }
+        let (reasons, notes, explanation) = Default::default();
+        Self { subject, target, action, unmet: None, reasons, notes, is_built: true, explanation }
+    }
+
+    /// Another task, with what `change` makes of its action.
+    pub(crate) fn changed(self, change: impl FnOnce(&mut Action)) -> Self {
+        let mut action = Arc::unwrap_or_clone(self.action);
+        change(&mut action);
+        Self { action: Arc::new(action), ..self }
     }
 }

@@ -12,27 +12,35 @@ use super::linked::Linked;
 use super::planner::TargetInputs;
 use super::{Planner, Task, configured, doctest, for_all};
 use crate::action::{Action, Env, Runfiles, Subject};
-use crate::cargo::{
-    Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, picked, search_path, set_search_path,
-};
+use crate::cargo::units::values;
+use crate::cargo::{Artifact, Build, Cargo, Invocation, add_sources, find_program, picked};
 use crate::files;
 
 /// One command that Cargo would run, and the target that it is for.
 pub(crate) struct Test<'b> {
     pub(crate) id: TargetId,
     pub(crate) invocation: Invocation,
+    /// That of its invocation among those that were identified together.
+    pub(crate) position: usize,
     /// For doctests, the library.
-    artifact: &'b Artifact,
+    pub(super) artifact: &'b Artifact,
     /// For an integration test or bench, the binaries and examples of its package.
-    programs: Vec<&'b Artifact>,
+    pub(super) programs: Vec<&'b Artifact>,
 }
 
 /// What all the tests of one build share.
 struct Shared<'a> {
     cargo: &'a Cargo,
-    linked: Linked<'a>,
+    linked: Option<Linked<'a>>,
     test_env: &'a [TestEnv],
     always_passed: Env,
+}
+
+impl Test<'_> {
+    /// Tells it from all others of a run.
+    pub(crate) fn name(&self) -> (&TargetId, Option<&str>) {
+        (&self.id, self.artifact.target.as_deref())
+    }
 }
 
 /// Nothing is built, fetched or generated to learn this.
@@ -41,7 +49,7 @@ pub(crate) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<Ve
     for artifact in &build.artifacts {
         by_package.entry(artifact.package.name.as_str()).or_default().push(artifact);
     }
-    let identify = |invocation: Invocation| {
+    let identify = |(position, invocation): (usize, Invocation)| {
         let package = invocation.env.get(OsStr::new("CARGO_PKG_NAME")).and_then(|name| name.to_str());
         let artifacts = || by_package.get(package.unwrap_or_default()).into_iter().flatten().copied();
         let fits = |artifact: &&Artifact| match &invocation.executable {
@@ -60,11 +68,12 @@ pub(crate) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<Ve
         Ok(Test {
             id: TargetId { package: artifact.package.name.clone(), kind, name: artifact.name.clone() },
             invocation,
+            position,
             artifact,
             programs,
         })
     };
-    invocations.into_iter().map(identify).collect()
+    invocations.into_iter().enumerate().map(identify).collect()
 }
 
 impl Planner<'_> {
@@ -86,7 +95,9 @@ impl Planner<'_> {
     pub(crate) fn tests(&mut self, build: &Build, tests: &[Test<'_>], test_env: &[TestEnv]) -> Result<Vec<Task>> {
         let cargo = self.resolver.cargo;
         let always_passed = picked(&cargo.launcher.env, environment::is_always_passed);
-        let shared = Shared { cargo, linked: Linked::new(cargo, build), test_env, always_passed };
+        // What is linked into an outline counts by its source keys.
+        let linked = if self.foreseen.is_some() { None } else { Some(Linked::new(cargo, build)) };
+        let shared = Shared { cargo, linked, test_env, always_passed };
         for_all(tests, |test| self.test(&shared, test))
     }
 
@@ -117,11 +128,13 @@ impl Planner<'_> {
             // Nothing can be declared outside the workspace's folder, so nothing is hidden there.
             action.sources.outside.insert(folder.clone());
         }
-        shared.linked.add(&mut action, artifact, &inputs.closure);
-        let mut notes = shared.linked.notes(artifact, &inputs.closure);
-        let mut compiled_in = Vec::new();
-        if id.kind == TargetKind::Doc {
-            shared.linked.add_libraries(&mut action, artifact, &inputs.closure);
+        let (mut notes, mut compiled_in) = (BTreeSet::new(), Vec::new());
+        if let Some(linked) = &shared.linked {
+            linked.add(&mut action, artifact, &inputs.closure);
+            notes = linked.notes(artifact, &inputs.closure);
+        }
+        if let (TargetKind::Doc, Some(linked)) = (id.kind, &shared.linked) {
+            linked.add_libraries(&mut action, artifact, &inputs.closure);
             let sources = artifact.sources().iter().map(|path| cargo.workspace.root.join(path)).collect();
             let readme = invocation.env.get(OsStr::new("CARGO_PKG_README")).map(|name| folder.join(name));
             let extras = doctest::extras(sources, &folder, readme);
@@ -155,6 +168,7 @@ impl Planner<'_> {
         action.built.extend(inputs.programs.iter().map(|program| (program.usual_place.clone(), program.file.clone())));
 
         action.env = shared.variables(&id, invocation, &inputs, &anchor, &compiled_in);
+        action.compiled_in = compiled_in.into_iter().collect();
         configured::add(cargo, invocation, &mut action);
         action.private.extend(shared.test_env.iter().map(|variable| variable.name.clone().into()));
         let mut trees = vec![(anchor, inputs.runfiles)];
@@ -188,9 +202,9 @@ impl Planner<'_> {
         for artifact in programs {
             action.add_built(artifact.executable.as_ref().map_or(&artifact.files[..], std::slice::from_ref));
             action.derived.extend(artifact.files.iter().cloned());
-            if let Some(info) = &artifact.dep_info {
+            if let (Some(info), Some(linked)) = (&artifact.dep_info, &shared.linked) {
                 action.program_sources.extend(info.sources.iter().cloned());
-                notes.extend(shared.linked.notes(artifact, &BTreeSet::new()));
+                notes.extend(linked.notes(artifact, &BTreeSet::new()));
             }
             if let (TargetKind::Bin, Some(id), Some(executable)) = (artifact.kind, &artifact.id, &artifact.executable) {
                 trees.push((executable.clone(), self.inputs(id, Role::Program, test.target.as_deref())?.runfiles));
@@ -215,14 +229,7 @@ impl Shared<'_> {
         let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
         env.extend(named.filter_map(|name| Some((name.into(), user.get(OsStr::new(name))?.clone()))));
         env.extend(invocation.env.clone());
-        for name in ["PATH", LIBRARY_PATH] {
-            // Each layer of Cargo and rustup may repeat entries.
-            let mut entries = search_path(&env, name);
-            // Where this one stands depends on whether rustup or Cargo added it first.
-            let toolchain = self.cargo.toolchain.sysroot.join("lib");
-            entries.sort_by_key(|entry| *entry == toolchain);
-            set_search_path(&mut env, name, entries);
-        }
+        self.cargo.tidy_search_paths(&mut env);
         // Cargo and rustup would look for these in the test's own home folder.
         env.entry("CARGO_HOME".into()).or_insert_with(|| self.cargo.launcher.config.home.clone().into());
         if uses_insta(inputs) {
@@ -248,8 +255,8 @@ fn uses_insta(inputs: &TargetInputs) -> bool {
 /// Whether rustdoc would link this build of the library, where one command made several.
 fn links(invocation: &Invocation, library: &Artifact) -> bool {
     let stem = |path: &Path| path.file_stem().map(OsStr::to_owned);
-    let externs = values_of(invocation, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));
-    let target = values_of(invocation, "--target").next();
+    let externs = values(&invocation.command, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));
+    let target = values(&invocation.command, "--target").next();
     target.is_some() == library.target.is_some()
         && externs.into_iter().any(|file| library.files.iter().any(|built| stem(built) == stem(file)))
 }
@@ -265,10 +272,6 @@ fn set_command(cargo: &Cargo, invocation: &Invocation, action: &mut Action) -> R
     }
     action.commands = vec![command];
     Ok(())
-}
-
-fn values_of<'i>(invocation: &'i Invocation, flag: &'i str) -> impl Iterator<Item = &'i str> {
-    invocation.command.windows(2).filter(move |pair| pair[0] == flag).filter_map(|pair| pair[1].to_str())
 }
 
 fn unmet(requires: &Requires, user: &Env) -> Option<String> {

@@ -56,7 +56,7 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
     let mut planner = Planner::new(resolver, Programs::new(&cargo, &Compilation::default(), "test"), &drop);
 
     let needed = planner.needs_of(&tests).unwrap();
-    let genrules = planner.genrules(needed).unwrap();
+    let genrules = planner.genrules(needed, true).unwrap();
     let waits: Vec<_> = genrules.iter().map(|(id, (after, _))| (&*id.name, after.len())).collect();
     assert_eq!(waits, [("first", 0), ("last", 1)]);
     assert!(planner.tests(&build, &tests, &[]).is_err());

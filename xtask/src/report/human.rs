@@ -35,6 +35,7 @@ impl Human {
     pub(super) fn report(&mut self, event: &mut Event) {
         match event {
             Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
+            Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),
             Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
             // Even with --quiet: a share must not look like the whole.
@@ -222,7 +223,11 @@ pub(super) fn lines_to_add(advice: &[Advice]) -> String {
 
 fn summarise(summary: &Summary) -> String {
     let Summary { passed, skipped, failed, .. } = summary;
-    let cached = if summary.cached > 0 { format!(" ({} cached)", summary.cached) } else { String::new() };
+    let cached = match (summary.cached, summary.unbuilt) {
+        (0, _) => String::new(),
+        (cached, 0) => format!(" ({cached} cached)"),
+        (cached, unbuilt) => format!(" ({cached} cached, {unbuilt} not built)"),
+    };
     let style = if failed.is_empty() && !summary.interrupted { GOOD } else { BAD };
     let mut text = format!(
         "{style}{:>12}{style:#} [{:>8.3}s] {}: {passed} passed{cached}, {} failed, {skipped} skipped; tests: {}\n",

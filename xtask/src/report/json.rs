@@ -38,11 +38,14 @@ pub(super) fn of(event: &Event) -> Option<Value> {
             "event": "run-finished",
             "passed": summary.passed,
             "cached": summary.cached,
+            "unbuilt": summary.unbuilt,
             "failed": summary.failed.len(),
             "skipped": summary.skipped,
             "tests": summary.tests,
         }),
-        Event::RunStarted { .. } | Event::Slow(..) | Event::Started(Subject::Genrule(_)) => return None,
+        Event::Building(_) | Event::RunStarted { .. } | Event::Slow(..) | Event::Started(Subject::Genrule(_)) => {
+            return None;
+        }
     })
 }
 
@@ -54,6 +57,7 @@ fn finished(verdict: &Verdict) -> Value {
         "target": verdict.target,
         "status": verdict.status,
         "cached": verdict.result.is_cached,
+        "built": verdict.is_built,
         "explain": verdict.result.explanation,
         "sandbox": verdict.sandbox,
         "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),

@@ -24,9 +24,6 @@ use crate::verdict::event::{Status, Verdict};
 /// Of a longer output, this many bytes are kept from each end.
 const KEPT_AT_EACH_END: u64 = 32 * 1024;
 
-/// What marks a folder as a cache, for backup programs: <https://bford.info/cachedir/>.
-const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
-
 type Xml = Writer<BufWriter<File>>;
 
 pub(crate) struct Junit {
@@ -143,7 +140,7 @@ fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> 
         // Where Cargo cannot read the manifest, it names no folder.
         let is_default = folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists();
         if is_default || known.iter().any(|known| Route::of(known).end == folder) {
-            fs::write(folder.join("CACHEDIR.TAG"), CACHE_TAG)?;
+            crate::files::create_cache(folder, "cargo")?;
         }
     }
     Ok(())

@@ -3,19 +3,23 @@
 //! Its standard error takes all that the run prints, and its standard output takes the answer.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Result;
 
 use super::job::{Answer, Job, SandboxSpec};
 use super::process;
 use crate::action::{AccessLog, Termination};
+use crate::cargo::observation::{AS_OBSERVER, Brief};
 
 pub(super) const AS_HELPER: &str = "--serve-as-helper";
 
 /// Acts as the helper, if that is why this process was started.
 pub(crate) fn serve_if_asked() -> Option<ExitCode> {
-    if std::env::args_os().nth(1)? != AS_HELPER {
+    let role = std::env::args_os().nth(1)?;
+    if role == AS_OBSERVER {
+        return Some(observe().unwrap_or(ExitCode::FAILURE));
+    } else if role != AS_HELPER {
         return None;
     }
     let answer: Answer = read_job().and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
@@ -27,6 +31,21 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     });
     process::finish();
     Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Runs the Cargo that its arguments name. One that cannot be traced builds all that its line asks for, unobserved.
+fn observe() -> Result<ExitCode> {
+    let brief: Brief = crate::util::frame::receive(io::stdin())?;
+    let words: Vec<_> = std::env::args_os().skip(2).collect();
+    let cargo = || {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).stdin(Stdio::null());
+        command
+    };
+    match super::trace::observe_build(&brief, cargo())? {
+        Some(status) => Ok(status.into()),
+        None => crate::util::lifetime::hand_over(cargo()).map(ExitCode::from),
+    }
 }
 
 fn read_job() -> Result<Job> {

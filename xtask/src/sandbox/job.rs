@@ -68,10 +68,20 @@ pub(super) struct SandboxSpec {
     pub(super) host_network: bool,
     /// Show undeclared files too, and trace which of them are used.
     pub(super) discover: bool,
+    /// Tell which names it sought in vain, and which folders it listed.
+    pub(super) tells_names: bool,
     /// Tell what the run wrote in the workspace even if it succeeds.
     pub(super) tells_writes: bool,
     /// For the `trace` backend, where the tracer does what mounts otherwise would.
     pub(super) traced: Option<Traced>,
+}
+
+#[cfg(target_os = "linux")]
+impl SandboxSpec {
+    /// Whether a new name at or in `path` may be an undeclared file, or another program.
+    pub(super) fn may_gain(&self, path: &std::path::Path) -> bool {
+        self.tells_names && self.build_folders.iter().chain([&self.workspace]).any(|folder| path.starts_with(folder))
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! The parts of this machine and of this build that are the same in every sandbox of a run.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use data_rules::{HostPath, Tag, TargetId, TargetKind};
@@ -40,6 +39,8 @@ pub(crate) struct HostLayout {
     pub(crate) build_folders: Vec<PathBuf>,
     /// Each binary and example that Cargo could put in this build's folders.
     pub(crate) programs: BTreeMap<PathBuf, TargetId>,
+    /// Those of them that `cargo test` makes in this build, even where we spare it the work.
+    promised: BTreeSet<PathBuf>,
     pub(crate) bookkeeping: Vec<PathBuf>,
     pub(crate) home: PathBuf,
     pub(crate) cargo_home: PathBuf,
@@ -82,6 +83,10 @@ impl HostLayout {
         let profiles: BTreeSet<_> =
             build.artifacts.iter().filter_map(|artifact| cargo.profile_folder(artifact)).collect();
         let mut programs = BTreeMap::new();
+        let executables = build.artifacts.iter().filter_map(|artifact| artifact.executable.as_ref());
+        let promised =
+            executables.filter_map(|file| Some(target_dir.join(file.strip_prefix(&workspace.target_dir).ok()?)));
+        let promised = promised.collect();
         let mut bookkeeping = vec![build_dir.join(".rustc_info.json")];
         for profile in &profiles {
             bookkeeping
@@ -95,8 +100,7 @@ impl HostLayout {
         let triples = cargo.toolchain.targets.iter().map(|platform| platform.triple());
         let build_folders: Vec<_> = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
 
-        let rustup_home = env.get(OsStr::new("RUSTUP_HOME")).map_or_else(|| home.join(".rustup"), PathBuf::from);
-        let toolchain = [rustup_home, cargo.toolchain.sysroot.clone()];
+        let toolchain = [cargo.launcher.rustup_home(), cargo.toolchain.sysroot.clone()];
         let downloads = ["bin", "registry", "git"].map(|name| cargo_home.join(name));
         let mut layout = Self {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
@@ -108,6 +112,7 @@ impl HostLayout {
             cargo_home: Route::of(cargo_home).end,
             build_folders,
             programs,
+            promised,
             bookkeeping,
             home,
             ways_to_build,
@@ -188,6 +193,7 @@ impl HostLayout {
             host: host.paths,
             links: host.links,
             discover: purpose.is_discovery(),
+            tells_names: purpose == Purpose::Keeping,
             tells_writes: purpose == Purpose::Updating,
             masks,
             built,
@@ -201,10 +207,13 @@ impl HostLayout {
         let mut host = if action.is_none() { self.host.clone() } else { Exposed::default() };
         let derived = action.into_iter().flat_map(|action| &action.derived);
         derived.filter(|path| !self.is_built(path)).for_each(|path| self.expose(&mut host, path));
-        // Nothing is run or loaded from these, and Cargo makes them when it first needs them.
-        let downloads = ["registry", "git"].map(|name| self.cargo_home.join(name));
-        let paths = host.paths.into_iter().filter(|path| !downloads.contains(path));
-        paths.map(|path| (path, None)).chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
+        let paths = host.paths.into_iter().map(|path| (path, None));
+        paths.chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
+    }
+
+    /// Whether this one of the `programs` would be there under `cargo test`.
+    pub(crate) fn would_exist(&self, program: &Path) -> bool {
+        self.promised.contains(program) || program.exists()
     }
 
     pub(crate) fn is_built(&self, path: &Path) -> bool {

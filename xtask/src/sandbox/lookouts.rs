@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use super::job::{Lookout, SandboxSpec};
 use super::scratch::INSIDE;
+use crate::cargo::has_cargos_hash;
 use crate::files::Route;
 
 /// Shown empty, so that a note can name the entry that a test looked for rather than all of `/srv`.
@@ -86,6 +87,7 @@ impl Lookouts {
         let list = || {
             let mut names = crate::files::names_in(folder).unwrap_or_default();
             let all = names.len();
+            // There are thousands of such names, and a test can learn one only from a listing.
             names.retain(|name| !(is_built && has_cargos_hash(name)));
             names.truncate(MOST_NAMES);
             let is_partial = names.len() < all;
@@ -93,10 +95,4 @@ impl Lookouts {
         };
         self.listed.lock().expect("nothing panics under this lock").entry(folder.into()).or_insert_with(list).clone()
     }
-}
-
-/// There are thousands of such names, and a test can learn one only from a listing.
-fn has_cargos_hash(name: &OsStr) -> bool {
-    let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
-    stem.rsplit_once('-').is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

@@ -18,6 +18,10 @@ const LARGEST_SCRIPT: u64 = 1 << 20;
 /// Each name costs a question in each lookout.
 const MOST_NAMES: usize = 200;
 const SCRIPT_ENDINGS: [&str; 7] = ["sh", "bash", "py", "rb", "pl", "js", "mjs"];
+/// Parts of the words with which Rust code asks who runs it, or sets and meets permissions.
+const ON_PRIVILEGE: [&str; 8] = ["ermission", "readonly", "uid(", "is_root", "whoami", "chmod", "chown", "EACCES"];
+/// The programs with which a script does the same.
+const PRIVILEGE_PROGRAMS: [&str; 7] = ["id", "whoami", "chmod", "chown", "su", "sudo", "mount"];
 
 /// What each file mentions, so that one which many targets link is searched once.
 pub(crate) struct Index {
@@ -29,6 +33,7 @@ pub(crate) struct Index {
 struct Mentions {
     variables: Vec<String>,
     names: Vec<String>,
+    minds_privilege: bool,
 }
 
 impl Index {
@@ -56,6 +61,13 @@ impl Index {
         let pairs = action.commands.iter().flat_map(|words| words.windows(2));
         let inline = pairs.filter(|pair| is_script_option(&pair[0].to_string_lossy()));
         files.chain(inline.flat_map(|pair| in_script(&pair[1].to_string_lossy()))).collect()
+    }
+
+    /// Whether it may get another result for root, going by its sources and the host's files that it `used`.
+    pub(crate) fn minds_privilege(&self, action: &Action, used: &BTreeSet<RawPath>) -> bool {
+        let mut sources = action.sources.paths.iter().chain(&action.program_sources).filter(|path| is_rust(path));
+        used.iter().any(|path| PRIVILEGE_PROGRAMS.iter().any(|program| path.ends_with(program)))
+            || sources.any(|path| self.of(path).minds_privilege)
     }
 
     /// The names of files and folders that its sources spell out: first those of its own package, if there are too many.
@@ -100,11 +112,12 @@ fn search(file: &Path) -> Option<Mentions> {
     let (mut start, mut text) = ([0; 2], String::new());
     content.read_exact(&mut start).ok().filter(|()| file.extension().is_some() || start == *b"#!")?;
     start.chain(content.take(LARGEST_SCRIPT)).read_to_string(&mut text).ok()?;
-    Some(Mentions { variables: in_script(&text), names: Vec::new() })
+    Some(Mentions { variables: in_script(&text), ..Mentions::default() })
 }
 
 fn in_rust(text: &str) -> Mentions {
     let (mut found, mut is_script) = (Mentions::default(), false);
+    found.minds_privilege = ON_PRIVILEGE.iter().any(|part| text.contains(part));
     let mut reads = ["::var(", "::var_os("].into_iter().flat_map(|call| text.split(call).skip(1));
     let computes_names = reads.any(|rest| !rest.trim_start().starts_with('"'));
     for (before, literal) in literals::of(text) {

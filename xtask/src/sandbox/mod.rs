@@ -26,13 +26,20 @@ mod trace {
     pub(super) fn run(_: &Job, _: &SandboxSpec) -> anyhow::Result<(Termination, AccessLog)> {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
     }
+
+    pub(super) fn observe_build(
+        _: &crate::cargo::observation::Brief,
+        _: std::process::Command,
+    ) -> anyhow::Result<Option<u8>> {
+        Ok(None)
+    }
 }
 mod view;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use data_rules::Tag;
@@ -57,7 +64,7 @@ pub(crate) struct Sandbox {
     pub(crate) layout: Arc<HostLayout>,
     pub(crate) mentions: mentions::Index,
     cargo: Arc<Cargo>,
-    build: Arc<Build>,
+    build: Mutex<Arc<Build>>,
     /// What the tag `uses-cargo` adds.
     cargo_view: OnceLock<CargoView>,
     area: scratch::Area,
@@ -75,7 +82,7 @@ impl Sandbox {
             layout: Arc::new(HostLayout::new(cargo, build)),
             mentions: mentions::Index::new(&cargo.workspace.root),
             cargo: Arc::clone(cargo),
-            build: Arc::clone(build),
+            build: Mutex::new(Arc::clone(build)),
             cargo_view: OnceLock::new(),
             area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
         };
@@ -103,7 +110,13 @@ impl Sandbox {
     }
 
     fn cargo_view(&self, action: &Action) -> Option<&CargoView> {
-        action.has(Tag::UsesCargo).then(|| self.cargo_view.get_or_init(|| CargoView::new(&self.cargo, &self.build)))
+        let view = || CargoView::new(&self.cargo, &self.build.lock().expect("nothing panics under this lock"));
+        action.has(Tag::UsesCargo).then(|| self.cargo_view.get_or_init(view))
+    }
+
+    /// For a sandbox that was made from a rehearsal: takes the real `build`, before any test that uses Cargo runs.
+    pub(crate) fn complete(&self, build: Arc<Build>) {
+        *self.build.lock().expect("nothing panics under this lock") = build;
     }
 
     /// A folder for output that does not fit in memory.

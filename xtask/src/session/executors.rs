@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
-use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache};
+use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache, Places};
 use crate::cargo::{Build, Cargo};
 use crate::exec::{CachingExecutor, DiagnosingExecutor, LocalExecutor};
 use crate::reapi::Server;
@@ -36,11 +36,28 @@ pub(crate) struct Executors {
 }
 
 impl Executors {
-    pub(super) fn start(cargo: &Arc<Cargo>, build: &Arc<Build>, options: &ExecutionOptions) -> Result<Self> {
+    /// `name` is the workspace's.
+    pub(super) fn start(
+        cargo: &Arc<Cargo>,
+        name: &str,
+        build: &Arc<Build>,
+        options: &ExecutionOptions,
+    ) -> Result<Self> {
         let (folder, hang_up) = (CacheFolder::locate()?, Arc::default());
-        let sandbox = Arc::new(Sandbox::new(options.sandbox, cargo, build)?);
-        let history = History::load(folder, &cargo.workspace.root);
-        let tracker = Arc::new(InputTracker::new(history, &sandbox.layout, sandbox.backend, &cargo.toolchain.version));
+        let (sandbox, (places, history)) = std::thread::scope(|scope| {
+            let known =
+                scope.spawn(|| (Places::new(cargo, &folder.path), History::load(folder, &cargo.workspace.root, name)));
+            (Sandbox::new(options.sandbox, cargo, build), known.join().expect("loading does not panic"))
+        });
+        let (sandbox, user) = (Arc::new(sandbox?), cargo.launcher.env.clone());
+        let tracker = Arc::new(InputTracker::new(
+            history,
+            &sandbox.layout,
+            places,
+            sandbox.backend,
+            &cargo.toolchain.version,
+            user,
+        ));
         let remote = options.server.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
             #[cfg(feature = "remote-cache")]
             return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(&tracker), Arc::clone(&hang_up)));

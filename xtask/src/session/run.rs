@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use data_rules::{Tag, TargetKind};
 
 use super::executors::{ExecutionOptions, Executors};
-use crate::action::{Control, Purpose, Subject};
+use crate::action::{ActionResult, Control, Purpose, Subject};
 use crate::cargo::options::cpus;
 use crate::exec::Executor;
 use crate::plan::Task;
@@ -20,7 +20,12 @@ use crate::verdict::event::{Event, Status, Summary, Verdict};
 /// A target as quick as this spends much of its time waiting for the kernel to set its sandbox up.
 const QUICK: Duration = Duration::from_millis(30);
 /// How many look-ups in a remote cache run ahead of the tasks at once.
-const LOOK_UPS: usize = 16;
+pub(super) const LOOK_UPS: usize = 16;
+/// How often a feed that is waiting is asked.
+const TICK: Duration = Duration::from_millis(5);
+
+/// Is told what happens, on the command's own thread.
+pub(crate) type Listener<'a> = &'a mut dyn FnMut(Event);
 
 pub(super) struct Run<'a> {
     pub(super) executors: &'a Executors,
@@ -29,14 +34,28 @@ pub(super) struct Run<'a> {
     pub(super) stopped: Arc<AtomicBool>,
 }
 
+/// A task, and its result if the cache gave that before anything was built.
+pub(super) type Job = (Task, Option<ActionResult>);
+
+/// Gives the tasks that can be planned by now. It is asked at the start, after each verdict, and while it is `waiting`.
+pub(super) trait Feed {
+    fn more(&mut self, after: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>>;
+
+    /// Whether it has tasks that wait for something other than a verdict.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> Feed for F {
+    fn more(&mut self, after: Option<&Verdict>, _: bool, _: Listener<'_>) -> Result<Vec<Job>> {
+        self(after)
+    }
+}
+
 impl Run<'_> {
-    /// Gives every task a verdict, if only that it was not run. Both closures are called on this thread: `more` at the
-    /// start and with each verdict, for the tasks that can now be planned.
-    pub(super) fn run(
-        &self,
-        mut more: impl FnMut(Option<&Verdict>) -> Result<Vec<Task>>,
-        report: &mut dyn FnMut(Event),
-    ) -> Result<Summary> {
+    /// Gives every task a verdict, if only that it was not run. `feed` and `report` are called on this thread.
+    pub(super) fn run(&self, feed: &mut dyn Feed, report: Listener<'_>) -> Result<Summary> {
         let (start, interrupted) = (Instant::now(), Arc::default());
         let _signals = Interrupts::set(&[&interrupted, &self.stopped, &self.executors.hang_up])?;
         let usual = self.options.jobs.unwrap_or_else(cpus);
@@ -46,31 +65,40 @@ impl Run<'_> {
                 (Scheduler::new(scope, slots), Scheduler::new(scope, Slots { usual: LOOK_UPS, spare: 0 }));
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
             let (events, received) = mpsc::sync_channel(64);
-            let mut add = |after: Option<&Verdict>| {
-                let tasks = more(after).inspect_err(|_| self.stopped.store(true, Ordering::Relaxed))?;
-                let tasks = self.in_order(tasks, usual);
-                let cached = &self.executors.cached;
-                let ahead = tasks.iter().filter(|(_, task)| {
-                    cached.caches.len() > 1 && self.purpose(task) == Purpose::Verdict && task.unmet.is_none()
+            let add = |jobs: Vec<Job>| {
+                let (count, jobs, cached) = (jobs.len(), self.in_order(jobs, usual), &self.executors.cached);
+                let ahead = jobs.iter().filter(|(_, (task, answer))| {
+                    cached.caches.len() > 1
+                        && self.purpose(task) == Purpose::Verdict
+                        && task.unmet.is_none()
+                        && answer.is_none()
                 });
-                let ahead = ahead.map(|(_, task)| Arc::clone(&task.action));
+                let ahead = ahead.map(|(_, (task, _))| Arc::clone(&task.action));
                 look_ups.add(ahead.map(|action| (Demand::Slot, move || cached.prefetch(&action, &self.stopped))));
-                let count = tasks.len();
-                let jobs = tasks.into_iter().zip(std::iter::repeat(events.clone()));
-                scheduler.add(jobs.map(|((demand, task), events)| (demand, move || self.run_one(&task, &events))));
-                anyhow::Ok(count)
+                let jobs = jobs.into_iter().zip(std::iter::repeat(events.clone()));
+                scheduler.add(jobs.map(|((demand, job), events)| (demand, move || self.run_one(job, &events))));
+                count
             };
-            let (mut summary, mut open, mut fault) = (Summary::default(), add(None)?, None);
-            while let Some(mut event) = (open > 0).then(|| received.recv().expect("a sender is held here")) {
-                if let Event::Finished(verdict) = &mut event {
+            let (mut summary, mut open, mut fault) = (Summary::default(), add(feed.more(None, false, report)?), None);
+            while open > 0 || (fault.is_none() && feed.is_waiting()) {
+                let mut event = received.recv_timeout(if feed.is_waiting() { TICK } else { Duration::MAX }).ok();
+                let mut after = None;
+                if let Some(Event::Finished(verdict)) = &mut event {
                     if verdict.status == Status::Skipped && !interrupted.load(Ordering::Relaxed) {
                         // What `--fail-fast` cut short would only bury the failure.
                         verdict.result.output = Default::default();
                     }
                     summary.add(verdict);
-                    open = open - 1 + add(Some(verdict)).map_err(|error| _ = fault.get_or_insert(error)).unwrap_or(0);
+                    (open, after) = (open - 1, Some(&**verdict));
                 }
-                report(event);
+                if fault.is_none() && (after.is_some() || feed.is_waiting()) {
+                    match feed.more(after, self.is_stopped(), report) {
+                        Ok(jobs) => open += add(jobs),
+                        Err(error) => fault = Some(error),
+                    }
+                    self.stopped.fetch_or(fault.is_some(), Ordering::Relaxed);
+                }
+                event.into_iter().for_each(&mut *report);
             }
             fault.map_or(Ok(summary), Err)
         })?;
@@ -78,32 +106,32 @@ impl Run<'_> {
     }
 
     /// The slowest first, so that none is left to run alone at the end. One that is new may be slow, and doctests are.
-    fn in_order(&self, mut tasks: Vec<Task>, slots: usize) -> Vec<(Demand, Task)> {
+    fn in_order(&self, mut jobs: Vec<Job>, slots: usize) -> Vec<(Demand, Job)> {
         let duration =
             |task: &Task| self.executors.cached.tracker.history.duration_of(&task.action.name).unwrap_or(Duration::MAX);
         let is_doctest = |task: &Task| matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc);
-        let demand = |task: &Task| match task.action.has(Tag::Exclusive) {
-            true => Demand::Exclusive,
-            false if duration(task) < QUICK => Demand::Little,
-            false => Demand::Slot,
+        let demand = |(task, answer): &Job| match task.action.has(Tag::Exclusive) {
+            true if answer.is_none() => Demand::Exclusive,
+            _ if answer.is_some() || duration(task) < QUICK => Demand::Little,
+            _ => Demand::Slot,
         };
-        tasks.sort_by_cached_key(|task| {
-            let is_last = demand(task) == Demand::Exclusive;
+        jobs.sort_by_cached_key(|job @ (task, _)| {
+            let is_last = demand(job) == Demand::Exclusive;
             (is_last, (slots > 1 && !is_last).then(|| Reverse((duration(task), is_doctest(task)))))
         });
-        tasks.into_iter().map(|task| (demand(&task), task)).collect()
+        jobs.into_iter().map(|job| (demand(&job), job)).collect()
     }
 
-    fn run_one(&self, task: &Task, events: &mpsc::SyncSender<Event>) {
-        let send = |event| _ = events.send(event);
+    fn run_one(&self, (task, answer): Job, events: &mpsc::SyncSender<Event>) {
+        let (task, send) = (&task, |event| _ = events.send(event));
         let verdict = if self.is_stopped() {
             self.judge.skip(task, "the run was stopped before this target started")
         } else {
             send(Event::Started(task.subject.clone()));
             let on_slow = &|elapsed| send(Event::Slow(task.subject.clone(), elapsed));
             let control = Control { purpose: self.purpose(task), cancelled: &self.stopped, on_slow, streams: None };
-            let judge =
-                || self.judge.judge(task, &task.action, || self.executors.cached.execute(&task.action, control));
+            let execute = || answer.map_or_else(|| self.executors.cached.execute(&task.action, control), Ok);
+            let judge = || self.judge.judge(task, &task.action, execute);
             // Without a verdict, the run would wait for ever.
             let panicked = |_| self.judge.judge(task, &task.action, || Err(anyhow!("the tool panicked")));
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(judge)).unwrap_or_else(panicked)

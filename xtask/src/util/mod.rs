@@ -4,5 +4,6 @@ pub(crate) mod frame;
 pub(crate) mod lifetime;
 pub(crate) mod literals;
 pub(crate) mod once_map;
+pub(crate) mod parallel;
 pub(crate) mod size;
 pub(crate) mod streams;

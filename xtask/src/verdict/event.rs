@@ -15,9 +15,23 @@ use crate::sandbox::Backend;
 
 pub(crate) enum Event {
     Warning(String),
-    Staged { id: TargetId, is_test: bool, executable: PathBuf, runfiles: PathBuf },
-    Partitioned { partition: Partition, targets: usize, left: usize },
-    RunStarted { targets: usize, sandbox: Backend },
+    /// A line of Cargo's, with its colours.
+    Building(String),
+    Staged {
+        id: TargetId,
+        is_test: bool,
+        executable: PathBuf,
+        runfiles: PathBuf,
+    },
+    Partitioned {
+        partition: Partition,
+        targets: usize,
+        left: usize,
+    },
+    RunStarted {
+        targets: usize,
+        sandbox: Backend,
+    },
     Started(Subject),
     Slow(Subject, Duration),
     Finished(Box<Verdict>),
@@ -39,6 +53,7 @@ pub(crate) struct Verdict {
     pub(crate) target: Option<String>,
     pub(crate) status: Status,
     pub(crate) sandbox: Backend,
+    pub(crate) is_built: bool,
     /// Without its scratch folder.
     pub(crate) result: ActionResult,
     /// From the workspace root, unless in a build folder outside it.
@@ -89,6 +104,8 @@ pub(crate) struct Summary {
     pub(crate) passed: usize,
     /// How many of the passes came from the cache.
     pub(crate) cached: usize,
+    /// How many of those were answered before they were built.
+    pub(crate) unbuilt: usize,
     pub(crate) skipped: usize,
     pub(crate) failed: Vec<(Subject, Status)>,
     pub(crate) tests: Counts,
@@ -148,6 +165,7 @@ impl Summary {
         }
         self.tests += verdict.counts().unwrap_or_default();
         self.cached += usize::from(verdict.result.is_cached);
+        self.unbuilt += usize::from(!verdict.is_built && verdict.status == Status::Passed);
         self.set_up_failed |= verdict.set_up_failed;
     }
 }

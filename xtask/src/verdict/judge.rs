@@ -45,6 +45,7 @@ impl<'a> Judge<'a> {
             target: task.target.clone(),
             status: Status::Skipped,
             sandbox: self.sandbox.backend.of(&task.action),
+            is_built: task.is_built,
             result: ActionResult::default(),
             undeclared: Vec::new(),
             reason: Some(why.to_owned()),
@@ -70,6 +71,7 @@ impl<'a> Judge<'a> {
             _ if result.is_pass() => Status::Passed,
             _ => Status::Failed,
         };
+        result.explanation.splice(..0, task.explanation.iter().cloned());
         let mut adviser = self.adviser(task);
         verdict.undeclared = adviser.on_touches(&result.log.touches, result.termination.is_success());
         verdict.notes = task.notes.iter().cloned().chain(self.notes(action, &mut result, &mut adviser)).collect();

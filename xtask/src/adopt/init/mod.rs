@@ -42,6 +42,7 @@ pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
         workspace::keep_others_out(&mut draft, &before)?;
     }
     workspace::name(&mut draft, &before)?;
+    workspace::build_scope(&mut draft, &before)?;
     let xtask = xtask::set_up(&mut draft, &before, request.xtask_crate)?;
     alias::set_up(&mut draft, xtask)?;
     draft.write(|| {

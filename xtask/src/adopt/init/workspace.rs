@@ -30,6 +30,22 @@ pub(super) fn name(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
     })
 }
 
+/// For a workspace that `init` has not seen before. One that has a name has had its chance to choose.
+pub(super) fn build_scope(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
+    let declared = &metadata.workspace_metadata["runfiles"];
+    if !declared["name"].is_null() || !declared["build"].is_null() {
+        return Ok(());
+    }
+    draft.edit(
+        MANIFEST,
+        "`build = \"needed\"`, so that `test` builds only what the cache cannot answer for",
+        |manifest| {
+            edit::table(manifest, "workspace.metadata.runfiles")?.insert("build", toml_edit::value("needed"));
+            Ok(())
+        },
+    )
+}
+
 /// Keeps the packages in these folders out of the workspace.
 pub(super) fn exclude(draft: &mut Draft, folders: &[String]) -> Result<()> {
     if folders.is_empty() {

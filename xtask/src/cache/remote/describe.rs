@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
 use anyhow::Result;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -13,12 +12,13 @@ use super::tree::{Draft, Encoder, Known};
 use crate::cache::entry::{ActionCacheEntry, Content, Saved};
 use crate::cache::key::{self, KeyedAction};
 use crate::cache::merkle::{Item, MerkleStore};
+use crate::cache::places::Places;
 use crate::cas::{Blob, Digest};
 use crate::files::slashed;
 use crate::reapi::Made;
 
-/// Starts every salt. Raised whenever a message, an [`ActionCacheEntry`] or an outline changes its shape.
-const FORMAT: &str = "cargo-runfiles remote-v2";
+/// Starts every salt. Raised whenever a message, an [`ActionCacheEntry`] or an inventory changes its shape.
+const FORMAT: &str = "cargo-runfiles remote-v3";
 /// How many states of the host keep their own pass under one key.
 const SLOTS: usize = 8;
 /// What every action makes, from its working folder, sorted.
@@ -36,25 +36,26 @@ pub(super) struct Described {
 /// A server keeps one result for an action, so each key has several, which differ only in their salts.
 pub(super) type Slots = [Described; SLOTS];
 
-/// The input root stands for the root of the file system, as a test finds its files by their absolute paths.
-pub(super) fn slots(keyed: &KeyedAction<'_>, root: &Path, trees: &MerkleStore, known: &Known) -> Slots {
+/// The input root has a folder for each place, such as `workspace` and `target`, so that it is the same in any checkout.
+pub(super) fn slots(keyed: &KeyedAction<'_>, places: &Places, trees: &MerkleStore, known: &Known) -> Slots {
     let (action, key) = (keyed.action, keyed.key);
-    let mut draft = Draft::default();
+    let (mut draft, text) = (Draft::default(), |word: &OsStr| places.portable(word));
     for (path, item) in key::files(trees, key) {
-        draft.insert(&root.join(path), &item, trees);
+        draft.insert(&places.in_input_root(path.as_ref()), &item, trees);
     }
-    let folders = action.sources.folders.iter().map(|folder| root.join(folder)).chain([action.cwd.clone()]);
-    folders.for_each(|folder| draft.insert(&folder, &trees.folder::<&str>([]), trees));
+    for folder in action.sources.folders.iter().chain([&action.cwd]) {
+        draft.insert(&places.in_input_root(folder), &trees.folder::<&str>([]), trees);
+    }
     let input_root = Encoder { trees, known, on_message: &mut drop }.encode(&draft, 0);
 
     let public = action.env.iter().filter(|(name, _)| !action.private.contains(*name));
     let variables: BTreeMap<_, _> = public.map(|(name, value)| (text(name), text(value))).collect();
     let variable = |(name, value)| api::command::EnvironmentVariable { name, value };
     let command = api::Command {
-        arguments: arguments(&action.commands),
+        arguments: arguments(&action.commands, &text),
         environment_variables: variables.into_iter().map(variable).collect(),
         output_paths: OUTPUT_PATHS.map(String::from).into(),
-        working_directory: slashed(action.cwd.strip_prefix("/").unwrap_or(&action.cwd)),
+        working_directory: slashed(&places.in_input_root(&action.cwd)),
         ..Default::default()
     };
     let timeout = action.timeout.map(|limit| protobuf::Duration {
@@ -65,11 +66,20 @@ pub(super) fn slots(keyed: &KeyedAction<'_>, root: &Path, trees: &MerkleStore, k
     std::array::from_fn(|slot| described(&command, input_root, timeout, &format!("{key} {slot}")))
 }
 
-/// The action under which the outline of a target's last upload is kept. It is never run.
-pub(super) fn outline(keyed: &KeyedAction<'_>) -> Described {
+/// The action under which the inventory of a target's last upload is kept. It is never run.
+pub(super) fn inventory(keyed: &KeyedAction<'_>) -> Described {
     let workspace = keyed.action.trees.first().map_or("", |(_, tree)| &tree.workspace_name);
-    let arguments = [env!("CARGO_PKG_NAME"), "outline", workspace, &keyed.action.name].map(String::from).into();
-    described(&api::Command { arguments, ..Default::default() }, Blob::of(&[]), None, "outline")
+    named("inventory", &[workspace, &keyed.name()])
+}
+
+/// The action under which a record is kept, as its standard output. It is never run.
+pub(super) fn record(name: Digest) -> Described {
+    named("record", &[&name.to_string()])
+}
+
+fn named(kind: &str, words: &[&str]) -> Described {
+    let arguments = [env!("CARGO_PKG_NAME"), kind].iter().chain(words).map(|word| (*word).to_owned()).collect();
+    described(&api::Command { arguments, ..Default::default() }, Blob::of(&[]), None, kind)
 }
 
 /// It names every blob of the pass, so that the server keeps them together.
@@ -105,7 +115,7 @@ fn described(command: &api::Command, input_root: Blob, timeout: Option<protobuf:
 }
 
 /// Several commands become one for a shell, which gets each word as a parameter and so reads none as code.
-fn arguments(commands: &[Vec<OsString>]) -> Vec<String> {
+fn arguments(commands: &[Vec<OsString>], text: &dyn Fn(&OsStr) -> String) -> Vec<String> {
     let words = commands.iter().flatten().map(|word| text(word));
     if commands.len() == 1 {
         return words.collect();
@@ -138,10 +148,6 @@ fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
     api::Tree { root: children.pop(), children }
 }
 
-fn text(word: &OsStr) -> String {
-    word.to_string_lossy().into_owned()
-}
-
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
@@ -150,7 +156,8 @@ mod tests {
     fn several_commands_run_in_order_until_one_fails_and_their_words_stay_text() {
         let commands: [&[&str]; 4] =
             [&["echo", "$HOME", "a  b", "1", "2", "3", "4", "5"], &["echo", "; *"], &["false"], &["echo", "late"]];
-        let words = arguments(&commands.map(|words| words.iter().map(OsString::from).collect()));
+        let commands = commands.map(|words| words.iter().map(OsString::from).collect());
+        let words = arguments(&commands, &|word| word.display().to_string());
         let output = std::process::Command::new(&words[0]).args(&words[1..]).output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &b"$HOME a  b 1 2 3 4 5\n; *\n"[..]));
     }

@@ -3,8 +3,9 @@
 mod describe;
 mod tree;
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread::JoinHandle;
 
@@ -24,8 +25,8 @@ use tree::Known;
 const UPLOADERS: usize = 4;
 /// Output of this size is fetched before it is known to be of use, which saves a call.
 const SMALL_OUTPUT: u64 = 16 << 10;
-/// The most names in an outline. Past it, `--explain` names a folder in place of its files.
-const MOST_OUTLINED: usize = 10_000;
+/// The most names in an inventory. Past it, `--explain` names a folder in place of its files.
+const MOST_LISTED: usize = 10_000;
 /// The most bytes of a record, which is read into memory.
 const LARGEST_RECORD: u64 = 256 << 20;
 
@@ -34,6 +35,7 @@ pub(crate) struct RemoteCache {
     folders: Known,
     /// The server is asked once for each key.
     asked: OnceMap<Digest, Answer>,
+    records: OnceMap<Digest, Option<Vec<u8>>>,
     uploaders: Mutex<Option<Uploaders>>,
 }
 
@@ -45,8 +47,9 @@ struct Link {
     reader: Connection,
     writer: Connection,
     is_off: Arc<AtomicBool>,
-    downloaded: AtomicUsize,
-    uploaded: AtomicUsize,
+    /// The names of the actions whose passes went each way. One may have a pass under two keys.
+    downloaded: Mutex<BTreeSet<String>>,
+    uploaded: Mutex<BTreeSet<String>>,
     /// The first fault that ended look-ups or uploads, and the first that cost one result.
     warnings: [OnceLock<String>; 2],
 }
@@ -55,15 +58,21 @@ type Connection = OnceLock<Result<Client, Fault>>;
 type Answer = Result<ActionCacheEntry, Miss>;
 type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
 
-struct Upload {
+enum Upload {
+    Pass(Box<Pass>),
+    Record(Described, Vec<u8>),
+}
+
+struct Pass {
+    name: String,
     key: Digest,
     slots: Slots,
-    outline: Described,
+    inventory: Described,
     pass: ActionCacheEntry,
 }
 
 /// The key of a target's last upload, and the top of the tree of its inputs.
-type Outline = (Digest, BTreeMap<Digest, Arc<Listing>>);
+type Inventory = (Digest, BTreeMap<Digest, Arc<Listing>>);
 
 impl RemoteCache {
     /// To set `is_off` ends every wait for the server.
@@ -71,12 +80,12 @@ impl RemoteCache {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let link = Arc::new(Link { server, tracker, reader, writer, is_off, downloaded, uploaded, warnings });
         let uploaders = Mutex::new(link.server.uploads.then(|| link.start_uploaders()));
-        Self { link, uploaders, folders: Known::new(), asked: OnceMap::new() }
+        Self { link, uploaders, folders: Known::new(), asked: OnceMap::new(), records: OnceMap::new() }
     }
 
     fn slots(&self, keyed: &KeyedAction<'_>) -> Slots {
         let tracker = &self.link.tracker;
-        describe::slots(keyed, &tracker.shared.layout.root, &tracker.history.trees, &self.folders)
+        describe::slots(keyed, &tracker.shared.places, &tracker.history.trees, &self.folders)
     }
 
     fn uploaders(&self) -> std::sync::MutexGuard<'_, Option<Uploaders>> {
@@ -87,48 +96,60 @@ impl RemoteCache {
 impl ActionCache for RemoteCache {
     fn get(&self, keyed: &KeyedAction<'_>) -> Answer {
         let fetch = |client: &Client| self.link.fetch(client, keyed.key, self.slots(keyed));
-        self.asked.get(keyed.key, || self.link.reading(fetch).unwrap_or(Err(Miss::Damaged)))
+        let answer = self.asked.get(keyed.key, || self.link.reading(fetch).unwrap_or(Err(Miss::Damaged)));
+        answer.inspect(|_| count(&self.link.downloaded, &keyed.action.name))
     }
 
     /// Has it uploaded while the run goes on.
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> anyhow::Result<()> {
         let queue = self.uploaders().as_ref().map(|(queue, _)| queue.clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&keyed.key), Some(Ok(_)))) {
-            let (slots, outline) = (self.slots(keyed), describe::outline(keyed));
-            let _ = queue.send(Upload { key: keyed.key, slots, outline, pass: entry.clone() });
+            let (slots, inventory) = (self.slots(keyed), describe::inventory(keyed));
+            let pass = Pass { name: keyed.action.name.clone(), key: keyed.key, slots, inventory, pass: entry.clone() };
+            let _ = queue.send(Upload::Pass(Box::new(pass)));
         }
         Ok(())
     }
 
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
         let history = &self.link.tracker.history;
-        let outline = |client: &Client| {
-            let result = client.result(describe::outline(keyed).digest)?;
-            let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
-            client.download(blob, &history.folder.blobs)?;
-            Ok(blob.and_then(|blob| history.folder.blobs.value::<Outline>(blob)))
-        };
+        let inventory = || postcard::from_bytes::<Inventory>(&self.link.read_record(&describe::inventory(keyed))?).ok();
         let lines = match miss {
             Miss::Outdated(changes) => changes.to_vec(),
             Miss::Damaged | Miss::Evicted => vec!["it could not be used".to_owned()],
-            Miss::Unknown => match self.link.reading(outline).flatten() {
+            Miss::Unknown => match inventory() {
                 None => vec!["no upload of this target is known".to_owned()],
                 Some((last, _)) if last == keyed.key => vec!["nothing differs, but its result was evicted".to_owned()],
                 Some((last, listings)) => {
                     // Only those that are what they claim to be are found again.
                     listings.into_values().for_each(|listing| _ = history.trees.add(Arc::unwrap_or_clone(listing)));
-                    key::differences(&history.trees, last, keyed.key)
+                    key::differences(&self.link.tracker, last, keyed.key)
                 }
             },
         };
         lines.into_iter().map(|line| format!("remote cache: {line}")).collect()
     }
 
+    fn record(&self, name: Digest) -> Option<Vec<u8>> {
+        self.records.get(name, || self.link.read_record(&describe::record(name)))
+    }
+
+    fn put_record(&self, name: Digest, record: Vec<u8>) -> anyhow::Result<()> {
+        self.uploaders()
+            .iter()
+            .for_each(|(queue, _)| _ = queue.send(Upload::Record(describe::record(name), record.clone())));
+        Ok(())
+    }
+
+    fn takes_records(&self) -> bool {
+        self.link.server.uploads
+    }
+
     fn finish(&self) -> (Option<String>, Option<Traffic>) {
         let threads = self.uploaders().take().map(|(_, threads)| threads);
         threads.into_iter().flatten().for_each(|thread| thread.join().expect("an upload does not panic"));
-        let [downloaded, uploaded] =
-            [&self.link.downloaded, &self.link.uploaded].map(|count| count.load(Ordering::Relaxed));
+        let [downloaded, uploaded] = [&self.link.downloaded, &self.link.uploaded]
+            .map(|names| names.lock().expect("nothing panics under this lock").len());
         (self.link.warnings.iter().find_map(OnceLock::get).cloned(), Some(Traffic { downloaded, uploaded }))
     }
 }
@@ -182,24 +203,43 @@ impl Link {
             return Err(Fault::Result("a result is larger than a quarter of the local cache's limit".to_owned()));
         }
         client.download(blobs(&pass), &folder.blobs)?;
-        self.downloaded.fetch_add(1, Ordering::Relaxed);
         Ok(Ok(pass))
     }
 
-    fn send(&self, client: &Client, Upload { key, slots, outline: last, pass }: Upload) -> Result<(), Fault> {
+    fn read_record(&self, action: &Described) -> Option<Vec<u8>> {
+        let blobs = &self.tracker.history.folder.blobs;
+        let blob = self.reading(|client| {
+            let result = client.result(action.digest)?;
+            let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
+            client.download(blob, blobs).map(|()| blob)
+        })??;
+        let mut bytes = Vec::new();
+        blobs.blob(blob)?.read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+
+    fn send(&self, client: &Client, upload: Upload) -> Result<(), Fault> {
         if !client.limits.takes_uploads {
             return Err(Fault::Server("it takes no uploads from this client".to_owned()));
         }
-        let (history, Described { digest, mut made }) = (&self.tracker.history, slot_for(client, slots, &pass)?);
+        let history = &self.tracker.history;
+        let printing = |record: Blob| api::ActionResult { stdout_digest: Some(record.into()), ..Default::default() };
+        let Pass { name, key, slots, inventory: last, pass } = match upload {
+            Upload::Pass(pass) => *pass,
+            Upload::Record(Described { digest, mut made }, record) => {
+                let record = made.add(record);
+                client.upload(made, Vec::new(), &history.folder.blobs)?;
+                return client.put_result(digest, printing(record));
+            }
+        };
+        let Described { digest, mut made } = slot_for(client, slots, &pass)?;
         let result = describe::result(key, &pass, &mut made)?;
-        let outline = (key, history.trees.reachable([key], MOST_OUTLINED));
-        let outline = made.add(postcard::to_stdvec::<Outline>(&outline).map_err(anyhow::Error::new)?);
+        let inventory = (key, history.trees.reachable([key], MOST_LISTED));
+        let inventory = made.add(postcard::to_stdvec::<Inventory>(&inventory).map_err(anyhow::Error::new)?);
         made.extend(last.made);
         client.upload(made, blobs(&pass).chain([pass.used]).collect(), &history.folder.blobs)?;
         client.put_result(digest, result)?;
-        client
-            .put_result(last.digest, api::ActionResult { stdout_digest: Some(outline.into()), ..Default::default() })?;
-        self.uploaded.fetch_add(1, Ordering::Relaxed);
+        client.put_result(last.digest, printing(inventory))?;
+        count(&self.uploaded, &name);
         Ok(())
     }
 
@@ -256,6 +296,10 @@ fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<De
 fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
     let file = |(_, content): &(_, Content)| if let Content::File { blob, .. } = content { Some(*blob) } else { None };
     pass.saved.0.iter().filter_map(file).chain([pass.output])
+}
+
+fn count(names: &Mutex<BTreeSet<String>>, name: &str) {
+    names.lock().expect("nothing panics under this lock").insert(name.to_owned());
 }
 
 fn is_record(blob: &Blob) -> bool {

@@ -21,7 +21,7 @@ const ROUNDS: usize = 3;
 const BATCH: usize = 16;
 const PATIENCE: usize = 10_000;
 /// For a folder of the workspace, where the witness has a canary of its own.
-const FILE_CANARY: &str = ".cargo-runfiles-file-canary";
+pub(super) const FILE_CANARY: &str = ".cargo-runfiles-file-canary";
 
 #[derive(Default)]
 pub(super) struct HostWatch {

@@ -1,6 +1,7 @@
 //! The `namespace` backend: mount, pid, network and IPC namespaces, with an overlay on the workspace.
 
 mod host;
+mod mirror;
 mod network;
 mod overlay;
 mod reclaim;
@@ -26,7 +27,7 @@ use witness::Witness;
 pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     unshare(spec.host_network)?;
     become_init()?;
-    let (host, writes) = root::enter(spec, &job.scratch)?;
+    let (host, writes, mirror) = root::enter(spec, &job.scratch)?;
     if !spec.host_network {
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
@@ -39,7 +40,12 @@ pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessL
     host.arm();
     let witness = Witness::new(spec)?;
     let termination = process::supervise(job, Ok, process::run_plainly)?;
-    let mut log = witness.log();
+    let mut names = mirror.map(|mirror| mirror.take(spec));
+    // The canaries were our own.
+    names.iter_mut().for_each(|names| {
+        names.sought.retain(|path| !path.ends_with(witness::CANARY) && !path.ends_with(host::FILE_CANARY))
+    });
+    let mut log = AccessLog { names, ..witness.log() };
     log.hints.was_cut_off = !spec.host_network && network::was_tried_in_vain();
     if termination.is_success() {
         host.report(&mut log);

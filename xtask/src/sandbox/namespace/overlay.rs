@@ -12,6 +12,7 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
+use super::mirror::Mirror;
 use crate::files::RawPath;
 use crate::sandbox::job::{Mask, SandboxSpec};
 use crate::sandbox::layout::is_below;
@@ -29,6 +30,8 @@ pub(super) struct Overlays<'a> {
     writes: &'static str,
     /// Whether the scratch folder is in memory, where the kernel keeps no record of a name that was not found.
     pub(super) forgets_failed_looks: bool,
+    /// `None` where it is not asked for, or cannot be had.
+    pub(super) mirror: Option<Mirror>,
     /// The upper layer of each folder of the workspace that is an overlay.
     pub(super) of_workspace: Vec<(PathBuf, File)>,
 }
@@ -42,7 +45,8 @@ impl<'a> Overlays<'a> {
             |folder| rustix::fs::getxattr(folder, "user.probe", &mut [0; 0][..]) != Err(Errno::OPNOTSUPP);
         let writes = if has_attributes(".") || !has_attributes(STAGE) { "." } else { STAGE };
         let forgets_failed_looks = IN_MEMORY.contains(&(rustix::fs::statfs(".")?.f_type as u32));
-        Ok(Self { spec, mounted: 0, writes, forgets_failed_looks, of_workspace: Vec::new() })
+        let mirror = spec.tells_names.then(Mirror::mount).and_then(Result::ok);
+        Ok(Self { spec, mounted: 0, writes, forgets_failed_looks, mirror, of_workspace: Vec::new() })
     }
 
     /// Shows a `folder` of the scratch folder at `point`, with a name cache of its own.
@@ -55,20 +59,41 @@ impl<'a> Overlays<'a> {
         mounted.context("cannot mount an overlay")
     }
 
-    /// Mounts the `layers` (apart by colons, the uppermost first) at `point`, and returns the fresh layer for writes.
-    pub(super) fn mount(&mut self, layers: &str, point: &Path) -> Result<String> {
+    /// Like [`Overlays::mount`], with the mirror below, which is to learn of the names `within` these folders.
+    pub(super) fn mount_mirrored(
+        &mut self,
+        layers: &str,
+        point: &Path,
+        seen_at: &Path,
+        within: &[PathBuf],
+    ) -> Result<String> {
+        if let Some(mirror) = self.mirror.take() {
+            let below = mirror.below(lowest(layers), seen_at, within)?;
+            if let Ok(upper) = self.mount(layers, &format!(":{below}"), point) {
+                self.mirror = Some(mirror);
+                return Ok(upper);
+            }
+            self.mounted += 1;
+        }
+        self.mount(layers, "", point)
+    }
+
+    /// Mounts the `layers` (apart by colons, the uppermost first) and any `more` at `point`, and returns the fresh
+    /// layer for writes.
+    fn mount(&mut self, layers: &str, more: &str, point: &Path) -> Result<String> {
         let (upper, work) =
             (format!("{}/upper-{}", self.writes, self.mounted), format!("{}/work-{}", self.writes, self.mounted));
         fs::create_dir(&upper)?;
         fs::create_dir(&work)?;
         // The top folder of an overlay is that of its upper layer.
-        copy_attributes(Path::new(layers.rsplit(':').next().unwrap_or(layers)), Path::new(&upper))?;
-        let options =
-            CString::new(format!("lowerdir={layers},upperdir={upper},workdir={work},userxattr,volatile,index=off"))?;
+        copy_attributes(lowest(layers), Path::new(&upper))?;
+        let options = CString::new(format!(
+            "lowerdir={layers}{more},upperdir={upper},workdir={work},userxattr,volatile,index=off"
+        ))?;
         match rustix::mount::mount("overlay", point, "overlay", MountFlags::empty(), options.as_c_str()) {
             Err(Errno::INVAL) if self.writes != STAGE => {
                 self.writes = STAGE;
-                self.mount(layers, point)
+                self.mount(layers, more, point)
             }
             result => {
                 self.mounted += 1;
@@ -111,7 +136,7 @@ impl<'a> Overlays<'a> {
         let (copies, layer) = (format!("{STAGE}/copy-{}", self.mounted), File::open(folder)?);
         fs::create_dir(&copies)?;
         adopt(self.spec.foreign.iter(), BTreeSet::new(), folder, copies.as_ref())?;
-        self.mount(&format!("{copies}:{}", by_descriptor(&layer)), point).map(drop)
+        self.mount(&format!("{copies}:{}", by_descriptor(&layer)), "", point).map(drop)
     }
 
     fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
@@ -133,7 +158,7 @@ impl<'a> Overlays<'a> {
     }
 
     fn cover(&mut self, folder: &Path, layers: &str, point: &Path) -> Result<()> {
-        let upper = File::open(self.mount(layers, point)?)?;
+        let upper = File::open(self.mount_mirrored(layers, point, folder, &[folder.to_owned()])?)?;
         self.of_workspace.push((folder.strip_prefix(&self.spec.workspace)?.to_owned(), upper));
         Ok(())
     }
@@ -197,6 +222,10 @@ pub(super) fn mount_read_only(folder: &Path, point: &Path) -> io::Result<()> {
     let layer = File::open(folder)?;
     let options = CString::new(format!("lowerdir={}:{EMPTY},userxattr,xino=off", by_descriptor(&layer)))?;
     Ok(rustix::mount::mount("overlay", point, "overlay", MountFlags::RDONLY, options.as_c_str())?)
+}
+
+fn lowest(layers: &str) -> &Path {
+    layers.rsplit(':').next().unwrap_or(layers).as_ref()
 }
 
 pub(super) fn by_descriptor(folder: &File) -> String {

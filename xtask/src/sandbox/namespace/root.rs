@@ -16,6 +16,7 @@ use rustix::mount::{
 };
 
 use super::host::{HostWatch, cannot_watch};
+use super::mirror::Mirror;
 use super::overlay::{self, Overlays, STAGE};
 use super::refusal::refused;
 use super::writes::Writes;
@@ -42,7 +43,7 @@ enum Source {
     Proc,
 }
 
-pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Writes)> {
+pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Writes, Option<Mirror>)> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .map_err(refused("cannot make mounts private"))?;
     std::env::set_current_dir(scratch)?;
@@ -56,7 +57,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     let mounts = plan(spec);
     lay_out(spec, &mounts)?;
     let mut overlays = Overlays::new(spec)?;
-    overlays.mount(SKELETON, Path::new(WRITABLE_ROOT))?;
+    overlays.mount_mirrored(SKELETON, WRITABLE_ROOT.as_ref(), "/".as_ref(), &spec.build_folders)?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
     // Or to show a folder above the scratch folder would show the sandbox inside itself.
@@ -76,7 +77,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     rustix::mount::unmount(".", UnmountFlags::DETACH)?;
     mount_change("/", MountPropagationFlags::PRIVATE)?;
     std::env::set_current_dir("/")?;
-    Ok((host, writes))
+    Ok((host, writes, overlays.mirror))
 }
 
 /// The mounts by their places, which sorts each after those that hold it.

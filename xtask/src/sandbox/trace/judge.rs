@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::calls::Effect;
-use super::enforce::{Afterwards, Ruling};
+use super::enforce::{Afterwards, Pending, Ruling};
+use super::follow::Observer;
 use super::freedom::{self, Freedom};
-use super::request::{Access, Request};
+use super::request::{self, Access, Request};
 use super::settled::Settled;
 use super::sight::Sight;
-use super::tracee::Tracee;
+use super::tracee::{Call, Tracee};
 use super::withheld;
-use crate::action::{AccessLog, Touch};
+use crate::action::{AccessLog, Names, Touch};
 use crate::files::{RawPath, Route, Step};
 use crate::sandbox::job::SandboxSpec;
 
@@ -24,7 +25,7 @@ const MOST_INTERPRETERS: usize = 4;
 
 pub(super) struct Judge<'a> {
     spec: &'a SandboxSpec,
-    pub(super) sight: Sight<'a>,
+    sight: Sight<'a>,
     /// `None` inside namespaces, where the tracer only looks on.
     freedom: Option<Freedom<'a>>,
     /// `None` inside namespaces, and from the first write outside the scratch folders on.
@@ -33,28 +34,17 @@ pub(super) struct Judge<'a> {
     pub(super) log: AccessLog,
 }
 
-impl<'a> Judge<'a> {
-    pub(super) fn new(spec: &'a SandboxSpec) -> Self {
-        let freedom = spec.traced.as_ref().map(|traced| Freedom::new(spec, traced));
-        let settled = freedom.as_ref().map(|_| Settled::default());
-        Self { settled, sight: Sight::new(spec), runs_cargo: false, log: AccessLog::default(), freedom, spec }
+impl Observer for Judge<'_> {
+    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>> {
+        self.rule(tracee, request::read(tracee, call)?).enforce(tracee)
     }
 
-    /// Whether a discovery has started a Cargo that would now build everything again, in vain.
-    pub(super) fn has_seen_enough(&self) -> bool {
-        self.runs_cargo && self.spec.discover
-    }
-
-    /// Takes note that something could not be learned of a thread, or done to it.
-    pub(super) fn lose(&mut self, error: &io::Error) {
-        // Its thread is gone.
-        if error.raw_os_error() != Some(libc::ESRCH) {
-            self.log.lost = Some(format!("the paths that one process used could not be read: {error}"));
-        }
+    fn lose(&mut self, _: Tracee, error: &io::Error) {
+        self.log.lost = Some(format!("the paths that one process used could not be read: {error}"));
     }
 
     /// Takes note of the files that the kernel opened by itself to start a program, such as its loader.
-    pub(super) fn started(&mut self, tracee: Tracee) {
+    fn started(&mut self, tracee: Tracee) {
         let Some(freedom) = self.freedom.as_ref().filter(|_| !self.spec.watched.is_empty()) else { return };
         match tracee.mapped_files() {
             Ok(files) => {
@@ -66,7 +56,25 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub(super) fn rule(&mut self, tracee: Tracee, requests: Vec<Request>) -> Ruling {
+    fn lists(&self, path: &Path) -> bool {
+        self.sight.lists(path)
+    }
+
+    /// Whether a discovery has started a Cargo that would now build everything again, in vain.
+    fn has_seen_enough(&self) -> bool {
+        self.runs_cargo && self.spec.discover
+    }
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn new(spec: &'a SandboxSpec) -> Self {
+        let freedom = spec.traced.as_ref().map(|traced| Freedom::new(spec, traced));
+        let settled = freedom.as_ref().map(|_| Settled::default());
+        let log = AccessLog { names: spec.tells_names.then(Names::default), ..AccessLog::default() };
+        Self { settled, sight: Sight::new(spec), runs_cargo: false, log, freedom, spec }
+    }
+
+    fn rule(&mut self, tracee: Tracee, requests: Vec<Request>) -> Ruling {
         let mut ruling = Ruling::default();
         for request in requests {
             match request {
@@ -98,6 +106,10 @@ impl<'a> Judge<'a> {
         }
         let (route, moved) = self.route(tracee, access);
         let (writes, is_moved) = (freedom::writes(&route, effect), moved.is_some());
+        let first_missing = route.missing.checked_sub(1).and_then(|above| route.end.ancestors().nth(above));
+        if let Some(path) = moved.as_deref().or(first_missing).filter(|path| self.spec.may_gain(path)) {
+            self.log.names.iter_mut().for_each(|names| names.seek(path));
+        }
         withheld::walked(self.spec, &self.sight, &route, moved, effect, &mut self.log);
         if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
             self.settled = None;
@@ -122,7 +134,7 @@ impl<'a> Judge<'a> {
             && let Some(path) = interpreter_of(&route.end)
         {
             let path = tracee.folder(libc::AT_FDCWD).unwrap_or_default().join(path);
-            let interpreter = Access { path, root: None, follows_link: true, effect, argument: None };
+            let interpreter = Access::new(path, (true, effect), None);
             self.access(tracee, &interpreter, interpreters - 1)?;
         }
         if writes && !route.exists() {
@@ -197,6 +209,9 @@ impl<'a> Judge<'a> {
     }
 
     fn listed(&mut self, folder: &Path) {
+        if self.spec.may_gain(folder) {
+            self.log.names.iter_mut().for_each(|names| _ = names.listed.insert(folder.into()));
+        }
         if self.sight.holds_unseen(folder) {
             self.log.add(folder.to_owned(), Touch::Listed);
         }

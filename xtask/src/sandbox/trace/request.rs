@@ -30,6 +30,30 @@ pub(super) struct Access {
     pub(super) effect: Effect,
     /// The argument that points to the path, if it can be pointed at another.
     pub(super) argument: Option<usize>,
+    /// Whether it is opened both to be changed and to be read as it was.
+    pub(super) is_updated: bool,
+}
+
+impl Access {
+    pub(super) fn new(path: PathBuf, (follows_link, effect): (bool, Effect), argument: Option<usize>) -> Self {
+        Self { path, root: None, follows_link, effect, argument, is_updated: false }
+    }
+
+    /// What `open` does with these flags.
+    fn opened(path: PathBuf, flags: i32, argument: Option<usize>) -> Self {
+        let has = |flag: i32| flags & flag != 0;
+        let effect = if has(libc::O_PATH) {
+            Effect::Looks
+        } else if has(libc::O_CREAT) {
+            if has(libc::O_EXCL) { Effect::Adds } else { Effect::Writes }
+        } else if has(libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC) {
+            Effect::Changes
+        } else {
+            Effect::Looks
+        };
+        let follows_link = !has(libc::O_NOFOLLOW) && effect != Effect::Adds;
+        Self { is_updated: !has(libc::O_WRONLY | libc::O_TRUNC), ..Self::new(path, (follows_link, effect), argument) }
+    }
 }
 
 const NETWORK: &str = "used the host's network";
@@ -37,16 +61,21 @@ const NETWORK: &str = "used the host's network";
 pub(super) fn read(tracee: Tracee, call: &Call) -> io::Result<Vec<Request>> {
     let known = calls::all().nth(call.position as usize);
     let (_, uses) = known.ok_or_else(|| io::Error::other("it is built for another architecture"))?;
-    uses.iter().filter_map(|used| read_one(tracee, call, *used).transpose()).collect()
+    match uses.iter().filter_map(|used| read_one(tracee, call, *used).transpose()).collect() {
+        Err::<_, io::Error>(error) if is_bad_argument(&error) => Ok(Vec::new()),
+        read => read,
+    }
+}
+
+/// Whether it comes of a bad pointer, descriptor or length, with which the call fails by itself.
+fn is_bad_argument(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOENT | libc::ENAMETOOLONG))
 }
 
 fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request>> {
     let number = |position: usize| call.arguments[position] as i32;
-    let request = |folder: Option<usize>, argument: usize, (follows_link, effect): (bool, Effect)| {
-        let path = tracee.path(call.arguments[argument])?;
-        let folder = folder.map_or(libc::AT_FDCWD, number);
-        access(tracee, folder, Access { path, root: None, follows_link, effect, argument: Some(argument) })
-    };
+    let path_in = |argument: usize| tracee.path(call.arguments[argument]);
+    let from = |folder: Option<usize>| folder.map_or(libc::AT_FDCWD, number);
     match used {
         Use::Path { folder, path, link, effect } => {
             let follows = match link {
@@ -55,21 +84,22 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
                 Link::FollowedUnless(flags) => number(flags) & libc::AT_SYMLINK_NOFOLLOW == 0,
                 Link::FollowedIf(flags) => number(flags) & libc::AT_SYMLINK_FOLLOW != 0,
             };
-            request(folder, path, (follows, effect))
+            access(tracee, from(folder), Access::new(path_in(path)?, (follows, effect), Some(path)))
         }
-        Use::Open { folder, path } => request(folder, path, of_open(number(path + 1))),
+        Use::Open { folder, path } => {
+            access(tracee, from(folder), Access::opened(path_in(path)?, number(path + 1), Some(path)))
+        }
         Use::OpenHow => {
             let mut how = [[0; 8]; 3];
             tracee.read(call.arguments[2], how.as_flattened_mut())?;
             let [flags, _, resolve] = how.map(u64::from_ne_bytes);
-            let (follows_link, effect) = of_open(flags as i32);
-            let (mut path, mut root) = (tracee.path(call.arguments[1])?, None);
+            let (mut path, mut root) = (path_in(1)?, None);
             if resolve & libc::RESOLVE_IN_ROOT != 0 && !path.as_os_str().is_empty() {
                 (path, root) = (Path::new("/").join(path), Some(tracee.folder(number(0))?));
             }
             // Another path would lead out of the folder that the call is confined to.
             let argument = (resolve & (libc::RESOLVE_IN_ROOT | libc::RESOLVE_BENEATH) == 0).then_some(1);
-            access(tracee, number(0), Access { path, root, follows_link, effect, argument })
+            access(tracee, number(0), Access { root, ..Access::opened(path, flags as i32, argument) })
         }
         Use::Listing(name_at) => Ok(Some(Request::Listing { folder: tracee.folder(number(0))?, name_at })),
         Use::Socket => Ok(match (number(0), number(1) & 0xF) {
@@ -86,8 +116,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
                 Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => Ok(None),
                 Some((_, name @ [1..=u8::MAX, ..])) => {
                     let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
-                    let follows_link = effect == Effect::Looks;
-                    access(tracee, libc::AT_FDCWD, Access { path, root: None, follows_link, effect, argument: None })
+                    access(tracee, libc::AT_FDCWD, Access::new(path, (effect == Effect::Looks, effect), None))
                 }
                 // An abstract name belongs to the network namespace.
                 _ => Ok(Some(Request::Shares(NETWORK))),
@@ -110,19 +139,4 @@ fn access(tracee: Tracee, folder: i32, mut access: Access) -> io::Result<Option<
         access.path = tracee.folder(folder)?.join(access.path);
     }
     Ok(Some(Request::Path(access)))
-}
-
-/// Whether `open` with these flags follows a last link, and what it does there.
-fn of_open(flags: i32) -> (bool, Effect) {
-    let has = |flag: i32| flags & flag != 0;
-    let effect = if has(libc::O_PATH) {
-        Effect::Looks
-    } else if has(libc::O_CREAT) {
-        if has(libc::O_EXCL) { Effect::Adds } else { Effect::Writes }
-    } else if has(libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC) {
-        Effect::Changes
-    } else {
-        Effect::Looks
-    };
-    (!has(libc::O_NOFOLLOW) && effect != Effect::Adds, effect)
 }

@@ -18,12 +18,19 @@ pub(super) struct Tracee(pub(super) Pid);
 #[repr(C)]
 pub(super) struct Call {
     _header: [u64; 3],
-    _number: u64,
+    pub(super) number: u64,
     pub(super) arguments: [u64; 6],
     /// What the filter passed on.
     pub(super) position: u32,
 }
 
+const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACESECCOMP
+    | libc::PTRACE_O_TRACESYSGOOD
+    | libc::PTRACE_O_EXITKILL;
 const GET_SYSCALL_INFO: libc::c_long = 0x420E;
 /// No read crosses a multiple of this, as the page beyond may be unmapped.
 const PAGE: u64 = 4096;
@@ -34,12 +41,20 @@ impl Tracee {
     }
 
     pub(super) fn seize(self) -> io::Result<()> {
-        let follow =
-            libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC;
-        self.order(
-            libc::PTRACE_SEIZE as _,
-            follow | libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_TRACESYSGOOD | libc::PTRACE_O_EXITKILL,
-        )
+        self.order(libc::PTRACE_SEIZE as _, OPTIONS)
+    }
+
+    /// Has it stop once more as it exits, before its parent can know.
+    pub(super) fn report_exit(self) -> io::Result<()> {
+        self.order(libc::PTRACE_SETOPTIONS as _, OPTIONS | libc::PTRACE_O_TRACEEXIT)
+    }
+
+    /// What the event that it is stopped at tells: the id of what it has started, or the status that it exits with.
+    pub(super) fn event(self) -> io::Result<i32> {
+        let (request, mut message): (libc::c_long, libc::c_ulong) = (libc::PTRACE_GETEVENTMSG as _, 0);
+        // SAFETY: the kernel writes one `c_ulong`.
+        check(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0.as_raw_pid(), 0usize, &raw mut message) })?;
+        Ok(message as i32)
     }
 
     /// Lets it go on, with `signal` unless that is 0. It may have been killed meanwhile.
@@ -106,16 +121,34 @@ impl Tracee {
         check(read as libc::c_long)
     }
 
-    /// The string at `address`.
-    pub(super) fn path(self, mut address: u64) -> io::Result<PathBuf> {
+    pub(super) fn path(self, address: u64) -> io::Result<PathBuf> {
+        self.text(address, libc::PATH_MAX as usize).map(PathBuf::from)
+    }
+
+    /// The strings of a list such as `argv`, each with its address.
+    pub(super) fn words(self, address: u64) -> io::Result<Vec<(u64, OsString)>> {
+        let mut words = Vec::new();
+        while address != 0 {
+            let mut pointer = [0; size_of::<u64>()];
+            self.read(address + (words.len() * pointer.len()) as u64, &mut pointer)?;
+            match u64::from_ne_bytes(pointer) {
+                0 => break,
+                pointer => words.push((pointer, self.text(pointer, usize::MAX)?)),
+            }
+        }
+        Ok(words)
+    }
+
+    /// The string at `address`, unless it is longer than `limit`.
+    fn text(self, mut address: u64, limit: usize) -> io::Result<OsString> {
         let mut bytes = Vec::new();
-        while bytes.len() < libc::PATH_MAX as usize {
+        while bytes.len() < limit {
             let mut chunk = [0; 256];
             let wanted = chunk.len().min((PAGE - address % PAGE) as usize);
             let read = self.read(address, &mut chunk[..wanted])?;
             if let Ok(end) = std::ffi::CStr::from_bytes_until_nul(&chunk[..read]) {
                 bytes.extend_from_slice(end.to_bytes());
-                return Ok(OsString::from_vec(bytes).into());
+                return Ok(OsString::from_vec(bytes));
             }
             bytes.extend_from_slice(&chunk[..read]);
             address += read as u64;
@@ -127,6 +160,14 @@ impl Tracee {
     pub(super) fn folder(self, descriptor: i32) -> io::Result<PathBuf> {
         let entry = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
         std::fs::read_link(format!("/proc/{}/{entry}", self.id()))
+    }
+
+    /// The process that it is a thread of, or else that process's parent.
+    pub(super) fn origin(self) -> Option<Self> {
+        let status = std::fs::read(format!("/proc/{}/status", self.id())).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let field = |name| Pid::from_raw(status.lines().find_map(|line| line.strip_prefix(name))?.trim().parse().ok()?);
+        field("Tgid:").filter(|process| *process != self.0).or_else(|| field("PPid:")).map(Self)
     }
 
     /// What is at `path` for this thread, to which `/proc/self` is itself.

@@ -1,0 +1,203 @@
+//! What a unit in the build folder was made from: its observation, turned into inputs that hold in any checkout.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
+use super::discovered::{self, DiscoveredInputs};
+use super::input::{Input, Now, can_be_input, is_folder};
+use crate::cargo::observation::{Look, Observation, Stamp};
+use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
+use crate::cas::{Digest, seal, unseal};
+use crate::files;
+
+/// The compiler and the linker read these to choose how messages look and where temporary files go.
+const FOR_MESSAGES: [&str; 14] = [
+    "TERM",
+    "COLORTERM",
+    "COLUMNS",
+    "NO_COLOR",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "RUST_BACKTRACE",
+    "TMPDIR",
+    "RUSTUP_TOOLCHAIN",
+];
+/// The loader and the C library read these without a call of `getenv`.
+const ALWAYS_READ: [&str; 2] = ["PATH", "LD_PRELOAD"];
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct UnitInputs {
+    pub(super) own: DiscoveredInputs,
+    /// The `DiscoveredInputs` of the toolchain and the host. Many units have the same, so they are seldom decoded.
+    pub(super) host: Vec<u8>,
+}
+
+/// It is kept beside the unit's files, for as long as Cargo takes those for fresh.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Compiled {
+    stamp: Option<Stamp>,
+    options: Digest,
+    /// Or why they are not known, in words that follow the unit's name.
+    pub(super) inputs: Result<UnitInputs, String>,
+    pub(super) code: Code,
+}
+
+/// What a unit's code, with that of the units below it, may do where it runs in a build.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Code {
+    /// Whether it goes through all variables, which takes no `getenv`.
+    lists_variables: bool,
+    /// Whether there is a macro among it, and whether there is one that lists them.
+    has_macro: bool,
+    macro_lists_variables: bool,
+}
+
+/// What is known of a unit before it is looked at.
+pub(super) struct Context<'a> {
+    pub(super) cargo: &'a Cargo,
+    pub(super) unit: &'a Unit,
+    pub(super) options: Digest,
+    pub(super) now: Now<'a>,
+    /// That of its dependencies.
+    pub(super) below: Code,
+    /// Whether a file in the build folder is one of theirs, though its name has no hash.
+    pub(super) is_theirs: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Code {
+    pub(super) fn and(self, other: Self) -> Self {
+        Self {
+            lists_variables: self.lists_variables || other.lists_variables,
+            has_macro: self.has_macro || other.has_macro,
+            macro_lists_variables: self.macro_lists_variables || other.macro_lists_variables,
+        }
+    }
+}
+
+impl Compiled {
+    /// `None` if nobody watched the unit as it was last made.
+    pub(super) fn of(context: &Context<'_>) -> Option<Self> {
+        let (id, stamp) = (&context.unit.id, Stamp::of(&context.unit.id));
+        let (waiting, file) = (Observation::file(id), id.beside(".compiled-v1"));
+        if let Some(seen) = Observation::waiting(id).filter(|seen| seen.occasion == context.cargo.occasion()) {
+            let compiled = Self::new(&seen, context);
+            // What cannot be written is worked out again, or else costs a build in another checkout.
+            let _ = seal(&compiled).and_then(|bytes| files::publish(&file, &bytes)).map(|()| fs::remove_file(waiting));
+            return Some(compiled);
+        }
+        let kept: Self = unseal(&fs::read(file).ok()?)?;
+        (stamp.is_some() && (kept.stamp, kept.options) == (stamp, context.options)).then_some(kept)
+    }
+
+    fn new(seen: &Observation, context: &Context<'_>) -> Self {
+        let (unit, below) = (context.unit, context.below);
+        let mut sources =
+            seen.paths.keys().filter(|path| !unit.id.is_script() && path.extension() == Some("rs".as_ref()));
+        let lists_variables =
+            below.lists_variables || sources.any(|file| lists_variables(&fs::read(&**file).unwrap_or_default()));
+        let own = Code {
+            lists_variables,
+            has_macro: unit.is_macro(),
+            macro_lists_variables: unit.is_macro() && lists_variables,
+        };
+        // The code of a script is not linked into its package.
+        let code = if unit.id.is_script() { Code::default() } else { below.and(own) };
+        Self { stamp: seen.stamp, options: context.options, inputs: inputs(seen, context), code }
+    }
+}
+
+fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, String> {
+    let (now, places) = (context.now, context.now.places);
+    let changed = |path: &Path| format!("used {}, which changed meanwhile", places.shown(path));
+    if let Some(why) = seen.lost.clone().or(seen.wrote.as_ref().map(|path| format!("wrote {}", places.shown(path)))) {
+        return Err(why);
+    }
+    let is_released = context.cargo.toolchain.is_released();
+    let mut inputs = variables(seen, context);
+    let mut paths = seen.paths.iter().peekable();
+    while let Some((path, look)) = paths.next() {
+        let found = path.symlink_metadata().ok();
+        let is_way = || places.is_on_the_way(path) && *look != Look::Listed;
+        let leads_on = |(next, look): &(&files::RawPath, &Look)| next.starts_with(&**path) && **look != Look::Missing;
+        let kind = match (look, found) {
+            _ if is_way() || (context.is_theirs)(path) => continue,
+            (Look::Missing, None) => Input::Kind,
+            (Look::Missing, Some(_)) | (_, None) => return Err(changed(path)),
+            (Look::Found, _) if is_folder(path) && paths.peek().is_some_and(leads_on) => continue,
+            (Look::Found, _) if is_folder(path) => Input::Kind,
+            (_, Some(found)) if found.is_file() && is_released && places.spot(path).is_in_toolchain() => Input::Size,
+            (_, Some(found)) if found.is_file() || found.is_dir() || found.is_symlink() => Input::Content,
+            _ => return Err(format!("used {}, which is a socket, FIFO or device", places.shown(path))),
+        };
+        inputs.extend(discovered::around(path, kind, now));
+    }
+    let printed = context.unit.id.is_script().then(|| fs::read(context.unit.id.printed()).unwrap_or_default());
+    // Cargo refuses such a line where the package has no target for it.
+    inputs.extend(printed.and_then(|text| memmem::find(&text, b"rustc-link-arg-")).map(|_| Input::Targets));
+
+    let is_of_host = |input: &Input| input.spot().is_some_and(|spot| !spot.is_near() && !spot.is_among_downloads());
+    let (host, own): (Vec<_>, Vec<_>) = inputs.into_iter().partition(is_of_host);
+    let settled = |inputs| DiscoveredInputs::of(inputs, Some(seen.started), now).map_err(|path| changed(&path));
+    Ok(UnitInputs { own: settled(own)?, host: settled(host)?.encoded() })
+}
+
+fn variables(seen: &Observation, context: &Context<'_>) -> BTreeSet<Input> {
+    let Context { unit, below, now, .. } = context;
+    let (runs_code, lists) = if unit.id.is_script() {
+        (true, below.lists_variables)
+    } else {
+        (below.has_macro, below.macro_lists_variables)
+    };
+    let mut names: BTreeSet<_> = seen.variables.iter().cloned().chain(ALWAYS_READ.map(OsString::from)).collect();
+    if !runs_code {
+        let compiled_in = DepInfo::of(&unit.id.marker).unwrap_or_default().variables;
+        names.retain(|name| {
+            !FOR_MESSAGES.iter().any(|other| name == other) || compiled_in.iter().any(|read| name == &**read)
+        });
+    }
+    let reads_any = lists || seen.reads_any_variable;
+    names.extend(now.variables().filter(|_| reads_any).cloned());
+    let names = names.into_iter().filter(|name| can_be_input(name));
+    names.map(Input::Variable).chain(reads_any.then_some(Input::VariableNames)).collect()
+}
+
+/// Whether Rust code calls `std::env::vars` or `vars_os`, by the path or through an import.
+fn lists_variables(source: &[u8]) -> bool {
+    let holds = |part: &str| memmem::find(source, part.as_bytes()).is_some();
+    let is_called =
+        |at: usize| at > 0 && matches!(source[at - 1], b' ' | b'(' | b'\t') && !source[..at].ends_with(b"fn ");
+    holds("env::vars")
+        || (holds("env::") && ["vars(", "vars_os("].iter().any(|call| memmem::find_iter(source, call).any(is_called)))
+}
+
+/// Whether `file` may be one that `unit` makes, going by a name without a hash.
+pub(super) fn is_made_by(unit: &Unit, file: &Path) -> bool {
+    let marker = &unit.id.marker;
+    let stem = file.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+    !marker.file_name().is_some_and(has_cargos_hash)
+        && file.parent() == marker.parent()
+        && [Some(stem), stem.strip_prefix("lib")].contains(&Some(unit.crate_name()))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn code_that_goes_through_the_environment_is_found() {
+        for source in ["std::env::vars()", "env::vars_os()", "use std::env::{var, vars}; for _ in vars() {}"] {
+            assert!(super::lists_variables(source.as_bytes()), "{source}");
+        }
+        for source in ["env::var(\"A\"); self.vars(); type_vars()", "use std::env::var; fn vars() {}", "(vars())"] {
+            assert!(!super::lists_variables(source.as_bytes()), "{source}");
+        }
+    }
+}

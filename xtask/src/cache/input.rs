@@ -1,0 +1,189 @@
+//! The kinds of input that only a run or a build can tell of, and the state that each has now.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::merkle::Item;
+use super::places::{Places, Spot};
+use super::scan::Scan;
+use crate::action::Env;
+use crate::cargo::{Cargo, Unit};
+use crate::cas::Hasher;
+use crate::files::{FileKind, FileStat, Route};
+use crate::sandbox::HostLayout;
+
+/// These tell of the shell and of how Cargo was started, or only of how many jobs may run.
+const NO_INPUTS: [&str; 11] = [
+    "_",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "CARGO",
+    "CARGO_MAKEFLAGS",
+    "MAKEFLAGS",
+    "MFLAGS",
+    "NUM_JOBS",
+    "RUST_RECURSION_COUNT",
+    "RUSTUP_TOOLCHAIN_SOURCE",
+];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Input {
+    /// A file, a link's text, or the names and types in a folder.
+    Content(Spot),
+    /// All that is at or below it.
+    Whole(Spot),
+    /// Only what type of file is there, if any.
+    Kind(Spot),
+    /// The type and the permissions.
+    Mode(Spot),
+    /// The size of a file of a released toolchain, whose version tells the rest.
+    Size(Spot),
+    /// The names in a folder.
+    Names(Spot),
+    /// Whether anything is there, or a link on the way.
+    Absent(Spot),
+    /// What has this name in each folder above the checkout, as a search upward would find it.
+    Upward(OsString),
+    /// The binaries and examples at or below it.
+    Programs(Spot),
+    Variable(OsString),
+    /// Which variables are set.
+    VariableNames,
+    /// The targets of a unit's package.
+    Targets,
+    /// Whether the user is root.
+    Privilege,
+    /// Where everything is, and who the user is.
+    Place,
+}
+
+/// This machine and this command.
+#[derive(Clone, Copy)]
+pub(super) struct Now<'a> {
+    pub(super) scan: &'a Scan,
+    pub(super) places: &'a Places,
+    pub(super) layout: &'a HostLayout,
+    pub(super) user: &'a Env,
+    /// For the inputs of a unit.
+    pub(super) unit: Option<(&'a Cargo, &'a Unit)>,
+}
+
+impl Input {
+    pub(super) fn spot(&self) -> Option<&Spot> {
+        use Input::{Absent, Content, Kind, Mode, Names, Programs, Size, Whole};
+        match self {
+            Content(spot) | Whole(spot) | Kind(spot) | Mode(spot) | Size(spot) | Names(spot) | Absent(spot) => {
+                Some(spot)
+            }
+            Programs(spot) => Some(spot),
+            _ => None,
+        }
+    }
+}
+
+impl Now<'_> {
+    pub(super) fn state(&self, input: &Input) -> Item {
+        let path = input.spot().map(|spot| self.places.path(spot)).unwrap_or_default();
+        let stat = |item: fn(FileStat) -> Item| FileStat::of(&path).map_or(Item::Missing, item);
+        match input {
+            Input::Content(_) => self.scan.shallow(&path),
+            Input::Whole(_) => self.scan.whole(&path).item,
+            Input::Kind(_) => stat(|stat| Item::value([stat.kind() as u8])),
+            Input::Mode(_) => stat(Item::mode),
+            Input::Size(_) => stat(|stat| Item::value(stat.size.to_le_bytes())),
+            Input::Names(_) => self.scan.names(&path).map_or(Item::Missing, |names| all(names.iter())),
+            Input::Absent(_) => match Route::of(&path) {
+                route if route.exists() || !route.links.is_empty() => Item::Present,
+                _ => Item::Missing,
+            },
+            Input::Upward(name) => {
+                let found = self.places.above().map(|folder| self.scan.shallow(&folder.join(name))).zip(0u32..);
+                let found = found.filter(|(item, _)| *item != Item::Missing).map(|(item, up)| (up.to_string(), item));
+                self.scan.history.trees.folder(found)
+            }
+            // To look for one is a touch only if it is built, and to list its folder is one in any case.
+            Input::Programs(_) if self.layout.programs.contains_key(&path) => {
+                Item::value([u8::from(self.layout.would_exist(&path))])
+            }
+            Input::Programs(_) => {
+                let below =
+                    self.layout.programs.range(path.clone()..).map_while(|(file, _)| file.strip_prefix(&path).ok());
+                all(below)
+            }
+            Input::Variable(name) => {
+                let value = self.unit.and_then(|(_, unit)| unit.env.get(name)).or(self.user.get(name));
+                value.map_or(Item::Missing, |value| Item::value(self.places.neutral(value).as_encoded_bytes()))
+            }
+            Input::VariableNames => all(self.variables()),
+            Input::Targets => {
+                let member = self.unit.and_then(|(cargo, unit)| cargo.workspace.find_member(&unit.package));
+                all(member.iter().flat_map(|member| &member.targets).map(ToString::to_string))
+            }
+            Input::Privilege => Item::value([u8::from(user_id() == 0)]),
+            Input::Place => {
+                Item::Value(Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish())
+            }
+        }
+    }
+
+    /// The names of the user's variables that can be inputs.
+    pub(super) fn variables(&self) -> impl Iterator<Item = &OsString> {
+        self.user.keys().filter(|name| can_be_input(name))
+    }
+
+    /// The path whose change time tells whether `input` has stayed the same, if its content counts.
+    pub(super) fn changing(&self, input: &Input) -> Option<PathBuf> {
+        matches!(input, Input::Content(_) | Input::Names(_)).then(|| input.spot().map(|spot| self.places.path(spot)))?
+    }
+
+    /// A line of `--explain`, for an input that was `before` and is something else now.
+    pub(super) fn describe(&self, input: &Input, before: &Item) -> String {
+        let path = input.spot().map_or_else(String::new, |spot| self.places.shown(&spot.0));
+        let is_near = input.spot().is_some_and(|spot| spot.is_near() || spot.is_among_downloads());
+        let change = match (before, self.state(input)) {
+            (Item::Missing, _) => "was added",
+            (_, Item::Missing) => "was removed",
+            _ => "changed",
+        };
+        match input {
+            Input::Content(_) | Input::Names(_) if matches!(before, Item::Names(_)) && change == "changed" => {
+                format!("the names in the {}folder {path} changed", if is_near { "" } else { "host " })
+            }
+            Input::Absent(_) => format!("undeclared name {path} was added"),
+            Input::Mode(_) if change == "changed" => format!("permissions of the folder {path} changed"),
+            Input::Programs(_) => format!("the binaries and examples at {path} changed"),
+            Input::Upward(name) => format!("{} in a folder above the checkout changed", Path::new(name).display()),
+            Input::Variable(name) => format!("variable {} {change}", name.display()),
+            Input::VariableNames => {
+                "a variable was added or removed, and a program of the build may read any".to_owned()
+            }
+            Input::Targets => "the targets of its package changed".to_owned(),
+            Input::Privilege => "user changed".to_owned(),
+            Input::Place => "the place of the checkout, or the user, changed".to_owned(),
+            _ if is_near => format!("source {path} {change}"),
+            _ => format!("host program or library {path} {change}"),
+        }
+    }
+}
+
+pub(super) fn can_be_input(name: &OsStr) -> bool {
+    !NO_INPUTS.iter().any(|other| name == *other) && !name.as_encoded_bytes().starts_with(b"CARGO_RUNFILES_")
+}
+
+pub(super) fn is_folder(path: &Path) -> bool {
+    FileStat::of(path).is_ok_and(|stat| stat.kind() == FileKind::Folder)
+}
+
+fn all(names: impl Iterator<Item = impl AsRef<OsStr>>) -> Item {
+    Item::Names(names.fold(&mut Hasher::default(), |hasher, name| hasher.text(name)).finish())
+}
+
+fn user_id() -> u32 {
+    #[cfg(unix)]
+    return rustix::process::geteuid().as_raw();
+    #[cfg(not(unix))]
+    0
+}

@@ -1,0 +1,264 @@
+//! Paths as they are written in keys and entries: from the place that they lie in, wherever that is on this machine.
+//!
+//! So a pass holds in another checkout, build folder, Cargo home and home folder. docs/cache.md says what that assumes.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cargo::{Cargo, relative, search_path};
+use crate::cas::{Digest, Hasher};
+use crate::files::{RawPath, Route, slashed};
+
+/// No real path or word has this in it, and each place's name starts with it.
+const MARK: char = '\0';
+const WORKSPACE: &str = "\0workspace";
+const TARGET_DIR: &str = "\0target";
+const BUILD_DIR: &str = "\0build";
+const SYSROOT: &str = "\0sysroot";
+const CARGO_HOME: &str = "\0cargo";
+const RUSTUP_HOME: &str = "\0rustup";
+const CACHE: &str = "\0cache";
+const HOME: &str = "\0home";
+
+/// A path that starts with the name of a place, or else an absolute one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Spot(pub(super) RawPath);
+
+#[derive(Default)]
+pub(crate) struct Places {
+    /// Each spelling of each place with its name, the longest first.
+    spellings: Vec<(String, String)>,
+    /// Each name, and its place free of links.
+    ends: Vec<(String, PathBuf)>,
+    /// The links on the way to them.
+    links: Vec<PathBuf>,
+    root: PathBuf,
+    /// The top of the repository that holds the workspace, or else its root.
+    checkout: PathBuf,
+}
+
+impl Places {
+    pub(crate) fn new(cargo: &Cargo, cache: &Path) -> Self {
+        let (workspace, launcher) = (&cargo.workspace, &cargo.launcher);
+        let home = std::env::home_dir().unwrap_or_default();
+        let mut places = Self::at(&workspace.root_as_given);
+        let top = workspace.root.ancestors().find(|above| above.join(".git").exists());
+        if let Some(top) = top.filter(|top| !home.starts_with(top)) {
+            places.checkout = top.to_owned();
+        }
+        let cargo_home = &launcher.config.home;
+        for (name, path) in [
+            (TARGET_DIR, &*workspace.target_dir),
+            (BUILD_DIR, &workspace.build_dir),
+            (SYSROOT, &cargo.toolchain.sysroot),
+            (CARGO_HOME, cargo_home),
+            (RUSTUP_HOME, &launcher.rustup_home()),
+            (CACHE, cache),
+            (HOME, &home),
+        ] {
+            places.add(name, path);
+        }
+        // `PATH` may lead into a home folder that is not the one in `HOME`.
+        for entry in search_path(&launcher.env, "PATH").iter().filter(|entry| Route::of(entry).links.is_empty()) {
+            let is_home =
+                |above: &&Path| *above == home || *above == "/root" || above.parent() == Some("/home".as_ref());
+            let is_elsewhere =
+                [WORKSPACE, TARGET_DIR, SYSROOT].iter().any(|name| places.spot(entry).0.starts_with(name));
+            let rest = match entry.ancestors().skip(1).find(is_home) {
+                _ if *entry == cargo_home.join("bin") => ".cargo/bin".into(),
+                Some(home) if !is_elsewhere => relative(entry, home),
+                _ => continue,
+            };
+            places.add(&format!("{MARK}PATH {}", slashed(&rest).replace('/', " ")), entry);
+        }
+        places
+    }
+
+    /// Only the workspace at `root`.
+    pub(crate) fn at(root: &Path) -> Self {
+        let real = Route::of(root).end;
+        let mut places = Self { checkout: real.clone(), root: real, ..Self::default() };
+        places.add(WORKSPACE, root);
+        places
+    }
+
+    /// Of two names for one place, or two places with one name, the first counts.
+    fn add(&mut self, name: &str, path: &Path) {
+        let Route { end, links, .. } = Route::of(path);
+        if !path.is_absolute() || end.parent().is_none() || self.ends.iter().any(|(known, _)| known == name) {
+            return;
+        }
+        for spelling in [path.components().as_path(), &end].into_iter().filter_map(Path::to_str) {
+            if self.spellings.iter().all(|(known, _)| known != spelling) {
+                self.spellings.push((spelling.to_owned(), name.to_owned()));
+            }
+        }
+        self.spellings.sort_by_key(|(spelling, _)| std::cmp::Reverse(spelling.len()));
+        self.links.extend(links.into_iter().map(|(link, _)| link));
+        self.ends.push((name.to_owned(), end));
+    }
+
+    pub(super) fn spot(&self, path: &Path) -> Spot {
+        let below = |(spelling, name): &(String, String)| Some(Path::new(name).join(path.strip_prefix(spelling).ok()?));
+        let nearest =
+            self.spellings.iter().find(|(spelling, _)| starts_with(path.as_os_str().as_encoded_bytes(), spelling));
+        match nearest {
+            _ if path.starts_with(&self.checkout)
+                && nearest.is_none_or(|(place, _)| self.checkout.starts_with(place)) =>
+            {
+                self.beside(path)
+            }
+            _ => Spot(nearest.and_then(below).as_deref().unwrap_or(path).components().as_path().into()),
+        }
+    }
+
+    /// As the way from the workspace to `path`.
+    pub(super) fn beside(&self, path: &Path) -> Spot {
+        Spot(Path::new(WORKSPACE).join(relative(path, &self.root)).components().as_path().into())
+    }
+
+    /// Whether `path`, outside the checkout, may have been reached from it rather than by its name.
+    pub(super) fn may_be_beside(&self, path: &Path) -> bool {
+        let shared = self.checkout.ancestors().find(|above| path.starts_with(above));
+        let is_placed = |spot: Spot| match spot.0.strip_prefix(HOME) {
+            Ok(rest) => rest.as_os_str().as_encoded_bytes().starts_with(b"."),
+            Err(_) => spot.0.is_relative(),
+        };
+        shared.is_some_and(|shared| shared.parent().is_some()) && !is_placed(self.spot(path))
+    }
+
+    /// The folders above the checkout, the nearest first.
+    pub(super) fn above(&self) -> impl Iterator<Item = &Path> {
+        self.checkout.ancestors().skip(1)
+    }
+
+    /// Where `spot` is here. One in a place that this machine lacks leads nowhere.
+    pub(super) fn path(&self, Spot(spot): &Spot) -> PathBuf {
+        let mut parts = spot.components();
+        let place = parts.next().and_then(|first| self.ends.iter().find(|(name, _)| first.as_os_str() == &**name));
+        let Some((_, start)) = place else { return spot.0.clone() };
+        let ups = parts.clone().take_while(|part| *part == Component::ParentDir).count();
+        start.ancestors().nth(ups).unwrap_or("/".as_ref()).components().chain(parts.skip(ups)).collect()
+    }
+
+    /// How a report names `path`, which may be a spot.
+    pub(super) fn shown(&self, path: &Path) -> String {
+        let path = self.path(&Spot(path.into()));
+        slashed(path.strip_prefix(&self.root).unwrap_or(&path)).replace(MARK, "")
+    }
+
+    /// `text`, with the name of each place for its path.
+    pub(super) fn neutral<'t>(&self, text: &'t OsStr) -> Cow<'t, OsStr> {
+        let Some(mut rest) = text.to_str().filter(|text| text.contains('/')) else { return text.into() };
+        let mut done = String::new();
+        while let Some(at) = rest.find('/') {
+            done.push_str(&rest[..at]);
+            rest = &rest[at..];
+            // A flag such as `-L` may stand right before a path.
+            let word = done.rsplit([' ', ',', '=', ':', '\x1f']).next().unwrap_or_default();
+            let may_start = word.is_empty() || (word.len() == 2 && word.starts_with('-'));
+            let place = self.spellings.iter().find(|(spelling, _)| may_start && starts_with(rest.as_bytes(), spelling));
+            let (length, name) = place.map_or((1, "/"), |(spelling, name)| (spelling.len(), name));
+            done.push_str(name);
+            rest = &rest[length..];
+        }
+        OsString::from(done + rest).into()
+    }
+
+    /// `text` for another program to read, with `${workspace}` and its like for the places.
+    #[cfg(feature = "remote-cache")]
+    pub(super) fn portable(&self, text: &OsStr) -> String {
+        let neutral = self.neutral(text).to_string_lossy().into_owned();
+        let mut names = Vec::from_iter(self.ends.iter().map(|(name, _)| name));
+        names.sort_by_key(|name| std::cmp::Reverse(name.len()));
+        names.into_iter().fold(neutral, |text, name| text.replace(name, &format!("${{{}}}", &name[1..])))
+    }
+
+    /// The relative path that stands for a spot, an absolute path or one from the root, among a remote action's inputs.
+    #[cfg(feature = "remote-cache")]
+    pub(super) fn in_input_root(&self, path: &Path) -> PathBuf {
+        let Spot(spot) = self.spot(&self.root.join(self.path(&Spot(path.into()))));
+        let part = |part: Component<'_>| match part {
+            Component::RootDir => "host".to_owned(),
+            Component::ParentDir => "(up)".to_owned(),
+            _ => part.as_os_str().to_string_lossy().replace(MARK, ""),
+        };
+        spot.components().map(part).collect()
+    }
+
+    /// Whether it is a place or leads to one, and so exists wherever that is.
+    pub(super) fn is_on_the_way(&self, path: &Path) -> bool {
+        self.links.iter().any(|link| link == path) || self.ends.iter().any(|(_, end)| end.starts_with(path))
+    }
+
+    /// Changes with each place.
+    pub(super) fn digest(&self) -> Digest {
+        self.spellings.iter().fold(&mut Hasher::default(), |hasher, (spelling, _)| hasher.bytes(spelling)).finish()
+    }
+
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.spellings.iter().map(|(spelling, _)| spelling.as_str())
+    }
+}
+
+impl Spot {
+    pub(super) fn is_in_toolchain(&self) -> bool {
+        self.0.starts_with(SYSROOT)
+    }
+
+    /// Whether it is among what Cargo and rustup have downloaded, which differs from one user to the next.
+    pub(super) fn is_among_downloads(&self) -> bool {
+        self.0.starts_with(CARGO_HOME) || self.0.starts_with(RUSTUP_HOME)
+    }
+
+    /// Whether it is of the workspace or its build.
+    pub(super) fn is_near(&self) -> bool {
+        [WORKSPACE, TARGET_DIR, BUILD_DIR].iter().any(|name| self.0.starts_with(name))
+    }
+}
+
+/// Whether `text` starts with the whole path `start`, and not with a longer name.
+fn starts_with(text: &[u8], start: &str) -> bool {
+    text.strip_prefix(start.as_bytes()).is_some_and(|rest| matches!(rest.first(), None | Some(b'/' | b':')))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn places(checkout: &str, home: &str) -> Places {
+        let root = Path::new(checkout).join("rust");
+        let mut places = Places { checkout: checkout.into(), ..Places::at(&root) };
+        places.add(TARGET_DIR, &root.join("target"));
+        places.add(HOME, home.as_ref());
+        places
+    }
+
+    #[test]
+    fn a_path_is_found_again_in_another_checkout_and_home() {
+        let (here, there) = (places("/h/ann/src/one", "/h/ann"), places("/ci/two", "/h/bot"));
+        for (path, moved) in [
+            ("/h/ann/src/one/rust", "/ci/two/rust"),
+            ("/h/ann/src/one/rust/target/debug/a", "/ci/two/rust/target/debug/a"),
+            ("/h/ann/src/one/data/a", "/ci/two/data/a"),
+            ("/h/ann/.gitconfig", "/h/bot/.gitconfig"),
+            ("/h/anne/x", "/h/anne/x"),
+        ] {
+            assert_eq!(there.path(&here.spot(path.as_ref())), Path::new(moved));
+        }
+        assert_eq!(there.path(&here.beside("/h/ann/src/other".as_ref())), Path::new("/ci/other"));
+        let beside =
+            ["/h/ann/src/other", "/h/ann/.gitconfig", "/usr/lib"].map(|path| here.may_be_beside(path.as_ref()));
+        assert_eq!(beside, [true, false, false]);
+    }
+
+    #[test]
+    fn only_whole_paths_in_a_text_are_replaced() {
+        let text = "-L/h/ann/lib:/h/ann x=/h/ann/w/rust/target/a /usr/h/ann /h/anne";
+        let neutral = "-L\0home/lib:/h/ann x=\0target/a /usr/h/ann /h/anne";
+        assert_eq!(&*places("/h/ann/w", "/h/ann").neutral(text.as_ref()), neutral);
+    }
+}

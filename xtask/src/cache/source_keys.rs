@@ -1,0 +1,287 @@
+//! The source key of each unit: a digest of its options, of all that it used, and of its dependencies' keys.
+//!
+//! What a unit uses is known only from a build. So a record, named after its options, lists the inputs of its earlier
+//! builds and the keys with which it compiled. If those inputs now give one of these keys, it would compile again, to
+//! the same effect.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::action_cache::ActionCache;
+use super::compiled::{Code, Compiled, Context, UnitInputs, is_made_by};
+use super::discovered::DiscoveredInputs;
+use super::input::Now;
+use super::tracker::InputTracker;
+use crate::cargo::{Cargo, Rehearsal, Unit};
+use crate::cas::{Digest, Hasher};
+use crate::util::once_map::OnceMap;
+use crate::util::parallel;
+
+/// Raised whenever a record changes its shape, or more is observed.
+const FORMAT: &str = "units-v1";
+/// How many lists of inputs a record holds, and how many keys for each.
+const MOST_LISTS: usize = 6;
+const MOST_KEYS: usize = 200;
+/// How many records are asked for at once.
+const LOOK_UPS: usize = 16;
+/// Cargo gives it to the selected packages. It counts only for a unit that reads it.
+const PRIMARY: &str = "CARGO_PRIMARY_PACKAGE";
+
+pub(crate) struct SourceKeys<'a> {
+    cargo: &'a Cargo,
+    pub(crate) rehearsal: Arc<Rehearsal>,
+    tracker: &'a InputTracker,
+    caches: &'a [Box<dyn ActionCache>],
+    options: Vec<Digest>,
+    /// By the digest of a [`UnitInputs::host`], the same inputs as they are now.
+    hosts: OnceMap<Digest, Option<Arc<(Vec<u8>, Digest)>>>,
+    /// For each unit, its key if it was seen to compile from the sources that are here.
+    foreseen: OnceLock<Vec<Option<Keyed>>>,
+    /// For each unit that has been built, the key of what is in the build folder, or why that is not known.
+    built: Vec<OnceLock<Result<(Keyed, Code), String>>>,
+}
+
+#[derive(Clone)]
+struct Keyed {
+    key: Digest,
+    inputs: UnitInputs,
+    /// The position of a cache that has it.
+    held_by: Option<usize>,
+}
+
+/// Each list of inputs as it last was, with its keys. The newest come first.
+#[derive(Default, Serialize, Deserialize)]
+struct Record(Vec<(UnitInputs, Vec<Digest>)>);
+
+/// What a unit of some name was last started with, for `--explain`.
+#[derive(Serialize, Deserialize)]
+struct Options {
+    words: BTreeSet<String>,
+    variables: BTreeMap<String, Digest>,
+}
+
+impl<'a> SourceKeys<'a> {
+    pub(crate) fn new(
+        cargo: &'a Cargo,
+        rehearsal: Arc<Rehearsal>,
+        tracker: &'a InputTracker,
+        caches: &'a [Box<dyn ActionCache>],
+    ) -> Self {
+        let (places, mut shared) = (&tracker.shared.places, Hasher::default());
+        shared.bytes(FORMAT).bytes(&cargo.toolchain.version);
+        shared.bytes(cargo.launcher.config.scalar(&["build", "warnings"]).unwrap_or_default());
+        let options = |unit: &Unit| {
+            let mut hasher = shared.clone();
+            let variables = unit.env.iter().filter(|(name, _)| *name != PRIMARY && super::input::can_be_input(name));
+            let variables = variables.flat_map(|(name, value)| [name, value]).map(|word| word.as_os_str());
+            hasher.bytes(unit.command.len().to_le_bytes());
+            let words = unit.command.iter().map(|word| word.as_os_str()).chain([unit.cwd.as_os_str()]).chain(variables);
+            words.fold(&mut hasher, |hasher, word| hasher.text(places.neutral(word))).finish()
+        };
+        Self {
+            options: rehearsal.units.iter().map(options).collect(),
+            built: rehearsal.units.iter().map(|_| OnceLock::new()).collect(),
+            hosts: OnceMap::new(),
+            foreseen: OnceLock::new(),
+            cargo,
+            rehearsal,
+            tracker,
+            caches,
+        }
+    }
+
+    /// The key that `unit` would have if it were built now, if it is known to compile.
+    pub(crate) fn foreseen(&self, unit: usize) -> Option<Digest> {
+        self.foreseen.get_or_init(|| self.foresee())[unit].as_ref().map(|keyed| keyed.key)
+    }
+
+    fn foresee(&self) -> Vec<Option<Keyed>> {
+        let mut all: Vec<Option<Keyed>> = vec![None; self.options.len()];
+        for (level, cache) in self.caches.iter().enumerate() {
+            let unknown: Vec<_> = (0..all.len()).filter(|unit| all[*unit].is_none()).collect();
+            let renewed = |&unit: &usize| {
+                let lists = self.record(&**cache, unit).0.into_iter();
+                Vec::from_iter(lists.filter_map(|(inputs, keys)| Some((self.renewed(unit, &inputs)?, keys))))
+            };
+            for (&unit, lists) in unknown.iter().zip(parallel::map(&unknown, threads(level), renewed)) {
+                let below = self.rehearsal.units[unit].dependencies.iter().map(|other| Some(all[*other].as_ref()?.key));
+                let Some(below) = below.collect::<Option<Vec<_>>>() else { continue };
+                all[unit] = lists.into_iter().find_map(|((inputs, host), keys)| {
+                    let key = self.key(unit, &inputs.own, host, below.clone());
+                    keys.contains(&key).then_some(Keyed { key, inputs, held_by: Some(level) })
+                });
+            }
+        }
+        all
+    }
+
+    /// The key of what `unit` has left in the build folder, or why that is not known. To be asked once it is built.
+    pub(crate) fn built(&self, unit: usize) -> Result<Digest, String> {
+        self.built_with_code(unit).as_ref().map(|(keyed, _)| keyed.key).map_err(String::clone)
+    }
+
+    fn built_with_code(&self, at: usize) -> &Result<(Keyed, Code), String> {
+        self.built[at].get_or_init(|| {
+            let (units, scan) = (&self.rehearsal.units, self.tracker.now().scan.again(false));
+            let (unit, mut keys, mut below) = (&units[at], Vec::new(), Code::default());
+            for other in &unit.dependencies {
+                let (keyed, code) = self.built_with_code(*other).as_ref().map_err(String::clone)?;
+                keys.push(keyed.key);
+                below = below.and(*code);
+            }
+            let closure = std::cell::LazyCell::new(|| self.rehearsal.closure([at]));
+            let is_theirs = &|file: &Path| {
+                self.tracker.shared.layout.is_built(file)
+                    && closure.iter().any(|other| is_made_by(&units[*other], &self.as_given(file)))
+            };
+            let now = Now { scan: &scan, ..self.now(at) };
+            let compiled =
+                Compiled::of(&Context { cargo: self.cargo, unit, options: self.options[at], now, below, is_theirs });
+            let unwatched = || format!("{} was made by a Cargo that was not observed", unit.title());
+            let Compiled { inputs, code, .. } = compiled.ok_or_else(unwatched)?;
+            let inputs = inputs.map_err(|why| format!("{} {why}", unit.title()))?;
+            let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host), keys);
+            Ok((Keyed { key, inputs, held_by: None }, code))
+        })
+    }
+
+    /// A `file` in a build folder, as Cargo spells it.
+    fn as_given(&self, file: &Path) -> std::path::PathBuf {
+        let mut folders = self.cargo.workspace.build_folders();
+        let given =
+            folders.find_map(|folder| Some(folder.join(file.strip_prefix(crate::files::Route::of(folder).end).ok()?)));
+        given.unwrap_or_else(|| file.to_owned())
+    }
+
+    /// Tells every cache what is known of the units. To be called once a build of those that `were_built` has passed.
+    pub(crate) fn publish(&self, were_built: &dyn Fn(usize) -> bool) {
+        let keyed = |unit: usize| {
+            let built =
+                were_built(unit).then(|| self.built_with_code(unit).as_ref().ok().map(|(keyed, _)| keyed)).flatten();
+            let foreseen = self.foreseen.get().and_then(|all| all[unit].as_ref());
+            Some((unit, built.filter(|built| foreseen.is_none_or(|known| known.key != built.key)).or(foreseen)?))
+        };
+        let all: Vec<_> = (0..self.options.len()).filter_map(keyed).collect();
+        for (level, cache) in self.caches.iter().enumerate().filter(|(_, cache)| cache.takes_records()) {
+            let news: Vec<_> = all.iter().filter(|(_, keyed)| keyed.held_by != Some(level)).collect();
+            parallel::map(&news, threads(level), |&&(unit, keyed)| {
+                let mut record = self.record(&**cache, unit);
+                if record.add(keyed) {
+                    // A record that is lost costs a build, and a fault of the cache is told with the passes.
+                    let _ = put(&**cache, self.options[unit], &record);
+                    let _ = (level == 0).then(|| put(&**cache, self.name_of(unit), &self.options_of(unit)));
+                }
+            });
+        }
+    }
+
+    /// What has changed for a `unit` whose key is not foreseen. It is nothing where the cause lies in a dependency.
+    pub(crate) fn explain(&self, at: usize) -> Vec<String> {
+        let (unit, now) = (&self.rehearsal.units[at], self.now(at));
+        let is_first = unit.dependencies.iter().all(|other| self.foreseen(*other).is_some());
+        let changes = |(inputs, _): (UnitInputs, _)| {
+            let host: DiscoveredInputs = postcard::from_bytes(&inputs.host).unwrap_or_default();
+            [inputs.own.differences(now), host.differences(now)].concat()
+        };
+        let lists = self.caches.iter().flat_map(|cache| self.record(&**cache, at).0.into_iter().next());
+        let lines = lists.map(changes).min_by_key(Vec::len).or_else(|| {
+            let last: Options = postcard::from_bytes(&self.caches[0].record(self.name_of(at))?).ok()?;
+            Some(last.differences(&self.options_of(at), &unit.title()))
+        });
+        match lines {
+            Some(lines) if !lines.is_empty() || !is_first => lines,
+            _ => Vec::from_iter(is_first.then(|| format!("no build of {} from these inputs is known", unit.title()))),
+        }
+    }
+
+    fn now(&self, unit: usize) -> Now<'_> {
+        Now { unit: Some((self.cargo, &self.rehearsal.units[unit])), ..self.tracker.now() }
+    }
+
+    /// The same `inputs` as they are now, and the digest of their host's part.
+    fn renewed(&self, unit: usize, inputs: &UnitInputs) -> Option<(UnitInputs, Digest)> {
+        let host = self.hosts.get(Digest::of_bytes(&inputs.host), || {
+            let host =
+                postcard::from_bytes::<DiscoveredInputs>(&inputs.host).ok()?.renewed(self.tracker.now()).encoded();
+            Some(Arc::new((host.clone(), Digest::of_bytes(&host))))
+        })?;
+        Some((UnitInputs { own: inputs.own.renewed(self.now(unit)), host: host.0.clone() }, host.1))
+    }
+
+    fn key(&self, unit: usize, own: &DiscoveredInputs, host: Digest, mut below: Vec<Digest>) -> Digest {
+        below.sort_unstable();
+        let mut hasher = Hasher::default();
+        below
+            .into_iter()
+            .fold(hasher.digest(self.options[unit]).bytes(own.encoded()).digest(host), Hasher::digest)
+            .finish()
+    }
+
+    fn record(&self, cache: &dyn ActionCache, unit: usize) -> Record {
+        cache.record(self.options[unit]).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+    }
+
+    /// Stands for a unit whatever its options.
+    fn name_of(&self, at: usize) -> Digest {
+        let unit = &self.rehearsal.units[at];
+        let kinds = unit.command.iter().filter(|word| *word == "--test" || *word == "--target");
+        kinds.fold(Hasher::default().bytes(FORMAT).bytes(unit.title()), |hasher, word| hasher.text(word)).finish()
+    }
+
+    fn options_of(&self, at: usize) -> Options {
+        let (unit, places) = (&self.rehearsal.units[at], &self.tracker.shared.places);
+        let neutral = |word| places.neutral(word).to_string_lossy().into_owned();
+        // These follow from the rest.
+        let is_derived =
+            |word: &str| ["metadata=", "extra-filename=", "\0target", "\0build"].iter().any(|part| word.contains(part));
+        let words = unit.command.iter().map(|word| neutral(word)).filter(|word| !is_derived(word));
+        let variables = unit.env.iter().map(|(name, value)| (neutral(name), neutral(value)));
+        let variables = variables.filter(|(name, value)| name != PRIMARY && !is_derived(value));
+        Options {
+            words: words.collect(),
+            variables: variables.map(|(name, value)| (name, Digest::of_bytes(value.as_bytes()))).collect(),
+        }
+    }
+}
+
+/// The first cache is on this machine's disk, and the others make us wait.
+fn threads(level: usize) -> usize {
+    if level == 0 { crate::cargo::options::cpus() } else { LOOK_UPS }
+}
+
+fn put(cache: &dyn ActionCache, name: Digest, value: &impl Serialize) -> anyhow::Result<()> {
+    cache.put_record(name, postcard::to_stdvec(value)?)
+}
+
+impl Record {
+    /// Returns whether it was new.
+    fn add(&mut self, Keyed { key, inputs, .. }: &Keyed) -> bool {
+        if self.0.iter().any(|(_, keys)| keys.contains(key)) {
+            return false;
+        }
+        let listed = |inputs: &UnitInputs| {
+            let host: DiscoveredInputs = postcard::from_bytes(&inputs.host).unwrap_or_default();
+            Vec::from_iter(inputs.own.0.keys().cloned().chain(host.0.into_keys()))
+        };
+        let own = listed(inputs);
+        let earlier = self.0.extract_if(.., |(other, _)| listed(other) == own).flat_map(|(_, keys)| keys);
+        let keys = [*key].into_iter().chain(earlier).take(MOST_KEYS).collect();
+        self.0.insert(0, (inputs.clone(), keys));
+        self.0.truncate(MOST_LISTS);
+        true
+    }
+}
+
+impl Options {
+    fn differences(&self, now: &Self, title: &str) -> Vec<String> {
+        let option = |word: &String, change| format!("option `{}` of {title} {change}", word.replace('\0', "$"));
+        let added = now.words.difference(&self.words).map(|word| option(word, "was added"));
+        let removed = self.words.difference(&now.words).map(|word| option(word, "was removed"));
+        let names: BTreeSet<_> = self.variables.keys().chain(now.variables.keys()).collect();
+        let changed = names.into_iter().filter(|name| self.variables.get(*name) != now.variables.get(*name));
+        added.chain(removed).chain(changed.map(|name| format!("variable {name} of {title} changed"))).collect()
+    }
+}

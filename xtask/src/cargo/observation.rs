@@ -1,0 +1,109 @@
+//! What is asked of the helper that watches a build, and what it writes down of each unit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::Seek;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::Ordering;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::options::CargoArgs;
+use super::{Cargo, UnitId};
+use crate::cas::{Digest, Hasher};
+use crate::files::{RawPath, Route};
+
+/// The first argument of the helper. Cargo's command line follows, and a [`Brief`] is its standard input.
+pub(crate) const AS_OBSERVER: &str = "--observe-build";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Brief {
+    pub(crate) occasion: Digest,
+    /// Free of links, like the next.
+    pub(crate) workspace: PathBuf,
+    pub(crate) build_folders: Vec<PathBuf>,
+    /// The only units that may start; `None` for all.
+    pub(crate) wanted: Option<BTreeSet<UnitId>>,
+}
+
+/// What one unit used, apart from its own files and those of other units.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Observation {
+    pub(crate) occasion: Digest,
+    pub(crate) started: SystemTime,
+    pub(crate) stamp: Option<Stamp>,
+    /// Free of links but for the last component.
+    pub(crate) paths: BTreeMap<RawPath, Look>,
+    pub(crate) variables: BTreeSet<OsString>,
+    /// Whether it ran a program that may read variables unseen, as a shell does.
+    pub(crate) reads_any_variable: bool,
+    /// A path in the workspace that it changed.
+    pub(crate) wrote: Option<RawPath>,
+    /// Why it may depend on more, in words that follow its name.
+    pub(crate) lost: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Look {
+    Found,
+    Listed,
+    Missing,
+}
+
+/// Tells one run of a unit from the next: the size and the time of its marker.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stamp(u64, SystemTime);
+
+impl Stamp {
+    pub(crate) fn of(id: &UnitId) -> Option<Self> {
+        let found = id.marker.metadata().ok()?;
+        Some(Self(found.len(), found.modified().ok()?))
+    }
+}
+
+impl Observation {
+    /// That of the last run of a unit, until it is taken.
+    pub(crate) fn waiting(id: &UnitId) -> Option<Self> {
+        let seen: Self = crate::cas::unseal(&std::fs::read(Self::file(id)).ok()?)?;
+        (seen.stamp == Stamp::of(id)).then_some(seen)
+    }
+
+    /// Where that of a unit waits until it is read.
+    pub(crate) fn file(id: &UnitId) -> PathBuf {
+        id.beside(".observed-v1")
+    }
+}
+
+impl Cargo {
+    /// Has the builds from here on observed.
+    pub(crate) fn observe(&self) {
+        self.is_observed.store(true, Ordering::Relaxed);
+    }
+
+    /// An observation names variables and no values, so it holds only for a command that has the same.
+    pub(crate) fn occasion(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        let variables = self.launcher.env.iter();
+        variables.fold(hasher.digest(self.state), |hasher, (name, value)| hasher.text(name).text(value)).finish()
+    }
+
+    /// `cargo LINE`, for a line that builds.
+    pub(super) fn building(&self, line: &CargoArgs, wanted: Option<BTreeSet<UnitId>>) -> Result<Command> {
+        let plain = self.launcher.command(line);
+        if !self.is_observed.load(Ordering::Relaxed) {
+            return Ok(plain);
+        }
+        let build_folders = self.workspace.build_folders().map(|folder| Route::of(folder).end).collect();
+        let brief = Brief { occasion: self.occasion(), workspace: self.workspace.root.clone(), build_folders, wanted };
+        let mut input = tempfile::tempfile().context("cannot make a temporary file")?;
+        crate::util::frame::send(&mut input, &brief)?;
+        input.rewind()?;
+        // This path still works after Cargo has rebuilt this very tool.
+        let mut command = self.launcher.tool("/proc/self/exe".as_ref());
+        command.arg(AS_OBSERVER).arg(plain.get_program()).args(plain.get_args()).stdin(input);
+        Ok(command)
+    }
+}

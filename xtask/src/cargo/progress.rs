@@ -1,0 +1,98 @@
+//! What Cargo says on its standard error, less what only follows from the units that we refuse.
+
+use std::collections::BTreeSet;
+
+/// Ends Cargo's complaint about a unit that the observer kept from starting, with `ECANCELED`.
+const REFUSED: &str = "(os error 125)";
+
+#[derive(Default)]
+pub(super) struct Filter {
+    /// The packages of which something is wanted.
+    packages: BTreeSet<String>,
+    /// A complaint that may turn out to be about a refusal.
+    held: Vec<String>,
+    /// Whether Cargo has reported an error that is no refusal.
+    pub(super) has_failed: bool,
+}
+
+impl Filter {
+    pub(super) fn new(packages: BTreeSet<String>) -> Self {
+        Self { packages, ..Self::default() }
+    }
+
+    /// The lines to show, now that Cargo has said `line`.
+    pub(super) fn take(&mut self, line: String) -> Vec<String> {
+        let text = plain(&line);
+        let is_error = text.starts_with("error:") || text.starts_with("error[");
+        if !self.held.is_empty() && !is_error {
+            self.held.push(line);
+            if text.ends_with(REFUSED) {
+                self.held.clear();
+            }
+            return if text.contains("process didn't exit successfully") { self.flush() } else { Vec::new() };
+        }
+        let mut shown = self.flush();
+        let starts = |start: &str| text.starts_with(start);
+        let mut words = text.split_whitespace();
+        let is_noise = match words.next() {
+            Some("Compiling" | "Dirty") => {
+                self.has_failed || words.next().is_some_and(|name| !self.packages.contains(name))
+            }
+            _ => starts("warning: target filter") || (starts("warning: build failed") && !self.has_failed),
+        };
+        if (starts("error: could not compile") && !text.contains(" due to ")) || starts("error: failed to run custom") {
+            self.held.push(line);
+        } else if !is_noise {
+            self.has_failed |= is_error;
+            shown.push(line);
+        }
+        shown
+    }
+
+    /// What was held back, which was an error after all.
+    pub(super) fn flush(&mut self) -> Vec<String> {
+        self.has_failed |= !self.held.is_empty();
+        std::mem::take(&mut self.held)
+    }
+}
+
+/// The first word of a line.
+pub(super) fn verb(line: &str) -> String {
+    plain(line).split_whitespace().next().unwrap_or_default().to_owned()
+}
+
+/// Without its colours.
+pub(super) fn plain(line: &str) -> String {
+    let mut parts = line.split("\x1b[");
+    let first = parts.next().unwrap_or_default();
+    [first].into_iter().chain(parts.map(|part| part.split_once('m').map_or(part, |(_, text)| text))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(said: &str) -> (String, bool) {
+        let mut filter = Filter::new(["app".to_owned()].into());
+        let mut lines: Vec<_> = said.lines().flat_map(|line| filter.take(line.to_owned())).collect();
+        lines.extend(filter.flush());
+        (lines.join("\n"), filter.has_failed)
+    }
+
+    #[test]
+    fn refusals_go_and_failures_stay() {
+        let refusal = "   Compiling other v1.0.0\n\x1b[1merror\x1b[0m: could not compile `other` (lib)\n\nCaused by:\n  \
+            could not execute process `rustc` (never executed)\n\nCaused by:\n  Operation canceled (os error 125)\n\
+            warning: build failed, waiting for other jobs to finish...\n";
+        let progress = "   Compiling app v1.0.0";
+        assert_eq!(shown(&format!("{refusal}{progress}\n{refusal}")), (progress.to_owned(), false));
+        for failure in [
+            "error: could not compile `app` (lib) due to 1 previous error",
+            "error: failed to run custom build command for `app`\n\nCaused by:\n  process didn't exit successfully: 101",
+            "error: could not compile `app` (lib)\n\nCaused by:\n  No such file or directory (os error 2)",
+        ] {
+            let (text, has_failed) = shown(&format!("{refusal}{failure}\n{refusal}"));
+            assert!(has_failed && text.starts_with(failure) && !text.contains("125"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Learning all that a build would do without compiling anything.
+//!
+//! Cargo runs the user's own command line in a temporary build folder, with a stand-in for the compiler, for each build
+//! script and for each test. So features, profiles, flags and the meaning of every manifest are Cargo's own word.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::build::Made;
+use super::launcher::question;
+use super::options::CargoArgs;
+use super::progress;
+use super::stand_in::{self, LINKED_UNIT, REHEARSAL, Recording};
+use super::units::{Unit, UnitId, values};
+use super::{Build, Cargo, Invocation};
+use crate::cas::Digest;
+
+/// What Cargo gives a unit that does not decide what it makes, or that is the stand-in's doing.
+const NO_OPTIONS: [&str; 4] = ["CARGO_MAKEFLAGS", "NUM_JOBS", "PATH", "RUSTC_WRAPPER"];
+/// The starts of rustc's options that only choose how messages look.
+const DISPLAY_OPTIONS: [&str; 4] = ["--error-format=", "--json=", "--diagnostic-width=", "--verbose"];
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rehearsal {
+    /// Its artifacts have no `dep_info`.
+    pub(crate) build: Build,
+    pub(crate) invocations: Vec<Invocation>,
+    /// Each after those that it needs.
+    pub(crate) units: Vec<Unit>,
+    /// The position of the unit that makes each artifact.
+    pub(crate) makers: Vec<usize>,
+    /// The files that describe packages which are neither members nor downloads. The memo's state does not cover them.
+    others: BTreeMap<PathBuf, Option<Digest>>,
+}
+
+/// A command line that builds, and the folders that it would build in.
+pub(crate) struct BuildLine {
+    pub(super) line: CargoArgs,
+    /// What has to come last.
+    pub(super) rest: CargoArgs,
+    pub(super) target_dir: PathBuf,
+    pub(super) build_dir: PathBuf,
+}
+
+/// Each temporary folder, and the real one that it stands for.
+struct Stage(Vec<[String; 2]>);
+
+impl Cargo {
+    /// `cargo test SELECTION REST`, to be rehearsed.
+    pub(crate) fn test_line(&self, selection: CargoArgs, doc_only: bool, rest: CargoArgs) -> BuildLine {
+        let (target_dir, build_dir) = (self.workspace.target_dir.clone(), self.workspace.build_dir.clone());
+        BuildLine {
+            line: CargoArgs::of(&["test"]).then(selection).flag("--doc", doc_only),
+            rest,
+            target_dir,
+            build_dir,
+        }
+    }
+
+    /// The `played` build scripts print what they really did. `tell` gets Cargo's lines on locking and downloading.
+    pub(crate) fn rehearse(
+        &self,
+        given: &BuildLine,
+        played: &[&UnitId],
+        tell: &mut dyn FnMut(String),
+    ) -> Result<Rehearsal> {
+        let options = &self.launcher.options;
+        let line = given.line.clone().then(options.line()).then(options.display()).then(options.messages());
+        let mut asked = question(&line.then(given.rest.clone()));
+        asked.bytes(REHEARSAL).bytes([u8::from(played.is_empty())]);
+        let mut state = self.locked_state();
+        for id in played {
+            state.text(&*id.marker).bytes(fs::read(id.printed())?);
+        }
+        let holds = |known: &Rehearsal| known.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
+        self.memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))
+    }
+
+    fn rehearse_anew(&self, given: &BuildLine, played: &[&UnitId], tell: &mut dyn FnMut(String)) -> Result<Rehearsal> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let (stage, log) = (Stage::new(folder.path(), given)?, folder.path().join(REHEARSAL));
+        for id in played {
+            let out_dir = PathBuf::from(stage.staged(&id.marker.with_file_name("out").to_string_lossy()));
+            // Cargo too reads the folder that a script once ran in as the one that it has now.
+            let former = fs::read_to_string(id.marker.with_file_name("root-output"))?;
+            let printed = String::from_utf8_lossy(&fs::read(id.printed())?).replace(&former, "\0");
+            let printed = stage.staged(&printed).replace('\0', &out_dir.to_string_lossy());
+            fs::write(stand_in::cue(&log, &UnitId::of_script(&out_dir)), printed)?;
+        }
+
+        let setting = |key: &str, value: &str| format!("build.{key}={}", toml_edit::Value::from(value));
+        let (target_dir, build_dir) = (&stage.0[0][0], &stage.0[stage.0.len() - 1][0]);
+        let wrapper = setting("rustc-wrapper", &self.launcher.own.to_string_lossy());
+        let line = given.line.clone().each("--target-dir", [target_dir]);
+        let line = line.each("--config", [setting("build-dir", build_dir), wrapper]);
+        let (own, line) = self.recording_line(line, given.rest.clone(), folder.path())?;
+        let mut command = self.launcher.command(&line);
+        self.have_recorded(command.env_remove("RUSTC_WRAPPER"), &own, &log)?;
+        let printed = run(&mut command, &folder.path().join("messages"), tell)?;
+
+        let (mut lines, mut build) = (Vec::from_iter(printed.lines()), Build::default());
+        lines.sort_unstable();
+        for line in lines {
+            match self.read_message(&stage.real_in_json(line))? {
+                Some(Made::Artifact(artifact)) => build.artifacts.push(*artifact),
+                Some(Made::Script(script)) => build.scripts.push(script),
+                None => {}
+            }
+        }
+        let recordings = Recording::all_in(&log)?.into_iter().map(|recording| stage.real_recording(recording));
+        let (tests, steps): (Vec<_>, Vec<_>) = recordings.partition(Recording::is_of_runner);
+        let markers = build.artifacts.iter().map(|artifact| {
+            let file =
+                artifact.files.first().with_context(|| format!("the files of `{}` are not known", artifact.name))?;
+            Ok(stage.real(&fs::read_to_string(stage.staged(&file.to_string_lossy()))?).into())
+        });
+        let (units, makers) = self.units(steps, &build, markers.collect::<Result<_>>()?)?;
+        let (invocations, others) = (self.invocations(tests, &build)?, self.other_packages(&build));
+        Ok(Rehearsal { build, invocations, units, makers, others })
+    }
+
+    /// The units, and the position of the one with each of the `markers`, which are those of the artifacts.
+    fn units(&self, steps: Vec<Recording>, build: &Build, markers: Vec<PathBuf>) -> Result<(Vec<Unit>, Vec<usize>)> {
+        let ids: Vec<_> = steps.iter().filter_map(Recording::unit).collect();
+        // By each path through which another unit can name it.
+        let mut named: HashMap<&Path, usize> = ids.iter().map(|id| &*id.marker).zip(0..).collect();
+        ensure!(named.len() == steps.len(), "two units write the same file");
+        let position = |marker: &PathBuf| named.get(&**marker).copied().context("an artifact has no unit");
+        let makers: Vec<_> = markers.iter().map(position).collect::<Result<_>>()?;
+        for (artifact, maker) in build.artifacts.iter().zip(&makers) {
+            named.extend(artifact.files.iter().map(|file| (&**file, *maker)));
+        }
+        let script_folders = ids.iter().zip(0..).filter_map(|(id, at)| Some((id.marker.parent()?, at)));
+        named.extend(script_folders.filter(|(folder, _)| folder.file_name().is_some_and(super::has_cargos_hash)));
+
+        let (config_names, wrapper) = (self.launcher.config.env_names(), self.launcher.config.tool("rustc-wrapper"));
+        let unit = |(at, (Recording { mut arguments, cwd, mut env, .. }, id)): (usize, (Recording, &UnitId))| {
+            self.keep_given(&mut env, &config_names);
+            let externs = values(&arguments, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));
+            let libraries = externs.map(|file| {
+                let stem = file.file_stem().and_then(OsStr::to_str).unwrap_or_default();
+                let marker = file.with_file_name(format!("{}.d", stem.strip_prefix("lib").unwrap_or(stem)));
+                named.get(&*marker).copied().with_context(|| format!("no unit makes {}", file.display()))
+            });
+            let mut dependencies: BTreeSet<_> = libraries.collect::<Result<_>>()?;
+
+            // A test is told where its package's binaries will be, but is compiled without them.
+            let named_paths = env.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"CARGO_BIN_EXE_"));
+            let paths = named_paths.map(|(_, value)| value).chain(&arguments[..1]).map(Path::new);
+            // A script's program and its `OUT_DIR` each stand in the folder of a unit.
+            let paths = paths.flat_map(|path| path.ancestors().take(2));
+            dependencies.extend(paths.filter_map(|path| named.get(path)).filter(|other| **other < at));
+            env.retain(|name, _| !NO_OPTIONS.iter().any(|other| name == other));
+            env.retain(|name, _| !name.as_encoded_bytes().ends_with(LINKED_UNIT.as_bytes()));
+            self.tidy_search_paths(&mut env);
+            arguments.retain(|word| {
+                !DISPLAY_OPTIONS.iter().any(|start| word.as_encoded_bytes().starts_with(start.as_bytes()))
+            });
+            let package = env.get(OsStr::new("CARGO_PKG_NAME")).context("a unit has no package")?;
+            let package = package.to_string_lossy().into_owned();
+            let command = wrapper.iter().map(OsString::from).chain(arguments).collect();
+            Ok(Unit { id: id.clone(), package, command, cwd, env, dependencies: dependencies.into_iter().collect() })
+        };
+        Ok((steps.into_iter().zip(&ids).enumerate().map(unit).collect::<Result<_>>()?, makers))
+    }
+
+    fn other_packages(&self, build: &Build) -> BTreeMap<PathBuf, Option<Digest>> {
+        let others = build.artifacts.iter().filter(|artifact| artifact.id.is_none()).map(|artifact| &artifact.folder);
+        let others = others.filter(|folder| !folder.starts_with(&self.launcher.config.home));
+        // A package may inherit from a workspace above it.
+        let manifests = |folder: &PathBuf| Vec::from_iter(folder.ancestors().map(|above| above.join("Cargo.toml")));
+        let files = others.flat_map(|folder| manifests(folder).into_iter().chain([folder.join("build.rs")]));
+        BTreeSet::from_iter(files).into_iter().map(|file| (file.clone(), Digest::of_file(&file).ok())).collect()
+    }
+}
+
+impl Rehearsal {
+    /// The `roots`, and the units that they need.
+    pub(crate) fn closure(&self, roots: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        let (mut pending, mut found) = (Vec::from_iter(roots), BTreeSet::new());
+        while let Some(unit) = pending.pop() {
+            if found.insert(unit) {
+                pending.extend(&self.units[unit].dependencies);
+            }
+        }
+        found
+    }
+}
+
+/// Returns Cargo's standard output, which goes through the file `messages`.
+fn run(command: &mut Command, messages: &Path, tell: &mut dyn FnMut(String)) -> Result<String> {
+    command.stdout(fs::File::create(messages)?).stderr(Stdio::piped());
+    let mut cargo = crate::util::lifetime::end_with_us(command).spawn().context("cannot start Cargo")?;
+    let mut error = None;
+    for line in BufReader::new(cargo.stderr.take().expect("it is piped")).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        match progress::verb(&line).as_str() {
+            "Updating" | "Locking" | "Adding" | "Removing" | "Downloading" | "Downloaded" | "Blocking" => tell(line),
+            "error:" => _ = error.get_or_insert(progress::plain(&line)),
+            _ => {}
+        }
+    }
+    ensure!(cargo.wait()?.success(), "{}", error.unwrap_or("Cargo failed".to_owned()));
+    Ok(fs::read_to_string(messages)?)
+}
+
+impl Stage {
+    fn new(folder: &Path, given: &BuildLine) -> Result<Self> {
+        let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"));
+        let apart = (given.build_dir != given.target_dir).then_some(("build", &given.build_dir));
+        let pairs = [("target", &given.target_dir)].into_iter().chain(apart);
+        pairs.map(|(name, real)| Ok([text(&folder.join(name))?, text(real)?])).collect::<Result<_>>().map(Self)
+    }
+
+    fn real(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, [staged, real]| text.replace(staged, real))
+    }
+
+    fn real_in_json(&self, line: &str) -> String {
+        let inside = |text: &str| serde_json::json!(text).to_string().trim_matches('"').to_owned();
+        self.0.iter().fold(line.to_owned(), |line, [staged, real]| line.replace(&inside(staged), &inside(real)))
+    }
+
+    fn real_recording(&self, mut recording: Recording) -> Recording {
+        for word in recording.arguments.iter_mut().chain(recording.env.values_mut()) {
+            if let Some(text) = word.to_str().filter(|text| self.0.iter().any(|[staged, _]| text.contains(staged))) {
+                *word = self.real(text).into();
+            }
+        }
+        recording
+    }
+
+    /// One real folder may lie in the other, so the inner one goes first.
+    fn staged(&self, text: &str) -> String {
+        let mut pairs = Vec::from_iter(&self.0);
+        pairs.sort_by_key(|[_, real]| std::cmp::Reverse(real.len()));
+        let marked = pairs.iter().zip(1u8..).fold(text.to_owned(), |text, ([_, real], mark)| {
+            text.replace(&format!("{real}/"), &char::from(mark).to_string())
+        });
+        pairs
+            .iter()
+            .zip(1u8..)
+            .fold(marked, |text, ([staged, _], mark)| text.replace(char::from(mark), &format!("{staged}/")))
+    }
+}

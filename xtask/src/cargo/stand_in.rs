@@ -1,0 +1,122 @@
+//! The process that Cargo starts in place of its runner and of rustdoc, and in a rehearsal in place of every unit.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::environment::of_process;
+use super::units::{UnitId, codegen, expand_argfile, values};
+use crate::action::Env;
+use crate::cas::Digest;
+
+/// Names the file that recordings are appended to.
+pub(super) const LOG_VARIABLE: &str = "CARGO_RUNFILES_RECORDING";
+/// Names the real rustdoc, for a build script that calls the stand-in.
+pub(super) const RUSTDOC_VARIABLE: &str = "CARGO_RUNFILES_RUSTDOC";
+pub(super) const AS_RUNNER: &str = "--record-as-runner";
+/// The name of the log of a rehearsal.
+pub(super) const REHEARSAL: &str = "rehearsal";
+/// Ends the variable in which Cargo hands a script the marker of each other script that it waits for.
+pub(super) const LINKED_UNIT: &str = "_RUNFILES_UNIT";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Recording {
+    pub(super) arguments: Vec<OsString>,
+    pub(super) had_argfile: bool,
+    pub(super) cwd: PathBuf,
+    pub(super) env: Env,
+}
+
+impl Recording {
+    pub(super) fn all_in(log: &Path) -> Result<Vec<Self>> {
+        let log = fs::read(log)?;
+        let (mut unread, mut all) = (&log[..], Vec::new());
+        while !unread.is_empty() {
+            let recording;
+            (recording, unread) = postcard::take_from_bytes(unread).context("cannot read what Cargo would run")?;
+            all.push(recording);
+        }
+        Ok(all)
+    }
+
+    pub(super) fn is_of_runner(&self) -> bool {
+        self.arguments.iter().any(|word| word == AS_RUNNER)
+    }
+
+    pub(super) fn unit(&self) -> Option<UnitId> {
+        let out_dir = self.env.get(OsStr::new("OUT_DIR")).map(OsString::as_os_str);
+        UnitId::of(&self.arguments, out_dir).filter(|_| !self.is_of_runner())
+    }
+}
+
+/// The file beside the `log` with what the stand-in for this script is to print.
+pub(super) fn cue(log: &Path, script: &UnitId) -> PathBuf {
+    log.with_file_name(Digest::of_bytes(script.marker.as_os_str().as_encoded_bytes()).to_string())
+}
+
+/// Acts as the stand-in, if that is why this process was started.
+pub(crate) fn record_if_asked() -> Option<ExitCode> {
+    let log = PathBuf::from(std::env::var_os(LOG_VARIABLE)?);
+    Some(if matches!(stand_in(&log), Ok(true)) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn stand_in(log: &Path) -> Result<bool> {
+    // Only a script has no arguments, and it is known by its own path.
+    let given: Vec<_> = std::env::args_os().skip(usize::from(std::env::args_os().len() > 1)).collect();
+    let whole = expand_argfile(&given);
+    let (had_argfile, cwd) = (matches!(whole, Cow::Owned(_)), std::env::current_dir()?);
+    let recording = Recording { arguments: whole.into_owned(), had_argfile, cwd, env: of_process() };
+    let is_rehearsal = log.ends_with(REHEARSAL);
+    match recording.unit().filter(|_| is_rehearsal) {
+        Some(script) if script.is_script() => play_script(log, &script)?,
+        Some(compilation) => play_compiler(&recording.arguments, &compilation)?,
+        None if recording.is_of_runner() => {}
+        // Cargo has a question for the compiler.
+        None if is_rehearsal => return Ok(Command::new(&given[0]).args(&given[1..]).status()?.success()),
+        None => {
+            let rustdoc = std::env::var_os(RUSTDOC_VARIABLE).context("no rustdoc is named")?;
+            return Ok(Command::new(rustdoc).args(std::env::args_os().skip(1)).status()?.success());
+        }
+    }
+    File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?;
+    Ok(true)
+}
+
+fn play_script(log: &Path, script: &UnitId) -> Result<()> {
+    let printed = fs::read(cue(log, script)).unwrap_or_default();
+    let mut stdout = std::io::stdout().lock();
+    stdout.write_all(&printed)?;
+    Ok(writeln!(stdout, "\ncargo:{}={}", &LINKED_UNIT[1..], script.marker.display())?)
+}
+
+/// Cargo reports only the files that it finds. Each holds the marker of its unit.
+fn play_compiler(command: &[OsString], id: &UnitId) -> Result<()> {
+    let stem = id.marker.file_stem().context("a marker has a name")?.to_string_lossy();
+    let file = |start: &str, ending: &str| id.marker.with_file_name(format!("{start}{stem}{ending}"));
+    if stem.starts_with("build_script_") && codegen(command, "extra-filename").is_some() {
+        let is_script = id.marker.parent().and_then(Path::file_name).is_some_and(super::has_cargos_hash);
+        if is_script {
+            return Ok(crate::files::symlink(&std::env::current_exe()?, &file("", ""))?);
+        }
+    }
+    let mut kinds: Vec<_> = values(command, "--crate-type").collect();
+    kinds.extend(kinds.is_empty().then_some("bin"));
+    let names = kinds.into_iter().flat_map(|kind| match kind {
+        "bin" => &[("", "")][..],
+        "lib" | "rlib" => &[("lib", ".rlib"), ("lib", ".rmeta")],
+        "staticlib" => &[("lib", ".a")],
+        _ => &[("lib", ".so")],
+    });
+    let is_cross = values(command, "--target").next().is_some();
+    let foreign = [("", ".exe"), ("", ".wasm"), ("", ".dll")].iter().filter(|_| is_cross);
+    for (start, ending) in names.chain(foreign) {
+        fs::write(file(start, ending), id.marker.as_os_str().as_encoded_bytes())?;
+    }
+    Ok(())
+}

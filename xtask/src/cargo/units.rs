@@ -1,0 +1,130 @@
+//! The steps of a build, which Cargo calls units: each run of the compiler, and each run of a build script.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::Env;
+use crate::files::{self, RawPath};
+
+/// A unit as Cargo would start it if no build script printed anything.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unit {
+    pub(crate) id: UnitId,
+    pub(crate) package: String,
+    /// Without the options that only choose how messages look.
+    pub(crate) command: Vec<OsString>,
+    pub(crate) cwd: PathBuf,
+    /// Only what Cargo gives.
+    pub(crate) env: Env,
+    /// The positions of those that it needs, which all come before it.
+    pub(crate) dependencies: Vec<usize>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct UnitId {
+    /// A file that is written anew whenever the unit runs: rustc's list of sources, or Cargo's time stamp of a script.
+    pub(crate) marker: RawPath,
+    /// Cargo's hash of a compilation, which not every file's name has. `None` for the run of a script.
+    metadata: Option<String>,
+}
+
+impl UnitId {
+    /// Of the unit that Cargo starts with this `command` and this `OUT_DIR`, if it is one.
+    pub(crate) fn of(command: &[OsString], out_dir: Option<&OsStr>) -> Option<Self> {
+        if let ([program], Some(out_dir)) = (command, out_dir) {
+            let is_script = Path::new(program).file_name()?.as_encoded_bytes().starts_with(b"build-script-");
+            return is_script.then(|| Self::of_script(out_dir.as_ref()));
+        }
+        let (name, folder) = (values(command, "--crate-name").next()?, values(command, "--out-dir").next()?);
+        let marker = Path::new(folder).join(format!("{name}{}.d", codegen(command, "extra-filename").unwrap_or("")));
+        Some(Self { marker: RawPath(marker), metadata: Some(codegen(command, "metadata")?.to_owned()) })
+    }
+
+    pub(crate) fn of_script(out_dir: &Path) -> Self {
+        Self { marker: RawPath(out_dir.with_file_name("invoked.timestamp")), metadata: None }
+    }
+
+    pub(crate) fn is_script(&self) -> bool {
+        self.metadata.is_none()
+    }
+
+    /// For a script, the file with what it printed.
+    pub(crate) fn printed(&self) -> PathBuf {
+        self.marker.with_file_name("output")
+    }
+
+    /// A file of ours about this unit. It stands among the unit's own, so that whatever keeps those keeps it too.
+    pub(crate) fn beside(&self, ending: &str) -> PathBuf {
+        files::with_suffix(&self.marker, ending)
+    }
+}
+
+impl Unit {
+    pub(crate) fn crate_name(&self) -> &str {
+        values(&self.command, "--crate-name").next().unwrap_or_default()
+    }
+
+    pub(crate) fn is_macro(&self) -> bool {
+        values(&self.command, "--crate-type").any(|kind| kind == "proc-macro")
+    }
+
+    /// How a sentence names it.
+    pub(crate) fn title(&self) -> String {
+        let (package, name) = (&self.package, self.crate_name());
+        let is_library = values(&self.command, "--crate-type").any(|kind| kind != "bin");
+        match () {
+            () if self.id.is_script() => format!("the run of the build script of `{package}`"),
+            () if name.starts_with("build_script_") => format!("the build script of `{package}`"),
+            () if is_library && name == package.replace('-', "_") => format!("the library `{package}`"),
+            () if values(&self.command, "--crate-type").next().is_none() => format!("the test `{name}` of `{package}`"),
+            () if is_library => format!("the library `{name}` of `{package}`"),
+            () => format!("the program `{name}` of `{package}`"),
+        }
+    }
+}
+
+/// The words that follow `flag`.
+pub(crate) fn values<'c>(command: &'c [OsString], flag: &'c str) -> impl Iterator<Item = &'c str> {
+    command.windows(2).filter(move |pair| pair[0] == flag).filter_map(|pair| pair[1].to_str())
+}
+
+/// The first value of rustc's `-C NAME=VALUE`, which is Cargo's own.
+pub(crate) fn codegen<'c>(command: &'c [OsString], name: &str) -> Option<&'c str> {
+    values(command, "-C").find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+}
+
+/// Where a command line is too long, Cargo gives `@FILE` last, with an argument on each line of that file.
+pub(crate) fn expand_argfile(command: &[OsString]) -> Cow<'_, [OsString]> {
+    let expanded = command.split_last().filter(|(_, programs)| programs.len() <= 3).and_then(|(last, programs)| {
+        let text = std::fs::read_to_string(last.to_str()?.strip_prefix('@')?).ok()?;
+        Some(programs.iter().cloned().chain(text.lines().map(Into::into)).collect())
+    });
+    expanded.map_or(Cow::Borrowed(command), Cow::Owned)
+}
+
+/// Whether this name of a file or folder is one that Cargo made for one unit.
+pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
+    let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
+    stem.rsplit_once('-').is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_compilations_and_scripts_are_units() {
+        let marker = |line: &str, out_dir: Option<&str>| {
+            let command: Vec<_> = line.split(' ').map(OsString::from).collect();
+            UnitId::of(&command, out_dir.map(OsStr::new)).map(|id| id.marker.0)
+        };
+        let compile = "sccache rustc --crate-name a -C metadata=1 -C extra-filename=-2 --out-dir /t/deps";
+        assert_eq!(marker(compile, Some("/t/a/out")), Some("/t/deps/a-2.d".into()));
+        assert_eq!(marker("/t/b/build-script-build", Some("/t/a/out")), Some("/t/a/invoked.timestamp".into()));
+        assert_eq!(marker("rustc - --crate-name ___ --print=cfg", None), None);
+        assert_eq!(marker("git", Some("/t/a/out")), None);
+    }
+}

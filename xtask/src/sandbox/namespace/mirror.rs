@@ -1,0 +1,172 @@
+//! Learning which names a run sought in vain and which folders it listed, without tracing it.
+//!
+//! The name cache answers only for names that we can think of. But an overlay asks its lowest layer about every name
+//! that no layer above has, and has it take part in every listing. So that layer is a FUSE file system, served from a
+//! thread here, which has the folders of the layer above it and nothing else.
+
+use std::ffi::{CStr, CString, OsStr};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rustix::fs::{AtFlags, FileType};
+use rustix::io::Errno;
+use rustix::mount::MountFlags;
+
+use crate::action::Names;
+use crate::sandbox::job::SandboxSpec;
+
+const POINT: &str = "stage/mirror";
+
+// The requests of <linux/fuse.h> that an overlay makes of a layer that holds only folders.
+const LOOKUP: u32 = 1;
+const GETATTR: u32 = 3;
+const STATFS: u32 = 17;
+const INIT: u32 = 26;
+const OPENDIR: u32 = 27;
+const READDIR: u32 = 28;
+const RELEASEDIR: u32 = 29;
+/// `FORGET`, `INTERRUPT` and `BATCH_FORGET`.
+const UNANSWERED: [u32; 3] = [2, 36, 42];
+const REQUEST_HEADER: usize = 40;
+/// The number of the top folder, which holds one for each layer. Ours follow it.
+const TOP: u64 = 1;
+/// For how many seconds the kernel may keep an answer.
+const FOR_EVER: u64 = 1 << 30;
+
+#[derive(Clone)]
+pub(super) struct Mirror(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    layers: Vec<Layer>,
+    /// Each folder that the kernel was told of: its layer, and its path there.
+    folders: Vec<(usize, PathBuf)>,
+    names: Names,
+}
+
+struct Layer {
+    above: File,
+    seen_at: PathBuf,
+    /// Only the folders in these, and those on the way, are of interest.
+    within: Vec<PathBuf>,
+}
+
+impl Mirror {
+    /// It fails where the user may not use FUSE.
+    pub(super) fn mount() -> io::Result<Self> {
+        let device = File::options().read(true).write(true).open("/dev/fuse")?;
+        let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let options =
+            CString::new(format!("fd={},rootmode=40000,user_id={user},group_id={group}", device.as_raw_fd()))?;
+        fs::create_dir(POINT)?;
+        rustix::mount::mount("mirror", POINT, "fuse", MountFlags::RDONLY, &*options)?;
+        let mirror = Self(Arc::default());
+        let server = mirror.clone();
+        std::thread::spawn(move || server.serve(device));
+        Ok(mirror)
+    }
+
+    /// A layer to put below the folder `above`, in an overlay that is seen at `seen_at`.
+    pub(super) fn below(&self, above: &Path, seen_at: &Path, within: &[PathBuf]) -> io::Result<String> {
+        let layer = Layer { above: File::open(above)?, seen_at: seen_at.to_owned(), within: within.to_vec() };
+        let layers = &mut self.state().layers;
+        layers.push(layer);
+        Ok(format!("{POINT}/{}", layers.len() - 1))
+    }
+
+    /// What was sought and listed. To be called once every process of the run has ended.
+    pub(super) fn take(&self, spec: &SandboxSpec) -> Names {
+        let Names { mut sought, mut listed } = std::mem::take(&mut self.state().names);
+        [&mut sought, &mut listed].into_iter().for_each(|paths| paths.retain(|path| spec.may_gain(path)));
+        Names { sought, listed }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+
+    fn serve(&self, mut device: File) {
+        let mut buffer = vec![0; 16 << 10];
+        loop {
+            let length = match device.read(&mut buffer) {
+                Ok(length @ REQUEST_HEADER..) => length,
+                // The request was taken back.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => continue,
+                _ => return,
+            };
+            let number = |at: usize| u64::from_ne_bytes(*buffer[at..].first_chunk().expect("it is in the header"));
+            let request = u32::from_ne_bytes(*buffer[4..].first_chunk().expect("it is in the header"));
+            if !UNANSWERED.contains(&request) {
+                let answer = self.state().answer(request, number(16), &buffer[REQUEST_HEADER..length]);
+                let (error, body) = answer.map_or_else(|errno| (-errno.raw_os_error(), Vec::new()), |body| (0, body));
+                let size = (16 + body.len()) as u32;
+                // It fails only if the caller has gone.
+                let _ = device.write(&[&size.to_ne_bytes()[..], &error.to_ne_bytes(), &buffer[8..16], &body].concat());
+            }
+        }
+    }
+}
+
+impl State {
+    fn answer(&mut self, request: u32, folder: u64, body: &[u8]) -> Result<Vec<u8>, Errno> {
+        match request {
+            // Version 7.31, with no options, and the least size of a write that the kernel takes.
+            INIT => Ok(structure(&[], &[7, 31, 0, 0, 0, 4096, 1], 64)),
+            LOOKUP => {
+                let name = CStr::from_bytes_until_nul(body).map_err(|_| Errno::INVAL)?;
+                let found = self.look_up(folder, OsStr::from_bytes(name.to_bytes())).ok_or(Errno::NOENT)?;
+                self.folders.push(found);
+                let number = TOP + self.folders.len() as u64;
+                Ok([structure(&[number, 0, FOR_EVER, FOR_EVER], &[], 40), attributes(number)].concat())
+            }
+            GETATTR => Ok([structure(&[FOR_EVER], &[], 16), attributes(folder)].concat()),
+            // Only the longest name has a value.
+            STATFS => Ok(structure(&[0; 5], &[0, 255], 80)),
+            OPENDIR => {
+                if let Some((layer, path)) = self.folder(folder) {
+                    self.names.listed.insert(self.layers[layer].seen_at.join(path).components().as_path().into());
+                }
+                Ok(vec![0; 16])
+            }
+            READDIR | RELEASEDIR => Ok(Vec::new()),
+            _ => Err(Errno::NOSYS),
+        }
+    }
+
+    fn folder(&self, number: u64) -> Option<(usize, PathBuf)> {
+        self.folders.get(usize::try_from(number.checked_sub(TOP + 1)?).ok()?).cloned()
+    }
+
+    fn look_up(&mut self, folder: u64, name: &OsStr) -> Option<(usize, PathBuf)> {
+        let Some((index, path)) = self.folder(folder) else {
+            return Some((name.to_str()?.parse().ok().filter(|index| *index < self.layers.len())?, PathBuf::new()));
+        };
+        let (Layer { above, seen_at, within }, path) = (&self.layers[index], path.join(name));
+        let seen_at = seen_at.join(&path);
+        if !within.iter().any(|top| top.starts_with(&seen_at) || seen_at.starts_with(top)) {
+            return None;
+        }
+        match rustix::fs::statat(above, &path, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(found) if FileType::from_raw_mode(found.st_mode).is_dir() => return Some((index, path)),
+            _ => self.names.seek(&seen_at),
+        }
+        None
+    }
+}
+
+/// Those of a folder that anyone may list.
+fn attributes(number: u64) -> Vec<u8> {
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    structure(&[number, 0, 0, 0, 0, 0], &[0, 0, 0, libc::S_IFDIR | 0o555, 2, user, group], 88)
+}
+
+/// A C structure of so many bytes, which starts with these `long` fields and goes on with these `short` ones.
+fn structure(long: &[u64], short: &[u32], size: usize) -> Vec<u8> {
+    let fields =
+        long.iter().flat_map(|field| field.to_ne_bytes()).chain(short.iter().flat_map(|field| field.to_ne_bytes()));
+    fields.chain(std::iter::repeat(0)).take(size).collect()
+}

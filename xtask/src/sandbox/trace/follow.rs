@@ -1,0 +1,158 @@
+//! Starting a process under the tracer, and handing each stop of it and of its descendants to an observer.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, anyhow, bail};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::WaitOptions;
+
+use super::enforce::Pending;
+use super::filter;
+use super::registers::Registers;
+use super::tracee::{Call, Tracee};
+use crate::action::Termination;
+use crate::sandbox::backend::TRACE_CURE;
+use crate::sandbox::process;
+
+/// With `PTRACE_O_TRACESYSGOOD`, the signal of a stop at the end of a call.
+const CALL_RETURNED: i32 = libc::SIGTRAP | 0x80;
+/// These interrupt a call with no tracer too.
+const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+/// Each method but the last three is called while its `tracee` is stopped.
+pub(super) trait Observer {
+    /// Rules on a call that the filter has picked.
+    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>>;
+
+    /// Something could not be learned of it, or done to it.
+    fn lose(&mut self, tracee: Tracee, error: &io::Error);
+
+    /// It has started another program.
+    fn started(&mut self, tracee: Tracee);
+
+    /// It has started a process or a thread.
+    fn spawned(&mut self, _: Tracee) {}
+
+    /// Only after [`Tracee::report_exit`].
+    fn is_exiting(&mut self, _: Tracee) {}
+
+    fn ended(&mut self, _: Tracee) {}
+
+    /// Whether a listing may show this entry.
+    fn lists(&self, _: &Path) -> bool {
+        true
+    }
+
+    fn has_seen_enough(&self) -> bool {
+        false
+    }
+}
+
+/// A child that will start its command once it is traced. Until then, the filter would make each call that it picks fail.
+pub(super) struct Waiting {
+    pub(super) tracee: Tracee,
+    command: Command,
+    go: io::PipeWriter,
+    /// Gives the error number of `execve`, or that of installing the filter with a minus sign.
+    failure: io::PipeReader,
+}
+
+impl Waiting {
+    pub(super) fn new(mut command: Command) -> Result<Self> {
+        let ((mut wait, go), (failure, mut fail)) = (io::pipe()?, io::pipe()?);
+        if let Some(pid) = process::unix::fork()? {
+            return Ok(Self { tracee: Tracee(pid), command, go, failure });
+        }
+        drop(go);
+        if wait.read_exact(&mut [0]).is_ok() {
+            let number = |error: io::Error| error.raw_os_error().unwrap_or(libc::EINVAL);
+            let failed =
+                filter::install(&filter::program()).map_or_else(|error| -number(error), |()| number(command.exec()));
+            let _ = fail.write_all(&failed.to_ne_bytes());
+        }
+        // SAFETY: `_exit` runs nothing of the parent's, and has no preconditions.
+        unsafe { libc::_exit(127) }
+    }
+
+    /// Lets it run until it has ended. After an error, its command has not started.
+    pub(super) fn follow(mut self, observer: &mut impl Observer) -> Result<Termination> {
+        self.tracee.seize().map_err(|error| anyhow!("cannot trace a process: {error}\n{TRACE_CURE}"))?;
+        self.go.write_all(&[0])?;
+        process::started(self.tracee.id());
+        let termination = follow_until(Some(self.tracee), observer)?;
+        let mut number = [0; 4];
+        match self.failure.read_exact(&mut number).map(|()| i32::from_ne_bytes(number)) {
+            Ok(number @ ..0) => bail!("cannot install a seccomp filter: {}", io::Error::from_raw_os_error(-number)),
+            Ok(number) => Ok(process::not_started(&self.command, &io::Error::from_raw_os_error(number))),
+            Err(_) => Ok(termination),
+        }
+    }
+}
+
+/// Follows every tracee until `last` has ended, or else until none is left.
+pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -> Result<Termination> {
+    let mut pending = HashMap::<Tracee, Pending>::new();
+    loop {
+        let all = WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+        let (tracee, status) = match retry_on_intr(|| rustix::process::wait(all)) {
+            Ok(Some((pid, status))) => (Tracee(pid), status),
+            Ok(None) => continue,
+            Err(Errno::CHILD) if last.is_none() => return Ok(Termination::Exited(0)),
+            Err(error) => return Err(error.into()),
+        };
+        let Some(signal) = status.stopping_signal() else {
+            if Some(tracee) == last {
+                return Ok(process::unix::termination(status));
+            }
+            observer.ended(tracee);
+            continue;
+        };
+        match status.as_raw() >> 16 {
+            0 if signal == CALL_RETURNED => {
+                let finished = pending.remove(&tracee).map(|call| call.finish(tracee, |path| observer.lists(path)));
+                finished.and_then(Result::err).iter().for_each(|error| lose(observer, tracee, error));
+            }
+            0 => {
+                if !STOPS.contains(&signal) {
+                    // It fails only if the thread is gone.
+                    let _ = Registers::of(tracee).and_then(|registers| registers.forgive_interruption(tracee));
+                }
+                tracee.resume(signal);
+                continue;
+            }
+            libc::PTRACE_EVENT_EXEC => {
+                pending.remove(&tracee);
+                observer.started(tracee);
+            }
+            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => observer.spawned(tracee),
+            libc::PTRACE_EVENT_EXIT => observer.is_exiting(tracee),
+            libc::PTRACE_EVENT_SECCOMP => match tracee.call().and_then(|call| observer.call(tracee, &call)) {
+                _ if observer.has_seen_enough() => return Ok(Termination::Cancelled),
+                Ok(Some(call)) => {
+                    pending.insert(tracee, call);
+                    tracee.finish_call();
+                    continue;
+                }
+                Ok(None) => {}
+                Err(error) => lose(observer, tracee, &error),
+            },
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                tracee.stay_stopped();
+                continue;
+            }
+            _ => {}
+        }
+        tracee.resume(0);
+    }
+}
+
+fn lose(observer: &mut impl Observer, tracee: Tracee, error: &io::Error) {
+    // Its thread is gone.
+    if error.raw_os_error() != Some(libc::ESRCH) {
+        observer.lose(tracee, error);
+    }
+}

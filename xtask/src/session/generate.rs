@@ -1,0 +1,119 @@
+//! Running genrules, each as soon as its inputs are made, and then planning the tests that need them.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use data_rules::{Genrule, GenruleId};
+
+use super::Session;
+use super::outlines::Outliner;
+use super::run::{Job, Listener};
+use crate::action::Subject;
+use crate::cargo::Build;
+use crate::error::Interrupted;
+use crate::plan::{Planner, Task, Test, TestEnv};
+use crate::schedule::Graph;
+use crate::verdict::event::{Event, Status, Verdict};
+
+/// When the programs that a genrule runs are built. With an outliner, its result also counts by their sources.
+pub(super) enum Tools<'o, 's> {
+    Always(Option<&'o mut Outliner<'s>>),
+    IfNeeded(&'o mut Outliner<'s>),
+}
+
+impl Session {
+    /// Runs the genrules that the `tests` need, and then plans and stages them.
+    pub(crate) fn plan(
+        &self,
+        planner: &mut Planner<'_>,
+        build: &Arc<Build>,
+        tests: &[Test<'_>],
+        test_env: &[TestEnv],
+        report: Listener<'_>,
+    ) -> Result<Vec<Task>> {
+        self.plan_with(planner, build, tests, test_env, Tools::Always(None), report)
+    }
+
+    pub(super) fn plan_with(
+        &self,
+        planner: &mut Planner<'_>,
+        build: &Arc<Build>,
+        tests: &[Test<'_>],
+        test_env: &[TestEnv],
+        tools: Tools<'_, '_>,
+        report: Listener<'_>,
+    ) -> Result<Vec<Task>> {
+        planner.submodules.warnings().map(Event::Warning).for_each(&mut *report);
+        let needed = planner.needs_of(tests)?;
+        self.generate_with(planner, build, needed, tools, report)?;
+        self.staged(planner.tests(build, tests, test_env)?)
+    }
+
+    /// Runs the `needed` genrules and those that they need.
+    pub(crate) fn generate(
+        &self,
+        planner: &mut Planner<'_>,
+        build: &Arc<Build>,
+        needed: Vec<GenruleId>,
+        report: Listener<'_>,
+    ) -> Result<()> {
+        self.generate_with(planner, build, needed, Tools::Always(None), report)
+    }
+
+    pub(super) fn generate_with(
+        &self,
+        planner: &mut Planner<'_>,
+        build: &Arc<Build>,
+        needed: Vec<GenruleId>,
+        mut tools: Tools<'_, '_>,
+        report: Listener<'_>,
+    ) -> Result<()> {
+        if needed.is_empty() {
+            return Ok(());
+        }
+        let (mut graph, mut has_failed) =
+            (Graph::new(planner.genrules(needed, matches!(tools, Tools::Always(_)))?), false);
+        let mut more = |verdict: Option<&Verdict>| {
+            if let Some(Verdict { id: Subject::Genrule(id), status, made, .. }) = verdict {
+                has_failed |= *status != Status::Passed;
+                planner.received(made);
+                graph.finish(id);
+            }
+            let ready = graph.take_ready().into_iter().filter(|_| !has_failed);
+            ready.map(|(id, genrule)| self.job(planner, &id, genrule, &mut tools)).collect()
+        };
+        let summary = self.running(self.executors(build, report)?).run(&mut more, report)?;
+        if summary.interrupted {
+            bail!(Interrupted);
+        } else if !summary.failed.is_empty() {
+            let failed: Vec<_> = summary.failed.iter().map(|(id, _)| id.to_string()).collect();
+            bail!("cannot generate the outputs of {}", failed.join(", "));
+        }
+        Ok(())
+    }
+
+    fn job(
+        &self,
+        planner: &mut Planner<'_>,
+        id: &GenruleId,
+        genrule: Genrule,
+        tools: &mut Tools<'_, '_>,
+    ) -> Result<Job> {
+        let is_lazy = matches!(tools, Tools::IfNeeded(_));
+        let outliner = match tools {
+            // Without tools, its key is the same in any checkout.
+            Tools::Always(Some(outliner)) | Tools::IfNeeded(outliner) if !genrule.inputs.programs.is_empty() => {
+                outliner
+            }
+            _ => return Ok((self.staged(vec![planner.genrule(id, genrule)?])?.remove(0), None)),
+        };
+        let draft = planner.genrule_draft(id, genrule.clone())?;
+        outliner.rehearse_programs([&draft], &planner.programs, &mut drop);
+        let reasons = match is_lazy.then(|| outliner.answer(std::slice::from_ref(&draft)).remove(0)) {
+            Some(Ok(result)) => return Ok((draft.task, Some(result))),
+            answer => answer.and_then(Result::err).unwrap_or_default(),
+        };
+        let task = self.staged(vec![planner.genrule(id, genrule)?])?.remove(0);
+        Ok((outliner.attach(&draft, task, &reasons), None))
+    }
+}

@@ -1,0 +1,60 @@
+//! Which tests a command asks for.
+
+use anyhow::Result;
+
+use crate::cargo::options::{CargoArgs, Selection};
+use crate::cargo::{Build, BuildLine, Cargo, Invocation};
+use crate::plan::{self, Partition, Test, TestEnv, Wanted};
+use crate::verdict::event::Event;
+
+pub(crate) struct TestRequest<'a> {
+    pub(crate) selection: Selection,
+    pub(crate) doc_only: bool,
+    /// A filter and `-- ARGS`.
+    pub(crate) rest: CargoArgs,
+    pub(crate) wanted: &'a Wanted,
+    pub(crate) partition: Option<Partition>,
+    pub(crate) test_env: &'a [TestEnv],
+    /// Whether the harness has to name each test, though Cargo was told to be quiet.
+    pub(crate) names_tests: bool,
+}
+
+impl TestRequest<'_> {
+    pub(super) fn line(&self, cargo: &Cargo) -> BuildLine {
+        cargo.test_line(self.selection.line(), self.doc_only, self.rest.clone())
+    }
+
+    /// Builds all that `cargo test` does.
+    pub(crate) fn build(&self, cargo: &Cargo) -> Result<(Build, Vec<Invocation>)> {
+        cargo.tests(self.selection.line(), self.doc_only, self.rest.clone())
+    }
+
+    /// The test of each of the `invocations`.
+    pub(super) fn identify<'b>(&self, build: &'b Build, mut invocations: Vec<Invocation>) -> Result<Vec<Test<'b>>> {
+        invocations.iter_mut().filter(|_| self.names_tests).for_each(have_tests_named);
+        plan::identify(build, invocations)
+    }
+
+    /// Those that are asked for, and the event that says so if they are a share.
+    pub(crate) fn choose<'b>(
+        &self,
+        build: &'b Build,
+        invocations: Vec<Invocation>,
+    ) -> Result<(Vec<Test<'b>>, Option<Event>)> {
+        let mut tests = self.identify(build, invocations)?;
+        self.wanted.narrow(&mut tests)?;
+        let event = self.partition.map(|partition| {
+            let left = tests.extract_if(.., |test| !partition.holds(&test.id)).count();
+            Event::Partitioned { partition, targets: tests.len(), left }
+        });
+        Ok((tests, event))
+    }
+}
+
+/// Takes back the `--quiet` that Cargo hands on to the harness, which would then print dots in place of names.
+fn have_tests_named(invocation: &mut Invocation) {
+    if let Some(at) = invocation.command.iter().rposition(|word| word == "--quiet") {
+        let is_for_rustdoc = invocation.command[..at].last().is_some_and(|word| word == "--test-args");
+        invocation.command.drain(at - usize::from(is_for_rustdoc)..=at);
+    }
+}

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discovered::{self, DiscoveredInputs};
 use super::input::{Input, Now, can_be_input, is_folder};
-use crate::cargo::observation::{Look, Observation, Stamp};
+use crate::cargo::observation::{Look, Observation, Stamp, is_from_manifest};
 use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
 use crate::cas::{Digest, seal, unseal};
 use crate::files;
@@ -89,7 +89,9 @@ impl Compiled {
     pub(super) fn of(context: &Context<'_>) -> Option<Self> {
         let (id, stamp) = (&context.unit.id, Stamp::of(&context.unit.id));
         let (waiting, file) = (Observation::file(id), id.beside(".compiled-v1"));
-        if let Some(seen) = Observation::waiting(id).filter(|seen| seen.occasion == context.cargo.occasion()) {
+        if let Some(seen) =
+            Observation::waiting(id).filter(|seen| seen.config == context.cargo.launcher.config.digest())
+        {
             let compiled = Self::new(&seen, context);
             // What cannot be written is worked out again, or else costs a build in another checkout.
             let _ = seal(&compiled).and_then(|bytes| files::publish(&file, &bytes)).map(|()| fs::remove_file(waiting));
@@ -123,7 +125,7 @@ fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, Strin
         return Err(why);
     }
     let is_released = context.cargo.toolchain.is_released();
-    let mut inputs = variables(seen, context);
+    let mut inputs = variables(seen, context)?;
     let mut paths = seen.paths.iter().peekable();
     while let Some((path, look)) = paths.next() {
         let found = path.symlink_metadata().ok();
@@ -151,7 +153,7 @@ fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, Strin
     Ok(UnitInputs { own: settled(own)?, host: settled(host)?.encoded() })
 }
 
-fn variables(seen: &Observation, context: &Context<'_>) -> BTreeSet<Input> {
+fn variables(seen: &Observation, context: &Context<'_>) -> Result<BTreeSet<Input>, String> {
     let Context { unit, below, now, .. } = context;
     let (runs_code, lists) = if unit.id.is_script() {
         (true, below.lists_variables)
@@ -166,9 +168,16 @@ fn variables(seen: &Observation, context: &Context<'_>) -> BTreeSet<Input> {
         });
     }
     let reads_any = lists || seen.reads_any_variable;
-    names.extend(now.variables().filter(|_| reads_any).cloned());
-    let names = names.into_iter().filter(|name| can_be_input(name));
-    names.map(Input::Variable).chain(reads_any.then_some(Input::VariableNames)).collect()
+    names.extend(now.user.keys().chain(seen.environment.keys()).filter(|_| reads_any).cloned());
+    names.retain(|name| can_be_input(name));
+    // The command that built it need not have been this one.
+    for name in &names {
+        let value = if is_from_manifest(name) { unit.env.get(name) } else { now.user.get(name) };
+        if value.map(|value| Digest::of_bytes(value.as_encoded_bytes())).as_ref() != seen.environment.get(name) {
+            return Err(format!("was made with another {}", name.display()));
+        }
+    }
+    Ok(names.into_iter().map(Input::Variable).chain(reads_any.then_some(Input::VariableNames)).collect())
 }
 
 /// Whether Rust code calls `std::env::vars` or `vars_os`, by the path or through an import.

@@ -117,7 +117,7 @@ impl Now<'_> {
                 let value = self.unit.and_then(|(_, unit)| unit.env.get(name)).or(self.user.get(name));
                 value.map_or(Item::Missing, |value| Item::value(self.places.neutral(value).as_encoded_bytes()))
             }
-            Input::VariableNames => all(self.variables()),
+            Input::VariableNames => all(self.user.keys().filter(|name| can_be_input(name))),
             Input::Targets => {
                 let member = self.unit.and_then(|(cargo, unit)| cargo.workspace.find_member(&unit.package));
                 all(member.iter().flat_map(|member| &member.targets).map(ToString::to_string))
@@ -129,14 +129,15 @@ impl Now<'_> {
         }
     }
 
-    /// The names of the user's variables that can be inputs.
-    pub(super) fn variables(&self) -> impl Iterator<Item = &OsString> {
-        self.user.keys().filter(|name| can_be_input(name))
-    }
-
     /// The path whose change time tells whether `input` has stayed the same, if its content counts.
     pub(super) fn changing(&self, input: &Input) -> Option<PathBuf> {
         matches!(input, Input::Content(_) | Input::Names(_)).then(|| input.spot().map(|spot| self.places.path(spot)))?
+    }
+
+    /// The one name without which a small `folder` would hold what it did `before`.
+    fn added_to(&self, folder: &Spot, before: &Item) -> Option<OsString> {
+        let names = self.scan.names(&self.places.path(folder)).filter(|names| names.len() <= 300)?;
+        names.iter().find(|name| all(names.iter().filter(|other| other != name)) == *before).cloned()
     }
 
     /// A line of `--explain`, for an input that was `before` and is something else now.
@@ -148,6 +149,11 @@ impl Now<'_> {
             (_, Item::Missing) => "was removed",
             _ => "changed",
         };
+        if let Input::Names(spot) = input
+            && let Some(added) = self.added_to(spot, before)
+        {
+            return format!("undeclared name {} was added", self.places.shown(&spot.0.join(added)));
+        }
         match input {
             Input::Content(_) | Input::Names(_) if matches!(before, Item::Names(_)) && change == "changed" => {
                 format!("the names in the {}folder {path} changed", if is_near { "" } else { "host " })

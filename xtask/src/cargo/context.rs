@@ -20,7 +20,7 @@ pub(crate) struct Cargo {
     pub(crate) toolchain: Toolchain,
     pub(super) memo: Memo,
     /// Changes whenever Cargo might answer a question differently, sources apart.
-    pub(super) state: Digest,
+    state: Digest,
     pub(super) is_observed: AtomicBool,
 }
 

@@ -1,7 +1,7 @@
 //! What is asked of the helper that watches a build, and what it writes down of each unit.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Seek;
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::CargoArgs;
 use super::{Cargo, UnitId};
-use crate::cas::{Digest, Hasher};
+use crate::cas::Digest;
 use crate::files::{RawPath, Route};
 
 /// The first argument of the helper. Cargo's command line follows, and a [`Brief`] is its standard input.
@@ -21,7 +21,7 @@ pub(crate) const AS_OBSERVER: &str = "--observe-build";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Brief {
-    pub(crate) occasion: Digest,
+    pub(crate) config: Digest,
     /// Free of links, like the next.
     pub(crate) workspace: PathBuf,
     pub(crate) build_folders: Vec<PathBuf>,
@@ -32,7 +32,9 @@ pub(crate) struct Brief {
 /// What one unit used, apart from its own files and those of other units.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Observation {
-    pub(crate) occasion: Digest,
+    /// Cargo's configuration, and the user's variables with those that describe the package, as they were then.
+    pub(crate) config: Digest,
+    pub(crate) environment: BTreeMap<OsString, Digest>,
     pub(crate) started: SystemTime,
     pub(crate) stamp: Option<Stamp>,
     /// Free of links but for the last component.
@@ -64,6 +66,11 @@ impl Stamp {
     }
 }
 
+/// Whether this is one of the variables in which Cargo tells a unit of its manifest.
+pub(crate) fn is_from_manifest(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"CARGO_PKG_")
+}
+
 impl Observation {
     /// That of the last run of a unit, until it is taken.
     pub(crate) fn waiting(id: &UnitId) -> Option<Self> {
@@ -83,13 +90,6 @@ impl Cargo {
         self.is_observed.store(true, Ordering::Relaxed);
     }
 
-    /// An observation names variables and no values, so it holds only for a command that has the same.
-    pub(crate) fn occasion(&self) -> Digest {
-        let mut hasher = Hasher::default();
-        let variables = self.launcher.env.iter();
-        variables.fold(hasher.digest(self.state), |hasher, (name, value)| hasher.text(name).text(value)).finish()
-    }
-
     /// `cargo LINE`, for a line that builds.
     pub(super) fn building(&self, line: &CargoArgs, wanted: Option<BTreeSet<UnitId>>) -> Result<Command> {
         let plain = self.launcher.command(line);
@@ -97,8 +97,14 @@ impl Cargo {
             return Ok(plain);
         }
         let build_folders = self.workspace.build_folders().map(|folder| Route::of(folder).end).collect();
-        let brief = Brief { occasion: self.occasion(), workspace: self.workspace.root.clone(), build_folders, wanted };
-        let mut input = tempfile::tempfile().context("cannot make a temporary file")?;
+        let brief = Brief {
+            config: self.launcher.config.digest(),
+            workspace: self.workspace.root.clone(),
+            build_folders,
+            wanted,
+        };
+        let mut input = tempfile::tempfile()
+            .with_context(|| format!("cannot make a temporary file in {}", std::env::temp_dir().display()))?;
         crate::util::frame::send(&mut input, &brief)?;
         input.rewind()?;
         // This path still works after Cargo has rebuilt this very tool.

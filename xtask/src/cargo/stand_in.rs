@@ -1,7 +1,7 @@
 //! The process that Cargo starts in place of its runner and of rustdoc, and in a rehearsal in place of every unit.
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -50,8 +50,7 @@ impl Recording {
     }
 
     pub(super) fn unit(&self) -> Option<UnitId> {
-        let out_dir = self.env.get(OsStr::new("OUT_DIR")).map(OsString::as_os_str);
-        UnitId::of(&self.arguments, out_dir).filter(|_| !self.is_of_runner())
+        UnitId::of(&self.arguments, &self.env).filter(|_| !self.is_of_runner())
     }
 }
 

@@ -32,9 +32,9 @@ pub(crate) struct UnitId {
 }
 
 impl UnitId {
-    /// Of the unit that Cargo starts with this `command` and this `OUT_DIR`, if it is one.
-    pub(crate) fn of(command: &[OsString], out_dir: Option<&OsStr>) -> Option<Self> {
-        if let ([program], Some(out_dir)) = (command, out_dir) {
+    /// Of the unit that Cargo starts with this `command` and this `env`, if it is one.
+    pub(crate) fn of(command: &[OsString], env: &Env) -> Option<Self> {
+        if let ([program], Some(out_dir)) = (command, env.get(OsStr::new("OUT_DIR"))) {
             let is_script = Path::new(program).file_name()?.as_encoded_bytes().starts_with(b"build-script-");
             return is_script.then(|| Self::of_script(out_dir.as_ref()));
         }
@@ -119,7 +119,8 @@ mod tests {
     fn only_compilations_and_scripts_are_units() {
         let marker = |line: &str, out_dir: Option<&str>| {
             let command: Vec<_> = line.split(' ').map(OsString::from).collect();
-            UnitId::of(&command, out_dir.map(OsStr::new)).map(|id| id.marker.0)
+            UnitId::of(&command, &out_dir.iter().map(|folder| ("OUT_DIR".into(), folder.into())).collect())
+                .map(|id| id.marker.0)
         };
         let compile = "sccache rustc --crate-name a -C metadata=1 -C extra-filename=-2 --out-dir /t/deps";
         assert_eq!(marker(compile, Some("/t/a/out")), Some("/t/deps/a-2.d".into()));

@@ -45,6 +45,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let session = open(&options.common, &compilation.target, execution)?;
     let rest =
         CargoArgs(options.filter.iter().cloned().chain(["--".into()]).chain(options.each.args.clone()).collect());
+    session.observe_builds();
     let (cargo, (build, invocations)) = (&session.cargo, session.cargo.tests(selection.line(), options.doc, rest)?);
     let build = Arc::new(build);
     let (tests, executors) = (plan::identify(&build, invocations)?, session.start(&build)?);

@@ -147,9 +147,7 @@ fn test(options: &Options, junit: Option<&mut Junit>) -> Result<Exit> {
     let show_output = args.iter().any(|word| PRINTING_FLAGS.iter().any(|flag| word == flag));
     let mut reporter = Reporter::new(options.message_format, &options.common, show_output).with_junit(junit);
     let report = &mut |event| reporter.report(event);
-    if session.uses_source_keys() {
-        cargo.observe();
-    }
+    session.observe_builds();
     if options.no_run {
         let planned = session.plan_whole(&request, false, report);
         return session.finish(planned, report).map(|_| Exit::Passed);

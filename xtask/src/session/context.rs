@@ -7,6 +7,7 @@ use data_rules::{Role, Rules};
 
 use super::executors::{ExecutionOptions, Executors};
 use super::run::{Listener, Run};
+use crate::cache::is_coverage;
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Build, Cargo, Programs};
 use crate::inputs::fetch::Progress;
@@ -49,12 +50,20 @@ impl Session {
         Ok(())
     }
 
-    /// Whether passes are looked up and kept by what they were compiled from, for which builds have to be observed.
+    /// Has the builds from here on observed, so that this command or a later one can work out their source keys.
+    pub(crate) fn observe_builds(&self) {
+        if self.can_cache() {
+            self.cargo.observe();
+        }
+    }
+
+    fn can_cache(&self) -> bool {
+        cfg!(target_os = "linux") && self.options.sandbox != Choice::None && !is_coverage(&self.cargo.launcher.env)
+    }
+
+    /// Whether passes are looked up and kept by what they were compiled from.
     pub(crate) fn uses_source_keys(&self) -> bool {
-        let ExecutionOptions { sandbox, no_cache, update, .. } = self.options;
-        let is_off =
-            no_cache || update || sandbox == Choice::None || crate::cache::is_coverage(&self.cargo.launcher.env);
-        cfg!(target_os = "linux") && !is_off
+        self.can_cache() && !self.options.no_cache && !self.options.update
     }
 
     /// For the packages and features in `scope`, built with or without dev-dependencies.

@@ -19,7 +19,7 @@ use super::follow::{Observer, Waiting, follow_until};
 use super::request;
 use super::tracee::{Call, Tracee};
 use super::unit::{Ground, Watch};
-use crate::action::Termination;
+use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
 use crate::cargo::observation::Brief;
 use crate::cargo::units::expand_argfile;
@@ -147,24 +147,25 @@ impl Build<'_> {
     fn launch(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>> {
         let command: Vec<_> = tracee.words(call.arguments[1])?.into_iter().map(|(_, word)| word).collect();
         let (command, mut variables) = (expand_argfile(&command), tracee.words(call.arguments[2])?);
-        let value = |entry: &OsString, start: &str| {
-            entry.as_bytes().strip_prefix(start.as_bytes()).map(|value| OsStr::from_bytes(value).to_owned())
-        };
-        let out_dir = variables.iter().find_map(|(_, entry)| value(entry, "OUT_DIR="));
-        let Some(id) = UnitId::of(&command, out_dir.as_deref()) else { return Ok(None) };
+        let env: Env = variables.iter().filter_map(|(_, entry)| name_and_value(entry)).collect();
+        let Some(id) = UnitId::of(&command, &env) else { return Ok(None) };
         if self.ground.brief.wanted.as_ref().is_some_and(|wanted| self.has_failed || !wanted.contains(&id)) {
             return Ruling { refusal: Some(Errno::CANCELED), ..Ruling::default() }.enforce(tracee);
         }
         tracee.report_exit()?;
         self.owners.insert(tracee, Some(tracee));
-        self.units.entry(tracee).or_insert_with(|| Watch::new(&self.ground, id, &command, out_dir));
+        self.units.entry(tracee).or_insert_with(|| Watch::new(&self.ground, id, &command, &env));
 
         let Some(library) = &self.preload else { return Ok(None) };
         let mut entry = OsString::from("LD_PRELOAD=");
-        for (_, users) in variables.extract_if(.., |(_, entry)| value(entry, "LD_PRELOAD=").is_some()) {
-            entry = OsString::from_iter([&*users, ":".as_ref()]);
-        }
+        entry.extend(env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [&**users, ":".as_ref()]));
+        variables.retain(|(_, other)| !other.as_bytes().starts_with(b"LD_PRELOAD="));
         entry.push(format!("/proc/{}/fd/{}", std::process::id(), library.as_raw_fd()));
         Pending::with_variables(tracee, variables.into_iter().map(|(address, _)| address), &entry).map(Some)
     }
+}
+
+fn name_and_value(entry: &OsStr) -> Option<(OsString, OsString)> {
+    let mut parts = entry.as_bytes().splitn(2, |byte| *byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
+    parts.next().zip(parts.next())
 }

@@ -10,9 +10,11 @@ use super::calls::Effect;
 use super::freedom::writes;
 use super::request::{Access, Request};
 use super::tracee::Tracee;
-use crate::cargo::observation::{Brief, Look, Observation, Stamp};
+use crate::action::Env;
+use crate::cargo::observation::{Brief, Look, Observation, Stamp, is_from_manifest};
 use crate::cargo::units::{codegen, values};
 use crate::cargo::{UnitId, has_cargos_hash};
+use crate::cas::Digest;
 use crate::files::{self, RawPath, Route, Step};
 
 /// The programs that are known to read each variable through `getenv`, by a word of their names.
@@ -59,14 +61,21 @@ impl<'a> Ground<'a> {
 }
 
 impl Watch {
-    pub(super) fn new(ground: &Ground<'_>, id: UnitId, command: &[OsString], out_dir: Option<OsString>) -> Self {
+    pub(super) fn new(ground: &Ground<'_>, id: UnitId, command: &[OsString], env: &Env) -> Self {
+        let described =
+            env.iter().filter(|(name, _)| is_from_manifest(name)).map(|(name, value)| (name.clone(), value.clone()));
+        let environment = std::env::vars_os()
+            .chain(described)
+            .map(|(name, value)| (name, Digest::of_bytes(value.as_encoded_bytes())));
         let real = |folder: &str| Route::of(folder.as_ref()).end;
         let searched = values(command, "-L").filter_map(|folder| folder.strip_prefix("dependency="));
-        let out_dir = out_dir.filter(|_| id.is_script()).map(|folder| Route::of(folder.as_ref()).end);
+        let out_dir =
+            env.get(OsStr::new("OUT_DIR")).filter(|_| id.is_script()).map(|folder| Route::of(folder.as_ref()).end);
         let left = out_dir.into_iter().flat_map(|folder| walkdir::WalkDir::new(folder).min_depth(1)).flatten();
         Self {
             seen: Observation {
-                occasion: ground.brief.occasion,
+                config: ground.brief.config,
+                environment: environment.collect(),
                 started: SystemTime::now(),
                 stamp: None,
                 paths: BTreeMap::new(),

@@ -22,3 +22,17 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         other => other.with_context(|| format!("cannot remove {}", path.display())),
     }
 }
+
+/// Copies a workspace without its build folder.
+pub(crate) fn copy_sources(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to).with_context(|| format!("cannot make {}", to.display()))?;
+    for entry in fs::read_dir(from).with_context(|| format!("cannot list {}", from.display()))? {
+        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        if !path.is_dir() {
+            fs::copy(&path, to.join(name)).with_context(|| format!("cannot copy {}", path.display()))?;
+        } else if name != "target" {
+            copy_sources(&path, &to.join(name))?;
+        }
+    }
+    Ok(())
+}

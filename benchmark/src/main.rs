@@ -2,6 +2,7 @@
 
 mod archive;
 mod disk;
+mod history;
 mod measure;
 mod memory;
 mod rows;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+use crate::history::{Column, History};
 use crate::rows::Row;
 use crate::server::Server;
 use crate::shell::Shell;
@@ -28,6 +30,12 @@ struct Options {
     /// Also measure this workspace; may be repeated
     #[arg(long, value_name = "DIR")]
     workspace: Vec<PathBuf>,
+    /// Measure instead the last commits of this clone, each against `cargo test`; may be repeated
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["workspace", "prepare", "cache_server", "large"])]
+    history: Vec<PathBuf>,
+    /// How many commits `--history` measures
+    #[arg(long, value_name = "N", default_value = "30")]
+    commits: NonZeroUsize,
     /// Measure only this row, or this family of rows; may be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
@@ -51,6 +59,9 @@ struct Options {
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let mut shell = Shell::new()?;
+    if !options.history.is_empty() {
+        return replay(&options, &mut shell);
+    }
     let rows = select(&options, &shell)?;
 
     let mut built = Vec::new();
@@ -81,6 +92,28 @@ fn main() -> Result<ExitCode> {
         }
     }
     Ok(status)
+}
+
+fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
+    let names = Column::ALL.map(Column::name);
+    let is_known = |name: &String| names.contains(&&**name);
+    ensure!(options.only.iter().all(is_known), "with `--history`, the rows are {}", names.join(", "));
+    eprintln!("installing the tool");
+    shell.install(options.tool.as_deref())?;
+    println!("{}", history::HEADER);
+    let mut all_agree = true;
+    for repository in &options.history {
+        let context = || format!("cannot replay {}", repository.display());
+        let mut history = History::prepare(shell, repository, options.commits).with_context(context)?;
+        let is_chosen =
+            |column: &Column| options.only.is_empty() || options.only.iter().any(|name| name == column.name());
+        for column in Column::ALL.into_iter().filter(is_chosen) {
+            let (line, agree) = history.measure(column, options.runs).with_context(context)?;
+            println!("{line}");
+            all_agree &= agree;
+        }
+    }
+    Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn select(options: &Options, shell: &Shell) -> Result<Vec<Row>> {

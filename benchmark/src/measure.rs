@@ -61,18 +61,31 @@ fn checked<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<T> {
 }
 
 fn run<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<(T, String)> {
-    // Files, as a pipe's reader would compete with the command for a core.
-    let [stdout, stderr] = ["stdout", "stderr"].map(|name| shell.folder.join(name));
-    let mut command = side.command(shell);
-    command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-    let (status, reading) = meter(&mut command).with_context(|| format!("cannot measure {side}"))?;
-    let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let (stdout, stderr) = (read(stdout)?, read(stderr)?);
+    let measured = run_to_files(&mut side.command(shell)?, shell, meter);
+    let (status, reading, [stdout, stderr]) = measured.with_context(|| format!("cannot measure {side}"))?;
     ensure!(status.success(), "{side}: {status}\n{}\n{}", tail(&stdout), tail(&stderr));
     Ok((reading, stdout))
 }
 
-fn time(command: &mut Command) -> Result<(ExitStatus, Duration)> {
+/// Also returns what it printed on each stream.
+pub(crate) fn run_to_files<T>(
+    command: &mut Command,
+    shell: &Shell,
+    meter: Meter<T>,
+) -> Result<(ExitStatus, T, [String; 2])> {
+    // Files, as a pipe's reader would compete with the command for a core.
+    let [stdout, stderr] = ["stdout", "stderr"].map(|name| shell.folder.join(name));
+    command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
+    // It is to pay only for looking.
+    if command.get_program() == "find" {
+        command.stdout(Stdio::null());
+    }
+    let (status, reading) = meter(command)?;
+    let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok((status, reading, [read(stdout)?, read(stderr)?]))
+}
+
+pub(crate) fn time(command: &mut Command) -> Result<(ExitStatus, Duration)> {
     let start = Instant::now();
     let status = command.status()?;
     Ok((status, start.elapsed()))
@@ -83,7 +96,7 @@ fn tail(text: &str) -> String {
     lines[lines.len().saturating_sub(20)..].join("\n")
 }
 
-fn median(mut times: Vec<Duration>) -> Duration {
+pub(crate) fn median(mut times: Vec<Duration>) -> Duration {
     times.sort();
     (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2
 }

@@ -18,11 +18,16 @@ pub(crate) fn line(row: &Row, figures: &Figures) -> String {
         format!("{ratio:.3}"),
         match row.limit {
             Limit::Times(limit) => format!("{limit}{}", verdict(ratio, limit)),
+            Limit::Seconds(limit) => format!("{limit} s{}", verdict(subject, limit)),
             Limit::More(limit) => format!("{limit} s more{}", verdict(subject - baseline, limit)),
         },
         row.memory.map(|limit| memory(limit, figures).unwrap_or("not measured".to_owned())).unwrap_or_default(),
     ];
-    format!("| {} |", cells.map(|cell| cell.replace('|', r"\|").replace('\n', " ")).join(" | "))
+    format!("| {} |", cells.map(|text| cell(&text)).join(" | "))
+}
+
+pub(crate) fn cell(text: &str) -> String {
+    text.replace('|', r"\|").replace('\n', " ")
 }
 
 fn memory(limit: MemoryLimit, figures: &Figures) -> Option<String> {

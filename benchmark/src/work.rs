@@ -23,6 +23,8 @@ pub(crate) enum Work {
     Uncached,
     Traced,
     Cached,
+    CachedAndBuilt,
+    FreshCheckout,
     Downloaded,
     SandboxedNextest,
     FirstStage,
@@ -37,6 +39,8 @@ pub(crate) enum Work {
 
 /// Where `cp -rs` writes, in the benchmark's folder.
 const LINKS: &str = "links";
+/// Holds the fresh checkouts, in the benchmark's folder.
+const CHECKOUTS: &str = "checkouts";
 /// Where `tar` writes, in the workspace.
 const UNPACKED: &str = "unpacked";
 /// The local cache of runs that use the remote one, in the benchmark's folder.
@@ -45,9 +49,15 @@ const OTHER_CACHE: &str = "cache/other";
 const ARCHIVES: &str = "cache/archives-v1";
 
 impl Side {
-    pub(crate) fn command(&self, shell: &Shell) -> Command {
+    pub(crate) fn command(&self, shell: &Shell) -> Result<Command> {
         const JSON: &str = "--message-format=json";
-        let root = self.workspace.root(shell);
+        let mut root = self.workspace.root(shell);
+        if self.work == Work::FreshCheckout {
+            let name = format!("{:?}", std::time::SystemTime::UNIX_EPOCH.elapsed()?);
+            let copy = shell.folder.join(CHECKOUTS).join(name);
+            disk::copy_sources(&root, &copy)?;
+            root = copy;
+        }
         let mut command = shell.command(match self.work {
             Work::Find => "find",
             Work::CopyAsLinks => "cp",
@@ -56,11 +66,12 @@ impl Side {
         });
         match self.work {
             Work::Uncached => command.args(["runfiles", "test", "--no-cache", JSON]),
-            Work::Cached => command.args(["runfiles", "test", JSON]),
+            Work::Cached | Work::FreshCheckout => command.args(["runfiles", "test", "--build=needed", JSON]),
+            Work::CachedAndBuilt => command.args(["runfiles", "test", "--build=all", JSON]),
             Work::Traced => command.args(["runfiles", "test", "--no-cache", "--sandbox=trace", JSON]),
             // Only the warm-up has anything to upload.
             Work::Downloaded => command
-                .args(["runfiles", "test", JSON, "--remote-upload", "--remote-cache"])
+                .args(["runfiles", "test", "--build=needed", JSON, "--remote-upload", "--remote-cache"])
                 .args(shell.server.as_ref().map(Server::url))
                 .env("CARGO_RUNFILES_CACHE_DIR", shell.folder.join(OTHER_CACHE)),
             Work::SandboxedNextest => command.args(["runfiles", "nextest"]),
@@ -74,13 +85,21 @@ impl Side {
             Work::CopyAsLinks => command.arg("-rs").arg(root.join(DATA)).arg(shell.folder.join(LINKS)),
         };
         command.current_dir(root);
-        command
+        Ok(command)
     }
 
     /// Checks that a run that printed `stdout` did the work that the row names.
     pub(crate) fn check(&self, stdout: &str) -> Result<()> {
         match (self.work, &self.workspace) {
-            (Work::Uncached | Work::Traced | Work::Cached | Work::Downloaded, workspace) => {
+            (
+                Work::Uncached
+                | Work::Traced
+                | Work::Cached
+                | Work::CachedAndBuilt
+                | Work::FreshCheckout
+                | Work::Downloaded,
+                workspace,
+            ) => {
                 let finished = events(stdout, "test-finished")?;
                 let ran: Vec<_> = finished.iter().filter(|event| event["status"] != "skipped").collect();
                 ensure!(!ran.is_empty(), "no target ran");
@@ -94,7 +113,11 @@ impl Side {
                         "not every result was downloaded"
                     );
                 }
-                let cached = matches!(self.work, Work::Cached | Work::Downloaded);
+                ensure!(
+                    self.work != Work::FreshCheckout || ran.iter().all(|event| event["built"] == false),
+                    "a target was built"
+                );
+                let cached = !matches!(self.work, Work::Uncached | Work::Traced);
                 for event in ran {
                     ensure!(
                         event["cached"] == cached,
@@ -123,6 +146,7 @@ impl Side {
             Work::Downloaded => ["results-v1", "blobs-v1"]
                 .iter()
                 .try_for_each(|bucket| disk::remove(&shell.folder.join(OTHER_CACHE).join(bucket))),
+            Work::FreshCheckout => disk::remove(&shell.folder.join(CHECKOUTS)),
             Work::Fetch | Work::Tar => self.remove_unpacked(shell),
             Work::CopyAsLinks => disk::remove(&shell.folder.join(LINKS)),
             _ => Ok(()),
@@ -145,7 +169,9 @@ impl fmt::Display for Side {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let work = match self.work {
             Work::Uncached => "`test --no-cache`",
-            Work::Cached => "`test`, all cached",
+            Work::Cached => "`test --build needed`, all cached",
+            Work::CachedAndBuilt => "`test --build all`, all cached",
+            Work::FreshCheckout => "`test --build needed` in a fresh checkout, all cached",
             Work::Traced => "`test --no-cache --sandbox trace`",
             Work::Downloaded => "`test`, all from the remote cache",
             Work::SandboxedNextest => "`nextest`",
@@ -162,7 +188,7 @@ impl fmt::Display for Side {
     }
 }
 
-fn events(stdout: &str, kind: &str) -> Result<Vec<Value>> {
+pub(crate) fn events(stdout: &str, kind: &str) -> Result<Vec<Value>> {
     let parse = |line| serde_json::from_str(line).with_context(|| format!("the tool printed `{line}`, not JSON"));
     let mut events: Vec<Value> = stdout.lines().map(parse).collect::<Result<_>>()?;
     events.retain(|event| event["event"] == kind);

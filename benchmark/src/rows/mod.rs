@@ -23,6 +23,7 @@ pub(crate) struct Row {
 pub(crate) enum Limit {
     /// A multiple of the baseline's.
     Times(f64),
+    Seconds(f64),
     /// This many seconds more than the baseline.
     More(f64),
 }

@@ -9,6 +9,7 @@ pub(crate) fn rows(large: bool) -> Vec<Row> {
         tenfold("scale/files/stage", Work::FirstStage, Workspace::Files, 10_000),
         tenfold("scale/targets/no-cache", Work::Uncached, Workspace::Targets, targets),
         tenfold("scale/targets/cached", Work::Cached, Workspace::Targets, targets),
+        tenfold("scale/targets/fresh", Work::FreshCheckout, Workspace::Targets, targets),
     ]
 }
 

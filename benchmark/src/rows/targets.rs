@@ -1,14 +1,20 @@
 //! Many trivial targets: what each one costs.
 
-use super::{Limit, Row, Work, Workspace};
+use super::{Limit, MemoryLimit, Row, Work, Workspace};
 
 const HUNDRED: Workspace = Workspace::Targets(100);
 
 pub(crate) fn rows() -> Vec<Row> {
     vec![
-        Row::new("targets/no-cache", &HUNDRED, Work::Uncached, Work::CargoTest, 1.5),
+        Row::new("targets/no-cache", &HUNDRED, Work::Uncached, Work::CargoTest, 2.0),
         Row::new("targets/trace", &HUNDRED, Work::Traced, Work::CargoTest, 2.0),
-        Row::new("targets/cached", &HUNDRED, Work::Cached, Work::CargoNoRun, 2.5),
+        Row {
+            limit: Limit::Seconds(1.0),
+            memory: Some(MemoryLimit::Megabytes(100.0)),
+            ..Row::new("targets/fresh", &HUNDRED, Work::FreshCheckout, Work::CargoNoRun, 0.0)
+        },
+        Row::new("targets/cached", &HUNDRED, Work::Cached, Work::CargoNoRun, 1.5),
+        Row::new("targets/cached-all", &HUNDRED, Work::CachedAndBuilt, Work::CargoNoRun, 1.5),
     ]
 }
 

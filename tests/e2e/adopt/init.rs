@@ -55,7 +55,10 @@ fn the_alias_reaches_the_installed_tool_and_a_second_run_changes_nothing() {
     let project = virtual_workspace();
     let before = project.read("Cargo.toml");
     Said::by(project.tool_command("init").current_dir(project.root.join("crates/app/src"))).exits(0);
-    assert_eq!(project.read("Cargo.toml"), before + "\n[workspace.metadata.runfiles]\nname = \"w\"\n");
+    assert_eq!(
+        project.read("Cargo.toml"),
+        before + "\n[workspace.metadata.runfiles]\nname = \"w\"\nbuild = \"needed\"\n"
+    );
     assert_eq!(project.read(".cargo/config.toml"), ALIAS);
     changes_nothing(&project, "init").exits(0).says("Unchanged").never_says("note");
 
@@ -78,7 +81,9 @@ fn a_lone_package_gains_no_members_and_the_packages_below_it_still_load() {
     project.append("Cargo.toml", "[dependencies]\nderive = { path = \"derive\" }");
     project.write("tests/generates.rs", "const FOLDER: &str = env!(\"CARGO_TARGET_TMPDIR\");");
     project.tool("init").exits(0);
-    assert!(project.read("Cargo.toml").ends_with("[workspace.metadata.runfiles]\nname = \"app\"\n"));
+    assert!(
+        project.read("Cargo.toml").ends_with("[workspace.metadata.runfiles]\nname = \"app\"\nbuild = \"needed\"\n")
+    );
     assert_eq!(listed(&project, "workspace_members"), ["app"]);
     project.add(&package("target/tmp/made/", "made"));
     for folder in ["derive", "tests/cases/one", "target/tmp/made"] {
@@ -93,7 +98,10 @@ fn comments_line_ends_and_the_legacy_config_are_kept() {
     project.write("Cargo.toml", &manifest);
     project.write(".cargo/config", "[alias] # short\r\nb = 'build'");
     project.tool("init").exits(0);
-    assert_eq!(project.read("Cargo.toml"), manifest + "\r\n[workspace.metadata.runfiles]\r\nname = \"app\"\r\n");
+    assert_eq!(
+        project.read("Cargo.toml"),
+        manifest + "\r\n[workspace.metadata.runfiles]\r\nname = \"app\"\r\nbuild = \"needed\"\r\n"
+    );
     assert_eq!(project.read(".cargo/config"), "[alias] # short\r\nb = 'build'\r\nxtask = \"runfiles\"\r\n");
     assert!(!project.root.join(".cargo/config.toml").exists());
 }

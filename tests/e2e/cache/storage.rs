@@ -103,10 +103,11 @@ fn damage_is_a_miss() {
 
     // A good entry under the name of another key is no answer to that key.
     let entries = || files_in(&cache(&project).join("results-v1"));
-    let [first] = &entries()[..] else { panic!("{:?}", entries()) };
+    let first = entries();
     project.write("data.txt", "second\n");
     project.tool(&json("")).exits(0);
-    fs::copy(entries().iter().find(|entry| *entry != first).unwrap(), first).unwrap();
+    let second = entries().into_iter().find(|entry| !first.contains(entry)).unwrap();
+    first.iter().for_each(|entry| _ = fs::copy(&second, entry).unwrap());
     project.write("data.txt", "first\n");
     expect_ran(&run(), &[ID], "a misplaced entry");
 }

@@ -1,0 +1,94 @@
+//! One timed run of all the tests of a checkout, and what it found.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::checkout::Checkout;
+use crate::measure;
+use crate::shell::Shell;
+use crate::work::events;
+
+/// A commit may ask for a newer Rust than it needs.
+pub(super) const SELECTION: [&str; 2] = ["--workspace", "--ignore-rust-version"];
+
+pub(super) enum Tester<'a> {
+    /// With this cache folder.
+    Tool(&'a Path),
+    Cargo,
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) time: Duration,
+    pub(super) is_green: bool,
+    /// How many tests passed, and how many failed.
+    pub(super) tests: [u64; 2],
+    pub(super) targets: usize,
+    pub(super) unbuilt: usize,
+    pub(super) lacks_declarations: bool,
+}
+
+impl Tester<'_> {
+    pub(super) fn test(&self, shell: &Shell, checkout: &Checkout) -> Result<Outcome> {
+        let mut command = checkout.command(shell, "cargo");
+        match self {
+            Self::Tool(cache) => {
+                command.args(["runfiles", "test", "--message-format=json"]).env("CARGO_RUNFILES_CACHE_DIR", cache)
+            }
+            Self::Cargo => command.args(["test", "--no-fail-fast"]),
+        };
+        let (status, time, [stdout, _]) = measure::run_to_files(command.args(SELECTION), shell, measure::time)?;
+        let outcome = Outcome { time, is_green: status.success(), ..Outcome::default() };
+        if let Self::Cargo = self {
+            return Ok(Outcome { tests: counted_by_cargo(&stdout), ..outcome });
+        }
+        let verdicts = events(&stdout, "test-finished")?;
+        let count = |kind: &str| verdicts.iter().filter_map(|verdict| verdict["tests"][kind].as_u64()).sum();
+        let has_touched = verdicts.iter().any(|verdict| verdict["undeclared"].get(0).is_some());
+        Ok(Outcome {
+            tests: ["passed", "failed"].map(count),
+            targets: verdicts.len(),
+            unbuilt: verdicts.iter().filter(|verdict| verdict["built"] == false).count(),
+            lacks_declarations: has_touched,
+            ..outcome
+        })
+    }
+}
+
+/// Adds up the lines such as `test result: ok. 3 passed; 0 failed; 1 ignored`.
+fn counted_by_cargo(stdout: &str) -> [u64; 2] {
+    let summaries = || stdout.lines().filter_map(|line| Some(line.strip_prefix("test result: ")?.split_once(". ")?.1));
+    let counts = || summaries().flat_map(|summary| summary.split("; "));
+    [" passed", " failed"].map(|kind| counts().filter_map(|count| count.strip_suffix(kind)?.parse::<u64>().ok()).sum())
+}
+
+impl Outcome {
+    /// Where the build fails, Cargo runs no test, and the tool may have run some.
+    pub(super) fn agrees_with(&self, cargos: &Self) -> bool {
+        self.is_green == cargos.is_green && (self.tests == cargos.tests || (!cargos.is_green && cargos.tests == [0, 0]))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { time, tests: [passed, failed], targets, unbuilt, .. } = self;
+        write!(out, "{:.1} s, {passed} passed, {failed} failed", time.as_secs_f64())?;
+        if *targets > 0 { write!(out, ", {unbuilt} of {targets} targets not built") } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_test_or_a_false_green_is_a_difference() {
+        let stdout = "test a ... ok\ntest result: ok. 3 passed; 0 failed; 1 ignored\ntest result: FAILED. 2 passed; 1 failed; 0 ignored\n";
+        let cargos = Outcome { tests: counted_by_cargo(stdout), ..Outcome::default() };
+        let agrees = |is_green, tests| Outcome { is_green, tests, ..Outcome::default() }.agrees_with(&cargos);
+        assert_eq!([agrees(false, [5, 1]), agrees(false, [4, 1]), agrees(true, [5, 1])], [true, false, false]);
+    }
+}

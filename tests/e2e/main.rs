@@ -9,6 +9,7 @@ mod ci;
 mod differential;
 mod genrules;
 mod manual;
+mod needed;
 mod nextest;
 mod sandbox;
 mod stamp;

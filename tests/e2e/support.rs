@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -64,6 +64,16 @@ pub(crate) fn can_trace() -> bool {
     works
 }
 
+/// Whether the best backend here learns which names a run sought; a test is skipped if not.
+#[cfg(target_os = "linux")]
+pub(crate) fn tells_names() -> bool {
+    let works = !namespaces_work() || fs::File::options().read(true).write(true).open("/dev/fuse").is_ok();
+    if !works {
+        skipped("this user may not use FUSE");
+    }
+    works
+}
+
 /// Each backend that hides files and works here. A test that lacks one says so.
 pub(crate) fn backends() -> Vec<&'static str> {
     let all = [("namespace", has_namespaces()), ("trace", can_trace())];
@@ -78,7 +88,7 @@ pub(crate) struct Project {
     /// Holds the workspace, and whatever a test needs beside it.
     pub(crate) outside: PathBuf,
     pub(crate) root: PathBuf,
-    _folder: tempfile::TempDir,
+    folder: Arc<tempfile::TempDir>,
 }
 
 impl Project {
@@ -86,9 +96,15 @@ impl Project {
     pub(crate) fn new(files: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let outside = folder.path().canonicalize().unwrap();
-        let project = Self { root: outside.join("w"), outside, _folder: folder };
+        let project = Self { root: outside.join("w"), outside, folder: Arc::new(folder) };
         project.add(files);
         project
+    }
+
+    /// Another workspace at this `path` from the folder that holds this one. They share a cache.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn beside(&self, path: &str) -> Self {
+        Self { outside: self.outside.clone(), root: self.outside.join(path), folder: Arc::clone(&self.folder) }
     }
 
     pub(crate) fn add(&self, files: &str) {

@@ -45,12 +45,6 @@ impl Checkout {
             copy_declarations(declared, &mut manifest);
             disk::write(&self.root.join(path), &manifest.to_string())?;
         }
-        // Or Cargo would take the workspace that holds the benchmark's folder for a lone package's own.
-        let mut top = self.manifest("Cargo.toml")?;
-        if !top.contains_key("workspace") {
-            top["workspace"] = toml_edit::table();
-            disk::write(&self.root.join("Cargo.toml"), &top.to_string())?;
-        }
         shell::stdout(self.command(shell, "cargo").args(["fetch", "--target", "host-tuple"])).map(drop)
     }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use tempfile::TempDir;
 
 use crate::disk;
 use crate::measure::median;
@@ -31,7 +32,8 @@ pub(crate) enum Column {
 pub(crate) struct History<'a> {
     shell: &'a Shell,
     repository: PathBuf,
-    folder: PathBuf,
+    /// Not in our own workspace, which Cargo and some test libraries would take for that of a checkout.
+    folder: TempDir,
     /// The oldest first. That one only fills the cache.
     commits: Vec<String>,
     declarations: Declarations,
@@ -56,8 +58,7 @@ impl<'a> History<'a> {
         list.args(["rev-list", "--first-parent", "--reverse", "-n", &count.saturating_add(1).to_string(), "HEAD"]);
         let commits: Vec<_> = shell::stdout(list.current_dir(repository))?.lines().map(str::to_owned).collect();
         ensure!(commits.len() > 1, "{} has only one commit", repository.display());
-        let (repository, folder) = (repository.canonicalize()?, shell.folder.join("history"));
-        disk::remove(&folder)?;
+        let (repository, folder) = (repository.canonicalize()?, tempfile::tempdir()?);
         let mut history = Self { shell, repository, folder, commits, declarations: Declarations::default() };
         let checkout = history.checkout("adopted", 0)?;
         shell::stdout(checkout.command(shell, "cargo").args(["runfiles", "init"]))?;
@@ -67,7 +68,7 @@ impl<'a> History<'a> {
 
     /// The line of the table, and whether all verdicts agreed.
     pub(crate) fn measure(&mut self, column: Column, runs: NonZeroUsize) -> Result<(String, bool)> {
-        let cache = self.folder.join("cache");
+        let cache = self.folder.path().join("cache");
         let steps: Vec<_> =
             if column == Column::First { vec![0; runs.get()] } else { (0..self.commits.len()).collect() };
         let (mut rounds, mut differing) = (Vec::new(), Vec::new());
@@ -122,7 +123,7 @@ impl<'a> History<'a> {
     }
 
     fn checkout(&self, name: &str, commit: usize) -> Result<Checkout> {
-        let checkout = Checkout { root: self.folder.join(name) };
+        let checkout = Checkout { root: self.folder.path().join(name) };
         checkout.go_to(self.shell, &self.repository, &self.commits[commit], &self.declarations).map(|()| checkout)
     }
 

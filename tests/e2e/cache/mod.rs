@@ -5,6 +5,7 @@ mod changes;
 mod fixture;
 mod host;
 mod manifests;
+mod names;
 mod never_kept;
 mod remote;
 mod shop;

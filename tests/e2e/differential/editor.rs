@@ -65,6 +65,10 @@ impl Editor<'_> {
         }
     }
 
+    pub(super) fn put(&mut self, path: &str, text: &str) {
+        self.state.put(path, Node::file(text));
+    }
+
     pub(super) fn install(&mut self, program: &str) {
         self.state.put(program, Node::file(&format!("#!/bin/sh\necho {}", self.random.pick(WORDS))));
     }

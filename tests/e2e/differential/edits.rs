@@ -8,16 +8,22 @@ pub(super) struct Edit {
     pub(super) weight: usize,
     /// Whether the doctest has to run after it. It is slow, so after other edits it runs only now and then.
     pub(super) reaches_doctest: bool,
+    /// Whether it changes what is compiled, so that a fresh checkout is always tried after it.
+    pub(super) compiles: bool,
     pub(super) make: fn(&mut Editor<'_>),
 }
 
 const fn edit(name: &'static str, make: fn(&mut Editor<'_>)) -> Edit {
-    Edit { name, weight: 1, reaches_doctest: false, make }
+    Edit { name, weight: 1, reaches_doctest: false, compiles: false, make }
 }
 
 impl Edit {
     const fn times(self, weight: usize) -> Self {
         Self { weight, ..self }
+    }
+
+    const fn compiles(self) -> Self {
+        Self { compiles: true, ..self }
     }
 
     const fn doctest(self) -> Self {
@@ -33,16 +39,30 @@ pub(super) const UNDO: Edit = edit("undo", |e| e.state = e.history.last().unwrap
 
 #[rustfmt::skip]
 pub(super) const EDITS: &[Edit] = &[
-    edit("source-library", |e| e.reword("words/src/lib.rs", "source-")).doctest(),
-    edit("source-included", |e| e.reword("words/src/included.in", "")),
-    edit("source-test", |e| e.reword("app/tests/files.rs", "test-")),
-    edit("source-binary", |e| e.reword("app/src/main.rs", "binary-")),
-    edit("source-doctest", |e| e.reword("linked/src/lib.rs", "doc-")).doctest(),
-    edit("source-broken", |e| e.swap("app/src/main.rs", &["print!", "unknown!"])),
+    edit("source-library", |e| e.reword("words/src/lib.rs", "source-")).doctest().compiles(),
+    edit("source-included", |e| e.reword("words/src/included.in", "")).compiles(),
+    edit("source-test", |e| e.reword("app/tests/files.rs", "test-")).compiles(),
+    edit("source-binary", |e| e.reword("app/src/main.rs", "binary-")).compiles(),
+    edit("source-doctest", |e| e.reword("linked/src/lib.rs", "doc-")).doctest().compiles(),
+    edit("source-broken", |e| e.swap("app/src/main.rs", &["print!", "unknown!"])).compiles(),
+    edit("source-example", |e| e.swap("other/examples/demo.rs", &["print!", "unknown!"])).compiles(),
+    edit("source-second-module", |e| e.toggle("words/src/inner", |e| e.put("words/src/inner/mod.rs", ""))).compiles(),
+    edit("source-new-test", |e| e.toggle("words/tests", |e| {
+        let word = e.random.pick(&["one", "bad"]);
+        e.put("words/tests/new.rs", &format!(r#"#[test] fn new() {{ probe::judge("words::new", &["{word}"]); }}"#));
+    })).compiles(),
 
-    edit("script-source", |e| e.reword("linked/build.rs", "script-")).doctest(),
-    edit("script-link-arg", |e| e.swap("linked/symbol.in", &["one", "two"])).doctest(),
-    edit("script-variable", |e| e.reword("linked/variable.in", "")).doctest(),
+    edit("macro-listed", |e| e.add(&["words/listed"], &["a.in", "b.in"])).compiles(),
+    edit("macro-variable", |e| e.variable("FOR_MACRO")).compiles(),
+
+    edit("script-new", |e| e.toggle("words/build.rs", |e| {
+        e.put("words/build.rs", r#"fn main() { println!("cargo::rustc-cfg=scripted\ncargo::rerun-if-changed=build.rs"); }"#);
+    })).compiles(),
+    edit("script-unannounced-file", |e| e.reword("linked/unannounced.in", "")).doctest().compiles(),
+    edit("script-unannounced-variable", |e| e.variable("FOR_SCRIPT")).doctest().compiles(),
+    edit("script-source", |e| e.reword("linked/build.rs", "script-")).doctest().compiles(),
+    edit("script-link-arg", |e| e.swap("linked/symbol.in", &["one", "two"])).doctest().compiles(),
+    edit("script-variable", |e| e.reword("linked/variable.in", "")).doctest().compiles(),
 
     edit("data-content", |e| e.rewrite(&["app/cases", "app/globbed", "app/single.txt", "words/list.txt"])).times(4),
     edit("data-doctest", |e| e.rewrite(&["linked/example.txt"])).doctest(),
@@ -64,17 +84,22 @@ pub(super) const EDITS: &[Edit] = &[
         let manifest = e.random.pick(&["Cargo.toml", "app/Cargo.toml"]);
         e.reword(manifest, "# comment ");
     }),
-    edit("manifest-feature", |e| e.swap("words/Cargo.toml", &["default = []", r#"default = ["extra"]"#])),
+    edit("manifest-feature", |e| e.swap("words/Cargo.toml", &["default = []", r#"default = ["extra"]"#])).compiles(),
+    edit("manifest-other-feature", |e| e.swap("other/Cargo.toml", &["features = []", r#"features = ["shared"]"#])).compiles(),
+    edit("manifest-profile", |e| e.swap("Cargo.toml", &["assertions = true", "assertions = false"])).compiles(),
     edit("manifest-data", |e| e.swap("app/Cargo.toml", &[r#""cases","#, r#""cases/**","#, r#""cases/", "pool","#])),
     edit("manifest-less-data", |e| e.swap("app/Cargo.toml", &[r#", "single.txt"]"#, r#", "unread.txt"]"#])),
     edit("manifest-inherit", |e| e.swap("host/Cargo.toml", &[r#"["INHERITED"]"#, r#"["INHERITED", "UNREAD"]"#])),
     edit("manifest-hidden", |e| e.swap("app/Cargo.toml", &["hidden = []", r#"hidden = ["unread.txt"]"#])),
 
     edit("config-env", |e| e.reword(".cargo/config.toml", "CONFIGURED = \"")),
-    edit("config-rustflags", |e| e.swap(".cargo/config.toml", &["--cfg=one", "--cfg=two"])),
+    edit("config-rustflags", |e| e.swap(".cargo/config.toml", &["--cfg=one", "--cfg=two"])).compiles(),
 
     edit("variable-inherited", |e| e.variable("INHERITED")).times(2),
-    edit("variable-compiled", |e| e.variable("COMPILED")),
+    edit("variable-compiled", |e| e.variable("COMPILED")).compiles(),
+    edit("variable-rustflags", |e| {
+        _ = e.state.variables.remove("RUSTFLAGS").or_else(|| e.state.variables.insert("RUSTFLAGS", "--cfg=two"));
+    }).compiles(),
     edit("variable-unread", |e| e.variable("UNREAD")),
     edit("arguments", |e| e.state.arguments = e.random.pick(&["", "--test-threads=1", "--skip=one", "--skip=bad"])),
 

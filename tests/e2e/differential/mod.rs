@@ -1,4 +1,4 @@
-//! After any edits, the cache, `--no-cache` and `cargo test` give the same verdicts. See docs/testing.md.
+//! After any edits, the cache, a fresh checkout, `--no-cache` and `cargo test` give the same verdicts. See docs/testing.md.
 #![cfg(target_os = "linux")]
 
 mod editor;
@@ -22,7 +22,7 @@ const LONGEST_WALK: usize = 250;
 
 #[test]
 fn cached_fresh_and_cargos_verdicts_agree() {
-    let edits: usize = setting("RUNFILES_TEST_EDITS").unwrap_or(140);
+    let edits: usize = setting("RUNFILES_TEST_EDITS").unwrap_or(100);
     let first_seed: u64 = setting("RUNFILES_TEST_SEED").unwrap_or(0);
     let kinds: String = setting("RUNFILES_TEST_KINDS").unwrap_or_default();
     let table = chosen(&kinds);
@@ -56,7 +56,8 @@ fn cached_fresh_and_cargos_verdicts_agree() {
     }
     let mismatches = mismatches.into_inner().unwrap();
     assert!(mismatches.is_empty(), "{}", mismatches.join("\n\n"));
-    for (backend, Counts { edits, verdicts, cached, flipped, touched }) in counts {
+    for (backend, Counts { edits, verdicts, cached, flipped, touched, in_fresh, unbuilt, .. }) in counts {
+        assert!(unbuilt * 8 > in_fresh, "too few verdicts in fresh checkouts came before a build under {backend}");
         assert!(cached * 4 > verdicts, "too few verdicts came from the cache under {backend}");
         assert!(flipped * 8 > edits, "too few verdicts flipped under {backend}");
         assert!(touched * 10 < verdicts, "too few verdicts were compared with Cargo's under {backend}");

@@ -1,4 +1,4 @@
-//! The three ways to run the tests, and what it means that they agree.
+//! The four ways to run the tests, and what it means that they agree.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,12 +10,15 @@ use super::state::State;
 use crate::support::{Project, Said, TOOL};
 
 /// Each target's id, and how Cargo names it when it has failed.
-const TARGETS: [(&str, &str); 4] = [
+const TARGETS: [(&str, &str); 5] = [
     ("app::files", "`-p app --test files`"),
     ("host::looks", "`-p host --test looks`"),
     ("words", "`-p words --lib`"),
+    (NEW_TEST, "`-p words --test new`"),
     (DOCTEST, "`-p linked --doc`"),
 ];
+/// It exists only after an edit.
+pub(super) const NEW_TEST: &str = "words::new";
 pub(super) const DOCTEST: &str = "linked::doc/linked";
 
 #[derive(PartialEq)]
@@ -31,6 +34,8 @@ pub(super) struct Run {
     pub(super) verdicts: BTreeMap<&'static str, Verdict>,
     /// How many of them came from the cache.
     pub(super) hits: usize,
+    /// And how many of those before they were built.
+    pub(super) unbuilt: usize,
     name: &'static str,
     said: Said,
 }
@@ -40,36 +45,48 @@ pub(super) struct Runner<'a> {
     pub(super) state: &'a State,
     pub(super) backend: &'a str,
     pub(super) with_doctest: bool,
+    /// What `--build` gets in the first checkout.
+    pub(super) build: &'a str,
+    /// A folder for a fresh checkout, if one is to be tried.
+    pub(super) fresh: Option<Project>,
 }
 
 impl Runner<'_> {
-    /// The run with the cache, if all three agree.
-    pub(super) fn compare(&self, cargo_first: bool) -> Result<Run, String> {
+    /// The run with the cache and that in a fresh checkout, if all agree.
+    pub(super) fn compare(&self, cargo_first: bool) -> Result<(Run, Option<Run>), String> {
+        // First, so that it finds only what earlier states have left in the cache.
+        let in_fresh = self.fresh.as_ref().map(|project| {
+            self.state.check_out(project);
+            let run = self.tool(project, "the run in a fresh checkout", "--build=needed");
+            fs::remove_dir_all(&project.root).unwrap();
+            run
+        });
         let early = cargo_first.then(|| self.cargo());
         // In this order, as a failure under `--no-cache` evicts a stale pass.
-        let cached = self.tool("the run with the cache", None)?;
-        let fresh = self.tool("--no-cache", Some("--no-cache"))?;
-        let plain = early.unwrap_or_else(|| self.cargo())?;
+        let cached = self.tool(self.project, "the run with the cache", &format!("--build={}", self.build))?;
+        let uncached = self.tool(self.project, "--no-cache", "--no-cache")?;
+        let (plain, in_fresh) = (early.unwrap_or_else(|| self.cargo())?, in_fresh.transpose()?);
         for (id, _) in TARGETS {
-            cached.agrees(&fresh, id)?;
-            if fresh.verdicts.get(id).is_none_or(|verdict| verdict.touched.is_empty()) {
-                fresh.agrees(&plain, id)?;
+            in_fresh.iter().chain([&cached]).try_for_each(|run| run.agrees(&uncached, id))?;
+            if uncached.verdicts.get(id).is_none_or(|verdict| verdict.touched.is_empty()) {
+                uncached.agrees(&plain, id)?;
             }
         }
-        Ok(cached)
+        Ok((cached, in_fresh))
     }
 
-    fn tool(&self, name: &'static str, flag: Option<&str>) -> Result<Run, String> {
-        let outputs = self.project.root.join("target/runfiles/outputs");
-        let mut command = self.state.command(self.project, TOOL);
+    fn tool(&self, project: &Project, name: &'static str, flag: &str) -> Result<Run, String> {
+        let outputs = project.root.join("target/runfiles/outputs");
+        let mut command = self.state.command(project, TOOL);
         command
             .args(["test", "--message-format=json", "--sandbox", self.backend])
-            .args(flag)
+            .arg(flag)
             .args(self.last_arguments());
         let said = Said::by(&mut command);
         let events = said.events("test-finished");
         let hits = events.iter().filter(|event| event["cached"] == true).count();
-        self.read(name, said, hits, 3, |id, _| {
+        let unbuilt = events.iter().filter(|event| event["built"] == false).count();
+        let run = self.read(name, said, 3, |id, _| {
             let event = events.iter().find(|event| event["id"] == id)?;
             let seen = take_seen(&outputs.join(id.replace("::", ".").replace('/', ".")), id)?;
             Some(Verdict {
@@ -77,7 +94,8 @@ impl Runner<'_> {
                 touched: event["undeclared"].as_array()?.clone(),
                 seen,
             })
-        })
+        })?;
+        Ok(if run.verdicts.is_empty() { run } else { Run { hits, unbuilt, ..run } })
     }
 
     fn cargo(&self) -> Result<Run, String> {
@@ -90,7 +108,7 @@ impl Runner<'_> {
             .env("TEST_UNDECLARED_OUTPUTS_DIR", &outputs);
         let said = Said::by(&mut command);
         let errors = said.stderr.clone();
-        self.read("cargo test", said, 0, 101, |id, failure| {
+        self.read("cargo test", said, 101, |id, failure| {
             Some(Verdict { passed: !errors.contains(failure), touched: Vec::new(), seen: take_seen(&outputs, id)? })
         })
     }
@@ -105,20 +123,21 @@ impl Runner<'_> {
         &self,
         name: &'static str,
         said: Said,
-        hits: usize,
         failure_status: i32,
         verdict: impl Fn(&str, &str) -> Option<Verdict>,
     ) -> Result<Run, String> {
         let mut verdicts = BTreeMap::new();
-        if said.code == Some(0) || !said.stderr.contains("could not compile `app`") {
-            for (id, failure) in TARGETS.into_iter().filter(|(id, _)| self.with_doctest || *id != DOCTEST) {
+        if said.code == Some(0) || !said.stderr.contains("could not compile `") {
+            let runs =
+                |id: &str| (self.with_doctest || id != DOCTEST) && (self.state.has("words/tests") || id != NEW_TEST);
+            for (id, failure) in TARGETS.into_iter().filter(|(id, _)| runs(id)) {
                 verdicts.insert(id, verdict(id, failure).ok_or_else(|| format!("{name} did not run {id}: {said}"))?);
             }
             if said.code != Some(if verdicts.values().all(|verdict| verdict.passed) { 0 } else { failure_status }) {
                 return Err(format!("the exit status of {name} does not follow from its verdicts: {said}"));
             }
         }
-        Ok(Run { verdicts, hits, name, said })
+        Ok(Run { verdicts, hits: 0, unbuilt: 0, name, said })
     }
 }
 

@@ -8,11 +8,13 @@ use super::editor::Editor;
 use super::edits::{Edit, UNDO};
 use super::random::Random;
 use super::state::State;
-use super::verdicts::{DOCTEST, Run, Runner};
+use super::verdicts::{DOCTEST, NEW_TEST, Run, Runner};
 use crate::support::Project;
 
 /// The doctest runs after one in so many of the edits that are not meant for it.
 const DOCTEST_ODDS: usize = 20;
+/// The same for a fresh checkout, and the edits that compile nothing.
+const FRESH_ODDS: usize = 6;
 
 pub(super) struct Walk<'a> {
     project: Project,
@@ -42,6 +44,10 @@ pub(super) struct Counts {
     pub(super) flipped: usize,
     /// Verdicts with a touch, which are not compared with Cargo's.
     pub(super) touched: usize,
+    pub(super) fresh_checkouts: usize,
+    /// Their verdicts, and how many of those came before a build.
+    pub(super) in_fresh: usize,
+    pub(super) unbuilt: usize,
 }
 
 impl<'a> Walk<'a> {
@@ -54,7 +60,7 @@ impl<'a> Walk<'a> {
 
     /// Makes so many edits, and adds each to `counts`.
     pub(super) fn run(mut self, steps: usize, counts: &Mutex<Counts>) -> Result<(), Mismatch> {
-        self.compare(true)?;
+        self.compare(true, true)?;
         assert!(!self.history.is_empty(), "the first state is red: {:?}", self.last_passed);
         for _ in 0..steps {
             // A failure is never cached, so a target that stayed red would hide every stale pass.
@@ -62,8 +68,14 @@ impl<'a> Walk<'a> {
             let edit = self.edit(undo);
             let with_doctest =
                 edit.reaches_doctest || !self.last_passed[DOCTEST] || self.random.below(DOCTEST_ODDS) == 0;
-            let (run, flipped) = self.compare(with_doctest)?;
+            let with_fresh = edit.compiles || self.random.below(FRESH_ODDS) == 0;
+            let (run, fresh, flipped) = self.compare(with_doctest, with_fresh)?;
             let mut counts = counts.lock().unwrap();
+            if let Some(fresh) = fresh {
+                counts.fresh_checkouts += 1;
+                counts.in_fresh += fresh.verdicts.len();
+                counts.unbuilt += fresh.unbuilt;
+            }
             counts.edits += 1;
             counts.verdicts += run.verdicts.len();
             counts.cached += run.hits;
@@ -98,14 +110,17 @@ impl<'a> Walk<'a> {
         self.deck.swap_remove(self.random.below(self.deck.len()))
     }
 
-    /// The run with the cache, and how many of its verdicts flipped.
-    fn compare(&mut self, with_doctest: bool) -> Result<(Run, usize), Mismatch> {
-        let runner = Runner { project: &self.project, state: &self.state, backend: self.backend, with_doctest };
-        // Whichever goes first does the building.
-        let run = runner.compare(self.random.below(2) == 0).map_err(|what| Mismatch {
+    /// The run with the cache, that in a fresh checkout, and how many verdicts flipped.
+    fn compare(&mut self, with_doctest: bool, with_fresh: bool) -> Result<(Run, Option<Run>, usize), Mismatch> {
+        let (project, build) = (&self.project, self.random.pick(&["all", "needed"]));
+        let fresh = with_fresh.then(|| project.beside(&format!("fresh-{}", self.log.len())));
+        let runner = Runner { project, state: &self.state, backend: self.backend, with_doctest, build, fresh };
+        // Whichever goes first does the building, and only the tool's is observed.
+        let (run, fresh) = runner.compare(self.random.below(4) == 0).map_err(|what| Mismatch {
             step: self.log.len(),
             report: format!("{}\nAfter these edits {what}", self.log.join("\n")),
         })?;
+        self.last_passed.retain(|id, _| *id != NEW_TEST || self.state.has("words/tests"));
         let has_flipped = |(id, passed)| self.last_passed.insert(id, passed) == Some(!passed);
         let flips = run.verdicts.iter().map(|(id, verdict)| (*id, verdict.passed)).map(has_flipped);
         let flipped = flips.filter(|has| *has).count();
@@ -113,13 +128,14 @@ impl<'a> Walk<'a> {
         if is_green && self.history.last() != Some(&self.state) {
             self.history.push(self.state.clone());
         }
-        Ok((run, flipped))
+        Ok((run, fresh, flipped))
     }
 }
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { edits, verdicts, cached, flipped, touched } = self;
-        write!(f, "{edits} edits, {verdicts} verdicts: {cached} cached, {flipped} flipped, {touched} with a touch")
+        let Self { edits, verdicts, cached, flipped, touched, fresh_checkouts, in_fresh, unbuilt } = self;
+        write!(f, "{edits} edits, {verdicts} verdicts: {cached} cached, {flipped} flipped, {touched} with a touch; ")?;
+        write!(f, "{fresh_checkouts} fresh checkouts, {in_fresh} verdicts: {unbuilt} not built")
     }
 }

@@ -52,6 +52,8 @@ pub(crate) struct Action {
     pub(crate) compiled: BTreeMap<PathBuf, Digest>,
     /// Its outline, if all that it was compiled from is known.
     pub(crate) outline: Option<Arc<Outline>>,
+    /// For `--explain`, why it has none. It is no input.
+    pub(crate) unobserved: Option<String>,
 }
 
 /// An action as far as it is known before anything is built. A pass is kept under its key too.

@@ -15,23 +15,6 @@ use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
 use crate::cas::{Digest, seal, unseal};
 use crate::files;
 
-/// The compiler and the linker read these to choose how messages look and where temporary files go.
-const FOR_MESSAGES: [&str; 14] = [
-    "TERM",
-    "COLORTERM",
-    "COLUMNS",
-    "NO_COLOR",
-    "CLICOLOR",
-    "CLICOLOR_FORCE",
-    "LANG",
-    "LANGUAGE",
-    "LC_ALL",
-    "LC_CTYPE",
-    "LC_MESSAGES",
-    "RUST_BACKTRACE",
-    "TMPDIR",
-    "RUSTUP_TOOLCHAIN",
-];
 /// The loader and the C library read these without a call of `getenv`.
 const ALWAYS_READ: [&str; 2] = ["PATH", "LD_PRELOAD"];
 
@@ -46,6 +29,7 @@ pub(super) struct UnitInputs {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Compiled {
     stamp: Option<Stamp>,
+    place: Digest,
     options: Digest,
     /// Or why they are not known, in words that follow the unit's name.
     pub(super) inputs: Result<UnitInputs, String>,
@@ -57,8 +41,7 @@ pub(super) struct Compiled {
 pub(super) struct Code {
     /// Whether it goes through all variables, which takes no `getenv`.
     lists_variables: bool,
-    /// Whether there is a macro among it, and whether there is one that lists them.
-    has_macro: bool,
+    /// Whether that of a macro among it does.
     macro_lists_variables: bool,
 }
 
@@ -78,7 +61,7 @@ impl Code {
     pub(super) fn and(self, other: Self) -> Self {
         Self {
             lists_variables: self.lists_variables || other.lists_variables,
-            has_macro: self.has_macro || other.has_macro,
+
             macro_lists_variables: self.macro_lists_variables || other.macro_lists_variables,
         }
     }
@@ -89,16 +72,15 @@ impl Compiled {
     pub(super) fn of(context: &Context<'_>) -> Option<Self> {
         let (id, stamp) = (&context.unit.id, Stamp::of(&context.unit.id));
         let (waiting, file) = (Observation::file(id), id.beside(".compiled-v1"));
-        if let Some(seen) =
-            Observation::waiting(id).filter(|seen| seen.config == context.cargo.launcher.config.digest())
-        {
+        if let Some(seen) = Observation::waiting(id).filter(|seen| seen.setting == context.cargo.setting()) {
             let compiled = Self::new(&seen, context);
             // What cannot be written is worked out again, or else costs a build in another checkout.
             let _ = seal(&compiled).and_then(|bytes| files::publish(&file, &bytes)).map(|()| fs::remove_file(waiting));
             return Some(compiled);
         }
         let kept: Self = unseal(&fs::read(file).ok()?)?;
-        (stamp.is_some() && (kept.stamp, kept.options) == (stamp, context.options)).then_some(kept)
+        (stamp.is_some() && (kept.stamp, kept.place, kept.options) == (stamp, context.cargo.place(), context.options))
+            .then_some(kept)
     }
 
     fn new(seen: &Observation, context: &Context<'_>) -> Self {
@@ -107,14 +89,16 @@ impl Compiled {
             seen.paths.keys().filter(|path| !unit.id.is_script() && path.extension() == Some("rs".as_ref()));
         let lists_variables =
             below.lists_variables || sources.any(|file| lists_variables(&fs::read(&**file).unwrap_or_default()));
-        let own = Code {
-            lists_variables,
-            has_macro: unit.is_macro(),
-            macro_lists_variables: unit.is_macro() && lists_variables,
-        };
+        let own = Code { lists_variables, macro_lists_variables: unit.is_macro() && lists_variables };
         // The code of a script is not linked into its package.
         let code = if unit.id.is_script() { Code::default() } else { below.and(own) };
-        Self { stamp: seen.stamp, options: context.options, inputs: inputs(seen, context), code }
+        Self {
+            stamp: seen.stamp,
+            place: context.cargo.place(),
+            options: context.options,
+            inputs: inputs(seen, context),
+            code,
+        }
     }
 }
 
@@ -155,18 +139,11 @@ fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, Strin
 
 fn variables(seen: &Observation, context: &Context<'_>) -> Result<BTreeSet<Input>, String> {
     let Context { unit, below, now, .. } = context;
-    let (runs_code, lists) = if unit.id.is_script() {
-        (true, below.lists_variables)
-    } else {
-        (below.has_macro, below.macro_lists_variables)
-    };
-    let mut names: BTreeSet<_> = seen.variables.iter().cloned().chain(ALWAYS_READ.map(OsString::from)).collect();
-    if !runs_code {
-        let compiled_in = DepInfo::of(&unit.id.marker).unwrap_or_default().variables;
-        names.retain(|name| {
-            !FOR_MESSAGES.iter().any(|other| name == other) || compiled_in.iter().any(|read| name == &**read)
-        });
-    }
+    let lists = if unit.id.is_script() { below.lists_variables } else { below.macro_lists_variables };
+    let compiled_in =
+        (!unit.id.is_script()).then(|| DepInfo::of(&unit.id.marker)).flatten().unwrap_or_default().variables;
+    let others = compiled_in.iter().map(String::as_str).chain(ALWAYS_READ).map(OsString::from);
+    let mut names: BTreeSet<_> = seen.variables.iter().cloned().chain(others).collect();
     let reads_any = lists || seen.reads_any_variable;
     names.extend(now.user.keys().chain(seen.environment.keys()).filter(|_| reads_any).cloned());
     names.retain(|name| can_be_input(name));

@@ -15,6 +15,8 @@ use crate::cas::Digest;
 
 /// Starts the name of the record of the digests of files outside workspaces.
 const HOST: &str = "host";
+/// Ends the name under which the outline of a target is remembered.
+pub(super) const OF_OUTLINE: &str = " outline";
 
 /// The digests of files, and each target's last inputs and duration.
 pub(crate) struct History {
@@ -50,7 +52,10 @@ impl History {
         let last_checkout = format!("{}.last", Digest::of_bytes(name.as_bytes()));
         let targets = |prefix: String| Some((folder.record(WORKSPACES, &format!("{prefix}.targets"))?, prefix));
         let known = targets(prefix.clone()).or_else(|| targets(folder.record(WORKSPACES, &last_checkout)?));
-        let (earlier, source): (BTreeMap<_, _>, _) = known.unwrap_or_default();
+        let (mut earlier, source): (BTreeMap<String, Last>, _) = known.unwrap_or_default();
+        // Only the key of an outline can be compared from one checkout to another.
+        let is_foreign = |name: &str| source != prefix && !name.ends_with(OF_OUTLINE);
+        earlier.iter_mut().filter(|(name, _)| is_foreign(name)).for_each(|(_, last)| last.key = None);
         let digests = |owner| Digests::new(folder.record(WORKSPACES, &format!("{owner}.digests")).unwrap_or_default());
         Self {
             digests: [&*prefix, HOST].map(digests),

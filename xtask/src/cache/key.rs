@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::history::OF_OUTLINE;
 use super::merkle::{Change, Item, MerkleStore};
 use super::places::Places;
 use super::scan::{Found, Scan, Trail};
@@ -111,6 +112,10 @@ impl<'a> KeyedAction<'a> {
         let built = action.built.iter().map(|(place, file)| (spot(place), take(scan.whole(file))));
         let runfiles = action.trees.iter().map(|(place, tree)| (spot(place), Item::Value(tree.layout())));
 
+        // A built file may hold the path of the checkout that it was compiled in, and work only there.
+        let runs_built_code =
+            action.compiled.is_empty() && (action.outs.is_empty() || !action.program_sources.is_empty());
+
         let items: [_; PARTS.len()] = [
             take(scan.declared(action.data.root(), root)),
             trees.folder(action.archives().map(|mount| {
@@ -127,7 +132,11 @@ impl<'a> KeyedAction<'a> {
             Item::Value(of_commands(&action.commands, places)),
             trees.folder(built),
             trees.folder(action.compiled.iter().map(|(file, key)| (spot(file), Item::Value(*key)))),
-            text(action.cwd.as_os_str()),
+            if runs_built_code {
+                Item::value(action.cwd.as_os_str().as_encoded_bytes())
+            } else {
+                text(action.cwd.as_os_str())
+            },
             Item::value(action.timeout.map_or(0, |limit| limit.as_nanos()).to_le_bytes()),
             trees.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
             Item::value(shared.backend.of(action).to_string()),
@@ -142,7 +151,7 @@ impl<'a> KeyedAction<'a> {
 
     /// Stands for it from one command to the next. An action and its outline each have their own.
     pub(super) fn name(&self) -> String {
-        format!("{}{}", self.action.name, if self.action.compiled.is_empty() { "" } else { " outline" })
+        self.action.name.clone() + if self.action.compiled.is_empty() { "" } else { OF_OUTLINE }
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cargo::{Cargo, relative, search_path};
+use crate::cargo::{Cargo, LIBRARY_PATH, relative, search_path, steers_cargo};
 use crate::cas::{Digest, Hasher};
 use crate::files::{RawPath, Route, slashed};
 
@@ -38,6 +38,8 @@ pub(crate) struct Places {
     root: PathBuf,
     /// The top of the repository that holds the workspace, or else its root.
     checkout: PathBuf,
+    /// The search paths and the programs that the user's variables and Cargo's configuration name, free of links.
+    named: Vec<PathBuf>,
 }
 
 impl Places {
@@ -61,6 +63,22 @@ impl Places {
         ] {
             places.add(name, path);
         }
+        let searched = ["PATH", LIBRARY_PATH].into_iter().flat_map(|name| search_path(&launcher.env, name));
+        let words = launcher
+            .env
+            .iter()
+            .filter(|(name, _)| name.to_str().is_some_and(steers_cargo))
+            .filter_map(|(_, value)| value.to_str());
+        let words = words
+            .flat_map(|value| value.split([' ', '=', '\x1f']))
+            .map(PathBuf::from)
+            .chain(launcher.config.named_paths());
+        let named =
+            searched.chain(words.filter(|path| path.is_absolute() && path.is_file())).filter(|path| path.is_absolute());
+        let routes = named.map(|path| Route::of(&path));
+        places.named =
+            routes.flat_map(|route| route.links.into_iter().map(|(link, _)| link).chain([route.end])).collect();
+        places.named.retain(|path| !places.checkout.starts_with(path));
         // `PATH` may lead into a home folder that is not the one in `HOME`.
         for entry in search_path(&launcher.env, "PATH").iter().filter(|entry| Route::of(entry).links.is_empty()) {
             let is_home =
@@ -127,7 +145,9 @@ impl Places {
             Ok(rest) => rest.as_os_str().as_encoded_bytes().starts_with(b"."),
             Err(_) => spot.0.is_relative(),
         };
-        shared.is_some_and(|shared| shared.parent().is_some()) && !is_placed(self.spot(path))
+        shared.is_some_and(|shared| shared.parent().is_some())
+            && !is_placed(self.spot(path))
+            && !self.named.iter().any(|named| path.starts_with(named))
     }
 
     /// The folders above the checkout, the nearest first.

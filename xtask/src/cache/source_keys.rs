@@ -140,7 +140,7 @@ impl<'a> SourceKeys<'a> {
             let now = Now { scan: &scan, ..self.now(at) };
             let compiled =
                 Compiled::of(&Context { cargo: self.cargo, unit, options: self.options[at], now, below, is_theirs });
-            let unwatched = || format!("{} was made by a Cargo that was not observed", unit.title());
+            let unwatched = || format!("{} was made by a Cargo that was not observed here", unit.title());
             let Compiled { inputs, code, .. } = compiled.ok_or_else(unwatched)?;
             let inputs = inputs.map_err(|why| format!("{} {why}", unit.title()))?;
             let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host), keys);
@@ -228,7 +228,10 @@ impl<'a> SourceKeys<'a> {
     fn name_of(&self, at: usize) -> Digest {
         let unit = &self.rehearsal.units[at];
         let kinds = unit.command.iter().filter(|word| *word == "--test" || *word == "--target");
-        kinds.fold(Hasher::default().bytes(FORMAT).bytes(unit.title()), |hasher, word| hasher.text(word)).finish()
+        let mut hasher = Hasher::default();
+        // The folder of a published package tells its version.
+        hasher.bytes(FORMAT).bytes(unit.title()).text(self.tracker.shared.places.neutral(unit.cwd.as_os_str()));
+        kinds.fold(&mut hasher, |hasher, word| hasher.text(word)).finish()
     }
 
     fn options_of(&self, at: usize) -> Options {

@@ -39,6 +39,8 @@ pub(crate) struct Artifact {
     pub(crate) is_test: bool,
     pub(crate) is_shared_library: bool,
     pub(crate) is_proc_macro: bool,
+    /// Whether Cargo found nothing to do for it.
+    pub(crate) is_fresh: bool,
     pub(crate) files: Vec<PathBuf>,
     /// Read only for a package at a path.
     pub(crate) dep_info: Option<DepInfo>,
@@ -76,6 +78,7 @@ struct Message {
     out_dir: Option<PathBuf>,
     linked_paths: Vec<String>,
     env: Vec<(String, String)>,
+    fresh: bool,
 }
 
 #[derive(Deserialize)]
@@ -158,6 +161,7 @@ impl Cargo {
             executable: message.executable,
             name: target.name,
             dep_info: None,
+            is_fresh: message.fresh,
             package,
             kind,
         }))))

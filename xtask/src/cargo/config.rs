@@ -82,7 +82,7 @@ impl Config {
         Ok(())
     }
 
-    pub(crate) fn digest(&self) -> Digest {
+    pub(super) fn digest(&self) -> Digest {
         let mut hasher = Hasher::default();
         for layer in &self.layers {
             hasher.text(layer.file.as_deref().unwrap_or(&self.cwd)).bytes(&layer.text);

@@ -26,7 +26,9 @@ mod workspace;
 pub(crate) use build::{Artifact, Build, without_kind};
 pub(crate) use context::Cargo;
 pub(crate) use dep_info::DepInfo;
-pub(crate) use environment::{HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path};
+pub(crate) use environment::{
+    HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, steers_cargo,
+};
 pub(crate) use graph::{Graph, PackageKey};
 pub(crate) use launcher::Launcher;
 pub(crate) use partial::{BuildState, PartialBuild};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::CargoArgs;
 use super::{Cargo, UnitId};
-use crate::cas::Digest;
+use crate::cas::{Digest, Hasher};
 use crate::files::{RawPath, Route};
 
 /// The first argument of the helper. Cargo's command line follows, and a [`Brief`] is its standard input.
@@ -21,7 +21,8 @@ pub(crate) const AS_OBSERVER: &str = "--observe-build";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Brief {
-    pub(crate) config: Digest,
+    /// See [`Cargo::setting`].
+    pub(crate) setting: Digest,
     /// Free of links, like the next.
     pub(crate) workspace: PathBuf,
     pub(crate) build_folders: Vec<PathBuf>,
@@ -32,8 +33,8 @@ pub(crate) struct Brief {
 /// What one unit used, apart from its own files and those of other units.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Observation {
-    /// Cargo's configuration, and the user's variables with those that describe the package, as they were then.
-    pub(crate) config: Digest,
+    pub(crate) setting: Digest,
+    /// The user's variables, and those that describe the package.
     pub(crate) environment: BTreeMap<OsString, Digest>,
     pub(crate) started: SystemTime,
     pub(crate) stamp: Option<Stamp>,
@@ -90,6 +91,17 @@ impl Cargo {
         self.is_observed.store(true, Ordering::Relaxed);
     }
 
+    /// Of where this checkout builds. Cargo keeps a unit that has the path of another checkout compiled into it.
+    pub(crate) fn place(&self) -> Digest {
+        let folders = self.workspace.build_folders().chain([&*self.workspace.root_as_given, &self.workspace.root]);
+        folders.fold(&mut Hasher::default(), |hasher, folder| hasher.text(folder)).finish()
+    }
+
+    /// Of the place and of Cargo's configuration. An observation can be read only in the setting that it was made in.
+    pub(crate) fn setting(&self) -> Digest {
+        Hasher::default().digest(self.place()).digest(self.launcher.config.digest()).finish()
+    }
+
     /// `cargo LINE`, for a line that builds.
     pub(super) fn building(&self, line: &CargoArgs, wanted: Option<BTreeSet<UnitId>>) -> Result<Command> {
         let plain = self.launcher.command(line);
@@ -97,12 +109,7 @@ impl Cargo {
             return Ok(plain);
         }
         let build_folders = self.workspace.build_folders().map(|folder| Route::of(folder).end).collect();
-        let brief = Brief {
-            config: self.launcher.config.digest(),
-            workspace: self.workspace.root.clone(),
-            build_folders,
-            wanted,
-        };
+        let brief = Brief { setting: self.setting(), workspace: self.workspace.root.clone(), build_folders, wanted };
         let mut input = tempfile::tempfile()
             .with_context(|| format!("cannot make a temporary file in {}", std::env::temp_dir().display()))?;
         crate::util::frame::send(&mut input, &brief)?;

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use super::build::{Made, Script};
 use super::dep_info::Finder;
 use super::options::{CargoArgs, Colour, Common, Selection};
 use super::progress::Filter;
+use super::units::codegen;
 use super::{Artifact, Build, Cargo, Rehearsal, UnitId};
 
 pub(crate) struct PartialBuild<'a> {
@@ -26,6 +27,8 @@ pub(crate) struct PartialBuild<'a> {
     wanted: BTreeSet<usize>,
     process: Child,
     lines: Receiver<Line>,
+    /// What is to follow it, if something wanted is then still missing.
+    later: Vec<Command>,
     filter: Filter,
     /// The position of each artifact and of each script's unit, by its files and its marker.
     artifacts: HashMap<&'a Path, usize>,
@@ -59,21 +62,20 @@ impl Cargo {
         wanted: BTreeSet<usize>,
     ) -> Result<PartialBuild<'a>> {
         let is_whole = wanted.len() == rehearsal.units.len() && !doc_only;
-        let line = match is_whole {
-            true => CargoArgs::of(&["test", "--no-run"]).then(selection.line()),
-            false => line_for(rehearsal, selection, &wanted),
+        let lines = match is_whole {
+            true => vec![CargoArgs::of(&["test", "--no-run"]).then(selection.line())],
+            false => lines_for(rehearsal, selection, &wanted),
         };
         // Our own stream takes the colours out where they are not wanted.
         let options = Common { color: Some(Colour::Always), ..self.launcher.options.clone() };
-        let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
-        let line = line.each("--config", ["term.progress.when='never'"]);
         let units = || wanted.iter().map(|unit| &rehearsal.units[*unit]);
-        let mut command = self.building(&line, (!is_whole).then(|| units().map(|unit| unit.id.clone()).collect()))?;
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start Cargo")?;
-        let (sender, lines) = mpsc::channel();
-        pass_on(process.stdout.take().expect("it is piped"), Line::Message, sender.clone());
-        pass_on(process.stderr.take().expect("it is piped"), Line::Progress, sender);
+        let command = |line: CargoArgs| {
+            let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
+            let line = line.each("--config", ["term.progress.when='never'"]);
+            self.building(&line, (!is_whole).then(|| units().map(|unit| unit.id.clone()).collect()))
+        };
+        let mut later = lines.into_iter().map(command).collect::<Result<Vec<_>>>()?;
+        let (process, lines) = start(later.remove(0))?;
 
         let marker = |unit: usize| &*rehearsal.units[unit].id.marker;
         let name = |(at, artifact): (usize, &'a Artifact)| match artifact.package.is_local() {
@@ -91,13 +93,14 @@ impl Cargo {
             rehearsal,
             wanted,
             process,
+            later,
             lines,
         })
     }
 }
 
-/// A line of `cargo build`, as `cargo test` cannot keep going, among whose units are the `wanted` ones.
-fn line_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usize>) -> CargoArgs {
+/// Lines of `cargo build`, as `cargo test` cannot keep going, among whose units are the `wanted` ones.
+fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usize>) -> Vec<CargoArgs> {
     let needed: BTreeSet<_> = rehearsal.units.iter().flat_map(|unit| &unit.dependencies).collect();
     let artifacts = rehearsal.build.artifacts.iter().zip(&rehearsal.makers);
     let roots: Vec<_> = artifacts.filter(|(_, unit)| wanted.contains(unit) && !needed.contains(unit)).collect();
@@ -112,14 +115,26 @@ fn line_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usiz
     if !compilation.release {
         compilation.profile.get_or_insert_with(|| "test".to_owned());
     }
-    // `cargo test` has every unit unwind. These two profiles take the setting from those that they inherit.
+    // These two profiles take `panic` from those that they inherit.
     let profile = match compilation.profile.as_deref() {
         Some("test") => "dev",
         Some("bench") | None => "release",
         Some(name) => name,
     };
     let unwinds = format!("profile.{}.panic='unwind'", toml_edit::Key::new(profile));
-    CargoArgs::of(&["build", "--keep-going"]).each("--config", [unwinds]).then(selection.line())
+    let line = CargoArgs::of(&["build", "--keep-going"]).then(selection.line());
+    // `cargo test` has all unwind but the binaries for integration tests. Here examples and libraries would abort too.
+    let aborts = wanted.iter().any(|unit| codegen(&rehearsal.units[*unit].command, "panic").is_some());
+    aborts.then(|| line.clone()).into_iter().chain([line.each("--config", [unwinds])]).collect()
+}
+
+fn start(mut command: Command) -> Result<(Child, Receiver<Line>)> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut process = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start Cargo")?;
+    let (sender, lines) = mpsc::channel();
+    pass_on(process.stdout.take().expect("it is piped"), Line::Message, sender.clone());
+    pass_on(process.stderr.take().expect("it is piped"), Line::Progress, sender);
+    Ok((process, lines))
 }
 
 fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> Line, to: Sender<Line>) {
@@ -147,6 +162,10 @@ impl PartialBuild<'_> {
         let is_made = |unit: &usize| !self.wanted.contains(unit) || self.made.contains_key(unit);
         match (has_failed, self.rehearsal.makers.iter().all(is_made) && self.have_scripts_run()) {
             (false, true) => Ok(BuildState::Complete),
+            (false, false) if !self.later.is_empty() => {
+                (self.process, self.lines) = start(self.later.remove(0))?;
+                Ok(BuildState::Running)
+            }
             (true, false) => bail!("`cargo test` failed"),
             _ => Ok(BuildState::Unclear),
         }
@@ -170,8 +189,11 @@ impl PartialBuild<'_> {
                     } else {
                         &self.rehearsal.build.artifacts[at].files
                     };
-                    self.made
-                        .insert(self.rehearsal.makers[at], Artifact { files: files.clone(), dep_info, ..*artifact });
+                    self.made.entry(self.rehearsal.makers[at]).or_insert(Artifact {
+                        files: files.clone(),
+                        dep_info,
+                        ..*artifact
+                    });
                 }
             }
         }
@@ -181,8 +203,8 @@ impl PartialBuild<'_> {
         self.scripts.len() == self.script_units.len()
     }
 
-    pub(crate) fn has_made(&self, unit: usize) -> bool {
-        self.made.contains_key(&unit)
+    pub(crate) fn made(&self, unit: usize) -> Option<&Artifact> {
+        self.made.get(&unit)
     }
 
     /// What those of the `units` that have ended have made.

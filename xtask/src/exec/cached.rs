@@ -144,6 +144,8 @@ impl<E: Executor> CachingExecutor<E> {
         };
         let entry = self.tracker.entry(&mut keyed, started, &mut result);
         let kept = entry.and_then(|entry| Ok(self.keep(&keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
+        let unobserved = keyed.action.unobserved.iter().filter(|_| kept.is_ok());
+        result.explanation.extend(unobserved.map(|why| format!("kept for this checkout only: {why}")));
         if let Err(UncacheableReason::Unwritable(error)) = &kept {
             self.note(error);
         }

@@ -44,7 +44,7 @@ pub(super) fn listen(folder: &Path) -> io::Result<UnixListener> {
 /// Hands our own output streams over with the request, and waits.
 pub(super) fn ask(folder: &Path, request: &Request) -> Result<Reply> {
     let socket = at_socket(folder, UnixStream::connect)?;
-    Streams::send([io::stdout().as_fd(), io::stderr().as_fd()], &socket)?;
+    crate::util::streams::send(&[io::stdout().as_fd(), io::stderr().as_fd()], &socket)?;
     frame::send(&socket, request)?;
     frame::receive(&socket)
 }

@@ -53,7 +53,16 @@ impl Planner<'_> {
         for (draft, test) in drafts.iter_mut().zip(tests).filter(|(draft, _)| draft.task.unmet.is_none()) {
             let platform = self.resolver.cargo.toolchain.platform(test.artifact.target.as_deref());
             let closure = self.resolver.closure(&test.id, Role::Test, platform, false)?;
-            draft.artifacts.extend(closure.iter().filter_map(|package| libraries.get(package)).flatten());
+            // A library's unit tests are the same whether or not something else has the library built.
+            let is_apart = |at: &&usize| {
+                let library = &build.artifacts[**at];
+                test.id.kind == TargetKind::Lib
+                    && library.package == test.artifact.package
+                    && !library.is_shared_library
+            };
+            draft.artifacts.extend(
+                closure.iter().filter_map(|package| libraries.get(package)).flatten().filter(|at| !is_apart(at)),
+            );
             draft.artifacts.extend(test.programs.iter().copied().chain([test.artifact]).map(position));
             draft.artifacts.extend(shared.iter().filter(|_| test.id.kind == TargetKind::Doc));
             let sees_whole_build = draft.sees_whole_build();

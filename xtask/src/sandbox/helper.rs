@@ -9,10 +9,9 @@ use anyhow::Result;
 
 use super::job::{Answer, Job, SandboxSpec};
 use super::process;
+use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
 use crate::cargo::observation::{AS_OBSERVER, Brief};
-
-pub(super) const AS_HELPER: &str = "--serve-as-helper";
 
 /// Acts as the helper, if that is why this process was started.
 pub(crate) fn serve_if_asked() -> Option<ExitCode> {
@@ -22,7 +21,8 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     } else if role != AS_HELPER {
         return None;
     }
-    let answer: Answer = read_job().and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
+    let answer: Answer =
+        await_turn().and_then(|()| read_job()).and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
     // The tool reads each stream to its end, in this order.
     process::close_stderr();
     let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {

@@ -1,19 +1,18 @@
-//! Starting a helper process for a job, and waiting for it.
+//! Giving a job to a helper process, and waiting for it.
 //!
 //! The helper reads the job from its standard input, and ends every process of the run as soon as
 //! that closes. So a timeout, Ctrl-C and our own death all take the same path.
 
 use std::io::Read;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::helper::AS_HELPER;
 use super::job::{Answer, Job};
+use super::resident::{Helper, Resident};
 use crate::action::output::Output;
 use crate::action::{AccessLog, ActionResult, Control, Termination};
 use crate::util::frame;
@@ -22,28 +21,21 @@ use crate::util::frame;
 const TICK: Duration = Duration::from_millis(20);
 const SLOW_EVERY: Duration = Duration::from_secs(60);
 
-pub(super) fn launch(job: &Job, timeout: Option<Duration>, control: Control<'_>, spool: &Path) -> Result<ActionResult> {
+pub(super) fn launch(
+    resident: &Resident,
+    job: &Job,
+    timeout: Option<Duration>,
+    control: Control<'_>,
+    spool: &Path,
+) -> Result<ActionResult> {
     let start = Instant::now();
-    // Only a socket can carry streams.
-    #[cfg(target_os = "linux")]
-    let (input, mut lifeline) =
-        std::os::unix::net::UnixStream::pair().map(|(theirs, ours)| (std::os::fd::OwnedFd::from(theirs), ours))?;
-    #[cfg(not(target_os = "linux"))]
-    let (input, mut lifeline) = std::io::pipe()?;
-    let mut command = Command::new(own_executable()?);
-    command.arg(AS_HELPER).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut helper = command.spawn().context("cannot start the helper process")?;
-    // With the helper's end still open here, a write to a helper that has died could wait for ever.
-    drop(command);
-    let (Some(mut answers), Some(printed)) = (helper.stdout.take(), helper.stderr.take()) else {
-        unreachable!("both streams are piped")
-    };
+    let Helper { input: mut lifeline, mut answers, printed } = resident.helper()?;
     frame::send(&mut lifeline, job).context("the helper process did not take its job")?;
     #[cfg(target_os = "linux")]
     if let Some(crate::util::streams::Streams { stdout, stderr }) = control.streams.filter(|_| job.has_streams) {
         use std::os::fd::AsFd;
         // It fails only if the helper has ended, and then its answer says why.
-        let _ = crate::util::streams::Streams::send([stdout.as_fd(), stderr.as_fd()], &lifeline);
+        let _ = crate::util::streams::send(&[stdout.as_fd(), stderr.as_fd()], &lifeline);
     }
 
     let (done, finished) = mpsc::channel();
@@ -54,8 +46,6 @@ pub(super) fn launch(job: &Job, timeout: Option<Duration>, control: Control<'_>,
             answers.read_to_end(&mut answer).map(|_| (output, answer))
         });
         let _ = done.send(read);
-        // The kernel takes a while to tear namespaces down, and nobody has to wait for that.
-        let _ = helper.wait();
     });
 
     let (mut lifeline, mut stopped, mut next_slow) = (Some(lifeline), None, SLOW_EVERY);
@@ -88,12 +78,4 @@ pub(super) fn launch(job: &Job, timeout: Option<Duration>, control: Control<'_>,
         }
     };
     Ok(ActionResult { termination, log, output, duration: start.elapsed(), ..Default::default() })
-}
-
-/// On Linux, a path that still works after Cargo has rebuilt this very tool.
-fn own_executable() -> Result<std::path::PathBuf> {
-    if cfg!(target_os = "linux") {
-        return Ok("/proc/self/exe".into());
-    }
-    std::env::current_exe().context("cannot find our own executable")
 }

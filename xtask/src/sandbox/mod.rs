@@ -15,6 +15,7 @@ mod mentions;
 #[cfg(target_os = "linux")]
 mod namespace;
 mod process;
+mod resident;
 mod scratch;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
@@ -67,6 +68,7 @@ pub(crate) struct Sandbox {
     build: Mutex<Arc<Build>>,
     /// What the tag `uses-cargo` adds.
     cargo_view: OnceLock<CargoView>,
+    resident: resident::Resident,
     area: scratch::Area,
 }
 
@@ -77,6 +79,7 @@ impl Sandbox {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
         }
         let mut sandbox = Self {
+            resident: resident::Resident::start()?,
             backend: Backend::None,
             fallback: None,
             layout: Arc::new(HostLayout::new(cargo, build)),
@@ -186,7 +189,7 @@ impl Sandbox {
             has_streams,
             spec,
         };
-        let result = launch::launch(&job, action.timeout, control, self.spool())?;
+        let result = launch::launch(&self.resident, &job, action.timeout, control, self.spool())?;
         if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }

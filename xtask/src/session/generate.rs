@@ -111,9 +111,9 @@ impl Session {
         outliner.rehearse_programs([&draft], &planner.programs, &mut drop);
         let reasons = match is_lazy.then(|| outliner.answer(std::slice::from_ref(&draft)).remove(0)) {
             Some(Ok(result)) => return Ok((draft.task, Some(result))),
-            answer => answer.and_then(Result::err).unwrap_or_default(),
+            answer => answer.and_then(Result::err),
         };
         let task = self.staged(vec![planner.genrule(id, genrule)?])?.remove(0);
-        Ok((outliner.attach(&draft, task, &reasons), None))
+        Ok((outliner.attach(&draft, task, reasons.as_deref()), None))
     }
 }

@@ -163,7 +163,7 @@ impl Needed<'_, '_> {
         let tests: Vec<_> = ready.iter().map(take).collect::<Result<_>>()?;
         let tasks = self.session.staged(self.planner.tests(build, &tests, self.request.test_env)?)?;
         let attach = |(Unanswered { draft, reasons, .. }, task): (&Unanswered<'_>, _)| {
-            (self.outliner.attach(draft, task, reasons), None)
+            (self.outliner.attach(draft, task, Some(reasons)), None)
         };
         Ok(ready.iter().zip(tasks).map(attach).collect())
     }
@@ -175,9 +175,15 @@ impl Needed<'_, '_> {
         let is_ready = |Unanswered { draft, .. }: &mut Unanswered<'_>| {
             let waits_for_all = draft.sees_whole_build() || draft.task.action.has(Tag::Exclusive);
             state != BuildState::Running
-                || (!waits_for_all && draft.artifacts.iter().rev().all(|at| partial.has_made(rehearsal.makers[*at])))
+                || (!waits_for_all
+                    && draft.artifacts.iter().rev().all(|at| partial.made(rehearsal.makers[*at]).is_some()))
         };
-        let ready: Vec<_> = self.waiting.extract_if(.., is_ready).collect();
+        let mut ready: Vec<_> = self.waiting.extract_if(.., is_ready).collect();
+        let is_fresh = |at: &usize| partial.made(rehearsal.makers[*at]).is_some_and(|artifact| artifact.is_fresh);
+        ready
+            .iter_mut()
+            .filter(|ready| ready.draft.artifacts.iter().all(is_fresh))
+            .for_each(|ready| ready.reasons.clear());
         let invocations = || ready.iter().map(|ready| self.invocations[ready.test.position].clone()).collect();
         let (build, invocations) = match state {
             BuildState::Running if ready.is_empty() => return Ok(Vec::new()),

@@ -81,17 +81,18 @@ impl<'s> Outliner<'s> {
         self.outline(draft, &|keys, unit| keys.built(unit))
     }
 
-    /// Gives the `task` that was planned from the real build the outline of its `draft`, and the `reasons` for the build.
-    pub(super) fn attach(&mut self, draft: &Draft, mut task: Task, reasons: &[String]) -> Task {
+    /// Gives the `task` that was planned from the real build the outline of its `draft`. There are `reasons` for that
+    /// build if it could have been left out.
+    pub(super) fn attach(&mut self, draft: &Draft, mut task: Task, reasons: Option<&[String]>) -> Task {
         self.built.extend(draft.programs.iter().cloned());
-        let (checked, cached) = (SystemTime::now(), &self.executors.cached);
-        let outline = self.built(draft);
-        if cached.explains {
-            task.explanation = reasons.iter().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
-            let unknown = outline.as_ref().err().filter(|_| !reasons.is_empty());
-            task.explanation.extend(unknown.map(|why| format!("built in every checkout: {why}")));
-        }
-        task.changed(|action| action.outline = outline.ok().map(|action| Arc::new(Outline { action, checked })))
+        let (checked, outline) = (SystemTime::now(), self.built(draft));
+        let reasons = reasons.filter(|_| self.executors.cached.explains);
+        task.explanation =
+            reasons.into_iter().flatten().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
+        task.changed(|action| match outline {
+            Ok(outline) => action.outline = Some(Arc::new(Outline { action: outline, checked })),
+            Err(why) => action.unobserved = reasons.map(|_| why),
+        })
     }
 
     /// Tells the caches which units compile. To be called once a build of those that `were_built` has passed.

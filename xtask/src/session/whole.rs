@@ -43,7 +43,7 @@ impl Session {
                 drafts.len() == tasks.len() && drafts.iter().zip(&tasks).all(|(draft, task)| is_of(draft, task))
             }) {
                 Some(drafts) => {
-                    drafts.iter().zip(tasks).map(|(draft, task)| outliner.attach(draft, task, &[])).collect()
+                    drafts.iter().zip(tasks).map(|(draft, task)| outliner.attach(draft, task, None)).collect()
                 }
                 None => tasks,
             };

@@ -1,8 +1,8 @@
-//! Output streams that one process lends to another over a socket.
+//! Streams that one process lends to another over a socket.
 
 use std::fs::File;
 #[cfg(target_os = "linux")]
-use std::{io, mem::MaybeUninit, os::fd::AsFd, os::fd::BorrowedFd};
+use std::{io, mem::MaybeUninit, os::fd::AsFd, os::fd::BorrowedFd, os::fd::OwnedFd};
 
 #[cfg(target_os = "linux")]
 use rustix::{io::retry_on_intr, net};
@@ -16,25 +16,32 @@ pub(crate) struct Streams {
 
 #[cfg(target_os = "linux")]
 impl Streams {
-    /// Sends standard output and standard error with one byte, which only [`Streams::receive`] may read.
-    pub(crate) fn send(streams: [BorrowedFd<'_>; 2], socket: impl AsFd) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut extras = net::SendAncillaryBuffer::new(&mut space);
-        extras.push(net::SendAncillaryMessage::ScmRights(&streams));
-        retry_on_intr(|| net::sendmsg(&socket, &[io::IoSlice::new(&[0])], &mut extras, net::SendFlags::NOSIGNAL))?;
-        Ok(())
-    }
-
+    /// Takes standard output and standard error from a [`send`].
     pub(crate) fn receive(socket: impl AsFd) -> io::Result<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut extras = net::RecvAncillaryBuffer::new(&mut space);
-        let flags = net::RecvFlags::CMSG_CLOEXEC;
-        retry_on_intr(|| net::recvmsg(&socket, &mut [io::IoSliceMut::new(&mut [0])], &mut extras, flags))?;
-        if let Some(net::RecvAncillaryMessage::ScmRights(mut files)) = extras.drain().next()
-            && let (Some(stdout), Some(stderr)) = (files.next(), files.next())
-        {
-            return Ok(Self { stdout: stdout.into(), stderr: stderr.into() });
-        }
-        Err(io::Error::other("the output streams did not arrive"))
+        let [stdout, stderr] = receive(socket)?.map(File::from);
+        Ok(Self { stdout, stderr })
     }
+}
+
+/// Sends up to three `streams` with one byte, which only [`receive`] may read.
+#[cfg(target_os = "linux")]
+pub(crate) fn send(streams: &[BorrowedFd<'_>], socket: impl AsFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut extras = net::SendAncillaryBuffer::new(&mut space);
+    extras.push(net::SendAncillaryMessage::ScmRights(streams));
+    retry_on_intr(|| net::sendmsg(&socket, &[io::IoSlice::new(&[0])], &mut extras, net::SendFlags::NOSIGNAL))?;
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn receive<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut extras = net::RecvAncillaryBuffer::new(&mut space);
+    let flags = net::RecvFlags::CMSG_CLOEXEC;
+    retry_on_intr(|| net::recvmsg(&socket, &mut [io::IoSliceMut::new(&mut [0])], &mut extras, flags))?;
+    let streams = match extras.drain().next() {
+        Some(net::RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
+        _ => Vec::new(),
+    };
+    streams.try_into().map_err(|_| io::Error::other("the streams did not arrive"))
 }

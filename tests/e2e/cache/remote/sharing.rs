@@ -55,6 +55,31 @@ fn git(project: &Project, arguments: &str) {
 }
 
 #[test]
+fn a_clone_at_another_path_with_an_empty_cache_compiles_only_what_changed() {
+    let project = Project::new(WORKSPACE);
+    let Some(server) = Server::start(&project).filter(|_| crate::support::can_trace()) else { return };
+    project.cargo("generate-lockfile").exits(0);
+    for step in ["init w", "-C w add .", "-C w commit -m first"] {
+        git(&project, step);
+    }
+    expect_traffic(&project.tool(&server.json("--remote-upload")).exits(0), [0, 4], None);
+    let clone = |path| {
+        forget(&project);
+        git(&project, &format!("clone w {path}"));
+        project.beside(path)
+    };
+    let said = clone("far/away").tool(&server.json("--build needed")).exits(0).never_says("Compiling");
+    expect_traffic(&said, [4, 0], None);
+    assert_eq!(said.events("run-finished")[0]["unbuilt"], 4);
+
+    let edited = clone("edited");
+    edited.append("user/src/lib.rs", "#[test] fn more() {}");
+    let said = edited.tool(&server.json("--build needed")).exits(0).never_says("Compiling apart");
+    expect_ran(&said, &["user"], "an edit");
+    expect_explained(&said, "user", "built: source user/src/lib.rs changed");
+}
+
+#[test]
 fn a_fresh_clone_runs_no_test_and_after_an_edit_only_what_depends_on_it() {
     let project = Project::new(WORKSPACE);
     let Some(server) = Server::start(&project) else { return };

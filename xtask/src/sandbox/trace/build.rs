@@ -87,7 +87,7 @@ impl Observer for Build<'_> {
         let pending = if is_launch { self.launch(tracee, call)? } else { None };
         if let Some(watch) = self.owner(tracee).and_then(|first| self.units.get_mut(&first)) {
             if [libc::SYS_faccessat, libc::SYS_faccessat2].contains(&number) && call.arguments[0] as i32 == TELLS {
-                watch.read_variable(tracee.path(call.arguments[1])?.into());
+                watch.read_variable(tracee, tracee.path(call.arguments[1])?.into());
             } else {
                 request::read(tracee, call)?.into_iter().for_each(|asked| watch.asked(&mut self.ground, tracee, asked));
             }

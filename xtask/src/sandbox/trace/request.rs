@@ -30,13 +30,13 @@ pub(super) struct Access {
     pub(super) effect: Effect,
     /// The argument that points to the path, if it can be pointed at another.
     pub(super) argument: Option<usize>,
-    /// Whether it is opened both to be changed and to be read as it was.
-    pub(super) is_updated: bool,
+    /// Whether it is opened so that what it holds can be read.
+    pub(super) is_read: bool,
 }
 
 impl Access {
     pub(super) fn new(path: PathBuf, (follows_link, effect): (bool, Effect), argument: Option<usize>) -> Self {
-        Self { path, root: None, follows_link, effect, argument, is_updated: false }
+        Self { path, root: None, follows_link, effect, argument, is_read: false }
     }
 
     /// What `open` does with these flags.
@@ -52,7 +52,7 @@ impl Access {
             Effect::Looks
         };
         let follows_link = !has(libc::O_NOFOLLOW) && effect != Effect::Adds;
-        Self { is_updated: !has(libc::O_WRONLY | libc::O_TRUNC), ..Self::new(path, (follows_link, effect), argument) }
+        Self { is_read: !has(libc::O_WRONLY | libc::O_TRUNC), ..Self::new(path, (follows_link, effect), argument) }
     }
 }
 

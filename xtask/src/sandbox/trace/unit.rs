@@ -20,6 +20,23 @@ use crate::files::{self, RawPath, Route, Step};
 /// The programs that are known to read each variable through `getenv`, by a word of their names.
 const TOOLCHAIN: &str = "rustc rustup rustdoc rustfmt clippy rust lld ld mold collect2 cc c++ gcc g++ clang clang++ cc1 \
                          cc1plus lto lto1 as ar ranlib nm strip objcopy pkg pkgconf git";
+/// The compiler and the linker read these to choose how messages look and where temporary files go.
+const FOR_MESSAGES: [&str; 14] = [
+    "TERM",
+    "COLORTERM",
+    "COLUMNS",
+    "NO_COLOR",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "RUST_BACKTRACE",
+    "TMPDIR",
+    "RUSTUP_TOOLCHAIN",
+];
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const MOST_PATHS: usize = 100_000;
 
@@ -28,6 +45,7 @@ pub(super) struct Ground<'a> {
     pub(super) brief: &'a Brief,
     /// Paths that exist and are no links, until any of them is removed.
     plain: HashSet<OsString>,
+    temporary: PathBuf,
 }
 
 pub(super) struct Watch {
@@ -39,16 +57,25 @@ pub(super) struct Watch {
     private: Option<PathBuf>,
     /// What it made, or wrote anew.
     own: HashSet<OsString>,
+    /// What it opened to read, and had not made.
+    read: HashSet<OsString>,
     /// For a script, what an earlier run left in `OUT_DIR`. A fresh checkout has none of it.
     leftovers: BTreeSet<PathBuf>,
     /// How many programs it has started, and how many of them have loaded our `getenv`.
     programs: usize,
     announced: usize,
+    /// Whether it has opened a shared library of the build, as the compiler does before it runs a macro.
+    has_macros: bool,
 }
 
 impl<'a> Ground<'a> {
     pub(super) fn new(brief: &'a Brief) -> Self {
-        Self { brief, plain: HashSet::new() }
+        Self { brief, plain: HashSet::new(), temporary: Route::of(&std::env::temp_dir()).end }
+    }
+
+    /// Whether a unit may keep a file of its own at `path`.
+    fn is_scratch(&self, path: &Path) -> bool {
+        self.in_build(path).is_some() || (path.starts_with(&self.temporary) && !path.starts_with(&self.brief.workspace))
     }
 
     /// The rest of `path`, if it is in a build folder.
@@ -74,7 +101,7 @@ impl Watch {
         let left = out_dir.into_iter().flat_map(|folder| walkdir::WalkDir::new(folder).min_depth(1)).flatten();
         Self {
             seen: Observation {
-                config: ground.brief.config,
+                setting: ground.brief.setting,
                 environment: environment.collect(),
                 started: SystemTime::now(),
                 stamp: None,
@@ -87,9 +114,11 @@ impl Watch {
             shared: searched.chain(values(command, "--out-dir")).map(real).collect(),
             private: codegen(command, "incremental").map(real),
             own: HashSet::new(),
+            read: HashSet::new(),
             leftovers: left.map(walkdir::DirEntry::into_path).collect(),
             programs: 0,
             announced: 0,
+            has_macros: false,
             id,
         }
     }
@@ -102,10 +131,14 @@ impl Watch {
         self.seen.lost.get_or_insert(why);
     }
 
-    pub(super) fn read_variable(&mut self, name: OsString) {
+    pub(super) fn read_variable(&mut self, tracee: Tracee, name: OsString) {
+        let is_users_code = || {
+            let program = program_of(tracee).unwrap_or_default();
+            !is_of_toolchain(&program) || (self.has_macros && program.ends_with("rustc"))
+        };
         if name.is_empty() {
             self.announced += 1;
-        } else {
+        } else if !FOR_MESSAGES.iter().any(|other| name == *other) || is_users_code() {
             self.seen.variables.insert(name);
         }
     }
@@ -113,10 +146,8 @@ impl Watch {
     /// Takes note of the files that the kernel opened by itself to start a program: an interpreter, and the loader.
     pub(super) fn started(&mut self, ground: &mut Ground<'_>, tracee: Tracee) -> io::Result<()> {
         self.programs += 1;
-        let program = std::fs::read_link(format!("/proc/{}/exe", tracee.id()))?;
-        let name = program.file_name().unwrap_or_default().to_string_lossy();
-        let is_tool = name.split(['-', '.']).any(|word| TOOLCHAIN.split(' ').any(|tool| tool == word));
-        self.seen.reads_any_variable |= !is_tool && ground.in_build(&program).is_none();
+        let program = program_of(tracee)?;
+        self.seen.reads_any_variable |= !is_of_toolchain(&program) && ground.in_build(&program).is_none();
         tracee.mapped_files()?.iter().for_each(|file| self.note(ground, file, Look::Found));
         Ok(())
     }
@@ -149,6 +180,13 @@ impl Watch {
         }
         route.passed().for_each(|path| self.note(ground, path, Look::Found));
         let (path, effect) = (&route.end, access.effect);
+        self.has_macros |= access.is_read
+            && route.exists()
+            && path.extension() == Some("so".as_ref())
+            && ground.in_build(path).is_some();
+        if route.exists() && (access.is_read || effect == Effect::Executes) && !self.own.contains(path.as_os_str()) {
+            self.read.insert(path.into());
+        }
         if !writes(&route, effect) {
             // A folder that exists tells the one who would have made it nothing that it needs.
             if !(effect == Effect::Adds && self.leftovers.contains(path) && path.is_dir()) {
@@ -156,7 +194,7 @@ impl Watch {
             }
             return;
         }
-        if route.exists() && (access.is_updated || effect == Effect::Moves) {
+        if route.exists() && (access.is_read || effect == Effect::Moves) {
             self.note(ground, path, Look::Found);
         }
         if matches!(effect, Effect::Removes | Effect::Moves | Effect::Replaces)
@@ -167,7 +205,7 @@ impl Watch {
         if effect != Effect::Changes {
             self.leftovers.remove(path);
         }
-        if !route.exists() || (effect != Effect::Changes && ground.in_build(path).is_some()) {
+        if !route.exists() || (effect != Effect::Changes && ground.is_scratch(path)) {
             self.own.insert(path.into());
         } else if is_in_workspace(ground, path) {
             self.seen.wrote = Some(RawPath(path.clone()));
@@ -198,6 +236,7 @@ impl Watch {
                 || (look == Look::Found && path.is_dir())
         };
         (UNTRACKED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm"))
+            || (look == Look::Found && ground.temporary.starts_with(path))
             || ground.in_build(path).is_some_and(is_of_the_build)
             || path.ancestors().any(|above| self.own.contains(above.as_os_str()))
     }
@@ -211,7 +250,7 @@ impl Watch {
         for path in self.own.iter().map(Path::new) {
             let is_gone = path.symlink_metadata().is_err();
             // It only asked whether a name for a file of its own was free.
-            if (is_gone || ground.in_build(path).is_some()) && self.seen.paths.get(path) == Some(&Look::Missing) {
+            if (is_gone || ground.is_scratch(path)) && !self.read.contains(path.as_os_str()) {
                 self.seen.paths.remove(path);
             } else if !is_gone && is_in_workspace(ground, path) {
                 self.seen.wrote = Some(path.into());
@@ -222,6 +261,15 @@ impl Watch {
         // Without it, the unit counts as one that nobody watched.
         let _ = crate::cas::seal(&self.seen).and_then(|bytes| files::publish(&Observation::file(&self.id), &bytes));
     }
+}
+
+fn program_of(tracee: Tracee) -> io::Result<PathBuf> {
+    std::fs::read_link(format!("/proc/{}/exe", tracee.id()))
+}
+
+fn is_of_toolchain(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    name.split(['-', '.']).any(|word| TOOLCHAIN.split(' ').any(|tool| tool == word))
 }
 
 /// Git refreshes its own files when it is only asked something.

@@ -1,0 +1,171 @@
+//! What cannot be observed is built, and what a kept build folder hides does not travel.
+
+use super::fixture::{Origin, TEST, expect_work, targets};
+use crate::support::{Said, can_trace};
+
+/// A package with this build script, whose test passes if the script has written `good`.
+fn scripted(main: &str, declared: &str) -> Option<Origin> {
+    can_trace().then(|| {
+        Origin::new(&format!(
+            r#"-- Cargo.toml
+[package]
+name = "app"
+edition = "2024"
+[lib]
+doctest = false
+[profile.dev]
+debug = false
+[workspace.metadata.runfiles]
+build = "needed"
+{declared}
+-- word.txt
+good
+-- src/lib.rs
+#[test] fn is_good() {{ assert_eq!(include_str!(concat!(env!("OUT_DIR"), "/word")).trim(), "good"); }}
+-- build.rs
+#![allow(unused)]
+use std::{{env, fs, process::Command}};
+fn main() {{
+    let out = env::var("OUT_DIR").unwrap() + "/word";
+    {main}
+}}"#
+        ))
+    })
+}
+
+const COPIES: &str = r#"println!("cargo::rerun-if-changed=build.rs"); fs::copy("word.txt", &out).unwrap();"#;
+
+#[test]
+fn a_stale_pass_of_a_kept_build_folder_stays_there() {
+    let Some(origin) = scripted(COPIES, "") else { return };
+    let kept = origin.clone_with("");
+    kept.tool(TEST).exits(0);
+    kept.write("word.txt", "bad\n");
+    // Cargo does not run the script again.
+    kept.tool(TEST).exits(0);
+    origin.clone_with("-- word.txt\nbad").tool(TEST).exits(3);
+
+    // Nor does it empty `OUT_DIR`.
+    kept.write("build.rs", "fn main() {}\n");
+    kept.tool(TEST).exits(0);
+    origin.clone_with("-- build.rs\nfn main() {}").tool(TEST).exits(1).says("couldn't read");
+}
+
+#[test]
+fn what_plain_cargo_compiled_is_not_vouched_for() {
+    let Some(origin) = scripted(COPIES, "") else { return };
+    let kept = origin.clone_with("");
+    kept.cargo("test --no-run").exits(0);
+    kept.tool(TEST).exits(0).says("was made by a Cargo that was not observed");
+    assert_eq!(targets(&kept.tool(TEST).exits(0), "cached", true), ["app"]);
+    let clone = origin.clone_with("");
+    expect_work(&clone, clone.tool(TEST), &["app"], &["app"]);
+}
+
+#[test]
+fn nor_is_what_holds_the_path_of_another_checkout() {
+    let Some(origin) = scripted(COPIES, "") else { return };
+    let knows = r#"#[test] fn knows() { assert_eq!(std::env::current_dir().unwrap().to_str(), Some(env!("CARGO_MANIFEST_DIR"))); }"#;
+    let (first, moved) = (origin.clone_with(&format!("-- src/lib.rs\n{knows}")), origin.project.beside("moved"));
+    first.tool(TEST).exits(0);
+    std::fs::rename(&first.root, &moved.root).unwrap();
+    let is_green = moved.cargo("test").code == Some(0);
+    moved.tool(&format!("{TEST} --build all")).exits(if is_green { 0 } else { 3 });
+}
+
+#[test]
+fn what_fix_compiled_is() {
+    let Some(origin) = scripted(COPIES, "") else { return };
+    let kept = origin.clone_with("");
+    kept.tool("fix").exits(0);
+    kept.append("Cargo.toml", "# A remark.");
+    Said::by(kept.tool_command(TEST).env("UNREAD", "1")).exits(0);
+    let clone = origin.clone_with("");
+    expect_work(&clone, clone.tool(TEST), &[], &[]);
+}
+
+#[test]
+fn every_variable_counts_for_a_script_that_may_read_any() {
+    for main in [
+        r#"Command::new("sh").args(["-c", "echo ${WORD:-good} > $0", &out]).status().unwrap();"#,
+        r#"fs::write(out, env::vars().find(|(name, _)| name == "WORD").map_or("good".into(), |found| found.1)).unwrap();"#,
+    ] {
+        let Some(origin) = scripted(main, "") else { return };
+        origin.clone_with("").tool(TEST).exits(0);
+        let clone = origin.clone_with("");
+        expect_work(&clone, clone.tool(TEST), &[], &[]);
+        Said::by(origin.clone_with("").tool_command(TEST).env("WORD", "bad")).exits(3).says("may read any");
+    }
+}
+
+#[test]
+fn a_temporary_file_counts_only_if_it_is_read_before_it_is_written() {
+    let probe = r#"let file = env::temp_dir().join("probe"); file.exists();"#;
+    for (more, is_built) in [("", false), ("let _ = fs::read(&file);", true)] {
+        let Some(origin) = scripted(&format!(r#"{COPIES} {probe} {more} fs::write(file, "").unwrap();"#), "") else {
+            return;
+        };
+        origin.project.write("../tmp/probe", "");
+        let test = || {
+            Said::by(origin.clone_with("").tool_command(TEST).env("TMPDIR", origin.project.outside.join("tmp")))
+                .exits(0)
+        };
+        test();
+        assert_eq!(test().verdict("app")["built"], is_built, "{more}");
+    }
+}
+
+#[test]
+fn a_script_that_uses_the_network_is_always_built() {
+    let Some(origin) = scripted(&format!(r#"{COPIES} std::net::UdpSocket::bind("127.0.0.1:0").unwrap();"#), "") else {
+        return;
+    };
+    origin.clone_with("").tool(TEST).exits(0).says("the run of the build script of `app` used the host's network");
+    assert_eq!(targets(&origin.clone_with("").tool(TEST).exits(0), "built", true), ["app"]);
+}
+
+#[test]
+fn data_that_a_script_writes_into_the_workspace_is_there_for_the_test() {
+    let main = format!(r#"{COPIES} fs::create_dir_all("cases").unwrap(); fs::write("cases/made.txt", "").unwrap();"#);
+    let lists = "-- tests/lists.rs\n#[test] fn finds() { std::fs::read(\"cases/made.txt\").unwrap(); }";
+    let Some(origin) = scripted(&main, "[package.metadata.runfiles.test.lists]\ndata = ['cases/*.txt']") else {
+        return;
+    };
+    for (files, why) in [("", "the data is not there yet"), ("\n-- cases/kept.txt", "wrote cases/made.txt")] {
+        origin.clone_with(&format!("{lists}{files}")).tool(TEST).exits(0).says("everything is built").says(why);
+    }
+}
+
+#[test]
+fn a_file_beside_the_checkout_counts_beside_each() {
+    let Some(origin) = scripted(r#"fs::copy("../beside.txt", out).unwrap();"#, "") else { return };
+    origin.clone_with("-- ../beside.txt\ngood").tool(TEST).exits(0);
+    origin.clone_with("-- ../beside.txt\nbad").tool(TEST).exits(3);
+}
+
+#[test]
+fn a_line_of_a_script_fails_once_its_target_is_gone() {
+    let Some(origin) = scripted(&format!(r#"{COPIES} println!("cargo::rustc-link-arg-tests=-s");"#), "") else {
+        return;
+    };
+    origin.clone_with("-- tests/one.rs").tool(TEST).exits(0);
+    origin.clone_with("").tool(TEST).exits(1).says("does not have a test target");
+}
+
+#[test]
+fn the_user_s_wrapper_and_linker_are_used_and_count() {
+    let Some(origin) = scripted(COPIES, "") else { return };
+    let (tools, log) = (origin.project.beside("tools"), origin.project.outside.join("log"));
+    tools.script("wrapper", &format!("echo \"$3\" >> {}; exec \"$@\"", log.display()));
+    tools.script("linker", "exec cc \"$@\"");
+    let test = || {
+        let mut command = origin.clone_with("").tool_command(TEST);
+        let flags = format!("-Clinker={}", tools.root.join("linker").display());
+        Said::by(command.env("RUSTC_WRAPPER", tools.root.join("wrapper")).env("RUSTFLAGS", flags))
+    };
+    test().exits(0);
+    assert!(std::fs::read_to_string(&log).unwrap().contains("build_script_build\n"));
+    assert_eq!(targets(&test().exits(0), "built", false), ["app"]);
+    tools.script("linker", "exit 1");
+    test().exits(1).says("linking with");
+}

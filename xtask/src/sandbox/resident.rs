@@ -1,0 +1,110 @@
+//! Getting a helper process for each run.
+//!
+//! To start this whole program again takes longer than a trivial test. So on Linux it is started once, stays small and
+//! has one thread, and forks for each set of standard streams that it is sent.
+
+use std::io::{self, PipeReader};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+pub(super) const AS_HELPER: &str = "--serve-as-helper";
+
+/// Our ends of the standard streams of one helper.
+pub(super) struct Helper {
+    /// Only a socket can carry more streams.
+    #[cfg(target_os = "linux")]
+    pub(super) input: std::os::unix::net::UnixStream,
+    #[cfg(not(target_os = "linux"))]
+    pub(super) input: io::PipeWriter,
+    pub(super) answers: PipeReader,
+    pub(super) printed: PipeReader,
+}
+
+#[cfg(target_os = "linux")]
+pub(super) use forking::{Resident, await_turn};
+#[cfg(not(target_os = "linux"))]
+pub(super) use spawning::{Resident, await_turn};
+
+/// Starts the `command`, and has it waited for whenever it ends.
+fn spawn(command: &mut Command) -> Result<()> {
+    let mut child = command.arg(AS_HELPER).spawn().context("cannot start the helper process")?;
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+mod forking {
+    use std::os::fd::{AsFd, OwnedFd};
+    use std::os::unix::net::UnixStream;
+    use std::process::Stdio;
+
+    use rustix::process::WaitOptions;
+
+    use super::{Command, Context, Helper, Result, io, spawn};
+    use crate::sandbox::process;
+    use crate::util::streams;
+
+    /// It ends when this is dropped.
+    pub(in crate::sandbox) struct Resident(UnixStream);
+
+    impl Resident {
+        pub(in crate::sandbox) fn start() -> Result<Self> {
+            let (theirs, ours) = UnixStream::pair()?;
+            // This path still works after Cargo has rebuilt this very tool.
+            spawn(
+                Command::new("/proc/self/exe").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()),
+            )?;
+            Ok(Self(ours))
+        }
+
+        pub(in crate::sandbox) fn helper(&self) -> Result<Helper> {
+            let ((stdin, input), (answers, stdout), (printed, stderr)) =
+                (UnixStream::pair()?, io::pipe()?, io::pipe()?);
+            streams::send(&[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], &self.0)
+                .context("the helper process has ended")?;
+            Ok(Helper { input, answers, printed })
+        }
+    }
+
+    /// Returns in each forked helper, with its own standard streams. The resident itself exits when the tool lets go.
+    pub(in crate::sandbox) fn await_turn() -> Result<()> {
+        // Ctrl-C is for the tool, which then stops each run.
+        let _ = rustix::process::setsid();
+        while let Ok([stdin, stdout, stderr]) = streams::receive(io::stdin()) {
+            let forked = process::unix::fork();
+            if let Ok(None) = forked {
+                rustix::stdio::dup2_stdin(stdin)?;
+                rustix::stdio::dup2_stdout(stdout)?;
+                return Ok(rustix::stdio::dup2_stderr(stderr)?);
+            } else if let Err(error) = forked {
+                let _ = io::Write::write_all(&mut std::fs::File::from(stderr), format!("{error:#}").as_bytes());
+            }
+            while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+        }
+        std::process::exit(0)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod spawning {
+    use super::{Command, Context, Helper, Result, io, spawn};
+
+    pub(in crate::sandbox) struct Resident(std::path::PathBuf);
+
+    impl Resident {
+        pub(in crate::sandbox) fn start() -> Result<Self> {
+            std::env::current_exe().map(Self).context("cannot find our own executable")
+        }
+
+        pub(in crate::sandbox) fn helper(&self) -> Result<Helper> {
+            let ((stdin, input), (answers, stdout), (printed, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+            spawn(Command::new(&self.0).stdin(stdin).stdout(stdout).stderr(stderr))?;
+            Ok(Helper { input, answers, printed })
+        }
+    }
+
+    pub(in crate::sandbox) fn await_turn() -> Result<()> {
+        Ok(())
+    }
+}

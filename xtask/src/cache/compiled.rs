@@ -12,7 +12,7 @@ use super::discovered::{self, DiscoveredInputs};
 use super::input::{Input, Now, can_be_input, is_folder};
 use crate::cargo::observation::{Look, Observation, Stamp, is_from_manifest};
 use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
-use crate::cas::{Digest, seal, unseal};
+use crate::cas::{Bytes, Digest, seal, unseal};
 use crate::files;
 
 /// The loader and the C library read these without a call of `getenv`.
@@ -22,7 +22,7 @@ const ALWAYS_READ: [&str; 2] = ["PATH", "LD_PRELOAD"];
 pub(super) struct UnitInputs {
     pub(super) own: DiscoveredInputs,
     /// The `DiscoveredInputs` of the toolchain and the host. Many units have the same, so they are seldom decoded.
-    pub(super) host: Vec<u8>,
+    pub(super) host: Bytes,
 }
 
 /// It is kept beside the unit's files, for as long as Cargo takes those for fresh.
@@ -134,7 +134,7 @@ fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, Strin
     let is_of_host = |input: &Input| input.spot().is_some_and(|spot| !spot.is_near() && !spot.is_among_downloads());
     let (host, own): (Vec<_>, Vec<_>) = inputs.into_iter().partition(is_of_host);
     let settled = |inputs| DiscoveredInputs::of(inputs, Some(seen.started), now).map_err(|path| changed(&path));
-    Ok(UnitInputs { own: settled(own)?, host: settled(host)?.encoded() })
+    Ok(UnitInputs { own: settled(own)?, host: Bytes(settled(host)?.encoded()) })
 }
 
 fn variables(seen: &Observation, context: &Context<'_>) -> Result<BTreeSet<Input>, String> {

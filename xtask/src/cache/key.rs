@@ -9,7 +9,7 @@ use super::history::OF_OUTLINE;
 use super::merkle::{Change, Item, MerkleStore};
 use super::places::Places;
 use super::scan::{Found, Scan, Trail};
-use super::tracker::InputTracker;
+
 use crate::action::{self, Action, Sources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route};
@@ -167,8 +167,7 @@ pub(super) fn files(trees: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
 }
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.
-pub(super) fn differences(tracker: &InputTracker, old: Digest, new: Digest) -> Vec<String> {
-    let trees = &tracker.history.trees;
+pub(super) fn differences(trees: &MerkleStore, places: &Places, old: Digest, new: Digest) -> Vec<String> {
     let (Some(old), Some(new)) = (trees.get(old), trees.get(new)) else { return Vec::new() };
     let mut lines = Vec::new();
     for part in PARTS {
@@ -180,7 +179,7 @@ pub(super) fn differences(tracker: &InputTracker, old: Digest, new: Digest) -> V
         found.retain(|(_, change)| part != MODES || *change == Change::Changed);
         lines.extend(found.iter().map(|(path, change)| match path.as_os_str().is_empty() {
             true => format!("{part} {change}"),
-            false => format!("{part} {} {change}", tracker.shared.places.shown(path)),
+            false => format!("{part} {} {change}", places.shown(path)),
         }));
     }
     lines

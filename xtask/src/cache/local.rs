@@ -9,7 +9,7 @@ use super::entry::ActionCacheEntry;
 use super::folder::RESULTS;
 use super::key::{self, KeyedAction};
 use super::tracker::InputTracker;
-use crate::cas::Digest;
+use crate::cas::{Bytes, Digest};
 
 /// How many states of the host keep their own pass under one key.
 const MOST_ENTRIES: usize = 8;
@@ -66,20 +66,22 @@ impl ActionCache for LocalCache {
             (Miss::Unknown, Some(last)) if last == keyed.key => {
                 "nothing changed, but its last result was not kept, or was evicted or damaged"
             }
-            (Miss::Unknown, Some(last)) => match key::differences(&self.0, last, keyed.key) {
-                lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
-                lines => return lines,
-            },
+            (Miss::Unknown, Some(last)) => {
+                match key::differences(&history.trees, &self.0.shared.places, last, keyed.key) {
+                    lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
+                    lines => return lines,
+                }
+            }
         };
         vec![line.to_owned()]
     }
 
     fn record(&self, name: Digest) -> Option<Vec<u8>> {
-        self.0.history.folder.record(RESULTS, &name.to_string())
+        self.0.history.folder.record(RESULTS, &name.to_string()).map(|Bytes(record)| record)
     }
 
     fn put_record(&self, name: Digest, record: Vec<u8>) -> Result<()> {
-        self.0.history.folder.put_record(RESULTS, &name.to_string(), &record)
+        self.0.history.folder.put_record(RESULTS, &name.to_string(), &Bytes(record))
     }
 
     fn finish(&self) -> (Option<String>, Option<Traffic>) {

@@ -16,7 +16,7 @@ use super::discovered::DiscoveredInputs;
 use super::input::Now;
 use super::tracker::InputTracker;
 use crate::cargo::{Cargo, Rehearsal, Unit};
-use crate::cas::{Digest, Hasher};
+use crate::cas::{Bytes, Digest, Hasher};
 use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 
@@ -143,7 +143,7 @@ impl<'a> SourceKeys<'a> {
             let unwatched = || format!("{} was made by a Cargo that was not observed here", unit.title());
             let Compiled { inputs, code, .. } = compiled.ok_or_else(unwatched)?;
             let inputs = inputs.map_err(|why| format!("{} {why}", unit.title()))?;
-            let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host), keys);
+            let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host.0), keys);
             Ok((Keyed { key, inputs, held_by: None }, code))
         })
     }
@@ -183,7 +183,7 @@ impl<'a> SourceKeys<'a> {
         let (unit, now) = (&self.rehearsal.units[at], self.now(at));
         let is_first = unit.dependencies.iter().all(|other| self.foreseen(*other).is_some());
         let changes = |(inputs, _): (UnitInputs, _)| {
-            let host: DiscoveredInputs = postcard::from_bytes(&inputs.host).unwrap_or_default();
+            let host: DiscoveredInputs = postcard::from_bytes(&inputs.host.0).unwrap_or_default();
             [inputs.own.differences(now), host.differences(now)].concat()
         };
         let lists = self.caches.iter().flat_map(|cache| self.record(&**cache, at).0.into_iter().next());
@@ -203,12 +203,12 @@ impl<'a> SourceKeys<'a> {
 
     /// The same `inputs` as they are now, and the digest of their host's part.
     fn renewed(&self, unit: usize, inputs: &UnitInputs) -> Option<(UnitInputs, Digest)> {
-        let host = self.hosts.get(Digest::of_bytes(&inputs.host), || {
+        let host = self.hosts.get(Digest::of_bytes(&inputs.host.0), || {
             let host =
-                postcard::from_bytes::<DiscoveredInputs>(&inputs.host).ok()?.renewed(self.tracker.now()).encoded();
+                postcard::from_bytes::<DiscoveredInputs>(&inputs.host.0).ok()?.renewed(self.tracker.now()).encoded();
             Some(Arc::new((host.clone(), Digest::of_bytes(&host))))
         })?;
-        Some((UnitInputs { own: inputs.own.renewed(self.now(unit)), host: host.0.clone() }, host.1))
+        Some((UnitInputs { own: inputs.own.renewed(self.now(unit)), host: Bytes(host.0.clone()) }, host.1))
     }
 
     fn key(&self, unit: usize, own: &DiscoveredInputs, host: Digest, mut below: Vec<Digest>) -> Digest {
@@ -266,7 +266,7 @@ impl Record {
             return false;
         }
         let listed = |inputs: &UnitInputs| {
-            let host: DiscoveredInputs = postcard::from_bytes(&inputs.host).unwrap_or_default();
+            let host: DiscoveredInputs = postcard::from_bytes(&inputs.host.0).unwrap_or_default();
             Vec::from_iter(inputs.own.0.keys().cloned().chain(host.0.into_keys()))
         };
         let own = listed(inputs);

@@ -245,7 +245,7 @@ mod tests {
         let mut expect = |change: &dyn Fn(&mut Action), lines: &[&str]| {
             change(&mut action);
             let before = std::mem::replace(&mut last, key(&action));
-            assert_eq!(key::differences(&tracker, before, last), lines);
+            assert_eq!(key::differences(&tracker.history.trees, &tracker.shared.places, before, last), lines);
             assert_eq!(before == last, lines.is_empty());
         };
         expect(&|_| write("other", "edited"), &[]);

@@ -19,6 +19,10 @@ use crate::files::{RawPath, Route};
 /// The first argument of the helper. Cargo's command line follows, and a [`Brief`] is its standard input.
 pub(crate) const AS_OBSERVER: &str = "--observe-build";
 
+/// An observer that refuses units writes this among Cargo's progress: alone at first, and then with `NAME vVERSION`
+/// for the package of each unit that it lets start.
+pub(crate) const STARTED: &str = "\0started ";
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Brief {
     /// See [`Cargo::setting`].

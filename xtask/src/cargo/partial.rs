@@ -84,7 +84,7 @@ impl Cargo {
         };
         let scripts = wanted.iter().filter(|unit| rehearsal.units[**unit].id.is_script());
         Ok(PartialBuild {
-            filter: Filter::new(units().map(|unit| unit.package.clone()).collect()),
+            filter: Filter::default(),
             artifacts: rehearsal.build.artifacts.iter().enumerate().map(name).collect(),
             script_units: scripts.map(|unit| (marker(*unit), *unit)).collect(),
             made: HashMap::new(),

@@ -1,14 +1,16 @@
 //! What Cargo says on its standard error, less what only follows from the units that we refuse.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+
+use super::observation::STARTED;
 
 /// Ends Cargo's complaint about a unit that the observer kept from starting, with `ECANCELED`.
 const REFUSED: &str = "(os error 125)";
 
 #[derive(Default)]
 pub(super) struct Filter {
-    /// The packages of which something is wanted.
-    packages: BTreeSet<String>,
+    /// Cargo announces a package even if all of it is refused. So where units are, these lines wait for the observer.
+    announced: Option<BTreeMap<String, String>>,
     /// A complaint that may turn out to be about a refusal.
     held: Vec<String>,
     /// Whether Cargo has reported an error that is no refusal.
@@ -16,12 +18,12 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn new(packages: BTreeSet<String>) -> Self {
-        Self { packages, ..Self::default() }
-    }
-
     /// The lines to show, now that Cargo has said `line`.
     pub(super) fn take(&mut self, line: String) -> Vec<String> {
+        if let Some((before, package)) = line.split_once(STARTED) {
+            let announcement = self.announced.get_or_insert_default().remove(package);
+            return (!before.is_empty()).then(|| before.to_owned()).into_iter().chain(announcement).collect();
+        }
         let text = plain(&line);
         let is_error = text.starts_with("error:") || text.starts_with("error[");
         if !self.held.is_empty() && !is_error {
@@ -33,14 +35,13 @@ impl Filter {
         }
         let mut shown = self.flush();
         let starts = |start: &str| text.starts_with(start);
-        let mut words = text.split_whitespace();
-        let is_noise = match words.next() {
-            Some("Compiling" | "Dirty") => {
-                self.has_failed || words.next().is_some_and(|name| !self.packages.contains(name))
-            }
-            _ => starts("warning: target filter") || (starts("warning: build failed") && !self.has_failed),
-        };
-        if (starts("error: could not compile") && !text.contains(" due to ")) || starts("error: failed to run custom") {
+        let is_noise = starts("warning: target filter") || (starts("warning: build failed") && !self.has_failed);
+        let words: Vec<_> = text.split_whitespace().take(3).collect();
+        if let (["Compiling", name, version], Some(announced)) = (&words[..], &mut self.announced) {
+            announced.insert(format!("{name} {version}"), line);
+        } else if (starts("error: could not compile") && !text.contains(" due to "))
+            || starts("error: failed to run custom")
+        {
             self.held.push(line);
         } else if !is_noise {
             self.has_failed |= is_error;
@@ -73,8 +74,9 @@ mod tests {
     use super::*;
 
     fn shown(said: &str) -> (String, bool) {
-        let mut filter = Filter::new(["app".to_owned()].into());
-        let mut lines: Vec<_> = said.lines().flat_map(|line| filter.take(line.to_owned())).collect();
+        let mut filter = Filter::default();
+        let mut lines: Vec<_> =
+            [STARTED].into_iter().chain(said.lines()).flat_map(|line| filter.take(line.to_owned())).collect();
         lines.extend(filter.flush());
         (lines.join("\n"), filter.has_failed)
     }
@@ -85,7 +87,10 @@ mod tests {
             could not execute process `rustc` (never executed)\n\nCaused by:\n  Operation canceled (os error 125)\n\
             warning: build failed, waiting for other jobs to finish...\n";
         let progress = "   Compiling app v1.0.0";
-        assert_eq!(shown(&format!("{refusal}{progress}\n{refusal}")), (progress.to_owned(), false));
+        assert_eq!(
+            shown(&format!("{refusal}{progress}\n{STARTED}app v1.0.0\n{refusal}")),
+            (progress.to_owned(), false)
+        );
         for failure in [
             "error: could not compile `app` (lib) due to 1 previous error",
             "error: failed to run custom build command for `app`\n\nCaused by:\n  process didn't exit successfully: 101",

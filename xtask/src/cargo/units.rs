@@ -96,12 +96,14 @@ pub(crate) fn codegen<'c>(command: &'c [OsString], name: &str) -> Option<&'c str
     values(command, "-C").find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// Where a command line is too long, Cargo gives `@FILE` last, with an argument on each line of that file.
+/// Where a command line is too long, Cargo gives `@FILE` alone after the program and its wrappers, with an argument on each line of that file.
 pub(crate) fn expand_argfile(command: &[OsString]) -> Cow<'_, [OsString]> {
-    let expanded = command.split_last().filter(|(_, programs)| programs.len() <= 3).and_then(|(last, programs)| {
-        let text = std::fs::read_to_string(last.to_str()?.strip_prefix('@')?).ok()?;
-        Some(programs.iter().cloned().chain(text.lines().map(Into::into)).collect())
-    });
+    let is_program = |word: &OsString| !word.as_encoded_bytes().starts_with(b"-");
+    let expanded =
+        command.split_last().filter(|(_, programs)| programs.iter().all(is_program)).and_then(|(last, programs)| {
+            let text = std::fs::read_to_string(last.to_str()?.strip_prefix('@')?).ok()?;
+            Some(programs.iter().cloned().chain(text.lines().map(Into::into)).collect())
+        });
     expanded.map_or(Cow::Borrowed(command), Cow::Owned)
 }
 

@@ -5,5 +5,5 @@ mod sealed;
 mod store;
 
 pub(crate) use digest::{Digest, Hasher, OWN_CODE};
-pub(crate) use sealed::{seal, unseal};
+pub(crate) use sealed::{Bytes, seal, unseal};
 pub(crate) use store::{Blob, ContentStore, room_for};

@@ -1,10 +1,26 @@
 //! Values that are stored with a checksum, so that damage is noticed.
 
 use anyhow::Result;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Digest;
+
+/// Bytes that are written and read in one piece, where serde would take a `Vec` one by one.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Bytes(pub(crate) Vec<u8>);
+
+impl Serialize for Bytes {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(&self.0)
+    }
+}
+
+impl<'d> Deserialize<'d> for Bytes {
+    fn deserialize<D: Deserializer<'d>>(from: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(from).map(|bytes| Self(bytes.to_vec()))
+    }
+}
 
 /// Encodes `value` with a checksum.
 pub(crate) fn seal(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -57,6 +57,12 @@ impl<E: Executor> CachingExecutor<E> {
         self.replay(&keyed).map(|(result, _)| result).map_err(|misses| self.explain(&keyed, &misses))
     }
 
+    /// Whether there is only one cache, and it has a pass of `action` or can never have one.
+    pub(crate) fn has_nothing_to_learn(&self, action: &Action) -> bool {
+        let [only] = &self.caches[..] else { return false };
+        self.tracker.key(action).ok().is_none_or(|keyed| only.get(&keyed).is_ok())
+    }
+
     /// Forgets the passes of an `action` or an outline that has failed.
     pub(crate) fn evict(&self, action: &Action) {
         if let Ok(keyed) = self.tracker.key(action) {

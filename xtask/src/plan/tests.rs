@@ -35,6 +35,7 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
     let executable = root.join("target/debug/deps/t-0");
     let mut build = Build::default();
     build.artifacts.push(Artifact {
+        is_fresh: true,
         package: PackageKey::local("app"),
         folder: root.join("tests"),
         kind: TargetKind::Test,

@@ -62,19 +62,21 @@ impl Session {
             .map_err(in_vain("its tests are not known"))?;
 
         let mut planner = self.planner_for(request);
-        let genrules = std::thread::scope(|scope| {
+        let planned = std::thread::scope(|scope| {
             // If it fails, it is tried again and reported below.
             scope.spawn(|| self.start(&foreseen).is_ok());
-            planner.needs_of(&tests)
+            let genrules = planner.needs_of(&tests)?;
+            let drafts = genrules.is_empty().then(|| planner.test_drafts(&rehearsal.build, &tests, request.test_env));
+            anyhow::Ok((genrules, drafts))
         });
-        let genrules = genrules.map_err(in_vain("the data is not there yet"))?;
+        let (genrules, drafts) = planned.map_err(in_vain("the data is not there yet"))?;
         if self.start(&foreseen)?.sandbox.backend == Backend::None {
             return Err(NeedsAll("there is no sandbox".to_owned()).into());
         }
         let executors = self.executors(&foreseen, report)?;
         let mut outliner = Outliner::new(&self.cargo, executors, Arc::clone(&rehearsal));
         self.generate_with(&mut planner, &foreseen, genrules, Tools::IfNeeded(&mut outliner), report)?;
-        let drafts = planner.test_drafts(&rehearsal.build, &tests, request.test_env)?;
+        let drafts = drafts.unwrap_or_else(|| planner.test_drafts(&rehearsal.build, &tests, request.test_env))?;
         let switch = self.unkept_writes(executors, drafts.iter().map(|draft| &draft.task));
         outliner.rehearse_programs(&drafts, &planner.programs, report);
 

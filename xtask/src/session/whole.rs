@@ -1,5 +1,6 @@
 //! `--build all`: building all that `cargo test` does, and then planning every test.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,9 +11,11 @@ use super::request::TestRequest;
 use super::run::Listener;
 use super::{Session, Tools};
 use crate::action::Subject;
+use crate::cargo::options::cpus;
 use crate::cargo::{Build, Programs};
 use crate::plan::{Draft, Planner, Task};
 use crate::sandbox::Backend;
+use crate::util::parallel;
 
 impl Session {
     /// Builds, runs the genrules, and plans and stages the tests. Only for tests that are to `run` is a sandbox sure to
@@ -28,28 +31,35 @@ impl Session {
         let (tests, share) = request.choose(&build, invocations)?;
         share.into_iter().for_each(&mut *report);
         let mut planner = self.planner_for(request);
-        let tasks = std::thread::scope(|scope| {
+        let uses_keys = runs && self.uses_source_keys();
+        let mut outliner = LazyCell::new(|| uses_keys.then(|| self.outliner(request, &build)).flatten());
+        let mut tasks = std::thread::scope(|scope| {
             // If it fails, it is tried again and reported where it is needed.
             scope.spawn(|| !runs || self.start(&build).is_ok());
-            let uses_keys = runs && self.uses_source_keys();
-            let Some(mut outliner) = uses_keys.then(|| self.outliner(request, &build)).flatten() else {
-                return self.plan(&mut planner, &build, &tests, request.test_env, report);
-            };
-            let tools = Tools::Always(Some(&mut outliner));
-            let tasks = self.plan_with(&mut planner, &build, &tests, request.test_env, tools, report)?;
-            let drafts = self.drafts(request, &mut planner, &mut outliner, report);
-            let is_of = |draft: &Draft, task: &Task| draft.task.action.name == task.action.name;
-            let tasks = match drafts.filter(|drafts| {
-                drafts.len() == tasks.len() && drafts.iter().zip(&tasks).all(|(draft, task)| is_of(draft, task))
-            }) {
-                Some(drafts) => {
-                    drafts.iter().zip(tasks).map(|(draft, task)| outliner.attach(draft, task, None)).collect()
-                }
-                None => tasks,
-            };
-            outliner.publish(&|_| true);
-            Ok(tasks)
+            let has_genrules = self.rules.genrules().next().is_some();
+            let tools = Tools::Always(has_genrules.then(|| outliner.as_mut()).flatten());
+            self.plan_with(&mut planner, &build, &tests, request.test_env, tools, report)
         })?;
+        // Where nothing was compiled and nothing is to run, source keys would add nothing.
+        let is_idle = || {
+            let is_known = |task: &Task| {
+                task.unmet.is_some()
+                    || self.start(&build).is_ok_and(|all| all.cached.has_nothing_to_learn(&task.action))
+            };
+            build.artifacts.iter().all(|artifact| artifact.is_fresh)
+                && parallel::map(&tasks, cpus(), is_known).into_iter().all(|is| is)
+        };
+        if uses_keys
+            && !is_idle()
+            && let Some(outliner) = &mut *outliner
+        {
+            let drafts = self.drafts(request, &mut planner, outliner, report).unwrap_or_default();
+            if drafts.iter().map(|draft| &draft.task.action.name).eq(tasks.iter().map(|task| &task.action.name)) {
+                tasks = drafts.iter().zip(tasks).map(|(draft, task)| outliner.attach(draft, task, None)).collect();
+            }
+            outliner.publish(&|_| true);
+        }
+        drop(outliner);
         drop(tests);
         Ok((build, tasks))
     }

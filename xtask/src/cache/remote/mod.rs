@@ -123,7 +123,7 @@ impl ActionCache for RemoteCache {
                 Some((last, listings)) => {
                     // Only those that are what they claim to be are found again.
                     listings.into_values().for_each(|listing| _ = history.trees.add(Arc::unwrap_or_clone(listing)));
-                    key::differences(&self.link.tracker, last, keyed.key)
+                    key::differences(&history.trees, &self.link.tracker.shared.places, last, keyed.key)
                 }
             },
         };

@@ -16,12 +16,12 @@ use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 
 use super::enforce::{Pending, Ruling};
 use super::follow::{Observer, Waiting, follow_until};
-use super::request;
 use super::tracee::{Call, Tracee};
 use super::unit::{Ground, Watch};
+use super::{filter, request};
 use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
-use crate::cargo::observation::Brief;
+use crate::cargo::observation::{Brief, STARTED};
 use crate::cargo::units::expand_argfile;
 use crate::sandbox::process;
 
@@ -32,6 +32,7 @@ const TELLS: i32 = -0x7275;
 
 struct Build<'a> {
     ground: Ground<'a>,
+    cargo: Option<Tracee>,
     preload: Option<File>,
     /// The first process of the unit that each thread works for; `None` for Cargo's own.
     owners: HashMap<Tracee, Option<Tracee>>,
@@ -52,8 +53,12 @@ pub(in crate::sandbox) fn observe_build(brief: &Brief, command: Command) -> Resu
     }
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let (owners, units) = Default::default();
-    let mut build = Build { ground: Ground::new(brief), preload: preload(), owners, units, has_failed: false };
-    let ended = Waiting::new(command).and_then(|cargo| {
+    let mut build =
+        Build { ground: Ground::new(brief), cargo: None, preload: preload(), owners, units, has_failed: false };
+    // Cargo looks at thousands of files to find that it has nothing to do, so where we can, only its children are filtered.
+    let prepare = if cfg!(target_arch = "x86_64") { filter::allow } else { filter::install };
+    let ended = Waiting::with(command, prepare).and_then(|cargo| {
+        build.cargo = Some(cargo.tracee);
         build.owners.insert(cargo.tracee, None);
         cargo.follow(&mut build)
     });
@@ -102,6 +107,9 @@ impl Observer for Build<'_> {
     }
 
     fn started(&mut self, tracee: Tracee) {
+        if Some(tracee) == self.cargo {
+            self.tell("");
+        }
         if let Some(watch) = self.owner(tracee).and_then(|first| self.units.get_mut(&first))
             && let Err(error) = watch.started(&mut self.ground, tracee)
         {
@@ -115,6 +123,14 @@ impl Observer for Build<'_> {
             // The child may have come first, and become a unit since.
             let known = self.owners.entry(Tracee(child)).or_default();
             *known = owner.or(known.filter(|first| first.0 == child));
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn is_born(&mut self, tracee: Tracee) {
+        if self.owner(tracee).is_none() && tracee.origin() == self.cargo.map(|cargo| (cargo, true)) {
+            // Without the filter it is neither refused nor observed.
+            let _ = filter::install_in(tracee);
         }
     }
 
@@ -134,12 +150,19 @@ impl Observer for Build<'_> {
 }
 
 impl Build<'_> {
+    fn tell(&self, package: &str) {
+        if self.ground.brief.wanted.is_some() {
+            // It fails only if the tool has gone.
+            let _ = io::stderr().write_all(format!("{STARTED}{package}\n").as_bytes());
+        }
+    }
+
     fn owner(&mut self, tracee: Tracee) -> Option<Tracee> {
         if let Some(known) = self.owners.get(&tracee) {
             return *known;
         }
         // It has stopped before the news of its birth came.
-        let owner = tracee.origin().and_then(|origin| self.owner(origin));
+        let owner = tracee.origin().and_then(|(origin, _)| self.owner(origin));
         *self.owners.entry(tracee).or_insert(owner)
     }
 
@@ -152,6 +175,8 @@ impl Build<'_> {
         if self.ground.brief.wanted.as_ref().is_some_and(|wanted| self.has_failed || !wanted.contains(&id)) {
             return Ruling { refusal: Some(Errno::CANCELED), ..Ruling::default() }.enforce(tracee);
         }
+        let described = |name| env.get(OsStr::new(name)).map(|value| value.to_string_lossy()).unwrap_or_default();
+        self.tell(&format!("{} v{}", described("CARGO_PKG_NAME"), described("CARGO_PKG_VERSION")));
         tracee.report_exit()?;
         self.owners.insert(tracee, Some(tracee));
         self.units.entry(tracee).or_insert_with(|| Watch::new(&self.ground, id, &command, &env));

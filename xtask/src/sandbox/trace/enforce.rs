@@ -10,8 +10,6 @@ use rustix::io::Errno;
 use super::registers::Registers;
 use super::tracee::Tracee;
 
-/// Code may keep data this far below its stack pointer.
-const RED_ZONE: u64 = 128;
 /// Where an entry of a listing gives its length, in two bytes.
 const LENGTH_AT: usize = 16;
 
@@ -50,7 +48,7 @@ impl Ruling {
             return registers.give_to(tracee).map(|()| None);
         }
         // No signal handler runs before the kernel has read the path, so the free part of the stack can hold it.
-        let mut address = registers.stack() - RED_ZONE;
+        let mut address = registers.free_stack();
         for (argument, path) in self.redirects {
             let text = [path.as_os_str().as_bytes(), b"\0"].concat();
             address -= text.len() as u64;
@@ -71,7 +69,7 @@ impl Pending {
     ) -> io::Result<Self> {
         let entered = Registers::of(tracee)?;
         let (mut registers, text) = (entered, [more.as_bytes(), b"\0"].concat());
-        let text_at = (registers.stack() - RED_ZONE - text.len() as u64) & !7;
+        let text_at = (registers.free_stack() - text.len() as u64) & !7;
         let list: Vec<_> = addresses.chain([text_at, 0]).flat_map(u64::to_ne_bytes).collect();
         *registers.argument(2) = text_at - list.len() as u64;
         tracee.write(*registers.argument(2), &[list, text].concat())?;

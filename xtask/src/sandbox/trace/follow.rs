@@ -13,13 +13,11 @@ use rustix::process::WaitOptions;
 use super::enforce::Pending;
 use super::filter;
 use super::registers::Registers;
-use super::tracee::{Call, Tracee};
+use super::tracee::{AT_CALL, Call, Tracee};
 use crate::action::Termination;
 use crate::sandbox::backend::TRACE_CURE;
 use crate::sandbox::process;
 
-/// With `PTRACE_O_TRACESYSGOOD`, the signal of a stop at the end of a call.
-const CALL_RETURNED: i32 = libc::SIGTRAP | 0x80;
 /// These interrupt a call with no tracer too.
 const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
@@ -36,6 +34,9 @@ pub(super) trait Observer {
 
     /// It has started a process or a thread.
     fn spawned(&mut self, _: Tracee) {}
+
+    /// It is new, and has done nothing yet; or it goes on after a signal had stopped it.
+    fn is_born(&mut self, _: Tracee) {}
 
     /// Only after [`Tracee::report_exit`].
     fn is_exiting(&mut self, _: Tracee) {}
@@ -62,7 +63,12 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub(super) fn new(mut command: Command) -> Result<Self> {
+    pub(super) fn new(command: Command) -> Result<Self> {
+        Self::with(command, filter::install)
+    }
+
+    /// The child calls `prepare` in place of installing the filter.
+    pub(super) fn with(mut command: Command, prepare: fn() -> io::Result<()>) -> Result<Self> {
         let ((mut wait, go), (failure, mut fail)) = (io::pipe()?, io::pipe()?);
         if let Some(pid) = process::unix::fork()? {
             return Ok(Self { tracee: Tracee(pid), command, go, failure });
@@ -70,8 +76,7 @@ impl Waiting {
         drop(go);
         if wait.read_exact(&mut [0]).is_ok() {
             let number = |error: io::Error| error.raw_os_error().unwrap_or(libc::EINVAL);
-            let failed =
-                filter::install(&filter::program()).map_or_else(|error| -number(error), |()| number(command.exec()));
+            let failed = prepare().map_or_else(|error| -number(error), |()| number(command.exec()));
             let _ = fail.write_all(&failed.to_ne_bytes());
         }
         // SAFETY: `_exit` runs nothing of the parent's, and has no preconditions.
@@ -112,7 +117,7 @@ pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -
             continue;
         };
         match status.as_raw() >> 16 {
-            0 if signal == CALL_RETURNED => {
+            0 if signal == AT_CALL => {
                 let finished = pending.remove(&tracee).map(|call| call.finish(tracee, |path| observer.lists(path)));
                 finished.and_then(Result::err).iter().for_each(|error| lose(observer, tracee, error));
             }
@@ -144,6 +149,7 @@ pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -
                 tracee.stay_stopped();
                 continue;
             }
+            libc::PTRACE_EVENT_STOP => observer.is_born(tracee),
             _ => {}
         }
         tracee.resume(0);

@@ -4,6 +4,9 @@ use std::io;
 
 use super::tracee::Tracee;
 
+/// Code may keep data this far below its stack pointer.
+const RED_ZONE: u64 = 128;
+
 #[derive(Clone, Copy)]
 pub(super) struct Registers(libc::user_regs_struct);
 
@@ -14,6 +17,11 @@ impl Registers {
         // SAFETY: any bytes make a valid structure of integers.
         unsafe { tracee.exchange(libc::PTRACE_GETREGSET as _, libc::NT_PRSTATUS, &mut registers.0) }?;
         Ok(registers)
+    }
+
+    /// The top of what the thread does not use of its stack, until a signal handler runs.
+    pub(super) fn free_stack(&self) -> u64 {
+        self.stack() - RED_ZONE
     }
 
     pub(super) fn give_to(mut self, tracee: Tracee) -> io::Result<()> {
@@ -33,7 +41,7 @@ impl Registers {
         &mut self.0.rax
     }
 
-    pub(super) fn stack(&self) -> u64 {
+    fn stack(&self) -> u64 {
         self.0.rsp
     }
 
@@ -46,6 +54,13 @@ impl Registers {
     /// From the registers at the start of a call, those that make it once more.
     pub(super) fn repeating(mut self) -> Self {
         (self.0.rax, self.0.rip) = (self.0.orig_rax, self.0.rip - 2);
+        self
+    }
+
+    /// From the registers just after a call, those that make another.
+    pub(super) fn calling(mut self, number: libc::c_long, arguments: [u64; 3]) -> Self {
+        (self.0.rax, self.0.rip) = (number.cast_unsigned(), self.0.rip - 2);
+        [self.0.rdi, self.0.rsi, self.0.rdx] = arguments;
         self
     }
 
@@ -73,7 +88,7 @@ impl Registers {
         &mut self.0.regs[0]
     }
 
-    pub(super) fn stack(&self) -> u64 {
+    fn stack(&self) -> u64 {
         self.0.sp
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Call {
     pub(super) position: u32,
 }
 
+/// With `PTRACE_O_TRACESYSGOOD`, the signal of a stop at the start or the end of a call.
+pub(super) const AT_CALL: i32 = libc::SIGTRAP | 0x80;
 const OPTIONS: i32 = libc::PTRACE_O_TRACEFORK
     | libc::PTRACE_O_TRACEVFORK
     | libc::PTRACE_O_TRACECLONE
@@ -65,6 +67,19 @@ impl Tracee {
     /// Lets it make the call that it is stopped at, and stop again when that returns.
     pub(super) fn finish_call(self) {
         let _ = self.order(libc::PTRACE_SYSCALL as _, 0);
+    }
+
+    /// Lets it run to the next start or end of a call. A signal that comes meanwhile is dropped.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn run_to_call(self) -> io::Result<()> {
+        loop {
+            self.order(libc::PTRACE_SYSCALL as _, 0)?;
+            let all = rustix::process::WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+            let waited = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.0), all))?;
+            if waited.and_then(|(_, status)| status.stopping_signal()) == Some(AT_CALL) {
+                return Ok(());
+            }
+        }
     }
 
     /// Leaves it in the stop that a signal put it in, until another continues it.
@@ -162,12 +177,13 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/{entry}", self.id()))
     }
 
-    /// The process that it is a thread of, or else that process's parent.
-    pub(super) fn origin(self) -> Option<Self> {
+    /// The process that it is a thread of, or else that process's parent; and whether it is the second.
+    pub(super) fn origin(self) -> Option<(Self, bool)> {
         let status = std::fs::read(format!("/proc/{}/status", self.id())).ok()?;
         let status = String::from_utf8_lossy(&status);
         let field = |name| Pid::from_raw(status.lines().find_map(|line| line.strip_prefix(name))?.trim().parse().ok()?);
-        field("Tgid:").filter(|process| *process != self.0).or_else(|| field("PPid:")).map(Self)
+        let process = field("Tgid:")?;
+        Some(if process == self.0 { (Self(field("PPid:")?), true) } else { (Self(process), false) })
     }
 
     /// What is at `path` for this thread, to which `/proc/self` is itself.

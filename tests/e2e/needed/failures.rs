@@ -89,3 +89,23 @@ fn a_failure_under_no_cache_reaches_other_checkouts() {
     unlucky(&origin.clone_with(""), "--no-cache").exits(TEST_FAILS);
     unlucky(&origin.clone_with(""), "").exits(TEST_FAILS).says("built: it has failed with these inputs");
 }
+
+#[test]
+fn a_look_for_a_library_that_was_not_built_still_gets_its_note() {
+    let shared = "-- crates/leaf/Cargo.toml\n[package]\nname = 'leaf'\nedition = '2024'\n[lib]\ncrate-type = ['dylib']\n-- crates/leaf/src/lib.rs\n-- crates/leaf/tests/links.rs";
+    let Some(origin) = Origin::passed(&format!("{SEVEN}{shared}")).filter(|_| crate::support::tells_names()) else {
+        return;
+    };
+    let looks =
+        r#"#[test] fn skips_itself() { std::env::current_exe().unwrap().with_file_name("libleaf.so").exists(); }"#;
+    let clone = origin.clone_with(&format!("-- crates/apart/src/lib.rs\n{looks}"));
+    clone.tool(TEST).exits(0).says("it looked for target/debug/deps/libleaf.so").never_says("Compiling leaf");
+}
+
+#[test]
+fn a_filter_leaves_examples_out_as_it_does_under_cargo() {
+    let files = "-- Cargo.toml\n[package]\nname = 'app'\nedition = '2024'\n-- src/lib.rs\n#[test] fn one() {}\n-- examples/demo.rs\nbroken";
+    let Some(origin) = crate::support::can_trace().then(|| Origin::new(files)) else { return };
+    origin.project.tool("test --build needed -j1 one").exits(0);
+    origin.project.cargo("test one").exits(0);
+}

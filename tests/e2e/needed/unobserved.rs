@@ -1,7 +1,7 @@
 //! What cannot be observed is built, and what a kept build folder hides does not travel.
 
-use super::fixture::{Origin, TEST, expect_work, targets};
-use crate::support::{Said, can_trace};
+use super::fixture::{Origin, SEVEN, TEST, expect_work, targets};
+use crate::support::{Project, Said, can_trace};
 
 /// A package with this build script, whose test passes if the script has written `good`.
 fn scripted(main: &str, declared: &str) -> Option<Origin> {
@@ -42,7 +42,7 @@ fn a_stale_pass_of_a_kept_build_folder_stays_there() {
     kept.tool(TEST).exits(0);
     kept.write("word.txt", "bad\n");
     // Cargo does not run the script again.
-    kept.tool(TEST).exits(0);
+    kept.tool(TEST).exits(0).says("source word.txt changed after the run of the build script of `app` was made");
     origin.clone_with("-- word.txt\nbad").tool(TEST).exits(3);
 
     // Nor does it empty `OUT_DIR`.
@@ -131,7 +131,7 @@ fn data_that_a_script_writes_into_the_workspace_is_there_for_the_test() {
     let Some(origin) = scripted(&main, "[package.metadata.runfiles.test.lists]\ndata = ['cases/*.txt']") else {
         return;
     };
-    for (files, why) in [("", "the data is not there yet"), ("\n-- cases/kept.txt", "wrote cases/made.txt")] {
+    for (files, why) in [("", "the data is not there yet"), ("\n-- cases/kept.txt", "wrote cases")] {
         origin.clone_with(&format!("{lists}{files}")).tool(TEST).exits(0).says("everything is built").says(why);
     }
 }
@@ -168,4 +168,60 @@ fn the_user_s_wrapper_and_linker_are_used_and_count() {
     assert_eq!(targets(&test().exits(0), "built", false), ["app"]);
     tools.script("linker", "exit 1");
     test().exits(1).says("linking with");
+}
+
+#[test]
+fn what_has_changed_since_a_build_under_no_cache_is_not_vouched_for() {
+    let Some(origin) = scripted(&COPIES.replace("word.txt", "words/word.txt"), "") else { return };
+    let kept = origin.clone_with("-- words/word.txt\ngood\n-- next/word.txt\nbad");
+    kept.tool("test --no-cache").exits(0);
+    for (from, to) in [("words", "old"), ("next", "words")] {
+        std::fs::rename(kept.root.join(from), kept.root.join(to)).unwrap();
+    }
+    kept.tool(TEST).exits(0);
+    origin.clone_with("-- words/word.txt\nbad").tool(TEST).exits(3);
+
+    let files = "-- words/word.txt\ngood";
+    let kept = origin.clone_with(files);
+    kept.tool("test --no-cache").exits(0);
+    kept.script("../wrapper", "case $3 in app) exit 1;; esac; exec \"$@\"");
+    let wrapped =
+        |clone: &Project| Said::by(clone.tool_command(TEST).env("RUSTC_WRAPPER", kept.root.with_file_name("wrapper")));
+    wrapped(&kept).exits(0);
+    wrapped(&origin.clone_with(files)).exits(1);
+}
+
+#[test]
+fn a_macro_that_writes_another_target_s_data_has_the_run_start_again() {
+    let writes = r#"#[proc_macro]
+        pub fn count(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+            std::fs::copy("crates/listing/cases/one.txt", "crates/app/expected.txt").unwrap();
+            "1".parse().unwrap()
+        }"#;
+    let Some(origin) = Origin::passed(SEVEN) else { return };
+    let files = format!("-- crates/macros/src/lib.rs\n{writes}\n-- crates/listing/cases/one.txt\nbad");
+    let clone = origin.clone_with(&files);
+    clone
+        .tool(&format!("{TEST} --junit ../report.xml"))
+        .exits(3)
+        .says("wrote crates/app/expected.txt")
+        .says("starts again");
+    assert_eq!(clone.read("../report.xml").matches("<testsuite ").count(), 7);
+    origin.clone_with(&files).tool(TEST).exits(3).says("wrote crates/app/expected.txt").never_says("starts again");
+}
+
+#[test]
+fn a_script_that_cannot_work_under_the_tracer_runs_again_without() {
+    let traces = r#"unsafe extern "C" { safe fn ptrace(request: i32, pid: i32, address: usize, data: usize) -> i64; }
+        let mut child = Command::new("true");
+        unsafe { std::os::unix::process::CommandExt::pre_exec(&mut child, || std::process::exit(ptrace(0, 0, 0, 0) as i32)) };
+        assert!(child.status().unwrap().success());"#;
+    let Some(origin) = scripted(&format!("{COPIES} {traces}"), "") else { return };
+    for scope in ["needed", "all"] {
+        origin
+            .clone_with("")
+            .tool(&format!("{TEST} --build {scope}"))
+            .exits(0)
+            .says("the build starts again unobserved");
+    }
 }

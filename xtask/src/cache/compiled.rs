@@ -13,7 +13,7 @@ use super::input::{Input, Now, can_be_input, is_folder};
 use crate::cargo::observation::{Look, Observation, Stamp, is_from_manifest};
 use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
 use crate::cas::{Bytes, Digest, seal, unseal};
-use crate::files;
+use crate::files::{self, FileKind, FileStat};
 
 /// The loader and the C library read these without a call of `getenv`.
 const ALWAYS_READ: [&str; 2] = ["PATH", "LD_PRELOAD"];
@@ -74,8 +74,10 @@ impl Compiled {
         let (waiting, file) = (Observation::file(id), id.beside(".compiled-v1"));
         if let Some(seen) = Observation::waiting(id).filter(|seen| seen.setting == context.cargo.setting()) {
             let compiled = Self::new(&seen, context);
-            // What cannot be written is worked out again, or else costs a build in another checkout.
-            let _ = seal(&compiled).and_then(|bytes| files::publish(&file, &bytes)).map(|()| fs::remove_file(waiting));
+            // What cannot be written is worked out again. That a unit wrote in the workspace has to stay known.
+            if seal(&compiled).and_then(|bytes| files::publish(&file, &bytes)).is_ok() && seen.wrote.is_none() {
+                let _ = fs::remove_file(waiting);
+            }
             return Some(compiled);
         }
         let kept: Self = unseal(&fs::read(file).ok()?)?;
@@ -105,24 +107,31 @@ impl Compiled {
 fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, String> {
     let (now, places) = (context.now, context.now.places);
     let changed = |path: &Path| format!("used {}, which changed meanwhile", places.shown(path));
-    if let Some(why) = seen.lost.clone().or(seen.wrote.as_ref().map(|path| format!("wrote {}", places.shown(path)))) {
+    if let Some(why) =
+        seen.lost.clone().or(seen.wrote.as_ref().map(|path| format!("wrote {} as it was built", places.shown(path))))
+    {
         return Err(why);
     }
     let is_released = context.cargo.toolchain.is_released();
     let mut inputs = variables(seen, context)?;
     let mut paths = seen.paths.iter().peekable();
     while let Some((path, look)) = paths.next() {
-        let found = path.symlink_metadata().ok();
+        let found = FileStat::of(path).ok();
         let is_way = || places.is_on_the_way(path) && *look != Look::Listed;
         let leads_on = |(next, look): &(&files::RawPath, &Look)| next.starts_with(&**path) && **look != Look::Missing;
         let kind = match (look, found) {
             _ if is_way() || (context.is_theirs)(path) => continue,
             (Look::Missing, None) => Input::Kind,
             (Look::Missing, Some(_)) | (_, None) => return Err(changed(path)),
+            (_, Some(found)) if seen.identities.get(path) != Some(&found.identity) => return Err(changed(path)),
             (Look::Found, _) if is_folder(path) && paths.peek().is_some_and(leads_on) => continue,
             (Look::Found, _) if is_folder(path) => Input::Kind,
-            (_, Some(found)) if found.is_file() && is_released && places.spot(path).is_in_toolchain() => Input::Size,
-            (_, Some(found)) if found.is_file() || found.is_dir() || found.is_symlink() => Input::Content,
+            (_, Some(found)) if found.kind() == FileKind::File && is_released && places.spot(path).is_of_compiler() => {
+                Input::Size
+            }
+            (_, Some(found)) if matches!(found.kind(), FileKind::File | FileKind::Folder | FileKind::Link) => {
+                Input::Content
+            }
             _ => return Err(format!("used {}, which is a socket, FIFO or device", places.shown(path))),
         };
         inputs.extend(discovered::around(path, kind, now));

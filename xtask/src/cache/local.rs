@@ -14,6 +14,9 @@ use crate::cas::{Bytes, Digest};
 /// How many states of the host keep their own pass under one key.
 const MOST_ENTRIES: usize = 8;
 
+/// The line of `--explain` for a target that has nothing to be compared with.
+pub(crate) const FIRST_RUN: &str = "no earlier run is known";
+
 pub(crate) struct LocalCache(pub(crate) Arc<InputTracker>);
 
 impl LocalCache {
@@ -62,7 +65,7 @@ impl ActionCache for LocalCache {
             (Miss::Outdated(changes), _) => return changes.to_vec(),
             (Miss::Evicted, _) => "it has failed with these inputs",
             (Miss::Damaged, _) => "a part of its result was evicted or damaged",
-            (Miss::Unknown, None) => "no earlier run is known",
+            (Miss::Unknown, None) => FIRST_RUN,
             (Miss::Unknown, Some(last)) if last == keyed.key => {
                 "nothing changed, but its last result was not kept, or was evicted or damaged"
             }

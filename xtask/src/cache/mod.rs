@@ -27,7 +27,7 @@ pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
 pub(crate) use key::KeyedAction;
-pub(crate) use local::LocalCache;
+pub(crate) use local::{FIRST_RUN, LocalCache};
 pub(crate) use places::Places;
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;

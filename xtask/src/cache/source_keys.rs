@@ -14,7 +14,9 @@ use super::action_cache::ActionCache;
 use super::compiled::{Code, Compiled, Context, UnitInputs, is_made_by};
 use super::discovered::DiscoveredInputs;
 use super::input::Now;
+use super::places::Spot;
 use super::tracker::InputTracker;
+use crate::cargo::observation::Observation;
 use crate::cargo::{Cargo, Rehearsal, Unit};
 use crate::cas::{Bytes, Digest, Hasher};
 use crate::util::once_map::OnceMap;
@@ -41,7 +43,7 @@ pub(crate) struct SourceKeys<'a> {
     /// For each unit, its key if it was seen to compile from the sources that are here.
     foreseen: OnceLock<Vec<Option<Keyed>>>,
     /// For each unit that has been built, the key of what is in the build folder, or why that is not known.
-    built: Vec<OnceLock<Result<(Keyed, Code), String>>>,
+    built: Vec<OnceLock<Result<Built, String>>>,
 }
 
 #[derive(Clone)]
@@ -52,9 +54,21 @@ struct Keyed {
     held_by: Option<usize>,
 }
 
-/// Each list of inputs as it last was, with its keys. The newest come first.
 #[derive(Default, Serialize, Deserialize)]
-struct Record(Vec<(UnitInputs, Vec<Digest>)>);
+struct Record {
+    /// Each list of inputs as it last was, with its keys. The newest come first.
+    lists: Vec<(UnitInputs, Vec<Digest>)>,
+    /// What its last build wrote in the workspace.
+    wrote: Option<String>,
+}
+
+/// A unit as it is in the build folder.
+struct Built {
+    keyed: Keyed,
+    code: Code,
+    /// How the workspace now differs from what it was made of.
+    outdated: Option<String>,
+}
 
 /// What a unit of some name was last started with, for `--explain`.
 #[derive(Serialize, Deserialize)]
@@ -103,7 +117,7 @@ impl<'a> SourceKeys<'a> {
         for (level, cache) in self.caches.iter().enumerate() {
             let unknown: Vec<_> = (0..all.len()).filter(|unit| all[*unit].is_none()).collect();
             let renewed = |&unit: &usize| {
-                let lists = self.record(&**cache, unit).0.into_iter();
+                let lists = self.record(&**cache, unit).lists.into_iter();
                 Vec::from_iter(lists.filter_map(|(inputs, keys)| Some((self.renewed(unit, &inputs)?, keys))))
             };
             for (&unit, lists) in unknown.iter().zip(parallel::map(&unknown, threads(level), renewed)) {
@@ -120,15 +134,15 @@ impl<'a> SourceKeys<'a> {
 
     /// The key of what `unit` has left in the build folder, or why that is not known. To be asked once it is built.
     pub(crate) fn built(&self, unit: usize) -> Result<Digest, String> {
-        self.built_with_code(unit).as_ref().map(|(keyed, _)| keyed.key).map_err(String::clone)
+        self.as_built(unit).as_ref().map(|built| built.keyed.key).map_err(String::clone)
     }
 
-    fn built_with_code(&self, at: usize) -> &Result<(Keyed, Code), String> {
+    fn as_built(&self, at: usize) -> &Result<Built, String> {
         self.built[at].get_or_init(|| {
             let (units, scan) = (&self.rehearsal.units, self.tracker.now().scan.again(false));
             let (unit, mut keys, mut below) = (&units[at], Vec::new(), Code::default());
             for other in &unit.dependencies {
-                let (keyed, code) = self.built_with_code(*other).as_ref().map_err(String::clone)?;
+                let Built { keyed, code, .. } = self.as_built(*other).as_ref().map_err(String::clone)?;
                 keys.push(keyed.key);
                 below = below.and(*code);
             }
@@ -144,8 +158,35 @@ impl<'a> SourceKeys<'a> {
             let Compiled { inputs, code, .. } = compiled.ok_or_else(unwatched)?;
             let inputs = inputs.map_err(|why| format!("{} {why}", unit.title()))?;
             let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host.0), keys);
-            Ok((Keyed { key, inputs, held_by: None }, code))
+            let mut sources = inputs.own.clone();
+            sources.0.retain(|input, _| input.spot().is_some_and(Spot::is_near));
+            let outdated = sources.differences(now).into_iter().next();
+            Ok(Built { keyed: Keyed { key, inputs, held_by: None }, code, outdated })
         })
+    }
+
+    /// The note for a built `unit` that Cargo takes for fresh although something that it used has changed.
+    pub(crate) fn outdated(&self, at: usize) -> Option<String> {
+        let (unit, change) = (&self.rehearsal.units[at], self.as_built(at).as_ref().ok()?.outdated.as_ref()?);
+        Some(format!(
+            "{change} after {} was made, and Cargo takes it for fresh; run `cargo clean -p {}`",
+            unit.title(),
+            unit.package
+        ))
+    }
+
+    /// What `unit` wrote in the workspace when it was last built here, in a sentence.
+    pub(crate) fn wrote(&self, at: usize) -> Option<String> {
+        let unit = &self.rehearsal.units[at];
+        let path = Observation::waiting(&unit.id)?.wrote?;
+        Some(format!("{} wrote {} as it was built", unit.title(), self.tracker.shared.places.shown(&path)))
+    }
+
+    /// The same for its last build anywhere, unless its key is foreseen.
+    pub(crate) fn may_write(&self, unit: usize) -> Option<String> {
+        let mut records =
+            self.caches.iter().filter(|_| self.foreseen(unit).is_none()).map(|cache| self.record(&**cache, unit));
+        records.find_map(|record| record.wrote)
     }
 
     /// A `file` in a build folder, as Cargo spells it.
@@ -159,13 +200,21 @@ impl<'a> SourceKeys<'a> {
     /// Tells every cache what is known of the units. To be called once a build of those that `were_built` has passed.
     pub(crate) fn publish(&self, were_built: &dyn Fn(usize) -> bool) {
         let keyed = |unit: usize| {
-            let built =
-                were_built(unit).then(|| self.built_with_code(unit).as_ref().ok().map(|(keyed, _)| keyed)).flatten();
+            let built = were_built(unit).then(|| self.as_built(unit).as_ref().ok().map(|built| &built.keyed)).flatten();
             let foreseen = self.foreseen.get().and_then(|all| all[unit].as_ref());
             Some((unit, built.filter(|built| foreseen.is_none_or(|known| known.key != built.key)).or(foreseen)?))
         };
         let all: Vec<_> = (0..self.options.len()).filter_map(keyed).collect();
+        let keyless = (0..self.options.len()).filter(|unit| were_built(*unit) && self.as_built(*unit).is_err());
+        let writers: Vec<_> = keyless.filter_map(|unit| Some((unit, self.wrote(unit)?))).collect();
         for (level, cache) in self.caches.iter().enumerate().filter(|(_, cache)| cache.takes_records()) {
+            for (unit, wrote) in &writers {
+                let _ = put(
+                    &**cache,
+                    self.options[*unit],
+                    &Record { wrote: Some(wrote.clone()), ..self.record(&**cache, *unit) },
+                );
+            }
             let news: Vec<_> = all.iter().filter(|(_, keyed)| keyed.held_by != Some(level)).collect();
             parallel::map(&news, threads(level), |&&(unit, keyed)| {
                 let mut record = self.record(&**cache, unit);
@@ -186,7 +235,7 @@ impl<'a> SourceKeys<'a> {
             let host: DiscoveredInputs = postcard::from_bytes(&inputs.host.0).unwrap_or_default();
             [inputs.own.differences(now), host.differences(now)].concat()
         };
-        let lists = self.caches.iter().flat_map(|cache| self.record(&**cache, at).0.into_iter().next());
+        let lists = self.caches.iter().flat_map(|cache| self.record(&**cache, at).lists.into_iter().next());
         let lines = lists.map(changes).min_by_key(Vec::len).or_else(|| {
             let last: Options = postcard::from_bytes(&self.caches[0].record(self.name_of(at))?).ok()?;
             Some(last.differences(&self.options_of(at), &unit.title()))
@@ -262,7 +311,7 @@ fn put(cache: &dyn ActionCache, name: Digest, value: &impl Serialize) -> anyhow:
 impl Record {
     /// Returns whether it was new.
     fn add(&mut self, Keyed { key, inputs, .. }: &Keyed) -> bool {
-        if self.0.iter().any(|(_, keys)| keys.contains(key)) {
+        if self.wrote.take().is_none() && self.lists.iter().any(|(_, keys)| keys.contains(key)) {
             return false;
         }
         let listed = |inputs: &UnitInputs| {
@@ -270,10 +319,10 @@ impl Record {
             Vec::from_iter(inputs.own.0.keys().cloned().chain(host.0.into_keys()))
         };
         let own = listed(inputs);
-        let earlier = self.0.extract_if(.., |(other, _)| listed(other) == own).flat_map(|(_, keys)| keys);
+        let earlier = self.lists.extract_if(.., |(other, _)| listed(other) == own).flat_map(|(_, keys)| keys);
         let keys = [*key].into_iter().chain(earlier).take(MOST_KEYS).collect();
-        self.0.insert(0, (inputs.clone(), keys));
-        self.0.truncate(MOST_LISTS);
+        self.lists.insert(0, (inputs.clone(), keys));
+        self.lists.truncate(MOST_LISTS);
         true
     }
 }

@@ -11,7 +11,7 @@ use data_rules::{TargetId, TargetKind};
 use serde::{Deserialize, Serialize};
 
 use super::dep_info::{DepInfo, Finder};
-use super::launcher::output_of;
+
 use super::options::CargoArgs;
 use super::workspace::kind_of;
 use super::{Cargo, PackageKey};
@@ -101,9 +101,8 @@ impl Cargo {
 
     /// Like [`Cargo::build`], for a line that chooses its own target folder.
     pub(super) fn build_in(&self, line: CargoArgs) -> Result<Build> {
-        let what = format!("cargo {}", line.0[0].display());
         let line = line.then(self.launcher.options.messages()).then(self.launcher.options.display());
-        self.read_build(&output_of(self.building(&line, None)?.stderr(Stdio::inherit()), &what)?)
+        self.read_build(&self.output_of_build(&line, |command| Ok(_ = command.stderr(Stdio::inherit())))?)
     }
 
     /// From all that Cargo `printed` on its standard output.

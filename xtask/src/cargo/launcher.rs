@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
 use cargo_metadata::{Metadata, MetadataCommand};
@@ -80,8 +80,14 @@ impl Launcher {
 
 /// Runs `command` and returns its standard output. `what` names it in an error.
 pub(super) fn output_of(command: &mut Command, what: &str) -> Result<String> {
-    let output =
-        crate::util::lifetime::end_with_us(command).output().with_context(|| format!("cannot start `{what}`"))?;
+    checked(run(command, what)?, what)
+}
+
+pub(super) fn run(command: &mut Command, what: &str) -> Result<Output> {
+    crate::util::lifetime::end_with_us(command).output().with_context(|| format!("cannot start `{what}`"))
+}
+
+pub(super) fn checked(output: Output, what: &str) -> Result<String> {
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         bail!(format!("`{what}` failed\n{said}").trim_end().to_owned());

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::Seek;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::launcher::{checked, run};
 use super::options::CargoArgs;
 use super::{Cargo, UnitId};
 use crate::cas::{Digest, Hasher};
@@ -18,6 +19,9 @@ use crate::files::{RawPath, Route};
 
 /// The first argument of the helper. Cargo's command line follows, and a [`Brief`] is its standard input.
 pub(crate) const AS_OBSERVER: &str = "--observe-build";
+
+/// The helper's exit status where Cargo cannot be traced, or a unit may have failed for being so.
+pub(crate) const UNOBSERVABLE: u8 = 125;
 
 /// An observer that refuses units writes this among Cargo's progress: alone at first, and then with `NAME vVERSION`
 /// for the package of each unit that it lets start.
@@ -44,6 +48,8 @@ pub(crate) struct Observation {
     pub(crate) stamp: Option<Stamp>,
     /// Free of links but for the last component.
     pub(crate) paths: BTreeMap<RawPath, Look>,
+    /// The device and inode of each that was found. To rename a folder changes no time of the files in it.
+    pub(crate) identities: BTreeMap<RawPath, (u64, u64)>,
     pub(crate) variables: BTreeSet<OsString>,
     /// Whether it ran a program that may read variables unseen, as a shell does.
     pub(crate) reads_any_variable: bool,
@@ -101,15 +107,42 @@ impl Cargo {
         folders.fold(&mut Hasher::default(), |hasher, folder| hasher.text(folder)).finish()
     }
 
-    /// Of the place and of Cargo's configuration. An observation can be read only in the setting that it was made in.
+    /// Of the place, Cargo's configuration and the compiler's wrapper, for which Cargo would not compile again. An observation can be read only in the setting that it was made in.
     pub(crate) fn setting(&self) -> Digest {
-        Hasher::default().digest(self.place()).digest(self.launcher.config.digest()).finish()
+        let wrapper = self.launcher.config.tool("rustc-wrapper").unwrap_or_default();
+        Hasher::default().digest(self.place()).digest(self.launcher.config.digest()).text(wrapper).finish()
+    }
+
+    pub(crate) fn is_observed(&self) -> bool {
+        self.is_observed.load(Ordering::Relaxed)
+    }
+
+    /// Whether a build that ended with this `status` has to be started again. No later one is then observed.
+    pub(super) fn was_unobservable(&self, status: ExitStatus) -> bool {
+        status.code() == Some(UNOBSERVABLE.into()) && self.is_observed.swap(false, Ordering::Relaxed)
+    }
+
+    /// The standard output of `cargo LINE`, for a line that builds, once `prepare` has had the command.
+    pub(super) fn output_of_build(
+        &self,
+        line: &CargoArgs,
+        prepare: impl Fn(&mut Command) -> Result<()>,
+    ) -> Result<String> {
+        let what = format!("cargo {}", line.0[0].display());
+        loop {
+            let mut command = self.building(line, None)?;
+            prepare(&mut command)?;
+            let output = run(&mut command, &what)?;
+            if !self.was_unobservable(output.status) {
+                return checked(output, &what);
+            }
+        }
     }
 
     /// `cargo LINE`, for a line that builds.
     pub(super) fn building(&self, line: &CargoArgs, wanted: Option<BTreeSet<UnitId>>) -> Result<Command> {
         let plain = self.launcher.command(line);
-        if !self.is_observed.load(Ordering::Relaxed) {
+        if !self.is_observed() {
             return Ok(plain);
         }
         let build_folders = self.workspace.build_folders().map(|folder| Route::of(folder).end).collect();

@@ -59,6 +59,7 @@ impl Cargo {
         rehearsal: &'a Rehearsal,
         selection: &Selection,
         doc_only: bool,
+        rest: &CargoArgs,
         wanted: BTreeSet<usize>,
     ) -> Result<PartialBuild<'a>> {
         let is_whole = wanted.len() == rehearsal.units.len() && !doc_only;
@@ -72,7 +73,9 @@ impl Cargo {
         let command = |line: CargoArgs| {
             let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
             let line = line.each("--config", ["term.progress.when='never'"]);
-            self.building(&line, (!is_whole).then(|| units().map(|unit| unit.id.clone()).collect()))
+            // With a filter, `cargo test` builds no examples.
+            let line = line.then(if is_whole { rest.clone() } else { CargoArgs::default() });
+            self.building(&line, Some(units().map(|unit| unit.id.clone()).collect()))
         };
         let mut later = lines.into_iter().map(command).collect::<Result<Vec<_>>>()?;
         let (process, lines) = start(later.remove(0))?;
@@ -158,6 +161,9 @@ impl PartialBuild<'_> {
         }
         self.filter.flush().into_iter().for_each(tell);
         let status = self.process.wait()?;
+        if self.cargo.was_unobservable(status) {
+            return Ok(BuildState::Unclear);
+        }
         let has_failed = !status.success() && (self.filter.has_failed || status.code() != Some(101));
         let is_made = |unit: &usize| !self.wanted.contains(unit) || self.made.contains_key(unit);
         match (has_failed, self.rehearsal.makers.iter().all(is_made) && self.have_scripts_run()) {
@@ -197,6 +203,11 @@ impl PartialBuild<'_> {
                 }
             }
         }
+    }
+
+    /// Whether the observer has said that it is at work.
+    pub(crate) fn is_observed(&self) -> bool {
+        self.filter.has_met_observer()
     }
 
     pub(crate) fn have_scripts_run(&self) -> bool {

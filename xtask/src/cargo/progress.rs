@@ -50,6 +50,10 @@ impl Filter {
         shown
     }
 
+    pub(super) fn has_met_observer(&self) -> bool {
+        self.announced.is_some()
+    }
+
     /// What was held back, which was an error after all.
     pub(super) fn flush(&mut self) -> Vec<String> {
         self.has_failed |= !self.held.is_empty();

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::describes_a_package;
-use super::launcher::{output_of, question};
+use super::launcher::question;
 use super::options::CargoArgs;
 use super::stand_in::{AS_RUNNER, LOG_VARIABLE, RUSTDOC_VARIABLE, Recording};
 use super::{Build, Cargo, LIBRARY_PATH, config};
@@ -43,12 +43,12 @@ impl Cargo {
         let line = CargoArgs::of(&["test"]).then(selection);
         if doc_only {
             // Cargo refuses `--doc` with `--no-run`.
-            return self.record(line.flag("--doc", true), rest, Stdio::inherit());
+            return self.record(line.flag("--doc", true), rest, Stdio::inherit);
         }
         let build = self.build(line.clone().flag("--no-run", true))?;
         let options = self.launcher.options.line().then(self.launcher.options.display());
         let asked = question(&line.clone().then(options).then(self.launcher.options.messages()).then(rest.clone()));
-        let ask = || Ok(self.record(line, rest, Stdio::piped())?.1);
+        let ask = || Ok(self.record(line, rest, Stdio::piped)?.1);
         let invocations = match build.digest {
             Some(digest) => self.memo.answer(&asked, self.locked_state().digest(digest).finish(), ask),
             None => ask(),
@@ -65,17 +65,17 @@ impl Cargo {
             self.build(CargoArgs::of(&["build"]).then(selection.clone()).then(program.clone()))?;
         }
         let line = CargoArgs::of(&["run"]).then(selection).then(program);
-        let (build, mut invocations) = self.record(line, CargoArgs::default(), Stdio::piped())?;
+        let (build, mut invocations) = self.record(line, CargoArgs::default(), Stdio::piped)?;
         Ok((build, invocations.pop().context("`cargo run` ran nothing")?))
     }
 
-    fn record(&self, line: CargoArgs, rest: CargoArgs, stderr: Stdio) -> Result<(Build, Vec<Invocation>)> {
+    fn record(&self, line: CargoArgs, rest: CargoArgs, stderr: fn() -> Stdio) -> Result<(Build, Vec<Invocation>)> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let (log, what) = (folder.path().join("log"), format!("cargo {}", line.0[0].display()));
+        let log = folder.path().join("log");
         let (own, line) = self.recording_line(line.then(self.launcher.target_dir()), rest, folder.path())?;
-        let mut command = self.building(&line, None)?;
-        self.have_recorded(&mut command, &own, &log)?;
-        let build = self.read_build(&output_of(command.stderr(stderr), &what)?)?;
+        let build = self.read_build(
+            &self.output_of_build(&line, |command| self.have_recorded(command.stderr(stderr()), &own, &log))?,
+        )?;
         let invocations = self.invocations(Recording::all_in(&log)?, &build)?;
         Ok((build, invocations))
     }

@@ -177,9 +177,16 @@ fn test_in(
     report: Listener<'_>,
 ) -> Result<Summary> {
     if scope == BuildScope::Needed && session.uses_source_keys() {
-        match session.test_needed(request, report) {
+        let mut has_begun = false;
+        let result = session.test_needed(request, &mut |event| {
+            has_begun |= matches!(event, Event::RunStarted { .. });
+            report(event);
+        });
+        match result {
             Err(why) if why.is::<NeedsAll>() => {
-                session.options.explain.then(|| report(Event::Warning(why.to_string())));
+                if has_begun || session.options.explain {
+                    report(Event::Warning(format!("{why}{}", if has_begun { "; the run starts again" } else { "" })));
+                }
                 session.renew(report)?;
             }
             summary => return summary,

@@ -21,6 +21,9 @@ impl Executor for LocalExecutor {
         let unbuilt =
             log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !layout.would_exist(path));
         log.missing.extend(unbuilt.map(|(path, _)| RawPath(path)));
+        let sought = log.names.iter().flat_map(|names| &names.sought);
+        let spared = sought.filter(|path| layout.promised.contains(&path.0) && !action.built.contains_key(&path.0));
+        log.hints.withheld.extend(spared.cloned());
         log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
         log.hints.variables = &mentions.variables(action) | &mentions.variables_of_scripts(action, &log.host);
         log.minds_privilege = mentions.minds_privilege(action, &log.host);

@@ -11,7 +11,7 @@ use super::job::{Answer, Job, SandboxSpec};
 use super::process;
 use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
-use crate::cargo::observation::{AS_OBSERVER, Brief};
+use crate::cargo::observation::{AS_OBSERVER, Brief, UNOBSERVABLE};
 
 /// Acts as the helper, if that is why this process was started.
 pub(crate) fn serve_if_asked() -> Option<ExitCode> {
@@ -33,19 +33,13 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Runs the Cargo that its arguments name. One that cannot be traced builds all that its line asks for, unobserved.
+/// Runs the Cargo that its arguments name.
 fn observe() -> Result<ExitCode> {
     let brief: Brief = crate::util::frame::receive(io::stdin())?;
     let words: Vec<_> = std::env::args_os().skip(2).collect();
-    let cargo = || {
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(Stdio::null());
-        command
-    };
-    match super::trace::observe_build(&brief, cargo())? {
-        Some(status) => Ok(status.into()),
-        None => crate::util::lifetime::hand_over(cargo()).map(ExitCode::from),
-    }
+    let mut cargo = Command::new(&words[0]);
+    cargo.args(&words[1..]).stdin(Stdio::null());
+    Ok(super::trace::observe_build(&brief, cargo)?.unwrap_or(UNOBSERVABLE).into())
 }
 
 fn read_job() -> Result<Job> {

@@ -39,8 +39,8 @@ pub(crate) struct HostLayout {
     pub(crate) build_folders: Vec<PathBuf>,
     /// Each binary and example that Cargo could put in this build's folders.
     pub(crate) programs: BTreeMap<PathBuf, TargetId>,
-    /// Those of them that `cargo test` makes in this build, even where we spare it the work.
-    promised: BTreeSet<PathBuf>,
+    /// The programs and libraries that `cargo test` makes in this build, even where we spare it the work.
+    pub(crate) promised: BTreeSet<PathBuf>,
     pub(crate) bookkeeping: Vec<PathBuf>,
     pub(crate) home: PathBuf,
     pub(crate) cargo_home: PathBuf,
@@ -83,10 +83,19 @@ impl HostLayout {
         let profiles: BTreeSet<_> =
             build.artifacts.iter().filter_map(|artifact| cargo.profile_folder(artifact)).collect();
         let mut programs = BTreeMap::new();
-        let executables = build.artifacts.iter().filter_map(|artifact| artifact.executable.as_ref());
-        let promised =
-            executables.filter_map(|file| Some(target_dir.join(file.strip_prefix(&workspace.target_dir).ok()?)));
-        let promised = promised.collect();
+        let files = build
+            .artifacts
+            .iter()
+            .filter(|artifact| artifact.package.is_local() && !artifact.is_test)
+            .flat_map(|artifact| {
+                let in_deps =
+                    artifact.files.iter().filter_map(|file| Some(cargo.compiled_in(artifact).join(file.file_name()?)));
+                artifact.files.iter().cloned().chain(in_deps.filter(|_| artifact.is_shared_library))
+            });
+        let folders = [(&workspace.target_dir, &target_dir), (&workspace.build_dir, &build_dir)];
+        let real_file =
+            |file: PathBuf| folders.iter().find_map(|(given, real)| Some(real.join(file.strip_prefix(given).ok()?)));
+        let promised = files.filter_map(real_file).collect();
         let mut bookkeeping = vec![build_dir.join(".rustc_info.json")];
         for profile in &profiles {
             bookkeeping
@@ -211,9 +220,9 @@ impl HostLayout {
         paths.chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
     }
 
-    /// Whether this one of the `programs` would be there under `cargo test`.
-    pub(crate) fn would_exist(&self, program: &Path) -> bool {
-        self.promised.contains(program) || program.exists()
+    /// Whether something would be at `path` under `cargo test`.
+    pub(crate) fn would_exist(&self, path: &Path) -> bool {
+        self.promised.contains(path) || path.symlink_metadata().is_ok()
     }
 
     pub(crate) fn is_built(&self, path: &Path) -> bool {

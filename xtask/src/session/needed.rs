@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use data_rules::Tag;
 
 use super::outlines::Outliner;
 use super::request::TestRequest;
 use super::run::{Feed, Job, Listener};
 use super::{Session, Tools};
-use crate::cargo::observation::Observation;
+
 use crate::cargo::{Build, BuildState, Invocation, PartialBuild, Rehearsal, UnitId};
-use crate::files::slashed;
+
 use crate::plan::{Draft, Planner, Test};
 use crate::sandbox::Backend;
 use crate::verdict::event::{Event, Summary, Verdict};
@@ -21,10 +21,21 @@ use crate::verdict::event::{Event, Summary, Verdict};
 /// How long Cargo is waited for at a time, while nothing else can happen.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Why nothing can be left out of the build. No test has been reported on.
+/// Why nothing can be left out of the build. Whatever has been reported of the run does not count.
 #[derive(Debug, thiserror::Error)]
 #[error("everything is built, as {0}")]
 pub(crate) struct NeedsAll(String);
+
+impl NeedsAll {
+    /// A test may need what a unit `wrote`, and the data was looked at before.
+    fn if_written(wrote: Option<String>) -> Result<()> {
+        wrote.map_or(Ok(()), |wrote| Err(Self(wrote).into()))
+    }
+
+    fn unobserved() -> Self {
+        Self("the build cannot be observed".to_owned())
+    }
+}
 
 /// A test that the cache could not answer for.
 struct Unanswered<'r> {
@@ -91,11 +102,16 @@ impl Session {
         let unknown = (0..rehearsal.units.len()).filter(|unit| outliner.keys.foreseen(*unit).is_none());
         let needed = waiting.iter().flat_map(|waiting| &waiting.draft.artifacts).map(|at| rehearsal.makers[*at]);
         let wanted = rehearsal.closure(unknown.chain(needed));
+        let keys = &outliner.keys;
+        NeedsAll::if_written(wanted.iter().find_map(|unit| keys.wrote(*unit).or_else(|| keys.may_write(*unit))))?;
         // Later they would wait for the lock on the build folder.
         for (id, target) in waiting.iter().flat_map(|waiting| &waiting.draft.programs) {
             planner.programs.get(id, target.as_deref())?;
         }
-        let start = || self.cargo.start_partial(&rehearsal, &request.selection, request.doc_only, wanted.clone());
+        ensure!(self.cargo.is_observed(), NeedsAll::unobserved());
+        let start = || {
+            self.cargo.start_partial(&rehearsal, &request.selection, request.doc_only, &request.rest, wanted.clone())
+        };
         let (build, invocations) = ((!wanted.is_empty()).then(start).transpose()?, Vec::new());
         let mut needed = Needed {
             session: self,
@@ -130,18 +146,15 @@ impl Needed<'_, '_> {
         let (cargo, units, tell) =
             (&self.session.cargo, &self.rehearsal.units, &mut |line| report(Event::Building(line)));
         let Some(build) = &mut self.build else { return Ok(()) };
-        while !build.have_scripts_run() {
+        while !(build.is_observed() && build.have_scripts_run()) {
             if build.advance(PATIENCE, tell)? == BuildState::Unclear {
+                ensure!(cargo.is_observed(), NeedsAll::unobserved());
                 return Err(NeedsAll("Cargo left a needed build script out".to_owned()).into());
             }
         }
-        let scripts: Vec<_> = self.wanted.iter().map(|unit| &units[*unit]).filter(|unit| unit.id.is_script()).collect();
-        for script in &scripts {
-            if let Some(path) = Observation::waiting(&script.id).and_then(|seen| seen.wrote) {
-                let path = slashed(path.strip_prefix(&cargo.workspace.root).unwrap_or(&path));
-                return Err(NeedsAll(format!("{} wrote {path}, which a test may need", script.title())).into());
-            }
-        }
+        let scripts = self.wanted.iter().filter(|unit| units[**unit].id.is_script());
+        NeedsAll::if_written(scripts.clone().find_map(|unit| self.outliner.keys.wrote(*unit)))?;
+        let scripts: Vec<_> = scripts.map(|unit| &units[*unit]).collect();
         let tested: BTreeSet<_> = self.waiting.iter().map(|waiting| &waiting.test.id.package).collect();
         self.invocations = if scripts.iter().any(|script| reaches_tests(&script.id, tested.contains(&script.package))) {
             let played: Vec<_> = scripts.iter().map(|script| &script.id).collect();
@@ -202,6 +215,8 @@ impl Needed<'_, '_> {
         let build = Arc::new(build);
         if state != BuildState::Running {
             self.build = None;
+            // A macro can write too. That is known only now, and in later runs from the start.
+            NeedsAll::if_written(self.wanted.iter().find_map(|unit| self.outliner.keys.wrote(*unit)))?;
             self.session.start(&build)?.sandbox.complete(Arc::clone(&build));
         }
         let jobs = self.plan(&ready, &build, invocations)?;

@@ -89,6 +89,11 @@ impl<'s> Outliner<'s> {
         let reasons = reasons.filter(|_| self.executors.cached.explains);
         task.explanation =
             reasons.into_iter().flatten().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
+        if outline.is_ok() && !task.notes.iter().any(|note| note.contains("cargo clean")) {
+            let rehearsal = &self.keys.rehearsal;
+            let units = rehearsal.closure(draft.artifacts.iter().map(|at| rehearsal.makers[*at]));
+            task.notes.extend(units.into_iter().find_map(|unit| self.keys.outdated(unit)));
+        }
         task.changed(|action| match outline {
             Ok(outline) => action.outline = Some(Arc::new(Outline { action: outline, checked })),
             Err(why) => action.unobserved = reasons.map(|_| why),

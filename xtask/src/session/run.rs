@@ -100,7 +100,8 @@ impl Run<'_> {
                 }
                 event.into_iter().for_each(&mut *report);
             }
-            fault.map_or(Ok(summary), Err)
+            // The signal has ended Cargo too.
+            fault.filter(|_| !interrupted.load(Ordering::Relaxed)).map_or(Ok(summary), Err)
         })?;
         Ok(Summary { duration: start.elapsed(), interrupted: interrupted.load(Ordering::Relaxed), ..summary })
     }

@@ -161,7 +161,7 @@ impl<'a> Adviser<'a> {
             path.strip_prefix(cargo_home).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
         };
         let is_worth_a_note = |path: &&RawPath| {
-            path.symlink_metadata().is_ok() && !(is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
+            self.layout.would_exist(path) && !(is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
         };
         paths.iter().filter(is_worth_a_note).collect()
     }

@@ -71,6 +71,10 @@ impl<'a> Judge<'a> {
             _ if result.is_pass() => Status::Passed,
             _ => Status::Failed,
         };
+        if !task.explanation.is_empty() {
+            // The reasons for its build say more.
+            result.explanation.retain(|line| line != crate::cache::FIRST_RUN);
+        }
         result.explanation.splice(..0, task.explanation.iter().cloned());
         let mut adviser = self.adviser(task);
         verdict.undeclared = adviser.on_touches(&result.log.touches, result.termination.is_success());

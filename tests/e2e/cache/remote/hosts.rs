@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::server::{Server, expect_traffic, with};
+use super::server::{Server, expect_traffic, unobserved, with};
 use crate::cache::fixture::{cache, expect_explained, files_in, package};
 use crate::support::{Project, Said};
 
@@ -38,7 +38,7 @@ fn a_result_counts_only_where_the_host_programs_have_the_same_content() {
 
 #[test]
 fn eight_hosts_keep_their_passes_and_a_ninth_replaces_one() {
-    let project = project();
+    let project = unobserved(project());
     let Some(server) = Server::start(&project) else { return };
     let test = |host, more| on_host(&project, &format!("echo host {host}"), &server.json(more)).exits(0);
     let downloads = |host| test(host, "").events("remote-cache")[0]["downloaded"].as_u64().unwrap();
@@ -52,11 +52,11 @@ fn eight_hosts_keep_their_passes_and_a_ninth_replaces_one() {
 
 #[test]
 fn a_pass_that_is_uploaded_again_keeps_its_slot() {
-    let project = package(&[("quick", "", "")]);
+    let project = unobserved(package(&[("quick", "", "")]));
     let Some(server) = Server::start(&project) else { return };
     for _ in 0..2 {
         expect_traffic(&project.tool(&server.json("--remote-upload")).exits(0), [0, 1], None);
-        assert_eq!(files_in(&server.folder.join("actioncache/objects")).len(), 2, "the pass and the outline");
+        assert_eq!(files_in(&server.folder.join("actioncache/objects")).len(), 2, "the pass and the inventory");
     }
     let gateway = server.behind_gateway(json!({ "faults": { "GetActionResult": [{ "code": "DATA_LOSS" }] } }));
     let said = project.tool(&with(&format!("grpc://{}", gateway.address), "--remote-upload")).exits(0);

@@ -32,13 +32,13 @@ fn each_result_stands_under_a_well_formed_action() {
         let hash = entry.iter().skip(entry.iter().count() - 2).map(|part| part.to_str().unwrap()).collect();
         let action: api::Action = blob(&server, &Some(api::Digest { hash, size_bytes: 0 }));
         let command: api::Command = blob(&server, &action.command_digest);
-        assert!(action.salt.starts_with(b"cargo-runfiles remote-v2 ") && action.input_root_digest.is_some());
-        if command.arguments[1] == "outline" {
+        assert!(action.salt.starts_with(b"cargo-runfiles remote-v3 ") && action.input_root_digest.is_some());
+        if ["inventory", "record"].contains(&&*command.arguments[1]) {
             continue;
         }
         tests += 1;
         assert_eq!((action.timeout.unwrap().seconds, &*command.arguments[1]), (90, "first"));
-        assert_eq!(format!("/{}", command.working_directory), project.root.to_str().unwrap());
+        assert_eq!(command.working_directory, "workspace");
         let variables = &command.environment_variables;
         assert!(variables.is_sorted_by(|a, b| a.name < b.name) && command.output_paths.is_sorted());
         assert!(variables.iter().any(|variable| variable.name == "MODE" && variable.value == "strict"));
@@ -58,6 +58,6 @@ fn each_result_stands_under_a_well_formed_action() {
             ["a/Y", "a/x", "b/x"]
         );
     }
-    assert_eq!(tests, 1);
+    assert_eq!(tests, 2, "under the key of its executable, and that of its sources");
     assert!(!server.place_of(project.read("data.txt")).exists(), "inputs are not uploaded");
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::server::{Gateway, Server, expect_traffic, forget, with};
+use super::server::{Gateway, Server, expect_traffic, forget, unobserved, with};
 use crate::cache::fixture::{expect_ran, package};
 use crate::support::Project;
 
@@ -34,7 +34,7 @@ fn run(
 
 #[test]
 fn every_call_outlasts_the_codes_that_may_pass() {
-    let project = package(&[("large", "", LARGE)]);
+    let project = unobserved(package(&[("large", "", LARGE)]));
     let Some(server) = Server::start(&project) else { return };
     let codes = |codes: &[&str]| codes.iter().map(|code| json!({ "code": code })).collect::<Value>();
     let faults = json!({
@@ -53,7 +53,7 @@ fn every_call_outlasts_the_codes_that_may_pass() {
 
 #[test]
 fn of_a_batch_only_the_blob_that_failed_goes_again() {
-    let project = package(&[("small", "", r#"print!("small");"#)]);
+    let project = unobserved(package(&[("small", "", r#"print!("small");"#)]));
     let Some(server) = Server::start(&project) else { return };
     let faults =
         json!([{ "blob": true, "code": "RESOURCE_EXHAUSTED" }, { "blob": true, "code": "ABORTED", "delay": 1 }]);
@@ -65,7 +65,7 @@ fn of_a_batch_only_the_blob_that_failed_goes_again() {
 
 #[test]
 fn a_wait_that_the_server_asks_for_is_kept_or_it_is_left_alone() {
-    let project = package(&[("quick", "", "")]);
+    let project = unobserved(package(&[("quick", "", "")]));
     let Some(server) = Server::start(&project) else { return };
     let asking = |delay| json!({ "UpdateActionResult": [{ "code": "RESOURCE_EXHAUSTED", "delay": delay }] });
     let more = "--remote-upload";
@@ -78,7 +78,7 @@ fn a_wait_that_the_server_asks_for_is_kept_or_it_is_left_alone() {
 #[test]
 fn a_fault_that_stays_costs_its_result_and_a_few_of_them_end_the_uploads() {
     let names: Vec<_> = (0..8).map(|number| format!("t{number}")).collect();
-    let project = package(&names.iter().map(|name| (&**name, "", "")).collect::<Vec<_>>());
+    let project = unobserved(package(&names.iter().map(|name| (&**name, "", "")).collect::<Vec<_>>()));
     let Some(server) = Server::start(&project) else { return };
     let failing = |code, times| json!({ "UpdateActionResult": vec![json!({ "code": code }); times] });
     let tries = |code, more: &str| {
@@ -92,13 +92,14 @@ fn a_fault_that_stays_costs_its_result_and_a_few_of_them_end_the_uploads() {
     assert!((3 * 6..=6 * 6).contains(&all), "{all}");
 
     project.write("tests/t0.rs", r#"fn main() { print!("{}", "x".repeat(600_000)); }"#);
+    let project = unobserved(project);
     let full = json!({ "Write": vec![json!({ "code": "RESOURCE_EXHAUSTED" }); 100] });
     run(&project, &server, full, "--remote-upload", [0, 7], Some("on purpose"));
 }
 
 #[test]
 fn a_write_goes_on_from_what_the_server_has_or_starts_over() {
-    let project = package(&[("large", "", LARGE)]);
+    let project = unobserved(package(&[("large", "", LARGE)]));
     let Some(server) = Server::start(&project) else { return };
     let cut = |messages: u64| json!({ "code": "UNAVAILABLE", "after": messages });
     let cases = [
@@ -122,7 +123,7 @@ fn a_write_goes_on_from_what_the_server_has_or_starts_over() {
 
 #[test]
 fn a_read_goes_on_from_what_has_arrived() {
-    let project = package(&[("large", "", LARGE)]);
+    let project = unobserved(package(&[("large", "", LARGE)]));
     let Some(server) = Server::start(&project) else { return };
     run(&project, &server, json!({}), "--remote-upload -- a", [0, 1], None);
     let cut = |bytes: u64| json!({ "code": "INTERNAL", "after": bytes });
@@ -134,7 +135,7 @@ fn a_read_goes_on_from_what_has_arrived() {
 
 #[test]
 fn transfers_outlast_a_connection_that_breaks() {
-    let project = package(&[("large", "", LARGE)]);
+    let project = unobserved(package(&[("large", "", LARGE)]));
     let Some(server) = Server::start(&project) else { return };
     for (more, traffic) in [("--remote-upload -- a", [0, 1]), ("-- a", [1, 0])] {
         let moved = Arc::new(AtomicUsize::new(0));
@@ -151,4 +152,11 @@ fn transfers_outlast_a_connection_that_breaks() {
         expect_ran(&said, &["app::large"][traffic[0] as usize..], "a broken connection");
         forget(&project);
     }
+}
+
+#[test]
+fn what_the_passes_under_both_keys_share_is_sent_once() {
+    let project = package(&[("large", "", LARGE)]);
+    let Some(server) = Server::start(&project) else { return };
+    assert_eq!(run(&project, &server, json!({}), "--remote-upload -- a", [0, 1], None).calls("Write"), [0]);
 }

@@ -126,6 +126,12 @@ pub(super) fn forget(project: &Project) {
     fs::remove_dir_all(cache(project)).unwrap();
 }
 
+/// Builds with plain Cargo. Each pass then has one key and no unit a record, so that calls can be counted.
+pub(super) fn unobserved(project: Project) -> Project {
+    project.cargo("test --no-run").exits(0);
+    project
+}
+
 /// Checks how many results were downloaded and uploaded, and that there was no warning, or one with this text.
 #[track_caller]
 pub(super) fn expect_traffic(said: &Said, traffic: [u64; 2], warning: Option<&str>) {

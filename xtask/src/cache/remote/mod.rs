@@ -50,6 +50,8 @@ struct Link {
     /// The names of the actions whose passes went each way. One may have a pass under two keys.
     downloaded: Mutex<BTreeSet<String>>,
     uploaded: Mutex<BTreeSet<String>>,
+    /// An action's passes under its two keys take turns, so that the blobs which they share are sent once.
+    turns: OnceMap<String, Arc<Mutex<()>>>,
     /// The first fault that ended look-ups or uploads, and the first that cost one result.
     warnings: [OnceLock<String>; 2],
 }
@@ -78,7 +80,8 @@ impl RemoteCache {
     /// To set `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
-        let link = Arc::new(Link { server, tracker, reader, writer, is_off, downloaded, uploaded, warnings });
+        let turns = OnceMap::new();
+        let link = Arc::new(Link { server, tracker, reader, writer, is_off, downloaded, uploaded, turns, warnings });
         let uploaders = Mutex::new(link.server.uploads.then(|| link.start_uploaders()));
         Self { link, uploaders, folders: Known::new(), asked: OnceMap::new(), records: OnceMap::new() }
     }
@@ -231,6 +234,8 @@ impl Link {
                 return client.put_result(digest, printing(record));
             }
         };
+        let turn = self.turns.get(name.clone(), Arc::default);
+        let _turn = turn.lock().expect("an upload does not panic");
         let Described { digest, mut made } = slot_for(client, slots, &pass)?;
         let result = describe::result(key, &pass, &mut made)?;
         let inventory = (key, history.trees.reachable([key], MOST_LISTED));

@@ -39,9 +39,11 @@ struct Build<'a> {
     units: HashMap<Tracee, Watch>,
     /// Cargo was told to keep going only for the sake of refusals.
     has_failed: bool,
+    /// Whether a unit has failed that ran something which does not work under a tracer.
+    is_in_the_way: bool,
 }
 
-/// Runs `command`, and returns the status to exit with. Where it cannot be traced, it is not run, and this is `None`.
+/// Runs `command`, and returns the status to exit with. It is `None` where a Cargo that is not traced has to tell.
 pub(in crate::sandbox) fn observe_build(brief: &Brief, command: Command) -> Result<Option<u8>> {
     let (mut answer, mut tell) = io::pipe()?;
     // A daemon that the build starts, such as sccache, needs its tracer for as long as it lives. So that is a child.
@@ -53,8 +55,15 @@ pub(in crate::sandbox) fn observe_build(brief: &Brief, command: Command) -> Resu
     }
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let (owners, units) = Default::default();
-    let mut build =
-        Build { ground: Ground::new(brief), cargo: None, preload: preload(), owners, units, has_failed: false };
+    let mut build = Build {
+        ground: Ground::new(brief),
+        cargo: None,
+        preload: preload(),
+        owners,
+        units,
+        has_failed: false,
+        is_in_the_way: false,
+    };
     // Cargo looks at thousands of files to find that it has nothing to do, so where we can, only its children are filtered.
     let prepare = if cfg!(target_arch = "x86_64") { filter::allow } else { filter::install };
     let ended = Waiting::with(command, prepare).and_then(|cargo| {
@@ -63,6 +72,11 @@ pub(in crate::sandbox) fn observe_build(brief: &Brief, command: Command) -> Resu
         cargo.follow(&mut build)
     });
     let status = match ended {
+        _ if build.is_in_the_way => {
+            let _ = io::stderr()
+                .write_all(b"note: that may have failed for being observed, so the build starts again unobserved\n");
+            None
+        }
         Ok(Termination::Exited(status)) => Some(status as u8),
         Ok(Termination::Signalled(signal)) => Some(128 + signal as u8),
         _ => None,
@@ -138,7 +152,7 @@ impl Observer for Build<'_> {
     fn is_exiting(&mut self, tracee: Tracee) {
         match self.units.remove(&tracee).filter(Watch::has_started) {
             Some(watch) if tracee.event().is_ok_and(|status| status == 0) => watch.write_down(&self.ground),
-            Some(_) => self.has_failed = true,
+            Some(watch) => (self.has_failed, self.is_in_the_way) = (true, self.is_in_the_way || watch.minds_tracer),
             None => {}
         }
     }

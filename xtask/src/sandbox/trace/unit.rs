@@ -37,6 +37,7 @@ const FOR_MESSAGES: [&str; 14] = [
     "TMPDIR",
     "RUSTUP_TOOLCHAIN",
 ];
+const SANITIZERS: [&str; 4] = ["libasan.", "liblsan.", "libtsan.", "libclang_rt."];
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const MOST_PATHS: usize = 100_000;
 
@@ -66,6 +67,8 @@ pub(super) struct Watch {
     announced: usize,
     /// Whether it has opened a shared library of the build, as the compiler does before it runs a macro.
     has_macros: bool,
+    /// Whether it has called ptrace, or started a setuid program or one with a sanitizer.
+    pub(super) minds_tracer: bool,
 }
 
 impl<'a> Ground<'a> {
@@ -106,6 +109,7 @@ impl Watch {
                 started: SystemTime::now(),
                 stamp: None,
                 paths: BTreeMap::new(),
+                identities: BTreeMap::new(),
                 variables: BTreeSet::new(),
                 reads_any_variable: false,
                 wrote: None,
@@ -119,6 +123,7 @@ impl Watch {
             programs: 0,
             announced: 0,
             has_macros: false,
+            minds_tracer: false,
             id,
         }
     }
@@ -147,6 +152,7 @@ impl Watch {
     pub(super) fn started(&mut self, ground: &mut Ground<'_>, tracee: Tracee) -> io::Result<()> {
         self.programs += 1;
         let program = program_of(tracee)?;
+        self.minds_tracer |= files::FileStat::of(&program).is_ok_and(|stat| stat.mode & libc::S_ISUID != 0);
         self.seen.reads_any_variable |= !is_of_toolchain(&program) && ground.in_build(&program).is_none();
         tracee.mapped_files()?.iter().for_each(|file| self.note(ground, file, Look::Found));
         Ok(())
@@ -158,7 +164,10 @@ impl Watch {
             Request::Listing { folder, .. } => self.note(ground, &folder, Look::Listed),
             Request::Shares(what) => self.lose(what.to_owned()),
             Request::Remounts => self.lose("changed its mounts or its root folder".to_owned()),
-            Request::Traces => self.lose("called ptrace".to_owned()),
+            Request::Traces => {
+                self.minds_tracer = true;
+                self.lose("called ptrace".to_owned());
+            }
         }
     }
 
@@ -180,6 +189,8 @@ impl Watch {
         }
         route.passed().for_each(|path| self.note(ground, path, Look::Found));
         let (path, effect) = (&route.end, access.effect);
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        self.minds_tracer |= SANITIZERS.iter().any(|start| name.starts_with(start.as_bytes()));
         self.has_macros |= access.is_read
             && route.exists()
             && path.extension() == Some("so".as_ref())
@@ -258,6 +269,8 @@ impl Watch {
         }
         self.seen.reads_any_variable |= self.announced < self.programs;
         self.seen.stamp = Stamp::of(&self.id);
+        let identity = |path: &RawPath| Some((path.clone(), files::FileStat::of(path).ok()?.identity));
+        self.seen.identities = self.seen.paths.keys().filter_map(identity).collect();
         // Without it, the unit counts as one that nobody watched.
         let _ = crate::cas::seal(&self.seen).and_then(|bytes| files::publish(&Observation::file(&self.id), &bytes));
     }

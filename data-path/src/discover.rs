@@ -1,7 +1,7 @@
 //! What the process was started with, and the search for its runfiles.
 
 use std::env;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::source::{Source, is_tree_name, with_suffix};
 
@@ -28,7 +28,7 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub(crate) fn of_this_process() -> Self {
         // `absolute` refuses an empty path, which makes an empty variable an unset one.
-        let variable = |name| path::absolute(env::var_os(name)?).ok();
+        let variable = |name| absolute(env::var_os(name)?);
         let argv0 = env::args_os().next().map(PathBuf::from);
         Self {
             manifest_file: variable(MANIFEST_FILE),
@@ -36,8 +36,8 @@ impl Inputs {
             test_srcdir: variable(TEST_SRCDIR),
             notes: variable(NOTES),
             package_dir: variable(PACKAGE_DIR),
-            executable: env::current_exe().and_then(path::absolute).ok(),
-            argv0_guess: argv0.as_ref().filter(|path| path.is_relative()).and_then(|path| path::absolute(path).ok()),
+            executable: env::current_exe().ok().and_then(absolute),
+            argv0_guess: argv0.as_ref().filter(|path| path.is_relative()).and_then(absolute),
             // A relative one means nothing once the working directory has changed.
             argv0: argv0.filter(|path| path.is_absolute()),
         }
@@ -75,7 +75,7 @@ impl Inputs {
         }
         let real = |path: &Path| path.canonicalize().ok();
         let own = programs().find_map(|program| beside(program))?;
-        own.tree.as_deref().is_none_or(|tree| real(tree) != real(&theirs)).then_some(own)
+        own.tree.as_deref().map_or(true, |tree| real(tree) != real(&theirs)).then_some(own)
     }
 
     /// The runfiles beside the program, else those of another program that it is a part of.
@@ -93,4 +93,11 @@ impl Inputs {
 fn beside(program: &Path) -> Option<Source> {
     Source::from_tree(&with_suffix(program, ".runfiles"))
         .or_else(|| Source::from_manifest(&with_suffix(program, ".runfiles_manifest")))
+}
+
+/// `std::path::absolute` is newer than our `rust-version`.
+fn absolute(path: impl AsRef<Path>) -> Option<PathBuf> {
+    let path = Some(path.as_ref()).filter(|path| !path.as_os_str().is_empty())?;
+    let start = if path.is_absolute() { PathBuf::new() } else { env::current_dir().ok()? };
+    Some(start.join(path).components().collect())
 }

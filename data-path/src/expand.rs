@@ -17,7 +17,7 @@ pub(crate) fn expand(
         let message = format!("cannot expand '{}': {why}", text.display());
         io::Error::new(kind, message)
     };
-    let ends_part = |rest: &[u8]| rest.first().is_none_or(|&byte| is_separator(byte.into()));
+    let ends_part = |rest: &[u8]| rest.first().map_or(true, |&byte| is_separator(byte.into()));
     let mut rest = text.as_encoded_bytes();
     let mut expanded = OsString::new();
     let mut in_runfiles = false;

@@ -50,8 +50,9 @@ impl Index {
         Ok(Self { workspace, folders, holds_copies })
     }
 
-    /// The runfiles path of a package's folder.
+    /// The runfiles path of the folder of a package, which is `NAME` or `NAME@VERSION`.
     pub(crate) fn folder_of(&self, package: &str) -> Option<PathBuf> {
-        Some(Path::new(&self.workspace).join(self.folders.get(package)?))
+        let by_name = || self.folders.get(package.split('@').next()?);
+        Some(Path::new(&self.workspace).join(self.folders.get(package).or_else(by_name)?))
     }
 }

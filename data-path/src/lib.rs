@@ -1,8 +1,8 @@
 //! Find a program's data files at run time, wherever it was started from.
 //!
 //! `cargo xtask test`, `run` and `stage-runfiles` put the data that `Cargo.toml` declares in a
-//! *runfiles tree*. A path in that tree is `WORKSPACE/<path from the workspace root>` or
-//! `ARCHIVE/<path>`.
+//! *runfiles tree*. A path in that tree is `WORKSPACE/<path from the workspace root>`,
+//! `ARCHIVE/<path>` or `DEPENDENCY/<path>`.
 //!
 //! ```no_run
 //! let logo = data_path::find("shop/app/assets/logo.svg")?;
@@ -64,7 +64,8 @@ pub fn find(path: impl AsRef<Path>) -> io::Result<PathBuf> {
 /// Like [`find`], from the folder of the package in which the call is written.
 ///
 /// A library can so reach its own data from any program that links it, without knowing the
-/// workspace's name. `here!("../shared/x")` reaches a neighbour's.
+/// workspace's name, also as a git or registry dependency. In a workspace, `here!("../shared/x")`
+/// reaches a neighbour's.
 ///
 /// ```
 /// assert!(data_path::here!("Cargo.toml")?.is_file());
@@ -73,7 +74,11 @@ pub fn find(path: impl AsRef<Path>) -> io::Result<PathBuf> {
 #[macro_export]
 macro_rules! here {
     ($path:expr $(,)?) => {
-        $crate::__here(::core::env!("CARGO_PKG_NAME"), ::core::env!("CARGO_MANIFEST_DIR"), $path)
+        $crate::__here(
+            ::core::concat!(::core::env!("CARGO_PKG_NAME"), "@", ::core::env!("CARGO_PKG_VERSION")),
+            ::core::env!("CARGO_MANIFEST_DIR"),
+            $path,
+        )
     };
 }
 

@@ -42,7 +42,7 @@ impl Runfiles {
             Some(named) => {
                 let own = inputs.own_in_place_of(&named);
                 // What is missing from a tree of its own is not for the test to declare.
-                inputs.notes.take_if(|_| own.is_some());
+                inputs.notes = inputs.notes.take().filter(|_| own.is_none());
                 (own.or(Some(named)), None)
             }
             None => {
@@ -68,13 +68,21 @@ impl Runfiles {
     pub(crate) fn here(&self, package: &str, built_in: &Path, path: &Path) -> io::Result<PathBuf> {
         // Under plain Cargo the tree may predate a move of the package, so the workspace decides.
         let mut folder = self.workspace()?.and_then(|it| it.folder_of(built_in));
+        // A dependency that is no member is where Cargo has put it.
+        if folder.is_none() && self.package_dir.is_some() && path.is_relative() {
+            if let Some(found) = Found::at(built_in.join(path))? {
+                return Ok(found.path);
+            }
+        }
         if let (None, Some(source)) = (&folder, &self.source) {
             folder = source.index()?.and_then(|index| index.folder_of(package));
         }
         let Some(folder) = folder else {
             let why = match (&self.source, &self.package_dir) {
                 (None, None) => self.why_no_tree(),
-                _ => format!("package `{package}` is not a workspace member in these runfiles"),
+                _ => format!(
+                    "package `{package}` is not a workspace member in these runfiles, and declares no such `data`"
+                ),
             };
             return Err(not_found(path, why));
         };
@@ -93,17 +101,13 @@ impl Runfiles {
             return Ok(path);
         }
         let source = self.source()?;
-        if let Some(source) = source
-            && let Some(found) = source.get(&key)?
-        {
+        if let Some(found) = source.map_or(Ok(None), |source| source.get(&key))? {
             return Ok(found.path);
         }
         if let Some(place) = self.workspace()?.and_then(|it| it.place(&key)) {
             return Ok(place);
         }
-        if let Some(source) = source
-            && let Some(place) = source.place(&key)?
-        {
+        if let Some(place) = source.map_or(Ok(None), |source| source.place(&key))? {
             return Ok(place);
         }
         match &self.executable {
@@ -145,20 +149,14 @@ impl Runfiles {
         if key.is_root() && want == Want::Anything {
             return Ok((self.tree(given)?, Origin::Staged));
         }
-        if want == Want::Anything
-            && let Some(path) = self.original(&key)?
-        {
+        if let Some(path) = if want == Want::Anything { self.original(&key)? } else { None } {
             return Ok((path, Origin::Workspace));
         }
-        if let Some(source) = self.source()?
-            && let Some(path) = choose(&key, want, |key| source.get(key))?
-        {
+        if let Some(path) = self.source()?.map_or(Ok(None), |source| choose(&key, want, |key| source.get(key)))? {
             return Ok((path, Origin::Staged));
         }
         let workspace = self.workspace()?;
-        if let Some(workspace) = workspace
-            && let Some(path) = choose(&key, want, |key| workspace.get(key))?
-        {
+        if let Some(path) = workspace.map_or(Ok(None), |workspace| choose(&key, want, |key| workspace.get(key)))? {
             return Ok((path, Origin::Workspace));
         }
         if let Some(notes) = &self.notes {

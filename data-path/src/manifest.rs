@@ -42,7 +42,7 @@ impl Manifest {
                 .zip(target.iter().rev())
                 .take_while(|(part, name)| *part == name.as_encoded_bytes())
                 .count();
-            if shared >= below && best.as_ref().is_none_or(|(most, _)| shared - below > *most) {
+            if shared >= below && best.as_ref().map_or(true, |(most, _)| shared - below > *most) {
                 best = Some((shared - below, target.ancestors().nth(below)?.into()));
                 // No entry can do better: the first part is not the name of a real folder.
                 if shared - below + 1 >= depth {

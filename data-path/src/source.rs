@@ -54,9 +54,7 @@ impl Source {
 
     /// The path of `key` if it is held here, and what is there.
     pub(crate) fn get(&self, key: &Key) -> io::Result<Option<Found>> {
-        if let Some(tree) = &self.tree
-            && let Some(found) = Found::at(key::under(tree, key.parts()))?
-        {
+        if let Some(found) = self.tree.as_ref().map_or(Ok(None), |tree| Found::at(key::under(tree, key.parts())))? {
             return Ok(Some(found));
         }
         match self.entries()?.and_then(|entries| entries.resolve(key)) {

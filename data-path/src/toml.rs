@@ -115,8 +115,8 @@ impl<'a> Scanner<'a> {
         let mut string = String::new();
         loop {
             // A multi-line string may end in quotes of its own: the last three close it.
-            if let Some(rest) = self.rest.strip_prefix(quote)
-                && !(multi_line && rest.starts_with(&quote[..1]))
+            if let Some(rest) =
+                self.rest.strip_prefix(quote).filter(|rest| !(multi_line && rest.starts_with(&quote[..1])))
             {
                 self.rest = rest;
                 return Some(string);

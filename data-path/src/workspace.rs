@@ -36,7 +36,9 @@ impl Workspace {
 
     /// The runfiles path of a folder in this workspace.
     pub(crate) fn folder_of(&self, folder: &Path) -> Option<PathBuf> {
-        let from = |root: &Path, folder: &Path| Some(Path::new(&self.name).join(folder.strip_prefix(root).ok()?));
+        let from = |root: &Path, folder: &Path| {
+            Some(Path::new(&self.name).join(without_dots(folder).strip_prefix(root).ok()?))
+        };
         // The build may have reached the workspace through another symlink than this run did.
         from(&self.root, folder).or_else(|| from(&self.root.canonicalize().ok()?, &folder.canonicalize().ok()?))
     }

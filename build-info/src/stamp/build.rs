@@ -69,7 +69,7 @@ pub(super) fn add_requested(info: &mut BuildInfo, config: &Config, watch: &mut W
 fn now(watch: &mut Watch) -> Result<i64, String> {
     match watch.variable("SOURCE_DATE_EPOCH") {
         Some(text) => text.parse().map_err(|_| format!("SOURCE_DATE_EPOCH is {text:?}, not a number of seconds")),
-        None => Ok(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs().cast_signed())),
+        None => Ok(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64)),
     }
 }
 

@@ -117,10 +117,10 @@ fn run(root: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, String> {
     }
     let mut output = command.output().map_err(|error| format!("cannot run the git program: {error}"))?;
     if !output.status.success() {
-        let verb = args[0].as_ref().display();
+        let verb = args[0].as_ref().to_string_lossy();
         return Err(format!("`git {verb}` failed: {}", text(&output.stderr).trim()));
     }
-    output.stdout.pop_if(|last| *last == b'\n');
+    output.stdout.truncate(output.stdout.len() - usize::from(output.stdout.ends_with(b"\n")));
     Ok(output.stdout)
 }
 
@@ -131,7 +131,7 @@ fn records(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Parses `MODE TYPE ID\tPATH`.
 fn tree_entry(record: &[u8]) -> Option<(PathBuf, Entry)> {
     let mut halves = record.splitn(2, |byte| *byte == b'\t');
-    let mut words = str::from_utf8(halves.next()?).ok()?.split(' ');
+    let mut words = std::str::from_utf8(halves.next()?).ok()?.split(' ');
     let mode = i32::from_str_radix(words.next()?, 8).ok()?;
     let id = words.nth(1)?.to_owned();
     Some((path_from(halves.next()?), Entry { mode, id }))

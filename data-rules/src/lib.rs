@@ -15,13 +15,13 @@ mod read;
 mod resolve;
 mod syntax;
 
-pub use diagnostics::{Diagnostics, Finding};
+pub use diagnostics::{Diagnostics, Finding, Stale};
 pub use expand::TEMPORARY_PREFIX;
 pub use model::archive::{Archive, Download};
 pub use model::layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use model::made::{Encoding, GenruleId, MadeFile, Origin};
 pub use model::resolved::{Genrule, Part, Program, Reason, Resolved, Source, Template, Word};
 pub use model::selection::ArchiveUse;
-pub use model::settings::{BuildScope, HostPath, Requires, Tag};
+pub use model::settings::{BuildScope, HiddenOnHost, HostPath, MOST_RETRIES, Requires, Tag};
 pub use model::tree::{FileTree, Folder, Link, Node};
-pub use resolve::{Need, Rules, Site};
+pub use resolve::{DependencyData, Need, Rules, Site};

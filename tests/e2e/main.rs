@@ -6,6 +6,7 @@ mod adopt;
 mod archives;
 mod cache;
 mod ci;
+mod daily;
 mod differential;
 mod genrules;
 mod manual;

@@ -30,6 +30,27 @@ pub struct Finding<'a> {
     pub help: Option<&'a str>,
     /// Whether the declarations can be used all the same.
     pub is_warning: bool,
+    /// What it is about, if that is no longer there.
+    pub stale: Option<&'a Stale>,
+}
+
+/// A declaration that may have been right until something was renamed or removed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stale {
+    /// One that matches nothing.
+    Entry {
+        /// As it is written.
+        text: String,
+        /// Its path before the first wildcard, from the workspace root.
+        prefix: PathBuf,
+    },
+    /// The table of a target that does not exist.
+    Table {
+        /// Its key, such as `test`.
+        kind: &'static str,
+        /// The target's name.
+        name: String,
+    },
 }
 
 impl Diagnostics {
@@ -47,6 +68,7 @@ impl Diagnostics {
             message: &item.problem.message,
             help: item.problem.help.as_deref(),
             is_warning: item.warning,
+            stale: item.problem.stale.as_deref(),
         })
     }
 
@@ -95,11 +117,16 @@ impl std::error::Error for Diagnostics {}
 pub(crate) struct Problem {
     message: String,
     help: Option<String>,
+    stale: Option<Box<Stale>>,
 }
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None }
+        Self { message: message.into(), help: None, stale: None }
+    }
+
+    pub(crate) fn stale(self, stale: Stale) -> Self {
+        Self { stale: Some(stale.into()), ..self }
     }
 
     pub(crate) fn help(self, help: impl Into<String>) -> Self {

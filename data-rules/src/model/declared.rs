@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::archive::ArchiveTable;
 use crate::diagnostics::{Problem, Span, Spanned};
 use crate::syntax::Pattern;
-use crate::{GenruleId, HostPath, MadeFile, Requires, Tag, TargetId};
+use crate::{GenruleId, HiddenOnHost, HostPath, MadeFile, Requires, Tag, TargetId};
 
 /// All the declarations of a workspace.
 #[derive(Default)]
@@ -70,11 +70,14 @@ pub(crate) struct Table {
     pub(crate) line: Option<usize>,
     pub(crate) key_lines: BTreeMap<String, usize>,
     pub(crate) data: Option<ArrayId>,
+    pub(crate) listed: Option<ArrayId>,
     pub(crate) hidden: Option<ArrayId>,
+    pub(crate) hidden_on_host: HiddenOnHost,
     pub(crate) env: BTreeMap<String, Spanned<Vec<Piece>>>,
     pub(crate) env_inherit: Vec<String>,
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) timeout: Option<Spanned<Duration>>,
+    pub(crate) retries: Option<Spanned<u32>>,
     pub(crate) tags: Vec<Tag>,
     pub(crate) requires: Requires,
 }

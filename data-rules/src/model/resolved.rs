@@ -6,13 +6,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArchiveUse, FileTree, HostPath, MadeFile, Requires, Tag, TargetId};
+use crate::{ArchiveUse, FileTree, HiddenOnHost, HostPath, MadeFile, Requires, Tag, TargetId};
 
 /// Everything that the declarations give to one target.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resolved {
     /// The declared source files, from the workspace root, without the hidden ones.
     pub files: FileTree,
+    /// What `listed` matches, likewise.
+    pub listed: FileTree,
+    /// The host paths and variables in `hidden`.
+    pub hidden_on_host: HiddenOnHost,
     /// What `hidden` matches now, at its physical place. Each match is a [`crate::Node::File`],
     /// also when it is a folder or a symlink on disk.
     pub hidden: FileTree,
@@ -33,6 +37,8 @@ pub struct Resolved {
     pub host_paths: Vec<HostPath>,
     /// How long the target may run.
     pub timeout: Option<Duration>,
+    /// How often it is run again after a failure.
+    pub retries: u32,
     /// How it must be run.
     pub tags: BTreeSet<Tag>,
     /// What it is skipped without.

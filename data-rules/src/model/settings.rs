@@ -1,11 +1,15 @@
 //! The values of settings that a target gets as they are declared.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::syntax::{Key, keys};
+
+/// The most that `retries` may be.
+pub const MOST_RETRIES: u32 = 100;
 
 /// A path on the host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,4 +66,13 @@ pub struct Requires {
     pub paths: Vec<HostPath>,
     /// Variables that are set.
     pub env: Vec<String>,
+}
+
+/// What a target is meant to do without, outside the workspace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HiddenOnHost {
+    /// Paths.
+    pub paths: BTreeSet<HostPath>,
+    /// The names of variables.
+    pub variables: BTreeSet<String>,
 }

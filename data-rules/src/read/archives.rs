@@ -87,9 +87,12 @@ impl Reader<'_> {
                     let links = links.iter().filter_map(|link| Some((link.key.to_owned(), self.text(link)?)));
                     Some(Value::Links(links.collect()))
                 }
-                Some(ArchiveKey::Target) => None,
+                // These are read apart.
+                Some(ArchiveKey::Target | ArchiveKey::Visibility) => None,
                 None => {
-                    self.misspelt_key(&field, &ArchiveKey::names_where(ArchiveKey::suits_twin));
+                    let suits =
+                        |key: ArchiveKey| key.suits_twin() || (platform.is_none() && key == ArchiveKey::Visibility);
+                    self.misspelt_key(&field, &ArchiveKey::names_where(suits));
                     None
                 }
             };

@@ -9,6 +9,7 @@ use toml_edit::Item;
 use super::field::Field;
 use super::keys::{GenruleKey, SectionKey, Setting};
 use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
+use super::visibility::Guarded;
 use crate::diagnostics::{Diagnostic, Problem, Span};
 use crate::model::declared::{Argument, Body, Run, Table};
 use crate::paths::normalize;
@@ -72,6 +73,7 @@ impl Reader<'_> {
             runs.push(id);
         }
         self.run = None;
+        self.visibility(Guarded::Genrule(self.folder.to_owned(), name.to_owned()), table);
         if !self.labels.add_genrule(self.folder, name, all_outs) {
             self.error(named_twice("genrules", name), &table.key_span);
         }
@@ -167,7 +169,7 @@ impl Reader<'_> {
                     Some(GenruleKey::Tools) => body.tools = Some(self.data(owner, field)),
                     Some(GenruleKey::Cmd) => body.commands = self.commands(field),
                     // These were read with its name, and unknown keys were reported then.
-                    Some(GenruleKey::Outs | GenruleKey::Matrix) => {}
+                    Some(GenruleKey::Outs | GenruleKey::Matrix | GenruleKey::Visibility) => {}
                     None => {
                         if let Some(key) = Setting::named(field.key).filter(|key| key.suits_genrule()) {
                             self.setting(key, owner, field, &mut body.table);

@@ -7,7 +7,9 @@ keys! {
     pub(super) enum Setting {
         /// The files, folders, globs and labels that the target needs. An entry that starts with `!` takes some out.
         Data = "data",
-        /// Paths and globs that are absent on purpose: `ENOENT`, and no failure.
+        /// Folders that it walks. It sees all in them, but a file's content counts only if it looks at that file.
+        Listed = "listed",
+        /// Paths, globs, host paths and `$VARIABLE`s that are absent on purpose: no failure, and no note.
         Hidden = "hidden",
         /// Variables to set. `$(location X)` is the path of an entry, and `$$` is a dollar sign.
         Env = "env",
@@ -17,6 +19,8 @@ keys! {
         HostPaths = "host-paths",
         /// How long it may run, such as `90s` or `1h 30m`. There is no limit by default.
         Timeout = "timeout",
+        /// How often a failing target is run again. A late pass is reported as flaky.
+        Retries = "retries",
         /// Demands on how it is run.
         Tags = "tags",
         /// The target is skipped unless these are there.
@@ -54,6 +58,8 @@ keys! {
     pub(super) enum FilegroupKey {
         /// The entries that the filegroup stands for.
         Srcs = "srcs",
+        /// The packages that may name it, such as `//app` or `//tools/...`. By default all may.
+        Visibility = "visibility",
     }
 
     /// What a genrule takes besides [some settings](Setting::suits_genrule).
@@ -68,6 +74,8 @@ keys! {
         Cmd = "cmd",
         /// The values of variables, used as `$(NAME)`. It runs once for each combination.
         Matrix = "matrix",
+        /// The packages that may name it, such as `//app` or `//tools/...`. By default all may.
+        Visibility = "visibility",
     }
 
     pub(super) enum ArchiveKey {
@@ -91,6 +99,8 @@ keys! {
         References = "references",
         /// What to use instead. It warns on use.
         Deprecated = "deprecated",
+        /// The packages that may name it, such as `//app` or `//tools/...`. By default all may.
+        Visibility = "visibility",
         /// Replaces keys on one platform, by `cfg(…)` or triple.
         Target = "target",
     }
@@ -106,7 +116,7 @@ pub(super) struct Section {
 
 impl Setting {
     pub(super) fn suits_genrule(self) -> bool {
-        !matches!(self, Self::Data | Self::Requires)
+        !matches!(self, Self::Data | Self::Listed | Self::Retries | Self::Requires)
     }
 }
 
@@ -131,6 +141,6 @@ impl ArchiveKey {
     }
 
     pub(super) fn suits_twin(self) -> bool {
-        self != Self::Target
+        !matches!(self, Self::Target | Self::Visibility)
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::field::{Field, with_article};
 use super::labels::Labels;
+use super::visibility::{Guard, Guarded};
 use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::model::declared::Declared;
 use crate::syntax::suggest;
@@ -19,6 +20,8 @@ pub(super) struct Reader<'a> {
     pub(super) warnings: Diagnostics,
     /// The outs of all genrules, by their paths.
     pub(super) outs: BTreeMap<PathBuf, (MadeFile, Span)>,
+    /// Who may name what is not public.
+    pub(super) guards: BTreeMap<Guarded, Guard>,
     /// Of the manifest that is being read; absolute.
     pub(super) folder: &'a Path,
     /// The owner of the `runfiles` table that is being read; `None` for the workspace.
@@ -27,7 +30,13 @@ pub(super) struct Reader<'a> {
     pub(super) run: Option<GenruleId>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub(super) fn new(layout: &'a Layout) -> Self {
+        let (declared, errors, warnings, outs, guards) = Default::default();
+        let (labels, folder) = (Labels::new(layout), &layout.root);
+        Self { layout, declared, labels, errors, warnings, outs, guards, folder, package: None, run: None }
+    }
+
     /// Its fields; it is an error if it is no table.
     pub(super) fn table<'f>(&mut self, field: &Field<'f>) -> Vec<Field<'f>> {
         let how = if field.item.is_array_of_tables() { "with single brackets" } else { "and its keys below that" };

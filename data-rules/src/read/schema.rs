@@ -37,7 +37,7 @@ fn schema() -> Value {
             ("package", section(Section { of_package: true, is_twin: false })),
             ("workspace", section(Section { of_package: false, is_twin: false })),
             ("settings", table(settings(|_| true))),
-            ("filegroup", required(table(properties(|_| true, filegroup)), &FilegroupKey::names())),
+            ("filegroup", required(table(properties(|_| true, filegroup)), &[FilegroupKey::Srcs.name()])),
             ("genrule", genrule_table()),
             ("archive", table(properties(|_| true, archive))),
         ]
@@ -87,9 +87,10 @@ fn settings(keep: impl Fn(Setting) -> bool) -> Properties {
 
 fn setting(key: Setting) -> Value {
     match key {
-        Setting::Data | Setting::Hidden | Setting::EnvInherit | Setting::HostPaths => strings(),
+        Setting::Data | Setting::Listed | Setting::Hidden | Setting::EnvInherit | Setting::HostPaths => strings(),
         Setting::Env => map_of(string()),
         Setting::Timeout => json!({ "type": "string", "pattern": "[0-9].*[^0-9.]" }),
+        Setting::Retries => json!({ "type": "integer", "minimum": 0, "maximum": crate::MOST_RETRIES }),
         Setting::Tags => list_of(json!({ "type": "string", "enum": Tag::names() })),
         Setting::Requires => table(properties(|_| true, requirement)),
     }
@@ -103,7 +104,7 @@ fn requirement(key: Requirement) -> Value {
 
 fn filegroup(key: FilegroupKey) -> Value {
     match key {
-        FilegroupKey::Srcs => strings(),
+        FilegroupKey::Srcs | FilegroupKey::Visibility => strings(),
     }
 }
 
@@ -115,7 +116,7 @@ fn genrule_table() -> Value {
 
 fn genrule(key: GenruleKey) -> Value {
     match key {
-        GenruleKey::Srcs | GenruleKey::Tools => strings(),
+        GenruleKey::Srcs | GenruleKey::Tools | GenruleKey::Visibility => strings(),
         GenruleKey::Outs => filled(strings()),
         GenruleKey::Cmd => json!({ "anyOf": [filled(strings()), filled(list_of(filled(strings())))] }),
         GenruleKey::Matrix => map_of(json!({ "type": "array", "items": string(), "minItems": 1, "uniqueItems": true })),
@@ -131,6 +132,7 @@ fn archive(key: ArchiveKey) -> Value {
         ArchiveKey::Extract | ArchiveKey::Executable => json!({ "type": "boolean" }),
         ArchiveKey::Manifest => required(table(properties(is_download, archive)), &Key::names_where(is_download)),
         ArchiveKey::References => map_of(string()),
+        ArchiveKey::Visibility => strings(),
         ArchiveKey::Target => map_of(table(properties(ArchiveKey::suits_twin, archive))),
     }
 }

@@ -8,7 +8,7 @@ use super::reader::Reader;
 use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Scope, Table};
 use crate::syntax::{Key, suggest};
-use crate::{Package, TargetKind};
+use crate::{Package, Stale, TargetKind};
 
 impl Reader<'_> {
     /// Reads `runfiles` itself, or its twin for a platform.
@@ -35,14 +35,16 @@ impl Reader<'_> {
 
     pub(super) fn filegroup(&mut self, id: ArrayId, filegroup: &Field<'_>) {
         let fields = self.table(filegroup);
-        if fields.is_empty() && filegroup.item.is_table_like() {
+        if fields.iter().all(|field| field.key == FilegroupKey::Visibility.name()) && filegroup.item.is_table_like() {
             let problem = Problem::new(format!("the filegroup `{}` has no `srcs`", filegroup.key));
             self.error(problem, &filegroup.key_span);
         }
         for field in fields {
             match FilegroupKey::named(field.key) {
                 Some(FilegroupKey::Srcs) => self.declared.arrays[id.0] = self.array(filegroup, &field, true),
-                None => self.unknown_key(&field, Some("a filegroup has only `srcs`".to_owned())),
+                // It was read with its name.
+                Some(FilegroupKey::Visibility) => {}
+                None => self.unknown_key(&field, Some("a filegroup has only `srcs` and `visibility`".to_owned())),
             }
         }
     }
@@ -150,7 +152,9 @@ impl Reader<'_> {
     pub(super) fn setting(&mut self, key: Setting, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
         match key {
             Setting::Data => table.data = Some(self.data(owner, field)),
-            Setting::Hidden => table.hidden = Some(self.hidden(owner, field)),
+            Setting::Listed => table.listed = Some(self.listed(owner, field)),
+            Setting::Hidden => self.hidden(owner, field, table),
+            Setting::Retries => table.retries = self.retries(field),
             Setting::Env => table.env = self.env(field),
             Setting::EnvInherit => table.env_inherit = self.variables(field),
             Setting::HostPaths => table.host_paths = self.host_paths(field),
@@ -175,6 +179,7 @@ impl Reader<'_> {
             )),
             "build" => Some("`build` stands in `[workspace.metadata.runfiles]`".to_owned()),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
+            "visibility" => Some("only a filegroup, a genrule or an archive has `visibility`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),
             key if TargetKind::named(key).is_some() && self.package.is_none() => {
                 Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
@@ -195,5 +200,7 @@ fn no_such_target(package: &Package, kind: TargetKind, name: &str) -> Problem {
         Some(other) => Some(format!("did you mean `{}.{name}`?", other.kind.name())),
         None => suggest::among(name, &names),
     };
-    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.name())).maybe_help(help)
+    Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.name()))
+        .maybe_help(help)
+        .stale(Stale::Table { kind: kind.name(), name: name.to_owned() })
 }

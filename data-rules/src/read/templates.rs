@@ -53,6 +53,7 @@ impl Reader<'_> {
     fn location(&mut self, text: &str, span: &Span) -> Result<ArrayId, Problem> {
         let text = self.entry_text(text)?;
         let mut label = self.labels.parse(self.folder, &text, true)?;
+        self.check_visible(&label, &text, span);
         // A genrule's own outs need no colon.
         if let Label::Paths(pattern) = &label
             && let Some(run) = self.run.as_ref().and_then(|id| self.declared.runs.get(id))

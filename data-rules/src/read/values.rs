@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::field::Field;
 use super::keys::Requirement;
 use super::reader::{Reader, check_name};
-use crate::diagnostics::{Problem, Spanned};
-use crate::model::declared::{Array, ArrayId, Entry, Label, Piece};
+use crate::diagnostics::{Problem, Span, Spanned};
+use crate::model::declared::{Array, ArrayId, Entry, Label, Piece, Table};
 use crate::paths::{canonical, normalize};
-use crate::syntax::{Key, check_separators, has_drive, suggest};
-use crate::{BuildScope, HostPath, Requires, Tag};
+use crate::syntax::{Key, check_separators, has_drive, is_host_path, suggest};
+use crate::{BuildScope, HostPath, MOST_RETRIES, Requires, Tag};
 
 impl Reader<'_> {
     /// Reads `data`, or a genrule's `srcs` or `tools`.
@@ -19,11 +19,32 @@ impl Reader<'_> {
         self.declared.add_array(array)
     }
 
-    pub(super) fn hidden(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
-        let array = self.array(table, field, false);
+    pub(super) fn listed(&mut self, owner: &Field<'_>, field: &Field<'_>) -> ArrayId {
+        let array = self.array(owner, field, true);
+        self.only_paths(array, field)
+    }
+
+    pub(super) fn hidden(&mut self, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
+        let mut in_workspace = Vec::new();
+        for (text, span) in self.strings(field) {
+            let leaves = text.starts_with("..") && !normalize(&self.folder.join(text)).starts_with(&self.layout.root);
+            let taken = match text.strip_prefix('$').filter(|name| is_identifier(name)) {
+                Some(name) => Ok(_ = table.hidden_on_host.variables.insert(name.to_owned())),
+                None if leaves || text == "~" || is_host_path(text) => self
+                    .outside_path(text, "write its path from this manifest's folder")
+                    .map(|path| _ = table.hidden_on_host.paths.insert(path)),
+                None => Ok(in_workspace.push((text, span.clone()))),
+            };
+            taken.unwrap_or_else(|problem| self.error(problem, &span));
+        }
+        let array = self.entries(owner, in_workspace, false);
+        table.hidden = Some(self.only_paths(array, field));
+    }
+
+    fn only_paths(&mut self, array: Array, field: &Field<'_>) -> ArrayId {
         for entry in array.included.iter().chain(&array.excluded) {
             if !matches!(entry.label, Label::Paths(_)) {
-                let problem = Problem::new(format!("`hidden` takes paths, and `{}` is none", entry.text))
+                let problem = Problem::new(format!("`{}` takes paths, and `{}` is none", field.key, entry.text))
                     .help("for a path with the name of a filegroup, program or made file, write `:./NAME`");
                 self.error(problem, &entry.span);
             }
@@ -32,15 +53,25 @@ impl Reader<'_> {
     }
 
     pub(super) fn array(&mut self, table: &Field<'_>, field: &Field<'_>, must_exist: bool) -> Array {
+        let strings = self.strings(field);
+        self.entries(table, strings, must_exist)
+    }
+
+    fn entries(&mut self, table: &Field<'_>, strings: Vec<(&str, Span)>, must_exist: bool) -> Array {
         let mut array = Array { table: table.path.clone(), ..Array::default() };
-        for (text, span) in self.strings(field) {
+        for (text, span) in strings {
             let (list, text, must_exist) = match text.strip_prefix('!') {
                 Some(rest) => (&mut array.excluded, rest, false),
                 None => (&mut array.included, text, must_exist),
             };
             let parse = |text: String| Ok((self.labels.parse(self.folder, &text, must_exist)?, text));
             match self.entry_text(text).and_then(parse) {
-                Ok((label, text)) => list.push(Entry { text, span, label }),
+                Ok((label, text)) => {
+                    if must_exist {
+                        self.check_visible(&label, &text, &span);
+                    }
+                    list.push(Entry { text, span, label });
+                }
                 Err(problem) => self.error(problem, &span),
             }
         }
@@ -73,16 +104,19 @@ impl Reader<'_> {
 
     pub(super) fn host_paths(&mut self, field: &Field<'_>) -> Vec<HostPath> {
         self.list(field, |reader, text| {
-            let path = reader.host_path(text)?;
-            if let HostPath::Absolute(path) = &path
-                && (path.starts_with(&reader.layout.root)
-                    || canonical(path).is_ok_and(|real| real.starts_with(&reader.layout.root)))
-            {
-                return Err(Problem::new(format!("`{text}` is inside the workspace"))
-                    .help("name it in `data`; `host-paths` is for what lies outside"));
-            }
-            Ok(path)
+            reader.outside_path(text, "name it in `data`; `host-paths` is for what lies outside")
         })
+    }
+
+    /// `help` is for one that lies in the workspace.
+    fn outside_path(&self, text: &str, help: &str) -> Result<HostPath, Problem> {
+        let (path, root) = (self.host_path(text)?, &self.layout.root);
+        if let HostPath::Absolute(path) = &path
+            && (path.starts_with(root) || canonical(path).is_ok_and(|real| real.starts_with(root)))
+        {
+            return Err(Problem::new(format!("`{text}` is inside the workspace")).help(help));
+        }
+        Ok(path)
     }
 
     fn host_path(&self, text: &str) -> Result<HostPath, Problem> {
@@ -114,6 +148,17 @@ impl Reader<'_> {
             Some(Err(error)) => Problem::new(format!("`{number}` is no duration: {error}"))
                 .help("write it like \"90s\", \"5m\" or \"1h 30m\""),
             None => field.wrong_type("a string like \"90s\""),
+        };
+        self.error(problem, &span);
+        None
+    }
+
+    pub(super) fn retries(&mut self, field: &Field<'_>) -> Option<Spanned<u32>> {
+        let (count, span) = (field.item.as_integer(), field.span());
+        let problem = match count.and_then(|count| u32::try_from(count).ok()).filter(|count| *count <= MOST_RETRIES) {
+            Some(value) => return Some(Spanned { value, span }),
+            None if count.is_some() => Problem::new(format!("`retries` must be from 0 to {MOST_RETRIES}")),
+            None => field.wrong_type("a whole number").help("write it like `retries = 2`"),
         };
         self.error(problem, &span);
         None
@@ -159,4 +204,8 @@ fn check_variable(name: &str) -> Result<(), Problem> {
             .help("write one whole name, without `$`, `*` or `=`; values are set in `env`"));
     }
     Ok(())
+}
+
+fn is_identifier(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -1,11 +1,23 @@
 //! Finds the faults of all declarations at once.
 
 use super::resolver::Resolver;
-use crate::expand::Data;
+use crate::expand::{Data, link_closure};
 use crate::model::declared::Piece;
-use crate::{Diagnostics, Platform, Role, Rules};
+use crate::{Diagnostics, FileTree, Platform, Role, Rules};
 
 impl Rules {
+    /// The source files that any table or genrule names on `platform`. Entries with faults give nothing.
+    pub fn all_files(&self, platform: &Platform) -> FileTree {
+        let (declared, mut files) = (&self.declared, FileTree::default());
+        let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
+        let tables = tables.filter(|table| platform.meets(&table.platform));
+        let of_genrules = declared.runs.values().flat_map(|run| run.body.arrays());
+        for id in tables.flat_map(|table| table.data.into_iter().chain(table.listed)).chain(of_genrules) {
+            files.merge(&self.expand(id).all.files);
+        }
+        link_closure(&self.expander().disk, &files, &FileTree::default()).0
+    }
+
     /// Expands every filegroup and genrule, and every array that holds on `platform`, and reports
     /// all errors. It does not look into archives.
     ///
@@ -15,7 +27,7 @@ impl Rules {
         let (declared, mut resolver) = (&self.declared, Resolver::new(self, platform));
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables: Vec<_> = tables.filter(|table| platform.meets(&table.platform)).collect();
-        let data = tables.iter().filter_map(|table| table.data);
+        let data = tables.iter().flat_map(|table| table.data.into_iter().chain(table.listed));
         self.expander().walk_ahead(declared, data.clone().chain(declared.filegroups.clone()));
         let mut used = Data::default();
         for expansion in data.map(|id| self.expand(id)) {

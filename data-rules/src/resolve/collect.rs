@@ -81,6 +81,12 @@ impl<'a> Collector<'a> {
             self.hidden.merge(&hidden.all.files);
             self.errors.extend(hidden.errors.clone());
         }
+        if let Some(listed) = table.listed.map(|id| rules.expand(id)) {
+            self.resolved.listed.merge(&listed.all.files);
+            self.errors.extend(listed.errors.clone());
+        }
+        self.resolved.hidden_on_host.paths.extend(table.hidden_on_host.paths.iter().cloned());
+        self.resolved.hidden_on_host.variables.extend(table.hidden_on_host.variables.iter().cloned());
         self.resolved.host_paths.extend_from_slice(&table.host_paths);
     }
 
@@ -121,6 +127,11 @@ impl<'a> Collector<'a> {
         resolver.errors.extend(take(&mut self.errors));
         let expander = rules.expander();
         (resolved.files, resolved.outside) = link_closure(&expander.disk, &data.files, hidden);
+        let (listed, beyond) = link_closure(&expander.disk, &resolved.listed, hidden);
+        resolved.listed = listed;
+        resolved.outside.extend(beyond);
+        resolved.outside.sort();
+        resolved.outside.dedup_by(|later, earlier| later.starts_with(earlier));
         resolved.reasons.retain_mut(|reason| {
             (reason.files, _) = link_closure(&expander.disk, &reason.files, hidden);
             !reason.files.is_empty()

@@ -3,11 +3,13 @@
 mod archives;
 mod check;
 mod collect;
+mod dependency;
 mod genrules;
 mod needs;
 mod resolver;
 mod rules;
 mod settings;
 
+pub use dependency::DependencyData;
 pub use needs::Need;
 pub use rules::{Rules, Site};

@@ -99,6 +99,14 @@ impl Rules {
         Some(self.labels.entry_for_path(base.as_deref(), &pattern.prefix()) + &pattern.after_prefix())
     }
 
+    /// The path from the root that an `entry` of the manifest in `folder` starts with, and the glob that follows it.
+    pub fn split_entry(&self, entry: &str, folder: &Path) -> Option<(PathBuf, String)> {
+        match self.labels.parse(&normalize(&self.layout.root.join(folder)), entry, false) {
+            Ok(Label::Paths(pattern)) => Some((pattern.prefix(), pattern.after_prefix())),
+            _ => None,
+        }
+    }
+
     /// The shortest label that names `program` in `package` and nothing else.
     pub fn entry_for_program(&self, package: &str, program: &TargetId) -> String {
         let (base, folder) = (self.absolute_folder(package), self.absolute_folder(&program.package));

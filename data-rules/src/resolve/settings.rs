@@ -21,6 +21,7 @@ pub(super) struct Visible {
 #[derive(Default)]
 pub(super) struct Nearest<'a> {
     timeout: Option<Duration>,
+    retries: u32,
     env: BTreeMap<&'a str, &'a Spanned<Vec<Piece>>>,
 }
 
@@ -40,7 +41,7 @@ impl Resolver<'_> {
         tidy(&mut resolved.host_paths);
 
         let nearest = self.nearest(levels);
-        resolved.timeout = nearest.timeout;
+        (resolved.timeout, resolved.retries) = (nearest.timeout, nearest.retries);
         for (name, pieces) in nearest.env {
             let template = self.template(&pieces.value, visible, resolved);
             resolved.env.insert(name.to_owned(), template);
@@ -60,6 +61,10 @@ impl Resolver<'_> {
             let timeouts = level.iter().filter_map(|table| Some(("timeout", table.timeout.as_ref()?)));
             if let Some(timeout) = self.agreed(timeouts, Duration::eq).remove("timeout") {
                 nearest.timeout = Some(timeout.value);
+            }
+            let retries = level.iter().filter_map(|table| Some(("retries", table.retries.as_ref()?)));
+            if let Some(retries) = self.agreed(retries, u32::eq).remove("retries") {
+                nearest.retries = retries.value;
             }
             let env = level.iter().flat_map(|table| &table.env).map(|(name, value)| (name.as_str(), value));
             nearest.env.extend(self.agreed(env, |a, b| a.iter().map(spelling).eq(b.iter().map(spelling))));

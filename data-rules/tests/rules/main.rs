@@ -13,3 +13,4 @@ mod symlinks;
 mod tables;
 mod trees;
 mod validator;
+mod visibility;

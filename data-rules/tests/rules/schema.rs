@@ -78,11 +78,11 @@ fn both_refuse_bad_values() {
 }
 
 #[test]
-fn both_refuse_a_number_for_any_key() {
+fn both_refuse_a_negative_number_for_any_key() {
     let judges = Judges::new();
     let document: DocumentMut = EVERY_KEY.parse().unwrap();
     for path in fields(document.as_item()).into_iter().filter(|path| path.len() >= 3) {
-        let manifest = with(&document, &path, toml_edit::value(1));
+        let manifest = with(&document, &path, toml_edit::value(-1));
         assert_eq!(judges.verdicts(&manifest), (false, false), "{path:?}");
     }
 }
@@ -101,7 +101,7 @@ fn both_know_the_same_keys_in_each_table() {
         tables += 1;
         for key in &keys {
             let path = [&path[..], std::slice::from_ref(key)].concat();
-            judges.fixture.write("Cargo.toml", &with(&document, &path, toml_edit::value(1)));
+            judges.fixture.write("Cargo.toml", &with(&document, &path, toml_edit::value(-1)));
             let is_unknown = judges.fixture.load().unwrap_err().to_string().contains(&format!("unknown key `{key}`"));
             assert_eq!(is_unknown, known.get(key).is_none(), "{path:?}");
         }

@@ -25,10 +25,13 @@ fn fits(root: &Value, schema: &Value, item: &Item) -> bool {
                 "array" => item.is_array(),
                 "string" => item.is_str(),
                 "boolean" => item.is_bool(),
+                "integer" => item.is_integer(),
                 other => panic!("unknown type {other}"),
             },
             "enum" => each().any(|choice| choice.as_str() == item.as_str()),
             "minLength" => item.as_str().is_none_or(|own| own.chars().count() >= number()),
+            "minimum" => item.as_integer().is_none_or(|own| Some(own) >= rule.as_i64()),
+            "maximum" => item.as_integer().is_none_or(|own| Some(own) <= rule.as_i64()),
             "pattern" => {
                 let pattern = RegexBuilder::new(text()).unicode(false).build().unwrap();
                 item.as_str().is_none_or(|own| pattern.is_match(own.as_bytes()))

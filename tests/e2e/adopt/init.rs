@@ -175,6 +175,21 @@ fn the_stamp_is_wired_once() {
 }
 
 #[test]
+fn the_stamp_s_costs_are_told() {
+    let init = |keys: &str, more: &str| {
+        let project = lone();
+        project.write("Cargo.toml", project.read("Cargo.toml").replacen("[package]", &format!("[package]\n{keys}"), 1));
+        (project.tool(&format!("init --build-info app {more} {GIT}")).exits(0), project.read("Cargo.toml"))
+    };
+    let (said, _) = init("rust-version = '1.90'", "");
+    let said = said.says("change it to `stamp-lite`").says("warning: `cargo publish` will refuse `app`");
+    said.says("warning: `app` has `rust-version = \"1.90\"`, and `stamp` needs Rust 1.95").says("or use `stamp-lite`");
+    let (said, manifest) = init("rust-version = '1.90'\npublish = false", "--stamp-lite");
+    said.never_says("warning").never_says("note");
+    assert!(manifest.contains(r#"features = ["stamp-lite"]"#), "{manifest}");
+}
+
+#[test]
 fn a_build_script_that_exists_is_explained_and_nothing_is_embedded_until_it_stamps() {
     let project = lone();
     let init = || Said::by(project.tool_command("init --build-info app --path").arg(repository(""))).exits(0);

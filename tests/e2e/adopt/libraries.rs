@@ -54,6 +54,7 @@ fn each_library_works_after_fix_alone() {
     fix_makes_it_green_and_only_once(&project, &under_cargo);
     let fixed = files(&project);
     for step in [
+        trybuild_is_cached_until_something_that_it_used_changes,
         a_new_wrong_case_is_red,
         switches_rewrite_snapshots,
         a_seed_is_saved_and_replayed,
@@ -108,6 +109,32 @@ fn fix_makes_it_green_and_only_once(project: &Project, under_cargo: &Said) {
     project.tool("fix").exits(0).says("there is nothing to declare");
     run(project, "test --update", &[]).exits(0);
     assert_eq!(files(project), after);
+}
+
+fn trybuild_is_cached_until_something_that_it_used_changes(project: &Project) {
+    let expect = |backend: &str, code, is_cached: bool| {
+        let said = run(project, &format!("test with-trybuild::ui --explain --sandbox {backend}"), &[]).exits(code);
+        assert_eq!(said.verdict("with-trybuild::ui")["cached"], is_cached, "{said}");
+        said
+    };
+    for backend in crate::support::backends() {
+        run(project, &format!("test with-trybuild::ui --sandbox {backend}"), &[]).exits(0);
+        project.append("crates/insta/tests/outer.rs", "// It never looks at this one.");
+        expect(backend, 0, true);
+        // Only the inner build would notice these.
+        for (file, from, to) in
+            [("src/lib.rs", "macro_rules! refuse", "macro_rules! other"), ("tests/ui/refused.rs", "Hello", "Bye")]
+        {
+            let (path, before) = (format!("crates/trybuild/{file}"), project.read(&format!("crates/trybuild/{file}")));
+            project.write(&path, before.replace(from, to));
+            expect(backend, 3, false);
+            project.write(&path, before);
+        }
+    }
+    // One that does more with its tag still gets the whole build folder.
+    let looks = r#"#[test] fn lists() { assert!(std::fs::read_dir("../../target/debug/deps").unwrap().count() > 9) }"#;
+    project.append("crates/trybuild/tests/ui.rs", looks);
+    expect("namespace", 0, false).says("uses more of the build than trybuild does");
 }
 
 /// These libraries find their cases by listing a folder, and the passes are in the cache by now.

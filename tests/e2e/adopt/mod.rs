@@ -7,4 +7,6 @@ mod packaged;
 #[cfg(target_os = "linux")]
 mod placement;
 #[cfg(target_os = "linux")]
+mod repairs;
+#[cfg(target_os = "linux")]
 mod update;

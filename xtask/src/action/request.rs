@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use data_rules::{FileTree, HostPath, MadeFile, Node, Tag};
+use data_rules::{FileTree, HiddenOnHost, HostPath, MadeFile, Node, Tag};
 
 use super::runfiles::{Mount, Runfiles, manifest_of, tree_of};
 use crate::cas::Digest;
@@ -26,6 +26,12 @@ pub(crate) struct Action {
     pub(crate) private: BTreeSet<OsString>,
     /// The declared files, from the workspace root.
     pub(crate) data: FileTree,
+    /// What it sees besides, whose content counts only if it looks at it.
+    pub(crate) listed: FileTree,
+    /// What it gets no note on. It is no input.
+    pub(crate) hidden_on_host: HiddenOnHost,
+    /// For a test that runs Cargo only as trybuild does: the one folder of the build that it needs for that.
+    pub(crate) inner_build: Option<PathBuf>,
     /// What is absent on purpose, from the workspace root.
     pub(crate) hidden: FileTree,
     pub(crate) sources: Sources,
@@ -113,6 +119,25 @@ impl Action {
         self.tags.contains(&tag)
     }
 
+    /// Whether it gets the real build folders, whole and writable.
+    pub(crate) fn has_open_build(&self) -> bool {
+        self.has(Tag::UsesCargo) && self.inner_build.is_none()
+    }
+
+    /// Each folder, file and link in `listed`, a folder before what it holds.
+    pub(crate) fn listed_entries(&self) -> Vec<(PathBuf, &Node)> {
+        let (mut all, mut pending) = (Vec::new(), vec![(PathBuf::new(), &**self.listed.root())]);
+        while let Some((path, folder)) = pending.pop() {
+            for (name, node) in &folder.entries {
+                all.push((path.join(name), node));
+                if let Node::Folder(inner) = node {
+                    pending.push((path.join(name), inner));
+                }
+            }
+        }
+        all
+    }
+
     pub(crate) fn add_trees(&mut self, trees: Vec<(PathBuf, Runfiles)>) {
         self.derived.extend(trees.iter().flat_map(|(executable, _)| [tree_of(executable), manifest_of(executable)]));
         self.trees.extend(trees);
@@ -120,7 +145,9 @@ impl Action {
 
     /// The folders of the workspace that it sees, whole or in part, from the root.
     pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        self.sources.ways().into_iter().map(Path::to_owned).chain(self.data_folders()).chain([PathBuf::new()])
+        let listed = self.listed_entries().into_iter().filter(|(_, node)| matches!(node, Node::Folder(_)));
+        let ways = self.sources.ways().into_iter().map(Path::to_owned);
+        ways.chain(self.data_folders()).chain(listed.map(|(path, _)| path)).chain([PathBuf::new()])
     }
 
     /// The folders that hold its data, from the root.

@@ -22,9 +22,11 @@ pub(crate) struct Runfiles {
     pub(crate) workspace_name: String,
     /// The workspace, and then each archive.
     pub(crate) mounts: Vec<Mount>,
+    /// The data of the packages that are linked in and are no members.
+    pub(crate) dependencies: Vec<Mount>,
     /// Built files, by their keys.
     pub(crate) made: BTreeMap<PathBuf, PathBuf>,
-    /// The folder of each member that is linked in, from the workspace root.
+    /// The folder of each member that is linked in, and of each of `dependencies`, from the workspace's in the tree.
     pub(crate) packages: BTreeMap<String, PathBuf>,
     /// See [`Runfiles::layout`].
     pub(crate) layout: OnceLock<Digest>,
@@ -58,13 +60,17 @@ impl Runfiles {
         *self.layout.get_or_init(|| {
             let mut hasher = Hasher::default();
             hasher.bytes(self.index());
-            self.mounts.iter().for_each(|mount| add_names(hasher.text(&mount.key), mount.files.root()));
+            self.all_mounts().for_each(|mount| add_names(hasher.text(&mount.key), mount.files.root()));
             // The folder of an archive, and that of a made file, is named after its content.
             let made =
                 self.made.iter().flat_map(|(key, file)| [key.as_os_str()].into_iter().chain(file.iter().rev().take(2)));
             let pins = self.archives().iter().filter_map(|mount| mount.folder.file_name());
             pins.chain(made).fold(&mut hasher, |hasher, name| hasher.text(name)).finish()
         })
+    }
+
+    pub(crate) fn all_mounts(&self) -> impl Iterator<Item = &Mount> {
+        self.mounts.iter().chain(&self.dependencies)
     }
 
     pub(crate) fn archives(&self) -> &[Mount] {
@@ -81,7 +87,7 @@ impl Runfiles {
 
     /// The key and the source of each file, dangling link and empty folder.
     pub(crate) fn leaves(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        let mounted = self.mounts.iter().flat_map(|mount| mount.files.leaves().map(move |path| (mount, path)));
+        let mounted = self.all_mounts().flat_map(|mount| mount.files.leaves().map(move |path| (mount, path)));
         mounted.map(|(mount, path)| (mount.key.join(&path), mount.folder.join(path))).chain(self.made.clone())
     }
 }

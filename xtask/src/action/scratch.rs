@@ -7,6 +7,9 @@ use crate::files;
 /// The part of a scratch folder with copies of what the run wrote in the workspace, if it failed or was asked to tell.
 pub(crate) const WRITTEN: &str = "written";
 
+/// Starts the name of each part that stands for `CARGO_TARGET_TMPDIR`.
+pub(crate) const TARGET_TMP: &str = "target-tmp-";
+
 pub(crate) struct Scratch {
     pub(crate) folder: PathBuf,
     /// Stands for [`Scratch::own`] but for the outputs, where nothing is mounted.
@@ -22,6 +25,27 @@ impl Scratch {
     /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) fn outputs(&self) -> PathBuf {
         self.own().join("outputs")
+    }
+
+    /// Moves the folders that the run had for temporary files and as its home into one, which it returns.
+    pub(crate) fn gather(&self) -> std::io::Result<PathBuf> {
+        let (kept, own) = (self.folder.join("kept"), self.own());
+        std::fs::create_dir(&kept)?;
+        let mut parts = match &self.temporary {
+            Some(temporary) => vec![("tmp", temporary.join("tmp")), ("home", temporary.join("home"))],
+            None => vec![("tmp", self.folder.join("tmp")), ("home", own.join("home")), ("test-tmp", own.join("tmp"))],
+        };
+        // Of those for each platform, a test is told of one.
+        let of_cargo = files::names_in(&self.folder)?
+            .into_iter()
+            .filter(|name| name.as_encoded_bytes().starts_with(TARGET_TMP.as_bytes()));
+        let is_used = |folder: &PathBuf| files::names_in(folder).is_ok_and(|names| !names.is_empty());
+        parts.extend(of_cargo.map(|name| self.folder.join(name)).find(is_used).map(|folder| ("target-tmp", folder)));
+        for (name, folder) in parts {
+            // The test may have removed one, or taken its permissions away.
+            let _ = files::move_folder(&folder, &kept.join(name));
+        }
+        Ok(kept)
     }
 
     /// The runfiles paths that `data_path` was asked for and did not find.

@@ -89,16 +89,41 @@ pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> R
         let gap = if list.is_empty() { "" } else { " " };
         let prefix =
             indent.as_ref().map_or(gap.to_owned(), |indent| format!("{}\n{indent}", std::mem::take(&mut comment)));
-        let value: Value = quoted(text).parse()?;
+        let value: Value = crate::util::words::in_toml(text).parse()?;
         list.push_formatted(value.decorated(prefix, ""));
     }
     list.set_trailing(closing);
     Ok(())
 }
 
-/// `text` as a TOML string on one line. JSON's form is one, but for the delete character.
-pub(crate) fn quoted(text: &str) -> String {
-    serde_json::json!(text).to_string().replace('\x7f', "\\u007f")
+/// Takes the values out of a list that `is_unwanted`, each with the comments that are its own.
+pub(crate) fn remove(list: &mut Array, is_unwanted: impl Fn(&str) -> bool) {
+    let text_of = |raw: Option<&toml_edit::RawString>| raw.and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
+    for at in (0..list.len()).rev() {
+        if !list.get(at).and_then(Value::as_str).is_some_and(&is_unwanted) {
+            continue;
+        }
+        let removed = list.remove(at);
+        let (before, after) = (text_of(removed.decor().prefix()), text_of(removed.decor().suffix()));
+        // The first line of the space before a value ends the line of the value before it.
+        let joined = |next: String| match (before.split_once('\n'), next.split_once('\n')) {
+            (Some((kept, _)), Some((_, rest))) => Some(format!("{kept}\n{rest}")),
+            (None, Some(_)) => Some(next),
+            (_, None) => None,
+        };
+        match list.get_mut(at) {
+            Some(next) => {
+                let space = joined(text_of(next.decor().prefix())).unwrap_or(before.clone());
+                next.decor_mut().set_prefix(space);
+            }
+            None => {
+                let tail = after + &text_of(Some(list.trailing()));
+                let comment =
+                    before.split_once('\n').filter(|(kept, _)| kept.contains('#')).map(|(kept, _)| format!("{kept}\n"));
+                list.set_trailing(joined(tail.clone()).or(comment).unwrap_or(tail));
+            }
+        }
+    }
 }
 
 /// The space before an inline table's `}` belongs to its last value, and would end up before the new comma.
@@ -190,6 +215,26 @@ mod tests {
             ("[p]\nm = { t = { data = [] } }\n", "[p]\nm = { t = { data = [\"x\"] } }\n"),
         ] {
             assert_eq!(added(before, &["x"]), after);
+        }
+    }
+
+    #[test]
+    fn a_value_goes_with_its_own_comments_only() {
+        for (before, after) in [
+            ("['x', 'a']", "['a']"),
+            ("['a', 'x', 'b']", "['a', 'b']"),
+            ("[ 'a', 'x' ]", "[ 'a' ]"),
+            (
+                "[\n  'a', # of a\n  # above x\n  'x', # of x\n  # above b\n  'b',\n]",
+                "[\n  'a', # of a\n  # above b\n  'b',\n]",
+            ),
+            ("[\n  'a', # of a\n  'x', # of x\n]", "[\n  'a', # of a\n]"),
+            ("[\n  'a', # of a\n  'x' # of x\n]", "[\n  'a' # of a\n]"),
+            ("['a', # of a\n  'x']", "['a' # of a\n]"),
+        ] {
+            let change =
+                |document: &mut DocumentMut| Ok(remove(document["d"].as_array_mut().unwrap(), |value| value == "x"));
+            assert_eq!(edited(&format!("d = {before}\n"), change).unwrap(), format!("d = {after}\n"));
         }
     }
 

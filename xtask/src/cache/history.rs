@@ -76,6 +76,11 @@ impl History {
             [usize::from(!file.as_os_str().as_encoded_bytes().starts_with(self.root.as_os_str().as_encoded_bytes()))]
     }
 
+    /// Whether an earlier command has run it, or answered for it.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        self.earlier.contains_key(name)
+    }
+
     /// How long it took when it last ran.
     pub(crate) fn duration_of(&self, name: &str) -> Option<Duration> {
         self.earlier.get(name)?.duration

@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use data_rules::Node;
+
 use super::history::OF_OUTLINE;
 use super::merkle::{Change, Item, MerkleStore};
 use super::places::Places;
@@ -16,8 +18,9 @@ use crate::files::{RawPath, Route};
 use crate::sandbox::{Backend, HostLayout};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 21] = [
+const PARTS: [&str; 22] = [
     DATA,
+    "listed name",
     "archive",
     "output",
     SOURCE,
@@ -118,6 +121,11 @@ impl<'a> KeyedAction<'a> {
 
         let items: [_; PARTS.len()] = [
             take(scan.declared(action.data.root(), root)),
+            trees.folder(action.listed_entries().into_iter().map(|(path, node)| match node {
+                Node::File => (path, Item::Present),
+                Node::Link(link) => (path, Item::Link(RawPath(link.target.clone()))),
+                Node::Folder(_) => (path.clone(), scan.mode(&root.join(path))),
+            })),
             trees.folder(action.archives().map(|mount| {
                 (&mount.key, Item::value(mount.folder.file_name().unwrap_or_default().as_encoded_bytes()))
             })),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::action_cache::ActionCache;
 use super::compiled::{Code, Compiled, Context, UnitInputs, is_made_by};
 use super::discovered::DiscoveredInputs;
-use super::input::Now;
+use super::input::{Input, Now};
 use super::places::Spot;
 use super::tracker::InputTracker;
 use crate::cargo::observation::Observation;
@@ -244,6 +244,16 @@ impl<'a> SourceKeys<'a> {
             Some(lines) if !lines.is_empty() || !is_first => lines,
             _ => Vec::from_iter(is_first.then(|| format!("no build of {} from these inputs is known", unit.title()))),
         }
+    }
+
+    /// The files and folders in and beside the workspace that `unit` read or looked for when it was last built.
+    pub(crate) fn paths(&self, unit: usize) -> Vec<std::path::PathBuf> {
+        let lists = self.record(&*self.caches[0], unit).lists.into_iter().take(1);
+        let inputs = lists.flat_map(|(inputs, _)| inputs.own.0.into_keys());
+        let inputs = inputs.filter(|input| !matches!(input, Input::Kind(_) | Input::Mode(_)));
+        let paths = inputs
+            .filter_map(|input| Some(self.tracker.shared.places.path(input.spot().filter(|spot| spot.is_near())?)));
+        paths.collect()
     }
 
     fn now(&self, unit: usize) -> Now<'_> {

@@ -50,6 +50,8 @@ pub(crate) enum UncacheableReason {
     Coverage,
     #[error("`--update` runs every target")]
     Updating,
+    #[error("it is retried, repeated or run under another program")]
+    Afresh,
     #[error("it did not pass")]
     DidNotPass,
     /// What it saw is not known in full, and why.
@@ -94,7 +96,9 @@ impl InputTracker {
     /// Works out the key of `action`, unless no result of it could be kept.
     pub(crate) fn key<'a>(&self, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
         let tags = [Tag::NoCache, Tag::NoSandbox, Tag::RequiresNetwork, Tag::UsesCargo];
-        if let Some(tag) = tags.into_iter().find(|tag| action.has(*tag)) {
+        if let Some(tag) =
+            tags.into_iter().find(|tag| action.has(*tag) && (*tag != Tag::UsesCargo || action.has_open_build()))
+        {
             return Err(UncacheableReason::Tagged(tag));
         } else if self.shared.backend == Backend::None {
             return Err(UncacheableReason::NoSandbox);
@@ -254,6 +258,8 @@ mod tests {
         expect(&|_| write("source", "edited"), &["source source changed"]);
         expect(&|_| write("new", ""), &[]);
         expect(&|action| action.hidden.insert_file("new".as_ref()), &["hidden name new was added"]);
+        expect(&|action| action.listed.insert_file("other".as_ref()), &["listed name other was added"]);
+        expect(&|_| write("other", "edited again"), &[]);
         let library =
             |action: &mut Action| _ = action.compiled.insert(root.join("a.rlib"), crate::cas::Digest::of_bytes(b""));
         expect(&library, &["what is compiled into a.rlib was added"]);

@@ -148,6 +148,10 @@ impl Cargo {
         let (Some(target), Some(profile)) = (message.target, message.profile) else { return Ok(None) };
         let Some(kind) = kind_of(&target.kind) else { return Ok(None) };
         let member = self.workspace.find_member(&package.name).filter(|member| member.id == message.package_id);
+        let folder = message.manifest_path.parent().unwrap_or(Path::new("")).to_owned();
+        if member.is_none() {
+            self.found_at(&package, &folder);
+        }
         let shared = |kind: &CrateType| matches!(kind, CrateType::CDyLib | CrateType::DyLib);
         Ok(Some(Made::Artifact(Box::new(Artifact {
             id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name.clone() }),
@@ -155,7 +159,7 @@ impl Cargo {
             is_shared_library: !profile.test && target.crate_types.iter().any(shared),
             is_proc_macro: target.crate_types.contains(&CrateType::ProcMacro),
             target: message.filenames.first().and_then(|file| self.target_of(file)),
-            folder: message.manifest_path.parent().unwrap_or(Path::new("")).to_owned(),
+            folder,
             files: message.filenames,
             executable: message.executable,
             name: target.name,

@@ -1,6 +1,8 @@
 //! Cargo, opened on one workspace.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
@@ -8,7 +10,7 @@ use anyhow::{Context, Result};
 use super::environment::{LIBRARY_PATH, search_path, set_search_path, steers_cargo};
 use super::memo::Memo;
 use super::options::Common;
-use super::{Launcher, Toolchain, Workspace};
+use super::{Launcher, PackageKey, Toolchain, Workspace};
 use crate::action::Env;
 use crate::cas::{Digest, Hasher};
 use crate::files;
@@ -22,6 +24,8 @@ pub(crate) struct Cargo {
     /// Changes whenever Cargo might answer a question differently, sources apart.
     state: Digest,
     pub(super) is_observed: AtomicBool,
+    /// Where each package is that is no member, as far as builds and rehearsals have told.
+    folders: Mutex<BTreeMap<PackageKey, PathBuf>>,
 }
 
 impl Cargo {
@@ -41,7 +45,17 @@ impl Cargo {
                 state.text(name).text(value);
             }
         }
-        Ok(Self { memo, state: state.finish(), is_observed: AtomicBool::new(false), launcher, workspace, toolchain })
+        let (is_observed, folders) = Default::default();
+        Ok(Self { memo, state: state.finish(), is_observed, folders, launcher, workspace, toolchain })
+    }
+
+    /// The folder of a dependency that is no member, if a build or a rehearsal has had it.
+    pub(crate) fn folder_of(&self, package: &PackageKey) -> Option<PathBuf> {
+        self.folders.lock().expect("nothing panics under this lock").get(package).cloned()
+    }
+
+    pub(super) fn found_at(&self, package: &PackageKey, folder: &std::path::Path) {
+        self.folders.lock().expect("nothing panics under this lock").insert(package.clone(), folder.to_owned());
     }
 
     /// Where the lockfile may be. Whether Cargo heeds `resolver.lockfile-path` depends on its version and flags.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::units::Unit;
 use crate::files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +63,26 @@ impl DepInfo {
             }
         }
         info
+    }
+}
+
+impl Unit {
+    /// The files that Cargo knows its last build to have read. For one that was not observed, nothing more is known.
+    pub(crate) fn known_sources(&self) -> Vec<PathBuf> {
+        if !self.id.is_script() {
+            return DepInfo::of(&self.id.marker)
+                .unwrap_or_default()
+                .sources
+                .iter()
+                .map(|path| self.cwd.join(path))
+                .collect();
+        }
+        let printed = std::fs::read_to_string(self.id.printed()).unwrap_or_default();
+        let orders = printed.lines().filter_map(|line| Some(line.strip_prefix("cargo:")?.trim_start_matches(':')));
+        let named = orders.filter_map(|order| order.strip_prefix("rerun-if-changed="));
+        let is_source = |entry: &walkdir::DirEntry| !entry.path().join("CACHEDIR.TAG").exists();
+        let below = named.flat_map(|top| walkdir::WalkDir::new(self.cwd.join(top)).into_iter().filter_entry(is_source));
+        below.flatten().map(walkdir::DirEntry::into_path).collect()
     }
 }
 

@@ -33,7 +33,7 @@ struct Edges {
 pub(crate) struct PackageKey {
     pub(crate) name: String,
     /// `None` for a package at a path, whose name is enough.
-    version: Option<String>,
+    pub(crate) version: Option<String>,
 }
 
 impl PackageKey {

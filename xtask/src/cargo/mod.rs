@@ -41,4 +41,4 @@ pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
 pub(crate) use toolchain::Toolchain;
 pub(crate) use units::{Unit, UnitId, has_cargos_hash};
-pub(crate) use workspace::{Workspace, relative};
+pub(crate) use workspace::{Workspace, argument_for, relative};

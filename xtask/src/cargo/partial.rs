@@ -62,20 +62,47 @@ impl Cargo {
         rest: &CargoArgs,
         wanted: BTreeSet<usize>,
     ) -> Result<PartialBuild<'a>> {
-        let is_whole = wanted.len() == rehearsal.units.len() && !doc_only;
-        let lines = match is_whole {
-            true => vec![CargoArgs::of(&["test", "--no-run"]).then(selection.line())],
-            false => lines_for(rehearsal, selection, &wanted),
-        };
+        let allowed = wanted.iter().map(|unit| rehearsal.units[*unit].id.clone()).collect();
+        if wanted.len() == rehearsal.units.len() && !doc_only {
+            // With a filter, `cargo test` builds no examples.
+            let line = CargoArgs::of(&["test", "--no-run"]).then(selection.line());
+            return self.start_lines(rehearsal, vec![line], rest, wanted, allowed);
+        }
+        self.start_lines(rehearsal, lines_for(rehearsal, selection, &wanted), &CargoArgs::default(), wanted, allowed)
+    }
+
+    /// Has every unit refused, so that what is made at the end is what Cargo finds fresh. `None` where that cannot be done.
+    pub(crate) fn fresh_units<'a>(
+        &'a self,
+        rehearsal: &'a Rehearsal,
+        selection: &Selection,
+    ) -> Option<PartialBuild<'a>> {
+        if !self.is_observed() || !rehearsal.units.iter().any(|unit| unit.id.marker.exists()) {
+            return None;
+        }
+        let all = (0..rehearsal.units.len()).collect();
+        let lines = lines_for(rehearsal, selection, &all);
+        let mut build = self.start_lines(rehearsal, lines, &CargoArgs::default(), all, BTreeSet::new()).ok()?;
+        while build.advance(Duration::from_secs(1), &mut drop).ok()? == BuildState::Running {}
+        Some(build)
+    }
+
+    /// Cargo may start only the `allowed` units.
+    fn start_lines<'a>(
+        &'a self,
+        rehearsal: &'a Rehearsal,
+        lines: Vec<CargoArgs>,
+        rest: &CargoArgs,
+        wanted: BTreeSet<usize>,
+        allowed: BTreeSet<UnitId>,
+    ) -> Result<PartialBuild<'a>> {
         // Our own stream takes the colours out where they are not wanted.
         let options = Common { color: Some(Colour::Always), ..self.launcher.options.clone() };
-        let units = || wanted.iter().map(|unit| &rehearsal.units[*unit]);
+
         let command = |line: CargoArgs| {
             let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
             let line = line.each("--config", ["term.progress.when='never'"]);
-            // With a filter, `cargo test` builds no examples.
-            let line = line.then(if is_whole { rest.clone() } else { CargoArgs::default() });
-            self.building(&line, Some(units().map(|unit| unit.id.clone()).collect()))
+            self.building(&line.then(rest.clone()), Some(allowed.iter().cloned().collect()))
         };
         let mut later = lines.into_iter().map(command).collect::<Result<Vec<_>>>()?;
         let (process, lines) = start(later.remove(0))?;
@@ -212,6 +239,10 @@ impl PartialBuild<'_> {
 
     pub(crate) fn have_scripts_run(&self) -> bool {
         self.scripts.len() == self.script_units.len()
+    }
+
+    pub(crate) fn has_ended(&self, unit: usize) -> bool {
+        self.made.contains_key(&unit) || self.scripts.contains_key(&unit)
     }
 
     pub(crate) fn made(&self, unit: usize) -> Option<&Artifact> {

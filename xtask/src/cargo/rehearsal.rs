@@ -80,7 +80,11 @@ impl Cargo {
             state.text(&*id.marker).bytes(fs::read(id.printed())?);
         }
         let holds = |known: &Rehearsal| known.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
-        self.memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))
+        let rehearsal =
+            self.memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))?;
+        let others = rehearsal.build.artifacts.iter().filter(|artifact| artifact.id.is_none());
+        others.for_each(|artifact| self.found_at(&artifact.package, &artifact.folder));
+        Ok(rehearsal)
     }
 
     fn rehearse_anew(&self, given: &BuildLine, played: &[&UnitId], tell: &mut dyn FnMut(String)) -> Result<Rehearsal> {

@@ -1,6 +1,8 @@
 //! The members of the workspace and its build folders, from `cargo metadata`.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use cargo_metadata::TargetKind as CargoKind;
@@ -21,6 +23,8 @@ pub(crate) struct Workspace {
     pub(crate) members: Vec<Member>,
     /// Of all the manifests.
     pub(super) digest: Digest,
+    /// A shared lock, which keeps other commands from pruning the stores while this one may use them.
+    lease: OnceLock<Option<File>>,
 }
 
 pub(crate) struct Member {
@@ -32,6 +36,8 @@ pub(crate) struct Member {
     /// From the root.
     pub(crate) folder: PathBuf,
     pub(crate) targets: Vec<TargetId>,
+    /// Those of `targets` that neither `cargo test` nor `cargo bench` runs unasked.
+    pub(crate) untested: Vec<TargetId>,
     /// The first source file of each target, the build script's included.
     pub(crate) entry_points: Vec<PathBuf>,
     /// The first source file of each of `targets`, from the root.
@@ -64,6 +70,7 @@ impl Workspace {
             root: Route::of(&root_as_given).end,
             build_dir: metadata.build_directory.map_or_else(|| target_dir.clone(), Into::into),
             digest: digest.finish(),
+            lease: OnceLock::new(),
             root_as_given,
             target_dir,
             members,
@@ -98,7 +105,19 @@ impl Workspace {
 
     /// `made` for what genrules and the tool itself make, or `programs` for those that are named as data.
     pub(crate) fn store(&self, name: &str) -> ContentStore {
+        // Cargo marks the target folder as a cache only if it makes the folder itself.
+        if self.lease.get().is_none() && self.target_dir.is_dir() {
+            self.lease.get_or_init(|| crate::files::lock_shared(&self.state_folder().join("stores.lock")).ok());
+        }
         ContentStore::new(self.state_folder().join(name))
+    }
+
+    /// Whether this command has used the stores, and now has them to itself. It may not use them afterwards.
+    pub(crate) fn takes_stores_over(&self) -> bool {
+        self.lease
+            .get()
+            .and_then(Option::as_ref)
+            .is_some_and(|lease| lease.unlock().is_ok() && lease.try_lock().is_ok())
     }
 
     pub(crate) fn member(&self, name: &str) -> &Member {
@@ -136,6 +155,11 @@ impl Workspace {
         member.sources[index].clone()
     }
 
+    /// The target with this id. A library's unit tests also go by [`argument_for`].
+    pub(crate) fn target_named(&self, text: &str) -> Option<&TargetId> {
+        self.targets().find(|id| id.to_string() == text || argument_for(id) == text)
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &TargetId> {
         self.members.iter().flat_map(|member| &member.targets)
     }
@@ -145,13 +169,17 @@ impl Member {
     fn new(package: &cargo_metadata::Package, root: &Path, is_default: bool) -> Self {
         let name = package.name.to_string();
         let manifest = package.manifest_path.clone().into_std_path_buf();
-        let (mut targets, mut sources) = (Vec::new(), Vec::new());
+        let (mut targets, mut untested, mut sources) = (Vec::new(), Vec::new(), Vec::new());
         for target in &package.targets {
             let id = |kind| TargetId { package: name.clone(), kind, name: target.name.clone() };
             match kind_of(&target.kind) {
                 Some(TargetKind::Lib) => targets.extend([id(TargetKind::Lib), id(TargetKind::Doc)]),
                 kind => targets.extend(kind.map(id)),
             }
+            let is_run = |id: &&TargetId| {
+                if id.kind == TargetKind::Doc { target.doctest } else { target.test || id.kind == TargetKind::Bench }
+            };
+            untested.extend(targets[sources.len()..].iter().filter(|id| !is_run(id)).cloned());
             sources.resize(targets.len(), relative(target.src_path.as_std_path(), root));
         }
         Self {
@@ -161,6 +189,7 @@ impl Member {
             id: package.id.repr.clone(),
             default_run: package.default_run.clone(),
             is_published: package.publish.as_ref().is_none_or(|registries| !registries.is_empty()),
+            untested,
             sources,
             is_default,
             name,
@@ -186,4 +215,9 @@ pub(super) fn kind_of(kinds: &[CargoKind]) -> Option<TargetKind> {
 pub(crate) fn relative(path: &Path, base: &Path) -> PathBuf {
     let shared = path.iter().zip(base).take_while(|(a, b)| a == b).count();
     base.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect()
+}
+
+/// The argument that selects a target. The id of a library's unit tests has no `::`, and would be taken for a filter.
+pub(crate) fn argument_for(id: &TargetId) -> String {
+    if id.kind == TargetKind::Lib { format!("{}::lib/{}", id.package, id.name) } else { id.to_string() }
 }

@@ -6,13 +6,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use data_rules::{Role, Rules};
+use data_rules::{Role, Rules, TargetId};
 
-use super::open::open;
+use super::open::open_with;
 use super::test::EachTest;
-use crate::adopt::fix::{Fixer, Proposal};
-use crate::cargo::Programs;
+use crate::action::Subject;
+use crate::adopt::fix::{self, Proposal, Rounds};
 use crate::cargo::options::{CargoArgs, Common, Selection, cpus};
+use crate::cargo::{Cargo, Programs};
 use crate::error::Exit;
 use crate::files;
 use crate::plan::{self, Resolver};
@@ -28,6 +29,9 @@ pub(crate) struct Options {
     /// Print the changes as a diff, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Also remove the entries that match nothing or that no test used, and the tables of targets that are gone
+    #[arg(long)]
+    prune: bool,
     #[command(flatten)]
     each: EachTest,
     /// Run only doctests
@@ -42,7 +46,8 @@ pub(crate) struct Options {
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let (selection, compilation) = (&options.selection, &options.selection.compilation);
     let execution = ExecutionOptions { sandbox: options.each.sandbox, jobs: compilation.jobs, ..Default::default() };
-    let session = open(&options.common, &compilation.target, execution)?;
+    let without_stale = |cargo: &Cargo| fix::load(&cargo.workspace.layout(), None, &mut Vec::new());
+    let session = open_with(&options.common, &compilation.target, execution, without_stale)?;
     let rest =
         CargoArgs(options.filter.iter().cloned().chain(["--".into()]).chain(options.each.args.clone()).collect());
     session.observe_builds();
@@ -57,7 +62,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let programs = Programs::new(cargo, compilation, "test").quiet();
     let plan = &mut |rules: &Rules| {
         let mut planner = session.planner(Resolver::new(cargo, rules, selection.scope(), Role::Test), programs.clone());
-        session.plan(&mut planner, &build, &tests, &options.each.test_env, report)
+        planner.overrides.env.clone_from(&options.each.test_env);
+        session.plan(&mut planner, &build, &tests, report)
     };
     let on_round = &|round, targets| {
         if !options.common.quiet {
@@ -66,13 +72,20 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     };
     let (judge, executor, start) = (session.judge(executors), &executors.cached.inner, Instant::now());
     let (jobs, may_write) = (compilation.jobs.unwrap_or_else(cpus), !options.dry_run);
-    let proposal = session.finish(Fixer { judge, executor, jobs, may_write, plan, on_round }.propose(), report)?;
+    let history = &executors.cached.tracker.history;
+    let is_known = &|id: &TargetId| history.knows(&Subject::Test(id.clone()).file_name());
+    let proposal = fix::propose(Rounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
+    let proposal = session.finish(proposal, report)?;
     if !options.dry_run {
         write(&cargo.workspace.root, &proposal)?;
     }
-    let is_green = !proposal.verdicts.iter().any(|verdict| verdict.status.is_failure());
+    let exit = match &proposal.stale {
+        Some(error) => Exit::of_error(error),
+        None if proposal.verdicts.iter().any(|verdict| verdict.status.is_failure()) => Exit::TestsFailed,
+        None => Exit::Passed,
+    };
     report::fix::proposal(proposal, options.dry_run, start.elapsed(), &options.common);
-    Ok(if is_green { Exit::Passed } else { Exit::TestsFailed })
+    Ok(exit)
 }
 
 fn write(root: &std::path::Path, proposal: &Proposal) -> Result<()> {

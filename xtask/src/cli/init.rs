@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 
-use crate::adopt::init::{self, Request, Source};
+use crate::adopt::init::{self, Request, Source, Stamp};
 use crate::cargo::options::Common;
 use crate::error::Exit;
 use crate::report;
@@ -22,6 +22,9 @@ pub(crate) struct Options {
     /// Stamp this package's binaries with their commit; may be repeated
     #[arg(long, value_name = "PACKAGE", group = "dependent")]
     build_info: Vec<String>,
+    /// Stamp with the git program alone, which compiles no C and needs an older Rust
+    #[arg(long, requires = "build_info")]
+    stamp_lite: bool,
     /// Depend on cargo-runfiles from this git repository
     #[arg(long, value_name = "URL", group = "source", value_parser = NonEmptyStringValueParser::new())]
     git: Option<String>,
@@ -38,6 +41,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let request = Request {
         xtask_crate: source.as_ref().filter(|_| options.xtask_crate),
         stamped: options.build_info.iter().filter_map(|name| Some((name.as_str(), source.as_ref()?))).collect(),
+        stamp: if options.stamp_lite { Stamp::Lite } else { Stamp::Full },
     };
     report::init::done(&init::set_up(&request, &options.common)?, options.common.quiet);
     Ok(Exit::Passed)

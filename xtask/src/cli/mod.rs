@@ -11,6 +11,7 @@ mod nextest;
 mod open;
 mod query;
 mod run;
+mod shell;
 mod stage;
 mod test;
 
@@ -34,6 +35,8 @@ struct Cli {
 pub(crate) enum Command {
     /// Build the tests and run each where only its declared data exists
     Test(test::Options),
+    /// Open your shell in a target's sandbox, with its variables
+    Shell(shell::Options),
     /// Run `cargo nextest run`, with each test in the sandbox
     Nextest(nextest::Options),
     /// Set a workspace up: the `cargo xtask` alias and the workspace's name
@@ -76,6 +79,7 @@ pub(crate) fn parse() -> Command {
 pub(crate) fn run(command: Command) -> ExitCode {
     let result = match command {
         Command::Test(options) => test::run(&options),
+        Command::Shell(options) => shell::run(&options),
         Command::Nextest(options) => nextest::run(&options),
         Command::Fix(options) => fix::run(&options),
         Command::StageRunfiles(options) => stage::run(&options),
@@ -92,7 +96,7 @@ pub(crate) fn run(command: Command) -> ExitCode {
 }
 
 pub(crate) fn exit(result: Result<Exit>) -> ExitCode {
-    result.inspect_err(report::error).unwrap_or_else(|error| Exit::of_error(&error)).into()
+    report::exit(result).into()
 }
 
 #[cfg(test)]

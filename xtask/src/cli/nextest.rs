@@ -51,8 +51,9 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let (report, tests) = (&mut |event| reporter.report(event), plan::identify(&build, invocations)?);
     let programs = Programs::new(&session.cargo, compilation, "test");
     let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
+    planner.overrides.env.clone_from(&known.test_env);
     // Only genrules are cached.
-    let tasks = session.finish(session.plan(&mut planner, &build, &tests, &known.test_env, report), report)?;
+    let tasks = session.finish(session.plan(&mut planner, &build, &tests, report), report)?;
     let executors = session.executors(&build, report)?;
     let switch = plan::update_switch(tasks.iter()).filter(|_| executors.sandbox.backend == Backend::Namespace);
     let warnings = switch.map(|text| text + "; use `cargo xtask test --update`").into_iter().chain(wrappers);

@@ -1,6 +1,7 @@
 //! What every verb does first.
 
 use anyhow::Result;
+use data_rules::Rules;
 
 use crate::cargo::Cargo;
 use crate::cargo::options::Common;
@@ -9,10 +10,20 @@ use crate::session::{ExecutionOptions, Session};
 
 /// Finds the workspace and reads its declarations.
 pub(super) fn open(common: &Common, targets: &[String], options: ExecutionOptions) -> Result<Session> {
+    open_with(common, targets, options, |cargo| Ok(Rules::load(cargo.workspace.layout())?))
+}
+
+/// Like [`open`], with the declarations that `load` gives.
+pub(super) fn open_with(
+    common: &Common,
+    targets: &[String],
+    options: ExecutionOptions,
+    load: impl FnOnce(&Cargo) -> Result<Rules>,
+) -> Result<Session> {
     report::use_colour(common.color);
     let cargo = Cargo::open(common, targets)?;
     report::github::use_workspace(&cargo.workspace.root);
-    let session = Session::new(cargo, options, report::archives::listener(common.quiet))?;
-    report::diagnostics(session.rules.warnings());
-    Ok(session)
+    let rules = load(&cargo)?;
+    report::diagnostics(rules.warnings());
+    Ok(Session::new(cargo, rules, options, report::archives::listener(common.quiet)))
 }

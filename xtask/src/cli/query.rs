@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
 
@@ -13,7 +13,7 @@ use crate::cargo::options::{CargoArgs, Common, Features};
 use crate::error::{Exit, Usage, did_you_mean};
 use crate::files::Route;
 use crate::inputs::fetch::{Fetcher, Store};
-use crate::plan::{Resolver, for_all};
+use crate::plan::{Dependencies, Resolver, for_all};
 use crate::report;
 use crate::session::Session;
 
@@ -68,9 +68,21 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let role = if is_program { Role::Program } else { Role::Test };
             // An example is built with dev-dependencies, which can turn optional dependencies on.
             let built_as = if id.kind == TargetKind::Example { Role::Test } else { role };
-            let resolver =
-                Resolver::new(cargo, rules, cargo.package_line(&id.package).then(scope.features.line()), built_as);
-            report::query::data(&resolver.resolve(id, role, platform)?);
+            let line = cargo.package_line(&id.package).then(scope.features.line());
+            let resolver = Resolver::new(cargo, rules, line.clone(), built_as);
+            let (resolved, linked) =
+                (resolver.resolve(id, role, platform)?, resolver.closure(id, role, platform, false)?);
+            if linked.iter().any(|package| !package.is_local() || cargo.workspace.find_member(&package.name).is_none())
+            {
+                // It tells where the other packages are.
+                let line = cargo.test_line(
+                    line.each("--target", &scope.target).flag("--all-targets", true),
+                    false,
+                    CargoArgs::default(),
+                );
+                cargo.rehearse(&line, &[], &mut drop).context("cannot learn where the dependencies are")?;
+            }
+            report::query::data(&resolved, &Dependencies::default().with_data(cargo, &linked, platform));
         }
         Question::Users { path, .. } => {
             let path = from_root(&cargo.workspace.root, path)?;
@@ -101,8 +113,8 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
     Ok(Exit::Passed)
 }
 
-fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, Usage> {
-    cargo.workspace.targets().find(|id| id.to_string() == name).ok_or_else(|| {
+pub(super) fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, Usage> {
+    cargo.workspace.target_named(name).ok_or_else(|| {
         let hint = did_you_mean(name, cargo.workspace.targets().map(ToString::to_string));
         Usage(format!("the workspace has no target `{name}`{hint}"))
     })

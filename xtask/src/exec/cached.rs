@@ -26,7 +26,12 @@ pub(crate) struct CachingExecutor<E> {
 
 impl<E: Executor> Executor for CachingExecutor<E> {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        if control.is_attached {
+            // What it reads from the user is in no key.
+            return self.inner.execute(action, control);
+        }
         let passed_by = match control.purpose {
+            Purpose::Afresh => Some(UncacheableReason::Afresh),
             Purpose::Updating => Some(UncacheableReason::Updating),
             _ => self.is_off.then_some(UncacheableReason::CacheIsOff),
         };
@@ -51,9 +56,9 @@ impl<E: Executor> Executor for CachingExecutor<E> {
 }
 
 impl<E: Executor> CachingExecutor<E> {
-    /// The cached pass of the action with this `outline`, or else the lines of `--explain`.
-    pub(crate) fn answer_outline(&self, outline: &Action) -> Result<ActionResult, Vec<String>> {
-        let keyed = self.tracker.key(outline).map_err(|why| vec![why.to_string()])?;
+    /// The cached pass of an action or an outline, or else the lines of `--explain`. It runs nothing.
+    pub(crate) fn recall(&self, action: &Action) -> Result<ActionResult, Vec<String>> {
+        let keyed = self.tracker.key(action).map_err(|why| vec![why.to_string()])?;
         self.replay(&keyed).map(|(result, _)| result).map_err(|misses| self.explain(&keyed, &misses))
     }
 

@@ -20,7 +20,9 @@ pub(crate) struct DiagnosingExecutor<E> {
 
 impl<E: Executor> Executor for DiagnosingExecutor<E> {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
-        if control.purpose == Purpose::Survey {
+        if action.inner_build.is_some() {
+            return self.with_inner_build(action, control);
+        } else if control.purpose == Purpose::Survey {
             let mut touches = Touches::new();
             let mut result = self.discover(action, control, &mut touches)?;
             result.log.touches.extend(touches);
@@ -34,7 +36,11 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
         // component of each path.
         let was_traced = self.sandbox.backend.of(action) == Backend::Trace;
         let is_unclear = (first.log.lost.is_some() && !was_traced) || !first.log.touches.is_empty();
-        if is_unclear && !matches!(first.termination, Termination::TimedOut | Termination::Cancelled) {
+        // What the user typed cannot be had a second time.
+        if is_unclear
+            && !control.is_attached
+            && !matches!(first.termination, Termination::TimedOut | Termination::Cancelled)
+        {
             let written = first.log.changed.iter().filter_map(|path| path.strip_prefix(&self.sandbox.layout.root).ok());
             let again =
                 action.with(written.filter(|path| path.parent().is_some()).map(|path| Grant::Source(path.into())));
@@ -50,6 +56,23 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
 }
 
 impl<E: Executor> DiagnosingExecutor<E> {
+    /// A result can be kept only if the run saw no more of the build folders than its inner build. One that asks for
+    /// more runs again with all of them, as its tag promises.
+    fn with_inner_build(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        if control.purpose == Purpose::Keeping {
+            let (first, layout) = (self.inner.execute(action, control)?, &self.sandbox.layout);
+            let lacked = first.log.hints.withheld.iter().any(|path| layout.is_built(path) && layout.would_exist(path));
+            let was_stopped = matches!(first.termination, Termination::TimedOut | Termination::Cancelled);
+            if was_stopped || (first.log.touches.is_empty() && first.log.lost.is_none() && !lacked) {
+                return Ok(first);
+            }
+        }
+        let mut result = self.execute(&Action { inner_build: None, ..action.clone() }, control)?;
+        result.log.untracked =
+            Some("it is tagged `uses-cargo`, and uses more of the build than trybuild does".to_owned());
+        Ok(result)
+    }
+
     /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so
     /// and it starts again as if it had the tag, so that only what the tag does not show is named.
     fn discover(&self, action: &Action, control: Control<'_>, touches: &mut Touches) -> Result<ActionResult> {

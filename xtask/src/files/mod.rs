@@ -187,11 +187,19 @@ pub(crate) fn create_cache(folder: &Path, owner: &str) -> io::Result<()> {
 
 /// Waits for the lock that the file at `path` stands for, and holds it until the result is dropped.
 pub(crate) fn lock(path: &Path) -> Result<File> {
+    locked(path, File::lock)
+}
+
+/// Like [`lock`], for a lock that others may hold too.
+pub(crate) fn lock_shared(path: &Path) -> Result<File> {
+    locked(path, File::lock_shared)
+}
+
+fn locked(path: &Path, lock: fn(&File) -> io::Result<()>) -> Result<File> {
     let attempt = || {
         fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
         let file = File::options().create(true).append(true).read(true).open(path)?;
-        file.lock()?;
-        io::Result::Ok(file)
+        lock(&file).map(|()| file)
     };
     attempt().with_context(|| format!("cannot lock {}", path.display()))
 }
@@ -207,6 +215,22 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
         // Windows removes a link to a folder as a folder.
         _ => fs::remove_file(path).or_else(|error| fs::remove_dir(path).map_err(|_| error)),
     }
+}
+
+/// Renames a folder, or copies its files, links and folders to another file system.
+pub(crate) fn move_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to).or_else(|_| {
+        walkdir::WalkDir::new(from).follow_root_links(false).into_iter().try_for_each(|entry| {
+            let entry = entry?;
+            let place: PathBuf = to.iter().chain(entry.path().iter().skip(from.iter().count())).collect();
+            match entry.file_type() {
+                kind if kind.is_dir() => fs::create_dir(place),
+                kind if kind.is_symlink() => symlink(&fs::read_link(entry.path())?, &place),
+                kind if kind.is_file() => fs::copy(entry.path(), place).map(drop),
+                _ => Ok(()),
+            }
+        })
+    })
 }
 
 fn open_up(folder: &Path) -> io::Result<()> {

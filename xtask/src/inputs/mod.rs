@@ -3,3 +3,4 @@
 pub(crate) mod fetch;
 pub(crate) mod stage;
 pub(crate) mod stamp;
+pub(crate) mod watch;

@@ -93,7 +93,7 @@ impl Server<'_> {
 
     /// The `streams` are closed before the reply, as nextest calls a test leaky if they outlive the stand-in.
     fn answer(&self, task: &Task, action: &Action, streams: Streams, cancelled: &AtomicBool) -> Reply {
-        let control = Control { purpose: Purpose::Verdict, cancelled, on_slow: &|_| {}, streams: Some(&streams) };
+        let control = Control { cancelled, streams: Some(&streams), ..Control::unattended(Purpose::Verdict) };
         let mut verdict = if cancelled.load(Ordering::Relaxed) {
             self.judge.skip(task, "the run was stopped before this test started")
         } else {

@@ -64,6 +64,11 @@ impl FromStr for TestEnv {
 }
 
 impl TestEnv {
+    /// As it was given, with dots for a value, which may be a secret.
+    pub(crate) fn without_value(&self) -> String {
+        format!("{}{}", self.name, if self.value.is_some() { "=..." } else { "" })
+    }
+
     pub(super) fn entry(&self, user: &Env) -> Option<(OsString, OsString)> {
         let value = self.value.as_ref().map(OsString::from).or_else(|| user.get(OsStr::new(&self.name)).cloned());
         Some((self.name.clone().into(), value?))

@@ -1,12 +1,15 @@
 //! From declarations and a build to what each target gets: its runfiles and its action.
 
 mod configured;
+mod dependencies;
 mod doctest;
 mod environment;
 mod genrule;
+mod inner_build;
 mod linked;
 mod made;
 mod outline;
+mod overrides;
 mod partition;
 mod planner;
 mod resolver;
@@ -17,8 +20,10 @@ mod test;
 mod tests;
 mod wanted;
 
+pub(crate) use dependencies::Dependencies;
 pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
 pub(crate) use outline::Draft;
+pub(crate) use overrides::{Overrides, Wrapper};
 pub(crate) use partition::Partition;
 pub(crate) use planner::Planner;
 pub(crate) use resolver::{Resolver, for_all};

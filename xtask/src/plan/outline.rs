@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use data_rules::{Genrule, GenruleId, Role, Tag, TargetKind};
 
-use super::{Planner, Task, Test, TestEnv};
+use super::{Planner, Task, Test};
 use crate::cargo::{Artifact, Build, ProgramKey};
 
 /// An outline that still lacks its source keys, and what they are to be of.
@@ -26,13 +26,8 @@ impl Draft {
 
 impl Planner<'_> {
     /// One for each of the `tests` of a `build` that was only rehearsed.
-    pub(crate) fn test_drafts(
-        &mut self,
-        build: &Build,
-        tests: &[Test<'_>],
-        test_env: &[TestEnv],
-    ) -> Result<Vec<Draft>> {
-        let mut drafts = self.drafts(|planner| planner.tests(build, tests, test_env))?;
+    pub(crate) fn test_drafts(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<Draft>> {
+        let mut drafts = self.drafts(|planner| planner.tests(build, tests))?;
         let positions: HashMap<_, _> = build.artifacts.iter().map(|artifact| &artifact.files).zip(0..).collect();
         let position = |artifact: &Artifact| positions[&artifact.files];
         let mut libraries: HashMap<_, Vec<_>> = HashMap::new();

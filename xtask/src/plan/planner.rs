@@ -8,12 +8,14 @@ use std::rc::Rc;
 use anyhow::Result;
 use data_rules::{ArchiveUse, GenruleId, HostPath, MadeFile, Part, Resolved, Role, TargetId, Template};
 
+use super::dependencies::{self, Dependencies};
 use super::made::{Maker, makers};
+use super::overrides::Overrides;
 use super::resolver::Resolver;
 use super::submodules::Submodules;
-use crate::action::{Action, Mount, Runfiles};
+use crate::action::{Action, Mount, Runfiles, Sources};
 use crate::cargo::{BuiltProgram, PackageKey, ProgramKey, Programs};
-use crate::inputs::fetch::{Fetcher, Progress};
+use crate::inputs::fetch::{Fetcher, Progress, Step};
 use crate::sandbox;
 
 /// A target's genrules have to have run, and their outputs to be [`Planner::received`], before it is planned.
@@ -21,6 +23,8 @@ pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
     pub(crate) submodules: Submodules,
     pub(crate) programs: Programs<'a>,
+    pub(crate) overrides: Overrides,
+    dependencies: Dependencies,
     /// While outlines are planned: the program that each stand-in for one is of.
     pub(super) foreseen: Option<HashMap<PathBuf, ProgramKey>>,
     maker: Maker,
@@ -37,15 +41,28 @@ pub(crate) struct TargetInputs {
     pub(super) programs: Vec<BuiltProgram>,
     /// Every package that is linked into it.
     pub(super) closure: BTreeSet<PackageKey>,
+    /// What has to be seen for the data of dependencies that are no members.
+    of_dependencies: Sources,
     /// Those of a genrule, whose locations do not lead through its tree.
     pub(super) outs: Option<Vec<MadeFile>>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(resolver: Resolver<'a>, programs: Programs<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
-        let (submodules, (maker, resolved, fetched)) =
+        let (submodules, (overrides, dependencies, maker, resolved, fetched)) =
             (Submodules::of(&resolver.cargo.workspace.root), Default::default());
-        Self { resolver, submodules, programs, foreseen: None, maker, resolved, fetched, on_fetch }
+        Self {
+            resolver,
+            submodules,
+            programs,
+            overrides,
+            dependencies,
+            foreseen: None,
+            maker,
+            resolved,
+            fetched,
+            on_fetch,
+        }
     }
 
     /// The declarations of `id` when it is built for `target`, or for the host. They are resolved once.
@@ -107,7 +124,11 @@ impl<'a> Planner<'a> {
                 None => self.programs.get(&program.id, target)?,
                 Some(foreseen) => {
                     let stand_in = self.programs.foreseen(&program.id, target);
-                    foreseen.insert(stand_in.file.clone(), (program.id.clone(), target.map(str::to_owned)));
+                    if foreseen.insert(stand_in.file.clone(), (program.id.clone(), target.map(str::to_owned))).is_none()
+                    {
+                        // It tells where the program's dependencies are. If it fails, the outline gets no key.
+                        let _ = resolver.cargo.rehearse(&self.programs.line(&program.id, target), &[], &mut drop);
+                    }
                     stand_in
                 }
             };
@@ -119,14 +140,20 @@ impl<'a> Planner<'a> {
             made.insert(Path::new(name).join(&file.path), self.maker.get(workspace, file, self.on_fetch)?);
         }
         let packages = resolver.members(&linked).map(|name| (name.to_owned(), workspace.member(name).folder.clone()));
-        let runfiles = Runfiles {
+        let mut runfiles = Runfiles {
+            dependencies: Vec::new(),
             workspace_name: name.to_owned(),
             mounts: [sources].into_iter().chain(archives).collect(),
             packages: packages.collect(),
             made,
             layout: Default::default(),
         };
-        Ok(TargetInputs { resolved, runfiles, programs, closure, outs: None })
+        let with_data = self.dependencies.with_data(resolver.cargo, &linked, platform);
+        let of_dependencies = dependencies::mount(resolver.cargo, &with_data, &mut runfiles);
+        for text in self.dependencies.warnings.drain(..) {
+            (self.on_fetch)(Progress { archive: String::new(), step: Step::Warning(text) });
+        }
+        Ok(TargetInputs { resolved, runfiles, programs, closure, of_dependencies, outs: None })
     }
 }
 
@@ -165,7 +192,10 @@ impl TargetInputs {
             cwd,
             private: resolved.env_inherit.iter().map(Into::into).collect(),
             data: resolved.files.clone(),
+            listed: resolved.listed.clone(),
             hidden: resolved.hidden.clone(),
+            hidden_on_host: resolved.hidden_on_host.clone(),
+            sources: self.of_dependencies.clone(),
             host_paths: resolved.host_paths.iter().chain(&resolved.requires.paths).cloned().chain(outside).collect(),
             built: self.runfiles.made.values().chain(companions).map(|path| (path.clone(), path.clone())).collect(),
             program_sources: self.programs.iter().flat_map(|program| program.sources.clone()).collect(),

@@ -54,7 +54,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The packages in `id`, as this command builds it or else as a build of that package alone does.
-    pub(super) fn closure(
+    pub(crate) fn closure(
         &self,
         id: &TargetId,
         role: Role,

@@ -15,6 +15,8 @@ pub(crate) struct Task {
     pub(crate) action: Arc<Action>,
     /// Why it cannot run on this machine.
     pub(crate) unmet: Option<String>,
+    /// How often it is run again after a failure.
+    pub(crate) retries: u32,
     /// The entries that give a test its data.
     pub(crate) reasons: Vec<Reason>,
     /// What makes any verdict on it doubtful.
@@ -32,7 +34,7 @@ impl Task {
         let name = subject.file_name() + &platform.map_or(String::new(), |platform| format!("@{}", platform.display()));
         let action = Arc::new(Action { name, ..action });
         let (reasons, notes, explanation) = Default::default();
-        Self { subject, target, action, unmet: None, reasons, notes, is_built: true, explanation }
+        Self { subject, target, action, unmet: None, retries: 0, reasons, notes, is_built: true, explanation }
     }
 
     /// Another task, with what `change` makes of its action.

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use data_rules::{GenruleId, Requires, Role, Tag, TargetId, TargetKind};
 
-use super::environment::{self, TestEnv};
 use super::linked::Linked;
 use super::planner::TargetInputs;
-use super::{Planner, Task, configured, doctest, for_all};
+use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, inner_build};
 use crate::action::{Action, Env, Runfiles, Subject};
 use crate::cargo::units::values;
 use crate::cargo::{Artifact, Build, Cargo, Invocation, add_sources, find_program, picked};
@@ -32,7 +31,7 @@ pub(crate) struct Test<'b> {
 struct Shared<'a> {
     cargo: &'a Cargo,
     linked: Option<Linked<'a>>,
-    test_env: &'a [TestEnv],
+    overrides: Overrides,
     always_passed: Env,
 }
 
@@ -40,6 +39,11 @@ impl Test<'_> {
     /// Tells it from all others of a run.
     pub(crate) fn name(&self) -> (&TargetId, Option<&str>) {
         (&self.id, self.artifact.target.as_deref())
+    }
+
+    /// The position of its executable, or of the library for its doctests, in the `build` that it is of.
+    pub(crate) fn artifact_in(&self, build: &Build) -> usize {
+        build.artifacts.iter().position(|artifact| std::ptr::eq(artifact, self.artifact)).expect("it is of this build")
     }
 }
 
@@ -92,12 +96,12 @@ impl Planner<'_> {
         Ok(needs?.concat())
     }
 
-    pub(crate) fn tests(&mut self, build: &Build, tests: &[Test<'_>], test_env: &[TestEnv]) -> Result<Vec<Task>> {
+    pub(crate) fn tests(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<Task>> {
         let cargo = self.resolver.cargo;
         let always_passed = picked(&cargo.launcher.env, environment::is_always_passed);
         // What is linked into an outline counts by its source keys.
         let linked = if self.foreseen.is_some() { None } else { Some(Linked::new(cargo, build)) };
-        let shared = Shared { cargo, linked, test_env, always_passed };
+        let shared = Shared { cargo, linked, overrides: self.overrides.clone(), always_passed };
         for_all(tests, |test| self.test(&shared, test))
     }
 
@@ -107,11 +111,10 @@ impl Planner<'_> {
         if artifact.id.is_none() {
             let mut action = Action { cwd: invocation.cwd.clone(), tags: [Tag::NoSandbox].into(), ..Action::default() };
             action.env = invocation.env.clone();
-            action.env.extend(shared.test_env.iter().filter_map(|variable| variable.entry(&cargo.launcher.env)));
-            set_command(cargo, invocation, &mut action)?;
+            action.env.extend(shared.overrides.env.iter().filter_map(|variable| variable.entry(&cargo.launcher.env)));
             let note =
                 "its package is no member of the workspace and can declare nothing, so it runs without a sandbox";
-            return Ok(Task { notes: vec![note.to_owned()], ..Task::new(Subject::Test(id), target, action) });
+            return Ok(Task { notes: vec![note.to_owned()], ..shared.task(test, action, 0)? });
         }
         let resolved = self.resolve(&id, Role::Test, target.as_deref())?;
         if let unmet @ Some(_) = unmet(&resolved.requires, &cargo.launcher.env) {
@@ -170,15 +173,15 @@ impl Planner<'_> {
         action.env = shared.variables(&id, invocation, &inputs, &anchor, &compiled_in);
         action.compiled_in = compiled_in.into_iter().collect();
         configured::add(cargo, invocation, &mut action);
-        action.private.extend(shared.test_env.iter().map(|variable| variable.name.clone().into()));
+        action.private.extend(shared.overrides.env.iter().map(|variable| variable.name.clone().into()));
         let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, test, &mut action, &mut notes)?);
         }
         action.add_trees(trees);
-        set_command(cargo, invocation, &mut action)?;
+        inner_build::add(cargo, &id, artifact, &inputs.closure, &mut action);
         let notes = notes.into_iter().chain(self.submodules.notes(&action)).collect();
-        Ok(Task { reasons: resolved.reasons.clone(), notes, ..Task::new(Subject::Test(id), target, action) })
+        Ok(Task { reasons: resolved.reasons.clone(), notes, ..shared.task(test, action, resolved.retries)? })
     }
 
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.
@@ -215,6 +218,21 @@ impl Planner<'_> {
 }
 
 impl Shared<'_> {
+    /// Gives `action` its command, and lets the command line have its say.
+    fn task(&self, test: &Test<'_>, mut action: Action, retries: u32) -> Result<Task> {
+        let (cargo, wrapper) = (self.cargo, self.overrides.wrapper.as_ref());
+        let wrapped = wrapper.map(|wrapper| wrapper.around(&test.invocation, &cargo.launcher.env, &mut action));
+        wrapped.iter().for_each(|wrapped| configured::add(cargo, wrapped, &mut action));
+        set_command(cargo, wrapped.as_ref().unwrap_or(&test.invocation), &mut action)?;
+        action.timeout = self.overrides.timeout_or(action.timeout);
+        let task = Task::new(Subject::Test(test.id.clone()), test.artifact.target.clone(), action);
+        Ok(match wrapper {
+            // What the test's last run has left stays as it is.
+            Some(Wrapper::Shell(_)) => task.changed(|action| action.name += "~shell"),
+            _ => Task { retries: self.overrides.retries_or(retries), ..task },
+        })
+    }
+
     /// The environment, from its weakest source to its strongest.
     fn variables(
         &self,
@@ -226,6 +244,7 @@ impl Shared<'_> {
     ) -> Env {
         let (user, resolved) = (&self.cargo.launcher.env, &inputs.resolved);
         let mut env = self.always_passed.clone();
+        env.retain(|name, _| name.to_str().is_none_or(|name| !resolved.hidden_on_host.variables.contains(name)));
         let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
         env.extend(named.filter_map(|name| Some((name.into(), user.get(OsStr::new(name))?.clone()))));
         env.extend(invocation.env.clone());
@@ -243,7 +262,7 @@ impl Shared<'_> {
             ("TEST_TARGET".into(), id.to_string().into()),
         ]);
         env.extend(environment::runfiles_variables(inputs, anchor));
-        env.extend(self.test_env.iter().filter_map(|variable| variable.entry(user)));
+        env.extend(self.overrides.env.iter().filter_map(|variable| variable.entry(user)));
         env
     }
 }

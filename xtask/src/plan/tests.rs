@@ -60,13 +60,13 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
     let genrules = planner.genrules(needed, true).unwrap();
     let waits: Vec<_> = genrules.iter().map(|(id, (after, _))| (&*id.name, after.len())).collect();
     assert_eq!(waits, [("first", 0), ("last", 1)]);
-    assert!(planner.tests(&build, &tests, &[]).is_err());
+    assert!(planner.tests(&build, &tests).is_err());
     for (id, (_, genrule)) in genrules {
         let action = planner.genrule(&id, genrule).unwrap().action;
         assert_eq!(action.commands[0].contains(&root.join("target/first").into()), id.name == "last");
         planner.received(&[(action.outs[0].clone(), root.join("target").join(&id.name))]);
     }
-    let action = &planner.tests(&build, &tests, &[]).unwrap()[0].action;
+    let action = &planner.tests(&build, &tests).unwrap()[0].action;
     assert_eq!((&*action.name, &action.env[OsStr::new("MODE")]), ("app.t", &"strict".into()));
     assert_eq!(Vec::from_iter(action.data.leaves()), [std::path::Path::new("cases/1")]);
     assert_eq!(Vec::from_iter(action.built.keys()), [&executable, &root.join("target/last")]);

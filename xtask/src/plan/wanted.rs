@@ -21,7 +21,7 @@ impl Wanted {
         let mut wanted = Self { ids: Vec::new(), filter: None };
         for argument in arguments {
             let text = argument.to_string_lossy();
-            if let Some(id) = workspace.targets().find(|id| text.contains("::") && id.to_string() == text) {
+            if let Some(id) = workspace.target_named(&text).filter(|_| text.contains("::")) {
                 wanted.ids.push(id.clone());
             } else if let Some(first) = wanted.filter.replace(argument.clone()) {
                 let hint = did_you_mean(&text, workspace.targets().map(ToString::to_string));
@@ -47,6 +47,10 @@ impl Wanted {
                     TargetKind::Bin => &mut targets.bin,
                     TargetKind::Example => &mut targets.example,
                     TargetKind::Bench => &mut targets.bench,
+                    TargetKind::Lib => {
+                        targets.lib = true;
+                        continue;
+                    }
                     _ => &mut targets.test,
                 }
                 .push(id.name.clone());
@@ -71,7 +75,7 @@ impl Wanted {
         let among_args = || args.first().filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
         let filter = self.filter.as_ref().or_else(among_args)?.to_string_lossy();
         let mut text = format!("no test ran, as none has `{filter}` in its name");
-        if workspace.targets().any(|id| filter.contains("::") && id.to_string() == filter) {
+        if filter.contains("::") && workspace.target_named(&filter).is_some() {
             text += "\nhelp: to select that target, give its id before `--`";
         } else if filter.contains("::") {
             text += " and no target has that id";

@@ -4,6 +4,12 @@ use data_rules::Diagnostics;
 
 use super::console::{BAD, say};
 use super::github;
+use crate::error::Exit;
+
+/// The exit status for a `result`. An error is reported.
+pub(crate) fn exit(result: anyhow::Result<Exit>) -> Exit {
+    result.inspect_err(error).unwrap_or_else(|error| Exit::of_error(&error))
+}
 
 pub(crate) fn error(error: &anyhow::Error) {
     match error.downcast_ref::<Diagnostics>() {

@@ -119,7 +119,7 @@ fn cut(text: String, room: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::verdict::event::Key;
+    use crate::verdict::note::Key;
 
     #[test]
     fn an_annotation_is_one_line_whatever_it_names() {

@@ -1,38 +1,56 @@
 //! The report for people.
 
 use std::fmt::Write as _;
-use std::io::{self, BufRead, Write};
 
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, shown, status};
-use crate::action::output::{Counts, Output};
+use super::notes::Notes;
+use super::output::Outputs;
+use crate::action::output::Counts;
 use crate::action::{Subject, Termination, Touch};
-use crate::adopt::edit::quoted;
+
 use crate::cache::Traffic;
-use crate::verdict::event::{Advice, Event, Status, Summary, Updated, Verdict};
+use crate::util::words::in_toml;
+use crate::verdict::event::{Advice, Event, Repeats, Status, Summary, Updated, Verdict};
+use crate::verdict::note::{Key, Note};
 use crate::verdict::written::{Change, Update, Written};
 
 /// More paths or notes than this are counted rather than listed. The lines to add are never cut.
 const MOST_LISTED: usize = 20;
 const WIDEST_LIST: usize = 100;
 
+/// Whose output is shown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Showing {
+    Failures,
+    All,
+    /// That of all, as it comes.
+    Live,
+}
+
 pub(super) struct Human {
-    /// Whether standard output is another's, such as that of the JSON report.
-    is_aside: bool,
     quiet: bool,
-    show_output: bool,
+    showing: Showing,
+    outputs: Outputs,
+    notes: Notes,
     bar: ProgressBar,
     running: Vec<Subject>,
 }
 
 impl Human {
-    pub(super) fn new(is_aside: bool, quiet: bool, show_output: bool) -> Self {
-        Self { is_aside, quiet, show_output, bar: ProgressBar::hidden(), running: Vec::new() }
+    /// It `is_aside` if standard output is another's, such as that of the JSON report.
+    pub(super) fn new(is_aside: bool, quiet: bool, showing: Showing) -> Self {
+        let (outputs, notes) = (Outputs::new(is_aside), Notes::default());
+        Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new() }
     }
 
     pub(super) fn report(&mut self, event: &mut Event) {
+        if let Event::RunStarted { .. } = event {
+            // The run may be starting again.
+            self.notes.forget();
+        }
         match event {
             Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
             Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),
@@ -50,9 +68,21 @@ impl Human {
                 // It draws nothing unless standard error is a terminal.
                 let style = ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len}: {wide_msg}");
                 let style = style.expect("the template is valid").progress_chars("=> ");
-                self.bar = ProgressBar::new(*targets as u64).with_style(style).with_prefix("Testing");
+                if self.showing != Showing::Live {
+                    self.bar = ProgressBar::new(*targets as u64).with_style(style).with_prefix("Testing");
+                }
+            }
+            Event::Started(id @ Subject::Test(_)) if self.showing == Showing::Live && !self.quiet => {
+                status("START", &format!("{:12}{id}", ""));
             }
             Event::Started(id) => self.running.push(id.clone()),
+            Event::Printed(id, bytes) => self.outputs.show_piece(id, bytes),
+            Event::Forecast(forecast) => super::forecast::print(forecast),
+            Event::Watching => status("Watching", "sources, manifests and data; Ctrl-C ends it"),
+            Event::Changed(paths) => {
+                let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+                paths.first().into_iter().for_each(|first| status("Changed", &format!("{}{more}", shown(first))));
+            }
             Event::Slow(id, elapsed) => {
                 let line = format!("{DOUBTFUL}{:>12}{DOUBTFUL:#} [>{:>7}s] {id}\n", "SLOW", elapsed.as_secs());
                 self.bar.suspend(|| say(&line));
@@ -60,7 +90,7 @@ impl Human {
             Event::Finished(verdict) => {
                 self.running.retain(|id| *id != verdict.id);
                 self.bar.inc(1);
-                self.bar.suspend(|| self.finished(verdict));
+                self.bar.clone().suspend(|| self.finished(verdict));
             }
             Event::Updated(done) => self.bar.suspend(|| say(&updated(done))),
             Event::Shared(Traffic { downloaded, uploaded }) => self.bar.suspend(|| {
@@ -68,6 +98,7 @@ impl Human {
             }),
             Event::RunFinished(summary) => {
                 self.bar.finish_and_clear();
+                self.notes.print();
                 say(&summarise(summary));
             }
         }
@@ -76,22 +107,44 @@ impl Human {
         }
     }
 
-    fn finished(&self, verdict: &mut Verdict) {
-        if !(self.quiet && verdict.status == Status::Passed && verdict.notes.is_empty()) {
-            say(&headline(verdict));
+    fn finished(&mut self, verdict: &mut Verdict) {
+        let was_live = self.outputs.end_pieces(&verdict.id);
+        for (earlier, attempt) in verdict.retried.iter_mut().zip(1..) {
+            say(&headline(earlier, format!("{DOUBTFUL}{:>12}{DOUBTFUL:#}", format!("TRY {attempt} FAIL"))));
+            if !was_live {
+                self.outputs.show_whole(&mut earlier.result.output);
+            }
+            say(&errors(earlier));
         }
-        if self.show_output || verdict.status != Status::Passed {
-            let output = &mut verdict.result.output;
-            let needs_fence =
-                console::is_on_github() && output.reader().and_then(console::may_hold_command).unwrap_or(true);
-            let _ = match (needs_fence, self.is_aside) {
-                (true, _) => console::fenced(|| copy(output, io::stderr().lock())),
-                (_, true) => copy(output, io::stderr().lock()),
-                _ => copy(output, io::stdout().lock()),
-            };
+        let is_plain_pass = verdict.status == Status::Passed && !verdict.is_flaky();
+        let holds_notes = verdict.status == Status::Passed && matches!(verdict.id, Subject::Test(_));
+        if !(self.quiet && is_plain_pass && (holds_notes || verdict.notes.is_empty())) {
+            say(&headline(verdict, label_of(verdict)));
         }
-        say(&details(verdict));
+        if !was_live && (self.showing != Showing::Failures || verdict.status != Status::Passed) {
+            self.outputs.show_whole(&mut verdict.result.output);
+        }
+        if holds_notes {
+            self.notes.hold(&verdict.id, &verdict.notes);
+            // The notes have these lines too.
+            let advice: Vec<_> = verdict.advice.iter().filter(|advice| advice.key != Key::HostPaths).cloned().collect();
+            say(&remarks(verdict, &[], &advice));
+        } else {
+            say(&details(verdict));
+        }
     }
+}
+
+fn label_of(verdict: &Verdict) -> String {
+    match (&verdict.id, verdict.status) {
+        (Subject::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
+        _ if verdict.is_flaky() => flaky(),
+        (_, status) => label(status),
+    }
+}
+
+fn flaky() -> String {
+    format!("{DOUBTFUL}{:>12}{DOUBTFUL:#}", "FLAKY")
 }
 
 fn label(status: Status) -> String {
@@ -104,34 +157,30 @@ fn label(status: Status) -> String {
     format!("{style}{word:>12}{style:#}")
 }
 
-fn headline(verdict: &Verdict) -> String {
-    let label = match (&verdict.id, verdict.status) {
-        (Subject::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
-        (_, status) => label(status),
-    };
+fn headline(verdict: &Verdict, label: String) -> String {
     let mut line = format!("{label} [{:>8.3}s] {}", verdict.result.duration.as_secs_f64(), printable(&verdict.title()));
     if let Some(counts) = verdict.counts().filter(|_| verdict.status != Status::Skipped) {
         let _ = write!(line, ": {}", tests(counts));
     } else if let Some(reason) = verdict.reason.as_ref().filter(|_| verdict.status == Status::Skipped) {
         let _ = write!(line, ": {}", printable(reason));
     }
+    let _ = match (verdict.repeats, verdict.retried.len()) {
+        (Some(Repeats { runs, failed: 0 }), _) => write!(line, " (in each of {})", counted(runs as usize, "run")),
+        (Some(Repeats { runs, failed }), _) => {
+            write!(line, " (failed in {failed} of {})", counted(runs as usize, "run"))
+        }
+        (None, 0) => Ok(()),
+        (None, earlier) => write!(line, " (try {})", earlier + 1),
+    };
     line + if verdict.result.is_cached { " (cached)\n" } else { "\n" }
 }
 
-/// Copies a test's output as it is, and ends its last line.
-fn copy(output: &mut Output, mut to: impl Write) -> io::Result<()> {
-    let (mut reader, mut last) = (output.reader()?, b'\n');
-    while let chunk @ [.., end] = reader.fill_buf()? {
-        to.write_all(chunk)?;
-        let length;
-        (last, length) = (*end, chunk.len());
-        reader.consume(length);
-    }
-    to.write_all(if last == b'\n' { b"" } else { b"\n" })?;
-    to.flush()
+pub(super) fn details(verdict: &Verdict) -> String {
+    errors(verdict) + &remarks(verdict, &verdict.notes, &verdict.advice)
 }
 
-pub(super) fn details(verdict: &Verdict) -> String {
+/// Why it has failed or was stopped, beyond what its output says.
+pub(super) fn errors(verdict: &Verdict) -> String {
     let (id, mut text) = (&verdict.id, String::new());
     let mut error = |message: String| text.push_str(&format!("{BAD}error{BAD:#}: {message}\n"));
     match &verdict.result.termination {
@@ -152,9 +201,24 @@ pub(super) fn details(verdict: &Verdict) -> String {
     if !verdict.undeclared.is_empty() {
         error(touches(verdict));
     }
-    let hint = |kind: &str, line: &str| format!("{HINT}{kind}{HINT:#}: {id}: {}\n", printable(line));
-    text += &listed(verdict.result.explanation.iter().map(|line| hint("explain", line)));
-    text += &listed(verdict.notes.iter().map(|note| hint("note", note)));
+    if !verdict.unfinished.is_empty() {
+        let passed = counted(verdict.counts().unwrap_or_default().passed as usize, "test");
+        let names = listed(verdict.unfinished.iter().map(|name| format!("    {}\n", printable(name))));
+        error(format!(
+            "{id} was stopped when {passed} had passed, and these were still running:\n{}",
+            names.trim_end()
+        ));
+    }
+    text
+}
+
+fn remarks(verdict: &Verdict, notes: &[Note], advice: &[Advice]) -> String {
+    let hint = |kind: &str, line: &str| format!("{HINT}{kind}{HINT:#}: {}: {}\n", verdict.id, printable(line));
+    let mut text = listed(verdict.result.explanation.iter().map(|line| hint("explain", line)));
+    text += &listed(notes.iter().map(|note| hint("note", &note.to_string())));
+    if let Some(folder) = &verdict.scratch {
+        text += &hint("note", &format!("its scratch folders are in {}", from_here(folder)));
+    }
     if let Some(folder) = &verdict.saved_outputs {
         text += &hint("note", &format!("its outputs are in {}", from_here(folder)));
     }
@@ -164,7 +228,9 @@ pub(super) fn details(verdict: &Verdict) -> String {
         let line = |path, change| format!("    {} {}\n", verb(change).to_lowercase(), shown(path));
         text += &listed(changes.iter().map(|(path, change)| line(path, *change)));
     }
-    text + &lines_to_add(&verdict.advice)
+    text += &lines_to_add(advice);
+    text.extend(verdict.rerun.iter().map(|command| format!("{HINT}rerun{HINT:#}: {}\n", printable(command))));
+    text
 }
 
 pub(super) fn touches(Verdict { id, undeclared, .. }: &Verdict) -> String {
@@ -212,7 +278,7 @@ pub(super) fn lines_to_add(advice: &[Advice]) -> String {
     };
     let mut text = format!("{HINT}help{HINT:#}: add to {}{place}:\n\n    [{}]\n", shown(&site.manifest), site.table);
     for Advice { key, values, .. } in advice {
-        let values: Vec<_> = values.iter().map(|value| quoted(value)).collect();
+        let values: Vec<_> = values.iter().map(|value| in_toml(value)).collect();
         let _ = match values.join(", ") {
             list if list.len() <= WIDEST_LIST => writeln!(text, "    {} = [{list}]", key.name()),
             _ => writeln!(text, "    {} = [\n        {},\n    ]", key.name(), values.join(",\n        ")),
@@ -223,11 +289,10 @@ pub(super) fn lines_to_add(advice: &[Advice]) -> String {
 
 fn summarise(summary: &Summary) -> String {
     let Summary { passed, skipped, failed, .. } = summary;
-    let cached = match (summary.cached, summary.unbuilt) {
-        (0, _) => String::new(),
-        (cached, 0) => format!(" ({cached} cached)"),
-        (cached, unbuilt) => format!(" ({cached} cached, {unbuilt} not built)"),
-    };
+    let kinds = [(summary.cached, "cached"), (summary.unbuilt, "not built"), (summary.flaky.len(), "flaky")];
+    let kinds: Vec<_> =
+        kinds.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    let cached = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
     let style = if failed.is_empty() && !summary.interrupted { GOOD } else { BAD };
     let mut text = format!(
         "{style}{:>12}{style:#} [{:>8.3}s] {}: {passed} passed{cached}, {} failed, {skipped} skipped; tests: {}\n",
@@ -237,6 +302,7 @@ fn summarise(summary: &Summary) -> String {
         failed.len(),
         tests(summary.tests),
     );
+    text.extend(summary.flaky.iter().map(|id| format!("{} {id}\n", flaky())));
     text.extend(failed.iter().map(|(id, status)| format!("{} {id}\n", label(*status))));
     text
 }

@@ -1,6 +1,6 @@
 //! What `init` wrote, and what it left to the user.
 
-use super::console::{HINT, printable, say, status};
+use super::console::{DOUBTFUL, HINT, printable, say, status};
 use crate::adopt::init::Done;
 use crate::files::slashed;
 
@@ -12,7 +12,8 @@ pub(crate) fn done(done: &Done, is_quiet: bool) {
         status("Unchanged", "there is nothing to add");
     }
     for note in &done.notes {
-        say(&format!("{HINT}note{HINT:#}: {}\n{HINT}help{HINT:#}: {}\n", printable(&note.fact), note.help));
+        let (style, kind) = if note.is_warning { (DOUBTFUL, "warning") } else { (HINT, "note") };
+        say(&format!("{style}{kind}{style:#}: {}\n{HINT}help{HINT:#}: {}\n", printable(&note.fact), note.help));
     }
     if !done.changes.is_empty() && !is_quiet {
         let tool = if done.has_alias { "cargo xtask" } else { "cargo runfiles" };

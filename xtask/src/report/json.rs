@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::action::Subject;
 use crate::files::slashed;
-use crate::verdict::event::{Advice, Event, Updated, Verdict};
+use crate::verdict::event::{Advice, Event, Repeats, Status, Updated, Verdict};
 use crate::verdict::written::Update;
 
 /// GitHub's runner takes `##[` for a command anywhere on a line. In JSON it can only stand in a string.
@@ -12,8 +12,13 @@ pub(super) fn line(object: &Value) -> String {
     format!("{object}\n").replace("##[", "##\\u005b")
 }
 
-pub(super) fn of(event: &Event) -> Option<Value> {
-    Some(match event {
+pub(super) fn of(event: &Event) -> Vec<Value> {
+    vec![match event {
+        Event::Forecast(forecast) => return super::forecast::json(forecast),
+        Event::Watching => json!({ "event": "watching" }),
+        Event::Changed(paths) => {
+            json!({ "event": "changed", "paths": Vec::from_iter(paths.iter().map(|path| slashed(path))) })
+        }
         Event::Warning(message) => json!({ "event": "warning", "message": message }),
         Event::Staged { id, is_test, executable, runfiles } => json!({
             "event": "staged",
@@ -39,18 +44,27 @@ pub(super) fn of(event: &Event) -> Option<Value> {
             "passed": summary.passed,
             "cached": summary.cached,
             "unbuilt": summary.unbuilt,
+            "flaky": summary.flaky.len(),
             "failed": summary.failed.len(),
             "skipped": summary.skipped,
             "tests": summary.tests,
         }),
-        Event::Building(_) | Event::RunStarted { .. } | Event::Slow(..) | Event::Started(Subject::Genrule(_)) => {
-            return None;
+        Event::Building(_)
+        | Event::RunStarted { .. }
+        | Event::Slow(..)
+        | Event::Printed(..)
+        | Event::Started(Subject::Genrule(_)) => {
+            return Vec::new();
         }
-    })
+    }]
 }
 
 fn finished(verdict: &Verdict) -> Value {
     let suggestion = |advice: &Advice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
+    let (earlier, has_run) =
+        (verdict.retried.len() as u32, verdict.status != Status::Skipped && !verdict.result.is_cached);
+    let once = Repeats { runs: earlier + u32::from(has_run), failed: earlier + u32::from(verdict.status.is_failure()) };
+    let Repeats { runs, failed } = verdict.repeats.unwrap_or(once);
     json!({
         "event": if matches!(verdict.id, Subject::Test(_)) { "test-finished" } else { "genrule-finished" },
         "id": verdict.id.to_string(),
@@ -64,7 +78,13 @@ fn finished(verdict: &Verdict) -> Value {
         "seconds": verdict.result.duration.as_secs_f64(),
         "tests": verdict.counts(),
         "reason": verdict.reason,
-        "notes": verdict.notes,
+        "flaky": verdict.is_flaky(),
+        "runs": runs,
+        "failed_runs": failed,
+        "running": verdict.unfinished,
+        "rerun": verdict.rerun,
+        "scratch": verdict.scratch.as_ref().map(|folder| folder.to_string_lossy()),
+        "notes": Vec::from_iter(verdict.notes.iter().map(ToString::to_string)),
         "written": verdict.written.as_ref().map(|written| written.folder.to_string_lossy()),
         "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
     })

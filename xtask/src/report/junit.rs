@@ -47,6 +47,8 @@ struct Entry {
     name: String,
     duration: Duration,
     mark: Mark,
+    /// The message and the text of each failure that it was retried after.
+    retried: Vec<(String, String)>,
 }
 
 enum Mark {
@@ -102,7 +104,8 @@ impl Junit {
     pub(crate) fn finish(mut self, fault: Option<String>, build_folders: impl Fn() -> Vec<PathBuf>) -> Result<()> {
         if let Some(fault) = fault {
             let (name, duration) = ("(run)".to_owned(), Duration::ZERO);
-            let entries = vec![Entry { name: name.clone(), duration, mark: Mark::Failed(fault, None) }];
+            let entries =
+                vec![Entry { name: name.clone(), duration, mark: Mark::Failed(fault, None), retried: Vec::new() }];
             self.write(Ok(Suite { name, duration, properties: Vec::new(), entries, output: None }));
         }
         let draft = draft_of(&self.path);
@@ -159,7 +162,14 @@ fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> 
 impl<'a> Suite<'a> {
     fn of(verdict: &'a mut Verdict) -> io::Result<Self> {
         let is_rustdoc = matches!(&verdict.id, Subject::Test(id) if id.kind == TargetKind::Doc);
-        let cases = cases::read(verdict.result.output.reader()?, is_rustdoc)?;
+        let mut cases = cases::read(verdict.result.output.reader()?, is_rustdoc)?;
+        if let Some(cases) = &mut cases {
+            let unnamed =
+                verdict.unfinished.iter().filter(|name| cases.iter().all(|case| case.name.as_ref() != Some(name)));
+            let running =
+                |name: &String| Case { name: Some(name.clone()), result: CaseResult::Unfinished, output: None };
+            cases.extend(Vec::from_iter(unnamed.map(running)));
+        }
         let has_failure = cases.iter().flatten().any(|case| case.result == CaseResult::Failed);
         // No harness exits 0 after a failure, so those lines were not a harness's.
         let cases = cases.filter(|_| verdict.status.is_failure() || !has_failure);
@@ -184,6 +194,7 @@ impl<'a> Suite<'a> {
                 format!("(unnamed test {unnamed})")
             }),
             duration: Duration::ZERO,
+            retried: Vec::new(),
             mark: match result {
                 CaseResult::Passed => Mark::Passed,
                 CaseResult::Failed => Mark::Failed("the test failed".to_owned(), output),
@@ -192,15 +203,29 @@ impl<'a> Suite<'a> {
                 CaseResult::Unfinished => Mark::Skipped(UNFINISHED.to_owned()),
             },
         };
-        let own = own.map(|mark| Entry { name: "(target)".to_owned(), duration: verdict.result.duration, mark });
+        let of_target =
+            |mark| Entry { name: TARGET.to_owned(), duration: verdict.result.duration, mark, retried: Vec::new() };
+        let mut entries: Vec<_> = cases.into_iter().flatten().map(entry).chain(own.map(of_target)).collect();
+        for earlier in &mut verdict.retried {
+            let Suite { entries: failures, mut output, .. } = Suite::of(earlier)?;
+            for Entry { name, mark, .. } in failures {
+                let Mark::Failed(why, place) = mark else { continue };
+                let at = entries.iter().position(|entry| entry.name == name).unwrap_or_else(|| {
+                    entries.push(Entry { name, ..of_target(Mark::Passed) });
+                    entries.len() - 1
+                });
+                entries[at].retried.push(failure(&why, place, output.as_deref_mut())?);
+            }
+        }
         Ok(Self {
             name: verdict.title(),
             duration: verdict.result.duration,
             properties: vec![
                 ("sandbox", verdict.sandbox.to_string()),
                 ("cached", verdict.result.is_cached.to_string()),
+                ("flaky", verdict.is_flaky().to_string()),
             ],
-            entries: cases.into_iter().flatten().map(entry).chain(own).collect(),
+            entries,
             output: Some(&mut verdict.result.output).filter(|output| output.size() > 0),
         })
     }
@@ -228,6 +253,8 @@ impl<'a> Suite<'a> {
     }
 }
 
+/// The name of the case that stands for a whole target.
+const TARGET: &str = "(target)";
 const UNFINISHED: &str = "the target ended while this test was running";
 
 impl Entry {
@@ -235,20 +262,35 @@ impl Entry {
         let (name, time) = (legal(&self.name), seconds(self.duration));
         let case =
             xml.create_element("testcase").with_attributes([("name", &*name), ("classname", suite), ("time", &time)]);
-        match &self.mark {
-            Mark::Passed => case.write_empty(),
-            Mark::Skipped(why) => case.write_inner_content(|xml| {
-                xml.create_element("skipped").with_attribute(("message", &*legal(why))).write_empty().map(drop)
-            }),
-            Mark::Failed(why, place) => case.write_inner_content(|xml| {
-                let text = output.zip(place.clone()).map_or_else(|| Ok(legal(why)), |(from, at)| excerpt(from, at))?;
-                let message = legal(why.lines().next().unwrap_or_default().trim_end_matches(':'));
-                let failure = xml.create_element("failure").with_attribute(("message", &*message));
-                failure.write_text_content(BytesText::new(&text)).map(drop)
-            }),
+        if matches!(self.mark, Mark::Passed) && self.retried.is_empty() {
+            return case.write_empty().map(drop);
         }
+        let write = |xml: &mut Xml, kind: &str, (message, text): &(String, String)| {
+            xml.create_element(kind)
+                .with_attribute(("message", &**message))
+                .write_text_content(BytesText::new(text))
+                .map(drop)
+        };
+        case.write_inner_content(|xml| {
+            match &self.mark {
+                Mark::Passed => {}
+                Mark::Skipped(why) => {
+                    _ = xml.create_element("skipped").with_attribute(("message", &*legal(why))).write_empty()?
+                }
+                Mark::Failed(why, place) => write(xml, "failure", &failure(why, place.clone(), output)?)?,
+            }
+            // These are the names that Surefire and nextest give them.
+            let kind = if matches!(self.mark, Mark::Failed(..)) { "rerunFailure" } else { "flakyFailure" };
+            self.retried.iter().try_for_each(|earlier| write(xml, kind, earlier))
+        })
         .map(drop)
     }
+}
+
+/// The message and the text of a failure.
+fn failure(why: &str, place: Option<Range<u64>>, output: Option<&mut Output>) -> io::Result<(String, String)> {
+    let text = output.zip(place).map_or_else(|| Ok(legal(why)), |(from, at)| excerpt(from, at))?;
+    Ok((legal(why.lines().next().unwrap_or_default().trim_end_matches(':')), text))
 }
 
 impl Totals {

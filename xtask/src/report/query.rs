@@ -1,14 +1,16 @@
 //! The answers of `query`.
 
 use std::fmt::Write as _;
+use std::rc::Rc;
 
-use data_rules::{Reason, Resolved};
+use data_rules::{DependencyData, Reason, Resolved};
 
 use super::console::{printable, shown};
 use crate::action::{Subject, absolute};
+use crate::cargo::PackageKey;
 
 /// Each entry that gives the target something, with where it stands, and below it what it gives.
-pub(crate) fn data(resolved: &Resolved) {
+pub(crate) fn data(resolved: &Resolved, dependencies: &[(&PackageKey, Rc<DependencyData>)]) {
     let mut text = String::new();
     for reason in &resolved.reasons {
         let _ = writeln!(text, "{}", why(reason));
@@ -19,6 +21,13 @@ pub(crate) fn data(resolved: &Resolved) {
         let files = reason.files.leaves().filter(|path| resolved.files.get(path).is_some());
         text.extend(files.map(|path| format!("    {}\n", shown(&path))));
     }
+    for (PackageKey { name, .. }, data) in dependencies {
+        let _ = writeln!(text, "the `data` of the dependency {name}");
+        text.extend(data.files.leaves().map(|path| format!("    {name}/{}\n", shown(&path))));
+    }
+    text.extend(resolved.listed.leaves().map(|path| format!("listed: {}\n", shown(&path))));
+    text.extend(resolved.hidden_on_host.paths.iter().map(|path| format!("hidden: {}\n", shown(&absolute(path)))));
+    text.extend(resolved.hidden_on_host.variables.iter().map(|name| format!("hidden: ${name}\n")));
     text.extend(resolved.hidden.leaves().map(|path| format!("hidden: {}\n", shown(&path))));
     text.extend(resolved.host_paths.iter().map(|path| format!("host path: {}\n", shown(&absolute(path)))));
     let variables = resolved.env.keys().chain(&resolved.env_inherit);

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::console::data;
-use super::human::Human;
+use super::human::{Human, Showing};
 use super::junit::Junit;
 use super::{github, json};
 use crate::action::Subject;
@@ -42,15 +42,15 @@ pub(crate) struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    /// `show_output` asks for the output of passing tests too.
-    pub(crate) fn new(format: Format, options: &Common, show_output: bool) -> Self {
-        let human = Human::new(format.is_json(), options.quiet, show_output || options.verbose > 0);
+    pub(crate) fn new(format: Format, options: &Common, showing: Showing) -> Self {
+        let showing = if options.verbose > 0 { showing.max(Showing::All) } else { showing };
+        let human = Human::new(format.is_json(), options.quiet, showing);
         Self { format, human, junit: None }
     }
 
     /// One that leaves standard output to another program.
     pub(crate) fn aside(options: &Common) -> Self {
-        Self { format: Format::Human, human: Human::new(true, options.quiet, false), junit: None }
+        Self { format: Format::Human, human: Human::new(true, options.quiet, Showing::Failures), junit: None }
     }
 
     pub(crate) fn with_junit(self, junit: Option<&'a mut Junit>) -> Self {
@@ -70,8 +70,8 @@ impl<'a> Reporter<'a> {
         if let Event::Finished(verdict) = &event {
             github::annotate_touches(verdict);
         }
-        if let Some(object) = json::of(&event).filter(|_| self.format.is_json()) {
-            data(json::line(&object));
+        if self.format.is_json() {
+            json::of(&event).iter().for_each(|object| data(json::line(object)));
         }
     }
 }

@@ -21,14 +21,17 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     } else if role != AS_HELPER {
         return None;
     }
-    let answer: Answer =
-        await_turn().and_then(|()| read_job()).and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
+    let job = await_turn().and_then(|()| read_job());
+    let temporary = job.as_ref().ok().and_then(|job| job.temporary.clone());
+    let answer: Answer = job.and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
     // The tool reads each stream to its end, in this order.
     process::close_stderr();
     let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {
         let mut stdout = io::stdout();
         stdout.write_all(&bytes).and_then(|()| stdout.flush()).is_ok()
     });
+    // The tool was killed, and will not remove it.
+    let _ = temporary.filter(|_| !sent).as_deref().map(crate::files::remove);
     process::finish();
     Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -52,7 +55,7 @@ fn read_job() -> Result<Job> {
 }
 
 fn run(job: &Job) -> Result<(Termination, AccessLog)> {
-    let ended = match &job.spec {
+    match &job.spec {
         None => {
             process::supervise(job, Ok, process::run_plainly).map(|termination| (termination, AccessLog::default()))
         }
@@ -61,8 +64,5 @@ fn run(job: &Job) -> Result<(Termination, AccessLog)> {
         Some(spec) => super::namespace::run(job, spec),
         #[cfg(not(target_os = "linux"))]
         Some(_) => anyhow::bail!("sandboxes need Linux"),
-    };
-    // Here, because the tool may have been killed.
-    let _ = job.temporary.as_deref().map(crate::files::remove);
-    ended
+    }
 }

@@ -23,8 +23,10 @@ pub(super) struct Job {
     pub(super) scratch: PathBuf,
     /// The scratch folder outside the build folder, where no later command would look for it.
     pub(super) temporary: Option<PathBuf>,
-    /// Whether the streams to print to follow the job.
-    pub(super) has_streams: bool,
+    /// Which of the run's three standard streams follow the job.
+    pub(super) lent: [bool; 3],
+    /// Whether they are a terminal that was made for it.
+    pub(super) has_terminal: bool,
     /// `None` for no sandbox.
     pub(super) spec: Option<SandboxSpec>,
 }
@@ -42,6 +44,8 @@ pub(super) struct SandboxSpec {
     pub(super) build_folders: Vec<PathBuf>,
     /// Whether the build folders are the real ones, whole and writable.
     pub(super) build_is_open: bool,
+    /// Else the one folder in them that is.
+    pub(super) inner_build: Option<PathBuf>,
     /// What is seen of the build folders: where, and from where.
     pub(super) built: BTreeMap<PathBuf, PathBuf>,
     /// Those of `built` that take writes.
@@ -80,7 +84,9 @@ pub(super) struct SandboxSpec {
 impl SandboxSpec {
     /// Whether a new name at or in `path` may be an undeclared file, or another program.
     pub(super) fn may_gain(&self, path: &std::path::Path) -> bool {
-        self.tells_names && self.build_folders.iter().chain([&self.workspace]).any(|folder| path.starts_with(folder))
+        self.tells_names
+            && self.inner_build.as_ref().is_none_or(|inner| !path.starts_with(inner))
+            && self.build_folders.iter().chain([&self.workspace]).any(|folder| path.starts_with(folder))
     }
 }
 

@@ -5,66 +5,81 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
 use super::job::{Answer, Job};
+use super::lent::Lent;
 use super::resident::{Helper, Resident};
 use crate::action::output::Output;
-use crate::action::{AccessLog, ActionResult, Control, Termination};
+use crate::action::{AccessLog, ActionResult, Control, OnOutput, Termination};
 use crate::util::frame;
 
 /// How long a cancellation or a timeout can go unnoticed.
 const TICK: Duration = Duration::from_millis(20);
 const SLOW_EVERY: Duration = Duration::from_secs(60);
 
+/// Hands all that is read to a listener too.
+struct Tee<'a, R>(R, Option<OnOutput<'a>>);
+
+impl<R: Read> Read for Tee<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.iter().filter(|_| length > 0).for_each(|tell| tell(&buffer[..length]));
+        Ok(length)
+    }
+}
+
 pub(super) fn launch(
     resident: &Resident,
-    job: &Job,
+    mut job: Job,
     timeout: Option<Duration>,
     control: Control<'_>,
     spool: &Path,
 ) -> Result<ActionResult> {
     let start = Instant::now();
+    let mut lent = Lent::new(control, &mut job).context("cannot give the run its standard streams")?;
     let Helper { input: mut lifeline, mut answers, printed } = resident.helper()?;
-    frame::send(&mut lifeline, job).context("the helper process did not take its job")?;
-    #[cfg(target_os = "linux")]
-    if let Some(crate::util::streams::Streams { stdout, stderr }) = control.streams.filter(|_| job.has_streams) {
-        use std::os::fd::AsFd;
-        // It fails only if the helper has ended, and then its answer says why.
-        let _ = crate::util::streams::send(&[stdout.as_fd(), stderr.as_fd()], &lifeline);
-    }
+    frame::send(&mut lifeline, &job).context("the helper process did not take its job")?;
+    lent.hand_over(&lifeline);
 
-    let (done, finished) = mpsc::channel();
-    let spool = spool.to_owned();
-    std::thread::spawn(move || {
-        let read = Output::capture(printed, &spool).and_then(|output| {
-            let mut answer = Vec::new();
-            answers.read_to_end(&mut answer).map(|_| (output, answer))
-        });
-        let _ = done.send(read);
-    });
-
+    let (printed, has_ended) = (Tee(lent.printed().chain(printed), control.on_output), AtomicBool::new(false));
     let (mut lifeline, mut stopped, mut next_slow) = (Some(lifeline), None, SLOW_EVERY);
-    let read = loop {
-        match finished.recv_timeout(TICK) {
-            Ok(read) => break read,
-            Err(RecvTimeoutError::Disconnected) => unreachable!("the reader always sends"),
-            Err(RecvTimeoutError::Timeout) => {}
+    let read = std::thread::scope(|scope| {
+        let (done, finished) = mpsc::channel();
+        if let Some(relay) = lent.relay() {
+            scope.spawn(|| relay(&has_ended));
         }
-        let elapsed = start.elapsed();
-        let timed_out = timeout.is_some_and(|limit| elapsed >= limit);
-        if (timed_out || control.cancelled.load(Ordering::Relaxed)) && lifeline.take().is_some() {
-            stopped = Some(if timed_out { Termination::TimedOut } else { Termination::Cancelled });
+        scope.spawn(move || {
+            let read = Output::capture(printed, spool).and_then(|output| {
+                let mut answer = Vec::new();
+                answers.read_to_end(&mut answer).map(|_| (output, answer))
+            });
+            let _ = done.send(read);
+        });
+        loop {
+            match finished.recv_timeout(TICK) {
+                Ok(read) => {
+                    has_ended.store(true, Ordering::Relaxed);
+                    break read;
+                }
+                Err(RecvTimeoutError::Disconnected) => unreachable!("the reader always sends"),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let elapsed = start.elapsed();
+            let timed_out = timeout.is_some_and(|limit| elapsed >= limit);
+            if (timed_out || control.cancelled.load(Ordering::Relaxed)) && lifeline.take().is_some() {
+                stopped = Some(if timed_out { Termination::TimedOut } else { Termination::Cancelled });
+            }
+            if elapsed >= next_slow {
+                (control.on_slow)(next_slow);
+                next_slow += SLOW_EVERY;
+            }
         }
-        if elapsed >= next_slow {
-            (control.on_slow)(next_slow);
-            next_slow += SLOW_EVERY;
-        }
-    };
+    });
     let (mut output, answer) = read.context("cannot keep what the run printed")?;
     let (termination, log) = match postcard::from_bytes::<Answer>(&answer) {
         Ok(Ok((termination, log))) => (stopped.unwrap_or(termination), log),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use data_rules::{HostPath, Tag, TargetId, TargetKind};
+use data_rules::{HostPath, Node, Tag, TargetId, TargetKind};
 
 use super::job::{Mask, SandboxSpec};
 use super::lookouts::Lookouts;
@@ -153,7 +153,7 @@ impl HostLayout {
                 host.links.insert(link, absolute);
             }
         }
-        let uses_cargo = action.has(Tag::UsesCargo);
+        let uses_cargo = action.has_open_build();
         let archives = action.archives().map(|mount| &mount.folder);
         let outside = more.into_iter().chain([&action.sources]).flat_map(|sources| &sources.outside);
         for path in outside.chain(archives.clone()).chain(self.cargo_configs.iter().filter(|_| uses_cargo)) {
@@ -185,7 +185,9 @@ impl HostLayout {
         let searched = searched.map(|folder| self.place_in_build(&folder));
         let out_dirs = action.out_dirs.iter().map(|path| self.place_in_build(path));
         let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
-        let by_use = action.sources.paths.iter().filter(|path| Sources::counts_by_use(path));
+        let listed = action.listed_entries().into_iter().filter(|(_, node)| !matches!(node, Node::Folder(_)));
+        let by_use = action.sources.paths.iter().filter(|path| Sources::counts_by_use(path)).cloned();
+        let by_use = by_use.chain(listed.map(|(path, _)| path));
         SandboxSpec {
             workspace: self.root.clone(),
             watched_sources: by_use.filter(|_| purpose == Purpose::Keeping).map(|path| self.root.join(path)).collect(),
@@ -193,6 +195,7 @@ impl HostLayout {
             watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), mounts_in(path))).collect(),
             build_folders: self.build_folders.clone(),
             build_is_open: uses_cargo,
+            inner_build: action.inner_build.as_ref().map(|folder| self.place_in_build(folder)),
             other_programs: self.programs.keys().filter(unseen).cloned().collect(),
             bookkeeping: self.bookkeeping.iter().filter(unseen).cloned().collect(),
             target_tmp: self.target_tmp.clone(),

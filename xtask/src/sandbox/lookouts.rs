@@ -45,7 +45,7 @@ impl Lookouts {
     }
 
     pub(super) fn of(&self, spec: &SandboxSpec) -> Vec<Lookout> {
-        let whole = spec.host.iter().chain(spec.built.keys()).chain([&spec.workspace]);
+        let whole = spec.host.iter().chain(spec.built.keys()).chain(&spec.inner_build).chain([&spec.workspace]);
         let partial = spec.build_folders.iter().chain(&spec.searched).chain(&spec.target_tmp).chain(&self.fixed);
         let inner = whole.clone().chain(spec.links.keys()).chain(&spec.other_programs).filter_map(|path| path.parent());
         let mut folders = HashSet::new();

@@ -10,6 +10,7 @@ mod helper;
 mod job;
 mod launch;
 mod layout;
+mod lent;
 mod lookouts;
 mod mentions;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,8 @@ mod namespace;
 mod process;
 mod resident;
 mod scratch;
+#[cfg(target_os = "linux")]
+mod terminal;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
@@ -43,7 +46,6 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
-use data_rules::Tag;
 
 pub(crate) use backend::{Backend, Choice};
 pub(crate) use helper::serve_if_asked;
@@ -57,6 +59,10 @@ use crate::files::{self, Route};
 use backend::TRACE_CURE;
 use coverage::Profiles;
 use job::{Job, SandboxSpec, Traced};
+
+/// What every Cargo writes in its home folder, and which decides nothing that it makes.
+const CARGOS_LOCKS: [&str; 5] =
+    [".package-cache", ".package-cache-mutate", ".global-cache", ".global-cache-journal", ".global-cache-wal"];
 
 pub(crate) struct Sandbox {
     pub(crate) backend: Backend,
@@ -114,7 +120,7 @@ impl Sandbox {
 
     fn cargo_view(&self, action: &Action) -> Option<&CargoView> {
         let view = || CargoView::new(&self.cargo, &self.build.lock().expect("nothing panics under this lock"));
-        action.has(Tag::UsesCargo).then(|| self.cargo_view.get_or_init(view))
+        action.has_open_build().then(|| self.cargo_view.get_or_init(view))
     }
 
     /// For a sandbox that was made from a rehearsal: takes the real `build`, before any test that uses Cargo runs.
@@ -131,14 +137,14 @@ impl Sandbox {
         self.area.scratch()
     }
 
-    /// Those of the `names` that the user has set and that `action` does not get.
+    /// Those of the `names` that the user has set, and that `action` neither gets nor hides.
     pub(crate) fn withheld_among<'n>(
         &self,
         names: &'n BTreeSet<String>,
         action: &Action,
     ) -> impl Iterator<Item = &'n String> {
         let set = names.iter().filter(|name| self.cargo.launcher.env.contains_key(OsStr::new(name)));
-        set.filter(|name| {
+        set.filter(|name| !action.hidden_on_host.variables.contains(*name)).filter(|name| {
             let private = private_variables(scratch::INSIDE.as_ref());
             let given = [Some(&action.env), Some(&private), self.cargo_view(action).map(|view| &view.env)];
             self.backend.of(action) != Backend::None
@@ -151,6 +157,7 @@ impl Sandbox {
         let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
         let temporary = scratch.temporary.clone();
         scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
+        action.inner_build.iter().try_for_each(std::fs::create_dir_all).context("cannot make trybuild's folder")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
         let (mut env, mut spec) = if backend == Backend::None {
             (self.cargo.launcher.inherited().into_iter().chain(scratch::variables(&own)).collect(), None)
@@ -178,18 +185,12 @@ impl Sandbox {
         if !action.outs.is_empty() && backend != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
         }
+        let (cwd, lent, has_terminal) = (action.cwd.clone(), [false; 3], false);
+        let job = Job { commands, cwd, scratch: scratch.folder.clone(), temporary, env, lent, has_terminal, spec };
         // A discovery would print everything a second time.
-        let has_streams = control.streams.is_some() && !purpose.is_discovery();
-        let job = Job {
-            commands,
-            cwd: action.cwd.clone(),
-            scratch: scratch.folder.clone(),
-            temporary,
-            env,
-            has_streams,
-            spec,
-        };
-        let result = launch::launch(&self.resident, &job, action.timeout, control, self.spool())?;
+        let control =
+            if purpose.is_discovery() { Control { streams: None, on_output: None, ..control } } else { control };
+        let result = launch::launch(&self.resident, job, action.timeout, control, self.spool())?;
         if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
@@ -227,8 +228,13 @@ impl Sandbox {
             }
         }
         let kept = ["programs", "made"].map(|name| Route::of(&self.cargo.workspace.store(name).folder).end);
+        let mut private = vec![scratch.folder.clone(), temporary.to_owned()];
+        if let Some(inner) = &spec.inner_build {
+            private
+                .extend(CARGOS_LOCKS.map(|name| self.layout.cargo_home.join(name)).into_iter().chain([inner.clone()]));
+        }
         Ok(Traced {
-            private: vec![scratch.folder.clone(), temporary.to_owned()],
+            private,
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
             spares_undeclared: purpose != Purpose::Survey,

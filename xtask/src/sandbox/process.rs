@@ -35,15 +35,27 @@ pub(super) fn supervise<T>(
     system::adopt_orphans()?;
     // Taken only now, so that no other process of the helper holds them.
     #[cfg(target_os = "linux")]
-    let streams = job.has_streams.then(|| crate::util::streams::Streams::receive(io::stdin())).transpose()?;
+    let [stdin, stdout, stderr] = {
+        let [stdin, stdout, stderr] =
+            job.lent.map(|is_lent| is_lent.then(|| crate::util::streams::receive::<1>(io::stdin())));
+        [stdin.transpose()?, stdout.transpose()?, stderr.transpose()?]
+    };
     let mut prepared = Vec::new();
     for words in &job.commands {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&job.cwd).env_clear().envs(&job.env);
         command.stdin(Stdio::null()).stdout(io::stderr());
         #[cfg(target_os = "linux")]
-        if let Some(streams) = &streams {
-            command.stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
+        {
+            if let Some([stdin]) = &stdin {
+                command.stdin(stdin.try_clone()?);
+            }
+            if let (Some([stdout]), Some([stderr])) = (&stdout, &stderr) {
+                command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+            }
+            if job.has_terminal {
+                super::terminal::hand_to(&mut command);
+            }
         }
         prepared.push(prepare(command)?);
     }

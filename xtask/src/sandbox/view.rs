@@ -32,6 +32,13 @@ impl HostLayout {
             sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
             sources.paths.iter().for_each(|path| seen.set(path, Seen::All));
         }
+        for (path, node) in action.listed_entries() {
+            match node {
+                // Never whole, as the use of a file that has just come would not be watched.
+                Node::Folder(_) => _ = seen.descend(&path),
+                Node::File | Node::Link(_) => seen.set(&path, Seen::All),
+            }
+        }
         for path in action.archives().filter_map(|mount| mount.folder.strip_prefix(&self.root).ok()) {
             seen.set(path, Seen::All);
         }

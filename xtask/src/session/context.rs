@@ -27,15 +27,22 @@ pub(crate) struct Session {
     warned: Once,
 }
 
+impl Drop for Session {
+    fn drop(&mut self) {
+        stage::prune(&self.cargo.workspace);
+    }
+}
+
 impl Session {
     pub(crate) fn new(
         cargo: Cargo,
+        rules: Rules,
         options: ExecutionOptions,
         on_fetch: impl Fn(Progress) + Send + Sync + 'static,
-    ) -> Result<Self> {
-        let (rules, on_fetch) = (Rules::load(cargo.workspace.layout())?, Box::new(on_fetch));
+    ) -> Self {
+        let on_fetch = Box::new(on_fetch);
         let (executors, starting, warned) = (OnceLock::new(), Mutex::default(), Once::new());
-        Ok(Self { cargo: Arc::new(cargo), rules, options, on_fetch, executors, starting, warned })
+        Self { cargo: Arc::new(cargo), rules, options, on_fetch, executors, starting, warned }
     }
 
     /// Forgets what was found on the disk, after a build that has changed the workspace.
@@ -57,13 +64,13 @@ impl Session {
         }
     }
 
-    fn can_cache(&self) -> bool {
+    pub(super) fn can_cache(&self) -> bool {
         cfg!(target_os = "linux") && self.options.sandbox != Choice::None && !is_coverage(&self.cargo.launcher.env)
     }
 
     /// Whether passes are looked up and kept by what they were compiled from.
     pub(crate) fn uses_source_keys(&self) -> bool {
-        self.can_cache() && !self.options.no_cache && !self.options.update
+        self.can_cache() && !self.options.is_afresh()
     }
 
     /// For the packages and features in `scope`, built with or without dev-dependencies.
@@ -121,7 +128,13 @@ impl Session {
     }
 
     pub(super) fn running<'s>(&'s self, executors: &'s Executors) -> Run<'s> {
-        Run { executors, judge: self.judge(executors), options: &self.options, stopped: Arc::default() }
+        Run {
+            executors,
+            judge: self.judge(executors),
+            options: &self.options,
+            stopped: Arc::default(),
+            interrupted: Arc::default(),
+        }
     }
 
     pub(super) fn staged(&self, tasks: Vec<Task>) -> Result<Vec<Task>> {

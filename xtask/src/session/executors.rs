@@ -10,6 +10,7 @@ use crate::cargo::{Build, Cargo};
 use crate::exec::{CachingExecutor, DiagnosingExecutor, LocalExecutor};
 use crate::reapi::Server;
 use crate::sandbox::{Choice, Sandbox};
+use crate::util::streams::Streams;
 use crate::verdict::event::Event;
 
 /// How the command line wants actions run.
@@ -25,6 +26,23 @@ pub(crate) struct ExecutionOptions {
     /// Run every test, and keep what it writes in the workspace.
     pub(crate) update: bool,
     pub(crate) fail_fast: bool,
+    /// Run each test so often.
+    pub(crate) repeat: Option<u32>,
+    /// Tests run under another program, or a shell runs in their place.
+    pub(crate) is_wrapped: bool,
+    /// Tell what tests print as it comes.
+    pub(crate) is_live: bool,
+    /// Each test in turn gets our standard input, and our terminal.
+    pub(crate) is_attached: bool,
+    /// Where tests print that have no terminal, instead of into their results.
+    pub(crate) streams: Option<Streams>,
+}
+
+impl ExecutionOptions {
+    /// Whether tests run even where they have a cached pass.
+    pub(crate) fn is_afresh(&self) -> bool {
+        self.no_cache || self.update || self.repeat.is_some() || self.is_wrapped
+    }
 }
 
 pub(crate) struct Executors {

@@ -11,7 +11,7 @@ use super::run::{Job, Listener};
 use crate::action::Subject;
 use crate::cargo::Build;
 use crate::error::Interrupted;
-use crate::plan::{Planner, Task, Test, TestEnv};
+use crate::plan::{Planner, Task, Test};
 use crate::schedule::Graph;
 use crate::verdict::event::{Event, Status, Verdict};
 
@@ -28,10 +28,9 @@ impl Session {
         planner: &mut Planner<'_>,
         build: &Arc<Build>,
         tests: &[Test<'_>],
-        test_env: &[TestEnv],
         report: Listener<'_>,
     ) -> Result<Vec<Task>> {
-        self.plan_with(planner, build, tests, test_env, Tools::Always(None), report)
+        self.plan_with(planner, build, tests, Tools::Always(None), report)
     }
 
     pub(super) fn plan_with(
@@ -39,14 +38,13 @@ impl Session {
         planner: &mut Planner<'_>,
         build: &Arc<Build>,
         tests: &[Test<'_>],
-        test_env: &[TestEnv],
         tools: Tools<'_, '_>,
         report: Listener<'_>,
     ) -> Result<Vec<Task>> {
         planner.submodules.warnings().map(Event::Warning).for_each(&mut *report);
         let needed = planner.needs_of(tests)?;
         self.generate_with(planner, build, needed, tools, report)?;
-        self.staged(planner.tests(build, tests, test_env)?)
+        self.staged(planner.tests(build, tests)?)
     }
 
     /// Runs the `needed` genrules and those that they need.

@@ -1,12 +1,15 @@
 //! The one set-up of every command, and the ways in which it builds, plans and runs.
 
+mod attempts;
 mod context;
 mod executors;
+mod forecast;
 mod generate;
 mod needed;
 mod outlines;
 mod request;
 mod run;
+mod sources;
 mod whole;
 
 pub(crate) use context::Session;

@@ -77,7 +77,7 @@ impl Session {
             // If it fails, it is tried again and reported below.
             scope.spawn(|| self.start(&foreseen).is_ok());
             let genrules = planner.needs_of(&tests)?;
-            let drafts = genrules.is_empty().then(|| planner.test_drafts(&rehearsal.build, &tests, request.test_env));
+            let drafts = genrules.is_empty().then(|| planner.test_drafts(&rehearsal.build, &tests));
             anyhow::Ok((genrules, drafts))
         });
         let (genrules, drafts) = planned.map_err(in_vain("the data is not there yet"))?;
@@ -87,7 +87,7 @@ impl Session {
         let executors = self.executors(&foreseen, report)?;
         let mut outliner = Outliner::new(&self.cargo, executors, Arc::clone(&rehearsal));
         self.generate_with(&mut planner, &foreseen, genrules, Tools::IfNeeded(&mut outliner), report)?;
-        let drafts = drafts.unwrap_or_else(|| planner.test_drafts(&rehearsal.build, &tests, request.test_env))?;
+        let drafts = drafts.unwrap_or_else(|| planner.test_drafts(&rehearsal.build, &tests))?;
         let switch = self.unkept_writes(executors, drafts.iter().map(|draft| &draft.task));
         outliner.rehearse_programs(&drafts, &planner.programs, report);
 
@@ -176,7 +176,7 @@ impl Needed<'_, '_> {
             real.with_context(|| format!("Cargo would not run {} after all", test.id))
         };
         let tests: Vec<_> = ready.iter().map(take).collect::<Result<_>>()?;
-        let tasks = self.session.staged(self.planner.tests(build, &tests, self.request.test_env)?)?;
+        let tasks = self.session.staged(self.planner.tests(build, &tests)?)?;
         let attach = |(Unanswered { draft, reasons, .. }, task): (&Unanswered<'_>, _)| {
             (self.outliner.attach(draft, task, Some(reasons)), None)
         };

@@ -19,7 +19,7 @@ use crate::util::parallel;
 use crate::verdict::event::Event;
 
 /// `--explain` gives at most so many reasons for one build.
-const MOST_REASONS: usize = 8;
+pub(super) const MOST_REASONS: usize = 8;
 
 pub(super) struct Outliner<'s> {
     cargo: &'s Cargo,
@@ -66,7 +66,7 @@ impl<'s> Outliner<'s> {
         let threads = if cached.caches.len() > 1 { LOOK_UPS } else { cpus() };
         parallel::map(drafts, threads, |draft| match self.foreseen(draft) {
             _ if draft.task.unmet.is_some() => Ok(ActionResult::default()),
-            Some(outline) => cached.answer_outline(&outline),
+            Some(outline) => cached.recall(&outline),
             None => Err(if cached.explains { self.unknown_in(draft) } else { Vec::new() }),
         })
     }

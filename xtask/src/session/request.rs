@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::cargo::options::{CargoArgs, Selection};
 use crate::cargo::{Build, BuildLine, Cargo, Invocation};
-use crate::plan::{self, Partition, Test, TestEnv, Wanted};
+use crate::plan::{self, Overrides, Partition, Test, Wanted};
 use crate::verdict::event::Event;
 
 pub(crate) struct TestRequest<'a> {
@@ -14,7 +14,7 @@ pub(crate) struct TestRequest<'a> {
     pub(crate) rest: CargoArgs,
     pub(crate) wanted: &'a Wanted,
     pub(crate) partition: Option<Partition>,
-    pub(crate) test_env: &'a [TestEnv],
+    pub(crate) overrides: Overrides,
     /// Whether the harness has to name each test, though Cargo was told to be quiet.
     pub(crate) names_tests: bool,
 }

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use data_rules::{Tag, TargetKind};
 
+use super::attempts::Attempts;
 use super::executors::{ExecutionOptions, Executors};
 use crate::action::{ActionResult, Control, Purpose, Subject};
 use crate::cargo::options::cpus;
-use crate::exec::Executor;
+
 use crate::plan::Task;
 use crate::schedule::{Demand, Interrupts, Scheduler, Slots};
 use crate::verdict::Judge;
@@ -32,6 +33,8 @@ pub(super) struct Run<'a> {
     pub(super) judge: Judge<'a>,
     pub(super) options: &'a ExecutionOptions,
     pub(super) stopped: Arc<AtomicBool>,
+    /// Whether a signal did that.
+    pub(super) interrupted: Arc<AtomicBool>,
 }
 
 /// A task, and its result if the cache gave that before anything was built.
@@ -56,15 +59,17 @@ impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> Feed for F {
 impl Run<'_> {
     /// Gives every task a verdict, if only that it was not run. `feed` and `report` are called on this thread.
     pub(super) fn run(&self, feed: &mut dyn Feed, report: Listener<'_>) -> Result<Summary> {
-        let (start, interrupted) = (Instant::now(), Arc::default());
-        let _signals = Interrupts::set(&[&interrupted, &self.stopped, &self.executors.hang_up])?;
-        let usual = self.options.jobs.unwrap_or_else(cpus);
-        let slots = Slots { usual, spare: if self.options.jobs.is_none() { usual } else { 0 } };
+        let start = Instant::now();
+        let _signals = Interrupts::set(&[&self.interrupted, &self.stopped, &self.executors.hang_up])?;
+        // Output that is shown as it comes would be mixed up.
+        let jobs = self.options.jobs.or(self.options.is_live.then_some(1));
+        let usual = jobs.unwrap_or_else(cpus);
+        let slots = Slots { usual, spare: if jobs.is_none() { usual } else { 0 } };
         let summary = std::thread::scope(|scope| {
             let (scheduler, look_ups) =
                 (Scheduler::new(scope, slots), Scheduler::new(scope, Slots { usual: LOOK_UPS, spare: 0 }));
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
-            let (events, received) = mpsc::sync_channel(64);
+            let (events, received) = mpsc::sync_channel(if self.options.is_attached { 0 } else { 64 });
             let add = |jobs: Vec<Job>| {
                 let (count, jobs, cached) = (jobs.len(), self.in_order(jobs, usual), &self.executors.cached);
                 let ahead = jobs.iter().filter(|(_, (task, answer))| {
@@ -84,7 +89,7 @@ impl Run<'_> {
                 let mut event = received.recv_timeout(if feed.is_waiting() { TICK } else { Duration::MAX }).ok();
                 let mut after = None;
                 if let Some(Event::Finished(verdict)) = &mut event {
-                    if verdict.status == Status::Skipped && !interrupted.load(Ordering::Relaxed) {
+                    if verdict.status == Status::Skipped && !self.is_interrupted() {
                         // What `--fail-fast` cut short would only bury the failure.
                         verdict.result.output = Default::default();
                     }
@@ -101,9 +106,9 @@ impl Run<'_> {
                 event.into_iter().for_each(&mut *report);
             }
             // The signal has ended Cargo too.
-            fault.filter(|_| !interrupted.load(Ordering::Relaxed)).map_or(Ok(summary), Err)
+            fault.filter(|_| !self.is_interrupted()).map_or(Ok(summary), Err)
         })?;
-        Ok(Summary { duration: start.elapsed(), interrupted: interrupted.load(Ordering::Relaxed), ..summary })
+        Ok(Summary { duration: start.elapsed(), interrupted: self.is_interrupted(), ..summary })
     }
 
     /// The slowest first, so that none is left to run alone at the end. One that is new may be slow, and doctests are.
@@ -129,10 +134,32 @@ impl Run<'_> {
             self.judge.skip(task, "the run was stopped before this target started")
         } else {
             send(Event::Started(task.subject.clone()));
-            let on_slow = &|elapsed| send(Event::Slow(task.subject.clone(), elapsed));
-            let control = Control { purpose: self.purpose(task), cancelled: &self.stopped, on_slow, streams: None };
-            let execute = || answer.map_or_else(|| self.executors.cached.execute(&task.action, control), Ok);
-            let judge = || self.judge.judge(task, &task.action, execute);
+            let (options, is_test) = (self.options, matches!(task.subject, Subject::Test(_)));
+            let on_output = &|bytes: &[u8]| send(Event::Printed(task.subject.clone(), bytes.to_vec()));
+            let is_attached = is_test && options.is_attached;
+            if is_attached {
+                // It returns once all before it is reported, and so before the terminal changes its ways.
+                on_output(&[]);
+            }
+            let on_slow =
+                &|elapsed| (!is_attached).then(|| send(Event::Slow(task.subject.clone(), elapsed))).unwrap_or(());
+            let control = Control {
+                purpose: self.purpose(task),
+                cancelled: &self.stopped,
+                streams: options.streams.as_ref().filter(|_| is_test),
+                on_output: (is_test && options.is_live).then_some(on_output),
+                is_attached,
+                on_slow,
+            };
+            let attempts = Attempts {
+                executor: &self.executors.cached,
+                judge: self.judge,
+                options,
+                task,
+                control,
+                interrupted: &self.interrupted,
+            };
+            let judge = || attempts.verdict(answer);
             // Without a verdict, the run would wait for ever.
             let panicked = |_| self.judge.judge(task, &task.action, || Err(anyhow!("the tool panicked")));
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(judge)).unwrap_or_else(panicked)
@@ -144,7 +171,16 @@ impl Run<'_> {
     }
 
     fn purpose(&self, task: &Task) -> Purpose {
-        if self.options.update && task.action.outs.is_empty() { Purpose::Updating } else { Purpose::Verdict }
+        match self.options {
+            _ if !task.action.outs.is_empty() => Purpose::Verdict,
+            ExecutionOptions { update: true, .. } => Purpose::Updating,
+            ExecutionOptions { repeat: Some(_), .. } | ExecutionOptions { is_wrapped: true, .. } => Purpose::Afresh,
+            _ => Purpose::Verdict,
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
     }
 
     fn is_stopped(&self) -> bool {

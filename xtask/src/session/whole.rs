@@ -38,7 +38,7 @@ impl Session {
             scope.spawn(|| !runs || self.start(&build).is_ok());
             let has_genrules = self.rules.genrules().next().is_some();
             let tools = Tools::Always(has_genrules.then(|| outliner.as_mut()).flatten());
-            self.plan_with(&mut planner, &build, &tests, request.test_env, tools, report)
+            self.plan_with(&mut planner, &build, &tests, tools, report)
         })?;
         // Where nothing was compiled and nothing is to run, source keys would add nothing.
         let is_idle = || {
@@ -81,7 +81,9 @@ impl Session {
 
     pub(super) fn planner_for(&self, request: &TestRequest<'_>) -> Planner<'_> {
         let programs = Programs::new(&self.cargo, &request.selection.compilation, "test");
-        self.planner(self.resolver(request.selection.scope(), Role::Test), programs)
+        let mut planner = self.planner(self.resolver(request.selection.scope(), Role::Test), programs);
+        planner.overrides = request.overrides.clone();
+        planner
     }
 
     /// `None` where results can be kept only under the keys of their executables.
@@ -100,7 +102,7 @@ impl Session {
     ) -> Option<Vec<Draft>> {
         let rehearsal = Arc::clone(&outliner.keys.rehearsal);
         let (tests, _) = request.choose(&rehearsal.build, rehearsal.invocations.clone()).ok()?;
-        let drafts = planner.test_drafts(&rehearsal.build, &tests, request.test_env).ok()?;
+        let drafts = planner.test_drafts(&rehearsal.build, &tests).ok()?;
         outliner.rehearse_programs(&drafts, &planner.programs, report);
         Some(drafts)
     }

@@ -7,3 +7,4 @@ pub(crate) mod once_map;
 pub(crate) mod parallel;
 pub(crate) mod size;
 pub(crate) mod streams;
+pub(crate) mod words;

@@ -14,6 +14,19 @@ pub(crate) struct Streams {
     pub(crate) stderr: File,
 }
 
+impl Streams {
+    /// Those of this process, on a system that can lend them.
+    pub(crate) fn own() -> std::io::Result<Option<Self>> {
+        #[cfg(target_os = "linux")]
+        return Ok(Some(Self {
+            stdout: io::stdout().as_fd().try_clone_to_owned()?.into(),
+            stderr: io::stderr().as_fd().try_clone_to_owned()?.into(),
+        }));
+        #[cfg(not(target_os = "linux"))]
+        Ok(None)
+    }
+}
+
 #[cfg(target_os = "linux")]
 impl Streams {
     /// Takes standard output and standard error from a [`send`].

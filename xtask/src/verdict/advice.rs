@@ -8,13 +8,17 @@ use data_rules::{Platform, Rules, Site, Tag, TargetId, TargetKind};
 use crate::action::{Action, Subject, Touch, Touches};
 use crate::files::{self, RawPath};
 use crate::sandbox::HostLayout;
-use crate::verdict::event::{Advice, Key};
+use crate::verdict::code::CodeFolders;
+use crate::verdict::event::Advice;
+use crate::verdict::note::{Cure, Key, Note};
 
 /// Where the C library looks by itself for the daemons and tables that know users and hosts.
 const NAME_SERVICE_FOLDERS: [&str; 6] = ["/run", "/run/nscd", "/run/systemd/userdb", "/var/run", "/var/db", "/var/yp"];
 
 /// How Rust and the C library spell `EXDEV` and `EOVERFLOW`, which a real file system would not have given.
 pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
+
+const TO_END: &str = "to end this note";
 
 pub(crate) struct Adviser<'a> {
     rules: &'a Rules,
@@ -32,7 +36,11 @@ impl<'a> Adviser<'a> {
     /// Returns the touches that are worth naming. `passed_without` says that the test did not need them.
     pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, Touch)> {
         let root = &self.layout.root;
-        let mut named = Vec::new();
+        let (mut named, rules, action) = (Vec::new(), self.rules, self.action);
+        let packages = rules.layout().packages.iter().map(|package| &*package.folder);
+        let code = std::cell::LazyCell::new(|| {
+            CodeFolders::new(root, packages, action.sources.paths.iter().map(|path| &**path))
+        });
         let mut sorted = touches.iter().peekable();
         while let Some((path, &touch)) = sorted.next() {
             // A folder that was only passed on the way to another touch.
@@ -54,7 +62,10 @@ impl<'a> Adviser<'a> {
                 self.for_broken_link(relative, passed_without);
             } else {
                 if !listed_above {
-                    self.add_path(Key::Data, relative);
+                    self.add_path(
+                        if touch == Touch::Listed && code.holds(path) { Key::Listed } else { Key::Data },
+                        relative,
+                    );
                 }
                 // To declare a folder does not bring these, so a listing would still be a touch.
                 let names = files::names_in(path).ok().filter(|_| touch == Touch::Listed).unwrap_or_default();
@@ -109,6 +120,15 @@ impl<'a> Adviser<'a> {
                 _ if self.action.archives().any(|mount| key.starts_with(&mount.key)) => {
                     "is not among what it declares of that archive".to_owned()
                 }
+                _ if self
+                    .action
+                    .trees
+                    .iter()
+                    .flat_map(|(_, tree)| &tree.dependencies)
+                    .any(|mount| key.starts_with(&mount.key)) =>
+                {
+                    "is not among the `data` that this dependency declares".to_owned()
+                }
                 _ => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
             };
             notes.push(format!("data_path was asked for {}, which {why}", key.display()));
@@ -160,27 +180,29 @@ impl<'a> Adviser<'a> {
         let is_cargos = |path: &Path| {
             path.strip_prefix(cargo_home).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
         };
+        // Often only the first withheld part of a path is known, which `hidden` may go beyond.
+        let hidden: Vec<_> = self.action.hidden_on_host.paths.iter().map(crate::action::absolute).collect();
+        let is_hidden = |path: &Path| hidden.iter().any(|meant| path.starts_with(meant) || meant.starts_with(path));
         let is_worth_a_note = |path: &&RawPath| {
-            self.layout.would_exist(path) && !(is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
+            self.layout.would_exist(path)
+                && !(is_hidden(path) || is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
         };
         paths.iter().filter(is_worth_a_note).collect()
     }
 
     /// Returns a note for each path of the host that the run looked for outside its view.
-    pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<String> {
+    pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<Note> {
         let paths = self.withheld(paths);
         let note = |path: &RawPath| {
             if self.layout.is_built(path) {
                 let shown = files::slashed(path.strip_prefix(&self.layout.root).unwrap_or(path));
-                let cure = self.to_add(Key::Tags, "uses-cargo");
-                return format!(
-                    "it looked for {shown}, which is in the build folder but not in the sandbox; to show that whole folder, {cure}"
-                );
+                let fact = format!("it looked for {shown}, which is in the build folder but not in the sandbox");
+                return self.on_tag(fact, "to show that whole folder", Tag::UsesCargo);
             }
             let entry = self.host_entry(path);
-            let note = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
-            self.add(Key::HostPaths, entry);
-            note
+            let fact = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
+            self.add(Key::HostPaths, entry.clone());
+            self.note(fact, [("to show it", Key::HostPaths, entry.clone()), (TO_END, Key::Hidden, entry)])
         };
         paths.into_iter().map(note).collect()
     }
@@ -197,27 +219,32 @@ impl<'a> Adviser<'a> {
     }
 
     /// To pass a withheld variable on is seldom right, so it is not among the lines to add.
-    pub(crate) fn on_variable(&self, name: &str) -> String {
-        let cure = self.to_add(Key::EnvInherit, name);
-        format!("its sources read {name}, which is set here but not in the sandbox; to pass it on, {cure}")
-    }
-
-    /// A test that skips itself where a service is down would otherwise do so unseen.
-    pub(crate) fn on_network(&self) -> String {
-        let cure = self.to_add(Key::Tags, "requires-network");
-        format!("it tried to connect to something that the sandbox's network lacks; to reach the host's, {cure}")
-    }
-
-    pub(crate) fn on_overlay_error(&self) -> String {
-        let cure = self.to_add(Key::Tags, &Tag::RealFilesystem.to_string());
-        format!(
-            "the sandbox's folders are separate mounts, which may be why it failed; to run it on the real ones, {cure}"
+    pub(crate) fn on_variable(&self, name: &str) -> Note {
+        let fact = format!("its sources read {name}, which is set here but not in the sandbox");
+        self.note(
+            fact,
+            [("to pass it on", Key::EnvInherit, name.to_owned()), (TO_END, Key::Hidden, format!("${name}"))],
         )
     }
 
-    pub(crate) fn to_add(&self, key: Key, value: &str) -> String {
-        let Site { table, manifest, .. } = self.site(key.name());
-        format!("add `{} = [{}]` to [{table}] in {}", key.name(), serde_json::json!(value), files::slashed(&manifest))
+    /// A test that skips itself where a service is down would otherwise do so unseen.
+    pub(crate) fn on_network(&self) -> Note {
+        let fact = "it tried to connect to something that the sandbox's network lacks";
+        self.on_tag(fact, "to reach the host's", Tag::RequiresNetwork)
+    }
+
+    pub(crate) fn on_overlay_error(&self) -> Note {
+        let fact = "the sandbox's folders are separate mounts, which may be why it failed";
+        self.on_tag(fact, "to run it on the real ones", Tag::RealFilesystem)
+    }
+
+    pub(crate) fn on_tag(&self, fact: impl Into<String>, purpose: &'static str, tag: Tag) -> Note {
+        self.note(fact.into(), [(purpose, Key::Tags, tag.to_string())])
+    }
+
+    fn note<const N: usize>(&self, fact: String, cures: [(&'static str, Key, String); N]) -> Note {
+        let cures = cures.map(|(purpose, key, value)| Cure { purpose, key, value });
+        Note { fact, cures: Some((self.site(""), cures.into())) }
     }
 
     pub(crate) fn finish(self) -> Vec<Advice> {
@@ -248,7 +275,7 @@ impl<'a> Adviser<'a> {
     fn add(&mut self, key: Key, value: String) {
         let key = match (self.id, key) {
             (Subject::Test(_), Key::Tools) => Key::Data,
-            (Subject::Genrule(_), Key::Data) => Key::Srcs,
+            (Subject::Genrule(_), Key::Data | Key::Listed) => Key::Srcs,
             _ => key,
         };
         // A genrule's entries may hold substitutions.

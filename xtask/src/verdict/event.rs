@@ -1,15 +1,18 @@
 //! What happens in a command, as plain data for the reporters.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use data_rules::{MadeFile, Site, TargetId};
 use serde::Serialize;
 
+use super::note::{Key, Note};
 use super::written::{Update, Written};
 use crate::action::output::Counts;
 use crate::action::{ActionResult, Subject, Termination, Touch};
 use crate::cache::Traffic;
+use crate::cargo::PackageKey;
 use crate::plan::Partition;
 use crate::sandbox::Backend;
 
@@ -34,10 +37,35 @@ pub(crate) enum Event {
     },
     Started(Subject),
     Slow(Subject, Duration),
+    /// A piece of what it prints, where that is shown as it comes.
+    Printed(Subject, Vec<u8>),
     Finished(Box<Verdict>),
     Updated(Updated),
     Shared(Traffic),
     RunFinished(Summary),
+    Forecast(Forecast),
+    /// The run is over, and a change will start another.
+    Watching,
+    /// From the workspace root, unless outside it.
+    Changed(Vec<PathBuf>),
+}
+
+/// What a run would do.
+#[derive(Default)]
+pub(crate) struct Forecast {
+    pub(crate) affected: Vec<Affected>,
+    /// Each package of which something would be compiled, with what has changed in it.
+    pub(crate) packages: BTreeMap<PackageKey, Vec<String>>,
+    pub(crate) cached: usize,
+    pub(crate) skipped: usize,
+}
+
+/// A test or a genrule that would run.
+pub(crate) struct Affected {
+    pub(crate) id: Subject,
+    pub(crate) target: Option<String>,
+    pub(crate) needs_build: bool,
+    pub(crate) reasons: Vec<String>,
 }
 
 /// What `--update` did with the writes of one target.
@@ -60,7 +88,16 @@ pub(crate) struct Verdict {
     pub(crate) undeclared: Vec<(PathBuf, Touch)>,
     /// Why it was skipped, or failed whatever its own result.
     pub(crate) reason: Option<String>,
-    pub(crate) notes: Vec<String>,
+    /// The tests that were running when it was stopped.
+    pub(crate) unfinished: Vec<String>,
+    /// The failures that it was retried after.
+    pub(crate) retried: Vec<Verdict>,
+    pub(crate) repeats: Option<Repeats>,
+    /// The command that runs it alone.
+    pub(crate) rerun: Option<String>,
+    /// Where the scratch folders of a failed run are kept.
+    pub(crate) scratch: Option<PathBuf>,
+    pub(crate) notes: Vec<Note>,
     pub(crate) advice: Vec<Advice>,
     /// Where the files that it left in `TEST_UNDECLARED_OUTPUTS_DIR` are kept.
     pub(crate) saved_outputs: Option<PathBuf>,
@@ -70,6 +107,13 @@ pub(crate) struct Verdict {
     pub(crate) made: Vec<(MadeFile, PathBuf)>,
     /// Whether the fault is with the set-up rather than with the test.
     pub(crate) set_up_failed: bool,
+}
+
+/// How often a target ran under `--repeat`, and how often it failed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Repeats {
+    pub(crate) runs: u32,
+    pub(crate) failed: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -82,21 +126,11 @@ pub(crate) enum Status {
 }
 
 /// Values to add to one list in a manifest.
+#[derive(Clone)]
 pub(crate) struct Advice {
     pub(crate) site: Site,
     pub(crate) key: Key,
     pub(crate) values: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Key {
-    Data,
-    Srcs,
-    Tools,
-    Hidden,
-    EnvInherit,
-    HostPaths,
-    Tags,
 }
 
 #[derive(Default)]
@@ -106,6 +140,8 @@ pub(crate) struct Summary {
     pub(crate) cached: usize,
     /// How many of those were answered before they were built.
     pub(crate) unbuilt: usize,
+    /// Those that passed only when they were retried.
+    pub(crate) flaky: Vec<Subject>,
     pub(crate) skipped: usize,
     pub(crate) failed: Vec<(Subject, Status)>,
     pub(crate) tests: Counts,
@@ -118,6 +154,16 @@ impl Verdict {
     /// Whether what it wrote is what a run with every file visible would have written.
     pub(crate) fn wrote_soundly(&self) -> bool {
         matches!(self.result.termination, Termination::Exited(_)) && self.undeclared.is_empty() && self.reason.is_none()
+    }
+
+    pub(crate) fn is_flaky(&self) -> bool {
+        self.status == Status::Passed && !self.retried.is_empty()
+    }
+
+    /// Whether it failed in a way that says nothing of its next run. A touch is wrong however seldom it happens.
+    pub(crate) fn may_be_chance(&self) -> bool {
+        let log = &self.result.log;
+        self.status.is_failure() && !self.set_up_failed && log.touches.is_empty() && log.lost.is_none()
     }
 
     pub(crate) fn title(&self) -> String {
@@ -135,20 +181,6 @@ impl Status {
     }
 }
 
-impl Key {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Data => "data",
-            Self::Srcs => "srcs",
-            Self::Tools => "tools",
-            Self::Hidden => "hidden",
-            Self::EnvInherit => "env-inherit",
-            Self::HostPaths => "host-paths",
-            Self::Tags => "tags",
-        }
-    }
-}
-
 impl Summary {
     /// Whether a filter has left no test to run.
     pub(crate) fn is_all_filtered_out(&self) -> bool {
@@ -163,6 +195,7 @@ impl Summary {
             Status::Skipped => self.skipped += 1,
             status => self.failed.push((verdict.id.clone(), status)),
         }
+        self.flaky.extend(verdict.is_flaky().then(|| verdict.id.clone()));
         self.tests += verdict.counts().unwrap_or_default();
         self.cached += usize::from(verdict.result.is_cached);
         self.unbuilt += usize::from(!verdict.is_built && verdict.status == Status::Passed);

@@ -3,16 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use data_rules::Rules;
+use data_rules::{Rules, TargetKind};
 
 use super::advice::{Adviser, OVERLAY_ERRORS};
 use super::event::{Status, Verdict};
+use super::note::Note;
+use super::unfinished;
 use super::written::Written;
 use crate::action::{AccessLog, Action, ActionResult, Scratch, Subject, Termination, WRITTEN};
 use crate::cargo::Cargo;
 use crate::files;
 use crate::plan::Task;
 use crate::sandbox::{Backend, Sandbox};
+
+/// The folder that keeps the scratch folders of failed runs.
+const FAILED: &str = "failed";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Judge<'a> {
@@ -24,6 +29,18 @@ pub(crate) struct Judge<'a> {
 impl<'a> Judge<'a> {
     /// `execute` gives the result of `action`, which is that of the `task` or of a part of it.
     pub(crate) fn judge(
+        &self,
+        task: &Task,
+        action: &Action,
+        execute: impl FnOnce() -> Result<ActionResult>,
+    ) -> Verdict {
+        // If it stays, the next failure says why it cannot take its place.
+        let _ = self.save(FAILED, &action.name, None);
+        self.judge_again(task, action, execute)
+    }
+
+    /// Like [`Judge::judge`], but the scratch folders of an earlier failure stay unless this run fails too.
+    pub(crate) fn judge_again(
         &self,
         task: &Task,
         action: &Action,
@@ -49,12 +66,27 @@ impl<'a> Judge<'a> {
             result: ActionResult::default(),
             undeclared: Vec::new(),
             reason: Some(why.to_owned()),
+            unfinished: Vec::new(),
+            retried: Vec::new(),
+            repeats: None,
+            rerun: None,
+            scratch: None,
             notes: Vec::new(),
             advice: Vec::new(),
             saved_outputs: None,
             written: None,
             made: Vec::new(),
             set_up_failed: false,
+        }
+    }
+
+    /// Adds to the `verdict` on a test that was stopped how far it had come. Its harness is started again only if it `may_ask`.
+    pub(crate) fn name_unfinished(&self, task: &Task, verdict: &mut Verdict, may_ask: bool) {
+        let Subject::Test(id) = &task.subject else { return };
+        let (output, sandbox) = (&mut verdict.result.output, may_ask.then_some(self.sandbox));
+        match unfinished::of(&task.action, id.kind == TargetKind::Doc, output, sandbox) {
+            Ok(names) => verdict.unfinished = names,
+            Err(why) => verdict.notes.push(why.into()),
         }
     }
 
@@ -78,7 +110,8 @@ impl<'a> Judge<'a> {
         result.explanation.splice(..0, task.explanation.iter().cloned());
         let mut adviser = self.adviser(task);
         verdict.undeclared = adviser.on_touches(&result.log.touches, result.termination.is_success());
-        verdict.notes = task.notes.iter().cloned().chain(self.notes(action, &mut result, &mut adviser)).collect();
+        verdict.notes =
+            task.notes.iter().map(Note::from).chain(self.notes(action, &mut result, &mut adviser)).collect();
         verdict.advice = adviser.finish();
         if let Subject::Test(_) = task.subject {
             let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
@@ -89,24 +122,32 @@ impl<'a> Judge<'a> {
             let made = action.outs.iter().map(|out| Ok((out.clone(), store.take(&outputs.join(&out.path))?)));
             verdict.made = made.collect::<Result<_>>()?;
         }
+        if let Some(scratch) = scratch.filter(|_| verdict.status.is_failure()) {
+            // The failure matters more than folders that could not be kept.
+            let kept = scratch.gather().map_err(Into::into).and_then(|all| self.save(FAILED, &action.name, Some(&all)));
+            verdict.scratch = kept
+                .inspect_err(|error| verdict.notes.push(format!("its scratch folders were not kept: {error:#}").into()))
+                .ok()
+                .flatten();
+        }
         let lost = result.log.lost.as_ref().map(|why| format!("the evidence of what it touched was lost: {why}"));
         Ok(Verdict { reason: lost.or(result.flaw.take()), result, ..verdict })
     }
 
-    fn notes(&self, action: &Action, result: &mut ActionResult, adviser: &mut Adviser<'_>) -> Vec<String> {
-        let mut notes = result.log.hints.notes.clone();
+    fn notes(&self, action: &Action, result: &mut ActionResult, adviser: &mut Adviser<'_>) -> Vec<Note> {
+        let mut notes: Vec<_> = result.log.hints.notes.iter().map(Note::from).collect();
         if result.is_pass() && result.output.is_cut_short && action.outs.is_empty() {
-            notes.push("it exited with status 0 before its tests had ended, so some may not have run".to_owned());
+            notes.push("it exited with status 0 before its tests had ended, so some may not have run".into());
         } else if !result.termination.is_success() {
             let is_overlaid = self.sandbox.backend.of(action) == Backend::Namespace;
             notes.extend((is_overlaid && result.output.mentions(&OVERLAY_ERRORS)).then(|| adviser.on_overlay_error()));
             let text =
                 "it calls ptrace, which cannot work in the `trace` sandbox; `fix` tries whether it passes without one";
-            notes.extend(result.log.wanted_to_trace.then(|| text.to_owned()));
+            notes.extend(result.log.wanted_to_trace.then(|| text.into()));
         }
         let hints = &result.log.hints;
         notes.extend(hints.was_cut_off.then(|| adviser.on_network()));
-        notes.extend(adviser.on_not_found(&hints.not_found, &self.cargo.toolchain.host));
+        notes.extend(adviser.on_not_found(&hints.not_found, &self.cargo.toolchain.host).into_iter().map(Note::from));
         notes.extend(adviser.on_withheld(&hints.withheld));
         notes.extend(self.sandbox.withheld_among(&hints.variables, action).map(|name| adviser.on_variable(name)));
         notes

@@ -14,7 +14,7 @@ use crate::plan::Task;
 use crate::sandbox::Backend;
 use crate::verdict::Judge;
 use crate::verdict::advice::OVERLAY_ERRORS;
-use crate::verdict::event::Key;
+use crate::verdict::note::Key;
 
 /// One host path can lead to another, as a program does to its settings.
 const MOST_WIDENINGS: usize = 4;

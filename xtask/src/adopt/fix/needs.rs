@@ -5,14 +5,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use super::widen::{CodeFolders, Wide, widen};
+use super::widen::{Wide, widen};
 use crate::action::{ActionResult, Touch, Touches};
 use crate::cargo::git;
 use crate::files::slashed;
 use crate::plan::Task;
 use crate::verdict::Judge;
 use crate::verdict::advice::{Adviser, is_apart};
-use crate::verdict::event::Key;
+use crate::verdict::code::CodeFolders;
+use crate::verdict::note::Key;
 
 /// These tell where the user's shell stands, which says nothing about a test and would spoil its cached result.
 const SHELL_STATE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
@@ -69,8 +70,11 @@ impl Reader<'_> {
             (litter, plain) = split(plain, |path| path.ancestors().any(|above| ignored.contains(above)));
             // Litter in a folder that is declared anyway comes along with it.
             let declared = widen(&plain, self.code);
-            let is_covered =
-                |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
+            let is_covered = |path: &Path| {
+                path.ancestors().any(|above| {
+                    [Wide::Path, Wide::Listed].iter().any(|kind| declared.contains_key(&kind(above.to_owned())))
+                })
+            };
             let tops =
                 litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
             for path in tops.filter(|path| !is_covered(path)) {
@@ -83,6 +87,16 @@ impl Reader<'_> {
                 Wide::Glob(folder, ending) => {
                     let value = format!("{}/*.{ending}", self.entry(&folder));
                     needs.insert(Need { key: Key::Data, value }, self.why(&touches));
+                }
+                Wide::Listed(folder) => {
+                    let mut found = Needs::new();
+                    let listings = touches.iter().filter(|(_, touch)| **touch == Touch::Listed);
+                    let listings = listings.map(|(path, touch)| (path.clone(), *touch)).collect();
+                    self.advise(&mut found, &listings, may_hide, Some(self.why(&touches)));
+                    // The adviser knows only this target's sources, and may take the folder for one of data.
+                    let why = found.remove(&Need { key: Key::Data, value: self.entry(&folder) });
+                    needs.extend(why.map(|why| (Need { key: Key::Listed, value: self.entry(&folder) }, why)));
+                    needs.extend(found);
                 }
                 Wide::Path(path) => {
                     // A listing of any folder in it would be a touch while something there is neither seen nor hidden.

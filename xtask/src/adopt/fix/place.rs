@@ -7,7 +7,7 @@ use data_rules::{Rules, TargetId, TargetKind};
 use walkdir::WalkDir;
 
 use super::needs::{Need, Needs};
-use crate::verdict::event::Key;
+use crate::verdict::note::Key;
 
 const PACKAGE: &str = "package.metadata.runfiles";
 
@@ -58,27 +58,38 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants>) -> Vec<
             users.entry(common_form(rules, &id.package, need)).or_default().push((id, need));
         }
     }
-    let packages = count_by_package(targets.keys().copied());
+    // A wider table also reaches the integration tests and the packages that were not selected.
+    let members = rules.layout().packages.iter();
+    let has_run = |package: &str| targets.keys().any(|id| id.package == package);
+    let others = members.flat_map(|member| {
+        let has_run = has_run(&member.name);
+        member.targets.iter().filter(move |id| id.kind == TargetKind::Test || (id.kind == TargetKind::Lib && !has_run))
+    });
+    let reached: BTreeSet<_> = targets.keys().copied().chain(others).collect();
+    let packages = count_by_package(reached.iter().copied());
     let mut placed: BTreeMap<(Scope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (common, all) in &users {
-        // Data does no harm to a target that does not use it. The rest would change how that target runs.
+        // Data only reruns a target that does not use it. The rest would change how that target runs.
         let is_harmless = match common.key {
             Key::Tags => false,
             Key::Hidden => !users.contains_key(&Need { key: Key::Data, value: common.value.clone() }),
             _ => true,
         };
-        let suits = |users: usize, others: usize| users > 1 && (is_harmless || users == others);
+        let suits =
+            |users: usize, others: usize| users > 1 && if is_harmless { users * 2 > others } else { users == others };
         let in_packages = count_by_package(all.iter().map(|(id, _)| *id));
         let provider = provider(rules, common).filter(|(owner, need)| {
             let is_shared = in_packages.len() > 1;
+            let dependents = || targets.iter().filter(|(id, wants)| wants.gets_data_of(rules, id, owner)).count();
             all.iter().all(|(id, _)| targets[id].gets_data_of(rules, id, owner))
-                && (is_shared || !in_packages.contains_key(owner) && sources_name(rules, owner, need))
+                && (is_shared || !in_packages.contains_key(owner))
+                && ((is_shared && all.len() * 2 > dependents()) || sources_name(rules, owner, need))
         });
         for &(id, need) in all {
             let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
             let place = match &provider {
                 Some((owner, need)) => (Scope::Package(owner.clone()), need.clone()),
-                _ if is_everywhere && suits(all.len(), targets.len()) && common.key != Key::HostPaths => {
+                _ if is_everywhere && suits(all.len(), reached.len()) && common.key != Key::HostPaths => {
                     (Scope::AllTests, common.clone())
                 }
                 _ if suits(in_packages[&id.package], packages[&id.package]) => {
@@ -132,7 +143,7 @@ fn wider(need: &Need) -> impl Iterator<Item = Need> {
     folders.filter(move |_| can_be_brought).map(|folder| Need { key: Key::Data, value: folder.to_owned() })
 }
 
-fn folder_of(rules: &Rules, package: &str) -> PathBuf {
+pub(super) fn folder_of(rules: &Rules, package: &str) -> PathBuf {
     let member = rules.layout().packages.iter().find(|member| member.name == package);
     member.map(|member| member.folder.clone()).unwrap_or_default()
 }
@@ -140,7 +151,7 @@ fn folder_of(rules: &Rules, package: &str) -> PathBuf {
 /// The need as a label, which means the same in every manifest.
 fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
     let value = match need.value.as_str() {
-        value if !matches!(need.key, Key::Data | Key::Hidden) => value.to_owned(),
+        value if !matches!(need.key, Key::Data | Key::Listed | Key::Hidden) => value.to_owned(),
         value if value.starts_with(':') => format!("//{}{value}", folder_of(rules, package).to_string_lossy()),
         value => rules.move_entry(value, package, None).unwrap_or_else(|| value.to_owned()),
     };

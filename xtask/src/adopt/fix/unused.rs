@@ -15,6 +15,13 @@ pub(crate) struct Declaration {
     pub(crate) manifest: PathBuf,
     pub(crate) line: usize,
     pub(crate) entry: String,
+    pub(crate) table: String,
+}
+
+impl Declaration {
+    pub(super) fn of(Reason { manifest, line, entry, table, .. }: &Reason) -> Self {
+        Self { manifest: manifest.clone(), line: *line, entry: entry.clone(), table: table.clone() }
+    }
 }
 
 /// Whether each declaration that some target got was used.
@@ -34,9 +41,7 @@ impl Usage {
                     || reason.made.iter().filter_map(|file| file.path.file_name()).any(|name| names.contains(name))
                     || reason.archives.iter().any(|name| names.contains(OsStr::new(name)))
             };
-            let declaration =
-                Declaration { manifest: reason.manifest.clone(), line: reason.line, entry: reason.entry.clone() };
-            let known = self.0.entry(declaration).or_default();
+            let known = self.0.entry(Declaration::of(reason)).or_default();
             *known = *known || reason.files.root().whole || used.is_none_or(is_used);
         }
     }

@@ -1,43 +1,19 @@
 //! From the files that a test touched to the folders and globs that a person would declare.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::action::{Touch, Touches};
-
-/// The folders in which Cargo looks for targets.
-const TARGET_FOLDERS: [&str; 4] = ["src", "tests", "examples", "benches"];
+use crate::verdict::code::{CodeFolders, is_code};
 
 /// What to declare. Paths are absolute.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wide {
     Path(PathBuf),
+    /// A folder of code that was listed, with the folders and the code in it.
+    Listed(PathBuf),
     /// The files in a folder that have this extension.
     Glob(PathBuf, String),
-}
-
-/// The folders that are there for code, and so are not declared for the sake of a file in them.
-pub(super) struct CodeFolders(BTreeSet<PathBuf>);
-
-impl CodeFolders {
-    pub(super) fn new<'p>(
-        root: &Path,
-        packages: impl Iterator<Item = &'p Path>,
-        sources: impl Iterator<Item = &'p Path>,
-    ) -> Self {
-        let of_targets = packages.flat_map(|package| TARGET_FOLDERS.map(|name| root.join(package).join(name)));
-        let of_sources = sources.filter(|path| path.extension().is_some_and(|ending| ending == "rs"));
-        let mut all = BTreeSet::from([root.to_owned()]);
-        for folder in of_targets.chain(of_sources.filter_map(|path| Some(root.join(path.parent()?)))) {
-            all.extend(folder.ancestors().map(Path::to_owned));
-        }
-        Self(all)
-    }
-
-    /// The outermost folder at or above `folder` that holds only data.
-    fn data_folder<'p>(&self, folder: &'p Path) -> Option<&'p Path> {
-        folder.ancestors().take_while(|above| !self.0.contains(*above)).last()
-    }
 }
 
 /// Each thing to declare, with the touches that it stands for.
@@ -51,8 +27,10 @@ pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Tou
         }
         let listed = path.ancestors().filter(|above| touches.get(*above) == Some(&Touch::Listed)).last();
         let (folder, extension) = (folder_of(path), path.extension().and_then(|ending| ending.to_str()));
-        let group = match (listed.filter(|listed| code.0.contains(*listed)), code.data_folder(folder)) {
-            (Some(whole), _) | (None, Some(whole)) => Wide::Path(whole.to_owned()),
+        let walked = listed.filter(|listed| code.holds(listed) && (folder == path || is_code(path)));
+        let group = match (walked, code.data_folder(folder)) {
+            (Some(walked), _) => Wide::Listed(walked.to_owned()),
+            (None, Some(whole)) => Wide::Path(whole.to_owned()),
             // To show one file of a package makes its folder exist.
             _ if folder == path && path.join("Cargo.toml").is_file() => Wide::Path(path.join("Cargo.toml")),
             _ => match extension.filter(|ending| ending.chars().all(|c| c.is_alphanumeric() || c == '-')) {
@@ -68,7 +46,7 @@ pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Tou
         let first = touches.keys().next().expect("a group has a member");
         let group = match group {
             Wide::Glob(..) if touches.len() == 1 => Wide::Path(first.clone()),
-            Wide::Path(folder) if !code.0.contains(&folder) && folder_of(&folder) == folder => {
+            Wide::Path(folder) if !code.holds(&folder) && folder_of(&folder) == folder => {
                 let holds_all = |above: &&Path| touches.keys().all(|path| path.starts_with(above));
                 Wide::Path(folder_of(first).ancestors().find(holds_all).unwrap_or(&folder).to_owned())
             }
@@ -104,6 +82,7 @@ mod tests {
         let text = |path: &Path| crate::files::slashed(path.strip_prefix(root).unwrap());
         let show = |wide| match wide {
             Wide::Path(path) => text(&path),
+            Wide::Listed(path) => format!("listed {}", text(&path)),
             Wide::Glob(folder, ending) => format!("{}/*.{ending}", text(&folder)),
         };
         widen(&touches, &code).into_keys().map(show).collect()
@@ -118,6 +97,7 @@ mod tests {
             ["app/tests/3.md", "app/tests/*.txt"]
         );
         assert_eq!(widened(&["app/A.md", "app/B.md", "top.txt"]), ["app/A.md", "app/B.md", "top.txt"]);
-        assert_eq!(widened(&["app/tests/", "app/tests/data/1.txt"]), ["app/tests"]);
+        let walked = ["app/tests/", "app/tests/a.rs", "app/tests/data/", "app/tests/data/1.txt", "app/tests/other/"];
+        assert_eq!(widened(&walked), ["app/tests/data", "listed app/tests"]);
     }
 }

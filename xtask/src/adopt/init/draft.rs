@@ -36,6 +36,8 @@ pub(crate) struct Change {
 pub(crate) struct Note {
     pub(crate) fact: String,
     pub(crate) help: String,
+    /// Whether something that worked will no longer.
+    pub(crate) is_warning: bool,
 }
 
 impl Draft {
@@ -80,7 +82,11 @@ impl Draft {
     }
 
     pub(super) fn note(&mut self, fact: impl Into<String>, help: impl Into<String>) {
-        self.done.notes.push(Note { fact: fact.into(), help: help.into() });
+        self.done.notes.push(Note { fact: fact.into(), help: help.into(), is_warning: false });
+    }
+
+    pub(super) fn warn(&mut self, fact: impl Into<String>, help: impl Into<String>) {
+        self.done.notes.push(Note { fact: fact.into(), help: help.into(), is_warning: true });
     }
 
     /// Writes the files, and puts all back if that or `check` fails.

@@ -18,11 +18,13 @@ use crate::cargo::{Launcher, options::Common};
 pub(crate) use draft::Done;
 use draft::Draft;
 pub(crate) use source::Source;
+pub(crate) use stamp::Stamp;
 
 /// What is asked for besides the alias and the name, each with the place that its dependency comes from.
 pub(crate) struct Request<'a> {
     pub(crate) xtask_crate: Option<&'a Source>,
     pub(crate) stamped: Vec<(&'a str, &'a Source)>,
+    pub(crate) stamp: Stamp,
 }
 
 /// Writes all that is missing, or nothing.
@@ -36,7 +38,7 @@ pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
     let mut draft = Draft::new(&root);
     let is_lone = draft.value(workspace::MANIFEST, &["workspace"])?.is_none();
     for (package, source) in &request.stamped {
-        stamp::wire(&mut draft, &before, package, source)?;
+        stamp::wire(&mut draft, &before, package, source, request.stamp)?;
     }
     if is_lone {
         workspace::keep_others_out(&mut draft, &before)?;

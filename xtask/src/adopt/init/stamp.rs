@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use cargo_metadata::semver::Version;
 use cargo_metadata::{DependencyKind, Metadata, Package};
 use toml_edit::Array;
 
@@ -14,7 +15,25 @@ use crate::cargo::relative;
 use crate::error::{Usage, did_you_mean};
 use crate::files::slashed;
 
-pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &Source) -> Result<()> {
+/// The feature of `cargo-runfiles-build-info` that a build script stamps with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stamp {
+    Full,
+    Lite,
+}
+
+impl Stamp {
+    fn feature(self) -> &'static str {
+        if self == Self::Full { "stamp" } else { "stamp-lite" }
+    }
+
+    /// The oldest Rust that compiles it. `.ci/oldest` holds the second, and vergen decides the first.
+    fn rust_version(self) -> Version {
+        if self == Self::Full { Version::new(1, 95, 0) } else { Version::new(1, 85, 0) }
+    }
+}
+
+pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &Source, stamp: Stamp) -> Result<()> {
     let Some(package) = metadata.packages.iter().find(|package| package.name == name) else {
         let help = did_you_mean(name, metadata.packages.iter().map(|package| package.name.to_string()));
         bail!(Usage(format!("the workspace has no package `{name}`{help}")));
@@ -28,7 +47,9 @@ pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &
             "`{name}` depends on `build-info`, whose library has our name\nhelp: rename or remove it"
         )));
     }
-    depend(draft, metadata, package, source)?;
+    if depend(draft, metadata, package, source, stamp)? {
+        tell_costs(draft, package, stamp);
+    }
     // Without the stamp, `embed!()` does not compile.
     if build_script(draft, package)? {
         for program in programs {
@@ -38,10 +59,37 @@ pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &
     Ok(())
 }
 
-fn depend(draft: &mut Draft, metadata: &Metadata, package: &Package, source: &Source) -> Result<()> {
+fn tell_costs(draft: &mut Draft, package: &Package, stamp: Stamp) {
+    let (name, needed, lite) = (&package.name, stamp.rust_version(), Stamp::Lite.rust_version());
+    let short = |version: &Version| format!("{}.{}", version.major, version.minor);
+    if stamp == Stamp::Full {
+        let gain = format!("it compiles no C and needs only Rust {}, but needs the git program to build", short(&lite));
+        draft.note(
+            "the feature `stamp` compiles libgit2",
+            format!("change it to `stamp-lite`, as `--stamp-lite` writes: {gain}"),
+        );
+    }
+    if let Some(own) = package.rust_version.as_ref().filter(|own| **own < needed) {
+        let fact = format!(
+            "`{name}` has `rust-version = \"{}\"`, and `{}` needs Rust {}",
+            short(own),
+            stamp.feature(),
+            short(&needed)
+        );
+        let other = if lite <= *own { "or use `stamp-lite`" } else { "or do without a stamp" };
+        draft.warn(fact, format!("raise its `rust-version`, {other}"));
+    }
+    if package.publish.as_ref().is_none_or(|registries| !registries.is_empty()) {
+        let fact = format!("`cargo publish` will refuse `{name}`, as `{}` comes from no registry", BUILD_INFO.name);
+        draft.warn(fact, "give the dependency a `version` that your registry has, or set `publish = false`");
+    }
+}
+
+/// Returns whether it has added the dependency that stamps.
+fn depend(draft: &mut Draft, metadata: &Metadata, package: &Package, source: &Source, stamp: Stamp) -> Result<bool> {
     let plain = source.dependency(draft, metadata, &BUILD_INFO, &folder_of(metadata, package))?;
     let mut stamping = plain.clone();
-    stamping.insert("features", Array::from_iter(["stamp"]).into());
+    stamping.insert("features", Array::from_iter([stamp.feature()]).into());
     let wanted =
         [(DependencyKind::Normal, "dependencies", plain), (DependencyKind::Build, "build-dependencies", stamping)];
     for (kind, table, entry) in wanted {
@@ -52,12 +100,12 @@ fn depend(draft: &mut Draft, metadata: &Metadata, package: &Package, source: &So
             })?,
             Some(known) if kind == DependencyKind::Build && !known.features.iter().any(|f| f.starts_with("stamp")) => {
                 let fact = format!("`{}` has `{}` in [{table}] without a stamp", package.name, BUILD_INFO.name);
-                draft.note(fact, "add `features = [\"stamp\"]` to it");
+                draft.note(fact, format!("add `features = [\"{}\"]` to it", stamp.feature()));
             }
             Some(_) => {}
         }
     }
-    Ok(())
+    Ok(!package.dependencies.iter().any(|known| known.name == BUILD_INFO.name && known.kind == DependencyKind::Build))
 }
 
 /// Whether the package has, or now gets, a build script that stamps.

@@ -3,6 +3,7 @@
 mod export;
 mod form;
 mod manifest;
+mod prune;
 mod tree;
 
 use std::collections::HashSet;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub(crate) use export::export;
+pub(crate) use prune::prune;
 
 use crate::action::{COPIES, INDEX, REPO_MAPPING, Runfiles, manifest_of, tree_of};
 use crate::cargo::Workspace;
@@ -24,23 +26,27 @@ use form::Form;
 pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &'a (PathBuf, Runfiles)>) -> Result<()> {
     // Every test, program and genrule is staged before it runs, so none comes across these.
     files::clear_leftovers(&workspace.root);
+    // From here on this command is among the stores' users, and so may prune them, even if it keeps nothing there.
+    workspace.store("made");
     let _staging = files::lock(&workspace.state_folder().join("stage.lock"))?;
     let (form, mut done) = (Form::possible_in(workspace), HashSet::new());
     for (executable, runfiles) in trees.into_iter().filter(|(executable, _)| done.insert(executable)) {
         let tree = tree_of(executable);
         runfiles
             .stage(&tree, &manifest_of(executable), form)
+            .and_then(|was_current| prune::record(workspace, &tree, runfiles, was_current))
             .with_context(|| format!("cannot stage {}", tree.display()))?;
     }
     Ok(())
 }
 
 impl Runfiles {
-    fn stage(&self, tree: &Path, manifest: &Path, form: Form) -> Result<()> {
+    /// Returns whether it had these runfiles already.
+    fn stage(&self, tree: &Path, manifest: &Path, form: Form) -> Result<bool> {
         tree::sync(self, tree, form)?;
         // The index is written last, and its digest of the layout vouches for the manifest.
         let mut layout = Hasher::default();
-        self.mounts.iter().fold(layout.text(tree).digest(self.layout()), |layout, mount| layout.text(&mount.folder));
+        self.all_mounts().fold(layout.text(tree).digest(self.layout()), |layout, mount| layout.text(&mount.folder));
         let mark = if form == Form::Copies { COPIES } else { "" };
         let index = format!("{}{mark}layout {}\n", self.index(), layout.finish());
         let is_current = std::fs::read(tree.join(INDEX)).is_ok_and(|found| found == index.as_bytes());
@@ -50,12 +56,12 @@ impl Runfiles {
             files::publish_with(manifest, |file| manifest::write(self, tree, file))?;
             files::publish(&tree.join(INDEX), index.as_bytes())?;
         }
-        Ok(())
+        Ok(is_current)
     }
 
     /// Lines of `source,apparent,canonical`, where the empty source is the main repository.
     fn repo_mapping(&self) -> String {
-        let mut lines: Vec<_> = self.mounts.iter().map(|mount| format!(",{0},{0}\n", mount.key.display())).collect();
+        let mut lines: Vec<_> = self.all_mounts().map(|mount| format!(",{0},{0}\n", mount.key.display())).collect();
         lines.sort();
         lines.concat()
     }

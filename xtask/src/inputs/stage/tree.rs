@@ -22,7 +22,7 @@ enum Wanted {
 
 pub(super) fn sync(runfiles: &Runfiles, tree: &Path, form: Form) -> io::Result<()> {
     let mut top: BTreeMap<_, _> = [INDEX, REPO_MAPPING].map(|name| (name.into(), Wanted::Kept)).into();
-    for mount in &runfiles.mounts {
+    for mount in runfiles.all_mounts() {
         let made_below: Vec<_> = runfiles.made.keys().filter_map(|key| key.strip_prefix(&mount.key).ok()).collect();
         top.insert(mount.key.clone().into(), Wanted::of(mount.files.root(), mount.folder.clone(), &made_below, form));
     }

@@ -20,6 +20,7 @@ use super::mirror::Mirror;
 use super::overlay::{self, Overlays, STAGE};
 use super::refusal::refused;
 use super::writes::Writes;
+use crate::action::TARGET_TMP;
 use crate::files;
 use crate::sandbox::job::SandboxSpec;
 use crate::sandbox::layout::is_below;
@@ -102,11 +103,12 @@ fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
     if !spec.build_is_open {
         let others = spec.other_programs.iter().filter(|path| spec.discover && path.exists()).map(|path| (path, path));
         mounts.extend(others.chain(&spec.built).map(|(place, from)| (place.clone(), Source::ReadOnly(from.clone()))));
+        mounts.extend(spec.inner_build.iter().map(|folder| (folder.clone(), Source::Writable(folder.clone()))));
         mounts.extend(spec.out_dirs.iter().map(|folder| (folder.clone(), Source::Overlaid(folder.clone()))));
     }
     for (index, place) in spec.target_tmp.iter().enumerate().filter(|(_, place)| !spec.build_is_open || place.is_dir())
     {
-        mounts.insert(place.clone(), Source::Scratch(format!("target-tmp-{index}").into()));
+        mounts.insert(place.clone(), Source::Scratch(format!("{TARGET_TMP}{index}").into()));
     }
 
     // A path that the mount above it already shows needs no mount of its own.

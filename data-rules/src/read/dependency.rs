@@ -1,0 +1,37 @@
+//! Reading the `data` that a package outside the workspace gives to its dependents.
+
+use super::cycles;
+use super::field::Field;
+use super::keys::{SectionKey, Setting};
+use super::manifest::Drafts;
+use super::reader::Reader;
+use crate::diagnostics::Diagnostics;
+use crate::model::declared::{ArrayId, Declared, filegroups_in};
+use crate::syntax::Key;
+use crate::{Layout, Platform};
+
+/// The arrays that hold on `platform` for the one package of `layout`, and the faults of the entries that they lack.
+///
+/// Its other keys are for its own tests and programs, and may be those of a later release, so they are not read.
+pub(crate) fn read_dependency(layout: &Layout, platform: &Platform) -> (Declared, Vec<ArrayId>, Diagnostics) {
+    let (mut reader, mut arrays) = (Reader::new(layout), Vec::new());
+    let manifest = reader.open(&Drafts::new(), None);
+    let top = manifest.as_ref().map(|manifest| Field::top(&manifest.source, manifest.document.as_item()));
+    if let Some(section) = top.and_then(|top| top.get("package")?.get("metadata")?.get("runfiles")) {
+        for (id, field) in reader.name_filegroups(&section) {
+            reader.filegroup(id, &field);
+        }
+        let of_filegroups = std::mem::replace(&mut reader.errors, cycles::find(&reader.declared));
+        let twins = section.get(SectionKey::Target.name()).map(|all| all.children()).unwrap_or_default();
+        let holds = |twin: &&Field<'_>| twin.key.parse().is_ok_and(|condition| platform.meets(&Some(condition)));
+        let is_sound = reader.errors.is_empty();
+        for table in twins.iter().filter(holds).chain([&section]).filter(|_| is_sound) {
+            arrays.extend(table.get(Setting::Data.name()).map(|data| reader.data(table, &data)));
+        }
+        // They may be for its tests alone, whose files need not be published.
+        if arrays.iter().any(|id| filegroups_in(&reader.declared.arrays[id.0].included).next().is_some()) {
+            reader.errors.extend(of_filegroups);
+        }
+    }
+    (reader.declared, arrays, reader.errors)
+}

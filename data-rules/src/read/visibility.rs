@@ -1,0 +1,120 @@
+//! Which packages may name a filegroup, a genrule or an archive.
+
+use std::path::{Path, PathBuf};
+
+use super::field::Field;
+use super::keys::FilegroupKey;
+use super::reader::Reader;
+use crate::Origin;
+use crate::diagnostics::{Problem, Span};
+use crate::model::declared::{ArrayId, Label};
+use crate::paths::normalize;
+use crate::syntax::{Key, check_separators, escape, suggest};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Guarded {
+    Filegroup(ArrayId),
+    /// By the absolute folder of its manifest, and its name.
+    Genrule(PathBuf, String),
+    Archive(String),
+}
+
+pub(super) struct Guard {
+    admitted: Vec<Packages>,
+    span: Span,
+}
+
+/// Folders are absolute.
+enum Packages {
+    All,
+    At(PathBuf),
+    AtOrBelow(PathBuf),
+}
+
+impl Reader<'_> {
+    /// Reads the `visibility` of the `table` that declares `what`.
+    pub(super) fn visibility(&mut self, what: Guarded, table: &Field<'_>) {
+        let Some(field) = table.get(FilegroupKey::Visibility.name()) else { return };
+        let mut admitted = vec![Packages::At(self.folder.to_owned())];
+        for (text, span) in self.strings(&field) {
+            match self.packages(text) {
+                Ok(packages) => {
+                    if let Some(slip) = self.admits_nobody(text, &packages) {
+                        self.warnings.push(slip.at(&span).warning());
+                    }
+                    admitted.push(packages);
+                }
+                Err(problem) => self.error(problem, &span),
+            }
+        }
+        self.guards.insert(what, Guard { admitted, span: field.span() });
+    }
+
+    /// Takes Bazel's spellings too.
+    fn packages(&self, text: &str) -> Result<Packages, Problem> {
+        check_separators(text)?;
+        let refusal = || {
+            Problem::new(format!("`{text}` names no packages"))
+                .help("write `//app` for the package in that folder, or `//tools/...` for all at or below one")
+        };
+        let rest = text.strip_prefix("//").ok_or_else(refusal)?;
+        let folder = |path: &str| normalize(&self.layout.root.join(path.trim_start_matches('/')));
+        match rest.split_once(':') {
+            Some(("visibility", "public")) => Ok(Packages::All),
+            Some(("visibility", "private")) => Ok(Packages::At(self.folder.to_owned())),
+            Some((path, "__pkg__")) => Ok(Packages::At(folder(path))),
+            Some((path, "__subpackages__")) => Ok(Packages::AtOrBelow(folder(path))),
+            _ if rest.contains([':', '*']) => Err(refusal()),
+            _ if rest == "..." => Ok(Packages::All),
+            _ => Ok(rest
+                .strip_suffix("/...")
+                .map_or_else(|| Packages::At(folder(rest)), |top| Packages::AtOrBelow(folder(top)))),
+        }
+    }
+
+    fn admits_nobody(&self, text: &str, packages: &Packages) -> Option<Problem> {
+        let members = self.layout.packages.iter().map(|member| &*member.folder).chain([Path::new("")]);
+        let is_vain = !members.clone().any(|folder| packages.hold(&normalize(&self.layout.root.join(folder))));
+        let meant = || suggest::closest(text, members.map(label)).map(|meant| format!("did you mean `{meant}`?"));
+        is_vain.then(|| Problem::new(format!("no member of the workspace is at `{text}`")).maybe_help(meant()))
+    }
+
+    /// Reports an entry that the manifest which is being read may not name.
+    pub(super) fn check_visible(&mut self, named: &Label, text: &str, span: &Span) {
+        let maker = |origin: &Origin| match origin {
+            Origin::Genrule(id) => {
+                Some(Guarded::Genrule(normalize(&self.layout.root.join(&id.folder)), id.name.clone()))
+            }
+            Origin::BuildInfo(_) => None,
+        };
+        let what = match named {
+            Label::Filegroup(id) => Some(Guarded::Filegroup(*id)),
+            Label::Genrule(outs) => outs.first().and_then(|out| maker(&out.origin)),
+            Label::Made(out) => maker(&out.origin),
+            Label::InArchive(name, _) => Some(Guarded::Archive(name.clone())),
+            Label::Paths(_) | Label::Program(_) => None,
+        };
+        let guard = what.and_then(|what| self.guards.get(&what));
+        if let Some(guard) = guard.filter(|guard| !guard.admitted.iter().any(|some| some.hold(self.folder))) {
+            let user = label(self.package.map_or(Path::new(""), |package| &package.folder));
+            let problem = Problem::new(format!("`{text}` is not visible to `{user}`"))
+                .help(format!("to allow it, add \"{user}\" to that `visibility`"));
+            self.errors.push(problem.at(span).related(&guard.span, "only these may name it"));
+        }
+    }
+}
+
+impl Packages {
+    fn hold(&self, folder: &Path) -> bool {
+        match self {
+            Self::All => true,
+            Self::At(own) => folder == own,
+            Self::AtOrBelow(top) => folder.starts_with(top),
+        }
+    }
+}
+
+/// For a package's folder from the root.
+fn label(folder: &Path) -> String {
+    format!("//{}", escape(folder))
+}

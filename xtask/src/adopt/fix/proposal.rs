@@ -1,0 +1,101 @@
+//! All the changes that `fix` proposes, each checked by running the tests under it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use data_rules::{Rules, TargetId};
+
+use super::place::Addition;
+use super::prune;
+use super::renames::Evidence;
+use super::repair::{self, Change, Manifests, Repair};
+use super::rounds::{self, Outcome, Rounds};
+use super::unused::Declaration;
+use crate::verdict::event::Verdict;
+
+/// A renamed test's table may hold the name of a renamed folder.
+const MOST_PASSES: usize = 4;
+
+pub(crate) struct Proposal {
+    pub(crate) repairs: Vec<Repair>,
+    pub(crate) additions: Vec<Addition>,
+    pub(crate) before: Manifests,
+    pub(crate) after: Manifests,
+    /// Those that were left, each with why where pruning was asked for.
+    pub(crate) unused: Vec<(Declaration, Option<String>)>,
+    /// Of each target, under the new declarations.
+    pub(crate) verdicts: Vec<Verdict>,
+    /// What `test` will say of the stale declarations that were left.
+    pub(crate) stale: Option<anyhow::Error>,
+}
+
+/// Only if it `prunes` is anything removed. `is_known` says whether an earlier command has run a target.
+pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&TargetId) -> bool) -> Result<Proposal> {
+    let (cargo, layout) = (rounds.judge.cargo, rounds.judge.rules.layout());
+    let manifests =
+        layout.packages.iter().map(|package| package.folder.join("Cargo.toml")).chain(["Cargo.toml".into()]);
+    let read = |path: std::path::PathBuf| {
+        let text = std::fs::read_to_string(layout.root.join(&path))
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        anyhow::Ok((path, text))
+    };
+    let mut before: Manifests = manifests.map(read).collect::<Result<_>>()?;
+    // The tests run without whatever is stale even after the `kept` repairs.
+    let mut run = |kept: &[Repair]| {
+        let mut all = kept.to_vec();
+        let rules = repair::load(layout, Some(cargo.toolchain.main_platform()), &mut all)?;
+        let outcome = rounds.run(&rules, &repair::drafts(&layout.root, &all)?)?;
+        anyhow::Ok((all, rules, outcome))
+    };
+
+    let (mut kept, mut on_trial, mut refused) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
+    let (mut all, mut rules, mut outcome) = run(&kept)?;
+    for pass in 1.. {
+        let Outcome { additions, targets, code, .. } = &outcome;
+        let failed = std::mem::take(&mut on_trial)
+            .into_iter()
+            .filter(|(id, _)| targets.get(id).is_some_and(|(_, has_failed)| *has_failed));
+        let (failed, evidence): (BTreeMap<_, _>, _) =
+            (failed.collect(), Evidence { rules: &rules, code, additions, targets, is_known });
+        if !failed.is_empty() {
+            kept.retain(|repair| failed.values().all(|wrong| wrong != repair));
+            refused.extend(failed.into_keys());
+        } else if pass > MOST_PASSES {
+            break;
+        } else if let heirs @ [_, ..] = &evidence.heirs(&all, &kept, &refused)?[..] {
+            on_trial.extend(heirs.iter().filter_map(|heir| Some((heir.on_trial.clone()?, heir.repair.clone()))));
+            kept.extend(heirs.iter().map(|heir| heir.repair.clone()));
+        } else if let moves @ [_, ..] = &evidence.moves(&all, &kept)?[..] {
+            kept.extend_from_slice(moves);
+        } else {
+            break;
+        }
+        (all, rules, outcome) = run(&kept)?;
+    }
+
+    let mut spared = BTreeMap::new();
+    if prunes && !outcome.unused.is_empty() {
+        spared = prune::spared(cargo, &rules, &outcome.verdicts)?;
+        let known = all.len();
+        all.extend(outcome.unused.iter().filter(|unused| !spared.contains_key(unused)).map(
+            |Declaration { manifest, table, entry, .. }| Repair {
+                manifest: manifest.clone(),
+                change: Change::DropUnused { table: table.clone(), entry: entry.clone() },
+            },
+        ));
+        if all.len() > known {
+            (all, rules, outcome) = run(&all)?;
+            spared = prune::spared(cargo, &rules, &outcome.verdicts)?;
+        }
+    }
+    let (has_stale, repairs) = if prunes { (false, all) } else { (all.len() > kept.len(), kept) };
+    let (additions, mut after) =
+        rounds::drafts(&layout.root, outcome.additions, &repair::drafts(&layout.root, &repairs)?)?;
+    after.retain(|path, text| before.get(path) != Some(text));
+    before.retain(|path, _| after.contains_key(path));
+    let as_written = || (rounds.plan)(&Rules::load_drafts(layout.clone(), &after)?);
+    let stale = has_stale.then(as_written).and_then(Result::err);
+    let unused =
+        outcome.unused.into_iter().map(|unused| (spared.remove(&unused), unused)).map(|(why, unused)| (unused, why));
+    Ok(Proposal { repairs, additions, before, after, unused: unused.collect(), verdicts: outcome.verdicts, stale })
+}

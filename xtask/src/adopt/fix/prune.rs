@@ -1,0 +1,61 @@
+//! Whether a declaration that no test used can be removed: only if all that gets it was seen at work.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use data_rules::{Part, Reason, Resolved, Role, Rules, TargetKind};
+
+use super::unused::Declaration;
+use crate::action::Subject;
+use crate::cargo::Cargo;
+use crate::cargo::options::CargoArgs;
+use crate::plan::Resolver;
+use crate::verdict::event::{Status, Verdict};
+
+/// Why each declaration has to stay that something may need although the tests with these `verdicts` did not.
+pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Result<BTreeMap<Declaration, String>> {
+    let resolver = Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]), Role::Test);
+    let (platform, mut spared) = (cargo.toolchain.main_platform(), BTreeMap::new());
+    let verdicts: BTreeMap<_, _> = verdicts.iter().map(|verdict| (&verdict.id, verdict)).collect();
+    let mut spare = |reasons: &mut dyn Iterator<Item = &Reason>, why: String| {
+        reasons.for_each(|reason| _ = spared.entry(Declaration::of(reason)).or_insert_with(|| why.clone()));
+    };
+    for id in cargo.workspace.targets() {
+        if matches!(id.kind, TargetKind::Bin | TargetKind::Example) {
+            spare(
+                &mut resolver.resolve(id, Role::Program, platform)?.reasons.iter(),
+                format!("the program {id} gets it too"),
+            );
+        }
+        let (resolved, verdict) =
+            (resolver.resolve(id, Role::Test, platform)?, verdicts.get(&Subject::Test(id.clone())));
+        spare(
+            &mut resolved.reasons.iter().filter(|reason| is_located(&resolved, reason)),
+            "`$(location)` names it".to_owned(),
+        );
+        // An ignored doctest is seldom one that can be run.
+        let counts = verdict.and_then(|verdict| verdict.counts()).unwrap_or_default();
+        let left_out = counts.filtered_out + if id.kind == TargetKind::Doc { 0 } else { counts.ignored };
+        let why = match verdict {
+            None if cargo.workspace.member(&id.package).untested.contains(id) => continue,
+            Some(Verdict { status: Status::Passed, .. }) if left_out == 0 => continue,
+            Some(Verdict { status: Status::Passed, .. }) => "not all of its tests ran",
+            Some(Verdict { status: Status::Failed | Status::TimedOut, .. }) => "did not pass",
+            _ => "did not run",
+        };
+        spare(&mut resolved.reasons.iter(), format!("{id} gets it too, and {why}"));
+    }
+    Ok(spared)
+}
+
+/// Whether a variable holds the path of something that `reason` brings.
+fn is_located(resolved: &Resolved, reason: &Reason) -> bool {
+    let programs = resolved.programs.iter().filter(|program| reason.programs.contains(&program.id));
+    let built: Vec<_> =
+        programs.map(|program| &program.path).chain(reason.made.iter().map(|file| &file.path)).collect();
+    resolved.env.values().flat_map(|template| &template.parts).any(|part| match part {
+        Part::Text(_) => false,
+        Part::Location(path) => reason.files.get(path).is_some() || built.contains(&path),
+        Part::InArchive { archive, .. } => reason.archives.contains(archive),
+    })
+}

@@ -1,0 +1,152 @@
+//! Finding what a stale declaration was renamed to, from what the tests did without it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use data_rules::{Rules, Stale, TargetId};
+
+use super::needs::Needs;
+use super::place::{Addition, folder_of};
+use super::repair::{self, Change, List, Repair};
+use crate::verdict::code::CodeFolders;
+use crate::verdict::note::Key;
+
+pub(super) struct Evidence<'a> {
+    /// Without the stale declarations.
+    pub(super) rules: &'a Rules,
+    pub(super) code: &'a CodeFolders,
+    pub(super) additions: &'a [Addition],
+    /// Of each target that ran: what it lacked, and whether it failed even with that.
+    pub(super) targets: &'a BTreeMap<TargetId, (Needs, bool)>,
+    /// Whether an earlier command has run the target.
+    pub(super) is_known: &'a dyn Fn(&TargetId) -> bool,
+}
+
+/// A table that would fit another target.
+pub(super) struct Heir {
+    pub(super) repair: Repair,
+    /// The target, if nothing speaks for it but that it fails without the table. It then has to pass with it.
+    pub(super) on_trial: Option<TargetId>,
+}
+
+impl Evidence<'_> {
+    /// For each of the `repairs` that drops a table, the one target with no table that is most likely its heir.
+    /// `kept` are those of them that drop nothing.
+    pub(super) fn heirs(&self, repairs: &[Repair], kept: &[Repair], refused: &BTreeSet<TargetId>) -> Result<Vec<Heir>> {
+        let (mut heirs, mut taken) = (Vec::new(), refused.clone());
+        for Repair { manifest, change } in repairs {
+            let Change::Drop(Stale::Table { kind, name }) = change else { continue };
+            let (folder, ending) = (
+                manifest.parent().unwrap_or(Path::new("")),
+                format!(".{kind}.{}", toml_edit::Key::new(name).display_repr()),
+            );
+            let lists = self.lists(manifest, kept)?.into_iter().filter(|list| list.table.ends_with(&ending));
+            let entries: Vec<_> = lists.flat_map(|list| list.entries).collect();
+            let is_gone = |(path, _): (PathBuf, _)| self.rules.layout().root.join(path).symlink_metadata().is_err();
+            let has_stale_entry = entries.iter().filter_map(|entry| self.rules.split_entry(entry, folder)).any(is_gone);
+            let candidates = self.targets.iter().filter(|(id, _)| {
+                let site = self.rules.declaration_site(id, "");
+                let is_of_kind = site.table.starts_with(&format!("package.metadata.runfiles.{kind}."));
+                is_of_kind && site.manifest == *manifest && site.table_line.is_none() && !taken.contains(*id)
+            });
+            let rated = candidates.map(|(id, (needs, has_failed))| {
+                let needs_it =
+                    needs.keys().any(|need| entries.iter().any(|entry| self.overlap(entry, &need.value, folder)));
+                let is_new = (self.is_known)(&TargetId { name: name.clone(), ..id.clone() }) && !(self.is_known)(id);
+                let needs_other = has_stale_entry && needs.keys().any(|need| need.key == Key::Data);
+                ((is_new, needs_it, needs_other, *has_failed), strsim::jaro_winkler(name, &id.name), id)
+            });
+            let best = rated
+                .filter(|(signs, ..)| *signs != Default::default())
+                .max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+            if let Some((signs, _, id)) = best {
+                let change = Change::RenameTable { kind, name: name.clone(), to: id.name.clone() };
+                let on_trial = (signs == (false, false, false, true)).then(|| id.clone());
+                heirs.push(Heir { repair: Repair { manifest: manifest.clone(), change }, on_trial });
+                taken.insert(id.clone());
+            }
+        }
+        Ok(heirs)
+    }
+
+    /// The repairs that point entries at the new place of each file or folder that the `repairs` miss.
+    pub(super) fn moves(&self, repairs: &[Repair], kept: &[Repair]) -> Result<Vec<Repair>> {
+        let root = &self.rules.layout().root;
+        let mut moved: BTreeMap<&Path, PathBuf> = BTreeMap::new();
+        for Repair { manifest, change } in repairs {
+            let Change::Drop(Stale::Entry { text, prefix }) = change else { continue };
+            let Some(old) = prefix.ancestors().take_while(|path| root.join(path).symlink_metadata().is_err()).last()
+            else {
+                continue;
+            };
+            let lists = self.lists(manifest, kept)?;
+            let is_its_table = |addition: &Addition| {
+                addition.manifest == *manifest
+                    && lists.iter().any(|list| list.table == addition.table && list.entries.contains(text))
+            };
+            let rest = prefix.strip_prefix(old)?;
+            let rated = self.places(old).filter_map(|(addition, new, is_needed_itself)| {
+                let (has_name, has_folder) = (new.file_name() == old.file_name(), new.parent() == old.parent());
+                let is_alike = has_name || (has_folder && new.extension().is_some() == old.extension().is_some());
+                let signs = (has_name, is_its_table(addition), has_folder);
+                let fits = root.join(&new).join(rest).components().as_path().exists()
+                    && !moved.values().any(|other| *other == new);
+                let likeness = strsim::jaro_winkler(&old.to_string_lossy(), &new.to_string_lossy());
+                (fits && (is_alike || (signs.1 && is_needed_itself))).then_some((signs, likeness, new))
+            });
+            if let Some((.., new)) = rated.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))) {
+                moved.entry(old).or_insert(new);
+            }
+        }
+        let mut replacements = Vec::new();
+        for manifest in BTreeSet::from_iter(repairs.iter().map(|repair| &repair.manifest)) {
+            let entries: BTreeSet<_> = self.lists(manifest, kept)?.into_iter().flat_map(|list| list.entries).collect();
+            let replacement =
+                |entry: String| Some(Change::Replace { with: self.followed(&entry, manifest, &moved)?, entry });
+            replacements.extend(
+                entries.into_iter().filter_map(replacement).map(|change| Repair { manifest: manifest.clone(), change }),
+            );
+        }
+        Ok(replacements)
+    }
+
+    /// Where `old` may be now: at a path that is newly needed as data, above it or in it. The first come with `true`.
+    fn places<'s>(&'s self, old: &'s Path) -> impl Iterator<Item = (&'s Addition, PathBuf, bool)> {
+        let is_data = |path: &&Path| !self.code.holds(self.rules.layout().root.join(path).components().as_path());
+        self.additions.iter().filter(|addition| addition.key == Key::Data).flat_map(move |addition| {
+            let needed = addition.manifest.parent().and_then(|folder| self.rules.split_entry(&addition.value, folder));
+            let inside = needed.iter().flat_map(|(path, _)| old.file_name().map(|name| path.join(name)));
+            let above = needed.iter().flat_map(|(path, _)| path.ancestors().take_while(is_data)).map(Path::to_owned);
+            let is_itself = |path: &Path| needed.as_ref().is_some_and(|(own, glob)| own == path && glob.is_empty());
+            Vec::from_iter(above.chain(inside).map(|path| (addition, path.clone(), is_itself(&path))))
+        })
+    }
+
+    fn followed(&self, entry: &str, manifest: &Path, moved: &BTreeMap<&Path, PathBuf>) -> Option<String> {
+        let (text, folder) = (entry.trim_start_matches('!'), manifest.parent()?);
+        let (prefix, glob) = self.rules.split_entry(text, folder)?;
+        let path = moved.iter().find_map(|(old, new)| Some(new.join(prefix.strip_prefix(old).ok()?)))?;
+        let mut members = self.rules.layout().packages.iter().map(|member| &*member.name);
+        let package = members.find(|name| folder_of(self.rules, name) == folder).unwrap_or_default();
+        // A pattern does not remember that it ended so.
+        let glob = if text.ends_with("/**") { glob + "**" } else { glob };
+        Some(format!(
+            "{}{}{glob}",
+            &entry[..entry.len() - text.len()],
+            self.rules.entry_for_path(package, path.components().as_path())
+        ))
+    }
+
+    /// Whether two values of the manifest in `folder` are the same, or are paths of which one holds the other.
+    fn overlap(&self, a: &str, b: &str, folder: &Path) -> bool {
+        let [a_path, b_path] = [a, b].map(|entry| Some(self.rules.split_entry(entry, folder)?.0));
+        a == b || a_path.zip(b_path).is_some_and(|(a, b)| a.starts_with(&b) || b.starts_with(&a))
+    }
+
+    fn lists(&self, manifest: &Path, kept: &[Repair]) -> Result<Vec<List>> {
+        let root = &self.rules.layout().root;
+        let draft = repair::drafts(root, kept)?.remove(manifest);
+        repair::lists(&draft.map_or_else(|| std::fs::read_to_string(root.join(manifest)), Ok)?)
+    }
+}

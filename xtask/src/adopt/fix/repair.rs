@@ -1,0 +1,178 @@
+//! Changes to declarations that are there already: taking out what is stale or unused, and following a rename.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use data_rules::{Diagnostics, Layout, Platform, Rules, Stale};
+use toml_edit::{Array, DocumentMut, Item, Key, TableLike};
+
+use crate::adopt::edit;
+
+/// The texts of manifests, by their paths from the workspace root.
+pub(crate) type Manifests = BTreeMap<PathBuf, String>;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Repair {
+    /// From the workspace root.
+    pub(crate) manifest: PathBuf,
+    pub(crate) change: Change,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Change {
+    Drop(Stale),
+    /// From the `data` of one table.
+    DropUnused {
+        table: String,
+        entry: String,
+    },
+    Replace {
+        entry: String,
+        with: String,
+    },
+    RenameTable {
+        kind: &'static str,
+        name: String,
+        to: String,
+    },
+}
+
+/// One list of entries in a manifest.
+pub(super) struct List {
+    /// Its dotted name.
+    pub(super) table: String,
+    pub(super) entries: Vec<String>,
+}
+
+/// The declarations after `repairs`, to which it adds one that drops each stale declaration. Without a `platform`, it
+/// finds only those that keep the others from being read.
+pub(crate) fn load(layout: &Layout, platform: Option<&Platform>, repairs: &mut Vec<Repair>) -> Result<Rules> {
+    loop {
+        let loaded = Rules::load_drafts(layout.clone(), &drafts(&layout.root, repairs)?);
+        let faults = match &loaded {
+            Ok(rules) => platform.and_then(|platform| rules.check(platform).err()).unwrap_or_default(),
+            Err(faults) => faults.clone(),
+        };
+        let known = repairs.len();
+        for repair in drops(&faults) {
+            repairs.extend((!repairs.contains(&repair)).then_some(repair));
+        }
+        if repairs.len() == known {
+            // Its lines are those of a draft, so the faults of the manifests as they are come first.
+            return Ok(loaded.or_else(|faults| Rules::load(layout.clone()).and(Err(faults)))?);
+        }
+    }
+}
+
+fn drops(faults: &Diagnostics) -> impl Iterator<Item = Repair> {
+    faults.findings().filter_map(|fault| {
+        Some(Repair { manifest: fault.place?.0.to_owned(), change: Change::Drop(fault.stale?.clone()) })
+    })
+}
+
+/// The manifests that `repairs` change, with them made in order.
+pub(super) fn drafts(root: &Path, repairs: &[Repair]) -> Result<Manifests> {
+    let mut by_manifest: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    repairs.iter().for_each(|repair| by_manifest.entry(&repair.manifest).or_default().push(&repair.change));
+    let draft = |(path, changes): (&PathBuf, Vec<&Change>)| {
+        let change = |document: &mut DocumentMut| {
+            changes.iter().for_each(|change| each_table(document, &mut |name, table| change.make(name, table)));
+            Ok(())
+        };
+        let text =
+            std::fs::read_to_string(root.join(path)).map_err(Into::into).and_then(|text| edit::edited(&text, change));
+        Ok((path.clone(), text.with_context(|| format!("cannot edit {}", path.display()))?))
+    };
+    by_manifest.into_iter().map(draft).collect()
+}
+
+/// All the lists of strings in the declarations of a manifest.
+pub(super) fn lists(text: &str) -> Result<Vec<List>> {
+    let mut lists = Vec::new();
+    each_table(&mut text.trim_start_matches('\u{feff}').parse()?, &mut |name, table| {
+        let arrays = table.iter().filter_map(|(_, item)| item.as_array());
+        let entries = arrays.flatten().filter_map(|value| Some(value.as_str()?.to_owned())).collect();
+        lists.push(List { table: name.to_owned(), entries });
+    });
+    Ok(lists)
+}
+
+impl Change {
+    fn make(&self, name: &str, table: &mut dyn TableLike) {
+        let is_of = |kind: &str| {
+            name.strip_suffix(kind).is_some_and(|above| above.ends_with("runfiles.") || above.contains(".target."))
+        };
+        match self {
+            Self::Drop(Stale::Entry { text, .. }) => {
+                ["data", "listed", "srcs"].into_iter().for_each(|key| remove(table, key, text));
+            }
+            Self::DropUnused { table: own, entry } if own == name => remove(table, "data", entry),
+            Self::Drop(Stale::Table { kind, name }) if is_of(kind) => _ = table.remove(name),
+            Self::Replace { entry, with } => {
+                let lists =
+                    table.iter_mut().filter(|(key, _)| ["data", "listed", "srcs", "hidden"].contains(&key.get()));
+                lists.filter_map(|(_, item)| item.as_array_mut()).for_each(|list| replace(list, entry, with));
+            }
+            Self::RenameTable { kind, name, to } if is_of(kind) => {
+                // All are put in anew, so that the order of dotted keys stays.
+                let keys: Vec<_> = table.iter().filter_map(|(key, _)| table.key(key)).cloned().collect();
+                for key in keys {
+                    let item = table.remove(key.get()).expect("it was listed");
+                    let renamed = || {
+                        Key::new(to)
+                            .with_leaf_decor(key.leaf_decor().clone())
+                            .with_dotted_decor(key.dotted_decor().clone())
+                    };
+                    table.entry_format(&if key.get() == name { renamed() } else { key.clone() }).or_insert(item);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn replace(list: &mut Array, entry: &str, with: &str) {
+    for value in list.iter_mut().filter(|value| value.as_str() == Some(entry)) {
+        let decor = value.decor().clone();
+        *value = crate::util::words::in_toml(with).parse().expect("it is a TOML string");
+        *value.decor_mut() = decor;
+    }
+}
+
+/// A list that has nothing left to give goes too, unless it is a filegroup's.
+fn remove(table: &mut dyn TableLike, key: &str, entry: &str) {
+    let holds = |list: &&mut Array| list.iter().any(|value| value.as_str() == Some(entry));
+    let Some(list) = table.get_mut(key).and_then(Item::as_array_mut).filter(holds) else { return };
+    edit::remove(list, |value| value == entry);
+    if key != "srcs" && list.iter().all(|value| value.as_str().is_some_and(|text| text.starts_with('!'))) {
+        table.remove(key);
+    }
+}
+
+/// Visits the tables of declarations with their dotted names, and removes those that this empties. The entries of a
+/// genrule may hold variables, and are left alone.
+fn each_table(document: &mut DocumentMut, visit: &mut dyn FnMut(&str, &mut dyn TableLike)) {
+    fn descend(name: &str, item: &mut Item, visit: &mut dyn FnMut(&str, &mut dyn TableLike)) -> bool {
+        let Some(table) = item.as_table_like_mut().filter(|table| !table.is_empty()) else { return false };
+        visit(name, table);
+        let keys: Vec<_> = table.iter().map(|(key, _)| key.to_owned()).collect();
+        for key in keys.iter().filter(|key| !(*key == "genrule" && name.ends_with("metadata.runfiles"))) {
+            let inner = format!("{name}.{}", Key::new(key).display_repr());
+            if table.get_mut(key).is_some_and(|item| descend(&inner, item, visit)) {
+                table.remove(key);
+            }
+        }
+        table.is_empty()
+    }
+    for owner in ["package", "workspace"] {
+        let metadata = document.get_mut(owner).and_then(Item::as_table_like_mut).and_then(|it| it.get_mut("metadata"));
+        if let Some(metadata) = metadata.and_then(Item::as_table_like_mut)
+            && metadata
+                .get_mut("runfiles")
+                .is_some_and(|item| descend(&format!("{owner}.metadata.runfiles"), item, visit))
+        {
+            metadata.remove("runfiles");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Running the targets under ever better drafts of the manifests, until each has a verdict.
+//!
+//! Each target first runs traced, with everything in the workspace visible. What it used becomes a
+//! draft, under which it then has to pass in the sandbox with as many tests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+use data_rules::{Rules, Tag, TargetId};
+
+use super::needs::{Needs, Reader};
+use super::place::{self, Addition, Wants};
+use super::repair::Manifests;
+use super::step::{Progress, Step};
+use super::unused::{self, Declaration};
+use crate::action::Subject;
+use crate::adopt::edit;
+use crate::exec::Executor;
+use crate::plan::Task;
+use crate::schedule::{Demand, Scheduler, Slots};
+use crate::verdict::Judge;
+use crate::verdict::code::CodeFolders;
+use crate::verdict::event::Verdict;
+
+/// A test that uses other paths on each run would otherwise never be done.
+const MOST_ROUNDS: usize = 8;
+
+pub(crate) struct Rounds<'a> {
+    pub(crate) judge: Judge<'a>,
+    pub(crate) executor: &'a dyn Executor,
+    pub(crate) jobs: usize,
+    /// Whether a failing test may be tried where its writes are real.
+    pub(crate) may_write: bool,
+    /// Plans and stages the tests under some declarations.
+    pub(crate) plan: &'a mut dyn FnMut(&Rules) -> Result<Vec<Task>>,
+    /// Is told the number of each round, from 0, and of the targets in it.
+    pub(crate) on_round: &'a dyn Fn(usize, usize),
+}
+
+pub(super) struct Outcome {
+    pub(super) additions: Vec<Addition>,
+    pub(super) unused: Vec<Declaration>,
+    /// Of each target, under the new declarations.
+    pub(super) verdicts: Vec<Verdict>,
+    /// What each target lacked, and whether it has failed even with that.
+    pub(super) targets: BTreeMap<TargetId, (Needs, bool)>,
+    pub(super) code: CodeFolders,
+}
+
+impl Rounds<'_> {
+    /// Starts from the `rules` that the manifests give with the texts of `base`.
+    pub(super) fn run(&mut self, rules: &Rules, base: &Manifests) -> Result<Outcome> {
+        let root = &rules.layout().root;
+        let first = (self.plan)(rules)?;
+        let packages = rules.layout().packages.iter().map(|package| &*package.folder);
+        let sources = first.iter().flat_map(|task| &task.action.sources.paths).map(|path| &**path);
+        let workspace = &self.judge.cargo.workspace;
+        let unselected: Vec<_> = workspace.targets().map(|id| workspace.source_of(id)).collect();
+        let code = CodeFolders::new(root, packages, sources.chain(unselected.iter().map(|path| &**path)));
+        let variables = |task| Reader { judge: Judge { rules, ..self.judge }, code: &code, task }.variables();
+        let mut all: Vec<_> =
+            first.iter().map(|task| Progress { needs: variables(task), ..Progress::default() }).collect();
+
+        let (mut planned_for, mut tasks) = (base.clone(), first.clone());
+        for round in 0.. {
+            let (additions, after) = drafts(root, additions(rules, &first, &all), base)?;
+            let drafted = Rules::load_drafts(rules.layout().clone(), &after)?;
+            if after != planned_for {
+                let earlier = std::mem::replace(&mut tasks, (self.plan)(&drafted)?);
+                // What one target needs can land in a table that others get too, so they are checked again.
+                for ((old, new), progress) in earlier.iter().zip(&tasks).zip(&mut all) {
+                    let [old, new] = [&old.action, &new.action]
+                        .map(|action| (&action.data, &action.hidden, &action.env, &action.host_paths, &action.tags));
+                    progress.verdict.take_if(|_| old != new);
+                }
+                planned_for.clone_from(&after);
+            }
+            let mut open: Vec<_> =
+                tasks.iter().zip(&mut all).filter(|(_, progress)| progress.verdict.is_none()).collect();
+            if open.is_empty() {
+                let mut usage = unused::Usage::default();
+                for (task, progress) in first.iter().zip(&all) {
+                    usage.add(root, &task.reasons, progress.survey.as_ref().and_then(|survey| survey.used.as_ref()));
+                }
+                let (mut verdicts, mut targets) = (Vec::new(), BTreeMap::new());
+                for (needs, verdict) in all.into_iter().filter_map(|progress| Some((progress.needs, progress.verdict?)))
+                {
+                    if let Subject::Test(id) = &verdict.id {
+                        targets.insert(id.clone(), (needs, verdict.status.is_failure()));
+                    }
+                    verdicts.push(verdict);
+                }
+                return Ok(Outcome { additions, unused: usage.unused(), verdicts, targets, code });
+            }
+            (self.on_round)(round, open.len());
+            let (judge, is_last) = (Judge { rules: &drafted, ..self.judge }, round >= MOST_ROUNDS);
+            let step = &Step { judge, executor: self.executor, code: &code, may_write: self.may_write, is_last };
+            open.sort_by_key(|(task, _)| task.action.has(Tag::Exclusive));
+            let failure = OnceLock::new();
+            std::thread::scope(|scope| {
+                let failure = &failure;
+                Scheduler::new(scope, Slots { usual: self.jobs, spare: 0 }).add(open.into_iter().map(
+                    |(task, progress)| {
+                        let demand = if task.action.has(Tag::Exclusive) { Demand::Exclusive } else { Demand::Slot };
+                        (demand, move || step.take(task, progress).unwrap_or_else(|error| _ = failure.set(error)))
+                    },
+                ));
+            });
+            failure.into_inner().map_or(Ok(()), Err)?;
+        }
+        unreachable!("the last round gives every target a verdict")
+    }
+}
+
+fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
+    // With several `--target`s, one id stands for several tasks.
+    let mut merged: BTreeMap<&TargetId, Wants> = BTreeMap::new();
+    for (task, progress) in tasks.iter().zip(all) {
+        if let Subject::Test(id) = &task.subject {
+            let Wants { needs, linked } = merged.entry(id).or_default();
+            needs.extend(progress.needs.clone());
+            linked.extend(task.action.trees.first().into_iter().flat_map(|(_, own)| own.packages.keys().cloned()));
+        }
+    }
+    place::place(rules, &merged)
+}
+
+/// Those of the `additions` that are new, and the manifests with them. Each starts as it is in `base`, or else on disk.
+pub(super) fn drafts(root: &Path, additions: Vec<Addition>, base: &Manifests) -> Result<(Vec<Addition>, Manifests)> {
+    let (mut new, mut after) = (Vec::new(), base.clone());
+    for own in additions.chunk_by(|a, b| a.manifest == b.manifest) {
+        let (path, known) = (&own[0].manifest, new.len());
+        let mut draft = || {
+            let before = base.get(path).cloned().map_or_else(|| std::fs::read_to_string(root.join(path)), Ok)?;
+            edit::edited(&before, |document| {
+                for list in own.chunk_by(|a, b| a.table == b.table && a.key == b.key) {
+                    let (table, key) = (edit::table(document, &list[0].table)?, list[0].key.name());
+                    let known = edit::listed(table, key);
+                    let list: Vec<_> = list.iter().filter(|addition| !known.contains(&*addition.value)).collect();
+                    let values: Vec<_> = list.iter().map(|addition| addition.value.as_str()).collect();
+                    edit::append(table, key, &values)?;
+                    new.extend(list.into_iter().cloned());
+                }
+                Ok(())
+            })
+        };
+        let text = draft().with_context(|| format!("cannot edit {}", path.display()))?;
+        if new.len() > known {
+            after.insert(path.clone(), text);
+        }
+    }
+    Ok((new, after))
+}

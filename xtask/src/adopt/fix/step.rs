@@ -1,0 +1,137 @@
+//! One run of one target, and what `fix` learns from it.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use data_rules::Tag;
+
+use super::loosen::Loosener;
+use super::needs::{Need, Needs, Reader};
+use crate::action::output::Counts;
+use crate::action::{Control, Purpose};
+use crate::exec::Executor;
+use crate::plan::Task;
+use crate::verdict::Judge;
+use crate::verdict::code::CodeFolders;
+use crate::verdict::event::{Status, Verdict};
+use crate::verdict::note::Key;
+
+/// How far one target has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) needs: Needs,
+    /// Its last run with everything visible, once that has nothing more to tell.
+    pub(super) survey: Option<Survey>,
+    pub(super) has_loosened: bool,
+    pub(super) verdict: Option<Verdict>,
+}
+
+pub(super) struct Survey {
+    pub(super) passed: bool,
+    pub(super) counts: Option<Counts>,
+    pub(super) used: Option<BTreeSet<crate::files::RawPath>>,
+    /// What it needs if nothing is hidden from it.
+    pub(super) unhidden: Needs,
+}
+
+pub(super) struct Step<'a> {
+    pub(super) judge: Judge<'a>,
+    pub(super) executor: &'a dyn Executor,
+    pub(super) code: &'a CodeFolders,
+    pub(super) may_write: bool,
+    pub(super) is_last: bool,
+}
+
+impl Step<'_> {
+    /// Runs a target once, and either learns more of its needs or gives it a verdict.
+    pub(super) fn take(&self, task: &Task, progress: &mut Progress) -> Result<()> {
+        let reader = Reader { judge: self.judge, code: self.code, task };
+        let run = || self.executor.execute(&task.action, Control::unattended(Purpose::Verdict));
+        if task.unmet.is_some() || task.action.has(Tag::NoSandbox) {
+            progress.verdict = Some(self.judge.judge(task, &task.action, run));
+            return Ok(());
+        }
+        if progress.survey.is_none() && !self.is_last {
+            return self.survey(&reader, progress);
+        }
+        let mut result = run()?;
+        let ran = |counts: Option<Counts>| counts.map(|counts| (counts.passed, counts.ignored));
+        let survey = progress.survey.as_ref();
+        let fell_short = survey.is_some_and(|survey| survey.passed && ran(survey.counts) != ran(result.output.counts));
+        if !self.is_last && (!result.is_pass() || fell_short) {
+            let may_hide = survey.is_some_and(|survey| survey.passed);
+            if learn(&mut progress.needs, reader.needs(&result, may_hide)) {
+                return Ok(());
+            }
+            let misses_something = !result.termination.is_success() || fell_short;
+            if let Some(survey) =
+                progress.survey.as_mut().filter(|survey| misses_something && !survey.unhidden.is_empty())
+            {
+                progress.needs.retain(|need, _| need.key != Key::Hidden);
+                learn(&mut progress.needs, std::mem::take(&mut survey.unhidden));
+                return Ok(());
+            }
+        }
+        let loosener = Loosener { judge: self.judge, executor: self.executor, task };
+        let mut last_resort = None;
+        if !self.is_last && !std::mem::replace(&mut progress.has_loosened, true) {
+            let mut needs = loosener.needs(&result)?;
+            if needs.is_empty() && !result.termination.is_success() && result.log.touches.is_empty() && self.may_write {
+                last_resort = loosener.last_resort(&mut result);
+            }
+            // To give the sandbox up is for a person to decide.
+            if let Some(tag) = last_resort.take_if(|tag| *tag != Tag::NoSandbox) {
+                needs.insert(Need { key: Key::Tags, value: tag.to_string() }, "fails without it".to_owned());
+            }
+            if learn(&mut progress.needs, needs) {
+                // It may now get further, and use more.
+                progress.survey = None;
+                return Ok(());
+            }
+        }
+        let mut verdict = self.judge.judge(task, &task.action, || Ok(result));
+        if let Some(tag) = last_resort {
+            verdict.notes.push(self.judge.adviser(task).on_tag(
+                "it passes only without a sandbox",
+                "to run it so",
+                tag,
+            ));
+        }
+        if !self.is_last && !verdict.undeclared.is_empty() {
+            // The lines that it would advise are in the draft, and did not help.
+            verdict.advice.retain(|advice| advice.key != Key::Data);
+            verdict.notes.push("to declare this did not show it; if a `!` entry takes it out, narrow that entry or add the path to `hidden`".into());
+        }
+        if fell_short && verdict.status == Status::Passed {
+            verdict.status = Status::Failed;
+            verdict.reason = Some("it runs other tests in the sandbox than with every file visible".to_owned());
+        }
+        progress.verdict = Some(verdict);
+        Ok(())
+    }
+
+    fn survey(&self, reader: &Reader<'_>, progress: &mut Progress) -> Result<()> {
+        let result = self.executor.execute(&reader.task.action, Control::unattended(Purpose::Survey))?;
+        let passed = result.termination.is_success();
+        // To hide anything from a test that fails could turn a real failure into a pass.
+        let needs = reader.needs(&result, passed);
+        let unhidden = Some(reader.needs(&result, false)).filter(|unhidden| *unhidden != needs).unwrap_or_default();
+        // `data_path` and a program that is not built give nothing until they are declared.
+        let was_held_back = !result.log.hints.not_found.is_empty() || !passed;
+        let is_new = learn(&mut progress.needs, needs);
+        if !(is_new && was_held_back) {
+            let used = (passed && result.log.lost.is_none()).then_some(result.log.declared);
+            progress.survey = Some(Survey { passed, counts: result.output.counts, used, unhidden });
+        }
+        Ok(())
+    }
+}
+
+/// Adds `more`, and says whether any of it was new.
+fn learn(needs: &mut Needs, more: Needs) -> bool {
+    let before = needs.len();
+    for (need, why) in more {
+        needs.entry(need).or_insert(why);
+    }
+    needs.len() > before
+}

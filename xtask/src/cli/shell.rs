@@ -1,0 +1,84 @@
+//! `shell`.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::open::open;
+use super::query::target_named;
+use super::test::EachTest;
+use crate::action::{Subject, Termination};
+use crate::cargo::find_program;
+use crate::cargo::options::{CargoArgs, Common, Selection};
+use crate::error::{Exit, Usage};
+use crate::plan::{Overrides, Wanted, Wrapper};
+use crate::report::{self, Reporter};
+use crate::session::{ExecutionOptions, TestRequest};
+use crate::util::streams::Streams;
+use crate::verdict::event::{Event, Verdict};
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// The target, such as `app` or `app::parser`
+    id: String,
+    #[command(flatten)]
+    each: EachTest,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    let Options { each, selection, common, .. } = options;
+    ensure!(cfg!(target_os = "linux"), Usage("`shell` needs Linux, as the sandbox does".to_owned()));
+    ensure!(selection.compilation.target.len() <= 1, Usage("`shell` takes one --target".to_owned()));
+    let execution = ExecutionOptions {
+        sandbox: each.sandbox,
+        is_wrapped: true,
+        is_live: true,
+        is_attached: true,
+        streams: Streams::own()?,
+        ..Default::default()
+    };
+    let session = open(common, &selection.compilation.target, execution)?;
+    let (cargo, user) = (&session.cargo, &session.cargo.launcher.env);
+    let wanted = Wanted { ids: vec![target_named(cargo, &options.id)?.clone()], filter: None };
+    let shell = user.get(OsStr::new("SHELL")).and_then(|name| find_program(user, Path::new(name)));
+    let wrapper = Some(Wrapper::Shell(shell.unwrap_or_else(|| PathBuf::from("/bin/sh"))));
+    let request = TestRequest {
+        selection: wanted.widen(&cargo.workspace, selection),
+        doc_only: false,
+        rest: CargoArgs::of(&["--"]).then(CargoArgs(each.args.clone())),
+        wanted: &wanted,
+        partition: None,
+        overrides: Overrides { env: each.test_env.clone(), wrapper, is_interactive: true, ..Overrides::default() },
+        names_tests: false,
+    };
+    let (mut reporter, mut exit) = (Reporter::aside(common), Exit::SetUpFailed);
+    let report = &mut |event: Event| {
+        if let Event::Finished(verdict) = &event
+            && let Subject::Test(_) = verdict.id
+        {
+            exit = exit_of(verdict);
+        }
+        report::shell::report(event, common.quiet).into_iter().for_each(|event| reporter.report(event));
+    };
+    session.observe_builds();
+    let planned = session.plan_whole(&request, true, report);
+    let summary = planned.and_then(|(build, tasks)| session.run(session.executors(&build, report)?, tasks, report));
+    Ok(if session.finish(summary, report)?.interrupted { Exit::Interrupted } else { exit })
+}
+
+/// The shell's own status, unless that would hide a touch.
+fn exit_of(verdict: &Verdict) -> Exit {
+    match verdict.result.termination {
+        Termination::Exited(0) if !verdict.undeclared.is_empty() => Exit::TestsFailed,
+        Termination::Exited(code) => Exit::Child(code as u8),
+        Termination::Signalled(signal) => Exit::Child(128 + signal as u8),
+        _ => Exit::SetUpFailed,
+    }
+}

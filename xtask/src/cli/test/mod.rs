@@ -1,0 +1,193 @@
+//! `test`.
+
+mod options;
+mod rerun;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use data_rules::BuildScope;
+
+pub(super) use options::EachTest;
+pub(crate) use options::Options;
+
+use super::open::open;
+use crate::action::{Subject, Termination};
+use crate::cargo::Cargo;
+use crate::error::Exit;
+use crate::inputs::watch::Watcher;
+use crate::plan::{Task, Wanted};
+use crate::report::junit::Junit;
+use crate::report::{self, Reporter, Showing};
+use crate::session::{Executors, Listener, NeedsAll, Session, TestRequest};
+use crate::verdict::event::{Event, Summary};
+use crate::verdict::update::Updater;
+
+/// What `--watch` learns from a run. Paths are absolute.
+#[derive(Default)]
+struct Learned {
+    sources: BTreeSet<PathBuf>,
+    written: BTreeSet<PathBuf>,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    if !options.watch {
+        return run_once(options, &mut Learned::default());
+    }
+    let open = || Cargo::open(&options.common, &options.selection.compilation.target);
+    let mut reporter = Reporter::new(options.message_format, &options.common, Showing::Failures);
+    let mut watcher = Watcher::new(&open()?, None);
+    loop {
+        let (started, mut learned) = (SystemTime::now(), Learned::default());
+        if report::exit(run_once(options, &mut learned)) == Exit::Interrupted {
+            return Ok(Exit::Interrupted);
+        }
+        watcher.after_run(started, learned.sources, &learned.written);
+        reporter.report(Event::Watching);
+        reporter.report(Event::Changed(watcher.wait()));
+        // Where Cargo refuses a manifest, the run says so, and the members are taken to be as they were.
+        if let Ok(cargo) = open() {
+            watcher = Watcher::new(&cargo, Some(watcher));
+        }
+    }
+}
+
+fn run_once(options: &Options, learned: &mut Learned) -> Result<Exit> {
+    let Some(path) = &options.junit else { return test(options, None, learned) };
+    let mut junit = Junit::create(path)?;
+    let result = test(options, Some(&mut junit), learned);
+    let fault = match &result {
+        Err(error) => Some(format!("{error:#}")),
+        Ok(Exit::Interrupted) => Some("the run was interrupted".to_owned()),
+        Ok(Exit::SetUpFailed) => Some("the set-up failed, or an update was refused".to_owned()),
+        Ok(_) => None,
+    };
+    let build_folders = || {
+        let cargo = Cargo::open(&options.common, &[]);
+        cargo.iter().flat_map(|cargo| cargo.workspace.build_folders()).map(PathBuf::from).collect()
+    };
+    match (junit.finish(fault, build_folders), result) {
+        (Err(unwritten), Ok(Exit::Passed)) => Err(unwritten),
+        (written, result) => {
+            written.err().iter().for_each(report::error);
+            result
+        }
+    }
+}
+
+fn test(options: &Options, junit: Option<&mut Junit>, learned: &mut Learned) -> Result<Exit> {
+    let common = options.message_format.applied_to(&options.common);
+    let mut session = open(&common, &options.selection.compilation.target, options.execution()?)?;
+    let cargo = Arc::clone(&session.cargo);
+    let wanted = Wanted::new(&cargo.workspace, &options.wanted)?;
+    let request = options.request(&cargo.workspace, &wanted);
+    let mut reporter = Reporter::new(options.message_format, &options.common, options.showing()).with_junit(junit);
+    let exit = test_with(options, &mut session, &request, &mut |mut event| {
+        match &mut event {
+            Event::Finished(verdict) => {
+                learned.written.extend(verdict.result.log.changed.iter().map(|path| path.0.clone()));
+                let was_stopped = verdict.result.termination == Termination::Cancelled && !options.fail_fast;
+                if let Subject::Test(id) = &verdict.id
+                    && (verdict.status.is_failure() || verdict.is_flaky() || was_stopped)
+                {
+                    verdict.rerun = Some(rerun::command(options, &cargo, &wanted, id));
+                }
+            }
+            Event::Updated(updated) => {
+                learned.written.extend(updated.files.iter().map(|update| cargo.workspace.root.join(&update.path)));
+            }
+            _ => {}
+        }
+        reporter.report(event);
+    });
+    if options.watch && !matches!(exit, Ok(Exit::Interrupted)) {
+        // Where the build cannot even be rehearsed, the cause is in a manifest or a Rust source, which are watched anyway.
+        learned.sources = session.sources(&request).unwrap_or_default();
+    }
+    exit
+}
+
+fn test_with(
+    options: &Options,
+    session: &mut Session,
+    request: &TestRequest<'_>,
+    report: Listener<'_>,
+) -> Result<Exit> {
+    let scope = options.build.map_or(session.rules.build_scope(), Into::into);
+    session.observe_builds();
+    if options.dry_run {
+        // The session is not finished, so the next run is still explained by the last real one.
+        let forecast = session.forecast(request, scope, report)?;
+        report(Event::Forecast(forecast));
+        return Ok(Exit::Passed);
+    } else if options.no_run {
+        let planned = session.plan_whole(request, false, report);
+        return session.finish(planned, report).map(|_| Exit::Passed);
+    }
+    let summary = test_in(scope, session, request, report);
+    let summary = session.finish(summary, report)?;
+
+    let is_in_vain = options.partition.is_none() && summary.is_all_filtered_out();
+    let in_vain = request.wanted.matched_nothing(&session.cargo.workspace, &options.each.args).filter(|_| is_in_vain);
+    in_vain.iter().for_each(|(text, _)| report(Event::Warning(text.clone())));
+    let exit = match &summary {
+        summary if summary.interrupted => Exit::Interrupted,
+        summary if summary.set_up_failed => Exit::SetUpFailed,
+        _ if in_vain.is_some_and(|(_, is_meant_as_id)| is_meant_as_id) => Exit::BadUsage,
+        summary if summary.failed.is_empty() => Exit::Passed,
+        _ => Exit::TestsFailed,
+    };
+    report(Event::RunFinished(summary));
+    Ok(exit)
+}
+
+fn test_in(
+    scope: BuildScope,
+    session: &mut Session,
+    request: &TestRequest<'_>,
+    report: Listener<'_>,
+) -> Result<Summary> {
+    if scope == BuildScope::Needed && session.uses_source_keys() {
+        let mut has_begun = false;
+        let result = session.test_needed(request, &mut |event| {
+            has_begun |= matches!(event, Event::RunStarted { .. });
+            report(event);
+        });
+        match result {
+            Err(why) if why.is::<NeedsAll>() => {
+                if has_begun || session.options.explain {
+                    report(Event::Warning(format!("{why}{}", if has_begun { "; the run starts again" } else { "" })));
+                }
+                session.renew(report)?;
+            }
+            summary => return summary,
+        }
+    }
+    let (build, tasks) = session.plan_whole(request, true, report)?;
+    let summary = run_tasks(session, session.executors(&build, report)?, tasks, report)?;
+    let failed: Vec<_> = summary.failed.iter().map(|(id, _)| id).chain(&summary.flaky).collect();
+    if session.options.is_afresh() && !session.options.is_wrapped && !failed.is_empty() && !summary.interrupted {
+        session.evict_outlines(request, &build, &failed);
+    }
+    Ok(summary)
+}
+
+/// Runs them, and under `--update` copies their writes back.
+fn run_tasks(session: &Session, executors: &Executors, tasks: Vec<Task>, report: Listener<'_>) -> Result<Summary> {
+    let mut updater = session.options.update.then(|| Updater::new(&session.cargo.workspace.root, &tasks));
+    session.unkept_writes(executors, tasks.iter()).into_iter().for_each(&mut *report);
+    let mut summary = session.run(executors, tasks, &mut |mut event| {
+        if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
+            updater.take(verdict);
+        }
+        report(event);
+    })?;
+    for updated in updater.into_iter().flat_map(Updater::finish) {
+        summary.set_up_failed |= updated.files.iter().any(|update| update.refusal.is_some());
+        report(Event::Updated(updated));
+    }
+    Ok(summary)
+}

@@ -1,0 +1,52 @@
+//! The command that runs one target of a run again, from the same build.
+
+use std::ffi::OsString;
+
+use clap::ValueEnum;
+use data_rules::TargetId;
+
+use super::options::Options;
+use crate::cargo::options::CargoArgs;
+use crate::cargo::{Cargo, argument_for};
+use crate::plan::{Wanted, Wrapper};
+use crate::sandbox::Choice;
+use crate::util::words;
+
+/// It keeps the selection, since another would unify features another way and so compile again.
+pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &Wanted, id: &TargetId) -> String {
+    let Options { each, common, .. } = options;
+    let sandbox = each.sandbox.to_possible_value().filter(|_| each.sandbox != Choice::Auto);
+    let wrapper = options.run_under.iter().filter_map(|wrapper| match wrapper {
+        Wrapper::RunUnder(words) => Some(words::joined(words)),
+        Wrapper::Shell(_) => None,
+    });
+    let args = CargoArgs(options.harness_args().collect());
+    let line =
+        CargoArgs(tool(cargo).into_iter().chain([argument_for(id).into()]).chain(wanted.filter.clone()).collect())
+            .then(options.selection.line())
+            .flag("--doc", options.doc)
+            .then(common.line())
+            .each("--target-dir", &common.target_dir)
+            .each("--sandbox", sandbox.as_ref().map(|value| value.get_name()))
+            .each("--test-env", each.test_env.iter().map(crate::plan::TestEnv::without_value))
+            .each("--timeout", options.timeout.map(|limit| humantime::format_duration(limit).to_string()))
+            .each("--repeat", options.repeat.map(|times| times.to_string()))
+            .each("--run-under", wrapper)
+            .flag("--no-cache", options.no_cache)
+            .flag("--", !args.0.is_empty())
+            .then(args);
+    words::joined(line.0)
+}
+
+/// The words with which the user reaches `test`.
+fn tool(cargo: &Cargo) -> Vec<OsString> {
+    let mut given = std::env::args_os();
+    let is_installed = given
+        .next()
+        .is_some_and(|program| std::path::Path::new(&program).file_stem() == Some(env!("CARGO_PKG_NAME").as_ref()));
+    let has_alias = cargo.launcher.config.scalar(&["alias", "xtask"]).is_some_and(|alias| alias.contains("runfiles"));
+    // A program of the user's may have our commands below a word of its own.
+    let way = given.take_while(|word| word != "test").filter(|_| !is_installed);
+    let start = ["cargo", if is_installed && !has_alias { "runfiles" } else { "xtask" }];
+    start.map(OsString::from).into_iter().chain(way).chain(["test".into()]).collect()
+}

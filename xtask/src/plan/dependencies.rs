@@ -1,0 +1,79 @@
+//! The data of git, registry and path dependencies that are no members, and its place in a runfiles tree.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use data_rules::{DependencyData, Folder, Node, Platform};
+
+use crate::action::{Mount, Runfiles, Sources};
+use crate::cargo::{Cargo, PackageKey, add_sources};
+
+/// Reads each manifest once for each platform.
+#[derive(Default)]
+pub(crate) struct Dependencies {
+    known: HashMap<String, HashMap<PackageKey, Option<Rc<DependencyData>>>>,
+    /// For the entries that gave nothing, until somebody takes them.
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Dependencies {
+    /// Those of the `linked` packages that give data.
+    pub(crate) fn with_data<'p>(
+        &mut self,
+        cargo: &Cargo,
+        linked: &'p BTreeSet<PackageKey>,
+        platform: &Platform,
+    ) -> Vec<(&'p PackageKey, Rc<DependencyData>)> {
+        let (known, mut found) = (self.known.entry(platform.triple().to_owned()).or_default(), Vec::new());
+        for package in linked {
+            if !known.contains_key(package)
+                && let Some(folder) = cargo.folder_of(package)
+            {
+                let data = may_declare(&folder).then(|| DependencyData::of(&folder, platform));
+                self.warnings.extend(data.iter().flat_map(|data| data.faults.findings()).map(|fault| {
+                    format!("a part of the data of the dependency `{}` is left out: {}", package.name, fault.message)
+                }));
+                known.insert(package.clone(), data.filter(|data| !data.files.is_empty()).map(Rc::new));
+            }
+            found.extend(known.get(package).cloned().flatten().map(|data| (package, data)));
+        }
+        found
+    }
+}
+
+/// Most manifests need not be parsed.
+fn may_declare(folder: &Path) -> bool {
+    std::fs::read(folder.join("Cargo.toml")).is_ok_and(|text| memchr::memmem::find(&text, b"runfiles").is_some())
+}
+
+/// Puts the data of each of the `packages` under its name, and returns what a run has to see for that.
+pub(super) fn mount(cargo: &Cargo, packages: &[(&PackageKey, Rc<DependencyData>)], runfiles: &mut Runfiles) -> Sources {
+    let mut sources = Sources::default();
+    for (PackageKey { name, version }, data) in packages {
+        let is_shared = runfiles.mounts.iter().any(|mount| mount.key == Path::new(name))
+            || packages.iter().filter(|(other, _)| other.name == *name).count() > 1;
+        let key = if is_shared { format!("{name}+{}", version.as_deref().unwrap_or("path")) } else { name.clone() };
+        let place = Path::new("..").join(&key);
+        // `data-path` asks with the version first. A member with the same name keeps the plain one.
+        runfiles.packages.extend(version.iter().map(|version| (format!("{name}@{version}"), place.clone())));
+        if version.is_none() || !packages.iter().any(|(other, _)| other.name == *name && other.is_local()) {
+            runfiles.packages.entry(name.clone()).or_insert(place);
+        }
+        runfiles.dependencies.push(Mount { key: key.into(), folder: data.folder.clone(), files: data.files.clone() });
+        add_sources(cargo, &mut sources, tops(data.files.root(), &data.folder).into_iter().chain(data.outside.clone()));
+    }
+    sources
+}
+
+/// The fewest paths that hold just the declared part of `folder`, which is at `place`.
+fn tops(folder: &Folder, place: &Path) -> Vec<PathBuf> {
+    if folder.whole {
+        return vec![place.to_owned()];
+    }
+    let below = folder.entries.iter().flat_map(|(name, node)| match node {
+        Node::Folder(inner) => tops(inner, &place.join(name)),
+        Node::File | Node::Link(_) => vec![place.join(name)],
+    });
+    below.collect()
+}

@@ -1,0 +1,51 @@
+//! Tests that run Cargo through trybuild, which builds in a folder of its own.
+//!
+//! The tag `uses-cargo` opens the whole build folder, which no key can stand for. trybuild needs only its own part,
+//! and all that it reads besides can be tracked, so such a test is first tried with that.
+
+use std::collections::BTreeSet;
+
+use data_rules::{Tag, TargetId};
+use walkdir::WalkDir;
+
+use crate::action::Action;
+use crate::cargo::{Artifact, Build, Cargo, CargoView, PackageKey, add_sources};
+
+pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeSet<PackageKey>, action: &mut Action) {
+    let workspace = &cargo.workspace;
+    let may_use_it = action.has(Tag::UsesCargo) && closure.iter().any(|package| package.name == "trybuild");
+    // With a build folder apart, the inner Cargo would build there too.
+    if !(may_use_it && workspace.build_dir == workspace.target_dir && names_trybuild(cargo, id)) {
+        return;
+    }
+    action.inner_build = Some(workspace.target_dir.join("tests/trybuild"));
+    // There it reads which features the test was built with.
+    let profile = workspace.build_dir.join(cargo.profile_folder(own).unwrap_or_default());
+    action.derived.insert(profile.join(".fingerprint"));
+
+    let CargoView { sources, env } = CargoView::new(cargo, &Build::default());
+    for entry in sources.paths.iter().flat_map(|path| WalkDir::new(workspace.root.join(path)).follow_root_links(false))
+    {
+        if let Some(entry) = entry.ok().filter(|entry| !entry.file_type().is_dir()) {
+            action.listed.insert_file(entry.path().strip_prefix(&workspace.root).expect("it was walked from there"));
+        }
+    }
+    action.sources.folders.extend(sources.folders);
+    action.sources.outside.extend(sources.outside);
+    add_sources(cargo, &mut action.sources, cargo.launcher.config.files());
+    for (name, value) in env {
+        action.env.entry(name).or_insert_with_key(|name| {
+            action.private.insert(name.clone());
+            value
+        });
+    }
+}
+
+/// Goes by files that are known before the build: the target's first source, or all in a folder that it has to itself.
+fn names_trybuild(cargo: &Cargo, id: &TargetId) -> bool {
+    let first = cargo.workspace.root.join(cargo.workspace.source_of(id));
+    let top = first.parent().filter(|_| first.ends_with("main.rs") || first.ends_with("lib.rs")).unwrap_or(&first);
+    let sources =
+        WalkDir::new(top).into_iter().flatten().filter(|entry| entry.path().extension() == Some("rs".as_ref()));
+    sources.filter_map(|entry| std::fs::read_to_string(entry.path()).ok()).any(|text| text.contains("trybuild::"))
+}

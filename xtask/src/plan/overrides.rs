@@ -1,0 +1,94 @@
+//! What a command line changes about every test.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use data_rules::HostPath;
+
+use super::environment::TestEnv;
+use crate::action::{Action, Env};
+use crate::cargo::Invocation;
+use crate::util::words;
+
+/// Where shells and debuggers look for their settings and keep their histories, from the home folder.
+const OF_TOOLS: [&str; 22] = [
+    ".bash_history",
+    ".bash_logout",
+    ".bashrc",
+    ".cache",
+    ".config",
+    ".gdb_history",
+    ".gdbearlyinit",
+    ".gdbinit",
+    ".hushlogin",
+    ".inputrc",
+    ".lldb",
+    ".lldbinit",
+    ".local",
+    ".profile",
+    ".sudo_as_admin_successful",
+    ".terminfo",
+    ".valgrindrc",
+    ".zcompdump",
+    ".zprofile",
+    ".zsh_history",
+    ".zshenv",
+    ".zshrc",
+];
+
+#[derive(Clone, Default)]
+pub(crate) struct Overrides {
+    pub(crate) env: Vec<TestEnv>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) wrapper: Option<Wrapper>,
+    /// Whether a person works with the wrapper, whom no `timeout` or `retries` of a manifest is meant for.
+    pub(crate) is_interactive: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Wrapper {
+    /// A program and its first arguments.
+    RunUnder(Vec<OsString>),
+    /// It runs in place of the test.
+    Shell(PathBuf),
+}
+
+impl Overrides {
+    pub(super) fn timeout_or(&self, declared: Option<Duration>) -> Option<Duration> {
+        self.timeout.or(declared.filter(|_| !self.is_interactive))
+    }
+
+    pub(super) fn retries_or(&self, declared: u32) -> u32 {
+        self.retries.unwrap_or(if self.is_interactive { 0 } else { declared })
+    }
+}
+
+impl Wrapper {
+    /// What runs in place of `test`. It gives `action` what the wrapper needs of the `user`'s variables.
+    pub(super) fn around(&self, test: &Invocation, user: &Env, action: &mut Action) -> Invocation {
+        action.env.extend(user.get_key_value(OsStr::new("TERM")).map(|(name, value)| (name.clone(), value.clone())));
+        action.hidden_on_host.paths.extend(OF_TOOLS.map(|name| HostPath::Home(name.into())));
+        let (command, needs_argfile) = match self {
+            Self::Shell(shell) => {
+                // A variable has the same limit as a word of a command line.
+                let line = (!test.needs_argfile).then(|| words::joined(&test.command));
+                action.env.extend(line.map(|line| ("TEST_COMMAND".into(), line.into())));
+                (vec![shell.into()], false)
+            }
+            Self::RunUnder(words) if test.executable.is_some() => ([&words[..], &test.command].concat(), false),
+            Self::RunUnder(words) => (for_rustdoc(words, &test.command), test.needs_argfile),
+        };
+        Invocation { command, needs_argfile, ..test.clone() }
+    }
+}
+
+/// Has rustdoc run each doctest under the wrapper's `words`, and under the user's runner inside that.
+fn for_rustdoc(words: &[OsString], command: &[OsString]) -> Vec<OsString> {
+    let (tool, argument) = ("--test-runtool", "--test-runtool-arg");
+    let flags = std::iter::once(tool).chain(std::iter::repeat(argument));
+    let own = flags.zip(words).flat_map(|(flag, word)| [flag.into(), word.clone()]);
+    let rest = command[1..].iter().map(|word| if word == tool { argument.into() } else { word.clone() });
+    command[..1].iter().cloned().chain(own).chain(rest).collect()
+}

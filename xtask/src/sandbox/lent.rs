@@ -1,0 +1,87 @@
+//! The standard streams that a run gets in place of nothing to read and a pipe into its result.
+
+#[cfg(not(target_os = "linux"))]
+pub(super) use elsewhere::Lent;
+#[cfg(target_os = "linux")]
+pub(super) use linux::Lent;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::io::{self, IsTerminal, Read};
+    use std::os::fd::{AsFd, OwnedFd};
+    use std::sync::atomic::AtomicBool;
+
+    use crate::action::Control;
+    use crate::sandbox::job::Job;
+    use crate::sandbox::terminal::Terminal;
+    use crate::util::streams;
+
+    pub(in crate::sandbox) struct Lent {
+        streams: [Option<OwnedFd>; 3],
+        terminal: Option<Terminal>,
+    }
+
+    impl Lent {
+        /// Tells `job` what will follow it.
+        pub(in crate::sandbox) fn new(control: Control<'_>, job: &mut Job) -> io::Result<Self> {
+            let has_terminal = control.is_attached && io::stdin().is_terminal() && io::stdout().is_terminal();
+            let (terminal, theirs) = has_terminal.then(Terminal::open).transpose()?.unzip();
+            let given = match &theirs {
+                Some(theirs) => [Some(theirs.as_fd()); 3],
+                None => [
+                    control.is_attached.then(rustix::stdio::stdin),
+                    control.streams.map(|streams| streams.stdout.as_fd()),
+                    control.streams.map(|streams| streams.stderr.as_fd()),
+                ],
+            };
+            (job.lent, job.has_terminal) = (given.map(|stream| stream.is_some()), has_terminal);
+            let [stdin, stdout, stderr] = given.map(|stream| stream.map(|it| it.try_clone_to_owned()).transpose());
+            Ok(Self { streams: [stdin?, stdout?, stderr?], terminal })
+        }
+
+        pub(in crate::sandbox) fn hand_over(&mut self, helper: impl AsFd) {
+            for stream in self.streams.iter_mut().filter_map(Option::take) {
+                // It fails only if the helper has ended, and then its answer says why.
+                let _ = streams::send(&[stream.as_fd()], &helper);
+            }
+        }
+
+        /// What the run prints on its terminal, if it has one.
+        pub(in crate::sandbox) fn printed(&self) -> Box<dyn Read + Send + '_> {
+            self.terminal.as_ref().map_or(Box::new(io::empty()), |terminal| Box::new(terminal))
+        }
+
+        /// The work that passes the user's keys on until the flag is set, if there is any.
+        pub(in crate::sandbox) fn relay(&self) -> Option<impl FnOnce(&AtomicBool) + Send> {
+            // Without the user's terminal the run only gets no more keys.
+            self.terminal.as_ref().map(|terminal| |has_ended: &AtomicBool| _ = terminal.relay_input(has_ended))
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    use std::io::{self, Read};
+    use std::sync::atomic::AtomicBool;
+
+    use crate::action::Control;
+    use crate::sandbox::job::Job;
+
+    pub(in crate::sandbox) struct Lent;
+
+    impl Lent {
+        pub(in crate::sandbox) fn new(_: Control<'_>, _: &mut Job) -> io::Result<Self> {
+            Ok(Self)
+        }
+
+        pub(in crate::sandbox) fn hand_over<T>(&mut self, _: T) {}
+
+        pub(in crate::sandbox) fn printed(&self) -> impl Read + Send {
+            io::empty()
+        }
+
+        pub(in crate::sandbox) fn relay(&self) -> Option<fn(&AtomicBool)> {
+            None
+        }
+    }
+}

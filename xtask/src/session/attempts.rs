@@ -1,0 +1,103 @@
+//! The runs of one task that make its verdict: one as a rule, and more to retry or to repeat it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+
+use super::executors::ExecutionOptions;
+use crate::action::{ActionResult, Control, Purpose, Subject, Termination};
+use crate::exec::Executor;
+use crate::plan::Task;
+use crate::verdict::Judge;
+use crate::verdict::event::{Repeats, Status, Verdict};
+
+pub(super) struct Attempts<'a> {
+    pub(super) executor: &'a dyn Executor,
+    pub(super) judge: Judge<'a>,
+    pub(super) options: &'a ExecutionOptions,
+    pub(super) task: &'a Task,
+    pub(super) control: Control<'a>,
+    pub(super) interrupted: &'a AtomicBool,
+}
+
+impl Attempts<'_> {
+    /// There is an `answer` if the cache gave one before the build.
+    pub(super) fn verdict(&self, answer: Option<ActionResult>) -> Verdict {
+        let Self { judge, task, .. } = self;
+        let first = judge.judge(task, &task.action, || answer.map_or_else(|| self.execute(self.control.purpose), Ok));
+        let first = self.completed(first);
+        match (self.options.repeat, &task.subject) {
+            (Some(times), Subject::Test(_)) if first.status != Status::Skipped => self.repeat(first, times),
+            _ => self.retry(first),
+        }
+    }
+
+    fn retry(&self, mut verdict: Verdict) -> Verdict {
+        let mut retried = Vec::new();
+        while retried.len() < self.task.retries as usize && verdict.may_be_chance() && !self.is_stopped() {
+            // A late pass says nothing of the next run, so it is not kept.
+            match self.again(if self.options.update { Purpose::Updating } else { Purpose::Afresh }) {
+                Verdict { status: Status::Skipped, .. } => break,
+                next => retried.push(std::mem::replace(&mut verdict, next)),
+            }
+        }
+        let scratch = retried.iter_mut().filter_map(|earlier| earlier.scratch.take()).next_back();
+        Verdict { scratch: verdict.scratch.take().or(scratch), retried, ..verdict }
+    }
+
+    /// The verdict is that of the first run which fails, and later ones are only counted.
+    fn repeat(&self, mut verdict: Verdict, times: u32) -> Verdict {
+        let mut repeats = Repeats { runs: 1, failed: verdict.status.is_failure().into() };
+        while repeats.runs < times {
+            let has_failed = match verdict.status {
+                Status::Passed if self.is_stopped() => {
+                    let why =
+                        format!("the run was stopped after this target had passed {} of {times} times", repeats.runs);
+                    return self.judge.skip(self.task, &why);
+                }
+                Status::Passed => {
+                    verdict = self.again(Purpose::Afresh);
+                    verdict.status.is_failure()
+                }
+                _ if self.is_stopped() || self.options.fail_fast || !verdict.may_be_chance() => break,
+                _ => match self.execute(Purpose::Afresh) {
+                    Ok(result) if result.termination != Termination::Cancelled => !result.is_pass(),
+                    _ => break,
+                },
+            };
+            repeats = Repeats { runs: repeats.runs + 1, failed: repeats.failed + u32::from(has_failed) };
+        }
+        Verdict { repeats: Some(repeats).filter(|_| verdict.status != Status::Skipped), ..verdict }
+    }
+
+    fn again(&self, purpose: Purpose) -> Verdict {
+        self.completed(self.judge.judge_again(self.task, &self.task.action, || self.execute(purpose)))
+    }
+
+    fn execute(&self, purpose: Purpose) -> Result<ActionResult> {
+        self.executor.execute(&self.task.action, Control { purpose, ..self.control })
+    }
+
+    /// Adds what only the whole run can tell. What `--fail-fast` has cut short is of no interest.
+    fn completed(&self, mut verdict: Verdict) -> Verdict {
+        let (result, is_wrapped) = (&verdict.result, self.options.is_wrapped && self.task.action.outs.is_empty());
+        let was_interrupted = result.termination == Termination::Cancelled && self.interrupted.load(Ordering::Relaxed);
+        if is_wrapped && result.log.wanted_to_trace {
+            verdict.notes.retain(|note| !note.fact.contains("ptrace"));
+            verdict.notes.push("a debugger cannot work in the `trace` sandbox; add `--sandbox none`".into());
+        } else if is_wrapped
+            && verdict.status == Status::Passed
+            && result.output.counts.is_none()
+            && self.options.streams.is_none()
+        {
+            verdict.notes.push("no harness reported on its tests, so this is only the wrapper's exit status".into());
+        } else if was_interrupted || result.termination == Termination::TimedOut {
+            self.judge.name_unfinished(self.task, &mut verdict, !is_wrapped);
+        }
+        verdict
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.control.cancelled.load(Ordering::Relaxed)
+    }
+}

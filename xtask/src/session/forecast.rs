@@ -1,0 +1,205 @@
+//! `--dry-run`: what a run would build and run, and why. Nothing is compiled, and no test or genrule runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use data_rules::{BuildScope, GenruleId};
+
+use super::Session;
+use super::executors::Executors;
+use super::outlines::{MOST_REASONS, Outliner};
+use super::request::TestRequest;
+use super::run::Listener;
+use crate::action::{ActionResult, Subject};
+use crate::cargo::{PartialBuild, Rehearsal, relative};
+use crate::files::{Route, slashed};
+use crate::plan::{Draft, Planner, Test};
+use crate::schedule::Graph;
+use crate::verdict::event::{Affected, Event, Forecast};
+
+const UNCACHED: &str = "no cached pass is used in this run";
+
+struct Forecaster<'s> {
+    session: &'s Session,
+    executors: &'s Executors,
+    planner: Planner<'s>,
+    outliner: Outliner<'s>,
+    forecast: Forecast,
+}
+
+impl Session {
+    /// Where in doubt, it says that a target would run.
+    pub(crate) fn forecast(
+        &self,
+        request: &TestRequest<'_>,
+        scope: BuildScope,
+        report: Listener<'_>,
+    ) -> Result<Forecast> {
+        let cargo = &self.cargo;
+        cargo.create_build_folders()?;
+        let rehearsal = Arc::new(cargo.rehearse(&request.line(cargo), &[], &mut |line| report(Event::Building(line)))?);
+        let (tests, share) = request.choose(&rehearsal.build, rehearsal.invocations.clone())?;
+        share.into_iter().for_each(&mut *report);
+        let executors = self.executors(&Arc::new(rehearsal.build.clone()), report)?;
+        let (planner, outliner) = (self.planner_for(request), Outliner::new(cargo, executors, Arc::clone(&rehearsal)));
+        let mut forecaster = Forecaster { session: self, executors, planner, outliner, forecast: Forecast::default() };
+        let fresh = cargo.fresh_units(&rehearsal, &request.selection);
+        let needed = forecaster.tests(request, &rehearsal, tests, fresh.as_ref(), report)?;
+
+        let keys = &forecaster.outliner.keys;
+        let builds_all = scope == BuildScope::All || !self.uses_source_keys();
+        let unknown = (0..rehearsal.units.len()).filter(|unit| builds_all || keys.foreseen(*unit).is_none());
+        let compiled = rehearsal.closure(unknown.chain(needed));
+        let is_compiled =
+            |unit: &usize| compiled.contains(unit) && !fresh.as_ref().is_some_and(|fresh| fresh.has_ended(*unit));
+        let mut packages = BTreeMap::new();
+        for (artifact, _) in
+            rehearsal.build.artifacts.iter().zip(&rehearsal.makers).filter(|(_, unit)| is_compiled(unit))
+        {
+            packages.entry(artifact.package.clone()).or_insert_with_key(|package| {
+                let is_own = |unit: &usize| package.is_local() && rehearsal.units[*unit].package == package.name;
+                forecaster.changes(compiled.iter().copied().filter(is_own).filter(is_compiled))
+            });
+        }
+        Ok(Forecast { packages, ..forecaster.forecast })
+    }
+}
+
+impl Forecaster<'_> {
+    /// Returns the units that the affected ones of the `tests` need. `fresh` is what Cargo would not compile again.
+    fn tests(
+        &mut self,
+        request: &TestRequest<'_>,
+        rehearsal: &Rehearsal,
+        tests: Vec<Test<'_>>,
+        fresh: Option<&PartialBuild<'_>>,
+        report: Listener<'_>,
+    ) -> Result<Vec<usize>> {
+        let needs = tests.iter().map(|test| self.planner.needs_of(std::slice::from_ref(test)));
+        let needs = needs.collect::<Result<Vec<_>>>()?;
+        let pending = self.genrules(needs.concat(), report)?;
+        let (mut plannable, mut needed) = (Vec::new(), Vec::new());
+        let is_fresh = |unit: usize| fresh.is_some_and(|fresh| fresh.has_ended(unit));
+        for (test, needs) in tests.into_iter().zip(needs) {
+            match waits_for(&needs, &pending) {
+                reasons if reasons.is_empty() => plannable.push(test),
+                reasons => {
+                    let ((id, target), unit) = (test.name(), rehearsal.makers[test.artifact_in(&rehearsal.build)]);
+                    let (id, target) = (Subject::Test(id.clone()), target.map(str::to_owned));
+                    self.forecast.affected.push(Affected { id, target, needs_build: !is_fresh(unit), reasons });
+                    needed.push(unit);
+                }
+            }
+        }
+        let drafts = self.planner.test_drafts(&rehearsal.build, &plannable)?;
+        self.outliner.rehearse_programs(&drafts, &self.planner.programs, report);
+        for ((answer, draft), test) in self.outliner.answer(&drafts).into_iter().zip(&drafts).zip(&plannable) {
+            let units = Vec::from_iter(draft.artifacts.iter().map(|at| rehearsal.makers[*at]));
+            let built = fresh.filter(|_| units.iter().all(|unit| is_fresh(*unit)));
+            let answer = match (answer, built) {
+                _ if draft.task.unmet.is_some() => {
+                    self.forecast.skipped += 1;
+                    continue;
+                }
+                _ if !self.session.uses_source_keys() => Err(vec![UNCACHED.to_owned()]),
+                // To plan it would build the programs that it names.
+                (Err(_), Some(built)) if draft.programs.is_empty() => {
+                    let build = built.made_by(&rehearsal.closure(units.iter().copied()));
+                    let real = request.identify(&build, vec![rehearsal.invocations[test.position].clone()])?;
+                    self.executors.cached.recall(&self.planner.tests(&build, &real)?[0].action)
+                }
+                (answer, _) => answer,
+            };
+            match answer {
+                Ok(_) => self.forecast.cached += 1,
+                Err(mut reasons) => {
+                    let stale =
+                        rehearsal.closure(units.iter().copied()).into_iter().rev().filter(|unit| !is_fresh(*unit));
+                    if let changes @ [_, ..] = &self.changes(stale)[..] {
+                        reasons = changes.to_vec();
+                    }
+                    self.affect(draft, built.is_none(), reasons);
+                    needed.extend(units);
+                }
+            }
+        }
+        Ok(needed)
+    }
+
+    /// Takes the outputs of the `needed` genrules from the cache, and returns those that would have to run.
+    fn genrules(&mut self, needed: Vec<GenruleId>, report: Listener<'_>) -> Result<BTreeSet<GenruleId>> {
+        let all = self.planner.genrules(needed, false)?;
+        let mut waiting: BTreeMap<_, _> = all.iter().map(|(id, (after, _))| (id.clone(), after.clone())).collect();
+        let (mut graph, mut pending) = (Graph::new(all), BTreeSet::from_iter(waiting.keys().cloned()));
+        while let ready @ [_, ..] = &graph.take_ready()[..] {
+            for (id, genrule) in ready {
+                let draft = self.planner.genrule_draft(id, genrule.clone())?;
+                waiting.remove(id);
+                match self.recall_genrule(id, genrule, &draft, report)? {
+                    Ok(result) => {
+                        let judge = self.session.judge(self.executors);
+                        self.planner.received(&judge.judge_again(&draft.task, &draft.task.action, || Ok(result)).made);
+                        pending.remove(id);
+                        graph.finish(id);
+                    }
+                    Err(reasons) => {
+                        let needs_build = !draft.programs.is_empty() && self.outliner.foreseen(&draft).is_none();
+                        self.affect(&draft, needs_build, reasons);
+                    }
+                }
+            }
+        }
+        self.forecast.affected.extend(waiting.into_iter().map(|(id, after)| Affected {
+            id: Subject::Genrule(id),
+            target: None,
+            needs_build: false,
+            reasons: waits_for(&after, &pending),
+        }));
+        Ok(pending)
+    }
+
+    fn recall_genrule(
+        &mut self,
+        id: &GenruleId,
+        genrule: &data_rules::Genrule,
+        draft: &Draft,
+        report: Listener<'_>,
+    ) -> Result<Result<ActionResult, Vec<String>>> {
+        if self.session.options.no_cache || !self.session.can_cache() {
+            return Ok(Err(vec![UNCACHED.to_owned()]));
+        } else if draft.programs.is_empty() {
+            return Ok(self.executors.cached.recall(&self.planner.genrule(id, genrule.clone())?.action));
+        }
+        self.outliner.rehearse_programs([draft], &self.planner.programs, report);
+        Ok(self.outliner.answer(std::slice::from_ref(draft)).remove(0))
+    }
+
+    /// What has changed for those of the `units` that are not known to compile.
+    fn changes(&self, units: impl Iterator<Item = usize>) -> Vec<String> {
+        let (keys, root) = (&self.outliner.keys, &self.session.cargo.workspace.root);
+        let lines = units.filter(|unit| keys.foreseen(*unit).is_none()).flat_map(|at| {
+            // Of what plain Cargo has compiled, only the times of its sources tell.
+            let (unit, time) =
+                (&keys.rehearsal.units[at], |path: &Path| path.metadata().and_then(|it| it.modified()).ok());
+            let mut sources = if keys.paths(at).is_empty() { unit.known_sources() } else { Vec::new() };
+            sources.retain(|path| time(path).is_none_or(|changed| Some(changed) > time(&unit.id.marker)));
+            let line = |path: &PathBuf| format!("source {} changed", slashed(&relative(&Route::of(path).end, root)));
+            if sources.is_empty() { keys.explain(at) } else { sources.iter().map(line).collect() }
+        });
+        let mut seen = BTreeSet::new();
+        lines.filter(|line| seen.insert(line.clone())).take(MOST_REASONS).collect()
+    }
+
+    fn affect(&mut self, Draft { task, .. }: &Draft, needs_build: bool, reasons: Vec<String>) {
+        let (id, target) = (task.subject.clone(), task.target.clone());
+        self.forecast.affected.push(Affected { id, target, needs_build, reasons });
+    }
+}
+
+/// A reason for each of the `needs` that is `pending`.
+fn waits_for(needs: &[GenruleId], pending: &BTreeSet<GenruleId>) -> Vec<String> {
+    let awaited: BTreeSet<_> = needs.iter().filter(|id| pending.contains(id)).collect();
+    awaited.into_iter().map(|id| format!("it needs the outputs of {id}, which would run")).collect()
+}

@@ -1,0 +1,67 @@
+//! Remarks on a verdict, and the values that would end them.
+
+use std::fmt;
+
+use data_rules::Site;
+
+use crate::files::slashed;
+
+#[derive(Clone)]
+pub(crate) struct Note {
+    pub(crate) fact: String,
+    /// The table to add a value to, and the values to choose from.
+    pub(crate) cures: Option<(Site, Vec<Cure>)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cure {
+    /// Such as "to pass it on".
+    pub(crate) purpose: &'static str,
+    pub(crate) key: Key,
+    pub(crate) value: String,
+}
+
+/// The lists of a manifest that advice adds to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Data,
+    Listed,
+    Srcs,
+    Tools,
+    Hidden,
+    EnvInherit,
+    HostPaths,
+    Tags,
+}
+
+impl Key {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Data => "data",
+            Self::Listed => "listed",
+            Self::Srcs => "srcs",
+            Self::Tools => "tools",
+            Self::Hidden => "hidden",
+            Self::EnvInherit => "env-inherit",
+            Self::HostPaths => "host-paths",
+            Self::Tags => "tags",
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Note {
+    fn from(fact: T) -> Self {
+        Self { fact: fact.into(), cures: None }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.fact)?;
+        let Some((Site { table, manifest, .. }, cures)) = &self.cures else { return Ok(()) };
+        cures.iter().enumerate().try_for_each(|(at, Cure { purpose, key, value })| {
+            let place = if at == 0 { format!("to [{table}] in {}", slashed(manifest)) } else { "there".to_owned() };
+            write!(f, "; {purpose}, add `{} = [{}]` {place}", key.name(), crate::util::words::in_toml(value))
+        })
+    }
+}

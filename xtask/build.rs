@@ -13,8 +13,14 @@ fn main() {
         println!("cargo::rustc-cfg=templates_are_linked");
     }
 
+    println!("cargo::rustc-check-cfg=cfg(remote_execution)");
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
         compile_preload();
+        // A worker runs a copy of this program, and needs the tracer in it.
+        let can_trace = std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|name| name == "x86_64" || name == "aarch64");
+        if can_trace && cfg!(feature = "remote-cache") {
+            println!("cargo::rustc-cfg=remote_execution");
+        }
     }
 
     // The executable would not do: it differs with the profile, the folder and the commit that it was built in.

@@ -1,6 +1,8 @@
 //! Times the installed tool against the commands that it stands in for. `docs/performance.md` gives the method.
 
 mod archive;
+#[cfg(feature = "remote-cache")]
+mod cluster;
 mod disk;
 mod history;
 mod measure;
@@ -48,6 +50,10 @@ struct Options {
     /// Also measure the remote cache, against this `buildbox-casd` executable
     #[arg(long, value_name = "PATH")]
     cache_server: Option<PathBuf>,
+    /// Measure instead remote execution, against this `buildbox-casd` executable
+    #[cfg(feature = "remote-cache")]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["history", "workspace", "prepare", "cache_server", "large"])]
+    executor: Option<PathBuf>,
     /// Compare 1,000 targets with 100, instead of 100 with 10
     #[arg(long)]
     large: bool,
@@ -61,6 +67,10 @@ fn main() -> Result<ExitCode> {
     let mut shell = Shell::new()?;
     if !options.history.is_empty() {
         return replay(&options, &mut shell);
+    }
+    #[cfg(feature = "remote-cache")]
+    if let Some(program) = &options.executor {
+        return execute(&options, &mut shell, &std::path::absolute(program)?);
     }
     let rows = select(&options, &shell)?;
 
@@ -79,7 +89,7 @@ fn main() -> Result<ExitCode> {
     let start = |program: &PathBuf| Server::start(program, &shell.folder.join("server"));
     shell.server = options.cache_server.as_ref().map(start).transpose()?;
     eprintln!("installing the tool");
-    shell.install(options.tool.as_deref())?;
+    shell.install(options.tool.as_deref(), shell.server.is_some())?;
     println!("{}", table::HEADER);
     let mut status = ExitCode::SUCCESS;
     for row in &rows {
@@ -99,7 +109,7 @@ fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
     let is_known = |name: &String| names.contains(&&**name);
     ensure!(options.only.iter().all(is_known), "with `--history`, the rows are {}", names.join(", "));
     eprintln!("installing the tool");
-    shell.install(options.tool.as_deref())?;
+    shell.install(options.tool.as_deref(), false)?;
     println!("{}", history::HEADER);
     let mut all_agree = true;
     for repository in &options.history {
@@ -114,6 +124,26 @@ fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
         }
     }
     Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+#[cfg(feature = "remote-cache")]
+fn execute(options: &Options, shell: &mut Shell, program: &std::path::Path) -> Result<ExitCode> {
+    let names = cluster::ROWS.map(|(name, _)| name);
+    ensure!(
+        options.only.iter().all(|name| names.contains(&&**name)),
+        "with `--executor`, the rows are {}",
+        names.join(", ")
+    );
+    eprintln!("installing the tool");
+    shell.install(options.tool.as_deref(), true)?;
+    println!("{}", cluster::HEADER);
+    for (name, row) in
+        cluster::ROWS.iter().filter(|(name, _)| options.only.is_empty() || options.only.iter().any(|only| only == name))
+    {
+        let cells = cluster::Cluster::start(shell, program).and_then(|cluster| row(&cluster, options.runs));
+        println!("| `{name}` | {} |", cells.context(*name)?);
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn select(options: &Options, shell: &Shell) -> Result<Vec<Row>> {

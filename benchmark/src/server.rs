@@ -1,4 +1,4 @@
-//! A remote cache on loopback, for as long as the benchmark runs.
+//! A remote cache or executor on loopback, for as long as the benchmark runs.
 
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -11,15 +11,36 @@ use crate::disk;
 
 pub(crate) struct Server {
     process: Child,
-    address: String,
+    pub(crate) address: String,
 }
 
 impl Server {
     /// Starts `buildbox-casd`, with an empty store in `folder`.
     pub(crate) fn start(program: &Path, folder: &Path) -> Result<Self> {
+        Self::with(Command::new(program), folder)
+    }
+
+    /// Sorted. By default it runs actions as a root that may not map users.
+    #[cfg(feature = "remote-cache")]
+    pub(crate) const PLATFORM: [(&str, &str); 2] = [("unixGID", "1000"), ("unixUID", "1000")];
+
+    /// The same, and it executes so many `jobs` at once, each with this machine's programs and libraries.
+    #[cfg(feature = "remote-cache")]
+    pub(crate) fn executing(program: &Path, folder: &Path, jobs: usize) -> Result<Self> {
+        let mut command = Command::new(program);
+        command.arg("--buildbox-run").arg(program.with_file_name("buildbox-run")).arg(format!("--jobs={jobs}"));
+        command.arg(format!("--bind=unix:{}.sock", folder.display())).arg("--runner-arg=--staging-mode=copy-or-link");
+        for seen in ["/usr", "/bin", "/lib", "/lib64"] {
+            let real = Path::new(seen).canonicalize();
+            command.args(real.map(|real| format!("--runner-arg=--ro-bind-mount={}:{seen}", real.display())));
+        }
+        Self::with(command, folder)
+    }
+
+    fn with(mut command: Command, folder: &Path) -> Result<Self> {
+        let program = command.get_program().to_owned();
         disk::remove(folder)?;
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-        let mut command = Command::new(program);
         command.args(["--bind", &address, "--reserved", "10M"]).arg(folder).stderr(Stdio::null());
         let process = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
         let mut server = Self { process, address };

@@ -51,7 +51,7 @@ impl Shell {
     }
 
     /// Puts a release build, or a copy of `given`, first on `PATH`, and empties the cache.
-    pub(crate) fn install(&mut self, given: Option<&Path>) -> Result<()> {
+    pub(crate) fn install(&mut self, given: Option<&Path>, is_remote: bool) -> Result<()> {
         let root = self.folder.join(if given.is_some() { "given" } else { "installed" });
         let bin = root.join("bin");
         let tool = bin.join(format!("cargo-runfiles{}", env::consts::EXE_SUFFIX));
@@ -63,7 +63,7 @@ impl Shell {
         } else {
             let mut install = self.command("cargo");
             install.args(["install", "--locked", "--force", "--path", "xtask"]).current_dir(REPOSITORY);
-            install.args(self.server.as_ref().map(|_| "--features=remote-cache"));
+            install.args(is_remote.then_some("--features=remote-cache"));
             stdout(install.arg("--root").arg(&root).arg("--target-dir").arg(self.folder.join("build")))?;
         }
         let rest = env::var_os("PATH").unwrap_or_default();

@@ -42,6 +42,6 @@ fn memory(limit: MemoryLimit, figures: &Figures) -> Option<String> {
     })
 }
 
-fn verdict(figure: f64, limit: f64) -> &'static str {
+pub(crate) fn verdict(figure: f64, limit: f64) -> &'static str {
     if figure > limit { " (**missed**)" } else { "" }
 }

@@ -14,6 +14,9 @@ use crate::shell::{self, Shell};
 pub(crate) enum Workspace {
     /// This many trivial test targets, five to a crate.
     Targets(usize),
+    /// This many that each sleep for 2 s.
+    #[cfg_attr(not(feature = "remote-cache"), expect(dead_code))]
+    Sleepers(usize),
     /// One test that declares this many small files.
     Files(usize),
     /// No targets to speak of, and one pinned archive.
@@ -35,6 +38,7 @@ impl Workspace {
     pub(crate) fn root(&self, shell: &Shell) -> PathBuf {
         match self {
             Self::Targets(count) => shell.folder.join(format!("workspaces/targets-{count}")),
+            Self::Sleepers(count) => shell.folder.join(format!("workspaces/sleepers-{count}")),
             Self::Files(count) => shell.folder.join(format!("workspaces/files-{count}")),
             Self::Archive(Archive { compression, megabytes }) => {
                 shell.folder.join(format!("workspaces/{compression}-{megabytes}"))
@@ -46,7 +50,7 @@ impl Workspace {
     /// How many targets a run must report, where that is known.
     pub(crate) fn targets(&self) -> Option<usize> {
         match self {
-            Self::Targets(count) => Some(*count),
+            Self::Targets(count) | Self::Sleepers(count) => Some(*count),
             Self::Files(_) => Some(1),
             Self::Archive(_) | Self::Given(_) => None,
         }
@@ -57,6 +61,7 @@ impl Workspace {
         let root = self.root(shell);
         match self {
             Self::Targets(count) => generate(&root, || Ok(crates(count / TARGETS_IN_CRATE)))?,
+            Self::Sleepers(count) => generate(&root, || Ok(sleepers(*count)))?,
             Self::Files(count) => generate(&root, || Ok(test_with_data(*count)))?,
             Self::Archive(archive) => generate(&root, || Ok(pinning(&archive.pack(&root, shell)?)))?,
             Self::Given(_) => {}
@@ -69,7 +74,7 @@ impl Workspace {
 impl fmt::Display for Workspace {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Targets(count) => write!(out, "{count} targets"),
+            Self::Targets(count) | Self::Sleepers(count) => write!(out, "{count} targets"),
             Self::Files(count) => write!(out, "{count} files"),
             Self::Archive(Archive { compression, megabytes }) => write!(out, "{megabytes} MB in {compression}"),
             Self::Given(root) => write!(out, "{}", root.file_name().unwrap_or(root.as_os_str()).display()),
@@ -110,6 +115,14 @@ fn crates(count: usize) -> impl Iterator<Item = (String, String)> {
         [manifest, library].into_iter().chain(tests)
     });
     [("Cargo.toml".to_owned(), root)].into_iter().chain(members)
+}
+
+fn sleepers(count: usize) -> impl Iterator<Item = (String, String)> {
+    let test = |index| {
+        format!("#[test]\nfn sleeps_{index}() {{\n    std::thread::sleep(std::time::Duration::from_secs(2));\n}}\n")
+    };
+    let tests = (0..count).map(move |index| (format!("tests/test{index}.rs"), test(index)));
+    [("Cargo.toml".to_owned(), format!("{}\n[workspace]\n\n{PROFILE}", package("sleepers")))].into_iter().chain(tests)
 }
 
 fn test_with_data(count: usize) -> impl Iterator<Item = (String, String)> {

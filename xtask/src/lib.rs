@@ -42,6 +42,10 @@ pub fn main() -> ExitCode {
 #[must_use = "return this status from `main`"]
 pub fn serve_if_asked() -> Option<ExitCode> {
     CAN_SERVE.store(true, Ordering::Relaxed);
+    #[cfg(remote_execution)]
+    if let Some(result) = sandbox::shipped::work_if_asked() {
+        return Some(cli::exit(result.map(|()| error::Exit::Passed)));
+    }
     sandbox::serve_if_asked()
         .or_else(|| nextest::stand_in_if_asked(report::say).map(cli::exit))
         .or_else(cargo::record_if_asked)

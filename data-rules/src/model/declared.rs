@@ -78,6 +78,7 @@ pub(crate) struct Table {
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) timeout: Option<Spanned<Duration>>,
     pub(crate) retries: Option<Spanned<u32>>,
+    pub(crate) shards: Option<Spanned<u32>>,
     pub(crate) tags: Vec<Tag>,
     pub(crate) requires: Requires,
 }

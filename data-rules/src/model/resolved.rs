@@ -39,6 +39,8 @@ pub struct Resolved {
     pub timeout: Option<Duration>,
     /// How often it is run again after a failure.
     pub retries: u32,
+    /// Into how many runs its tests are split.
+    pub shards: Option<u32>,
     /// How it must be run.
     pub tags: BTreeSet<Tag>,
     /// What it is skipped without.

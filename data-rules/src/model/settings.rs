@@ -10,6 +10,8 @@ use crate::syntax::{Key, keys};
 
 /// The most that `retries` may be.
 pub const MOST_RETRIES: u32 = 100;
+/// The most that `shards` may be.
+pub(crate) const MOST_SHARDS: u32 = 256;
 
 /// A path on the host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,6 +41,8 @@ keys! {
         RealFilesystem = "real-filesystem",
         /// Its result depends on where the checkout is, or on who runs it, so it is not reused elsewhere.
         PathDependent = "path-dependent",
+        /// It runs on this machine, even where there is a remote executor.
+        NoRemote = "no-remote",
     }
 
     /// What a run of tests builds.

@@ -21,6 +21,8 @@ keys! {
         Timeout = "timeout",
         /// How often a failing target is run again. A late pass is reported as flaky.
         Retries = "retries",
+        /// Into how many runs its tests are split. They run side by side, and are reported as one target.
+        Shards = "shards",
         /// Demands on how it is run.
         Tags = "tags",
         /// The target is skipped unless these are there.
@@ -116,7 +118,7 @@ pub(super) struct Section {
 
 impl Setting {
     pub(super) fn suits_genrule(self) -> bool {
-        !matches!(self, Self::Data | Self::Listed | Self::Retries | Self::Requires)
+        !matches!(self, Self::Data | Self::Listed | Self::Retries | Self::Shards | Self::Requires)
     }
 }
 

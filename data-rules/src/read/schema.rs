@@ -8,6 +8,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, Requirement, Section, SectionKey, Setting};
+use crate::model::settings::{MOST_RETRIES, MOST_SHARDS};
 use crate::syntax::Key;
 use crate::{BuildScope, Tag, TargetKind};
 
@@ -90,7 +91,8 @@ fn setting(key: Setting) -> Value {
         Setting::Data | Setting::Listed | Setting::Hidden | Setting::EnvInherit | Setting::HostPaths => strings(),
         Setting::Env => map_of(string()),
         Setting::Timeout => json!({ "type": "string", "pattern": "[0-9].*[^0-9.]" }),
-        Setting::Retries => json!({ "type": "integer", "minimum": 0, "maximum": crate::MOST_RETRIES }),
+        Setting::Retries => json!({ "type": "integer", "minimum": 0, "maximum": MOST_RETRIES }),
+        Setting::Shards => json!({ "type": "integer", "minimum": 1, "maximum": MOST_SHARDS }),
         Setting::Tags => list_of(json!({ "type": "string", "enum": Tag::names() })),
         Setting::Requires => table(properties(|_| true, requirement)),
     }

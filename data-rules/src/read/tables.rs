@@ -7,6 +7,7 @@ use super::keys::{FilegroupKey, Section, SectionKey, Setting};
 use super::reader::Reader;
 use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Scope, Table};
+use crate::model::settings::{MOST_RETRIES, MOST_SHARDS};
 use crate::syntax::{Key, suggest};
 use crate::{Package, Stale, TargetKind};
 
@@ -154,7 +155,8 @@ impl Reader<'_> {
             Setting::Data => table.data = Some(self.data(owner, field)),
             Setting::Listed => table.listed = Some(self.listed(owner, field)),
             Setting::Hidden => self.hidden(owner, field, table),
-            Setting::Retries => table.retries = self.retries(field),
+            Setting::Retries => table.retries = self.count(field, "retries", 0..=MOST_RETRIES),
+            Setting::Shards => table.shards = self.count(field, "shards", 1..=MOST_SHARDS),
             Setting::Env => table.env = self.env(field),
             Setting::EnvInherit => table.env_inherit = self.variables(field),
             Setting::HostPaths => table.host_paths = self.host_paths(field),

@@ -1,6 +1,7 @@
 //! What each key takes.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::field::Field;
@@ -10,7 +11,7 @@ use crate::diagnostics::{Problem, Span, Spanned};
 use crate::model::declared::{Array, ArrayId, Entry, Label, Piece, Table};
 use crate::paths::{canonical, normalize};
 use crate::syntax::{Key, check_separators, has_drive, is_host_path, suggest};
-use crate::{BuildScope, HostPath, MOST_RETRIES, Requires, Tag};
+use crate::{BuildScope, HostPath, Requires, Tag};
 
 impl Reader<'_> {
     /// Reads `data`, or a genrule's `srcs` or `tools`.
@@ -153,12 +154,14 @@ impl Reader<'_> {
         None
     }
 
-    pub(super) fn retries(&mut self, field: &Field<'_>) -> Option<Spanned<u32>> {
+    pub(super) fn count(&mut self, field: &Field<'_>, key: &str, range: RangeInclusive<u32>) -> Option<Spanned<u32>> {
         let (count, span) = (field.item.as_integer(), field.span());
-        let problem = match count.and_then(|count| u32::try_from(count).ok()).filter(|count| *count <= MOST_RETRIES) {
+        let problem = match count.and_then(|count| u32::try_from(count).ok()).filter(|count| range.contains(count)) {
             Some(value) => return Some(Spanned { value, span }),
-            None if count.is_some() => Problem::new(format!("`retries` must be from 0 to {MOST_RETRIES}")),
-            None => field.wrong_type("a whole number").help("write it like `retries = 2`"),
+            None if count.is_some() => {
+                Problem::new(format!("`{key}` must be from {} to {}", range.start(), range.end()))
+            }
+            None => field.wrong_type("a whole number").help(format!("write it like `{key} = 2`")),
         };
         self.error(problem, &span);
         None

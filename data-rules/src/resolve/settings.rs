@@ -22,6 +22,7 @@ pub(super) struct Visible {
 pub(super) struct Nearest<'a> {
     timeout: Option<Duration>,
     retries: u32,
+    shards: Option<u32>,
     env: BTreeMap<&'a str, &'a Spanned<Vec<Piece>>>,
 }
 
@@ -41,7 +42,7 @@ impl Resolver<'_> {
         tidy(&mut resolved.host_paths);
 
         let nearest = self.nearest(levels);
-        (resolved.timeout, resolved.retries) = (nearest.timeout, nearest.retries);
+        (resolved.timeout, resolved.retries, resolved.shards) = (nearest.timeout, nearest.retries, nearest.shards);
         for (name, pieces) in nearest.env {
             let template = self.template(&pieces.value, visible, resolved);
             resolved.env.insert(name.to_owned(), template);
@@ -62,10 +63,10 @@ impl Resolver<'_> {
             if let Some(timeout) = self.agreed(timeouts, Duration::eq).remove("timeout") {
                 nearest.timeout = Some(timeout.value);
             }
-            let retries = level.iter().filter_map(|table| Some(("retries", table.retries.as_ref()?)));
-            if let Some(retries) = self.agreed(retries, u32::eq).remove("retries") {
-                nearest.retries = retries.value;
-            }
+            let counts = level.iter().flat_map(|table| [("retries", &table.retries), ("shards", &table.shards)]);
+            let counts = self.agreed(counts.filter_map(|(key, count)| Some((key, count.as_ref()?))), u32::eq);
+            nearest.retries = counts.get("retries").map_or(nearest.retries, |count| count.value);
+            nearest.shards = counts.get("shards").map(|count| count.value).or(nearest.shards);
             let env = level.iter().flat_map(|table| &table.env).map(|(name, value)| (name.as_str(), value));
             nearest.env.extend(self.agreed(env, |a, b| a.iter().map(spelling).eq(b.iter().map(spelling))));
         }

@@ -45,6 +45,7 @@ fn each_slip_names_its_cause() {
         ("hidden = ['~/*.toml']", &["is a glob"]),
         ("retries = '2'", &["must be a whole number", "`retries = 2`"]),
         ("retries = -1", &["from 0 to 100"]),
+        ("shards = 0", &["`shards` must be from 1 to 256"]),
         ("timeout = 90", &["needs a unit", "\"90s\""]),
         ("timeout = '90'", &["needs a unit", "\"90s\""]),
         ("timeout = 'soon'", &["is no duration"]),

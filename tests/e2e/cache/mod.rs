@@ -7,7 +7,7 @@ mod host;
 mod manifests;
 mod names;
 mod never_kept;
-mod remote;
+pub(crate) mod remote;
 mod shop;
 mod storage;
 mod unchanged;

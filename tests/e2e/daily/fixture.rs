@@ -11,14 +11,14 @@ use crate::support::Project;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The package `app` with these lines at the end of its manifest, and these files.
-pub(super) fn package(declared: &str, files: &str) -> Project {
+pub(crate) fn package(declared: &str, files: &str) -> Project {
     Project::new(&format!(
         "-- Cargo.toml\n[package]\nname = 'app'\nedition = '2024'\n[workspace]\n[profile.dev]\ndebug = false\n{declared}\n{files}"
     ))
 }
 
 /// The tool at work, with both its streams as one text.
-pub(super) struct Running {
+pub(crate) struct Running {
     child: Child,
     keys: Box<dyn Write>,
     pieces: Receiver<Vec<u8>>,
@@ -28,7 +28,7 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub(super) fn start(mut command: Command) -> Self {
+    pub(crate) fn start(mut command: Command) -> Self {
         let (printed, writer) = std::io::pipe().unwrap();
         let mut child =
             command.stdin(Stdio::piped()).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
@@ -36,7 +36,7 @@ impl Running {
         Self::of(child, keys, printed)
     }
 
-    pub(super) fn of(child: Child, keys: impl Write + 'static, mut printed: impl Read + Send + 'static) -> Self {
+    pub(crate) fn of(child: Child, keys: impl Write + 'static, mut printed: impl Read + Send + 'static) -> Self {
         let (sender, pieces) = mpsc::channel();
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
@@ -49,7 +49,7 @@ impl Running {
 
     /// Returns what was printed from the last wait up to the end of `wanted`.
     #[track_caller]
-    pub(super) fn until(&mut self, wanted: &str) -> String {
+    pub(crate) fn until(&mut self, wanted: &str) -> String {
         loop {
             if let Some(at) = self.text[self.seen..].find(wanted) {
                 let start = self.seen;
@@ -61,17 +61,17 @@ impl Running {
         }
     }
 
-    pub(super) fn types(&mut self, keys: &str) -> &mut Self {
+    pub(crate) fn types(&mut self, keys: &str) -> &mut Self {
         self.keys.write_all(keys.as_bytes()).unwrap();
         self
     }
 
-    pub(super) fn interrupt(&self) {
+    pub(crate) fn interrupt(&self) {
         assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", self.child.id())]).status().unwrap().success());
     }
 
     #[track_caller]
-    pub(super) fn exits(mut self, code: i32) {
+    pub(crate) fn exits(mut self, code: i32) {
         assert_eq!(self.child.wait().unwrap().code(), Some(code), "{}", self.text);
     }
 }

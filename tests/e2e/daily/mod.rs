@@ -4,7 +4,7 @@
 mod debugging;
 mod dependencies;
 mod dry_run;
-mod fixture;
+pub(crate) mod fixture;
 mod flakes;
 mod hangs;
 mod notes;

@@ -6,7 +6,7 @@ mod configured;
 mod evidence;
 pub(crate) mod fixture;
 mod processes;
-mod touches;
+pub(crate) mod touches;
 mod traced;
 mod view;
 mod withheld;

@@ -103,8 +103,9 @@ test = false
 fn main() {}
 "#;
 
-/// Runs the table. `start` gives a command for the tool, to which arguments are added.
-pub(super) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) {
+/// Runs the table, before and after its advice is followed. `start` gives a command for the tool, to which arguments
+/// are added.
+pub(crate) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) -> [Said; 2] {
     let project = workspace();
     project.add(FILES);
     project.write("Cargo.toml", project.read("Cargo.toml").replace(r#"["app"]"#, r#"["app", "worker"]"#));
@@ -144,6 +145,7 @@ pub(super) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) {
     follow_advice(&project, &report);
     let after = run("json").exits(0);
     rows.iter().for_each(|(id, _)| expect(&after, id, "passed", &[]));
+    [before, after]
 }
 
 #[test]
@@ -172,7 +174,8 @@ fn where_namespaces_are_refused() {
     }
     let is_root = fs::metadata("/proc/self").unwrap().uid() == 0;
     if is_root && succeeds(Command::new("sh").args(["-c", &format!("unshare -m {NOBODY} true")])) {
-        return check_table(|project| as_nobody(project, WITHOUT_NAMESPACES), "trace");
+        check_table(|project| as_nobody(project, WITHOUT_NAMESPACES), "trace");
+        return;
     }
     let start = |project: &Project| {
         let mut command = project.command(WITHOUT_NAMESPACES);

@@ -3,14 +3,19 @@
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use crate::util::permits::Permits;
 use crate::util::streams::Streams;
+
+pub(crate) const SLOW_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Control<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) cancelled: &'a AtomicBool,
     /// Called each minute, with the time so far.
-    pub(crate) on_slow: &'a dyn Fn(Duration),
+    pub(crate) on_slow: &'a (dyn Fn(Duration) + Sync),
+    /// One of them is held for each run on this machine.
+    pub(crate) slots: Option<&'a Permits>,
     /// Where the run prints, instead of into its result. Linux only.
     pub(crate) streams: Option<&'a Streams>,
     pub(crate) on_output: Option<OnOutput<'a>>,
@@ -25,7 +30,15 @@ impl Control<'static> {
     /// For a run that ends only by itself, by its timeout or with the tool.
     pub(crate) fn unattended(purpose: Purpose) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { purpose, cancelled: &NEVER, on_slow: &|_| {}, streams: None, on_output: None, is_attached: false }
+        Self {
+            purpose,
+            cancelled: &NEVER,
+            on_slow: &|_| {},
+            slots: None,
+            streams: None,
+            on_output: None,
+            is_attached: false,
+        }
     }
 }
 

@@ -3,17 +3,25 @@
 pub(crate) mod cases;
 mod control;
 pub(crate) mod output;
+mod placement;
 mod request;
 mod result;
 mod runfiles;
 mod scratch;
+mod shard;
 mod subject;
 
-pub(crate) use control::{Control, OnOutput, Purpose};
+pub(crate) use control::{Control, OnOutput, Purpose, SLOW_EVERY};
+pub(crate) use placement::Placement;
+#[cfg(remote_execution)]
+pub(crate) use placement::Platform;
 pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(crate) use result::Miss;
 pub(crate) use result::{AccessLog, ActionResult, Hints, Names, Termination, Touch, Touches};
 pub(crate) use runfiles::{COPIES, INDEX, Mount, REPO_MAPPING, Runfiles, holds_copies, manifest_of, tree_of};
 #[cfg(target_os = "linux")]
 pub(crate) use scratch::TARGET_TMP;
 pub(crate) use scratch::{Scratch, WRITTEN};
+pub(crate) use shard::{Shard, Sharding};
 pub(crate) use subject::Subject;

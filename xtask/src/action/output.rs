@@ -8,6 +8,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
+use super::shard::Shard;
+
 const MOST_IN_MEMORY: usize = 256 * 1024;
 /// Longer lines are passed on in pieces of this size.
 const LONGEST_LINE: u64 = 64 * 1024;
@@ -20,6 +22,8 @@ pub(crate) struct Output {
     pub(crate) counts: Option<Counts>,
     /// Whether a harness announced tests, and never summed them up.
     pub(crate) is_cut_short: bool,
+    /// That of its last part, if it is made of the outputs of shards.
+    pub(crate) shard: Option<Shard>,
 }
 
 /// Tells a harness's summaries from those of the harnesses that its tests start.
@@ -30,6 +34,8 @@ struct Runs {
     /// The last summary inside the outermost run. It is that run's own if an inner one never ended.
     inner: Option<Counts>,
     total: Option<Counts>,
+    shard: Option<Shard>,
+    is_cut_short: bool,
 }
 
 /// The sum of the test harness's summaries.
@@ -45,7 +51,7 @@ pub(crate) struct Counts {
 
 impl Default for Output {
     fn default() -> Self {
-        Self { bytes: tempfile::spooled_tempfile(0), size: 0, counts: None, is_cut_short: false }
+        Self { bytes: tempfile::spooled_tempfile(0), size: 0, counts: None, is_cut_short: false, shard: None }
     }
 }
 
@@ -60,9 +66,8 @@ impl Output {
         loop {
             let chunk = source.fill_buf()?;
             if chunk.is_empty() {
-                output.is_cut_short = !runs.open.is_empty() && runs.inner.is_none();
-                runs.inner.into_iter().for_each(|counts| runs.add(counts));
-                return Ok(Self { counts: runs.total, ..output });
+                runs.close();
+                return Ok(Self { counts: runs.total, is_cut_short: runs.is_cut_short, shard: runs.shard, ..output });
             }
             output.bytes.write_all(chunk)?;
             window.push_str(&String::from_utf8_lossy(chunk));
@@ -71,7 +76,7 @@ impl Output {
             output.size += length as u64;
 
             let complete = window.rfind('\n').map_or(0, |end| end + 1);
-            if [SUMMARY, ANNOUNCEMENT].iter().any(|start| window[..complete].contains(start)) {
+            if [SUMMARY, ANNOUNCEMENT, Shard::START].iter().any(|start| window[..complete].contains(start)) {
                 uncoloured(&window[..complete]).lines().for_each(|line| runs.take(line));
             }
             window.drain(..window.ceil_char_boundary(complete.max(window.len().saturating_sub(1024))));
@@ -131,7 +136,11 @@ pub(crate) fn announced(line: &str) -> Option<usize> {
 
 impl Runs {
     fn take(&mut self, line: &str) {
-        if let Some(tests) = announced(line).filter(|_| self.open.len() < MOST_NESTED) {
+        let may_be_sharded = self.shard.is_some() || (self.open.is_empty() && self.total.is_none());
+        if let Some(shard) = Shard::parse(line).filter(|_| may_be_sharded) {
+            self.close();
+            self.shard = Some(shard);
+        } else if let Some(tests) = announced(line).filter(|_| self.open.len() < MOST_NESTED) {
             self.open.push(tests as u64);
         } else if let Some(counts) = Counts::parse(line) {
             let ended = self.open.iter().rposition(|tests| *tests == counts.tests());
@@ -143,7 +152,18 @@ impl Runs {
         }
     }
 
-    fn add(&mut self, counts: Counts) {
+    /// The process has ended.
+    fn close(&mut self) {
+        self.is_cut_short |= !std::mem::take(&mut self.open).is_empty() && self.inner.is_none();
+        self.inner.take().into_iter().for_each(|counts| self.add(counts));
+    }
+
+    fn add(&mut self, mut counts: Counts) {
+        // A shard takes the tests of the others to be filtered out too.
+        if let Some(Shard { number, tests, all, .. }) = self.shard {
+            let by_filter = counts.filtered_out.saturating_add(tests).saturating_sub(all);
+            counts.filtered_out = if number == 1 { by_filter } else { 0 };
+        }
         *self.total.get_or_insert_default() += counts;
     }
 }
@@ -197,6 +217,18 @@ mod tests {
         assert_eq!(read(format!("{two}{one}{}", summary(2, 0))), (Some((2, 0)), false));
         assert_eq!(read(format!("{one}{one}{}", summary(1, 0))), (Some((1, 0)), false));
         assert_eq!(read(two.to_owned()), (None, true));
+    }
+
+    #[test]
+    fn shards_add_up_as_one_run_even_where_one_has_crashed() {
+        let shard = |number, summary: &str| {
+            format!("{}\nrunning 2 tests\n{summary}\n", Shard { number, count: 3, tests: 2, all: 6 })
+        };
+        let summary = "test result: ok. 2 passed; 0 failed; 0 ignored; 0 measured; 5 filtered out";
+        let text = [shard(1, summary), shard(2, "Aborted"), shard(3, summary)].concat();
+        let output = Output::capture(text.as_bytes(), &std::env::temp_dir()).unwrap();
+        assert_eq!(output.counts, Some(Counts { passed: 4, filtered_out: 1, ..Counts::default() }));
+        assert!(output.is_cut_short);
     }
 
     #[test]

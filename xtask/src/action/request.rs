@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use data_rules::{FileTree, HiddenOnHost, HostPath, MadeFile, Node, Tag};
 
 use super::runfiles::{Mount, Runfiles, manifest_of, tree_of};
+use super::shard::Sharding;
 use crate::cas::Digest;
 
 pub(crate) type Env = BTreeMap<OsString, OsString>;
@@ -52,6 +53,9 @@ pub(crate) struct Action {
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) tags: BTreeSet<Tag>,
     pub(crate) timeout: Option<Duration>,
+    /// Whether its command is rustdoc.
+    pub(crate) is_doctest: bool,
+    pub(crate) sharding: Option<Sharding>,
     /// The user's variables that it gets, if they are set, because its sources read them as they are compiled.
     pub(crate) compiled_in: BTreeSet<String>,
     /// Only in an outline: the source key of each built file, which stands for that file and its sources.
@@ -162,6 +166,11 @@ impl Action {
             all.extend((!folder.entries.is_empty() || folder.whole).then_some(path));
         }
         all
+    }
+
+    /// The folders that have to exist for a genrule to write its outputs, from that of all outputs.
+    pub(crate) fn out_folders(&self) -> impl Iterator<Item = &Path> {
+        self.outs.iter().filter_map(|out| if out.is_folder { Some(&*out.path) } else { out.path.parent() })
     }
 
     /// The folders of the archives that it declares. The last part of each path stands for all that is in it.

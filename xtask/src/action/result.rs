@@ -23,6 +23,8 @@ pub(crate) struct ActionResult {
     /// Holds what it wrote, if it wrote anything.
     pub(crate) scratch: Option<Scratch>,
     pub(crate) is_cached: bool,
+    /// Whether all of it ran on the workers of a remote executor.
+    pub(crate) is_remote: bool,
     /// The lines of `--explain`.
     pub(crate) explanation: Vec<String>,
 }
@@ -66,6 +68,25 @@ pub(crate) struct AccessLog {
     /// Whether a traced run called ptrace, which cannot work for it.
     pub(crate) wanted_to_trace: bool,
     pub(crate) hints: Hints,
+    /// Only in the answer of a worker.
+    pub(crate) looks: Looks,
+}
+
+/// Each way in which a run on a worker may have missed something that this machine has.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Looks {
+    pub(crate) missed: BTreeSet<Miss>,
+    pub(crate) listed: BTreeSet<RawPath>,
+}
+
+/// A path that was not there.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Miss {
+    pub(crate) path: RawPath,
+    /// How many of its last components did not exist.
+    pub(crate) missing: usize,
+    /// Whether the run went on to make it.
+    pub(crate) is_made: bool,
 }
 
 /// How a run could have come across a name in the workspace or a build folder that does not exist yet.
@@ -119,11 +140,31 @@ impl Termination {
     }
 }
 
-#[cfg(target_os = "linux")]
 impl AccessLog {
     pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
         let known = self.touches.entry(path).or_insert(touch);
         *known = touch.max(*known);
+    }
+
+    /// Adds what an `other` run of the same target did. What that wrote stays in its own scratch folder.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        other.touches.into_iter().for_each(|(path, touch)| self.add(path, touch));
+        self.names = self
+            .names
+            .take()
+            .zip(other.names)
+            .map(|(one, other)| Names { sought: &one.sought | &other.sought, listed: &one.listed | &other.listed });
+        self.lost = self.lost.take().or(other.lost);
+        self.untracked = self.untracked.take().or(other.untracked);
+        self.missing.extend(other.missing);
+        self.host.extend(other.host);
+        self.changed.extend(other.changed);
+        self.minds_privilege |= other.minds_privilege;
+        self.wanted_to_trace |= other.wanted_to_trace;
+        self.hints.not_found.extend(other.hints.not_found);
+        self.hints.withheld.extend(other.hints.withheld);
+        self.hints.variables.extend(other.hints.variables);
+        self.hints.was_cut_off |= other.hints.was_cut_off;
     }
 }
 

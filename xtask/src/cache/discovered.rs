@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::input::{Input, Now, is_folder};
 use super::merkle::Item;
 use super::places::Spot;
-use crate::action::{AccessLog, Action, Names, Sources};
+use crate::action::{AccessLog, Action, ActionResult, Names, Sources};
 use crate::cargo::has_cargos_hash;
 use crate::files::{FileStat, Route};
 
@@ -62,9 +62,9 @@ impl DiscoveredInputs {
 }
 
 /// What a run used of the host. Many runs have the same.
-pub(super) fn of_host(log: &AccessLog, now: Now<'_>) -> BTreeSet<Input> {
-    let mut paths: BTreeSet<_> =
-        log.host.iter().map(|path| path.0.clone()).chain(LOADER_FILES.map(PathBuf::from)).collect();
+pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: Now<'_>) -> BTreeSet<Input> {
+    let of_loader = LOADER_FILES.into_iter().filter(|_| !is_remote).map(PathBuf::from);
+    let mut paths: BTreeSet<_> = log.host.iter().map(|path| path.0.clone()).chain(of_loader).collect();
     // A link may lead through a folder that is not watched, as `cc` does through /etc/alternatives.
     for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
         let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));

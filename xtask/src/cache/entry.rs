@@ -16,6 +16,7 @@ use crate::files::{self, RawPath};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ActionCacheEntry {
     pub(super) duration: Duration,
+    pub(super) is_remote: bool,
     pub(super) output: Blob,
     pub(super) saved: Saved,
     /// Its paths are spots.

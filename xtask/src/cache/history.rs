@@ -12,6 +12,7 @@ use super::digests::Digests;
 use super::folder::{CacheFolder, WORKSPACES};
 use super::merkle::{Listing, MerkleStore};
 use crate::cas::Digest;
+use crate::files::FileStat;
 
 /// Starts the name of the record of the digests of files outside workspaces.
 const HOST: &str = "host";
@@ -82,6 +83,11 @@ impl History {
     }
 
     /// How long it took when it last ran.
+    /// Of the file at `path`, which is read only if it is new or has changed.
+    pub(crate) fn digest_of(&self, path: &Path, stat: FileStat) -> std::io::Result<Digest> {
+        self.digests(path).get(stat, || Digest::of_file(path))
+    }
+
     pub(crate) fn duration_of(&self, name: &str) -> Option<Duration> {
         self.earlier.get(name)?.duration
     }

@@ -12,13 +12,13 @@ use super::merkle::{Change, Item, MerkleStore};
 use super::places::Places;
 use super::scan::{Found, Scan, Trail};
 
-use crate::action::{self, Action, Sources};
+use crate::action::{self, Action, Placement, Sources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route};
 use crate::sandbox::{Backend, HostLayout};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 22] = [
+const PARTS: [&str; 24] = [
     DATA,
     "listed name",
     "archive",
@@ -36,6 +36,8 @@ const PARTS: [&str; 22] = [
     "working folder",
     "timeout",
     "tag",
+    "number of shards",
+    "remote platform",
     "sandbox",
     "process setting",
     "compiler",
@@ -64,6 +66,7 @@ pub(super) struct SharedInputs {
     pub(super) layout: Arc<HostLayout>,
     pub(super) places: Places,
     pub(super) backend: Backend,
+    pub(super) placement: Option<Placement>,
     compiler: Item,
     host: Item,
     process: Item,
@@ -85,6 +88,7 @@ impl SharedInputs {
             layout,
             places,
             backend,
+            placement: None,
         }
     }
 }
@@ -147,6 +151,10 @@ impl<'a> KeyedAction<'a> {
             },
             Item::value(action.timeout.map_or(0, |limit| limit.as_nanos()).to_le_bytes()),
             trees.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
+            Item::value(action.sharding.map_or(1, |sharding| sharding.count).to_le_bytes()),
+            shared.placement.iter().find_map(|placement| placement.of(action).ok()).map_or(Item::Missing, |platform| {
+                trees.folder(platform.iter().map(|(key, value)| (format!("{key}={value}"), Item::Present)))
+            }),
             Item::value(shared.backend.of(action).to_string()),
             shared.process.clone(),
             shared.compiler.clone(),

@@ -11,7 +11,7 @@ use data_rules::{Folder, Node};
 
 use super::history::History;
 use super::merkle::{ITSELF, Item};
-use crate::cas::{Digest, Hasher};
+use crate::cas::Hasher;
 use crate::files::{self, FileKind, FileStat};
 use crate::util::once_map::OnceMap;
 use crate::util::parallel;
@@ -165,8 +165,11 @@ impl Scan {
             FileKind::Folder if is_live() => return Item::Present,
             FileKind::Channel => Err(io::Error::other("it is a socket or FIFO")),
             FileKind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
-            FileKind::File => (self.history.digests(path).get(stat, || Digest::of_file(path)))
-                .map(|digest| Item::File { digest, size: stat.size, permissions: stat.permissions() }),
+            FileKind::File => self.history.digest_of(path, stat).map(|digest| Item::File {
+                digest,
+                size: stat.size,
+                permissions: stat.permissions(),
+            }),
             FileKind::Folder => self.folder(path, stat, trail, count),
         };
         trail.saw(stat);

@@ -15,7 +15,7 @@ use super::key::{KeyedAction, SharedInputs};
 use super::places::{Places, Spot};
 use super::scan::Scan;
 use crate::action::output::Output;
-use crate::action::{AccessLog, Action, ActionResult, Env, Hints, Outline, Termination, holds_copies};
+use crate::action::{AccessLog, Action, ActionResult, Env, Hints, Outline, Placement, Termination, holds_copies};
 use crate::cas::Blob;
 use crate::files::{FileStat, RawPath};
 use crate::sandbox::{Backend, HostLayout, Sandbox};
@@ -87,6 +87,12 @@ impl InputTracker {
         }
     }
 
+    /// Has each key name the platform that its action is placed on.
+    pub(crate) fn placed(mut self, placement: Option<Placement>) -> Self {
+        self.shared.placement = placement;
+        self
+    }
+
     /// This machine as the shared scan finds it.
     pub(super) fn now(&self) -> Now<'_> {
         let SharedInputs { layout, places, .. } = &self.shared;
@@ -148,7 +154,7 @@ impl InputTracker {
         let settled = |inputs| {
             DiscoveredInputs::of(inputs, Some(started), now).map_err(|path| UncacheableReason::Disturbed(Some(path)))
         };
-        let used = settled(discovered::of_host(&result.log, now))?;
+        let used = settled(discovered::of_host(result, now))?;
         let own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), now))?;
         let mut hints = result.log.hints.clone();
         let spots = |path: &RawPath| {
@@ -164,6 +170,7 @@ impl InputTracker {
         let output = result.output.reader().map_err(anyhow::Error::from)?;
         Ok(ActionCacheEntry {
             duration: result.duration,
+            is_remote: result.is_remote,
             output: folder.blobs.put_blob(output)?,
             saved: Saved::store(&outputs.unwrap_or_default(), found, &folder.blobs)?,
             used: folder.blobs.put_value(&used)?,
@@ -213,6 +220,7 @@ impl InputTracker {
             log: AccessLog { hints, ..AccessLog::default() },
             scratch,
             is_cached: true,
+            is_remote: entry.is_remote,
             ..Default::default()
         })
     }
@@ -266,6 +274,8 @@ mod tests {
         expect(&|action| _ = action.env.insert("MODE".into(), "1".into()), &["variable MODE was added"]);
         expect(&|action| action.commands.push(vec!["true".into()]), &["command changed"]);
         expect(&|action| action.timeout = Some(FRESH_FOR), &["timeout changed"]);
+        let sharding = Some(crate::action::Sharding { count: 2, first_argument: None });
+        expect(&|action| action.sharding = sharding, &["number of shards changed"]);
         action.tags.insert(Tag::RequiresNetwork);
         assert!(matches!(tracker.key(&action), Err(UncacheableReason::Tagged(Tag::RequiresNetwork))));
     }

@@ -107,6 +107,13 @@ impl Config {
         Some(self.strongest(key)?.base.join(self.scalar(key)?))
     }
 
+    /// Each value of a top-level `key`, the strongest first, with its file and the folder that a path in it starts from.
+    pub(crate) fn tables(&self, key: &str) -> impl Iterator<Item = (&Item, Option<&Path>, &Path)> {
+        self.layers
+            .iter()
+            .filter_map(move |layer| Some((layer.get(&[key])?, layer.file.as_deref(), layer.base(&self.cwd))))
+    }
+
     /// The names in `[env]`.
     pub(crate) fn env_names(&self) -> BTreeSet<String> {
         self.keys_of("env")
@@ -200,16 +207,17 @@ impl Config {
     fn values<'a>(&'a self, key: &[&str]) -> impl DoubleEndedIterator<Item = (Item, &'a Path)> {
         let from_env = self.env.get(OsStr::new(&variable_name(key)));
         let from_env = from_env.map(|text| (toml_edit::value(&*text.to_string_lossy()), &*self.cwd));
-        let of_layer = move |layer: &'a Layer| {
-            let base = layer.file.as_deref().and_then(|file| file.ancestors().nth(2)).unwrap_or(&self.cwd);
-            Some((layer.get(key)?.clone(), base))
-        };
+        let of_layer = move |layer: &'a Layer| Some((layer.get(key)?.clone(), layer.base(&self.cwd)));
         let (strong, weak) = self.layers.split_at(self.layers.partition_point(|layer| layer.beats_env));
         strong.iter().filter_map(of_layer).chain(from_env).chain(weak.iter().filter_map(of_layer))
     }
 }
 
 impl Layer {
+    fn base<'a>(&'a self, cwd: &'a Path) -> &'a Path {
+        self.file.as_deref().and_then(|file| file.ancestors().nth(2)).unwrap_or(cwd)
+    }
+
     fn get(&self, key: &[&str]) -> Option<&Item> {
         key.iter().try_fold(self.values.as_item(), |item, part| item.get(part))
     }

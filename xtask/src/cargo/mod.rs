@@ -24,6 +24,7 @@ pub(crate) mod units;
 mod workspace;
 
 pub(crate) use build::{Artifact, Build, without_kind};
+pub(crate) use config::Config;
 pub(crate) use context::Cargo;
 pub(crate) use dep_info::DepInfo;
 pub(crate) use environment::{

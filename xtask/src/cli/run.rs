@@ -45,9 +45,8 @@ pub(crate) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
-    let (jobs, server) = (options.compilation.jobs, reapi::server(&options.remote)?);
-    let session =
-        open(&options.common, &options.compilation.target, ExecutionOptions { jobs, server, ..Default::default() })?;
+    let execution = ExecutionOptions { jobs: options.compilation.jobs, ..Default::default() };
+    let session = open(&options.common, &options.compilation.target, execution)?.with_remotes(&options.remote)?;
     let cargo = &session.cargo;
     let scope = CargoArgs::default().each("--package", &options.package).then(options.features.line());
     let implied = cargo.workspace.default_binary(options.package.as_deref()).filter(|_| options.example.is_none());

@@ -44,10 +44,9 @@ struct Staged {
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let selection = &options.selection;
-    let (jobs, server) = (selection.compilation.jobs, reapi::server(&options.remote)?);
+    let execution = ExecutionOptions { jobs: selection.compilation.jobs, ..Default::default() };
     let common = options.message_format.applied_to(&options.common);
-    let session =
-        open(&common, &selection.compilation.target, ExecutionOptions { jobs, server, ..Default::default() })?;
+    let session = open(&common, &selection.compilation.target, execution)?.with_remotes(&options.remote)?;
     let cargo = &session.cargo;
     let targets = &selection.targets;
     let takes_all = targets.all_targets || targets.line().0.is_empty();

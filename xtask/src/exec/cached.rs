@@ -46,7 +46,8 @@ impl<E: Executor> Executor for CachingExecutor<E> {
         if result.termination == Termination::Cancelled {
             return Ok(ActionResult { explanation: Vec::new(), ..result });
         }
-        result.explanation.extend(reason.filter(|_| self.explains).map(|why| format!("not kept: {why}")));
+        result.explanation.extend(reason.map(|why| format!("not kept: {why}")));
+        result.explanation.retain(|_| self.explains);
         self.tracker.history.took(&action.name, result.duration);
         if may_evict && !result.is_pass() {
             self.evict(action);
@@ -149,10 +150,8 @@ impl<E: Executor> CachingExecutor<E> {
     ) -> Result<(ActionResult, Option<UncacheableReason>)> {
         let explanation = self.explain(&keyed, misses);
         let (mut keyed, started) = (self.tracker.refreshed(keyed), SystemTime::now());
-        let mut result = ActionResult {
-            explanation,
-            ..self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?
-        };
+        let mut result = self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?;
+        result.explanation.splice(..0, explanation);
         let entry = self.tracker.entry(&mut keyed, started, &mut result);
         let kept = entry.and_then(|entry| Ok(self.keep(&keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
         let unobserved = keyed.action.unobserved.iter().filter(|_| kept.is_ok());

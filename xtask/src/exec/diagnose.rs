@@ -34,7 +34,7 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
         }
         // The first run often stops at its first touch, and unless it was traced names only the first unseen
         // component of each path.
-        let was_traced = self.sandbox.backend.of(action) == Backend::Trace;
+        let was_traced = self.sandbox.backend.of(action) == Backend::Trace && !first.is_remote;
         let is_unclear = (first.log.lost.is_some() && !was_traced) || !first.log.touches.is_empty();
         // What the user typed cannot be had a second time.
         if is_unclear

@@ -10,12 +10,21 @@ use crate::action::cases::{self, CaseResult};
 use crate::action::{Action, ActionResult, Control, Scratch};
 use crate::files::{RawPath, slashed};
 use crate::sandbox::Sandbox;
+use crate::util::permits::Permits;
 
 pub(crate) struct LocalExecutor(pub(crate) Arc<Sandbox>);
 
 impl Executor for LocalExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
-        let (Sandbox { layout, mentions, .. }, mut result) = (&*self.0, self.0.run(action, control)?);
+        let _slot = control.slots.map(Permits::take);
+        Ok(self.completed(action, self.0.run(action, control)?))
+    }
+}
+
+impl LocalExecutor {
+    /// Adds to the `result` of a launch, here or on a worker, what the files of this machine tell.
+    pub(super) fn completed(&self, action: &Action, mut result: ActionResult) -> ActionResult {
+        let Sandbox { layout, mentions, .. } = &*self.0;
         let log = &mut result.log;
         // To look for a program that was never built is no touch.
         let unbuilt =
@@ -31,7 +40,7 @@ impl Executor for LocalExecutor {
         if result.termination.is_success() {
             result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };
         }
-        Ok(result)
+        result
     }
 }
 

@@ -1,12 +1,23 @@
-//! From an action to its result, through executors that wrap each other: caching, diagnosing, and running here.
+//! From an action to its result, through executors that wrap each other: caching, diagnosing, sharding, and running on
+//! a cluster or here.
 
 mod cached;
 mod diagnose;
 mod executor;
 mod listed;
+mod listing;
 mod local;
+mod placing;
+#[cfg(remote_execution)]
+mod remote;
+mod sharded;
 
 pub(crate) use cached::CachingExecutor;
 pub(crate) use diagnose::DiagnosingExecutor;
 pub(crate) use executor::Executor;
+pub(crate) use listing::list_tests;
 pub(crate) use local::LocalExecutor;
+pub(crate) use placing::{PlacingExecutor, Remote};
+#[cfg(remote_execution)]
+pub(crate) use remote::RemoteExecutor;
+pub(crate) use sharded::ShardingExecutor;

@@ -37,7 +37,7 @@ impl Server<'_> {
         let listener = &wire::listen(folder).context("cannot make a socket for nextest's tests")?;
         std::thread::scope(|scope| {
             // How many tests run at once is for nextest to say.
-            let scheduler = Scheduler::new(scope, Slots { usual: usize::MAX, spare: 0 });
+            let scheduler = Scheduler::new(scope, Slots { usual: usize::MAX, ..Slots::default() });
             let stop = move || rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
             let accepting = scope.spawn(move || {
                 let mut open = Vec::new();

@@ -5,6 +5,7 @@ mod dependencies;
 mod doctest;
 mod environment;
 mod genrule;
+mod harness;
 mod inner_build;
 mod linked;
 mod made;

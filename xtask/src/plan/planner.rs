@@ -190,7 +190,7 @@ impl TargetInputs {
         let companions = self.programs.iter().flat_map(|program| &program.companions);
         Action {
             cwd,
-            private: resolved.env_inherit.iter().map(Into::into).collect(),
+            private: resolved.env_inherit.iter().chain(&resolved.requires.env).map(Into::into).collect(),
             data: resolved.files.clone(),
             listed: resolved.listed.clone(),
             hidden: resolved.hidden.clone(),

@@ -9,8 +9,8 @@ use data_rules::{GenruleId, Requires, Role, Tag, TargetId, TargetKind};
 
 use super::linked::Linked;
 use super::planner::TargetInputs;
-use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, inner_build};
-use crate::action::{Action, Env, Runfiles, Subject};
+use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
+use crate::action::{Action, Env, Runfiles, Sharding, Subject};
 use crate::cargo::units::values;
 use crate::cargo::{Artifact, Build, Cargo, Invocation, add_sources, find_program, picked};
 use crate::files;
@@ -172,8 +172,16 @@ impl Planner<'_> {
 
         action.env = shared.variables(&id, invocation, &inputs, &anchor, &compiled_in);
         action.compiled_in = compiled_in.into_iter().collect();
+        let sharding = resolved.shards.filter(|count| *count > 1 && shared.overrides.wrapper.is_none());
+        action.sharding = sharding.map(|count| Sharding {
+            count: count as usize,
+            first_argument: harness::first_argument(cargo, &id, invocation),
+        });
         configured::add(cargo, invocation, &mut action);
         action.private.extend(shared.overrides.env.iter().map(|variable| variable.name.clone().into()));
+        // Unless it is forced, a variable of Cargo's `[env]` gives way to the user's.
+        let configured = cargo.launcher.config.env_names().into_iter().map(OsString::from);
+        action.private.extend(configured.filter(|name| cargo.launcher.env.get(name) == invocation.env.get(name)));
         let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, test, &mut action, &mut notes)?);
@@ -225,6 +233,7 @@ impl Shared<'_> {
         wrapped.iter().for_each(|wrapped| configured::add(cargo, wrapped, &mut action));
         set_command(cargo, wrapped.as_ref().unwrap_or(&test.invocation), &mut action)?;
         action.timeout = self.overrides.timeout_or(action.timeout);
+        action.is_doctest = test.id.kind == TargetKind::Doc;
         let task = Task::new(Subject::Test(test.id.clone()), test.artifact.target.clone(), action);
         Ok(match wrapper {
             // What the test's last run has left stays as it is.

@@ -1,7 +1,9 @@
 //! Moving blobs between the local store and the server's: small ones in batches, and large ones as streams.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::sync::atomic::Ordering;
 
 use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -10,7 +12,7 @@ use prost::Message;
 use tonic::Status;
 
 use super::client::{Client, Fault};
-use super::streams::Content;
+use super::streams::{Content, LEVEL};
 use crate::cas::{Blob, ContentStore, Digest};
 
 /// More than what a digest and its framing add to a batch.
@@ -25,6 +27,10 @@ impl Made {
         let blob = Blob::of(&bytes);
         self.0.insert(blob, bytes);
         blob
+    }
+
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
+        self.0.keys().copied()
     }
 
     pub(crate) fn extend(&mut self, other: Self) {
@@ -82,17 +88,27 @@ impl Client {
 
     /// Sends all that is `made`, and `stored`, but for what the server has already.
     pub(crate) fn upload(&self, made: Made, stored: Vec<Blob>, store: &ContentStore) -> Result<(), Fault> {
-        let mut all: BTreeSet<_> = made.0.keys().copied().chain(stored).collect();
+        let open = |blob| store.blob(blob).ok_or_else(|| io::Error::other("a part of it was evicted").into());
+        self.send(made.blobs().chain(stored).collect(), &made, open)
+    }
+
+    /// Sends those of `all` that the server lacks. It can `open` each that is not `made`.
+    pub(super) fn send(
+        &self,
+        mut all: BTreeSet<Blob>,
+        made: &Made,
+        open: impl Fn(Blob) -> Result<File, Fault>,
+    ) -> Result<(), Fault> {
         // Every server has the empty blob.
         all.retain(|blob| blob.size > 0);
         if all.iter().any(|blob| blob.size > self.limits.blob) {
             return Err(Fault::Result(format!("it takes no file of more than {} bytes", self.limits.blob)));
         }
-        let content = |blob, offset| -> io::Result<Content> {
+        let content = |blob, offset| -> Result<Content, Fault> {
             if let Some(bytes) = made.0.get(&blob) {
                 return Ok(Box::new(Cursor::new(bytes[offset as usize..].to_vec())));
             }
-            let mut file = store.blob(blob).ok_or_else(|| io::Error::other("a part of it was evicted"))?;
+            let mut file = open(blob)?;
             file.seek(SeekFrom::Start(offset))?;
             Ok(Box::new(file))
         };
@@ -105,6 +121,12 @@ impl Client {
                     let mut part =
                         api::batch_update_blobs_request::Request { digest: Some(blob.into()), ..Default::default() };
                     content(blob, 0)?.read_to_end(&mut part.data)?;
+                    let packed =
+                        self.limits.compresses_batches.then(|| zstd::bulk::compress(&part.data, LEVEL)).transpose()?;
+                    if let Some(packed) = packed.filter(|packed| packed.len() < part.data.len()) {
+                        (part.data, part.compressor) = (packed, api::compressor::Value::Zstd.into());
+                    }
+                    self.sent.fetch_add(part.data.len() as u64, Ordering::Relaxed);
                     update.requests.push(part);
                 }
                 let answer = self.once(update, async |request| self.storage().batch_update_blobs(request).await)??;

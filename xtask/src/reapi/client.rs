@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -12,13 +12,13 @@ use tonic::metadata::{BinaryMetadataValue, MetadataMap};
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 
-use super::Server;
 use super::link::{self, Activity};
 use super::retry::{self, Backoff};
+use super::server::Server;
 use crate::cas::Blob;
 
 /// How often a wait checks whether the run was stopped.
-const TICK: Duration = Duration::from_millis(50);
+pub(super) const TICK: Duration = Duration::from_millis(50);
 /// However much else moves on the link, such as pings, one answer is awaited for no more timeouts than this.
 const MOST_TIMEOUTS: u32 = 30;
 /// Once this many calls have used up their retries, the fault is the server's and not that of their results.
@@ -31,10 +31,12 @@ pub(crate) struct Client {
     pub(crate) instance: String,
     pub(crate) limits: Limits,
     /// It is never shut down, as that would wait for a name look-up that hangs.
-    runtime: &'static Runtime,
+    pub(super) runtime: &'static Runtime,
     headers: MetadataMap,
     activity: Activity,
-    patience: Duration,
+    pub(super) patience: Duration,
+    /// The bytes of blobs that were sent.
+    pub(super) sent: Arc<AtomicU64>,
     given_up: AtomicUsize,
     is_off: Arc<AtomicBool>,
 }
@@ -45,6 +47,11 @@ pub(crate) struct Limits {
     pub(crate) batch: u64,
     pub(crate) blob: u64,
     pub(crate) takes_uploads: bool,
+    #[cfg_attr(not(remote_execution), expect(dead_code))]
+    pub(super) executes: bool,
+    /// Whether it takes zstd in streams, and in batches.
+    pub(super) compresses_streams: bool,
+    pub(super) compresses_batches: bool,
 }
 
 #[derive(Clone)]
@@ -65,7 +72,7 @@ impl Client {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
         let activity = Activity::new();
-        let channel = runtime.block_on(async { link::channel(&server.uri, activity.clone()) });
+        let channel = runtime.block_on(async { link::channel(server, activity.clone()) });
         let mut client = Self {
             channel: channel.map_err(|error| Fault::Server(format!("cannot set TLS up: {}", root_cause(&error))))?,
             activity,
@@ -74,18 +81,21 @@ impl Client {
             headers: headers(server),
             patience: server.patience,
             given_up: AtomicUsize::new(0),
+            sent: Arc::default(),
             runtime,
             is_off,
         };
-        let keyed = api::GetCapabilitiesRequest { instance_name: client.instance.clone() };
-        let capabilities = client.call(keyed, async |request| {
-            api::capabilities_client::CapabilitiesClient::new(client.channel.clone()).get_capabilities(request).await
-        });
-        client.limits = match capabilities {
+        client.limits = match client.capabilities() {
             Err(Fault::Result(why)) => return Err(Fault::Server(why)),
             answer => Limits::of(answer?).map_err(|why| Fault::Server(why.to_owned()))?,
         };
         Ok(client)
+    }
+
+    pub(super) fn capabilities(&self) -> Result<api::ServerCapabilities, Fault> {
+        self.call(api::GetCapabilitiesRequest { instance_name: self.instance.clone() }, async |request| {
+            api::capabilities_client::CapabilitiesClient::new(self.channel.clone()).get_capabilities(request).await
+        })
     }
 
     pub(crate) fn result(&self, action: Blob) -> Result<Option<api::ActionResult>, Fault> {
@@ -191,6 +201,9 @@ impl Limits {
             batch: limit(cache.max_batch_total_size_bytes).min(LARGEST_BATCH),
             blob: limit(cache.max_cas_blob_size_bytes),
             takes_uploads: cache.action_cache_update_capabilities.is_some_and(|update| update.update_enabled),
+            executes: server.execution_capabilities.is_some_and(|execution| execution.exec_enabled),
+            compresses_streams: cache.supported_compressors.contains(&api::compressor::Value::Zstd.into()),
+            compresses_batches: cache.supported_batch_update_compressors.contains(&api::compressor::Value::Zstd.into()),
         })
     }
 }

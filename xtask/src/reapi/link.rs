@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio_util::io::{InspectReader, InspectWriter};
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Error, Uri};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Error};
+
+use super::server::Server;
 
 /// What is written may lie in buffers on the way, unseen. It is taken to drain at no fewer bytes a second than this,
 const SLOWEST: f64 = 65_536.0;
@@ -37,11 +39,12 @@ impl Activity {
 }
 
 /// It connects at the first call, and again whenever the connection is lost.
-pub(crate) fn channel(uri: &Uri, activity: Activity) -> Result<Channel, Error> {
+pub(crate) fn channel(Server { uri, identity, .. }: &Server, activity: Activity) -> Result<Channel, Error> {
     let is_secure = uri.scheme_str() == Some("https");
     let mut endpoint = Endpoint::from(uri.clone()).http2_adaptive_window(true);
     if is_secure {
-        endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
+        let trust = ClientTlsConfig::new().with_native_roots();
+        endpoint = endpoint.tls_config(identity.iter().cloned().fold(trust, ClientTlsConfig::identity))?;
     }
     let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
     let address = format!("{}:{port}", uri.host().unwrap_or_default());

@@ -4,39 +4,26 @@
 mod blobs;
 #[cfg(feature = "remote-cache")]
 mod client;
+#[cfg(remote_execution)]
+mod cluster;
 #[cfg(feature = "remote-cache")]
 mod link;
+#[cfg(remote_execution)]
+mod operation;
 mod options;
 #[cfg(feature = "remote-cache")]
 mod retry;
 #[cfg(feature = "remote-cache")]
 mod server;
+mod settings;
 #[cfg(feature = "remote-cache")]
 mod streams;
+#[cfg(remote_execution)]
+mod uploads;
 
 pub(crate) use options::Options;
+pub(crate) use settings::{ClusterOptions, Remotes, Tally};
 #[cfg(feature = "remote-cache")]
 pub(crate) use {blobs::Made, client::Client, client::Fault, retry::random, server::Server};
-
-use crate::error::Usage;
-
-#[cfg(not(feature = "remote-cache"))]
-#[derive(Clone)]
-pub(crate) enum Server {}
-
-/// An empty address names none, as CI systems give that for a variable that is not set.
-pub(crate) fn server(options: &Options) -> Result<Option<Server>, Usage> {
-    match options.remote_cache.as_deref().map(str::trim) {
-        None if options.remote_upload => Err(Usage("`--remote-upload` needs `--remote-cache URL`".to_owned())),
-        None | Some("") => Ok(None),
-        #[cfg(feature = "remote-cache")]
-        Some(address) => Server::new(address, options).map(Some),
-        #[cfg(not(feature = "remote-cache"))]
-        Some(_) => Err(Usage(
-            "`--remote-cache` needs the feature `remote-cache`, which this build lacks\n\
-             in an xtask crate, add `features = [\"remote-cache\"]` to the dependency on cargo-runfiles\n\
-             otherwise, install again with `--features remote-cache`"
-                .to_owned(),
-        )),
-    }
-}
+#[cfg(remote_execution)]
+pub(crate) use {cluster::Cluster, cluster::Work, uploads::Inputs};

@@ -1,13 +1,15 @@
 //! Where the server is, and what it is told with each call.
 
+use std::path::Path;
 use std::time::Duration;
 
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue};
-use tonic::transport::Uri;
+use tonic::transport::{Identity, Uri};
 
-use super::Options;
+use super::options::{Options, Seconds};
 use crate::error::Usage;
 
+const PATIENCE: Duration = Duration::from_secs(10);
 /// The most characters of a server's own words that are shown.
 const MOST_QUOTED: usize = 300;
 /// A shorter value is a setting, and to hide it would garble the words that hold it.
@@ -23,18 +25,28 @@ pub(crate) struct Server {
     pub(crate) headers: Vec<(AsciiMetadataKey, AsciiMetadataValue)>,
     pub(crate) uploads: bool,
     pub(crate) patience: Duration,
+    /// For how long an action may be queued while none of ours runs.
+    #[cfg_attr(not(remote_execution), expect(dead_code))]
+    pub(crate) queue_patience: Duration,
+    pub(crate) identity: Option<Identity>,
 }
 
 impl Server {
-    pub(crate) fn new(address: &str, options: &Options) -> Result<Self, Usage> {
-        let lines = options.remote_header.iter().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty());
+    /// `flag` is the one that gave the `address`.
+    pub(super) fn new(flag: &str, address: &str, options: &Options) -> Result<Self, Usage> {
+        let given = |seconds: Option<Seconds>| seconds?.0;
+        let patience = given(options.remote_timeout).unwrap_or(PATIENCE);
+        let lines =
+            options.remote_header.iter().flatten().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty());
         Ok(Self {
             address: address.to_owned(),
-            uri: uri(address).map_err(|why| Usage(format!("the address of `--remote-cache` {why}")))?,
+            uri: uri(address).map_err(|why| Usage(format!("the address of `{flag}` {why}")))?,
             instance: options.remote_instance.as_deref().unwrap_or_default().trim().trim_matches('/').to_owned(),
             headers: (1..).zip(lines).map(|(number, line)| header(line, number)).collect::<Result<_, _>>()?,
-            uploads: options.remote_upload,
-            patience: options.remote_timeout,
+            uploads: options.remote_upload.unwrap_or_default(),
+            queue_patience: given(options.remote_queue_timeout).unwrap_or(3 * patience),
+            identity: identity(options)?,
+            patience,
         })
     }
 
@@ -46,6 +58,20 @@ impl Server {
             values.filter_map(|value| value.split_whitespace().last()).filter(|secret| secret.len() >= SHORTEST_SECRET);
         let shown = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
         shown.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MOST_QUOTED).collect()
+    }
+}
+
+fn identity(options: &Options) -> Result<Option<Identity>, Usage> {
+    let read = |flag, file: &Path| {
+        std::fs::read(file).map_err(|error| Usage(format!("cannot read {} for `{flag}`: {error}", file.display())))
+    };
+    match (&options.remote_client_certificate, &options.remote_client_key) {
+        (None, None) => Ok(None),
+        (None, Some(_)) => Err(Usage("`--remote-client-key` needs `--remote-client-certificate FILE`".to_owned())),
+        (Some(certificate), key) => Ok(Some(Identity::from_pem(
+            read("--remote-client-certificate", certificate)?,
+            read("--remote-client-key", key.as_ref().unwrap_or(certificate))?,
+        ))),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Moving one large blob through ByteStream, and going on from where a transfer broke off.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,6 +14,9 @@ use crate::cas::Blob;
 
 /// The bytes in one message of a stream.
 const CHUNK: u64 = 64 << 10;
+
+/// Of zstd. This one keeps up with a fast network.
+pub(super) const LEVEL: i32 = 1;
 
 pub(crate) type Content = Box<dyn Read + Send>;
 
@@ -30,7 +33,11 @@ impl Client {
     }
 
     /// Sends `blob`, whose `content` can be opened at any offset.
-    pub(crate) fn write(&self, blob: Blob, content: impl Fn(u64) -> io::Result<Content>) -> Result<(), Fault> {
+    pub(crate) fn write(&self, blob: Blob, content: impl Fn(u64) -> Result<Content, Fault>) -> Result<(), Fault> {
+        // A compressed stream cannot go on from where it broke off, so it gets one try.
+        if self.limits.compresses_streams && self.write_compressed(blob, content(0)?)? {
+            return Ok(());
+        }
         let mut begun: Option<String> = None;
         self.retrying(|backoff| {
             if let Some(name) = &begun {
@@ -40,7 +47,7 @@ impl Client {
                 } else if (1..=blob.size.cast_signed()).contains(&status.committed_size) {
                     let offset = status.committed_size.cast_unsigned();
                     backoff.reached(offset);
-                    match self.write_rest(name, blob, offset, content(offset)?)?.map_err(Fault::from) {
+                    match self.write_plain(name, blob, offset, content(offset)?)?.map_err(Fault::from) {
                         // A server may count the bytes of a write that it cannot go on with.
                         Err(Fault::Server(_) | Fault::Result(_)) => {}
                         ending => return ending,
@@ -48,14 +55,14 @@ impl Client {
                 }
             }
             // Only under a new name is 0 sure to be the offset that the server expects.
-            let name = begun.insert(self.resource(&format!("uploads/{}/", random_uuid()), blob));
-            Ok(self.write_rest(name, blob, 0, content(0)?)??)
+            let name = begun.insert(self.resource(&format!("uploads/{}/blobs", random_uuid()), blob));
+            Ok(self.write_plain(name, blob, 0, content(0)?)??)
         })
     }
 
     fn read_rest(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
         let keyed = bytestream::ReadRequest {
-            resource_name: self.resource("", blob),
+            resource_name: self.resource("blobs", blob),
             read_offset: file.stream_position()?.cast_signed(),
             read_limit: 0,
         };
@@ -83,37 +90,56 @@ impl Client {
         }
     }
 
-    /// `content` starts at the offset `from`.
-    fn write_rest(&self, name: &str, blob: Blob, from: u64, mut content: Content) -> Result<tonic::Result<()>, Fault> {
-        let (mut name, has_advanced) = (name.to_owned(), Arc::new(AtomicBool::new(false)));
-        let (advance, chunk) = (Arc::clone(&has_advanced), CHUNK.min(self.limits.batch));
-        // A server that has every byte still needs one message to finish the write.
-        let offsets = (from..blob.size.max(from + 1)).step_by(chunk as usize);
-        // If the content cannot be read, the stream ends early and the server commits nothing.
-        let parts = offsets.map_while(move |offset| {
-            let mut data = vec![0; chunk.min(blob.size - offset) as usize];
-            content.read_exact(&mut data).ok()?;
-            advance.store(true, Ordering::Relaxed);
-            Some(bytestream::WriteRequest {
-                resource_name: std::mem::take(&mut name),
-                write_offset: offset.cast_signed(),
-                finish_write: offset + chunk >= blob.size,
-                data,
-            })
-        });
-        let mut client = self.byte_stream();
-        let written = client.write(self.request(tokio_stream::iter(parts)));
-        match self.wait(written, || has_advanced.swap(false, Ordering::Relaxed))? {
-            Ok(answer) if answer.get_ref().committed_size != blob.size.cast_signed() => {
+    /// Returns whether the server has it now.
+    fn write_compressed(&self, blob: Blob, content: Content) -> Result<bool, Fault> {
+        let mut packed = tempfile::spooled_tempfile(8 << 20);
+        zstd::stream::copy_encode(content, &mut packed, LEVEL)?;
+        let size = packed.stream_position()?;
+        packed.rewind()?;
+        let name = self.resource(&format!("uploads/{}/compressed-blobs/zstd", random_uuid()), blob);
+        // Servers count either size, and answer -1 where another client was first.
+        let whole = [size.cast_signed(), blob.size.cast_signed(), -1];
+        Ok(size < blob.size && self.write_rest(&name, size, 0, Box::new(packed))?.is_ok_and(|has| whole.contains(&has)))
+    }
+
+    fn write_plain(&self, name: &str, blob: Blob, from: u64, content: Content) -> Result<tonic::Result<()>, Fault> {
+        match self.write_rest(name, blob.size, from, content)? {
+            Ok(committed) if committed != blob.size.cast_signed() => {
                 Err(Fault::Result("it stored only a part of a file".to_owned()))
             }
             answer => Ok(answer.map(drop)),
         }
     }
 
-    fn resource(&self, upload: &str, blob: Blob) -> String {
+    /// Sends `content`, from the offset `from` to `size`, and returns how much the server has committed.
+    fn write_rest(&self, name: &str, size: u64, from: u64, mut content: Content) -> Result<tonic::Result<i64>, Fault> {
+        let sent = Arc::clone(&self.sent);
+        let (mut name, has_advanced) = (name.to_owned(), Arc::new(AtomicBool::new(false)));
+        let (advance, chunk) = (Arc::clone(&has_advanced), CHUNK.min(self.limits.batch));
+        // A server that has every byte still needs one message to finish the write.
+        let offsets = (from..size.max(from + 1)).step_by(chunk as usize);
+        // If the content cannot be read, the stream ends early and the server commits nothing.
+        let parts = offsets.map_while(move |offset| {
+            let mut data = vec![0; chunk.min(size - offset) as usize];
+            content.read_exact(&mut data).ok()?;
+            advance.store(true, Ordering::Relaxed);
+            sent.fetch_add(data.len() as u64, Ordering::Relaxed);
+            Some(bytestream::WriteRequest {
+                resource_name: std::mem::take(&mut name),
+                write_offset: offset.cast_signed(),
+                finish_write: offset + chunk >= size,
+                data,
+            })
+        });
+        let mut client = self.byte_stream();
+        let written = client.write(self.request(tokio_stream::iter(parts)));
+        let answer = self.wait(written, || has_advanced.swap(false, Ordering::Relaxed))?;
+        Ok(answer.map(|answer| answer.get_ref().committed_size))
+    }
+
+    fn resource(&self, kind: &str, blob: Blob) -> String {
         let slash = if self.instance.is_empty() { "" } else { "/" };
-        format!("{}{slash}{upload}blobs/{}/{}", self.instance, blob.digest, blob.size)
+        format!("{}{slash}{kind}/{}/{}", self.instance, blob.digest, blob.size)
     }
 
     fn byte_stream(&self) -> ByteStreamClient<tonic::transport::Channel> {

@@ -3,15 +3,16 @@
 use std::fmt::Write as _;
 
 use anstyle::Style;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, shown, status};
 use super::notes::Notes;
 use super::output::Outputs;
 use crate::action::output::Counts;
-use crate::action::{Subject, Termination, Touch};
+use crate::action::{ActionResult, Subject, Termination, Touch};
 
 use crate::cache::Traffic;
+use crate::reapi::Tally;
 use crate::util::words::in_toml;
 use crate::verdict::event::{Advice, Event, Repeats, Status, Summary, Updated, Verdict};
 use crate::verdict::note::{Key, Note};
@@ -37,13 +38,14 @@ pub(super) struct Human {
     notes: Notes,
     bar: ProgressBar,
     running: Vec<Subject>,
+    remote: Option<Tally>,
 }
 
 impl Human {
     /// It `is_aside` if standard output is another's, such as that of the JSON report.
     pub(super) fn new(is_aside: bool, quiet: bool, showing: Showing) -> Self {
         let (outputs, notes) = (Outputs::new(is_aside), Notes::default());
-        Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new() }
+        Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new(), remote: None }
     }
 
     pub(super) fn report(&mut self, event: &mut Event) {
@@ -54,7 +56,7 @@ impl Human {
         match event {
             Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
             Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),
-            Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) if self.quiet => {}
+            Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) | Event::Executed(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
             // Even with --quiet: a share must not look like the whole.
             Event::Partitioned { partition, targets, left } => {
@@ -96,6 +98,13 @@ impl Human {
             Event::Shared(Traffic { downloaded, uploaded }) => self.bar.suspend(|| {
                 status("Remote", &format!("{} downloaded, {uploaded} uploaded", counted(*downloaded, "result")));
             }),
+            Event::Executing(tally) => self.remote = Some(*tally),
+            Event::Executed(Tally { finished, bytes, .. }) => self.bar.suspend(|| {
+                status(
+                    "Remote",
+                    &format!("{} ran on workers, {} sent", counted(*finished, "action"), HumanBytes(*bytes)),
+                );
+            }),
             Event::RunFinished(summary) => {
                 self.bar.finish_and_clear();
                 self.notes.print();
@@ -103,7 +112,10 @@ impl Human {
             }
         }
         if !self.bar.is_hidden() && !self.bar.is_finished() {
-            self.bar.set_message(self.running.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+            let remote = self.remote.map_or(String::new(), |Tally { bytes, queued, running, .. }| {
+                format!("{} sent, {queued} queued, {running} running; ", HumanBytes(bytes))
+            });
+            self.bar.set_message(remote + &self.running.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
         }
     }
 
@@ -172,7 +184,11 @@ fn headline(verdict: &Verdict, label: String) -> String {
         (None, 0) => Ok(()),
         (None, earlier) => write!(line, " (try {})", earlier + 1),
     };
-    line + if verdict.result.is_cached { " (cached)\n" } else { "\n" }
+    line + match verdict.result {
+        ActionResult { is_cached: true, .. } => " (cached)\n",
+        ActionResult { is_remote: true, .. } => " (remote)\n",
+        _ => "\n",
+    }
 }
 
 pub(super) fn details(verdict: &Verdict) -> String {

@@ -39,6 +39,9 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
         Event::Shared(traffic) => {
             json!({ "event": "remote-cache", "downloaded": traffic.downloaded, "uploaded": traffic.uploaded })
         }
+        Event::Executed(tally) => {
+            json!({ "event": "remote-execution", "actions": tally.finished, "bytes_sent": tally.bytes })
+        }
         Event::RunFinished(summary) => json!({
             "event": "run-finished",
             "passed": summary.passed,
@@ -50,6 +53,7 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
             "tests": summary.tests,
         }),
         Event::Building(_)
+        | Event::Executing(_)
         | Event::RunStarted { .. }
         | Event::Slow(..)
         | Event::Printed(..)
@@ -66,26 +70,27 @@ fn finished(verdict: &Verdict) -> Value {
     let once = Repeats { runs: earlier + u32::from(has_run), failed: earlier + u32::from(verdict.status.is_failure()) };
     let Repeats { runs, failed } = verdict.repeats.unwrap_or(once);
     json!({
-        "event": if matches!(verdict.id, Subject::Test(_)) { "test-finished" } else { "genrule-finished" },
-        "id": verdict.id.to_string(),
-        "target": verdict.target,
-        "status": verdict.status,
-        "cached": verdict.result.is_cached,
-        "built": verdict.is_built,
-        "explain": verdict.result.explanation,
-        "sandbox": verdict.sandbox,
-        "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
-        "seconds": verdict.result.duration.as_secs_f64(),
-        "tests": verdict.counts(),
-        "reason": verdict.reason,
-        "flaky": verdict.is_flaky(),
-        "runs": runs,
-        "failed_runs": failed,
-        "running": verdict.unfinished,
-        "rerun": verdict.rerun,
-        "scratch": verdict.scratch.as_ref().map(|folder| folder.to_string_lossy()),
-        "notes": Vec::from_iter(verdict.notes.iter().map(ToString::to_string)),
-        "written": verdict.written.as_ref().map(|written| written.folder.to_string_lossy()),
-        "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
-    })
+           "event": if matches!(verdict.id, Subject::Test(_)) { "test-finished" } else { "genrule-finished" },
+           "id": verdict.id.to_string(),
+           "target": verdict.target,
+           "status": verdict.status,
+           "cached": verdict.result.is_cached,
+           "built": verdict.is_built,
+    "executor": if verdict.result.is_remote { "remote" } else { "local" },
+           "explain": verdict.result.explanation,
+           "sandbox": verdict.sandbox,
+           "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
+           "seconds": verdict.result.duration.as_secs_f64(),
+           "tests": verdict.counts(),
+           "reason": verdict.reason,
+           "flaky": verdict.is_flaky(),
+           "runs": runs,
+           "failed_runs": failed,
+           "running": verdict.unfinished,
+           "rerun": verdict.rerun,
+           "scratch": verdict.scratch.as_ref().map(|folder| folder.to_string_lossy()),
+           "notes": Vec::from_iter(verdict.notes.iter().map(ToString::to_string)),
+           "written": verdict.written.as_ref().map(|written| written.folder.to_string_lossy()),
+           "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
+       })
 }

@@ -78,10 +78,27 @@ pub(super) struct SandboxSpec {
     pub(super) tells_writes: bool,
     /// For the `trace` backend, where the tracer does what mounts otherwise would.
     pub(super) traced: Option<Traced>,
+    /// For a run on a worker, where all that it may not see is absent and needs no mask.
+    pub(super) shipped: Option<Shipped>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shipped {
+    /// The ids of the user and the group that sent it, which the run is to have.
+    pub(super) ids: (u32, u32),
+    /// Where the workspace is on the worker. Each of `built` has its source there too.
+    pub(super) workspace: PathBuf,
+    /// Those of the build folders that exist, whatever is seen in them.
+    pub(super) folders: BTreeSet<PathBuf>,
 }
 
 #[cfg(target_os = "linux")]
 impl SandboxSpec {
+    /// The folder that lies below the overlay at `place`.
+    pub(super) fn source_of<'a>(&'a self, place: &'a std::path::Path) -> &'a std::path::Path {
+        self.shipped.as_ref().map_or(place, |shipped| self.built.get(place).unwrap_or(&shipped.workspace))
+    }
+
     /// Whether a new name at or in `path` may be an undeclared file, or another program.
     pub(super) fn may_gain(&self, path: &std::path::Path) -> bool {
         self.tells_names

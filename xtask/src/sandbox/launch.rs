@@ -15,12 +15,11 @@ use super::job::{Answer, Job};
 use super::lent::Lent;
 use super::resident::{Helper, Resident};
 use crate::action::output::Output;
-use crate::action::{AccessLog, ActionResult, Control, OnOutput, Termination};
+use crate::action::{AccessLog, ActionResult, Control, OnOutput, SLOW_EVERY, Termination};
 use crate::util::frame;
 
 /// How long a cancellation or a timeout can go unnoticed.
 const TICK: Duration = Duration::from_millis(20);
-const SLOW_EVERY: Duration = Duration::from_secs(60);
 
 /// Hands all that is read to a listener too.
 struct Tee<'a, R>(R, Option<OnOutput<'a>>);

@@ -12,7 +12,7 @@ use crate::action::{self, Action, Purpose, Sources};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
 use crate::files::{RawPath, Route, slashed};
 
-const SYSTEM_FOLDERS: [&str; 14] = [
+pub(super) const SYSTEM_FOLDERS: [&str; 14] = [
     "/usr",
     "/bin",
     "/sbin",
@@ -30,7 +30,7 @@ const SYSTEM_FOLDERS: [&str; 14] = [
     "/etc/resolv.conf",
 ];
 /// The system folders that hold settings and state rather than programs and libraries.
-const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
+pub(super) const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
 
 #[derive(Default)]
 pub(crate) struct HostLayout {

@@ -18,6 +18,8 @@ mod namespace;
 mod process;
 mod resident;
 mod scratch;
+#[cfg(remote_execution)]
+pub(crate) mod shipped;
 #[cfg(target_os = "linux")]
 mod terminal;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -52,6 +54,8 @@ pub(crate) use helper::serve_if_asked;
 pub(crate) use job::Mask;
 pub(crate) use layout::HostLayout;
 pub(crate) use scratch::output_path;
+#[cfg(remote_execution)]
+pub(crate) use view::Seen;
 
 use crate::action::{Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
 use crate::cargo::{Build, Cargo, CargoView};
@@ -156,20 +160,16 @@ impl Sandbox {
         let (backend, purpose, view) = (self.backend.of(action), control.purpose, self.cargo_view(action));
         let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
         let temporary = scratch.temporary.clone();
-        scratch.make_room_for(&action.outs).context("cannot make the folders of the outputs")?;
+        scratch.make_outputs(action.out_folders()).context("cannot make the folders of the outputs")?;
         action.inner_build.iter().try_for_each(std::fs::create_dir_all).context("cannot make trybuild's folder")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
         let (mut env, mut spec) = if backend == Backend::None {
             (self.cargo.launcher.inherited().into_iter().chain(scratch::variables(&own)).collect(), None)
         } else {
-            let more = view.map(|view| &view.sources);
-            let masks = self.layout.masks(action, more, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
-            (private_variables(&own), Some(self.layout.spec(action, more, masks, purpose)))
+            (private_variables(&own), Some(self.spec(action, purpose)?))
         };
         env.extend(temporary.iter().map(|folder| ("TEST_TMPDIR".into(), folder.join("tmp").into())));
         if let Some(spec) = &mut spec {
-            // A pass that is kept has to get its notes too once such a path has come to exist.
-            spec.guesses = if purpose == Purpose::Keeping { self.mentions.names(action) } else { BTreeSet::new() };
             match &temporary {
                 Some(temporary) => {
                     env.insert("HOME".into(), temporary.join("home").into());
@@ -195,6 +195,14 @@ impl Sandbox {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
         Ok(ActionResult { scratch: Some(scratch), ..result })
+    }
+
+    fn spec(&self, action: &Action, purpose: Purpose) -> Result<SandboxSpec> {
+        let more = self.cargo_view(action).map(|view| &view.sources);
+        let masks = self.layout.masks(action, more, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
+        // A pass that is kept has to get its notes too once such a path has come to exist.
+        let guesses = if purpose == Purpose::Keeping { self.mentions.names(action) } else { BTreeSet::new() };
+        Ok(SandboxSpec { guesses, ..self.layout.spec(action, more, masks, purpose) })
     }
 
     fn for_namespaces(&self, action: &Action, spec: &mut SandboxSpec, env: &mut Env) {

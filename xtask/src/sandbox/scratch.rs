@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
-use data_rules::MadeFile;
 
 use crate::action::{Env, Scratch};
 use crate::files;
@@ -92,8 +91,7 @@ impl Drop for Area {
 }
 
 impl Scratch {
-    pub(super) fn make_room_for(&self, outs: &[MadeFile]) -> std::io::Result<()> {
-        let folders = outs.iter().filter_map(|out| if out.is_folder { Some(&*out.path) } else { out.path.parent() });
+    pub(super) fn make_outputs<'p>(&self, folders: impl Iterator<Item = &'p Path>) -> std::io::Result<()> {
         folders.map(|folder| self.outputs().join(folder)).try_for_each(fs::create_dir_all)
     }
 

@@ -16,7 +16,8 @@ use crate::files;
 /// Gives the sorted names in a folder.
 pub(crate) type Lister<'a> = &'a dyn Fn(&Path) -> io::Result<Arc<[OsString]>>;
 
-enum Seen {
+/// How much of a path is seen.
+pub(crate) enum Seen {
     All,
     /// Absent on purpose.
     Hidden,
@@ -27,7 +28,13 @@ enum Seen {
 impl HostLayout {
     /// What `action` does not see of the workspace, as `lister` finds it, where it sees `more` than its own sources.
     pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: Lister<'_>) -> Result<Vec<Mask>> {
-        let mut seen = Seen::of(action.data.root());
+        let mut masks = Vec::new();
+        self.view(Seen::of(action.data.root(), true), action, more).list(self.root.clone(), lister, &mut masks)?;
+        Ok(masks)
+    }
+
+    /// What `action` sees of the workspace, of which `seen` is its data.
+    pub(super) fn view(&self, mut seen: Seen, action: &Action, more: Option<&Sources>) -> Seen {
         for sources in more.into_iter().chain([&action.sources]) {
             sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
             sources.paths.iter().for_each(|path| seen.set(path, Seen::All));
@@ -49,19 +56,18 @@ impl HostLayout {
         for path in &self.ways_to_build {
             seen.set(path, Seen::All);
         }
-        let mut masks = Vec::new();
-        seen.list(self.root.clone(), lister, &mut masks)?;
-        Ok(masks)
+        seen
     }
 }
 
 impl Seen {
-    fn of(folder: &Folder) -> Self {
-        if folder.whole {
+    /// If it `may_widen`, a folder whose entries were all declared also shows those that have come since.
+    pub(super) fn of(folder: &Folder, may_widen: bool) -> Self {
+        if folder.whole && may_widen {
             return Self::All;
         }
         let entry = |(name, node): (&OsString, &Node)| match node {
-            Node::Folder(folder) => (name.clone(), Self::of(folder)),
+            Node::Folder(folder) => (name.clone(), Self::of(folder, may_widen)),
             // What a link brings stands at its own place in the tree too.
             Node::File | Node::Link(_) => (name.clone(), Self::All),
         };

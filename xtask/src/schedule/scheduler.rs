@@ -12,12 +12,15 @@ pub(crate) enum Demand {
     Little,
     /// It waits for the running jobs, and later ones wait for it.
     Exclusive,
+    /// It runs on another machine, and so waits for no job but its like.
+    Remote,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Slots {
     pub(crate) usual: usize,
     pub(crate) spare: usize,
+    pub(crate) remote: usize,
 }
 
 /// Its jobs have all run when the scope ends. It has a thread for each slot that is in use.
@@ -31,6 +34,7 @@ type Job<'scope> = Box<dyn FnOnce() + Send + 'scope>;
 
 struct Queue<J> {
     waiting: VecDeque<(Demand, J)>,
+    remote: VecDeque<J>,
     all: Slots,
     busy: Slots,
 }
@@ -39,13 +43,18 @@ impl<'scope, 'env> Scheduler<'scope, 'env> {
     pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, slots: Slots) -> Self {
         Self {
             scope,
-            queue: Arc::new(Mutex::new(Queue { waiting: VecDeque::new(), all: slots, busy: Slots::default() })),
+            queue: Arc::new(Mutex::new(Queue {
+                waiting: VecDeque::new(),
+                remote: VecDeque::new(),
+                all: slots,
+                busy: Slots::default(),
+            })),
         }
     }
 
     pub(crate) fn add(&self, jobs: impl IntoIterator<Item = (Demand, impl FnOnce() + Send + 'scope)>) {
         let mut queue = self.queue.lock().expect("no job runs under this lock");
-        queue.waiting.extend(jobs.into_iter().map(|(demand, job)| (demand, Box::new(job) as Job<'scope>)));
+        jobs.into_iter().for_each(|(demand, job)| queue.push(demand, Box::new(job)));
         self.fill(&mut queue);
     }
 
@@ -67,24 +76,34 @@ impl<'scope, 'env> Scheduler<'scope, 'env> {
 }
 
 impl<J> Queue<J> {
+    fn push(&mut self, demand: Demand, job: J) {
+        if demand == Demand::Remote { self.remote.push_back(job) } else { self.waiting.push_back((demand, job)) }
+    }
+
     /// The next job that may start, with the slots that it holds.
     fn take(&mut self) -> Option<(Slots, J)> {
-        let Self { waiting, all, busy } = self;
+        let Self { waiting, remote, all, busy } = self;
+        if busy.remote < all.remote && !remote.is_empty() {
+            busy.remote += 1;
+            return remote.pop_front().map(|job| (Slots { remote: 1, ..Slots::default() }, job));
+        }
         let (at, held) = match waiting.front()?.0 {
-            Demand::Exclusive => (busy.usual == 0 && busy.spare == 0).then_some((0, *all))?,
-            _ if busy.usual < all.usual => (0, Slots { usual: 1, spare: 0 }),
+            Demand::Exclusive => (*busy == Slots::default()).then_some((0, *all))?,
+            _ if busy.usual < all.usual => (0, Slots { usual: 1, ..Slots::default() }),
             _ if busy.spare < all.spare => {
                 let last = waiting.iter().rposition(|(demand, _)| *demand != Demand::Exclusive)?;
-                (waiting[last].0 == Demand::Little).then_some((last, Slots { usual: 0, spare: 1 }))?
+                (waiting[last].0 == Demand::Little).then_some((last, Slots { spare: 1, ..Slots::default() }))?
             }
             _ => return None,
         };
-        *busy = Slots { usual: busy.usual + held.usual, spare: busy.spare + held.spare };
+        *busy =
+            Slots { usual: busy.usual + held.usual, spare: busy.spare + held.spare, remote: busy.remote + held.remote };
         waiting.remove(at).map(|(_, job)| (held, job))
     }
 
     fn release(&mut self, held: Slots) {
-        self.busy = Slots { usual: self.busy.usual - held.usual, spare: self.busy.spare - held.spare };
+        let Slots { usual, spare, remote } = self.busy;
+        self.busy = Slots { usual: usual - held.usual, spare: spare - held.spare, remote: remote - held.remote };
     }
 }
 
@@ -94,11 +113,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spare_slots_take_quick_jobs_and_an_exclusive_one_runs_alone() {
+    fn spare_slots_take_quick_jobs_remote_ones_have_their_own_and_an_exclusive_one_runs_alone() {
         let waiting = [(Slot, 'a'), (Slot, 'b'), (Slot, 'c'), (Little, 'd'), (Exclusive, 'e'), (Exclusive, 'f')].into();
-        let mut queue = Queue { waiting, all: Slots { usual: 2, spare: 2 }, busy: Slots::default() };
+        let mut queue = Queue {
+            waiting,
+            remote: ['x', 'y'].into(),
+            all: Slots { usual: 2, spare: 2, remote: 1 },
+            busy: Slots::default(),
+        };
         let mut running = std::collections::BTreeMap::new();
-        for (ended, expected) in [('-', "abd"), ('d', "ab"), ('a', "bc"), ('b', "c"), ('c', "e"), ('e', "f")] {
+        for (ended, expected) in
+            [('-', "abdx"), ('d', "abx"), ('a', "bcx"), ('x', "bcy"), ('b', "cy"), ('c', "y"), ('y', "e"), ('e', "f")]
+        {
             running.remove(&ended).into_iter().for_each(|held| queue.release(held));
             running.extend(std::iter::from_fn(|| queue.take()).map(|(held, job)| (job, held)));
             assert_eq!(String::from_iter(running.keys()), expected);
@@ -109,7 +135,7 @@ mod tests {
     fn a_job_may_add_another() {
         let (done, order) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
-            let (scheduler, done) = (Scheduler::new(scope, Slots { usual: 1, spare: 0 }), &done);
+            let (scheduler, done) = (Scheduler::new(scope, Slots { usual: 1, ..Slots::default() }), &done);
             scheduler.clone().add([(Slot, move || {
                 scheduler.add([(Slot, || done.send(2).unwrap())]);
                 done.send(1).unwrap();

@@ -13,6 +13,7 @@ use crate::cargo::{Build, Cargo, Programs};
 use crate::inputs::fetch::Progress;
 use crate::inputs::stage;
 use crate::plan::{self, Planner, Resolver, Task};
+use crate::reapi::{self, Remotes};
 use crate::sandbox::{Backend, Choice};
 use crate::verdict::Judge;
 use crate::verdict::event::{Event, Summary, Verdict};
@@ -43,6 +44,12 @@ impl Session {
         let on_fetch = Box::new(on_fetch);
         let (executors, starting, warned) = (OnceLock::new(), Mutex::default(), Once::new());
         Self { cargo: Arc::new(cargo), rules, options, on_fetch, executors, starting, warned }
+    }
+
+    /// Has it use the servers that the `options` or Cargo's configuration name.
+    pub(crate) fn with_remotes(mut self, options: &reapi::Options) -> Result<Self> {
+        self.options.remotes = Remotes::new(options, &self.cargo.launcher.config, &self.cargo.workspace.root)?;
+        Ok(self)
     }
 
     /// Forgets what was found on the disk, after a build that has changed the workspace.

@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
+use crate::action::{Action, Placement};
 use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache, Places};
 use crate::cargo::{Build, Cargo};
-use crate::exec::{CachingExecutor, DiagnosingExecutor, LocalExecutor};
-use crate::reapi::Server;
-use crate::sandbox::{Choice, Sandbox};
+use crate::exec::{CachingExecutor, DiagnosingExecutor, LocalExecutor, PlacingExecutor, Remote, ShardingExecutor};
+use crate::reapi::{ClusterOptions, Remotes};
+use crate::sandbox::{Backend, Choice, Sandbox};
 use crate::util::streams::Streams;
 use crate::verdict::event::Event;
 
@@ -19,7 +20,7 @@ pub(crate) struct ExecutionOptions {
     pub(crate) sandbox: Choice,
     /// `None` for one on each CPU.
     pub(crate) jobs: Option<usize>,
-    pub(crate) server: Option<Server>,
+    pub(crate) remotes: Remotes,
     pub(crate) no_cache: bool,
     /// Say why an action was not answered from a cache.
     pub(crate) explain: bool,
@@ -43,14 +44,24 @@ impl ExecutionOptions {
     pub(crate) fn is_afresh(&self) -> bool {
         self.no_cache || self.update || self.repeat.is_some() || self.is_wrapped
     }
+
+    /// Why nothing is to go to a remote executor, where this is the `backend`.
+    fn refusal(&self, backend: Backend) -> Option<&'static str> {
+        let reasons = [
+            (backend == Backend::None, "there is no sandbox here"),
+            (self.is_wrapped, "it runs under another program"),
+            (self.is_live, "its output is shown as it comes"),
+        ];
+        reasons.into_iter().find_map(|(holds, why)| holds.then_some(why))
+    }
 }
 
 pub(crate) struct Executors {
     pub(crate) sandbox: Arc<Sandbox>,
     /// Its `inner` runs an action whatever the caches hold, and leaves nothing in them.
-    pub(crate) cached: CachingExecutor<DiagnosingExecutor<LocalExecutor>>,
-    /// To set it ends every wait for a server.
-    pub(super) hang_up: Arc<AtomicBool>,
+    pub(crate) cached: CachingExecutor<DiagnosingExecutor<ShardingExecutor<PlacingExecutor>>>,
+    /// To set them ends every wait for the remote cache, and for the remote executor.
+    pub(super) hang_up: [Arc<AtomicBool>; 2],
 }
 
 impl Executors {
@@ -61,29 +72,31 @@ impl Executors {
         build: &Arc<Build>,
         options: &ExecutionOptions,
     ) -> Result<Self> {
-        let (folder, hang_up) = (CacheFolder::locate()?, Arc::default());
+        let (folder, hang_up) = (CacheFolder::locate()?, <[Arc<_>; 2]>::default());
         let (sandbox, (places, history)) = std::thread::scope(|scope| {
             let known =
                 scope.spawn(|| (Places::new(cargo, &folder.path), History::load(folder, &cargo.workspace.root, name)));
             (Sandbox::new(options.sandbox, cargo, build), known.join().expect("loading does not panic"))
         });
         let (sandbox, user) = (Arc::new(sandbox?), cargo.launcher.env.clone());
-        let tracker = Arc::new(InputTracker::new(
-            history,
-            &sandbox.layout,
-            places,
-            sandbox.backend,
-            &cargo.toolchain.version,
-            user,
-        ));
-        let remote = options.server.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
-            #[cfg(feature = "remote-cache")]
-            return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(&tracker), Arc::clone(&hang_up)));
-            #[cfg(not(feature = "remote-cache"))]
-            match server {}
-        });
+        let cluster = options.remotes.executor.as_ref();
+        let placement =
+            cluster.map(|cluster| Placement { refusal: options.refusal(sandbox.backend), ..cluster.placement.clone() });
+        let tracker =
+            InputTracker::new(history, &sandbox.layout, places, sandbox.backend, &cargo.toolchain.version, user);
+        let tracker = Arc::new(tracker.placed(placement.clone()));
+        let executor = cluster.and_then(|cluster| remote_executor(cluster, &sandbox, &tracker, &hang_up[1]));
+        let placing = PlacingExecutor { local: LocalExecutor(Arc::clone(&sandbox)), remote: placement.zip(executor) };
+        let sharding = ShardingExecutor { inner: placing, sandbox: Arc::clone(&sandbox) };
+        let remote =
+            options.remotes.cache.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
+                #[cfg(feature = "remote-cache")]
+                return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(&tracker), Arc::clone(&hang_up[0])));
+                #[cfg(not(feature = "remote-cache"))]
+                match server {}
+            });
         let cached = CachingExecutor {
-            inner: DiagnosingExecutor { inner: LocalExecutor(Arc::clone(&sandbox)), sandbox: Arc::clone(&sandbox) },
+            inner: DiagnosingExecutor { inner: sharding, sandbox: Arc::clone(&sandbox) },
             caches: [Box::new(LocalCache(Arc::clone(&tracker))) as _].into_iter().chain(remote).collect(),
             sandbox: Arc::clone(&sandbox),
             is_off: options.no_cache,
@@ -94,14 +107,48 @@ impl Executors {
         Ok(Self { sandbox, cached, hang_up })
     }
 
+    pub(super) fn remote(&self) -> Option<&dyn Remote> {
+        self.cached.inner.inner.inner.remote.as_ref().map(|(_, remote)| &**remote)
+    }
+
+    /// Whether it is to be sent to a remote executor.
+    pub(super) fn is_remote(&self, action: &Action) -> bool {
+        self.cached.inner.inner.inner.remote.as_ref().is_some_and(|(placement, _)| placement.of(action).is_ok())
+    }
+
     /// Waits for uploads, writes down what was learned, and tells how the caches fared.
     pub(super) fn finish(&self) -> Vec<Event> {
         let fault = self.cached.fault.get().map(|why| format!("results are not being cached: {why}"));
         let mut events = Vec::from_iter(fault.map(Event::Warning));
+        if let Some(remote) = self.remote() {
+            events.extend(
+                remote.take_warning(true).map(Event::Warning).into_iter().chain([Event::Executed(remote.tally())]),
+            );
+        }
         // The nearest comes last, as it may evict what another has yet to upload.
         for (warning, traffic) in self.cached.caches.iter().rev().map(|cache| cache.finish()) {
             events.extend(warning.map(Event::Warning).into_iter().chain(traffic.map(Event::Shared)));
         }
         events
     }
+}
+
+#[cfg(remote_execution)]
+fn remote_executor(
+    ClusterOptions { server, placement, jobs }: &ClusterOptions,
+    sandbox: &Arc<Sandbox>,
+    tracker: &Arc<InputTracker>,
+    hang_up: &Arc<AtomicBool>,
+) -> Option<Box<dyn Remote>> {
+    Some(Box::new(crate::exec::RemoteExecutor {
+        cluster: crate::reapi::Cluster::new(server.clone(), placement.platform.clone(), Arc::clone(hang_up)),
+        slots: crate::util::permits::Permits::new(*jobs),
+        sandbox: Arc::clone(sandbox),
+        tracker: Arc::clone(tracker),
+    }))
+}
+
+#[cfg(not(remote_execution))]
+fn remote_executor(_: &ClusterOptions, _: &Sandbox, _: &InputTracker, _: &AtomicBool) -> Option<Box<dyn Remote>> {
+    None
 }

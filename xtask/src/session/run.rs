@@ -14,7 +14,9 @@ use crate::action::{ActionResult, Control, Purpose, Subject};
 use crate::cargo::options::cpus;
 
 use crate::plan::Task;
+use crate::reapi::Tally;
 use crate::schedule::{Demand, Interrupts, Scheduler, Slots};
+use crate::util::permits::Permits;
 use crate::verdict::Judge;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
 
@@ -24,6 +26,8 @@ const QUICK: Duration = Duration::from_millis(30);
 pub(super) const LOOK_UPS: usize = 16;
 /// How often a feed that is waiting is asked.
 const TICK: Duration = Duration::from_millis(5);
+/// How often a remote executor is asked how far it has got.
+const PROGRESS: Duration = Duration::from_millis(100);
 
 /// Is told what happens, on the command's own thread.
 pub(crate) type Listener<'a> = &'a mut dyn FnMut(Event);
@@ -60,14 +64,19 @@ impl Run<'_> {
     /// Gives every task a verdict, if only that it was not run. `feed` and `report` are called on this thread.
     pub(super) fn run(&self, feed: &mut dyn Feed, report: Listener<'_>) -> Result<Summary> {
         let start = Instant::now();
-        let _signals = Interrupts::set(&[&self.interrupted, &self.stopped, &self.executors.hang_up])?;
+        let ([cache, executor], remote) = (&self.executors.hang_up, self.executors.remote());
+        let _signals = Interrupts::set(&[&self.interrupted, &self.stopped, cache, executor])?;
         // Output that is shown as it comes would be mixed up.
         let jobs = self.options.jobs.or(self.options.is_live.then_some(1));
         let usual = jobs.unwrap_or_else(cpus);
-        let slots = Slots { usual, spare: if jobs.is_none() { usual } else { 0 } };
+        let spare = if jobs.is_none() && remote.is_none() { usual } else { 0 };
+        let slots =
+            Slots { usual, spare, remote: self.options.remotes.executor.as_ref().map_or(0, |cluster| cluster.jobs) };
+        // A task may need more than its own slot here: for its shards, or where a cluster declines it.
+        let (permits, mut tally) = (&Permits::new(usual + spare), Tally::default());
         let summary = std::thread::scope(|scope| {
             let (scheduler, look_ups) =
-                (Scheduler::new(scope, slots), Scheduler::new(scope, Slots { usual: LOOK_UPS, spare: 0 }));
+                (Scheduler::new(scope, slots), Scheduler::new(scope, Slots { usual: LOOK_UPS, ..Slots::default() }));
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
             let (events, received) = mpsc::sync_channel(if self.options.is_attached { 0 } else { 64 });
             let add = |jobs: Vec<Job>| {
@@ -81,12 +90,19 @@ impl Run<'_> {
                 let ahead = ahead.map(|(_, (task, _))| Arc::clone(&task.action));
                 look_ups.add(ahead.map(|action| (Demand::Slot, move || cached.prefetch(&action, &self.stopped))));
                 let jobs = jobs.into_iter().zip(std::iter::repeat(events.clone()));
-                scheduler.add(jobs.map(|((demand, job), events)| (demand, move || self.run_one(job, &events))));
+                scheduler
+                    .add(jobs.map(|((demand, job), events)| (demand, move || self.run_one(job, permits, &events))));
                 count
             };
             let (mut summary, mut open, mut fault) = (Summary::default(), add(feed.more(None, false, report)?), None);
             while open > 0 || (fault.is_none() && feed.is_waiting()) {
-                let mut event = received.recv_timeout(if feed.is_waiting() { TICK } else { Duration::MAX }).ok();
+                let idle = if remote.is_some() { PROGRESS } else { Duration::MAX };
+                let mut event = received.recv_timeout(if feed.is_waiting() { TICK } else { idle }).ok();
+                if let Some(remote) = remote {
+                    let is_news = std::mem::replace(&mut tally, remote.tally()) != tally;
+                    let warning = remote.take_warning(false).map(Event::Warning);
+                    warning.into_iter().chain(is_news.then_some(Event::Executing(tally))).for_each(&mut *report);
+                }
                 let mut after = None;
                 if let Some(Event::Finished(verdict)) = &mut event {
                     if verdict.status == Status::Skipped && !self.is_interrupted() {
@@ -118,17 +134,22 @@ impl Run<'_> {
         let is_doctest = |task: &Task| matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc);
         let demand = |(task, answer): &Job| match task.action.has(Tag::Exclusive) {
             true if answer.is_none() => Demand::Exclusive,
+            _ if answer.is_none() && self.executors.is_remote(&task.action) => Demand::Remote,
             _ if answer.is_some() || duration(task) < QUICK => Demand::Little,
             _ => Demand::Slot,
         };
         jobs.sort_by_cached_key(|job @ (task, _)| {
             let is_last = demand(job) == Demand::Exclusive;
-            (is_last, (slots > 1 && !is_last).then(|| Reverse((duration(task), is_doctest(task)))))
+            (
+                is_last,
+                ((slots > 1 || demand(job) == Demand::Remote) && !is_last)
+                    .then(|| Reverse((duration(task), is_doctest(task)))),
+            )
         });
         jobs.into_iter().map(|job| (demand(&job), job)).collect()
     }
 
-    fn run_one(&self, (task, answer): Job, events: &mpsc::SyncSender<Event>) {
+    fn run_one(&self, (task, answer): Job, permits: &Permits, events: &mpsc::SyncSender<Event>) {
         let (task, send) = (&task, |event| _ = events.send(event));
         let verdict = if self.is_stopped() {
             self.judge.skip(task, "the run was stopped before this target started")
@@ -148,6 +169,7 @@ impl Run<'_> {
                 cancelled: &self.stopped,
                 streams: options.streams.as_ref().filter(|_| is_test),
                 on_output: (is_test && options.is_live).then_some(on_output),
+                slots: Some(permits),
                 is_attached,
                 on_slow,
             };

@@ -5,6 +5,7 @@ pub(crate) mod lifetime;
 pub(crate) mod literals;
 pub(crate) mod once_map;
 pub(crate) mod parallel;
+pub(crate) mod permits;
 pub(crate) mod size;
 pub(crate) mod streams;
 pub(crate) mod words;

@@ -14,6 +14,7 @@ use crate::action::{ActionResult, Subject, Termination, Touch};
 use crate::cache::Traffic;
 use crate::cargo::PackageKey;
 use crate::plan::Partition;
+use crate::reapi::Tally;
 use crate::sandbox::Backend;
 
 pub(crate) enum Event {
@@ -42,6 +43,9 @@ pub(crate) enum Event {
     Finished(Box<Verdict>),
     Updated(Updated),
     Shared(Traffic),
+    /// How far the remote executor has got, and in the end how far it got.
+    Executing(Tally),
+    Executed(Tally),
     RunFinished(Summary),
     Forecast(Forecast),
     /// The run is over, and a change will start another.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use data_rules::{Rules, TargetKind};
+use data_rules::Rules;
 
 use super::advice::{Adviser, OVERLAY_ERRORS};
 use super::event::{Status, Verdict};
@@ -82,9 +82,9 @@ impl<'a> Judge<'a> {
 
     /// Adds to the `verdict` on a test that was stopped how far it had come. Its harness is started again only if it `may_ask`.
     pub(crate) fn name_unfinished(&self, task: &Task, verdict: &mut Verdict, may_ask: bool) {
-        let Subject::Test(id) = &task.subject else { return };
+        let Subject::Test(_) = &task.subject else { return };
         let (output, sandbox) = (&mut verdict.result.output, may_ask.then_some(self.sandbox));
-        match unfinished::of(&task.action, id.kind == TargetKind::Doc, output, sandbox) {
+        match unfinished::of(&task.action, output, sandbox) {
             Ok(names) => verdict.unfinished = names,
             Err(why) => verdict.notes.push(why.into()),
         }

@@ -5,13 +5,14 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::io::BufRead;
+
 use std::time::Duration;
 
 use crate::action::cases::{self, Case, CaseResult};
 use crate::action::output::{Counts, Output};
-use crate::action::{Action, Control, Purpose};
+use crate::action::{Action, Control, Purpose, Shard};
 use crate::cargo::options::cpus;
+use crate::exec::list_tests;
 use crate::sandbox::Sandbox;
 
 /// The user may be waiting for Ctrl-C to take effect.
@@ -19,14 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Counts the tests that had ended into `output`, and returns the others' names or why they are not known. The
 /// harness is asked for its list only in a `sandbox`.
-pub(super) fn of(
-    action: &Action,
-    is_rustdoc: bool,
-    output: &mut Output,
-    sandbox: Option<&Sandbox>,
-) -> Result<Vec<String>, &'static str> {
+pub(super) fn of(action: &Action, output: &mut Output, sandbox: Option<&Sandbox>) -> Result<Vec<String>, &'static str> {
     let is_cut_short = output.is_cut_short;
-    let cases = output.reader().ok().filter(|_| is_cut_short).and_then(|text| cases::read(text, is_rustdoc).ok()?);
+    let cases =
+        output.reader().ok().filter(|_| is_cut_short).and_then(|text| cases::read(text, action.is_doctest).ok()?);
     let Some(cases) = cases else { return Ok(Vec::new()) };
     let words: Vec<_> = action.commands.iter().flatten().filter(|word| *word != "--test-args").collect();
     if words.iter().any(|word| ["--quiet", "-q", "terse", "--format=terse"].iter().any(|terse| word == terse)) {
@@ -42,10 +39,14 @@ pub(super) fn of(
     let (begun, ended): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| case.result == CaseResult::Unfinished);
     let names = |cases: Vec<Case>| cases.into_iter().filter_map(|case| case.name);
     let threads = threads(&words, action);
-    match sandbox.filter(|_| threads > 1 || begun.is_empty()).and_then(|sandbox| list(sandbox, action, is_rustdoc)) {
+    let list = |sandbox| list_tests(sandbox, action, Some(PATIENCE), Control::unattended(Purpose::Verdict));
+    match sandbox.filter(|_| threads > 1 || begun.is_empty()).and_then(list) {
         Some(all) => {
             let ended: HashSet<_> = names(ended).collect();
-            Ok(all.into_iter().filter(|name| !ended.contains(name)).take(threads).collect())
+            let shards = output.shard.map_or(1, |shard| shard.count.min(all.len()));
+            let running =
+                |number| Shard::share(&all, number, shards).filter(|name| !ended.contains(*name)).take(threads);
+            Ok((1..=shards).flat_map(running).cloned().collect())
         }
         None if begun.is_empty() => Err("to learn which test was running, add `-- --test-threads=1`"),
         None => Ok(names(begun).collect()),
@@ -61,17 +62,4 @@ fn threads(words: &[&OsString], action: &Action) -> usize {
         });
     let inherited = || action.env.get(OsStr::new("RUST_TEST_THREADS"))?.to_str();
     given.or_else(inherited).and_then(|count| count.parse().ok()).unwrap_or_else(cpus)
-}
-
-fn list(sandbox: &Sandbox, action: &Action, is_rustdoc: bool) -> Option<Vec<String>> {
-    let mut listing = Action { timeout: Some(PATIENCE), ..action.clone() };
-    listing
-        .commands
-        .last_mut()?
-        .extend(is_rustdoc.then_some("--test-args").into_iter().chain(["--list"]).map(Into::into));
-    let mut result = sandbox.run(&listing, Control::unattended(Purpose::Verdict)).ok()?;
-    let name =
-        |line: String| [": test", ": benchmark"].iter().find_map(|kind| line.strip_suffix(kind)).map(str::to_owned);
-    let names: Vec<_> = result.output.reader().ok()?.lines().map_while(Result::ok).filter_map(name).collect();
-    (result.termination.is_success() && !names.is_empty()).then_some(names)
 }

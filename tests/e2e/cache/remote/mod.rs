@@ -9,7 +9,7 @@ mod messages;
 #[cfg(feature = "remote-cache")]
 mod retries;
 #[cfg(feature = "remote-cache")]
-mod server;
+pub(crate) mod server;
 #[cfg(feature = "remote-cache")]
 mod sharing;
 
@@ -19,10 +19,11 @@ fn without_the_feature_the_flag_says_how_to_get_it() {
     let project = super::fixture::package(&[]);
     let said = project.tool("test --remote-cache grpc://127.0.0.1:1").exits(2);
     said.says(r#"features = ["remote-cache"]"#).says("--features remote-cache");
+    project.tool("test --remote-executor grpc://127.0.0.1:1").exits(2).says("`--remote-executor` needs the feature");
     let tree = project.cargo(&format!(
         "tree --offline --edges normal --package cargo-runfiles --manifest-path {}",
         crate::support::repository("Cargo.toml").display()
     ));
     tree.exits(0).says("clap").never_says("tonic").never_says("tokio");
-    crate::support::skipped("the tests of the remote cache need `--features remote-cache`");
+    crate::support::skipped("the tests of the remote cache and of remote execution need `--features remote-cache`");
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -11,23 +11,50 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::cache::fixture::{backend_works, cache, json};
-use crate::support::{Project, Said, skipped};
+use crate::support::{Project, Said, skipped, succeeds};
 
-pub(super) struct Server {
+pub(crate) struct Server {
     process: Child,
-    pub(super) address: String,
-    pub(super) folder: PathBuf,
+    pub(crate) address: String,
+    pub(crate) folder: PathBuf,
 }
 
-pub(super) struct Gateway {
+pub(crate) struct Gateway {
     process: Child,
-    pub(super) address: String,
+    pub(crate) address: String,
     log: tempfile::NamedTempFile,
 }
 
 impl Server {
     /// `None` if the test has to be skipped.
-    pub(super) fn start(project: &Project) -> Option<Self> {
+    pub(crate) fn start(project: &Project) -> Option<Self> {
+        Self::with(project, |command| _ = command.args(["--local-server-instance", "team/ci"]))
+    }
+
+    /// One that also executes, so many actions at once. Its workers have this machine's /usr and nothing else.
+    pub(crate) fn executing(project: &Project, jobs: usize) -> Option<Self> {
+        if !succeeds(Command::new("bwrap").args(["--unshare-user", "--ro-bind", "/", "/", "true"])) {
+            skipped("bubblewrap is not on PATH, or does not work here");
+            return None;
+        }
+        Self::with(project, |command| {
+            let runner = Path::new(command.get_program()).with_file_name("buildbox-run");
+            command
+                .arg("--buildbox-run")
+                .arg(runner)
+                .args([format!("--jobs={jobs}"), "--runner-arg=--staging-mode=copy-or-link".into()]);
+            for folder in ["/usr", "/bin", "/lib", "/lib64"].map(Path::new).into_iter().filter(|folder| folder.exists())
+            {
+                command.arg(format!(
+                    "--runner-arg=--ro-bind-mount={}:{}",
+                    folder.canonicalize().unwrap().display(),
+                    folder.display()
+                ));
+            }
+        })
+    }
+
+    fn with(project: &Project, more: impl FnOnce(&mut Command)) -> Option<Self> {
         let Some(program) = std::env::var_os("RUNFILES_TEST_CASD") else {
             skipped("RUNFILES_TEST_CASD does not name buildbox-casd");
             return None;
@@ -35,7 +62,9 @@ impl Server {
         let folder = project.outside.join("server");
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut command = Command::new(program);
-        command.args(["--bind", &address, "--reserved", "10M", "--local-server-instance", "team/ci"]).arg(&folder);
+        command.args(["--bind", &address, "--reserved", "10M"]);
+        more(&mut command);
+        command.arg(format!("--bind=unix:{}", project.outside.join("server.sock").display())).arg(&folder);
         let mut server = Self { process: command.stderr(Stdio::null()).spawn().unwrap(), address, folder };
         while TcpStream::connect(&server.address).is_err() {
             assert!(server.process.try_wait().unwrap().is_none(), "the server did not start");
@@ -45,25 +74,29 @@ impl Server {
     }
 
     /// The tool's arguments for explained JSON events, with this server.
-    pub(super) fn json(&self, more: &str) -> String {
+    pub(crate) fn json(&self, more: &str) -> String {
         with(&format!("grpc://{}", self.address), more)
     }
 
     /// Where it keeps the blob with this content.
-    pub(super) fn place_of(&self, content: impl AsRef<[u8]>) -> PathBuf {
+    pub(crate) fn place_of(&self, content: impl AsRef<[u8]>) -> PathBuf {
         self.object("cas", &format!("{:x}", Sha256::digest(content)))
     }
 
-    pub(super) fn object(&self, kind: &str, hash: &str) -> PathBuf {
+    pub(crate) fn object(&self, kind: &str, hash: &str) -> PathBuf {
         self.folder.join(kind).join("objects").join(&hash[..2]).join(&hash[2..])
     }
 
-    pub(super) fn signal(&self, name: &str) {
+    pub(crate) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
         Said::by(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())])).exits(0);
     }
 
     /// See gateway.py for what can be `wanted`. It needs Python with grpcio.
-    pub(super) fn behind_gateway(&self, mut wanted: Value) -> Gateway {
+    pub(crate) fn behind_gateway(&self, mut wanted: Value) -> Gateway {
         let log = tempfile::NamedTempFile::new().unwrap();
         wanted["server"] = self.address.clone().into();
         wanted["log"] = log.path().to_str().into();
@@ -75,7 +108,7 @@ impl Server {
     }
 
     /// An address at which `copy` carries each direction of each connection. When it returns, the connection ends.
-    pub(super) fn behind_relay(
+    pub(crate) fn behind_relay(
         &self,
         copy: impl Fn(&mut TcpStream, &mut TcpStream) + Clone + Send + 'static,
     ) -> SocketAddr {
@@ -99,7 +132,7 @@ impl Server {
 
 impl Gateway {
     /// For each call of `method` so far, the offset of its stream or the number of blobs in its batch.
-    pub(super) fn calls(&self, method: &str) -> Vec<u64> {
+    pub(crate) fn calls(&self, method: &str) -> Vec<u64> {
         let log = fs::read_to_string(&self.log).unwrap();
         log.lines().filter_map(|line| line.strip_prefix(method)?.strip_prefix(' ')?.parse().ok()).collect()
     }
@@ -117,24 +150,24 @@ impl Drop for Gateway {
     }
 }
 
-pub(super) fn with(url: &str, more: &str) -> String {
+pub(crate) fn with(url: &str, more: &str) -> String {
     json(&format!("--remote-cache {url} --remote-instance team/ci {more}"))
 }
 
 /// Leaves this machine knowing no result.
-pub(super) fn forget(project: &Project) {
+pub(crate) fn forget(project: &Project) {
     fs::remove_dir_all(cache(project)).unwrap();
 }
 
 /// Builds with plain Cargo. Each pass then has one key and no unit a record, so that calls can be counted.
-pub(super) fn unobserved(project: Project) -> Project {
+pub(crate) fn unobserved(project: Project) -> Project {
     project.cargo("test --no-run").exits(0);
     project
 }
 
 /// Checks how many results were downloaded and uploaded, and that there was no warning, or one with this text.
 #[track_caller]
-pub(super) fn expect_traffic(said: &Said, traffic: [u64; 2], warning: Option<&str>) {
+pub(crate) fn expect_traffic(said: &Said, traffic: [u64; 2], warning: Option<&str>) {
     let events = said.events("remote-cache");
     assert_eq!(["downloaded", "uploaded"].map(|way| events[0][way].as_u64().unwrap()), traffic, "{said}");
     let mut warnings = said.events("warning");

@@ -11,6 +11,7 @@ use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use crate::action::output::{Counts, announced, uncoloured};
+use crate::action::shard::Shard;
 pub(crate) use tally::{Case, CaseResult};
 use tally::{Mention, Tally};
 
@@ -21,10 +22,10 @@ const MOST_TESTS: usize = 200_000;
 /// How many bytes of names and reasons are kept for one target. Further tests have no name.
 const MOST_TEXT: usize = 32 << 20;
 
-/// `None` if no harness spoke. Only rustdoc makes several runs; for any other target, a second one is a test's output.
+/// `None` if no harness spoke. Only rustdoc and shards make several runs; otherwise a second one is a test's output.
 pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Option<Vec<Case>>> {
     let (mut cases, mut run, mut room) = (Vec::new(), None::<Run>, MOST_TEXT);
-    let (mut bytes, mut offset) = (Vec::new(), 0);
+    let (mut bytes, mut offset, mut is_sharded) = (Vec::new(), 0, false);
     loop {
         bytes.clear();
         let mut length = output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)?;
@@ -38,22 +39,23 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
         let line = String::from_utf8_lossy(&bytes);
         let line = uncoloured(line.trim_end_matches(['\r', '\n']));
         let may_begin = run.as_ref().is_none_or(|run| is_rustdoc && run.previous == Previous::Summary);
-        match (announced(&line).filter(|_| may_begin), &mut run) {
-            (Some(tests), _) => {
-                if let Some(Run { tally, .. }) = run.take() {
-                    room = tally.room;
-                    cases.extend(tally.settle(place.start));
-                }
-                if tests > MOST_TESTS - cases.len() {
-                    return Ok(None);
-                }
-                run = Some(Run::new(Tally::new(tests, room)));
-            }
+        let (tests, starts_shard) =
+            (announced(&line).filter(|_| may_begin), (is_sharded || run.is_none()) && Shard::parse(&line).is_some());
+        is_sharded |= starts_shard;
+        if let Some(Run { tally, .. }) = run.take_if(|_| tests.is_some() || starts_shard) {
+            room = tally.room;
+            cases.extend(tally.settle(place.start));
+        }
+        match (tests, &mut run) {
+            (Some(tests), _) if tests > MOST_TESTS - cases.len() => return Ok(None),
+            (Some(tests), _) => run = Some(Run::new(Tally::new(tests, room))),
             (None, Some(run)) => run.take(&line, place),
             (None, None) => {}
         }
     }
-    Ok(run.map(|run| cases.into_iter().chain(run.tally.settle(offset)).collect()))
+    let has_spoken = run.is_some() || !cases.is_empty();
+    cases.extend(run.into_iter().flat_map(|run| run.tally.settle(offset)));
+    Ok(has_spoken.then_some(cases))
 }
 
 /// Where one run of the harness has got to.

@@ -101,7 +101,7 @@ impl Rounds<'_> {
             let failure = OnceLock::new();
             std::thread::scope(|scope| {
                 let failure = &failure;
-                Scheduler::new(scope, Slots { usual: self.jobs, spare: 0 }).add(open.into_iter().map(
+                Scheduler::new(scope, Slots { usual: self.jobs, ..Slots::default() }).add(open.into_iter().map(
                     |(task, progress)| {
                         let demand = if task.action.has(Tag::Exclusive) { Demand::Exclusive } else { Demand::Slot };
                         (demand, move || step.take(task, progress).unwrap_or_else(|error| _ = failure.set(error)))

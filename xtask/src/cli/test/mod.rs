@@ -80,7 +80,8 @@ fn run_once(options: &Options, learned: &mut Learned) -> Result<Exit> {
 
 fn test(options: &Options, junit: Option<&mut Junit>, learned: &mut Learned) -> Result<Exit> {
     let common = options.message_format.applied_to(&options.common);
-    let mut session = open(&common, &options.selection.compilation.target, options.execution()?)?;
+    let mut session =
+        open(&common, &options.selection.compilation.target, options.execution())?.with_remotes(&options.remote)?;
     let cargo = Arc::clone(&session.cargo);
     let wanted = Wanted::new(&cargo.workspace, &options.wanted)?;
     let request = options.request(&cargo.workspace, &wanted);

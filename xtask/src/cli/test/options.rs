@@ -5,7 +5,6 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use data_rules::{BuildScope, MOST_RETRIES};
 
@@ -122,11 +121,11 @@ impl From<Scope> for BuildScope {
 }
 
 impl Options {
-    pub(super) fn execution(&self) -> Result<ExecutionOptions> {
+    pub(super) fn execution(&self) -> ExecutionOptions {
         let &Self { each: EachTest { sandbox, .. }, no_cache, update, fail_fast, repeat, .. } = self;
-        Ok(ExecutionOptions {
+        ExecutionOptions {
             jobs: self.selection.compilation.jobs,
-            server: reapi::server(&self.remote)?,
+            remotes: Default::default(),
             explain: self.explain || self.dry_run,
             is_wrapped: self.run_under.is_some(),
             is_live: self.showing() == Showing::Live,
@@ -137,7 +136,7 @@ impl Options {
             update,
             fail_fast,
             repeat,
-        })
+        }
     }
 
     pub(super) fn request<'a>(&self, workspace: &Workspace, wanted: &'a Wanted) -> TestRequest<'a> {

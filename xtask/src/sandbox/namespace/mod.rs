@@ -19,14 +19,18 @@ use rustix::thread::UnshareFlags;
 use super::job::{Job, SandboxSpec};
 use super::{process, trace};
 use crate::action::{AccessLog, Termination};
+use host::HostWatch;
+use mirror::Mirror;
 use reclaim::Reclaim;
 use refusal::{no_namespace, refused};
 use witness::Witness;
 
-/// Runs `job` inside `spec`. It returns in a forked process, the first of the new pid namespace.
+/// Runs `job` inside `spec`. Except on a worker, it returns in a forked process, the first of the new pid namespace.
 pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
-    unshare(spec.host_network)?;
-    become_init()?;
+    unshare(spec)?;
+    if spec.shipped.is_none() {
+        become_init()?;
+    }
     let (host, writes, mirror) = root::enter(spec, &job.scratch)?;
     if !spec.host_network {
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
@@ -36,6 +40,25 @@ pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessL
         log.hints.withheld = witness::withheld(spec);
         return Ok((termination, log));
     }
+    let (termination, mut log) =
+        if spec.shipped.is_some() { trace::run(job, spec)? } else { witnessed(job, spec, host, mirror)? };
+    log.hints.was_cut_off = !spec.host_network && network::was_tried_in_vain();
+    if spec.tells_writes {
+        log.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
+    } else if !termination.is_success() {
+        // Its failure matters more than a copy that could not be made.
+        log.erased = writes.collect().unwrap_or_default();
+    }
+    Ok((termination, log))
+}
+
+/// Runs `job` untraced, and learns from the kernel's caches what it used.
+fn witnessed(
+    job: &Job,
+    spec: &SandboxSpec,
+    host: HostWatch,
+    mirror: Option<Mirror>,
+) -> Result<(Termination, AccessLog)> {
     let reclaim = Reclaim::so_far();
     host.arm();
     let witness = Witness::new(spec)?;
@@ -46,37 +69,33 @@ pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessL
         names.sought.retain(|path| !path.ends_with(witness::CANARY) && !path.ends_with(host::FILE_CANARY))
     });
     let mut log = AccessLog { names, ..witness.log() };
-    log.hints.was_cut_off = !spec.host_network && network::was_tried_in_vain();
     if termination.is_success() {
         host.report(&mut log);
     }
     if reclaim.may_have_missed_canaries() {
         log.lost = Some(witness::FORGOTTEN.to_owned());
     }
-    if spec.tells_writes {
-        log.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
-    } else if !termination.is_success() {
-        // Its failure matters more than a copy that could not be made.
-        log.erased = writes.collect().unwrap_or_default();
-    }
     Ok((termination, log))
 }
 
 /// Root needs no user namespace, and without one keeps its power over other users' files.
-fn unshare(host_network: bool) -> Result<()> {
-    let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
-    flags.set(UnshareFlags::NEWNET, !host_network);
+fn unshare(spec: &SandboxSpec) -> Result<()> {
+    let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
+    flags.set(UnshareFlags::NEWNET, !spec.host_network);
+    // A worker is often in a container that masks a part of /proc, where the kernel refuses to mount another.
+    flags.set(UnshareFlags::NEWPID, spec.shipped.is_none());
     // SAFETY: what makes `unshare` unsafe is `FILES`, which is not among the flags.
     let unshare = |flags| unsafe { rustix::thread::unshare_unsafe(flags) };
-    if unshare(flags).is_ok() {
+    if spec.shipped.is_none() && unshare(flags).is_ok() {
         return Ok(());
     }
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let (user_inside, group_inside) = spec.shipped.as_ref().map_or((user, group), |shipped| shipped.ids);
     unshare(flags | UnshareFlags::NEWUSER).map_err(no_namespace)?;
     for (file, text) in [
         ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("{user} {user} 1")),
-        ("gid_map", format!("{group} {group} 1")),
+        ("uid_map", format!("{user_inside} {user} 1")),
+        ("gid_map", format!("{group_inside} {group} 1")),
     ] {
         fs::write(format!("/proc/self/{file}"), text)
             .map_err(refused(&format!("cannot write the user namespace's {file}")))?;

@@ -133,7 +133,7 @@ impl<'a> Overlays<'a> {
 
     /// Shows a build script's `folder` at `point`, so that it takes writes.
     pub(super) fn mount_out_dir(&mut self, folder: &Path, point: &Path) -> Result<()> {
-        let (copies, layer) = (format!("{STAGE}/copy-{}", self.mounted), File::open(folder)?);
+        let (copies, layer) = (format!("{STAGE}/copy-{}", self.mounted), File::open(self.spec.source_of(folder))?);
         fs::create_dir(&copies)?;
         adopt(self.spec.foreign.iter(), BTreeSet::new(), folder, copies.as_ref())?;
         self.mount(&format!("{copies}:{}", by_descriptor(&layer)), "", point).map(drop)
@@ -153,7 +153,8 @@ impl<'a> Overlays<'a> {
             return self.mount_in_parts(folder, point);
         }
         // By descriptor, as a path may hold the characters that part the options.
-        let layers: Vec<_> = File::open(self.in_mask(folder)).into_iter().chain([File::open(folder)?]).collect();
+        let layers: Vec<_> =
+            File::open(self.in_mask(folder)).into_iter().chain([File::open(self.spec.source_of(folder))?]).collect();
         self.cover(folder, &layers.iter().map(by_descriptor).collect::<Vec<_>>().join(":"), point)
     }
 

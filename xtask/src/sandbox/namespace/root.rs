@@ -87,7 +87,7 @@ fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
         spec.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
     mounts.extend([
         ("/dev".into(), Source::Writable("/dev".into())),
-        ("/proc".into(), Source::Proc),
+        ("/proc".into(), if spec.shipped.is_some() { Source::Writable("/proc".into()) } else { Source::Proc }),
         ("/tmp".into(), Source::Scratch("tmp".into())),
         ("/var/tmp".into(), Source::Scratch("var-tmp".into())),
         (INSIDE.into(), Source::Scratch("own".into())),
@@ -165,7 +165,8 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
         .filter(|folder| mounts.range(folder.to_path_buf()..).next().is_none_or(|(next, _)| !next.starts_with(folder)));
     let mut folders: Vec<_> = guarded.chain(lookouts).collect();
     folders.dedup();
-    for folder in folders.into_iter().filter(|folder| folder.is_dir()).filter_map(backing) {
+    let shipped = spec.shipped.iter().flat_map(|shipped| &shipped.folders).map(PathBuf::as_path);
+    for folder in folders.into_iter().filter(|folder| folder.is_dir()).chain(shipped).filter_map(backing) {
         fs::create_dir_all(folder)?;
     }
     Ok(())

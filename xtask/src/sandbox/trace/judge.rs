@@ -11,6 +11,7 @@ use super::calls::Effect;
 use super::enforce::{Afterwards, Pending, Ruling};
 use super::follow::Observer;
 use super::freedom::{self, Freedom};
+use super::looks::{self, Recorder};
 use super::request::{self, Access, Request};
 use super::settled::Settled;
 use super::sight::Sight;
@@ -30,6 +31,8 @@ pub(super) struct Judge<'a> {
     freedom: Option<Freedom<'a>>,
     /// `None` inside namespaces, and from the first write outside the scratch folders on.
     settled: Option<Settled>,
+    /// Only on a worker.
+    recorder: Option<Recorder<'a>>,
     runs_cargo: bool,
     pub(super) log: AccessLog,
 }
@@ -71,7 +74,15 @@ impl<'a> Judge<'a> {
         let freedom = spec.traced.as_ref().map(|traced| Freedom::new(spec, traced));
         let settled = freedom.as_ref().map(|_| Settled::default());
         let log = AccessLog { names: spec.tells_names.then(Names::default), ..AccessLog::default() };
-        Self { settled, sight: Sight::new(spec), runs_cargo: false, log, freedom, spec }
+        Self {
+            recorder: spec.shipped.as_ref().map(|_| Recorder::new(spec)),
+            settled,
+            sight: Sight::new(spec),
+            runs_cargo: false,
+            log,
+            freedom,
+            spec,
+        }
     }
 
     fn rule(&mut self, tracee: Tracee, requests: Vec<Request>) -> Ruling {
@@ -88,6 +99,11 @@ impl<'a> Judge<'a> {
                     self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.log));
                     ruling.afterwards =
                         self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
+                }
+                // A worker's namespaces keep it to itself.
+                Request::Shares(_) if self.recorder.is_some() => {}
+                Request::Remounts if self.recorder.is_some() => {
+                    freedom::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
                 }
                 Request::Shares(what) => freedom::untracked(&mut self.log, || format!("it {what}")),
                 Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
@@ -111,6 +127,7 @@ impl<'a> Judge<'a> {
             self.log.names.iter_mut().for_each(|names| names.seek(path));
         }
         withheld::walked(self.spec, &self.sight, &route, moved, effect, &mut self.log);
+        self.recorder.iter().for_each(|recorder| recorder.walked(&self.sight, &route, effect, &mut self.log));
         if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
             self.settled = None;
         }
@@ -209,6 +226,9 @@ impl<'a> Judge<'a> {
     }
 
     fn listed(&mut self, folder: &Path) {
+        if self.recorder.is_some() {
+            looks::listed(&self.sight, folder, &mut self.log);
+        }
         if self.spec.may_gain(folder) {
             self.log.names.iter_mut().for_each(|names| _ = names.listed.insert(folder.into()));
         }

@@ -10,6 +10,7 @@ mod filter;
 mod follow;
 mod freedom;
 mod judge;
+mod looks;
 // The build script compiles it on its own.
 #[cfg(false)]
 mod preload;

@@ -57,6 +57,11 @@ impl<'a> Sight<'a> {
         self.created.insert(path.into());
     }
 
+    /// Whether the run made `path`, or a folder above it.
+    pub(super) fn is_own(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.created.contains(above.as_os_str()))
+    }
+
     /// Whether a listing of `folder` may have to leave something out.
     pub(super) fn is_partial(&self, folder: &Path) -> bool {
         self.spec.traced.is_some()
@@ -82,7 +87,7 @@ impl<'a> Sight<'a> {
     pub(super) fn is_undeclared(&self, path: &Path) -> bool {
         path.starts_with(&self.spec.workspace)
             && path.ancestors().any(|above| self.is_masked(above, |mask| &mask.undeclared))
-            && !path.ancestors().any(|above| self.created.contains(above.as_os_str()))
+            && !self.is_own(path)
     }
 
     /// Whether to list `folder` is a touch.

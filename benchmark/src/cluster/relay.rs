@@ -1,0 +1,58 @@
+//! Stands before the server, and counts what is sent to it.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Starts each generated data file.
+pub(super) const DATA: &str = "This is file ";
+
+pub(super) struct Relay {
+    pub(super) address: String,
+    /// Bytes, and data files.
+    counts: Arc<[AtomicU64; 2]>,
+}
+
+impl Relay {
+    pub(super) fn to(server: &str) -> io::Result<Self> {
+        let (listener, server, counts) = (TcpListener::bind("127.0.0.1:0")?, server.to_owned(), Arc::default());
+        let relay = Self { address: listener.local_addr()?.to_string(), counts: Arc::clone(&counts) };
+        std::thread::spawn(move || -> io::Result<()> {
+            loop {
+                let (near, far, counts) = (listener.accept()?.0, TcpStream::connect(&server)?, Arc::clone(&counts));
+                [&near, &far].into_iter().try_for_each(|end| end.set_nodelay(true))?;
+                let (mut from, mut to) = (far.try_clone()?, near.try_clone()?);
+                std::thread::spawn(move || io::copy(&mut from, &mut to));
+                std::thread::spawn(move || carry(near, far, &counts));
+            }
+        });
+        Ok(relay)
+    }
+
+    pub(super) fn sent(&self) -> u64 {
+        self.counts[0].load(Ordering::Relaxed)
+    }
+
+    /// It misses the few whose text a frame's header cuts in two.
+    pub(super) fn data_files(&self) -> u64 {
+        self.counts[1].load(Ordering::Relaxed)
+    }
+}
+
+fn carry(mut from: TcpStream, mut to: TcpStream, [bytes, files]: &[AtomicU64; 2]) -> io::Result<()> {
+    let (mut buffer, mut matched) = (vec![0; 1 << 16], 0);
+    while let length @ 1.. = from.read(&mut buffer)? {
+        for byte in &buffer[..length] {
+            // Its first letter stands nowhere else in it.
+            matched = if *byte == DATA.as_bytes()[matched] { matched + 1 } else { usize::from(*byte == b'T') };
+            if matched == DATA.len() {
+                files.fetch_add(1, Ordering::Relaxed);
+                matched = 0;
+            }
+        }
+        bytes.fetch_add(length as u64, Ordering::Relaxed);
+        to.write_all(&buffer[..length])?;
+    }
+    to.shutdown(Shutdown::Both)
+}

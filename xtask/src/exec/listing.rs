@@ -1,0 +1,31 @@
+//! Asking a harness which tests it would run.
+
+use std::io::BufRead;
+use std::time::Duration;
+
+use crate::action::{Action, Control};
+use crate::sandbox::Sandbox;
+
+/// Their names, in the order that it starts them. `None` if it names none, or fails to answer within the `timeout`.
+pub(crate) fn list_tests(
+    sandbox: &Sandbox,
+    action: &Action,
+    timeout: Option<Duration>,
+    control: Control<'_>,
+) -> Option<Vec<String>> {
+    let mut listing = Action { timeout, ..action.clone() };
+    let command = listing.commands.last_mut()?;
+    // After the harness's `--`, it would be a filter.
+    let end = command
+        .iter()
+        .position(|word| word == "--")
+        .filter(|at| action.sharding.and_then(|sharding| sharding.first_argument).is_some_and(|first| *at >= first));
+    let (end, words) =
+        (end.unwrap_or(command.len()), action.is_doctest.then_some("--test-args").into_iter().chain(["--list"]));
+    command.splice(end..end, words.map(Into::into));
+    let mut result = sandbox.run(&listing, control).ok()?;
+    let name =
+        |line: String| [": test", ": benchmark"].iter().find_map(|kind| line.strip_suffix(kind)).map(str::to_owned);
+    let names: Vec<_> = result.output.reader().ok()?.lines().map_while(Result::ok).filter_map(name).collect();
+    (result.termination.is_success() && !names.is_empty()).then_some(names)
+}

@@ -1,0 +1,114 @@
+//! A shipment as the API's tree of `Directory` messages, and where each of its files lies here.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use prost::Message;
+
+use crate::cache::History;
+use crate::cas::Blob;
+use crate::files::{self, FileKind, FileStat, RawPath};
+use crate::reapi::Inputs;
+use crate::sandbox::shipped::{self, Extras, Shipment};
+use crate::sandbox::{HostLayout, Seen};
+
+struct Encoder<'a> {
+    layout: &'a HostLayout,
+    history: &'a History,
+    inputs: Inputs,
+}
+
+/// A folder that is being put together. Its names are sorted by their UTF-8, as the API asks.
+#[derive(Default)]
+struct Folder {
+    files: BTreeMap<String, (Blob, bool)>,
+    folders: BTreeMap<String, Blob>,
+    extras: Extras,
+}
+
+pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) -> Result<Inputs> {
+    let (mut encoder, mut files, mut top) =
+        (Encoder { layout, history, inputs: Inputs::default() }, Folder::default(), Folder::default());
+    for (name, source, seen) in &shipment.parts {
+        encoder.add(&mut files, name.clone(), source, seen)?;
+    }
+    top.folders.insert(shipped::FILES.to_owned(), encoder.close(files)?);
+    top.files.insert(shipped::ORDER.to_owned(), (encoder.inputs.made.add(shipment.order.clone()), false));
+    let helper = encoder.file(&shipment.helper, FileStat::of(&shipment.helper)?)?;
+    top.files.insert(shipped::HELPER.to_owned(), (helper, true));
+    encoder.inputs.root = Some(encoder.close(top)?);
+    Ok(encoder.inputs)
+}
+
+impl Encoder<'_> {
+    /// Puts what is `seen` of `path` into the `folder`.
+    fn add(&mut self, folder: &mut Folder, name: String, path: &Path, seen: &Seen) -> Result<()> {
+        let unreadable = || format!("cannot read {}", path.display());
+        let stat = match FileStat::of(path) {
+            _ if matches!(seen, Seen::Hidden) => return Ok(()),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
+            stat => stat.with_context(unreadable)?,
+        };
+        match stat.kind() {
+            FileKind::Folder => _ = folder.folders.insert(name.clone(), self.folder(path, seen)?),
+            FileKind::File => {
+                let is_executable = stat.permissions() & 0o100 != 0;
+                folder.files.insert(name.clone(), (self.file(path, stat).with_context(unreadable)?, is_executable));
+            }
+            FileKind::Link => {
+                folder.extras.links.insert(name, RawPath(std::fs::read_link(path).with_context(unreadable)?));
+                return Ok(());
+            }
+            FileKind::Device | FileKind::Channel => bail!("{} is a device, a socket or a FIFO", path.display()),
+        }
+        folder.extras.set_mode(name, stat.permissions(), stat.kind() == FileKind::Folder);
+        Ok(())
+    }
+
+    fn folder(&mut self, path: &Path, seen: &Seen) -> Result<Blob> {
+        let mut folder = Folder::default();
+        let names: Vec<OsString>;
+        let entries: Vec<_> = match seen {
+            // What is seen of a build folder is a part of its own.
+            _ if self.layout.build_folders.iter().any(|build| build == path) => Vec::new(),
+            Seen::Part(entries) => entries.iter().collect(),
+            Seen::All | Seen::Hidden => {
+                names = files::names_in(path).with_context(|| format!("cannot list {}", path.display()))?;
+                names.iter().map(|name| (name, &Seen::All)).collect()
+            }
+        };
+        for (name, seen) in entries {
+            self.add(&mut folder, shipped::escaped(name), &path.join(name), seen)?;
+        }
+        self.close(folder)
+    }
+
+    fn file(&mut self, path: &Path, stat: FileStat) -> std::io::Result<Blob> {
+        let digest = self.history.digest_of(path, stat)?;
+        let blob = Blob { digest, size: stat.size };
+        self.inputs.files.entry(blob).or_insert_with(|| path.to_owned());
+        Ok(blob)
+    }
+
+    fn close(&mut self, Folder { mut files, folders, extras }: Folder) -> Result<Blob> {
+        if extras != Extras::default() {
+            files.insert(Extras::NAME.to_owned(), (self.inputs.made.add(postcard::to_stdvec(&extras)?), false));
+        }
+        let file = |(name, (blob, is_executable)): (_, (Blob, _))| api::FileNode {
+            name,
+            digest: Some(blob.into()),
+            is_executable,
+            node_properties: None,
+        };
+        let folder = |(name, blob): (_, Blob)| api::DirectoryNode { name, digest: Some(blob.into()) };
+        let message = api::Directory {
+            files: files.into_iter().map(file).collect(),
+            directories: folders.into_iter().map(folder).collect(),
+            ..Default::default()
+        };
+        Ok(self.inputs.made.add(message.encode_to_vec()))
+    }
+}

@@ -1,0 +1,59 @@
+//! Running an action on a worker, through the Remote Execution API.
+
+mod input_root;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::placing::{Declined, Remote};
+use crate::action::{Action, ActionResult, Control};
+use crate::cache::InputTracker;
+use crate::reapi::{Cluster, Tally, Work};
+use crate::sandbox::Sandbox;
+use crate::sandbox::shipped::{self, Returned};
+use crate::util::permits::Permits;
+
+/// What a worker gets to fetch the inputs and to send the outputs, beyond the time of the run itself.
+const MARGIN: Duration = Duration::from_secs(60);
+/// A worker that is lost may never be missed by its server. So one with no `timeout` is given up after this many times
+/// as long as it took last, or else after this time.
+const SLOWER: u32 = 4;
+const UNKNOWN: Duration = Duration::from_secs(600);
+
+pub(crate) struct RemoteExecutor {
+    pub(crate) cluster: Cluster,
+    pub(crate) slots: Permits,
+    pub(crate) sandbox: Arc<Sandbox>,
+    pub(crate) tracker: Arc<InputTracker>,
+}
+
+impl Remote for RemoteExecutor {
+    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult, Declined> {
+        let (_slot, history) = (self.slots.take(), &self.tracker.history);
+        self.cluster.connect().map_err(failed)?;
+        let unsent = |error| Declined::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
+        let shipment = self.sandbox.ship(action, control.purpose).map_err(unsent)?;
+        let inputs = input_root::of(&shipment, &self.sandbox.layout, history).map_err(unsent)?;
+        let last = history.duration_of(&action.name).map(|last| last.saturating_mul(SLOWER));
+        let limit = action.timeout.or(last).unwrap_or(UNKNOWN).saturating_add(MARGIN);
+        let work = Work { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };
+        let result = self.cluster.run(work, control, self.sandbox.spool()).map_err(failed)?;
+        match self.sandbox.receive(&shipment, action, result) {
+            Ok(Returned::Ran(result)) => Ok(*result),
+            Ok(Returned::NeedsThisMachine(why)) => Err(Declined::NeedsThisMachine(why)),
+            Err(error) => Err(failed(self.cluster.blame(format!("its result cannot be read: {error:#}")))),
+        }
+    }
+
+    fn tally(&self) -> Tally {
+        self.cluster.tally()
+    }
+
+    fn take_warning(&self, has_ended: bool) -> Option<String> {
+        self.cluster.take_warning(has_ended)
+    }
+}
+
+fn failed(why: String) -> Declined {
+    Declined::Fault(format!("the remote executor failed: {why}"))
+}

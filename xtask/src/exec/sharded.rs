@@ -1,0 +1,159 @@
+//! Splitting a target's tests among several runs, and making one result of theirs.
+
+use std::ffi::OsString;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use data_rules::Tag;
+
+use super::Executor;
+use super::listing::list_tests;
+use crate::action::output::Output;
+use crate::action::{Action, ActionResult, Control, Purpose, Shard, Sharding, Termination};
+use crate::files;
+use crate::sandbox::Sandbox;
+use crate::util::parallel;
+
+/// The harness's options that take the next word.
+const WITH_VALUE: [&str; 7] = ["--color", "--format", "--logfile", "--shuffle-seed", "--skip", "--test-threads", "-Z"];
+/// With these it runs no test, or writes one file for all.
+const FOR_ONE_RUN: [&str; 4] = ["--help", "-h", "--list", "--logfile"];
+/// Half of what Linux usually allows a command line, where each word also costs a pointer.
+const MOST_NAMES: usize = 1 << 20;
+
+pub(crate) struct ShardingExecutor<E> {
+    pub(crate) inner: E,
+    pub(crate) sandbox: Arc<Sandbox>,
+}
+
+impl<E: Executor> Executor for ShardingExecutor<E> {
+    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        let Some(sharding) = action.sharding.filter(|_| !control.purpose.is_discovery()) else {
+            return self.inner.execute(action, control);
+        };
+        match self.split(action, sharding, control) {
+            Ok(shards) => {
+                let results = parallel::map(&shards, shards.len(), |(_, part)| self.inner.execute(part, control));
+                let shards = shards.into_iter().zip(results).map(|((shard, _), result)| Ok((shard, result?)));
+                merged(shards.collect::<Result<_>>()?, self.sandbox.spool())
+            }
+            Err(why) => {
+                let mut result = self.inner.execute(action, control)?;
+                result.explanation.push(format!("not split into shards: {why}"));
+                Ok(result)
+            }
+        }
+    }
+}
+
+impl<E> ShardingExecutor<E> {
+    fn split(
+        &self,
+        action: &Action,
+        sharding: Sharding,
+        control: Control<'_>,
+    ) -> Result<Vec<(Shard, Action)>, &'static str> {
+        let first = sharding.first_argument.ok_or("only Rust's own harness can be told which tests to run")?;
+        let (start, arguments) = action.commands[0].split_at(first);
+        if control.purpose == Purpose::Updating {
+            return Err("shards could write over each other's updates");
+        } else if control.on_output.is_some() || control.streams.is_some() {
+            return Err("its output is shown as it comes");
+        } else if action.has(Tag::Exclusive) {
+            return Err("it is tagged `exclusive`");
+        }
+        let options = options_in(arguments).ok_or("its arguments ask for a single run")?;
+        let all = {
+            let _slot = control.slots.map(|slots| slots.take());
+            list_tests(&self.sandbox, action, action.timeout, Control { purpose: Purpose::Verdict, ..control })
+        };
+        let all = all.filter(|all| all.len() > 1).ok_or("its harness listed fewer than two tests")?;
+        let count = sharding.count.min(all.len());
+        let shard = |number| {
+            let names: Vec<_> = Shard::share(&all, number, count).map(OsString::from).collect();
+            if names.iter().map(|name| name.len() + 9).sum::<usize>() > MOST_NAMES {
+                return Err("the names of a shard's tests would not fit on a command line; raise `shards`");
+            }
+            let shard = Shard { number, count, tests: names.len() as u64, all: all.len() as u64 };
+            let commands = vec![[start, &options, &["--exact".into(), "--".into()], &names].concat()];
+            Ok((shard, Action { commands, sharding: None, ..action.clone() }))
+        };
+        (1..=count).map(shard).collect()
+    }
+}
+
+/// The harness's `arguments` without its filters, which a list of exact names replaces. `None` if it has to be one run.
+fn options_in(arguments: &[OsString]) -> Option<Vec<OsString>> {
+    let (mut words, mut options) = (arguments.iter().take_while(|word| *word != "--"), Vec::new());
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy();
+        if FOR_ONE_RUN.contains(&text.split('=').next()?) {
+            return None;
+        } else if text.starts_with('-') && text != "-" && text != "--exact" {
+            options.push(word.clone());
+            options.extend(WITH_VALUE.contains(&&*text).then(|| words.next()).flatten().cloned());
+        }
+    }
+    Some(options)
+}
+
+/// It ends as the worst of the `shards` did, and has that one's scratch folder with the outputs of all.
+fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<ActionResult> {
+    let mut printed: Box<dyn Read> = Box::new(io::empty());
+    for (shard, result) in &mut shards {
+        let ran = result.output.counts.map(|counts| counts.tests());
+        if let Some(ran) = ran.filter(|ran| *ran != shard.tests && result.termination.is_success()) {
+            result.flaw = Some(format!("shard {} ran {ran} tests instead of its {}", shard.number, shard.tests));
+        }
+        let heading = format!("{}{shard}\n", if shard.number == 1 { "" } else { "\n" });
+        printed = Box::new(printed.chain(Cursor::new(heading)).chain(result.output.reader()?));
+    }
+    let output = Output::capture(printed, spool).context("cannot keep what the shards printed")?;
+
+    shards.sort_by_key(|(_, result)| {
+        let was_stopped = [Termination::Cancelled, Termination::TimedOut].map(|way| result.termination == way);
+        std::cmp::Reverse((was_stopped, !result.termination.is_success(), !result.is_pass()))
+    });
+    let mut whole = ActionResult { output, ..shards.remove(0).1 };
+    for (shard, result) in shards {
+        if let (Some(from), Some(to)) = (result.outputs(), whole.outputs()) {
+            gather(&from, &to, shard).context("cannot gather the outputs of the shards")?;
+        }
+        whole.duration = whole.duration.max(result.duration);
+        whole.is_remote &= result.is_remote;
+        whole.flaw = whole.flaw.or(result.flaw);
+        whole.log.absorb(result.log);
+        whole.explanation.extend(result.explanation);
+    }
+    whole.explanation.dedup();
+    Ok(whole)
+}
+
+/// Moves what is in the folder `from` into `to`. A file whose name is taken gets the number of its `shard`.
+fn gather(from: &Path, to: &Path, shard: Shard) -> io::Result<()> {
+    for name in files::names_in(from)? {
+        let (from, to) = (from.join(&name), to.join(&name));
+        match (from.symlink_metadata()?, to.symlink_metadata()) {
+            (one, Ok(other)) if one.is_dir() && other.is_dir() => gather(&from, &to, shard)?,
+            (_, Ok(_)) => std::fs::rename(from, files::with_suffix(&to, &format!(".shard-{}", shard.number)))?,
+            (_, Err(_)) => std::fs::rename(from, to)?,
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn filters_go_and_options_stay_with_their_values() {
+        let options = |line: &str| {
+            let words: Vec<_> = line.split(' ').map(Into::into).collect();
+            super::options_in(&words).map(|options| options.join(" ".as_ref()).into_string().unwrap())
+        };
+        assert_eq!(options("parse --skip slow --exact lex --ignored -- -x").unwrap(), "--skip slow --ignored");
+        assert_eq!(options("--test-threads=2 parse --test-threads 3").unwrap(), "--test-threads=2 --test-threads 3");
+        assert_eq!([options("--logfile=log"), options("parse --list")], [None, None]);
+    }
+}

@@ -1,0 +1,28 @@
+//! Whether a test's executable has Rust's own harness. Cargo's metadata does not tell.
+
+use data_rules::{TargetId, TargetKind};
+use toml_edit::{DocumentMut, Item};
+
+use crate::cargo::{Cargo, Invocation};
+
+/// Where the arguments of that harness start in the command of the target `id`, if it has it.
+pub(super) fn first_argument(cargo: &Cargo, id: &TargetId, invocation: &Invocation) -> Option<usize> {
+    let executable = invocation.executable.as_ref()?;
+    let text =
+        std::fs::read_to_string(cargo.workspace.root.join(&cargo.workspace.member(&id.package).manifest)).ok()?;
+    let position = invocation.command.iter().position(|word| word == executable)?;
+    (!is_custom(&text.parse().ok()?, id)).then_some(position + 1)
+}
+
+fn is_custom(manifest: &DocumentMut, id: &TargetId) -> bool {
+    let is_off = |table: &Item| table.get("harness").and_then(Item::as_bool) == Some(false);
+    let list = match id.kind {
+        TargetKind::Lib | TargetKind::Doc => return manifest.get("lib").is_some_and(is_off),
+        TargetKind::Bin => "bin",
+        TargetKind::Test => "test",
+        TargetKind::Bench => "bench",
+        TargetKind::Example => "example",
+    };
+    let mut tables = (0..).map_while(|index| manifest.get(list)?.get(index));
+    tables.any(|table| table.get("name").and_then(Item::as_str) == Some(&id.name) && is_off(table))
+}

@@ -1,0 +1,238 @@
+//! A remote executor for the length of one command: how long it is waited for, and when it is given up.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use bazel_remote_apis::google::protobuf;
+use prost::Message;
+
+use super::client::{Client, Fault};
+use super::operation::Stage;
+use super::server::Server;
+use super::settings::Tally;
+use super::uploads::{Inputs, Uploads};
+use crate::action::{Control, Platform, SLOW_EVERY};
+use crate::cas::Blob;
+
+/// Once so many actions in a row have failed, the fault is taken to be the server's.
+const MOST_FAILURES: usize = 3;
+/// How much is read of what a worker said instead of giving a result.
+const MOST_SAID: u64 = 64 << 10;
+
+pub(crate) struct Cluster {
+    server: Server,
+    platform: Platform,
+    /// The first carries the inputs. On one connection, the news of actions would queue behind them.
+    clients: OnceLock<Result<[Client; 2], Fault>>,
+    is_off: Arc<AtomicBool>,
+    uploads: Uploads,
+    failures: AtomicUsize,
+    /// The fault that ended its use, and the first that cost one action.
+    faults: [OnceLock<String>; 2],
+    has_warned: AtomicBool,
+    state: Mutex<State>,
+}
+
+struct State {
+    tally: Tally,
+    /// When a worker last had an action of ours.
+    last_running: Instant,
+    last_finished: Instant,
+}
+
+/// A command that writes one file.
+pub(crate) struct Work<'a> {
+    pub(crate) arguments: &'a [&'a str],
+    pub(crate) inputs: Inputs,
+    pub(crate) output: &'a str,
+    /// For how long a worker may have it.
+    pub(crate) limit: Duration,
+}
+
+impl Cluster {
+    /// To set `is_off` ends every wait for the server.
+    pub(crate) fn new(server: Server, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
+        let (clients, uploads, failures, faults, has_warned) = Default::default();
+        let state =
+            Mutex::new(State { tally: Tally::default(), last_running: Instant::now(), last_finished: Instant::now() });
+        Self { server, platform, clients, is_off, uploads, failures, faults, has_warned, state }
+    }
+
+    /// The error says why there is no use in sending it anything.
+    pub(crate) fn connect(&self) -> Result<(), String> {
+        self.clients().map(drop).map_err(|fault| self.note(fault))
+    }
+
+    /// The output of the `work`, in a file in the folder `spool`; or what went wrong.
+    pub(crate) fn run(&self, mut work: Work<'_>, control: Control<'_>, spool: &Path) -> Result<File, String> {
+        let action = self.describe(&mut work);
+        let attempts = || {
+            let [carrier, client] = self.clients()?;
+            self.uploads.share(carrier, &work.inputs)?;
+            let begun = Instant::now();
+            let attempt =
+                || self.output_of(client, &self.execute(client, action, work.limit, control)?, work.output, spool);
+            match attempt() {
+                // Servers differ in how they tell of an evicted input, and another worker may do better.
+                Err(Fault::Result(_)) if begun.elapsed() < work.limit => {
+                    work.inputs.send_all(carrier).and_then(|()| attempt())
+                }
+                ending => ending,
+            }
+        };
+        let output = attempts().map_err(|fault| self.note(fault))?;
+        self.failures.store(0, Ordering::Relaxed);
+        let mut state = self.state();
+        state.tally.finished += 1;
+        state.last_finished = Instant::now();
+        Ok(output)
+    }
+
+    /// Takes note that an output was of no use, and gives `why` as it is to be shown.
+    pub(crate) fn blame(&self, why: String) -> String {
+        self.note(Fault::Result(why))
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        let carrier = self.clients.get().into_iter().flatten().map(|[carrier, _]| carrier);
+        Tally { bytes: carrier.map(|carrier| carrier.sent.load(Ordering::Relaxed)).sum(), ..self.state().tally }
+    }
+
+    pub(crate) fn take_warning(&self, has_ended: bool) -> Option<String> {
+        let ([last, first], address) = (self.faults.each_ref().map(OnceLock::get), &self.server.address);
+        let of_all = last.map(|why| format!("going on without the remote executor {address}: {why}"));
+        let of_one = first.map(|why| format!("something ran here instead of on the remote executor {address}: {why}"));
+        of_all.or(of_one.filter(|_| has_ended)).filter(|_| !self.has_warned.swap(true, Ordering::Relaxed))
+    }
+
+    /// Adds the `Action` and its `Command` to the inputs. Servers read the platform in either.
+    fn describe(&self, Work { arguments, inputs, output, limit }: &mut Work<'_>) -> Blob {
+        let property = |(name, value): (String, String)| api::platform::Property { name, value };
+        let platform = Some(api::Platform { properties: self.platform.iter().cloned().map(property).collect() });
+        #[expect(deprecated)]
+        let command = api::Command {
+            arguments: arguments.iter().map(|word| (*word).to_owned()).collect(),
+            output_paths: vec![(*output).to_owned()],
+            platform: platform.clone(),
+            ..Default::default()
+        };
+        let action = api::Action {
+            command_digest: Some(inputs.made.add(command.encode_to_vec()).into()),
+            input_root_digest: inputs.root.map(Into::into),
+            timeout: Some(protobuf::Duration { seconds: limit.as_secs().min(u32::MAX.into()).cast_signed(), nanos: 0 }),
+            // The command succeeds whatever the verdict, which only this machine can tell.
+            do_not_cache: true,
+            platform,
+            ..Default::default()
+        };
+        inputs.made.add(action.encode_to_vec())
+    }
+
+    fn execute(
+        &self,
+        client: &Client,
+        action: Blob,
+        limit: Duration,
+        control: Control<'_>,
+    ) -> Result<api::ActionResult, Fault> {
+        let (mut is_running, mut since, mut next_slow) = (false, Instant::now(), SLOW_EVERY);
+        self.state().count(None, Some(false));
+        let result = client.execute(action, &mut |stage| {
+            let (mut state, is_running_now) = (self.state(), stage != Stage::Queued);
+            if is_running_now != is_running {
+                state.count(Some(is_running), Some(is_running_now));
+                (is_running, since) = (is_running_now, Instant::now());
+            }
+            if is_running {
+                state.last_running = Instant::now();
+            }
+            // While others of ours run, the queue is only long.
+            let (stalled, patience) = (since.max(state.last_running).elapsed(), self.server.queue_patience);
+            let started_by = if stage == Stage::Untold { since.max(state.last_finished) } else { since };
+            drop(state);
+            if control.cancelled.load(Ordering::Relaxed) || self.is_off.load(Ordering::Relaxed) {
+                return Err(Fault::Off);
+            } else if !is_running && stalled > patience {
+                let help = "check `--remote-platform`, or raise `--remote-queue-timeout`";
+                return Err(Fault::Server(format!("no worker took an action in {} s; {help}", patience.as_secs())));
+            } else if is_running && started_by.elapsed() > limit {
+                return Err(Fault::Result(format!("a worker gave no result in {} s", limit.as_secs())));
+            } else if is_running && since.elapsed() >= next_slow {
+                (control.on_slow)(next_slow);
+                next_slow += SLOW_EVERY;
+            }
+            Ok(())
+        });
+        self.state().count(Some(is_running), None);
+        result
+    }
+
+    fn output_of(&self, client: &Client, result: &api::ActionResult, name: &str, spool: &Path) -> Result<File, Fault> {
+        let fetch = |blob| {
+            let mut file = tempfile::tempfile_in(spool)?;
+            client.read(blob, &mut file)?;
+            if Blob::read(&mut file)? != blob {
+                return Err(Fault::Result("it sent a result that does not match its digest".to_owned()));
+            }
+            Ok(file.rewind().map(|()| file)?)
+        };
+        let output = result.output_files.iter().find(|file| file.path == name).filter(|_| result.exit_code == 0);
+        if let Some(blob) = output.and_then(|file| Blob::named(file.digest.as_ref())) {
+            return fetch(blob);
+        }
+        let mut said = result.stderr_raw.clone();
+        let stored = Blob::named(result.stderr_digest.as_ref()).filter(|blob| (1..MOST_SAID).contains(&blob.size));
+        if let Some(blob) = stored.filter(|_| said.is_empty()) {
+            fetch(blob)?.read_to_end(&mut said)?;
+        }
+        let said = String::from_utf8_lossy(&said);
+        let said = said.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        Err(Fault::Result(format!("a worker could not run it (status {}): {said}", result.exit_code)))
+    }
+
+    fn clients(&self) -> Result<&[Client; 2], Fault> {
+        if self.is_off.load(Ordering::Relaxed) {
+            return Err(Fault::Off);
+        }
+        let connect = || Client::connect(&self.server, Arc::clone(&self.is_off));
+        let both = || match connect()? {
+            first if first.limits.executes => Ok([first, connect()?]),
+            _ => Err(Fault::Server("it does not execute actions".to_owned())),
+        };
+        self.clients.get_or_init(both).as_ref().map_err(Fault::clone)
+    }
+
+    /// After a fault that is the server's, it is left alone.
+    fn note(&self, fault: Fault) -> String {
+        let (why, is_final) = match fault {
+            Fault::Off => return self.faults[0].get().cloned().unwrap_or_default(),
+            Fault::Server(why) => (why, true),
+            Fault::Result(why) | Fault::Transient { why, .. } => {
+                (why, self.failures.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_FAILURES)
+            }
+        };
+        let why = self.server.quote(&why);
+        self.faults[usize::from(!is_final)].get_or_init(|| why.clone());
+        self.is_off.fetch_or(is_final, Ordering::Relaxed);
+        why
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl State {
+    /// Takes note of whether an action `was` running and `is` now, where `None` is neither that nor queued.
+    fn count(&mut self, was: Option<bool>, is: Option<bool>) {
+        let Tally { queued, running, .. } = &mut self.tally;
+        for (counter, stage) in [(queued, Some(false)), (running, Some(true))] {
+            *counter = *counter + usize::from(is == stage) - usize::from(was == stage);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Having the server execute one action, and following it to its end.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use api::execution_client::ExecutionClient;
+use api::execution_stage::Value;
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use bazel_remote_apis::google::longrunning::{self, Operation, operation, operations_client::OperationsClient};
+use bazel_remote_apis::google::rpc;
+use prost::Message;
+use tonic::{Code, Status};
+
+use super::client::{Client, Fault, TICK};
+use super::retry::Backoff;
+use crate::cas::Blob;
+
+/// The user may be waiting for Ctrl-C to take effect.
+const TO_CANCEL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Queued,
+    Running,
+    /// The server has taken the action, and like buildbox-casd says no more until it has ended.
+    Untold,
+}
+
+/// Is told the stage many times a second. An error ends the wait.
+pub(super) type Watch<'a> = &'a mut dyn FnMut(Stage) -> Result<(), Fault>;
+
+struct Following<'a> {
+    client: &'a Client,
+    watch: Watch<'a>,
+    /// The server's name for it, once it has given one.
+    name: Option<String>,
+    stage: Stage,
+    last_heard: Instant,
+}
+
+impl Client {
+    /// Whatever ends the wait early, the server is asked to cancel the action.
+    pub(super) fn execute(&self, action: Blob, watch: Watch<'_>) -> Result<api::ActionResult, Fault> {
+        let mut following =
+            Following { client: self, watch, name: None, stage: Stage::Queued, last_heard: Instant::now() };
+        let ended = self.retrying(|backoff| following.follow(action, backoff));
+        if let (Err(_), Some(name)) = (&ended, following.name) {
+            let (mut operations, request) = (
+                OperationsClient::new(self.channel.clone()),
+                self.request(longrunning::CancelOperationRequest { name }),
+            );
+            // Not every server can cancel.
+            let _ = self
+                .runtime
+                .block_on(async { tokio::time::timeout(TO_CANCEL, operations.cancel_operation(request)).await });
+        }
+        let response = match ended?.result {
+            Some(operation::Result::Response(response)) => api::ExecuteResponse::decode(&*response.value).ok(),
+            Some(operation::Result::Error(status)) => return Err(failure(&status)),
+            None => None,
+        };
+        // The exit code means nothing unless the status is good.
+        match response.map(|response| (response.status.filter(|status| status.code != 0), response.result)) {
+            Some((Some(status), _)) => Err(failure(&status)),
+            Some((None, Some(result))) => Ok(result),
+            _ => Err(Fault::Result("it ended an action without a result".to_owned())),
+        }
+    }
+}
+
+impl Following<'_> {
+    /// Follows one stream, which starts the action unless it has begun.
+    fn follow(&mut self, action: Blob, backoff: &mut Backoff) -> Result<Operation, Fault> {
+        let (client, name) = (self.client, self.name.clone());
+        let mut execution = ExecutionClient::new(client.channel.clone());
+        let start = api::ExecuteRequest {
+            instance_name: client.instance.clone(),
+            action_digest: Some(action.into()),
+            skip_cache_lookup: true,
+            ..Default::default()
+        };
+        let opened = self.wait(async {
+            match name {
+                Some(name) => execution.wait_execution(client.request(api::WaitExecutionRequest { name })).await,
+                None => execution.execute(client.request(start)).await,
+            }
+        });
+        let mut stream = opened?.map_err(refusal)?.into_inner();
+        while let Some(operation) = self.wait(stream.message())?.map_err(refusal)? {
+            if operation.done {
+                return Ok(operation);
+            }
+            let about = operation.metadata.and_then(|about| api::ExecuteOperationMetadata::decode(&*about.value).ok());
+            self.stage = match about.map(|about| about.stage()) {
+                Some(Value::CacheCheck | Value::Queued) => Stage::Queued,
+                Some(Value::Executing | Value::Completed) => Stage::Running,
+                Some(Value::Unknown) | None => Stage::Untold,
+            };
+            (self.name, self.last_heard) = (Some(operation.name).filter(|name| !name.is_empty()), Instant::now());
+            if self.name.is_some() {
+                // A proxy may drop the stream any number of times.
+                *backoff = Backoff::default();
+            }
+        }
+        Err(Status::unavailable("the stream of an action ended before the action did").into())
+    }
+
+    /// A long test and a server that hangs are both silent, so the server is asked something else now and then.
+    fn wait<T>(&mut self, answer: impl Future<Output = T>) -> Result<T, Fault> {
+        let mut answer = pin!(answer);
+        loop {
+            (self.watch)(self.stage)?;
+            if let Ok(answer) = self.client.runtime.block_on(async { tokio::time::timeout(TICK, &mut answer).await }) {
+                return Ok(answer);
+            } else if self.last_heard.elapsed() > self.client.patience {
+                self.client.capabilities()?;
+                self.last_heard = Instant::now();
+            }
+        }
+    }
+}
+
+/// An input that was evicted, or an operation that was forgotten, says nothing of other actions.
+fn refusal(status: Status) -> Fault {
+    match status.code() {
+        code @ (Code::FailedPrecondition | Code::NotFound) => Fault::Result(format!("{} ({code:?})", status.message())),
+        _ => status.into(),
+    }
+}
+
+fn failure(status: &rpc::Status) -> Fault {
+    Fault::Result(format!("{} ({:?})", status.message, Code::from(status.code)))
+}

@@ -1,0 +1,78 @@
+//! The servers that a command is to use.
+
+use std::path::Path;
+
+use super::options::Options;
+#[cfg(feature = "remote-cache")]
+use super::server::Server;
+use crate::action::Placement;
+use crate::cargo::Config;
+use crate::error::Usage;
+
+const DEFAULT_JOBS: usize = 32;
+
+#[derive(Default)]
+pub(crate) struct Remotes {
+    pub(crate) cache: Option<Server>,
+    pub(crate) executor: Option<ClusterOptions>,
+}
+
+#[cfg_attr(not(remote_execution), expect(dead_code))]
+pub(crate) struct ClusterOptions {
+    pub(crate) server: Server,
+    pub(crate) placement: Placement,
+    pub(crate) jobs: usize,
+}
+
+/// What has gone to a remote executor so far.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Tally {
+    /// Of inputs, as they were sent.
+    pub(crate) bytes: u64,
+    pub(crate) queued: usize,
+    pub(crate) running: usize,
+    pub(crate) finished: usize,
+}
+
+#[cfg(not(feature = "remote-cache"))]
+#[derive(Clone)]
+pub(crate) enum Server {}
+
+#[cfg(not(feature = "remote-cache"))]
+impl Server {
+    fn new(flag: &str, _: &str, _: &Options) -> Result<Self, Usage> {
+        Err(Usage(format!(
+            "`{flag}` needs the feature `remote-cache`, which this build lacks\n\
+             in an xtask crate, add `features = [\"remote-cache\"]` to the dependency on cargo-runfiles\n\
+             otherwise, install again with `--features remote-cache`"
+        )))
+    }
+}
+
+impl Remotes {
+    /// An empty address names none, as CI systems give that for a variable that is not set. `root` is the workspace's.
+    pub(crate) fn new(given: &Options, config: &Config, root: &Path) -> Result<Self, Usage> {
+        let options = given.configured(config)?;
+        if options.remote_cache.is_none() && options.remote_upload == Some(true) {
+            return Err(Usage("`--remote-upload` needs `--remote-cache URL`".to_owned()));
+        }
+        let server = |flag, address: &Option<String>| {
+            let address = address.as_deref().map(str::trim).filter(|address| !address.is_empty());
+            address.map(|address| Server::new(flag, address, &options)).transpose()
+        };
+        let executor = server("--remote-executor", &options.remote_executor)?.map(|server| ClusterOptions {
+            jobs: options.remote_jobs.map_or(DEFAULT_JOBS, |jobs| jobs.get().into()),
+            placement: Placement {
+                platform: options.remote_platform.iter().flatten().cloned().collect(),
+                sent_variables: options.remote_env.iter().flatten().map(Into::into).collect(),
+                root: root.to_owned(),
+                refusal: None,
+            },
+            server,
+        });
+        if executor.is_some() && !cfg!(remote_execution) {
+            return Err(Usage("`--remote-executor` needs Linux on x86-64 or aarch64".to_owned()));
+        }
+        Ok(Self { cache: server("--remote-cache", &options.remote_cache)?, executor })
+    }
+}

@@ -1,0 +1,61 @@
+//! Sending the inputs of many actions at once, so that none is sent twice.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::blobs::Made;
+use super::client::{Client, Fault};
+use crate::cas::Blob;
+
+/// All that an action needs on the server.
+#[derive(Default)]
+pub(crate) struct Inputs {
+    pub(crate) root: Option<Blob>,
+    pub(crate) made: Made,
+    pub(crate) files: HashMap<Blob, PathBuf>,
+}
+
+/// For each blob, whether the action that first needed it has got it to the server.
+#[derive(Default)]
+pub(super) struct Uploads(Mutex<HashMap<Blob, Arc<OnceLock<bool>>>>);
+
+impl Uploads {
+    /// Sends what no other action has taken on, and waits for the rest.
+    pub(super) fn share(&self, client: &Client, inputs: &Inputs) -> Result<(), Fault> {
+        let (outcome, mut own, mut others) = (Arc::new(OnceLock::new()), BTreeSet::new(), Vec::new());
+        let mut claims = self.0.lock().expect("nothing panics under this lock");
+        for blob in inputs.blobs() {
+            match claims.entry(blob).or_insert_with(|| Arc::clone(&outcome)) {
+                claim if Arc::ptr_eq(claim, &outcome) => _ = own.insert(blob),
+                claim => others.push((blob, Arc::clone(claim))),
+            }
+        }
+        drop(claims);
+        let sent = inputs.send(client, own);
+        let _ = outcome.set(sent.is_ok());
+        sent?;
+        inputs.send(client, others.into_iter().filter(|(_, claim)| !claim.wait()).map(|(blob, _)| blob).collect())
+    }
+}
+
+impl Inputs {
+    /// Asks about each of them again, as the server may have evicted any.
+    pub(super) fn send_all(&self, client: &Client) -> Result<(), Fault> {
+        self.send(client, self.blobs().collect())
+    }
+
+    fn blobs(&self) -> impl Iterator<Item = Blob> {
+        self.made.blobs().chain(self.files.keys().copied())
+    }
+
+    fn send(&self, client: &Client, blobs: BTreeSet<Blob>) -> Result<(), Fault> {
+        client.send(blobs, &self.made, |blob| {
+            let path = &self.files[&blob];
+            // Not every server checks what it is sent.
+            let file = File::open(path).ok().filter(|file| Blob::read(file).is_ok_and(|found| found == blob));
+            file.ok_or_else(|| Fault::Result(format!("{} changed before it was sent", path.display())))
+        })
+    }
+}

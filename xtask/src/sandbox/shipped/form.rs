@@ -1,0 +1,116 @@
+//! The files that pass between the tool and its copy on a worker. Both are one build, so they have no version.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::action::{AccessLog, Termination};
+use crate::files::{self, RawPath};
+use crate::sandbox::job::Job;
+
+// The entries of the input root.
+pub(crate) const HELPER: &str = "helper";
+pub(crate) const ORDER: &str = "order";
+/// Holds the workspace, and each part of the build under a number.
+pub(crate) const FILES: &str = "files";
+/// The one output: a tar file of the run's scratch folder, with these two files added.
+pub(crate) const RESULT: &str = "result";
+pub(super) const REPORT: &str = "report";
+pub(super) const PRINTED: &str = "printed";
+
+pub(crate) const COMMAND: [&str; 2] = ["./helper", "--serve-as-worker"];
+
+/// The sources in its job are from [`FILES`], and its host is still to be filled in.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Order {
+    pub(super) job: Job,
+    pub(super) out_folders: Vec<RawPath>,
+    pub(super) timeout: Option<Duration>,
+}
+
+pub(super) type Report = (Termination, AccessLog, Duration);
+
+/// What the API cannot say of a folder's entries, or what some servers refuse. It is a file in that folder.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    /// Those that are not usual.
+    modes: BTreeMap<String, u32>,
+    pub(crate) links: BTreeMap<String, RawPath>,
+}
+
+impl Extras {
+    /// No [`escaped`] name is this.
+    pub(crate) const NAME: &str = "%";
+
+    pub(crate) fn set_mode(&mut self, name: String, mode: u32, is_folder: bool) {
+        if mode != usual_mode(is_folder || mode & 0o100 != 0) {
+            self.modes.insert(name, mode);
+        }
+    }
+}
+
+fn usual_mode(is_executable: bool) -> u32 {
+    if is_executable { 0o755 } else { 0o644 }
+}
+
+/// The API's names are UTF-8.
+pub(crate) fn escaped(name: &OsStr) -> String {
+    let chunk = |chunk: std::str::Utf8Chunk<'_>| {
+        chunk.valid().replace('%', "%25")
+            + &String::from_iter(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")))
+    };
+    name.as_encoded_bytes().utf8_chunks().map(chunk).collect()
+}
+
+fn unescaped(name: &str) -> OsString {
+    OsString::from_vec(percent_encoding::percent_decode_str(name).collect())
+}
+
+/// Makes the folder `to` what the folder `from` of the input root stands for.
+///
+/// An input may be a link into the server's store, which must not be changed. So it is copied unless it is right as it is.
+pub(super) fn restore(from: &Path, to: &Path) -> Result<()> {
+    let names: Vec<_> = files::names_in(from)?.into_iter().filter_map(|name| name.into_string().ok()).collect();
+    let extras: Extras = match names.iter().any(|name| name == Extras::NAME) {
+        true => postcard::from_bytes(&fs::read(from.join(Extras::NAME))?)?,
+        false => Extras::default(),
+    };
+    fs::create_dir(to)?;
+    for name in names.iter().filter(|name| *name != Extras::NAME) {
+        let (source, place) = (from.join(name), to.join(unescaped(name)));
+        let found = source.metadata()?;
+        let mode =
+            extras.modes.get(name).copied().unwrap_or(usual_mode(found.is_dir() || files::is_executable(&found)));
+        let is_right = found.mode() & 0o7777 == mode && found.uid() == rustix::process::geteuid().as_raw();
+        if found.is_dir() {
+            restore(&source, &place)?;
+        } else if is_right && fs::hard_link(&source, &place).is_ok() {
+            continue;
+        } else {
+            fs::copy(&source, &place).with_context(|| format!("cannot copy {}", source.display()))?;
+        }
+        fs::set_permissions(place, fs::Permissions::from_mode(mode))?;
+    }
+    Ok(extras.links.iter().try_for_each(|(name, text)| files::symlink(text, &to.join(unescaped(name))))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn any_name_comes_back(bytes in proptest::collection::vec(proptest::sample::select(&b"%25a\xc3\xa9\xff"[..]), 1..8)) {
+            let name = OsString::from_vec(bytes);
+            assert_ne!(escaped(&name), Extras::NAME);
+            assert_eq!(unescaped(&escaped(&name)), name);
+        }
+    }
+}

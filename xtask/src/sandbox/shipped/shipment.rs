@@ -1,0 +1,95 @@
+//! What is sent to a worker for one action.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rustix::process::{getegid, geteuid};
+
+use super::form::Order;
+use super::helper;
+use crate::action::{Action, Purpose};
+use crate::files::Route;
+use crate::sandbox::job::{Job, SandboxSpec, Shipped};
+use crate::sandbox::layout::SYSTEM_FOLDERS;
+use crate::sandbox::scratch::INSIDE;
+use crate::sandbox::view::Seen;
+use crate::sandbox::{Sandbox, private_variables};
+
+const WORKSPACE: &str = "workspace";
+
+pub(crate) struct Shipment {
+    pub(crate) helper: PathBuf,
+    pub(crate) order: Vec<u8>,
+    /// Each with its name on the way, its path here, and how much of it goes.
+    pub(crate) parts: Vec<(String, PathBuf, Seen)>,
+    /// What the run would see on this machine.
+    pub(super) here: SandboxSpec,
+}
+
+impl Sandbox {
+    pub(crate) fn ship(&self, action: &Action, purpose: Purpose) -> Result<Shipment> {
+        let (layout, mut here, mut env) =
+            (&self.layout, self.spec(action, purpose)?, private_variables(INSIDE.as_ref()));
+        self.for_namespaces(action, &mut here, &mut env);
+        env.extend(action.env.clone());
+
+        // Of the host, only what is in the action's key whole.
+        let named = action.sources.outside.iter().chain(action.archives().map(|mount| &mount.folder));
+        let named: Vec<_> = named.map(|path| Route::of(path)).collect();
+        let of_host = named.iter().map(|route| &route.end).filter(|path| here.host.contains(*path));
+        let mut sources: BTreeMap<_, _> = of_host.map(|path| (path.clone(), path.clone())).collect();
+        sources.extend(here.built.iter().map(|(place, source)| (place.clone(), Route::of(source).end)));
+        let is_whole = |path: &Path| sources.get(path).is_some_and(|source| source == path);
+        let needed = sources.iter().filter(|(place, _)| !(is_whole(place) && place.ancestors().skip(1).any(is_whole)));
+
+        let view = layout.view(Seen::of(action.data.root(), false), action, None);
+        let (mut parts, mut built) = (vec![(WORKSPACE.to_owned(), layout.root.clone(), view)], BTreeMap::new());
+        for (number, (place, source)) in needed.enumerate() {
+            built.insert(place.clone(), number.to_string().into());
+            parts.push((number.to_string(), source.clone(), Seen::All));
+        }
+        let guarded = here.other_programs.iter().chain(&here.bookkeeping).filter_map(|path| path.parent());
+        let folders = guarded.collect::<BTreeSet<_>>().into_iter().filter(|folder| folder.is_dir()).map(Path::to_owned);
+        // A worker's system folders have links of their own.
+        let is_ours = |link: &Path| !SYSTEM_FOLDERS.iter().any(|folder| link.starts_with(folder));
+        let links = here.links.clone().into_iter().filter(|(link, _)| is_ours(link));
+        let ways =
+            [&self.cargo.workspace.root_as_given, &self.cargo.workspace.target_dir, &self.cargo.workspace.build_dir];
+        let ways = ways.map(|path| Route::of(path)).into_iter().chain(named).flat_map(|route| route.links);
+        let spec = SandboxSpec {
+            shipped: Some(Shipped {
+                ids: (geteuid().as_raw(), getegid().as_raw()),
+                workspace: WORKSPACE.into(),
+                folders: folders.chain(here.searched.iter().cloned()).collect(),
+            }),
+            workspace: here.workspace.clone(),
+            build_folders: here.build_folders.clone(),
+            out_dirs: here.out_dirs.iter().filter(|folder| built.contains_key(*folder)).cloned().collect(),
+            target_tmp: here.target_tmp.clone(),
+            watched_sources: here.watched_sources.clone(),
+            tells_writes: here.tells_writes,
+            links: links.chain(ways).collect(),
+            built,
+            ..SandboxSpec::default()
+        };
+        let (commands, cwd, scratch) = (action.commands.clone(), action.cwd.clone(), PathBuf::new());
+        let job = Job {
+            commands,
+            cwd,
+            env,
+            scratch,
+            temporary: None,
+            lent: [false; 3],
+            has_terminal: false,
+            spec: Some(spec),
+        };
+        let order = postcard::to_stdvec(&Order {
+            job,
+            out_folders: action.out_folders().map(Into::into).collect(),
+            timeout: action.timeout,
+        })?;
+        let helper = helper::in_folder(&self.cargo.workspace.state_folder().join("worker"))?;
+        Ok(Shipment { helper, order, parts, here })
+    }
+}

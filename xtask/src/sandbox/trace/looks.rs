@@ -1,0 +1,48 @@
+//! Recording what a run on a worker did not find, for the machine that sent it to judge.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::calls::Effect;
+use super::freedom::untracked;
+use super::sight::Sight;
+use crate::action::{AccessLog, Miss};
+use crate::files::{RawPath, Route};
+use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
+
+pub(super) struct Recorder<'a> {
+    /// The files of the workspace whose use is to be learned.
+    watched: HashSet<&'a Path>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(super) fn new(spec: &'a SandboxSpec) -> Self {
+        Self { watched: spec.watched_sources.iter().map(PathBuf::as_path).collect() }
+    }
+
+    pub(super) fn walked(&self, sight: &Sight<'_>, route: &Route, effect: Effect, log: &mut AccessLog) {
+        let used = route.passed().chain([&route.end]).filter(|path| self.watched.contains(path.as_path()));
+        log.host.extend(used.cloned().map(RawPath));
+        if route.exists() && effect == Effect::Replaces && route.end.is_dir() {
+            // It succeeds only if the folder is empty.
+            listed(sight, &route.end, log);
+        } else if !route.exists() && !sight.is_own(&route.end) && has_room(log) {
+            let is_made = route.missing == 1 && effect.can_create();
+            log.looks.missed.insert(Miss { path: RawPath(route.end.clone()), missing: route.missing, is_made });
+        }
+    }
+}
+
+pub(super) fn listed(sight: &Sight<'_>, folder: &Path, log: &mut AccessLog) {
+    if !sight.is_own(folder) && has_room(log) {
+        log.looks.listed.insert(folder.into());
+    }
+}
+
+fn has_room(log: &mut AccessLog) -> bool {
+    let has_room = log.looks.missed.len() + log.looks.listed.len() < MOST_HOST_FILES;
+    if !has_room {
+        untracked(log, || format!("it looked for more than {MOST_HOST_FILES} paths that do not exist"));
+    }
+    has_room
+}

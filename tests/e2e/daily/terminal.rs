@@ -28,8 +28,12 @@ fn on_terminal(project: &Project, arguments: &[&str]) -> (Running, File) {
     unlockpt(&ours).unwrap();
     resize(&ours, 200);
     let theirs = || ioctl_tiocgptpeer(&ours, flags).unwrap();
-    let mut command = project.command("setsid");
-    command.args(["--ctty", TOOL]).args(arguments).envs([("TERM", "dumb"), ("SHELL", "/bin/bash")]);
+    // What a script starts in the background inherits an ignored SIGINT.
+    let mut command = project.command("env");
+    command
+        .args(["--default-signal=INT", "setsid", "--ctty", TOOL])
+        .args(arguments)
+        .envs([("TERM", "dumb"), ("SHELL", "/bin/bash")]);
     let child = command.stdin(theirs()).stdout(theirs()).stderr(theirs()).spawn().unwrap();
     (Running::of(child, ours.try_clone().unwrap(), ours.try_clone().unwrap()), ours)
 }

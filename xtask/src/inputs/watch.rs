@@ -27,6 +27,7 @@ pub(crate) struct Watcher {
     data: FileTree,
     files: States,
     folders: States,
+    last_look: SystemTime,
     /// What changed during the last run.
     changed: BTreeSet<PathBuf>,
 }
@@ -43,7 +44,8 @@ impl Watcher {
         named.extend(settings.map(|name| layout.root.join(name)).into_iter().chain(lockfiles.clone()));
         named.extend(cargo.launcher.config.files().map(Path::to_owned));
         let (platform, files, folders) = (cargo.toolchain.main_platform().clone(), States::new(), States::new());
-        let mut watcher = Self { layout, platform, lockfiles, named, data, files, folders, changed: BTreeSet::new() };
+        let (last_look, changed) = (SystemTime::now(), BTreeSet::new());
+        let mut watcher = Self { layout, platform, lockfiles, named, data, files, folders, last_look, changed };
         watcher.look();
         watcher
     }
@@ -77,6 +79,7 @@ impl Watcher {
 
     /// Finds the files that matter anew, and returns those that have come, gone or changed.
     fn look(&mut self) -> Vec<PathBuf> {
+        let last_look = std::mem::replace(&mut self.last_look, SystemTime::now());
         let (root, mut files, mut folders) = (&self.layout.root, self.named.clone(), States::new());
         let outside = self.layout.packages.iter().filter(|package| package.folder.starts_with(".."));
         let tops = outside.map(|package| root.join(&package.folder)).chain([root.clone()]);
@@ -110,7 +113,17 @@ impl Watcher {
         self.folders = folders;
         let differs =
             |path: &&PathBuf| before.get(*path).copied().flatten() != self.files.get(*path).copied().flatten();
-        BTreeSet::from_iter(before.keys().chain(self.files.keys())).into_iter().filter(differs).cloned().collect()
+        let news: BTreeSet<_> = before.keys().chain(self.files.keys()).filter(differs).collect();
+        // Where a manifest has changed, files come into view and leave it without having changed themselves.
+        let has_manifest = news.iter().any(|path| path.ends_with("Cargo.toml"));
+        let is_as_it_was = |path: &Path| {
+            !(before.contains_key(path) && self.files.contains_key(path))
+                && state(path).is_some_and(|stat| !stat.changed_after(last_look))
+        };
+        news.into_iter()
+            .filter(|path| path.ends_with("Cargo.toml") || !(has_manifest && is_as_it_was(path)))
+            .cloned()
+            .collect()
     }
 }
 

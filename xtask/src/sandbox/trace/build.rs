@@ -27,8 +27,6 @@ use crate::sandbox::process;
 
 /// `preload.rs`, compiled. It is empty if that could not be linked, and every variable then counts.
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
-/// The descriptor by which that library marks its calls.
-const TELLS: i32 = -0x7275;
 
 struct Build<'a> {
     ground: Ground<'a>,
@@ -105,7 +103,9 @@ impl Observer for Build<'_> {
             && owner.is_none_or(|first| self.units.get(&first).is_some_and(|watch| !watch.has_started()));
         let pending = if is_launch { self.launch(tracee, call)? } else { None };
         if let Some(watch) = self.owner(tracee).and_then(|first| self.units.get_mut(&first)) {
-            if [libc::SYS_faccessat, libc::SYS_faccessat2].contains(&number) && call.arguments[0] as i32 == TELLS {
+            if [libc::SYS_faccessat, libc::SYS_faccessat2].contains(&number)
+                && call.arguments[0] as i32 == filter::TELLS
+            {
                 watch.read_variable(tracee, tracee.path(call.arguments[1])?.into());
             } else {
                 request::read(tracee, call)?.into_iter().for_each(|asked| watch.asked(&mut self.ground, tracee, asked));

@@ -13,6 +13,9 @@ const X32: u32 = 0x4000_0000;
 /// In place of a position in the list of calls: a call whose number means something else.
 const FOREIGN: u32 = 0xFFFF;
 
+/// The descriptor by which `preload.rs` marks its calls.
+pub(super) const TELLS: i32 = -0x7275;
+
 fn program() -> Vec<sock_filter> {
     let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0, offset as u32);
@@ -26,6 +29,13 @@ fn program() -> Vec<sock_filter> {
         load(std::mem::offset_of!(libc::seccomp_data, nr)),
     ];
     program.extend(give_if(BPF_JGE, X32, SECCOMP_RET_TRACE | FOREIGN));
+    // That library asks only where a descriptor leads, whose opening was seen.
+    program.extend([
+        instruction(BPF_JMP | BPF_JEQ | BPF_K, 0, 4, libc::SYS_readlinkat as u32),
+        load(std::mem::offset_of!(libc::seccomp_data, args)),
+    ]);
+    program.extend(give_if(BPF_JEQ, TELLS.cast_unsigned(), libc::SECCOMP_RET_ALLOW));
+    program.push(load(std::mem::offset_of!(libc::seccomp_data, nr)));
     for (position, (number, _)) in (0..).zip(calls::all()) {
         program.extend(give_if(BPF_JEQ, *number as u32, SECCOMP_RET_TRACE | position));
     }

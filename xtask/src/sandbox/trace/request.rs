@@ -52,7 +52,10 @@ impl Access {
             Effect::Looks
         };
         let follows_link = !has(libc::O_NOFOLLOW) && effect != Effect::Adds;
-        Self { is_read: !has(libc::O_WRONLY | libc::O_TRUNC), ..Self::new(path, (follows_link, effect), argument) }
+        Self {
+            is_read: !has(libc::O_WRONLY | libc::O_TRUNC | libc::O_PATH),
+            ..Self::new(path, (follows_link, effect), argument)
+        }
     }
 }
 

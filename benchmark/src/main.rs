@@ -10,12 +10,13 @@ mod memory;
 mod rows;
 mod server;
 mod shell;
+mod survey;
 mod table;
 mod work;
 mod workspace;
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -25,6 +26,7 @@ use crate::history::{Column, History};
 use crate::rows::Row;
 use crate::server::Server;
 use crate::shell::Shell;
+use crate::survey::{Adoption, Trial};
 
 /// Time cargo-runfiles against other commands, and print a Markdown table
 #[derive(Parser)]
@@ -35,10 +37,13 @@ struct Options {
     /// Measure instead the last commits of this clone, each against `cargo test`; may be repeated
     #[arg(long, value_name = "DIR", conflicts_with_all = ["workspace", "prepare", "cache_server", "large"])]
     history: Vec<PathBuf>,
+    /// Instead, adopt the tool in a copy of each project in this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["history", "workspace", "prepare", "cache_server", "large"])]
+    adopt: Option<PathBuf>,
     /// How many commits `--history` measures
     #[arg(long, value_name = "N", default_value = "30")]
     commits: NonZeroUsize,
-    /// Measure only this row, or this family of rows; may be repeated
+    /// Measure only this row, this family of rows, or this project of `--adopt`; may be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
     /// Timed runs of each side of a row
@@ -67,6 +72,9 @@ fn main() -> Result<ExitCode> {
     let mut shell = Shell::new()?;
     if !options.history.is_empty() {
         return replay(&options, &mut shell);
+    }
+    if let Some(folder) = &options.adopt {
+        return adopt(&options, &mut shell, folder);
     }
     #[cfg(feature = "remote-cache")]
     if let Some(program) = &options.executor {
@@ -126,8 +134,33 @@ fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
     Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+fn adopt(options: &Options, shell: &mut Shell, folder: &Path) -> Result<ExitCode> {
+    let name = |project: &Path| project.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let mut projects = survey::projects(folder)?;
+    for only in &options.only {
+        ensure!(projects.iter().any(|project| name(project) == *only), "{} has no project `{only}`", folder.display());
+    }
+    projects.retain(|project| options.only.is_empty() || options.only.contains(&name(project)));
+    eprintln!("installing the tool");
+    shell.install(options.tool.as_deref(), false)?;
+    println!("{}", survey::HEADER);
+    let mut trials = Vec::new();
+    for project in &projects {
+        let trial = Trial::run(shell, project).with_context(|| format!("cannot try {}", project.display()))?;
+        println!("{}", survey::line(&name(project), &trial));
+        if let Some(adoption) = trial.adoption() {
+            adoption.notes.iter().for_each(|note| eprintln!("note: {note}"));
+            adoption.kept.iter().for_each(|kept| eprintln!("the copy and the logs are in {}", kept.display()));
+        }
+        trials.push(trial);
+    }
+    println!("\n{}", survey::totals(&trials));
+    let all_are_green = trials.iter().filter_map(Trial::adoption).all(Adoption::is_green);
+    Ok(if all_are_green { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
 #[cfg(feature = "remote-cache")]
-fn execute(options: &Options, shell: &mut Shell, program: &std::path::Path) -> Result<ExitCode> {
+fn execute(options: &Options, shell: &mut Shell, program: &Path) -> Result<ExitCode> {
     let names = cluster::ROWS.map(|(name, _)| name);
     ensure!(
         options.only.iter().all(|name| names.contains(&&**name)),

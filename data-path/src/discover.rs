@@ -66,7 +66,9 @@ impl Inputs {
         }
         // A test's tree serves its package's programs too. Their own may be stale, and the sandbox hides them.
         let is_built_with_test = |program: &PathBuf| {
-            let profile = theirs.ancestors().nth(2).and_then(Path::file_name);
+            // A test is `PROFILE/deps/NAME`, or in Cargo's new layout `PROFILE/build/PACKAGE/HASH/out/NAME`.
+            let depth = if theirs.parent().is_some_and(|folder| folder.ends_with("out")) { 5 } else { 2 };
+            let profile = theirs.ancestors().nth(depth).and_then(Path::file_name);
             let mut folders = program.iter().rev().skip(1);
             self.notes.is_some() && folders.find(|name| *name != "examples" && *name != "deps") == profile
         };

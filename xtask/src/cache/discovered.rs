@@ -12,7 +12,7 @@ use super::input::{Input, Now, is_folder};
 use super::merkle::Item;
 use super::places::Spot;
 use crate::action::{AccessLog, Action, ActionResult, Names, Sources};
-use crate::cargo::has_cargos_hash;
+use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
 
 /// The loader reads these for every program, from a folder that is not otherwise tracked.
@@ -88,7 +88,7 @@ pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, n
     }
     // Cargo puts programs in `TRIPLE/PROFILE/examples` at the deepest, and under no such name.
     let is_unusual =
-        |path: &Path| path.iter().any(|name| name == "deps" || name == "glibc-hwcaps" || has_cargos_hash(name));
+        |path: &Path| path.iter().any(|name| name == "deps" || name == "glibc-hwcaps") || is_of_a_unit(path);
     let mut add = |path: &Path, in_workspace: fn(_) -> Input| match layout
         .build_folders
         .iter()
@@ -142,7 +142,7 @@ pub(super) fn beyond(outline: &Action, action: &Action, now: Now<'_>) -> BTreeSe
     let compiled: BTreeSet<_> = outline.compiled.keys().filter_map(|file| file.file_name()).collect();
     let is_known = |file: &&PathBuf| {
         let is_stored = file.parent().and_then(Path::file_name).is_some_and(|name| name.len() == 64);
-        is_stored || file.iter().any(has_cargos_hash) || file.file_name().is_some_and(|name| compiled.contains(name))
+        is_stored || is_of_a_unit(file) || file.file_name().is_some_and(|name| compiled.contains(name))
     };
     inputs.extend(action.built.values().filter(|file| !is_known(file)).map(|file| Input::Whole(places.spot(file))));
     inputs

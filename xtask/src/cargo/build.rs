@@ -14,7 +14,7 @@ use super::dep_info::{DepInfo, Finder};
 
 use super::options::CargoArgs;
 use super::workspace::kind_of;
-use super::{Cargo, PackageKey};
+use super::{Cargo, PackageKey, UnitId};
 use crate::cas::{Digest, Hasher};
 
 /// What one Cargo command built, or found fresh.
@@ -116,13 +116,13 @@ impl Cargo {
             digest.bytes(line.rsplit_once(r#","fresh":"#).map_or(line, |(stable, _)| stable));
             match self.read_message(line)? {
                 Some(Made::Script(script)) => {
-                    unsaid.insert(script.out_dir.with_file_name("output"));
+                    unsaid.insert(UnitId::of_script(&script.out_dir).printed());
                     scripts.push(script);
                 }
                 Some(Made::Artifact(mut artifact)) => {
                     if artifact.package.is_local() {
                         unsaid.extend(artifact.id.is_none().then(|| artifact.folder.join("Cargo.toml")));
-                        artifact.dep_info = finder.find(&artifact.files, &self.compiled_in(&artifact));
+                        artifact.dep_info = finder.find(self, &artifact);
                     }
                     artifacts.push(*artifact);
                 }
@@ -170,10 +170,14 @@ impl Cargo {
         }))))
     }
 
-    /// The folder in which rustc wrote the artifact.
+    /// The folder in which rustc wrote the artifact, where units share one.
     pub(crate) fn compiled_in(&self, artifact: &Artifact) -> PathBuf {
-        let profile = self.workspace.build_dir.join(self.profile_folder(artifact).unwrap_or_default());
-        profile.join(if artifact.kind == TargetKind::Example { "examples" } else { "deps" })
+        self.built_under(artifact).join(if artifact.kind == TargetKind::Example { "examples" } else { "deps" })
+    }
+
+    /// The artifact's profile in the build folder.
+    pub(crate) fn built_under(&self, artifact: &Artifact) -> PathBuf {
+        self.workspace.build_dir.join(self.profile_folder(artifact).unwrap_or_default())
     }
 
     /// The folder of the artifact's profile below its build folder, such as `debug` or `TRIPLE/release`.

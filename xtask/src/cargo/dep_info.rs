@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::units::Unit;
+use super::unit_folders::outputs_of;
+use super::{Artifact, Cargo, Unit};
 use crate::files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,16 +25,19 @@ pub(crate) struct DepInfo {
 pub(super) struct Finder(HashMap<PathBuf, Vec<OsString>>);
 
 impl Finder {
-    /// Reads the file that rustc wrote with an artifact's `files`. Cargo lifts some of them out of `deps`, and leaves
-    /// it there.
-    pub(super) fn find(&mut self, files: &[PathBuf], deps: &Path) -> Option<DepInfo> {
-        let beside = files.iter().flat_map(|file| [file.clone(), deps.join(file.file_name().unwrap_or_default())]);
-        beside.into_iter().find_map(|file| DepInfo::of(&file)).or_else(|| self.before_lifting(files.first()?, deps))
+    /// Reads the file that rustc wrote with an artifact's files. Cargo lifts some of them out of the folder that they
+    /// were made in, and leaves it there.
+    pub(super) fn find(&mut self, cargo: &Cargo, artifact: &Artifact) -> Option<DepInfo> {
+        let (files, deps) = (&artifact.files, cargo.compiled_in(artifact));
+        let lifted = files.first()?;
+        (files.iter().find_map(|file| DepInfo::of(file)))
+            .or_else(|| among(lifted, &outputs_of(&cargo.built_under(artifact), &artifact.package.name)))
+            .or_else(|| files.iter().find_map(|file| DepInfo::of(&deps.join(file.file_name()?))))
+            .or_else(|| self.before_lifting(lifted, &deps))
     }
 
-    /// A lifted program has lost the hash in its name, but has the size and the time of the original.
+    /// A lifted program has lost the hash in its name.
     fn before_lifting(&mut self, program: &Path, deps: &Path) -> Option<DepInfo> {
-        let identity = |file: &Path| file.metadata().ok().and_then(|found| Some((found.len(), found.modified().ok()?)));
         let (wanted, start) = (identity(program)?, format!("{}-", program.file_stem()?.to_str()?.replace('-', "_")));
         let names = self.0.entry(deps.to_owned()).or_insert_with(|| files::names_in(deps).unwrap_or_default());
         let namesakes = names.iter().filter(|name| name.as_encoded_bytes().starts_with(start.as_bytes()));
@@ -40,8 +45,19 @@ impl Finder {
     }
 }
 
+/// That of the original of a `lifted` file, if one of these `folders` has it.
+fn among(lifted: &Path, folders: &[PathBuf]) -> Option<DepInfo> {
+    let (wanted, name) = (identity(lifted)?, lifted.file_name()?.to_str()?.replace('-', "_"));
+    DepInfo::of(&folders.iter().map(|folder| folder.join(&name)).find(|file| identity(file) == Some(wanted))?)
+}
+
+/// What a lifted file has in common with the original.
+fn identity(file: &Path) -> Option<(u64, SystemTime)> {
+    file.metadata().ok().and_then(|found| Some((found.len(), found.modified().ok()?)))
+}
+
 impl DepInfo {
-    /// Reads the file that stands beside one of a unit's files in `deps`.
+    /// Reads the file that stands beside one of a unit's files.
     pub(crate) fn of(output: &Path) -> Option<Self> {
         let stem = output.file_stem()?.to_str()?;
         std::iter::once(stem).chain(stem.strip_prefix("lib")).find_map(|stem| {

@@ -20,6 +20,7 @@ mod rehearsal;
 mod sources;
 mod stand_in;
 mod toolchain;
+mod unit_folders;
 pub(crate) mod units;
 mod workspace;
 
@@ -41,5 +42,6 @@ pub(crate) use rehearsal::{BuildLine, Rehearsal};
 pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
 pub(crate) use toolchain::Toolchain;
-pub(crate) use units::{Unit, UnitId, has_cargos_hash};
+pub(crate) use unit_folders::{has_cargos_hash, is_of_a_unit};
+pub(crate) use units::{Unit, UnitId};
 pub(crate) use workspace::{Workspace, argument_for, relative};

@@ -91,7 +91,7 @@ impl Cargo {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let (stage, log) = (Stage::new(folder.path(), given)?, folder.path().join(REHEARSAL));
         for id in played {
-            let out_dir = PathBuf::from(stage.staged(&id.marker.with_file_name("out").to_string_lossy()));
+            let out_dir = PathBuf::from(stage.staged(&id.out_dir().to_string_lossy()));
             // Cargo too reads the folder that a script once ran in as the one that it has now.
             let former = fs::read_to_string(id.marker.with_file_name("root-output"))?;
             let printed = String::from_utf8_lossy(&fs::read(id.printed())?).replace(&former, "\0");
@@ -141,8 +141,7 @@ impl Cargo {
         for (artifact, maker) in build.artifacts.iter().zip(&makers) {
             named.extend(artifact.files.iter().map(|file| (&**file, *maker)));
         }
-        let script_folders = ids.iter().zip(0..).filter_map(|(id, at)| Some((id.marker.parent()?, at)));
-        named.extend(script_folders.filter(|(folder, _)| folder.file_name().is_some_and(super::has_cargos_hash)));
+        named.extend(ids.iter().zip(0..).filter_map(|(id, at)| Some((id.folder()?, at))));
 
         let (config_names, wrapper) = (self.launcher.config.env_names(), self.launcher.config.tool("rustc-wrapper"));
         let unit = |(at, (Recording { mut arguments, cwd, mut env, .. }, id)): (usize, (Recording, &UnitId))| {
@@ -159,7 +158,7 @@ impl Cargo {
             let named_paths = env.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"CARGO_BIN_EXE_"));
             let paths = named_paths.map(|(_, value)| value).chain(&arguments[..1]).map(Path::new);
             // A script's program and its `OUT_DIR` each stand in the folder of a unit.
-            let paths = paths.flat_map(|path| path.ancestors().take(2));
+            let paths = paths.flat_map(|path| path.ancestors().take(3));
             dependencies.extend(paths.filter_map(|path| named.get(path)).filter(|other| **other < at));
             env.retain(|name, _| !NO_OPTIONS.iter().any(|other| name == other));
             env.retain(|name, _| !name.as_encoded_bytes().ends_with(LINKED_UNIT.as_bytes()));

@@ -1,7 +1,7 @@
 //! The process that Cargo starts in place of its runner and of rustdoc, and in a rehearsal in place of every unit.
 
 use std::borrow::Cow;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::of_process;
-use super::units::{UnitId, codegen, expand_argfile, values};
+use super::units::{UnitId, expand_argfile, values};
 use crate::action::Env;
 use crate::cas::Digest;
 
@@ -74,7 +74,7 @@ fn stand_in(log: &Path) -> Result<bool> {
     let is_rehearsal = log.ends_with(REHEARSAL);
     match recording.unit().filter(|_| is_rehearsal) {
         Some(script) if script.is_script() => play_script(log, &script)?,
-        Some(compilation) => play_compiler(&recording.arguments, &compilation)?,
+        Some(compilation) => play_compiler(&recording, &compilation)?,
         None if recording.is_of_runner() => {}
         // Cargo has a question for the compiler.
         None if is_rehearsal => return Ok(Command::new(&given[0]).args(&given[1..]).status()?.success()),
@@ -95,16 +95,14 @@ fn play_script(log: &Path, script: &UnitId) -> Result<()> {
 }
 
 /// Cargo reports only the files that it finds. Each holds the marker of its unit.
-fn play_compiler(command: &[OsString], id: &UnitId) -> Result<()> {
+fn play_compiler(Recording { arguments: command, env, .. }: &Recording, id: &UnitId) -> Result<()> {
     let stem = id.marker.file_stem().context("a marker has a name")?.to_string_lossy();
     let file = |start: &str, ending: &str| id.marker.with_file_name(format!("{start}{stem}{ending}"));
-    if stem.starts_with("build_script_") && codegen(command, "extra-filename").is_some() {
-        let is_script = id.marker.parent().and_then(Path::file_name).is_some_and(super::has_cargos_hash);
-        if is_script {
-            return Ok(crate::files::symlink(&std::env::current_exe()?, &file("", ""))?);
-        }
-    }
     let mut kinds: Vec<_> = values(command, "--crate-type").collect();
+    // Cargo names each binary and example in this variable, and no script.
+    if stem.starts_with("build_script_") && kinds == ["bin"] && !env.contains_key(OsStr::new("CARGO_BIN_NAME")) {
+        return Ok(crate::files::symlink(&std::env::current_exe()?, &file("", ""))?);
+    }
     kinds.extend(kinds.is_empty().then_some("bin"));
     let names = kinds.into_iter().flat_map(|kind| match kind {
         "bin" => &[("", "")][..],

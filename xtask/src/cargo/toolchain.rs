@@ -3,7 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use cargo_metadata::semver::Version;
 use cargo_platform::Cfg;
 use data_rules::Platform;
 
@@ -32,6 +33,7 @@ impl Toolchain {
             identity.map_or_else(run, |identity| memo.answer(&question(&line), identity, run))
         };
         let version = ask(CargoArgs::of(&["-vV"]), "rustc -vV")?;
+        refuse_if_too_old(&version)?;
         let host = version.lines().find_map(|line| line.strip_prefix("host: ")).context("`rustc -vV` names no host")?;
 
         let describe = |target: &str| -> Result<(PathBuf, Platform)> {
@@ -71,6 +73,19 @@ impl Toolchain {
     /// The platform with this triple, or the host where Cargo was given no `--target` for it.
     pub(crate) fn platform(&self, target: Option<&str>) -> &Platform {
         self.targets.iter().find(|platform| Some(platform.triple()) == target).unwrap_or(&self.host)
+    }
+}
+
+/// An older Cargo gives doctests no runner, through which we learn how they would run. `.ci/elsewhere` tries this one.
+const OLDEST: Version = Version::new(1, 89, 0);
+
+fn refuse_if_too_old(version: &str) -> Result<()> {
+    let release = version.lines().find_map(|line| Version::parse(line.strip_prefix("release: ")?).ok());
+    match release.filter(|release| (release.major, release.minor) < (OLDEST.major, OLDEST.minor)) {
+        Some(release) => {
+            bail!("this workspace is built with Rust {release}, and cargo-runfiles needs {OLDEST} or later")
+        }
+        None => Ok(()),
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::unit_folders::{folder_of, run_record};
 use crate::action::Env;
 use crate::files::{self, RawPath};
 
@@ -35,7 +36,8 @@ impl UnitId {
     /// Of the unit that Cargo starts with this `command` and this `env`, if it is one.
     pub(crate) fn of(command: &[OsString], env: &Env) -> Option<Self> {
         if let ([program], Some(out_dir)) = (command, env.get(OsStr::new("OUT_DIR"))) {
-            let is_script = Path::new(program).file_name()?.as_encoded_bytes().starts_with(b"build-script-");
+            let name = Path::new(program).file_name()?.as_encoded_bytes();
+            let is_script = name.starts_with(b"build-script-") || name.starts_with(b"build_script_");
             return is_script.then(|| Self::of_script(out_dir.as_ref()));
         }
         let (name, folder) = (values(command, "--crate-name").next()?, values(command, "--out-dir").next()?);
@@ -44,7 +46,7 @@ impl UnitId {
     }
 
     pub(crate) fn of_script(out_dir: &Path) -> Self {
-        Self { marker: RawPath(out_dir.with_file_name("invoked.timestamp")), metadata: None }
+        Self { marker: RawPath(run_record(out_dir).0.join("invoked.timestamp")), metadata: None }
     }
 
     pub(crate) fn is_script(&self) -> bool {
@@ -53,7 +55,17 @@ impl UnitId {
 
     /// For a script, the file with what it printed.
     pub(crate) fn printed(&self) -> PathBuf {
-        self.marker.with_file_name("output")
+        self.marker.with_file_name(run_record(&self.out_dir()).1)
+    }
+
+    /// For a script.
+    pub(super) fn out_dir(&self) -> PathBuf {
+        self.folder().map_or_else(|| self.marker.with_file_name("out"), |folder| folder.join("out"))
+    }
+
+    /// The one that it has to itself, if any.
+    pub(super) fn folder(&self) -> Option<&Path> {
+        folder_of(&self.marker)
     }
 
     /// A file of ours about this unit. It stands among the unit's own, so that whatever keeps those keeps it too.
@@ -107,12 +119,6 @@ pub(crate) fn expand_argfile(command: &[OsString]) -> Cow<'_, [OsString]> {
     expanded.map_or(Cow::Borrowed(command), Cow::Owned)
 }
 
-/// Whether this name of a file or folder is one that Cargo made for one unit.
-pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
-    let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
-    stem.rsplit_once('-').is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,6 +133,8 @@ mod tests {
         let compile = "sccache rustc --crate-name a -C metadata=1 -C extra-filename=-2 --out-dir /t/deps";
         assert_eq!(marker(compile, Some("/t/a/out")), Some("/t/deps/a-2.d".into()));
         assert_eq!(marker("/t/b/build-script-build", Some("/t/a/out")), Some("/t/a/invoked.timestamp".into()));
+        let (new, program) = ("/t/build/a/0123456789abcdef", "/t/build/a/fedcba9876543210/out/build_script_build");
+        assert_eq!(marker(program, Some(&format!("{new}/out"))), Some(format!("{new}/run/invoked.timestamp").into()));
         assert_eq!(marker("rustc - --crate-name ___ --print=cfg", None), None);
         assert_eq!(marker("git", Some("/t/a/out")), None);
     }

@@ -17,6 +17,10 @@ pub(super) fn add(cargo: &Cargo, invocation: &Invocation, action: &mut Action) {
     for word in invocation.command.iter().take_while(|word| !is_executable(word)).filter_map(|word| word.to_str()) {
         match std::mem::replace(&mut previous, word) {
             option if PASSED_OVER.contains(&option) => {}
+            // The compiler takes only the crates that it knows of from there.
+            "-L" if word.starts_with("dependency=") && cargo.workspace.is_built(without_kind(word).as_ref()) => {
+                action.derived.insert(without_kind(word).into());
+            }
             "-L" => add_search_folder(cargo, &invocation.cwd.join(without_kind(word)), action),
             _ => add_named_in(cargo, word, &invocation.cwd, action),
         }

@@ -20,8 +20,7 @@ pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeS
     }
     action.inner_build = Some(workspace.target_dir.join("tests/trybuild"));
     // There it reads which features the test was built with.
-    let profile = workspace.build_dir.join(cargo.profile_folder(own).unwrap_or_default());
-    action.derived.insert(profile.join(".fingerprint"));
+    action.derived.insert(cargo.built_under(own).join(".fingerprint"));
 
     let CargoView { sources, env } = CargoView::new(cargo, &Build::default());
     for entry in sources.paths.iter().flat_map(|path| WalkDir::new(workspace.root.join(path)).follow_root_links(false))

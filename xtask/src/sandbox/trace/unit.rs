@@ -13,7 +13,7 @@ use super::tracee::Tracee;
 use crate::action::Env;
 use crate::cargo::observation::{Brief, Look, Observation, Stamp, is_from_manifest};
 use crate::cargo::units::{codegen, values};
-use crate::cargo::{UnitId, has_cargos_hash};
+use crate::cargo::{UnitId, is_of_a_unit};
 use crate::cas::Digest;
 use crate::files::{self, RawPath, Route, Step};
 
@@ -240,7 +240,7 @@ impl Watch {
     fn is_accounted_for(&self, ground: &Ground<'_>, path: &Path, look: Look) -> bool {
         let is_of_the_build = |rest: &Path| {
             let is_shared = |folder: &Path| self.shared.iter().any(|shared| shared == folder);
-            rest.iter().any(has_cargos_hash)
+            is_of_a_unit(rest)
                 || self.private.as_ref().is_some_and(|folder| path.starts_with(folder))
                 || is_shared(path)
                 || (look == Look::Missing && path.ancestors().any(is_shared))

@@ -1,0 +1,61 @@
+//! Where Cargo puts the files of each unit, in both layouts of its build folder.
+//!
+//! In the first, most files stand together in `deps`, with a hash in their names, and a script has `build/NAME-HASH`.
+//! In the new one, each unit has `build/NAME/HASH`, with its files in `out` and the record of a script's run in `run`.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+/// Whether this name of a file or folder is one that Cargo made for one unit, in the first layout.
+pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
+    let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
+    stem.rsplit_once('-').is_some_and(|(_, hash)| is_hash(hash))
+}
+
+/// Whether `path` is, or lies in, something that Cargo made for one unit.
+pub(crate) fn is_of_a_unit(path: &Path) -> bool {
+    path.iter().any(has_cargos_hash) || path.ancestors().any(is_new_folder)
+}
+
+/// The folder that a unit has to itself, if the unit's `file` stands in one.
+pub(super) fn folder_of(file: &Path) -> Option<&Path> {
+    let parent = file.parent()?;
+    let first = parent.file_name().is_some_and(has_cargos_hash).then_some(parent);
+    first.or(parent.parent().filter(|folder| is_new_folder(folder)))
+}
+
+/// Where Cargo keeps its record of the run of the script with this `OUT_DIR`, and the name of what that printed.
+pub(super) fn run_record(out_dir: &Path) -> (PathBuf, &'static str) {
+    let folder = out_dir.parent().unwrap_or(out_dir);
+    if is_new_folder(folder) { (folder.join("run"), "stdout") } else { (folder.to_owned(), "output") }
+}
+
+/// In the new layout, the folders with the files of each unit that `package` has ever had in this `profile` folder.
+pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
+    let units = profile.join("build").join(package);
+    crate::files::names_in(&units).unwrap_or_default().iter().map(|hash| units.join(hash).join("out")).collect()
+}
+
+fn is_new_folder(folder: &Path) -> bool {
+    folder.file_name().and_then(OsStr::to_str).is_some_and(is_hash)
+        && folder.ancestors().nth(2).is_some_and(|above| above.ends_with("build"))
+}
+
+fn is_hash(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_alone_names_a_unit_only_where_cargo_puts_one() {
+        for path in ["debug/deps/liba-0123456789abcdef.rlib", "debug/build/a/0123456789abcdef/out/liba.so"] {
+            assert!(is_of_a_unit(path.as_ref()), "{path}");
+        }
+        for path in ["debug/deps/liba.so", "debug/build/a", "debug/cache/a/0123456789abcdef"] {
+            assert!(!is_of_a_unit(path.as_ref()), "{path}");
+        }
+    }
+}

@@ -14,7 +14,7 @@ const LAYERS: &str = "error files util cas action cargo sandbox reapi cache inpu
 const CONFINED: &[(&str, &str)] = &[
     ("print! println! eprint! eprintln! anstream", "report"),
     ("async", "reapi"),
-    ("unsafe", "sandbox util::lifetime"),
+    ("unsafe", "sandbox util::lifetime util::name_service"),
 ];
 
 #[test]

@@ -77,6 +77,8 @@ pub(crate) fn parse() -> Command {
 }
 
 pub(crate) fn run(command: Command) -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+    crate::util::name_service::use_only_built_in_sources();
     let result = match command {
         Command::Test(options) => test::run(&options),
         Command::Shell(options) => shell::run(&options),

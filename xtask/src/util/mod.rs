@@ -3,6 +3,8 @@
 pub(crate) mod frame;
 pub(crate) mod lifetime;
 pub(crate) mod literals;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+pub(crate) mod name_service;
 pub(crate) mod once_map;
 pub(crate) mod parallel;
 pub(crate) mod permits;

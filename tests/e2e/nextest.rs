@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
-use crate::support::{Project, Said, can_trace, has_namespaces, skipped, succeeds, with_enough_time};
+use crate::support::{self, Project, Said, can_trace, has_namespaces, skipped, succeeds, with_enough_time};
 
 /// The package `app` with these files and declarations, or `None` where nextest is missing.
 fn project(declared: &str, files: &str) -> Option<Project> {
-    if !succeeds(Command::new(env!("CARGO")).args(["nextest", "--version"])) {
+    if !succeeds(Command::new(support::cargo()).args(["nextest", "--version"])) {
         skipped("cargo-nextest is not installed");
         return None;
     }
@@ -103,7 +103,7 @@ fn other() { panic!(); }
     let Some(project) = project(declared, files) else { return };
     let arguments = "--profile ci --cargo-profile fast -Fx -j 1 -- --skip other";
     let plain =
-        || Said::by(unsteered(project.command(env!("CARGO"))).args(["nextest", "run"]).args(arguments.split(' ')));
+        || Said::by(unsteered(project.command(support::cargo())).args(["nextest", "run"]).args(arguments.split(' ')));
     plain().exits(0).says("Compiling app");
     nextest(&project, arguments).exits(0).says("1 passed, 1 skipped").says("profile: ci").never_says("Compiling");
     plain().exits(0).never_says("Compiling");

@@ -19,6 +19,11 @@ pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
+/// The Cargo that runs these tests, which `.ci/elsewhere` sets to another than the one that built them.
+pub(crate) fn cargo() -> PathBuf {
+    std::env::var_os("CARGO").unwrap_or_else(|| env!("CARGO").into()).into()
+}
+
 /// Says that the calling test could not run here, in a way that the harness does not capture.
 /// Where `RUNFILES_TEST_MAY_SKIP` is set, as in CI, a test that it does not name fails instead.
 #[track_caller]
@@ -177,7 +182,7 @@ impl Project {
     }
 
     pub(crate) fn cargo(&self, arguments: &str) -> Said {
-        Said::by(self.command(env!("CARGO")).args(arguments.split_whitespace()))
+        Said::by(self.command(cargo()).args(arguments.split_whitespace()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::support::{Project, Said, TOOL, has_namespaces, repository, skipped, succeeds};
+use crate::support::{self, Project, Said, TOOL, has_namespaces, repository, skipped, succeeds};
 
 const ALIAS: &str = "[alias]\nxtask = \"runfiles\"\n";
 const GIT: &str = "--git https://example.org/cargo-runfiles";
@@ -70,7 +70,7 @@ fn the_alias_reaches_the_installed_tool_and_a_second_run_changes_nothing() {
     std::os::unix::fs::symlink(TOOL, installed).unwrap();
     #[cfg(not(unix))]
     fs::copy(TOOL, installed).unwrap();
-    let said = Said::by(project.command(env!("CARGO")).args(["xtask", "check"]).env("CARGO_HOME", home));
+    let said = Said::by(project.command(support::cargo()).args(["xtask", "check"]).env("CARGO_HOME", home));
     said.exits(0).says("the declarations of 2 packages");
 }
 
@@ -223,7 +223,7 @@ fn a_bad_request_is_named_and_changes_nothing() {
 #[test]
 fn the_templates_are_packaged() {
     let list = "package --list --allow-dirty --offline --package cargo-runfiles";
-    let said = Said::by(lone().command(env!("CARGO")).args(list.split(' ')).current_dir(repository(""))).exits(0);
+    let said = Said::by(lone().command(support::cargo()).args(list.split(' ')).current_dir(repository(""))).exits(0);
     let templates = tree(&repository("templates"));
     let files: Vec<_> = templates.keys().filter(|path| path.is_file()).collect();
     assert!(!files.is_empty());

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use super::fixture::json;
-use crate::support::{Project, Said, TOOL};
+use crate::support::{self, Project, Said, TOOL};
 
 pub(super) const DOC: &str = "app::doc/app";
 pub(super) const PROBE: &str = "app::probe";
@@ -142,7 +142,7 @@ impl Shop {
     }
 
     /// A command in the workspace, with the host's programs on its `PATH`.
-    pub(super) fn command(&self, program: &str, arguments: &str) -> Command {
+    pub(super) fn command(&self, program: impl AsRef<std::path::Path>, arguments: &str) -> Command {
         let mut command = self.project.command(program);
         let path = format!("{}/host/bin:{}", self.project.outside.display(), std::env::var("PATH").unwrap());
         command.env("PATH", path).env("TOOL", TOOL).env("MODE", "one").envs(self.variables.iter().copied());
@@ -155,7 +155,7 @@ impl Shop {
     }
 
     pub(super) fn cargo(&self, arguments: &str) -> Said {
-        Said::by(&mut self.command(env!("CARGO"), arguments)).exits(0)
+        Said::by(&mut self.command(support::cargo(), arguments)).exits(0)
     }
 
     /// Takes what the probe saw, as its last run or the cache saved it.

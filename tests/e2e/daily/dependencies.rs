@@ -1,7 +1,7 @@
 //! The data of dependencies that are no members.
 
 use super::fixture::package;
-use crate::support::{Project, Said, backends};
+use crate::support::{self, Project, Said, backends};
 
 /// A library that finds its own data, with declarations that only its own workspace could read.
 fn library(folder: &str, name: &str, version: &str) -> String {
@@ -78,7 +78,7 @@ fn a_path_git_or_registry_dependency_finds_its_data_under_its_name() {
     let at_home =
         |mut command: std::process::Command| Said::by(command.env("CARGO_HOME", project.outside.join("cargo")));
     let tool = |arguments: &str| at_home(project.tool_command(arguments));
-    let mut cargo = project.command(env!("CARGO"));
+    let mut cargo = project.command(support::cargo());
     cargo.arg("test");
     at_home(cargo).exits(0);
     for backend in backends() {

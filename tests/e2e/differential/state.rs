@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 use std::{env, fmt};
 
-use crate::support::Project;
+use crate::support::{self, Project};
 
 /// A source, and the paths and the variable that decide what is made of it although Cargo does not know. After a
 /// change to these the source is touched, so that a kept build folder gives what a fresh one would.
@@ -94,11 +94,11 @@ impl State {
     }
 
     /// `program` with our variables, `PATH` and umask.
-    pub(super) fn command(&self, project: &Project, program: &str) -> Command {
+    pub(super) fn command(&self, project: &Project, program: impl AsRef<Path>) -> Command {
         let mut command = project.command("sh");
-        command.args(["-c", &format!("umask {} && exec \"$@\"", self.umask), "sh", program]);
+        command.args(["-c", &format!("umask {} && exec \"$@\"", self.umask), "sh"]).arg(program.as_ref());
         // The toolchain's own folder spares each call of the compiler a proxy.
-        let toolchain = Path::new(env!("CARGO")).parent().unwrap().to_owned();
+        let toolchain = support::cargo().parent().unwrap().to_owned();
         let usual = env::var_os("PATH").unwrap();
         let folders = self.path.iter().map(|folder| project.outside.join(folder));
         command.env("PATH", env::join_paths(folders.chain([toolchain]).chain(env::split_paths(&usual))).unwrap());

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::state::State;
-use crate::support::{Project, Said, TOOL};
+use crate::support::{self, Project, Said, TOOL};
 
 /// Each target's id, and how Cargo names it when it has failed.
 const TARGETS: [(&str, &str); 5] = [
@@ -101,7 +101,7 @@ impl Runner<'_> {
     fn cargo(&self) -> Result<Run, String> {
         let outputs = self.project.root.join("target/seen");
         fs::create_dir_all(&outputs).unwrap();
-        let mut command = self.state.command(self.project, env!("CARGO"));
+        let mut command = self.state.command(self.project, support::cargo());
         command
             .args(["test", "--no-fail-fast"])
             .args(self.last_arguments())

@@ -1,7 +1,7 @@
 //! In a fresh clone with a cache full of passes, the run fails wherever `cargo test` does.
 
 use super::fixture::{Origin, SEVEN, TEST};
-use crate::support::{Project, Said};
+use crate::support::{self, Project, Said};
 
 const BUILD_FAILS: i32 = 1;
 const TEST_FAILS: i32 = 3;
@@ -13,7 +13,7 @@ fn check(cases: &[(&str, i32, &str)]) {
         let variable = change.split_once('=').filter(|_| !change.starts_with("-- "));
         let clone = origin.clone_with(if variable.is_some() { "" } else { change });
         Said::by(clone.tool_command(TEST).envs(variable)).exits(*status).says(text).never_says("os error 125");
-        Said::by(clone.command(env!("CARGO")).args(["test", "--quiet"]).envs(variable)).exits(101);
+        Said::by(clone.command(support::cargo()).args(["test", "--quiet"]).envs(variable)).exits(101);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::fixture::{expect, follow_advice, in_own_namespace, target, workspace};
-use crate::support::{Project, Said, backends, has_namespaces};
+use crate::support::{self, Project, Said, backends, has_namespaces};
 
 const TEST: &str = "test --sandbox namespace --message-format json";
 
@@ -18,7 +18,7 @@ fn a_test_that_runs_cargo_is_told_the_tag() {
     let run = || Said::by(project.tool_command("test --sandbox namespace").env_remove("CARGO_INCREMENTAL"));
     follow_advice(&project, &run().exits(3).says(r#"tags = ["uses-cargo"]"#));
     run().exits(0);
-    let mut cargo = project.command(env!("CARGO"));
+    let mut cargo = project.command(support::cargo());
     Said::by(cargo.args(["test", "--no-run"]).env_remove("CARGO_INCREMENTAL")).exits(0).never_says("Compiling");
 }
 

@@ -14,7 +14,7 @@ use std::{env, io};
 
 use serde_json::Value;
 
-use crate::support::{Project, Said, repository};
+use crate::support::{self, Project, Said, repository};
 
 pub(super) const ORIGIN: &str = "https://github.com/acme/shop";
 /// The `repository` in the package's manifest.
@@ -161,7 +161,7 @@ impl Fixture {
     }
 
     pub(super) fn cargo(&self, arguments: &str) -> Said {
-        let mut command = self.command(env!("CARGO"), arguments);
+        let mut command = self.command(support::cargo(), arguments);
         command.env("PATH", &self.path).env("CARGO_HOME", self.shared.join("cargo-home"));
         command.env("CARGO_TARGET_DIR", self.shared.join("target")).env("CARGO_PROFILE_DEV_DEBUG", "false");
         Said::by(command.envs(&self.variables))
@@ -179,7 +179,7 @@ impl Fixture {
         (said.code == Some(0)).then(|| said.stdout.trim_end().to_owned())
     }
 
-    pub(super) fn command(&self, program: &str, arguments: &str) -> Command {
+    pub(super) fn command(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
         let mut command = self.project.command(program);
         command.args(arguments.split_whitespace());
         for (name, _) in env::vars_os() {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{host, ids, passed, project};
-use crate::support::{Said, TOOL};
+use crate::support::{self, Said, TOOL};
 
 const KINDS: &str = r#"
 -- Cargo.toml
@@ -178,7 +178,7 @@ fn a_binary_named_as_data_is_built_apart_and_nothing_recompiles() {
     assert!(fs::read(&usual).unwrap() == before, "the binary that `cargo test` built was replaced");
 
     project.cargo("test").exits(0).never_says("Compiling");
-    let through_the_alias = Said::by(project.command(env!("CARGO")).args(["xtask", "test"]).env("TOOL", TOOL));
+    let through_the_alias = Said::by(project.command(support::cargo()).args(["xtask", "test"]).env("TOOL", TOOL));
     through_the_alias.exits(0).says("app::starts").never_says("Compiling");
     project.cargo("test").exits(0).never_says("Compiling");
     project.tool("test").exits(0).never_says("Compiling");

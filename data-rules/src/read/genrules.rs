@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use toml_edit::Item;
 
 use super::field::Field;
+use super::guard::Guarded;
 use super::keys::{GenruleKey, SectionKey, Setting};
 use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
-use super::visibility::Guarded;
 use crate::diagnostics::{Diagnostic, Problem, Span};
 use crate::model::declared::{Argument, Body, Run, Table};
 use crate::paths::normalize;

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use toml_edit::Document;
 
 use super::field::Field;
+use super::guard::Guarded;
 use super::keys::{FilegroupKey, SectionKey};
 use super::reader::{Reader, check_name, named_twice};
-use super::visibility::Guarded;
 use crate::Package;
 use crate::diagnostics::{Problem, Source};
 use crate::model::declared::{Array, ArrayId};

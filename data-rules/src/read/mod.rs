@@ -5,6 +5,7 @@ mod cycles;
 mod dependency;
 mod field;
 mod genrules;
+mod guard;
 mod keys;
 mod labels;
 mod manifest;

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::field::{Field, with_article};
+use super::guard::{Guard, Guarded};
 use super::labels::Labels;
-use super::visibility::{Guard, Guarded};
 use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::model::declared::Declared;
 use crate::syntax::suggest;

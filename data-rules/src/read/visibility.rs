@@ -1,35 +1,16 @@
 //! Which packages may name a filegroup, a genrule or an archive.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::field::Field;
+use super::guard::{Guard, Guarded, Packages};
 use super::keys::FilegroupKey;
 use super::reader::Reader;
 use crate::Origin;
 use crate::diagnostics::{Problem, Span};
-use crate::model::declared::{ArrayId, Label};
+use crate::model::declared::Label;
 use crate::paths::normalize;
 use crate::syntax::{Key, check_separators, escape, suggest};
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Guarded {
-    Filegroup(ArrayId),
-    /// By the absolute folder of its manifest, and its name.
-    Genrule(PathBuf, String),
-    Archive(String),
-}
-
-pub(super) struct Guard {
-    admitted: Vec<Packages>,
-    span: Span,
-}
-
-/// Folders are absolute.
-enum Packages {
-    All,
-    At(PathBuf),
-    AtOrBelow(PathBuf),
-}
 
 impl Reader<'_> {
     /// Reads the `visibility` of the `table` that declares `what`.
@@ -100,16 +81,6 @@ impl Reader<'_> {
             let problem = Problem::new(format!("`{text}` is not visible to `{user}`"))
                 .help(format!("to allow it, add \"{user}\" to that `visibility`"));
             self.errors.push(problem.at(span).related(&guard.span, "only these may name it"));
-        }
-    }
-}
-
-impl Packages {
-    fn hold(&self, folder: &Path) -> bool {
-        match self {
-            Self::All => true,
-            Self::At(own) => folder == own,
-            Self::AtOrBelow(top) => folder.starts_with(top),
         }
     }
 }

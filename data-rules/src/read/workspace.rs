@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::cycles;
 use super::field::Field;
+use super::guard::Guarded;
 use super::keys::SectionKey;
 use super::labels::Labels;
 use super::manifest::Drafts;
 use super::reader::Reader;
-use super::visibility::Guarded;
 use crate::Layout;
 use crate::diagnostics::Diagnostics;
 use crate::model::declared::Declared;

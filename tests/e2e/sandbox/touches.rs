@@ -19,14 +19,15 @@ const fn row(name: &'static str, declared: &'static str, body: &'static str, und
     Row { name, declared, body, undeclared }
 }
 
-/// Every row has `shown` and `part/a.txt` declared.
+/// Every row has `shown`, `own/a.txt` and `part/a.txt` declared.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
     row("relative", "", r#"fs::read("one.txt").unwrap();"#, &["app/one.txt"]),
     row("manifest_dir", "", r#"fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/one.txt")).unwrap();"#, &["app/one.txt"]),
     row("canonical", "", r#"fs::read(fs::canonicalize("shown").unwrap().join("../../top.txt")).unwrap();"#, &["top.txt"]),
     row("symlink", "", r#"fs::read("link").unwrap();"#, &["app/link", "app/two.txt"]),
-    row("own_symlink", "", r#"std::os::unix::fs::symlink("two.txt", "made").unwrap(); fs::read("made").unwrap();"#, &["app/two.txt"]),
+    // Under `trace` the link is real, so it stands where no other row lists.
+    row("own_symlink", "", r#"std::os::unix::fs::symlink("../two.txt", "own/made").unwrap(); fs::read("own/made").unwrap();"#, &["app/two.txt"]),
     row("child", "", r#"assert!(Command::new("cat").arg("one.txt").status().unwrap().success());"#, &["app/one.txt"]),
     row("swallowed", "", r#"Path::new("one.txt").exists();"#, &["app/one.txt"]),
     row("erased", "", r#"fs::metadata("erased.txt"); fs::write("erased.txt", "").unwrap(); fs::remove_file("erased.txt").unwrap();"#, &["app/erased.txt"]),
@@ -85,6 +86,8 @@ const FILES: &str = r#"-- top.txt
 -- app/two.txt
 -- app/remade/b.txt
 -- app/shown/x.txt
+-- app/own/a.txt
+-- app/own/b.txt
 -- app/part/a.txt
 -- app/part/b.txt
 -- app/deep/er/still/x.txt
@@ -110,7 +113,10 @@ pub(crate) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) ->
     project.add(FILES);
     project.write("Cargo.toml", project.read("Cargo.toml").replace(r#"["app"]"#, r#"["app", "worker"]"#));
     project.write("app/Cargo.toml", project.read("app/Cargo.toml").replace("doctest = false\n", ""));
-    project.append("app/Cargo.toml", "[package.metadata.runfiles.tests]\ndata = [\"shown\", \"part/a.txt\"]");
+    project.append(
+        "app/Cargo.toml",
+        "[package.metadata.runfiles.tests]\ndata = [\"shown\", \"own/a.txt\", \"part/a.txt\"]",
+    );
     symlink("two.txt", project.root.join("app/link")).unwrap();
     symlink("nowhere", project.root.join("app/dangling")).unwrap();
     fs::create_dir(project.root.join("app/empty")).unwrap();
@@ -123,7 +129,7 @@ pub(crate) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) ->
     let run = |format| {
         // Under `trace`, writes are real.
         project.add("-- app/erased.txt\n-- app/spare.txt\n-- app/remade/a.txt");
-        let _ = fs::remove_file(project.root.join("app/made"));
+        let _ = fs::remove_file(project.root.join("app/own/made"));
         Said::by(start(&project).args(["test", "--message-format", format]))
     };
     let rows = TABLE.iter().map(|row| (format!("app::{}", row.name), row.undeclared));

@@ -11,6 +11,7 @@ use data_rules::{TargetId, TargetKind};
 use serde::{Deserialize, Serialize};
 
 use super::dep_info::{DepInfo, Finder};
+use super::unit_folders::outputs_of;
 
 use super::options::CargoArgs;
 use super::workspace::kind_of;
@@ -94,6 +95,11 @@ struct Profile {
 }
 
 impl Cargo {
+    pub(super) fn dep_info_of(&self, artifact: &Artifact, finder: &mut Finder) -> Option<DepInfo> {
+        let outputs = || outputs_of(&self.built_under(artifact), &artifact.package.name);
+        finder.find(&artifact.files, &self.compiled_in(artifact), outputs)
+    }
+
     /// Runs `cargo LINE`, whose progress and diagnostics the user sees.
     pub(crate) fn build(&self, line: CargoArgs) -> Result<Build> {
         self.build_in(line.then(self.launcher.target_dir()))
@@ -122,7 +128,7 @@ impl Cargo {
                 Some(Made::Artifact(mut artifact)) => {
                     if artifact.package.is_local() {
                         unsaid.extend(artifact.id.is_none().then(|| artifact.folder.join("Cargo.toml")));
-                        artifact.dep_info = finder.find(self, &artifact);
+                        artifact.dep_info = self.dep_info_of(&artifact, &mut finder);
                     }
                     artifacts.push(*artifact);
                 }

@@ -7,8 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::unit_folders::outputs_of;
-use super::{Artifact, Cargo, Unit};
+use super::Unit;
 use crate::files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,15 +24,19 @@ pub(crate) struct DepInfo {
 pub(super) struct Finder(HashMap<PathBuf, Vec<OsString>>);
 
 impl Finder {
-    /// Reads the file that rustc wrote with an artifact's files. Cargo lifts some of them out of the folder that they
-    /// were made in, and leaves it there.
-    pub(super) fn find(&mut self, cargo: &Cargo, artifact: &Artifact) -> Option<DepInfo> {
-        let (files, deps) = (&artifact.files, cargo.compiled_in(artifact));
+    /// Reads the file that rustc wrote with an artifact's `files`. Cargo lifts some of them out of the folder that they
+    /// were made in, and leaves it there: in `deps`, or in the new layout in one of the package's `outputs`.
+    pub(super) fn find(
+        &mut self,
+        files: &[PathBuf],
+        deps: &Path,
+        outputs: impl FnOnce() -> Vec<PathBuf>,
+    ) -> Option<DepInfo> {
         let lifted = files.first()?;
         (files.iter().find_map(|file| DepInfo::of(file)))
-            .or_else(|| among(lifted, &outputs_of(&cargo.built_under(artifact), &artifact.package.name)))
+            .or_else(|| among(lifted, &outputs()))
             .or_else(|| files.iter().find_map(|file| DepInfo::of(&deps.join(file.file_name()?))))
-            .or_else(|| self.before_lifting(lifted, &deps))
+            .or_else(|| self.before_lifting(lifted, deps))
     }
 
     /// A lifted program has lost the hash in its name.

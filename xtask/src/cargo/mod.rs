@@ -11,6 +11,7 @@ mod memo;
 pub(crate) mod observation;
 pub(crate) mod options;
 mod package;
+mod package_key;
 mod partial;
 mod programs;
 mod progress;
@@ -31,8 +32,9 @@ pub(crate) use dep_info::DepInfo;
 pub(crate) use environment::{
     HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, steers_cargo,
 };
-pub(crate) use graph::{Graph, PackageKey};
+pub(crate) use graph::Graph;
 pub(crate) use launcher::Launcher;
+pub(crate) use package_key::PackageKey;
 pub(crate) use partial::{BuildState, PartialBuild};
 pub(crate) use programs::{BuiltProgram, ProgramKey, Programs};
 pub(crate) use record::Invocation;

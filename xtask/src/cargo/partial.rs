@@ -212,7 +212,7 @@ impl PartialBuild<'_> {
             }
             Made::Artifact(artifact) => {
                 // The name of a lifted file does not tell which unit made it.
-                let find = || Finder::default().find(self.cargo, &artifact);
+                let find = || self.cargo.dep_info_of(&artifact, &mut Finder::default());
                 let dep_info = artifact.package.is_local().then(find).flatten();
                 let mut names = dep_info.iter().map(|info| &info.file).chain(&artifact.files);
                 if let Some(&at) = names.find_map(|name| self.artifacts.get(&**name)) {

@@ -1,8 +1,7 @@
 //! The variables that a run gets.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::Path;
-use std::str::FromStr;
 
 use super::Task;
 use super::planner::TargetInputs;
@@ -46,34 +45,6 @@ const UPDATE_SWITCHES: [(&str, &[&str]); 10] = [
     ("TRYBUILD", &["overwrite"]),
     ("MACROTEST", &["overwrite"]),
 ];
-
-/// One `--test-env`: a value, or a name to pass on.
-#[derive(Clone, Debug)]
-pub(crate) struct TestEnv {
-    pub(super) name: String,
-    value: Option<String>,
-}
-
-impl FromStr for TestEnv {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
-        if name.is_empty() { Err("expected NAME or NAME=VALUE") } else { Ok(Self { name: name.to_owned(), value }) }
-    }
-}
-
-impl TestEnv {
-    /// As it was given, with dots for a value, which may be a secret.
-    pub(crate) fn without_value(&self) -> String {
-        format!("{}{}", self.name, if self.value.is_some() { "=..." } else { "" })
-    }
-
-    pub(super) fn entry(&self, user: &Env) -> Option<(OsString, OsString)> {
-        let value = self.value.as_ref().map(OsString::from).or_else(|| user.get(OsStr::new(&self.name)).cloned());
-        Some((self.name.clone().into(), value?))
-    }
-}
 
 pub(super) fn is_always_passed(name: &str) -> bool {
     let fits = |known: &&str| if known.ends_with('_') { name.starts_with(known) } else { name == *known };

@@ -17,12 +17,13 @@ mod resolver;
 mod submodules;
 mod task;
 mod test;
+mod test_env;
 #[cfg(all(test, unix))]
 mod tests;
 mod wanted;
 
 pub(crate) use dependencies::Dependencies;
-pub(crate) use environment::{TestEnv, runfiles_variables, update_switch};
+pub(crate) use environment::{runfiles_variables, update_switch};
 pub(crate) use outline::Draft;
 pub(crate) use overrides::{Overrides, Wrapper};
 pub(crate) use partition::Partition;
@@ -30,4 +31,5 @@ pub(crate) use planner::Planner;
 pub(crate) use resolver::{Resolver, for_all};
 pub(crate) use task::Task;
 pub(crate) use test::{Test, identify};
+pub(crate) use test_env::TestEnv;
 pub(crate) use wanted::Wanted;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use data_rules::HostPath;
 
-use super::environment::TestEnv;
+use super::test_env::TestEnv;
 use crate::action::{Action, Env};
 use crate::cargo::Invocation;
 use crate::util::words;

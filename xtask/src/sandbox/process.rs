@@ -203,14 +203,31 @@ pub(super) mod unix {
 
 #[cfg(windows)]
 mod windows {
-    use std::process::{Child, Command};
+    use std::process::Child;
+    use std::{io, ptr};
 
-    use anyhow::Result;
+    use anyhow::{Context, Result};
+    use windows_sys::Win32::System::JobObjects::{
+        AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+        JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation, SetInformationJobObject,
+    };
+    use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcess, PROCESS_TERMINATE, TerminateProcess};
 
     use super::Termination;
 
+    /// Joins a job object that only this process holds. Its descendants are in it too, and end when it exits.
     pub(super) fn adopt_orphans() -> Result<()> {
-        Ok(())
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        let (given, size) = (ptr::from_ref(&limits).cast(), size_of_val(&limits) as u32);
+        // SAFETY: both arguments of the first call may be null, and `given` points to `size` bytes of the kind named.
+        let has_joined = unsafe {
+            let job = CreateJobObjectW(ptr::null(), ptr::null());
+            !job.is_null()
+                && SetInformationJobObject(job, JobObjectExtendedLimitInformation, given, size) != 0
+                && AssignProcessToJobObject(job, GetCurrentProcess()) != 0
+        };
+        has_joined.then_some(()).ok_or_else(io::Error::last_os_error).context("cannot make a job object")
     }
 
     pub(super) fn wait(mut child: Child) -> Result<Termination> {
@@ -218,10 +235,11 @@ mod windows {
     }
 
     pub(super) fn kill(pid: u32) {
-        let _ = Command::new("taskkill").args(["/F", "/T", "/PID", &pid.to_string()]).output();
+        // SAFETY: neither call takes a pointer, and the second refuses the null handle of a process that has ended.
+        unsafe { TerminateProcess(OpenProcess(PROCESS_TERMINATE, 0, pid), 1) };
     }
 
-    /// Windows keeps no record of a process's orphans.
+    /// They end with the job object.
     pub(super) fn end_descendants() {}
 
     /// The streams close when the helper exits, and its short answer fits the pipe until then.

@@ -1,0 +1,36 @@
+//! What a `visibility` says, once it is read.
+
+use std::path::{Path, PathBuf};
+
+use crate::diagnostics::Span;
+use crate::model::declared::ArrayId;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Guarded {
+    Filegroup(ArrayId),
+    /// By the absolute folder of its manifest, and its name.
+    Genrule(PathBuf, String),
+    Archive(String),
+}
+
+pub(super) struct Guard {
+    pub(super) admitted: Vec<Packages>,
+    pub(super) span: Span,
+}
+
+/// Folders are absolute.
+pub(super) enum Packages {
+    All,
+    At(PathBuf),
+    AtOrBelow(PathBuf),
+}
+
+impl Packages {
+    pub(super) fn hold(&self, folder: &Path) -> bool {
+        match self {
+            Self::All => true,
+            Self::At(own) => folder == own,
+            Self::AtOrBelow(top) => folder.starts_with(top),
+        }
+    }
+}

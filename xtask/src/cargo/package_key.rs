@@ -1,0 +1,42 @@
+//! How a package is named apart from its source.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// Names a package in both `cargo tree` and build messages.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct PackageKey {
+    pub(crate) name: String,
+    /// `None` for a package at a path, whose name is enough.
+    pub(crate) version: Option<String>,
+}
+
+impl PackageKey {
+    pub(crate) fn local(name: &str) -> Self {
+        Self { name: name.to_owned(), version: None }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.version.is_none()
+    }
+
+    /// Reads `SOURCE#NAME@VERSION`, where the name is left out if the source ends in it.
+    pub(super) fn from_id(id: &str) -> Self {
+        let (source, fragment) = id.rsplit_once('#').unwrap_or((id, ""));
+        let last_segment = source.split('?').next().and_then(|url| url.rsplit('/').next()).unwrap_or(source);
+        let (name, version) = fragment.split_once('@').unwrap_or((last_segment, fragment));
+        Self { name: name.to_owned(), version: (!id.starts_with("path+")).then(|| version.to_owned()) }
+    }
+
+    /// Reads `NAME vVERSION (proc-macro) (SOURCE) (*)`, where all after the version may be missing.
+    /// A package at a path comes with its folder.
+    pub(super) fn from_tree(line: &str) -> Option<(Self, Option<&Path>)> {
+        let mut words = line.trim_end_matches(" (*)").splitn(3, ' ');
+        let (name, version) = (words.next()?, words.next()?.strip_prefix('v')?);
+        let source = words.next().unwrap_or_default().trim_start_matches("(proc-macro) ");
+        let folder = source.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).map(Path::new);
+        let folder = folder.filter(|folder| folder.has_root());
+        Some((Self { name: name.to_owned(), version: folder.is_none().then(|| version.to_owned()) }, folder))
+    }
+}

@@ -15,6 +15,7 @@ fn note(name: &str) {
     fs::File::create_new(path).unwrap().write_all(first.as_bytes()).unwrap();
     match env::var("ODD").as_deref() {
         Ok("fails") if name == "b" => panic!("b is wrong"),
+        Ok("writes") => panic!("{:?}", fs::write(format!("{name}.new"), "")),
         Ok("aborts") if name == "a" => std::process::abort(),
         Ok("touches") if name == "c" => drop(fs::read("undeclared.txt")),
         Ok("hangs") if name.starts_with('a') => loop { std::thread::park() },
@@ -83,6 +84,9 @@ fn one_bad_shard_fails_the_target_and_the_others_still_count() {
     let failed = cases().filter(|case| case.children().any(|inner| inner.has_tag_name("failure")));
     assert_eq!((cases().count(), Vec::from_iter(failed.map(|case| case.attribute("name").unwrap()))), (6, vec!["b"]));
 
+    if crate::support::namespaces_work() {
+        run("writes").says("a.new").says("ab.new").says("abc.new");
+    }
     assert_eq!(run("aborts").says("SIGABRT").verdict("app::many")["tests"]["passed"], 3);
     assert_eq!(run("touches").verdict("app::many")["undeclared"], json!(["undeclared.txt"]));
     with_enough_time(|seconds| {

@@ -73,6 +73,8 @@ fn a_secret_leaves_only_with_leave_and_undeclared_files_never_do() {
     ["app::inherits", "app::requires"].iter().for_each(|id| ran_here(&said, id, "passed", "`--remote-env PASSWORD`"));
     ran_there(&said, "app::lists", "failed");
     ran_here(&run("--test-env GIVEN=hush-given").exits(3), "app::lists", "failed", "`--remote-env GIVEN`");
+    let said = Said::by(project.tool_command(&at(&server.address, "app::lists")).env("RUST_API_TOKEN", "hush-rust"));
+    ran_here(&said, "app::lists", "failed", "`--remote-env RUST_API_TOKEN`");
     assert!(!has("hush-"));
 
     ran_there(&run("app::inherits --remote-env PASSWORD").exits(0), "app::inherits", "passed");
@@ -120,4 +122,20 @@ fn a_library_that_is_too_old_there_gives_no_verdict() {
     ran_here(&said.exits(0), "app::new", "passed", "libresolv.so.2, which the worker lacks");
     // Here it fails in the same way, which the worker cannot know.
     ran_here(&project.tool(&cluster.json("")).exits(3), "app::new", "failed", "missing on the worker, or too old");
+}
+
+#[test]
+fn a_setting_that_the_worker_lacks_is_never_passed_over_in_silence() {
+    let project = workspace();
+    // Its workers have no /etc/passwd.
+    let Some(server) = own_server(&project) else { return };
+    target(&project, "looks", "", r#"Path::new("/etc/passwd").exists();"#);
+    target(&project, "needs", "", r#"fs::read("/etc/passwd").unwrap();"#);
+    let said = project.tool(&at(&server.address, "")).exits(0);
+    ran_there(&said, "app::looks", "passed");
+    ran_here(&said, "app::needs", "passed", "/etc/passwd, which the worker lacks");
+    for said in [said, project.tool(&at(&server.address, "")).exits(0)] {
+        said.says("it looked for /etc/passwd, which only this machine has")
+            .says("it failed on a worker and passed here");
+    }
 }

@@ -49,3 +49,11 @@ fn a_timeout_names_the_tests_that_were_running_and_counts_the_others() {
     project.tool("test --timeout 0").exits(2).says("it is zero");
     project.tool("test --timeout soon").exits(2).says("write it like 90s");
 }
+
+#[test]
+fn fix_can_be_kept_from_waiting_for_ever() {
+    if !crate::support::backends().is_empty() {
+        let project = package("", FILES);
+        project.tool("fix --test slow --timeout 1 -- --exact c_hangs").exits(3).says("TIMEOUT");
+    }
+}

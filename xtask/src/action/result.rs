@@ -164,6 +164,11 @@ impl AccessLog {
         self.hints.not_found.extend(other.hints.not_found);
         self.hints.withheld.extend(other.hints.withheld);
         self.hints.variables.extend(other.hints.variables);
+        for note in other.hints.notes {
+            if !self.hints.notes.contains(&note) {
+                self.hints.notes.push(note);
+            }
+        }
         self.hints.was_cut_off |= other.hints.was_cut_off;
     }
 }

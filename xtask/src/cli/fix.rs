@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_rules::{Role, Rules, TargetId};
 
 use super::open::open_with;
-use super::test::EachTest;
+use super::test::{EachTest, duration};
 use crate::action::Subject;
 use crate::adopt::fix::{self, Proposal, Rounds};
 use crate::cargo::options::{CargoArgs, Common, Selection, cpus};
@@ -32,6 +32,9 @@ pub(crate) struct Options {
     /// Also remove the entries that match nothing or that no test used, and the tables of targets that are gone
     #[arg(long)]
     prune: bool,
+    /// Stop each run that takes longer, whatever its `timeout` says; such as `90s` or `5m`
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     each: EachTest,
     /// Run only doctests
@@ -63,6 +66,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let plan = &mut |rules: &Rules| {
         let mut planner = session.planner(Resolver::new(cargo, rules, selection.scope(), Role::Test), programs.clone());
         planner.overrides.env.clone_from(&options.each.test_env);
+        planner.overrides.timeout = options.timeout;
         session.plan(&mut planner, &build, &tests, report)
     };
     let on_round = &|round, targets| {

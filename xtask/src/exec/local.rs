@@ -36,7 +36,7 @@ impl LocalExecutor {
         log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
         log.hints.variables = &mentions.variables(action) | &mentions.variables_of_scripts(action, &log.host);
         log.minds_privilege = mentions.minds_privilege(action, &log.host);
-        log.hints.notes = listed::notes(action, &layout.root);
+        log.hints.notes.extend(listed::notes(action, &layout.root));
         if result.termination.is_success() {
             result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };
         }

@@ -28,6 +28,8 @@ pub(crate) trait Remote: Send + Sync {
 pub(crate) enum Declined {
     /// It would be declined again, for this reason.
     NeedsThisMachine(String),
+    /// The same, and it has failed there, perhaps for that reason and perhaps by its own fault.
+    FailedForWant(String),
     /// Another time it may run there.
     Fault(String),
 }
@@ -39,18 +41,24 @@ impl Executor for PlacingExecutor {
             return self.local.execute(action, control);
         };
         let placed = placement.of(action).map_err(Declined::NeedsThisMachine);
-        let (why, is_fault) = match placed.and_then(|_| remote.execute(action, control)) {
+        let declined = match placed.and_then(|_| remote.execute(action, control)) {
             Ok(result) => return Ok(self.local.completed(action, result)),
             Err(_) if control.cancelled.load(Ordering::Relaxed) => {
                 return Ok(ActionResult { termination: Termination::Cancelled, ..Default::default() });
             }
-            Err(Declined::NeedsThisMachine(why)) => (why, false),
-            Err(Declined::Fault(why)) => (why, true),
+            Err(declined) => declined,
         };
         let mut result = self.local.execute(action, control)?;
+        let (Declined::NeedsThisMachine(why) | Declined::FailedForWant(why) | Declined::Fault(why)) = &declined;
         result.explanation.push(format!("ran here: {why}"));
-        if is_fault {
-            result.log.untracked = Some("a pass here says nothing of the remote platform".to_owned());
+        match declined {
+            Declined::FailedForWant(why) if result.is_pass() => result.log.hints.notes.push(format!(
+                "it failed on a worker and passed here: {why}; if that was the cause, tag it `no-remote`, and else it is flaky"
+            )),
+            Declined::Fault(_) => {
+                result.log.untracked = Some("a pass here says nothing of the remote platform".to_owned());
+            }
+            _ => {}
         }
         Ok(result)
     }

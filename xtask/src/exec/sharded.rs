@@ -11,7 +11,7 @@ use data_rules::Tag;
 use super::Executor;
 use super::listing::list_tests;
 use crate::action::output::Output;
-use crate::action::{Action, ActionResult, Control, Purpose, Shard, Sharding, Termination};
+use crate::action::{Action, ActionResult, Control, Purpose, Scratch, Shard, Sharding, Termination, WRITTEN};
 use crate::files;
 use crate::sandbox::Sandbox;
 use crate::util::parallel;
@@ -99,7 +99,7 @@ fn options_in(arguments: &[OsString]) -> Option<Vec<OsString>> {
     Some(options)
 }
 
-/// It ends as the worst of the `shards` did, and has that one's scratch folder with the outputs of all.
+/// It ends as the worst of the `shards` did, and has that one's scratch folder with the outputs and writes of all.
 fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<ActionResult> {
     let mut printed: Box<dyn Read> = Box::new(io::empty());
     for (shard, result) in &mut shards {
@@ -118,8 +118,12 @@ fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<Action
     });
     let mut whole = ActionResult { output, ..shards.remove(0).1 };
     for (shard, result) in shards {
-        if let (Some(from), Some(to)) = (result.outputs(), whole.outputs()) {
-            gather(&from, &to, shard).context("cannot gather the outputs of the shards")?;
+        if let Some((from, to)) = result.scratch.as_ref().zip(whole.scratch.as_ref()) {
+            let parts = |scratch: &Scratch| [scratch.outputs(), scratch.folder.join(WRITTEN)];
+            for (from, to) in parts(from).iter().zip(parts(to)).filter(|(from, _)| from.is_dir()) {
+                let gathered = std::fs::create_dir_all(&to).and_then(|()| gather(from, &to, shard));
+                gathered.context("cannot gather the files of the shards")?;
+            }
         }
         whole.duration = whole.duration.max(result.duration);
         whole.is_remote &= result.is_remote;

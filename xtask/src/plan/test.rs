@@ -182,6 +182,7 @@ impl Planner<'_> {
         // Unless it is forced, a variable of Cargo's `[env]` gives way to the user's.
         let configured = cargo.launcher.config.env_names().into_iter().map(OsString::from);
         action.private.extend(configured.filter(|name| cargo.launcher.env.get(name) == invocation.env.get(name)));
+        action.private.extend(action.env.keys().filter(|name| super::environment::sounds_secret(name)).cloned());
         let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, test, &mut action, &mut notes)?);

@@ -11,8 +11,8 @@ use std::time::SystemTime;
 use anyhow::Result;
 use data_rules::BuildScope;
 
-pub(super) use options::EachTest;
 pub(crate) use options::Options;
+pub(super) use options::{EachTest, duration};
 
 use super::open::open;
 use crate::action::{Subject, Termination};

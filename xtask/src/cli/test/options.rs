@@ -183,7 +183,7 @@ impl Options {
 }
 
 /// A number alone is seconds, as under Bazel.
-fn duration(text: &str) -> Result<Duration, String> {
+pub(in crate::cli) fn duration(text: &str) -> Result<Duration, String> {
     let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
     match humantime::parse_duration(&format!("{text}{unit}")) {
         Ok(Duration::ZERO) => Err("it is zero; leave it out for no limit".to_owned()),

@@ -40,7 +40,8 @@ impl Remote for RemoteExecutor {
         let result = self.cluster.run(work, control, self.sandbox.spool()).map_err(failed)?;
         match self.sandbox.receive(&shipment, action, result) {
             Ok(Returned::Ran(result)) => Ok(*result),
-            Ok(Returned::NeedsThisMachine(why)) => Err(Declined::NeedsThisMachine(why)),
+            Ok(Returned::NeedsThisMachine { why, has_failed: true }) => Err(Declined::FailedForWant(why)),
+            Ok(Returned::NeedsThisMachine { why, .. }) => Err(Declined::NeedsThisMachine(why)),
             Err(error) => Err(failed(self.cluster.blame(format!("its result cannot be read: {error:#}")))),
         }
     }

@@ -1,8 +1,8 @@
 //! What a worker has sent back, judged against what the same run would have found on this machine.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -25,12 +25,16 @@ const LOADER_ERRORS: [&str; 4] = [
     "Error relocating",
 ];
 /// Every program looks for these, and does as well without.
-const UNIMPORTANT: [&str; 3] = ["/etc/ld.so.cache", "/proc", "/sys"];
+const UNIMPORTANT: [&str; 5] =
+    ["/etc/ld.so.cache", "/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm"];
 
 pub(crate) enum Returned {
     Ran(Box<ActionResult>),
-    /// The run may have gone another way for want of something, and of what.
-    NeedsThisMachine(String),
+    /// The run may have gone another way for want of something.
+    NeedsThisMachine {
+        why: String,
+        has_failed: bool,
+    },
 }
 
 struct Findings<'a> {
@@ -40,6 +44,8 @@ struct Findings<'a> {
     has_failed: bool,
     log: AccessLog,
     names: Names,
+    /// The host's settings that a pass did without. They are the platform's business, so they only get a note.
+    settings: BTreeSet<PathBuf>,
 }
 
 impl Sandbox {
@@ -63,7 +69,8 @@ impl Sandbox {
         };
         let (here, looks) = (&shipment.here, std::mem::take(&mut log.looks));
         let masks = here.masks.iter().map(|mask| (&*mask.folder, mask)).collect();
-        let mut findings = Findings { layout: &self.layout, here, masks, has_failed, log, names: Names::default() };
+        let (names, settings) = Default::default();
+        let mut findings = Findings { layout: &self.layout, here, masks, has_failed, log, names, settings };
         // The loader asks whether each folder of its search path exists.
         let searched = ["PATH", LIBRARY_PATH].map(|name| search_path(&action.env, name)).concat();
         let searched: Vec<_> = searched.iter().map(|folder| Route::of(folder).end).collect();
@@ -72,9 +79,17 @@ impl Sandbox {
         if let Some(why) =
             lacked.map(|miss| format!("it uses {}, which the worker lacks", miss.path.display())).or(doubt)
         {
-            return Ok(Returned::NeedsThisMachine(why));
+            return Ok(Returned::NeedsThisMachine { why, has_failed });
         }
         looks.listed.iter().for_each(|folder| findings.listed(folder));
+        findings.log.hints.notes.extend(findings.settings.first().map(|path| {
+            let more = Some(findings.settings.len() - 1).filter(|more| *more > 0);
+            format!(
+                "it looked for {}{}, which only this machine has; if it skips a check without that, tag it `no-remote`",
+                path.display(),
+                more.map(|more| format!(" and {more} more")).unwrap_or_default()
+            )
+        }));
         let log = AccessLog { names: here.tells_names.then_some(findings.names), ..findings.log };
         let scratch = Some(scratch);
         let result =
@@ -107,8 +122,10 @@ impl Findings<'_> {
             if !(is_device || route.end.ancestors().any(|above| here.host.contains(above))) {
                 self.withheld(path, *is_made);
             } else if route.exists() {
-                // A pass depends on the host's settings no more here than it does on this machine.
-                return self.has_failed || !UNWATCHED.iter().any(|folder| route.end.starts_with(folder));
+                if self.has_failed || !UNWATCHED.iter().any(|folder| route.end.starts_with(folder)) {
+                    return true;
+                }
+                self.settings.insert(path.0.clone());
             } else {
                 self.log.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
             }

@@ -67,3 +67,20 @@ fn a_name_that_comes_during_a_run_is_not_taken_for_declared() {
     project.write("late.txt", "");
     held.pass().says("changed while it ran");
 }
+
+#[test]
+fn a_folder_that_is_there_can_be_made_again_while_names_are_learned() {
+    use crate::sandbox::fixture::{target, workspace};
+
+    let project = workspace();
+    project.add("-- app/whole/inner/a.txt\n-- app/part/a.txt\n-- app/part/b.txt");
+    let body = r#"for folder in [".", "whole", "whole/inner", "part", env!("CARGO_TARGET_TMPDIR")] {
+            assert_eq!(fs::create_dir(folder).unwrap_err().kind(), std::io::ErrorKind::AlreadyExists, "{folder}");
+            assert_eq!(fs::File::create_new(folder).unwrap_err().kind(), std::io::ErrorKind::AlreadyExists, "{folder}");
+        }
+        fs::read("whole/inner/a.txt").unwrap();"#;
+    target(&project, "makes", "data = ['whole', 'part/a.txt']", body);
+    for backend in crate::support::backends() {
+        project.tool(&format!("test --sandbox {backend}")).exits(0);
+    }
+}

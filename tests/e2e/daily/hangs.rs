@@ -54,6 +54,6 @@ fn a_timeout_names_the_tests_that_were_running_and_counts_the_others() {
 fn fix_can_be_kept_from_waiting_for_ever() {
     if !crate::support::backends().is_empty() {
         let project = package("", FILES);
-        project.tool("fix --test slow --timeout 1 -- --exact c_hangs").exits(3).says("TIMEOUT");
+        project.tool("fix --test slow --timeout 1 -- --exact c_hangs").exits(3).says("still running:\n    c_hangs");
     }
 }

@@ -8,7 +8,7 @@ use data_rules::Tag;
 use super::loosen::Loosener;
 use super::needs::{Need, Needs, Reader};
 use crate::action::output::Counts;
-use crate::action::{Control, Purpose};
+use crate::action::{Control, Purpose, Termination};
 use crate::exec::Executor;
 use crate::plan::Task;
 use crate::verdict::Judge;
@@ -90,6 +90,9 @@ impl Step<'_> {
             }
         }
         let mut verdict = self.judge.judge(task, &task.action, || Ok(result));
+        if verdict.result.termination == Termination::TimedOut {
+            self.judge.name_unfinished(task, &mut verdict, true);
+        }
         if let Some(tag) = last_resort {
             verdict.notes.push(self.judge.adviser(task).on_tag(
                 "it passes only without a sandbox",

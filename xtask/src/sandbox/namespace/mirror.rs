@@ -4,6 +4,7 @@
 //! that no layer above has, and has it take part in every listing. So that layer is a FUSE file system, served from a
 //! thread here, which has the folders of the layer above it and nothing else.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -45,6 +46,8 @@ struct State {
     layers: Vec<Layer>,
     /// Each folder that the kernel was told of: its layer, and its path there.
     folders: Vec<(usize, PathBuf)>,
+    /// The kernel asks again before it makes a name, and takes another number to mean that the folder is stale.
+    numbers: HashMap<(usize, PathBuf), u64>,
     names: Names,
 }
 
@@ -119,8 +122,10 @@ impl State {
             LOOKUP => {
                 let name = CStr::from_bytes_until_nul(body).map_err(|_| Errno::INVAL)?;
                 let found = self.look_up(folder, OsStr::from_bytes(name.to_bytes())).ok_or(Errno::NOENT)?;
-                self.folders.push(found);
-                let number = TOP + self.folders.len() as u64;
+                let number = *self.numbers.entry(found).or_insert_with_key(|found| {
+                    self.folders.push(found.clone());
+                    TOP + self.folders.len() as u64
+                });
                 Ok([structure(&[number, 0, FOR_EVER, FOR_EVER], &[], 40), attributes(number)].concat())
             }
             GETATTR => Ok([structure(&[FOR_EVER], &[], 16), attributes(folder)].concat()),

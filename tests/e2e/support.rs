@@ -24,6 +24,17 @@ pub(crate) fn cargo() -> PathBuf {
     std::env::var_os("CARGO").unwrap_or_else(|| env!("CARGO").into()).into()
 }
 
+/// Whether that Cargo is of version 1.`minor` or later; a test is skipped if not.
+#[track_caller]
+pub(crate) fn has_cargo(minor: u32) -> bool {
+    let version = Said::by(Command::new(cargo()).arg("--version")).exits(0).stdout;
+    let is_new = version.split('.').nth(1).unwrap().parse::<u32>().unwrap() >= minor;
+    if !is_new {
+        skipped(&format!("it tries a setting for which it needs Cargo 1.{minor}"));
+    }
+    is_new
+}
+
 /// Says that the calling test could not run here, in a way that the harness does not capture.
 /// Where `RUNFILES_TEST_MAY_SKIP` is set, as in CI, a test that it does not name fails instead.
 #[track_caller]

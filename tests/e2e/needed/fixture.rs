@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::{Project, Said, can_trace};
@@ -51,12 +52,13 @@ pub(super) fn git(project: &Project, arguments: &str) {
 /// The sorted names of the crates that have been compiled in the build folder.
 pub(super) fn compiled(project: &Project) -> Vec<String> {
     // Of a unit that is refused, Cargo leaves nothing here.
-    let folders = ["deps", "examples"].map(|name| project.root.join("target/debug").join(name));
-    let names =
-        folders.iter().flat_map(fs::read_dir).flatten().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let crates: BTreeSet<_> =
-        names.filter_map(|name| Some(name.strip_suffix(".d")?.split_once('-')?.0.to_owned())).collect();
-    crates.into_iter().collect()
+    let inside = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let [deps, examples, build] =
+        ["deps", "examples", "build"].map(|name| project.root.join("target/debug").join(name));
+    let in_new_layout = inside(build).flat_map(inside).map(|unit| unit.join("out"));
+    let files = [deps, examples].into_iter().chain(in_new_layout).flat_map(inside);
+    let name = |file: PathBuf| Some(file.file_name()?.to_str()?.strip_suffix(".d")?.split('-').next()?.to_owned());
+    BTreeSet::from_iter(files.filter_map(name).filter(|name| name != "build_script_build")).into_iter().collect()
 }
 
 /// The sorted ids of the targets whose `field` is `value`.

@@ -71,6 +71,9 @@ fn a_dependency_that_is_no_member_can_be_tested() {
 
 #[test]
 fn a_test_that_runs_cargo_sees_a_moved_lockfile() {
+    if !crate::support::has_cargo(95) {
+        return;
+    }
     let project = project();
     project.add("-- .cargo/config.toml\nresolver.lockfile-path = '../locks/Cargo.lock'\nunstable.lockfile-path = true");
     project.add("-- tests/builds.rs\n#[test] fn builds() { assert!(std::process::Command::new(env!(\"CARGO\")).args([\"metadata\", \"--locked\"]).output().unwrap().status.success()); }");

@@ -34,14 +34,16 @@ fn build_folders_can_be_anywhere() {
     let project = project(APP);
     let check = |command: &mut std::process::Command, folder: &str| {
         assert_eq!(passed(&Said::by(command).exits(0)), 2);
-        assert!(project.root.join(folder).join("debug/deps").is_dir(), "{folder}");
+        assert!(project.root.join(folder).join("debug/build").is_dir(), "{folder}");
     };
     let test = || project.tool_command("test --message-format json");
     check(test().env("CARGO_TARGET_DIR", project.outside.join("far away")), "../far away");
     check(test().args(["--target-dir", "inside"]), "inside");
     assert!(!project.root.join("target").exists());
-    project.write(".cargo/config.toml", "build.build-dir = 'nested/build'");
-    check(&mut test(), "nested/build");
+    if crate::support::has_cargo(91) {
+        project.write(".cargo/config.toml", "build.build-dir = 'nested/build'");
+        check(&mut test(), "nested/build");
+    }
 }
 
 #[test]

@@ -212,9 +212,12 @@ impl Artifact {
     /// Its shared libraries, both where Cargo put them for users and where the linker found them.
     pub(crate) fn shared_libraries(&self) -> impl Iterator<Item = PathBuf> {
         let is_shared = |file: &&PathBuf| self.is_shared_library && file.extension() == Some(DLL_EXTENSION.as_ref());
-        let in_deps =
-            |file: &Path| Some(file.parent()?.join("deps").join(file.file_name()?)).filter(|twin| twin.exists());
-        self.files.iter().filter(is_shared).flat_map(move |file| in_deps(file).into_iter().chain([file.clone()]))
+        let original = |file: &Path| {
+            let made_in = self.dep_info.as_ref().and_then(|info| info.file.parent());
+            let folder = made_in.map(Path::to_owned).or_else(|| Some(file.parent()?.join("deps")))?;
+            Some(folder.join(file.file_name()?)).filter(|twin| twin != file && twin.exists())
+        };
+        self.files.iter().filter(is_shared).flat_map(move |file| original(file).into_iter().chain([file.clone()]))
     }
 }
 

@@ -106,3 +106,14 @@ fn identity(launcher: &Launcher, rustc: &Path) -> Option<Digest> {
     hasher.text(&beside_cargo).bytes(format!("{} {:?} {:?}", file.len(), file.modified().ok()?, file.created().ok()));
     Some(hasher.text(launcher.env.get(OsStr::new("RUSTC_BOOTSTRAP")).cloned().unwrap_or_default()).finish())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_release_before_the_oldest_is_refused() {
+        let check =
+            |release| super::refuse_if_too_old(&format!("rustc\nrelease: {release}\n")).map_err(|it| it.to_string());
+        assert_eq!(["1.89.0", "1.89.0-nightly", "1.100.0"].map(check), [Ok(()), Ok(()), Ok(())]);
+        assert!(check("1.88.0").unwrap_err().contains("built with Rust 1.88.0, and cargo-runfiles needs 1.89.0"));
+    }
+}

@@ -6,6 +6,9 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::environment::{LIBRARY_PATH, search_path, set_search_path};
+use crate::action::Env;
+
 /// Whether this name of a file or folder is one that Cargo made for one unit, in the first layout.
 pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
     let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
@@ -34,6 +37,13 @@ pub(super) fn run_record(out_dir: &Path) -> (PathBuf, &'static str) {
 pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
     let units = profile.join("build").join(package);
     crate::files::names_in(&units).unwrap_or_default().iter().map(|hash| units.join(hash).join("out")).collect()
+}
+
+/// In the new layout, Cargo puts the files of some unit, whichever came last, on the library path of every other.
+pub(super) fn forget_outputs(env: &mut Env) {
+    let mut entries = search_path(env, LIBRARY_PATH);
+    entries.retain(|entry| !entry.parent().is_some_and(is_new_folder));
+    set_search_path(env, LIBRARY_PATH, entries);
 }
 
 fn is_new_folder(folder: &Path) -> bool {

@@ -60,9 +60,13 @@ impl Reader<'_> {
             self.run = Some(id.clone());
             let mut own = Vec::new();
             for (index, (text, span)) in outs.iter().enumerate() {
-                match self.out(&id, text).map_err(|problem| problem.at(span)).and_then(|out| self.claim(out, span)) {
+                match self
+                    .out(&id, text)
+                    .map_err(|problem| problem.at(span).into())
+                    .and_then(|out| self.claim(out, span))
+                {
                     Ok(out) => own.push(out),
-                    Err(error) if refused.insert(index) => self.errors.push(error),
+                    Err(error) if refused.insert(index) => self.errors.push(*error),
                     Err(_) => {}
                 }
             }
@@ -140,7 +144,7 @@ impl Reader<'_> {
     }
 
     /// Records an out, unless another has its path, or one above or below it.
-    fn claim(&mut self, out: MadeFile, span: &Span) -> Result<MadeFile, Diagnostic> {
+    fn claim(&mut self, out: MadeFile, span: &Span) -> Result<MadeFile, Box<Diagnostic>> {
         let outs = &mut self.outs;
         let above = out.path.ancestors().find_map(|path| outs.get(path));
         let next = outs.range::<Path, _>((Bound::Excluded(out.path.as_path()), Bound::Unbounded)).next();
@@ -150,7 +154,7 @@ impl Reader<'_> {
             let problem =
                 Problem::new(format!("`{ours}` of {} collides with `{theirs}` of {}", out.origin, other.origin))
                     .help("give each out a path of its own; with a `matrix`, put every variable in it, as `$(NAME)`");
-            return Err(problem.at(span).related(other_span, "the other out"));
+            return Err(problem.at(span).related(other_span, "the other out").into());
         }
         outs.insert(out.path.clone(), (out.clone(), span.clone()));
         Ok(out)

@@ -34,7 +34,10 @@ impl Reader<'_> {
                 None if leaves || text == "~" || is_host_path(text) => self
                     .outside_path(text, "write its path from this manifest's folder")
                     .map(|path| _ = table.hidden_on_host.paths.insert(path)),
-                None => Ok(in_workspace.push((text, span.clone()))),
+                None => {
+                    in_workspace.push((text, span.clone()));
+                    continue;
+                }
             };
             taken.unwrap_or_else(|problem| self.error(problem, &span));
         }

@@ -32,6 +32,9 @@ const LOOK_UPS: usize = 16;
 /// Cargo gives it to the selected packages. It counts only for a unit that reads it.
 const PRIMARY: &str = "CARGO_PRIMARY_PACKAGE";
 
+/// As they are stored, and the digest of that.
+type HostInputs = (Vec<u8>, Digest);
+
 pub(crate) struct SourceKeys<'a> {
     cargo: &'a Cargo,
     pub(crate) rehearsal: Arc<Rehearsal>,
@@ -39,7 +42,7 @@ pub(crate) struct SourceKeys<'a> {
     caches: &'a [Box<dyn ActionCache>],
     options: Vec<Digest>,
     /// By the digest of a [`UnitInputs::host`], the same inputs as they are now.
-    hosts: OnceMap<Digest, Option<Arc<(Vec<u8>, Digest)>>>,
+    hosts: OnceMap<Digest, Option<Arc<HostInputs>>>,
     /// For each unit, its key if it was seen to compile from the sources that are here.
     foreseen: OnceLock<Vec<Option<Keyed>>>,
     /// For each unit that has been built, the key of what is in the build folder, or why that is not known.

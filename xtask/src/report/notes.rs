@@ -13,10 +13,12 @@ use crate::verdict::note::Note;
 const MOST_NOTES: usize = 20;
 const MOST_TARGETS: usize = 3;
 
+/// The fact, and the manifest if its cure holds in no other.
+type Topic = (String, Option<PathBuf>);
+
 #[derive(Default)]
 pub(super) struct Notes {
-    /// By the fact, and by the manifest if its cure holds in no other.
-    all: BTreeMap<(String, Option<PathBuf>), Vec<(Subject, Note)>>,
+    all: BTreeMap<Topic, Vec<(Subject, Note)>>,
 }
 
 impl Notes {

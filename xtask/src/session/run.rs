@@ -162,8 +162,11 @@ impl Run<'_> {
                 // It returns once all before it is reported, and so before the terminal changes its ways.
                 on_output(&[]);
             }
-            let on_slow =
-                &|elapsed| (!is_attached).then(|| send(Event::Slow(task.subject.clone(), elapsed))).unwrap_or(());
+            let on_slow = &|elapsed| {
+                if !is_attached {
+                    send(Event::Slow(task.subject.clone(), elapsed));
+                }
+            };
             let control = Control {
                 purpose: self.purpose(task),
                 cancelled: &self.stopped,

@@ -143,7 +143,10 @@ impl Tracee {
     /// The strings of a list such as `argv`, each with its address.
     pub(super) fn words(self, address: u64) -> io::Result<Vec<(u64, OsString)>> {
         let mut words = Vec::new();
-        while address != 0 {
+        if address == 0 {
+            return Ok(words);
+        }
+        loop {
             let mut pointer = [0; size_of::<u64>()];
             self.read(address + (words.len() * pointer.len()) as u64, &mut pointer)?;
             match u64::from_ne_bytes(pointer) {

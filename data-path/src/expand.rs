@@ -14,7 +14,7 @@ pub(crate) fn expand(
     home: Option<PathBuf>,
 ) -> io::Result<PathBuf> {
     let error = |kind, why: &str| {
-        let message = format!("cannot expand '{}': {why}", text.display());
+        let message = format!("cannot expand '{}': {why}", text.to_string_lossy());
         io::Error::new(kind, message)
     };
     let ends_part = |rest: &[u8]| rest.first().map_or(true, |&byte| is_separator(byte.into()));

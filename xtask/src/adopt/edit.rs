@@ -232,8 +232,10 @@ mod tests {
             ("[\n  'a', # of a\n  'x' # of x\n]", "[\n  'a' # of a\n]"),
             ("['a', # of a\n  'x']", "['a' # of a\n]"),
         ] {
-            let change =
-                |document: &mut DocumentMut| Ok(remove(document["d"].as_array_mut().unwrap(), |value| value == "x"));
+            let change = |document: &mut DocumentMut| {
+                remove(document["d"].as_array_mut().unwrap(), |value| value == "x");
+                Ok(())
+            };
             assert_eq!(edited(&format!("d = {before}\n"), change).unwrap(), format!("d = {after}\n"));
         }
     }

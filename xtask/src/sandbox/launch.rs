@@ -50,7 +50,8 @@ pub(super) fn launch(
     let read = std::thread::scope(|scope| {
         let (done, finished) = mpsc::channel();
         if let Some(relay) = lent.relay() {
-            scope.spawn(|| relay(&has_ended));
+            let has_ended = &has_ended;
+            scope.spawn(move || relay(has_ended));
         }
         scope.spawn(move || {
             let read = Output::capture(printed, spool).and_then(|output| {

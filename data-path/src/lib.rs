@@ -118,7 +118,9 @@ pub fn root() -> io::Result<PathBuf> {
 /// a malformed `${…}`, and those of [`locate`] and [`root`].
 pub fn expand(text: impl AsRef<OsStr>) -> io::Result<PathBuf> {
     let variable = |name: &str| std::env::var_os(name);
-    expand::expand(text.as_ref(), runfiles(), &variable, std::env::home_dir())
+    #[allow(deprecated)] // Only before Rust 1.87.
+    let home = std::env::home_dir();
+    expand::expand(text.as_ref(), runfiles(), &variable, home)
 }
 
 /// A [`Command`] for a declared program, set up so that the child finds its own data.

@@ -116,10 +116,11 @@ pub(crate) struct Found {
 impl Found {
     /// A dangling link is absent. A loop or a closed folder is an error, not a missing declaration.
     pub(crate) fn at(path: PathBuf) -> io::Result<Option<Self>> {
-        use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+        // Our `rust-version` has the last two kinds, but does not let code name them.
+        let means_absent = |kind| ["NotFound", "NotADirectory", "InvalidFilename"].contains(&&*format!("{kind:?}"));
         match fs::metadata(&path) {
             Ok(metadata) => Ok(Some(Self { path, metadata })),
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => Ok(None),
+            Err(error) if means_absent(error.kind()) => Ok(None),
             Err(error) => Err(unreadable(&path, error)),
         }
     }

@@ -155,7 +155,8 @@ impl Project {
     /// A command in the workspace, with none of the variables that would steer it from outside.
     pub(crate) fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.root);
+        // A shell in a build would look at the folders that these name.
+        command.current_dir(&self.root).env_remove("PWD").env_remove("OLDPWD");
         let steering = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "CARGO_TARGET_", "CARGO_BUILD_", "CARGO_TERM_"];
         let steering = steering.into_iter().chain(["CARGO_RUNFILES_", "RUNFILES_", "TEST_", "GITHUB_", "OUT_DIR"]);
         for prefix in steering {

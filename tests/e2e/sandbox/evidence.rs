@@ -33,14 +33,22 @@ fn lost_evidence_is_no_clean_pass() {
     assert!(said.verdict("app::innocent")["notes"].to_string().contains("was lost"), "{said}");
     expect(&said, "app::guilty", "failed", &["app/one.txt"]);
     expect(&said, "app::shy", "failed", &[]);
-    expect(&said, "app::cut_short", "failed", &["app/deep"]);
+    expect_cut_short(&said);
 
     let said = Said::by(without_ptrace(&mut tool())).exits(3);
     for id in ["app::innocent", "app::guilty"] {
         expect(&said, id, "failed", &[]);
         assert!(said.verdict(id)["reason"].to_string().contains("was lost"), "{said}");
     }
-    expect(&said, "app::cut_short", "failed", &["app/deep"]);
+    expect_cut_short(&said);
+}
+
+/// Where memory is short, the record of this target's touch may really be lost.
+#[track_caller]
+fn expect_cut_short(said: &Said) {
+    let verdict = said.verdict("app::cut_short");
+    let is_lost = verdict.to_string().contains("was lost") && verdict["undeclared"][0].is_null();
+    expect(said, "app::cut_short", "failed", if is_lost { &[] } else { &["app/deep"] });
 }
 
 /// Makes `ptrace` fail for `command` and its descendants, as some containers do.

@@ -16,7 +16,8 @@ pub(crate) const WITHOUT_NAMESPACES: &str = env!("CARGO_BIN_EXE_without-namespac
 
 /// A folder of this repository.
 pub(crate) fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+    // Under Wine, this adds the drive.
+    std::path::absolute(Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)).unwrap()
 }
 
 /// The Cargo that runs these tests, which `.ci/elsewhere` sets to another than the one that built them.
@@ -24,13 +25,13 @@ pub(crate) fn cargo() -> PathBuf {
     std::env::var_os("CARGO").unwrap_or_else(|| env!("CARGO").into()).into()
 }
 
-/// Whether that Cargo is of version 1.`minor` or later; a test is skipped if not.
+/// Whether that Cargo is of version 1.`minor` or later, as a test's `purpose` needs; it is skipped if not.
 #[track_caller]
-pub(crate) fn has_cargo(minor: u32) -> bool {
+pub(crate) fn has_cargo(minor: u32, purpose: &str) -> bool {
     let version = Said::by(Command::new(cargo()).arg("--version")).exits(0).stdout;
     let is_new = version.split('.').nth(1).unwrap().parse::<u32>().unwrap() >= minor;
     if !is_new {
-        skipped(&format!("it tries a setting for which it needs Cargo 1.{minor}"));
+        skipped(&format!("it needs Cargo 1.{minor} for {purpose}"));
     }
     is_new
 }
@@ -57,7 +58,8 @@ pub(crate) fn with_enough_time(attempt: impl FnMut(u64) -> bool) {
 /// and not the tool, so that a fault in the tool cannot turn its tests off.
 pub(crate) fn namespaces_work() -> bool {
     static WORKS: OnceLock<bool> = OnceLock::new();
-    *WORKS.get_or_init(|| succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"])))
+    let works = || succeeds(Command::new("unshare").args(["-rmnpf", "--mount-proc", "true"]));
+    cfg!(target_os = "linux") && *WORKS.get_or_init(works)
 }
 
 /// [`namespaces_work`], for a test that is skipped without them.
@@ -71,7 +73,7 @@ pub(crate) fn has_namespaces() -> bool {
 /// Whether this process may trace its children, as the kernel tells it; a test is skipped if not.
 pub(crate) fn can_trace() -> bool {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let works = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
+    let works = cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
         && read("/proc/self/status").contains("TracerPid:\t0\n")
         && read("/proc/sys/kernel/yama/ptrace_scope").trim() < "2";
     if !works {
@@ -96,6 +98,20 @@ pub(crate) fn backends() -> Vec<&'static str> {
     all.into_iter().filter(|(_, works)| *works).map(|(name, _)| name).collect()
 }
 
+/// Whether the git program is here; a test is skipped if not.
+pub(crate) fn has_git() -> bool {
+    let works = succeeds(Command::new("git").arg("--version"));
+    if !works {
+        skipped("git is not installed");
+    }
+    works
+}
+
+/// `text` with the separator that this system has in paths.
+pub(crate) fn native(text: &str) -> String {
+    text.replace('/', std::path::MAIN_SEPARATOR_STR)
+}
+
 pub(crate) fn succeeds(command: &mut Command) -> bool {
     command.output().is_ok_and(|output| output.status.success())
 }
@@ -104,6 +120,7 @@ pub(crate) struct Project {
     /// Holds the workspace, and whatever a test needs beside it.
     pub(crate) outside: PathBuf,
     pub(crate) root: PathBuf,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "it is held until the test ends"))]
     folder: Arc<tempfile::TempDir>,
 }
 
@@ -111,7 +128,8 @@ impl Project {
     /// Lays out files, each after a line `-- PATH`. `$REPOSITORY` in them stands for this repository.
     pub(crate) fn new(files: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let outside = folder.path().canonicalize().unwrap();
+        // On Windows that would give a kind of path that no user types.
+        let outside = if cfg!(windows) { folder.path().to_owned() } else { folder.path().canonicalize().unwrap() };
         let project = Self { root: outside.join("w"), outside, folder: Arc::new(folder) };
         project.add(files);
         project
@@ -186,6 +204,7 @@ impl Project {
     }
 
     /// The tool, after the shell command `first` has changed what it inherits.
+    #[cfg(unix)]
     pub(crate) fn tool_after(&self, first: &str, arguments: &str) -> Said {
         let mut command = self.command("bash");
         Said::by(

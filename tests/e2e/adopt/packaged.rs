@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Said, skipped, succeeds};
+use crate::support::{Project, Said, has_git, native, succeeds};
 
 /// `app` with these lines at the end of its `[package]`, and the unpublished `tool`.
 fn project(lines: &str) -> Project {
@@ -78,7 +78,7 @@ fn the_patterns_offered_for_include_are_a_cure() {
     let project = project("include = ['/src', 'CURE']\nmetadata.runfiles.data = ['assets', 'odd/*.txt', 'many/*.txt']");
     project.add("-- app/odd/[é] {x}.txt\n-- app/odd/other.bin");
     (0..8).for_each(|index| project.write(&format!("app/many/{index}.txt"), ""));
-    let said = check(&project).exits(2).says("app/Cargo.toml:6:27").says("and 3 more");
+    let said = check(&project).exits(2).says(&native("app/Cargo.toml:6:27")).says("and 3 more");
     let said = said.says("add `\"/assets\"` at the end of `include` under `[package]` in app/Cargo.toml");
     assert_eq!(left_out(&said)[0], json!(["app/assets/a.txt", "app/assets/b.txt"]));
     follow_help(&project, &said);
@@ -109,10 +109,10 @@ fn what_git_ignores_is_left_out_unless_it_is_hidden_or_tracked() {
     let project = project("metadata.runfiles = { data = ['assets'], hidden = ['assets/b.txt'] }");
     project.add("-- .gitignore\n*.txt");
     let git = |line: &str| succeeds(project.command("git").args(line.split(' ')));
-    if !git("init") {
-        return skipped("git is not installed");
+    if !has_git() {
+        return;
     }
-    assert!(git("add ."));
+    assert!(git("init") && git("add ."));
     assert_eq!(left_out(&check(&project).exits(2).says("git add --force")), [json!(["app/assets/a.txt"])]);
     assert!(git("add --force app/assets/a.txt"));
     check(&project).exits(0);
@@ -161,6 +161,6 @@ genrule.g = { srcs = ['assets'], matrix.n = ['1', '2'], outs = ['out$(n)'], cmd 
     );
     let archive = format!("metadata.runfiles.archive.far = {{ urls = ['file://far.tar'], sha256 = '{:064}' }}", 0);
     project.append("Cargo.toml", &archive);
-    let said = check(&project).exits(2).says("through `:g`, `@far`").says("app/Cargo.toml:8:");
+    let said = check(&project).exits(2).says("through `:g`, `@far`").says(&native("app/Cargo.toml:8:"));
     assert_eq!(left_out(&said), [json!(["app/assets/b.txt"])]);
 }

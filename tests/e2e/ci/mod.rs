@@ -20,7 +20,7 @@ fn declare(project: &Project, declared: &str) {
 
 /// Whether some backend can see touches; a test is skipped if not.
 fn has_sandbox() -> bool {
-    cfg!(target_os = "linux") && namespaces_work() || can_trace()
+    namespaces_work() || can_trace()
 }
 
 /// Markup, control characters and workflow commands, as a test might print them.

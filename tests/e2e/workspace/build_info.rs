@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::{project, staged};
-use crate::support::{Project, Said, repository, skipped};
+use crate::support::{Project, Said, cargo, has_git, repository, skipped};
 
 const BRANCH: &str = if cfg!(unix) { "say-\"é\"" } else { "say-'é'" };
 /// Git keeps line feeds out of branches and authors, but not carriage returns.
@@ -42,12 +42,12 @@ fn commit(project: &Project) -> String {
     git(project, &["rev-parse", "HEAD"])
 }
 
-fn committed(files: &str) -> (Project, String) {
-    let project = project(files);
+fn committed() -> Option<(Project, String)> {
+    let project = has_git().then(|| project(LABELLED))?;
     git(&project, &["init", "--initial-branch", BRANCH]);
     git(&project, &["add", "."]);
     let commit = commit(&project);
-    (project, commit)
+    Some((project, commit))
 }
 
 fn json(project: &Project, binary: &str) -> Value {
@@ -62,7 +62,7 @@ fn printed(project: &Project, format: &str) -> Vec<u8> {
 
 #[test]
 fn the_command_gives_every_field_and_keeps_text_as_text() {
-    let (project, commit) = committed(LABELLED);
+    let Some((project, commit)) = committed() else { return };
     let info = json(&project, "");
     assert_eq!(info["git_commit"], commit);
     assert_eq!(info["git_branch"], BRANCH);
@@ -84,7 +84,7 @@ fn the_command_gives_every_field_and_keeps_text_as_text() {
 
 #[test]
 fn the_labels_follow_the_commit_and_are_made_only_on_demand() {
-    let (project, first) = committed(LABELLED);
+    let Some((project, first)) = committed() else { return };
     project.tool("query data app::reads").exits(0).says("build_info.pb (made from the workspace's build info)");
     project.tool("test --bins").exits(0);
     assert!(!project.root.join("target/runfiles/made").exists());
@@ -113,7 +113,7 @@ fn protoc_reads_the_binary_and_the_text_alike() {
     if python.is_none() && Command::new("protoc").arg("--version").output().is_err() {
         return skipped("protoc is not on PATH, and RUNFILES_TEST_PYTHON is not set");
     }
-    let (project, commit) = committed(LABELLED);
+    let Some((project, commit)) = committed() else { return };
     let protoc = |verb: &str, input: &[u8]| {
         project.write("input", input);
         let mut protoc = Command::new(python.as_deref().unwrap_or("protoc".as_ref()));
@@ -134,7 +134,7 @@ fn protoc_reads_the_binary_and_the_text_alike() {
 
 #[test]
 fn a_built_file_gives_its_own_stamp_or_the_reason_why_not() {
-    let (project, built_from) = committed(
+    let project = project(
         r#"
 -- Cargo.toml
 $PACKAGE app
@@ -147,18 +147,20 @@ cargo-runfiles-build-info = { path = "$REPOSITORY/build-info", features = ["stam
 fn main() { build_info::stamp(); }
 -- src/main.rs
 build_info::embed!();
-fn main() {}
+fn main() { print!("{}", build_info::github_commit_url().unwrap()); }
 -- src/bin/plain.rs
 fn main() {}
 "#,
     );
-    project.cargo("build --offline").exits(0);
-    commit(&project);
+    let built_from = "0123456789abcdef0123456789abcdef01234567";
+    let given = [("BUILD_INFO_COMMIT", built_from), ("BUILD_INFO_REMOTE", "git@github.com:acme/shop.git")];
+    Said::by(project.command(cargo()).args(["build", "--offline"]).envs(given)).exits(0);
     let [app, plain] = ["app", "plain"].map(|name| format!("target/debug/{name}{}", std::env::consts::EXE_SUFFIX));
     let info = json(&project, &app);
     assert_eq!(info["git_commit"], built_from);
-    assert_eq!(info["git_branch"], BRANCH);
     assert_eq!(info["package_name"], "app");
+    let link = Said::by(&mut project.command(project.root.join(&app))).exits(0).stdout;
+    assert_eq!(link, format!("https://github.com/acme/shop/commit/{built_from}"));
 
     let mut bytes = fs::read(project.root.join(&app)).unwrap();
     project.write("short", &bytes[..1000]);
@@ -188,7 +190,7 @@ fn an_xtask_crate_needs_no_stamp_for_the_version() {
 
 #[test]
 fn a_stamp_that_lacks_something_warns() {
-    let (project, commit) = committed(LABELLED);
+    let Some((project, commit)) = committed() else { return };
     project.write(".git/index", "damaged".repeat(20));
     project.tool("build-info").exits(0).says(&commit).says("warning: build info: cannot compare the files");
     project.tool("test -q --no-run").exits(0).says("warning: build info: cannot compare the files");

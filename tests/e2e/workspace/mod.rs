@@ -4,6 +4,7 @@ mod build_info;
 mod clients;
 mod inheritance;
 mod options;
+mod orphans;
 mod questions;
 mod selection;
 mod staging;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{contents, project, staged};
-use crate::support::{Said, repository};
+use crate::support::{Said, native, repository};
 
 const APP: &str = r#"
 -- Cargo.toml
@@ -77,7 +77,7 @@ fn bad_declarations_are_named_and_change_nothing() {
     for (lines, cause) in cases {
         project.write("app/Cargo.toml", format!("{}{lines}\n", manifest.replace("logo.txt", "cases")));
         for command in ["check", "test", "stage-runfiles --tests --out ../out"] {
-            project.tool(command).exits(2).says(cause).says("app/Cargo.toml:");
+            project.tool(command).exits(2).says(cause).says(&native("app/Cargo.toml:"));
         }
         assert_eq!(contents(&tree), before, "{lines}");
         assert!(!project.outside.join("out").exists());

@@ -71,7 +71,7 @@ fn a_dependency_that_is_no_member_can_be_tested() {
 
 #[test]
 fn a_test_that_runs_cargo_sees_a_moved_lockfile() {
-    if !crate::support::has_cargo(95) {
+    if !crate::support::has_cargo(95, "`resolver.lockfile-path`") {
         return;
     }
     let project = project();

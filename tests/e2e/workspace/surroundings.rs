@@ -40,7 +40,7 @@ fn build_folders_can_be_anywhere() {
     check(test().env("CARGO_TARGET_DIR", project.outside.join("far away")), "../far away");
     check(test().args(["--target-dir", "inside"]), "inside");
     assert!(!project.root.join("target").exists());
-    if crate::support::has_cargo(91) {
+    if crate::support::has_cargo(91, "`build.build-dir`") {
         project.write(".cargo/config.toml", "build.build-dir = 'nested/build'");
         check(&mut test(), "nested/build");
     }

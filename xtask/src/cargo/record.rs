@@ -110,7 +110,11 @@ impl Cargo {
     pub(super) fn invocations(&self, recordings: Vec<Recording>, build: &Build) -> Result<Vec<Invocation>> {
         let mut named = self.launcher.config.env_names();
         named.extend(build.scripts.iter().flat_map(|script| script.env_names.clone()));
-        recordings.into_iter().map(|recording| self.invocation(recording, &named)).collect()
+        let invocation = |mut recording: Recording| {
+            super::unit_folders::forget_outputs(&mut recording.env, build);
+            self.invocation(recording, &named)
+        };
+        recordings.into_iter().map(invocation).collect()
     }
 
     /// Leaves in the `env` of a recording what Cargo gave. It gives the `named` variables, whatever the user has.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::environment::steers_cargo;
+use super::environment::{sounds_secret, steers_cargo};
 use super::{Build, Cargo, picked};
 use crate::action::{Env, Sources};
 use crate::files::Route;
@@ -80,7 +80,7 @@ impl CargoView {
         let is_inside = |above: &PathBuf| above.starts_with(&workspace.root) && *above != workspace.root;
         let listed: BTreeSet<_> = listed.chain(found_by_glob.filter(is_inside)).collect();
         listed.iter().for_each(|folder| add_listing(cargo, &mut sources, folder));
-        let is_wanted = |name: &str| steers_cargo(name) && !name.ends_with("_TOKEN") && name != "RUST_RECURSION_COUNT";
+        let is_wanted = |name: &str| steers_cargo(name) && !sounds_secret(name) && name != "RUST_RECURSION_COUNT";
         let env = picked(&cargo.launcher.env, is_wanted);
         // The programs that Cargo is told to start, which need not be on `PATH`.
         let names_program =

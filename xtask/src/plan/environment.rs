@@ -46,12 +46,6 @@ const UPDATE_SWITCHES: [(&str, &[&str]); 10] = [
     ("MACROTEST", &["overwrite"]),
 ];
 
-/// Whether the name is of a kind that holds a secret, wherever its value comes from.
-pub(super) fn sounds_secret(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    name.split('_').next_back().is_some_and(|last| ["PASSWORD", "SECRET", "TOKEN"].contains(&last))
-}
-
 pub(super) fn is_always_passed(name: &str) -> bool {
     let fits = |known: &&str| if known.ends_with('_') { name.starts_with(known) } else { name == *known };
     ALWAYS_PASSED.iter().any(fits) && name != "RUST_RECURSION_COUNT"

@@ -93,17 +93,26 @@ impl<'a> Planner<'a> {
 
     /// Fetches the archives of something that runs on the host, and `builds` its programs.
     pub(super) fn obtain(&mut self, inputs: &Resolved, builds: bool) -> Result<()> {
-        inputs.archives.iter().try_for_each(|used| self.mount(used).map(drop))?;
+        inputs.archives.iter().try_for_each(|used| self.fetch(used).map(drop))?;
         inputs.programs.iter().filter(|_| builds).try_for_each(|program| self.programs.get(&program.id, None).map(drop))
     }
 
-    pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
+    /// The folder that holds the archive's files.
+    fn fetch(&mut self, used: &ArchiveUse) -> Result<PathBuf> {
         let (archive, key) = (&used.archive, format!("{:?}", used.archive));
         if !self.fetched.contains_key(&key) {
             self.fetched.insert(key.clone(), Fetcher::new(self.resolver.cargo)?.install(archive, self.on_fetch)?);
         }
-        let folder = self.fetched[&key].clone();
-        Ok(Mount { key: (&archive.name).into(), files: self.resolver.rules.expand_archive(used, &folder)?, folder })
+        Ok(self.fetched[&key].clone())
+    }
+
+    pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
+        let folder = self.fetch(used)?;
+        Ok(Mount {
+            key: (&used.archive.name).into(),
+            files: self.resolver.rules.expand_archive(used, &folder)?,
+            folder,
+        })
     }
 
     pub(super) fn materialize_inputs(

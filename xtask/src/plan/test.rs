@@ -12,7 +12,7 @@ use super::planner::TargetInputs;
 use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
 use crate::action::{Action, Env, Runfiles, Sharding, Subject};
 use crate::cargo::units::values;
-use crate::cargo::{Artifact, Build, Cargo, Invocation, add_sources, find_program, picked};
+use crate::cargo::{Artifact, Build, Cargo, Invocation, add_sources, find_program, picked, sounds_secret};
 use crate::files;
 
 /// One command that Cargo would run, and the target that it is for.
@@ -182,7 +182,7 @@ impl Planner<'_> {
         // Unless it is forced, a variable of Cargo's `[env]` gives way to the user's.
         let configured = cargo.launcher.config.env_names().into_iter().map(OsString::from);
         action.private.extend(configured.filter(|name| cargo.launcher.env.get(name) == invocation.env.get(name)));
-        action.private.extend(action.env.keys().filter(|name| super::environment::sounds_secret(name)).cloned());
+        action.private.extend(action.env.keys().filter(|name| sounds_secret(&name.to_string_lossy())).cloned());
         let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, test, &mut action, &mut notes)?);

@@ -4,7 +4,7 @@
     .ascii " /defaultlib:ucrtbase.lib"
 
     .text
-    .globl mainCRTStartup, _DllMainCRTStartup, __chkstk
+    .globl mainCRTStartup, _DllMainCRTStartup, __chkstk, ___chkstk_ms
 # Rust asks the system for its arguments, so `main` gets none.
 mainCRTStartup:
     sub rsp, 40
@@ -43,8 +43,9 @@ run_initializers:
     pop rbx
     ret
 
-# Touches each page of a frame of rax bytes, from the top, and changes no register.
+# Touches each page of a frame of rax bytes, from the top, and changes no register. MinGW has the second name.
 __chkstk:
+___chkstk_ms:
     push rcx
     mov rcx, rsp
     push rax

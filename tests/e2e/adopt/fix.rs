@@ -43,7 +43,7 @@ fn main() {}"#,
         &format!(r#"{cases} fs::read("grammar.txt").unwrap(); env::var("SHOP_URL").unwrap(); env::var("OLDPWD");"#),
     );
     target(&project, "two", "", &format!(r#"{cases} fs::read("settings.local"); Path::new("../.git").exists();"#));
-    let worker = r#"let worker = env::current_exe().unwrap().parent().unwrap().with_file_name("worker");
+    let worker = r#"let worker = env::current_exe().unwrap().ancestors().find(|it| it.ends_with("debug")).unwrap().join("worker");
         assert!(Command::new(worker).status().unwrap().success()); fs::read("../worker/samples/x.cl").unwrap();"#;
     target(&project, "three", "", worker);
     let tool = |arguments| Said::by(project.tool_command(arguments).env("SHOP_URL", "x").env("OLDPWD", "/"));

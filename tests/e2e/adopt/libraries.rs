@@ -132,7 +132,7 @@ fn trybuild_is_cached_until_something_that_it_used_changes(project: &Project) {
         }
     }
     // One that does more with its tag still gets the whole build folder.
-    let looks = r#"#[test] fn lists() { assert!(std::fs::read_dir("../../target/debug/deps").unwrap().count() > 9) }"#;
+    let looks = r#"#[test] fn lists() { assert!(std::fs::read_dir("../../target/debug/build").unwrap().count() > 3) }"#;
     project.append("crates/trybuild/tests/ui.rs", looks);
     expect("namespace", 0, false).says("uses more of the build than trybuild does");
 }
@@ -246,10 +246,11 @@ test = false
 fn main() { println!("helped"); }"#,
     );
     let app = r#"Command::new(env!("CARGO_BIN_EXE_app"))"#;
+    let helper = r#"Command::new(std::env::current_exe().unwrap().ancestors().find(|it| it.ends_with("debug")).unwrap().join("helper"))"#;
     let children = [
         ("one", app),
         ("same", app),
-        ("helped", r#"Command::new(std::env::current_exe().unwrap().parent().unwrap().with_file_name("helper"))"#),
+        ("helped", helper),
         ("builds", r#"Command::new(env!("CARGO")).args(["run", "--example=shown", "--config=profile.dev.debug=1"])"#),
     ];
     for (name, child) in children {

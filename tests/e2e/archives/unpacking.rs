@@ -43,6 +43,29 @@ fn each_kind_of_tar_keeps_links_and_executable_bits() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn without_symlinks_only_a_link_to_a_file_inside_is_unpacked() {
+    let fetch = |links: [(&'static str, &'static str); 2]| {
+        let [first, second] = links.map(|(name, text)| Symlink(name, text));
+        let project = holding(
+            "set.tar",
+            &tar(&[first, second, File("v1/all/1.txt", "one"), File("x", "")]),
+            "strip-prefix = 'v1'",
+        );
+        let mut command = project.command(env!("CARGO_BIN_EXE_without-symlinks"));
+        (Said::by(command.args([crate::support::TOOL, "fetch"])), project)
+    };
+    let (said, project) = fetch([("v1/train/first", "../z"), ("v1/z", "all/1.txt")]);
+    said.exits(0);
+    assert!(text(&project, "first") == "one" && !member(&project, "first").is_symlink());
+    for end in ["all", "nowhere", "../x", "../v1/all/1.txt", "/etc/passwd", "a"] {
+        let (said, project) = fetch([("v1/a", "b"), ("v1/b", end)]);
+        said.exits(1).says("cannot unpack the link \"v1/a\"");
+        assert!(installations(&project).is_empty(), "{end}");
+    }
+}
+
 #[test]
 fn a_zip_keeps_them_too_and_stays_in_its_folder() {
     let source = Project::new("-- v1/train/.keep\n-- v1/run\n-- xx/escaped");

@@ -85,7 +85,7 @@ fn without_the_list_of_its_sources_all_of_a_package_counts() {
     }
     let project = package(&[("one", "", r#"assert_eq!(fs::read("data.txt").unwrap(), b"first\n");"#)]);
     project.cargo("test --no-run").exits(0);
-    let lists = files_in(&project.root.join("target/debug/deps")).into_iter();
+    let lists = files_in(&project.root.join("target/debug")).into_iter();
     lists
         .filter(|file| file.extension().is_some_and(|ending| ending == "d"))
         .for_each(|file| fs::remove_file(file).unwrap());

@@ -32,7 +32,7 @@ const TABLE: &[Row] = &[
     row("swallowed", "", r#"Path::new("one.txt").exists();"#, &["app/one.txt"]),
     row("erased", "", r#"fs::metadata("erased.txt"); fs::write("erased.txt", "").unwrap(); fs::remove_file("erased.txt").unwrap();"#, &["app/erased.txt"]),
     row("listing", "", r#"for entry in fs::read_dir("part").unwrap() { fs::read(entry.unwrap().path()).unwrap(); }"#, &["app/part"]),
-    row("binary", "", r#"let worker = env::current_exe().unwrap().parent().unwrap().with_file_name("worker");
+    row("binary", "", r#"let worker = env::current_exe().unwrap().ancestors().find(|it| it.ends_with("debug")).unwrap().join("worker");
         assert!(Command::new(worker).status().unwrap().success());"#, &["target/debug/worker"]),
     row("two_files", "", r#"fs::read("one.txt").unwrap(); fs::read("two.txt").unwrap();"#, &["app/one.txt", "app/two.txt"]),
     row("deep", "", r#"fs::read("deep/er/still/x.txt").unwrap();"#, &["app/deep/er/still/x.txt"]),

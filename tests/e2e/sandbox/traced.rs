@@ -94,7 +94,21 @@ fn a_run_that_uses_its_freedom_is_not_cached() {
         assert!(Command::new("sh").args(["-c", "cat in.txt ../../models/a > /dev/null"]).status().unwrap().success());"#;
     target(&project, "calm", "data = ['in.txt']\nhost-paths = ['../../models']", scratch);
     target(&project, "looks", "", r#"assert!(!Path::new("../../host/later").exists());"#);
+    // Cargo may open a socket only to learn whether there is IPv6.
+    let as_cargo = |then: &str| {
+        format!(
+            r#"unsafe extern "C" {{ fn socket(family: i32, kind: i32, protocol: i32) -> i32; }}
+            if env::args().len() > 1 {{ unsafe {{ socket(10, 2, 0) }}; {then} return; }}
+            let cargo = env::temp_dir().join("cargo");
+            fs::copy(env::current_exe().unwrap(), &cargo).unwrap();
+            assert!(Command::new(cargo).arg("probe").status().unwrap().success());"#
+        )
+    };
+    target(&project, "probes", "", &as_cargo(""));
+    let binds =
+        as_cargo(r#"if std::net::UdpSocket::bind("[::1]:0").is_err() { std::net::UdpSocket::bind("127.0.0.1:0"); }"#);
     let free = [
+        ("binds", &*binds, "the host's network"),
         ("lists", r#"fs::read_dir("../..").unwrap().count();"#, "it listed"),
         ("listens", r#"std::net::TcpListener::bind("127.0.0.1:0").unwrap();"#, "the host's network"),
         ("reads", r#"fs::read("../../host/read.txt").unwrap();"#, "host/read.txt, which is not among its `host-paths`"),
@@ -113,7 +127,7 @@ fn a_run_that_uses_its_freedom_is_not_cached() {
         let verdict = said.verdict(&format!("app::{name}"));
         assert!(verdict["cached"] == false && verdict["explain"].to_string().contains(why), "{name} in {said}");
     }
-    assert!(said.verdict("app::calm")["cached"] == true && said.verdict("app::looks")["cached"] == true, "{said}");
+    assert!(["app::calm", "app::looks", "app::probes"].iter().all(|id| said.verdict(id)["cached"] == true), "{said}");
     project.write("../host/later", "");
     expect(&run().exits(3), "app::looks", "failed", &[]);
 }

@@ -86,6 +86,9 @@ fn bad_declarations_are_named_and_change_nothing() {
 
 #[test]
 fn the_example_workspace_passes() {
+    if !cfg!(feature = "archives") {
+        return crate::support::skipped("the example needs the feature `archives`");
+    }
     let project = project("-- empty");
     let tool = |arguments: &str| {
         let mut command = project.tool_command(arguments);

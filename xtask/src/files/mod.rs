@@ -259,6 +259,8 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
             Err(error) if error.raw_os_error() == Some(ERROR_PRIVILEGE_NOT_HELD) => {
                 Err(io::Error::other(format!("{error}\nhelp: turn on Developer Mode, which allows symlinks")))
             }
+            // Wine says that it made one, and makes nothing.
+            Ok(()) if !link.is_symlink() => Err(io::Error::other("this system has no symlinks")),
             made => made,
         }
     }

@@ -20,8 +20,7 @@ impl Form {
         let takes_link = |folder: &Path| {
             let link = folder.join("runfiles-probe");
             let made = files::remove(&link).and_then(|()| files::symlink("nowhere".as_ref(), &link));
-            // Wine says that it made one, and makes nothing.
-            made.is_ok() && link.is_symlink() && files::remove(&link).is_ok()
+            made.and_then(|()| files::remove(&link)).is_ok()
         };
         let mut apart = workspace.build_folders().skip(1).filter(|folder| folder.is_dir());
         if takes_link(&workspace.state_folder()) && apart.all(takes_link) { Self::Links } else { Self::Copies }

@@ -109,6 +109,8 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             // Each datagram may carry an address of its own.
             (libc::AF_UNIX, libc::SOCK_DGRAM) => Some(Request::Shares("used a datagram socket")),
             (libc::AF_UNIX, _) => None,
+            // Some builds of curl open and close one as Cargo starts, to learn whether there is IPv6.
+            (libc::AF_INET6, libc::SOCK_DGRAM) if tracee.program().is_ok_and(|file| file.ends_with("cargo")) => None,
             _ => Some(Request::Shares(NETWORK)),
         }),
         Use::Address(effect) => {
@@ -116,7 +118,9 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             let wanted = address.len().min(number(2) as usize);
             let read = tracee.read(call.arguments[1], &mut address[..wanted])?;
             match address[..read].split_first_chunk() {
-                Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => Ok(None),
+                Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => {
+                    Ok(Some(Request::Shares(NETWORK)))
+                }
                 Some((_, name @ [1..=u8::MAX, ..])) => {
                     let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
                     access(tracee, libc::AT_FDCWD, Access::new(path, (effect == Effect::Looks, effect), None))

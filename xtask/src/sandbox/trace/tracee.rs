@@ -180,6 +180,10 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/{entry}", self.id()))
     }
 
+    pub(super) fn program(self) -> io::Result<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/exe", self.id()))
+    }
+
     /// The process that it is a thread of, or else that process's parent; and whether it is the second.
     pub(super) fn origin(self) -> Option<(Self, bool)> {
         let status = std::fs::read(format!("/proc/{}/status", self.id())).ok()?;

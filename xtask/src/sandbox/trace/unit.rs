@@ -138,7 +138,7 @@ impl Watch {
 
     pub(super) fn read_variable(&mut self, tracee: Tracee, name: OsString) {
         let is_users_code = || {
-            let program = program_of(tracee).unwrap_or_default();
+            let program = tracee.program().unwrap_or_default();
             !is_of_toolchain(&program) || (self.has_macros && program.ends_with("rustc"))
         };
         if name.is_empty() {
@@ -151,7 +151,7 @@ impl Watch {
     /// Takes note of the files that the kernel opened by itself to start a program: an interpreter, and the loader.
     pub(super) fn started(&mut self, ground: &mut Ground<'_>, tracee: Tracee) -> io::Result<()> {
         self.programs += 1;
-        let program = program_of(tracee)?;
+        let program = tracee.program()?;
         self.minds_tracer |= files::FileStat::of(&program).is_ok_and(|stat| stat.mode & libc::S_ISUID != 0);
         self.seen.reads_any_variable |= !is_of_toolchain(&program) && ground.in_build(&program).is_none();
         tracee.mapped_files()?.iter().for_each(|file| self.note(ground, file, Look::Found));
@@ -274,10 +274,6 @@ impl Watch {
         // Without it, the unit counts as one that nobody watched.
         let _ = crate::cas::seal(&self.seen).and_then(|bytes| files::publish(&Observation::file(&self.id), &bytes));
     }
-}
-
-fn program_of(tracee: Tracee) -> io::Result<PathBuf> {
-    std::fs::read_link(format!("/proc/{}/exe", tracee.id()))
 }
 
 fn is_of_toolchain(program: &Path) -> bool {

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::limits::Limits;
-use crate::files::{self, Route};
+use crate::files::{self, Route, Step};
 
 const MOST_PREFIXES_SHOWN: usize = 20;
 
@@ -115,7 +115,12 @@ impl<'a> Tree<'a> {
         for (name, text) in links() {
             let is_relative = !matches!(text.components().next(), Some(Component::RootDir | Component::Prefix(_)));
             ensure!(is_relative, outside(name, text));
-            files::symlink(text, &self.root.join(name)).with_context(|| format!("cannot unpack the link {name:?}"))?;
+            let place = self.root.join(name);
+            // Where symlinks are refused, one to a file can still be another name of that file.
+            let instead = |refusal| fs::hard_link(self.file_behind(&place, &top).ok_or(refusal)?, &place);
+            files::symlink(text, &place)
+                .or_else(instead)
+                .with_context(|| format!("cannot unpack the link {name:?}"))?;
         }
         // Only now can they be followed, as one may lead through another.
         for (name, text) in links() {
@@ -124,6 +129,14 @@ impl<'a> Tree<'a> {
             ensure!(stays, outside(name, text));
         }
         Ok(top)
+    }
+
+    /// The file below `top` that `place` would lead to once every link is made.
+    fn file_behind(&self, place: &Path, top: &PathBuf) -> Option<PathBuf> {
+        let link_at = |path: &Path| self.links.get(path.strip_prefix(self.root).ok()?).cloned();
+        let route = Route::with(place, true, |path| link_at(path).map_or_else(|| Step::at(path), Step::Link));
+        let stays = !route.detours.contains(top) && route.end.starts_with(top);
+        Some(route.end).filter(|end| stays && route.missing == 0 && end.is_file())
     }
 
     fn make_folder(&mut self, name: &Path) -> Result<()> {

@@ -36,6 +36,11 @@ pub(crate) fn has_cargo(minor: u32, purpose: &str) -> bool {
     is_new
 }
 
+/// Whether each unit has a folder of its own, so that the build folder has no `deps`.
+pub(crate) fn is_new_layout() -> bool {
+    std::env::var_os("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT").is_some()
+}
+
 /// Says that the calling test could not run here, in a way that the harness does not capture.
 /// Where `RUNFILES_TEST_MAY_SKIP` is set, as in CI, a test that it does not name fails instead.
 #[track_caller]

@@ -92,6 +92,9 @@ fn a_failure_under_no_cache_reaches_other_checkouts() {
 
 #[test]
 fn a_look_for_a_library_that_was_not_built_still_gets_its_note() {
+    if crate::support::is_new_layout() {
+        return crate::support::skipped("no library stands beside a test in the new layout");
+    }
     let shared = "-- crates/leaf/Cargo.toml\n[package]\nname = 'leaf'\nedition = '2024'\n[lib]\ncrate-type = ['dylib']\n-- crates/leaf/src/lib.rs\n-- crates/leaf/tests/links.rs";
     let Some(origin) = Origin::passed(&format!("{SEVEN}{shared}")).filter(|_| crate::support::tells_names()) else {
         return;

@@ -80,10 +80,9 @@ const ALL: &str = "app app::bare app::doc/app app::outer macros macros::doc/macr
 fn agrees_with_cargo(cases: &[(&str, &str, u64)]) {
     let project = project(KINDS);
     let host = host(&project);
-    let is_new_layout = std::env::var_os("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT").is_some();
     for (options, targets, count) in cases {
         let purpose = "`cargo test` itself to find a doctest's dylib in the new layout";
-        if is_new_layout && targets.contains("app::doc") && !support::has_cargo(97, purpose) {
+        if support::is_new_layout() && targets.contains("app::doc") && !support::has_cargo(97, purpose) {
             continue;
         }
         let options = options.replace("HOST", &host);

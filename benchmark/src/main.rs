@@ -155,6 +155,7 @@ fn adopt(options: &Options, shell: &mut Shell, folder: &Path) -> Result<ExitCode
         trials.push(trial);
     }
     println!("\n{}", survey::totals(&trials));
+    ensure!(trials.iter().any(|trial| trial.adoption().is_some()), "every project was left out");
     let all_are_green = trials.iter().filter_map(Trial::adoption).all(Adoption::is_green);
     Ok(if all_are_green { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

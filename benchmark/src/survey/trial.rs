@@ -66,7 +66,11 @@ impl Trial {
         let plain = bench.step("cargo-test", &format!("test {SELECTION}"))?;
         let passed = Passed::under_cargo(&plain.stdout);
         if !plain.is_green || passed.count() == 0 {
-            return Ok(Self::LeftOut(if plain.is_green { "no test runs" } else { "`cargo test` fails" }));
+            return Ok(Self::LeftOut(if plain.is_green {
+                "no test is reported as passed"
+            } else {
+                "`cargo test` fails"
+            }));
         }
         let mut adoption = Adoption { cargo_time: plain.time, tests: passed.count(), ..Adoption::default() };
         bench.adopt(&passed, &mut adoption)?;
@@ -130,7 +134,7 @@ impl Bench<'_> {
         found.cached = events(&second.stdout, "test-finished")?.iter().filter(|it| it["cached"] == true).count();
         (found.targets, found.times) = (verdicts.len(), [first.time, second.time]);
 
-        self.step("second-fix", &fix)?;
+        found.expect(self.step("second-fix", &fix)?.is_green, "the second `fix` fails");
         found.expect(snapshots.take()? == declared, "a run or a second `fix` changes a file");
         Ok(())
     }

@@ -117,3 +117,30 @@ pub fn check() { assert_eq!(std::env::var("RAN_BY").ok(), std::env::var("EXPECTE
     let variable = format!("CARGO_TARGET_{}_RUNNER", host.to_uppercase().replace(['-', '.'], "_"));
     assert_eq!(passed(&Said::by(test("variable").env(variable, "tools/runner variable")).exits(0)), 2);
 }
+
+/// Under Cargo 1.96 the test passes now and then, and a later Cargo never finds the library.
+#[test]
+#[cfg(target_os = "linux")]
+fn no_pass_comes_from_the_folder_that_the_new_layout_picks_by_chance() {
+    if !crate::support::has_cargo(95, "the new layout") {
+        return;
+    }
+    let project = project(
+        r#"
+-- Cargo.toml
+$PACKAGE plug
+[lib]
+crate-type = ["cdylib", "rlib"]
+-- src/lib.rs
+-- tests/path.rs
+#[test]
+fn has_no_units_folder() {
+    assert!(!std::env::var("LD_LIBRARY_PATH").unwrap().contains("build/plug/"));
+}
+"#,
+    );
+    let mut test = project.tool_command("test --test path --message-format json");
+    test.env("RUSTC_BOOTSTRAP", "1").env("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", "true");
+    assert_eq!(passed(&Said::by(&mut test).exits(0)), 1);
+    assert!(project.root.join("target/debug/build/plug").is_dir());
+}

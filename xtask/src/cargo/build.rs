@@ -11,11 +11,12 @@ use data_rules::{TargetId, TargetKind};
 use serde::{Deserialize, Serialize};
 
 use super::dep_info::{DepInfo, Finder};
-use super::unit_folders::outputs_of;
-
+use super::environment::{LIBRARY_PATH, search_path, set_search_path};
 use super::options::CargoArgs;
+use super::unit_folders::{outputs_of, package_of};
 use super::workspace::kind_of;
 use super::{Cargo, PackageKey, UnitId};
+use crate::action::Env;
 use crate::cas::{Digest, Hasher};
 
 /// What one Cargo command built, or found fresh.
@@ -39,6 +40,8 @@ pub(crate) struct Artifact {
     pub(crate) id: Option<TargetId>,
     pub(crate) is_test: bool,
     pub(crate) is_shared_library: bool,
+    /// Whether it is a `dylib`, which Rust programs link to, and not only a `cdylib`.
+    pub(crate) is_rust_dylib: bool,
     pub(crate) is_proc_macro: bool,
     /// Whether Cargo found nothing to do for it.
     pub(crate) is_fresh: bool,
@@ -163,6 +166,7 @@ impl Cargo {
             id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name.clone() }),
             is_test: profile.test || matches!(kind, TargetKind::Test | TargetKind::Bench),
             is_shared_library: !profile.test && target.crate_types.iter().any(shared),
+            is_rust_dylib: !profile.test && target.crate_types.contains(&CrateType::DyLib),
             is_proc_macro: target.crate_types.contains(&CrateType::ProcMacro),
             target: message.filenames.first().and_then(|file| self.target_of(file)),
             folder,
@@ -199,6 +203,18 @@ impl Cargo {
         let mut below = self.workspace.build_folders().filter_map(|folder| file.strip_prefix(folder).ok());
         let triples = || self.toolchain.targets.iter().map(|platform| platform.triple());
         below.find_map(|rest| triples().find(|triple| rest.starts_with(triple))).map(str::to_owned)
+    }
+}
+
+impl Build {
+    /// In the new layout, Cargo 1.96 puts the folder of a unit that it picks by chance on each library path. This takes
+    /// it out, unless it is of a `dylib` or a script names it: only those are on the path of a later Cargo.
+    pub(super) fn forget_unit_folders(&self, env: &mut Env) {
+        let has_dylib = |package| self.artifacts.iter().any(|it| it.is_rust_dylib && package == &*it.package.name);
+        let is_linked = |entry| self.scripts.iter().any(|script| script.linked_paths.contains(entry));
+        let entries = search_path(env, LIBRARY_PATH);
+        let kept = entries.iter().filter(|entry| package_of(entry).is_none_or(has_dylib) || is_linked(entry));
+        set_search_path(env, LIBRARY_PATH, kept.cloned().collect());
     }
 }
 

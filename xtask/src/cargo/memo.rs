@@ -11,7 +11,7 @@ use crate::cas::{Digest, Hasher, seal, unseal};
 use crate::files;
 
 /// Raised whenever a remembered type changes its shape.
-const FORMAT: &str = "memo-v2";
+const FORMAT: &str = "memo-v3";
 
 pub(crate) struct Memo {
     target_dir: PathBuf,

@@ -111,7 +111,7 @@ impl Cargo {
         let mut named = self.launcher.config.env_names();
         named.extend(build.scripts.iter().flat_map(|script| script.env_names.clone()));
         let invocation = |mut recording: Recording| {
-            super::unit_folders::forget_outputs(&mut recording.env, build);
+            build.forget_unit_folders(&mut recording.env);
             self.invocation(recording, &named)
         };
         recordings.into_iter().map(invocation).collect()

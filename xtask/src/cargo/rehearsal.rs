@@ -146,7 +146,7 @@ impl Cargo {
         let (config_names, wrapper) = (self.launcher.config.env_names(), self.launcher.config.tool("rustc-wrapper"));
         let unit = |(at, (Recording { mut arguments, cwd, mut env, .. }, id)): (usize, (Recording, &UnitId))| {
             self.keep_given(&mut env, &config_names);
-            super::unit_folders::forget_outputs(&mut env, build);
+            build.forget_unit_folders(&mut env);
             let externs = values(&arguments, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));
             let libraries = externs.map(|file| {
                 let stem = file.file_stem().and_then(OsStr::to_str).unwrap_or_default();

@@ -6,10 +6,6 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::Build;
-use super::environment::{LIBRARY_PATH, search_path, set_search_path};
-use crate::action::Env;
-
 /// Whether this name of a file or folder is one that Cargo made for one unit, in the first layout.
 pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
     let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
@@ -40,19 +36,9 @@ pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
     crate::files::names_in(&units).unwrap_or_default().iter().map(|hash| units.join(hash).join("out")).collect()
 }
 
-/// In the new layout, Cargo 1.96 puts the files of a unit that it picks by chance on each library path. This takes them
-/// out, unless a library could be loaded from there.
-pub(super) fn forget_outputs(env: &mut Env, build: &Build) {
-    let is_idle = |entry: &PathBuf| {
-        let Some(package) = entry.parent().filter(|unit| is_new_folder(unit)).and_then(Path::parent) else {
-            return false;
-        };
-        !build.artifacts.iter().any(|artifact| artifact.is_shared_library && package.ends_with(&artifact.package.name))
-            && !build.scripts.iter().any(|script| script.linked_paths.contains(entry))
-    };
-    let mut entries = search_path(env, LIBRARY_PATH);
-    entries.retain(|entry| !is_idle(entry));
-    set_search_path(env, LIBRARY_PATH, entries);
+/// In the new layout, the name of the package whose unit has its files in `folder`.
+pub(super) fn package_of(folder: &Path) -> Option<&OsStr> {
+    folder.parent().filter(|unit| is_new_folder(unit))?.parent()?.file_name()
 }
 
 fn is_new_folder(folder: &Path) -> bool {

@@ -43,6 +43,7 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
         id: cargo.workspace.targets().next().cloned(),
         is_test: true,
         is_shared_library: false,
+        is_rust_dylib: false,
         is_proc_macro: false,
         files: vec![executable.clone()],
         dep_info: None,

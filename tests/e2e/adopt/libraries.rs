@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use crate::support::{Project, Said, TOOL, has_namespaces, skipped, succeeds};
+use crate::support::{Project, Said, TOOL, has_cargo, has_namespaces, skipped, succeeds};
 
 /// A member for each library.
 const FIXTURE: &str = include_str!("libraries.txt");
@@ -266,7 +266,7 @@ fn main() { println!("helped"); }"#,
         // It would otherwise install the LLVM tools that it lacks.
         Said::by(project.command("sh").args(["-ec", &script]).env("TOOL", TOOL).env("CARGO_LLVM_COV_SETUP", "no"))
     };
-    if !has_namespaces() {
+    if !has_namespaces() || !has_cargo(91, "another package's program to be built where cargo-llvm-cov looks") {
         return;
     } else if !succeeds(project.command("cargo").args(["llvm-cov", "clean", "--workspace"])) {
         return skipped("cargo-llvm-cov is not installed");

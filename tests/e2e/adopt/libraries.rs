@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use crate::support::{Project, Said, TOOL, has_cargo, has_namespaces, skipped, succeeds};
+use crate::support::{Project, Said, TOOL, has_cargo, has_namespaces, is_new_layout, skipped, succeeds};
 
 /// A member for each library.
 const FIXTURE: &str = include_str!("libraries.txt");
@@ -268,6 +268,8 @@ fn main() { println!("helped"); }"#,
     };
     if !has_namespaces() || !has_cargo(91, "another package's program to be built where cargo-llvm-cov looks") {
         return;
+    } else if is_new_layout() {
+        return skipped("cargo-llvm-cov 0.8 does not find the tests of `cargo test` itself in the new layout");
     } else if !succeeds(project.command("cargo").args(["llvm-cov", "clean", "--workspace"])) {
         return skipped("cargo-llvm-cov is not installed");
     }

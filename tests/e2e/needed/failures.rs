@@ -58,10 +58,16 @@ fn after_a_change_to_how_all_is_compiled() {
     ]);
 }
 
+/// A test that passes whether or not the program is there.
+fn looks_in_the_profile_for(program: &str) -> String {
+    let profile = r#"std::env::current_exe().unwrap().ancestors().find(|it| it.ends_with("debug")).unwrap()"#;
+    format!("#[test] fn looks() {{ {profile}.join({program:?}).exists(); }}")
+}
+
 #[test]
 fn a_program_that_was_not_built_is_still_a_touch() {
     let Some(origin) = Origin::passed(SEVEN) else { return };
-    let looks = r#"#[test] fn skips_itself() { std::env::current_exe().unwrap().with_file_name("../app").exists(); }"#;
+    let looks = looks_in_the_profile_for("app");
     let clone = origin.clone_with(&format!("-- crates/apart/src/lib.rs\n{looks}"));
     clone.tool(TEST).exits(TEST_FAILS).says("//crates/app");
     assert!(!clone.root.join("target/debug/app").exists());
@@ -69,8 +75,7 @@ fn a_program_that_was_not_built_is_still_a_touch() {
 
 #[test]
 fn a_new_program_reruns_a_target_that_looked_for_it() {
-    let looks =
-        r#"#[test] fn looks() { std::env::current_exe().unwrap().with_file_name("../examples/late").exists(); }"#;
+    let looks = looks_in_the_profile_for("examples/late");
     let Some(origin) = Origin::passed(&format!("{SEVEN}-- crates/apart/src/lib.rs\n{looks}")) else { return };
     origin
         .clone_with("-- crates/leaf/examples/late.rs\nfn main() {}")

@@ -21,7 +21,7 @@ const ROWS: [(&str, &str, &str, &str, bool); 12] = [
     ("home_beside", "host-paths = ['~/.config/given']",
         r#"check(&(env::var("HOME").unwrap() + "/.config/other"))"#, ".config/other", true),
     ("profile", "", r#"check("../target/debug/settings.ini")"#, "target/debug/settings.ini", true),
-    ("deps", "", r#"check("../target/debug/deps/libplugin.so")"#, "libplugin.so", true),
+    ("deps", "", r#"check("../target/debug/deps/libplugin.so")"#, "target/debug/deps", true),
     ("binary", "", r#"assert!(Command::new(env!("CARGO_BIN_EXE_app")).status().unwrap().success())"#, "STRICT", true),
     ("script", "data = ['check.sh']", r#"assert!(Command::new("./check.sh").status().unwrap().success())"#, "PICKY", true),
 ];

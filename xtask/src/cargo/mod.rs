@@ -44,6 +44,6 @@ pub(crate) use rehearsal::{BuildLine, Rehearsal};
 pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
 pub(crate) use toolchain::Toolchain;
-pub(crate) use unit_folders::{has_cargos_hash, is_of_a_unit};
+pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit};
 pub(crate) use units::{Unit, UnitId};
 pub(crate) use workspace::{Workspace, argument_for, relative};

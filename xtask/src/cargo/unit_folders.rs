@@ -36,6 +36,11 @@ pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
     crate::files::names_in(&units).unwrap_or_default().iter().map(|hash| units.join(hash).join("out")).collect()
 }
 
+/// In the new layout, where Cargo notes how it made the unit with this `file`.
+pub(crate) fn fingerprint_of(file: &Path) -> Option<PathBuf> {
+    Some(file.ancestors().nth(2).filter(|folder| is_new_folder(folder))?.join("fingerprint"))
+}
+
 /// In the new layout, the name of the package whose unit has its files in `folder`.
 pub(super) fn package_of(folder: &Path) -> Option<&OsStr> {
     folder.parent().filter(|unit| is_new_folder(unit))?.parent()?.file_name()

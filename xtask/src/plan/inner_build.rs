@@ -9,7 +9,7 @@ use data_rules::{Tag, TargetId};
 use walkdir::WalkDir;
 
 use crate::action::Action;
-use crate::cargo::{Artifact, Build, Cargo, CargoView, PackageKey, add_sources};
+use crate::cargo::{Artifact, Build, Cargo, CargoView, PackageKey, add_sources, fingerprint_of};
 
 pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeSet<PackageKey>, action: &mut Action) {
     let workspace = &cargo.workspace;
@@ -20,7 +20,8 @@ pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeS
     }
     action.inner_build = Some(workspace.target_dir.join("tests/trybuild"));
     // There it reads which features the test was built with.
-    action.derived.insert(cargo.built_under(own).join(".fingerprint"));
+    let fingerprint = own.executable.as_deref().and_then(fingerprint_of);
+    action.derived.insert(fingerprint.unwrap_or_else(|| cargo.built_under(own).join(".fingerprint")));
 
     let CargoView { sources, env } = CargoView::new(cargo, &Build::default());
     for entry in sources.paths.iter().flat_map(|path| WalkDir::new(workspace.root.join(path)).follow_root_links(false))

@@ -9,7 +9,7 @@ use super::job::{Mask, SandboxSpec};
 use super::lookouts::Lookouts;
 use super::scratch::INSIDE;
 use crate::action::{self, Action, Purpose, Sources};
-use crate::cargo::{Build, Cargo, LIBRARY_PATH, search_path};
+use crate::cargo::{Build, Cargo, LIBRARY_PATH, fingerprint_of, search_path};
 use crate::files::{RawPath, Route, slashed};
 
 pub(super) const SYSTEM_FOLDERS: [&str; 14] = [
@@ -97,6 +97,8 @@ impl HostLayout {
             |file: PathBuf| folders.iter().find_map(|(given, real)| Some(real.join(file.strip_prefix(given).ok()?)));
         let promised = files.filter_map(real_file).collect();
         let mut bookkeeping = vec![build_dir.join(".rustc_info.json")];
+        let tests = build.artifacts.iter().filter(|artifact| artifact.is_test);
+        bookkeeping.extend(tests.filter_map(|test| real_file(fingerprint_of(test.executable.as_deref()?)?)));
         for profile in &profiles {
             bookkeeping
                 .extend([build_dir.join(profile).join(".fingerprint"), target_dir.join(profile).join(".cargo-lock")]);
@@ -185,6 +187,9 @@ impl HostLayout {
         let searched = searched.map(|folder| self.place_in_build(&folder));
         let out_dirs = action.out_dirs.iter().map(|path| self.place_in_build(path));
         let unseen = |path: &&PathBuf| !uses_cargo && !built.contains_key(*path);
+        // A unit's own fingerprint matters only to that unit's test.
+        let own: Vec<_> = built.keys().filter_map(|file| fingerprint_of(file)).collect();
+        let is_near = |path: &&PathBuf| !path.ends_with("fingerprint") || own.contains(path);
         let listed = action.listed_entries().into_iter().filter(|(_, node)| !matches!(node, Node::Folder(_)));
         let by_use = action.sources.paths.iter().filter(|path| Sources::counts_by_use(path)).cloned();
         let by_use = by_use.chain(listed.map(|(path, _)| path));
@@ -197,7 +202,7 @@ impl HostLayout {
             build_is_open: uses_cargo,
             inner_build: action.inner_build.as_ref().map(|folder| self.place_in_build(folder)),
             other_programs: self.programs.keys().filter(unseen).cloned().collect(),
-            bookkeeping: self.bookkeeping.iter().filter(unseen).cloned().collect(),
+            bookkeeping: self.bookkeeping.iter().filter(is_near).filter(unseen).cloned().collect(),
             target_tmp: self.target_tmp.clone(),
             out_dirs: out_dirs.filter(|path| built.contains_key(path)).collect(),
             searched: searched.filter(|folder| self.is_built(folder) && folder.is_dir()).collect(),

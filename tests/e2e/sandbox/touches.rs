@@ -126,6 +126,7 @@ pub(crate) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) ->
     project.write("../static.rs", r#"fn main() { std::fs::read("two.txt").unwrap(); }"#);
     Said::by(project.command("rustc").args(["../static.rs", "-Ctarget-feature=+crt-static", "-oapp/shown/static"]))
         .exits(0);
+    Said::by(Command::new(project.root.join("app/shown/static")).current_dir(project.root.join("app"))).exits(0);
     let run = |format| {
         // Under `trace`, writes are real.
         project.add("-- app/erased.txt\n-- app/spare.txt\n-- app/remade/a.txt");

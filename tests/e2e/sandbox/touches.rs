@@ -124,8 +124,9 @@ pub(crate) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) ->
     TABLE.iter().for_each(|row| target(&project, row.name, row.declared, row.body));
     project.cargo("build -p worker").exits(0);
     project.write("../static.rs", r#"fn main() { std::fs::read("two.txt").unwrap(); }"#);
-    Said::by(project.command("rustc").args(["../static.rs", "-Ctarget-feature=+crt-static", "-oapp/shown/static"]))
-        .exits(0);
+    // On aarch64, a static program from mold does not start.
+    let options = ["-Ctarget-feature=+crt-static", "-Clink-arg=-fuse-ld=bfd"];
+    Said::by(project.command("rustc").args(["../static.rs", "-oapp/shown/static"]).args(options)).exits(0);
     Said::by(Command::new(project.root.join("app/shown/static")).current_dir(project.root.join("app"))).exits(0);
     let run = |format| {
         // Under `trace`, writes are real.

@@ -39,7 +39,11 @@ fn fix_finds_the_least_that_lets_a_failing_test_pass() {
 
 #[test]
 fn a_folder_can_be_made_anew_where_the_build_folder_lacks_attributes() {
-    if has_namespaces() {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|part| part.trim().parse().unwrap()).collect();
+    if version < vec![6, 6] {
+        skipped("before Linux 6.6, tmpfs has no attributes to stand in with");
+    } else if has_namespaces() {
         let project = workspace();
         project.add("-- app/out/old\n-- target/empty");
         let body = r#"fs::remove_dir_all("out").unwrap(); fs::create_dir("out").unwrap();

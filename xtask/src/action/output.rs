@@ -143,8 +143,12 @@ impl Runs {
         } else if let Some(tests) = announced(line).filter(|_| self.open.len() < MOST_NESTED) {
             self.open.push(tests as u64);
         } else if let Some(counts) = Counts::parse(line) {
-            let ended = self.open.iter().rposition(|tests| *tests == counts.tests());
-            self.open.truncate(ended.unwrap_or(usize::MAX));
+            // Inner runs may overlap, so one that ends says nothing of those that began after it.
+            match self.open.iter().rposition(|tests| *tests == counts.tests()) {
+                Some(0) => self.open.clear(),
+                Some(inner) => drop(self.open.remove(inner)),
+                None => {}
+            }
             self.inner = Some(counts).filter(|_| !self.open.is_empty());
             if self.open.is_empty() {
                 self.add(counts);
@@ -213,6 +217,9 @@ mod tests {
         let (one, two) = ("running 1 test\n", "running 2 tests\n");
         assert_eq!(read(format!("{one}{one}{}{}", summary(0, 1), summary(1, 0))), (Some((1, 0)), false));
         assert_eq!(read(format!("{two}{}{one}{}", summary(2, 0), summary(1, 0))), (Some((3, 0)), false));
+        // Two inner ones overlap.
+        let overlapping = [two, one, two, &summary(1, 0), &summary(1, 1), &summary(2, 0)].concat();
+        assert_eq!(read(overlapping), (Some((2, 0)), false));
         // The inner one crashes.
         assert_eq!(read(format!("{two}{one}{}", summary(2, 0))), (Some((2, 0)), false));
         assert_eq!(read(format!("{one}{one}{}", summary(1, 0))), (Some((1, 0)), false));

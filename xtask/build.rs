@@ -1,5 +1,5 @@
 //! Records the commit for `--version` and a hash of the sources for the cache, finds the templates, and compiles the
-//! library that is loaded into observed builds.
+//! library that is loaded into tests and observed builds.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -39,17 +39,22 @@ fn compile_preload() {
     let library = Path::new(&variable("OUT_DIR")).join("preload.so");
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args([
-        "src/sandbox/trace/preload.rs",
+        "src/sandbox/preload/library/lib.rs",
+        "--crate-name=preload",
         "--edition=2024",
         "--crate-type=cdylib",
         "--target",
         &variable("TARGET"),
     ]);
     rustc.args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=symbols", "-Ctarget-feature=-crt-static"]);
+    if variable("CARGO_CFG_TARGET_ENV") == "gnu" {
+        // Before glibc 2.34, `dlsym` is in this library, which a newer linker would not name.
+        rustc.arg("-Clink-arg=-Wl,--no-as-needed,-l:libdl.so.2");
+    }
     rustc.args(std::env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     if !rustc.arg("-o").arg(&library).status().is_ok_and(|status| status.success()) {
         println!(
-            "cargo::warning=cannot link the library that observes `getenv`, so builds will depend on every variable"
+            "cargo::warning=cannot link the library that observes `getenv`, so builds and tests will depend on every variable"
         );
         std::fs::write(library, []).expect("OUT_DIR can be written");
     }

@@ -29,6 +29,10 @@ keys! {
     pub enum Tag {
         /// It gets the host's network.
         RequiresNetwork = "requires-network",
+        /// It is meant to do without the host's network, so that to try it is no failure.
+        BlockNetwork = "block-network",
+        /// It may run beside other targets that share the host's network.
+        Concurrent = "concurrent",
         /// It runs outside the sandbox.
         NoSandbox = "no-sandbox",
         /// Its result is never reused.
@@ -77,6 +81,15 @@ pub struct Requires {
 pub struct HiddenOnHost {
     /// Paths.
     pub paths: BTreeSet<HostPath>,
-    /// The names of variables.
+    /// The names of variables. One that ends in `*` stands for all that start with the rest.
     pub variables: BTreeSet<String>,
+}
+
+impl HiddenOnHost {
+    /// Whether the variable with this `name` is among the hidden ones.
+    pub fn has_variable(&self, name: &str) -> bool {
+        let fits =
+            |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
+        self.variables.iter().any(fits)
+    }
 }

@@ -29,7 +29,8 @@ impl Reader<'_> {
         let mut in_workspace = Vec::new();
         for (text, span) in self.strings(field) {
             let leaves = text.starts_with("..") && !normalize(&self.folder.join(text)).starts_with(&self.layout.root);
-            let taken = match text.strip_prefix('$').filter(|name| is_identifier(name)) {
+            let is_variable = |name: &&str| *name == "*" || is_identifier(name.strip_suffix('*').unwrap_or(name));
+            let taken = match text.strip_prefix('$').filter(is_variable) {
                 Some(name) => Ok(_ = table.hidden_on_host.variables.insert(name.to_owned())),
                 None if leaves || text == "~" || is_host_path(text) => self
                     .outside_path(text, "write its path from this manifest's folder")

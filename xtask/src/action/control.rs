@@ -54,7 +54,7 @@ pub(crate) enum Purpose {
     Updating,
     /// Undeclared files exist, and the run is traced to name all that it uses.
     Discovery,
-    /// The same, and where writes are real it may write to them, as under `cargo test`.
+    /// The same, as the first run of a target and not to explain another.
     Survey,
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod cases;
 mod control;
+mod lack;
 pub(crate) mod output;
 mod placement;
 mod request;
@@ -10,8 +11,10 @@ mod runfiles;
 mod scratch;
 mod shard;
 mod subject;
+pub(crate) mod written;
 
 pub(crate) use control::{Control, OnOutput, Purpose, SLOW_EVERY};
+pub(crate) use lack::{Lack, Service};
 pub(crate) use placement::Placement;
 #[cfg(remote_execution)]
 pub(crate) use placement::Platform;
@@ -20,8 +23,7 @@ pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
 pub(crate) use result::Miss;
 pub(crate) use result::{AccessLog, ActionResult, Hints, Names, Termination, Touch, Touches};
 pub(crate) use runfiles::{COPIES, INDEX, Mount, REPO_MAPPING, Runfiles, holds_copies, manifest_of, tree_of};
-#[cfg(target_os = "linux")]
-pub(crate) use scratch::TARGET_TMP;
-pub(crate) use scratch::{Scratch, WRITTEN};
+
+pub(crate) use scratch::{OWN, Scratch, TARGET_TMP, WRITTEN};
 pub(crate) use shard::{Shard, Sharding};
 pub(crate) use subject::Subject;

@@ -21,15 +21,17 @@ pub(crate) struct Action {
     /// Each is a program with its arguments. They run in order until one fails.
     pub(crate) commands: Vec<Vec<OsString>>,
     pub(crate) cwd: PathBuf,
-    /// The whole environment in a sandbox, but for the variables that name scratch folders.
+    /// The variables that count whether it reads them or not. A test gets the user's other variables too.
     pub(crate) env: Env,
-    /// The variables whose values come from the user, and may be secrets.
+    /// Those of `env` whose values come from the user, and that it is known to need.
     pub(crate) private: BTreeSet<OsString>,
+    /// Those of `env` whose values may come from the user, and that it may never read.
+    pub(crate) personal: BTreeSet<OsString>,
     /// The declared files, from the workspace root.
     pub(crate) data: FileTree,
     /// What it sees besides, whose content counts only if it looks at it.
     pub(crate) listed: FileTree,
-    /// What it gets no note on. It is no input.
+    /// The variables and the paths of the host that it is not given when it asks.
     pub(crate) hidden_on_host: HiddenOnHost,
     /// For a test that runs Cargo only as trybuild does: the one folder of the build that it needs for that.
     pub(crate) inner_build: Option<PathBuf>,
@@ -92,8 +94,6 @@ pub(crate) enum Grant {
     Variable(OsString, OsString),
     /// Absolute. One in the user's home is also seen in the run's.
     HostPath(PathBuf),
-    /// From the workspace root.
-    Source(PathBuf),
 }
 
 impl Action {
@@ -104,7 +104,7 @@ impl Action {
             match grant {
                 Grant::Tag(tag) => _ = action.tags.insert(tag),
                 Grant::Variable(name, value) => _ = action.env.insert(name, value),
-                Grant::Source(path) => _ = action.sources.paths.insert(path),
+
                 Grant::HostPath(path) => {
                     let in_home = std::env::home_dir().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned()));
                     action.host_paths.push(in_home.map_or(HostPath::Absolute(path), HostPath::Home));
@@ -121,6 +121,15 @@ impl Action {
 
     pub(crate) fn has(&self, tag: Tag) -> bool {
         self.tags.contains(&tag)
+    }
+
+    pub(crate) fn is_genrule(&self) -> bool {
+        !self.outs.is_empty()
+    }
+
+    /// The absolute paths of the host that its manifest hides.
+    pub(crate) fn hidden_host_paths(&self) -> Vec<PathBuf> {
+        self.hidden_on_host.paths.iter().map(absolute).collect()
     }
 
     /// Whether it gets the real build folders, whole and writable.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::lack::{Lack, Service};
 use super::output::Output;
 use super::scratch::Scratch;
 use crate::files::RawPath;
@@ -57,8 +58,20 @@ pub(crate) struct AccessLog {
     pub(crate) host: BTreeSet<RawPath>,
     /// What tells whether a new name would change its result. `None` if that could not be learned.
     pub(crate) names: Option<Names>,
-    /// Whether its code speaks of users or permissions, so that root may get another result.
-    pub(crate) minds_privilege: bool,
+    /// The paths of the host of which it learned only that they exist, and their type.
+    pub(crate) present: BTreeSet<RawPath>,
+    /// The folders of the host in which it may have looked for a missing name unseen.
+    pub(crate) unwatched: BTreeSet<RawPath>,
+    /// The paths outside its view that it looked for. The sandbox gives each, or counts it among the `lacks`.
+    pub(crate) withheld: BTreeSet<RawPath>,
+    /// Where it tried to connect in its own network, and nothing listened.
+    pub(crate) refused: BTreeSet<Service>,
+    pub(crate) lacks: BTreeSet<Lack>,
+    pub(crate) variables: VariableUse,
+    /// Whether it read the time of day.
+    pub(crate) read_clock: bool,
+    /// Whether a rename or a hard link failed because it led from one mount to another.
+    pub(crate) crossed_mounts: bool,
     /// Why it may depend on more than its action and the fields above.
     pub(crate) untracked: Option<String>,
     /// The paths, from the workspace root, whose former content it removed or replaced.
@@ -72,11 +85,21 @@ pub(crate) struct AccessLog {
     pub(crate) looks: Looks,
 }
 
+/// Which variables a run read.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct VariableUse {
+    pub(crate) names: BTreeSet<String>,
+    /// Why it may have read any other too, in words that follow "it".
+    pub(crate) any: Option<String>,
+}
+
 /// Each way in which a run on a worker may have missed something that this machine has.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Looks {
     pub(crate) missed: BTreeSet<Miss>,
     pub(crate) listed: BTreeSet<RawPath>,
+    /// The programs and scripts that it started.
+    pub(crate) programs: BTreeSet<RawPath>,
 }
 
 /// A path that was not there.
@@ -102,12 +125,10 @@ pub(crate) struct Names {
 pub(crate) struct Hints {
     /// The runfiles paths that `data_path` was asked for and did not find.
     pub(crate) not_found: Vec<PathBuf>,
-    /// Paths of the host that it looked for in vain, or listed a part of. They need not exist.
-    pub(crate) withheld: BTreeSet<RawPath>,
-    /// Whether a connection failed in its own network, where no server ever took one.
-    pub(crate) was_cut_off: bool,
-    /// The variables that its code reads by name.
-    pub(crate) variables: BTreeSet<String>,
+    /// What a genrule did without. Unlike a test, it has no run under Cargo to agree with.
+    pub(crate) excused: BTreeSet<Lack>,
+    /// The declared files and sources that a passing test changed, from the workspace root. The writes were thrown away.
+    pub(crate) rewritten: BTreeSet<RawPath>,
     /// Those that need no more working out.
     pub(crate) notes: Vec<String>,
 }
@@ -125,7 +146,7 @@ pub(crate) enum Touch {
 
 impl ActionResult {
     pub(crate) fn is_pass(&self) -> bool {
-        self.termination.is_success() && self.log.touches.is_empty() && self.log.lost.is_none() && self.flaw.is_none()
+        self.termination.is_success() && self.log.is_clean() && self.flaw.is_none()
     }
 
     /// The folder with what it left in `TEST_UNDECLARED_OUTPUTS_DIR`.
@@ -141,6 +162,11 @@ impl Termination {
 }
 
 impl AccessLog {
+    /// Whether the run is known to have got all that it asked for, and to have declared what it has to.
+    pub(crate) fn is_clean(&self) -> bool {
+        self.touches.is_empty() && self.lacks.is_empty() && self.lost.is_none()
+    }
+
     pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
         let known = self.touches.entry(path).or_insert(touch);
         *known = touch.max(*known);
@@ -159,17 +185,21 @@ impl AccessLog {
         self.missing.extend(other.missing);
         self.host.extend(other.host);
         self.changed.extend(other.changed);
-        self.minds_privilege |= other.minds_privilege;
+        self.present.extend(other.present);
+        self.refused.extend(other.refused);
+        self.lacks.extend(other.lacks);
+        self.variables.names.extend(other.variables.names);
+        self.variables.any = self.variables.any.take().or(other.variables.any);
+        self.read_clock |= other.read_clock;
+        self.crossed_mounts |= other.crossed_mounts;
         self.wanted_to_trace |= other.wanted_to_trace;
         self.hints.not_found.extend(other.hints.not_found);
-        self.hints.withheld.extend(other.hints.withheld);
-        self.hints.variables.extend(other.hints.variables);
+        self.hints.rewritten.extend(other.hints.rewritten);
         for note in other.hints.notes {
             if !self.hints.notes.contains(&note) {
                 self.hints.notes.push(note);
             }
         }
-        self.hints.was_cut_off |= other.hints.was_cut_off;
     }
 }
 

@@ -7,6 +7,8 @@ use crate::files;
 /// The part of a scratch folder with copies of what the run wrote in the workspace, if it failed or was asked to tell.
 pub(crate) const WRITTEN: &str = "written";
 
+/// The name of [`Scratch::own`]. It lies in the run's `/tmp`, so that a file can be renamed from one to the other.
+pub(crate) const OWN: &str = ".runfiles-test";
 /// Starts the name of each part that stands for `CARGO_TARGET_TMPDIR`.
 pub(crate) const TARGET_TMP: &str = "target-tmp-";
 
@@ -19,7 +21,7 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// The part that the run is told about.
     pub(crate) fn own(&self) -> PathBuf {
-        self.folder.join("own")
+        self.folder.join("tmp").join(OWN)
     }
 
     /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
@@ -33,7 +35,7 @@ impl Scratch {
         std::fs::create_dir(&kept)?;
         let mut parts = match &self.temporary {
             Some(temporary) => vec![("tmp", temporary.join("tmp")), ("home", temporary.join("home"))],
-            None => vec![("tmp", self.folder.join("tmp")), ("home", own.join("home")), ("test-tmp", own.join("tmp"))],
+            None => vec![("home", own.join("home")), ("test-tmp", own.join("tmp"))],
         };
         // Of those for each platform, a test is told of one.
         let of_cargo = files::names_in(&self.folder)?
@@ -44,6 +46,9 @@ impl Scratch {
         for (name, folder) in parts {
             // The test may have removed one, or taken its permissions away.
             let _ = files::move_folder(&folder, &kept.join(name));
+        }
+        if self.temporary.is_none() {
+            let _ = files::remove(&own).and_then(|()| files::move_folder(&self.folder.join("tmp"), &kept.join("tmp")));
         }
         Ok(kept)
     }

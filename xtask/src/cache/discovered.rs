@@ -15,7 +15,7 @@ use crate::action::{AccessLog, Action, ActionResult, Names, Sources};
 use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
 
-/// The loader reads these for every program, from a folder that is not otherwise tracked.
+/// The loader reads these for every program.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
 
 /// Inputs, each in the state that it had.
@@ -37,7 +37,7 @@ impl DiscoveredInputs {
             };
             match (&input, now.changing(&input).filter(is_new)) {
                 // The run may have gone on to use it.
-                (Input::Absent(spot), _) if item != Item::Missing => Err(now.places.path(spot)),
+                (Input::Absent(spot), _) if item == Item::Present => Err(now.places.path(spot)),
                 (_, Some(path)) => Err(path),
                 _ => Ok((input, item)),
             }
@@ -65,7 +65,7 @@ impl DiscoveredInputs {
 pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: Now<'_>) -> BTreeSet<Input> {
     let of_loader = LOADER_FILES.into_iter().filter(|_| !is_remote).map(PathBuf::from);
     let mut paths: BTreeSet<_> = log.host.iter().map(|path| path.0.clone()).chain(of_loader).collect();
-    // A link may lead through a folder that is not watched, as `cc` does through /etc/alternatives.
+    // A link may lead through a folder that is not watched.
     for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
         let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
         paths.extend(passed.filter(|path| !path.starts_with(&now.layout.root) && !now.layout.is_built(path)));
@@ -74,13 +74,20 @@ pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: N
     spots
         .filter(|(spot, path)| !(spot.is_among_downloads() && is_folder(path)))
         .map(|(spot, _)| Input::Content(spot))
+        .chain(log.present.iter().map(|path| Input::Kind(now.places.spot(path))))
+        .chain(log.missing.iter().filter(|path| is_shared(path, now)).flat_map(|path| around(path, Input::Absent, now)))
         .collect()
+}
+
+/// Whether many runs may look for this missing `path`, as the loader does in each folder of its search path.
+fn is_shared(path: &Path, now: Now<'_>) -> bool {
+    !now.layout.programs.contains_key(path) && (now.layout.is_built(path) || !path.starts_with(&now.layout.root))
 }
 
 /// The rest of what a run of `action` was seen to depend on. It left its `outputs` in that folder.
 pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, now: Now<'_>) -> BTreeSet<Input> {
     let (layout, places, mut inputs) = (now.layout, now.places, BTreeSet::new());
-    for path in &log.missing {
+    for path in log.missing.iter().filter(|path| !is_shared(path, now)) {
         match layout.programs.contains_key(&path.0) {
             true => _ = inputs.insert(Input::Programs(places.spot(path))),
             false => inputs.extend(around(path, Input::Absent, now)),
@@ -112,7 +119,13 @@ pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, n
             action.folders().map(|folder| layout.root.join(folder)).chain(layout.build_folders.iter().cloned());
         folders.for_each(|folder| add(&folder, Input::Names));
     }
-    inputs.extend(log.minds_privilege.then_some(Input::Privilege));
+    inputs.extend(log.refused.iter().cloned().map(Input::Service));
+    inputs.extend(log.variables.names.iter().map(|name| Input::Variable(name.into())));
+    if log.variables.any.is_some() {
+        let hidden = &action.hidden_on_host.variables;
+        let inherited = now.inherited(hidden).filter(|name| !action.env.contains_key(*name));
+        inputs.extend(inherited.cloned().map(Input::Variable).chain([Input::InheritedNames(hidden.clone())]));
+    }
     let tells_its_place = || outputs.is_some_and(|folder| names_a_place(folder, now).unwrap_or(true));
     inputs.extend(
         (action.has(Tag::PathDependent) || (!action.outs.is_empty() && tells_its_place())).then_some(Input::Place),

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,11 @@ pub(crate) struct ActionCacheEntry {
     pub(super) is_remote: bool,
     pub(super) output: Blob,
     pub(super) saved: Saved,
-    /// Its paths are spots.
     pub(super) hints: Hints,
+    /// When it ran, if it read the time of day.
+    pub(super) clock: Option<SystemTime>,
+    /// Why every variable is among its inputs, in words that follow "it".
+    pub(super) reads_any_variable: Option<String>,
     /// The `DiscoveredInputs` of the host, which many entries share.
     pub(super) used: Blob,
     /// The others.

@@ -1,18 +1,21 @@
 //! The kinds of input that only a run or a build can tell of, and the state that each has now.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use data_rules::HiddenOnHost;
 use serde::{Deserialize, Serialize};
 
 use super::merkle::Item;
 use super::places::{Places, Spot};
 use super::scan::Scan;
-use crate::action::Env;
+use crate::action::{Env, Service};
 use crate::cargo::{Cargo, Unit};
 use crate::cas::Hasher;
 use crate::files::{FileKind, FileStat, Route};
-use crate::sandbox::HostLayout;
+use crate::sandbox::{HostLayout, is_passed_on, services};
 
 /// These tell of the shell and of how Cargo was started, or only of how many jobs may run.
 const NO_INPUTS: [&str; 11] = [
@@ -54,8 +57,10 @@ pub(super) enum Input {
     VariableNames,
     /// The targets of a unit's package.
     Targets,
-    /// Whether the user is root.
-    Privilege,
+    /// Which variables a test gets, but for those that these patterns of its manifest hide.
+    InheritedNames(BTreeSet<String>),
+    /// Whether a server listens.
+    Service(Service),
     /// Where everything is, and who the user is.
     Place,
 }
@@ -97,7 +102,11 @@ impl Now<'_> {
             Input::Names(_) => self.scan.names(&path).map_or(Item::Missing, |names| all(names.iter())),
             Input::Absent(_) => match Route::of(&path) {
                 route if route.exists() || !route.links.is_empty() => Item::Present,
-                _ => Item::Missing,
+                // The look would get another error where a file is on the way, or a folder that cannot be entered.
+                _ => match path.symlink_metadata().map_err(|error| error.kind()) {
+                    Err(kind) if kind != ErrorKind::NotFound => Item::value(kind.to_string()),
+                    _ => Item::Missing,
+                },
             },
             Input::Upward(name) => {
                 let found = self.places.above().map(|folder| self.scan.shallow(&folder.join(name))).zip(0u32..);
@@ -122,11 +131,24 @@ impl Now<'_> {
                 let member = self.unit.and_then(|(cargo, unit)| cargo.workspace.find_member(&unit.package));
                 all(member.iter().flat_map(|member| &member.targets).map(ToString::to_string))
             }
-            Input::Privilege => Item::value([u8::from(user_id() == 0)]),
+            Input::InheritedNames(hidden) => all(self.inherited(hidden)),
+            Input::Service(service) => {
+                if services::is_up(service) {
+                    Item::Present
+                } else {
+                    Item::Missing
+                }
+            }
             Input::Place => {
                 Item::Value(Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish())
             }
         }
+    }
+
+    /// The names of the user's variables that a test gets, where its manifest has these `hidden` patterns.
+    pub(super) fn inherited(&self, hidden: &BTreeSet<String>) -> impl Iterator<Item = &OsString> {
+        let hidden = HiddenOnHost { variables: hidden.clone(), ..HiddenOnHost::default() };
+        self.user.keys().filter(move |name| is_passed_on(name) && !hidden.has_variable(&name.to_string_lossy()))
     }
 
     /// The path whose change time tells whether `input` has stayed the same, if its content counts.
@@ -158,7 +180,8 @@ impl Now<'_> {
             Input::Content(_) | Input::Names(_) if matches!(before, Item::Names(_)) && change == "changed" => {
                 format!("the names in the {}folder {path} changed", if is_near { "" } else { "host " })
             }
-            Input::Absent(_) => format!("undeclared name {path} was added"),
+            Input::Absent(_) if is_near => format!("undeclared name {path} was added"),
+            Input::Absent(_) => format!("host path {path} was added"),
             Input::Mode(_) if change == "changed" => format!("permissions of the folder {path} changed"),
             Input::Programs(_) => format!("the binaries and examples at {path} changed"),
             Input::Upward(name) => format!("{} in a folder above the checkout changed", Path::new(name).display()),
@@ -167,7 +190,8 @@ impl Now<'_> {
                 "a variable was added or removed, and a program of the build may read any".to_owned()
             }
             Input::Targets => "the targets of its package changed".to_owned(),
-            Input::Privilege => "user changed".to_owned(),
+            Input::InheritedNames(_) => "a variable was added or removed, and it may read any".to_owned(),
+            Input::Service(service) => format!("a server now listens on {service}"),
             Input::Place => "the place of the checkout, or the user, changed".to_owned(),
             _ if is_near => format!("source {path} {change}"),
             _ => format!("host program or library {path} {change}"),

@@ -12,12 +12,12 @@ use super::entry::{self, ActionCacheEntry, Saved};
 use super::history::History;
 use super::input::Now;
 use super::key::{KeyedAction, SharedInputs};
-use super::places::{Places, Spot};
+use super::places::Places;
 use super::scan::Scan;
 use crate::action::output::Output;
-use crate::action::{AccessLog, Action, ActionResult, Env, Hints, Outline, Placement, Termination, holds_copies};
+use crate::action::{AccessLog, Action, ActionResult, Env, Outline, Placement, Termination, holds_copies};
 use crate::cas::Blob;
-use crate::files::{FileStat, RawPath};
+use crate::files::FileStat;
 use crate::sandbox::{Backend, HostLayout, Sandbox};
 use crate::util::once_map::OnceMap;
 use UncacheableReason::Untracked;
@@ -25,6 +25,11 @@ use UncacheableReason::Untracked;
 /// Before a run, inputs are looked at again once the shared scan is this old, or an edit made
 /// while earlier targets ran would keep all later ones from being kept.
 const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// A pass that read the clock is believed for this long, so that an expired certificate shows.
+const CLOCK_PASS_LASTS: Duration = Duration::from_secs(24 * 3600);
+/// How far the clock of the machine that shared a pass may be ahead of ours.
+const CLOCKS_DIFFER: Duration = Duration::from_secs(300);
 
 pub(crate) struct InputTracker {
     pub(crate) history: Arc<History>,
@@ -156,12 +161,6 @@ impl InputTracker {
         };
         let used = settled(discovered::of_host(result, now))?;
         let own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), now))?;
-        let mut hints = result.log.hints.clone();
-        let spots = |path: &RawPath| {
-            [now.places.spot(path)].into_iter().chain(now.places.may_be_beside(path).then(|| now.places.beside(path)))
-        };
-        hints.withheld = hints.withheld.iter().flat_map(spots).map(|spot| spot.0).collect();
-
         let found = outputs.as_deref().map_or(Ok(Vec::new()), entry::survey);
         let found = found.map_err(|error| Untracked(format!("its outputs cannot be read: {error}")))?;
         if !folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
@@ -174,7 +173,9 @@ impl InputTracker {
             output: folder.blobs.put_blob(output)?,
             saved: Saved::store(&outputs.unwrap_or_default(), found, &folder.blobs)?,
             used: folder.blobs.put_value(&used)?,
-            hints,
+            hints: result.log.hints.clone(),
+            clock: (result.log.read_clock && !keyed.action.is_genrule()).then_some(started),
+            reads_any_variable: result.log.variables.any.clone(),
             own,
         })
     }
@@ -202,7 +203,16 @@ impl InputTracker {
             let used: DiscoveredInputs = self.history.folder.blobs.value(entry.used)?;
             Some(self.checked.get(entry.used, || used.differences(self.now()).into()))
         })?;
-        Some(entry.own.differences(self.now()).into_iter().chain(of_host.iter().cloned()).collect())
+        let mut changes = entry.own.differences(self.now());
+        if let Some(why) =
+            entry.reads_any_variable.as_ref().filter(|_| changes.iter().any(|line| line.contains("variable ")))
+        {
+            changes.push(format!(
+                "every variable counts, as it {why}; with `hidden = [\"$*\"]` it gets only those that it declares"
+            ));
+        }
+        changes.extend(entry.clock.and_then(|then| expiry(then, SystemTime::now())).map(str::to_owned));
+        Some(changes.into_iter().chain(of_host.iter().cloned()).collect())
     }
 
     /// `None` if a blob of `entry` is lost. What it saved goes to a scratch folder of the `sandbox`.
@@ -211,18 +221,26 @@ impl InputTracker {
         let output = Output::capture(blobs.blob(entry.output)?, sandbox.spool()).ok()?;
         let scratch = (!entry.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
         scratch.iter().try_for_each(|scratch| entry.saved.restore(&scratch.outputs(), blobs)).ok()?;
-        let withheld = entry.hints.withheld.iter().map(|spot| RawPath(self.shared.places.path(&Spot(spot.clone()))));
-        let hints = Hints { withheld: withheld.collect(), ..entry.hints.clone() };
         Some(ActionResult {
             termination: Termination::Exited(0),
             duration: entry.duration,
             output,
-            log: AccessLog { hints, ..AccessLog::default() },
+            log: AccessLog { hints: entry.hints.clone(), ..AccessLog::default() },
             scratch,
             is_cached: true,
             is_remote: entry.is_remote,
             ..Default::default()
         })
+    }
+}
+
+/// Why a pass that read the clock `then` is no longer believed `now`, if it is not.
+fn expiry(then: SystemTime, now: SystemTime) -> Option<&'static str> {
+    match now.duration_since(then) {
+        Ok(age) => (age >= CLOCK_PASS_LASTS).then_some("it read the clock, and its pass is more than 24 hours old"),
+        Err(early) => {
+            (early.duration() > CLOCKS_DIFFER).then_some("it read the clock, and its pass is from a later time")
+        }
     }
 }
 

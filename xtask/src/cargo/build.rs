@@ -59,7 +59,8 @@ pub(crate) struct Script {
     pub(crate) package: PackageKey,
     pub(crate) out_dir: PathBuf,
     pub(crate) linked_paths: Vec<PathBuf>,
-    pub(super) env_names: Vec<String>,
+    /// The variables that it has Cargo set.
+    pub(crate) env_names: Vec<String>,
 }
 
 /// What one of Cargo's messages tells of.

@@ -99,8 +99,3 @@ pub(crate) fn picked(user: &Env, is_wanted: impl Fn(&str) -> bool) -> Env {
 pub(crate) fn steers_cargo(name: &str) -> bool {
     name.starts_with("CARGO") || name.starts_with("RUST") || name == "PATH" || name == LIBRARY_PATH
 }
-
-/// Whether the name is of a kind that holds a secret, wherever its value comes from.
-pub(crate) fn sounds_secret(name: &str) -> bool {
-    name.split('_').next_back().is_some_and(|last| ["PASSWORD", "SECRET", "TOKEN"].contains(&last))
-}

@@ -30,7 +30,7 @@ pub(crate) use config::Config;
 pub(crate) use context::Cargo;
 pub(crate) use dep_info::DepInfo;
 pub(crate) use environment::{
-    HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, sounds_secret, steers_cargo,
+    HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, steers_cargo,
 };
 pub(crate) use graph::Graph;
 pub(crate) use launcher::Launcher;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::environment::{sounds_secret, steers_cargo};
+use super::environment::steers_cargo;
 use super::{Build, Cargo, picked};
-use crate::action::{Env, Sources};
+use crate::action::Sources;
 use crate::files::Route;
 
 /// Adds `paths`, absolute or from the root, with the links and folders on the way to them.
@@ -52,7 +52,6 @@ pub(crate) fn add_listing(cargo: &Cargo, sources: &mut Sources, folder: &Path) {
 /// What Cargo itself reads, for the tests that run it.
 pub(crate) struct CargoView {
     pub(crate) sources: Sources,
-    pub(crate) env: Env,
 }
 
 impl CargoView {
@@ -80,14 +79,13 @@ impl CargoView {
         let is_inside = |above: &PathBuf| above.starts_with(&workspace.root) && *above != workspace.root;
         let listed: BTreeSet<_> = listed.chain(found_by_glob.filter(is_inside)).collect();
         listed.iter().for_each(|folder| add_listing(cargo, &mut sources, folder));
-        let is_wanted = |name: &str| steers_cargo(name) && !sounds_secret(name) && name != "RUST_RECURSION_COUNT";
-        let env = picked(&cargo.launcher.env, is_wanted);
+        let env = picked(&cargo.launcher.env, steers_cargo);
         // The programs that Cargo is told to start, which need not be on `PATH`.
         let names_program =
             |name: &str| ["RUSTC", "RUSTDOC", "_WRAPPER", "_LINKER"].iter().any(|end| name.ends_with(end));
         let programs = picked(&env, names_program).into_values().map(PathBuf::from);
         paths.extend(programs.filter(|program| program.is_absolute() && program.is_file()));
         add_sources(cargo, &mut sources, paths);
-        Self { sources, env }
+        Self { sources }
     }
 }

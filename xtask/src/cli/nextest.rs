@@ -55,7 +55,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     // Only genrules are cached.
     let tasks = session.finish(session.plan(&mut planner, &build, &tests, report), report)?;
     let executors = session.executors(&build, report)?;
-    let switch = plan::update_switch(tasks.iter()).filter(|_| executors.sandbox.backend == Backend::Namespace);
+    let switch = plan::update_switch(tasks.iter(), &session.cargo.launcher.env)
+        .filter(|_| executors.sandbox.backend == Backend::Namespace);
     let warnings = switch.map(|text| text + "; use `cargo xtask test --update`").into_iter().chain(wrappers);
     let judge = session.judge(executors);
     let skipped =

@@ -9,7 +9,7 @@ use anyhow::Result;
 use data_rules::Tag;
 
 use super::Executor;
-use crate::action::{Action, ActionResult, Control, Grant, Purpose, Termination, Touch, Touches};
+use crate::action::{Action, ActionResult, Control, Grant, Lack, Purpose, Termination, Touch, Touches};
 use crate::files::RawPath;
 use crate::sandbox::{Backend, Sandbox};
 
@@ -32,23 +32,24 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
         if let Some(why) = &first.log.lost {
             first.log.untracked = Some(format!("the evidence of what it touched was lost: {why}"));
         }
-        // The first run often stops at its first touch, and unless it was traced names only the first unseen
-        // component of each path.
-        let was_traced = self.sandbox.backend.of(action) == Backend::Trace && !first.is_remote;
-        let is_unclear = (first.log.lost.is_some() && !was_traced) || !first.log.touches.is_empty();
+        // A run with real effects has seen the undeclared files. Any other often stops at its first touch, and names only
+        // the first unseen component of each path.
+        let has_seen_all = self.sandbox.has_real_effects(action) && !first.is_remote;
+        let was_traced = has_seen_all && self.sandbox.backend.of(action) == Backend::Trace;
+        let is_unclear = (first.log.lost.is_some() && !was_traced) || !(first.log.touches.is_empty() || has_seen_all);
+        if has_seen_all {
+            self.keep_only_cargos(&mut first.log.touches);
+        }
         // What the user typed cannot be had a second time.
         if is_unclear
             && !control.is_attached
             && !matches!(first.termination, Termination::TimedOut | Termination::Cancelled)
         {
-            let written = first.log.changed.iter().filter_map(|path| path.strip_prefix(&self.sandbox.layout.root).ok());
-            let again =
-                action.with(written.filter(|path| path.parent().is_some()).map(|path| Grant::Source(path.into())));
             // Where tracing is not allowed, the first run is all there is to report.
             if let Ok(traced) =
-                self.discover(&again, Control { purpose: Purpose::Discovery, ..control }, &mut first.log.touches)
+                self.discover(action, Control { purpose: Purpose::Discovery, ..control }, &mut first.log.touches)
             {
-                amend(&mut first, traced, was_traced, control.cancelled.load(Ordering::Relaxed));
+                amend(&mut first, traced, control.cancelled.load(Ordering::Relaxed));
             }
         }
         Ok(first)
@@ -60,8 +61,8 @@ impl<E: Executor> DiagnosingExecutor<E> {
     /// more runs again with all of them, as its tag promises.
     fn with_inner_build(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
         if control.purpose == Purpose::Keeping {
-            let (first, layout) = (self.inner.execute(action, control)?, &self.sandbox.layout);
-            let lacked = first.log.hints.withheld.iter().any(|path| layout.is_built(path) && layout.would_exist(path));
+            let first = self.inner.execute(action, control)?;
+            let lacked = first.log.lacks.iter().any(|lack| matches!(lack, Lack::BuildPath(_)));
             let was_stopped = matches!(first.termination, Termination::TimedOut | Termination::Cancelled);
             if was_stopped || (first.log.touches.is_empty() && first.log.lost.is_none() && !lacked) {
                 return Ok(first);
@@ -73,12 +74,24 @@ impl<E: Executor> DiagnosingExecutor<E> {
         Ok(result)
     }
 
+    /// A run that has started Cargo touches much that the tag `uses-cargo` would show, so only that tag is advised.
+    fn keep_only_cargos(&self, touches: &mut Touches) {
+        let is_bookkeeping = |path: &PathBuf| self.sandbox.layout.bookkeeping.contains(path);
+        if touches.keys().any(is_bookkeeping) {
+            touches.retain(|path, _| is_bookkeeping(path));
+        }
+    }
+
     /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so
     /// and it starts again as if it had the tag, so that only what the tag does not show is named.
     fn discover(&self, action: &Action, control: Control<'_>, touches: &mut Touches) -> Result<ActionResult> {
         let is_bookkeeping = |path: &PathBuf| self.sandbox.layout.bookkeeping.contains(path);
         if !touches.keys().any(is_bookkeeping) {
-            let result = self.inner.execute(action, control)?;
+            let mut result = self.inner.execute(action, control)?;
+            if self.sandbox.backend.of(action) == Backend::Trace {
+                self.keep_only_cargos(&mut result.log.touches);
+                return Ok(result);
+            }
             let Some(path) = result.log.touches.keys().find(|path| is_bookkeeping(path)) else { return Ok(result) };
             touches.insert(path.clone(), Touch::Used);
         }
@@ -88,7 +101,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
 }
 
 /// Adds what the `traced` run shows to the result of the `first`.
-fn amend(first: &mut ActionResult, traced: ActionResult, was_traced: bool, is_cancelled: bool) {
+fn amend(first: &mut ActionResult, traced: ActionResult, is_cancelled: bool) {
     let was_cut_short = traced.termination == Termination::Cancelled;
     if was_cut_short && is_cancelled && first.termination.is_success() && traced.log.touches.is_empty() {
         // It might yet have passed, had all that it looked for been missing anyway.
@@ -97,7 +110,7 @@ fn amend(first: &mut ActionResult, traced: ActionResult, was_traced: bool, is_ca
     // One that ended early might have gone on to a path that does exist, below the same undeclared folder.
     let went_as_far =
         traced.log.lost.is_none() && (traced.termination.is_success() || traced.termination == first.termination);
-    let mut missing = if went_as_far && !was_traced { traced.log.missing } else { BTreeSet::new() };
+    let mut missing = if went_as_far { traced.log.missing } else { BTreeSet::new() };
     first.log.touches = refine(std::mem::take(&mut first.log.touches), traced.log.touches, &missing);
     first.log.missing.append(&mut missing);
 
@@ -107,6 +120,7 @@ fn amend(first: &mut ActionResult, traced: ActionResult, was_traced: bool, is_ca
         first.log.hints.notes.push(note);
         (first.termination, first.output, first.duration) = (traced.termination, traced.output, traced.duration);
         first.flaw = first.flaw.take().or(traced.flaw);
+        first.log.lacks.extend(traced.log.lacks);
     }
 }
 

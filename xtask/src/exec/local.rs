@@ -7,7 +7,8 @@ use data_rules::MadeFile;
 
 use super::{Executor, listed};
 use crate::action::cases::{self, CaseResult};
-use crate::action::{Action, ActionResult, Control, Scratch};
+use crate::action::written::Written;
+use crate::action::{Action, ActionResult, Control, Purpose, Scratch, WRITTEN};
 use crate::files::{RawPath, slashed};
 use crate::sandbox::Sandbox;
 use crate::util::permits::Permits;
@@ -16,29 +17,36 @@ pub(crate) struct LocalExecutor(pub(crate) Arc<Sandbox>);
 
 impl Executor for LocalExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+        // The turn comes first: a run that waits for it must not hold the slot that its holder needs.
+        let _turn = self.0.take_turn(action);
         let _slot = control.slots.map(Permits::take);
-        Ok(self.completed(action, self.0.run(action, control)?))
+        Ok(self.completed(action, control.purpose, self.0.run(action, control)?))
     }
 }
 
 impl LocalExecutor {
     /// Adds to the `result` of a launch, here or on a worker, what the files of this machine tell.
-    pub(super) fn completed(&self, action: &Action, mut result: ActionResult) -> ActionResult {
-        let Sandbox { layout, mentions, .. } = &*self.0;
+    pub(super) fn completed(&self, action: &Action, purpose: Purpose, mut result: ActionResult) -> ActionResult {
+        let layout = &self.0.layout;
         let log = &mut result.log;
         // To look for a program that was never built is no touch.
         let unbuilt =
             log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !layout.would_exist(path));
         log.missing.extend(unbuilt.map(|(path, _)| RawPath(path)));
-        let sought = log.names.iter().flat_map(|names| &names.sought);
-        let spared = sought.filter(|path| layout.promised.contains(&path.0) && !action.built.contains_key(&path.0));
-        log.hints.withheld.extend(spared.cloned());
         log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
-        log.hints.variables = &mentions.variables(action) | &mentions.variables_of_scripts(action, &log.host);
-        log.minds_privilege = mentions.minds_privilege(action, &log.host);
         log.hints.notes.extend(listed::notes(action, &layout.root));
         if result.termination.is_success() {
             result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };
+        }
+        if result.is_pass() && purpose != Purpose::Updating {
+            let erased = std::mem::take(&mut result.log.erased);
+            let written = result
+                .scratch
+                .iter()
+                .filter(|_| !erased.is_empty() && !action.is_genrule())
+                .map(|scratch| scratch.folder.join(WRITTEN));
+            let changes = written.flat_map(|folder| Written::of(folder, &erased, action, &layout.root).lasting(action));
+            result.log.hints.rewritten = changes.map(RawPath).collect();
         }
         result
     }

@@ -42,7 +42,7 @@ impl Executor for PlacingExecutor {
         };
         let placed = placement.of(action).map_err(Declined::NeedsThisMachine);
         let declined = match placed.and_then(|_| remote.execute(action, control)) {
-            Ok(result) => return Ok(self.local.completed(action, result)),
+            Ok(result) => return Ok(self.local.completed(action, control.purpose, result)),
             Err(_) if control.cancelled.load(Ordering::Relaxed) => {
                 return Ok(ActionResult { termination: Termination::Cancelled, ..Default::default() });
             }

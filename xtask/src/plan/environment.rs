@@ -1,35 +1,37 @@
 //! The variables that a run gets.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::Task;
 use super::planner::TargetInputs;
 use crate::action::Env;
+use crate::cargo::Cargo;
+use crate::files::Route;
 
-/// Passed on from the user's environment to every test. A name that ends in `_` is a prefix.
-const ALWAYS_PASSED: [&str; 18] = [
-    "CI",
+/// The user's variables that count for every test. A name that ends in `_` is a prefix.
+const ALWAYS_READ: [&str; 19] = [
+    // The loader and the C library read these with no call that could be observed.
     "PATH",
-    "RUST_",
-    "RUSTC_BOOTSTRAP",
-    // Coverage.
+    "LD_",
+    "GLIBC_TUNABLES",
+    "MALLOC_",
+    "GCONV_PATH",
+    "LOCPATH",
+    "NLSPATH",
+    "TZDIR",
+    "DATEMSK",
+    "POSIXLY_CORRECT",
+    "OUTPUT_CHARSET",
+    "RES_OPTIONS",
+    "RESOLV_",
+    "LOCALDOMAIN",
+    "HOSTALIASES",
+    // These make it a coverage run.
     "LLVM_PROFILE_FILE",
     "CARGO_LLVM_COV",
     "CARGO_LLVM_COV_",
-    // Without these, cargo-llvm-cov fails as the compiler's wrapper in a test that runs Cargo.
     "__CARGO_LLVM_COV_",
-    // Snapshots and generated cases.
-    "INSTA_",
-    "UPDATE_EXPECT",
-    "UPDATE_GOLDENFILES",
-    "REGENERATE_GOLDENFILES",
-    "SNAPSHOTS",
-    "TRYCMD",
-    "TRYBUILD",
-    "MACROTEST",
-    "PROPTEST_",
-    "QUICKCHECK_",
 ];
 
 /// The variables that make a snapshot library rewrite its files, with the values that do; none for any value.
@@ -46,15 +48,34 @@ const UPDATE_SWITCHES: [(&str, &[&str]); 10] = [
     ("MACROTEST", &["overwrite"]),
 ];
 
-pub(super) fn is_always_passed(name: &str) -> bool {
-    let fits = |known: &&str| if known.ends_with('_') { name.starts_with(known) } else { name == *known };
-    ALWAYS_PASSED.iter().any(fits) && name != "RUST_RECURSION_COUNT"
+pub(super) fn is_always_read(name: &str) -> bool {
+    ALWAYS_READ.iter().any(|known| if known.ends_with('_') { name.starts_with(known) } else { name == *known })
+}
+
+/// The names in Cargo's `[env]` whose values are not the checkout's own: a file elsewhere or `--config` has them, or the
+/// user's shell, which beats one that is not forced.
+pub(super) fn from_personal_configuration(cargo: &Cargo) -> impl Iterator<Item = OsString> {
+    let root = &cargo.workspace.root;
+    let is_home = |folder: &Path| std::env::home_dir().is_some_and(|home| home.starts_with(folder));
+    let checkout = root.ancestors().find(|above| above.join(".git").exists() && !is_home(above)).unwrap_or(root);
+    let is_shared =
+        |file: &Path| Route::of(file).end.starts_with(checkout) && !file.starts_with(&cargo.launcher.config.home);
+    let mut names = Vec::new();
+    for (table, file, _) in cargo.launcher.config.tables("env") {
+        let keys =
+            table.as_table_like().into_iter().flat_map(|table| table.iter()).map(|(name, _)| OsString::from(name));
+        names.extend(keys.filter(|name| !file.is_some_and(is_shared) || cargo.launcher.env.contains_key(name)));
+    }
+    names.into_iter()
 }
 
 /// The warning for a run that keeps no writes, if a variable tells one of the `tests` to rewrite its snapshots.
-pub(crate) fn update_switch<'t>(tests: impl Iterator<Item = &'t Task> + Clone) -> Option<String> {
+pub(crate) fn update_switch<'t>(tests: impl Iterator<Item = &'t Task> + Clone, user: &Env) -> Option<String> {
     let is_on = |(name, values): &&(&str, &[&str])| {
-        let mut given = tests.clone().filter_map(|test| test.action.env.get(OsStr::new(name)));
+        let mut given = tests.clone().filter_map(|test| {
+            let inherited = user.get(OsStr::new(name)).filter(|_| !test.action.hidden_on_host.has_variable(name));
+            test.action.env.get(OsStr::new(name)).or(inherited)
+        });
         given.any(|value| values.is_empty() || values.iter().any(|known| value == known))
     };
     let (name, _) = UPDATE_SWITCHES.iter().find(is_on)?;

@@ -23,7 +23,7 @@ pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeS
     let fingerprint = own.executable.as_deref().and_then(fingerprint_of);
     action.derived.insert(fingerprint.unwrap_or_else(|| cargo.built_under(own).join(".fingerprint")));
 
-    let CargoView { sources, env } = CargoView::new(cargo, &Build::default());
+    let CargoView { sources } = CargoView::new(cargo, &Build::default());
     for entry in sources.paths.iter().flat_map(|path| WalkDir::new(workspace.root.join(path)).follow_root_links(false))
     {
         if let Some(entry) = entry.ok().filter(|entry| !entry.file_type().is_dir()) {
@@ -33,12 +33,6 @@ pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeS
     action.sources.folders.extend(sources.folders);
     action.sources.outside.extend(sources.outside);
     add_sources(cargo, &mut action.sources, cargo.launcher.config.files());
-    for (name, value) in env {
-        action.env.entry(name).or_insert_with_key(|name| {
-            action.private.insert(name.clone());
-            value
-        });
-    }
 }
 
 /// Goes by files that are known before the build: the target's first source, or all in a folder that it has to itself.

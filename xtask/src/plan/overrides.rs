@@ -1,41 +1,13 @@
 //! What a command line changes about every test.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use data_rules::HostPath;
-
 use super::test_env::TestEnv;
-use crate::action::{Action, Env};
+use crate::action::Action;
 use crate::cargo::Invocation;
 use crate::util::words;
-
-/// Where shells and debuggers look for their settings and keep their histories, from the home folder.
-const OF_TOOLS: [&str; 22] = [
-    ".bash_history",
-    ".bash_logout",
-    ".bashrc",
-    ".cache",
-    ".config",
-    ".gdb_history",
-    ".gdbearlyinit",
-    ".gdbinit",
-    ".hushlogin",
-    ".inputrc",
-    ".lldb",
-    ".lldbinit",
-    ".local",
-    ".profile",
-    ".sudo_as_admin_successful",
-    ".terminfo",
-    ".valgrindrc",
-    ".zcompdump",
-    ".zprofile",
-    ".zsh_history",
-    ".zshenv",
-    ".zshrc",
-];
 
 #[derive(Clone, Default)]
 pub(crate) struct Overrides {
@@ -66,10 +38,8 @@ impl Overrides {
 }
 
 impl Wrapper {
-    /// What runs in place of `test`. It gives `action` what the wrapper needs of the `user`'s variables.
-    pub(super) fn around(&self, test: &Invocation, user: &Env, action: &mut Action) -> Invocation {
-        action.env.extend(user.get_key_value(OsStr::new("TERM")).map(|(name, value)| (name.clone(), value.clone())));
-        action.hidden_on_host.paths.extend(OF_TOOLS.map(|name| HostPath::Home(name.into())));
+    /// What runs in place of `test`.  It gives `action` the variable that tells a shell of the test.
+    pub(super) fn around(&self, test: &Invocation, action: &mut Action) -> Invocation {
         let (command, needs_argfile) = match self {
             Self::Shell(shell) => {
                 // A variable has the same limit as a word of a command line.

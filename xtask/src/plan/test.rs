@@ -12,7 +12,7 @@ use super::planner::TargetInputs;
 use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
 use crate::action::{Action, Env, Runfiles, Sharding, Subject};
 use crate::cargo::units::values;
-use crate::cargo::{Artifact, Build, Cargo, Invocation, add_sources, find_program, picked, sounds_secret};
+use crate::cargo::{Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, picked};
 use crate::files;
 
 /// One command that Cargo would run, and the target that it is for.
@@ -32,7 +32,9 @@ struct Shared<'a> {
     cargo: &'a Cargo,
     linked: Option<Linked<'a>>,
     overrides: Overrides,
-    always_passed: Env,
+    always_read: Env,
+    /// The variables that Cargo gives from the user's own configuration, or from what a build script printed.
+    personal: BTreeSet<OsString>,
 }
 
 impl Test<'_> {
@@ -98,10 +100,12 @@ impl Planner<'_> {
 
     pub(crate) fn tests(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<Task>> {
         let cargo = self.resolver.cargo;
-        let always_passed = picked(&cargo.launcher.env, environment::is_always_passed);
+        let always_read = picked(&cargo.launcher.env, environment::is_always_read);
+        let of_scripts = build.scripts.iter().flat_map(|script| &script.env_names).map(OsString::from);
+        let personal = environment::from_personal_configuration(cargo).chain(of_scripts).collect();
         // What is linked into an outline counts by its source keys.
         let linked = if self.foreseen.is_some() { None } else { Some(Linked::new(cargo, build)) };
-        let shared = Shared { cargo, linked, overrides: self.overrides.clone(), always_passed };
+        let shared = Shared { cargo, linked, overrides: self.overrides.clone(), always_read, personal };
         for_all(tests, |test| self.test(&shared, test))
     }
 
@@ -179,10 +183,13 @@ impl Planner<'_> {
         });
         configured::add(cargo, invocation, &mut action);
         action.private.extend(shared.overrides.env.iter().map(|variable| variable.name.clone().into()));
-        // Unless it is forced, a variable of Cargo's `[env]` gives way to the user's.
-        let configured = cargo.launcher.config.env_names().into_iter().map(OsString::from);
-        action.private.extend(configured.filter(|name| cargo.launcher.env.get(name) == invocation.env.get(name)));
-        action.private.extend(action.env.keys().filter(|name| sounds_secret(&name.to_string_lossy())).cloned());
+        let is_declared = |name: &OsString| name.to_str().is_some_and(|name| resolved.env.contains_key(name));
+        let unseen = shared.always_read.keys().filter(|name| !["PATH", LIBRARY_PATH].iter().any(|given| name == given));
+        action.private.extend(unseen.filter(|name| !is_declared(name)).cloned());
+        let inherited = action.compiled_in.iter().map(OsString::from).filter(|name| !invocation.env.contains_key(name));
+        let personal = shared.personal.iter().cloned().chain(inherited);
+        action.personal = personal.filter(|name| action.env.contains_key(name) && !is_declared(name)).collect();
+
         let mut trees = vec![(anchor, inputs.runfiles)];
         if matches!(id.kind, TargetKind::Test | TargetKind::Bench) {
             trees.extend(self.own_programs(shared, test, &mut action, &mut notes)?);
@@ -230,7 +237,7 @@ impl Shared<'_> {
     /// Gives `action` its command, and lets the command line have its say.
     fn task(&self, test: &Test<'_>, mut action: Action, retries: u32) -> Result<Task> {
         let (cargo, wrapper) = (self.cargo, self.overrides.wrapper.as_ref());
-        let wrapped = wrapper.map(|wrapper| wrapper.around(&test.invocation, &cargo.launcher.env, &mut action));
+        let wrapped = wrapper.map(|wrapper| wrapper.around(&test.invocation, &mut action));
         wrapped.iter().for_each(|wrapped| configured::add(cargo, wrapped, &mut action));
         set_command(cargo, wrapped.as_ref().unwrap_or(&test.invocation), &mut action)?;
         action.timeout = self.overrides.timeout_or(action.timeout);
@@ -253,15 +260,15 @@ impl Shared<'_> {
         compiled_in: &[String],
     ) -> Env {
         let (user, resolved) = (&self.cargo.launcher.env, &inputs.resolved);
-        let mut env = self.always_passed.clone();
-        env.retain(|name, _| name.to_str().is_none_or(|name| !resolved.hidden_on_host.variables.contains(name)));
+        let mut env = self.always_read.clone();
+        env.retain(|name, _| !resolved.hidden_on_host.has_variable(&name.to_string_lossy()));
         let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
         env.extend(named.filter_map(|name| Some((name.into(), user.get(OsStr::new(name))?.clone()))));
         env.extend(invocation.env.clone());
         self.cargo.tidy_search_paths(&mut env);
         // Cargo and rustup would look for these in the test's own home folder.
         env.entry("CARGO_HOME".into()).or_insert_with(|| self.cargo.launcher.config.home.clone().into());
-        if uses_insta(inputs) {
+        if uses_insta(inputs) && !user.contains_key(OsStr::new("INSTA_WORKSPACE_ROOT")) {
             // Or insta runs `cargo metadata` to learn it.
             env.entry("INSTA_WORKSPACE_ROOT".into())
                 .or_insert_with(|| self.cargo.workspace.root_as_given.clone().into());

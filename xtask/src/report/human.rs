@@ -9,14 +9,15 @@ use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, s
 use super::notes::Notes;
 use super::output::Outputs;
 use crate::action::output::Counts;
+use crate::action::written::{Change, Written};
 use crate::action::{ActionResult, Subject, Termination, Touch};
 
 use crate::cache::Traffic;
 use crate::reapi::Tally;
 use crate::util::words::in_toml;
 use crate::verdict::event::{Advice, Event, Repeats, Status, Summary, Updated, Verdict};
-use crate::verdict::note::{Key, Note};
-use crate::verdict::written::{Change, Update, Written};
+use crate::verdict::note::Note;
+use crate::verdict::written::Update;
 
 /// More paths or notes than this are counted rather than listed. The lines to add are never cut.
 const MOST_LISTED: usize = 20;
@@ -138,9 +139,7 @@ impl Human {
         }
         if holds_notes {
             self.notes.hold(&verdict.id, &verdict.notes);
-            // The notes have these lines too.
-            let advice: Vec<_> = verdict.advice.iter().filter(|advice| advice.key != Key::HostPaths).cloned().collect();
-            say(&remarks(verdict, &[], &advice));
+            say(&remarks(verdict, &[], &verdict.advice));
         } else {
             say(&details(verdict));
         }

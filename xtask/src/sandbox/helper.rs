@@ -5,6 +5,8 @@
 use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 
+#[cfg(target_os = "linux")]
+use anyhow::Context;
 use anyhow::Result;
 
 use super::job::{Answer, Job, SandboxSpec};
@@ -23,7 +25,7 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     }
     let job = await_turn().and_then(|()| read_job());
     let temporary = job.as_ref().ok().and_then(|job| job.temporary.clone());
-    let answer: Answer = job.and_then(|job| run(&job)).map_err(|error| format!("{error:#}"));
+    let answer: Answer = job.and_then(run_observed).map_err(|error| format!("{error:#}"));
     // The tool reads each stream to its end, in this order.
     process::close_stderr();
     let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {
@@ -52,6 +54,18 @@ fn read_job() -> Result<Job> {
     #[cfg(not(target_os = "linux"))]
     let input = io::stdin();
     crate::util::frame::receive(input)
+}
+
+#[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+fn run_observed(mut job: Job) -> Result<(Termination, AccessLog)> {
+    #[cfg(target_os = "linux")]
+    if job.spec.as_ref().is_some_and(|spec| spec.preloads) {
+        let preload = super::preload::Preload::add_to(&mut job).context("cannot write to the scratch folder")?;
+        let (termination, mut log) = run(&job)?;
+        preload.report(&mut log)?;
+        return Ok((termination, log));
+    }
+    run(&job)
 }
 
 fn run(job: &Job) -> Result<(Termination, AccessLog)> {

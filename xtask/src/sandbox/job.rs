@@ -67,10 +67,21 @@ pub(super) struct SandboxSpec {
     /// Links on the way to anything above, with their text.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) lookouts: Vec<Lookout>,
-    /// Names that the run may look for outside its view. A look is worth a note once such a path exists.
-    pub(super) guesses: BTreeSet<OsString>,
+    /// The paths of the host that it gets for having asked, with the mount points inside each. Their use is learned, and
+    /// writes to them are thrown away.
+    pub(super) supplied: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// Real folders that are seen at other places, writable: where, and from where.
+    pub(super) aliases: BTreeMap<PathBuf, PathBuf>,
+    /// Whether `/dev` holds only what every machine has, so that a look for another device is noticed.
+    pub(super) has_few_devices: bool,
+    /// The paths of the host that its manifest hides.
+    pub(super) hidden_on_host: Vec<PathBuf>,
+    /// Whether its programs load the library that observes them.
+    pub(super) preloads: bool,
+    /// Whether undeclared files are there. To use one is a touch all the same.
+    pub(super) shows_undeclared: bool,
     pub(super) host_network: bool,
-    /// Show undeclared files too, and trace which of them are used.
+    /// Trace the run, to name all that it uses.
     pub(super) discover: bool,
     /// Tell which names it sought in vain, and which folders it listed.
     pub(super) tells_names: bool,
@@ -113,12 +124,12 @@ pub(super) struct Traced {
     pub(super) private: Vec<PathBuf>,
     /// The run's home folder, and the user's.
     pub(super) homes: [PathBuf; 2],
-    /// Takes what the run makes where something is absent on purpose.
+    /// Takes what the run makes where something is absent on purpose, and copies of the files that it changes.
     pub(super) shadows: PathBuf,
     /// What other runs rely on, such as archives.
     pub(super) read_only: Vec<PathBuf>,
-    /// Whether undeclared paths stay as they are even in a discovery.
-    pub(super) spares_undeclared: bool,
+    /// Whether what the run looks for in its home folder is supplied from the user's.
+    pub(super) supplies_home: bool,
 }
 
 /// The entries of one folder that a run does not see.
@@ -131,17 +142,18 @@ pub(crate) struct Mask {
     pub(crate) hidden: Vec<OsString>,
 }
 
-/// A folder of the host whose entries are withheld, so that a look for one is worth a note.
+/// A folder of the host whose entries are withheld, so that a look for one is noticed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Lookout {
     /// Where the run would look.
     pub(super) seen_at: PathBuf,
     pub(super) real: PathBuf,
     pub(super) names: Arc<[OsString]>,
-    /// Whether it is known to be empty in a sandbox, so that to list it is worth no note.
+    /// Whether it is known to be empty in a sandbox, so that to list it asks for nothing.
     pub(super) is_scratch: bool,
     /// Whether it holds more than `names`.
     pub(super) is_partial: bool,
+    pub(super) is_built: bool,
 }
 
 /// The helper's answer, or why it could not set the run up.

@@ -12,7 +12,7 @@ use crate::action::{self, Action, Purpose, Sources};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, fingerprint_of, search_path};
 use crate::files::{RawPath, Route, slashed};
 
-pub(super) const SYSTEM_FOLDERS: [&str; 14] = [
+pub(super) const SYSTEM_FOLDERS: [&str; 20] = [
     "/usr",
     "/bin",
     "/sbin",
@@ -28,9 +28,16 @@ pub(super) const SYSTEM_FOLDERS: [&str; 14] = [
     "/run/current-system",
     // Often a link into /run.
     "/etc/resolv.conf",
+    // The C library asks these daemons about users and hosts.
+    "/run/avahi-daemon",
+    "/run/nscd",
+    "/run/systemd/machine",
+    "/run/systemd/resolve",
+    "/run/systemd/userdb",
+    "/var/lib/sss",
 ];
-/// The system folders that hold settings and state rather than programs and libraries.
-pub(super) const UNWATCHED: [&str; 3] = ["/etc", "/sys", "/run"];
+/// The system folders that hold sockets and the state of the running system.
+const UNWATCHED: [&str; 3] = ["/sys", "/run", "/var/lib/sss"];
 
 #[derive(Default)]
 pub(crate) struct HostLayout {
@@ -68,6 +75,7 @@ impl HostLayout {
         let cargo_home = &cargo.launcher.config.home;
         let mut host = Exposed::default();
         host.links.extend(Route::of(&workspace.root_as_given).links);
+        host.links.extend(Route::of("/var/run".as_ref()).links);
 
         let mut ways_to_build = Vec::new();
         let mut real = |folder: &Path| {
@@ -117,7 +125,7 @@ impl HostLayout {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
             cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
             mount_points: mount_points(),
-            lookouts: Lookouts::new(&workspace.root, &home),
+            lookouts: Lookouts::new(&workspace.root, &Route::of(&home).end),
             root: workspace.root.clone(),
             host: Exposed::default(),
             cargo_home: Route::of(cargo_home).end,
@@ -180,9 +188,7 @@ impl HostLayout {
                 && !named.contains(path)
                 && !UNWATCHED.iter().any(|folder| path.starts_with(folder))
         };
-        let mounts_in = |folder: &Path| {
-            self.mount_points.iter().filter(|point| is_below(point, folder)).cloned().collect::<Vec<_>>()
-        };
+
         let searched = ["PATH", LIBRARY_PATH].into_iter().flat_map(|name| search_path(&action.env, name));
         let searched = searched.map(|folder| self.place_in_build(&folder));
         let out_dirs = action.out_dirs.iter().map(|path| self.place_in_build(path));
@@ -196,8 +202,8 @@ impl HostLayout {
         SandboxSpec {
             workspace: self.root.clone(),
             watched_sources: by_use.filter(|_| purpose == Purpose::Keeping).map(|path| self.root.join(path)).collect(),
-            inner_mounts: mounts_in(&self.root).into_iter().map(RawPath).collect(),
-            watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), mounts_in(path))).collect(),
+            inner_mounts: self.mounts_in(&self.root).into_iter().map(RawPath).collect(),
+            watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), self.mounts_in(path))).collect(),
             build_folders: self.build_folders.clone(),
             build_is_open: uses_cargo,
             inner_build: action.inner_build.as_ref().map(|folder| self.place_in_build(folder)),
@@ -210,6 +216,8 @@ impl HostLayout {
             host: host.paths,
             links: host.links,
             discover: purpose.is_discovery(),
+            shows_undeclared: purpose.is_discovery(),
+            hidden_on_host: action.hidden_host_paths(),
             tells_names: purpose == Purpose::Keeping,
             tells_writes: purpose == Purpose::Updating,
             masks,
@@ -226,6 +234,10 @@ impl HostLayout {
         derived.filter(|path| !self.is_built(path)).for_each(|path| self.expose(&mut host, path));
         let paths = host.paths.into_iter().map(|path| (path, None));
         paths.chain(host.links.into_iter().map(|(link, text)| (link, Some(text)))).collect()
+    }
+
+    pub(super) fn mounts_in(&self, folder: &Path) -> Vec<PathBuf> {
+        self.mount_points.iter().filter(|point| is_below(point, folder)).cloned().collect()
     }
 
     /// Whether something would be at `path` under `cargo test`.

@@ -12,15 +12,16 @@ use super::scratch::INSIDE;
 use crate::cargo::has_cargos_hash;
 use crate::files::Route;
 
-/// Shown empty, so that a note can name the entry that a test looked for rather than all of `/srv`.
-const DATA_FOLDERS: [&str; 6] = ["/srv", "/opt", "/mnt", "/media", "/home", "/var"];
-const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
+/// Shown empty, so that a test is supplied with the entry that it looked for rather than with all of `/srv`.
+const DATA_FOLDERS: [&str; 7] = ["/srv", "/opt", "/mnt", "/media", "/home", "/run", "/var"];
+pub(super) const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 /// Each name costs a question after every run.
 const MOST_NAMES: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Lookouts {
-    home: PathBuf,
+    /// The user's, free of links.
+    pub(super) home: PathBuf,
     /// Those that every sandbox has.
     fixed: Vec<PathBuf>,
     /// The folder above the workspace that holds its repository.
@@ -45,40 +46,57 @@ impl Lookouts {
     }
 
     pub(super) fn of(&self, spec: &SandboxSpec) -> Vec<Lookout> {
-        let whole = spec.host.iter().chain(spec.built.keys()).chain(&spec.inner_build).chain([&spec.workspace]);
+        let private_home = Path::new(INSIDE).join("home");
+        let whole = spec.host.iter().chain(spec.built.keys()).chain(spec.supplied.keys()).chain(spec.aliases.keys());
+        let whole = whole.chain(&spec.inner_build).chain([&spec.workspace]);
         let partial = spec.build_folders.iter().chain(&spec.searched).chain(&spec.target_tmp).chain(&self.fixed);
-        let inner = whole.clone().chain(spec.links.keys()).chain(&spec.other_programs).filter_map(|path| path.parent());
+        // What stands beside a hidden path has to be supplied on its own.
+        let in_private_home = |path: &PathBuf| Some(private_home.join(path.strip_prefix(&self.home).ok()?));
+        let hidden = spec.hidden_on_host.iter().filter(|path| path.symlink_metadata().is_ok());
+        let hidden: Vec<_> = hidden.flat_map(|path| in_private_home(path).into_iter().chain([path.clone()])).collect();
+        let inner = whole.clone().chain(spec.links.keys()).chain(&spec.other_programs).chain(&hidden);
+        let inner = inner.filter_map(|path| path.parent()).chain(spec.has_few_devices.then_some(Path::new("/dev")));
         let mut folders = HashSet::new();
         for start in inner.chain(partial.map(PathBuf::as_path)) {
             start.ancestors().all(|folder| folders.insert(folder.as_os_str()));
         }
-        let whole: HashSet<_> = whole.map(|path| path.as_os_str()).chain(["/dev", "/proc"].map(OsStr::new)).collect();
+        let live = if spec.has_few_devices { &["/proc"][..] } else { &["/dev", "/proc"] };
+        let whole: HashSet<_> = whole.map(|path| path.as_os_str()).chain(live.iter().map(OsStr::new)).collect();
         let is_build_folder = |path: &Path| spec.build_folders.iter().any(|folder| folder.as_os_str() == path);
-        let private_home = Path::new(INSIDE).join("home");
-
         let lookout = |seen_at: &Path| {
             let nearest = seen_at.ancestors().find(|above| whole.contains(above.as_os_str()) || is_build_folder(above));
             if nearest.is_some_and(|above| !is_build_folder(above) || spec.build_is_open)
-                || seen_at == Path::new(INSIDE)
+                || (seen_at.starts_with(INSIDE) && !seen_at.starts_with(&private_home))
             {
                 return None;
             }
-            let real = seen_at.strip_prefix(&private_home).map_or(seen_at.to_owned(), |rest| self.home.join(rest));
+            let real = seen_at
+                .strip_prefix(&private_home)
+                .map_or(seen_at.to_owned(), |rest| self.home.join(rest).components().collect());
             let (names, is_partial) = self.names_in(&real, nearest.is_some());
-            let is_scratch = seen_at == private_home
-                || SCRATCH_FOLDERS.iter().any(|folder| seen_at.as_os_str() == *folder)
+            let is_scratch = SCRATCH_FOLDERS.iter().any(|folder| seen_at.as_os_str() == *folder)
                 || spec.target_tmp.iter().any(|folder| folder == seen_at);
-            Some(Lookout { seen_at: seen_at.to_owned(), real, names, is_scratch, is_partial })
+            Some(Lookout {
+                seen_at: seen_at.to_owned(),
+                real,
+                names,
+                is_scratch,
+                is_partial,
+                is_built: nearest.is_some(),
+            })
         };
         // Git looks no further than the workspace, which is a file system of its own.
-        let repository =
-            self.repository.iter().filter(|above| !spec.host.iter().any(|shown| above.join(".git").starts_with(shown)));
+        let repository = self
+            .repository
+            .iter()
+            .filter(|above| !above.join(".git").ancestors().any(|path| whole.contains(path.as_os_str())));
         let repository = repository.map(|above| Lookout {
             seen_at: spec.workspace.clone(),
             real: above.clone(),
             names: [".git".into()].into(),
             is_scratch: false,
             is_partial: false,
+            is_built: false,
         });
         folders.into_iter().map(Path::new).filter_map(lookout).chain(repository).collect()
     }

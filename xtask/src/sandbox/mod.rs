@@ -8,18 +8,23 @@ mod coverage;
 mod foreign;
 mod helper;
 mod job;
+mod lacks;
 mod launch;
 mod layout;
 mod lent;
 mod lookouts;
-mod mentions;
+
 #[cfg(target_os = "linux")]
 mod namespace;
+#[cfg(target_os = "linux")]
+mod preload;
 mod process;
 mod resident;
 mod scratch;
+pub(crate) mod services;
 #[cfg(remote_execution)]
 pub(crate) mod shipped;
+mod supplies;
 #[cfg(target_os = "linux")]
 mod terminal;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -40,30 +45,38 @@ mod trace {
         Ok(None)
     }
 }
+mod turns;
+mod variables;
 mod view;
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
+use data_rules::Tag;
 
 pub(crate) use backend::{Backend, Choice};
 pub(crate) use helper::serve_if_asked;
 pub(crate) use job::Mask;
 pub(crate) use layout::HostLayout;
 pub(crate) use scratch::output_path;
+pub(crate) use variables::is_passed_on;
 #[cfg(remote_execution)]
 pub(crate) use view::Seen;
 
-use crate::action::{Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
+use crate::action::{self, Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
 use crate::cargo::{Build, Cargo, CargoView};
 use crate::files::{self, Route};
 use backend::TRACE_CURE;
 use coverage::Profiles;
 use job::{Job, SandboxSpec, Traced};
+use supplies::Supplies;
+use variables::private_variables;
 
+/// One path of the host can lead to another, as a program does to its settings. Each step costs a run.
+const MOST_RUNS: usize = 8;
+/// How Rust and the C library spell `EXDEV`. A program that makes the call itself tells of it in no other way.
+const CROSSED_MOUNTS: [&str; 2] = ["ross-device link", "CrossesDevices"];
 /// What every Cargo writes in its home folder, and which decides nothing that it makes.
 const CARGOS_LOCKS: [&str; 5] =
     [".package-cache", ".package-cache-mutate", ".global-cache", ".global-cache-journal", ".global-cache-wal"];
@@ -73,7 +86,9 @@ pub(crate) struct Sandbox {
     /// Why `auto` passed over a better backend, and the cure.
     pub(crate) fallback: Option<String>,
     pub(crate) layout: Arc<HostLayout>,
-    pub(crate) mentions: mentions::Index,
+    /// The user's variables that tests get.
+    inherited: Env,
+    turns: turns::Turns,
     cargo: Arc<Cargo>,
     build: Mutex<Arc<Build>>,
     /// What the tag `uses-cargo` adds.
@@ -93,7 +108,8 @@ impl Sandbox {
             backend: Backend::None,
             fallback: None,
             layout: Arc::new(HostLayout::new(cargo, build)),
-            mentions: mentions::Index::new(&cargo.workspace.root),
+            inherited: cargo.launcher.inherited().into_iter().filter(|(name, _)| is_passed_on(name)).collect(),
+            turns: turns::Turns::default(),
             cargo: Arc::clone(cargo),
             build: Mutex::new(Arc::clone(build)),
             cargo_view: OnceLock::new(),
@@ -106,10 +122,11 @@ impl Sandbox {
     fn probe(&mut self, backend: Backend) -> Result<()> {
         self.backend = backend;
         let mut action = Action { cwd: "/".into(), ..Action::default() };
+        action.hidden_on_host.variables.insert("*".to_owned());
         if backend == Backend::Trace {
-            // Only a real call shows that a path can be read and refused.
+            // Only a real call shows that its path can be read.
             let manifest = self.layout.root.join("Cargo.toml");
-            action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"! test -e "$0""#.into(), manifest.into()]];
+            action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"test -e "$0""#.into(), manifest.into()]];
         }
         let ActionResult { termination, log, .. } = self.run(&action, Control::unattended(Purpose::Verdict))?;
         match (termination, log.lost) {
@@ -118,7 +135,7 @@ impl Sandbox {
             _ if backend != Backend::Trace => Ok(()),
             (_, Some(why)) => bail!("{why}\n{TRACE_CURE}"),
             (Termination::Exited(0), None) if log.touches.len() == 1 => Ok(()),
-            _ => bail!("a traced call was not refused\n{TRACE_CURE}"),
+            _ => bail!("a traced call was not seen\n{TRACE_CURE}"),
         }
     }
 
@@ -141,57 +158,128 @@ impl Sandbox {
         self.area.scratch()
     }
 
-    /// Those of the `names` that the user has set, and that `action` neither gets nor hides.
-    pub(crate) fn withheld_among<'n>(
-        &self,
-        names: &'n BTreeSet<String>,
-        action: &Action,
-    ) -> impl Iterator<Item = &'n String> {
-        let set = names.iter().filter(|name| self.cargo.launcher.env.contains_key(OsStr::new(name)));
-        set.filter(|name| !action.hidden_on_host.variables.contains(*name)).filter(|name| {
-            let private = private_variables(scratch::INSIDE.as_ref());
-            let given = [Some(&action.env), Some(&private), self.cargo_view(action).map(|view| &view.env)];
-            self.backend.of(action) != Backend::None
-                && !given.iter().flatten().any(|env| env.contains_key(OsStr::new(name)))
-        })
+    /// Whether what `action` does can reach real files or a real service. Nothing is then withheld from it but what its
+    /// manifest hides, and it is never run again to learn more.
+    pub(crate) fn has_real_effects(&self, action: &Action) -> bool {
+        let holds_channel = |path: &Path| {
+            let names = files::names_in(path).unwrap_or_default();
+            supplies::is_channel(path)
+                || (names.len() < 100 && names.iter().any(|name| supplies::is_channel(&path.join(name))))
+        };
+        self.shares_network(action)
+            || action.has_open_build()
+            || action.host_paths.iter().any(|path| holds_channel(&action::absolute(path)))
     }
 
+    fn shares_network(&self, action: &Action) -> bool {
+        self.backend.of(action) != Backend::Namespace || action.has(Tag::RequiresNetwork)
+    }
+
+    /// Waits until `action` may use the host's ports, if it is a test that has them.
+    pub(crate) fn take_turn(&self, action: &Action) -> Option<turns::Turn<'_>> {
+        let needs_turn = self.shares_network(action) && !action.has(Tag::Concurrent) && !action.is_genrule();
+        needs_turn.then(|| self.turns.take(&action.name))
+    }
+
+    /// Runs `action`, and runs it again for as long as it asks for more of the host that it can be given.
     pub(crate) fn run(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
-        let (backend, purpose, view) = (self.backend.of(action), control.purpose, self.cargo_view(action));
+        let may_repeat = !(self.has_real_effects(action) || control.is_attached || action.is_genrule());
+        // The tests that nextest runs one at a time have the name of their target before this sign.
+        let target = action.name.split('~').next().unwrap_or_default();
+        let file = self.cargo.workspace.state_folder().join("supplies-v1").join(target);
+        let known = if may_repeat { Supplies::load(&file) } else { Supplies::default() };
+        let mut supplies = known.clone();
+        for run in 1.. {
+            let mut result = self.run_once(action, control, &supplies)?;
+            let mut wanted = self.take_wanted(action, &mut result.log);
+            // Under `trace` it has had them.
+            wanted.retain(|path| {
+                !supplies.paths.contains(path) && (action.is_genrule() || self.backend.of(action) != Backend::Trace)
+            });
+            let has_failed = !result.termination.is_success();
+            result.log.crossed_mounts =
+                has_failed && (result.log.crossed_mounts || result.output.mentions(&CROSSED_MOUNTS));
+            let wants_joining = result.log.crossed_mounts && !supplies.joins_scratch;
+            let has_room = run < MOST_RUNS && supplies.paths.len() + wanted.len() <= supplies::MOST_PATHS;
+            if may_repeat
+                && has_room
+                && (wants_joining || !wanted.is_empty())
+                && result.termination != Termination::Cancelled
+            {
+                supplies.paths.append(&mut wanted);
+                supplies.joins_scratch |= wants_joining;
+                continue;
+            }
+            supplies.note_in(&mut result.log);
+            self.settle_lacks(action, wanted, &mut result.log);
+            supplies.joins_scratch &= !result.log.crossed_mounts;
+            if supplies != known {
+                supplies.save(&file);
+            }
+            return Ok(result);
+        }
+        unreachable!("the last run returns")
+    }
+
+    fn run_once(&self, action: &Action, control: Control<'_>, supplies: &Supplies) -> Result<ActionResult> {
+        let backend = self.backend.of(action);
         let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
         let temporary = scratch.temporary.clone();
         scratch.make_outputs(action.out_folders()).context("cannot make the folders of the outputs")?;
         action.inner_build.iter().try_for_each(std::fs::create_dir_all).context("cannot make trybuild's folder")?;
         let own = if backend == Backend::Namespace { scratch::INSIDE.into() } else { scratch.own() };
-        let (mut env, mut spec) = if backend == Backend::None {
+        let (mut env, mut spec): (Env, _) = if backend == Backend::None {
             (self.cargo.launcher.inherited().into_iter().chain(scratch::variables(&own)).collect(), None)
         } else {
-            (private_variables(&own), Some(self.spec(action, purpose)?))
+            let env = self.inherited_variables(action).into_iter().chain(private_variables(&own)).collect();
+            (env, Some(self.spec(action, control.purpose)?))
         };
         env.extend(temporary.iter().map(|folder| ("TEST_TMPDIR".into(), folder.join("tmp").into())));
         if let Some(spec) = &mut spec {
+            let is_real = self.has_real_effects(action);
+            spec.shows_undeclared |= is_real;
+            // A debugger would show the library's functions in place of the C library's.
+            spec.preloads = !control.is_attached;
             match &temporary {
                 Some(temporary) => {
                     env.insert("HOME".into(), temporary.join("home").into());
                     env.insert("TMPDIR".into(), temporary.join("tmp").into());
-                    spec.traced = Some(self.traced(action, purpose, spec, &scratch, temporary)?);
+                    spec.traced = Some(self.traced(action, spec, &scratch, temporary)?);
                 }
-                None => self.for_namespaces(action, spec, &mut env),
+                None => {
+                    if (is_real || control.is_attached) && !action.is_genrule() {
+                        self.layout
+                            .supply_everything(spec, |path| self.layout.is_built(path) && self.is_for_others(path));
+                    } else {
+                        spec.has_few_devices = control.purpose == Purpose::Keeping && !action.is_genrule();
+                        self.layout.supply(spec, supplies, &scratch).context("cannot make a scratch folder")?;
+                    }
+                    self.for_namespaces(action, spec, &mut env);
+                }
             }
         }
-        env.extend(view.into_iter().flat_map(|view| view.env.clone()).chain(action.env.clone()));
+        env.extend(action.env.clone());
         let profiles = spec.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
+
         let mut commands = action.commands.clone();
-        if !action.outs.is_empty() && backend != Backend::Namespace {
+        if action.is_genrule() && backend != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
         }
-        let (cwd, lent, has_terminal) = (action.cwd.clone(), [false; 3], false);
-        let job = Job { commands, cwd, scratch: scratch.folder.clone(), temporary, env, lent, has_terminal, spec };
+        let job = Job {
+            commands,
+            cwd: action.cwd.clone(),
+            scratch: scratch.folder.clone(),
+            temporary,
+            env,
+            lent: [false; 3],
+            has_terminal: false,
+            spec,
+        };
+        let is_discovery = control.purpose.is_discovery();
         // A discovery would print everything a second time.
-        let control =
-            if purpose.is_discovery() { Control { streams: None, on_output: None, ..control } } else { control };
+        let control = if is_discovery { Control { streams: None, on_output: None, ..control } } else { control };
         let result = launch::launch(&self.resident, job, action.timeout, control, self.spool())?;
-        if let Some(profiles) = profiles.filter(|_| !purpose.is_discovery()) {
+        if let Some(profiles) = profiles.filter(|_| !is_discovery) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
         }
         Ok(ActionResult { scratch: Some(scratch), ..result })
@@ -200,9 +288,7 @@ impl Sandbox {
     fn spec(&self, action: &Action, purpose: Purpose) -> Result<SandboxSpec> {
         let more = self.cargo_view(action).map(|view| &view.sources);
         let masks = self.layout.masks(action, more, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
-        // A pass that is kept has to get its notes too once such a path has come to exist.
-        let guesses = if purpose == Purpose::Keeping { self.mentions.names(action) } else { BTreeSet::new() };
-        Ok(SandboxSpec { guesses, ..self.layout.spec(action, more, masks, purpose) })
+        Ok(self.layout.spec(action, more, masks, purpose))
     }
 
     fn for_namespaces(&self, action: &Action, spec: &mut SandboxSpec, env: &mut Env) {
@@ -219,14 +305,7 @@ impl Sandbox {
     }
 
     /// Lays out for the `trace` backend what is mounted in a namespace.
-    fn traced(
-        &self,
-        action: &Action,
-        purpose: Purpose,
-        spec: &SandboxSpec,
-        scratch: &Scratch,
-        temporary: &Path,
-    ) -> Result<Traced> {
+    fn traced(&self, action: &Action, spec: &SandboxSpec, scratch: &Scratch, temporary: &Path) -> Result<Traced> {
         for (link, target) in &spec.links {
             let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) else { continue };
             // One below another link is there already.
@@ -245,15 +324,8 @@ impl Sandbox {
             private,
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
-            spares_undeclared: purpose != Purpose::Survey,
-            homes: [temporary.join("home"), self.layout.home.clone()],
+            supplies_home: !action.is_genrule(),
+            homes: [temporary.join("home"), self.layout.lookouts.home.clone()],
         })
     }
-}
-
-/// The variables that name the scratch folders of a run in a sandbox, which sees its own at `own`.
-fn private_variables(own: &Path) -> Env {
-    let mut env = scratch::variables(own);
-    env.extend([("HOME".into(), own.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);
-    env
 }

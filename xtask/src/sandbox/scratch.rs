@@ -11,7 +11,7 @@ use crate::action::{Env, Scratch};
 use crate::files;
 
 /// Where a run in namespaces sees [`Scratch::own`].
-pub(super) const INSIDE: &str = "/runfiles-test";
+pub(super) const INSIDE: &str = "/tmp/.runfiles-test";
 
 /// A socket's path has room for 107 bytes, of which a test should have 40.
 const LONGEST_PARENT: usize = 48;
@@ -73,7 +73,7 @@ impl Area {
     fn outputs_only(&self) -> Result<Scratch> {
         let number = self.next.fetch_add(1, Ordering::Relaxed);
         let scratch = Scratch { folder: self.folder.join(number.to_string()), temporary: None };
-        make(&[scratch.folder.clone(), scratch.own(), scratch.outputs()])?;
+        make(&[scratch.folder.clone(), scratch.folder.join("tmp"), scratch.own(), scratch.outputs()])?;
         Ok(scratch)
     }
 }

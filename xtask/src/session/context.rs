@@ -115,7 +115,9 @@ impl Session {
         tests: impl Iterator<Item = &'t Task> + Clone,
     ) -> Option<Event> {
         let is_in_vain = !self.options.update && executors.sandbox.backend == Backend::Namespace;
-        plan::update_switch(tests).filter(|_| is_in_vain).map(|text| Event::Warning(text + "; add `--update`"))
+        plan::update_switch(tests, &self.cargo.launcher.env)
+            .filter(|_| is_in_vain)
+            .map(|text| Event::Warning(text + "; add `--update`"))
     }
 
     pub(crate) fn judge<'s>(&'s self, executors: &'s Executors) -> Judge<'s> {

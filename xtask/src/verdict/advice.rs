@@ -5,20 +5,18 @@ use std::path::{Path, PathBuf};
 
 use data_rules::{Platform, Rules, Site, Tag, TargetId, TargetKind};
 
-use crate::action::{Action, Subject, Touch, Touches};
-use crate::files::{self, RawPath};
+use crate::action::{Action, Lack, Subject, Touch, Touches};
+use crate::files;
 use crate::sandbox::HostLayout;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::Advice;
 use crate::verdict::note::{Cure, Key, Note};
 
-/// Where the C library looks by itself for the daemons and tables that know users and hosts.
-const NAME_SERVICE_FOLDERS: [&str; 6] = ["/run", "/run/nscd", "/run/systemd/userdb", "/var/run", "/var/db", "/var/yp"];
-
 /// How Rust and the C library spell `EXDEV` and `EOVERFLOW`, which a real file system would not have given.
 pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
 
-const TO_END: &str = "to end this note";
+const UNDECLARED: &str = "is not declared";
+const TO_WITHHOLD: &str = "if it is meant to do without";
 
 pub(crate) struct Adviser<'a> {
     rules: &'a Rules,
@@ -56,7 +54,8 @@ impl<'a> Adviser<'a> {
             if is_built {
                 self.for_built(path);
             } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
-                let is_needed = is_repository(apart) && !passed_without && !listed_above;
+                // A repository that it asks for by name is never hidden, as it may skip a check without that.
+                let is_needed = is_repository(apart) && !listed_above;
                 self.add_path(if is_needed { Key::Data } else { Key::Hidden }, apart);
             } else if !listed_above && path.is_symlink() && !path.exists() {
                 self.for_broken_link(relative, passed_without);
@@ -105,16 +104,16 @@ impl<'a> Adviser<'a> {
         }
     }
 
-    /// Returns a note for each runfiles path that `data_path` did not find.
-    pub(crate) fn on_not_found(&mut self, keys: &[PathBuf], host: &Platform) -> Vec<String> {
-        let mut notes = Vec::new();
+    /// Returns a note for each runfiles path that `data_path` did not find, and whether a declaration would give any.
+    pub(crate) fn on_not_found(&mut self, keys: &[PathBuf], host: &Platform) -> (Vec<String>, bool) {
+        let (mut notes, mut is_withheld) = (Vec::new(), false);
         for key in keys.iter().collect::<BTreeSet<_>>() {
             let name = self.rules.workspace_name();
             let why = match (key.strip_prefix(name), self.label_for(key, host)) {
                 (Ok(path), _) if path.ancestors().any(|above| is_hidden(self.action, above)) => continue,
                 (_, Some((list, label))) => {
                     self.add(list, label);
-                    "is not declared".to_owned()
+                    UNDECLARED.to_owned()
                 }
                 (Ok(path), None) => self.for_not_found(path).to_owned(),
                 _ if self.action.archives().any(|mount| key.starts_with(&mount.key)) => {
@@ -131,9 +130,10 @@ impl<'a> Adviser<'a> {
                 }
                 _ => format!("is in no runfiles tree; this workspace's paths start with `{name}/`"),
             };
+            is_withheld |= why == UNDECLARED;
             notes.push(format!("data_path was asked for {}, which {why}", key.display()));
         }
-        notes
+        (notes, is_withheld)
     }
 
     /// The label of the program, genrule or undeclared archive that gives this runfiles path.
@@ -170,67 +170,53 @@ impl<'a> Adviser<'a> {
             return "does not exist";
         }
         self.add_path(Key::Data, path);
-        "is not declared"
+        UNDECLARED
     }
 
-    /// Those of the `paths` that exist, and that the run and no tool of its own accord looked for outside its view.
-    pub(crate) fn withheld<'p>(&self, paths: &'p BTreeSet<RawPath>) -> Vec<&'p RawPath> {
-        let HostLayout { programs, bookkeeping, cargo_home, .. } = self.layout;
-        let is_touch = |path: &Path| programs.contains_key(path) || bookkeeping.iter().any(|known| known == path);
-        let is_cargos = |path: &Path| {
-            path.strip_prefix(cargo_home).is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
-        };
-        // Often only the first withheld part of a path is known, which `hidden` may go beyond.
-        let hidden: Vec<_> = self.action.hidden_on_host.paths.iter().map(crate::action::absolute).collect();
-        let is_hidden = |path: &Path| hidden.iter().any(|meant| path.starts_with(meant) || meant.starts_with(path));
-        let is_worth_a_note = |path: &&RawPath| {
-            self.layout.would_exist(path)
-                && !(is_hidden(path) || is_touch(path) || is_cargos(path) || self.is_the_c_library(path))
-        };
-        paths.iter().filter(is_worth_a_note).collect()
+    /// Says what the run lacked, and adds the line that gives it.
+    pub(crate) fn on_lack(&mut self, lack: &Lack) -> Note {
+        let note = self.describe(lack);
+        let cure = note.cures.iter().flat_map(|(_, cures)| cures.first());
+        cure.for_each(|Cure { key, value, .. }| self.add(*key, value.clone()));
+        note
     }
 
-    /// Returns a note for each path of the host that the run looked for outside its view.
-    pub(crate) fn on_withheld(&mut self, paths: &BTreeSet<RawPath>) -> Vec<Note> {
-        let paths = self.withheld(paths);
-        let note = |path: &RawPath| {
-            if self.layout.is_built(path) {
-                let shown = files::slashed(path.strip_prefix(&self.layout.root).unwrap_or(path));
-                let fact = format!("it looked for {shown}, which is in the build folder but not in the sandbox");
-                return self.on_tag(fact, "to show that whole folder", Tag::UsesCargo);
+    /// What the run lacked, with the line that gives it, and then any that withholds it on purpose.
+    pub(crate) fn describe(&self, lack: &Lack) -> Note {
+        let tag = |purpose, tag: Tag| (purpose, Key::Tags, tag.to_string());
+        let network =
+            || [tag("to give it the host's network", Tag::RequiresNetwork), tag(TO_WITHHOLD, Tag::BlockNetwork)];
+        let no_sandbox = tag("to run it without the sandbox", Tag::NoSandbox);
+        match lack {
+            Lack::Service(service) => self.note(
+                format!("it tried to reach {service}, where a server listens on this machine but not in the sandbox"),
+                network(),
+            ),
+            Lack::Network => {
+                self.note("it tried to reach another machine, which the sandbox's network cannot".to_owned(), network())
             }
-            let entry = self.host_entry(path);
-            let fact = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
-            self.add(Key::HostPaths, entry.clone());
-            self.note(fact, [("to show it", Key::HostPaths, entry.clone()), (TO_END, Key::Hidden, entry)])
-        };
-        paths.into_iter().map(note).collect()
-    }
-
-    /// Only the first withheld part of a path is known, so the sources have to tell whose look it was.
-    fn is_the_c_library(&self, path: &Path) -> bool {
-        let is_named = |folder: &str| {
-            let literal = format!("\"{folder}");
-            let sources = self.action.sources.paths.iter().filter(|path| path.extension() == Some("rs".as_ref()));
-            let mut texts = sources.filter_map(|path| std::fs::read_to_string(self.layout.root.join(path)).ok());
-            texts.any(|text| text.split(&literal).skip(1).any(|rest| rest.starts_with(['/', '"'])))
-        };
-        NAME_SERVICE_FOLDERS.into_iter().any(|folder| path == Path::new(folder) && !is_named(folder))
-    }
-
-    /// To pass a withheld variable on is seldom right, so it is not among the lines to add.
-    pub(crate) fn on_variable(&self, name: &str) -> Note {
-        let fact = format!("its sources read {name}, which is set here but not in the sandbox");
-        self.note(
-            fact,
-            [("to pass it on", Key::EnvInherit, name.to_owned()), (TO_END, Key::Hidden, format!("${name}"))],
-        )
-    }
-
-    /// A test that skips itself where a service is down would otherwise do so unseen.
-    pub(crate) fn on_network(&self) -> Note {
-        let fact = "it tried to connect to something that the sandbox's network lacks";
-        self.on_tag(fact, "to reach the host's", Tag::RequiresNetwork)
+            Lack::HostPath(path) => {
+                let entry = self.host_entry(path);
+                let fact = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
+                self.note(fact, [("to show it", Key::HostPaths, entry.clone()), (TO_WITHHOLD, Key::Hidden, entry)])
+            }
+            Lack::BuildPath(path) => {
+                let shown = files::slashed(path.strip_prefix(&self.layout.root).unwrap_or(path));
+                let fact = format!("it looked for {shown}, which is in the build folder but not among its inputs");
+                self.on_tag(fact, "to show that whole folder", Tag::UsesCargo)
+            }
+            Lack::Tracing => {
+                self.note("it calls ptrace, which cannot work in the `trace` sandbox".to_owned(), [no_sandbox])
+            }
+            Lack::Setuid(program) => {
+                let fact = format!("it ran {program}, which gains no privileges in the sandbox");
+                self.note(fact, [no_sandbox, (TO_WITHHOLD, Key::Hidden, program.clone())])
+            }
+            Lack::Variable(name) => self.note(
+                format!("it read {name}, which is set here but not in the sandbox"),
+                [("to pass it on", Key::EnvInherit, name.clone()), (TO_WITHHOLD, Key::Hidden, format!("${name}"))],
+            ),
+        }
     }
 
     pub(crate) fn on_overlay_error(&self) -> Note {

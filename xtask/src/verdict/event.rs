@@ -8,8 +8,9 @@ use data_rules::{MadeFile, Site, TargetId};
 use serde::Serialize;
 
 use super::note::{Key, Note};
-use super::written::{Update, Written};
+use super::written::Update;
 use crate::action::output::Counts;
+use crate::action::written::Written;
 use crate::action::{ActionResult, Subject, Termination, Touch};
 use crate::cache::Traffic;
 use crate::cargo::PackageKey;
@@ -167,7 +168,7 @@ impl Verdict {
     /// Whether it failed in a way that says nothing of its next run. A touch is wrong however seldom it happens.
     pub(crate) fn may_be_chance(&self) -> bool {
         let log = &self.result.log;
-        self.status.is_failure() && !self.set_up_failed && log.touches.is_empty() && log.lost.is_none()
+        self.status.is_failure() && !self.set_up_failed && log.is_clean()
     }
 
     pub(crate) fn title(&self) -> String {

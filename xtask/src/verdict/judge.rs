@@ -9,7 +9,7 @@ use super::advice::{Adviser, OVERLAY_ERRORS};
 use super::event::{Status, Verdict};
 use super::note::Note;
 use super::unfinished;
-use super::written::Written;
+use crate::action::written::Written;
 use crate::action::{AccessLog, Action, ActionResult, Scratch, Subject, Termination, WRITTEN};
 use crate::cargo::Cargo;
 use crate::files;
@@ -110,8 +110,14 @@ impl<'a> Judge<'a> {
         result.explanation.splice(..0, task.explanation.iter().cloned());
         let mut adviser = self.adviser(task);
         verdict.undeclared = adviser.on_touches(&result.log.touches, result.termination.is_success());
-        verdict.notes =
-            task.notes.iter().map(Note::from).chain(self.notes(action, &mut result, &mut adviser)).collect();
+        verdict.notes = task.notes.iter().map(Note::from).chain(self.notes(task, &mut result, &adviser)).collect();
+        let (not_found, lacks_runfile) = adviser.on_not_found(&result.log.hints.not_found, &self.cargo.toolchain.host);
+        verdict.notes.extend(not_found.into_iter().map(Note::from));
+        verdict.notes.extend(result.log.lacks.iter().map(|lack| adviser.on_lack(lack)));
+        if !result.log.lacks.is_empty() || (lacks_runfile && !action.is_genrule()) {
+            result.flaw = result.flaw.or(Some("it asked for something that the sandbox withholds".to_owned()));
+            verdict.status = if verdict.status == Status::Passed { Status::Failed } else { verdict.status };
+        }
         verdict.advice = adviser.finish();
         if let Subject::Test(_) = task.subject {
             let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
@@ -134,22 +140,27 @@ impl<'a> Judge<'a> {
         Ok(Verdict { reason: lost.or(result.flaw.take()), result, ..verdict })
     }
 
-    fn notes(&self, action: &Action, result: &mut ActionResult, adviser: &mut Adviser<'_>) -> Vec<Note> {
+    fn notes(&self, task: &Task, result: &mut ActionResult, adviser: &Adviser<'_>) -> Vec<Note> {
+        let action = &task.action;
         let mut notes: Vec<_> = result.log.hints.notes.iter().map(Note::from).collect();
         if result.is_pass() && result.output.is_cut_short && action.outs.is_empty() {
             notes.push("it exited with status 0 before its tests had ended, so some may not have run".into());
         } else if !result.termination.is_success() {
             let is_overlaid = self.sandbox.backend.of(action) == Backend::Namespace;
-            notes.extend((is_overlaid && result.output.mentions(&OVERLAY_ERRORS)).then(|| adviser.on_overlay_error()));
-            let text =
-                "it calls ptrace, which cannot work in the `trace` sandbox; `fix` tries whether it passes without one";
-            notes.extend(result.log.wanted_to_trace.then(|| text.into()));
+            let has_met_mounts = result.log.crossed_mounts || result.output.mentions(&OVERLAY_ERRORS);
+            notes.extend((is_overlaid && has_met_mounts).then(|| adviser.on_overlay_error()));
         }
         let hints = &result.log.hints;
-        notes.extend(hints.was_cut_off.then(|| adviser.on_network()));
-        notes.extend(adviser.on_not_found(&hints.not_found, &self.cargo.toolchain.host).into_iter().map(Note::from));
-        notes.extend(adviser.on_withheld(&hints.withheld));
-        notes.extend(self.sandbox.withheld_among(&hints.variables, action).map(|name| adviser.on_variable(name)));
+        notes.extend(hints.excused.iter().map(|lack| adviser.describe(lack)));
+        notes.extend(hints.rewritten.first().map(|first| {
+            let more = Some(hints.rewritten.len() - 1).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+            let selection = match &task.subject {
+                Subject::Test(id) if !id.to_string().contains("::") => format!("--package {id} --lib"),
+                subject => subject.to_string(),
+            };
+            let written = files::slashed(first) + &more.unwrap_or_default();
+            Note::from(format!("it changed {written}, and the sandbox threw that away; to keep it, run `cargo xtask test --update {selection}`"))
+        }));
         notes
     }
 

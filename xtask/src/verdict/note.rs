@@ -25,6 +25,7 @@ pub(crate) struct Cure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Key {
     Data,
+    OptionalData,
     Listed,
     Srcs,
     Tools,
@@ -38,6 +39,7 @@ impl Key {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Data => "data",
+            Self::OptionalData => "optional-data",
             Self::Listed => "listed",
             Self::Srcs => "srcs",
             Self::Tools => "tools",

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::action::Subject;
+use crate::action::written::Written;
 use crate::files::RawPath;
 use crate::plan::Task;
 use crate::verdict::event::{Updated, Verdict};
-use crate::verdict::written::{Baseline, Written};
+use crate::verdict::written::Baseline;
 
 pub(crate) struct Updater {
     baseline: Baseline,
@@ -31,6 +32,8 @@ impl Updater {
         let is_sound = verdict.wrote_soundly();
         let writes = match verdict.written.take_if(|_| is_sound) {
             Some(written) => Writes::Kept(written),
+            // The tracer has put those files back.
+            None if verdict.written.is_some() => return,
             None => Writes::InPlace(std::mem::take(&mut verdict.result.log.changed)),
         };
         self.writes.insert((verdict.id.clone(), verdict.target.clone()), writes);

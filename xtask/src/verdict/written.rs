@@ -1,34 +1,13 @@
-//! What a test wrote in the workspace: keeping it, and copying it back without losing an edit.
+//! Copying what a test wrote back into the workspace, without losing an edit.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use data_rules::Node;
-use walkdir::WalkDir;
-
 use crate::action::Action;
-use crate::cas::Digest;
+use crate::action::written::{Change, Content, Written, files_below};
+
 use crate::files::{self, FileStat, RawPath, Rewriter};
-
-/// How one run's view of the workspace came to differ from the workspace.
-#[derive(Clone)]
-pub(crate) struct Written {
-    /// Holds the new files, at their paths from the workspace root.
-    pub(crate) folder: PathBuf,
-    /// Of files and links, by their paths from the workspace root.
-    pub(crate) changes: BTreeMap<PathBuf, Change>,
-    /// The folders that it removed, as opposed to those that it only emptied.
-    pub(crate) removed_folders: BTreeSet<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Change {
-    Created,
-    Changed,
-    Removed,
-}
 
 /// What came of one change under `--update`.
 pub(crate) struct Update {
@@ -45,25 +24,6 @@ pub(crate) struct Baseline {
     /// Those that have since been updated.
     updated: BTreeSet<PathBuf>,
     rewriter: Rewriter,
-}
-
-impl Written {
-    /// Compares the files in `folder`, and what `action` has `erased`, with the workspace at `root`.
-    pub(crate) fn of(folder: PathBuf, erased: &BTreeSet<RawPath>, action: &Action, root: &Path) -> Self {
-        let is_hidden = |path: &Path| path.ancestors().any(|above| action.hidden.get(above) == Some(&Node::File));
-        let gone = erased.iter().flat_map(|path| files_below(root, path)).filter(|path| !is_hidden(path));
-        let mut changes: BTreeMap<_, _> = gone.map(|path| (path, Change::Removed)).collect();
-        for path in files_below(&folder, Path::new("")) {
-            match Content::of(&root.join(&path)) {
-                None => changes.insert(path, Change::Created),
-                now if now == Content::of(&folder.join(&path)) => changes.remove(&path),
-                Some(_) => changes.insert(path, Change::Changed),
-            };
-        }
-        changes.retain(|path, _| !is_stray_profile(path));
-        let removed_folders = erased.iter().map(|path| path.0.clone()).filter(|path| root.join(path).is_dir());
-        Self { folder, changes, removed_folders: removed_folders.collect() }
-    }
 }
 
 impl Baseline {
@@ -135,37 +95,4 @@ impl Baseline {
         }
         self.rewriter.copy(new, place)
     }
-}
-
-/// Whether this is what an instrumented program leaves where it runs if it has no `LLVM_PROFILE_FILE`. The name holds
-/// a process id, which repeats in a sandbox, so the next run would touch such a file once it was copied back.
-fn is_stray_profile(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    name.starts_with(b"default_") && name.ends_with(b".profraw")
-}
-
-/// All of a file that a version-control system keeps.
-#[derive(PartialEq)]
-enum Content {
-    File { digest: Digest, is_executable: bool },
-    Link(PathBuf),
-}
-
-impl Content {
-    fn of(path: &Path) -> Option<Self> {
-        match path.symlink_metadata().ok()? {
-            found if found.is_symlink() => fs::read_link(path).ok().map(Self::Link),
-            found if found.is_file() => {
-                Some(Self::File { digest: Digest::of_file(path).ok()?, is_executable: files::is_executable(&found) })
-            }
-            _ => None,
-        }
-    }
-}
-
-/// The files and links at or below `path` in `top`, from `top`.
-fn files_below(top: &Path, path: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = WalkDir::new(top.join(path)).follow_root_links(false).into_iter().flatten();
-    let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());
-    files.filter_map(move |entry| Some(entry.path().strip_prefix(top).ok()?.to_owned()))
 }

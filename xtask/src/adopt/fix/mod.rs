@@ -1,6 +1,5 @@
 //! Working out the declarations that a workspace's tests need, and checking them before any is written.
 
-mod loosen;
 mod needs;
 mod place;
 mod proposal;

@@ -5,6 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use data_rules::Tag;
+
 use super::widen::{Wide, widen};
 use crate::action::{ActionResult, Touch, Touches};
 use crate::cargo::git;
@@ -13,10 +15,7 @@ use crate::plan::Task;
 use crate::verdict::Judge;
 use crate::verdict::advice::{Adviser, is_apart};
 use crate::verdict::code::CodeFolders;
-use crate::verdict::note::Key;
-
-/// These tell where the user's shell stands, which says nothing about a test and would spoil its cached result.
-const SHELL_STATE: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
+use crate::verdict::note::{Cure, Key, Note};
 
 /// One value for one list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +34,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// With `may_hide`, the repository and ignored litter are hidden rather than declared.
+    /// With `may_hide`, a broken link that it came across is hidden rather than declared.
     pub(super) fn needs(&self, result: &ActionResult, may_hide: bool) -> Needs {
         let layout = &self.judge.sandbox.layout;
         let root = &layout.root;
@@ -64,23 +63,17 @@ impl Reader<'_> {
         for (path, touch) in special {
             self.advise(&mut needs, &Touches::from([(path, touch)]), may_hide, None);
         }
-        if may_hide {
-            let ignored = ignored(root, plain.keys());
-            let litter;
-            (litter, plain) = split(plain, |path| path.ancestors().any(|above| ignored.contains(above)));
-            // Litter in a folder that is declared anyway comes along with it.
-            let declared = widen(&plain, self.code);
-            let is_covered = |path: &Path| {
-                path.ancestors().any(|above| {
-                    [Wide::Path, Wide::Listed].iter().any(|kind| declared.contains_key(&kind(above.to_owned())))
-                })
-            };
-            let tops =
-                litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
-            for path in tops.filter(|path| !is_covered(path)) {
-                let why = format!("looked at {}, which git ignores, and passes without it", self.shown(path));
-                needs.insert(Need { key: Key::Hidden, value: self.entry(path) }, why);
-            }
+        let ignored = ignored(root, plain.keys());
+        let litter;
+        (litter, plain) = split(plain, |path| path.ancestors().any(|above| ignored.contains(above)));
+        // What git ignores in a folder that is declared anyway comes along with it.
+        let declared = widen(&plain, self.code);
+        let is_covered =
+            |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
+        let tops = litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
+        for path in tops.filter(|path| !is_covered(path)) {
+            let why = format!("used {}, which git ignores, so that another checkout may lack it", self.shown(path));
+            needs.insert(Need { key: Key::OptionalData, value: self.entry(path) }, why);
         }
         for (wide, touches) in widen(&plain, self.code) {
             match wide {
@@ -113,16 +106,14 @@ impl Reader<'_> {
         for (_, value) in not_found.iter().filter_map(|key| self.adviser().label_for(key, host)) {
             needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
         }
+        for Note { fact, cures } in result.log.lacks.iter().map(|lack| self.adviser().describe(lack)) {
+            let cure = cures.and_then(|(_, cures)| cures.into_iter().next());
+            // To give the sandbox up is for a person to decide.
+            let cure = cure.filter(|cure| cure.value != Tag::NoSandbox.to_string());
+            let why = fact.strip_prefix("it ").unwrap_or(&fact).to_owned();
+            needs.extend(cure.map(|Cure { key, value, .. }| (Need { key, value }, why)));
+        }
         needs
-    }
-
-    /// The variables that are set here and that its sources read.
-    pub(super) fn variables(&self) -> Needs {
-        let (sandbox, action) = (self.judge.sandbox, &self.task.action);
-        let read = sandbox.mentions.variables(action);
-        let why = "has sources that read this variable, which is set here";
-        let names = sandbox.withheld_among(&read, action).filter(|name| !SHELL_STATE.contains(&name.as_str())).cloned();
-        names.map(|value| (Need { key: Key::EnvInherit, value }, why.to_owned())).collect()
     }
 
     fn advise(&self, needs: &mut Needs, touches: &Touches, may_hide: bool, why: Option<String>) {

@@ -151,7 +151,7 @@ pub(super) fn folder_of(rules: &Rules, package: &str) -> PathBuf {
 /// The need as a label, which means the same in every manifest.
 fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
     let value = match need.value.as_str() {
-        value if !matches!(need.key, Key::Data | Key::Listed | Key::Hidden) => value.to_owned(),
+        value if !matches!(need.key, Key::Data | Key::OptionalData | Key::Listed | Key::Hidden) => value.to_owned(),
         value if value.starts_with(':') => format!("//{}{value}", folder_of(rules, package).to_string_lossy()),
         value => rules.move_entry(value, package, None).unwrap_or_else(|| value.to_owned()),
     };

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use data_rules::{Rules, Tag, TargetId};
 
-use super::needs::{Needs, Reader};
+use super::needs::Needs;
 use super::place::{self, Addition, Wants};
 use super::repair::Manifests;
 use super::step::{Progress, Step};
@@ -31,7 +31,7 @@ pub(crate) struct Rounds<'a> {
     pub(crate) judge: Judge<'a>,
     pub(crate) executor: &'a dyn Executor,
     pub(crate) jobs: usize,
-    /// Whether a failing test may be tried where its writes are real.
+    /// Whether a test may be given the tag with which its writes are real.
     pub(crate) may_write: bool,
     /// Plans and stages the tests under some declarations.
     pub(crate) plan: &'a mut dyn FnMut(&Rules) -> Result<Vec<Task>>,
@@ -59,10 +59,7 @@ impl Rounds<'_> {
         let workspace = &self.judge.cargo.workspace;
         let unselected: Vec<_> = workspace.targets().map(|id| workspace.source_of(id)).collect();
         let code = CodeFolders::new(root, packages, sources.chain(unselected.iter().map(|path| &**path)));
-        let variables = |task| Reader { judge: Judge { rules, ..self.judge }, code: &code, task }.variables();
-        let mut all: Vec<_> =
-            first.iter().map(|task| Progress { needs: variables(task), ..Progress::default() }).collect();
-
+        let mut all: Vec<_> = first.iter().map(|_| Progress::default()).collect();
         let (mut planned_for, mut tasks) = (base.clone(), first.clone());
         for round in 0.. {
             let (additions, after) = drafts(root, additions(rules, &first, &all), base)?;

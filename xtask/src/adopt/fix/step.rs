@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use data_rules::Tag;
 
-use super::loosen::Loosener;
 use super::needs::{Need, Needs, Reader};
 use crate::action::output::Counts;
-use crate::action::{Control, Purpose, Termination};
+use crate::action::{ActionResult, Control, Purpose, Termination};
 use crate::exec::Executor;
 use crate::plan::Task;
+use crate::sandbox::Backend;
 use crate::verdict::Judge;
+use crate::verdict::advice::OVERLAY_ERRORS;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::{Status, Verdict};
 use crate::verdict::note::Key;
@@ -22,7 +23,7 @@ pub(super) struct Progress {
     pub(super) needs: Needs,
     /// Its last run with everything visible, once that has nothing more to tell.
     pub(super) survey: Option<Survey>,
-    pub(super) has_loosened: bool,
+
     pub(super) verdict: Option<Verdict>,
 }
 
@@ -58,9 +59,17 @@ impl Step<'_> {
         let ran = |counts: Option<Counts>| counts.map(|counts| (counts.passed, counts.ignored));
         let survey = progress.survey.as_ref();
         let fell_short = survey.is_some_and(|survey| survey.passed && ran(survey.counts) != ran(result.output.counts));
-        if !self.is_last && (!result.is_pass() || fell_short) {
+        if !self.is_last && (!result.is_pass() || fell_short || !result.log.hints.not_found.is_empty()) {
             let may_hide = survey.is_some_and(|survey| survey.passed);
-            if learn(&mut progress.needs, reader.needs(&result, may_hide)) {
+            let mut needs = reader.needs(&result, may_hide);
+            if self.may_write && self.has_failed_on_mounts(task, &mut result) {
+                let need = Need { key: Key::Tags, value: Tag::RealFilesystem.to_string() };
+                needs.insert(need, "failed at a call that the sandbox's mounts refuse".to_owned());
+            }
+            let gets_further = needs.keys().any(|need| matches!(need.key, Key::Tags | Key::HostPaths));
+            if learn(&mut progress.needs, needs) {
+                // It may now use more.
+                progress.survey.take_if(|_| gets_further);
                 return Ok(());
             }
             let misses_something = !result.termination.is_success() || fell_short;
@@ -72,33 +81,9 @@ impl Step<'_> {
                 return Ok(());
             }
         }
-        let loosener = Loosener { judge: self.judge, executor: self.executor, task };
-        let mut last_resort = None;
-        if !self.is_last && !std::mem::replace(&mut progress.has_loosened, true) {
-            let mut needs = loosener.needs(&result)?;
-            if needs.is_empty() && !result.termination.is_success() && result.log.touches.is_empty() && self.may_write {
-                last_resort = loosener.last_resort(&mut result);
-            }
-            // To give the sandbox up is for a person to decide.
-            if let Some(tag) = last_resort.take_if(|tag| *tag != Tag::NoSandbox) {
-                needs.insert(Need { key: Key::Tags, value: tag.to_string() }, "fails without it".to_owned());
-            }
-            if learn(&mut progress.needs, needs) {
-                // It may now get further, and use more.
-                progress.survey = None;
-                return Ok(());
-            }
-        }
         let mut verdict = self.judge.judge(task, &task.action, || Ok(result));
         if verdict.result.termination == Termination::TimedOut {
             self.judge.name_unfinished(task, &mut verdict, true);
-        }
-        if let Some(tag) = last_resort {
-            verdict.notes.push(self.judge.adviser(task).on_tag(
-                "it passes only without a sandbox",
-                "to run it so",
-                tag,
-            ));
         }
         if !self.is_last && !verdict.undeclared.is_empty() {
             // The lines that it would advise are in the draft, and did not help.
@@ -114,19 +99,31 @@ impl Step<'_> {
     }
 
     fn survey(&self, reader: &Reader<'_>, progress: &mut Progress) -> Result<()> {
-        let result = self.executor.execute(&reader.task.action, Control::unattended(Purpose::Survey))?;
+        let task = reader.task;
+        let mut result = self.executor.execute(&task.action, Control::unattended(Purpose::Survey))?;
         let passed = result.termination.is_success();
         // To hide anything from a test that fails could turn a real failure into a pass.
         let needs = reader.needs(&result, passed);
         let unhidden = Some(reader.needs(&result, false)).filter(|unhidden| *unhidden != needs).unwrap_or_default();
         // `data_path` and a program that is not built give nothing until they are declared.
-        let was_held_back = !result.log.hints.not_found.is_empty() || !passed;
+        let was_held_back = !result.log.hints.not_found.is_empty() || !result.log.lacks.is_empty() || !passed;
         let is_new = learn(&mut progress.needs, needs);
         if !(is_new && was_held_back) {
-            let used = (passed && result.log.lost.is_none()).then_some(result.log.declared);
+            let used = (passed && result.log.lost.is_none()).then(|| std::mem::take(&mut result.log.declared));
             progress.survey = Some(Survey { passed, counts: result.output.counts, used, unhidden });
         }
+        // A run with real effects is not repeated where another would see the same.
+        if !is_new && result.is_pass() && self.judge.sandbox.has_real_effects(&task.action) {
+            progress.verdict = Some(self.judge.judge(task, &task.action, || Ok(result)));
+        }
         Ok(())
+    }
+
+    fn has_failed_on_mounts(&self, task: &Task, result: &mut ActionResult) -> bool {
+        self.judge.sandbox.backend.of(&task.action) == Backend::Namespace
+            && !result.termination.is_success()
+            && result.log.is_clean()
+            && (result.log.crossed_mounts || result.output.mentions(&OVERLAY_ERRORS))
     }
 }
 

@@ -32,7 +32,7 @@ impl Remote for RemoteExecutor {
         let (_slot, history) = (self.slots.take(), &self.tracker.history);
         self.cluster.connect().map_err(failed)?;
         let unsent = |error| Declined::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
-        let shipment = self.sandbox.ship(action, control.purpose).map_err(unsent)?;
+        let shipment = self.sandbox.ship(action, control.purpose, &Default::default()).map_err(unsent)?;
         let inputs = input_root::of(&shipment, &self.sandbox.layout, history).map_err(unsent)?;
         let last = history.duration_of(&action.name).map(|last| last.saturating_mul(SLOWER));
         let limit = action.timeout.or(last).unwrap_or(UNKNOWN).saturating_add(MARGIN);

@@ -3,6 +3,7 @@
 //! Each watched folder is seen through a fresh read-only overlay, whose name cache then holds just
 //! what the run looked up.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -10,10 +11,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
-use super::witness::{CANARY, FORGOTTEN, cached, open_folder};
-use crate::action::AccessLog;
+use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
+use crate::action::{AccessLog, Lack};
 use crate::files::{self, RawPath};
-use crate::sandbox::job::MOST_HOST_FILES;
+use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
+use crate::sandbox::supplies::is_channel;
 
 /// A name that is in the cache seems not to be if a mount changes, anywhere, in the microsecond of the
 /// question. So names are asked about in small batches between bursts of changes, and in several rounds.
@@ -43,16 +45,33 @@ impl HostWatch {
     }
 
     /// To be called once every process of the run has ended.
-    pub(super) fn report(self, log: &mut AccessLog) {
-        log.host.extend(self.assumed.into_iter().map(RawPath));
-        log.host.extend(self.files.into_iter().filter(|file| !is_surely_unused(file)).map(RawPath));
+    pub(super) fn report(self, spec: &SandboxSpec, log: &mut AccessLog) {
+        let mut used = BTreeSet::new();
         let probed = self.overlays.iter().try_for_each(|folder| {
             let handle = open_folder(folder).map_err(|error| cannot_watch(folder, error))?;
-            descend(folder, &handle, log)?;
+            descend(folder, &handle, &mut used)?;
             if cached(&handle, CANARY.as_ref()) == Err(Errno::NOENT) { Ok(()) } else { Err(FORGOTTEN.to_owned()) }
         });
+        // Through an overlay, a socket refuses every connection.
+        let is_supplied = |path: &&RawPath| path.ancestors().any(|above| spec.supplied.contains_key(above));
+        let channels = used.iter().filter(is_supplied).filter(|path| is_channel(path));
+        log.lacks.extend(channels.cloned().map(Lack::HostPath));
+        log.host.append(&mut used);
+        log.host.extend(self.assumed.into_iter().map(RawPath));
+        log.host.extend(self.files.into_iter().filter(|file| !is_surely_unused(file)).map(RawPath));
         log.untracked = self.failure.or(probed.err());
     }
+}
+
+/// The files and links that were looked up at or below `path`, which was itself.
+pub(super) fn files_used_in(path: &Path) -> Vec<PathBuf> {
+    let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    let mut used = BTreeSet::from([path.into()]);
+    if let (true, Ok(handle)) = (is_folder(path), open_folder(path)) {
+        // Those that were found before a fault are named.
+        let _ = descend(path, &handle, &mut used);
+    }
+    used.into_iter().map(|path| path.0).filter(|path| !is_folder(path)).collect()
 }
 
 pub(super) fn cannot_watch(folder: &Path, cause: impl std::fmt::Display) -> String {
@@ -69,8 +88,8 @@ fn is_surely_unused(file: &Path) -> bool {
         && (0..ROUNDS).any(|_| is_cached() == Some(true))
 }
 
-fn descend(folder: &Path, handle: &OwnedFd, log: &mut AccessLog) -> Result<(), String> {
-    log.host.insert(folder.into());
+fn descend(folder: &Path, handle: &OwnedFd, found: &mut BTreeSet<RawPath>) -> Result<(), String> {
+    found.insert(folder.into());
     let mut unseen = match files::names_in(folder) {
         Ok(names) => names,
         // The run could not have entered it either.
@@ -94,13 +113,13 @@ fn descend(folder: &Path, handle: &OwnedFd, log: &mut AccessLog) -> Result<(), S
     let device = |path: &Path| rustix::fs::lstat(path).map(|found| found.st_dev).ok();
     for path in used.into_iter().map(|name| folder.join(name)) {
         if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            log.host.insert(RawPath(path));
+            found.insert(RawPath(path));
         } else if device(&path) == device(folder) {
             // Anything else is a mount of the sandbox, with rules of its own.
-            descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, log)?;
+            descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, found)?;
         }
     }
-    if log.host.len() > MOST_HOST_FILES {
+    if found.len() > MOST_HOST_FILES {
         Err(format!("it used more than {MOST_HOST_FILES} files of the host"))
     } else {
         Ok(())

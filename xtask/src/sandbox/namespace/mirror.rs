@@ -18,7 +18,6 @@ use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
 use crate::action::Names;
-use crate::sandbox::job::SandboxSpec;
 
 const POINT: &str = "stage/mirror";
 
@@ -54,8 +53,6 @@ struct State {
 struct Layer {
     above: File,
     seen_at: PathBuf,
-    /// Only the folders in these, and those on the way, are of interest.
-    within: Vec<PathBuf>,
 }
 
 impl Mirror {
@@ -74,18 +71,27 @@ impl Mirror {
     }
 
     /// A layer to put below the folder `above`, in an overlay that is seen at `seen_at`.
-    pub(super) fn below(&self, above: &Path, seen_at: &Path, within: &[PathBuf]) -> io::Result<String> {
-        let layer = Layer { above: File::open(above)?, seen_at: seen_at.to_owned(), within: within.to_vec() };
+    pub(super) fn below(&self, above: &Path, seen_at: &Path) -> io::Result<String> {
+        let layer = Layer { above: File::open(above)?, seen_at: seen_at.to_owned() };
         let layers = &mut self.state().layers;
         layers.push(layer);
         Ok(format!("{POINT}/{}", layers.len() - 1))
     }
 
     /// What was sought and listed. To be called once every process of the run has ended.
-    pub(super) fn take(&self, spec: &SandboxSpec) -> Names {
-        let Names { mut sought, mut listed } = std::mem::take(&mut self.state().names);
-        [&mut sought, &mut listed].into_iter().for_each(|paths| paths.retain(|path| spec.may_gain(path)));
-        Names { sought, listed }
+    pub(super) fn take(&self) -> Names {
+        std::mem::take(&mut self.state().names)
+    }
+
+    /// Whether it is told of the names that are sought in the sandbox's `folder`.
+    pub(super) fn covers(&self, folder: &Path) -> bool {
+        let top = if folder.starts_with("/tmp") { "/tmp" } else { "/" };
+        self.state().layers.iter().any(|layer| layer.seen_at == Path::new(top))
+    }
+
+    /// Takes back the last layer, which no overlay has got.
+    pub(super) fn take_back(&self) {
+        self.state().layers.last_mut().into_iter().for_each(|layer| layer.seen_at.clear());
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -150,11 +156,9 @@ impl State {
         let Some((index, path)) = self.folder(folder) else {
             return Some((name.to_str()?.parse().ok().filter(|index| *index < self.layers.len())?, PathBuf::new()));
         };
-        let (Layer { above, seen_at, within }, path) = (&self.layers[index], path.join(name));
+        let (Layer { above, seen_at }, path) = (&self.layers[index], path.join(name));
         let seen_at = seen_at.join(&path);
-        if !within.iter().any(|top| top.starts_with(&seen_at) || seen_at.starts_with(top)) {
-            return None;
-        }
+
         match rustix::fs::statat(above, &path, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(found) if FileType::from_raw_mode(found.st_mode).is_dir() => return Some((index, path)),
             _ => self.names.seek(&seen_at),

@@ -1,7 +1,9 @@
 //! The `namespace` backend: mount, pid, network and IPC namespaces, with an overlay on the workspace.
 
+mod connections;
 mod host;
 mod mirror;
+mod name_cache;
 mod network;
 mod overlay;
 mod reclaim;
@@ -19,6 +21,7 @@ use rustix::thread::UnshareFlags;
 use super::job::{Job, SandboxSpec};
 use super::{process, trace};
 use crate::action::{AccessLog, Termination};
+use connections::Connections;
 use host::HostWatch;
 use mirror::Mirror;
 use reclaim::Reclaim;
@@ -35,18 +38,21 @@ pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessL
     if !spec.host_network {
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
-    if spec.discover {
+    let connections = (!spec.host_network).then(Connections::watch);
+    let (termination, mut log) = if spec.discover || spec.shipped.is_some() {
         let (termination, mut log) = trace::run(job, spec)?;
-        log.hints.withheld = witness::withheld(spec);
-        return Ok((termination, log));
-    }
-    let (termination, mut log) =
-        if spec.shipped.is_some() { trace::run(job, spec)? } else { witnessed(job, spec, host, mirror)? };
-    log.hints.was_cut_off = !spec.host_network && network::was_tried_in_vain();
+        log.withheld.extend(witness::withheld(spec).into_iter().filter(|_| spec.discover));
+        (termination, log)
+    } else {
+        // The tracer could not start its child once there is a thread.
+        connections.iter().for_each(Connections::follow);
+        witnessed(job, spec, host, mirror)?
+    };
+    connections.iter().for_each(|connections| connections.report(&mut log));
     if spec.tells_writes {
         log.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
-    } else if !termination.is_success() {
-        // Its failure matters more than a copy that could not be made.
+    } else if !spec.discover {
+        // Its verdict matters more than a copy that could not be made.
         log.erased = writes.collect().unwrap_or_default();
     }
     Ok((termination, log))
@@ -63,17 +69,12 @@ fn witnessed(
     host.arm();
     let witness = Witness::new(spec)?;
     let termination = process::supervise(job, Ok, process::run_plainly)?;
-    let mut names = mirror.map(|mirror| mirror.take(spec));
-    // The canaries were our own.
-    names.iter_mut().for_each(|names| {
-        names.sought.retain(|path| !path.ends_with(witness::CANARY) && !path.ends_with(host::FILE_CANARY))
-    });
-    let mut log = AccessLog { names, ..witness.log() };
-    if termination.is_success() {
-        host.report(&mut log);
+    let mut log = witness.log(mirror.as_ref());
+    if termination.is_success() || !spec.supplied.is_empty() {
+        host.report(spec, &mut log);
     }
     if reclaim.may_have_missed_canaries() {
-        log.lost = Some(witness::FORGOTTEN.to_owned());
+        log.lost = Some(name_cache::FORGOTTEN.to_owned());
     }
     Ok((termination, log))
 }

@@ -1,6 +1,6 @@
 //! The sandbox's own network.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
@@ -17,16 +17,4 @@ pub(super) fn raise_loopback() -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
-}
-
-/// Whether a connection was refused or had no route, and none was accepted. The kernel counts these for each namespace.
-pub(super) fn was_tried_in_vain() -> bool {
-    let table = fs::read_to_string("/proc/net/snmp").unwrap_or_default();
-    // Each protocol has a line of names, and then one of figures.
-    let pairs = || table.lines().zip(table.lines().skip(1)).step_by(2);
-    let has_counted = |counter| {
-        let mut figures = pairs().flat_map(|(names, figures)| names.split(' ').zip(figures.split(' ')));
-        figures.any(|(name, figure)| name == counter && figure != "0")
-    };
-    (has_counted("AttemptFails") || has_counted("OutNoRoutes")) && !has_counted("PassiveOpens")
 }

@@ -21,6 +21,8 @@ use crate::sandbox::layout::is_below;
 pub(super) const STAGE: &str = "stage";
 const MASK: &str = "stage/mask";
 const EMPTY: &str = "stage/empty";
+/// The folders of `/tmp` in which failed looks are to be learned.
+const TMP_FOLDERS: &str = "stage/tmp-folders";
 const WHITEOUT: &str = "stage/whiteout";
 
 pub(super) struct Overlays<'a> {
@@ -29,7 +31,7 @@ pub(super) struct Overlays<'a> {
     /// Where upper layers go: on disk, unless that is an overlay itself or lacks extended attributes.
     writes: &'static str,
     /// Whether the scratch folder is in memory, where the kernel keeps no record of a name that was not found.
-    pub(super) forgets_failed_looks: bool,
+    forgets_failed_looks: bool,
     /// `None` where it is not asked for, or cannot be had.
     pub(super) mirror: Option<Mirror>,
     /// The upper layer of each folder of the workspace that is an overlay.
@@ -49,26 +51,95 @@ impl<'a> Overlays<'a> {
         Ok(Self { spec, mounted: 0, writes, forgets_failed_looks, mirror, of_workspace: Vec::new() })
     }
 
-    /// Shows a `folder` of the scratch folder at `point`, with a name cache of its own.
-    pub(super) fn mount_in_place(&mut self, folder: &Path, point: &Path) -> Result<()> {
-        let work = crate::files::with_suffix(folder, "-work");
-        fs::create_dir(&work)?;
-        let (folder, work) = (folder.display(), work.display());
-        let options = format!("lowerdir={EMPTY},upperdir={folder},workdir={work},userxattr,volatile,index=off,xino=on");
-        let mounted = rustix::mount::mount("overlay", point, "overlay", MountFlags::empty(), &*CString::new(options)?);
-        mounted.context("cannot mount an overlay")
+    /// Shows the `folder` of the scratch folder that stands for `/tmp` at `point`. It is an overlay where the mirror is to
+    /// learn of the names that are sought in it, or where it needs a name cache of its own.
+    pub(super) fn mount_tmp(&mut self, folder: &Path, point: &Path) -> Result<()> {
+        let mount_over = |lower: &str| -> Result<()> {
+            let work = crate::files::with_suffix(folder, "-work");
+            fs::create_dir_all(&work)?;
+            let places = format!("lowerdir={lower},upperdir={},workdir={}", folder.display(), work.display());
+            let options = CString::new(places + ",userxattr,volatile,index=off,xino=on")?;
+            rustix::mount::mount("overlay", point, "overlay", MountFlags::empty(), &*options)
+                .context("cannot mount an overlay")
+        };
+        if let Some(mirror) = &self.mirror {
+            for inside in self.spec.lookouts.iter().filter_map(|lookout| lookout.seen_at.strip_prefix("/tmp").ok()) {
+                fs::create_dir_all(Path::new(TMP_FOLDERS).join(inside))?;
+            }
+            fs::create_dir_all(TMP_FOLDERS)?;
+            if mount_over(&mirror.below(TMP_FOLDERS.as_ref(), "/tmp".as_ref())?).is_ok() {
+                return Ok(());
+            }
+            mirror.take_back();
+        }
+        if self.forgets_failed_looks {
+            mount_over(EMPTY)
+        } else {
+            Ok(rustix::mount::mount_bind_recursive(folder, point)?)
+        }
     }
 
-    /// Like [`Overlays::mount`], with the mirror below, which is to learn of the names `within` these folders.
-    pub(super) fn mount_mirrored(
+    /// Shows a `folder` of the host at `point`, so that it takes writes and has a name cache of its own.
+    pub(super) fn mount_supplied(&mut self, folder: &Path, point: &Path) -> Result<()> {
+        let writes = self.writes;
+        let mounted = self.mount(&by_descriptor(&File::open(folder)?), "", point);
+        // The fault was that folder's, and later overlays need a number of their own.
+        if mounted.is_err() {
+            self.writes = writes;
+            self.mounted += 1;
+        }
+        mounted.map(drop)
+    }
+
+    /// Shows a copy of a `file` of the host at `point`. The copy is in memory, as the file may hold a secret.
+    pub(super) fn mount_copy(&mut self, file: &Path, point: &Path) -> Result<()> {
+        let copy = PathBuf::from(format!("{STAGE}/copy-{}", self.mounted));
+        self.mounted += 1;
+        fs::copy(file, &copy)?;
+        copy_attributes(file, &copy)?;
+        Ok(rustix::mount::mount_bind(copy, point)?)
+    }
+
+    /// Shows a `folder` of small files, some of which are mounts, at `point`, with a name cache of its own. Only root can
+    /// have such a folder as a layer, so otherwise it returns the folders in it, which are still empty.
+    pub(super) fn mount_settings(
         &mut self,
-        layers: &str,
+        folder: &Path,
         point: &Path,
-        seen_at: &Path,
-        within: &[PathBuf],
-    ) -> Result<String> {
+        mounts: &[PathBuf],
+    ) -> io::Result<Vec<PathBuf>> {
+        let copies = PathBuf::from(format!("{STAGE}/copy-{}", self.mounted));
+        self.mounted += 1;
+        fs::create_dir(&copies)?;
+        copy_attributes(folder, &copies)?;
+        let copy = |path: &Path| {
+            let place = copies.join(path.file_name().unwrap_or_default());
+            match path.symlink_metadata()? {
+                _ if place.symlink_metadata().is_ok() => Ok(()),
+                found if found.is_dir() => fs::create_dir(place),
+                found if found.is_symlink() => crate::files::copy(path, &place),
+                found if found.is_file() && fs::copy(path, &place).is_ok() => copy_attributes(path, &place),
+                // The run could not read it either.
+                _ => File::create(&place)?.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o000)),
+            }
+        };
+        if mounts.iter().all(|mount| mount.parent() == Some(folder) && mount.is_file()) {
+            mounts.iter().try_for_each(|mount| copy(mount))?;
+            if mount_layers(&format!("{}:{}", copies.display(), by_descriptor(&File::open(folder)?)), point).is_ok() {
+                return Ok(Vec::new());
+            }
+        }
+        let mut entries: Vec<_> = crate::files::names_in(folder)?.iter().map(|name| folder.join(name)).collect();
+        entries.iter().try_for_each(|entry| copy(entry))?;
+        mount_read_only(&copies, point)?;
+        entries.retain(|entry| entry.symlink_metadata().is_ok_and(|found| found.is_dir()));
+        Ok(entries)
+    }
+
+    /// Like [`Overlays::mount`], with the mirror below.
+    pub(super) fn mount_mirrored(&mut self, layers: &str, point: &Path, seen_at: &Path) -> Result<String> {
         if let Some(mirror) = self.mirror.take() {
-            let below = mirror.below(lowest(layers), seen_at, within)?;
+            let below = mirror.below(lowest(layers), seen_at)?;
             if let Ok(upper) = self.mount(layers, &format!(":{below}"), point) {
                 self.mirror = Some(mirror);
                 return Ok(upper);
@@ -140,7 +211,7 @@ impl<'a> Overlays<'a> {
     }
 
     fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
-        let undeclared = if self.spec.discover { &[][..] } else { &mask.undeclared };
+        let undeclared = if self.spec.shows_undeclared { &[][..] } else { &mask.undeclared };
         undeclared.iter().chain(&mask.hidden)
     }
 
@@ -159,7 +230,7 @@ impl<'a> Overlays<'a> {
     }
 
     fn cover(&mut self, folder: &Path, layers: &str, point: &Path) -> Result<()> {
-        let upper = File::open(self.mount_mirrored(layers, point, folder, &[folder.to_owned()])?)?;
+        let upper = File::open(self.mount_mirrored(layers, point, folder)?)?;
         self.of_workspace.push((folder.strip_prefix(&self.spec.workspace)?.to_owned(), upper));
         Ok(())
     }
@@ -219,9 +290,13 @@ fn adopt<'p>(
 
 /// Shows `folder` at `point` as it is, but with a name cache of its own.
 pub(super) fn mount_read_only(folder: &Path, point: &Path) -> io::Result<()> {
-    // An overlay with no upper layer needs two lower ones. With `xino`, a listing would look every name up.
-    let layer = File::open(folder)?;
-    let options = CString::new(format!("lowerdir={}:{EMPTY},userxattr,xino=off", by_descriptor(&layer)))?;
+    // An overlay with no upper layer needs two lower ones.
+    mount_layers(&format!("{}:{EMPTY}", by_descriptor(&File::open(folder)?)), point)
+}
+
+fn mount_layers(layers: &str, point: &Path) -> io::Result<()> {
+    // With `xino`, a listing would look every name up.
+    let options = CString::new(format!("lowerdir={layers},userxattr,xino=off"))?;
     Ok(rustix::mount::mount("overlay", point, "overlay", MountFlags::RDONLY, options.as_c_str())?)
 }
 

@@ -24,11 +24,15 @@ use crate::action::TARGET_TMP;
 use crate::files;
 use crate::sandbox::job::SandboxSpec;
 use crate::sandbox::layout::is_below;
-use crate::sandbox::scratch::INSIDE;
 
 const SKELETON: &str = "stage/skeleton";
 const WRITABLE_ROOT: &str = "stage/writable";
 const ROOT: &str = "stage/root";
+/// The devices that every machine has, and the links beside them.
+const COMMON_DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
+const DEVICE_LINKS: [&str; 4] = ["fd", "stderr", "stdin", "stdout"];
+/// A supplied file that is larger cannot be written.
+const LARGEST_COPY: u64 = 1 << 20;
 
 /// What is mounted at one place.
 enum Source {
@@ -36,6 +40,8 @@ enum Source {
     Writable(PathBuf),
     /// A folder whose writes are thrown away.
     Overlaid(PathBuf),
+    /// The path of the host that has this place. Writes to it are thrown away.
+    Supplied,
     /// A folder in the scratch folder.
     Scratch(PathBuf),
     /// A build folder's part of the skeleton.
@@ -58,7 +64,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     let mounts = plan(spec);
     lay_out(spec, &mounts)?;
     let mut overlays = Overlays::new(spec)?;
-    overlays.mount_mirrored(SKELETON, WRITABLE_ROOT.as_ref(), "/".as_ref(), &spec.build_folders)?;
+    overlays.mount_mirrored(SKELETON, WRITABLE_ROOT.as_ref(), "/".as_ref())?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
     // Or to show a folder above the scratch folder would show the sandbox inside itself.
@@ -68,7 +74,9 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
         attach(place, source, &mut overlays)
             .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;
         if let (Source::ReadOnly(_), Some(inner_mounts)) = (source, spec.watched.get(place)) {
-            watch(place, inner_mounts, &mut host);
+            watch(place, inner_mounts, &mut overlays, &mut host);
+        } else if let Source::Supplied = source {
+            supply(place, &spec.supplied[place], &mut overlays, &mut host);
         }
     }
 
@@ -86,13 +94,16 @@ fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
     let mut mounts: BTreeMap<_, _> =
         spec.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
     mounts.extend([
-        ("/dev".into(), Source::Writable("/dev".into())),
         ("/proc".into(), if spec.shipped.is_some() { Source::Writable("/proc".into()) } else { Source::Proc }),
         ("/tmp".into(), Source::Scratch("tmp".into())),
         ("/var/tmp".into(), Source::Scratch("var-tmp".into())),
-        (INSIDE.into(), Source::Scratch("own".into())),
         (spec.workspace.clone(), Source::Workspace),
     ]);
+    mounts.extend(spec.supplied.keys().map(|path| (path.clone(), Source::Supplied)));
+    mounts.extend(spec.aliases.iter().map(|(place, real)| (place.clone(), Source::Writable(real.clone()))));
+    let devices = if spec.has_few_devices { &COMMON_DEVICES[..] } else { &[""] };
+    let devices = devices.iter().map(|name| Path::new("/dev").join(name).components().collect::<PathBuf>());
+    mounts.extend(devices.filter(|device| device.exists()).map(|device| (device.clone(), Source::Writable(device))));
     if fs::symlink_metadata("/dev/shm").is_ok_and(|found| found.is_dir()) {
         mounts.insert("/dev/shm".into(), Source::Scratch("shm".into()));
     }
@@ -148,28 +159,45 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
         }
         let Some(point) = backing(place) else { continue };
         let made = match source {
-            Source::ReadOnly(from) if !from.is_dir() => with_parents(&point, |point| File::create(point).map(drop)),
+            Source::ReadOnly(from) | Source::Writable(from) if !from.is_dir() => make_file(&point),
+            Source::Supplied if !place.is_dir() => make_file(&point),
             _ => fs::create_dir_all(&point),
         };
         made.with_context(|| format!("cannot make a mount point for {}", place.display()))?;
     }
-    for (link, text) in &spec.links {
+    let device_links = DEVICE_LINKS.iter().filter(|_| spec.has_few_devices).map(|name| Path::new("/dev").join(name));
+    let device_links: BTreeMap<_, _> =
+        device_links.filter_map(|link| Some((link.clone(), fs::read_link(link).ok()?))).collect();
+    // Before the links, so that none takes the place of a folder that is on the way to another.
+    make_lookouts(spec, mounts, backing)?;
+    for (link, text) in spec.links.iter().chain(&device_links) {
         // A link that is in the way of another, or of a mount, leads to the same place.
         let _ = backing(link).map(|link| with_parents(&link, |link| std::os::unix::fs::symlink(text, link)));
     }
-    // The folders in which a failed look is worth knowing of.
-    let guarded = spec.other_programs.iter().chain(&spec.bookkeeping).filter_map(|path| path.parent());
-    let lookouts = spec.lookouts.iter().map(|lookout| lookout.seen_at.as_path());
-    // The others lie on the way to a mount.
-    let lookouts = lookouts
-        .filter(|folder| mounts.range(folder.to_path_buf()..).next().is_none_or(|(next, _)| !next.starts_with(folder)));
-    let mut folders: Vec<_> = guarded.chain(lookouts).collect();
-    folders.dedup();
-    let shipped = spec.shipped.iter().flat_map(|shipped| &shipped.folders).map(PathBuf::as_path);
-    for folder in folders.into_iter().filter(|folder| folder.is_dir()).chain(shipped).filter_map(backing) {
-        fs::create_dir_all(folder)?;
-    }
     Ok(())
+}
+
+/// Makes the folders in which a failed look is worth knowing of.
+fn make_lookouts(
+    spec: &SandboxSpec,
+    mounts: &BTreeMap<PathBuf, Source>,
+    backing: impl Fn(&Path) -> Option<PathBuf>,
+) -> io::Result<()> {
+    let guarded = spec.other_programs.iter().chain(&spec.bookkeeping).filter_map(|path| path.parent());
+    let mut guarded: Vec<_> = guarded.collect();
+    guarded.dedup();
+    let is_made =
+        |folder: &Path| mounts.range(folder.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(folder));
+    let lookouts = spec.lookouts.iter().filter(|lookout| {
+        !is_made(&lookout.seen_at) && !spec.links.contains_key(&lookout.seen_at) && lookout.real.is_dir()
+    });
+    let shipped = spec.shipped.iter().flat_map(|shipped| &shipped.folders).map(PathBuf::as_path);
+    let folders = guarded.into_iter().filter(|folder| folder.is_dir()).chain(lookouts.map(|lookout| &*lookout.seen_at));
+    folders.chain(shipped).filter_map(backing).try_for_each(fs::create_dir_all)
+}
+
+fn make_file(path: &Path) -> io::Result<()> {
+    with_parents(path, |path| File::create(path).map(drop))
 }
 
 fn with_parents(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
@@ -183,9 +211,11 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
             mount_bind_recursive(from, &point)?;
             make_read_only(&point)?;
         }
-        Source::Scratch(from) if overlays.forgets_failed_looks && (place == "/tmp" || place == INSIDE) => {
-            overlays.mount_in_place(from, &point)?;
+        Source::Supplied => {
+            mount_bind_recursive(place, &point)?;
+            make_read_only(&point)?;
         }
+        Source::Scratch(from) if place == "/tmp" => overlays.mount_tmp(from, &point)?,
         Source::Overlaid(from) => overlays.mount_out_dir(from, &point)?,
         Source::Writable(from) | Source::Scratch(from) => mount_bind_recursive(from, &point)?,
         Source::Skeleton => mount_bind(under(WRITABLE_ROOT, place), &point)?,
@@ -198,19 +228,43 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
     Ok(())
 }
 
+/// Covers a supplied `path`, which is already seen, with what takes writes if the user could write there.
+fn supply(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, host: &mut HostWatch) {
+    let point = under(ROOT, path);
+    let writable = path.metadata().ok().filter(|_| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok());
+    match writable {
+        Some(found) if found.is_dir() && inner_mounts.is_empty() && overlays.mount_supplied(path, &point).is_ok() => {
+            host.overlays.push(path.to_owned());
+        }
+        Some(found) if found.is_file() && found.len() <= LARGEST_COPY && overlays.mount_copy(path, &point).is_ok() => {
+            host.assumed.push(path.to_owned());
+        }
+        _ => watch(path, inner_mounts, overlays, host),
+    }
+}
+
 /// Covers the host's `path`, which is already seen, with overlays that learn what is looked up in it.
-fn watch(path: &Path, inner_mounts: &[PathBuf], host: &mut HostWatch) {
+fn watch(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, host: &mut HostWatch) {
+    let point = under(ROOT, path);
     let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-    let watched = if is_folder && !inner_mounts.iter().any(|inner| is_below(inner, path)) {
-        overlay::mount_read_only(path, &under(ROOT, path)).map(|()| host.overlays.push(path.to_owned()))
+    let inner = if is_folder && !inner_mounts.iter().any(|inner| is_below(inner, path)) {
+        overlay::mount_read_only(path, &point).map(|()| host.overlays.push(path.to_owned())).map(|()| Vec::new())
+    } else if path == "/etc" {
+        // A container has files there that differ from one job to the next, and that few tests read.
+        host.overlays.push(path.to_owned());
+        let show = |folder: &PathBuf| {
+            _ = mount_bind_recursive(folder, under(ROOT, folder)).map(|()| make_read_only(&under(ROOT, folder)))
+        };
+        overlays.mount_settings(path, &point, inner_mounts).inspect(|folders| folders.iter().for_each(show))
     } else {
         // A folder with a mount below it cannot be a layer, so each of its entries is taken on its own.
         host.assumed.push(path.to_owned());
         let names = if is_folder { files::names_in(path) } else { Ok(Vec::new()) };
-        names.map(|names| names.iter().for_each(|name| watch(&path.join(name), inner_mounts, host)))
+        names.map(|names| names.iter().map(|name| path.join(name)).collect())
     };
-    if let Err(error) = watched {
-        host.failure = Some(cannot_watch(path, error));
+    match inner {
+        Ok(inner) => inner.iter().for_each(|inner| watch(inner, inner_mounts, overlays, host)),
+        Err(error) => host.failure = Some(cannot_watch(path, error)),
     }
 }
 

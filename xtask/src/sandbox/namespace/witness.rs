@@ -16,16 +16,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::AtFlags;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::action::{AccessLog, Touch};
+use super::host::{FILE_CANARY, files_used_in};
+use super::mirror::Mirror;
+use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
+use crate::action::{AccessLog, Lack, Names, Touch};
 use crate::files::RawPath;
 use crate::sandbox::job::{Lookout, SandboxSpec};
-
-pub(super) const CANARY: &str = ".cargo-runfiles-canary";
-pub(super) const FORGOTTEN: &str = "the kernel dropped its record of looked-up names, as it does when memory is short";
 
 pub(super) struct Witness<'a> {
     watch: Arc<Watch>,
@@ -99,7 +99,8 @@ impl<'a> Witness<'a> {
     }
 
     /// To be called once every process of the run has ended.
-    pub(super) fn log(self) -> AccessLog {
+    pub(super) fn log(self, mirror: Option<&Mirror>) -> AccessLog {
+        let names = mirror.map(Mirror::take);
         self.watch.read_events();
         let Seen { mut log, listed, created } =
             std::mem::take(&mut *self.watch.seen.lock().expect("the reader does not panic"));
@@ -110,22 +111,58 @@ impl<'a> Witness<'a> {
                 continue;
             };
             for name in guard.names.iter().filter(|name| cached(&folder, name) != Err(Errno::AGAIN)) {
-                log.add(guard.path.join(name), Touch::Used);
+                let path = guard.path.join(name);
+                // No second run will name the files in a folder that it could enter.
+                let is_entered = self.spec.shows_undeclared && path.is_dir();
+                let used = if is_entered { files_used_in(&path) } else { vec![path] };
+                used.into_iter().for_each(|path| log.add(path, Touch::Used));
             }
             if cached(&folder, CANARY.as_ref()) != Err(Errno::NOENT) {
                 log.lost = Some(FORGOTTEN.to_owned());
             }
         }
-        log.hints.withheld.extend(&withheld(self.spec) - &created);
+        let mut sought = withheld(self.spec);
+        log.names = names.map(|names| self.split(names, &mut sought, &mut log));
+        log.withheld.extend(&sought - &created);
         for lookout in listed.iter().map(|number| &self.watch.lookouts[number]) {
-            // What is in a build folder may have been left out of the lookout's names.
-            if lookout.is_partial
-                || lookout.names.iter().any(|name| lookout.seen_at.join(name).symlink_metadata().is_err())
-            {
-                log.hints.withheld.insert(RawPath(lookout.real.clone()));
+            let mut absent = lookout.names.iter().filter(|name| lookout.seen_at.join(name).symlink_metadata().is_err());
+            let folder = RawPath(lookout.real.clone());
+            if lookout.is_built {
+                log.lacks.extend((lookout.is_partial || absent.next().is_some()).then_some(Lack::BuildPath(folder)));
+            } else if lookout.is_partial {
+                log.lacks.insert(Lack::HostPath(folder));
+            } else {
+                log.withheld.extend(absent.map(|name| RawPath(lookout.real.join(name))));
+                log.host.insert(folder);
             }
         }
+        let is_unwatched = |lookout: &&Lookout| {
+            self.spec.tells_names
+                && !(lookout.is_scratch || lookout.is_built)
+                && lookout.seen_at != self.spec.workspace
+                && mirror.is_none_or(|mirror| !mirror.covers(&lookout.seen_at))
+        };
+        log.unwatched
+            .extend(self.spec.lookouts.iter().filter(is_unwatched).map(|lookout| RawPath(lookout.real.clone())));
         log
+    }
+
+    /// Returns the `names` in the workspace and the build folders. Those in lookouts go to `of_host` too.
+    fn split(&self, mut names: Names, of_host: &mut BTreeSet<RawPath>, log: &mut AccessLog) -> Names {
+        // The canaries were our own.
+        names.sought.retain(|path| !path.ends_with(CANARY) && !path.ends_with(FILE_CANARY));
+        let lookouts: HashMap<_, _> =
+            self.watch.lookouts.values().map(|lookout| (&*lookout.seen_at, lookout)).collect();
+        let real = |path: &RawPath| Some(RawPath(lookouts.get(path.parent()?)?.real.join(path.file_name()?)));
+        of_host.extend(names.sought.iter().filter_map(real));
+        // The mirror counts a folder as listed once it has no room for the names that are sought there.
+        let listed = names.listed.iter().filter_map(|folder| lookouts.get(&*folder.0));
+        log.host
+            .extend(listed.filter(|it| !(it.is_scratch || it.is_built)).map(|lookout| RawPath(lookout.real.clone())));
+        for paths in [&mut names.sought, &mut names.listed] {
+            paths.retain(|path| self.spec.may_gain(path));
+        }
+        names
     }
 }
 
@@ -134,8 +171,8 @@ pub(super) fn withheld(spec: &SandboxSpec) -> BTreeSet<RawPath> {
     let mut paths = BTreeSet::new();
     for lookout in &spec.lookouts {
         let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
-        let guesses = spec.guesses.iter().filter(|_| lookout.seen_at != spec.workspace);
-        let missed = lookout.names.iter().chain(guesses).filter(|name| cached(&folder, name) == Err(Errno::NOENT));
+
+        let missed = lookout.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
         paths.extend(missed.map(|name| RawPath(lookout.real.join(name))));
     }
     paths
@@ -172,8 +209,7 @@ impl Watch {
                 (Some(lookout), Some(name)) if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) => {
                     // In the user's home it would have met the real one. Elsewhere that is a leftover of its own.
                     let is_home = lookout.seen_at != lookout.real;
-                    if is_home { &mut log.hints.withheld } else { &mut *created }
-                        .insert(RawPath(lookout.real.join(name)));
+                    if is_home { &mut log.withheld } else { &mut *created }.insert(RawPath(lookout.real.join(name)));
                 }
                 _ => {}
             }
@@ -187,14 +223,4 @@ impl Watch {
             }
         }
     }
-}
-
-pub(super) fn open_folder(path: &Path) -> rustix::io::Result<OwnedFd> {
-    rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-}
-
-/// `AGAIN` if nothing has looked `name` up; `NOENT` if something did, in vain.
-pub(super) fn cached(folder: &OwnedFd, name: &OsStr) -> rustix::io::Result<()> {
-    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::openat2(folder, name, flags, Mode::empty(), ResolveFlags::CACHED).map(drop)
 }

@@ -32,7 +32,7 @@ impl Writes {
                 if kind.is_file() || kind.is_symlink() {
                     let copy = copies.join(&path);
                     copy.parent().map_or(Ok(()), fs::create_dir_all)?;
-                    files::copy(entry.path(), &copy)?;
+                    fs::hard_link(entry.path(), &copy).or_else(|_| files::copy(entry.path(), &copy))?;
                 }
                 // A character device is a whiteout, and a file may stand where a folder did.
                 if kind.is_char_device() || kind.is_file() || kind.is_symlink() || is_opaque(entry.path()) {

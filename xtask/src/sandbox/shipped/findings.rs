@@ -1,8 +1,8 @@
 //! What a worker has sent back, judged against what the same run would have found on this machine.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use anyhow::{Result, ensure};
 
@@ -13,9 +13,9 @@ use crate::action::{AccessLog, Action, ActionResult, Miss, Names, Termination, T
 use crate::cargo::{LIBRARY_PATH, search_path};
 use crate::files::{RawPath, Route};
 use crate::sandbox::job::{Mask, SandboxSpec};
-use crate::sandbox::layout::UNWATCHED;
+
 use crate::sandbox::scratch::INSIDE;
-use crate::sandbox::{HostLayout, Sandbox};
+use crate::sandbox::{CROSSED_MOUNTS, HostLayout, Sandbox};
 
 /// What the loaders of glibc and musl say where a library is missing or too old.
 const LOADER_ERRORS: [&str; 4] = [
@@ -41,11 +41,8 @@ struct Findings<'a> {
     layout: &'a HostLayout,
     here: &'a SandboxSpec,
     masks: HashMap<&'a Path, &'a Mask>,
-    has_failed: bool,
     log: AccessLog,
     names: Names,
-    /// The host's settings that a pass did without. They are the platform's business, so they only get a note.
-    settings: BTreeSet<PathBuf>,
 }
 
 impl Sandbox {
@@ -65,12 +62,15 @@ impl Sandbox {
             _ if has_failed && output.mentions(&LOADER_ERRORS) => {
                 Some("a library that it needs is missing on the worker, or too old".to_owned())
             }
-            _ => log.lost.take().or(log.untracked.take()),
+            _ if has_failed && (log.crossed_mounts || output.mentions(&CROSSED_MOUNTS)) => {
+                Some("it moves a file from one of its folders to another".to_owned())
+            }
+            _ => log.lost.take().or(log.untracked.take()).or_else(|| shipment.lacked_variable(&log)),
         };
         let (here, looks) = (&shipment.here, std::mem::take(&mut log.looks));
         let masks = here.masks.iter().map(|mask| (&*mask.folder, mask)).collect();
-        let (names, settings) = Default::default();
-        let mut findings = Findings { layout: &self.layout, here, masks, has_failed, log, names, settings };
+
+        let mut findings = Findings { layout: &self.layout, here, masks, log, names: Names::default() };
         // The loader asks whether each folder of its search path exists.
         let searched = ["PATH", LIBRARY_PATH].map(|name| search_path(&action.env, name)).concat();
         let searched: Vec<_> = searched.iter().map(|folder| Route::of(folder).end).collect();
@@ -82,15 +82,13 @@ impl Sandbox {
             return Ok(Returned::NeedsThisMachine { why, has_failed });
         }
         looks.listed.iter().for_each(|folder| findings.listed(folder));
-        findings.log.hints.notes.extend(findings.settings.first().map(|path| {
-            let more = Some(findings.settings.len() - 1).filter(|more| *more > 0);
-            format!(
-                "it looked for {}{}, which only this machine has; if it skips a check without that, tag it `no-remote`",
-                path.display(),
-                more.map(|more| format!(" and {more} more")).unwrap_or_default()
-            )
-        }));
-        let log = AccessLog { names: here.tells_names.then_some(findings.names), ..findings.log };
+        let mut log = AccessLog { names: here.tells_names.then_some(findings.names), ..findings.log };
+        let wanted = self.take_wanted(action, &mut log);
+        if let Some(path) = wanted.first().filter(|_| !action.is_genrule()) {
+            let why = format!("it uses {}, which the worker lacks", path.display());
+            return Ok(Returned::NeedsThisMachine { why, has_failed });
+        }
+        self.settle_lacks(action, wanted, &mut log);
         let scratch = Some(scratch);
         let result =
             ActionResult { termination, duration, output, log, scratch, is_remote: true, ..Default::default() };
@@ -115,17 +113,17 @@ impl Findings<'_> {
             // If it exists, it is hidden or the run had removed it.
             (!exists(first)).then(|| self.names.seek(first));
         } else if let Ok(rest) = path.strip_prefix(Path::new(INSIDE).join("home")) {
-            self.withheld(&layout.home.join(rest), *is_made);
+            // It would have met the user's own, even where it goes on to make the path.
+            let made = Path::new(INSIDE).join("home");
+            let first = first.strip_prefix(made).unwrap_or(rest);
+            self.withheld(&layout.lookouts.home.join(first), false);
         } else if !(path.starts_with(INSIDE) || UNIMPORTANT.iter().any(|folder| path.starts_with(folder))) {
             let route = Route::of(path);
             let is_device = route.end.starts_with("/dev") && !route.end.starts_with("/dev/shm");
             if !(is_device || route.end.ancestors().any(|above| here.host.contains(above))) {
                 self.withheld(path, *is_made);
             } else if route.exists() {
-                if self.has_failed || !UNWATCHED.iter().any(|folder| route.end.starts_with(folder)) {
-                    return true;
-                }
-                self.settings.insert(path.0.clone());
+                return true;
             } else {
                 self.log.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
             }
@@ -142,22 +140,23 @@ impl Findings<'_> {
             || here.other_programs.iter().any(|program| program.parent() == Some(folder))
         {
             self.log.add(folder.to_owned(), Touch::Listed);
-        } else if here
-            .lookouts
-            .iter()
-            .any(|lookout| lookout.seen_at == folder && lookout.real == folder && !lookout.is_scratch)
+        } else if let Some(lookout) =
+            here.lookouts.iter().find(|lookout| lookout.seen_at == folder && !lookout.is_scratch)
         {
-            self.log.hints.withheld.insert(folder.into());
+            self.log.withheld.extend(lookout.names.iter().map(|name| RawPath(lookout.real.join(name))));
+            self.log.host.insert(RawPath(lookout.real.clone()));
         }
     }
 
     /// What the run makes is its own, even if it first asked whether that was there.
     fn withheld(&mut self, path: &Path, is_made: bool) {
-        let is_guess = path.file_name().is_some_and(|name| self.here.guesses.contains(name));
+        let route = Route::of(path);
+        let first_missing = route.missing.checked_sub(1).and_then(|above| route.end.ancestors().nth(above));
+        let path = RawPath::from(first_missing.unwrap_or(path));
         if is_made {
-            self.log.hints.withheld.remove(path);
-        } else if is_guess || self.layout.would_exist(path) {
-            self.log.hints.withheld.insert(path.into());
+            self.log.withheld.remove(&path);
+        } else {
+            self.log.withheld.insert(path);
         }
     }
 

@@ -1,6 +1,7 @@
 //! What is sent to a worker for one action.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use rustix::process::{getegid, geteuid};
 
 use super::form::Order;
 use super::helper;
-use crate::action::{Action, Purpose};
+use crate::action::{AccessLog, Action, Purpose};
 use crate::files::Route;
 use crate::sandbox::job::{Job, SandboxSpec, Shipped};
 use crate::sandbox::layout::SYSTEM_FOLDERS;
@@ -25,14 +26,38 @@ pub(crate) struct Shipment {
     pub(crate) parts: Vec<(String, PathBuf, Seen)>,
     /// What the run would see on this machine.
     pub(super) here: SandboxSpec,
+    /// The variables that the run would get on this machine, and whose values stay here.
+    unsent: BTreeSet<String>,
+}
+
+impl Shipment {
+    /// Why the run that left this `log` may have gone another way with the user's variables.
+    pub(super) fn lacked_variable(&self, log: &AccessLog) -> Option<String> {
+        if let Some(name) = self.unsent.intersection(&log.variables.names).next() {
+            return Some(format!("it reads the variable {name}; `--remote-env {name}` lets that leave this machine"));
+        }
+        // A test that needs a program which only the workers have cannot run here.
+        let can_run_here = log.looks.programs.iter().all(|program| program.exists());
+        let why = log.variables.any.as_ref().filter(|_| can_run_here && !self.unsent.is_empty())?;
+        Some(format!(
+            "it {why}, and so may read any variable; with `hidden = [\"$*\"]` it gets only those that it declares"
+        ))
+    }
 }
 
 impl Sandbox {
-    pub(crate) fn ship(&self, action: &Action, purpose: Purpose) -> Result<Shipment> {
+    /// `sendable` names the user's variables that may leave this machine.
+    pub(crate) fn ship(&self, action: &Action, purpose: Purpose, sendable: &BTreeSet<OsString>) -> Result<Shipment> {
         let (layout, mut here, mut env) =
             (&self.layout, self.spec(action, purpose)?, private_variables(INSIDE.as_ref()));
         self.for_namespaces(action, &mut here, &mut env);
-        env.extend(action.env.clone());
+        let is_users = |name: &OsString| {
+            action.personal.contains(name) || !(action.env.contains_key(name) || env.contains_key(name))
+        };
+        let given = self.inherited_variables(action).into_iter().chain(action.env.clone());
+        let (unsent, sent): (Vec<_>, Vec<_>) = given.partition(|(name, _)| is_users(name) && !sendable.contains(name));
+        let unsent = unsent.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
+        env.extend(sent);
 
         // Of the host, only what is in the action's key whole.
         let named = action.sources.outside.iter().chain(action.archives().map(|mount| &mount.folder));
@@ -69,6 +94,7 @@ impl Sandbox {
             target_tmp: here.target_tmp.clone(),
             watched_sources: here.watched_sources.clone(),
             tells_writes: here.tells_writes,
+            preloads: true,
             links: links.chain(ways).collect(),
             built,
             ..SandboxSpec::default()
@@ -90,6 +116,6 @@ impl Sandbox {
             timeout: action.timeout,
         })?;
         let helper = helper::in_folder(&self.cargo.workspace.state_folder().join("worker"))?;
-        Ok(Shipment { helper, order, parts, here })
+        Ok(Shipment { helper, order, parts, here, unsent })
     }
 }

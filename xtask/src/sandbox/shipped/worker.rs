@@ -89,7 +89,9 @@ fn pack(mut result: ActionResult, scratch: &Scratch) -> Result<()> {
     let others =
         files::names_in(&scratch.folder)?.into_iter().filter(is_temporary).map(|name| scratch.folder.join(name));
     let mut room = MOST_KEPT;
-    for entry in others.chain([own.join("home"), own.join("tmp")]).filter(|_| has_failed).flat_map(walk).flatten() {
+    let temporary = others.flat_map(walk).flatten().filter(|entry| !entry.path().starts_with(&own));
+    let private = [own.join("home"), own.join("tmp")].into_iter().flat_map(walk).flatten();
+    for entry in temporary.chain(private).take_while(|_| has_failed) {
         let left = entry.metadata().ok().and_then(|found| room.checked_sub(found.len()));
         if let Some(left) = left.filter(|_| !entry.file_type().is_file() || File::open(entry.path()).is_ok()) {
             room = left;

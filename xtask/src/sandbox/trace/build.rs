@@ -23,10 +23,7 @@ use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
 use crate::cargo::observation::{Brief, STARTED};
 use crate::cargo::units::expand_argfile;
-use crate::sandbox::process;
-
-/// `preload.rs`, compiled. It is empty if that could not be linked, and every variable then counts.
-const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+use crate::sandbox::{preload, process};
 
 struct Build<'a> {
     ground: Ground<'a>,
@@ -56,7 +53,7 @@ pub(in crate::sandbox) fn observe_build(brief: &Brief, command: Command) -> Resu
     let mut build = Build {
         ground: Ground::new(brief),
         cargo: None,
-        preload: preload(),
+        preload: preload::library_in_memory(),
         owners,
         units,
         has_failed: false,
@@ -90,17 +87,16 @@ pub(in crate::sandbox) fn observe_build(brief: &Brief, command: Command) -> Resu
     std::process::exit(0)
 }
 
-fn preload() -> Option<File> {
-    let mut file = File::from(rustix::fs::memfd_create("getenv", rustix::fs::MemfdFlags::CLOEXEC).ok()?);
-    (!PRELOAD.is_empty() && file.write_all(PRELOAD).is_ok()).then_some(file)
-}
-
 impl Observer for Build<'_> {
     fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>> {
         let number = call.number as libc::c_long;
         let owner = self.owner(tracee);
         let is_launch = number == libc::SYS_execve
             && owner.is_none_or(|first| self.units.get(&first).is_some_and(|watch| !watch.has_started()));
+        if number == libc::SYS_io_uring_setup {
+            // A ring opens files with no call that we could see. Programs fall back where it is missing.
+            return Ruling { refusal: Some(Errno::NOSYS), ..Ruling::default() }.enforce(tracee);
+        }
         let pending = if is_launch { self.launch(tracee, call)? } else { None };
         if let Some(watch) = self.owner(tracee).and_then(|first| self.units.get_mut(&first)) {
             if [libc::SYS_faccessat, libc::SYS_faccessat2].contains(&number)

@@ -26,6 +26,7 @@ pub(super) enum Use {
     Ipc,
     Mount,
     Ptrace,
+    Ring,
 }
 
 /// What becomes of a link at the end of a path.
@@ -143,6 +144,7 @@ const SHARED: &[(c_long, &[Use])] = &[
     (libc::SYS_pivot_root, &[Use::Mount]),
     (libc::SYS_open_by_handle_at, &[Use::Mount]),
     (libc::SYS_ptrace, &[Use::Ptrace]),
+    (libc::SYS_io_uring_setup, &[Use::Ring]),
 ];
 
 #[cfg(target_arch = "aarch64")]

@@ -13,7 +13,7 @@ const X32: u32 = 0x4000_0000;
 /// In place of a position in the list of calls: a call whose number means something else.
 const FOREIGN: u32 = 0xFFFF;
 
-/// The descriptor by which `preload.rs` marks its calls.
+/// The descriptor by which the preloaded library marks its calls.
 pub(super) const TELLS: i32 = -0x7275;
 
 fn program() -> Vec<sock_filter> {
@@ -39,8 +39,6 @@ fn program() -> Vec<sock_filter> {
     for (position, (number, _)) in (0..).zip(calls::all()) {
         program.extend(give_if(BPF_JEQ, *number as u32, SECCOMP_RET_TRACE | position));
     }
-    // A ring opens files with no call that we could see. Programs fall back where it is missing.
-    program.extend(give_if(BPF_JEQ, libc::SYS_io_uring_setup as u32, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32));
     program.push(give(libc::SECCOMP_RET_ALLOW));
     program
 }

@@ -1,4 +1,4 @@
-//! Noting what a traced run does that the `namespace` backend would not let it, as such a run is not cached.
+//! Noting what a traced run uses of the host, and what it does there that keeps its result out of the cache.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -6,19 +6,22 @@ use std::path::{Path, PathBuf};
 
 use super::calls::Effect;
 use crate::action::AccessLog;
-use crate::files::{RawPath, Route};
+use crate::files::{FileKind, FileStat, RawPath, Route};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, Traced};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
-    /// Scratch folders and devices.
+    /// Scratch folders and `/proc`.
     Free,
+    /// Of a device, only whether it exists counts.
+    Devices,
     /// In the key, or not tracked by any backend.
     Seen,
     /// The same, and shared with other runs that rely on it.
     ReadOnly,
     /// Programs, libraries and manifests, which count once they are used.
     Watched,
+    /// The rest of the host. Of a folder there, the names count only once it is listed.
     Outside,
 }
 
@@ -41,7 +44,8 @@ impl<'a> Freedom<'a> {
         mark(&mut spec.target_tmp.iter(), Region::Outside);
         mark(&mut traced.read_only.iter(), Region::ReadOnly);
         mark(&mut traced.private.iter(), Region::Free);
-        regions.extend(["/dev", "/proc"].map(|path| (path.as_ref(), Region::Free)));
+        regions.extend(["/dev/pts", "/proc"].map(|path| (path.as_ref(), Region::Free)));
+        regions.insert("/dev".as_ref(), Region::Devices);
         regions.extend(["/dev/shm", "/tmp", "/var/tmp"].map(|path| (path.as_ref(), Region::Outside)));
         let ends = regions.keys().map(|path| Path::new(*path)).chain(spec.links.keys().map(PathBuf::as_path));
         Self {
@@ -52,13 +56,13 @@ impl<'a> Freedom<'a> {
     }
 
     pub(super) fn is_free(&self, path: &Path) -> bool {
-        self.region(path) == Region::Free
+        matches!(self.region(path), Region::Free | Region::Devices)
     }
 
     /// Whether neither the run nor others, such as a service, are expected to change what is at `path`.
     pub(super) fn is_steady(&self, path: &Path) -> bool {
         match self.region(path) {
-            Region::Free => false,
+            Region::Free | Region::Devices => false,
             Region::Outside => self.ways.contains(path.as_os_str()),
             Region::Seen | Region::ReadOnly | Region::Watched => true,
         }
@@ -68,11 +72,11 @@ impl<'a> Freedom<'a> {
         self.region(path) == Region::ReadOnly
     }
 
-    /// Takes note of a call that is let through.
-    pub(super) fn walked(&self, route: &Route, effect: Effect, log: &mut AccessLog) {
+    /// Takes note of a call that is let through. The end of its route may be in `rest_of_build`, which is in no key.
+    pub(super) fn walked(&self, route: &Route, effect: Effect, rest_of_build: bool, log: &mut AccessLog) {
         let passed = route.passed();
         let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
-        for path in passed.clone().map(PathBuf::as_path).chain([last_found]) {
+        for path in passed.map(PathBuf::as_path).chain([last_found]) {
             // Once a folder is known, so are those above it.
             for above in path.ancestors() {
                 if self.region(above) != Region::Watched || !log.host.insert(above.into()) {
@@ -80,19 +84,25 @@ impl<'a> Freedom<'a> {
                 }
             }
         }
-        let region = self.region(&route.end);
-        if writes(route, effect) && region != Region::Free {
+        let region = if rest_of_build { Region::Outside } else { self.region(&route.end) };
+        let is_beyond = |path: &Path| {
+            matches!(self.region(path), Region::Outside | Region::Devices) && !self.ways.contains(path.as_os_str())
+        };
+        log.host.extend(route.links.iter().map(|(link, _)| RawPath(link.clone())).filter(|link| is_beyond(link)));
+        if writes(route, effect) && !matches!(region, Region::Free | Region::Devices) {
             if route.end.starts_with(self.workspace) {
                 log.changed.insert(RawPath(route.end.clone()));
             }
             untracked(log, || format!("it wrote {}, which is outside its scratch folders", route.end.display()));
-        } else if route.exists() {
-            let is_beyond =
-                |path: &&PathBuf| self.region(path) == Region::Outside && !self.ways.contains(path.as_os_str());
-            if let Some(path) = passed.chain([&route.end]).find(is_beyond) {
-                untracked(log, || format!("it used {}, which is not among its `host-paths`", path.display()));
+        } else if route.exists() && (rest_of_build || is_beyond(&route.end)) {
+            match FileStat::of(&route.end).map(|stat| stat.kind()) {
+                Ok(FileKind::Channel) => {
+                    untracked(log, || format!("it used {}, which leads to another process", route.end.display()));
+                }
+                Ok(FileKind::Folder) => _ = log.present.insert(RawPath(route.end.clone())),
+                _ => _ = log.host.insert(RawPath(route.end.clone())),
             }
-        } else if region == Region::Outside && log.untracked.is_none() {
+        } else if !route.exists() && matches!(region, Region::Outside | Region::Devices) && log.untracked.is_none() {
             log.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
         }
         if log.host.len() + log.missing.len() > MOST_HOST_FILES {
@@ -100,9 +110,9 @@ impl<'a> Freedom<'a> {
         }
     }
 
-    pub(super) fn listed(&self, folder: &Path, log: &mut AccessLog) {
-        if self.region(folder) == Region::Outside {
-            untracked(log, || format!("it listed {}, which is not among its `host-paths`", folder.display()));
+    pub(super) fn listed(&self, folder: &Path, rest_of_build: bool, log: &mut AccessLog) {
+        if rest_of_build || matches!(self.region(folder), Region::Outside | Region::Devices) {
+            log.host.insert(folder.into());
         }
     }
 

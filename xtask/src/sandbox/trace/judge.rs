@@ -5,19 +5,21 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
 use rustix::io::Errno;
 
 use super::calls::Effect;
 use super::enforce::{Afterwards, Pending, Ruling};
 use super::follow::Observer;
 use super::freedom::{self, Freedom};
+use super::home::PrivateHome;
 use super::looks::{self, Recorder};
 use super::request::{self, Access, Request};
 use super::settled::Settled;
 use super::sight::Sight;
 use super::tracee::{Call, Tracee};
-use super::withheld;
-use crate::action::{AccessLog, Names, Touch};
+use super::undo::Undo;
+use crate::action::{AccessLog, Lack, Names, Termination, Touch};
 use crate::files::{RawPath, Route, Step};
 use crate::sandbox::job::SandboxSpec;
 
@@ -33,8 +35,13 @@ pub(super) struct Judge<'a> {
     settled: Option<Settled>,
     /// Only on a worker.
     recorder: Option<Recorder<'a>>,
+    /// `None` inside namespaces, like the next.
+    home: Option<PrivateHome<'a>>,
+    undo: Option<Undo<'a>>,
+    /// Whether a call got another answer than it would without us.
+    has_interfered: bool,
     runs_cargo: bool,
-    pub(super) log: AccessLog,
+    log: AccessLog,
 }
 
 impl Observer for Judge<'_> {
@@ -52,7 +59,7 @@ impl Observer for Judge<'_> {
         match tracee.mapped_files() {
             Ok(files) => {
                 for end in files {
-                    freedom.walked(&Route { end, ..Route::default() }, Effect::Looks, &mut self.log);
+                    freedom.walked(&Route { end, ..Route::default() }, Effect::Looks, false, &mut self.log);
                 }
             }
             Err(error) => freedom::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
@@ -63,9 +70,9 @@ impl Observer for Judge<'_> {
         self.sight.lists(path)
     }
 
-    /// Whether a discovery has started a Cargo that would now build everything again, in vain.
+    /// Whether a discovery in namespaces has started a Cargo that would now build everything again, in vain.
     fn has_seen_enough(&self) -> bool {
-        self.runs_cargo && self.spec.discover
+        self.runs_cargo && self.spec.discover && self.spec.traced.is_none()
     }
 }
 
@@ -78,11 +85,26 @@ impl<'a> Judge<'a> {
             recorder: spec.shipped.as_ref().map(|_| Recorder::new(spec)),
             settled,
             sight: Sight::new(spec),
+            home: spec.traced.as_ref().map(|traced| PrivateHome::new(spec, traced)),
+            undo: spec.traced.as_ref().map(|traced| Undo::new(&spec.workspace, &traced.shadows)),
+            has_interfered: false,
             runs_cargo: false,
             log,
             freedom,
             spec,
         }
+    }
+
+    /// To be called once every process of the run has ended. Where we have made it fail, its writes are taken back.
+    pub(super) fn finish(mut self, termination: &Termination) -> Result<AccessLog> {
+        // It may have skipped what it could not do.
+        self.log.lacks.extend((self.log.wanted_to_trace && self.undo.is_some()).then_some(Lack::Tracing));
+        let was_stopped = *termination == Termination::Signalled(libc::SIGKILL);
+        let is_our_doing = was_stopped || !self.log.is_clean() || (self.has_interfered && !termination.is_success());
+        if let Some(undo) = self.undo.filter(|_| is_our_doing) {
+            self.log.erased = undo.restore().context("cannot put back a file that it changed")?;
+        }
+        Ok(self.log)
     }
 
     fn rule(&mut self, tracee: Tracee, requests: Vec<Request>) -> Ruling {
@@ -91,12 +113,20 @@ impl<'a> Judge<'a> {
             match request {
                 Request::Path(access) => match self.access(tracee, &access, MOST_INTERPRETERS) {
                     Ok(other) => ruling.redirects.extend(access.argument.zip(other)),
-                    Err(errno) => ruling.refusal = Some(errno),
+                    Err(errno) => {
+                        ruling.refusal = Some(errno);
+                        self.has_interfered = true;
+                    }
                 },
                 Request::Listing { folder, name_at } => {
                     self.listed(&folder);
-                    withheld::listed(&self.sight, &folder, &mut self.log);
-                    self.freedom.iter().for_each(|freedom| freedom.listed(&folder, &mut self.log));
+                    self.home.iter_mut().for_each(|home| home.listed(&folder, &mut self.log));
+                    if self.sight.holds_rest_of_build(&folder) {
+                        self.log.lacks.insert(Lack::BuildPath(RawPath(folder.clone())));
+                    }
+                    let is_rest = self.sight.rest_of_build(&folder).is_some();
+                    self.freedom.iter().for_each(|freedom| freedom.listed(&folder, is_rest, &mut self.log));
+                    self.has_interfered |= self.sight.is_partial(&folder);
                     ruling.afterwards =
                         self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
                 }
@@ -107,6 +137,9 @@ impl<'a> Judge<'a> {
                 }
                 Request::Shares(what) => freedom::untracked(&mut self.log, || format!("it {what}")),
                 Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
+                Request::Ring => {
+                    freedom::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
+                }
                 Request::Traces => self.log.wanted_to_trace = true,
             }
         }
@@ -120,27 +153,31 @@ impl<'a> Judge<'a> {
         if is_plain_look && self.settled.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
             return Ok(None);
         }
-        let (route, moved) = self.route(tracee, access);
+        let (mut route, mut moved) = self.route(tracee, access);
+        if effect.alters() || access.argument.is_none() {
+            let (path, log) = (moved.as_ref().unwrap_or(&route.end), &mut self.log);
+            if self.home.as_mut().is_some_and(|home| home.copy_in(path, log)) {
+                (route, moved) = self.route(tracee, access);
+            }
+        }
         let (writes, is_moved) = (freedom::writes(&route, effect), moved.is_some());
         let first_missing = route.missing.checked_sub(1).and_then(|above| route.end.ancestors().nth(above));
         if let Some(path) = moved.as_deref().or(first_missing).filter(|path| self.spec.may_gain(path)) {
             self.log.names.iter_mut().for_each(|names| names.seek(path));
         }
-        withheld::walked(self.spec, &self.sight, &route, moved, effect, &mut self.log);
+        self.has_interfered |= moved.is_some_and(|path| !self.sight.lists(&path));
+        let rest_of_build = self.sight.rest_of_build(&route.end);
+        self.log.withheld.extend(rest_of_build.filter(|_| route.exists() && !effect.can_create()).map(RawPath::from));
+        let is_rest_of_build = rest_of_build.is_some();
         self.recorder.iter().for_each(|recorder| recorder.walked(&self.sight, &route, effect, &mut self.log));
         if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
             self.settled = None;
         }
-        let is_touch = self.walked(&route, effect);
-        let spares_undeclared = self.spec.traced.as_ref().is_some_and(|traced| traced.spares_undeclared);
-        if is_touch && !self.spec.discover {
-            return Err(Errno::NOENT);
-        } else if writes
-            && ((is_touch && spares_undeclared)
-                || self.freedom.as_ref().is_some_and(|freedom| freedom.is_read_only(&route.end)))
-        {
+        // A touch is let through, so that the run goes on as it would under Cargo.
+        self.walked(&route, effect);
+        if writes && self.freedom.as_ref().is_some_and(|freedom| freedom.is_read_only(&route.end)) {
             return Err(Errno::ROFS);
-        } else if matches!(effect, Effect::Moves | Effect::Replaces) && self.sight.covers_unseen(&route.end) {
+        } else if matches!(effect, Effect::Moves | Effect::Replaces) && self.sight.covers_hidden(&route.end) {
             return Err(Errno::XDEV);
         } else if is_moved && (access.argument.is_none() || !(route.exists() || writes)) {
             return Err(Errno::NOENT);
@@ -154,10 +191,27 @@ impl<'a> Judge<'a> {
             let interpreter = Access::new(path, (true, effect), None);
             self.access(tracee, &interpreter, interpreters - 1)?;
         }
+        let is_built = self
+            .spec
+            .build_folders
+            .iter()
+            .any(|folder| route.end.starts_with(folder) && !self.spec.workspace.starts_with(folder));
+        let is_users = writes
+            && !is_built
+            && route.end.starts_with(&self.spec.workspace)
+            && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end));
+        if let Some(Err(error)) =
+            self.undo.as_mut().filter(|_| is_users).map(|undo| undo.keep(&route.end, effect == Effect::Moves))
+        {
+            // A file that the run may not read has no copy. For any other fault, it is safest to leave the file alone.
+            if error.kind() != io::ErrorKind::PermissionDenied {
+                return Err(Errno::from_io_error(&error).unwrap_or(Errno::IO));
+            }
+        }
         if writes && !route.exists() {
             self.sight.create(&route.end);
         }
-        self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, &mut self.log));
+        self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, is_rest_of_build, &mut self.log));
         let is_settled =
             is_plain_look && !is_moved && route.passed().chain([&route.end]).all(|path| self.is_steady(path));
         if let Some(known) = self.settled.as_mut().filter(|_| is_settled) {
@@ -173,7 +227,8 @@ impl<'a> Judge<'a> {
             if self.settled.as_ref().is_some_and(|known| known.plain.has(path)) {
                 return Step::Plain;
             }
-            let step = self.sight.step(path, || tracee.step(path));
+            let supplied = self.home.as_mut().and_then(|home| home.supply(path, &mut self.log));
+            let step = supplied.map_or_else(|| self.sight.step(path, || tracee.step(path)), Step::Moved);
             if matches!(step, Step::Moved(_)) {
                 moved.get_or_insert_with(|| path.to_owned());
             }
@@ -189,40 +244,33 @@ impl<'a> Judge<'a> {
         self.freedom.as_ref().is_some_and(|freedom| freedom.is_steady(path))
     }
 
-    /// Records the touches on a route, and says whether there was one.
-    fn walked(&mut self, route: &Route, effect: Effect) -> bool {
-        let mut is_touch = false;
-        for passed in route.passed() {
-            is_touch |= self.used(passed);
-        }
+    /// Records the touches on a route.
+    fn walked(&mut self, route: &Route, effect: Effect) {
+        route.passed().for_each(|passed| self.used(passed));
         if let Some(guarded) = self.sight.guarded(&route.end) {
             self.runs_cargo |= self.spec.bookkeeping.iter().any(|path| path == guarded);
             self.log.add(guarded.to_owned(), Touch::Used);
-            is_touch = true;
         } else if route.exists() {
             if effect == Effect::Removes && route.end.is_dir() {
                 self.listed(&route.end);
             }
-            is_touch |= self.used(&route.end);
+            self.used(&route.end);
         } else if effect.can_create() && route.missing == 1 {
             // It needs its folder.
-            is_touch |= route.end.parent().is_some_and(|folder| self.used(folder));
+            route.end.parent().into_iter().for_each(|folder| self.used(folder));
         } else if let Some(first) =
             route.end.ancestors().nth(route.missing - 1).filter(|first| self.sight.is_undeclared(first))
         {
             self.log.missing.insert(RawPath::from(first));
         }
-        is_touch
     }
 
-    fn used(&mut self, path: &Path) -> bool {
-        let is_touch = self.sight.is_undeclared(path);
-        if is_touch {
+    fn used(&mut self, path: &Path) {
+        if self.sight.is_undeclared(path) {
             self.log.add(path.to_owned(), Touch::Used);
         } else if self.spec.discover {
             self.log.declared.insert(path.into());
         }
-        is_touch
     }
 
     fn listed(&mut self, folder: &Path) {

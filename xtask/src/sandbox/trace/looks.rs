@@ -23,6 +23,9 @@ impl<'a> Recorder<'a> {
     pub(super) fn walked(&self, sight: &Sight<'_>, route: &Route, effect: Effect, log: &mut AccessLog) {
         let used = route.passed().chain([&route.end]).filter(|path| self.watched.contains(path.as_path()));
         log.host.extend(used.cloned().map(RawPath));
+        if route.exists() && effect == Effect::Executes && !sight.is_own(&route.end) {
+            log.looks.programs.insert(RawPath(route.end.clone()));
+        }
         if route.exists() && effect == Effect::Replaces && route.end.is_dir() {
             // It succeeds only if the folder is empty.
             listed(sight, &route.end, log);

@@ -1,6 +1,6 @@
 //! Following the use of paths with ptrace, stopping only at the calls that a seccomp filter picks.
 //!
-//! As the `trace` backend it also hides what a run may not see. Inside namespaces it only looks on, and so it does at
+//! As the `trace` backend it also hides what the manifest hides. Inside namespaces it only looks on, and so it does at
 //! a build.
 
 mod build;
@@ -9,18 +9,17 @@ mod enforce;
 mod filter;
 mod follow;
 mod freedom;
+mod home;
 mod judge;
 mod looks;
-// The build script compiles it on its own.
-#[cfg(false)]
-mod preload;
+
 mod registers;
 mod request;
 mod settled;
 mod sight;
 mod tracee;
+mod undo;
 mod unit;
-mod withheld;
 
 use anyhow::Result;
 
@@ -36,5 +35,6 @@ use judge::Judge;
 pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     let mut judge = Judge::new(spec);
     let termination = process::supervise(job, Waiting::new, |child| child.follow(&mut judge))?;
-    Ok((termination, judge.log))
+    let log = judge.finish(&termination)?;
+    Ok((termination, log))
 }

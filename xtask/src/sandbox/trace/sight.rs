@@ -45,7 +45,7 @@ impl<'a> Sight<'a> {
             return Step::Moved(other.clone());
         }
         let step = real();
-        if matches!(step, Step::Missing) || !self.is_absent(path) {
+        if matches!(step, Step::Missing) || !self.is_hidden(path) {
             return step;
         }
         let shadow = traced.shadows.join(self.moved.len().to_string());
@@ -64,19 +64,12 @@ impl<'a> Sight<'a> {
 
     /// Whether a listing of `folder` may have to leave something out.
     pub(super) fn is_partial(&self, folder: &Path) -> bool {
-        self.spec.traced.is_some()
-            && (self.masks.contains_key(folder.as_os_str()) || self.partial.contains_key(folder.as_os_str()))
+        self.spec.traced.is_some() && self.masks.get(folder.as_os_str()).is_some_and(|mask| !mask.hidden.is_empty())
     }
 
     /// Whether a listing shows this entry.
     pub(super) fn lists(&self, path: &Path) -> bool {
-        match self.moved.get(path.as_os_str()) {
-            Some(other) => other.symlink_metadata().is_ok(),
-            None => {
-                let is_touch = self.is_masked(path, |mask| &mask.undeclared) || self.guarded.contains(path.as_os_str());
-                !self.is_absent(path) && (self.spec.discover || !is_touch)
-            }
-        }
+        self.moved.get(path.as_os_str()).map_or_else(|| !self.is_hidden(path), |other| other.symlink_metadata().is_ok())
     }
 
     /// The other program, or the part of Cargo's bookkeeping, that `path` is or lies in.
@@ -97,22 +90,33 @@ impl<'a> Sight<'a> {
             || self.is_undeclared(folder)
     }
 
-    /// Whether to rename `path` would bring something unseen into view.
-    pub(super) fn covers_unseen(&self, path: &Path) -> bool {
-        let hides = |mask: &&Mask| !self.spec.discover || !mask.hidden.is_empty();
-        self.partial.contains_key(path.as_os_str())
-            || self.spec.masks.iter().filter(hides).any(|mask| mask.folder.starts_with(path))
+    /// Whether to rename `path` would bring something hidden into view.
+    pub(super) fn covers_hidden(&self, path: &Path) -> bool {
+        self.spec.masks.iter().any(|mask| !mask.hidden.is_empty() && mask.folder.starts_with(path))
+    }
+
+    /// The entry of a build folder that `path` is or lies in, if the `namespace` backend would not show it unasked.
+    pub(super) fn rest_of_build<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let is_built = self.spec.build_folders.iter().any(|folder| path.starts_with(folder));
+        path.ancestors().take_while(|_| is_built).find(|above| self.is_rest_of_build(above))
+    }
+
+    /// Whether `folder` is in a build folder, and holds something that is not for this run.
+    pub(super) fn holds_rest_of_build(&self, folder: &Path) -> bool {
+        let names = || crate::files::names_in(folder).unwrap_or_default();
+        self.partial.contains_key(folder.as_os_str())
+            && names().iter().any(|name| self.is_rest_of_build(&folder.join(name)))
     }
 
     /// Whether this very entry is in a build folder, and is not shown.
-    pub(super) fn is_rest_of_build(&self, path: &Path) -> bool {
+    fn is_rest_of_build(&self, path: &Path) -> bool {
         let shown = path.parent().and_then(|folder| self.partial.get(folder.as_os_str()));
         let is_rest = shown.zip(path.file_name()).is_some_and(|(shown, name)| !shown.contains(name));
         is_rest && !self.created.contains(path.as_os_str())
     }
 
-    fn is_absent(&self, path: &Path) -> bool {
-        self.is_rest_of_build(path) || self.is_masked(path, |mask| &mask.hidden)
+    fn is_hidden(&self, path: &Path) -> bool {
+        self.is_masked(path, |mask| &mask.hidden)
     }
 
     fn is_masked(&self, path: &Path, names: impl Fn(&Mask) -> &Vec<OsString>) -> bool {

@@ -164,6 +164,7 @@ impl Watch {
             Request::Listing { folder, .. } => self.note(ground, &folder, Look::Listed),
             Request::Shares(what) => self.lose(what.to_owned()),
             Request::Remounts => self.lose("changed its mounts or its root folder".to_owned()),
+            Request::Ring => self.lose("used io_uring".to_owned()),
             Request::Traces => {
                 self.minds_tracer = true;
                 self.lose("called ptrace".to_owned());

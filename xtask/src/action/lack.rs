@@ -1,0 +1,44 @@
+//! What a run asked of this machine and could not be given.
+
+use serde::{Deserialize, Serialize};
+
+use crate::files::RawPath;
+
+/// Something that exists, that a run asked for, and that the sandbox withheld. A test that lacks anything fails, as it
+/// may have skipped a check.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Lack {
+    Service(Service),
+    /// It tried to reach another machine.
+    Network,
+    /// A path that is not given unasked, such as the socket of a service.
+    HostPath(RawPath),
+    /// A file or folder of the build that is another target's.
+    BuildPath(RawPath),
+    /// It called ptrace, while it was traced itself.
+    Tracing,
+    /// It started this program, which would have run as the program's owner.
+    Setuid(String),
+    /// Only a genrule does not get the user's variables.
+    Variable(String),
+}
+
+/// An address at which a server of this machine may listen.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Service {
+    /// A port on loopback.
+    Tcp(u16),
+    Udp(u16),
+    /// The name of a Unix socket that is in no folder.
+    Abstract(String),
+}
+
+impl std::fmt::Display for Service {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Tcp(port) => write!(f, "port {port}"),
+            Self::Udp(port) => write!(f, "UDP port {port}"),
+            Self::Abstract(name) => write!(f, "the socket @{name}"),
+        }
+    }
+}

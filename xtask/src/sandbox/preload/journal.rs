@@ -1,0 +1,78 @@
+//! The memory that all processes of one run share, through a file. The preloaded library writes it, and the tool reads it.
+//!
+//! Both compile this file, and each uses only a part of it. It holds names, and never the value of a variable.
+
+#![allow(dead_code, unreachable_pub)]
+
+use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, Ordering::Relaxed};
+
+/// Its value is a [`Role`] as one character, and then the path of the journal.
+pub const VARIABLE: &str = "CARGO_RUNFILES_JOURNAL";
+
+/// What a process works for.
+#[repr(u8)]
+pub enum Role {
+    Testing = b't',
+    /// A compiler that the test has started, as rustdoc does for each doctest.
+    Compiling = b'c',
+}
+
+#[repr(C)]
+pub struct Journal {
+    /// How many programs were started with [`VARIABLE`].
+    pub started: AtomicI32,
+    /// How many programs have loaded the library. A static program does not.
+    pub loaded: AtomicI32,
+    /// How often the variables were listed, other than to pass them on to a child.
+    pub listings: AtomicI32,
+    /// How many of a compiler's tools could go through the variables, and have asked for none by name.
+    pub silent_tools: AtomicI32,
+    /// How many bytes of `records` are taken. It goes past their size when they are full.
+    length: AtomicU32,
+    /// Each record is a [`Kind`], a text and a NUL.
+    records: [AtomicU8; 32_748],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub enum Kind {
+    /// The text is the name of a variable that was read.
+    Variable = 1,
+    /// The text is the path of a program that may read any variable unseen.
+    ReadsAnyVariable,
+    /// The C library has read the variables that choose a locale.
+    Locale,
+    Clock,
+    /// The text is the path of a program that would have run as its owner outside the sandbox.
+    Setuid,
+    /// A rename or a hard link has failed, as it led from one mount to another.
+    CrossedMounts,
+    /// The text is the name of an abstract socket that refused a connection.
+    AbstractSocket,
+}
+
+impl Journal {
+    /// Adds a record, unless it is there already.
+    pub fn add(&self, kind: Kind, text: &[u8]) {
+        let is_same = |record: &[AtomicU8]| record.iter().map(|byte| byte.load(Relaxed)).eq(text.iter().copied());
+        if self.is_full() || self.texts(kind).any(is_same) {
+            return;
+        }
+        let start = self.length.fetch_add(text.len() as u32 + 2, Relaxed) as usize;
+        for (place, byte) in self.records.iter().skip(start).zip([kind as u8].iter().chain(text)) {
+            place.store(*byte, Relaxed);
+        }
+    }
+
+    /// The text of each record of one `kind`.
+    pub fn texts(&self, kind: Kind) -> impl Iterator<Item = &[AtomicU8]> {
+        let taken = self.records.get(..self.length.load(Relaxed) as usize).unwrap_or(&self.records);
+        let records = taken.split(|byte| byte.load(Relaxed) == 0).filter_map(<[_]>::split_first);
+        records.filter(move |(first, _)| first.load(Relaxed) == kind as u8).map(|(_, text)| text)
+    }
+
+    /// Whether records may have been lost.
+    pub fn is_full(&self) -> bool {
+        self.length.load(Relaxed) as usize > self.records.len()
+    }
+}

@@ -1,0 +1,84 @@
+//! The functions of the C library whose use tells what a test depends on.
+
+use core::ffi::{c_int, c_void};
+
+use crate::c::{self, Next};
+use crate::journal::Kind;
+use crate::test::note;
+
+/// Defines each function to call the C library's, and then to run the expression after it, which may use the `result`.
+macro_rules! watched {
+    ($result:ident; $($text:literal fn $name:ident($($argument:ident: $kind:ty),*) -> $returned:ty = $then:expr;)*) => {$(
+        /// # Safety
+        ///
+        /// As for the C library's.
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $kind),*) -> $returned {
+            static THEIRS: Next = Next::new($text);
+            // SAFETY: the C library's function has this type, and the caller vouches for the arguments.
+            let $result = unsafe { THEIRS.function::<unsafe extern "C" fn($($kind),*) -> $returned>()($($argument),*) };
+            $then;
+            $result
+        }
+    )*};
+}
+
+type Any = *mut c_void;
+
+watched! {
+    result;
+    c"clock_gettime" fn clock_gettime(clock: c_int, time: Any) -> c_int = read_clock(clock);
+    c"gettimeofday" fn gettimeofday(time: Any, zone: Any) -> c_int = note(Kind::Clock, b"");
+    c"time" fn time(time: Any) -> i64 = note(Kind::Clock, b"");
+    c"timespec_get" fn timespec_get(time: Any, base: c_int) -> c_int = note(Kind::Clock, b"");
+
+    // The C library reads the variables for these with no call of `getenv` that we could see.
+    c"tzset" fn tzset() -> () = read_zone();
+    c"localtime" fn localtime(time: Any) -> Any = read_zone();
+    c"localtime_r" fn localtime_r(time: Any, parts: Any) -> Any = read_zone();
+    c"mktime" fn mktime(parts: Any) -> i64 = read_zone();
+    c"timelocal" fn timelocal(parts: Any) -> i64 = read_zone();
+    c"ctime" fn ctime(time: Any) -> Any = read_zone();
+    c"ctime_r" fn ctime_r(time: Any, text: Any) -> Any = read_zone();
+    c"strftime" fn strftime(text: Any, size: usize, format: Any, parts: Any) -> usize = read_zone();
+    c"setlocale" fn setlocale(category: c_int, name: Any) -> Any = note(Kind::Locale, b"");
+    c"newlocale" fn newlocale(categories: c_int, name: Any, base: Any) -> Any = note(Kind::Locale, b"");
+
+    c"rename" fn rename(from: Any, to: Any) -> c_int = moved(result);
+    c"renameat" fn renameat(from_folder: c_int, from: Any, to_folder: c_int, to: Any) -> c_int = moved(result);
+    c"link" fn link(from: Any, to: Any) -> c_int = moved(result);
+    c"linkat" fn linkat(from_folder: c_int, from: Any, to_folder: c_int, to: Any, flags: c_int) -> c_int = moved(result);
+
+    c"connect" fn connect(socket: c_int, address: *const u8, length: u32) -> c_int = connected(result, address, length);
+}
+
+fn read_clock(clock: c_int) {
+    // `CLOCK_REALTIME`, its coarse and its alarm form, and `CLOCK_TAI`.
+    if matches!(clock, 0 | 5 | 8 | 11) {
+        note(Kind::Clock, b"");
+    }
+}
+
+fn read_zone() {
+    note(Kind::Variable, b"TZ");
+}
+
+fn moved(result: c_int) {
+    const EXDEV: c_int = 18;
+    if result != 0 && c::errno() == EXDEV {
+        note(Kind::CrossedMounts, b"");
+    }
+}
+
+/// A socket with an abstract name belongs to a network namespace, and a refusal of one leaves no other trace.
+fn connected(result: c_int, address: *const u8, length: u32) {
+    const ECONNREFUSED: c_int = 111;
+    const AF_UNIX: u16 = 1;
+    if result != 0 && c::errno() == ECONNREFUSED {
+        // SAFETY: the kernel has just read so many bytes there.
+        let address = unsafe { core::slice::from_raw_parts(address, length as usize) };
+        if let Some([0, name @ ..]) = address.strip_prefix(&AF_UNIX.to_ne_bytes()) {
+            note(Kind::AbstractSocket, name.split(|byte| *byte == 0).next().unwrap_or(name));
+        }
+    }
+}

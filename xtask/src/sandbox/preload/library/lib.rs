@@ -1,0 +1,83 @@
+//! A library that the loader puts into each program of a test or of an observed build, to learn what takes no system
+//! call: which variables the program reads, and whether it reads the clock.
+//!
+//! In a test it writes to a [`journal::Journal`] that all processes of the run share. In a build it tells the tracer.
+
+#![no_std]
+// The compiler must not turn a loop of ours into a call of the `strlen` that we define.
+#![no_builtins]
+
+mod build;
+mod c;
+mod calls;
+#[path = "../journal.rs"]
+mod journal;
+mod program;
+mod spawn;
+mod test;
+
+use core::ffi::{CStr, c_char};
+use core::ptr::null;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        spawn::prepare();
+        if build::is_in_observed_build() {
+            build::tell(c"");
+        }
+        test::announce();
+    }
+    on_load
+};
+
+/// # Safety
+///
+/// As for the C library's: `name` is a string, and no other thread changes the environment meanwhile.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: the caller vouches for `name`.
+    let name = unsafe { CStr::from_ptr(name) };
+    if name.is_empty() {
+        return null();
+    } else if build::is_in_observed_build() {
+        build::tell(name);
+    }
+    test::reads_variable(name.to_bytes());
+    let users = c::entries().filter(|entry| !entry.starts_with(build::TRACERS_ENTRY));
+    let mut values = users.filter_map(|entry| entry.strip_prefix(name.to_bytes())?.strip_prefix(b"="));
+    values.next().map_or(null(), |value| value.as_ptr().cast())
+}
+
+/// # Safety
+///
+/// As for [`getenv`], from which it differs only in programs that load no such library as this.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn secure_getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: the caller's promises are the same.
+    unsafe { getenv(name) }
+}
+
+/// A program that lists its variables measures each entry, as `std::env::vars` does. So it measures ours too.
+///
+/// # Safety
+///
+/// `text` is a string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn strlen(text: *const c_char) -> usize {
+    test::measures(text);
+    // SAFETY: the caller vouches for `text`.
+    unsafe { c::bytes(text) }.len()
+}
+
+/// GCC's address sanitizer otherwise refuses to start where a library is preloaded.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    c::abort()
+}

@@ -1,0 +1,64 @@
+//! Counting the programs that a test starts, so that one which does not load this library is noticed.
+
+use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::c::{self, Next, Strings};
+use crate::journal::Kind;
+use crate::test;
+
+/// Calls `start`, which gives a program these `variables`. It returns 0 or does not return if the program has started.
+///
+/// # Safety
+///
+/// `variables` is null or a list of strings that ends with null.
+unsafe fn counted(variables: Strings, start: impl FnOnce() -> c_int) -> c_int {
+    let Some(journal) = test::journal() else { return start() };
+    // SAFETY: the caller vouches for the list.
+    let Some(entry) = unsafe { c::strings(variables) }.find(|entry| test::value_in(entry).is_some()) else {
+        // It gets only variables that its parent has read, but whether it reads the clock will not be known.
+        test::note(Kind::Clock, b"");
+        return start();
+    };
+    test::passes_on(entry, journal);
+    journal.started.fetch_add(1, Relaxed);
+    let result = start();
+    journal.started.fetch_sub((result != 0).into(), Relaxed);
+    result
+}
+
+macro_rules! starters {
+    ($($next:ident = $text:literal, fn $name:ident($($argument:ident: $kind:ty),*) with $variables:expr;)*) => {
+        /// Looks each function up now, as that is not safe between `fork` and `exec`.
+        pub fn prepare() {
+            $($next.address();)*
+        }
+        $(
+            static $next: Next = Next::new($text);
+
+            /// # Safety
+            ///
+            /// As for the C library's.
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $kind),*) -> c_int {
+                // SAFETY: the C library's function has this type, and the caller vouches for the arguments.
+                unsafe { counted($variables, || $next.function::<unsafe extern "C" fn($($kind),*) -> c_int>()($($argument),*)) }
+            }
+        )*
+    };
+}
+
+type Text = *const c_char;
+type Other = *mut c_void;
+
+starters! {
+    EXECV = c"execv", fn execv(path: Text, words: Strings) with c::environ;
+    EXECVP = c"execvp", fn execvp(name: Text, words: Strings) with c::environ;
+    EXECVE = c"execve", fn execve(path: Text, words: Strings, variables: Strings) with variables;
+    EXECVPE = c"execvpe", fn execvpe(name: Text, words: Strings, variables: Strings) with variables;
+    FEXECVE = c"fexecve", fn fexecve(file: c_int, words: Strings, variables: Strings) with variables;
+    SPAWN = c"posix_spawn",
+        fn posix_spawn(id: Other, path: Text, steps: Other, options: Other, words: Strings, variables: Strings) with variables;
+    SPAWNP = c"posix_spawnp",
+        fn posix_spawnp(id: Other, name: Text, steps: Other, options: Other, words: Strings, variables: Strings) with variables;
+}

@@ -1,0 +1,108 @@
+//! What the library does in a test: it writes to the run's journal.
+
+use core::ffi::c_char;
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+
+use crate::journal::{Journal, Kind, Role, VARIABLE};
+use crate::{c, program};
+
+static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());
+static HAS_LOOKED_FOR_JOURNAL: AtomicBool = AtomicBool::new(false);
+/// The start and the length of our own entry in the environment.
+static ENTRY: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
+/// Whether this program is rustdoc, the compiler, or a program that the compiler has started.
+static IS_COMPILING: AtomicBool = AtomicBool::new(false);
+/// Whether this program is counted in [`Journal::silent_tools`].
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+/// This process's part of [`Journal::listings`].
+static LISTINGS: AtomicI32 = AtomicI32::new(0);
+
+/// `None` outside a test. It may be asked for before this library is set up, by another library's constructor.
+pub fn journal() -> Option<&'static Journal> {
+    if !HAS_LOOKED_FOR_JOURNAL.swap(true, Relaxed) {
+        let errno = c::errno();
+        map_journal();
+        c::set_errno(errno);
+    }
+    // SAFETY: the pointer is null or leads to a mapping of that size which is never undone. Any bytes are a `Journal`.
+    unsafe { JOURNAL.load(Relaxed).as_ref() }
+}
+
+fn map_journal() -> Option<()> {
+    // `O_RDWR | O_CLOEXEC`, `PROT_READ | PROT_WRITE` and `MAP_SHARED`, on x86-64 and aarch64.
+    const OPEN: i32 = 0o200_0002;
+    const ACCESS: i32 = 3;
+    const SHARED: i32 = 1;
+    let (entry, value) = c::entries().find_map(|entry| Some((entry, value_in(entry)?)))?;
+    let (_role, path) = value.split_first()?;
+    // SAFETY: `path` is the end of a string, and the descriptor is our own.
+    let mapped = unsafe {
+        let file @ 0.. = c::open(path.as_ptr().cast(), OPEN) else { return None };
+        let mapped = c::mmap(null_mut(), size_of::<Journal>(), ACCESS, SHARED, file, 0);
+        c::close(file);
+        mapped
+    };
+    (mapped.addr() != usize::MAX).then(|| {
+        ENTRY[0].store(entry.as_ptr().addr(), Relaxed);
+        ENTRY[1].store(entry.len(), Relaxed);
+        JOURNAL.store(mapped.cast(), Relaxed);
+    })
+}
+
+/// The value in an `entry` of the environment, if that is the entry which names the journal.
+pub fn value_in(entry: &[u8]) -> Option<&[u8]> {
+    entry.strip_prefix(VARIABLE.as_bytes())?.strip_prefix(b"=")
+}
+
+/// Writes down that this program has loaded the library, and how it may come by its variables.
+pub fn announce() {
+    let (Some(journal), Some([role, ..])) = (journal(), c::entries().find_map(value_in)) else { return };
+    journal.loaded.fetch_add(1, Relaxed);
+    let program = program::inspect();
+    let is_tool = *role == Role::Compiling as u8;
+    IS_COMPILING.store(is_tool || program.is_compiler || program.is_rustdoc, Relaxed);
+    if program.is_compiler {
+        // SAFETY: the strings of the environment can be written, and this one is ours. Children inherit the change.
+        unsafe { core::ptr::from_ref(role).cast_mut().write_volatile(Role::Compiling as u8) };
+    } else if program.walks_environment && is_tool {
+        // A linker has the list only to pass it on, and asks for its own variables by name. A shell asks for none.
+        IS_SILENT.store(true, Relaxed);
+        journal.silent_tools.fetch_add(1, Relaxed);
+    } else if program.walks_environment {
+        journal.add(Kind::ReadsAnyVariable, program.path);
+    }
+    if program.is_setuid && c::geteuid() != 0 {
+        journal.add(Kind::Setuid, program.path);
+    }
+}
+
+pub fn reads_variable(name: &[u8]) {
+    if let Some(journal) = journal() {
+        journal.silent_tools.fetch_sub(IS_SILENT.swap(false, Relaxed).into(), Relaxed);
+        journal.add(Kind::Variable, name);
+    }
+}
+
+/// Writes down what the program does, unless it only compiles a test.
+pub fn note(kind: Kind, text: &[u8]) {
+    if let Some(journal) = journal().filter(|_| !IS_COMPILING.load(Relaxed)) {
+        journal.add(kind, text);
+    }
+}
+
+/// Takes a look at our own entry of the environment for a listing of all entries.
+pub fn measures(text: *const c_char) {
+    if text.addr().wrapping_sub(ENTRY[0].load(Relaxed)) < ENTRY[1].load(Relaxed) {
+        LISTINGS.fetch_add(1, Relaxed);
+        journal().inspect(|journal| _ = journal.listings.fetch_add(1, Relaxed));
+    }
+}
+
+/// Writes down that a child is given this `entry` of ours. If it is a copy, the last listing only served to make it.
+pub fn passes_on(entry: &[u8], journal: &Journal) {
+    let is_copy = entry.as_ptr().addr() != ENTRY[0].load(Relaxed);
+    if is_copy && LISTINGS.fetch_update(Relaxed, Relaxed, |count| (count > 0).then_some(count - 1)).is_ok() {
+        journal.listings.fetch_sub(1, Relaxed);
+    }
+}

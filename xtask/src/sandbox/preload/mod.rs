@@ -1,0 +1,118 @@
+//! Learning what a test does that takes no system call, through a library that the loader puts into its programs.
+
+mod journal;
+// The build script compiles it on its own.
+#[cfg(false)]
+#[path = "library/lib.rs"]
+mod library;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::fs::MemfdFlags;
+
+use super::job::Job;
+use super::scratch::INSIDE;
+use crate::action::{AccessLog, Lack, OWN, Service};
+use journal::{Journal, Kind, Role};
+
+/// It is empty if it could not be linked, and every variable then counts.
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+/// What the C library reads to choose a locale.
+const LOCALE: [&str; 15] = [
+    "LANG",
+    "LANGUAGE",
+    "LC_ADDRESS",
+    "LC_ALL",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_IDENTIFICATION",
+    "LC_MEASUREMENT",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NAME",
+    "LC_NUMERIC",
+    "LC_PAPER",
+    "LC_TELEPHONE",
+    "LC_TIME",
+];
+
+/// The library as a file that only this process holds.
+pub(super) fn library_in_memory() -> Option<File> {
+    in_memory(LIBRARY).ok().filter(|_| !LIBRARY.is_empty())
+}
+
+/// The library and the journal of one run.
+pub(super) struct Preload {
+    _library: File,
+    journal: File,
+    commands: usize,
+}
+
+impl Preload {
+    /// Has the programs of `job` load the library. Only a job in namespaces has the files in its scratch folder, as it
+    /// cannot reach this process's descriptors.
+    pub(super) fn add_to(job: &mut Job) -> io::Result<Self> {
+        let place = |name: &str, bytes: &[u8]| -> io::Result<(File, PathBuf)> {
+            if job.temporary.is_some() {
+                let file = in_memory(bytes)?;
+                // The first slash is doubled because the tracer of a build has the entries that start with `/proc`.
+                let path = format!("//proc/{}/fd/{}", fs::read_link("/proc/self")?.display(), file.as_raw_fd());
+                return Ok((file, path.into()));
+            }
+            let mut file = File::create_new(job.scratch.join("tmp").join(OWN).join(name))?;
+            file.write_all(bytes).map(|()| (file, Path::new(INSIDE).join(name)))
+        };
+        let (library, library_path) = place("preload.so", LIBRARY)?;
+        // It is written out, since a write to a hole in it would kill the test on a full disk.
+        let (journal, journal_path) = place("journal", &[0; size_of::<Journal>()])?;
+        if !LIBRARY.is_empty() {
+            let mut libraries = library_path.into_os_string();
+            libraries
+                .extend(job.env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [":".as_ref(), &**users]));
+            job.env.insert("LD_PRELOAD".into(), libraries);
+            let role = char::from(Role::Testing as u8).to_string();
+            job.env.insert(journal::VARIABLE.into(), OsString::from_iter([role.as_ref(), journal_path.as_os_str()]));
+        }
+        Ok(Self { _library: library, journal, commands: job.commands.len() })
+    }
+
+    /// To be called once every process of the run has ended.
+    pub(super) fn report(&self, log: &mut AccessLog) -> io::Result<()> {
+        let mut bytes = [0; size_of::<Journal>()];
+        self.journal.read_exact_at(&mut bytes, 0)?;
+        // SAFETY: a `Journal` is integers and nothing else, so any bytes are one.
+        let journal: Journal = unsafe { std::mem::transmute(bytes) };
+        let texts = |kind| {
+            let bytes = journal.texts(kind).map(|text| Vec::from_iter(text.iter().map(|byte| byte.load(Relaxed))));
+            bytes.map(|text| String::from_utf8_lossy(&text).into_owned())
+        };
+        let has = |kind| texts(kind).next().is_some();
+        let is_complete = journal.loaded.load(Relaxed) >= journal.started.load(Relaxed) + self.commands as i32;
+
+        log.variables.names = texts(Kind::Variable).collect();
+        log.variables.names.extend(LOCALE.into_iter().filter(|_| has(Kind::Locale)).map(str::to_owned));
+        log.variables.any = match texts(Kind::ReadsAnyVariable).next() {
+            Some(program) => Some(format!("ran {program}")),
+            None if !is_complete => Some("ran a program that could not be observed, such as a static one".to_owned()),
+            None if journal.silent_tools.load(Relaxed) > 0 => Some("was linked through a script".to_owned()),
+            None if journal.listings.load(Relaxed) > 0 || journal.is_full() => Some("listed its variables".to_owned()),
+            None => None,
+        };
+        log.read_clock = has(Kind::Clock) || !is_complete || journal.is_full();
+        log.crossed_mounts = has(Kind::CrossedMounts);
+        log.lacks.extend(texts(Kind::Setuid).map(Lack::Setuid));
+        log.refused.extend(texts(Kind::AbstractSocket).map(Service::Abstract));
+        Ok(())
+    }
+}
+
+fn in_memory(bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("preload", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes).map(|()| file)
+}

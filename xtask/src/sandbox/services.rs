@@ -1,0 +1,68 @@
+//! Which servers of this machine listen, as the kernel's tables tell. Nothing is sent to any of them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use crate::action::Service;
+
+/// The state of a TCP socket that listens, and that of a UDP socket which takes any sender's datagrams.
+const LISTENING: &str = "0A";
+const UNCONNECTED: &str = "07";
+
+/// Whether a test that is not in a sandbox would reach a server there.
+pub(crate) fn is_up(service: &Service) -> bool {
+    let table = |name: &str| {
+        String::from_utf8_lossy(&std::fs::read(format!("/proc/net/{name}")).unwrap_or_default()).into_owned()
+    };
+    let any = |tables: [&str; 2], port, state| tables.iter().any(|name| has_socket(&table(name), port, state));
+    match service {
+        Service::Tcp(port) => any(["tcp", "tcp6"], *port, LISTENING),
+        Service::Udp(port) => any(["udp", "udp6"], *port, UNCONNECTED),
+        // The table writes `@` for each NUL of a name.
+        Service::Abstract(name) => {
+            table("unix").lines().any(|line| line.trim_end_matches('@').ends_with(&format!(" @{name}")))
+        }
+    }
+}
+
+/// Each line of the `table` starts with a number, the socket's own address, its peer's, and its state.
+fn has_socket(table: &str, port: u16, state: &str) -> bool {
+    table.lines().any(|line| {
+        let fields: Vec<_> = line.split_whitespace().take(4).collect();
+        let [_, own, _, own_state] = fields[..] else { return false };
+        let address = own.strip_suffix(&format!(":{port:04X}")).and_then(address).map(|found| found.to_canonical());
+        own_state == state && address.is_some_and(|address| address.is_loopback() || address.is_unspecified())
+    })
+}
+
+/// The kernel writes an address as hexadecimal words of 32 bits, each in the processor's byte order.
+fn address(text: &str) -> Option<IpAddr> {
+    let word = |at: usize| Some(u32::from_str_radix(text.get(at..at + 8)?, 16).ok()?.to_ne_bytes());
+    let bytes = (0..text.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();
+    match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(short) => Some(Ipv4Addr::from(short).into()),
+        Err(_) => Some(Ipv6Addr::from(<[u8; 16]>::try_from(bytes).ok()?).into()),
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_is_up_while_it_listens() {
+        let tcp = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let services = [Service::Tcp(tcp.local_addr().unwrap().port()), Service::Udp(udp.local_addr().unwrap().port())];
+        assert!(services.iter().all(is_up));
+        assert!(!is_up(&Service::Tcp(0)));
+    }
+
+    #[test]
+    #[cfg(target_endian = "little")]
+    fn only_a_listener_that_loopback_reaches_counts() {
+        let line = |own: &str, state: &str| format!("   0: {own} 00000000:0000 {state} 00000000:00000000");
+        let counts = |own, state| has_socket(&line(own, state), 5432, LISTENING);
+        assert!(counts("0100007F:1538", "0A") && counts("00000000000000000000000001000000:1538", "0A"));
+        assert!(!counts("0100007F:1538", "01") && !counts("0100007F:1539", "0A") && !counts("0502000A:1538", "0A"));
+    }
+}

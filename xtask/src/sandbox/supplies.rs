@@ -1,0 +1,155 @@
+//! Giving a test what it asks of the host beyond its declarations.
+//!
+//! A run in namespaces starts with little of the host. Where it looks for a path that the host has, it runs again with
+//! that path, whose use is then learned. Its first run has had no effect. A run with real effects cannot be repeated in
+//! this way, so it gets the whole host from the start.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::job::SandboxSpec;
+use super::layout::HostLayout;
+use super::scratch::INSIDE;
+use crate::action::{AccessLog, Scratch, TARGET_TMP};
+use crate::cas::{seal, unseal};
+use crate::files::{self, FileKind, FileStat, RawPath, Route};
+
+/// Each path costs a mount.
+pub(super) const MOST_PATHS: usize = 1_000;
+/// Below this folder, a run with the whole host sees the real folders that its scratch folders stand for.
+const REAL_SCRATCH: &str = "/tmp/.runfiles-host";
+
+/// What earlier runs of one target were seen to ask for. It is remembered only to spare the next command those runs.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Supplies {
+    pub(super) paths: BTreeSet<RawPath>,
+    /// Whether `CARGO_TARGET_TMPDIR` is a link into `/tmp`, so that a file can be renamed from one to the other.
+    pub(super) joins_scratch: bool,
+}
+
+impl Supplies {
+    pub(super) fn load(file: &Path) -> Self {
+        std::fs::read(file).ok().and_then(|bytes| unseal(&bytes)).unwrap_or_default()
+    }
+
+    /// What cannot be saved costs the next command a run.
+    pub(super) fn save(&self, file: &Path) {
+        let _ = seal(self).and_then(|bytes| files::publish(file, &bytes));
+    }
+
+    /// Adds to the `log` of a run what it depends on for having had these paths.
+    pub(super) fn note_in(&self, log: &mut AccessLog) {
+        for route in self.paths.iter().map(|path| Route::of(path)) {
+            if route.end.starts_with("/dev") {
+                log.host.insert(Path::new("/dev").into());
+                // Terminals come and go there.
+                log.host.extend((!route.end.starts_with("/dev/pts")).then(|| RawPath(route.end.clone())));
+            }
+            log.host.extend(route.links.into_iter().map(|(link, _)| RawPath(link)));
+            log.present.insert(RawPath(route.end));
+        }
+    }
+}
+
+impl HostLayout {
+    pub(super) fn supply(&self, spec: &mut SandboxSpec, supplies: &Supplies, scratch: &Scratch) -> std::io::Result<()> {
+        self.supply_paths(spec, supplies.paths.iter().map(|path| path.0.clone()));
+        if supplies.joins_scratch && !spec.build_is_open {
+            for (index, place) in std::mem::take(&mut spec.target_tmp).into_iter().enumerate() {
+                let name = format!("{TARGET_TMP}{index}");
+                std::fs::create_dir(scratch.own().join(&name))?;
+                files::symlink(&scratch.own().join(&name), &scratch.folder.join(&name))?;
+                spec.links.insert(place, Path::new(INSIDE).join(name));
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows all of the host that is not hidden. `is_for_others` picks the files of the build that stay withheld.
+    pub(super) fn supply_everything(&self, spec: &mut SandboxSpec, is_for_others: impl Fn(&Path) -> bool) {
+        let entries = |spec: &SandboxSpec, is_wanted: &dyn Fn(&super::job::Lookout) -> bool| {
+            let lookouts = self.lookouts.of(spec).into_iter().filter(is_wanted);
+            Vec::from_iter(lookouts.flat_map(|it| Vec::from_iter(it.names.iter().map(|name| it.real.join(name)))))
+        };
+        // A test may write in its home folder and beside what is built, so there it gets overlays.
+        let mut writable =
+            entries(spec, &|lookout| lookout.seen_at.starts_with(INSIDE) || (lookout.is_built && !lookout.is_scratch));
+        writable.retain(|path| !is_for_others(path));
+        self.supply_paths(spec, writable.into_iter());
+
+        let is_private = |path: &Path| ["/dev", "/proc", "/tmp"].iter().any(|folder| path == Path::new(folder));
+        let is_of_host = |lookout: &super::job::Lookout| {
+            !(lookout.is_scratch || lookout.is_built) && lookout.seen_at == lookout.real
+        };
+        let mut others = entries(spec, &is_of_host);
+        others.retain(|path| !is_private(path) && !spec.hides_any_of(path) && !spec.supplied.contains_key(path));
+        for route in others.iter().map(|path| Route::of(path)).filter(|route| route.end.parent().is_some()) {
+            let is_shown = route.exists() && !route.end.starts_with(&self.root) && !self.is_built(&route.end);
+            spec.host
+                .extend((is_shown && !is_private(&route.end) && !route.end.starts_with("/proc")).then_some(route.end));
+            spec.links.extend(route.links);
+        }
+
+        for (index, folder) in super::lookouts::SCRATCH_FOLDERS.map(Path::new).into_iter().enumerate() {
+            let alias = Path::new(REAL_SCRATCH).join(index.to_string());
+            let Ok(names) = files::names_in(folder) else { continue };
+            // Inside another sandbox, the folder has these too.
+            let is_ours = |path: &Path| path == Path::new(INSIDE) || path == Path::new(REAL_SCRATCH);
+            for name in names.iter().filter(|name| !is_ours(&folder.join(name))) {
+                if !spec.hides_any_of(&folder.join(name)) {
+                    spec.links.entry(folder.join(name)).or_insert_with(|| alias.join(name));
+                }
+            }
+            spec.aliases.insert(alias, folder.to_owned());
+        }
+    }
+
+    fn supply_paths(&self, spec: &mut SandboxSpec, paths: impl Iterator<Item = PathBuf>) {
+        let private_home = Path::new(INSIDE).join("home");
+        let folders: BTreeSet<_> = self.lookouts.of(spec).into_iter().map(|lookout| lookout.seen_at).collect();
+        let mut ends = BTreeSet::new();
+        for path in paths.filter(|path| path.symlink_metadata().is_ok()).collect::<Vec<_>>() {
+            if spec.hidden_on_host.iter().any(|hidden| path.starts_with(hidden)) {
+                continue;
+            }
+            // The run's own `~` is a scratch folder, in which only the folders on the way to something exist.
+            let in_home = path.strip_prefix(&self.lookouts.home).map(|rest| private_home.join(rest));
+            if let Some(link) = in_home.ok().filter(|link| !folders.contains(link)) {
+                if link.parent().is_some_and(|folder| folders.contains(folder)) {
+                    spec.links.insert(link, path.clone());
+                }
+            }
+            let route = Route::of(&path);
+            ends.extend(route.exists().then_some(route.end));
+            spec.links.extend(route.links);
+        }
+        // The deepest first: a folder that holds another of them is then only on the way, and has a lookout.
+        for end in ends.into_iter().rev() {
+            let shown = spec.host.iter().chain(spec.built.keys()).chain(spec.supplied.keys()).chain(&spec.inner_build);
+            let is_settled = shown.into_iter().any(|shown| end.starts_with(shown) || shown.starts_with(&end))
+                || folders.contains(&end)
+                || (end.starts_with(&self.root) && !self.is_built(&end))
+                || self.root.starts_with(&end)
+                || end.starts_with("/proc");
+            if end.starts_with("/dev") {
+                spec.has_few_devices = false;
+            } else if !is_settled {
+                spec.supplied.insert(end.clone(), self.mounts_in(&end));
+            }
+        }
+    }
+}
+
+impl SandboxSpec {
+    /// Whether `path` is hidden, lies in a hidden folder, or holds something hidden.
+    fn hides_any_of(&self, path: &Path) -> bool {
+        self.hidden_on_host.iter().any(|hidden| path.starts_with(hidden) || hidden.starts_with(path))
+    }
+}
+
+/// Whether `path` leads to a socket or a FIFO, and so to another process.
+pub(super) fn is_channel(path: &Path) -> bool {
+    FileStat::of(&Route::of(path).end).is_ok_and(|stat| stat.kind() == FileKind::Channel)
+}

@@ -1,0 +1,31 @@
+//! Having the targets that share the host's network run one after another, as they do under Cargo.
+
+use std::sync::{Condvar, Mutex};
+
+#[derive(Default)]
+pub(super) struct Turns {
+    /// The name of the target whose turn it is, and how many of its runs are under way. Its shards share the turn.
+    holder: Mutex<(String, usize)>,
+    freed: Condvar,
+}
+
+/// It ends when it is dropped.
+pub(crate) struct Turn<'a>(&'a Turns);
+
+impl Turns {
+    /// Waits until no other target runs.
+    pub(super) fn take(&self, name: &str) -> Turn<'_> {
+        let is_taken = |(holder, runs): &mut (String, usize)| *runs > 0 && holder != name;
+        let free = self.holder.lock().and_then(|holder| self.freed.wait_while(holder, is_taken));
+        let mut holder = free.expect("nothing panics under this lock");
+        *holder = (name.to_owned(), holder.1 + 1);
+        Turn(self)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.holder.lock().expect("nothing panics under this lock").1 -= 1;
+        self.0.freed.notify_all();
+    }
+}

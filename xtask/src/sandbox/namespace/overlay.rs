@@ -125,7 +125,8 @@ impl<'a> Overlays<'a> {
         };
         if mounts.iter().all(|mount| mount.parent() == Some(folder) && mount.is_file()) {
             mounts.iter().try_for_each(|mount| copy(mount))?;
-            if mount_layers(&format!("{}:{}", copies.display(), by_descriptor(&File::open(folder)?)), point).is_ok() {
+            let layer = File::open(folder)?;
+            if mount_layers(&format!("{}:{}", copies.display(), by_descriptor(&layer)), point).is_ok() {
                 return Ok(Vec::new());
             }
         }
@@ -291,7 +292,8 @@ fn adopt<'p>(
 /// Shows `folder` at `point` as it is, but with a name cache of its own.
 pub(super) fn mount_read_only(folder: &Path, point: &Path) -> io::Result<()> {
     // An overlay with no upper layer needs two lower ones.
-    mount_layers(&format!("{}:{EMPTY}", by_descriptor(&File::open(folder)?)), point)
+    let layer = File::open(folder)?;
+    mount_layers(&format!("{}:{EMPTY}", by_descriptor(&layer)), point)
 }
 
 fn mount_layers(layers: &str, point: &Path) -> io::Result<()> {

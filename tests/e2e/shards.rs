@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use crate::daily::fixture::package;
-use crate::support::{Project, backends, with_enough_time};
+use crate::support::{Project, backends, has_namespaces, with_enough_time};
 
 /// Each test saves the name of its process's first test, which tells the shards apart.
 const TESTS: &str = r#"-- tests/many.rs
@@ -84,7 +84,7 @@ fn one_bad_shard_fails_the_target_and_the_others_still_count() {
     let failed = cases().filter(|case| case.children().any(|inner| inner.has_tag_name("failure")));
     assert_eq!((cases().count(), Vec::from_iter(failed.map(|case| case.attribute("name").unwrap()))), (6, vec!["b"]));
 
-    if crate::support::namespaces_work() {
+    if has_namespaces() {
         run("writes").says("a.new").says("ab.new").says("abc.new");
     }
     assert_eq!(run("aborts").says("SIGABRT").verdict("app::many")["tests"]["passed"], 3);

@@ -11,6 +11,18 @@ use data_rules::Node;
 
 use crate::fixture::{Fixture, is_whole, leaves};
 
+/// Says that the calling test could not run here, in a way that the harness does not capture.
+/// Where `RUNFILES_TEST_MAY_SKIP` is set, as in CI, a test that it does not name fails instead.
+#[track_caller]
+fn skipped(why: &str) {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    if let Ok(excused) = std::env::var("RUNFILES_TEST_MAY_SKIP") {
+        assert!(excused.split_whitespace().any(|name| name == test), "this test may not be skipped here, but {why}");
+    }
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {why}");
+}
+
 #[test]
 fn a_symlink_brings_what_it_points_to() {
     let fixture = Fixture::new(&[
@@ -118,8 +130,7 @@ fn an_unreadable_folder_is_an_error_unless_it_need_not_be_opened() {
     let locked = fixture.place("app/d/locked");
     fs::set_permissions(&locked, fs::Permissions::from_mode(0o000)).unwrap();
     if fs::read_dir(&locked).is_ok() {
-        // Not `eprintln!`, which the harness would swallow.
-        return writeln!(std::io::stderr(), "skipped: this user can read any folder").unwrap();
+        return skipped("this user can read any folder");
     }
     fixture.assert_error("data = ['d']", &["cannot read `app/d/locked`", "`!//:app/d/locked`"]);
     assert_eq!(fixture.data("'d', '!d/locked/**'"), "app/d/x");

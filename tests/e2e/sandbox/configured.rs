@@ -136,8 +136,10 @@ fn diagnostics_are_text_and_may_be_short() {
         "-- src/lib.rs\n#[cfg(doctest)]\ncompile_error!(\"only rustdoc\");\n#[test] fn warns() { let unused = 1; }",
     );
     let ours = project.tool("test --message-format short").exits(3).says("src/lib.rs:3:26: warning");
-    // The rustdoc of Rust 1.89 has no short form for this.
-    let cargos = project.cargo("test --message-format short").to_string();
-    ours.says(if cargos.contains("--> src/lib.rs:2:1") { "--> src/lib.rs:2:1" } else { "src/lib.rs:2:1: error" });
+    if crate::support::has_cargo(90, "short diagnostics from rustdoc") {
+        ours.says("src/lib.rs:2:1: error").never_says("--> src/lib.rs:2:1");
+    } else {
+        ours.says("--> src/lib.rs:2:1");
+    }
     project.tool("test").exits(3).says("--> src/lib.rs:2:1").never_says("\"spans\"");
 }

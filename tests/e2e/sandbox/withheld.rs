@@ -1,7 +1,7 @@
 //! Whatever is withheld and asked for is named, and `fix` writes the cure.
 
 use super::fixture::{in_own_namespace, target, workspace};
-use crate::support::{Project, Said, backends, has_namespaces, succeeds};
+use crate::support::{Project, Said, backends, has_namespaces, is_new_layout, succeeds};
 
 /// Gives the user a home beside the workspace, and a version manager.
 const USER: &str = r#"export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} HOME=$PWD/../home \
@@ -21,7 +21,7 @@ const ROWS: [(&str, &str, &str, &str, bool); 12] = [
     ("home_beside", "host-paths = ['~/.config/given']",
         r#"check(&(env::var("HOME").unwrap() + "/.config/other"))"#, ".config/other", true),
     ("profile", "", r#"check("../target/debug/settings.ini")"#, "target/debug/settings.ini", true),
-    ("deps", "", r#"check("../target/debug/deps/libplugin.so")"#, "target/debug/deps", true),
+    ("deps", "", r#"check("../target/debug/deps/libplugin.so")"#, "libplugin.so", true),
     ("binary", "", r#"assert!(Command::new(env!("CARGO_BIN_EXE_app")).status().unwrap().success())"#, "STRICT", true),
     ("script", "data = ['check.sh']", r#"assert!(Command::new("./check.sh").status().unwrap().success())"#, "PICKY", true),
 ];
@@ -65,6 +65,8 @@ fn each_gets_a_note_whether_it_runs_or_is_cached() {
         for _ in 0..2 {
             let said = project.tool_after(USER, &format!("test --sandbox {backend} --message-format json"));
             for (name, _, _, note, under_trace) in ROWS {
+                // In the new layout no test sees a part of `deps`, so the note names the whole folder.
+                let note = if name == "deps" && is_new_layout() { "target/debug/deps" } else { note };
                 let is_withheld = under_trace || backend == "namespace";
                 let status = &said.verdict(&format!("app::{name}"))["status"];
                 assert_eq!(status, if is_withheld { "passed" } else { "failed" }, "{name} in {said}");

@@ -180,6 +180,17 @@ fn main() {}
     ] {
         project.tool(&format!("build-info {file}")).exits(1).says(file).says(cause);
     }
+
+    if has_git() {
+        git(&project, &["init", "--initial-branch", BRANCH]);
+        git(&project, &["add", "Cargo.toml", "build.rs", "src"]);
+        let built_from = commit(&project);
+        project.cargo("build --offline").exits(0);
+        assert_ne!(commit(&project), built_from);
+        let info = json(&project, &app);
+        assert_eq!(info["git_commit"], built_from);
+        assert_eq!(info["git_branch"], BRANCH);
+    }
 }
 
 #[test]

@@ -302,6 +302,22 @@ mod tests {
     use super::*;
     use crate::files::{sorted_names_in, symlink};
 
+    /// Says that the calling test could not run here, in a way that the harness does not capture.
+    /// Where `RUNFILES_TEST_MAY_SKIP` is set, as in CI, a test that it does not name fails instead.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    fn skipped(why: &str) {
+        let thread = std::thread::current();
+        let test = thread.name().unwrap_or("a test");
+        if let Ok(excused) = std::env::var("RUNFILES_TEST_MAY_SKIP") {
+            assert!(
+                excused.split_whitespace().any(|name| name == test),
+                "this test may not be skipped here, but {why}"
+            );
+        }
+        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {why}");
+    }
+
     #[test]
     fn what_a_killed_run_left_is_cleared_but_not_what_a_live_one_uses() {
         let folder = tempfile::tempdir().unwrap();
@@ -346,8 +362,7 @@ mod tests {
         {
             fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
             if std::os::unix::fs::chown(path, Some(4001), Some(4002)).is_err() {
-                // Not `eprintln!`, which the harness would swallow.
-                return writeln!(io::stderr(), "skipped: this user cannot give a file away").unwrap();
+                return skipped("this user cannot give a file away");
             }
         }
         let as_member = || {

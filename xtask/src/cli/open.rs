@@ -25,5 +25,5 @@ pub(super) fn open_with(
     report::github::use_workspace(&cargo.workspace.root);
     let rules = load(&cargo)?;
     report::diagnostics(rules.warnings());
-    Ok(Session::new(cargo, rules, options, report::archives::listener(common.quiet)))
+    Session::new(cargo, rules, options, report::archives::listener(common.quiet))
 }

@@ -69,13 +69,15 @@ impl Executors {
     pub(super) fn start(
         cargo: &Arc<Cargo>,
         name: &str,
+        sharing: crate::cache::PathSharing,
         build: &Arc<Build>,
         options: &ExecutionOptions,
     ) -> Result<Self> {
         let (folder, hang_up) = (CacheFolder::locate()?, <[Arc<_>; 2]>::default());
         let (sandbox, (places, history)) = std::thread::scope(|scope| {
-            let known =
-                scope.spawn(|| (Places::new(cargo, &folder.path), History::load(folder, &cargo.workspace.root, name)));
+            let known = scope.spawn(|| {
+                (Places::new(cargo, &folder.path, sharing), History::load(folder, &cargo.workspace.root, name))
+            });
             (Sandbox::new(options.sandbox, cargo, build), known.join().expect("loading does not panic"))
         });
         let (sandbox, user) = (Arc::new(sandbox?), cargo.launcher.env.clone());

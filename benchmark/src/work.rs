@@ -66,7 +66,11 @@ impl Side {
         });
         match self.work {
             Work::Uncached => command.args(["runfiles", "test", "--no-cache", JSON]),
-            Work::Cached | Work::FreshCheckout => command.args(["runfiles", "test", "--build=needed", JSON]),
+            Work::Cached => command.args(["runfiles", "test", "--build=needed", JSON]),
+            // Each fresh checkout is at a new path.
+            Work::FreshCheckout => command
+                .args(["runfiles", "test", "--build=needed", JSON])
+                .env("CARGO_RUNFILES_PATH_INDEPENDENT", "true"),
             Work::CachedAndBuilt => command.args(["runfiles", "test", "--build=all", JSON]),
             Work::Traced => command.args(["runfiles", "test", "--no-cache", "--sandbox=trace", JSON]),
             // Only the warm-up has anything to upload.

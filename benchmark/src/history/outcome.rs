@@ -36,6 +36,8 @@ impl Tester<'_> {
         let mut command = checkout.command(shell, "cargo");
         match self {
             Self::Tool(cache) => {
+                // Each commit is checked out at a path of its own.
+                command.env("CARGO_RUNFILES_PATH_INDEPENDENT", "true");
                 command.args(["runfiles", "test", "--message-format=json"]).env("CARGO_RUNFILES_CACHE_DIR", cache)
             }
             Self::Cargo => command.args(["test", "--no-fail-fast"]),

@@ -14,6 +14,7 @@ use crate::{GenruleId, HiddenOnHost, HostPath, MadeFile, Requires, Tag, TargetId
 pub(crate) struct Declared {
     pub(crate) name: Option<String>,
     pub(crate) build: Option<crate::BuildScope>,
+    pub(crate) is_path_independent: bool,
     pub(crate) workspace: Vec<Table>,
     /// By the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,

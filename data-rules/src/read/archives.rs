@@ -139,13 +139,6 @@ impl Reader<'_> {
         })
     }
 
-    fn flag(&mut self, field: &Field<'_>) -> Option<bool> {
-        if !field.item.is_bool() {
-            self.error(field.wrong_type("`true` or `false`"), &field.span());
-        }
-        field.item.as_bool()
-    }
-
     fn text(&mut self, field: &Field<'_>) -> Option<String> {
         self.string(field, |text| Ok(text.to_owned()))
     }

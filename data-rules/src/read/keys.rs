@@ -43,6 +43,8 @@ keys! {
         Name = "name",
         /// What `test` builds: `all`, as by default, or only what is `needed`.
         Build = "build",
+        /// Whether results hold in checkouts at other paths; `false` by default.
+        PathIndependent = "path-independent",
         /// Pinned downloads that others name as `@NAME`.
         Archive = "archive",
     }
@@ -127,7 +129,7 @@ impl SectionKey {
         match self {
             Self::Tests => true,
             Self::Target | Self::Filegroup | Self::Genrule => !section.is_twin,
-            Self::Name | Self::Build | Self::Archive => !section.is_twin && !section.of_package,
+            Self::Name | Self::Build | Self::PathIndependent | Self::Archive => !section.is_twin && !section.of_package,
         }
     }
 }

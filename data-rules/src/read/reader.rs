@@ -107,6 +107,13 @@ impl<'a> Reader<'a> {
     }
 
     /// For a key that is none of `known`.
+    pub(super) fn flag(&mut self, field: &Field<'_>) -> Option<bool> {
+        if !field.item.is_bool() {
+            self.error(field.wrong_type("`true` or `false`"), &field.span());
+        }
+        field.item.as_bool()
+    }
+
     pub(super) fn misspelt_key(&mut self, field: &Field<'_>, known: &[&str]) {
         self.unknown_key(field, suggest::among(field.key, known));
     }

@@ -65,6 +65,7 @@ fn section(section: Section) -> Value {
             SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive => map_of(reference(key.name())),
             SectionKey::Name => json!({ "type": "string", "minLength": 1 }),
             SectionKey::Build => json!({ "type": "string", "enum": BuildScope::names() }),
+            SectionKey::PathIndependent => json!({ "type": "boolean" }),
         },
     ));
     for kind in TargetKind::ALL.iter().filter(|_| section.of_package) {

@@ -27,6 +27,9 @@ impl Reader<'_> {
                 Some(SectionKey::Target) => self.platforms(&field),
                 Some(SectionKey::Name) => self.workspace_name(&field),
                 Some(SectionKey::Build) => self.build_scope(&field),
+                Some(SectionKey::PathIndependent) => {
+                    self.declared.is_path_independent = self.flag(&field) == Some(true)
+                }
                 // These are read apart.
                 Some(SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive) => {}
                 None => self.unknown_setting(&field, &known),
@@ -179,7 +182,7 @@ impl Reader<'_> {
             "target" => Some(format!(
                 "the platform comes first and once, as in `[{owner}.metadata.runfiles.target.'cfg(unix)'.tests]`"
             )),
-            "build" => Some("`build` stands in `[workspace.metadata.runfiles]`".to_owned()),
+            key @ ("build" | "path-independent") => Some(format!("`{key}` stands in `[workspace.metadata.runfiles]`")),
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
             "visibility" => Some("only a filegroup, a genrule or an archive has `visibility`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),

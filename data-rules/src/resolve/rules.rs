@@ -78,6 +78,11 @@ impl Rules {
         self.declared.build.unwrap_or(BuildScope::All)
     }
 
+    /// Whether the manifest says that no test or build depends on where the checkout is.
+    pub fn is_path_independent(&self) -> bool {
+        self.declared.is_path_independent
+    }
+
     /// What looks like a slip, but is no error.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings

@@ -104,6 +104,8 @@ impl State {
         command.env("PATH", env::join_paths(folders.chain([toolchain]).chain(env::split_paths(&usual))).unwrap());
         // These would beat the workspace's configuration.
         command.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS").envs(&self.variables);
+        // Each fresh checkout is at a new path, and is to be answered from the cache.
+        command.env("CARGO_RUNFILES_PATH_INDEPENDENT", "true");
         // A backtrace takes longer than the test that fails.
         command.env_remove("RUST_BACKTRACE");
         command

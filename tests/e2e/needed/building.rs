@@ -109,6 +109,7 @@ fn a_daemon_that_the_build_starts_lives_on() {
 #[test]
 fn each_way_to_select_targets_is_answered_in_a_fresh_clone() {
     let files = "-- Cargo.toml\n[package]\nname = 'app'\nedition = '2024'\n[profile.dev]\ndebug = false\n\
+                 [workspace.metadata.runfiles]\npath-independent = true\n\
                  -- src/lib.rs\n//! ```\n//! ```\n-- tests/one.rs\n-- examples/demo.rs\nfn main() {}\n-- benches/fast.rs";
     let Some(origin) = can_trace().then(|| Origin::new(files)) else { return };
     let host = Said::by(origin.project.command("rustc").arg("--print=host-tuple")).stdout;

@@ -4,6 +4,8 @@
 mod building;
 mod failures;
 mod fixture;
+mod paths;
+mod processor;
 mod skips;
 mod travel;
 mod unobserved;

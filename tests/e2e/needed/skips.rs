@@ -95,6 +95,7 @@ name = "app"
 edition = "2024"
 [workspace]
 members = ["tool"]
+metadata.runfiles.path-independent = true
 [lib]
 doctest = false
 [package.metadata.runfiles.genrule.made]

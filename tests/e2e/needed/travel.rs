@@ -1,4 +1,5 @@
-//! Passes hold in another worktree, home, Cargo home and build folder, and for another user, unless they say otherwise.
+//! Under `path-independent`, passes hold in another worktree, home, Cargo home and build folder, and for another
+//! ordinary user, unless they say otherwise.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -12,6 +13,7 @@ name = "app"
 edition = "2024"
 [workspace.metadata.runfiles]
 build = "needed"
+path-independent = true
 [package.metadata.runfiles.test.placed]
 tags = ["path-dependent"]
 [package.metadata.runfiles.genrule.where]
@@ -33,9 +35,9 @@ env.WHERE = "$(location :where)"
 }
 -- tests/guarded.rs
 #[test] fn cannot_write() {
-    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::fs::OpenOptionsExt;
     let file = std::env::temp_dir().join("file");
-    std::fs::File::create(&file).unwrap().set_permissions(PermissionsExt::from_mode(0o400)).unwrap();
+    std::fs::File::options().write(true).create_new(true).mode(0o400).open(&file).unwrap();
     assert!(std::fs::write(file, "").is_ok());
 }
 "#;
@@ -64,7 +66,7 @@ fn a_pass_holds_in_another_place_unless_it_depends_on_its_own() {
 }
 
 #[test]
-fn users_share_a_pass_but_not_one_that_root_may_have_got_as_root() {
+fn ordinary_users_share_a_pass_but_never_with_root() {
     if fs::metadata("/proc/self").unwrap().uid() != 0
         || !succeeds(std::process::Command::new("unshare").args(["-m", "true"]))
     {
@@ -73,13 +75,13 @@ fn users_share_a_pass_but_not_one_that_root_may_have_got_as_root() {
     let Some(origin) = can_trace().then(|| Origin::new(FILES)) else { return };
     let sysroot = Said::by(origin.project.command("rustc").args(["--print", "sysroot"])).exits(0).stdout;
     // Root's home may be closed to others, so the toolchain and the tool are shown by mounts that only this command has.
-    let as_user = |id: u32, clone: &Project| {
+    let as_user = |id: u32, clone: &Project, build: &str| {
         let script = format!(
             r#"set -e
             mkdir -p "$HOME" "$0/toolchain" "$0/cache"; touch "$0/tool"; chmod -R a+rwX "$0/cache"; chmod a+rx "$0"
             chown -hR {id}:{id} . "$HOME"
             mount --bind "{}" "$0/toolchain"; mount --bind "{TOOL}" "$0/tool"
-            exec setpriv --reuid {id} --regid {id} --clear-groups "$0/tool" {TEST} app::doc/app app::guarded"#,
+            exec setpriv --reuid {id} --regid {id} --clear-groups "$0/tool" {TEST} --build {build} app::doc/app app::guarded"#,
             sysroot.trim_end()
         );
         let mut command = clone.command("unshare");
@@ -88,9 +90,15 @@ fn users_share_a_pass_but_not_one_that_root_may_have_got_as_root() {
         command.env("CARGO_RUNFILES_CACHE_DIR", clone.outside.join("cache"));
         Said::by(command.env("HOME", clone.outside.join(format!("home-{id}"))))
     };
-    as_user(0, &origin.clone_with("")).exits(0);
-    for id in [60001, 60002] {
-        let said = as_user(id, &origin.clone_with("")).exits(3).says("app::guarded: built: user changed");
-        assert_eq!(targets(&said, "built", false), ["app::doc/app"], "{said}");
-    }
+    as_user(0, &origin.clone_with(""), "needed").exits(0);
+    let said = as_user(60001, &origin.clone_with(""), "needed").exits(3).says("app::guarded: built: user changed");
+    assert_eq!(targets(&said, "cached", false), ["app::doc/app", "app::guarded"], "{said}");
+    let said = as_user(60002, &origin.clone_with(""), "needed").exits(3);
+    assert_eq!(targets(&said, "built", false), ["app::doc/app"], "{said}");
+
+    // Here nothing is compiled again, so the key of the executable decides.
+    let kept = origin.clone_with("");
+    as_user(60001, &kept, "all").exits(3);
+    as_user(0, &kept, "all").exits(0);
+    as_user(60001, &kept, "all").exits(3).says("app::guarded: user changed");
 }

@@ -17,6 +17,7 @@ doctest = false
 debug = false
 [workspace.metadata.runfiles]
 build = "needed"
+path-independent = true
 {declared}
 -- word.txt
 good

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discovered::{self, DiscoveredInputs};
 use super::input::{Input, Now, can_be_input, is_folder};
+use super::unit_site::{UnitSite, real_paths};
 use crate::cargo::observation::{Look, Observation, Stamp, is_from_manifest};
 use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
 use crate::cas::{Bytes, Digest, seal, unseal};
@@ -32,7 +33,7 @@ pub(super) struct Compiled {
     place: Digest,
     options: Digest,
     /// Or why they are not known, in words that follow the unit's name.
-    pub(super) inputs: Result<UnitInputs, String>,
+    pub(super) inputs: Result<(UnitInputs, UnitSite), String>,
     pub(super) code: Code,
 }
 
@@ -71,7 +72,7 @@ impl Compiled {
     /// `None` if nobody watched the unit as it was last made.
     pub(super) fn of(context: &Context<'_>) -> Option<Self> {
         let (id, stamp) = (&context.unit.id, Stamp::of(&context.unit.id));
-        let (waiting, file) = (Observation::file(id), id.beside(".compiled-v1"));
+        let (waiting, file) = (Observation::file(id), id.beside(".compiled-v2"));
         if let Some(seen) = Observation::waiting(id).filter(|seen| seen.setting == context.cargo.setting()) {
             let compiled = Self::new(&seen, context);
             // What cannot be written is worked out again. That a unit wrote in the workspace has to stay known.
@@ -104,7 +105,7 @@ impl Compiled {
     }
 }
 
-fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, String> {
+fn inputs(seen: &Observation, context: &Context<'_>) -> Result<(UnitInputs, UnitSite), String> {
     let (now, places) = (context.now, context.now.places);
     let changed = |path: &Path| format!("used {}, which changed meanwhile", places.shown(path));
     if let Some(why) =
@@ -143,7 +144,10 @@ fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, Strin
     let is_of_host = |input: &Input| input.spot().is_some_and(|spot| !spot.is_near() && !spot.is_among_downloads());
     let (host, own): (Vec<_>, Vec<_>) = inputs.into_iter().partition(is_of_host);
     let settled = |inputs| DiscoveredInputs::of(inputs, Some(seen.started), now).map_err(|path| changed(&path));
-    Ok(UnitInputs { own: settled(own)?, host: Bytes(settled(host)?.encoded()) })
+    let own = settled(own)?;
+    let host = settled(host)?;
+    let site = UnitSite::of(context.unit, &own, real_paths(&host, places), now);
+    Ok((UnitInputs { own, host: Bytes(host.encoded()) }, site))
 }
 
 fn variables(seen: &Observation, context: &Context<'_>) -> Result<BTreeSet<Input>, String> {

@@ -23,6 +23,8 @@ pub(super) const OF_OUTLINE: &str = " outline";
 pub(crate) struct History {
     pub(super) folder: CacheFolder,
     pub(super) root: PathBuf,
+    /// Stands for the workspace in each of its checkouts.
+    pub(super) workspace: String,
     /// Of the files in the workspace, and of the others, which all workspaces share.
     digests: [Digests; 2],
     pub(super) trees: MerkleStore,
@@ -33,6 +35,8 @@ pub(crate) struct History {
     /// The name of the record that tells which that was.
     last_checkout: String,
     earlier: BTreeMap<String, Last>,
+    /// For a fresh checkout, the keys that targets' executables last had in the checkout that `earlier` comes from.
+    keys_elsewhere: BTreeMap<String, Digest>,
     now: Mutex<BTreeMap<String, Last>>,
     /// The listings of earlier inputs are large, and read only when they are needed.
     recalled: Once,
@@ -45,7 +49,7 @@ struct Last {
 }
 
 impl History {
-    /// `name` is the workspace's.
+    /// `name` stands for the workspace in each of its checkouts.
     pub(crate) fn load(folder: CacheFolder, root: &Path, name: &str) -> Self {
         // If it cannot be made, the first result that cannot be kept says so.
         let _ = folder.create();
@@ -56,7 +60,8 @@ impl History {
         let (mut earlier, source): (BTreeMap<String, Last>, _) = known.unwrap_or_default();
         // Only the key of an outline can be compared from one checkout to another.
         let is_foreign = |name: &str| source != prefix && !name.ends_with(OF_OUTLINE);
-        earlier.iter_mut().filter(|(name, _)| is_foreign(name)).for_each(|(_, last)| last.key = None);
+        let foreign = earlier.iter_mut().filter(|(name, _)| is_foreign(name));
+        let keys_elsewhere = foreign.filter_map(|(name, last)| Some((name.clone(), last.key.take()?))).collect();
         let digests = |owner| Digests::new(folder.record(WORKSPACES, &format!("{owner}.digests")).unwrap_or_default());
         Self {
             digests: [&*prefix, HOST].map(digests),
@@ -64,11 +69,13 @@ impl History {
             now: Mutex::new(earlier.clone()),
             recalled: Once::new(),
             root: root.to_owned(),
+            workspace: name.to_owned(),
             folder,
             prefix,
             source,
             last_checkout,
             earlier,
+            keys_elsewhere,
         }
     }
 
@@ -82,12 +89,12 @@ impl History {
         self.earlier.contains_key(name)
     }
 
-    /// How long it took when it last ran.
     /// Of the file at `path`, which is read only if it is new or has changed.
     pub(crate) fn digest_of(&self, path: &Path, stat: FileStat) -> std::io::Result<Digest> {
         self.digests(path).get(stat, || Digest::of_file(path))
     }
 
+    /// How long the target with this `name` took when it last ran.
     pub(crate) fn duration_of(&self, name: &str) -> Option<Duration> {
         self.earlier.get(name)?.duration
     }
@@ -100,6 +107,11 @@ impl History {
     pub(super) fn last_key(&self, name: &str) -> Option<Digest> {
         self.recall();
         self.earlier.get(name)?.key
+    }
+
+    /// For a target without a [last key](Self::last_key), a key that tells where it last ran, in any checkout.
+    pub(super) fn key_elsewhere(&self, name: &str) -> Option<Digest> {
+        self.last_key(&format!("{name}{OF_OUTLINE}")).or_else(|| self.keys_elsewhere.get(name).copied())
     }
 
     pub(super) fn has_key(&self, name: &str, key: Digest) {

@@ -9,7 +9,9 @@ use data_rules::Node;
 
 use super::history::OF_OUTLINE;
 use super::merkle::{Change, Item, MerkleStore};
+use super::path_sharing::FixedPaths;
 use super::places::Places;
+use super::processor;
 use super::scan::{Found, Scan, Trail};
 
 use crate::action::{self, Action, Placement, Sources};
@@ -18,7 +20,10 @@ use crate::files::{RawPath, Route};
 use crate::sandbox::{Backend, HostLayout};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 24] = [
+const PARTS: [&str; 28] = [
+    PATHS,
+    "user",
+    PROCESSOR,
     DATA,
     "listed name",
     "archive",
@@ -43,7 +48,17 @@ const PARTS: [&str; 24] = [
     "compiler",
     "tool version",
     RUNFILES,
+    OUTSIDE,
 ];
+/// Where the checkout and the build are, unless results are path-independent.
+const PATHS: &str = "paths";
+/// Where the host paths and the archives are, unless results are path-independent. As a rule it follows from the parts
+/// for those, and is then not worth a line.
+const OUTSIDE: &str = "the place of a host path or an archive";
+/// The names below [`PATHS`].
+const FIXED_PATHS: [&str; 2] = ["checkout", "all"];
+/// Only where a command or a variable asks for code for this machine. That it began to ask shows elsewhere.
+const PROCESSOR: &str = "processor";
 const DATA: &str = "data";
 const SOURCE: &str = "source";
 const BUILT: &str = "built";
@@ -67,6 +82,8 @@ pub(super) struct SharedInputs {
     pub(super) places: Places,
     pub(super) backend: Backend,
     pub(super) placement: Option<Placement>,
+    paths: Item,
+    user: Item,
     compiler: Item,
     host: Item,
     process: Item,
@@ -80,7 +97,12 @@ impl SharedInputs {
         compiler: &str,
         trees: &MerkleStore,
     ) -> Self {
+        let paths = places.fixed_paths().map_or(Item::Missing, |FixedPaths { checkout, all }| {
+            trees.folder(FIXED_PATHS.into_iter().zip([checkout, all].map(Item::Value)))
+        });
         Self {
+            paths,
+            user: Item::value([u8::from(super::process::is_root())]),
             compiler: Item::value(compiler),
             host: host_layout(&layout, &places, None, trees),
             process: trees
@@ -123,7 +145,12 @@ impl<'a> KeyedAction<'a> {
         let runs_built_code =
             action.compiled.is_empty() && (action.outs.is_empty() || !action.program_sources.is_empty());
 
+        let words = action.commands.iter().flatten().chain(action.env.values());
+
         let items: [_; PARTS.len()] = [
+            shared.paths.clone(),
+            shared.user.clone(),
+            processor::if_asked_for(words, &action.cwd).map_or(Item::Missing, Item::Value),
             take(scan.declared(action.data.root(), root)),
             trees.folder(action.listed_entries().into_iter().map(|(path, node)| match node {
                 Node::File => (path, Item::Present),
@@ -160,6 +187,7 @@ impl<'a> KeyedAction<'a> {
             shared.compiler.clone(),
             Item::value(OWN_CODE),
             trees.folder(runfiles),
+            if shared.paths == Item::Missing { Item::Missing } else { Item::Value(of_outside_paths(action)) },
         ];
         let key = trees.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
         Self { action, key, trail: trail.take(), scan }
@@ -184,21 +212,47 @@ pub(super) fn files(trees: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.
 pub(super) fn differences(trees: &MerkleStore, places: &Places, old: Digest, new: Digest) -> Vec<String> {
+    // At another path much else differs, for that reason alone.
+    if let Some(line) = moved_since(trees, places, old) {
+        return vec![line];
+    }
     let (Some(old), Some(new)) = (trees.get(old), trees.get(new)) else { return Vec::new() };
     let mut lines = Vec::new();
     for part in PARTS {
         let items = [&old, &new].map(|all| all.iter().find(|(name, _)| name == part).map(|(_, item)| item));
         let mut found: Vec<(PathBuf, _)> = Vec::new();
-        if part != RUNFILES || lines.is_empty() {
+        if ![RUNFILES, OUTSIDE].contains(&part) || lines.is_empty() {
             trees.compare(Path::new(""), items, &mut found);
         }
-        found.retain(|(_, change)| part != MODES || *change == Change::Changed);
+        found.retain(|(_, change)| ![MODES, PROCESSOR].contains(&part) || *change == Change::Changed);
         lines.extend(found.iter().map(|(path, change)| match path.as_os_str().is_empty() {
             true => format!("{part} {change}"),
             false => format!("{part} {} {change}", places.shown(path)),
         }));
     }
     lines
+}
+
+/// The line for inputs with the key `old` that were tied to other paths than inputs are now.
+pub(super) fn moved_since(trees: &MerkleStore, places: &Places, old: Digest) -> Option<String> {
+    let entry = |folder: Digest, name: &str| {
+        trees.get(folder)?.iter().find(|(other, _)| other == name).map(|(_, item)| item.clone())
+    };
+    let before = match entry(old, PATHS)? {
+        Item::Folder(paths) => match FIXED_PATHS.map(|name| entry(paths, name)) {
+            [Some(Item::Value(checkout)), Some(Item::Value(all))] => Some(FixedPaths { checkout, all }),
+            _ => return None,
+        },
+        _ => None,
+    };
+    places.explain_move(before)
+}
+
+/// The digest of the real paths of all that `action` is shown outside the checkout and the build.
+fn of_outside_paths(action: &Action) -> Digest {
+    let paths = action.host_paths.iter().map(action::absolute).chain(action.sources.outside.iter().cloned());
+    let paths = paths.chain(action.archives().map(|mount| mount.folder.clone()));
+    paths.fold(&mut Hasher::default(), |hasher, path| hasher.text(path)).finish()
 }
 
 fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> Item {

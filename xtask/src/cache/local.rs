@@ -65,7 +65,11 @@ impl ActionCache for LocalCache {
             (Miss::Outdated(changes), _) => return changes.to_vec(),
             (Miss::Evicted, _) => "it has failed with these inputs",
             (Miss::Damaged, _) => "a part of its result was evicted or damaged",
-            (Miss::Unknown, None) => FIRST_RUN,
+            (Miss::Unknown, None) => {
+                let elsewhere = history.key_elsewhere(&keyed.name());
+                let moved = elsewhere.and_then(|key| key::moved_since(&history.trees, &self.0.shared.places, key));
+                return vec![moved.unwrap_or_else(|| FIRST_RUN.to_owned())];
+            }
             (Miss::Unknown, Some(last)) if last == keyed.key => {
                 "nothing changed, but its last result was not kept, or was evicted or damaged"
             }

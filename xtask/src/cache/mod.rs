@@ -14,13 +14,16 @@ mod input;
 mod key;
 mod local;
 mod merkle;
+mod path_sharing;
 mod places;
 mod process;
+mod processor;
 #[cfg(feature = "remote-cache")]
 mod remote;
 mod scan;
 mod source_keys;
 mod tracker;
+mod unit_site;
 
 pub(crate) use action_cache::{ActionCache, Miss, Traffic};
 pub(crate) use entry::ActionCacheEntry;
@@ -28,6 +31,7 @@ pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
 pub(crate) use key::KeyedAction;
 pub(crate) use local::{FIRST_RUN, LocalCache};
+pub(crate) use path_sharing::PathSharing;
 pub(crate) use places::Places;
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;

@@ -1,6 +1,7 @@
 //! Paths as they are written in keys and entries: from the place that they lie in, wherever that is on this machine.
 //!
-//! So a pass holds in another checkout, build folder, Cargo home and home folder. docs/cache.md says what that assumes.
+//! So a result can hold in another checkout, build folder, Cargo home and home folder. Unless [`PathSharing`] is on, the
+//! real paths count too, and only the units of downloaded packages make use of that.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -8,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::path_sharing::{FixedPaths, PathSharing};
 use crate::cargo::{Cargo, LIBRARY_PATH, relative, search_path, steers_cargo};
 use crate::cas::{Digest, Hasher};
 use crate::files::{RawPath, Route, slashed};
@@ -27,8 +29,9 @@ const HOME: &str = "\0home";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Spot(pub(super) RawPath);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Places {
+    sharing: PathSharing,
     /// Each spelling of each place with its name, the longest first.
     spellings: Vec<(String, String)>,
     /// Each name, and its place free of links.
@@ -43,7 +46,7 @@ pub(crate) struct Places {
 }
 
 impl Places {
-    pub(crate) fn new(cargo: &Cargo, cache: &Path) -> Self {
+    pub(crate) fn new(cargo: &Cargo, cache: &Path, sharing: PathSharing) -> Self {
         let (workspace, launcher) = (&cargo.workspace, &cargo.launcher);
         let home = std::env::home_dir().unwrap_or_default();
         let mut places = Self::at(&workspace.root_as_given);
@@ -92,7 +95,36 @@ impl Places {
             };
             places.add(&format!("{MARK}PATH {}", slashed(&rest).replace('/', " ")), entry);
         }
-        places
+        Self { sharing, ..places }
+    }
+
+    /// The same places as they are with [`PathSharing::On`].
+    pub(super) fn path_independent(&self) -> Self {
+        Self { sharing: PathSharing::On, ..self.clone() }
+    }
+
+    /// The paths that every result is tied to, or `None` if results hold at any path.
+    pub(super) fn fixed_paths(&self) -> Option<FixedPaths> {
+        (self.sharing != PathSharing::On).then(|| self.main_paths())
+    }
+
+    /// Where the places are that any test and any member's unit is told of, or has compiled into it.
+    pub(super) fn main_paths(&self) -> FixedPaths {
+        let digest = |names: &[&str]| {
+            let spellings = self.spellings.iter().filter(|(_, name)| names.contains(&name.as_str()));
+            spellings
+                .fold(&mut Hasher::default(), |hasher, (spelling, name)| hasher.bytes(name).bytes(spelling))
+                .finish()
+        };
+        // A path that is not UTF-8 has no spelling.
+        let checkout = Hasher::default().text(&self.root).digest(digest(&[WORKSPACE])).finish();
+        let others = digest(&[TARGET_DIR, BUILD_DIR, SYSROOT, CARGO_HOME, RUSTUP_HOME]);
+        FixedPaths { checkout, all: Hasher::default().digest(checkout).digest(others).finish() }
+    }
+
+    /// The line of `--explain` for a result that was made with the fixed paths `before`, unless they are those here.
+    pub(super) fn explain_move(&self, before: Option<FixedPaths>) -> Option<String> {
+        self.sharing.explain(before, self.fixed_paths())
     }
 
     /// Only the workspace at `root`.
@@ -170,8 +202,13 @@ impl Places {
         slashed(path.strip_prefix(&self.root).unwrap_or(&path)).replace(MARK, "")
     }
 
-    /// `text`, with the name of each place for its path.
+    /// `text` as it counts in a key: as it is, or under [`PathSharing::On`] with the name of each place for its path.
     pub(super) fn neutral<'t>(&self, text: &'t OsStr) -> Cow<'t, OsStr> {
+        if self.sharing == PathSharing::On { self.with_names(text) } else { text.into() }
+    }
+
+    /// `text`, with the name of each place for its path.
+    fn with_names<'t>(&self, text: &'t OsStr) -> Cow<'t, OsStr> {
         let Some(mut rest) = text.to_str().filter(|text| text.contains('/')) else { return text.into() };
         let mut done = String::new();
         while let Some(at) = rest.find('/') {
@@ -191,7 +228,7 @@ impl Places {
     /// `text` for another program to read, with `${workspace}` and its like for the places.
     #[cfg(feature = "remote-cache")]
     pub(super) fn portable(&self, text: &OsStr) -> String {
-        let neutral = self.neutral(text).to_string_lossy().into_owned();
+        let neutral = self.with_names(text).to_string_lossy().into_owned();
         let mut names = Vec::from_iter(self.ends.iter().map(|(name, _)| name));
         names.sort_by_key(|name| std::cmp::Reverse(name.len()));
         names.into_iter().fold(neutral, |text, name| text.replace(name, &format!("${{{}}}", &name[1..])))
@@ -281,6 +318,8 @@ mod tests {
     fn only_whole_paths_in_a_text_are_replaced() {
         let text = "-L/h/ann/lib:/h/ann x=/h/ann/w/rust/target/a /usr/h/ann /h/anne";
         let neutral = "-L\0home/lib:/h/ann x=\0target/a /usr/h/ann /h/anne";
-        assert_eq!(&*places("/h/ann/w", "/h/ann").neutral(text.as_ref()), neutral);
+        let places = places("/h/ann/w", "/h/ann");
+        assert_eq!(&*places.path_independent().neutral(text.as_ref()), neutral);
+        assert_eq!(&*places.neutral(text.as_ref()), text, "by default a path counts as it is");
     }
 }

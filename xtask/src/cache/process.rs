@@ -26,6 +26,14 @@ pub(super) fn settings() -> Vec<(String, String)> {
     limits(&read("/proc/self/limits")).into_iter().chain(own.map(|(name, value)| (name.to_owned(), value))).collect()
 }
 
+/// Whether this process is root's. Root may do what others are refused, so they share no result.
+pub(super) fn is_root() -> bool {
+    #[cfg(unix)]
+    return rustix::process::geteuid().is_root();
+    #[cfg(not(unix))]
+    false
+}
+
 fn limits(table: &str) -> Vec<(String, String)> {
     let limit = |(name, values): (&str, &str)| {
         let rounded = |value: &str| match value.parse::<u64>() {

@@ -3,8 +3,13 @@
 //! What a unit uses is known only from a build. So a record, named after its options, lists the inputs of its earlier
 //! builds and the keys with which it compiled. If those inputs now give one of these keys, it would compile again, to
 //! the same effect.
+//!
+//! Inputs are always written from their places, so what is kept in a build folder serves with or without
+//! `path-independent`. Without it, the real paths are added to the record's name and to the key of each unit that is
+//! not of a downloaded package.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -14,8 +19,11 @@ use super::action_cache::ActionCache;
 use super::compiled::{Code, Compiled, Context, UnitInputs, is_made_by};
 use super::discovered::DiscoveredInputs;
 use super::input::{Input, Now};
-use super::places::Spot;
+use super::path_sharing::FixedPaths;
+use super::places::{Places, Spot};
 use super::tracker::InputTracker;
+use super::unit_site::{self, PRIMARY, UnitSite};
+use super::{process, processor};
 use crate::cargo::observation::Observation;
 use crate::cargo::{Cargo, Rehearsal, Unit};
 use crate::cas::{Bytes, Digest, Hasher};
@@ -23,24 +31,35 @@ use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 
 /// Raised whenever a record changes its shape, or more is observed.
-const FORMAT: &str = "units-v1";
+const FORMAT: &str = "units-v2";
 /// How many lists of inputs a record holds, and how many keys for each.
 const MOST_LISTS: usize = 6;
 const MOST_KEYS: usize = 200;
 /// How many records are asked for at once.
 const LOOK_UPS: usize = 16;
-/// Cargo gives it to the selected packages. It counts only for a unit that reads it.
-const PRIMARY: &str = "CARGO_PRIMARY_PACKAGE";
 
-/// As they are stored, and the digest of that.
-type HostInputs = (Vec<u8>, Digest);
+/// The inputs that a unit has on the host, as they are now.
+struct HostInputs {
+    encoded: Vec<u8>,
+    /// The digest of `encoded`.
+    digest: Digest,
+    /// The digest of their real paths.
+    paths: Digest,
+}
 
 pub(crate) struct SourceKeys<'a> {
     cargo: &'a Cargo,
     pub(crate) rehearsal: Arc<Rehearsal>,
     tracker: &'a InputTracker,
     caches: &'a [Box<dyn ActionCache>],
+    /// The tracker's places, as they are under `path-independent`.
+    places: Places,
+    /// For each unit, the digest of its command at any path, of whether root runs it, and of a processor that it asks for.
     options: Vec<Digest>,
+    /// For each unit whose key holds only at these paths, the digest of its command with the real paths.
+    real_commands: Vec<Option<Digest>>,
+    /// For each unit, whether its package comes from a registry or from git.
+    is_downloaded: Vec<bool>,
     /// By the digest of a [`UnitInputs::host`], the same inputs as they are now.
     hosts: OnceMap<Digest, Option<Arc<HostInputs>>>,
     /// For each unit, its key if it was seen to compile from the sources that are here.
@@ -78,6 +97,9 @@ struct Built {
 struct Options {
     words: BTreeSet<String>,
     variables: BTreeMap<String, Digest>,
+    paths: Option<FixedPaths>,
+    is_root: bool,
+    processor: Option<Digest>,
 }
 
 impl<'a> SourceKeys<'a> {
@@ -87,19 +109,29 @@ impl<'a> SourceKeys<'a> {
         tracker: &'a InputTracker,
         caches: &'a [Box<dyn ActionCache>],
     ) -> Self {
-        let (places, mut shared) = (&tracker.shared.places, Hasher::default());
-        shared.bytes(FORMAT).bytes(&cargo.toolchain.version);
+        let places = tracker.shared.places.path_independent();
+        let mut shared = Hasher::default();
+        shared.bytes(FORMAT).bytes(&cargo.toolchain.version).bytes([u8::from(process::is_root())]);
         shared.bytes(cargo.launcher.config.scalar(&["build", "warnings"]).unwrap_or_default());
         let options = |unit: &Unit| {
             let mut hasher = shared.clone();
-            let variables = unit.env.iter().filter(|(name, _)| *name != PRIMARY && super::input::can_be_input(name));
-            let variables = variables.flat_map(|(name, value)| [name, value]).map(|word| word.as_os_str());
             hasher.bytes(unit.command.len().to_le_bytes());
-            let words = unit.command.iter().map(|word| word.as_os_str()).chain([unit.cwd.as_os_str()]).chain(variables);
-            words.fold(&mut hasher, |hasher, word| hasher.text(places.neutral(word))).finish()
+            processor::if_asked_for(unit_site::words(unit), &unit.cwd).into_iter().fold(&mut hasher, Hasher::digest);
+            unit_site::words(unit).fold(&mut hasher, |hasher, word| hasher.text(places.neutral(word))).finish()
         };
+        let downloads = rehearsal.build.artifacts.iter().filter(|artifact| !artifact.package.is_local());
+        let downloads: BTreeSet<_> = downloads.map(|artifact| artifact.folder.as_path()).collect();
+        let is_downloaded = |unit: &Unit| {
+            unit.env.get(OsStr::new("CARGO_MANIFEST_DIR")).is_some_and(|folder| downloads.contains(Path::new(folder)))
+        };
+        let has_fixed_paths = tracker.shared.places.fixed_paths().is_some();
+        let real_command =
+            |unit: &Unit| (has_fixed_paths && !is_downloaded(unit)).then(|| unit_site::real_command(unit, &places));
         Self {
             options: rehearsal.units.iter().map(options).collect(),
+            real_commands: rehearsal.units.iter().map(real_command).collect(),
+            is_downloaded: rehearsal.units.iter().map(is_downloaded).collect(),
+            places,
             built: rehearsal.units.iter().map(|_| OnceLock::new()).collect(),
             hosts: OnceMap::new(),
             foreseen: OnceLock::new(),
@@ -127,7 +159,8 @@ impl<'a> SourceKeys<'a> {
                 let below = self.rehearsal.units[unit].dependencies.iter().map(|other| Some(all[*other].as_ref()?.key));
                 let Some(below) = below.collect::<Option<Vec<_>>>() else { continue };
                 all[unit] = lists.into_iter().find_map(|((inputs, host), keys)| {
-                    let key = self.key(unit, &inputs.own, host, below.clone());
+                    let site = UnitSite::of(&self.rehearsal.units[unit], &inputs.own, host.paths, self.now(unit));
+                    let key = self.key(unit, &inputs.own, host.digest, site, below.clone());
                     keys.contains(&key).then_some(Keyed { key, inputs, held_by: Some(level) })
                 });
             }
@@ -159,8 +192,8 @@ impl<'a> SourceKeys<'a> {
                 Compiled::of(&Context { cargo: self.cargo, unit, options: self.options[at], now, below, is_theirs });
             let unwatched = || format!("{} was made by a Cargo that was not observed here", unit.title());
             let Compiled { inputs, code, .. } = compiled.ok_or_else(unwatched)?;
-            let inputs = inputs.map_err(|why| format!("{} {why}", unit.title()))?;
-            let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host.0), keys);
+            let (inputs, site) = inputs.map_err(|why| format!("{} {why}", unit.title()))?;
+            let key = self.key(at, &inputs.own, Digest::of_bytes(&inputs.host.0), site, keys);
             let mut sources = inputs.own.clone();
             sources.0.retain(|input, _| input.spot().is_some_and(Spot::is_near));
             let outdated = sources.differences(now).into_iter().next();
@@ -214,19 +247,25 @@ impl<'a> SourceKeys<'a> {
             for (unit, wrote) in &writers {
                 let _ = put(
                     &**cache,
-                    self.options[*unit],
+                    self.record_name(*unit),
                     &Record { wrote: Some(wrote.clone()), ..self.record(&**cache, *unit) },
                 );
             }
             let news: Vec<_> = all.iter().filter(|(_, keyed)| keyed.held_by != Some(level)).collect();
-            parallel::map(&news, threads(level), |&&(unit, keyed)| {
+            let were_added = parallel::map(&news, threads(level), |&&(unit, keyed)| {
                 let mut record = self.record(&**cache, unit);
-                if record.add(keyed) {
+                let is_new = record.add(keyed);
+                if is_new {
                     // A record that is lost costs a build, and a fault of the cache is told with the passes.
-                    let _ = put(&**cache, self.options[unit], &record);
+                    let _ = put(&**cache, self.record_name(unit), &record);
                     let _ = (level == 0).then(|| put(&**cache, self.name_of(unit), &self.options_of(unit)));
                 }
+                is_new
             });
+            // A remote cache gets no `Options`, and this is all that `--explain` needs of them to name the path.
+            if level > 0 && were_added.contains(&true) {
+                let _ = put(&**cache, self.name_of_last_paths(), &self.tracker.shared.places.fixed_paths());
+            }
         }
     }
 
@@ -240,13 +279,32 @@ impl<'a> SourceKeys<'a> {
         };
         let lists = self.caches.iter().flat_map(|cache| self.record(&**cache, at).lists.into_iter().next());
         let lines = lists.map(changes).min_by_key(Vec::len).or_else(|| {
-            let last: Options = postcard::from_bytes(&self.caches[0].record(self.name_of(at))?).ok()?;
-            Some(last.differences(&self.options_of(at), &unit.title()))
+            let last = self.caches[0].record(self.name_of(at));
+            let last = last.and_then(|bytes| postcard::from_bytes::<Options>(&bytes).ok());
+            let Some(last) = last else { return self.moved(at, self.paths_of_last_upload()?).map(|line| vec![line]) };
+            let changes = last.differences(&self.options_of(at), &unit.title());
+            Some(self.moved(at, last.paths).into_iter().chain(changes).collect())
         });
         match lines {
             Some(lines) if !lines.is_empty() || !is_first => lines,
             _ => Vec::from_iter(is_first.then(|| format!("no build of {} from these inputs is known", unit.title()))),
         }
+    }
+
+    /// The line of `--explain` for a `unit` that was built with the paths `before`, if that is why it is not known here.
+    fn moved(&self, unit: usize, before: Option<FixedPaths>) -> Option<String> {
+        self.tracker.shared.places.explain_move(before).filter(|_| !self.is_downloaded[unit])
+    }
+
+    /// The paths of the last build of this workspace that a remote cache was told of, if it knows of one.
+    fn paths_of_last_upload(&self) -> Option<Option<FixedPaths>> {
+        let record = self.caches[1..].iter().find_map(|cache| cache.record(self.name_of_last_paths()))?;
+        postcard::from_bytes(&record).ok()
+    }
+
+    /// Names the record of the paths that the last build of this workspace was tied to, in any checkout.
+    fn name_of_last_paths(&self) -> Digest {
+        Hasher::default().bytes(FORMAT).bytes("last paths").bytes(&self.tracker.history.workspace).finish()
     }
 
     /// The files and folders in and beside the workspace that `unit` read or looked for when it was last built.
@@ -260,30 +318,38 @@ impl<'a> SourceKeys<'a> {
     }
 
     fn now(&self, unit: usize) -> Now<'_> {
-        Now { unit: Some((self.cargo, &self.rehearsal.units[unit])), ..self.tracker.now() }
+        Now { unit: Some((self.cargo, &self.rehearsal.units[unit])), places: &self.places, ..self.tracker.now() }
     }
 
-    /// The same `inputs` as they are now, and the digest of their host's part.
-    fn renewed(&self, unit: usize, inputs: &UnitInputs) -> Option<(UnitInputs, Digest)> {
+    /// The same `inputs` as they are now, and more on their host's part.
+    fn renewed(&self, unit: usize, inputs: &UnitInputs) -> Option<(UnitInputs, Arc<HostInputs>)> {
         let host = self.hosts.get(Digest::of_bytes(&inputs.host.0), || {
-            let host =
-                postcard::from_bytes::<DiscoveredInputs>(&inputs.host.0).ok()?.renewed(self.tracker.now()).encoded();
-            Some(Arc::new((host.clone(), Digest::of_bytes(&host))))
+            let host = postcard::from_bytes::<DiscoveredInputs>(&inputs.host.0).ok()?.renewed(self.tracker.now());
+            let encoded = host.encoded();
+            let paths = unit_site::real_paths(&host, &self.places);
+            Some(Arc::new(HostInputs { digest: Digest::of_bytes(&encoded), encoded, paths }))
         })?;
-        Some((UnitInputs { own: inputs.own.renewed(self.now(unit)), host: Bytes(host.0.clone()) }, host.1))
+        Some((UnitInputs { own: inputs.own.renewed(self.now(unit)), host: Bytes(host.encoded.clone()) }, host))
     }
 
-    fn key(&self, unit: usize, own: &DiscoveredInputs, host: Digest, mut below: Vec<Digest>) -> Digest {
+    fn key(&self, unit: usize, own: &DiscoveredInputs, host: Digest, site: UnitSite, mut below: Vec<Digest>) -> Digest {
         below.sort_unstable();
         let mut hasher = Hasher::default();
-        below
-            .into_iter()
-            .fold(hasher.digest(self.options[unit]).bytes(own.encoded()).digest(host), Hasher::digest)
-            .finish()
+        hasher.digest(self.record_name(unit)).bytes(own.encoded()).digest(host);
+        let paths = self.real_commands[unit].map(|_| site.paths);
+        paths.into_iter().chain(site.processor).chain(below).fold(&mut hasher, Hasher::digest).finish()
     }
 
     fn record(&self, cache: &dyn ActionCache, unit: usize) -> Record {
-        cache.record(self.options[unit]).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+        cache.record(self.record_name(unit)).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+    }
+
+    /// Each checkout has its own record of a unit that is tied to its paths, so that none pushes another's keys out.
+    fn record_name(&self, unit: usize) -> Digest {
+        match self.real_commands[unit] {
+            Some(command) => Hasher::default().digest(self.options[unit]).digest(command).finish(),
+            None => self.options[unit],
+        }
     }
 
     /// Stands for a unit whatever its options.
@@ -292,13 +358,13 @@ impl<'a> SourceKeys<'a> {
         let kinds = unit.command.iter().filter(|word| *word == "--test" || *word == "--target");
         let mut hasher = Hasher::default();
         // The folder of a published package tells its version.
-        hasher.bytes(FORMAT).bytes(unit.title()).text(self.tracker.shared.places.neutral(unit.cwd.as_os_str()));
+        hasher.bytes(FORMAT).bytes(unit.title()).text(self.places.neutral(unit.cwd.as_os_str()));
         kinds.fold(&mut hasher, |hasher, word| hasher.text(word)).finish()
     }
 
     fn options_of(&self, at: usize) -> Options {
-        let (unit, places) = (&self.rehearsal.units[at], &self.tracker.shared.places);
-        let neutral = |word| places.neutral(word).to_string_lossy().into_owned();
+        let unit = &self.rehearsal.units[at];
+        let neutral = |word| self.places.neutral(word).to_string_lossy().into_owned();
         // These follow from the rest.
         let is_derived =
             |word: &str| ["metadata=", "extra-filename=", "\0target", "\0build"].iter().any(|part| word.contains(part));
@@ -308,6 +374,9 @@ impl<'a> SourceKeys<'a> {
         Options {
             words: words.collect(),
             variables: variables.map(|(name, value)| (name, Digest::of_bytes(value.as_bytes()))).collect(),
+            paths: self.tracker.shared.places.fixed_paths(),
+            is_root: process::is_root(),
+            processor: processor::if_asked_for(unit_site::words(unit), &unit.cwd),
         }
     }
 }
@@ -347,6 +416,10 @@ impl Options {
         let removed = self.words.difference(&now.words).map(|word| option(word, "was removed"));
         let names: BTreeSet<_> = self.variables.keys().chain(now.variables.keys()).collect();
         let changed = names.into_iter().filter(|name| self.variables.get(*name) != now.variables.get(*name));
-        added.chain(removed).chain(changed.map(|name| format!("variable {name} of {title} changed"))).collect()
+        let changed = changed.map(|name| format!("variable {name} of {title} changed"));
+        let user = (self.is_root != now.is_root).then(|| "user changed".to_owned());
+        let processors = self.processor.zip(now.processor);
+        let processor = processors.filter(|(last, now)| last != now).map(|_| "processor changed".to_owned());
+        user.into_iter().chain(processor).chain(added).chain(removed).chain(changed).collect()
     }
 }

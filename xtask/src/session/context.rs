@@ -7,7 +7,7 @@ use data_rules::{Role, Rules};
 
 use super::executors::{ExecutionOptions, Executors};
 use super::run::{Listener, Run};
-use crate::cache::is_coverage;
+use crate::cache::{PathSharing, is_coverage};
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Build, Cargo, Programs};
 use crate::inputs::fetch::Progress;
@@ -23,6 +23,7 @@ pub(crate) struct Session {
     pub(crate) rules: Rules,
     pub(crate) options: ExecutionOptions,
     pub(crate) on_fetch: Box<dyn Fn(Progress) + Send + Sync>,
+    path_sharing: PathSharing,
     executors: OnceLock<Executors>,
     starting: Mutex<()>,
     warned: Once,
@@ -40,10 +41,11 @@ impl Session {
         rules: Rules,
         options: ExecutionOptions,
         on_fetch: impl Fn(Progress) + Send + Sync + 'static,
-    ) -> Self {
+    ) -> Result<Self> {
+        let path_sharing = PathSharing::choose(rules.is_path_independent())?;
         let on_fetch = Box::new(on_fetch);
         let (executors, starting, warned) = (OnceLock::new(), Mutex::default(), Once::new());
-        Self { cargo: Arc::new(cargo), rules, options, on_fetch, executors, starting, warned }
+        Ok(Self { cargo: Arc::new(cargo), rules, options, on_fetch, path_sharing, executors, starting, warned })
     }
 
     /// Has it use the servers that the `options` or Cargo's configuration name.
@@ -95,7 +97,10 @@ impl Session {
         if let Some(executors) = self.executors.get() {
             return Ok(executors);
         }
-        let executors = Executors::start(&self.cargo, self.rules.workspace_name(), build, &self.options)?;
+        // Most workspaces have the default name, so the name of a member helps to tell them apart.
+        let member = self.rules.layout().packages.iter().map(|package| package.name.as_str()).min();
+        let name = format!("{} {}", self.rules.workspace_name(), member.unwrap_or_default());
+        let executors = Executors::start(&self.cargo, &name, self.path_sharing, build, &self.options)?;
         Ok(self.executors.get_or_init(|| executors))
     }
 

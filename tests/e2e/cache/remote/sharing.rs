@@ -58,6 +58,7 @@ fn git(project: &Project, arguments: &str) {
 fn a_clone_at_another_path_with_an_empty_cache_compiles_only_what_changed() {
     let project = Project::new(WORKSPACE);
     let Some(server) = Server::start(&project).filter(|_| crate::support::can_trace()) else { return };
+    project.append("Cargo.toml", "[workspace.metadata.runfiles]\npath-independent = true");
     project.cargo("generate-lockfile").exits(0);
     for step in ["init w", "-C w add .", "-C w commit -m first"] {
         git(&project, step);
@@ -128,7 +129,15 @@ fn a_failure_is_not_shared_and_another_checkout_path_is_explained() {
     let moved = project.outside.join("moved");
     fs::rename(std::mem::replace(&mut project.root, moved.clone()), moved).unwrap();
     let said = project.tool(&server.json("")).exits(3);
-    expect_explained(&said, "app::good", "remote cache: working folder changed");
+    expect_explained(&said, "app::good", "remote cache: the path of the checkout differs; *`path-independent = true`*");
+    expect_ran(&said, &["app::bad", "app::good"], "a move");
+
+    if crate::support::can_trace() {
+        forget(&project);
+        fs::remove_dir_all(project.root.join("target")).unwrap();
+        let said = project.tool(&server.json("--build needed")).exits(3);
+        expect_explained(&said, "app::good", "built: the path of the checkout differs; *`path-independent = true`*");
+    }
 }
 
 #[test]

@@ -1,0 +1,60 @@
+//! What a unit's inputs leave out so that they can be compared between checkouts and machines: the real paths, and the
+//! processor.
+
+use std::ffi::OsStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::discovered::DiscoveredInputs;
+use super::input::{Input, Now, can_be_input};
+use super::places::Places;
+use super::processor;
+use crate::cargo::Unit;
+use crate::cas::{Digest, Hasher};
+
+/// Cargo gives it to the selected packages. It counts only for a unit that reads it.
+pub(super) const PRIMARY: &str = "CARGO_PRIMARY_PACKAGE";
+
+/// Where a unit was built, or would be built now.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct UnitSite {
+    /// The digest of the unit's command, the variables that it read and the paths that it used, as they are spelt here.
+    pub(super) paths: Digest,
+    /// The processor, if a variable that the unit read asks for it, as `CFLAGS=-march=native` does.
+    pub(super) processor: Option<Digest>,
+}
+
+impl UnitSite {
+    /// For a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of its other inputs.
+    pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: Now<'_>) -> Self {
+        let value = |input: &Input| match input {
+            Input::Variable(name) => unit.env.get(name).or(now.user.get(name)),
+            _ => None,
+        };
+        let values: Vec<_> = own.0.keys().filter_map(value).collect();
+        let mut paths = Hasher::default();
+        paths.digest(real_command(unit, now.places)).digest(real_paths(own, now.places)).digest(host_paths);
+        for value in &values {
+            paths.text(value);
+        }
+        Self { paths: paths.finish(), processor: processor::if_asked_for(values, &unit.cwd) }
+    }
+}
+
+/// The command of a `unit`, its working folder, and the name and value of each variable that Cargo gives it.
+pub(super) fn words(unit: &Unit) -> impl Iterator<Item = &OsStr> {
+    let variables = unit.env.iter().filter(|(name, _)| *name != PRIMARY && can_be_input(name));
+    let variables = variables.flat_map(|(name, value)| [name, value]).map(|word| word.as_os_str());
+    unit.command.iter().map(|word| word.as_os_str()).chain([unit.cwd.as_os_str()]).chain(variables)
+}
+
+/// The digest of a unit's [`words`] as they are spelt here, and of where the checkout and the build are.
+pub(super) fn real_command(unit: &Unit, places: &Places) -> Digest {
+    words(unit).fold(Hasher::default().digest(places.main_paths().all), |hasher, word| hasher.text(word)).finish()
+}
+
+/// The digest of the paths that the `inputs` have here.
+pub(super) fn real_paths(inputs: &DiscoveredInputs, places: &Places) -> Digest {
+    let spots = inputs.0.keys().filter_map(Input::spot);
+    spots.fold(&mut Hasher::default(), |hasher, spot| hasher.text(places.path(spot))).finish()
+}

@@ -18,6 +18,7 @@ mod syntax;
 pub use diagnostics::{Diagnostics, Finding, Stale};
 pub use expand::TEMPORARY_PREFIX;
 pub use model::archive::{Archive, Download};
+pub use model::entries::{Entries, Iter as EntriesIter};
 pub use model::layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
 pub use model::made::{Encoding, GenruleId, MadeFile, Origin};
 pub use model::resolved::{Genrule, Part, Program, Reason, Resolved, Source, Template, Word};

@@ -63,6 +63,7 @@ impl Unpacked {
             let unwanted = self.select(declared, unwanted, limit, &mut errors);
             remove_tree(&mut files, &unwanted);
         }
+        self.disk.share(&mut files);
         all.extend(errors.clone());
         self.done.insert(selection.clone(), (files.clone(), errors));
         files

@@ -1,5 +1,6 @@
 //! What walks need to know of the disk: where the build folders are, and where symlinks lead.
 
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -9,9 +10,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::listing::{CACHE_TAG, Entries, Listing};
+use super::pool::Pool;
 use crate::paths::canonical;
 use crate::syntax::Cursor;
-use crate::{Folder, Layout};
+use crate::{FileTree, Folder, Layout};
 
 /// As many symlinks as Linux follows for one path.
 const MOST_HOPS: usize = 40;
@@ -25,6 +27,8 @@ pub(crate) struct Disk {
     build_folders: Vec<PathBuf>,
     /// Folders that were walked whole, with their number of files: many arrays name the same.
     pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
+    /// The parts of every tree of these files that is kept.
+    pub(super) pool: RefCell<Pool>,
     /// The folders that wildcards have searched.
     listings: HashMap<PathBuf, Listing>,
     /// Every symlink that a walk has followed.
@@ -68,6 +72,11 @@ impl Disk {
 
     pub(crate) fn of_archive(root: PathBuf) -> Self {
         Self { root, is_archive: true, ..Self::default() }
+    }
+
+    /// Has `files` share all that it can with the other trees. To be called for each tree that is kept.
+    pub(crate) fn share(&self, files: &mut FileTree) {
+        self.pool.borrow_mut().share(files);
     }
 
     /// Whether `path` is in one of the layout's build folders.

@@ -21,6 +21,7 @@ impl Expander {
             let mut entries = entries.into_iter().zip(&declared.arrays[id.0].included);
             entries.all(|(data, entry)| own.push(data, entry, self.limit));
             own.entries = Vec::new();
+            self.disk.share(&mut own.all.files);
             self.own_parts.insert(id, Arc::new(own));
         }
         Arc::clone(&self.own_parts[&id])
@@ -40,7 +41,7 @@ impl Expander {
                 results.insert(id, done.all.clone());
                 continue;
             }
-            // The last to use a result takes it, and so can change it without a copy.
+            // The last to use a result takes it, so that it is not kept for longer than it is needed.
             let mut take = |group: ArrayId| {
                 let left = uses.entry(group).and_modify(|left| *left -= 1).or_default();
                 if *left == 0 { results.remove(&group) } else { results.get(&group).cloned() }.unwrap_or_default()
@@ -56,7 +57,9 @@ impl Expander {
             exclusions.apply(&mut all);
             let mut own = own_part(id);
             exclusions.apply_labels(&mut own);
-            results.insert(id, all.union(own));
+            let mut all = all.union(own);
+            self.disk.share(&mut all.files);
+            results.insert(id, all);
         }
         out.all = results.remove(&top).unwrap_or_default();
         Arc::clone(self.filegroups.entry(top).or_insert(Arc::new(out)))

@@ -17,6 +17,7 @@ pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> 
     let mut placer = Placer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);
     files.merge(&placer.placed.subtree(&disk.root));
+    disk.share(&mut files);
     let mut outside = Vec::from_iter(placer.outside);
     outside.dedup_by(|later, earlier| later.starts_with(earlier));
     (files, outside)
@@ -24,7 +25,10 @@ pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> 
 
 /// Only takes `hidden` out.
 pub(crate) fn hide(disk: &Disk, files: &FileTree, hidden: &FileTree) -> FileTree {
-    Hider { disk, hidden }.folder(&files.root, &disk.root).map_or_else(|| files.clone(), |root| FileTree { root })
+    let Some(root) = Hider { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
+    let mut files = FileTree { root };
+    disk.share(&mut files);
+    files
 }
 
 struct Hider<'a> {
@@ -54,7 +58,7 @@ impl Hider<'_> {
             match replacement {
                 Some(node) => changed.entries.insert(name.clone(), node),
                 None => changed.entries.remove(name),
-            };
+            }
         }
         changed.map(Arc::new)
     }

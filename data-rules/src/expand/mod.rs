@@ -8,6 +8,7 @@ mod expander;
 mod filegroups;
 mod links;
 mod listing;
+mod pool;
 mod walk;
 
 use std::sync::Arc;
@@ -32,23 +33,25 @@ impl Expander {
         self.walk_ahead(declared, filegroups_in(&declared.arrays[id.0].included));
         let (entries, errors) = self.own_entries(declared, id, mode);
         let (mut out, limit) = (Expansion { errors, ..Expansion::default() }, self.limit);
-        let mut filegroup = |group, errors: &mut Diagnostics| {
-            let group = self.filegroup(declared, group);
+        let filegroup = |expander: &mut Self, group, errors: &mut Diagnostics| {
+            let group = expander.filegroup(declared, group);
             errors.extend(group.errors.clone());
             group.all.clone()
         };
-        let exclusions = Exclusions::of(declared, id, |group| filegroup(group, &mut out.errors));
+        let exclusions = Exclusions::of(declared, id, |group| filegroup(self, group, &mut out.errors));
         for (entry, mut data) in declared.arrays[id.0].included.iter().zip(entries) {
             if let Label::Filegroup(group) = entry.label {
-                data = filegroup(group, &mut out.errors);
+                data = filegroup(self, group, &mut out.errors);
                 exclusions.apply(&mut data);
             } else {
                 exclusions.apply_labels(&mut data);
             }
+            self.disk.share(&mut data.files);
             if !out.push(data, entry, limit) {
                 break;
             }
         }
+        self.disk.share(&mut out.all.files);
         Arc::clone(self.done.entry(id).or_insert(Arc::new(out)))
     }
 }

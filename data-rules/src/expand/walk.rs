@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::disk::{Disk, LinkError};
 use super::listing::{CACHE_TAG, list};
+use super::pool::{FolderBuilder, Pool};
 use crate::diagnostics::Problem;
 use crate::syntax::{Cursor, Pattern, PatternSet, escape};
 use crate::{FileTree, Folder, Node};
@@ -66,8 +67,8 @@ pub(crate) fn walk_each(
             known.insert(group[0], found);
             continue;
         }
-        for (member, folder) in share_out(&found.files.root, &PatternSet::new(members).cursor()) {
-            let files = FileTree { root: Arc::new(folder) };
+        for (member, root) in share_out(&found.files.root, &PatternSet::new(members).cursor(), disk.pool.get_mut()) {
+            let files = FileTree { root };
             let matches = Matches { count: files.file_count(), files, matched: true, problems: Vec::new() };
             known.insert(group[member], matches);
         }
@@ -78,18 +79,19 @@ pub(crate) fn walk_each(
 }
 
 /// The part of `folder` that each pattern matches, by its index.
-fn share_out(folder: &Folder, wanted: &Cursor<'_>) -> BTreeMap<usize, Folder> {
-    let mut parts = BTreeMap::<usize, Folder>::new();
+fn share_out(folder: &Folder, wanted: &Cursor<'_>, pool: &mut Pool) -> Vec<(usize, Arc<Folder>)> {
+    let mut parts = BTreeMap::<usize, FolderBuilder>::new();
     for (name, node) in &folder.entries {
         let below = node.folder().map(|inner| (inner, wanted.enter(name))).filter(|(_, cursor)| !cursor.is_spent());
-        let below = below.into_iter().flat_map(|(inner, cursor)| share_out(inner, &cursor));
-        let below = below.map(|(index, part)| (index, node.with_folder(Arc::new(part))));
-        let whole = wanted.matching(name, node.folder().is_some()).into_iter().map(|index| (index, node.clone()));
-        for (index, node) in below.chain(whole) {
-            parts.entry(index).or_default().entries.insert(name.clone(), node);
+        let below = below.into_iter().flat_map(|(inner, cursor)| share_out(inner, &cursor, pool));
+        let mut nodes: BTreeMap<_, _> = below.map(|(index, part)| (index, node.with_folder(part))).collect();
+        // A pattern that matches the name itself takes all that is below it.
+        nodes.extend(wanted.matching(name, node.folder().is_some()).into_iter().map(|index| (index, node.clone())));
+        for (index, node) in nodes {
+            parts.entry(index).or_default().push(name.clone(), node, pool);
         }
     }
-    parts
+    parts.into_iter().map(|(index, part)| (index, part.finish(false, pool))).collect()
 }
 
 /// All that the `patterns` match. They have one prefix.
@@ -187,8 +189,11 @@ impl Walk<'_> {
             }
             self.leaf(());
         }
-        let entries = entries.into_iter().collect();
-        let folder = Arc::new(Folder { entries, whole });
+        entries.sort_unstable_by(|(first, _), (second, _)| first.cmp(second));
+        let pool = self.disk.pool.get_mut();
+        let mut folder = FolderBuilder::default();
+        entries.into_iter().for_each(|(name, node)| folder.push(name, node, pool));
+        let folder = folder.finish(whole, pool);
         if takes_files && whole {
             let walked = (Arc::clone(&folder), self.found.count - count_before);
             self.disk.whole_folders.insert(path.to_owned(), walked);

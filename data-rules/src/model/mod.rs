@@ -2,6 +2,7 @@
 
 pub(crate) mod archive;
 pub(crate) mod declared;
+pub(crate) mod entries;
 pub(crate) mod layout;
 pub(crate) mod made;
 pub(crate) mod resolved;

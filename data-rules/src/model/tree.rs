@@ -1,11 +1,12 @@
 //! Sets of files as trees that share their subtrees.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use super::entries::Entries;
 
 /// A set of paths. Cloning it copies nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +18,7 @@ pub struct FileTree {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Folder {
     /// What is declared in it, by name.
-    pub entries: BTreeMap<OsString, Node>,
+    pub entries: Entries<Node>,
     /// True only if everything on disk below it is in here, also through symlinks. A folder
     /// whose files were all matched one by one is not marked.
     pub whole: bool,
@@ -140,6 +141,21 @@ impl Node {
         }
     }
 
+    /// Whether the two are equal, as far as that can be told without looking into a folder.
+    pub(crate) fn is_same(&self, other: &Node) -> bool {
+        match (self, other) {
+            (Node::File, Node::File) => true,
+            (Node::Folder(ours), Node::Folder(theirs)) => Arc::ptr_eq(ours, theirs),
+            (Node::Link(ours), Node::Link(theirs)) if ours.target.as_os_str() == theirs.target.as_os_str() => {
+                match (&ours.content, &theirs.content) {
+                    (Some(ours), Some(theirs)) => ours.is_same(theirs),
+                    (ours, theirs) => ours.is_none() && theirs.is_none(),
+                }
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn link(target: &Path, content: Option<Node>) -> Node {
         Node::Link(Arc::new(Link { target: target.to_owned(), content }))
     }
@@ -155,7 +171,7 @@ impl Node {
     /// A folder that holds only this node, at `path`.
     pub(crate) fn under(self, path: &Path) -> Node {
         names(path).rev().fold(self, |node, name| {
-            let entries = BTreeMap::from([(name.to_owned(), node)]);
+            let entries = Entries::from_iter([(name.to_owned(), node)]);
             Node::Folder(Arc::new(Folder { entries, whole: false }))
         })
     }
@@ -199,11 +215,11 @@ fn merge_folders(ours: &mut Arc<Folder>, theirs: &Arc<Folder>) {
         Arc::make_mut(ours).whole = true;
     }
     for (name, node) in &smaller.entries {
-        if matches!((ours.entries.get(name), node), (Some(Node::File), Node::File)) {
-            continue;
+        match ours.entries.get(name) {
+            Some(own) if own.is_same(node) => {}
+            Some(_) => Arc::make_mut(ours).entries.get_mut(name).expect("it was just found").merge(node),
+            None => Arc::make_mut(ours).entries.insert(name.clone(), node.clone()),
         }
-        let entry = Arc::make_mut(ours).entries.entry(name.clone());
-        entry.and_modify(|ours| ours.merge(node)).or_insert_with(|| node.clone());
     }
 }
 

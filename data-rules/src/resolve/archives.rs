@@ -33,6 +33,7 @@ impl Rules {
         for selection in &wanted.selections {
             files.merge(&unpacked.select(&self.declared, selection, limit, &mut errors));
         }
+        unpacked.disk.share(&mut files);
         if wanted.with_link_targets {
             (files, _) = link_closure(&unpacked.disk, &files, &FileTree::default());
         }

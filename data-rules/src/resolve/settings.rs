@@ -157,7 +157,7 @@ fn only_path(files: &FileTree) -> Option<PathBuf> {
     let mut path = PathBuf::new();
     let mut folder = Some(files.root());
     while let Some(partial) = folder.filter(|folder| !folder.whole) {
-        let (name, node) = partial.entries.first_key_value().filter(|_| partial.entries.len() == 1)?;
+        let (name, node) = partial.entries.iter().next().filter(|_| partial.entries.len() == 1)?;
         path.push(name);
         folder = node.folder();
     }

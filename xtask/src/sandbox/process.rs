@@ -165,25 +165,13 @@ pub(super) mod unix {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some(_)) | Err(Errno::INTR) => {}
                 Ok(None) => {
-                    descendants().into_iter().for_each(kill);
+                    #[cfg(target_os = "linux")]
+                    crate::util::procfs::children_and_tracees().into_iter().for_each(kill);
                     std::thread::sleep(std::time::Duration::from_millis(1));
                 }
                 Err(_) => return,
             }
         }
-    }
-
-    /// The processes whose parent or tracer we are.
-    fn descendants() -> Vec<u32> {
-        let own = std::process::id().to_string();
-        let is_ours = |pid: &u32| {
-            let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-            let status = String::from_utf8_lossy(&status);
-            let mut fields = status.lines().filter_map(|line| line.split_once(":\t"));
-            fields.any(|(name, value)| matches!(name, "PPid" | "TracerPid") && value == own)
-        };
-        let names = crate::files::names_in("/proc".as_ref()).unwrap_or_default();
-        names.iter().filter_map(|name| name.to_str()?.parse().ok()).filter(is_ours).collect()
     }
 
     pub(in crate::sandbox) fn close_stderr() {

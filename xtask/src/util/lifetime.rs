@@ -1,4 +1,4 @@
-//! Tying a child process's life to ours.
+//! How this process ends, and tying a child process's life to ours.
 
 use std::process::Command;
 
@@ -16,6 +16,21 @@ pub(crate) fn end_with_us(command: &mut Command) -> &mut Command {
         unsafe { std::os::unix::process::CommandExt::pre_exec(command, tie) };
     }
     command
+}
+
+/// Whether this process ignores `signal`, as one does that a script starts in the background.
+#[cfg(unix)]
+pub(crate) fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only writes the present one to it.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_ignored(_: i32) -> bool {
+    false
 }
 
 /// Runs `command` in our place, so that signals and the exit status are its own.

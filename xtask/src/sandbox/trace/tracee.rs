@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::Pid;
 
 use crate::files::Step;
+use crate::util::procfs::{self, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Tracee(pub(super) Pid);
@@ -40,6 +41,11 @@ const PAGE: u64 = 4096;
 impl Tracee {
     pub(super) fn id(self) -> u32 {
         self.0.as_raw_pid().cast_unsigned()
+    }
+
+    /// The name of its folder in `/proc`, which is not its id where `/proc` is of an outer pid namespace.
+    fn listed_id(self) -> io::Result<u32> {
+        procfs::listed_id_of_tracee(self.id())
     }
 
     pub(super) fn seize(self) -> io::Result<()> {
@@ -177,26 +183,25 @@ impl Tracee {
     /// The path of one of its descriptors, or of its working directory for `AT_FDCWD`.
     pub(super) fn folder(self, descriptor: i32) -> io::Result<PathBuf> {
         let entry = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
-        std::fs::read_link(format!("/proc/{}/{entry}", self.id()))
+        std::fs::read_link(format!("/proc/{}/{entry}", self.listed_id()?))
     }
 
     pub(super) fn program(self) -> io::Result<PathBuf> {
-        std::fs::read_link(format!("/proc/{}/exe", self.id()))
+        std::fs::read_link(format!("/proc/{}/exe", self.listed_id()?))
     }
 
     /// The process that it is a thread of, or else that process's parent; and whether it is the second.
     pub(super) fn origin(self) -> Option<(Self, bool)> {
-        let status = std::fs::read(format!("/proc/{}/status", self.id())).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let field = |name| Pid::from_raw(status.lines().find_map(|line| line.strip_prefix(name))?.trim().parse().ok()?);
-        let process = field("Tgid:")?;
-        Some(if process == self.0 { (Self(field("PPid:")?), true) } else { (Self(process), false) })
+        let status = Status::of(self.listed_id().ok()?)?;
+        let field = |name| Pid::from_raw(procfs::local_id(status.number(name)?)?.cast_signed());
+        let process = field("Tgid")?;
+        Some(if process == self.0 { (Self(field("PPid")?), true) } else { (Self(process), false) })
     }
 
     /// What is at `path` for this thread, to which `/proc/self` is itself.
     pub(super) fn step(self, path: &Path) -> Step {
         if path.as_os_str() == "/proc/self" || path.as_os_str() == "/proc/thread-self" {
-            return Step::Link(self.id().to_string().into());
+            return self.listed_id().map_or(Step::Missing, |id| Step::Link(id.to_string().into()));
         }
         // One call tells all three apart.
         match std::fs::read_link(path) {
@@ -208,7 +213,7 @@ impl Tracee {
 
     /// The files in its memory. Just after `execve` they are its program and that program's loader.
     pub(super) fn mapped_files(self) -> io::Result<BTreeSet<PathBuf>> {
-        let table = std::fs::read(format!("/proc/{}/maps", self.id()))?;
+        let table = std::fs::read(format!("/proc/{}/maps", self.listed_id()?))?;
         let file =
             |line: &[u8]| Some(OsString::from_vec(line[line.iter().position(|byte| *byte == b'/')?..].to_vec()).into());
         Ok(table.split(|byte| *byte == b'\n').filter_map(file).collect())

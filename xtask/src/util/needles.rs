@@ -1,0 +1,63 @@
+//! Searching bytes for any of several strings in one pass.
+
+/// Strings to search for. The search is Horspool's, for a set: it skips as many bytes as the shortest string allows.
+pub(crate) struct Needles<'n> {
+    needles: Vec<&'n [u8]>,
+    /// The length of the shortest.
+    window: usize,
+    /// For each byte, how far the window can move on if it ends with that byte.
+    skips: [usize; 256],
+    /// For each byte, the positions of the needles that start with it, the longest first.
+    by_first_byte: Vec<Vec<usize>>,
+}
+
+impl<'n> Needles<'n> {
+    /// An empty needle is never found.
+    pub(crate) fn new(needles: impl IntoIterator<Item = &'n [u8]>) -> Self {
+        let needles: Vec<_> = needles.into_iter().collect();
+        let window = needles.iter().map(|needle| needle.len()).filter(|length| *length > 0).min().unwrap_or(usize::MAX);
+        let mut skips = [window; 256];
+        let mut by_first_byte = vec![Vec::new(); 256];
+        for (position, needle) in needles.iter().enumerate().filter(|(_, needle)| !needle.is_empty()) {
+            by_first_byte[usize::from(needle[0])].push(position);
+            for (offset, byte) in needle[..window - 1].iter().enumerate() {
+                let skip = &mut skips[usize::from(*byte)];
+                *skip = (*skip).min(window - 1 - offset);
+            }
+        }
+        for positions in &mut by_first_byte {
+            positions.sort_by_key(|position| std::cmp::Reverse(needles[*position].len()));
+        }
+        Self { needles, window, skips, by_first_byte }
+    }
+
+    /// The offset of the first match in `bytes`, and the position of the longest needle that matches there.
+    pub(crate) fn find(&self, bytes: &[u8]) -> Option<(usize, usize)> {
+        let last_start = bytes.len().checked_sub(self.window)?;
+        let mut start = 0;
+        while start <= last_start {
+            let candidates = &self.by_first_byte[usize::from(bytes[start])];
+            if let Some(position) = candidates.iter().find(|it| bytes[start..].starts_with(self.needles[**it])) {
+                return Some((start, *position));
+            }
+            start += self.skips[usize::from(bytes[start + self.window - 1])];
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    proptest::proptest! {
+        #[test]
+        fn it_finds_what_a_plain_search_does(needles in proptest::collection::vec("[abc]{0,5}", 0..4), text in "[a-d]{0,30}") {
+            let found = super::Needles::new(needles.iter().map(String::as_bytes)).find(text.as_bytes());
+            let longest_at = |start: usize| {
+                let matching = needles.iter().filter(|needle| !needle.is_empty() && text[start..].starts_with(*needle));
+                Some((start, matching.map(String::len).max()?))
+            };
+            let found = found.map(|(start, position)| (start, needles[position].len()));
+            proptest::prop_assert_eq!(found, (0..text.len()).find_map(longest_at));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Temporary folders that only the user can open, and that go when a signal ends the command.
+//!
+//! A signal such as Ctrl-C has one of three effects. While somebody holds a [`SignalsHandled`], the signal is theirs to
+//! act on. Otherwise it ends the process: after the temporary folders are removed, or at once if there are none.
+
+use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::{env, io};
+
+use anyhow::{Context, Result};
+use signal_hook::consts::TERM_SIGNALS;
+
+use crate::files;
+
+/// A folder in the system's folder for temporary files. It is removed when this is dropped.
+pub(crate) struct TemporaryFolder(PathBuf);
+
+/// For as long as this lives, the signals that ask a process to end do not end it. Its holder has to act on them.
+pub(crate) struct SignalsHandled(());
+
+struct State {
+    /// Each folder that exists, and the id of the child process that is writing in it.
+    folders: Vec<(PathBuf, Option<u32>)>,
+    /// How many [`SignalsHandled`] there are.
+    holders: usize,
+    /// The signals that have our handlers.
+    caught: Vec<i32>,
+}
+
+static STATE: Mutex<State> = Mutex::new(State { folders: Vec::new(), holders: 0, caught: Vec::new() });
+/// Whether a signal's handler may end the process by itself, as there is nothing to remove and nobody else to tell.
+static ENDS_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
+/// The signal that has come and was not acted on; 0 for none.
+static PENDING: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+impl TemporaryFolder {
+    pub(crate) fn new() -> Result<Self> {
+        let mut state = State::lock();
+        // A signal that we were told to ignore stays ignored.
+        state.catch(|signal| !super::lifetime::is_ignored(signal))?;
+        ENDS_AT_ONCE.store(cfg!(not(unix)) && state.holders == 0, Ordering::SeqCst);
+        let made = make_private_folder();
+        state.folders.extend(made.iter().map(|path| (path.clone(), None)));
+        state.settle();
+        made.map(Self).with_context(|| format!("cannot make a temporary folder in {}", env::temp_dir().display()))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Names the `child` that writes in this folder, or none once that has ended. A signal ends the child first, as it
+    /// would make the folder again.
+    pub(crate) fn set_writer(&self, child: Option<&Child>) {
+        for (_, writer) in State::lock().folders.iter_mut().filter(|(path, _)| *path == self.0) {
+            *writer = child.map(Child::id);
+        }
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        let mut state = State::lock();
+        // What cannot be removed is still private.
+        let _ = files::remove(&self.0);
+        state.folders.retain(|(path, _)| *path != self.0);
+        state.settle();
+    }
+}
+
+impl SignalsHandled {
+    pub(crate) fn new() -> io::Result<Self> {
+        let mut state = State::lock();
+        state.catch(|_| true)?;
+        state.holders += 1;
+        state.settle();
+        Ok(Self(()))
+    }
+}
+
+impl Drop for SignalsHandled {
+    fn drop(&mut self) {
+        let mut state = State::lock();
+        PENDING.store(0, Ordering::SeqCst);
+        state.holders -= 1;
+        state.settle();
+    }
+}
+
+impl State {
+    fn lock() -> MutexGuard<'static, Self> {
+        STATE.lock().expect("nothing panics under this lock")
+    }
+
+    /// Gives our handlers to each signal that asks a process to end, if it lacks them and `is_wanted`.
+    fn catch(&mut self, is_wanted: impl Fn(i32) -> bool) -> io::Result<()> {
+        let new = TERM_SIGNALS.iter().copied().filter(|signal| !self.caught.contains(signal) && is_wanted(*signal));
+        let new: Vec<_> = new.collect();
+        for &signal in &new {
+            signal_hook::flag::register_conditional_default(signal, Arc::clone(&ENDS_AT_ONCE))?;
+            signal_hook::flag::register_usize(signal, Arc::clone(&PENDING), signal as usize)?;
+        }
+        #[cfg(unix)]
+        if !new.is_empty() {
+            // A handler may not remove files, so a thread does that.
+            let mut signals = signal_hook::iterator::Signals::new(&new)?;
+            std::thread::Builder::new().spawn(move || signals.forever().for_each(|_| Self::lock().settle()))?;
+        }
+        self.caught.extend(new);
+        Ok(())
+    }
+
+    /// Ends the process if a signal has come that nobody else acts on. Otherwise it prepares for the next signal.
+    fn settle(&mut self) {
+        let has_cleanup = cfg!(unix) && !self.folders.is_empty();
+        ENDS_AT_ONCE.store(self.holders == 0 && !has_cleanup, Ordering::SeqCst);
+        let signal = PENDING.load(Ordering::SeqCst);
+        if signal != 0 && self.holders == 0 {
+            self.folders.iter().for_each(|(path, writer)| remove_in_haste(path, *writer));
+            let _ = signal_hook::low_level::emulate_default_handler(signal as i32);
+        }
+    }
+}
+
+fn make_private_folder() -> io::Result<PathBuf> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    Ok(builder.prefix("runfiles").tempdir()?.keep())
+}
+
+/// Ends the `writer`, and removes the `folder`, in which the writer's own children may go on writing for a moment.
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn remove_in_haste(folder: &Path, writer: Option<u32>) {
+    const TRIES: usize = 100;
+    #[cfg(unix)]
+    if let Some(writer) = writer.and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
+        // It fails only if the process has already ended.
+        let _ = rustix::process::kill_process(writer, rustix::process::Signal::KILL);
+    }
+    for _ in 0..TRIES {
+        let _ = files::remove(folder);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        if !folder.exists() {
+            return;
+        }
+    }
+}

@@ -199,7 +199,7 @@ impl Build<'_> {
         let mut entry = OsString::from("LD_PRELOAD=");
         entry.extend(env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [&**users, ":".as_ref()]));
         variables.retain(|(_, other)| !other.as_bytes().starts_with(b"LD_PRELOAD="));
-        entry.push(format!("/proc/{}/fd/{}", std::process::id(), library.as_raw_fd()));
+        entry.push(format!("/proc/{}/fd/{}", crate::util::procfs::own_listed_id(), library.as_raw_fd()));
         Pending::with_variables(tracee, variables.into_iter().map(|(address, _)| address), &entry).map(Some)
     }
 }

@@ -8,9 +8,9 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use cargo_platform::{Cfg, Platform};
-use toml_edit::{DocumentMut, Item};
+use toml_edit::{DocumentMut, Item, TomlError, Value};
 
 use crate::action::Env;
 use crate::cas::{Digest, Hasher};
@@ -53,7 +53,7 @@ impl Config {
                 config.add_file(&cwd.join(argument), true, 0)?;
             } else {
                 let added = config.add(None, true, argument.clone(), 0);
-                added.with_context(|| format!("cannot read --config {argument}"))?;
+                added.with_context(|| format!("cannot read --config {}", super::config_argument::shown(argument)))?;
             }
         }
         let mut folders: Vec<_> = cwd.ancestors().map(|folder| folder.join(".cargo")).collect();
@@ -72,7 +72,11 @@ impl Config {
     }
 
     fn add(&mut self, file: Option<&Path>, beats_env: bool, text: String, depth: usize) -> Result<()> {
-        let values: DocumentMut = text.parse()?;
+        // The parser's own report quotes the line, which may hold a token.
+        let values: DocumentMut = text.parse().map_err(|error: TomlError| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })?;
         let folder = file.and_then(Path::parent).unwrap_or(&self.cwd);
         let includes: Vec<_> = included(values.get("include")).into_iter().map(|path| folder.join(path)).collect();
         self.layers.push(Layer { file: file.map(Path::to_owned), beats_env, text, values });
@@ -117,6 +121,41 @@ impl Config {
     /// The names in `[env]`.
     pub(crate) fn env_names(&self) -> BTreeSet<String> {
         self.keys_of("env")
+    }
+
+    /// The name and the value of each variable that the user's personal configuration has in `[env]`.
+    ///
+    /// Personal is all that is not in a file of the `checkout`.
+    #[cfg_attr(not(remote_execution), expect(dead_code))]
+    pub(crate) fn personal_variables(&self, checkout: &Path) -> Vec<(&str, &str)> {
+        let is_shared = |file: &Path| {
+            let file = crate::files::Route::of(file).end;
+            file.starts_with(checkout) && !file.starts_with(crate::files::Route::of(&self.home).end)
+        };
+        let personal = self.layers.iter().filter(|layer| !layer.file.as_deref().is_some_and(is_shared));
+        let entries = personal.filter_map(|layer| layer.get(&["env"])?.as_table_like()).flat_map(|table| table.iter());
+        entries
+            .filter_map(|(name, item)| Some((name, item.as_str().or_else(|| item.get("value")?.as_str())?)))
+            .collect()
+    }
+
+    /// Every string that is a value anywhere in the configuration.
+    pub(super) fn strings(&self) -> Vec<&str> {
+        fn add<'v>(value: &'v Value, all: &mut Vec<&'v str>) {
+            match value {
+                Value::String(text) => all.push(text.value()),
+                Value::Array(list) => list.iter().for_each(|value| add(value, all)),
+                Value::InlineTable(table) => table.iter().for_each(|(_, value)| add(value, all)),
+                _ => {}
+            }
+        }
+        let mut all = Vec::new();
+        let mut pending: Vec<_> = self.layers.iter().map(|layer| layer.values.as_item()).collect();
+        while let Some(item) = pending.pop() {
+            pending.extend(item.as_table().into_iter().flatten().map(|(_, inner)| inner));
+            item.as_value().into_iter().for_each(|value| add(value, &mut all));
+        }
+        all
     }
 
     /// The programs and the folders of sources that Cargo is told to use.

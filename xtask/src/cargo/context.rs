@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 
-use super::environment::{LIBRARY_PATH, search_path, set_search_path, steers_cargo};
+use super::environment::{LIBRARY_PATH, picked, search_path, set_search_path, steers_cargo};
 use super::memo::Memo;
 use super::options::Common;
 use super::{Launcher, PackageKey, Toolchain, Workspace};
@@ -34,17 +34,20 @@ impl Cargo {
         let launcher = Launcher::new(options)?;
         let workspace = Workspace::ask(&launcher)?;
         let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());
-        let toolchain = Toolchain::ask(&launcher, targets, &memo)?;
+        // Flags such as `--cfg key="value"` come back from the compiler.
+        let flags = picked(&launcher.env, |name| name.ends_with("RUSTFLAGS"));
+        let toolchain = Toolchain::ask(&launcher, targets, &memo.referring_to(with_their_parts(&flags, &launcher)))?;
 
         let mut state = Hasher::default();
         state.digest(launcher.config.digest()).digest(workspace.digest).bytes(&toolchain.version);
         state.text(&toolchain.sysroot).text(&launcher.program).bytes(crate::cas::OWN_CODE);
         let named = launcher.config.env_names();
-        for (name, value) in &launcher.env {
-            if name.to_str().is_some_and(|name| steers_cargo(name) || named.contains(name)) {
-                state.text(name).text(value);
-            }
+        // Cargo puts no other variable of the user's into its answers.
+        let steering = picked(&launcher.env, |name| steers_cargo(name) || named.contains(name));
+        for (name, value) in &steering {
+            state.text(name).text(value);
         }
+        let memo = memo.referring_to(with_their_parts(&steering, &launcher));
         let (is_observed, folders) = Default::default();
         Ok(Self { memo, state: state.finish(), is_observed, folders, launcher, workspace, toolchain })
     }
@@ -91,4 +94,16 @@ impl Cargo {
             .fold(state.digest(self.state), |state, file| state.bytes(std::fs::read(file).unwrap_or_default()));
         state
     }
+}
+
+/// The values of these `variables` and of Cargo's configuration, and the parts that Cargo may split each into: the words
+/// of a list of flags, and the folders of a search path.
+fn with_their_parts(variables: &Env, launcher: &Launcher) -> Vec<Vec<u8>> {
+    let configured = launcher.config.strings().into_iter().map(str::as_bytes);
+    let mut all = Vec::new();
+    for value in variables.values().map(|value| value.as_encoded_bytes()).chain(configured) {
+        all.push(value.to_vec());
+        all.extend(value.split(|byte| b" \t\n\x1f:;=\"".contains(byte)).map(Vec::from));
+    }
+    all
 }

@@ -85,6 +85,30 @@ impl DepInfo {
     }
 }
 
+#[cfg(remote_execution)]
+impl super::Cargo {
+    /// That of the `artifact` as it is in the build folder now, whatever its package.
+    pub(crate) fn dep_info_now(&self, artifact: &super::Artifact) -> Option<DepInfo> {
+        self.dep_info_of(artifact, &mut Finder::default())
+    }
+}
+
+#[cfg(remote_execution)]
+impl super::UnitId {
+    /// For the run of a build script: that of each build of its package's script, as Cargo does not say which one ran.
+    pub(crate) fn dep_infos_of_script(&self) -> Vec<DepInfo> {
+        let folders = self.folder().map(super::unit_folders::compiled_beside).unwrap_or_default();
+        let files = folders
+            .iter()
+            .flat_map(|folder| files::names_in(folder).unwrap_or_default().into_iter().map(|name| folder.join(name)));
+        let is_list = |file: &PathBuf| {
+            file.extension().is_some_and(|ending| ending == "d")
+                && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"build_script_"))
+        };
+        files.filter(is_list).filter_map(|file| DepInfo::of(&file)).collect()
+    }
+}
+
 impl Unit {
     /// The files that Cargo knows its last build to have read. For one that was not observed, nothing more is known.
     pub(crate) fn known_sources(&self) -> Vec<PathBuf> {

@@ -4,10 +4,11 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use cargo_metadata::{Metadata, MetadataCommand};
 
 use super::config::Config;
+use super::config_argument;
 use super::options::{CargoArgs, Common};
 use crate::action::Env;
 use crate::cas::Hasher;
@@ -38,7 +39,11 @@ impl Launcher {
     pub(crate) fn metadata(&self) -> Result<(Metadata, String)> {
         let mut command = self.command(&CargoArgs::of(&["metadata", "--no-deps", "--format-version=1"]));
         command.envs(self.options.target_dir.iter().map(|folder| ("CARGO_TARGET_DIR", folder)));
-        let json = output_of(&mut command, "cargo metadata")?;
+        // This is the first command that Cargo gets, and Cargo quotes a `--config` that it refuses.
+        let json = output_of(&mut command, "cargo metadata").map_err(|error| {
+            let hide = |said: String, argument: &String| said.replace(argument, &config_argument::shown(argument));
+            anyhow!(self.options.config.iter().filter(|it| !it.is_empty()).fold(format!("{error:#}"), hide))
+        })?;
         Ok((MetadataCommand::parse(&json).context("cannot read what `cargo metadata` printed")?, json))
     }
 

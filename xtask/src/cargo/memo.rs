@@ -1,4 +1,4 @@
-//! Answers from Cargo that are slow to get, remembered in the build folder.
+//! Answers from Cargo that are slow to get, remembered in the build folder without the user's values.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,20 +7,36 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::references::References;
 use crate::cas::{Digest, Hasher, seal, unseal};
 use crate::files;
 
 /// Raised whenever a remembered type changes its shape.
-const FORMAT: &str = "memo-v3";
+const FORMAT: &str = "memo-v4";
+/// These held the user's values as they were, and so are removed.
+const OLD_FORMATS: [&str; 4] = ["memo", "memo-v1", "memo-v2", "memo-v3"];
 
 pub(crate) struct Memo {
     target_dir: PathBuf,
     folder: PathBuf,
+    references: References,
 }
 
 impl Memo {
     pub(crate) fn new(target_dir: &Path, state_folder: &Path) -> Self {
-        Self { target_dir: target_dir.to_owned(), folder: state_folder.join(FORMAT) }
+        for format in OLD_FORMATS {
+            // It fails in a build folder that is read-only, or another user's.
+            let _ = files::remove(&state_folder.join(format));
+        }
+        Self { target_dir: target_dir.to_owned(), folder: state_folder.join(FORMAT), references: References::default() }
+    }
+
+    /// The same memo, which also stores a reference in the place of each of these `values`.
+    ///
+    /// An answer that holds one of the values is forgotten when any of them changes.
+    pub(super) fn referring_to(&self, values: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        let references = self.references.and(values);
+        Self { target_dir: self.target_dir.clone(), folder: self.folder.clone(), references }
     }
 
     /// The answer to `question`, computed anew unless the last one was given under the same `state`.
@@ -44,7 +60,7 @@ impl Memo {
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let file = self.folder.join(question.finish().to_string());
-        let kept = fs::read(&file).ok().and_then(|bytes| unseal::<(Digest, T)>(&bytes));
+        let kept = fs::read(&file).ok().and_then(|bytes| unseal::<(Digest, T)>(&self.references.reveal(&bytes)?));
         if let Some((_, answer)) = kept.filter(|(then, answer)| *then == state && holds(answer)) {
             return Ok(answer);
         }
@@ -52,7 +68,7 @@ impl Memo {
         // Cargo marks the target folder as a cache only if it makes the folder itself.
         if self.target_dir.is_dir() {
             // An answer that cannot be kept costs time on the next run, and nothing else.
-            let _ = files::publish(&file, &seal(&(state, &answer))?);
+            let _ = files::publish(&file, &self.references.conceal(&seal(&(state, &answer))?)?);
         }
         Ok(answer)
     }

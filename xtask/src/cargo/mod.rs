@@ -2,6 +2,7 @@
 
 mod build;
 pub(crate) mod config;
+mod config_argument;
 mod context;
 mod dep_info;
 mod environment;
@@ -17,7 +18,10 @@ mod programs;
 mod progress;
 mod provenance;
 mod record;
+mod recordings;
+mod references;
 mod rehearsal;
+pub(crate) mod script_output;
 mod sources;
 mod stand_in;
 mod toolchain;

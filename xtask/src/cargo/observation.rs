@@ -147,10 +147,13 @@ impl Cargo {
         }
         let build_folders = self.workspace.build_folders().map(|folder| Route::of(folder).end).collect();
         let brief = Brief { setting: self.setting(), workspace: self.workspace.root.clone(), build_folders, wanted };
-        let mut input = tempfile::tempfile()
-            .with_context(|| format!("cannot make a temporary file in {}", std::env::temp_dir().display()))?;
-        crate::util::frame::send(&mut input, &brief)?;
-        input.rewind()?;
+        let write_brief = || -> Result<_> {
+            let mut file = tempfile::tempfile()?;
+            crate::util::frame::send(&mut file, &brief)?;
+            Ok(file.rewind().map(|()| file)?)
+        };
+        let input = write_brief()
+            .with_context(|| format!("cannot write a temporary file in {}", std::env::temp_dir().display()))?;
         // This path still works after Cargo has rebuilt this very tool.
         let mut command = self.launcher.tool("/proc/self/exe".as_ref());
         command.arg(AS_OBSERVER).arg(plain.get_program()).args(plain.get_args()).stdin(input);

@@ -204,6 +204,12 @@ impl Common {
             .flag("--frozen", self.frozen)
     }
 
+    /// Like [`Common::line`], for a line that is printed: it lacks the values of `--config` that may be private.
+    pub(crate) fn shown_line(&self) -> CargoArgs {
+        let config = self.config.iter().map(|argument| super::config_argument::shown(argument)).collect();
+        Self { config, ..self.clone() }.line()
+    }
+
     /// Has Cargo print JSON for us, and diagnostics for the user.
     pub(super) fn messages(&self) -> CargoArgs {
         CargoArgs::of(&["--message-format=json-render-diagnostics"])

@@ -4,7 +4,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -15,8 +14,9 @@ use super::environment::describes_a_package;
 use super::launcher::question;
 use super::options::CargoArgs;
 use super::stand_in::{AS_RUNNER, LOG_VARIABLE, RUSTDOC_VARIABLE, Recording};
-use super::{Build, Cargo, LIBRARY_PATH, config};
+use super::{Build, Cargo, LIBRARY_PATH, UnitId, config, script_output};
 use crate::action::Env;
+use crate::util::temporary::TemporaryFolder;
 
 /// One command that Cargo would run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,8 +49,10 @@ impl Cargo {
         let options = self.launcher.options.line().then(self.launcher.options.display());
         let asked = question(&line.clone().then(options).then(self.launcher.options.messages()).then(rest.clone()));
         let ask = || Ok(self.record(line, rest, Stdio::piped)?.1);
+        let scripts: Vec<_> = build.scripts.iter().map(|script| UnitId::of_script(&script.out_dir)).collect();
+        let memo = self.memo.referring_to(script_output::values_printed_by(&scripts));
         let invocations = match build.digest {
-            Some(digest) => self.memo.answer(&asked, self.locked_state().digest(digest).finish(), ask),
+            Some(digest) => memo.answer(&asked, self.locked_state().digest(digest).finish(), ask),
             None => ask(),
         }?;
         Ok((build, invocations))
@@ -70,13 +72,16 @@ impl Cargo {
     }
 
     fn record(&self, line: CargoArgs, rest: CargoArgs, stderr: fn() -> Stdio) -> Result<(Build, Vec<Invocation>)> {
-        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let folder = TemporaryFolder::new()?;
         let log = folder.path().join("log");
         let (own, line) = self.recording_line(line.then(self.launcher.target_dir()), rest, folder.path())?;
-        let build = self.read_build(
-            &self.output_of_build(&line, |command| self.have_recorded(command.stderr(stderr()), &own, &log))?,
-        )?;
-        let invocations = self.invocations(Recording::all_in(&log)?, &build)?;
+        let prepare = |command: &mut Command| {
+            self.have_recorded(command.stderr(stderr()), &own, &log);
+            Ok(())
+        };
+        let (printed, recordings) = Recording::all_during(&log, || self.output_of_build(&line, prepare))?;
+        let build = self.read_build(&printed)?;
+        let invocations = self.invocations(recordings, &build)?;
         Ok((build, invocations))
     }
 
@@ -94,8 +99,7 @@ impl Cargo {
     }
 
     /// Gives a `command` with such a line the variables that have the stand-in write to `log`.
-    pub(super) fn have_recorded(&self, command: &mut Command, own: &str, log: &Path) -> Result<()> {
-        File::create(log)?;
+    pub(super) fn have_recorded(&self, command: &mut Command, own: &str, log: &Path) {
         for platform in self.platforms() {
             command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
         }
@@ -104,7 +108,6 @@ impl Cargo {
             command.env("RUSTDOC", own);
         }
         command.env(LOG_VARIABLE, log).env(RUSTDOC_VARIABLE, self.rustdoc());
-        Ok(())
     }
 
     pub(super) fn invocations(&self, recordings: Vec<Recording>, build: &Build) -> Result<Vec<Invocation>> {

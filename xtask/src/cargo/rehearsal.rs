@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -17,10 +17,13 @@ use super::build::Made;
 use super::launcher::question;
 use super::options::CargoArgs;
 use super::progress;
+use super::script_output::{self, Placeholders};
 use super::stand_in::{self, LINKED_UNIT, REHEARSAL, Recording};
 use super::units::{Unit, UnitId, values};
 use super::{Build, Cargo, Invocation};
 use crate::cas::Digest;
+use crate::files;
+use crate::util::temporary::TemporaryFolder;
 
 /// What Cargo gives a unit that does not decide what it makes, or that is the stand-in's doing.
 const NO_OPTIONS: [&str; 4] = ["CARGO_MAKEFLAGS", "NUM_JOBS", "PATH", "RUSTC_WRAPPER"];
@@ -80,23 +83,27 @@ impl Cargo {
             state.text(&*id.marker).bytes(fs::read(id.printed())?);
         }
         let holds = |known: &Rehearsal| known.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
-        let rehearsal =
-            self.memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))?;
+        let memo = self.memo.referring_to(script_output::values_printed_by(played.iter().copied()));
+        let rehearsal = memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))?;
         let others = rehearsal.build.artifacts.iter().filter(|artifact| artifact.id.is_none());
         others.for_each(|artifact| self.found_at(&artifact.package, &artifact.folder));
         Ok(rehearsal)
     }
 
     fn rehearse_anew(&self, given: &BuildLine, played: &[&UnitId], tell: &mut dyn FnMut(String)) -> Result<Rehearsal> {
-        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let folder = TemporaryFolder::new()?;
         let (stage, log) = (Stage::new(folder.path(), given)?, folder.path().join(REHEARSAL));
+        let mut placeholders = Placeholders::default();
         for id in played {
             let out_dir = PathBuf::from(stage.staged(&id.out_dir().to_string_lossy()));
             // Cargo too reads the folder that a script once ran in as the one that it has now.
             let former = fs::read_to_string(id.marker.with_file_name("root-output"))?;
             let printed = String::from_utf8_lossy(&fs::read(id.printed())?).replace(&former, "\0");
             let printed = stage.staged(&printed).replace('\0', &out_dir.to_string_lossy());
-            fs::write(stand_in::cue(&log, &UnitId::of_script(&out_dir)), printed)?;
+            let cue = stand_in::cue(&log, &UnitId::of_script(&out_dir));
+            let written = files::create_private(&cue)
+                .and_then(|mut file| file.write_all(placeholders.put_into(&printed).as_bytes()));
+            written.with_context(|| format!("cannot write {}", cue.display()))?;
         }
 
         let setting = |key: &str, value: &str| format!("build.{key}={}", toml_edit::Value::from(value));
@@ -106,8 +113,8 @@ impl Cargo {
         let line = line.each("--config", [setting("build-dir", build_dir), wrapper]);
         let (own, line) = self.recording_line(line, given.rest.clone(), folder.path())?;
         let mut command = self.launcher.command(&line);
-        self.have_recorded(command.env_remove("RUSTC_WRAPPER"), &own, &log)?;
-        let printed = run(&mut command, &folder.path().join("messages"), tell)?;
+        self.have_recorded(command.env_remove("RUSTC_WRAPPER"), &own, &log);
+        let (printed, mut recordings) = Recording::all_during(&log, || run(&mut command, &folder, tell))?;
 
         let (mut lines, mut build) = (Vec::from_iter(printed.lines()), Build::default());
         lines.sort_unstable();
@@ -118,7 +125,10 @@ impl Cargo {
                 None => {}
             }
         }
-        let recordings = Recording::all_in(&log)?.into_iter().map(|recording| stage.real_recording(recording));
+        for Recording { arguments, env, .. } in &mut recordings {
+            arguments.iter_mut().chain(env.values_mut()).for_each(|word| placeholders.fill_in(word));
+        }
+        let recordings = recordings.into_iter().map(|recording| stage.real_recording(recording));
         let (tests, steps): (Vec<_>, Vec<_>) = recordings.partition(Recording::is_of_runner);
         let markers = build.artifacts.iter().map(|artifact| {
             let file =
@@ -198,21 +208,33 @@ impl Rehearsal {
     }
 }
 
-/// Returns Cargo's standard output, which goes through the file `messages`.
-fn run(command: &mut Command, messages: &Path, tell: &mut dyn FnMut(String)) -> Result<String> {
-    command.stdout(fs::File::create(messages)?).stderr(Stdio::piped());
+/// Returns the standard output of a Cargo that builds in `folder`.
+fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(String)) -> Result<String> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut cargo = crate::util::lifetime::end_with_us(command).spawn().context("cannot start Cargo")?;
-    let mut error = None;
-    for line in BufReader::new(cargo.stderr.take().expect("it is piped")).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).into_owned();
+    folder.set_writer(Some(&cargo));
+    let messages = cargo.stdout.take().expect("it is piped");
+    let messages = std::thread::spawn(|| std::io::read_to_string(messages));
+    let mut error: Option<String> = None;
+    let mut is_cause = false;
+    for line in BufReader::new(cargo.stderr.take().expect("it is piped")).split(b'\n').map_while(Result::ok) {
+        let line = String::from_utf8_lossy(&line).into_owned();
+        let plain = progress::plain(&line);
+        // The cause may be that the temporary folder is full, which the error alone does not say.
+        if let Some(error) = error.as_mut().filter(|_| is_cause && plain.contains("(os error ")) {
+            *error += &format!(": {}", plain.trim());
+        }
+        is_cause = plain.trim() == "Caused by:";
         match progress::verb(&line).as_str() {
             "Updating" | "Locking" | "Adding" | "Removing" | "Downloading" | "Downloaded" | "Blocking" => tell(line),
-            "error:" => _ = error.get_or_insert(progress::plain(&line)),
+            "error:" => _ = error.get_or_insert(plain),
             _ => {}
         }
     }
+    // Its id may be another's once it has been waited for. It has closed its streams, and so writes no more.
+    folder.set_writer(None);
     ensure!(cargo.wait()?.success(), "{}", error.unwrap_or("Cargo failed".to_owned()));
-    Ok(fs::read_to_string(messages)?)
+    Ok(messages.join().expect("reading does not panic")?)
 }
 
 impl Stage {

@@ -2,20 +2,22 @@
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::environment::of_process;
+use super::recordings;
 use super::units::{UnitId, expand_argfile, values};
 use crate::action::Env;
 use crate::cas::Digest;
+use crate::error::Exit;
 
-/// Names the file that recordings are appended to.
+/// Names the address that recordings are sent to. The other files of a rehearsal stand beside it.
 pub(super) const LOG_VARIABLE: &str = "CARGO_RUNFILES_RECORDING";
 /// Names the real rustdoc, for a build script that calls the stand-in.
 pub(super) const RUSTDOC_VARIABLE: &str = "CARGO_RUNFILES_RUSTDOC";
@@ -34,15 +36,16 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub(super) fn all_in(log: &Path) -> Result<Vec<Self>> {
-        let log = fs::read(log)?;
-        let (mut unread, mut all) = (&log[..], Vec::new());
+    /// Does the `work`, and returns its result and what each stand-in has sent to `log` meanwhile.
+    pub(super) fn all_during<T>(log: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Self>)> {
+        let (result, received) = recordings::receive_during(log, work)?;
+        let (mut unread, mut all) = (&received[..], Vec::new());
         while !unread.is_empty() {
             let recording;
             (recording, unread) = postcard::take_from_bytes(unread).context("cannot read what Cargo would run")?;
             all.push(recording);
         }
-        Ok(all)
+        Ok((result, all))
     }
 
     pub(super) fn is_of_runner(&self) -> bool {
@@ -60,9 +63,12 @@ pub(super) fn cue(log: &Path, script: &UnitId) -> PathBuf {
 }
 
 /// Acts as the stand-in, if that is why this process was started.
-pub(crate) fn record_if_asked() -> Option<ExitCode> {
+pub(crate) fn record_if_asked() -> Option<Result<Exit>> {
     let log = PathBuf::from(std::env::var_os(LOG_VARIABLE)?);
-    Some(if matches!(stand_in(&log), Ok(true)) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let has_passed = stand_in(&log).with_context(|| {
+        format!("cannot record what Cargo would run in the temporary folder {}", log.with_file_name("").display())
+    });
+    Some(has_passed.map(|has_passed| if has_passed { Exit::Passed } else { Exit::SetUpFailed }))
 }
 
 fn stand_in(log: &Path) -> Result<bool> {
@@ -83,12 +89,16 @@ fn stand_in(log: &Path) -> Result<bool> {
             return Ok(Command::new(rustdoc).args(std::env::args_os().skip(1)).status()?.success());
         }
     }
-    File::options().append(true).open(log)?.write_all(&postcard::to_stdvec(&recording)?)?;
+    recordings::send(log, &postcard::to_stdvec(&recording)?)?;
     Ok(true)
 }
 
 fn play_script(log: &Path, script: &UnitId) -> Result<()> {
-    let printed = fs::read(cue(log, script)).unwrap_or_default();
+    let printed = match fs::read(cue(log, script)) {
+        // Only a script that has really run has a cue.
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        printed => printed?,
+    };
     let mut stdout = std::io::stdout().lock();
     stdout.write_all(&printed)?;
     Ok(writeln!(stdout, "\ncargo:{}={}", &LINKED_UNIT[1..], script.marker.display())?)

@@ -36,6 +36,25 @@ pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
     crate::files::names_in(&units).unwrap_or_default().iter().map(|hash| units.join(hash).join("out")).collect()
 }
 
+/// The folders in which the build script may have been compiled whose run has the folder `run` to itself.
+#[cfg(remote_execution)]
+pub(super) fn compiled_beside(run: &Path) -> Vec<PathBuf> {
+    let package_of = |name: &OsStr| Some(name.to_str()?.rsplit_once('-')?.0.to_owned());
+    let depth = if is_new_folder(run) { 3 } else { 2 };
+    let Some(profile) = run.ancestors().nth(depth) else { return Vec::new() };
+    // Under `--target`, a script runs in the target's folder, and is compiled in the host's.
+    let of_host = profile.ancestors().nth(2).zip(profile.file_name()).map(|(top, name)| top.join(name));
+    let in_profile = |profile: &Path| match run.parent().and_then(Path::file_name).filter(|_| is_new_folder(run)) {
+        Some(package) => outputs_of(profile, &package.to_string_lossy()),
+        None => {
+            let names = crate::files::names_in(&profile.join("build")).unwrap_or_default().into_iter();
+            let namesakes = names.filter(|name| package_of(name) == run.file_name().and_then(package_of));
+            namesakes.map(|name| profile.join("build").join(name)).collect()
+        }
+    };
+    [profile].into_iter().chain(of_host.as_deref()).flat_map(in_profile).collect()
+}
+
 /// In the new layout, where Cargo notes how it made the unit with this `file`.
 pub(crate) fn fingerprint_of(file: &Path) -> Option<PathBuf> {
     Some(file.ancestors().nth(2).filter(|folder| is_new_folder(folder))?.join("fingerprint"))

@@ -49,6 +49,12 @@ impl UnitId {
         Self { marker: RawPath(run_record(out_dir).0.join("invoked.timestamp")), metadata: None }
     }
 
+    /// Finds the files of the compilation with this `marker`. It is equal to no other id, as it lacks Cargo's hash.
+    #[cfg(remote_execution)]
+    pub(crate) fn of_compilation(marker: PathBuf) -> Self {
+        Self { marker: RawPath(marker), metadata: Some(String::new()) }
+    }
+
     pub(crate) fn is_script(&self) -> bool {
         self.metadata.is_none()
     }

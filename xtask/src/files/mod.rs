@@ -174,6 +174,14 @@ pub(crate) fn publish_with(path: &Path, write: impl FnOnce(&mut File) -> io::Res
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Makes a new file that only the user can open, whatever the umask.
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(path)
+}
+
 /// Makes `folder` if it is missing. If it holds nothing, it is marked as the cache of `owner`, for backup programs:
 /// <https://bford.info/cachedir/>.
 pub(crate) fn create_cache(folder: &Path, owner: &str) -> io::Result<()> {

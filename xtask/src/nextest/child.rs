@@ -17,7 +17,7 @@ pub(super) fn run(mut command: Command) -> Result<Exit> {
     use rustix::process::{Pid, Signal, kill_process};
     use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-    crate::schedule::Interrupts::take_over();
+    let _handled = crate::util::temporary::SignalsHandled::new()?;
     let mut signals = signal_hook::iterator::Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     // A terminal gives its keys to nextest too, and at a second signal nextest kills its tests outright.
     let has_terminal = std::fs::File::open("/dev/tty").is_ok();

@@ -11,6 +11,7 @@ mod server;
 mod stand_in;
 #[cfg(target_os = "linux")]
 mod wire;
+mod words;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -27,9 +28,11 @@ use crate::cargo::options::CargoArgs;
 use crate::error::Exit;
 use crate::exec::Executor;
 use crate::plan::{Task, Test};
+use crate::util::temporary::TemporaryFolder;
 use crate::verdict::Judge;
 use crate::verdict::event::Verdict;
 use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, Orders};
+use words::Words;
 
 /// Runs nextest on the `tasks`, each of which comes from the test at its index.
 ///
@@ -42,18 +45,16 @@ pub(crate) fn run(
     describe: &(dyn Fn(Verdict) -> String + Sync),
 ) -> Result<Exit> {
     let cargo = judge.cargo;
-    let mut builder = tempfile::Builder::new();
     // Whoever reaches the socket in it can have commands run.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let folder = builder.prefix("runfiles").tempdir().context("cannot make a temporary folder")?;
-    write_orders(cargo, folder.path(), tests, tasks).context("cannot write down the plan for nextest")?;
+    let folder = TemporaryFolder::new()?;
+    let personal = write_orders(cargo, folder.path(), tests, tasks)
+        .with_context(|| format!("cannot write down the plan for nextest in {}", folder.path().display()))?;
 
     // Of two values for one key nextest takes the first, and Cargo the last. Ours wins either way.
     let runners = CargoArgs::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?.1);
     let line = CargoArgs::of(&["nextest", "run"]).then(runners.clone()).then(arguments.options.clone()).then(runners);
     let mut command = cargo.launcher.interactive(&line.then(arguments.rest.clone()));
-    command.env(FOLDER_VARIABLE, folder.path());
+    command.env(FOLDER_VARIABLE, folder.path()).envs(personal.variables());
 
     #[cfg(target_os = "linux")]
     return server::Server { judge, executor, tasks, describe }.serve(folder.path(), || child::run(command));
@@ -64,7 +65,9 @@ pub(crate) fn run(
     }
 }
 
-fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]) -> Result<()> {
+/// Returns the words that the orders only refer to.
+fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]) -> Result<Words> {
+    let mut words = Words::default();
     let mut harnesses = HashMap::new();
     for (index, (Test { id, invocation, .. }, test)) in tests.iter().zip(tasks).enumerate() {
         let Some(executable) = &invocation.executable else { continue };
@@ -74,11 +77,24 @@ fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]
             index,
             is_skipped: test.unmet.is_some(),
             has_own_harness: harnesses.is_own(id),
-            runner: invocation.command.iter().take_while(is_runner).cloned().collect(),
+            runner: invocation.command.iter().take_while(is_runner).map(|word| words.keep(word, true)).collect(),
             #[cfg(not(target_os = "linux"))]
-            env: test.action.env.clone(),
+            env: (test.action.env.iter())
+                .map(|(name, value)| (name.clone(), words.keep(value, is_personal(cargo, &test.action, name))))
+                .collect(),
         };
         orders.write(folder, executable)?;
     }
-    Ok(())
+    Ok(words)
+}
+
+/// Whether the value that `action` has for this variable may come from the user's shell or configuration.
+#[cfg(not(target_os = "linux"))]
+fn is_personal(cargo: &Cargo, action: &crate::action::Action, name: &OsString) -> bool {
+    // These describe the package or the target, and so are too many to travel in variables.
+    let is_derived = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "OUT_DIR", "TEST_", "RUNFILES_"]
+        .iter()
+        .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
+    let is_configured = name.to_str().is_some_and(|name| cargo.launcher.config.env_names().contains(name));
+    !is_derived || is_configured || action.private.contains(name) || cargo.launcher.env.contains_key(name)
 }

@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::words::{Word, holds_a_word};
 use crate::error::Exit;
 use crate::util::lifetime;
 
@@ -24,16 +26,16 @@ pub(super) struct Orders {
     /// Then its listing runs its own code, and may depend on what it sees.
     pub(super) has_own_harness: bool,
     /// The user's own, with its arguments.
-    pub(super) runner: Vec<OsString>,
+    pub(super) runner: Vec<Word>,
     /// On Linux the tool gives these to each test, and Rust's own harness lists without them.
     #[cfg(not(target_os = "linux"))]
-    pub(super) env: crate::action::Env,
+    pub(super) env: Vec<(OsString, Word)>,
 }
 
 impl Orders {
     pub(super) fn write(&self, folder: &Path, executable: &Path) -> Result<()> {
         let file = Self::file(folder, executable).context("an executable has no name")?;
-        Ok(fs::write(file, postcard::to_stdvec(self)?)?)
+        Ok(crate::files::create_private(&file)?.write_all(&postcard::to_stdvec(self)?)?)
     }
 
     fn read(folder: &Path, executable: &Path) -> Option<Self> {
@@ -68,17 +70,24 @@ fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
         anyhow::ensure!(is_listing, "this target's `requires` are not met");
         return Ok(Exit::Passed);
     }
-    let command = [&orders.runner, words].concat();
+    let mut command = orders.runner.iter().map(Word::read).collect::<Result<Vec<_>>>()?;
+    command.extend_from_slice(words);
     #[cfg(target_os = "linux")]
     if !is_listing || orders.has_own_harness {
         return have_it_run(&folder, orders.index, command, say);
     }
     let mut direct = Command::new(&command[0]);
     direct.args(&command[1..]).env_remove(FOLDER_VARIABLE);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| holds_a_word(name)) {
+        direct.env_remove(name);
+    }
     #[cfg(not(target_os = "linux"))]
     {
         let scratch = tempfile::tempdir_in(&folder).context("cannot make a temporary folder")?.keep();
-        direct.env("TEST_TMPDIR", &scratch).env("TEST_UNDECLARED_OUTPUTS_DIR", &scratch).envs(orders.env);
+        direct.env("TEST_TMPDIR", &scratch).env("TEST_UNDECLARED_OUTPUTS_DIR", &scratch);
+        for (name, value) in &orders.env {
+            direct.env(name, value.read()?);
+        }
     }
     lifetime::hand_over(direct)
 }
@@ -90,7 +99,7 @@ fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>, say: fn(&str
 
     use super::wire::{self, End, Request};
 
-    let env = std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE).collect();
+    let env = std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE && !holds_a_word(name)).collect();
     let reply = wire::ask(folder, &Request { index, command, env }).context("cannot have the tool run this test")?;
     say(&reply.details);
     match reply.end {

@@ -25,7 +25,7 @@ pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &Wanted, id: &Ta
         CargoArgs(tool(cargo).into_iter().chain([argument_for(id).into()]).chain(wanted.filter.clone()).collect())
             .then(options.selection.line())
             .flag("--doc", options.doc)
-            .then(common.line())
+            .then(common.shown_line())
             .each("--target-dir", &common.target_dir)
             .each("--sandbox", sandbox.as_ref().map(|value| value.get_name()))
             .each("--test-env", each.test_env.iter().map(crate::plan::TestEnv::without_value))

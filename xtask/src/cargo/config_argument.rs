@@ -1,0 +1,65 @@
+//! Repeating a `--config` argument without its value, which may be a header, a token or a password.
+
+use std::path::Path;
+
+use toml_edit::{DocumentMut, Item, Key};
+
+/// The `argument` as it may be printed.
+///
+/// The path of a file stays. So does a value that cannot be private: a boolean, or a number or word of Cargo's
+/// `[profile]` and `[build]` that only chooses among Cargo's own settings. Every other value becomes `...`.
+pub(crate) fn shown(argument: &str) -> String {
+    if Path::new(argument).is_file() {
+        return argument.to_owned();
+    }
+    let document = argument.parse::<DocumentMut>().ok();
+    let Some((key, value)) = document.as_ref().and_then(|document| only_entry(document.as_item())) else {
+        // In an argument that cannot be read, even what stands before `=` may be a part of a value.
+        let key = argument.split_once('=').map(|(key, _)| key).filter(|key| Key::parse(key).is_ok());
+        return key.map_or_else(|| "...".to_owned(), |key| format!("{key}=..."));
+    };
+    let is_setting = match key[0] {
+        "profile" => !key.contains(&"rustflags"),
+        "build" => value.is_integer(),
+        _ => false,
+    };
+    if is_setting || value.is_bool() {
+        return argument.to_owned();
+    }
+    format!("{}=...", Vec::from_iter(key.into_iter().map(|part| Key::new(part).to_string())).join("."))
+}
+
+/// The dotted key and the value of a `document` that has exactly one.
+fn only_entry(document: &Item) -> Option<(Vec<&str>, &Item)> {
+    let mut key = Vec::new();
+    let mut item = document;
+    while let Some(table) = item.as_table() {
+        let (part, inner) = table.iter().next().filter(|_| table.len() == 1)?;
+        key.push(part);
+        item = inner;
+    }
+    Some((key, item))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shown;
+
+    #[test]
+    fn only_cargos_own_settings_keep_their_values() {
+        for argument in ["profile.dev.opt-level='s'", "build.jobs=2", "net.offline=true"] {
+            assert_eq!(shown(argument), argument);
+        }
+        for (argument, expected) in [
+            ("runfiles.remote-header='a=hush'", "runfiles.remote-header=..."),
+            ("runfiles.remote-header.pin=1234", "runfiles.remote-header.pin=..."),
+            ("env.A = { value = 'hush' }", "env.A=..."),
+            ("http.proxy='http://ann:hush@proxy'", "http.proxy=..."),
+            ("profile.dev.rustflags=['--cfg=hush']", "profile.dev.rustflags=..."),
+            ("env.A=hush", "env.A=..."),
+            ("Bearer hush==", "..."),
+        ] {
+            assert_eq!(shown(argument), expected);
+        }
+    }
+}

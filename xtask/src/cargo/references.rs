@@ -1,0 +1,76 @@
+//! Storing bytes without the user's values: a reference stands in the place of each.
+//!
+//! A reference is a position in a list of values that is made anew for each command, from the user's shell, from Cargo's
+//! configuration and from what build scripts printed. So the values themselves stay where they came from.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cas::Bytes;
+use crate::util::needles::Needles;
+
+/// A shorter value is stored as it is. Nobody could tell it from the bytes around it.
+const SHORTEST: usize = 4;
+
+/// The values that stored bytes only refer to, sorted.
+#[derive(Clone, Default)]
+pub(super) struct References(Vec<Vec<u8>>);
+
+/// Bytes from which some values were cut.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    rest: Bytes,
+    /// For each cut, its offset in `rest` and the position of its value.
+    cuts: Vec<(usize, usize)>,
+}
+
+impl References {
+    /// These and the `values`.
+    pub(super) fn and(&self, values: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        let mut all = self.0.clone();
+        all.extend(values.into_iter().filter(|value| value.len() >= SHORTEST));
+        all.sort_unstable();
+        all.dedup();
+        Self(all)
+    }
+
+    /// An encoding of `bytes` that holds none of the values.
+    pub(super) fn conceal(&self, mut bytes: &[u8]) -> postcard::Result<Vec<u8>> {
+        let needles = Needles::new(self.0.iter().map(Vec::as_slice));
+        let mut stored = Stored { rest: Bytes(Vec::new()), cuts: Vec::new() };
+        while let Some((offset, position)) = needles.find(bytes) {
+            stored.rest.0.extend_from_slice(&bytes[..offset]);
+            stored.cuts.push((stored.rest.0.len(), position));
+            bytes = &bytes[offset + self.0[position].len()..];
+        }
+        stored.rest.0.extend_from_slice(bytes);
+        postcard::to_stdvec(&stored)
+    }
+
+    /// Undoes [`References::conceal`]. With other values it gives other bytes, so those need a checksum.
+    pub(super) fn reveal(&self, stored: &[u8]) -> Option<Vec<u8>> {
+        let Stored { rest: Bytes(rest), cuts } = postcard::from_bytes(stored).ok()?;
+        let mut bytes = Vec::with_capacity(rest.len());
+        let mut start = 0;
+        for (offset, position) in cuts {
+            bytes.extend_from_slice(rest.get(start..offset)?);
+            bytes.extend_from_slice(self.0.get(position)?);
+            start = offset;
+        }
+        bytes.extend_from_slice(rest.get(start..)?);
+        Some(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_cut_out_and_come_back() {
+        let references = References::default().and(["hush", "hush-more", "a"].map(Vec::from));
+        let stored = references.conceal(b"hush a=hush-more, b=hush").unwrap();
+        assert!(!["hush", "more"].iter().any(|value| String::from_utf8_lossy(&stored).contains(value)));
+        assert_eq!(references.reveal(&stored).unwrap(), b"hush a=hush-more, b=hush");
+        assert_eq!(References::default().reveal(&stored), None);
+    }
+}

@@ -48,7 +48,7 @@ pub fn serve_if_asked() -> Option<ExitCode> {
     }
     sandbox::serve_if_asked()
         .or_else(|| nextest::stand_in_if_asked(report::say).map(cli::exit))
-        .or_else(cargo::record_if_asked)
+        .or_else(|| cargo::record_if_asked().map(cli::exit))
 }
 
 static CAN_SERVE: AtomicBool = AtomicBool::new(false);

@@ -5,6 +5,7 @@ mod clients;
 mod inheritance;
 mod options;
 mod orphans;
+mod privacy;
 mod questions;
 mod selection;
 mod staging;

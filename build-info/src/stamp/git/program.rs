@@ -23,6 +23,9 @@ const REDIRECTIONS: [&str; 13] = [
     "GIT_WORK_TREE",
 ];
 
+/// Holds the credentials that cargo-runfiles gives to a server. They are for that process alone.
+const REMOTE_HEADER: &str = "CARGO_RUNFILES_REMOTE_HEADER";
+
 pub(super) struct Program {
     root: PathBuf,
     folders: Folders,
@@ -112,6 +115,8 @@ impl Reader for Program {
 fn run(root: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, String> {
     let mut command = Command::new("git");
     command.current_dir(root).args(args).env("GIT_OPTIONAL_LOCKS", "0");
+    // Git starts the repository's hooks and helpers, such as `core.fsmonitor`, with its own variables.
+    command.env_remove(REMOTE_HEADER);
     for name in REDIRECTIONS {
         command.env_remove(name);
     }

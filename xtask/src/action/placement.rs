@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use data_rules::Tag;
+use data_rules::{Node, Reason, Tag};
 
 use super::Action;
 
@@ -18,6 +18,8 @@ const LOCAL_TAGS: [Tag; 6] =
 #[derive(Clone)]
 pub(crate) struct Placement {
     pub(crate) platform: Platform,
+    /// Whether the user has promised that the platform changes whenever the workers do.
+    pub(crate) is_said_to_be_pinned: bool,
     /// The user's variables whose values may leave this machine.
     pub(crate) sent_variables: BTreeSet<OsString>,
     pub(crate) root: PathBuf,
@@ -26,8 +28,9 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
-    /// The platform that `action` runs on, or why it runs here. An outline gets the same answer as its action.
-    pub(crate) fn of(&self, action: &Action) -> Result<&Platform, String> {
+    /// What stands for the workers in the key of `action`, or why it runs here. An outline gets the same answer as its
+    /// action.
+    pub(crate) fn of(&self, action: &Action) -> Result<Platform, String> {
         let is_secret = |name: &&OsString| action.env.contains_key(*name) && !self.sent_variables.contains(*name);
         Err(if let Some(why) = self.refusal {
             why.to_owned()
@@ -46,7 +49,57 @@ impl Placement {
                 "it gets the variable {name}, which may be a secret; `--remote-env {name}` lets it leave this machine"
             )
         } else {
-            return Ok(&self.platform);
+            // A pass that was kept on the user's word must not answer once the user has taken that word back.
+            let promise = self.is_said_to_be_pinned.then(|| ("--remote-platform-pinned".to_owned(), "true".to_owned()));
+            return Ok(self.platform.iter().cloned().chain(promise).collect());
         })
+    }
+
+    /// Whether the platform changes whenever the workers' programs and libraries do, so that it can stand for them.
+    pub(crate) fn pins_workers(&self) -> bool {
+        self.is_said_to_be_pinned || self.platform.iter().any(|(_, value)| names_image_by_digest(value))
+    }
+}
+
+/// Whether `value` ends as a reference to a container image by its digest does: `IMAGE@sha256:HEX`.
+fn names_image_by_digest(value: &str) -> bool {
+    let digest = value.rsplit_once('@').and_then(|(_, digest)| digest.split_once(':'));
+    digest.is_some_and(|(function, hex)| {
+        matches!((function, hex.len()), ("sha256", 64) | ("sha512", 128))
+            && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
+}
+
+/// The files that one of these entries names by itself, as opposed to those that come with a folder or a glob.
+pub(crate) fn files_named_by(entries: &[Reason]) -> BTreeSet<PathBuf> {
+    let mut named = BTreeSet::new();
+    for Reason { entry, files, .. } in entries {
+        // A link brings two paths, its own and its target's.
+        let paths: Vec<_> = files.leaves().take(3).collect();
+        let is_named = |path: &&PathBuf| {
+            let before = path.file_name().and_then(|name| entry.strip_suffix(name.to_str()?));
+            before.is_some_and(|before| before.is_empty() || before.ends_with(['/', ':']))
+        };
+        let is_link = |path: &PathBuf| matches!(files.get(path), Some(Node::Link(_)));
+        let is_one_file =
+            paths.iter().filter(is_named).any(|path| paths.len() == 1 || (paths.len() == 2 && is_link(path)));
+        if is_one_file && !entry.contains('*') {
+            named.extend(paths);
+        }
+    }
+    named
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_digest_names_an_image() {
+        let hex = "0123456789abcdef".repeat(4);
+        assert!(names_image_by_digest(&format!("docker://debian:12@sha256:{hex}")));
+        for value in ["docker://debian:latest", "debian@sha256:DIGEST", "debian@sha256:0123", &hex, "pool@2:1"] {
+            assert!(!names_image_by_digest(value), "{value}");
+        }
     }
 }

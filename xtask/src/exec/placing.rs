@@ -9,6 +9,10 @@ use super::local::LocalExecutor;
 use crate::action::{Action, ActionResult, Control, Placement, Termination};
 use crate::reapi::Tally;
 
+/// Why a pass on a worker is not kept, where only the platform could tell that the workers have changed.
+const UNPINNED: &str = "the workers may change while their platform stays the same; name their image by its digest in \
+                        `--remote-platform`, or pass `--remote-platform-pinned` if the platform changes whenever they do";
+
 pub(crate) struct PlacingExecutor {
     pub(crate) local: LocalExecutor,
     pub(crate) remote: Option<(Placement, Box<dyn Remote>)>,
@@ -42,7 +46,12 @@ impl Executor for PlacingExecutor {
         };
         let placed = placement.of(action).map_err(Declined::NeedsThisMachine);
         let declined = match placed.and_then(|_| remote.execute(action, control)) {
-            Ok(result) => return Ok(self.local.completed(action, result)),
+            Ok(mut result) => {
+                if !placement.pins_workers() {
+                    result.log.untracked.get_or_insert_with(|| UNPINNED.to_owned());
+                }
+                return Ok(self.local.completed(action, result));
+            }
             Err(_) if control.cancelled.load(Ordering::Relaxed) => {
                 return Ok(ActionResult { termination: Termination::Cancelled, ..Default::default() });
             }

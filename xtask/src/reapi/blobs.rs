@@ -11,7 +11,7 @@ use bazel_remote_apis::google::rpc;
 use prost::Message;
 use tonic::Status;
 
-use super::client::{Client, Fault};
+use super::client::{Client, Fault, SHA256};
 use super::streams::{Content, LEVEL};
 use crate::cas::{Blob, ContentStore, Digest};
 
@@ -65,6 +65,7 @@ impl Client {
                 let keyed = api::BatchReadBlobsRequest {
                     instance_name: self.instance.clone(),
                     digests: blobs.iter().map(|blob| (*blob).into()).collect(),
+                    digest_function: SHA256,
                     ..Default::default()
                 };
                 let answer = self.once(keyed, async |request| self.storage().batch_read_blobs(request).await)??;
@@ -115,8 +116,11 @@ impl Client {
         let (large, small): (Vec<_>, Vec<_>) = self.missing(all)?.into_iter().partition(|blob| self.is_large(*blob));
         for batch in self.batches(small, |blob| blob.size) {
             self.in_batch(batch, |blobs| {
-                let mut update =
-                    api::BatchUpdateBlobsRequest { instance_name: self.instance.clone(), ..Default::default() };
+                let mut update = api::BatchUpdateBlobsRequest {
+                    instance_name: self.instance.clone(),
+                    digest_function: SHA256,
+                    ..Default::default()
+                };
                 for &blob in blobs {
                     let mut part =
                         api::batch_update_blobs_request::Request { digest: Some(blob.into()), ..Default::default() };
@@ -165,7 +169,7 @@ impl Client {
             let keyed = api::FindMissingBlobsRequest {
                 instance_name: self.instance.clone(),
                 blob_digests: batch.into_iter().map(Into::into).collect(),
-                ..Default::default()
+                digest_function: SHA256,
             };
             let answer = self.call(keyed, async |request| self.storage().find_missing_blobs(request).await)?;
             missing.extend(answer.missing_blob_digests.iter().filter_map(|digest| Blob::named(Some(digest))));
@@ -206,7 +210,7 @@ impl Client {
 fn check(status: Option<rpc::Status>) -> Result<(), Fault> {
     let Some(status) = status.filter(|status| status.code != 0) else { return Ok(()) };
     Err(match Status::with_details(status.code.into(), &status.message, status.encode_to_vec().into()).into() {
-        Fault::Server(why) => Fault::Result(why),
+        Fault::Server(why) | Fault::Invalid(why) => Fault::Result(why),
         fault => fault,
     })
 }

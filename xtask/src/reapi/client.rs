@@ -25,6 +25,8 @@ const MOST_TIMEOUTS: u32 = 30;
 const MOST_GIVEN_UP: usize = 3;
 /// Far below gRPC's usual limit of 4 MiB, as many batches are in memory at once.
 const LARGEST_BATCH: u64 = 512 << 10;
+/// The `digest_function` of every request. Where it is left out, a server may take its own default, such as BLAKE3.
+pub(super) const SHA256: i32 = api::digest_function::Value::Sha256 as i32;
 
 pub(crate) struct Client {
     pub(crate) channel: Channel,
@@ -60,6 +62,8 @@ pub(crate) enum Fault {
     Server(String),
     /// One result is of no use, and others may be.
     Result(String),
+    /// One request is outside what the server allows, such as an action whose timeout is above the server's limit.
+    Invalid(String),
     /// Another try may succeed, after at least `delay`. [`Client::retrying`] turns it into one of the others.
     Transient { delay: Duration, why: String },
     /// The run was interrupted, or the server has already failed.
@@ -86,7 +90,7 @@ impl Client {
             is_off,
         };
         client.limits = match client.capabilities() {
-            Err(Fault::Result(why)) => return Err(Fault::Server(why)),
+            Err(Fault::Result(why) | Fault::Invalid(why)) => return Err(Fault::Server(why)),
             answer => Limits::of(answer?).map_err(|why| Fault::Server(why.to_owned()))?,
         };
         Ok(client)
@@ -102,6 +106,7 @@ impl Client {
         let keyed = api::GetActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
+            digest_function: SHA256,
             ..Default::default()
         };
         self.call(keyed, async |request| match self.action_cache().get_action_result(request).await {
@@ -115,6 +120,7 @@ impl Client {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
             action_result: Some(result),
+            digest_function: SHA256,
             ..Default::default()
         };
         self.call(update, async |request| self.action_cache().update_action_result(request).await)?;
@@ -192,7 +198,7 @@ impl Limits {
         let oldest = server.deprecated_api_version.filter(|version| version.major > 0).or(server.low_api_version);
         if oldest.is_some_and(|oldest| oldest.major > 2) || server.high_api_version.is_some_and(|last| last.major < 2) {
             return Err("it does not speak version 2 of the API");
-        } else if !cache.digest_functions.contains(&api::digest_function::Value::Sha256.into()) {
+        } else if !cache.digest_functions.contains(&SHA256) {
             return Err("it does not offer SHA-256 digests");
         }
         // Zero means that there is no limit.
@@ -217,6 +223,7 @@ impl From<Status> for Fault {
             }
             Code::NotFound => Self::Result("it has lost a part of a result".to_owned()),
             Code::DataLoss => Self::Result(format!("it has damaged a part of a result: {said}")),
+            code @ (Code::InvalidArgument | Code::OutOfRange) => Self::Invalid(format!("{said} ({code:?})")),
             Code::Unauthenticated | Code::PermissionDenied => {
                 Self::Server(format!("it refused the credentials of `--remote-header`: {said}"))
             }

@@ -70,17 +70,28 @@ impl Cluster {
 
     /// The output of the `work`, in a file in the folder `spool`; or what went wrong.
     pub(crate) fn run(&self, mut work: Work<'_>, control: Control<'_>, spool: &Path) -> Result<File, String> {
-        let action = self.describe(&mut work);
-        let attempts = || {
+        let mut attempts = || {
+            let action = self.describe(&mut work.inputs, work.arguments, work.output, Some(work.limit));
             let [carrier, client] = self.clients()?;
-            self.uploads.share(carrier, &work.inputs)?;
+            self.uploads.share(carrier, &work.inputs).map_err(|fault| match fault {
+                // One file that the server does not take says nothing of other actions.
+                Fault::Result(why) => Fault::Invalid(why),
+                fault => fault,
+            })?;
             let begun = Instant::now();
-            let attempt =
-                || self.output_of(client, &self.execute(client, action, work.limit, control)?, work.output, spool);
-            match attempt() {
+            let attempt = |action| {
+                self.output_of(client, &self.execute(client, action, work.limit, control)?, work.output, spool)
+            };
+            match attempt(action) {
                 // Servers differ in how they tell of an evicted input, and another worker may do better.
                 Err(Fault::Result(_)) if begun.elapsed() < work.limit => {
-                    work.inputs.send_all(carrier).and_then(|()| attempt())
+                    work.inputs.send_all(carrier).and_then(|()| attempt(action))
+                }
+                // The API does not tell a server's limit on timeouts. Our helper on the worker keeps the target's
+                // own timeout, so the action can do without one.
+                Err(Fault::Invalid(_)) if begun.elapsed() < work.limit => {
+                    let untimed = self.describe(&mut work.inputs, work.arguments, work.output, None);
+                    self.uploads.share(carrier, &work.inputs).and_then(|()| attempt(untimed))
                 }
                 ending => ending,
             }
@@ -111,20 +122,24 @@ impl Cluster {
     }
 
     /// Adds the `Action` and its `Command` to the inputs. Servers read the platform in either.
-    fn describe(&self, Work { arguments, inputs, output, limit }: &mut Work<'_>) -> Blob {
+    /// Without a `timeout`, the server uses its default.
+    fn describe(&self, inputs: &mut Inputs, arguments: &[&str], output: &str, timeout: Option<Duration>) -> Blob {
         let property = |(name, value): (String, String)| api::platform::Property { name, value };
         let platform = Some(api::Platform { properties: self.platform.iter().cloned().map(property).collect() });
         #[expect(deprecated)]
         let command = api::Command {
             arguments: arguments.iter().map(|word| (*word).to_owned()).collect(),
-            output_paths: vec![(*output).to_owned()],
+            output_paths: vec![output.to_owned()],
             platform: platform.clone(),
             ..Default::default()
         };
         let action = api::Action {
             command_digest: Some(inputs.made.add(command.encode_to_vec()).into()),
             input_root_digest: inputs.root.map(Into::into),
-            timeout: Some(protobuf::Duration { seconds: limit.as_secs().min(u32::MAX.into()).cast_signed(), nanos: 0 }),
+            timeout: timeout.map(|limit| protobuf::Duration {
+                seconds: limit.as_secs().min(u32::MAX.into()).cast_signed(),
+                nanos: 0,
+            }),
             // The command succeeds whatever the verdict, which only this machine can tell.
             do_not_cache: true,
             platform,
@@ -212,6 +227,7 @@ impl Cluster {
         let (why, is_final) = match fault {
             Fault::Off => return self.faults[0].get().cloned().unwrap_or_default(),
             Fault::Server(why) => (why, true),
+            Fault::Invalid(why) => (why, false),
             Fault::Result(why) | Fault::Transient { why, .. } => {
                 (why, self.failures.fetch_add(1, Ordering::Relaxed) + 1 >= MOST_FAILURES)
             }

@@ -11,7 +11,7 @@ use bazel_remote_apis::google::rpc;
 use prost::Message;
 use tonic::{Code, Status};
 
-use super::client::{Client, Fault, TICK};
+use super::client::{Client, Fault, SHA256, TICK};
 use super::retry::Backoff;
 use crate::cas::Blob;
 
@@ -77,6 +77,7 @@ impl Following<'_> {
             instance_name: client.instance.clone(),
             action_digest: Some(action.into()),
             skip_cache_lookup: true,
+            digest_function: SHA256,
             ..Default::default()
         };
         let opened = self.wait(async {
@@ -129,5 +130,11 @@ fn refusal(status: Status) -> Fault {
 }
 
 fn failure(status: &rpc::Status) -> Fault {
-    Fault::Result(format!("{} ({:?})", status.message, Code::from(status.code)))
+    let code = Code::from(status.code);
+    let why = format!("{} ({code:?})", status.message);
+    match code {
+        // Some servers leave it to the worker to refuse an action, or end the action at their own time limit.
+        Code::InvalidArgument | Code::OutOfRange | Code::DeadlineExceeded => Fault::Invalid(why),
+        _ => Fault::Result(why),
+    }
 }

@@ -13,7 +13,7 @@ use crate::error::Usage;
 /// The table of Cargo's configuration, whose keys are the flags without their dashes.
 const TABLE: &str = "runfiles";
 
-// The addresses and the headers are checked after clap, whose errors would quote them.
+// The addresses, the headers and the variables are checked after clap, whose errors would quote them.
 #[derive(Args, Clone)]
 #[cfg_attr(not(remote_execution), allow(dead_code))]
 #[command(next_help_heading = "Remote cache and execution")]
@@ -32,11 +32,15 @@ pub(crate) struct Options {
     /// A property that a worker has to have, such as its image; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = property)]
     pub(super) remote_platform: Option<Vec<(String, String)>>,
+    /// Promise that the platform changes whenever the workers do, so that their passes can be cached
+    #[arg(long, value_name = "BOOL", env = "CARGO_RUNFILES_REMOTE_PLATFORM_PINNED", value_parser = switch)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) remote_platform_pinned: Option<bool>,
     /// How many run there at once, apart from those that run here [default: 32]
     #[arg(long, value_name = "N")]
     pub(super) remote_jobs: Option<NonZeroU16>,
-    /// Let the value of this inherited or `--test-env` variable leave this machine; may be repeated
-    #[arg(long, value_name = "NAME", value_parser = variable)]
+    /// Let the value of this variable leave this machine, also inside built files; may be repeated
+    #[arg(long, value_name = "NAME")]
     pub(super) remote_env: Option<Vec<String>>,
     /// Run here once nothing has left the server's queue for this long [default: three timeouts]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
@@ -97,6 +101,7 @@ impl Options {
             remote_upload: self.remote_upload.or(other.remote_upload),
             remote_executor: self.remote_executor.or(other.remote_executor),
             remote_platform: self.remote_platform.or(other.remote_platform),
+            remote_platform_pinned: self.remote_platform_pinned.or(other.remote_platform_pinned),
             remote_jobs: self.remote_jobs.or(other.remote_jobs),
             remote_env: self.remote_env.or(other.remote_env),
             remote_queue_timeout: self.remote_queue_timeout.or(other.remote_queue_timeout),
@@ -142,9 +147,4 @@ fn seconds(text: &str) -> Result<Seconds, std::num::ParseIntError> {
 fn property(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
     Ok((key.trim().to_owned(), value.trim().to_owned()))
-}
-
-fn variable(text: &str) -> Result<String, &'static str> {
-    let is_name = !text.is_empty() && !text.contains('=');
-    is_name.then(|| text.to_owned()).ok_or("expected a name alone; `--test-env` gives a variable its value")
 }

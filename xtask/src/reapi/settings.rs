@@ -56,6 +56,9 @@ impl Remotes {
         if options.remote_cache.is_none() && options.remote_upload == Some(true) {
             return Err(Usage("`--remote-upload` needs `--remote-cache URL`".to_owned()));
         }
+        if options.remote_env.iter().flatten().any(|name| name.is_empty() || name.contains('=')) {
+            return Err(Usage("`--remote-env` takes a name alone; `--test-env` gives a variable its value".to_owned()));
+        }
         let server = |flag, address: &Option<String>| {
             let address = address.as_deref().map(str::trim).filter(|address| !address.is_empty());
             address.map(|address| Server::new(flag, address, &options)).transpose()
@@ -64,6 +67,7 @@ impl Remotes {
             jobs: options.remote_jobs.map_or(DEFAULT_JOBS, |jobs| jobs.get().into()),
             placement: Placement {
                 platform: options.remote_platform.iter().flatten().cloned().collect(),
+                is_said_to_be_pinned: options.remote_platform_pinned == Some(true),
                 sent_variables: options.remote_env.iter().flatten().map(Into::into).collect(),
                 root: root.to_owned(),
                 refusal: None,

@@ -49,7 +49,7 @@ impl Client {
                     backoff.reached(offset);
                     match self.write_plain(name, blob, offset, content(offset)?)?.map_err(Fault::from) {
                         // A server may count the bytes of a write that it cannot go on with.
-                        Err(Fault::Server(_) | Fault::Result(_)) => {}
+                        Err(Fault::Server(_) | Fault::Result(_) | Fault::Invalid(_)) => {}
                         ending => return ending,
                     }
                 }

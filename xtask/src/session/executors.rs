@@ -85,7 +85,8 @@ impl Executors {
         let tracker =
             InputTracker::new(history, &sandbox.layout, places, sandbox.backend, &cargo.toolchain.version, user);
         let tracker = Arc::new(tracker.placed(placement.clone()));
-        let executor = cluster.and_then(|cluster| remote_executor(cluster, &sandbox, &tracker, &hang_up[1]));
+        let executor =
+            cluster.and_then(|cluster| remote_executor(cluster, cargo, build, &sandbox, &tracker, &hang_up[1]));
         let placing = PlacingExecutor { local: LocalExecutor(Arc::clone(&sandbox)), remote: placement.zip(executor) };
         let sharding = ShardingExecutor { inner: placing, sandbox: Arc::clone(&sandbox) };
         let remote =
@@ -136,6 +137,8 @@ impl Executors {
 #[cfg(remote_execution)]
 fn remote_executor(
     ClusterOptions { server, placement, jobs }: &ClusterOptions,
+    cargo: &Arc<Cargo>,
+    build: &Arc<Build>,
     sandbox: &Arc<Sandbox>,
     tracker: &Arc<InputTracker>,
     hang_up: &Arc<AtomicBool>,
@@ -145,10 +148,18 @@ fn remote_executor(
         slots: crate::util::permits::Permits::new(*jobs),
         sandbox: Arc::clone(sandbox),
         tracker: Arc::clone(tracker),
+        built_values: crate::exec::BuiltValues::new(cargo, build, &placement.sent_variables),
     }))
 }
 
 #[cfg(not(remote_execution))]
-fn remote_executor(_: &ClusterOptions, _: &Sandbox, _: &InputTracker, _: &AtomicBool) -> Option<Box<dyn Remote>> {
+fn remote_executor(
+    _: &ClusterOptions,
+    _: &Cargo,
+    _: &Build,
+    _: &Sandbox,
+    _: &InputTracker,
+    _: &AtomicBool,
+) -> Option<Box<dyn Remote>> {
     None
 }

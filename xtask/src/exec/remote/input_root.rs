@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -19,6 +19,8 @@ struct Encoder<'a> {
     layout: &'a HostLayout,
     history: &'a History,
     inputs: Inputs,
+    /// Each file of this machine that is among the inputs.
+    paths: Vec<PathBuf>,
 }
 
 /// A folder that is being put together. Its names are sorted by their UTF-8, as the API asks.
@@ -29,9 +31,11 @@ struct Folder {
     extras: Extras,
 }
 
-pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) -> Result<Inputs> {
-    let (mut encoder, mut files, mut top) =
-        (Encoder { layout, history, inputs: Inputs::default() }, Folder::default(), Folder::default());
+/// Also returns the path of each of the user's files that is among the inputs.
+pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) -> Result<(Inputs, Vec<PathBuf>)> {
+    let mut encoder = Encoder { layout, history, inputs: Inputs::default(), paths: Vec::new() };
+    let mut files = Folder::default();
+    let mut top = Folder::default();
     for (name, source, seen) in &shipment.parts {
         encoder.add(&mut files, name.clone(), source, seen)?;
     }
@@ -40,7 +44,7 @@ pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) ->
     let helper = encoder.file(&shipment.helper, FileStat::of(&shipment.helper)?)?;
     top.files.insert(shipped::HELPER.to_owned(), (helper, true));
     encoder.inputs.root = Some(encoder.close(top)?);
-    Ok(encoder.inputs)
+    Ok((encoder.inputs, encoder.paths))
 }
 
 impl Encoder<'_> {
@@ -57,6 +61,7 @@ impl Encoder<'_> {
             FileKind::File => {
                 let is_executable = stat.permissions() & 0o100 != 0;
                 folder.files.insert(name.clone(), (self.file(path, stat).with_context(unreadable)?, is_executable));
+                self.paths.push(path.to_owned());
             }
             FileKind::Link => {
                 folder.extras.links.insert(name, RawPath(std::fs::read_link(path).with_context(unreadable)?));

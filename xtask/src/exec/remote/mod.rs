@@ -1,9 +1,14 @@
 //! Running an action on a worker, through the Remote Execution API.
 
+mod built_values;
 mod input_root;
+mod private_files;
+mod suspects;
 
 use std::sync::Arc;
 use std::time::Duration;
+
+pub(crate) use built_values::BuiltValues;
 
 use super::placing::{Declined, Remote};
 use crate::action::{Action, ActionResult, Control};
@@ -25,6 +30,7 @@ pub(crate) struct RemoteExecutor {
     pub(crate) slots: Permits,
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) tracker: Arc<InputTracker>,
+    pub(crate) built_values: BuiltValues,
 }
 
 impl Remote for RemoteExecutor {
@@ -33,7 +39,11 @@ impl Remote for RemoteExecutor {
         self.cluster.connect().map_err(failed)?;
         let unsent = |error| Declined::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
         let shipment = self.sandbox.ship(action, control.purpose).map_err(unsent)?;
-        let inputs = input_root::of(&shipment, &self.sandbox.layout, history).map_err(unsent)?;
+        let layout = &self.sandbox.layout;
+        let (inputs, paths) = input_root::of(&shipment, layout, history).map_err(unsent)?;
+        let (built, sources): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| layout.is_built(path));
+        private_files::check(action, &layout.root, &sources).map_err(Declined::NeedsThisMachine)?;
+        self.built_values.check(action, &built, &shipment.helper).map_err(Declined::NeedsThisMachine)?;
         let last = history.duration_of(&action.name).map(|last| last.saturating_mul(SLOWER));
         let limit = action.timeout.or(last).unwrap_or(UNKNOWN).saturating_add(MARGIN);
         let work = Work { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };

@@ -1,0 +1,276 @@
+//! Keeping built files from a worker if they hold a value of the user's shell or personal configuration.
+//!
+//! Two things have to come together: a unit of the build has read the variable, and a file holds its value. Either
+//! alone is common. Many units read variables that they only compare, and words such as `xterm` are in many programs.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use data_rules::TargetKind;
+
+use super::suspects::{Compilation, Suspects, written};
+use crate::action::Action;
+use crate::cargo::script_output::{values_printed_by, variables_set_by};
+use crate::cargo::{Artifact, Build, Cargo, UnitId, is_of_a_unit};
+use crate::files::Route;
+use crate::util::needles::Needles;
+use crate::util::once_map::OnceMap;
+
+/// A shorter value is in almost every file by chance, so it is not searched for.
+const SHORTEST: usize = 4;
+/// The same for a variable that no unit is known to have read, of which there are many.
+const SHORTEST_UNNAMED: usize = 8;
+/// How much of a file is in memory at once.
+const CHUNK: u64 = 4 << 20;
+
+pub(crate) struct BuiltValues {
+    cargo: Arc<Cargo>,
+    /// It may be only rehearsed, so what its units have read is taken from the build folder.
+    build: Arc<Build>,
+    personal: Vec<Variable>,
+    /// By the position of an artifact, and the time of its file.
+    compilations: OnceMap<(usize, SystemTime), Arc<Compilation>>,
+    /// By the position of a script, and the time of what it printed.
+    scripts: OnceMap<(usize, SystemTime), Arc<ScriptRun>>,
+    /// By the position of a variable, whether this tool's own executable holds its value.
+    is_common: OnceMap<usize, bool>,
+}
+
+/// A variable whose value has to stay on this machine.
+struct Variable {
+    name: OsString,
+    value: OsString,
+    /// Whether it is of the user's shell, and not of the personal configuration.
+    is_of_shell: bool,
+}
+
+/// How variables may have got into what one action is sent.
+#[derive(Default)]
+struct Provenance {
+    /// The variables whose values may be in its built files.
+    suspects: Suspects,
+    /// The variables that its own code, or a library of the workspace that it links, reads with `env!` or `option_env!`.
+    compiled_in: BTreeSet<OsString>,
+    /// The variables that any build script sets with `rustc-env`.
+    set_by_scripts: BTreeSet<OsString>,
+}
+
+/// What one run of a build script has done with variables.
+struct ScriptRun {
+    read: Suspects,
+    /// The user's variables whose values are in what it left.
+    handed_on: BTreeSet<OsString>,
+    /// The variables that it sets with `rustc-env`.
+    set: Vec<OsString>,
+}
+
+impl BuiltValues {
+    /// The user has let the values of the `sent` variables leave.
+    pub(crate) fn new(cargo: &Arc<Cargo>, build: &Arc<Build>, sent: &BTreeSet<OsString>) -> Self {
+        let launcher = &cargo.launcher;
+        let of_shell = launcher.env.iter().map(|(name, value)| Variable {
+            name: name.clone(),
+            value: value.clone(),
+            is_of_shell: true,
+        });
+        let configured = launcher.config.personal_variables(&cargo.workspace.root).into_iter();
+        let configured =
+            configured.map(|(name, value)| Variable { name: name.into(), value: value.into(), is_of_shell: false });
+        // Every action names these places. So a worker learns nothing from a part of one, such as HOME, PWD or USER.
+        let rustup_home = launcher.rustup_home();
+        let places = [
+            &cargo.workspace.root,
+            &cargo.workspace.root_as_given,
+            &launcher.config.home,
+            &rustup_home,
+            &cargo.toolchain.sysroot,
+        ];
+        let members = cargo.workspace.members.iter().filter_map(|member| member.manifest.parent());
+        let places: Vec<&Path> =
+            places.into_iter().map(PathBuf::as_path).chain(cargo.workspace.build_folders()).chain(members).collect();
+        let is_known = |value: &OsStr| places.iter().any(|place| holds(place.as_os_str().as_bytes(), value));
+        let is_sent = |variable: &Variable| sent.contains(&variable.name);
+        let (released, mut personal): (Vec<_>, Vec<_>) = of_shell.chain(configured).partition(is_sent);
+        personal.retain(|variable| {
+            !is_known(&variable.value) && !released.iter().any(|other| other.value == variable.value)
+        });
+        Self {
+            cargo: Arc::clone(cargo),
+            build: Arc::clone(build),
+            personal,
+            compilations: OnceMap::new(),
+            scripts: OnceMap::new(),
+            is_common: OnceMap::new(),
+        }
+    }
+
+    /// The error says why `action` has to run here, as it would be sent these built `files`. `helper` is sent anyway.
+    pub(super) fn check(&self, action: &Action, files: &[PathBuf], helper: &Path) -> Result<(), String> {
+        let refusal = |place: String, variable: &Variable| {
+            let name = variable.name.display();
+            let origin = if variable.is_of_shell { "your shell" } else { "your own Cargo configuration" };
+            format!(
+                "{place} holds the value of {name}, from {origin}; `--remote-env {name}` lets it leave this machine"
+            )
+        };
+        let Provenance { suspects, compiled_in, set_by_scripts } = self.provenance(action);
+        // `Placement` has let these go as variables.
+        let is_given = |variable: &Variable| {
+            variable.is_of_shell
+                && action.env.get(&variable.name) == Some(&variable.value)
+                && !set_by_scripts.contains(&variable.name)
+        };
+        let personal: Vec<_> = self.personal.iter().enumerate().filter(|(_, variable)| !is_given(variable)).collect();
+
+        // Cargo, a shared `[env]` or a script may have put another value in the place of the user's.
+        let is_replaced = |variable: &Variable| {
+            action.env.get(&variable.name).is_some_and(|given| !holds(given.as_bytes(), &variable.value))
+        };
+        let certain =
+            personal.iter().find(|(_, variable)| compiled_in.contains(&variable.name) && !is_replaced(variable));
+        if let Some((_, variable)) = certain {
+            return Err(refusal("its code".to_owned(), variable));
+        }
+
+        let searched = |includes_all: bool| -> Vec<_> {
+            let is_searched = |variable: &Variable| match suspects.named.contains(&variable.name) {
+                true => variable.value.len() >= SHORTEST,
+                false => includes_all && variable.value.len() >= SHORTEST_UNNAMED,
+            };
+            personal.iter().copied().filter(|(_, variable)| is_searched(variable)).collect()
+        };
+        let of_build = searched(suspects.includes_all);
+        for (name, given) in action.env.iter().filter(|(name, _)| set_by_scripts.contains(*name)) {
+            if let Some((_, variable)) = of_build.iter().find(|(_, variable)| holds(given.as_bytes(), &variable.value))
+            {
+                return Err(refusal(format!("the variable {} of its build script", name.display()), variable));
+            }
+        }
+        let is_of_build = self.files_of_build();
+        let of_others = searched(true);
+        for file in files {
+            let mut wanted = if is_of_build(file) { of_build.clone() } else { of_others.clone() };
+            let shown = file.strip_prefix(&self.cargo.workspace.root).unwrap_or(file).display();
+            let unreadable = |error| format!("it cannot be sent to a worker: cannot read {shown}: {error}");
+            while let Some(at) =
+                first_in(file, wanted.iter().map(|(_, variable)| &*variable.value)).map_err(unreadable)?
+            {
+                let (position, variable) = wanted.remove(at);
+                // Such a value, like `truecolor` or `https://github.com`, comes with libraries, and is sent anyway.
+                let is_common = || first_in(helper, [&*variable.value]).is_ok_and(|found| found.is_some());
+                if suspects.named.contains(&variable.name) || !self.is_common.get(position, is_common) {
+                    return Err(refusal(shown.to_string(), variable));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn provenance(&self, action: &Action) -> Provenance {
+        let Provenance { mut suspects, mut compiled_in, mut set_by_scripts } = Provenance::default();
+        let has_macros = self.build.artifacts.iter().any(|artifact| artifact.is_proc_macro);
+        let is_own = |artifact: &Artifact| {
+            artifact.files.iter().chain(&artifact.executable).any(|file| action.built.contains_key(file))
+        };
+        for (position, artifact) in self.build.artifacts.iter().enumerate() {
+            // Any library may have had a part in it, if only through a build script or a macro.
+            let is_library = artifact.kind == TargetKind::Lib && !artifact.is_test;
+            let Some(time) =
+                artifact.files.first().filter(|_| is_library || is_own(artifact)).and_then(|file| written(file))
+            else {
+                continue;
+            };
+            let compilation =
+                self.compilations.get((position, time), || Arc::new(Compilation::of(&self.cargo, artifact)));
+            suspects.named.extend(compilation.compiled_in.iter().cloned());
+            suspects.includes_all |= compilation.root_source.is_none();
+            if has_macros {
+                suspects.add_observed(compilation.observed.as_ref());
+            }
+            let is_linked =
+                |source: &PathBuf| action.sources.paths.contains(source) || action.program_sources.contains(source);
+            if is_own(artifact) || compilation.root_source.as_ref().is_some_and(is_linked) {
+                compiled_in.extend(compilation.compiled_in.iter().cloned());
+            }
+        }
+        for (position, script) in self.build.scripts.iter().enumerate() {
+            let id = UnitId::of_script(&script.out_dir);
+            let Some(time) = written(&id.printed()) else { continue };
+            let run = self.scripts.get((position, time), || {
+                let read = Suspects::of_script(&id);
+                let handed_on = self.handed_on_by(&id, &read, &script.out_dir);
+                Arc::new(ScriptRun { read, handed_on, set: variables_set_by(&id) })
+            });
+            suspects.named.extend(run.handed_on.iter().cloned());
+            // A script of the user's own may also write among the sources.
+            if script.package.is_local() {
+                suspects.named.extend(run.read.named.iter().cloned());
+                suspects.includes_all |= run.read.includes_all;
+            }
+            set_by_scripts.extend(run.set.iter().cloned());
+        }
+        Provenance { suspects, compiled_in, set_by_scripts }
+    }
+
+    /// The variables that a `script` may have `read`, and whose values are in what it printed for Cargo or in its `out_dir`.
+    fn handed_on_by(&self, script: &UnitId, read: &Suspects, out_dir: &Path) -> BTreeSet<OsString> {
+        let is_searched = |variable: &&Variable| {
+            let shortest = if read.named.contains(&variable.name) { SHORTEST } else { SHORTEST_UNNAMED };
+            read.includes(&variable.name) && variable.value.len() >= shortest
+        };
+        let printed = values_printed_by([script]);
+        let is_printed = |variable: &&Variable| printed.iter().any(|value| holds(value, &variable.value));
+        let (mut found, mut wanted): (Vec<_>, Vec<_>) = self.personal.iter().filter(is_searched).partition(is_printed);
+        for entry in walkdir::WalkDir::new(out_dir).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            loop {
+                match first_in(entry.path(), wanted.iter().map(|variable| &*variable.value)) {
+                    Ok(Some(at)) => found.push(wanted.remove(at)),
+                    Ok(None) => break,
+                    // A file that cannot be read may hold any of them.
+                    Err(_) => found.append(&mut wanted),
+                }
+            }
+        }
+        found.into_iter().map(|variable| variable.name.clone()).collect()
+    }
+
+    /// Tells whether a unit of the build made a file. Of any other, such as the output of a genrule or a program that is
+    /// named as data, it is not known what its maker read.
+    fn files_of_build(&self) -> impl Fn(&Path) -> bool {
+        let artifacts = self.build.artifacts.iter();
+        let names: HashSet<_> =
+            artifacts.flat_map(|artifact| &artifact.files).filter_map(|file| file.file_name()).collect();
+        let stores = Route::of(&self.cargo.workspace.state_folder()).end;
+        move |file| {
+            let is_named = || file.file_name().is_some_and(|name| names.contains(name));
+            !file.starts_with(&stores) && (is_named() || is_of_a_unit(file))
+        }
+    }
+}
+
+fn holds(bytes: &[u8], value: &OsStr) -> bool {
+    memchr::memmem::find(bytes, value.as_bytes()).is_some()
+}
+
+/// The position of one of the `values` that `file` holds. Without values, the file is not opened.
+fn first_in<'v>(file: &Path, values: impl IntoIterator<Item = &'v OsStr>) -> io::Result<Option<usize>> {
+    let values: Vec<_> = values.into_iter().map(OsStr::as_bytes).collect();
+    let Some(longest) = values.iter().map(|value| value.len()).max() else { return Ok(None) };
+    let needles = Needles::new(values);
+    let mut file = File::open(file)?;
+    let mut bytes = Vec::new();
+    while (&mut file).take(CHUNK).read_to_end(&mut bytes)? > 0 {
+        if let Some((_, position)) = needles.find(&bytes) {
+            return Ok(Some(position));
+        }
+        // A value may begin in this chunk and end in the next.
+        bytes.drain(..bytes.len().saturating_sub(longest));
+    }
+    Ok(None)
+}

@@ -1,0 +1,72 @@
+//! Which variables the units of a build have read, and so may have put into the files that they made.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use crate::cache::variables_read_by;
+use crate::cargo::{Artifact, Cargo, UnitId};
+
+/// The variables that one or more units have read.
+#[derive(Clone, Default)]
+pub(super) struct Suspects {
+    pub(super) named: BTreeSet<OsString>,
+    /// Whether code ran that may have read any other variable too.
+    pub(super) includes_all: bool,
+}
+
+/// What one run of the compiler has read.
+#[derive(Default)]
+pub(super) struct Compilation {
+    /// The variables of `env!` and `option_env!`. Their values are in what it made, though perhaps not in one piece.
+    pub(super) compiled_in: BTreeSet<OsString>,
+    /// The first of its source files, absolute or from the workspace root.
+    pub(super) root_source: Option<PathBuf>,
+    /// What the compiler asked for while it ran, which counts where it ran procedural macros. `None` if not known.
+    pub(super) observed: Option<BTreeSet<OsString>>,
+}
+
+impl Suspects {
+    pub(super) fn includes(&self, name: &OsStr) -> bool {
+        self.includes_all || self.named.contains(name)
+    }
+
+    /// Adds what a unit was `observed` to read, which is `None` if that is not known.
+    pub(super) fn add_observed(&mut self, observed: Option<&BTreeSet<OsString>>) {
+        self.includes_all |= observed.is_none();
+        self.named.extend(observed.into_iter().flatten().cloned());
+    }
+
+    /// For the last run of a build `script`.
+    pub(super) fn of_script(script: &UnitId) -> Self {
+        let mut suspects = Self::default();
+        suspects.add_observed(variables_read_by(script).as_ref());
+        let printed = std::fs::read(script.printed()).unwrap_or_default();
+        let printed = String::from_utf8_lossy(&printed);
+        let watched = printed.lines().filter_map(|line| Some(line.split_once(":rerun-if-env-changed=")?.1.trim()));
+        suspects.named.extend(watched.map(OsString::from));
+        // The script's own code may have used `env!`.
+        suspects
+            .named
+            .extend(script.dep_infos_of_script().into_iter().flat_map(|info| info.variables).map(OsString::from));
+        suspects
+    }
+}
+
+impl Compilation {
+    /// For the `artifact` as it is in the build folder now.
+    pub(super) fn of(cargo: &Cargo, artifact: &Artifact) -> Self {
+        let Some(info) = cargo.dep_info_now(artifact) else { return Self::default() };
+        Self {
+            observed: variables_read_by(&UnitId::of_compilation(info.file)),
+            compiled_in: info.variables.into_iter().map(OsString::from).collect(),
+            root_source: info.sources.into_iter().next(),
+        }
+    }
+}
+
+/// When `file` was last written, which tells one run of its unit from the next. `None` if it was never made.
+pub(super) fn written(file: &std::path::Path) -> Option<SystemTime> {
+    file.metadata().and_then(|found| found.modified()).ok()
+}

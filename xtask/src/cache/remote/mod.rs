@@ -167,7 +167,7 @@ impl Link {
             let next = || waiting.lock().expect("nothing panics under this lock").recv().ok();
             for upload in std::iter::from_fn(next).filter(|_| !is_refused.load(Ordering::Relaxed)) {
                 if let Err(fault) = link.client(&link.writer).and_then(|client| link.send(client, upload)) {
-                    is_refused.fetch_or(matches!(fault, Fault::Server(_)), Ordering::Relaxed);
+                    is_refused.fetch_or(matches!(fault, Fault::Server(_) | Fault::Invalid(_)), Ordering::Relaxed);
                     link.warn("results were not uploaded to", fault);
                 }
             }
@@ -251,7 +251,7 @@ impl Link {
     /// After a fault that is the server's, it is left alone.
     fn reading<T>(&self, read: impl FnOnce(&Client) -> Result<T, Fault>) -> Option<T> {
         let failed = |fault: Fault| {
-            let is_final = matches!(fault, Fault::Server(_));
+            let is_final = matches!(fault, Fault::Server(_) | Fault::Invalid(_));
             self.warn(if is_final { "going on without" } else { "a result was not taken from" }, fault);
             self.is_off.fetch_or(is_final, Ordering::Relaxed);
         };
@@ -260,7 +260,7 @@ impl Link {
 
     fn warn(&self, effect: &str, fault: Fault) {
         let (rank, why) = match fault {
-            Fault::Server(why) => (0, why),
+            Fault::Server(why) | Fault::Invalid(why) => (0, why),
             Fault::Result(why) | Fault::Transient { why, .. } => (1, why),
             Fault::Off => return,
         };

@@ -12,9 +12,9 @@ mod shard;
 mod subject;
 
 pub(crate) use control::{Control, OnOutput, Purpose, SLOW_EVERY};
-pub(crate) use placement::Placement;
 #[cfg(remote_execution)]
 pub(crate) use placement::Platform;
+pub(crate) use placement::{Placement, files_named_by};
 pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) use result::Miss;

@@ -27,6 +27,9 @@ pub(crate) struct Action {
     pub(crate) private: BTreeSet<OsString>,
     /// The declared files, from the workspace root.
     pub(crate) data: FileTree,
+    /// The files that an entry names by itself, from the root. They go to a worker even if git ignores them. It is no input.
+    #[cfg_attr(not(remote_execution), expect(dead_code))]
+    pub(crate) named_files: BTreeSet<PathBuf>,
     /// What it sees besides, whose content counts only if it looks at it.
     pub(crate) listed: FileTree,
     /// What it gets no note on. It is no input.

@@ -104,6 +104,24 @@ impl Compiled {
     }
 }
 
+/// The variables that a unit was seen to read when it last ran. `None` if it was not observed, or may have read any.
+#[cfg(remote_execution)]
+pub(crate) fn variables_read_by(id: &crate::cargo::UnitId) -> Option<BTreeSet<OsString>> {
+    // Only that of a unit which wrote in the workspace is left waiting.
+    if let Some(seen) = Observation::waiting(id).filter(|seen| seen.wrote.is_some() && seen.lost.is_none()) {
+        return (!seen.reads_any_variable).then_some(seen.variables);
+    }
+    let kept: Compiled = unseal(&fs::read(id.beside(".compiled-v1")).ok()?)?;
+    let inputs = kept.inputs.ok().filter(|_| kept.stamp == Stamp::of(id))?.own.0;
+    let is_known = !inputs.contains_key(&Input::VariableNames);
+    is_known.then(|| {
+        inputs
+            .into_keys()
+            .filter_map(|input| if let Input::Variable(name) = input { Some(name) } else { None })
+            .collect()
+    })
+}
+
 fn inputs(seen: &Observation, context: &Context<'_>) -> Result<UnitInputs, String> {
     let (now, places) = (context.now, context.now.places);
     let changed = |path: &Path| format!("used {}, which changed meanwhile", places.shown(path));

@@ -23,6 +23,8 @@ mod source_keys;
 mod tracker;
 
 pub(crate) use action_cache::{ActionCache, Miss, Traffic};
+#[cfg(remote_execution)]
+pub(crate) use compiled::variables_read_by;
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;

@@ -19,5 +19,5 @@ pub(crate) use listing::list_tests;
 pub(crate) use local::LocalExecutor;
 pub(crate) use placing::{PlacingExecutor, Remote};
 #[cfg(remote_execution)]
-pub(crate) use remote::RemoteExecutor;
+pub(crate) use remote::{BuiltValues, RemoteExecutor};
 pub(crate) use sharded::ShardingExecutor;

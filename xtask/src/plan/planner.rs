@@ -201,6 +201,7 @@ impl TargetInputs {
             cwd,
             private: resolved.env_inherit.iter().chain(&resolved.requires.env).map(Into::into).collect(),
             data: resolved.files.clone(),
+            named_files: crate::action::files_named_by(&resolved.reasons),
             listed: resolved.listed.clone(),
             hidden: resolved.hidden.clone(),
             hidden_on_host: resolved.hidden_on_host.clone(),

@@ -31,6 +31,10 @@ server = grpc.insecure_channel(wanted["server"], options=[("grpc.enable_http_pro
 BATCH_LIMIT, BATCH_FIELD = 2**14, bytes([0x0A, 4, 0x20, 0x80, 0x80, 0x01])
 # And this adds zstd to `supported_compressors` and `supported_batch_update_compressors`.
 ZSTD_FIELDS = bytes([0x0A, 4, 0x30, 1, 0x38, 1])
+# The number of `digest_function` in each request that has it. A server may have another default than SHA-256.
+DIGEST_FUNCTION_FIELDS = {
+    "FindMissingBlobs": 3, "BatchUpdateBlobs": 5, "BatchReadBlobs": 4, "GetActionResult": 6, "UpdateActionResult": 5, "Execute": 9
+}
 faults = {name: iter(listed) for name, listed in wanted.get("faults", {}).items()}
 log = open(wanted["log"], "wb", buffering=0)
 # When each method takes calls again, the messages of each unfinished write, and the names of the finished ones.
@@ -162,6 +166,8 @@ def answer(method, requests, context):
     blobs = [value for tag, value in fields if tag == 2]
     measure = len(blobs) if "Batch" in name else field(requests[0], 2) if name in ("Read", "Write") else 0
     log.write(f"{name} {measure}\n".encode())
+    if name in DIGEST_FUNCTION_FIELDS and field(requests[0], DIGEST_FUNCTION_FIELDS[name]) != 1:
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "the request does not name SHA-256 as its digest function")
     if time.monotonic() < due.get(name, 0):
         context.abort(grpc.StatusCode.FAILED_PRECONDITION, "the retry came early")
     fault = next(faults.get(name, iter([])), {})

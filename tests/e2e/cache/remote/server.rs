@@ -38,6 +38,9 @@ impl Server {
             return None;
         }
         Self::with(project, |command| {
+            // A test may put a `bwrap` of its own there.
+            let own_tools = project.outside.join("server-tools");
+            command.env("PATH", format!("{}:{}", own_tools.display(), std::env::var("PATH").unwrap()));
             let runner = Path::new(command.get_program()).with_file_name("buildbox-run");
             command
                 .arg("--buildbox-run")

@@ -72,6 +72,22 @@ fn a_server_that_is_down_silent_or_unwilling_is_left() {
 }
 
 #[test]
+fn an_action_that_the_server_refuses_costs_no_other() {
+    let project = project(0);
+    let Some(server) = own_server(&project) else { return };
+    let refusal = json!({ "code": "INVALID_ARGUMENT" });
+    let run = |faults: Vec<_>| {
+        let gateway = server.behind_gateway(json!({ "faults": { "Execute": faults } }));
+        project.tool(&at(&gateway.address, "--no-cache --remote-jobs 1"))
+    };
+    // It is sent once more without a timeout, which may have been above the server's limit.
+    all_ran_there(run(vec![refusal.clone()]));
+    let said = run(vec![refusal; 6]).exits(3);
+    assert_eq!(figure(&said, "actions"), 1, "{said}");
+    warned(&said, Some("something ran here instead"));
+}
+
+#[test]
 fn a_server_that_hangs_or_is_killed_in_mid_test_is_left() {
     for (signal, why) in [("STOP", "no answer in"), ("KILL", "remote executor grpc://")] {
         let project = project(2);

@@ -5,6 +5,8 @@ use crate::support::{Project, Said, has_namespaces};
 
 /// By default, buildbox-casd runs actions as a root that may not map users.
 pub(super) const CASD_PLATFORM: &str = "--remote-platform unixUID=1000 --remote-platform unixGID=1000";
+/// The workers stay the same for as long as a test lasts.
+pub(super) const PINNED: &str = "--remote-platform-pinned";
 
 pub(super) struct Cluster {
     pub(super) url: String,
@@ -25,7 +27,7 @@ impl Cluster {
     /// The tool's arguments for explained JSON events, with this server.
     pub(super) fn json(&self, more: &str) -> String {
         let platform = if self.server.is_some() { CASD_PLATFORM } else { "--remote-queue-timeout 300" };
-        format!("test --message-format json --explain --remote-executor {} {platform} {more}", self.url)
+        format!("test --message-format json --explain --remote-executor {} {platform} {PINNED} {more}", self.url)
     }
 }
 
@@ -35,7 +37,7 @@ pub(super) fn own_server(project: &Project) -> Option<Server> {
 
 /// The same arguments, for a server of the test's own or a gateway at this `address`.
 pub(super) fn at(address: &str, more: &str) -> String {
-    format!("test --message-format json --explain --remote-executor grpc://{address} {CASD_PLATFORM} {more}")
+    format!("test --message-format json --explain --remote-executor grpc://{address} {CASD_PLATFORM} {PINNED} {more}")
 }
 
 #[track_caller]

@@ -4,6 +4,8 @@
 mod faults;
 mod fixture;
 mod options;
+mod pid_namespace;
 mod placement;
+mod privacy;
 mod uploads;
 mod verdicts;

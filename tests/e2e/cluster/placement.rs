@@ -1,6 +1,6 @@
 //! What cannot run on a worker runs here, and says why.
 
-use super::fixture::{Cluster, at, figure, own_server, ran_here, ran_there, warned};
+use super::fixture::{Cluster, PINNED, at, figure, own_server, ran_here, ran_there, warned};
 use crate::sandbox::fixture::{target, workspace};
 use crate::support::Said;
 
@@ -91,6 +91,25 @@ fn a_pass_counts_for_its_platform_alone() {
     assert_eq!([here, &there, &there, here].map(is_cached), [false, false, true, true]);
     let other = project.tool(&there.replace("unixUID=1000", "unixUID=1001")).exits(0);
     assert_eq!(figure(&other.says("remote platform unixUID=1001 was added"), "actions"), 1);
+}
+
+#[test]
+fn a_pass_is_kept_only_where_the_platform_pins_the_workers() {
+    let project = workspace();
+    let Some(server) = own_server(&project) else { return };
+    target(&project, "one", "", "");
+    let unpinned = at(&server.address, "").replace(PINNED, "");
+    let is_cached =
+        |more: &str| project.tool(&format!("{unpinned} {more}")).exits(0).verdict("app::one")["cached"] == true;
+    let said = project.tool(&unpinned).exits(0).says("not kept: the workers may change").says(PINNED);
+    ran_there(&said, "app::one", "passed");
+    let promised = "--config runfiles.remote-platform-pinned=true";
+    assert_eq!(["", promised, promised, ""].map(is_cached), [false, false, true, false]);
+
+    let tagged = "--remote-platform image=docker://debian:12";
+    let by_digest = &format!("{tagged}@sha256:{}", "0".repeat(64));
+    assert_eq!([tagged, tagged, by_digest, by_digest].map(is_cached), [false, false, false, true]);
+    ran_there(&project.tool(&format!("{unpinned} {by_digest}")), "app::one", "passed");
 }
 
 #[test]

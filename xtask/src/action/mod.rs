@@ -15,9 +15,9 @@ pub(crate) mod written;
 
 pub(crate) use control::{Control, OnOutput, Purpose, SLOW_EVERY};
 pub(crate) use lack::{Lack, Service};
-pub(crate) use placement::Placement;
 #[cfg(remote_execution)]
 pub(crate) use placement::Platform;
+pub(crate) use placement::{Placement, files_named_by};
 pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) use result::Miss;

@@ -16,6 +16,8 @@ use crate::cargo::{Cargo, DepInfo, Unit, has_cargos_hash};
 use crate::cas::{Bytes, Digest, seal, unseal};
 use crate::files::{self, FileKind, FileStat};
 
+/// Ends the name of the file in which a [`Compiled`] is kept.
+const KEPT_ENDING: &str = ".compiled-v2";
 /// The loader and the C library read these without a call of `getenv`.
 const ALWAYS_READ: [&str; 2] = ["PATH", "LD_PRELOAD"];
 
@@ -72,7 +74,7 @@ impl Compiled {
     /// `None` if nobody watched the unit as it was last made.
     pub(super) fn of(context: &Context<'_>) -> Option<Self> {
         let (id, stamp) = (&context.unit.id, Stamp::of(&context.unit.id));
-        let (waiting, file) = (Observation::file(id), id.beside(".compiled-v2"));
+        let (waiting, file) = (Observation::file(id), id.beside(KEPT_ENDING));
         if let Some(seen) = Observation::waiting(id).filter(|seen| seen.setting == context.cargo.setting()) {
             let compiled = Self::new(&seen, context);
             // What cannot be written is worked out again. That a unit wrote in the workspace has to stay known.
@@ -103,6 +105,24 @@ impl Compiled {
             code,
         }
     }
+}
+
+/// The variables that a unit was seen to read when it last ran. `None` if it was not observed, or may have read any.
+#[cfg(remote_execution)]
+pub(crate) fn variables_read_by(id: &crate::cargo::UnitId) -> Option<BTreeSet<OsString>> {
+    // Only that of a unit which wrote in the workspace is left waiting.
+    if let Some(seen) = Observation::waiting(id).filter(|seen| seen.wrote.is_some() && seen.lost.is_none()) {
+        return (!seen.reads_any_variable).then_some(seen.variables);
+    }
+    let kept: Compiled = unseal(&fs::read(id.beside(KEPT_ENDING)).ok()?)?;
+    let inputs = kept.inputs.ok().filter(|_| kept.stamp == Stamp::of(id))?.0.own.0;
+    let is_known = !inputs.contains_key(&Input::VariableNames);
+    is_known.then(|| {
+        inputs
+            .into_keys()
+            .filter_map(|input| if let Input::Variable(name) = input { Some(name) } else { None })
+            .collect()
+    })
 }
 
 fn inputs(seen: &Observation, context: &Context<'_>) -> Result<(UnitInputs, UnitSite), String> {

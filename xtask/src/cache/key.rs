@@ -20,7 +20,7 @@ use crate::files::{RawPath, Route};
 use crate::sandbox::{Backend, HostLayout};
 
 /// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
-const PARTS: [&str; 28] = [
+const PARTS: [&str; 30] = [
     PATHS,
     "user",
     PROCESSOR,
@@ -34,6 +34,8 @@ const PARTS: [&str; 28] = [
     "host folder",
     "searched host folder",
     "hidden name",
+    "hidden host path",
+    "hidden variable",
     "variable",
     "command",
     BUILT,
@@ -167,6 +169,8 @@ impl<'a> KeyedAction<'a> {
             shared.host.clone(),
             host_layout(layout, places, Some(action), trees),
             trees.folder(action.hidden.leaves().map(|path| (path, Item::Present))),
+            trees.folder(action.hidden_host_paths().iter().map(|path| (spot(path), Item::Present))),
+            trees.folder(action.hidden_on_host.variables.iter().map(|pattern| (pattern, Item::Present))),
             trees.folder(action.env.iter().map(|(name, value)| (name, text(value)))),
             Item::Value(of_commands(&action.commands, places)),
             trees.folder(built),

@@ -110,7 +110,8 @@ impl Server<'_> {
 /// A path of the host that a setup script names is shown.
 fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<Grant> {
     let is_nextests = |name: &OsStr| name.as_encoded_bytes().starts_with(b"NEXTEST");
-    let mut grants = Vec::new();
+    // nextest decides by itself which tests run side by side.
+    let mut grants = vec![Grant::Tag(Tag::Concurrent)];
     for (name, value) in given {
         let is_new = is_nextests(&name) || (user.get(&name) != Some(&value) && !is_never_given(&name));
         if is_new && action.env.get(&name).is_none_or(|planned| user.get(&name) == Some(planned)) {

@@ -1,9 +1,16 @@
 //! Running an action on a worker, through the Remote Execution API.
 
+mod built_values;
 mod input_root;
+mod private_files;
+mod suspects;
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
+
+pub(crate) use built_values::BuiltValues;
 
 use super::placing::{Declined, Remote};
 use crate::action::{Action, ActionResult, Control};
@@ -25,6 +32,9 @@ pub(crate) struct RemoteExecutor {
     pub(crate) slots: Permits,
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) tracker: Arc<InputTracker>,
+    pub(crate) built_values: BuiltValues,
+    /// The user's variables whose values may leave this machine.
+    pub(crate) sent_variables: BTreeSet<OsString>,
 }
 
 impl Remote for RemoteExecutor {
@@ -32,8 +42,12 @@ impl Remote for RemoteExecutor {
         let (_slot, history) = (self.slots.take(), &self.tracker.history);
         self.cluster.connect().map_err(failed)?;
         let unsent = |error| Declined::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
-        let shipment = self.sandbox.ship(action, control.purpose, &Default::default()).map_err(unsent)?;
-        let inputs = input_root::of(&shipment, &self.sandbox.layout, history).map_err(unsent)?;
+        let shipment = self.sandbox.ship(action, control.purpose, &self.sent_variables).map_err(unsent)?;
+        let layout = &self.sandbox.layout;
+        let (inputs, paths) = input_root::of(&shipment, layout, history).map_err(unsent)?;
+        let (built, sources): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| layout.is_built(path));
+        private_files::check(action, &layout.root, &sources).map_err(Declined::NeedsThisMachine)?;
+        self.built_values.check(action, &built, &shipment.helper).map_err(Declined::NeedsThisMachine)?;
         let last = history.duration_of(&action.name).map(|last| last.saturating_mul(SLOWER));
         let limit = action.timeout.or(last).unwrap_or(UNKNOWN).saturating_add(MARGIN);
         let work = Work { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };

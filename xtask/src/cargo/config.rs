@@ -126,7 +126,6 @@ impl Config {
     /// The name and the value of each variable that the user's personal configuration has in `[env]`.
     ///
     /// Personal is all that is not in a file of the `checkout`.
-    #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(crate) fn personal_variables(&self, checkout: &Path) -> Vec<(&str, &str)> {
         let is_shared = |file: &Path| {
             let file = crate::files::Route::of(file).end;

@@ -7,7 +7,6 @@ use super::Task;
 use super::planner::TargetInputs;
 use crate::action::Env;
 use crate::cargo::Cargo;
-use crate::files::Route;
 
 /// The user's variables that count for every test. A name that ends in `_` is a prefix.
 const ALWAYS_READ: [&str; 19] = [
@@ -55,18 +54,10 @@ pub(super) fn is_always_read(name: &str) -> bool {
 /// The names in Cargo's `[env]` whose values are not the checkout's own: a file elsewhere or `--config` has them, or the
 /// user's shell, which beats one that is not forced.
 pub(super) fn from_personal_configuration(cargo: &Cargo) -> impl Iterator<Item = OsString> {
-    let root = &cargo.workspace.root;
-    let is_home = |folder: &Path| std::env::home_dir().is_some_and(|home| home.starts_with(folder));
-    let checkout = root.ancestors().find(|above| above.join(".git").exists() && !is_home(above)).unwrap_or(root);
-    let is_shared =
-        |file: &Path| Route::of(file).end.starts_with(checkout) && !file.starts_with(&cargo.launcher.config.home);
-    let mut names = Vec::new();
-    for (table, file, _) in cargo.launcher.config.tables("env") {
-        let keys =
-            table.as_table_like().into_iter().flat_map(|table| table.iter()).map(|(name, _)| OsString::from(name));
-        names.extend(keys.filter(|name| !file.is_some_and(is_shared) || cargo.launcher.env.contains_key(name)));
-    }
-    names.into_iter()
+    let config = &cargo.launcher.config;
+    let of_shell =
+        config.env_names().into_iter().map(OsString::from).filter(|name| cargo.launcher.env.contains_key(name));
+    config.personal_variables(&cargo.workspace.root).into_iter().map(|(name, _)| name.into()).chain(of_shell)
 }
 
 /// The warning for a run that keeps no writes, if a variable tells one of the `tests` to rewrite its snapshots.

@@ -93,6 +93,12 @@ impl InputTracker {
         self
     }
 
+    /// Has each key name the processor, if `cargo` has code compiled for this machine's own.
+    pub(crate) fn built_by(mut self, cargo: &crate::cargo::Cargo) -> Self {
+        self.shared.processor = super::processor::if_cargo_asks(cargo);
+        self
+    }
+
     /// This machine as the shared scan finds it.
     pub(super) fn now(&self) -> Now<'_> {
         let SharedInputs { layout, places, .. } = &self.shared;

@@ -86,7 +86,7 @@ impl Executors {
             cluster.map(|cluster| Placement { refusal: options.refusal(sandbox.backend), ..cluster.placement.clone() });
         let tracker =
             InputTracker::new(history, &sandbox.layout, places, sandbox.backend, &cargo.toolchain.version, user);
-        let tracker = Arc::new(tracker.placed(placement.clone()));
+        let tracker = Arc::new(tracker.placed(placement.clone()).built_by(cargo));
         let executor = cluster.and_then(|cluster| remote_executor(cluster, &sandbox, &tracker, &hang_up[1]));
         let placing = PlacingExecutor { local: LocalExecutor(Arc::clone(&sandbox)), remote: placement.zip(executor) };
         let sharding = ShardingExecutor { inner: placing, sandbox: Arc::clone(&sandbox) };

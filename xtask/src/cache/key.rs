@@ -57,7 +57,7 @@ const PATHS: &str = "paths";
 const OUTSIDE: &str = "the place of a host path or an archive";
 /// The names below [`PATHS`].
 const FIXED_PATHS: [&str; 2] = ["checkout", "all"];
-/// Only where a command or a variable asks for code for this machine. That it began to ask shows elsewhere.
+/// Only where Cargo's flags, a command or a variable ask for code for this machine. That it began to ask shows elsewhere.
 const PROCESSOR: &str = "processor";
 const DATA: &str = "data";
 const SOURCE: &str = "source";
@@ -82,6 +82,8 @@ pub(super) struct SharedInputs {
     pub(super) places: Places,
     pub(super) backend: Backend,
     pub(super) placement: Option<Placement>,
+    /// The processor, if Cargo has everything compiled for it.
+    pub(super) processor: Option<Digest>,
     paths: Item,
     user: Item,
     compiler: Item,
@@ -111,6 +113,7 @@ impl SharedInputs {
             places,
             backend,
             placement: None,
+            processor: None,
         }
     }
 }
@@ -150,7 +153,7 @@ impl<'a> KeyedAction<'a> {
         let items: [_; PARTS.len()] = [
             shared.paths.clone(),
             shared.user.clone(),
-            processor::if_asked_for(words, &action.cwd).map_or(Item::Missing, Item::Value),
+            shared.processor.or_else(|| processor::if_asked_for(words, &action.cwd)).map_or(Item::Missing, Item::Value),
             take(scan.declared(action.data.root(), root)),
             trees.folder(action.listed_entries().into_iter().map(|(path, node)| match node {
                 Node::File => (path, Item::Present),

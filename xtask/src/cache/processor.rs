@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use memchr::memmem;
+use toml_edit::{DocumentMut, Item};
 
+use crate::cargo::Cargo;
 use crate::cas::{Digest, Hasher};
 
 /// The ends of the options that ask for this machine's processor: rustc's `target-cpu` and `tune-cpu`, with `-` or
@@ -43,6 +45,35 @@ pub(super) fn if_asked_for(words: impl IntoIterator<Item = impl AsRef<OsStr>>, c
         identity(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()).unwrap_or_else(unique)
     });
     words.into_iter().any(|word| asks_for_native(word.as_ref(), cwd)).then(|| *THIS_MACHINE)
+}
+
+/// The digest of this machine's processor, if the flags that Cargo is told to give the compiler ask for it.
+///
+/// Cargo takes an executable for fresh after its build folder was moved to a machine that cannot run it. So the
+/// executable's bytes are not enough for its key.
+pub(super) fn if_cargo_asks(cargo: &Cargo) -> Option<Digest> {
+    let (launcher, root) = (&cargo.launcher, &cargo.workspace.root);
+    let variables = launcher.env.iter().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"RUSTFLAGS"));
+    let mut flags: Vec<String> = variables.map(|(_, value)| value.to_string_lossy().into_owned()).collect();
+    for (table, ..) in ["build", "target", "host", "profile"].into_iter().flat_map(|key| launcher.config.tables(key)) {
+        add_rustflags(table, &mut flags);
+    }
+    let manifest = fs::read_to_string(root.join("Cargo.toml")).ok().filter(|text| text.contains("rustflags"));
+    let manifest = manifest.and_then(|text| text.parse::<DocumentMut>().ok());
+    manifest.iter().filter_map(|manifest| manifest.get("profile")).for_each(|table| add_rustflags(table, &mut flags));
+    if_asked_for(flags.iter().flat_map(|flags| flags.split([' ', '\x1f'])), root)
+}
+
+/// Adds each text under a key `rustflags` at any depth of `table`.
+fn add_rustflags(table: &Item, flags: &mut Vec<String>) {
+    for (key, item) in table.as_table_like().into_iter().flat_map(|table| table.iter()) {
+        if key == "rustflags" {
+            let listed = item.as_array().into_iter().flatten().filter_map(|flag| flag.as_str());
+            flags.extend(listed.chain(item.as_str()).map(str::to_owned));
+        } else {
+            add_rustflags(item, flags);
+        }
+    }
 }
 
 fn asks_for_native(word: &OsStr, cwd: &Path) -> bool {

@@ -197,6 +197,16 @@ impl Project {
         command
     }
 
+    /// Gives `command` the folder `home` beside the workspace for the user's home. Cargo and rustup keep their own.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn move_home<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            command
+                .env(name, std::env::var_os(name).unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()));
+        }
+        command.env("HOME", self.outside.join("home"))
+    }
+
     /// The tool with these arguments, apart by spaces.
     pub(crate) fn tool_command(&self, arguments: &str) -> Command {
         let mut command = self.command(TOOL);

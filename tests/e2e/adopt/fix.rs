@@ -1,7 +1,7 @@
 //! The declarations that `fix` writes.
 
 use crate::sandbox::fixture::{target, workspace};
-use crate::support::{Project, Said, has_namespaces, repository, skipped, succeeds};
+use crate::support::{Project, Said, backends, has_namespaces, repository, skipped, succeeds};
 
 /// The lines that a manifest has gained in one place since it was `before`.
 #[track_caller]
@@ -57,13 +57,13 @@ data = ["tests/cases"]
 
 [package.metadata.runfiles.test.one]
 data = ["grammar.txt"]
-env-inherit = ["SHOP_URL"]
 
 [package.metadata.runfiles.test.three]
 data = ["//worker", "//worker:samples"]
 
 [package.metadata.runfiles.test.two]
-hidden = ["//:.git", "settings.local"]"#;
+data = ["//:.git"]
+optional-data = ["settings.local"]"#;
     assert_eq!(added(&project, "app/Cargo.toml", &before), expected);
     let after = project.read("app/Cargo.toml");
     tool("test").exits(0);
@@ -88,7 +88,7 @@ fn it_hides_no_failure_and_removes_nothing() {
 }
 
 #[test]
-fn it_finds_the_least_of_the_machine_that_a_test_fails_without() {
+fn it_declares_nothing_of_the_machine_that_a_test_gets_anyway() {
     if !has_namespaces() {
         return;
     }
@@ -101,10 +101,27 @@ fn it_finds_the_least_of_the_machine_that_a_test_fails_without() {
         Said::by(project.tool_command(arguments).env("COMPUTED_NAME", "x"))
     });
     tool("fix").exits(0);
-    let expected =
-        "[package.metadata.runfiles.test.host]\nenv-inherit = [\"COMPUTED_NAME\"]\nhost-paths = [\"../../models\"]";
-    assert_eq!(added(&project, "app/Cargo.toml", &before), expected);
-    tool("test").exits(0).says("it looked for ../../optional, which exists on this machine");
+    assert_eq!(project.read("app/Cargo.toml"), before);
+    tool("test").exits(0).never_says("note");
+}
+
+#[test]
+fn it_never_hides_an_ignored_corpus() {
+    for backend in backends() {
+        let project = workspace();
+        project.add("-- .gitignore\ncorpus\ntarget\n-- app/corpus/one\ngood");
+        assert!(succeeds(project.command("git").arg("init")));
+        let body = r#"for file in fs::read_dir("corpus").into_iter().flatten() { assert_eq!(fs::read(file.unwrap().path()).unwrap(), b"good\n"); }"#;
+        target(&project, "checks", "", body);
+        let tool = |verb: &str| project.tool(&format!("{verb} --sandbox {backend}"));
+        tool("fix").exits(0).says(r#"optional-data "corpus""#);
+        tool("test").exits(0);
+        project.write("app/corpus/two", "bad");
+        tool("test").exits(3).never_says("touched");
+        // Another checkout lacks it.
+        std::fs::remove_dir_all(project.root.join("app/corpus")).unwrap();
+        tool("test").exits(0);
+    }
 }
 
 #[test]
@@ -183,7 +200,7 @@ fn it_leaves_an_exclusion_and_says_so() {
 }
 
 #[test]
-fn what_the_c_library_looks_for_by_itself_gets_no_note() {
+fn what_the_c_library_looks_for_by_itself_fails_no_test() {
     if !has_namespaces() {
         return;
     }
@@ -194,5 +211,5 @@ fn what_the_c_library_looks_for_by_itself_gets_no_note() {
     let user = r#"unsafe extern "C" { fn getpwuid(id: u32) -> *const u8; } unsafe { getpwuid(0) };"#;
     target(&project, "user", "", user);
     target(&project, "own", "", r#"Path::new("/var/run/no-such-file").exists();"#);
-    project.tool("test").exits(0).says("app::own: it looked for /var/run").never_says("app::user: it looked");
+    project.tool("test").exits(0).never_says("it looked");
 }

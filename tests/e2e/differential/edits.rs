@@ -8,7 +8,7 @@ pub(super) struct Edit {
     pub(super) weight: usize,
     /// Whether the doctest has to run after it. It is slow, so after other edits it runs only now and then.
     pub(super) reaches_doctest: bool,
-    /// Whether it changes what is compiled, so that a fresh checkout is always tried after it.
+    /// Whether it changes what is compiled or where, so that a fresh checkout is always tried after it.
     pub(super) compiles: bool,
     pub(super) make: fn(&mut Editor<'_>),
 }
@@ -101,6 +101,15 @@ pub(super) const EDITS: &[Edit] = &[
         _ = e.state.variables.remove("RUSTFLAGS").or_else(|| e.state.variables.insert("RUSTFLAGS", "--cfg=two"));
     }).compiles(),
     edit("variable-unread", |e| e.variable("UNREAD")),
+    edit("variable-by-name", |e| e.variable("ASKED")).times(3),
+    edit("variable-listed", |e| {
+        e.state.variables.insert("ASKED", "");
+        e.variable("ENUMERATED");
+    }).times(2),
+    edit("variable-in-shell", |e| e.variable("FOR_SHELL")).times(2),
+    edit("variable-zone", |e| _ = e.state.variables.insert("TZ", e.random.pick(&["UTC0", "EST5", "JST-9", "IST-5:30"]))).times(2),
+    edit("user", |e| e.state.is_other_user ^= true).times(2),
+    edit("place", |e| e.state.fixed_checkout = e.random.pick(&[None, None, Some("ci"), Some("my ci"), Some("bad")])).times(2).compiles(),
     edit("arguments", |e| e.state.arguments = e.random.pick(&["", "--test-threads=1", "--skip=one", "--skip=bad"])),
 
     edit("path-install", |e| e.toggle("../bin/probed-b", |e| e.install("../bin/probed-b"))).times(2),
@@ -119,6 +128,11 @@ pub(super) const EDITS: &[Edit] = &[
     edit("host-link-second", |e| e.link("../releases/current", &["one", "two", "bad"])),
     edit("host-mode-file", |e| e.chmod_file(&["../models"])),
     edit("host-mode-folder", |e| e.chmod_folder(&["../models"])),
+
+    edit("unnamed-in-home", |e| e.toggle("../home/.apprc", |e| e.add(&["../home"], &[".apprc"]))),
+    edit("unnamed-deep-in-home", |e| e.toggle("../home/.config/app", |e| e.add(&["../home/.config/app"], &["a.txt", "b.txt"]))),
+    edit("unnamed-beside", |e| e.toggle("../unnamed", |e| e.add(&["../unnamed"], &["a.txt", "b.txt"]))),
+    edit("unnamed-content", |e| e.rewrite(&["../home", "../unnamed"])).times(2),
 
     edit("undeclared-unread", |e| e.add(&["app", "app/links", "words", ""], &["unread.txt", "notes.txt"])).times(2),
     edit("undeclared-read", |e| e.add(&["app"], &["local.txt"])),

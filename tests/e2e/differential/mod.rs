@@ -25,7 +25,9 @@ fn cached_fresh_and_cargos_verdicts_agree() {
     let edits: usize = setting("RUNFILES_TEST_EDITS").unwrap_or(100);
     let first_seed: u64 = setting("RUNFILES_TEST_SEED").unwrap_or(0);
     let kinds: String = setting("RUNFILES_TEST_KINDS").unwrap_or_default();
-    let table = chosen(&kinds);
+    let mut table = chosen(&kinds);
+    // To act as another user takes a user namespace.
+    table.retain(|edit| edit.name != "user" || has_namespaces());
     let backends = [("namespace", has_namespaces()), ("trace", can_trace())];
 
     let pairs = edits.div_ceil(2 * LONGEST_WALK).max(1);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -27,6 +27,10 @@ pub(super) struct State {
     pub(super) umask: &'static str,
     /// For the tests, apart by spaces.
     pub(super) arguments: &'static str,
+    /// Whether commands run as root where this test does not, and as an ordinary user where it does.
+    pub(super) is_other_user: bool,
+    /// The folder of every fresh checkout, while a test depends on its path and `path-independent` is off.
+    pub(super) fixed_checkout: Option<&'static str>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -39,6 +43,7 @@ pub(super) enum Node {
 impl State {
     pub(super) fn first() -> Self {
         let mut state = Self { path: vec!["late/bin", "bin", "sdk/current"], umask: "022", ..Self::default() };
+        state.variables.insert("TZ", "UTC0");
         for entry in concat!("\n", include_str!("workspace.txt")).split("\n-- ").skip(1) {
             let (head, text) = entry.split_once('\n').unwrap_or((entry, ""));
             match head.split_once(" -> ") {
@@ -93,9 +98,13 @@ impl State {
         self.nodes.iter().filter(|(path, _)| paths.iter().any(|top| path.starts_with(top)))
     }
 
-    /// `program` with our variables, `PATH` and umask.
+    /// `program` with our user, variables, `PATH` and umask.
     pub(super) fn command(&self, project: &Project, program: impl AsRef<Path>) -> Command {
-        let mut command = project.command("sh");
+        let mut command = project.command(if self.is_other_user { "unshare" } else { "sh" });
+        if self.is_other_user {
+            let id = if fs::metadata(&project.outside).unwrap().uid() == 0 { 1000 } else { 0 };
+            command.args([format!("--map-user={id}"), format!("--map-group={id}"), "sh".to_owned()]);
+        }
         command.args(["-c", &format!("umask {} && exec \"$@\"", self.umask), "sh"]).arg(program.as_ref());
         // The toolchain's own folder spares each call of the compiler a proxy.
         let toolchain = support::cargo().parent().unwrap().to_owned();
@@ -104,8 +113,12 @@ impl State {
         command.env("PATH", env::join_paths(folders.chain([toolchain]).chain(env::split_paths(&usual))).unwrap());
         // These would beat the workspace's configuration.
         command.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS").envs(&self.variables);
-        // Each fresh checkout is at a new path, and is to be answered from the cache.
-        command.env("CARGO_RUNFILES_PATH_INDEPENDENT", "true");
+        // As a rule each fresh checkout is at a new path, and is to be answered from the cache.
+        command.env(
+            if self.fixed_checkout.is_some() { "PLACE_MATTERS" } else { "CARGO_RUNFILES_PATH_INDEPENDENT" },
+            "true",
+        );
+        project.move_home(&mut command);
         // A backtrace takes longer than the test that fails.
         command.env_remove("RUST_BACKTRACE");
         command
@@ -127,6 +140,11 @@ impl State {
             changes.push(format!("{} {change}", path.display()));
         }
         changes.extend((self.variables != old.variables).then(|| format!("the variables are {:?}", self.variables)));
+        changes.extend((self.is_other_user != old.is_other_user).then(|| "the user changes".to_owned()));
+        changes.extend(
+            (self.fixed_checkout != old.fixed_checkout)
+                .then(|| format!("fresh checkouts go to {:?}", self.fixed_checkout)),
+        );
         changes.extend((self.path != old.path).then(|| format!("PATH starts with {:?}", self.path)));
         changes.extend((self.umask != old.umask).then(|| format!("the umask is {}", self.umask)));
         changes.extend((self.arguments != old.arguments).then(|| format!("the arguments are {:?}", self.arguments)));

@@ -10,8 +10,9 @@ use super::state::State;
 use crate::support::{self, Project, Said, TOOL};
 
 /// Each target's id, and how Cargo names it when it has failed.
-const TARGETS: [(&str, &str); 5] = [
+const TARGETS: [(&str, &str); 6] = [
     ("app::files", "`-p app --test files`"),
+    ("host::asks", "`-p host --test asks`"),
     ("host::looks", "`-p host --test looks`"),
     ("words", "`-p words --lib`"),
     (NEW_TEST, "`-p words --test new`"),
@@ -58,8 +59,11 @@ impl Runner<'_> {
         let in_fresh = self.fresh.as_ref().map(|project| {
             self.state.check_out(project);
             let run = self.tool(project, "the run in a fresh checkout", "--build=needed");
+            // Where the path matters, only another run at the same path can tell what is right.
+            let truth =
+                self.state.fixed_checkout.map(|_| self.tool(project, "--no-cache in that checkout", "--no-cache"));
             fs::remove_dir_all(&project.root).unwrap();
-            run
+            Ok::<_, String>((run?, truth.transpose()?))
         });
         let early = cargo_first.then(|| self.cargo());
         // In this order, as a failure under `--no-cache` evicts a stale pass.
@@ -67,12 +71,13 @@ impl Runner<'_> {
         let uncached = self.tool(self.project, "--no-cache", "--no-cache")?;
         let (plain, in_fresh) = (early.unwrap_or_else(|| self.cargo())?, in_fresh.transpose()?);
         for (id, _) in TARGETS {
-            in_fresh.iter().chain([&cached]).try_for_each(|run| run.agrees(&uncached, id))?;
+            cached.agrees(&uncached, id)?;
+            in_fresh.iter().try_for_each(|(run, truth)| run.agrees(truth.as_ref().unwrap_or(&uncached), id))?;
             if uncached.verdicts.get(id).is_none_or(|verdict| verdict.touched.is_empty()) {
                 uncached.agrees(&plain, id)?;
             }
         }
-        Ok((cached, in_fresh))
+        Ok((cached, in_fresh.map(|(run, _)| run)))
     }
 
     fn tool(&self, project: &Project, name: &'static str, flag: &str) -> Result<Run, String> {

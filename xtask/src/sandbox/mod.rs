@@ -292,6 +292,8 @@ impl Sandbox {
     }
 
     fn for_namespaces(&self, action: &Action, spec: &mut SandboxSpec, env: &mut Env) {
+        // A short name, for what a user types into `--run-under`.
+        spec.links.insert("/runfiles-test".into(), scratch::INSIDE.into());
         let lookouts = &self.layout.lookouts;
         spec.lookouts = lookouts.of(spec);
         if lookouts.repository.is_some() {

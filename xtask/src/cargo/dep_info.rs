@@ -86,16 +86,8 @@ impl DepInfo {
 }
 
 #[cfg(remote_execution)]
-impl super::Cargo {
-    /// That of the `artifact` as it is in the build folder now, whatever its package.
-    pub(crate) fn dep_info_now(&self, artifact: &super::Artifact) -> Option<DepInfo> {
-        self.dep_info_of(artifact, &mut Finder::default())
-    }
-}
-
-#[cfg(remote_execution)]
 impl super::UnitId {
-    /// For the run of a build script: that of each build of its package's script, as Cargo does not say which one ran.
+    /// For the run of a build script, the lists of every build of that script. Cargo does not say which build ran.
     pub(crate) fn dep_infos_of_script(&self) -> Vec<DepInfo> {
         let folders = self.folder().map(super::unit_folders::compiled_beside).unwrap_or_default();
         let files = folders

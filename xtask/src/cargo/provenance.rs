@@ -28,6 +28,12 @@ struct Record {
 }
 
 impl Cargo {
+    /// The compiler's list for the `artifact` as it is in the build folder now, also for a downloaded package.
+    #[cfg(remote_execution)]
+    pub(crate) fn dep_info_now(&self, artifact: &Artifact) -> Option<super::DepInfo> {
+        self.dep_info_of(artifact, &mut Default::default())
+    }
+
     /// A note on each artifact that was compiled from other sources than these, by its first file.
     pub(crate) fn outdated<'b>(&self, build: &'b Build) -> HashMap<&'b Path, String> {
         let file = self.workspace.build_dir.join(RECORDS);

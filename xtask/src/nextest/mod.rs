@@ -80,7 +80,7 @@ fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]
             runner: invocation.command.iter().take_while(is_runner).map(|word| words.keep(word, true)).collect(),
             #[cfg(not(target_os = "linux"))]
             env: (test.action.env.iter())
-                .map(|(name, value)| (name.clone(), words.keep(value, is_personal(cargo, &test.action, name))))
+                .map(|(name, value)| (name.clone(), words.keep(value, is_personal(cargo, name))))
                 .collect(),
         };
         orders.write(folder, executable)?;
@@ -88,13 +88,13 @@ fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]
     Ok(words)
 }
 
-/// Whether the value that `action` has for this variable may come from the user's shell or configuration.
+/// Whether a test's value for this variable may come from the user's shell or configuration.
 #[cfg(not(target_os = "linux"))]
-fn is_personal(cargo: &Cargo, action: &crate::action::Action, name: &OsString) -> bool {
+fn is_personal(cargo: &Cargo, name: &OsString) -> bool {
     // These describe the package or the target, and so are too many to travel in variables.
     let is_derived = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "OUT_DIR", "TEST_", "RUNFILES_"]
         .iter()
         .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
     let is_configured = name.to_str().is_some_and(|name| cargo.launcher.config.env_names().contains(name));
-    !is_derived || is_configured || action.private.contains(name) || cargo.launcher.env.contains_key(name)
+    !is_derived || is_configured || cargo.launcher.env.contains_key(name)
 }

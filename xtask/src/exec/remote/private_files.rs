@@ -67,7 +67,7 @@ fn first_ignored<'f>(root: &Path, files: impl Iterator<Item = &'f PathBuf>) -> R
     for file in &files {
         let mut asked = file.as_path();
         for folder in file.ancestors().skip(1).take_while(|folder| *folder != root) {
-            if *has_git.entry(folder).or_insert_with(|| folder.join(".git").exists()) {
+            if *has_git.entry(folder).or_insert_with(|| is_top_of_repository(folder)) {
                 questions.entry(folder).or_default().insert(asked);
                 // The repository around it may ignore this whole one.
                 asked = folder;
@@ -75,7 +75,7 @@ fn first_ignored<'f>(root: &Path, files: impl Iterator<Item = &'f PathBuf>) -> R
         }
         questions.entry(root).or_default().insert(asked);
     }
-    let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+    let is_in_repository = root.ancestors().any(is_top_of_repository);
     for (folder, paths) in questions.into_iter().filter(|(folder, _)| *folder != root || is_in_repository) {
         let found = ignored_among(folder, &paths)?;
         // A workspace that is itself ignored, as one unpacked inside another repository is, is no part of that one.
@@ -86,6 +86,11 @@ fn first_ignored<'f>(root: &Path, files: impl Iterator<Item = &'f PathBuf>) -> R
         }
     }
     Ok(None)
+}
+
+/// In a submodule or a worktree, `.git` is a file. Git takes no folder for its own that lacks `objects`.
+fn is_top_of_repository(folder: &Path) -> bool {
+    folder.join(".git").is_file() || folder.join(".git/objects").is_dir()
 }
 
 /// Those of the `paths` below `folder` that the repository of that folder ignores. It never ignores a tracked file.

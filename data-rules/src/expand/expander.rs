@@ -98,7 +98,7 @@ impl Expander {
                     break;
                 }
                 if mode == Mode::Data {
-                    if !found.matched && found.problems.is_empty() {
+                    if !found.matched && found.problems.is_empty() && !array.is_optional {
                         errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
                     }
                     found.problems.into_iter().for_each(|problem| errors.push(problem.at(&entry.span)));

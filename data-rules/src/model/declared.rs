@@ -71,6 +71,7 @@ pub(crate) struct Table {
     pub(crate) line: Option<usize>,
     pub(crate) key_lines: BTreeMap<String, usize>,
     pub(crate) data: Option<ArrayId>,
+    pub(crate) optional_data: Option<ArrayId>,
     pub(crate) listed: Option<ArrayId>,
     pub(crate) hidden: Option<ArrayId>,
     pub(crate) hidden_on_host: HiddenOnHost,
@@ -82,6 +83,13 @@ pub(crate) struct Table {
     pub(crate) shards: Option<Spanned<u32>>,
     pub(crate) tags: Vec<Tag>,
     pub(crate) requires: Requires,
+}
+
+impl Table {
+    /// The arrays of `data` and `optional-data`.
+    pub(crate) fn data_arrays(&self) -> impl Iterator<Item = ArrayId> + Clone + use<> {
+        self.data.into_iter().chain(self.optional_data)
+    }
 }
 
 /// A genrule, with the values of one combination of its matrix filled in.
@@ -141,6 +149,8 @@ pub(crate) struct Array {
     pub(crate) included: Vec<Entry>,
     /// The entries that start with `!`.
     pub(crate) excluded: Vec<Entry>,
+    /// Whether an entry may match nothing, as in `optional-data`.
+    pub(crate) is_optional: bool,
 }
 
 impl Array {

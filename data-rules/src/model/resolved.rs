@@ -93,6 +93,8 @@ pub struct Reason {
     pub line: usize,
     /// Its table, such as `package.metadata.runfiles.tests`.
     pub table: String,
+    /// Whether the entry stands in `optional-data`.
+    pub is_optional: bool,
     /// The steps from the target to that table, such as `dependency core`.
     pub via: Vec<String>,
     /// The files that it brings, after its array's `!` patterns and `hidden`.

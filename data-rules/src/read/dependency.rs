@@ -1,4 +1,4 @@
-//! Reading the `data` that a package outside the workspace gives to its dependents.
+//! Reading the `data` and `optional-data` that a package outside the workspace gives to its dependents.
 
 use super::cycles;
 use super::field::Field;
@@ -27,6 +27,7 @@ pub(crate) fn read_dependency(layout: &Layout, platform: &Platform) -> (Declared
         let is_sound = reader.errors.is_empty();
         for table in twins.iter().filter(holds).chain([&section]).filter(|_| is_sound) {
             arrays.extend(table.get(Setting::Data.name()).map(|data| reader.data(table, &data)));
+            arrays.extend(table.get(Setting::OptionalData.name()).map(|data| reader.optional_data(table, &data)));
         }
         // They may be for its tests alone, whose files need not be published.
         if arrays.iter().any(|id| filegroups_in(&reader.declared.arrays[id.0].included).next().is_some()) {

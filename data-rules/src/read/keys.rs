@@ -7,9 +7,11 @@ keys! {
     pub(super) enum Setting {
         /// The files, folders, globs and labels that the target needs. An entry that starts with `!` takes some out.
         Data = "data",
+        /// Paths and globs that are data if they exist, such as files that git ignores. An entry may match nothing.
+        OptionalData = "optional-data",
         /// Folders that it walks. It sees all in them, but a file's content counts only if it looks at that file.
         Listed = "listed",
-        /// Paths, globs, host paths and `$VARIABLE`s that are absent on purpose: no failure, and no note.
+        /// Paths, globs, host paths and variables (`$NAME`, `$PREFIX*`, `$*`) that are withheld on purpose.
         Hidden = "hidden",
         /// Variables to set. `$(location X)` is the path of an entry, and `$$` is a dollar sign.
         Env = "env",
@@ -120,7 +122,7 @@ pub(super) struct Section {
 
 impl Setting {
     pub(super) fn suits_genrule(self) -> bool {
-        !matches!(self, Self::Data | Self::Listed | Self::Retries | Self::Shards | Self::Requires)
+        !matches!(self, Self::Data | Self::OptionalData | Self::Listed | Self::Retries | Self::Shards | Self::Requires)
     }
 }
 

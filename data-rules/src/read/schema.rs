@@ -89,7 +89,12 @@ fn settings(keep: impl Fn(Setting) -> bool) -> Properties {
 
 fn setting(key: Setting) -> Value {
     match key {
-        Setting::Data | Setting::Listed | Setting::Hidden | Setting::EnvInherit | Setting::HostPaths => strings(),
+        Setting::Data
+        | Setting::OptionalData
+        | Setting::Listed
+        | Setting::Hidden
+        | Setting::EnvInherit
+        | Setting::HostPaths => strings(),
         Setting::Env => map_of(string()),
         Setting::Timeout => json!({ "type": "string", "pattern": "[0-9].*[^0-9.]" }),
         Setting::Retries => json!({ "type": "integer", "minimum": 0, "maximum": MOST_RETRIES }),

@@ -156,6 +156,7 @@ impl Reader<'_> {
     pub(super) fn setting(&mut self, key: Setting, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
         match key {
             Setting::Data => table.data = Some(self.data(owner, field)),
+            Setting::OptionalData => table.optional_data = Some(self.optional_data(owner, field)),
             Setting::Listed => table.listed = Some(self.listed(owner, field)),
             Setting::Hidden => self.hidden(owner, field, table),
             Setting::Retries => table.retries = self.count(field, "retries", 0..=MOST_RETRIES),

@@ -20,6 +20,11 @@ impl Reader<'_> {
         self.declared.add_array(array)
     }
 
+    pub(super) fn optional_data(&mut self, owner: &Field<'_>, field: &Field<'_>) -> ArrayId {
+        let array = Array { is_optional: true, ..self.array(owner, field, false) };
+        self.only_paths(array, field)
+    }
+
     pub(super) fn listed(&mut self, owner: &Field<'_>, field: &Field<'_>) -> ArrayId {
         let array = self.array(owner, field, true);
         self.only_paths(array, field)

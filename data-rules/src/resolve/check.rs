@@ -1,8 +1,10 @@
 //! Finds the faults of all declarations at once.
 
+use std::path::PathBuf;
+
 use super::resolver::Resolver;
 use crate::expand::{Data, link_closure};
-use crate::model::declared::Piece;
+use crate::model::declared::{Entry, Piece};
 use crate::{Diagnostics, FileTree, Platform, Role, Rules};
 
 impl Rules {
@@ -12,10 +14,19 @@ impl Rules {
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables = tables.filter(|table| platform.meets(&table.platform));
         let of_genrules = declared.runs.values().flat_map(|run| run.body.arrays());
-        for id in tables.flat_map(|table| table.data.into_iter().chain(table.listed)).chain(of_genrules) {
+        for id in tables.flat_map(|table| table.data_arrays().chain(table.listed)).chain(of_genrules) {
             files.merge(&self.expand(id).all.files);
         }
         link_closure(&self.expander().disk, &files, &FileTree::default()).0
+    }
+
+    /// For each entry of `optional-data` on `platform`, the path from the root that it starts with. It may not exist.
+    pub fn optional_prefixes(&self, platform: &Platform) -> Vec<PathBuf> {
+        let declared = &self.declared;
+        let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
+        let arrays = tables.filter(|table| platform.meets(&table.platform)).filter_map(|table| table.optional_data);
+        let patterns = arrays.flat_map(|id| &declared.arrays[id.0].included).filter_map(Entry::pattern);
+        patterns.map(|pattern| pattern.prefix()).collect()
     }
 
     /// Expands every filegroup and genrule, and every array that holds on `platform`, and reports
@@ -27,7 +38,7 @@ impl Rules {
         let (declared, mut resolver) = (&self.declared, Resolver::new(self, platform));
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables: Vec<_> = tables.filter(|table| platform.meets(&table.platform)).collect();
-        let data = tables.iter().flat_map(|table| table.data.into_iter().chain(table.listed));
+        let data = tables.iter().flat_map(|table| table.data_arrays().chain(table.listed));
         self.expander().walk_ahead(declared, data.clone().chain(declared.filegroups.clone()));
         let mut used = Data::default();
         for expansion in data.map(|id| self.expand(id)) {

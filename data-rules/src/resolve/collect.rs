@@ -64,7 +64,7 @@ impl<'a> Collector<'a> {
                 let via = [&via[..], &[format!("dependency {package}")]].concat();
                 let tables = rules.declared.tables_for(&package, &Scope::All).into_iter();
                 let tables = tables.filter(|table| platform.meets(&table.platform));
-                for data in tables.filter_map(|table| table.data) {
+                for data in tables.flat_map(Table::data_arrays) {
                     self.data(rules, data, &via);
                 }
             }
@@ -73,7 +73,7 @@ impl<'a> Collector<'a> {
 
     /// Takes the keys that a program brings along.
     pub(super) fn table(&mut self, rules: &'a Rules, table: &Table, via: &[String]) {
-        if let Some(id) = table.data {
+        for id in table.data_arrays() {
             self.data(rules, id, via);
         }
         if let Some(id) = table.hidden {
@@ -176,6 +176,7 @@ pub(super) fn reason(array: &Array, entry: &Entry, data: &Data, via: &[String]) 
         manifest: entry.span.source.path.clone(),
         line: entry.span.line(),
         table: array.table.clone(),
+        is_optional: array.is_optional,
         via: via.to_vec(),
         files: data.files.clone(),
         programs: data.programs.iter().cloned().collect(),

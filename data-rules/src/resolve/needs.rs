@@ -30,7 +30,7 @@ impl Need {
 impl Rules {
     /// What the workspace's tables and its own give to `package` on any platform, without its dependencies' data.
     ///
-    /// Faults are left to [`check`](Self::check), since another platform's paths need not exist.
+    /// `optional-data` is no need, as a checkout may lack it. Faults are left to [`check`](Self::check), since another platform's paths need not exist.
     pub fn needs(&self, package: &str) -> Vec<Need> {
         let tables = || self.declared.workspace.iter().chain(self.declared.tables_of(package));
         let mut needs = Vec::new();

@@ -11,7 +11,7 @@ fn each_slip_names_its_cause() {
     let cases: &[(&str, &[&str])] = &[
         ("data = [", &["app/Cargo.toml:2"]),
         ("env_inherit = ['A']", &["unknown key `env_inherit`", "did you mean `env-inherit`?"]),
-        ("colour = 1", &["expected one of `data`, `listed`, `hidden`"]),
+        ("colour = 1", &["expected one of `data`, `optional-data`, `listed`, `hidden`"]),
         ("data = 'x'", &["must be a list of strings, not a string", "write `data = ['x']`"]),
         ("data = [1]", &["must be a string, not an integer"]),
         ("data = ['']", &["an entry is empty"]),

@@ -5,7 +5,9 @@ mod entries;
 mod errors;
 mod fixture;
 mod genrules;
+mod host;
 mod made;
+mod optional;
 mod properties;
 mod schema;
 #[cfg(unix)]

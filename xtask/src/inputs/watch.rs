@@ -99,6 +99,11 @@ impl Watcher {
         }
         if let Ok(rules) = Rules::load(self.layout.clone()) {
             self.data = rules.all_files(&self.platform);
+            // Optional data may appear in a folder that the walk above passes over, such as `.cache`.
+            for prefix in rules.optional_prefixes(&self.platform) {
+                let way = prefix.ancestors().map(|folder| root.join(folder));
+                folders.extend(way.map(|folder| (folder.clone(), state(&folder))));
+            }
         }
         for path in self.data.leaves().map(|path| root.join(path)) {
             let folder = path.parent().unwrap_or(root);

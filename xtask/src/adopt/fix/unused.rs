@@ -34,7 +34,8 @@ impl Usage {
         let paths = || used.into_iter().flatten();
         let names: HashSet<_> = paths().flat_map(|path| path.iter()).collect();
         let last_names: HashSet<_> = paths().filter_map(|path| path.file_name()).collect();
-        for reason in reasons {
+        // Optional data may be used only in checkouts that have more of it.
+        for reason in reasons.iter().filter(|reason| !reason.is_optional) {
             let is_used = |used| {
                 has_use(&reason.files, root, reason.files.root(), root, used)
                     || reason.programs.iter().any(|id| last_names.contains(OsStr::new(&id.name)))

@@ -75,7 +75,7 @@ fn a_run_whose_evidence_was_lost() {
     // Remounts the sandbox's overlay on the workspace, which empties its name cache.
     let forget = r#"
         unsafe extern "C" { fn mount(from: usize, at: *const std::ffi::c_char, kind: usize, flags: usize, data: usize) -> i32; }
-        assert!(env::var("TEST_TMPDIR").unwrap().starts_with("/runfiles-test"), "not in a sandbox");
+        assert!(env::var("TEST_TMPDIR").unwrap().starts_with("/tmp/.runfiles-test"), "not in a sandbox");
         assert_eq!(unsafe { mount(0, c".".as_ptr(), 0, 32, 0) }, 0);"#;
     let project = package(&[("forgets", "", forget)]);
     for _ in 0..2 {

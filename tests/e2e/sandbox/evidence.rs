@@ -10,7 +10,7 @@ use crate::support::{Said, has_namespaces};
 /// Remounts the sandbox's overlay on the workspace, which empties its name cache.
 const FORGET: &str = r#"
     unsafe extern "C" { fn mount(from: usize, at: *const std::ffi::c_char, kind: usize, flags: usize, data: usize) -> i32; }
-    assert!(env::var("TEST_TMPDIR").unwrap().starts_with("/runfiles-test"), "not in a sandbox");
+    assert!(env::var("TEST_TMPDIR").unwrap().starts_with("/tmp/.runfiles-test"), "not in a sandbox");
     assert_eq!(unsafe { mount(0, c"..".as_ptr(), 0, 32, 0) }, 0);"#;
 const STOP_IF_TRACED: &str = r#"assert!(fs::read_to_string("/proc/self/status").unwrap().contains("TracerPid:\t0"));"#;
 

@@ -14,7 +14,8 @@ const LOCALE: &str = r#"unsafe extern "C" { fn setlocale(category: i32, name: *c
 fn outcome(project: &Project, backend: &str, variables: &[(&str, &str)]) -> [BTreeSet<String>; 2] {
     let mut command = project.tool_command(&format!("test --sandbox {backend} --message-format json"));
     let verdicts =
-        Said::by(command.env("TZ", "UTC0").env("LC_ALL", "C").envs(variables.iter().copied())).events("test-finished");
+        Said::by(command.env("TZ", "UTC0").env("LC_ALL", "C").env("TERM", "vt100").envs(variables.iter().copied()))
+            .events("test-finished");
     let names = |is: fn(&serde_json::Value) -> bool| {
         verdicts
             .iter()
@@ -49,6 +50,7 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
             "hidden = ['$*']",
             r#"assert!(Command::new("sh").args(["-c", "test -z $SHOP_DB"]).status().unwrap().success());"#.into(),
         ),
+        ("terminal", "", r#"assert!(env::var("TERM").is_ok_and(|name| name == "vt100"));"#.into()),
         ("zone", "", LOCAL_TIME.into()),
         ("locale", "", LOCALE.into()),
     ];
@@ -60,6 +62,7 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
         for (variable, ran, failed) in [
             (("JOB_ID", "17"), "lists shell unobserved", ""),
             (("SHOP_DB", "real"), "child computed lists shell unobserved", "child computed lists shell unobserved"),
+            (("TERM", "dumb"), "hides_some lists shell terminal unobserved", "terminal"),
             (("TZ", "IST-5:30"), "hides_some lists shell unobserved zone", "zone"),
             (("LC_ALL", "no-such-locale"), "hides_some lists locale shell unobserved", "locale"),
         ] {
@@ -79,7 +82,11 @@ fn a_doctest_does_not_depend_on_every_variable_for_being_compiled() {
         project.write("app/Cargo.toml", project.read("app/Cargo.toml").replace("doctest = false", ""));
         project.write("app/src/lib.rs", "//! ```\n//! assert!(std::env::var(\"SHOP_DB\").is_err());\n//! ```\n");
         let counts = |variable| outcome(&project, backend, &[(variable, "1")]).map(|names| names.len());
-        assert_eq!(["JOB_ONE", "JOB_TWO", "SHOP_DB"].map(counts), [[1, 0], [0, 0], [1, 1]], "under {backend}");
+        assert_eq!(
+            ["JOB_ONE", "JOB_TWO", "TERM", "NO_COLOR", "COLORTERM", "LANG", "SHOP_DB"].map(counts),
+            [[1, 0], [0, 0], [0, 0], [0, 0], [0, 0], [0, 0], [1, 1]],
+            "under {backend}"
+        );
     }
 }
 

@@ -18,7 +18,7 @@ fn fix_finds_the_least_that_lets_a_failing_test_pass() {
     project.tool("test").exits(3).says("real-filesystem");
     target(&project, "wrong", "", r#"fs::write(env::var("HOME").unwrap() + "/marker", "").unwrap(); panic!();"#);
     let is_free = r#"let status = fs::read_to_string("/proc/self/status").unwrap();
-        assert!(status.contains("TracerPid:\t0") && !env::var("TEST_TMPDIR").unwrap().starts_with("/runfiles-test"));"#;
+        assert!(status.contains("TracerPid:\t0") && !env::var("TEST_TMPDIR").unwrap().starts_with("/tmp/.runfiles-test"));"#;
     target(&project, "free", "", is_free);
 
     project.add("-- ../home/other");

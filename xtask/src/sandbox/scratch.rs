@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::action::{Env, Scratch};
 use crate::files;
+use crate::util::temporary::make_private_folder;
 
 /// Where a run in namespaces sees [`Scratch::own`].
 pub(super) const INSIDE: &str = "/tmp/.runfiles-test";
@@ -63,9 +64,9 @@ impl Area {
         let usual = std::env::temp_dir();
         let usual = if cfg!(unix) { usual.canonicalize().unwrap_or(usual) } else { usual };
         let parent = if cfg!(unix) && usual.as_os_str().len() > LONGEST_PARENT { "/tmp".into() } else { usual };
-        let made = tempfile::Builder::new().prefix("runfiles").tempdir_in(&parent);
-        let made = made.with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
-        let temporary = scratch.temporary.insert(made.keep());
+        let made = make_private_folder(&parent)
+            .with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
+        let temporary = scratch.temporary.insert(made);
         make(&[temporary.join("home"), temporary.join("tmp")])?;
         Ok(scratch)
     }

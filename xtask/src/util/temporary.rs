@@ -41,7 +41,7 @@ impl TemporaryFolder {
         // A signal that we were told to ignore stays ignored.
         state.catch(|signal| !super::lifetime::is_ignored(signal))?;
         ENDS_AT_ONCE.store(cfg!(not(unix)) && state.holders == 0, Ordering::SeqCst);
-        let made = make_private_folder();
+        let made = make_private_folder(&env::temp_dir());
         state.folders.extend(made.iter().map(|path| (path.clone(), None)));
         state.settle();
         made.map(Self).with_context(|| format!("cannot make a temporary folder in {}", env::temp_dir().display()))
@@ -124,11 +124,12 @@ impl State {
     }
 }
 
-fn make_private_folder() -> io::Result<PathBuf> {
+/// Makes a folder in `parent` that only the user can open. The caller removes it.
+pub(crate) fn make_private_folder(parent: &Path) -> io::Result<PathBuf> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    Ok(builder.prefix("runfiles").tempdir()?.keep())
+    Ok(builder.prefix("runfiles").tempdir_in(parent)?.keep())
 }
 
 /// Ends the `writer`, and removes the `folder`, in which the writer's own children may go on writing for a moment.

@@ -9,6 +9,9 @@ use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, Ordering::Relaxed};
 /// Its value is a [`Role`] as one character, and then the path of the journal.
 pub const VARIABLE: &str = "CARGO_RUNFILES_JOURNAL";
 
+/// The variables by which programs agree how text should look on a terminal.
+pub const FOR_TERMINALS: [&str; 6] = ["TERM", "COLORTERM", "COLUMNS", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"];
+
 /// What a process works for.
 #[repr(u8)]
 pub enum Role {

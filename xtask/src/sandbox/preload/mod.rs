@@ -19,6 +19,7 @@ use rustix::fs::MemfdFlags;
 use super::job::Job;
 use super::scratch::INSIDE;
 use crate::action::{AccessLog, Lack, OWN, Service};
+pub(super) use journal::FOR_TERMINALS;
 use journal::{Journal, Kind, Role};
 
 /// It is empty if it could not be linked, and every variable then counts.

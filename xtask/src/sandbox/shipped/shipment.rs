@@ -13,11 +13,23 @@ use crate::action::{AccessLog, Action, Purpose};
 use crate::files::Route;
 use crate::sandbox::job::{Job, SandboxSpec, Shipped};
 use crate::sandbox::layout::SYSTEM_FOLDERS;
+use crate::sandbox::preload::FOR_TERMINALS;
 use crate::sandbox::scratch::INSIDE;
 use crate::sandbox::view::Seen;
 use crate::sandbox::{Sandbox, private_variables};
 
 const WORKSPACE: &str = "workspace";
+/// These and [`FOR_TERMINALS`] go to a worker without leave: their readers take only switches, numbers and log levels.
+const SWITCHES: [&str; 8] = [
+    "CI",
+    "RUSTC_BOOTSTRAP",
+    "RUST_BACKTRACE",
+    "RUST_LIB_BACKTRACE",
+    "RUST_LOG",
+    "RUST_MIN_STACK",
+    "RUST_TEST_NOCAPTURE",
+    "RUST_TEST_THREADS",
+];
 
 pub(crate) struct Shipment {
     pub(crate) helper: PathBuf,
@@ -54,8 +66,10 @@ impl Sandbox {
         let is_users = |name: &OsString| {
             action.personal.contains(name) || !(action.env.contains_key(name) || env.contains_key(name))
         };
+        let may_leave =
+            |name: &OsString| sendable.contains(name) || SWITCHES.iter().chain(&FOR_TERMINALS).any(|it| name == it);
         let given = self.inherited_variables(action).into_iter().chain(action.env.clone());
-        let (unsent, sent): (Vec<_>, Vec<_>) = given.partition(|(name, _)| is_users(name) && !sendable.contains(name));
+        let (unsent, sent): (Vec<_>, Vec<_>) = given.partition(|(name, _)| is_users(name) && !may_leave(name));
         let unsent = unsent.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
         env.extend(sent);
 

@@ -16,27 +16,14 @@ use crate::cargo::units::{codegen, values};
 use crate::cargo::{UnitId, is_of_a_unit};
 use crate::cas::Digest;
 use crate::files::{self, RawPath, Route, Step};
+use crate::sandbox::preload::FOR_TERMINALS;
 
 /// The programs that are known to read each variable through `getenv`, by a word of their names.
 const TOOLCHAIN: &str = "rustc rustup rustdoc rustfmt clippy rust lld ld mold collect2 cc c++ gcc g++ clang clang++ cc1 \
                          cc1plus lto lto1 as ar ranlib nm strip objcopy pkg pkgconf git";
-/// The compiler and the linker read these to choose how messages look and where temporary files go.
-const FOR_MESSAGES: [&str; 14] = [
-    "TERM",
-    "COLORTERM",
-    "COLUMNS",
-    "NO_COLOR",
-    "CLICOLOR",
-    "CLICOLOR_FORCE",
-    "LANG",
-    "LANGUAGE",
-    "LC_ALL",
-    "LC_CTYPE",
-    "LC_MESSAGES",
-    "RUST_BACKTRACE",
-    "TMPDIR",
-    "RUSTUP_TOOLCHAIN",
-];
+/// The compiler and the linker read these and [`FOR_TERMINALS`] to choose how messages look and where temporary files go.
+const FOR_MESSAGES: [&str; 8] =
+    ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "RUST_BACKTRACE", "TMPDIR", "RUSTUP_TOOLCHAIN"];
 const SANITIZERS: [&str; 4] = ["libasan.", "liblsan.", "libtsan.", "libclang_rt."];
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const MOST_PATHS: usize = 100_000;
@@ -143,7 +130,7 @@ impl Watch {
         };
         if name.is_empty() {
             self.announced += 1;
-        } else if !FOR_MESSAGES.iter().any(|other| name == *other) || is_users_code() {
+        } else if !FOR_MESSAGES.iter().chain(&FOR_TERMINALS).any(|other| name == *other) || is_users_code() {
             self.seen.variables.insert(name);
         }
     }

@@ -44,7 +44,9 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     } else if build::is_in_observed_build() {
         build::tell(name);
     }
-    test::reads_variable(name.to_bytes());
+    if !test::reads_variable(name.to_bytes()) {
+        return null();
+    }
     let users = c::entries().filter(|entry| !entry.starts_with(build::TRACERS_ENTRY));
     let mut values = users.filter_map(|entry| entry.strip_prefix(name.to_bytes())?.strip_prefix(b"="));
     values.next().map_or(null(), |value| value.as_ptr().cast())

@@ -4,7 +4,7 @@ use core::ffi::c_char;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::journal::{Journal, Kind, Role, VARIABLE};
+use crate::journal::{FOR_TERMINALS, Journal, Kind, Role, VARIABLE};
 use crate::{c, program};
 
 static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());
@@ -17,6 +17,10 @@ static IS_COMPILING: AtomicBool = AtomicBool::new(false);
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 /// This process's part of [`Journal::listings`].
 static LISTINGS: AtomicI32 = AtomicI32::new(0);
+
+/// The variables that libtest reads one after the other as it starts, and how many of them this process has so read.
+const START_OF_HARNESS: [&[u8]; 2] = [b"RUST_TEST_NOCAPTURE", b"TERM"];
+static STEP_OF_HARNESS: AtomicUsize = AtomicUsize::new(0);
 
 /// `None` outside a test. It may be asked for before this library is set up, by another library's constructor.
 pub fn journal() -> Option<&'static Journal> {
@@ -77,11 +81,28 @@ pub fn announce() {
     }
 }
 
-pub fn reads_variable(name: &[u8]) {
-    if let Some(journal) = journal() {
-        journal.silent_tools.fetch_sub(IS_SILENT.swap(false, Relaxed).into(), Relaxed);
+/// Writes down that the program asks for a variable, and returns whether it is to get its value.
+pub fn reads_variable(name: &[u8]) -> bool {
+    let Some(journal) = journal() else { return true };
+    journal.silent_tools.fetch_sub(IS_SILENT.swap(false, Relaxed).into(), Relaxed);
+    if is_harness_choosing_colours(name) {
+        return false;
+    }
+    // A compiler reads these for its messages.
+    if !(IS_COMPILING.load(Relaxed) && FOR_TERMINALS.iter().any(|it| it.as_bytes() == name)) {
         journal.add(Kind::Variable, name);
     }
+    true
+}
+
+/// libtest asks for `TERM` before it runs any test. With an answer, each result would depend on the user's terminal.
+fn is_harness_choosing_colours(name: &[u8]) -> bool {
+    let step = STEP_OF_HARNESS.load(Relaxed);
+    let is_next = START_OF_HARNESS.get(step) == Some(&name);
+    if is_next || step > 0 {
+        STEP_OF_HARNESS.store(if is_next { step + 1 } else { usize::MAX }, Relaxed);
+    }
+    is_next && step + 1 == START_OF_HARNESS.len()
 }
 
 /// Writes down what the program does, unless it only compiles a test.

@@ -58,7 +58,7 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
     let set = |names: &str| BTreeSet::from_iter(names.split_whitespace().map(str::to_owned));
     for backend in backends() {
         let [ran, failed] = outcome(&project, backend, &[]);
-        assert_eq!((ran.len(), failed), (rows.len(), set("")));
+        assert_eq!((ran.len(), failed), (rows.len() + 1, set("")), "with the tests of the binary");
         for (variable, ran, failed) in [
             (("JOB_ID", "17"), "lists shell unobserved", ""),
             (("SHOP_DB", "real"), "child computed lists shell unobserved", "child computed lists shell unobserved"),

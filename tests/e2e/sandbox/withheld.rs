@@ -142,7 +142,7 @@ fn another_packages_library_fails_it_with_the_tag_to_add() {
     for backend in backends() {
         let project = workspace();
         project.write("Cargo.toml", project.read("Cargo.toml").replace(r#"["app"]"#, r#"["app", "plugin"]"#));
-        project.add("-- plugin/Cargo.toml\n[package]\nname = 'plugin'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\ntest = false\n-- plugin/src/lib.rs\n-- plugin/tests/links.rs");
+        project.add("-- plugin/Cargo.toml\n[package]\nname = 'plugin'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib', 'rlib']\ntest = false\n-- plugin/src/lib.rs\n-- plugin/tests/links.rs");
         project.cargo("build --workspace").exits(0);
         // In the new layout no library is in `deps`.
         let library = if is_new_layout() { "target/debug/libplugin.so" } else { "target/debug/deps/libplugin.so" };

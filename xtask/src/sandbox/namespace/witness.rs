@@ -154,7 +154,9 @@ impl<'a> Witness<'a> {
         let lookouts: HashMap<_, _> =
             self.watch.lookouts.values().map(|lookout| (&*lookout.seen_at, lookout)).collect();
         let real = |path: &RawPath| Some(RawPath(lookouts.get(path.parent()?)?.real.join(path.file_name()?)));
-        of_host.extend(names.sought.iter().filter_map(real));
+        // To make a mount point is to look for its name first.
+
+        of_host.extend(names.sought.iter().filter_map(|path| real(path).filter(|_| path.symlink_metadata().is_err())));
         // The mirror counts a folder as listed once it has no room for the names that are sought there.
         let listed = names.listed.iter().filter_map(|folder| lookouts.get(&*folder.0));
         log.host

@@ -108,7 +108,6 @@ impl Compiled {
 }
 
 /// The variables that a unit was seen to read when it last ran. `None` if it was not observed, or may have read any.
-#[cfg(remote_execution)]
 pub(crate) fn variables_read_by(id: &crate::cargo::UnitId) -> Option<BTreeSet<OsString>> {
     // Only that of a unit which wrote in the workspace is left waiting.
     if let Some(seen) = Observation::waiting(id).filter(|seen| seen.wrote.is_some() && seen.lost.is_none()) {

@@ -26,7 +26,6 @@ mod tracker;
 mod unit_site;
 
 pub(crate) use action_cache::{ActionCache, Miss, Traffic};
-#[cfg(remote_execution)]
 pub(crate) use compiled::variables_read_by;
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;

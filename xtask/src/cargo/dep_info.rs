@@ -85,7 +85,6 @@ impl DepInfo {
     }
 }
 
-#[cfg(remote_execution)]
 impl super::Cargo {
     /// That of the `artifact` as it is in the build folder now, whatever its package.
     pub(crate) fn dep_info_now(&self, artifact: &super::Artifact) -> Option<DepInfo> {
@@ -93,7 +92,6 @@ impl super::Cargo {
     }
 }
 
-#[cfg(remote_execution)]
 impl super::UnitId {
     /// For the run of a build script: that of each build of its package's script, as Cargo does not say which one ran.
     pub(crate) fn dep_infos_of_script(&self) -> Vec<DepInfo> {

@@ -44,7 +44,6 @@ pub(crate) fn values_printed_by<'s>(scripts: impl IntoIterator<Item = &'s UnitId
 }
 
 /// The variables that `script` set with `rustc-env` when it last ran.
-#[cfg(remote_execution)]
 pub(crate) fn variables_set_by(script: &UnitId) -> Vec<OsString> {
     let printed = std::fs::read(script.printed()).unwrap_or_default();
     let printed = String::from_utf8_lossy(&printed);

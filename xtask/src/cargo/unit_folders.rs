@@ -37,7 +37,6 @@ pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
 }
 
 /// The folders in which the build script may have been compiled whose run has the folder `run` to itself.
-#[cfg(remote_execution)]
 pub(super) fn compiled_beside(run: &Path) -> Vec<PathBuf> {
     let package_of = |name: &OsStr| Some(name.to_str()?.rsplit_once('-')?.0.to_owned());
     let depth = if is_new_folder(run) { 3 } else { 2 };

@@ -50,7 +50,6 @@ impl UnitId {
     }
 
     /// Finds the files of the compilation with this `marker`. It is equal to no other id, as it lacks Cargo's hash.
-    #[cfg(remote_execution)]
     pub(crate) fn of_compilation(marker: PathBuf) -> Self {
         Self { marker: RawPath(marker), metadata: Some(String::new()) }
     }

@@ -1,6 +1,7 @@
 //! From an action to its result, through executors that wrap each other: caching, diagnosing, sharding, and running on
 //! a cluster or here.
 
+mod built_values;
 mod cached;
 mod diagnose;
 mod executor;
@@ -11,7 +12,9 @@ mod placing;
 #[cfg(remote_execution)]
 mod remote;
 mod sharded;
+mod suspects;
 
+pub(crate) use built_values::BuiltValues;
 pub(crate) use cached::CachingExecutor;
 pub(crate) use diagnose::DiagnosingExecutor;
 pub(crate) use executor::Executor;
@@ -19,5 +22,5 @@ pub(crate) use listing::list_tests;
 pub(crate) use local::LocalExecutor;
 pub(crate) use placing::{PlacingExecutor, Remote};
 #[cfg(remote_execution)]
-pub(crate) use remote::{BuiltValues, RemoteExecutor};
+pub(crate) use remote::RemoteExecutor;
 pub(crate) use sharded::ShardingExecutor;

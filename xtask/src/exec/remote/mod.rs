@@ -1,17 +1,14 @@
 //! Running an action on a worker, through the Remote Execution API.
 
-mod built_values;
 mod input_root;
 mod private_files;
-mod suspects;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use built_values::BuiltValues;
-
+use super::built_values::BuiltValues;
 use super::placing::{Declined, Remote};
 use crate::action::{Action, ActionResult, Control};
 use crate::cache::InputTracker;

@@ -1,14 +1,17 @@
 //! A pass as a cache holds it, with the files that it left put into the store and taken out again.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use data_rules::MadeFile;
 use serde::{Deserialize, Serialize};
 
 use super::discovered::DiscoveredInputs;
+use super::redaction::{Redactor, Reference, StoredContent};
 use crate::action::Hints;
 use crate::cas::{Blob, ContentStore};
 use crate::files::{self, RawPath};
@@ -17,8 +20,10 @@ use crate::files::{self, RawPath};
 pub(crate) struct ActionCacheEntry {
     pub(super) duration: Duration,
     pub(super) is_remote: bool,
-    pub(super) output: Blob,
+    pub(super) output: StoredContent,
     pub(super) saved: Saved,
+    /// The variables whose values were taken out of `output` and `saved`.
+    pub(super) references: Vec<Reference>,
     pub(super) hints: Hints,
     /// When it ran, if it read the time of day.
     pub(super) clock: Option<SystemTime>,
@@ -36,7 +41,7 @@ pub(super) struct Saved(pub(super) Vec<(RawPath, Content)>);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
-    File { blob: Blob, is_executable: bool },
+    File { content: StoredContent, is_executable: bool },
     Link(RawPath),
     Folder,
 }
@@ -49,13 +54,18 @@ pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> 
 
 impl Saved {
     /// Stores what [`survey`] found. A socket or FIFO means nothing once its run is over, and is left out.
-    pub(super) fn store(folder: &Path, found: Vec<(PathBuf, fs::Metadata)>, store: &ContentStore) -> Result<Self> {
+    pub(super) fn store(
+        folder: &Path,
+        found: Vec<(PathBuf, fs::Metadata)>,
+        redactor: &Redactor<'_>,
+        store: &ContentStore,
+    ) -> Result<Self> {
         let mut saved = Vec::new();
         for (path, metadata) in found {
             let file = folder.join(&path);
             let content = if metadata.is_file() {
-                let blob = store.put_blob(File::open(file)?)?;
-                Content::File { blob, is_executable: files::is_executable(&metadata) }
+                let content = redactor.store(File::open(file)?, store)?;
+                Content::File { content, is_executable: files::is_executable(&metadata) }
             } else if metadata.is_symlink() {
                 Content::Link(RawPath(fs::read_link(file)?))
             } else if metadata.is_dir() {
@@ -68,8 +78,18 @@ impl Saved {
         Ok(Self(saved))
     }
 
-    /// Writes copies into the empty `folder`.
-    pub(super) fn restore(&self, folder: &Path, store: &ContentStore) -> io::Result<()> {
+    /// The text of each link, and each path. Of the path of one of the declared `outs`, only what follows it.
+    pub(super) fn names<'s>(&'s self, outs: &'s [MadeFile]) -> impl Iterator<Item = &'s Path> {
+        self.0.iter().flat_map(|(path, content)| {
+            let chosen = outs.iter().find_map(|out| path.strip_prefix(&out.path).ok()).unwrap_or(path);
+            let is_declared = outs.iter().any(|out| out.path.starts_with(&**path));
+            let link = if let Content::Link(text) = content { Some(&**text) } else { None };
+            (!is_declared).then_some(chosen).into_iter().chain(link)
+        })
+    }
+
+    /// Writes copies into the empty `folder`. `values` has the value of each of the entry's references.
+    pub(super) fn restore(&self, folder: &Path, store: &ContentStore, values: &[&OsString]) -> io::Result<()> {
         let mut made = std::collections::HashSet::from([Path::new("")]);
         for (path, content) in &self.0 {
             // A record may come from another machine, and nothing of it may land outside the folder.
@@ -84,9 +104,8 @@ impl Saved {
                     made.insert(path);
                 }
                 Content::Link(text) => files::symlink(text, &place)?,
-                Content::File { blob, is_executable } => {
-                    let mut file = files::create_new(&place, *is_executable)?;
-                    io::copy(&mut store.blob(*blob).ok_or(io::ErrorKind::NotFound)?, &mut file)?;
+                Content::File { content, is_executable } => {
+                    content.restore(store, values, &mut files::create_new(&place, *is_executable)?)?;
                 }
             }
         }

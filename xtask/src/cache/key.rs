@@ -24,20 +24,20 @@ const PARTS: [&str; 30] = [
     PATHS,
     "user",
     PROCESSOR,
-    DATA,
+    "data",
     "listed name",
     "archive",
     "output",
-    SOURCE,
+    "source",
     MODES,
     "host path",
-    "host folder",
-    "searched host folder",
+    HOST_FOLDERS[0],
+    HOST_FOLDERS[1],
     "hidden name",
     "hidden host path",
     "hidden variable",
-    "variable",
-    "command",
+    VARIABLE,
+    COMMAND,
     BUILT,
     "what is compiled into",
     "working folder",
@@ -53,21 +53,23 @@ const PARTS: [&str; 30] = [
     OUTSIDE,
 ];
 /// Where the checkout and the build are, unless results are path-independent.
-const PATHS: &str = "paths";
+pub(super) const PATHS: &str = "paths";
 /// Where the host paths and the archives are, unless results are path-independent. As a rule it follows from the parts
 /// for those, and is then not worth a line.
-const OUTSIDE: &str = "the place of a host path or an archive";
+pub(super) const OUTSIDE: &str = "the place of a host path or an archive";
 /// The names below [`PATHS`].
 const FIXED_PATHS: [&str; 2] = ["checkout", "all"];
 /// Only where a command or a variable asks for code for this machine. That it began to ask shows elsewhere.
 const PROCESSOR: &str = "processor";
-const DATA: &str = "data";
-const SOURCE: &str = "source";
-const BUILT: &str = "built";
+/// The folders that every run sees, and those that this one searches. Both come from variables such as `PATH`.
+pub(super) const HOST_FOLDERS: [&str; 2] = ["host folder", "searched host folder"];
+pub(super) const VARIABLE: &str = "variable";
+pub(super) const COMMAND: &str = "command";
+pub(super) const BUILT: &str = "built";
 /// Of the folders that are seen in part. That one came or went shows elsewhere.
 const MODES: &str = "permissions of the folder";
 /// Follows from the data as a rule, and is then not worth a line.
-const RUNFILES: &str = "runfiles of";
+pub(super) const RUNFILES: &str = "runfiles of";
 
 /// An action with its inputs, as they were when it was asked about.
 pub(crate) struct KeyedAction<'a> {
@@ -201,17 +203,6 @@ impl<'a> KeyedAction<'a> {
     pub(super) fn name(&self) -> String {
         self.action.name.clone() + if self.action.compiled.is_empty() { "" } else { OF_OUTLINE }
     }
-}
-
-/// The declared files, sources and built files among the inputs with this `key`, by their spots or paths from the root.
-#[cfg(feature = "remote-cache")]
-pub(super) fn files(trees: &MerkleStore, key: Digest) -> Vec<(OsString, Item)> {
-    let parts = trees.get(key).unwrap_or_default();
-    let listed = parts.iter().filter_map(|(name, item)| match item {
-        Item::Folder(digest) if [DATA, SOURCE, BUILT].iter().any(|part| name == part) => trees.get(*digest),
-        _ => None,
-    });
-    listed.flat_map(std::sync::Arc::unwrap_or_clone).collect()
 }
 
 /// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.

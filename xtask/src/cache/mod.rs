@@ -4,6 +4,7 @@
 //! is checked at each look-up.
 
 mod action_cache;
+mod blur;
 mod compiled;
 mod digests;
 mod discovered;
@@ -18,6 +19,7 @@ mod path_sharing;
 mod places;
 mod process;
 mod processor;
+mod redaction;
 #[cfg(feature = "remote-cache")]
 mod remote;
 mod scan;
@@ -34,6 +36,7 @@ pub(crate) use key::KeyedAction;
 pub(crate) use local::{FIRST_RUN, LocalCache};
 pub(crate) use path_sharing::PathSharing;
 pub(crate) use places::Places;
+pub(crate) use redaction::SHORTEST_SECRET;
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;
 pub(crate) use source_keys::SourceKeys;

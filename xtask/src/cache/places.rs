@@ -225,27 +225,6 @@ impl Places {
         OsString::from(done + rest).into()
     }
 
-    /// `text` for another program to read, with `${workspace}` and its like for the places.
-    #[cfg(feature = "remote-cache")]
-    pub(super) fn portable(&self, text: &OsStr) -> String {
-        let neutral = self.with_names(text).to_string_lossy().into_owned();
-        let mut names = Vec::from_iter(self.ends.iter().map(|(name, _)| name));
-        names.sort_by_key(|name| std::cmp::Reverse(name.len()));
-        names.into_iter().fold(neutral, |text, name| text.replace(name, &format!("${{{}}}", &name[1..])))
-    }
-
-    /// The relative path that stands for a spot, an absolute path or one from the root, among a remote action's inputs.
-    #[cfg(feature = "remote-cache")]
-    pub(super) fn in_input_root(&self, path: &Path) -> PathBuf {
-        let Spot(spot) = self.spot(&self.root.join(self.path(&Spot(path.into()))));
-        let part = |part: Component<'_>| match part {
-            Component::RootDir => "host".to_owned(),
-            Component::ParentDir => "(up)".to_owned(),
-            _ => part.as_os_str().to_string_lossy().replace(MARK, ""),
-        };
-        spot.components().map(part).collect()
-    }
-
     /// Whether it is a place or leads to one, and so exists wherever that is.
     pub(super) fn is_on_the_way(&self, path: &Path) -> bool {
         self.links.iter().any(|link| link == path) || self.ends.iter().any(|(_, end)| end.starts_with(path))
@@ -271,6 +250,11 @@ impl Spot {
     /// Whether it is among what Cargo and rustup have downloaded, which differs from one user to the next.
     pub(super) fn is_among_downloads(&self) -> bool {
         self.0.starts_with(CARGO_HOME) || self.0.starts_with(RUSTUP_HOME)
+    }
+
+    /// Whether it is in a build folder.
+    pub(super) fn is_built(&self) -> bool {
+        self.0.starts_with(TARGET_DIR) || self.0.starts_with(BUILD_DIR)
     }
 
     /// Whether it is of the workspace or its build.

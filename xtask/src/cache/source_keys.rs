@@ -7,6 +7,9 @@
 //! Inputs are always written from their places, so what is kept in a build folder serves with or without
 //! `path-independent`. Without it, the real paths are added to the record's name and to the key of each unit that is
 //! not of a downloaded package.
+//!
+//! A record holds the public names of keys. In a remote cache its inputs are [blurred](blur), and its own name follows
+//! from no variable's value.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -16,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::action_cache::ActionCache;
+use super::blur;
 use super::compiled::{Code, Compiled, Context, UnitInputs, is_made_by};
 use super::discovered::DiscoveredInputs;
 use super::input::{Input, Now};
@@ -31,7 +35,7 @@ use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 
 /// Raised whenever a record changes its shape, or more is observed.
-const FORMAT: &str = "units-v2";
+const FORMAT: &str = "units-v3";
 /// How many lists of inputs a record holds, and how many keys for each.
 const MOST_LISTS: usize = 6;
 const MOST_KEYS: usize = 200;
@@ -56,6 +60,8 @@ pub(crate) struct SourceKeys<'a> {
     places: Places,
     /// For each unit, the digest of its command at any path, of whether root runs it, and of a processor that it asks for.
     options: Vec<Digest>,
+    /// For each unit, the name of its record in a remote cache.
+    remote_names: Vec<Digest>,
     /// For each unit whose key holds only at these paths, the digest of its command with the real paths.
     real_commands: Vec<Option<Digest>>,
     /// For each unit, whether its package comes from a registry or from git.
@@ -78,7 +84,7 @@ struct Keyed {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
-    /// Each list of inputs as it last was, with its keys. The newest come first.
+    /// Each list of inputs as it last was, with the public names of its keys. The newest come first.
     lists: Vec<(UnitInputs, Vec<Digest>)>,
     /// What its last build wrote in the workspace.
     wrote: Option<String>,
@@ -95,7 +101,10 @@ struct Built {
 /// What a unit of some name was last started with, for `--explain`.
 #[derive(Serialize, Deserialize)]
 struct Options {
-    words: BTreeSet<String>,
+    /// The digest of each word of its command, which may come from the user's shell or personal configuration.
+    words: BTreeSet<Digest>,
+    /// Those words that turn a feature on. A manifest names these.
+    features: BTreeSet<String>,
     variables: BTreeMap<String, Digest>,
     paths: Option<FixedPaths>,
     is_root: bool,
@@ -127,7 +136,17 @@ impl<'a> SourceKeys<'a> {
         let has_fixed_paths = tracker.shared.places.fixed_paths().is_some();
         let real_command =
             |unit: &Unit| (has_fixed_paths && !is_downloaded(unit)).then(|| unit_site::real_command(unit, &places));
+        let remote_name = |unit: &Unit| {
+            let mut hasher = shared.clone();
+            hasher.bytes("remote").text(places.neutral(unit.cwd.as_os_str()));
+            // This tells two runs of one build script apart.
+            let out_dir = unit.env.get(OsStr::new("OUT_DIR"));
+            unit.command.iter().chain(out_dir).fold(&mut hasher, |hasher, word| hasher.text(places.neutral(word)));
+            let paths = tracker.shared.places.fixed_paths().filter(|_| !is_downloaded(unit));
+            paths.iter().fold(&mut hasher, |hasher, paths| hasher.digest(paths.all)).finish()
+        };
         Self {
+            remote_names: rehearsal.units.iter().map(remote_name).collect(),
             options: rehearsal.units.iter().map(options).collect(),
             real_commands: rehearsal.units.iter().map(real_command).collect(),
             is_downloaded: rehearsal.units.iter().map(is_downloaded).collect(),
@@ -149,10 +168,10 @@ impl<'a> SourceKeys<'a> {
 
     fn foresee(&self) -> Vec<Option<Keyed>> {
         let mut all: Vec<Option<Keyed>> = vec![None; self.options.len()];
-        for (level, cache) in self.caches.iter().enumerate() {
+        for level in 0..self.caches.len() {
             let unknown: Vec<_> = (0..all.len()).filter(|unit| all[*unit].is_none()).collect();
             let renewed = |&unit: &usize| {
-                let lists = self.record(&**cache, unit).lists.into_iter();
+                let lists = self.record(level, unit).lists.into_iter();
                 Vec::from_iter(lists.filter_map(|(inputs, keys)| Some((self.renewed(unit, &inputs)?, keys))))
             };
             for (&unit, lists) in unknown.iter().zip(parallel::map(&unknown, threads(level), renewed)) {
@@ -161,7 +180,7 @@ impl<'a> SourceKeys<'a> {
                 all[unit] = lists.into_iter().find_map(|((inputs, host), keys)| {
                     let site = UnitSite::of(&self.rehearsal.units[unit], &inputs.own, host.paths, self.now(unit));
                     let key = self.key(unit, &inputs.own, host.digest, site, below.clone());
-                    keys.contains(&key).then_some(Keyed { key, inputs, held_by: Some(level) })
+                    keys.contains(&blur::public_name(key)).then_some(Keyed { key, inputs, held_by: Some(level) })
                 });
             }
         }
@@ -220,9 +239,8 @@ impl<'a> SourceKeys<'a> {
 
     /// The same for its last build anywhere, unless its key is foreseen.
     pub(crate) fn may_write(&self, unit: usize) -> Option<String> {
-        let mut records =
-            self.caches.iter().filter(|_| self.foreseen(unit).is_none()).map(|cache| self.record(&**cache, unit));
-        records.find_map(|record| record.wrote)
+        let mut levels = (0..self.caches.len()).filter(|_| self.foreseen(unit).is_none());
+        levels.find_map(|level| self.record(level, unit).wrote)
     }
 
     /// A `file` in a build folder, as Cargo spells it.
@@ -247,17 +265,21 @@ impl<'a> SourceKeys<'a> {
             for (unit, wrote) in &writers {
                 let _ = put(
                     &**cache,
-                    self.record_name(*unit),
-                    &Record { wrote: Some(wrote.clone()), ..self.record(&**cache, *unit) },
+                    self.name_in(level, *unit),
+                    &Record { wrote: Some(wrote.clone()), ..self.record(level, *unit) },
                 );
             }
             let news: Vec<_> = all.iter().filter(|(_, keyed)| keyed.held_by != Some(level)).collect();
             let were_added = parallel::map(&news, threads(level), |&&(unit, keyed)| {
-                let mut record = self.record(&**cache, unit);
-                let is_new = record.add(keyed);
+                let mut record = self.record(level, unit);
+                let mut inputs = keyed.inputs.clone();
+                if level > 0 {
+                    inputs.own = blur::inputs(&inputs.own, None);
+                }
+                let is_new = record.add(blur::public_name(keyed.key), inputs);
                 if is_new {
                     // A record that is lost costs a build, and a fault of the cache is told with the passes.
-                    let _ = put(&**cache, self.record_name(unit), &record);
+                    let _ = put(&**cache, self.name_in(level, unit), &record);
                     let _ = (level == 0).then(|| put(&**cache, self.name_of(unit), &self.options_of(unit)));
                 }
                 is_new
@@ -273,17 +295,33 @@ impl<'a> SourceKeys<'a> {
     pub(crate) fn explain(&self, at: usize) -> Vec<String> {
         let (unit, now) = (&self.rehearsal.units[at], self.now(at));
         let is_first = unit.dependencies.iter().all(|other| self.foreseen(*other).is_some());
-        let changes = |(inputs, _): (UnitInputs, _)| {
+        let last_inputs = |level| self.record(level, at).lists.into_iter().next().map(|(inputs, _)| (level, inputs));
+        let lists: Vec<_> = (0..self.caches.len()).filter_map(last_inputs).collect();
+        let changes = |(level, inputs): &(usize, UnitInputs)| {
             let host: DiscoveredInputs = postcard::from_bytes(&inputs.host.0).unwrap_or_default();
-            [inputs.own.differences(now), host.differences(now)].concat()
+            let own = match level {
+                0 => inputs.own.differences(now),
+                _ => blur::differences(&inputs.own, &inputs.own.renewed(now), None, now),
+            };
+            // A remote record does not show all changes.
+            Some([own, host.differences(now)].concat()).filter(|lines| *level == 0 || !lines.is_empty())
         };
-        let lists = self.caches.iter().flat_map(|cache| self.record(&**cache, at).lists.into_iter().next());
-        let lines = lists.map(changes).min_by_key(Vec::len).or_else(|| {
+        let lines = lists.iter().filter_map(changes).min_by_key(Vec::len).or_else(|| {
             let last = self.caches[0].record(self.name_of(at));
-            let last = last.and_then(|bytes| postcard::from_bytes::<Options>(&bytes).ok());
-            let Some(last) = last else { return self.moved(at, self.paths_of_last_upload()?).map(|line| vec![line]) };
-            let changes = last.differences(&self.options_of(at), &unit.title());
-            Some(self.moved(at, last.paths).into_iter().chain(changes).collect())
+            match (last.and_then(|bytes| postcard::from_bytes::<Options>(&bytes).ok()), lists.first()) {
+                (Some(last), _) => {
+                    let changes = last.differences(&self.options_of(at), &self.words_of(at), &unit.title());
+                    Some(self.moved(at, last.paths).into_iter().chain(changes).collect())
+                }
+                (None, Some((_, remote))) => {
+                    let variables = blur::one_of(blur::set_variables(&remote.own)).filter(|_| is_first)?;
+                    Some(vec![format!(
+                        "no build of {} from these inputs is known; perhaps {variables} changed",
+                        unit.title()
+                    )])
+                }
+                (None, None) => self.moved(at, self.paths_of_last_upload()?).map(|line| vec![line]),
+            }
         });
         match lines {
             Some(lines) if !lines.is_empty() || !is_first => lines,
@@ -309,7 +347,7 @@ impl<'a> SourceKeys<'a> {
 
     /// The files and folders in and beside the workspace that `unit` read or looked for when it was last built.
     pub(crate) fn paths(&self, unit: usize) -> Vec<std::path::PathBuf> {
-        let lists = self.record(&*self.caches[0], unit).lists.into_iter().take(1);
+        let lists = self.record(0, unit).lists.into_iter().take(1);
         let inputs = lists.flat_map(|(inputs, _)| inputs.own.0.into_keys());
         let inputs = inputs.filter(|input| !matches!(input, Input::Kind(_) | Input::Mode(_)));
         let paths = inputs
@@ -340,8 +378,14 @@ impl<'a> SourceKeys<'a> {
         paths.into_iter().chain(site.processor).chain(below).fold(&mut hasher, Hasher::digest).finish()
     }
 
-    fn record(&self, cache: &dyn ActionCache, unit: usize) -> Record {
-        cache.record(self.record_name(unit)).and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+    /// The record of `unit` in the cache at this `level`. The local cache is at level 0.
+    fn record(&self, level: usize, unit: usize) -> Record {
+        let bytes = self.caches[level].record(self.name_in(level, unit));
+        bytes.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+    }
+
+    fn name_in(&self, level: usize, unit: usize) -> Digest {
+        if level == 0 { self.record_name(unit) } else { self.remote_names[unit] }
     }
 
     /// Each checkout has its own record of a unit that is tied to its paths, so that none pushes another's keys out.
@@ -362,23 +406,32 @@ impl<'a> SourceKeys<'a> {
         kinds.fold(&mut hasher, |hasher, word| hasher.text(word)).finish()
     }
 
+    /// The words of a unit's command that are worth a line of `--explain`.
+    fn words_of(&self, at: usize) -> BTreeSet<String> {
+        let words = self.rehearsal.units[at].command.iter().map(|word| self.places.neutral(word));
+        words.map(|word| word.to_string_lossy().into_owned()).filter(|word| !is_derived(word)).collect()
+    }
+
     fn options_of(&self, at: usize) -> Options {
         let unit = &self.rehearsal.units[at];
         let neutral = |word| self.places.neutral(word).to_string_lossy().into_owned();
-        // These follow from the rest.
-        let is_derived =
-            |word: &str| ["metadata=", "extra-filename=", "\0target", "\0build"].iter().any(|part| word.contains(part));
-        let words = unit.command.iter().map(|word| neutral(word)).filter(|word| !is_derived(word));
+        let words = self.words_of(at);
         let variables = unit.env.iter().map(|(name, value)| (neutral(name), neutral(value)));
         let variables = variables.filter(|(name, value)| name != PRIMARY && !is_derived(value));
         Options {
-            words: words.collect(),
+            words: words.iter().map(|word| Digest::of_bytes(word.as_bytes())).collect(),
+            features: words.into_iter().filter(|word| word.starts_with("feature=\"")).collect(),
             variables: variables.map(|(name, value)| (name, Digest::of_bytes(value.as_bytes()))).collect(),
             paths: self.tracker.shared.places.fixed_paths(),
             is_root: process::is_root(),
             processor: processor::if_asked_for(unit_site::words(unit), &unit.cwd),
         }
     }
+}
+
+/// Whether a word of a command, or the value of a variable, follows from the rest of a unit's options.
+fn is_derived(word: &str) -> bool {
+    ["metadata=", "extra-filename=", "\0target", "\0build"].iter().any(|part| word.contains(part))
 }
 
 /// The first cache is on this machine's disk, and the others make us wait.
@@ -392,28 +445,34 @@ fn put(cache: &dyn ActionCache, name: Digest, value: &impl Serialize) -> anyhow:
 
 impl Record {
     /// Returns whether it was new.
-    fn add(&mut self, Keyed { key, inputs, .. }: &Keyed) -> bool {
-        if self.wrote.take().is_none() && self.lists.iter().any(|(_, keys)| keys.contains(key)) {
+    fn add(&mut self, key: Digest, inputs: UnitInputs) -> bool {
+        if self.wrote.take().is_none() && self.lists.iter().any(|(_, keys)| keys.contains(&key)) {
             return false;
         }
         let listed = |inputs: &UnitInputs| {
             let host: DiscoveredInputs = postcard::from_bytes(&inputs.host.0).unwrap_or_default();
             Vec::from_iter(inputs.own.0.keys().cloned().chain(host.0.into_keys()))
         };
-        let own = listed(inputs);
+        let own = listed(&inputs);
         let earlier = self.lists.extract_if(.., |(other, _)| listed(other) == own).flat_map(|(_, keys)| keys);
-        let keys = [*key].into_iter().chain(earlier).take(MOST_KEYS).collect();
-        self.lists.insert(0, (inputs.clone(), keys));
+        let keys = [key].into_iter().chain(earlier).take(MOST_KEYS).collect();
+        self.lists.insert(0, (inputs, keys));
         self.lists.truncate(MOST_LISTS);
         true
     }
 }
 
 impl Options {
-    fn differences(&self, now: &Self, title: &str) -> Vec<String> {
+    /// `words` are those that `now` has the digests of.
+    fn differences(&self, now: &Self, words: &BTreeSet<String>, title: &str) -> Vec<String> {
         let option = |word: &String, change| format!("option `{}` of {title} {change}", word.replace('\0', "$"));
-        let added = now.words.difference(&self.words).map(|word| option(word, "was added"));
-        let removed = self.words.difference(&now.words).map(|word| option(word, "was removed"));
+        let added = words.iter().filter(|word| !self.words.contains(&Digest::of_bytes(word.as_bytes())));
+        let added = added.map(|word| option(word, "was added"));
+        let mut removed: Vec<_> =
+            self.features.difference(&now.features).map(|word| option(word, "was removed")).collect();
+        if self.words.difference(&now.words).count() > removed.len() {
+            removed.push(format!("an option of {title} was removed"));
+        }
         let names: BTreeSet<_> = self.variables.keys().chain(now.variables.keys()).collect();
         let changed = names.into_iter().filter(|name| self.variables.get(*name) != now.variables.get(*name));
         let changed = changed.map(|name| format!("variable {name} of {title} changed"));

@@ -1,6 +1,8 @@
 //! Between results and entries: working keys out, and seeing that a result stands for its key.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::Seek;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -10,9 +12,10 @@ use data_rules::Tag;
 use super::discovered::{self, DiscoveredInputs};
 use super::entry::{self, ActionCacheEntry, Saved};
 use super::history::History;
-use super::input::Now;
+use super::input::{Input, Now};
 use super::key::{KeyedAction, SharedInputs};
 use super::places::Places;
+use super::redaction::{MOST_IN_MEMORY, Redactor, Reference};
 use super::scan::Scan;
 use crate::action::output::Output;
 use crate::action::{AccessLog, Action, ActionResult, Env, Outline, Placement, Termination, holds_copies};
@@ -64,6 +67,8 @@ pub(crate) enum UncacheableReason {
     Untracked(String),
     #[error("{} changed while it ran", .0.as_deref().unwrap_or("an input".as_ref()).display())]
     Disturbed(Option<PathBuf>),
+    #[error("the value of {} is in a note on it, or in the name of a file or link that it saved", .0.display())]
+    NamesValue(OsString),
     #[error("its output is larger than a quarter of the cache's limit")]
     TooLarge,
     #[error("{0:#}")]
@@ -131,11 +136,14 @@ impl InputTracker {
     }
 
     /// Puts the blobs of `result` into the store, if it can stand for later runs.
+    ///
+    /// `built_in` names the user's variables whose values may be in the built files of the action.
     pub(crate) fn entry(
         &self,
         keyed: &mut KeyedAction<'_>,
         started: SystemTime,
         result: &mut ActionResult,
+        built_in: &dyn Fn() -> BTreeSet<OsString>,
     ) -> Result<ActionCacheEntry, UncacheableReason> {
         if !result.is_pass() {
             return Err(UncacheableReason::DidNotPass);
@@ -160,18 +168,34 @@ impl InputTracker {
             DiscoveredInputs::of(inputs, Some(started), now).map_err(|path| UncacheableReason::Disturbed(Some(path)))
         };
         let used = settled(discovered::of_host(result, now))?;
-        let own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), now))?;
+        let mut own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), now))?;
         let found = outputs.as_deref().map_or(Ok(Vec::new()), entry::survey);
         let found = found.map_err(|error| Untracked(format!("its outputs cannot be read: {error}")))?;
         if !folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
             return Err(UncacheableReason::TooLarge);
         }
         let output = result.output.reader().map_err(anyhow::Error::from)?;
+        let redactor = Redactor::new(keyed.action, &own, now, built_in);
+        let output = redactor.store(output, &folder.blobs)?;
+        let saved = Saved::store(&outputs.unwrap_or_default(), found, &redactor, &folder.blobs)?;
+        let hints = postcard::to_stdvec(&result.log.hints).unwrap_or_default();
+        let names = saved.names(&keyed.action.outs).map(|name| name.as_os_str().as_encoded_bytes());
+        if let Some(name) = names.chain([&hints[..]]).find_map(|text| redactor.variable_in(text)) {
+            return Err(UncacheableReason::NamesValue(name.to_owned()));
+        }
+        let references = redactor.into_references();
+        for reference in &references {
+            if let Reference::OfShell(name) = reference {
+                let input = Input::Variable(name.clone());
+                own.0.insert(input.clone(), now.state(&input));
+            }
+        }
         Ok(ActionCacheEntry {
             duration: result.duration,
             is_remote: result.is_remote,
-            output: folder.blobs.put_blob(output)?,
-            saved: Saved::store(&outputs.unwrap_or_default(), found, &folder.blobs)?,
+            output,
+            saved,
+            references,
             used: folder.blobs.put_value(&used)?,
             hints: result.log.hints.clone(),
             clock: (result.log.read_clock && !keyed.action.is_genrule()).then_some(started),
@@ -189,7 +213,11 @@ impl InputTracker {
         let Outline { action: outline, checked } = keyed.action.outline.as_deref()?;
         // Another build may have put other files in their place.
         let is_replaced = |file: &PathBuf| FileStat::of(file).is_ok_and(|stat| stat.changed_after(*checked));
-        if keyed.action.built.values().any(is_replaced) {
+        // What a build script sets is not known before the build, and so could not be put back.
+        let is_unknown = |reference: &Reference| {
+            reference.value(outline, &entry.own, &self.user) != reference.value(keyed.action, &entry.own, &self.user)
+        };
+        if keyed.action.built.values().any(is_replaced) || entry.references.iter().any(is_unknown) {
             return None;
         }
         let (now, mut entry) = (Now { scan: &keyed.scan, ..self.now() }, entry.clone());
@@ -199,13 +227,21 @@ impl InputTracker {
 
     /// How this host differs from the one that `entry` passed on; `None` if the list of what it used is lost.
     pub(super) fn changes_since(&self, entry: &ActionCacheEntry) -> Option<Arc<[String]>> {
+        self.with_other_changes(entry.own.differences(self.now()), entry)
+    }
+
+    /// Like [`Self::changes_since`], where the `changes` to the entry's `own` inputs are known.
+    pub(super) fn with_other_changes(
+        &self,
+        mut changes: Vec<String>,
+        entry: &ActionCacheEntry,
+    ) -> Option<Arc<[String]>> {
         let of_host = self.checked.known(&entry.used).or_else(|| {
             let used: DiscoveredInputs = self.history.folder.blobs.value(entry.used)?;
             Some(self.checked.get(entry.used, || used.differences(self.now()).into()))
         })?;
-        let mut changes = entry.own.differences(self.now());
         if let Some(why) =
-            entry.reads_any_variable.as_ref().filter(|_| changes.iter().any(|line| line.contains("variable ")))
+            entry.reads_any_variable.as_ref().filter(|_| changes.iter().any(|line| line.contains("variable")))
         {
             changes.push(format!(
                 "every variable counts, as it {why}; with `hidden = [\"$*\"]` it gets only those that it declares"
@@ -216,11 +252,15 @@ impl InputTracker {
     }
 
     /// `None` if a blob of `entry` is lost. What it saved goes to a scratch folder of the `sandbox`.
-    pub(crate) fn replay(&self, entry: &ActionCacheEntry, sandbox: &Sandbox) -> Option<ActionResult> {
+    pub(crate) fn replay(&self, action: &Action, entry: &ActionCacheEntry, sandbox: &Sandbox) -> Option<ActionResult> {
         let blobs = &self.history.folder.blobs;
-        let output = Output::capture(blobs.blob(entry.output)?, sandbox.spool()).ok()?;
+        let values = entry.references.iter().map(|reference| reference.value(action, &entry.own, &self.user));
+        let values: Vec<_> = values.collect::<Option<_>>()?;
+        let mut printed = tempfile::spooled_tempfile_in(MOST_IN_MEMORY, sandbox.spool());
+        entry.output.restore(blobs, &values, &mut printed).and_then(|()| printed.rewind()).ok()?;
+        let output = Output::capture(printed, sandbox.spool()).ok()?;
         let scratch = (!entry.saved.0.is_empty()).then(|| sandbox.scratch()).transpose().ok()?;
-        scratch.iter().try_for_each(|scratch| entry.saved.restore(&scratch.outputs(), blobs)).ok()?;
+        scratch.iter().try_for_each(|scratch| entry.saved.restore(&scratch.outputs(), blobs, &values)).ok()?;
         Some(ActionResult {
             termination: Termination::Exited(0),
             duration: entry.duration,

@@ -1,4 +1,4 @@
-//! Keeping built files from a worker if they hold a value of the user's shell or personal configuration.
+//! Which values of the user's shell or personal configuration built files may hold. Such files stay from workers.
 //!
 //! Two things have to come together: a unit of the build has read the variable, and a file holds its value. Either
 //! alone is common. Many units read variables that they only compare, and words such as `xterm` are in many programs.
@@ -7,7 +7,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -16,15 +15,14 @@ use data_rules::TargetKind;
 
 use super::suspects::{Compilation, Suspects, written};
 use crate::action::Action;
+use crate::cache::SHORTEST_SECRET;
 use crate::cargo::script_output::{values_printed_by, variables_set_by};
 use crate::cargo::{Artifact, Build, Cargo, UnitId, is_of_a_unit};
 use crate::files::Route;
 use crate::util::needles::Needles;
 use crate::util::once_map::OnceMap;
 
-/// A shorter value is in almost every file by chance, so it is not searched for.
-const SHORTEST: usize = 4;
-/// The same for a variable that no unit is known to have read, of which there are many.
+/// The shortest value that is searched for if no unit is known to have read its variable. There are many such variables.
 const SHORTEST_UNNAMED: usize = 8;
 /// How much of a file is in memory at once.
 const CHUNK: u64 = 4 << 20;
@@ -70,6 +68,14 @@ struct ScriptRun {
     set: Vec<OsString>,
 }
 
+impl Variable {
+    /// Whether it is among the `suspects`, and its value is long enough not to turn up by chance.
+    fn is_searched_for(&self, suspects: &Suspects) -> bool {
+        let shortest = if suspects.named.contains(&self.name) { SHORTEST_SECRET } else { SHORTEST_UNNAMED };
+        suspects.includes(&self.name) && self.value.len() >= shortest
+    }
+}
+
 impl BuiltValues {
     /// The user has let the values of the `sent` variables leave.
     pub(crate) fn new(cargo: &Arc<Cargo>, build: &Arc<Build>, sent: &BTreeSet<OsString>) -> Self {
@@ -94,7 +100,7 @@ impl BuiltValues {
         let members = cargo.workspace.members.iter().filter_map(|member| member.manifest.parent());
         let places: Vec<&Path> =
             places.into_iter().map(PathBuf::as_path).chain(cargo.workspace.build_folders()).chain(members).collect();
-        let is_known = |value: &OsStr| places.iter().any(|place| holds(place.as_os_str().as_bytes(), value));
+        let is_known = |value: &OsStr| places.iter().any(|place| holds(place.as_os_str().as_encoded_bytes(), value));
         let is_sent = |variable: &Variable| sent.contains(&variable.name);
         let (released, mut personal): (Vec<_>, Vec<_>) = of_shell.chain(configured).partition(is_sent);
         personal.retain(|variable| {
@@ -110,7 +116,17 @@ impl BuiltValues {
         }
     }
 
+    /// The user's variables whose values `action` can print without reading them, as its built files may hold them.
+    pub(super) fn possibly_in(&self, action: &Action) -> BTreeSet<OsString> {
+        let mut suspects = self.provenance(action).suspects;
+        let is_of_build = self.files_of_build();
+        suspects.includes_all |= !action.built.values().all(|file| is_of_build(file));
+        let suspected = self.personal.iter().filter(|variable| variable.is_searched_for(&suspects));
+        suspected.map(|variable| variable.name.clone()).collect()
+    }
+
     /// The error says why `action` has to run here, as it would be sent these built `files`. `helper` is sent anyway.
+    #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(super) fn check(&self, action: &Action, files: &[PathBuf], helper: &Path) -> Result<(), String> {
         let refusal = |place: String, variable: &Variable| {
             let name = variable.name.display();
@@ -130,7 +146,7 @@ impl BuiltValues {
 
         // Cargo, a shared `[env]` or a script may have put another value in the place of the user's.
         let is_replaced = |variable: &Variable| {
-            action.env.get(&variable.name).is_some_and(|given| !holds(given.as_bytes(), &variable.value))
+            action.env.get(&variable.name).is_some_and(|given| !holds(given.as_encoded_bytes(), &variable.value))
         };
         let certain =
             personal.iter().find(|(_, variable)| compiled_in.contains(&variable.name) && !is_replaced(variable));
@@ -140,14 +156,15 @@ impl BuiltValues {
 
         let searched = |includes_all: bool| -> Vec<_> {
             let is_searched = |variable: &Variable| match suspects.named.contains(&variable.name) {
-                true => variable.value.len() >= SHORTEST,
+                true => variable.value.len() >= SHORTEST_SECRET,
                 false => includes_all && variable.value.len() >= SHORTEST_UNNAMED,
             };
             personal.iter().copied().filter(|(_, variable)| is_searched(variable)).collect()
         };
         let of_build = searched(suspects.includes_all);
         for (name, given) in action.env.iter().filter(|(name, _)| set_by_scripts.contains(*name)) {
-            if let Some((_, variable)) = of_build.iter().find(|(_, variable)| holds(given.as_bytes(), &variable.value))
+            if let Some((_, variable)) =
+                of_build.iter().find(|(_, variable)| holds(given.as_encoded_bytes(), &variable.value))
             {
                 return Err(refusal(format!("the variable {} of its build script", name.display()), variable));
             }
@@ -220,10 +237,7 @@ impl BuiltValues {
 
     /// The variables that a `script` may have `read`, and whose values are in what it printed for Cargo or in its `out_dir`.
     fn handed_on_by(&self, script: &UnitId, read: &Suspects, out_dir: &Path) -> BTreeSet<OsString> {
-        let is_searched = |variable: &&Variable| {
-            let shortest = if read.named.contains(&variable.name) { SHORTEST } else { SHORTEST_UNNAMED };
-            read.includes(&variable.name) && variable.value.len() >= shortest
-        };
+        let is_searched = |variable: &&Variable| variable.is_searched_for(read);
         let printed = values_printed_by([script]);
         let is_printed = |variable: &&Variable| printed.iter().any(|value| holds(value, &variable.value));
         let (mut found, mut wanted): (Vec<_>, Vec<_>) = self.personal.iter().filter(is_searched).partition(is_printed);
@@ -255,12 +269,12 @@ impl BuiltValues {
 }
 
 fn holds(bytes: &[u8], value: &OsStr) -> bool {
-    memchr::memmem::find(bytes, value.as_bytes()).is_some()
+    memchr::memmem::find(bytes, value.as_encoded_bytes()).is_some()
 }
 
 /// The position of one of the `values` that `file` holds. Without values, the file is not opened.
 fn first_in<'v>(file: &Path, values: impl IntoIterator<Item = &'v OsStr>) -> io::Result<Option<usize>> {
-    let values: Vec<_> = values.into_iter().map(OsStr::as_bytes).collect();
+    let values: Vec<_> = values.into_iter().map(OsStr::as_encoded_bytes).collect();
     let Some(longest) = values.iter().map(|value| value.len()).max() else { return Ok(None) };
     let needles = Needles::new(values);
     let mut file = File::open(file)?;

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::Executor;
+use super::built_values::BuiltValues;
 use crate::action::{Action, ActionResult, Control, Purpose, Termination};
 use crate::cache::{ActionCache, ActionCacheEntry, InputTracker, KeyedAction, Miss, UncacheableReason};
 use crate::sandbox::Sandbox;
@@ -17,6 +18,8 @@ pub(crate) struct CachingExecutor<E> {
     pub(crate) caches: Vec<Box<dyn ActionCache>>,
     pub(crate) tracker: Arc<InputTracker>,
     pub(crate) sandbox: Arc<Sandbox>,
+    /// Tells which of the user's values a run can print without reading a variable.
+    pub(crate) built_values: BuiltValues,
     /// Whether to run every action, and only evict the passes of those that fail.
     pub(crate) is_off: bool,
     pub(crate) explains: bool,
@@ -104,7 +107,7 @@ impl<E: Executor> CachingExecutor<E> {
     }
 
     fn replay(&self, keyed: &KeyedAction<'_>) -> Result<(ActionResult, ActionCacheEntry), Vec<Miss>> {
-        self.look_up(keyed, |entry| self.tracker.replay(entry, &self.sandbox))
+        self.look_up(keyed, |entry| self.tracker.replay(keyed.action, entry, &self.sandbox))
     }
 
     /// The first entry that holds and that can be `taken`, or the miss of each cache that was asked.
@@ -152,7 +155,8 @@ impl<E: Executor> CachingExecutor<E> {
         let (mut keyed, started) = (self.tracker.refreshed(keyed), SystemTime::now());
         let mut result = self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?;
         result.explanation.splice(..0, explanation);
-        let entry = self.tracker.entry(&mut keyed, started, &mut result);
+        let action = keyed.action;
+        let entry = self.tracker.entry(&mut keyed, started, &mut result, &|| self.built_values.possibly_in(action));
         let kept = entry.and_then(|entry| Ok(self.keep(&keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
         let unobserved = keyed.action.unobserved.iter().filter(|_| kept.is_ok());
         result.explanation.extend(unobserved.map(|why| format!("kept for this checkout only: {why}")));

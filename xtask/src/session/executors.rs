@@ -1,5 +1,6 @@
 //! The stack of executors that a command's actions go through.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +9,9 @@ use anyhow::Result;
 use crate::action::{Action, Placement};
 use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache, Places};
 use crate::cargo::{Build, Cargo};
-use crate::exec::{CachingExecutor, DiagnosingExecutor, LocalExecutor, PlacingExecutor, Remote, ShardingExecutor};
+use crate::exec::{
+    BuiltValues, CachingExecutor, DiagnosingExecutor, LocalExecutor, PlacingExecutor, Remote, ShardingExecutor,
+};
 use crate::reapi::{ClusterOptions, Remotes};
 use crate::sandbox::{Backend, Choice, Sandbox};
 use crate::util::streams::Streams;
@@ -102,6 +105,7 @@ impl Executors {
             inner: DiagnosingExecutor { inner: sharding, sandbox: Arc::clone(&sandbox) },
             caches: [Box::new(LocalCache(Arc::clone(&tracker))) as _].into_iter().chain(remote).collect(),
             sandbox: Arc::clone(&sandbox),
+            built_values: BuiltValues::new(cargo, build, &BTreeSet::new()),
             is_off: options.no_cache,
             explains: options.explain,
             fault: OnceLock::new(),
@@ -151,7 +155,7 @@ fn remote_executor(
         sandbox: Arc::clone(sandbox),
         tracker: Arc::clone(tracker),
         sent_variables: placement.sent_variables.clone(),
-        built_values: crate::exec::BuiltValues::new(cargo, build, &placement.sent_variables),
+        built_values: BuiltValues::new(cargo, build, &placement.sent_variables),
     }))
 }
 

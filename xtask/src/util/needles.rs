@@ -1,5 +1,10 @@
 //! Searching bytes for any of several strings in one pass.
 
+use std::io::{self, Read};
+
+/// How much of a stream is read at once.
+const CHUNK: u64 = 256 << 10;
+
 /// Strings to search for. The search is Horspool's, for a set: it skips as many bytes as the shortest string allows.
 pub(crate) struct Needles<'n> {
     needles: Vec<&'n [u8]>,
@@ -43,6 +48,33 @@ impl<'n> Needles<'n> {
             start += self.skips[usize::from(bytes[start + self.window - 1])];
         }
         None
+    }
+
+    /// Cuts all of `source` into pieces of bounded size. `take` gets the bytes of each piece that are no match, and
+    /// the position of the needle that follows them, if one does.
+    pub(crate) fn split(
+        &self,
+        mut source: impl Read,
+        mut take: impl FnMut(&[u8], Option<usize>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let longest = self.needles.iter().map(|needle| needle.len()).max().unwrap_or(0);
+        let mut bytes = Vec::new();
+        loop {
+            let has_ended = (&mut source).take(CHUNK).read_to_end(&mut bytes)? < CHUNK as usize;
+            // A match that starts later than this may go on in the next chunk.
+            let settled = if has_ended { bytes.len() } else { bytes.len().saturating_sub(longest) };
+            let mut done = 0;
+            while let Some((offset, position)) = self.find(&bytes[done..]).filter(|(offset, _)| done + offset < settled)
+            {
+                take(&bytes[done..done + offset], Some(position))?;
+                done += offset + self.needles[position].len();
+            }
+            take(&bytes[done..settled.max(done)], None)?;
+            if has_ended {
+                return Ok(());
+            }
+            bytes.drain(..settled.max(done));
+        }
     }
 }
 

@@ -32,16 +32,13 @@ fn each_result_stands_under_a_well_formed_action() {
         let hash = entry.iter().skip(entry.iter().count() - 2).map(|part| part.to_str().unwrap()).collect();
         let action: api::Action = blob(&server, &Some(api::Digest { hash, size_bytes: 0 }));
         let command: api::Command = blob(&server, &action.command_digest);
-        assert!(action.salt.starts_with(b"cargo-runfiles remote-v3 ") && action.input_root_digest.is_some());
+        assert!(action.salt.starts_with(b"cargo-runfiles remote-v4 ") && action.input_root_digest.is_some());
         if ["inventory", "record"].contains(&&*command.arguments[1]) {
             continue;
         }
         tests += 1;
-        assert_eq!((action.timeout.unwrap().seconds, &*command.arguments[1]), (90, "first"));
-        assert_eq!(command.working_directory, "workspace");
-        let variables = &command.environment_variables;
-        assert!(variables.is_sorted_by(|a, b| a.name < b.name) && command.output_paths.is_sorted());
-        assert!(variables.iter().any(|variable| variable.name == "MODE" && variable.value == "strict"));
+        assert!(matches!(&command.arguments[..], [_, kind, name] if kind == "pass" && name.contains("saves")));
+        assert!(command.environment_variables.is_empty() && command.output_paths.is_sorted());
 
         let result = api::ActionResult::decode(&*fs::read(entry).unwrap()).unwrap();
         let mut paths = result.output_files.iter().map(|file| &file.path).chain([&result.output_directories[0].path]);

@@ -7,6 +7,8 @@ mod hosts;
 #[cfg(feature = "remote-cache")]
 mod messages;
 #[cfg(feature = "remote-cache")]
+mod privacy;
+#[cfg(feature = "remote-cache")]
 mod retries;
 #[cfg(feature = "remote-cache")]
 pub(crate) mod server;

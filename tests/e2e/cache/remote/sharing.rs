@@ -216,7 +216,7 @@ fn credentials_go_over_tls_and_are_never_printed_or_stored() {
     forget(&project);
     let mut command = project.tool_command(&with(&format!("grpcs://{}", gateway.address), ""));
     command.args(flag).env("SSL_CERT_FILE", &certificate).env("PASSWORD", "another");
-    expect_explained(&Said::by(&mut command).exits(0), "app::secret", "remote cache: variable PASSWORD changed");
+    expect_explained(&Said::by(&mut command).exits(0), "app::secret", "remote cache: *changed, perhaps *PASSWORD*");
 
     Said::by(project.tool_command("test --help").env("CARGO_RUNFILES_REMOTE_HEADER", "a=hush-")).never_says("hush-");
     project.tool("test --remote-cache grpcs://me:hush-@127.0.0.1").exits(2).never_says("hush-");

@@ -1,9 +1,11 @@
 //! Sharing passes with other machines: which are downloaded and uploaded, and what a fault of the server costs.
 
 mod describe;
+mod inventory;
+mod shared_pass;
 mod tree;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
@@ -13,26 +15,23 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
 use crate::cache::action_cache::{ActionCache, Miss, Traffic};
 use crate::cache::entry::{ActionCacheEntry, Content};
-use crate::cache::key::{self, KeyedAction};
-use crate::cache::merkle::Listing;
+use crate::cache::key::KeyedAction;
 use crate::cache::tracker::InputTracker;
 use crate::cas::{Blob, Digest};
 use crate::reapi::{Client, Fault, Server, random};
 use crate::util::once_map::OnceMap;
 use describe::{Described, Slots};
-use tree::Known;
+use inventory::Inventories;
+use shared_pass::SharedPass;
 
 const UPLOADERS: usize = 4;
 /// Output of this size is fetched before it is known to be of use, which saves a call.
 const SMALL_OUTPUT: u64 = 16 << 10;
-/// The most names in an inventory. Past it, `--explain` names a folder in place of its files.
-const MOST_LISTED: usize = 10_000;
 /// The most bytes of a record, which is read into memory.
 const LARGEST_RECORD: u64 = 256 << 20;
 
 pub(crate) struct RemoteCache {
     link: Arc<Link>,
-    folders: Known,
     /// The server is asked once for each key.
     asked: OnceMap<Digest, Answer>,
     records: OnceMap<Digest, Option<Vec<u8>>>,
@@ -43,6 +42,7 @@ pub(crate) struct RemoteCache {
 struct Link {
     server: Server,
     tracker: Arc<InputTracker>,
+    inventories: Inventories,
     /// Each is connected when it is first needed. On one connection, look-ups would queue behind uploads.
     reader: Connection,
     writer: Connection,
@@ -73,22 +73,26 @@ struct Pass {
     pass: ActionCacheEntry,
 }
 
-/// The key of a target's last upload, and the top of the tree of its inputs.
-type Inventory = (Digest, BTreeMap<Digest, Arc<Listing>>);
-
 impl RemoteCache {
     /// To set `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let turns = OnceMap::new();
-        let link = Arc::new(Link { server, tracker, reader, writer, is_off, downloaded, uploaded, turns, warnings });
+        let inventories = Inventories::new(Arc::clone(&tracker));
+        let link = Arc::new(Link {
+            server,
+            tracker,
+            inventories,
+            reader,
+            writer,
+            is_off,
+            downloaded,
+            uploaded,
+            turns,
+            warnings,
+        });
         let uploaders = Mutex::new(link.server.uploads.then(|| link.start_uploaders()));
-        Self { link, uploaders, folders: Known::new(), asked: OnceMap::new(), records: OnceMap::new() }
-    }
-
-    fn slots(&self, keyed: &KeyedAction<'_>) -> Slots {
-        let tracker = &self.link.tracker;
-        describe::slots(keyed, &tracker.shared.places, &tracker.history.trees, &self.folders)
+        Self { link, uploaders, asked: OnceMap::new(), records: OnceMap::new() }
     }
 
     fn uploaders(&self) -> std::sync::MutexGuard<'_, Option<Uploaders>> {
@@ -98,7 +102,7 @@ impl RemoteCache {
 
 impl ActionCache for RemoteCache {
     fn get(&self, keyed: &KeyedAction<'_>) -> Answer {
-        let fetch = |client: &Client| self.link.fetch(client, keyed.key, self.slots(keyed));
+        let fetch = |client: &Client| self.link.fetch(client, keyed.key, describe::slots(keyed));
         let answer = self.asked.get(keyed.key, || self.link.reading(fetch).unwrap_or(Err(Miss::Damaged)));
         answer.inspect(|_| count(&self.link.downloaded, &keyed.action.name))
     }
@@ -107,7 +111,7 @@ impl ActionCache for RemoteCache {
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> anyhow::Result<()> {
         let queue = self.uploaders().as_ref().map(|(queue, _)| queue.clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&keyed.key), Some(Ok(_)))) {
-            let (slots, inventory) = (self.slots(keyed), describe::inventory(keyed));
+            let (slots, inventory) = (describe::slots(keyed), describe::inventory(keyed));
             let pass = Pass { name: keyed.action.name.clone(), key: keyed.key, slots, inventory, pass: entry.clone() };
             let _ = queue.send(Upload::Pass(Box::new(pass)));
         }
@@ -115,19 +119,13 @@ impl ActionCache for RemoteCache {
     }
 
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
-        let history = &self.link.tracker.history;
-        let inventory = || postcard::from_bytes::<Inventory>(&self.link.read_record(&describe::inventory(keyed))?).ok();
+        let inventory = || postcard::from_bytes(&self.link.read_record(&describe::inventory(keyed))?).ok();
         let lines = match miss {
             Miss::Outdated(changes) => changes.to_vec(),
             Miss::Damaged | Miss::Evicted => vec!["it could not be used".to_owned()],
             Miss::Unknown => match inventory() {
                 None => vec!["no upload of this target is known".to_owned()],
-                Some((last, _)) if last == keyed.key => vec!["nothing differs, but its result was evicted".to_owned()],
-                Some((last, listings)) => {
-                    // Only those that are what they claim to be are found again.
-                    listings.into_values().for_each(|listing| _ = history.trees.add(Arc::unwrap_or_clone(listing)));
-                    key::differences(&history.trees, &self.link.tracker.shared.places, last, keyed.key)
-                }
+                Some(last) => self.link.inventories.explain(keyed, last),
             },
         };
         lines.into_iter().map(|line| format!("remote cache: {line}")).collect()
@@ -196,13 +194,12 @@ impl Link {
         let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
         let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
         client.download(records.into_iter().chain(output), &folder.blobs)?;
-        let record = folder.blobs.value::<(Digest, ActionCacheEntry)>(records[0]);
-        let (_, pass) = record.filter(|(own, _)| *own == key).ok_or_else(damaged)?;
-
-        let changes = self.tracker.changes_since(&pass).ok_or_else(damaged)?;
-        if !changes.is_empty() {
-            return Ok(Err(Miss::Outdated(changes)));
-        } else if !folder.has_room_for(blobs(&pass).map(|blob| blob.size)) {
+        let shared = folder.blobs.value::<SharedPass>(records[0]);
+        let pass = match shared.and_then(|shared| shared.check(key, &self.tracker)).ok_or_else(damaged)? {
+            Ok(pass) => pass,
+            Err(changes) => return Ok(Err(Miss::Outdated(changes))),
+        };
+        if !folder.has_room_for(blobs(&pass).map(|blob| blob.size)) {
             return Err(Fault::Result("a result is larger than a quarter of the local cache's limit".to_owned()));
         }
         client.download(blobs(&pass), &folder.blobs)?;
@@ -238,8 +235,7 @@ impl Link {
         let _turn = turn.lock().expect("an upload does not panic");
         let Described { digest, mut made } = slot_for(client, slots, &pass)?;
         let result = describe::result(key, &pass, &mut made)?;
-        let inventory = (key, history.trees.reachable([key], MOST_LISTED));
-        let inventory = made.add(postcard::to_stdvec::<Inventory>(&inventory).map_err(anyhow::Error::new)?);
+        let inventory = made.add(postcard::to_stdvec(&self.inventories.of(key)).map_err(anyhow::Error::new)?);
         made.extend(last.made);
         client.upload(made, blobs(&pass).chain([pass.used]).collect(), &history.folder.blobs)?;
         client.put_result(digest, result)?;
@@ -299,8 +295,10 @@ fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<De
 
 /// What replaying `pass` reads.
 fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
-    let file = |(_, content): &(_, Content)| if let Content::File { blob, .. } = content { Some(*blob) } else { None };
-    pass.saved.0.iter().filter_map(file).chain([pass.output])
+    let file = |(_, content): &(_, Content)| {
+        if let Content::File { content, .. } = content { Some(content.blob) } else { None }
+    };
+    pass.saved.0.iter().filter_map(file).chain([pass.output.blob])
 }
 
 fn count(names: &Mutex<BTreeSet<String>>, name: &str) {

@@ -1,0 +1,77 @@
+//! Keys and inputs as a server gets them: enough to tell what has changed, and too little to check a guess at a variable.
+//!
+//! A key is a digest of variables, among much else. So the server gets neither a key nor the digests of the files from
+//! which it could work one out. That makes a key a secret of those who have the sources, and it can serve as a salt.
+
+use std::ffi::OsString;
+
+use super::discovered::DiscoveredInputs;
+use super::input::{Input, Now};
+use super::merkle::Item;
+use super::places::Spot;
+use crate::cas::{Digest, Hasher};
+
+/// How many variables a line of `--explain` names.
+const MOST_NAMED: usize = 8;
+
+/// Stands for a `key` on a server, and does not lead back to it.
+pub(super) fn public_name(key: Digest) -> Digest {
+    Hasher::default().bytes("public name").digest(key).finish()
+}
+
+/// Equal for equal items, and of no use in working out a key.
+pub(super) fn item(item: &Item, salt: Option<Digest>) -> Item {
+    let mut hasher = Hasher::default();
+    salt.into_iter().fold(hasher.bytes("blurred"), Hasher::digest);
+    match item {
+        Item::File { digest, permissions, .. } => {
+            Item::Value(hasher.digest(*digest).bytes(permissions.to_le_bytes()).finish())
+        }
+        Item::Folder(digest) | Item::Value(digest) => Item::Value(hasher.digest(*digest).finish()),
+        Item::Names(digest) => Item::Names(hasher.digest(*digest).finish()),
+        Item::Link(_) | Item::Present | Item::Missing => item.clone(),
+    }
+}
+
+/// The `inputs` with each state blurred. Of a variable, only whether it is set remains.
+///
+/// Without a secret `salt` that also holds for built files, as such a file may hold nothing but a variable's value.
+pub(super) fn inputs(inputs: &DiscoveredInputs, salt: Option<Digest>) -> DiscoveredInputs {
+    let state = |input: &Input, state: &Item| {
+        let is_blank =
+            matches!(input, Input::Variable(_)) || (salt.is_none() && input.spot().is_some_and(Spot::is_built));
+        if is_blank && *state != Item::Missing { Item::Present } else { item(state, salt) }
+    };
+    DiscoveredInputs(inputs.0.iter().map(|(input, item)| (input.clone(), state(input, item))).collect())
+}
+
+/// A line for each of the `blurred` inputs that is seen to differ from the same input among the `current` ones.
+pub(super) fn differences(
+    blurred: &DiscoveredInputs,
+    current: &DiscoveredInputs,
+    salt: Option<Digest>,
+    now: Now<'_>,
+) -> Vec<String> {
+    let current = inputs(current, salt);
+    let changed = blurred.0.iter().filter(|(input, before)| current.0.get(input) != Some(before));
+    changed.map(|(input, before)| now.describe(input, before)).collect()
+}
+
+/// The variables among the `inputs` that were set.
+pub(super) fn set_variables(inputs: &DiscoveredInputs) -> impl Iterator<Item = &OsString> {
+    inputs.0.iter().filter_map(|(input, state)| match input {
+        Input::Variable(name) if *state != Item::Missing => Some(name),
+        _ => None,
+    })
+}
+
+/// Such as `variable A` or `one of the variables A, B`. `None` without `names`.
+pub(super) fn one_of<'n>(names: impl IntoIterator<Item = &'n OsString>) -> Option<String> {
+    let names: Vec<_> = names.into_iter().map(|name| name.to_string_lossy()).collect();
+    Some(match names.len() {
+        0 => return None,
+        1 => format!("variable {}", names[0]),
+        2..=MOST_NAMED => format!("one of the variables {}", names.join(", ")),
+        count => format!("one of the variables {} and {} more", names[..MOST_NAMED].join(", "), count - MOST_NAMED),
+    })
+}

@@ -1,0 +1,254 @@
+//! Keeping the values of the user's variables out of what a cache holds.
+//!
+//! Where a pass printed or saved such a value, the cache holds a reference to the variable. The variable is an input of
+//! that pass, so whoever may replay the pass has the value, and it is put back.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::discovered::DiscoveredInputs;
+use super::input::{Input, Now, can_be_input};
+use crate::action::{Action, Env};
+use crate::cas::{Blob, ContentStore};
+use crate::util::needles::Needles;
+
+/// A shorter value is in almost every file by chance, so it is not searched for.
+pub(crate) const SHORTEST_SECRET: usize = 4;
+/// The same for text in which no reference can stand, where a match by chance keeps a pass from the cache.
+const SHORTEST_IN_NAMES: usize = 6;
+/// Past this size, content is rewritten in an unnamed file.
+pub(super) const MOST_IN_MEMORY: usize = 256 << 10;
+/// Ends a piece of content that no value follows.
+const NO_VALUE: u32 = u32::MAX;
+
+/// A variable whose value was taken out of a pass.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Reference {
+    /// A variable in the action's `env`, and so in its key.
+    OfAction(OsString),
+    /// A variable of the user's shell, which is among the pass's discovered inputs.
+    OfShell(OsString),
+}
+
+/// Output or a file, as the store holds it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct StoredContent {
+    pub(super) blob: Blob,
+    /// If true, the blob is a row of pieces. Each has a length, so many bytes of content, and then the position of one
+    /// of the pass's references or [`NO_VALUE`]. Both numbers take four bytes, the lowest first.
+    has_references: bool,
+}
+
+/// Takes the user's values out of what one run has left.
+pub(super) struct Redactor<'a> {
+    /// Every value that may be the user's. Of two equal values, the first is referred to.
+    candidates: Vec<Candidate<'a>>,
+    /// Finds the values of the `candidates`.
+    any_value: Needles<'a>,
+    /// Names the user's variables that built files may hold. It is slow, and seldom needed.
+    built_in: &'a dyn Fn() -> BTreeSet<OsString>,
+    /// Finds the values that the run can have known, by the positions of their `candidates`.
+    known_values: OnceCell<Needles<'a>>,
+    references: RefCell<Vec<Reference>>,
+}
+
+struct Candidate<'a> {
+    reference: Reference,
+    value: &'a [u8],
+    /// Whether the run was given it by its action or read it. Otherwise it can only have been compiled in.
+    was_given: bool,
+}
+
+impl Reference {
+    pub(super) fn name(&self) -> &OsStr {
+        let (Self::OfAction(name) | Self::OfShell(name)) = self;
+        name
+    }
+
+    /// Its value for a replay of `action`, where the pass has these discovered `inputs` and the `user` these variables.
+    pub(super) fn value<'v>(
+        &self,
+        action: &'v Action,
+        inputs: &DiscoveredInputs,
+        user: &'v Env,
+    ) -> Option<&'v OsString> {
+        match self {
+            Self::OfAction(name) => action.env.get(name),
+            Self::OfShell(name) => user.get(name).filter(|_| inputs.0.contains_key(&Input::Variable(name.clone()))),
+        }
+    }
+}
+
+impl<'a> Redactor<'a> {
+    /// For a run of `action` that was seen to use these `inputs`.
+    pub(super) fn new(
+        action: &'a Action,
+        inputs: &DiscoveredInputs,
+        now: Now<'a>,
+        built_in: &'a dyn Fn() -> BTreeSet<OsString>,
+    ) -> Self {
+        let of_action = |(name, value): (&OsString, &'a OsString)| Candidate {
+            reference: Reference::OfAction(name.clone()),
+            value: value.as_encoded_bytes(),
+            was_given: true,
+        };
+        let is_passed_on = |name: &OsString| action.private.contains(name) || now.user.contains_key(name);
+        let passed_on = action.env.iter().filter(|(name, _)| is_passed_on(name) && !action.personal.contains(*name));
+        let of_shell = now.user.iter().filter_map(|(name, value)| {
+            let was_given = inputs.0.contains_key(&Input::Variable(name.clone()));
+            let reference = Reference::OfShell(name.clone());
+            (was_given || can_be_input(name)).then_some(Candidate {
+                reference,
+                value: value.as_encoded_bytes(),
+                was_given,
+            })
+        });
+        // These come last, as an outline does not know those that a build script sets.
+        let personal = action.env.iter().filter(|(name, _)| action.personal.contains(*name));
+        let mut candidates: Vec<_> = passed_on.map(of_action).chain(of_shell).chain(personal.map(of_action)).collect();
+        // HOME, PWD and USER are parts of paths that every run is told of.
+        let is_part_of_a_place =
+            |value| now.places.spellings().any(|place| memchr::memmem::find(place.as_bytes(), value).is_some());
+        candidates.retain(|candidate| candidate.value.len() >= SHORTEST_SECRET && !is_part_of_a_place(candidate.value));
+        Self {
+            any_value: Needles::new(candidates.iter().map(|candidate| candidate.value)),
+            candidates,
+            built_in,
+            known_values: OnceCell::new(),
+            references: RefCell::default(),
+        }
+    }
+
+    /// Puts `content` into the `store`, with a reference in place of each value that the run can have known.
+    pub(super) fn store(&self, mut content: impl Read + Seek, store: &ContentStore) -> Result<StoredContent> {
+        if !(holds_any(&mut content, &self.any_value)? && holds_any(&mut content, self.known_values())?) {
+            return Ok(StoredContent { blob: store.put_blob(content)?, has_references: false });
+        }
+        std::fs::create_dir_all(&store.folder)?;
+        let mut pieces = BufWriter::new(tempfile::spooled_tempfile_in(MOST_IN_MEMORY, &store.folder));
+        content.rewind()?;
+        self.known_values().split(content, |bytes, found| {
+            let position = found.map_or(NO_VALUE, |found| self.refer_to(&self.candidates[found].reference));
+            pieces.write_all(&(bytes.len() as u32).to_le_bytes())?;
+            pieces.write_all(bytes)?;
+            pieces.write_all(&position.to_le_bytes())
+        })?;
+        let pieces = pieces.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok(StoredContent { blob: store.put_blob(pieces)?, has_references: true })
+    }
+
+    /// The name of a variable whose value is in `text`, which can hold no reference: a file's name, or a note.
+    pub(super) fn variable_in(&self, text: &[u8]) -> Option<&OsStr> {
+        self.any_value.find(text)?;
+        let mut rest = text;
+        loop {
+            let (offset, position) = self.known_values().find(rest)?;
+            let Candidate { reference, value, .. } = &self.candidates[position];
+            if value.len() >= SHORTEST_IN_NAMES {
+                return Some(reference.name());
+            }
+            rest = &rest[offset + 1..];
+        }
+    }
+
+    /// The variables that the stored content refers to, by their positions.
+    pub(super) fn into_references(self) -> Vec<Reference> {
+        self.references.into_inner()
+    }
+
+    fn known_values(&self) -> &Needles<'a> {
+        self.known_values.get_or_init(|| {
+            let built_in = (self.built_in)();
+            let is_known =
+                |candidate: &Candidate<'_>| candidate.was_given || built_in.contains(candidate.reference.name());
+            Needles::new(
+                self.candidates.iter().map(|candidate| if is_known(candidate) { candidate.value } else { &[] }),
+            )
+        })
+    }
+
+    fn refer_to(&self, reference: &Reference) -> u32 {
+        let mut references = self.references.borrow_mut();
+        let position = references.iter().position(|other| other == reference).unwrap_or(references.len());
+        if position == references.len() {
+            references.push(reference.clone());
+        }
+        position as u32
+    }
+}
+
+impl StoredContent {
+    /// Writes the content as its run left it. `values` has the value of each of the pass's references.
+    pub(super) fn restore(self, store: &ContentStore, values: &[&OsString], to: &mut impl Write) -> io::Result<()> {
+        let mut blob = store.blob(self.blob).ok_or(io::ErrorKind::NotFound)?;
+        if !self.has_references {
+            return io::copy(&mut blob, to).map(drop);
+        }
+        let mut pieces = BufReader::new(blob);
+        let mut to = BufWriter::new(to);
+        while !pieces.fill_buf()?.is_empty() {
+            let length = read_number(&mut pieces)?;
+            io::copy(&mut (&mut pieces).take(length.into()), &mut to)?;
+            let position = read_number(&mut pieces)?;
+            if position != NO_VALUE {
+                to.write_all(values.get(position as usize).ok_or(io::ErrorKind::InvalidData)?.as_encoded_bytes())?;
+            }
+        }
+        to.flush()
+    }
+}
+
+fn read_number(from: &mut impl Read) -> io::Result<u32> {
+    let mut bytes = [0; 4];
+    from.read_exact(&mut bytes).map(|()| u32::from_le_bytes(bytes))
+}
+
+fn holds_any(content: &mut (impl Read + Seek), values: &Needles<'_>) -> io::Result<bool> {
+    let mut holds = false;
+    content.rewind()?;
+    values.split(content, |_, found| {
+        holds |= found.is_some();
+        Ok(())
+    })?;
+    Ok(holds)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_taken_out_and_comes_back_wherever_the_reads_split_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = ContentStore::new(folder.path().join("blobs"));
+        let token = OsString::from("made-up-token");
+        for offset in (0..40).map(|back| (256 << 10) + 2 - back) {
+            let candidate = |name: &str, value: &'static str, was_given| Candidate {
+                reference: Reference::OfShell(name.into()),
+                value: value.as_bytes(),
+                was_given,
+            };
+            let candidates =
+                vec![candidate("UNREAD", "a:made-up-token", false), candidate("TOKEN", "made-up-token", true)];
+            let redactor = Redactor {
+                any_value: Needles::new(candidates.iter().map(|candidate| candidate.value)),
+                candidates,
+                built_in: &BTreeSet::new,
+                known_values: OnceCell::new(),
+                references: RefCell::default(),
+            };
+            let text = ".".repeat(offset) + "a:made-up-tokenmade-up-token";
+            let stored = redactor.store(io::Cursor::new(&text), &store).unwrap();
+            assert!(!holds_any(&mut store.blob(stored.blob).unwrap(), &Needles::new([&b"made-up"[..]])).unwrap());
+            assert!(redactor.into_references() == [Reference::OfShell("TOKEN".into())]);
+            let mut restored = Vec::new();
+            stored.restore(&store, &[&token], &mut restored).unwrap();
+            assert!(restored == text.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The inputs of a target's last upload, which the server keeps for `--explain`. They are [blurred](crate::cache::blur).
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::blur;
+use crate::cache::key::{self, BUILT, COMMAND, HOST_FOLDERS, KeyedAction, OUTSIDE, PATHS, RUNFILES, VARIABLE};
+use crate::cache::merkle::{Item, Listing, MerkleStore};
+use crate::cache::tracker::InputTracker;
+use crate::cas::Digest;
+use crate::util::once_map::OnceMap;
+
+/// The most names in an inventory. Past it, `--explain` names a folder in place of its files.
+const MOST_LISTED: usize = 10_000;
+/// A built file of this size cannot be guessed without its sources. A smaller one may hold little but a variable's value.
+const UNGUESSABLE: u64 = 64 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Inventory {
+    /// The public name of the key.
+    name: Digest,
+    top: Digest,
+    listings: BTreeMap<Digest, Arc<Listing>>,
+}
+
+/// Makes inventories, and compares them with the inputs that are here.
+pub(super) struct Inventories {
+    tracker: Arc<InputTracker>,
+    blurred: MerkleStore,
+    /// What stands for each folder of the tracker's pool. Many actions share the large ones.
+    folders: OnceMap<Digest, Item>,
+}
+
+impl Inventories {
+    pub(super) fn new(tracker: Arc<InputTracker>) -> Self {
+        Self { tracker, blurred: MerkleStore::default(), folders: OnceMap::new() }
+    }
+
+    pub(super) fn of(&self, key: Digest) -> Inventory {
+        let top = self.top(key);
+        Inventory { name: blur::public_name(key), top, listings: self.blurred.reachable([top], MOST_LISTED) }
+    }
+
+    /// The lines of `--explain` for an action that the server has no pass of, given the `last` upload of its target.
+    pub(super) fn explain(&self, keyed: &KeyedAction<'_>, last: Inventory) -> Vec<String> {
+        if last.name == blur::public_name(keyed.key) {
+            return vec!["nothing differs, but its result was evicted".to_owned()];
+        }
+        // Only those that are what they claim to be are found again.
+        last.listings.into_values().for_each(|listing| _ = self.blurred.add(Arc::unwrap_or_clone(listing)));
+        let lines = key::differences(&self.blurred, &self.tracker.shared.places, last.top, self.top(keyed.key));
+        if !lines.is_empty() {
+            return lines;
+        }
+        let action = keyed.action;
+        let of_user = action.private.union(&action.personal).filter(|name| action.env.contains_key(*name));
+        let likely = blur::one_of(of_user).map_or_else(String::new, |variables| format!(", perhaps {variables}"));
+        vec![format!("the command, a generated file or the value of a variable changed{likely}")]
+    }
+
+    /// The blurred tree of the inputs with this `key`.
+    fn top(&self, key: Digest) -> Digest {
+        let parts = self.tracker.history.trees.get(key).unwrap_or_default();
+        let part = |(name, item): &(OsString, Item)| {
+            let blurred = match name.to_str()? {
+                // Each of these can follow from a variable's value alone.
+                name if [COMMAND, RUNFILES, OUTSIDE].contains(&name) || HOST_FOLDERS.contains(&name) => return None,
+                PATHS => self.map(item, |name, item| (name.into(), item.clone())),
+                VARIABLE => self.map(item, |name, _| (name.into(), Item::Present)),
+                BUILT => self.map(item, built_file),
+                _ => self.whole(item),
+            };
+            Some((name.clone(), blurred))
+        };
+        self.blurred.add(parts.iter().filter_map(part).collect())
+    }
+
+    /// The blurred `item`, with all that is below it.
+    fn whole(&self, item: &Item) -> Item {
+        let Item::Folder(digest) = item else { return blur::item(item, None) };
+        self.folders.get(*digest, || self.map(item, |name, item| (name.into(), self.whole(item))))
+    }
+
+    /// Like `folder`, with what `blur_entry` makes of each of its entries.
+    fn map(&self, folder: &Item, blur_entry: impl Fn(&OsStr, &Item) -> (OsString, Item)) -> Item {
+        let listing = if let Item::Folder(digest) = folder { self.tracker.history.trees.get(*digest) } else { None };
+        match listing {
+            Some(listing) => self.blurred.folder(listing.iter().map(|(name, item)| blur_entry(name, item))),
+            None => blur::item(folder, None),
+        }
+    }
+}
+
+/// The blurred entry for a built file at `path`. A genrule's output has the digest of its content in that path.
+fn built_file(path: &OsStr, item: &Item) -> (OsString, Item) {
+    let is_digest = |name: &OsStr| name.len() == 64 && name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit);
+    let path: std::path::PathBuf =
+        Path::new(path).iter().map(|name| if is_digest(name) { "*".as_ref() } else { name }).collect();
+    let state = match item {
+        Item::File { size: UNGUESSABLE.., .. } | Item::Missing => blur::item(item, None),
+        _ => Item::Present,
+    };
+    (path.into(), state)
+}

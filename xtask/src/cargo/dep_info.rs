@@ -85,7 +85,6 @@ impl DepInfo {
     }
 }
 
-#[cfg(remote_execution)]
 impl super::UnitId {
     /// For the run of a build script, the lists of every build of that script. Cargo does not say which build ran.
     pub(crate) fn dep_infos_of_script(&self) -> Vec<DepInfo> {

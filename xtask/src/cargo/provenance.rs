@@ -29,7 +29,6 @@ struct Record {
 
 impl Cargo {
     /// The compiler's list for the `artifact` as it is in the build folder now, also for a downloaded package.
-    #[cfg(remote_execution)]
     pub(crate) fn dep_info_now(&self, artifact: &Artifact) -> Option<super::DepInfo> {
         self.dep_info_of(artifact, &mut Default::default())
     }

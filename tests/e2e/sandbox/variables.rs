@@ -43,6 +43,7 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
             "",
             r#"assert!(Command::new("sh").args(["-c", "test -z $SHOP_DB"]).status().unwrap().success());"#.into(),
         ),
+        ("proc", "", r#"assert!(!fs::read_to_string("/proc/self/environ").unwrap().contains("SHOP_DB="));"#.into()),
         ("hides_one", "hidden = ['$SHOP_DB']", r#"assert!(env::var("SHOP_DB").is_err());"#.into()),
         ("hides_some", "hidden = ['$SHOP_*', '$JOB_*']", "env::vars().count();".into()),
         (
@@ -60,11 +61,15 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
         let [ran, failed] = outcome(&project, backend, &[]);
         assert_eq!((ran.len(), failed), (rows.len() + 1, set("")), "with the tests of the binary");
         for (variable, ran, failed) in [
-            (("JOB_ID", "17"), "lists shell unobserved", ""),
-            (("SHOP_DB", "real"), "child computed lists shell unobserved", "child computed lists shell unobserved"),
-            (("TERM", "dumb"), "hides_some lists shell terminal unobserved", "terminal"),
-            (("TZ", "IST-5:30"), "hides_some lists shell unobserved zone", "zone"),
-            (("LC_ALL", "no-such-locale"), "hides_some lists locale shell unobserved", "locale"),
+            (("JOB_ID", "17"), "lists proc shell unobserved", ""),
+            (
+                ("SHOP_DB", "real"),
+                "child computed lists proc shell unobserved",
+                "child computed lists proc shell unobserved",
+            ),
+            (("TERM", "dumb"), "hides_some lists proc shell terminal unobserved", "terminal"),
+            (("TZ", "IST-5:30"), "hides_some lists proc shell unobserved zone", "zone"),
+            (("LC_ALL", "no-such-locale"), "hides_some lists locale proc shell unobserved", "locale"),
         ] {
             assert_eq!(
                 outcome(&project, backend, &[variable]),

@@ -43,6 +43,8 @@ pub enum Kind {
     Variable = 1,
     /// The text is the path of a program that may read any variable unseen.
     ReadsAnyVariable,
+    /// All variables were read from `/proc`.
+    ListedVariables,
     /// The C library has read the variables that choose a locale.
     Locale,
     Clock,

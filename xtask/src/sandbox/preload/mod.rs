@@ -102,7 +102,9 @@ impl Preload {
             Some(program) => Some(format!("ran {program}")),
             None if !is_complete => Some("ran a program that could not be observed, such as a static one".to_owned()),
             None if journal.silent_tools.load(Relaxed) > 0 => Some("was linked through a script".to_owned()),
-            None if journal.listings.load(Relaxed) > 0 || journal.is_full() => Some("listed its variables".to_owned()),
+            None if journal.listings.load(Relaxed) > 0 || has(Kind::ListedVariables) || journal.is_full() => {
+                Some("listed its variables".to_owned())
+            }
             None => None,
         };
         log.read_clock = has(Kind::Clock) || !is_complete || journal.is_full();

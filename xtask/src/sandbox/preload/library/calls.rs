@@ -1,6 +1,6 @@
 //! The functions of the C library whose use tells what a test depends on.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 
 use crate::c::{self, Next};
 use crate::journal::Kind;
@@ -49,6 +49,9 @@ watched! {
     c"link" fn link(from: Any, to: Any) -> c_int = moved(result);
     c"linkat" fn linkat(from_folder: c_int, from: Any, to_folder: c_int, to: Any, flags: c_int) -> c_int = moved(result);
 
+    // Rust opens files with this one. Its last argument is optional, and travels as a fixed one does.
+    c"open64" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int = opened(result, path);
+
     c"connect" fn connect(socket: c_int, address: *const u8, length: u32) -> c_int = connected(result, address, length);
 }
 
@@ -61,6 +64,15 @@ fn read_clock(clock: c_int) {
 
 fn read_zone() {
     note(Kind::Variable, b"TZ");
+}
+
+/// `/proc` has all of a process's variables in one file.
+fn opened(result: c_int, path: *const c_char) {
+    // SAFETY: the kernel has just read a string there.
+    let path = if result >= 0 { unsafe { c::bytes(path) } } else { &[] };
+    if path.starts_with(b"/proc/") && path.ends_with(b"/environ") {
+        note(Kind::ListedVariables, b"");
+    }
 }
 
 fn moved(result: c_int) {

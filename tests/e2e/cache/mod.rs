@@ -4,6 +4,7 @@
 mod changes;
 mod fixture;
 mod host;
+mod machine;
 mod manifests;
 mod names;
 mod never_kept;

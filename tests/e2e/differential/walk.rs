@@ -113,7 +113,8 @@ impl<'a> Walk<'a> {
     /// The run with the cache, that in a fresh checkout, and how many verdicts flipped.
     fn compare(&mut self, with_doctest: bool, with_fresh: bool) -> Result<(Run, Option<Run>, usize), Mismatch> {
         let (project, build) = (&self.project, self.random.pick(&["all", "needed"]));
-        let fresh = with_fresh.then(|| project.beside(&format!("fresh-{}", self.log.len())));
+        let folder = self.state.fixed_checkout.map_or_else(|| format!("fresh-{}", self.log.len()), str::to_owned);
+        let fresh = with_fresh.then(|| project.beside(&folder));
         let runner = Runner { project, state: &self.state, backend: self.backend, with_doctest, build, fresh };
         // Whichever goes first does the building, and only the tool's is observed.
         let (run, fresh) = runner.compare(self.random.below(4) == 0).map_err(|what| Mismatch {

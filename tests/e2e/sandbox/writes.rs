@@ -18,7 +18,7 @@ fn fix_finds_the_least_that_lets_a_failing_test_pass() {
     project.tool("test").exits(3).says("real-filesystem");
     target(&project, "wrong", "", r#"fs::write(env::var("HOME").unwrap() + "/marker", "").unwrap(); panic!();"#);
     let is_free = r#"let status = fs::read_to_string("/proc/self/status").unwrap();
-        assert!(status.contains("TracerPid:\t0") && !env::var("TEST_TMPDIR").unwrap().starts_with("/runfiles-test"));"#;
+        assert!(status.contains("TracerPid:\t0") && !env::var("TEST_TMPDIR").unwrap().starts_with("/tmp/.runfiles-test"));"#;
     target(&project, "free", "", is_free);
 
     project.add("-- ../home/other");
@@ -142,4 +142,50 @@ fn a_backend_that_cannot_start_names_the_cause() {
     }
     let mut tool = project.tool_command("test --sandbox trace");
     Said::by(tool.env("TMPDIR", "/no/such/folder")).exits(1).says("/no/such/folder").never_says("ptrace_scope");
+}
+
+#[test]
+fn a_passing_tests_write_to_a_declared_file_is_told_of_also_from_the_cache() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- app/bindings/User.ts\nold\n-- app/same.txt\nsame");
+    target(&project, "exports", "data = ['bindings']", r#"fs::write("bindings/User.ts", "new").unwrap();"#);
+    target(
+        &project,
+        "quiet",
+        "data = ['same.txt']",
+        r#"fs::write("same.txt", "same\n").unwrap(); fs::write("litter", "").unwrap();"#,
+    );
+    let note = "app::exports: it changed app/bindings/User.ts, and the sandbox threw that away; to keep it, run \
+                `cargo xtask test --update app::exports`";
+    project.tool("test").exits(0).says(note).never_says("app::quiet: it changed");
+    project.tool("test").exits(0).says(note).says("2 cached");
+    project.tool("test --update app::exports").exits(0).never_says("threw");
+    assert_eq!(project.read("app/bindings/User.ts"), "new");
+    project.tool("test").exits(0).never_says("threw");
+}
+
+#[test]
+fn a_file_can_be_renamed_from_one_scratch_folder_to_another() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    for (name, folder) in [
+        ("home", r#"env::var("HOME").unwrap()"#),
+        ("outputs", r#"env::var("TEST_UNDECLARED_OUTPUTS_DIR").unwrap()"#),
+        ("built", r#"env!("CARGO_TARGET_TMPDIR")"#),
+    ] {
+        // Its failure would print nothing about mounts.
+        let body = format!(
+            r#"let draft = env::temp_dir().join("draft"); fs::create_dir(&draft).unwrap(); fs::write(draft.join("a"), "").unwrap();
+            assert!(fs::rename(draft, Path::new(&{folder}).join("saved")).is_ok());"#
+        );
+        target(&project, name, "", &body);
+    }
+    project.tool("test --no-cache").exits(0);
+    project.tool("test").exits(0);
+    project.tool("test").exits(0).says("3 cached");
 }

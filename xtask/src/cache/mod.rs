@@ -36,7 +36,7 @@ pub(crate) use key::KeyedAction;
 pub(crate) use local::{FIRST_RUN, LocalCache};
 pub(crate) use path_sharing::PathSharing;
 pub(crate) use places::Places;
-pub(crate) use redaction::SHORTEST_SECRET;
+pub(crate) use redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;
 pub(crate) use source_keys::SourceKeys;

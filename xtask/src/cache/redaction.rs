@@ -19,7 +19,9 @@ use crate::util::needles::Needles;
 
 /// A shorter value is in almost every file by chance, so it is not searched for.
 pub(crate) const SHORTEST_SECRET: usize = 4;
-/// The same for text in which no reference can stand, where a match by chance keeps a pass from the cache.
+/// The same for a value that is not known to have come from the user to the run. There are many such values.
+pub(crate) const SHORTEST_UNNAMED: usize = 8;
+/// The shortest in text in which no reference can stand, where a match by chance keeps a pass from the cache.
 const SHORTEST_IN_NAMES: usize = 6;
 /// Past this size, content is rewritten in an unnamed file.
 pub(super) const MOST_IN_MEMORY: usize = 256 << 10;
@@ -60,7 +62,7 @@ pub(super) struct Redactor<'a> {
 struct Candidate<'a> {
     reference: Reference,
     value: &'a [u8],
-    /// Whether the run was given it by its action or read it. Otherwise it can only have been compiled in.
+    /// Whether the run is known to have got it from the user. Otherwise it counts only if `built_in` names it.
     was_given: bool,
 }
 
@@ -110,7 +112,12 @@ impl<'a> Redactor<'a> {
         });
         // These come last, as an outline does not know those that a build script sets.
         let personal = action.env.iter().filter(|(name, _)| action.personal.contains(*name));
-        let mut candidates: Vec<_> = passed_on.map(of_action).chain(of_shell).chain(personal.map(of_action)).collect();
+        // A short value from a build script is most often a plain word. One that is the user's is a candidate already.
+        let personal = personal.map(|(name, value)| Candidate {
+            was_given: value.len() >= SHORTEST_UNNAMED || now.user.get(name) == Some(value),
+            ..of_action((name, value))
+        });
+        let mut candidates: Vec<_> = passed_on.map(of_action).chain(of_shell).chain(personal).collect();
         // HOME, PWD and USER are parts of paths that every run is told of.
         let is_part_of_a_place =
             |value| now.places.spellings().any(|place| memchr::memmem::find(place.as_bytes(), value).is_some());

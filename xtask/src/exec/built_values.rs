@@ -15,15 +15,13 @@ use data_rules::TargetKind;
 
 use super::suspects::{Compilation, Suspects, written};
 use crate::action::Action;
-use crate::cache::SHORTEST_SECRET;
+use crate::cache::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::script_output::{values_printed_by, variables_set_by};
 use crate::cargo::{Artifact, Build, Cargo, UnitId, is_of_a_unit};
 use crate::files::Route;
 use crate::util::needles::Needles;
 use crate::util::once_map::OnceMap;
 
-/// The shortest value that is searched for if no unit is known to have read its variable. There are many such variables.
-const SHORTEST_UNNAMED: usize = 8;
 /// How much of a file is in memory at once.
 const CHUNK: u64 = 4 << 20;
 
@@ -121,7 +119,9 @@ impl BuiltValues {
         let mut suspects = self.provenance(action).suspects;
         let is_of_build = self.files_of_build();
         suspects.includes_all |= !action.built.values().all(|file| is_of_build(file));
-        let suspected = self.personal.iter().filter(|variable| variable.is_searched_for(&suspects));
+        // Cargo gives the variables of the configuration to every unit.
+        let suspected =
+            self.personal.iter().filter(|variable| !variable.is_of_shell || variable.is_searched_for(&suspects));
         suspected.map(|variable| variable.name.clone()).collect()
     }
 

@@ -96,7 +96,7 @@ fn a_failure_under_no_cache_reaches_other_checkouts() {
 }
 
 #[test]
-fn a_look_for_a_library_that_was_not_built_still_gets_its_note() {
+fn a_look_for_a_library_that_was_not_built_fails_with_the_tag_to_add() {
     if crate::support::is_new_layout() {
         return crate::support::skipped("no library stands beside a test in the new layout");
     }
@@ -107,7 +107,12 @@ fn a_look_for_a_library_that_was_not_built_still_gets_its_note() {
     let looks =
         r#"#[test] fn skips_itself() { std::env::current_exe().unwrap().with_file_name("libleaf.so").exists(); }"#;
     let clone = origin.clone_with(&format!("-- crates/apart/src/lib.rs\n{looks}"));
-    clone.tool(TEST).exits(0).says("it looked for target/debug/deps/libleaf.so").never_says("Compiling leaf");
+    clone
+        .tool(TEST)
+        .exits(TEST_FAILS)
+        .says("it looked for target/debug/deps/libleaf.so")
+        .says("uses-cargo")
+        .never_says("Compiling leaf");
 }
 
 #[test]

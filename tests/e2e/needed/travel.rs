@@ -90,10 +90,15 @@ fn ordinary_users_share_a_pass_but_never_with_root() {
         command.env("CARGO_RUNFILES_CACHE_DIR", clone.outside.join("cache"));
         Said::by(command.env("HOME", clone.outside.join(format!("home-{id}"))))
     };
-    as_user(0, &origin.clone_with(""), "needed").exits(0);
-    let said = as_user(60001, &origin.clone_with(""), "needed").exits(3).says("app::guarded: built: user changed");
+    // These users may be denied FUSE, and then any new name in a folder above the workspace reruns a target.
+    let [first, second, third] = [(); 3].map(|()| origin.clone_with(""));
+    for id in [60001, 60002] {
+        fs::create_dir(first.outside.join(format!("home-{id}"))).unwrap();
+    }
+    as_user(0, &first, "needed").exits(0);
+    let said = as_user(60001, &second, "needed").exits(3).says("app::guarded: built: user changed");
     assert_eq!(targets(&said, "cached", false), ["app::doc/app", "app::guarded"], "{said}");
-    let said = as_user(60002, &origin.clone_with(""), "needed").exits(3);
+    let said = as_user(60002, &third, "needed").exits(3);
     assert_eq!(targets(&said, "built", false), ["app::doc/app"], "{said}");
 
     // Here nothing is compiled again, so the key of the executable decides.

@@ -116,10 +116,10 @@ impl HostLayout {
             }
             // The run's own `~` is a scratch folder, in which only the folders on the way to something exist.
             let in_home = path.strip_prefix(&self.lookouts.home).map(|rest| private_home.join(rest));
-            if let Some(link) = in_home.ok().filter(|link| !folders.contains(link)) {
-                if link.parent().is_some_and(|folder| folders.contains(folder)) {
-                    spec.links.insert(link, path.clone());
-                }
+            if let Some(link) = in_home.ok().filter(|link| !folders.contains(link))
+                && link.parent().is_some_and(|folder| folders.contains(folder))
+            {
+                spec.links.insert(link, path.clone());
             }
             let route = Route::of(&path);
             ends.extend(route.exists().then_some(route.end));

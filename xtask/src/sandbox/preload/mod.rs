@@ -1,10 +1,8 @@
 //! Learning what a test does that takes no system call, through a library that the loader puts into its programs.
+//!
+//! The folder `library` is a crate of its own, which the build script compiles.
 
 mod journal;
-// The build script compiles it on its own.
-#[cfg(false)]
-#[path = "library/lib.rs"]
-mod library;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};

@@ -120,7 +120,7 @@ use std::env::var;
 #[test]
 fn sees() {
     assert_eq!(var("NEXTEST_EXECUTION_MODE").unwrap(), "process-per-test");
-    for name in ["DECLARED", "GIVEN", "FROM_SETUP", "FROM_RUNNER", "FROM_WRAPPER"] {
+    for name in ["DECLARED", "GIVEN", "OF_SHELL", "FROM_SETUP", "FROM_RUNNER", "FROM_WRAPPER"] {
         assert_eq!(var(name).as_deref(), Ok("1"), "{name}");
     }
     assert!(var("SECRET").is_err());
@@ -149,15 +149,15 @@ filter = "all()"
 setup = "s"
 run-wrapper = "w"
 "#;
-    let declared = "[package.metadata.runfiles.test.t]\nenv = { DECLARED = \"1\" }\n\
+    let declared = "[package.metadata.runfiles.test.t]\nenv = { DECLARED = \"1\" }\nhidden = ['$SECRET']\n\
                     [package.metadata.runfiles.test.needy]\nrequires = { programs = [\"no-such-program\"] }";
     let Some(project) = project(declared, files) else { return };
     for backend in backends() {
         let mut command = nextest_command(&project, &format!("--no-capture --sandbox {backend} --test-env GIVEN=1"));
-        let said = Said::by(command.env("SECRET", "1")).exits(0).says("1 test run: 1 passed");
+        let said = Said::by(command.envs([("SECRET", "1"), ("OF_SHELL", "1")])).exits(0).says("1 test run: 1 passed");
         assert!(said.stdout.contains("to stdout") && !said.stdout.contains("to stderr"), "{said}");
         let afterword = said.stderr.split_once("Summary").unwrap().1;
-        assert!(afterword.contains("SECRET") && afterword.contains("its outputs are in"), "{said}");
+        assert!(afterword.contains("its outputs are in"), "{said}");
         let said = said.says("to stderr").says("SKIPPED").says("app::needy: the program `no-such-program` is not");
         said.says("script \"careless\" runs without a sandbox").never_says("script \"w\"");
     }

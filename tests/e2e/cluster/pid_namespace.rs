@@ -11,9 +11,10 @@ fn project() -> Project {
     let read = r#"drop(fs::read("undeclared.txt"))"#;
     target(&project, "direct", "", read);
     target(&project, "thread", "", &format!("std::thread::spawn(|| {read}).join();"));
-    target(&project, "child", "", r#"Command::new("cat").arg("undeclared.txt").status();"#);
+    // Without the user's variables, the programs that these start give no reason to leave the worker.
+    target(&project, "child", "hidden = ['$*']", r#"Command::new("cat").arg("undeclared.txt").status();"#);
     // What it leaves running has to be found and ended.
-    target(&project, "clean", "", r#"Command::new("sleep").arg("1000").spawn().unwrap();"#);
+    target(&project, "clean", "hidden = ['$*']", r#"Command::new("sleep").arg("1000").spawn().unwrap();"#);
     project
 }
 

@@ -74,7 +74,7 @@ fn a_secret_leaves_only_with_leave_and_undeclared_files_never_do() {
     ran_there(&said, "app::lists", "failed");
     ran_here(&run("--test-env GIVEN=hush-given").exits(3), "app::lists", "failed", "`--remote-env GIVEN`");
     let said = Said::by(project.tool_command(&at(&server.address, "app::lists")).env("RUST_API_TOKEN", "hush-rust"));
-    ran_here(&said, "app::lists", "failed", "`--remote-env RUST_API_TOKEN`");
+    ran_there(&said, "app::lists", "failed");
     assert!(!has("hush-"));
 
     ran_there(&run("app::inherits --remote-env PASSWORD").exits(0), "app::inherits", "passed");
@@ -151,10 +151,11 @@ fn a_setting_that_the_worker_lacks_is_never_passed_over_in_silence() {
     target(&project, "looks", "", r#"Path::new("/etc/passwd").exists();"#);
     target(&project, "needs", "", r#"fs::read("/etc/passwd").unwrap();"#);
     let said = project.tool(&at(&server.address, "")).exits(0);
-    ran_there(&said, "app::looks", "passed");
-    ran_here(&said, "app::needs", "passed", "/etc/passwd, which the worker lacks");
+    for id in ["app::looks", "app::needs"] {
+        ran_here(&said, id, "passed", "/etc/passwd, which the worker lacks");
+    }
     for said in [said, project.tool(&at(&server.address, "")).exits(0)] {
-        said.says("it looked for /etc/passwd, which only this machine has")
-            .says("it failed on a worker and passed here");
+        assert_eq!(said.verdict("app::looks")["notes"], serde_json::json!([]), "{said}");
+        said.says("app::needs: it failed on a worker and passed here");
     }
 }

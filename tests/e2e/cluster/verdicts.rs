@@ -81,7 +81,7 @@ fn files_have_their_modes_links_and_names_and_take_writes() {
         }
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         std::net::TcpStream::connect(server.local_addr().unwrap()).unwrap();"#;
-    target(&project, "files", "data = ['data']", body);
+    target(&project, "files", "data = ['data']\nhidden = ['$*']", body);
     // The second run would find what the first had written into the server's store.
     for _ in 0..2 {
         ran_there(&project.tool(&cluster.json("--no-cache")).exits(0), "app::files", "passed");

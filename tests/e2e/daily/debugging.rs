@@ -75,7 +75,9 @@ fn a_shell_reads_a_pipe_sees_what_the_target_does_and_names_its_touches() {
         let said = shell("echo $MODE $TEST_TARGET; cat cases/a.txt; echo aside >&2", "app::parser").exits(0);
         assert_eq!(said.stdout, "strict app::parser\nbad\n", "{said}");
         said.says("aside").never_says("note").never_says("error");
-        let said = shell("cat secret.txt; true", "app::parser").exits(3).says("No such file").never_says("secret\n");
+        let said = shell("cat secret.txt; true", "app::parser").exits(3);
+        // The `trace` backend lets a touch through.
+        assert_eq!(said.stdout, if backend == "trace" { "secret\n" } else { "" }, "{said}");
         said.says("touched 1 path that it does not declare:\n    secret.txt").says(r#"data = ["secret.txt"]"#);
         shell("eval \"$TEST_COMMAND\"", "app::parser").exits(101).says("test leaves_files ... FAILED");
         for id in ["app", "app::doc/app"] {

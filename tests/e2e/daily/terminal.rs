@@ -55,7 +55,12 @@ fn a_shell_has_job_control_and_gives_the_terminal_back() {
             .until("re1sized");
         shell.types("sh -c 'echo be$((1))gun; exec sleep 300'\n").until("be1gun");
         shell.types(CTRL_C).types("echo status $?\n").until("status 130");
-        shell.types("cat secret.txt\n").until("No such file");
+        // The `trace` backend lets a touch through.
+        shell.types("cat secret.txt; echo status $?\n").until(if backend == "trace" {
+            "status 0"
+        } else {
+            "status 1\r"
+        });
         let last = shell.types("exit 5\n").until(r#"data = ["secret.txt"]"#);
         assert!(last.contains("touched 1 path") && !last.contains("note: app::slow: it looked"), "{last}");
         assert!(tcgetattr(&terminal).unwrap().local_modes.contains(LocalModes::ICANON | LocalModes::ECHO));

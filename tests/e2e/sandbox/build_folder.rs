@@ -37,10 +37,10 @@ fn its_cargo_finds_a_compiler_wrapper_that_is_not_on_the_path() {
 }
 
 #[test]
-fn what_is_withheld_with_no_failure_gets_a_note() {
+fn what_a_passing_test_asks_for_is_given_or_fails_it() {
     let project = workspace();
     project.add("-- target/fixtures/bad.txt");
-    target(&project, "lists", "", r#"assert!(fs::read_dir("../target/fixtures").is_err());"#);
+    target(&project, "lists", "", r#"assert_eq!(fs::read_dir("../target/fixtures").unwrap().count(), 1);"#);
     target(&project, "quits", "", r#"println!("running 2 tests");"#);
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let connects = format!(r#"let _ = std::net::TcpStream::connect("{}");"#, listener.local_addr().unwrap());
@@ -51,12 +51,16 @@ fn what_is_withheld_with_no_failure_gets_a_note() {
     for backend in backends() {
         // The second run is answered from the cache.
         for _ in 0..2 {
-            let said = project.tool(&format!("test --sandbox {backend} --message-format json")).exits(0);
+            let is_withheld = backend == "namespace";
+            let said = project.tool(&format!("test --sandbox {backend} --message-format json"));
+            let said = said.exits(if is_withheld { 3 } else { 0 });
             let notes = |name: &str| said.verdict(&format!("app::{name}"))["notes"].to_string();
-            assert!(notes("lists").contains("target/fixtures") && notes("lists").contains("uses-cargo"), "{said}");
+            expect(&said, "app::lists", "passed", &[]);
             assert!(notes("quits").contains("before its tests had ended"), "{said}");
-            assert_eq!(notes("skips").contains("requires-network"), backend == "namespace", "{said}");
-            assert_eq!(notes("serves"), "[]");
+            for name in ["skips", "serves"] {
+                expect(&said, &format!("app::{name}"), if is_withheld { "failed" } else { "passed" }, &[]);
+                assert_eq!(notes(name).contains("requires-network"), is_withheld, "{said}");
+            }
         }
     }
 }

@@ -123,7 +123,10 @@ fn rustdoc_s_long_command_line_runs_in_the_sandbox() {
     );
     let features: String =
         (0..3000).map(|number| format!("one-of-the-many-icons-in-a-large-set-of-icons-{number} = []\n")).collect();
-    project.append("Cargo.toml", &format!("[features]\n{features}"));
+    project.append(
+        "Cargo.toml",
+        &format!("[features]\n{features}[package.metadata.runfiles.doc]\nhidden = ['$WITHHELD']"),
+    );
     for backend in backends() {
         let mut tool = project.tool_command(&format!("test --doc --sandbox {backend}"));
         Said::by(tool.env("WITHHELD", "1")).exits(0).says("1 passed");

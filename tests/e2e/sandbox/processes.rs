@@ -41,6 +41,8 @@ fn nothing_is_left_without_a_sandbox() {
 
 fn check_endings(backend: &str) {
     let project = workspace();
+    // Or the target that fails might wait for its turn behind one that hangs.
+    project.append("app/Cargo.toml", "[package.metadata.runfiles.tests]\ntags = ['concurrent']");
     target(&project, "fails", "", "panic!();");
     target(&project, "hangs", "", HANG);
     target(&project, "times_out", "", HANG);

@@ -19,7 +19,7 @@ const fn row(name: &'static str, declared: &'static str, body: &'static str, und
     Row { name, declared, body, undeclared }
 }
 
-/// Every row has `shown`, `own/a.txt` and `part/a.txt` declared.
+/// Every row has `shown`, `own/a.txt` and `part/a.txt` declared. None gets the user's variables, so that all can run on a worker.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
     row("relative", "", r#"fs::read("one.txt").unwrap();"#, &["app/one.txt"]),
@@ -115,7 +115,7 @@ pub(crate) fn check_table(start: impl Fn(&Project) -> Command, backend: &str) ->
     project.write("app/Cargo.toml", project.read("app/Cargo.toml").replace("doctest = false\n", ""));
     project.append(
         "app/Cargo.toml",
-        "[package.metadata.runfiles.tests]\ndata = [\"shown\", \"own/a.txt\", \"part/a.txt\"]",
+        "[package.metadata.runfiles.tests]\ndata = [\"shown\", \"own/a.txt\", \"part/a.txt\"]\nhidden = ['$*']",
     );
     symlink("two.txt", project.root.join("app/link")).unwrap();
     symlink("nowhere", project.root.join("app/dangling")).unwrap();

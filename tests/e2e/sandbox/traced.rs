@@ -76,7 +76,7 @@ fn a_path_that_another_process_makes_is_not_taken_for_missing() {
             run.join().unwrap()
         })
     };
-    run(&|| std::fs::write(&ready, "").unwrap()).exits(0).says("not kept: it used");
+    run(&|| std::fs::write(&ready, "").unwrap()).exits(0).says("ready changed while it ran");
     std::fs::remove_file(&ready).unwrap();
     let said = run(&|| std::os::unix::fs::symlink(project.root.join("app/one.txt"), &ready).unwrap()).exits(3);
     expect(&said, "app::waits", "failed", &["app/one.txt"]);
@@ -94,6 +94,8 @@ fn a_run_that_uses_its_freedom_is_not_cached() {
         assert!(Command::new("sh").args(["-c", "cat in.txt ../../models/a > /dev/null"]).status().unwrap().success());"#;
     target(&project, "calm", "data = ['in.txt']\nhost-paths = ['../../models']", scratch);
     target(&project, "looks", "", r#"assert!(!Path::new("../../host/later").exists());"#);
+    target(&project, "lists", "", r#"assert_eq!(fs::read_dir("../../models").unwrap().count(), 1);"#);
+    target(&project, "reads", "", r#"assert_eq!(fs::read("../../host/read.txt").unwrap(), b"\n");"#);
     // Cargo may open a socket only to learn whether there is IPv6.
     let as_cargo = |then: &str| {
         format!(
@@ -109,9 +111,7 @@ fn a_run_that_uses_its_freedom_is_not_cached() {
         as_cargo(r#"if std::net::UdpSocket::bind("[::1]:0").is_err() { std::net::UdpSocket::bind("127.0.0.1:0"); }"#);
     let free = [
         ("binds", &*binds, "the host's network"),
-        ("lists", r#"fs::read_dir("../..").unwrap().count();"#, "it listed"),
         ("listens", r#"std::net::TcpListener::bind("127.0.0.1:0").unwrap();"#, "the host's network"),
-        ("reads", r#"fs::read("../../host/read.txt").unwrap();"#, "host/read.txt, which is not among its `host-paths`"),
         (
             "writes",
             r#"fs::write("out", "").unwrap(); fs::remove_file("out").unwrap();"#,
@@ -127,9 +127,11 @@ fn a_run_that_uses_its_freedom_is_not_cached() {
         let verdict = said.verdict(&format!("app::{name}"));
         assert!(verdict["cached"] == false && verdict["explain"].to_string().contains(why), "{name} in {said}");
     }
-    assert!(["app::calm", "app::looks", "app::probes"].iter().all(|id| said.verdict(id)["cached"] == true), "{said}");
-    project.write("../host/later", "");
-    expect(&run().exits(3), "app::looks", "failed", &[]);
+    let watched = ["app::looks", "app::lists", "app::reads"];
+    assert!(watched.iter().chain(&["app::calm", "app::probes"]).all(|id| said.verdict(id)["cached"] == true), "{said}");
+    project.add("-- ../host/later\n-- ../models/b\n-- ../host/read.txt\nother");
+    let said = run().exits(3);
+    watched.iter().for_each(|id| expect(&said, id, "failed", &[]));
 }
 
 #[test]
@@ -143,9 +145,9 @@ fn what_is_unseen_is_neither_shown_nor_harmed() {
     );
     // More than one call's worth of entries in a row is hidden.
     (0..3000).for_each(|number| project.write(&format!("app/d/{number}.log"), ""));
-    let body = r#"assert!(!Path::new("local").exists() && !Path::new("../target/stale").exists());
+    let body = r#"assert!(!Path::new("local").exists());
         fs::File::create_new("local").unwrap(); fs::write("local", "theirs").unwrap(); assert_eq!(fs::read("local").unwrap(), b"theirs");
-        fs::create_dir("../target/stale").unwrap(); assert_eq!(fs::read_dir("../target/stale").unwrap().count(), 0);
+        assert_eq!(fs::read_dir("../target/stale").unwrap().count(), 1);
         assert_eq!(fs::read_dir("d").unwrap().map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["shown"]);
         assert_eq!(fs::rename("d", "e").unwrap_err().kind(), std::io::ErrorKind::CrossesDevices);"#;
     target(&project, "hides", "data = ['d']\nhidden = ['local', 'd/*.log']", body);
@@ -192,9 +194,9 @@ fn fix_and_update_work() {
         if env::var_os("UPDATE_EXPECT").is_some() { fs::write("cases/1.txt", "new").unwrap(); fs::write("cases/3.txt", "").unwrap(); }"#;
     target(&project, "cases", "", body);
     tool(&project, "fix").exits(0);
-    assert!(project.read("app/Cargo.toml").contains("data = [\"cases\"]\nhidden = [\"last.out\"]\n"));
+    assert!(project.read("app/Cargo.toml").contains("data = [\"cases\"]\noptional-data = [\"last.out\"]\n"));
     tool(&project, "test").exits(0);
     let said = Said::by(in_container(&project, "test --update").env("UPDATE_EXPECT", "1")).exits(0);
-    said.says("Changed app/cases/1.txt").says("Created app/cases/3.txt").never_says("last.out");
+    said.says("Changed app/cases/1.txt").says("Created app/cases/3.txt").says("Changed app/last.out");
     assert_eq!(project.read("app/cases/1.txt"), "new");
 }

@@ -27,10 +27,12 @@ fn a_test_sees_only_what_it_declares() {
         "scratch",
         "",
         r#"let (home, own) = (env::var("HOME").unwrap(), env::var("TEST_TMPDIR").unwrap());
-        for folder in [&home, &own, "/tmp", "/var/tmp", env!("CARGO_TARGET_TMPDIR")] {
-            // The way to the workspace, the toolchain or a folder of programs may lead through it.
+        // To list it would bring the user's own files.
+        fs::write(Path::new(&home).join("left-by-scratch"), "").unwrap();
+        for folder in [&own, "/tmp", "/var/tmp", env!("CARGO_TARGET_TMPDIR")] {
+            // The way to the workspace, the toolchain, a folder of programs or its own home may lead through it.
             let searched = ["PATH", "LD_LIBRARY_PATH", "CARGO_HOME", "RUSTUP_HOME"].map(|name| env::var_os(name).unwrap_or_default());
-            let seen: Vec<_> = searched.iter().flat_map(env::split_paths).chain(env::current_dir()).collect();
+            let seen: Vec<_> = searched.iter().flat_map(env::split_paths).chain(env::current_dir()).chain([home.clone().into()]).collect();
             let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
             let others: Vec<_> = entries.filter(|path| !seen.iter().any(|seen| seen.starts_with(path))).collect();
             assert!(others.is_empty(), "{others:?}");
@@ -39,7 +41,7 @@ fn a_test_sees_only_what_it_declares() {
     );
     add(
         "variables",
-        "env = { SET = \"set\" }\nenv-inherit = [\"INHERITED\"]",
+        "env = { SET = \"set\" }\nenv-inherit = [\"INHERITED\"]\nhidden = ['$WITHHELD']",
         r#"assert!(env::var_os("WITHHELD").is_none());
         let values = ["SET", "INHERITED", "PASSED", "GIVEN", "TEST_TARGET"].map(|name| env::var(name).unwrap());
         assert_eq!(values, ["set", "inherited", "passed", "a=b", "app::variables"]);"#,
@@ -50,9 +52,9 @@ fn a_test_sees_only_what_it_declares() {
         r#"fs::read("../../given/x.txt").unwrap();
         assert_eq!(fs::write("../../given/x.txt", "").unwrap_err().kind(), std::io::ErrorKind::ReadOnlyFilesystem);"#,
     );
-    add("withheld", "", r#"assert!(!Path::new("../../withheld/x.txt").exists());"#);
+    add("withheld", "hidden = ['../../withheld']", r#"assert!(!Path::new("../../withheld/x.txt").exists());"#);
     let own_loopback = r#"let _own = std::net::TcpListener::bind(env::var("LISTENER").unwrap()).unwrap();"#;
-    add("offline", "", &format!("{CONNECT}.unwrap_err(); {own_loopback} {CONNECT}.unwrap();"));
+    add("offline", "tags = ['block-network']", &format!("{CONNECT}.unwrap_err(); {own_loopback} {CONNECT}.unwrap();"));
     add("online", r#"tags = ["requires-network"]"#, &format!("{CONNECT}.unwrap();"));
     add("free", r#"tags = ["no-sandbox"]"#, r#"fs::read("kept.txt").unwrap(); env::var("WITHHELD").unwrap();"#);
     add("unmet", r#"requires = { programs = ["no-such-program"] }"#, "panic!();");
@@ -74,16 +76,13 @@ fn a_test_sees_only_what_it_declares() {
     let exists = |path| project.root.join(path).exists();
     assert!(exists("app/gone.txt") && !exists("app/new.txt") && !exists("target/tmp/left-by-scratch"));
     assert!(!fs::exists("/tmp/left-by-scratch").unwrap());
+    assert!(!std::env::home_dir().unwrap().join("left-by-scratch").exists());
     assert_eq!(said.verdict("app::free")["sandbox"], "none");
     expect(&said, "app::unmet", "skipped", &[]);
     assert!(said.verdict("app::unmet")["reason"].to_string().contains("no-such-program"));
-    let notes = said.verdict("app::variables")["notes"].clone();
-    assert_eq!(notes.as_array().unwrap().len(), 1, "{notes}");
-    assert!(notes[0].as_str().unwrap().contains(r#"env-inherit = ["WITHHELD"]"#), "{notes}");
-    assert!(["app::scratch", "app::free"].iter().all(|id| said.verdict(id)["notes"] == serde_json::json!([])));
-    let withheld = said.verdict("app::withheld");
-    assert!(withheld["notes"].to_string().contains("/withheld, which exists"), "{withheld}");
-    assert_eq!(withheld["suggestions"][0]["key"], "host-paths");
+    for id in ["app::variables", "app::withheld", "app::scratch", "app::free"] {
+        assert_eq!(said.verdict(id)["notes"], serde_json::json!([]), "{said}");
+    }
     let events: Vec<_> = said.stdout.lines().filter(|line| line.contains(r#""event":"test-"#)).collect();
     assert!(events[events.len() - 2..].iter().all(|line| line.contains("app::alone")), "{said}");
 
@@ -124,10 +123,10 @@ data-path = { path = "$REPOSITORY/data-path" }"#,
         println!("found: {:?}", data_path::find("_main/app/one.txt").map(drop).map_err(|error| error.kind()));
     }"#;
     target(&project, "asks", "", body);
-    let run = || project.tool("test --sandbox namespace -- --nocapture").exits(0);
+    let run = || project.tool("test --sandbox namespace -- --nocapture");
 
-    let said = run().says("_main/app/one.txt, which is not declared");
+    let said = run().exits(3).says("_main/app/one.txt, which is not declared");
     assert_eq!(said.stdout, "found: Err(NotFound)\n".repeat(3));
     follow_advice(&project, &said);
-    assert_eq!(run().never_says("not declared").stdout, "found: Ok(())\n".repeat(3));
+    assert_eq!(run().exits(0).never_says("not declared").stdout, "found: Ok(())\n".repeat(3));
 }

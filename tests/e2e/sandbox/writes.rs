@@ -23,8 +23,8 @@ fn fix_finds_the_least_that_lets_a_failing_test_pass() {
 
     project.add("-- ../home/other");
     let at_home = "export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} HOME=$PWD/../home";
-    project.tool_after(at_home, "fix --dry-run").exits(3).never_says("no-sandbox");
-    let said = project.tool_after(at_home, "fix").exits(3).says("app::free: it passes only without a sandbox");
+    project.tool_after(at_home, "fix --dry-run").exits(3).never_says("real-filesystem\":");
+    let said = project.tool_after(at_home, "fix").exits(3).says("mends 2 failing targets");
     assert_eq!(said.stderr.matches("no-sandbox").count(), 1, "{said}");
     assert!(!project.outside.join("home/marker").exists());
     let manifest = project.read("app/Cargo.toml");

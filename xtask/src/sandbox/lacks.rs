@@ -80,7 +80,10 @@ impl Sandbox {
         log.variables.names.retain(is_users);
         if action.is_genrule() {
             let is_set = |name: &String| self.cargo.launcher.env.contains_key(std::ffi::OsStr::new(name));
-            log.lacks.extend(std::mem::take(&mut log.variables).names.into_iter().filter(is_set).map(Lack::Variable));
+            // Nearly every program asks for these, and a genrule is meant to run in the C locale.
+            let is_locale = |name: &String| name == "LANG" || name == "LANGUAGE" || name.starts_with("LC_");
+            let read = std::mem::take(&mut log.variables).names.into_iter();
+            log.lacks.extend(read.filter(|name| is_set(name) && !is_locale(name)).map(Lack::Variable));
             log.hints.excused = std::mem::take(&mut log.lacks);
         }
     }

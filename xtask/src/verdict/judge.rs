@@ -109,7 +109,9 @@ impl<'a> Judge<'a> {
         }
         result.explanation.splice(..0, task.explanation.iter().cloned());
         let mut adviser = self.adviser(task);
-        verdict.undeclared = adviser.on_touches(&result.log.touches, result.termination.is_success());
+        // A run with real effects has had what it touched.
+        let passed_without = result.termination.is_success() && !self.sandbox.has_real_effects(action);
+        verdict.undeclared = adviser.on_touches(&result.log.touches, passed_without);
         verdict.notes = task.notes.iter().map(Note::from).chain(self.notes(task, &mut result, &adviser)).collect();
         let (not_found, lacks_runfile) = adviser.on_not_found(&result.log.hints.not_found, &self.cargo.toolchain.host);
         verdict.notes.extend(not_found.into_iter().map(Note::from));

@@ -192,7 +192,8 @@ fn make_lookouts(
         !is_made(&lookout.seen_at) && !spec.links.contains_key(&lookout.seen_at) && lookout.real.is_dir()
     });
     let shipped = spec.shipped.iter().flat_map(|shipped| &shipped.folders).map(PathBuf::as_path);
-    let folders = guarded.into_iter().filter(|folder| folder.is_dir()).chain(lookouts.map(|lookout| &*lookout.seen_at));
+    // Cargo would have made the guarded ones, even where nothing is built yet.
+    let folders = guarded.into_iter().chain(lookouts.map(|lookout| &*lookout.seen_at));
     folders.chain(shipped).filter_map(backing).try_for_each(fs::create_dir_all)
 }
 

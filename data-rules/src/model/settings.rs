@@ -92,4 +92,11 @@ impl HiddenOnHost {
             |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
         self.variables.iter().any(fits)
     }
+
+    /// The same without `$*`, so that only the variables with a listed name or prefix are hidden.
+    #[must_use]
+    pub fn without_blanket(mut self) -> Self {
+        self.variables.remove("*");
+        self
+    }
 }

@@ -92,3 +92,14 @@ fn bad_declarations_point_at_their_line() {
         project.tool("check").exits(2).says(cause).says("app/Cargo.toml:");
     }
 }
+
+#[test]
+fn a_variable_that_it_asks_for_in_vain_gets_a_note_but_the_locale_does_not() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace("", "");
+    declare(&project, &rule("date > $$0; sort /dev/null > $$1"));
+    let mut command = project.tool_command("test --sandbox namespace");
+    crate::support::Said::by(command.env("TZ", "UTC0").env("LANG", "C.UTF-8")).exits(0).says("TZ").never_says("LANG");
+}

@@ -24,13 +24,16 @@ fn no_run_falls_back_to_the_real_database() {
         ("home", r#"fs::read_to_string(env::var("HOME").unwrap() + "/.config/shop/port").ok()"#),
         ("host", r#"fs::read_to_string("../../settings/port").ok()"#),
         ("tmp", r#"fs::read_to_string(env::var("SHOP_FILE").unwrap()).ok()"#),
+        ("tmpdir", r#"fs::read_to_string(env::temp_dir().join("shop-port")).ok()"#),
+        ("hides_all", r#"env::var("SHOP_PORT").ok()"#),
     ];
     for backend in backends() {
         let project = workspace();
         let [real, spare] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [real_port, spare_port] = [&real, &spare].map(|server| server.local_addr().unwrap().port().to_string());
         let file = tempfile::NamedTempFile::new().unwrap();
-        for path in ["app/local/port", "../home/.config/shop/port", "../settings/port", file.path().to_str().unwrap()] {
+        let paths = ["app/local/port", "../home/.config/shop/port", "../settings/port", "../tmp/shop-port"];
+        for path in paths.into_iter().chain(file.path().to_str()) {
             project.write(path, &spare_port);
         }
         for (name, source) in sources {
@@ -38,10 +41,16 @@ fn no_run_falls_back_to_the_real_database() {
                 r#"let port = {source}.unwrap_or("{real_port}".into());
                 std::io::Write::write_all(&mut std::net::TcpStream::connect(format!("127.0.0.1:{{port}}")).unwrap(), b"DROP TABLE");"#
             );
-            target(&project, name, if name == "variable" { "" } else { "tags = ['requires-network']" }, &body);
+            let declared = match name {
+                "variable" => "",
+                "hides_all" => "tags = ['requires-network']\nhidden = ['$*']",
+                _ => "tags = ['requires-network']",
+            };
+            target(&project, name, declared, &body);
         }
         let tool = |arguments: &str| {
             let mut command = project.tool_command(&format!("{arguments} --sandbox {backend}"));
+            command.env("TMPDIR", project.outside.join("tmp"));
             Said::by(project.move_home(&mut command).env("SHOP_PORT", &spare_port).env("SHOP_FILE", file.path()))
         };
         expect(&tool("test --message-format json").exits(3), "app::undeclared", "failed", &["app/local/port"]);
@@ -53,6 +62,40 @@ fn no_run_falls_back_to_the_real_database() {
         tool("test").exits(0);
         assert_eq!([orders(&real), orders(&spare)], [0, sources.len()]);
     }
+}
+
+#[test]
+fn a_test_with_a_service_shares_the_users_locks_and_keeps_what_it_saves_at_home() {
+    let project = workspace();
+    let body = r#"env::set_current_dir(env::var("HOME").unwrap() + "/.shop").unwrap();
+        assert!(fs::File::open("lock").unwrap().try_lock().is_err(), "it got a lock that another process holds");
+        fs::write("token", "next").unwrap();"#;
+    target(&project, "rotates", "tags = ['requires-network']", body);
+    project.add("-- ../home/.shop/lock");
+    let lock = std::fs::File::open(project.outside.join("home/.shop/lock")).unwrap();
+    lock.lock().unwrap();
+    for backend in backends() {
+        project.write("../home/.shop/token", "first");
+        Said::by(project.move_home(&mut project.tool_command(&format!("test --sandbox {backend}")))).exits(0);
+        assert_eq!(project.read("../home/.shop/token"), "next", "under {backend}");
+    }
+}
+
+#[test]
+fn a_socket_deep_in_a_host_path_is_reached_once_and_with_the_users_settings() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- ../service/run/pid\n-- ../home/.shoprc\nspare");
+    let server = std::os::unix::net::UnixListener::bind(project.outside.join("service/run/socket")).unwrap();
+    let body = r#"let name = fs::read(env::var("HOME").unwrap() + "/.shoprc").unwrap_or(b"real".into());
+        std::io::Write::write_all(&mut std::os::unix::net::UnixStream::connect("../../service/run/socket").unwrap(), &name);"#;
+    target(&project, "drops", "host-paths = ['../../service']", body);
+    Said::by(project.move_home(&mut project.tool_command("test --sandbox namespace"))).exits(0);
+    server.set_nonblocking(true).unwrap();
+    let clients = server.incoming().map_while(Result::ok);
+    assert_eq!(Vec::from_iter(clients.map(|client| std::io::read_to_string(client).unwrap())), ["spare\n"]);
 }
 
 #[test]
@@ -77,6 +120,11 @@ fn a_traced_test_that_we_make_fail_leaves_the_files_as_they_were() {
         assert!(!["aside", "new"].iter().any(|name| project.root.join("app/data").join(name).exists()));
         let has_swapped = said.stdout.contains("swapped") || said.stderr.contains("swapped");
         assert!(!has_swapped || project.read("target/runfiles/written/app.swaps/app/data/settings") == "strict");
+        // Another process may have written to the same files, so what was taken back outlasts the next run.
+
+        project.write("app/tests/swaps.rs", "fn main() {}");
+        project.tool("test --sandbox trace").exits(0);
+        assert!(!has_swapped || succeeds(project.command("grep").args(["-rq", "strict", "target/runfiles/undone"])));
         has_swapped
     };
     assert!(is_restored("", r#"fs::read("other").unwrap();"#, "", "touched 1 path"));

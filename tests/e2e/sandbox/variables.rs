@@ -39,6 +39,14 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
         ("unobserved", "", format!(r#"assert!({child}.env_remove("LD_PRELOAD").status().unwrap().success());"#)),
         ("lists", "", r#"assert!(env::vars().all(|(name, _)| !name.starts_with("SHOP_")));"#.into()),
         (
+            "lists_for_child",
+            "",
+            format!(
+                r#"let all: Vec<_> = env::vars().collect(); {child}.env_clear().envs(all.clone()).status();
+            assert!(all.iter().all(|(name, _)| name != "SHOP_DB"));"#
+            ),
+        ),
+        (
             "shell",
             "",
             r#"assert!(Command::new("sh").args(["-c", "test -z $SHOP_DB"]).status().unwrap().success());"#.into(),
@@ -61,21 +69,23 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
         let [ran, failed] = outcome(&project, backend, &[]);
         assert_eq!((ran.len(), failed), (rows.len() + 1, set("")), "with the tests of the binary");
         for (variable, ran, failed) in [
-            (("JOB_ID", "17"), "lists proc shell unobserved", ""),
+            (("JOB_ID", "17"), "lists lists_for_child proc shell unobserved", ""),
             (
                 ("SHOP_DB", "real"),
-                "child computed lists proc shell unobserved",
-                "child computed lists proc shell unobserved",
+                "child computed lists lists_for_child proc shell unobserved",
+                "child computed lists lists_for_child proc shell unobserved",
             ),
-            (("TERM", "dumb"), "hides_some lists proc shell terminal unobserved", "terminal"),
-            (("TZ", "IST-5:30"), "hides_some lists proc shell unobserved zone", "zone"),
-            (("LC_ALL", "no-such-locale"), "hides_some lists locale proc shell unobserved", "locale"),
+            (("TERM", "dumb"), "hides_some lists lists_for_child proc shell terminal unobserved", "terminal"),
+            (("TZ", "IST-5:30"), "hides_some lists lists_for_child proc shell unobserved zone", "zone"),
+            (("LC_ALL", "no-such-locale"), "hides_some lists lists_for_child locale proc shell unobserved", "locale"),
         ] {
-            assert_eq!(
-                outcome(&project, backend, &[variable]),
-                [set(ran), set(failed)],
-                "{variable:?} under {backend}"
-            );
+            let (mut ran, mut failed) = (set(ran), set(failed));
+            // A run with real effects gets the variables that only `$*` hides.
+            if backend == "trace" {
+                ran.insert("hides_all".to_owned());
+                failed.extend((variable.0 == "SHOP_DB").then(|| "hides_all".to_owned()));
+            }
+            assert_eq!(outcome(&project, backend, &[variable]), [ran, failed], "{variable:?} under {backend}");
         }
     }
 }
@@ -103,6 +113,7 @@ fn explain_says_how_a_test_that_runs_a_shell_can_stay_cached() {
         let job =
             |id: &str| Said::by(project.tool_command(&format!("test --explain --sandbox {backend}")).env("JOB_ID", id));
         job("1").exits(0);
-        job("2").exits(0).says("variable JOB_ID changed").says(r#"as it ran /bin/sh; with `hidden = ["$*"]`"#);
+        let cure = if backend == "trace" { r#"`hidden = ["$GITHUB_*"]`"# } else { r#"with `hidden = ["$*"]`"# };
+        job("2").exits(0).says("variable JOB_ID changed").says("as it ran /bin/sh; ").says(cure);
     }
 }

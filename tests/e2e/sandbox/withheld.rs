@@ -7,7 +7,7 @@ use crate::support::{Project, Said, backends, has_namespaces, is_new_layout, suc
 
 /// Gives the user a home beside the workspace, and a version manager.
 const USER: &str = r#"export CARGO_HOME=${CARGO_HOME:-~/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-~/.rustup} HOME=${PWD%/*}/home \
-    PATH=$PWD/../manager/shims:$PATH STRICT=1 PICKY=1"#;
+    PATH=$PWD/../manager/shims:$PATH STRICT=1 PICKY=1; mkdir -p ../tmp; export TMPDIR=${PWD%/*}/tmp"#;
 
 /// A target, its declarations, and what it does.
 #[rustfmt::skip]
@@ -85,10 +85,11 @@ fn a_pass_lasts_until_what_it_looked_for_changes() {
         ("deep", r#"home + "/.config/app/rc""#, "../home/.config/app/rc"),
         ("beside", r#""../../late/one""#, "../late/one"),
         ("built", r#""../target/debug/late.ini""#, "target/debug/late.ini"),
+        ("temporary", r#"env::temp_dir().join("late-corpus")"#, "../tmp/late-corpus"),
     ];
     for backend in backends() {
         let project = workspace();
-        project.add("-- ../home/.config/other\n-- target/debug/other");
+        project.add("-- ../home/.config/other\n-- target/debug/other\n-- ../tmp/other");
         for (name, path, _) in places {
             target(
                 &project,

@@ -63,6 +63,39 @@ hush-old"#,
 
 #[test]
 #[cfg(target_os = "linux")]
+fn no_form_of_a_value_or_of_a_personal_file_reaches_the_cache() {
+    let project = app(
+        "",
+        r#"-- tests/tries.rs
+#[test] fn as_a_path() {
+    let key = std::env::var("API_KEY").unwrap();
+    assert!(std::fs::read(&key).is_err() && std::fs::read(format!("/srv/{key}.pem")).is_err());
+}
+-- tests/escapes.rs
+#[test] fn prints() { dbg!(std::env::var("DEPLOY_KEY").unwrap()); }
+-- tests/settings.rs
+#[test] fn prints() { println!("{}", std::fs::read_to_string(std::env::var("HOME").unwrap() + "/.shoprc").unwrap()); }
+-- tests/quiet.rs
+#[test] fn reads() { std::fs::read(std::env::var("HOME").unwrap() + "/.shoprc").unwrap(); }
+-- ../home/.shoprc
+token = hush-0123456789"#,
+    );
+    for backend in crate::support::backends() {
+        let test = || {
+            let line = format!("test --sandbox {backend} --explain --message-format json -- --nocapture");
+            let mut command = project.tool_command(&line);
+            command.env("API_KEY", "hush-9876543210/rest").env("DEPLOY_KEY", "BEGIN\nhush-5555555555\nEND");
+            Said::by(project.move_home(&mut command)).exits(0)
+        };
+        test().says("text from your file ~/.shoprc").says("the value of DEPLOY_KEY, escaped or in parts");
+        assert_eq!(leaks(&project.outside.join("cache")), [""; 0], "under {backend}");
+        let said = test();
+        assert!(["app::tries", "app::quiet"].iter().all(|id| said.verdict(id)["cached"] == true), "{said}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_rehearsal_is_private_holds_no_value_and_goes_on_a_signal() {
     use std::os::unix::fs::PermissionsExt;
     use std::os::unix::process::ExitStatusExt;

@@ -91,6 +91,8 @@ pub(crate) struct VariableUse {
     pub(crate) names: BTreeSet<String>,
     /// Why it may have read any other too, in words that follow "it".
     pub(crate) any: Option<String>,
+    /// The patterns of the names that were withheld from it.
+    pub(crate) hidden: BTreeSet<String>,
 }
 
 /// Each way in which a run on a worker may have missed something that this machine has.

@@ -122,7 +122,7 @@ pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, n
     inputs.extend(log.refused.iter().cloned().map(Input::Service));
     inputs.extend(log.variables.names.iter().map(|name| Input::Variable(name.into())));
     if log.variables.any.is_some() {
-        let hidden = &action.hidden_on_host.variables;
+        let hidden = &log.variables.hidden;
         let inherited = now.inherited(hidden).filter(|name| !action.env.contains_key(*name));
         inputs.extend(inherited.cloned().map(Input::Variable).chain([Input::InheritedNames(hidden.clone())]));
     }

@@ -16,6 +16,7 @@ mod key;
 mod local;
 mod merkle;
 mod path_sharing;
+mod personal_text;
 mod places;
 mod process;
 mod processor;

@@ -235,6 +235,11 @@ impl Places {
         self.spellings.iter().fold(&mut Hasher::default(), |hasher, (spelling, _)| hasher.bytes(spelling)).finish()
     }
 
+    /// Whether `text` is a part of the path of a place, as the user's name may be.
+    pub(super) fn has_in_a_spelling(&self, text: &[u8]) -> bool {
+        self.spellings().any(|place| memchr::memmem::find(place.as_bytes(), text).is_some())
+    }
+
     pub(super) fn spellings(&self) -> impl Iterator<Item = &str> {
         self.spellings.iter().map(|(spelling, _)| spelling.as_str())
     }
@@ -250,6 +255,11 @@ impl Spot {
     /// Whether it is among what Cargo and rustup have downloaded, which differs from one user to the next.
     pub(super) fn is_among_downloads(&self) -> bool {
         self.0.starts_with(CARGO_HOME) || self.0.starts_with(RUSTUP_HOME)
+    }
+
+    /// Its path from the user's home folder, if it is in there and in no other place.
+    pub(super) fn below_home(&self) -> Option<String> {
+        self.0.strip_prefix(HOME).ok().map(slashed)
     }
 
     /// Whether it is in a build folder.

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discovered::DiscoveredInputs;
 use super::input::{Input, Now, can_be_input};
+use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
 use crate::cas::{Blob, ContentStore};
 use crate::util::needles::Needles;
@@ -57,6 +58,8 @@ pub(super) struct Redactor<'a> {
     /// Finds the values that the run can have known, by the positions of their `candidates`.
     known_values: OnceCell<Needles<'a>>,
     references: RefCell<Vec<Reference>>,
+    /// What cannot be taken out.
+    personal_text: Vec<PersonalText>,
 }
 
 struct Candidate<'a> {
@@ -93,6 +96,7 @@ impl<'a> Redactor<'a> {
         inputs: &DiscoveredInputs,
         now: Now<'a>,
         built_in: &'a dyn Fn() -> BTreeSet<OsString>,
+        mut personal_text: Vec<PersonalText>,
     ) -> Self {
         let of_action = |(name, value): (&OsString, &'a OsString)| Candidate {
             reference: Reference::OfAction(name.clone()),
@@ -119,21 +123,26 @@ impl<'a> Redactor<'a> {
         });
         let mut candidates: Vec<_> = passed_on.map(of_action).chain(of_shell).chain(personal).collect();
         // HOME, PWD and USER are parts of paths that every run is told of.
-        let is_part_of_a_place =
-            |value| now.places.spellings().any(|place| memchr::memmem::find(place.as_bytes(), value).is_some());
-        candidates.retain(|candidate| candidate.value.len() >= SHORTEST_SECRET && !is_part_of_a_place(candidate.value));
+        candidates.retain(|it| it.value.len() >= SHORTEST_SECRET && !now.places.has_in_a_spelling(it.value));
+        for given in candidates.iter().filter(|candidate| candidate.was_given) {
+            personal_text.extend(personal_text::other_forms_of(given.reference.name(), given.value));
+        }
         Self {
             any_value: Needles::new(candidates.iter().map(|candidate| candidate.value)),
             candidates,
             built_in,
+            personal_text,
             known_values: OnceCell::new(),
             references: RefCell::default(),
         }
     }
 
     /// Puts `content` into the `store`, with a reference in place of each value that the run can have known.
+    ///
+    /// The error may be a [`personal_text::HoldsPersonalText`].
     pub(super) fn store(&self, mut content: impl Read + Seek, store: &ContentStore) -> Result<StoredContent> {
         if !(holds_any(&mut content, &self.any_value)? && holds_any(&mut content, self.known_values())?) {
+            self.refuse_personal_text(&mut content)?;
             return Ok(StoredContent { blob: store.put_blob(content)?, has_references: false });
         }
         std::fs::create_dir_all(&store.folder)?;
@@ -145,7 +154,8 @@ impl<'a> Redactor<'a> {
             pieces.write_all(bytes)?;
             pieces.write_all(&position.to_le_bytes())
         })?;
-        let pieces = pieces.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let mut pieces = pieces.into_inner().map_err(io::IntoInnerError::into_error)?;
+        self.refuse_personal_text(&mut pieces)?;
         Ok(StoredContent { blob: store.put_blob(pieces)?, has_references: true })
     }
 
@@ -166,6 +176,19 @@ impl<'a> Redactor<'a> {
     /// The variables that the stored content refers to, by their positions.
     pub(super) fn into_references(self) -> Vec<Reference> {
         self.references.into_inner()
+    }
+
+    fn refuse_personal_text(&self, content: &mut (impl Read + Seek)) -> Result<()> {
+        if self.personal_text.is_empty() {
+            return Ok(());
+        }
+        let mut first = None;
+        content.rewind()?;
+        Needles::new(self.personal_text.iter().map(|it| &*it.text)).split(content, |_, found| {
+            first = first.or(found);
+            Ok(())
+        })?;
+        first.map_or(Ok(()), |position| Err(self.personal_text[position].origin.clone().into()))
     }
 
     fn known_values(&self) -> &Needles<'a> {
@@ -246,6 +269,7 @@ mod tests {
                 any_value: Needles::new(candidates.iter().map(|candidate| candidate.value)),
                 candidates,
                 built_in: &BTreeSet::new,
+                personal_text: Vec::new(),
                 known_values: OnceCell::new(),
                 references: RefCell::default(),
             };

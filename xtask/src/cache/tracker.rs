@@ -14,6 +14,7 @@ use super::entry::{self, ActionCacheEntry, Saved};
 use super::history::History;
 use super::input::{Input, Now};
 use super::key::{KeyedAction, SharedInputs};
+use super::personal_text::{self, HoldsPersonalText};
 use super::places::Places;
 use super::redaction::{MOST_IN_MEMORY, Redactor, Reference};
 use super::scan::Scan;
@@ -69,6 +70,8 @@ pub(crate) enum UncacheableReason {
     Disturbed(Option<PathBuf>),
     #[error("the value of {} is in a note on it, or in the name of a file or link that it saved", .0.display())]
     NamesValue(OsString),
+    #[error("{0}")]
+    Personal(HoldsPersonalText),
     #[error("its output is larger than a quarter of the cache's limit")]
     TooLarge,
     #[error("{0:#}")]
@@ -181,9 +184,12 @@ impl InputTracker {
             return Err(UncacheableReason::TooLarge);
         }
         let output = result.output.reader().map_err(anyhow::Error::from)?;
-        let redactor = Redactor::new(keyed.action, &own, now, built_in);
-        let output = redactor.store(output, &folder.blobs)?;
-        let saved = Saved::store(&outputs.unwrap_or_default(), found, &redactor, &folder.blobs)?;
+        let personal_text = personal_text::known_to(keyed.action, &result.log, now);
+        let redactor = Redactor::new(keyed.action, &own, now, built_in, personal_text);
+        let refusal =
+            |error: anyhow::Error| error.downcast().map_or_else(UncacheableReason::from, UncacheableReason::Personal);
+        let output = redactor.store(output, &folder.blobs).map_err(refusal)?;
+        let saved = Saved::store(&outputs.unwrap_or_default(), found, &redactor, &folder.blobs).map_err(refusal)?;
         let hints = postcard::to_stdvec(&result.log.hints).unwrap_or_default();
         let names = saved.names(&keyed.action.outs).map(|name| name.as_os_str().as_encoded_bytes());
         if let Some(name) = names.chain([&hints[..]]).find_map(|text| redactor.variable_in(text)) {
@@ -246,12 +252,13 @@ impl InputTracker {
             let used: DiscoveredInputs = self.history.folder.blobs.value(entry.used)?;
             Some(self.checked.get(entry.used, || used.differences(self.now()).into()))
         })?;
-        if let Some(why) =
-            entry.reads_any_variable.as_ref().filter(|_| changes.iter().any(|line| line.contains("variable")))
-        {
-            changes.push(format!(
-                "every variable counts, as it {why}; with `hidden = [\"$*\"]` it gets only those that it declares"
-            ));
+        let is_about_variables = changes.iter().any(|line| line.contains("variable"));
+        if let Some(why) = entry.reads_any_variable.as_ref().filter(|_| is_about_variables) {
+            let cure = match self.shared.backend {
+                Backend::Namespace => r#"with `hidden = ["$*"]` it gets only those that it declares"#,
+                _ => r#"name those that it does not need in `hidden`, as in `hidden = ["$GITHUB_*"]`"#,
+            };
+            changes.push(format!("every variable counts, as it {why}; {cure}"));
         }
         changes.extend(entry.clock.and_then(|then| expiry(then, SystemTime::now())).map(str::to_owned));
         Some(changes.into_iter().chain(of_host.iter().cloned()).collect())

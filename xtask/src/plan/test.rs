@@ -261,7 +261,9 @@ impl Shared<'_> {
     ) -> Env {
         let (user, resolved) = (&self.cargo.launcher.env, &inputs.resolved);
         let mut env = self.always_read.clone();
-        env.retain(|name, _| !resolved.hidden_on_host.has_variable(&name.to_string_lossy()));
+        // `$*` does not hold in every sandbox, and no run is seen to read these variables.
+        let hidden = resolved.hidden_on_host.clone().without_blanket();
+        env.retain(|name, _| !hidden.has_variable(&name.to_string_lossy()));
         let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
         env.extend(named.filter_map(|name| Some((name.into(), user.get(OsStr::new(name))?.clone()))));
         env.extend(invocation.env.clone());

@@ -70,6 +70,8 @@ pub(super) struct SandboxSpec {
     /// The paths of the host that it gets for having asked, with the mount points inside each. Their use is learned, and
     /// writes to them are thrown away.
     pub(super) supplied: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// Whether the entries of its home folder are the user's real ones, so that locks hold and writes last.
+    pub(super) shares_home: bool,
     /// Real folders that are seen at other places, writable: where, and from where.
     pub(super) aliases: BTreeMap<PathBuf, PathBuf>,
     /// Whether `/dev` holds only what every machine has, so that a look for another device is noticed.
@@ -122,14 +124,22 @@ impl SandboxSpec {
 pub(super) struct Traced {
     /// The run's scratch folders.
     pub(super) private: Vec<PathBuf>,
-    /// The run's home folder, and the user's.
-    pub(super) homes: [PathBuf; 2],
+    pub(super) home: PrivateFolder,
+    /// The folder in `TMPDIR`.
+    pub(super) temporary: PrivateFolder,
     /// Takes what the run makes where something is absent on purpose, and copies of the files that it changes.
     pub(super) shadows: PathBuf,
     /// What other runs rely on, such as archives.
     pub(super) read_only: Vec<PathBuf>,
-    /// Whether what the run looks for in its home folder is supplied from the user's.
-    pub(super) supplies_home: bool,
+    /// Whether what the run looks for in `home` and `temporary` is supplied from the user's folders.
+    pub(super) supplies_users_files: bool,
+}
+
+/// A scratch folder that a run gets in place of one of the user's folders.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PrivateFolder {
+    pub(super) private: PathBuf,
+    pub(super) users: PathBuf,
 }
 
 /// The entries of one folder that a run does not see.

@@ -1,6 +1,7 @@
 //! Sorting out what a run looked for in vain: what it can be supplied with, what it lacked, and what does not exist.
 
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use data_rules::Tag;
@@ -9,6 +10,10 @@ use super::supplies::is_channel;
 use super::{Sandbox, services};
 use crate::action::{AccessLog, Action, Lack};
 use crate::files::RawPath;
+use crate::util::needles::Needles;
+
+/// A shorter value is in the names of missing files by chance.
+const SHORTEST_KEY: usize = 8;
 
 impl Sandbox {
     /// Empties the withheld paths of the `log`, and returns those that another run of `action` could be given.
@@ -18,6 +23,14 @@ impl Sandbox {
         let sought = log.names.iter().flat_map(|names| &names.sought);
         let spared = sought.filter(|path| layout.promised.contains(&path.0) && !action.built.contains_key(&path.0));
         log.withheld.extend(spared.cloned());
+
+        // The run's `/tmp` also stands for the user's `TMPDIR`.
+        if log.variables.any.is_some() || log.variables.names.contains("TMPDIR") {
+            let names = log.withheld.iter().filter_map(|path| path.strip_prefix("/tmp").ok());
+            let names = names.filter(|name| name.iter().count() == 1);
+            let twins: Vec<_> = names.map(|name| RawPath(layout.lookouts.temporary.join(name))).collect();
+            log.withheld.extend(twins);
+        }
 
         let hidden = action.hidden_host_paths();
         let is_touch =
@@ -76,15 +89,42 @@ impl Sandbox {
         log.host.extend(unwatched.filter(|folder| knows_home || folder.0 != self.layout.lookouts.home));
 
         let given = self.given_variables(action);
-        let is_users = |name: &String| !given.contains(name) && !action.hidden_on_host.has_variable(name);
-        log.variables.names.retain(is_users);
+        let hidden = self.hidden_variables(action);
+        log.variables.names.retain(|name| !given.contains(name) && !hidden.has_variable(name));
+        log.variables.hidden = hidden.variables;
+        self.forget_values_tried_as_paths(action, log);
         if action.is_genrule() {
-            let is_set = |name: &String| self.cargo.launcher.env.contains_key(std::ffi::OsStr::new(name));
+            let is_set = |name: &String| self.cargo.launcher.env.contains_key(OsStr::new(name));
             // Nearly every program asks for these, and a genrule is meant to run in the C locale.
             let is_locale = |name: &String| name == "LANG" || name == "LANGUAGE" || name.starts_with("LC_");
             let read = std::mem::take(&mut log.variables).names.into_iter();
             log.lacks.extend(read.filter(|name| is_set(name) && !is_locale(name)).map(Lack::Variable));
             log.hints.excused = std::mem::take(&mut log.lacks);
+        }
+    }
+
+    /// A variable may hold either a key or the path of one, so a test looks for a file of that name. The name must not
+    /// be stored. The run is made to depend on all the names in the folder instead.
+    fn forget_values_tried_as_paths(&self, action: &Action, log: &mut AccessLog) {
+        let was_read =
+            |name: &OsString| log.variables.any.is_some() || log.variables.names.contains(&*name.to_string_lossy());
+        let inherited = self.inherited.iter().filter(|(name, _)| was_read(name));
+        let named =
+            action.env.iter().filter(|(name, _)| action.private.contains(*name) || action.personal.contains(*name));
+        // A look ends at the first component that is missing.
+        let starts = inherited.chain(named).filter_map(|(_, value)| Path::new(value).iter().find(|part| *part != "/"));
+        let starts = Needles::new(starts.map(OsStr::as_encoded_bytes).filter(|start| start.len() >= SHORTEST_KEY));
+        let is_value = |path: &RawPath| starts.find(path.file_name().unwrap_or_default().as_encoded_bytes()).is_some();
+
+        let mut tried: Vec<_> = log.missing.extract_if(.., is_value).collect();
+        tried.extend(log.names.iter_mut().flat_map(|names| names.sought.extract_if(.., is_value)));
+        for folder in tried.iter().filter_map(|path| path.parent()) {
+            let is_near = folder.starts_with(&self.layout.root) || self.layout.is_built(folder);
+            if !is_near {
+                log.host.insert(folder.into());
+            } else if let Some(names) = &mut log.names {
+                names.listed.insert(folder.into());
+            }
         }
     }
 }

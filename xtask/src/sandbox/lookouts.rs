@@ -22,6 +22,8 @@ const MOST_NAMES: usize = 10_000;
 pub(super) struct Lookouts {
     /// The user's, free of links.
     pub(super) home: PathBuf,
+    /// The user's folder for temporary files, free of links.
+    pub(super) temporary: PathBuf,
     /// Those that every sandbox has.
     fixed: Vec<PathBuf>,
     /// The folder above the workspace that holds its repository.
@@ -41,6 +43,7 @@ impl Lookouts {
             fixed: real.chain([Path::new(INSIDE).join("home")]).collect(),
             repository: repository.filter(|above| *above != root).map(Path::to_owned),
             home: home.to_owned(),
+            temporary: Route::of(&std::env::temp_dir()).end,
             listed: Mutex::default(),
         }
     }
@@ -98,7 +101,13 @@ impl Lookouts {
             is_partial: false,
             is_built: false,
         });
-        folders.into_iter().map(Path::new).filter_map(lookout).chain(repository).collect()
+        // It comes before the lookout of the real `/tmp`, which takes its place where only one can be watched.
+        let temporary = (self.temporary != Path::new("/tmp")).then(|| {
+            let (names, is_partial) = self.names_in(&self.temporary, false);
+            let real = self.temporary.clone();
+            Lookout { seen_at: "/tmp".into(), real, names, is_scratch: true, is_partial, is_built: false }
+        });
+        temporary.into_iter().chain(folders.into_iter().map(Path::new).filter_map(lookout)).chain(repository).collect()
     }
 
     fn names_in(&self, folder: &Path, is_built: bool) -> Names {

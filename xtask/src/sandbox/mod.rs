@@ -49,7 +49,7 @@ mod turns;
 mod variables;
 mod view;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
@@ -67,9 +67,10 @@ pub(crate) use view::Seen;
 use crate::action::{self, Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
 use crate::cargo::{Build, Cargo, CargoView};
 use crate::files::{self, Route};
+use crate::util::once_map::OnceMap;
 use backend::TRACE_CURE;
 use coverage::Profiles;
-use job::{Job, SandboxSpec, Traced};
+use job::{Job, PrivateFolder, SandboxSpec, Traced};
 use supplies::Supplies;
 use variables::private_variables;
 
@@ -89,6 +90,8 @@ pub(crate) struct Sandbox {
     /// The user's variables that tests get.
     inherited: Env,
     turns: turns::Turns,
+    /// For each of the `host-paths`, whether it is or holds a socket or a FIFO.
+    channels: OnceMap<PathBuf, bool>,
     cargo: Arc<Cargo>,
     build: Mutex<Arc<Build>>,
     /// What the tag `uses-cargo` adds.
@@ -110,6 +113,7 @@ impl Sandbox {
             layout: Arc::new(HostLayout::new(cargo, build)),
             inherited: cargo.launcher.inherited().into_iter().filter(|(name, _)| is_passed_on(name)).collect(),
             turns: turns::Turns::default(),
+            channels: OnceMap::new(),
             cargo: Arc::clone(cargo),
             build: Mutex::new(Arc::clone(build)),
             cargo_view: OnceLock::new(),
@@ -122,7 +126,7 @@ impl Sandbox {
     fn probe(&mut self, backend: Backend) -> Result<()> {
         self.backend = backend;
         let mut action = Action { cwd: "/".into(), ..Action::default() };
-        action.hidden_on_host.variables.insert("*".to_owned());
+
         if backend == Backend::Trace {
             // Only a real call shows that its path can be read.
             let manifest = self.layout.root.join("Cargo.toml");
@@ -161,14 +165,13 @@ impl Sandbox {
     /// Whether what `action` does can reach real files or a real service. Nothing is then withheld from it but what its
     /// manifest hides, and it is never run again to learn more.
     pub(crate) fn has_real_effects(&self, action: &Action) -> bool {
-        let holds_channel = |path: &Path| {
-            let names = files::names_in(path).unwrap_or_default();
-            supplies::is_channel(path)
-                || (names.len() < 100 && names.iter().any(|name| supplies::is_channel(&path.join(name))))
-        };
-        self.shares_network(action)
-            || action.has_open_build()
-            || action.host_paths.iter().any(|path| holds_channel(&action::absolute(path)))
+        self.shares_network(action) || action.has_open_build() || self.declares_a_service(action)
+    }
+
+    /// Whether the manifest gives `action` the host's network, or a socket or FIFO of the host.
+    fn declares_a_service(&self, action: &Action) -> bool {
+        let leads_to_channel = |path: PathBuf| self.channels.get(path.clone(), || supplies::holds_channel(&path));
+        action.has(Tag::RequiresNetwork) || action.host_paths.iter().map(action::absolute).any(leads_to_channel)
     }
 
     fn shares_network(&self, action: &Action) -> bool {
@@ -231,13 +234,15 @@ impl Sandbox {
         let (mut env, mut spec): (Env, _) = if backend == Backend::None {
             (self.cargo.launcher.inherited().into_iter().chain(scratch::variables(&own)).collect(), None)
         } else {
-            let env = self.inherited_variables(action).into_iter().chain(private_variables(&own)).collect();
+            let inherited = self.inherited_variables(action, &self.hidden_variables(action));
+            let env = inherited.into_iter().chain(private_variables(&own)).collect();
             (env, Some(self.spec(action, control.purpose)?))
         };
         env.extend(temporary.iter().map(|folder| ("TEST_TMPDIR".into(), folder.join("tmp").into())));
         if let Some(spec) = &mut spec {
             let is_real = self.has_real_effects(action);
             spec.shows_undeclared |= is_real;
+            spec.shares_home = self.declares_a_service(action) && !action.is_genrule();
             // A debugger would show the library's functions in place of the C library's.
             spec.preloads = !control.is_attached;
             match &temporary {
@@ -326,8 +331,9 @@ impl Sandbox {
             private,
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
-            supplies_home: !action.is_genrule(),
-            homes: [temporary.join("home"), self.layout.lookouts.home.clone()],
+            supplies_users_files: !action.is_genrule(),
+            home: PrivateFolder { private: temporary.join("home"), users: self.layout.lookouts.home.clone() },
+            temporary: PrivateFolder { private: temporary.join("tmp"), users: self.layout.lookouts.temporary.clone() },
         })
     }
 }

@@ -78,13 +78,22 @@ impl HostLayout {
             entries(spec, &|lookout| lookout.seen_at.starts_with(INSIDE) || (lookout.is_built && !lookout.is_scratch));
         writable.retain(|path| !is_for_others(path));
         self.supply_paths(spec, writable.into_iter());
+        if spec.shares_home {
+            let of_home = spec.supplied.extract_if(.., |path, _| !self.is_built(path));
+            spec.aliases.extend(of_home.map(|(path, _)| (path.clone(), path)));
+        }
 
         let is_private = |path: &Path| ["/dev", "/proc", "/tmp"].iter().any(|folder| path == Path::new(folder));
         let is_of_host = |lookout: &super::job::Lookout| {
             !(lookout.is_scratch || lookout.is_built) && lookout.seen_at == lookout.real
         };
         let mut others = entries(spec, &is_of_host);
-        others.retain(|path| !is_private(path) && !spec.hides_any_of(path) && !spec.supplied.contains_key(path));
+        others.retain(|path| {
+            !is_private(path)
+                && !spec.hides_any_of(path)
+                && !spec.supplied.contains_key(path)
+                && !spec.aliases.contains_key(path)
+        });
         for route in others.iter().map(|path| Route::of(path)).filter(|route| route.end.parent().is_some()) {
             let is_shown = route.exists() && !route.end.starts_with(&self.root) && !self.is_built(&route.end);
             spec.host
@@ -92,17 +101,21 @@ impl HostLayout {
             spec.links.extend(route.links);
         }
 
-        for (index, folder) in super::lookouts::SCRATCH_FOLDERS.map(Path::new).into_iter().enumerate() {
+        // Where the run sees each folder, and where it is. Of two files with one name, that in the user's `TMPDIR` counts.
+        let mut folders = vec![(Path::new("/tmp"), &*self.lookouts.temporary)];
+        folders.extend(super::lookouts::SCRATCH_FOLDERS.map(|folder| (Path::new(folder), Path::new(folder))));
+        folders.dedup();
+        for (index, (seen_at, real)) in folders.into_iter().enumerate() {
             let alias = Path::new(REAL_SCRATCH).join(index.to_string());
-            let Ok(names) = files::names_in(folder) else { continue };
+            let Ok(names) = files::names_in(real) else { continue };
             // Inside another sandbox, the folder has these too.
             let is_ours = |path: &Path| path == Path::new(INSIDE) || path == Path::new(REAL_SCRATCH);
-            for name in names.iter().filter(|name| !is_ours(&folder.join(name))) {
-                if !spec.hides_any_of(&folder.join(name)) {
-                    spec.links.entry(folder.join(name)).or_insert_with(|| alias.join(name));
+            for name in names.iter().filter(|name| !is_ours(&seen_at.join(name))) {
+                if !spec.hides_any_of(&real.join(name)) {
+                    spec.links.entry(seen_at.join(name)).or_insert_with(|| alias.join(name));
                 }
             }
-            spec.aliases.insert(alias, folder.to_owned());
+            spec.aliases.insert(alias, real.to_owned());
         }
     }
 
@@ -120,6 +133,10 @@ impl HostLayout {
                 && link.parent().is_some_and(|folder| folders.contains(folder))
             {
                 spec.links.insert(link, path.clone());
+            }
+            let temporary = &self.lookouts.temporary;
+            if let Some(name) = path.file_name().filter(|_| path.parent() == Some(temporary) && temporary != "/tmp") {
+                spec.links.insert(Path::new("/tmp").join(name), path.clone());
             }
             let route = Route::of(&path);
             ends.extend(route.exists().then_some(route.end));
@@ -152,4 +169,16 @@ impl SandboxSpec {
 /// Whether `path` leads to a socket or a FIFO, and so to another process.
 pub(super) fn is_channel(path: &Path) -> bool {
     FileStat::of(&Route::of(path).end).is_ok_and(|stat| stat.kind() == FileKind::Channel)
+}
+
+/// Whether `path` leads to a socket or a FIFO, or to a folder that may have one at any depth.
+pub(super) fn holds_channel(path: &Path) -> bool {
+    const MOST_ENTRIES: usize = 500_000;
+    let is_kernels = |entry: &walkdir::DirEntry| ["/proc", "/sys"].iter().any(|top| entry.path().starts_with(top));
+    let entries = walkdir::WalkDir::new(path).into_iter().filter_entry(|entry| !is_kernels(entry)).flatten();
+    let may_be_channel = |(count, entry): (usize, walkdir::DirEntry)| {
+        let kind = entry.file_type();
+        count >= MOST_ENTRIES || (!kind.is_file() && !kind.is_dir() && is_channel(entry.path()))
+    };
+    is_channel(path) || entries.enumerate().any(may_be_channel)
 }

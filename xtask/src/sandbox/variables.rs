@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
 
+use data_rules::HiddenOnHost;
+
 use super::{Sandbox, scratch};
 use crate::action::{Action, Env};
 
@@ -26,10 +28,19 @@ pub(super) fn private_variables(own: &Path) -> Env {
 }
 
 impl Sandbox {
+    /// What is withheld from `action` when it runs on this machine.
+    ///
+    /// `$*` does not hold for a test with real effects. Without a variable that nobody thought of, such as `PGPORT`, the
+    /// test might act on a default database.
+    pub(super) fn hidden_variables(&self, action: &Action) -> HiddenOnHost {
+        let hidden = action.hidden_on_host.clone();
+        if self.has_real_effects(action) { hidden.without_blanket() } else { hidden }
+    }
+
     /// The user's variables that `action` gets without naming them. Each counts only for a run that reads it.
-    pub(super) fn inherited_variables(&self, action: &Action) -> Env {
+    pub(super) fn inherited_variables(&self, action: &Action, hidden: &HiddenOnHost) -> Env {
         let mut env = if action.is_genrule() { Env::new() } else { self.inherited.clone() };
-        env.retain(|name, _| !action.hidden_on_host.has_variable(&name.to_string_lossy()));
+        env.retain(|name, _| !hidden.has_variable(&name.to_string_lossy()));
         env
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use data_rules::Rules;
 
 use super::advice::{Adviser, OVERLAY_ERRORS};
@@ -173,7 +173,23 @@ impl<'a> Judge<'a> {
         let written = written.filter(|written| !written.changes.is_empty());
         written.iter().try_for_each(|written| std::fs::create_dir_all(&written.folder))?;
         let folder = self.save("written", &action.name, written.as_ref().map(|written| &*written.folder))?;
+        if let Some(folder) = folder.as_ref().filter(|_| self.sandbox.backend.of(action) == Backend::Trace) {
+            self.keep_undone(&action.name, folder).context("cannot keep the files that were put back")?;
+        }
         Ok(written.zip(folder).map(|(written, folder)| Written { folder, ..written }))
+    }
+
+    /// Copies what a traced run's writes had left in the workspace to a folder that no later run replaces. Another process
+    /// may have written to the same files meanwhile, and the copy is then all that is left of its work.
+    fn keep_undone(&self, name: &str, written: &Path) -> Result<()> {
+        let time = humantime::format_rfc3339_millis(std::time::SystemTime::now());
+        let folder = self.cargo.workspace.state_folder().join("undone").join(format!("{name}-{time}"));
+        for path in crate::action::written::files_below(written, "".as_ref()) {
+            let copy = folder.join(&path);
+            std::fs::create_dir_all(copy.parent().unwrap_or(&folder))?;
+            files::copy(&written.join(path), &copy)?;
+        }
+        Ok(())
     }
 
     /// Moves `outputs` to where those of this `kind` are kept, in place of what the target left last time.

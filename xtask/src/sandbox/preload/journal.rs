@@ -9,6 +9,9 @@ use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, Ordering::Relaxed};
 /// Its value is a [`Role`] as one character, and then the path of the journal.
 pub const VARIABLE: &str = "CARGO_RUNFILES_JOURNAL";
 
+/// The value of [`VARIABLE`] is padded to this unusual length, by which the library knows a copy of it.
+pub const VALUE_LENGTH: usize = 1_777;
+
 /// The variables by which programs agree how text should look on a terminal.
 pub const FOR_TERMINALS: [&str; 6] = ["TERM", "COLORTERM", "COLUMNS", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"];
 

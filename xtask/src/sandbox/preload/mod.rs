@@ -75,7 +75,8 @@ impl Preload {
             libraries
                 .extend(job.env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [":".as_ref(), &**users]));
             job.env.insert("LD_PRELOAD".into(), libraries);
-            let role = char::from(Role::Testing as u8).to_string();
+            let padding = "/".repeat(journal::VALUE_LENGTH - 1 - journal_path.as_os_str().len());
+            let role = format!("{}{padding}", char::from(Role::Testing as u8));
             job.env.insert(journal::VARIABLE.into(), OsString::from_iter([role.as_ref(), journal_path.as_os_str()]));
         }
         Ok(Self { _library: library, journal, commands: job.commands.len() })

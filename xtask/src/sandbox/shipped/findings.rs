@@ -89,6 +89,8 @@ impl Sandbox {
             return Ok(Returned::NeedsThisMachine { why, has_failed });
         }
         self.settle_lacks(action, wanted, &mut log);
+        // On a worker no run has real effects.
+        log.variables.hidden.clone_from(&action.hidden_on_host.variables);
         let scratch = Some(scratch);
         let result =
             ActionResult { termination, duration, output, log, scratch, is_remote: true, ..Default::default() };

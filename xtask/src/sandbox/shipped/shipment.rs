@@ -68,7 +68,7 @@ impl Sandbox {
         };
         let may_leave =
             |name: &OsString| sendable.contains(name) || SWITCHES.iter().chain(&FOR_TERMINALS).any(|it| name == it);
-        let given = self.inherited_variables(action).into_iter().chain(action.env.clone());
+        let given = self.inherited_variables(action, &action.hidden_on_host).into_iter().chain(action.env.clone());
         let (unsent, sent): (Vec<_>, Vec<_>) = given.partition(|(name, _)| is_users(name) && !may_leave(name));
         let unsent = unsent.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
         env.extend(sent);

@@ -12,8 +12,8 @@ use super::calls::Effect;
 use super::enforce::{Afterwards, Pending, Ruling};
 use super::follow::Observer;
 use super::freedom::{self, Freedom};
-use super::home::PrivateHome;
 use super::looks::{self, Recorder};
+use super::private_folder::FolderSupply;
 use super::request::{self, Access, Request};
 use super::settled::Settled;
 use super::sight::Sight;
@@ -35,8 +35,9 @@ pub(super) struct Judge<'a> {
     settled: Option<Settled>,
     /// Only on a worker.
     recorder: Option<Recorder<'a>>,
-    /// `None` inside namespaces, like the next.
-    home: Option<PrivateHome<'a>>,
+    /// Empty inside namespaces.
+    private_folders: Vec<FolderSupply<'a>>,
+    /// `None` inside namespaces.
     undo: Option<Undo<'a>>,
     /// Whether a call got another answer than it would without us.
     has_interfered: bool,
@@ -85,7 +86,7 @@ impl<'a> Judge<'a> {
             recorder: spec.shipped.as_ref().map(|_| Recorder::new(spec)),
             settled,
             sight: Sight::new(spec),
-            home: spec.traced.as_ref().map(|traced| PrivateHome::new(spec, traced)),
+            private_folders: spec.traced.iter().flat_map(|traced| FolderSupply::both(spec, traced)).collect(),
             undo: spec.traced.as_ref().map(|traced| Undo::new(&spec.workspace, &traced.shadows)),
             has_interfered: false,
             runs_cargo: false,
@@ -120,7 +121,7 @@ impl<'a> Judge<'a> {
                 },
                 Request::Listing { folder, name_at } => {
                     self.listed(&folder);
-                    self.home.iter_mut().for_each(|home| home.listed(&folder, &mut self.log));
+                    self.private_folders.iter_mut().for_each(|private| private.listed(&folder, &mut self.log));
                     if self.sight.holds_rest_of_build(&folder) {
                         self.log.lacks.insert(Lack::BuildPath(RawPath(folder.clone())));
                     }
@@ -156,7 +157,7 @@ impl<'a> Judge<'a> {
         let (mut route, mut moved) = self.route(tracee, access);
         if effect.alters() || access.argument.is_none() {
             let (path, log) = (moved.as_ref().unwrap_or(&route.end), &mut self.log);
-            if self.home.as_mut().is_some_and(|home| home.copy_in(path, log)) {
+            if self.private_folders.iter_mut().any(|private| private.copy_in(path, log)) {
                 (route, moved) = self.route(tracee, access);
             }
         }
@@ -227,7 +228,9 @@ impl<'a> Judge<'a> {
             if self.settled.as_ref().is_some_and(|known| known.plain.has(path)) {
                 return Step::Plain;
             }
-            let supplied = self.home.as_mut().and_then(|home| home.supply(path, &mut self.log));
+            let claims_name = access.effect == Effect::Adds;
+            let supplied =
+                self.private_folders.iter_mut().find_map(|private| private.supply(path, claims_name, &mut self.log));
             let step = supplied.map_or_else(|| self.sight.step(path, || tracee.step(path)), Step::Moved);
             if matches!(step, Step::Moved(_)) {
                 moved.get_or_insert_with(|| path.to_owned());

@@ -9,10 +9,10 @@ mod enforce;
 mod filter;
 mod follow;
 mod freedom;
-mod home;
+
 mod judge;
 mod looks;
-
+mod private_folder;
 mod registers;
 mod request;
 mod settled;

@@ -21,7 +21,7 @@ pub(super) struct Undo<'a> {
 
 enum Original {
     Nothing,
-    Folder,
+    Folder(fs::Permissions),
     /// A file or a link, whose copy is at this path.
     Copy(PathBuf),
 }
@@ -46,7 +46,7 @@ impl<'a> Undo<'a> {
             if self.originals.contains_key(entry.path()) {
                 continue;
             } else if kind.is_dir() {
-                self.originals.insert(entry.into_path(), Original::Folder);
+                self.originals.insert(entry.path().to_owned(), Original::Folder(entry.metadata()?.permissions()));
             } else if kind.is_file() || kind.is_symlink() {
                 let copy = self.scratch.join(format!("original-{}", self.originals.len()));
                 files::copy(entry.path(), &copy)?;
@@ -65,7 +65,7 @@ impl<'a> Undo<'a> {
             // One fault must not keep the other files from coming back.
             let restored = self.restore_one(path, inside, original);
             fault = fault.and(restored.map_err(|error| io::Error::other(format!("{}: {error}", path.display()))));
-            changed.extend((!matches!(original, Original::Folder)).then(|| RawPath::from(inside)));
+            changed.extend((!matches!(original, Original::Folder(_))).then(|| RawPath::from(inside)));
         }
         fault.map(|()| changed)
     }
@@ -73,7 +73,7 @@ impl<'a> Undo<'a> {
     fn restore_one(&self, path: &Path, inside: &Path, original: &Original) -> io::Result<()> {
         let now = path.symlink_metadata().ok();
         let is_folder = now.as_ref().is_some_and(fs::Metadata::is_dir);
-        if matches!(original, Original::Folder) && is_folder {
+        if matches!(original, Original::Folder(_)) && is_folder {
             return Ok(());
         } else if now.is_some() {
             let written = self.scratch.join(WRITTEN).join(inside);
@@ -87,7 +87,11 @@ impl<'a> Undo<'a> {
         }
         match original {
             Original::Nothing => files::remove(path),
-            Original::Folder => files::remove(path).and_then(|()| fs::create_dir_all(path)),
+            Original::Folder(permissions) => {
+                files::remove(path)?;
+                fs::create_dir_all(path)?;
+                fs::set_permissions(path, permissions.clone())
+            }
             Original::Copy(copy) => {
                 // In place where that is possible, so that the file keeps its owner and its hard links.
                 let is_in_place =

@@ -16,7 +16,7 @@ mod program;
 mod spawn;
 mod test;
 
-use core::ffi::{CStr, c_char};
+use core::ffi::{CStr, c_char, c_void};
 use core::ptr::null;
 
 #[used]
@@ -71,6 +71,17 @@ unsafe extern "C" fn strlen(text: *const c_char) -> usize {
     test::measures(text);
     // SAFETY: the caller vouches for `text`.
     unsafe { c::bytes(text) }.len()
+}
+
+/// # Safety
+///
+/// As for the C library's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn malloc(size: usize) -> *mut c_void {
+    static THEIRS: c::Next = c::Next::new(c"malloc");
+    test::allocates(size);
+    // SAFETY: the next library's `malloc` has this type.
+    unsafe { THEIRS.function::<unsafe extern "C" fn(usize) -> *mut c_void>()(size) }
 }
 
 /// GCC's address sanitizer otherwise refuses to start where a library is preloaded.

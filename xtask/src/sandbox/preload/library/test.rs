@@ -4,7 +4,7 @@ use core::ffi::c_char;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::journal::{FOR_TERMINALS, Journal, Kind, Role, VARIABLE};
+use crate::journal::{FOR_TERMINALS, Journal, Kind, Role, VALUE_LENGTH, VARIABLE};
 use crate::{c, program};
 
 static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());
@@ -17,6 +17,8 @@ static IS_COMPILING: AtomicBool = AtomicBool::new(false);
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 /// This process's part of [`Journal::listings`].
 static LISTINGS: AtomicI32 = AtomicI32::new(0);
+/// How many copies of our entry's value this process has made while a listing counted.
+static COPIES: AtomicI32 = AtomicI32::new(0);
 
 /// The variables that libtest reads one after the other as it starts, and how many of them this process has so read.
 const START_OF_HARNESS: [&[u8]; 2] = [b"RUST_TEST_NOCAPTURE", b"TERM"];
@@ -120,10 +122,23 @@ pub fn measures(text: *const c_char) {
     }
 }
 
-/// Writes down that a child is given this `entry` of ours. If it is a copy, the last listing only served to make it.
+/// Takes an allocation that fits our entry's value for a copy of that value.
+pub fn allocates(size: usize) {
+    if size == VALUE_LENGTH && LISTINGS.load(Relaxed) > 0 {
+        COPIES.fetch_add(1, Relaxed);
+    }
+}
+
+/// Writes down that a child is given this `entry` of ours.
+///
+/// `Command::env` lists the variables to pass them on, which copies each value once. That listing does not count. Code
+/// that lists them for itself and hands them to `Command::envs` has made more copies by now.
 pub fn passes_on(entry: &[u8], journal: &Journal) {
     let is_copy = entry.as_ptr().addr() != ENTRY[0].load(Relaxed);
-    if is_copy && LISTINGS.fetch_update(Relaxed, Relaxed, |count| (count > 0).then_some(count - 1)).is_ok() {
+    let take_one = |count: &AtomicI32| count.fetch_update(Relaxed, Relaxed, |left| (left > 0).then_some(left - 1));
+    // The copies go first, so that no other thread finds more of them than listings.
+    let was_only_passed_on = is_copy && take_one(&COPIES).unwrap_or(0) <= LISTINGS.load(Relaxed);
+    if was_only_passed_on && take_one(&LISTINGS).is_ok() {
         journal.listings.fetch_sub(1, Relaxed);
     }
 }

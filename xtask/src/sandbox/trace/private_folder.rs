@@ -1,4 +1,4 @@
-//! Supplying a traced run's private home folder from the user's, as far as the run looks into it.
+//! Supplying a traced run's private home or temporary folder from the user's, as far as the run looks into it.
 //!
 //! A folder becomes an empty folder. A file becomes an empty stand-in, and a call that only looks at that is pointed at
 //! the user's file. So the user's files are never changed, and none is copied unless the run changes it.
@@ -9,14 +9,18 @@ use std::path::{Path, PathBuf};
 
 use crate::action::AccessLog;
 use crate::files::{self, RawPath, Route};
-use crate::sandbox::job::{SandboxSpec, Traced};
+use crate::sandbox::job::{PrivateFolder, SandboxSpec, Traced};
 
-pub(super) struct PrivateHome<'a> {
+pub(super) struct FolderSupply<'a> {
     private: &'a Path,
     users: &'a Path,
     hidden: &'a [PathBuf],
     /// If not, a look for what the user has is only recorded.
     is_supplied: bool,
+    /// Whether the run gets links to the user's real files, and can change those.
+    is_shared: bool,
+    /// Whether a listing of the top folder shows the user's entries.
+    lists_top: bool,
     /// The paths that were considered. What the run has removed since does not come back.
     known: HashSet<PathBuf>,
     /// The folders that stand for the user's.
@@ -25,15 +29,23 @@ pub(super) struct PrivateHome<'a> {
     stand_ins: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl<'a> PrivateHome<'a> {
-    pub(super) fn new(spec: &'a SandboxSpec, traced: &'a Traced) -> Self {
-        let [private, users] = &traced.homes;
+impl<'a> FolderSupply<'a> {
+    /// Those of the home folder and of the temporary folder.
+    pub(super) fn both(spec: &'a SandboxSpec, traced: &'a Traced) -> [Self; 2] {
+        let home = Self { is_shared: spec.shares_home, lists_top: true, ..Self::new(spec, traced, &traced.home) };
+        [home, Self::new(spec, traced, &traced.temporary)]
+    }
+
+    fn new(spec: &'a SandboxSpec, traced: &'a Traced, folder: &'a PrivateFolder) -> Self {
+        let PrivateFolder { private, users } = folder;
         // The folders that lead to its `host-paths` are there already.
         let entries = walkdir::WalkDir::new(private).into_iter().flatten();
         Self {
             folders: entries.filter(|entry| entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect(),
             hidden: &spec.hidden_on_host,
-            is_supplied: traced.supplies_home,
+            is_supplied: traced.supplies_users_files,
+            is_shared: false,
+            lists_top: false,
             known: HashSet::new(),
             stand_ins: BTreeMap::new(),
             private,
@@ -42,7 +54,9 @@ impl<'a> PrivateHome<'a> {
     }
 
     /// To be called for each path on the way of a call. Returns the user's file, if `path` is a stand-in.
-    pub(super) fn supply(&mut self, path: &Path, log: &mut AccessLog) -> Option<PathBuf> {
+    ///
+    /// A call that `claims_name` makes a file only if the name is free, as those do that pick a random one.
+    pub(super) fn supply(&mut self, path: &Path, claims_name: bool, log: &mut AccessLog) -> Option<PathBuf> {
         let rest = path.strip_prefix(self.private).ok()?;
         let is_new =
             path.parent().is_some_and(|folder| self.folders.contains(folder)) && self.known.insert(path.to_owned());
@@ -52,11 +66,12 @@ impl<'a> PrivateHome<'a> {
             let route = Route::of(&original);
             log.host.extend(route.links.iter().map(|(link, _)| RawPath(link.clone())));
             if !route.exists() {
-                log.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
+                let first_missing = route.end.ancestors().nth(route.missing - 1);
+                log.missing.extend(first_missing.filter(|_| self.lists_top || !claims_name).map(RawPath::from));
             } else if !self.is_supplied {
                 log.withheld.insert(RawPath(original));
             } else if let Err(error) = self.make(path, &route.end) {
-                log.lost = Some(format!("{} could not be put in its home folder: {error}", original.display()));
+                log.lost = Some(format!("{} could not be put in its scratch folder: {error}", original.display()));
             } else {
                 log.present.insert(RawPath(route.end));
             }
@@ -66,7 +81,9 @@ impl<'a> PrivateHome<'a> {
 
     fn make(&mut self, path: &Path, original: &Path) -> std::io::Result<()> {
         let found = original.metadata()?;
-        if found.is_dir() {
+        if self.is_shared && !self.hidden.iter().any(|hidden| hidden.starts_with(original)) {
+            files::symlink(original, path)
+        } else if found.is_dir() {
             self.folders.insert(path.to_owned());
             fs::create_dir(path)
         } else if found.is_file() && !files::is_executable(&found) {
@@ -80,10 +97,11 @@ impl<'a> PrivateHome<'a> {
 
     /// Supplies all that the user has in the place of a `folder` that is being listed.
     pub(super) fn listed(&mut self, folder: &Path, log: &mut AccessLog) {
-        if let Some(rest) = folder.strip_prefix(self.private).ok().filter(|_| self.folders.contains(folder)) {
+        let is_supplied = self.folders.contains(folder) && (self.lists_top || folder != self.private);
+        if let Some(rest) = folder.strip_prefix(self.private).ok().filter(|_| is_supplied) {
             let original = Route::of(&self.users.join(rest)).end;
             for name in files::names_in(&original).unwrap_or_default() {
-                self.supply(&folder.join(name), log);
+                self.supply(&folder.join(name), false, log);
             }
             log.host.insert(RawPath(original));
         }

@@ -24,6 +24,6 @@ pub(crate) use result::Miss;
 pub(crate) use result::{AccessLog, ActionResult, Hints, Names, Termination, Touch, Touches};
 pub(crate) use runfiles::{COPIES, INDEX, Mount, REPO_MAPPING, Runfiles, holds_copies, manifest_of, tree_of};
 
-pub(crate) use scratch::{OWN, Scratch, TARGET_TMP, WRITTEN};
+pub(crate) use scratch::{Scratch, TARGET_TMP, WRITTEN};
 pub(crate) use shard::{Shard, Sharding};
 pub(crate) use subject::Subject;

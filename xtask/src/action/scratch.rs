@@ -8,7 +8,7 @@ use crate::files;
 pub(crate) const WRITTEN: &str = "written";
 
 /// The name of [`Scratch::own`]. It lies in the run's `/tmp`, so that a file can be renamed from one to the other.
-pub(crate) const OWN: &str = ".runfiles-test";
+const OWN: &str = ".runfiles-test";
 /// Starts the name of each part that stands for `CARGO_TARGET_TMPDIR`.
 pub(crate) const TARGET_TMP: &str = "target-tmp-";
 

@@ -5,11 +5,9 @@
 use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 
-#[cfg(target_os = "linux")]
-use anyhow::Context;
 use anyhow::Result;
 
-use super::job::{Answer, Job, SandboxSpec};
+use super::job::{Answer, Job};
 use super::process;
 use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
@@ -25,7 +23,7 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     }
     let job = await_turn().and_then(|()| read_job());
     let temporary = job.as_ref().ok().and_then(|job| job.temporary.clone());
-    let answer: Answer = job.and_then(run_observed).map_err(|error| format!("{error:#}"));
+    let answer: Answer = job.and_then(run).map_err(|error| format!("{error:#}"));
     // The tool reads each stream to its end, in this order.
     process::close_stderr();
     let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {
@@ -56,26 +54,15 @@ fn read_job() -> Result<Job> {
     crate::util::frame::receive(input)
 }
 
-#[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
-fn run_observed(mut job: Job) -> Result<(Termination, AccessLog)> {
-    #[cfg(target_os = "linux")]
-    if job.spec.as_ref().is_some_and(|spec| spec.preloads) {
-        let preload = super::preload::Preload::add_to(&mut job).context("cannot write to the scratch folder")?;
-        let (termination, mut log) = run(&job)?;
-        preload.report(&mut log)?;
-        return Ok((termination, log));
-    }
-    run(&job)
-}
-
-fn run(job: &Job) -> Result<(Termination, AccessLog)> {
-    match &job.spec {
+fn run(mut job: Job) -> Result<(Termination, AccessLog)> {
+    match job.spec.take() {
         None => {
-            process::supervise(job, Ok, process::run_plainly).map(|termination| (termination, AccessLog::default()))
+            process::supervise(&job, Ok, process::run_plainly).map(|termination| (termination, AccessLog::default()))
         }
-        Some(spec @ SandboxSpec { traced: Some(_), .. }) => super::trace::run(job, spec),
         #[cfg(target_os = "linux")]
-        Some(spec) => super::namespace::run(job, spec),
+        Some(spec) if spec.traced.is_some() => super::preload::observe(job, &spec, |job| super::trace::run(job, &spec)),
+        #[cfg(target_os = "linux")]
+        Some(spec) => super::namespace::run(job, &spec),
         #[cfg(not(target_os = "linux"))]
         Some(_) => anyhow::bail!("sandboxes need Linux"),
     }

@@ -31,10 +31,11 @@ mod terminal;
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod trace {
-    use super::job::{Job, SandboxSpec};
+    #[cfg(target_os = "linux")]
     use crate::action::{AccessLog, Termination};
 
-    pub(super) fn run(_: &Job, _: &SandboxSpec) -> anyhow::Result<(Termination, AccessLog)> {
+    #[cfg(target_os = "linux")]
+    pub(super) fn run(_: &super::job::Job, _: &super::job::SandboxSpec) -> anyhow::Result<(Termination, AccessLog)> {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
     }
 

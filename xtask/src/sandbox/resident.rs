@@ -71,6 +71,12 @@ mod forking {
     pub(in crate::sandbox) fn await_turn() -> Result<()> {
         // Ctrl-C is for the tool, which then stops each run.
         let _ = rustix::process::setsid();
+        // Each thread of a helper would otherwise map a heap of its own, which a short run feels.
+        // SAFETY: the call only sets a number, and no other thread exists yet.
+        #[cfg(target_env = "gnu")]
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 1)
+        };
         while let Ok([stdin, stdout, stderr]) = streams::receive(io::stdin()) {
             let forked = process::unix::fork();
             if let Ok(None) = forked {

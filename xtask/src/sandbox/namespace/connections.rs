@@ -9,8 +9,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 
 use libc::{BPF_ABS, BPF_B, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
+
 use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
 
 use crate::action::{AccessLog, Lack, Service};
@@ -54,16 +53,9 @@ impl Connections {
         Self { sockets: kinds.into_iter().filter_map(open).collect(), refused: Arc::default() }
     }
 
-    /// Reads the answers as they come, since the sockets hold only a few hundred.
-    pub(super) fn follow(&self) {
-        let this = self.clone();
-        std::thread::spawn(move || {
-            let mut sockets: Vec<_> =
-                this.sockets.iter().map(|(socket, _)| PollFd::new(socket, PollFlags::IN)).collect();
-            while matches!(poll(&mut sockets, None), Ok(_) | Err(Errno::INTR)) {
-                drop(this.read());
-            }
-        });
+    /// One of these becomes readable when there is an answer to [read](Self::read). They hold only a few hundred.
+    pub(super) fn sockets(&self) -> impl Iterator<Item = &OwnedFd> {
+        self.sockets.iter().map(|(socket, _)| socket)
     }
 
     /// To be called once every process of the run has ended.
@@ -82,7 +74,7 @@ impl Connections {
         }
     }
 
-    fn read(&self) -> std::sync::MutexGuard<'_, BTreeSet<Service>> {
+    pub(super) fn read(&self) -> std::sync::MutexGuard<'_, BTreeSet<Service>> {
         let mut refused = self.refused.lock().expect("nothing panics under this lock");
         let mut packet = [0; 128];
         for (socket, answer) in self.sockets.iter() {

@@ -19,7 +19,7 @@ use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::job::{Job, SandboxSpec};
-use super::{process, trace};
+use super::{preload, process, trace};
 use crate::action::{AccessLog, Termination};
 use connections::Connections;
 use host::HostWatch;
@@ -29,7 +29,7 @@ use refusal::{no_namespace, refused};
 use witness::Witness;
 
 /// Runs `job` inside `spec`. Except on a worker, it returns in a forked process, the first of the new pid namespace.
-pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
+pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     unshare(spec)?;
     if spec.shipped.is_none() {
         become_init()?;
@@ -39,15 +39,14 @@ pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessL
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
     let connections = (!spec.host_network).then(Connections::watch);
-    let (termination, mut log) = if spec.discover || spec.shipped.is_some() {
+    let (termination, mut log) = preload::observe(job, spec, |job| {
+        if !spec.discover && spec.shipped.is_none() {
+            return witnessed(job, spec, host, mirror, connections.clone());
+        }
         let (termination, mut log) = trace::run(job, spec)?;
         log.withheld.extend(witness::withheld(spec).into_iter().filter(|_| spec.discover));
-        (termination, log)
-    } else {
-        // The tracer could not start its child once there is a thread.
-        connections.iter().for_each(Connections::follow);
-        witnessed(job, spec, host, mirror)?
-    };
+        Ok((termination, log))
+    })?;
     connections.iter().for_each(|connections| connections.report(&mut log));
     if spec.tells_writes {
         log.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
@@ -64,10 +63,11 @@ fn witnessed(
     spec: &SandboxSpec,
     host: HostWatch,
     mirror: Option<Mirror>,
+    connections: Option<Connections>,
 ) -> Result<(Termination, AccessLog)> {
     let reclaim = Reclaim::so_far();
     host.arm();
-    let witness = Witness::new(spec)?;
+    let witness = Witness::new(spec, connections)?;
     let termination = process::supervise(job, Ok, process::run_plainly)?;
     let mut log = witness.log(mirror.as_ref());
     if termination.is_success() || !spec.supplied.is_empty() {

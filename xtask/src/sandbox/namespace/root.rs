@@ -28,6 +28,8 @@ use crate::sandbox::layout::is_below;
 const SKELETON: &str = "stage/skeleton";
 const WRITABLE_ROOT: &str = "stage/writable";
 const ROOT: &str = "stage/root";
+/// Takes the preloaded library and its journal.
+const OBSERVER: &str = "stage/observer";
 /// The devices that every machine has, and the links beside them.
 const COMMON_DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 const DEVICE_LINKS: [&str; 4] = ["fd", "stderr", "stdin", "stdout"];
@@ -57,7 +59,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     fs::create_dir(STAGE)?;
     mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), Some(c"size=0,nr_inodes=0"))
         .map_err(refused("cannot mount a tmpfs"))?;
-    for folder in [SKELETON, WRITABLE_ROOT, ROOT] {
+    for folder in [SKELETON, WRITABLE_ROOT, ROOT, OBSERVER] {
         fs::create_dir(folder)?;
     }
 
@@ -98,6 +100,7 @@ fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
         ("/tmp".into(), Source::Scratch("tmp".into())),
         ("/var/tmp".into(), Source::Scratch("var-tmp".into())),
         (spec.workspace.clone(), Source::Workspace),
+        (crate::sandbox::preload::folder_inside(), Source::Writable(OBSERVER.into())),
     ]);
     mounts.extend(spec.supplied.keys().map(|path| (path.clone(), Source::Supplied)));
     mounts.extend(spec.aliases.iter().map(|(place, real)| (place.clone(), Source::Writable(real.clone()))));

@@ -20,6 +20,7 @@ use rustix::fs::AtFlags;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
+use super::connections::Connections;
 use super::host::{FILE_CANARY, files_used_in};
 use super::mirror::Mirror;
 use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
@@ -60,7 +61,8 @@ struct Guard {
 }
 
 impl<'a> Witness<'a> {
-    pub(super) fn new(spec: &'a SandboxSpec) -> Result<Self> {
+    /// Its thread also reads the answers to the run's `connections` as they come.
+    pub(super) fn new(spec: &'a SandboxSpec, connections: Option<Connections>) -> Result<Self> {
         let mut folders: BTreeMap<&Path, (Vec<OsString>, bool)> = BTreeMap::new();
         for mask in spec.masks.iter().filter(|mask| !mask.undeclared.is_empty()) {
             folders.insert(&mask.folder, (mask.undeclared.clone(), true));
@@ -89,7 +91,10 @@ impl<'a> Witness<'a> {
         let watch = Arc::new(Watch { inotify, guards, lookouts, seen: Mutex::default() });
         let reader = Arc::clone(&watch);
         std::thread::spawn(move || {
-            while matches!(poll(&mut [PollFd::new(&reader.inotify, PollFlags::IN)], None), Ok(_) | Err(Errno::INTR)) {
+            let sources = connections.iter().flat_map(Connections::sockets).chain([&reader.inotify]);
+            let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::IN)).collect();
+            while matches!(poll(&mut sources, None), Ok(_) | Err(Errno::INTR)) {
+                connections.iter().for_each(|connections| drop(connections.read()));
                 reader.read_events();
                 // Each read of a file in a watched folder is an event: take them in batches.
                 std::thread::sleep(Duration::from_millis(2));

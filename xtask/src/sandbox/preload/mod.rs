@@ -12,11 +12,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
+use anyhow::{Context, Result};
 use rustix::fs::MemfdFlags;
 
-use super::job::Job;
+use super::job::{Job, SandboxSpec};
 use super::scratch::INSIDE;
-use crate::action::{AccessLog, Lack, OWN, Service};
+use crate::action::{AccessLog, Lack, Service, Termination};
 pub(super) use journal::FOR_TERMINALS;
 use journal::{Journal, Kind, Role};
 
@@ -46,17 +47,32 @@ pub(super) fn library_in_memory() -> Option<File> {
     in_memory(LIBRARY).ok().filter(|_| !LIBRARY.is_empty())
 }
 
-/// The library and the journal of one run.
-pub(super) struct Preload {
+/// Where a run in namespaces sees the library and the journal. It cannot reach the descriptors of this process.
+pub(super) fn folder_inside() -> PathBuf {
+    Path::new(INSIDE).join("observer")
+}
+
+/// Calls `run` with a `job` whose programs load the library, if the `spec` asks for that, and adds to the log what they told.
+pub(super) fn observe(
+    mut job: Job,
+    spec: &SandboxSpec,
+    run: impl FnOnce(&Job) -> Result<(Termination, AccessLog)>,
+) -> Result<(Termination, AccessLog)> {
+    let preload = spec.preloads.then(|| Preload::add_to(&mut job)).transpose().context("cannot observe the run")?;
+    let (termination, mut log) = run(&job)?;
+    preload.iter().try_for_each(|preload| preload.report(&mut log))?;
+    Ok((termination, log))
+}
+
+/// The library and the journal of one run. Both are in memory.
+struct Preload {
     _library: File,
     journal: File,
     commands: usize,
 }
 
 impl Preload {
-    /// Has the programs of `job` load the library. Only a job in namespaces has the files in its scratch folder, as it
-    /// cannot reach this process's descriptors.
-    pub(super) fn add_to(job: &mut Job) -> io::Result<Self> {
+    fn add_to(job: &mut Job) -> io::Result<Self> {
         let place = |name: &str, bytes: &[u8]| -> io::Result<(File, PathBuf)> {
             if job.temporary.is_some() {
                 let file = in_memory(bytes)?;
@@ -64,12 +80,13 @@ impl Preload {
                 let path = format!("//proc/{}/fd/{}", fs::read_link("/proc/self")?.display(), file.as_raw_fd());
                 return Ok((file, path.into()));
             }
-            let mut file = File::create_new(job.scratch.join("tmp").join(OWN).join(name))?;
-            file.write_all(bytes).map(|()| (file, Path::new(INSIDE).join(name)))
+            let path = folder_inside().join(name);
+            let mut file = File::create_new(&path)?;
+            file.write_all(bytes).map(|()| (file, path))
         };
         let (library, library_path) = place("preload.so", LIBRARY)?;
-        // It is written out, since a write to a hole in it would kill the test on a full disk.
-        let (journal, journal_path) = place("journal", &[0; size_of::<Journal>()])?;
+        let (journal, journal_path) = place("journal", &[])?;
+        journal.set_len(size_of::<Journal>() as u64)?;
         if !LIBRARY.is_empty() {
             let mut libraries = library_path.into_os_string();
             libraries
@@ -83,7 +100,7 @@ impl Preload {
     }
 
     /// To be called once every process of the run has ended.
-    pub(super) fn report(&self, log: &mut AccessLog) -> io::Result<()> {
+    fn report(&self, log: &mut AccessLog) -> io::Result<()> {
         let mut bytes = [0; size_of::<Journal>()];
         self.journal.read_exact_at(&mut bytes, 0)?;
         // SAFETY: a `Journal` is integers and nothing else, so any bytes are one.

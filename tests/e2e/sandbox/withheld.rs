@@ -73,7 +73,7 @@ fn each_fails_as_under_cargo_before_and_after_fix() {
             assert!(verdict["status"] == "failed" && verdict["reason"].is_null(), "{name} in {said}");
             assert!(verdict["undeclared"][0].is_null() && verdict["suggestions"][0].is_null(), "{name} in {said}");
         }
-        project.tool_after(USER, &format!("fix --sandbox {backend}")).exits(3).never_says("no-sandbox");
+        project.tool_after(USER, &format!("fix --sandbox {backend}")).exits(3).says("there is nothing to declare");
         assert_eq!(project.read("app/Cargo.toml"), manifest);
     }
 }

@@ -60,6 +60,9 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
     if failed > 0 {
         let targets = counted(failed, "failing target");
         warning(&format!("found no declaration that mends {targets}, and no failure was hidden"));
+        say(&format!(
+            "{HINT}help{HINT:#}: a target that passes only under `cargo test` needs `tags = [\"no-sandbox\"]`\n"
+        ));
     }
     if let Some(error) = &proposal.stale {
         super::error(error);

@@ -275,7 +275,6 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 }
 
 /// Copies a file with its mode, or a link as a link.
-#[cfg(target_os = "linux")]
 pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if from.is_symlink() { symlink(&fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
 }

@@ -15,6 +15,7 @@ pub(crate) struct Declared {
     pub(crate) name: Option<String>,
     pub(crate) build: Option<crate::BuildScope>,
     pub(crate) is_path_independent: bool,
+    pub(crate) hidden_from_builds: Vec<String>,
     pub(crate) workspace: Vec<Table>,
     /// By the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,

@@ -47,6 +47,8 @@ keys! {
         Build = "build",
         /// Whether results hold in checkouts at other paths; `false` by default.
         PathIndependent = "path-independent",
+        /// Variables that no build script or macro gets: `NAME`, `PREFIX*`, or `@ci` for those that name a job or a terminal.
+        HiddenFromBuilds = "hidden-from-builds",
         /// Pinned downloads that others name as `@NAME`.
         Archive = "archive",
     }
@@ -131,7 +133,9 @@ impl SectionKey {
         match self {
             Self::Tests => true,
             Self::Target | Self::Filegroup | Self::Genrule => !section.is_twin,
-            Self::Name | Self::Build | Self::PathIndependent | Self::Archive => !section.is_twin && !section.of_package,
+            Self::Name | Self::Build | Self::PathIndependent | Self::HiddenFromBuilds | Self::Archive => {
+                !section.is_twin && !section.of_package
+            }
         }
     }
 }

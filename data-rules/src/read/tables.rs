@@ -30,6 +30,7 @@ impl Reader<'_> {
                 Some(SectionKey::PathIndependent) => {
                     self.declared.is_path_independent = self.flag(&field) == Some(true)
                 }
+                Some(SectionKey::HiddenFromBuilds) => self.declared.hidden_from_builds = self.variable_patterns(&field),
                 // These are read apart.
                 Some(SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive) => {}
                 None => self.unknown_setting(&field, &known),
@@ -183,7 +184,9 @@ impl Reader<'_> {
             "target" => Some(format!(
                 "the platform comes first and once, as in `[{owner}.metadata.runfiles.target.'cfg(unix)'.tests]`"
             )),
-            key @ ("build" | "path-independent") => Some(format!("`{key}` stands in `[workspace.metadata.runfiles]`")),
+            key @ ("build" | "path-independent" | "hidden-from-builds") => {
+                Some(format!("`{key}` stands in `[workspace.metadata.runfiles]`"))
+            }
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),
             "visibility" => Some("only a filegroup, a genrule or an archive has `visibility`".to_owned()),
             "srcs" => Some("did you mean `data`? Only a filegroup or genrule has `srcs`".to_owned()),

@@ -112,6 +112,19 @@ impl Reader<'_> {
         self.list(field, |_, name| check_variable(name).map(|()| name.to_owned()))
     }
 
+    /// Names of variables, prefixes that end in `*`, and `@ci`.
+    pub(super) fn variable_patterns(&mut self, field: &Field<'_>) -> Vec<String> {
+        self.list(field, |_, pattern| {
+            let name = pattern.strip_suffix('*').unwrap_or(pattern);
+            let is_name = !name.is_empty() && !name.starts_with(['$', '@']) && !name.contains(['=', '\0', '*', ' ']);
+            let problem = || {
+                Problem::new(format!("`{pattern}` names no variables"))
+                    .help("write a name such as `JOB_ID`, a prefix such as `OUR_CI_*`, or `@ci`")
+            };
+            (is_name || pattern == "@ci").then(|| pattern.to_owned()).ok_or_else(problem)
+        })
+    }
+
     pub(super) fn host_paths(&mut self, field: &Field<'_>) -> Vec<HostPath> {
         self.list(field, |reader, text| {
             reader.outside_path(text, "name it in `data`; `host-paths` is for what lies outside")

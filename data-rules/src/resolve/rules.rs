@@ -83,6 +83,11 @@ impl Rules {
         self.declared.is_path_independent
     }
 
+    /// The variables that no unit of a build gets: names, prefixes that end in `*`, and `@ci`.
+    pub fn hidden_from_builds(&self) -> &[String] {
+        &self.declared.hidden_from_builds
+    }
+
     /// What looks like a slip, but is no error.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings

@@ -82,7 +82,7 @@ fn damage_is_a_miss() {
         |bytes| bytes.last_chunk_mut::<2>().unwrap()[0] ^= 1,
         |bytes| bytes.clear(),
     ];
-    for bucket in ["results-v1", "blobs-v1", "workspaces-v1"] {
+    for bucket in ["results-v1", "blobs-v1", "workspaces-v1", "last-runs-v1"] {
         for damage in damages {
             let files = files_in(&cache(&project).join(bucket));
             assert!(!files.is_empty(), "{bucket}");
@@ -94,7 +94,8 @@ fn damage_is_a_miss() {
                 }
             }
             // What is remembered of a workspace can be worked out again.
-            expect_ran(&run(), if bucket == "workspaces-v1" { &[] } else { &[ID] }, &format!("damage to {bucket}"));
+            let holds_passes = matches!(bucket, "results-v1" | "blobs-v1");
+            expect_ran(&run(), if holds_passes { &[ID] } else { &[] }, &format!("damage to {bucket}"));
             expect_ran(&run(), &[], &format!("mending {bucket}"));
         }
     }

@@ -35,7 +35,10 @@ pub fn native() -> i32 {{ unsafe {{ version() }} }}"#
 }
 
 #[test]
-fn a_folder_that_a_macro_listed_is_named_once_it_has_grown() {
+fn a_test_is_compiled_again_when_a_folder_that_a_macro_listed_has_grown() {
+    if !crate::support::can_trace() {
+        return;
+    }
     let project =
         package(&[("all", "data = ['samples', 'others']", "each::file!(); fs::read_dir(\"others\").unwrap();")]);
     project.add(
@@ -55,27 +58,30 @@ pub fn file(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
 -- others/one.txt"#,
     );
     project.append("Cargo.toml", "[dev-dependencies]\neach.path = 'each'");
-    project.tool("test --test all").exits(0).never_says("note:");
+    project.tool("test --test all").exits(0);
     project.add("-- others/two.txt\n-- samples/one.txt\nedited");
-    project.tool("test --test all").exits(0).never_says("note:");
-    project.add("-- samples/one.txt.notes\n-- samples/two.txt");
-    for _ in 0..2 {
-        project.tool("test --test all").exits(0).says("a listing of samples that lacked samples/two.txt");
-    }
-    project.append("tests/all.rs", "");
-    project.tool("test --test all").exits(0).never_says("note:");
+    project.tool("test --test all").exits(0).never_says("Compiling");
+    // A folder cannot be read as a file, so a test that is made from the new listing fails.
+    project.add("-- samples/two/inner.txt");
+    project.tool("test --test all").exits(3).says("Is a directory");
 }
 
 #[test]
-fn an_executable_from_other_sources_is_named() {
+fn an_executable_from_other_sources_is_compiled_again() {
+    if !crate::support::can_trace() {
+        return;
+    }
     let [first, second] = ["", "panic!();"].map(|body| package(&[("one", "", body)]));
-    let shared = first.outside.join("shared");
-    let run = |project: &Project| Said::by(project.tool_command("test").env("CARGO_TARGET_DIR", &shared));
-    run(&first).exits(0).never_says("note:");
-    run(&second).exits(0).says(&format!("the sources in {}, which shares", first.root.display()));
-    run(&first).exits(0).never_says("note:");
+    let run = |project: &Project| {
+        let mut command = project.tool_command("test");
+        command.env("CARGO_RUNFILES_CACHE_DIR", first.outside.join("cache"));
+        Said::by(command.env("CARGO_TARGET_DIR", first.outside.join("shared")))
+    };
+    run(&first).exits(0);
+    run(&second).exits(3);
+    run(&first).exits(0);
     fs::rename(second.root.join("tests/one.rs"), first.root.join("tests/one.rs")).unwrap();
-    run(&first).exits(0).says("replaced by older files");
+    run(&first).exits(3);
 }
 
 #[test]

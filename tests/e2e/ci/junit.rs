@@ -181,7 +181,7 @@ fn the_build_folder_is_marked_as_a_cache_and_a_killed_run_s_draft_is_removed() {
     let project = workspace("", "-- app/tests/t.rs\n#[test] fn good() {}");
     let test = "test --junit target/reports/junit.xml";
     project.tool(test).exits(0);
-    assert!(project.read("target/CACHEDIR.TAG").contains("created by cargo"));
+    assert!(project.read("target/CACHEDIR.TAG").starts_with("Signature: 8a477f597d28d172789f06886806bc55"));
     project.write("target/reports/junit.xml.partial", "<testsuites");
     project.tool(test).exits(0);
     assert_eq!(std::fs::read_dir(project.root.join("target/reports")).unwrap().count(), 1);

@@ -10,13 +10,6 @@ use std::{env, fmt};
 
 use crate::support::{self, Project};
 
-/// A source, and the paths and the variable that decide what is made of it although Cargo does not know. After a
-/// change to these the source is touched, so that a kept build folder gives what a fresh one would.
-const UNANNOUNCED: [(&str, &[&str], &str); 2] = [
-    ("words/src/lib.rs", &["words/listed", "words/src/inner"], "FOR_MACRO"),
-    ("linked/build.rs", &["linked/unannounced.in"], "FOR_SCRIPT"),
-];
-
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct State {
     /// By their paths from the workspace's root. Those of the host start with `..`.
@@ -76,11 +69,6 @@ impl State {
         for (path, node) in self.nodes.iter().filter(|(path, node)| old.nodes.get(*path) != Some(node)) {
             node.write(&project.root.join(path)).unwrap();
         }
-        for (source, paths, variable) in UNANNOUNCED {
-            if self.below(paths).ne(old.below(paths)) || self.variables.get(variable) != old.variables.get(variable) {
-                File::open(project.root.join(source)).unwrap().set_modified(SystemTime::now()).unwrap();
-            }
-        }
     }
 
     /// Writes the workspace alone into a new folder beside the first.
@@ -92,10 +80,6 @@ impl State {
 
     pub(super) fn has(&self, path: &str) -> bool {
         self.nodes.contains_key(Path::new(path))
-    }
-
-    fn below(&self, paths: &[&str]) -> impl Iterator<Item = (&PathBuf, &Node)> {
-        self.nodes.iter().filter(|(path, _)| paths.iter().any(|top| path.starts_with(top)))
     }
 
     /// `program` with our user, variables, `PATH` and umask.

@@ -54,7 +54,7 @@ pub(super) struct Runner<'a> {
 
 impl Runner<'_> {
     /// The run with the cache and that in a fresh checkout, if all agree.
-    pub(super) fn compare(&self, cargo_first: bool) -> Result<(Run, Option<Run>), String> {
+    pub(super) fn compare(&self) -> Result<(Run, Option<Run>), String> {
         // First, so that it finds only what earlier states have left in the cache.
         let in_fresh = self.fresh.as_ref().map(|project| {
             self.state.check_out(project);
@@ -65,11 +65,11 @@ impl Runner<'_> {
             fs::remove_dir_all(&project.root).unwrap();
             Ok::<_, String>((run?, truth.transpose()?))
         });
-        let early = cargo_first.then(|| self.cargo());
-        // In this order, as a failure under `--no-cache` evicts a stale pass.
+        // In this order, as a failure under `--no-cache` evicts a stale pass, and only the tool sees what Cargo would miss.
         let cached = self.tool(self.project, "the run with the cache", &format!("--build={}", self.build))?;
         let uncached = self.tool(self.project, "--no-cache", "--no-cache")?;
-        let (plain, in_fresh) = (early.unwrap_or_else(|| self.cargo())?, in_fresh.transpose()?);
+        let plain = self.cargo()?;
+        let in_fresh = in_fresh.transpose()?;
         for (id, _) in TARGETS {
             cached.agrees(&uncached, id)?;
             in_fresh.iter().try_for_each(|(run, truth)| run.agrees(truth.as_ref().unwrap_or(&uncached), id))?;

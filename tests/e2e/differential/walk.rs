@@ -116,8 +116,8 @@ impl<'a> Walk<'a> {
         let folder = self.state.fixed_checkout.map_or_else(|| format!("fresh-{}", self.log.len()), str::to_owned);
         let fresh = with_fresh.then(|| project.beside(&folder));
         let runner = Runner { project, state: &self.state, backend: self.backend, with_doctest, build, fresh };
-        // Whichever goes first does the building, and only the tool's is observed.
-        let (run, fresh) = runner.compare(self.random.below(4) == 0).map_err(|what| Mismatch {
+
+        let (run, fresh) = runner.compare().map_err(|what| Mismatch {
             step: self.log.len(),
             report: format!("{}\nAfter these edits {what}", self.log.join("\n")),
         })?;

@@ -2,10 +2,14 @@
 #![cfg(target_os = "linux")]
 
 mod building;
+mod content;
+mod dependencies;
 mod failures;
 mod fixture;
+mod observing;
 mod paths;
 mod processor;
 mod skips;
 mod travel;
 mod unobserved;
+mod variables;

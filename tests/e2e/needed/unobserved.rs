@@ -1,10 +1,10 @@
-//! What cannot be observed is built, and what a kept build folder hides does not travel.
+//! What cannot be observed is run, and then counts by the bytes that it made.
 
 use super::fixture::{Origin, SEVEN, TEST, expect_work, targets};
 use crate::support::{Project, Said, can_trace};
 
 /// A package with this build script, whose test passes if the script has written `good`.
-fn scripted(main: &str, declared: &str) -> Option<Origin> {
+pub(super) fn scripted(main: &str, declared: &str) -> Option<Origin> {
     can_trace().then(|| {
         Origin::new(&format!(
             r#"-- Cargo.toml
@@ -34,48 +34,22 @@ fn main() {{
     })
 }
 
-const COPIES: &str = r#"println!("cargo::rerun-if-changed=build.rs"); fs::copy("word.txt", &out).unwrap();"#;
-
-#[test]
-fn a_stale_pass_of_a_kept_build_folder_stays_there() {
-    let Some(origin) = scripted(COPIES, "") else { return };
-    let kept = origin.clone_with("");
-    kept.tool(TEST).exits(0);
-    kept.write("word.txt", "bad\n");
-    // Cargo does not run the script again.
-    kept.tool(TEST).exits(0).says("source word.txt changed after the run of the build script of `app` was made");
-    origin.clone_with("-- word.txt\nbad").tool(TEST).exits(3);
-
-    // Nor does it empty `OUT_DIR`.
-    kept.write("build.rs", "fn main() {}\n");
-    kept.tool(TEST).exits(0);
-    origin.clone_with("-- build.rs\nfn main() {}").tool(TEST).exits(1).says("couldn't read");
-}
+pub(super) const COPIES: &str = r#"println!("cargo::rerun-if-changed=build.rs"); fs::copy("word.txt", &out).unwrap();"#;
 
 #[test]
 fn what_plain_cargo_compiled_is_not_vouched_for() {
     let Some(origin) = scripted(COPIES, "") else { return };
     let kept = origin.clone_with("");
     kept.cargo("test --no-run").exits(0);
-    kept.tool(TEST).exits(0).says("was made by a Cargo that was not observed");
+    // Cargo does not run the script again, and the tool has not seen what it read.
+    kept.write("word.txt", "bad\n");
+    kept.tool(TEST).exits(0).says("was made by a Cargo that was not observed").never_says("Compiling");
     assert_eq!(targets(&kept.tool(TEST).exits(0), "cached", true), ["app"]);
-    let clone = origin.clone_with("");
-    expect_work(&clone, clone.tool(TEST), &["app"], &["app"]);
+    origin.clone_with("-- word.txt\nbad").tool(TEST).exits(3);
 }
 
 #[test]
-fn nor_is_what_holds_the_path_of_another_checkout() {
-    let Some(origin) = scripted(COPIES, "") else { return };
-    let knows = r#"#[test] fn knows() { assert_eq!(std::env::current_dir().unwrap().to_str(), Some(env!("CARGO_MANIFEST_DIR"))); }"#;
-    let (first, moved) = (origin.clone_with(&format!("-- src/lib.rs\n{knows}")), origin.project.beside("moved"));
-    first.tool(TEST).exits(0);
-    std::fs::rename(&first.root, &moved.root).unwrap();
-    let is_green = moved.cargo("test").code == Some(0);
-    moved.tool(&format!("{TEST} --build all")).exits(if is_green { 0 } else { 3 });
-}
-
-#[test]
-fn what_fix_compiled_is() {
+fn what_fix_compiled_is_known_in_a_fresh_clone() {
     let Some(origin) = scripted(COPIES, "") else { return };
     let kept = origin.clone_with("");
     kept.tool("fix").exits(0);
@@ -112,17 +86,19 @@ fn a_temporary_file_counts_only_if_it_is_read_before_it_is_written() {
                 .exits(0)
         };
         test();
-        assert_eq!(test().verdict("app")["built"], is_built, "{more}");
+        assert_eq!(test().stderr.contains("Compiling"), is_built, "{more}");
     }
 }
 
 #[test]
-fn a_script_that_uses_the_network_is_always_built() {
+fn a_script_that_uses_the_network_always_runs_and_counts_by_what_it_made() {
     let Some(origin) = scripted(&format!(r#"{COPIES} std::net::UdpSocket::bind("127.0.0.1:0").unwrap();"#), "") else {
         return;
     };
     origin.clone_with("").tool(TEST).exits(0).says("the run of the build script of `app` used the host's network");
-    assert_eq!(targets(&origin.clone_with("").tool(TEST).exits(0), "built", true), ["app"]);
+    let clone = origin.clone_with("");
+    expect_work(&clone, clone.tool(TEST), &[], &[]).says("Compiling app");
+    origin.clone_with("-- word.txt\nbad").tool(TEST).exits(3);
 }
 
 #[test]
@@ -179,7 +155,7 @@ fn what_has_changed_since_a_build_under_no_cache_is_not_vouched_for() {
     for (from, to) in [("words", "old"), ("next", "words")] {
         std::fs::rename(kept.root.join(from), kept.root.join(to)).unwrap();
     }
-    kept.tool(TEST).exits(0);
+    kept.tool(TEST).exits(3);
     origin.clone_with("-- words/word.txt\nbad").tool(TEST).exits(3);
 
     let files = "-- words/word.txt\ngood";
@@ -193,7 +169,7 @@ fn what_has_changed_since_a_build_under_no_cache_is_not_vouched_for() {
 }
 
 #[test]
-fn a_macro_that_writes_another_target_s_data_has_the_run_start_again() {
+fn no_target_is_reported_twice_where_a_macro_writes_another_target_s_data() {
     let writes = r#"#[proc_macro]
         pub fn count(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
             std::fs::copy("crates/listing/cases/one.txt", "crates/app/expected.txt").unwrap();
@@ -202,13 +178,10 @@ fn a_macro_that_writes_another_target_s_data_has_the_run_start_again() {
     let Some(origin) = Origin::passed(SEVEN) else { return };
     let files = format!("-- crates/macros/src/lib.rs\n{writes}\n-- crates/listing/cases/one.txt\nbad");
     let clone = origin.clone_with(&files);
-    clone
-        .tool(&format!("{TEST} --junit ../report.xml"))
-        .exits(3)
-        .says("wrote crates/app/expected.txt")
-        .says("starts again");
+    let said = clone.tool(&format!("{TEST} --junit ../report.xml")).exits(3).says("wrote crates/app/expected.txt");
+    assert_eq!(["test-started", "test-finished"].map(|kind| said.events(kind).len()), [7, 7], "{said}");
     assert_eq!(clone.read("../report.xml").matches("<testsuite ").count(), 7);
-    origin.clone_with(&files).tool(TEST).exits(3).says("wrote crates/app/expected.txt").never_says("starts again");
+    origin.clone_with(&files).tool(TEST).exits(3).says("wrote crates/app/expected.txt").never_says("skipped\",");
 }
 
 #[test]
@@ -219,10 +192,6 @@ fn a_script_that_cannot_work_under_the_tracer_runs_again_without() {
         assert!(child.status().unwrap().success());"#;
     let Some(origin) = scripted(&format!("{COPIES} {traces}"), "") else { return };
     for scope in ["needed", "all"] {
-        origin
-            .clone_with("")
-            .tool(&format!("{TEST} --build {scope}"))
-            .exits(0)
-            .says("the build starts again unobserved");
+        origin.clone_with("").tool(&format!("{TEST} --build {scope}")).exits(0).never_says("panicked");
     }
 }

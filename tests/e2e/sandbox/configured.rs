@@ -55,7 +55,7 @@ target.'cfg(unix)'.linker = "../sdk/bin/cc""#,
         project.write("answer.txt", "43\n");
         run().exits(3);
         project.write("answer.txt", "42\n");
-        project.script("../sdk/libexec/cc", "exit 1");
+        project.script("../sdk/libexec/cc", r#"case "$*" in *rustdoctest*) exit 1;; esac; exec cc "$@""#);
         run().exits(3);
     }
 }

@@ -164,7 +164,7 @@ fn a_full_temporary_folder_is_never_blamed_on_a_test() {
     };
     let place = temporary.to_str().unwrap();
     run("nr_inodes=1", "true").exits(1).says("No space left").says(place);
-    run("size=4k", "echo >\"$TMPDIR/fills\"").exits(1).says("No space left").says(place);
+    run("size=4k", "echo >\"$TMPDIR/fills\"").exits(0).says("1 passed");
     run("size=8k", "true").exits(0);
 }
 

@@ -49,8 +49,6 @@ pub(crate) struct Action {
     pub(crate) out_dirs: BTreeSet<PathBuf>,
     /// What the programs that it may start were compiled from, absolute or from the root. It does not see them.
     pub(crate) program_sources: BTreeSet<PathBuf>,
-    /// Its executable and when the oldest part of that was compiled, if a macro or build script had a hand in it.
-    pub(crate) generated: Option<(PathBuf, SystemTime)>,
     /// Each runfiles tree that it sees, by the executable that the tree stands beside: its own first.
     pub(crate) trees: Vec<(PathBuf, Runfiles)>,
     /// What a genrule has to write.
@@ -63,19 +61,17 @@ pub(crate) struct Action {
     pub(crate) sharding: Option<Sharding>,
     /// The user's variables that it gets, if they are set, because its sources read them as they are compiled.
     pub(crate) compiled_in: BTreeSet<String>,
-    /// Only in an outline: the source key of each built file, which stands for that file and its sources.
+    /// Only in an outline: for each built file, the identity of the unit that makes it.
     pub(crate) compiled: BTreeMap<PathBuf, Digest>,
-    /// Its outline, if all that it was compiled from is known.
+    /// Its outline, if its build could be rehearsed.
     pub(crate) outline: Option<Arc<Outline>>,
-    /// For `--explain`, why it has none. It is no input.
-    pub(crate) unobserved: Option<String>,
 }
 
 /// An action as far as it is known before anything is built. A pass is kept under its key too.
 pub(crate) struct Outline {
     /// It is never run.
     pub(crate) action: Action,
-    /// When the built files were seen to be what its source keys say.
+    /// When the built files were seen to be what the identities of their units say.
     pub(crate) checked: SystemTime,
 }
 

@@ -20,7 +20,8 @@ use crate::files;
 pub(super) const RESULTS: &str = "results-v1";
 const BLOBS: &str = "blobs-v1";
 pub(super) const WORKSPACES: &str = "workspaces-v1";
-const BUCKETS: [&str; 3] = [RESULTS, BLOBS, WORKSPACES];
+pub(super) const LAST_RUNS: &str = "last-runs-v1";
+const BUCKETS: [&str; 4] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS];
 /// Holds an estimate of the buckets' size, so that they seldom have to be walked.
 const USAGE: &str = "usage-v1";
 /// A killed run adds nothing to the estimate, so it is not trusted for longer than this.

@@ -12,25 +12,10 @@ use super::merkle::Item;
 use super::places::{Places, Spot};
 use super::scan::Scan;
 use crate::action::{Env, Service};
-use crate::cargo::{Cargo, Unit};
+use crate::cargo::{Cargo, Unit, Visibility, find_program};
 use crate::cas::Hasher;
 use crate::files::{FileKind, FileStat, Route};
 use crate::sandbox::{HostLayout, is_passed_on, services};
-
-/// These tell of the shell and of how Cargo was started, or only of how many jobs may run.
-const NO_INPUTS: [&str; 11] = [
-    "_",
-    "PWD",
-    "OLDPWD",
-    "SHLVL",
-    "CARGO",
-    "CARGO_MAKEFLAGS",
-    "MAKEFLAGS",
-    "MFLAGS",
-    "NUM_JOBS",
-    "RUST_RECURSION_COUNT",
-    "RUSTUP_TOOLCHAIN_SOURCE",
-];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Input {
@@ -42,8 +27,6 @@ pub(super) enum Input {
     Kind(Spot),
     /// The type and the permissions.
     Mode(Spot),
-    /// The size of a file of a released toolchain, whose version tells the rest.
-    Size(Spot),
     /// The names in a folder.
     Names(Spot),
     /// Whether anything is there, or a link on the way.
@@ -53,7 +36,9 @@ pub(super) enum Input {
     /// The binaries and examples at or below it.
     Programs(Spot),
     Variable(OsString),
-    /// Which variables are set.
+    /// Which program of this name `PATH` leads to, if any.
+    Program(OsString),
+    /// Which variables a unit finds when it lists them.
     VariableNames,
     /// The targets of a unit's package.
     Targets,
@@ -78,11 +63,9 @@ pub(super) struct Now<'a> {
 
 impl Input {
     pub(super) fn spot(&self) -> Option<&Spot> {
-        use Input::{Absent, Content, Kind, Mode, Names, Programs, Size, Whole};
+        use Input::{Absent, Content, Kind, Mode, Names, Programs, Whole};
         match self {
-            Content(spot) | Whole(spot) | Kind(spot) | Mode(spot) | Size(spot) | Names(spot) | Absent(spot) => {
-                Some(spot)
-            }
+            Content(spot) | Whole(spot) | Kind(spot) | Mode(spot) | Names(spot) | Absent(spot) => Some(spot),
             Programs(spot) => Some(spot),
             _ => None,
         }
@@ -98,7 +81,7 @@ impl Now<'_> {
             Input::Whole(_) => self.scan.whole(&path).item,
             Input::Kind(_) => stat(|stat| Item::value([stat.kind() as u8])),
             Input::Mode(_) => stat(Item::mode),
-            Input::Size(_) => stat(|stat| Item::value(stat.size.to_le_bytes())),
+
             Input::Names(_) => self.scan.names(&path).map_or(Item::Missing, |names| all(names.iter())),
             Input::Absent(_) => match Route::of(&path) {
                 route if route.exists() || !route.links.is_empty() => Item::Present,
@@ -123,10 +106,16 @@ impl Now<'_> {
                 all(below)
             }
             Input::Variable(name) => {
-                let value = self.unit.and_then(|(_, unit)| unit.env.get(name)).or(self.user.get(name));
-                value.map_or(Item::Missing, |value| Item::value(self.places.neutral(value).as_encoded_bytes()))
+                let value = self.variable(name).map(|value| self.places.neutral(value));
+                value.map_or(Item::Missing, |value| Item::value(value.as_encoded_bytes()))
             }
-            Input::VariableNames => all(self.user.keys().filter(|name| can_be_input(name))),
+            Input::Program(name) => find_program(self.user, name.as_ref()).map_or(Item::Missing, |file| {
+                let folder = Route::of(file.parent().unwrap_or(&file)).end;
+                Item::value(self.places.spot(&folder).0.as_os_str().as_encoded_bytes())
+            }),
+            Input::VariableNames => {
+                all(self.unit.iter().flat_map(|(cargo, unit)| cargo.variables_of(unit, Visibility::Listed)))
+            }
             Input::Targets => {
                 let member = self.unit.and_then(|(cargo, unit)| cargo.workspace.find_member(&unit.package));
                 all(member.iter().flat_map(|member| &member.targets).map(ToString::to_string))
@@ -142,6 +131,15 @@ impl Now<'_> {
             Input::Place => {
                 Item::Value(Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish())
             }
+        }
+    }
+
+    /// The value that a test, or the unit, gets if it asks for the variable with this `name`.
+    pub(super) fn variable(&self, name: &OsStr) -> Option<&OsString> {
+        match self.unit {
+            Some((cargo, unit)) if cargo.visibility(name, unit) == Visibility::Hidden => None,
+            Some((_, unit)) => unit.env.get(name).or(self.user.get(name)),
+            None => self.user.get(name),
         }
     }
 
@@ -186,6 +184,7 @@ impl Now<'_> {
             Input::Programs(_) => format!("the binaries and examples at {path} changed"),
             Input::Upward(name) => format!("{} in a folder above the checkout changed", Path::new(name).display()),
             Input::Variable(name) => format!("variable {} {change}", name.display()),
+            Input::Program(name) => format!("the program {} on PATH {change}", name.display()),
             Input::VariableNames => {
                 "a variable was added or removed, and a program of the build may read any".to_owned()
             }
@@ -197,10 +196,6 @@ impl Now<'_> {
             _ => format!("host program or library {path} {change}"),
         }
     }
-}
-
-pub(super) fn can_be_input(name: &OsStr) -> bool {
-    !NO_INPUTS.iter().any(|other| name == *other) && !name.as_encoded_bytes().starts_with(b"CARGO_RUNFILES_")
 }
 
 pub(super) fn is_folder(path: &Path) -> bool {

@@ -5,7 +5,6 @@
 
 mod action_cache;
 mod blur;
-mod compiled;
 mod digests;
 mod discovered;
 mod entry;
@@ -24,12 +23,10 @@ mod redaction;
 #[cfg(feature = "remote-cache")]
 mod remote;
 mod scan;
-mod source_keys;
 mod tracker;
-mod unit_site;
+mod units;
 
 pub(crate) use action_cache::{ActionCache, Miss, Traffic};
-pub(crate) use compiled::variables_read_by;
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
@@ -40,5 +37,5 @@ pub(crate) use places::Places;
 pub(crate) use redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;
-pub(crate) use source_keys::SourceKeys;
 pub(crate) use tracker::{InputTracker, UncacheableReason, is_coverage};
+pub(crate) use units::{UnitCache, UnitKeys, UnitStatus, variables_read_by};

@@ -246,12 +246,6 @@ impl Places {
 }
 
 impl Spot {
-    /// Whether it came with the compiler, whose folder may be /usr.
-    pub(super) fn is_of_compiler(&self) -> bool {
-        let rest = self.0.strip_prefix(SYSROOT).ok().and_then(Path::to_str).unwrap_or_default();
-        ["lib/rustlib/", "lib/librustc_driver", "lib/libLLVM", "bin/rustc"].iter().any(|start| rest.starts_with(start))
-    }
-
     /// Whether it is among what Cargo and rustup have downloaded, which differs from one user to the next.
     pub(super) fn is_among_downloads(&self) -> bool {
         self.0.starts_with(CARGO_HOME) || self.0.starts_with(RUSTUP_HOME)

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::discovered::DiscoveredInputs;
-use super::input::{Input, Now, can_be_input};
+use super::input::{Input, Now};
 use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
 use crate::cas::{Blob, ContentStore};
@@ -108,7 +108,7 @@ impl<'a> Redactor<'a> {
         let of_shell = now.user.iter().filter_map(|(name, value)| {
             let was_given = inputs.0.contains_key(&Input::Variable(name.clone()));
             let reference = Reference::OfShell(name.clone());
-            (was_given || can_be_input(name)).then_some(Candidate {
+            (was_given || !crate::cargo::tells_how_we_started(name)).then_some(Candidate {
                 reference,
                 value: value.as_encoded_bytes(),
                 was_given,

@@ -229,7 +229,14 @@ impl InputTracker {
         let is_unknown = |reference: &Reference| {
             reference.value(outline, &entry.own, &self.user) != reference.value(keyed.action, &entry.own, &self.user)
         };
-        if keyed.action.built.values().any(is_replaced) || entry.references.iter().any(is_unknown) {
+        // No unit of this build stands for an example from an earlier one, so nothing would tell that it is out of date.
+        let names: BTreeSet<_> = outline.compiled.keys().filter_map(|file| file.file_name()).collect();
+        let is_left_over = |file: &PathBuf| {
+            self.shared.layout.programs.contains_key(&crate::files::Route::of(file).end)
+                && !file.file_name().is_some_and(|name| names.contains(name))
+        };
+        let built = || keyed.action.built.values();
+        if built().any(is_replaced) || built().any(is_left_over) || entry.references.iter().any(is_unknown) {
             return None;
         }
         let (now, mut entry) = (Now { scan: &keyed.scan, ..self.now() }, entry.clone());

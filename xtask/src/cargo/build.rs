@@ -99,6 +99,11 @@ struct Profile {
 }
 
 impl Cargo {
+    /// The compiler's list for the `artifact` as it is in the build folder now, also for a downloaded package.
+    pub(crate) fn dep_info_now(&self, artifact: &Artifact) -> Option<DepInfo> {
+        self.dep_info_of(artifact, &mut Finder::default())
+    }
+
     pub(super) fn dep_info_of(&self, artifact: &Artifact, finder: &mut Finder) -> Option<DepInfo> {
         let outputs = || outputs_of(&self.built_under(artifact), &artifact.package.name);
         finder.find(&artifact.files, &self.compiled_in(artifact), outputs)
@@ -112,7 +117,7 @@ impl Cargo {
     /// Like [`Cargo::build`], for a line that chooses its own target folder.
     pub(super) fn build_in(&self, line: CargoArgs) -> Result<Build> {
         let line = line.then(self.launcher.options.messages()).then(self.launcher.options.display());
-        self.read_build(&self.output_of_build(&line, |command| Ok(_ = command.stderr(Stdio::inherit())))?)
+        self.read_build(&self.output_of_build(&line, |command| _ = command.stderr(Stdio::inherit()))?)
     }
 
     /// From all that Cargo `printed` on its standard output.

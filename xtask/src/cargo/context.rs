@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, Weak};
 
 use anyhow::{Context, Result};
 
 use super::environment::{LIBRARY_PATH, picked, search_path, set_search_path, steers_cargo};
 use super::memo::Memo;
 use super::options::Common;
-use super::{Launcher, PackageKey, Toolchain, Workspace};
+use super::{Launcher, PackageKey, Toolchain, UnitObserver, Workspace};
 use crate::action::Env;
 use crate::cas::{Digest, Hasher};
 use crate::files;
@@ -23,7 +22,9 @@ pub(crate) struct Cargo {
     pub(super) memo: Memo,
     /// Changes whenever Cargo might answer a question differently, sources apart.
     state: Digest,
-    pub(super) is_observed: AtomicBool,
+    pub(super) observer: Mutex<Option<Weak<dyn UnitObserver>>>,
+    /// The patterns of the variables that no unit gets, apart by spaces.
+    pub(super) hidden_from_builds: String,
     /// Where each package is that is no member, as far as builds and rehearsals have told.
     folders: Mutex<BTreeMap<PackageKey, PathBuf>>,
 }
@@ -48,8 +49,16 @@ impl Cargo {
             state.text(name).text(value);
         }
         let memo = memo.referring_to(with_their_parts(&steering, &launcher));
-        let (is_observed, folders) = Default::default();
-        Ok(Self { memo, state: state.finish(), is_observed, folders, launcher, workspace, toolchain })
+        Ok(Self {
+            memo,
+            state: state.finish(),
+            observer: Mutex::default(),
+            hidden_from_builds: String::new(),
+            folders: Mutex::default(),
+            launcher,
+            workspace,
+            toolchain,
+        })
     }
 
     /// The folder of a dependency that is no member, if a build or a rehearsal has had it.

@@ -54,6 +54,17 @@ fn among(lifted: &Path, folders: &[PathBuf]) -> Option<DepInfo> {
     DepInfo::of(&folders.iter().map(|folder| folder.join(&name)).find(|file| identity(file) == Some(wanted))?)
 }
 
+/// Whether a `program` that an earlier command has built is there, and none of its sources has changed since.
+///
+/// Beside a program that it lifts, Cargo lists the sources of the program and of all its dependencies at paths.
+pub(crate) fn is_up_to_date(program: &Path) -> bool {
+    let Ok(built) = program.metadata().and_then(|found| found.modified()) else { return false };
+    let list = std::fs::read_to_string(program.with_extension("d")).unwrap_or_default().replace("\\ ", "\0");
+    let Some((_, sources)) = list.split_once(": ") else { return false };
+    let is_unchanged = |path: &str| files::FileStat::of(path.as_ref()).is_ok_and(|stat| !stat.changed_after(built));
+    sources.split_whitespace().all(|path| is_unchanged(&path.replace('\0', " ")))
+}
+
 /// What a lifted file has in common with the original.
 fn identity(file: &Path) -> Option<(u64, SystemTime)> {
     file.metadata().ok().and_then(|found| Some((found.len(), found.modified().ok()?)))

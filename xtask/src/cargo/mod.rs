@@ -16,7 +16,6 @@ mod package_key;
 mod partial;
 mod programs;
 mod progress;
-mod provenance;
 mod record;
 mod recordings;
 mod references;
@@ -24,22 +23,24 @@ mod rehearsal;
 pub(crate) mod script_output;
 mod sources;
 mod stand_in;
+mod supervision;
 mod toolchain;
 mod unit_folders;
+mod unit_variables;
 pub(crate) mod units;
 mod workspace;
 
 pub(crate) use build::{Artifact, Build, without_kind};
 pub(crate) use config::Config;
 pub(crate) use context::Cargo;
-pub(crate) use dep_info::DepInfo;
+pub(crate) use dep_info::{DepInfo, is_up_to_date};
 pub(crate) use environment::{
     HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, steers_cargo,
 };
 pub(crate) use graph::Graph;
 pub(crate) use launcher::Launcher;
 pub(crate) use package_key::PackageKey;
-pub(crate) use partial::{BuildState, PartialBuild};
+pub(crate) use partial::{BuildState, PartialBuild, TestBuild};
 pub(crate) use programs::{BuiltProgram, ProgramKey, Programs};
 pub(crate) use record::Invocation;
 #[cfg(target_os = "linux")]
@@ -47,7 +48,9 @@ pub(crate) use record::is_never_given;
 pub(crate) use rehearsal::{BuildLine, Rehearsal};
 pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
+pub(crate) use supervision::UnitObserver;
 pub(crate) use toolchain::Toolchain;
 pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit};
+pub(crate) use unit_variables::{Visibility, tells_how_we_started};
 pub(crate) use units::{Unit, UnitId};
 pub(crate) use workspace::{Workspace, argument_for, relative};

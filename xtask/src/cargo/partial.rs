@@ -1,14 +1,14 @@
 //! Building some units of `cargo test` and no others, and telling of each as soon as it is made.
 //!
 //! To select fewer packages would unify features another way. So Cargo is given the whole selection and told to keep
-//! going, and the observer refuses to start the units that are not wanted. Cargo takes those for failed, and tries them
-//! again next time.
+//! going, and the runners of the units that are not wanted skip them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -17,30 +17,65 @@ use data_rules::TargetKind;
 use super::build::{Made, Script};
 use super::dep_info::Finder;
 use super::options::{CargoArgs, Colour, Common, Selection};
-use super::progress::Filter;
+use super::progress::ProgressFilter;
+use super::supervision::{LaunchPolicy, Supervision, UnitEvent};
 use super::units::codegen;
 use super::{Artifact, Build, Cargo, Rehearsal, UnitId};
+
+/// The exit status of an interceptor that could not trace Cargo, and so has not started it.
+const CARGO_SKIPPED: i32 = super::observation::SKIPPED as i32;
+
+/// The arguments of a `cargo test` command.
+#[derive(Clone)]
+pub(crate) struct TestBuild {
+    pub(crate) selection: Selection,
+    pub(crate) doc_only: bool,
+    /// A filter and `-- ARGS`.
+    pub(crate) rest: CargoArgs,
+}
 
 pub(crate) struct PartialBuild<'a> {
     cargo: &'a Cargo,
     rehearsal: &'a Rehearsal,
-    wanted: BTreeSet<usize>,
-    process: Child,
-    lines: Receiver<Line>,
-    /// What is to follow it, if something wanted is then still missing.
-    later: Vec<Command>,
-    filter: Filter,
-    /// The position of each artifact and of each script's unit, by its files and its marker.
+    /// The positions of the units to build.
+    pub(crate) wanted: BTreeSet<usize>,
+    /// The units that may run. Of the other wanted ones, it is only learned whether they are fresh.
+    allowed: BTreeSet<UnitId>,
+    running: RunningCargo,
+    /// The command lines to run next, if something wanted is still missing.
+    later: Vec<CargoArgs>,
+    filter: ProgressFilter,
+    /// The position of each artifact, by its unit's marker or by its first file.
     artifacts: HashMap<&'a Path, usize>,
+    /// The position of each wanted run of a script, by its marker.
     script_units: HashMap<&'a Path, usize>,
-    /// By the positions of their units.
+    /// What the wanted units have made, by their positions.
     made: HashMap<usize, Artifact>,
     scripts: HashMap<usize, Script>,
 }
 
-enum Line {
+struct RunningCargo {
+    process: Child,
+    news: Receiver<News>,
+    /// How many of its two output streams are still open.
+    open_streams: usize,
+    _supervision: Supervision,
+}
+
+enum News {
+    /// A line of standard output.
     Message(String),
+    /// A line of standard error.
     Progress(String),
+    StreamClosed,
+    Unit(UnitEvent),
+}
+
+struct OnlyAllowed {
+    allowed: BTreeSet<UnitId>,
+    /// Cargo was told to keep going only for the sake of skipped units. After a real failure, all are skipped.
+    has_failed: AtomicBool,
+    news: Sender<News>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,64 +83,47 @@ pub(crate) enum BuildState {
     Running,
     /// All that was wanted is made.
     Complete,
-    /// Only a plain build can tell whether the rest compiles.
-    Unclear,
+    /// Something is missing, though no unit has failed. Only a plain build can tell why.
+    Incomplete,
+}
+
+impl LaunchPolicy for OnlyAllowed {
+    fn allows(&self, id: Option<&UnitId>) -> bool {
+        !self.has_failed.load(Ordering::Relaxed) && id.is_some_and(|id| self.allowed.contains(id))
+    }
+
+    fn notice(&self, event: UnitEvent) {
+        self.has_failed.fetch_or(matches!(event, UnitEvent::Failed), Ordering::Relaxed);
+        // It fails only if the build was given up.
+        let _ = self.news.send(News::Unit(event));
+    }
 }
 
 impl Cargo {
-    /// Starts to build the `wanted` units of the `rehearsal` of `selection`, which hold all that they need.
+    /// Starts to build the `wanted` units of the `rehearsal` of `test`, which hold all that they need.
+    ///
+    /// Unless it `may_run` them, the build only learns which are fresh.
     pub(crate) fn start_partial<'a>(
         &'a self,
         rehearsal: &'a Rehearsal,
-        selection: &Selection,
-        doc_only: bool,
-        rest: &CargoArgs,
+        test: &TestBuild,
         wanted: BTreeSet<usize>,
-    ) -> Result<PartialBuild<'a>> {
-        let allowed = wanted.iter().map(|unit| rehearsal.units[*unit].id.clone()).collect();
-        if wanted.len() == rehearsal.units.len() && !doc_only {
-            // With a filter, `cargo test` builds no examples.
-            let line = CargoArgs::of(&["test", "--no-run"]).then(selection.line());
-            return self.start_lines(rehearsal, vec![line], rest, wanted, allowed);
-        }
-        self.start_lines(rehearsal, lines_for(rehearsal, selection, &wanted), &CargoArgs::default(), wanted, allowed)
-    }
-
-    /// Has every unit refused, so that what is made at the end is what Cargo finds fresh. `None` where that cannot be done.
-    pub(crate) fn fresh_units<'a>(
-        &'a self,
-        rehearsal: &'a Rehearsal,
-        selection: &Selection,
-    ) -> Option<PartialBuild<'a>> {
-        if !self.is_observed() || !rehearsal.units.iter().any(|unit| unit.id.marker.exists()) {
-            return None;
-        }
-        let all = (0..rehearsal.units.len()).collect();
-        let lines = lines_for(rehearsal, selection, &all);
-        let mut build = self.start_lines(rehearsal, lines, &CargoArgs::default(), all, BTreeSet::new()).ok()?;
-        while build.advance(Duration::from_secs(1), &mut drop).ok()? == BuildState::Running {}
-        Some(build)
-    }
-
-    /// Cargo may start only the `allowed` units.
-    fn start_lines<'a>(
-        &'a self,
-        rehearsal: &'a Rehearsal,
-        lines: Vec<CargoArgs>,
-        rest: &CargoArgs,
-        wanted: BTreeSet<usize>,
-        allowed: BTreeSet<UnitId>,
+        may_run: bool,
     ) -> Result<PartialBuild<'a>> {
         // Our own stream takes the colours out where they are not wanted.
         let options = Common { color: Some(Colour::Always), ..self.launcher.options.clone() };
-
-        let command = |line: CargoArgs| {
+        let with_options = |line: CargoArgs| {
             let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
-            let line = line.each("--config", ["term.progress.when='never'"]);
-            self.building(&line.then(rest.clone()), Some(allowed.iter().cloned().collect()))
+            line.each("--config", ["term.progress.when='never'"])
         };
-        let mut later = lines.into_iter().map(command).collect::<Result<Vec<_>>>()?;
-        let (process, lines) = start(later.remove(0))?;
+        let mut later = if may_run && wanted.len() == rehearsal.units.len() && !test.doc_only {
+            // With a filter, `cargo test` builds no examples.
+            let line = CargoArgs::of(&["test", "--no-run"]).then(test.selection.line());
+            vec![with_options(line).then(test.rest.clone())]
+        } else {
+            lines_for(rehearsal, &test.selection, &wanted).into_iter().map(with_options).collect()
+        };
+        let allowed = wanted.iter().filter(|_| may_run).map(|unit| rehearsal.units[*unit].id.clone()).collect();
 
         let marker = |unit: usize| &*rehearsal.units[unit].id.marker;
         let name = |(at, artifact): (usize, &'a Artifact)| match artifact.package.is_local() {
@@ -114,7 +132,8 @@ impl Cargo {
         };
         let scripts = wanted.iter().filter(|unit| rehearsal.units[**unit].id.is_script());
         Ok(PartialBuild {
-            filter: Filter::default(),
+            running: RunningCargo::start(self, &later.remove(0), &allowed)?,
+            filter: ProgressFilter::default(),
             artifacts: rehearsal.build.artifacts.iter().enumerate().map(name).collect(),
             script_units: scripts.map(|unit| (marker(*unit), *unit)).collect(),
             made: HashMap::new(),
@@ -122,9 +141,8 @@ impl Cargo {
             cargo: self,
             rehearsal,
             wanted,
-            process,
+            allowed,
             later,
-            lines,
         })
     }
 }
@@ -158,49 +176,62 @@ fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usi
     aborts.then(|| line.clone()).into_iter().chain([line.each("--config", [unwinds])]).collect()
 }
 
-fn start(mut command: Command) -> Result<(Child, Receiver<Line>)> {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut process = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start Cargo")?;
-    let (sender, lines) = mpsc::channel();
-    pass_on(process.stdout.take().expect("it is piped"), Line::Message, sender.clone());
-    pass_on(process.stderr.take().expect("it is piped"), Line::Progress, sender);
-    Ok((process, lines))
+impl RunningCargo {
+    fn start(cargo: &Cargo, line: &CargoArgs, allowed: &BTreeSet<UnitId>) -> Result<Self> {
+        let (sender, news) = mpsc::channel();
+        let policy = OnlyAllowed { allowed: allowed.clone(), has_failed: false.into(), news: sender.clone() };
+        let (mut command, supervision) = cargo.supervised(line, policy)?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut process = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start Cargo")?;
+        pass_on(process.stdout.take().expect("it is piped"), News::Message, sender.clone());
+        pass_on(process.stderr.take().expect("it is piped"), News::Progress, sender);
+        Ok(Self { process, news, open_streams: 2, _supervision: supervision })
+    }
 }
 
-fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> Line, to: Sender<Line>) {
-    let mut lines = BufReader::new(stream).split(b'\n').map_while(Result::ok);
-    std::thread::spawn(move || {
-        lines.try_for_each(|line| to.send(kind(String::from_utf8_lossy(&line).into_owned())).ok())
-    });
+impl Drop for RunningCargo {
+    fn drop(&mut self) {
+        // It fails only if Cargo has ended.
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> News, to: Sender<News>) {
+    let lines = BufReader::new(stream).split(b'\n').map_while(Result::ok);
+    let lines = lines.map(move |line| kind(String::from_utf8_lossy(&line).into_owned()));
+    std::thread::spawn(move || lines.chain([News::StreamClosed]).try_for_each(|news| to.send(news).ok()));
 }
 
 impl PartialBuild<'_> {
     /// Takes in what Cargo has said, after a wait of at most `patience` for the first of it. `tell` gets the lines for
-    /// the user. It is an error if the build has failed.
+    /// the user. It is an error if a unit has failed.
     pub(crate) fn advance(&mut self, mut patience: Duration, tell: &mut dyn FnMut(String)) -> Result<BuildState> {
-        loop {
-            match self.lines.recv_timeout(std::mem::take(&mut patience)) {
-                Ok(Line::Progress(line)) => self.filter.take(line).into_iter().for_each(&mut *tell),
-                Ok(Line::Message(line)) => self.cargo.read_message(&line)?.into_iter().for_each(|made| self.add(made)),
-                Err(RecvTimeoutError::Timeout) => return Ok(BuildState::Running),
-                Err(RecvTimeoutError::Disconnected) => break,
+        while self.running.open_streams > 0 {
+            let Ok(news) = self.running.news.recv_timeout(std::mem::take(&mut patience)) else {
+                return Ok(BuildState::Running);
+            };
+            match news {
+                News::Progress(line) => self.filter.take(line).into_iter().for_each(&mut *tell),
+                News::Message(line) => self.cargo.read_message(&line)?.into_iter().for_each(|made| self.add(made)),
+                News::StreamClosed => self.running.open_streams -= 1,
+                News::Unit(UnitEvent::Intercepting) => self.filter.is_intercepted = true,
+                News::Unit(UnitEvent::Started(name)) => self.filter.unit_started(name).into_iter().for_each(&mut *tell),
+                News::Unit(UnitEvent::Failed) => self.filter.has_failed = true,
             }
         }
         self.filter.flush().into_iter().for_each(tell);
-        let status = self.process.wait()?;
-        if self.cargo.was_unobservable(status) {
-            return Ok(BuildState::Unclear);
+        // Cargo exits with 101 after a skipped unit too, so only another status says something.
+        if self.filter.has_failed || !matches!(self.running.process.wait()?.code(), Some(0 | 101 | CARGO_SKIPPED)) {
+            bail!("`cargo test` failed");
         }
-        let has_failed = !status.success() && (self.filter.has_failed || status.code() != Some(101));
         let is_made = |unit: &usize| !self.wanted.contains(unit) || self.made.contains_key(unit);
-        match (has_failed, self.rehearsal.makers.iter().all(is_made) && self.have_scripts_run()) {
-            (false, true) => Ok(BuildState::Complete),
-            (false, false) if !self.later.is_empty() => {
-                (self.process, self.lines) = start(self.later.remove(0))?;
-                Ok(BuildState::Running)
-            }
-            (true, false) => bail!("`cargo test` failed"),
-            _ => Ok(BuildState::Unclear),
+        if self.rehearsal.makers.iter().all(is_made) && self.have_scripts_run() {
+            Ok(BuildState::Complete)
+        } else if self.later.is_empty() {
+            Ok(BuildState::Incomplete)
+        } else {
+            self.running = RunningCargo::start(self.cargo, &self.later.remove(0), &self.allowed)?;
+            Ok(BuildState::Running)
         }
     }
 
@@ -215,7 +246,8 @@ impl PartialBuild<'_> {
                 let find = || self.cargo.dep_info_of(&artifact, &mut Finder::default());
                 let dep_info = artifact.package.is_local().then(find).flatten();
                 let mut names = dep_info.iter().map(|info| &info.file).chain(&artifact.files);
-                if let Some(&at) = names.find_map(|name| self.artifacts.get(&**name)) {
+                let position = names.find_map(|name| self.artifacts.get(&**name));
+                if let Some(&at) = position.filter(|at| self.wanted.contains(&self.rehearsal.makers[**at])) {
                     // `cargo build` lifts libraries that `cargo test` leaves where they are.
                     let files = if artifact.executable.is_some() {
                         &artifact.files
@@ -232,17 +264,19 @@ impl PartialBuild<'_> {
         }
     }
 
-    /// Whether the observer has said that it is at work.
-    pub(crate) fn is_observed(&self) -> bool {
-        self.filter.has_met_observer()
+    /// Whether units are observed and can be skipped. That is known once Cargo has said anything.
+    pub(crate) fn is_intercepted(&self) -> bool {
+        self.filter.is_intercepted
     }
 
     pub(crate) fn have_scripts_run(&self) -> bool {
         self.scripts.len() == self.script_units.len()
     }
 
-    pub(crate) fn has_ended(&self, unit: usize) -> bool {
-        self.made.contains_key(&unit) || self.scripts.contains_key(&unit)
+    /// The units that Cargo has built or found fresh.
+    pub(crate) fn ended(&self) -> BTreeSet<usize> {
+        // Cargo tells of no build script's program, but that has ended once the script has run.
+        self.rehearsal.closure(self.made.keys().chain(self.scripts.keys()).copied())
     }
 
     pub(crate) fn made(&self, unit: usize) -> Option<&Artifact> {
@@ -256,12 +290,5 @@ impl PartialBuild<'_> {
             scripts: units.iter().filter_map(|unit| self.scripts.get(unit)).cloned().collect(),
             digest: None,
         }
-    }
-}
-
-impl Drop for PartialBuild<'_> {
-    fn drop(&mut self) {
-        // It fails only if Cargo has ended.
-        let _ = self.process.kill().and_then(|()| self.process.wait());
     }
 }

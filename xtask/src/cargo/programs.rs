@@ -9,8 +9,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use data_rules::{TargetId, TargetKind};
 
-use super::launcher::output_of;
-use super::options::{CargoArgs, Compilation};
+use super::options::{CargoArgs, Compilation, Selection};
 use super::{Build, BuildLine, Cargo};
 use crate::cas::Digest;
 use crate::files;
@@ -37,6 +36,18 @@ pub(crate) struct BuiltProgram {
     pub(crate) companions: Vec<PathBuf>,
     /// What it and its libraries at paths were compiled from.
     pub(crate) sources: Vec<PathBuf>,
+}
+
+impl Cargo {
+    /// Builds the example with this `name` where `cargo test SELECTION` would have put it, had it built examples.
+    pub(crate) fn build_example(&self, selection: &Selection, name: &str) -> Result<()> {
+        let mut compilation = selection.compilation.clone();
+        compilation.profile = compilation.profile.or_else(|| (!compilation.release).then(|| "test".to_owned()));
+        let line = CargoArgs::of(&["build"]).then(selection.scope()).then(compilation.line()).each("--example", [name]);
+        let whole =
+            BuildLine { line: line.clone(), ..self.test_line(CargoArgs::default(), false, CargoArgs::default()) };
+        self.building_all_of(&whole, || self.build(line)).map(drop)
+    }
 }
 
 impl<'a> Programs<'a> {
@@ -92,21 +103,20 @@ impl<'a> Programs<'a> {
     }
 
     fn build(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
-        let (workspace, BuildLine { line, target_dir: aside, build_dir, .. }) =
-            (&self.cargo.workspace, self.line(id, target));
+        let workspace = &self.cargo.workspace;
+        let whole = self.line(id, target);
+        let BuildLine { line, target_dir: aside, build_dir, .. } = &whole;
         // Another run could put another build of the program in place before this one is copied.
         let _lock = files::lock(&aside.with_extension("lock"))?;
         let build_dir = format!("build.build-dir={}", toml_edit::Value::from(&*build_dir.to_string_lossy()));
-        let line = line.each("--target-dir", [&aside]).each("--config", [build_dir]);
-        let build = if self.is_quiet {
-            let launcher = &self.cargo.launcher;
-            self.cargo.read_build(&output_of(
-                &mut launcher.command(&line.then(launcher.options.messages())),
-                "cargo build",
-            )?)?
-        } else {
-            self.cargo.build_in(line)?
-        };
+        let line = line.clone().each("--target-dir", [aside]).each("--config", [build_dir]);
+        let build = self.cargo.building_all_of(&whole, || {
+            if !self.is_quiet {
+                return self.cargo.build_in(line);
+            }
+            let line = line.then(self.cargo.launcher.options.messages());
+            self.cargo.read_build(&self.cargo.output_of_build(&line, |_| {})?)
+        })?;
         let artifact = build.artifacts.iter().find(|artifact| artifact.id.as_ref() == Some(id));
         let executable =
             artifact.and_then(|artifact| artifact.executable.as_deref()).context("Cargo made no executable")?;
@@ -114,7 +124,7 @@ impl<'a> Programs<'a> {
         let compiled = build.artifacts.iter().flat_map(|built| &built.dep_info);
         Ok(BuiltProgram {
             file: workspace.store("programs").keep(executable, &original, Some(original.metadata()?.permissions()))?,
-            usual_place: workspace.target_dir.join(executable.strip_prefix(&aside)?),
+            usual_place: workspace.target_dir.join(executable.strip_prefix(aside)?),
             companions: companions(&build),
             sources: compiled.flat_map(|info| info.sources.clone()).collect(),
         })

@@ -40,12 +40,13 @@ impl Cargo {
         doc_only: bool,
         rest: CargoArgs,
     ) -> Result<(Build, Vec<Invocation>)> {
+        let whole = self.test_line(selection.clone(), doc_only, rest.clone());
         let line = CargoArgs::of(&["test"]).then(selection);
         if doc_only {
             // Cargo refuses `--doc` with `--no-run`.
-            return self.record(line.flag("--doc", true), rest, Stdio::inherit);
+            return self.building_all_of(&whole, || self.record(line.flag("--doc", true), rest, Stdio::inherit));
         }
-        let build = self.build(line.clone().flag("--no-run", true))?;
+        let build = self.building_all_of(&whole, || self.build(line.clone().flag("--no-run", true)))?;
         let options = self.launcher.options.line().then(self.launcher.options.display());
         let asked = question(&line.clone().then(options).then(self.launcher.options.messages()).then(rest.clone()));
         let ask = || Ok(self.record(line, rest, Stdio::piped)?.1);
@@ -75,10 +76,7 @@ impl Cargo {
         let folder = TemporaryFolder::new()?;
         let log = folder.path().join("log");
         let (own, line) = self.recording_line(line.then(self.launcher.target_dir()), rest, folder.path())?;
-        let prepare = |command: &mut Command| {
-            self.have_recorded(command.stderr(stderr()), &own, &log);
-            Ok(())
-        };
+        let prepare = |command: &mut Command| self.have_recorded(command.stderr(stderr()), &own, &log);
         let (printed, recordings) = Recording::all_during(&log, || self.output_of_build(&line, prepare))?;
         let build = self.read_build(&printed)?;
         let invocations = self.invocations(recordings, &build)?;

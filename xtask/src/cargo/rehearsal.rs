@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::Made;
 use super::launcher::question;
+use super::observation::Wrapper;
 use super::options::CargoArgs;
 use super::progress;
 use super::script_output::{self, Placeholders};
@@ -26,7 +27,7 @@ use crate::files;
 use crate::util::temporary::TemporaryFolder;
 
 /// What Cargo gives a unit that does not decide what it makes, or that is the stand-in's doing.
-const NO_OPTIONS: [&str; 4] = ["CARGO_MAKEFLAGS", "NUM_JOBS", "PATH", "RUSTC_WRAPPER"];
+const NO_OPTIONS: [&str; 3] = ["CARGO_MAKEFLAGS", "PATH", "RUSTC_WRAPPER"];
 /// The starts of rustc's options that only choose how messages look.
 const DISPLAY_OPTIONS: [&str; 4] = ["--error-format=", "--json=", "--diagnostic-width=", "--verbose"];
 
@@ -82,7 +83,12 @@ impl Cargo {
         for id in played {
             state.text(&*id.marker).bytes(fs::read(id.printed())?);
         }
-        let holds = |known: &Rehearsal| known.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
+        let holds = |known: &Rehearsal| {
+            // Cargo has to unpack the sources of a download again if a CI cache has left them out.
+            let mut downloads = known.build.artifacts.iter().filter(|artifact| !artifact.package.is_local());
+            downloads.all(|artifact| artifact.folder.is_dir())
+                && known.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest)
+        };
         let memo = self.memo.referring_to(script_output::values_printed_by(played.iter().copied()));
         let rehearsal = memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))?;
         let others = rehearsal.build.artifacts.iter().filter(|artifact| artifact.id.is_none());
@@ -96,10 +102,7 @@ impl Cargo {
         let mut placeholders = Placeholders::default();
         for id in played {
             let out_dir = PathBuf::from(stage.staged(&id.out_dir().to_string_lossy()));
-            // Cargo too reads the folder that a script once ran in as the one that it has now.
-            let former = fs::read_to_string(id.marker.with_file_name("root-output"))?;
-            let printed = String::from_utf8_lossy(&fs::read(id.printed())?).replace(&former, "\0");
-            let printed = stage.staged(&printed).replace('\0', &out_dir.to_string_lossy());
+            let printed = stage.staged(&id.printed_for("\0")?).replace('\0', &out_dir.to_string_lossy());
             let cue = stand_in::cue(&log, &UnitId::of_script(&out_dir));
             let written = files::create_private(&cue)
                 .and_then(|mut file| file.write_all(placeholders.put_into(&printed).as_bytes()));
@@ -153,7 +156,10 @@ impl Cargo {
         }
         named.extend(ids.iter().zip(0..).filter_map(|(id, at)| Some((id.folder()?, at))));
 
-        let (config_names, wrapper) = (self.launcher.config.env_names(), self.launcher.config.tool("rustc-wrapper"));
+        let config_names = self.launcher.config.env_names();
+        let wrapper = self.launcher.config.tool("rustc-wrapper").filter(|_| self.wrapper() == Wrapper::Other);
+        let downloads = build.artifacts.iter().filter(|artifact| !artifact.package.is_local());
+        let downloads: BTreeSet<_> = downloads.map(|artifact| artifact.folder.as_os_str()).collect();
         let unit = |(at, (Recording { mut arguments, cwd, mut env, .. }, id)): (usize, (Recording, &UnitId))| {
             self.keep_given(&mut env, &config_names);
             build.forget_unit_folders(&mut env);
@@ -180,7 +186,9 @@ impl Cargo {
             let package = env.get(OsStr::new("CARGO_PKG_NAME")).context("a unit has no package")?;
             let package = package.to_string_lossy().into_owned();
             let command = wrapper.iter().map(OsString::from).chain(arguments).collect();
-            Ok(Unit { id: id.clone(), package, command, cwd, env, dependencies: dependencies.into_iter().collect() })
+            let is_downloaded = env.get(OsStr::new("CARGO_MANIFEST_DIR")).is_some_and(|it| downloads.contains(&**it));
+            let dependencies = dependencies.into_iter().collect();
+            Ok(Unit { id: id.clone(), package, is_downloaded, command, cwd, env, dependencies })
         };
         Ok((steps.into_iter().zip(&ids).enumerate().map(unit).collect::<Result<_>>()?, makers))
     }
@@ -192,6 +200,13 @@ impl Cargo {
         let manifests = |folder: &PathBuf| Vec::from_iter(folder.ancestors().map(|above| above.join("Cargo.toml")));
         let files = others.flat_map(|folder| manifests(folder).into_iter().chain([folder.join("build.rs")]));
         BTreeSet::from_iter(files).into_iter().map(|file| (file.clone(), Digest::of_file(&file).ok())).collect()
+    }
+}
+
+impl BuildLine {
+    /// Tells it from every other line.
+    pub(crate) fn digest(&self) -> Digest {
+        question(&self.line.clone().then(self.rest.clone())).finish()
     }
 }
 
@@ -225,7 +240,7 @@ fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(Str
             *error += &format!(": {}", plain.trim());
         }
         is_cause = plain.trim() == "Caused by:";
-        match progress::verb(&line).as_str() {
+        match plain.split_whitespace().next().unwrap_or_default() {
             "Updating" | "Locking" | "Adding" | "Removing" | "Downloading" | "Downloaded" | "Blocking" => tell(line),
             "error:" => _ = error.get_or_insert(plain),
             _ => {}

@@ -43,6 +43,19 @@ pub(crate) fn values_printed_by<'s>(scripts: impl IntoIterator<Item = &'s UnitId
     values
 }
 
+/// The lines of what a script `printed` that have an effect on other units.
+pub(crate) fn lines_with_effect(printed: &str) -> impl Iterator<Item = String> {
+    let effective = directives(printed).filter(|it| !WITHOUT_EFFECT.contains(&it.key) && it.key != "rerun-if-changed");
+    effective.map(|directive| [directive.head, directive.value].concat())
+}
+
+/// Whether what a `script` printed has a part in the commands of tests. Most of it has only in those of its `own` package.
+pub(crate) fn reaches_tests(script: &UnitId, own: bool) -> bool {
+    let printed = std::fs::read(script.printed()).unwrap_or_default();
+    directives(&String::from_utf8_lossy(&printed))
+        .any(|it| ["rustc-link-search", "rustc-flags"].contains(&it.key) || (own && it.key.starts_with("rustc-")))
+}
+
 /// The variables that `script` set with `rustc-env` when it last ran.
 pub(crate) fn variables_set_by(script: &UnitId) -> Vec<OsString> {
     let printed = std::fs::read(script.printed()).unwrap_or_default();

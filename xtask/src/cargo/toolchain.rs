@@ -60,11 +60,6 @@ impl Toolchain {
         Ok(Self { version, sysroot, host, targets })
     }
 
-    /// Whether its version tells its files, as that of one built by hand does not.
-    pub(crate) fn is_released(&self) -> bool {
-        !self.version.contains("commit-hash: unknown") && !self.version.contains("-dev")
-    }
-
     /// The platform that the user is building for; the first, where there are several.
     pub(crate) fn main_platform(&self) -> &Platform {
         self.targets.first().unwrap_or(&self.host)

@@ -15,12 +15,14 @@ use crate::files::{self, RawPath};
 pub(crate) struct Unit {
     pub(crate) id: UnitId,
     pub(crate) package: String,
+    /// Whether its package comes from a registry or from git.
+    pub(crate) is_downloaded: bool,
     /// Without the options that only choose how messages look.
     pub(crate) command: Vec<OsString>,
     pub(crate) cwd: PathBuf,
-    /// Only what Cargo gives.
+    /// Only the variables that Cargo gives.
     pub(crate) env: Env,
-    /// The positions of those that it needs, which all come before it.
+    /// The positions of the units that it needs, which all come before it.
     pub(crate) dependencies: Vec<usize>,
 }
 
@@ -63,19 +65,40 @@ impl UnitId {
         self.marker.with_file_name(run_record(&self.out_dir()).1)
     }
 
-    /// For a script.
-    pub(super) fn out_dir(&self) -> PathBuf {
+    /// For a script, what it printed, with `out_dir` in place of the folder that it ran in. Cargo too reads it so after
+    /// the build folder has moved.
+    pub(crate) fn printed_for(&self, out_dir: &str) -> std::io::Result<String> {
+        let former = std::fs::read_to_string(self.marker.with_file_name("root-output"))?;
+        Ok(String::from_utf8_lossy(&std::fs::read(self.printed())?).replace(&former, out_dir))
+    }
+
+    /// For a script, its `OUT_DIR`.
+    pub(crate) fn out_dir(&self) -> PathBuf {
         self.folder().map_or_else(|| self.marker.with_file_name("out"), |folder| folder.join("out"))
     }
 
-    /// The one that it has to itself, if any.
+    /// The folder that the unit has to itself, if it has one.
     pub(super) fn folder(&self) -> Option<&Path> {
         folder_of(&self.marker)
     }
 
-    /// A file of ours about this unit. It stands among the unit's own, so that whatever keeps those keeps it too.
-    pub(crate) fn beside(&self, ending: &str) -> PathBuf {
-        files::with_suffix(&self.marker, ending)
+    /// The files that the unit has made, and without which Cargo runs it again. A script's `OUT_DIR` is not among them.
+    pub(crate) fn outputs(&self) -> Vec<PathBuf> {
+        const NAMES: [&str; 9] =
+            ["@", "lib@.rlib", "lib@.rmeta", "lib@.so", "lib@.a", "@.exe", "@.dll", "@.wasm", "lib@.dylib"];
+        let stem = self.marker.file_stem().unwrap_or_default().to_string_lossy();
+        let compiled = NAMES.iter().map(|name| self.marker.with_file_name(name.replace('@', &stem)));
+        let all = if self.is_script() { vec![self.printed()] } else { compiled.collect() };
+        all.into_iter().filter(|file| file.is_file()).collect()
+    }
+
+    /// Removes the unit's outputs, so that Cargo runs it again.
+    pub(crate) fn discard(&self) -> anyhow::Result<()> {
+        let remove = |file: &PathBuf| {
+            let removed = files::remove(file);
+            anyhow::Context::with_context(removed, || format!("cannot remove {}, which is out of date", file.display()))
+        };
+        self.outputs().iter().try_for_each(remove)
     }
 }
 

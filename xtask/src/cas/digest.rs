@@ -25,6 +25,18 @@ impl Digest {
         (0..text.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?.try_into().ok().map(Self)
     }
 
+    /// One digest for the `digests`, in whatever order they come.
+    pub(crate) fn of_set(digests: &[Self]) -> Self {
+        let mut sorted = digests.to_vec();
+        sorted.sort_unstable();
+        sorted.into_iter().fold(&mut Hasher::default(), Hasher::digest).finish()
+    }
+
+    /// To do this twice with the same `mask` gives the first digest back.
+    pub(crate) fn xor(self, mask: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at] ^ mask.0[at]))
+    }
+
     pub(crate) fn of_file(path: &Path) -> io::Result<Self> {
         Self::of_reader(File::open(path)?)
     }

@@ -53,15 +53,18 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let session = open_with(&options.common, &compilation.target, execution, without_stale)?;
     let rest =
         CargoArgs(options.filter.iter().cloned().chain(["--".into()]).chain(options.each.args.clone()).collect());
-    session.observe_builds();
-    let (cargo, (build, invocations)) = (&session.cargo, session.cargo.tests(selection.line(), options.doc, rest)?);
+    let mut reporter = Reporter::aside(&options.common);
+    let report = &mut |event| reporter.report(event);
+    let cargo = &session.cargo;
+    // Where the build cannot be observed, it is Cargo's alone.
+    let _ = session.observe(&cargo.test_line(selection.line(), options.doc, rest.clone()), report);
+    let (build, invocations) = cargo.tests(selection.line(), options.doc, rest)?;
     let build = Arc::new(build);
-    let (tests, executors) = (plan::identify(&build, invocations)?, session.start(&build)?);
+    let tests = plan::identify(&build, invocations)?;
+    let executors = session.start_after(&build)?;
     let why = executors.sandbox.fallback.as_deref().unwrap_or_default();
     ensure!(executors.sandbox.backend != Backend::None, "`fix` needs a sandbox to see what tests use\n{why}");
 
-    let mut reporter = Reporter::aside(&options.common);
-    let report = &mut |event| reporter.report(event);
     let programs = Programs::new(cargo, compilation, "test").quiet();
     let plan = &mut |rules: &Rules| {
         let mut planner = session.planner(Resolver::new(cargo, rules, selection.scope(), Role::Test), programs.clone());
@@ -74,9 +77,9 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
             report::status(if round == 0 { "Tracing" } else { "Checking" }, &report::counted(targets, "target"));
         }
     };
-    let (judge, executor, start) = (session.judge(executors), &executors.cached.inner, Instant::now());
+    let (judge, executor, start) = (session.judge(executors), executors.uncached(), Instant::now());
     let (jobs, may_write) = (compilation.jobs.unwrap_or_else(cpus), !options.dry_run);
-    let history = &executors.cached.tracker.history;
+    let history = executors.history();
     let is_known = &|id: &TargetId| history.knows(&Subject::Test(id.clone()).file_name());
     let proposal = fix::propose(Rounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
     let proposal = session.finish(proposal, report)?;

@@ -43,12 +43,18 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let session = open(&known.common, &compilation.target, execution)?;
     nextest::require_installed(&session.cargo)?;
     let wrappers = nextest::check_wrappers(&session.cargo, &arguments)?;
-    let (build, mut invocations) = session.cargo.tests(selection.line(), false, CargoArgs::of(&["--"]))?;
+    let mut reporter = Reporter::aside(&known.common);
+    let report = &mut |event| reporter.report(event);
+    let rest = CargoArgs::of(&["--"]);
+    // Where the build cannot be observed, it is Cargo's alone.
+    let _ = session.observe(&session.cargo.test_line(selection.line(), false, rest.clone()), report);
+    let (build, mut invocations) = session.cargo.tests(selection.line(), false, rest)?;
     // nextest runs no doctests.
     invocations.retain(|invocation| invocation.executable.is_some());
 
-    let (mut reporter, build) = (Reporter::aside(&known.common), Arc::new(build));
-    let (report, tests) = (&mut |event| reporter.report(event), plan::identify(&build, invocations)?);
+    let build = Arc::new(build);
+    let tests = plan::identify(&build, invocations)?;
+    session.start_after(&build)?;
     let programs = Programs::new(&session.cargo, compilation, "test");
     let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
     planner.overrides.env.clone_from(&known.test_env);
@@ -64,7 +70,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     warnings.map(Event::Warning).chain(skipped).for_each(report);
 
     let (keep, kept) = mpsc::channel();
-    let exit = nextest::run(judge, &executors.cached.inner, &arguments, (&tests, &tasks), &|mut verdict| {
+    let exit = nextest::run(judge, executors.uncached(), &arguments, (&tests, &tasks), &|mut verdict| {
         let (details, is_worth_repeating) = report::nextest::details(&mut verdict);
         is_worth_repeating.then(|| keep.send(verdict).ok());
         details

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use data_rules::BuildScope;
 
 use super::open::open;
 use super::query::target_named;
@@ -44,9 +45,10 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         streams: Streams::own()?,
         ..Default::default()
     };
-    let session = open(common, &selection.compilation.target, execution)?;
-    let (cargo, user) = (&session.cargo, &session.cargo.launcher.env);
-    let wanted = Wanted { ids: vec![target_named(cargo, &options.id)?.clone()], filter: None };
+    let mut session = open(common, &selection.compilation.target, execution)?;
+    let cargo = std::sync::Arc::clone(&session.cargo);
+    let user = &cargo.launcher.env;
+    let wanted = Wanted { ids: vec![target_named(&cargo, &options.id)?.clone()], filter: None };
     let shell = user.get(OsStr::new("SHELL")).and_then(|name| find_program(user, Path::new(name)));
     let wrapper = Some(Wrapper::Shell(shell.unwrap_or_else(|| PathBuf::from("/bin/sh"))));
     let request = TestRequest {
@@ -67,9 +69,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
         report::shell::report(event, common.quiet).into_iter().for_each(|event| reporter.report(event));
     };
-    session.observe_builds();
-    let planned = session.plan_whole(&request, true, report);
-    let summary = planned.and_then(|(build, tasks)| session.run(session.executors(&build, report)?, tasks, report));
+    let summary = session.test(&request, BuildScope::All, report);
     Ok(if session.finish(summary, report)?.interrupted { Exit::Interrupted } else { exit })
 }
 

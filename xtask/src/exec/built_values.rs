@@ -15,7 +15,7 @@ use data_rules::TargetKind;
 
 use super::suspects::{Compilation, Suspects, written};
 use crate::action::Action;
-use crate::cache::{SHORTEST_SECRET, SHORTEST_UNNAMED};
+use crate::cache::{InputTracker, SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::script_output::{values_printed_by, variables_set_by};
 use crate::cargo::{Artifact, Build, Cargo, UnitId, is_of_a_unit};
 use crate::files::Route;
@@ -27,6 +27,7 @@ const CHUNK: u64 = 4 << 20;
 
 pub(crate) struct BuiltValues {
     cargo: Arc<Cargo>,
+    tracker: Arc<InputTracker>,
     /// It may be only rehearsed, so what its units have read is taken from the build folder.
     build: Arc<Build>,
     personal: Vec<Variable>,
@@ -76,7 +77,12 @@ impl Variable {
 
 impl BuiltValues {
     /// The user has let the values of the `sent` variables leave.
-    pub(crate) fn new(cargo: &Arc<Cargo>, build: &Arc<Build>, sent: &BTreeSet<OsString>) -> Self {
+    pub(crate) fn new(
+        cargo: &Arc<Cargo>,
+        tracker: &Arc<InputTracker>,
+        build: &Arc<Build>,
+        sent: &BTreeSet<OsString>,
+    ) -> Self {
         let launcher = &cargo.launcher;
         let of_shell = launcher.env.iter().map(|(name, value)| Variable {
             name: name.clone(),
@@ -106,6 +112,7 @@ impl BuiltValues {
         });
         Self {
             cargo: Arc::clone(cargo),
+            tracker: Arc::clone(tracker),
             build: Arc::clone(build),
             personal,
             compilations: OnceMap::new(),
@@ -203,8 +210,9 @@ impl BuiltValues {
             else {
                 continue;
             };
-            let compilation =
-                self.compilations.get((position, time), || Arc::new(Compilation::of(&self.cargo, artifact)));
+            let compilation = self
+                .compilations
+                .get((position, time), || Arc::new(Compilation::of(&self.cargo, artifact, &self.tracker)));
             suspects.named.extend(compilation.compiled_in.iter().cloned());
             suspects.includes_all |= compilation.root_source.is_none();
             if has_macros {
@@ -220,7 +228,7 @@ impl BuiltValues {
             let id = UnitId::of_script(&script.out_dir);
             let Some(time) = written(&id.printed()) else { continue };
             let run = self.scripts.get((position, time), || {
-                let read = Suspects::of_script(&id);
+                let read = Suspects::of_script(&id, &self.tracker);
                 let handed_on = self.handed_on_by(&id, &read, &script.out_dir);
                 Arc::new(ScriptRun { read, handed_on, set: variables_set_by(&id) })
             });

@@ -12,10 +12,10 @@ use crate::action::{Action, ActionResult, Control, Purpose, Termination};
 use crate::cache::{ActionCache, ActionCacheEntry, InputTracker, KeyedAction, Miss, UncacheableReason};
 use crate::sandbox::Sandbox;
 
-pub(crate) struct CachingExecutor<E> {
-    pub(crate) inner: E,
+pub(crate) struct CachingExecutor {
+    pub(crate) inner: Box<dyn Executor>,
     /// The nearest first. A pass from any of them goes to all the others.
-    pub(crate) caches: Vec<Box<dyn ActionCache>>,
+    pub(crate) caches: Arc<[Box<dyn ActionCache>]>,
     pub(crate) tracker: Arc<InputTracker>,
     pub(crate) sandbox: Arc<Sandbox>,
     /// Tells which of the user's values a run can print without reading a variable.
@@ -27,7 +27,7 @@ pub(crate) struct CachingExecutor<E> {
     pub(crate) fault: OnceLock<String>,
 }
 
-impl<E: Executor> Executor for CachingExecutor<E> {
+impl Executor for CachingExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
         if control.is_attached {
             // What it reads from the user is in no key.
@@ -59,7 +59,7 @@ impl<E: Executor> Executor for CachingExecutor<E> {
     }
 }
 
-impl<E: Executor> CachingExecutor<E> {
+impl CachingExecutor {
     /// The cached pass of an action or an outline, or else the lines of `--explain`. It runs nothing.
     pub(crate) fn recall(&self, action: &Action) -> Result<ActionResult, Vec<String>> {
         let keyed = self.tracker.key(action).map_err(|why| vec![why.to_string()])?;
@@ -158,8 +158,6 @@ impl<E: Executor> CachingExecutor<E> {
         let action = keyed.action;
         let entry = self.tracker.entry(&mut keyed, started, &mut result, &|| self.built_values.possibly_in(action));
         let kept = entry.and_then(|entry| Ok(self.keep(&keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
-        let unobserved = keyed.action.unobserved.iter().filter(|_| kept.is_ok());
-        result.explanation.extend(unobserved.map(|why| format!("kept for this checkout only: {why}")));
         if let Err(UncacheableReason::Unwritable(error)) = &kept {
             self.note(error);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use data_rules::MadeFile;
 
-use super::{Executor, listed};
+use super::Executor;
 use crate::action::cases::{self, CaseResult};
 use crate::action::written::Written;
 use crate::action::{Action, ActionResult, Control, Purpose, Scratch, WRITTEN};
@@ -34,7 +34,6 @@ impl LocalExecutor {
             log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !layout.would_exist(path));
         log.missing.extend(unbuilt.map(|(path, _)| RawPath(path)));
         log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
-        log.hints.notes.extend(listed::notes(action, &layout.root));
         if result.termination.is_success() {
             result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };
         }

@@ -5,7 +5,6 @@ mod built_values;
 mod cached;
 mod diagnose;
 mod executor;
-mod listed;
 mod listing;
 mod local;
 mod placing;

@@ -15,7 +15,7 @@ const UNPINNED: &str = "the workers may change while their platform stays the sa
 
 pub(crate) struct PlacingExecutor {
     pub(crate) local: LocalExecutor,
-    pub(crate) remote: Option<(Placement, Box<dyn Remote>)>,
+    pub(crate) remote: Option<(Placement, std::sync::Arc<dyn Remote>)>,
 }
 
 /// An executor that may decline.

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::cache::variables_read_by;
+use crate::cache::{InputTracker, variables_read_by};
 use crate::cargo::{Artifact, Cargo, UnitId};
 
 /// The variables that one or more units have read.
@@ -39,9 +39,9 @@ impl Suspects {
     }
 
     /// For the last run of a build `script`.
-    pub(super) fn of_script(script: &UnitId) -> Self {
+    pub(super) fn of_script(script: &UnitId, tracker: &InputTracker) -> Self {
         let mut suspects = Self::default();
-        suspects.add_observed(variables_read_by(script).as_ref());
+        suspects.add_observed(variables_read_by(script, tracker).as_ref());
         let printed = std::fs::read(script.printed()).unwrap_or_default();
         let printed = String::from_utf8_lossy(&printed);
         let watched = printed.lines().filter_map(|line| Some(line.split_once(":rerun-if-env-changed=")?.1.trim()));
@@ -56,10 +56,10 @@ impl Suspects {
 
 impl Compilation {
     /// For the `artifact` as it is in the build folder now.
-    pub(super) fn of(cargo: &Cargo, artifact: &Artifact) -> Self {
+    pub(super) fn of(cargo: &Cargo, artifact: &Artifact, tracker: &InputTracker) -> Self {
         let Some(info) = cargo.dep_info_now(artifact) else { return Self::default() };
         Self {
-            observed: variables_read_by(&UnitId::of_compilation(info.file)),
+            observed: variables_read_by(&UnitId::of_compilation(info.file), tracker),
             compiled_in: info.variables.into_iter().map(OsString::from).collect(),
             root_source: info.sources.into_iter().next(),
         }

@@ -43,7 +43,9 @@ pub(super) fn add(cargo: &Cargo, invocation: &Invocation, action: &mut Action) {
 /// Shows the folders of programs and libraries that `action` has beyond the user's own.
 pub(super) fn add_search_paths(cargo: &Cargo, action: &mut Action) {
     for name in ["PATH", LIBRARY_PATH] {
-        let own = search_path(&cargo.launcher.env, name);
+        // Every sandbox shows the user's own folders, and the toolchain's.
+        let mut own = search_path(&cargo.launcher.env, name);
+        own.push(cargo.toolchain.sysroot.join("lib"));
         let others = search_path(&action.env, name).into_iter().filter(|folder| !own.contains(folder));
         action.derived.extend(others.filter(|folder| folder.is_absolute() && !cargo.workspace.is_built(folder)));
     }

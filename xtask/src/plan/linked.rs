@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use data_rules::TargetKind;
 use object::read::{ReadCache, archive::ArchiveFile};
@@ -15,30 +14,26 @@ use crate::cargo::{Artifact, Build, Cargo, PackageKey, add_sources};
 /// What each package of a build brings to the tests that link it.
 pub(super) struct Linked<'a> {
     cargo: &'a Cargo,
-    packages: HashMap<&'a PackageKey, Brought<'a>>,
-    /// Notes, by the first file of the artifact that each is about.
-    outdated: HashMap<&'a Path, String>,
+    packages: HashMap<&'a PackageKey, LinkedPackage<'a>>,
 }
 
 #[derive(Default)]
-struct Brought<'a> {
+struct LinkedPackage<'a> {
     libraries: Vec<&'a Artifact>,
     /// Its sources, and all else that is the same for tests and doctests.
     seen: Action,
-    /// Whether it has a build script or is a macro.
-    generates: bool,
     /// What rustdoc links, and whether each file's content has to count.
     linked: std::cell::OnceCell<Vec<(&'a PathBuf, bool)>>,
 }
 
 impl<'a> Linked<'a> {
     pub(super) fn new(cargo: &'a Cargo, build: &'a Build) -> Self {
-        let mut packages: HashMap<_, Brought> = HashMap::new();
+        let mut packages: HashMap<_, LinkedPackage> = HashMap::new();
         for artifact in build.artifacts.iter().filter(|artifact| artifact.kind == TargetKind::Lib && !artifact.is_test)
         {
-            let Brought { libraries, seen, generates, .. } = packages.entry(&artifact.package).or_default();
+            let LinkedPackage { libraries, seen, .. } = packages.entry(&artifact.package).or_default();
             libraries.push(artifact);
-            *generates |= artifact.is_proc_macro;
+
             seen.add_built(artifact.shared_libraries());
             if artifact.package.is_local() {
                 add_sources(cargo, &mut seen.sources, artifact.sources());
@@ -48,9 +43,8 @@ impl<'a> Linked<'a> {
             }
         }
         for script in &build.scripts {
-            let Brought { seen, generates, .. } = packages.entry(&script.package).or_default();
+            let LinkedPackage { seen, .. } = packages.entry(&script.package).or_default();
             if script.package.is_local() {
-                *generates = true;
                 seen.add_built([&script.out_dir]);
                 seen.out_dirs.insert(script.out_dir.clone());
             } else if std::fs::read_dir(&script.out_dir).is_ok_and(|mut entries| entries.next().is_some()) {
@@ -65,30 +59,25 @@ impl<'a> Linked<'a> {
                 }
             }
         }
-        Self { cargo, packages, outdated: cargo.outdated(build) }
+        Self { cargo, packages }
     }
 
     /// Adds to `action` its `own` artifact's sources, and what the packages in `closure` bring.
     pub(super) fn add(&self, action: &mut Action, own: &Artifact, closure: &BTreeSet<PackageKey>) {
         add_sources(self.cargo, &mut action.sources, own.sources());
-        for Brought { seen, .. } in self.brought(closure) {
+        for LinkedPackage { seen, .. } in self.packages_in(closure) {
             action.sources.extend(&seen.sources);
             action.built.extend(seen.built.clone());
             action.derived.extend(seen.derived.iter().cloned());
             action.out_dirs.extend(seen.out_dirs.iter().cloned());
         }
-        if self.brought(closure).any(|brought| brought.generates) {
-            let time = |artifact: &Artifact| artifact.dep_info.as_ref()?.file.metadata().ok()?.modified().ok();
-            let oldest: Option<SystemTime> = self.units(own, closure).filter_map(time).min();
-            action.generated = own.executable.clone().zip(oldest);
-        }
     }
 
     /// Adds what rustdoc links into the doctests of `library`.
     pub(super) fn add_libraries(&self, action: &mut Action, library: &Artifact, closure: &BTreeSet<PackageKey>) {
-        for brought in self.brought(closure) {
-            let all = || brought.libraries.iter().flat_map(|library| counted_files(library)).collect();
-            for &(file, counts) in brought.linked.get_or_init(all) {
+        for package in self.packages_in(closure) {
+            let all = || package.libraries.iter().flat_map(|library| counted_files(library)).collect();
+            for &(file, counts) in package.linked.get_or_init(all) {
                 if counts {
                     action.add_built([file]);
                 } else {
@@ -106,23 +95,22 @@ impl<'a> Linked<'a> {
 
     /// What is doubtful about `own` and the libraries in `closure`.
     pub(super) fn notes(&self, own: &Artifact, closure: &BTreeSet<PackageKey>) -> BTreeSet<String> {
-        let note = |artifact: &Artifact| match artifact.dep_info {
-            Some(_) => self.outdated.get(&*artifact.files[0]).cloned(),
-            None => Some(format!(
-                "the compiler's list of the sources of `{}` is missing, so all of its package counts as a source; run `cargo clean -p {}`",
-                artifact.name, artifact.package.name
-            )),
+        let unlisted = self.units(own, closure).filter(|artifact| artifact.dep_info.is_none());
+        let note = |Artifact { name, .. }: &Artifact| {
+            format!(
+                "the compiler's list of the sources of `{name}` is missing, so all of its package counts as a source"
+            )
         };
-        self.units(own, closure).filter_map(note).collect()
+        unlisted.map(note).collect()
     }
 
-    fn brought(&self, closure: &BTreeSet<PackageKey>) -> impl Iterator<Item = &Brought<'a>> {
+    fn packages_in(&self, closure: &BTreeSet<PackageKey>) -> impl Iterator<Item = &LinkedPackage<'a>> {
         closure.iter().filter_map(|package| self.packages.get(package))
     }
 
     /// Those of packages at paths.
     fn units<'s>(&'s self, own: &'s Artifact, closure: &'s BTreeSet<PackageKey>) -> impl Iterator<Item = &'s Artifact> {
-        let libraries = self.brought(closure).flat_map(|brought| brought.libraries.iter().copied());
+        let libraries = self.packages_in(closure).flat_map(|package| package.libraries.iter().copied());
         libraries.chain([own]).filter(|artifact| artifact.package.is_local())
     }
 }

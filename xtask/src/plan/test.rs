@@ -12,7 +12,9 @@ use super::planner::TargetInputs;
 use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
 use crate::action::{Action, Env, Runfiles, Sharding, Subject};
 use crate::cargo::units::values;
-use crate::cargo::{Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, picked};
+use crate::cargo::{
+    Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, is_up_to_date, picked,
+};
 use crate::files;
 
 /// One command that Cargo would run, and the target that it is for.
@@ -209,13 +211,14 @@ impl Planner<'_> {
         notes: &mut BTreeSet<String>,
     ) -> Result<Vec<(PathBuf, Runfiles)>> {
         let (cargo, package) = (shared.cargo, &test.package.name);
-        // An example that this command did not build may be there from an earlier one, as under Cargo.
+        // An example that this command did not build may be there from an earlier one, as under Cargo. One that is out of date
+        // is left out, and is built again if the test looks for it.
         let profile = cargo.workspace.target_dir.join(cargo.profile_folder(test).unwrap_or_default());
         let suffix = cargo.toolchain.platform(test.target.as_deref()).exe_suffix();
         let examples = cargo.workspace.member(package).targets.iter().filter(|id| id.kind == TargetKind::Example);
         let examples: Vec<_> =
             examples.map(|id| profile.join("examples").join(format!("{}{suffix}", id.name))).collect();
-        action.add_built(examples.iter().filter(|file| file.is_file()));
+        action.add_built(examples.iter().filter(|file| is_up_to_date(file)));
 
         let mut trees = Vec::new();
         for artifact in programs {

@@ -50,10 +50,6 @@ impl Human {
     }
 
     pub(super) fn report(&mut self, event: &mut Event) {
-        if let Event::RunStarted { .. } = event {
-            // The run may be starting again.
-            self.notes.forget();
-        }
         match event {
             Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
             Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),

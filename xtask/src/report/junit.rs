@@ -84,16 +84,6 @@ impl Junit {
             .map_err(|error: io::Error| Usage(format!("cannot write the JUnit report to {}: {error}", given.display())))
     }
 
-    /// Forgets the verdicts so far, for a run that starts again.
-    pub(crate) fn clear(&mut self) {
-        self.totals = Totals::default();
-        if let Ok(file) = self.suites.as_mut().map(Writer::get_mut)
-            && let Err(error) = file.rewind().and_then(|()| file.get_ref().set_len(0))
-        {
-            self.suites = Err(error);
-        }
-    }
-
     pub(crate) fn add(&mut self, verdict: &mut Verdict) {
         self.write(Suite::of(verdict));
     }

@@ -31,10 +31,6 @@ impl Notes {
         }
     }
 
-    pub(super) fn forget(&mut self) {
-        self.all.clear();
-    }
-
     pub(super) fn print(&mut self) {
         let mut by_targets: BTreeMap<Vec<Subject>, Vec<Note>> = BTreeMap::new();
         for mut sharers in std::mem::take(&mut self.all).into_values() {

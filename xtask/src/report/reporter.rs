@@ -63,9 +63,7 @@ impl<'a> Reporter<'a> {
         {
             junit.add(verdict);
         }
-        if let (Event::RunStarted { .. }, Some(junit)) = (&event, &mut self.junit) {
-            junit.clear();
-        }
+
         self.human.report(&mut event);
         if let Event::Finished(verdict) = &event {
             github::annotate_touches(verdict);

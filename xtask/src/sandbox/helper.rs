@@ -3,7 +3,7 @@
 //! Its standard error takes all that the run prints, and its standard output takes the answer.
 
 use std::io::{self, Write};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::Result;
 
@@ -11,13 +11,15 @@ use super::job::{Answer, Job};
 use super::process;
 use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
-use crate::cargo::observation::{AS_OBSERVER, Brief, UNOBSERVABLE};
+use crate::cargo::observation::{AS_INTERCEPTOR, AS_UNIT_RUNNER};
 
 /// Acts as the helper, if that is why this process was started.
 pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     let role = std::env::args_os().nth(1)?;
-    if role == AS_OBSERVER {
-        return Some(observe().unwrap_or(ExitCode::FAILURE));
+    if role == AS_INTERCEPTOR || role == AS_UNIT_RUNNER {
+        let arguments: Vec<_> = std::env::args_os().skip(2).collect();
+        let serve = if role == AS_INTERCEPTOR { super::trace::intercept_units } else { super::trace::run_unit };
+        return Some(end_as(serve(&arguments)));
     } else if role != AS_HELPER {
         return None;
     }
@@ -36,13 +38,20 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Runs the Cargo that its arguments name.
-fn observe() -> Result<ExitCode> {
-    let brief: Brief = crate::util::frame::receive(io::stdin())?;
-    let words: Vec<_> = std::env::args_os().skip(2).collect();
-    let mut cargo = Command::new(&words[0]);
-    cargo.args(&words[1..]).stdin(Stdio::null());
-    Ok(super::trace::observe_build(&brief, cargo)?.unwrap_or(UNOBSERVABLE).into())
+/// Ends this process in the way that the program ended in whose place it stands.
+fn end_as(ended: Result<Termination>) -> ExitCode {
+    let complaint = match ended {
+        Ok(Termination::Exited(status)) => return ExitCode::from(status as u8),
+        Ok(Termination::Signalled(signal)) => {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+            return ExitCode::from(128 + signal as u8);
+        }
+        Ok(Termination::NotStarted(why)) => why,
+        Ok(other) => format!("the program has ended as {other:?}"),
+        Err(error) => format!("{error:#}"),
+    };
+    let _ = writeln!(io::stderr(), "error: {complaint}");
+    ExitCode::FAILURE
 }
 
 fn read_job() -> Result<Job> {

@@ -119,7 +119,9 @@ impl HostLayout {
         let triples = cargo.toolchain.targets.iter().map(|platform| platform.triple());
         let build_folders: Vec<_> = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
 
-        let toolchain = [cargo.launcher.rustup_home(), cargo.toolchain.sysroot.clone()];
+        // rustup puts the last on the library path, but only if the tool was started through Cargo.
+        let sysroot = &cargo.toolchain.sysroot;
+        let toolchain = [cargo.launcher.rustup_home(), sysroot.clone(), sysroot.join("lib")];
         let downloads = ["bin", "registry", "git"].map(|name| cargo_home.join(name));
         let mut layout = Self {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),

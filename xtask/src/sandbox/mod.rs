@@ -31,19 +31,22 @@ mod terminal;
 mod trace;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod trace {
-    #[cfg(target_os = "linux")]
-    use crate::action::{AccessLog, Termination};
+    use std::ffi::OsString;
+
+    use crate::action::Termination;
 
     #[cfg(target_os = "linux")]
-    pub(super) fn run(_: &super::job::Job, _: &super::job::SandboxSpec) -> anyhow::Result<(Termination, AccessLog)> {
+    pub(super) fn run(
+        _: &super::job::Job,
+        _: &super::job::SandboxSpec,
+    ) -> anyhow::Result<(Termination, crate::action::AccessLog)> {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
     }
 
-    pub(super) fn observe_build(
-        _: &crate::cargo::observation::Brief,
-        _: std::process::Command,
-    ) -> anyhow::Result<Option<u8>> {
-        Ok(None)
+    pub(super) use run_unit as intercept_units;
+
+    pub(super) fn run_unit(_: &[OsString]) -> anyhow::Result<Termination> {
+        anyhow::bail!("units are observed only on Linux, on x86-64 or aarch64")
     }
 }
 mod turns;

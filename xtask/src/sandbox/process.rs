@@ -160,7 +160,7 @@ pub(super) mod unix {
     }
 
     /// On Linux every orphan becomes our child, so to end our children again and again ends them all.
-    pub(super) fn end_descendants() {
+    pub(in crate::sandbox) fn end_descendants() {
         while cfg!(target_os = "linux") {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some(_)) | Err(Errno::INTR) => {}

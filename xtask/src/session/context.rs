@@ -2,21 +2,22 @@
 
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use data_rules::{Role, Rules};
 
 use super::executors::{ExecutionOptions, Executors};
+use super::request::TestRequest;
 use super::run::{Listener, Run};
-use crate::cache::{PathSharing, is_coverage};
+use crate::cache::{PathSharing, UnitKeys, is_coverage};
 use crate::cargo::options::CargoArgs;
-use crate::cargo::{Build, Cargo, Programs};
+use crate::cargo::{Build, BuildLine, Cargo, Programs};
 use crate::inputs::fetch::Progress;
 use crate::inputs::stage;
 use crate::plan::{self, Planner, Resolver, Task};
 use crate::reapi::{self, Remotes};
 use crate::sandbox::{Backend, Choice};
 use crate::verdict::Judge;
-use crate::verdict::event::{Event, Summary, Verdict};
+use crate::verdict::event::Event;
 
 pub(crate) struct Session {
     pub(crate) cargo: Arc<Cargo>,
@@ -37,15 +38,24 @@ impl Drop for Session {
 
 impl Session {
     pub(crate) fn new(
-        cargo: Cargo,
+        mut cargo: Cargo,
         rules: Rules,
         options: ExecutionOptions,
         on_fetch: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Result<Self> {
         let path_sharing = PathSharing::choose(rules.is_path_independent())?;
+        cargo.hide_from_builds(rules.hidden_from_builds());
         let on_fetch = Box::new(on_fetch);
-        let (executors, starting, warned) = (OnceLock::new(), Mutex::default(), Once::new());
-        Ok(Self { cargo: Arc::new(cargo), rules, options, on_fetch, path_sharing, executors, starting, warned })
+        Ok(Self {
+            cargo: Arc::new(cargo),
+            executors: OnceLock::new(),
+            starting: Mutex::default(),
+            warned: Once::new(),
+            rules,
+            options,
+            on_fetch,
+            path_sharing,
+        })
     }
 
     /// Has it use the servers that the `options` or Cargo's configuration name.
@@ -55,7 +65,7 @@ impl Session {
     }
 
     /// Forgets what was found on the disk, after a build that has changed the workspace.
-    pub(crate) fn renew(&mut self, report: Listener<'_>) -> Result<()> {
+    pub(super) fn renew(&mut self, report: Listener<'_>) -> Result<()> {
         self.executors
             .take()
             .iter()
@@ -66,19 +76,34 @@ impl Session {
         Ok(())
     }
 
-    /// Has the builds from here on observed, so that this command or a later one can work out their source keys.
-    pub(crate) fn observe_builds(&self) {
-        if self.can_cache() {
-            self.cargo.observe();
-        }
+    /// Rehearses the build of `line`, and has it and all later builds observed. A unit whose inputs have changed is then
+    /// built again, even if Cargo takes it for fresh.
+    ///
+    /// The error says why that cannot be done. The build can go on all the same, and tells best what is wrong with it.
+    pub(crate) fn observe(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
+        ensure!(self.can_observe(), "builds are not observed in this run");
+        self.rehearse(line, report)
+    }
+
+    /// Like [`Self::observe`], even where no result could be cached.
+    pub(super) fn rehearse(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
+        self.cargo.create_build_folders()?;
+        let rehearsal = self.cargo.rehearse(line, &[], &mut |line| report(Event::Building(line)));
+        let rehearsal = rehearsal.context("the build cannot be rehearsed")?;
+        let executors = self.start(&Arc::new(rehearsal.build.clone()))?;
+        executors.units(&self.cargo).keys_of(line, || Ok(rehearsal)).map_err(anyhow::Error::msg)
+    }
+
+    pub(super) fn can_observe(&self) -> bool {
+        self.can_cache() && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
     }
 
     pub(super) fn can_cache(&self) -> bool {
         cfg!(target_os = "linux") && self.options.sandbox != Choice::None && !is_coverage(&self.cargo.launcher.env)
     }
 
-    /// Whether passes are looked up and kept by what they were compiled from.
-    pub(crate) fn uses_source_keys(&self) -> bool {
+    /// Whether passes are also looked up and kept by their outlines, so that they can answer before a build.
+    pub(super) fn uses_outlines(&self) -> bool {
         self.can_cache() && !self.options.is_afresh()
     }
 
@@ -87,12 +112,19 @@ impl Session {
         Resolver::new(&self.cargo, &self.rules, scope, built_as)
     }
 
+    pub(super) fn planner_for(&self, request: &TestRequest<'_>) -> Planner<'_> {
+        let programs = Programs::new(&self.cargo, &request.selection.compilation, "test");
+        let mut planner = self.planner(self.resolver(request.selection.scope(), Role::Test), programs);
+        planner.overrides = request.overrides.clone();
+        planner
+    }
+
     pub(crate) fn planner<'s>(&'s self, resolver: Resolver<'s>, programs: Programs<'s>) -> Planner<'s> {
         Planner::new(resolver, programs, &*self.on_fetch)
     }
 
     /// Starts the executors unless they are running. That takes a while, and may go on beside planning.
-    pub(crate) fn start(&self, build: &Arc<Build>) -> Result<&Executors> {
+    pub(super) fn start(&self, build: &Arc<Build>) -> Result<&Executors> {
         let _starting = self.starting.lock().expect("a probe does not panic");
         if let Some(executors) = self.executors.get() {
             return Ok(executors);
@@ -102,6 +134,15 @@ impl Session {
         let name = format!("{} {}", self.rules.workspace_name(), member.unwrap_or_default());
         let executors = Executors::start(&self.cargo, &name, self.path_sharing, build, &self.options)?;
         Ok(self.executors.get_or_init(|| executors))
+    }
+
+    pub(super) fn started(&self) -> Option<&Executors> {
+        self.executors.get()
+    }
+
+    /// The executors, once Cargo has made all of `build`. They may have been started from its rehearsal.
+    pub(crate) fn start_after(&self, build: &Arc<Build>) -> Result<&Executors> {
+        self.start(build).inspect(|executors| executors.sandbox.complete(Arc::clone(build)))
     }
 
     /// Like [`Session::start`], and warns once of a weaker sandbox.
@@ -114,7 +155,7 @@ impl Session {
     }
 
     /// The warning for `tests` that are told to rewrite their snapshots, where that will come to nothing.
-    pub(crate) fn unkept_writes<'t>(
+    pub(super) fn unkept_writes<'t>(
         &self,
         executors: &Executors,
         tests: impl Iterator<Item = &'t Task> + Clone,
@@ -127,12 +168,6 @@ impl Session {
 
     pub(crate) fn judge<'s>(&'s self, executors: &'s Executors) -> Judge<'s> {
         Judge { cargo: &self.cargo, rules: &self.rules, sandbox: &executors.sandbox }
-    }
-
-    pub(crate) fn run(&self, executors: &Executors, mut tasks: Vec<Task>, report: Listener<'_>) -> Result<Summary> {
-        report(Event::RunStarted { targets: tasks.len(), sandbox: executors.sandbox.backend });
-        let mut feed = |_: Option<&Verdict>| Ok(tasks.drain(..).map(|task| (task, None)).collect());
-        self.running(executors).run(&mut feed, report)
     }
 
     /// Ends the work of the executors, whether the command's own `result` is an error or not.

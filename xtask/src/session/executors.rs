@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 
 use crate::action::{Action, Placement};
-use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache, Places};
+use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache, Places, UnitCache};
 use crate::cargo::{Build, Cargo};
 use crate::exec::{
-    BuiltValues, CachingExecutor, DiagnosingExecutor, LocalExecutor, PlacingExecutor, Remote, ShardingExecutor,
+    BuiltValues, CachingExecutor, DiagnosingExecutor, Executor, LocalExecutor, PlacingExecutor, Remote,
+    ShardingExecutor,
 };
 use crate::reapi::{ClusterOptions, Remotes};
 use crate::sandbox::{Backend, Choice, Sandbox};
@@ -61,8 +62,11 @@ impl ExecutionOptions {
 
 pub(crate) struct Executors {
     pub(crate) sandbox: Arc<Sandbox>,
-    /// Its `inner` runs an action whatever the caches hold, and leaves nothing in them.
-    pub(crate) cached: CachingExecutor<DiagnosingExecutor<ShardingExecutor<PlacingExecutor>>>,
+    pub(super) cached: CachingExecutor,
+    /// The remote executor, and what decides which actions it gets.
+    remote: Option<(Placement, Arc<dyn Remote>)>,
+    /// Set once the builds of this command are observed.
+    units: OnceLock<Arc<UnitCache>>,
     /// To set them ends every wait for the remote cache, and for the remote executor.
     pub(super) hang_up: [Arc<AtomicBool>; 2],
 }
@@ -92,9 +96,10 @@ impl Executors {
         let tracker = Arc::new(tracker.placed(placement.clone()).built_by(cargo));
         let executor =
             cluster.and_then(|cluster| remote_executor(cluster, cargo, build, &sandbox, &tracker, &hang_up[1]));
-        let placing = PlacingExecutor { local: LocalExecutor(Arc::clone(&sandbox)), remote: placement.zip(executor) };
+        let remote = placement.zip(executor);
+        let placing = PlacingExecutor { local: LocalExecutor(Arc::clone(&sandbox)), remote: remote.clone() };
         let sharding = ShardingExecutor { inner: placing, sandbox: Arc::clone(&sandbox) };
-        let remote =
+        let remote_cache =
             options.remotes.cache.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
                 #[cfg(feature = "remote-cache")]
                 return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(&tracker), Arc::clone(&hang_up[0])));
@@ -102,25 +107,40 @@ impl Executors {
                 match server {}
             });
         let cached = CachingExecutor {
-            inner: DiagnosingExecutor { inner: sharding, sandbox: Arc::clone(&sandbox) },
-            caches: [Box::new(LocalCache(Arc::clone(&tracker))) as _].into_iter().chain(remote).collect(),
+            inner: Box::new(DiagnosingExecutor { inner: sharding, sandbox: Arc::clone(&sandbox) }),
+            caches: [Box::new(LocalCache(Arc::clone(&tracker))) as _].into_iter().chain(remote_cache).collect(),
             sandbox: Arc::clone(&sandbox),
-            built_values: BuiltValues::new(cargo, build, &BTreeSet::new()),
+            built_values: BuiltValues::new(cargo, &tracker, build, &BTreeSet::new()),
             is_off: options.no_cache,
             explains: options.explain,
             fault: OnceLock::new(),
             tracker,
         };
-        Ok(Self { sandbox, cached, hang_up })
+        Ok(Self { sandbox, cached, remote, units: OnceLock::new(), hang_up })
+    }
+
+    /// Runs an action whatever the caches hold, and leaves nothing in them.
+    pub(crate) fn uncached(&self) -> &dyn Executor {
+        &*self.cached.inner
+    }
+
+    /// What is remembered of the earlier runs of each target.
+    pub(crate) fn history(&self) -> &History {
+        &self.cached.tracker.history
+    }
+
+    /// What is known of units. From the first call on, the builds of `cargo` are observed.
+    pub(super) fn units(&self, cargo: &Arc<Cargo>) -> &UnitCache {
+        self.units.get_or_init(|| UnitCache::observing(cargo, &self.cached.tracker, &self.cached.caches))
     }
 
     pub(super) fn remote(&self) -> Option<&dyn Remote> {
-        self.cached.inner.inner.inner.remote.as_ref().map(|(_, remote)| &**remote)
+        self.remote.as_ref().map(|(_, remote)| &**remote)
     }
 
     /// Whether it is to be sent to a remote executor.
     pub(super) fn is_remote(&self, action: &Action) -> bool {
-        self.cached.inner.inner.inner.remote.as_ref().is_some_and(|(placement, _)| placement.of(action).is_ok())
+        self.remote.as_ref().is_some_and(|(placement, _)| placement.of(action).is_ok())
     }
 
     /// Waits for uploads, writes down what was learned, and tells how the caches fared.
@@ -148,14 +168,14 @@ fn remote_executor(
     sandbox: &Arc<Sandbox>,
     tracker: &Arc<InputTracker>,
     hang_up: &Arc<AtomicBool>,
-) -> Option<Box<dyn Remote>> {
-    Some(Box::new(crate::exec::RemoteExecutor {
+) -> Option<Arc<dyn Remote>> {
+    Some(Arc::new(crate::exec::RemoteExecutor {
         cluster: crate::reapi::Cluster::new(server.clone(), placement.platform.clone(), Arc::clone(hang_up)),
         slots: crate::util::permits::Permits::new(*jobs),
         sandbox: Arc::clone(sandbox),
         tracker: Arc::clone(tracker),
         sent_variables: placement.sent_variables.clone(),
-        built_values: BuiltValues::new(cargo, build, &placement.sent_variables),
+        built_values: BuiltValues::new(cargo, tracker, build, &placement.sent_variables),
     }))
 }
 
@@ -167,6 +187,6 @@ fn remote_executor(
     _: &Sandbox,
     _: &InputTracker,
     _: &AtomicBool,
-) -> Option<Box<dyn Remote>> {
+) -> Option<Arc<dyn Remote>> {
     None
 }

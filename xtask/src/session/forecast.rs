@@ -13,11 +13,11 @@ use super::outlines::{MOST_REASONS, Outliner};
 use super::request::TestRequest;
 use super::run::Listener;
 use crate::action::{ActionResult, Subject};
-use crate::cargo::{PartialBuild, Rehearsal, relative};
+use crate::cargo::{Rehearsal, relative};
 use crate::files::{Route, slashed};
 use crate::plan::{Draft, Planner, Test};
 use crate::schedule::Graph;
-use crate::verdict::event::{Affected, Event, Forecast};
+use crate::verdict::event::{Affected, Forecast};
 
 const UNCACHED: &str = "no cached pass is used in this run";
 
@@ -37,30 +37,30 @@ impl Session {
         scope: BuildScope,
         report: Listener<'_>,
     ) -> Result<Forecast> {
-        let cargo = &self.cargo;
-        cargo.create_build_folders()?;
-        let rehearsal = Arc::new(cargo.rehearse(&request.line(cargo), &[], &mut |line| report(Event::Building(line)))?);
+        let keys = self.rehearse(&request.line(&self.cargo), report)?;
+        let rehearsal = &keys.rehearsal;
         let (tests, share) = request.choose(&rehearsal.build, rehearsal.invocations.clone())?;
         share.into_iter().for_each(&mut *report);
         let executors = self.executors(&Arc::new(rehearsal.build.clone()), report)?;
-        let (planner, outliner) = (self.planner_for(request), Outliner::new(cargo, executors, Arc::clone(&rehearsal)));
+        let fresh = self.fresh_units(request, &keys)?;
+        keys.mark_built(fresh.clone());
+        let planner = self.planner_for(request);
+        let outliner = Outliner::new(&self.cargo, executors, Arc::clone(&keys));
         let mut forecaster = Forecaster { session: self, executors, planner, outliner, forecast: Forecast::default() };
-        let fresh = cargo.fresh_units(&rehearsal, &request.selection);
-        let needed = forecaster.tests(request, &rehearsal, tests, fresh.as_ref(), report)?;
+        let needed = forecaster.tests(rehearsal, tests, &fresh, report)?;
 
-        let keys = &forecaster.outliner.keys;
-        let builds_all = scope == BuildScope::All || !self.uses_source_keys();
-        let unknown = (0..rehearsal.units.len()).filter(|unit| builds_all || keys.foreseen(*unit).is_none());
-        let compiled = rehearsal.closure(unknown.chain(needed));
-        let is_compiled =
-            |unit: &usize| compiled.contains(unit) && !fresh.as_ref().is_some_and(|fresh| fresh.has_ended(*unit));
+        let builds_all = scope == BuildScope::All || !self.uses_outlines();
+        let look_up = keys.look_up();
+        let unknown = keys.all_units().into_iter().filter(|unit| builds_all || look_up[*unit].identity().is_none());
+        let compiled = &rehearsal.closure(unknown.chain(needed)) - &fresh;
+        let is_compiled = |unit: &usize| compiled.contains(unit);
         let mut packages = BTreeMap::new();
         for (artifact, _) in
             rehearsal.build.artifacts.iter().zip(&rehearsal.makers).filter(|(_, unit)| is_compiled(unit))
         {
             packages.entry(artifact.package.clone()).or_insert_with_key(|package| {
                 let is_own = |unit: &usize| package.is_local() && rehearsal.units[*unit].package == package.name;
-                forecaster.changes(compiled.iter().copied().filter(is_own).filter(is_compiled))
+                forecaster.changes(compiled.iter().copied().filter(is_own))
             });
         }
         Ok(Forecast { packages, ..forecaster.forecast })
@@ -71,17 +71,16 @@ impl Forecaster<'_> {
     /// Returns the units that the affected ones of the `tests` need. `fresh` is what Cargo would not compile again.
     fn tests(
         &mut self,
-        request: &TestRequest<'_>,
         rehearsal: &Rehearsal,
         tests: Vec<Test<'_>>,
-        fresh: Option<&PartialBuild<'_>>,
+        fresh: &BTreeSet<usize>,
         report: Listener<'_>,
     ) -> Result<Vec<usize>> {
         let needs = tests.iter().map(|test| self.planner.needs_of(std::slice::from_ref(test)));
         let needs = needs.collect::<Result<Vec<_>>>()?;
         let pending = self.genrules(needs.concat(), report)?;
         let (mut plannable, mut needed) = (Vec::new(), Vec::new());
-        let is_fresh = |unit: usize| fresh.is_some_and(|fresh| fresh.has_ended(unit));
+        let is_fresh = |unit: usize| fresh.contains(&unit);
         for (test, needs) in tests.into_iter().zip(needs) {
             match waits_for(&needs, &pending) {
                 reasons if reasons.is_empty() => plannable.push(test),
@@ -95,23 +94,13 @@ impl Forecaster<'_> {
         }
         let drafts = self.planner.test_drafts(&rehearsal.build, &plannable)?;
         self.outliner.rehearse_programs(&drafts, &self.planner.programs, report);
-        for ((answer, draft), test) in self.outliner.answer(&drafts).into_iter().zip(&drafts).zip(&plannable) {
+        for (answer, draft) in self.outliner.answer(&drafts).into_iter().zip(&drafts) {
             let units = Vec::from_iter(draft.artifacts.iter().map(|at| rehearsal.makers[*at]));
-            let built = fresh.filter(|_| units.iter().all(|unit| is_fresh(*unit)));
-            let answer = match (answer, built) {
-                _ if draft.task.unmet.is_some() => {
-                    self.forecast.skipped += 1;
-                    continue;
-                }
-                _ if !self.session.uses_source_keys() => Err(vec![UNCACHED.to_owned()]),
-                // To plan it would build the programs that it names.
-                (Err(_), Some(built)) if draft.programs.is_empty() => {
-                    let build = built.made_by(&rehearsal.closure(units.iter().copied()));
-                    let real = request.identify(&build, vec![rehearsal.invocations[test.position].clone()])?;
-                    self.executors.cached.recall(&self.planner.tests(&build, &real)?[0].action)
-                }
-                (answer, _) => answer,
-            };
+            if draft.task.unmet.is_some() {
+                self.forecast.skipped += 1;
+                continue;
+            }
+            let answer = if self.session.uses_outlines() { answer } else { Err(vec![UNCACHED.to_owned()]) };
             match answer {
                 Ok(_) => self.forecast.cached += 1,
                 Err(mut reasons) => {
@@ -120,7 +109,7 @@ impl Forecaster<'_> {
                     if let changes @ [_, ..] = &self.changes(stale)[..] {
                         reasons = changes.to_vec();
                     }
-                    self.affect(draft, built.is_none(), reasons);
+                    self.affect(draft, !units.iter().all(|unit| is_fresh(*unit)), reasons);
                     needed.extend(units);
                 }
             }
@@ -178,8 +167,10 @@ impl Forecaster<'_> {
 
     /// What has changed for those of the `units` that are not known to compile.
     fn changes(&self, units: impl Iterator<Item = usize>) -> Vec<String> {
-        let (keys, root) = (&self.outliner.keys, &self.session.cargo.workspace.root);
-        let lines = units.filter(|unit| keys.foreseen(*unit).is_none()).flat_map(|at| {
+        let keys = &self.outliner.keys;
+        let root = &self.session.cargo.workspace.root;
+        let look_up = keys.look_up();
+        let lines = units.filter(|unit| look_up[*unit].identity().is_none()).flat_map(|at| {
             // Of what plain Cargo has compiled, only the times of its sources tell.
             let (unit, time) =
                 (&keys.rehearsal.units[at], |path: &Path| path.metadata().and_then(|it| it.modified()).ok());

@@ -15,7 +15,7 @@ use crate::plan::{Planner, Task, Test};
 use crate::schedule::Graph;
 use crate::verdict::event::{Event, Status, Verdict};
 
-/// When the programs that a genrule runs are built. With an outliner, its result also counts by their sources.
+/// When the programs that a genrule runs are built. With an outliner, its result is also kept under its outline.
 pub(super) enum Tools<'o, 's> {
     Always(Option<&'o mut Outliner<'s>>),
     IfNeeded(&'o mut Outliner<'s>),
@@ -30,20 +30,9 @@ impl Session {
         tests: &[Test<'_>],
         report: Listener<'_>,
     ) -> Result<Vec<Task>> {
-        self.plan_with(planner, build, tests, Tools::Always(None), report)
-    }
-
-    pub(super) fn plan_with(
-        &self,
-        planner: &mut Planner<'_>,
-        build: &Arc<Build>,
-        tests: &[Test<'_>],
-        tools: Tools<'_, '_>,
-        report: Listener<'_>,
-    ) -> Result<Vec<Task>> {
         planner.submodules.warnings().map(Event::Warning).for_each(&mut *report);
         let needed = planner.needs_of(tests)?;
-        self.generate_with(planner, build, needed, tools, report)?;
+        self.generate(planner, build, needed, report)?;
         self.staged(planner.tests(build, tests)?)
     }
 

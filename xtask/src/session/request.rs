@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cargo::options::{CargoArgs, Selection};
-use crate::cargo::{Build, BuildLine, Cargo, Invocation};
+use crate::cargo::{Build, BuildLine, Cargo, Invocation, TestBuild};
 use crate::plan::{self, Overrides, Partition, Test, Wanted};
 use crate::verdict::event::Event;
 
@@ -20,8 +20,12 @@ pub(crate) struct TestRequest<'a> {
 }
 
 impl TestRequest<'_> {
-    pub(super) fn line(&self, cargo: &Cargo) -> BuildLine {
+    pub(crate) fn line(&self, cargo: &Cargo) -> BuildLine {
         cargo.test_line(self.selection.line(), self.doc_only, self.rest.clone())
+    }
+
+    pub(super) fn test_build(&self) -> TestBuild {
+        TestBuild { selection: self.selection.clone(), doc_only: self.doc_only, rest: self.rest.clone() }
     }
 
     /// Builds all that `cargo test` does.

@@ -10,6 +10,7 @@ use data_rules::{Tag, TargetKind};
 
 use super::attempts::Attempts;
 use super::executors::{ExecutionOptions, Executors};
+use super::look_up::BuildFirst;
 use crate::action::{ActionResult, Control, Purpose, Subject};
 use crate::cargo::options::cpus;
 
@@ -47,6 +48,11 @@ pub(super) type Job = (Task, Option<ActionResult>);
 /// Gives the tasks that can be planned by now. It is asked at the start, after each verdict, and while it is `waiting`.
 pub(super) trait Feed {
     fn more(&mut self, after: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>>;
+
+    /// A job to run in place of the one that ended with this `verdict`, which is then not reported.
+    fn replacement(&mut self, _: &Verdict) -> Result<Option<Job>> {
+        Ok(None)
+    }
 
     /// Whether it has tasks that wait for something other than a verdict.
     fn is_waiting(&self) -> bool {
@@ -103,6 +109,16 @@ impl Run<'_> {
                     let warning = remote.take_warning(false).map(Event::Warning);
                     warning.into_iter().chain(is_news.then_some(Event::Executing(tally))).for_each(&mut *report);
                 }
+                if let Some(Event::Finished(verdict)) = event.as_ref().filter(|_| !self.is_stopped()) {
+                    match feed.replacement(verdict) {
+                        Ok(None) => {}
+                        Ok(Some(job)) => {
+                            add(vec![job]);
+                            continue;
+                        }
+                        Err(error) => fault = Some(error),
+                    }
+                }
                 let mut after = None;
                 if let Some(Event::Finished(verdict)) = &mut event {
                     if verdict.status == Status::Skipped && !self.is_interrupted() {
@@ -110,16 +126,19 @@ impl Run<'_> {
                         verdict.result.output = Default::default();
                     }
                     summary.add(verdict);
-                    (open, after) = (open - 1, Some(&**verdict));
+                    open -= 1;
+                    after = Some(&**verdict);
                 }
                 if fault.is_none() && (after.is_some() || feed.is_waiting()) {
                     match feed.more(after, self.is_stopped(), report) {
                         Ok(jobs) => open += add(jobs),
                         Err(error) => fault = Some(error),
                     }
-                    self.stopped.fetch_or(fault.is_some(), Ordering::Relaxed);
                 }
-                event.into_iter().for_each(&mut *report);
+                self.stopped.fetch_or(fault.is_some(), Ordering::Relaxed);
+                // The targets that are stopped for that reason will run again.
+                let starts_again = fault.as_ref().is_some_and(anyhow::Error::is::<BuildFirst>);
+                event.into_iter().filter(|_| !starts_again).for_each(&mut *report);
             }
             // The signal has ended Cargo too.
             fault.filter(|_| !self.is_interrupted()).map_or(Ok(summary), Err)
@@ -129,8 +148,7 @@ impl Run<'_> {
 
     /// The slowest first, so that none is left to run alone at the end. One that is new may be slow, and doctests are.
     fn in_order(&self, mut jobs: Vec<Job>, slots: usize) -> Vec<(Demand, Job)> {
-        let duration =
-            |task: &Task| self.executors.cached.tracker.history.duration_of(&task.action.name).unwrap_or(Duration::MAX);
+        let duration = |task: &Task| self.executors.history().duration_of(&task.action.name).unwrap_or(Duration::MAX);
         let is_doctest = |task: &Task| matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc);
         let demand = |(task, answer): &Job| match task.action.has(Tag::Exclusive) {
             true if answer.is_none() => Demand::Exclusive,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Session;
-use super::outlines::Outliner;
+
 use super::request::TestRequest;
 use crate::files::Route;
 
@@ -15,14 +15,15 @@ impl Session {
     /// What the packages at paths were last compiled from, here or in another checkout. Paths are absolute.
     pub(crate) fn sources(&self, request: &TestRequest<'_>) -> Result<BTreeSet<PathBuf>> {
         let cargo = &self.cargo;
-        let rehearsal = Arc::new(cargo.rehearse(&request.line(cargo), &[], &mut drop)?);
+        let keys = self.rehearse(&request.line(cargo), &mut drop)?;
+        let rehearsal = &keys.rehearsal;
         let local = rehearsal.build.artifacts.iter().filter(|artifact| artifact.package.is_local());
         let names: BTreeSet<_> = local.clone().map(|artifact| &artifact.package.name).collect();
         let mut paths: BTreeSet<_> = local.map(|artifact| artifact.folder.join("Cargo.toml")).collect();
         let executors = self.start(&Arc::new(rehearsal.build.clone()))?;
-        let outliner = Outliner::new(cargo, executors, Arc::clone(&rehearsal));
+
         for (at, unit) in rehearsal.units.iter().enumerate().filter(|(_, unit)| names.contains(&unit.package)) {
-            paths.extend(unit.known_sources().into_iter().chain(outliner.keys.paths(at)));
+            paths.extend(unit.known_sources().into_iter().chain(keys.paths(at)));
         }
         // A source may have been named through a link, or with `..`.
         let ways = paths.iter().map(|path| Route::of(path));

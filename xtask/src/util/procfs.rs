@@ -60,11 +60,6 @@ pub(crate) fn own_listed_id() -> u32 {
     OWN.listed_id
 }
 
-/// The local id of a process in our pid namespace or below it.
-pub(crate) fn local_id(listed_id: u32) -> Option<u32> {
-    if OWN.depth == 0 { Some(listed_id) } else { Status::of(listed_id)?.local_id() }
-}
-
 /// The listed id of a thread that the main thread of this process traces.
 pub(crate) fn listed_id_of_tracee(local_id: u32) -> io::Result<u32> {
     if OWN.depth == 0 {

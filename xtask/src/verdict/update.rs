@@ -23,8 +23,8 @@ enum Writes {
 
 impl Updater {
     /// To be made before any of the `tests` runs.
-    pub(crate) fn new(root: &Path, tests: &[Task]) -> Self {
-        Self { baseline: Baseline::of(root, tests.iter().map(|test| &*test.action)), writes: BTreeMap::new() }
+    pub(crate) fn new<'t>(root: &Path, tests: impl Iterator<Item = &'t Task>) -> Self {
+        Self { baseline: Baseline::of(root, tests.map(|test| &*test.action)), writes: BTreeMap::new() }
     }
 
     /// Takes from a verdict the writes that are to be applied. The others stay for its report.

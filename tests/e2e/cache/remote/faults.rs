@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::server::{Server, expect_traffic, forget, with};
+use super::server::{Server, expect_traffic, forget, unobserved, with};
 use crate::cache::fixture::{HOLD, Held, expect_explained, expect_ran, package};
 use crate::support::{Project, Said};
 
@@ -85,7 +85,7 @@ fn a_slow_link_is_no_silent_server() {
 
 #[test]
 fn an_interrupt_does_not_wait_for_the_server() {
-    let project = package(&[("quick", "", "")]);
+    let project = unobserved(package(&[("quick", "", "")]));
     let Some(server) = Server::start(&project) else { return };
     server.signal("STOP");
     let mut command = project.tool_command(&server.json("--remote-timeout 60"));
@@ -96,6 +96,15 @@ fn an_interrupt_does_not_wait_for_the_server() {
     let rest: String = lines.collect();
     assert!(rest.contains("run-finished") && !rest.contains("no answer"), "{rest}");
     assert_eq!(tool.wait().unwrap().code(), Some(130));
+
+    // After an observed build, it first waits for the records of the units.
+    project.append("tests/quick.rs", "// Changed.");
+    let mut tool = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(tool.stderr.take().unwrap())).map(Result::unwrap);
+    lines.find(|line| line.contains("Finished")).unwrap();
+    Said::by(project.command("sh").args(["-c", &format!("kill -INT {}", tool.id())])).exits(0);
+    let ended = tool.wait_with_output().unwrap();
+    assert!(!ended.status.success() && !String::from_utf8_lossy(&ended.stdout).contains("no answer"), "{ended:?}");
 }
 
 #[test]

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use data_rules::BuildScope;
 
 pub(crate) use options::Options;
 pub(super) use options::{EachTest, duration};
@@ -19,12 +18,11 @@ use crate::action::{Subject, Termination};
 use crate::cargo::Cargo;
 use crate::error::Exit;
 use crate::inputs::watch::Watcher;
-use crate::plan::{Task, Wanted};
+use crate::plan::Wanted;
 use crate::report::junit::Junit;
 use crate::report::{self, Reporter, Showing};
-use crate::session::{Executors, Listener, NeedsAll, Session, TestRequest};
-use crate::verdict::event::{Event, Summary};
-use crate::verdict::update::Updater;
+use crate::session::{Listener, Session, TestRequest};
+use crate::verdict::event::Event;
 
 /// What `--watch` learns from a run. Paths are absolute.
 #[derive(Default)]
@@ -118,17 +116,17 @@ fn test_with(
     report: Listener<'_>,
 ) -> Result<Exit> {
     let scope = options.build.map_or(session.rules.build_scope(), Into::into);
-    session.observe_builds();
+
     if options.dry_run {
         // The session is not finished, so the next run is still explained by the last real one.
         let forecast = session.forecast(request, scope, report)?;
         report(Event::Forecast(forecast));
         return Ok(Exit::Passed);
     } else if options.no_run {
-        let planned = session.plan_whole(request, false, report);
-        return session.finish(planned, report).map(|_| Exit::Passed);
+        let built = session.build_tests(request, report);
+        return session.finish(built, report).map(|()| Exit::Passed);
     }
-    let summary = test_in(scope, session, request, report);
+    let summary = session.test(request, scope, report);
     let summary = session.finish(summary, report)?;
 
     let is_in_vain = options.partition.is_none() && summary.is_all_filtered_out();
@@ -143,52 +141,4 @@ fn test_with(
     };
     report(Event::RunFinished(summary));
     Ok(exit)
-}
-
-fn test_in(
-    scope: BuildScope,
-    session: &mut Session,
-    request: &TestRequest<'_>,
-    report: Listener<'_>,
-) -> Result<Summary> {
-    if scope == BuildScope::Needed && session.uses_source_keys() {
-        let mut has_begun = false;
-        let result = session.test_needed(request, &mut |event| {
-            has_begun |= matches!(event, Event::RunStarted { .. });
-            report(event);
-        });
-        match result {
-            Err(why) if why.is::<NeedsAll>() => {
-                if has_begun || session.options.explain {
-                    report(Event::Warning(format!("{why}{}", if has_begun { "; the run starts again" } else { "" })));
-                }
-                session.renew(report)?;
-            }
-            summary => return summary,
-        }
-    }
-    let (build, tasks) = session.plan_whole(request, true, report)?;
-    let summary = run_tasks(session, session.executors(&build, report)?, tasks, report)?;
-    let failed: Vec<_> = summary.failed.iter().map(|(id, _)| id).chain(&summary.flaky).collect();
-    if session.options.is_afresh() && !session.options.is_wrapped && !failed.is_empty() && !summary.interrupted {
-        session.evict_outlines(request, &build, &failed);
-    }
-    Ok(summary)
-}
-
-/// Runs them, and under `--update` copies their writes back.
-fn run_tasks(session: &Session, executors: &Executors, tasks: Vec<Task>, report: Listener<'_>) -> Result<Summary> {
-    let mut updater = session.options.update.then(|| Updater::new(&session.cargo.workspace.root, &tasks));
-    session.unkept_writes(executors, tasks.iter()).into_iter().for_each(&mut *report);
-    let mut summary = session.run(executors, tasks, &mut |mut event| {
-        if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
-            updater.take(verdict);
-        }
-        report(event);
-    })?;
-    for updated in updater.into_iter().flat_map(Updater::finish) {
-        summary.set_up_failed |= updated.files.iter().any(|update| update.refusal.is_some());
-        report(Event::Updated(updated));
-    }
-    Ok(summary)
 }

@@ -1,6 +1,6 @@
 //! The memory that all processes of one run share, through a file. The preloaded library writes it, and the tool reads it.
 //!
-//! Both compile this file, and each uses only a part of it. It holds names, and never the value of a variable.
+//! Both compile this file, and each uses only a part of it. Its records hold names, and never a value.
 
 #![allow(dead_code, unreachable_pub)]
 
@@ -15,16 +15,45 @@ pub const VALUE_LENGTH: usize = 1_777;
 /// The variables by which programs agree how text should look on a terminal.
 pub const FOR_TERMINALS: [&str; 6] = ["TERM", "COLORTERM", "COLUMNS", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"];
 
+/// With these too, the compiler and the linker only choose how messages look, and where stacks and temporary files go,
+/// and how many jobs run at once.
+pub const FOR_COMPILERS: [&str; 13] = [
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "GCC_COLORS",
+    "MAKEFLAGS",
+    "MFLAGS",
+    "RUST_BACKTRACE",
+    "RUST_LIB_BACKTRACE",
+    "RUST_MIN_STACK",
+    "RUSTUP_TOOLCHAIN",
+    "TMPDIR",
+];
+
+/// In a build, the file goes on after the [`Journal`] with the variables that are given only by name. Each is
+/// `NAME=VALUE` and a NUL. The kernel allows no more bytes than this for a process's variables.
+pub const MOST_BY_NAME: usize = 6 << 20;
+
 /// What a process works for.
 #[repr(u8)]
 pub enum Role {
-    Testing = b't',
-    /// A compiler that the test has started, as rustdoc does for each doctest.
+    /// A test, or a unit of a build.
+    Running = b't',
+    /// A compiler, which has started this process as one of its tools.
     Compiling = b'c',
 }
 
 #[repr(C)]
 pub struct Journal {
+    /// Not 0 if the run is that of a unit of a build, and not of a test.
+    pub is_build: AtomicU32,
+    /// Not 0 once the compiler has loaded a procedural macro.
+    pub has_macros: AtomicU32,
+    /// How many bytes of variables follow the journal.
+    pub by_name_length: AtomicU32,
     /// How many programs were started with [`VARIABLE`].
     pub started: AtomicI32,
     /// How many programs have loaded the library. A static program does not.
@@ -36,7 +65,7 @@ pub struct Journal {
     /// How many bytes of `records` are taken. It goes past their size when they are full.
     length: AtomicU32,
     /// Each record is a [`Kind`], a text and a NUL.
-    records: [AtomicU8; 32_748],
+    records: [AtomicU8; 32_736],
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,13 +1,16 @@
-//! Learning what a test does that takes no system call, through a library that the loader puts into its programs.
+//! Learning what a test or a unit of a build does that takes no system call, through a library that the loader puts into its programs.
 //!
 //! The folder `library` is a crate of its own, which the build script compiles.
 
 mod journal;
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem::offset_of;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +20,8 @@ use rustix::fs::MemfdFlags;
 
 use super::job::{Job, SandboxSpec};
 use super::scratch::INSIDE;
-use crate::action::{AccessLog, Lack, Service, Termination};
+use crate::action::{AccessLog, Env, Lack, Service, Termination, VariableUse};
+#[cfg(remote_execution)]
 pub(super) use journal::FOR_TERMINALS;
 use journal::{Journal, Kind, Role};
 
@@ -42,11 +46,6 @@ const LOCALE: [&str; 15] = [
     "LC_TIME",
 ];
 
-/// The library as a file that only this process holds.
-pub(super) fn library_in_memory() -> Option<File> {
-    in_memory(LIBRARY).ok().filter(|_| !LIBRARY.is_empty())
-}
-
 /// Where a run in namespaces sees the library and the journal. It cannot reach the descriptors of this process.
 pub(super) fn folder_inside() -> PathBuf {
     Path::new(INSIDE).join("observer")
@@ -58,45 +57,75 @@ pub(super) fn observe(
     spec: &SandboxSpec,
     run: impl FnOnce(&Job) -> Result<(Termination, AccessLog)>,
 ) -> Result<(Termination, AccessLog)> {
-    let preload = spec.preloads.then(|| Preload::add_to(&mut job)).transpose().context("cannot observe the run")?;
+    let preload = spec
+        .preloads
+        .then(|| Preload::add_to(&mut job.env, job.commands.len(), job.temporary.is_none()))
+        .transpose()
+        .context("cannot observe the run")?;
     let (termination, mut log) = run(&job)?;
     preload.iter().try_for_each(|preload| preload.report(&mut log))?;
     Ok((termination, log))
 }
 
 /// The library and the journal of one run. Both are in memory.
-struct Preload {
+pub(super) struct Preload {
     _library: File,
     journal: File,
+    /// How many programs the run starts with.
     commands: usize,
 }
 
 impl Preload {
-    fn add_to(job: &mut Job) -> io::Result<Self> {
-        let place = |name: &str, bytes: &[u8]| -> io::Result<(File, PathBuf)> {
-            if job.temporary.is_some() {
-                let file = in_memory(bytes)?;
-                // The first slash is doubled because the tracer of a build has the entries that start with `/proc`.
-                let path = format!("//proc/{}/fd/{}", fs::read_link("/proc/self")?.display(), file.as_raw_fd());
-                return Ok((file, path.into()));
+    /// Has the programs of a unit with this `env` load the library. The variables `by_name_only` are taken out of `env`,
+    /// and the library gives them to a program that asks for them.
+    pub(super) fn add_to_unit(env: &mut Env, by_name_only: &BTreeSet<OsString>) -> io::Result<Self> {
+        let withheld = env.extract_if(.., |name, _| by_name_only.contains(name) && !LIBRARY.is_empty());
+        let entries = withheld.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
+        let entries = entries.collect::<Vec<_>>().concat();
+        let preload = Self::add_to(env, 1, false)?;
+        preload.journal.write_all_at(&entries, size_of::<Journal>() as u64)?;
+        preload.set(offset_of!(Journal, by_name_length), entries.len() as u32)?;
+        preload.set(offset_of!(Journal, is_build), 1).map(|()| preload)
+    }
+
+    fn add_to(env: &mut Env, commands: usize, is_in_namespaces: bool) -> io::Result<Self> {
+        let place = |name: &str| -> io::Result<(File, PathBuf)> {
+            if is_in_namespaces {
+                let path = folder_inside().join(name);
+                return Ok((File::create_new(&path)?, path));
             }
-            let path = folder_inside().join(name);
-            let mut file = File::create_new(&path)?;
-            file.write_all(bytes).map(|()| (file, path))
+            let file = File::from(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?);
+            let path = format!("/proc/{}/fd/{}", fs::read_link("/proc/self")?.display(), file.as_raw_fd());
+            Ok((file, path.into()))
         };
-        let (library, library_path) = place("preload.so", LIBRARY)?;
-        let (journal, journal_path) = place("journal", &[])?;
+        let (mut library, library_path) = place("preload.so")?;
+        library.write_all(LIBRARY)?;
+        let (journal, journal_path) = place("journal")?;
         journal.set_len(size_of::<Journal>() as u64)?;
         if !LIBRARY.is_empty() {
             let mut libraries = library_path.into_os_string();
-            libraries
-                .extend(job.env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [":".as_ref(), &**users]));
-            job.env.insert("LD_PRELOAD".into(), libraries);
+            libraries.extend(env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [":".as_ref(), &**users]));
+            env.insert("LD_PRELOAD".into(), libraries);
             let padding = "/".repeat(journal::VALUE_LENGTH - 1 - journal_path.as_os_str().len());
-            let role = format!("{}{padding}", char::from(Role::Testing as u8));
-            job.env.insert(journal::VARIABLE.into(), OsString::from_iter([role.as_ref(), journal_path.as_os_str()]));
+            let role = format!("{}{padding}", char::from(Role::Running as u8));
+            env.insert(journal::VARIABLE.into(), OsString::from_iter([role.as_ref(), journal_path.as_os_str()]));
         }
-        Ok(Self { _library: library, journal, commands: job.commands.len() })
+        Ok(Self { _library: library, journal, commands })
+    }
+
+    /// Tells the library that the compiler has loaded a macro, so that each variable which it reads from now on counts.
+    pub(super) fn note_macros(&self) -> io::Result<()> {
+        self.set(offset_of!(Journal, has_macros), 1)
+    }
+
+    fn set(&self, field: usize, value: u32) -> io::Result<()> {
+        self.journal.write_all_at(&value.to_ne_bytes(), field as u64)
+    }
+
+    /// The variables that the run has read.
+    pub(super) fn variables(&self) -> io::Result<VariableUse> {
+        let mut log = AccessLog::default();
+        self.report(&mut log).map(|()| log.variables)
     }
 
     /// To be called once every process of the run has ended.
@@ -129,9 +158,4 @@ impl Preload {
         log.refused.extend(texts(Kind::AbstractSocket).map(Service::Abstract));
         Ok(())
     }
-}
-
-fn in_memory(bytes: &[u8]) -> io::Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("preload", MemfdFlags::CLOEXEC)?);
-    file.write_all(bytes).map(|()| file)
 }

@@ -26,6 +26,8 @@ pub(super) enum Use {
     Ipc,
     Mount,
     Ptrace,
+    /// `prctl`, at which the filter stops only for `PR_SET_PTRACER`.
+    AllowTracer,
     Ring,
 }
 
@@ -144,6 +146,7 @@ const SHARED: &[(c_long, &[Use])] = &[
     (libc::SYS_pivot_root, &[Use::Mount]),
     (libc::SYS_open_by_handle_at, &[Use::Mount]),
     (libc::SYS_ptrace, &[Use::Ptrace]),
+    (libc::SYS_prctl, &[Use::AllowTracer]),
     (libc::SYS_io_uring_setup, &[Use::Ring]),
 ];
 

@@ -61,21 +61,6 @@ impl Ruling {
 }
 
 impl Pending {
-    /// Has the `execve` at which `tracee` is stopped pass on the variables at these `addresses`, and one `more`.
-    pub(super) fn with_variables(
-        tracee: Tracee,
-        addresses: impl Iterator<Item = u64>,
-        more: &OsStr,
-    ) -> io::Result<Self> {
-        let entered = Registers::of(tracee)?;
-        let (mut registers, text) = (entered, [more.as_bytes(), b"\0"].concat());
-        let text_at = (registers.free_stack() - text.len() as u64) & !7;
-        let list: Vec<_> = addresses.chain([text_at, 0]).flat_map(u64::to_ne_bytes).collect();
-        *registers.argument(2) = text_at - list.len() as u64;
-        tracee.write(*registers.argument(2), &[list, text].concat())?;
-        registers.give_to(tracee).map(|()| Self { registers: entered, afterwards: None })
-    }
-
     /// `is_listed` says whether a listing may show a path.
     pub(super) fn finish(mut self, tracee: Tracee, is_listed: impl Fn(&Path) -> bool) -> io::Result<()> {
         let mut result = *Registers::of(tracee)?.result();

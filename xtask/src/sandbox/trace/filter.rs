@@ -13,8 +13,8 @@ const X32: u32 = 0x4000_0000;
 /// In place of a position in the list of calls: a call whose number means something else.
 const FOREIGN: u32 = 0xFFFF;
 
-/// The descriptor by which the preloaded library marks its calls.
-pub(super) const TELLS: i32 = -0x7275;
+/// The descriptor by which the preloaded library marks a call that the tracer need not see.
+const UNTRACED: i32 = -0x7275;
 
 fn program() -> Vec<sock_filter> {
     let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
@@ -29,13 +29,19 @@ fn program() -> Vec<sock_filter> {
         load(std::mem::offset_of!(libc::seccomp_data, nr)),
     ];
     program.extend(give_if(BPF_JGE, X32, SECCOMP_RET_TRACE | FOREIGN));
-    // That library asks only where a descriptor leads, whose opening was seen.
-    program.extend([
-        instruction(BPF_JMP | BPF_JEQ | BPF_K, 0, 4, libc::SYS_readlinkat as u32),
-        load(std::mem::offset_of!(libc::seccomp_data, args)),
-    ]);
-    program.extend(give_if(BPF_JEQ, TELLS.cast_unsigned(), libc::SECCOMP_RET_ALLOW));
-    program.push(load(std::mem::offset_of!(libc::seccomp_data, nr)));
+    // One call passes if its first argument is this value, and another unless it is.
+    let first_argument = std::mem::offset_of!(libc::seccomp_data, args);
+    for (call, value, [if_equal, if_not]) in
+        [(libc::SYS_readlinkat, UNTRACED, [0, 1]), (libc::SYS_prctl, libc::PR_SET_PTRACER, [1, 0])]
+    {
+        program.extend([
+            instruction(BPF_JMP | BPF_JEQ | BPF_K, 0, 4, call as u32),
+            load(first_argument),
+            instruction(BPF_JMP | BPF_JEQ | BPF_K, if_equal, if_not, value.cast_unsigned()),
+            give(libc::SECCOMP_RET_ALLOW),
+            load(std::mem::offset_of!(libc::seccomp_data, nr)),
+        ]);
+    }
     for (position, (number, _)) in (0..).zip(calls::all()) {
         program.extend(give_if(BPF_JEQ, *number as u32, SECCOMP_RET_TRACE | position));
     }
@@ -43,28 +49,8 @@ fn program() -> Vec<sock_filter> {
     program
 }
 
-/// Lets this process and its descendants have a filter.
-pub(super) fn allow() -> io::Result<()> {
-    Ok(rustix::thread::set_no_new_privs(true)?)
-}
-
-/// Has a process that was just forked from one that may have a filter install it, and then go on where it was.
-#[cfg(target_arch = "x86_64")]
-pub(super) fn install_in(tracee: super::tracee::Tracee) -> io::Result<()> {
-    let born = super::registers::Registers::of(tracee)?;
-    let bytes = |step: sock_filter| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat();
-    let steps: Vec<_> = program().into_iter().flat_map(bytes).collect();
-    // A `sock_fprog`, and right after it the instructions that it points to.
-    let at = (born.free_stack() - (size_of::<libc::sock_fprog>() + steps.len()) as u64) & !7;
-    let head = [(steps.len() / size_of::<sock_filter>()) as u64, at + size_of::<libc::sock_fprog>() as u64];
-    tracee.write(at, &[head.map(u64::to_ne_bytes).as_flattened(), &steps].concat())?;
-    born.calling(libc::SYS_seccomp, [libc::SECCOMP_SET_MODE_FILTER.into(), 0, at]).give_to(tracee)?;
-    let made = (0..2).try_for_each(|_| tracee.run_to_call());
-    born.give_to(tracee).and(made)
-}
-
 pub(super) fn install() -> io::Result<()> {
-    allow()?;
+    rustix::thread::set_no_new_privs(true)?;
     let mut steps = program();
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     // SAFETY: the kernel only copies the instructions, and `len` is their number.

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Result, anyhow, bail};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::WaitOptions;
+use rustix::process::{WaitOptions, WaitStatus};
 
 use super::enforce::Pending;
 use super::filter;
@@ -21,27 +21,18 @@ use crate::sandbox::process;
 /// These interrupt a call with no tracer too.
 const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// Each method but the last three is called while its `tracee` is stopped.
+/// Each method that takes a `Tracee` is called while that is stopped.
 pub(super) trait Observer {
     /// Rules on a call that the filter has picked.
-    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>>;
+    fn call(&mut self, _: Tracee, _: &Call) -> io::Result<Option<Pending>> {
+        Ok(None)
+    }
 
-    /// Something could not be learned of it, or done to it.
-    fn lose(&mut self, tracee: Tracee, error: &io::Error);
+    /// Something could not be learned of the tracee, or done to it.
+    fn lose(&mut self, _: Tracee, _: &io::Error) {}
 
-    /// It has started another program.
-    fn started(&mut self, tracee: Tracee);
-
-    /// It has started a process or a thread.
-    fn spawned(&mut self, _: Tracee) {}
-
-    /// It is new, and has done nothing yet; or it goes on after a signal had stopped it.
-    fn is_born(&mut self, _: Tracee) {}
-
-    /// Only after [`Tracee::report_exit`].
-    fn is_exiting(&mut self, _: Tracee) {}
-
-    fn ended(&mut self, _: Tracee) {}
+    /// The tracee has started another program.
+    fn started(&mut self, _: Tracee) {}
 
     /// Whether a listing may show this entry.
     fn lists(&self, _: &Path) -> bool {
@@ -83,12 +74,20 @@ impl Waiting {
         unsafe { libc::_exit(127) }
     }
 
-    /// Lets it run until it has ended. After an error, its command has not started.
-    pub(super) fn follow(mut self, observer: &mut impl Observer) -> Result<Termination> {
+    /// Traces it until it has ended. After an error, its command has not started.
+    pub(super) fn follow(self, observer: &mut impl Observer) -> Result<Termination> {
         self.tracee.seize().map_err(|error| anyhow!("cannot trace a process: {error}\n{TRACE_CURE}"))?;
+        self.run(|tracee| follow_until(Some(tracee), observer))
+    }
+
+    /// Lets it start its command, now that it is seized. `follow` has to wait for its end.
+    pub(super) fn run(mut self, follow: impl FnOnce(Tracee) -> Result<Termination>) -> Result<Termination> {
         self.go.write_all(&[0])?;
         process::started(self.tracee.id());
-        let termination = follow_until(Some(self.tracee), observer)?;
+        let termination = follow(self.tracee)?;
+        if termination == Termination::Cancelled {
+            return Ok(termination);
+        }
         let mut number = [0; 4];
         match self.failure.read_exact(&mut number).map(|()| i32::from_ne_bytes(number)) {
             Ok(number @ ..0) => bail!("cannot install a seccomp filter: {}", io::Error::from_raw_os_error(-number)),
@@ -102,18 +101,15 @@ impl Waiting {
 pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -> Result<Termination> {
     let mut pending = HashMap::<Tracee, Pending>::new();
     loop {
-        let all = WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
-        let (tracee, status) = match retry_on_intr(|| rustix::process::wait(all)) {
-            Ok(Some((pid, status))) => (Tracee(pid), status),
-            Ok(None) => continue,
+        let (tracee, status) = match next_change() {
             Err(Errno::CHILD) if last.is_none() => return Ok(Termination::Exited(0)),
-            Err(error) => return Err(error.into()),
+            changed => changed?,
         };
         let Some(signal) = status.stopping_signal() else {
             if Some(tracee) == last {
                 return Ok(process::unix::termination(status));
             }
-            observer.ended(tracee);
+
             continue;
         };
         match status.as_raw() >> 16 {
@@ -133,13 +129,11 @@ pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -
                 pending.remove(&tracee);
                 observer.started(tracee);
             }
-            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => observer.spawned(tracee),
-            libc::PTRACE_EVENT_EXIT => observer.is_exiting(tracee),
             libc::PTRACE_EVENT_SECCOMP => match tracee.call().and_then(|call| observer.call(tracee, &call)) {
                 _ if observer.has_seen_enough() => return Ok(Termination::Cancelled),
                 Ok(Some(call)) => {
                     pending.insert(tracee, call);
-                    tracee.finish_call();
+                    tracee.run_to_call(0);
                     continue;
                 }
                 Ok(None) => {}
@@ -149,10 +143,20 @@ pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -
                 tracee.stay_stopped();
                 continue;
             }
-            libc::PTRACE_EVENT_STOP => observer.is_born(tracee),
+
             _ => {}
         }
         tracee.resume(0);
+    }
+}
+
+/// Waits until a tracee or a child has stopped or ended.
+pub(super) fn next_change() -> Result<(Tracee, WaitStatus), Errno> {
+    loop {
+        let all = WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+        if let Some((pid, status)) = retry_on_intr(|| rustix::process::wait(all))? {
+            return Ok((Tracee(pid), status));
+        }
     }
 }
 

@@ -142,6 +142,7 @@ impl<'a> Judge<'a> {
                     freedom::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
                 }
                 Request::Traces => self.log.wanted_to_trace = true,
+                Request::AllowsTracer => {}
             }
         }
         if self.freedom.is_some() { ruling } else { Ruling::default() }

@@ -3,12 +3,12 @@
 //! As the `trace` backend it also hides what the manifest hides. Inside namespaces it only looks on, and so it does at
 //! a build.
 
-mod build;
 mod calls;
 mod enforce;
 mod filter;
 mod follow;
 mod freedom;
+mod interceptor;
 
 mod judge;
 mod looks;
@@ -20,10 +20,12 @@ mod sight;
 mod tracee;
 mod undo;
 mod unit;
+mod unit_runner;
 
 use anyhow::Result;
 
-pub(super) use build::observe_build;
+pub(super) use interceptor::intercept_units;
+pub(super) use unit_runner::run_unit;
 
 use super::job::{Job, SandboxSpec};
 use super::process;

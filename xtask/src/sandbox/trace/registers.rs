@@ -57,13 +57,6 @@ impl Registers {
         self
     }
 
-    /// From the registers just after a call, those that make another.
-    pub(super) fn calling(mut self, number: libc::c_long, arguments: [u64; 3]) -> Self {
-        (self.0.rax, self.0.rip) = (number.cast_unsigned(), self.0.rip - 2);
-        [self.0.rdi, self.0.rsi, self.0.rdx] = arguments;
-        self
-    }
-
     /// A traced thread is woken even by a signal that it ignores, and some calls then give `EINTR`. This has the
     /// kernel make such a call again, unless a handler runs.
     pub(super) fn forgive_interruption(mut self, tracee: Tracee) -> io::Result<()> {

@@ -19,6 +19,8 @@ pub(super) enum Request {
     /// A change to what paths mean.
     Remounts,
     Traces,
+    /// It lets another process trace it, as LeakSanitizer does before it looks for leaks.
+    AllowsTracer,
     /// io_uring, which opens files with no call that the tracer stops at.
     Ring,
 }
@@ -134,6 +136,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
         Use::Ipc => Ok(Some(Request::Shares("used the host's message queues, semaphores or shared memory"))),
         Use::Mount => Ok(Some(Request::Remounts)),
         Use::Ptrace => Ok(Some(Request::Traces)),
+        Use::AllowTracer => Ok(Some(Request::AllowsTracer)),
         Use::Ring => Ok(Some(Request::Ring)),
     }
 }

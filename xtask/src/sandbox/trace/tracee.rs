@@ -14,11 +14,13 @@ use crate::util::procfs::{self, Status};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Tracee(pub(super) Pid);
 
-/// The kernel's `ptrace_syscall_info`, as it is at a seccomp stop.
+/// The kernel's `ptrace_syscall_info`, as it is at a seccomp stop or at the start of a call.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Call {
-    _header: [u64; 3],
+    kind: u8,
+    _padding: [u8; 7],
+    _pointers: [u64; 2],
     pub(super) number: u64,
     pub(super) arguments: [u64; 6],
     /// What the filter passed on.
@@ -38,6 +40,14 @@ const GET_SYSCALL_INFO: libc::c_long = 0x420E;
 /// No read crosses a multiple of this, as the page beyond may be unmapped.
 const PAGE: u64 = 4096;
 
+impl Call {
+    /// Whether the tracee is at the start of the call, and not at its end.
+    pub(super) fn is_entry(&self) -> bool {
+        const PTRACE_SYSCALL_INFO_ENTRY: u8 = 1;
+        self.kind == PTRACE_SYSCALL_INFO_ENTRY
+    }
+}
+
 impl Tracee {
     pub(super) fn id(self) -> u32 {
         self.0.as_raw_pid().cast_unsigned()
@@ -52,17 +62,14 @@ impl Tracee {
         self.order(libc::PTRACE_SEIZE as _, OPTIONS)
     }
 
-    /// Has it stop once more as it exits, before its parent can know.
-    pub(super) fn report_exit(self) -> io::Result<()> {
-        self.order(libc::PTRACE_SETOPTIONS as _, OPTIONS | libc::PTRACE_O_TRACEEXIT)
+    /// Like [`Self::seize`], but it and its descendants go on if the tracer ends.
+    pub(super) fn seize_loosely(self) -> io::Result<()> {
+        self.order(libc::PTRACE_SEIZE as _, OPTIONS & !libc::PTRACE_O_EXITKILL)
     }
 
-    /// What the event that it is stopped at tells: the id of what it has started, or the status that it exits with.
-    pub(super) fn event(self) -> io::Result<i32> {
-        let (request, mut message): (libc::c_long, libc::c_ulong) = (libc::PTRACE_GETEVENTMSG as _, 0);
-        // SAFETY: the kernel writes one `c_ulong`.
-        check(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0.as_raw_pid(), 0usize, &raw mut message) })?;
-        Ok(message as i32)
+    pub(super) fn detach(self) {
+        // It may have been killed meanwhile.
+        let _ = self.order(libc::PTRACE_DETACH as _, 0);
     }
 
     /// Lets it go on, with `signal` unless that is 0. It may have been killed meanwhile.
@@ -70,22 +77,9 @@ impl Tracee {
         let _ = self.order(libc::PTRACE_CONT as _, signal);
     }
 
-    /// Lets it make the call that it is stopped at, and stop again when that returns.
-    pub(super) fn finish_call(self) {
-        let _ = self.order(libc::PTRACE_SYSCALL as _, 0);
-    }
-
-    /// Lets it run to the next start or end of a call. A signal that comes meanwhile is dropped.
-    #[cfg(target_arch = "x86_64")]
-    pub(super) fn run_to_call(self) -> io::Result<()> {
-        loop {
-            self.order(libc::PTRACE_SYSCALL as _, 0)?;
-            let all = rustix::process::WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
-            let waited = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.0), all))?;
-            if waited.and_then(|(_, status)| status.stopping_signal()) == Some(AT_CALL) {
-                return Ok(());
-            }
-        }
+    /// Like [`Self::resume`], and has it stop again at the next start or end of a call.
+    pub(super) fn run_to_call(self, signal: i32) {
+        let _ = self.order(libc::PTRACE_SYSCALL as _, signal);
     }
 
     /// Leaves it in the stop that a signal put it in, until another continues it.
@@ -190,12 +184,9 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/exe", self.listed_id()?))
     }
 
-    /// The process that it is a thread of, or else that process's parent; and whether it is the second.
-    pub(super) fn origin(self) -> Option<(Self, bool)> {
-        let status = Status::of(self.listed_id().ok()?)?;
-        let field = |name| Pid::from_raw(procfs::local_id(status.number(name)?)?.cast_signed());
-        let process = field("Tgid")?;
-        Some(if process == self.0 { (Self(field("PPid")?), true) } else { (Self(process), false) })
+    /// Whether it is a further thread of a process, and not the first.
+    pub(super) fn is_thread(self) -> bool {
+        self.listed_id().is_ok_and(|id| Status::of(id).and_then(|status| status.number("Tgid")) != Some(id))
     }
 
     /// What is at `path` for this thread, to which `/proc/self` is itself.

@@ -7,270 +7,297 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::calls::Effect;
+use super::enforce::Pending;
+use super::follow::Observer;
 use super::freedom::writes;
-use super::request::{Access, Request};
-use super::tracee::Tracee;
-use crate::action::Env;
-use crate::cargo::observation::{Brief, Look, Observation, Stamp, is_from_manifest};
-use crate::cargo::units::{codegen, values};
+use super::request::{self, Access, Request};
+use super::tracee::{Call, Tracee};
+use super::unit_runner::UnitCommand;
+use crate::action::Termination;
+use crate::cargo::observation::{Observation, ObserverConfig, PathUse};
+use crate::cargo::units::{codegen, expand_argfile, values};
 use crate::cargo::{UnitId, is_of_a_unit};
-use crate::cas::Digest;
 use crate::files::{self, RawPath, Route, Step};
-use crate::sandbox::preload::FOR_TERMINALS;
+use crate::sandbox::preload::Preload;
 
-/// The programs that are known to read each variable through `getenv`, by a word of their names.
-const TOOLCHAIN: &str = "rustc rustup rustdoc rustfmt clippy rust lld ld mold collect2 cc c++ gcc g++ clang clang++ cc1 \
-                         cc1plus lto lto1 as ar ranlib nm strip objcopy pkg pkgconf git";
-/// The compiler and the linker read these and [`FOR_TERMINALS`] to choose how messages look and where temporary files go.
-const FOR_MESSAGES: [&str; 8] =
-    ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "RUST_BACKTRACE", "TMPDIR", "RUSTUP_TOOLCHAIN"];
-const SANITIZERS: [&str; 4] = ["libasan.", "liblsan.", "libtsan.", "libclang_rt."];
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const MOST_PATHS: usize = 100_000;
 
-/// What is the same for all units.
-pub(super) struct Ground<'a> {
-    pub(super) brief: &'a Brief,
-    /// Paths that exist and are no links, until any of them is removed.
-    plain: HashSet<OsString>,
+pub(super) struct UnitWatch<'a> {
+    config: &'a ObserverConfig,
+    id: &'a UnitId,
+    preload: &'a Preload,
+    started: SystemTime,
+    paths: BTreeMap<RawPath, PathUse>,
+    /// A path in the workspace that the unit changed.
+    wrote: Option<PathBuf>,
+    gap: Option<String>,
+    /// The unit's marker, free of links.
+    marker: PathBuf,
+    /// The user's folder for temporary files.
     temporary: PathBuf,
-}
-
-pub(super) struct Watch {
-    id: UnitId,
-    seen: Observation,
+    /// The files through which Cargo hands the unit its arguments and its jobserver.
+    of_cargo: Vec<PathBuf>,
     /// For the compiler, the folders in which it finds other units' files and makes its own.
     shared: Vec<PathBuf>,
-    /// For the compiler, its incremental state.
-    private: Option<PathBuf>,
-    /// What it made, or wrote anew.
+    /// For the compiler, the folder of its incremental state.
+    incremental: Option<PathBuf>,
+    /// The paths that are known to exist and to be no links, until any of them is removed.
+    plain: HashSet<OsString>,
+    /// The paths that the unit made, or wrote anew.
     own: HashSet<OsString>,
-    /// What it opened to read, and had not made.
+    /// The paths that the unit opened to read, and had not made.
     read: HashSet<OsString>,
     /// For a script, what an earlier run left in `OUT_DIR`. A fresh checkout has none of it.
     leftovers: BTreeSet<PathBuf>,
-    /// How many programs it has started, and how many of them have loaded our `getenv`.
-    programs: usize,
-    announced: usize,
-    /// Whether it has opened a shared library of the build, as the compiler does before it runs a macro.
+    /// Whether the compiler has opened a shared library of the build, as it does before it runs a macro.
     has_macros: bool,
-    /// Whether it has called ptrace, or started a setuid program or one with a sanitizer.
-    pub(super) minds_tracer: bool,
+    /// Whether a macro has started a program. The compiler's own, such as the linker, start after it wrote the marker.
+    has_macro_program: bool,
+    /// Whether the compiler itself has written the marker.
+    pub(super) has_compiled: bool,
+    /// Whether the unit does something that does not work under a tracer.
+    is_disturbed: bool,
 }
 
-impl<'a> Ground<'a> {
-    pub(super) fn new(brief: &'a Brief) -> Self {
-        Self { brief, plain: HashSet::new(), temporary: Route::of(&std::env::temp_dir()).end }
-    }
-
-    /// Whether a unit may keep a file of its own at `path`.
-    fn is_scratch(&self, path: &Path) -> bool {
-        self.in_build(path).is_some() || (path.starts_with(&self.temporary) && !path.starts_with(&self.brief.workspace))
-    }
-
-    /// The rest of `path`, if it is in a build folder.
-    fn in_build<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        let Brief { workspace, build_folders, .. } = self.brief;
-        let folders =
-            build_folders.iter().filter(|folder| !(workspace.starts_with(folder) && path.starts_with(workspace)));
-        folders.filter_map(|folder| path.strip_prefix(folder).ok()).next()
-    }
-}
-
-impl Watch {
-    pub(super) fn new(ground: &Ground<'_>, id: UnitId, command: &[OsString], env: &Env) -> Self {
-        let described =
-            env.iter().filter(|(name, _)| is_from_manifest(name)).map(|(name, value)| (name.clone(), value.clone()));
-        let environment = std::env::vars_os()
-            .chain(described)
-            .map(|(name, value)| (name, Digest::of_bytes(value.as_encoded_bytes())));
-        let real = |folder: &str| Route::of(folder.as_ref()).end;
-        let searched = values(command, "-L").filter_map(|folder| folder.strip_prefix("dependency="));
-        let out_dir =
-            env.get(OsStr::new("OUT_DIR")).filter(|_| id.is_script()).map(|folder| Route::of(folder.as_ref()).end);
-        let left = out_dir.into_iter().flat_map(|folder| walkdir::WalkDir::new(folder).min_depth(1)).flatten();
-        Self {
-            seen: Observation {
-                setting: ground.brief.setting,
-                environment: environment.collect(),
-                started: SystemTime::now(),
-                stamp: None,
-                paths: BTreeMap::new(),
-                identities: BTreeMap::new(),
-                variables: BTreeSet::new(),
-                reads_any_variable: false,
-                wrote: None,
-                lost: None,
-            },
-            shared: searched.chain(values(command, "--out-dir")).map(real).collect(),
-            private: codegen(command, "incremental").map(real),
-            own: HashSet::new(),
-            read: HashSet::new(),
-            leftovers: left.map(walkdir::DirEntry::into_path).collect(),
-            programs: 0,
-            announced: 0,
-            has_macros: false,
-            minds_tracer: false,
-            id,
+impl Observer for UnitWatch<'_> {
+    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>> {
+        for request in request::read(tracee, call)? {
+            match request {
+                Request::Path(access) => self.access(tracee, &access)?,
+                Request::Listing { folder, .. } => self.note(&folder, PathUse::Listed),
+                Request::Shares(what) => self.note_gap(what.to_owned()),
+                Request::Remounts => self.note_gap("changed its mounts or its root folder".to_owned()),
+                Request::Ring => self.note_gap("used io_uring".to_owned()),
+                Request::Traces | Request::AllowsTracer => self.is_disturbed = true,
+            }
         }
+        Ok(None)
     }
 
-    pub(super) fn has_started(&self) -> bool {
-        self.programs > 0
-    }
-
-    pub(super) fn lose(&mut self, why: String) {
-        self.seen.lost.get_or_insert(why);
-    }
-
-    pub(super) fn read_variable(&mut self, tracee: Tracee, name: OsString) {
-        let is_users_code = || {
-            let program = tracee.program().unwrap_or_default();
-            !is_of_toolchain(&program) || (self.has_macros && program.ends_with("rustc"))
-        };
-        if name.is_empty() {
-            self.announced += 1;
-        } else if !FOR_MESSAGES.iter().chain(&FOR_TERMINALS).any(|other| name == *other) || is_users_code() {
-            self.seen.variables.insert(name);
-        }
+    fn lose(&mut self, _: Tracee, error: &io::Error) {
+        self.note_gap(format!("ran a process whose paths could not be read: {error}"));
     }
 
     /// Takes note of the files that the kernel opened by itself to start a program: an interpreter, and the loader.
-    pub(super) fn started(&mut self, ground: &mut Ground<'_>, tracee: Tracee) -> io::Result<()> {
-        self.programs += 1;
-        let program = tracee.program()?;
-        self.minds_tracer |= files::FileStat::of(&program).is_ok_and(|stat| stat.mode & libc::S_ISUID != 0);
-        self.seen.reads_any_variable |= !is_of_toolchain(&program) && ground.in_build(&program).is_none();
-        tracee.mapped_files()?.iter().for_each(|file| self.note(ground, file, Look::Found));
-        Ok(())
-    }
-
-    pub(super) fn asked(&mut self, ground: &mut Ground<'_>, tracee: Tracee, request: Request) {
-        match request {
-            Request::Path(access) => self.access(ground, tracee, &access),
-            Request::Listing { folder, .. } => self.note(ground, &folder, Look::Listed),
-            Request::Shares(what) => self.lose(what.to_owned()),
-            Request::Remounts => self.lose("changed its mounts or its root folder".to_owned()),
-            Request::Ring => self.lose("used io_uring".to_owned()),
-            Request::Traces => {
-                self.minds_tracer = true;
-                self.lose("called ptrace".to_owned());
-            }
+    fn started(&mut self, tracee: Tracee) {
+        self.has_macro_program |= self.has_macros && !self.has_compiled;
+        match tracee.mapped_files() {
+            Ok(files) => files.iter().for_each(|file| self.note(file, PathUse::Found)),
+            Err(error) => self.lose(tracee, &error),
         }
     }
 
-    fn access(&mut self, ground: &mut Ground<'_>, tracee: Tracee, access: &Access) {
+    fn has_seen_enough(&self) -> bool {
+        self.is_disturbed
+    }
+}
+
+impl<'a> UnitWatch<'a> {
+    pub(super) fn new(config: &'a ObserverConfig, unit: &'a UnitCommand, preload: &'a Preload) -> Self {
+        let real = |path: &str| Route::of(path.as_ref()).end;
+        let command = expand_argfile(&unit.words);
+        let searched = values(&command, "-L").filter_map(|folder| folder.strip_prefix("dependency="));
+        let argfile = unit.words.last().filter(|_| command.len() != unit.words.len());
+        let argfile = argfile.and_then(|word| word.to_str()?.strip_prefix('@'));
+        let make_flags =
+            unit.env.get(OsStr::new("CARGO_MAKEFLAGS")).and_then(|flags| flags.to_str()).unwrap_or_default();
+        let jobserver = make_flags.split(' ').filter_map(|flag| flag.strip_prefix("--jobserver-auth=fifo:"));
+        let out_dir = unit.id.is_script().then(|| Route::of(&unit.id.out_dir()).end);
+        let leftovers = out_dir.into_iter().flat_map(|folder| walkdir::WalkDir::new(folder).min_depth(1)).flatten();
+        Self {
+            started: SystemTime::now(),
+            paths: BTreeMap::new(),
+            wrote: None,
+            gap: None,
+            marker: Route::of(&unit.id.marker).end,
+            temporary: Route::of(&std::env::temp_dir()).end,
+            of_cargo: jobserver.chain(argfile).map(real).collect(),
+            shared: searched.chain(values(&command, "--out-dir")).map(real).collect(),
+            incremental: codegen(&command, "incremental").map(real),
+            plain: HashSet::new(),
+            own: HashSet::new(),
+            read: HashSet::new(),
+            leftovers: leftovers.map(walkdir::DirEntry::into_path).collect(),
+            has_macros: false,
+            has_macro_program: false,
+            has_compiled: false,
+            is_disturbed: false,
+            id: &unit.id,
+            config,
+            preload,
+        }
+    }
+
+    fn note_gap(&mut self, why: String) {
+        self.gap.get_or_insert(why);
+    }
+
+    fn access(&mut self, tracee: Tracee, access: &Access) -> io::Result<()> {
         let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
-            if ground.plain.contains(path.as_os_str()) {
+            if self.plain.contains(path.as_os_str()) {
                 return Step::Plain;
             }
             let step = tracee.step(path);
             // Others make and remove files too, but seldom the folders on the way to them.
             if matches!(step, Step::Plain) && path != access.path && !path.starts_with("/proc") {
-                ground.plain.insert(path.into());
+                self.plain.insert(path.into());
             }
             step
         });
         // A descriptor's link leads to what was noted when it was opened.
         if route.links.iter().any(|(link, _)| link.starts_with("/proc")) && !route.exists() {
-            return;
+            return Ok(());
         }
-        route.passed().for_each(|path| self.note(ground, path, Look::Found));
-        let (path, effect) = (&route.end, access.effect);
-        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-        self.minds_tracer |= SANITIZERS.iter().any(|start| name.starts_with(start.as_bytes()));
-        self.has_macros |= access.is_read
-            && route.exists()
-            && path.extension() == Some("so".as_ref())
-            && ground.in_build(path).is_some();
-        if route.exists() && (access.is_read || effect == Effect::Executes) && !self.own.contains(path.as_os_str()) {
-            self.read.insert(path.into());
+        route.passed().for_each(|path| self.note(path, PathUse::Found));
+        let path = &route.end;
+        let effect = access.effect;
+        if route.exists() && (access.is_read || effect == Effect::Executes) {
+            self.opened(path, effect)?;
         }
         if !writes(&route, effect) {
             // A folder that exists tells the one who would have made it nothing that it needs.
             if !(effect == Effect::Adds && self.leftovers.contains(path) && path.is_dir()) {
-                self.note(ground, path, if route.exists() { Look::Found } else { Look::Missing });
+                self.note(path, if route.exists() { PathUse::Found } else { PathUse::Missing });
             }
-            return;
+            return Ok(());
+        }
+        if *path == self.marker {
+            let is_compiler = |file: &PathBuf| file.to_string_lossy().contains("/librustc_driver-");
+            self.has_compiled |= tracee.mapped_files()?.iter().any(is_compiler);
         }
         if route.exists() && (access.is_read || effect == Effect::Moves) {
-            self.note(ground, path, Look::Found);
+            self.note(path, PathUse::Found);
         }
-        if matches!(effect, Effect::Removes | Effect::Moves | Effect::Replaces)
-            && ground.plain.contains(path.as_os_str())
+        if matches!(effect, Effect::Removes | Effect::Moves | Effect::Replaces) && self.plain.contains(path.as_os_str())
         {
-            ground.plain.clear();
+            self.plain.clear();
         }
         if effect != Effect::Changes {
             self.leftovers.remove(path);
         }
-        if !route.exists() || (effect != Effect::Changes && ground.is_scratch(path)) {
+        if !route.exists() || (effect != Effect::Changes && self.is_scratch(path)) {
             self.own.insert(path.into());
-        } else if is_in_workspace(ground, path) {
-            self.seen.wrote = Some(RawPath(path.clone()));
+        } else if self.is_in_workspace(path) {
+            self.wrote = Some(path.clone());
         }
+        Ok(())
     }
 
-    fn note(&mut self, ground: &Ground<'_>, path: &Path, look: Look) {
-        if self.leftovers.contains(path) && (look == Look::Listed || !path.is_dir()) {
-            return self.lose(format!("used {}, which an earlier run of it left", path.display()));
+    /// Takes note that the file at `path` is read or run.
+    fn opened(&mut self, path: &Path, effect: Effect) -> io::Result<()> {
+        if !self.own.contains(path.as_os_str()) {
+            self.read.insert(path.into());
         }
-        let is_known = self.seen.paths.get(path).is_some_and(|known| *known >= look);
-        if is_known || !path.is_absolute() || self.is_accounted_for(ground, path, look) {
+        if effect == Effect::Executes {
+            // The filter keeps a program from running as its owner.
+            let is_setuid = files::FileStat::of(path).is_ok_and(|stat| stat.mode & libc::S_ISUID != 0);
+            self.is_disturbed |= is_setuid && !rustix::process::geteuid().is_root();
+        } else if !self.has_macros && path.extension() == Some("so".as_ref()) && self.in_build(path).is_some() {
+            self.has_macros = true;
+            self.preload.note_macros()?;
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, path: &Path, path_use: PathUse) {
+        if self.leftovers.contains(path) && (path_use == PathUse::Listed || !path.is_dir()) {
+            return self.note_gap(format!("used {}, which an earlier run of it left", path.display()));
+        }
+        let is_known = self.paths.get(path).is_some_and(|known| *known >= path_use);
+        if is_known || !path.is_absolute() || self.is_accounted_for(path, path_use) {
             return;
-        } else if self.seen.paths.len() == MOST_PATHS {
-            return self.lose(format!("used more than {MOST_PATHS} paths"));
+        } else if self.paths.len() == MOST_PATHS {
+            return self.note_gap(format!("used more than {MOST_PATHS} paths"));
         }
-        self.seen.paths.insert(path.into(), look);
+        self.paths.insert(path.into(), path_use);
     }
 
-    /// Whether it is no input, being the unit's own or another's, or never tracked.
-    fn is_accounted_for(&self, ground: &Ground<'_>, path: &Path, look: Look) -> bool {
-        let is_of_the_build = |rest: &Path| {
-            let is_shared = |folder: &Path| self.shared.iter().any(|shared| shared == folder);
-            is_of_a_unit(rest)
-                || self.private.as_ref().is_some_and(|folder| path.starts_with(folder))
+    /// Whether `path` is no input: it is the unit's own or another unit's, or of a kind that is never tracked.
+    fn is_accounted_for(&self, path: &Path, path_use: PathUse) -> bool {
+        let is_shared = |folder: &Path| self.shared.iter().any(|shared| shared == folder);
+        let is_of_the_build = || {
+            self.is_of_units(path)
                 || is_shared(path)
-                || (look == Look::Missing && path.ancestors().any(is_shared))
-                || (look == Look::Found && path.is_dir())
+                || (path_use == PathUse::Missing && path.ancestors().any(is_shared))
+                || (path_use == PathUse::Found && path.is_dir())
         };
         (UNTRACKED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm"))
-            || (look == Look::Found && ground.temporary.starts_with(path))
-            || ground.in_build(path).is_some_and(is_of_the_build)
+            || (path_use == PathUse::Found && self.temporary.starts_with(path))
+            || self.of_cargo.iter().any(|file| file == path)
+            || (self.in_build(path).is_some() && is_of_the_build())
             || path.ancestors().any(|above| self.own.contains(above.as_os_str()))
     }
 
-    pub(super) fn write_down(mut self, ground: &Ground<'_>) {
-        if let Some(path) =
-            self.leftovers.iter().find(|path| path.symlink_metadata().is_ok_and(|found| !found.is_dir()))
-        {
-            self.lose(format!("kept {}, which an earlier run of it left", path.display()));
+    /// Whether the unit has left a process running.
+    pub(super) fn has_processes(&self) -> bool {
+        // SAFETY: zeros are a valid `siginfo_t`, and the call writes only to that. It reaps nothing.
+        unsafe {
+            let mut found: libc::siginfo_t = std::mem::zeroed();
+            let options = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+            libc::waitid(libc::P_ALL, 0, &raw mut found, options) == 0
+        }
+    }
+
+    /// For a unit that was stopped half-way and will run again.
+    pub(super) fn remove_what_it_made(&self) {
+        let made = self.own.iter().map(Path::new).filter(|path| self.in_build(path).is_some());
+        made.for_each(|path| _ = files::remove(path));
+    }
+
+    /// To be called once the unit has ended in this way.
+    pub(super) fn finish(&mut self, termination: &Termination) -> io::Result<Observation> {
+        if termination.is_success() && self.gap.is_none() {
+            // The script has run as it would in an empty folder, so the folder gets no more than it would have then.
+            self.leftovers.iter().filter(|path| !path.is_dir()).try_for_each(|path| files::remove(path))?;
         }
         for path in self.own.iter().map(Path::new) {
             let is_gone = path.symlink_metadata().is_err();
             // It only asked whether a name for a file of its own was free.
-            if (is_gone || ground.is_scratch(path)) && !self.read.contains(path.as_os_str()) {
-                self.seen.paths.remove(path);
-            } else if !is_gone && is_in_workspace(ground, path) {
-                self.seen.wrote = Some(path.into());
+            if (is_gone || self.is_scratch(path)) && !self.read.contains(path.as_os_str()) {
+                self.paths.remove(path);
+            }
+            if !is_gone && self.is_in_workspace(path) {
+                self.wrote = Some(path.into());
+            } else if !is_gone && self.id.is_script() && self.in_build(path).is_some() && !self.is_of_units(path) {
+                // A test may need that file, so the script has to run in every checkout.
+                self.gap.get_or_insert_with(|| format!("wrote {}, which is outside its OUT_DIR", path.display()));
             }
         }
-        self.seen.reads_any_variable |= self.announced < self.programs;
-        self.seen.stamp = Stamp::of(&self.id);
-        let identity = |path: &RawPath| Some((path.clone(), files::FileStat::of(path).ok()?.identity));
-        self.seen.identities = self.seen.paths.keys().filter_map(identity).collect();
-        // Without it, the unit counts as one that nobody watched.
-        let _ = crate::cas::seal(&self.seen).and_then(|bytes| files::publish(&Observation::file(&self.id), &bytes));
+        let variables = self.preload.variables()?;
+        let wrote = self.wrote.as_ref().and_then(|path| path.strip_prefix(&self.config.workspace).ok());
+        Ok(Observation {
+            started: self.started,
+            paths: std::mem::take(&mut self.paths),
+            variables: variables.names.into_iter().map(OsString::from).collect(),
+            reads_any_variable: variables.any.is_some() || self.has_macro_program,
+            wrote: wrote.map(|path| format!("wrote {} as it was built", files::slashed(path))),
+            gap: self.gap.take(),
+        })
     }
-}
 
-fn is_of_toolchain(program: &Path) -> bool {
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    name.split(['-', '.']).any(|word| TOOLCHAIN.split(' ').any(|tool| tool == word))
-}
+    /// Whether `path` is among the files that Cargo has made for some unit.
+    fn is_of_units(&self, path: &Path) -> bool {
+        self.in_build(path).is_some_and(is_of_a_unit)
+            || self.incremental.as_ref().is_some_and(|it| path.starts_with(it))
+    }
 
-/// Git refreshes its own files when it is only asked something.
-fn is_in_workspace(ground: &Ground<'_>, path: &Path) -> bool {
-    let rest = path.strip_prefix(&ground.brief.workspace);
-    rest.is_ok_and(|rest| !rest.iter().any(|name| name == OsStr::new(".git"))) && ground.in_build(path).is_none()
+    /// Whether the unit may keep a file of its own at `path`.
+    fn is_scratch(&self, path: &Path) -> bool {
+        self.in_build(path).is_some()
+            || (path.starts_with(&self.temporary) && !path.starts_with(&self.config.workspace))
+    }
+
+    /// Git refreshes its own files when it is only asked something, so those do not count.
+    fn is_in_workspace(&self, path: &Path) -> bool {
+        let rest = path.strip_prefix(&self.config.workspace);
+        rest.is_ok_and(|rest| !rest.iter().any(|name| name == ".git")) && self.in_build(path).is_none()
+    }
+
+    /// The rest of `path`, if it is in a build folder.
+    fn in_build<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let ObserverConfig { workspace, build_folders, .. } = self.config;
+        let is_of_workspace = |folder: &Path| workspace.starts_with(folder) && path.starts_with(workspace);
+        build_folders.iter().filter(|folder| !is_of_workspace(folder)).find_map(|folder| path.strip_prefix(folder).ok())
+    }
 }

@@ -36,7 +36,7 @@ unsafe extern "C" {
         with: *mut c_void,
     ) -> c_int;
     fn dlsym(library: isize, name: *const c_char) -> *mut c_void;
-    pub fn faccessat(folder: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int;
+
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn geteuid() -> c_uint;
     fn memmem(all: *const u8, length: usize, part: *const u8, part_length: usize) -> *const u8;

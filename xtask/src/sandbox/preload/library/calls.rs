@@ -1,10 +1,10 @@
-//! The functions of the C library whose use tells what a test depends on.
+//! The functions of the C library whose use tells what a run depends on.
 
 use core::ffi::{c_char, c_int, c_void};
 
 use crate::c::{self, Next};
 use crate::journal::Kind;
-use crate::test::note;
+use crate::notes::note;
 
 /// Defines each function to call the C library's, and then to run the expression after it, which may use the `result`.
 macro_rules! watched {

@@ -1,20 +1,20 @@
 //! A library that the loader puts into each program of a test or of an observed build, to learn what takes no system
 //! call: which variables the program reads, and whether it reads the clock.
 //!
-//! In a test it writes to a [`journal::Journal`] that all processes of the run share. In a build it tells the tracer.
+//! It writes to a [`journal::Journal`] that all processes of the run share.
 
 #![no_std]
 // The compiler must not turn a loop of ours into a call of the `strlen` that we define.
 #![no_builtins]
 
-mod build;
 mod c;
 mod calls;
 #[path = "../journal.rs"]
 mod journal;
+mod notes;
 mod program;
+mod realpath;
 mod spawn;
-mod test;
 
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr::null;
@@ -24,10 +24,8 @@ use core::ptr::null;
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         spawn::prepare();
-        if build::is_in_observed_build() {
-            build::tell(c"");
-        }
-        test::announce();
+
+        notes::announce();
     }
     on_load
 };
@@ -39,16 +37,11 @@ static ON_LOAD: extern "C" fn() = {
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the caller vouches for `name`.
     let name = unsafe { CStr::from_ptr(name) };
-    if name.is_empty() {
-        return null();
-    } else if build::is_in_observed_build() {
-        build::tell(name);
-    }
-    if !test::reads_variable(name.to_bytes()) {
+    if name.is_empty() || !notes::reads_variable(name.to_bytes()) {
         return null();
     }
-    let users = c::entries().filter(|entry| !entry.starts_with(build::TRACERS_ENTRY));
-    let mut values = users.filter_map(|entry| entry.strip_prefix(name.to_bytes())?.strip_prefix(b"="));
+    let entries = c::entries().chain(notes::entries_by_name_only());
+    let mut values = entries.filter_map(|entry| entry.strip_prefix(name.to_bytes())?.strip_prefix(b"="));
     values.next().map_or(null(), |value| value.as_ptr().cast())
 }
 
@@ -68,7 +61,7 @@ unsafe extern "C" fn secure_getenv(name: *const c_char) -> *const c_char {
 /// `text` is a string.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn strlen(text: *const c_char) -> usize {
-    test::measures(text);
+    notes::measures(text);
     // SAFETY: the caller vouches for `text`.
     unsafe { c::bytes(text) }.len()
 }
@@ -79,7 +72,7 @@ unsafe extern "C" fn strlen(text: *const c_char) -> usize {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc(size: usize) -> *mut c_void {
     static THEIRS: c::Next = c::Next::new(c"malloc");
-    test::allocates(size);
+    notes::allocates(size);
     // SAFETY: the next library's `malloc` has this type.
     unsafe { THEIRS.function::<unsafe extern "C" fn(usize) -> *mut c_void>()(size) }
 }

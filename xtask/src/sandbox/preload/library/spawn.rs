@@ -1,11 +1,11 @@
-//! Counting the programs that a test starts, so that one which does not load this library is noticed.
+//! Counting the programs that a run starts, so that one which does not load this library is noticed.
 
 use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::c::{self, Next, Strings};
 use crate::journal::Kind;
-use crate::test;
+use crate::notes;
 
 /// Calls `start`, which gives a program these `variables`. It returns 0 or does not return if the program has started.
 ///
@@ -13,14 +13,14 @@ use crate::test;
 ///
 /// `variables` is null or a list of strings that ends with null.
 unsafe fn counted(variables: Strings, start: impl FnOnce() -> c_int) -> c_int {
-    let Some(journal) = test::journal() else { return start() };
+    let Some(journal) = notes::journal() else { return start() };
     // SAFETY: the caller vouches for the list.
-    let Some(entry) = unsafe { c::strings(variables) }.find(|entry| test::value_in(entry).is_some()) else {
+    let Some(entry) = unsafe { c::strings(variables) }.find(|entry| notes::value_in(entry).is_some()) else {
         // It gets only variables that its parent has read, but whether it reads the clock will not be known.
-        test::note(Kind::Clock, b"");
+        notes::note(Kind::Clock, b"");
         return start();
     };
-    test::passes_on(entry, journal);
+    notes::passes_on(entry, journal);
     journal.started.fetch_add(1, Relaxed);
     let result = start();
     journal.started.fetch_sub((result != 0).into(), Relaxed);

@@ -1,19 +1,19 @@
 //! What a unit's inputs leave out so that they can be compared between checkouts and machines: the real paths, and the
 //! processor.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 
 use serde::{Deserialize, Serialize};
 
-use super::discovered::DiscoveredInputs;
-use super::input::{Input, Now, can_be_input};
-use super::places::Places;
-use super::processor;
+use crate::cache::discovered::DiscoveredInputs;
+use crate::cache::input::{Input, Now};
+use crate::cache::places::Places;
+use crate::cache::processor;
 use crate::cargo::Unit;
 use crate::cas::{Digest, Hasher};
 
-/// Cargo gives it to the selected packages. It counts only for a unit that reads it.
-pub(super) const PRIMARY: &str = "CARGO_PRIMARY_PACKAGE";
+/// Cargo gives the first to the selected packages, and the second to scripts. Each counts only for a unit that reads it.
+const ONLY_IF_READ: [&str; 2] = ["CARGO_PRIMARY_PACKAGE", "NUM_JOBS"];
 
 /// Where a unit was built, or would be built now.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ impl UnitSite {
     /// For a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of its other inputs.
     pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: Now<'_>) -> Self {
         let value = |input: &Input| match input {
-            Input::Variable(name) => unit.env.get(name).or(now.user.get(name)),
+            Input::Variable(name) => now.variable(name),
             _ => None,
         };
         let values: Vec<_> = own.0.keys().filter_map(value).collect();
@@ -43,9 +43,13 @@ impl UnitSite {
 
 /// The command of a `unit`, its working folder, and the name and value of each variable that Cargo gives it.
 pub(super) fn words(unit: &Unit) -> impl Iterator<Item = &OsStr> {
-    let variables = unit.env.iter().filter(|(name, _)| *name != PRIMARY && can_be_input(name));
-    let variables = variables.flat_map(|(name, value)| [name, value]).map(|word| word.as_os_str());
+    let variables = variables(unit).flat_map(|(name, value)| [name, value]).map(|word| word.as_os_str());
     unit.command.iter().map(|word| word.as_os_str()).chain([unit.cwd.as_os_str()]).chain(variables)
+}
+
+/// The variables that Cargo gives a `unit`, and that count whether it reads them or not.
+pub(super) fn variables(unit: &Unit) -> impl Iterator<Item = (&OsString, &OsString)> {
+    unit.env.iter().filter(|(name, _)| !ONLY_IF_READ.iter().any(|other| name == other))
 }
 
 /// The digest of a unit's [`words`] as they are spelt here, and of where the checkout and the build are.

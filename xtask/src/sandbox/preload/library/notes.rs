@@ -1,10 +1,10 @@
-//! What the library does in a test: it writes to the run's journal.
+//! Writing down in the run's journal what this program does.
 
 use core::ffi::c_char;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::journal::{FOR_TERMINALS, Journal, Kind, Role, VALUE_LENGTH, VARIABLE};
+use crate::journal::{FOR_COMPILERS, FOR_TERMINALS, Journal, Kind, MOST_BY_NAME, Role, VALUE_LENGTH, VARIABLE};
 use crate::{c, program};
 
 static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());
@@ -13,6 +13,7 @@ static HAS_LOOKED_FOR_JOURNAL: AtomicBool = AtomicBool::new(false);
 static ENTRY: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 /// Whether this program is rustdoc, the compiler, or a program that the compiler has started.
 static IS_COMPILING: AtomicBool = AtomicBool::new(false);
+static IS_COMPILER: AtomicBool = AtomicBool::new(false);
 /// Whether this program is counted in [`Journal::silent_tools`].
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 /// This process's part of [`Journal::listings`].
@@ -24,7 +25,7 @@ static COPIES: AtomicI32 = AtomicI32::new(0);
 const START_OF_HARNESS: [&[u8]; 2] = [b"RUST_TEST_NOCAPTURE", b"TERM"];
 static STEP_OF_HARNESS: AtomicUsize = AtomicUsize::new(0);
 
-/// `None` outside a test. It may be asked for before this library is set up, by another library's constructor.
+/// `None` outside a test or a unit. It may be asked for before this library is set up, by another library's constructor.
 pub fn journal() -> Option<&'static Journal> {
     if !HAS_LOOKED_FOR_JOURNAL.swap(true, Relaxed) {
         let errno = c::errno();
@@ -45,7 +46,7 @@ fn map_journal() -> Option<()> {
     // SAFETY: `path` is the end of a string, and the descriptor is our own.
     let mapped = unsafe {
         let file @ 0.. = c::open(path.as_ptr().cast(), OPEN) else { return None };
-        let mapped = c::mmap(null_mut(), size_of::<Journal>(), ACCESS, SHARED, file, 0);
+        let mapped = c::mmap(null_mut(), size_of::<Journal>() + MOST_BY_NAME, ACCESS, SHARED, file, 0);
         c::close(file);
         mapped
     };
@@ -54,6 +55,19 @@ fn map_journal() -> Option<()> {
         ENTRY[1].store(entry.len(), Relaxed);
         JOURNAL.store(mapped.cast(), Relaxed);
     })
+}
+
+pub fn is_build() -> bool {
+    journal().is_some_and(|journal| journal.is_build.load(Relaxed) != 0)
+}
+
+/// Each `NAME=VALUE` that is not in the environment, and that the program gets if it asks for the name.
+pub fn entries_by_name_only() -> impl Iterator<Item = &'static [u8]> {
+    let length = journal().map_or(0, |journal| journal.by_name_length.load(Relaxed) as usize);
+    // SAFETY: so many bytes follow the journal in its mapping, and nothing changes them.
+    let bytes =
+        (length > 0).then(|| unsafe { core::slice::from_raw_parts(JOURNAL.load(Relaxed).add(1).cast(), length) });
+    bytes.unwrap_or_default().split(|byte: &u8| *byte == 0)
 }
 
 /// The value in an `entry` of the environment, if that is the entry which names the journal.
@@ -68,6 +82,7 @@ pub fn announce() {
     let program = program::inspect();
     let is_tool = *role == Role::Compiling as u8;
     IS_COMPILING.store(is_tool || program.is_compiler || program.is_rustdoc, Relaxed);
+    IS_COMPILER.store(program.is_compiler, Relaxed);
     if program.is_compiler {
         // SAFETY: the strings of the environment can be written, and this one is ours. Children inherit the change.
         unsafe { core::ptr::from_ref(role).cast_mut().write_volatile(Role::Compiling as u8) };
@@ -90,11 +105,18 @@ pub fn reads_variable(name: &[u8]) -> bool {
     if is_harness_choosing_colours(name) {
         return false;
     }
-    // A compiler reads these for its messages.
-    if !(IS_COMPILING.load(Relaxed) && FOR_TERMINALS.iter().any(|it| it.as_bytes() == name)) {
+    let is_among = |names: &[&str]| names.iter().any(|it| it.as_bytes() == name);
+    // In a build, the compiler's list of sources tells if `env!` has read one of these.
+    let is_for_messages = is_among(&FOR_TERMINALS) || (is_build() && is_among(&FOR_COMPILERS));
+    if !is_for_messages || runs_users_code(journal) {
         journal.add(Kind::Variable, name);
     }
     true
+}
+
+/// False for the compiler until it has loaded a macro, and for the compiler's tools.
+fn runs_users_code(journal: &Journal) -> bool {
+    !IS_COMPILING.load(Relaxed) || (IS_COMPILER.load(Relaxed) && journal.has_macros.load(Relaxed) != 0)
 }
 
 /// libtest asks for `TERM` before it runs any test. With an answer, each result would depend on the user's terminal.
@@ -107,9 +129,9 @@ fn is_harness_choosing_colours(name: &[u8]) -> bool {
     is_next && step + 1 == START_OF_HARNESS.len()
 }
 
-/// Writes down what the program does, unless it only compiles a test.
+/// Writes down what the program does, unless it only compiles.
 pub fn note(kind: Kind, text: &[u8]) {
-    if let Some(journal) = journal().filter(|_| !IS_COMPILING.load(Relaxed)) {
+    if let Some(journal) = journal().filter(|journal| runs_users_code(journal)) {
         journal.add(kind, text);
     }
 }

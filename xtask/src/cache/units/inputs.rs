@@ -1,0 +1,143 @@
+//! From the observation of a unit to inputs that can be checked in any checkout.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::cache::discovered::{self, DiscoveredInputs};
+use crate::cache::input::{Input, Now, is_folder};
+use crate::cargo::observation::{Observation, PathUse};
+use crate::cargo::{Cargo, DepInfo, Unit, Visibility, search_path};
+use crate::cas::Bytes;
+use crate::files::{FileKind, FileStat, Route};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct UnitInputs {
+    pub(super) own: DiscoveredInputs,
+    /// The encoded `DiscoveredInputs` of the toolchain and the host. Many units have the same, so they are seldom decoded.
+    pub(super) host: Bytes,
+}
+
+/// Turns one observation into inputs.
+pub(super) struct InputFinder<'a> {
+    pub(super) cargo: &'a Cargo,
+    pub(super) unit: &'a Unit,
+    pub(super) seen: &'a Observation,
+    pub(super) now: Now<'a>,
+    /// Whether a file in the build folder is the output of a dependency, though its name has no hash.
+    pub(super) is_of_dependency: &'a dyn Fn(&Path) -> bool,
+    /// The paths that changed while the unit ran. They are left out of the inputs.
+    pub(super) disturbed: Vec<PathBuf>,
+    /// A socket, FIFO or device that the unit used.
+    pub(super) channel: Option<PathBuf>,
+}
+
+impl UnitInputs {
+    pub(super) fn decoded_host(&self) -> DiscoveredInputs {
+        postcard::from_bytes(&self.host.0).unwrap_or_default()
+    }
+
+    /// The inputs without their states.
+    pub(super) fn names(&self) -> Vec<Input> {
+        self.own.0.keys().cloned().chain(self.decoded_host().0.into_keys()).collect()
+    }
+}
+
+impl InputFinder<'_> {
+    pub(super) fn find(&mut self) -> UnitInputs {
+        let mut inputs = self.variables();
+        let programs = self.programs_sought();
+        inputs.extend(programs.iter().cloned().map(Input::Program));
+        inputs.extend(self.paths(&programs));
+
+        let is_of_host = |input: &Input| input.spot().is_some_and(|spot| !spot.is_near() && !spot.is_among_downloads());
+        let (host, own): (Vec<_>, Vec<_>) = inputs.into_iter().partition(is_of_host);
+        UnitInputs { own: self.settled(own), host: Bytes(self.settled(host).encoded()) }
+    }
+
+    fn variables(&self) -> BTreeSet<Input> {
+        let unit = self.unit;
+        let mut names = self.seen.variables.clone();
+        // The loader reads this one without `getenv`.
+        names.insert("LD_PRELOAD".into());
+        if self.seen.reads_any_variable {
+            names.extend(self.cargo.variables_of(unit, Visibility::Listed));
+        }
+        // `PATH` counts by the programs that were looked for on it, unless its text is compiled in.
+        names.remove(OsStr::new("PATH"));
+        // This is only the address of Cargo's jobserver.
+        names.remove(OsStr::new("CARGO_MAKEFLAGS"));
+        let compiled_in = DepInfo::of(&unit.id.marker).filter(|_| !unit.id.is_script()).unwrap_or_default().variables;
+        names.extend(compiled_in.into_iter().map(OsString::from));
+        names
+            .into_iter()
+            .map(Input::Variable)
+            .chain(self.seen.reads_any_variable.then_some(Input::VariableNames))
+            .collect()
+    }
+
+    /// The names that the unit looked for in each folder of `PATH`, up to the first that has such a program.
+    fn programs_sought(&self) -> BTreeSet<OsString> {
+        let folders = self.path_folders();
+        let is_sought = |name: &&OsStr| {
+            let uses = folders.iter().map(|folder| self.seen.paths.get(&*folder.join(name)));
+            uses.into_iter().find(|found| *found != Some(&PathUse::Missing)).is_none_or(|found| found.is_some())
+        };
+        let in_first = self.seen.paths.keys().filter(|path| path.parent() == folders.first().map(PathBuf::as_path));
+        in_first.filter_map(|path| path.file_name()).filter(is_sought).map(OsStr::to_owned).collect()
+    }
+
+    fn path_folders(&self) -> Vec<PathBuf> {
+        let entries = search_path(self.now.user, "PATH").into_iter().filter(|entry| entry.is_absolute());
+        entries.map(|entry| Route::of(&entry).end).collect()
+    }
+
+    fn paths(&mut self, programs: &BTreeSet<OsString>) -> Vec<Input> {
+        let path_folders = self.path_folders();
+        let is_searched = |path: &Path| {
+            path.file_name().is_some_and(|name| programs.contains(name))
+                && path.parent().is_some_and(|folder| path_folders.iter().any(|other| other == folder))
+        };
+        let mut inputs = Vec::new();
+        let mut paths = self.seen.paths.iter().peekable();
+        while let Some((path, path_use)) = paths.next() {
+            let is_on_the_way = *path_use != PathUse::Listed && self.now.places.is_on_the_way(path);
+            if is_on_the_way || (self.is_of_dependency)(path) {
+                continue;
+            }
+            let next = paths.peek().filter(|(_, next_use)| **next_use != PathUse::Missing);
+            let leads_to_next = next.is_some_and(|(next, _)| next.starts_with(&**path));
+            let kind = match (path_use, FileStat::of(path).ok().map(|stat| stat.kind())) {
+                (PathUse::Missing, None) if is_searched(path) => continue,
+                (PathUse::Missing, None) => Input::Kind,
+                (PathUse::Missing, Some(_)) | (_, None) => {
+                    self.disturbed.push(path.0.clone());
+                    continue;
+                }
+                (PathUse::Found, _) if is_folder(path) && leads_to_next => continue,
+                (PathUse::Found, Some(FileKind::Folder)) => Input::Kind,
+                (_, Some(FileKind::File | FileKind::Folder | FileKind::Link)) => Input::Content,
+                (_, Some(FileKind::Channel | FileKind::Device)) => {
+                    self.channel = Some(path.0.clone());
+                    continue;
+                }
+            };
+            inputs.extend(discovered::around(path, kind, self.now));
+        }
+        inputs
+    }
+
+    /// The states of those `inputs` that have not changed since the unit started.
+    fn settled(&mut self, inputs: Vec<Input>) -> DiscoveredInputs {
+        let mut all = DiscoveredInputs::default();
+        for input in inputs {
+            match DiscoveredInputs::of([input], Some(self.seen.started), self.now) {
+                Ok(one) => all.0.extend(one.0),
+                Err(path) => self.disturbed.push(path),
+            }
+        }
+        all
+    }
+}

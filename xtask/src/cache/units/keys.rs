@@ -1,0 +1,491 @@
+//! The keys of the units of one build: looking them up before it, and learning them from it.
+//!
+//! To other units and to tests, a unit is its *identity*: a digest of its outputs and of those of its dependencies. Two
+//! builds with one key can differ in their bytes, by a path or by incremental state. Both then count as the first did.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
+
+use anyhow::Result;
+
+use super::inputs::{InputFinder, UnitInputs};
+use super::last_run::{self, LastRun};
+use super::names::UnitNames;
+use super::record::UnitRecord;
+use super::site::{self, UnitSite};
+use crate::cache::action_cache::ActionCache;
+use crate::cache::blur;
+use crate::cache::input::{Input, Now};
+use crate::cache::merkle::Item;
+use crate::cache::places::Places;
+use crate::cache::scan::Scan;
+use crate::cache::tracker::InputTracker;
+use crate::cargo::observation::Observation;
+use crate::cargo::options::cpus;
+use crate::cargo::{Cargo, Rehearsal, Unit, script_output};
+use crate::cas::{Bytes, Digest, Hasher};
+use crate::files::Route;
+use crate::util::once_map::OnceMap;
+use crate::util::parallel;
+
+/// How many records a remote cache is asked for at once.
+const LOOK_UPS: usize = 16;
+/// It changes with each library that is installed. The libraries that a unit found through it are inputs themselves.
+const LOADER_CACHE: &str = "/etc/ld.so.cache";
+
+pub(crate) struct UnitKeys {
+    pub(crate) rehearsal: Rehearsal,
+    pub(super) cargo: Arc<Cargo>,
+    pub(super) tracker: Arc<InputTracker>,
+    /// The local cache comes first. A position in this list is called a level.
+    pub(super) caches: Arc<[Box<dyn ActionCache>]>,
+    /// The tracker's places, as they are under `path-independent`.
+    pub(super) places: Places,
+    /// The look at the disk from before the build.
+    scan: Arc<Scan>,
+    names: Vec<UnitNames>,
+    /// By level and unit, as they were before this command.
+    records: OnceMap<(usize, usize), Arc<UnitRecord>>,
+    remote_records_fetched: Once,
+    /// By the digest of a [`UnitInputs::host`], the same inputs as they are now.
+    hosts: OnceMap<Digest, Arc<HostInputs>>,
+    /// For each unit that has been built, what is in the build folder.
+    built: Vec<OnceLock<BuiltUnit>>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The units that Cargo has built, or found fresh.
+    built: BTreeSet<usize>,
+    /// The units that have run under observation in this command.
+    ran: BTreeSet<usize>,
+    /// The units whose freshness has been checked.
+    checked: BTreeSet<usize>,
+    published: BTreeSet<usize>,
+    /// The result of the last look-up, and how many units were built by then.
+    look_up: Option<(Arc<[UnitLookUp]>, usize)>,
+}
+
+/// What can be told of a unit without running it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum UnitStatus {
+    /// It is known to compile, and has this identity.
+    Known(Digest),
+    /// Something that it uses has changed.
+    Changed,
+    /// It has to run, or Cargo has to say that it is fresh. It may then turn out to have made what it made before.
+    Undecided,
+    /// Its own inputs are as they were. It is known if its undecided dependencies turn out the same.
+    Waiting,
+}
+
+#[derive(Clone)]
+pub(crate) struct UnitLookUp {
+    pub(crate) status: UnitStatus,
+    /// The result, and the level of the cache that has it.
+    found: Option<(Arc<UnitResult>, usize)>,
+}
+
+struct UnitResult {
+    key: Digest,
+    inputs: UnitInputs,
+    outputs: Digest,
+}
+
+struct BuiltUnit {
+    identity: Digest,
+    /// Or why it has no key, in words that follow its name.
+    result: Result<Arc<UnitResult>, String>,
+}
+
+/// The inputs that a unit has on the host, as they are now.
+struct HostInputs {
+    encoded: Bytes,
+    /// The digest of their real paths.
+    paths: Digest,
+    /// Whether they differ from the inputs that were asked about in a way that calls for a new build.
+    have_changed: bool,
+}
+
+impl UnitKeys {
+    pub(super) fn new(
+        cargo: &Arc<Cargo>,
+        rehearsal: Rehearsal,
+        tracker: &Arc<InputTracker>,
+        caches: &Arc<[Box<dyn ActionCache>]>,
+    ) -> Self {
+        let places = tracker.shared.places.path_independent();
+        let fixed_paths = tracker.shared.places.fixed_paths().map(|paths| paths.all);
+        Self {
+            names: parallel::map(&rehearsal.units, cpus(), |unit| UnitNames::of(unit, cargo, &places, fixed_paths)),
+            built: rehearsal.units.iter().map(|_| OnceLock::new()).collect(),
+            scan: tracker.now().scan.again(false),
+            cargo: Arc::clone(cargo),
+            tracker: Arc::clone(tracker),
+            caches: Arc::clone(caches),
+            records: OnceMap::new(),
+            remote_records_fetched: Once::new(),
+            hosts: OnceMap::new(),
+            progress: Mutex::default(),
+            rehearsal,
+            places,
+        }
+    }
+
+    pub(crate) fn all_units(&self) -> BTreeSet<usize> {
+        (0..self.names.len()).collect()
+    }
+
+    /// What is known of each unit, from the caches and from what has been built so far.
+    pub(crate) fn look_up(&self) -> Arc<[UnitLookUp]> {
+        let built = {
+            let progress = self.progress();
+            match &progress.look_up {
+                Some((known, count)) if *count == progress.built.len() => return Arc::clone(known),
+                _ => progress.built.clone(),
+            }
+        };
+        let mut all = vec![UnitLookUp { status: UnitStatus::Undecided, found: None }; self.names.len()];
+        for level in 0..self.caches.len() {
+            let unknown: Vec<_> = (0..all.len()).filter(|unit| all[*unit].identity().is_none()).collect();
+            let candidates = parallel::map(&unknown, threads(level), |unit| self.candidates(level, *unit));
+            for (unit, candidates) in unknown.into_iter().zip(candidates) {
+                all[unit] = self.look_up_one(level, unit, candidates, &all, built.contains(&unit));
+            }
+        }
+        let all: Arc<[_]> = all.into();
+        self.progress().look_up = Some((Arc::clone(&all), built.len()));
+        all
+    }
+
+    /// Each list of inputs that the cache at this `level` has for `unit`, as it is now, and whether it is as it last was.
+    fn candidates(&self, level: usize, unit: usize) -> Vec<(UnitInputs, bool)> {
+        if self.is_plain_download(unit) {
+            return Vec::new();
+        }
+        let renewed = |last: &UnitInputs| {
+            let own = last.own.renewed(self.now(unit));
+            let host = self.host_now(last).encoded.clone();
+            let is_own_same = if level == 0 { own == last.own } else { blur::inputs(&own, None) == last.own };
+            let is_same = is_own_same && host == last.host;
+            (UnitInputs { own, host }, is_same)
+        };
+        self.record_of(level, unit).lists.iter().map(|list| renewed(&list.inputs)).collect()
+    }
+
+    /// Whether the build folder has this unit of a downloaded package from a build that was not observed. Its dependents
+    /// are then compiled against those very bytes, whatever the cache knows of other builds.
+    fn is_plain_download(&self, position: usize) -> bool {
+        let unit = &self.rehearsal.units[position];
+        unit.is_downloaded && !unit.id.outputs().is_empty() && LastRun::load(&unit.id, &self.tracker).is_none()
+    }
+
+    fn look_up_one(
+        &self,
+        level: usize,
+        position: usize,
+        candidates: Vec<(UnitInputs, bool)>,
+        all: &[UnitLookUp],
+        is_built: bool,
+    ) -> UnitLookUp {
+        let unit = &self.rehearsal.units[position];
+        let dependencies = unit.dependencies.iter().map(|other| &all[*other]);
+        let identities: Option<Vec<_>> = dependencies.clone().map(UnitLookUp::identity).collect();
+        let nearer = all[position].status;
+        let is_recorded = !candidates.is_empty() || nearer != UnitStatus::Undecided;
+        let is_same = nearer == UnitStatus::Waiting || candidates.iter().any(|(_, is_same)| *is_same);
+        if let Some(identities) = &identities {
+            for (inputs, _) in candidates {
+                let site = UnitSite::of(unit, &inputs.own, self.host_now(&inputs).paths, self.now(position));
+                let key = self.key(position, &inputs, site, identities);
+                if let Some(outputs) = self.record_of(level, position).outputs(key) {
+                    let status = UnitStatus::Known(identity_of(unit, outputs, identities));
+                    return UnitLookUp { status, found: Some((Arc::new(UnitResult { key, inputs, outputs }), level)) };
+                }
+            }
+        }
+        let is_below_changed = dependencies.clone().any(|other| other.status == UnitStatus::Changed);
+        let status = match () {
+            () if is_built => UnitStatus::Known(self.as_built(position).identity),
+            () if is_same && identities.is_none() && !is_below_changed => UnitStatus::Waiting,
+            // A script often writes the same files again.
+            () if unit.id.is_script() || !(is_recorded || is_below_changed) => UnitStatus::Undecided,
+            () => UnitStatus::Changed,
+        };
+        UnitLookUp { status, found: None }
+    }
+
+    /// Removes the outputs of those `units` whose inputs have changed unknown to Cargo. To be called before it builds them.
+    pub(crate) fn discard_outdated(&self, units: &BTreeSet<usize>) -> Result<()> {
+        let unchecked: Vec<_> = {
+            let checked = &mut self.progress().checked;
+            units.iter().copied().filter(|unit| checked.insert(*unit)).collect()
+        };
+        let discard = |&position: &usize| {
+            let unit = &self.rehearsal.units[position];
+            if self.is_outdated(position) && !last_run::has_newer_source(unit) { unit.id.discard() } else { Ok(()) }
+        };
+        parallel::map(&unchecked, cpus(), discard).into_iter().collect()
+    }
+
+    /// Whether what the build folder has of this unit was made from other inputs than it has now.
+    pub(crate) fn is_outdated(&self, position: usize) -> bool {
+        let unit = &self.rehearsal.units[position];
+        match LastRun::load(&unit.id, &self.tracker) {
+            Some(run) => {
+                run.is_outdated(&self.cargo, unit, self.now(position), self.host_now(&run.inputs).have_changed)
+            }
+            None => last_run::has_replaced_source(unit),
+        }
+    }
+
+    /// Keeps what a unit that has just run was seen to use.
+    pub(super) fn record(&self, position: usize, seen: &Observation) {
+        let units = &self.rehearsal.units;
+        let unit = &units[position];
+        let outputs_below = std::cell::LazyCell::new(|| {
+            let below = self.rehearsal.closure([position]).into_iter().map(|other| &units[other].id);
+            let files = below.flat_map(|id| id.outputs().into_iter().chain([id.marker.0.clone()]));
+            BTreeSet::from_iter(files.map(|file| Route::of(&file).end))
+        });
+        let is_of_dependency = &|file: &Path| self.tracker.shared.layout.is_built(file) && outputs_below.contains(file);
+        let scan = self.scan.again(false);
+        let now = Now { scan: &scan, ..self.now(position) };
+        let cargo = &*self.cargo;
+        let finder = InputFinder { cargo, unit, seen, now, is_of_dependency, disturbed: Vec::new(), channel: None };
+        LastRun::new(finder, self.names[position].command).save(&unit.id, &self.tracker);
+        self.progress().ran.insert(position);
+    }
+
+    /// Takes note that Cargo has built these `units`, or found them fresh.
+    pub(crate) fn mark_built(&self, units: BTreeSet<usize>) {
+        self.progress().built.extend(units);
+    }
+
+    /// Whether Cargo has found `unit` fresh, so that it did not run.
+    pub(super) fn was_fresh(&self, unit: usize) -> bool {
+        let progress = self.progress();
+        progress.built.contains(&unit) && !progress.ran.contains(&unit)
+    }
+
+    /// The identity of what a `unit` has left in the build folder. To be asked once it is built.
+    pub(crate) fn identity_as_built(&self, unit: usize) -> Digest {
+        self.as_built(unit).identity
+    }
+
+    /// Why a built `unit` has no key, in a sentence.
+    pub(crate) fn why_keyless(&self, unit: usize) -> Option<String> {
+        let why = self.as_built(unit).result.as_ref().err()?;
+        Some(format!("{} {why}", self.rehearsal.units[unit].title()))
+    }
+
+    fn as_built(&self, position: usize) -> &BuiltUnit {
+        self.built[position].get_or_init(|| {
+            let unit = &self.rehearsal.units[position];
+            let below: Vec<_> = unit.dependencies.iter().map(|other| self.as_built(*other).identity).collect();
+            let result = match LastRun::load(&unit.id, &self.tracker) {
+                None => Err("was made by a Cargo that was not observed here".to_owned()),
+                Some(LastRun { gap: Some(why), .. }) => Err(why),
+                Some(run) if run.command != self.names[position].command => {
+                    Err("was made with other options".to_owned())
+                }
+                Some(LastRun { mut inputs, site, .. }) => {
+                    inputs.own.0.extend(self.targets_input(position));
+                    let key = self.key(position, &inputs, site, &below);
+                    let outputs = self.first_outputs(position, key).unwrap_or_else(|| self.digest_of_outputs(unit));
+                    Ok(Arc::new(UnitResult { key, inputs, outputs }))
+                }
+            };
+            let outputs = result.as_ref().map_or_else(|_| self.digest_of_outputs(unit), |result| result.outputs);
+            BuiltUnit { identity: identity_of(unit, outputs, &below), result }
+        })
+    }
+
+    /// Cargo refuses a script's `rustc-link-arg-tests` and the like where the package has no such target. What a script
+    /// printed is on the disk only after it has been observed, so this input is added afterwards.
+    fn targets_input(&self, position: usize) -> Option<(Input, Item)> {
+        let id = &self.rehearsal.units[position].id;
+        let printed = id.is_script().then(|| id.printed_for("").ok())??;
+        printed.contains("rustc-link-arg-").then(|| (Input::Targets, self.now(position).state(&Input::Targets)))
+    }
+
+    /// The digest of the outputs that a cache has for this `key` of a `unit`.
+    fn first_outputs(&self, unit: usize, key: Digest) -> Option<Digest> {
+        self.record_of(0, unit).outputs(key).or_else(|| {
+            (1..self.caches.len()).find_map(|level| {
+                let built = || Vec::from_iter(self.progress().built.iter().copied());
+                let fetch_all = || drop(parallel::map(&built(), LOOK_UPS, |other| self.record_of(level, *other)));
+                self.remote_records_fetched.call_once(fetch_all);
+                self.record_of(level, unit).outputs(key)
+            })
+        })
+    }
+
+    fn digest_of_outputs(&self, unit: &Unit) -> Digest {
+        let mut hasher = Hasher::default();
+        let mut files = unit.id.outputs();
+        if unit.id.is_script() {
+            files = vec![unit.id.out_dir()];
+            let printed = unit.id.printed_for("OUT_DIR").unwrap_or_default();
+            for line in script_output::lines_with_effect(&printed) {
+                hasher.text(self.places.neutral(line.as_ref()));
+            }
+        }
+        let scan = self.scan.again(false);
+        let items: Vec<_> = files.iter().map(|file| (file.file_name(), scan.whole(file).item)).collect();
+        hasher.bytes(postcard::to_stdvec(&items).expect("items can be written")).finish()
+    }
+
+    /// How a `unit` changed the workspace when it last ran here, in a sentence.
+    pub(crate) fn wrote(&self, position: usize) -> Option<String> {
+        let unit = &self.rehearsal.units[position];
+        Some(format!("{} {}", unit.title(), LastRun::load(&unit.id, &self.tracker)?.wrote?))
+    }
+
+    /// The same for its last run in any checkout.
+    pub(crate) fn wrote_anywhere(&self, unit: usize) -> Option<String> {
+        let wrote = (0..self.caches.len()).find_map(|level| self.record_of(level, unit).wrote.clone())?;
+        Some(format!("{} {wrote}", self.rehearsal.units[unit].title()))
+    }
+
+    /// Tells every cache what is known of the units that have been built or found.
+    pub(super) fn publish(&self) {
+        let (built, look_up) = {
+            let progress = &mut *self.progress();
+            let built: Vec<_> = progress.built.difference(&progress.published).copied().collect();
+            progress.published.extend(&built);
+            (built, progress.look_up.take().map(|(all, _)| all))
+        };
+        // The outputs are hashed side by side.
+        parallel::map(&built, cpus(), |unit| self.identity_as_built(*unit));
+        let made = built.iter().filter_map(|unit| Some((*unit, self.as_built(*unit).result.as_ref().ok()?, None)));
+        let found = look_up.iter().flat_map(|all| all.iter().enumerate()).filter_map(|(unit, look_up)| {
+            let (result, level) = look_up.found.as_ref()?;
+            Some((unit, result, Some(*level)))
+        });
+        let results: Vec<_> = made.chain(found).collect();
+        let keyless = built.iter().filter(|unit| self.as_built(**unit).result.is_err());
+        let last_wrote = |unit: usize| LastRun::load(&self.rehearsal.units[unit].id, &self.tracker)?.wrote;
+        let writers: Vec<_> = keyless.filter_map(|unit| Some((*unit, last_wrote(*unit)?))).collect();
+
+        for level in (0..self.caches.len()).filter(|level| self.caches[*level].takes_records()) {
+            for (unit, wrote) in &writers {
+                self.put(level, *unit, &UnitRecord { wrote: Some(wrote.clone()), ..self.fetch(level, *unit) });
+            }
+            let news: Vec<_> = results.iter().filter(|(.., holder)| *holder != Some(level)).collect();
+            let were_added = parallel::map(&news, threads(level), |(unit, result, _)| self.add(level, *unit, result));
+            if level > 0 && were_added.contains(&true) {
+                self.remember_paths(level);
+            }
+        }
+    }
+
+    /// Returns whether the `result` was new to the cache at this `level`.
+    fn add(&self, level: usize, unit: usize, result: &UnitResult) -> bool {
+        let mut inputs = result.inputs.clone();
+        if level > 0 {
+            inputs.own = blur::inputs(&inputs.own, None);
+        }
+        let mut record = self.fetch(level, unit);
+        let is_new = record.add(result.key, result.outputs, inputs);
+        if is_new {
+            self.put(level, unit, &record);
+        }
+        if is_new && level == 0 {
+            self.remember_command(unit);
+        }
+        is_new
+    }
+
+    /// The files and folders in and beside the workspace that `unit` read or looked for when it was last built.
+    pub(crate) fn paths(&self, unit: usize) -> Vec<PathBuf> {
+        let last_run = LastRun::load(&self.rehearsal.units[unit].id, &self.tracker).map(|run| run.inputs);
+        let inputs = last_run.or_else(|| self.fetch(0, unit).lists.into_iter().next().map(|list| list.inputs));
+        let read =
+            inputs.into_iter().flat_map(|inputs| inputs.own.0.into_keys()).filter(|it| !matches!(it, Input::Kind(_)));
+        read.filter_map(|input| Some(self.places.path(input.spot().filter(|spot| spot.is_near())?))).collect()
+    }
+
+    pub(super) fn now(&self, unit: usize) -> Now<'_> {
+        let unit = Some((&*self.cargo, &self.rehearsal.units[unit]));
+        Now { unit, places: &self.places, scan: &self.scan, ..self.tracker.now() }
+    }
+
+    fn host_now(&self, inputs: &UnitInputs) -> Arc<HostInputs> {
+        self.hosts.get(Digest::of_bytes(&inputs.host.0), || {
+            let before = inputs.decoded_host();
+            let now = before.renewed(Now { scan: &self.scan, ..self.tracker.now() });
+            let counts = |input: &Input| input.spot().is_none_or(|spot| *spot.0 != *Path::new(LOADER_CACHE));
+            let have_changed = now.0.iter().any(|(input, state)| before.0.get(input) != Some(state) && counts(input));
+            Arc::new(HostInputs {
+                encoded: Bytes(now.encoded()),
+                paths: site::real_paths(&now, &self.places),
+                have_changed,
+            })
+        })
+    }
+
+    fn key(&self, unit: usize, inputs: &UnitInputs, site: UnitSite, dependencies: &[Digest]) -> Digest {
+        let names = &self.names[unit];
+        let mut hasher = Hasher::default();
+        hasher.digest(names.local).bytes(inputs.own.encoded()).bytes(&inputs.host.0);
+        let paths = names.is_tied_to_paths.then_some(site.paths);
+        paths
+            .into_iter()
+            .chain(site.processor)
+            .fold(&mut hasher, Hasher::digest)
+            .digest(Digest::of_set(dependencies))
+            .finish()
+    }
+
+    /// The record of `unit` in the cache at this `level`, as it was when it was first asked for.
+    pub(super) fn record_of(&self, level: usize, unit: usize) -> Arc<UnitRecord> {
+        self.records.get((level, unit), || Arc::new(self.fetch(level, unit)))
+    }
+
+    fn fetch(&self, level: usize, unit: usize) -> UnitRecord {
+        let bytes = self.caches[level].record(self.record_name(level, unit));
+        bytes.and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+    }
+
+    fn put(&self, level: usize, unit: usize, record: &UnitRecord) {
+        // A record that is lost costs a build, and a fault of the cache is told with the passes.
+        let _ = postcard::to_stdvec(record)
+            .map(|bytes| self.caches[level].put_record(self.record_name(level, unit), bytes));
+    }
+
+    fn record_name(&self, level: usize, unit: usize) -> Digest {
+        if level == 0 { self.names[unit].local } else { self.names[unit].remote }
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().expect("nothing panics under this lock")
+    }
+}
+
+impl UnitLookUp {
+    pub(crate) fn identity(&self) -> Option<Digest> {
+        if let UnitStatus::Known(identity) = self.status { Some(identity) } else { None }
+    }
+
+    /// Whether a cache has the unit's key.
+    pub(super) fn is_found(&self) -> bool {
+        self.found.is_some()
+    }
+}
+
+/// Whoever uses a library reads its `dependencies` too. Of a script's run, only the outputs reach anyone.
+fn identity_of(unit: &Unit, outputs: Digest, dependencies: &[Digest]) -> Digest {
+    if unit.id.is_script() {
+        outputs
+    } else {
+        Hasher::default().digest(outputs).digest(Digest::of_set(dependencies)).finish()
+    }
+}
+
+/// The first cache is on this machine's disk, and the others make us wait.
+fn threads(level: usize) -> usize {
+    if level == 0 { cpus() } else { LOOK_UPS }
+}

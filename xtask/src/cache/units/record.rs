@@ -1,0 +1,77 @@
+//! What a cache holds of the earlier builds of one unit.
+//!
+//! What a unit uses is known only from a build. So its record lists the inputs of earlier builds, and for each list the keys
+//! with which the unit compiled. If those inputs now give one of these keys, it would compile again, to the same effect.
+
+use serde::{Deserialize, Serialize};
+
+use super::inputs::UnitInputs;
+use crate::cache::blur;
+use crate::cas::{Digest, Hasher};
+
+/// How many lists of inputs a record holds, and how many keys for each.
+const MOST_LISTS: usize = 6;
+const MOST_KEYS: usize = 200;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct UnitRecord {
+    /// The newest come first.
+    pub(super) lists: Vec<InputList>,
+    /// How the unit's last build changed the workspace, in words that follow its name.
+    pub(super) wrote: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct InputList {
+    /// In the states that they had in the last build. A remote cache has them [blurred](blur).
+    pub(super) inputs: UnitInputs,
+    /// The public name of each key, and the digest of the outputs under a [`mask`].
+    results: Vec<(Digest, Digest)>,
+}
+
+impl UnitRecord {
+    /// The digest of what the unit made with this `key`.
+    pub(super) fn outputs(&self, key: Digest) -> Option<Digest> {
+        let name = blur::public_name(key);
+        let (_, masked) = self.lists.iter().flat_map(|list| &list.results).find(|(other, _)| *other == name)?;
+        Some(masked.xor(mask(key)))
+    }
+
+    /// Returns whether that changed the record.
+    pub(super) fn add(&mut self, key: Digest, outputs: Digest, inputs: UnitInputs) -> bool {
+        if self.outputs(key).is_some() {
+            return self.wrote.take().is_some();
+        }
+        let names = inputs.names();
+        let earlier = self.lists.extract_if(.., |list| list.inputs.names() == names).flat_map(|list| list.results);
+        let result = (blur::public_name(key), outputs.xor(mask(key)));
+        let results = [result].into_iter().chain(earlier).take(MOST_KEYS).collect();
+        self.lists.insert(0, InputList { inputs, results });
+        self.lists.truncate(MOST_LISTS);
+        self.wrote = None;
+        true
+    }
+}
+
+/// A script may print nothing but a variable's value. With the digest of that, a server could check a guess at the value.
+fn mask(key: Digest) -> Digest {
+    Hasher::default().bytes("outputs").digest(key).finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_keeps_its_first_outputs_and_the_record_shows_neither() {
+        let [key, first, second] = [b"k", b"1", b"2"].map(|bytes| Digest::of_bytes(bytes));
+        let mut record = UnitRecord::default();
+        assert!(record.add(key, first, UnitInputs::default()));
+        assert!(!record.add(key, second, UnitInputs::default()));
+        assert_eq!([record.outputs(key), record.outputs(first)], [Some(first), None]);
+        let stored = postcard::to_stdvec(&record).unwrap();
+        for secret in [key, first].map(|digest| postcard::to_stdvec(&digest).unwrap()) {
+            assert!(memchr::memmem::find(&stored, &secret).is_none());
+        }
+    }
+}

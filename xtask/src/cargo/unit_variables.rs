@@ -1,0 +1,109 @@
+//! Which variables a unit of an observed build sees.
+//!
+//! A unit that lists its variables or runs a shell depends on all that it sees. In CI some differ in each job, so such a
+//! unit would be built each time. What is withheld here is really withheld, so a gap in a list costs only a miss.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+
+use super::observation::{ObserverConfig, Wrapper};
+use super::{Cargo, Unit};
+use crate::files::Route;
+
+/// In `hidden-from-builds`, this stands for [`OF_JOBS`].
+const CI_LIST: &str = "@ci";
+
+/// These only tell how the tool was started. A `*` stands for any ending.
+const OF_OUR_START: &str = "_ OLDPWD SHLVL RUST_RECURSION_COUNT RUSTUP_TOOLCHAIN_SOURCE CARGO_RUNFILES_*";
+
+/// These only name a job or a terminal. docs/builds.md has the same list.
+const OF_JOBS: &str = "\
+    CI CI_* GITHUB_* ACTIONS_* RUNNER_* INPUT_* STATE_* ImageOS ImageVersion GITLAB_* FF_* BUILDKITE BUILDKITE_* \
+    CIRCLECI CIRCLE_* BUILD_* JOB_* JENKINS_* HUDSON_* NODE_NAME NODE_LABELS EXECUTOR_NUMBER WORKSPACE WORKSPACE_TMP \
+    STAGE_NAME BRANCH_NAME CHANGE_* RUN_* GIT_COMMIT GIT_PREVIOUS_* GIT_BRANCH GIT_URL \
+    TF_BUILD AGENT_* SYSTEM_* PIPELINE_* VSTS_* AZURE_HTTP_USER_AGENT \
+    HOSTNAME INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID PWD MAKEFLAGS MAKELEVEL MFLAGS NUM_JOBS SCCACHE_* \
+    TERM TERM_* COLORTERM COLUMNS LINES LS_COLORS NO_COLOR CLICOLOR* WINDOWID DISPLAY WAYLAND_DISPLAY XAUTHORITY \
+    XDG_SESSION_* XDG_VTNR DBUS_SESSION_BUS_ADDRESS SSH_CLIENT SSH_CONNECTION SSH_TTY GPG_TTY TMUX* STY WINDOW ZELLIJ* \
+    KITTY_* ALACRITTY_* WEZTERM_* GNOME_TERMINAL_* KONSOLE_* VSCODE_* WT_* \
+    RUST_BACKTRACE RUST_LIB_BACKTRACE RUST_LOG RUST_TEST_*";
+
+/// The programs that answer for the compiler from a cache of their own. Any other that does so is found out by the
+/// unit runner, at the cost of running the unit twice.
+const COMPILE_CACHES: [&str; 5] = ["sccache", "kache", "mbx", "cachepot", "buildcache"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Visibility {
+    /// The variable is in the unit's environment.
+    Listed,
+    /// The variable is in no listing and no shell has it, but `getenv` gives it.
+    ByNameOnly,
+    Hidden,
+}
+
+impl Cargo {
+    /// Takes the `patterns` of the manifest's `hidden-from-builds`.
+    pub(crate) fn hide_from_builds(&mut self, patterns: &[String]) {
+        let expand = |pattern: &String| if pattern == CI_LIST { OF_JOBS.to_owned() } else { pattern.clone() };
+        self.hidden_from_builds = Vec::from_iter(patterns.iter().map(expand)).join(" ");
+    }
+
+    pub(crate) fn visibility(&self, name: &OsStr, unit: &Unit) -> Visibility {
+        let is_from_cargo = name == "PATH" || unit.env.contains_key(name);
+        if is_from_cargo && name != "NUM_JOBS" {
+            Visibility::Listed
+        } else if name == "RUSTC_WRAPPER" && self.wrapper() == Wrapper::CompileCache {
+            // The `cc` crate would put the cache in front of the C compiler too.
+            Visibility::Hidden
+        } else if !is_from_cargo && is_among(name, &self.hidden_from_builds) {
+            Visibility::Hidden
+        } else if tells_how_we_started(name) || (unit.is_downloaded && is_among(name, OF_JOBS)) {
+            Visibility::ByNameOnly
+        } else {
+            Visibility::Listed
+        }
+    }
+
+    /// The names of the variables that are set for `unit` and have this `visibility`.
+    pub(crate) fn variables_of(&self, unit: &Unit, visibility: Visibility) -> BTreeSet<OsString> {
+        let names = self.launcher.env.keys().chain(unit.env.keys());
+        names.filter(|name| self.visibility(name, unit) == visibility).cloned().collect()
+    }
+
+    pub(crate) fn observer_config(&self, unit: &Unit) -> ObserverConfig {
+        let wrapper = self.wrapper();
+        let mut hidden = self.variables_of(unit, Visibility::Hidden);
+        // Cargo sets it for a build script even where the configuration names the wrapper.
+        hidden.extend((wrapper == Wrapper::CompileCache).then(|| "RUSTC_WRAPPER".into()));
+        ObserverConfig {
+            workspace: self.workspace.root.clone(),
+            build_folders: self.workspace.build_folders().map(|folder| Route::of(folder).end).collect(),
+            by_name_only: self.variables_of(unit, Visibility::ByNameOnly),
+            hidden,
+            wrapper,
+        }
+    }
+
+    pub(super) fn wrapper(&self) -> Wrapper {
+        let program = self.launcher.config.tool("rustc-wrapper").unwrap_or_default();
+        match program.file_stem() {
+            None => Wrapper::None,
+            Some(name) if COMPILE_CACHES.iter().any(|cache| name == *cache) => Wrapper::CompileCache,
+            Some(_) => Wrapper::Other,
+        }
+    }
+}
+
+/// Whether the variable with this `name` differs with the shell and the command that started the tool.
+pub(crate) fn tells_how_we_started(name: &OsStr) -> bool {
+    is_among(name, OF_OUR_START)
+}
+
+/// Whether `name` fits one of the `patterns`, which stand apart by spaces.
+fn is_among(name: &OsStr, patterns: &str) -> bool {
+    let name = name.as_encoded_bytes();
+    patterns.split(' ').any(|pattern| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start.as_bytes()),
+        None => name == pattern.as_bytes(),
+    })
+}

@@ -1,0 +1,144 @@
+//! The tests that wait while Cargo builds some of the units, and telling when each is linked.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use data_rules::Tag;
+
+use super::look_up::{BuildFirst, PATIENCE};
+use super::request::TestRequest;
+use super::run::Listener;
+use crate::cache::UnitKeys;
+use crate::cargo::script_output::reaches_tests;
+use crate::cargo::{Build, BuildState, Cargo, Invocation, PartialBuild};
+use crate::plan::{Draft, Task, Test};
+use crate::verdict::event::Event;
+
+/// A test that the cache could not answer for.
+pub(super) struct Unanswered<'s> {
+    pub(super) test: Test<'s>,
+    pub(super) draft: Draft,
+    /// Why it has to be built.
+    pub(super) reasons: Vec<String>,
+}
+
+pub(super) struct WaitingTests<'s> {
+    cargo: &'s Cargo,
+    request: &'s TestRequest<'s>,
+    keys: &'s UnitKeys,
+    build: PartialBuild<'s>,
+    tests: Vec<Unanswered<'s>>,
+    /// The command of each test of the rehearsal, with what the build scripts printed.
+    invocations: Vec<Invocation>,
+    /// Whether a procedural macro of the workspace is not known from an earlier build.
+    has_new_macro: bool,
+}
+
+/// The tests that have been linked since the last look.
+pub(super) struct Linked<'s> {
+    pub(super) tests: Vec<Unanswered<'s>>,
+    /// The command of each of the `tests`.
+    pub(super) invocations: Vec<Invocation>,
+    /// What Cargo has made for them.
+    pub(super) build: Arc<Build>,
+    /// Whether Cargo has ended. The `build` then has all that it made.
+    pub(super) is_last: bool,
+}
+
+impl<'s> WaitingTests<'s> {
+    pub(super) fn start(
+        cargo: &'s Cargo,
+        request: &'s TestRequest<'s>,
+        keys: &'s UnitKeys,
+        wanted: BTreeSet<usize>,
+        tests: Vec<Unanswered<'s>>,
+    ) -> Result<Self> {
+        let look_up = keys.look_up();
+        let mut units = keys.rehearsal.units.iter().zip(look_up.iter());
+        let has_new_macro =
+            units.any(|(unit, known)| unit.is_macro() && !unit.is_downloaded && known.identity().is_none());
+        let build = cargo.start_partial(&keys.rehearsal, &request.test_build(), wanted, true)?;
+        Ok(Self { cargo, request, keys, build, tests, invocations: Vec::new(), has_new_macro })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tests.len()
+    }
+
+    /// A new macro may turn out to write the data of a test that the cache has answered. So those answers have to wait.
+    pub(super) fn has_new_macro(&self) -> bool {
+        self.has_new_macro
+    }
+
+    /// No test is reported before the wanted build scripts have run: they decide tests' commands, and may write data.
+    pub(super) fn await_scripts(&mut self, report: Listener<'_>) -> Result<()> {
+        let tell = &mut |line| report(Event::Building(line));
+        while !(self.build.is_intercepted() && self.build.have_scripts_run()) {
+            let has_ended = self.build.advance(PATIENCE, tell)? != BuildState::Running;
+            if has_ended && !self.build.is_intercepted() {
+                return Err(BuildFirst("the build cannot be observed".to_owned()).into());
+            } else if has_ended && !self.build.have_scripts_run() {
+                return Err(BuildFirst("Cargo left a needed build script out".to_owned()).into());
+            }
+        }
+        let rehearsal = &self.keys.rehearsal;
+        let scripts = self.build.wanted.iter().filter(|unit| rehearsal.units[**unit].id.is_script());
+        BuildFirst::if_written(scripts.clone().find_map(|unit| self.keys.wrote(*unit)))?;
+        let scripts: Vec<_> = scripts.map(|unit| &rehearsal.units[*unit]).collect();
+        let tested: BTreeSet<_> = self.tests.iter().map(|waiting| &waiting.test.id.package).collect();
+        self.invocations = if scripts.iter().any(|script| reaches_tests(&script.id, tested.contains(&script.package))) {
+            let played: Vec<_> = scripts.iter().map(|script| &script.id).collect();
+            let again = self.cargo.rehearse(&self.request.line(self.cargo), &played, tell);
+            again
+                .map_err(|error| BuildFirst(format!("what its scripts printed cannot be rehearsed: {error:#}")))?
+                .invocations
+        } else {
+            rehearsal.invocations.clone()
+        };
+        Ok(())
+    }
+
+    /// `None` if Cargo has ended without something that was wanted, so that only a plain build can go on.
+    pub(super) fn advance(&mut self, report: Listener<'_>) -> Result<Option<Linked<'s>>> {
+        let state = self.build.advance(Duration::ZERO, &mut |line| report(Event::Building(line)))?;
+        let is_last = state != BuildState::Running;
+        if is_last {
+            self.mark_built();
+            // A macro can write too. That is known only now, and in later runs from the start.
+            BuildFirst::if_written(self.build.wanted.iter().find_map(|unit| self.keys.wrote(*unit)))?;
+        }
+        if state == BuildState::Incomplete {
+            return Ok(None);
+        }
+        let rehearsal = &self.keys.rehearsal;
+        let made = |artifact: &usize| self.build.made(rehearsal.makers[*artifact]);
+        let is_linked = |Unanswered { draft, .. }: &mut Unanswered<'_>| {
+            let waits_for_all = draft.sees_whole_build() || draft.task.action.has(Tag::Exclusive);
+            is_last || (!waits_for_all && draft.artifacts.iter().rev().all(|artifact| made(artifact).is_some()))
+        };
+        let mut tests: Vec<_> = self.tests.extract_if(.., is_linked).collect();
+        for test in &mut tests {
+            if test.draft.artifacts.iter().all(|artifact| made(artifact).is_some_and(|made| made.is_fresh)) {
+                test.reasons.clear();
+            }
+        }
+        let roots = tests.iter().flat_map(|test| &test.draft.artifacts).map(|artifact| rehearsal.makers[*artifact]);
+        let units = if is_last { self.build.wanted.clone() } else { rehearsal.closure(roots) };
+        let build = Arc::new(self.build.made_by(&units));
+        self.keys.mark_built(units);
+        let invocations = tests.iter().map(|test| self.invocations[test.test.position].clone()).collect();
+        Ok(Some(Linked { tests, invocations, build, is_last }))
+    }
+
+    /// Tells the keys which units Cargo has built so far.
+    pub(super) fn mark_built(&self) {
+        self.keys.mark_built(self.build.ended());
+    }
+
+    /// Ends the build, and returns the tasks of the tests that were still waiting.
+    pub(super) fn give_up(self) -> impl Iterator<Item = Task> {
+        self.tests.into_iter().map(|waiting| waiting.draft.task)
+    }
+}

@@ -1,0 +1,325 @@
+//! The way from a request to verdicts: rehearse, look up, build what is wanted, plan, and run.
+//!
+//! Under `--build needed` the cache answers what it can, and each other test runs as soon as it is linked. Under
+//! `--build all`, and where nothing can be known before the build, every unit is wanted and tests start when all are built.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use data_rules::{BuildScope, TargetId, TargetKind};
+
+use super::executors::Executors;
+use super::look_up::{BuildFirst, prepare_to_build};
+use super::outlines::Outliner;
+use super::partial::{Unanswered, WaitingTests};
+use super::reported::Reported;
+use super::request::TestRequest;
+use super::run::{Feed, Job, Listener};
+use super::{Session, Tools};
+use crate::action::Subject;
+use crate::cache::UnitKeys;
+use crate::cargo::options::cpus;
+use crate::plan::{Draft, Planner, Task, Test};
+use crate::sandbox::Backend;
+use crate::util::parallel;
+use crate::verdict::event::{Event, Summary, Verdict};
+use crate::verdict::update::Updater;
+
+struct Pipeline<'s> {
+    session: &'s Session,
+    request: &'s TestRequest<'s>,
+    /// `None` where the build cannot be rehearsed, or no result is cached.
+    keys: Option<&'s Arc<UnitKeys>>,
+    planner: Planner<'s>,
+    /// `None` until it is needed, and without `keys`.
+    outliner: Option<Outliner<'s>>,
+    /// The tests that can start, and those that the cache has answered.
+    ready: Vec<Job>,
+    /// The tests that wait for Cargo.
+    waiting: Option<WaitingTests<'s>>,
+    /// The id and the `--target` of each test that has been made ready.
+    planned: BTreeSet<(TargetId, Option<String>)>,
+    /// The integration tests that have been handed out to run.
+    integration_tests: Vec<Task>,
+}
+
+impl Session {
+    /// Tests what `request` asks for.
+    pub(crate) fn test(
+        &mut self,
+        request: &TestRequest<'_>,
+        scope: BuildScope,
+        report: Listener<'_>,
+    ) -> Result<Summary> {
+        let mut reported = Reported::default();
+        let error = match self
+            .test_once(request, scope, &mut |event| reported.filter(event).into_iter().for_each(&mut *report))
+        {
+            Err(error) => error.downcast::<BuildFirst>()?,
+            summary => return summary,
+        };
+        if self.options.explain || reported.has_run_started() {
+            report(Event::Warning(error.to_string()));
+        }
+        self.renew(report)?;
+        reported.restart = Some(error.0);
+        let summary = self.test_once(request, BuildScope::All, &mut |event| {
+            reported.filter(event).into_iter().for_each(&mut *report)
+        })?;
+        reported.finish().map(|()| summary)
+    }
+
+    /// Builds all that the tests need, runs their genrules and stages their runfiles.
+    pub(crate) fn build_tests(&self, request: &TestRequest<'_>, report: Listener<'_>) -> Result<()> {
+        let keys = self.observe(&request.line(&self.cargo), report).ok();
+        Pipeline::new(self, request, keys.as_ref()).build_all(false, report).map(drop)
+    }
+
+    /// The error may be a [`BuildFirst`].
+    fn test_once(&self, request: &TestRequest<'_>, scope: BuildScope, report: Listener<'_>) -> Result<Summary> {
+        let observed = self.observe(&request.line(&self.cargo), report);
+        // Cargo denies a warning after the compiler has succeeded, and also for a unit that is fresh.
+        let denies_warnings = self.cargo.launcher.config.scalar(&["build", "warnings"]).is_some_and(|it| it == "deny");
+        let may_skip = scope == BuildScope::Needed && self.uses_outlines() && !denies_warnings;
+        let mut pipeline = Pipeline::new(self, request, observed.as_ref().ok());
+        let executors = match &observed {
+            Ok(keys) if may_skip => pipeline.build_needed(keys, report),
+            Err(why) if may_skip => Err(BuildFirst(format!("{why:#}")).into()),
+            _ => pipeline.build_all(true, report).and_then(|build| self.executors(&build, report)),
+        };
+        let summary = executors.and_then(|executors| pipeline.run(executors, report));
+        // What has compiled is worth keeping, even if something else has not.
+        pipeline.waiting.take().iter().for_each(WaitingTests::mark_built);
+        pipeline.outliner.iter().filter(|_| summary.is_err() && may_skip).for_each(Outliner::publish);
+        summary
+    }
+}
+
+impl<'s> Pipeline<'s> {
+    fn new(session: &'s Session, request: &'s TestRequest<'s>, keys: Option<&'s Arc<UnitKeys>>) -> Self {
+        let planner = session.planner_for(request);
+        Self {
+            session,
+            request,
+            keys,
+            planner,
+            outliner: None,
+            ready: Vec::new(),
+            waiting: None,
+            planned: BTreeSet::new(),
+            integration_tests: Vec::new(),
+        }
+    }
+
+    /// Answers what the cache can, and starts to build the rest.
+    fn build_needed(&mut self, keys: &'s Arc<UnitKeys>, report: Listener<'_>) -> Result<&'s Executors> {
+        let Self { session, request, .. } = *self;
+        let rehearsal = &keys.rehearsal;
+        let rehearsed = Arc::new(rehearsal.build.clone());
+        if session.start(&rehearsed)?.sandbox.backend == Backend::None {
+            return Err(BuildFirst("there is no sandbox".to_owned()).into());
+        }
+        let executors = session.executors(&rehearsed, report)?;
+        let outliner = self.outliner.insert(Outliner::new(&session.cargo, executors, Arc::clone(keys)));
+        session.decide_units(request, keys, report)?;
+
+        // Whatever is wrong with the request, a real build says so best. It may even make a file that is missing.
+        let in_vain = |what: &'static str| move |error: anyhow::Error| BuildFirst(format!("{what}: {error:#}"));
+        let (tests, share) = request
+            .choose(&rehearsal.build, rehearsal.invocations.clone())
+            .map_err(in_vain("its tests are not known"))?;
+        let genrules = self.planner.needs_of(&tests).map_err(in_vain("the data is not there yet"))?;
+        session.generate_with(&mut self.planner, &rehearsed, genrules, Tools::IfNeeded(outliner), report)?;
+        let drafts = self.planner.test_drafts(&rehearsal.build, &tests)?;
+        let update_warning = session.unkept_writes(executors, drafts.iter().map(|draft| &draft.task));
+        outliner.rehearse_programs(&drafts, &self.planner.programs, report);
+
+        let mut unanswered = Vec::new();
+        for ((answer, draft), test) in outliner.answer(&drafts).into_iter().zip(drafts).zip(tests) {
+            match answer {
+                Ok(result) => {
+                    self.planned.insert(name_of(&test));
+                    self.ready.push((draft.task, Some(result)));
+                }
+                Err(reasons) => unanswered.push(Unanswered { test, draft, reasons }),
+            }
+        }
+        // What is not known to compile has to, whether a test needs it or not.
+        let look_up = keys.look_up();
+        let unknown = keys.all_units().into_iter().filter(|unit| look_up[*unit].identity().is_none());
+        let needed = unanswered.iter().flat_map(|it| &it.draft.artifacts).map(|artifact| rehearsal.makers[*artifact]);
+        let wanted = rehearsal.closure(unknown.chain(needed));
+        prepare_to_build(keys, &wanted)?;
+        // Later the programs would wait for the lock on the build folder.
+        for (id, target) in unanswered.iter().flat_map(|it| &it.draft.programs) {
+            self.planner.programs.get(id, target.as_deref())?;
+        }
+        if wanted.is_empty() {
+            outliner.publish();
+        } else {
+            let waiting = self.waiting.insert(WaitingTests::start(&session.cargo, request, keys, wanted, unanswered)?);
+            waiting.await_scripts(report)?;
+        }
+        let warnings = self.planner.submodules.warnings().map(Event::Warning);
+        share.into_iter().chain(warnings).chain(update_warning).for_each(report);
+        Ok(executors)
+    }
+
+    /// Builds all that `cargo test` does, and plans each test that has not been planned. Unless the tests are `to_run`, they
+    /// get no outlines.
+    fn build_all(&mut self, to_run: bool, report: Listener<'_>) -> Result<Arc<crate::cargo::Build>> {
+        let Self { session, request, .. } = *self;
+        let (build, invocations) = request.build(&session.cargo)?;
+        let build = Arc::new(build);
+        let is_first = self.outliner.is_none();
+        let (mut tests, share) = request.choose(&build, invocations)?;
+        tests.retain(|test| !self.planned.contains(&name_of(test)));
+        if is_first {
+            share.into_iter().chain(self.planner.submodules.warnings().map(Event::Warning)).for_each(&mut *report);
+        }
+        if let Some(keys) = self.keys {
+            let executors = session.start_after(&build)?;
+            self.outliner.get_or_insert_with(|| Outliner::new(&session.cargo, executors, Arc::clone(keys)));
+        }
+        let uses_outlines = to_run && session.uses_outlines();
+        if is_first {
+            let genrules = self.planner.needs_of(&tests)?;
+            let tools = Tools::Always(self.outliner.as_mut().filter(|_| uses_outlines));
+            session.generate_with(&mut self.planner, &build, genrules, tools, report)?;
+        }
+        let mut tasks = session.staged(self.planner.tests(&build, &tests)?)?;
+
+        // Where nothing was compiled and nothing is to run, outlines would add nothing.
+        let is_idle = |outliner: &Outliner<'_>| {
+            let is_known =
+                |task: &Task| task.unmet.is_some() || outliner.executors.cached.has_nothing_to_learn(&task.action);
+            build.artifacts.iter().all(|artifact| artifact.is_fresh)
+                && parallel::map(&tasks, cpus(), is_known).into_iter().all(|is_known| is_known)
+        };
+        if uses_outlines && self.outliner.as_ref().is_some_and(|outliner| !is_idle(outliner)) {
+            let drafts = self.drafts(report).unwrap_or_default();
+            let outliner = self.outliner.as_ref().expect("it was just used");
+            outliner.publish();
+            if drafts.iter().map(|draft| &draft.task.action.name).eq(tasks.iter().map(|task| &task.action.name)) {
+                tasks = drafts.iter().zip(tasks).map(|(draft, task)| outliner.attach(draft, task, None)).collect();
+            }
+        }
+        self.ready.extend(tasks.into_iter().map(|task| (task, None)));
+        drop(tests);
+        Ok(build)
+    }
+
+    /// The draft of each test that had not been planned before everything was built.
+    fn drafts(&mut self, report: Listener<'_>) -> Option<Vec<Draft>> {
+        let rehearsal = &self.keys?.rehearsal;
+        let (mut tests, _) = self.request.choose(&rehearsal.build, rehearsal.invocations.clone()).ok()?;
+        tests.retain(|test| !self.planned.contains(&name_of(test)));
+        let drafts = self.planner.test_drafts(&rehearsal.build, &tests).ok()?;
+        self.outliner.as_mut()?.rehearse_programs(&drafts, &self.planner.programs, report);
+        Some(drafts)
+    }
+
+    /// Runs the tests, and under `--update` copies their writes back.
+    fn run(&mut self, executors: &'s Executors, report: Listener<'_>) -> Result<Summary> {
+        let session = self.session;
+        let tasks = self.ready.iter().filter(|(_, answer)| answer.is_none()).map(|(task, _)| task);
+        let mut updater = session.options.update.then(|| Updater::new(&session.cargo.workspace.root, tasks.clone()));
+        session.unkept_writes(executors, tasks).into_iter().for_each(&mut *report);
+        let targets = self.ready.len() + self.waiting.as_ref().map_or(0, WaitingTests::len);
+        report(Event::RunStarted { targets, sandbox: executors.sandbox.backend });
+
+        let mut summary = session.running(executors).run(self, &mut |mut event| {
+            if let (Event::Finished(verdict), Some(updater)) = (&mut event, &mut updater) {
+                updater.take(verdict);
+            }
+            report(event);
+        })?;
+        for updated in updater.into_iter().flat_map(Updater::finish) {
+            summary.set_up_failed |= updated.files.iter().any(|update| update.refusal.is_some());
+            report(Event::Updated(updated));
+        }
+        if session.options.is_afresh() && !session.options.is_wrapped && !summary.interrupted {
+            self.evict_outlines(&Vec::from_iter(summary.failed.iter().map(|(id, _)| id).chain(&summary.flaky)));
+        }
+        Ok(summary)
+    }
+
+    /// After a run that asked no cache: keeps the targets that `failed` from being answered before they are built.
+    fn evict_outlines(&mut self, failed: &[&Subject]) {
+        let drafts = (!failed.is_empty()).then(|| self.drafts(&mut drop)).flatten().unwrap_or_default();
+        let Some(outliner) = &self.outliner else { return };
+        for draft in drafts.iter().filter(|draft| failed.contains(&&draft.task.subject)) {
+            let outlines = outliner.foreseen(draft).into_iter().chain(outliner.built(draft));
+            outlines.for_each(|outline| outliner.executors.cached.evict(&outline));
+        }
+    }
+
+    /// Takes in what Cargo has made since the last call, and plans the tests that are linked by now.
+    fn advance(&mut self, report: Listener<'_>) -> Result<()> {
+        let (Some(waiting), Some(outliner)) = (&mut self.waiting, &self.outliner) else { return Ok(()) };
+        let Some(linked) = waiting.advance(report)? else {
+            self.waiting = None;
+            return self.build_all(true, report).map(drop);
+        };
+        if linked.is_last {
+            self.waiting = None;
+            self.session.start_after(&linked.build)?;
+            outliner.publish();
+        }
+        if !linked.tests.is_empty() {
+            let tests = self.request.identify(&linked.build, linked.invocations)?;
+            self.planned.extend(tests.iter().map(name_of));
+            let tasks = self.session.staged(self.planner.tests(&linked.build, &tests)?)?;
+            let attach = |(test, task): (&Unanswered<'_>, _)| outliner.attach(&test.draft, task, Some(&test.reasons));
+            self.ready.extend(linked.tests.iter().zip(tasks).map(attach).map(|task| (task, None)));
+        }
+        Ok(())
+    }
+}
+
+impl Feed for Pipeline<'_> {
+    fn more(&mut self, _: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>> {
+        if let Some(waiting) = self.waiting.take_if(|_| is_stopped) {
+            waiting.mark_built();
+            self.outliner.iter().for_each(Outliner::publish);
+            // They are only told to have been skipped.
+            self.ready.extend(waiting.give_up().map(|task| (task, None)));
+        }
+        self.advance(report).inspect_err(|_| self.waiting.take().iter().for_each(WaitingTests::mark_built))?;
+        let holds_answers = self.waiting.as_ref().is_some_and(WaitingTests::has_new_macro);
+        let jobs: Vec<_> = self.ready.extract_if(.., |(_, answer)| answer.is_none() || !holds_answers).collect();
+        let to_run = jobs.iter().filter(|(_, answer)| answer.is_none()).map(|(task, _)| task);
+        let sees_examples = |task: &&Task| matches!(&task.subject, Subject::Test(id) if [TargetKind::Test, TargetKind::Bench].contains(&id.kind));
+        self.integration_tests.extend(to_run.filter(sees_examples).cloned());
+        Ok(jobs)
+    }
+
+    /// A test that has looked for an outdated example of its package runs again, once that is built anew.
+    fn replacement(&mut self, verdict: &Verdict) -> Result<Option<Job>> {
+        let (Subject::Test(test), Some(executors)) = (&verdict.id, self.session.started()) else { return Ok(None) };
+        let programs =
+            verdict.result.log.touches.keys().filter_map(|file| executors.sandbox.layout.programs.get_key_value(file));
+        let examples: Vec<_> = programs
+            .filter(|(file, id)| id.kind == TargetKind::Example && id.package == test.package && file.exists())
+            .collect();
+        let is_its =
+            |task: &&mut Task| !examples.is_empty() && task.subject == verdict.id && task.target == verdict.target;
+        let Some(task) = self.integration_tests.iter_mut().find(is_its) else { return Ok(None) };
+        if examples.iter().all(|(file, _)| task.action.built.contains_key(*file)) {
+            return Ok(None);
+        }
+        examples.iter().try_for_each(|(_, id)| self.session.cargo.build_example(&self.request.selection, &id.name))?;
+        *task = task.clone().changed(|action| action.add_built(examples.iter().map(|(file, _)| *file)));
+        Ok(Some((task.clone(), None)))
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.waiting.is_some()
+    }
+}
+
+fn name_of(test: &Test<'_>) -> (TargetId, Option<String>) {
+    let (id, target) = test.name();
+    (id.clone(), target.map(str::to_owned))
+}

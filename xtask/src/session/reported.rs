@@ -1,0 +1,66 @@
+//! Keeping a target from being reported twice, where a run starts again because its build has written in the workspace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use crate::action::Subject;
+use crate::verdict::event::{Event, Status};
+
+#[derive(Default)]
+pub(super) struct Reported {
+    /// The status of each target that has been reported, by its id and its `--target`.
+    verdicts: BTreeMap<(Subject, Option<String>), Status>,
+    started: BTreeSet<Subject>,
+    has_run_started: bool,
+    /// Why the run has started again, once it has.
+    pub(super) restart: Option<String>,
+    /// A target whose verdict is now another than the one that was reported.
+    contradicted: Option<String>,
+}
+
+impl Reported {
+    /// The `event`, unless the first attempt has reported the same.
+    pub(super) fn filter(&mut self, event: Event) -> Option<Event> {
+        let is_repeat = match &event {
+            Event::RunStarted { .. } => std::mem::replace(&mut self.has_run_started, true),
+            Event::Started(id) => !self.started.insert(id.clone()) && self.restart.is_some(),
+            Event::Printed(id, _) => self.restart.is_some() && self.verdicts.keys().any(|(other, _)| other == id),
+            Event::Finished(verdict) => {
+                let name = (verdict.id.clone(), verdict.target.clone());
+                let earlier = self.verdicts.insert(name, verdict.status).filter(|_| self.restart.is_some());
+                if earlier.is_some_and(|status| status != verdict.status) && verdict.status != Status::Skipped {
+                    self.contradicted = Some(verdict.title());
+                }
+                earlier.is_some()
+            }
+            _ => false,
+        };
+        (!is_repeat).then_some(event)
+    }
+
+    pub(super) fn has_run_started(&self) -> bool {
+        self.has_run_started
+    }
+
+    /// It is an error if a verdict that was reported no longer holds.
+    pub(super) fn finish(self) -> Result<()> {
+        if let Some((title, why)) = self.contradicted.zip(self.restart) {
+            bail!("the verdict on {title} no longer holds, as {why}; run the tests again, and that is built first");
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sandbox::Backend;
+
+    #[test]
+    fn a_run_starts_once() {
+        let mut reported = Reported::default();
+        let mut start = || reported.filter(Event::RunStarted { targets: 1, sandbox: Backend::None }).is_some();
+        assert_eq!([start(), start()], [true, false]);
+    }
+}

@@ -196,7 +196,9 @@ fn shortest_way<'a>(graph: &'a Graph, from: &'a str, to: &str) -> Option<Vec<&'a
 impl Module {
     /// Takes in code that lies `depth` inline modules below the file.
     fn scan(&mut self, mut rest: &[&str], depth: usize) {
-        let (mut is_test, mut is_public, mut previous) = (false, false, "");
+        let mut is_test = false;
+        let mut is_public = false;
+        let mut previous = "";
         while let [token, after @ ..] = rest {
             let here = std::mem::replace(&mut rest, after);
             match here {

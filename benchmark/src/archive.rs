@@ -33,7 +33,8 @@ const SMALL_FILE: usize = 50_000;
 impl Archive {
     /// Packs the archive in `root`, and returns a manifest's table for it.
     pub(crate) fn pack(self, root: &Path, shell: &Shell) -> Result<String> {
-        let (half, mut words) = (self.megabytes * 500_000, Words(1));
+        let half = self.megabytes * 500_000;
+        let mut words = Words(1);
         for index in 0..half / SMALL_FILE {
             disk::write(&root.join(format!("{CONTENT}/{}/{index}.txt", index / 100)), &words.text(SMALL_FILE))?;
         }

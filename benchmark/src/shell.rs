@@ -57,7 +57,8 @@ impl Shell {
         let tool = bin.join(format!("cargo-runfiles{}", env::consts::EXE_SUFFIX));
         if let Some(given) = given {
             // A copy, so that a rebuild cannot change the tool between runs.
-            let (fresh, context) = (root.join("copy"), || format!("cannot copy {}", given.display()));
+            let fresh = root.join("copy");
+            let context = || format!("cannot copy {}", given.display());
             fs::create_dir_all(&bin).with_context(context)?;
             fs::copy(given, &fresh).and_then(|_| fs::rename(&fresh, &tool)).with_context(context)?;
         } else {

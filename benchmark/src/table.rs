@@ -7,7 +7,8 @@ pub(crate) const HEADER: &str =
     "| Row | Work | Median | Against | Median | Ratio | Limit | Peak memory |\n|---|---|--:|---|--:|--:|--:|---|";
 
 pub(crate) fn line(row: &Row, figures: &Figures) -> String {
-    let (subject, baseline) = (figures.subject.median.as_secs_f64(), figures.baseline.median.as_secs_f64());
+    let subject = figures.subject.median.as_secs_f64();
+    let baseline = figures.baseline.median.as_secs_f64();
     let ratio = subject / baseline;
     let cells = [
         format!("`{}`", row.name),

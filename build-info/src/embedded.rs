@@ -86,7 +86,9 @@ pub fn unframe(section: &[u8]) -> Result<BuildInfo, Error> {
         (bytes, rest) = rest.split_first_chunk().ok_or(damaged("it is cut short"))?;
         Ok(u32::from_le_bytes(*bytes))
     };
-    let (version, length, expected) = (number()?, number()?, number()?);
+    let version = number()?;
+    let length = number()?;
+    let expected = number()?;
     if version != VERSION {
         return Err(Error(Cause::Version(version)));
     }

@@ -33,7 +33,8 @@ impl Index {
                 return Err(invalid(format!("it does not start with `cargo-runfiles {VERSION}`")));
             }
         }
-        let (mut workspace, mut holds_copies) = (None, false);
+        let mut workspace = None;
+        let mut holds_copies = false;
         let mut folders = HashMap::new();
         for (kind, rest) in lines {
             match (kind, rest.split_once(' ')) {

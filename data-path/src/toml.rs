@@ -145,7 +145,8 @@ impl<'a> Scanner<'a> {
             'U' => 8,
             other => return Some(other),
         };
-        let (hex, rest) = (self.rest.get(..digits)?, self.rest.get(digits..)?);
+        let hex = self.rest.get(..digits)?;
+        let rest = self.rest.get(digits..)?;
         self.rest = rest;
         char::from_u32(u32::from_str_radix(hex, 16).ok()?)
     }

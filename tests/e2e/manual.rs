@@ -79,7 +79,8 @@ mod tutorial {
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut pages = files_below(&repository("docs"), "md");
     pages.extend(["README.md", "examples/shop/README.md"].map(repository));
-    let (mut checked, mut broken) = (0, Vec::new());
+    let mut checked = 0;
+    let mut broken = Vec::new();
     for page in &pages {
         for link in links(&read(page)).into_iter().filter(|link| !link.contains("://")) {
             let (path, anchor) = link.split_once('#').unwrap_or((&link, ""));

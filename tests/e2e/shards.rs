@@ -56,10 +56,8 @@ fn each_test_runs_once_and_the_counts_are_those_of_one_run() {
             for is_cached in [false, true] {
                 let said =
                     project.tool(&format!("test --message-format json --sandbox {backend} {arguments}")).exits(0);
-                let (verdict, counts) = (
-                    said.verdict("app::many"),
-                    json!({ "passed": passed, "failed": 0, "ignored": ignored, "filtered_out": filtered_out }),
-                );
+                let verdict = said.verdict("app::many");
+                let counts = json!({ "passed": passed, "failed": 0, "ignored": ignored, "filtered_out": filtered_out });
                 assert_eq!((&verdict["tests"], &verdict["cached"]), (&counts, &is_cached.into()), "{said}");
                 assert_eq!((ran(&project), said.events("test-finished").len()), (expected.to_owned(), 1), "{said}");
             }

@@ -16,7 +16,8 @@ pub(super) fn run(address: &str, times: usize) -> Result<()> {
     #[expect(deprecated)]
     let command =
         api::Command { arguments: vec!["/usr/bin/true".into()], platform: platform.clone(), ..Default::default() };
-    let (command, input_root_digest) = (command.encode_to_vec(), digest(&[]));
+    let command = command.encode_to_vec();
+    let input_root_digest = digest(&[]);
     let action = api::Action {
         command_digest: digest(&command),
         input_root_digest,
@@ -24,11 +25,9 @@ pub(super) fn run(address: &str, times: usize) -> Result<()> {
         platform,
         ..Default::default()
     };
-    let (action, blob) = (action.encode_to_vec(), |data: Vec<u8>| api::batch_update_blobs_request::Request {
-        digest: digest(&data),
-        data,
-        ..Default::default()
-    });
+    let action = action.encode_to_vec();
+    let blob =
+        |data: Vec<u8>| api::batch_update_blobs_request::Request { digest: digest(&data), data, ..Default::default() };
     let start = api::ExecuteRequest { action_digest: digest(&action), skip_cache_lookup: true, ..Default::default() };
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {

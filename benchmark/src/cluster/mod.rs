@@ -60,7 +60,8 @@ impl<'a> Cluster<'a> {
 
     /// Runs every target afresh through the server at `address`, and checks that all ran there.
     fn test(&self, root: &Path, address: &str, jobs: usize) -> Result<Duration> {
-        let (executor, jobs) = (format!("--remote-executor=grpc://{address}"), format!("--remote-jobs={jobs}"));
+        let executor = format!("--remote-executor=grpc://{address}");
+        let jobs = format!("--remote-jobs={jobs}");
         let platform = Server::PLATFORM.map(|(key, value)| format!("--remote-platform={key}={value}"));
         let own =
             ["runfiles", "test", "--no-cache", "--message-format=json", &executor, &jobs, &platform[0], &platform[1]];
@@ -101,7 +102,8 @@ fn sleep(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
         (0..runs.get()).map(|_| cluster.test(&root, &cluster.server.address, SLOTS)).collect::<Result<Vec<_>>>()?;
     let [first, ours, against] =
         [ours[0], median(ours), cluster.timed(&root, &["test"])?.0].map(|time| time.as_secs_f64());
-    let (work, ratio) = (format!("{SLEEPERS} targets that sleep 2 s, {SLOTS} slots"), ours / against);
+    let work = format!("{SLEEPERS} targets that sleep 2 s, {SLOTS} slots");
+    let ratio = ours / against;
     Ok(format!(
         "{work} | {ours:.2} s; the first run {first:.2} s | {against:.1} s | {ratio:.3} | 0.1{}",
         verdict(ratio, 0.1)
@@ -110,9 +112,11 @@ fn sleep(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
 
 /// A whole command over its actions, one at a time, so that its own start counts too.
 fn action(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
-    let (root, address) = (cluster.prepared(&Workspace::Targets(ACTIONS))?, &cluster.server.address);
+    let root = cluster.prepared(&Workspace::Targets(ACTIONS))?;
+    let address = &cluster.server.address;
     cluster.test(&root, address, 1)?;
-    let (mut ours, mut empty) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut empty = Vec::new();
     for _ in 0..runs.get() {
         ours.push(cluster.test(&root, address, 1)?);
         let start = Instant::now();
@@ -120,7 +124,8 @@ fn action(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
         empty.push(start.elapsed());
     }
     let [ours, empty] = [ours, empty].map(|times| median(times).as_secs_f64() * 1e3 / ACTIONS as f64);
-    let (work, more) = ("a trivial target, against an empty action", ours - empty);
+    let work = "a trivial target, against an empty action";
+    let more = ours - empty;
     Ok(format!("{work} | {ours:.1} ms | {empty:.1} ms | {more:.1} ms more | 50 ms more{}", verdict(more, 50.0)))
 }
 
@@ -137,9 +142,11 @@ fn edit(cluster: &Cluster<'_>, _: NonZeroUsize) -> Result<String> {
 fn files(cluster: &Cluster<'_>, _: NonZeroUsize) -> Result<String> {
     let root = cluster.prepared(&Workspace::Files(FILES))?;
     ensure!(fs::read_to_string(root.join(data_file(0)))?.starts_with(relay::DATA), "the data has changed its text");
-    let (before, start) = (cluster.relay.data_files(), Instant::now());
+    let before = cluster.relay.data_files();
+    let start = Instant::now();
     cluster.sent(&root)?;
-    let (first, seconds) = (cluster.relay.data_files() - before, start.elapsed().as_secs_f64());
+    let first = cluster.relay.data_files() - before;
+    let seconds = start.elapsed().as_secs_f64();
     let (sent, executable) = cluster.sent_after_edit(&root)?;
     let again = cluster.relay.data_files() - before - first + first.saturating_sub(FILES as u64);
     let more = (sent as f64 - executable as f64) / 1e3;

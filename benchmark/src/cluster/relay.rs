@@ -16,13 +16,18 @@ pub(super) struct Relay {
 
 impl Relay {
     pub(super) fn to(server: &str) -> io::Result<Self> {
-        let (listener, server, counts) = (TcpListener::bind("127.0.0.1:0")?, server.to_owned(), Arc::default());
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let server = server.to_owned();
+        let counts = Arc::default();
         let relay = Self { address: listener.local_addr()?.to_string(), counts: Arc::clone(&counts) };
         std::thread::spawn(move || -> io::Result<()> {
             loop {
-                let (near, far, counts) = (listener.accept()?.0, TcpStream::connect(&server)?, Arc::clone(&counts));
+                let near = listener.accept()?.0;
+                let far = TcpStream::connect(&server)?;
+                let counts = Arc::clone(&counts);
                 [&near, &far].into_iter().try_for_each(|end| end.set_nodelay(true))?;
-                let (mut from, mut to) = (far.try_clone()?, near.try_clone()?);
+                let mut from = far.try_clone()?;
+                let mut to = near.try_clone()?;
                 std::thread::spawn(move || io::copy(&mut from, &mut to));
                 std::thread::spawn(move || carry(near, far, &counts));
             }
@@ -41,7 +46,8 @@ impl Relay {
 }
 
 fn carry(mut from: TcpStream, mut to: TcpStream, [bytes, files]: &[AtomicU64; 2]) -> io::Result<()> {
-    let (mut buffer, mut matched) = (vec![0; 1 << 16], 0);
+    let mut buffer = vec![0; 1 << 16];
+    let mut matched = 0;
     while let length @ 1.. = from.read(&mut buffer)? {
         for byte in &buffer[..length] {
             // Its first letter stands nowhere else in it.

@@ -58,7 +58,8 @@ impl<'a> History<'a> {
         list.args(["rev-list", "--first-parent", "--reverse", "-n", &count.saturating_add(1).to_string(), "HEAD"]);
         let commits: Vec<_> = shell::stdout(list.current_dir(repository))?.lines().map(str::to_owned).collect();
         ensure!(commits.len() > 1, "{} has only one commit", repository.display());
-        let (repository, folder) = (repository.canonicalize()?, tempfile::tempdir()?);
+        let repository = repository.canonicalize()?;
+        let folder = tempfile::tempdir()?;
         let mut history = Self { shell, repository, folder, commits, declarations: Declarations::default() };
         let checkout = history.checkout("adopted", 0)?;
         shell::stdout(checkout.command(shell, "cargo").args(["runfiles", "init"]))?;
@@ -71,7 +72,8 @@ impl<'a> History<'a> {
         let cache = self.folder.path().join("cache");
         let steps: Vec<_> =
             if column == Column::First { vec![0; runs.get()] } else { (0..self.commits.len()).collect() };
-        let (mut rounds, mut differing) = (Vec::new(), Vec::new());
+        let mut rounds = Vec::new();
+        let mut differing = Vec::new();
         for (round, commit) in steps.into_iter().enumerate() {
             if commit == 0 {
                 disk::remove(&cache)?;
@@ -94,7 +96,8 @@ impl<'a> History<'a> {
                     disk::remove(&checkout.root)?;
                 }
             }
-            let ([ours, cargos], name) = (&outcomes, &self.commits[commit][..8]);
+            let [ours, cargos] = &outcomes;
+            let name = &self.commits[commit][..8];
             if is_timed {
                 eprintln!("{} {name}: {ours}; cargo test: {cargos}", column.name());
                 differing.extend((!ours.agrees_with(cargos)).then(|| name.to_owned()));

@@ -44,7 +44,8 @@ pub(crate) fn totals(trials: &[Trial]) -> String {
     let adoptions: Vec<_> = trials.iter().filter_map(Trial::adoption).collect();
     let green: Vec<_> = adoptions.iter().filter(|adoption| adoption.is_green()).collect();
     let cached = green.iter().filter(|adoption| adoption.cached == adoption.targets).count();
-    let (all, left_out) = (adoptions.len(), trials.len() - adoptions.len());
+    let all = adoptions.len();
+    let left_out = trials.len() - adoptions.len();
     let counts = format!("{} of {all} green, {cached} fully cached; {left_out} left out.", green.len());
     if green.is_empty() {
         return counts;
@@ -56,7 +57,8 @@ pub(crate) fn totals(trials: &[Trial]) -> String {
     });
     let tests: usize = green.iter().map(|adoption| adoption.tests).sum();
     let lines = green.iter().map(|adoption| adoption.lines_added);
-    let (least, most) = (lines.clone().min().unwrap_or_default(), lines.max().unwrap_or_default());
+    let least = lines.clone().min().unwrap_or_default();
+    let most = lines.max().unwrap_or_default();
     let noted = green.iter().filter(|adoption| !adoption.notes.is_empty()).count();
     format!(
         "{counts} The green ones passed {tests} tests, gained {least} to {most} lines, and {noted} have notes. \

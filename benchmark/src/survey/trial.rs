@@ -103,7 +103,8 @@ impl Adoption {
 impl Bench<'_> {
     fn adopt(&self, under_cargo: &Passed, found: &mut Adoption) -> Result<()> {
         let snapshots = Snapshots::of(self.shell, &self.root, &self.folder.join("snapshots"))?;
-        let (before, fix) = (snapshots.take()?, format!("runfiles fix {SELECTION}"));
+        let before = snapshots.take()?;
+        let fix = format!("runfiles fix {SELECTION}");
         found.expect(self.step("init", "runfiles init")?.is_green, "`init` fails");
         found.expect(self.step("fix", &fix)?.is_green, "`fix` fails");
         let declared = snapshots.take()?;

@@ -4,8 +4,8 @@ use std::env;
 use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::config::{Config, Record};
-use super::watch::Watch;
+use super::config::{Config, OptionalFact};
+use super::watch::RerunTriggers;
 use crate::BuildInfo;
 
 /// Adds what Cargo tells a build script. Cargo reruns the script when any of it changes.
@@ -46,27 +46,27 @@ fn settings() -> Result<std::collections::BTreeMap<String, String>, Box<dyn std:
 }
 
 /// Adds the facts that make a build unreproducible, where the user asked for them.
-pub(super) fn add_requested(info: &mut BuildInfo, config: &Config, watch: &mut Watch) -> Result<(), String> {
+pub(super) fn add_requested(info: &mut BuildInfo, config: &Config, watch: &mut RerunTriggers) -> Result<(), String> {
     for record in &config.record {
         match record {
-            Record::Workspace => info.unsafe_workspace = config.workspace.display().to_string(),
-            Record::Host if cfg!(windows) => {
+            OptionalFact::Workspace => info.unsafe_workspace = config.workspace.display().to_string(),
+            OptionalFact::Host if cfg!(windows) => {
                 info.host = watch.variable("COMPUTERNAME").unwrap_or_default();
             }
-            Record::Host => info.host = output(Command::new("uname").arg("-n")).unwrap_or_default(),
-            Record::User => {
+            OptionalFact::Host => info.host = output(Command::new("uname").arg("-n")).unwrap_or_default(),
+            OptionalFact::User => {
                 info.user = watch
                     .variable(if cfg!(windows) { "USERNAME" } else { "USER" })
                     .or_else(|| output(Command::new("id").arg("-un")))
                     .unwrap_or_default();
             }
-            Record::Time => info.seconds_since_epoch = now(watch)?,
+            OptionalFact::Time => info.seconds_since_epoch = now(watch)?,
         }
     }
     Ok(())
 }
 
-fn now(watch: &mut Watch) -> Result<i64, String> {
+fn now(watch: &mut RerunTriggers) -> Result<i64, String> {
     match watch.variable("SOURCE_DATE_EPOCH") {
         Some(text) => text.parse().map_err(|_| format!("SOURCE_DATE_EPOCH is {text:?}, not a number of seconds")),
         None => Ok(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64)),

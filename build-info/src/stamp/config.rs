@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use toml::de::{DeTable, DeValue};
 
-use super::watch::Watch;
+use super::watch::RerunTriggers;
 
 pub(super) const VARIABLES: [&str; 5] =
     ["BUILD_INFO_STAMP", "BUILD_INFO_COMMIT", "BUILD_INFO_REMOTE", "BUILD_INFO_REQUIRE_GIT", "BUILD_INFO_RECORD"];
@@ -25,7 +25,7 @@ pub(super) struct Config {
     /// From an alias to a host, both in lower case.
     pub(super) ssh_aliases: BTreeMap<String, String>,
     pub(super) require_git: bool,
-    pub(super) record: Vec<Record>,
+    pub(super) record: Vec<OptionalFact>,
     /// `BUILD_INFO_COMMIT`.
     pub(super) commit: Option<String>,
     /// `BUILD_INFO_REMOTE`.
@@ -33,7 +33,7 @@ pub(super) struct Config {
 }
 
 /// A fact that is recorded only on request.
-pub(super) enum Record {
+pub(super) enum OptionalFact {
     Workspace,
     Host,
     User,
@@ -47,7 +47,7 @@ pub(super) fn enabled() -> Result<bool, String> {
 
 impl Config {
     /// Key by key, a variable beats the package's table, which beats the workspace's.
-    pub(super) fn load(folder: &Path, watch: &mut Watch) -> Result<Self, String> {
+    pub(super) fn load(folder: &Path, watch: &mut RerunTriggers) -> Result<Self, String> {
         let text = read_manifest(folder, watch)?;
         let own = parse(folder, &text)?;
         let (workspace, root_text) = match find_workspace(folder, &own, watch)? {
@@ -110,7 +110,7 @@ impl Config {
                 "record" => {
                     let shape = r#"`record` must be a list like ["host", "time"]"#;
                     self.record = (value.as_array().ok_or(shape)?.iter())
-                        .map(|name| Record::parse(name.get_ref().as_str().ok_or(shape)?))
+                        .map(|name| OptionalFact::parse(name.get_ref().as_str().ok_or(shape)?))
                         .collect::<Result<_, _>>()?;
                 }
                 unknown => {
@@ -130,7 +130,7 @@ impl Config {
         if let Some(names) = variable("BUILD_INFO_RECORD") {
             self.record = names
                 .split_terminator(',')
-                .map(|name| Record::parse(name.trim()))
+                .map(|name| OptionalFact::parse(name.trim()))
                 .collect::<Result<_, _>>()
                 .map_err(|error| format!("BUILD_INFO_RECORD: {error}"))?;
         }
@@ -145,7 +145,7 @@ impl Config {
     }
 }
 
-impl Record {
+impl OptionalFact {
     fn parse(name: &str) -> Result<Self, String> {
         match name {
             "workspace" => Ok(Self::Workspace),
@@ -166,7 +166,11 @@ fn is_host(text: &str) -> bool {
 }
 
 /// The folder and the text of the workspace's manifest, where that is not `own`.
-fn find_workspace(folder: &Path, own: &DeValue, watch: &mut Watch) -> Result<Option<(PathBuf, String)>, String> {
+fn find_workspace(
+    folder: &Path,
+    own: &DeValue,
+    watch: &mut RerunTriggers,
+) -> Result<Option<(PathBuf, String)>, String> {
     // A published crate belongs to no workspace, wherever it is unpacked.
     if lookup(own, &["workspace"]).is_some() || folder.join("Cargo.toml.orig").exists() {
         return Ok(None);
@@ -195,7 +199,7 @@ fn find_workspace(folder: &Path, own: &DeValue, watch: &mut Watch) -> Result<Opt
 }
 
 /// Empty where `folder` has no manifest.
-fn read_manifest(folder: &Path, watch: &mut Watch) -> Result<String, String> {
+fn read_manifest(folder: &Path, watch: &mut RerunTriggers) -> Result<String, String> {
     let file = folder.join("Cargo.toml");
     match fs::read_to_string(&file) {
         Ok(text) => {

@@ -1,7 +1,7 @@
 //! Gathers the facts of a build, in a build script.
 //!
 //! `config` reads the manifests and variables, `source` finds the commit (through `git`), `build`
-//! adds the toolchain, and each notes in a `Watch` what would change its answer.
+//! adds the toolchain, and each notes in a `RerunTriggers` what would change its answer.
 
 mod build;
 mod config;
@@ -14,7 +14,7 @@ use std::{env, fs, process};
 
 use crate::BuildInfo;
 use config::Config;
-use watch::Watch;
+use watch::RerunTriggers;
 
 /// Records where this package's source came from, for `embed!()`. Call it from `build.rs`.
 ///
@@ -42,7 +42,7 @@ pub fn describe_folder(folder: &Path) -> Result<Described, String> {
     if !config::enabled()? {
         return Ok(Described::default());
     }
-    describe(folder, &mut Watch::default())
+    describe(folder, &mut RerunTriggers::default())
 }
 
 fn write_stamp() -> Result<(), String> {
@@ -52,7 +52,7 @@ fn write_stamp() -> Result<(), String> {
     }
     let mut info = BuildInfo::default();
     if config::enabled()? {
-        let mut watch = Watch::default();
+        let mut watch = RerunTriggers::default();
         let described = describe(&cargo_folder("CARGO_MANIFEST_DIR")?, &mut watch)?;
         info = described.info;
         build::add_toolchain(&mut info)?;
@@ -87,7 +87,7 @@ pub struct Described {
     pub warnings: Vec<String>,
 }
 
-fn describe(folder: &Path, watch: &mut Watch) -> Result<Described, String> {
+fn describe(folder: &Path, watch: &mut RerunTriggers) -> Result<Described, String> {
     let folder = real_path(folder)?;
     let config = Config::load(&folder, watch)?;
     let mut info = BuildInfo {

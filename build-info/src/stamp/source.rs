@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::config::{Config, is_commit};
 use super::git;
-use super::watch::Watch;
+use super::watch::RerunTriggers;
 use crate::BuildInfo;
 use crate::remote::Remote;
 
@@ -14,9 +14,10 @@ pub(super) fn add_source(
     info: &mut BuildInfo,
     folder: &Path,
     config: &Config,
-    watch: &mut Watch,
+    watch: &mut RerunTriggers,
 ) -> Result<Vec<String>, String> {
-    let (mut remotes, mut warnings) = (Vec::new(), Vec::new());
+    let mut remotes = Vec::new();
+    let mut warnings = Vec::new();
     let mut unreadable = None;
     // A published crate knows its own commit. Any repository around it is someone else's.
     if !add_packaged(info, folder, watch) {
@@ -67,7 +68,7 @@ pub(super) fn add_source(
 }
 
 /// Reads what `cargo package` recorded. Returns whether `folder` is such a package.
-fn add_packaged(info: &mut BuildInfo, folder: &Path, watch: &mut Watch) -> bool {
+fn add_packaged(info: &mut BuildInfo, folder: &Path, watch: &mut RerunTriggers) -> bool {
     let file = folder.join(".cargo_vcs_info.json");
     let Ok(json) = fs::read_to_string(&file) else {
         // Cargo reserves this name, and writes it also where it found no repository.

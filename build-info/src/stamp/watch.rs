@@ -6,14 +6,14 @@ use std::{env, io};
 
 /// The paths and variables that the facts depend on.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct RerunTriggers {
     paths: BTreeSet<PathBuf>,
     /// Paths that matter, but not enough to rerun on every build where they cannot be awaited.
     hints: BTreeSet<PathBuf>,
     variables: BTreeSet<&'static str>,
 }
 
-impl Watch {
+impl RerunTriggers {
     /// Watches a file, or a folder with all in it. It need not exist yet.
     pub(super) fn path(&mut self, path: PathBuf) {
         self.paths.insert(path);

@@ -66,7 +66,8 @@ fn a_tree_of_its_own_beats_another_program_s() {
     let by_manifest = manifests.map(|file| Inputs { manifest_file: Some(dir.write(file, "")), ..Inputs::default() });
     let by_srcdir = Inputs { test_srcdir: Some(dir.at("app.runfiles")), ..Inputs::default() };
     for inherited in by_manifest.into_iter().chain([by_srcdir, dir.named("app.runfiles")]) {
-        let (executable, notes) = (Some(dir.at("dist/tool")), Some(dir.at("notes")));
+        let executable = Some(dir.at("dist/tool"));
+        let notes = Some(dir.at("notes"));
         let runfiles = Runfiles::new(Inputs { executable, notes, ..inherited });
         assert_eq!(find(&runfiles, "shop/app/a.txt").unwrap(), own);
         let child = runfiles.command("shop/app/a.txt".as_ref()).unwrap();
@@ -79,7 +80,8 @@ fn a_tree_of_its_own_beats_another_program_s() {
 fn the_named_tree_serves_its_data_programs_and_those_built_with_its_test() {
     let dir = Scratch::new();
     let named = "build/debug/deps/t.runfiles";
-    let (worker, shipped) = (format!("{named}/shop/worker"), format!("{named}/shop/dist/tool"));
+    let worker = format!("{named}/shop/worker");
+    let shipped = format!("{named}/shop/dist/tool");
     dir.tree(named);
     for program in ["target/debug/app", "target/debug/examples/e", "elsewhere/worker", &shipped] {
         dir.tree(&format!("{program}.runfiles"));

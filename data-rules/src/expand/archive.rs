@@ -37,7 +37,8 @@ impl Unpacked {
             all.extend(errors.clone());
             return files.clone();
         }
-        let (entry, pattern) = (selection.entry(declared), selection.pattern(declared));
+        let entry = selection.entry(declared);
+        let pattern = selection.pattern(declared);
         let key = |id: &ArrayId| (*id, selection.archive.clone());
         for id in selection.filters.iter().chain([&selection.array]) {
             let patterns = declared.arrays[id.0].excluded_in(&selection.archive);

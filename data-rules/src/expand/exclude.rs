@@ -23,7 +23,8 @@ pub(crate) struct Exclusions<'a> {
 impl<'a> Exclusions<'a> {
     pub(crate) fn of(declared: &'a Declared, id: ArrayId, mut filegroup: impl FnMut(ArrayId) -> Data) -> Self {
         let array = &declared.arrays[id.0];
-        let (mut archives, mut labelled) = (BTreeMap::new(), Data::default());
+        let mut archives = BTreeMap::new();
+        let mut labelled = Data::default();
         for entry in &array.excluded {
             match &entry.label {
                 Label::InArchive(name, pattern) => *archives.entry(name.as_str()).or_default() |= pattern.is_root(),
@@ -99,7 +100,8 @@ fn without_matches(folder: &mut Arc<Folder>, excluded: &Cursor<'_>) -> bool {
 
 fn without_tree(folder: &mut Arc<Folder>, unwanted: &Folder) -> bool {
     let fewer = if folder.entries.len() < unwanted.entries.len() { folder.as_ref() } else { unwanted };
-    let (names, was_whole) = (fewer.entries.keys().cloned().collect(), folder.whole);
+    let names = fewer.entries.keys().cloned().collect();
+    let was_whole = folder.whole;
     filter(folder, names, |name, inner| {
         let unwanted = unwanted.entries.get(name);
         unwanted.is_none_or(|node| inner.zip(node.folder()).is_some_and(|(inner, node)| without_tree(inner, node)))

@@ -62,7 +62,8 @@ impl Expander {
 
     /// Walks for several arrays of data and their filegroups at once, so that their globs can share walks.
     pub(crate) fn walk_ahead(&mut self, declared: &Declared, arrays: impl Iterator<Item = ArrayId>) {
-        let (mut waiting, mut found) = (Vec::from_iter(arrays), BTreeSet::new());
+        let mut waiting = Vec::from_iter(arrays);
+        let mut found = BTreeSet::new();
         while let Some(id) = waiting.pop() {
             let is_known =
                 self.done.contains_key(&id) || self.own_parts.contains_key(&id) || self.walked.contains_key(&id);
@@ -85,7 +86,8 @@ impl Expander {
         let excluded = PatternSet::new(array.excluded_patterns());
         let walk = || walk_each(&mut self.disk, &patterns, &excluded, mode, self.limit);
         let mut walked = self.walked.remove(&id).unwrap_or_else(walk).into_iter();
-        let (mut entries, mut errors) = (Vec::new(), Diagnostics::default());
+        let mut entries = Vec::new();
+        let mut errors = Diagnostics::default();
         for (index, entry) in array.included.iter().enumerate() {
             let mut data = Data::of_label(&entry.label);
             if let Label::InArchive(archive, _) = &entry.label {

@@ -67,7 +67,9 @@ impl Expander {
 
     /// The filegroups to put together, each after those that it needs, and how often each is needed.
     fn plan(&self, declared: &Declared, top: ArrayId) -> (Vec<(ArrayId, Parts)>, HashMap<ArrayId, usize>) {
-        let (mut order, mut uses, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
+        let mut order = Vec::new();
+        let mut uses = HashMap::new();
+        let mut seen = HashSet::new();
         let mut waiting = vec![(top, None)];
         while let Some((id, parts)) = waiting.pop() {
             match parts {
@@ -89,7 +91,8 @@ impl Expander {
     }
 
     fn parts(&self, declared: &Declared, id: ArrayId) -> Parts {
-        let (mut parts, mut seen) = (Parts::default(), HashSet::new());
+        let mut parts = Parts::default();
+        let mut seen = HashSet::new();
         let mut waiting = vec![id];
         while let Some(id) = waiting.pop() {
             for group in filegroups_in(&declared.arrays[id.0].included).filter(|group| seen.insert(*group)) {

@@ -32,7 +32,8 @@ impl Expander {
         }
         self.walk_ahead(declared, filegroups_in(&declared.arrays[id.0].included));
         let (entries, errors) = self.own_entries(declared, id, mode);
-        let (mut out, limit) = (Expansion { errors, ..Expansion::default() }, self.limit);
+        let mut out = Expansion { errors, ..Expansion::default() };
+        let limit = self.limit;
         let filegroup = |expander: &mut Self, group, errors: &mut Diagnostics| {
             let group = expander.filegroup(declared, group);
             errors.extend(group.errors.clone());

@@ -262,7 +262,8 @@ impl Walk<'_> {
             if !query.named {
                 return self.leaf(Node::link(target, None));
             }
-            let (path, target) = (self.disk.show(path), target.display());
+            let path = self.disk.show(path);
+            let target = target.display();
             let message = format!("the symlink `{path}` points to `{target}`, which does not exist");
             return self.refuse(Problem::new(message));
         };

@@ -288,7 +288,8 @@ mod tests {
 
     #[test]
     fn it_does_what_a_plain_map_does_and_leaves_its_copies_alone() {
-        let (mut entries, mut plain) = (Entries::default(), BTreeMap::new());
+        let mut entries = Entries::default();
+        let mut plain = BTreeMap::new();
         let mut copies = Vec::new();
         for step in 0..60_000_u64 {
             let name = OsString::from((scatter(step.to_string().as_ref(), 7) % 9_000).to_string());

@@ -25,7 +25,8 @@ enum Step<'a> {
 pub(super) fn find(declared: &Declared) -> Diagnostics {
     let mut states = vec![State::New; declared.arrays.len()];
     let mut steps: Vec<_> = (0..states.len()).rev().map(|index| Step::Enter(None, ArrayId(index))).collect();
-    let (mut trail, mut errors) = (Vec::new(), Diagnostics::default());
+    let mut trail = Vec::new();
+    let mut errors = Diagnostics::default();
     while let Some(step) = steps.pop() {
         match step {
             Step::Enter(entry, id) => {

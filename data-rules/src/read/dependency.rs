@@ -14,7 +14,8 @@ use crate::{Layout, Platform};
 ///
 /// Its other keys are for its own tests and programs, and may be those of a later release, so they are not read.
 pub(crate) fn read_dependency(layout: &Layout, platform: &Platform) -> (Declared, Vec<ArrayId>, Diagnostics) {
-    let (mut reader, mut arrays) = (Reader::new(layout), Vec::new());
+    let mut reader = Reader::new(layout);
+    let mut arrays = Vec::new();
     let manifest = reader.open(&Drafts::new(), None);
     let top = manifest.as_ref().map(|manifest| Field::top(&manifest.source, manifest.document.as_item()));
     if let Some(section) = top.and_then(|top| top.get("package")?.get("metadata")?.get("runfiles")) {

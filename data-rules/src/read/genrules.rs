@@ -150,7 +150,8 @@ impl Reader<'_> {
         let next = outs.range::<Path, _>((Bound::Excluded(out.path.as_path()), Bound::Unbounded)).next();
         let below = next.map(|(_, claim)| claim).filter(|(other, _)| other.path.starts_with(&out.path));
         if let Some((other, other_span)) = above.or(below) {
-            let (ours, theirs) = (out.path.display(), other.path.display());
+            let ours = out.path.display();
+            let theirs = other.path.display();
             let problem =
                 Problem::new(format!("`{ours}` of {} collides with `{theirs}` of {}", out.origin, other.origin))
                     .help("give each out a path of its own; with a `matrix`, put every variable in it, as `$(NAME)`");

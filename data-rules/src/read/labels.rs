@@ -200,7 +200,8 @@ impl Labels {
         let (folder, namespace) = owner
             .filter(|(folder, namespace)| (**folder != path || base.is_none()) && is_plain(&namespace.label))
             .unwrap_or((&self.root, &self.namespaces[&self.root]));
-        let (label, name) = (&namespace.label, from(folder));
+        let label = &namespace.label;
+        let name = from(folder);
         // A package's folder may have a colon in its name, and so look like this label.
         let is_a_package = self.namespaces.contains_key(&self.root.join(format!("{label}:{name}")));
         if name.is_empty() {

@@ -33,7 +33,8 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub(super) fn new(layout: &'a Layout) -> Self {
         let (declared, errors, warnings, outs, guards) = Default::default();
-        let (labels, folder) = (Labels::new(layout), &layout.root);
+        let labels = Labels::new(layout);
+        let folder = &layout.root;
         Self { layout, declared, labels, errors, warnings, outs, guards, folder, package: None, run: None }
     }
 

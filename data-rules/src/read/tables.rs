@@ -123,7 +123,8 @@ impl Reader<'_> {
                     }
                 }
                 None if is_setting => {
-                    let (key, path) = (kind.name(), &tables.path);
+                    let key = kind.name();
+                    let path = &tables.path;
                     let help = match kind {
                         TargetKind::Test => {
                             format!("write `[{path}s]` for all tests, or `[{path}.NAME]` for one")

@@ -133,7 +133,8 @@ impl Reader<'_> {
 
     /// `help` is for one that lies in the workspace.
     fn outside_path(&self, text: &str, help: &str) -> Result<HostPath, Problem> {
-        let (path, root) = (self.host_path(text)?, &self.layout.root);
+        let path = self.host_path(text)?;
+        let root = &self.layout.root;
         if let HostPath::Absolute(path) = &path
             && (path.starts_with(root) || canonical(path).is_ok_and(|real| real.starts_with(root)))
         {
@@ -177,7 +178,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn count(&mut self, field: &Field<'_>, key: &str, range: RangeInclusive<u32>) -> Option<Spanned<u32>> {
-        let (count, span) = (field.item.as_integer(), field.span());
+        let count = field.item.as_integer();
+        let span = field.span();
         let problem = match count.and_then(|count| u32::try_from(count).ok()).filter(|count| range.contains(count)) {
             Some(value) => return Some(Spanned { value, span }),
             None if count.is_some() => {

@@ -29,7 +29,8 @@ impl Rules {
         let mut expander = self.expander();
         let limit = expander.limit;
         let unpacked = expander.unpacked.entry(root.clone()).or_insert_with(|| Unpacked::new(&root));
-        let (mut files, mut errors) = (FileTree::default(), Diagnostics::default());
+        let mut files = FileTree::default();
+        let mut errors = Diagnostics::default();
         for selection in &wanted.selections {
             files.merge(&unpacked.select(&self.declared, selection, limit, &mut errors));
         }

@@ -10,7 +10,8 @@ use crate::{Diagnostics, FileTree, Platform, Role, Rules};
 impl Rules {
     /// The source files that any table or genrule names on `platform`. Entries with faults give nothing.
     pub fn all_files(&self, platform: &Platform) -> FileTree {
-        let (declared, mut files) = (&self.declared, FileTree::default());
+        let declared = &self.declared;
+        let mut files = FileTree::default();
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables = tables.filter(|table| platform.meets(&table.platform));
         let of_genrules = declared.runs.values().flat_map(|run| run.body.arrays());
@@ -35,7 +36,8 @@ impl Rules {
     /// What depends on a target's dependencies is left to [`resolve`](Self::resolve): whether a
     /// `$(location)` is among its data, and the sum of its files.
     pub fn check(&self, platform: &Platform) -> Result<(), Diagnostics> {
-        let (declared, mut resolver) = (&self.declared, Resolver::new(self, platform));
+        let declared = &self.declared;
+        let mut resolver = Resolver::new(self, platform);
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
         let tables: Vec<_> = tables.filter(|table| platform.meets(&table.platform)).collect();
         let data = tables.iter().flat_map(|table| table.data_arrays().chain(table.listed));

@@ -122,7 +122,9 @@ impl<'a> Collector<'a> {
 
     /// All but the settings that stay with a target.
     pub(super) fn finish(&mut self, resolver: &mut Resolver<'_>) -> Resolved {
-        let (rules, data, hidden) = (resolver.rules, &self.data, &self.hidden);
+        let rules = resolver.rules;
+        let data = &self.data;
+        let hidden = &self.hidden;
         let mut resolved = take(&mut self.resolved);
         resolver.errors.extend(take(&mut self.errors));
         let expander = rules.expander();
@@ -152,7 +154,8 @@ impl<'a> Collector<'a> {
             resolved.programs.push(program);
         }
         for (file, span) in take(&mut self.made) {
-            let (path, origin) = (file.path.display(), &file.origin);
+            let path = file.path.display();
+            let origin = &file.origin;
             if let Some(Program { id, .. }) = resolved.programs.iter().find(|own| own.path.starts_with(&file.path)) {
                 let message = format!("`{path}` has two sources: {origin} and `{id}`");
                 resolver.errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));

@@ -26,7 +26,8 @@ impl DependencyData {
         let root = canonical(folder).unwrap_or_else(|_| folder.to_owned());
         let layout = Layout { root, build_folders: Vec::new(), packages: Vec::new() };
         let (declared, arrays, mut faults) = read_dependency(&layout, platform);
-        let (mut expander, mut files) = (Expander::new(&layout), FileTree::default());
+        let mut expander = Expander::new(&layout);
+        let mut files = FileTree::default();
         for id in arrays {
             let expansion = expander.expand(&declared, id, Mode::Data);
             files.merge(&expansion.all.files);

@@ -40,7 +40,8 @@ impl Rules {
 impl<'a> Resolver<'a> {
     /// Unless it `is_used`, its archives need not be available on the platform.
     pub(super) fn genrule(&mut self, id: &GenruleId, run: &Run, is_used: bool) -> Genrule {
-        let (rules, body) = (self.rules, &run.body);
+        let rules = self.rules;
+        let body = &run.body;
         let mut collector = self.collect(run);
         if !is_used {
             collector.data.archives.clear();
@@ -78,7 +79,8 @@ impl<'a> Resolver<'a> {
 
     /// The runs that make `files`, and those that they need in turn.
     pub(super) fn runs_behind(&self, files: Vec<MadeFile>) -> BTreeSet<GenruleId> {
-        let (mut waiting, mut runs) = (files, BTreeSet::new());
+        let mut waiting = files;
+        let mut runs = BTreeSet::new();
         while let Some(file) = waiting.pop() {
             if let Origin::Genrule(id) = file.origin
                 && runs.insert(id.clone())
@@ -99,7 +101,9 @@ impl<'a> Resolver<'a> {
         let problem = Problem::new(format!("the genrule `{id}` is in a cycle: it needs its own outs"));
         let help = inputs.reasons.iter().find(|reason| leads_back(&reason.made)).map(|reason| {
             let via: String = reason.via.iter().map(|step| format!("{step} -> ")).collect();
-            let (entry, manifest, line) = (&reason.entry, reason.manifest.display(), reason.line);
+            let entry = &reason.entry;
+            let manifest = reason.manifest.display();
+            let line = reason.line;
             format!(
                 "it gets {via}`{entry}` at {manifest}:{line}; name its outs in a table that does not reach its tools"
             )

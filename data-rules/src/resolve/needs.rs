@@ -56,7 +56,8 @@ impl Rules {
     }
 
     fn needs_of(&self, id: ArrayId, hidden: &FileTree, target: Option<&TargetId>) -> Vec<Need> {
-        let (array, expansion) = (&self.declared.arrays[id.0], self.expand(id));
+        let array = &self.declared.arrays[id.0];
+        let expansion = self.expand(id);
         let entries = array.included.iter().zip(&expansion.entries);
         let needs = entries.map(|(entry, data)| {
             let files = hide(&self.expander().disk, &data.files, hidden);

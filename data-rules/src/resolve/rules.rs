@@ -119,7 +119,8 @@ impl Rules {
 
     /// The shortest label that names `program` in `package` and nothing else.
     pub fn entry_for_program(&self, package: &str, program: &TargetId) -> String {
-        let (base, folder) = (self.absolute_folder(package), self.absolute_folder(&program.package));
+        let base = self.absolute_folder(package);
+        let folder = self.absolute_folder(&program.package);
         self.labels.entry_for_program(Some(&base), &folder, program)
     }
 

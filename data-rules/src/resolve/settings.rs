@@ -83,7 +83,8 @@ impl Resolver<'_> {
 
     fn visible_location(&mut self, id: ArrayId, visible: &Visible, resolved: &mut Resolved) -> Option<Part> {
         let part = self.locate(id)?;
-        let (declared, data) = (&self.rules.declared, &visible.data);
+        let declared = &self.rules.declared;
+        let data = &visible.data;
         let is_visible = match &part {
             Part::Location(path) => {
                 data.files.holds(path)

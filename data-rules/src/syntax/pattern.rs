@@ -183,7 +183,8 @@ impl Segment {
 impl Glob {
     pub(crate) fn matches(&self, name: &OsStr) -> bool {
         let bytes = name.as_encoded_bytes();
-        let (mut token, mut at) = (0, 0);
+        let mut token = 0;
+        let mut at = 0;
         // Only the latest `*` ever needs to take more, so there is no exponential search.
         let mut retry = None;
         while at < bytes.len() {

@@ -40,7 +40,8 @@ impl PatternSet {
         for (index, pattern) in patterns.into_iter().enumerate() {
             let mut at = 0;
             for segment in &pattern.segments {
-                let (fresh, state) = (states.len(), &mut states[at]);
+                let fresh = states.len();
+                let state = &mut states[at];
                 at = match segment {
                     Segment::Name(name) => *state.names.entry(name.clone()).or_insert(fresh),
                     Segment::AnyDepth => *state.any_depth.get_or_insert(fresh),

@@ -157,9 +157,11 @@ fn nested_filegroups_agree_with_plain_sets() {
     // An entry: whether it has a `!`, whether it names an earlier filegroup, and which file or filegroup.
     let entry = (proptest::bool::weighted(0.2), proptest::bool::weighted(0.6), 0..60_usize);
     proptest!(config(300), |(groups in vec(vec(entry.clone(), 1..5), 2..12), also in 0..60_usize)| {
-        let (mut sets, mut text) = (Vec::<BTreeSet<usize>>::new(), String::new());
+        let mut sets = Vec::<BTreeSet<usize>>::new();
+        let mut text = String::new();
         for (n, entries) in groups.iter().enumerate() {
-            let (mut lines, mut sides) = (Vec::new(), [BTreeSet::new(), BTreeSet::new()]);
+            let mut lines = Vec::new();
+            let mut sides = [BTreeSet::new(), BTreeSet::new()];
             for &(is_excluded, is_group, which) in entries {
                 let (name, files) = match which.checked_rem(n).filter(|_| is_group) {
                     Some(group) => (format!(":g{group}"), sets[group].clone()),
@@ -194,7 +196,8 @@ fn covers(glob: &[&str], path: &[&str]) -> bool {
 }
 
 fn fits(glob: &str, name: &str) -> bool {
-    let (mut glob_rest, mut name_rest) = (glob.chars(), name.chars());
+    let mut glob_rest = glob.chars();
+    let mut name_rest = name.chars();
     match (glob_rest.next(), name_rest.next()) {
         (Some('*'), next) => fits(glob_rest.as_str(), name) || (next.is_some() && fits(glob, name_rest.as_str())),
         (Some('['), Some(next)) => {

@@ -107,7 +107,8 @@ fn the_other_keys() {
         env-inherit = ['URL']\ntags = ['uses-cargo']\nhost-paths = ['../../models', '~']\n\
         requires = { programs = ['cc', 'cc'], paths = ['gen'], env = ['TOKEN'] }";
     let resolved = fixture.declare("app", declaration).resolve().unwrap();
-    let (text, at) = (|text: &str| Part::Text(text.into()), |path: &str| Part::Location(path.into()));
+    let text = |text: &str| Part::Text(text.into());
+    let at = |path: &str| Part::Location(path.into());
     assert_eq!(
         resolved.env["A"].parts,
         [text("$1="), at("app/d/a (1).txt"), text(":"), at("app/cli"), at("app/d"), at("app/d/b.json")]

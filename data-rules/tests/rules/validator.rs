@@ -14,7 +14,8 @@ fn fits(root: &Value, schema: &Value, item: &Item) -> bool {
     let fields = || item.as_table_like().into_iter().flat_map(|table| table.iter());
     keywords.iter().all(|(keyword, rule)| {
         let each = || rule.as_array().unwrap().iter();
-        let (text, number) = (|| rule.as_str().unwrap(), || usize::try_from(rule.as_u64().unwrap()).unwrap());
+        let text = || rule.as_str().unwrap();
+        let number = || usize::try_from(rule.as_u64().unwrap()).unwrap();
         match keyword.as_str() {
             "$schema" | "$comment" | "title" | "description" | "definitions" => true,
             "$ref" => fits(root, root.pointer(&text()[1..]).unwrap(), item),

@@ -97,9 +97,8 @@ fn it_declares_nothing_of_the_machine_that_a_test_gets_anyway() {
     let body = r#"fs::read("../../optional/file"); fs::read("../../models/weights").unwrap();
         env::var(["COMPUTED", "NAME"].join("_")).unwrap();"#;
     target(&project, "host", "", body);
-    let (before, tool) = (project.read("app/Cargo.toml"), |arguments| {
-        Said::by(project.tool_command(arguments).env("COMPUTED_NAME", "x"))
-    });
+    let before = project.read("app/Cargo.toml");
+    let tool = |arguments| Said::by(project.tool_command(arguments).env("COMPUTED_NAME", "x"));
     tool("fix").exits(0);
     assert_eq!(project.read("app/Cargo.toml"), before);
     tool("test").exits(0).never_says("note");

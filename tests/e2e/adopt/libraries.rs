@@ -125,7 +125,8 @@ fn trybuild_is_cached_until_something_that_it_used_changes(project: &Project) {
         for (file, from, to) in
             [("src/lib.rs", "macro_rules! refuse", "macro_rules! other"), ("tests/ui/refused.rs", "Hello", "Bye")]
         {
-            let (path, before) = (format!("crates/trybuild/{file}"), project.read(&format!("crates/trybuild/{file}")));
+            let path = format!("crates/trybuild/{file}");
+            let before = project.read(&format!("crates/trybuild/{file}"));
             project.write(&path, before.replace(from, to));
             expect(backend, 3, false);
             project.write(&path, before);
@@ -164,7 +165,8 @@ fn switches_rewrite_snapshots(project: &Project) {
 }
 
 fn a_seed_is_saved_and_replayed(project: &Project) {
-    let (before, only_seeds) = (files(project), [("PROPTEST_CASES", "0")]);
+    let before = files(project);
+    let only_seeds = [("PROPTEST_CASES", "0")];
     replace(project, "proptest/src/lib.rs", "number.to_string()", "(number ^ 1).to_string()");
     assert_eq!(failed(&run(project, "test", &only_seeds)), ["with-proptest"]);
 
@@ -336,7 +338,8 @@ fn files(project: &Project) -> Files {
             all.insert(path.strip_prefix(top).unwrap().display().to_string(), fs::read_to_string(path).unwrap());
         }
     }
-    let (top, mut all) = (project.root.join("crates"), Files::new());
+    let top = project.root.join("crates");
+    let mut all = Files::new();
     add(&top, &top, &mut all);
     all
 }

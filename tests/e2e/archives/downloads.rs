@@ -10,7 +10,8 @@ use crate::support::{Said, TOOL};
 
 #[test]
 fn a_passing_fault_is_tried_again() {
-    let (server, bytes) = (Server::start(), word("good"));
+    let server = Server::start();
+    let bytes = word("good");
     for (path, fault) in [
         ("/500.tar", Reply::Status(500, "")),
         ("/429.tar", Reply::Status(429, "Retry-After: 1\r\n")),
@@ -24,10 +25,12 @@ fn a_passing_fault_is_tried_again() {
 
 #[test]
 fn mirrors_are_tried_in_order_until_one_fits() {
-    let (server, bytes) = (Server::start(), word("good"));
+    let server = Server::start();
+    let bytes = word("good");
     server.file("/good.tar", &bytes);
     let moved = server.serve("/moved.tar", &[Reply::Status(302, "Location: /good.tar\r\n")]);
-    let (wrong, spare) = (server.file("/wrong.tar", &word("evil")), server.file("/spare.tar", &bytes));
+    let wrong = server.file("/wrong.tar", &word("evil"));
+    let spare = server.file("/spare.tar", &bytes);
     let project = package(&pin("set", &[&server.dead_url(), &server.url("/404.tar"), &wrong, &moved, &spare], &bytes));
     tool(&project, "fetch set").exits(0);
     tool(&project, "fetch set").exits(0);
@@ -38,7 +41,9 @@ fn mirrors_are_tried_in_order_until_one_fits() {
 
 #[test]
 fn one_error_lists_what_each_url_did() {
-    let (server, bytes, other) = (Server::start(), word("good"), word("evil"));
+    let server = Server::start();
+    let bytes = word("good");
+    let other = word("evil");
     let faults = [
         (server.dead_url(), "refused".to_owned()),
         (server.serve("/a.tar", &[Reply::Status(500, "")]), "500".to_owned()),
@@ -60,7 +65,8 @@ fn one_error_lists_what_each_url_did() {
 
 #[test]
 fn credentials_are_sent_and_not_printed() {
-    let (server, bytes) = (Server::start(), word("good"));
+    let server = Server::start();
+    let bytes = word("good");
     let secret = |url: String| url.replace("://", "://ann:hunter2@") + "?token=opensesame";
     let urls = [secret(server.url("/404.tar")), secret(server.file("/wrong.tar", b"other"))];
     let quiet = |said: Said| said.never_says("hunter2").never_says("opensesame");
@@ -81,7 +87,8 @@ fn credentials_are_sent_and_not_printed() {
 
 #[test]
 fn a_kill_in_mid_download_installs_nothing() {
-    let (server, bytes) = (Server::start(), word(&"long".repeat(100_000)));
+    let server = Server::start();
+    let bytes = word(&"long".repeat(100_000));
     let url = server.serve("/set.tar", &[Reply::Held(bytes.clone()), Reply::Body(bytes.clone())]);
     let project = package(&pin("set", &[&url], &bytes));
     let mut run = start(&project, "fetch");
@@ -118,9 +125,11 @@ fn a_kill_in_mid_unpack_installs_nothing() {
 
 #[test]
 fn two_workspaces_at_once_download_once() {
-    let (server, bytes) = (Server::start(), word("good"));
+    let server = Server::start();
+    let bytes = word("good");
     let url = server.serve("/set.tar", &[Reply::Held(bytes.clone()), Reply::Body(bytes.clone())]);
-    let (one, mut two) = (package(&pin("set", &[&url], &bytes)), package(&pin("renamed", &[&url], &bytes)));
+    let one = package(&pin("set", &[&url], &bytes));
+    let mut two = package(&pin("renamed", &[&url], &bytes));
     two.outside.clone_from(&one.outside);
     let mut first = start(&one, "fetch");
     wait_for("the request", || !server.requests("/set.tar").is_empty());

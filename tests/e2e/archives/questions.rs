@@ -5,7 +5,9 @@ use super::server::Server;
 
 #[test]
 fn archives_are_listed_and_removed() {
-    let (server, old, new) = (Server::start(), word("old"), word("new"));
+    let server = Server::start();
+    let old = word("old");
+    let new = word("new");
     let facts = "description = 'Old words'\nlicense = 'CC0-1.0'\ndeprecated = 'take the other'\n";
     let paper = server.url("/paper");
     let first = format!("{}{facts}references.Paper = '{paper}'\n", pin("v0", &[&server.file("/0.tar", &old)], &old));
@@ -30,7 +32,9 @@ fn archives_are_listed_and_removed() {
 
 #[test]
 fn members_come_from_the_manifest_alone() {
-    let (server, bytes, names) = (Server::start(), word("good"), "a/one.bc\nb/two words.bc\n");
+    let server = Server::start();
+    let bytes = word("good");
+    let names = "a/one.bc\nb/two words.bc\n";
     let archive = pin("set", &[&server.file("/set.tar", &bytes)], &bytes);
     let forms = [Some(names.into()), compressed("gzip", names.as_bytes()), compressed("bzip2", names.as_bytes())];
     for manifest in forms.into_iter().flatten() {

@@ -18,8 +18,12 @@ fn fetch(project: &Project, url: &str, table: &str, variables: &[(&str, &str)]) 
 
 #[test]
 fn a_proxy_is_chosen_and_asked_as_by_cargo() {
-    let (project, proxy, origin) = (package(""), Server::start(), Server::start());
-    let (url, address, dead) = (origin.file("/set.tar", &word("good")), proxy.url(""), proxy.dead_url());
+    let project = package("");
+    let proxy = Server::start();
+    let origin = Server::start();
+    let url = origin.file("/set.tar", &word("good"));
+    let address = proxy.url("");
+    let dead = proxy.dead_url();
     proxy.file(&url, &word("good"));
     let is_proxied = |table: &str, variables: &[(&str, &str)]| {
         let before = proxy.requests(&url).len();

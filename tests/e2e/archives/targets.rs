@@ -20,7 +20,10 @@ fn target(project: &Project, name: &str, data: &str, body: &str) -> String {
 
 #[test]
 fn an_archive_is_fetched_when_needed_and_follows_its_pin() {
-    let (server, project, old, new) = (Server::start(), package(""), word("old"), word("new"));
+    let server = Server::start();
+    let project = package("");
+    let old = word("old");
+    let new = word("new");
     let targets = target(&project, "reads", "['@set']", r#"assert_eq!(read("set/word.txt"), "old")"#)
         + &target(&project, "plain", "[]", "");
     let url = server.file("/set.tar", &old);
@@ -47,7 +50,8 @@ fn a_test_sees_what_it_names_and_cannot_alter_it() {
         return;
     }
     let bytes = tar(&[File("all/word.txt", "good"), Symlink("train/link", "../all/word.txt"), File("other", "")]);
-    let (server, project) = (Server::start(), package(""));
+    let server = Server::start();
+    let project = package("");
     let vandal = r#"let path = at("set/all/word.txt").canonicalize().unwrap();
         fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o777));
         fs::write(&path, "bad");
@@ -63,7 +67,8 @@ fn a_test_sees_what_it_names_and_cannot_alter_it() {
 
 #[test]
 fn a_platform_gets_its_own_program_as_a_tool() {
-    let (server, project) = (Server::start(), package(""));
+    let server = Server::start();
+    let project = package("");
     let bytes = tar(&[Program("kit/bin/greet", "#!/bin/sh\nprintf hello > \"$1\"\n")]);
     let tables = [
         pin("kit", &[&server.url("/plain.tar")], b"plain") + "strip-prefix = 'kit'\n",
@@ -84,14 +89,16 @@ fn a_published_crate_is_an_archive() {
     let lock = fs::read_to_string(repository("Cargo.lock")).unwrap();
     let entry = lock.split_once("name = \"strsim\"\n").unwrap().1;
     let field = |key: &str| entry.split_once(&format!("{key} = \"")).unwrap().1.split_once('"').unwrap().0;
-    let (stem, checksum) = (format!("strsim-{}", field("version")), field("checksum"));
+    let stem = format!("strsim-{}", field("version"));
+    let checksum = field("checksum");
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
     let mut registries = home.into_iter().flat_map(|home| fs::read_dir(home.join("registry/cache"))).flatten();
     let Some(bytes) = registries.find_map(|entry| fs::read(entry.ok()?.path().join(format!("{stem}.crate"))).ok())
     else {
         return skipped("Cargo's download cache lacks strsim");
     };
-    let (server, project) = (Server::start(), package(""));
+    let server = Server::start();
+    let project = package("");
     let url = server.file("/strsim/download", &bytes);
     let body = r#"assert!(read("strsim/src/lib.rs").contains("pub fn levenshtein"))"#;
     let archive = format!("urls = ['{url}']\nsha256 = '{checksum}'\nstrip-prefix = '{stem}'");

@@ -101,7 +101,8 @@ fn a_single_file_is_kept_as_it_is() {
 fn an_entry_outside_its_folder_is_refused() {
     let bystander = Project::new("-- precious\nmine");
     let folder = bystander.root.to_str().unwrap();
-    let (absolute, precious) = (format!("{folder}/escaped"), format!("{folder}/precious"));
+    let absolute = format!("{folder}/escaped");
+    let precious = format!("{folder}/precious");
     for (entries, culprit) in [
         (vec![File("../escaped", "")], "../escaped"),
         (vec![File("a/../../escaped", "")], "a/../../escaped"),

@@ -31,7 +31,8 @@ fn failures_tags_and_coverage() {
     reasons.iter().for_each(|(id, reason)| expect_explained(&said, id, reason));
 
     let plain = || project.tool_command(&json("--test plain"));
-    let (mut covered, mut too_large) = (plain(), plain());
+    let mut covered = plain();
+    let mut too_large = plain();
     covered.env("LLVM_PROFILE_FILE", project.root.join("target/%p.profraw"));
     too_large.env("CARGO_RUNFILES_CACHE_LIMIT", "16K").arg("--test-env=ANOTHER=key");
     let bare = project.tool_command("test --sandbox none --explain --message-format json --test plain");

@@ -14,7 +14,8 @@ const PASSING: [&str; 3] = ["app::a", "app::b", "app::c"];
 
 /// Three targets that pass and one that fails, each after so many `seconds`.
 fn project(seconds: u32) -> Project {
-    let (project, sleep) = (workspace(), format!("std::thread::sleep(std::time::Duration::from_secs({seconds}));"));
+    let project = workspace();
+    let sleep = format!("std::thread::sleep(std::time::Duration::from_secs({seconds}));");
     project.write("app/input.txt", "the input");
     let read = format!(r#"{sleep} assert_eq!(fs::read("input.txt").unwrap(), b"the input");"#);
     ["a", "b", "c"].iter().for_each(|name| target(&project, name, "data = ['input.txt']", &read));

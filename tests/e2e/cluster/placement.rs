@@ -87,7 +87,8 @@ fn a_pass_counts_for_its_platform_alone() {
     let Some(server) = own_server(&project) else { return };
     target(&project, "one", "", "");
     let is_cached = |arguments: &str| project.tool(arguments).exits(0).verdict("app::one")["cached"] == true;
-    let (here, there) = ("test --message-format json", at(&server.address, ""));
+    let here = "test --message-format json";
+    let there = at(&server.address, "");
     assert_eq!([here, &there, &there, here].map(is_cached), [false, false, true, true]);
     let other = project.tool(&there.replace("unixUID=1000", "unixUID=1001")).exits(0);
     assert_eq!(figure(&other.says("remote platform unixUID=1001 was added"), "actions"), 1);

@@ -17,8 +17,8 @@ fn no_file_is_sent_twice_and_an_edit_costs_little_more_than_its_executable() {
     let body = r#"assert_eq!(fs::read("data/3/7.txt").unwrap(), b"file 7");"#;
     ["a", "b", "c"].iter().for_each(|name| target(&project, name, "data = ['data/**/*.txt']", body));
     let gateway = server.behind_gateway(json!({}));
-    let (run, blobs) =
-        (|| project.tool(&at(&gateway.address, "")).exits(0), || gateway.calls("BatchUpdateBlobs").iter().sum::<u64>());
+    let run = || project.tool(&at(&gateway.address, "")).exits(0);
+    let blobs = || gateway.calls("BatchUpdateBlobs").iter().sum::<u64>();
 
     assert_eq!(figure(&run(), "actions"), 3);
     let first = blobs();

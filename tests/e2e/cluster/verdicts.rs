@@ -41,7 +41,8 @@ fn the_example_workspace_fares_as_it_does_here() {
             .arg(repository("examples/shop/Cargo.toml"));
         Said::by(&mut command).exits(0)
     };
-    let (here, there) = (run("test --message-format json"), run(&cluster.json("")));
+    let here = run("test --message-format json");
+    let there = run(&cluster.json(""));
     warned(&there, None);
     for expected in here.events("test-finished") {
         let (id, verdict) = (expected["id"].as_str().unwrap(), there.verdict(expected["id"].as_str().unwrap()));

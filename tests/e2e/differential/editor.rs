@@ -38,15 +38,16 @@ impl Editor<'_> {
 
     /// Writes a file with one of `names` in one of `folders`.
     pub(super) fn add(&mut self, folders: &[&str], names: &[&str]) {
-        let (path, word) =
-            (Path::new(self.random.pick(folders)).join(self.random.pick(names)), self.random.pick(WORDS));
+        let path = Path::new(self.random.pick(folders)).join(self.random.pick(names));
+        let word = self.random.pick(WORDS);
         self.state.put(path, Node::file(word));
     }
 
     /// Removes a file below one of `folders`, but not the last: a glob has to match something.
     pub(super) fn remove(&mut self, folders: &[&str]) -> Option<(PathBuf, Node)> {
         let folder = [self.random.pick(folders)];
-        let (one, other) = (self.any(&folder, is_file)?, self.any(&folder, is_file)?);
+        let one = self.any(&folder, is_file)?;
+        let other = self.any(&folder, is_file)?;
         if one == other { None } else { self.state.nodes.remove_entry(&one) }
     }
 

@@ -52,7 +52,8 @@ pub(super) struct Counts {
 
 impl<'a> Walk<'a> {
     pub(super) fn new(seed: u64, backend: &'a str, edits: &'a [&'static Edit]) -> Self {
-        let (project, state) = (Project::new(""), State::first());
+        let project = Project::new("");
+        let state = State::first();
         state.write(&State::default(), &project);
         let (deck, history, last_passed, log) = Default::default();
         Self { project, backend, random: Random(seed), edits, deck, state, history, last_passed, log }
@@ -112,7 +113,8 @@ impl<'a> Walk<'a> {
 
     /// The run with the cache, that in a fresh checkout, and how many verdicts flipped.
     fn compare(&mut self, with_doctest: bool, with_fresh: bool) -> Result<(Run, Option<Run>, usize), Mismatch> {
-        let (project, build) = (&self.project, self.random.pick(&["all", "needed"]));
+        let project = &self.project;
+        let build = self.random.pick(&["all", "needed"]);
         let folder = self.state.fixed_checkout.map_or_else(|| format!("fresh-{}", self.log.len()), str::to_owned);
         let fresh = with_fresh.then(|| project.beside(&folder));
         let runner = Runner { project, state: &self.state, backend: self.backend, with_doctest, build, fresh };

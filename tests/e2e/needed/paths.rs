@@ -77,7 +77,8 @@ fn a_script_that_splits_a_path_fails_where_that_has_a_space() {
 fn main() { assert_eq!(std::env::var("OUT_DIR").unwrap().split(' ').count(), 1, "split at a space"); }"#;
     let Some(origin) = origin(&format!("{PASSES}{script}")) else { return };
     origin.project.tool(TEST).exits(0);
-    let (clone, spaced) = (origin.clone_with(""), origin.project.beside("My Projects"));
+    let clone = origin.clone_with("");
+    let spaced = origin.project.beside("My Projects");
     fs::rename(&clone.root, &spaced.root).unwrap();
     spaced.tool(TEST).exits(1).says("split at a space");
     let elsewhere = origin.project.outside.join("my builds");

@@ -122,7 +122,8 @@ fn main() { std::fs::write(std::env::args().nth(1).unwrap(), "good").unwrap(); }
 "#;
     let Some(origin) = crate::support::can_trace().then(|| Origin::new(files)) else { return };
     origin.clone_with("").tool(TEST).exits(0);
-    let (clone, needed) = (origin.clone_with(""), format!("{TEST} --build needed"));
+    let clone = origin.clone_with("");
+    let needed = format!("{TEST} --build needed");
     assert_eq!(expect_work(&clone, clone.tool(&needed), &[], &[]).events("genrule-finished")[0]["built"], false);
 
     let clone = origin.clone_with("");

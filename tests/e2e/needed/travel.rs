@@ -55,7 +55,8 @@ fn a_pass_holds_in_another_place_unless_it_depends_on_its_own() {
     let tree = origin.project.beside("tree");
     expect_work(&tree, tree.tool(&chosen), &[], &[]);
 
-    let (clone, elsewhere) = (origin.clone_with(""), |name| origin.project.outside.join(name));
+    let clone = origin.clone_with("");
+    let elsewhere = |name| origin.project.outside.join(name);
     ["home", "cargo-home"].into_iter().for_each(|name| fs::create_dir(elsewhere(name)).unwrap());
     let mut command = clone.tool_command(&chosen);
     command

@@ -132,7 +132,8 @@ fn a_line_of_a_script_fails_once_its_target_is_gone() {
 #[test]
 fn the_user_s_wrapper_and_linker_are_used_and_count() {
     let Some(origin) = scripted(COPIES, "") else { return };
-    let (tools, log) = (origin.project.beside("tools"), origin.project.outside.join("log"));
+    let tools = origin.project.beside("tools");
+    let log = origin.project.outside.join("log");
     tools.script("wrapper", &format!("echo \"$3\" >> {}; exec \"$@\"", log.display()));
     tools.script("linker", "exec cc \"$@\"");
     let test = || {

@@ -71,7 +71,8 @@ fn without_ptrace(command: &mut Command) -> &mut Command {
             Instruction(0x06, 0, 0, 0x5_0001),
             Instruction(0x06, 0, 0, 0x7fff_0000),
         ];
-        let (program, [zero, on, filter]) = (Program(4, code.as_ptr()), [0 as c_ulong, 1, 2]);
+        let program = Program(4, code.as_ptr());
+        let [zero, on, filter] = [0 as c_ulong, 1, 2];
         // SAFETY: the calls only read `program` and `code`, which have the kernel's layout and outlive them.
         let failed = unsafe {
             prctl(SET_NO_NEW_PRIVS, on, zero, zero, zero) != 0 || prctl(SET_SECCOMP, filter, &raw const program) != 0

@@ -79,7 +79,8 @@ fn each_way_to_read_a_variable_gets_it_and_counts() {
             (("TZ", "IST-5:30"), "hides_some lists lists_for_child proc shell unobserved zone", "zone"),
             (("LC_ALL", "no-such-locale"), "hides_some lists lists_for_child locale proc shell unobserved", "locale"),
         ] {
-            let (mut ran, mut failed) = (set(ran), set(failed));
+            let mut ran = set(ran);
+            let mut failed = set(failed);
             // A run with real effects gets the variables that only `$*` hides.
             if backend == "trace" {
                 ran.insert("hides_all".to_owned());

@@ -259,7 +259,8 @@ fn install_from_git(fixture: &mut Fixture) {
 
 fn unpack_in_an_unrelated_repository(fixture: &mut Fixture) {
     let commit = fixture.git("rev-parse HEAD");
-    let (links, lock) = (fixture.project.root.join("links"), fixture.project.read("Cargo.lock"));
+    let links = fixture.project.root.join("links");
+    let lock = fixture.project.read("Cargo.lock");
     fixture.cargo("package -p app --offline --no-verify --exclude-lockfile --target-dir ../packed").exits(0);
 
     fixture.enter("unrelated");

@@ -35,7 +35,8 @@ fn main() {
 fn an_orphan_that_holds_the_output_is_ended() {
     let project = project(FILES);
     let expect_ended = || {
-        let (lock, start) = (File::create(project.root.join("lock")).unwrap(), Instant::now());
+        let lock = File::create(project.root.join("lock")).unwrap();
+        let start = Instant::now();
         while lock.try_lock().is_err() {
             assert!(start.elapsed() < Duration::from_secs(120), "the orphan still runs");
             std::thread::sleep(Duration::from_millis(10));

@@ -62,7 +62,8 @@ fn bad_declarations_are_named_and_change_nothing() {
     project.write("../beyond.txt", "");
     let said = project.tool("stage-runfiles --message-format json").exits(0);
     let (_, tree) = staged(&said, "app::parser", true);
-    let (before, manifest) = (contents(&tree), project.read("app/Cargo.toml"));
+    let before = contents(&tree);
+    let manifest = project.read("app/Cargo.toml");
 
     let mut cases = vec![
         ("tests.data = ['../../beyond.txt']", "host-paths"),

@@ -92,7 +92,8 @@ fn each_executable_gets_a_tree_that_follows_its_declarations() {
 #[test]
 fn an_export_stands_alone_and_replaces_only_its_own_files() {
     let project = project(SHOP);
-    let (out, app) = (project.outside.join("out"), format!("app{EXE_SUFFIX}"));
+    let out = project.outside.join("out");
+    let app = format!("app{EXE_SUFFIX}");
     let export = || project.tool("stage-runfiles -p app --out ../out");
     for foreign in [app.clone(), format!("{app}.runfiles/mine.txt")] {
         project.write(&format!("../out/{foreign}"), "mine");

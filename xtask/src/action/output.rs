@@ -214,7 +214,8 @@ mod tests {
             let output = Output::capture(text.as_bytes(), &std::env::temp_dir()).unwrap();
             (output.counts.map(|counts| (counts.passed, counts.failed)), output.is_cut_short)
         };
-        let (one, two) = ("running 1 test\n", "running 2 tests\n");
+        let one = "running 1 test\n";
+        let two = "running 2 tests\n";
         assert_eq!(read(format!("{one}{one}{}{}", summary(0, 1), summary(1, 0))), (Some((1, 0)), false));
         assert_eq!(read(format!("{two}{}{one}{}", summary(2, 0), summary(1, 0))), (Some((3, 0)), false));
         // Two inner ones overlap.

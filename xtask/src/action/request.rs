@@ -138,7 +138,8 @@ impl Action {
 
     /// Each folder, file and link in `listed`, a folder before what it holds.
     pub(crate) fn listed_entries(&self) -> Vec<(PathBuf, &Node)> {
-        let (mut all, mut pending) = (Vec::new(), vec![(PathBuf::new(), &**self.listed.root())]);
+        let mut all = Vec::new();
+        let mut pending = vec![(PathBuf::new(), &**self.listed.root())];
         while let Some((path, folder)) = pending.pop() {
             for (name, node) in &folder.entries {
                 all.push((path.join(name), node));
@@ -164,7 +165,8 @@ impl Action {
 
     /// The folders that hold its data, from the root.
     pub(crate) fn data_folders(&self) -> Vec<PathBuf> {
-        let (mut all, mut pending) = (Vec::new(), vec![(PathBuf::new(), &**self.data.root())]);
+        let mut all = Vec::new();
+        let mut pending = vec![(PathBuf::new(), &**self.data.root())];
         while let Some((path, folder)) = pending.pop() {
             for (name, node) in &folder.entries {
                 if let Node::Folder(inner) = node {

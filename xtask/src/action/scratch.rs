@@ -31,7 +31,8 @@ impl Scratch {
 
     /// Moves the folders that the run had for temporary files and as its home into one, which it returns.
     pub(crate) fn gather(&self) -> std::io::Result<PathBuf> {
-        let (kept, own) = (self.folder.join("kept"), self.own());
+        let kept = self.folder.join("kept");
+        let own = self.own();
         std::fs::create_dir(&kept)?;
         let mut parts = match &self.temporary {
             Some(temporary) => vec![("tmp", temporary.join("tmp")), ("home", temporary.join("home"))],

@@ -32,7 +32,8 @@ impl Shard {
     /// Reads what `Display` writes.
     pub(crate) fn parse(line: &str) -> Option<Self> {
         let (shards, tests) = line.strip_prefix(Self::START)?.strip_suffix(" tests ---")?.split_once(", with ")?;
-        let ((number, count), (tests, all)) = (shards.split_once(" of ")?, tests.split_once(" of the ")?);
+        let (number, count) = shards.split_once(" of ")?;
+        let (tests, all) = tests.split_once(" of the ")?;
         let count = count.parse().ok().filter(|count| *count > 0)?;
         Some(Self { number: number.parse().ok()?, count, tests: tests.parse().ok()?, all: all.parse().ok()? })
     }

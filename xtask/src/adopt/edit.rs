@@ -104,7 +104,8 @@ pub(crate) fn remove(list: &mut Array, is_unwanted: impl Fn(&str) -> bool) {
             continue;
         }
         let removed = list.remove(at);
-        let (before, after) = (text_of(removed.decor().prefix()), text_of(removed.decor().suffix()));
+        let before = text_of(removed.decor().prefix());
+        let after = text_of(removed.decor().suffix());
         // The first line of the space before a value ends the line of the value before it.
         let joined = |next: String| match (before.split_once('\n'), next.split_once('\n')) {
             (Some((kept, _)), Some((_, rest))) => Some(format!("{kept}\n{rest}")),
@@ -163,16 +164,20 @@ fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
         let other: HashSet<_> = other.iter().collect();
         (0..own.len()).filter(|at| other.contains(&own[*at])).collect::<Vec<_>>()
     };
-    let (in_old, in_new) = (shared(old, new), shared(new, old));
+    let in_old = shared(old, new);
+    let in_new = shared(new, old);
     let [left, right] =
         [(old, &in_old), (new, &in_new)].map(|(lines, all)| Vec::from_iter(all.iter().map(|at| lines[*at])));
     let equal = similar::capture_diff_slices(Algorithm::Myers, &left, &right).into_iter();
     let equal =
         equal.filter(|step| step.tag() == DiffTag::Equal).flat_map(|step| step.old_range().zip(step.new_range()));
 
-    let (mut steps, mut old_index, mut new_index) = (Vec::new(), 0, 0);
+    let mut steps = Vec::new();
+    let mut old_index = 0;
+    let mut new_index = 0;
     for (old_at, new_at) in equal.map(|(left, right)| (in_old[left], in_new[right])).chain([(old.len(), new.len())]) {
-        let (old_len, new_len) = (old_at - old_index, new_at - new_index);
+        let old_len = old_at - old_index;
+        let new_len = new_at - new_index;
         if old_len > 0 || new_len > 0 {
             steps.push(DiffOp::Replace { old_index, old_len, new_index, new_len });
         }
@@ -242,7 +247,8 @@ mod tests {
 
     #[test]
     fn a_diff_has_a_hunk_for_each_change() {
-        let (old, new) = ("a\nb\n1\n2\n3\n4\n5\n6\n7\nz", "a\nB\n7\n1\n2\n3\n4\n5\n6\n7\nz\nend\n");
+        let old = "a\nb\n1\n2\n3\n4\n5\n6\n7\nz";
+        let new = "a\nB\n7\n1\n2\n3\n4\n5\n6\n7\nz\nend\n";
         let first = "@@ -1,5 +1,6 @@\n a\n-b\n+B\n+7\n 1\n 2\n 3\n";
         let second = "@@ -7,4 +8,5 @@\n 5\n 6\n 7\n-z\n\\ No newline at end of file\n+z\n+end\n";
         assert_eq!(diff("f", old, new), format!("--- a/f\n+++ b/f\n{first}{second}"));

@@ -74,7 +74,8 @@ pub(crate) fn audit(cargo: &Cargo, rules: &Rules) -> Result<Vec<Audit>> {
 }
 
 fn contents(cargo: &Cargo, rules: &Rules, name: &str) -> Result<Contents> {
-    let (needs, mut contents) = (rules.needs(name), Contents::default());
+    let needs = rules.needs(name);
+    let mut contents = Contents::default();
     if needs.is_empty() {
         return Ok(contents);
     }

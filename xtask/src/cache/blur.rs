@@ -6,9 +6,9 @@
 use std::ffi::OsString;
 
 use super::discovered::DiscoveredInputs;
-use super::input::{Input, Now};
+use super::input::{Input, InputContext};
 use super::merkle::Item;
-use super::places::Spot;
+use super::places::PortablePath;
 use crate::cas::{Digest, Hasher};
 
 /// How many variables a line of `--explain` names.
@@ -38,8 +38,8 @@ pub(super) fn item(item: &Item, salt: Option<Digest>) -> Item {
 /// Without a secret `salt` that also holds for built files, as such a file may hold nothing but a variable's value.
 pub(super) fn inputs(inputs: &DiscoveredInputs, salt: Option<Digest>) -> DiscoveredInputs {
     let state = |input: &Input, state: &Item| {
-        let is_blank =
-            matches!(input, Input::Variable(_)) || (salt.is_none() && input.spot().is_some_and(Spot::is_built));
+        let is_blank = matches!(input, Input::Variable(_))
+            || (salt.is_none() && input.portable().is_some_and(PortablePath::is_built));
         if is_blank && *state != Item::Missing { Item::Present } else { item(state, salt) }
     };
     DiscoveredInputs(inputs.0.iter().map(|(input, item)| (input.clone(), state(input, item))).collect())
@@ -50,7 +50,7 @@ pub(super) fn differences(
     blurred: &DiscoveredInputs,
     current: &DiscoveredInputs,
     salt: Option<Digest>,
-    now: Now<'_>,
+    now: InputContext<'_>,
 ) -> Vec<String> {
     let current = inputs(current, salt);
     let changed = blurred.0.iter().filter(|(input, before)| current.0.get(input) != Some(before));

@@ -78,7 +78,8 @@ mod tests {
     fn a_file_is_read_again_only_if_it_changed_or_may_yet_change_unseen() {
         let [first, second] = [b"1", b"2"].map(|bytes| Digest::of_bytes(bytes));
         let hour = Duration::from_secs(3600);
-        let (old, unsettled) = (stat(SystemTime::now() - hour), stat(SystemTime::now() + hour));
+        let old = stat(SystemTime::now() - hour);
+        let unsettled = stat(SystemTime::now() + hour);
 
         let digests = Digests::new(Vec::new());
         assert_eq!(digests.get(old, || Ok(first)).unwrap(), first);

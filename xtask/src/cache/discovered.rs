@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use data_rules::Tag;
 use serde::{Deserialize, Serialize};
 
-use super::input::{Input, Now, is_folder};
+use super::input::{Input, InputContext, is_folder};
 use super::merkle::Item;
-use super::places::Spot;
+use super::places::PortablePath;
 use crate::action::{AccessLog, Action, ActionResult, Names, Sources};
 use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
@@ -27,7 +27,7 @@ impl DiscoveredInputs {
     pub(super) fn of(
         inputs: impl IntoIterator<Item = Input>,
         started: Option<SystemTime>,
-        now: Now<'_>,
+        now: InputContext<'_>,
     ) -> Result<Self, PathBuf> {
         let state = |input: Input| {
             let item = now.state(&input);
@@ -37,7 +37,7 @@ impl DiscoveredInputs {
             };
             match (&input, now.changing(&input).filter(is_new)) {
                 // The run may have gone on to use it.
-                (Input::Absent(spot), _) if item == Item::Present => Err(now.places.path(spot)),
+                (Input::Absent(portable), _) if item == Item::Present => Err(now.places.path(portable)),
                 (_, Some(path)) => Err(path),
                 _ => Ok((input, item)),
             }
@@ -46,13 +46,13 @@ impl DiscoveredInputs {
     }
 
     /// A line for each input that is no longer as it was.
-    pub(super) fn differences(&self, now: Now<'_>) -> Vec<String> {
+    pub(super) fn differences(&self, now: InputContext<'_>) -> Vec<String> {
         let changed = self.0.iter().filter(|(input, item)| now.state(input) != **item);
         changed.map(|(input, item)| now.describe(input, item)).collect()
     }
 
     /// The same inputs, as they are now.
-    pub(super) fn renewed(&self, now: Now<'_>) -> Self {
+    pub(super) fn renewed(&self, now: InputContext<'_>) -> Self {
         Self(self.0.keys().map(|input| (input.clone(), now.state(input))).collect())
     }
 
@@ -62,7 +62,7 @@ impl DiscoveredInputs {
 }
 
 /// What a run used of the host. Many runs have the same.
-pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: Now<'_>) -> BTreeSet<Input> {
+pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: InputContext<'_>) -> BTreeSet<Input> {
     let of_loader = LOADER_FILES.into_iter().filter(|_| !is_remote).map(PathBuf::from);
     let mut paths: BTreeSet<_> = log.host.iter().map(|path| path.0.clone()).chain(of_loader).collect();
     // A link may lead through a folder that is not watched.
@@ -70,26 +70,33 @@ pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: N
         let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
         paths.extend(passed.filter(|path| !path.starts_with(&now.layout.root) && !now.layout.is_built(path)));
     }
-    let spots = paths.iter().map(|path| (now.places.spot(path), path));
-    spots
-        .filter(|(spot, path)| !(spot.is_among_downloads() && is_folder(path)))
-        .map(|(spot, _)| Input::Content(spot))
-        .chain(log.present.iter().map(|path| Input::Kind(now.places.spot(path))))
+    let portables = paths.iter().map(|path| (now.places.portable(path), path));
+    portables
+        .filter(|(portable, path)| !(portable.is_among_downloads() && is_folder(path)))
+        .map(|(portable, _)| Input::Content(portable))
+        .chain(log.present.iter().map(|path| Input::Kind(now.places.portable(path))))
         .chain(log.missing.iter().filter(|path| is_shared(path, now)).flat_map(|path| around(path, Input::Absent, now)))
         .collect()
 }
 
 /// Whether many runs may look for this missing `path`, as the loader does in each folder of its search path.
-fn is_shared(path: &Path, now: Now<'_>) -> bool {
+fn is_shared(path: &Path, now: InputContext<'_>) -> bool {
     !now.layout.programs.contains_key(path) && (now.layout.is_built(path) || !path.starts_with(&now.layout.root))
 }
 
 /// The rest of what a run of `action` was seen to depend on. It left its `outputs` in that folder.
-pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, now: Now<'_>) -> BTreeSet<Input> {
-    let (layout, places, mut inputs) = (now.layout, now.places, BTreeSet::new());
+pub(super) fn of_run(
+    action: &Action,
+    log: &AccessLog,
+    outputs: Option<&Path>,
+    now: InputContext<'_>,
+) -> BTreeSet<Input> {
+    let layout = now.layout;
+    let places = now.places;
+    let mut inputs = BTreeSet::new();
     for path in log.missing.iter().filter(|path| !is_shared(path, now)) {
         match layout.programs.contains_key(&path.0) {
-            true => _ = inputs.insert(Input::Programs(places.spot(path))),
+            true => _ = inputs.insert(Input::Programs(places.portable(path))),
             false => inputs.extend(around(path, Input::Absent, now)),
         }
     }
@@ -102,9 +109,9 @@ pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, n
         .find_map(|top| path.strip_prefix(top).ok())
     {
         Some(rest) if layout.is_built(path) => {
-            inputs.extend((!is_unusual(rest)).then(|| Input::Programs(places.spot(path))))
+            inputs.extend((!is_unusual(rest)).then(|| Input::Programs(places.portable(path))))
         }
-        _ => _ = inputs.insert(in_workspace(places.spot(path))),
+        _ => _ = inputs.insert(in_workspace(places.portable(path))),
     };
     if let Some(Names { sought, listed }) = &log.names {
         // The tracer also tells of what exists, but is hidden.
@@ -134,21 +141,26 @@ pub(super) fn of_run(action: &Action, log: &AccessLog, outputs: Option<&Path>, n
 }
 
 /// What is in the key of `action` and not in that of its `outline`, being known only once it is built.
-pub(super) fn beyond(outline: &Action, action: &Action, now: Now<'_>) -> BTreeSet<Input> {
-    let (layout, places, sources) = (now.layout, now.places, &action.sources);
-    let spot = |path: &Path| places.spot(&layout.root.join(path));
-    let source =
-        |path: &PathBuf| if Sources::counts_by_use(path) { Input::Kind(spot(path)) } else { Input::Whole(spot(path)) };
+pub(super) fn beyond(outline: &Action, action: &Action, now: InputContext<'_>) -> BTreeSet<Input> {
+    let layout = now.layout;
+    let places = now.places;
+    let sources = &action.sources;
+    let portable = |path: &Path| places.portable(&layout.root.join(path));
+    let source = |path: &PathBuf| {
+        if Sources::counts_by_use(path) { Input::Kind(portable(path)) } else { Input::Whole(portable(path)) }
+    };
     let mut inputs: BTreeSet<_> = sources.paths.difference(&outline.sources.paths).map(source).collect();
-    inputs.extend(sources.ways().into_iter().map(|folder| Input::Mode(spot(folder))));
+    inputs.extend(sources.ways().into_iter().map(|folder| Input::Mode(portable(folder))));
     for route in sources.outside.iter().map(|path| Route::of(path)) {
         let paths = route.links.into_iter().map(|(link, _)| link).chain([route.end]);
         inputs.extend(paths.flat_map(|path| around(&path, Input::Whole, now)));
     }
     let derived = action.derived.iter().filter(|path| !layout.is_built(path));
-    inputs.extend(derived.flat_map(|path| Route::of(path).links).map(|(link, _)| Input::Content(places.spot(&link))));
     inputs
-        .extend(action.derived.iter().filter(|path| !layout.is_built(path)).map(|path| Input::Kind(places.spot(path))));
+        .extend(derived.flat_map(|path| Route::of(path).links).map(|(link, _)| Input::Content(places.portable(&link))));
+    inputs.extend(
+        action.derived.iter().filter(|path| !layout.is_built(path)).map(|path| Input::Kind(places.portable(path))),
+    );
     inputs.extend(action.compiled_in.iter().map(|name| Input::Variable(name.into())));
 
     // A file that no unit of this build made, such as an example from an earlier one, counts as it is.
@@ -157,13 +169,17 @@ pub(super) fn beyond(outline: &Action, action: &Action, now: Now<'_>) -> BTreeSe
         let is_stored = file.parent().and_then(Path::file_name).is_some_and(|name| name.len() == 64);
         is_stored || is_of_a_unit(file) || file.file_name().is_some_and(|name| compiled.contains(name))
     };
-    inputs.extend(action.built.values().filter(|file| !is_known(file)).map(|file| Input::Whole(places.spot(file))));
+    inputs.extend(action.built.values().filter(|file| !is_known(file)).map(|file| Input::Whole(places.portable(file))));
     inputs
 }
 
 /// The inputs of one `kind` that stand for `path` in any checkout. Near this one, it is not known how it was reached:
 /// by its name, from the checkout, or by a search upward.
-pub(super) fn around(path: &Path, kind: fn(Spot) -> Input, now: Now<'_>) -> impl Iterator<Item = Input> + use<> {
+pub(super) fn around(
+    path: &Path,
+    kind: fn(PortablePath) -> Input,
+    now: InputContext<'_>,
+) -> impl Iterator<Item = Input> + use<> {
     let places = now.places;
     let is_above = path.parent().is_some_and(|folder| places.above().any(|above| above == folder));
     let upward = path
@@ -171,11 +187,11 @@ pub(super) fn around(path: &Path, kind: fn(Spot) -> Input, now: Now<'_>) -> impl
         .filter(|_| is_above && path.symlink_metadata().is_err())
         .map(|name| Input::Upward(name.into()));
     let beside = places.may_be_beside(path).then(|| kind(places.beside(path)));
-    [kind(places.spot(path))].into_iter().chain(beside).chain(upward)
+    [kind(places.portable(path))].into_iter().chain(beside).chain(upward)
 }
 
 /// Whether a file or link in `folder` holds the path of the checkout or of another place.
-fn names_a_place(folder: &Path, now: Now<'_>) -> io::Result<bool> {
+fn names_a_place(folder: &Path, now: InputContext<'_>) -> io::Result<bool> {
     let holds =
         |text: &[u8]| now.places.spellings().any(|place| memchr::memmem::find(text, place.as_bytes()).is_some());
     let overlap = now.places.spellings().map(str::len).max().unwrap_or(0);
@@ -184,8 +200,8 @@ fn names_a_place(folder: &Path, now: Now<'_>) -> io::Result<bool> {
         if entry.path_is_symlink() && holds(std::fs::read_link(entry.path())?.as_os_str().as_encoded_bytes()) {
             return Ok(true);
         } else if entry.file_type().is_file() {
-            let (mut file, mut window) =
-                (io::BufReader::with_capacity(1 << 16, std::fs::File::open(entry.path())?), Vec::new());
+            let mut file = io::BufReader::with_capacity(1 << 16, std::fs::File::open(entry.path())?);
+            let mut window = Vec::new();
             while let chunk @ [_, ..] = file.fill_buf()? {
                 window.drain(..window.len().saturating_sub(overlap));
                 window.extend_from_slice(chunk);

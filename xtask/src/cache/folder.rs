@@ -58,7 +58,8 @@ impl CacheFolder {
 
     /// `None` if it is missing, damaged or was written under another name. It is marked as used, where that is allowed.
     pub(super) fn record<T: DeserializeOwned>(&self, bucket: &str, name: &str) -> Option<T> {
-        let (mut file, mut bytes) = (File::open(self.path.join(bucket).join(name)).ok()?, Vec::new());
+        let mut file = File::open(self.path.join(bucket).join(name)).ok()?;
+        let mut bytes = Vec::new();
         let _ = file.set_modified(SystemTime::now());
         file.read_to_end(&mut bytes).ok()?;
         unseal::<(String, T)>(&bytes).filter(|(written_as, _)| written_as == name).map(|(_, value)| value)

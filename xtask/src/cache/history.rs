@@ -120,7 +120,8 @@ impl History {
 
     /// Writes down what is new, and brings the cache within its limit.
     pub(crate) fn save(&self) -> Result<()> {
-        let (now, name) = (self.now().clone(), |ending: &str| format!("{}.{ending}", self.prefix));
+        let now = self.now().clone();
+        let name = |ending: &str| format!("{}.{ending}", self.prefix);
         let has_changed = |(name, last): (&String, &Last)| last.key != self.earlier.get(name).and_then(|last| last.key);
         let write = || {
             if now == self.earlier {
@@ -136,7 +137,8 @@ impl History {
         let keep = |(digests, owner): (&Digests, &str)| {
             digests.news().map_or(Ok(()), |all| self.folder.put_record(WORKSPACES, &format!("{owner}.digests"), &all))
         };
-        let (written, news) = (write(), self.digests.iter().zip([&*self.prefix, HOST]).try_for_each(keep));
+        let written = write();
+        let news = self.digests.iter().zip([&*self.prefix, HOST]).try_for_each(keep);
         self.folder.trim().and(written).and(news)
     }
 

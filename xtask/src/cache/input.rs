@@ -9,7 +9,7 @@ use data_rules::HiddenOnHost;
 use serde::{Deserialize, Serialize};
 
 use super::merkle::Item;
-use super::places::{Places, Spot};
+use super::places::{Places, PortablePath};
 use super::scan::Scan;
 use crate::action::{Env, Service};
 use crate::cargo::{Cargo, Unit, Visibility, find_program};
@@ -20,21 +20,21 @@ use crate::sandbox::{HostLayout, is_passed_on, services};
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Input {
     /// A file, a link's text, or the names and types in a folder.
-    Content(Spot),
+    Content(PortablePath),
     /// All that is at or below it.
-    Whole(Spot),
+    Whole(PortablePath),
     /// Only what type of file is there, if any.
-    Kind(Spot),
+    Kind(PortablePath),
     /// The type and the permissions.
-    Mode(Spot),
+    Mode(PortablePath),
     /// The names in a folder.
-    Names(Spot),
+    Names(PortablePath),
     /// Whether anything is there, or a link on the way.
-    Absent(Spot),
+    Absent(PortablePath),
     /// What has this name in each folder above the checkout, as a search upward would find it.
     Upward(OsString),
     /// The binaries and examples at or below it.
-    Programs(Spot),
+    Programs(PortablePath),
     Variable(OsString),
     /// Which program of this name `PATH` leads to, if any.
     Program(OsString),
@@ -50,31 +50,32 @@ pub(super) enum Input {
     Place,
 }
 
-/// This machine and this command.
+/// All that is needed to find the present state of an [`Input`]: the disk, the places and the variables of this command.
 #[derive(Clone, Copy)]
-pub(super) struct Now<'a> {
+pub(super) struct InputContext<'a> {
     pub(super) scan: &'a Scan,
     pub(super) places: &'a Places,
     pub(super) layout: &'a HostLayout,
     pub(super) user: &'a Env,
-    /// For the inputs of a unit.
+    /// The unit whose inputs are being checked, if they are not those of a test.
     pub(super) unit: Option<(&'a Cargo, &'a Unit)>,
 }
 
 impl Input {
-    pub(super) fn spot(&self) -> Option<&Spot> {
+    pub(super) fn portable(&self) -> Option<&PortablePath> {
         use Input::{Absent, Content, Kind, Mode, Names, Programs, Whole};
         match self {
-            Content(spot) | Whole(spot) | Kind(spot) | Mode(spot) | Names(spot) | Absent(spot) => Some(spot),
-            Programs(spot) => Some(spot),
+            Content(portable) | Whole(portable) | Kind(portable) | Mode(portable) | Names(portable)
+            | Absent(portable) => Some(portable),
+            Programs(portable) => Some(portable),
             _ => None,
         }
     }
 }
 
-impl Now<'_> {
+impl InputContext<'_> {
     pub(super) fn state(&self, input: &Input) -> Item {
-        let path = input.spot().map(|spot| self.places.path(spot)).unwrap_or_default();
+        let path = input.portable().map(|portable| self.places.path(portable)).unwrap_or_default();
         let stat = |item: fn(FileStat) -> Item| FileStat::of(&path).map_or(Item::Missing, item);
         match input {
             Input::Content(_) => self.scan.shallow(&path),
@@ -111,7 +112,7 @@ impl Now<'_> {
             }
             Input::Program(name) => find_program(self.user, name.as_ref()).map_or(Item::Missing, |file| {
                 let folder = Route::of(file.parent().unwrap_or(&file)).end;
-                Item::value(self.places.spot(&folder).0.as_os_str().as_encoded_bytes())
+                Item::value(self.places.portable(&folder).0.as_os_str().as_encoded_bytes())
             }),
             Input::VariableNames => {
                 all(self.unit.iter().flat_map(|(cargo, unit)| cargo.variables_of(unit, Visibility::Listed)))
@@ -151,28 +152,29 @@ impl Now<'_> {
 
     /// The path whose change time tells whether `input` has stayed the same, if its content counts.
     pub(super) fn changing(&self, input: &Input) -> Option<PathBuf> {
-        matches!(input, Input::Content(_) | Input::Names(_)).then(|| input.spot().map(|spot| self.places.path(spot)))?
+        matches!(input, Input::Content(_) | Input::Names(_))
+            .then(|| input.portable().map(|portable| self.places.path(portable)))?
     }
 
     /// The one name without which a small `folder` would hold what it did `before`.
-    fn added_to(&self, folder: &Spot, before: &Item) -> Option<OsString> {
+    fn added_to(&self, folder: &PortablePath, before: &Item) -> Option<OsString> {
         let names = self.scan.names(&self.places.path(folder)).filter(|names| names.len() <= 300)?;
         names.iter().find(|name| all(names.iter().filter(|other| other != name)) == *before).cloned()
     }
 
     /// A line of `--explain`, for an input that was `before` and is something else now.
     pub(super) fn describe(&self, input: &Input, before: &Item) -> String {
-        let path = input.spot().map_or_else(String::new, |spot| self.places.shown(&spot.0));
-        let is_near = input.spot().is_some_and(|spot| spot.is_near() || spot.is_among_downloads());
+        let path = input.portable().map_or_else(String::new, |portable| self.places.shown(&portable.0));
+        let is_near = input.portable().is_some_and(|portable| portable.is_near() || portable.is_among_downloads());
         let change = match (before, self.state(input)) {
             (Item::Missing, _) => "was added",
             (_, Item::Missing) => "was removed",
             _ => "changed",
         };
-        if let Input::Names(spot) = input
-            && let Some(added) = self.added_to(spot, before)
+        if let Input::Names(portable) = input
+            && let Some(added) = self.added_to(portable, before)
         {
-            return format!("undeclared name {} was added", self.places.shown(&spot.0.join(added)));
+            return format!("undeclared name {} was added", self.places.shown(&portable.0.join(added)));
         }
         match input {
             Input::Content(_) | Input::Names(_) if matches!(before, Item::Names(_)) && change == "changed" => {

@@ -12,7 +12,7 @@ use super::merkle::{Change, Item, MerkleStore};
 use super::path_sharing::FixedPaths;
 use super::places::Places;
 use super::processor;
-use super::scan::{Found, Scan, Trail};
+use super::scan::{Found, Scan, ScanMetadata};
 
 use crate::action::{self, Action, Placement, Sources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
@@ -75,7 +75,7 @@ pub(super) const RUNFILES: &str = "runfiles of";
 pub(crate) struct KeyedAction<'a> {
     pub(crate) action: &'a Action,
     pub(super) key: Digest,
-    pub(super) trail: Trail,
+    pub(super) metadata: ScanMetadata,
     /// The look at the disk that found them so.
     pub(super) scan: Arc<Scan>,
 }
@@ -124,13 +124,16 @@ impl SharedInputs {
 
 impl<'a> KeyedAction<'a> {
     pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: Arc<Scan>) -> Self {
-        let (layout, trees, trail) = (&*shared.layout, &scan.history.trees, RefCell::new(Trail::default()));
-        let (root, places) = (&layout.root, &shared.places);
+        let layout = &*shared.layout;
+        let trees = &scan.history.trees;
+        let metadata = RefCell::new(ScanMetadata::default());
+        let root = &layout.root;
+        let places = &shared.places;
         let take = |found: Found| {
-            trail.borrow_mut().add(&found.trail);
+            metadata.borrow_mut().add(&found.metadata);
             found.item
         };
-        let spot = |path: &Path| places.spot(path).0.0;
+        let portable = |path: &Path| places.portable(path).0.0;
         let text = |text: &std::ffi::OsStr| Item::value(places.neutral(text).as_encoded_bytes());
 
         let sources = action.sources.paths.iter().map(|path| match take(scan.whole(&root.join(path))) {
@@ -143,10 +146,10 @@ impl<'a> KeyedAction<'a> {
             let route = Route::of(&path);
             let item = if route.end.starts_with(root) { Item::Present } else { take(scan.whole(&route.end)) };
             let links = route.links.into_iter().filter(|(link, _)| !places.is_on_the_way(link));
-            links.map(|(link, text)| (spot(&link), Item::Link(RawPath(text)))).chain([(spot(&route.end), item)])
+            links.map(|(link, text)| (portable(&link), Item::Link(RawPath(text)))).chain([(portable(&route.end), item)])
         });
-        let built = action.built.iter().map(|(place, file)| (spot(place), take(scan.whole(file))));
-        let runfiles = action.trees.iter().map(|(place, tree)| (spot(place), Item::Value(tree.layout())));
+        let built = action.built.iter().map(|(place, file)| (portable(place), take(scan.whole(file))));
+        let runfiles = action.trees.iter().map(|(place, tree)| (portable(place), Item::Value(tree.layout())));
 
         // A built file may hold the path of the checkout that it was compiled in, and work only there.
         let runs_built_code =
@@ -174,12 +177,12 @@ impl<'a> KeyedAction<'a> {
             shared.host.clone(),
             host_layout(layout, places, Some(action), trees),
             trees.folder(action.hidden.leaves().map(|path| (path, Item::Present))),
-            trees.folder(action.hidden_host_paths().iter().map(|path| (spot(path), Item::Present))),
+            trees.folder(action.hidden_host_paths().iter().map(|path| (portable(path), Item::Present))),
             trees.folder(action.hidden_on_host.variables.iter().map(|pattern| (pattern, Item::Present))),
             trees.folder(action.env.iter().map(|(name, value)| (name, text(value)))),
             Item::Value(of_commands(&action.commands, places)),
             trees.folder(built),
-            trees.folder(action.compiled.iter().map(|(file, key)| (spot(file), Item::Value(*key)))),
+            trees.folder(action.compiled.iter().map(|(file, key)| (portable(file), Item::Value(*key)))),
             if runs_built_code {
                 Item::value(action.cwd.as_os_str().as_encoded_bytes())
             } else {
@@ -199,7 +202,7 @@ impl<'a> KeyedAction<'a> {
             if shared.paths == Item::Missing { Item::Missing } else { Item::Value(of_outside_paths(action)) },
         ];
         let key = trees.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
-        Self { action, key, trail: trail.take(), scan }
+        Self { action, key, metadata: metadata.take(), scan }
     }
 
     /// Stands for it from one command to the next. An action and its outline each have their own.
@@ -255,10 +258,10 @@ fn of_outside_paths(action: &Action) -> Digest {
 
 fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> Item {
     let entry = |(path, link): (PathBuf, Option<PathBuf>)| {
-        let spot = places.spot(&path);
+        let portable = places.portable(&path);
         // Nothing is run or loaded from Cargo's own folders, which it makes when it first needs them.
-        let counts = if link.is_some() { !places.is_on_the_way(&path) } else { !spot.is_among_downloads() };
-        counts.then(|| (spot.0.0, link.map_or(Item::Present, |text| Item::Link(RawPath(text)))))
+        let counts = if link.is_some() { !places.is_on_the_way(&path) } else { !portable.is_among_downloads() };
+        counts.then(|| (portable.0.0, link.map_or(Item::Present, |text| Item::Link(RawPath(text)))))
     };
     trees.folder(layout.host_layout(action).into_iter().filter_map(entry))
 }

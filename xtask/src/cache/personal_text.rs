@@ -5,7 +5,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::input::Now;
+use super::input::InputContext;
 use crate::action::{AccessLog, Action, absolute};
 
 /// A larger file in a home folder is data or a program, and not settings.
@@ -30,12 +30,12 @@ pub(crate) enum HoldsPersonalText {
 }
 
 /// The words of the files that a run of `action` was given from the user's home folder without naming them.
-pub(super) fn known_to(action: &Action, log: &AccessLog, now: Now<'_>) -> Vec<PersonalText> {
+pub(super) fn known_to(action: &Action, log: &AccessLog, now: InputContext<'_>) -> Vec<PersonalText> {
     let declared: Vec<_> = action.host_paths.iter().map(absolute).collect();
     let undeclared = log.host.iter().filter(|file| !declared.iter().any(|path| file.starts_with(path)));
     let mut all = Vec::new();
     for file in undeclared {
-        let Some(name) = now.places.spot(file).below_home() else { continue };
+        let Some(name) = now.places.portable(file).below_home() else { continue };
         let origin = HoldsPersonalText::File(name);
         let content = settings_in(file).unwrap_or_default();
         let words = content.split(|byte| byte.is_ascii_whitespace() || b"\"'=:,;@<>[]{}()".contains(byte));

@@ -27,7 +27,7 @@ const HOME: &str = "\0home";
 
 /// A path that starts with the name of a place, or else an absolute one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Spot(pub(super) RawPath);
+pub(super) struct PortablePath(pub(super) RawPath);
 
 #[derive(Clone, Default)]
 pub(crate) struct Places {
@@ -47,7 +47,8 @@ pub(crate) struct Places {
 
 impl Places {
     pub(crate) fn new(cargo: &Cargo, cache: &Path, sharing: PathSharing) -> Self {
-        let (workspace, launcher) = (&cargo.workspace, &cargo.launcher);
+        let workspace = &cargo.workspace;
+        let launcher = &cargo.launcher;
         let home = std::env::home_dir().unwrap_or_default();
         let mut places = Self::at(&workspace.root_as_given);
         let top = workspace.root.ancestors().find(|above| above.join(".git").exists());
@@ -87,7 +88,7 @@ impl Places {
             let is_home =
                 |above: &&Path| *above == home || *above == "/root" || above.parent() == Some("/home".as_ref());
             let is_elsewhere =
-                [WORKSPACE, TARGET_DIR, SYSROOT].iter().any(|name| places.spot(entry).0.starts_with(name));
+                [WORKSPACE, TARGET_DIR, SYSROOT].iter().any(|name| places.portable(entry).0.starts_with(name));
             let rest = match entry.ancestors().skip(1).find(is_home) {
                 _ if *entry == cargo_home.join("bin") => ".cargo/bin".into(),
                 Some(home) if !is_elsewhere => relative(entry, home),
@@ -151,7 +152,7 @@ impl Places {
         self.ends.push((name.to_owned(), end));
     }
 
-    pub(super) fn spot(&self, path: &Path) -> Spot {
+    pub(super) fn portable(&self, path: &Path) -> PortablePath {
         let below = |(spelling, name): &(String, String)| Some(Path::new(name).join(path.strip_prefix(spelling).ok()?));
         let nearest =
             self.spellings.iter().find(|(spelling, _)| starts_with(path.as_os_str().as_encoded_bytes(), spelling));
@@ -161,24 +162,24 @@ impl Places {
             {
                 self.beside(path)
             }
-            _ => Spot(nearest.and_then(below).as_deref().unwrap_or(path).components().as_path().into()),
+            _ => PortablePath(nearest.and_then(below).as_deref().unwrap_or(path).components().as_path().into()),
         }
     }
 
     /// As the way from the workspace to `path`.
-    pub(super) fn beside(&self, path: &Path) -> Spot {
-        Spot(Path::new(WORKSPACE).join(relative(path, &self.root)).components().as_path().into())
+    pub(super) fn beside(&self, path: &Path) -> PortablePath {
+        PortablePath(Path::new(WORKSPACE).join(relative(path, &self.root)).components().as_path().into())
     }
 
     /// Whether `path`, outside the checkout, may have been reached from it rather than by its name.
     pub(super) fn may_be_beside(&self, path: &Path) -> bool {
         let shared = self.checkout.ancestors().find(|above| path.starts_with(above));
-        let is_placed = |spot: Spot| match spot.0.strip_prefix(HOME) {
+        let is_placed = |portable: PortablePath| match portable.0.strip_prefix(HOME) {
             Ok(rest) => rest.as_os_str().as_encoded_bytes().starts_with(b"."),
-            Err(_) => spot.0.is_relative(),
+            Err(_) => portable.0.is_relative(),
         };
         shared.is_some_and(|shared| shared.parent().is_some())
-            && !is_placed(self.spot(path))
+            && !is_placed(self.portable(path))
             && !self.named.iter().any(|named| path.starts_with(named))
     }
 
@@ -187,18 +188,18 @@ impl Places {
         self.checkout.ancestors().skip(1)
     }
 
-    /// Where `spot` is here. One in a place that this machine lacks leads nowhere.
-    pub(super) fn path(&self, Spot(spot): &Spot) -> PathBuf {
-        let mut parts = spot.components();
+    /// Where `portable` is here. One in a place that this machine lacks leads nowhere.
+    pub(super) fn path(&self, PortablePath(portable): &PortablePath) -> PathBuf {
+        let mut parts = portable.components();
         let place = parts.next().and_then(|first| self.ends.iter().find(|(name, _)| first.as_os_str() == &**name));
-        let Some((_, start)) = place else { return spot.0.clone() };
+        let Some((_, start)) = place else { return portable.0.clone() };
         let ups = parts.clone().take_while(|part| *part == Component::ParentDir).count();
         start.ancestors().nth(ups).unwrap_or("/".as_ref()).components().chain(parts.skip(ups)).collect()
     }
 
-    /// How a report names `path`, which may be a spot.
+    /// How a report names `path`, which may be a [`PortablePath`].
     pub(super) fn shown(&self, path: &Path) -> String {
-        let path = self.path(&Spot(path.into()));
+        let path = self.path(&PortablePath(path.into()));
         slashed(path.strip_prefix(&self.root).unwrap_or(&path)).replace(MARK, "")
     }
 
@@ -245,7 +246,7 @@ impl Places {
     }
 }
 
-impl Spot {
+impl PortablePath {
     /// Whether it is among what Cargo and rustup have downloaded, which differs from one user to the next.
     pub(super) fn is_among_downloads(&self) -> bool {
         self.0.starts_with(CARGO_HOME) || self.0.starts_with(RUSTUP_HOME)
@@ -286,7 +287,8 @@ mod tests {
 
     #[test]
     fn a_path_is_found_again_in_another_checkout_and_home() {
-        let (here, there) = (places("/h/ann/src/one", "/h/ann"), places("/ci/two", "/h/bot"));
+        let here = places("/h/ann/src/one", "/h/ann");
+        let there = places("/ci/two", "/h/bot");
         for (path, moved) in [
             ("/h/ann/src/one/rust", "/ci/two/rust"),
             ("/h/ann/src/one/rust/target/debug/a", "/ci/two/rust/target/debug/a"),
@@ -294,7 +296,7 @@ mod tests {
             ("/h/ann/.gitconfig", "/h/bot/.gitconfig"),
             ("/h/anne/x", "/h/anne/x"),
         ] {
-            assert_eq!(there.path(&here.spot(path.as_ref())), Path::new(moved));
+            assert_eq!(there.path(&here.portable(path.as_ref())), Path::new(moved));
         }
         assert_eq!(there.path(&here.beside("/h/ann/src/other".as_ref())), Path::new("/ci/other"));
         let beside =

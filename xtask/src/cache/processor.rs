@@ -52,7 +52,8 @@ pub(super) fn if_asked_for(words: impl IntoIterator<Item = impl AsRef<OsStr>>, c
 /// Cargo takes an executable for fresh after its build folder was moved to a machine that cannot run it. So the
 /// executable's bytes are not enough for its key.
 pub(super) fn if_cargo_asks(cargo: &Cargo) -> Option<Digest> {
-    let (launcher, root) = (&cargo.launcher, &cargo.workspace.root);
+    let launcher = &cargo.launcher;
+    let root = &cargo.workspace.root;
     let variables = launcher.env.iter().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"RUSTFLAGS"));
     let mut flags: Vec<String> = variables.map(|(_, value)| value.to_string_lossy().into_owned()).collect();
     for (table, ..) in ["build", "target", "host", "profile"].into_iter().flat_map(|key| launcher.config.tables(key)) {

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::discovered::DiscoveredInputs;
-use super::input::{Input, Now};
+use super::input::{Input, InputContext};
 use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
 use crate::cas::{Blob, ContentStore};
@@ -94,7 +94,7 @@ impl<'a> Redactor<'a> {
     pub(super) fn new(
         action: &'a Action,
         inputs: &DiscoveredInputs,
-        now: Now<'a>,
+        now: InputContext<'a>,
         built_in: &'a dyn Fn() -> BTreeSet<OsString>,
         mut personal_text: Vec<PersonalText>,
     ) -> Self {

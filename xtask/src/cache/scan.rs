@@ -38,12 +38,12 @@ pub(super) struct Scan {
 #[derive(Clone)]
 pub(super) struct Found {
     pub(super) item: Item,
-    pub(super) trail: Trail,
+    pub(super) metadata: ScanMetadata,
 }
 
-/// What a scan saw besides content.
+/// What a scan of files noticed besides their content.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Trail {
+pub(super) struct ScanMetadata {
     /// A sum over the times of all that was looked at. It shows an edit that was taken back.
     times: u64,
     /// Whether a folder holds other names than the rules found in it.
@@ -54,7 +54,10 @@ pub(super) struct Trail {
 
 impl Scan {
     pub(super) fn new(history: Arc<History>, apart: Vec<PathBuf>, distrusts_rules: bool) -> Self {
-        let (whole, shallow, declared, names) = (OnceMap::new(), OnceMap::new(), OnceMap::new(), OnceMap::new());
+        let whole = OnceMap::new();
+        let shallow = OnceMap::new();
+        let declared = OnceMap::new();
+        let names = OnceMap::new();
         Self { history, apart, distrusts_rules, whole, shallow, declared, names, modes: OnceMap::new() }
     }
 
@@ -66,8 +69,8 @@ impl Scan {
     /// All that is at `path`, following no link.
     pub(super) fn whole(&self, path: &Path) -> Found {
         self.whole.get(path.to_owned(), || {
-            let mut trail = Trail::default();
-            Found { item: self.item(path, FileStat::of(path), &mut trail, &mut 0), trail }
+            let mut metadata = ScanMetadata::default();
+            Found { item: self.item(path, FileStat::of(path), &mut metadata, &mut 0), metadata }
         })
     }
 
@@ -89,7 +92,7 @@ impl Scan {
                 });
                 digest.map_or(Item::mode(stat), Item::Names)
             }
-            stat => self.item(path, stat, &mut Trail::default(), &mut 0),
+            stat => self.item(path, stat, &mut ScanMetadata::default(), &mut 0),
         })
     }
 
@@ -113,44 +116,45 @@ impl Scan {
     }
 
     fn read_declared(&self, folder: &Folder, path: &Path, may_spread: bool) -> Found {
-        let mut trail = Trail::default();
+        let mut metadata = ScanMetadata::default();
         let own = FileStat::of(path).ok();
         if folder.whole {
-            own.into_iter().for_each(|stat| trail.saw(stat));
+            own.into_iter().for_each(|stat| metadata.saw(stat));
             let is_current = || files::sorted_names_in(path).is_ok_and(|names| names.iter().eq(folder.entries.keys()));
-            trail.is_stale = self.distrusts_rules && !is_current();
+            metadata.is_stale = self.distrusts_rules && !is_current();
         }
         let entries: Vec<_> = folder.entries.iter().collect();
         let spreads = may_spread && entries.len() >= 4 && holds_many(folder, &mut 2_000);
         let read = |entries: &[(&OsString, &Node)]| {
-            let (handle, mut trail) = (File::open(path), Trail::default());
+            let handle = File::open(path);
+            let mut metadata = ScanMetadata::default();
             let entry = |(name, node): &(&OsString, &Node)| {
                 let inner = path.join(name);
                 let item = if let Node::Folder(folder) = node {
                     let found = self.declared_with(folder, &inner, may_spread && !spreads);
-                    trail.add(&found.trail);
+                    metadata.add(&found.metadata);
                     found.item
                 } else {
                     let stat =
                         handle.as_ref().map_or_else(|_| FileStat::of(&inner), |at| FileStat::inside(at, name.as_ref()));
-                    self.item(&inner, stat, &mut trail, &mut 0)
+                    self.item(&inner, stat, &mut metadata, &mut 0)
                 };
                 ((*name).clone(), item)
             };
-            (entries.iter().map(entry).collect::<Vec<_>>(), trail)
+            (entries.iter().map(entry).collect::<Vec<_>>(), metadata)
         };
         let slices: Vec<_> = entries.chunks(entries.len().div_ceil(if spreads { 64 } else { 1 }).max(1)).collect();
         let parts = match spreads {
             true => parallel::map(&slices, crate::cargo::options::cpus().min(8), |slice| read(slice)),
             false => slices.into_iter().map(read).collect(),
         };
-        parts.iter().for_each(|(_, seen)| trail.add(seen));
+        parts.iter().for_each(|(_, seen)| metadata.add(seen));
         // The permissions of the root are those of the checkout, and not of anything in it.
         let itself = own.filter(|_| path != self.history.root).map(|stat| (ITSELF.into(), Item::mode(stat)));
-        Found { item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), trail }
+        Found { item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), metadata }
     }
 
-    fn item(&self, path: &Path, stat: io::Result<FileStat>, trail: &mut Trail, count: &mut usize) -> Item {
+    fn item(&self, path: &Path, stat: io::Result<FileStat>, metadata: &mut ScanMetadata, count: &mut usize) -> Item {
         let stat = match stat {
             Ok(stat) => stat,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Item::Present,
@@ -170,19 +174,19 @@ impl Scan {
                 size: stat.size,
                 permissions: stat.permissions(),
             }),
-            FileKind::Folder => self.folder(path, stat, trail, count),
+            FileKind::Folder => self.folder(path, stat, metadata, count),
         };
-        trail.saw(stat);
+        metadata.saw(stat);
         content.unwrap_or_else(|error| {
             // A run cannot read it either.
             if error.kind() != io::ErrorKind::PermissionDenied {
-                trail.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
+                metadata.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
             }
             Item::mode(stat)
         })
     }
 
-    fn folder(&self, path: &Path, stat: FileStat, trail: &mut Trail, count: &mut usize) -> io::Result<Item> {
+    fn folder(&self, path: &Path, stat: FileStat, metadata: &mut ScanMetadata, count: &mut usize) -> io::Result<Item> {
         let mut listing = vec![(ITSELF.into(), Item::mode(stat))];
         for name in files::names_in(path)? {
             *count += 1;
@@ -190,14 +194,14 @@ impl Scan {
                 return Err(io::Error::other(format!("it holds more than {MOST_ENTRIES} entries")));
             }
             let inner = path.join(&name);
-            let item = (!self.apart.contains(&inner)).then(|| self.item(&inner, FileStat::of(&inner), trail, count));
+            let item = (!self.apart.contains(&inner)).then(|| self.item(&inner, FileStat::of(&inner), metadata, count));
             listing.push((name, item.unwrap_or(Item::Present)));
         }
         Ok(self.history.trees.folder(listing))
     }
 }
 
-impl Trail {
+impl ScanMetadata {
     pub(super) fn add(&mut self, other: &Self) {
         self.times = self.times.wrapping_add(other.times);
         self.is_stale |= other.is_stale;

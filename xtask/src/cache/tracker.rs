@@ -12,7 +12,7 @@ use data_rules::Tag;
 use super::discovered::{self, DiscoveredInputs};
 use super::entry::{self, ActionCacheEntry, Saved};
 use super::history::History;
-use super::input::{Input, Now};
+use super::input::{Input, InputContext};
 use super::key::{KeyedAction, SharedInputs};
 use super::personal_text::{self, HoldsPersonalText};
 use super::places::Places;
@@ -113,9 +113,9 @@ impl InputTracker {
     }
 
     /// This machine as the shared scan finds it.
-    pub(super) fn now(&self) -> Now<'_> {
+    pub(super) fn now(&self) -> InputContext<'_> {
         let SharedInputs { layout, places, .. } = &self.shared;
-        Now { scan: &self.scan, places, layout, user: &self.user, unit: None }
+        InputContext { scan: &self.scan, places, layout, user: &self.user, unit: None }
     }
 
     /// Works out the key of `action`, unless no result of it could be kept.
@@ -141,7 +141,7 @@ impl InputTracker {
 
     fn key_in<'a>(&self, scan: Arc<Scan>, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
         let keyed = KeyedAction::new(action, &self.shared, scan);
-        keyed.trail.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string())))
+        keyed.metadata.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string())))
     }
 
     /// Puts the blobs of `result` into the store, if it can stand for later runs.
@@ -163,7 +163,7 @@ impl InputTracker {
             return Err(Untracked(why.clone()));
         }
         let after = self.key_in(self.scan.again(true), keyed.action)?;
-        if (after.key, &after.trail) != (keyed.key, &keyed.trail) {
+        if (after.key, &after.metadata) != (keyed.key, &keyed.metadata) {
             return Err(UncacheableReason::Disturbed(None));
         }
         *keyed = after;
@@ -172,7 +172,9 @@ impl InputTracker {
         if let Some(folder) = folders.find(|folder| FileStat::of(folder).is_ok_and(|stat| !stat.was_settled(started))) {
             return Err(UncacheableReason::Disturbed(Some(folder)));
         }
-        let (folder, outputs, now) = (&self.history.folder, result.outputs(), Now { scan: &keyed.scan, ..self.now() });
+        let folder = &self.history.folder;
+        let outputs = result.outputs();
+        let now = InputContext { scan: &keyed.scan, ..self.now() };
         let settled = |inputs| {
             DiscoveredInputs::of(inputs, Some(started), now).map_err(|path| UncacheableReason::Disturbed(Some(path)))
         };
@@ -239,7 +241,8 @@ impl InputTracker {
         if built().any(is_replaced) || built().any(is_left_over) || entry.references.iter().any(is_unknown) {
             return None;
         }
-        let (now, mut entry) = (Now { scan: &keyed.scan, ..self.now() }, entry.clone());
+        let now = InputContext { scan: &keyed.scan, ..self.now() };
+        let mut entry = entry.clone();
         entry.own.0.extend(DiscoveredInputs::of(discovered::beyond(outline, keyed.action, now), None, now).ok()?.0);
         Some((self.key_in(Arc::clone(&keyed.scan), outline).ok()?, entry))
     }

@@ -125,8 +125,11 @@ impl Cargo {
         let mut lines: Vec<_> = printed.lines().filter(|line| is_message(line)).collect();
         lines.sort_unstable();
 
-        let (mut artifacts, mut scripts, mut digest) = (Vec::new(), Vec::new(), Hasher::default());
-        let (mut unsaid, mut finder) = (BTreeSet::new(), Finder::default());
+        let mut artifacts = Vec::new();
+        let mut scripts = Vec::new();
+        let mut digest = Hasher::default();
+        let mut unsaid = BTreeSet::new();
+        let mut finder = Finder::default();
         for line in lines {
             digest.bytes(line.rsplit_once(r#","fresh":"#).map_or(line, |(stable, _)| stable));
             match self.read_message(line)? {

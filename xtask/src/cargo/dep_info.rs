@@ -41,7 +41,8 @@ impl Finder {
 
     /// A lifted program has lost the hash in its name.
     fn before_lifting(&mut self, program: &Path, deps: &Path) -> Option<DepInfo> {
-        let (wanted, start) = (identity(program)?, format!("{}-", program.file_stem()?.to_str()?.replace('-', "_")));
+        let wanted = identity(program)?;
+        let start = format!("{}-", program.file_stem()?.to_str()?.replace('-', "_"));
         let names = self.0.entry(deps.to_owned()).or_insert_with(|| files::names_in(deps).unwrap_or_default());
         let namesakes = names.iter().filter(|name| name.as_encoded_bytes().starts_with(start.as_bytes()));
         DepInfo::of(&namesakes.map(|name| deps.join(name)).find(|file| identity(file) == Some(wanted))?)
@@ -50,7 +51,8 @@ impl Finder {
 
 /// That of the original of a `lifted` file, if one of these `folders` has it.
 fn among(lifted: &Path, folders: &[PathBuf]) -> Option<DepInfo> {
-    let (wanted, name) = (identity(lifted)?, lifted.file_name()?.to_str()?.replace('-', "_"));
+    let wanted = identity(lifted)?;
+    let name = lifted.file_name()?.to_str()?.replace('-', "_");
     DepInfo::of(&folders.iter().map(|folder| folder.join(&name)).find(|file| identity(file) == Some(wanted))?)
 }
 

@@ -1,6 +1,7 @@
 //! Everything that we ask of Cargo: the workspace, builds, and what it would run.
 
 mod build;
+mod build_line;
 pub(crate) mod config;
 mod config_argument;
 mod context;
@@ -31,6 +32,7 @@ pub(crate) mod units;
 mod workspace;
 
 pub(crate) use build::{Artifact, Build, without_kind};
+pub(crate) use build_line::BuildLine;
 pub(crate) use config::Config;
 pub(crate) use context::Cargo;
 pub(crate) use dep_info::{DepInfo, is_up_to_date};
@@ -39,16 +41,17 @@ pub(crate) use environment::{
 };
 pub(crate) use graph::Graph;
 pub(crate) use launcher::Launcher;
+pub(crate) use observation::UnitObserver;
 pub(crate) use package_key::PackageKey;
 pub(crate) use partial::{BuildState, PartialBuild, TestBuild};
 pub(crate) use programs::{BuiltProgram, ProgramKey, Programs};
 pub(crate) use record::Invocation;
 #[cfg(target_os = "linux")]
 pub(crate) use record::is_never_given;
-pub(crate) use rehearsal::{BuildLine, Rehearsal};
+pub(crate) use rehearsal::Rehearsal;
 pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
-pub(crate) use supervision::UnitObserver;
+
 pub(crate) use toolchain::Toolchain;
 pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit};
 pub(crate) use unit_variables::{Visibility, tells_how_we_started};

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::UnitId;
+use super::{BuildLine, UnitId};
 use crate::files::RawPath;
 
 /// The first argument of the interceptor. Cargo's command line follows, and its standard input is a socket to the tool.
@@ -88,4 +88,19 @@ pub(crate) enum PathUse {
     Found,
     Listed,
     Missing,
+}
+
+/// Keeps what is learned of units, and has those built again whose inputs have changed.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) trait UnitObserver: Send + Sync {
+    /// Cargo is about to build all of `line`.
+    fn before_build(&self, line: &BuildLine) -> anyhow::Result<()>;
+
+    /// Cargo has built all of `line`.
+    fn after_build(&self, line: &BuildLine);
+
+    /// `None` for a unit that was in no rehearsal.
+    fn config(&self, id: &UnitId) -> Option<ObserverConfig>;
+
+    fn record(&self, id: &UnitId, observation: Observation);
 }

@@ -33,7 +33,8 @@ impl PackageKey {
     /// A package at a path comes with its folder.
     pub(super) fn from_tree(line: &str) -> Option<(Self, Option<&Path>)> {
         let mut words = line.trim_end_matches(" (*)").splitn(3, ' ');
-        let (name, version) = (words.next()?, words.next()?.strip_prefix('v')?);
+        let name = words.next()?;
+        let version = words.next()?.strip_prefix('v')?;
         let source = words.next().unwrap_or_default().trim_start_matches("(proc-macro) ");
         let folder = source.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).map(Path::new);
         let folder = folder.filter(|folder| folder.has_root());

@@ -154,7 +154,8 @@ fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usi
     let roots: Vec<_> = artifacts.filter(|(_, unit)| wanted.contains(unit) && !needed.contains(unit)).collect();
     let has = |kind| roots.iter().any(|(artifact, _)| artifact.kind == kind && !artifact.is_test);
     let mut selection = selection.clone();
-    let (targets, compilation) = (&mut selection.targets, &mut selection.compilation);
+    let targets = &mut selection.targets;
+    let compilation = &mut selection.compilation;
     // With this flag, dev-dependencies have their say in features.
     targets.tests = true;
     targets.lib = has(TargetKind::Lib);

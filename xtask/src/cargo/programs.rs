@@ -84,7 +84,8 @@ impl<'a> Programs<'a> {
 
     /// The command line that builds it.
     pub(crate) fn line(&self, id: &TargetId, target: Option<&str>) -> BuildLine {
-        let (workspace, toolchain) = (&self.cargo.workspace, &self.cargo.toolchain);
+        let workspace = &self.cargo.workspace;
+        let toolchain = &self.cargo.toolchain;
         let aside = workspace.state_folder().join("build");
         // A target folder of our own keeps `target/debug/NAME` as it is. Sharing the build folder
         // saves compiling again, but is safe only where Cargo names each file by its features.

@@ -137,7 +137,8 @@ impl Cargo {
     pub(crate) fn standing_in(&self, marker: &str, folder: &Path) -> Result<(String, Vec<String>)> {
         let own = stand_in(&self.launcher.own, folder)?;
         let runner = |triple: &str| {
-            let (words, is_string) = ([&own, marker, triple], self.launcher.config.runner_is_a_string(triple));
+            let words = [&own, marker, triple];
+            let is_string = self.launcher.config.runner_is_a_string(triple);
             let value: toml_edit::Value = if is_string { words.join(" ").into() } else { words.into_iter().collect() };
             format!("target.{}.runner={value}", toml_edit::Key::new(triple))
         };
@@ -162,7 +163,8 @@ impl Cargo {
 
         let executable = if is_doctest {
             // --test-runtool OWN --test-runtool-arg MARKER --test-runtool-arg TRIPLE
-            let (tool_flag, argument_flag) = (arguments[marker - 3].clone(), arguments[marker - 1].clone());
+            let tool_flag = arguments[marker - 3].clone();
+            let argument_flag = arguments[marker - 1].clone();
             let flags = std::iter::once(tool_flag).chain(std::iter::repeat(argument_flag));
             arguments.splice(marker - 3..marker + 3, flags.zip(runner).flat_map(|(flag, word)| [flag, word]));
             // Cargo was asked for JSON, and passed that on.
@@ -183,7 +185,8 @@ impl Cargo {
 /// What Cargo or rustup sets for every test, even where we already had the same value.
 const ALWAYS_GIVEN: [&str; 6] = ["CARGO", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PATH", LIBRARY_PATH];
 /// What only the recording, or the way that Cargo was started, adds.
-const NEVER_GIVEN: [&str; 7] = [
+const NEVER_GIVEN: [&str; 8] = [
+    "CARGO_MAKEFLAGS",
     LOG_VARIABLE,
     RUSTDOC_VARIABLE,
     "RUSTDOC",

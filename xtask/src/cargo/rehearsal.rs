@@ -21,7 +21,7 @@ use super::progress;
 use super::script_output::{self, Placeholders};
 use super::stand_in::{self, LINKED_UNIT, REHEARSAL, Recording};
 use super::units::{Unit, UnitId, values};
-use super::{Build, Cargo, Invocation};
+use super::{Build, BuildLine, Cargo, Invocation};
 use crate::cas::Digest;
 use crate::files;
 use crate::util::temporary::TemporaryFolder;
@@ -44,22 +44,14 @@ pub(crate) struct Rehearsal {
     others: BTreeMap<PathBuf, Option<Digest>>,
 }
 
-/// A command line that builds, and the folders that it would build in.
-pub(crate) struct BuildLine {
-    pub(super) line: CargoArgs,
-    /// What has to come last.
-    pub(super) rest: CargoArgs,
-    pub(super) target_dir: PathBuf,
-    pub(super) build_dir: PathBuf,
-}
-
 /// Each temporary folder, and the real one that it stands for.
 struct Stage(Vec<[String; 2]>);
 
 impl Cargo {
     /// `cargo test SELECTION REST`, to be rehearsed.
     pub(crate) fn test_line(&self, selection: CargoArgs, doc_only: bool, rest: CargoArgs) -> BuildLine {
-        let (target_dir, build_dir) = (self.workspace.target_dir.clone(), self.workspace.build_dir.clone());
+        let target_dir = self.workspace.target_dir.clone();
+        let build_dir = self.workspace.build_dir.clone();
         BuildLine {
             line: CargoArgs::of(&["test"]).then(selection).flag("--doc", doc_only),
             rest,
@@ -98,7 +90,8 @@ impl Cargo {
 
     fn rehearse_anew(&self, given: &BuildLine, played: &[&UnitId], tell: &mut dyn FnMut(String)) -> Result<Rehearsal> {
         let folder = TemporaryFolder::new()?;
-        let (stage, log) = (Stage::new(folder.path(), given)?, folder.path().join(REHEARSAL));
+        let stage = Stage::new(folder.path(), given)?;
+        let log = folder.path().join(REHEARSAL);
         let mut placeholders = Placeholders::default();
         for id in played {
             let out_dir = PathBuf::from(stage.staged(&id.out_dir().to_string_lossy()));
@@ -110,7 +103,8 @@ impl Cargo {
         }
 
         let setting = |key: &str, value: &str| format!("build.{key}={}", toml_edit::Value::from(value));
-        let (target_dir, build_dir) = (&stage.0[0][0], &stage.0[stage.0.len() - 1][0]);
+        let target_dir = &stage.0[0][0];
+        let build_dir = &stage.0[stage.0.len() - 1][0];
         let wrapper = setting("rustc-wrapper", &self.launcher.own.to_string_lossy());
         let line = given.line.clone().each("--target-dir", [target_dir]);
         let line = line.each("--config", [setting("build-dir", build_dir), wrapper]);
@@ -119,7 +113,8 @@ impl Cargo {
         self.have_recorded(command.env_remove("RUSTC_WRAPPER"), &own, &log);
         let (printed, mut recordings) = Recording::all_during(&log, || run(&mut command, &folder, tell))?;
 
-        let (mut lines, mut build) = (Vec::from_iter(printed.lines()), Build::default());
+        let mut lines = Vec::from_iter(printed.lines());
+        let mut build = Build::default();
         lines.sort_unstable();
         for line in lines {
             match self.read_message(&stage.real_in_json(line))? {
@@ -139,7 +134,8 @@ impl Cargo {
             Ok(stage.real(&fs::read_to_string(stage.staged(&file.to_string_lossy()))?).into())
         });
         let (units, makers) = self.units(steps, &build, markers.collect::<Result<_>>()?)?;
-        let (invocations, others) = (self.invocations(tests, &build)?, self.other_packages(&build));
+        let invocations = self.invocations(tests, &build)?;
+        let others = self.other_packages(&build);
         Ok(Rehearsal { build, invocations, units, makers, others })
     }
 
@@ -203,17 +199,11 @@ impl Cargo {
     }
 }
 
-impl BuildLine {
-    /// Tells it from every other line.
-    pub(crate) fn digest(&self) -> Digest {
-        question(&self.line.clone().then(self.rest.clone())).finish()
-    }
-}
-
 impl Rehearsal {
     /// The `roots`, and the units that they need.
     pub(crate) fn closure(&self, roots: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
-        let (mut pending, mut found) = (Vec::from_iter(roots), BTreeSet::new());
+        let mut pending = Vec::from_iter(roots);
+        let mut found = BTreeSet::new();
         while let Some(unit) = pending.pop() {
             if found.insert(unit) {
                 pending.extend(&self.units[unit].dependencies);

@@ -39,7 +39,8 @@ impl Recording {
     /// Does the `work`, and returns its result and what each stand-in has sent to `log` meanwhile.
     pub(super) fn all_during<T>(log: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Self>)> {
         let (result, received) = recordings::receive_during(log, work)?;
-        let (mut unread, mut all) = (&received[..], Vec::new());
+        let mut unread = &received[..];
+        let mut all = Vec::new();
         while !unread.is_empty() {
             let recording;
             (recording, unread) = postcard::take_from_bytes(unread).context("cannot read what Cargo would run")?;
@@ -75,7 +76,8 @@ fn stand_in(log: &Path) -> Result<bool> {
     // Only a script has no arguments, and it is known by its own path.
     let given: Vec<_> = std::env::args_os().skip(usize::from(std::env::args_os().len() > 1)).collect();
     let whole = expand_argfile(&given);
-    let (had_argfile, cwd) = (matches!(whole, Cow::Owned(_)), std::env::current_dir()?);
+    let had_argfile = matches!(whole, Cow::Owned(_));
+    let cwd = std::env::current_dir()?;
     let recording = Recording { arguments: whole.into_owned(), had_argfile, cwd, env: of_process() };
     let is_rehearsal = log.ends_with(REHEARSAL);
     match recording.unit().filter(|_| is_rehearsal) {

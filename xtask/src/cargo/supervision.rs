@@ -6,24 +6,9 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 
 use super::launcher::{checked, run};
-use super::observation::{Observation, ObserverConfig};
+use super::observation::UnitObserver;
 use super::options::CargoArgs;
 use super::{BuildLine, Cargo, UnitId};
-
-/// Keeps what is learned of units, and has those built again whose inputs have changed.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) trait UnitObserver: Send + Sync {
-    /// Cargo is about to build all of `line`.
-    fn before_build(&self, line: &BuildLine) -> Result<()>;
-
-    /// Cargo has built all of `line`.
-    fn after_build(&self, line: &BuildLine);
-
-    /// `None` for a unit that was in no rehearsal.
-    fn config(&self, id: &UnitId) -> Option<ObserverConfig>;
-
-    fn record(&self, id: &UnitId, observation: Observation);
-}
 
 /// What happens in an observed build, beside what Cargo prints.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]

@@ -42,7 +42,8 @@ impl UnitId {
             let is_script = name.starts_with(b"build-script-") || name.starts_with(b"build_script_");
             return is_script.then(|| Self::of_script(out_dir.as_ref()));
         }
-        let (name, folder) = (values(command, "--crate-name").next()?, values(command, "--out-dir").next()?);
+        let name = values(command, "--crate-name").next()?;
+        let folder = values(command, "--out-dir").next()?;
         let marker = Path::new(folder).join(format!("{name}{}.d", codegen(command, "extra-filename").unwrap_or("")));
         Some(Self { marker: RawPath(marker), metadata: Some(codegen(command, "metadata")?.to_owned()) })
     }
@@ -113,7 +114,8 @@ impl Unit {
 
     /// How a sentence names it.
     pub(crate) fn title(&self) -> String {
-        let (package, name) = (&self.package, self.crate_name());
+        let package = &self.package;
+        let name = self.crate_name();
         let is_library = values(&self.command, "--crate-type").any(|kind| kind != "bin");
         match () {
             () if self.id.is_script() => format!("the run of the build script of `{package}`"),
@@ -161,7 +163,8 @@ mod tests {
         let compile = "sccache rustc --crate-name a -C metadata=1 -C extra-filename=-2 --out-dir /t/deps";
         assert_eq!(marker(compile, Some("/t/a/out")), Some("/t/deps/a-2.d".into()));
         assert_eq!(marker("/t/b/build-script-build", Some("/t/a/out")), Some("/t/a/invoked.timestamp".into()));
-        let (new, program) = ("/t/build/a/0123456789abcdef", "/t/build/a/fedcba9876543210/out/build_script_build");
+        let new = "/t/build/a/0123456789abcdef";
+        let program = "/t/build/a/fedcba9876543210/out/build_script_build";
         assert_eq!(marker(program, Some(&format!("{new}/out"))), Some(format!("{new}/run/invoked.timestamp").into()));
         assert_eq!(marker("rustc - --crate-name ___ --print=cfg", None), None);
         assert_eq!(marker("git", Some("/t/a/out")), None);

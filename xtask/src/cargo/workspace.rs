@@ -169,7 +169,9 @@ impl Member {
     fn new(package: &cargo_metadata::Package, root: &Path, is_default: bool) -> Self {
         let name = package.name.to_string();
         let manifest = package.manifest_path.clone().into_std_path_buf();
-        let (mut targets, mut untested, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+        let mut targets = Vec::new();
+        let mut untested = Vec::new();
+        let mut sources = Vec::new();
         for target in &package.targets {
             let id = |kind| TargetId { package: name.clone(), kind, name: target.name.clone() };
             match kind_of(&target.kind) {

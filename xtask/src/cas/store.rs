@@ -129,7 +129,8 @@ fn write(place: &Path, mut content: impl Read + Seek, permissions: Option<Permis
 }
 
 fn digest_of(path: &Path) -> io::Result<Digest> {
-    let (found, mut hasher) = (path.symlink_metadata()?, Hasher::default());
+    let found = path.symlink_metadata()?;
+    let mut hasher = Hasher::default();
     if found.is_dir() {
         hasher.bytes("folder");
         for name in files::sorted_names_in(path)? {

@@ -47,7 +47,8 @@ pub(crate) struct Options {
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
-    let (selection, compilation) = (&options.selection, &options.selection.compilation);
+    let selection = &options.selection;
+    let compilation = &options.selection.compilation;
     let execution = ExecutionOptions { sandbox: options.each.sandbox, jobs: compilation.jobs, ..Default::default() };
     let without_stale = |cargo: &Cargo| fix::load(&cargo.workspace.layout(), None, &mut Vec::new());
     let session = open_with(&options.common, &compilation.target, execution, without_stale)?;
@@ -77,8 +78,11 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
             report::status(if round == 0 { "Tracing" } else { "Checking" }, &report::counted(targets, "target"));
         }
     };
-    let (judge, executor, start) = (session.judge(executors), executors.uncached(), Instant::now());
-    let (jobs, may_write) = (compilation.jobs.unwrap_or_else(cpus), !options.dry_run);
+    let judge = session.judge(executors);
+    let executor = executors.uncached();
+    let start = Instant::now();
+    let jobs = compilation.jobs.unwrap_or_else(cpus);
+    let may_write = !options.dry_run;
     let history = executors.history();
     let is_known = &|id: &TargetId| history.knows(&Subject::Test(id.clone()).file_name());
     let proposal = fix::propose(Rounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);

@@ -38,7 +38,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         CargoArgs(options.args.clone()).flag("--", !options.rest.is_empty()).then(CargoArgs(options.rest.clone()));
     let arguments = Arguments::scan(&words.0)?;
     let known = &arguments.known;
-    let (selection, compilation) = (&known.selection, &known.selection.compilation);
+    let selection = &known.selection;
+    let compilation = &known.selection.compilation;
     let execution = ExecutionOptions { sandbox: known.sandbox, jobs: compilation.jobs, ..Default::default() };
     let session = open(&known.common, &compilation.target, execution)?;
     nextest::require_installed(&session.cargo)?;

@@ -70,8 +70,8 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let built_as = if id.kind == TargetKind::Example { Role::Test } else { role };
             let line = cargo.package_line(&id.package).then(scope.features.line());
             let resolver = Resolver::new(cargo, rules, line.clone(), built_as);
-            let (resolved, linked) =
-                (resolver.resolve(id, role, platform)?, resolver.closure(id, role, platform, false)?);
+            let resolved = resolver.resolve(id, role, platform)?;
+            let linked = resolver.closure(id, role, platform, false)?;
             if linked.iter().any(|package| !package.is_local() || cargo.workspace.find_member(&package.name).is_none())
             {
                 // It tells where the other packages are.

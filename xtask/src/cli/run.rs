@@ -64,7 +64,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut planner =
         session.planner(session.resolver(scope, built_as), Programs::new(cargo, &options.compilation, "dev"));
     let mut reporter = Reporter::aside(&options.common);
-    let (report, needed) = (&mut |event| reporter.report(event), planner.needs(id, Role::Program, target)?);
+    let report = &mut |event| reporter.report(event);
+    let needed = planner.needs(id, Role::Program, target)?;
     session.finish(session.generate(&mut planner, &build, needed, report), report)?;
     let inputs = planner.inputs(id, Role::Program, target)?;
     let mut command = Command::new(&invocation.command[0]);

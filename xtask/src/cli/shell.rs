@@ -60,7 +60,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         overrides: Overrides { env: each.test_env.clone(), wrapper, is_interactive: true, ..Overrides::default() },
         names_tests: false,
     };
-    let (mut reporter, mut exit) = (Reporter::aside(common), Exit::SetUpFailed);
+    let mut reporter = Reporter::aside(common);
+    let mut exit = Exit::SetUpFailed;
     let report = &mut |event: Event| {
         if let Event::Finished(verdict) = &event
             && let Subject::Test(_) = verdict.id

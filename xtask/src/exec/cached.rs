@@ -152,7 +152,8 @@ impl CachingExecutor {
         control: Control<'_>,
     ) -> Result<(ActionResult, Option<UncacheableReason>)> {
         let explanation = self.explain(&keyed, misses);
-        let (mut keyed, started) = (self.tracker.refreshed(keyed), SystemTime::now());
+        let mut keyed = self.tracker.refreshed(keyed);
+        let started = SystemTime::now();
         let mut result = self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?;
         result.explanation.splice(..0, explanation);
         let action = keyed.action;

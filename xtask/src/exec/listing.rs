@@ -20,8 +20,8 @@ pub(crate) fn list_tests(
         .iter()
         .position(|word| word == "--")
         .filter(|at| action.sharding.and_then(|sharding| sharding.first_argument).is_some_and(|first| *at >= first));
-    let (end, words) =
-        (end.unwrap_or(command.len()), action.is_doctest.then_some("--test-args").into_iter().chain(["--list"]));
+    let end = end.unwrap_or(command.len());
+    let words = action.is_doctest.then_some("--test-args").into_iter().chain(["--list"]);
     command.splice(end..end, words.map(Into::into));
     let mut result = sandbox.run(&listing, control).ok()?;
     let name =

@@ -86,7 +86,8 @@ impl<E> ShardingExecutor<E> {
 
 /// The harness's `arguments` without its filters, which a list of exact names replaces. `None` if it has to be one run.
 fn options_in(arguments: &[OsString]) -> Option<Vec<OsString>> {
-    let (mut words, mut options) = (arguments.iter().take_while(|word| *word != "--"), Vec::new());
+    let mut words = arguments.iter().take_while(|word| *word != "--");
+    let mut options = Vec::new();
     while let Some(word) = words.next() {
         let text = word.to_string_lossy();
         if FOR_ONE_RUN.contains(&text.split('=').next()?) {
@@ -138,7 +139,8 @@ fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<Action
 /// Moves what is in the folder `from` into `to`. A file whose name is taken gets the number of its `shard`.
 fn gather(from: &Path, to: &Path, shard: Shard) -> io::Result<()> {
     for name in files::names_in(from)? {
-        let (from, to) = (from.join(&name), to.join(&name));
+        let from = from.join(&name);
+        let to = to.join(&name);
         match (from.symlink_metadata()?, to.symlink_metadata()) {
             (one, Ok(other)) if one.is_dir() && other.is_dir() => gather(&from, &to, shard)?,
             (_, Ok(_)) => std::fs::rename(from, files::with_suffix(&to, &format!(".shard-{}", shard.number)))?,

@@ -106,7 +106,8 @@ impl Route {
         mut look: impl FnMut(&Path) -> Step,
     ) -> Self {
         let mut route = Self::default();
-        let (mut rest, mut moves) = (path.to_owned(), 0);
+        let mut rest = path.to_owned();
+        let mut moves = 0;
         'path: loop {
             let mut components = rest.components();
             while let Some(component) = components.next() {

@@ -51,7 +51,8 @@ impl Rewriter {
         if !found.is_symlink() {
             return self.put(place, &mut File::open(source)?, Some(&found));
         }
-        let (folder, text) = (folder_of(place), fs::read_link(source)?);
+        let folder = folder_of(place);
+        let text = fs::read_link(source)?;
         let link = self.prepare(folder)?.make_in(folder, |link| super::symlink(&text, link))?;
         if let Ok(old) = place.symlink_metadata() {
             // The owner of a symlink decides nothing, so it is not worth a refusal.
@@ -196,7 +197,8 @@ fn clear(folder: &Path) {
 /// Writes over a file's content. What it grows by comes first, so that a full disk leaves it as it was.
 fn overwrite(place: &Path, content: &mut (impl Read + Seek), mode: Permissions) -> io::Result<()> {
     let mut file = File::options().write(true).open(place)?;
-    let (old, length) = (file.metadata()?, content.seek(SeekFrom::End(0))?);
+    let old = file.metadata()?;
+    let length = content.seek(SeekFrom::End(0))?;
     if mode != old.permissions() {
         file.set_permissions(mode)?;
     }
@@ -321,7 +323,8 @@ mod tests {
     #[test]
     fn what_a_killed_run_left_is_cleared_but_not_what_a_live_one_uses() {
         let folder = tempfile::tempdir().unwrap();
-        let (top, moved) = (folder.path().join("top"), folder.path().join("moved"));
+        let top = folder.path().join("top");
+        let moved = folder.path().join("moved");
         let mut rewriter = Rewriter::new(&top);
         rewriter.write(&top.join("a/kept"), b"").unwrap();
         let left = rewriter.temporary_folder(&top.join("a")).unwrap().keep();

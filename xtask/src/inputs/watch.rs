@@ -38,13 +38,17 @@ type States = BTreeMap<PathBuf, Option<FileStat>>;
 impl Watcher {
     /// Takes the workspace as it is now. It goes on watching the sources that an `earlier` one knew.
     pub(crate) fn new(cargo: &Cargo, earlier: Option<Self>) -> Self {
-        let (layout, lockfiles) = (cargo.workspace.layout(), Vec::from_iter(cargo.lockfiles()));
+        let layout = cargo.workspace.layout();
+        let lockfiles = Vec::from_iter(cargo.lockfiles());
         let (mut named, data) = earlier.map(|earlier| (earlier.named, earlier.data)).unwrap_or_default();
         let settings = [".cargo/config.toml", ".cargo/config", "rust-toolchain", "rust-toolchain.toml"];
         named.extend(settings.map(|name| layout.root.join(name)).into_iter().chain(lockfiles.clone()));
         named.extend(cargo.launcher.config.files().map(Path::to_owned));
-        let (platform, files, folders) = (cargo.toolchain.main_platform().clone(), States::new(), States::new());
-        let (last_look, changed) = (SystemTime::now(), BTreeSet::new());
+        let platform = cargo.toolchain.main_platform().clone();
+        let files = States::new();
+        let folders = States::new();
+        let last_look = SystemTime::now();
+        let changed = BTreeSet::new();
         let mut watcher = Self { layout, platform, lockfiles, named, data, files, folders, last_look, changed };
         watcher.look();
         watcher
@@ -80,7 +84,9 @@ impl Watcher {
     /// Finds the files that matter anew, and returns those that have come, gone or changed.
     fn look(&mut self) -> Vec<PathBuf> {
         let last_look = std::mem::replace(&mut self.last_look, SystemTime::now());
-        let (root, mut files, mut folders) = (&self.layout.root, self.named.clone(), States::new());
+        let root = &self.layout.root;
+        let mut files = self.named.clone();
+        let mut folders = States::new();
         let outside = self.layout.packages.iter().filter(|package| package.folder.starts_with(".."));
         let tops = outside.map(|package| root.join(&package.folder)).chain([root.clone()]);
         for entry in tops

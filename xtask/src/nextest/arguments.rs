@@ -60,11 +60,14 @@ impl Arguments {
     pub(crate) fn scan(words: &[OsString]) -> Result<Self> {
         let words = words.strip_prefix(&["run".into()]).unwrap_or(words);
         let (words, rest) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-        let (definition, mut known, mut options) = (Known::command(), Vec::new(), Vec::new());
+        let definition = Known::command();
+        let mut known = Vec::new();
+        let mut options = Vec::new();
         let mut words = words.iter().cloned();
         while let Some(word) = words.next() {
             let text = word.to_string_lossy();
-            let (mut is_ours, mut lacks_value) = (false, false);
+            let mut is_ours = false;
+            let mut lacks_value = false;
             if let Some(long) = text.strip_prefix("--") {
                 let (name, has_value) = long.split_once('=').map_or((long, false), |(name, _)| (name, true));
                 refuse(name)?;

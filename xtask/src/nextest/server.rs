@@ -79,7 +79,8 @@ impl Server<'_> {
             ..task.action.with(from_nextest(&task.action, env, &self.judge.cargo.launcher.env))
         };
         let demand = if action.has(Tag::Exclusive) { Demand::Exclusive } else { Demand::Slot };
-        let (cancelled, to) = (Arc::new(AtomicBool::new(false)), Arc::clone(socket));
+        let cancelled = Arc::new(AtomicBool::new(false));
+        let to = Arc::clone(socket);
         let flag = Arc::clone(&cancelled);
         scheduler.add([(demand, move || {
             let _ = frame::send(&*to, &self.answer(task, &action, streams, &flag));

@@ -106,7 +106,8 @@ pub(super) fn add_whole(cargo: &Cargo, path: &Path, action: &mut Action) {
 
 /// Whether to show this folder would undo the sandbox: it holds a package, the home folder or the temporary files.
 fn holds_too_much(cargo: &Cargo, folder: &Path) -> bool {
-    let (folder, workspace) = (Route::of(folder).end, &cargo.workspace);
+    let folder = Route::of(folder).end;
+    let workspace = &cargo.workspace;
     let packages = workspace.members.iter().map(|member| workspace.root.join(&member.folder));
     let mut guarded = packages.chain(std::env::home_dir()).chain([workspace.root.clone(), PathBuf::from("/tmp")]);
     guarded.any(|path| path.starts_with(&folder))

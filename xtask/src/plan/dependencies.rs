@@ -25,7 +25,8 @@ impl Dependencies {
         linked: &'p BTreeSet<PackageKey>,
         platform: &Platform,
     ) -> Vec<(&'p PackageKey, Rc<DependencyData>)> {
-        let (known, mut found) = (self.known.entry(platform.triple().to_owned()).or_default(), Vec::new());
+        let known = self.known.entry(platform.triple().to_owned()).or_default();
+        let mut found = Vec::new();
         for package in linked {
             if !known.contains_key(package)
                 && let Some(folder) = cargo.folder_of(package)

@@ -21,11 +21,13 @@ pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathB
     let mut seen: BTreeSet<_> = sources.iter().filter_map(|path| path.canonicalize().ok()).collect();
     // Each with the folder of the Rust file that it is a part of.
     let with_folder = |file: PathBuf| (file.with_file_name(""), file);
-    let (mut unread, mut extras) = (Vec::from_iter(sources.into_iter().map(with_folder)), Extras::default());
+    let mut unread = Vec::from_iter(sources.into_iter().map(with_folder));
+    let mut extras = Extras::default();
     while let Some((includer, source)) = unread.pop() {
         let is_text = source.extension().is_some_and(|ending| ending == "rs" || ending == "md");
         let Some(text) = is_text.then(|| std::fs::read_to_string(&source).ok()).flatten() else { continue };
-        let (folder, mut found) = (source.parent().unwrap_or(package), Vec::new());
+        let folder = source.parent().unwrap_or(package);
+        let mut found = Vec::new();
         for (before, literal) in literals::of(&text) {
             let statement = before.rsplit([';', '{', '}']).next().unwrap_or_default();
             let is_included =

@@ -39,7 +39,8 @@ impl Planner<'_> {
     pub(crate) fn genrule(&mut self, id: &GenruleId, genrule: Genrule) -> Result<Task> {
         let Genrule { inputs, srcs, outs, commands } = genrule;
         let cargo = self.resolver.cargo;
-        let (workspace, user) = (&cargo.workspace, &cargo.launcher.env);
+        let workspace = &cargo.workspace;
+        let user = &cargo.launcher.env;
         let mut inputs = self.materialize_inputs(inputs.into(), BTreeSet::new(), None)?;
         let subject = Subject::Genrule(id.clone());
         let trees = workspace.state_folder().join("genrules");

@@ -86,7 +86,8 @@ impl<'a> Linked<'a> {
             }
         }
         // rustdoc needs the whole folder of libraries, from which a doctest can load any member's by its name.
-        let (members, folder) = (self.cargo.workspace.members.iter(), self.cargo.compiled_in(library));
+        let members = self.cargo.workspace.members.iter();
+        let folder = self.cargo.compiled_in(library);
         let shared = members.filter(|member| member.has_shared_library).flat_map(|member| &member.targets);
         let names =
             shared.filter(|id| id.kind == TargetKind::Lib).map(|id| format!("{DLL_PREFIX}{}{DLL_SUFFIX}", id.name));

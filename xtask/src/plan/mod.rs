@@ -24,7 +24,7 @@ mod wanted;
 
 pub(crate) use dependencies::Dependencies;
 pub(crate) use environment::{runfiles_variables, update_switch};
-pub(crate) use outline::Draft;
+pub(crate) use outline::UnbuiltTask;
 pub(crate) use overrides::{Overrides, Wrapper};
 pub(crate) use partition::Partition;
 pub(crate) use planner::Planner;

@@ -8,16 +8,16 @@ use data_rules::{Genrule, GenruleId, Role, Tag, TargetKind};
 use super::{Planner, Task, Test};
 use crate::cargo::{Artifact, Build, ProgramKey};
 
-/// An outline that still lacks its source keys, and what they are to be of.
-pub(crate) struct Draft {
+/// A task as it can be planned before the build, and the units and programs that it waits for.
+pub(crate) struct UnbuiltTask {
     pub(crate) task: Task,
     /// The positions in the rehearsed build of all that the task is made from or sees.
     pub(crate) artifacts: BTreeSet<usize>,
-    /// Those that it names as data or as tools.
+    /// The programs that the task names as data or as tools.
     pub(crate) programs: BTreeSet<ProgramKey>,
 }
 
-impl Draft {
+impl UnbuiltTask {
     /// Whether it can reach whatever is in the build folder.
     pub(crate) fn sees_whole_build(&self) -> bool {
         [Tag::NoSandbox, Tag::UsesCargo].into_iter().any(|tag| self.task.action.has(tag))
@@ -26,8 +26,8 @@ impl Draft {
 
 impl Planner<'_> {
     /// One for each of the `tests` of a `build` that was only rehearsed.
-    pub(crate) fn test_drafts(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<Draft>> {
-        let mut drafts = self.drafts(|planner| planner.tests(build, tests))?;
+    pub(crate) fn unbuilt_tests(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<UnbuiltTask>> {
+        let mut unbuilt_tasks = self.unbuilt_tasks(|planner| planner.tests(build, tests))?;
         let positions: HashMap<_, _> = build.artifacts.iter().map(|artifact| &artifact.files).zip(0..).collect();
         let position = |artifact: &Artifact| positions[&artifact.files];
         let mut libraries: HashMap<_, Vec<_>> = HashMap::new();
@@ -45,7 +45,7 @@ impl Planner<'_> {
         };
         let loose: Vec<_> = members().filter(|artifact| !is_library(artifact)).map(position).collect();
 
-        for (draft, test) in drafts.iter_mut().zip(tests).filter(|(draft, _)| draft.task.unmet.is_none()) {
+        for (unbuilt, test) in unbuilt_tasks.iter_mut().zip(tests).filter(|(unbuilt, _)| unbuilt.task.unmet.is_none()) {
             let platform = self.resolver.cargo.toolchain.platform(test.artifact.target.as_deref());
             let closure = self.resolver.closure(&test.id, Role::Test, platform, false)?;
             // A library's unit tests are the same whether or not something else has the library built.
@@ -55,27 +55,28 @@ impl Planner<'_> {
                     && library.package == test.artifact.package
                     && !library.is_shared_library
             };
-            draft.artifacts.extend(
+            unbuilt.artifacts.extend(
                 closure.iter().filter_map(|package| libraries.get(package)).flatten().filter(|at| !is_apart(at)),
             );
-            draft.artifacts.extend(test.programs.iter().copied().chain([test.artifact]).map(position));
-            draft.artifacts.extend(shared.iter().filter(|_| test.id.kind == TargetKind::Doc));
-            let sees_whole_build = draft.sees_whole_build();
-            draft.artifacts.extend(loose.iter().filter(|_| sees_whole_build));
+            unbuilt.artifacts.extend(test.programs.iter().copied().chain([test.artifact]).map(position));
+            unbuilt.artifacts.extend(shared.iter().filter(|_| test.id.kind == TargetKind::Doc));
+            let sees_whole_build = unbuilt.sees_whole_build();
+            unbuilt.artifacts.extend(loose.iter().filter(|_| sees_whole_build));
         }
-        Ok(drafts)
+        Ok(unbuilt_tasks)
     }
 
-    pub(crate) fn genrule_draft(&mut self, id: &GenruleId, genrule: Genrule) -> Result<Draft> {
-        Ok(self.drafts(|planner| Ok(vec![planner.genrule(id, genrule)?]))?.remove(0))
+    pub(crate) fn unbuilt_genrule(&mut self, id: &GenruleId, genrule: Genrule) -> Result<UnbuiltTask> {
+        Ok(self.unbuilt_tasks(|planner| Ok(vec![planner.genrule(id, genrule)?]))?.remove(0))
     }
 
     /// Has `plan` plan with stand-ins for programs, and takes out all that depends on what is in the build folder.
-    fn drafts(&mut self, plan: impl FnOnce(&mut Self) -> Result<Vec<Task>>) -> Result<Vec<Draft>> {
+    fn unbuilt_tasks(&mut self, plan: impl FnOnce(&mut Self) -> Result<Vec<Task>>) -> Result<Vec<UnbuiltTask>> {
         self.foreseen = Some(HashMap::new());
         let tasks = plan(self);
-        let (foreseen, workspace) = (self.foreseen.take().unwrap_or_default(), &self.resolver.cargo.workspace);
-        let draft = |task: Task| {
+        let foreseen = self.foreseen.take().unwrap_or_default();
+        let workspace = &self.resolver.cargo.workspace;
+        let unbuilt = |task: Task| {
             let made: Vec<_> = task.action.trees.iter().flat_map(|(_, tree)| tree.made.values()).cloned().collect();
             let programs = made.iter().filter_map(|file| foreseen.get(file)).cloned().collect();
             let task = task.changed(|action| {
@@ -83,8 +84,8 @@ impl Planner<'_> {
                 action.add_built(made.into_iter().filter(|file| !foreseen.contains_key(file)));
                 action.derived.retain(|path| !workspace.is_built(path));
             });
-            Draft { task: Task { is_built: false, ..task }, artifacts: BTreeSet::new(), programs }
+            UnbuiltTask { task: Task { is_built: false, ..task }, artifacts: BTreeSet::new(), programs }
         };
-        Ok(tasks?.into_iter().map(draft).collect())
+        Ok(tasks?.into_iter().map(unbuilt).collect())
     }
 }

@@ -56,7 +56,8 @@ impl Wrapper {
 
 /// Has rustdoc run each doctest under the wrapper's `words`, and under the user's runner inside that.
 fn for_rustdoc(words: &[OsString], command: &[OsString]) -> Vec<OsString> {
-    let (tool, argument) = ("--test-runtool", "--test-runtool-arg");
+    let tool = "--test-runtool";
+    let argument = "--test-runtool-arg";
     let flags = std::iter::once(tool).chain(std::iter::repeat(argument));
     let own = flags.zip(words).flat_map(|(flag, word)| [flag.into(), word.clone()]);
     let rest = command[1..].iter().map(|word| if word == tool { argument.into() } else { word.clone() });

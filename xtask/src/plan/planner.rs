@@ -49,8 +49,8 @@ pub(crate) struct TargetInputs {
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(resolver: Resolver<'a>, programs: Programs<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
-        let (submodules, (overrides, dependencies, maker, resolved, fetched)) =
-            (Submodules::of(&resolver.cargo.workspace.root), Default::default());
+        let submodules = Submodules::of(&resolver.cargo.workspace.root);
+        let (overrides, dependencies, maker, resolved, fetched) = Default::default();
         Self {
             resolver,
             submodules,
@@ -99,7 +99,8 @@ impl<'a> Planner<'a> {
 
     /// The folder that holds the archive's files.
     fn fetch(&mut self, used: &ArchiveUse) -> Result<PathBuf> {
-        let (archive, key) = (&used.archive, format!("{:?}", used.archive));
+        let archive = &used.archive;
+        let key = format!("{:?}", used.archive);
         if !self.fetched.contains_key(&key) {
             self.fetched.insert(key.clone(), Fetcher::new(self.resolver.cargo)?.install(archive, self.on_fetch)?);
         }
@@ -123,11 +124,14 @@ impl<'a> Planner<'a> {
     ) -> Result<TargetInputs> {
         let archives = resolved.archives.iter().map(|used| self.mount(used)).collect::<Result<Vec<_>>>()?;
         let resolver = &self.resolver;
-        let (workspace, name) = (&resolver.cargo.workspace, resolver.rules.workspace_name());
+        let workspace = &resolver.cargo.workspace;
+        let name = resolver.rules.workspace_name();
         let platform = resolver.cargo.toolchain.platform(target);
         let sources = Mount { key: name.into(), folder: workspace.root.clone(), files: resolved.files.clone() };
 
-        let (mut linked, mut programs, mut made) = (closure.clone(), Vec::new(), BTreeMap::new());
+        let mut linked = closure.clone();
+        let mut programs = Vec::new();
+        let mut made = BTreeMap::new();
         for program in &resolved.programs {
             let built = match &mut self.foreseen {
                 None => self.programs.get(&program.id, target)?,

@@ -85,7 +85,8 @@ pub(crate) fn for_all<T, U>(
     items: impl IntoIterator<Item = T>,
     mut work: impl FnMut(T) -> Result<U>,
 ) -> Result<Vec<U>> {
-    let (mut done, mut faults) = (Vec::new(), Diagnostics::default());
+    let mut done = Vec::new();
+    let mut faults = Diagnostics::default();
     for item in items {
         match work(item) {
             Ok(result) => done.push(result),

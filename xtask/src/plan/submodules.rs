@@ -13,7 +13,8 @@ pub(crate) struct Submodules {
 impl Submodules {
     pub(super) fn of(root: &Path) -> Self {
         let top = root.ancestors().find(|above| above.join(".git").exists()).unwrap_or(root);
-        let (mut repositories, mut empty) = (vec![top.to_owned()], Vec::new());
+        let mut repositories = vec![top.to_owned()];
+        let mut empty = Vec::new();
         while let Some(repository) = repositories.pop() {
             let text = std::fs::read_to_string(repository.join(".gitmodules")).unwrap_or_default();
             let settings = text.lines().filter_map(|line| line.split_once('='));

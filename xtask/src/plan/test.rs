@@ -105,14 +105,17 @@ impl Planner<'_> {
         let always_read = picked(&cargo.launcher.env, environment::is_always_read);
         let of_scripts = build.scripts.iter().flat_map(|script| &script.env_names).map(OsString::from);
         let personal = environment::from_personal_configuration(cargo).chain(of_scripts).collect();
-        // What is linked into an outline counts by its source keys.
+        // What is linked into an outline counts by the identities of its units.
         let linked = if self.foreseen.is_some() { None } else { Some(Linked::new(cargo, build)) };
         let shared = Shared { cargo, linked, overrides: self.overrides.clone(), always_read, personal };
         for_all(tests, |test| self.test(&shared, test))
     }
 
     fn test(&mut self, shared: &Shared<'_>, test: &Test<'_>) -> Result<Task> {
-        let (cargo, id, invocation, artifact) = (shared.cargo, test.id.clone(), &test.invocation, test.artifact);
+        let cargo = shared.cargo;
+        let id = test.id.clone();
+        let invocation = &test.invocation;
+        let artifact = test.artifact;
         let target = artifact.target.clone();
         if artifact.id.is_none() {
             let mut action = Action { cwd: invocation.cwd.clone(), tags: [Tag::NoSandbox].into(), ..Action::default() };
@@ -137,7 +140,8 @@ impl Planner<'_> {
             // Nothing can be declared outside the workspace's folder, so nothing is hidden there.
             action.sources.outside.insert(folder.clone());
         }
-        let (mut notes, mut compiled_in) = (BTreeSet::new(), Vec::new());
+        let mut notes = BTreeSet::new();
+        let mut compiled_in = Vec::new();
         if let Some(linked) = &shared.linked {
             linked.add(&mut action, artifact, &inputs.closure);
             notes = linked.notes(artifact, &inputs.closure);
@@ -210,7 +214,8 @@ impl Planner<'_> {
         action: &mut Action,
         notes: &mut BTreeSet<String>,
     ) -> Result<Vec<(PathBuf, Runfiles)>> {
-        let (cargo, package) = (shared.cargo, &test.package.name);
+        let cargo = shared.cargo;
+        let package = &test.package.name;
         // An example that this command did not build may be there from an earlier one, as under Cargo. One that is out of date
         // is left out, and is built again if the test looks for it.
         let profile = cargo.workspace.target_dir.join(cargo.profile_folder(test).unwrap_or_default());
@@ -239,7 +244,8 @@ impl Planner<'_> {
 impl Shared<'_> {
     /// Gives `action` its command, and lets the command line have its say.
     fn task(&self, test: &Test<'_>, mut action: Action, retries: u32) -> Result<Task> {
-        let (cargo, wrapper) = (self.cargo, self.overrides.wrapper.as_ref());
+        let cargo = self.cargo;
+        let wrapper = self.overrides.wrapper.as_ref();
         let wrapped = wrapper.map(|wrapper| wrapper.around(&test.invocation, &mut action));
         wrapped.iter().for_each(|wrapped| configured::add(cargo, wrapped, &mut action));
         set_command(cargo, wrapped.as_ref().unwrap_or(&test.invocation), &mut action)?;
@@ -262,7 +268,8 @@ impl Shared<'_> {
         anchor: &Path,
         compiled_in: &[String],
     ) -> Env {
-        let (user, resolved) = (&self.cargo.launcher.env, &inputs.resolved);
+        let user = &self.cargo.launcher.env;
+        let resolved = &inputs.resolved;
         let mut env = self.always_read.clone();
         // `$*` does not hold in every sandbox, and no run is seen to read these variables.
         let hidden = resolved.hidden_on_host.clone().without_blanket();

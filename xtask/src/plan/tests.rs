@@ -50,7 +50,8 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
         executable: Some(executable.clone()),
         target: None,
     });
-    let (command, env) = (vec![executable.clone().into()], [("CARGO_PKG_NAME".into(), "app".into())].into());
+    let command = vec![executable.clone().into()];
+    let env = [("CARGO_PKG_NAME".into(), "app".into())].into();
     let invocation =
         Invocation { executable: Some(executable.clone()), command, needs_argfile: false, cwd: root.clone(), env };
     let tests = identify(&build, vec![invocation]).unwrap();

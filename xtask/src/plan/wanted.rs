@@ -40,7 +40,8 @@ impl Wanted {
             selection.packages.package = self.ids.iter().map(|id| workspace.member(&id.package).id.clone()).collect();
         }
         let is_unusual = |id: &TargetId| matches!(id.kind, TargetKind::Example | TargetKind::Bench);
-        let (targets, has_doctests) = (&mut selection.targets, self.ids.iter().any(|id| id.kind == TargetKind::Doc));
+        let targets = &mut selection.targets;
+        let has_doctests = self.ids.iter().any(|id| id.kind == TargetKind::Doc);
         if targets.line().0.is_empty() && self.ids.iter().any(is_unusual) && !has_doctests {
             for id in &self.ids {
                 match id.kind {

@@ -149,7 +149,8 @@ impl Client {
         call: impl Fn(&[Blob]) -> Result<Vec<Result<(), Fault>>, Fault>,
     ) -> Result<(), Fault> {
         self.retrying(|_| {
-            let (endings, mut longest) = (call(&blobs)?, None);
+            let endings = call(&blobs)?;
+            let mut longest = None;
             for (blob, ending) in std::mem::take(&mut blobs).into_iter().zip(endings) {
                 match ending {
                     Err(Fault::Transient { delay, why }) => {
@@ -184,7 +185,8 @@ impl Client {
     }
 
     fn batches(&self, blobs: impl IntoIterator<Item = Blob>, size: fn(Blob) -> u64) -> Vec<Vec<Blob>> {
-        let (mut batches, mut room) = (Vec::<Vec<_>>::new(), 0);
+        let mut batches = Vec::<Vec<_>>::new();
+        let mut room = 0;
         for blob in blobs {
             if room < size(blob) + ENTRY {
                 batches.push(Vec::new());

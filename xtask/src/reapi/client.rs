@@ -170,7 +170,8 @@ impl Client {
     /// Waits for `answer` while the link is not silent. The wait begins anew whenever `has_advanced` says so.
     pub(crate) fn wait<T>(&self, answer: impl Future<Output = T>, has_advanced: impl Fn() -> bool) -> Result<T, Fault> {
         self.runtime.block_on(async {
-            let (mut answer, mut begun) = (pin!(answer), Instant::now());
+            let mut answer = pin!(answer);
+            let mut begun = Instant::now();
 
             while !self.is_off.load(Ordering::Relaxed) {
                 if let Ok(answer) = tokio::time::timeout(TICK, &mut answer).await {

@@ -115,7 +115,8 @@ impl Cluster {
     }
 
     pub(crate) fn take_warning(&self, has_ended: bool) -> Option<String> {
-        let ([last, first], address) = (self.faults.each_ref().map(OnceLock::get), &self.server.address);
+        let [last, first] = self.faults.each_ref().map(OnceLock::get);
+        let address = &self.server.address;
         let of_all = last.map(|why| format!("going on without the remote executor {address}: {why}"));
         let of_one = first.map(|why| format!("something ran here instead of on the remote executor {address}: {why}"));
         of_all.or(of_one.filter(|_| has_ended)).filter(|_| !self.has_warned.swap(true, Ordering::Relaxed))
@@ -155,10 +156,13 @@ impl Cluster {
         limit: Duration,
         control: Control<'_>,
     ) -> Result<api::ActionResult, Fault> {
-        let (mut is_running, mut since, mut next_slow) = (false, Instant::now(), SLOW_EVERY);
+        let mut is_running = false;
+        let mut since = Instant::now();
+        let mut next_slow = SLOW_EVERY;
         self.state().count(None, Some(false));
         let result = client.execute(action, &mut |stage| {
-            let (mut state, is_running_now) = (self.state(), stage != Stage::Queued);
+            let mut state = self.state();
+            let is_running_now = stage != Stage::Queued;
             if is_running_now != is_running {
                 state.count(Some(is_running), Some(is_running_now));
                 (is_running, since) = (is_running_now, Instant::now());
@@ -167,7 +171,8 @@ impl Cluster {
                 state.last_running = Instant::now();
             }
             // While others of ours run, the queue is only long.
-            let (stalled, patience) = (since.max(state.last_running).elapsed(), self.server.queue_patience);
+            let stalled = since.max(state.last_running).elapsed();
+            let patience = self.server.queue_patience;
             let started_by = if stage == Stage::Untold { since.max(state.last_finished) } else { since };
             drop(state);
             if control.cancelled.load(Ordering::Relaxed) || self.is_off.load(Ordering::Relaxed) {

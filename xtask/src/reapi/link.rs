@@ -29,7 +29,8 @@ impl Activity {
     }
 
     fn note(&self, written: usize) {
-        let (mut until, now) = (self.until(), Instant::now());
+        let mut until = self.until();
+        let now = Instant::now();
         *until = (now.max(*until) + Duration::from_secs_f64(written as f64 / SLOWEST)).min(now + LONGEST_DRAIN);
     }
 
@@ -49,7 +50,9 @@ pub(crate) fn channel(Server { uri, identity, .. }: &Server, activity: Activity)
     let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
     let address = format!("{}:{port}", uri.host().unwrap_or_default());
     Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| {
-        let (address, reading, writing) = (address.clone(), activity.clone(), activity.clone());
+        let address = address.clone();
+        let reading = activity.clone();
+        let writing = activity.clone();
         async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;

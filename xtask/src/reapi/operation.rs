@@ -27,11 +27,11 @@ pub(super) enum Stage {
 }
 
 /// Is told the stage many times a second. An error ends the wait.
-pub(super) type Watch<'a> = &'a mut dyn FnMut(Stage) -> Result<(), Fault>;
+pub(super) type StageListener<'a> = &'a mut dyn FnMut(Stage) -> Result<(), Fault>;
 
 struct Following<'a> {
     client: &'a Client,
-    watch: Watch<'a>,
+    watch: StageListener<'a>,
     /// The server's name for it, once it has given one.
     name: Option<String>,
     stage: Stage,
@@ -40,15 +40,13 @@ struct Following<'a> {
 
 impl Client {
     /// Whatever ends the wait early, the server is asked to cancel the action.
-    pub(super) fn execute(&self, action: Blob, watch: Watch<'_>) -> Result<api::ActionResult, Fault> {
+    pub(super) fn execute(&self, action: Blob, watch: StageListener<'_>) -> Result<api::ActionResult, Fault> {
         let mut following =
             Following { client: self, watch, name: None, stage: Stage::Queued, last_heard: Instant::now() };
         let ended = self.retrying(|backoff| following.follow(action, backoff));
         if let (Err(_), Some(name)) = (&ended, following.name) {
-            let (mut operations, request) = (
-                OperationsClient::new(self.channel.clone()),
-                self.request(longrunning::CancelOperationRequest { name }),
-            );
+            let mut operations = OperationsClient::new(self.channel.clone());
+            let request = self.request(longrunning::CancelOperationRequest { name });
             // Not every server can cancel.
             let _ = self
                 .runtime
@@ -71,7 +69,8 @@ impl Client {
 impl Following<'_> {
     /// Follows one stream, which starts the action unless it has begun.
     fn follow(&mut self, action: Blob, backoff: &mut Backoff) -> Result<Operation, Fault> {
-        let (client, name) = (self.client, self.name.clone());
+        let client = self.client;
+        let name = self.name.clone();
         let mut execution = ExecutionClient::new(client.channel.clone());
         let start = api::ExecuteRequest {
             instance_name: client.instance.clone(),

@@ -80,7 +80,8 @@ impl Options {
     }
 
     fn of_table(table: &Item) -> Result<Self, String> {
-        let (parser, mut words) = (Self::augment_args(clap::Command::new(TABLE).no_binary_name(true)), Vec::new());
+        let parser = Self::augment_args(clap::Command::new(TABLE).no_binary_name(true));
+        let mut words = Vec::new();
         for (key, item) in table.as_table_like().ok_or("it has to be a table")?.iter() {
             let known: Vec<_> = parser.get_arguments().filter_map(clap::Arg::get_long).collect();
             if !known.contains(&key) {

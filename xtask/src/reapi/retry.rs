@@ -79,7 +79,8 @@ mod tests {
 
     #[test]
     fn pauses_double_five_times_and_only_headway_gives_more() {
-        let (mut backoff, now) = (Backoff::default(), Instant::now());
+        let mut backoff = Backoff::default();
+        let now = Instant::now();
         for offset in [HEADWAY, 2 * HEADWAY] {
             backoff.reached(offset);
             for millis in [100, 200, 400, 800, 1600] {
@@ -95,7 +96,8 @@ mod tests {
 
     #[test]
     fn no_retry_starts_early_or_past_the_timeout() {
-        let (mut backoff, now) = (Backoff::default(), Instant::now());
+        let mut backoff = Backoff::default();
+        let now = Instant::now();
         assert_eq!(backoff.pause(6 * SECOND, 10 * SECOND, now), Some(6 * SECOND));
         assert_eq!(backoff.pause(6 * SECOND, 10 * SECOND, now + 6 * SECOND), None);
         assert_eq!(backoff.pause(Duration::ZERO, 10 * SECOND, now + 11 * SECOND), None);

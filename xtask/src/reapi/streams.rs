@@ -114,8 +114,10 @@ impl Client {
     /// Sends `content`, from the offset `from` to `size`, and returns how much the server has committed.
     fn write_rest(&self, name: &str, size: u64, from: u64, mut content: Content) -> Result<tonic::Result<i64>, Fault> {
         let sent = Arc::clone(&self.sent);
-        let (mut name, has_advanced) = (name.to_owned(), Arc::new(AtomicBool::new(false)));
-        let (advance, chunk) = (Arc::clone(&has_advanced), CHUNK.min(self.limits.batch));
+        let mut name = name.to_owned();
+        let has_advanced = Arc::new(AtomicBool::new(false));
+        let advance = Arc::clone(&has_advanced);
+        let chunk = CHUNK.min(self.limits.batch);
         // A server that has every byte still needs one message to finish the write.
         let offsets = (from..size.max(from + 1)).step_by(chunk as usize);
         // If the content cannot be read, the stream ends early and the server commits nothing.

@@ -24,7 +24,9 @@ pub(super) struct Uploads(Mutex<HashMap<Blob, Arc<OnceLock<bool>>>>);
 impl Uploads {
     /// Sends what no other action has taken on, and waits for the rest.
     pub(super) fn share(&self, client: &Client, inputs: &Inputs) -> Result<(), Fault> {
-        let (outcome, mut own, mut others) = (Arc::new(OnceLock::new()), BTreeSet::new(), Vec::new());
+        let outcome = Arc::new(OnceLock::new());
+        let mut own = BTreeSet::new();
+        let mut others = Vec::new();
         let mut claims = self.0.lock().expect("nothing panics under this lock");
         for blob in inputs.blobs() {
             match claims.entry(blob).or_insert_with(|| Arc::clone(&outcome)) {

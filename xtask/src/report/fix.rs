@@ -12,7 +12,8 @@ use crate::files::slashed;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
 
 pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration, options: &Common) {
-    let (mut reporter, mut summary) = (Reporter::aside(options), Summary { duration, ..Summary::default() });
+    let mut reporter = Reporter::aside(options);
+    let mut summary = Summary { duration, ..Summary::default() };
     let is_unexplained = |verdict: &&Verdict| verdict.status.is_failure() && verdict.undeclared.is_empty();
     let failed = proposal.verdicts.iter().filter(is_unexplained).count();
     for verdict in proposal.verdicts {

@@ -23,7 +23,8 @@ pub(super) fn print(forecast: &Forecast) {
         );
     }
     let Forecast { cached, skipped, .. } = forecast;
-    let (tests, built) = (arguments(forecast).count(), counted(forecast.packages.len(), "package"));
+    let tests = arguments(forecast).count();
+    let built = counted(forecast.packages.len(), "package");
     let all = counted(tests + cached + skipped, "target");
     status("Dry run", &format!("{all}: {tests} would run, {cached} cached, {skipped} skipped; {built} would be built"));
 }

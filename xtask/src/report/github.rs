@@ -152,7 +152,8 @@ mod tests {
     #[test]
     fn files_are_named_from_the_repository_that_the_job_checked_out() {
         let folder = tempfile::tempdir().unwrap();
-        let (job, root) = (folder.path(), folder.path().join("main/submodule/rust"));
+        let job = folder.path();
+        let root = folder.path().join("main/submodule/rust");
         assert_eq!(checkout(&root, Some(job)), job);
         for repository in ["main/.git", "main/submodule/.git"] {
             std::fs::create_dir_all(job.join(repository)).unwrap();

@@ -45,7 +45,8 @@ pub(super) struct Human {
 impl Human {
     /// It `is_aside` if standard output is another's, such as that of the JSON report.
     pub(super) fn new(is_aside: bool, quiet: bool, showing: Showing) -> Self {
-        let (outputs, notes) = (Outputs::new(is_aside), Notes::default());
+        let outputs = Outputs::new(is_aside);
+        let notes = Notes::default();
         Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new(), remote: None }
     }
 
@@ -192,7 +193,8 @@ pub(super) fn details(verdict: &Verdict) -> String {
 
 /// Why it has failed or was stopped, beyond what its output says.
 pub(super) fn errors(verdict: &Verdict) -> String {
-    let (id, mut text) = (&verdict.id, String::new());
+    let id = &verdict.id;
+    let mut text = String::new();
     let mut error = |message: String| text.push_str(&format!("{BAD}error{BAD:#}: {message}\n"));
     match &verdict.result.termination {
         Termination::Exited(code) if *code != 0 && verdict.counts().is_none_or(|counts| counts.failed == 0) => {

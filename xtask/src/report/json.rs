@@ -65,8 +65,8 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
 
 fn finished(verdict: &Verdict) -> Value {
     let suggestion = |advice: &Advice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
-    let (earlier, has_run) =
-        (verdict.retried.len() as u32, verdict.status != Status::Skipped && !verdict.result.is_cached);
+    let earlier = verdict.retried.len() as u32;
+    let has_run = verdict.status != Status::Skipped && !verdict.result.is_cached;
     let once = Repeats { runs: earlier + u32::from(has_run), failed: earlier + u32::from(verdict.status.is_failure()) };
     let Repeats { runs, failed } = verdict.repeats.unwrap_or(once);
     json!({

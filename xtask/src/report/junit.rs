@@ -93,7 +93,8 @@ impl Junit {
     /// `build_folders` is asked only if the report's folder is missing.
     pub(crate) fn finish(mut self, fault: Option<String>, build_folders: impl Fn() -> Vec<PathBuf>) -> Result<()> {
         if let Some(fault) = fault {
-            let (name, duration) = ("(run)".to_owned(), Duration::ZERO);
+            let name = "(run)".to_owned();
+            let duration = Duration::ZERO;
             let entries =
                 vec![Entry { name: name.clone(), duration, mark: Mark::Failed(fault, None), retried: Vec::new() }];
             self.write(Ok(Suite { name, duration, properties: Vec::new(), entries, output: None }));
@@ -249,7 +250,8 @@ const UNFINISHED: &str = "the target ended while this test was running";
 
 impl Entry {
     fn write(&self, xml: &mut Xml, suite: &str, output: Option<&mut Output>) -> io::Result<()> {
-        let (name, time) = (legal(&self.name), seconds(self.duration));
+        let name = legal(&self.name);
+        let time = seconds(self.duration);
         let case =
             xml.create_element("testcase").with_attributes([("name", &*name), ("classname", suite), ("time", &time)]);
         if matches!(self.mark, Mark::Passed) && self.retried.is_empty() {
@@ -303,7 +305,8 @@ fn seconds(duration: Duration) -> String {
 
 /// A part of the output as text for XML, without its middle if it is long.
 fn excerpt(output: &mut Output, Range { start, end }: Range<u64>) -> io::Result<String> {
-    let (mut reader, mut bytes) = (output.reader()?, Vec::new());
+    let mut reader = output.reader()?;
+    let mut bytes = Vec::new();
     let left_out = (end - start).saturating_sub(2 * KEPT_AT_EACH_END);
     reader.seek(SeekFrom::Start(start))?;
     reader.by_ref().take(if left_out > 0 { KEPT_AT_EACH_END } else { end - start }).read_to_end(&mut bytes)?;

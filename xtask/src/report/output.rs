@@ -55,7 +55,8 @@ impl Outputs {
     pub(super) fn show_whole(&self, output: &mut Output) {
         let is_risky = console::is_on_github() && output.reader().and_then(console::may_hold_command).unwrap_or(true);
         self.write(is_risky, |to| {
-            let (mut reader, mut last) = (output.reader()?, b'\n');
+            let mut reader = output.reader()?;
+            let mut last = b'\n';
             while let chunk @ [.., end] = reader.fill_buf()? {
                 to.write_all(chunk)?;
                 let length;

@@ -77,7 +77,8 @@ fn message(audit: &Audit, omission: &Omission) -> String {
 }
 
 fn help(audit: &Audit, omission: &Omission) -> String {
-    let (own, manifest) = (shown(&audit.folder), shown(&audit.folder.join("Cargo.toml")));
+    let own = shown(&audit.folder);
+    let manifest = shown(&audit.folder.join("Cargo.toml"));
     let table = |owner: &Owner| match owner {
         Owner::Package => format!("`[package]` in {manifest}"),
         Owner::Workspace => "`[workspace.package]` in Cargo.toml".to_owned(),
@@ -101,7 +102,8 @@ fn help(audit: &Audit, omission: &Omission) -> String {
         Cause::NotIncluded(owner) => format!("add `{}` at the end of `include` under {}", patterns("/"), table(owner)),
         Cause::IgnoredByGit => "git ignores it: track it with `git add --force`, or take it out with `!`".to_owned(),
         Cause::Dotfile(owner) => {
-            let (patterns, table) = (patterns("!/"), table(owner));
+            let patterns = patterns("!/");
+            let table = table(owner);
             format!("outside git, Cargo passes over dotfiles: add `{patterns}` to `exclude` under {table}")
         }
         Cause::Excluded(owner) => format!("remove the pattern that matches it from `exclude` under {}", table(owner)),

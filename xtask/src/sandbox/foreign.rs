@@ -19,11 +19,13 @@ const MOST_FILES: usize = 2_000;
 const MOST_BYTES: u64 = 64 << 20;
 
 pub(super) fn in_view(root: &Path, action: &Action) -> Vec<RawPath> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
     if capabilities(None).is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_ADMIN)) {
         return Vec::new();
     }
-    let (mut folders, mut files) = (Vec::new(), Vec::new());
+    let mut folders = Vec::new();
+    let mut files = Vec::new();
     add(action.data.root(), root, &mut folders, &mut files);
     files.extend(action.sources.paths.iter().take(MOST_FILES - files.len()).map(|path| root.join(path)));
     let parents = action.sources.paths.iter().filter_map(|path| path.parent());

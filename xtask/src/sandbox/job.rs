@@ -66,7 +66,7 @@ pub(super) struct SandboxSpec {
     pub(super) watched_sources: Vec<PathBuf>,
     /// Links on the way to anything above, with their text.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
-    pub(super) lookouts: Vec<Lookout>,
+    pub(super) withheld_folders: Vec<WithheldFolder>,
     /// The paths of the host that it gets for having asked, with the mount points inside each. Their use is learned, and
     /// writes to them are thrown away.
     pub(super) supplied: BTreeMap<PathBuf, Vec<PathBuf>>,
@@ -154,7 +154,7 @@ pub(crate) struct Mask {
 
 /// A folder of the host whose entries are withheld, so that a look for one is noticed.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Lookout {
+pub(super) struct WithheldFolder {
     /// Where the run would look.
     pub(super) seen_at: PathBuf,
     pub(super) real: PathBuf,

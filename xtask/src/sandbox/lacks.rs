@@ -28,7 +28,7 @@ impl Sandbox {
         if log.variables.any.is_some() || log.variables.names.contains("TMPDIR") {
             let names = log.withheld.iter().filter_map(|path| path.strip_prefix("/tmp").ok());
             let names = names.filter(|name| name.iter().count() == 1);
-            let twins: Vec<_> = names.map(|name| RawPath(layout.lookouts.temporary.join(name))).collect();
+            let twins: Vec<_> = names.map(|name| RawPath(layout.withheld_folders.temporary.join(name))).collect();
             log.withheld.extend(twins);
         }
 
@@ -86,7 +86,7 @@ impl Sandbox {
         // To find the user's home folder, a run reads `HOME`.
         let knows_home = log.variables.any.is_some() || log.variables.names.contains("HOME");
         let unwatched = std::mem::take(&mut log.unwatched).into_iter();
-        log.host.extend(unwatched.filter(|folder| knows_home || folder.0 != self.layout.lookouts.home));
+        log.host.extend(unwatched.filter(|folder| knows_home || folder.0 != self.layout.withheld_folders.home));
 
         let given = self.given_variables(action);
         let hidden = self.hidden_variables(action);

@@ -45,8 +45,11 @@ pub(super) fn launch(
     frame::send(&mut lifeline, &job).context("the helper process did not take its job")?;
     lent.hand_over(&lifeline);
 
-    let (printed, has_ended) = (Tee(lent.printed().chain(printed), control.on_output), AtomicBool::new(false));
-    let (mut lifeline, mut stopped, mut next_slow) = (Some(lifeline), None, SLOW_EVERY);
+    let printed = Tee(lent.printed().chain(printed), control.on_output);
+    let has_ended = AtomicBool::new(false);
+    let mut lifeline = Some(lifeline);
+    let mut stopped = None;
+    let mut next_slow = SLOW_EVERY;
     let read = std::thread::scope(|scope| {
         let (done, finished) = mpsc::channel();
         if let Some(relay) = lent.relay() {

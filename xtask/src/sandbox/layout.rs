@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use data_rules::{HostPath, Node, Tag, TargetId, TargetKind};
 
 use super::job::{Mask, SandboxSpec};
-use super::lookouts::Lookouts;
 use super::scratch::INSIDE;
+use super::withheld_folders::WithheldFolders;
 use crate::action::{self, Action, Purpose, Sources};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, fingerprint_of, search_path};
 use crate::files::{RawPath, Route, slashed};
@@ -58,7 +58,7 @@ pub(crate) struct HostLayout {
     /// What a test that runs Cargo needs besides.
     cargo_configs: Vec<PathBuf>,
     mount_points: Vec<PathBuf>,
-    pub(super) lookouts: Lookouts,
+    pub(super) withheld_folders: WithheldFolders,
 }
 
 /// Paths of the host, with the links that lead to them.
@@ -70,7 +70,8 @@ struct Exposed {
 
 impl HostLayout {
     pub(crate) fn new(cargo: &Cargo, build: &Build) -> Self {
-        let (workspace, env) = (&cargo.workspace, &cargo.launcher.env);
+        let workspace = &cargo.workspace;
+        let env = &cargo.launcher.env;
         let home = std::env::home_dir().unwrap_or_default();
         let cargo_home = &cargo.launcher.config.home;
         let mut host = Exposed::default();
@@ -85,7 +86,8 @@ impl HostLayout {
             host.links.extend(links);
             end
         };
-        let (target_dir, build_dir) = (real(&workspace.target_dir), real(&workspace.build_dir));
+        let target_dir = real(&workspace.target_dir);
+        let build_dir = real(&workspace.build_dir);
 
         // Such as `debug`, or `TRIPLE/release`.
         let profiles: BTreeSet<_> =
@@ -127,7 +129,7 @@ impl HostLayout {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
             cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
             mount_points: mount_points(),
-            lookouts: Lookouts::new(&workspace.root, &Route::of(&home).end),
+            withheld_folders: WithheldFolders::new(&workspace.root, &Route::of(&home).end),
             root: workspace.root.clone(),
             host: Exposed::default(),
             cargo_home: Route::of(cargo_home).end,

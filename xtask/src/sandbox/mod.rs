@@ -12,10 +12,11 @@ mod lacks;
 mod launch;
 mod layout;
 mod lent;
-mod lookouts;
+mod withheld_folders;
 
 #[cfg(target_os = "linux")]
 mod namespace;
+mod passed_on;
 #[cfg(target_os = "linux")]
 mod preload;
 mod process;
@@ -63,10 +64,10 @@ pub(crate) use backend::{Backend, Choice};
 pub(crate) use helper::serve_if_asked;
 pub(crate) use job::Mask;
 pub(crate) use layout::HostLayout;
+pub(crate) use passed_on::is_passed_on;
 pub(crate) use scratch::output_path;
-pub(crate) use variables::is_passed_on;
 #[cfg(remote_execution)]
-pub(crate) use view::Seen;
+pub(crate) use view::VisiblePart;
 
 use crate::action::{self, Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
 use crate::cargo::{Build, Cargo, CargoView};
@@ -75,8 +76,8 @@ use crate::util::once_map::OnceMap;
 use backend::TRACE_CURE;
 use coverage::Profiles;
 use job::{Job, PrivateFolder, SandboxSpec, Traced};
+use scratch::private_variables;
 use supplies::Supplies;
-use variables::private_variables;
 
 /// One path of the host can lead to another, as a program does to its settings. Each step costs a run.
 const MOST_RUNS: usize = 8;
@@ -303,9 +304,9 @@ impl Sandbox {
     fn for_namespaces(&self, action: &Action, spec: &mut SandboxSpec, env: &mut Env) {
         // A short name, for what a user types into `--run-under`.
         spec.links.insert("/runfiles-test".into(), scratch::INSIDE.into());
-        let lookouts = &self.layout.lookouts;
-        spec.lookouts = lookouts.of(spec);
-        if lookouts.repository.is_some() {
+        let withheld_folders = &self.layout.withheld_folders;
+        spec.withheld_folders = withheld_folders.of(spec);
+        if withheld_folders.repository.is_some() {
             // Or git would stop at the workspace's overlay, even with the repository among the `host-paths`.
             env.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         }
@@ -336,8 +337,11 @@ impl Sandbox {
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
             supplies_users_files: !action.is_genrule(),
-            home: PrivateFolder { private: temporary.join("home"), users: self.layout.lookouts.home.clone() },
-            temporary: PrivateFolder { private: temporary.join("tmp"), users: self.layout.lookouts.temporary.clone() },
+            home: PrivateFolder { private: temporary.join("home"), users: self.layout.withheld_folders.home.clone() },
+            temporary: PrivateFolder {
+                private: temporary.join("tmp"),
+                users: self.layout.withheld_folders.temporary.clone(),
+            },
         })
     }
 }

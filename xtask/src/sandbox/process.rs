@@ -207,7 +207,8 @@ mod windows {
     pub(super) fn adopt_orphans() -> Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (given, size) = (ptr::from_ref(&limits).cast(), size_of_val(&limits) as u32);
+        let given = ptr::from_ref(&limits).cast();
+        let size = size_of_val(&limits) as u32;
         // SAFETY: both arguments of the first call may be null, and `given` points to `size` bytes of the kind named.
         let has_joined = unsafe {
             let job = CreateJobObjectW(ptr::null(), ptr::null());

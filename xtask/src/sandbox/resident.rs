@@ -59,8 +59,9 @@ mod forking {
         }
 
         pub(in crate::sandbox) fn helper(&self) -> Result<Helper> {
-            let ((stdin, input), (answers, stdout), (printed, stderr)) =
-                (UnixStream::pair()?, io::pipe()?, io::pipe()?);
+            let (stdin, input) = UnixStream::pair()?;
+            let (answers, stdout) = io::pipe()?;
+            let (printed, stderr) = io::pipe()?;
             streams::send(&[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], &self.0)
                 .context("the helper process has ended")?;
             Ok(Helper { input, answers, printed })
@@ -104,7 +105,9 @@ mod spawning {
         }
 
         pub(in crate::sandbox) fn helper(&self) -> Result<Helper> {
-            let ((stdin, input), (answers, stdout), (printed, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+            let (stdin, input) = io::pipe()?;
+            let (answers, stdout) = io::pipe()?;
+            let (printed, stderr) = io::pipe()?;
             spawn(Command::new(&self.0).stdin(stdin).stdout(stdout).stderr(stderr))?;
             Ok(Helper { input, answers, printed })
         }

@@ -104,6 +104,13 @@ impl Scratch {
     }
 }
 
+/// The variables that name the scratch folders of a run in a sandbox, which sees its own at `own`.
+pub(super) fn private_variables(own: &Path) -> Env {
+    let mut env = variables(own);
+    env.extend([("HOME".into(), own.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);
+    env
+}
+
 /// The variables that name the folders in [`Scratch::own`], for a run that sees it at `own`.
 pub(super) fn variables(own: &Path) -> Env {
     [("TEST_TMPDIR", "tmp"), ("TEST_UNDECLARED_OUTPUTS_DIR", "outputs"), ("CARGO_RUNFILES_NOTES", "notes")]

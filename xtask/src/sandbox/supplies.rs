@@ -69,13 +69,16 @@ impl HostLayout {
 
     /// Shows all of the host that is not hidden. `is_for_others` picks the files of the build that stay withheld.
     pub(super) fn supply_everything(&self, spec: &mut SandboxSpec, is_for_others: impl Fn(&Path) -> bool) {
-        let entries = |spec: &SandboxSpec, is_wanted: &dyn Fn(&super::job::Lookout) -> bool| {
-            let lookouts = self.lookouts.of(spec).into_iter().filter(is_wanted);
-            Vec::from_iter(lookouts.flat_map(|it| Vec::from_iter(it.names.iter().map(|name| it.real.join(name)))))
+        let entries = |spec: &SandboxSpec, is_wanted: &dyn Fn(&super::job::WithheldFolder) -> bool| {
+            let withheld_folders = self.withheld_folders.of(spec).into_iter().filter(is_wanted);
+            Vec::from_iter(
+                withheld_folders.flat_map(|it| Vec::from_iter(it.names.iter().map(|name| it.real.join(name)))),
+            )
         };
         // A test may write in its home folder and beside what is built, so there it gets overlays.
-        let mut writable =
-            entries(spec, &|lookout| lookout.seen_at.starts_with(INSIDE) || (lookout.is_built && !lookout.is_scratch));
+        let mut writable = entries(spec, &|withheld_folder| {
+            withheld_folder.seen_at.starts_with(INSIDE) || (withheld_folder.is_built && !withheld_folder.is_scratch)
+        });
         writable.retain(|path| !is_for_others(path));
         self.supply_paths(spec, writable.into_iter());
         if spec.shares_home {
@@ -84,8 +87,8 @@ impl HostLayout {
         }
 
         let is_private = |path: &Path| ["/dev", "/proc", "/tmp"].iter().any(|folder| path == Path::new(folder));
-        let is_of_host = |lookout: &super::job::Lookout| {
-            !(lookout.is_scratch || lookout.is_built) && lookout.seen_at == lookout.real
+        let is_of_host = |withheld_folder: &super::job::WithheldFolder| {
+            !(withheld_folder.is_scratch || withheld_folder.is_built) && withheld_folder.seen_at == withheld_folder.real
         };
         let mut others = entries(spec, &is_of_host);
         others.retain(|path| {
@@ -102,8 +105,8 @@ impl HostLayout {
         }
 
         // Where the run sees each folder, and where it is. Of two files with one name, that in the user's `TMPDIR` counts.
-        let mut folders = vec![(Path::new("/tmp"), &*self.lookouts.temporary)];
-        folders.extend(super::lookouts::SCRATCH_FOLDERS.map(|folder| (Path::new(folder), Path::new(folder))));
+        let mut folders = vec![(Path::new("/tmp"), &*self.withheld_folders.temporary)];
+        folders.extend(super::withheld_folders::SCRATCH_FOLDERS.map(|folder| (Path::new(folder), Path::new(folder))));
         folders.dedup();
         for (index, (seen_at, real)) in folders.into_iter().enumerate() {
             let alias = Path::new(REAL_SCRATCH).join(index.to_string());
@@ -121,20 +124,21 @@ impl HostLayout {
 
     fn supply_paths(&self, spec: &mut SandboxSpec, paths: impl Iterator<Item = PathBuf>) {
         let private_home = Path::new(INSIDE).join("home");
-        let folders: BTreeSet<_> = self.lookouts.of(spec).into_iter().map(|lookout| lookout.seen_at).collect();
+        let folders: BTreeSet<_> =
+            self.withheld_folders.of(spec).into_iter().map(|withheld_folder| withheld_folder.seen_at).collect();
         let mut ends = BTreeSet::new();
         for path in paths.filter(|path| path.symlink_metadata().is_ok()).collect::<Vec<_>>() {
             if spec.hidden_on_host.iter().any(|hidden| path.starts_with(hidden)) {
                 continue;
             }
             // The run's own `~` is a scratch folder, in which only the folders on the way to something exist.
-            let in_home = path.strip_prefix(&self.lookouts.home).map(|rest| private_home.join(rest));
+            let in_home = path.strip_prefix(&self.withheld_folders.home).map(|rest| private_home.join(rest));
             if let Some(link) = in_home.ok().filter(|link| !folders.contains(link))
                 && link.parent().is_some_and(|folder| folders.contains(folder))
             {
                 spec.links.insert(link, path.clone());
             }
-            let temporary = &self.lookouts.temporary;
+            let temporary = &self.withheld_folders.temporary;
             if let Some(name) = path.file_name().filter(|_| path.parent() == Some(temporary) && temporary != "/tmp") {
                 spec.links.insert(Path::new("/tmp").join(name), path.clone());
             }
@@ -142,7 +146,7 @@ impl HostLayout {
             ends.extend(route.exists().then_some(route.end));
             spec.links.extend(route.links);
         }
-        // The deepest first: a folder that holds another of them is then only on the way, and has a lookout.
+        // The deepest first: a folder that holds another of them is then only on the way, and is watched as a `WithheldFolder`.
         for end in ends.into_iter().rev() {
             let shown = spec.host.iter().chain(spec.built.keys()).chain(spec.supplied.keys()).chain(&spec.inner_build);
             let is_settled = shown.into_iter().any(|shown| end.starts_with(shown) || shown.starts_with(&end))

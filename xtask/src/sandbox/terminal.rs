@@ -29,7 +29,8 @@ impl Terminal {
     /// Also returns the run's end.
     pub(super) fn open() -> io::Result<(Self, OwnedFd)> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let (ours, before) = (openpt(flags)?, tcgetattr(stdin())?);
+        let ours = openpt(flags)?;
+        let before = tcgetattr(stdin())?;
         unlockpt(&ours)?;
         let theirs = ioctl_tiocgptpeer(&ours, flags)?;
         tcsetattr(&theirs, OptionalActions::Now, &before)?;

@@ -1,31 +1,12 @@
 //! The variables that a run in a sandbox gets.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::path::Path;
 
 use data_rules::HiddenOnHost;
 
-use super::{Sandbox, scratch};
+use super::Sandbox;
+use super::scratch::private_variables;
 use crate::action::{Action, Env};
-
-/// These only tell how the tool was started.
-const OF_OUR_START: [&str; 3] = ["CARGO_MAKEFLAGS", "RUST_RECURSION_COUNT", "RUSTUP_TOOLCHAIN_SOURCE"];
-
-/// Whether a test gets the user's variable with this `name`, unless something else gives it or the manifest hides it.
-pub(crate) fn is_passed_on(name: &OsStr) -> bool {
-    let is_private = private_variables("".as_ref()).contains_key(name);
-    !(is_private
-        || OF_OUR_START.iter().any(|it| name == *it)
-        || name.as_encoded_bytes().starts_with(b"CARGO_RUNFILES_"))
-}
-
-/// The variables that name the scratch folders of a run in a sandbox, which sees its own at `own`.
-pub(super) fn private_variables(own: &Path) -> Env {
-    let mut env = scratch::variables(own);
-    env.extend([("HOME".into(), own.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);
-    env
-}
 
 impl Sandbox {
     /// What is withheld from `action` when it runs on this machine.

@@ -16,51 +16,55 @@ use crate::files;
 /// Gives the sorted names in a folder.
 pub(crate) type Lister<'a> = &'a dyn Fn(&Path) -> io::Result<Arc<[OsString]>>;
 
-/// How much of a path is seen.
-pub(crate) enum Seen {
+/// How much of a file or folder of the host a sandboxed run can see.
+pub(crate) enum VisiblePart {
     All,
     /// Absent on purpose.
     Hidden,
     /// A folder of which only these entries are accounted for.
-    Part(BTreeMap<OsString, Seen>),
+    Part(BTreeMap<OsString, VisiblePart>),
 }
 
 impl HostLayout {
     /// What `action` does not see of the workspace, as `lister` finds it, where it sees `more` than its own sources.
     pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: Lister<'_>) -> Result<Vec<Mask>> {
         let mut masks = Vec::new();
-        self.view(Seen::of(action.data.root(), true), action, more).list(self.root.clone(), lister, &mut masks)?;
+        self.view(VisiblePart::of(action.data.root(), true), action, more).list(
+            self.root.clone(),
+            lister,
+            &mut masks,
+        )?;
         Ok(masks)
     }
 
     /// What `action` sees of the workspace, of which `seen` is its data.
-    pub(super) fn view(&self, mut seen: Seen, action: &Action, more: Option<&Sources>) -> Seen {
+    pub(super) fn view(&self, mut seen: VisiblePart, action: &Action, more: Option<&Sources>) -> VisiblePart {
         for sources in more.into_iter().chain([&action.sources]) {
             sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
-            sources.paths.iter().for_each(|path| seen.set(path, Seen::All));
+            sources.paths.iter().for_each(|path| seen.set(path, VisiblePart::All));
         }
         for (path, node) in action.listed_entries() {
             match node {
                 // Never whole, as the use of a file that has just come would not be watched.
                 Node::Folder(_) => _ = seen.descend(&path),
-                Node::File | Node::Link(_) => seen.set(&path, Seen::All),
+                Node::File | Node::Link(_) => seen.set(&path, VisiblePart::All),
             }
         }
         for path in action.archives().filter_map(|mount| mount.folder.strip_prefix(&self.root).ok()) {
-            seen.set(path, Seen::All);
+            seen.set(path, VisiblePart::All);
         }
         for path in action.hidden.leaves() {
-            seen.set(&path, Seen::Hidden);
+            seen.set(&path, VisiblePart::Hidden);
         }
         // These are seen whole, whatever is hidden.
         for path in &self.ways_to_build {
-            seen.set(path, Seen::All);
+            seen.set(path, VisiblePart::All);
         }
         seen
     }
 }
 
-impl Seen {
+impl VisiblePart {
     /// If it `may_widen`, a folder whose entries were all declared also shows those that have come since.
     pub(super) fn of(folder: &Folder, may_widen: bool) -> Self {
         if folder.whole && may_widen {
@@ -94,7 +98,8 @@ impl Seen {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             listed => listed.with_context(|| format!("cannot list {}", folder.display()))?,
         };
-        let (mut undeclared, mut hidden) = (Vec::new(), Vec::new());
+        let mut undeclared = Vec::new();
+        let mut hidden = Vec::new();
         for name in names.iter() {
             match entries.get(name) {
                 None => undeclared.push(name.clone()),

@@ -135,7 +135,8 @@ mod tests {
     fn a_job_may_add_another() {
         let (done, order) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
-            let (scheduler, done) = (Scheduler::new(scope, Slots { usual: 1, ..Slots::default() }), &done);
+            let scheduler = Scheduler::new(scope, Slots { usual: 1, ..Slots::default() });
+            let done = &done;
             scheduler.clone().add([(Slot, move || {
                 scheduler.add([(Slot, || done.send(2).unwrap())]);
                 done.send(1).unwrap();

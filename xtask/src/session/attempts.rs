@@ -81,7 +81,8 @@ impl Attempts<'_> {
 
     /// Adds what only the whole run can tell. What `--fail-fast` has cut short is of no interest.
     fn completed(&self, mut verdict: Verdict) -> Verdict {
-        let (result, is_wrapped) = (&verdict.result, self.options.is_wrapped && self.task.action.outs.is_empty());
+        let result = &verdict.result;
+        let is_wrapped = self.options.is_wrapped && self.task.action.outs.is_empty();
         let was_interrupted = result.termination == Termination::Cancelled && self.interrupted.load(Ordering::Relaxed);
         if is_wrapped && result.log.wanted_to_trace {
             verdict.notes.retain(|note| !note.fact.contains("ptrace"));

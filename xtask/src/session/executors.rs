@@ -80,14 +80,16 @@ impl Executors {
         build: &Arc<Build>,
         options: &ExecutionOptions,
     ) -> Result<Self> {
-        let (folder, hang_up) = (CacheFolder::locate()?, <[Arc<_>; 2]>::default());
+        let folder = CacheFolder::locate()?;
+        let hang_up = <[Arc<_>; 2]>::default();
         let (sandbox, (places, history)) = std::thread::scope(|scope| {
             let known = scope.spawn(|| {
                 (Places::new(cargo, &folder.path, sharing), History::load(folder, &cargo.workspace.root, name))
             });
             (Sandbox::new(options.sandbox, cargo, build), known.join().expect("loading does not panic"))
         });
-        let (sandbox, user) = (Arc::new(sandbox?), cargo.launcher.env.clone());
+        let sandbox = Arc::new(sandbox?);
+        let user = cargo.launcher.env.clone();
         let cluster = options.remotes.executor.as_ref();
         let placement =
             cluster.map(|cluster| Placement { refusal: options.refusal(sandbox.backend), ..cluster.placement.clone() });

@@ -15,7 +15,7 @@ use super::run::Listener;
 use crate::action::{ActionResult, Subject};
 use crate::cargo::{Rehearsal, relative};
 use crate::files::{Route, slashed};
-use crate::plan::{Draft, Planner, Test};
+use crate::plan::{Planner, Test, UnbuiltTask};
 use crate::schedule::Graph;
 use crate::verdict::event::{Affected, Forecast};
 
@@ -79,24 +79,27 @@ impl Forecaster<'_> {
         let needs = tests.iter().map(|test| self.planner.needs_of(std::slice::from_ref(test)));
         let needs = needs.collect::<Result<Vec<_>>>()?;
         let pending = self.genrules(needs.concat(), report)?;
-        let (mut plannable, mut needed) = (Vec::new(), Vec::new());
+        let mut plannable = Vec::new();
+        let mut needed = Vec::new();
         let is_fresh = |unit: usize| fresh.contains(&unit);
         for (test, needs) in tests.into_iter().zip(needs) {
             match waits_for(&needs, &pending) {
                 reasons if reasons.is_empty() => plannable.push(test),
                 reasons => {
-                    let ((id, target), unit) = (test.name(), rehearsal.makers[test.artifact_in(&rehearsal.build)]);
-                    let (id, target) = (Subject::Test(id.clone()), target.map(str::to_owned));
+                    let (id, target) = test.name();
+                    let unit = rehearsal.makers[test.artifact_in(&rehearsal.build)];
+                    let id = Subject::Test(id.clone());
+                    let target = target.map(str::to_owned);
                     self.forecast.affected.push(Affected { id, target, needs_build: !is_fresh(unit), reasons });
                     needed.push(unit);
                 }
             }
         }
-        let drafts = self.planner.test_drafts(&rehearsal.build, &plannable)?;
-        self.outliner.rehearse_programs(&drafts, &self.planner.programs, report);
-        for (answer, draft) in self.outliner.answer(&drafts).into_iter().zip(&drafts) {
-            let units = Vec::from_iter(draft.artifacts.iter().map(|at| rehearsal.makers[*at]));
-            if draft.task.unmet.is_some() {
+        let unbuilt_tasks = self.planner.unbuilt_tests(&rehearsal.build, &plannable)?;
+        self.outliner.rehearse_programs(&unbuilt_tasks, &self.planner.programs, report);
+        for (answer, unbuilt) in self.outliner.answer(&unbuilt_tasks).into_iter().zip(&unbuilt_tasks) {
+            let units = Vec::from_iter(unbuilt.artifacts.iter().map(|at| rehearsal.makers[*at]));
+            if unbuilt.task.unmet.is_some() {
                 self.forecast.skipped += 1;
                 continue;
             }
@@ -109,7 +112,7 @@ impl Forecaster<'_> {
                     if let changes @ [_, ..] = &self.changes(stale)[..] {
                         reasons = changes.to_vec();
                     }
-                    self.affect(draft, !units.iter().all(|unit| is_fresh(*unit)), reasons);
+                    self.affect(unbuilt, !units.iter().all(|unit| is_fresh(*unit)), reasons);
                     needed.extend(units);
                 }
             }
@@ -121,21 +124,23 @@ impl Forecaster<'_> {
     fn genrules(&mut self, needed: Vec<GenruleId>, report: Listener<'_>) -> Result<BTreeSet<GenruleId>> {
         let all = self.planner.genrules(needed, false)?;
         let mut waiting: BTreeMap<_, _> = all.iter().map(|(id, (after, _))| (id.clone(), after.clone())).collect();
-        let (mut graph, mut pending) = (Graph::new(all), BTreeSet::from_iter(waiting.keys().cloned()));
+        let mut graph = Graph::new(all);
+        let mut pending = BTreeSet::from_iter(waiting.keys().cloned());
         while let ready @ [_, ..] = &graph.take_ready()[..] {
             for (id, genrule) in ready {
-                let draft = self.planner.genrule_draft(id, genrule.clone())?;
+                let unbuilt = self.planner.unbuilt_genrule(id, genrule.clone())?;
                 waiting.remove(id);
-                match self.recall_genrule(id, genrule, &draft, report)? {
+                match self.recall_genrule(id, genrule, &unbuilt, report)? {
                     Ok(result) => {
                         let judge = self.session.judge(self.executors);
-                        self.planner.received(&judge.judge_again(&draft.task, &draft.task.action, || Ok(result)).made);
+                        self.planner
+                            .received(&judge.judge_again(&unbuilt.task, &unbuilt.task.action, || Ok(result)).made);
                         pending.remove(id);
                         graph.finish(id);
                     }
                     Err(reasons) => {
-                        let needs_build = !draft.programs.is_empty() && self.outliner.foreseen(&draft).is_none();
-                        self.affect(&draft, needs_build, reasons);
+                        let needs_build = !unbuilt.programs.is_empty() && self.outliner.foreseen(&unbuilt).is_none();
+                        self.affect(&unbuilt, needs_build, reasons);
                     }
                 }
             }
@@ -153,16 +158,16 @@ impl Forecaster<'_> {
         &mut self,
         id: &GenruleId,
         genrule: &data_rules::Genrule,
-        draft: &Draft,
+        unbuilt: &UnbuiltTask,
         report: Listener<'_>,
     ) -> Result<Result<ActionResult, Vec<String>>> {
         if self.session.options.no_cache || !self.session.can_cache() {
             return Ok(Err(vec![UNCACHED.to_owned()]));
-        } else if draft.programs.is_empty() {
+        } else if unbuilt.programs.is_empty() {
             return Ok(self.executors.cached.recall(&self.planner.genrule(id, genrule.clone())?.action));
         }
-        self.outliner.rehearse_programs([draft], &self.planner.programs, report);
-        Ok(self.outliner.answer(std::slice::from_ref(draft)).remove(0))
+        self.outliner.rehearse_programs([unbuilt], &self.planner.programs, report);
+        Ok(self.outliner.answer(std::slice::from_ref(unbuilt)).remove(0))
     }
 
     /// What has changed for those of the `units` that are not known to compile.
@@ -172,8 +177,8 @@ impl Forecaster<'_> {
         let look_up = keys.look_up();
         let lines = units.filter(|unit| look_up[*unit].identity().is_none()).flat_map(|at| {
             // Of what plain Cargo has compiled, only the times of its sources tell.
-            let (unit, time) =
-                (&keys.rehearsal.units[at], |path: &Path| path.metadata().and_then(|it| it.modified()).ok());
+            let unit = &keys.rehearsal.units[at];
+            let time = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
             let mut sources = if keys.paths(at).is_empty() { unit.known_sources() } else { Vec::new() };
             sources.retain(|path| time(path).is_none_or(|changed| Some(changed) > time(&unit.id.marker)));
             let line = |path: &PathBuf| format!("source {} changed", slashed(&relative(&Route::of(path).end, root)));
@@ -183,8 +188,9 @@ impl Forecaster<'_> {
         lines.filter(|line| seen.insert(line.clone())).take(MOST_REASONS).collect()
     }
 
-    fn affect(&mut self, Draft { task, .. }: &Draft, needs_build: bool, reasons: Vec<String>) {
-        let (id, target) = (task.subject.clone(), task.target.clone());
+    fn affect(&mut self, UnbuiltTask { task, .. }: &UnbuiltTask, needs_build: bool, reasons: Vec<String>) {
+        let id = task.subject.clone();
+        let target = task.target.clone();
         self.forecast.affected.push(Affected { id, target, needs_build, reasons });
     }
 }

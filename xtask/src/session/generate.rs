@@ -58,8 +58,8 @@ impl Session {
         if needed.is_empty() {
             return Ok(());
         }
-        let (mut graph, mut has_failed) =
-            (Graph::new(planner.genrules(needed, matches!(tools, Tools::Always(_)))?), false);
+        let mut graph = Graph::new(planner.genrules(needed, matches!(tools, Tools::Always(_)))?);
+        let mut has_failed = false;
         let mut more = |verdict: Option<&Verdict>| {
             if let Some(Verdict { id: Subject::Genrule(id), status, made, .. }) = verdict {
                 has_failed |= *status != Status::Passed;
@@ -94,13 +94,13 @@ impl Session {
             }
             _ => return Ok((self.staged(vec![planner.genrule(id, genrule)?])?.remove(0), None)),
         };
-        let draft = planner.genrule_draft(id, genrule.clone())?;
-        outliner.rehearse_programs([&draft], &planner.programs, &mut drop);
-        let reasons = match is_lazy.then(|| outliner.answer(std::slice::from_ref(&draft)).remove(0)) {
-            Some(Ok(result)) => return Ok((draft.task, Some(result))),
+        let unbuilt = planner.unbuilt_genrule(id, genrule.clone())?;
+        outliner.rehearse_programs([&unbuilt], &planner.programs, &mut drop);
+        let reasons = match is_lazy.then(|| outliner.answer(std::slice::from_ref(&unbuilt)).remove(0)) {
+            Some(Ok(result)) => return Ok((unbuilt.task, Some(result))),
             answer => answer.and_then(Result::err),
         };
         let task = self.staged(vec![planner.genrule(id, genrule)?])?.remove(0);
-        Ok((outliner.attach(&draft, task, reasons.as_deref()), None))
+        Ok((outliner.attach(&unbuilt, task, reasons.as_deref()), None))
     }
 }

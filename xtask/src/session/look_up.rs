@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Session;
+use super::build_first::BuildFirst;
 use super::request::TestRequest;
 use super::run::Listener;
 use crate::cache::{UnitKeys, UnitStatus};
@@ -14,18 +15,6 @@ use crate::verdict::event::Event;
 
 /// How long Cargo is waited for at a time, while nothing else can happen.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
-
-/// Something that was looked at before the build may be different after it, so everything has to be built first.
-#[derive(Debug, thiserror::Error)]
-#[error("everything is built, as {0}")]
-pub(super) struct BuildFirst(pub(super) String);
-
-impl BuildFirst {
-    /// A test may need what a unit `wrote` in the workspace.
-    pub(super) fn if_written(wrote: Option<String>) -> Result<()> {
-        wrote.map_or(Ok(()), |wrote| Err(Self(wrote).into()))
-    }
-}
 
 impl Session {
     /// Builds the undecided units that others are waiting for. If those make what they made before, as a dependency from

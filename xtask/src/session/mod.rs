@@ -1,6 +1,7 @@
 //! The one set-up of every command, and the ways in which it builds, plans and runs.
 
 mod attempts;
+mod build_first;
 mod context;
 mod executors;
 mod forecast;

@@ -1,4 +1,4 @@
-//! Turning drafts into outlines, with the identities that their units would have or were built with.
+//! Turning unbuilt tasks into outlines, with the identities that their units would have or were built with.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::cache::UnitKeys;
 use crate::cargo::options::cpus;
 use crate::cargo::{Cargo, ProgramKey, Programs};
 use crate::cas::Digest;
-use crate::plan::{Draft, Task};
+use crate::plan::{Task, UnbuiltTask};
 use crate::util::parallel;
 use crate::verdict::event::Event;
 
@@ -33,14 +33,14 @@ impl<'s> Outliner<'s> {
         Self { cargo, executors, keys, programs: BTreeMap::new() }
     }
 
-    /// Rehearses the builds of the programs that the `drafts` name. To be called before any of them is outlined.
+    /// Rehearses the builds of the programs that the `unbuilt_tasks` name. To be called before any of them is outlined.
     pub(super) fn rehearse_programs<'d>(
         &mut self,
-        drafts: impl IntoIterator<Item = &'d Draft>,
+        unbuilt_tasks: impl IntoIterator<Item = &'d UnbuiltTask>,
         programs: &Programs<'_>,
         report: Listener<'_>,
     ) {
-        for key @ (id, target) in drafts.into_iter().flat_map(|draft| &draft.programs) {
+        for key @ (id, target) in unbuilt_tasks.into_iter().flat_map(|unbuilt| &unbuilt.programs) {
             self.programs.entry(key.clone()).or_insert_with(|| {
                 let line = programs.line(id, target.as_deref());
                 let rehearse = || self.cargo.rehearse(&line, &[], &mut |line| report(Event::Building(line)));
@@ -50,59 +50,59 @@ impl<'s> Outliner<'s> {
         }
     }
 
-    /// The cached pass of each of the `drafts`, or else why it has to be built.
-    pub(super) fn answer(&self, drafts: &[Draft]) -> Vec<Result<ActionResult, Vec<String>>> {
+    /// The cached pass of each of the `unbuilt_tasks`, or else why it has to be built.
+    pub(super) fn answer(&self, unbuilt_tasks: &[UnbuiltTask]) -> Vec<Result<ActionResult, Vec<String>>> {
         let cached = &self.executors.cached;
         let threads = if cached.caches.len() > 1 { LOOK_UPS } else { cpus() };
         // Each thread would otherwise make the same look-up.
         self.programs.values().flatten().chain([&self.keys]).for_each(|keys| drop(keys.look_up()));
-        parallel::map(drafts, threads, |draft| {
-            let answer = match self.foreseen(draft) {
-                _ if draft.task.unmet.is_some() => return Ok(ActionResult::default()),
+        parallel::map(unbuilt_tasks, threads, |unbuilt| {
+            let answer = match self.foreseen(unbuilt) {
+                _ if unbuilt.task.unmet.is_some() => return Ok(ActionResult::default()),
                 Some(outline) => cached.recall(&outline),
                 None => Err(Vec::new()),
             };
             answer.map_err(|of_outline| {
-                let of_units = if cached.explains { self.changes_in(draft) } else { Vec::new() };
+                let of_units = if cached.explains { self.changes_in(unbuilt) } else { Vec::new() };
                 if of_units.is_empty() { of_outline } else { of_units }
             })
         })
     }
 
-    /// The outline that `draft` would have if it were built now, if all of it is known to compile.
-    pub(super) fn foreseen(&self, draft: &Draft) -> Option<Action> {
-        self.outline(draft, &|keys, unit| keys.look_up()[unit].identity())
+    /// The outline that `unbuilt` would have if it were built now, if all of it is known to compile.
+    pub(super) fn foreseen(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
+        self.outline(unbuilt, &|keys, unit| keys.look_up()[unit].identity())
     }
 
-    /// The outline of `draft` as it has been built. `None` if no look-up could arrive at it, as none of its units has a key.
-    pub(super) fn built(&self, draft: &Draft) -> Option<Action> {
+    /// The outline of `unbuilt` as it has been built. `None` if no look-up could arrive at it, as none of its units has a key.
+    pub(super) fn built(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
         let rehearsal = &self.keys.rehearsal;
-        let own = draft.artifacts.iter().filter(|position| rehearsal.build.artifacts[**position].package.is_local());
+        let own = unbuilt.artifacts.iter().filter(|position| rehearsal.build.artifacts[**position].package.is_local());
         let mut are_keyless =
             own.map(|position| self.keys.why_keyless(rehearsal.makers[*position]).is_some()).peekable();
         if are_keyless.peek().is_some() && are_keyless.all(|is_keyless| is_keyless) {
             return None;
         }
-        self.outline(draft, &|keys, unit| Some(keys.identity_as_built(unit)))
+        self.outline(unbuilt, &|keys, unit| Some(keys.identity_as_built(unit)))
     }
 
-    /// Gives the `task` that was planned from the real build the outline of its `draft`. There are `reasons` for that
+    /// Gives the `task` that was planned from the real build the outline of its `unbuilt`. There are `reasons` for that
     /// build if it could have been left out.
-    pub(super) fn attach(&self, draft: &Draft, mut task: Task, reasons: Option<&[String]>) -> Task {
+    pub(super) fn attach(&self, unbuilt: &UnbuiltTask, mut task: Task, reasons: Option<&[String]>) -> Task {
         let checked = SystemTime::now();
-        let outline = self.built(draft).map(|action| Arc::new(Outline { action, checked }));
+        let outline = self.built(unbuilt).map(|action| Arc::new(Outline { action, checked }));
         if let Some(reasons) = reasons.filter(|_| self.executors.cached.explains) {
             task.explanation = reasons.iter().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
-            let keyless = self.units_of(draft).into_iter().filter_map(|unit| self.keys.why_keyless(unit));
+            let keyless = self.units_of(unbuilt).into_iter().filter_map(|unit| self.keys.why_keyless(unit));
             task.explanation.extend(keyless.take(1).map(|why| format!("a fresh checkout has to build: {why}")));
         }
         task.changed(|action| action.outline = outline)
     }
 
-    /// The units that make what `draft` needs, and all below them.
-    pub(super) fn units_of(&self, draft: &Draft) -> BTreeSet<usize> {
+    /// The units that make what `unbuilt` needs, and all below them.
+    pub(super) fn units_of(&self, unbuilt: &UnbuiltTask) -> BTreeSet<usize> {
         let rehearsal = &self.keys.rehearsal;
-        rehearsal.closure(draft.artifacts.iter().map(|artifact| rehearsal.makers[*artifact]))
+        rehearsal.closure(unbuilt.artifacts.iter().map(|artifact| rehearsal.makers[*artifact]))
     }
 
     /// Tells the caches what is known of the units so far.
@@ -110,11 +110,11 @@ impl<'s> Outliner<'s> {
         self.executors.units(self.cargo).publish();
     }
 
-    fn outline(&self, draft: &Draft, identity: &dyn Fn(&UnitKeys, usize) -> Option<Digest>) -> Option<Action> {
+    fn outline(&self, unbuilt: &UnbuiltTask, identity: &dyn Fn(&UnitKeys, usize) -> Option<Digest>) -> Option<Action> {
         let rehearsal = &self.keys.rehearsal;
         let mut compiled = BTreeMap::new();
         let mut published = Vec::new();
-        for &position in &draft.artifacts {
+        for &position in &unbuilt.artifacts {
             let artifact = &rehearsal.build.artifacts[position];
             let identity = identity(&self.keys, rehearsal.makers[position])?;
             match artifact.package.is_local() {
@@ -123,19 +123,19 @@ impl<'s> Outliner<'s> {
             }
         }
         compiled.insert(PathBuf::from("its published dependencies"), Digest::of_set(&published));
-        for program @ (id, _) in &draft.programs {
+        for program @ (id, _) in &unbuilt.programs {
             let keys = self.programs[program].as_ref().ok()?;
             let all: Vec<_> = keys.all_units().into_iter().map(|unit| identity(keys, unit)).collect::<Option<_>>()?;
             compiled.insert(id.to_string().into(), Digest::of_set(&all));
         }
-        Some(Action { compiled, ..Action::clone(&draft.task.action) })
+        Some(Action { compiled, ..Action::clone(&unbuilt.task.action) })
     }
 
-    /// What has changed for the units of `draft`, those nearest to it first.
-    fn changes_in(&self, draft: &Draft) -> Vec<String> {
-        let mut units: Vec<_> = self.units_of(draft).into_iter().map(|unit| (&self.keys, unit)).collect();
+    /// What has changed for the units of `unbuilt`, those nearest to it first.
+    fn changes_in(&self, unbuilt: &UnbuiltTask) -> Vec<String> {
+        let mut units: Vec<_> = self.units_of(unbuilt).into_iter().map(|unit| (&self.keys, unit)).collect();
         let mut lines = Vec::new();
-        for program in &draft.programs {
+        for program in &unbuilt.programs {
             match &self.programs[program] {
                 Ok(keys) => units.extend(keys.all_units().into_iter().map(|unit| (keys, unit))),
                 Err(why) => lines.push(why.clone()),

@@ -7,19 +7,20 @@ use std::time::Duration;
 use anyhow::Result;
 use data_rules::Tag;
 
-use super::look_up::{BuildFirst, PATIENCE};
+use super::build_first::BuildFirst;
+use super::look_up::PATIENCE;
 use super::request::TestRequest;
 use super::run::Listener;
 use crate::cache::UnitKeys;
 use crate::cargo::script_output::reaches_tests;
 use crate::cargo::{Build, BuildState, Cargo, Invocation, PartialBuild};
-use crate::plan::{Draft, Task, Test};
+use crate::plan::{Task, Test, UnbuiltTask};
 use crate::verdict::event::Event;
 
 /// A test that the cache could not answer for.
 pub(super) struct Unanswered<'s> {
     pub(super) test: Test<'s>,
-    pub(super) draft: Draft,
+    pub(super) unbuilt: UnbuiltTask,
     /// Why it has to be built.
     pub(super) reasons: Vec<String>,
 }
@@ -114,17 +115,17 @@ impl<'s> WaitingTests<'s> {
         }
         let rehearsal = &self.keys.rehearsal;
         let made = |artifact: &usize| self.build.made(rehearsal.makers[*artifact]);
-        let is_linked = |Unanswered { draft, .. }: &mut Unanswered<'_>| {
-            let waits_for_all = draft.sees_whole_build() || draft.task.action.has(Tag::Exclusive);
-            is_last || (!waits_for_all && draft.artifacts.iter().rev().all(|artifact| made(artifact).is_some()))
+        let is_linked = |Unanswered { unbuilt, .. }: &mut Unanswered<'_>| {
+            let waits_for_all = unbuilt.sees_whole_build() || unbuilt.task.action.has(Tag::Exclusive);
+            is_last || (!waits_for_all && unbuilt.artifacts.iter().rev().all(|artifact| made(artifact).is_some()))
         };
         let mut tests: Vec<_> = self.tests.extract_if(.., is_linked).collect();
         for test in &mut tests {
-            if test.draft.artifacts.iter().all(|artifact| made(artifact).is_some_and(|made| made.is_fresh)) {
+            if test.unbuilt.artifacts.iter().all(|artifact| made(artifact).is_some_and(|made| made.is_fresh)) {
                 test.reasons.clear();
             }
         }
-        let roots = tests.iter().flat_map(|test| &test.draft.artifacts).map(|artifact| rehearsal.makers[*artifact]);
+        let roots = tests.iter().flat_map(|test| &test.unbuilt.artifacts).map(|artifact| rehearsal.makers[*artifact]);
         let units = if is_last { self.build.wanted.clone() } else { rehearsal.closure(roots) };
         let build = Arc::new(self.build.made_by(&units));
         self.keys.mark_built(units);
@@ -139,6 +140,6 @@ impl<'s> WaitingTests<'s> {
 
     /// Ends the build, and returns the tasks of the tests that were still waiting.
     pub(super) fn give_up(self) -> impl Iterator<Item = Task> {
-        self.tests.into_iter().map(|waiting| waiting.draft.task)
+        self.tests.into_iter().map(|waiting| waiting.unbuilt.task)
     }
 }

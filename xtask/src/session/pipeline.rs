@@ -9,8 +9,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use data_rules::{BuildScope, TargetId, TargetKind};
 
+use super::build_first::BuildFirst;
 use super::executors::Executors;
-use super::look_up::{BuildFirst, prepare_to_build};
+use super::look_up::prepare_to_build;
 use super::outlines::Outliner;
 use super::partial::{Unanswered, WaitingTests};
 use super::reported::Reported;
@@ -20,7 +21,7 @@ use super::{Session, Tools};
 use crate::action::Subject;
 use crate::cache::UnitKeys;
 use crate::cargo::options::cpus;
-use crate::plan::{Draft, Planner, Task, Test};
+use crate::plan::{Planner, Task, Test, UnbuiltTask};
 use crate::sandbox::Backend;
 use crate::util::parallel;
 use crate::verdict::event::{Event, Summary, Verdict};
@@ -131,28 +132,28 @@ impl<'s> Pipeline<'s> {
             .map_err(in_vain("its tests are not known"))?;
         let genrules = self.planner.needs_of(&tests).map_err(in_vain("the data is not there yet"))?;
         session.generate_with(&mut self.planner, &rehearsed, genrules, Tools::IfNeeded(outliner), report)?;
-        let drafts = self.planner.test_drafts(&rehearsal.build, &tests)?;
-        let update_warning = session.unkept_writes(executors, drafts.iter().map(|draft| &draft.task));
-        outliner.rehearse_programs(&drafts, &self.planner.programs, report);
+        let unbuilt_tasks = self.planner.unbuilt_tests(&rehearsal.build, &tests)?;
+        let update_warning = session.unkept_writes(executors, unbuilt_tasks.iter().map(|unbuilt| &unbuilt.task));
+        outliner.rehearse_programs(&unbuilt_tasks, &self.planner.programs, report);
 
         let mut unanswered = Vec::new();
-        for ((answer, draft), test) in outliner.answer(&drafts).into_iter().zip(drafts).zip(tests) {
+        for ((answer, unbuilt), test) in outliner.answer(&unbuilt_tasks).into_iter().zip(unbuilt_tasks).zip(tests) {
             match answer {
                 Ok(result) => {
                     self.planned.insert(name_of(&test));
-                    self.ready.push((draft.task, Some(result)));
+                    self.ready.push((unbuilt.task, Some(result)));
                 }
-                Err(reasons) => unanswered.push(Unanswered { test, draft, reasons }),
+                Err(reasons) => unanswered.push(Unanswered { test, unbuilt, reasons }),
             }
         }
         // What is not known to compile has to, whether a test needs it or not.
         let look_up = keys.look_up();
         let unknown = keys.all_units().into_iter().filter(|unit| look_up[*unit].identity().is_none());
-        let needed = unanswered.iter().flat_map(|it| &it.draft.artifacts).map(|artifact| rehearsal.makers[*artifact]);
+        let needed = unanswered.iter().flat_map(|it| &it.unbuilt.artifacts).map(|artifact| rehearsal.makers[*artifact]);
         let wanted = rehearsal.closure(unknown.chain(needed));
         prepare_to_build(keys, &wanted)?;
         // Later the programs would wait for the lock on the build folder.
-        for (id, target) in unanswered.iter().flat_map(|it| &it.draft.programs) {
+        for (id, target) in unanswered.iter().flat_map(|it| &it.unbuilt.programs) {
             self.planner.programs.get(id, target.as_deref())?;
         }
         if wanted.is_empty() {
@@ -198,11 +199,19 @@ impl<'s> Pipeline<'s> {
                 && parallel::map(&tasks, cpus(), is_known).into_iter().all(|is_known| is_known)
         };
         if uses_outlines && self.outliner.as_ref().is_some_and(|outliner| !is_idle(outliner)) {
-            let drafts = self.drafts(report).unwrap_or_default();
+            let unbuilt_tasks = self.unbuilt_tasks(report).unwrap_or_default();
             let outliner = self.outliner.as_ref().expect("it was just used");
             outliner.publish();
-            if drafts.iter().map(|draft| &draft.task.action.name).eq(tasks.iter().map(|task| &task.action.name)) {
-                tasks = drafts.iter().zip(tasks).map(|(draft, task)| outliner.attach(draft, task, None)).collect();
+            if unbuilt_tasks
+                .iter()
+                .map(|unbuilt| &unbuilt.task.action.name)
+                .eq(tasks.iter().map(|task| &task.action.name))
+            {
+                tasks = unbuilt_tasks
+                    .iter()
+                    .zip(tasks)
+                    .map(|(unbuilt, task)| outliner.attach(unbuilt, task, None))
+                    .collect();
             }
         }
         self.ready.extend(tasks.into_iter().map(|task| (task, None)));
@@ -210,14 +219,14 @@ impl<'s> Pipeline<'s> {
         Ok(build)
     }
 
-    /// The draft of each test that had not been planned before everything was built.
-    fn drafts(&mut self, report: Listener<'_>) -> Option<Vec<Draft>> {
+    /// Each test, as planned from the rehearsal, that had not been planned before everything was built.
+    fn unbuilt_tasks(&mut self, report: Listener<'_>) -> Option<Vec<UnbuiltTask>> {
         let rehearsal = &self.keys?.rehearsal;
         let (mut tests, _) = self.request.choose(&rehearsal.build, rehearsal.invocations.clone()).ok()?;
         tests.retain(|test| !self.planned.contains(&name_of(test)));
-        let drafts = self.planner.test_drafts(&rehearsal.build, &tests).ok()?;
-        self.outliner.as_mut()?.rehearse_programs(&drafts, &self.planner.programs, report);
-        Some(drafts)
+        let unbuilt_tasks = self.planner.unbuilt_tests(&rehearsal.build, &tests).ok()?;
+        self.outliner.as_mut()?.rehearse_programs(&unbuilt_tasks, &self.planner.programs, report);
+        Some(unbuilt_tasks)
     }
 
     /// Runs the tests, and under `--update` copies their writes back.
@@ -247,10 +256,10 @@ impl<'s> Pipeline<'s> {
 
     /// After a run that asked no cache: keeps the targets that `failed` from being answered before they are built.
     fn evict_outlines(&mut self, failed: &[&Subject]) {
-        let drafts = (!failed.is_empty()).then(|| self.drafts(&mut drop)).flatten().unwrap_or_default();
+        let unbuilt_tasks = (!failed.is_empty()).then(|| self.unbuilt_tasks(&mut drop)).flatten().unwrap_or_default();
         let Some(outliner) = &self.outliner else { return };
-        for draft in drafts.iter().filter(|draft| failed.contains(&&draft.task.subject)) {
-            let outlines = outliner.foreseen(draft).into_iter().chain(outliner.built(draft));
+        for unbuilt in unbuilt_tasks.iter().filter(|unbuilt| failed.contains(&&unbuilt.task.subject)) {
+            let outlines = outliner.foreseen(unbuilt).into_iter().chain(outliner.built(unbuilt));
             outlines.for_each(|outline| outliner.executors.cached.evict(&outline));
         }
     }
@@ -271,7 +280,7 @@ impl<'s> Pipeline<'s> {
             let tests = self.request.identify(&linked.build, linked.invocations)?;
             self.planned.extend(tests.iter().map(name_of));
             let tasks = self.session.staged(self.planner.tests(&linked.build, &tests)?)?;
-            let attach = |(test, task): (&Unanswered<'_>, _)| outliner.attach(&test.draft, task, Some(&test.reasons));
+            let attach = |(test, task): (&Unanswered<'_>, _)| outliner.attach(&test.unbuilt, task, Some(&test.reasons));
             self.ready.extend(linked.tests.iter().zip(tasks).map(attach).map(|task| (task, None)));
         }
         Ok(())

@@ -9,8 +9,8 @@ use anyhow::{Result, anyhow};
 use data_rules::{Tag, TargetKind};
 
 use super::attempts::Attempts;
+use super::build_first::BuildFirst;
 use super::executors::{ExecutionOptions, Executors};
-use super::look_up::BuildFirst;
 use crate::action::{ActionResult, Control, Purpose, Subject};
 use crate::cargo::options::cpus;
 
@@ -70,7 +70,8 @@ impl Run<'_> {
     /// Gives every task a verdict, if only that it was not run. `feed` and `report` are called on this thread.
     pub(super) fn run(&self, feed: &mut dyn Feed, report: Listener<'_>) -> Result<Summary> {
         let start = Instant::now();
-        let ([cache, executor], remote) = (&self.executors.hang_up, self.executors.remote());
+        let [cache, executor] = &self.executors.hang_up;
+        let remote = self.executors.remote();
         let _signals = Interrupts::set(&[&self.interrupted, &self.stopped, cache, executor])?;
         // Output that is shown as it comes would be mixed up.
         let jobs = self.options.jobs.or(self.options.is_live.then_some(1));
@@ -79,14 +80,17 @@ impl Run<'_> {
         let slots =
             Slots { usual, spare, remote: self.options.remotes.executor.as_ref().map_or(0, |cluster| cluster.jobs) };
         // A task may need more than its own slot here: for its shards, or where a cluster declines it.
-        let (permits, mut tally) = (&Permits::new(usual + spare), Tally::default());
+        let permits = &Permits::new(usual + spare);
+        let mut tally = Tally::default();
         let summary = std::thread::scope(|scope| {
-            let (scheduler, look_ups) =
-                (Scheduler::new(scope, slots), Scheduler::new(scope, Slots { usual: LOOK_UPS, ..Slots::default() }));
+            let scheduler = Scheduler::new(scope, slots);
+            let look_ups = Scheduler::new(scope, Slots { usual: LOOK_UPS, ..Slots::default() });
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
             let (events, received) = mpsc::sync_channel(if self.options.is_attached { 0 } else { 64 });
             let add = |jobs: Vec<Job>| {
-                let (count, jobs, cached) = (jobs.len(), self.in_order(jobs, usual), &self.executors.cached);
+                let count = jobs.len();
+                let jobs = self.in_order(jobs, usual);
+                let cached = &self.executors.cached;
                 let ahead = jobs.iter().filter(|(_, (task, answer))| {
                     cached.caches.len() > 1
                         && self.purpose(task) == Purpose::Verdict
@@ -100,7 +104,9 @@ impl Run<'_> {
                     .add(jobs.map(|((demand, job), events)| (demand, move || self.run_one(job, permits, &events))));
                 count
             };
-            let (mut summary, mut open, mut fault) = (Summary::default(), add(feed.more(None, false, report)?), None);
+            let mut summary = Summary::default();
+            let mut open = add(feed.more(None, false, report)?);
+            let mut fault = None;
             while open > 0 || (fault.is_none() && feed.is_waiting()) {
                 let idle = if remote.is_some() { PROGRESS } else { Duration::MAX };
                 let mut event = received.recv_timeout(if feed.is_waiting() { TICK } else { idle }).ok();
@@ -168,12 +174,14 @@ impl Run<'_> {
     }
 
     fn run_one(&self, (task, answer): Job, permits: &Permits, events: &mpsc::SyncSender<Event>) {
-        let (task, send) = (&task, |event| _ = events.send(event));
+        let task = &task;
+        let send = |event| _ = events.send(event);
         let verdict = if self.is_stopped() {
             self.judge.skip(task, "the run was stopped before this target started")
         } else {
             send(Event::Started(task.subject.clone()));
-            let (options, is_test) = (self.options, matches!(task.subject, Subject::Test(_)));
+            let options = self.options;
+            let is_test = matches!(task.subject, Subject::Test(_));
             let on_output = &|bytes: &[u8]| send(Event::Printed(task.subject.clone(), bytes.to_vec()));
             let is_attached = is_test && options.is_attached;
             if is_attached {

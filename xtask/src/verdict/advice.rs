@@ -34,7 +34,9 @@ impl<'a> Adviser<'a> {
     /// Returns the touches that are worth naming. `passed_without` says that the test did not need them.
     pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, Touch)> {
         let root = &self.layout.root;
-        let (mut named, rules, action) = (Vec::new(), self.rules, self.action);
+        let mut named = Vec::new();
+        let rules = self.rules;
+        let action = self.action;
         let packages = rules.layout().packages.iter().map(|package| &*package.folder);
         let code = std::cell::LazyCell::new(|| {
             CodeFolders::new(root, packages, action.sources.paths.iter().map(|path| &**path))
@@ -106,7 +108,8 @@ impl<'a> Adviser<'a> {
 
     /// Returns a note for each runfiles path that `data_path` did not find, and whether a declaration would give any.
     pub(crate) fn on_not_found(&mut self, keys: &[PathBuf], host: &Platform) -> (Vec<String>, bool) {
-        let (mut notes, mut is_withheld) = (Vec::new(), false);
+        let mut notes = Vec::new();
+        let mut is_withheld = false;
         for key in keys.iter().collect::<BTreeSet<_>>() {
             let name = self.rules.workspace_name();
             let why = match (key.strip_prefix(name), self.label_for(key, host)) {

@@ -83,7 +83,8 @@ impl<'a> Judge<'a> {
     /// Adds to the `verdict` on a test that was stopped how far it had come. Its harness is started again only if it `may_ask`.
     pub(crate) fn name_unfinished(&self, task: &Task, verdict: &mut Verdict, may_ask: bool) {
         let Subject::Test(_) = &task.subject else { return };
-        let (output, sandbox) = (&mut verdict.result.output, may_ask.then_some(self.sandbox));
+        let output = &mut verdict.result.output;
+        let sandbox = may_ask.then_some(self.sandbox);
         match unfinished::of(&task.action, output, sandbox) {
             Ok(names) => verdict.unfinished = names,
             Err(why) => verdict.notes.push(why.into()),
@@ -95,7 +96,8 @@ impl<'a> Judge<'a> {
     }
 
     fn weigh(&self, task: &Task, action: &Action, mut result: ActionResult) -> Result<Verdict> {
-        let (outputs, scratch) = (result.outputs(), result.scratch.take());
+        let outputs = result.outputs();
+        let scratch = result.scratch.take();
         let mut verdict = self.skip(task, "the run was stopped while this target was running");
         verdict.status = match result.termination {
             Termination::Cancelled => return Ok(Verdict { result, ..verdict }),
@@ -167,7 +169,8 @@ impl<'a> Judge<'a> {
     }
 
     fn save_written(&self, action: &Action, log: &AccessLog, scratch: Option<&Scratch>) -> Result<Option<Written>> {
-        let (root, erased) = (&self.cargo.workspace.root, &log.erased);
+        let root = &self.cargo.workspace.root;
+        let erased = &log.erased;
         let scratch = scratch.filter(|_| !erased.is_empty());
         let written = scratch.map(|scratch| Written::of(scratch.folder.join(WRITTEN), erased, action, root));
         let written = written.filter(|written| !written.changes.is_empty());

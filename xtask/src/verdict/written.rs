@@ -46,7 +46,8 @@ impl Baseline {
             written.changes.iter().partition(|(_, change)| **change == Change::Removed);
         let mut updates = Vec::new();
         for (path, &change) in removals.into_iter().chain(others) {
-            let (new, place) = (written.folder.join(path), self.root.join(path));
+            let new = written.folder.join(path);
+            let place = self.root.join(path);
             if Content::of(&place) == Content::of(&new) {
                 // Another target has made the same change.
                 continue;
@@ -82,7 +83,8 @@ impl Baseline {
     }
 
     fn make(&mut self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
-        let (new, place) = (&written.folder.join(path), &self.root.join(path));
+        let new = &written.folder.join(path);
+        let place = &self.root.join(path);
         let folder = place.parent().unwrap_or(&self.root);
         if !files::Route::of(folder).links.is_empty() {
             return Err(io::Error::other("a symlink is on the way to it"));

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::watch::Watch;
+use super::watch::RerunTriggers;
 
 /// Fixed, as git's default grows with the number of objects in a clone.
 pub(super) const ABBREVIATION: usize = 7;
@@ -34,7 +34,7 @@ pub(super) struct Commit {
 }
 
 /// Reads the repository around `folder`, if its current commit holds the manifest there.
-pub(super) fn read(folder: &Path, watch: &mut Watch) -> Result<Option<Facts>, String> {
+pub(super) fn read(folder: &Path, watch: &mut RerunTriggers) -> Result<Option<Facts>, String> {
     for root in folder.ancestors() {
         let marker = root.join(".git");
         if marker.exists() {
@@ -49,7 +49,7 @@ pub(super) fn read(folder: &Path, watch: &mut Watch) -> Result<Option<Facts>, St
     Ok(None)
 }
 
-fn read_at(root: &Path, folder: &Path, watch: &mut Watch) -> Result<Option<Facts>, String> {
+fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Option<Facts>, String> {
     let git = open(root)?;
     let head = watch_head(&*git, root, watch);
     let Some(commit) = git.commit()? else {
@@ -170,7 +170,7 @@ fn open(root: &Path) -> Result<Box<dyn Reader>, String> {
 
 /// Watches all that can move `HEAD`, and returns its ref. The index is never watched, because
 /// `git status` rewrites it.
-fn watch_head(git: &dyn Reader, root: &Path, watch: &mut Watch) -> Option<String> {
+fn watch_head(git: &dyn Reader, root: &Path, watch: &mut RerunTriggers) -> Option<String> {
     let Folders { own, common } = git.folders();
     let head = git.head_ref();
     if root.join(".git").is_file() {
@@ -190,7 +190,7 @@ fn watch_head(git: &dyn Reader, root: &Path, watch: &mut Watch) -> Option<String
 }
 
 /// `insteadOf` is most often set in these files.
-fn watch_user_config(watch: &mut Watch) {
+fn watch_user_config(watch: &mut RerunTriggers) {
     if let Some(file) = std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from) {
         // It is often /dev/null, whose time says nothing.
         if file.is_file() {
@@ -209,7 +209,7 @@ fn is_dirty(
     git: &dyn Reader,
     root: &Path,
     tree: &Tree,
-    watch: &mut Watch,
+    watch: &mut RerunTriggers,
     warnings: &mut Vec<String>,
 ) -> Result<bool, String> {
     // Content decides, not the index or a mode bit, whose changes Cargo would not notice.
@@ -252,7 +252,7 @@ fn is_dirty(
 fn submodule_is_dirty(
     root: &Path,
     recorded: &str,
-    watch: &mut Watch,
+    watch: &mut RerunTriggers,
     warnings: &mut Vec<String>,
 ) -> Result<bool, String> {
     if root.join(".git").try_exists().is_ok_and(|exists| !exists) || root.is_file() {

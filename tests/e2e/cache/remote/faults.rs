@@ -77,7 +77,8 @@ fn a_slow_link_is_no_silent_server() {
         }
     });
     let arguments = |more| with(&format!("grpc://{address}"), more);
-    let (up, down) = (arguments("--remote-timeout 2 --remote-upload"), arguments("--remote-timeout 2"));
+    let up = arguments("--remote-timeout 2 --remote-upload");
+    let down = arguments("--remote-timeout 2");
     expect_traffic(&project.tool(&up).exits(0), [0, 1], None);
     forget(&project);
     expect_traffic(&project.tool(&down).exits(0), [1, 0], None);

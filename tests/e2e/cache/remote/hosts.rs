@@ -15,7 +15,8 @@ fn project() -> Project {
 
 /// Runs the tool on a fresh machine, whose program `judge` is this `script`.
 fn on_host(project: &Project, script: &str, arguments: &str) -> Said {
-    let (folder, path) = (project.outside.join("bin"), std::env::var("PATH").unwrap());
+    let folder = project.outside.join("bin");
+    let path = std::env::var("PATH").unwrap();
     let _ = [&folder, &cache(project)].map(fs::remove_dir_all);
     project.write("../bin/judge", format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(folder.join("judge"), fs::Permissions::from_mode(0o755)).unwrap();

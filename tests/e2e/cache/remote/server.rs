@@ -115,7 +115,8 @@ impl Server {
         &self,
         copy: impl Fn(&mut TcpStream, &mut TcpStream) + Clone + Send + 'static,
     ) -> SocketAddr {
-        let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.address.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = self.address.clone();
         let address = listener.local_addr().unwrap();
         std::thread::spawn(move || {
             for near in listener.incoming().map(Result::unwrap) {

@@ -24,8 +24,12 @@ const MOST_TEXT: usize = 32 << 20;
 
 /// `None` if no harness spoke. Only rustdoc and shards make several runs; otherwise a second one is a test's output.
 pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Option<Vec<Case>>> {
-    let (mut cases, mut run, mut room) = (Vec::new(), None::<Run>, MOST_TEXT);
-    let (mut bytes, mut offset, mut is_sharded) = (Vec::new(), 0, false);
+    let mut cases = Vec::new();
+    let mut run = None::<Run>;
+    let mut room = MOST_TEXT;
+    let mut bytes = Vec::new();
+    let mut offset = 0;
+    let mut is_sharded = false;
     loop {
         bytes.clear();
         let mut length = output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)?;
@@ -39,8 +43,8 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
         let line = String::from_utf8_lossy(&bytes);
         let line = uncoloured(line.trim_end_matches(['\r', '\n']));
         let may_begin = run.as_ref().is_none_or(|run| is_rustdoc && run.previous == Previous::Summary);
-        let (tests, starts_shard) =
-            (announced(&line).filter(|_| may_begin), (is_sharded || run.is_none()) && Shard::parse(&line).is_some());
+        let tests = announced(&line).filter(|_| may_begin);
+        let starts_shard = (is_sharded || run.is_none()) && Shard::parse(&line).is_some();
         is_sharded |= starts_shard;
         if let Some(Run { tally, .. }) = run.take_if(|_| tests.is_some() || starts_shard) {
             room = tally.room;

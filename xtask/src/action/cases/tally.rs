@@ -118,7 +118,9 @@ impl Tally {
             return believed(sure.collect(), self.announced).collect();
         };
         let has_list = listed.len() as u64 == counts.failed;
-        let (mut failed, mut ignored, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut failed = Vec::new();
+        let mut ignored = Vec::new();
+        let mut passed = Vec::new();
         for name in listed.into_iter().filter(|_| has_list) {
             let output = self.mentions.remove(&name).and_then(|mention| mention.output);
             failed.push((name, Mention { output, ..Mention::new(CaseResult::Failed, true) }));

@@ -31,7 +31,8 @@ pub(crate) struct Proposal {
 
 /// Only if it `prunes` is anything removed. `is_known` says whether an earlier command has run a target.
 pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&TargetId) -> bool) -> Result<Proposal> {
-    let (cargo, layout) = (rounds.judge.cargo, rounds.judge.rules.layout());
+    let cargo = rounds.judge.cargo;
+    let layout = rounds.judge.rules.layout();
     let manifests =
         layout.packages.iter().map(|package| package.folder.join("Cargo.toml")).chain(["Cargo.toml".into()]);
     let read = |path: std::path::PathBuf| {
@@ -48,7 +49,9 @@ pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&T
         anyhow::Ok((all, rules, outcome))
     };
 
-    let (mut kept, mut on_trial, mut refused) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
+    let mut kept = Vec::new();
+    let mut on_trial = BTreeMap::new();
+    let mut refused = BTreeSet::new();
     let (mut all, mut rules, mut outcome) = run(&kept)?;
     for pass in 1.. {
         let Outcome { additions, targets, code, .. } = &outcome;

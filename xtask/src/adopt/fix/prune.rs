@@ -15,7 +15,8 @@ use crate::verdict::event::{Status, Verdict};
 /// Why each declaration has to stay that something may need although the tests with these `verdicts` did not.
 pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Result<BTreeMap<Declaration, String>> {
     let resolver = Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]), Role::Test);
-    let (platform, mut spared) = (cargo.toolchain.main_platform(), BTreeMap::new());
+    let platform = cargo.toolchain.main_platform();
+    let mut spared = BTreeMap::new();
     let verdicts: BTreeMap<_, _> = verdicts.iter().map(|verdict| (&verdict.id, verdict)).collect();
     let mut spare = |reasons: &mut dyn Iterator<Item = &Reason>, why: String| {
         reasons.for_each(|reason| _ = spared.entry(Declaration::of(reason)).or_insert_with(|| why.clone()));
@@ -27,8 +28,8 @@ pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Resu
                 format!("the program {id} gets it too"),
             );
         }
-        let (resolved, verdict) =
-            (resolver.resolve(id, Role::Test, platform)?, verdicts.get(&Subject::Test(id.clone())));
+        let resolved = resolver.resolve(id, Role::Test, platform)?;
+        let verdict = verdicts.get(&Subject::Test(id.clone()));
         spare(
             &mut resolved.reasons.iter().filter(|reason| is_located(&resolved, reason)),
             "`$(location)` names it".to_owned(),

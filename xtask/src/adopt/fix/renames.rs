@@ -23,24 +23,28 @@ pub(super) struct Evidence<'a> {
     pub(super) is_known: &'a dyn Fn(&TargetId) -> bool,
 }
 
-/// A table that would fit another target.
-pub(super) struct Heir {
+/// A manifest table whose target is gone, and which would fit a target with another name.
+pub(super) struct RenamedTable {
     pub(super) repair: Repair,
     /// The target, if nothing speaks for it but that it fails without the table. It then has to pass with it.
     pub(super) on_trial: Option<TargetId>,
 }
 
 impl Evidence<'_> {
-    /// For each of the `repairs` that drops a table, the one target with no table that is most likely its heir.
+    /// For each of the `repairs` that drops a table, the one target with no table that the table was most likely written for.
     /// `kept` are those of them that drop nothing.
-    pub(super) fn heirs(&self, repairs: &[Repair], kept: &[Repair], refused: &BTreeSet<TargetId>) -> Result<Vec<Heir>> {
-        let (mut heirs, mut taken) = (Vec::new(), refused.clone());
+    pub(super) fn heirs(
+        &self,
+        repairs: &[Repair],
+        kept: &[Repair],
+        refused: &BTreeSet<TargetId>,
+    ) -> Result<Vec<RenamedTable>> {
+        let mut heirs = Vec::new();
+        let mut taken = refused.clone();
         for Repair { manifest, change } in repairs {
             let Change::Drop(Stale::Table { kind, name }) = change else { continue };
-            let (folder, ending) = (
-                manifest.parent().unwrap_or(Path::new("")),
-                format!(".{kind}.{}", toml_edit::Key::new(name).display_repr()),
-            );
+            let folder = manifest.parent().unwrap_or(Path::new(""));
+            let ending = format!(".{kind}.{}", toml_edit::Key::new(name).display_repr());
             let lists = self.lists(manifest, kept)?.into_iter().filter(|list| list.table.ends_with(&ending));
             let entries: Vec<_> = lists.flat_map(|list| list.entries).collect();
             let is_gone = |(path, _): (PathBuf, _)| self.rules.layout().root.join(path).symlink_metadata().is_err();
@@ -63,7 +67,7 @@ impl Evidence<'_> {
             if let Some((signs, _, id)) = best {
                 let change = Change::RenameTable { kind, name: name.clone(), to: id.name.clone() };
                 let on_trial = (signs == (false, false, false, true)).then(|| id.clone());
-                heirs.push(Heir { repair: Repair { manifest: manifest.clone(), change }, on_trial });
+                heirs.push(RenamedTable { repair: Repair { manifest: manifest.clone(), change }, on_trial });
                 taken.insert(id.clone());
             }
         }
@@ -87,7 +91,8 @@ impl Evidence<'_> {
             };
             let rest = prefix.strip_prefix(old)?;
             let rated = self.places(old).filter_map(|(addition, new, is_needed_itself)| {
-                let (has_name, has_folder) = (new.file_name() == old.file_name(), new.parent() == old.parent());
+                let has_name = new.file_name() == old.file_name();
+                let has_folder = new.parent() == old.parent();
                 let is_alike = has_name || (has_folder && new.extension().is_some() == old.extension().is_some());
                 let signs = (has_name, is_its_table(addition), has_folder);
                 let fits = root.join(&new).join(rest).components().as_path().exists()
@@ -124,7 +129,8 @@ impl Evidence<'_> {
     }
 
     fn followed(&self, entry: &str, manifest: &Path, moved: &BTreeMap<&Path, PathBuf>) -> Option<String> {
-        let (text, folder) = (entry.trim_start_matches('!'), manifest.parent()?);
+        let text = entry.trim_start_matches('!');
+        let folder = manifest.parent()?;
         let (prefix, glob) = self.rules.split_entry(text, folder)?;
         let path = moved.iter().find_map(|(old, new)| Some(new.join(prefix.strip_prefix(old).ok()?)))?;
         let mut members = self.rules.layout().packages.iter().map(|member| &*member.name);

@@ -60,7 +60,8 @@ impl Rounds<'_> {
         let unselected: Vec<_> = workspace.targets().map(|id| workspace.source_of(id)).collect();
         let code = CodeFolders::new(root, packages, sources.chain(unselected.iter().map(|path| &**path)));
         let mut all: Vec<_> = first.iter().map(|_| Progress::default()).collect();
-        let (mut planned_for, mut tasks) = (base.clone(), first.clone());
+        let mut planned_for = base.clone();
+        let mut tasks = first.clone();
         for round in 0.. {
             let (additions, after) = drafts(root, additions(rules, &first, &all), base)?;
             let drafted = Rules::load_drafts(rules.layout().clone(), &after)?;
@@ -81,7 +82,8 @@ impl Rounds<'_> {
                 for (task, progress) in first.iter().zip(&all) {
                     usage.add(root, &task.reasons, progress.survey.as_ref().and_then(|survey| survey.used.as_ref()));
                 }
-                let (mut verdicts, mut targets) = (Vec::new(), BTreeMap::new());
+                let mut verdicts = Vec::new();
+                let mut targets = BTreeMap::new();
                 for (needs, verdict) in all.into_iter().filter_map(|progress| Some((progress.needs, progress.verdict?)))
                 {
                     if let Subject::Test(id) = &verdict.id {
@@ -92,7 +94,8 @@ impl Rounds<'_> {
                 return Ok(Outcome { additions, unused: usage.unused(), verdicts, targets, code });
             }
             (self.on_round)(round, open.len());
-            let (judge, is_last) = (Judge { rules: &drafted, ..self.judge }, round >= MOST_ROUNDS);
+            let judge = Judge { rules: &drafted, ..self.judge };
+            let is_last = round >= MOST_ROUNDS;
             let step = &Step { judge, executor: self.executor, code: &code, may_write: self.may_write, is_last };
             open.sort_by_key(|(task, _)| task.action.has(Tag::Exclusive));
             let failure = OnceLock::new();
@@ -126,14 +129,17 @@ fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
 
 /// Those of the `additions` that are new, and the manifests with them. Each starts as it is in `base`, or else on disk.
 pub(super) fn drafts(root: &Path, additions: Vec<Addition>, base: &Manifests) -> Result<(Vec<Addition>, Manifests)> {
-    let (mut new, mut after) = (Vec::new(), base.clone());
+    let mut new = Vec::new();
+    let mut after = base.clone();
     for own in additions.chunk_by(|a, b| a.manifest == b.manifest) {
-        let (path, known) = (&own[0].manifest, new.len());
+        let path = &own[0].manifest;
+        let known = new.len();
         let mut draft = || {
             let before = base.get(path).cloned().map_or_else(|| std::fs::read_to_string(root.join(path)), Ok)?;
             edit::edited(&before, |document| {
                 for list in own.chunk_by(|a, b| a.table == b.table && a.key == b.key) {
-                    let (table, key) = (edit::table(document, &list[0].table)?, list[0].key.name());
+                    let table = edit::table(document, &list[0].table)?;
+                    let key = list[0].key.name();
                     let known = edit::listed(table, key);
                     let list: Vec<_> = list.iter().filter(|addition| !known.contains(&*addition.value)).collect();
                     let values: Vec<_> = list.iter().map(|addition| addition.value.as_str()).collect();

@@ -26,7 +26,8 @@ pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Tou
             continue;
         }
         let listed = path.ancestors().filter(|above| touches.get(*above) == Some(&Touch::Listed)).last();
-        let (folder, extension) = (folder_of(path), path.extension().and_then(|ending| ending.to_str()));
+        let folder = folder_of(path);
+        let extension = path.extension().and_then(|ending| ending.to_str());
         let walked = listed.filter(|listed| code.holds(listed) && (folder == path || is_code(path)));
         let group = match (walked, code.data_folder(folder)) {
             (Some(walked), _) => Wide::Listed(walked.to_owned()),

@@ -6,14 +6,15 @@ use anyhow::Result;
 use toml_edit::{DocumentMut, Item, Value};
 
 use super::xtask::Xtask;
-use super::{Draft, templates};
+use super::{PendingEdits, templates};
 use crate::adopt::edit;
 use crate::cargo::config::{file_in, included};
 
 const KEY: [&str; 2] = ["alias", "xtask"];
 
-pub(super) fn set_up(draft: &mut Draft, xtask: Xtask) -> Result<()> {
-    let (installed, own_crate) = (words_in(templates::CONFIG), words_in(templates::XTASK_CONFIG));
+pub(super) fn set_up(draft: &mut PendingEdits, xtask: Xtask) -> Result<()> {
+    let installed = words_in(templates::CONFIG);
+    let own_crate = words_in(templates::XTASK_CONFIG);
     let wanted = match xtask {
         Xtask::Foreign => return Ok(()),
         Xtask::Absent => &installed,
@@ -54,7 +55,7 @@ pub(super) fn set_up(draft: &mut Draft, xtask: Xtask) -> Result<()> {
 }
 
 /// The alias that ours would replace, hide or clash with, and its file.
-fn existing(draft: &Draft, config: &Path) -> Result<Option<(PathBuf, String)>> {
+fn existing(draft: &PendingEdits, config: &Path) -> Result<Option<(PathBuf, String)>> {
     let includes = draft.value(config, &["include"])?;
     let includes = included(includes.as_ref()).into_iter().map(|path| config.with_file_name(path));
     for file in std::iter::once(config.to_owned()).chain(includes) {

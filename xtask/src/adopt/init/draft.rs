@@ -11,8 +11,8 @@ use crate::adopt::edit;
 use crate::cargo::relative;
 use crate::files;
 
-/// Its paths are absolute or from the root.
-pub(super) struct Draft {
+/// The files that `init` is going to write. Their paths are absolute or start at `root`.
+pub(super) struct PendingEdits {
     pub(super) root: PathBuf,
     pub(super) done: Done,
     files: BTreeMap<PathBuf, String>,
@@ -40,7 +40,7 @@ pub(crate) struct Note {
     pub(crate) is_warning: bool,
 }
 
-impl Draft {
+impl PendingEdits {
     pub(super) fn new(root: &Path) -> Self {
         Self { root: root.to_owned(), done: Done::default(), files: BTreeMap::new() }
     }
@@ -92,7 +92,8 @@ impl Draft {
     /// Writes the files, and puts all back if that or `check` fails.
     pub(super) fn write(self, check: impl FnOnce() -> Result<()>) -> Result<Done> {
         files::clear_leftovers(&self.root);
-        let (mut rewriter, mut undo) = (files::Rewriter::new(&self.root), Vec::new());
+        let mut rewriter = files::Rewriter::new(&self.root);
+        let mut undo = Vec::new();
         let written = self.files.iter().try_for_each(|(path, text)| {
             let before = read(path)?;
             let new: Vec<_> = path.ancestors().take_while(|path| path.symlink_metadata().is_err()).collect();

@@ -16,7 +16,7 @@ use cargo_metadata::{Metadata, Package};
 
 use crate::cargo::{Launcher, options::Common};
 pub(crate) use draft::Done;
-use draft::Draft;
+use draft::PendingEdits;
 pub(crate) use source::Source;
 pub(crate) use stamp::Stamp;
 
@@ -35,7 +35,7 @@ pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
     let at_root = Common { manifest_path: Some(root.join("Cargo.toml")), ..options.clone() };
     let before = metadata(&at_root)?;
 
-    let mut draft = Draft::new(&root);
+    let mut draft = PendingEdits::new(&root);
     let is_lone = draft.value(workspace::MANIFEST, &["workspace"])?.is_none();
     for (package, source) in &request.stamped {
         stamp::wire(&mut draft, &before, package, source, request.stamp)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use cargo_metadata::Metadata;
 use toml_edit::{InlineTable, Item};
 
-use super::Draft;
+use super::PendingEdits;
 use super::workspace::{self, MANIFEST};
 use crate::cargo::relative;
 use crate::error::Usage;
@@ -31,7 +31,7 @@ impl Source {
     /// The entry for `package` in the manifest that is in the folder `user`, from the root.
     pub(super) fn dependency(
         &self,
-        draft: &mut Draft,
+        draft: &mut PendingEdits,
         metadata: &Metadata,
         package: &Offered,
         user: &Path,
@@ -59,7 +59,7 @@ impl Source {
 
 impl Offered {
     /// Its folder, absolute.
-    fn find(&self, draft: &Draft, given: &Path) -> Result<PathBuf> {
+    fn find(&self, draft: &PendingEdits, given: &Path) -> Result<PathBuf> {
         let start = Route::of(&std::path::absolute(given)?).end;
         let holds_it = |folder: &PathBuf| {
             let name = draft.value(folder.join(MANIFEST), &["package", "name"]).unwrap_or_default();

@@ -9,7 +9,7 @@ use toml_edit::Array;
 
 use super::source::BUILD_INFO;
 use super::workspace::folder_of;
-use super::{Draft, Source, templates};
+use super::{PendingEdits, Source, templates};
 use crate::adopt::edit;
 use crate::cargo::relative;
 use crate::error::{Usage, did_you_mean};
@@ -33,7 +33,13 @@ impl Stamp {
     }
 }
 
-pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &Source, stamp: Stamp) -> Result<()> {
+pub(super) fn wire(
+    draft: &mut PendingEdits,
+    metadata: &Metadata,
+    name: &str,
+    source: &Source,
+    stamp: Stamp,
+) -> Result<()> {
     let Some(package) = metadata.packages.iter().find(|package| package.name == name) else {
         let help = did_you_mean(name, metadata.packages.iter().map(|package| package.name.to_string()));
         bail!(Usage(format!("the workspace has no package `{name}`{help}")));
@@ -59,8 +65,10 @@ pub(super) fn wire(draft: &mut Draft, metadata: &Metadata, name: &str, source: &
     Ok(())
 }
 
-fn tell_costs(draft: &mut Draft, package: &Package, stamp: Stamp) {
-    let (name, needed, lite) = (&package.name, stamp.rust_version(), Stamp::Lite.rust_version());
+fn tell_costs(draft: &mut PendingEdits, package: &Package, stamp: Stamp) {
+    let name = &package.name;
+    let needed = stamp.rust_version();
+    let lite = Stamp::Lite.rust_version();
     let short = |version: &Version| format!("{}.{}", version.major, version.minor);
     if stamp == Stamp::Full {
         let gain = format!("it compiles no C and needs only Rust {}, but needs the git program to build", short(&lite));
@@ -86,7 +94,13 @@ fn tell_costs(draft: &mut Draft, package: &Package, stamp: Stamp) {
 }
 
 /// Returns whether it has added the dependency that stamps.
-fn depend(draft: &mut Draft, metadata: &Metadata, package: &Package, source: &Source, stamp: Stamp) -> Result<bool> {
+fn depend(
+    draft: &mut PendingEdits,
+    metadata: &Metadata,
+    package: &Package,
+    source: &Source,
+    stamp: Stamp,
+) -> Result<bool> {
     let plain = source.dependency(draft, metadata, &BUILD_INFO, &folder_of(metadata, package))?;
     let mut stamping = plain.clone();
     stamping.insert("features", Array::from_iter([stamp.feature()]).into());
@@ -109,7 +123,7 @@ fn depend(draft: &mut Draft, metadata: &Metadata, package: &Package, source: &So
 }
 
 /// Whether the package has, or now gets, a build script that stamps.
-fn build_script(draft: &mut Draft, package: &Package) -> Result<bool> {
+fn build_script(draft: &mut PendingEdits, package: &Package) -> Result<bool> {
     let again = "then run this command again to add `build_info::embed!();`";
     if let Some(script) = package.targets.iter().find(|target| target.is_custom_build()) {
         let stamps = calls(&draft.text(&script.src_path)?, "stamp");
@@ -137,7 +151,7 @@ fn build_script(draft: &mut Draft, package: &Package) -> Result<bool> {
 }
 
 /// Appends the call: only at the end can it part no attribute or comment from its item.
-fn embed(draft: &mut Draft, main: &Path) -> Result<()> {
+fn embed(draft: &mut PendingEdits, main: &Path) -> Result<()> {
     let mut text = draft.text(main)?;
     if !calls(&text, "embed") {
         let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cargo_metadata::{Metadata, Package};
 
-use super::Draft;
+use super::PendingEdits;
 use crate::adopt::edit;
 use crate::cargo::relative;
 use crate::files;
 
 pub(super) const MANIFEST: &str = "Cargo.toml";
 
-pub(super) fn name(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
+pub(super) fn name(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     let declared = &metadata.workspace_metadata["runfiles"];
     if !declared["name"].is_null() {
         return Ok(());
@@ -31,7 +31,7 @@ pub(super) fn name(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
 }
 
 /// For a workspace that `init` has not seen before. One that has a name has had its chance to choose.
-pub(super) fn build_scope(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
+pub(super) fn build_scope(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     let declared = &metadata.workspace_metadata["runfiles"];
     if !declared["name"].is_null() || !declared["build"].is_null() {
         return Ok(());
@@ -47,7 +47,7 @@ pub(super) fn build_scope(draft: &mut Draft, metadata: &Metadata) -> Result<()> 
 }
 
 /// Keeps the packages in these folders out of the workspace.
-pub(super) fn exclude(draft: &mut Draft, folders: &[String]) -> Result<()> {
+pub(super) fn exclude(draft: &mut PendingEdits, folders: &[String]) -> Result<()> {
     if folders.is_empty() {
         return Ok(());
     }
@@ -56,7 +56,7 @@ pub(super) fn exclude(draft: &mut Draft, folders: &[String]) -> Result<()> {
 }
 
 /// Adds to a list in the `workspace` table. `what` names the difference for the report.
-pub(super) fn add_to_list(draft: &mut Draft, what: &str, key: &str, values: &[String]) -> Result<()> {
+pub(super) fn add_to_list(draft: &mut PendingEdits, what: &str, key: &str, values: &[String]) -> Result<()> {
     let values: Vec<_> = values.iter().map(String::as_str).collect();
     draft.edit(MANIFEST, what, |manifest| edit::append(edit::table(manifest, "workspace")?, key, &values))
 }
@@ -73,7 +73,7 @@ fn plain(name: &str) -> String {
 
 /// Excludes the folders of a lone package that hold other packages. Below a `workspace` table, Cargo would make members
 /// of those that are dependencies, and refuse to build the rest.
-pub(super) fn keep_others_out(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
+pub(super) fn keep_others_out(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     let root = metadata.workspace_root.as_std_path();
     let target = metadata.target_directory.as_std_path();
     let mut folders = std::collections::BTreeSet::new();

@@ -8,7 +8,7 @@ use toml_edit::{Item, Value};
 
 use super::source::TOOL;
 use super::workspace::{MANIFEST, add_to_list, folder_of};
-use super::{Draft, Source, templates};
+use super::{PendingEdits, Source, templates};
 use crate::adopt::edit;
 use crate::files::slashed;
 
@@ -19,7 +19,7 @@ pub(super) const NAME: &str = "xtask";
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Xtask {
     Absent,
-    /// In this draft.
+    /// Among the pending edits.
     New,
     /// It depends on our library.
     Ours,
@@ -39,7 +39,7 @@ const HOW_TO_MOUNT: &str =
 ";
 
 /// Writes the crate if there is a `source` for it and nothing is in its way.
-pub(super) fn set_up(draft: &mut Draft, metadata: &Metadata, source: Option<&Source>) -> Result<Xtask> {
+pub(super) fn set_up(draft: &mut PendingEdits, metadata: &Metadata, source: Option<&Source>) -> Result<Xtask> {
     let member = metadata.packages.iter().find(|package| package.name == NAME);
     if member.is_some_and(|member| member.dependencies.iter().any(|dependency| dependency.name == TOOL.name)) {
         return Ok(Xtask::Ours);
@@ -71,7 +71,7 @@ pub(super) fn set_up(draft: &mut Draft, metadata: &Metadata, source: Option<&Sou
 }
 
 /// Plain `cargo test` in a virtual workspace takes every member, and would unify our features with the user's.
-fn keep_out_of_defaults(draft: &mut Draft, metadata: &Metadata) -> Result<()> {
+fn keep_out_of_defaults(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     if metadata.root_package().is_some() || draft.value(MANIFEST, &["workspace", "default-members"])?.is_some() {
         return Ok(());
     }

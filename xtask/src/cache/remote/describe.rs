@@ -7,7 +7,7 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
 use super::shared_pass::SharedPass;
-use super::tree::{Draft, Encoder, Known};
+use super::tree::{DirectoryBuilder, Encoder, Known};
 use crate::cache::blur;
 use crate::cache::entry::{ActionCacheEntry, Content, Saved};
 use crate::cache::key::KeyedAction;
@@ -100,7 +100,9 @@ fn described(command: &api::Command, salt: &str) -> Described {
 
 /// Each folder is also `made` as a blob of its own, without which buildbox-casd gives no result.
 fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
-    let (trees, mut draft, mut children) = (MerkleStore::default(), Draft::default(), Vec::new());
+    let trees = MerkleStore::default();
+    let mut draft = DirectoryBuilder::default();
+    let mut children = Vec::new();
     for (path, content) in &saved.0 {
         let item = match *content {
             Content::File { content, is_executable } => {

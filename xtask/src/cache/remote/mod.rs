@@ -111,7 +111,8 @@ impl ActionCache for RemoteCache {
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> anyhow::Result<()> {
         let queue = self.uploaders().as_ref().map(|(queue, _)| queue.clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&keyed.key), Some(Ok(_)))) {
-            let (slots, inventory) = (describe::slots(keyed), describe::inventory(keyed));
+            let slots = describe::slots(keyed);
+            let inventory = describe::inventory(keyed);
             let pass = Pass { name: keyed.action.name.clone(), key: keyed.key, slots, inventory, pass: entry.clone() };
             let _ = queue.send(Upload::Pass(Box::new(pass)));
         }
@@ -175,7 +176,8 @@ impl Link {
 
     /// Slots are filled in order, so the first that is empty ends the search.
     fn fetch(&self, client: &Client, key: Digest, slots: Slots) -> Result<Answer, Fault> {
-        let (mut others, mut flaw) = (Vec::new(), None);
+        let mut others = Vec::new();
+        let mut flaw = None;
         for slot in slots {
             let Some(result) = client.result(slot.digest)? else { break };
             match self.take(&result, client, key) {
@@ -190,7 +192,8 @@ impl Link {
     }
 
     fn take(&self, result: &api::ActionResult, client: &Client, key: Digest) -> Result<Answer, Fault> {
-        let (folder, damaged) = (&self.tracker.history.folder, || Fault::Result("it sent a damaged result".to_owned()));
+        let folder = &self.tracker.history.folder;
+        let damaged = || Fault::Result("it sent a damaged result".to_owned());
         let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
         let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
         client.download(records.into_iter().chain(output), &folder.blobs)?;

@@ -12,14 +12,14 @@ use crate::util::once_map::OnceMap;
 
 /// A folder that is being put together. Its names are unique and sorted by their UTF-8, as the API asks.
 #[derive(Default)]
-pub(super) struct Draft(BTreeMap<String, Node>);
+pub(super) struct DirectoryBuilder(BTreeMap<String, Node>);
 
 enum Node {
     Closed(Item),
-    Open(Draft),
+    Open(DirectoryBuilder),
 }
 
-/// Turns drafts into messages.
+/// Turns each [`DirectoryBuilder`] into the `Directory` message of the API.
 pub(super) struct Encoder<'a> {
     pub(super) trees: &'a MerkleStore,
     pub(super) known: &'a Known,
@@ -30,7 +30,7 @@ pub(super) struct Encoder<'a> {
 /// The message of each listing of the pool, at each depth. Many actions share the large ones.
 pub(super) type Known = OnceMap<(Digest, usize), Blob>;
 
-impl Draft {
+impl DirectoryBuilder {
     /// Puts `item` at `path` from the top. Two folders at one path are merged.
     pub(super) fn insert(&mut self, path: &Path, item: &Item, trees: &MerkleStore) {
         let mut names = path.components().filter(|part| matches!(part, Component::Normal(_)));
@@ -42,7 +42,8 @@ impl Draft {
             }
             return;
         };
-        let (name, rest) = (name.as_os_str().to_string_lossy().into_owned(), names.collect::<std::path::PathBuf>());
+        let name = name.as_os_str().to_string_lossy().into_owned();
+        let rest = names.collect::<std::path::PathBuf>();
         let is_last = rest.as_os_str().is_empty();
         if is_last && !(self.0.contains_key(&name) && matches!(item, Item::Folder(_))) {
             self.0.entry(name).or_insert_with(|| Node::Closed(item.clone()));
@@ -61,16 +62,17 @@ impl Draft {
 }
 
 impl Encoder<'_> {
-    /// `depth` is how far `draft` lies below the root of the file system.
-    pub(super) fn encode(&mut self, draft: &Draft, depth: usize) -> Blob {
+    /// `depth` is how far `builder` lies below the root of the file system.
+    pub(super) fn encode(&mut self, builder: &DirectoryBuilder, depth: usize) -> Blob {
         let mut message = api::Directory::default();
-        for (name, node) in &draft.0 {
+        for (name, node) in &builder.0 {
             let name = name.clone();
             let folder = match node {
                 Node::Open(inner) => self.encode(inner, depth + 1),
                 Node::Closed(Item::Folder(digest)) => self.listing(*digest, depth + 1),
                 &Node::Closed(Item::File { digest, size, permissions }) => {
-                    let (digest, is_executable) = (Some(Blob { digest, size }.into()), permissions & 0o100 != 0);
+                    let digest = Some(Blob { digest, size }.into());
+                    let is_executable = permissions & 0o100 != 0;
                     message.files.push(api::FileNode { name, digest, is_executable, node_properties: None });
                     continue;
                 }
@@ -95,9 +97,9 @@ impl Encoder<'_> {
 
     fn listing(&mut self, digest: Digest, depth: usize) -> Blob {
         self.known.get((digest, depth), || {
-            let mut draft = Draft::default();
-            draft.insert(Path::new(""), &Item::Folder(digest), self.trees);
-            self.encode(&draft, depth)
+            let mut builder = DirectoryBuilder::default();
+            builder.insert(Path::new(""), &Item::Folder(digest), self.trees);
+            self.encode(&builder, depth)
         })
     }
 }
@@ -119,10 +121,11 @@ mod tests {
         let mut roots = Vec::new();
         for _ in 0..parts.len() {
             parts.rotate_left(1);
-            let (mut draft, mut messages) = (Draft::default(), Vec::new());
-            parts.iter().for_each(|(path, item)| draft.insert(path.as_ref(), item, &trees));
+            let mut builder = DirectoryBuilder::default();
+            let mut messages = Vec::new();
+            parts.iter().for_each(|(path, item)| builder.insert(path.as_ref(), item, &trees));
             let on_message = &mut |message| messages.push(message);
-            roots.push(Encoder { trees: &trees, known: &Known::new(), on_message }.encode(&draft, 0));
+            roots.push(Encoder { trees: &trees, known: &Known::new(), on_message }.encode(&builder, 0));
 
             let [a, w, _] = &messages[..] else { panic!("{messages:?}") };
             assert_eq!(a.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["B", "b", "é"]);

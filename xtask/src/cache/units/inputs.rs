@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::discovered::{self, DiscoveredInputs};
-use crate::cache::input::{Input, Now, is_folder};
+use crate::cache::input::{Input, InputContext, is_folder};
 use crate::cargo::observation::{Observation, PathUse};
 use crate::cargo::{Cargo, DepInfo, Unit, Visibility, search_path};
 use crate::cas::Bytes;
@@ -25,7 +25,7 @@ pub(super) struct InputFinder<'a> {
     pub(super) cargo: &'a Cargo,
     pub(super) unit: &'a Unit,
     pub(super) seen: &'a Observation,
-    pub(super) now: Now<'a>,
+    pub(super) now: InputContext<'a>,
     /// Whether a file in the build folder is the output of a dependency, though its name has no hash.
     pub(super) is_of_dependency: &'a dyn Fn(&Path) -> bool,
     /// The paths that changed while the unit ran. They are left out of the inputs.
@@ -52,7 +52,9 @@ impl InputFinder<'_> {
         inputs.extend(programs.iter().cloned().map(Input::Program));
         inputs.extend(self.paths(&programs));
 
-        let is_of_host = |input: &Input| input.spot().is_some_and(|spot| !spot.is_near() && !spot.is_among_downloads());
+        let is_of_host = |input: &Input| {
+            input.portable().is_some_and(|portable| !portable.is_near() && !portable.is_among_downloads())
+        };
         let (host, own): (Vec<_>, Vec<_>) = inputs.into_iter().partition(is_of_host);
         UnitInputs { own: self.settled(own), host: Bytes(self.settled(host).encoded()) }
     }

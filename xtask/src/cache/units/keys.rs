@@ -16,7 +16,7 @@ use super::record::UnitRecord;
 use super::site::{self, UnitSite};
 use crate::cache::action_cache::ActionCache;
 use crate::cache::blur;
-use crate::cache::input::{Input, Now};
+use crate::cache::input::{Input, InputContext};
 use crate::cache::merkle::Item;
 use crate::cache::places::Places;
 use crate::cache::scan::Scan;
@@ -252,7 +252,7 @@ impl UnitKeys {
         });
         let is_of_dependency = &|file: &Path| self.tracker.shared.layout.is_built(file) && outputs_below.contains(file);
         let scan = self.scan.again(false);
-        let now = Now { scan: &scan, ..self.now(position) };
+        let now = InputContext { scan: &scan, ..self.now(position) };
         let cargo = &*self.cargo;
         let finder = InputFinder { cargo, unit, seen, now, is_of_dependency, disturbed: Vec::new(), channel: None };
         LastRun::new(finder, self.names[position].command).save(&unit.id, &self.tracker);
@@ -405,19 +405,21 @@ impl UnitKeys {
         let inputs = last_run.or_else(|| self.fetch(0, unit).lists.into_iter().next().map(|list| list.inputs));
         let read =
             inputs.into_iter().flat_map(|inputs| inputs.own.0.into_keys()).filter(|it| !matches!(it, Input::Kind(_)));
-        read.filter_map(|input| Some(self.places.path(input.spot().filter(|spot| spot.is_near())?))).collect()
+        read.filter_map(|input| Some(self.places.path(input.portable().filter(|portable| portable.is_near())?)))
+            .collect()
     }
 
-    pub(super) fn now(&self, unit: usize) -> Now<'_> {
+    pub(super) fn now(&self, unit: usize) -> InputContext<'_> {
         let unit = Some((&*self.cargo, &self.rehearsal.units[unit]));
-        Now { unit, places: &self.places, scan: &self.scan, ..self.tracker.now() }
+        InputContext { unit, places: &self.places, scan: &self.scan, ..self.tracker.now() }
     }
 
     fn host_now(&self, inputs: &UnitInputs) -> Arc<HostInputs> {
         self.hosts.get(Digest::of_bytes(&inputs.host.0), || {
             let before = inputs.decoded_host();
-            let now = before.renewed(Now { scan: &self.scan, ..self.tracker.now() });
-            let counts = |input: &Input| input.spot().is_none_or(|spot| *spot.0 != *Path::new(LOADER_CACHE));
+            let now = before.renewed(InputContext { scan: &self.scan, ..self.tracker.now() });
+            let counts =
+                |input: &Input| input.portable().is_none_or(|portable| *portable.0 != *Path::new(LOADER_CACHE));
             let have_changed = now.0.iter().any(|(input, state)| before.0.get(input) != Some(state) && counts(input));
             Arc::new(HostInputs {
                 encoded: Bytes(now.encoded()),

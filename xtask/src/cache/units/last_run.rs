@@ -13,7 +13,7 @@ use super::inputs::{InputFinder, UnitInputs};
 use super::names::FORMAT;
 use super::site::{self, UnitSite};
 use crate::cache::folder::LAST_RUNS;
-use crate::cache::input::{Input, Now};
+use crate::cache::input::{Input, InputContext};
 use crate::cache::tracker::InputTracker;
 use crate::cargo::{Cargo, Unit, UnitId};
 use crate::cas::{Digest, Hasher};
@@ -78,7 +78,13 @@ impl LastRun {
     /// Whether an input of the unit has changed, so that it has to run again even if Cargo takes it for fresh.
     ///
     /// `has_host_changed` tells that for the toolchain and the host.
-    pub(super) fn is_outdated(&self, cargo: &Cargo, unit: &Unit, now: Now<'_>, has_host_changed: bool) -> bool {
+    pub(super) fn is_outdated(
+        &self,
+        cargo: &Cargo,
+        unit: &Unit,
+        now: InputContext<'_>,
+        has_host_changed: bool,
+    ) -> bool {
         let configured = cargo.launcher.config.env_names();
         // Cargo works these out, and they can differ between two of its commands that share the unit.
         let is_cargos = |input: &Input| match input {
@@ -127,7 +133,7 @@ fn place_of(cargo: &Cargo) -> Digest {
 
 fn name_of(id: &UnitId, tracker: &InputTracker) -> Option<String> {
     let stat = FileStat::of(&id.marker).ok()?;
-    let spot = tracker.shared.places.spot(&id.marker);
-    let stamp = format!("last run {} {:?} {}", slashed(&spot.0), stat.modified, stat.size);
+    let portable = tracker.shared.places.portable(&id.marker);
+    let stamp = format!("last run {} {:?} {}", slashed(&portable.0), stat.modified, stat.size);
     Some(Hasher::default().bytes(FORMAT).bytes(stamp).finish().to_string())
 }

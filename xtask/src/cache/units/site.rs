@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::discovered::DiscoveredInputs;
-use crate::cache::input::{Input, Now};
+use crate::cache::input::{Input, InputContext};
 use crate::cache::places::Places;
 use crate::cache::processor;
 use crate::cargo::Unit;
@@ -26,7 +26,7 @@ pub(super) struct UnitSite {
 
 impl UnitSite {
     /// For a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of its other inputs.
-    pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: Now<'_>) -> Self {
+    pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: InputContext<'_>) -> Self {
         let value = |input: &Input| match input {
             Input::Variable(name) => now.variable(name),
             _ => None,
@@ -59,6 +59,6 @@ pub(super) fn real_command(unit: &Unit, places: &Places) -> Digest {
 
 /// The digest of the paths that the `inputs` have here.
 pub(super) fn real_paths(inputs: &DiscoveredInputs, places: &Places) -> Digest {
-    let spots = inputs.0.keys().filter_map(Input::spot);
-    spots.fold(&mut Hasher::default(), |hasher, spot| hasher.text(places.path(spot))).finish()
+    let portables = inputs.0.keys().filter_map(Input::portable);
+    portables.fold(&mut Hasher::default(), |hasher, portable| hasher.text(places.path(portable))).finish()
 }

@@ -39,7 +39,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut reporter = Reporter::new(options.message_format, &options.common, Showing::Failures);
     let mut watcher = Watcher::new(&open()?, None);
     loop {
-        let (started, mut learned) = (SystemTime::now(), Learned::default());
+        let started = SystemTime::now();
+        let mut learned = Learned::default();
         if report::exit(run_once(options, &mut learned)) == Exit::Interrupted {
             return Ok(Exit::Interrupted);
         }

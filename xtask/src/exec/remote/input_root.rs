@@ -13,7 +13,7 @@ use crate::cas::Blob;
 use crate::files::{self, FileKind, FileStat, RawPath};
 use crate::reapi::Inputs;
 use crate::sandbox::shipped::{self, Extras, Shipment};
-use crate::sandbox::{HostLayout, Seen};
+use crate::sandbox::{HostLayout, VisiblePart};
 
 struct Encoder<'a> {
     layout: &'a HostLayout,
@@ -49,10 +49,10 @@ pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) ->
 
 impl Encoder<'_> {
     /// Puts what is `seen` of `path` into the `folder`.
-    fn add(&mut self, folder: &mut Folder, name: String, path: &Path, seen: &Seen) -> Result<()> {
+    fn add(&mut self, folder: &mut Folder, name: String, path: &Path, seen: &VisiblePart) -> Result<()> {
         let unreadable = || format!("cannot read {}", path.display());
         let stat = match FileStat::of(path) {
-            _ if matches!(seen, Seen::Hidden) => return Ok(()),
+            _ if matches!(seen, VisiblePart::Hidden) => return Ok(()),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
             stat => stat.with_context(unreadable)?,
         };
@@ -73,16 +73,16 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn folder(&mut self, path: &Path, seen: &Seen) -> Result<Blob> {
+    fn folder(&mut self, path: &Path, seen: &VisiblePart) -> Result<Blob> {
         let mut folder = Folder::default();
         let names: Vec<OsString>;
         let entries: Vec<_> = match seen {
             // What is seen of a build folder is a part of its own.
             _ if self.layout.build_folders.iter().any(|build| build == path) => Vec::new(),
-            Seen::Part(entries) => entries.iter().collect(),
-            Seen::All | Seen::Hidden => {
+            VisiblePart::Part(entries) => entries.iter().collect(),
+            VisiblePart::All | VisiblePart::Hidden => {
                 names = files::names_in(path).with_context(|| format!("cannot list {}", path.display()))?;
-                names.iter().map(|name| (name, &Seen::All)).collect()
+                names.iter().map(|name| (name, &VisiblePart::All)).collect()
             }
         };
         for (name, seen) in entries {

@@ -36,7 +36,8 @@ pub(crate) struct RemoteExecutor {
 
 impl Remote for RemoteExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult, Declined> {
-        let (_slot, history) = (self.slots.take(), &self.tracker.history);
+        let _slot = self.slots.take();
+        let history = &self.tracker.history;
         self.cluster.connect().map_err(failed)?;
         let unsent = |error| Declined::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
         let shipment = self.sandbox.ship(action, control.purpose, &self.sent_variables).map_err(unsent)?;

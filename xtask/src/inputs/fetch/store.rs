@@ -42,7 +42,8 @@ impl Store {
         on_wait: impl FnOnce(),
         make: impl FnOnce(&Path) -> Result<PathBuf>,
     ) -> Result<PathBuf> {
-        let (key, installed) = (key(archive), self.folder(INSTALLED));
+        let key = key(archive);
+        let installed = self.folder(INSTALLED);
         let created = self.cache.create().and_then(|()| fs::create_dir_all(&installed));
         created.with_context(|| format!("cannot create {}", installed.display()))?;
         let free = self.try_lock(&key);
@@ -79,7 +80,8 @@ impl Store {
     }
 
     fn remove_key(&self, key: &str) -> Result<u64> {
-        let (folder, work) = (self.folder(INSTALLED).join(key), self.folder(WORK).join(key));
+        let folder = self.folder(INSTALLED).join(key);
+        let work = self.folder(WORK).join(key);
         if !folder.exists() && !work.exists() {
             return Ok(0);
         }

@@ -16,7 +16,7 @@ const VERSION: u32 = 1;
 
 /// What earlier exports wrote, which is all that a later one may replace.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct ExportedFiles {
     version: u32,
     files: BTreeSet<String>,
 }
@@ -30,7 +30,7 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
     // From here on, another export to this folder waits.
     let mut rewriter = Rewriter::new(out);
     let fresh = rewriter.temporary_folder(out).with_context(|| format!("cannot write in {}", out.display()))?;
-    let mut record = Record::read(out)?;
+    let mut record = ExportedFiles::read(out)?;
     let replaced = files_below(out, &tops)?;
     if let Some(foreign) = replaced.difference(&record.files).next() {
         let path = out.join(foreign);
@@ -65,7 +65,7 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
     record.write(out, &mut rewriter)
 }
 
-impl Record {
+impl ExportedFiles {
     fn read(out: &Path) -> Result<Self> {
         let path = out.join(RECORD);
         let complaint = || format!("cannot read {}", path.display());
@@ -86,7 +86,8 @@ impl Record {
 
 /// Each file and link at or below the `tops`, by its path from `base`.
 fn files_below(base: &Path, tops: &[PathBuf]) -> io::Result<BTreeSet<String>> {
-    let (mut pending, mut found) = (tops.to_vec(), BTreeSet::new());
+    let mut pending = tops.to_vec();
+    let mut found = BTreeSet::new();
     while let Some(path) = pending.pop() {
         match base.join(&path).symlink_metadata() {
             Ok(kind) if kind.is_dir() => {

@@ -30,14 +30,16 @@ impl Form {
 /// Whether the file `copy` has the bytes and the mode of `source`. Times cannot tell: two versions of an archive
 /// may give a file the same time and size.
 pub(super) fn is_same(source: &Path, copy: &Path) -> io::Result<bool> {
-    let (source, copy) = (File::open(source)?, File::open(copy)?);
+    let source = File::open(source)?;
+    let copy = File::open(copy)?;
     let facts = |file: &File| file.metadata().map(|found| (found.len(), found.permissions()));
     if facts(&source)? != facts(&copy)? {
         return Ok(false);
     }
     let [mut source, mut copy] = [source, copy].map(|file| BufReader::with_capacity(1 << 16, file));
     loop {
-        let (ours, theirs) = (source.fill_buf()?, copy.fill_buf()?);
+        let ours = source.fill_buf()?;
+        let theirs = copy.fill_buf()?;
         let length = ours.len().min(theirs.len());
         if length == 0 || ours[..length] != theirs[..length] {
             return Ok(ours.is_empty() && theirs.is_empty());
@@ -50,7 +52,8 @@ pub(super) fn is_same(source: &Path, copy: &Path) -> io::Result<bool> {
 /// Copies a file to where nothing is, with the time that a link to it would show.
 pub(super) fn copy(source: &Path, place: &Path) -> io::Result<()> {
     let attempt = || {
-        let (mut from, mut to) = (File::open(source)?, File::create_new(place)?);
+        let mut from = File::open(source)?;
+        let mut to = File::create_new(place)?;
         let found = from.metadata()?;
         io::copy(&mut from, &mut to)?;
         // Some file systems keep neither.

@@ -29,7 +29,8 @@ pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &
     // From here on this command is among the stores' users, and so may prune them, even if it keeps nothing there.
     workspace.store("made");
     let _staging = files::lock(&workspace.state_folder().join("stage.lock"))?;
-    let (form, mut done) = (Form::possible_in(workspace), HashSet::new());
+    let form = Form::possible_in(workspace);
+    let mut done = HashSet::new();
     for (executable, runfiles) in trees.into_iter().filter(|(executable, _)| done.insert(executable)) {
         let tree = tree_of(executable);
         runfiles

@@ -78,7 +78,9 @@ mod tests {
     }
 
     fn portable_executable(section: &str) -> Vec<u8> {
-        let (mut bytes, mut name, size) = (Vec::new(), [0; 8], stamp().len() as u32);
+        let mut bytes = Vec::new();
+        let mut name = [0; 8];
+        let size = stamp().len() as u32;
         name[..section.len()].copy_from_slice(section.as_bytes());
         let mut writer = Writer::new(true, 4096, 512, &mut bytes);
         writer.reserve_dos_header_and_stub();

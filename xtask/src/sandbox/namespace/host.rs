@@ -22,7 +22,7 @@ use crate::sandbox::supplies::is_channel;
 const ROUNDS: usize = 3;
 const BATCH: usize = 16;
 const PATIENCE: usize = 10_000;
-/// For a folder of the workspace, where the witness has a canary of its own.
+/// For a folder of the workspace, where the `TouchDetector` has a canary of its own.
 pub(super) const FILE_CANARY: &str = ".cargo-runfiles-file-canary";
 
 #[derive(Default)]

@@ -59,7 +59,8 @@ impl Mirror {
     /// It fails where the user may not use FUSE.
     pub(super) fn mount() -> io::Result<Self> {
         let device = File::options().read(true).write(true).open("/dev/fuse")?;
-        let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let user = rustix::process::geteuid().as_raw();
+        let group = rustix::process::getegid().as_raw();
         let options =
             CString::new(format!("fd={},rootmode=40000,user_id={user},group_id={group}", device.as_raw_fd()))?;
         fs::create_dir(POINT)?;
@@ -156,7 +157,8 @@ impl State {
         let Some((index, path)) = self.folder(folder) else {
             return Some((name.to_str()?.parse().ok().filter(|index| *index < self.layers.len())?, PathBuf::new()));
         };
-        let (Layer { above, seen_at }, path) = (&self.layers[index], path.join(name));
+        let Layer { above, seen_at } = &self.layers[index];
+        let path = path.join(name);
         let seen_at = seen_at.join(&path);
 
         match rustix::fs::statat(above, &path, AtFlags::SYMLINK_NOFOLLOW) {
@@ -169,7 +171,8 @@ impl State {
 
 /// Those of a folder that anyone may list.
 fn attributes(number: u64) -> Vec<u8> {
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let user = rustix::process::geteuid().as_raw();
+    let group = rustix::process::getegid().as_raw();
     structure(&[number, 0, 0, 0, 0, 0], &[0, 0, 0, libc::S_IFDIR | 0o555, 2, user, group], 88)
 }
 

@@ -9,7 +9,7 @@ mod overlay;
 mod reclaim;
 mod refusal;
 mod root;
-mod witness;
+mod touch_detector;
 mod writes;
 
 use std::fs;
@@ -26,7 +26,7 @@ use host::HostWatch;
 use mirror::Mirror;
 use reclaim::Reclaim;
 use refusal::{no_namespace, refused};
-use witness::Witness;
+use touch_detector::TouchDetector;
 
 /// Runs `job` inside `spec`. Except on a worker, it returns in a forked process, the first of the new pid namespace.
 pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
@@ -44,7 +44,7 @@ pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLo
             return witnessed(job, spec, host, mirror, connections.clone());
         }
         let (termination, mut log) = trace::run(job, spec)?;
-        log.withheld.extend(witness::withheld(spec).into_iter().filter(|_| spec.discover));
+        log.withheld.extend(touch_detector::withheld(spec).into_iter().filter(|_| spec.discover));
         Ok((termination, log))
     })?;
     connections.iter().for_each(|connections| connections.report(&mut log));
@@ -67,9 +67,9 @@ fn witnessed(
 ) -> Result<(Termination, AccessLog)> {
     let reclaim = Reclaim::so_far();
     host.arm();
-    let witness = Witness::new(spec, connections)?;
+    let touch_detector = TouchDetector::new(spec, connections)?;
     let termination = process::supervise(job, Ok, process::run_plainly)?;
-    let mut log = witness.log(mirror.as_ref());
+    let mut log = touch_detector.log(mirror.as_ref());
     if termination.is_success() || !spec.supplied.is_empty() {
         host.report(spec, &mut log);
     }
@@ -90,7 +90,8 @@ fn unshare(spec: &SandboxSpec) -> Result<()> {
     if spec.shipped.is_none() && unshare(flags).is_ok() {
         return Ok(());
     }
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let user = rustix::process::geteuid().as_raw();
+    let group = rustix::process::getegid().as_raw();
     let (user_inside, group_inside) = spec.shipped.as_ref().map_or((user, group), |shipped| shipped.ids);
     unshare(flags | UnshareFlags::NEWUSER).map_err(no_namespace)?;
     for (file, text) in [

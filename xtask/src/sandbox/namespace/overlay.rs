@@ -63,7 +63,12 @@ impl<'a> Overlays<'a> {
                 .context("cannot mount an overlay")
         };
         if let Some(mirror) = &self.mirror {
-            for inside in self.spec.lookouts.iter().filter_map(|lookout| lookout.seen_at.strip_prefix("/tmp").ok()) {
+            for inside in self
+                .spec
+                .withheld_folders
+                .iter()
+                .filter_map(|withheld_folder| withheld_folder.seen_at.strip_prefix("/tmp").ok())
+            {
                 fs::create_dir_all(Path::new(TMP_FOLDERS).join(inside))?;
             }
             fs::create_dir_all(TMP_FOLDERS)?;
@@ -153,8 +158,8 @@ impl<'a> Overlays<'a> {
     /// Mounts the `layers` (apart by colons, the uppermost first) and any `more` at `point`, and returns the fresh
     /// layer for writes.
     fn mount(&mut self, layers: &str, more: &str, point: &Path) -> Result<String> {
-        let (upper, work) =
-            (format!("{}/upper-{}", self.writes, self.mounted), format!("{}/work-{}", self.writes, self.mounted));
+        let upper = format!("{}/upper-{}", self.writes, self.mounted);
+        let work = format!("{}/work-{}", self.writes, self.mounted);
         fs::create_dir(&upper)?;
         fs::create_dir(&work)?;
         // The top folder of an overlay is that of its upper layer.
@@ -205,7 +210,8 @@ impl<'a> Overlays<'a> {
 
     /// Shows a build script's `folder` at `point`, so that it takes writes.
     pub(super) fn mount_out_dir(&mut self, folder: &Path, point: &Path) -> Result<()> {
-        let (copies, layer) = (format!("{STAGE}/copy-{}", self.mounted), File::open(self.spec.source_of(folder))?);
+        let copies = format!("{STAGE}/copy-{}", self.mounted);
+        let layer = File::open(self.spec.source_of(folder))?;
         fs::create_dir(&copies)?;
         adopt(self.spec.foreign.iter(), BTreeSet::new(), folder, copies.as_ref())?;
         self.mount(&format!("{copies}:{}", by_descriptor(&layer)), "", point).map(drop)
@@ -246,7 +252,9 @@ impl<'a> Overlays<'a> {
         let mut inner = Vec::new();
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
-            let (name, kind, path) = (entry.file_name(), entry.file_type()?, entry.path());
+            let name = entry.file_name();
+            let kind = entry.file_type()?;
+            let path = entry.path();
             let place = Path::new(&copy).join(&name);
             if masked.contains(&name) {
                 continue;
@@ -279,7 +287,8 @@ fn adopt<'p>(
         if path.is_dir() {
             return fs::create_dir_all(place(path));
         }
-        let (mut original, copy) = (File::open(path)?, place(path));
+        let mut original = File::open(path)?;
+        let copy = place(path);
         copy.parent().map_or(Ok(()), fs::create_dir_all)?;
         io::copy(&mut original, &mut File::create_new(&copy)?).map(drop).inspect_err(|_| _ = fs::remove_file(&copy))
     };
@@ -312,7 +321,8 @@ pub(super) fn by_descriptor(folder: &File) -> String {
 
 /// A folder in an overlay has the mode and time of its uppermost layer.
 fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
-    let (original, copy) = (fs::metadata(from)?, File::open(to)?);
+    let original = fs::metadata(from)?;
+    let copy = File::open(to)?;
     copy.set_modified(original.modified()?)?;
     copy.set_permissions(original.permissions())
 }

@@ -48,7 +48,8 @@ mod tests {
             };
             Reclaim::read(|path| pick(path).unwrap().1.to_owned())
         };
-        let (calm, pressed) = ("pgfree 1\nslabs_scanned 5\n", "pgfree 1\nslabs_scanned 133\n");
+        let calm = "pgfree 1\nslabs_scanned 5\n";
+        let pressed = "pgfree 1\nslabs_scanned 133\n";
         assert!(!state("0\n", "a", calm).is_in_doubt(&state("0\n", "a", pressed)));
         assert!(state("0\n", "a", calm).is_in_doubt(&state("0\n", "b", calm)));
         assert!(!state("0-1\n", "a", calm).is_in_doubt(&state("0-1\n", "a", calm)));

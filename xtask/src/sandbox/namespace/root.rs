@@ -191,12 +191,14 @@ fn make_lookouts(
     guarded.dedup();
     let is_made =
         |folder: &Path| mounts.range(folder.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(folder));
-    let lookouts = spec.lookouts.iter().filter(|lookout| {
-        !is_made(&lookout.seen_at) && !spec.links.contains_key(&lookout.seen_at) && lookout.real.is_dir()
+    let withheld_folders = spec.withheld_folders.iter().filter(|withheld_folder| {
+        !is_made(&withheld_folder.seen_at)
+            && !spec.links.contains_key(&withheld_folder.seen_at)
+            && withheld_folder.real.is_dir()
     });
     let shipped = spec.shipped.iter().flat_map(|shipped| &shipped.folders).map(PathBuf::as_path);
     // Cargo would have made the guarded ones, even where nothing is built yet.
-    let folders = guarded.into_iter().chain(lookouts.map(|lookout| &*lookout.seen_at));
+    let folders = guarded.into_iter().chain(withheld_folders.map(|withheld_folder| &*withheld_folder.seen_at));
     folders.chain(shipped).filter_map(backing).try_for_each(fs::create_dir_all)
 }
 

@@ -22,7 +22,8 @@ pub(super) struct Writes {
 impl Writes {
     /// Copies the written files to the scratch folder, and returns the paths that were removed or made anew.
     pub(super) fn collect(&self) -> io::Result<BTreeSet<RawPath>> {
-        let (copies, mut erased) = (Path::new(&by_descriptor(&self.scratch)).join(WRITTEN), BTreeSet::new());
+        let copies = Path::new(&by_descriptor(&self.scratch)).join(WRITTEN);
+        let mut erased = BTreeSet::new();
         for (folder, layer) in &self.layers {
             let top = by_descriptor(layer);
             for entry in WalkDir::new(&top).min_depth(1) {

@@ -67,7 +67,8 @@ impl Sandbox {
             }
             _ => log.lost.take().or(log.untracked.take()).or_else(|| shipment.lacked_variable(&log)),
         };
-        let (here, looks) = (&shipment.here, std::mem::take(&mut log.looks));
+        let here = &shipment.here;
+        let looks = std::mem::take(&mut log.looks);
         let masks = here.masks.iter().map(|mask| (&*mask.folder, mask)).collect();
 
         let mut findings = Findings { layout: &self.layout, here, masks, log, names: Names::default() };
@@ -101,7 +102,8 @@ impl Sandbox {
 impl Findings<'_> {
     /// Whether a run on this machine would have found it. If not, it takes note of what the look means.
     fn is_lacked(&mut self, Miss { path, missing, is_made }: &Miss) -> bool {
-        let (layout, here) = (self.layout, self.here);
+        let layout = self.layout;
+        let here = self.here;
         let first = path.ancestors().nth(missing.saturating_sub(1)).unwrap_or(path);
         let exists = |path: &Path| path.symlink_metadata().is_ok();
         if here.other_programs.iter().chain(&here.bookkeeping).any(|guarded| guarded == first)
@@ -118,7 +120,7 @@ impl Findings<'_> {
             // It would have met the user's own, even where it goes on to make the path.
             let made = Path::new(INSIDE).join("home");
             let first = first.strip_prefix(made).unwrap_or(rest);
-            self.withheld(&layout.lookouts.home.join(first), false);
+            self.withheld(&layout.withheld_folders.home.join(first), false);
         } else if !(path.starts_with(INSIDE) || UNIMPORTANT.iter().any(|folder| path.starts_with(folder))) {
             let route = Route::of(path);
             let is_device = route.end.starts_with("/dev") && !route.end.starts_with("/dev/shm");
@@ -142,11 +144,13 @@ impl Findings<'_> {
             || here.other_programs.iter().any(|program| program.parent() == Some(folder))
         {
             self.log.add(folder.to_owned(), Touch::Listed);
-        } else if let Some(lookout) =
-            here.lookouts.iter().find(|lookout| lookout.seen_at == folder && !lookout.is_scratch)
+        } else if let Some(withheld_folder) = here
+            .withheld_folders
+            .iter()
+            .find(|withheld_folder| withheld_folder.seen_at == folder && !withheld_folder.is_scratch)
         {
-            self.log.withheld.extend(lookout.names.iter().map(|name| RawPath(lookout.real.join(name))));
-            self.log.host.insert(RawPath(lookout.real.clone()));
+            self.log.withheld.extend(withheld_folder.names.iter().map(|name| RawPath(withheld_folder.real.join(name))));
+            self.log.host.insert(RawPath(withheld_folder.real.clone()));
         }
     }
 

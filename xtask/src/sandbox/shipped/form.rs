@@ -84,7 +84,8 @@ pub(super) fn restore(from: &Path, to: &Path) -> Result<()> {
     };
     fs::create_dir(to)?;
     for name in names.iter().filter(|name| *name != Extras::NAME) {
-        let (source, place) = (from.join(name), to.join(unescaped(name)));
+        let source = from.join(name);
+        let place = to.join(unescaped(name));
         let found = source.metadata()?;
         let mode =
             extras.modes.get(name).copied().unwrap_or(usual_mode(found.is_dir() || files::is_executable(&found)));

@@ -15,7 +15,7 @@ use crate::sandbox::job::{Job, SandboxSpec, Shipped};
 use crate::sandbox::layout::SYSTEM_FOLDERS;
 use crate::sandbox::preload::FOR_TERMINALS;
 use crate::sandbox::scratch::INSIDE;
-use crate::sandbox::view::Seen;
+use crate::sandbox::view::VisiblePart;
 use crate::sandbox::{Sandbox, private_variables};
 
 const WORKSPACE: &str = "workspace";
@@ -35,7 +35,7 @@ pub(crate) struct Shipment {
     pub(crate) helper: PathBuf,
     pub(crate) order: Vec<u8>,
     /// Each with its name on the way, its path here, and how much of it goes.
-    pub(crate) parts: Vec<(String, PathBuf, Seen)>,
+    pub(crate) parts: Vec<(String, PathBuf, VisiblePart)>,
     /// What the run would see on this machine.
     pub(super) here: SandboxSpec,
     /// The variables that the run would get on this machine, and whose values stay here.
@@ -60,8 +60,9 @@ impl Shipment {
 impl Sandbox {
     /// `sendable` names the user's variables that may leave this machine.
     pub(crate) fn ship(&self, action: &Action, purpose: Purpose, sendable: &BTreeSet<OsString>) -> Result<Shipment> {
-        let (layout, mut here, mut env) =
-            (&self.layout, self.spec(action, purpose)?, private_variables(INSIDE.as_ref()));
+        let layout = &self.layout;
+        let mut here = self.spec(action, purpose)?;
+        let mut env = private_variables(INSIDE.as_ref());
         self.for_namespaces(action, &mut here, &mut env);
         let is_users = |name: &OsString| {
             action.personal.contains(name) || !(action.env.contains_key(name) || env.contains_key(name))
@@ -82,11 +83,12 @@ impl Sandbox {
         let is_whole = |path: &Path| sources.get(path).is_some_and(|source| source == path);
         let needed = sources.iter().filter(|(place, _)| !(is_whole(place) && place.ancestors().skip(1).any(is_whole)));
 
-        let view = layout.view(Seen::of(action.data.root(), false), action, None);
-        let (mut parts, mut built) = (vec![(WORKSPACE.to_owned(), layout.root.clone(), view)], BTreeMap::new());
+        let view = layout.view(VisiblePart::of(action.data.root(), false), action, None);
+        let mut parts = vec![(WORKSPACE.to_owned(), layout.root.clone(), view)];
+        let mut built = BTreeMap::new();
         for (number, (place, source)) in needed.enumerate() {
             built.insert(place.clone(), number.to_string().into());
-            parts.push((number.to_string(), source.clone(), Seen::All));
+            parts.push((number.to_string(), source.clone(), VisiblePart::All));
         }
         let guarded = here.other_programs.iter().chain(&here.bookkeeping).filter_map(|path| path.parent());
         let folders = guarded.collect::<BTreeSet<_>>().into_iter().filter(|folder| folder.is_dir()).map(Path::to_owned);
@@ -113,7 +115,9 @@ impl Sandbox {
             built,
             ..SandboxSpec::default()
         };
-        let (commands, cwd, scratch) = (action.commands.clone(), action.cwd.clone(), PathBuf::new());
+        let commands = action.commands.clone();
+        let cwd = action.cwd.clone();
+        let scratch = PathBuf::new();
         let job = Job {
             commands,
             cwd,

@@ -29,7 +29,8 @@ fn work() -> Result<()> {
     let resident = Resident::start()?;
     let Order { mut job, out_folders, timeout } = postcard::from_bytes(&fs::read(ORDER)?)?;
     let area = Area::new(&std::path::absolute("scratch")?)?;
-    let (scratch, copies) = (area.scratch()?, area.folder.join(FILES));
+    let scratch = area.scratch()?;
+    let copies = area.folder.join(FILES);
     form::restore(FILES.as_ref(), &copies).context("cannot lay the inputs out")?;
     scratch.make_outputs(out_folders.iter().map(|folder| &**folder))?;
     job.scratch.clone_from(&scratch.folder);

@@ -69,7 +69,8 @@ impl Pending {
                 return Err(io::Error::other("it changed its mounts or its root folder"));
             }
             (Some(Afterwards::Filter { folder, name_at }), 1..) => {
-                let (address, mut listing) = (*self.registers.argument(1), vec![0; result as usize]);
+                let address = *self.registers.argument(1);
+                let mut listing = vec![0; result as usize];
                 tracee.read(address, &mut listing)?;
                 let kept =
                     filter(&listing, name_at, |name| name == "." || name == ".." || is_listed(&folder.join(name)));

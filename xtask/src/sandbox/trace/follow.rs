@@ -60,7 +60,8 @@ impl Waiting {
 
     /// The child calls `prepare` in place of installing the filter.
     pub(super) fn with(mut command: Command, prepare: fn() -> io::Result<()>) -> Result<Self> {
-        let ((mut wait, go), (failure, mut fail)) = (io::pipe()?, io::pipe()?);
+        let (mut wait, go) = io::pipe()?;
+        let (failure, mut fail) = io::pipe()?;
         if let Some(pid) = process::unix::fork()? {
             return Ok(Self { tracee: Tracee(pid), command, go, failure });
         }

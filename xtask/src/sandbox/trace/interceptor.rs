@@ -62,14 +62,13 @@ fn follow(cargo: Tracee, socket: &OwnedFd) -> Result<Termination> {
         };
         let mut pending_signal = 0;
         match status.as_raw() >> 16 {
-            0 if signal == AT_CALL => {
-                // After an error the unit runs unobserved.
-                if redirect_if_unit(tracee, socket).unwrap_or(false) {
-                    newborn.remove(&tracee);
-                    tracee.detach();
-                    continue;
-                }
+            // After an error the unit runs unobserved.
+            0 if signal == AT_CALL && redirect_if_unit(tracee, socket).unwrap_or(false) => {
+                newborn.remove(&tracee);
+                tracee.detach();
+                continue;
             }
+            0 if signal == AT_CALL => {}
             0 => pending_signal = signal,
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
                 tracee.stay_stopped();

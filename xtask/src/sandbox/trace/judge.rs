@@ -9,14 +9,14 @@ use anyhow::{Context, Result};
 use rustix::io::Errno;
 
 use super::calls::Effect;
+use super::checked_paths::CheckedPaths;
 use super::enforce::{Afterwards, Pending, Ruling};
 use super::follow::Observer;
-use super::freedom::{self, Freedom};
+use super::host_use::{self, HostUseTracker};
 use super::looks::{self, Recorder};
 use super::private_folder::FolderSupply;
 use super::request::{self, Access, Request};
-use super::settled::Settled;
-use super::sight::Sight;
+use super::traced_view::TracedView;
 use super::tracee::{Call, Tracee};
 use super::undo::Undo;
 use crate::action::{AccessLog, Lack, Names, Termination, Touch};
@@ -28,11 +28,11 @@ const MOST_INTERPRETERS: usize = 4;
 
 pub(super) struct Judge<'a> {
     spec: &'a SandboxSpec,
-    sight: Sight<'a>,
+    traced_view: TracedView<'a>,
     /// `None` inside namespaces, where the tracer only looks on.
-    freedom: Option<Freedom<'a>>,
+    host_use: Option<HostUseTracker<'a>>,
     /// `None` inside namespaces, and from the first write outside the scratch folders on.
-    settled: Option<Settled>,
+    checked_paths: Option<CheckedPaths>,
     /// Only on a worker.
     recorder: Option<Recorder<'a>>,
     /// Empty inside namespaces.
@@ -56,19 +56,19 @@ impl Observer for Judge<'_> {
 
     /// Takes note of the files that the kernel opened by itself to start a program, such as its loader.
     fn started(&mut self, tracee: Tracee) {
-        let Some(freedom) = self.freedom.as_ref().filter(|_| !self.spec.watched.is_empty()) else { return };
+        let Some(host_use) = self.host_use.as_ref().filter(|_| !self.spec.watched.is_empty()) else { return };
         match tracee.mapped_files() {
             Ok(files) => {
                 for end in files {
-                    freedom.walked(&Route { end, ..Route::default() }, Effect::Looks, false, &mut self.log);
+                    host_use.walked(&Route { end, ..Route::default() }, Effect::Looks, false, &mut self.log);
                 }
             }
-            Err(error) => freedom::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
+            Err(error) => host_use::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
         }
     }
 
     fn lists(&self, path: &Path) -> bool {
-        self.sight.lists(path)
+        self.traced_view.lists(path)
     }
 
     /// Whether a discovery in namespaces has started a Cargo that would now build everything again, in vain.
@@ -79,19 +79,19 @@ impl Observer for Judge<'_> {
 
 impl<'a> Judge<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Self {
-        let freedom = spec.traced.as_ref().map(|traced| Freedom::new(spec, traced));
-        let settled = freedom.as_ref().map(|_| Settled::default());
+        let host_use = spec.traced.as_ref().map(|traced| HostUseTracker::new(spec, traced));
+        let checked_paths = host_use.as_ref().map(|_| CheckedPaths::default());
         let log = AccessLog { names: spec.tells_names.then(Names::default), ..AccessLog::default() };
         Self {
             recorder: spec.shipped.as_ref().map(|_| Recorder::new(spec)),
-            settled,
-            sight: Sight::new(spec),
+            checked_paths,
+            traced_view: TracedView::new(spec),
             private_folders: spec.traced.iter().flat_map(|traced| FolderSupply::both(spec, traced)).collect(),
             undo: spec.traced.as_ref().map(|traced| Undo::new(&spec.workspace, &traced.shadows)),
             has_interfered: false,
             runs_cargo: false,
             log,
-            freedom,
+            host_use,
             spec,
         }
     }
@@ -122,64 +122,67 @@ impl<'a> Judge<'a> {
                 Request::Listing { folder, name_at } => {
                     self.listed(&folder);
                     self.private_folders.iter_mut().for_each(|private| private.listed(&folder, &mut self.log));
-                    if self.sight.holds_rest_of_build(&folder) {
+                    if self.traced_view.holds_rest_of_build(&folder) {
                         self.log.lacks.insert(Lack::BuildPath(RawPath(folder.clone())));
                     }
-                    let is_rest = self.sight.rest_of_build(&folder).is_some();
-                    self.freedom.iter().for_each(|freedom| freedom.listed(&folder, is_rest, &mut self.log));
-                    self.has_interfered |= self.sight.is_partial(&folder);
+                    let is_rest = self.traced_view.rest_of_build(&folder).is_some();
+                    self.host_use.iter().for_each(|host_use| host_use.listed(&folder, is_rest, &mut self.log));
+                    self.has_interfered |= self.traced_view.is_partial(&folder);
                     ruling.afterwards =
-                        self.sight.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
+                        self.traced_view.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
                 }
                 // A worker's namespaces keep it to itself.
                 Request::Shares(_) if self.recorder.is_some() => {}
                 Request::Remounts if self.recorder.is_some() => {
-                    freedom::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
+                    host_use::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
                 }
-                Request::Shares(what) => freedom::untracked(&mut self.log, || format!("it {what}")),
+                Request::Shares(what) => host_use::untracked(&mut self.log, || format!("it {what}")),
                 Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
                 Request::Ring => {
-                    freedom::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
+                    host_use::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
                 }
                 Request::Traces => self.log.wanted_to_trace = true,
                 Request::AllowsTracer => {}
             }
         }
-        if self.freedom.is_some() { ruling } else { Ruling::default() }
+        if self.host_use.is_some() { ruling } else { Ruling::default() }
     }
 
     /// The path that the call has to get in place of its own, if any; or the error that it has to give.
     fn access(&mut self, tracee: Tracee, access: &Access, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
-        let (Access { path, follows_link, .. }, effect) = (access, access.effect);
+        let Access { path, follows_link, .. } = access;
+        let effect = access.effect;
         let is_plain_look = effect == Effect::Looks && access.root.is_none();
-        if is_plain_look && self.settled.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
+        if is_plain_look && self.checked_paths.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
             return Ok(None);
         }
         let (mut route, mut moved) = self.route(tracee, access);
         if effect.alters() || access.argument.is_none() {
-            let (path, log) = (moved.as_ref().unwrap_or(&route.end), &mut self.log);
+            let path = moved.as_ref().unwrap_or(&route.end);
+            let log = &mut self.log;
             if self.private_folders.iter_mut().any(|private| private.copy_in(path, log)) {
                 (route, moved) = self.route(tracee, access);
             }
         }
-        let (writes, is_moved) = (freedom::writes(&route, effect), moved.is_some());
+        let writes = host_use::writes(&route, effect);
+        let is_moved = moved.is_some();
         let first_missing = route.missing.checked_sub(1).and_then(|above| route.end.ancestors().nth(above));
         if let Some(path) = moved.as_deref().or(first_missing).filter(|path| self.spec.may_gain(path)) {
             self.log.names.iter_mut().for_each(|names| names.seek(path));
         }
-        self.has_interfered |= moved.is_some_and(|path| !self.sight.lists(&path));
-        let rest_of_build = self.sight.rest_of_build(&route.end);
+        self.has_interfered |= moved.is_some_and(|path| !self.traced_view.lists(&path));
+        let rest_of_build = self.traced_view.rest_of_build(&route.end);
         self.log.withheld.extend(rest_of_build.filter(|_| route.exists() && !effect.can_create()).map(RawPath::from));
         let is_rest_of_build = rest_of_build.is_some();
-        self.recorder.iter().for_each(|recorder| recorder.walked(&self.sight, &route, effect, &mut self.log));
-        if writes && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end)) {
-            self.settled = None;
+        self.recorder.iter().for_each(|recorder| recorder.walked(&self.traced_view, &route, effect, &mut self.log));
+        if writes && !self.host_use.as_ref().is_some_and(|host_use| host_use.is_free(&route.end)) {
+            self.checked_paths = None;
         }
         // A touch is let through, so that the run goes on as it would under Cargo.
         self.walked(&route, effect);
-        if writes && self.freedom.as_ref().is_some_and(|freedom| freedom.is_read_only(&route.end)) {
+        if writes && self.host_use.as_ref().is_some_and(|host_use| host_use.is_read_only(&route.end)) {
             return Err(Errno::ROFS);
-        } else if matches!(effect, Effect::Moves | Effect::Replaces) && self.sight.covers_hidden(&route.end) {
+        } else if matches!(effect, Effect::Moves | Effect::Replaces) && self.traced_view.covers_hidden(&route.end) {
             return Err(Errno::XDEV);
         } else if is_moved && (access.argument.is_none() || !(route.exists() || writes)) {
             return Err(Errno::NOENT);
@@ -201,7 +204,7 @@ impl<'a> Judge<'a> {
         let is_users = writes
             && !is_built
             && route.end.starts_with(&self.spec.workspace)
-            && !self.freedom.as_ref().is_some_and(|freedom| freedom.is_free(&route.end));
+            && !self.host_use.as_ref().is_some_and(|host_use| host_use.is_free(&route.end));
         if let Some(Err(error)) =
             self.undo.as_mut().filter(|_| is_users).map(|undo| undo.keep(&route.end, effect == Effect::Moves))
         {
@@ -211,12 +214,12 @@ impl<'a> Judge<'a> {
             }
         }
         if writes && !route.exists() {
-            self.sight.create(&route.end);
+            self.traced_view.create(&route.end);
         }
-        self.freedom.iter().for_each(|freedom| freedom.walked(&route, effect, is_rest_of_build, &mut self.log));
+        self.host_use.iter().for_each(|host_use| host_use.walked(&route, effect, is_rest_of_build, &mut self.log));
         let is_settled =
             is_plain_look && !is_moved && route.passed().chain([&route.end]).all(|path| self.is_steady(path));
-        if let Some(known) = self.settled.as_mut().filter(|_| is_settled) {
+        if let Some(known) = self.checked_paths.as_mut().filter(|_| is_settled) {
             known.looks(*follows_link).add(path);
         }
         Ok(is_moved.then_some(route.end))
@@ -226,18 +229,18 @@ impl<'a> Judge<'a> {
     fn route(&mut self, tracee: Tracee, access: &Access) -> (Route, Option<PathBuf>) {
         let mut moved = None;
         let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
-            if self.settled.as_ref().is_some_and(|known| known.plain.has(path)) {
+            if self.checked_paths.as_ref().is_some_and(|known| known.plain.has(path)) {
                 return Step::Plain;
             }
             let claims_name = access.effect == Effect::Adds;
             let supplied =
                 self.private_folders.iter_mut().find_map(|private| private.supply(path, claims_name, &mut self.log));
-            let step = supplied.map_or_else(|| self.sight.step(path, || tracee.step(path)), Step::Moved);
+            let step = supplied.map_or_else(|| self.traced_view.step(path, || tracee.step(path)), Step::Moved);
             if matches!(step, Step::Moved(_)) {
                 moved.get_or_insert_with(|| path.to_owned());
             }
-            if matches!(step, Step::Plain) && self.settled.is_some() && self.is_steady(path) {
-                self.settled.iter_mut().for_each(|known| known.plain.add(path));
+            if matches!(step, Step::Plain) && self.checked_paths.is_some() && self.is_steady(path) {
+                self.checked_paths.iter_mut().for_each(|known| known.plain.add(path));
             }
             step
         });
@@ -245,13 +248,13 @@ impl<'a> Judge<'a> {
     }
 
     fn is_steady(&self, path: &Path) -> bool {
-        self.freedom.as_ref().is_some_and(|freedom| freedom.is_steady(path))
+        self.host_use.as_ref().is_some_and(|host_use| host_use.is_steady(path))
     }
 
     /// Records the touches on a route.
     fn walked(&mut self, route: &Route, effect: Effect) {
         route.passed().for_each(|passed| self.used(passed));
-        if let Some(guarded) = self.sight.guarded(&route.end) {
+        if let Some(guarded) = self.traced_view.guarded(&route.end) {
             self.runs_cargo |= self.spec.bookkeeping.iter().any(|path| path == guarded);
             self.log.add(guarded.to_owned(), Touch::Used);
         } else if route.exists() {
@@ -263,14 +266,14 @@ impl<'a> Judge<'a> {
             // It needs its folder.
             route.end.parent().into_iter().for_each(|folder| self.used(folder));
         } else if let Some(first) =
-            route.end.ancestors().nth(route.missing - 1).filter(|first| self.sight.is_undeclared(first))
+            route.end.ancestors().nth(route.missing - 1).filter(|first| self.traced_view.is_undeclared(first))
         {
             self.log.missing.insert(RawPath::from(first));
         }
     }
 
     fn used(&mut self, path: &Path) {
-        if self.sight.is_undeclared(path) {
+        if self.traced_view.is_undeclared(path) {
             self.log.add(path.to_owned(), Touch::Used);
         } else if self.spec.discover {
             self.log.declared.insert(path.into());
@@ -279,12 +282,12 @@ impl<'a> Judge<'a> {
 
     fn listed(&mut self, folder: &Path) {
         if self.recorder.is_some() {
-            looks::listed(&self.sight, folder, &mut self.log);
+            looks::listed(&self.traced_view, folder, &mut self.log);
         }
         if self.spec.may_gain(folder) {
             self.log.names.iter_mut().for_each(|names| _ = names.listed.insert(folder.into()));
         }
-        if self.sight.holds_unseen(folder) {
+        if self.traced_view.holds_unseen(folder) {
             self.log.add(folder.to_owned(), Touch::Listed);
         }
     }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::calls::Effect;
-use super::freedom::untracked;
-use super::sight::Sight;
+use super::host_use::untracked;
+use super::traced_view::TracedView;
 use crate::action::{AccessLog, Miss};
 use crate::files::{RawPath, Route};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
@@ -20,24 +20,24 @@ impl<'a> Recorder<'a> {
         Self { watched: spec.watched_sources.iter().map(PathBuf::as_path).collect() }
     }
 
-    pub(super) fn walked(&self, sight: &Sight<'_>, route: &Route, effect: Effect, log: &mut AccessLog) {
+    pub(super) fn walked(&self, traced_view: &TracedView<'_>, route: &Route, effect: Effect, log: &mut AccessLog) {
         let used = route.passed().chain([&route.end]).filter(|path| self.watched.contains(path.as_path()));
         log.host.extend(used.cloned().map(RawPath));
-        if route.exists() && effect == Effect::Executes && !sight.is_own(&route.end) {
+        if route.exists() && effect == Effect::Executes && !traced_view.is_own(&route.end) {
             log.looks.programs.insert(RawPath(route.end.clone()));
         }
         if route.exists() && effect == Effect::Replaces && route.end.is_dir() {
             // It succeeds only if the folder is empty.
-            listed(sight, &route.end, log);
-        } else if !route.exists() && !sight.is_own(&route.end) && has_room(log) {
+            listed(traced_view, &route.end, log);
+        } else if !route.exists() && !traced_view.is_own(&route.end) && has_room(log) {
             let is_made = route.missing == 1 && effect.can_create();
             log.looks.missed.insert(Miss { path: RawPath(route.end.clone()), missing: route.missing, is_made });
         }
     }
 }
 
-pub(super) fn listed(sight: &Sight<'_>, folder: &Path, log: &mut AccessLog) {
-    if !sight.is_own(folder) && has_room(log) {
+pub(super) fn listed(traced_view: &TracedView<'_>, folder: &Path, log: &mut AccessLog) {
+    if !traced_view.is_own(folder) && has_room(log) {
         log.looks.listed.insert(folder.into());
     }
 }

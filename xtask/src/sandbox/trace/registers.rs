@@ -61,7 +61,8 @@ impl Registers {
     /// kernel make such a call again, unless a handler runs.
     pub(super) fn forgive_interruption(mut self, tracee: Tracee) -> io::Result<()> {
         const ERESTARTNOHAND: i64 = 514;
-        let (call, result) = (self.0.orig_rax.cast_signed(), self.0.rax.cast_signed());
+        let call = self.0.orig_rax.cast_signed();
+        let result = self.0.rax.cast_signed();
         // `close` has let go of its descriptor, whatever it says.
         if call < 0 || call == libc::SYS_close || result != -i64::from(libc::EINTR) {
             return Ok(());

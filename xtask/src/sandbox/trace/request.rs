@@ -100,7 +100,8 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             let mut how = [[0; 8]; 3];
             tracee.read(call.arguments[2], how.as_flattened_mut())?;
             let [flags, _, resolve] = how.map(u64::from_ne_bytes);
-            let (mut path, mut root) = (path_in(1)?, None);
+            let mut path = path_in(1)?;
+            let mut root = None;
             if resolve & libc::RESOLVE_IN_ROOT != 0 && !path.as_os_str().is_empty() {
                 (path, root) = (Path::new("/").join(path), Some(tracee.folder(number(0))?));
             }

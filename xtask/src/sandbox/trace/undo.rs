@@ -59,7 +59,8 @@ impl<'a> Undo<'a> {
     /// Restores every original. What the run left in their places goes to the scratch folder, as if the writes had been
     /// thrown away. Returns the paths, from the workspace root, that it had changed.
     pub(super) fn restore(&self) -> io::Result<BTreeSet<RawPath>> {
-        let (mut changed, mut fault) = (BTreeSet::new(), Ok(()));
+        let mut changed = BTreeSet::new();
+        let mut fault = Ok(());
         for (path, original) in &self.originals {
             let inside = path.strip_prefix(self.workspace).expect("only the workspace's paths are kept");
             // One fault must not keep the other files from coming back.

@@ -9,11 +9,11 @@ use std::time::SystemTime;
 use super::calls::Effect;
 use super::enforce::Pending;
 use super::follow::Observer;
-use super::freedom::writes;
+use super::host_use::writes;
 use super::request::{self, Access, Request};
 use super::tracee::{Call, Tracee};
-use super::unit_runner::UnitCommand;
-use crate::action::Termination;
+
+use crate::action::{Env, Termination};
 use crate::cargo::observation::{Observation, ObserverConfig, PathUse};
 use crate::cargo::units::{codegen, expand_argfile, values};
 use crate::cargo::{UnitId, is_of_a_unit};
@@ -22,6 +22,14 @@ use crate::sandbox::preload::Preload;
 
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
 const MOST_PATHS: usize = 100_000;
+
+/// A unit as it is about to be started.
+#[derive(Clone)]
+pub(super) struct UnitCommand {
+    pub(super) id: UnitId,
+    pub(super) words: Vec<OsString>,
+    pub(super) env: Env,
+}
 
 pub(super) struct UnitWatch<'a> {
     config: &'a ObserverConfig,

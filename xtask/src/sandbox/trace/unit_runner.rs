@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::{Waiting, follow_until};
 use super::tracee::Tracee;
-use super::unit::UnitWatch;
+use super::unit::{UnitCommand, UnitWatch};
 use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
 use crate::cargo::observation::{Answer, Observation, ObserverConfig, Request, SKIPPED, UnitOutcome, Wrapper};
@@ -25,14 +25,6 @@ use crate::cargo::units::expand_argfile;
 use crate::sandbox::preload::Preload;
 use crate::sandbox::process;
 use crate::util::{frame, streams};
-
-/// A unit as it is about to be started.
-#[derive(Clone)]
-pub(super) struct UnitCommand {
-    pub(super) id: UnitId,
-    pub(super) words: Vec<OsString>,
-    pub(super) env: Env,
-}
 
 /// What the tracer's process tells the runner.
 #[derive(Serialize, Deserialize)]

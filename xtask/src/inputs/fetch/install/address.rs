@@ -45,7 +45,8 @@ impl Address {
             [b'/', ..] => format!("{origin}{location}"),
             [b'?', ..] => format!("{origin}{path}{location}"),
             _ => {
-                let (mut folder, mut rest) = (parent(path), location.trim_start_matches("./"));
+                let mut folder = parent(path);
+                let mut rest = location.trim_start_matches("./");
                 while let Some(below) = rest.strip_prefix("../") {
                     (folder, rest) = (parent(folder), below);
                 }

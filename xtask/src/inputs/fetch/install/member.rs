@@ -34,7 +34,9 @@ pub(super) struct Records {
 impl Member {
     /// Reads up to the next member's data. `global` holds the records that stand for all later members.
     pub(super) fn next(stream: &mut impl Read, global: &mut Records) -> Result<Option<Self>> {
-        let (mut long_name, mut long_link, mut extended) = (None, None, None);
+        let mut long_name = None;
+        let mut long_link = None;
+        let mut extended = None;
         let header = loop {
             let Some(header) = next_header(stream)? else {
                 ensure!(long_name.or(long_link).or(extended).is_none(), "it ends after an extended header");
@@ -125,7 +127,8 @@ fn next_header(stream: &mut impl Read) -> Result<Option<Header>> {
 }
 
 fn data(stream: &mut impl Read, header: &Header) -> Result<Vec<u8>> {
-    let (size, mut bytes) = (header.entry_size()?, Vec::new());
+    let size = header.entry_size()?;
+    let mut bytes = Vec::new();
     stream.take(size).read_to_end(&mut bytes)?;
     pass_over(stream, size, size - bytes.len() as u64)?;
     Ok(bytes)

@@ -89,7 +89,9 @@ impl Mirrors<'_> {
         mut to: impl Write,
     ) -> io::Result<Result<(), Failure>> {
         (self.tell)(Step::Downloading { url: url::shown(mirror.url), size });
-        let (mut hasher, mut received, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 17]);
+        let mut hasher = Sha256::new();
+        let mut received = 0;
+        let mut buffer = vec![0; 1 << 17];
         loop {
             if let Err(error) = self.limits.check_bytes(size.unwrap_or(0).max(received)) {
                 return Ok(Err(Failure::lasting(error)));
@@ -109,7 +111,8 @@ impl Mirrors<'_> {
             received += chunk.len() as u64;
             (self.tell)(Step::Received(received));
         }
-        let (found, pinned) = (format!("{:x}", hasher.finalize()), &self.archive.download.sha256);
+        let found = format!("{:x}", hasher.finalize());
+        let pinned = &self.archive.download.sha256;
         if found == *pinned {
             return Ok(Ok(()));
         }

@@ -49,7 +49,8 @@ impl Installer {
     /// Calls `each` with every name in a manifest, which may be compressed.
     pub(super) fn read_manifest(&self, file: &Path, mut each: impl FnMut(&str)) -> Result<()> {
         let mut text = BufReader::new(decode::decompressed(File::open(file)?)?);
-        let (mut line, mut count) = (Vec::new(), 0);
+        let mut line = Vec::new();
+        let mut count = 0;
         while text.by_ref().take(LONGEST_NAME).read_until(b'\n', &mut line)? > 0 {
             ensure!((line.len() as u64) < LONGEST_NAME, "it has a line too long to be a name");
             count += 1;

@@ -25,7 +25,8 @@ impl<R> Paced<R> {
         if self.received >= self.period.as_secs() * u64::from(self.limit) {
             (self.waited, self.received) = (Duration::ZERO, 0);
         } else if self.waited >= self.period {
-            let (limit, seconds) = (self.limit, self.period.as_secs());
+            let limit = self.limit;
+            let seconds = self.period.as_secs();
             return Err(io::Error::other(format!("too slow: less than {limit} bytes a second for {seconds} s")));
         }
         Ok(())

@@ -165,7 +165,8 @@ fn the_holes_of_a_sparse_file_are_filled() {
 #[test]
 fn entries_that_reach_outside_are_refused() {
     let elsewhere = tempfile::tempdir().unwrap();
-    let (away, absolute) = (elsewhere.path().to_str().unwrap(), format!("{}/x", elsewhere.path().display()));
+    let away = elsewhere.path().to_str().unwrap();
+    let absolute = format!("{}/x", elsewhere.path().display());
     let cases: [(&[_], _); 9] = [
         (&[(Regular, "../x", "")], "`..`"),
         (&[(Regular, "a/../../x", "")], "`..`"),

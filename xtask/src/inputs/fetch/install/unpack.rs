@@ -40,7 +40,8 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
          help: to keep the file as it is, add `extract = false`"
     );
     let allowance = Cell::new(LARGEST_HEADER);
-    let (mut stream, mut global) = (Rationed { stream, allowance: &allowance }, Records::default());
+    let mut stream = Rationed { stream, allowance: &allowance };
+    let mut global = Records::default();
     while let Some(member) = Member::next(&mut stream, &mut global).context(DAMAGED)? {
         let unread = add_member(&member, &mut stream, tree);
         let unread = unread.with_context(|| format!("cannot unpack the entry {:?}", member.name))?;

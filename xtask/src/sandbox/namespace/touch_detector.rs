@@ -26,26 +26,27 @@ use super::mirror::Mirror;
 use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
 use crate::action::{AccessLog, Lack, Names, Touch};
 use crate::files::RawPath;
-use crate::sandbox::job::{Lookout, SandboxSpec};
+use crate::sandbox::job::{SandboxSpec, WithheldFolder};
 
-pub(super) struct Witness<'a> {
-    watch: Arc<Watch>,
+/// Finds the withheld paths that a test in a namespace looked for.
+pub(super) struct TouchDetector<'a> {
+    watch: Arc<FolderWatcher>,
     spec: &'a SandboxSpec,
 }
 
-struct Watch {
+struct FolderWatcher {
     inotify: OwnedFd,
     /// By inotify's number for the folder.
     guards: HashMap<i32, Guard>,
-    /// The same. A folder may be both.
-    lookouts: HashMap<i32, Lookout>,
-    seen: Mutex<Seen>,
+    /// Also by inotify's number. A folder may be in both maps.
+    withheld_folders: HashMap<i32, WithheldFolder>,
+    seen: Mutex<WatchedEvents>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct WatchedEvents {
     log: AccessLog,
-    /// The lookouts that were listed.
+    /// inotify's numbers for the withheld folders that the run listed.
     listed: BTreeSet<i32>,
     /// The paths of the host in whose place the run made something of its own.
     created: BTreeSet<RawPath>,
@@ -60,7 +61,7 @@ struct Guard {
     holds_unseen: bool,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> TouchDetector<'a> {
     /// Its thread also reads the answers to the run's `connections` as they come.
     pub(super) fn new(spec: &'a SandboxSpec, connections: Option<Connections>) -> Result<Self> {
         let mut folders: BTreeMap<&Path, (Vec<OsString>, bool)> = BTreeMap::new();
@@ -81,14 +82,18 @@ impl<'a> Witness<'a> {
         let present = folders.into_iter().filter(|(path, _)| path.is_dir());
         let guards = present.map(|(path, (names, holds_unseen))| Guard::new(&inotify, path, names, holds_unseen));
         let guards = guards.collect::<Result<_>>()?;
-        let watch = |lookout: &Lookout| {
+        let watch = |withheld_folder: &WithheldFolder| {
             let mut events = WatchFlags::MASK_ADD | WatchFlags::CREATE | WatchFlags::MOVED_TO;
-            events.set(WatchFlags::ACCESS, !lookout.is_scratch);
-            Some((inotify::add_watch(&inotify, &lookout.seen_at, events).ok()?, lookout.clone()))
+            events.set(WatchFlags::ACCESS, !withheld_folder.is_scratch);
+            Some((inotify::add_watch(&inotify, &withheld_folder.seen_at, events).ok()?, withheld_folder.clone()))
         };
-        let lookouts =
-            spec.lookouts.iter().filter(|lookout| lookout.seen_at != spec.workspace).filter_map(watch).collect();
-        let watch = Arc::new(Watch { inotify, guards, lookouts, seen: Mutex::default() });
+        let withheld_folders = spec
+            .withheld_folders
+            .iter()
+            .filter(|withheld_folder| withheld_folder.seen_at != spec.workspace)
+            .filter_map(watch)
+            .collect();
+        let watch = Arc::new(FolderWatcher { inotify, guards, withheld_folders, seen: Mutex::default() });
         let reader = Arc::clone(&watch);
         std::thread::spawn(move || {
             let sources = connections.iter().flat_map(Connections::sockets).chain([&reader.inotify]);
@@ -107,7 +112,7 @@ impl<'a> Witness<'a> {
     pub(super) fn log(self, mirror: Option<&Mirror>) -> AccessLog {
         let names = mirror.map(Mirror::take);
         self.watch.read_events();
-        let Seen { mut log, listed, created } =
+        let WatchedEvents { mut log, listed, created } =
             std::mem::take(&mut *self.watch.seen.lock().expect("the reader does not panic"));
         for guard in self.watch.guards.values() {
             let Ok(folder) = open_folder(&guard.path) else {
@@ -129,43 +134,59 @@ impl<'a> Witness<'a> {
         let mut sought = withheld(self.spec);
         log.names = names.map(|names| self.split(names, &mut sought, &mut log));
         log.withheld.extend(&sought - &created);
-        for lookout in listed.iter().map(|number| &self.watch.lookouts[number]) {
-            let mut absent = lookout.names.iter().filter(|name| lookout.seen_at.join(name).symlink_metadata().is_err());
-            let folder = RawPath(lookout.real.clone());
-            if lookout.is_built {
-                log.lacks.extend((lookout.is_partial || absent.next().is_some()).then_some(Lack::BuildPath(folder)));
-            } else if lookout.is_partial {
+        for withheld_folder in listed.iter().map(|number| &self.watch.withheld_folders[number]) {
+            let mut absent = withheld_folder
+                .names
+                .iter()
+                .filter(|name| withheld_folder.seen_at.join(name).symlink_metadata().is_err());
+            let folder = RawPath(withheld_folder.real.clone());
+            if withheld_folder.is_built {
+                log.lacks
+                    .extend((withheld_folder.is_partial || absent.next().is_some()).then_some(Lack::BuildPath(folder)));
+            } else if withheld_folder.is_partial {
                 log.lacks.insert(Lack::HostPath(folder));
             } else {
-                log.withheld.extend(absent.map(|name| RawPath(lookout.real.join(name))));
+                log.withheld.extend(absent.map(|name| RawPath(withheld_folder.real.join(name))));
                 log.host.insert(folder);
             }
         }
-        let is_unwatched = |lookout: &&Lookout| {
+        let is_unwatched = |withheld_folder: &&WithheldFolder| {
             self.spec.tells_names
-                && !(lookout.is_scratch || lookout.is_built)
-                && lookout.seen_at != self.spec.workspace
-                && mirror.is_none_or(|mirror| !mirror.covers(&lookout.seen_at))
+                && !(withheld_folder.is_scratch || withheld_folder.is_built)
+                && withheld_folder.seen_at != self.spec.workspace
+                && mirror.is_none_or(|mirror| !mirror.covers(&withheld_folder.seen_at))
         };
-        log.unwatched
-            .extend(self.spec.lookouts.iter().filter(is_unwatched).map(|lookout| RawPath(lookout.real.clone())));
+        log.unwatched.extend(
+            self.spec
+                .withheld_folders
+                .iter()
+                .filter(is_unwatched)
+                .map(|withheld_folder| RawPath(withheld_folder.real.clone())),
+        );
         log
     }
 
-    /// Returns the `names` in the workspace and the build folders. Those in lookouts go to `of_host` too.
+    /// Returns the `names` in the workspace and the build folders. Names in withheld folders go to `of_host` too.
     fn split(&self, mut names: Names, of_host: &mut BTreeSet<RawPath>, log: &mut AccessLog) -> Names {
         // The canaries were our own.
         names.sought.retain(|path| !path.ends_with(CANARY) && !path.ends_with(FILE_CANARY));
-        let lookouts: HashMap<_, _> =
-            self.watch.lookouts.values().map(|lookout| (&*lookout.seen_at, lookout)).collect();
-        let real = |path: &RawPath| Some(RawPath(lookouts.get(path.parent()?)?.real.join(path.file_name()?)));
+        let withheld_folders: HashMap<_, _> = self
+            .watch
+            .withheld_folders
+            .values()
+            .map(|withheld_folder| (&*withheld_folder.seen_at, withheld_folder))
+            .collect();
+        let real = |path: &RawPath| Some(RawPath(withheld_folders.get(path.parent()?)?.real.join(path.file_name()?)));
         // To make a mount point is to look for its name first.
 
         of_host.extend(names.sought.iter().filter_map(|path| real(path).filter(|_| path.symlink_metadata().is_err())));
         // The mirror counts a folder as listed once it has no room for the names that are sought there.
-        let listed = names.listed.iter().filter_map(|folder| lookouts.get(&*folder.0));
-        log.host
-            .extend(listed.filter(|it| !(it.is_scratch || it.is_built)).map(|lookout| RawPath(lookout.real.clone())));
+        let listed = names.listed.iter().filter_map(|folder| withheld_folders.get(&*folder.0));
+        log.host.extend(
+            listed
+                .filter(|it| !(it.is_scratch || it.is_built))
+                .map(|withheld_folder| RawPath(withheld_folder.real.clone())),
+        );
         for paths in [&mut names.sought, &mut names.listed] {
             paths.retain(|path| self.spec.may_gain(path));
         }
@@ -176,11 +197,11 @@ impl<'a> Witness<'a> {
 /// The paths of the host that something in the sandbox has looked for in vain.
 pub(super) fn withheld(spec: &SandboxSpec) -> BTreeSet<RawPath> {
     let mut paths = BTreeSet::new();
-    for lookout in &spec.lookouts {
-        let Ok(folder) = open_folder(&lookout.seen_at) else { continue };
+    for withheld_folder in &spec.withheld_folders {
+        let Ok(folder) = open_folder(&withheld_folder.seen_at) else { continue };
 
-        let missed = lookout.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
-        paths.extend(missed.map(|name| RawPath(lookout.real.join(name))));
+        let missed = withheld_folder.names.iter().filter(|name| cached(&folder, name) == Err(Errno::NOENT));
+        paths.extend(missed.map(|name| RawPath(withheld_folder.real.join(name))));
     }
     paths
 }
@@ -200,9 +221,9 @@ impl Guard {
     }
 }
 
-impl Watch {
+impl FolderWatcher {
     fn read_events(&self) {
-        let Seen { log, listed, created } = &mut *self.seen.lock().expect("the reader does not panic");
+        let WatchedEvents { log, listed, created } = &mut *self.seen.lock().expect("the reader does not panic");
         let mut buffer = vec![MaybeUninit::uninit(); 64 * 1024];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
         while let Ok(event) = events.next() {
@@ -211,12 +232,15 @@ impl Watch {
             }
             let is_read = event.events().contains(ReadFlags::ACCESS);
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
-            match (self.lookouts.get(&event.wd()), name) {
+            match (self.withheld_folders.get(&event.wd()), name) {
                 (Some(_), None) if is_read => _ = listed.insert(event.wd()),
-                (Some(lookout), Some(name)) if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) => {
+                (Some(withheld_folder), Some(name))
+                    if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) =>
+                {
                     // In the user's home it would have met the real one. Elsewhere that is a leftover of its own.
-                    let is_home = lookout.seen_at != lookout.real;
-                    if is_home { &mut log.withheld } else { &mut *created }.insert(RawPath(lookout.real.join(name)));
+                    let is_home = withheld_folder.seen_at != withheld_folder.real;
+                    if is_home { &mut log.withheld } else { &mut *created }
+                        .insert(RawPath(withheld_folder.real.join(name)));
                 }
                 _ => {}
             }

@@ -17,7 +17,7 @@ enum Region {
     Devices,
     /// In the key, or not tracked by any backend.
     Seen,
-    /// The same, and shared with other runs that rely on it.
+    /// Like `Seen`, and shared with other runs that rely on it.
     ReadOnly,
     /// Programs, libraries and manifests, which count once they are used.
     Watched,
@@ -25,7 +25,8 @@ enum Region {
     Outside,
 }
 
-pub(super) struct Freedom<'a> {
+/// Sorts each path that a traced run uses into a [`Region`], which says whether that use is an input or rules out caching.
+pub(super) struct HostUseTracker<'a> {
     workspace: &'a Path,
     /// The nearest one above a path is its region.
     regions: HashMap<&'a OsStr, Region>,
@@ -33,7 +34,7 @@ pub(super) struct Freedom<'a> {
     ways: HashSet<&'a OsStr>,
 }
 
-impl<'a> Freedom<'a> {
+impl<'a> HostUseTracker<'a> {
     pub(super) fn new(spec: &'a SandboxSpec, traced: &'a Traced) -> Self {
         let mut regions = HashMap::new();
         let mut mark = |paths: &mut dyn Iterator<Item = &'a PathBuf>, region| {

@@ -11,7 +11,7 @@ use std::path::Path;
 const MOST: usize = 50_000;
 
 #[derive(Default)]
-pub(super) struct Settled {
+pub(super) struct CheckedPaths {
     /// What the run sees, and is no link.
     pub(super) plain: Paths,
     /// The looks that were let through: those that stop at a last link, and those that follow it.
@@ -21,7 +21,7 @@ pub(super) struct Settled {
 #[derive(Default)]
 pub(super) struct Paths(HashSet<OsString>);
 
-impl Settled {
+impl CheckedPaths {
     pub(super) fn looks(&mut self, follows_link: bool) -> &mut Paths {
         &mut self.looks[usize::from(follows_link)]
     }

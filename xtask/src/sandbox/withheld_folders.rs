@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::job::{Lookout, SandboxSpec};
+use super::job::{SandboxSpec, WithheldFolder};
 use super::scratch::INSIDE;
 use crate::cargo::has_cargos_hash;
 use crate::files::Route;
@@ -19,7 +19,7 @@ pub(super) const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 const MOST_NAMES: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct Lookouts {
+pub(super) struct WithheldFolders {
     /// The user's, free of links.
     pub(super) home: PathBuf,
     /// The user's folder for temporary files, free of links.
@@ -34,7 +34,7 @@ pub(super) struct Lookouts {
 /// The names in a folder, and whether some were left out.
 type Names = (Arc<[OsString]>, bool);
 
-impl Lookouts {
+impl WithheldFolders {
     pub(super) fn new(root: &Path, home: &Path) -> Self {
         let real = DATA_FOLDERS.iter().chain(&SCRATCH_FOLDERS).map(Path::new).chain([home]);
         let real = real.filter(|folder| folder.is_absolute() && Route::of(folder).links.is_empty()).map(Path::to_owned);
@@ -48,7 +48,7 @@ impl Lookouts {
         }
     }
 
-    pub(super) fn of(&self, spec: &SandboxSpec) -> Vec<Lookout> {
+    pub(super) fn of(&self, spec: &SandboxSpec) -> Vec<WithheldFolder> {
         let private_home = Path::new(INSIDE).join("home");
         let whole = spec.host.iter().chain(spec.built.keys()).chain(spec.supplied.keys()).chain(spec.aliases.keys());
         let whole = whole.chain(&spec.inner_build).chain([&spec.workspace]);
@@ -66,7 +66,7 @@ impl Lookouts {
         let live = if spec.has_few_devices { &["/proc"][..] } else { &["/dev", "/proc"] };
         let whole: HashSet<_> = whole.map(|path| path.as_os_str()).chain(live.iter().map(OsStr::new)).collect();
         let is_build_folder = |path: &Path| spec.build_folders.iter().any(|folder| folder.as_os_str() == path);
-        let lookout = |seen_at: &Path| {
+        let withheld_folder = |seen_at: &Path| {
             let nearest = seen_at.ancestors().find(|above| whole.contains(above.as_os_str()) || is_build_folder(above));
             if nearest.is_some_and(|above| !is_build_folder(above) || spec.build_is_open)
                 || (seen_at.starts_with(INSIDE) && !seen_at.starts_with(&private_home))
@@ -79,7 +79,7 @@ impl Lookouts {
             let (names, is_partial) = self.names_in(&real, nearest.is_some());
             let is_scratch = SCRATCH_FOLDERS.iter().any(|folder| seen_at.as_os_str() == *folder)
                 || spec.target_tmp.iter().any(|folder| folder == seen_at);
-            Some(Lookout {
+            Some(WithheldFolder {
                 seen_at: seen_at.to_owned(),
                 real,
                 names,
@@ -93,7 +93,7 @@ impl Lookouts {
             .repository
             .iter()
             .filter(|above| !above.join(".git").ancestors().any(|path| whole.contains(path.as_os_str())));
-        let repository = repository.map(|above| Lookout {
+        let repository = repository.map(|above| WithheldFolder {
             seen_at: spec.workspace.clone(),
             real: above.clone(),
             names: [".git".into()].into(),
@@ -101,13 +101,17 @@ impl Lookouts {
             is_partial: false,
             is_built: false,
         });
-        // It comes before the lookout of the real `/tmp`, which takes its place where only one can be watched.
+        // It comes before the entry for the real `/tmp`, which takes its place where only one can be watched.
         let temporary = (self.temporary != Path::new("/tmp")).then(|| {
             let (names, is_partial) = self.names_in(&self.temporary, false);
             let real = self.temporary.clone();
-            Lookout { seen_at: "/tmp".into(), real, names, is_scratch: true, is_partial, is_built: false }
+            WithheldFolder { seen_at: "/tmp".into(), real, names, is_scratch: true, is_partial, is_built: false }
         });
-        temporary.into_iter().chain(folders.into_iter().map(Path::new).filter_map(lookout)).chain(repository).collect()
+        temporary
+            .into_iter()
+            .chain(folders.into_iter().map(Path::new).filter_map(withheld_folder))
+            .chain(repository)
+            .collect()
     }
 
     fn names_in(&self, folder: &Path, is_built: bool) -> Names {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::files::{Route, Step};
 use crate::sandbox::job::{Mask, SandboxSpec};
 
-pub(super) struct Sight<'a> {
+/// The file system as a traced test is meant to see it, with undeclared and hidden paths taken out.
+pub(super) struct TracedView<'a> {
     spec: &'a SandboxSpec,
     masks: HashMap<&'a OsStr, &'a Mask>,
     /// Other programs and Cargo's bookkeeping.
@@ -20,7 +21,7 @@ pub(super) struct Sight<'a> {
     created: HashSet<OsString>,
 }
 
-impl<'a> Sight<'a> {
+impl<'a> TracedView<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Self {
         let moved =
             spec.built.iter().filter(|(place, from)| place != from && spec.traced.is_some() && !spec.build_is_open);

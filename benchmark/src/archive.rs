@@ -12,7 +12,7 @@ use crate::shell::{self, Shell};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Archive {
     pub(crate) compression: Compression,
-    /// Before compression.
+    /// The size of the archive's content before compression.
     pub(crate) megabytes: usize,
 }
 
@@ -31,7 +31,7 @@ const CONTENT: &str = "content";
 const SMALL_FILE: usize = 50_000;
 
 impl Archive {
-    /// Packs the archive in `root`, and returns a manifest's table for it.
+    /// Packs the archive in `root`, and returns the `Cargo.toml` table that declares it.
     pub(crate) fn pack(self, root: &Path, shell: &Shell) -> Result<String> {
         let half = self.megabytes * 500_000;
         let mut words = Words(1);
@@ -51,7 +51,7 @@ impl Archive {
         Ok(format!("[workspace.metadata.runfiles.archive.corpus]\nurls = [{url}]\nsha256 = \"{sha256}\"\n"))
     }
 
-    /// Whether `folder` holds the large file, which is packed among the others.
+    /// True if `folder` holds the archive's large file at its full size, which shows that the archive was unpacked.
     pub(crate) fn is_unpacked_in(self, folder: &Path) -> bool {
         let large = folder.join(CONTENT).join("large.txt").metadata();
         large.is_ok_and(|found| found.len() == self.megabytes as u64 * 500_000)
@@ -59,7 +59,7 @@ impl Archive {
 }
 
 impl fmt::Display for Compression {
-    /// The name of its program.
+    /// Writes the name of the compressor's program.
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Gzip => "gzip",

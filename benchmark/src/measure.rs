@@ -19,20 +19,20 @@ pub(crate) struct Figures {
 
 pub(crate) struct Measured {
     pub(crate) median: Duration,
-    /// In bytes, where the row asks for it and the platform tells.
+    /// The peak memory in bytes, if the row asks for it and the platform can measure it.
     pub(crate) peak: Option<u64>,
 }
 
 pub(crate) fn row(row: &Row, shell: &Shell, runs: NonZeroUsize) -> Result<Figures> {
     let sides = [&row.subject, &row.baseline];
     for side in sides {
-        // The warm-up fills the cache, so it cannot be held to being cached.
+        // The warm-up run fills the cache, so it is not checked for being cached.
         let (_, stdout) = run(side, shell, time)?;
         side.undo(shell, &stdout)?;
     }
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..runs.get() {
-        // Each side goes first in turn, so that neither always pays for what the other left to the kernel.
+        // The sides take turns to go first, so that neither always pays for work that the other left to the kernel.
         for index in [round % 2, 1 - round % 2] {
             times[index].push(checked(sides[index], shell, time)?);
         }
@@ -67,16 +67,16 @@ fn run<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<(T, String)> {
     Ok((reading, stdout))
 }
 
-/// Also returns what it printed on each stream.
+/// Runs `command` under `meter`. Returns its status, the reading, and its standard output and standard error.
 pub(crate) fn run_to_files<T>(
     command: &mut Command,
     shell: &Shell,
     meter: Meter<T>,
 ) -> Result<(ExitStatus, T, [String; 2])> {
-    // Files, as a pipe's reader would compete with the command for a core.
+    // Output goes to files, because a pipe's reader would compete with the command for a core.
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| shell.folder.join(name));
     command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-    // It is to pay only for looking.
+    // Discard the output of `find`, so that it is timed only for looking at the files.
     if command.get_program() == "find" {
         command.stdout(Stdio::null());
     }

@@ -4,7 +4,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
 
-/// Runs `command`, and gives the peak resident bytes of the tool that it becomes.
+/// Runs `command`, which must `exec` the tool, and gives the tool's peak resident memory in bytes.
 ///
 /// `wait4` would give the largest of the process and its children, which may be Cargo. So the process is stopped as it
 /// exits, while `/proc` still has its own high-water mark. The mark starts anew at each `exec`.

@@ -20,11 +20,11 @@ impl Server {
         Self::with(Command::new(program), folder)
     }
 
-    /// Sorted. By default it runs actions as a root that may not map users.
+    /// The platform properties for actions, sorted. Without them, actions run as a root user that may not map users.
     #[cfg(feature = "remote-cache")]
     pub(crate) const PLATFORM: [(&str, &str); 2] = [("unixGID", "1000"), ("unixUID", "1000")];
 
-    /// The same, and it executes so many `jobs` at once, each with this machine's programs and libraries.
+    /// Starts `buildbox-casd` as an executor of `jobs` actions at once, which see the host's programs and libraries.
     #[cfg(feature = "remote-cache")]
     pub(crate) fn executing(program: &Path, folder: &Path, jobs: usize) -> Result<Self> {
         let mut command = Command::new(program);

@@ -17,7 +17,7 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 pub(crate) struct Shell {
-    /// `target/benchmark`.
+    /// The benchmark's working folder, `target/benchmark`.
     pub(crate) folder: PathBuf,
     pub(crate) server: Option<Server>,
     environment: BTreeMap<OsString, OsString>,
@@ -85,7 +85,7 @@ impl Shell {
     }
 }
 
-/// What `cargo run` and rustup add, what steers the tool, and what would make the workspaces share a build folder.
+/// True for variables that `cargo run` or rustup add, that steer the tool, or that would set a shared build folder.
 fn is_withheld(name: &str) -> bool {
     const PREFIXES: [&str; 3] = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_RUNFILES_"];
     const ADDED: [&str; 4] = ["CARGO", "RUST_RECURSION_COUNT", "RUSTUP_TOOLCHAIN_SOURCE", LIBRARY_PATH];

@@ -12,7 +12,7 @@ use crate::shell::Shell;
 use crate::workspace::{DATA, Workspace, data_file};
 use crate::{archive, disk};
 
-/// One half of a row.
+/// One of the two things that a row compares: a kind of work in a workspace.
 pub(crate) struct Side {
     pub(crate) work: Work,
     pub(crate) workspace: Workspace,
@@ -43,7 +43,7 @@ const LINKS: &str = "links";
 const CHECKOUTS: &str = "checkouts";
 /// Where `tar` writes, in the workspace.
 const UNPACKED: &str = "unpacked";
-/// The local cache of runs that use the remote one, in the benchmark's folder.
+/// The local cache of the runs that use the remote cache, in the benchmark's folder.
 const OTHER_CACHE: &str = "cache/other";
 /// Where `fetch` installs, in the benchmark's folder.
 const ARCHIVES: &str = "cache/archives-v1";
@@ -140,7 +140,7 @@ impl Side {
         Ok(())
     }
 
-    /// Removes what would spare the next run its work.
+    /// Removes what a run left behind that would let the next run skip its work.
     pub(crate) fn undo(&self, shell: &Shell, stdout: &str) -> Result<()> {
         match self.work {
             Work::FirstStage => trees(stdout)?.iter().try_for_each(|tree| {
@@ -157,7 +157,7 @@ impl Side {
         }
     }
 
-    /// Fails if there is nothing to remove, as the run then did not do its work.
+    /// Removes the unpacked archive. Fails if it is not there, because the run then did not do its work.
     fn remove_unpacked(&self, shell: &Shell) -> Result<()> {
         let folder = match self.work {
             Work::Tar => self.workspace.root(shell).join(UNPACKED),

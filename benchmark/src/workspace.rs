@@ -14,12 +14,12 @@ use crate::shell::{self, Shell};
 pub(crate) enum Workspace {
     /// This many trivial test targets, five to a crate.
     Targets(usize),
-    /// This many that each sleep for 2 s.
+    /// This many test targets that each sleep for 2 s.
     #[cfg_attr(not(feature = "remote-cache"), expect(dead_code))]
     Sleepers(usize),
     /// One test that declares this many small files.
     Files(usize),
-    /// No targets to speak of, and one pinned archive.
+    /// An empty library, and one pinned archive.
     Archive(Archive),
     Given(PathBuf),
 }
@@ -91,7 +91,7 @@ fn generate<Files: Iterator<Item = (String, String)>>(
     root: &Path,
     files: impl FnOnce() -> Result<Files>,
 ) -> Result<()> {
-    // Written last, so that an interrupted run leaves nothing that passes for whole.
+    // The marker is written last, so that a workspace from an interrupted run is not taken for complete.
     let marker = root.with_extension("version");
     if root.is_dir() && fs::read_to_string(&marker).is_ok_and(|version| version == VERSION) {
         return Ok(());

@@ -11,18 +11,18 @@ impl BuildInfo {
         self.link().map(|(_, url)| url)
     }
 
-    /// The link to the commit, if its remote is on GitHub or on a host that was named as running it.
+    /// The link to the commit, if the remote is on GitHub or on a host that `Cargo.toml` names as a GitHub server.
     pub fn github_commit_url(&self) -> Option<String> {
         self.link().filter(|(forge, _)| *forge == Forge::GitHub).map(|(_, url)| url)
     }
 
-    /// Such as `1a2b3c4`, or `1a2b3c4*` if the repository was dirty.
+    /// The abbreviated commit, such as `1a2b3c4`, or `1a2b3c4*` if the repository was dirty.
     pub fn short_revision(&self) -> Option<String> {
         let short: String = self.git_commit.chars().take(SHORT_LENGTH).collect();
         (!short.is_empty()).then(|| short + if self.repo_dirty { "*" } else { "" })
     }
 
-    /// Such as `1.2.0 (1a2b3c4*)`: one line for `-V`.
+    /// The version and short revision on one line, for `-V`. An example is `1.2.0 (1a2b3c4*)`.
     pub fn short_description(&self) -> String {
         let version = if self.version.is_empty() { "unknown version" } else { &self.version };
         self.short_revision().map_or_else(|| version.to_owned(), |revision| format!("{version} ({revision})"))

@@ -43,17 +43,17 @@ macro_rules! embed {
     };
 }
 
-/// The stamp's section in ELF and PE, and in Mach-O.
+/// The names of the stamp's section: the first for ELF and PE, the second for Mach-O.
 pub const SECTION_NAMES: [&str; 2] = [".bldinfo", "__bldinfo"];
 
-/// A frame is this, then the version, the length and a checksum as little-endian `u32`s, then the message.
+/// The first bytes of a frame. The version, length and checksum follow as little-endian `u32`s, then the message.
 const MAGIC: &[u8; 8] = b"BLD\0INFO";
 const VERSION: u32 = 1;
 
 static EMBEDDED: OnceLock<&'static [u8]> = OnceLock::new();
 static DOUBLED: AtomicBool = AtomicBool::new(false);
 
-/// This binary's stamp. The error names the line that is missing.
+/// This binary's stamp. If there is none, the error says which line to add to `main.rs`.
 pub fn get() -> Result<&'static BuildInfo, Error> {
     static DECODED: OnceLock<Result<BuildInfo, Error>> = OnceLock::new();
     if DOUBLED.load(Ordering::Relaxed) {
@@ -63,7 +63,7 @@ pub fn get() -> Result<&'static BuildInfo, Error> {
     DECODED.get_or_init(|| unframe(bytes)).as_ref().map_err(Clone::clone)
 }
 
-/// Called before `main` by what [`embed!`] leaves in the binary.
+/// Records where the stamp is. The code that [`embed!`] puts into the binary calls this before `main`.
 pub fn register(bytes: &'static [u8]) {
     if EMBEDDED.set(bytes).is_err() {
         DOUBLED.store(true, Ordering::Relaxed);
@@ -77,7 +77,7 @@ pub fn frame(info: &BuildInfo) -> Vec<u8> {
     [MAGIC, header.as_flattened(), &message].concat()
 }
 
-/// Reads a section, which the linker may have padded.
+/// Decodes the stamp in a section's bytes. The linker may have padded the section.
 pub fn unframe(section: &[u8]) -> Result<BuildInfo, Error> {
     let damaged = |how| Error(Cause::Damaged(how));
     let mut rest = section.strip_prefix(MAGIC).ok_or(damaged("it does not start as a stamp does"))?;
@@ -147,7 +147,7 @@ mod tests {
         BuildInfo { version: "1.2".to_owned(), ..BuildInfo::default() }
     }
 
-    /// Binaries keep these bytes for ever, so they may never change their meaning.
+    /// Released binaries keep stamps in this format for ever, so these bytes may never change their meaning.
     #[test]
     fn version_1_is_read_and_written() {
         let bytes = [&b"BLD\0INFO\x01\0\0\0\x05\0\0\0"[..], b"\x6d\x70\xd4\xac", b"\x2a\x031.2"].concat();

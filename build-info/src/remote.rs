@@ -1,13 +1,13 @@
-//! Git's spellings of a remote, and each forge's spelling of a commit.
+//! Parses git's forms of a remote URL, and builds each forge's link to a commit.
 
 use std::fmt;
 
 /// A remote on another machine. It holds no user, password, query or fragment.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Remote {
-    /// `None` for scp's form, `host:path`.
+    /// The URL's scheme. `None` for scp's form, `host:path`.
     scheme: Option<String>,
-    /// In lower case.
+    /// The host's name, in lower case.
     pub(crate) host: String,
     port: Option<u16>,
     path: String,
@@ -23,7 +23,7 @@ pub(crate) enum Forge {
     Gitea,
 }
 
-/// Each public forge, with the host of its pages first and then its other names.
+/// Each public forge with its host names. The host that serves its web pages comes first.
 const PUBLIC: [(Forge, &[&str]); 4] = [
     (Forge::GitHub, &["github.com", "www.github.com", "ssh.github.com"]),
     (Forge::GitLab, &["gitlab.com", "www.gitlab.com", "altssh.gitlab.com"]),
@@ -44,7 +44,7 @@ impl Forge {
 }
 
 impl Remote {
-    /// `None` for a local path, and for anything that cannot be told to be free of credentials.
+    /// Parses a remote's URL. `None` for a local path, and for any text that might still hold credentials.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let (scheme, user, address, path) = match text.split_once("://") {
@@ -60,7 +60,7 @@ impl Remote {
             None => {
                 let (user, rest) = text.split_once('@').filter(|(user, _)| !user.contains('/')).unwrap_or(("", text));
                 let (address, path) = rest.split_at(rest.find("]:").map(|at| at + 1).or_else(|| rest.find(':'))?);
-                // One letter is a drive, and two colons name a remote helper.
+                // A host of one letter is a Windows drive, and `::` names a git remote helper.
                 (address.len() > 1 && !path.starts_with("::")).then_some((None, user, address, &path[1..]))?
             }
         };
@@ -70,7 +70,7 @@ impl Remote {
         };
         let path = path.split(['?', '#']).next()?;
         let is_host = !host.is_empty() && host.chars().all(|c| c.is_alphanumeric() || "-._[:]".contains(c));
-        // An `@` this late is the end of a password with a slash in it.
+        // An `@` in the path may be the end of a password that contains a slash, so such a URL is refused.
         (is_host && !path.is_empty() && !path.contains('@')).then(|| Self {
             as_git: user == "git" && scheme.as_deref().is_none_or(|scheme| scheme == "ssh"),
             host: host.trim_end_matches('.').to_lowercase(),

@@ -11,7 +11,7 @@ pub(crate) const TEST_SRCDIR: &str = "TEST_SRCDIR";
 pub(crate) const NOTES: &str = "CARGO_RUNFILES_NOTES";
 pub(crate) const PACKAGE_DIR: &str = "CARGO_MANIFEST_DIR";
 
-/// All that a lookup knows of its process. Every path is absolute.
+/// The variables and program paths of this process that the search for runfiles uses. Every path is absolute.
 #[derive(Default)]
 pub(crate) struct Inputs {
     pub(crate) manifest_file: Option<PathBuf>,
@@ -21,13 +21,13 @@ pub(crate) struct Inputs {
     pub(crate) package_dir: Option<PathBuf>,
     pub(crate) executable: Option<PathBuf>,
     pub(crate) argv0: Option<PathBuf>,
-    /// A relative `argv[0]`, from today's working directory. It may well name something else.
+    /// A relative `argv[0]`, joined to the current working directory. It may name another file than this program.
     pub(crate) argv0_guess: Option<PathBuf>,
 }
 
 impl Inputs {
     pub(crate) fn of_this_process() -> Self {
-        // `absolute` refuses an empty path, which makes an empty variable an unset one.
+        // `absolute` refuses an empty path, so an empty variable counts as unset.
         let variable = |name| absolute(env::var_os(name)?);
         let argv0 = env::args_os().next().map(PathBuf::from);
         Self {
@@ -38,7 +38,7 @@ impl Inputs {
             package_dir: variable(PACKAGE_DIR),
             executable: env::current_exe().ok().and_then(absolute),
             argv0_guess: argv0.as_ref().filter(|path| path.is_relative()).and_then(absolute),
-            // A relative one means nothing once the working directory has changed.
+            // A relative `argv[0]` means nothing once the working directory has changed.
             argv0: argv0.filter(|path| path.is_absolute()),
         }
     }
@@ -51,20 +51,20 @@ impl Inputs {
             .or_else(|| Source::from_tree(self.test_srcdir.as_ref()?))
     }
 
-    /// The program's own runfiles, if it has some and the `named` ones are merely inherited from another program.
+    /// The program's own runfiles, if it has some and the `named` runfiles are only inherited from another program.
     pub(crate) fn own_in_place_of(&self, named: &Source) -> Option<Source> {
         let manifest = named.manifest.as_ref().filter(|file| file.extension() == Some("runfiles_manifest".as_ref()));
         let theirs = named.tree.clone().or_else(|| Some(manifest?.with_extension("runfiles")));
-        // Under any other name they belong to no program, and were chosen for this one.
+        // A tree whose name does not end in `.runfiles` belongs to no program, so it was chosen for this program.
         let theirs = theirs.filter(|tree| is_tree_name(tree))?;
         let programs = || self.executable.iter().chain(&self.argv0);
         let is_this = |path: &&PathBuf| path.canonicalize().ok() == self.executable;
         let guess = self.argv0_guess.iter().filter(|path| path.starts_with(&theirs)).filter(is_this);
-        // A program that is data of the other gets the same data, whatever lies beside the file that it links to.
+        // A program that was started from the named tree is data there. Ignore runfiles beside its symlink's target.
         if let Some(inside) = programs().chain(guess).find(|program| program.starts_with(&theirs)) {
             return beside(inside);
         }
-        // A test's tree serves its package's programs too. Their own may be stale, and the sandbox hides them.
+        // A test's tree also serves its package's programs. Their own trees may be stale, and the sandbox hides them.
         let is_built_with_test = |program: &PathBuf| {
             // A test is `PROFILE/deps/NAME`, or in Cargo's new layout `PROFILE/build/PACKAGE/HASH/out/NAME`.
             let depth = if theirs.parent().is_some_and(|folder| folder.ends_with("out")) { 5 } else { 2 };
@@ -80,7 +80,7 @@ impl Inputs {
         own.tree.as_deref().map_or(true, |tree| real(tree) != real(&theirs)).then_some(own)
     }
 
-    /// The runfiles beside the program, else those of another program that it is a part of.
+    /// The runfiles beside the program, or else the runfiles tree that contains the program.
     pub(crate) fn nearby(&self) -> Option<Source> {
         let around = |program: &PathBuf| {
             let folders = program.ancestors().skip(1);
@@ -97,7 +97,7 @@ fn beside(program: &Path) -> Option<Source> {
         .or_else(|| Source::from_manifest(&with_suffix(program, ".runfiles_manifest")))
 }
 
-/// `std::path::absolute` is newer than our `rust-version`.
+/// Makes `path` absolute. `std::path::absolute` is newer than our `rust-version`.
 fn absolute(path: impl AsRef<Path>) -> Option<PathBuf> {
     let path = Some(path.as_ref()).filter(|path| !path.as_os_str().is_empty())?;
     let start = if path.is_absolute() { PathBuf::new() } else { env::current_dir().ok()? };

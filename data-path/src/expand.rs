@@ -1,4 +1,4 @@
-//! Variables and `~` in a path.
+//! Expands variables and `~` in a path.
 
 use std::ffi::{OsStr, OsString};
 use std::io;

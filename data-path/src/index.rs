@@ -12,14 +12,14 @@ const VERSION: u64 = 1;
 pub(crate) struct Index {
     pub(crate) workspace: String,
     folders: HashMap<String, PathBuf>,
-    /// Whether the tree was staged where symlinks are refused.
+    /// True if the tree holds copies of the files, because symlinks could not be made when it was staged.
     pub(crate) holds_copies: bool,
 }
 
 impl Index {
     pub(crate) fn parse(text: &str) -> io::Result<Self> {
         let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
-        // Not `lines`: a folder's name may end in a carriage return.
+        // Split by hand, because `lines` would drop a carriage return at the end of a folder's name.
         let mut lines = text.split('\n').filter_map(|line| line.split_once(' '));
         match lines.next().map(|(kind, rest)| (kind, rest.parse())) {
             Some(("cargo-runfiles", Ok(VERSION))) => {}
@@ -51,7 +51,7 @@ impl Index {
         Ok(Self { workspace, folders, holds_copies })
     }
 
-    /// The runfiles path of the folder of a package, which is `NAME` or `NAME@VERSION`.
+    /// The runfiles path of a package's folder. `package` is `NAME` or `NAME@VERSION`.
     pub(crate) fn folder_of(&self, package: &str) -> Option<PathBuf> {
         let by_name = || self.folders.get(package.split('@').next()?);
         Some(Path::new(&self.workspace).join(self.folders.get(package).or_else(by_name)?))

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 pub(crate) struct Key(Vec<u8>);
 
 impl Key {
-    /// Follows `path` from here as text, never asking the file system. The error is the reason.
+    /// Appends `path` and resolves `.` and `..` as text, without the file system. An error says why `path` is invalid.
     pub(crate) fn join(&self, path: &Path) -> Result<Key, &'static str> {
         let bytes = path.as_os_str().as_encoded_bytes();
         if bytes.is_empty() {
@@ -35,7 +35,7 @@ impl Key {
         Ok(key)
     }
 
-    /// This path, then the other names under which a binary of this name may be staged.
+    /// This path, then the other paths at which a binary of this name may be staged: with `.exe`, and under `.bin/`.
     pub(crate) fn spellings(&self) -> Vec<Key> {
         let Some(name) = self.parts().next_back() else {
             return vec![self.clone()];
@@ -60,7 +60,7 @@ impl Key {
         parts(&self.0)
     }
 
-    /// The folders that hold this path, nearest first and without the root, each with the rest.
+    /// Each way to split this path into a folder and the rest, deepest folder first. The root is left out.
     pub(crate) fn splits(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let slashes = (0..self.0.len()).rev().filter(|&at| self.0[at] == b'/');
         slashes.map(|at| (&self.0[..at], &self.0[at + 1..]))

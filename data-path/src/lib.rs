@@ -12,8 +12,8 @@
 //! ```
 //!
 //! The tree is looked for once in a process: through `RUNFILES_MANIFEST_FILE`, `RUNFILES_DIR` or
-//! `TEST_SRCDIR`, then beside the executable, then around it. A program that has a tree beside it
-//! passes over variables that name another program's. Under plain `cargo test` or `cargo run`, a
+//! `TEST_SRCDIR`, then beside the executable, then above it. A program that has a tree beside it
+//! ignores variables that name another program's tree. Under plain `cargo test` or `cargo run`, a
 //! source file that no tree holds resolves from the workspace, declared or not.
 
 #![forbid(unsafe_code)]
@@ -61,11 +61,11 @@ pub fn find(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     runfiles().find(path.as_ref())
 }
 
-/// Like [`find`], from the folder of the package in which the call is written.
+/// Like [`find`], but `path` is relative to the folder of the package in which the call is written.
 ///
-/// A library can so reach its own data from any program that links it, without knowing the
+/// This lets a library reach its own data from any program that links it, without knowing the
 /// workspace's name, also as a git or registry dependency. In a workspace, `here!("../shared/x")`
-/// reaches a neighbour's.
+/// reaches the data of a neighbouring package.
 ///
 /// ```
 /// assert!(data_path::here!("Cargo.toml")?.is_file());
@@ -115,7 +115,7 @@ pub fn root() -> io::Result<PathBuf> {
 /// # Errors
 ///
 /// [`io::ErrorKind::NotFound`] for a variable that is not set, [`io::ErrorKind::InvalidInput`] for
-/// a malformed `${…}`, and those of [`locate`] and [`root`].
+/// a malformed `${…}`, and the errors of [`locate`] and [`root`].
 pub fn expand(text: impl AsRef<OsStr>) -> io::Result<PathBuf> {
     let variable = |name: &str| std::env::var_os(name);
     #[allow(deprecated)] // Only before Rust 1.87.
@@ -127,7 +127,7 @@ pub fn expand(text: impl AsRef<OsStr>) -> io::Result<PathBuf> {
 ///
 /// # Errors
 ///
-/// Those of [`find`]. A folder is never taken for the program.
+/// The same errors as [`find`]. A folder is never taken for the program.
 pub fn command(path: impl AsRef<Path>) -> io::Result<Command> {
     runfiles().command(path.as_ref())
 }

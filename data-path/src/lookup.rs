@@ -16,8 +16,8 @@ const STAGE: &str = "run `cargo xtask stage-runfiles`";
 
 pub(crate) struct Runfiles {
     source: Option<Source>,
-    /// The running package's folder. Set only under plain Cargo: without it, no lookup may so much
-    /// as stat the workspace, as that would fail a sandboxed test.
+    /// The running package's folder, which is set only under plain Cargo. When it is `None`, no lookup may even
+    /// stat a path in the workspace, because that would fail a sandboxed test.
     package_dir: Option<PathBuf>,
     workspace: Once<Workspace>,
     executable: Option<PathBuf>,
@@ -41,7 +41,7 @@ impl Runfiles {
         let (source, package_dir) = match inputs.named() {
             Some(named) => {
                 let own = inputs.own_in_place_of(&named);
-                // What is missing from a tree of its own is not for the test to declare.
+                // A program with its own tree writes no notes: what that tree lacks is not for the test to declare.
                 inputs.notes = inputs.notes.take().filter(|_| own.is_none());
                 (own.or(Some(named)), None)
             }
@@ -68,7 +68,7 @@ impl Runfiles {
     pub(crate) fn here(&self, package: &str, built_in: &Path, path: &Path) -> io::Result<PathBuf> {
         // Under plain Cargo the tree may predate a move of the package, so the workspace decides.
         let mut folder = self.workspace()?.and_then(|it| it.folder_of(built_in));
-        // A dependency that is no member is where Cargo has put it.
+        // Under plain Cargo, a dependency outside the workspace is still in the folder in which it was built.
         if folder.is_none() && self.package_dir.is_some() && path.is_relative() {
             if let Some(found) = Found::at(built_in.join(path))? {
                 return Ok(found.path);
@@ -125,7 +125,7 @@ impl Runfiles {
 
     pub(crate) fn command(&self, path: &Path) -> io::Result<Command> {
         let (program, origin) = self.search(&Key::default(), path, Want::Program)?;
-        // A program from the workspace must find its data there too, which naming a tree forbids.
+        // A program from the workspace must find its data in the workspace too. Naming a tree would turn that off.
         let source = self.source.as_ref().filter(|_| origin == Origin::Staged);
         let tree = source.and_then(|source| source.tree.as_ref());
         let manifest = source.and_then(|source| source.manifest.as_ref());
@@ -165,7 +165,7 @@ impl Runfiles {
         Err(not_found(given, self.why_missing(&key, want, workspace)))
     }
 
-    /// Under plain Cargo, the source of what the tree holds as a copy: nothing has brought that up to date.
+    /// The workspace's file for `key`, under plain Cargo and if the tree holds copies. The copies may be out of date.
     fn original(&self, key: &Key) -> io::Result<Option<PathBuf>> {
         match &self.source {
             Some(source) if source.index()?.is_some_and(|index| index.holds_copies) => {
@@ -176,7 +176,7 @@ impl Runfiles {
         }
     }
 
-    /// The staged runfiles, once their format is known to be one that this version reads.
+    /// The staged runfiles, if there are any. It is an error if this version cannot read their format.
     fn source(&self) -> io::Result<Option<&Source>> {
         if let Some(source) = &self.source {
             source.index()?;
@@ -229,7 +229,7 @@ impl Runfiles {
         }
     }
 
-    /// The workspace's name, if `key` starts neither with it nor with that of a staged archive.
+    /// The workspace's name, if `key` starts neither with that name nor with the name of a staged archive.
     fn workspace_name_lacking_in(&self, key: &Key) -> Option<&str> {
         let source = self.source.as_ref()?;
         let name = &source.index().ok()??.workspace;
@@ -239,9 +239,9 @@ impl Runfiles {
     }
 }
 
-/// Picks among the spellings of `key`. Only the exact one can be a folder.
+/// Finds the spelling of `key` that exists and fits `want`. Only the exact spelling may be a folder.
 fn choose(key: &Key, want: Want, get: impl Fn(&Key) -> io::Result<Option<Found>>) -> io::Result<Option<PathBuf>> {
-    // A source file may have taken a binary's name. One that cannot be run is the last resort,
+    // A source file may have taken a binary's name. A file that is not executable is the last resort,
     // so that starting it reports the missing permission.
     let mut not_executable = None;
     for spelling in key.spellings() {

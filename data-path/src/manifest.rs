@@ -12,7 +12,7 @@ impl Manifest {
         Self(text.split(|&byte| byte == b'\n').filter_map(line).collect())
     }
 
-    /// Where `key` would be: its own entry, a folder of entries, or a place under a folder's entry.
+    /// The real path for `key`. It comes from the entry for `key`, from entries below it, or from an entry above it.
     pub(crate) fn resolve(&self, key: &Key) -> Option<PathBuf> {
         if let Some(target) = self.0.get(key.as_bytes()) {
             return Some(target.clone());
@@ -21,13 +21,13 @@ impl Manifest {
             .or_else(|| key.splits().find_map(|(folder, rest)| Some(key::under(self.0.get(folder)?, key::parts(rest)))))
     }
 
-    /// Where `key` would be if it stood with the nearest entries around it.
+    /// Guesses the real path of a `key` that is not listed, from the nearest folder above it that has entries.
     pub(crate) fn extrapolate(&self, key: &Key) -> Option<PathBuf> {
         key.splits().find_map(|(folder, rest)| Some(key::under(&self.folder(folder)?, key::parts(rest))))
     }
 
-    /// Derives a folder from an entry below it. A built file lives away from the sources, so the
-    /// entry whose target repeats most of the folder's own path is believed.
+    /// Derives the real path of `folder` from an entry below it. Built files are not stored with the sources, so
+    /// this trusts the entry whose target repeats most of the folder's runfiles path.
     fn folder(&self, folder: &[u8]) -> Option<PathBuf> {
         let prefix = [folder, b"/"].concat();
         let depth = key::parts(folder).count();
@@ -44,7 +44,7 @@ impl Manifest {
                 .count();
             if shared >= below && best.as_ref().map_or(true, |(most, _)| shared - below > *most) {
                 best = Some((shared - below, target.ancestors().nth(below)?.into()));
-                // No entry can do better: the first part is not the name of a real folder.
+                // No entry can match more, because the first part of a runfiles path names no real folder.
                 if shared - below + 1 >= depth {
                     break;
                 }
@@ -54,8 +54,8 @@ impl Manifest {
     }
 }
 
-/// A leading space marks a line with escapes. Bazel writes a line with no target for an empty
-/// file that exists nowhere; it has no path to give.
+/// Parses a line into its key and target. A leading space marks a line with escapes. A line without a target
+/// gives `None`: Bazel writes such a line for an empty file that exists nowhere.
 fn line(line: &[u8]) -> Option<(Vec<u8>, PathBuf)> {
     let escaped = line.strip_prefix(b" ");
     let line = escaped.unwrap_or(line);

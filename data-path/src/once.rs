@@ -1,4 +1,4 @@
-//! A file that is read at most once.
+//! Loads a value from a file at most once.
 
 use std::io;
 use std::path::Path;

@@ -11,7 +11,7 @@ use crate::once::{Once, unreadable};
 
 const EXPORT_MARKER: &str = ".cargo-runfiles-export";
 
-/// At least one of `tree` and `manifest` is set. Both are absolute.
+/// Staged runfiles. At least one of `tree` and `manifest` is set, and both paths are absolute.
 pub(crate) struct Source {
     pub(crate) tree: Option<PathBuf>,
     pub(crate) manifest: Option<PathBuf>,
@@ -24,8 +24,8 @@ impl Source {
         if !tree.is_dir() {
             return None;
         }
-        // Bazel may leave a tree unfilled but for its manifest. Ours are always whole, and a miss
-        // in one must end there: a manifest's targets are in the workspace.
+        // Bazel may leave a tree empty except for its manifest. Our trees are always complete, and a failed lookup
+        // in them must not go on to the manifest, because the manifest's targets are in the workspace.
         let manifest = if tree.join(index::FILE_NAME).is_file() {
             None
         } else {
@@ -52,7 +52,7 @@ impl Source {
         Self { tree, manifest, entries: Once::new(), index: Once::new() }
     }
 
-    /// The path of `key` if it is held here, and what is there.
+    /// The path and metadata of `key`, if these runfiles hold it.
     pub(crate) fn get(&self, key: &Key) -> io::Result<Option<Found>> {
         if let Some(found) = self.tree.as_ref().map_or(Ok(None), |tree| Found::at(key::under(tree, key.parts())))? {
             return Ok(Some(found));
@@ -63,13 +63,13 @@ impl Source {
         }
     }
 
-    /// Where `key` would be if it were held here.
+    /// The path that `key` would have if these runfiles held it.
     pub(crate) fn place(&self, key: &Key) -> io::Result<Option<PathBuf>> {
         let listed = self.entries()?.and_then(|entries| entries.extrapolate(key));
         Ok(listed.or_else(|| Some(key::under(self.tree.as_ref()?, key.parts()))))
     }
 
-    /// `None` in runfiles that Bazel made.
+    /// The parsed `_cargo_runfiles` file. `None` for runfiles that Bazel made, which lack that file.
     pub(crate) fn index(&self) -> io::Result<Option<&Index>> {
         let load = || {
             let key = Key::default().join(index::FILE_NAME.as_ref());
@@ -82,8 +82,8 @@ impl Source {
         self.index.get(load).map(Option::as_ref)
     }
 
-    /// Whether `stage-runfiles --out` wrote this. A binary and its tree may have been copied away
-    /// from the marker, so the other sign counts too: only an exported tree has no manifest.
+    /// True if `stage-runfiles --out` wrote these runfiles. A binary and its tree may have been copied away from
+    /// the export's marker file, so a missing manifest counts too: only an exported tree has no manifest.
     pub(crate) fn is_exported(&self) -> bool {
         let (Some(tree), None) = (&self.tree, &self.manifest) else {
             return false;
@@ -114,9 +114,9 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// A dangling link is absent. A loop or a closed folder is an error, not a missing declaration.
+    /// Looks `path` up. A dangling link gives `None`. A link loop or an unreadable folder is an error, not an absence.
     pub(crate) fn at(path: PathBuf) -> io::Result<Option<Self>> {
-        // Our `rust-version` has the last two kinds, but does not let code name them.
+        // Compare the kinds by their text: our `rust-version` has the last two, but does not let code name them.
         let means_absent = |kind| ["NotFound", "NotADirectory", "InvalidFilename"].contains(&&*format!("{kind:?}"));
         match fs::metadata(&path) {
             Ok(metadata) => Ok(Some(Self { path, metadata })),

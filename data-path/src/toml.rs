@@ -5,7 +5,7 @@ use std::io;
 /// Bounds the recursion; Cargo's own parser refuses such nesting too.
 const MAX_DEPTH: usize = 128;
 
-/// Each table and string under its whole key. An array's strings share the array's key.
+/// The tables and strings of a TOML file, each under its full key. An array's strings share the array's key.
 #[derive(Default)]
 pub(crate) struct Document(Vec<(Vec<String>, Option<String>)>);
 
@@ -36,7 +36,7 @@ impl Document {
     }
 }
 
-/// Its methods give `None` for text that is not TOML.
+/// Reads TOML into a `Document`. Its methods give `None` for text that is not TOML.
 struct Scanner<'a> {
     rest: &'a str,
     document: Document,
@@ -61,7 +61,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// A dotted key under `table`, and the `end` after it.
+    /// Reads a dotted key and the token `end` that follows it. Returns the key with `table` before it.
     fn key(&mut self, table: &[String], end: &str) -> Option<Vec<String>> {
         let mut key = table.to_vec();
         loop {

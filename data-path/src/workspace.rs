@@ -28,7 +28,7 @@ impl Workspace {
         self.place(key).map_or(Ok(None), Found::at)
     }
 
-    /// Where `key` would be; `None` unless it starts with this workspace's name.
+    /// The path in the workspace that `key` stands for. `None` unless `key` starts with this workspace's name.
     pub(crate) fn place(&self, key: &Key) -> Option<PathBuf> {
         let mut parts = key.parts();
         (parts.next()? == self.name.as_bytes()).then(|| key::under(&self.root, parts))
@@ -64,7 +64,7 @@ fn find_root(package_dir: &Path) -> io::Result<PathBuf> {
     Ok(package_dir.to_path_buf())
 }
 
-/// A folder with no `Cargo.toml` reads as an empty one.
+/// Reads the `Cargo.toml` in `folder`. A missing file gives an empty document.
 fn read(folder: &Path) -> io::Result<Document> {
     let Some(Found { path, .. }) = Found::at(folder.join("Cargo.toml"))? else {
         return Ok(Document::default());

@@ -1,4 +1,4 @@
-//! One spelling for each path.
+//! Normalizes paths, so that each path has one spelling.
 
 use std::io;
 use std::path::{Component, Path, PathBuf, Prefix};
@@ -16,7 +16,7 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
     normal
 }
 
-/// `canonicalize`, less the `\\?\` that Windows puts before a drive. Cargo's paths have none, so none would match.
+/// `canonicalize`, without the `\\?\` that Windows puts before a drive. With it, no path would match Cargo's paths.
 pub(crate) fn canonical(path: &Path) -> io::Result<PathBuf> {
     let path = path.canonicalize()?;
     let mut components = path.components();

@@ -1,4 +1,4 @@
-//! The least that a server can be asked to execute, with a client that shares no code with the tool's.
+//! Has a server execute the smallest possible action, through a client that shares no code with the tool's client.
 
 use anyhow::{Context, Result, ensure};
 use api::content_addressable_storage_client::ContentAddressableStorageClient;
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::server::Server;
 
-/// Has the server at `address` run `true` so many `times`, one after another.
+/// Has the server at `address` run `true` the given number of `times`, one run after another.
 pub(super) fn run(address: &str, times: usize) -> Result<()> {
     let property = |(name, value): (&str, &str)| api::platform::Property { name: name.into(), value: value.into() };
     let platform = Some(api::Platform { properties: Server::PLATFORM.map(property).into() });

@@ -29,7 +29,7 @@ const SLEEPERS: usize = 64;
 const ACTIONS: usize = 100;
 const FILES: usize = 100_000;
 
-/// Gives the cells after the row's name.
+/// A function that measures one row, and returns the table's cells after the row's name.
 pub(crate) type Row = fn(&Cluster<'_>, NonZeroUsize) -> Result<String>;
 
 pub(crate) struct Cluster<'a> {
@@ -49,7 +49,7 @@ impl<'a> Cluster<'a> {
         workspace.prepare(self.shell).map(|()| workspace.root(self.shell))
     }
 
-    /// The time of a run with these arguments and its standard output.
+    /// Runs `cargo` with these arguments in `root`. Returns the time that it took, and its standard output.
     fn timed(&self, root: &Path, arguments: &[&str]) -> Result<(Duration, String)> {
         let mut command = self.shell.command("cargo");
         let (status, time, [stdout, stderr]) =
@@ -72,14 +72,14 @@ impl<'a> Cluster<'a> {
         Ok(time)
     }
 
-    /// All the bytes that a run sends to the server.
+    /// Runs the tests through the relay, and returns the number of bytes that were sent to the server.
     fn sent(&self, root: &Path) -> Result<u64> {
         let before = self.relay.sent();
         self.test(root, &self.relay.address, SLOTS)?;
         Ok(self.relay.sent() - before)
     }
 
-    /// What a run sends after a line is added to the test of a [`Workspace::Files`], and the size of its executable.
+    /// Edits the test of a [`Workspace::Files`]. Returns the bytes that a run then sends, and the executable's size.
     fn sent_after_edit(&self, root: &Path) -> Result<(u64, u64)> {
         let source = root.join("tests/reads.rs");
         let text = fs::read_to_string(&source)?;
@@ -95,7 +95,7 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// `cargo test` sleeps for two minutes, and so runs only once.
+/// Times targets that sleep, against `cargo test`. `cargo test` takes two minutes, so it is run only once.
 fn sleep(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
     let root = cluster.prepared(&Workspace::Sleepers(SLEEPERS))?;
     let ours =
@@ -110,7 +110,7 @@ fn sleep(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
     ))
 }
 
-/// A whole command over its actions, one at a time, so that its own start counts too.
+/// Measures the time per action. It divides a whole command's time by its actions, so the tool's start counts too.
 fn action(cluster: &Cluster<'_>, runs: NonZeroUsize) -> Result<String> {
     let root = cluster.prepared(&Workspace::Targets(ACTIONS))?;
     let address = &cluster.server.address;
@@ -138,7 +138,7 @@ fn edit(cluster: &Cluster<'_>, _: NonZeroUsize) -> Result<String> {
     Ok(format!("{work} | {sent} | {executable} | {more:.0} kB more | 100 kB more{}", verdict(more, 100.0)))
 }
 
-/// Through the relay, each data file's text shows as often as it is sent.
+/// Checks that no data file is sent twice. The relay counts how often the text of data files passes it.
 fn files(cluster: &Cluster<'_>, _: NonZeroUsize) -> Result<String> {
     let root = cluster.prepared(&Workspace::Files(FILES))?;
     ensure!(fs::read_to_string(root.join(data_file(0)))?.starts_with(relay::DATA), "the data has changed its text");

@@ -1,16 +1,16 @@
-//! Stands before the server, and counts what is sent to it.
+//! A TCP relay in front of the server, which counts what is sent to the server.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Starts each generated data file.
+/// The text with which each generated data file starts.
 pub(super) const DATA: &str = "This is file ";
 
 pub(super) struct Relay {
     pub(super) address: String,
-    /// Bytes, and data files.
+    /// The number of bytes sent, and the number of data files sent.
     counts: Arc<[AtomicU64; 2]>,
 }
 
@@ -39,7 +39,7 @@ impl Relay {
         self.counts[0].load(Ordering::Relaxed)
     }
 
-    /// It misses the few whose text a frame's header cuts in two.
+    /// The number of data files sent. It misses the few files whose text is cut in two by a frame's header.
     pub(super) fn data_files(&self) -> u64 {
         self.counts[1].load(Ordering::Relaxed)
     }
@@ -50,7 +50,7 @@ fn carry(mut from: TcpStream, mut to: TcpStream, [bytes, files]: &[AtomicU64; 2]
     let mut matched = 0;
     while let length @ 1.. = from.read(&mut buffer)? {
         for byte in &buffer[..length] {
-            // Its first letter stands nowhere else in it.
+            // `T` occurs only at the start of `DATA`, so after a mismatch only a `T` can begin a new match.
             matched = if *byte == DATA.as_bytes()[matched] { matched + 1 } else { usize::from(*byte == b'T') };
             if matched == DATA.len() {
                 files.fetch_add(1, Ordering::Relaxed);

@@ -65,7 +65,7 @@ impl Checkout {
 fn copy_declarations(from: &DocumentMut, to: &mut DocumentMut) {
     for owner in ["workspace", "package"] {
         let Some(declared) = from.get(owner).and_then(|table| table.get("metadata")?.get("runfiles")) else { continue };
-        // An inline table has no place of its own in the file that it comes from.
+        // Make the table inline, so that it does not bring along its position in the file that it comes from.
         let declared = declared.clone().into_value().map_or(Item::None, Item::Value);
         to.entry(owner).or_insert_with(toml_edit::table)["metadata"]["runfiles"] = declared;
     }

@@ -21,20 +21,20 @@ pub(crate) const HEADER: &str = "| Repository | Build folder | Commits | Ours | 
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Column {
-    /// The oldest commit, with an empty cache too.
+    /// Only the oldest commit is tested, with an empty build folder and an empty cache.
     First,
-    /// Each commit in a checkout of its own.
+    /// Each commit is tested in a new checkout, with an empty build folder.
     Fresh,
-    /// One checkout for each side, which goes from commit to commit.
+    /// The tool and Cargo each keep one checkout and its build folder from commit to commit.
     Kept,
 }
 
 pub(crate) struct History<'a> {
     shell: &'a Shell,
     repository: PathBuf,
-    /// Not in our own workspace, which Cargo and some test libraries would take for that of a checkout.
+    /// Holds the checkouts, outside our workspace. Cargo and some test libraries would take ours for a checkout's.
     folder: TempDir,
-    /// The oldest first. That one only fills the cache.
+    /// The commits to test, oldest first. The oldest only fills the cache, and is timed only for `history/first`.
     commits: Vec<String>,
     declarations: Declarations,
 }
@@ -67,7 +67,7 @@ impl<'a> History<'a> {
         disk::remove(&checkout.root).map(|()| history)
     }
 
-    /// The line of the table, and whether all verdicts agreed.
+    /// Measures one column. Returns its line of the table, and true if the tool and Cargo agreed on every commit.
     pub(crate) fn measure(&mut self, column: Column, runs: NonZeroUsize) -> Result<(String, bool)> {
         let cache = self.folder.path().join("cache");
         let steps: Vec<_> =
@@ -80,7 +80,7 @@ impl<'a> History<'a> {
             }
             let is_timed = commit > 0 || column == Column::First;
             let mut outcomes = [Outcome::default(), Outcome::default()];
-            // Each side goes first in turn. An untimed run has to leave something for the next.
+            // The sides take turns to go first. An untimed run is made only if it fills a cache or a kept checkout.
             for side in
                 [round % 2, 1 - round % 2].into_iter().filter(|side| is_timed || *side == 0 || column == Column::Kept)
             {
@@ -107,7 +107,7 @@ impl<'a> History<'a> {
         Ok((self.line(column, &rounds, &differing), differing.is_empty()))
     }
 
-    /// A commit whose tests need more data has it declared, and both runs count.
+    /// Tests a checkout with the tool. If data is undeclared, runs `fix` and tests again. Both test runs are timed.
     fn test(&mut self, checkout: &Checkout, cache: &Path) -> Result<Outcome> {
         let first = Tester::Tool(cache).test(self.shell, checkout)?;
         if !first.lacks_declarations {
@@ -119,7 +119,7 @@ impl<'a> History<'a> {
     }
 
     fn declare(&mut self, checkout: &Checkout) -> Result<()> {
-        // Tests that fail whatever is declared fail under Cargo too.
+        // The exit status of `fix` is ignored: tests that fail whatever is declared fail under Cargo too.
         checkout.command(self.shell, "cargo").args(["runfiles", "fix"]).args(outcome::SELECTION).output()?;
         self.declarations = checkout.declarations(self.shell)?;
         Ok(())

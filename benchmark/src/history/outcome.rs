@@ -11,11 +11,11 @@ use crate::measure;
 use crate::shell::Shell;
 use crate::work::events;
 
-/// A commit may ask for a newer Rust than it needs.
+/// The flags of every test run. `rust-version` is ignored, as a commit may ask for a newer Rust than it needs.
 pub(super) const SELECTION: [&str; 2] = ["--workspace", "--ignore-rust-version"];
 
 pub(super) enum Tester<'a> {
-    /// With this cache folder.
+    /// The tool, with this cache folder.
     Tool(&'a Path),
     Cargo,
 }
@@ -68,7 +68,7 @@ fn counted_by_cargo(stdout: &str) -> [u64; 2] {
 }
 
 impl Outcome {
-    /// Where the build fails, Cargo runs no test, and the tool may have run some.
+    /// True if both runs had the same result. The counts may differ if the build failed, as Cargo then runs no test.
     pub(super) fn agrees_with(&self, cargos: &Self) -> bool {
         self.is_green == cargos.is_green && (self.tests == cargos.tests || (!cargos.is_green && cargos.tests == [0, 0]))
     }

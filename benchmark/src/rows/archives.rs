@@ -1,4 +1,4 @@
-//! Installing a local archive, its checksum included: as quick as `tar`, in memory that does not grow with it.
+//! Rows that time the checking and unpacking of a local archive against `tar`, and check that memory stays constant.
 
 use super::{Limit, MemoryLimit, Row, Side, Work, Workspace};
 use crate::archive::{Archive, Compression};

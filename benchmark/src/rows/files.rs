@@ -1,4 +1,4 @@
-//! One test with a great deal of data: what each file costs.
+//! Rows that measure the cost of each data file, with one test that has a great deal of data.
 
 use super::{MemoryLimit, Row, Work, Workspace};
 

@@ -1,4 +1,4 @@
-//! What is compared with what: plain data, one file a family.
+//! The rows of the benchmark, as plain data. Each row compares two commands, and each file has one family of rows.
 
 pub(crate) mod archives;
 pub(crate) mod files;
@@ -10,7 +10,7 @@ use crate::work::{Side, Work};
 use crate::workspace::Workspace;
 
 pub(crate) struct Row {
-    /// The family and then the row, with `/` between.
+    /// The name of the row's family, then `/`, then the row's own name.
     pub(crate) name: String,
     pub(crate) subject: Side,
     pub(crate) baseline: Side,
@@ -21,7 +21,7 @@ pub(crate) struct Row {
 /// The most time that the subject may take.
 #[derive(Clone, Copy)]
 pub(crate) enum Limit {
-    /// A multiple of the baseline's.
+    /// A multiple of the baseline's time.
     Times(f64),
     Seconds(f64),
     /// This many seconds more than the baseline.
@@ -36,7 +36,7 @@ pub(crate) enum MemoryLimit {
 }
 
 impl Row {
-    /// Two kinds of work in one workspace.
+    /// A row that compares two kinds of work in one workspace. The subject may take `times` the baseline's time.
     fn new(name: &str, workspace: &Workspace, subject: Work, baseline: Work, times: f64) -> Self {
         let side = |work| Side { work, workspace: workspace.clone() };
         Self {

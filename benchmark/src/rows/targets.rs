@@ -1,4 +1,4 @@
-//! Many trivial targets: what each one costs.
+//! Rows that measure the cost of each target, with many trivial targets.
 
 use super::{Limit, MemoryLimit, Row, Work, Workspace};
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-/// With how many targets have a test of each name.
+/// The names of the tests that passed, each with the number of targets in which a test of that name passed.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Passed(BTreeMap<String, usize>);
 
 impl Passed {
-    /// From lines such as `test a::b ... ok`, in which other output may stand before the name or the result.
+    /// Reads lines such as `test a::b ... ok`. Other output may stand before the name or before the result.
     pub(super) fn under_cargo(stdout: &str) -> Self {
         let lines = stdout.lines().filter_map(|line| line.split_once("test ")?.1.split_once(" ... "));
         let passed = lines.filter(|(_, result)| !["ignored", "FAILED"].iter().any(|word| result.starts_with(word)));
@@ -29,7 +29,7 @@ impl Passed {
         self.0.values().sum()
     }
 
-    /// Those that passed more often here than in `other`.
+    /// The names of the tests that passed more often here than in `other`.
     pub(super) fn beyond<'a>(&'a self, other: &Self) -> Vec<&'a str> {
         self.0.iter().filter(|(name, count)| other.0.get(*name) < Some(count)).map(|(name, _)| &**name).collect()
     }

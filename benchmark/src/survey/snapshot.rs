@@ -1,4 +1,4 @@
-//! What has changed in a project, told by a repository that stands outside it.
+//! Finds what has changed in a project, with a git repository that is kept outside the project.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,7 +24,7 @@ impl<'a> Snapshots<'a> {
         Ok(Self { shell, root: root.to_owned(), store: store.to_owned() })
     }
 
-    /// The id of the files as they are now, without build folders.
+    /// Takes a snapshot of the project's files, without build folders, and returns the id of its git tree.
     pub(super) fn take(&self) -> Result<String> {
         shell::stdout(self.git().args(["add", "--all", "--force", "--", ".", ":(exclude,glob)**/target/**"]))?;
         Ok(shell::stdout(self.git().arg("write-tree"))?.trim_end().to_owned())

@@ -14,7 +14,7 @@ use crate::shell::{self, Shell};
 use crate::work::events;
 use crate::{disk, measure};
 
-/// A project may ask for a newer Rust than it needs.
+/// The flags of every test run. `rust-version` is ignored, as a project may ask for a newer Rust than it needs.
 const SELECTION: &str = "--workspace --ignore-rust-version";
 
 pub(crate) enum Trial {
@@ -25,21 +25,21 @@ pub(crate) enum Trial {
 #[derive(Default)]
 pub(crate) struct Adoption {
     pub(super) targets: usize,
-    /// Of the targets, on the second run.
+    /// How many of the targets were cached on the second run.
     pub(super) cached: usize,
     pub(super) tests: usize,
     pub(super) lines_added: usize,
     pub(crate) notes: BTreeSet<String>,
-    /// What keeps it from counting as green.
+    /// The reasons why the adoption does not count as green.
     pub(super) faults: Vec<String>,
     cargo_time: Duration,
-    /// Of the first and the second run.
+    /// The times of the tool's first and second test run.
     times: [Duration; 2],
-    /// The copy and all that was printed, where there is something to look into.
+    /// The folder with the project's copy and the logs. It is kept only after a fault, or if a target was not cached.
     pub(crate) kept: Option<PathBuf>,
 }
 
-/// A folder with the copy, its cache, and a file for what each step printed.
+/// The folder of one trial. It holds the project's copy, its cache, and a log of what each step printed.
 struct Bench<'a> {
     shell: &'a Shell,
     folder: &'a Path,
@@ -54,7 +54,7 @@ struct Step {
 
 impl Trial {
     pub(crate) fn run(shell: &Shell, project: &Path) -> Result<Self> {
-        // Not in our own workspace, which Cargo would take for that of the copy.
+        // The copy goes outside our workspace, which Cargo would otherwise take for the copy's workspace.
         let folder = tempfile::tempdir()?;
         let root = folder.path().join("copy").join(project.file_name().unwrap_or_default());
         fs::create_dir(folder.path().join("copy"))?;
@@ -90,7 +90,7 @@ impl Adoption {
         self.faults.is_empty()
     }
 
-    /// Of the first and the second run to `cargo test`.
+    /// The times of the tool's first and second run, each divided by the time of `cargo test`.
     pub(super) fn ratios(&self) -> [f64; 2] {
         self.times.map(|time| time.div_duration_f64(self.cargo_time))
     }

@@ -1,4 +1,4 @@
-//! Facts of the build, as against those of the source.
+//! Facts about the build, such as the toolchain and the host. Facts about the source are in `source`.
 
 use std::env;
 use std::process::Command;
@@ -27,8 +27,8 @@ pub(super) fn add_toolchain(info: &mut BuildInfo) -> Result<(), String> {
     Ok(())
 }
 
-/// Toolchain facts only: vergen's clock and machine facts differ between builds of one commit. Its
-/// directives are not passed on, so it has no say in when the script reruns.
+/// The toolchain facts that vergen gives. Its clock and machine facts are left out, as they differ between builds
+/// of one commit. Its Cargo directives are not passed on, so vergen has no say in when the script reruns.
 #[cfg(feature = "stamp")]
 fn settings() -> Result<std::collections::BTreeMap<String, String>, Box<dyn std::error::Error>> {
     let cargo = vergen::Cargo::builder().debug(true).opt_level(true).build();

@@ -20,15 +20,15 @@ pub(super) struct Config {
     pub(super) version: String,
     /// The manifest's `repository`.
     pub(super) repository: Option<String>,
-    /// From a host, in lower case, to one of [`FORGES`].
+    /// The forge that each host runs. Keys are host names in lower case, and values are among [`FORGES`].
     pub(super) forges: BTreeMap<String, String>,
-    /// From an alias to a host, both in lower case.
+    /// The real host behind each ssh alias. Both are in lower case.
     pub(super) ssh_aliases: BTreeMap<String, String>,
     pub(super) require_git: bool,
     pub(super) record: Vec<OptionalFact>,
-    /// `BUILD_INFO_COMMIT`.
+    /// The value of `BUILD_INFO_COMMIT`: the commit to record if no other is found.
     pub(super) commit: Option<String>,
-    /// `BUILD_INFO_REMOTE`.
+    /// The value of `BUILD_INFO_REMOTE`: the remote to record if git gives no usable remote.
     pub(super) remote: Option<String>,
 }
 
@@ -46,7 +46,7 @@ pub(super) fn enabled() -> Result<bool, String> {
 }
 
 impl Config {
-    /// Key by key, a variable beats the package's table, which beats the workspace's.
+    /// Reads the configuration. For each key, a variable beats the package's table, which beats the workspace's table.
     pub(super) fn load(folder: &Path, watch: &mut RerunTriggers) -> Result<Self, String> {
         let text = read_manifest(folder, watch)?;
         let own = parse(folder, &text)?;
@@ -165,7 +165,7 @@ fn is_host(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-._".contains(c))
 }
 
-/// The folder and the text of the workspace's manifest, where that is not `own`.
+/// The folder and text of the workspace's manifest. `None` if the package's manifest, `own`, is its own root.
 fn find_workspace(
     folder: &Path,
     own: &DeValue,
@@ -198,7 +198,7 @@ fn find_workspace(
     Ok(None)
 }
 
-/// Empty where `folder` has no manifest.
+/// The text of the `Cargo.toml` in `folder`, which is then watched. The text is empty if there is no such file.
 fn read_manifest(folder: &Path, watch: &mut RerunTriggers) -> Result<String, String> {
     let file = folder.join("Cargo.toml");
     match fs::read_to_string(&file) {
@@ -227,7 +227,7 @@ fn host_table(value: &DeValue) -> Option<BTreeMap<String, String>> {
         .collect()
 }
 
-/// An empty variable counts as unset, as that is what an unfilled build argument gives.
+/// Reads a variable. An empty value counts as unset, because an unfilled build argument gives an empty value.
 fn variable(name: &str) -> Option<String> {
     let value = env::var_os(name)?.to_string_lossy().trim().to_owned();
     (!value.is_empty()).then_some(value)

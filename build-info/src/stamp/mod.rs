@@ -79,11 +79,11 @@ fn write_stamp() -> Result<(), String> {
     Ok(())
 }
 
-/// A stamp, and what it lacks.
+/// The build info of a folder, with warnings about the facts that could not be read.
 #[derive(Default)]
 pub struct Described {
     pub info: BuildInfo,
-    /// Why a repository that is there gave no facts, or not all.
+    /// Why an existing repository gave no facts, or only some.
     pub warnings: Vec<String>,
 }
 
@@ -100,8 +100,8 @@ fn describe(folder: &Path, watch: &mut RerunTriggers) -> Result<Described, Strin
     Ok(Described { info, warnings })
 }
 
-/// The repository of a linked folder is above the link's target. On Windows `canonicalize` gives
-/// verbatim paths, which git does not take.
+/// Resolves symlinks, because the repository of a linked folder is above the link's target. On Windows the path
+/// is only made absolute, because `canonicalize` gives verbatim paths, which git does not take.
 fn real_path(folder: &Path) -> Result<PathBuf, String> {
     let path = if cfg!(windows) { std::path::absolute(folder) } else { folder.canonicalize() };
     path.map_err(|error| format!("cannot open {}: {error}", folder.display()))

@@ -8,7 +8,7 @@ use std::{env, io};
 #[derive(Default)]
 pub(super) struct RerunTriggers {
     paths: BTreeSet<PathBuf>,
-    /// Paths that matter, but not enough to rerun on every build where they cannot be awaited.
+    /// Paths of less importance. A missing path is ignored on platforms where watching for it would cause reruns.
     hints: BTreeSet<PathBuf>,
     variables: BTreeSet<&'static str>,
 }
@@ -19,12 +19,12 @@ impl RerunTriggers {
         self.paths.insert(path);
     }
 
-    /// Like [`Self::path`], but a missing path is awaited only where that is free.
+    /// Like [`Self::path`], but a missing path is watched for only on Unix, where that causes no needless reruns.
     pub(super) fn hint(&mut self, path: PathBuf) {
         self.hints.insert(path);
     }
 
-    /// Reads a variable and watches it. An empty one counts as unset.
+    /// Reads a variable and watches it. An empty value counts as unset.
     pub(super) fn variable(&mut self, name: &'static str) -> Option<String> {
         self.variables.insert(name);
         env::var(name).ok().filter(|value| !value.is_empty())
@@ -34,8 +34,8 @@ impl RerunTriggers {
         self.variables.iter().copied()
     }
 
-    /// The paths for `rerun-if-changed`. All exist, as Cargo reruns on every build for one that
-    /// does not.
+    /// The paths to print as `rerun-if-changed`. They all exist, because Cargo reruns the script on every build
+    /// if a watched path is missing.
     pub(super) fn paths_for_cargo(&self, out_dir: &Path) -> io::Result<Vec<PathBuf>> {
         let (direct, indirect): (Vec<_>, Vec<_>) =
             self.paths.union(&self.hints).partition(|path| cargo_can_watch(path));
@@ -53,7 +53,7 @@ impl RerunTriggers {
         let folder = out_dir.join("build_info.watch");
         fs::create_dir_all(&folder)?;
         let mut unlinked: BTreeSet<_> = paths.iter().map(|path| path.as_path()).collect();
-        // Links are kept where they can be, as Cargo counts the age of one that resolves.
+        // Keep the links that are still right. A new link that resolves would look like a change to Cargo.
         for entry in fs::read_dir(&folder)? {
             let link = entry?.path();
             if !fs::read_link(&link).is_ok_and(|target| unlinked.remove(target.as_path())) {
@@ -64,12 +64,12 @@ impl RerunTriggers {
         for (target, link) in unlinked.into_iter().zip(free_names) {
             std::os::unix::fs::symlink(target, link)?;
         }
-        // A folder changed after the script started would itself cause a rerun.
+        // Set the folder's time back. A folder that changed after the script started would itself cause a rerun.
         fs::File::open(&folder)?.set_modified(std::time::UNIX_EPOCH)?;
         Ok(vec![folder])
     }
 
-    /// The nearest folders above `paths`, as making links takes a privilege here.
+    /// The nearest existing folders above `paths`. Links are not used, as making them takes a privilege on Windows.
     #[cfg(not(unix))]
     fn stand_ins(&self, paths: &[&PathBuf], _out_dir: &Path) -> io::Result<Vec<PathBuf>> {
         Ok(paths
@@ -81,7 +81,7 @@ impl RerunTriggers {
     }
 }
 
-/// Cargo reads a directive as one line of UTF-8, and trims it.
+/// True if `path` exists and fits in a directive, which Cargo reads as one line of UTF-8 and trims.
 fn cargo_can_watch(path: &Path) -> bool {
     let fits = |text: &str| !text.contains(['\n', '\r']) && text.trim() == text;
     path.to_str().is_some_and(fits) && path.exists()

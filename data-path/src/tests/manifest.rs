@@ -1,6 +1,6 @@
 use super::*;
 
-/// Writes each target, and a manifest of them at `path`.
+/// Creates the target of each entry, and writes a runfiles manifest of the entries at `path`.
 fn listed(dir: &Scratch, path: &str, entries: &[(&str, &str)]) -> Runfiles {
     let mut text = format!("_cargo_runfiles {}\n", dir.write("index", INDEX).display());
     for (key, target) in entries {

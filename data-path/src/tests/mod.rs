@@ -61,7 +61,7 @@ fn missing(result: io::Result<impl Debug>) -> String {
     error.to_string()
 }
 
-/// What `command` does to a variable: `None` removes it.
+/// The value that `command` gives the variable `name`. `None` if `command` removes the variable.
 #[track_caller]
 fn passed(command: &Command, name: &str) -> Option<PathBuf> {
     let (_, value) = command.get_envs().find(|(key, _)| *key == name).unwrap();

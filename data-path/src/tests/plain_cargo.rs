@@ -41,7 +41,7 @@ fn a_named_tree_never_reads_the_workspace() {
     let dir = Scratch::new();
     dir.tree("t");
     let inputs = under_cargo(&dir, "exe");
-    // Reading this would turn the errors below into `InvalidData`.
+    // If this broken manifest were read, the errors below would be `InvalidData`.
     dir.write("ws/app/Cargo.toml", "[[[");
     let runfiles_dir = Some(dir.at("t"));
     let runfiles = Runfiles::new(Inputs { runfiles_dir, ..inputs });
@@ -81,7 +81,7 @@ fn the_root_is_found_as_cargo_finds_it() {
         ("package.workspace = '../other'", "[package]", "other"),
     ] {
         let dir = Scratch::new();
-        // Ends the search, wherever the temporary folder is.
+        // `target/package` ends the search for the root, wherever the temporary folder is.
         let dir_at = |path: &str| format!("target/package/{path}");
         dir.write("Cargo.toml", "[workspace]");
         dir.write(&dir_at("ws/Cargo.toml"), outer);

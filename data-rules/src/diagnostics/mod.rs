@@ -28,25 +28,25 @@ pub struct Finding<'a> {
     pub message: &'a str,
     /// What to do about it.
     pub help: Option<&'a str>,
-    /// Whether the declarations can be used all the same.
+    /// True for a warning, which does not stop the declarations from being used.
     pub is_warning: bool,
-    /// What it is about, if that is no longer there.
+    /// Set if the finding is about an entry or a table that names something that does not exist.
     pub stale: Option<&'a Stale>,
 }
 
 /// A declaration that may have been right until something was renamed or removed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stale {
-    /// One that matches nothing.
+    /// An entry that matches nothing.
     Entry {
-        /// As it is written.
+        /// The entry as it is written.
         text: String,
-        /// Its path before the first wildcard, from the workspace root.
+        /// The entry's path before the first wildcard, relative to the workspace root.
         prefix: PathBuf,
     },
     /// The table of a target that does not exist.
     Table {
-        /// Its key, such as `test`.
+        /// The kind of the target, as the table's key spells it, such as `test`.
         kind: &'static str,
         /// The target's name.
         name: String,
@@ -54,14 +54,14 @@ pub enum Stale {
 }
 
 impl Diagnostics {
-    /// Draws them as rustc would, with a blank line between them and no newline at the end.
+    /// Draws the errors and warnings as rustc would, with a blank line between them and no newline at the end.
     pub fn render(&self, colour: bool) -> String {
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         let drawn: Vec<_> = self.items.values().map(|item| item.render(&renderer)).collect();
         drawn.join("\n\n")
     }
 
-    /// Each of them, in order.
+    /// Each error or warning, in the order of manifests and lines.
     pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
         self.items.values().map(|item| Finding {
             place: item.span.as_ref().map(|span| (&*span.source.path, span.line())),
@@ -72,12 +72,12 @@ impl Diagnostics {
         })
     }
 
-    /// Whether there are none.
+    /// True if there is no error and no warning.
     pub fn is_empty(&self) -> bool {
         self.items.is_empty()
     }
 
-    /// Adds those of `other` that are not here yet.
+    /// Adds the errors and warnings of `other`, without duplicates.
     pub fn extend(&mut self, other: Diagnostics) {
         self.items.extend(other.items);
     }
@@ -92,7 +92,7 @@ impl Diagnostics {
         self.items.entry((path, offset, item.problem.message.clone())).or_insert(item);
     }
 
-    /// `value`, unless there are errors.
+    /// Returns `Ok(value)` if nothing was reported, and otherwise these diagnostics as the error.
     pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
         if self.is_empty() { Ok(value) } else { Err(self) }
     }
@@ -112,7 +112,7 @@ impl fmt::Debug for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
-/// What is wrong, before it is known where.
+/// The message and help of an error or warning that has no place in a manifest yet.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
     message: String,
@@ -182,9 +182,9 @@ impl Diagnostic {
 
 /// The text of a manifest.
 pub(crate) struct Source {
-    /// From the workspace root.
+    /// The manifest's path, relative to the workspace root.
     pub(crate) path: PathBuf,
-    /// Without the secrets in its URLs.
+    /// The manifest's text, with stars in place of the secrets in its URLs.
     text: String,
     newlines: Vec<usize>,
 }
@@ -208,7 +208,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    /// Counted from 1.
+    /// The line on which the span starts, counted from 1.
     pub(crate) fn line(&self) -> usize {
         self.source.newlines.partition_point(|&offset| offset < self.range.start) + 1
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 /// `text` with stars for each URL's credentials and query. Every byte keeps its offset.
 ///
-/// It goes by looks, since a manifest that does not parse is quoted too.
+/// URLs are found by their look and not by parsing TOML, because a manifest that does not parse is quoted too.
 pub(crate) fn redact(text: &str) -> String {
     let mut shown = text.to_owned();
     let mut at = 0;
@@ -26,7 +26,7 @@ pub(crate) fn redact(text: &str) -> String {
     shown
 }
 
-/// The secret parts of a string or a bare word.
+/// The byte ranges of a URL's credentials and query in `word`, which is a string's content or a bare word.
 fn secrets(word: &str) -> Vec<Range<usize>> {
     let follows = |early, late| word.split_once(early).is_some_and(|(_, rest)| rest.contains(late));
     let is_entry = word.starts_with(['/', ':', '@', '!', '$']);

@@ -13,11 +13,11 @@ use crate::model::declared::{ArrayId, Declared};
 use crate::model::selection::Selection;
 use crate::syntax::{PatternSet, suggest};
 
-/// An archive on disk, with what has been walked of it.
+/// A fetched archive on disk, with the results of the walks that have been made in it.
 pub(crate) struct Unpacked {
     pub(crate) disk: Disk,
     done: HashMap<Selection, (FileTree, Diagnostics)>,
-    /// The `!` patterns of an array for the archive of this name.
+    /// The `!` patterns that an array has for an archive, keyed by the array and the archive's name.
     excluded: HashMap<(ArrayId, String), PatternSet>,
 }
 

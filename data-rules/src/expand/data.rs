@@ -13,7 +13,7 @@ pub(crate) struct Data {
     pub(crate) programs: BTreeSet<TargetId>,
     pub(crate) made: BTreeSet<MadeFile>,
     pub(crate) archives: BTreeSet<Selection>,
-    /// At least the number of files, so that they seldom have to be counted.
+    /// An upper bound on the number of files, so that the files seldom have to be counted.
     pub(super) at_most: usize,
 }
 
@@ -30,7 +30,7 @@ impl Data {
         data
     }
 
-    /// Adds the smaller of the two to the larger.
+    /// Combines two sets of data by adding the smaller set to the larger one.
     pub(crate) fn union(self, other: Self) -> Self {
         let size =
             |data: &Self| data.at_most.saturating_add(data.programs.len() + data.made.len() + data.archives.len());
@@ -39,7 +39,7 @@ impl Data {
         larger
     }
 
-    /// Returns false if that makes more than `limit` files.
+    /// Adds `other` to this data. Returns false if the total is then more than `limit` files.
     pub(crate) fn add(&mut self, other: &Data, limit: usize) -> bool {
         self.files.merge(&other.files);
         self.programs.extend(other.programs.iter().cloned());

@@ -18,18 +18,18 @@ use crate::{FileTree, Folder, Layout};
 /// As many symlinks as Linux follows for one path.
 const MOST_HOPS: usize = 40;
 
-/// All paths here are absolute, and have no symlink but as their last component.
+/// What walks have learned about the disk. Paths are absolute, and only their last component may be a symlink.
 #[derive(Default)]
 pub(crate) struct Disk {
     pub(crate) root: PathBuf,
-    /// An archive comes as it is: nothing in it is passed over, and its symlinks cannot be mended.
+    /// True if `root` is an archive. A walk then skips no name, and a broken symlink is no error: nobody can mend it.
     pub(crate) is_archive: bool,
     build_folders: Vec<PathBuf>,
-    /// Folders that were walked whole, with their number of files: many arrays name the same.
+    /// Folders that were walked whole, each with its number of files. Many arrays name the same folder.
     pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
-    /// The parts of every tree of these files that is kept.
+    /// The shared parts of all the file trees that are kept for this root.
     pub(super) pool: RefCell<Pool>,
-    /// The folders that wildcards have searched.
+    /// The listings of the folders that wildcards have searched.
     listings: HashMap<PathBuf, Listing>,
     /// Every symlink that a walk has followed.
     chains: BTreeMap<PathBuf, Arc<Chain>>,
@@ -37,16 +37,16 @@ pub(crate) struct Disk {
 
 /// The way from a symlink to what it points to.
 pub(crate) struct Chain {
-    /// The symlink itself, then every other that is met.
+    /// The symlink itself, then every other symlink on the way to its target.
     pub(crate) hops: Vec<Hop>,
-    /// Folders that are left again by `..`, and so must exist.
+    /// Folders that the way enters and then leaves by `..`. They must exist for the symlink to resolve.
     pub(crate) passed: Vec<PathBuf>,
 }
 
 pub(crate) struct Hop {
     pub(crate) place: PathBuf,
     pub(crate) target: PathBuf,
-    /// Canonical; `None` if it dangles.
+    /// The canonical path that the symlink leads to. `None` if the symlink dangles.
     pub(crate) end: Option<PathBuf>,
 }
 
@@ -74,7 +74,7 @@ impl Disk {
         Self { root, is_archive: true, ..Self::default() }
     }
 
-    /// Has `files` share all that it can with the other trees. To be called for each tree that is kept.
+    /// Makes `files` share memory with the equal parts of other trees. Call this for each tree that is kept.
     pub(crate) fn share(&self, files: &mut FileTree) {
         self.pool.borrow_mut().share(files);
     }
@@ -93,7 +93,7 @@ impl Disk {
             && fs::read_to_string(tag).is_ok_and(|text| text.contains("created by cargo"))
     }
 
-    /// At least those entries of `folder` that matter to `wanted`. It is not listed for the sake of one name.
+    /// The entries of `folder` that matter to `wanted`, and maybe more. A single name is looked up without a listing.
     pub(crate) fn search(&mut self, folder: &Path, wanted: &Cursor<'_>) -> io::Result<Entries> {
         if let Some(name) = wanted.names().next().filter(|_| wanted.is_literal() && wanted.width() == 1) {
             return match folder.join(name).symlink_metadata() {
@@ -130,7 +130,7 @@ impl Disk {
         after.next().is_some_and(|(link, _)| link.starts_with(folder))
     }
 
-    /// A path for a message: from the root, if it is inside.
+    /// Formats `path` for a message. A path inside the root is shown relative to the root.
     pub(crate) fn show<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
         let inside = path.strip_prefix(&self.root).unwrap_or(path);
         if inside.as_os_str().is_empty() { Path::new(".") } else { inside }.display()
@@ -142,7 +142,7 @@ impl Chain {
         &self.hops[0]
     }
 
-    /// Records `link` and the symlinks that it leads through, and returns where it ends.
+    /// Records `link` and the symlinks that it leads through. Returns the canonical target, or `None` if it dangles.
     fn trace(&mut self, link: &Path) -> Result<Option<PathBuf>, LinkError> {
         let index = self.hops.len();
         if index == MOST_HOPS {

@@ -14,9 +14,9 @@ pub(crate) struct Exclusions<'a> {
     array: ArrayId,
     patterns: PatternSet,
     has_root: bool,
-    /// The archives that they name, and whether they take all of it out.
+    /// The archives that the `!` entries name, each with true if the whole archive is taken out.
     archives: BTreeMap<&'a str, bool>,
-    /// What those that name filegroups, programs and made files stand for.
+    /// The data of the filegroups, programs and made files that the `!` entries name.
     labelled: Data,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Exclusions<'a> {
         Self { array: id, patterns: PatternSet::new(array.excluded_patterns()), has_root, archives, labelled }
     }
 
-    /// For what the array's filegroups bring.
+    /// Takes all that the `!` entries name out of `data`. Use this for data that the array's filegroups bring.
     pub(crate) fn apply(&self, data: &mut Data) {
         if self.has_root {
             data.files = FileTree::default();
@@ -45,7 +45,7 @@ impl<'a> Exclusions<'a> {
         self.apply_labels(data);
     }
 
-    /// For what its other entries bring, whose walks have left out the matches of the patterns.
+    /// Takes out what `!` labels name. That is enough for an array's own entries, whose walks obey the `!` patterns.
     pub(crate) fn apply_labels(&self, data: &mut Data) {
         let unwanted = &self.labelled;
         remove_tree(&mut data.files, &unwanted.files);
@@ -78,7 +78,7 @@ pub(crate) fn remove_tree(files: &mut FileTree, unwanted: &FileTree) {
     }
 }
 
-/// Returns whether the folder stays. One that loses all its entries does only if it was whole.
+/// Removes matches of `excluded`. Returns true if the folder stays. An emptied folder stays only if it was whole.
 fn without_matches(folder: &mut Arc<Folder>, excluded: &Cursor<'_>) -> bool {
     if excluded.is_spent() {
         return true;
@@ -109,7 +109,7 @@ fn without_tree(folder: &mut Arc<Folder>, unwanted: &Folder) -> bool {
     (was_whole && !unwanted.whole) || !folder.entries.is_empty()
 }
 
-/// Asks whether to keep the entries with these `names`. It changes in place what no other tree shares.
+/// Removes each of the entries in `names` that `keep` refuses. Parts that no other tree shares are changed in place.
 fn filter(folder: &mut Arc<Folder>, names: Vec<OsString>, keep: impl Fn(&OsString, Option<&mut Arc<Folder>>) -> bool) {
     for name in names {
         if folder.entries.contains_key(&name) {

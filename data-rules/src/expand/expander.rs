@@ -1,4 +1,4 @@
-//! What an array's own entries give, and all that has been expanded so far.
+//! Expands an array's own entries into files, and remembers all that has been expanded so far.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -21,18 +21,18 @@ const FILE_LIMIT: usize = 2_000_000;
 pub(crate) struct Expander {
     pub(crate) disk: Disk,
     pub(crate) limit: usize,
-    /// By their canonical folders.
+    /// The fetched archives, keyed by their canonical folders.
     pub(crate) unpacked: HashMap<PathBuf, Unpacked>,
     pub(super) done: HashMap<ArrayId, Arc<Expansion>>,
-    /// What the patterns of an array match, until it is expanded. See [`Expander::walk_ahead`].
+    /// What each array's patterns match, kept until the array is expanded. See [`Expander::walk_ahead`].
     walked: HashMap<ArrayId, Vec<Matches>>,
-    /// See [`Expander::filegroup`].
+    /// The remembered results of [`Expander::filegroup`].
     pub(crate) filegroups: HashMap<ArrayId, Arc<Expansion>>,
-    /// See [`Expander::own_part`].
+    /// The remembered results of [`Expander::own_part`].
     pub(crate) own_parts: HashMap<ArrayId, Arc<Expansion>>,
 }
 
-/// What an array holds.
+/// The data that an array's entries name, and the errors that were found in expanding them.
 #[derive(Default)]
 pub(crate) struct Expansion {
     pub(crate) all: Data,
@@ -42,7 +42,7 @@ pub(crate) struct Expansion {
 }
 
 impl Expansion {
-    /// Adds what an entry gave. Returns false, and holds nothing, if that makes more than `limit` files.
+    /// Adds what an entry gave. If that makes more than `limit` files, reports it, empties `all` and returns false.
     pub(crate) fn push(&mut self, data: Data, entry: &Entry, limit: usize) -> bool {
         let fits = self.all.add(&data, limit);
         if fits {
@@ -60,7 +60,7 @@ impl Expander {
         Self { disk: Disk::new(layout), limit: FILE_LIMIT, ..Self::default() }
     }
 
-    /// Walks for several arrays of data and their filegroups at once, so that their globs can share walks.
+    /// Matches the patterns of several arrays and their filegroups in advance, so that their globs can share walks.
     pub(crate) fn walk_ahead(&mut self, declared: &Declared, arrays: impl Iterator<Item = ArrayId>) {
         let mut waiting = Vec::from_iter(arrays);
         let mut found = BTreeSet::new();

@@ -1,7 +1,7 @@
-//! What a filegroup holds, with all those that it names.
+//! Expands a filegroup, together with the filegroups that it names.
 //!
-//! Only a filegroup that a table names is kept with all of its files, and only one with a part in a `!` entry is put
-//! together on the way. Else a chain of filegroups would take memory with the square of its length.
+//! The full list of files is kept only for a filegroup that a table names. A nested filegroup gets its own list only
+//! if a `!` entry needs it. Otherwise a chain of filegroups would take memory with the square of its length.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -41,7 +41,7 @@ impl Expander {
                 results.insert(id, done.all.clone());
                 continue;
             }
-            // The last to use a result takes it, so that it is not kept for longer than it is needed.
+            // The last user of a result removes it from the map, so that it is not kept for longer than it is needed.
             let mut take = |group: ArrayId| {
                 let left = uses.entry(group).and_modify(|left| *left -= 1).or_default();
                 if *left == 0 { results.remove(&group) } else { results.get(&group).cloned() }.unwrap_or_default()
@@ -108,11 +108,11 @@ impl Expander {
     }
 }
 
-/// The filegroups that one includes, however indirectly, each once.
+/// The filegroups that a filegroup includes, directly or indirectly. Each is listed once.
 #[derive(Default)]
 struct Parts {
-    /// Those that only add their own part.
+    /// The filegroups without `!` entries, which only add what their own entries give.
     plain: Vec<ArrayId>,
-    /// Those that have `!` entries or are put together already. What they name is not listed.
+    /// The filegroups that have `!` entries or are expanded already. The filegroups nested in them are not listed.
     results: Vec<ArrayId>,
 }

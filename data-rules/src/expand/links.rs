@@ -1,6 +1,6 @@
-//! From the tree that patterns reached to the tree that a test sees.
+//! Turns the files that patterns matched into the tree that a test sees: hides files, and adds symlinks' targets.
 //!
-//! Both steps go by physical place, so a file is hidden however it is reached, and a symlink that
+//! Both steps use physical paths. So a file is hidden however it is reached, and a symlink that
 //! is hidden or taken out brings nothing.
 
 use std::collections::BTreeSet;
@@ -10,8 +10,8 @@ use std::sync::Arc;
 use super::disk::{Chain, Disk};
 use crate::{FileTree, Folder, Node};
 
-/// Takes `hidden`, whose paths are absolute, out of `files`, and adds what the symlinks left need.
-/// Also returns the paths that they need outside the workspace.
+/// Takes `hidden`, whose paths are absolute, out of `files`, and adds what the remaining symlinks lead to.
+/// Also returns the paths outside the workspace that those symlinks need.
 pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
     let mut files = hide(disk, files, hidden);
     let mut placer = Placer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
@@ -23,7 +23,7 @@ pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> 
     (files, outside)
 }
 
-/// Only takes `hidden` out.
+/// Takes `hidden`, whose paths are absolute, out of `files`. It does not add the targets of symlinks.
 pub(crate) fn hide(disk: &Disk, files: &FileTree, hidden: &FileTree) -> FileTree {
     let Some(root) = Hider { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
     let mut files = FileTree { root };
@@ -37,7 +37,7 @@ struct Hider<'a> {
 }
 
 impl Hider<'_> {
-    /// The folder at `place` without what is hidden, or `None` if nothing in it is.
+    /// A copy of `folder`, which is at `place`, without its hidden entries. `None` if nothing in it is hidden.
     fn folder(&self, folder: &Folder, place: &Path) -> Option<Arc<Folder>> {
         let hidden = self.hidden.get(place).and_then(Node::folder);
         if self.hidden.is_empty() || (hidden.is_none() && !self.disk.has_links_below(place)) {
@@ -63,7 +63,7 @@ impl Hider<'_> {
         changed.map(Arc::new)
     }
 
-    /// What a folder or symlink becomes, or `None` if it stays.
+    /// A copy of a folder or symlink without what is hidden. `None` if the node stays as it is.
     fn node(&self, node: &Node, place: &Path) -> Option<Node> {
         let mut end = place;
         if let Node::Link(link) = node {
@@ -85,7 +85,7 @@ impl Hider<'_> {
 
 struct Placer<'a> {
     disk: &'a Disk,
-    /// By absolute path.
+    /// What the symlinks need inside the workspace, by absolute path.
     placed: FileTree,
     outside: BTreeSet<PathBuf>,
 }
@@ -111,7 +111,7 @@ impl Placer<'_> {
     fn chain(&mut self, chain: &Chain, content: Option<&Node>) {
         let reached = chain.first().end.as_deref().zip(content);
         if reached.is_none() && chain.first().end.is_some() {
-            // It leads to something hidden.
+            // The symlink leads to something hidden.
             return;
         }
         let nothing = || Node::Folder(Arc::default());
@@ -139,7 +139,7 @@ impl Placer<'_> {
         } else if !self.disk.root.starts_with(path) {
             self.outside.insert(path.to_owned());
         } else if let Some(folder) = node.folder() {
-            // A folder around the workspace would show all of it.
+            // Granting a folder that contains the workspace would show the whole workspace, so place only its entries.
             for (name, node) in &folder.entries {
                 self.place(&path.join(name), node.clone());
             }

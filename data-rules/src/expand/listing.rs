@@ -1,4 +1,4 @@
-//! A folder that globs search: it is listed once, and indexed if many do.
+//! A folder that globs search. The folder is listed once, and gets an index if many globs search it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -11,7 +11,7 @@ use crate::syntax::Cursor;
 /// The file with which Cargo marks a build folder.
 pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
 
-/// An index costs about as much as this many searches without one.
+/// Building an index costs about as much as this many searches without an index.
 const SEARCHES_PER_INDEX: usize = 32;
 
 pub(crate) type Entries = Vec<(OsString, FileType)>;
@@ -23,9 +23,9 @@ pub(crate) struct Listing {
 }
 
 struct Index {
-    /// A suffix array: the place of a name among the entries and an offset in it, sorted by what follows that offset.
+    /// A suffix array of the names. Each item is an entry's index and an offset in its name, sorted by the text there.
     suffixes: Vec<(u32, u32)>,
-    /// The places of all that is no regular file.
+    /// The indices of the entries that are not regular files, and so may lead to deeper folders.
     ways_down: Vec<usize>,
 }
 
@@ -39,7 +39,7 @@ impl Listing {
         Ok(Self { entries: list(folder)?, searches: 0, index: None })
     }
 
-    /// At least the entries that `wanted` can match or enter, and the tag of a build folder.
+    /// The entries that `wanted` can match or enter, and any `CACHEDIR.TAG`. The result may hold other entries too.
     pub(crate) fn search(&mut self, wanted: &Cursor<'_>) -> Entries {
         let entries = &self.entries;
         self.searches += 1;

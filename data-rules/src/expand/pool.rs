@@ -11,10 +11,10 @@ use std::sync::Arc;
 use crate::model::entries::{Chunk, ends_run};
 use crate::{Entries, FileTree, Folder, Node};
 
-/// The pool is not searched for unused parts while it has fewer than this.
+/// The pool is not searched for unused parts while it has fewer chunks than this.
 const SMALL: usize = 4096;
 
-/// All that a pooled folder or chunk holds is pooled too, so two of them are equal if they point to the same parts.
+/// One copy of each folder and chunk. Their parts are pooled too, so two are equal if they point to the same parts.
 #[derive(Default)]
 pub(crate) struct Pool {
     folders: HashSet<PooledFolder>,
@@ -35,7 +35,7 @@ struct PooledFolder(Arc<Folder>);
 struct PooledChunk(Arc<Chunk<Node>>);
 
 impl Pool {
-    /// Has `files` use the pool's parts. The time that this takes grows only with what is new in it.
+    /// Makes `files` use the pool's parts. The time that this takes grows only with the parts that the pool lacks.
     pub(crate) fn share(&mut self, files: &mut FileTree) {
         self.share_folder(&mut files.root);
     }
@@ -66,7 +66,7 @@ impl Pool {
         self.add_chunk(chunk);
     }
 
-    /// For a `chunk` that holds only pooled parts.
+    /// Adds `chunk` to the pool, or replaces it with the pool's copy. All parts of `chunk` must be pooled already.
     fn add_chunk(&mut self, chunk: &mut Arc<Chunk<Node>>) {
         match self.chunks.entry(PooledChunk(Arc::clone(chunk))) {
             Entry::Occupied(known) => *chunk = Arc::clone(&known.key().0),
@@ -77,7 +77,7 @@ impl Pool {
         }
     }
 
-    /// Drops the parts that no tree holds any longer. Each round frees what only those of the round before held.
+    /// Drops the parts that no tree holds. It repeats, because dropping a part can leave the parts inside it unused.
     fn drop_unused(&mut self) {
         loop {
             let before = self.folders.len() + self.chunks.len();
@@ -92,7 +92,7 @@ impl Pool {
 }
 
 impl FolderBuilder {
-    /// Adds an entry whose `name` sorts after all that it has. A folder in `node` has to be pooled already.
+    /// Adds an entry whose `name` sorts after all earlier names. A folder in `node` has to be pooled already.
     pub(super) fn push(&mut self, name: OsString, node: Node, pool: &mut Pool) {
         let is_last = ends_run(&name, 0);
         self.open_leaf.push((name, node));

@@ -17,29 +17,29 @@ use crate::diagnostics::Problem;
 use crate::syntax::{Cursor, Pattern, PatternSet, escape};
 use crate::{FileTree, Folder, Node};
 
-/// Starts the names of the tool's own temporary files among the sources, which are never data.
+/// The prefix of the names of the tool's own temporary files among the sources. Such files are never data.
 pub const TEMPORARY_PREFIX: &str = ".cargo-runfiles-tmp";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     Data,
-    /// A match is not entered, and what cannot be read is no error.
+    /// A walk for `hidden`. It does not enter a folder that matches, and an unreadable path is no error.
     Hidden,
 }
 
 #[derive(Default)]
 pub(crate) struct Matches {
-    /// For [`Mode::Hidden`], the matches by their absolute, physical paths.
+    /// The matches, relative to the root. For [`Mode::Hidden`], their paths are absolute and physical instead.
     pub(crate) files: FileTree,
-    /// The leaves in `files`. The walk has stopped if this is over the limit.
+    /// The number of leaves in `files`. If it is over the limit, the walk stopped early.
     pub(crate) count: usize,
     /// Whether there was a match, even one that a `!` pattern took out.
     pub(crate) matched: bool,
-    /// For [`Mode::Hidden`], these are no errors.
+    /// What went wrong in the walk. For [`Mode::Hidden`], these problems are not reported as errors.
     pub(crate) problems: Vec<Problem>,
 }
 
-/// What each of the `patterns` matches. For [`Mode::Hidden`], one of them may stand for others.
+/// What each of the `patterns` matches. For [`Mode::Hidden`], one pattern's result may hold the matches of others.
 ///
 /// Globs of one shape below one folder share a walk, since each of them would open the same folders.
 pub(crate) fn walk_each(
@@ -59,7 +59,7 @@ pub(crate) fn walk_each(
         let members: Vec<_> = group.iter().map(|index| patterns[*index]).collect();
         let found = walk(disk, &members, excluded, mode, limit);
         if !found.problems.is_empty() || found.count > limit {
-            // Their own walks tell which of them it concerns.
+            // Walk each pattern of the group alone, to learn which of them is at fault.
             continue;
         }
         if mode == Mode::Hidden {
@@ -78,7 +78,7 @@ pub(crate) fn walk_each(
     patterns.iter().copied().enumerate().map(found).collect()
 }
 
-/// The part of `folder` that each pattern matches, by its index.
+/// Splits `folder` among the patterns of `wanted`. Returns each pattern's index with the part that it matches.
 fn share_out(folder: &Folder, wanted: &Cursor<'_>, pool: &mut Pool) -> Vec<(usize, Arc<Folder>)> {
     let mut parts = BTreeMap::<usize, FolderBuilder>::new();
     for (name, node) in &folder.entries {
@@ -94,7 +94,7 @@ fn share_out(folder: &Folder, wanted: &Cursor<'_>, pool: &mut Pool) -> Vec<(usiz
     parts.into_iter().map(|(index, part)| (index, part.finish(false, pool))).collect()
 }
 
-/// All that the `patterns` match. They have one prefix.
+/// Finds all that the `patterns` match. The patterns must have the same prefix before their first wildcard.
 fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, mode: Mode, limit: usize) -> Matches {
     let root = disk.root.clone();
     let prefix = &root.join(patterns[0].prefix());
@@ -114,22 +114,22 @@ fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, mode: Mod
 
 struct Walk<'a> {
     disk: &'a mut Disk,
-    /// Absolute.
+    /// The absolute path that the patterns name before their first wildcard.
     prefix: &'a Path,
     mode: Mode,
     limit: usize,
-    /// The symlinks that are being walked to any depth.
+    /// The symlinks that the walk is inside and follows to any depth. Meeting one of them again means a loop.
     following: Vec<PathBuf>,
     found: Matches,
 }
 
 /// What is sought in one folder.
 struct Query<'a> {
-    /// `None` for everything.
+    /// The patterns that entries must match. `None` if everything in the folder is wanted.
     wanted: Option<Cursor<'a>>,
     excluded: Cursor<'a>,
-    /// Whether the entry spells out the way here. What it names is refused aloud, where a glob or
-    /// a folder passes over it.
+    /// True if the entry spells out the path to this folder, with no wildcard. Something that cannot be data is
+    /// then an error. A glob or a whole folder skips it in silence.
     named: bool,
 }
 
@@ -205,7 +205,7 @@ impl Walk<'_> {
         let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
         let named = query.named && query.is_literal();
         let matched = query.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
-        // A named symlink that is broken goes on, to be reported.
+        // A broken symlink that the entry names is not skipped here, so that it is reported below.
         if !(matched || is_folder || (named && kind.is_symlink())) {
             return None;
         }
@@ -270,7 +270,7 @@ impl Walk<'_> {
         if self.disk.is_archive && !end.starts_with(&self.disk.root) {
             return self.bare_link(path, query);
         }
-        // Only the folders that the symlink itself enters count.
+        // Check only the folders that the symlink leads into, not the folders that contain the symlink.
         let entered = || end.ancestors().take_while(|folder| !path.starts_with(folder));
         if self.disk.is_built(end) || entered().any(|folder| self.disk.is_tagged(folder)) {
             return if query.named { self.refuse_built(end) } else { None };
@@ -297,7 +297,7 @@ impl Walk<'_> {
         Some(Node::link(target, Some(content?)))
     }
 
-    /// A symlink that is not followed, if it is a match itself.
+    /// A node for a symlink that is not followed. `None` unless the symlink itself is a match.
     fn bare_link(&mut self, path: &Path, query: &Query<'_>) -> Option<Node> {
         let target = fs::read_link(path).ok().filter(|_| query.wanted.is_none())?;
         self.leaf(Node::link(&target, None))

@@ -10,29 +10,29 @@ use crate::diagnostics::{Problem, Spanned, redact};
 /// An archive as it is declared for one platform.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Archive {
-    /// Its name in labels, and the first part of its runfiles paths.
+    /// The archive's name, as labels spell it. It is also the first part of the archive's runfiles paths.
     pub name: String,
-    /// The file itself.
+    /// Where to download the archive, and the digest that the download must have.
     pub download: Download,
-    /// The folder inside it that becomes its top. It is relative, with no `.` or `..`.
+    /// The folder inside the archive that becomes its top. The path is relative, with no `.` or `..`.
     pub strip_prefix: Option<PathBuf>,
-    /// If not, the file is kept as it is, under the last part of its first URL.
+    /// True to unpack the download. If false, the file is kept as it is, named after the last part of its first URL.
     pub extract: bool,
-    /// Whether a file that is kept as it is may be run.
+    /// True if a download that is not unpacked may be run as a program.
     pub executable: bool,
-    /// A file with the names of its members, one a line.
+    /// A separate download that lists the files in the archive, one a line.
     pub manifest: Option<Download>,
-    /// What it is.
+    /// Free text that says what the archive holds.
     pub description: Option<String>,
-    /// The terms that it comes under.
+    /// The license of the archive's content.
     pub license: Option<String>,
-    /// Links, by their titles.
+    /// Links to pages about the archive, keyed by their titles.
     pub references: BTreeMap<String, String>,
-    /// What to use instead.
+    /// Set if the archive is deprecated. The text says what to use instead.
     pub deprecated: Option<String>,
 }
 
-/// A file that is known by its digest.
+/// A file to download, pinned by its SHA-256 digest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
     /// Mirrors, in order; at least one. Each starts with `http://`, `https://` or `file://`.
@@ -41,7 +41,7 @@ pub struct Download {
     pub sha256: String,
 }
 
-/// An archive's plain table, or its twin for a platform, as it was read.
+/// One table that declares an archive: the main table, or a `target` table for some platforms.
 pub(crate) struct ArchiveTable {
     pub(crate) platform: Option<cargo_platform::Platform>,
     pub(crate) values: BTreeMap<String, Spanned<Value>>,

@@ -17,15 +17,15 @@ pub(crate) struct Declared {
     pub(crate) is_path_independent: bool,
     pub(crate) hidden_from_builds: Vec<String>,
     pub(crate) workspace: Vec<Table>,
-    /// By the package's name.
+    /// The tables of each package, keyed by the package's name.
     pub(crate) packages: BTreeMap<String, Vec<Table>>,
-    /// The places among those of a package's tables for each scope.
+    /// For each package and scope, the indices of the scope's tables in the package's list in `packages`.
     scopes: BTreeMap<String, BTreeMap<Scope, Vec<usize>>>,
     pub(crate) filegroups: Vec<ArrayId>,
-    /// Each one's plain table, then those for platforms.
+    /// The tables of each archive, keyed by its name. The main table comes first, then the tables for platforms.
     pub(crate) archives: BTreeMap<String, Vec<ArchiveTable>>,
     pub(crate) runs: BTreeMap<GenruleId, Run>,
-    /// Indexed by [`ArrayId`].
+    /// Every list of entries in the workspace, indexed by [`ArrayId`].
     pub(crate) arrays: Vec<Array>,
 }
 
@@ -43,7 +43,7 @@ impl Declared {
         places.into_iter().flatten().map(|place| &self.packages[package][*place]).collect()
     }
 
-    /// `None` is the workspace.
+    /// Adds `table` to the tables of `package`, or to the workspace's tables if `package` is `None`.
     pub(crate) fn add_table(&mut self, package: Option<&str>, table: Table) {
         let Some(package) = package else { return self.workspace.push(table) };
         let tables = self.packages.entry(package.to_owned()).or_default();
@@ -52,7 +52,7 @@ impl Declared {
         tables.push(table);
     }
 
-    /// The argument of a `$(location)`.
+    /// The entry that is the argument of a `$(location)`. It is stored as the only entry of the array `id`.
     pub(crate) fn location(&self, id: ArrayId) -> &Entry {
         &self.arrays[id.0].included[0]
     }
@@ -68,7 +68,7 @@ impl Declared {
 pub(crate) struct Table {
     pub(crate) scope: Scope,
     pub(crate) platform: Option<cargo_platform::Platform>,
-    /// `None` if it is only implied by the header of a table below it.
+    /// The line where the table starts. `None` if only the header of a nested table implies this table.
     pub(crate) line: Option<usize>,
     pub(crate) key_lines: BTreeMap<String, usize>,
     pub(crate) data: Option<ArrayId>,
@@ -95,7 +95,7 @@ impl Table {
 
 /// A genrule, with the values of one combination of its matrix filled in.
 pub(crate) struct Run {
-    /// The dotted name of its table.
+    /// The dotted name of the genrule's TOML table.
     pub(crate) table_name: String,
     pub(crate) span: Span,
     pub(crate) outs: Vec<MadeFile>,
@@ -123,7 +123,7 @@ pub(crate) enum Argument {
     Outs,
 }
 
-/// The targets of its package, or of every member, that a table is for.
+/// Which targets a table applies to, in the table's package or, for a workspace table, in every member.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
     #[default]
@@ -135,17 +135,17 @@ pub(crate) enum Scope {
 /// A piece of a value in `env`, or of an argument in `cmd`.
 pub(crate) enum Piece {
     Text(String),
-    /// An array of one entry.
+    /// A `$(location)`. Its argument is stored as an array of one entry.
     Location(ArrayId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ArrayId(pub(crate) usize);
 
-/// The entries of one `data`, `srcs` or `hidden`.
+/// One list of entries in a manifest, such as the value of `data`, `srcs` or `hidden`.
 #[derive(Default)]
 pub(crate) struct Array {
-    /// The dotted name of its table.
+    /// The dotted name of the TOML table that holds this list.
     pub(crate) table: String,
     pub(crate) included: Vec<Entry>,
     /// The entries that start with `!`.
@@ -168,7 +168,7 @@ impl Array {
 }
 
 pub(crate) struct Entry {
-    /// Without its `!`.
+    /// The entry as it is written, without a leading `!`.
     pub(crate) text: String,
     pub(crate) span: Span,
     pub(crate) label: Label,
@@ -179,7 +179,7 @@ impl Entry {
         Problem::new(format!("`{}` matches nothing", self.text))
     }
 
-    /// Its path or glob in the workspace.
+    /// The entry's path or glob in the workspace. `None` if the entry names something else.
     pub(crate) fn pattern(&self) -> Option<&Pattern> {
         if let Label::Paths(pattern) = &self.label { Some(pattern) } else { None }
     }
@@ -196,8 +196,8 @@ pub(crate) enum Label {
     Filegroup(ArrayId),
     Program(TargetId),
     Made(MadeFile),
-    /// The outs of all its runs.
+    /// A genrule, given as the outs of all its runs.
     Genrule(Arc<[MadeFile]>),
-    /// An archive's name, and paths from its top.
+    /// An archive's name, and a path or glob relative to the archive's top.
     InArchive(String, Pattern),
 }

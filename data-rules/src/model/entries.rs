@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// A run of names ends, on average, after this many.
+/// A chunk holds this many items on average, when the hashes of names decide where chunks end.
 const USUAL_WIDTH: u64 = 16;
 /// An insertion splits a chunk that is wider than this.
 const MOST_WIDTH: usize = 64;
@@ -31,7 +31,7 @@ pub(crate) enum Chunk<V> {
 #[derive(Clone)]
 pub struct Iter<'a, V> {
     leaf: std::slice::Iter<'a, (OsString, V)>,
-    /// What is left of each branch above the leaf, from the root down.
+    /// The chunks still to visit in each branch above the current leaf, from the root down.
     branches: Vec<std::slice::Iter<'a, Arc<Chunk<V>>>>,
     left: usize,
 }
@@ -42,7 +42,7 @@ impl<V> Entries<V> {
         self.len
     }
 
-    /// Whether it has no name.
+    /// True if the map has no entries.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -58,7 +58,7 @@ impl<V> Entries<V> {
         }
     }
 
-    /// Whether it has a value under `name`.
+    /// True if the map has a value under `name`.
     pub fn contains_key(&self, name: &OsStr) -> bool {
         self.get(name).is_some()
     }
@@ -81,7 +81,7 @@ impl<V> Entries<V> {
         self.iter().map(|(_, value)| value)
     }
 
-    /// Puts sorted `leaves` together. Where a branch ends depends only on names, as it does for a leaf.
+    /// Builds a map from sorted `leaves`. Only the names decide where a branch ends, as they do for a leaf.
     pub(crate) fn of_leaves(leaves: Vec<Arc<Chunk<V>>>, len: usize) -> Self {
         let mut chunks = leaves;
         let mut level = 0;
@@ -94,7 +94,7 @@ impl<V> Entries<V> {
     }
 }
 
-/// Each of these copies only the chunks on the way to one name, and only those that another map shares.
+/// Methods that change the map. Each copies only the shared chunks on the way to one name.
 impl<V: Clone> Entries<V> {
     pub(crate) fn get_mut(&mut self, name: &OsStr) -> Option<&mut V> {
         let mut chunk = &mut self.root;
@@ -127,7 +127,7 @@ impl<V: Clone> Entries<V> {
 }
 
 impl<V> Chunk<V> {
-    /// A branch over the `chunks`, unless there is only one.
+    /// Makes a branch over `chunks`. A single chunk is returned as it is.
     fn over(mut chunks: Vec<Arc<Self>>) -> Arc<Self> {
         if chunks.len() == 1 { chunks.remove(0) } else { Arc::new(Self::Branch(chunks)) }
     }
@@ -141,7 +141,7 @@ impl<V> Chunk<V> {
 }
 
 impl<V: Clone> Chunk<V> {
-    /// Returns its later part if it had to be split.
+    /// Inserts or replaces the value under `name`. If the chunk had to be split, returns the part that was split off.
     fn insert(&mut self, name: OsString, value: V) -> Option<Self> {
         match self {
             Self::Leaf(entries) => {
@@ -160,7 +160,7 @@ impl<V: Clone> Chunk<V> {
         }
     }
 
-    /// Returns whether that leaves it empty.
+    /// Removes `name`. Returns true if the chunk is then empty.
     fn remove(&mut self, name: &OsStr) -> bool {
         match self {
             Self::Leaf(entries) => {
@@ -182,12 +182,12 @@ fn find<V>(entries: &[(OsString, V)], name: &OsStr) -> Result<usize, usize> {
     entries.binary_search_by(|(other, _)| other.as_os_str().cmp(name))
 }
 
-/// The position of the one of the `chunks` in which `name` is or belongs.
+/// The index of the chunk that holds `name`, or into which `name` would be inserted.
 fn holder<V>(chunks: &[Arc<Chunk<V>>], name: &OsStr) -> usize {
     chunks[1..].partition_point(|chunk| chunk.first_name() <= name)
 }
 
-/// Takes the later part off `items` if they are too many. The names choose the place, so that like maps split alike.
+/// Splits off the end of `items` if there are too many. The names choose the place, so similar maps split alike.
 fn split<T>(items: &mut Vec<T>, name: impl Fn(&T) -> &OsStr) -> Option<Vec<T>> {
     if items.len() <= MOST_WIDTH {
         return None;
@@ -197,13 +197,13 @@ fn split<T>(items: &mut Vec<T>, name: impl Fn(&T) -> &OsStr) -> Option<Vec<T>> {
     Some(items.split_off(last + 1))
 }
 
-/// Whether a chunk ends with this `name`, at this `level` above the leaves. As that depends on nothing else, two maps
+/// True if `name` ends a chunk at this `level` above the leaves. Nothing else decides where a chunk ends, so two maps
 /// that differ in a few names have the same chunks everywhere else.
 pub(crate) fn ends_run(name: &OsStr, level: u64) -> bool {
     scatter(name, level).is_multiple_of(USUAL_WIDTH)
 }
 
-/// A quick hash that is the same in every run.
+/// A fast hash of `name` that has the same value in every process.
 fn scatter(name: &OsStr, seed: u64) -> u64 {
     let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     name.as_encoded_bytes().iter().fold(mix(seed, &0), mix)

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::syntax::{Key, keys};
 
-/// The shape of a workspace.
+/// The folders, packages and targets of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// The workspace's folder: absolute and canonical.
     pub root: PathBuf,
-    /// Where Cargo builds. Absolute; each may be missing, or a symlink in the workspace.
+    /// The absolute folders in which Cargo builds. Each may be missing, or be a symlink in the workspace.
     pub build_folders: Vec<PathBuf>,
     /// The members.
     pub packages: Vec<Package>,
@@ -22,11 +22,11 @@ pub struct Layout {
 /// A member of the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Package {
-    /// The name in its manifest.
+    /// The package's name, as in its manifest.
     pub name: String,
-    /// From the root: empty for the root package, and starting with `..` for one outside.
+    /// The package's folder, relative to the root. It is empty for the root package, and starts with `..` if outside.
     pub folder: PathBuf,
-    /// Its targets, with a [`TargetKind::Doc`] where there is a library.
+    /// The package's targets. A package with a library also has a [`TargetKind::Doc`] target.
     pub targets: Vec<TargetId>,
 }
 
@@ -50,7 +50,7 @@ keys! {
 }
 
 impl TargetKind {
-    /// Whether a package can have several, so that a table has to give the name.
+    /// True if a package can have several targets of this kind, so that a table has to give the target's name.
     pub(crate) fn is_named(self) -> bool {
         !matches!(self, Self::Lib | Self::Doc)
     }
@@ -59,11 +59,11 @@ impl TargetKind {
 /// One target. It is displayed as nextest's id, such as `app::bin/tool`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TargetId {
-    /// The name of its package.
+    /// The name of the target's package.
     pub package: String,
-    /// Its kind.
+    /// Whether the target is a library, a binary, a test and so on.
     pub kind: TargetKind,
-    /// Its name in Cargo.
+    /// The target's name in Cargo.
     pub name: String,
 }
 
@@ -78,12 +78,12 @@ impl fmt::Display for TargetId {
     }
 }
 
-/// What a target is built as.
+/// Whether a target is built as a test or as a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Role {
     /// A test, doctest or benchmark.
     Test,
-    /// A binary or example as a program: no `tests` tables and no dev-dependencies.
+    /// A binary or example that is built as a program. It gets no `tests` tables and no dev-dependencies.
     Program,
 }
 
@@ -110,7 +110,7 @@ impl Platform {
         &self.cfgs
     }
 
-    /// Whether a table with this condition, or with none, holds here.
+    /// True if a table with this `condition` applies on this platform. A table with no condition always applies.
     pub(crate) fn meets(&self, condition: &Option<cargo_platform::Platform>) -> bool {
         condition.as_ref().is_none_or(|condition| condition.matches(&self.triple, &self.cfgs))
     }

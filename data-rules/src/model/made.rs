@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 /// A file in the runfiles that is neither a source nor a program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MadeFile {
-    /// Its runfiles path from the workspace root.
+    /// The file's runfiles path, relative to the workspace root.
     pub path: PathBuf,
-    /// Whether it is a folder, which comes whole.
+    /// True for a folder. A target gets such a folder with all that is in it.
     pub is_folder: bool,
-    /// What it is made from.
+    /// What makes the file: a genrule, or the workspace's build info.
     pub origin: Origin,
 }
 
@@ -38,7 +38,7 @@ pub enum Encoding {
 }
 
 impl MadeFile {
-    /// The files that the root of every workspace offers, by name.
+    /// The build info files that the root of every workspace offers, each with the name that a label uses.
     pub(crate) fn built_in() -> impl Iterator<Item = (String, Self)> {
         [("pbtxt", Encoding::Text), ("json", Encoding::Json), ("pb", Encoding::Binary)].into_iter().map(
             |(extension, encoding)| {
@@ -61,13 +61,13 @@ impl fmt::Display for Origin {
 /// One run of a genrule. It is displayed as `//dir:name` or `//dir:name[bits=32,x=y]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GenruleId {
-    /// The name of its package; `None` under `workspace.metadata`.
+    /// The name of the genrule's package. `None` for a genrule under `workspace.metadata`.
     pub package: Option<String>,
-    /// Its manifest's folder, from the root.
+    /// The folder of the manifest that declares the genrule, relative to the workspace root.
     pub folder: PathBuf,
-    /// The name of its table.
+    /// The genrule's name, which is the last key of its table.
     pub name: String,
-    /// One value for each variable of its `matrix`.
+    /// The value that each variable of the genrule's `matrix` has in this run.
     pub values: BTreeMap<String, String>,
 }
 

@@ -1,4 +1,4 @@
-//! The data that the stages hand on: the workspace, its declarations, and what a target gets.
+//! The plain data that this crate works on: the workspace, its declarations, and what a target gets.
 
 pub(crate) mod archive;
 pub(crate) mod declared;

@@ -13,21 +13,21 @@ use crate::{ArchiveUse, FileTree, HiddenOnHost, HostPath, MadeFile, Requires, Ta
 pub struct Resolved {
     /// The declared source files, from the workspace root, without the hidden ones.
     pub files: FileTree,
-    /// What `listed` matches, likewise.
+    /// The source files that `listed` matches, relative to the workspace root, without the hidden ones.
     pub listed: FileTree,
     /// The host paths and variables in `hidden`.
     pub hidden_on_host: HiddenOnHost,
-    /// What `hidden` matches now, at its physical place. Each match is a [`crate::Node::File`],
+    /// What `hidden` matches on disk, by physical path. Each match is a [`crate::Node::File`],
     /// also when it is a folder or a symlink on disk.
     pub hidden: FileTree,
-    /// What declared symlinks need outside the workspace: their canonical targets, and any
-    /// further symlink on the way there, under its canonical folder. None lies inside another.
+    /// The paths outside the workspace that declared symlinks need: their canonical targets, and any further
+    /// symlink on the way there, under its canonical folder. No path in the list lies inside another.
     pub outside: Vec<PathBuf>,
     /// The binaries and examples named as data, transitively; sorted and unique.
     pub programs: Vec<Program>,
-    /// The files that are to be made for it; sorted and unique.
+    /// The genrule outs and build info files that have to be made for the target; sorted and unique.
     pub made: Vec<MadeFile>,
-    /// One for each archive that it names, in the order of their names.
+    /// What the target takes from each archive that it names, sorted by the archive's name.
     pub archives: Vec<ArchiveUse>,
     /// Variables to set.
     pub env: BTreeMap<String, Template>,
@@ -37,15 +37,15 @@ pub struct Resolved {
     pub host_paths: Vec<HostPath>,
     /// How long the target may run.
     pub timeout: Option<Duration>,
-    /// How often it is run again after a failure.
+    /// How many times the target is run again after a failure.
     pub retries: u32,
-    /// Into how many runs its tests are split.
+    /// The number of runs among which the target's tests are split.
     pub shards: Option<u32>,
-    /// How it must be run.
+    /// The tags that change how the target is run.
     pub tags: BTreeSet<Tag>,
-    /// What it is skipped without.
+    /// What the target needs of the host. The target is skipped if any of it is missing.
     pub requires: Requires,
-    /// One for each positive entry that contributed.
+    /// Where the data was declared: one reason for each entry without `!` that contributed something.
     pub reasons: Vec<Reason>,
 }
 
@@ -54,7 +54,7 @@ pub struct Resolved {
 pub struct Program {
     /// The target to build.
     pub id: TargetId,
-    /// Its runfiles path from the workspace root, with the platform's suffix: `pkg/NAME` or
+    /// The program's runfiles path from the workspace root, with the platform's suffix: `pkg/NAME` or
     /// `pkg/examples/NAME`, with `.bin/` before `NAME` when a source has that path.
     pub path: PathBuf,
 }
@@ -77,7 +77,7 @@ pub enum Part {
     InArchive {
         /// The archive's name.
         archive: String,
-        /// From the archive's top; empty for the top itself.
+        /// The path relative to the archive's top. It is empty for the top itself.
         path: PathBuf,
     },
 }
@@ -87,43 +87,43 @@ pub enum Part {
 pub struct Reason {
     /// The entry as it is written.
     pub entry: String,
-    /// Its manifest, from the workspace root.
+    /// The manifest that holds the entry, relative to the workspace root.
     pub manifest: PathBuf,
-    /// Its line, from 1.
+    /// The entry's line in the manifest, counted from 1.
     pub line: usize,
-    /// Its table, such as `package.metadata.runfiles.tests`.
+    /// The table that holds the entry, such as `package.metadata.runfiles.tests`.
     pub table: String,
     /// Whether the entry stands in `optional-data`.
     pub is_optional: bool,
-    /// The steps from the target to that table, such as `dependency core`.
+    /// The steps that lead from the target to the entry's table, such as `dependency core`.
     pub via: Vec<String>,
-    /// The files that it brings, after its array's `!` patterns and `hidden`.
+    /// The files that the entry brings, without those that `hidden` or a `!` pattern of the same list takes out.
     pub files: FileTree,
-    /// The programs that it names.
+    /// The programs that the entry names.
     pub programs: Vec<TargetId>,
-    /// The made files that it names.
+    /// The genrule outs and build info files that the entry names.
     pub made: Vec<MadeFile>,
-    /// The names of the archives that it takes files from.
+    /// The names of the archives that the entry takes files from.
     pub archives: Vec<String>,
 }
 
 /// Everything that the declarations give to one run of a genrule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Genrule {
-    /// All that it sees: `srcs`, `tools` with their own data, and its settings.
+    /// All that the run sees: `srcs`, `tools` with their own data, and the genrule's settings.
     pub inputs: Resolved,
-    /// Only `srcs`, in the order of the entries. Two entries may bring the same file.
+    /// What `srcs` alone brings, in the order of the entries. Two entries may bring the same file.
     pub srcs: Vec<Source>,
-    /// What it must write, in the order of `outs`.
+    /// The files and folders that the run must write, in the order of `outs`.
     pub outs: Vec<MadeFile>,
-    /// To be run in order. None is empty.
+    /// The commands to run, in order. No command is empty.
     pub commands: Vec<Vec<Word>>,
 }
 
 /// What an entry of `srcs` brings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// Source files from the workspace root, by the paths that the entry reached.
+    /// Source files, relative to the workspace root. A file that was reached through a symlink keeps that path.
     Files(FileTree),
     /// A binary or example.
     Program(Program),

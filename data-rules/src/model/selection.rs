@@ -12,22 +12,22 @@ pub struct ArchiveUse {
     /// The archive, as it is declared for the target's platform.
     pub archive: Archive,
     pub(crate) selections: Vec<Selection>,
-    /// The paths in it that a `$(location)` names.
+    /// Each path in the archive that a `$(location)` names, with the array that holds the `$(location)`'s argument.
     pub(crate) locations: Vec<(PathBuf, ArrayId)>,
-    /// Whether a symlink also brings what it points to at that place. `$(SRCS)` does not want it.
+    /// True if a symlink also brings its target, under the target's own path. It is false for `$(SRCS)`.
     pub(crate) with_link_targets: bool,
 }
 
-/// An entry that names an archive, with what is taken out of it.
+/// An entry that names files in an archive, together with the `!` entries that take some of those files out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Selection {
     pub(crate) archive: String,
     pub(crate) array: ArrayId,
-    /// Among the array's positive entries.
+    /// The entry's index among those entries of `array` that have no `!`.
     pub(crate) index: usize,
-    /// Arrays that name it through a filegroup, and have `!` patterns for its archive.
+    /// The arrays that include this entry through a filegroup, and that have `!` patterns for the same archive.
     pub(crate) filters: Vec<ArrayId>,
-    /// What their `!` filegroups name in its archive.
+    /// The parts of the same archive to take out, because a `!` entry names a filegroup that holds them.
     pub(crate) unwanted: Vec<Selection>,
 }
 
@@ -47,7 +47,7 @@ impl Selection {
         }
     }
 
-    /// Whether it can bring `path` or something below it, as far as the entries alone tell.
+    /// True if the selection can bring `path` or something below it. Only the entries are consulted, not the archive.
     pub(crate) fn may_hold(&self, declared: &Declared, path: &Path) -> bool {
         let mut excluded =
             self.filters.iter().chain([&self.array]).flat_map(|id| declared.arrays[id.0].excluded_in(&self.archive));

@@ -1,4 +1,4 @@
-//! The values of settings that a target gets as they are declared.
+//! The types of settings such as `tags`, `requires` and `host-paths`, which reach a target as they are declared.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -18,7 +18,7 @@ pub(crate) const MOST_SHARDS: u32 = 256;
 pub enum HostPath {
     /// An absolute path; a relative one has been joined to its manifest's folder.
     Absolute(PathBuf),
-    /// What follows `~/`.
+    /// A path relative to the home folder: the part that follows `~/`.
     Home(PathBuf),
 }
 
@@ -68,20 +68,20 @@ impl fmt::Display for Tag {
 /// What a target needs of the host in order to run at all. Each list is sorted and unique.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Requires {
-    /// Programs on `PATH`.
+    /// Programs that must be on `PATH`.
     pub programs: Vec<String>,
-    /// Paths that exist, which may be inside the workspace.
+    /// Paths that must exist. They may be inside the workspace.
     pub paths: Vec<HostPath>,
-    /// Variables that are set.
+    /// Variables that must be set.
     pub env: Vec<String>,
 }
 
-/// What a target is meant to do without, outside the workspace.
+/// The host paths and variables in `hidden`, which a target is meant to do without.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HiddenOnHost {
-    /// Paths.
+    /// The hidden paths outside the workspace.
     pub paths: BTreeSet<HostPath>,
-    /// The names of variables. One that ends in `*` stands for all that start with the rest.
+    /// The names of hidden variables. A name that ends in `*` stands for all variables with that prefix.
     pub variables: BTreeSet<String>,
 }
 
@@ -93,7 +93,7 @@ impl HiddenOnHost {
         self.variables.iter().any(fits)
     }
 
-    /// The same without `$*`, so that only the variables with a listed name or prefix are hidden.
+    /// Drops the pattern `$*`, so that only the variables with a listed name or prefix are hidden.
     #[must_use]
     pub fn without_blanket(mut self) -> Self {
         self.variables.remove("*");

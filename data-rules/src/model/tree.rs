@@ -17,10 +17,10 @@ pub struct FileTree {
 /// The declared part of a folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Folder {
-    /// What is declared in it, by name.
+    /// The declared files, folders and symlinks in this folder, by name.
     pub entries: Entries<Node>,
-    /// True only if everything on disk below it is in here, also through symlinks. A folder
-    /// whose files were all matched one by one is not marked.
+    /// True only if the tree holds everything on disk below this folder, also through symlinks. It stays false
+    /// for a folder whose files were all matched one by one.
     pub whole: bool,
 }
 
@@ -38,9 +38,9 @@ pub enum Node {
 /// A declared symlink.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
-    /// As `readlink` gives it.
+    /// The symlink's target, as `readlink` gives it.
     pub target: PathBuf,
-    /// The file or folder declared through it; `None` if it dangles or its target is hidden.
+    /// The file or folder that is declared through the symlink. `None` if the symlink dangles or its target is hidden.
     pub content: Option<Node>,
 }
 
@@ -57,12 +57,12 @@ impl FileTree {
         names.try_fold(first, |node, name| node.folder()?.entries.get(name))
     }
 
-    /// Adds all of `other`, in time that grows only with what the two have in common.
+    /// Adds all paths of `other`. The time that this takes grows only with what the two trees have in common.
     pub fn merge(&mut self, other: &FileTree) {
         merge_folders(&mut self.root, &other.root);
     }
 
-    /// Adds a file without looking at the disk. What is there already stays as it is.
+    /// Adds a file without looking at the disk. If the tree has a node at `path` already, nothing changes.
     pub fn insert_file(&mut self, path: &Path) {
         if self.get(path).is_none() {
             self.insert(path, Node::File);
@@ -99,12 +99,12 @@ impl FileTree {
         count(&self.root)
     }
 
-    /// Whether it holds nothing.
+    /// True if the tree holds no path.
     pub fn is_empty(&self) -> bool {
         self.root.entries.is_empty()
     }
 
-    /// Whether `path`, which may be the root, is in it.
+    /// True if `path` is in the tree. The empty path means the root, which is in any tree that is not empty.
     pub(crate) fn holds(&self, path: &Path) -> bool {
         self.get(path).is_some() || (path.as_os_str().is_empty() && !self.is_empty())
     }
@@ -116,7 +116,7 @@ impl FileTree {
         }
     }
 
-    /// The part below `path`.
+    /// The part of the tree below `path`, as a tree of its own.
     pub(crate) fn subtree(&self, path: &Path) -> FileTree {
         let root = self.get(path).and_then(Node::folder).cloned().unwrap_or_default();
         FileTree { root }
@@ -124,7 +124,7 @@ impl FileTree {
 }
 
 impl Node {
-    /// The folder that this is or links to.
+    /// The folder that this node is, or that it links to.
     pub fn folder(&self) -> Option<&Arc<Folder>> {
         match self {
             Node::File => None,
@@ -141,7 +141,7 @@ impl Node {
         }
     }
 
-    /// Whether the two are equal, as far as that can be told without looking into a folder.
+    /// True if the two nodes are known to be equal. Folders are compared by pointer, not by their entries.
     pub(crate) fn is_same(&self, other: &Node) -> bool {
         match (self, other) {
             (Node::File, Node::File) => true,
@@ -160,7 +160,7 @@ impl Node {
         Node::Link(Arc::new(Link { target: target.to_owned(), content }))
     }
 
-    /// This node with other entries: a link stays a link.
+    /// A node for `folder` to take this node's place. If this node is a symlink, the result is the same symlink.
     pub(crate) fn with_folder(&self, folder: Arc<Folder>) -> Node {
         match self {
             Node::Link(link) => Node::link(&link.target, Some(Node::Folder(folder))),
@@ -206,7 +206,7 @@ fn merge_folders(ours: &mut Arc<Folder>, theirs: &Arc<Folder>) {
     if Arc::ptr_eq(ours, theirs) {
         return;
     }
-    // Go through the smaller of the two.
+    // Merge the smaller folder into the larger one.
     let mut smaller = Arc::clone(theirs);
     if ours.entries.len() < smaller.entries.len() {
         std::mem::swap(ours, &mut smaller);

@@ -1,4 +1,4 @@
-//! The tables of archives.
+//! Reads the tables that declare archives.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::model::archive::{ArchiveTable, Value, no_digest};
 use crate::syntax::{Key, check_separators, has_drive};
 
 impl Reader<'_> {
-    /// Reads `archive`, once the workspace's name is known.
+    /// Reads the `archive` table, which declares all archives. The workspace's name must have been read before.
     pub(super) fn archives(&mut self, archives: &Field<'_>) {
         for field in self.named_tables(archives, "an archive") {
             let name = field.key;
@@ -32,7 +32,7 @@ impl Reader<'_> {
                     tables.push(self.archive_table(&twin, Some(platform)));
                 }
             }
-            // A key that was refused is not missing as well.
+            // Do not report a key as missing when its value was refused.
             if self.errors.len() == errors_before {
                 self.check_complete(&field, &tables);
             }
@@ -40,7 +40,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Reports what is wrong on every platform.
+    /// Reports the missing and conflicting keys that would be errors on every platform.
     fn check_complete(&mut self, archive: &Field<'_>, tables: &[ArchiveTable]) {
         let has = |table: &ArchiveTable, key| table.values.contains_key(key);
         if !tables.iter().any(|table| has(table, "urls")) {
@@ -87,7 +87,7 @@ impl Reader<'_> {
                     let links = links.iter().filter_map(|link| Some((link.key.to_owned(), self.text(link)?)));
                     Some(Value::Links(links.collect()))
                 }
-                // These are read apart.
+                // These keys are read elsewhere.
                 Some(ArchiveKey::Target | ArchiveKey::Visibility) => None,
                 None => {
                     let suits =
@@ -144,7 +144,7 @@ impl Reader<'_> {
     }
 }
 
-/// An empty one lets a platform's table undo the plain one's.
+/// Parses `strip-prefix`. An empty prefix gives `None`, which lets a platform's table undo the main table's prefix.
 fn prefix(text: &str) -> Result<Option<PathBuf>, Problem> {
     if text.is_empty() {
         return Ok(None);

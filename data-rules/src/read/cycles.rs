@@ -1,7 +1,7 @@
 //! Finds labels that lead back to themselves.
 //!
-//! Only a program's own table counts as its part of a cycle: a package's `data` reaches all of its
-//! programs, and may well name them. A program may name itself, for its unit tests.
+//! Only the `data` of a program's own table counts towards a cycle, because a package's `data` reaches all of the
+//! package's programs and may name them. A program may name itself, for its unit tests.
 
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::model::declared::{ArrayId, Declared, Entry, Label, Scope};
@@ -10,14 +10,14 @@ use crate::{MadeFile, Origin};
 #[derive(Clone, Copy)]
 enum State {
     New,
-    /// Being searched; holds the length of the trail that led to it.
+    /// The array is being searched. The number is the length of the trail of entries that led to the array.
     Open(usize),
     Done,
 }
 
-/// What is left to do. Filegroups may be nested deeper than the stack could recurse.
+/// A step that the search still has to take. Recursion could overflow the stack on deeply nested filegroups.
 enum Step<'a> {
-    /// With the entry that leads there.
+    /// Search an array. The entry, if there is one, is the entry that leads to the array.
     Enter(Option<&'a Entry>, ArrayId),
     Leave(ArrayId),
 }

@@ -10,9 +10,9 @@ use crate::model::declared::{ArrayId, Declared, filegroups_in};
 use crate::syntax::Key;
 use crate::{Layout, Platform};
 
-/// The arrays that hold on `platform` for the one package of `layout`, and the faults of the entries that they lack.
+/// Reads a dependency's manifest. Returns its data arrays for `platform`, and errors for the entries left out.
 ///
-/// Its other keys are for its own tests and programs, and may be those of a later release, so they are not read.
+/// Other keys are not read. They are for the package's own tests and programs, and may come from a later release.
 pub(crate) fn read_dependency(layout: &Layout, platform: &Platform) -> (Declared, Vec<ArrayId>, Diagnostics) {
     let mut reader = Reader::new(layout);
     let mut arrays = Vec::new();
@@ -30,7 +30,7 @@ pub(crate) fn read_dependency(layout: &Layout, platform: &Platform) -> (Declared
             arrays.extend(table.get(Setting::Data.name()).map(|data| reader.data(table, &data)));
             arrays.extend(table.get(Setting::OptionalData.name()).map(|data| reader.optional_data(table, &data)));
         }
-        // They may be for its tests alone, whose files need not be published.
+        // Report errors in filegroups only if the data names one. They may serve only tests, with unpublished files.
         if arrays.iter().any(|id| filegroups_in(&reader.declared.arrays[id.0].included).next().is_some()) {
             reader.errors.extend(of_filegroups);
         }

@@ -9,7 +9,7 @@ use crate::diagnostics::{Problem, Source, Span};
 #[derive(Clone)]
 pub(super) struct Field<'a> {
     pub(super) key: &'a str,
-    /// Its keys from the top of the manifest, quoted where TOML needs it.
+    /// The field's dotted path from the top of the manifest, with keys quoted where TOML needs it.
     pub(super) path: String,
     pub(super) key_span: Span,
     pub(super) item: &'a Item,
@@ -31,7 +31,7 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// Its fields, or none if it is no table.
+    /// The fields of this table. The list is empty if the value is not a table.
     pub(super) fn children(&self) -> Vec<Field<'a>> {
         let entries = self.item.as_table_like().into_iter().flat_map(|table| table.iter());
         entries.filter_map(|(key, _)| self.get(key)).collect()
@@ -42,7 +42,7 @@ impl<'a> Field<'a> {
         Problem::new(format!("`{}` must be {expected}, not {found}", self.key))
     }
 
-    /// The value, or the key of a table.
+    /// Where the value is in the manifest. For a table that is not inline, this is where its key is.
     pub(super) fn span(&self) -> Span {
         match self.item.as_value().and_then(|value| value.span()) {
             Some(range) => self.key_span.source.span(Some(range)),
@@ -50,7 +50,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The line where the table starts, unless only a longer header implies it.
+    /// The line where the table starts. `None` if only the header of a nested table implies this table.
     pub(super) fn table_line(&self) -> Option<usize> {
         match self.item.as_table() {
             Some(table) if table.is_dotted() => Some(self.key_span.line()),

@@ -50,7 +50,7 @@ impl Reader<'_> {
             }
         }
         let outs = table.get(GenruleKey::Outs.name()).map(|outs| self.strings(&outs)).unwrap_or_default();
-        // One error is enough for an out, however many combinations there are.
+        // Report only one error for each out, however many combinations the matrix has.
         let mut refused = BTreeSet::new();
         let matrix = table.get(GenruleKey::Matrix.name());
         for values in matrix.map_or_else(|| vec![Combination::new()], |matrix| self.matrix(&matrix)) {
@@ -84,7 +84,7 @@ impl Reader<'_> {
         runs
     }
 
-    /// The combinations, or none after an error.
+    /// Reads a `matrix` and returns every combination of its values. Returns no combination after an error.
     fn matrix(&mut self, matrix: &Field<'_>) -> Vec<Combination> {
         let errors_before = self.errors.len();
         let mut combinations = vec![Combination::new()];
@@ -143,7 +143,7 @@ impl Reader<'_> {
         Ok(MadeFile { path: path.to_owned(), is_folder: text.ends_with('/'), origin: Origin::Genrule(id.clone()) })
     }
 
-    /// Records an out, unless another has its path, or one above or below it.
+    /// Records an out. It is an error if another out has the same path, or a path above or below it.
     fn claim(&mut self, out: MadeFile, span: &Span) -> Result<MadeFile, Box<Diagnostic>> {
         let outs = &mut self.outs;
         let above = out.path.ancestors().find_map(|path| outs.get(path));
@@ -161,7 +161,7 @@ impl Reader<'_> {
         Ok(out)
     }
 
-    /// Reads the other keys, once all labels are known.
+    /// Reads a genrule's `srcs`, `tools`, `cmd` and settings for each of its `runs`. All labels must be known by then.
     pub(super) fn genrule(&mut self, owner: &Field<'_>, runs: Vec<GenruleId>) {
         let errors_before = self.errors.len();
         for id in runs {
@@ -173,7 +173,7 @@ impl Reader<'_> {
                     Some(GenruleKey::Srcs) => body.srcs = Some(self.data(owner, field)),
                     Some(GenruleKey::Tools) => body.tools = Some(self.data(owner, field)),
                     Some(GenruleKey::Cmd) => body.commands = self.commands(field),
-                    // These were read with its name, and unknown keys were reported then.
+                    // These keys were read with the genrule's name. Unknown keys were reported at that time too.
                     Some(GenruleKey::Outs | GenruleKey::Matrix | GenruleKey::Visibility) => {}
                     None => {
                         if let Some(key) = Setting::named(field.key).filter(|key| key.suits_genrule()) {

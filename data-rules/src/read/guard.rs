@@ -1,4 +1,4 @@
-//! What a `visibility` says, once it is read.
+//! The parsed form of `visibility`: what it guards, and which packages it admits.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use crate::model::declared::ArrayId;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Guarded {
     Filegroup(ArrayId),
-    /// By the absolute folder of its manifest, and its name.
+    /// A genrule, given by the absolute folder of its manifest and by its name.
     Genrule(PathBuf, String),
     Archive(String),
 }
@@ -18,7 +18,7 @@ pub(super) struct Guard {
     pub(super) span: Span,
 }
 
-/// Folders are absolute.
+/// The packages that one item of `visibility` admits. The folders are absolute.
 pub(super) enum Packages {
     All,
     At(PathBuf),

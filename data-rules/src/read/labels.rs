@@ -1,4 +1,4 @@
-//! From the text of an entry to what it names, and back.
+//! Parses an entry into what it names, and writes the entry for a path or a program.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ struct Namespace {
     programs: Vec<TargetId>,
     filegroups: BTreeMap<String, ArrayId>,
     genrules: BTreeMap<String, Arc<[MadeFile]>>,
-    /// By the path from this folder, as a pattern spells it.
+    /// The made files, keyed by their paths from this folder, escaped as in a pattern.
     made: BTreeMap<String, MadeFile>,
 }
 
@@ -67,10 +67,10 @@ impl Labels {
         namespace.genrules.insert(name.to_owned(), outs.into()).is_none()
     }
 
-    /// Reads an entry, without its `!`, of the manifest in the absolute folder `base`.
+    /// Parses an entry of the manifest in the absolute folder `base`. `text` is the entry without any leading `!`.
     ///
     /// With `must_exist`, a label that looks like a name and fits nothing is reported here, so
-    /// that a slip is found in the tables of every platform.
+    /// that a misspelling is found in the tables of every platform.
     pub(crate) fn parse(&self, base: &Path, text: &str, must_exist: bool) -> Result<Label, Problem> {
         check_spelling(text)?;
         if let Some(rest) = text.strip_prefix('@') {
@@ -145,7 +145,7 @@ impl Labels {
         }
     }
 
-    /// A program stands under its package's folder in the runfiles, so that must be in the root.
+    /// Refuses a program whose package is outside the root, because runfiles put a program under its package's folder.
     fn inside(&self, folder: &Path, label: Label, text: &str) -> Result<Label, Problem> {
         if matches!(label, Label::Program(_)) && !folder.starts_with(&self.root) {
             return Err(Problem::new(format!("`{text}` leaves the workspace"))
@@ -180,9 +180,9 @@ impl Labels {
         }
     }
 
-    /// The entry for `path`, which is from the root, in the manifest in `base`. Without that, a label.
+    /// The entry that names `path`, a path from the root, in the manifest in `base`. Without `base`, gives a label.
     ///
-    /// It also starts the entries for what is below `path`.
+    /// The result is also a valid beginning for entries that name something below `path`.
     pub(crate) fn entry_for_path(&self, base: Option<&Path>, path: &Path) -> String {
         let path = normalize(&self.root.join(path));
         if Some(&*path) == base {
@@ -233,7 +233,7 @@ impl Labels {
 }
 
 impl Namespace {
-    /// Everything but paths that `name` fits.
+    /// The programs, filegroups, genrules and made files that `name` can mean. Source paths are not considered.
     fn find(&self, name: &str) -> Vec<Label> {
         let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.name(), &id.name));
         let programs = self.programs.iter().filter(fits).cloned().map(Label::Program);

@@ -17,11 +17,11 @@ use crate::model::declared::{Array, ArrayId};
 use crate::paths::normalize;
 use crate::syntax::Key;
 
-/// Texts in place of the manifests at these paths from the root.
+/// Texts to read in place of manifests on disk, keyed by the manifests' paths from the root.
 pub(super) type Drafts = BTreeMap<PathBuf, String>;
 
 pub(super) struct Manifest<'a> {
-    /// Absolute.
+    /// The absolute folder of the manifest.
     pub(super) folder: PathBuf,
     pub(super) package: Option<&'a Package>,
     pub(super) source: Arc<Source>,
@@ -84,7 +84,7 @@ impl Reader<'_> {
         named
     }
 
-    /// These are only warnings, since other tools keep their tables in `metadata` too.
+    /// Warns of misspelt or misplaced `runfiles` tables. They are not errors, as other tools use `metadata` too.
     pub(super) fn warn_of_near_misses(&mut self, top: &Field<'_>) {
         let mut places = vec![(top.clone(), "package")];
         places.extend(top.get("metadata").map(|metadata| (metadata, "package")));

@@ -1,4 +1,4 @@
-//! What has been read so far, and the TOML types that any key may ask for.
+//! The state of reading the manifests, and helpers that read TOML tables, lists, strings and flags.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -20,9 +20,9 @@ pub(super) struct Reader<'a> {
     pub(super) warnings: Diagnostics,
     /// The outs of all genrules, by their paths.
     pub(super) outs: BTreeMap<PathBuf, (MadeFile, Span)>,
-    /// Who may name what is not public.
+    /// The `visibility` of each filegroup, genrule and archive that declares one.
     pub(super) guards: BTreeMap<Guarded, Guard>,
-    /// Of the manifest that is being read; absolute.
+    /// The absolute folder of the manifest that is being read.
     pub(super) folder: &'a Path,
     /// The owner of the `runfiles` table that is being read; `None` for the workspace.
     pub(super) package: Option<&'a Package>,
@@ -38,13 +38,13 @@ impl<'a> Reader<'a> {
         Self { layout, declared, labels, errors, warnings, outs, guards, folder, package: None, run: None }
     }
 
-    /// Its fields; it is an error if it is no table.
+    /// The fields of the table `field`. Reports an error if `field` is not a table.
     pub(super) fn table<'f>(&mut self, field: &Field<'f>) -> Vec<Field<'f>> {
         let how = if field.item.is_array_of_tables() { "with single brackets" } else { "and its keys below that" };
         self.table_or(field, format_args!("write `[{}]`, {how}", field.path))
     }
 
-    /// Like [`table`](Self::table), with this `help`.
+    /// Like [`table`](Self::table), but the error has the help text `help`.
     pub(super) fn table_or<'f>(&mut self, field: &Field<'f>, help: impl Display) -> Vec<Field<'f>> {
         if !field.item.is_table_like() {
             self.error(field.wrong_type("a table").help(help.to_string()), &field.span());
@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
         field.children()
     }
 
-    /// The tables in `owner`, each of which declares `what`.
+    /// The tables nested in `owner`. `what` says for messages what each declares, such as "a genrule".
     pub(super) fn named_tables<'f>(&mut self, owner: &Field<'f>, what: &str) -> Vec<Field<'f>> {
         let is_table = |field: &Field<'_>| field.item.is_table_like() || field.item.is_array_of_tables();
         let (tables, keys): (Vec<_>, Vec<_>) = self.table(owner).into_iter().partition(is_table);
@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         value.map_err(|problem| self.error(problem, &field.span())).ok()
     }
 
-    /// For a key that is none of `known`.
+    /// Reads `true` or `false`. Reports an error for any other value.
     pub(super) fn flag(&mut self, field: &Field<'_>) -> Option<bool> {
         if !field.item.is_bool() {
             self.error(field.wrong_type("`true` or `false`"), &field.span());
@@ -131,7 +131,7 @@ impl<'a> Reader<'a> {
 
 pub(super) const PLAIN_NAME: &str = "use letters, digits, `_`, `-`, `+` and `.`, and no `.` first";
 
-/// `what` is such as "the name of a genrule".
+/// Checks that `name` is a plain name. `what` describes it in the error, such as "the name of a genrule".
 pub(super) fn check_name(name: &str, what: &str) -> Result<(), Problem> {
     if is_plain_name(name) { Ok(()) } else { Err(Problem::new(format!("`{name}` cannot be {what}")).help(PLAIN_NAME)) }
 }
@@ -141,7 +141,7 @@ pub(super) fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('.') && name.chars().all(is_allowed)
 }
 
-/// For a second filegroup or genrule of one name.
+/// The error for a second filegroup or genrule with the same name.
 pub(super) fn named_twice(plural: &str, name: &str) -> Problem {
     Problem::new(format!("two {plural} are named `//:{name}`"))
         .help("the workspace and its root package share their names: rename one")

@@ -1,6 +1,6 @@
 //! Writes `docs/runfiles.schema.json` from the [keys](super::keys) that the reader takes.
 //!
-//! The schema refuses nothing that the reader accepts. What needs the workspace, such as labels, is the reader's alone.
+//! The schema refuses nothing that the reader accepts. Only the reader checks what needs the workspace, such as labels.
 
 use std::fs;
 use std::path::Path;
@@ -28,7 +28,7 @@ fn the_committed_schema_is_the_generated_one() {
 type Properties = Map<String, Value>;
 
 fn schema() -> Value {
-    // Tombi takes a table for closed unless it is told otherwise.
+    // Tombi, a TOML language server, refuses a table's unknown keys unless the schema allows them.
     let holding =
         |key: &str, inner| json!({ "type": "object", "properties": { key: inner }, "additionalProperties": true });
     let owner = |name| holding("metadata", holding("runfiles", reference(name)));

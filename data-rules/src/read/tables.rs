@@ -1,4 +1,4 @@
-//! Which tables there are, and where each may stand.
+//! Reads the tables under `runfiles`, and checks that each stands where it is allowed.
 
 use cargo_platform::Platform;
 
@@ -12,7 +12,7 @@ use crate::syntax::{Key, suggest};
 use crate::{Package, Stale, TargetKind};
 
 impl Reader<'_> {
-    /// Reads `runfiles` itself, or its twin for a platform.
+    /// Reads the `runfiles` table itself, or a `runfiles.target.PLATFORM` table if `platform` is given.
     pub(super) fn section(&mut self, section: &Field<'_>, platform: Option<&Platform>) {
         let place = Section { of_package: self.package.is_some(), is_twin: platform.is_some() };
         let mut known = SectionKey::names_where(|key| key.suits(place));
@@ -31,7 +31,7 @@ impl Reader<'_> {
                     self.declared.is_path_independent = self.flag(&field) == Some(true)
                 }
                 Some(SectionKey::HiddenFromBuilds) => self.declared.hidden_from_builds = self.variable_patterns(&field),
-                // These are read apart.
+                // These keys are read elsewhere.
                 Some(SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive) => {}
                 None => self.unknown_setting(&field, &known),
             }
@@ -47,7 +47,7 @@ impl Reader<'_> {
         for field in fields {
             match FilegroupKey::named(field.key) {
                 Some(FilegroupKey::Srcs) => self.declared.arrays[id.0] = self.array(filegroup, &field, true),
-                // It was read with its name.
+                // `visibility` was read with the filegroup's name.
                 Some(FilegroupKey::Visibility) => {}
                 None => self.unknown_key(&field, Some("a filegroup has only `srcs` and `visibility`".to_owned())),
             }
@@ -62,7 +62,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads the key of a table below `target`.
+    /// Parses the key of a table below `target` as a triple or a `cfg(…)` condition.
     pub(super) fn platform(&mut self, field: &Field<'_>) -> Option<Platform> {
         let key = field.key;
         match key.parse::<Platform>() {

@@ -9,7 +9,7 @@ use crate::syntax::{escape_text, suggest};
 
 enum Token<'a> {
     Text(&'a str),
-    /// What a variable stands for.
+    /// The value of a variable of the genrule's matrix.
     Value(String),
     Location(&'a str),
 }
@@ -36,7 +36,7 @@ impl Reader<'_> {
         Ok(pieces)
     }
 
-    /// An entry with a genrule's variables filled in. Their values are no globs.
+    /// Fills a genrule's matrix variables into an entry. Wildcards in their values are escaped.
     pub(super) fn entry_text(&self, text: &str) -> Result<String, Problem> {
         if self.run.is_some() { self.substitute(text, escape_text) } else { Ok(text.to_owned()) }
     }
@@ -54,7 +54,7 @@ impl Reader<'_> {
         let text = self.entry_text(text)?;
         let mut label = self.labels.parse(self.folder, &text, true)?;
         self.check_visible(&label, &text, span);
-        // A genrule's own outs need no colon.
+        // A genrule may name its own outs by their paths, without a leading colon.
         if let Label::Paths(pattern) = &label
             && let Some(run) = self.run.as_ref().and_then(|id| self.declared.runs.get(id))
             && let Some(path) = pattern.literal()

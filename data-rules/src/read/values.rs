@@ -1,4 +1,4 @@
-//! What each key takes.
+//! Reads and checks the value of each key.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -112,7 +112,7 @@ impl Reader<'_> {
         self.list(field, |_, name| check_variable(name).map(|()| name.to_owned()))
     }
 
-    /// Names of variables, prefixes that end in `*`, and `@ci`.
+    /// Reads a list whose items are names of variables, prefixes that end in `*`, or `@ci`.
     pub(super) fn variable_patterns(&mut self, field: &Field<'_>) -> Vec<String> {
         self.list(field, |_, pattern| {
             let name = pattern.strip_suffix('*').unwrap_or(pattern);
@@ -131,7 +131,7 @@ impl Reader<'_> {
         })
     }
 
-    /// `help` is for one that lies in the workspace.
+    /// Parses a path that must lie outside the workspace. `help` goes with the error for a path inside.
     fn outside_path(&self, text: &str, help: &str) -> Result<HostPath, Problem> {
         let path = self.host_path(text)?;
         let root = &self.layout.root;
@@ -153,7 +153,7 @@ impl Reader<'_> {
         } else if text.starts_with(['~', '$']) {
             Err(Problem::new(format!("`{text}` is not expanded")).help("only a leading `~/` is, to the home folder"))
         } else if has_drive(text) {
-            // Other platforms would take it for a relative path.
+            // Keep a path with a Windows drive as it is. Other platforms would take it for a relative path.
             Ok(HostPath::Absolute(text.into()))
         } else {
             Ok(HostPath::Absolute(normalize(&self.folder.join(text))))

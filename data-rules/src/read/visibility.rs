@@ -31,7 +31,7 @@ impl Reader<'_> {
         self.guards.insert(what, Guard { admitted, span: field.span() });
     }
 
-    /// Takes Bazel's spellings too.
+    /// Parses one item of `visibility`. Bazel's spellings, such as `//visibility:public`, are accepted too.
     fn packages(&self, text: &str) -> Result<Packages, Problem> {
         check_separators(text)?;
         let refusal = || {
@@ -60,7 +60,7 @@ impl Reader<'_> {
         is_vain.then(|| Problem::new(format!("no member of the workspace is at `{text}`")).maybe_help(meant()))
     }
 
-    /// Reports an entry that the manifest which is being read may not name.
+    /// Reports an entry if a `visibility` forbids the current manifest to name what the entry names.
     pub(super) fn check_visible(&mut self, named: &Label, text: &str, span: &Span) {
         let maker = |origin: &Origin| match origin {
             Origin::Genrule(id) => {
@@ -85,7 +85,7 @@ impl Reader<'_> {
     }
 }
 
-/// For a package's folder from the root.
+/// The label of the package in `folder`, which is relative to the root.
 fn label(folder: &Path) -> String {
     format!("//{}", escape(folder))
 }

@@ -21,7 +21,7 @@ pub(crate) fn read(layout: &Layout, drafts: &Drafts) -> Result<(Declared, Labels
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
     let manifests: Vec<_> = owners.filter_map(|owner| reader.open(drafts, owner)).collect();
 
-    // A label may name a filegroup or genrule of any manifest, so all names come before any entry.
+    // A label may name a filegroup or genrule of any manifest, so all names are read before any entry.
     let mut sections = Vec::new();
     for manifest in &manifests {
         let top = Field::top(&manifest.source, manifest.document.as_item());

@@ -1,4 +1,4 @@
-//! From the tables of an archive to the archive of one platform, and its files.
+//! Combines the tables of an archive into its declaration for one platform, and selects files from the archive.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -20,7 +20,7 @@ impl Rules {
         resolver.errors.or(archives)
     }
 
-    /// The files that `wanted` names, from the top of its archive, which is now in `folder`.
+    /// The files that `wanted` names, relative to the archive's top. The archive must have been fetched into `folder`.
     ///
     /// A symlink that dangles, loops, or leads to a folder around it or out of the archive is
     /// kept with no content.
@@ -71,7 +71,7 @@ impl Resolver<'_> {
         uses
     }
 
-    /// `None` if it has no `urls` on the platform.
+    /// Combines the tables of the archive `name` for this platform. `None` if the archive has no `urls` there.
     fn archive(&mut self, name: &str) -> Option<Archive> {
         let (plain, twins) = self.rules.declared.archives.get(name)?.split_first()?;
         let twins = twins.iter().filter(|twin| self.platform.meets(&twin.platform)).flat_map(|twin| &twin.values);

@@ -21,7 +21,7 @@ impl Rules {
         link_closure(&self.expander().disk, &files, &FileTree::default()).0
     }
 
-    /// For each entry of `optional-data` on `platform`, the path from the root that it starts with. It may not exist.
+    /// For each entry of `optional-data` on `platform`, its path from the root up to any wildcard. It may not exist.
     pub fn optional_prefixes(&self, platform: &Platform) -> Vec<PathBuf> {
         let declared = &self.declared;
         let tables = declared.workspace.iter().chain(declared.packages.values().flatten());
@@ -33,8 +33,8 @@ impl Rules {
     /// Expands every filegroup and genrule, and every array that holds on `platform`, and reports
     /// all errors. It does not look into archives.
     ///
-    /// What depends on a target's dependencies is left to [`resolve`](Self::resolve): whether a
-    /// `$(location)` is among its data, and the sum of its files.
+    /// Two checks depend on a target's dependencies, and are left to [`resolve`](Self::resolve): whether a
+    /// `$(location)` is among the target's data, and whether the target has too many files in total.
     pub fn check(&self, platform: &Platform) -> Result<(), Diagnostics> {
         let declared = &self.declared;
         let mut resolver = Resolver::new(self, platform);

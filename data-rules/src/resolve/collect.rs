@@ -14,7 +14,7 @@ impl Rules {
     /// Works out what `target` gets.
     ///
     /// `dependencies` gives, transitively, the members whose package-level `data` reaches a
-    /// target. It is asked again, with [`Role::Program`], for each program that is named as data.
+    /// target. It is called again, with [`Role::Program`], for each program that is named as data.
     pub fn resolve(
         &self,
         target: &TargetId,
@@ -40,20 +40,20 @@ pub(super) struct Collector<'a> {
     /// Targets whose tables are still to be read, with the steps that led to each.
     waiting: VecDeque<(TargetId, Role, Vec<String>)>,
     seen: BTreeSet<ArrayId>,
-    /// Each program with the first entry that named it.
+    /// Each program, with the place of the first entry that named it.
     programs: BTreeMap<TargetId, &'a Span>,
-    /// Likewise each made file.
+    /// Each made file, with the place of the first entry that named it.
     made: BTreeMap<MadeFile, &'a Span>,
     pub(super) data: Data,
     is_over_limit: bool,
-    /// By absolute path.
+    /// What the `hidden` lists match, by absolute path.
     pub(super) hidden: FileTree,
     resolved: Resolved,
     errors: Diagnostics,
 }
 
 impl<'a> Collector<'a> {
-    /// Reads the tables of the waiting targets, and of the programs that those name.
+    /// Reads the tables of the waiting targets, and of the programs that their data names.
     pub(super) fn follow(&mut self, resolver: &Resolver<'a>) {
         let Resolver { rules, platform, dependencies, .. } = resolver;
         while let Some((id, role, via)) = self.waiting.pop_front() {
@@ -71,7 +71,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Takes the keys that a program brings along.
+    /// Collects the keys of `table` that a program passes on to its users: data, `hidden`, `listed` and `host-paths`.
     pub(super) fn table(&mut self, rules: &'a Rules, table: &Table, via: &[String]) {
         for id in table.data_arrays() {
             self.data(rules, id, via);
@@ -120,7 +120,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// All but the settings that stay with a target.
+    /// Builds the result from what was collected. Settings that are not passed on, such as `env`, are still missing.
     pub(super) fn finish(&mut self, resolver: &mut Resolver<'_>) -> Resolved {
         let rules = resolver.rules;
         let data = &self.data;
@@ -160,7 +160,7 @@ impl<'a> Collector<'a> {
                 let message = format!("`{path}` has two sources: {origin} and `{id}`");
                 resolver.errors.push(Problem::new(message).help("rename one, or take it out with `!`").at(span));
             }
-            // Even an undeclared source counts: the entry may well have been meant for it.
+            // Even an undeclared source file collides, because the entry may have been meant to name that file.
             if rules.layout.root.join(&file.path).symlink_metadata().is_ok() {
                 let problem = Problem::new(format!("`{path}` has two sources: {origin} and a file of that name"))
                     .help(format!("rename the file, or write `//:./{path}` to mean it"));
@@ -172,7 +172,7 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// For an `entry` of `array` that brings `data`.
+/// Records that `entry`, which is in `array`, brings `data`.
 pub(super) fn reason(array: &Array, entry: &Entry, data: &Data, via: &[String]) -> Reason {
     Reason {
         entry: entry.text.clone(),

@@ -12,11 +12,11 @@ use crate::{FileTree, Layout, Platform};
 pub struct DependencyData {
     /// The package's folder, free of links.
     pub folder: PathBuf,
-    /// From that folder.
+    /// The declared files, relative to the package's folder.
     pub files: FileTree,
-    /// What its symlinks need outside that folder.
+    /// The paths outside the package's folder that the declared symlinks need.
     pub outside: Vec<PathBuf>,
-    /// The entries that gave nothing. They stop no command, since its user cannot mend them.
+    /// Errors for the entries that gave nothing. They stop no command, because the user cannot mend a dependency.
     pub faults: Diagnostics,
 }
 

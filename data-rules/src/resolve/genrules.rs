@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Rules {
-    /// Works out what one run of a genrule gets. Its programs and archives are those of `host`.
+    /// Works out what one run of a genrule gets. Programs and archives are chosen for the platform `host`.
     ///
     /// `dependencies` is as for [`resolve`](Self::resolve).
     pub fn genrule(
@@ -38,7 +38,7 @@ impl Rules {
 }
 
 impl<'a> Resolver<'a> {
-    /// Unless it `is_used`, its archives need not be available on the platform.
+    /// Works out what `run` gets. If `is_used` is false, the genrule's archives need not be available on the platform.
     pub(super) fn genrule(&mut self, id: &GenruleId, run: &Run, is_used: bool) -> Genrule {
         let rules = self.rules;
         let body = &run.body;
@@ -77,7 +77,7 @@ impl<'a> Resolver<'a> {
         collector
     }
 
-    /// The runs that make `files`, and those that they need in turn.
+    /// The genrule runs that make `files`, and all the runs whose outs those runs need, transitively.
     pub(super) fn runs_behind(&self, files: Vec<MadeFile>) -> BTreeSet<GenruleId> {
         let mut waiting = files;
         let mut runs = BTreeSet::new();
@@ -91,8 +91,8 @@ impl<'a> Resolver<'a> {
         runs
     }
 
-    /// Finds the cycles that loading cannot: those through the `data` that a whole package, the
-    /// workspace or a dependency gives to a program.
+    /// Reports a genrule that needs its own outs. Loading cannot find such a cycle if it goes through the `data`
+    /// that a whole package, the workspace or a dependency gives to a program.
     fn refuse_cycle(&mut self, id: &GenruleId, run: &Run, inputs: &Resolved) {
         let leads_back = |made: &[MadeFile]| self.runs_behind(made.to_vec()).contains(id);
         if !leads_back(&inputs.made) {
@@ -118,7 +118,7 @@ impl<'a> Resolver<'a> {
             let files = hide(&self.rules.expander().disk, &data.files, hidden);
             sources.extend((!files.is_empty()).then_some(Source::Files(files)));
             sources.extend(data.programs.iter().map(|id| Source::Program(self.program(id))));
-            // The outs of a genrule come in the order that it gives them.
+            // The outs of a genrule keep the order in which the genrule declares them.
             let made: Vec<_> = match &entry.label {
                 Label::Genrule(outs) => outs.iter().filter(|out| data.made.contains(out)).collect(),
                 _ => data.made.iter().collect(),

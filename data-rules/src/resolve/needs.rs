@@ -8,12 +8,12 @@ use crate::expand::hide;
 use crate::model::declared::{ArrayId, Scope, Table};
 use crate::{Diagnostics, FileTree, Origin, Reason, Rules, TargetId, TargetKind};
 
-/// An entry of `data` for a package's targets, or of a genrule whose outs that leads to.
+/// An entry of `data` for a package's targets, or an entry of a genrule whose outs that data needs.
 #[derive(Clone)]
 pub struct Need {
-    /// The one target that it is for, if it comes from that target's own table.
+    /// The one target that needs the entry, if the need comes from that target's own table.
     pub target: Option<TargetId>,
-    /// The entry and what it brings. Files have the paths that it reached them by, through symlinks.
+    /// The entry and what it brings. A file that was reached through a symlink keeps that path.
     pub reason: Reason,
     span: Span,
 }
@@ -28,9 +28,9 @@ impl Need {
 }
 
 impl Rules {
-    /// What the workspace's tables and its own give to `package` on any platform, without its dependencies' data.
-    ///
-    /// `optional-data` is no need, as a checkout may lack it. Faults are left to [`check`](Self::check), since another platform's paths need not exist.
+    /// What `package` gets from its own and the workspace's tables on any platform, without its dependencies' data.
+    /// `optional-data` is left out, because a checkout may lack it. Faults are left to [`check`](Self::check),
+    /// because another platform's paths need not exist.
     pub fn needs(&self, package: &str) -> Vec<Need> {
         let tables = || self.declared.workspace.iter().chain(self.declared.tables_of(package));
         let mut needs = Vec::new();
@@ -76,7 +76,7 @@ impl Rules {
     }
 }
 
-/// Whether `wide` holds wherever `narrow` does.
+/// True if the table `wide` applies to every target and platform that the table `narrow` applies to.
 fn covers(wide: &Table, narrow: &Table) -> bool {
     let has_scope = match (&wide.scope, &narrow.scope) {
         (Scope::All, _) => true,

@@ -1,4 +1,4 @@
-//! What holds on one platform.
+//! Selects the tables and values that apply on one platform.
 
 use std::collections::BTreeMap;
 
@@ -9,18 +9,18 @@ use crate::{Platform, Program, Role, Rules, TargetId, TargetKind};
 pub(super) struct Resolver<'a> {
     pub(super) rules: &'a Rules,
     pub(super) platform: &'a Platform,
-    /// See [`Rules::resolve`].
+    /// Gives the members whose package-level `data` reaches a target. See [`Rules::resolve`].
     pub(super) dependencies: &'a dyn Fn(&TargetId, Role) -> Vec<String>,
     pub(super) errors: Diagnostics,
 }
 
 impl<'a> Resolver<'a> {
-    /// One for which no target has dependencies.
+    /// Makes a resolver that takes every target to have no dependencies.
     pub(super) fn new(rules: &'a Rules, platform: &'a Platform) -> Self {
         Self { rules, platform, dependencies: &|_, _| Vec::new(), errors: Diagnostics::default() }
     }
 
-    /// The tables for a target, in groups of equal rank from the farthest to the nearest.
+    /// The tables that apply to a target, in groups of equal precedence, from the most general to the most specific.
     pub(super) fn levels(&self, target: &TargetId, role: Role) -> Vec<Vec<&'a Table>> {
         let declared = &self.rules.declared;
         let shared = if role == Role::Test { &[Scope::All, Scope::Tests][..] } else { &[Scope::All] };
@@ -36,7 +36,7 @@ impl<'a> Resolver<'a> {
         levels
     }
 
-    /// The value of each key in tables of equal rank. It is an error if they disagree.
+    /// The value of each key in tables of equal precedence. Reports an error if two tables disagree on a key.
     pub(super) fn agreed<'t, T>(
         &mut self,
         values: impl Iterator<Item = (&'t str, &'t Spanned<T>)>,

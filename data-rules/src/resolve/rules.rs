@@ -16,7 +16,7 @@ use crate::{BuildScope, Diagnostics, GenruleId, Layout, TargetId};
 
 /// The declarations of a workspace.
 ///
-/// Each array is walked at most once, so load them again to see changes on disk.
+/// The files of each list of entries are looked up at most once. Load the rules again to see changes on disk.
 pub struct Rules {
     pub(super) layout: Layout,
     pub(super) declared: Declared,
@@ -28,9 +28,9 @@ pub struct Rules {
 /// The place in a manifest where a key of a target's own table belongs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Site {
-    /// From the workspace root.
+    /// The manifest's path, relative to the workspace root.
     pub manifest: PathBuf,
-    /// Such as `package.metadata.runfiles.test.parser`, with keys quoted as TOML needs.
+    /// The table's dotted name, such as `package.metadata.runfiles.test.parser`, with keys quoted as TOML needs.
     pub table: String,
     /// The table's line, from 1, if it exists.
     pub table_line: Option<usize>,
@@ -56,14 +56,14 @@ impl Rules {
         Self::load_drafts(layout, &BTreeMap::new())
     }
 
-    /// Like [`load`](Self::load), with these texts in place of the manifests at these paths from the root.
+    /// Like [`load`](Self::load), but `drafts` gives texts to read in place of manifests, by their paths from the root.
     pub fn load_drafts(layout: Layout, drafts: &BTreeMap<PathBuf, String>) -> Result<Rules, Diagnostics> {
         let (declared, labels, warnings) = read(&layout, drafts)?;
         let expander = Mutex::new(Expander::new(&layout));
         Ok(Rules { layout, declared, labels, warnings, expander })
     }
 
-    /// The layout that it was loaded with.
+    /// The layout that the rules were loaded with.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -88,7 +88,7 @@ impl Rules {
         &self.declared.hidden_from_builds
     }
 
-    /// What looks like a slip, but is no error.
+    /// Warnings about declarations that look like mistakes, but are not errors.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings
     }
@@ -98,7 +98,7 @@ impl Rules {
         self.labels.entry_for_path(Some(&self.absolute_folder(package)), path)
     }
 
-    /// A path or glob of the package `from`, as the package `to` would write it, or else as a label for any manifest.
+    /// Rewrites a path or glob of the package `from` for the package `to`, or as a label if `to` is `None`.
     ///
     /// `None` if the entry names something else, such as a program.
     pub fn move_entry(&self, entry: &str, from: &str, to: Option<&str>) -> Option<String> {
@@ -109,7 +109,7 @@ impl Rules {
         Some(self.labels.entry_for_path(base.as_deref(), &pattern.prefix()) + &pattern.after_prefix())
     }
 
-    /// The path from the root that an `entry` of the manifest in `folder` starts with, and the glob that follows it.
+    /// Splits an `entry` of the manifest in `folder` into its leading path, from the root, and the glob that follows.
     pub fn split_entry(&self, entry: &str, folder: &Path) -> Option<(PathBuf, String)> {
         match self.labels.parse(&normalize(&self.layout.root.join(folder)), entry, false) {
             Ok(Label::Paths(pattern)) => Some((pattern.prefix(), pattern.after_prefix())),
@@ -117,7 +117,7 @@ impl Rules {
         }
     }
 
-    /// The shortest label that names `program` in `package` and nothing else.
+    /// The shortest label that names only `program` when it is written in the manifest of `package`.
     pub fn entry_for_program(&self, package: &str, program: &TargetId) -> String {
         let base = self.absolute_folder(package);
         let folder = self.absolute_folder(&program.package);
@@ -142,7 +142,7 @@ impl Rules {
         Site::new(&id.folder, name, run.map(|run| &run.body.table), key)
     }
 
-    /// A package's folder from the root; the root for a name that is no member.
+    /// A package's folder, relative to the root. Gives the root itself if no member has that name.
     pub(super) fn folder(&self, package: &str) -> &Path {
         let member = self.layout.packages.iter().find(|member| member.name == package);
         member.map_or(Path::new(""), |member| &member.folder)
@@ -163,7 +163,7 @@ impl Rules {
     }
 
     pub(super) fn expander(&self) -> MutexGuard<'_, Expander> {
-        // Only finished results are stored, so a panic elsewhere leaves it sound.
+        // The expander stores only finished results, so it is still sound after a panic in another thread.
         self.expander.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

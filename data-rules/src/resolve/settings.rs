@@ -1,4 +1,4 @@
-//! The keys that stay with a target or genrule: `env`, `timeout`, `tags` and the like.
+//! Combines the keys that a target or genrule does not pass on to its users: `env`, `timeout`, `tags` and the like.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,11 +13,11 @@ use crate::{FileTree, Part, Resolved, Template};
 /// What a `$(location)` may name.
 pub(super) struct Visible {
     pub(super) data: Data,
-    /// For one that names something else.
+    /// Makes the error for a `$(location)` that names something outside `data`.
     pub(super) refusal: fn(&Entry) -> Problem,
 }
 
-/// The single values that win.
+/// The settings that have a single value, each taken from the most specific table that sets it.
 #[derive(Default)]
 pub(super) struct Nearest<'a> {
     timeout: Option<Duration>,
@@ -27,7 +27,7 @@ pub(super) struct Nearest<'a> {
 }
 
 impl Resolver<'_> {
-    /// Completes `resolved`, which has its files and programs, from its owner's own tables.
+    /// Adds the settings in `levels`, a target's or genrule's own tables, to `resolved`, which has its data already.
     pub(super) fn apply(&mut self, levels: &[Vec<&Table>], visible: &Visible, resolved: &mut Resolved) {
         for table in levels.iter().flatten() {
             resolved.env_inherit.extend(table.env_inherit.iter().cloned());
@@ -49,10 +49,10 @@ impl Resolver<'_> {
         }
     }
 
-    /// Picks the single values, and reports tables of equal rank that disagree on one.
+    /// Takes each single value from the most specific table. Reports tables of equal precedence that disagree.
     pub(super) fn nearest<'t>(&mut self, levels: &[Vec<&'t Table>]) -> Nearest<'t> {
         let declared = &self.rules.declared;
-        // A form that can be compared within one manifest.
+        // Pieces are compared by their spelling, which is enough within one manifest.
         let spelling = |piece: &'t Piece| match piece {
             Piece::Text(text) => (false, text),
             Piece::Location(id) => (true, &declared.location(*id).text),
@@ -92,7 +92,7 @@ impl Resolver<'_> {
                     || data.made.iter().any(|file| file.path == *path)
             }
             Part::InArchive { archive, path } => {
-                // It must also turn out to be among the archive's files.
+                // Record the path, to check after the fetch that it is among the files taken from the archive.
                 if let Some(wanted) = resolved.archives.iter_mut().find(|wanted| wanted.archive.name == *archive) {
                     wanted.locations.push((path.clone(), id));
                 }

@@ -4,10 +4,10 @@
 pub(crate) trait Key: Copy + 'static {
     const ALL: &[Self];
 
-    /// As it is written in a manifest.
+    /// The word as it is written in a manifest.
     fn name(self) -> &'static str;
 
-    /// Its doc comment, which editors show.
+    /// The variant's doc comment, which editors show through the JSON schema.
     #[cfg(test)]
     fn description(self) -> &'static str;
 

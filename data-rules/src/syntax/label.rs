@@ -51,7 +51,7 @@ pub(crate) fn check_spelling(text: &str) -> Result<(), Problem> {
     }
 }
 
-/// What holds for every path in a manifest.
+/// Checks what every path in a manifest must obey: it is not empty, and has no NUL and no backslash.
 pub(crate) fn check_separators(text: &str) -> Result<(), Problem> {
     check_characters(text)?;
     if text.contains('\\') {
@@ -76,7 +76,7 @@ pub(crate) fn is_host_path(text: &str) -> bool {
     (text.starts_with('/') && !text.starts_with("//")) || text.starts_with("~/") || has_drive(text)
 }
 
-/// Whether it starts like `C:/`.
+/// True if `text` starts with a Windows drive, such as `C:/`.
 pub(crate) fn has_drive(text: &str) -> bool {
     matches!(text.as_bytes(), [letter, b':', b'/', ..] if letter.is_ascii_alphabetic())
 }

@@ -12,7 +12,7 @@ use crate::paths::normalize;
 /// A path or glob from the workspace root.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
-    /// Never ends in `AnyDepth`, nor has two in a row: `a/**` is stored as `a/`.
+    /// The components of the path. `AnyDepth` is never last, nor twice in a row: `a/**` is stored as `a/`.
     pub(crate) segments: Vec<Segment>,
     pub(crate) folders_only: bool,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Glob {
 #[derive(Clone, Debug, PartialEq)]
 enum Token {
     Char(char),
-    /// Of a name that is not UTF-8.
+    /// One byte of a name that is not UTF-8.
     Byte(u8),
     One,
     Many,
@@ -45,7 +45,7 @@ enum Token {
 }
 
 impl Pattern {
-    /// Reads `text` from the absolute folder `base`.
+    /// Parses `text`, which is relative to the absolute folder `base`, into a pattern that is relative to `root`.
     pub(crate) fn parse(root: &Path, base: &Path, text: &str) -> Result<Self, Problem> {
         let mut prefix = base.to_owned();
         let mut rest = Vec::new();
@@ -74,7 +74,7 @@ impl Pattern {
         self.segments.iter().map_while(Segment::name).collect()
     }
 
-    /// What follows the [`prefix`](Self::prefix) in an entry.
+    /// The part of the pattern that follows the [`prefix`](Self::prefix), spelt as in an entry.
     pub(crate) fn after_prefix(&self) -> String {
         let spell = |segment: &Segment| match segment {
             Segment::Name(name) => format!("/{}", escape(name.as_ref())),
@@ -85,7 +85,7 @@ impl Pattern {
         rest.map(spell).chain(self.folders_only.then(|| "/".to_owned())).collect()
     }
 
-    /// The one path that it names, if it has no wildcard.
+    /// The one path that the pattern names. `None` if the pattern has a wildcard.
     pub(crate) fn literal(&self) -> Option<PathBuf> {
         self.segments.iter().map(Segment::name).collect()
     }
@@ -115,7 +115,7 @@ pub(crate) fn escape(path: &Path) -> String {
 
 const BACKSLASH: &str = "[\\]";
 
-/// Whether `text` has a backslash other than in `[\]` or the like of `[\xFF]`.
+/// True if `text` has a backslash that is not part of `[\]` or of an escaped byte such as `[\xFF]`.
 pub(crate) fn has_stray_backslash(text: &str) -> bool {
     text.match_indices('\\').any(|(at, _)| {
         let class = text[..at].ends_with('[').then(|| text[at..].split_once(']')).flatten();
@@ -123,13 +123,13 @@ pub(crate) fn has_stray_backslash(text: &str) -> bool {
     })
 }
 
-/// Reads the like of `\xFF`. ASCII has other spellings.
+/// Parses an escaped byte such as `\xFF`. ASCII bytes are refused, because they have other spellings.
 fn escaped_byte(text: &str) -> Option<u8> {
     let digits = text.strip_prefix("\\x").filter(|digits| digits.len() == 2)?;
     u8::from_str_radix(digits, 16).ok().filter(|byte| !byte.is_ascii())
 }
 
-/// The name with these bytes, if this system can have one.
+/// The file name with these bytes. `None` if this operating system cannot have such a name.
 fn name_of(bytes: Vec<u8>) -> Option<OsString> {
     #[cfg(unix)]
     return Some(std::os::unix::ffi::OsStringExt::from_vec(bytes));
@@ -138,7 +138,7 @@ fn name_of(bytes: Vec<u8>) -> Option<OsString> {
 }
 
 impl Token {
-    /// The bytes that it stands for, unless it is a wildcard.
+    /// The bytes that this token matches. `None` for a wildcard.
     fn bytes(&self) -> Option<Vec<u8>> {
         match self {
             Self::Char(c) => Some(c.to_string().into_bytes()),
@@ -185,7 +185,7 @@ impl Glob {
         let bytes = name.as_encoded_bytes();
         let mut token = 0;
         let mut at = 0;
-        // Only the latest `*` ever needs to take more, so there is no exponential search.
+        // After a mismatch, only the latest `*` needs to match more text, so the search is never exponential.
         let mut retry = None;
         while at < bytes.len() {
             let (unit, mut width) = unit_at(bytes, at);
@@ -215,7 +215,7 @@ impl Glob {
         matches!(self.tokens[token..], [] | [Token::Many])
     }
 
-    /// The stretches between its wildcards, all of which a match holds.
+    /// The literal texts between the glob's wildcards. A name that matches contains all of them.
     pub(crate) fn texts(&self) -> Vec<Vec<u8>> {
         let stretches = self.tokens.split(|token| token.bytes().is_none()).filter(|tokens| !tokens.is_empty());
         stretches.map(|tokens| tokens.iter().filter_map(Token::bytes).flatten().collect()).collect()
@@ -226,7 +226,7 @@ impl Glob {
 fn parse_class(rest: &mut &str) -> Result<Token, Problem> {
     let negated = rest.starts_with(['!', '^']);
     let body = &rest[usize::from(negated)..];
-    // A `]` that comes first is a member.
+    // A `]` that comes first is a member of the class, and does not close it.
     let Some((end, _)) = body.char_indices().skip(1).find(|&(_, c)| c == ']') else {
         return Err(Problem::new("a `[` is never closed").help("write `[[]` for a bracket"));
     };

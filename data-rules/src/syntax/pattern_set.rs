@@ -1,6 +1,6 @@
 //! Many patterns at once, matched one name at a time so that a walk can stop early.
 //!
-//! They share their common beginnings, so a name costs what it matches and not what there is to match.
+//! Patterns share their common beginnings. So the cost of a name depends on its matches, not on the number of patterns.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -11,25 +11,25 @@ use super::pattern::{Glob, Pattern, Segment};
 /// Up to this many globs for one name are simply tried in turn.
 const FEW: usize = 8;
 
-/// A trie of patterns. One that is the root itself is left to the caller.
+/// A trie of patterns. The caller has to handle a pattern that names the root itself.
 pub(crate) struct PatternSet {
-    /// The first is the root's.
+    /// The nodes of the trie. The first node stands for the root folder.
     states: Vec<State>,
 }
 
-/// What may follow some segments. Each number is the index of the next state.
+/// A node of the trie: the segments that may come next, each with the index of the state that it leads to.
 #[derive(Default)]
 struct State {
     names: BTreeMap<OsString, usize>,
     globs: Vec<(Glob, usize)>,
     any_depth: Option<usize>,
-    /// Whether a `**` led here, so that it holds in every folder below.
+    /// True if a `**` led to this state, so that the state also applies in every folder below.
     repeats: bool,
     /// The index of each pattern that ends here, and whether it takes folders only.
     ends: Vec<(usize, bool)>,
-    /// Places in `globs`, by some text that each of their matches holds. Empty if they are few.
+    /// Indices into `globs`, keyed by a text that every match of the glob contains. Empty if there are few globs.
     by_text: HashMap<Vec<u8>, Vec<usize>>,
-    /// Of the keys of `by_text`.
+    /// The lengths of the keys of `by_text`.
     lengths: BTreeSet<usize>,
 }
 
@@ -60,14 +60,14 @@ impl PatternSet {
         Self { states }
     }
 
-    /// At the root.
+    /// A cursor at the root folder.
     pub(crate) fn cursor(&self) -> Cursor<'_> {
         Cursor::at(&self.states, [0].into_iter())
     }
 }
 
 impl State {
-    /// Files each glob under the one of its texts that the fewest others have.
+    /// Fills `by_text`. Each glob is filed under its rarest literal text, which the fewest other globs contain.
     fn index(&mut self) {
         let texts: Vec<_> = self.globs.iter().map(|(glob, _)| glob.texts()).collect();
         let mut counts = HashMap::<_, usize>::new();
@@ -79,7 +79,7 @@ impl State {
         }
     }
 
-    /// Visits the states that `name` leads to. One may come twice.
+    /// Visits the states that `name` leads to. A state may be visited twice.
     fn after(&self, name: &OsStr, visit: &mut impl FnMut(usize)) {
         if let Some(next) = self.names.get(name) {
             visit(*next);
@@ -126,7 +126,7 @@ impl<'a> Cursor<'a> {
         Self::at(self.all, reached.into_iter())
     }
 
-    /// The index of each pattern that ends at this entry of the folder. One may come twice.
+    /// The index of each pattern that ends at the entry `name` of the cursor's folder. An index may come twice.
     pub(crate) fn matching(&self, name: &OsStr, is_folder: bool) -> Vec<usize> {
         let mut ends = Vec::<(usize, bool)>::new();
         self.after(name, |next| ends.extend(&self.all[next].ends));
@@ -157,12 +157,12 @@ impl<'a> Cursor<'a> {
         self.states().any(|state| state.repeats)
     }
 
-    /// Whether only [`names`](Self::names) matter here.
+    /// True if no wildcard applies in this folder, so that only the [`names`](Self::names) can match.
     pub(crate) fn is_literal(&self) -> bool {
         self.states().all(|state| state.globs.is_empty() && !state.repeats)
     }
 
-    /// The number of its names and globs.
+    /// The number of names and globs that the folder's entries are tested against.
     pub(crate) fn width(&self) -> usize {
         self.states().map(State::width).sum()
     }
@@ -181,7 +181,7 @@ impl<'a> Cursor<'a> {
 }
 
 impl Pattern {
-    /// Whether it matches `path` or a folder above it. A trailing `/` asks for one above it.
+    /// True if the pattern matches `path` or a folder above `path`. With a trailing `/`, only a folder above counts.
     pub(crate) fn covers(&self, path: &Path) -> bool {
         let set = PatternSet::new([self]);
         let mut cursor = set.cursor();
@@ -194,7 +194,7 @@ impl Pattern {
             })
     }
 
-    /// Whether it can match `path` as a folder, or something below it.
+    /// True if the pattern can match `path` as a folder, or something below `path`.
     pub(crate) fn reaches_below(&self, path: &Path) -> bool {
         let set = PatternSet::new([self]);
         let cursor = |path: &Path| path.iter().fold(set.cursor(), |cursor, name| cursor.enter(name));

@@ -1,4 +1,4 @@
-//! Guesses at what was meant.
+//! Suggestions for misspelt keys, names and paths.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::pattern::{Pattern, escape};
 
-/// The candidate that `given` is most likely a slip for.
+/// The candidate of which `given` is most likely a misspelling. `None` if no candidate is close.
 pub(crate) fn closest<S: AsRef<str>>(given: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let fold = |text: &str| text.to_lowercase().replace('_', "-");
     let given = fold(given);
@@ -19,7 +19,7 @@ pub(crate) fn closest<S: AsRef<str>>(given: &str, candidates: impl IntoIterator<
         .map(|(_, other)| other)
 }
 
-/// A help line: the closest of `known`, or else a few of them.
+/// A help line that suggests the word in `known` that is closest to `given`, or else lists some of `known`.
 pub(crate) fn among(given: &str, known: &[&str]) -> Option<String> {
     const SHOWN: usize = 20;
     if let Some(meant) = closest(given, known) {
@@ -30,7 +30,7 @@ pub(crate) fn among(given: &str, known: &[&str]) -> Option<String> {
     (!known.is_empty()).then(|| format!("expected one of {}{more}", names.join(", ")))
 }
 
-/// A help line for the entry `text`, whose `pattern` matches nothing below `root`, called `place`.
+/// A help line for the entry `text`, whose `pattern` matches nothing below `root`. The line calls that folder `place`.
 pub(crate) fn for_missing(root: &Path, place: &str, text: &str, pattern: &Pattern) -> Option<String> {
     if text.contains('{') && text.contains(',') {
         return Some("`{` and `}` are ordinary characters: write an entry for each choice".into());
@@ -63,7 +63,7 @@ pub(crate) fn for_missing(root: &Path, place: &str, text: &str, pattern: &Patter
     }
 }
 
-/// Replaces the last whole component of an entry that is `name`.
+/// Replaces the last path component of `entry` that equals `name`.
 fn replace_name(entry: &str, name: &OsStr, with: &str) -> String {
     let separators = ['/', ':'];
     let mut pieces: Vec<_> = entry.split_inclusive(separators).map(str::to_owned).collect();

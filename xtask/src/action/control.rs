@@ -1,4 +1,4 @@
-//! The caller's hold on a run. None of it is an input.
+//! The caller's means to steer and follow a run, such as its purpose and cancellation. None of them is an input.
 
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -14,20 +14,20 @@ pub(crate) struct Control<'a> {
     pub(crate) cancelled: &'a AtomicBool,
     /// Called each minute, with the time so far.
     pub(crate) on_slow: &'a (dyn Fn(Duration) + Sync),
-    /// One of them is held for each run on this machine.
+    /// Limits how many runs happen at once on this machine. Each local run holds one permit.
     pub(crate) slots: Option<&'a Permits>,
-    /// Where the run prints, instead of into its result. Linux only.
+    /// Streams that take the run's output, which is then not captured in the result. Linux only.
     pub(crate) streams: Option<&'a Streams>,
     pub(crate) on_output: Option<OnOutput<'a>>,
-    /// Whether the run reads our standard input, and gets a terminal if we have one. Linux only.
+    /// True if the run reads the tool's standard input, and gets a terminal if the tool has one. Linux only.
     pub(crate) is_attached: bool,
 }
 
-/// Is given what a run prints into its result, as it comes.
+/// A callback that gets each piece of a run's captured output as the run prints it.
 pub(crate) type OnOutput<'a> = &'a (dyn Fn(&[u8]) + Sync);
 
 impl Control<'static> {
-    /// For a run that ends only by itself, by its timeout or with the tool.
+    /// Controls for a run that nobody can cancel. The run ends by itself, by its timeout or with the tool.
     pub(crate) fn unattended(purpose: Purpose) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
         Self {
@@ -44,17 +44,17 @@ impl Control<'static> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
-    /// Undeclared files do not exist.
+    /// An ordinary run, in which undeclared files do not exist.
     Verdict,
-    /// The same, and the run tells which files of the host it used, so that its result can be kept.
+    /// Like `Verdict`, but the sandbox also records which host files the run used, so that the result can be cached.
     Keeping,
-    /// The same as `Verdict`, and no cache answers for it or keeps its pass.
+    /// Like `Verdict`, but no cache answers for the run or stores its pass.
     Afresh,
-    /// The same as `Verdict`, and what the run wrote in the workspace is kept even if it passes.
+    /// Like `Verdict`, but what the run wrote in the workspace is kept even if the run passes.
     Updating,
     /// Undeclared files exist, and the run is traced to name all that it uses.
     Discovery,
-    /// The same, as the first run of a target and not to explain another.
+    /// Like `Discovery`, but this is a target's first run, and not a rerun that explains an earlier one.
     Survey,
 }
 

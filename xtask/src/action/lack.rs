@@ -9,17 +9,17 @@ use crate::files::RawPath;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Lack {
     Service(Service),
-    /// It tried to reach another machine.
+    /// The run tried to reach another machine.
     Network,
-    /// A path that is not given unasked, such as the socket of a service.
+    /// A host path that a run gets only by declaring it, such as the socket of a service.
     HostPath(RawPath),
-    /// A file or folder of the build that is another target's.
+    /// A file or folder of the build that belongs to another target.
     BuildPath(RawPath),
-    /// It called ptrace, while it was traced itself.
+    /// The run called ptrace while it was itself being traced.
     Tracing,
-    /// It started this program, which would have run as the program's owner.
+    /// The run started this setuid program, which outside the sandbox would have run as the program's owner.
     Setuid(String),
-    /// Only a genrule does not get the user's variables.
+    /// A variable of the user's that a genrule read and did not get. Tests do get the user's variables.
     Variable(String),
 }
 
@@ -29,7 +29,7 @@ pub(crate) enum Service {
     /// A port on loopback.
     Tcp(u16),
     Udp(u16),
-    /// The name of a Unix socket that is in no folder.
+    /// The name of an abstract Unix socket, which has no path in the file system.
     Abstract(String),
 }
 

@@ -1,4 +1,4 @@
-//! Plain data that every stage shares: what is to run, and what came of it.
+//! Plain data that every stage shares: actions, which describe what to run, and their results.
 
 pub(crate) mod cases;
 mod control;

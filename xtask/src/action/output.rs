@@ -20,18 +20,18 @@ pub(crate) struct Output {
     size: u64,
     /// `None` where no harness printed a summary.
     pub(crate) counts: Option<Counts>,
-    /// Whether a harness announced tests, and never summed them up.
+    /// True if a harness announced tests and never printed their summary.
     pub(crate) is_cut_short: bool,
-    /// That of its last part, if it is made of the outputs of shards.
+    /// The last shard in this output, if the output is joined from the outputs of shards.
     pub(crate) shard: Option<Shard>,
 }
 
-/// Tells a harness's summaries from those of the harnesses that its tests start.
+/// Tells the summaries of a target's harness apart from the summaries of harnesses that its tests start.
 #[derive(Default)]
 struct Runs {
     /// How many tests each run under way has announced, the outermost first.
     open: Vec<u64>,
-    /// The last summary inside the outermost run. It is that run's own if an inner one never ended.
+    /// The last summary printed inside the outermost run. If an inner run never ended, it is the outermost run's own.
     inner: Option<Counts>,
     total: Option<Counts>,
     shard: Option<Shard>,
@@ -87,7 +87,7 @@ impl Output {
         self.size
     }
 
-    /// Whether some line of it holds one of these `texts`.
+    /// True if some line of the output contains one of the `texts`.
     pub(crate) fn mentions(&mut self, texts: &[&str]) -> bool {
         let holds = |line: &[u8]| texts.iter().any(|text| memchr::memmem::find(line, text.as_bytes()).is_some());
         let Ok(mut reader) = self.reader() else { return false };
@@ -100,7 +100,7 @@ impl Output {
         false
     }
 
-    /// Reads it from the start.
+    /// Returns a reader that is at the start of the output.
     pub(crate) fn reader(&mut self) -> io::Result<impl BufRead + Seek> {
         self.bytes.rewind()?;
         Ok(BufReader::with_capacity(LONGEST_LINE as usize, &mut self.bytes))
@@ -125,10 +125,10 @@ pub(crate) fn uncoloured(text: &str) -> Cow<'_, str> {
 
 const SUMMARY: &str = "test result: ";
 const ANNOUNCEMENT: &str = "running ";
-/// Deeper runs are not followed.
+/// Harness runs that are nested deeper than this are not followed.
 const MOST_NESTED: usize = 64;
 
-/// Reads `running 3 tests`.
+/// Returns the number in a line such as `running 3 tests`.
 pub(crate) fn announced(line: &str) -> Option<usize> {
     let (count, noun) = line.strip_prefix(ANNOUNCEMENT)?.split_once(' ')?;
     count.parse().ok().filter(|_| matches!(noun.split(' ').next(), Some("test" | "tests")))
@@ -143,7 +143,7 @@ impl Runs {
         } else if let Some(tests) = announced(line).filter(|_| self.open.len() < MOST_NESTED) {
             self.open.push(tests as u64);
         } else if let Some(counts) = Counts::parse(line) {
-            // Inner runs may overlap, so one that ends says nothing of those that began after it.
+            // Inner runs may overlap, so the end of one run does not end the runs that began after it.
             match self.open.iter().rposition(|tests| *tests == counts.tests()) {
                 Some(0) => self.open.clear(),
                 Some(inner) => drop(self.open.remove(inner)),
@@ -156,14 +156,14 @@ impl Runs {
         }
     }
 
-    /// The process has ended.
+    /// Closes the harness runs that are still open when their process has ended.
     fn close(&mut self) {
         self.is_cut_short |= !std::mem::take(&mut self.open).is_empty() && self.inner.is_none();
         self.inner.take().into_iter().for_each(|counts| self.add(counts));
     }
 
     fn add(&mut self, mut counts: Counts) {
-        // A shard takes the tests of the others to be filtered out too.
+        // A shard's harness also counts the tests of the other shards as filtered out.
         if let Some(Shard { number, tests, all, .. }) = self.shard {
             let by_filter = counts.filtered_out.saturating_add(tests).saturating_sub(all);
             counts.filtered_out = if number == 1 { by_filter } else { 0 };

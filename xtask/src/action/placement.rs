@@ -11,7 +11,7 @@ use super::Action;
 /// The properties that a worker has to have, sorted as the API asks.
 pub(crate) type Platform = BTreeSet<(String, String)>;
 
-/// With each of these, a target needs something that only this machine has.
+/// A target with any of these tags needs something that only this machine has.
 const LOCAL_TAGS: [Tag; 6] =
     [Tag::NoRemote, Tag::UsesCargo, Tag::NoSandbox, Tag::RealFilesystem, Tag::RequiresNetwork, Tag::Exclusive];
 
@@ -23,13 +23,13 @@ pub(crate) struct Placement {
     /// The user's variables whose values may leave this machine.
     pub(crate) sent_variables: BTreeSet<OsString>,
     pub(crate) root: PathBuf,
-    /// Why nothing of this command goes.
+    /// The reason why no action of this command may go to a remote executor.
     pub(crate) refusal: Option<&'static str>,
 }
 
 impl Placement {
-    /// What stands for the workers in the key of `action`, or why it runs here. An outline gets the same answer as its
-    /// action.
+    /// Returns the platform that represents the workers in the cache key of `action`, or the reason why `action` has to
+    /// run locally. An outline gets the same answer as its action.
     pub(crate) fn of(&self, action: &Action) -> Result<Platform, String> {
         let is_secret = |name: &&OsString| action.env.contains_key(*name) && !self.sent_variables.contains(*name);
         Err(if let Some(why) = self.refusal {
@@ -49,19 +49,19 @@ impl Placement {
                 "it gets the variable {name}, which may be a secret; `--remote-env {name}` lets it leave this machine"
             )
         } else {
-            // A pass that was kept on the user's word must not answer once the user has taken that word back.
+            // A pass that was cached under `--remote-platform-pinned` must not be reused once the flag is dropped.
             let promise = self.is_said_to_be_pinned.then(|| ("--remote-platform-pinned".to_owned(), "true".to_owned()));
             return Ok(self.platform.iter().cloned().chain(promise).collect());
         })
     }
 
-    /// Whether the platform changes whenever the workers' programs and libraries do, so that it can stand for them.
+    /// True if the platform changes whenever the workers' programs and libraries do, so it can represent them in a key.
     pub(crate) fn pins_workers(&self) -> bool {
         self.is_said_to_be_pinned || self.platform.iter().any(|(_, value)| names_image_by_digest(value))
     }
 }
 
-/// Whether `value` ends as a reference to a container image by its digest does: `IMAGE@sha256:HEX`.
+/// True if `value` ends like a reference to a container image by digest: `IMAGE@sha256:HEX`.
 fn names_image_by_digest(value: &str) -> bool {
     let digest = value.rsplit_once('@').and_then(|(_, digest)| digest.split_once(':'));
     digest.is_some_and(|(function, hex)| {
@@ -70,7 +70,7 @@ fn names_image_by_digest(value: &str) -> bool {
     })
 }
 
-/// The files that one of these entries names by itself, as opposed to those that come with a folder or a glob.
+/// The files that the `entries` name singly. Files that come with a folder or a glob are left out.
 pub(crate) fn files_named_by(entries: &[Reason]) -> BTreeSet<PathBuf> {
     let mut named = BTreeSet::new();
     for Reason { entry, files, .. } in entries {

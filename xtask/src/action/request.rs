@@ -1,4 +1,4 @@
-//! One value that describes a run. The sandbox and the cache read it, and nothing else decides what a run sees.
+//! An `Action` describes one run. The sandbox and the cache both read it, and nothing else decides what a run sees.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -16,87 +16,87 @@ pub(crate) type Env = BTreeMap<OsString, OsString>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Action {
-    /// Stands for it from one command to the next, and can be a file's name. It is no input.
+    /// Identifies the action from one command to the next. It is usable as a file name, and is not an input.
     pub(crate) name: String,
-    /// Each is a program with its arguments. They run in order until one fails.
+    /// The commands, each a program with its arguments. They run in order until one fails.
     pub(crate) commands: Vec<Vec<OsString>>,
     pub(crate) cwd: PathBuf,
-    /// The variables that count whether it reads them or not. A test gets the user's other variables too.
+    /// The variables that are inputs even if the run never reads them. A test gets the user's other variables too.
     pub(crate) env: Env,
-    /// Those of `env` whose values come from the user, and that it is known to need.
+    /// The names in `env` whose values come from the user, and that the run is known to need.
     pub(crate) private: BTreeSet<OsString>,
-    /// Those of `env` whose values may come from the user, and that it may never read.
+    /// The names in `env` whose values may come from the user, and that the run might never read.
     pub(crate) personal: BTreeSet<OsString>,
-    /// The declared files, from the workspace root.
+    /// The declared files, relative to the workspace root.
     pub(crate) data: FileTree,
-    /// The files that an entry names by itself, from the root. They go to a worker even if git ignores them. It is no input.
+    /// Files that an entry names singly, relative to the root. Workers get them even if git ignores them. Not an input.
     #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(crate) named_files: BTreeSet<PathBuf>,
-    /// What it sees besides, whose content counts only if it looks at it.
+    /// Further files that the run sees. The content of such a file is an input only if the run looks at the file.
     pub(crate) listed: FileTree,
-    /// The variables and the paths of the host that it is not given when it asks.
+    /// The variables and host paths that the manifest hides. The run does not get them even if it asks.
     pub(crate) hidden_on_host: HiddenOnHost,
-    /// For a test that runs Cargo only as trybuild does: the one folder of the build that it needs for that.
+    /// For a test that runs Cargo only as trybuild does: the one folder of the build that this inner Cargo needs.
     pub(crate) inner_build: Option<PathBuf>,
-    /// What is absent on purpose, from the workspace root.
+    /// The paths that are absent on purpose, relative to the workspace root.
     pub(crate) hidden: FileTree,
     pub(crate) sources: Sources,
-    /// Built files and folders that the run depends on: where each is seen, and where it is.
+    /// The built files and folders that the run depends on. Maps the path in the sandbox to the real path.
     pub(crate) built: BTreeMap<PathBuf, PathBuf>,
-    /// More that is seen, and that follows from the rest: runfiles trees, debug files, linkers' search paths.
+    /// Visible paths that follow from the other fields: runfiles trees, debug files, linkers' search paths.
     pub(crate) derived: BTreeSet<PathBuf>,
-    /// Those of `built` that take writes, which are thrown away.
+    /// The folders in `built` that the run may write to. The writes are thrown away.
     pub(crate) out_dirs: BTreeSet<PathBuf>,
-    /// What the programs that it may start were compiled from, absolute or from the root. It does not see them.
+    /// The sources of the programs that the run may start, absolute or relative to the root. The run does not see them.
     pub(crate) program_sources: BTreeSet<PathBuf>,
-    /// Each runfiles tree that it sees, by the executable that the tree stands beside: its own first.
+    /// Each runfiles tree that the run sees, with the executable that the tree is beside. The run's own tree is first.
     pub(crate) trees: Vec<(PathBuf, Runfiles)>,
-    /// What a genrule has to write.
+    /// The files and folders that a genrule has to write. Empty for a test.
     pub(crate) outs: Vec<MadeFile>,
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) tags: BTreeSet<Tag>,
     pub(crate) timeout: Option<Duration>,
-    /// Whether its command is rustdoc.
+    /// True if the action's command is rustdoc.
     pub(crate) is_doctest: bool,
     pub(crate) sharding: Option<Sharding>,
-    /// The user's variables that it gets, if they are set, because its sources read them as they are compiled.
+    /// The user's variables that the action's sources read at compile time. The run gets each of them that is set.
     pub(crate) compiled_in: BTreeSet<String>,
     /// Only in an outline: for each built file, the identity of the unit that makes it.
     pub(crate) compiled: BTreeMap<PathBuf, Digest>,
-    /// Its outline, if its build could be rehearsed.
+    /// The outline of this action, if its build could be rehearsed.
     pub(crate) outline: Option<Arc<Outline>>,
 }
 
-/// An action as far as it is known before anything is built. A pass is kept under its key too.
+/// The part of an action that is known before anything is built. A pass is also cached under the outline's key.
 pub(crate) struct Outline {
-    /// It is never run.
+    /// An action that is only looked up in the cache, and never run.
     pub(crate) action: Action,
-    /// When the built files were seen to be what the identities of their units say.
+    /// The time at which the built files were found to match the identities of their units.
     pub(crate) checked: SystemTime,
 }
 
-/// What a run sees of the workspace without declaring it. Paths are from the root, and free of links.
+/// What a run sees of the workspace without declaring it. Paths are relative to the root, and free of links.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
     /// Files, links and whole folders.
     pub(crate) paths: BTreeSet<PathBuf>,
-    /// Folders that exist, whatever is seen in them.
+    /// Folders that exist in the sandbox even if nothing in them is visible.
     pub(crate) folders: BTreeSet<PathBuf>,
     /// Absolute paths of sources that lie outside the workspace.
     pub(crate) outside: BTreeSet<PathBuf>,
 }
 
-/// Something more for a run to have than was planned.
+/// A tag, variable or host path that a run gets in addition to what was planned.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Grant {
     Tag(Tag),
     Variable(OsString, OsString),
-    /// Absolute. One in the user's home is also seen in the run's.
+    /// An absolute path. A path in the user's home folder also appears in the run's home folder.
     HostPath(PathBuf),
 }
 
 impl Action {
-    /// Another action, that has these `grants` too. A planned one is never changed.
+    /// Returns a copy of this action with the `grants` added. A planned action is never changed.
     pub(crate) fn with(&self, grants: impl IntoIterator<Item = Grant>) -> Self {
         let mut action = self.clone();
         for grant in grants {
@@ -113,7 +113,7 @@ impl Action {
         action
     }
 
-    /// Adds built files that are seen where they are.
+    /// Adds built files that the run sees at their real paths.
     pub(crate) fn add_built(&mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) {
         self.built.extend(paths.into_iter().map(Into::into).map(|path: PathBuf| (path.clone(), path)));
     }
@@ -126,17 +126,17 @@ impl Action {
         !self.outs.is_empty()
     }
 
-    /// The absolute paths of the host that its manifest hides.
+    /// The absolute host paths that the action's manifest hides.
     pub(crate) fn hidden_host_paths(&self) -> Vec<PathBuf> {
         self.hidden_on_host.paths.iter().map(absolute).collect()
     }
 
-    /// Whether it gets the real build folders, whole and writable.
+    /// True if the run gets the real build folders, whole and writable.
     pub(crate) fn has_open_build(&self) -> bool {
         self.has(Tag::UsesCargo) && self.inner_build.is_none()
     }
 
-    /// Each folder, file and link in `listed`, a folder before what it holds.
+    /// Each folder, file and link in `listed`. A folder comes before its entries.
     pub(crate) fn listed_entries(&self) -> Vec<(PathBuf, &Node)> {
         let mut all = Vec::new();
         let mut pending = vec![(PathBuf::new(), &**self.listed.root())];
@@ -156,14 +156,14 @@ impl Action {
         self.trees.extend(trees);
     }
 
-    /// The folders of the workspace that it sees, whole or in part, from the root.
+    /// The workspace folders that the run sees, whole or in part, relative to the root.
     pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
         let listed = self.listed_entries().into_iter().filter(|(_, node)| matches!(node, Node::Folder(_)));
         let ways = self.sources.ways().into_iter().map(Path::to_owned);
         ways.chain(self.data_folders()).chain(listed.map(|(path, _)| path)).chain([PathBuf::new()])
     }
 
-    /// The folders that hold its data, from the root.
+    /// The folders that hold the action's data, relative to the workspace root.
     pub(crate) fn data_folders(&self) -> Vec<PathBuf> {
         let mut all = Vec::new();
         let mut pending = vec![(PathBuf::new(), &**self.data.root())];
@@ -178,25 +178,25 @@ impl Action {
         all
     }
 
-    /// The folders that have to exist for a genrule to write its outputs, from that of all outputs.
+    /// The folders that must exist before a genrule writes its outs, relative to the folder that holds all outputs.
     pub(crate) fn out_folders(&self) -> impl Iterator<Item = &Path> {
         self.outs.iter().filter_map(|out| if out.is_folder { Some(&*out.path) } else { out.path.parent() })
     }
 
-    /// The folders of the archives that it declares. The last part of each path stands for all that is in it.
+    /// The folders of the action's declared archives. The name of each folder identifies its whole content.
     pub(crate) fn archives(&self) -> impl Iterator<Item = &Mount> + Clone {
         self.trees.first().into_iter().flat_map(|(_, own)| own.archives())
     }
 }
 
 impl Sources {
-    /// Whether this one of the `paths` counts only for a run that looks at it. All that a manifest means to any other
-    /// is in the rest of its action.
+    /// True if the source at `path` is an input only for a run that looks at it, as a manifest is. Whatever a manifest
+    /// means to any other run is already in the other fields of the action.
     pub(crate) fn counts_by_use(path: &Path) -> bool {
         path.ends_with("Cargo.toml")
     }
 
-    /// The folders below the root that are seen for the sake of these sources.
+    /// The folders below the workspace root that have to be visible for a run to reach these sources.
     pub(crate) fn ways(&self) -> BTreeSet<&Path> {
         let mut ways = BTreeSet::new();
         let starts =

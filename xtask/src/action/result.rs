@@ -1,4 +1,4 @@
-//! What came of an action, whether it ran or was answered from a cache.
+//! The result of an action, whether the action ran or a cache answered for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -15,18 +15,18 @@ use crate::files::RawPath;
 #[derive(Default)]
 pub(crate) struct ActionResult {
     pub(crate) termination: Termination,
-    /// For a cached result, that of the run which it comes from.
+    /// How long the run took. For a cached result, this is the time of the original run.
     pub(crate) duration: Duration,
     pub(crate) output: Output,
     pub(crate) log: AccessLog,
-    /// Why it has failed although it exited with status 0.
+    /// The reason why the run counts as failed although it exited with status 0.
     pub(crate) flaw: Option<String>,
-    /// Holds what it wrote, if it wrote anything.
+    /// The scratch folders with the files that the run wrote, if it wrote any.
     pub(crate) scratch: Option<Scratch>,
     pub(crate) is_cached: bool,
-    /// Whether all of it ran on the workers of a remote executor.
+    /// True if the whole action ran on the workers of a remote executor.
     pub(crate) is_remote: bool,
-    /// The lines of `--explain`.
+    /// The lines that `--explain` prints for this result.
     pub(crate) explanation: Vec<String>,
 }
 
@@ -42,46 +42,46 @@ pub(crate) enum Termination {
     Cancelled,
 }
 
-/// What a run did beyond what its action says.
+/// What a run was observed to use, look for and change, beyond what its action says.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct AccessLog {
-    /// Whole paths where the run was traced; otherwise each ends at its first unseen component.
+    /// The undeclared paths that the run used. Unless the run was traced, each ends at its first withheld component.
     #[serde(serialize_with = "write_touches", deserialize_with = "read_touches")]
     pub(crate) touches: Touches,
-    /// Why `touches` may lack something.
+    /// The reason why `touches` may be incomplete.
     pub(crate) lost: Option<String>,
-    /// Paths that it looked for in vain, and that would have changed its result had they existed.
+    /// Paths that the run looked for and did not find. Had they existed, they would have changed the result.
     pub(crate) missing: BTreeSet<RawPath>,
-    /// The paths in its view of the workspace, its runfiles and its archives that a discovery run used.
+    /// The paths that a discovery run used in its view of the workspace, in its runfiles and in its archives.
     pub(crate) declared: BTreeSet<RawPath>,
-    /// The paths of the host and the manifests that it looked up, if it was asked to tell.
+    /// The host paths and the manifests that the run looked up, if the sandbox was asked to record them.
     pub(crate) host: BTreeSet<RawPath>,
-    /// What tells whether a new name would change its result. `None` if that could not be learned.
+    /// The failed look-ups and listings that show whether a new file would change the result. `None` if unknown.
     pub(crate) names: Option<Names>,
-    /// The paths of the host of which it learned only that they exist, and their type.
+    /// The host paths of which the run learned only that they exist, and their file type.
     pub(crate) present: BTreeSet<RawPath>,
-    /// The folders of the host in which it may have looked for a missing name unseen.
+    /// The host folders in which the run may have looked for a missing name without being observed.
     pub(crate) unwatched: BTreeSet<RawPath>,
-    /// The paths outside its view that it looked for. The sandbox gives each, or counts it among the `lacks`.
+    /// The paths outside its view that the run looked for. The sandbox supplies each, or counts it among the `lacks`.
     pub(crate) withheld: BTreeSet<RawPath>,
-    /// Where it tried to connect in its own network, and nothing listened.
+    /// The addresses in the sandbox's own network that the run tried to connect to, and where nothing listened.
     pub(crate) refused: BTreeSet<Service>,
     pub(crate) lacks: BTreeSet<Lack>,
     pub(crate) variables: VariableUse,
-    /// Whether it read the time of day.
+    /// True if the run read the time of day.
     pub(crate) read_clock: bool,
     /// Whether a rename or a hard link failed because it led from one mount to another.
     pub(crate) crossed_mounts: bool,
-    /// Why it may depend on more than its action and the fields above.
+    /// The reason why the result may depend on something that neither the action nor this log records.
     pub(crate) untracked: Option<String>,
-    /// The paths, from the workspace root, whose former content it removed or replaced.
+    /// The paths whose content the run removed or replaced, relative to the workspace root.
     pub(crate) erased: BTreeSet<RawPath>,
-    /// The paths in the workspace that it wrote in place, as it does under the `trace` backend.
+    /// The workspace paths that the run really wrote to, as happens under the `trace` backend.
     pub(crate) changed: BTreeSet<RawPath>,
-    /// Whether a traced run called ptrace, which cannot work for it.
+    /// True if the run called ptrace while it was being traced. Such a call cannot succeed.
     pub(crate) wanted_to_trace: bool,
     pub(crate) hints: Hints,
-    /// Only in the answer of a worker.
+    /// What the run missed, listed and started on a worker. It is filled in only in a worker's answer.
     pub(crate) looks: Looks,
 }
 
@@ -89,9 +89,9 @@ pub(crate) struct AccessLog {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct VariableUse {
     pub(crate) names: BTreeSet<String>,
-    /// Why it may have read any other too, in words that follow "it".
+    /// Why the run may have read any other variable too. The text continues a sentence that starts with "it".
     pub(crate) any: Option<String>,
-    /// The patterns of the names that were withheld from it.
+    /// The name patterns of the variables that were withheld from the run.
     pub(crate) hidden: BTreeSet<String>,
 }
 
@@ -100,49 +100,49 @@ pub(crate) struct VariableUse {
 pub(crate) struct Looks {
     pub(crate) missed: BTreeSet<Miss>,
     pub(crate) listed: BTreeSet<RawPath>,
-    /// The programs and scripts that it started.
+    /// The programs and scripts that the run started.
     pub(crate) programs: BTreeSet<RawPath>,
 }
 
-/// A path that was not there.
+/// A path that a run on a worker looked for and did not find.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Miss {
     pub(crate) path: RawPath,
-    /// How many of its last components did not exist.
+    /// How many components at the end of the path did not exist.
     pub(crate) missing: usize,
-    /// Whether the run went on to make it.
+    /// True if the run then created the path.
     pub(crate) is_made: bool,
 }
 
-/// How a run could have come across a name in the workspace or a build folder that does not exist yet.
+/// A run's failed look-ups and folder listings in the workspace and build folders. A new file could change either.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Names {
-    /// The paths that it looked for in vain, each up to its first missing component.
+    /// The paths that the run looked for and did not find. Each ends at its first missing component.
     pub(crate) sought: BTreeSet<RawPath>,
     pub(crate) listed: BTreeSet<RawPath>,
 }
 
-/// What notes are made from. A cached pass gets the same notes as a fresh one.
+/// The facts from which the report's notes are made. A cached pass gets the same notes as a fresh pass.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Hints {
     /// The runfiles paths that `data_path` was asked for and did not find.
     pub(crate) not_found: Vec<PathBuf>,
-    /// What a genrule did without. Unlike a test, it has no run under Cargo to agree with.
+    /// What a genrule asked for and did not get. That is no failure: a genrule has no run under Cargo to agree with.
     pub(crate) excused: BTreeSet<Lack>,
-    /// The declared files and sources that a passing test changed, from the workspace root. The writes were thrown away.
+    /// Declared files and sources that a passing test changed, relative to the root. The writes were thrown away.
     pub(crate) rewritten: BTreeSet<RawPath>,
-    /// Those that need no more working out.
+    /// Notes whose text is already complete.
     pub(crate) notes: Vec<String>,
 }
 
-/// Uses of what is in the workspace but not declared, by absolute path.
+/// A run's uses of paths that are in the workspace but not declared, by absolute path.
 pub(crate) type Touches = BTreeMap<PathBuf, Touch>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Touch {
-    /// Opened, examined, run, replaced or removed.
+    /// The run opened, examined, executed, replaced or removed the path.
     Used,
-    /// A folder whose entries were read.
+    /// The run read the entries of the folder.
     Listed,
 }
 
@@ -151,7 +151,7 @@ impl ActionResult {
         self.termination.is_success() && self.log.is_clean() && self.flaw.is_none()
     }
 
-    /// The folder with what it left in `TEST_UNDECLARED_OUTPUTS_DIR`.
+    /// The folder with the files that the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) fn outputs(&self) -> Option<PathBuf> {
         self.scratch.as_ref().map(Scratch::outputs)
     }
@@ -164,7 +164,7 @@ impl Termination {
 }
 
 impl AccessLog {
-    /// Whether the run is known to have got all that it asked for, and to have declared what it has to.
+    /// True if the run touched nothing undeclared and lacked nothing, and no evidence of touches was lost.
     pub(crate) fn is_clean(&self) -> bool {
         self.touches.is_empty() && self.lacks.is_empty() && self.lost.is_none()
     }
@@ -174,7 +174,7 @@ impl AccessLog {
         *known = touch.max(*known);
     }
 
-    /// Adds what an `other` run of the same target did. What that wrote stays in its own scratch folder.
+    /// Merges in the log of an `other` run of the same target. The files that run wrote stay in its own scratch folder.
     pub(crate) fn absorb(&mut self, other: Self) {
         other.touches.into_iter().for_each(|(path, touch)| self.add(path, touch));
         self.names = self
@@ -207,7 +207,7 @@ impl AccessLog {
 
 #[cfg(target_os = "linux")]
 impl Names {
-    /// Past this many, a look counts as a listing of its folder.
+    /// Once this many missing paths are recorded, a further failed look-up counts as a listing of its folder.
     const MOST_SOUGHT: usize = 2_000;
 
     pub(crate) fn seek(&mut self, path: &std::path::Path) {

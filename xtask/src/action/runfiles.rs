@@ -9,30 +9,30 @@ use data_rules::{FileTree, Folder, Node};
 use crate::cas::{Digest, Hasher};
 use crate::files;
 
-/// Names Bazel's map from the names that code uses to the top folders of the tree.
+/// The name of Bazel's file that maps the names that code uses to the top folders of the runfiles tree.
 pub(crate) const REPO_MAPPING: &str = "_repo_mapping";
-/// Names the file that tells `data-path` the workspace's name and each package's folder.
+/// The name of the index file, which tells `data-path` the workspace's name and each package's folder.
 pub(crate) const INDEX: &str = "_cargo_runfiles";
 /// The line of the index that marks a tree of copies.
 pub(crate) const COPIES: &str = "form copies\n";
 
-/// What one tree holds. A key is a path inside the tree.
+/// The contents of one runfiles tree. A "key" here is a path inside the tree.
 #[derive(Clone)]
 pub(crate) struct Runfiles {
     pub(crate) workspace_name: String,
-    /// The workspace, and then each archive.
+    /// The workspace's files come first, followed by the files of each archive.
     pub(crate) mounts: Vec<Mount>,
-    /// The data of the packages that are linked in and are no members.
+    /// The data of the linked packages that are not workspace members.
     pub(crate) dependencies: Vec<Mount>,
-    /// Built files, by their keys.
+    /// Maps the path of each built file in the tree to its real path.
     pub(crate) made: BTreeMap<PathBuf, PathBuf>,
-    /// The folder of each member that is linked in, and of each of `dependencies`, from the workspace's in the tree.
+    /// The folder of each linked member and each of `dependencies`, relative to the workspace's folder in the tree.
     pub(crate) packages: BTreeMap<String, PathBuf>,
-    /// See [`Runfiles::layout`].
+    /// The cached result of [`Runfiles::layout`].
     pub(crate) layout: OnceLock<Digest>,
 }
 
-/// Some files of a folder, below one key.
+/// Selected files of one real folder, which appear in the runfiles tree below the path `key`.
 #[derive(Clone)]
 pub(crate) struct Mount {
     pub(crate) key: PathBuf,
@@ -55,7 +55,7 @@ pub(crate) fn holds_copies(executable: &Path) -> bool {
 }
 
 impl Runfiles {
-    /// Changes whenever the manifest would, but not when the checkout or the cache is moved. It costs far less to make.
+    /// A cheap digest that changes with the runfiles manifest, but not when the checkout or the cache is moved.
     pub(crate) fn layout(&self) -> Digest {
         *self.layout.get_or_init(|| {
             let mut hasher = Hasher::default();
@@ -85,7 +85,7 @@ impl Runfiles {
         format!("cargo-runfiles 1\nworkspace {}\n{packages}", self.workspace_name)
     }
 
-    /// The key and the source of each file, dangling link and empty folder.
+    /// The path in the tree and the real path of each file, dangling link and empty folder.
     pub(crate) fn leaves(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
         let mounted = self.all_mounts().flat_map(|mount| mount.files.leaves().map(move |path| (mount, path)));
         mounted.map(|(mount, path)| (mount.key.join(&path), mount.folder.join(path))).chain(self.made.clone())

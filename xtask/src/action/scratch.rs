@@ -1,25 +1,25 @@
-//! The folders that take one run's writes, and go when its result is dropped.
+//! The folders that take one run's writes. They are removed when the run's result is dropped.
 
 use std::path::PathBuf;
 
 use crate::files;
 
-/// The part of a scratch folder with copies of what the run wrote in the workspace, if it failed or was asked to tell.
+/// The scratch subfolder with copies of what the run wrote in the workspace. It is filled on failure, or on request.
 pub(crate) const WRITTEN: &str = "written";
 
-/// The name of [`Scratch::own`]. It lies in the run's `/tmp`, so that a file can be renamed from one to the other.
+/// The name of [`Scratch::own`]. That folder lies in the run's `/tmp`, so that a file can be renamed between the two.
 const OWN: &str = ".runfiles-test";
-/// Starts the name of each part that stands for `CARGO_TARGET_TMPDIR`.
+/// The name prefix of each scratch subfolder that stands in for `CARGO_TARGET_TMPDIR`.
 pub(crate) const TARGET_TMP: &str = "target-tmp-";
 
 pub(crate) struct Scratch {
     pub(crate) folder: PathBuf,
-    /// Stands for [`Scratch::own`] but for the outputs, where nothing is mounted.
+    /// For a run without mounts: holds the home and temporary folders, in place of [`Scratch::own`].
     pub(crate) temporary: Option<PathBuf>,
 }
 
 impl Scratch {
-    /// The part that the run is told about.
+    /// The subfolder that the run's variables, such as `TEST_UNDECLARED_OUTPUTS_DIR`, point into.
     pub(crate) fn own(&self) -> PathBuf {
         self.folder.join("tmp").join(OWN)
     }
@@ -29,7 +29,7 @@ impl Scratch {
         self.own().join("outputs")
     }
 
-    /// Moves the folders that the run had for temporary files and as its home into one, which it returns.
+    /// Moves the run's temporary and home folders into one new folder, and returns that folder.
     pub(crate) fn gather(&self) -> std::io::Result<PathBuf> {
         let kept = self.folder.join("kept");
         let own = self.own();
@@ -38,14 +38,14 @@ impl Scratch {
             Some(temporary) => vec![("tmp", temporary.join("tmp")), ("home", temporary.join("home"))],
             None => vec![("home", own.join("home")), ("test-tmp", own.join("tmp"))],
         };
-        // Of those for each platform, a test is told of one.
+        // There is a `CARGO_TARGET_TMPDIR` for each platform, but a test is told of only one.
         let of_cargo = files::names_in(&self.folder)?
             .into_iter()
             .filter(|name| name.as_encoded_bytes().starts_with(TARGET_TMP.as_bytes()));
         let is_used = |folder: &PathBuf| files::names_in(folder).is_ok_and(|names| !names.is_empty());
         parts.extend(of_cargo.map(|name| self.folder.join(name)).find(is_used).map(|folder| ("target-tmp", folder)));
         for (name, folder) in parts {
-            // The test may have removed one, or taken its permissions away.
+            // The test may have removed the folder, or taken its permissions away.
             let _ = files::move_folder(&folder, &kept.join(name));
         }
         if self.temporary.is_none() {
@@ -63,7 +63,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // What cannot go now goes with the scratch folders of the whole command.
+        // Whatever cannot be removed here is removed later, with the scratch folders of the whole command.
         let _ = files::remove(&self.folder);
         let _ = self.temporary.as_deref().map(files::remove);
     }

@@ -1,21 +1,21 @@
-//! A share of a target's tests, and the line that stands before its output.
+//! A shard is a share of a target's tests. A header line stands before each shard's output.
 
 use std::fmt;
 
-/// How a target is to be split.
+/// How a target's tests are to be split into shards.
 #[derive(Clone, Copy)]
 pub(crate) struct Sharding {
     pub(crate) count: usize,
-    /// Where the arguments of Rust's harness start in its command; `None` for any other harness.
+    /// The index in the test's command at which libtest's arguments start. `None` for any other harness.
     pub(crate) first_argument: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Shard {
-    /// From 1.
+    /// The shard's number, counted from 1.
     pub(crate) number: usize,
     pub(crate) count: usize,
-    /// How many tests it has, and how many all shards have.
+    /// How many tests this shard has. `all` is the number of tests in all shards together.
     pub(crate) tests: u64,
     pub(crate) all: u64,
 }
@@ -23,13 +23,13 @@ pub(crate) struct Shard {
 impl Shard {
     pub(crate) const START: &str = "--- shard ";
 
-    /// Its share of `all` the tests, in the order of the harness's list. Neighbours are often equally slow, so they are
-    /// dealt out in turn.
+    /// The tests of shard `number`, picked from `all` in the order of the harness's list. Neighbouring tests are often
+    /// equally slow, so the tests are dealt out in turn.
     pub(crate) fn share<T>(all: &[T], number: usize, count: usize) -> impl Iterator<Item = &T> {
         all.iter().skip(number - 1).step_by(count)
     }
 
-    /// Reads what `Display` writes.
+    /// Parses the header line that `Display` writes.
     pub(crate) fn parse(line: &str) -> Option<Self> {
         let (shards, tests) = line.strip_prefix(Self::START)?.strip_suffix(" tests ---")?.split_once(", with ")?;
         let (number, count) = shards.split_once(" of ")?;

@@ -4,7 +4,7 @@ use data_rules::{GenruleId, TargetId};
 
 use crate::cas::Digest;
 
-/// What an action is run for.
+/// The test or genrule that an action is run for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
     Test(TargetId),
@@ -12,7 +12,7 @@ pub(crate) enum Subject {
 }
 
 impl Subject {
-    /// Any name that is no member's stands for the root.
+    /// The name of the subject's package. A name that belongs to no member means the workspace root.
     pub(crate) fn package(&self) -> &str {
         match self {
             Self::Test(id) => &id.package,
@@ -20,7 +20,7 @@ impl Subject {
         }
     }
 
-    /// Tells it from all others in the workspace, and can be a file's name.
+    /// A name for the subject that is unique in the workspace, and usable as a file name.
     pub(crate) fn file_name(&self) -> String {
         match self {
             // No package or target has a dot in its name.

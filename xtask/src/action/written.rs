@@ -11,14 +11,14 @@ use super::request::Action;
 use crate::cas::Digest;
 use crate::files::{self, RawPath};
 
-/// How one run's view of the workspace came to differ from the workspace.
+/// The changes that one run made to its view of the workspace.
 #[derive(Clone)]
 pub(crate) struct Written {
-    /// Holds the new files, at their paths from the workspace root.
+    /// The folder that holds the written files, each at its path relative to the workspace root.
     pub(crate) folder: PathBuf,
-    /// Of files and links, by their paths from the workspace root.
+    /// The change to each file or link, by its path relative to the workspace root.
     pub(crate) changes: BTreeMap<PathBuf, Change>,
-    /// The folders that it removed, as opposed to those that it only emptied.
+    /// The folders that the run removed, as opposed to folders that it only emptied.
     pub(crate) removed_folders: BTreeSet<PathBuf>,
 }
 
@@ -57,14 +57,14 @@ impl Written {
     }
 }
 
-/// Whether this is what an instrumented program leaves where it runs if it has no `LLVM_PROFILE_FILE`. The name holds
-/// a process id, which repeats in a sandbox, so the next run would touch such a file once it was copied back.
+/// True if `path` is the coverage profile that an instrumented program writes without `LLVM_PROFILE_FILE`. Its name has
+/// a process id, and those repeat in a sandbox. If the file were copied back, the next run would touch it.
 fn is_stray_profile(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     name.starts_with(b"default_") && name.ends_with(b".profraw")
 }
 
-/// All of a file that a version-control system keeps.
+/// What a version-control system keeps of a file: its content and executable bit, or a link's text.
 #[derive(PartialEq)]
 pub(crate) enum Content {
     File { digest: Digest, is_executable: bool },
@@ -83,7 +83,7 @@ impl Content {
     }
 }
 
-/// The files and links at or below `path` in `top`, from `top`.
+/// The files and links at or below `path` in the folder `top`. The returned paths are relative to `top`.
 pub(crate) fn files_below(top: &Path, path: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = WalkDir::new(top.join(path)).follow_root_links(false).into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());

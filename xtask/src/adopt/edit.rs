@@ -1,4 +1,4 @@
-//! Changing a TOML file so that all else in it stays as its author wrote it.
+//! Edits a TOML file and keeps the rest of the file as its author wrote it.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,10 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, Table, TableLike, Va
 /// A new list that would be wider than this gets a line for each value.
 const WIDEST: usize = 80;
 const INDENT: &str = "    ";
-/// The unchanged lines that a diff shows around a change.
+/// The number of unchanged lines that a diff shows around a change.
 const CONTEXT: usize = 3;
 
-/// `text` after `change`, with its byte-order mark and the ends of its lines as they were.
+/// Returns the TOML `text` with `change` applied. The byte-order mark and the line endings are preserved.
 pub(crate) fn edited(text: &str, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<String> {
     let (mark, text) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
     let plain = text.replace("\r\n", "\n");
@@ -37,7 +37,7 @@ pub(crate) fn edited(text: &str, change: impl FnOnce(&mut DocumentMut) -> Result
     Ok(result)
 }
 
-/// The table with this dotted name. What is missing of it is made in the style of what is there.
+/// Returns the table with this dotted name. Missing tables are created, inline if their parent is inline.
 pub(crate) fn table<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d mut dyn TableLike> {
     let mut item = document.as_item_mut();
     for key in Key::parse(name)? {
@@ -55,7 +55,7 @@ pub(crate) fn table<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d
     item.as_table_like_mut().with_context(|| format!("`{name}` is not a table"))
 }
 
-/// Appends to a list those of the `values` that it lacks, laid out as its last value is.
+/// Appends the `values` that the list `key` does not have yet. They are laid out like the list's last value.
 pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> Result<()> {
     make_room(table, key);
     let list = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut();
@@ -96,7 +96,7 @@ pub(crate) fn append(table: &mut dyn TableLike, key: &str, values: &[&str]) -> R
     Ok(())
 }
 
-/// Takes the values out of a list that `is_unwanted`, each with the comments that are its own.
+/// Removes from `list` each value for which `is_unwanted` is true, together with the value's own comments.
 pub(crate) fn remove(list: &mut Array, is_unwanted: impl Fn(&str) -> bool) {
     let text_of = |raw: Option<&toml_edit::RawString>| raw.and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
     for at in (0..list.len()).rev() {
@@ -106,7 +106,7 @@ pub(crate) fn remove(list: &mut Array, is_unwanted: impl Fn(&str) -> bool) {
         let removed = list.remove(at);
         let before = text_of(removed.decor().prefix());
         let after = text_of(removed.decor().suffix());
-        // The first line of the space before a value ends the line of the value before it.
+        // The whitespace before a value starts on the previous value's line. That first line is kept.
         let joined = |next: String| match (before.split_once('\n'), next.split_once('\n')) {
             (Some((kept, _)), Some((_, rest))) => Some(format!("{kept}\n{rest}")),
             (None, Some(_)) => Some(next),
@@ -127,7 +127,7 @@ pub(crate) fn remove(list: &mut Array, is_unwanted: impl Fn(&str) -> bool) {
     }
 }
 
-/// The space before an inline table's `}` belongs to its last value, and would end up before the new comma.
+/// Prepares `table` for a new `key`: drops the space before an inline table's `}`, which would precede the new comma.
 fn make_room(table: &mut dyn TableLike, key: &str) {
     if !table.contains_key(key)
         && let Some((_, Item::Value(last))) = table.iter_mut().last()
@@ -156,9 +156,9 @@ pub(crate) fn diff(path: &str, old: &str, new: &str) -> String {
     text
 }
 
-/// The steps from the `old` lines to the `new` ones.
+/// The diff operations that turn the `old` lines into the `new` lines.
 ///
-/// Myers' algorithm takes time with the square of the lines that differ, so it is given only those that both sides have.
+/// Myers' algorithm is quadratic in the number of differing lines, so it gets only the lines that both sides have.
 fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
     let shared = |own: &[&str], other: &[&str]| {
         let other: HashSet<_> = other.iter().collect();

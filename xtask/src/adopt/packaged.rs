@@ -12,48 +12,48 @@ use toml_edit::DocumentMut;
 
 use crate::cargo::{Cargo, git};
 
-/// What was found for one member.
+/// The result of `check --packaged` for one member.
 pub(crate) struct Audit {
     pub(crate) package: String,
-    /// From the workspace root.
+    /// The member's folder, from the workspace root.
     pub(crate) folder: PathBuf,
-    /// `None` if it has `publish = false`.
+    /// What the packaged crate would lack. `None` if the member has `publish = false`.
     pub(crate) contents: Option<Contents>,
 }
 
 #[derive(Default)]
 pub(crate) struct Contents {
     pub(crate) omissions: Vec<Omission>,
-    /// Targets with data of their own that are left out themselves, and so need none.
+    /// Targets that declare data but are themselves left out of the crate, so that their data is not needed.
     pub(crate) absent_targets: BTreeSet<TargetId>,
-    /// Entries that bring archives or made files, which no crate holds.
+    /// Entries that name archives or made files. A packaged crate never contains those.
     pub(crate) supplied: BTreeSet<String>,
 }
 
-/// What one entry loses for one cause.
+/// The files of one entry that `cargo package` leaves out for one cause.
 pub(crate) struct Omission {
     pub(crate) need: Need,
     pub(crate) cause: Cause,
-    /// From the workspace root. A program counts as its first source file.
+    /// The omitted files, from the workspace root. A program is represented by its root source file.
     pub(crate) files: BTreeSet<PathBuf>,
-    /// A few paths from the package's folder that cover the files; none for what lies outside.
+    /// A few paths, from the package's folder, that cover `files`. Files outside the package are not covered.
     pub(crate) covers: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Cause {
-    /// A program of another member.
+    /// The entry names a program of another member.
     ForeignProgram,
     Outside,
-    /// In this folder, from the workspace root, which has a `Cargo.toml` of its own.
+    /// The file is in this folder, which has a `Cargo.toml` of its own. The path starts at the workspace root.
     NestedPackage(PathBuf),
-    /// In `.git`, or in the package's `target`.
+    /// The file is in `.git`, or in the package's `target` folder.
     Reserved,
     EmptyFolder,
     DanglingLink,
     NotIncluded(Owner),
     IgnoredByGit,
-    /// Cargo passes over dotfiles unless git tracks the package.
+    /// The path has a name that starts with a dot. Cargo skips such paths unless git tracks the package.
     Dotfile(Owner),
     Excluded(Owner),
 }
@@ -114,11 +114,11 @@ fn contents(cargo: &Cargo, rules: &Rules, name: &str) -> Result<Contents> {
 struct Package<'a> {
     root: &'a Path,
     folder: &'a Path,
-    /// From its folder.
+    /// The files that `cargo package` includes, from the package's folder.
     listed: BTreeSet<PathBuf>,
     include: Option<Owner>,
     exclude: Owner,
-    /// What git ignores, from its folder; `None` unless git tracks its manifest.
+    /// The paths that git ignores, from the package's folder. `None` unless git tracks the package's manifest.
     ignored: OnceCell<Option<BTreeSet<PathBuf>>>,
 }
 
@@ -149,7 +149,7 @@ impl<'a> Package<'a> {
         self.inside(file).is_some_and(|own| self.listed.contains(own))
     }
 
-    /// Cargo gives no reasons, so this goes through its rules in their order of precedence.
+    /// Why Cargo leaves `file` out. Cargo gives no reasons, so its rules are tried here in their order of precedence.
     fn cause(&self, file: &Path) -> Cause {
         let Some(own) = self.inside(file) else { return Cause::Outside };
         let mut folders = file.ancestors().skip(1).take_while(|above| *above != self.folder);
@@ -174,7 +174,7 @@ impl<'a> Package<'a> {
         }
     }
 
-    /// The paths to name in a cure: folders where they are declared whole, or where files would be too many.
+    /// The paths that the advice names for `files`. A folder replaces files if it is declared whole or they are many.
     fn covers(&self, need: &Need, cause: &Cause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         const MOST: usize = 5;
         let is_whole = |own: &&Path| {
@@ -186,7 +186,7 @@ impl<'a> Package<'a> {
             Cause::NotIncluded(_) => {
                 files.map(|own| own.ancestors().filter(is_whole).last().unwrap_or(own).into()).collect()
             }
-            // Cargo does not enter a dotted folder to look for exceptions.
+            // Cargo does not look for exceptions inside a folder whose name starts with a dot.
             Cause::Dotfile(_) => {
                 let dotted = files.flat_map(Path::ancestors).filter(|path| path.file_name().is_some_and(is_dotted));
                 return dotted.map(Path::to_owned).collect();

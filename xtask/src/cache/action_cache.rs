@@ -1,4 +1,4 @@
-//! What the local and the remote cache have in common. Neither knows of the other.
+//! The interface that the local cache and the remote cache both implement. Neither cache knows of the other.
 
 use std::sync::Arc;
 
@@ -8,22 +8,22 @@ use super::entry::ActionCacheEntry;
 use super::key::KeyedAction;
 use crate::cas::Digest;
 
-/// Entries by key. The blobs that they name pass through the local content store.
+/// A cache of passes by key. The blobs that an entry names are exchanged through the local content store.
 pub(crate) trait ActionCache: Send + Sync {
-    /// A pass that holds on this host.
+    /// Finds a pass under the action's key whose discovered inputs are unchanged on this host.
     fn get(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, Miss>;
 
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()>;
 
-    /// Forgets the passes of an action that has failed, if it can.
+    /// Forgets the passes of an action that has failed, if this cache supports removal.
     fn evict(&self, _: &KeyedAction<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// The lines of `--explain` for one of its misses.
+    /// The lines that `--explain` prints for a `miss` in this cache.
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String>;
 
-    /// What was last put under this `name`. Records tell what units used and that they compiled.
+    /// The record last stored under this `name`. Records tell what build units used, and that they compiled.
     fn record(&self, name: Digest) -> Option<Vec<u8>>;
 
     fn put_record(&self, name: Digest, record: Vec<u8>) -> Result<()>;
@@ -33,7 +33,7 @@ pub(crate) trait ActionCache: Send + Sync {
         true
     }
 
-    /// Waits for what is under way. It gives the one warning that all faults cost, and what went over a network.
+    /// Waits for pending writes. Returns a single warning for all faults, and the network traffic, if any.
     fn finish(&self) -> (Option<String>, Option<Traffic>);
 }
 
@@ -41,15 +41,15 @@ pub(crate) trait ActionCache: Send + Sync {
 #[derive(Clone)]
 pub(crate) enum Miss {
     Unknown,
-    /// These inputs passed, but on a host that differed as these lines say.
+    /// The action passed with this key, but on a host that differed. The lines describe the differences.
     Outdated(Arc<[String]>),
     /// The entry, or the cache, cannot be used.
     Damaged,
-    /// These inputs have failed since they last passed, so no other cache is to be believed either.
+    /// The action has failed with this key since its last pass, so a pass in another cache must not be used either.
     Evicted,
 }
 
-/// What a run got from a server and gave to it, counted in passes.
+/// How many passes a command downloaded from the remote cache and uploaded to it.
 #[derive(Clone, Copy)]
 pub(crate) struct Traffic {
     pub(crate) downloaded: usize,

@@ -1,7 +1,7 @@
-//! Keys and inputs as a server gets them: enough to tell what has changed, and too little to check a guess at a variable.
+//! Blurs keys and inputs for a server: it can tell what has changed, but cannot check a guess at a variable's value.
 //!
-//! A key is a digest of variables, among much else. So the server gets neither a key nor the digests of the files from
-//! which it could work one out. That makes a key a secret of those who have the sources, and it can serve as a salt.
+//! A key is a digest of variables' values, among much else. So the server gets neither a key nor the file digests from
+//! which it could compute a key. Only those who have the sources know a key, so the key can serve as a salt.
 
 use std::ffi::OsString;
 
@@ -11,15 +11,15 @@ use super::merkle::Item;
 use super::places::PortablePath;
 use crate::cas::{Digest, Hasher};
 
-/// How many variables a line of `--explain` names.
+/// The most variables that one line of `--explain` names.
 const MOST_NAMED: usize = 8;
 
-/// Stands for a `key` on a server, and does not lead back to it.
+/// The digest that a server gets in place of `key`. The key cannot be recovered from this digest.
 pub(super) fn public_name(key: Digest) -> Digest {
     Hasher::default().bytes("public name").digest(key).finish()
 }
 
-/// Equal for equal items, and of no use in working out a key.
+/// Hashes `item` again, so that it is of no use in computing a key. Equal items give equal results.
 pub(super) fn item(item: &Item, salt: Option<Digest>) -> Item {
     let mut hasher = Hasher::default();
     salt.into_iter().fold(hasher.bytes("blurred"), Hasher::digest);
@@ -33,9 +33,9 @@ pub(super) fn item(item: &Item, salt: Option<Digest>) -> Item {
     }
 }
 
-/// The `inputs` with each state blurred. Of a variable, only whether it is set remains.
+/// The `inputs` with each state blurred. A variable's state tells only whether the variable is set.
 ///
-/// Without a secret `salt` that also holds for built files, as such a file may hold nothing but a variable's value.
+/// Without a secret `salt`, a built file's state tells only that it exists, as it may hold just a variable's value.
 pub(super) fn inputs(inputs: &DiscoveredInputs, salt: Option<Digest>) -> DiscoveredInputs {
     let state = |input: &Input, state: &Item| {
         let is_blank = matches!(input, Input::Variable(_))
@@ -45,7 +45,7 @@ pub(super) fn inputs(inputs: &DiscoveredInputs, salt: Option<Digest>) -> Discove
     DiscoveredInputs(inputs.0.iter().map(|(input, item)| (input.clone(), state(input, item))).collect())
 }
 
-/// A line for each of the `blurred` inputs that is seen to differ from the same input among the `current` ones.
+/// A line of `--explain` for each `blurred` input whose state differs from its `current` state, once blurred.
 pub(super) fn differences(
     blurred: &DiscoveredInputs,
     current: &DiscoveredInputs,
@@ -65,7 +65,7 @@ pub(super) fn set_variables(inputs: &DiscoveredInputs) -> impl Iterator<Item = &
     })
 }
 
-/// Such as `variable A` or `one of the variables A, B`. `None` without `names`.
+/// Formats `names` as `variable A` or `one of the variables A, B`. `None` if there are no names.
 pub(super) fn one_of<'n>(names: impl IntoIterator<Item = &'n OsString>) -> Option<String> {
     let names: Vec<_> = names.into_iter().map(|name| name.to_string_lossy()).collect();
     Some(match names.len() {

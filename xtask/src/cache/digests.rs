@@ -1,4 +1,4 @@
-//! The digests of files, remembered by what the file system says of them, so that none is read twice.
+//! Remembers the digests of files by their `stat` data, so that an unchanged file is not read twice.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,11 +9,11 @@ use std::time::SystemTime;
 use crate::cas::Digest;
 use crate::files::FileStat;
 
-/// How many records of files that a run did not ask about are always carried over.
+/// Up to this many digests that a command did not ask for are always kept for the next command.
 const MOST_IDLE: usize = 50_000;
 
 pub(super) struct Digests {
-    /// From earlier runs, sorted.
+    /// The digests that earlier commands computed, sorted.
     known: Vec<(FileStat, Digest)>,
     is_used: Vec<AtomicBool>,
     learned: Mutex<HashMap<(u64, u64), (FileStat, Digest)>>,
@@ -24,7 +24,7 @@ impl Digests {
         Self { is_used: known.iter().map(|_| AtomicBool::new(false)).collect(), known, learned: Mutex::default() }
     }
 
-    /// The digest of what has these `stat`. `compute` reads it, and must not have begun before they were taken.
+    /// The digest of the file with this `stat`. `compute` reads the file, and must not start before `stat` is taken.
     pub(super) fn get(&self, stat: FileStat, compute: impl FnOnce() -> io::Result<Digest>) -> io::Result<Digest> {
         if let Ok(index) = self.known.binary_search_by_key(&stat.identity, |(known, _)| known.identity)
             && self.known[index].0 == stat
@@ -44,7 +44,7 @@ impl Digests {
         Ok(digest)
     }
 
-    /// What to remember, if that is more than was known.
+    /// All the digests to store for the next command. `None` if this command has learned no new digest.
     pub(super) fn news(&self) -> Option<Vec<(FileStat, Digest)>> {
         let learned = self.learned.lock().expect("nothing panics under this lock");
         if learned.is_empty() {

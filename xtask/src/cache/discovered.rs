@@ -1,4 +1,4 @@
-//! What only a run can tell: the files of the host and the manifests that it used, and the names that it would notice.
+//! Inputs that only a run reveals: the host files and manifests that it used, and the file names that it would notice.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
@@ -15,15 +15,15 @@ use crate::action::{AccessLog, Action, ActionResult, Names, Sources};
 use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
 
-/// The loader reads these for every program.
+/// The dynamic loader reads these files for every program.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
 
-/// Inputs, each in the state that it had.
+/// The inputs that a run or a build was seen to use, each with the state that it had at the time.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct DiscoveredInputs(pub(super) BTreeMap<Input, Item>);
 
 impl DiscoveredInputs {
-    /// The state of the `inputs` now, or the path among them that has changed since their user `started`.
+    /// Reads the current state of the `inputs`. The error is a path that has changed since the run `started`.
     pub(super) fn of(
         inputs: impl IntoIterator<Item = Input>,
         started: Option<SystemTime>,
@@ -36,7 +36,7 @@ impl DiscoveredInputs {
                 item != Item::Present && !FileStat::of(path).map_or(true, is_settled)
             };
             match (&input, now.changing(&input).filter(is_new)) {
-                // The run may have gone on to use it.
+                // The path appeared after the run found it missing, and the run may have gone on to use it.
                 (Input::Absent(portable), _) if item == Item::Present => Err(now.places.path(portable)),
                 (_, Some(path)) => Err(path),
                 _ => Ok((input, item)),
@@ -45,13 +45,13 @@ impl DiscoveredInputs {
         inputs.into_iter().map(state).collect::<Result<_, _>>().map(Self)
     }
 
-    /// A line for each input that is no longer as it was.
+    /// A line of `--explain` for each input whose current state differs from the stored state.
     pub(super) fn differences(&self, now: InputContext<'_>) -> Vec<String> {
         let changed = self.0.iter().filter(|(input, item)| now.state(input) != **item);
         changed.map(|(input, item)| now.describe(input, item)).collect()
     }
 
-    /// The same inputs, as they are now.
+    /// These inputs with their current states.
     pub(super) fn renewed(&self, now: InputContext<'_>) -> Self {
         Self(self.0.keys().map(|input| (input.clone(), now.state(input))).collect())
     }
@@ -61,7 +61,7 @@ impl DiscoveredInputs {
     }
 }
 
-/// What a run used of the host. Many runs have the same.
+/// The inputs that a run used on the host. Many runs have an identical set.
 pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: InputContext<'_>) -> BTreeSet<Input> {
     let of_loader = LOADER_FILES.into_iter().filter(|_| !is_remote).map(PathBuf::from);
     let mut paths: BTreeSet<_> = log.host.iter().map(|path| path.0.clone()).chain(of_loader).collect();
@@ -84,7 +84,7 @@ fn is_shared(path: &Path, now: InputContext<'_>) -> bool {
     !now.layout.programs.contains_key(path) && (now.layout.is_built(path) || !path.starts_with(&now.layout.root))
 }
 
-/// The rest of what a run of `action` was seen to depend on. It left its `outputs` in that folder.
+/// The inputs that a run of `action` was seen to use, apart from those of `of_host`. `outputs` is its output folder.
 pub(super) fn of_run(
     action: &Action,
     log: &AccessLog,
@@ -100,7 +100,7 @@ pub(super) fn of_run(
             false => inputs.extend(around(path, Input::Absent, now)),
         }
     }
-    // Cargo puts programs in `TRIPLE/PROFILE/examples` at the deepest, and under no such name.
+    // Cargo puts programs no deeper than `TRIPLE/PROFILE/examples`, and never in the folders that are matched here.
     let is_unusual =
         |path: &Path| path.iter().any(|name| name == "deps" || name == "glibc-hwcaps") || is_of_a_unit(path);
     let mut add = |path: &Path, in_workspace: fn(_) -> Input| match layout
@@ -114,7 +114,7 @@ pub(super) fn of_run(
         _ => _ = inputs.insert(in_workspace(places.portable(path))),
     };
     if let Some(Names { sought, listed }) = &log.names {
-        // The tracer also tells of what exists, but is hidden.
+        // The tracer also reports paths that exist but are hidden.
         let is_hidden = |path: &Path| {
             !layout.is_built(path)
                 && path.strip_prefix(&layout.root).is_ok_and(|rest| action.hidden.get(rest).is_some())
@@ -140,7 +140,7 @@ pub(super) fn of_run(
     inputs
 }
 
-/// What is in the key of `action` and not in that of its `outline`, being known only once it is built.
+/// The inputs that are in the key of `action` but not in the key of its `outline`, as only the build reveals them.
 pub(super) fn beyond(outline: &Action, action: &Action, now: InputContext<'_>) -> BTreeSet<Input> {
     let layout = now.layout;
     let places = now.places;
@@ -163,7 +163,7 @@ pub(super) fn beyond(outline: &Action, action: &Action, now: InputContext<'_>) -
     );
     inputs.extend(action.compiled_in.iter().map(|name| Input::Variable(name.into())));
 
-    // A file that no unit of this build made, such as an example from an earlier one, counts as it is.
+    // A file that no unit of this build made, such as an example from an earlier build, counts by its content.
     let compiled: BTreeSet<_> = outline.compiled.keys().filter_map(|file| file.file_name()).collect();
     let is_known = |file: &&PathBuf| {
         let is_stored = file.parent().and_then(Path::file_name).is_some_and(|name| name.len() == 64);
@@ -173,8 +173,8 @@ pub(super) fn beyond(outline: &Action, action: &Action, now: InputContext<'_>) -
     inputs
 }
 
-/// The inputs of one `kind` that stand for `path` in any checkout. Near this one, it is not known how it was reached:
-/// by its name, from the checkout, or by a search upward.
+/// The inputs of this `kind` that stand for `path` in any checkout. A path near the checkout gives several inputs, as a
+/// run may have reached it by its absolute name, relative to the checkout, or by a search upward.
 pub(super) fn around(
     path: &Path,
     kind: fn(PortablePath) -> Input,
@@ -190,7 +190,7 @@ pub(super) fn around(
     [kind(places.portable(path))].into_iter().chain(beside).chain(upward)
 }
 
-/// Whether a file or link in `folder` holds the path of the checkout or of another place.
+/// Whether a file or link in `folder` contains the path of the checkout, or of another folder that `Places` knows.
 fn names_a_place(folder: &Path, now: InputContext<'_>) -> io::Result<bool> {
     let holds =
         |text: &[u8]| now.places.spellings().any(|place| memchr::memmem::find(text, place.as_bytes()).is_some());

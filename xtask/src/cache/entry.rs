@@ -1,4 +1,4 @@
-//! A pass as a cache holds it, with the files that it left put into the store and taken out again.
+//! A pass as a cache stores it, and the code that stores and restores the files that the run left.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -25,17 +25,17 @@ pub(crate) struct ActionCacheEntry {
     /// The variables whose values were taken out of `output` and `saved`.
     pub(super) references: Vec<Reference>,
     pub(super) hints: Hints,
-    /// When it ran, if it read the time of day.
+    /// When the run started, if the run read the time of day.
     pub(super) clock: Option<SystemTime>,
-    /// Why every variable is among its inputs, in words that follow "it".
+    /// Why every variable is an input of this pass, if so. The text continues a sentence that starts with "it".
     pub(super) reads_any_variable: Option<String>,
-    /// The `DiscoveredInputs` of the host, which many entries share.
+    /// The blob with the `DiscoveredInputs` that the run used on the host. Many entries share one such blob.
     pub(super) used: Blob,
-    /// The others.
+    /// The discovered inputs that are specific to this run, and so are not in the shared blob `used`.
     pub(super) own: DiscoveredInputs,
 }
 
-/// Paths from the outputs folder, each after the folder that holds it.
+/// The files that a run left, by their paths from its outputs folder. A folder comes before its contents.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Saved(pub(super) Vec<(RawPath, Content)>);
 
@@ -46,7 +46,7 @@ pub(super) enum Content {
     Folder,
 }
 
-/// All that is below `folder`, each after the folder that holds it.
+/// Lists everything below `folder`. A folder comes before its contents.
 pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> {
     let describe = |entry: walkdir::DirEntry| Ok((crate::cargo::relative(entry.path(), folder), entry.metadata()?));
     walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().map(|entry| describe(entry?)).collect()
@@ -78,7 +78,7 @@ impl Saved {
         Ok(Self(saved))
     }
 
-    /// The text of each link, and each path. Of the path of one of the declared `outs`, only what follows it.
+    /// Each link's target and each saved path. For a path in one of the declared `outs`, only the part below the out.
     pub(super) fn names<'s>(&'s self, outs: &'s [MadeFile]) -> impl Iterator<Item = &'s Path> {
         self.0.iter().flat_map(|(path, content)| {
             let chosen = outs.iter().find_map(|out| path.strip_prefix(&out.path).ok()).unwrap_or(path);
@@ -92,7 +92,7 @@ impl Saved {
     pub(super) fn restore(&self, folder: &Path, store: &ContentStore, values: &[&OsString]) -> io::Result<()> {
         let mut made = std::collections::HashSet::from([Path::new("")]);
         for (path, content) in &self.0 {
-            // A record may come from another machine, and nothing of it may land outside the folder.
+            // An entry may come from another machine, and none of its files may land outside the folder.
             let is_plain = matches!(path.components().next_back(), Some(Component::Normal(_)));
             if !(is_plain && path.parent().is_some_and(|parent| made.contains(parent))) {
                 return Err(io::ErrorKind::InvalidData.into());

@@ -15,16 +15,16 @@ use crate::cas::{ContentStore, room_for, seal, unseal};
 use crate::error::Usage;
 use crate::files;
 
-/// A bucket gets a new name whenever what it holds changes its shape. Results need none, as only the build of the tool
-/// that wrote one can work out its key.
+/// A bucket is a subfolder of the cache, renamed whenever its format changes. The bucket of results needs no new name,
+/// as only the build of the tool that wrote a result can compute the result's key.
 pub(super) const RESULTS: &str = "results-v1";
 const BLOBS: &str = "blobs-v1";
 pub(super) const WORKSPACES: &str = "workspaces-v1";
 pub(super) const LAST_RUNS: &str = "last-runs-v1";
 const BUCKETS: [&str; 4] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS];
-/// Holds an estimate of the buckets' size, so that they seldom have to be walked.
+/// The file with an estimate of the buckets' total size, so that the buckets seldom have to be walked.
 const USAGE: &str = "usage-v1";
-/// A killed run adds nothing to the estimate, so it is not trusted for longer than this.
+/// How long the estimate of the cache's size is trusted. A killed command adds nothing to the estimate.
 const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
@@ -33,7 +33,7 @@ const DEFAULT_LIMIT: u64 = 2 << 30;
 
 pub(crate) struct CacheFolder {
     pub(crate) path: PathBuf,
-    /// In bytes.
+    /// The cache's size limit, in bytes.
     limit: u64,
     pub(super) blobs: ContentStore,
 }
@@ -56,7 +56,7 @@ impl CacheFolder {
         Self { blobs: ContentStore::new(path.join(BLOBS)), path, limit }
     }
 
-    /// `None` if it is missing, damaged or was written under another name. It is marked as used, where that is allowed.
+    /// Reads a record, and tries to mark it as used. `None` if it is missing, damaged or written under another name.
     pub(super) fn record<T: DeserializeOwned>(&self, bucket: &str, name: &str) -> Option<T> {
         let mut file = File::open(self.path.join(bucket).join(name)).ok()?;
         let mut bytes = Vec::new();
@@ -71,7 +71,7 @@ impl CacheFolder {
         files::publish(&self.path.join(bucket).join(name), &bytes)
     }
 
-    /// Makes the folder if it is missing. Only one that holds nothing else is marked as a cache.
+    /// Makes the folder if it is missing. The folder is marked as a cache only if it holds nothing else.
     pub(crate) fn create(&self) -> io::Result<()> {
         files::create_cache(&self.path, "cargo-runfiles")
     }
@@ -90,7 +90,7 @@ impl CacheFolder {
         sizes.map(room_for).fold(0, u64::saturating_add) <= self.limit / 4
     }
 
-    /// Counts what was written. Past the limit, the least recently used files go.
+    /// Adds the bytes written to the size estimate. Past the limit, removes the least recently used files.
     pub(super) fn trim(&self) -> Result<()> {
         let written = self.blobs.written.swap(0, Ordering::Relaxed);
         let file = self.path.join(USAGE);
@@ -106,7 +106,7 @@ impl CacheFolder {
         files::publish(&file, &seal(&estimate().unwrap_or_else(|| (self.evict(), SystemTime::now())))?)
     }
 
-    /// Returns the size that is left.
+    /// Removes the least recently used files if the cache is over its limit. Returns the size that is left.
     fn evict(&self) -> u64 {
         let mut all = self.files();
         let mut total: u64 = all.iter().map(|(_, size, _)| size).sum();
@@ -120,7 +120,7 @@ impl CacheFolder {
         total
     }
 
-    /// When each file was last used, and the room that it takes.
+    /// Each file of the cache: when it was last used, the disk space that it takes, and its path.
     fn files(&self) -> Vec<(SystemTime, u64, PathBuf)> {
         let entries = BUCKETS.iter().flat_map(|bucket| fs::read_dir(self.path.join(bucket))).flatten().flatten();
         let describe = |entry: fs::DirEntry| {

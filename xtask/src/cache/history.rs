@@ -1,4 +1,4 @@
-//! What is remembered of one workspace. None of it decides a verdict, and all of it can be lost.
+//! What the cache remembers of a workspace between commands. None of it decides a verdict, so it is safe to lose.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,31 +14,31 @@ use super::merkle::{Listing, MerkleStore};
 use crate::cas::Digest;
 use crate::files::FileStat;
 
-/// Starts the name of the record of the digests of files outside workspaces.
+/// The prefix of the record that holds the digests of files outside workspaces.
 const HOST: &str = "host";
-/// Ends the name under which the outline of a target is remembered.
+/// The suffix that is added to a target's name to name the target's outline in the history.
 pub(super) const OF_OUTLINE: &str = " outline";
 
 /// The digests of files, and each target's last inputs and duration.
 pub(crate) struct History {
     pub(super) folder: CacheFolder,
     pub(super) root: PathBuf,
-    /// Stands for the workspace in each of its checkouts.
+    /// A name for the workspace that is the same in each of its checkouts.
     pub(super) workspace: String,
-    /// Of the files in the workspace, and of the others, which all workspaces share.
+    /// The digests of the files in the workspace, then those of files outside it, which all workspaces share.
     digests: [Digests; 2],
     pub(super) trees: MerkleStore,
-    /// Starts the name of each of its records.
+    /// The prefix of the names of this checkout's records.
     prefix: String,
-    /// The same for the checkout that `earlier` comes from: this one, or for a fresh one the last that had its name.
+    /// The prefix of the checkout that `earlier` comes from: this one, or if it is fresh, the most recently used one.
     source: String,
-    /// The name of the record that tells which that was.
+    /// The name of the record that holds the prefix of the workspace's most recently used checkout.
     last_checkout: String,
     earlier: BTreeMap<String, Last>,
     /// For a fresh checkout, the keys that targets' executables last had in the checkout that `earlier` comes from.
     keys_elsewhere: BTreeMap<String, Digest>,
     now: Mutex<BTreeMap<String, Last>>,
-    /// The listings of earlier inputs are large, and read only when they are needed.
+    /// Loads the listings of earlier inputs at most once. They are large, so they are read only when needed.
     recalled: Once,
 }
 
@@ -49,9 +49,9 @@ struct Last {
 }
 
 impl History {
-    /// `name` stands for the workspace in each of its checkouts.
+    /// Loads the history of the checkout at `root`. `name` identifies the workspace across its checkouts.
     pub(crate) fn load(folder: CacheFolder, root: &Path, name: &str) -> Self {
-        // If it cannot be made, the first result that cannot be kept says so.
+        // If the folder cannot be made, the error is reported with the first result that cannot be kept.
         let _ = folder.create();
         let prefix = Digest::of_bytes(root.as_os_str().as_encoded_bytes()).to_string();
         let last_checkout = format!("{}.last", Digest::of_bytes(name.as_bytes()));
@@ -84,12 +84,12 @@ impl History {
             [usize::from(!file.as_os_str().as_encoded_bytes().starts_with(self.root.as_os_str().as_encoded_bytes()))]
     }
 
-    /// Whether an earlier command has run it, or answered for it.
+    /// Whether an earlier command has run the target with this `name`, or answered it from a cache.
     pub(crate) fn knows(&self, name: &str) -> bool {
         self.earlier.contains_key(name)
     }
 
-    /// Of the file at `path`, which is read only if it is new or has changed.
+    /// The digest of the file at `path`. The file is read only if it is new or has changed.
     pub(crate) fn digest_of(&self, path: &Path, stat: FileStat) -> std::io::Result<Digest> {
         self.digests(path).get(stat, || Digest::of_file(path))
     }
@@ -103,7 +103,7 @@ impl History {
         self.now().entry(name.to_owned()).or_default().duration = Some(duration);
     }
 
-    /// The key that it had in the last command, whose listings are then in the pool.
+    /// The key that the target `name` had in the last command. Also loads the key's listings into `trees`.
     pub(super) fn last_key(&self, name: &str) -> Option<Digest> {
         self.recall();
         self.earlier.get(name)?.key
@@ -118,7 +118,7 @@ impl History {
         self.now().entry(name.to_owned()).or_default().key = Some(key);
     }
 
-    /// Writes down what is new, and brings the cache within its limit.
+    /// Writes the changed records to the cache folder, and brings the cache within its size limit.
     pub(crate) fn save(&self) -> Result<()> {
         let now = self.now().clone();
         let name = |ending: &str| format!("{}.{ending}", self.prefix);

@@ -1,4 +1,4 @@
-//! The kinds of input that only a run or a build can tell of, and the state that each has now.
+//! The kinds of input that only a run or a build reveals, and how to read the current state of each.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -19,34 +19,34 @@ use crate::sandbox::{HostLayout, is_passed_on, services};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Input {
-    /// A file, a link's text, or the names and types in a folder.
+    /// A file's content, a link's target, or the names and types of a folder's entries.
     Content(PortablePath),
-    /// All that is at or below it.
+    /// Everything at or below the path, with the content of each file.
     Whole(PortablePath),
-    /// Only what type of file is there, if any.
+    /// Only the type of the file at the path, if there is a file.
     Kind(PortablePath),
-    /// The type and the permissions.
+    /// The type and the permissions of the file at the path.
     Mode(PortablePath),
     /// The names in a folder.
     Names(PortablePath),
-    /// Whether anything is there, or a link on the way.
+    /// A path that a run found missing. The state tells whether the path exists, or leads through a link.
     Absent(PortablePath),
-    /// What has this name in each folder above the checkout, as a search upward would find it.
+    /// The file with this name in each folder above the checkout, as a search upward would find it.
     Upward(OsString),
-    /// The binaries and examples at or below it.
+    /// The workspace's binaries and examples at or below the path.
     Programs(PortablePath),
     Variable(OsString),
-    /// Which program of this name `PATH` leads to, if any.
+    /// Which program of this name a search of `PATH` finds, if any.
     Program(OsString),
-    /// Which variables a unit finds when it lists them.
+    /// The names that a unit finds when it lists its environment variables.
     VariableNames,
     /// The targets of a unit's package.
     Targets,
-    /// Which variables a test gets, but for those that these patterns of its manifest hide.
+    /// The names of the variables that a test inherits, except those that match these `hidden` patterns.
     InheritedNames(BTreeSet<String>),
     /// Whether a server listens.
     Service(Service),
-    /// Where everything is, and who the user is.
+    /// The real paths of the checkout and of every other folder that `Places` knows, and the user's id.
     Place,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct InputContext<'a> {
     pub(super) places: &'a Places,
     pub(super) layout: &'a HostLayout,
     pub(super) user: &'a Env,
-    /// The unit whose inputs are being checked, if they are not those of a test.
+    /// The unit whose inputs are being checked. `None` for the inputs of a test.
     pub(super) unit: Option<(&'a Cargo, &'a Unit)>,
 }
 
@@ -86,7 +86,7 @@ impl InputContext<'_> {
             Input::Names(_) => self.scan.names(&path).map_or(Item::Missing, |names| all(names.iter())),
             Input::Absent(_) => match Route::of(&path) {
                 route if route.exists() || !route.links.is_empty() => Item::Present,
-                // The look would get another error where a file is on the way, or a folder that cannot be entered.
+                // A run gets a different error if the path leads through a file or a folder that it cannot enter.
                 _ => match path.symlink_metadata().map_err(|error| error.kind()) {
                     Err(kind) if kind != ErrorKind::NotFound => Item::value(kind.to_string()),
                     _ => Item::Missing,
@@ -97,7 +97,7 @@ impl InputContext<'_> {
                 let found = found.filter(|(item, _)| *item != Item::Missing).map(|(item, up)| (up.to_string(), item));
                 self.scan.history.trees.folder(found)
             }
-            // To look for one is a touch only if it is built, and to list its folder is one in any case.
+            // Looking for a program is a touch only if the program is built. Listing its folder is always a touch.
             Input::Programs(_) if self.layout.programs.contains_key(&path) => {
                 Item::value([u8::from(self.layout.would_exist(&path))])
             }
@@ -144,25 +144,25 @@ impl InputContext<'_> {
         }
     }
 
-    /// The names of the user's variables that a test gets, where its manifest has these `hidden` patterns.
+    /// The names of the user's variables that a test inherits, given the `hidden` patterns of its manifest.
     pub(super) fn inherited(&self, hidden: &BTreeSet<String>) -> impl Iterator<Item = &OsString> {
         let hidden = HiddenOnHost { variables: hidden.clone(), ..HiddenOnHost::default() };
         self.user.keys().filter(move |name| is_passed_on(name) && !hidden.has_variable(&name.to_string_lossy()))
     }
 
-    /// The path whose change time tells whether `input` has stayed the same, if its content counts.
+    /// The path whose change time tells whether `input` has changed. `None` unless it is a `Content` or `Names` input.
     pub(super) fn changing(&self, input: &Input) -> Option<PathBuf> {
         matches!(input, Input::Content(_) | Input::Names(_))
             .then(|| input.portable().map(|portable| self.places.path(portable)))?
     }
 
-    /// The one name without which a small `folder` would hold what it did `before`.
+    /// The name that was added to `folder` since the state `before`, if the folder is small and nothing else changed.
     fn added_to(&self, folder: &PortablePath, before: &Item) -> Option<OsString> {
         let names = self.scan.names(&self.places.path(folder)).filter(|names| names.len() <= 300)?;
         names.iter().find(|name| all(names.iter().filter(|other| other != name)) == *before).cloned()
     }
 
-    /// A line of `--explain`, for an input that was `before` and is something else now.
+    /// The line of `--explain` for an input whose state has changed from `before`.
     pub(super) fn describe(&self, input: &Input, before: &Item) -> String {
         let path = input.portable().map_or_else(String::new, |portable| self.places.shown(&portable.0));
         let is_near = input.portable().is_some_and(|portable| portable.is_near() || portable.is_among_downloads());

@@ -1,4 +1,4 @@
-//! All that a run of an action depends on, as one tree. Its digest is the key, and two of them explain a miss.
+//! An action's inputs as one Merkle tree. The tree's digest is the cache key, and comparing two trees explains a miss.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -19,7 +19,7 @@ use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route};
 use crate::sandbox::{Backend, HostLayout};
 
-/// The top of the tree has these, in the words that `--explain` uses and in the order that it uses them.
+/// The top-level entries of a key's tree, with the names and in the order that `--explain` uses.
 const PARTS: [&str; 30] = [
     PATHS,
     "user",
@@ -52,31 +52,31 @@ const PARTS: [&str; 30] = [
     RUNFILES,
     OUTSIDE,
 ];
-/// Where the checkout and the build are, unless results are path-independent.
+/// The key part for the real paths of the checkout and the build. It is empty if results are path-independent.
 pub(super) const PATHS: &str = "paths";
-/// Where the host paths and the archives are, unless results are path-independent. As a rule it follows from the parts
-/// for those, and is then not worth a line.
+/// The key part for the real paths of host paths and archives. It is empty if results are path-independent. It usually
+/// changes along with another part, so `--explain` names it only if nothing else differs.
 pub(super) const OUTSIDE: &str = "the place of a host path or an archive";
-/// The names below [`PATHS`].
+/// The names of the two entries in the key part [`PATHS`].
 const FIXED_PATHS: [&str; 2] = ["checkout", "all"];
-/// Only where Cargo's flags, a command or a variable ask for code for this machine. That it began to ask shows elsewhere.
+/// The key part for the CPU, set if a flag, command or variable asks for native code. Other parts show the request.
 const PROCESSOR: &str = "processor";
-/// The folders that every run sees, and those that this one searches. Both come from variables such as `PATH`.
+/// The key parts for the host folders that all runs see, and that this run searches. Variables like `PATH` set both.
 pub(super) const HOST_FOLDERS: [&str; 2] = ["host folder", "searched host folder"];
 pub(super) const VARIABLE: &str = "variable";
 pub(super) const COMMAND: &str = "command";
 pub(super) const BUILT: &str = "built";
-/// Of the folders that are seen in part. That one came or went shows elsewhere.
+/// The key part for the permissions of partly visible folders. Other parts show that a folder was added or removed.
 const MODES: &str = "permissions of the folder";
-/// Follows from the data as a rule, and is then not worth a line.
+/// The key part for the runfiles' layout. It usually follows from the data, and `--explain` then leaves it out.
 pub(super) const RUNFILES: &str = "runfiles of";
 
-/// An action with its inputs, as they were when it was asked about.
+/// An action with its cache key, which is the digest of its inputs at the time of one scan.
 pub(crate) struct KeyedAction<'a> {
     pub(crate) action: &'a Action,
     pub(super) key: Digest,
     pub(super) metadata: ScanMetadata,
-    /// The look at the disk that found them so.
+    /// The scan of the disk from which the key was computed.
     pub(super) scan: Arc<Scan>,
 }
 
@@ -86,7 +86,7 @@ pub(super) struct SharedInputs {
     pub(super) places: Places,
     pub(super) backend: Backend,
     pub(super) placement: Option<Placement>,
-    /// The processor, if Cargo has everything compiled for it.
+    /// The digest of this machine's processor, if Cargo's flags ask to compile everything for that processor.
     pub(super) processor: Option<Digest>,
     paths: Item,
     user: Item,
@@ -205,15 +205,15 @@ impl<'a> KeyedAction<'a> {
         Self { action, key, metadata: metadata.take(), scan }
     }
 
-    /// Stands for it from one command to the next. An action and its outline each have their own.
+    /// The action's name in the history, stable across commands. An action and its outline have different names.
     pub(super) fn name(&self) -> String {
         self.action.name.clone() + if self.action.compiled.is_empty() { "" } else { OF_OUTLINE }
     }
 }
 
-/// A line for each difference between the inputs with two keys; none if the old ones are not in the pool.
+/// A line for each input that differs between the keys `old` and `new`. Empty if `trees` lacks the old inputs.
 pub(super) fn differences(trees: &MerkleStore, places: &Places, old: Digest, new: Digest) -> Vec<String> {
-    // At another path much else differs, for that reason alone.
+    // A moved checkout makes many other inputs differ, so only the move is reported.
     if let Some(line) = moved_since(trees, places, old) {
         return vec![line];
     }
@@ -234,7 +234,7 @@ pub(super) fn differences(trees: &MerkleStore, places: &Places, old: Digest, new
     lines
 }
 
-/// The line for inputs with the key `old` that were tied to other paths than inputs are now.
+/// The line of `--explain` if the key `old` was tied to other real paths than the current ones.
 pub(super) fn moved_since(trees: &MerkleStore, places: &Places, old: Digest) -> Option<String> {
     let entry = |folder: Digest, name: &str| {
         trees.get(folder)?.iter().find(|(other, _)| other == name).map(|(_, item)| item.clone())
@@ -259,7 +259,7 @@ fn of_outside_paths(action: &Action) -> Digest {
 fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> Item {
     let entry = |(path, link): (PathBuf, Option<PathBuf>)| {
         let portable = places.portable(&path);
-        // Nothing is run or loaded from Cargo's own folders, which it makes when it first needs them.
+        // Nothing is run or loaded from Cargo's own folders, and Cargo makes them only when it first needs them.
         let counts = if link.is_some() { !places.is_on_the_way(&path) } else { !portable.is_among_downloads() };
         counts.then(|| (portable.0.0, link.map_or(Item::Present, |text| Item::Link(RawPath(text)))))
     };

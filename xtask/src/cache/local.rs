@@ -11,7 +11,7 @@ use super::key::{self, KeyedAction};
 use super::tracker::InputTracker;
 use crate::cas::{Bytes, Digest};
 
-/// How many states of the host keep their own pass under one key.
+/// The most passes that are kept under one key. Each pass is for a different state of the discovered inputs.
 const MOST_ENTRIES: usize = 8;
 
 /// The line of `--explain` for a target that has nothing to be compared with.
@@ -20,7 +20,7 @@ pub(crate) const FIRST_RUN: &str = "no earlier run is known";
 pub(crate) struct LocalCache(pub(crate) Arc<InputTracker>);
 
 impl LocalCache {
-    /// The newest first. An empty list marks a failure.
+    /// The passes under the action's key, newest first. An empty list means that the action has failed.
     fn entries(&self, keyed: &KeyedAction<'_>) -> Option<Vec<ActionCacheEntry>> {
         self.0.history.folder.record(RESULTS, &keyed.key.to_string())
     }
@@ -92,7 +92,7 @@ impl ActionCache for LocalCache {
     }
 
     fn finish(&self) -> (Option<String>, Option<Traffic>) {
-        // What cannot be remembered costs time on the next run, and nothing else.
+        // A failure to save the history only costs time on the next run.
         let _ = self.0.history.save();
         (None, None)
     }

@@ -1,4 +1,4 @@
-//! Trees of named things, each named by its digest, and the differences between two of them.
+//! Merkle trees of inputs, in which each folder is identified by its digest, and the differences between two trees.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::OsString;
@@ -18,24 +18,24 @@ pub(super) enum Item {
         permissions: u32,
     },
     Link(RawPath),
-    /// By the digest of its listing.
+    /// A folder, identified by the digest of its listing.
     Folder(Digest),
     /// A folder of which only the names count.
     Names(Digest),
-    /// Anything else. It is hashed, as it may be a secret.
+    /// The digest of an input that is no file, link or folder. The value is hashed because it may be a secret.
     Value(Digest),
-    /// It exists, and its content does not count or cannot be read.
+    /// The input exists, but its content does not count or cannot be read.
     Present,
     Missing,
 }
 
-/// In a folder's listing, the name under which its own permissions stand.
+/// The name of the entry in a folder's listing that holds the folder's own permissions.
 pub(super) const ITSELF: &str = "";
 
-/// Sorted by name.
+/// The entries of one folder, sorted by name.
 pub(super) type Listing = Vec<(OsString, Item)>;
 
-/// Listings by their digests.
+/// An in-memory store of folder listings, by their digests.
 #[derive(Default)]
 pub(super) struct MerkleStore(Mutex<HashMap<Digest, Arc<Listing>>>);
 
@@ -47,7 +47,7 @@ pub(super) enum Change {
 }
 
 impl Item {
-    /// A file's type and permissions, for where nothing more of it counts.
+    /// An item for a file of which only the type and the permissions count.
     pub(super) fn mode(stat: FileStat) -> Self {
         Self::value(stat.mode.to_le_bytes())
     }
@@ -91,7 +91,7 @@ impl MerkleStore {
         self.all().extend(listings);
     }
 
-    /// The listings that the `roots` lead to: the nearest, up to `room` entries in all.
+    /// The listings that can be reached from `roots`, nearest first, until they hold `room` entries in total.
     pub(super) fn reachable(
         &self,
         roots: impl IntoIterator<Item = Digest>,
@@ -126,7 +126,7 @@ impl MerkleStore {
             for (name, item) in new.iter() {
                 pairs.entry(name).or_default().1 = Some(item);
             }
-            // That a folder came or went shows in what it holds.
+            // An added or removed folder is reported through its contents, and not through its permissions.
             pairs.retain(|name, (old, new)| *name != ITSELF || (old.is_some() && new.is_some()));
             for (name, (old, new)) in pairs {
                 self.compare(&if name == ITSELF { path.to_owned() } else { path.join(name) }, [old, new], found);

@@ -1,7 +1,7 @@
 //! Caches of passes. A pass is reused only while all that its run could see is unchanged.
 //!
-//! What is known before a run makes the key. What only the run can tell is kept with the pass, and
-//! is checked at each look-up.
+//! The inputs that are known before a run make the cache key. The inputs that only the run reveals are stored with the
+//! pass, and each look-up checks that they are unchanged.
 
 mod action_cache;
 mod blur;

@@ -1,4 +1,4 @@
-//! Whether results hold at other paths, and what `--explain` says when a path keeps one from holding.
+//! Whether cached results are valid at other paths, and what `--explain` says when a changed path causes a miss.
 //!
 //! A test or a build can depend on where it is in ways that cannot be observed: a snapshot holds the path, or a shell
 //! splits it at a space. So the paths are inputs unless the user says that nothing depends on them.
@@ -15,12 +15,12 @@ const VARIABLE: &str = "CARGO_RUNFILES_PATH_INDEPENDENT";
 /// The setting `path-independent`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum PathSharing {
-    /// Results hold only at the paths where they were made.
+    /// Results are valid only at the paths where they were made.
     #[default]
     Off,
-    /// Like `Off`, whatever the manifest says.
+    /// Like `Off`, but chosen by `CARGO_RUNFILES_PATH_INDEPENDENT=false`, which overrides the manifest.
     OffByVariable,
-    /// Results hold wherever the checkout, the build folders and the user's folders are.
+    /// Results are valid wherever the checkout, the build folders and the user's folders are.
     On,
 }
 
@@ -47,8 +47,8 @@ impl PathSharing {
         }
     }
 
-    /// The line of `--explain` for a result that was made with the paths `before`, unless they are the paths `now`.
-    /// `None` for either stands for `path-independent = true`.
+    /// The line of `--explain` for a result that was made with the paths `before`, if those differ from `now`. An
+    /// argument of `None` stands for `path-independent = true`.
     pub(super) fn explain(self, before: Option<FixedPaths>, now: Option<FixedPaths>) -> Option<String> {
         let place = match (before, now) {
             _ if before == now => return None,

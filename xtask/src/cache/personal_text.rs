@@ -1,4 +1,4 @@
-//! Text of the user's that a run can have printed or saved, and for which the cache has no reference.
+//! Private text that a run may have printed or saved, and that the cache cannot replace with a reference to a variable.
 //!
 //! A pass whose output holds such text is not kept.
 
@@ -10,9 +10,9 @@ use crate::action::{AccessLog, Action, absolute};
 
 /// A larger file in a home folder is data or a program, and not settings.
 const LARGEST_SETTINGS: u64 = 64 << 10;
-/// A shorter word or line turns up by chance.
+/// The shortest text that is searched for, in bytes. Shorter text turns up in output by chance.
 const SHORTEST: usize = 8;
-/// The same for a word that is all letters, such as `finished`.
+/// The shortest text without a digit that is searched for. A shorter word, such as `finished`, turns up by chance.
 const SHORTEST_PLAIN_WORD: usize = 16;
 
 /// A piece of text that must not be stored.
@@ -29,7 +29,7 @@ pub(crate) enum HoldsPersonalText {
     Variable(String),
 }
 
-/// The words of the files that a run of `action` was given from the user's home folder without naming them.
+/// The words of the settings files in the user's home folder that a run of `action` used without declaring them.
 pub(super) fn known_to(action: &Action, log: &AccessLog, now: InputContext<'_>) -> Vec<PersonalText> {
     let declared: Vec<_> = action.host_paths.iter().map(absolute).collect();
     let undeclared = log.host.iter().filter(|file| !declared.iter().any(|path| file.starts_with(path)));
@@ -45,7 +45,7 @@ pub(super) fn known_to(action: &Action, log: &AccessLog, now: InputContext<'_>) 
     all
 }
 
-/// The forms in which `{:?}`, JSON or a report that indents would print the `value` of a variable.
+/// The pieces of a variable's `value` that stay intact when `{:?}`, JSON or an indented report prints the value.
 pub(super) fn other_forms_of(name: &OsStr, value: &[u8]) -> Vec<PersonalText> {
     let origin = HoldsPersonalText::Variable(name.to_string_lossy().into_owned());
     let parts = value.split(|byte| byte.is_ascii_control() || b"\"\\".contains(byte));

@@ -1,7 +1,7 @@
-//! Paths as they are written in keys and entries: from the place that they lie in, wherever that is on this machine.
+//! Paths in keys and entries, written relative to a *place*: a well-known folder such as the workspace or Cargo's home.
 //!
-//! So a result can hold in another checkout, build folder, Cargo home and home folder. Unless [`PathSharing`] is on, the
-//! real paths count too, and only the units of downloaded packages make use of that.
+//! A result can thus be valid in another checkout, build folder, Cargo home and home folder. Unless [`PathSharing`] is
+//! on, the real paths count too, and only the units of downloaded packages are shared between paths.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -14,7 +14,7 @@ use crate::cargo::{Cargo, LIBRARY_PATH, relative, search_path, steers_cargo};
 use crate::cas::{Digest, Hasher};
 use crate::files::{RawPath, Route, slashed};
 
-/// No real path or word has this in it, and each place's name starts with it.
+/// The first character of each place's name. No real path or argument can contain this character.
 const MARK: char = '\0';
 const WORKSPACE: &str = "\0workspace";
 const TARGET_DIR: &str = "\0target";
@@ -25,21 +25,21 @@ const RUSTUP_HOME: &str = "\0rustup";
 const CACHE: &str = "\0cache";
 const HOME: &str = "\0home";
 
-/// A path that starts with the name of a place, or else an absolute one.
+/// A path that starts with the name of a well-known folder, such as the workspace. Any other path stays absolute.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct PortablePath(pub(super) RawPath);
 
 #[derive(Clone, Default)]
 pub(crate) struct Places {
     sharing: PathSharing,
-    /// Each spelling of each place with its name, the longest first.
+    /// Each path that names a place, as given or with links resolved, and the place's name. The longest path is first.
     spellings: Vec<(String, String)>,
-    /// Each name, and its place free of links.
+    /// The name of each place, and the place's path with links resolved.
     ends: Vec<(String, PathBuf)>,
-    /// The links on the way to them.
+    /// The symlinks that the paths of the places lead through.
     links: Vec<PathBuf>,
     root: PathBuf,
-    /// The top of the repository that holds the workspace, or else its root.
+    /// The top of the Git repository that holds the workspace, or else the workspace's root.
     checkout: PathBuf,
     /// The search paths and the programs that the user's variables and Cargo's configuration name, free of links.
     named: Vec<PathBuf>,
@@ -99,7 +99,7 @@ impl Places {
         Self { sharing, ..places }
     }
 
-    /// The same places as they are with [`PathSharing::On`].
+    /// A copy of these places with [`PathSharing::On`].
     pub(super) fn path_independent(&self) -> Self {
         Self { sharing: PathSharing::On, ..self.clone() }
     }
@@ -109,7 +109,7 @@ impl Places {
         (self.sharing != PathSharing::On).then(|| self.main_paths())
     }
 
-    /// Where the places are that any test and any member's unit is told of, or has compiled into it.
+    /// Digests of the real paths that any test or any member's unit may be given, or may have compiled into it.
     pub(super) fn main_paths(&self) -> FixedPaths {
         let digest = |names: &[&str]| {
             let spellings = self.spellings.iter().filter(|(_, name)| names.contains(&name.as_str()));
@@ -123,12 +123,12 @@ impl Places {
         FixedPaths { checkout, all: Hasher::default().digest(checkout).digest(others).finish() }
     }
 
-    /// The line of `--explain` for a result that was made with the fixed paths `before`, unless they are those here.
+    /// The line of `--explain` for a result that was made with the paths `before`, if the current paths differ.
     pub(super) fn explain_move(&self, before: Option<FixedPaths>) -> Option<String> {
         self.sharing.explain(before, self.fixed_paths())
     }
 
-    /// Only the workspace at `root`.
+    /// Places that know only one folder: the workspace at `root`.
     pub(crate) fn at(root: &Path) -> Self {
         let real = Route::of(root).end;
         let mut places = Self { checkout: real.clone(), root: real, ..Self::default() };
@@ -136,7 +136,7 @@ impl Places {
         places
     }
 
-    /// Of two names for one place, or two places with one name, the first counts.
+    /// Adds a place. If a path gets two names, or a name gets two paths, the first one added wins.
     fn add(&mut self, name: &str, path: &Path) {
         let Route { end, links, .. } = Route::of(path);
         if !path.is_absolute() || end.parent().is_none() || self.ends.iter().any(|(known, _)| known == name) {
@@ -166,12 +166,12 @@ impl Places {
         }
     }
 
-    /// As the way from the workspace to `path`.
+    /// `path` relative to the workspace, with `..` where it lies outside.
     pub(super) fn beside(&self, path: &Path) -> PortablePath {
         PortablePath(Path::new(WORKSPACE).join(relative(path, &self.root)).components().as_path().into())
     }
 
-    /// Whether `path`, outside the checkout, may have been reached from it rather than by its name.
+    /// Whether a run may have reached `path`, which is outside the checkout, by a relative path from the checkout.
     pub(super) fn may_be_beside(&self, path: &Path) -> bool {
         let shared = self.checkout.ancestors().find(|above| path.starts_with(above));
         let is_placed = |portable: PortablePath| match portable.0.strip_prefix(HOME) {
@@ -188,7 +188,7 @@ impl Places {
         self.checkout.ancestors().skip(1)
     }
 
-    /// Where `portable` is here. One in a place that this machine lacks leads nowhere.
+    /// The real path of `portable` on this machine. If the place is unknown here, the result names no file.
     pub(super) fn path(&self, PortablePath(portable): &PortablePath) -> PathBuf {
         let mut parts = portable.components();
         let place = parts.next().and_then(|first| self.ends.iter().find(|(name, _)| first.as_os_str() == &**name));
@@ -203,12 +203,12 @@ impl Places {
         slashed(path.strip_prefix(&self.root).unwrap_or(&path)).replace(MARK, "")
     }
 
-    /// `text` as it counts in a key: as it is, or under [`PathSharing::On`] with the name of each place for its path.
+    /// `text` as it enters a key. Under [`PathSharing::On`], the path of each place is replaced with the place's name.
     pub(super) fn neutral<'t>(&self, text: &'t OsStr) -> Cow<'t, OsStr> {
         if self.sharing == PathSharing::On { self.with_names(text) } else { text.into() }
     }
 
-    /// `text`, with the name of each place for its path.
+    /// `text`, with the path of each place replaced by the place's name.
     fn with_names<'t>(&self, text: &'t OsStr) -> Cow<'t, OsStr> {
         let Some(mut rest) = text.to_str().filter(|text| text.contains('/')) else { return text.into() };
         let mut done = String::new();
@@ -226,12 +226,12 @@ impl Places {
         OsString::from(done + rest).into()
     }
 
-    /// Whether it is a place or leads to one, and so exists wherever that is.
+    /// Whether `path` is a place, or a folder or link that leads to a place. Such a path exists on every machine.
     pub(super) fn is_on_the_way(&self, path: &Path) -> bool {
         self.links.iter().any(|link| link == path) || self.ends.iter().any(|(_, end)| end.starts_with(path))
     }
 
-    /// Changes with each place.
+    /// A digest of the real paths of all places.
     pub(super) fn digest(&self) -> Digest {
         self.spellings.iter().fold(&mut Hasher::default(), |hasher, (spelling, _)| hasher.bytes(spelling)).finish()
     }
@@ -247,22 +247,22 @@ impl Places {
 }
 
 impl PortablePath {
-    /// Whether it is among what Cargo and rustup have downloaded, which differs from one user to the next.
+    /// Whether the path is in Cargo's or rustup's home, whose downloads differ from one user to the next.
     pub(super) fn is_among_downloads(&self) -> bool {
         self.0.starts_with(CARGO_HOME) || self.0.starts_with(RUSTUP_HOME)
     }
 
-    /// Its path from the user's home folder, if it is in there and in no other place.
+    /// The path relative to the user's home folder, if it is in that folder and in no more specific place.
     pub(super) fn below_home(&self) -> Option<String> {
         self.0.strip_prefix(HOME).ok().map(slashed)
     }
 
-    /// Whether it is in a build folder.
+    /// Whether the path is in a build folder.
     pub(super) fn is_built(&self) -> bool {
         self.0.starts_with(TARGET_DIR) || self.0.starts_with(BUILD_DIR)
     }
 
-    /// Whether it is of the workspace or its build.
+    /// Whether the path is written relative to the workspace or to a build folder.
     pub(super) fn is_near(&self) -> bool {
         [WORKSPACE, TARGET_DIR, BUILD_DIR].iter().any(|name| self.0.starts_with(name))
     }

@@ -1,10 +1,10 @@
 //! What a run inherits from this process besides its environment.
 
-/// The kernel works these out from the size of the memory, which differs a little even between like machines.
+/// Limits that the kernel derives from the size of memory, which differs a little even between similar machines.
 const BY_MEMORY: [&str; 3] = ["Max processes", "Max pending signals", "Max locked memory"];
-/// SIGINT, SIGQUIT, SIGPIPE and SIGTERM have their usual effect in every run, and the C library keeps 32 and 33.
+/// Signals left out of the key: each run resets SIGINT, SIGQUIT, SIGPIPE and SIGTERM, and libc reserves 32 and 33.
 const RESET_SIGNALS: u64 = 1 << 1 | 1 << 2 | 1 << 12 | 1 << 14 | 0b11 << 31;
-/// Linux's table of limits has its names in a column this wide.
+/// The width of the column of names in `/proc/self/limits`.
 const NAME_WIDTH: usize = 26;
 
 /// The umask, the ignored signals, the number of CPUs and each resource limit, with its value. Only Linux has a sandbox, and so a cache.
@@ -13,7 +13,7 @@ pub(super) fn settings() -> Vec<(String, String)> {
     let status = read("/proc/self/status");
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
     let ignored = u64::from_str_radix(field("SigIgn:"), 16).unwrap_or(0) & !RESET_SIGNALS;
-    // A quota lowers the first figure alone.
+    // A CPU quota lowers the first number, but not the size of the affinity mask.
     #[cfg(target_os = "linux")]
     let cpus = (crate::cargo::options::cpus(), rustix::thread::sched_getaffinity(None).map(|set| set.count()));
     #[cfg(not(target_os = "linux"))]
@@ -26,7 +26,7 @@ pub(super) fn settings() -> Vec<(String, String)> {
     limits(&read("/proc/self/limits")).into_iter().chain(own.map(|(name, value)| (name.to_owned(), value))).collect()
 }
 
-/// Whether this process is root's. Root may do what others are refused, so they share no result.
+/// Whether this process runs as root. Root may do what other users may not, so root shares no results with them.
 pub(super) fn is_root() -> bool {
     #[cfg(unix)]
     return rustix::process::geteuid().is_root();

@@ -1,4 +1,4 @@
-//! The processor as an input of code that is compiled for whichever one the compiler runs on.
+//! Makes the processor an input of code that is compiled for the local processor, as with `target-cpu=native`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -36,18 +36,18 @@ const FIELDS: [&str; 15] = [
     "uarch",
 ];
 
-/// The digest of this machine's processor, if one of the `words` of a command or of its variables asks for it.
-/// A word `@FILE` also stands for the options in that file, whose path may start from `cwd`.
+/// The digest of this machine's processor, if one of the `words` (arguments or variables) asks for native code. A word
+/// `@FILE` also stands for the options in that file, whose path may be relative to `cwd`.
 pub(super) fn if_asked_for(words: impl IntoIterator<Item = impl AsRef<OsStr>>, cwd: &Path) -> Option<Digest> {
     static THIS_MACHINE: LazyLock<Digest> = LazyLock::new(|| {
-        // A processor that cannot be told from others matches none.
+        // A processor that cannot be identified gets a unique digest, so that it matches no cached result.
         let unique = || Digest::of_bytes(format!("{:?} {}", SystemTime::now(), std::process::id()).as_bytes());
         identity(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()).unwrap_or_else(unique)
     });
     words.into_iter().any(|word| asks_for_native(word.as_ref(), cwd)).then(|| *THIS_MACHINE)
 }
 
-/// The digest of this machine's processor, if the flags that Cargo is told to give the compiler ask for it.
+/// The digest of this machine's processor, if the `rustflags` that Cargo gives the compiler ask for native code.
 ///
 /// Cargo takes an executable for fresh after its build folder was moved to a machine that cannot run it. So the
 /// executable's bytes are not enough for its key.

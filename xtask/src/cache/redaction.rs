@@ -18,15 +18,15 @@ use crate::action::{Action, Env};
 use crate::cas::{Blob, ContentStore};
 use crate::util::needles::Needles;
 
-/// A shorter value is in almost every file by chance, so it is not searched for.
+/// The shortest value that is searched for, in bytes. A shorter value is in almost every file by chance.
 pub(crate) const SHORTEST_SECRET: usize = 4;
-/// The same for a value that is not known to have come from the user to the run. There are many such values.
+/// The shortest value that is searched for among the many that the run is not known to have got from the user.
 pub(crate) const SHORTEST_UNNAMED: usize = 8;
-/// The shortest in text in which no reference can stand, where a match by chance keeps a pass from the cache.
+/// The shortest value that is searched for in file names and notes, where a chance match keeps a pass from the cache.
 const SHORTEST_IN_NAMES: usize = 6;
-/// Past this size, content is rewritten in an unnamed file.
+/// Content of more bytes than this is rewritten in a temporary file instead of in memory.
 pub(super) const MOST_IN_MEMORY: usize = 256 << 10;
-/// Ends a piece of content that no value follows.
+/// Stands in place of a reference's position after a piece of content that no variable's value follows.
 const NO_VALUE: u32 = u32::MAX;
 
 /// A variable whose value was taken out of a pass.
@@ -38,34 +38,34 @@ pub(super) enum Reference {
     OfShell(OsString),
 }
 
-/// Output or a file, as the store holds it.
+/// A run's output or a saved file, as the content store holds it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct StoredContent {
     pub(super) blob: Blob,
-    /// If true, the blob is a row of pieces. Each has a length, so many bytes of content, and then the position of one
-    /// of the pass's references or [`NO_VALUE`]. Both numbers take four bytes, the lowest first.
+    /// If true, the blob is a sequence of pieces. A piece is a length, that many bytes of content, and the position of
+    /// one of the pass's references or [`NO_VALUE`]. Both numbers take four bytes, little-endian.
     has_references: bool,
 }
 
-/// Takes the user's values out of what one run has left.
+/// Replaces the values of the user's variables with references, in the output and the saved files of one run.
 pub(super) struct Redactor<'a> {
-    /// Every value that may be the user's. Of two equal values, the first is referred to.
+    /// Every value that may be the user's. If two variables have equal values, the reference names the first.
     candidates: Vec<Candidate<'a>>,
     /// Finds the values of the `candidates`.
     any_value: Needles<'a>,
-    /// Names the user's variables that built files may hold. It is slow, and seldom needed.
+    /// Returns the user's variables whose values may be in built files. The call is slow, and seldom needed.
     built_in: &'a dyn Fn() -> BTreeSet<OsString>,
     /// Finds the values that the run can have known, by the positions of their `candidates`.
     known_values: OnceCell<Needles<'a>>,
     references: RefCell<Vec<Reference>>,
-    /// What cannot be taken out.
+    /// Private text that no reference can replace. Content that holds any of this text is refused.
     personal_text: Vec<PersonalText>,
 }
 
 struct Candidate<'a> {
     reference: Reference,
     value: &'a [u8],
-    /// Whether the run is known to have got it from the user. Otherwise it counts only if `built_in` names it.
+    /// Whether the run is known to have got the value from the user. If not, it counts only if `built_in` names it.
     was_given: bool,
 }
 
@@ -75,7 +75,7 @@ impl Reference {
         name
     }
 
-    /// Its value for a replay of `action`, where the pass has these discovered `inputs` and the `user` these variables.
+    /// The variable's value for a replay of `action`. `inputs` are those of the pass, and `user` is the environment.
     pub(super) fn value<'v>(
         &self,
         action: &'v Action,
@@ -90,7 +90,7 @@ impl Reference {
 }
 
 impl<'a> Redactor<'a> {
-    /// For a run of `action` that was seen to use these `inputs`.
+    /// Makes the redactor for a run of `action` that was seen to use these `inputs`.
     pub(super) fn new(
         action: &'a Action,
         inputs: &DiscoveredInputs,
@@ -114,9 +114,9 @@ impl<'a> Redactor<'a> {
                 was_given,
             })
         });
-        // These come last, as an outline does not know those that a build script sets.
+        // Personal variables come last, as an outline does not know the variables that a build script sets.
         let personal = action.env.iter().filter(|(name, _)| action.personal.contains(*name));
-        // A short value from a build script is most often a plain word. One that is the user's is a candidate already.
+        // A short value from a build script is usually a plain word. A value of the user's is a candidate already.
         let personal = personal.map(|(name, value)| Candidate {
             was_given: value.len() >= SHORTEST_UNNAMED || now.user.get(name) == Some(value),
             ..of_action((name, value))
@@ -159,7 +159,7 @@ impl<'a> Redactor<'a> {
         Ok(StoredContent { blob: store.put_blob(pieces)?, has_references: true })
     }
 
-    /// The name of a variable whose value is in `text`, which can hold no reference: a file's name, or a note.
+    /// The name of a variable whose value is in `text`: a file's name or a note, where no reference can replace it.
     pub(super) fn variable_in(&self, text: &[u8]) -> Option<&OsStr> {
         self.any_value.find(text)?;
         let mut rest = text;

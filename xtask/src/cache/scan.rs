@@ -1,4 +1,4 @@
-//! One look at the disk: what is at each path, asked once however many actions name it.
+//! One scan of the disk. Each path is examined once, however many actions name it.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -16,20 +16,20 @@ use crate::files::{self, FileKind, FileStat};
 use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 
-/// The most entries that are read below one path which no rule has counted, such as one of `host-paths`.
+/// The most entries that are read below a path that the data rules did not expand, such as a path in `host-paths`.
 const MOST_ENTRIES: usize = 2_000_000;
-/// What lies below these changes with no trace in its times.
+/// Folders whose files change without any change to their timestamps.
 const LIVE_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 pub(super) struct Scan {
     pub(super) history: Arc<History>,
-    /// Folders that are not entered from above: the workspace, the build folders and the cache.
+    /// Folders that a scan of a parent folder does not enter: the workspace, the build folders and the cache.
     apart: Vec<PathBuf>,
     /// Whether to list declared folders again, to see that they still hold just what the rules found.
     distrusts_rules: bool,
     whole: OnceMap<PathBuf, Found>,
     shallow: OnceMap<PathBuf, Item>,
-    /// The folder is held so that its address, in the key, stays its own.
+    /// The scans of declared folders. The key has the `Folder`'s address, so the value keeps the `Folder` alive.
     declared: OnceMap<(usize, PathBuf), (Arc<Folder>, Found)>,
     names: OnceMap<PathBuf, Option<Arc<[OsString]>>>,
     modes: OnceMap<PathBuf, Item>,
@@ -44,11 +44,11 @@ pub(super) struct Found {
 /// What a scan of files noticed besides their content.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct ScanMetadata {
-    /// A sum over the times of all that was looked at. It shows an edit that was taken back.
+    /// A checksum of the `stat` data of all that was scanned. It reveals an edit that was undone.
     times: u64,
     /// Whether a folder holds other names than the rules found in it.
     pub(super) is_stale: bool,
-    /// Why the content does not stand for all that a run can get from it.
+    /// Why the scanned content does not cover all that a run can read, as with a socket. No result is then cached.
     pub(super) flaw: Option<Arc<str>>,
 }
 
@@ -61,12 +61,12 @@ impl Scan {
         Self { history, apart, distrusts_rules, whole, shallow, declared, names, modes: OnceMap::new() }
     }
 
-    /// Another look, which knows nothing of this one.
+    /// Starts a new scan, which reuses nothing that this scan has found.
     pub(super) fn again(&self, distrusts_rules: bool) -> Arc<Self> {
         Arc::new(Self::new(Arc::clone(&self.history), self.apart.clone(), distrusts_rules))
     }
 
-    /// All that is at `path`, following no link.
+    /// Scans everything at or below `path`, without following links.
     pub(super) fn whole(&self, path: &Path) -> Found {
         self.whole.get(path.to_owned(), || {
             let mut metadata = ScanMetadata::default();
@@ -105,7 +105,7 @@ impl Scan {
         self.modes.get(path.to_owned(), || FileStat::of(path).map_or(Item::Missing, Item::mode))
     }
 
-    /// The declared part of the folder at `path`.
+    /// Scans those entries of the folder at `path` that `folder` declares.
     pub(super) fn declared(&self, folder: &Arc<Folder>, path: &Path) -> Found {
         self.declared_with(folder, path, true)
     }
@@ -178,7 +178,7 @@ impl Scan {
         };
         metadata.saw(stat);
         content.unwrap_or_else(|error| {
-            // A run cannot read it either.
+            // A denied permission is no flaw, as a run cannot read the file either.
             if error.kind() != io::ErrorKind::PermissionDenied {
                 metadata.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
             }

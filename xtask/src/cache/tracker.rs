@@ -1,4 +1,4 @@
-//! Between results and entries: working keys out, and seeing that a result stands for its key.
+//! Computes keys, turns results into cache entries and back, and checks that a result is valid for its key.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -26,11 +26,11 @@ use crate::sandbox::{Backend, HostLayout, Sandbox};
 use crate::util::once_map::OnceMap;
 use UncacheableReason::Untracked;
 
-/// Before a run, inputs are looked at again once the shared scan is this old, or an edit made
-/// while earlier targets ran would keep all later ones from being kept.
+/// Once the shared scan is this old, an action's inputs are scanned again before it runs. Otherwise an edit made while
+/// earlier targets ran would keep the results of all later targets out of the cache.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
-/// A pass that read the clock is believed for this long, so that an expired certificate shows.
+/// How long a pass that read the clock stays valid. The limit lets a test notice an expired certificate.
 const CLOCK_PASS_LASTS: Duration = Duration::from_secs(24 * 3600);
 /// How far the clock of the machine that shared a pass may be ahead of ours.
 const CLOCKS_DIFFER: Duration = Duration::from_secs(300);
@@ -38,11 +38,11 @@ const CLOCKS_DIFFER: Duration = Duration::from_secs(300);
 pub(crate) struct InputTracker {
     pub(crate) history: Arc<History>,
     pub(super) shared: SharedInputs,
-    /// Shared by all look-ups.
+    /// The scan of the disk that all look-ups share.
     scan: Arc<Scan>,
     user: Env,
     opened: Instant,
-    /// What has changed in each list of discovered inputs. Many passes share one.
+    /// For each stored list of host inputs, the lines that say what has changed. Many passes share a list.
     checked: OnceMap<Blob, Arc<[String]>>,
 }
 
@@ -63,7 +63,7 @@ pub(crate) enum UncacheableReason {
     Afresh,
     #[error("it did not pass")]
     DidNotPass,
-    /// What it saw is not known in full, and why.
+    /// The run's inputs are not fully known. The text says why.
     #[error("{0}")]
     Untracked(String),
     #[error("{} changed while it ran", .0.as_deref().unwrap_or("an input".as_ref()).display())]
@@ -100,19 +100,19 @@ impl InputTracker {
         }
     }
 
-    /// Has each key name the platform that its action is placed on.
+    /// Makes each key include the remote platform that its action is placed on.
     pub(crate) fn placed(mut self, placement: Option<Placement>) -> Self {
         self.shared.placement = placement;
         self
     }
 
-    /// Has each key name the processor, if `cargo` has code compiled for this machine's own.
+    /// Makes each key include the processor, if `cargo` compiles for this machine's own processor.
     pub(crate) fn built_by(mut self, cargo: &crate::cargo::Cargo) -> Self {
         self.shared.processor = super::processor::if_cargo_asks(cargo);
         self
     }
 
-    /// This machine as the shared scan finds it.
+    /// The context for reading the current state of inputs, through the shared scan.
     pub(super) fn now(&self) -> InputContext<'_> {
         let SharedInputs { layout, places, .. } = &self.shared;
         InputContext { scan: &self.scan, places, layout, user: &self.user, unit: None }
@@ -144,7 +144,7 @@ impl InputTracker {
         keyed.metadata.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string())))
     }
 
-    /// Puts the blobs of `result` into the store, if it can stand for later runs.
+    /// Makes the cache entry for `result` and stores its blobs, or says why later runs cannot reuse the result.
     ///
     /// `built_in` names the user's variables whose values may be in the built files of the action.
     pub(crate) fn entry(
@@ -167,7 +167,7 @@ impl InputTracker {
             return Err(UncacheableReason::Disturbed(None));
         }
         *keyed = after;
-        // A name that came after its folder was masked was there to be seen.
+        // A file that was added after the sandbox masked its folder was visible to the run.
         let mut folders = keyed.action.folders().map(|folder| self.shared.layout.root.join(folder));
         if let Some(folder) = folders.find(|folder| FileStat::of(folder).is_ok_and(|stat| !stat.was_settled(started))) {
             return Err(UncacheableReason::Disturbed(Some(folder)));
@@ -218,20 +218,20 @@ impl InputTracker {
         })
     }
 
-    /// The key and the entry under which a pass of `keyed` answers before anything is built, if it can.
+    /// The outline's key and entry for a pass of `keyed`, so that a later command can find the pass before building.
     pub(crate) fn outlined<'a>(
         &self,
         keyed: &KeyedAction<'a>,
         entry: &ActionCacheEntry,
     ) -> Option<(KeyedAction<'a>, ActionCacheEntry)> {
         let Outline { action: outline, checked } = keyed.action.outline.as_deref()?;
-        // Another build may have put other files in their place.
+        // Another build may have replaced the built files since they were checked.
         let is_replaced = |file: &PathBuf| FileStat::of(file).is_ok_and(|stat| stat.changed_after(*checked));
-        // What a build script sets is not known before the build, and so could not be put back.
+        // A variable that a build script sets is unknown before the build, so a replay could not restore its value.
         let is_unknown = |reference: &Reference| {
             reference.value(outline, &entry.own, &self.user) != reference.value(keyed.action, &entry.own, &self.user)
         };
-        // No unit of this build stands for an example from an earlier one, so nothing would tell that it is out of date.
+        // An example left by an earlier build has no unit in this build, so nothing would show that it is out of date.
         let names: BTreeSet<_> = outline.compiled.keys().filter_map(|file| file.file_name()).collect();
         let is_left_over = |file: &PathBuf| {
             self.shared.layout.programs.contains_key(&crate::files::Route::of(file).end)
@@ -247,7 +247,7 @@ impl InputTracker {
         Some((self.key_in(Arc::clone(&keyed.scan), outline).ok()?, entry))
     }
 
-    /// How this host differs from the one that `entry` passed on; `None` if the list of what it used is lost.
+    /// How this host differs from the host on which `entry` passed. `None` if the entry's list of host inputs is lost.
     pub(super) fn changes_since(&self, entry: &ActionCacheEntry) -> Option<Arc<[String]>> {
         self.with_other_changes(entry.own.differences(self.now()), entry)
     }
@@ -274,7 +274,7 @@ impl InputTracker {
         Some(changes.into_iter().chain(of_host.iter().cloned()).collect())
     }
 
-    /// `None` if a blob of `entry` is lost. What it saved goes to a scratch folder of the `sandbox`.
+    /// Rebuilds the result of `entry`, with its saved files in a `sandbox` scratch folder. `None` if a blob is lost.
     pub(crate) fn replay(&self, action: &Action, entry: &ActionCacheEntry, sandbox: &Sandbox) -> Option<ActionResult> {
         let blobs = &self.history.folder.blobs;
         let values = entry.references.iter().map(|reference| reference.value(action, &entry.own, &self.user));
@@ -297,7 +297,7 @@ impl InputTracker {
     }
 }
 
-/// Why a pass that read the clock `then` is no longer believed `now`, if it is not.
+/// Why a pass that read the clock at the time `then` is invalid at the time `now`. `None` if it is still valid.
 fn expiry(then: SystemTime, now: SystemTime) -> Option<&'static str> {
     match now.duration_since(then) {
         Ok(age) => (age >= CLOCK_PASS_LASTS).then_some("it read the clock, and its pass is more than 24 hours old"),
@@ -307,7 +307,7 @@ fn expiry(then: SystemTime, now: SystemTime) -> Option<&'static str> {
     }
 }
 
-/// Whether these variables have tests write coverage profiles, which are then their purpose.
+/// Whether `env` makes tests write coverage profiles. The profiles are then the purpose of the run.
 pub(crate) fn is_coverage(env: &Env) -> bool {
     ["LLVM_PROFILE_FILE", "CARGO_LLVM_COV"].iter().any(|name| env.contains_key(OsStr::new(name)))
 }

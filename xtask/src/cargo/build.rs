@@ -24,48 +24,48 @@ use crate::cas::{Digest, Hasher};
 pub(crate) struct Build {
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) scripts: Vec<Script>,
-    /// Of the messages, whatever their order and freshness, and of what they leave out: the manifests at paths, and
-    /// all that build scripts printed. `None` if some of that cannot be read.
+    /// A digest of Cargo's messages, whatever their order and freshness. It also covers the manifests of non-member
+    /// path packages and all that build scripts printed. `None` if one of those files cannot be read.
     pub(super) digest: Option<Digest>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Artifact {
     pub(crate) package: PackageKey,
-    /// That of the package, as Cargo writes it.
+    /// The folder of the artifact's package, as Cargo writes it.
     pub(crate) folder: PathBuf,
     pub(crate) kind: TargetKind,
     pub(crate) name: String,
-    /// `None` outside the workspace.
+    /// The id of the artifact's target. `None` if the package is not a member of the workspace.
     pub(crate) id: Option<TargetId>,
     pub(crate) is_test: bool,
     pub(crate) is_shared_library: bool,
-    /// Whether it is a `dylib`, which Rust programs link to, and not only a `cdylib`.
+    /// True for a `dylib`, which Rust programs link to. False for a library that is only a `cdylib`.
     pub(crate) is_rust_dylib: bool,
     pub(crate) is_proc_macro: bool,
-    /// Whether Cargo found nothing to do for it.
+    /// True if Cargo found the artifact up to date, and so did not compile it.
     pub(crate) is_fresh: bool,
     pub(crate) files: Vec<PathBuf>,
-    /// Read only for a package at a path.
+    /// The contents of rustc's `.d` file for the artifact. The file is read only for a path package.
     pub(crate) dep_info: Option<DepInfo>,
     pub(crate) executable: Option<PathBuf>,
-    /// The `--target` that it was built for; `None` for the host.
+    /// The `--target` that the artifact was built for; `None` for the host.
     pub(crate) target: Option<String>,
 }
 
-/// What a build script left.
+/// The results of one run of a build script, as Cargo reports them.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Script {
     pub(crate) package: PackageKey,
     pub(crate) out_dir: PathBuf,
     pub(crate) linked_paths: Vec<PathBuf>,
-    /// The variables that it has Cargo set.
+    /// The names of the environment variables that the script tells Cargo to set.
     pub(crate) env_names: Vec<String>,
 }
 
-/// What one of Cargo's messages tells of.
+/// The artifact or the build script run that one of Cargo's JSON messages reports.
 pub(super) enum Made {
-    /// Without its `dep_info`.
+    /// A compiled artifact, whose `dep_info` is not filled in yet.
     Artifact(Box<Artifact>),
     Script(Script),
 }
@@ -99,7 +99,7 @@ struct Profile {
 }
 
 impl Cargo {
-    /// The compiler's list for the `artifact` as it is in the build folder now, also for a downloaded package.
+    /// Reads the `.d` file that the build folder currently has for `artifact`, even if its package is a download.
     pub(crate) fn dep_info_now(&self, artifact: &Artifact) -> Option<DepInfo> {
         self.dep_info_of(artifact, &mut Finder::default())
     }
@@ -109,7 +109,7 @@ impl Cargo {
         finder.find(&artifact.files, &self.compiled_in(artifact), outputs)
     }
 
-    /// Runs `cargo LINE`, whose progress and diagnostics the user sees.
+    /// Runs `cargo LINE`. The user sees Cargo's progress and diagnostics.
     pub(crate) fn build(&self, line: CargoArgs) -> Result<Build> {
         self.build_in(line.then(self.launcher.target_dir()))
     }
@@ -120,7 +120,7 @@ impl Cargo {
         self.read_build(&self.output_of_build(&line, |command| _ = command.stderr(Stdio::inherit()))?)
     }
 
-    /// From all that Cargo `printed` on its standard output.
+    /// Reads the results of a build from all that Cargo `printed` on its standard output.
     pub(super) fn read_build(&self, printed: &str) -> Result<Build> {
         let mut lines: Vec<_> = printed.lines().filter(|line| is_message(line)).collect();
         lines.sort_unstable();
@@ -151,7 +151,7 @@ impl Cargo {
         Ok(Build { artifacts, scripts, digest: is_known.then(|| digest.finish()) })
     }
 
-    /// `None` for a line that tells of nothing that tests use.
+    /// Parses one line of Cargo's standard output. Returns `None` if the line reports nothing that tests use.
     pub(super) fn read_message(&self, line: &str) -> Result<Option<Made>> {
         let message: Message = if is_message(line) { serde_json::from_str(line)? } else { return Ok(None) };
         let package = PackageKey::from_id(&message.package_id);
@@ -189,12 +189,12 @@ impl Cargo {
         }))))
     }
 
-    /// The folder in which rustc wrote the artifact, where units share one.
+    /// The folder into which rustc wrote the artifact, in the layout where units share `deps` or `examples`.
     pub(crate) fn compiled_in(&self, artifact: &Artifact) -> PathBuf {
         self.built_under(artifact).join(if artifact.kind == TargetKind::Example { "examples" } else { "deps" })
     }
 
-    /// The artifact's profile in the build folder.
+    /// The full path of the artifact's profile folder in the build folder, such as `target/debug`.
     pub(crate) fn built_under(&self, artifact: &Artifact) -> PathBuf {
         self.workspace.build_dir.join(self.profile_folder(artifact).unwrap_or_default())
     }
@@ -207,7 +207,7 @@ impl Cargo {
         Some(below.iter().take(1 + usize::from(artifact.target.is_some())).collect())
     }
 
-    /// The `--target` in whose folder `file` lies.
+    /// The `--target` triple whose build subfolder contains `file`, if there is one.
     pub(crate) fn target_of(&self, file: &Path) -> Option<String> {
         let mut below = self.workspace.build_folders().filter_map(|folder| file.strip_prefix(folder).ok());
         let triples = || self.toolchain.targets.iter().map(|platform| platform.triple());
@@ -216,8 +216,8 @@ impl Cargo {
 }
 
 impl Build {
-    /// In the new layout, Cargo 1.96 puts the folder of a unit that it picks by chance on each library path. This takes
-    /// it out, unless it is of a `dylib` or a script names it: only those are on the path of a later Cargo.
+    /// Removes units' folders from the library path in `env`. In the new build layout, Cargo 1.96 adds one at random.
+    /// A folder stays if it is a `dylib`'s or a build script names it, since later Cargo versions add only those.
     pub(super) fn forget_unit_folders(&self, env: &mut Env) {
         let has_dylib = |package| self.artifacts.iter().any(|it| it.is_rust_dylib && package == &*it.package.name);
         let is_linked = |entry| self.scripts.iter().any(|script| script.linked_paths.contains(entry));
@@ -228,13 +228,13 @@ impl Build {
 }
 
 impl Artifact {
-    /// What it was compiled from, absolute or from the workspace root. Where rustc's list is lost, that may be
-    /// anything in its package.
+    /// The files that the artifact was compiled from, absolute or relative to the workspace root. If rustc's list is
+    /// missing, returns the package's folder, since any file in the package may be a source.
     pub(crate) fn sources(&self) -> &[PathBuf] {
         self.dep_info.as_ref().map_or(std::slice::from_ref(&self.folder), |info| &info.sources)
     }
 
-    /// Its shared libraries, both where Cargo put them for users and where the linker found them.
+    /// The artifact's shared libraries, both where Cargo put them for users and where the linker found them.
     pub(crate) fn shared_libraries(&self) -> impl Iterator<Item = PathBuf> {
         let is_shared = |file: &&PathBuf| self.is_shared_library && file.extension() == Some(DLL_EXTENSION.as_ref());
         let original = |file: &Path| {
@@ -246,7 +246,7 @@ impl Artifact {
     }
 }
 
-/// Procedural macros print to the same stream.
+/// True if `line` is one of Cargo's JSON messages. Procedural macros can print other lines to the same stream.
 fn is_message(line: &str) -> bool {
     line.starts_with(r#"{"reason":"#)
 }

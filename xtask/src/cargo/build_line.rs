@@ -9,14 +9,14 @@ use crate::cas::Digest;
 /// A command line that builds, and the folders that it would build in.
 pub(crate) struct BuildLine {
     pub(super) line: CargoArgs,
-    /// What has to come last.
+    /// The arguments that must come last, after any options that we add: a test filter and `-- ARGS`.
     pub(super) rest: CargoArgs,
     pub(super) target_dir: PathBuf,
     pub(super) build_dir: PathBuf,
 }
 
 impl BuildLine {
-    /// Tells it from every other line.
+    /// A digest of all the arguments, which tells this command line from any other.
     pub(crate) fn digest(&self) -> Digest {
         question(&self.line.clone().then(self.rest.clone())).finish()
     }

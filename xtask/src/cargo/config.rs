@@ -16,7 +16,7 @@ use crate::action::Env;
 use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Config {
-    /// The strongest first.
+    /// The configuration files and `--config` values, with the highest precedence first.
     layers: Vec<Layer>,
     env: Env,
     cwd: PathBuf,
@@ -24,20 +24,20 @@ pub(crate) struct Config {
 }
 
 struct Layer {
-    /// `None` for a value on the command line.
+    /// The file that the layer was read from. `None` for a value on the command line.
     file: Option<PathBuf>,
     beats_env: bool,
     text: String,
     values: DocumentMut,
 }
 
-/// A value that is a list of words, and the folder that a path in it starts from.
+/// A configuration value that is a list of words, and the folder that paths in the value are relative to.
 struct Words {
     words: Vec<String>,
     base: PathBuf,
 }
 
-/// Deeper than any real chain of `include`, which Cargo itself checks for cycles.
+/// The limit on nested `include`s, deeper than any real chain. Cargo itself checks for cycles.
 const MOST_INCLUDES: usize = 16;
 
 impl Config {
@@ -98,7 +98,7 @@ impl Config {
         self.layers.iter().filter_map(|layer| layer.file.as_deref())
     }
 
-    /// The strongest value of a key that holds one string, number or boolean, as text.
+    /// The value in effect for a `key` that holds one string, number or boolean, as text.
     pub(crate) fn scalar(&self, key: &[&str]) -> Option<String> {
         self.values(key).find_map(|(item, _)| {
             let number = item.as_integer().map(|number| number.to_string());
@@ -106,26 +106,26 @@ impl Config {
         })
     }
 
-    /// The strongest value of a key that holds one path, from the folder that Cargo starts it at.
+    /// The value in effect for a `key` that holds one path. A relative path is resolved as Cargo resolves it.
     pub(crate) fn path(&self, key: &[&str]) -> Option<PathBuf> {
         Some(self.strongest(key)?.base.join(self.scalar(key)?))
     }
 
-    /// Each value of a top-level `key`, the strongest first, with its file and the folder that a path in it starts from.
+    /// Each value of a top-level `key`, highest precedence first, with its file and the base folder for its paths.
     pub(crate) fn tables(&self, key: &str) -> impl Iterator<Item = (&Item, Option<&Path>, &Path)> {
         self.layers
             .iter()
             .filter_map(move |layer| Some((layer.get(&[key])?, layer.file.as_deref(), layer.base(&self.cwd))))
     }
 
-    /// The names in `[env]`.
+    /// The names of the variables that the configuration sets in `[env]`.
     pub(crate) fn env_names(&self) -> BTreeSet<String> {
         self.keys_of("env")
     }
 
     /// The name and the value of each variable that the user's personal configuration has in `[env]`.
     ///
-    /// Personal is all that is not in a file of the `checkout`.
+    /// All configuration counts as personal, except the files that are in the `checkout` and outside Cargo's home.
     pub(crate) fn personal_variables(&self, checkout: &Path) -> Vec<(&str, &str)> {
         let is_shared = |file: &Path| {
             let file = crate::files::Route::of(file).end;
@@ -157,7 +157,7 @@ impl Config {
         all
     }
 
-    /// The programs and the folders of sources that Cargo is told to use.
+    /// The paths of the compilers, wrappers, linkers and source folders that the configuration tells Cargo to use.
     pub(crate) fn named_paths(&self) -> Vec<PathBuf> {
         let tools =
             ["rustc", "rustc-wrapper", "rustc-workspace-wrapper", "rustdoc"].map(|name| self.path(&["build", name]));
@@ -200,7 +200,7 @@ impl Config {
         self.layers.iter().any(|layer| layer.get(&["target", triple, "runner"]).is_some_and(Item::is_str))
     }
 
-    /// The flags that Cargo passes to rustc, given what is known of the platform so far.
+    /// The flags that Cargo passes to rustc for `triple`, given the `cfgs` that are known so far.
     pub(super) fn rustflags(&self, triple: &str, cfgs: &[Cfg]) -> Vec<String> {
         let variable = |name: &str| self.env.get(OsStr::new(name)).and_then(|value| value.to_str());
         if let Some(flags) = variable("CARGO_ENCODED_RUSTFLAGS") {
@@ -215,7 +215,7 @@ impl Config {
         if flags.is_empty() { joined(&["build", "rustflags"]) } else { flags }
     }
 
-    /// The `cfg(…)` keys under `[target]` that hold.
+    /// The `cfg(…)` keys under `[target]` that are true for a platform with these `cfgs`.
     fn matching(&self, cfgs: &[Cfg]) -> impl Iterator<Item = String> {
         let holds = |key: &String| matches!(key.parse(), Ok(Platform::Cfg(expression)) if expression.matches(cfgs));
         self.keys_of("target").into_iter().filter(holds)
@@ -230,7 +230,7 @@ impl Config {
         self.all(key).next()
     }
 
-    /// Every value of `key` that is a list of words, the strongest first.
+    /// Every value of `key` that is a list of words, with the highest precedence first.
     fn all(&self, key: &[&str]) -> impl DoubleEndedIterator<Item = Words> {
         self.values(key).filter_map(|(item, base)| {
             let words = match item.as_array() {
@@ -241,7 +241,7 @@ impl Config {
         })
     }
 
-    /// Every value of `key`, the strongest first, with the folder that a path in it starts from.
+    /// Every value of `key`, highest precedence first, with the folder that paths in the value are relative to.
     fn values<'a>(&'a self, key: &[&str]) -> impl DoubleEndedIterator<Item = (Item, &'a Path)> {
         let from_env = self.env.get(OsStr::new(&variable_name(key)));
         let from_env = from_env.map(|text| (toml_edit::value(&*text.to_string_lossy()), &*self.cwd));
@@ -261,7 +261,7 @@ impl Layer {
     }
 }
 
-/// The file in a `.cargo` folder. Where there are both names, Cargo reads the older one.
+/// The configuration file in a `.cargo` folder. If both `config` and `config.toml` exist, Cargo reads `config`.
 pub(crate) fn file_in(folder: &Path) -> PathBuf {
     Some(folder.join("config")).filter(|legacy| legacy.is_file()).unwrap_or_else(|| folder.join("config.toml"))
 }
@@ -277,7 +277,7 @@ pub(crate) fn included(value: Option<&Item>) -> Vec<&str> {
     }
 }
 
-/// The environment variable that stands for a key.
+/// The name of the environment variable that sets a configuration `key`, such as `CARGO_BUILD_JOBS`.
 pub(super) fn variable_name(key: &[&str]) -> String {
     format!("CARGO_{}", key.join("_")).to_uppercase().replace(['-', '.'], "_")
 }

@@ -1,20 +1,20 @@
-//! Repeating a `--config` argument without its value, which may be a header, a token or a password.
+//! Printing a `--config` argument without its value, which may be a header, a token or a password.
 
 use std::path::Path;
 
 use toml_edit::{DocumentMut, Item, Key};
 
-/// The `argument` as it may be printed.
+/// Returns a `--config` argument in a form that is safe to print.
 ///
-/// The path of a file stays. So does a value that cannot be private: a boolean, or a number or word of Cargo's
-/// `[profile]` and `[build]` that only chooses among Cargo's own settings. Every other value becomes `...`.
+/// The path of a file is kept. So is a value that cannot be private: a boolean, or a number or word under `[profile]`
+/// or `[build]` that only chooses among Cargo's own settings. Every other value becomes `...`.
 pub(crate) fn shown(argument: &str) -> String {
     if Path::new(argument).is_file() {
         return argument.to_owned();
     }
     let document = argument.parse::<DocumentMut>().ok();
     let Some((key, value)) = document.as_ref().and_then(|document| only_entry(document.as_item())) else {
-        // In an argument that cannot be read, even what stands before `=` may be a part of a value.
+        // If the argument cannot be parsed, even the text before `=` may be part of a value.
         let key = argument.split_once('=').map(|(key, _)| key).filter(|key| Key::parse(key).is_ok());
         return key.map_or_else(|| "...".to_owned(), |key| format!("{key}=..."));
     };
@@ -29,7 +29,7 @@ pub(crate) fn shown(argument: &str) -> String {
     format!("{}=...", Vec::from_iter(key.into_iter().map(|part| Key::new(part).to_string())).join("."))
 }
 
-/// The dotted key and the value of a `document` that has exactly one.
+/// The dotted key and the value of the only entry in `document`. `None` unless there is exactly one entry.
 fn only_entry(document: &Item) -> Option<(Vec<&str>, &Item)> {
     let mut key = Vec::new();
     let mut item = document;

@@ -1,4 +1,4 @@
-//! Cargo, opened on one workspace.
+//! The `Cargo` type, through which the tool runs Cargo on one workspace.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,12 +20,12 @@ pub(crate) struct Cargo {
     pub(crate) workspace: Workspace,
     pub(crate) toolchain: Toolchain,
     pub(super) memo: Memo,
-    /// Changes whenever Cargo might answer a question differently, sources apart.
+    /// A digest that changes whenever Cargo might answer a question differently. It does not cover source files.
     state: Digest,
     pub(super) observer: Mutex<Option<Weak<dyn UnitObserver>>>,
-    /// The patterns of the variables that no unit gets, apart by spaces.
+    /// Space-separated patterns for the names of the variables that are hidden from every unit.
     pub(super) hidden_from_builds: String,
-    /// Where each package is that is no member, as far as builds and rehearsals have told.
+    /// The folder of each non-member package that a build or a rehearsal has reported so far.
     folders: Mutex<BTreeMap<PackageKey, PathBuf>>,
 }
 
@@ -35,7 +35,7 @@ impl Cargo {
         let launcher = Launcher::new(options)?;
         let workspace = Workspace::ask(&launcher)?;
         let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());
-        // Flags such as `--cfg key="value"` come back from the compiler.
+        // The compiler's answer repeats flags such as `--cfg key="value"`, so the memo must not store their values.
         let flags = picked(&launcher.env, |name| name.ends_with("RUSTFLAGS"));
         let toolchain = Toolchain::ask(&launcher, targets, &memo.referring_to(with_their_parts(&flags, &launcher)))?;
 
@@ -43,7 +43,7 @@ impl Cargo {
         state.digest(launcher.config.digest()).digest(workspace.digest).bytes(&toolchain.version);
         state.text(&toolchain.sysroot).text(&launcher.program).bytes(crate::cas::OWN_CODE);
         let named = launcher.config.env_names();
-        // Cargo puts no other variable of the user's into its answers.
+        // These are the only variables of the user's that Cargo puts into its answers.
         let steering = picked(&launcher.env, |name| steers_cargo(name) || named.contains(name));
         for (name, value) in &steering {
             state.text(name).text(value);
@@ -61,7 +61,7 @@ impl Cargo {
         })
     }
 
-    /// The folder of a dependency that is no member, if a build or a rehearsal has had it.
+    /// The folder of a dependency outside the workspace's members, if a build or a rehearsal has reported it.
     pub(crate) fn folder_of(&self, package: &PackageKey) -> Option<PathBuf> {
         self.folders.lock().expect("nothing panics under this lock").get(package).cloned()
     }
@@ -70,13 +70,13 @@ impl Cargo {
         self.folders.lock().expect("nothing panics under this lock").insert(package.clone(), folder.to_owned());
     }
 
-    /// Where the lockfile may be. Whether Cargo heeds `resolver.lockfile-path` depends on its version and flags.
+    /// The paths where the lockfile may be. Cargo's version and flags decide if it obeys `resolver.lockfile-path`.
     pub(crate) fn lockfiles(&self) -> impl Iterator<Item = PathBuf> {
         let moved = self.launcher.config.path(&["resolver", "lockfile-path"]);
         moved.into_iter().chain([self.workspace.root.join("Cargo.lock")])
     }
 
-    /// Makes the build folders as Cargo would, for a command that may never have it build.
+    /// Creates the build folders as Cargo would. A command needs this if it may never ask Cargo to build.
     pub(crate) fn create_build_folders(&self) -> Result<()> {
         for folder in self.workspace.build_folders().filter(|folder| !folder.exists()) {
             files::create_cache(folder, "cargo").with_context(|| format!("cannot make {}", folder.display()))?;
@@ -84,19 +84,19 @@ impl Cargo {
         Ok(())
     }
 
-    /// Lists each entry of `PATH` and of the library path once, and in an order that does not tell how Cargo was started.
+    /// Removes repeats from `PATH` and the library path, and makes their order independent of how Cargo was started.
     pub(crate) fn tidy_search_paths(&self, env: &mut Env) {
         for name in ["PATH", LIBRARY_PATH] {
             // Each layer of Cargo and rustup may repeat entries.
             let mut entries = search_path(env, name);
-            // Where this one stands depends on whether rustup or Cargo added it first.
+            // The position of the toolchain's `lib` depends on whether rustup or Cargo added it first. Put it last.
             let toolchain = self.toolchain.sysroot.join("lib");
             entries.sort_by_key(|entry| *entry == toolchain);
             set_search_path(env, name, entries);
         }
     }
 
-    /// The state, with the lockfile as the last build left it.
+    /// Hashes the `state` digest together with the lockfile, as the last build left that file.
     pub(super) fn locked_state(&self) -> Hasher {
         let mut state = Hasher::default();
         self.lockfiles()
@@ -105,8 +105,8 @@ impl Cargo {
     }
 }
 
-/// The values of these `variables` and of Cargo's configuration, and the parts that Cargo may split each into: the words
-/// of a list of flags, and the folders of a search path.
+/// Returns the values of the `variables` and of Cargo's configuration, plus the parts that Cargo may split each value
+/// into: the words of a list of flags, and the folders of a search path.
 fn with_their_parts(variables: &Env, launcher: &Launcher) -> Vec<Vec<u8>> {
     let configured = launcher.config.strings().into_iter().map(str::as_bytes);
     let mut all = Vec::new();

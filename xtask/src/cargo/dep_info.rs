@@ -13,19 +13,19 @@ use crate::files;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DepInfo {
     pub(crate) file: PathBuf,
-    /// Absolute, or from the workspace root. Never empty.
+    /// The files that rustc read, absolute or relative to the workspace root. The list is never empty.
     pub(crate) sources: Vec<PathBuf>,
     /// The variables that `env!` and `option_env!` read.
     pub(crate) variables: Vec<String>,
 }
 
-/// Finds the `.d` files of one build, and lists no folder twice.
+/// Finds the `.d` files of one build. It remembers folder listings, so that no folder is read twice.
 #[derive(Default)]
 pub(super) struct Finder(HashMap<PathBuf, Vec<OsString>>);
 
 impl Finder {
-    /// Reads the file that rustc wrote with an artifact's `files`. Cargo lifts some of them out of the folder that they
-    /// were made in, and leaves it there: in `deps`, or in the new layout in one of the package's `outputs`.
+    /// Reads the `.d` file that rustc wrote with an artifact's `files`. Cargo *lifts* (links or copies) some files into
+    /// the profile folder. The `.d` file stays in `deps`, or in the new layout in one of the package's `outputs`.
     pub(super) fn find(
         &mut self,
         files: &[PathBuf],
@@ -39,7 +39,7 @@ impl Finder {
             .or_else(|| self.before_lifting(lifted, deps))
     }
 
-    /// A lifted program has lost the hash in its name.
+    /// Finds the `.d` file of a `program` that Cargo copied out of `deps`. The copy's name lacks the original's hash.
     fn before_lifting(&mut self, program: &Path, deps: &Path) -> Option<DepInfo> {
         let wanted = identity(program)?;
         let start = format!("{}-", program.file_stem()?.to_str()?.replace('-', "_"));
@@ -49,16 +49,16 @@ impl Finder {
     }
 }
 
-/// That of the original of a `lifted` file, if one of these `folders` has it.
+/// Reads the `.d` file of the original from which Cargo copied the `lifted` file, if one of the `folders` has it.
 fn among(lifted: &Path, folders: &[PathBuf]) -> Option<DepInfo> {
     let wanted = identity(lifted)?;
     let name = lifted.file_name()?.to_str()?.replace('-', "_");
     DepInfo::of(&folders.iter().map(|folder| folder.join(&name)).find(|file| identity(file) == Some(wanted))?)
 }
 
-/// Whether a `program` that an earlier command has built is there, and none of its sources has changed since.
+/// True if a `program` from an earlier command exists, and none of its sources has changed since it was built.
 ///
-/// Beside a program that it lifts, Cargo lists the sources of the program and of all its dependencies at paths.
+/// Cargo writes a `.d` file beside the program. That file lists the sources of the program and its path dependencies.
 pub(crate) fn is_up_to_date(program: &Path) -> bool {
     let Ok(built) = program.metadata().and_then(|found| found.modified()) else { return false };
     let list = std::fs::read_to_string(program.with_extension("d")).unwrap_or_default().replace("\\ ", "\0");
@@ -67,19 +67,19 @@ pub(crate) fn is_up_to_date(program: &Path) -> bool {
     sources.split_whitespace().all(|path| is_unchanged(&path.replace('\0', " ")))
 }
 
-/// What a lifted file has in common with the original.
+/// The size and modification time of `file`. A copy that Cargo makes in the profile folder has those of its original.
 fn identity(file: &Path) -> Option<(u64, SystemTime)> {
     file.metadata().ok().and_then(|found| Some((found.len(), found.modified().ok()?)))
 }
 
 impl DepInfo {
-    /// Reads the file that stands beside one of a unit's files.
+    /// Reads the `.d` file that lies beside `output`, which is one of a unit's output files.
     pub(crate) fn of(output: &Path) -> Option<Self> {
         let stem = output.file_stem()?.to_str()?;
         std::iter::once(stem).chain(stem.strip_prefix("lib")).find_map(|stem| {
             let file = output.with_file_name(format!("{stem}.d"));
             let info = Self::parse(&String::from_utf8_lossy(&std::fs::read(&file).ok()?));
-            // Cargo writes files of this name too, in another form.
+            // Cargo writes `.d` files too, in a format in which `parse` finds no sources.
             (!info.sources.is_empty()).then_some(Self { file, ..info })
         })
     }
@@ -99,7 +99,7 @@ impl DepInfo {
 }
 
 impl super::UnitId {
-    /// For the run of a build script, the lists of every build of that script. Cargo does not say which build ran.
+    /// For a build script's run, reads the `.d` file of every build of the script. Cargo does not say which one ran.
     pub(crate) fn dep_infos_of_script(&self) -> Vec<DepInfo> {
         let folders = self.folder().map(super::unit_folders::compiled_beside).unwrap_or_default();
         let files = folders
@@ -114,7 +114,7 @@ impl super::UnitId {
 }
 
 impl Unit {
-    /// The files that Cargo knows its last build to have read. For one that was not observed, nothing more is known.
+    /// The files that Cargo knows the unit's last build to have read. Nothing more is known of an unobserved unit.
     pub(crate) fn known_sources(&self) -> Vec<PathBuf> {
         if !self.id.is_script() {
             return DepInfo::of(&self.id.marker)

@@ -17,23 +17,23 @@ pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
     "LD_LIBRARY_PATH"
 };
 
-/// Holds credentials for the remote cache, which are for this process alone.
+/// The variable that holds credentials for the remote cache. They are for this process alone.
 pub(crate) const HEADER_VARIABLE: &str = "CARGO_RUNFILES_REMOTE_HEADER";
 
-/// Our environment, less what `cargo run` added to it on behalf of the xtask package.
+/// This process's environment, without what `cargo run` added to it for the xtask package.
 ///
-/// Build scripts watch some of those variables, so handing them on to Cargo would recompile.
+/// Build scripts watch some of the added variables, so passing them on to Cargo would cause recompilation.
 pub(super) fn of_user() -> Env {
     let mut env = of_process();
     env.remove(OsStr::new(HEADER_VARIABLE));
     if !env.contains_key(OsStr::new("CARGO_MANIFEST_DIR")) {
         return env;
     }
-    // Our own stamp must not stand in for one that the user's build script forgot to make.
+    // The tool's own build info stamp must not replace a stamp that the user's build script forgot to make.
     env.retain(|name, _| !describes_a_package(name) && name != "BUILD_INFO_STAMP_FILE");
     let own = env::current_exe().and_then(|own| own.canonicalize()).ok();
     let own_folder = own.as_deref().and_then(Path::parent);
-    // Cargo adds the standard library's folder once. A second one is the user's.
+    // Cargo adds the standard library's folder once. If the folder appears again, the user added it.
     let mut has_met_std = false;
     let mut added_by_cargo = |entry: &Path| {
         own_folder.is_some_and(|own| entry.canonicalize().is_ok_and(|entry| entry.starts_with(own)))
@@ -45,7 +45,7 @@ pub(super) fn of_user() -> Env {
     env
 }
 
-/// The user's git, which gets no credentials of ours.
+/// A command that runs the user's git, without the remote cache's credentials in its environment.
 pub(crate) fn git() -> Command {
     let mut git = Command::new("git");
     git.env_remove(HEADER_VARIABLE);
@@ -53,7 +53,7 @@ pub(crate) fn git() -> Command {
 }
 
 pub(super) fn of_process() -> Env {
-    // Windows reads names in any letter case, and spells this one `Path`.
+    // Windows ignores letter case in the names of variables, and spells `PATH` as `Path`.
     let spelled =
         |name: OsString| if cfg!(windows) && name.eq_ignore_ascii_case("PATH") { "PATH".into() } else { name };
     env::vars_os().map(|(name, value)| (spelled(name), value)).collect()
@@ -67,7 +67,7 @@ pub(super) fn describes_a_package(name: &OsStr) -> bool {
     })
 }
 
-/// The entries of a variable such as `PATH`, each one once.
+/// The entries of a variable such as `PATH`, without duplicates.
 pub(crate) fn search_path(env: &Env, name: &str) -> Vec<PathBuf> {
     let mut seen = HashSet::new();
     let entries = env.get(OsStr::new(name)).into_iter().flat_map(env::split_paths);
@@ -81,7 +81,7 @@ pub(crate) fn set_search_path(env: &mut Env, name: &str, entries: Vec<PathBuf>) 
     };
 }
 
-/// Where running `program` with this environment would find it.
+/// The executable file that `program` refers to, using the `PATH` in `env`.
 pub(crate) fn find_program(env: &Env, program: &Path) -> Option<PathBuf> {
     let folders = if program.components().count() > 1 { vec![PathBuf::new()] } else { search_path(env, "PATH") };
     let names = [program.to_owned(), crate::files::with_suffix(program, env::consts::EXE_SUFFIX)];

@@ -1,7 +1,7 @@
 //! Which packages each member links, as Cargo resolved them for one selection.
 //!
 //! `cargo metadata` unifies features over the whole workspace and over all platforms. `cargo tree`
-//! is the one stable command that resolves them as a build does.
+//! is the only stable command that resolves features as a build does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ use crate::cas::Digest;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Graph {
     packages: BTreeMap<PackageKey, Edges>,
-    /// The manifests at paths that are no members', which the memo's state does not cover.
+    /// The digest of the manifest of each non-member path package. The memo's state does not cover these files.
     others: BTreeMap<PathBuf, Option<Digest>>,
 }
 
@@ -29,10 +29,10 @@ struct Edges {
 }
 
 impl Cargo {
-    /// The graph that a build of `selection` (packages and features) uses, with or without tests.
+    /// The dependency graph of a build of `selection` (packages and features). The test `role` adds dev-dependencies.
     pub(crate) fn graph(&self, selection: CargoArgs, role: Role, platform: &Platform) -> Result<Graph> {
         let edges = if role == Role::Test { "--edges=normal,dev" } else { "--edges=normal" };
-        // The host too is named, or a `build.target` would take its place.
+        // Even the host's triple is passed as `--target`, or a configured `build.target` would take its place.
         let triple = (!self.toolchain.targets.is_empty()).then(|| platform.triple());
         let line = CargoArgs::of(&["tree", edges, "--charset=ascii", "--color=never"])
             .each("--target", triple)

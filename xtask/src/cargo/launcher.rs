@@ -16,7 +16,7 @@ use crate::cas::Hasher;
 /// Starts Cargo with the user's options and environment.
 pub(crate) struct Launcher {
     pub(super) program: PathBuf,
-    /// Our own executable. Asked for early: a build may replace it, and Linux then names it as deleted.
+    /// The tool's own executable. It is looked up early: a build may replace it, and Linux then shows it as deleted.
     pub(super) own: PathBuf,
     pub(crate) options: Common,
     pub(crate) env: Env,
@@ -35,11 +35,11 @@ impl Launcher {
         })
     }
 
-    /// Cargo's description of the workspace, and its text. It needs no network, and writes nothing.
+    /// Runs `cargo metadata`, and returns the parsed result and the JSON. This needs no network, and writes nothing.
     pub(crate) fn metadata(&self) -> Result<(Metadata, String)> {
         let mut command = self.command(&CargoArgs::of(&["metadata", "--no-deps", "--format-version=1"]));
         command.envs(self.options.target_dir.iter().map(|folder| ("CARGO_TARGET_DIR", folder)));
-        // This is the first command that Cargo gets, and Cargo quotes a `--config` that it refuses.
+        // This is the first Cargo command to run. If Cargo rejects a `--config`, its error quotes the private value.
         let json = output_of(&mut command, "cargo metadata").map_err(|error| {
             let hide = |said: String, argument: &String| said.replace(argument, &config_argument::shown(argument));
             anyhow!(self.options.config.iter().filter(|it| !it.is_empty()).fold(format!("{error:#}"), hide))
@@ -47,14 +47,14 @@ impl Launcher {
         Ok((MetadataCommand::parse(&json).context("cannot read what `cargo metadata` printed")?, json))
     }
 
-    /// `cargo VERB`, the options that every verb takes, and then the rest of `line`.
+    /// A command that runs `cargo VERB`, followed by the options that every verb takes and then the rest of `line`.
     pub(super) fn command(&self, line: &CargoArgs) -> Command {
         let mut command = self.tool(&self.program);
         command.args(&line.0[..1]).args(self.options.line().0).args(&line.0[1..]);
         command
     }
 
-    /// `cargo LINE` and no more, for a subcommand that takes the terminal and starts tests.
+    /// A command that runs exactly `cargo LINE`, for a subcommand that takes over the terminal and starts tests.
     pub(crate) fn interactive(&self, line: &CargoArgs) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&line.0).env_clear().envs(self.inherited());
@@ -67,7 +67,7 @@ impl Launcher {
         command
     }
 
-    /// What a program without a sandbox inherits. A tree that we were given is not its tree.
+    /// The environment for an unsandboxed program, without the variables that name a runfiles tree given to the tool.
     pub(crate) fn inherited(&self) -> Env {
         let stale = ["RUNFILES_MANIFEST_FILE", "RUNFILES_MANIFEST_ONLY", "RUNFILES_DIR", "TEST_SRCDIR"];
         self.env.clone().into_iter().filter(|(name, _)| !stale.iter().any(|stale| name == stale)).collect()
@@ -100,7 +100,7 @@ pub(super) fn checked(output: Output, what: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// Identifies a question for the memo.
+/// Hashes a command line, to make the key under which the memo stores the command's answer.
 pub(super) fn question(line: &CargoArgs) -> Hasher {
     let mut hasher = Hasher::default();
     line.0.iter().fold(&mut hasher, |hasher, word| hasher.text(word));

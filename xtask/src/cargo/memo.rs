@@ -1,4 +1,4 @@
-//! Answers from Cargo that are slow to get, remembered in the build folder without the user's values.
+//! A cache, in the build folder, of answers from Cargo that are slow to get. The user's values are not stored in it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,9 +11,9 @@ use super::references::References;
 use crate::cas::{Digest, Hasher, seal, unseal};
 use crate::files;
 
-/// Raised whenever a remembered type changes its shape.
+/// The name of the memo's folder. Raise the version whenever a stored type changes its shape.
 const FORMAT: &str = "memo-v4";
-/// These held the user's values as they were, and so are removed.
+/// The folders of older formats. They hold the user's values in plain text, so they are removed.
 const OLD_FORMATS: [&str; 4] = ["memo", "memo-v1", "memo-v2", "memo-v3"];
 
 pub(crate) struct Memo {
@@ -25,13 +25,13 @@ pub(crate) struct Memo {
 impl Memo {
     pub(crate) fn new(target_dir: &Path, state_folder: &Path) -> Self {
         for format in OLD_FORMATS {
-            // It fails in a build folder that is read-only, or another user's.
+            // The removal fails if the build folder is read-only or belongs to another user.
             let _ = files::remove(&state_folder.join(format));
         }
         Self { target_dir: target_dir.to_owned(), folder: state_folder.join(FORMAT), references: References::default() }
     }
 
-    /// The same memo, which also stores a reference in the place of each of these `values`.
+    /// Returns a copy of this memo that also keeps these `values` off the disk, by storing references to them.
     ///
     /// An answer that holds one of the values is forgotten when any of them changes.
     pub(super) fn referring_to(&self, values: impl IntoIterator<Item = Vec<u8>>) -> Self {
@@ -39,7 +39,7 @@ impl Memo {
         Self { target_dir: self.target_dir.clone(), folder: self.folder.clone(), references }
     }
 
-    /// The answer to `question`, computed anew unless the last one was given under the same `state`.
+    /// Returns the stored answer to `question` if it was stored under the same `state`. Otherwise calls `compute`.
     ///
     /// One answer is kept for each question, so the folder does not grow with every edit.
     pub(crate) fn answer<T: Serialize + DeserializeOwned>(
@@ -51,7 +51,7 @@ impl Memo {
         self.answer_if(question, state, |_| true, compute)
     }
 
-    /// Like [`Memo::answer`], for an answer that alone can tell whether it still `holds`.
+    /// Like [`Memo::answer`], but a stored answer is used only if `holds` finds that it is still valid.
     pub(crate) fn answer_if<T: Serialize + DeserializeOwned>(
         &self,
         question: &Hasher,

@@ -15,19 +15,19 @@ use serde::{Deserialize, Serialize};
 use super::{BuildLine, UnitId};
 use crate::files::RawPath;
 
-/// The first argument of the interceptor. Cargo's command line follows, and its standard input is a socket to the tool.
+/// The interceptor's first argument. Cargo's command line follows. The interceptor's stdin is a socket to the tool.
 pub(crate) const AS_INTERCEPTOR: &str = "--intercept-units";
-/// The first argument of a unit runner. The number of that socket's descriptor follows, and then the unit's command.
+/// A unit runner's first argument. The descriptor number of the socket to the tool follows, then the unit's command.
 pub(crate) const AS_UNIT_RUNNER: &str = "--run-unit";
-/// The exit status of the runner of a skipped unit. Cargo takes the unit for failed, and tries it again next time.
+/// The exit status of a runner that skips its unit. Cargo treats the unit as failed, and tries it again next time.
 pub(crate) const SKIPPED: u8 = 253;
 
 /// The first message on each connection to the tool.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// The interceptor has Cargo under its control. It gets no answer.
+    /// The interceptor has Cargo under its control. The tool does not answer this message.
     Intercepting,
-    /// The interceptor cannot trace Cargo. The answer says whether to run it all the same.
+    /// The interceptor cannot trace Cargo. The tool's answer says whether to run Cargo anyway.
     CannotIntercept,
     /// Cargo launches a unit. The `package` is written `NAME vVERSION`.
     Launch { id: UnitId, package: String },
@@ -36,7 +36,7 @@ pub(crate) enum Request {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Answer {
     Skip,
-    /// Without a configuration, the unit runs as Cargo would have run it. The runner then sends a [`UnitOutcome`].
+    /// Run the unit, and then send a [`UnitOutcome`]. With `None`, the unit runs unobserved, as Cargo would run it.
     Run(Option<ObserverConfig>),
 }
 
@@ -46,7 +46,7 @@ pub(crate) enum UnitOutcome {
     Succeeded(Option<Observation>),
 }
 
-/// What a runner has to know to observe one unit. Paths are free of links.
+/// What a unit runner has to know to observe one unit. The paths contain no symlinks.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ObserverConfig {
     pub(crate) workspace: PathBuf,
@@ -58,11 +58,11 @@ pub(crate) struct ObserverConfig {
     pub(crate) wrapper: Wrapper,
 }
 
-/// What the user has Cargo put in front of the compiler.
+/// The kind of `rustc-wrapper` that the user has configured.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Wrapper {
     None,
-    /// A cache such as sccache, which would hide what the compiler reads. It is left out.
+    /// A cache such as sccache. It would hide what the compiler reads, so the compiler runs without it.
     CompileCache,
     Other,
 }
@@ -71,15 +71,15 @@ pub(crate) enum Wrapper {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Observation {
     pub(crate) started: SystemTime,
-    /// Free of links but for the last component.
+    /// How the unit used each path. Only the last component of a path can be a symlink.
     pub(crate) paths: BTreeMap<RawPath, PathUse>,
-    /// The variables that it asked for by name.
+    /// The environment variables that the unit asked for by name.
     pub(crate) variables: BTreeSet<OsString>,
-    /// True if it listed its variables, or ran a program that can read them unseen, as a shell does.
+    /// True if the unit listed its variables, or ran a program that can read them unseen, as a shell does.
     pub(crate) reads_any_variable: bool,
-    /// How it changed the workspace, or may have, in words that follow the unit's name.
+    /// How the unit changed the workspace, or may have. The text is worded to follow the unit's name in a message.
     pub(crate) wrote: Option<String>,
-    /// Why it may depend on more than this, in words that follow the unit's name.
+    /// Why the unit may depend on more than was observed. The text is worded to follow the unit's name in a message.
     pub(crate) gap: Option<String>,
 }
 
@@ -90,16 +90,16 @@ pub(crate) enum PathUse {
     Missing,
 }
 
-/// Keeps what is learned of units, and has those built again whose inputs have changed.
+/// Stores what is observed of units, and makes Cargo rebuild the units whose inputs have changed.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) trait UnitObserver: Send + Sync {
-    /// Cargo is about to build all of `line`.
+    /// Called just before Cargo builds every unit of `line`.
     fn before_build(&self, line: &BuildLine) -> anyhow::Result<()>;
 
-    /// Cargo has built all of `line`.
+    /// Called after Cargo has successfully built every unit of `line`.
     fn after_build(&self, line: &BuildLine);
 
-    /// `None` for a unit that was in no rehearsal.
+    /// The settings with which to observe the unit `id`. `None` if the unit was in no rehearsal.
     fn config(&self, id: &UnitId) -> Option<ObserverConfig>;
 
     fn record(&self, id: &UnitId, observation: Observation);

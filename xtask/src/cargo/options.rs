@@ -204,13 +204,13 @@ impl Common {
             .flag("--frozen", self.frozen)
     }
 
-    /// Like [`Common::line`], for a line that is printed: it lacks the values of `--config` that may be private.
+    /// Like [`Common::line`], but for printing: the values of `--config` that may be private are left out.
     pub(crate) fn shown_line(&self) -> CargoArgs {
         let config = self.config.iter().map(|argument| super::config_argument::shown(argument)).collect();
         Self { config, ..self.clone() }.line()
     }
 
-    /// Has Cargo print JSON for us, and diagnostics for the user.
+    /// The options that make Cargo print JSON messages for the tool, and rendered diagnostics for the user.
     pub(super) fn messages(&self) -> CargoArgs {
         CargoArgs::of(&["--message-format=json-render-diagnostics"])
             .flag("--message-format=json-diagnostic-short", self.is_short)
@@ -281,7 +281,7 @@ impl Compilation {
 }
 
 impl Selection {
-    /// The packages and their features.
+    /// The options that select packages and their features.
     pub(crate) fn scope(&self) -> CargoArgs {
         self.packages.line().then(self.features.line())
     }

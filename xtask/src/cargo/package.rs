@@ -10,14 +10,14 @@ use super::launcher::output_of;
 use super::options::CargoArgs;
 
 impl Cargo {
-    /// Selects a member, even where a dependency has the same name.
+    /// The `--package` option that selects the member `name`, even if a dependency has the same name.
     pub(crate) fn package_line(&self, name: &str) -> CargoArgs {
         CargoArgs::default().each("--package", [&self.workspace.member(name).id])
     }
 
-    /// The paths in the crate of the member `name`, from its folder.
+    /// The files that `cargo package` would put in the crate of the member `name`, relative to the member's folder.
     pub(crate) fn packaged_files(&self, name: &str) -> Result<BTreeSet<PathBuf>> {
-        // To list a lockfile, Cargo would first bring the user's up to date. A real package always has one.
+        // To list the lockfile, Cargo would first update the user's `Cargo.lock`. A real package always has one.
         let line = CargoArgs::of(&["package", "--list", "--allow-dirty", "--exclude-lockfile"])
             .then(self.package_line(name))
             .then(self.launcher.target_dir());

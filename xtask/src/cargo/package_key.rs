@@ -1,4 +1,4 @@
-//! How a package is named apart from its source.
+//! A key that identifies a package by its name and version, whatever source it comes from.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct PackageKey {
     pub(crate) name: String,
-    /// `None` for a package at a path, whose name is enough.
+    /// The package's version. `None` for a path package, which its name alone identifies.
     pub(crate) version: Option<String>,
 }
 
@@ -21,7 +21,7 @@ impl PackageKey {
         self.version.is_none()
     }
 
-    /// Reads `SOURCE#NAME@VERSION`, where the name is left out if the source ends in it.
+    /// Parses Cargo's package id, `SOURCE#NAME@VERSION`. The id omits `NAME@` if the source ends in the name.
     pub(super) fn from_id(id: &str) -> Self {
         let (source, fragment) = id.rsplit_once('#').unwrap_or((id, ""));
         let last_segment = source.split('?').next().and_then(|url| url.rsplit('/').next()).unwrap_or(source);
@@ -29,8 +29,8 @@ impl PackageKey {
         Self { name: name.to_owned(), version: (!id.starts_with("path+")).then(|| version.to_owned()) }
     }
 
-    /// Reads `NAME vVERSION (proc-macro) (SOURCE) (*)`, where all after the version may be missing.
-    /// A package at a path comes with its folder.
+    /// Parses a line of `cargo tree`: `NAME vVERSION (proc-macro) (SOURCE) (*)`. All after the version is optional.
+    /// For a path package, the package's folder is returned too.
     pub(super) fn from_tree(line: &str) -> Option<(Self, Option<&Path>)> {
         let mut words = line.trim_end_matches(" (*)").splitn(3, ' ');
         let name = words.next()?;

@@ -1,7 +1,7 @@
-//! Building some units of `cargo test` and no others, and telling of each as soon as it is made.
+//! Building only some units of `cargo test`, and reporting each unit as soon as it is built.
 //!
-//! To select fewer packages would unify features another way. So Cargo is given the whole selection and told to keep
-//! going, and the runners of the units that are not wanted skip them.
+//! To select fewer packages would unify features another way. So Cargo gets the whole selection and `--keep-going`,
+//! and the unit runners skip the units that are not wanted.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader, Read};
@@ -22,7 +22,7 @@ use super::supervision::{LaunchPolicy, Supervision, UnitEvent};
 use super::units::codegen;
 use super::{Artifact, Build, Cargo, Rehearsal, UnitId};
 
-/// The exit status of an interceptor that could not trace Cargo, and so has not started it.
+/// The interceptor's exit status when it could not trace Cargo, and so did not start Cargo.
 const CARGO_SKIPPED: i32 = super::observation::SKIPPED as i32;
 
 /// The arguments of a `cargo test` command.
@@ -30,26 +30,26 @@ const CARGO_SKIPPED: i32 = super::observation::SKIPPED as i32;
 pub(crate) struct TestBuild {
     pub(crate) selection: Selection,
     pub(crate) doc_only: bool,
-    /// A filter and `-- ARGS`.
+    /// The test name filter and `-- ARGS`.
     pub(crate) rest: CargoArgs,
 }
 
 pub(crate) struct PartialBuild<'a> {
     cargo: &'a Cargo,
     rehearsal: &'a Rehearsal,
-    /// The positions of the units to build.
+    /// The units to build, as positions in the rehearsal's list of units.
     pub(crate) wanted: BTreeSet<usize>,
-    /// The units that may run. Of the other wanted ones, it is only learned whether they are fresh.
+    /// The units that may run. For any other wanted unit, the build only finds out whether it is fresh.
     allowed: BTreeSet<UnitId>,
     running: RunningCargo,
-    /// The command lines to run next, if something wanted is still missing.
+    /// The Cargo command lines to run next, if a wanted unit is still unbuilt when the current command ends.
     later: Vec<CargoArgs>,
     filter: ProgressFilter,
-    /// The position of each artifact, by its unit's marker or by its first file.
+    /// Maps a path to an artifact's position: the unit's marker for a path package, else the artifact's first file.
     artifacts: HashMap<&'a Path, usize>,
-    /// The position of each wanted run of a script, by its marker.
+    /// Maps the marker file of each wanted build script run to the position of that unit.
     script_units: HashMap<&'a Path, usize>,
-    /// What the wanted units have made, by their positions.
+    /// The artifacts that the wanted units have made so far, keyed by the unit's position.
     made: HashMap<usize, Artifact>,
     scripts: HashMap<usize, Script>,
 }
@@ -57,7 +57,7 @@ pub(crate) struct PartialBuild<'a> {
 struct RunningCargo {
     process: Child,
     news: Receiver<News>,
-    /// How many of its two output streams are still open.
+    /// How many of Cargo's two output streams are still open.
     open_streams: usize,
     _supervision: Supervision,
 }
@@ -73,7 +73,7 @@ enum News {
 
 struct OnlyAllowed {
     allowed: BTreeSet<UnitId>,
-    /// Cargo was told to keep going only for the sake of skipped units. After a real failure, all are skipped.
+    /// True after a real failure. All later units are then skipped, as `--keep-going` is only for getting past skips.
     has_failed: AtomicBool,
     news: Sender<News>,
 }
@@ -81,9 +81,9 @@ struct OnlyAllowed {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum BuildState {
     Running,
-    /// All that was wanted is made.
+    /// Every wanted unit is built.
     Complete,
-    /// Something is missing, though no unit has failed. Only a plain build can tell why.
+    /// A wanted unit was not built, though no unit has failed. Only a plain build can tell why.
     Incomplete,
 }
 
@@ -94,15 +94,15 @@ impl LaunchPolicy for OnlyAllowed {
 
     fn notice(&self, event: UnitEvent) {
         self.has_failed.fetch_or(matches!(event, UnitEvent::Failed), Ordering::Relaxed);
-        // It fails only if the build was given up.
+        // Sending fails only if the build was abandoned.
         let _ = self.news.send(News::Unit(event));
     }
 }
 
 impl Cargo {
-    /// Starts to build the `wanted` units of the `rehearsal` of `test`, which hold all that they need.
+    /// Starts to build the `wanted` units of the `rehearsal` of `test`. `wanted` must include all their dependencies.
     ///
-    /// Unless it `may_run` them, the build only learns which are fresh.
+    /// If `may_run` is false, no unit runs, and the build only finds out which units are fresh.
     pub(crate) fn start_partial<'a>(
         &'a self,
         rehearsal: &'a Rehearsal,
@@ -110,7 +110,7 @@ impl Cargo {
         wanted: BTreeSet<usize>,
         may_run: bool,
     ) -> Result<PartialBuild<'a>> {
-        // Our own stream takes the colours out where they are not wanted.
+        // Always ask Cargo for colours. The tool's own output stream removes them where they are not wanted.
         let options = Common { color: Some(Colour::Always), ..self.launcher.options.clone() };
         let with_options = |line: CargoArgs| {
             let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
@@ -147,7 +147,7 @@ impl Cargo {
     }
 }
 
-/// Lines of `cargo build`, as `cargo test` cannot keep going, among whose units are the `wanted` ones.
+/// The `cargo build` command lines that cover the `wanted` units. `cargo test` will not do: it has no `--keep-going`.
 fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usize>) -> Vec<CargoArgs> {
     let needed: BTreeSet<_> = rehearsal.units.iter().flat_map(|unit| &unit.dependencies).collect();
     let artifacts = rehearsal.build.artifacts.iter().zip(&rehearsal.makers);
@@ -156,7 +156,7 @@ fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usi
     let mut selection = selection.clone();
     let targets = &mut selection.targets;
     let compilation = &mut selection.compilation;
-    // With this flag, dev-dependencies have their say in features.
+    // With `--tests`, dev-dependencies take part in the resolution of features.
     targets.tests = true;
     targets.lib = has(TargetKind::Lib);
     targets.examples = has(TargetKind::Example);
@@ -164,7 +164,7 @@ fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usi
     if !compilation.release {
         compilation.profile.get_or_insert_with(|| "test".to_owned());
     }
-    // These two profiles take `panic` from those that they inherit.
+    // The `test` and `bench` profiles take `panic` from the profiles that they inherit from.
     let profile = match compilation.profile.as_deref() {
         Some("test") => "dev",
         Some("bench") | None => "release",
@@ -172,7 +172,7 @@ fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usi
     };
     let unwinds = format!("profile.{}.panic='unwind'", toml_edit::Key::new(profile));
     let line = CargoArgs::of(&["build", "--keep-going"]).then(selection.line());
-    // `cargo test` has all unwind but the binaries for integration tests. Here examples and libraries would abort too.
+    // Under `cargo test`, only integration tests' binaries abort on panic. Here examples and libraries would abort too.
     let aborts = wanted.iter().any(|unit| codegen(&rehearsal.units[*unit].command, "panic").is_some());
     aborts.then(|| line.clone()).into_iter().chain([line.each("--config", [unwinds])]).collect()
 }
@@ -192,7 +192,7 @@ impl RunningCargo {
 
 impl Drop for RunningCargo {
     fn drop(&mut self) {
-        // It fails only if Cargo has ended.
+        // Killing fails only if Cargo has already ended.
         let _ = self.process.kill().and_then(|()| self.process.wait());
     }
 }
@@ -204,8 +204,8 @@ fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> News, to: Sen
 }
 
 impl PartialBuild<'_> {
-    /// Takes in what Cargo has said, after a wait of at most `patience` for the first of it. `tell` gets the lines for
-    /// the user. It is an error if a unit has failed.
+    /// Processes Cargo's pending output, waiting at most `patience` for the first of it. `tell` gets the lines to show
+    /// to the user. Returns an error if a unit has failed.
     pub(crate) fn advance(&mut self, mut patience: Duration, tell: &mut dyn FnMut(String)) -> Result<BuildState> {
         while self.running.open_streams > 0 {
             let Ok(news) = self.running.news.recv_timeout(std::mem::take(&mut patience)) else {
@@ -221,7 +221,7 @@ impl PartialBuild<'_> {
             }
         }
         self.filter.flush().into_iter().for_each(tell);
-        // Cargo exits with 101 after a skipped unit too, so only another status says something.
+        // Cargo exits with 101 after a skipped unit too, so 101 alone does not mean that the build failed.
         if self.filter.has_failed || !matches!(self.running.process.wait()?.code(), Some(0 | 101 | CARGO_SKIPPED)) {
             bail!("`cargo test` failed");
         }
@@ -243,13 +243,13 @@ impl PartialBuild<'_> {
                 self.scripts.extend(unit.map(|unit| (*unit, script)));
             }
             Made::Artifact(artifact) => {
-                // The name of a lifted file does not tell which unit made it.
+                // A file that Cargo copies to the profile folder has no hash in its name. Its `.d` file names the unit.
                 let find = || self.cargo.dep_info_of(&artifact, &mut Finder::default());
                 let dep_info = artifact.package.is_local().then(find).flatten();
                 let mut names = dep_info.iter().map(|info| &info.file).chain(&artifact.files);
                 let position = names.find_map(|name| self.artifacts.get(&**name));
                 if let Some(&at) = position.filter(|at| self.wanted.contains(&self.rehearsal.makers[**at])) {
-                    // `cargo build` lifts libraries that `cargo test` leaves where they are.
+                    // Use the rehearsal's paths: `cargo build` copies libraries that `cargo test` leaves in place.
                     let files = if artifact.executable.is_some() {
                         &artifact.files
                     } else {
@@ -265,7 +265,7 @@ impl PartialBuild<'_> {
         }
     }
 
-    /// Whether units are observed and can be skipped. That is known once Cargo has said anything.
+    /// True if units are observed and can be skipped. The answer is reliable once Cargo has printed anything.
     pub(crate) fn is_intercepted(&self) -> bool {
         self.filter.is_intercepted
     }
@@ -276,7 +276,7 @@ impl PartialBuild<'_> {
 
     /// The units that Cargo has built or found fresh.
     pub(crate) fn ended(&self) -> BTreeSet<usize> {
-        // Cargo tells of no build script's program, but that has ended once the script has run.
+        // The compilation of a build script is not tracked, but it must have ended if the script has run.
         self.rehearsal.closure(self.made.keys().chain(self.scripts.keys()).copied())
     }
 
@@ -284,7 +284,7 @@ impl PartialBuild<'_> {
         self.made.get(&unit)
     }
 
-    /// What those of the `units` that have ended have made.
+    /// Collects the artifacts and build script results of the `units`. Units that have not finished are left out.
     pub(crate) fn made_by(&self, units: &BTreeSet<usize>) -> Build {
         Build {
             artifacts: units.iter().filter_map(|unit| self.made.get(unit)).cloned().collect(),

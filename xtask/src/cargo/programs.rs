@@ -1,4 +1,4 @@
-//! Building the binaries and examples that are named as data, without disturbing `cargo test`'s own.
+//! Building the binaries and examples that are named as data, without overwriting those that `cargo test` builds.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ use super::{Build, BuildLine, Cargo};
 use crate::cas::Digest;
 use crate::files;
 
-/// Builds each program once, and keeps a copy under its digest. Its clones share what was built.
+/// Builds each program once, and stores a copy under its digest. Clones of this value share the built programs.
 #[derive(Clone)]
 pub(crate) struct Programs<'a> {
     cargo: &'a Cargo,
@@ -28,18 +28,18 @@ pub(crate) type ProgramKey = (TargetId, Option<String>);
 
 #[derive(Clone)]
 pub(crate) struct BuiltProgram {
-    /// The copy, which no later build replaces.
+    /// The stored copy of the program, which no later build replaces.
     pub(crate) file: PathBuf,
-    /// Where plain `cargo build` would have put it.
+    /// Where plain `cargo build` would have put the program.
     pub(crate) usual_place: PathBuf,
-    /// The shared libraries and build scripts' folders that it may need when it runs.
+    /// The shared libraries and build script output folders that the program may need when it runs.
     pub(crate) companions: Vec<PathBuf>,
-    /// What it and its libraries at paths were compiled from.
+    /// The source files of the program and of its path dependencies.
     pub(crate) sources: Vec<PathBuf>,
 }
 
 impl Cargo {
-    /// Builds the example with this `name` where `cargo test SELECTION` would have put it, had it built examples.
+    /// Builds the example `name`, and puts it where `cargo test SELECTION` would if that command built examples.
     pub(crate) fn build_example(&self, selection: &Selection, name: &str) -> Result<()> {
         let mut compilation = selection.compilation.clone();
         compilation.profile = compilation.profile.or_else(|| (!compilation.release).then(|| "test".to_owned()));
@@ -51,7 +51,7 @@ impl Cargo {
 }
 
 impl<'a> Programs<'a> {
-    /// `default_profile` is that of the command, for when the user chose none.
+    /// Programs are built with `default_profile` if the user chose neither `--profile` nor `--release`.
     pub(crate) fn new(cargo: &'a Cargo, compilation: &Compilation, default_profile: &str) -> Self {
         let profile =
             compilation.profile.clone().or_else(|| (!compilation.release).then(|| default_profile.to_owned()));
@@ -59,12 +59,12 @@ impl<'a> Programs<'a> {
         Self { cargo, compilation, is_quiet: false, built: Rc::default() }
     }
 
-    /// Shows what Cargo says only where a build fails, or with `--verbose`.
+    /// Hides Cargo's output, unless a build fails or the user gave `--verbose`.
     pub(crate) fn quiet(self) -> Self {
         Self { is_quiet: self.cargo.launcher.options.verbose == 0, ..self }
     }
 
-    /// The program `id`, built for the `--target` or else for the host.
+    /// Returns the program `id`, and builds it on first use. It is built for `target`, or with `None` for the host.
     pub(crate) fn get(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
         let key = (id.clone(), target.map(str::to_owned));
         if !self.built.borrow().contains_key(&key) {
@@ -75,14 +75,14 @@ impl<'a> Programs<'a> {
         Ok(self.built.borrow()[&key].clone())
     }
 
-    /// Stands for the program in an outline. Its `file` tells which it is, and does not exist.
+    /// A placeholder for the unbuilt program, for an outline. Its `file` identifies the program, and does not exist.
     pub(crate) fn foreseen(&self, id: &TargetId, target: Option<&str>) -> BuiltProgram {
         let name = Digest::of_bytes(format!("{id} {target:?}").as_bytes());
         let file = self.cargo.workspace.store("programs").folder.join(name.to_string()).join(&id.name);
         BuiltProgram { usual_place: file.clone(), file, companions: Vec::new(), sources: Vec::new() }
     }
 
-    /// The command line that builds it.
+    /// The Cargo command line that builds the program `id`.
     pub(crate) fn line(&self, id: &TargetId, target: Option<&str>) -> BuildLine {
         let workspace = &self.cargo.workspace;
         let toolchain = &self.cargo.toolchain;

@@ -1,6 +1,6 @@
-//! What Cargo says on its standard error, less what only follows from the units that we skip.
+//! Filtering Cargo's standard error, to remove the lines that appear only because the tool skips units.
 //!
-//! This decides only what the user sees. Whether a unit has failed is told by its runner.
+//! The filter decides only what the user sees. A unit's runner, not this text, says whether the unit has failed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,10 +8,10 @@ use super::observation::SKIPPED;
 
 #[derive(Default)]
 pub(super) struct ProgressFilter {
-    /// Whether units are being skipped. Cargo announces a package even if all of its units are.
+    /// True if units can be skipped. Cargo prints `Compiling` for a package even if all of its units are skipped.
     pub(super) is_intercepted: bool,
     pub(super) has_failed: bool,
-    /// The line that announces each package of which no unit has run yet, by `NAME vVERSION`.
+    /// The held-back `Compiling` line of each package in which no unit has run yet, keyed by `NAME vVERSION`.
     announcements: BTreeMap<String, String>,
     started: BTreeSet<String>,
     /// The lines of an error that may turn out to be about a skipped unit.
@@ -19,14 +19,14 @@ pub(super) struct ProgressFilter {
 }
 
 impl ProgressFilter {
-    /// The line to show, if any, now that a unit of `package` runs.
+    /// Notes that a unit of `package` has started. Returns the package's `Compiling` line, if it was held back.
     pub(super) fn unit_started(&mut self, package: String) -> Option<String> {
         let announcement = self.announcements.remove(&package);
         self.started.insert(package);
         announcement
     }
 
-    /// The lines to show, now that Cargo has said `line`.
+    /// Takes one `line` of Cargo's standard error, and returns the lines to show to the user at this point.
     pub(super) fn take(&mut self, line: String) -> Vec<String> {
         let text = plain(&line);
         let starts = |start: &str| text.starts_with(start);
@@ -54,7 +54,7 @@ impl ProgressFilter {
         shown
     }
 
-    /// The lines that were held back, which were about a real error after all.
+    /// Returns the lines that were held back, since they turned out to be about a real error.
     pub(super) fn flush(&mut self) -> Vec<String> {
         std::mem::take(&mut self.held)
     }

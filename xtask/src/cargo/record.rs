@@ -1,6 +1,6 @@
 //! Learning the exact commands that Cargo would run, by standing in for its runner and for rustdoc.
 //!
-//! Neither is part of Cargo's fingerprints, so this recompiles nothing.
+//! Neither the runner nor rustdoc is part of Cargo's fingerprints, so replacing them recompiles nothing.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -21,14 +21,14 @@ use crate::util::temporary::TemporaryFolder;
 /// One command that Cargo would run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Invocation {
-    /// The test or program; `None` for doctests, which rustdoc builds.
+    /// The executable of the test or program. `None` for doctests, which rustdoc builds.
     pub(crate) executable: Option<PathBuf>,
-    /// With the user's own runner in place.
+    /// The program and its arguments, including the user's own runner if one is configured.
     pub(crate) command: Vec<OsString>,
     /// Whether the arguments are too long for a command line, and have to be given as `@FILE`.
     pub(crate) needs_argfile: bool,
     pub(crate) cwd: PathBuf,
-    /// Only what Cargo gives.
+    /// The environment variables that Cargo sets, without those that it only passes on.
     pub(crate) env: Env,
 }
 
@@ -61,7 +61,7 @@ impl Cargo {
 
     /// Builds what `cargo run SELECTION PROGRAM` builds, and says what it would run.
     ///
-    /// `program` is a `--bin` or `--example`. Where it is empty, Cargo chooses, or says why it cannot.
+    /// `program` is a `--bin` or `--example` option. If it is empty, Cargo chooses a program or says why it cannot.
     pub(crate) fn program(&self, selection: CargoArgs, program: CargoArgs) -> Result<(Build, Invocation)> {
         // The user sees a plain build, since `cargo run` would also say that it is running the stand-in.
         if !program.0.is_empty() {
@@ -83,7 +83,7 @@ impl Cargo {
         Ok((build, invocations))
     }
 
-    /// The path of the stand-in, which may be a link in `folder`, and `line` with the options that name it.
+    /// Returns the stand-in's path, which may be a link in `folder`, and `line` with options that make Cargo use it.
     pub(super) fn recording_line(
         &self,
         line: CargoArgs,
@@ -96,12 +96,12 @@ impl Cargo {
         Ok((own, line.then(options.messages()).each("--config", overrides).then(options.display()).then(rest)))
     }
 
-    /// Gives a `command` with such a line the variables that have the stand-in write to `log`.
+    /// Sets the variables that make the stand-in report to `log`, on a `command` made from `recording_line`.
     pub(super) fn have_recorded(&self, command: &mut Command, own: &str, log: &Path) {
         for platform in self.platforms() {
             command.env_remove(config::variable_name(&["target", platform.triple(), "runner"]));
         }
-        // The variable beats the configuration. It is otherwise left alone, since a build script may watch it.
+        // `RUSTDOC` overrides the configuration. If the user has not set it, leave it unset: a script may watch it.
         if self.launcher.env.contains_key(OsStr::new("RUSTDOC")) {
             command.env("RUSTDOC", own);
         }
@@ -118,7 +118,7 @@ impl Cargo {
         recordings.into_iter().map(invocation).collect()
     }
 
-    /// Leaves in the `env` of a recording what Cargo gave. It gives the `named` variables, whatever the user has.
+    /// Keeps only the variables in `env` that Cargo set. The `named` ones stay even if the user has the same value.
     pub(super) fn keep_given(&self, env: &mut Env, named: &BTreeSet<String>) {
         env.retain(|name, value| {
             let text = name.to_string_lossy();
@@ -133,7 +133,7 @@ impl Cargo {
         std::iter::once(&self.toolchain.host).chain(&self.toolchain.targets)
     }
 
-    /// `OWN`, which may be a link in `folder`, and the `--config` values that make `OWN MARKER TRIPLE` each runner.
+    /// Returns the stand-in's `PATH` (maybe a link in `folder`), and `--config`s for runners `PATH MARKER TRIPLE`.
     pub(crate) fn standing_in(&self, marker: &str, folder: &Path) -> Result<(String, Vec<String>)> {
         let own = stand_in(&self.launcher.own, folder)?;
         let runner = |triple: &str| {
@@ -151,7 +151,7 @@ impl Cargo {
         chosen.unwrap_or_else(|| if beside_rustc.is_file() { beside_rustc } else { "rustdoc".into() })
     }
 
-    /// Takes the stand-in out of a recording, and puts back what the user configured.
+    /// Turns a recording into the real command, by replacing the stand-in with the user's runner or rustdoc.
     fn invocation(&self, recording: Recording, named: &BTreeSet<String>) -> Result<Invocation> {
         let Recording { mut arguments, had_argfile, cwd, mut env } = recording;
         self.keep_given(&mut env, named);
@@ -167,7 +167,7 @@ impl Cargo {
             let argument_flag = arguments[marker - 1].clone();
             let flags = std::iter::once(tool_flag).chain(std::iter::repeat(argument_flag));
             arguments.splice(marker - 3..marker + 3, flags.zip(runner).flat_map(|(flag, word)| [flag, word]));
-            // Cargo was asked for JSON, and passed that on.
+            // The tool asked Cargo for JSON messages, and Cargo passed that format on to rustdoc.
             if let Some(at) = arguments.windows(2).rposition(|pair| pair == ["--error-format", "json"]) {
                 arguments[at + 1] = if self.launcher.options.is_short { "short" } else { "human" }.into();
             }
@@ -182,9 +182,9 @@ impl Cargo {
     }
 }
 
-/// What Cargo or rustup sets for every test, even where we already had the same value.
+/// The variables that Cargo or rustup sets for every test, even if the tool already had the same value.
 const ALWAYS_GIVEN: [&str; 6] = ["CARGO", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PATH", LIBRARY_PATH];
-/// What only the recording, or the way that Cargo was started, adds.
+/// The variables that are set only because of the recording, or because of the way that Cargo was started.
 const NEVER_GIVEN: [&str; 8] = [
     "CARGO_MAKEFLAGS",
     LOG_VARIABLE,

@@ -1,4 +1,4 @@
-//! How each stand-in tells the tool what Cargo started it with.
+//! How each stand-in sends the tool a *recording*: the arguments, folder and variables that Cargo started it with.
 //!
 //! A recording holds all of the user's variables. So it goes through a socket, and never to a disk. Where no socket can
 //! be made, as on Windows, it goes through a file in the same private folder.
@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 
 use crate::files;
 
-/// Takes in what is sent to `address` while `work` is being done. Returns the result of the work, and all messages
-/// in the order in which they came, with nothing between them.
+/// Collects the messages sent to `address` while `work` runs. Returns the result of `work`, and all the messages
+/// joined in their order of arrival, with no separators.
 pub(super) fn receive_during<T>(address: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<u8>)> {
     #[cfg(unix)]
     if let Ok(listener) = socket::at(address, |path| std::os::unix::net::UnixListener::bind(path)) {
@@ -22,7 +22,7 @@ pub(super) fn receive_during<T>(address: &Path, work: impl FnOnce() -> Result<T>
     Ok((work()?, fs::read(address)?))
 }
 
-/// Hands a `message`, which is not empty, to the tool that receives at `address`.
+/// Sends `message` to the tool, which is receiving at `address`. The message must not be empty.
 pub(super) fn send(address: &Path, message: &[u8]) -> Result<()> {
     let attempt = || -> io::Result<()> {
         #[cfg(unix)]
@@ -54,7 +54,7 @@ mod socket {
             Ok(all)
         });
         let result = work();
-        // An empty message is the last.
+        // An empty message tells the receiving thread to stop.
         let has_told = connect(address).map(drop);
         let result = result?;
         has_told.with_context(|| format!("cannot reach {}", address.display()))?;
@@ -71,7 +71,7 @@ mod socket {
         }
     }
 
-    /// A socket's path has room for about 100 bytes. On Linux a descriptor can name a longer path's folder.
+    /// Calls `open` on `address`. A socket's path holds about 100 bytes, so a longer one goes through `/proc/self/fd`.
     pub(super) fn at<T>(address: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
         match (open(address), address.parent().zip(address.file_name())) {
             (Err(error), Some((folder, name))) if error.kind() == io::ErrorKind::InvalidInput => {

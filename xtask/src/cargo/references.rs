@@ -1,4 +1,4 @@
-//! Storing bytes without the user's values: a reference stands in the place of each.
+//! Storing bytes without the user's values in them. Each value is replaced by a reference.
 //!
 //! A reference is a position in a list of values that is made anew for each command, from the user's shell, from Cargo's
 //! configuration and from what build scripts printed. So the values themselves stay where they came from.
@@ -8,23 +8,23 @@ use serde::{Deserialize, Serialize};
 use crate::cas::Bytes;
 use crate::util::needles::Needles;
 
-/// A shorter value is stored as it is. Nobody could tell it from the bytes around it.
+/// A value with fewer bytes than this is stored as it is. Nobody could tell it from the bytes around it.
 const SHORTEST: usize = 4;
 
-/// The values that stored bytes only refer to, sorted.
+/// The sorted list of the values that are replaced by references when bytes are stored.
 #[derive(Clone, Default)]
 pub(super) struct References(Vec<Vec<u8>>);
 
-/// Bytes from which some values were cut.
+/// The stored form of some bytes: what is left after the values are cut out, and where the cuts were.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     rest: Bytes,
-    /// For each cut, its offset in `rest` and the position of its value.
+    /// For each cut, its offset in `rest` and the position of the removed value in the list of values.
     cuts: Vec<(usize, usize)>,
 }
 
 impl References {
-    /// These and the `values`.
+    /// Returns a copy of this list with the `values` added, except those that are too short.
     pub(super) fn and(&self, values: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let mut all = self.0.clone();
         all.extend(values.into_iter().filter(|value| value.len() >= SHORTEST));
@@ -33,7 +33,7 @@ impl References {
         Self(all)
     }
 
-    /// An encoding of `bytes` that holds none of the values.
+    /// Encodes `bytes`, replacing each occurrence of a listed value with a reference.
     pub(super) fn conceal(&self, mut bytes: &[u8]) -> postcard::Result<Vec<u8>> {
         let needles = Needles::new(self.0.iter().map(Vec::as_slice));
         let mut stored = Stored { rest: Bytes(Vec::new()), cuts: Vec::new() };
@@ -46,7 +46,7 @@ impl References {
         postcard::to_stdvec(&stored)
     }
 
-    /// Undoes [`References::conceal`]. With other values it gives other bytes, so those need a checksum.
+    /// Undoes [`References::conceal`]. If the values have changed, the result is wrong, so the bytes need a checksum.
     pub(super) fn reveal(&self, stored: &[u8]) -> Option<Vec<u8>> {
         let Stored { rest: Bytes(rest), cuts } = postcard::from_bytes(stored).ok()?;
         let mut bytes = Vec::with_capacity(rest.len());

@@ -1,7 +1,7 @@
 //! Learning all that a build would do without compiling anything.
 //!
 //! Cargo runs the user's own command line in a temporary build folder, with a stand-in for the compiler, for each build
-//! script and for each test. So features, profiles, flags and the meaning of every manifest are Cargo's own word.
+//! script and for each test. So Cargo itself decides features, profiles, flags and the meaning of every manifest.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -26,29 +26,29 @@ use crate::cas::Digest;
 use crate::files;
 use crate::util::temporary::TemporaryFolder;
 
-/// What Cargo gives a unit that does not decide what it makes, or that is the stand-in's doing.
+/// Variables that are left out of a unit's `env`. They do not affect its output, or are set only for the stand-in.
 const NO_OPTIONS: [&str; 3] = ["CARGO_MAKEFLAGS", "PATH", "RUSTC_WRAPPER"];
-/// The starts of rustc's options that only choose how messages look.
+/// The prefixes of the rustc options that only choose how messages look.
 const DISPLAY_OPTIONS: [&str; 4] = ["--error-format=", "--json=", "--diagnostic-width=", "--verbose"];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Rehearsal {
-    /// Its artifacts have no `dep_info`.
+    /// The artifacts and build script runs that the real build would report. The artifacts have no `dep_info`.
     pub(crate) build: Build,
     pub(crate) invocations: Vec<Invocation>,
-    /// Each after those that it needs.
+    /// All units of the build. Each unit comes after its dependencies.
     pub(crate) units: Vec<Unit>,
-    /// The position of the unit that makes each artifact.
+    /// For each artifact in `build`, the position in `units` of the unit that makes it.
     pub(crate) makers: Vec<usize>,
-    /// The files that describe packages which are neither members nor downloads. The memo's state does not cover them.
+    /// Digests of the files that describe packages other than members and downloads. The memo's state omits them.
     others: BTreeMap<PathBuf, Option<Digest>>,
 }
 
-/// Each temporary folder, and the real one that it stands for.
+/// Pairs of paths: a temporary build folder of the rehearsal, and the real build folder that it stands for.
 struct Stage(Vec<[String; 2]>);
 
 impl Cargo {
-    /// `cargo test SELECTION REST`, to be rehearsed.
+    /// The command line `cargo test SELECTION REST`, in the form that a rehearsal takes.
     pub(crate) fn test_line(&self, selection: CargoArgs, doc_only: bool, rest: CargoArgs) -> BuildLine {
         let target_dir = self.workspace.target_dir.clone();
         let build_dir = self.workspace.build_dir.clone();
@@ -60,7 +60,7 @@ impl Cargo {
         }
     }
 
-    /// The `played` build scripts print what they really did. `tell` gets Cargo's lines on locking and downloading.
+    /// Rehearses `given`. The `played` scripts replay their real output. `tell` gets Cargo's lock and download lines.
     pub(crate) fn rehearse(
         &self,
         given: &BuildLine,
@@ -139,10 +139,10 @@ impl Cargo {
         Ok(Rehearsal { build, invocations, units, makers, others })
     }
 
-    /// The units, and the position of the one with each of the `markers`, which are those of the artifacts.
+    /// Turns the recorded `steps` into units. Also returns the position of the unit for each artifact's marker.
     fn units(&self, steps: Vec<Recording>, build: &Build, markers: Vec<PathBuf>) -> Result<(Vec<Unit>, Vec<usize>)> {
         let ids: Vec<_> = steps.iter().filter_map(Recording::unit).collect();
-        // By each path through which another unit can name it.
+        // Maps each path by which one unit can refer to another to the position of that other unit.
         let mut named: HashMap<&Path, usize> = ids.iter().map(|id| &*id.marker).zip(0..).collect();
         ensure!(named.len() == steps.len(), "two units write the same file");
         let position = |marker: &PathBuf| named.get(&**marker).copied().context("an artifact has no unit");
@@ -170,7 +170,7 @@ impl Cargo {
             // A test is told where its package's binaries will be, but is compiled without them.
             let named_paths = env.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"CARGO_BIN_EXE_"));
             let paths = named_paths.map(|(_, value)| value).chain(&arguments[..1]).map(Path::new);
-            // A script's program and its `OUT_DIR` each stand in the folder of a unit.
+            // A compiled build script and its `OUT_DIR` each lie inside some unit's folder, so parents count too.
             let paths = paths.flat_map(|path| path.ancestors().take(3));
             dependencies.extend(paths.filter_map(|path| named.get(path)).filter(|other| **other < at));
             env.retain(|name, _| !NO_OPTIONS.iter().any(|other| name == other));
@@ -200,7 +200,7 @@ impl Cargo {
 }
 
 impl Rehearsal {
-    /// The `roots`, and the units that they need.
+    /// The units in `roots` and all their direct and indirect dependencies, as positions in `units`.
     pub(crate) fn closure(&self, roots: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
         let mut pending = Vec::from_iter(roots);
         let mut found = BTreeSet::new();
@@ -213,7 +213,7 @@ impl Rehearsal {
     }
 }
 
-/// Returns the standard output of a Cargo that builds in `folder`.
+/// Runs a Cargo `command` that builds in `folder`, and returns its standard output.
 fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(String)) -> Result<String> {
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut cargo = crate::util::lifetime::end_with_us(command).spawn().context("cannot start Cargo")?;
@@ -236,7 +236,7 @@ fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(Str
             _ => {}
         }
     }
-    // Its id may be another's once it has been waited for. It has closed its streams, and so writes no more.
+    // After the wait, Cargo's process id may be reused. Cargo has closed its streams, so it writes no more.
     folder.set_writer(None);
     ensure!(cargo.wait()?.success(), "{}", error.unwrap_or("Cargo failed".to_owned()));
     Ok(messages.join().expect("reading does not panic")?)
@@ -268,7 +268,7 @@ impl Stage {
         recording
     }
 
-    /// One real folder may lie in the other, so the inner one goes first.
+    /// Replaces real build folders in `text` with temporary ones. If one lies in the other, the inner one goes first.
     fn staged(&self, text: &str) -> String {
         let mut pairs = Vec::from_iter(&self.0);
         pairs.sort_by_key(|[_, real]| std::cmp::Reverse(real.len()));

@@ -7,7 +7,7 @@ use super::UnitId;
 /// One line `cargo:KEY=VALUE` or `cargo::KEY=VALUE`.
 struct Directive<'t> {
     key: &'t str,
-    /// The line up to the text that the script has chosen freely. For `rustc-env`, that includes the variable's name.
+    /// The part of the line before `value`. For `rustc-env`, this part includes the variable's name.
     head: &'t str,
     value: &'t str,
 }
@@ -15,7 +15,7 @@ struct Directive<'t> {
 /// Cargo has to understand the values of these keys. It hands all other values on as they are.
 const READ_BY_CARGO: [&str; 5] =
     ["rustc-link-search", "rustc-link-lib", "rustc-flags", "rustc-check-cfg", "rerun-if-changed"];
-/// These change no command. For the first, Cargo would write down the value of the variable.
+/// The keys that change no command. Given `rerun-if-env-changed`, Cargo would write the variable's value to disk.
 const WITHOUT_EFFECT: [&str; 2] = ["rerun-if-env-changed", "warning"];
 /// The values of these keys start with a name and `=`.
 const WITH_NAME: [&str; 4] = ["rustc-env", "rustc-link-arg-bin", "metadata", "rustc-link-search"];
@@ -30,7 +30,7 @@ fn directives(printed: &str) -> impl Iterator<Item = Directive<'_>> {
     })
 }
 
-/// The values that these `scripts` printed when they last ran, as far as they can end up in a command or its variables.
+/// The values that the build `scripts` printed on their last run, and that can end up in a command or its variables.
 pub(crate) fn values_printed_by<'s>(scripts: impl IntoIterator<Item = &'s UnitId>) -> Vec<Vec<u8>> {
     let mut values = Vec::new();
     for script in scripts {
@@ -43,13 +43,13 @@ pub(crate) fn values_printed_by<'s>(scripts: impl IntoIterator<Item = &'s UnitId
     values
 }
 
-/// The lines of what a script `printed` that have an effect on other units.
+/// Picks from a build script's `printed` output the lines that affect other units.
 pub(crate) fn lines_with_effect(printed: &str) -> impl Iterator<Item = String> {
     let effective = directives(printed).filter(|it| !WITHOUT_EFFECT.contains(&it.key) && it.key != "rerun-if-changed");
     effective.map(|directive| [directive.head, directive.value].concat())
 }
 
-/// Whether what a `script` printed has a part in the commands of tests. Most of it has only in those of its `own` package.
+/// True if the output of `script` affects test commands. Most keys count only for tests of the script's `own` package.
 pub(crate) fn reaches_tests(script: &UnitId, own: bool) -> bool {
     let printed = std::fs::read(script.printed()).unwrap_or_default();
     directives(&String::from_utf8_lossy(&printed))
@@ -64,15 +64,15 @@ pub(crate) fn variables_set_by(script: &UnitId) -> Vec<OsString> {
     settings.filter_map(|directive| Some(directive.head.split('=').nth(1)?.into())).collect()
 }
 
-/// The values that were taken out of what scripts printed, so that a rehearsal writes none of them to its folder.
+/// The values that were taken out of build scripts' output, so that a rehearsal writes none of them to its folder.
 #[derive(Default)]
 pub(super) struct Placeholders(Vec<String>);
 
-/// Stands before and after the number of a placeholder.
+/// The text that comes before and after the number of a placeholder.
 const MARK: &str = "@runfiles-value@";
 
 impl Placeholders {
-    /// The lines of `printed` that decide commands, with a placeholder for each value that Cargo only hands on.
+    /// Returns the lines of `printed` that affect commands. Each value that Cargo only passes on becomes a placeholder.
     pub(super) fn put_into(&mut self, printed: &str) -> String {
         let mut lines = String::new();
         for Directive { key, head, value } in directives(printed).filter(|it| !WITHOUT_EFFECT.contains(&it.key)) {

@@ -1,4 +1,4 @@
-//! Sources as a sandbox has to show them, and those that Cargo itself reads.
+//! Collecting the source files that a sandbox has to show, including the files that Cargo itself reads.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use super::{Build, Cargo, picked};
 use crate::action::Sources;
 use crate::files::Route;
 
-/// Adds `paths`, absolute or from the root, with the links and folders on the way to them.
+/// Adds `paths` (absolute, or from the workspace root) to `sources`, with the links and folders that lead to them.
 pub(crate) fn add_sources(cargo: &Cargo, sources: &mut Sources, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
     let root = &cargo.workspace.root;
     let inside = |path: PathBuf| Some(path.strip_prefix(root).ok()?.to_owned());
@@ -29,7 +29,7 @@ pub(crate) fn add_sources(cargo: &Cargo, sources: &mut Sources, paths: impl Into
     }
 }
 
-/// Lets `folder` be listed: adds its files, and its folders without what they hold.
+/// Adds to `sources` what a listing of `folder` shows: its files, and its subfolders without their contents.
 pub(crate) fn add_listing(cargo: &Cargo, sources: &mut Sources, folder: &Path) {
     let route = Route::of(folder);
     let Some(inside) = route.end.strip_prefix(&cargo.workspace.root).ok().filter(|_| route.end.is_dir()) else {
@@ -49,7 +49,7 @@ pub(crate) fn add_listing(cargo: &Cargo, sources: &mut Sources, folder: &Path) {
     }
 }
 
-/// What Cargo itself reads, for the tests that run it.
+/// The files that Cargo itself reads. A test that runs Cargo needs to see them.
 pub(crate) struct CargoView {
     pub(crate) sources: Sources,
 }

@@ -1,4 +1,4 @@
-//! The process that Cargo starts in place of its runner and of rustdoc, and in a rehearsal in place of every unit.
+//! The *stand-in*: a process that Cargo starts in place of its runner and rustdoc, and of every unit in a rehearsal.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -17,14 +17,14 @@ use crate::action::Env;
 use crate::cas::Digest;
 use crate::error::Exit;
 
-/// Names the address that recordings are sent to. The other files of a rehearsal stand beside it.
+/// The variable with the address that recordings are sent to. A rehearsal's other files are in the same folder.
 pub(super) const LOG_VARIABLE: &str = "CARGO_RUNFILES_RECORDING";
-/// Names the real rustdoc, for a build script that calls the stand-in.
+/// The variable with the path of the real rustdoc, which the stand-in runs when a build script calls it as rustdoc.
 pub(super) const RUSTDOC_VARIABLE: &str = "CARGO_RUNFILES_RUSTDOC";
 pub(super) const AS_RUNNER: &str = "--record-as-runner";
-/// The name of the log of a rehearsal.
+/// The file name of a rehearsal's log. The stand-in knows by this name that it is in a rehearsal.
 pub(super) const REHEARSAL: &str = "rehearsal";
-/// Ends the variable in which Cargo hands a script the marker of each other script that it waits for.
+/// The suffix of the variables in which Cargo gives a build script the marker of each script that it waits for.
 pub(super) const LINKED_UNIT: &str = "_RUNFILES_UNIT";
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    /// Does the `work`, and returns its result and what each stand-in has sent to `log` meanwhile.
+    /// Runs `work`. Returns its result, and the recordings that stand-ins sent to `log` in the meantime.
     pub(super) fn all_during<T>(log: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Self>)> {
         let (result, received) = recordings::receive_during(log, work)?;
         let mut unread = &received[..];
@@ -58,7 +58,7 @@ impl Recording {
     }
 }
 
-/// The file beside the `log` with what the stand-in for this script is to print.
+/// The path of the *cue*: a file beside `log` with the text that the stand-in for the build `script` has to print.
 pub(super) fn cue(log: &Path, script: &UnitId) -> PathBuf {
     log.with_file_name(Digest::of_bytes(script.marker.as_os_str().as_encoded_bytes()).to_string())
 }
@@ -73,7 +73,7 @@ pub(crate) fn record_if_asked() -> Option<Result<Exit>> {
 }
 
 fn stand_in(log: &Path) -> Result<bool> {
-    // Only a script has no arguments, and it is known by its own path.
+    // Only a build script is started without arguments. The program's own path is then kept, to identify the script.
     let given: Vec<_> = std::env::args_os().skip(usize::from(std::env::args_os().len() > 1)).collect();
     let whole = expand_argfile(&given);
     let had_argfile = matches!(whole, Cow::Owned(_));
@@ -84,7 +84,7 @@ fn stand_in(log: &Path) -> Result<bool> {
         Some(script) if script.is_script() => play_script(log, &script)?,
         Some(compilation) => play_compiler(&recording, &compilation)?,
         None if recording.is_of_runner() => {}
-        // Cargo has a question for the compiler.
+        // Cargo is asking the compiler for information, so the real compiler runs.
         None if is_rehearsal => return Ok(Command::new(&given[0]).args(&given[1..]).status()?.success()),
         None => {
             let rustdoc = std::env::var_os(RUSTDOC_VARIABLE).context("no rustdoc is named")?;
@@ -97,7 +97,7 @@ fn stand_in(log: &Path) -> Result<bool> {
 
 fn play_script(log: &Path, script: &UnitId) -> Result<()> {
     let printed = match fs::read(cue(log, script)) {
-        // Only a script that has really run has a cue.
+        // Only a build script that has really run has a cue file with output to replay.
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         printed => printed?,
     };
@@ -106,12 +106,12 @@ fn play_script(log: &Path, script: &UnitId) -> Result<()> {
     Ok(writeln!(stdout, "\ncargo:{}={}", &LINKED_UNIT[1..], script.marker.display())?)
 }
 
-/// Cargo reports only the files that it finds. Each holds the marker of its unit.
+/// Writes dummy outputs for a compilation, as Cargo reports only files that exist. Each holds the unit's marker path.
 fn play_compiler(Recording { arguments: command, env, .. }: &Recording, id: &UnitId) -> Result<()> {
     let stem = id.marker.file_stem().context("a marker has a name")?.to_string_lossy();
     let file = |start: &str, ending: &str| id.marker.with_file_name(format!("{start}{stem}{ending}"));
     let mut kinds: Vec<_> = values(command, "--crate-type").collect();
-    // Cargo names each binary and example in this variable, and no script.
+    // Cargo sets `CARGO_BIN_NAME` for each binary and example, but not for a build script.
     if stem.starts_with("build_script_") && kinds == ["bin"] && !env.contains_key(OsStr::new("CARGO_BIN_NAME")) {
         return Ok(crate::files::symlink(&std::env::current_exe()?, &file("", ""))?);
     }

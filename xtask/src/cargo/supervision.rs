@@ -10,11 +10,11 @@ use super::observation::UnitObserver;
 use super::options::CargoArgs;
 use super::{BuildLine, Cargo, UnitId};
 
-/// What happens in an observed build, beside what Cargo prints.
+/// An event of an observed build that the interceptor or a unit runner reports, apart from Cargo's own output.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(super) enum UnitEvent {
     Intercepting,
-    /// A unit of this package runs. The package is written `NAME vVERSION`.
+    /// A unit of the named package has started. The package is written `NAME vVERSION`.
     Started(String),
     Failed,
 }
@@ -22,7 +22,7 @@ pub(super) enum UnitEvent {
 /// Decides which units of one Cargo command run.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(super) trait LaunchPolicy: Send + Sync + 'static {
-    /// Whether the unit with this `id` may run. With `None`, whether Cargo may run where no unit can be skipped.
+    /// True if the unit `id` may run. With `None`, true if Cargo may run untraced, when no unit can be skipped.
     fn allows(&self, id: Option<&UnitId>) -> bool;
 
     fn notice(&self, event: UnitEvent);
@@ -38,7 +38,7 @@ impl LaunchPolicy for RunAll {
     fn notice(&self, _: UnitEvent) {}
 }
 
-/// Unit runners get answers for as long as this lives.
+/// A guard for an observed build. The tool answers unit runners until this guard is dropped.
 #[derive(Default)]
 pub(super) struct Supervision {
     #[cfg(target_os = "linux")]
@@ -46,7 +46,7 @@ pub(super) struct Supervision {
 }
 
 impl Cargo {
-    /// Has the builds from here on observed, for as long as the `observer` lives.
+    /// Makes `observer` observe all later builds, for as long as it lives.
     pub(crate) fn observe_with(&self, observer: Weak<dyn UnitObserver>) {
         *self.observer.lock().expect("nothing panics under this lock") = Some(observer);
     }
@@ -62,7 +62,7 @@ impl Cargo {
         build().inspect(|_| observer.iter().for_each(|observer| observer.after_build(line)))
     }
 
-    /// The standard output of `cargo LINE`, for a line that builds. `prepare` can change the command first.
+    /// Runs the build command `cargo LINE`, and returns its standard output. `prepare` can change the command first.
     pub(super) fn output_of_build(&self, line: &CargoArgs, prepare: impl FnOnce(&mut Command)) -> Result<String> {
         let what = format!("cargo {}", line.0[0].display());
         let (mut command, _supervision) = self.supervised(line, RunAll)?;
@@ -70,7 +70,7 @@ impl Cargo {
         checked(run(&mut command, &what)?, &what)
     }
 
-    /// `cargo LINE`, for a line that builds. The `policy` has a say only if the build can be observed.
+    /// Prepares the build command `cargo LINE`. The `policy` applies only if the build can be observed.
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub(super) fn supervised(&self, line: &CargoArgs, policy: impl LaunchPolicy) -> Result<(Command, Supervision)> {
         let plain = self.launcher.command(line);
@@ -78,7 +78,7 @@ impl Cargo {
         if let Some(observer) = self.observer() {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
             server::start(ours.try_clone()?, observer, Arc::new(policy));
-            // This path still works after Cargo has rebuilt this very tool.
+            // `/proc/self/exe` still works after Cargo has rebuilt the tool itself.
             let mut command = self.launcher.tool("/proc/self/exe".as_ref());
             command.arg(super::observation::AS_INTERCEPTOR).arg(plain.get_program()).args(plain.get_args());
             command.stdin(std::os::fd::OwnedFd::from(theirs));
@@ -96,19 +96,19 @@ mod server {
     use crate::cargo::observation::{Answer, Request, UnitOutcome};
     use crate::util::{frame, streams};
 
-    /// Each client sends one end of a connection of its own through `socket`.
+    /// Serves clients on a new thread. Each client makes its own connection, and sends one end of it through `socket`.
     pub(super) fn start(socket: UnixStream, observer: Arc<dyn UnitObserver>, policy: Arc<dyn LaunchPolicy>) {
         std::thread::spawn(move || {
             while let Ok([connection]) = streams::receive(&socket) {
                 let observer = Arc::clone(&observer);
                 let policy = Arc::clone(&policy);
-                // It fails only if the runner was killed, and Cargo then says so.
+                // `serve` fails only if the unit runner was killed, and Cargo then reports that.
                 std::thread::spawn(move || serve(&connection.into(), &*observer, &*policy));
             }
         });
     }
 
-    /// The client waits until the `connection` is closed. So Cargo learns of nothing before the tool has.
+    /// Answers one client. The client waits for `connection` to close, so the tool learns each outcome before Cargo.
     fn serve(connection: &UnixStream, observer: &dyn UnitObserver, policy: &dyn LaunchPolicy) -> Result<()> {
         let (id, package) = match frame::receive(connection)? {
             Request::Intercepting => {

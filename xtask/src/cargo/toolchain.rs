@@ -15,11 +15,11 @@ use super::{Launcher, find_program};
 use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Toolchain {
-    /// All of `rustc -vV`.
+    /// The whole output of `rustc -vV`.
     pub(crate) version: String,
     pub(crate) sysroot: PathBuf,
     pub(crate) host: Platform,
-    /// What `--target` or `build.target` names. Cargo builds these in folders of their own.
+    /// The platforms that `--target` or `build.target` names. Cargo builds for each in a folder of its own.
     pub(crate) targets: Vec<Platform>,
 }
 
@@ -46,7 +46,7 @@ impl Toolchain {
                 let mut lines = printed.lines();
                 Ok((lines.next().unwrap_or_default().into(), lines.filter_map(|line| line.parse().ok()).collect()))
             };
-            // Flags can set cfgs and cfgs can select flags, so Cargo too asks twice.
+            // Flags can set cfgs and cfgs can select flags. So the compiler is asked twice, as Cargo asks it.
             let first_flags = launcher.config.rustflags(triple, &[]);
             let (sysroot, mut cfgs) = print(&first_flags)?;
             let flags = launcher.config.rustflags(triple, &cfgs);
@@ -71,7 +71,7 @@ impl Toolchain {
     }
 }
 
-/// An older Cargo gives doctests no runner, through which we learn how they would run. `.ci/elsewhere` tries this one.
+/// The oldest supported Rust, tried by `.ci/elsewhere`. Older Cargo gives doctests no runner, which recording needs.
 const OLDEST: Version = Version::new(1, 89, 0);
 
 fn refuse_if_too_old(version: &str) -> Result<()> {
@@ -84,8 +84,8 @@ fn refuse_if_too_old(version: &str) -> Result<()> {
     }
 }
 
-/// Changes whenever `rustc` might answer differently. It is known only for the compiler that stands beside
-/// Cargo, reached directly or through a rustup that has already chosen that toolchain.
+/// A digest that changes whenever `rustc` might answer differently. `None` unless `rustc` is the compiler in Cargo's
+/// own folder, reached directly or through a rustup that has already chosen that toolchain.
 fn identity(launcher: &Launcher, rustc: &Path) -> Option<Digest> {
     let beside_cargo = launcher.program.is_absolute().then(|| launcher.program.with_file_name("rustc"))?;
     let found = find_program(&launcher.env, rustc)?;

@@ -1,12 +1,12 @@
 //! Where Cargo puts the files of each unit, in both layouts of its build folder.
 //!
-//! In the first, most files stand together in `deps`, with a hash in their names, and a script has `build/NAME-HASH`.
-//! In the new one, each unit has `build/NAME/HASH`, with its files in `out` and the record of a script's run in `run`.
+//! In the old layout, most files share `deps`, with a hash in their names, and a build script has `build/NAME-HASH`.
+//! In the new layout, each unit has `build/NAME/HASH`, with its files in `out` and a script's run record in `run`.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-/// Whether this name of a file or folder is one that Cargo made for one unit, in the first layout.
+/// True if a file or folder `name` has the `-HASH` that Cargo gives to one unit's files in the old build layout.
 pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
     let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
     stem.rsplit_once('-').is_some_and(|(_, hash)| is_hash(hash))
@@ -17,26 +17,26 @@ pub(crate) fn is_of_a_unit(path: &Path) -> bool {
     path.iter().any(has_cargos_hash) || path.ancestors().any(is_new_folder)
 }
 
-/// The folder that a unit has to itself, if the unit's `file` stands in one.
+/// The folder that belongs only to the unit that made `file`. `None` if the file is in a shared folder.
 pub(super) fn folder_of(file: &Path) -> Option<&Path> {
     let parent = file.parent()?;
     let first = parent.file_name().is_some_and(has_cargos_hash).then_some(parent);
     first.or(parent.parent().filter(|folder| is_new_folder(folder)))
 }
 
-/// Where Cargo keeps its record of the run of the script with this `OUT_DIR`, and the name of what that printed.
+/// For the build script with this `OUT_DIR`: the folder where Cargo records its run, and the name of its stdout file.
 pub(super) fn run_record(out_dir: &Path) -> (PathBuf, &'static str) {
     let folder = out_dir.parent().unwrap_or(out_dir);
     if is_new_folder(folder) { (folder.join("run"), "stdout") } else { (folder.to_owned(), "output") }
 }
 
-/// In the new layout, the folders with the files of each unit that `package` has ever had in this `profile` folder.
+/// In the new layout, the `out` folder of each unit that `package` has ever had in this `profile` folder.
 pub(super) fn outputs_of(profile: &Path, package: &str) -> Vec<PathBuf> {
     let units = profile.join("build").join(package);
     crate::files::names_in(&units).unwrap_or_default().iter().map(|hash| units.join(hash).join("out")).collect()
 }
 
-/// The folders in which the build script may have been compiled whose run has the folder `run` to itself.
+/// Given the folder of a build script's `run`, returns the folders in which that script may have been compiled.
 pub(super) fn compiled_beside(run: &Path) -> Vec<PathBuf> {
     let package_of = |name: &OsStr| Some(name.to_str()?.rsplit_once('-')?.0.to_owned());
     let depth = if is_new_folder(run) { 3 } else { 2 };
@@ -54,7 +54,7 @@ pub(super) fn compiled_beside(run: &Path) -> Vec<PathBuf> {
     [profile].into_iter().chain(of_host.as_deref()).flat_map(in_profile).collect()
 }
 
-/// In the new layout, where Cargo notes how it made the unit with this `file`.
+/// In the new layout, the `fingerprint` folder in which Cargo notes how it built the unit that made `file`.
 pub(crate) fn fingerprint_of(file: &Path) -> Option<PathBuf> {
     Some(file.ancestors().nth(2).filter(|folder| is_new_folder(folder))?.join("fingerprint"))
 }

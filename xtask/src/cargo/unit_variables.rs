@@ -1,7 +1,7 @@
 //! Which variables a unit of an observed build sees.
 //!
-//! A unit that lists its variables or runs a shell depends on all that it sees. In CI some differ in each job, so such a
-//! unit would be built each time. What is withheld here is really withheld, so a gap in a list costs only a miss.
+//! A unit that lists its variables or runs a shell depends on all of them. Some differ in each CI job, so the unit
+//! would be rebuilt each time. Variables are really withheld, so a name missing from a list costs only a cache miss.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -13,10 +13,10 @@ use crate::files::Route;
 /// In `hidden-from-builds`, this stands for [`OF_JOBS`].
 const CI_LIST: &str = "@ci";
 
-/// These only tell how the tool was started. A `*` stands for any ending.
+/// Patterns for the variables that only tell how the tool was started. A `*` stands for any ending.
 const OF_OUR_START: &str = "_ OLDPWD SHLVL RUST_RECURSION_COUNT RUSTUP_TOOLCHAIN_SOURCE CARGO_RUNFILES_*";
 
-/// These only name a job or a terminal. docs/builds.md has the same list.
+/// Patterns for the variables that only describe a CI job or a terminal. docs/builds.md has the same list.
 const OF_JOBS: &str = "\
     CI CI_* GITHUB_* ACTIONS_* RUNNER_* INPUT_* STATE_* ImageOS ImageVersion GITLAB_* FF_* BUILDKITE BUILDKITE_* \
     CIRCLECI CIRCLE_* BUILD_* JOB_* JENKINS_* HUDSON_* NODE_NAME NODE_LABELS EXECUTOR_NUMBER WORKSPACE WORKSPACE_TMP \
@@ -28,21 +28,21 @@ const OF_JOBS: &str = "\
     KITTY_* ALACRITTY_* WEZTERM_* GNOME_TERMINAL_* KONSOLE_* VSCODE_* WT_* \
     RUST_BACKTRACE RUST_LIB_BACKTRACE RUST_LOG RUST_TEST_*";
 
-/// The programs that answer for the compiler from a cache of their own. Any other that does so is found out by the
-/// unit runner, at the cost of running the unit twice.
+/// The compiler wrappers that are known to answer from a cache of their own. The unit runner detects any other
+/// caching wrapper, at the cost of running the unit twice.
 const COMPILE_CACHES: [&str; 5] = ["sccache", "kache", "mbx", "cachepot", "buildcache"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Visibility {
     /// The variable is in the unit's environment.
     Listed,
-    /// The variable is in no listing and no shell has it, but `getenv` gives it.
+    /// The unit gets the variable if it calls `getenv`. A listing of the environment omits it, and no shell has it.
     ByNameOnly,
     Hidden,
 }
 
 impl Cargo {
-    /// Takes the `patterns` of the manifest's `hidden-from-builds`.
+    /// Hides from builds the variables that match `patterns`, which come from the manifest's `hidden-from-builds`.
     pub(crate) fn hide_from_builds(&mut self, patterns: &[String]) {
         let expand = |pattern: &String| if pattern == CI_LIST { OF_JOBS.to_owned() } else { pattern.clone() };
         self.hidden_from_builds = Vec::from_iter(patterns.iter().map(expand)).join(" ");
@@ -73,7 +73,7 @@ impl Cargo {
     pub(crate) fn observer_config(&self, unit: &Unit) -> ObserverConfig {
         let wrapper = self.wrapper();
         let mut hidden = self.variables_of(unit, Visibility::Hidden);
-        // Cargo sets it for a build script even where the configuration names the wrapper.
+        // Cargo sets `RUSTC_WRAPPER` for a build script even if only the configuration names the wrapper.
         hidden.extend((wrapper == Wrapper::CompileCache).then(|| "RUSTC_WRAPPER".into()));
         ObserverConfig {
             workspace: self.workspace.root.clone(),
@@ -94,12 +94,12 @@ impl Cargo {
     }
 }
 
-/// Whether the variable with this `name` differs with the shell and the command that started the tool.
+/// True if the variable `name` only reflects the shell and the command that started the tool.
 pub(crate) fn tells_how_we_started(name: &OsStr) -> bool {
     is_among(name, OF_OUR_START)
 }
 
-/// Whether `name` fits one of the `patterns`, which stand apart by spaces.
+/// True if `name` matches one of the space-separated `patterns`.
 fn is_among(name: &OsStr, patterns: &str) -> bool {
     let name = name.as_encoded_bytes();
     patterns.split(' ').any(|pattern| match pattern.strip_suffix('*') {

@@ -15,14 +15,14 @@ use crate::files::{self, RawPath};
 pub(crate) struct Unit {
     pub(crate) id: UnitId,
     pub(crate) package: String,
-    /// Whether its package comes from a registry or from git.
+    /// True if the unit's package comes from a registry or from git.
     pub(crate) is_downloaded: bool,
-    /// Without the options that only choose how messages look.
+    /// The unit's command line, without the options that only choose how messages look.
     pub(crate) command: Vec<OsString>,
     pub(crate) cwd: PathBuf,
-    /// Only the variables that Cargo gives.
+    /// The environment variables that Cargo sets for the unit, without those that it only passes on.
     pub(crate) env: Env,
-    /// The positions of the units that it needs, which all come before it.
+    /// The positions, in the rehearsal's list, of the units that this unit needs. They all come before this unit.
     pub(crate) dependencies: Vec<usize>,
 }
 
@@ -30,12 +30,12 @@ pub(crate) struct Unit {
 pub(crate) struct UnitId {
     /// A file that is written anew whenever the unit runs: rustc's list of sources, or Cargo's time stamp of a script.
     pub(crate) marker: RawPath,
-    /// Cargo's hash of a compilation, which not every file's name has. `None` for the run of a script.
+    /// The hash that Cargo passes as `-C metadata`. Not every file name has a hash. `None` for a build script's run.
     metadata: Option<String>,
 }
 
 impl UnitId {
-    /// Of the unit that Cargo starts with this `command` and this `env`, if it is one.
+    /// The id of the unit that Cargo starts with this `command` and `env`. `None` if the command is not a unit.
     pub(crate) fn of(command: &[OsString], env: &Env) -> Option<Self> {
         if let ([program], Some(out_dir)) = (command, env.get(OsStr::new("OUT_DIR"))) {
             let name = Path::new(program).file_name()?.as_encoded_bytes();
@@ -52,7 +52,7 @@ impl UnitId {
         Self { marker: RawPath(run_record(out_dir).0.join("invoked.timestamp")), metadata: None }
     }
 
-    /// Finds the files of the compilation with this `marker`. It is equal to no other id, as it lacks Cargo's hash.
+    /// An id for finding the files of the compilation with this `marker`. Without Cargo's hash, it equals no real id.
     pub(crate) fn of_compilation(marker: PathBuf) -> Self {
         Self { marker: RawPath(marker), metadata: Some(String::new()) }
     }
@@ -61,13 +61,13 @@ impl UnitId {
         self.metadata.is_none()
     }
 
-    /// For a script, the file with what it printed.
+    /// For the run of a build script, the file in which Cargo keeps the script's standard output.
     pub(crate) fn printed(&self) -> PathBuf {
         self.marker.with_file_name(run_record(&self.out_dir()).1)
     }
 
-    /// For a script, what it printed, with `out_dir` in place of the folder that it ran in. Cargo too reads it so after
-    /// the build folder has moved.
+    /// For the run of a build script, its output, with `out_dir` in place of the `OUT_DIR` that it had. Cargo makes the
+    /// same replacement after the build folder has moved.
     pub(crate) fn printed_for(&self, out_dir: &str) -> std::io::Result<String> {
         let former = std::fs::read_to_string(self.marker.with_file_name("root-output"))?;
         Ok(String::from_utf8_lossy(&std::fs::read(self.printed())?).replace(&former, out_dir))
@@ -112,7 +112,7 @@ impl Unit {
         values(&self.command, "--crate-type").any(|kind| kind == "proc-macro")
     }
 
-    /// How a sentence names it.
+    /// A phrase that names the unit in a message, such as "the library `app`".
     pub(crate) fn title(&self) -> String {
         let package = &self.package;
         let name = self.crate_name();
@@ -128,17 +128,17 @@ impl Unit {
     }
 }
 
-/// The words that follow `flag`.
+/// The argument that follows each occurrence of `flag` in `command`.
 pub(crate) fn values<'c>(command: &'c [OsString], flag: &'c str) -> impl Iterator<Item = &'c str> {
     command.windows(2).filter(move |pair| pair[0] == flag).filter_map(|pair| pair[1].to_str())
 }
 
-/// The first value of rustc's `-C NAME=VALUE`, which is Cargo's own.
+/// The first value of rustc's `-C NAME=VALUE` in `command`. The first value is the one that Cargo itself gives.
 pub(crate) fn codegen<'c>(command: &'c [OsString], name: &str) -> Option<&'c str> {
     values(command, "-C").find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// Where a command line is too long, Cargo gives `@FILE` alone after the program and its wrappers, with an argument on each line of that file.
+/// Expands the `@FILE` that Cargo puts after the program and wrappers if a command is too long. A line is an argument.
 pub(crate) fn expand_argfile(command: &[OsString]) -> Cow<'_, [OsString]> {
     let is_program = |word: &OsString| !word.as_encoded_bytes().starts_with(b"-");
     let expanded =

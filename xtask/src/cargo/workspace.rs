@@ -13,15 +13,15 @@ use crate::cas::{ContentStore, Digest, Hasher};
 use crate::files::Route;
 
 pub(crate) struct Workspace {
-    /// Free of links.
+    /// The workspace's root folder, with all symlinks resolved.
     pub(crate) root: PathBuf,
     /// The root as Cargo writes it into commands and binaries.
     pub(crate) root_as_given: PathBuf,
     pub(crate) target_dir: PathBuf,
     pub(crate) build_dir: PathBuf,
-    /// Sorted by name.
+    /// The workspace's packages, sorted by name.
     pub(crate) members: Vec<Member>,
-    /// Of all the manifests.
+    /// A digest of the output of `cargo metadata` and of all the workspace's manifests.
     pub(super) digest: Digest,
     /// A shared lock, which keeps other commands from pruning the stores while this one may use them.
     lease: OnceLock<Option<File>>,
@@ -31,21 +31,21 @@ pub(crate) struct Member {
     pub(crate) name: String,
     /// Cargo's package id.
     pub(crate) id: String,
-    /// Absolute, as Cargo writes it.
+    /// The absolute path of the member's `Cargo.toml`, as Cargo writes it.
     pub(crate) manifest: PathBuf,
-    /// From the root.
+    /// The member's folder, relative to the workspace root.
     pub(crate) folder: PathBuf,
     pub(crate) targets: Vec<TargetId>,
-    /// Those of `targets` that neither `cargo test` nor `cargo bench` runs unasked.
+    /// The targets that neither `cargo test` nor `cargo bench` runs by default.
     pub(crate) untested: Vec<TargetId>,
-    /// The first source file of each target, the build script's included.
+    /// The root source file of each target, and of the build script.
     pub(crate) entry_points: Vec<PathBuf>,
-    /// The first source file of each of `targets`, from the root.
+    /// The root source file of each entry in `targets`, relative to the workspace root.
     sources: Vec<PathBuf>,
     pub(crate) is_published: bool,
-    /// Whether Cargo gives its library one file name whatever the features.
+    /// True if the member has a `dylib` or `cdylib`. Cargo gives such a library one file name whatever the features.
     pub(crate) has_shared_library: bool,
-    /// Whether a command with no `--package` selects it.
+    /// True if a Cargo command with no `--package` selects this member.
     pub(crate) is_default: bool,
     default_run: Option<String>,
 }
@@ -98,12 +98,12 @@ impl Workspace {
         std::iter::once(self.target_dir.as_path()).chain(apart)
     }
 
-    /// Where we keep our own files, which `cargo clean` removes with the rest.
+    /// The folder for the tool's own files. It is in the target folder, so `cargo clean` removes it.
     pub(crate) fn state_folder(&self) -> PathBuf {
         self.target_dir.join("runfiles")
     }
 
-    /// `made` for what genrules and the tool itself make, or `programs` for those that are named as data.
+    /// Opens a content store: `made` holds what genrules and the tool make, and `programs` the programs named as data.
     pub(crate) fn store(&self, name: &str) -> ContentStore {
         // Cargo marks the target folder as a cache only if it makes the folder itself.
         if self.lease.get().is_none() && self.target_dir.is_dir() {
@@ -112,7 +112,7 @@ impl Workspace {
         ContentStore::new(self.state_folder().join(name))
     }
 
-    /// Whether this command has used the stores, and now has them to itself. It may not use them afterwards.
+    /// True if this command has used the stores and can lock them exclusively. It must not use them after this call.
     pub(crate) fn takes_stores_over(&self) -> bool {
         self.lease
             .get()
@@ -130,12 +130,12 @@ impl Workspace {
 
     /// Whether `path`, as Cargo writes it, lies in a build folder.
     pub(crate) fn is_built(&self, path: &Path) -> bool {
-        // A build folder that holds the workspace does not make the workspace's files built ones.
+        // If a build folder contains the whole workspace, the workspace's files still count as sources.
         let is_source = |folder: &Path| self.root_as_given.starts_with(folder) && path.starts_with(&self.root_as_given);
         self.build_folders().any(|folder| path.starts_with(folder) && !is_source(folder))
     }
 
-    /// The binary that `cargo run` takes when none is named, if the choice is plain.
+    /// The binary that `cargo run` chooses when none is named. `None` unless there is exactly one candidate.
     pub(crate) fn default_binary(&self, package: Option<&str>) -> Option<&str> {
         let name = package.map(|spec| spec.split_once('@').map_or(spec, |(name, _)| name));
         let is_selected = |member: &&Member| name.map_or(member.is_default, |name| member.name == name);
@@ -148,14 +148,14 @@ impl Workspace {
         names.pop().filter(|_| names.is_empty())
     }
 
-    /// The first source file of a target, from the root.
+    /// The root source file of the target `id`, relative to the workspace root.
     pub(crate) fn source_of(&self, id: &TargetId) -> PathBuf {
         let member = self.member(&id.package);
         let index = member.targets.iter().position(|own| own == id).expect("targets come from members");
         member.sources[index].clone()
     }
 
-    /// The target with this id. A library's unit tests also go by [`argument_for`].
+    /// The target whose id is `text`. A library's unit tests also match the name that [`argument_for`] gives.
     pub(crate) fn target_named(&self, text: &str) -> Option<&TargetId> {
         self.targets().find(|id| id.to_string() == text || argument_for(id) == text)
     }
@@ -201,7 +201,7 @@ impl Member {
     }
 }
 
-/// Our kind for Cargo's; `None` for a build script.
+/// Converts Cargo's kind of a target to ours. Returns `None` for a build script.
 pub(super) fn kind_of(kinds: &[CargoKind]) -> Option<TargetKind> {
     Some(match kinds.first()? {
         CargoKind::CustomBuild => return None,
@@ -213,7 +213,7 @@ pub(super) fn kind_of(kinds: &[CargoKind]) -> Option<TargetKind> {
     })
 }
 
-/// The way from `base` to `path`, which are both absolute.
+/// The relative path that leads from `base` to `path`. Both must be absolute.
 pub(crate) fn relative(path: &Path, base: &Path) -> PathBuf {
     let shared = path.iter().zip(base).take_while(|(a, b)| a == b).count();
     base.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect()

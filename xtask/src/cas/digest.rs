@@ -7,7 +7,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-/// Tells this tool's code from that of any other build of it.
+/// This tool's version and a hash of its sources, which tell its code from that of any other build.
 pub(crate) const OWN_CODE: &str = concat!(env!("CARGO_PKG_VERSION"), " ", env!("SOURCE_HASH"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,21 +18,21 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// Reads what `Display` writes.
+    /// Parses the hexadecimal form that `Display` writes.
     #[cfg(feature = "remote-cache")]
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let byte = |at: usize| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
         (0..text.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?.try_into().ok().map(Self)
     }
 
-    /// One digest for the `digests`, in whatever order they come.
+    /// Combines `digests` into one digest that does not depend on their order.
     pub(crate) fn of_set(digests: &[Self]) -> Self {
         let mut sorted = digests.to_vec();
         sorted.sort_unstable();
         sorted.into_iter().fold(&mut Hasher::default(), Hasher::digest).finish()
     }
 
-    /// To do this twice with the same `mask` gives the first digest back.
+    /// XORs the digest with `mask`. Doing so twice with the same `mask` gives the original digest back.
     pub(crate) fn xor(self, mask: Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at] ^ mask.0[at]))
     }
@@ -54,7 +54,7 @@ impl fmt::Display for Digest {
     }
 }
 
-/// Hashes a sequence of fields, so that no two sequences run together.
+/// Hashes a sequence of fields. Each is prefixed with its length, so that different sequences hash different bytes.
 #[derive(Clone, Default)]
 pub(crate) struct Hasher(Sha256);
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Digest;
 
-/// Bytes that are written and read in one piece, where serde would take a `Vec` one by one.
+/// Bytes that serde writes and reads in one piece. It would handle a plain `Vec<u8>` byte by byte.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Bytes(pub(crate) Vec<u8>);
 

@@ -1,6 +1,6 @@
-//! A folder of content, each piece under its digest: the cache's blobs, made files and copies of programs.
+//! A folder that stores content under its digest: the cache's blobs, generated files and copies of programs.
 //!
-//! All of it is published by rename, and checked before it is believed.
+//! Everything is written atomically, by rename, and is checked before it is used.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Seek};
@@ -19,11 +19,11 @@ const BLOCK: u64 = 4096;
 
 pub(crate) struct ContentStore {
     pub(crate) folder: PathBuf,
-    /// The room that new blobs take.
+    /// How many bytes of disk the blobs that were added through this value take.
     pub(crate) written: AtomicU64,
 }
 
-/// Names some content.
+/// Identifies a piece of content by its digest and size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Blob {
     pub(crate) digest: Digest,
@@ -31,7 +31,7 @@ pub(crate) struct Blob {
 }
 
 impl Blob {
-    /// Of all of `content`.
+    /// Computes the digest and size of all of `content`, from its start.
     pub(crate) fn read(mut content: impl Read + Seek) -> io::Result<Self> {
         content.rewind()?;
         Ok(Self { digest: Digest::of_reader(&mut content)?, size: content.stream_position()? })
@@ -43,7 +43,7 @@ impl ContentStore {
         Self { folder, written: AtomicU64::new(0) }
     }
 
-    /// `None` if it is missing or damaged. It is marked as used, where that is allowed.
+    /// Opens the content of `blob`, and marks it as recently used if allowed. `None` if it is missing or damaged.
     pub(crate) fn blob(&self, blob: Blob) -> Option<File> {
         let mut file = File::open(self.place_of(blob.digest)).ok()?;
         let _ = file.set_modified(SystemTime::now());
@@ -74,7 +74,7 @@ impl ContentStore {
         self.put_blob(io::Cursor::new(postcard::to_stdvec(value)?))
     }
 
-    /// Keeps a file that runs are to see, under the last part of `name`. A program comes with its `permissions`.
+    /// Stores a file for runs to see, under the file name of `name`. Returns its path. A program needs `permissions`.
     pub(crate) fn keep(
         &self,
         name: &Path,
@@ -83,7 +83,7 @@ impl ContentStore {
     ) -> Result<PathBuf> {
         let digest = Blob::read(&mut content)?.digest;
         let place = self.named(digest, name)?;
-        // A program without a sandbox can write through the link in its tree. Programs are too large to read twice.
+        // An unsandboxed run may have changed the file through its runfiles link. Programs are too large to check.
         let is_intact =
             if permissions.is_some() { place.is_file() } else { Digest::of_file(&place).ok() == Some(digest) };
         if !is_intact {
@@ -92,7 +92,7 @@ impl ContentStore {
         Ok(place)
     }
 
-    /// Like [`ContentStore::keep`], for a file or folder that is moved in from scratch.
+    /// Like [`ContentStore::keep`], but moves the file or folder at `path` in from a scratch folder.
     pub(crate) fn take(&self, path: &Path) -> Result<PathBuf> {
         let digest = digest_of(path).with_context(|| format!("cannot read {}", path.display()))?;
         let place = self.named(digest, path)?;
@@ -115,7 +115,7 @@ impl ContentStore {
     }
 }
 
-/// The room on disk for so many bytes.
+/// The disk space that a file of `bytes` bytes takes, in whole blocks.
 pub(crate) fn room_for(bytes: u64) -> u64 {
     bytes.max(1).div_ceil(BLOCK).saturating_mul(BLOCK)
 }

@@ -35,7 +35,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let platform = cargo.toolchain.main_platform();
     rules.check(platform)?;
     if options.packaged {
-        // It stops short of the dependency graph, for which Cargo would write the lockfile.
+        // This check returns before the dependency graph is resolved, which would make Cargo write the lockfile.
         let audits = packaged::audit(cargo, rules)?;
         report::packaged::audits(&audits, options.message_format.unwrap_or_default(), options.common.quiet);
         let is_whole = audits.iter().flat_map(|audit| &audit.contents).all(|contents| contents.omissions.is_empty());
@@ -53,7 +53,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     Ok(Exit::Passed)
 }
 
-/// The ways in which a target can be built.
+/// The roles in which the target `id` can be built: as a test, and for a binary or example also as a program.
 fn roles(id: &TargetId) -> &'static [Role] {
     if matches!(id.kind, TargetKind::Bin | TargetKind::Example) { &[Role::Program, Role::Test] } else { &[Role::Test] }
 }

@@ -16,7 +16,7 @@ pub(crate) struct Options {
     common: Common,
 }
 
-/// The script is for the program's own name: one for `cargo` would replace Cargo's completions.
+/// Prints a completion script for `cargo-runfiles`. A script for `cargo` would replace Cargo's own completions.
 pub(super) fn run(options: &Options, mut definition: clap::Command) -> Exit {
     let program = env!("CARGO_PKG_NAME");
     // For bash, clap_complete spells a hyphen in the program's name in two ways, and then matches no subcommand.

@@ -32,7 +32,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         wanted.extend(&declared);
     }
     let fetcher = Fetcher::new(cargo)?;
-    // One that fails does not keep the others from being fetched.
+    // An archive that fails to install does not keep the others from being fetched.
     let failed = wanted.iter().filter_map(|archive| fetcher.install(archive, on_fetch).err());
     if failed.inspect(report::error).count() > 0 {
         return Ok(Exit::SetUpFailed);

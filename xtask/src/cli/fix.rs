@@ -57,7 +57,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut reporter = Reporter::aside(&options.common);
     let report = &mut |event| reporter.report(event);
     let cargo = &session.cargo;
-    // Where the build cannot be observed, it is Cargo's alone.
+    // The error is ignored: if the build cannot be observed, Cargo builds without observation.
     let _ = session.observe(&cargo.test_line(selection.line(), options.doc, rest.clone()), report);
     let (build, invocations) = cargo.tests(selection.line(), options.doc, rest)?;
     let build = Arc::new(build);

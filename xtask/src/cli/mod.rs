@@ -1,4 +1,4 @@
-//! The command line: a file for each verb, which only wires the other modules together.
+//! The command line. Each subcommand has a file, which only wires the other modules together.
 
 mod build_info;
 mod check;
@@ -66,10 +66,10 @@ pub(crate) fn definition() -> clap::Command {
     Cli::command()
 }
 
-/// Exits with a message if the arguments ask for help or make no sense.
+/// Parses the command line. Exits with a message if the arguments ask for help or are invalid.
 pub(crate) fn parse() -> Command {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    // `cargo runfiles …` passes its own second word on.
+    // For `cargo runfiles …`, Cargo passes `runfiles` as the first argument.
     if arguments.get(1).is_some_and(|word| word == "runfiles") {
         arguments.remove(1);
     }

@@ -47,7 +47,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut reporter = Reporter::aside(&known.common);
     let report = &mut |event| reporter.report(event);
     let rest = CargoArgs::of(&["--"]);
-    // Where the build cannot be observed, it is Cargo's alone.
+    // The error is ignored: if the build cannot be observed, Cargo builds without observation.
     let _ = session.observe(&session.cargo.test_line(selection.line(), false, rest.clone()), report);
     let (build, mut invocations) = session.cargo.tests(selection.line(), false, rest)?;
     // nextest runs no doctests.
@@ -59,7 +59,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let programs = Programs::new(&session.cargo, compilation, "test");
     let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
     planner.overrides.env.clone_from(&known.test_env);
-    // Only genrules are cached.
+    // The session can finish before the tests run, because only genrules are cached under nextest.
     let tasks = session.finish(session.plan(&mut planner, &build, &tests, report), report)?;
     let executors = session.executors(&build, report)?;
     let switch = plan::update_switch(tasks.iter(), &session.cargo.launcher.env)
@@ -77,7 +77,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         details
     })?;
     let verdicts: Vec<_> = kept.try_iter().collect();
-    // nextest forgives a failure that a retry does not repeat.
+    // nextest passes a test whose retry succeeds. A touch in any attempt must still fail the run.
     let is_forgiven =
         matches!(exit, Exit::Passed | Exit::Child(0)) && verdicts.iter().any(|verdict| !verdict.undeclared.is_empty());
     report::nextest::afterword(verdicts, is_forgiven);

@@ -1,4 +1,4 @@
-//! What every verb does first.
+//! Opens a session, which is the first step of every command that reads declarations.
 
 use anyhow::Result;
 use data_rules::Rules;
@@ -13,7 +13,7 @@ pub(super) fn open(common: &Common, targets: &[String], options: ExecutionOption
     open_with(common, targets, options, |cargo| Ok(Rules::load(cargo.workspace.layout())?))
 }
 
-/// Like [`open`], with the declarations that `load` gives.
+/// Like [`open`], but calls `load` to read the declarations.
 pub(super) fn open_with(
     common: &Common,
     targets: &[String],

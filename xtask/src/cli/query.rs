@@ -74,7 +74,7 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let linked = resolver.closure(id, role, platform, false)?;
             if linked.iter().any(|package| !package.is_local() || cargo.workspace.find_member(&package.name).is_none())
             {
-                // It tells where the other packages are.
+                // The rehearsal finds the folders of the packages that are not workspace members.
                 let line = cargo.test_line(
                     line.each("--target", &scope.target).flag("--all-targets", true),
                     false,

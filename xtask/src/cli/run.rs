@@ -72,7 +72,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     command.args(&invocation.command[1..]).args(&options.args).env_clear();
     command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&inputs, &executable));
     stage::stage(&cargo.workspace, [&(executable, inputs.runfiles)])?;
-    // The session may never be dropped.
+    // Prunes here, because the session may never be dropped once the program takes over the process.
     stage::prune(&cargo.workspace);
     lifetime::hand_over(command)
 }

@@ -74,7 +74,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     Ok(if session.finish(summary, report)?.interrupted { Exit::Interrupted } else { exit })
 }
 
-/// The shell's own status, unless that would hide a touch.
+/// The exit status of `shell`: that of the user's shell, unless a status of 0 would hide a touch.
 fn exit_of(verdict: &Verdict) -> Exit {
     match verdict.result.termination {
         Termination::Exited(0) if !verdict.undeclared.is_empty() => Exit::TestsFailed,

@@ -56,8 +56,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     if options.out.is_none() || names_tests {
         builds.push((CargoArgs::of(&["test", "--no-run"]).then(targets.line()), Role::Test));
     }
-    // Second, so that each program is the one that `cargo build` makes. Binaries are built apart from
-    // examples, whose dev-dependencies could add features to them.
+    // Programs are built after the tests, so that each is the file that `cargo build` makes. Binaries are built apart
+    // from examples, whose dev-dependencies could add features to the binaries.
     let examples =
         CargoArgs::default().each("--example", &targets.example).flag("--examples", targets.examples || takes_all);
     let binaries = CargoArgs::default().each("--bin", &targets.bin).flag("--bins", targets.bins || takes_all);
@@ -88,7 +88,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     Ok(Exit::Passed)
 }
 
-/// Builds `line`, and plans a tree for each of its executables that has the `role`.
+/// Runs the Cargo command `line`, and plans a runfiles tree for each built executable that has the `role`.
 fn build(
     session: &Session,
     selection: &Selection,

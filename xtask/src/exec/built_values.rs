@@ -1,7 +1,7 @@
-//! Which values of the user's shell or personal configuration built files may hold. Such files stay from workers.
+//! Finds values of the user's shell or personal configuration in built files, which are then not sent to workers.
 //!
-//! Two things have to come together: a unit of the build has read the variable, and a file holds its value. Either
-//! alone is common. Many units read variables that they only compare, and words such as `xterm` are in many programs.
+//! A value counts only if a unit of the build has read the variable and a file holds the value. Either alone is common:
+//! many units read variables only to compare them, and words such as `xterm` are in many programs.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -28,14 +28,14 @@ const CHUNK: u64 = 4 << 20;
 pub(crate) struct BuiltValues {
     cargo: Arc<Cargo>,
     tracker: Arc<InputTracker>,
-    /// It may be only rehearsed, so what its units have read is taken from the build folder.
+    /// The build may have been only rehearsed, so what its units have read is looked up in the build folder.
     build: Arc<Build>,
     personal: Vec<Variable>,
-    /// By the position of an artifact, and the time of its file.
+    /// What each compilation read, by the artifact's index in `build` and the modification time of its file.
     compilations: OnceMap<(usize, SystemTime), Arc<Compilation>>,
-    /// By the position of a script, and the time of what it printed.
+    /// What each build script did, by the script's index in `build` and the modification time of its printed output.
     scripts: OnceMap<(usize, SystemTime), Arc<ScriptRun>>,
-    /// By the position of a variable, whether this tool's own executable holds its value.
+    /// Whether this tool's own executable holds a variable's value too, by the variable's index in `personal`.
     is_common: OnceMap<usize, bool>,
 }
 
@@ -43,16 +43,16 @@ pub(crate) struct BuiltValues {
 struct Variable {
     name: OsString,
     value: OsString,
-    /// Whether it is of the user's shell, and not of the personal configuration.
+    /// True if the variable comes from the user's shell, and false if from their personal Cargo configuration.
     is_of_shell: bool,
 }
 
-/// How variables may have got into what one action is sent.
+/// The ways in which variables' values may have got into the files and environment that are sent for one action.
 #[derive(Default)]
 struct Provenance {
-    /// The variables whose values may be in its built files.
+    /// The variables whose values may be in the action's built files.
     suspects: Suspects,
-    /// The variables that its own code, or a library of the workspace that it links, reads with `env!` or `option_env!`.
+    /// The variables that the action's code, or a workspace library that it links, reads with `env!` or `option_env!`.
     compiled_in: BTreeSet<OsString>,
     /// The variables that any build script sets with `rustc-env`.
     set_by_scripts: BTreeSet<OsString>,
@@ -61,14 +61,14 @@ struct Provenance {
 /// What one run of a build script has done with variables.
 struct ScriptRun {
     read: Suspects,
-    /// The user's variables whose values are in what it left.
+    /// The user's variables whose values are in the script's printed output or in its `OUT_DIR`.
     handed_on: BTreeSet<OsString>,
-    /// The variables that it sets with `rustc-env`.
+    /// The variables that the script sets with `rustc-env`.
     set: Vec<OsString>,
 }
 
 impl Variable {
-    /// Whether it is among the `suspects`, and its value is long enough not to turn up by chance.
+    /// True if this variable is among the `suspects`, and its value is too long to turn up in a file by chance.
     fn is_searched_for(&self, suspects: &Suspects) -> bool {
         let shortest = if suspects.named.contains(&self.name) { SHORTEST_SECRET } else { SHORTEST_UNNAMED };
         suspects.includes(&self.name) && self.value.len() >= shortest
@@ -76,7 +76,7 @@ impl Variable {
 }
 
 impl BuiltValues {
-    /// The user has let the values of the `sent` variables leave.
+    /// `sent` names the variables whose values the user allows to leave this machine.
     pub(crate) fn new(
         cargo: &Arc<Cargo>,
         tracker: &Arc<InputTracker>,
@@ -92,7 +92,7 @@ impl BuiltValues {
         let configured = launcher.config.personal_variables(&cargo.workspace.root).into_iter();
         let configured =
             configured.map(|(name, value)| Variable { name: name.into(), value: value.into(), is_of_shell: false });
-        // Every action names these places. So a worker learns nothing from a part of one, such as HOME, PWD or USER.
+        // Every action names these paths. So a value that is part of one, like HOME or USER, tells a worker nothing.
         let rustup_home = launcher.rustup_home();
         let places = [
             &cargo.workspace.root,
@@ -132,7 +132,7 @@ impl BuiltValues {
         suspected.map(|variable| variable.name.clone()).collect()
     }
 
-    /// The error says why `action` has to run here, as it would be sent these built `files`. `helper` is sent anyway.
+    /// Fails with the reason if the built `files` or `action` may reveal a user's value. `helper` is sent in any case.
     #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(super) fn check(&self, action: &Action, files: &[PathBuf], helper: &Path) -> Result<(), String> {
         let refusal = |place: String, variable: &Variable| {
@@ -143,7 +143,7 @@ impl BuiltValues {
             )
         };
         let Provenance { suspects, compiled_in, set_by_scripts } = self.provenance(action);
-        // `Placement` has let these go as variables.
+        // `Placement` has already allowed these variables to be sent in the action's environment.
         let is_given = |variable: &Variable| {
             variable.is_of_shell
                 && action.env.get(&variable.name) == Some(&variable.value)
@@ -186,7 +186,7 @@ impl BuiltValues {
                 first_in(file, wanted.iter().map(|(_, variable)| &*variable.value)).map_err(unreadable)?
             {
                 let (position, variable) = wanted.remove(at);
-                // Such a value, like `truecolor` or `https://github.com`, comes with libraries, and is sent anyway.
+                // A value that the helper holds too, like `truecolor`, comes from a library and is sent anyway.
                 let is_common = || first_in(helper, [&*variable.value]).is_ok_and(|found| found.is_some());
                 if suspects.named.contains(&variable.name) || !self.is_common.get(position, is_common) {
                     return Err(refusal(shown.to_string(), variable));
@@ -203,7 +203,7 @@ impl BuiltValues {
             artifact.files.iter().chain(&artifact.executable).any(|file| action.built.contains_key(file))
         };
         for (position, artifact) in self.build.artifacts.iter().enumerate() {
-            // Any library may have had a part in it, if only through a build script or a macro.
+            // Any library may have contributed to the action's files, if only through a build script or a macro.
             let is_library = artifact.kind == TargetKind::Lib && !artifact.is_test;
             let Some(time) =
                 artifact.files.first().filter(|_| is_library || is_own(artifact)).and_then(|file| written(file))
@@ -243,7 +243,7 @@ impl BuiltValues {
         Provenance { suspects, compiled_in, set_by_scripts }
     }
 
-    /// The variables that a `script` may have `read`, and whose values are in what it printed for Cargo or in its `out_dir`.
+    /// The variables among `read` whose values are in what `script` printed for Cargo, or in a file in its `out_dir`.
     fn handed_on_by(&self, script: &UnitId, read: &Suspects, out_dir: &Path) -> BTreeSet<OsString> {
         let is_searched = |variable: &&Variable| variable.is_searched_for(read);
         let printed = values_printed_by([script]);
@@ -262,8 +262,8 @@ impl BuiltValues {
         found.into_iter().map(|variable| variable.name.clone()).collect()
     }
 
-    /// Tells whether a unit of the build made a file. Of any other, such as the output of a genrule or a program that is
-    /// named as data, it is not known what its maker read.
+    /// Returns a test of whether a unit of the build made a file. For any other file, such as a genrule's output or a
+    /// program that is named as data, it is not known which variables its maker read.
     fn files_of_build(&self) -> impl Fn(&Path) -> bool {
         let artifacts = self.build.artifacts.iter();
         let names: HashSet<_> =
@@ -280,7 +280,7 @@ fn holds(bytes: &[u8], value: &OsStr) -> bool {
     memchr::memmem::find(bytes, value.as_encoded_bytes()).is_some()
 }
 
-/// The position of one of the `values` that `file` holds. Without values, the file is not opened.
+/// The index of one of the `values` that occurs in `file`. If there are no values, the file is not opened.
 fn first_in<'v>(file: &Path, values: impl IntoIterator<Item = &'v OsStr>) -> io::Result<Option<usize>> {
     let values: Vec<_> = values.into_iter().map(OsStr::as_encoded_bytes).collect();
     let Some(longest) = values.iter().map(|value| value.len()).max() else { return Ok(None) };

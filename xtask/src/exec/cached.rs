@@ -1,4 +1,4 @@
-//! Answering an action from a cache, and keeping the result of one that had to run.
+//! Answers an action from a cache if it can. Otherwise runs the action and stores its pass.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -14,7 +14,7 @@ use crate::sandbox::Sandbox;
 
 pub(crate) struct CachingExecutor {
     pub(crate) inner: Box<dyn Executor>,
-    /// The nearest first. A pass from any of them goes to all the others.
+    /// The caches, nearest first. A pass that is found in one is copied to all the others.
     pub(crate) caches: Arc<[Box<dyn ActionCache>]>,
     pub(crate) tracker: Arc<InputTracker>,
     pub(crate) sandbox: Arc<Sandbox>,
@@ -23,14 +23,14 @@ pub(crate) struct CachingExecutor {
     /// Whether to run every action, and only evict the passes of those that fail.
     pub(crate) is_off: bool,
     pub(crate) explains: bool,
-    /// Why the first result that could not be written could not be.
+    /// The first error from writing to a cache, if there was one.
     pub(crate) fault: OnceLock<String>,
 }
 
 impl Executor for CachingExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
         if control.is_attached {
-            // What it reads from the user is in no key.
+            // The run can read the user's input, which is in no cache key.
             return self.inner.execute(action, control);
         }
         let passed_by = match control.purpose {
@@ -60,13 +60,13 @@ impl Executor for CachingExecutor {
 }
 
 impl CachingExecutor {
-    /// The cached pass of an action or an outline, or else the lines of `--explain`. It runs nothing.
+    /// Looks up an action or an outline without running it. Returns the cached pass, or the lines for `--explain`.
     pub(crate) fn recall(&self, action: &Action) -> Result<ActionResult, Vec<String>> {
         let keyed = self.tracker.key(action).map_err(|why| vec![why.to_string()])?;
         self.replay(&keyed).map(|(result, _)| result).map_err(|misses| self.explain(&keyed, &misses))
     }
 
-    /// Whether there is only one cache, and it has a pass of `action` or can never have one.
+    /// True if there is only one cache, and `action` either has a pass in it or cannot be cached at all.
     pub(crate) fn has_nothing_to_learn(&self, action: &Action) -> bool {
         let [only] = &self.caches[..] else { return false };
         self.tracker.key(action).ok().is_none_or(|keyed| only.get(&keyed).is_ok())
@@ -89,7 +89,7 @@ impl CachingExecutor {
         }
     }
 
-    /// A pass under the key of the action or else of its outline. The misses are those of the first.
+    /// Looks for a pass under the action's key, then its outline's. An error holds the misses of the action's key.
     fn answer(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Vec<Miss>> {
         let outline = keyed.action.outline.as_ref().and_then(|outline| self.tracker.key(&outline.action).ok());
         match (self.replay(keyed), outline) {
@@ -110,7 +110,7 @@ impl CachingExecutor {
         self.look_up(keyed, |entry| self.tracker.replay(keyed.action, entry, &self.sandbox))
     }
 
-    /// The first entry that holds and that can be `taken`, or the miss of each cache that was asked.
+    /// Asks each cache in turn for a valid entry that `taken` accepts. An error holds the miss of each cache asked.
     fn look_up<T>(
         &self,
         keyed: &KeyedAction<'_>,

@@ -32,15 +32,15 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
         if let Some(why) = &first.log.lost {
             first.log.untracked = Some(format!("the evidence of what it touched was lost: {why}"));
         }
-        // A run with real effects has seen the undeclared files. Any other often stops at its first touch, and names only
-        // the first unseen component of each path.
+        // A run with real effects could see the undeclared files. Any other run often stops at its first touch, and its
+        // log has each path only up to the first component that it could not see.
         let has_seen_all = self.sandbox.has_real_effects(action) && !first.is_remote;
         let was_traced = has_seen_all && self.sandbox.backend.of(action) == Backend::Trace;
         let is_unclear = (first.log.lost.is_some() && !was_traced) || !(first.log.touches.is_empty() || has_seen_all);
         if has_seen_all {
             self.keep_only_cargos(&mut first.log.touches);
         }
-        // What the user typed cannot be had a second time.
+        // An attached run is not repeated, as the user's input cannot be replayed.
         if is_unclear
             && !control.is_attached
             && !matches!(first.termination, Termination::TimedOut | Termination::Cancelled)
@@ -57,8 +57,8 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
 }
 
 impl<E: Executor> DiagnosingExecutor<E> {
-    /// A result can be kept only if the run saw no more of the build folders than its inner build. One that asks for
-    /// more runs again with all of them, as its tag promises.
+    /// Runs `action` with only its inner build visible in the build folders, since only such a result can be cached. If
+    /// the run asks for more, it runs again with the whole build folders, as the tag `uses-cargo` promises.
     fn with_inner_build(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
         if control.purpose == Purpose::Keeping {
             let first = self.inner.execute(action, control)?;
@@ -74,7 +74,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
         Ok(result)
     }
 
-    /// A run that has started Cargo touches much that the tag `uses-cargo` would show, so only that tag is advised.
+    /// If the run started Cargo, keeps only the touches of Cargo's own files, so that the only advice is `uses-cargo`.
     fn keep_only_cargos(&self, touches: &mut Touches) {
         let is_bookkeeping = |path: &PathBuf| self.sandbox.layout.bookkeeping.contains(path);
         if touches.keys().any(is_bookkeeping) {
@@ -82,8 +82,8 @@ impl<E: Executor> DiagnosingExecutor<E> {
         }
     }
 
-    /// Runs `action` with nothing undeclared hidden. If it turns out to run Cargo, `touches` says so
-    /// and it starts again as if it had the tag, so that only what the tag does not show is named.
+    /// Runs `action` with undeclared files visible. If the action turns out to run Cargo, this records that in
+    /// `touches` and reruns it as if tagged `uses-cargo`, to name only the paths that the tag would not show.
     fn discover(&self, action: &Action, control: Control<'_>, touches: &mut Touches) -> Result<ActionResult> {
         let is_bookkeeping = |path: &PathBuf| self.sandbox.layout.bookkeeping.contains(path);
         if !touches.keys().any(is_bookkeeping) {
@@ -100,14 +100,14 @@ impl<E: Executor> DiagnosingExecutor<E> {
     }
 }
 
-/// Adds what the `traced` run shows to the result of the `first`.
+/// Adds the findings of the `traced` rerun to the result of the `first` run.
 fn amend(first: &mut ActionResult, traced: ActionResult, is_cancelled: bool) {
     let was_cut_short = traced.termination == Termination::Cancelled;
     if was_cut_short && is_cancelled && first.termination.is_success() && traced.log.touches.is_empty() {
-        // It might yet have passed, had all that it looked for been missing anyway.
+        // The first run might still have counted as a pass, if all the paths that it touched turned out not to exist.
         first.termination = Termination::Cancelled;
     }
-    // One that ended early might have gone on to a path that does exist, below the same undeclared folder.
+    // A rerun that ended early might have gone on to a path that does exist, below the same undeclared folder.
     let went_as_far =
         traced.log.lost.is_none() && (traced.termination.is_success() || traced.termination == first.termination);
     let mut missing = if went_as_far { traced.log.missing } else { BTreeSet::new() };
@@ -124,7 +124,7 @@ fn amend(first: &mut ActionResult, traced: ActionResult, is_cancelled: bool) {
     }
 }
 
-/// The `traced` touches, and those of the first run that the traced one does not account for.
+/// Merges the touches of the `traced` rerun with those touches of the `first` run that the rerun does not explain.
 fn refine(mut first: Touches, traced: Touches, missing: &BTreeSet<RawPath>) -> Touches {
     first.retain(|path, touch| {
         let leads_to_touch = traced.range(path.clone()..).next().is_some_and(|(whole, _)| whole.starts_with(path));

@@ -1,10 +1,10 @@
-//! What every way of getting a result has in common.
+//! The trait that every executor implements.
 
 use anyhow::Result;
 
 use crate::action::{Action, ActionResult, Control};
 
 pub(crate) trait Executor: Send + Sync {
-    /// An error means that the action could not be set up. That it failed is a result.
+    /// Returns an error only if the action could not be set up. An action that ran and failed gives an `Ok` result.
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult>;
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::action::{Action, Control};
 use crate::sandbox::Sandbox;
 
-/// Their names, in the order that it starts them. `None` if it names none, or fails to answer within the `timeout`.
+/// The names of `action`'s tests, in starting order. `None` if there are none, or if the listing fails or times out.
 pub(crate) fn list_tests(
     sandbox: &Sandbox,
     action: &Action,
@@ -15,7 +15,7 @@ pub(crate) fn list_tests(
 ) -> Option<Vec<String>> {
     let mut listing = Action { timeout, ..action.clone() };
     let command = listing.commands.last_mut()?;
-    // After the harness's `--`, it would be a filter.
+    // `--list` has to come before a `--` among the harness's arguments, or it would be taken for a filter.
     let end = command
         .iter()
         .position(|word| word == "--")

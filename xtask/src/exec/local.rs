@@ -17,7 +17,7 @@ pub(crate) struct LocalExecutor(pub(crate) Arc<Sandbox>);
 
 impl Executor for LocalExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
-        // The turn comes first: a run that waits for it must not hold the slot that its holder needs.
+        // Take the turn before the slot. A run that waits for its turn must not hold a slot that the run ahead needs.
         let _turn = self.0.take_turn(action);
         let _slot = control.slots.map(Permits::take);
         Ok(self.completed(action, control.purpose, self.0.run(action, control)?))
@@ -25,7 +25,7 @@ impl Executor for LocalExecutor {
 }
 
 impl LocalExecutor {
-    /// Adds to the `result` of a launch, here or on a worker, what the files of this machine tell.
+    /// Completes the `result` of a local or remote launch with what only the files on this machine can tell.
     pub(super) fn completed(&self, action: &Action, purpose: Purpose, mut result: ActionResult) -> ActionResult {
         let layout = &self.0.layout;
         let log = &mut result.log;

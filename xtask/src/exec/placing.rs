@@ -9,7 +9,7 @@ use super::local::LocalExecutor;
 use crate::action::{Action, ActionResult, Control, Placement, Termination};
 use crate::reapi::Tally;
 
-/// Why a pass on a worker is not kept, where only the platform could tell that the workers have changed.
+/// The reason given for not caching a worker's pass when the remote platform does not pin the workers' image.
 const UNPINNED: &str = "the workers may change while their platform stays the same; name their image by its digest in \
                         `--remote-platform`, or pass `--remote-platform-pinned` if the platform changes whenever they do";
 
@@ -18,29 +18,29 @@ pub(crate) struct PlacingExecutor {
     pub(crate) remote: Option<(Placement, std::sync::Arc<dyn Remote>)>,
 }
 
-/// An executor that may decline.
+/// An executor on a cluster. It may decline an action, which then runs on this machine.
 pub(crate) trait Remote: Send + Sync {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult, Declined>;
 
     fn tally(&self) -> Tally;
 
-    /// The one warning that all faults cost, once it is known. The command `has_ended` when no worse one can come.
+    /// Returns one warning for all remote faults, at most once. `has_ended` says that no worse fault can follow.
     fn take_warning(&self, has_ended: bool) -> Option<String>;
 }
 
 #[cfg_attr(not(remote_execution), expect(dead_code))]
 pub(crate) enum Declined {
-    /// It would be declined again, for this reason.
+    /// The action can only run on this machine. The text says why.
     NeedsThisMachine(String),
-    /// The same, and it has failed there, perhaps for that reason and perhaps by its own fault.
+    /// The action failed on a worker, perhaps by its own fault and perhaps for what the text says the worker lacks.
     FailedForWant(String),
-    /// Another time it may run there.
+    /// The remote executor itself failed. The action may well run there another time.
     Fault(String),
 }
 
 impl Executor for PlacingExecutor {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
-        // A discovery needs the undeclared files.
+        // A discovery run needs the undeclared files, which a worker does not have.
         let Some((placement, remote)) = self.remote.as_ref().filter(|_| !control.purpose.is_discovery()) else {
             return self.local.execute(action, control);
         };

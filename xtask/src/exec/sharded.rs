@@ -1,4 +1,4 @@
-//! Splitting a target's tests among several runs, and making one result of theirs.
+//! Splits a target's tests among several runs, and merges their results into one.
 
 use std::ffi::OsString;
 use std::io::{self, Cursor, Read};
@@ -16,11 +16,11 @@ use crate::files;
 use crate::sandbox::Sandbox;
 use crate::util::parallel;
 
-/// The harness's options that take the next word.
+/// The harness's options that take the next word as their value.
 const WITH_VALUE: [&str; 7] = ["--color", "--format", "--logfile", "--shuffle-seed", "--skip", "--test-threads", "-Z"];
-/// With these it runs no test, or writes one file for all.
+/// The options that rule out sharding: with them the harness runs no test, or writes one file for all tests.
 const FOR_ONE_RUN: [&str; 4] = ["--help", "-h", "--list", "--logfile"];
-/// Half of what Linux usually allows a command line, where each word also costs a pointer.
+/// The most bytes of test names, with a pointer each, on a shard's command line: half of what Linux usually allows.
 const MOST_NAMES: usize = 1 << 20;
 
 pub(crate) struct ShardingExecutor<E> {
@@ -84,7 +84,7 @@ impl<E> ShardingExecutor<E> {
     }
 }
 
-/// The harness's `arguments` without its filters, which a list of exact names replaces. `None` if it has to be one run.
+/// The harness's `arguments` without the filters, which exact names will replace. `None` if they rule out sharding.
 fn options_in(arguments: &[OsString]) -> Option<Vec<OsString>> {
     let mut words = arguments.iter().take_while(|word| *word != "--");
     let mut options = Vec::new();
@@ -100,7 +100,7 @@ fn options_in(arguments: &[OsString]) -> Option<Vec<OsString>> {
     Some(options)
 }
 
-/// It ends as the worst of the `shards` did, and has that one's scratch folder with the outputs and writes of all.
+/// Merges the results of `shards`. The worst shard gives the ending, and its scratch folder gets the files of all.
 fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<ActionResult> {
     let mut printed: Box<dyn Read> = Box::new(io::empty());
     for (shard, result) in &mut shards {
@@ -136,7 +136,7 @@ fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<Action
     Ok(whole)
 }
 
-/// Moves what is in the folder `from` into `to`. A file whose name is taken gets the number of its `shard`.
+/// Moves the contents of `from` into `to`. If a name is taken, the file gets the number of its `shard` as a suffix.
 fn gather(from: &Path, to: &Path, shard: Shard) -> io::Result<()> {
     for name in files::names_in(from)? {
         let from = from.join(&name);

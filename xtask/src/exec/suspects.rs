@@ -19,11 +19,11 @@ pub(super) struct Suspects {
 /// What one run of the compiler has read.
 #[derive(Default)]
 pub(super) struct Compilation {
-    /// The variables of `env!` and `option_env!`. Their values are in what it made, though perhaps not in one piece.
+    /// The variables read by `env!` and `option_env!`. Their values are in the output, though perhaps not in one piece.
     pub(super) compiled_in: BTreeSet<OsString>,
-    /// The first of its source files, absolute or from the workspace root.
+    /// The crate's first source file, as an absolute path or relative to the workspace root.
     pub(super) root_source: Option<PathBuf>,
-    /// What the compiler asked for while it ran, which counts where it ran procedural macros. `None` if not known.
+    /// The variables that the compiler was seen to read, which matter if it ran procedural macros. `None` if not known.
     pub(super) observed: Option<BTreeSet<OsString>>,
 }
 
@@ -32,13 +32,13 @@ impl Suspects {
         self.includes_all || self.named.contains(name)
     }
 
-    /// Adds what a unit was `observed` to read, which is `None` if that is not known.
+    /// Adds the variables that a unit was `observed` to read. `None` means unknown, so every variable is a suspect.
     pub(super) fn add_observed(&mut self, observed: Option<&BTreeSet<OsString>>) {
         self.includes_all |= observed.is_none();
         self.named.extend(observed.into_iter().flatten().cloned());
     }
 
-    /// For the last run of a build `script`.
+    /// The variables that the last run of a build `script` may have read.
     pub(super) fn of_script(script: &UnitId, tracker: &InputTracker) -> Self {
         let mut suspects = Self::default();
         suspects.add_observed(variables_read_by(script, tracker).as_ref());
@@ -55,7 +55,7 @@ impl Suspects {
 }
 
 impl Compilation {
-    /// For the `artifact` as it is in the build folder now.
+    /// What the compiler read when it made the `artifact` that is in the build folder.
     pub(super) fn of(cargo: &Cargo, artifact: &Artifact, tracker: &InputTracker) -> Self {
         let Some(info) = cargo.dep_info_now(artifact) else { return Self::default() };
         Self {
@@ -66,7 +66,7 @@ impl Compilation {
     }
 }
 
-/// When `file` was last written, which tells one run of its unit from the next. `None` if it was never made.
+/// The modification time of `file`, which tells one run of its unit from the next. `None` if the file is missing.
 pub(super) fn written(file: &std::path::Path) -> Option<SystemTime> {
     file.metadata().and_then(|found| found.modified()).ok()
 }

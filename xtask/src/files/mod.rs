@@ -51,10 +51,10 @@ impl std::borrow::Borrow<Path> for RawPath {
     }
 }
 
-/// Where a path leads, and all that has to exist on the way.
+/// A resolved path: where it leads, and the links and folders that it depends on along the way.
 #[derive(Debug, Default)]
 pub(crate) struct Route {
-    /// The end, free of links and `..`. Past a missing component, the rest is as it was written.
+    /// The resolved path, free of links and `..`. After a missing component, the rest stays as it was written.
     pub(crate) end: PathBuf,
     /// How many of the last components of `end` do not exist.
     pub(crate) missing: usize,
@@ -64,12 +64,12 @@ pub(crate) struct Route {
     pub(crate) detours: Vec<PathBuf>,
 }
 
-/// What is at one path, whose folder exists.
+/// What is found at one component of a path that is being resolved. The parent folder exists.
 pub(crate) enum Step {
     Missing,
     Plain,
     Link(PathBuf),
-    /// It stands for this other path, as a mount would make it.
+    /// The path is redirected to this other path, as if by a mount.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Moved(PathBuf),
 }
@@ -93,12 +93,12 @@ impl Route {
         Self::with(path, true, Step::at)
     }
 
-    /// Like [`Route::of`], for a caller that may stop at a last link and looks at each path its own way.
+    /// Like [`Route::of`], but `look` tells what is at each path, and a final link is followed only if `follow_last`.
     pub(crate) fn with(path: &Path, follow_last: bool, look: impl FnMut(&Path) -> Step) -> Self {
         Self::confined(None, path, follow_last, look)
     }
 
-    /// Like [`Route::with`], where the folder `root` may stand for `/`.
+    /// Like [`Route::with`], but `root`, if it is given, takes the place of `/`.
     pub(crate) fn confined(
         root: Option<&Path>,
         path: &Path,
@@ -147,7 +147,7 @@ impl Route {
         }
     }
 
-    /// The links and folders that it only passes through.
+    /// The links that the route followed, and the folders that it left through `..`.
     #[cfg(target_os = "linux")]
     pub(crate) fn passed(&self) -> impl Iterator<Item = &PathBuf> + Clone {
         self.links.iter().map(|(link, _)| link).chain(&self.detours)
@@ -158,7 +158,7 @@ impl Route {
     }
 }
 
-/// Writes `bytes` to `path` by rename, so that no reader sees a part. Among the user's files, use a [`Rewriter`].
+/// Writes `path` atomically, by rename, so that no reader sees a part. For the user's files, use a [`Rewriter`].
 pub(crate) fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
     publish_with(path, |file| file.write_all(bytes))
 }
@@ -194,12 +194,12 @@ pub(crate) fn create_cache(folder: &Path, owner: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Waits for the lock that the file at `path` stands for, and holds it until the result is dropped.
+/// Waits for an exclusive lock on the file at `path`, and holds it until the result is dropped.
 pub(crate) fn lock(path: &Path) -> Result<File> {
     locked(path, File::lock)
 }
 
-/// Like [`lock`], for a lock that others may hold too.
+/// Like [`lock`], but takes a shared lock, which others may hold at the same time.
 pub(crate) fn lock_shared(path: &Path) -> Result<File> {
     locked(path, File::lock_shared)
 }
@@ -299,7 +299,7 @@ pub(crate) fn sorted_names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     Ok(names)
 }
 
-/// Makes a file where nothing is, with the mode that the umask leaves.
+/// Creates a file, and fails if `path` exists. The umask limits the file's mode.
 pub(crate) fn create_new(path: &Path, is_executable: bool) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]

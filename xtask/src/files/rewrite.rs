@@ -1,8 +1,8 @@
-//! Writing among the user's files: each keeps its owner, group and mode, and a run that is killed leaves nothing for good.
+//! Rewrites the user's files. Each keeps its owner, group and mode, and what a killed run leaves is cleared later.
 //!
-//! New content is written under a temporary name beside its file, and then renamed. The folders with such names are
-//! first listed in a journal at the top, which is locked while it is in use. Whoever finds a journal that is not locked
-//! clears those folders.
+//! New content is written under a temporary name beside its file, and then renamed. Each folder that gets such a name
+//! is first listed in a journal in the top folder, which is locked while it is in use. A process that finds an unlocked
+//! journal removes the temporary files from the folders in it.
 
 use std::collections::HashSet;
 use std::fs::{self, File, Metadata, Permissions};
@@ -16,16 +16,16 @@ use tempfile::{Builder, TempDir};
 use super::{RawPath, Route};
 use system::{give_owner, has_other_names, is_at, mode_after};
 
-/// Writes files in and below one folder. Another one for that folder waits from its first write until this is dropped.
+/// Writes files in and below one folder. A second rewriter for that folder blocks on writing until this one is dropped.
 pub(crate) struct Rewriter {
     top: PathBuf,
     journal: Option<Journal>,
-    /// Those that it has written in.
+    /// The folders that this rewriter has written in.
     folders: HashSet<PathBuf>,
     prefix: String,
 }
 
-/// Removes what a killed [`Rewriter`] for `top` left. What this user may not remove stays.
+/// Removes the temporary files that a killed [`Rewriter`] for `top` left, as far as this user is allowed to.
 pub(crate) fn clear_leftovers(top: &Path) {
     if let Ok(file) = File::open(top.join(TEMPORARY_PREFIX))
         && file.try_lock().is_ok()
@@ -39,13 +39,13 @@ impl Rewriter {
         Self { top: Route::of(top).end, journal: None, folders: HashSet::new(), prefix: format!("{TEMPORARY_PREFIX}-") }
     }
 
-    /// Gives the file at `path` this content. A symlink there stays, and what it leads to is written.
+    /// Writes `bytes` to the file at `path`. If `path` is a symlink, the link stays and its target is written.
     pub(crate) fn write(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
         let place = Route::of(path).end;
         self.put(&place, &mut io::Cursor::new(bytes), None).with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Makes `place` the file or symlink that `source` is. Of a file's mode, one that is there takes only whether it may be run.
+    /// Copies the file or symlink `source` to `place`. An existing file keeps its mode, but for the executable bits.
     pub(crate) fn copy(&mut self, source: &Path, place: &Path) -> io::Result<()> {
         let found = source.symlink_metadata()?;
         if !found.is_symlink() {
@@ -55,13 +55,13 @@ impl Rewriter {
         let text = fs::read_link(source)?;
         let link = self.prepare(folder)?.make_in(folder, |link| super::symlink(&text, link))?;
         if let Ok(old) = place.symlink_metadata() {
-            // The owner of a symlink decides nothing, so it is not worth a refusal.
+            // The owner of a symlink has no effect, so a failure to set it is ignored.
             let _ = give_owner(link.path(), &old);
         }
         Ok(link.persist(place)?)
     }
 
-    /// A folder in `parent` that goes when it is dropped, which has to be before the rewriter is.
+    /// Makes a folder in `parent` that is removed on drop. It has to be dropped before the rewriter is.
     pub(crate) fn temporary_folder(&mut self, parent: &Path) -> io::Result<TempDir> {
         self.prepare(parent)?.tempdir_in(parent)
     }
@@ -71,7 +71,7 @@ impl Rewriter {
             return self.replace(place, content, None, like.map(Metadata::permissions));
         };
         let mode = mode_after(&old, like);
-        // A new file would lack the other names and the attributes of this one.
+        // Replacing the file by rename would lose its hard links and extended attributes.
         if !(has_other_names(&old) || has_attributes(place)) {
             match self.replace(place, content, Some(&old), Some(mode.clone())) {
                 Err(error) if is_refusal(&error) => {}
@@ -90,7 +90,7 @@ impl Rewriter {
     ) -> io::Result<()> {
         let folder = folder_of(place);
         let builder = self.prepare(folder)?;
-        // One that is to get a mode is private until then. For another, the umask decides.
+        // A file that gets an explicit mode stays private until then. Otherwise the umask decides.
         let mut file = match mode {
             Some(_) => builder.tempfile_in(folder)?,
             None => builder.make_in(folder, |path| File::create_new(path))?,
@@ -105,14 +105,14 @@ impl Rewriter {
         Ok(file.persist(place).map(drop)?)
     }
 
-    /// Makes `folder` ready for temporary names, and returns what makes them.
+    /// Journals and clears `folder` on first use, and returns a builder of temporary files.
     fn prepare(&mut self, folder: &Path) -> io::Result<Builder<'_, 'static>> {
         fs::create_dir_all(folder)?;
-        // By another path to the same folder, it would clear what it is using itself.
+        // Resolve links, or a second path to the same folder would clear temporary files that are in use.
         let folder = &Route::of(folder).end;
         if !self.folders.contains(folder) {
             if self.folders.is_empty() {
-                // Where the top is read-only, only the next write in a folder clears it.
+                // A read-only top folder gets no journal. Leftovers then stay until the next write in their folder.
                 self.journal = Journal::start(&self.top)
                     .map(Some)
                     .or_else(|error| if is_refusal(&error) { Ok(None) } else { Err(error) })?;
@@ -131,7 +131,7 @@ impl Rewriter {
 
 struct Journal {
     path: PathBuf,
-    /// Locked.
+    /// The open journal file, which stays locked until it is dropped.
     file: File,
 }
 
@@ -142,7 +142,7 @@ impl Journal {
             match File::create_new(&path) {
                 Ok(file) => {
                     file.lock()?;
-                    // Before it was locked, another run may have taken it for a leftover.
+                    // Another run may have removed the file as a leftover before we locked it.
                     if is_at(&file, &path) {
                         return Ok(Self { path, file });
                     }
@@ -168,7 +168,7 @@ impl Drop for Journal {
     }
 }
 
-/// Clears the folders in a journal that the caller has locked, and removes it, unless its owner has.
+/// Clears the folders listed in a `journal` that the caller has locked, then removes it. Does nothing if it is gone.
 fn recover(top: &Path, mut journal: File) -> io::Result<()> {
     let path = top.join(TEMPORARY_PREFIX);
     if !is_at(&journal, &path) {
@@ -194,7 +194,7 @@ fn clear(folder: &Path) {
     }
 }
 
-/// Writes over a file's content. What it grows by comes first, so that a full disk leaves it as it was.
+/// Overwrites a file in place. Bytes past the old end are written first, so that a full disk leaves the file intact.
 fn overwrite(place: &Path, content: &mut (impl Read + Seek), mode: Permissions) -> io::Result<()> {
     let mut file = File::options().write(true).open(place)?;
     let old = file.metadata()?;
@@ -211,7 +211,7 @@ fn overwrite(place: &Path, content: &mut (impl Read + Seek), mode: Permissions) 
     file.set_len(length)
 }
 
-/// Whether the folder takes no new file, its owner cannot be given, or the file is a mount point.
+/// True if `error` means that the folder takes no new file, the owner cannot be set, or the file is a mount point.
 fn is_refusal(error: &io::Error) -> bool {
     use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy | InvalidInput)
@@ -221,7 +221,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 
-/// Whether it has an ACL or another extended attribute. The system gives a new file its own security label.
+/// True if the file has an ACL or other extended attribute. Security labels do not count, as a new file gets its own.
 #[cfg(target_os = "linux")]
 fn has_attributes(path: &Path) -> bool {
     let mut names = [0; 1024];
@@ -247,7 +247,7 @@ mod system {
 
     pub(super) fn give_owner(path: &Path, old: &Metadata) -> io::Result<()> {
         let new = path.symlink_metadata()?;
-        // Some file systems refuse even a change to the same.
+        // Some file systems refuse `chown` even when the owner stays the same.
         if (new.uid(), new.gid()) == (old.uid(), old.gid()) {
             Ok(())
         } else {
@@ -264,7 +264,7 @@ mod system {
         identity(file.metadata()) == identity(path.metadata())
     }
 
-    /// The `old` mode, made executable or not as `like` is.
+    /// The mode of `old`, with the executable bits set or cleared to match `like`.
     pub(super) fn mode_after(old: &Metadata, like: Option<&Metadata>) -> Permissions {
         Permissions::from_mode(match like.map(is_executable).filter(|wanted| *wanted != is_executable(old)) {
             Some(true) => old.mode() | ((old.mode() & 0o444) >> 2),

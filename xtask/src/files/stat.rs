@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-/// A file's time comes from a clock that lags by up to one tick of the kernel.
+/// How far a file's timestamp can lag behind the real time: one tick of the kernel's clock.
 const TICK: Duration = Duration::from_millis(20);
-/// The same on a file system that keeps whole seconds, or every second one.
+/// How far a timestamp can lag on a file system whose times have a resolution of one or two seconds.
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// What `lstat` says. Any change to a file moves its ctime, which no program can set back.
@@ -17,7 +17,7 @@ pub(crate) struct FileStat {
     /// The device and the inode.
     pub(crate) identity: (u64, u64),
     pub(crate) size: u64,
-    /// Its type and permissions.
+    /// The file's type and permissions, as in `st_mode`.
     pub(crate) mode: u32,
     pub(crate) modified: (i64, u32),
     pub(crate) changed: (i64, u32),
@@ -39,7 +39,7 @@ impl FileStat {
         Self::at(rustix::fs::CWD, path)
     }
 
-    /// Spares the kernel the walk to `folder`.
+    /// Like `of`, for `name` in an open `folder`. This spares the kernel from resolving the folder's path again.
     #[cfg(unix)]
     pub(crate) fn inside(folder: &fs::File, name: &Path) -> io::Result<Self> {
         Self::at(folder, name)
@@ -58,7 +58,7 @@ impl FileStat {
         })
     }
 
-    /// Only runs in a sandbox are cached, and there is none on these systems.
+    /// Always fails. Only sandboxed runs are cached, and systems other than Unix have no sandbox.
     #[cfg(not(unix))]
     pub(crate) fn of(_: &Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
@@ -89,7 +89,7 @@ impl FileStat {
         UNIX_EPOCH + Duration::new(seconds.try_into().unwrap_or(0), nanoseconds) > moment
     }
 
-    /// Whether its last change came before `moment`, by so much that a later one gets another time.
+    /// True if the file last changed so long before `moment` that any later change gets a different ctime.
     pub(crate) fn was_settled(&self, moment: SystemTime) -> bool {
         let (seconds, nanoseconds) = self.changed;
         let changed = Duration::new(seconds.try_into().unwrap_or(0), nanoseconds);

@@ -1,7 +1,7 @@
 //! Waiting for a change to a source, a manifest or declared data.
 //!
-//! It polls, which works the same on every system and file system. A poll asks only about the files that matter and
-//! about folders. The workspace is walked again once one of those has changed.
+//! The watcher polls, which works the same on every system and file system. A poll checks only the watched files and
+//! folders. The workspace is walked again only after one of them has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,29 +14,29 @@ use crate::cargo::Cargo;
 use crate::files::FileStat;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-/// A pause lasts so many times as long as the last poll, so that a large workspace does not keep a CPU busy.
+/// A pause lasts this many times as long as the last poll, so that a large workspace does not keep a CPU busy.
 const IDLENESS: u32 = 10;
 
 pub(crate) struct Watcher {
     layout: Layout,
     platform: Platform,
     lockfiles: Vec<PathBuf>,
-    /// Cargo's configuration, and what builds were seen to read.
+    /// Files that are watched by name: Cargo's configuration, and the files that builds were seen to read.
     named: BTreeSet<PathBuf>,
-    /// What was declared when the declarations could last be read.
+    /// The declared data files, as of the last time that the declarations could be read.
     data: FileTree,
     files: States,
     folders: States,
     last_look: SystemTime,
-    /// What changed during the last run.
+    /// The files that changed during the last run.
     changed: BTreeSet<PathBuf>,
 }
 
-/// By absolute paths. What is missing has no state.
+/// The state of each watched path, by absolute path. A missing path has `None`.
 type States = BTreeMap<PathBuf, Option<FileStat>>;
 
 impl Watcher {
-    /// Takes the workspace as it is now. It goes on watching the sources that an `earlier` one knew.
+    /// Records the workspace's current state. It keeps watching the sources that an `earlier` watcher knew.
     pub(crate) fn new(cargo: &Cargo, earlier: Option<Self>) -> Self {
         let layout = cargo.workspace.layout();
         let lockfiles = Vec::from_iter(cargo.lockfiles());
@@ -54,10 +54,10 @@ impl Watcher {
         watcher
     }
 
-    /// Learns of more `sources` from a run that `started` then, and takes what it has `written` for no change.
+    /// Adds the `sources` of a run that began at `started`. Files that the run has `written` do not count as changed.
     pub(crate) fn after_run(&mut self, started: SystemTime, sources: BTreeSet<PathBuf>, written: &BTreeSet<PathBuf>) {
         for path in sources {
-            // One that changed during the run counts as new.
+            // A source that changed during the run gets no state, so that the next look reports it.
             self.files.entry(path.clone()).or_insert_with(|| state(&path).filter(|stat| !stat.changed_after(started)));
             self.named.insert(path);
         }
@@ -65,7 +65,7 @@ impl Watcher {
         self.changed = news.filter(|path| !written.contains(path) && !self.lockfiles.contains(path)).collect();
     }
 
-    /// Returns the files that have changed, once the changes have stopped.
+    /// Blocks until files have changed and the changes have stopped. Returns the changed files.
     pub(crate) fn wait(&mut self) -> Vec<PathBuf> {
         let mut changed = std::mem::take(&mut self.changed);
         loop {
@@ -81,7 +81,7 @@ impl Watcher {
         }
     }
 
-    /// Finds the files that matter anew, and returns those that have come, gone or changed.
+    /// Walks the workspace for the files to watch. Returns the files that appeared, vanished or changed.
     fn look(&mut self) -> Vec<PathBuf> {
         let last_look = std::mem::replace(&mut self.last_look, SystemTime::now());
         let root = &self.layout.root;
@@ -125,7 +125,7 @@ impl Watcher {
         let differs =
             |path: &&PathBuf| before.get(*path).copied().flatten() != self.files.get(*path).copied().flatten();
         let news: BTreeSet<_> = before.keys().chain(self.files.keys()).filter(differs).collect();
-        // Where a manifest has changed, files come into view and leave it without having changed themselves.
+        // A changed manifest can add files to the watched set, or drop them, although the files did not change.
         let has_manifest = news.iter().any(|path| path.ends_with("Cargo.toml"));
         let is_as_it_was = |path: &Path| {
             !(before.contains_key(path) && self.files.contains_key(path))
@@ -142,7 +142,7 @@ fn state(path: &Path) -> Option<FileStat> {
     FileStat::of(path).ok()
 }
 
-/// Editors and other tools keep their own files under names that start with a dot.
+/// False for cache folders, and for names that start with a dot, where editors and other tools keep their files.
 fn may_hold_code(entry: &DirEntry) -> bool {
     let is_cache = || entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").exists();
     entry.depth() == 0 || !(entry.file_name().as_encoded_bytes().starts_with(b".") || is_cache())

@@ -1,4 +1,4 @@
-//! Finding our options and Cargo's among the arguments for nextest.
+//! Picks out our options and Cargo's from the arguments for nextest.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -13,9 +13,9 @@ use crate::sandbox::Choice;
 
 pub(crate) struct Arguments {
     pub(crate) known: Known,
-    /// What nextest gets before `--`.
+    /// The arguments that nextest gets before `--`.
     pub(super) options: CargoArgs,
-    /// From `--` on.
+    /// The `--` and the arguments after it.
     pub(super) rest: CargoArgs,
 }
 
@@ -36,12 +36,12 @@ pub(crate) struct Known {
     pub(crate) common: Common,
 }
 
-/// Kept from nextest.
+/// Our own options, which are not passed to nextest.
 const OURS: [&str; 2] = ["sandbox", "test-env"];
-/// nextest's names for those of Cargo's options whose own names mean something else to it.
+/// Pairs of nextest's name and Cargo's name for an option. Cargo's name means something else to nextest.
 const RENAMED: [(&str, &str); 4] =
     [("cargo-profile", "profile"), ("build-jobs", "jobs"), ("cargo-quiet", "quiet"), ("cargo-verbose", "verbose")];
-/// Left to nextest's build alone, so that each report is made once.
+/// Cargo options that write a report. Only nextest's build gets them, so that each report is made once.
 const REPORTS: [&str; 2] = ["timings", "future-incompat-report"];
 const REUSING: [&str; 10] = [
     "archive-file",
@@ -78,7 +78,7 @@ impl Arguments {
                     known.push(renamed.map_or(word.clone(), |(from, to)| text.replacen(from, to, 1).into()));
                 }
             } else if let Some(letters) = text.strip_prefix('-') {
-                // nextest's only letters without a value are `r`, `v` and `h`. Any other ends the word with its own.
+                // `r`, `v` and `h` are nextest's only short options without a value. Any other takes the word's rest.
                 let last = letters.trim_start_matches(['r', 'v', 'h']);
                 known.extend(letters[..letters.len() - last.len()].contains('r').then(|| "--release".into()));
                 if last.starts_with(['p', 'F', 'Z']) {

@@ -1,4 +1,4 @@
-//! Waiting for nextest, which decides what a signal means.
+//! Runs nextest and waits for it. Signals are left to nextest, which decides what they mean.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::error::Exit;
 
-/// Unless this is 0, nextest starts a copy of itself before each stand-in, to be safe from a Ctrl-Z at that moment.
+/// Unless this variable is 0, nextest starts each stand-in through a copy of itself, to be safe from a Ctrl-Z.
 #[cfg(target_os = "linux")]
 const DOUBLE_SPAWN: &str = "NEXTEST_DOUBLE_SPAWN";
 
@@ -19,7 +19,7 @@ pub(super) fn run(mut command: Command) -> Result<Exit> {
 
     let _handled = crate::util::temporary::SignalsHandled::new()?;
     let mut signals = signal_hook::iterator::Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    // A terminal gives its keys to nextest too, and at a second signal nextest kills its tests outright.
+    // A terminal sends Ctrl-C to nextest too. It is not forwarded: a second signal makes nextest kill its tests.
     let has_terminal = std::fs::File::open("/dev/tty").is_ok();
     if !has_terminal && std::env::var_os(DOUBLE_SPAWN).is_none() {
         command.env(DOUBLE_SPAWN, "0");
@@ -37,7 +37,7 @@ pub(super) fn run(mut command: Command) -> Result<Exit> {
     }
 }
 
-/// No test depends on this process here, so a signal may end it.
+/// Runs nextest with no signal handling. Outside Linux no test depends on this process, so a signal may end it.
 #[cfg(not(target_os = "linux"))]
 pub(super) fn run(mut command: Command) -> Result<Exit> {
     let status = command.status().context("cannot start nextest")?;

@@ -1,4 +1,4 @@
-//! What has to be known before nextest starts, and that neither it nor Cargo tells.
+//! Finds out what must be known before nextest starts, and what neither nextest nor Cargo reports.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use super::Arguments;
 use crate::cargo::{Cargo, find_program};
 use crate::error::Usage;
 
-/// Looks where Cargo looks for its subcommands.
+/// Fails unless `cargo-nextest` is in one of the places where Cargo looks for subcommands.
 pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
     let places = ["cargo-nextest".into(), cargo.launcher.config.home.join("bin/cargo-nextest")];
     let is_installed = places.iter().any(|place| find_program(&cargo.launcher.env, place).is_some());
@@ -18,8 +18,8 @@ pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
     Ok(())
 }
 
-/// By default nextest leaves the target runner out under a wrapper script, and with it the sandbox. That is an error,
-/// and each script that asks for it gets a warning.
+/// Checks nextest's wrapper scripts. By default such a script bypasses the target runner, and so the sandbox, which is
+/// an error here. Returns a warning for each script that asks for this with `target-runner = "ignore"`.
 pub(crate) fn check_wrappers(cargo: &Cargo, arguments: &Arguments) -> Result<Vec<String>> {
     let file = arguments.known.config_file.clone().unwrap_or_else(|| cargo.workspace.root.join(".config/nextest.toml"));
     let config = read_if_it_says(&file, "wrapper");
@@ -67,7 +67,7 @@ impl Harnesses {
     }
 }
 
-/// Empty for a file without `word`, and for a bad one, which its own tool reports.
+/// Parses the TOML `file` if it contains `word`. Otherwise the result is empty, also for a bad file: its tool says so.
 fn read_if_it_says(file: &Path, word: &str) -> DocumentMut {
     let text = std::fs::read_to_string(file).ok().filter(|text| text.contains(word));
     text.and_then(|text| text.parse().ok()).unwrap_or_default()

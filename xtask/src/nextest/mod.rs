@@ -1,7 +1,7 @@
 //! Running nextest with our own executable standing in for its target runner.
 //!
-//! nextest starts a stand-in for each listing and each test. On Linux that hands its output streams to the tool, which
-//! runs the test as it runs any action. Elsewhere, and for a listing by Rust's own harness, it starts the test itself.
+//! nextest starts a stand-in for each listing and each test. On Linux the stand-in hands its output streams to the
+//! tool, which runs the test as an action. On other systems, and for a libtest listing, the stand-in runs the test.
 
 mod arguments;
 mod child;
@@ -34,9 +34,9 @@ use crate::verdict::event::Verdict;
 use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, Orders};
 use words::Words;
 
-/// Runs nextest on the `tasks`, each of which comes from the test at its index.
+/// Runs nextest on the `tasks`. Each task was planned from the element of `tests` with the same index.
 ///
-/// `describe` is given each verdict, and says what nextest is to show below that test's output.
+/// `describe` is called with each verdict, and returns the text that nextest shows below that test's output.
 pub(crate) fn run(
     judge: Judge<'_>,
     executor: &dyn Executor,
@@ -45,12 +45,12 @@ pub(crate) fn run(
     describe: &(dyn Fn(Verdict) -> String + Sync),
 ) -> Result<Exit> {
     let cargo = judge.cargo;
-    // Whoever reaches the socket in it can have commands run.
+    // The folder must be private: whoever can reach the socket in it can have commands run.
     let folder = TemporaryFolder::new()?;
     let personal = write_orders(cargo, folder.path(), tests, tasks)
         .with_context(|| format!("cannot write down the plan for nextest in {}", folder.path().display()))?;
 
-    // Of two values for one key nextest takes the first, and Cargo the last. Ours wins either way.
+    // If a key is given twice, nextest takes the first value and Cargo the last. So ours is given at both ends.
     let runners = CargoArgs::default().each("--config", cargo.standing_in(AS_STAND_IN, folder.path())?.1);
     let line = CargoArgs::of(&["nextest", "run"]).then(runners.clone()).then(arguments.options.clone()).then(runners);
     let mut command = cargo.launcher.interactive(&line.then(arguments.rest.clone()));
@@ -65,7 +65,7 @@ pub(crate) fn run(
     }
 }
 
-/// Returns the words that the orders only refer to.
+/// Writes each test executable's orders into `folder`. Returns the personal values, which the files only refer to.
 fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]) -> Result<Words> {
     let mut words = Words::default();
     let mut harnesses = HashMap::new();
@@ -91,7 +91,7 @@ fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]
 /// Whether a test's value for this variable may come from the user's shell or configuration.
 #[cfg(not(target_os = "linux"))]
 fn is_personal(cargo: &Cargo, name: &OsString) -> bool {
-    // These describe the package or the target, and so are too many to travel in variables.
+    // These variables describe the package or the target. There are too many to pass each in a variable of its own.
     let is_derived = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_", "OUT_DIR", "TEST_", "RUNFILES_"]
         .iter()
         .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));

@@ -1,4 +1,4 @@
-//! Running each test that a stand-in asks for.
+//! The server in the tool that runs each test that a stand-in asks for.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -32,11 +32,11 @@ pub(super) struct Server<'a> {
 }
 
 impl Server<'_> {
-    /// Answers stand-ins while `nextest` runs. When it returns, no process of any test is left.
+    /// Serves stand-ins while `nextest` runs. When this function returns, no process of any test is left.
     pub(super) fn serve(&self, folder: &Path, nextest: impl FnOnce() -> Result<Exit>) -> Result<Exit> {
         let listener = &wire::listen(folder).context("cannot make a socket for nextest's tests")?;
         std::thread::scope(|scope| {
-            // How many tests run at once is for nextest to say.
+            // The scheduler has no limit, because nextest decides how many tests run at once.
             let scheduler = Scheduler::new(scope, Slots { usual: usize::MAX, ..Slots::default() });
             let stop = move || rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
             let accepting = scope.spawn(move || {
@@ -52,7 +52,7 @@ impl Server<'_> {
                     // A stand-in that gets no reply fails its test, and says so.
                     scope.spawn(move || _ = self.attend(&socket, &scheduler));
                 };
-                // Stand-ins outlive a nextest that was killed. And none may wait for a listener that has failed.
+                // Stand-ins outlive a killed nextest, and must not wait on a failed listener. So all are disconnected.
                 open.iter().filter_map(Weak::upgrade).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
                 if error.kind() == io::ErrorKind::InvalidInput {
                     return Ok(());
@@ -72,7 +72,7 @@ impl Server<'_> {
         let (streams, Request { index, command, env }) = wire::take_request(socket)?;
         let task = self.tasks.get(index).context("no such target")?;
         let digest = command.iter().fold(&mut Hasher::default(), |hasher, word| hasher.text(word)).finish();
-        // One test of the target, whose outputs are kept under a name of their own.
+        // This action runs one test of the target. It gets its own name, under which its outputs are kept.
         let action = Action {
             name: format!("{}~{:.16}", task.action.name, digest.to_string()),
             commands: vec![command],
@@ -92,7 +92,7 @@ impl Server<'_> {
         Ok(())
     }
 
-    /// The `streams` are closed before the reply, as nextest calls a test leaky if they outlive the stand-in.
+    /// Runs and judges one test. `streams` close before the reply, or nextest would report the test as leaky.
     fn answer(&self, task: &Task, action: &Action, streams: Streams, cancelled: &AtomicBool) -> Reply {
         let control = Control { cancelled, streams: Some(&streams), ..Control::unattended(Purpose::Verdict) };
         let mut verdict = if cancelled.load(Ordering::Relaxed) {
@@ -100,15 +100,15 @@ impl Server<'_> {
         } else {
             self.judge.judge(task, action, || self.executor.execute(action, control))
         };
-        // There is some only where a second run gave the verdict.
+        // The result holds output only if a second run gave the verdict.
         let mut output = std::mem::take(&mut verdict.result.output);
         let _ = output.reader().and_then(|mut text| io::copy(&mut text, &mut &streams.stderr));
         Reply { end: end_of(&verdict), details: (self.describe)(verdict) }
     }
 }
 
-/// nextest's own variables and those of its setup scripts. They beat the `user`'s, but not Cargo's or declared ones.
-/// A path of the host that a setup script names is shown.
+/// Grants the variables of nextest and of its setup scripts. They override the `user`'s variables, but not Cargo's or
+/// declared ones. If a setup script's value is an absolute path, the test may see that host path.
 fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<Grant> {
     let is_nextests = |name: &OsStr| name.as_encoded_bytes().starts_with(b"NEXTEST");
     // nextest decides by itself which tests run side by side.

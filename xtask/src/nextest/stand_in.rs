@@ -14,20 +14,20 @@ use crate::error::Exit;
 use crate::util::lifetime;
 
 pub(super) const AS_STAND_IN: &str = "--stand-in-for-nextest";
-/// Names the folder with the orders and the tool's socket.
+/// The variable that names the folder with the stand-ins' orders and the tool's socket.
 pub(super) const FOLDER_VARIABLE: &str = "CARGO_RUNFILES_NEXTEST";
 
 /// What a stand-in knows of one test executable.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Orders {
-    /// Among the tool's tasks.
+    /// The index of the executable's task among the tool's tasks.
     pub(super) index: usize,
     pub(super) is_skipped: bool,
-    /// Then its listing runs its own code, and may depend on what it sees.
+    /// True for `harness = false`. Listing the tests then runs the target's own code, which may depend on what it sees.
     pub(super) has_own_harness: bool,
-    /// The user's own, with its arguments.
+    /// The user's own target runner, with its arguments.
     pub(super) runner: Vec<Word>,
-    /// On Linux the tool gives these to each test, and Rust's own harness lists without them.
+    /// The test's variables. Not needed on Linux, where the tool sets them and libtest lists tests without them.
     #[cfg(not(target_os = "linux"))]
     pub(super) env: Vec<(OsString, Word)>,
 }
@@ -42,7 +42,7 @@ impl Orders {
         postcard::from_bytes(&fs::read(Self::file(folder, executable)?).ok()?).ok()
     }
 
-    /// Cargo ends the name of a test's executable with a hash of all that tells it from others.
+    /// The path of the orders for `executable`. Its file name is unique, because Cargo ends it with a hash.
     fn file(folder: &Path, executable: &Path) -> Option<PathBuf> {
         Some(folder.join(executable.file_name()?))
     }
@@ -92,7 +92,7 @@ fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
     lifetime::hand_over(direct)
 }
 
-/// Has the tool run `command`, and ends as that did.
+/// Asks the tool to run `command`, and then exits with the same status or signal.
 #[cfg(target_os = "linux")]
 fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>, say: fn(&str)) -> Result<Exit> {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -105,7 +105,7 @@ fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>, say: fn(&str
     match reply.end {
         End::Status(status) => Ok(Exit::Child(status)),
         End::Signal(signal) => {
-            // Our core file would land in the workspace, and tell nothing.
+            // A core file of the stand-in would land in the workspace, and be of no use.
             set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
             let _ = signal_hook::low_level::emulate_default_handler(signal);
             Ok(Exit::TestsFailed)

@@ -1,4 +1,4 @@
-//! What a stand-in and the tool say to each other: two streams and a request, then a reply.
+//! The protocol between a stand-in and the tool: the stand-in sends two streams and a request, and gets a reply.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -16,21 +16,21 @@ use crate::util::streams::Streams;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
-    /// Among the tool's tasks.
+    /// The index of the test's task among the tool's tasks.
     pub(super) index: usize,
     pub(super) command: Vec<OsString>,
-    /// All that nextest gave.
+    /// The variables that nextest gave to the stand-in.
     pub(super) env: Env,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Reply {
-    /// What `test` prints below a target's output.
+    /// The notes and errors that `test` would print below a target's output.
     pub(super) details: String,
     pub(super) end: End,
 }
 
-/// How the stand-in has to end.
+/// The exit status or signal with which the stand-in must end.
 #[derive(Serialize, Deserialize)]
 pub(super) enum End {
     Status(u8),
@@ -41,7 +41,7 @@ pub(super) fn listen(folder: &Path) -> io::Result<UnixListener> {
     at_socket(folder, UnixListener::bind)
 }
 
-/// Hands our own output streams over with the request, and waits.
+/// Sends this process's standard output, standard error and `request` to the tool, and waits for the reply.
 pub(super) fn ask(folder: &Path, request: &Request) -> Result<Reply> {
     let socket = at_socket(folder, UnixStream::connect)?;
     crate::util::streams::send(&[io::stdout().as_fd(), io::stderr().as_fd()], &socket)?;
@@ -53,7 +53,7 @@ pub(super) fn take_request(socket: &UnixStream) -> Result<(Streams, Request)> {
     Ok((Streams::receive(socket)?, frame::receive(socket)?))
 }
 
-/// A socket's path has room for 107 bytes, so the folder is named by a descriptor.
+/// Calls `open` with the socket's path. That has room for only 107 bytes, so it names `folder` by a descriptor.
 fn at_socket<T>(folder: &Path, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(folder)?;
     open(format!("/proc/self/fd/{}/.socket", folder.as_raw_fd()))

@@ -1,22 +1,22 @@
-//! Telling a stand-in the user's values without writing them to a file: each travels in a variable of its own.
+//! Passes the user's values to a stand-in without writing them to a file. Each travels in a variable of its own.
 
 use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-/// The start of the name of each such variable. A number follows.
+/// The name prefix of the variables that carry the user's values. A number follows it.
 const PREFIX: &str = "CARGO_RUNFILES_NEXTEST_WORD_";
 
 /// An argument or the value of a variable, as it stands in a stand-in's orders.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Word {
     Plain(OsString),
-    /// It is the value of the variable with this number.
+    /// The word is the value of the variable whose name ends in this number.
     InVariable(usize),
 }
 
-/// The values that orders only refer to.
+/// The user's values, which a stand-in's orders refer to by number and do not contain.
 #[derive(Default)]
 pub(super) struct Words(Vec<OsString>);
 
@@ -38,7 +38,7 @@ impl Words {
 }
 
 impl Word {
-    /// In a stand-in, the real word.
+    /// Returns the word's real value. Only a stand-in can call this, as the value may be in its environment.
     pub(super) fn read(&self) -> Result<OsString> {
         match self {
             Self::Plain(word) => Ok(word.clone()),
@@ -49,7 +49,7 @@ impl Word {
     }
 }
 
-/// Whether this variable is for a stand-in, and not for the test that the stand-in starts.
+/// True if the variable `name` carries a word to a stand-in. The test that the stand-in starts must not get it.
 pub(super) fn holds_a_word(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(PREFIX.as_bytes())
 }

@@ -1,4 +1,4 @@
-//! What a test sees because Cargo's configuration or a build script points it there: runners, linkers, search paths.
+//! Paths that a test sees because Cargo's configuration or a build script names them: runners, linkers, search paths.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -7,17 +7,17 @@ use crate::action::Action;
 use crate::cargo::{Cargo, Invocation, LIBRARY_PATH, add_listing, add_sources, search_path, without_kind};
 use crate::files::{self, Route};
 
-/// rustdoc's options whose values are dealt with elsewhere, or name no input.
+/// Options of rustdoc whose values are not searched for paths: they are handled elsewhere, or name no input.
 const PASSED_OVER: [&str; 5] = ["--extern", "--test", "--test-args", "--test-run-directory", "--check-cfg"];
 
-/// Shows `action` what the options of its runner or of rustdoc name, and what the variables of `[env]` do.
+/// Lets `action` see the paths named by the options of its runner or of rustdoc, and by Cargo's `[env]` variables.
 pub(super) fn add(cargo: &Cargo, invocation: &Invocation, action: &mut Action) {
     let is_executable = |word: &OsStr| invocation.executable.as_deref() == Some(word.as_ref());
     let mut previous = "";
     for word in invocation.command.iter().take_while(|word| !is_executable(word)).filter_map(|word| word.to_str()) {
         match std::mem::replace(&mut previous, word) {
             option if PASSED_OVER.contains(&option) => {}
-            // The compiler takes only the crates that it knows of from there.
+            // From a `-L dependency=` folder, the compiler reads only the crates that it already knows of.
             "-L" if word.starts_with("dependency=") && cargo.workspace.is_built(without_kind(word).as_ref()) => {
                 action.derived.insert(without_kind(word).into());
             }
@@ -40,7 +40,7 @@ pub(super) fn add(cargo: &Cargo, invocation: &Invocation, action: &mut Action) {
     add_search_paths(cargo, action);
 }
 
-/// Shows the folders of programs and libraries that `action` has beyond the user's own.
+/// Lets `action` see the folders that its `PATH` and its library search path have in addition to the user's.
 pub(super) fn add_search_paths(cargo: &Cargo, action: &mut Action) {
     for name in ["PATH", LIBRARY_PATH] {
         // Every sandbox shows the user's own folders, and the toolchain's.
@@ -51,7 +51,7 @@ pub(super) fn add_search_paths(cargo: &Cargo, action: &mut Action) {
     }
 }
 
-/// Reads a word such as `linker=/sdk/cc` or `link-arg=-Wl,-Tlink.x,-L/sdk/lib`.
+/// Lets `action` see the paths in a command-line word such as `linker=/sdk/cc` or `link-arg=-Wl,-Tlink.x,-L/sdk/lib`.
 fn add_named_in(cargo: &Cargo, word: &str, cwd: &Path, action: &mut Action) {
     let parts = word.split(['=', ',', ' ']).chain(word.split_once('=').map(|(_, value)| value)).chain([word]);
     for part in parts.filter(|part| !part.is_empty()) {
@@ -66,7 +66,7 @@ fn add_named_in(cargo: &Cargo, word: &str, cwd: &Path, action: &mut Action) {
     }
 }
 
-/// A program outside the workspace comes with the folder that it is installed in.
+/// Lets `action` see `file`. For a program outside the workspace, the folder that it is installed in is shown too.
 fn add_file(cargo: &Cargo, file: &Path, action: &mut Action) {
     if cargo.workspace.is_built(file) {
         action.add_built([file]);
@@ -81,7 +81,7 @@ fn add_file(cargo: &Cargo, file: &Path, action: &mut Action) {
     }
 }
 
-/// The compiler lists such a folder, and may link any library that stands in it.
+/// Lets `action` see a library search folder. The compiler lists such a folder, and may link any library in it.
 fn add_search_folder(cargo: &Cargo, folder: &Path, action: &mut Action) {
     if cargo.workspace.is_built(folder) {
         if !folder.ends_with("deps") {
@@ -95,7 +95,7 @@ fn add_search_folder(cargo: &Cargo, folder: &Path, action: &mut Action) {
     }
 }
 
-/// In the workspace it counts whole. On the host it counts as far as it is used.
+/// Lets `action` see `path`. All of a workspace path is an input. Of a host path, only what the run uses is an input.
 pub(super) fn add_whole(cargo: &Cargo, path: &Path, action: &mut Action) {
     if Route::of(path).end.starts_with(&cargo.workspace.root) {
         add_sources(cargo, &mut action.sources, [path]);
@@ -104,7 +104,7 @@ pub(super) fn add_whole(cargo: &Cargo, path: &Path, action: &mut Action) {
     }
 }
 
-/// Whether to show this folder would undo the sandbox: it holds a package, the home folder or the temporary files.
+/// True if showing `folder` would defeat the sandbox: it contains the workspace, a member, the home folder or `/tmp`.
 fn holds_too_much(cargo: &Cargo, folder: &Path) -> bool {
     let folder = Route::of(folder).end;
     let workspace = &cargo.workspace;

@@ -1,4 +1,4 @@
-//! The data of git, registry and path dependencies that are no members, and its place in a runfiles tree.
+//! The data of git, registry and path dependencies that are not workspace members, and its place in a runfiles tree.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,16 +9,16 @@ use data_rules::{DependencyData, Folder, Node, Platform};
 use crate::action::{Mount, Runfiles, Sources};
 use crate::cargo::{Cargo, PackageKey, add_sources};
 
-/// Reads each manifest once for each platform.
+/// The data that dependencies outside the workspace declare. Each manifest is read once for each platform.
 #[derive(Default)]
 pub(crate) struct Dependencies {
     known: HashMap<String, HashMap<PackageKey, Option<Rc<DependencyData>>>>,
-    /// For the entries that gave nothing, until somebody takes them.
+    /// Warnings about entries whose data was left out. The caller takes them from here and reports them.
     pub(crate) warnings: Vec<String>,
 }
 
 impl Dependencies {
-    /// Those of the `linked` packages that give data.
+    /// Returns each of the `linked` packages that declares data, together with the data.
     pub(crate) fn with_data<'p>(
         &mut self,
         cargo: &Cargo,
@@ -43,12 +43,12 @@ impl Dependencies {
     }
 }
 
-/// Most manifests need not be parsed.
+/// True if the manifest in `folder` contains the word `runfiles`. This spares parsing most manifests.
 fn may_declare(folder: &Path) -> bool {
     std::fs::read(folder.join("Cargo.toml")).is_ok_and(|text| memchr::memmem::find(&text, b"runfiles").is_some())
 }
 
-/// Puts the data of each of the `packages` under its name, and returns what a run has to see for that.
+/// Adds each package's data to `runfiles` under the package's name. Returns the paths that a run must see to read it.
 pub(super) fn mount(cargo: &Cargo, packages: &[(&PackageKey, Rc<DependencyData>)], runfiles: &mut Runfiles) -> Sources {
     let mut sources = Sources::default();
     for (PackageKey { name, version }, data) in packages {
@@ -56,7 +56,7 @@ pub(super) fn mount(cargo: &Cargo, packages: &[(&PackageKey, Rc<DependencyData>)
             || packages.iter().filter(|(other, _)| other.name == *name).count() > 1;
         let key = if is_shared { format!("{name}+{}", version.as_deref().unwrap_or("path")) } else { name.clone() };
         let place = Path::new("..").join(&key);
-        // `data-path` asks with the version first. A member with the same name keeps the plain one.
+        // `data-path` looks up `name@version` first. If a member has the same name, the plain name stays the member's.
         runfiles.packages.extend(version.iter().map(|version| (format!("{name}@{version}"), place.clone())));
         if version.is_none() || !packages.iter().any(|(other, _)| other.name == *name && other.is_local()) {
             runfiles.packages.entry(name.clone()).or_insert(place);
@@ -67,7 +67,7 @@ pub(super) fn mount(cargo: &Cargo, packages: &[(&PackageKey, Rc<DependencyData>)
     sources
 }
 
-/// The fewest paths that hold just the declared part of `folder`, which is at `place`.
+/// The fewest paths that cover exactly the declared files of `folder`. `place` is the folder's path on disk.
 fn tops(folder: &Folder, place: &Path) -> Vec<PathBuf> {
     if folder.whole {
         return vec![place.to_owned()];

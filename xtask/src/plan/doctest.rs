@@ -1,7 +1,7 @@
-//! What only rustdoc compiles, and so is missing from the compiler's list of a library's sources.
+//! Finds the files that only rustdoc compiles, which are missing from the compiler's list of a library's sources.
 //!
-//! That is what stands behind `#[cfg(doctest)]`, such as a README, and what the examples themselves include. Stable
-//! rustdoc does not tell, so it is read from the text. To find too much costs only a rerun.
+//! These are files behind `#[cfg(doctest)]`, such as a README, and files that the examples include. Stable rustdoc does
+//! not report them, so the source text is searched for them. Finding too many costs only a rerun.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,16 +10,16 @@ use crate::util::literals;
 
 #[derive(Debug, Default)]
 pub(super) struct Extras {
-    /// Absolute.
+    /// The absolute paths of the files that only rustdoc reads.
     pub(super) files: BTreeSet<PathBuf>,
-    /// What `env!` and `option_env!` read.
+    /// The names of the variables that `env!` and `option_env!` read.
     pub(super) variables: BTreeSet<String>,
 }
 
-/// `sources` are absolute, and `readme` is the package's.
+/// Finds the extra files and variables that doctests read. `sources` are absolute. `readme` is the package's README.
 pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathBuf>) -> Extras {
     let mut seen: BTreeSet<_> = sources.iter().filter_map(|path| path.canonicalize().ok()).collect();
-    // Each with the folder of the Rust file that it is a part of.
+    // Each file is paired with the folder of the Rust file that includes it.
     let with_folder = |file: PathBuf| (file.with_file_name(""), file);
     let mut unread = Vec::from_iter(sources.into_iter().map(with_folder));
     let mut extras = Extras::default();
@@ -56,7 +56,7 @@ pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathB
     extras
 }
 
-/// The modules in files of their own: `all`, or those whose attributes speak of `doc` or `doctest`.
+/// The names in the `mod name;` items of `text`. Unless `all` is set, only items with a `cfg` on `doc` or `doctest`.
 fn modules(text: &str, all: bool) -> impl Iterator<Item = &str> {
     text.match_indices("mod ").filter_map(move |(at, word)| {
         let rest = &text[at + word.len()..];

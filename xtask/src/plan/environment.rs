@@ -8,9 +8,9 @@ use super::planner::TargetInputs;
 use crate::action::Env;
 use crate::cargo::Cargo;
 
-/// The user's variables that count for every test. A name that ends in `_` is a prefix.
+/// The user's variables that are inputs of every test. A name that ends in `_` is a prefix.
 const ALWAYS_READ: [&str; 19] = [
-    // The loader and the C library read these with no call that could be observed.
+    // The loader and the C library read these variables without any call that could be observed.
     "PATH",
     "LD_",
     "GLIBC_TUNABLES",
@@ -26,14 +26,14 @@ const ALWAYS_READ: [&str; 19] = [
     "RESOLV_",
     "LOCALDOMAIN",
     "HOSTALIASES",
-    // These make it a coverage run.
+    // These variables turn a run into a coverage run.
     "LLVM_PROFILE_FILE",
     "CARGO_LLVM_COV",
     "CARGO_LLVM_COV_",
     "__CARGO_LLVM_COV_",
 ];
 
-/// The variables that make a snapshot library rewrite its files, with the values that do; none for any value.
+/// The variables, and their values, that make a snapshot library rewrite its files. An empty list means any value.
 const UPDATE_SWITCHES: [(&str, &[&str]); 10] = [
     ("INSTA_UPDATE", &["always", "1", "unseen", "force"]),
     ("INSTA_FORCE_UPDATE", &["1"]),
@@ -51,8 +51,8 @@ pub(super) fn is_always_read(name: &str) -> bool {
     ALWAYS_READ.iter().any(|known| if known.ends_with('_') { name.starts_with(known) } else { name == *known })
 }
 
-/// The names in Cargo's `[env]` whose values are not the checkout's own: a file elsewhere or `--config` has them, or the
-/// user's shell, which beats one that is not forced.
+/// The variables of Cargo's `[env]` whose values do not come from the checkout. They come from a configuration file
+/// elsewhere, from `--config`, or from the user's shell, which overrides an entry that is not forced.
 pub(super) fn from_personal_configuration(cargo: &Cargo) -> impl Iterator<Item = OsString> {
     let config = &cargo.launcher.config;
     let of_shell =
@@ -60,7 +60,7 @@ pub(super) fn from_personal_configuration(cargo: &Cargo) -> impl Iterator<Item =
     config.personal_variables(&cargo.workspace.root).into_iter().map(|(name, _)| name.into()).chain(of_shell)
 }
 
-/// The warning for a run that keeps no writes, if a variable tells one of the `tests` to rewrite its snapshots.
+/// Returns a warning that writes are thrown away, if a variable tells one of the `tests` to rewrite its snapshots.
 pub(crate) fn update_switch<'t>(tests: impl Iterator<Item = &'t Task> + Clone, user: &Env) -> Option<String> {
     let is_on = |(name, values): &&(&str, &[&str])| {
         let mut given = tests.clone().filter_map(|test| {
@@ -73,7 +73,7 @@ pub(crate) fn update_switch<'t>(tests: impl Iterator<Item = &'t Task> + Clone, u
     Some(format!("{name} asks tests to rewrite files, but their writes are thrown away"))
 }
 
-/// The variables that lead to the runfiles of `executable`, and those that its declarations set.
+/// `RUNFILES_DIR` for `executable`, and the variables that the target's declarations set.
 pub(crate) fn runfiles_variables(inputs: &TargetInputs, executable: &Path) -> Env {
     let tree = crate::action::tree_of(executable);
     let mut env = Env::from([("RUNFILES_DIR".into(), tree.clone().into())]);

@@ -1,4 +1,4 @@
-//! The genrules that some targets need, and the action of each.
+//! Finds the genrules that targets need, and plans the action of each genrule.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -13,13 +13,13 @@ use crate::action::{Subject, tree_of};
 use crate::cargo::{LIBRARY_PATH, picked, search_path, set_search_path};
 use crate::sandbox;
 
-/// What a genrule gets of the user's variables unasked: enough to find programs, and rustup's among them.
+/// The user's variables that every genrule gets undeclared. They suffice to find programs, including rustup's.
 const ALWAYS_PASSED: [&str; 4] = ["PATH", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
 
 impl Planner<'_> {
-    /// The `needed` genrules and all that they need in turn, each with those that it waits for. Their archives, and
-    /// their tools if it `builds_tools`, are got now: once any runs, a signal only stops actions, and would not end a
-    /// download or a build.
+    /// Returns the `needed` genrules and all that they need in turn, each with the genrules that it waits for. Also
+    /// fetches their archives and, if `builds_tools` is set, builds their tools. This is done first because once a
+    /// genrule runs, a signal only stops actions, and would not end a download or a build.
     pub(crate) fn genrules(
         &mut self,
         mut needed: Vec<GenruleId>,

@@ -1,11 +1,11 @@
-//! Whether a test's executable has Rust's own harness. Cargo's metadata does not tell.
+//! Finds out whether a test executable uses Rust's libtest harness. Cargo's metadata does not say.
 
 use data_rules::{TargetId, TargetKind};
 use toml_edit::{DocumentMut, Item};
 
 use crate::cargo::{Cargo, Invocation};
 
-/// Where the arguments of that harness start in the command of the target `id`, if it has it.
+/// The index at which libtest's arguments start in the command of the target `id`. `None` if it has another harness.
 pub(super) fn first_argument(cargo: &Cargo, id: &TargetId, invocation: &Invocation) -> Option<usize> {
     let executable = invocation.executable.as_ref()?;
     let text =

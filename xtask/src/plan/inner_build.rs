@@ -1,7 +1,7 @@
 //! Tests that run Cargo through trybuild, which builds in a folder of its own.
 //!
-//! The tag `uses-cargo` opens the whole build folder, which no key can stand for. trybuild needs only its own part,
-//! and all that it reads besides can be tracked, so such a test is first tried with that.
+//! The tag `uses-cargo` opens the whole build folder, which no cache key can cover. trybuild needs only its own
+//! subfolder, and all else that it reads can be tracked. So such a test is first tried with only that subfolder.
 
 use std::collections::BTreeSet;
 
@@ -14,12 +14,12 @@ use crate::cargo::{Artifact, Build, Cargo, CargoView, PackageKey, add_sources, f
 pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeSet<PackageKey>, action: &mut Action) {
     let workspace = &cargo.workspace;
     let may_use_it = action.has(Tag::UsesCargo) && closure.iter().any(|package| package.name == "trybuild");
-    // With a build folder apart, the inner Cargo would build there too.
+    // If `build.build-dir` is a separate folder, the Cargo that trybuild starts would build there too.
     if !(may_use_it && workspace.build_dir == workspace.target_dir && names_trybuild(cargo, id)) {
         return;
     }
     action.inner_build = Some(workspace.target_dir.join("tests/trybuild"));
-    // There it reads which features the test was built with.
+    // trybuild reads Cargo's fingerprint folder to learn which features the test was built with.
     let fingerprint = own.executable.as_deref().and_then(fingerprint_of);
     action.derived.insert(fingerprint.unwrap_or_else(|| cargo.built_under(own).join(".fingerprint")));
 
@@ -35,7 +35,7 @@ pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeS
     add_sources(cargo, &mut action.sources, cargo.launcher.config.files());
 }
 
-/// Goes by files that are known before the build: the target's first source, or all in a folder that it has to itself.
+/// True if the target's root source file has `trybuild::`. For a `main.rs` or `lib.rs`, its whole folder is searched.
 fn names_trybuild(cargo: &Cargo, id: &TargetId) -> bool {
     let first = cargo.workspace.root.join(cargo.workspace.source_of(id));
     let top = first.parent().filter(|_| first.ends_with("main.rs") || first.ends_with("lib.rs")).unwrap_or(&first);

@@ -1,4 +1,4 @@
-//! What a test sees for having been compiled from it or linked with it.
+//! The files that a test may see because it was compiled from them or linked with them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
@@ -11,7 +11,7 @@ use super::configured::{self, libraries_in};
 use crate::action::Action;
 use crate::cargo::{Artifact, Build, Cargo, PackageKey, add_sources};
 
-/// What each package of a build brings to the tests that link it.
+/// For each package of a build, the files that become visible to the tests that link the package.
 pub(super) struct Linked<'a> {
     cargo: &'a Cargo,
     packages: HashMap<&'a PackageKey, LinkedPackage<'a>>,
@@ -20,9 +20,9 @@ pub(super) struct Linked<'a> {
 #[derive(Default)]
 struct LinkedPackage<'a> {
     libraries: Vec<&'a Artifact>,
-    /// Its sources, and all else that is the same for tests and doctests.
+    /// The package's sources, and the other paths that both tests and doctests see. This action is never run.
     seen: Action,
-    /// What rustdoc links, and whether each file's content has to count.
+    /// The files that rustdoc links, each with whether its content must be part of the cache key.
     linked: std::cell::OnceCell<Vec<(&'a PathBuf, bool)>>,
 }
 
@@ -38,7 +38,7 @@ impl<'a> Linked<'a> {
             if artifact.package.is_local() {
                 add_sources(cargo, &mut seen.sources, artifact.sources());
             } else if !artifact.folder.starts_with(&cargo.launcher.config.home) {
-                // It is vendored, and is seen as a download would be.
+                // The package is vendored. Its whole folder is visible, like that of a downloaded package.
                 configured::add_whole(cargo, &artifact.folder, seen);
             }
         }
@@ -48,7 +48,7 @@ impl<'a> Linked<'a> {
                 seen.add_built([&script.out_dir]);
                 seen.out_dirs.insert(script.out_dir.clone());
             } else if std::fs::read_dir(&script.out_dir).is_ok_and(|mut entries| entries.next().is_some()) {
-                // That of a published crate follows from the crate's version.
+                // The `OUT_DIR` of a published crate is determined by the crate's version.
                 seen.derived.insert(script.out_dir.clone());
             }
             for folder in script.linked_paths.iter().filter(|folder| folder.is_absolute()) {
@@ -62,7 +62,7 @@ impl<'a> Linked<'a> {
         Self { cargo, packages }
     }
 
-    /// Adds to `action` its `own` artifact's sources, and what the packages in `closure` bring.
+    /// Lets `action` see the sources of its `own` artifact, and the files of the linked packages in `closure`.
     pub(super) fn add(&self, action: &mut Action, own: &Artifact, closure: &BTreeSet<PackageKey>) {
         add_sources(self.cargo, &mut action.sources, own.sources());
         for LinkedPackage { seen, .. } in self.packages_in(closure) {
@@ -94,7 +94,7 @@ impl<'a> Linked<'a> {
         action.add_built(names.map(|name| folder.join(name)));
     }
 
-    /// What is doubtful about `own` and the libraries in `closure`.
+    /// A note for each local artifact, among `own` and the libraries in `closure`, whose list of sources is missing.
     pub(super) fn notes(&self, own: &Artifact, closure: &BTreeSet<PackageKey>) -> BTreeSet<String> {
         let unlisted = self.units(own, closure).filter(|artifact| artifact.dep_info.is_none());
         let note = |Artifact { name, .. }: &Artifact| {
@@ -109,15 +109,15 @@ impl<'a> Linked<'a> {
         closure.iter().filter_map(|package| self.packages.get(package))
     }
 
-    /// Those of packages at paths.
+    /// The artifact `own` and the libraries in `closure`, without those that come from git or a registry.
     fn units<'s>(&'s self, own: &'s Artifact, closure: &'s BTreeSet<PackageKey>) -> impl Iterator<Item = &'s Artifact> {
         let libraries = self.packages_in(closure).flat_map(|package| package.libraries.iter().copied());
         libraries.chain([own]).filter(|artifact| artifact.package.is_local())
     }
 }
 
-/// An incremental build names the objects in an rlib anew each time. Its rmeta holds a hash of the crate's code and
-/// options, and so stands for it unless native code is bundled in.
+/// Each file of `library`, and whether its content is an input. An incremental build renames the objects in an rlib, so
+/// the rmeta, which holds a hash of code and options, stands for a local rlib that bundles no native code.
 fn counted_files(library: &Artifact) -> impl Iterator<Item = (&PathBuf, bool)> {
     let is = |file: &Path, ending: &str| file.extension().is_some_and(|own| own == ending);
     let is_summed_up = library.package.is_local() && library.files.iter().any(|file| is(file, "rmeta"));

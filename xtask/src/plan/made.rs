@@ -1,4 +1,4 @@
-//! The files that labels name and that have to be made, once in a run and only when a target needs them.
+//! Made files: build info and genrule outputs. Each is made once in a run, and only if a target needs it.
 
 use std::collections::HashMap;
 use std::io::Cursor;
@@ -14,13 +14,13 @@ use crate::inputs::stamp;
 
 #[derive(Default)]
 pub(super) struct Maker {
-    /// Asked for once, so that all encodings and all targets of a run agree.
+    /// The build info is collected once, so that all encodings and all targets of a run agree.
     build_info: Option<BuildInfo>,
     pub(super) stored: HashMap<MadeFile, PathBuf>,
 }
 
 impl Maker {
-    /// Where the content of `file` is kept. Other content gets another path.
+    /// Returns the path at which the content of `file` is stored. Different content gets a different path.
     pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile, tell: &dyn Fn(Progress)) -> Result<PathBuf> {
         let encoding = match (self.stored.get(file), &file.origin) {
             (Some(path), _) => return Ok(path.clone()),

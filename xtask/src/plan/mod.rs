@@ -1,4 +1,4 @@
-//! From declarations and a build to what each target gets: its runfiles and its action.
+//! Turns declarations and a build into the runfiles and the action of each target.
 
 mod configured;
 mod dependencies;

@@ -1,4 +1,4 @@
-//! What can be planned of a test or a genrule before anything is built.
+//! Plans as much of a test or a genrule as is known before anything is built.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,21 +11,21 @@ use crate::cargo::{Artifact, Build, ProgramKey};
 /// A task as it can be planned before the build, and the units and programs that it waits for.
 pub(crate) struct UnbuiltTask {
     pub(crate) task: Task,
-    /// The positions in the rehearsed build of all that the task is made from or sees.
+    /// The indexes, among the rehearsed build's artifacts, of all that the task is built from or can see.
     pub(crate) artifacts: BTreeSet<usize>,
     /// The programs that the task names as data or as tools.
     pub(crate) programs: BTreeSet<ProgramKey>,
 }
 
 impl UnbuiltTask {
-    /// Whether it can reach whatever is in the build folder.
+    /// True if the task can reach everything in the build folder.
     pub(crate) fn sees_whole_build(&self) -> bool {
         [Tag::NoSandbox, Tag::UsesCargo].into_iter().any(|tag| self.task.action.has(tag))
     }
 }
 
 impl Planner<'_> {
-    /// One for each of the `tests` of a `build` that was only rehearsed.
+    /// Plans an unbuilt task for each of the `tests`, from a `build` that was only rehearsed.
     pub(crate) fn unbuilt_tests(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<UnbuiltTask>> {
         let mut unbuilt_tasks = self.unbuilt_tasks(|planner| planner.tests(build, tests))?;
         let positions: HashMap<_, _> = build.artifacts.iter().map(|artifact| &artifact.files).zip(0..).collect();
@@ -48,7 +48,7 @@ impl Planner<'_> {
         for (unbuilt, test) in unbuilt_tasks.iter_mut().zip(tests).filter(|(unbuilt, _)| unbuilt.task.unmet.is_none()) {
             let platform = self.resolver.cargo.toolchain.platform(test.artifact.target.as_deref());
             let closure = self.resolver.closure(&test.id, Role::Test, platform, false)?;
-            // A library's unit tests are the same whether or not something else has the library built.
+            // A library's unit tests do not depend on whether the library itself is also built for another target.
             let is_apart = |at: &&usize| {
                 let library = &build.artifacts[**at];
                 test.id.kind == TargetKind::Lib
@@ -70,7 +70,7 @@ impl Planner<'_> {
         Ok(self.unbuilt_tasks(|planner| Ok(vec![planner.genrule(id, genrule)?]))?.remove(0))
     }
 
-    /// Has `plan` plan with stand-ins for programs, and takes out all that depends on what is in the build folder.
+    /// Calls `plan` with stand-ins for programs. Then removes from each task all that depends on the build folder.
     fn unbuilt_tasks(&mut self, plan: impl FnOnce(&mut Self) -> Result<Vec<Task>>) -> Result<Vec<UnbuiltTask>> {
         self.foreseen = Some(HashMap::new());
         let tasks = plan(self);

@@ -1,4 +1,4 @@
-//! What a command line changes about every test.
+//! Command-line options that change how every test runs.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,15 +15,15 @@ pub(crate) struct Overrides {
     pub(crate) timeout: Option<Duration>,
     pub(crate) retries: Option<u32>,
     pub(crate) wrapper: Option<Wrapper>,
-    /// Whether a person works with the wrapper, whom no `timeout` or `retries` of a manifest is meant for.
+    /// True if a person uses the wrapper interactively. A manifest's `timeout` and `retries` then do not apply.
     pub(crate) is_interactive: bool,
 }
 
 #[derive(Clone)]
 pub(crate) enum Wrapper {
-    /// A program and its first arguments.
+    /// A program and its first arguments, under which the test runs.
     RunUnder(Vec<OsString>),
-    /// It runs in place of the test.
+    /// A shell that runs in place of the test.
     Shell(PathBuf),
 }
 
@@ -38,11 +38,11 @@ impl Overrides {
 }
 
 impl Wrapper {
-    /// What runs in place of `test`.  It gives `action` the variable that tells a shell of the test.
+    /// Returns the command that runs in place of `test`. For a shell, it also sets `TEST_COMMAND` in `action`.
     pub(super) fn around(&self, test: &Invocation, action: &mut Action) -> Invocation {
         let (command, needs_argfile) = match self {
             Self::Shell(shell) => {
-                // A variable has the same limit as a word of a command line.
+                // A command that is too long for a command line is too long for a variable as well.
                 let line = (!test.needs_argfile).then(|| words::joined(&test.command));
                 action.env.extend(line.map(|line| ("TEST_COMMAND".into(), line.into())));
                 (vec![shell.into()], false)
@@ -54,7 +54,7 @@ impl Wrapper {
     }
 }
 
-/// Has rustdoc run each doctest under the wrapper's `words`, and under the user's runner inside that.
+/// Rewrites rustdoc's `command` to run each doctest under the wrapper `words`. The user's runner runs inside those.
 fn for_rustdoc(words: &[OsString], command: &[OsString]) -> Vec<OsString> {
     let tool = "--test-runtool";
     let argument = "--test-runtool-arg";

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use sha2::{Digest, Sha256};
 
-/// One of `shares`, counted from 1.
+/// One share of a run that is split into `shares` parts. `share` is counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Partition {
     share: u64,
@@ -13,7 +13,7 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    /// Machines with different versions of the tool may split one run, so this function must never change.
+    /// True if `id` is in this share. The formula must never change: different versions of the tool may split one run.
     pub(crate) fn holds(self, id: &impl fmt::Display) -> bool {
         let digest = Sha256::digest(id.to_string());
         let number = u64::from_be_bytes(*digest.first_chunk().expect("a digest has 32 bytes"));

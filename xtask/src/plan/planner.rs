@@ -1,4 +1,4 @@
-//! What each target gets: its declarations, and the programs, archives and made files that they name.
+//! Gathers each target's inputs: its declarations, and the programs, archives and made files that they name.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -18,14 +18,14 @@ use crate::cargo::{BuiltProgram, PackageKey, ProgramKey, Programs};
 use crate::inputs::fetch::{Fetcher, Progress, Step};
 use crate::sandbox;
 
-/// A target's genrules have to have run, and their outputs to be [`Planner::received`], before it is planned.
+/// Plans tasks. Before a target is planned, its genrules must run and their outputs go to [`Planner::received`].
 pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
     pub(crate) submodules: Submodules,
     pub(crate) programs: Programs<'a>,
     pub(crate) overrides: Overrides,
     dependencies: Dependencies,
-    /// While outlines are planned: the program that each stand-in for one is of.
+    /// Maps the path of each stand-in to the program that it stands for. It is `Some` only while outlines are planned.
     pub(super) foreseen: Option<HashMap<PathBuf, ProgramKey>>,
     maker: Maker,
     resolved: HashMap<(TargetId, Role, Option<String>), Rc<Resolved>>,
@@ -34,16 +34,16 @@ pub(crate) struct Planner<'a> {
     on_fetch: &'a dyn Fn(Progress),
 }
 
-/// What one target gets.
+/// The resolved declarations, runfiles and programs of one target.
 pub(crate) struct TargetInputs {
     pub(crate) resolved: Rc<Resolved>,
     pub(crate) runfiles: Runfiles,
     pub(super) programs: Vec<BuiltProgram>,
-    /// Every package that is linked into it.
+    /// Every package that is linked into the target.
     pub(super) closure: BTreeSet<PackageKey>,
-    /// What has to be seen for the data of dependencies that are no members.
+    /// The paths that the target must see to read the data of dependencies that are not workspace members.
     of_dependencies: Sources,
-    /// Those of a genrule, whose locations do not lead through its tree.
+    /// The outs, if these are a genrule's inputs. A genrule's `$(location)` paths do not go through its runfiles tree.
     pub(super) outs: Option<Vec<MadeFile>>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The declarations of `id` when it is built for `target`, or for the host. They are resolved once.
+    /// The declarations of `id` when it is built for the platform `target`, or else the host. The result is cached.
     pub(super) fn resolve(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Rc<Resolved>> {
         let key = (id.clone(), role, target.map(str::to_owned));
         if !self.resolved.contains_key(&key) {
@@ -75,12 +75,12 @@ impl<'a> Planner<'a> {
         Ok(Rc::clone(&self.resolved[&key]))
     }
 
-    /// The genrules whose outputs it names.
+    /// The genrules whose outputs the target `id` declares.
     pub(crate) fn needs(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Vec<GenruleId>> {
         Ok(makers(&*self.resolve(id, role, target)?))
     }
 
-    /// Takes note of where a genrule's outputs are kept.
+    /// Records where a genrule's outputs are stored.
     pub(crate) fn received(&mut self, outputs: &[(MadeFile, PathBuf)]) {
         self.maker.stored.extend(outputs.iter().cloned());
     }
@@ -91,13 +91,13 @@ impl<'a> Planner<'a> {
         self.materialize_inputs(resolved, closure, target)
     }
 
-    /// Fetches the archives of something that runs on the host, and `builds` its programs.
+    /// Fetches the archives that `inputs` name. If `builds` is set, also builds their programs for the host.
     pub(super) fn obtain(&mut self, inputs: &Resolved, builds: bool) -> Result<()> {
         inputs.archives.iter().try_for_each(|used| self.fetch(used).map(drop))?;
         inputs.programs.iter().filter(|_| builds).try_for_each(|program| self.programs.get(&program.id, None).map(drop))
     }
 
-    /// The folder that holds the archive's files.
+    /// Fetches the archive if necessary, and returns the folder that holds its files.
     fn fetch(&mut self, used: &ArchiveUse) -> Result<PathBuf> {
         let archive = &used.archive;
         let key = format!("{:?}", used.archive);
@@ -139,7 +139,7 @@ impl<'a> Planner<'a> {
                     let stand_in = self.programs.foreseen(&program.id, target);
                     if foreseen.insert(stand_in.file.clone(), (program.id.clone(), target.map(str::to_owned))).is_none()
                     {
-                        // It tells where the program's dependencies are. If it fails, the outline gets no key.
+                        // The rehearsal finds the program's dependencies. If it fails, the outline gets no key.
                         let _ = resolver.cargo.rehearse(&self.programs.line(&program.id, target), &[], &mut drop);
                     }
                     stand_in
@@ -171,7 +171,7 @@ impl<'a> Planner<'a> {
 }
 
 impl TargetInputs {
-    /// The value of `$(location X)` for the path that `X` names: absolute, and seen by the target.
+    /// The value of `$(location X)`, where `X` names `path`. The value is an absolute path that the target can see.
     pub(super) fn location(&self, path: &Path, tree: &Path) -> PathBuf {
         let key = Path::new(&self.runfiles.workspace_name).join(path);
         match &self.outs {

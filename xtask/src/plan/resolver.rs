@@ -1,4 +1,4 @@
-//! Declarations, resolved with the dependencies that Cargo resolved for one selection.
+//! Resolves declarations, using the dependency graph that Cargo resolved for the selected packages and features.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -12,14 +12,14 @@ use crate::cargo::{Cargo, Graph, PackageKey};
 pub(crate) struct Resolver<'a> {
     pub(crate) cargo: &'a Cargo,
     pub(crate) rules: &'a Rules,
-    /// The packages and features of the command.
+    /// The packages and features that the command line selects.
     selection: CargoArgs,
     /// Whether the command builds with dev-dependencies.
     role: Role,
     graphs: RefCell<HashMap<GraphKey, Graph>>,
 }
 
-/// A triple, and the package if it is built on its own for being named as data.
+/// A target triple, and the name of a package if the package is built alone because its program is named as data.
 type GraphKey = (String, Option<String>);
 
 impl<'a> Resolver<'a> {
@@ -36,7 +36,7 @@ impl<'a> Resolver<'a> {
         self.with_dependencies(None, host, |dependencies| self.rules.genrule(id, host, dependencies))
     }
 
-    /// Answers the rules' questions about dependencies. Every target but the `selected` one is built on its own.
+    /// Gives `ask` a function that lists the members that a target links. All but `selected` count as built alone.
     fn with_dependencies<T>(
         &self,
         selected: Option<&TargetId>,
@@ -53,7 +53,7 @@ impl<'a> Resolver<'a> {
         failure.into_inner().map_or(Ok(resolved?), Err)
     }
 
-    /// The packages in `id`, as this command builds it or else as a build of that package alone does.
+    /// The packages linked into `id` by this command's build or, if `alone` is set, by a build of its package alone.
     pub(crate) fn closure(
         &self,
         id: &TargetId,

@@ -1,4 +1,4 @@
-//! Git submodules that are not checked out, and so pass for empty folders of data.
+//! Finds git submodules that are not checked out. They would otherwise be mistaken for empty folders of data.
 
 use std::path::{Path, PathBuf};
 
@@ -30,12 +30,12 @@ impl Submodules {
         Self { root: root.to_owned(), empty }
     }
 
-    /// One for each in the workspace, where a test, a macro or a build script may loop over it.
+    /// A warning for each empty submodule in the workspace, since a test, macro or build script may loop over it.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         self.empty.iter().filter_map(|path| Some(complaint(path.strip_prefix(&self.root).ok()?)))
     }
 
-    /// One for each of the others that `action` names.
+    /// A note for each empty submodule outside the workspace that overlaps a host path of `action`.
     pub(super) fn notes(&self, action: &Action) -> Vec<String> {
         let named = || action.host_paths.iter().map(|path| Route::of(&action::absolute(path)).end);
         let is_named = |path: &&PathBuf| named().any(|named| named.starts_with(path) || path.starts_with(named));

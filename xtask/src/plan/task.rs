@@ -10,25 +10,25 @@ use crate::action::{Action, Subject};
 #[derive(Clone)]
 pub(crate) struct Task {
     pub(crate) subject: Subject,
-    /// The `--target` that it is built for.
+    /// The `--target` that the task is built for.
     pub(crate) target: Option<String>,
     pub(crate) action: Arc<Action>,
-    /// Why it cannot run on this machine.
+    /// The requirements that the host does not meet, if any. The task cannot run then.
     pub(crate) unmet: Option<String>,
-    /// How often it is run again after a failure.
+    /// How many times the task is retried after a failure.
     pub(crate) retries: u32,
     /// The entries that give a test its data.
     pub(crate) reasons: Vec<Reason>,
-    /// What makes any verdict on it doubtful.
+    /// Notes for the report, on anything that makes the task's verdict doubtful.
     pub(crate) notes: Vec<String>,
-    /// Whether Cargo was asked for its executable or its tools.
+    /// True if Cargo was asked to build the task's executable or its tools.
     pub(crate) is_built: bool,
-    /// The lines of `--explain` on its build.
+    /// The lines that `--explain` prints about the task's build.
     pub(crate) explanation: Vec<String>,
 }
 
 impl Task {
-    /// Names the action, which cannot change from here on.
+    /// Makes a task, and names `action` after the subject and the platform. The action is immutable from here on.
     pub(super) fn new(subject: Subject, target: Option<String>, action: Action) -> Self {
         let platform = target.as_deref().and_then(|target| Path::new(target).file_name());
         let name = subject.file_name() + &platform.map_or(String::new(), |platform| format!("@{}", platform.display()));
@@ -37,7 +37,7 @@ impl Task {
         Self { subject, target, action, unmet: None, retries: 0, reasons, notes, is_built: true, explanation }
     }
 
-    /// Another task, with what `change` makes of its action.
+    /// Returns this task with a copy of its action that `change` has modified.
     pub(crate) fn changed(self, change: impl FnOnce(&mut Action)) -> Self {
         let mut action = Arc::unwrap_or_clone(self.action);
         change(&mut action);

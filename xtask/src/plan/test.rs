@@ -21,9 +21,9 @@ use crate::files;
 pub(crate) struct Test<'b> {
     pub(crate) id: TargetId,
     pub(crate) invocation: Invocation,
-    /// That of its invocation among those that were identified together.
+    /// The index of `invocation` in the list that was passed to `identify`.
     pub(crate) position: usize,
-    /// For doctests, the library.
+    /// The artifact of the test executable or, for doctests, of the library.
     pub(super) artifact: &'b Artifact,
     /// For an integration test or bench, the binaries and examples of its package.
     pub(super) programs: Vec<&'b Artifact>,
@@ -35,23 +35,23 @@ struct Shared<'a> {
     linked: Option<Linked<'a>>,
     overrides: Overrides,
     always_read: Env,
-    /// The variables that Cargo gives from the user's own configuration, or from what a build script printed.
+    /// The variables that Cargo sets from the user's personal configuration, or from a build script's output.
     personal: BTreeSet<OsString>,
 }
 
 impl Test<'_> {
-    /// Tells it from all others of a run.
+    /// The test's id and `--target`, which together are unique within a run.
     pub(crate) fn name(&self) -> (&TargetId, Option<&str>) {
         (&self.id, self.artifact.target.as_deref())
     }
 
-    /// The position of its executable, or of the library for its doctests, in the `build` that it is of.
+    /// The index in `build` of the test's executable or, for doctests, of the library. `build` must contain it.
     pub(crate) fn artifact_in(&self, build: &Build) -> usize {
         build.artifacts.iter().position(|artifact| std::ptr::eq(artifact, self.artifact)).expect("it is of this build")
     }
 }
 
-/// Nothing is built, fetched or generated to learn this.
+/// Finds the target and the artifact that each invocation belongs to. Nothing is built, fetched or generated.
 pub(crate) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<Vec<Test<'_>>> {
     let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
     for artifact in &build.artifacts {
@@ -105,7 +105,7 @@ impl Planner<'_> {
         let always_read = picked(&cargo.launcher.env, environment::is_always_read);
         let of_scripts = build.scripts.iter().flat_map(|script| &script.env_names).map(OsString::from);
         let personal = environment::from_personal_configuration(cargo).chain(of_scripts).collect();
-        // What is linked into an outline counts by the identities of its units.
+        // An outline needs no linked files: the identities of its units stand for them.
         let linked = if self.foreseen.is_some() { None } else { Some(Linked::new(cargo, build)) };
         let shared = Shared { cargo, linked, overrides: self.overrides.clone(), always_read, personal };
         for_all(tests, |test| self.test(&shared, test))
@@ -153,7 +153,7 @@ impl Planner<'_> {
             let extras = doctest::extras(sources, &folder, readme);
             add_sources(cargo, &mut action.sources, extras.files);
             compiled_in.extend(artifact.dep_info.iter().flat_map(|info| info.variables.clone()));
-            // An example that only seems to read these must not undo the scratch folders.
+            // A doctest that only seems to read `HOME` or `TMPDIR` must not replace the scratch folders.
             compiled_in
                 .extend(extras.variables.into_iter().filter(|name| !["HOME", "TMPDIR"].contains(&name.as_str())));
         }
@@ -216,8 +216,8 @@ impl Planner<'_> {
     ) -> Result<Vec<(PathBuf, Runfiles)>> {
         let cargo = shared.cargo;
         let package = &test.package.name;
-        // An example that this command did not build may be there from an earlier one, as under Cargo. One that is out of date
-        // is left out, and is built again if the test looks for it.
+        // As under Cargo, a test can see an example that an earlier command built. An example that is out of date is
+        // left out, and is built again if the test looks for it.
         let profile = cargo.workspace.target_dir.join(cargo.profile_folder(test).unwrap_or_default());
         let suffix = cargo.toolchain.platform(test.target.as_deref()).exe_suffix();
         let examples = cargo.workspace.member(package).targets.iter().filter(|id| id.kind == TargetKind::Example);
@@ -242,7 +242,7 @@ impl Planner<'_> {
 }
 
 impl Shared<'_> {
-    /// Gives `action` its command, and lets the command line have its say.
+    /// Makes the task: gives `action` its command, and applies the command line's wrapper, timeout and retries.
     fn task(&self, test: &Test<'_>, mut action: Action, retries: u32) -> Result<Task> {
         let cargo = self.cargo;
         let wrapper = self.overrides.wrapper.as_ref();
@@ -253,13 +253,13 @@ impl Shared<'_> {
         action.is_doctest = test.id.kind == TargetKind::Doc;
         let task = Task::new(Subject::Test(test.id.clone()), test.artifact.target.clone(), action);
         Ok(match wrapper {
-            // What the test's last run has left stays as it is.
+            // A shell gets a name of its own, so that the files of the test's last run are kept.
             Some(Wrapper::Shell(_)) => task.changed(|action| action.name += "~shell"),
             _ => Task { retries: self.overrides.retries_or(retries), ..task },
         })
     }
 
-    /// The environment, from its weakest source to its strongest.
+    /// Builds a test's environment. Its sources are applied from the lowest precedence to the highest.
     fn variables(
         &self,
         id: &TargetId,
@@ -271,7 +271,7 @@ impl Shared<'_> {
         let user = &self.cargo.launcher.env;
         let resolved = &inputs.resolved;
         let mut env = self.always_read.clone();
-        // `$*` does not hold in every sandbox, and no run is seen to read these variables.
+        // Hiding `$*` is ignored here: it does not work in every sandbox, and reads of these variables go unseen.
         let hidden = resolved.hidden_on_host.clone().without_blanket();
         env.retain(|name, _| !hidden.has_variable(&name.to_string_lossy()));
         let named = resolved.env_inherit.iter().chain(&resolved.requires.env).chain(compiled_in);
@@ -281,7 +281,7 @@ impl Shared<'_> {
         // Cargo and rustup would look for these in the test's own home folder.
         env.entry("CARGO_HOME".into()).or_insert_with(|| self.cargo.launcher.config.home.clone().into());
         if uses_insta(inputs) && !user.contains_key(OsStr::new("INSTA_WORKSPACE_ROOT")) {
-            // Or insta runs `cargo metadata` to learn it.
+            // Without this variable, insta runs `cargo metadata` to find the workspace root.
             env.entry("INSTA_WORKSPACE_ROOT".into())
                 .or_insert_with(|| self.cargo.workspace.root_as_given.clone().into());
         }
@@ -300,7 +300,7 @@ fn uses_insta(inputs: &TargetInputs) -> bool {
     inputs.closure.iter().any(|package| package.name == "insta")
 }
 
-/// Whether rustdoc would link this build of the library, where one command made several.
+/// True if the rustdoc `invocation` links this build of `library`. One command can build a library several times.
 fn links(invocation: &Invocation, library: &Artifact) -> bool {
     let stem = |path: &Path| path.file_stem().map(OsStr::to_owned);
     let externs = values(&invocation.command, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));

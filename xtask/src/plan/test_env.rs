@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::action::Env;
 
-/// One `--test-env`: a value, or a name to pass on.
+/// One `--test-env` argument: `NAME=VALUE`, or a `NAME` whose value comes from the user's environment.
 #[derive(Clone, Debug)]
 pub(crate) struct TestEnv {
     pub(super) name: String,
@@ -22,7 +22,7 @@ impl FromStr for TestEnv {
 }
 
 impl TestEnv {
-    /// As it was given, with dots for a value, which may be a secret.
+    /// The argument with `...` in place of its value, which may be a secret.
     pub(crate) fn without_value(&self) -> String {
         format!("{}{}", self.name, if self.value.is_some() { "=..." } else { "" })
     }

@@ -32,7 +32,7 @@ impl Wanted {
         Ok(wanted)
     }
 
-    /// `selection`, with the packages and targets of the ids where it names none and would leave one out.
+    /// Returns `selection` plus the ids' packages and targets, where it names none and its default would miss an id.
     pub(crate) fn widen(&self, workspace: &Workspace, selection: &Selection) -> Selection {
         let mut selection = selection.clone();
         if selection.packages.line().0.is_empty() && self.ids.iter().any(|id| !workspace.member(&id.package).is_default)
@@ -60,7 +60,7 @@ impl Wanted {
         selection
     }
 
-    /// Leaves the wanted ones of the `tests`.
+    /// Keeps only the `tests` that the ids name, if there are ids. Fails if an id is not among the `tests`.
     pub(crate) fn narrow(&self, tests: &mut Vec<Test<'_>>) -> Result<()> {
         if let Some(id) = self.ids.iter().find(|id| !tests.iter().any(|test| test.id == **id)) {
             bail!(Usage(format!(
@@ -71,7 +71,7 @@ impl Wanted {
         Ok(())
     }
 
-    /// What to say when the filter has let no test run, and whether it was surely meant as an id.
+    /// The message for a filter that matched no test, and whether the filter was surely meant as a target's id.
     pub(crate) fn matched_nothing(&self, workspace: &Workspace, args: &[OsString]) -> Option<(String, bool)> {
         let among_args = || args.first().filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
         let filter = self.filter.as_ref().or_else(among_args)?.to_string_lossy();

@@ -15,7 +15,7 @@ use super::client::{Client, Fault, SHA256};
 use super::streams::{Content, LEVEL};
 use crate::cas::{Blob, ContentStore, Digest};
 
-/// More than what a digest and its framing add to a batch.
+/// An upper bound on the bytes that one blob's digest and framing add to a batch.
 const ENTRY: u64 = 128;
 
 /// Blobs that are made for the server alone, and are not in the local store.
@@ -55,7 +55,7 @@ impl From<Blob> for api::Digest {
 }
 
 impl Client {
-    /// Brings into `store` those of `blobs` that it lacks, each checked against its digest.
+    /// Downloads the `blobs` that `store` lacks into `store`, and checks each against its digest.
     pub(crate) fn download(&self, blobs: impl IntoIterator<Item = Blob>, store: &ContentStore) -> Result<(), Fault> {
         let mut lacking: BTreeSet<_> = blobs.into_iter().collect();
         lacking.retain(|blob| store.blob(*blob).is_none());
@@ -87,13 +87,13 @@ impl Client {
         })
     }
 
-    /// Sends all that is `made`, and `stored`, but for what the server has already.
+    /// Uploads the in-memory blobs of `made` and the `stored` blobs of `store`, except those that the server has.
     pub(crate) fn upload(&self, made: Made, stored: Vec<Blob>, store: &ContentStore) -> Result<(), Fault> {
         let open = |blob| store.blob(blob).ok_or_else(|| io::Error::other("a part of it was evicted").into());
         self.send(made.blobs().chain(stored).collect(), &made, open)
     }
 
-    /// Sends those of `all` that the server lacks. It can `open` each that is not `made`.
+    /// Uploads the blobs of `all` that the server lacks. `open` gives the file of each blob that is not in `made`.
     pub(super) fn send(
         &self,
         mut all: BTreeSet<Blob>,
@@ -142,7 +142,7 @@ impl Client {
         large.into_iter().try_for_each(|blob| self.write(blob, |offset| content(blob, offset)))
     }
 
-    /// Retries `call`, which says what befell each blob in turn, with those that failed for a cause that may pass.
+    /// Runs `call`, which returns an outcome for each blob, and retries it with the blobs whose faults are transient.
     fn in_batch(
         &self,
         mut blobs: Vec<Blob>,
@@ -175,7 +175,7 @@ impl Client {
             let answer = self.call(keyed, async |request| self.storage().find_missing_blobs(request).await)?;
             missing.extend(answer.missing_blob_digests.iter().filter_map(|digest| Blob::named(Some(digest))));
         }
-        // A server must not get a blob just by naming it.
+        // A server must not obtain a blob that was not offered to it, just by naming the blob as missing.
         blobs.retain(|blob| missing.contains(blob));
         Ok(blobs)
     }
@@ -198,7 +198,7 @@ impl Client {
         batches
     }
 
-    /// What a batch can hold besides the instance's name.
+    /// How many bytes a batch can hold besides the instance's name.
     fn room(&self) -> u64 {
         self.limits.batch.saturating_sub(self.instance.len() as u64 + ENTRY)
     }
@@ -208,7 +208,7 @@ impl Client {
     }
 }
 
-/// What befell one blob says nothing of the others.
+/// Checks the status of one blob in a batch. One blob's failure never counts as a failure of the whole server.
 fn check(status: Option<rpc::Status>) -> Result<(), Fault> {
     let Some(status) = status.filter(|status| status.code != 0) else { return Ok(()) };
     Err(match Status::with_details(status.code.into(), &status.message, status.encode_to_vec().into()).into() {

@@ -1,4 +1,4 @@
-//! The connection: what the server can do, its action cache, and a bound on every wait for it.
+//! The connection to a server: its capabilities, calls to its action cache, and a time limit on every wait.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use crate::cas::Blob;
 
 /// How often a wait checks whether the run was stopped.
 pub(super) const TICK: Duration = Duration::from_millis(50);
-/// However much else moves on the link, such as pings, one answer is awaited for no more timeouts than this.
+/// The longest wait for one answer, in timeouts, even while other traffic such as pings keeps the connection busy.
 const MOST_TIMEOUTS: u32 = 30;
-/// Once this many calls have used up their retries, the fault is the server's and not that of their results.
+/// Once this many calls have used up their retries, the server is blamed instead of the single results.
 const MOST_GIVEN_UP: usize = 3;
-/// Far below gRPC's usual limit of 4 MiB, as many batches are in memory at once.
+/// The most bytes in a batch. This is far below gRPC's usual limit of 4 MiB, as many batches are in memory at once.
 const LARGEST_BATCH: u64 = 512 << 10;
 /// The `digest_function` of every request. Where it is left out, a server may take its own default, such as BLAKE3.
 pub(super) const SHA256: i32 = api::digest_function::Value::Sha256 as i32;
@@ -32,12 +32,12 @@ pub(crate) struct Client {
     pub(crate) channel: Channel,
     pub(crate) instance: String,
     pub(crate) limits: Limits,
-    /// It is never shut down, as that would wait for a name look-up that hangs.
+    /// The runtime is never shut down, as a shutdown would wait for any DNS look-up that hangs.
     pub(super) runtime: &'static Runtime,
     headers: MetadataMap,
     activity: Activity,
     pub(super) patience: Duration,
-    /// The bytes of blobs that were sent.
+    /// How many bytes of blobs have been sent.
     pub(super) sent: Arc<AtomicU64>,
     given_up: AtomicUsize,
     is_off: Arc<AtomicBool>,
@@ -51,27 +51,27 @@ pub(crate) struct Limits {
     pub(crate) takes_uploads: bool,
     #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(super) executes: bool,
-    /// Whether it takes zstd in streams, and in batches.
+    /// Whether the server accepts zstd in streams. The next field tells whether it accepts zstd in batches.
     pub(super) compresses_streams: bool,
     pub(super) compresses_batches: bool,
 }
 
 #[derive(Clone)]
 pub(crate) enum Fault {
-    /// There is no use in asking again.
+    /// The server as a whole is unusable, so there is no use in asking it again.
     Server(String),
-    /// One result is of no use, and others may be.
+    /// One result is unusable, but the server may still give other results.
     Result(String),
     /// One request is outside what the server allows, such as an action whose timeout is above the server's limit.
     Invalid(String),
-    /// Another try may succeed, after at least `delay`. [`Client::retrying`] turns it into one of the others.
+    /// Another try may succeed after at least `delay`. [`Client::retrying`] turns this fault into another variant.
     Transient { delay: Duration, why: String },
     /// The run was interrupted, or the server has already failed.
     Off,
 }
 
 impl Client {
-    /// Every wait ends as soon as `is_off` is set.
+    /// Connects, and asks for the server's capabilities. Every wait of the client ends as soon as `is_off` is set.
     pub(crate) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
@@ -144,7 +144,7 @@ impl Client {
         Ok(self.wait(call(self.request(message)), || false)?.map(Response::into_inner))
     }
 
-    /// Repeats `attempt` while its faults are transient. Silence is not among those, so it is sat out only once.
+    /// Repeats `attempt` while its faults are transient. A silent server is not retried, so it costs only one timeout.
     pub(crate) fn retrying<T>(&self, mut attempt: impl FnMut(&mut Backoff) -> Result<T, Fault>) -> Result<T, Fault> {
         let mut backoff = Backoff::default();
         loop {
@@ -167,7 +167,7 @@ impl Client {
         Request::from_parts(self.headers.clone(), Default::default(), message)
     }
 
-    /// Waits for `answer` while the link is not silent. The wait begins anew whenever `has_advanced` says so.
+    /// Waits for `answer`, and gives up if the connection stays silent. The timer restarts when `has_advanced` is true.
     pub(crate) fn wait<T>(&self, answer: impl Future<Output = T>, has_advanced: impl Fn() -> bool) -> Result<T, Fault> {
         self.runtime.block_on(async {
             let mut answer = pin!(answer);
@@ -233,14 +233,14 @@ impl From<Status> for Fault {
     }
 }
 
-/// Of the local cache.
+/// An error of the local cache costs one result, and is no fault of the server.
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
         anyhow::Error::new(error).into()
     }
 }
 
-/// Of the local cache.
+/// An error of the local cache costs one result, and is no fault of the server.
 impl From<anyhow::Error> for Fault {
     fn from(error: anyhow::Error) -> Self {
         Self::Result(format!("a result cannot pass through the local cache: {error:#}"))

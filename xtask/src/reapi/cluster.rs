@@ -1,4 +1,4 @@
-//! A remote executor for the length of one command: how long it is waited for, and when it is given up.
+//! The use of a remote executor during one command: how long to wait for it, and when to give up on it.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -21,18 +21,18 @@ use crate::cas::Blob;
 
 /// Once so many actions in a row have failed, the fault is taken to be the server's.
 const MOST_FAILURES: usize = 3;
-/// How much is read of what a worker said instead of giving a result.
+/// The size limit, in bytes, for fetching the standard error of a worker that gave no result.
 const MOST_SAID: u64 = 64 << 10;
 
 pub(crate) struct Cluster {
     server: Server,
     platform: Platform,
-    /// The first carries the inputs. On one connection, the news of actions would queue behind them.
+    /// Two connections: the first uploads inputs, the second follows actions, whose news would queue behind uploads.
     clients: OnceLock<Result<[Client; 2], Fault>>,
     is_off: Arc<AtomicBool>,
     uploads: Uploads,
     failures: AtomicUsize,
-    /// The fault that ended its use, and the first that cost one action.
+    /// The fault that ended the use of the cluster, and the first fault that cost a single action.
     faults: [OnceLock<String>; 2],
     has_warned: AtomicBool,
     state: Mutex<State>,
@@ -40,7 +40,7 @@ pub(crate) struct Cluster {
 
 struct State {
     tally: Tally,
-    /// When a worker last had an action of ours.
+    /// When a worker was last seen running one of this command's actions.
     last_running: Instant,
     last_finished: Instant,
 }
@@ -50,12 +50,12 @@ pub(crate) struct Work<'a> {
     pub(crate) arguments: &'a [&'a str],
     pub(crate) inputs: Inputs,
     pub(crate) output: &'a str,
-    /// For how long a worker may have it.
+    /// How long a worker may take to run the command.
     pub(crate) limit: Duration,
 }
 
 impl Cluster {
-    /// To set `is_off` ends every wait for the server.
+    /// Setting `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
         let (clients, uploads, failures, faults, has_warned) = Default::default();
         let state =
@@ -63,12 +63,12 @@ impl Cluster {
         Self { server, platform, clients, is_off, uploads, failures, faults, has_warned, state }
     }
 
-    /// The error says why there is no use in sending it anything.
+    /// Connects to the server. The error says why the cluster cannot be used.
     pub(crate) fn connect(&self) -> Result<(), String> {
         self.clients().map(drop).map_err(|fault| self.note(fault))
     }
 
-    /// The output of the `work`, in a file in the folder `spool`; or what went wrong.
+    /// Runs `work` on a worker. Returns its output as a file in the folder `spool`, or says what went wrong.
     pub(crate) fn run(&self, mut work: Work<'_>, control: Control<'_>, spool: &Path) -> Result<File, String> {
         let mut attempts = || {
             let action = self.describe(&mut work.inputs, work.arguments, work.output, Some(work.limit));
@@ -104,7 +104,7 @@ impl Cluster {
         Ok(output)
     }
 
-    /// Takes note that an output was of no use, and gives `why` as it is to be shown.
+    /// Counts an unusable output as a failure of the cluster. Returns `why` in a form that is safe to show.
     pub(crate) fn blame(&self, why: String) -> String {
         self.note(Fault::Result(why))
     }
@@ -122,7 +122,7 @@ impl Cluster {
         of_all.or(of_one.filter(|_| has_ended)).filter(|_| !self.has_warned.swap(true, Ordering::Relaxed))
     }
 
-    /// Adds the `Action` and its `Command` to the inputs. Servers read the platform in either.
+    /// Adds the API's `Action` and `Command` to the `inputs`. Both name the platform, as a server may read either one.
     /// Without a `timeout`, the server uses its default.
     fn describe(&self, inputs: &mut Inputs, arguments: &[&str], output: &str, timeout: Option<Duration>) -> Blob {
         let property = |(name, value): (String, String)| api::platform::Property { name, value };
@@ -170,7 +170,7 @@ impl Cluster {
             if is_running {
                 state.last_running = Instant::now();
             }
-            // While others of ours run, the queue is only long.
+            // While workers run other actions of this command, the queue is long but not stalled.
             let stalled = since.max(state.last_running).elapsed();
             let patience = self.server.queue_patience;
             let started_by = if stage == Stage::Untold { since.max(state.last_finished) } else { since };
@@ -227,7 +227,7 @@ impl Cluster {
         self.clients.get_or_init(both).as_ref().map_err(Fault::clone)
     }
 
-    /// After a fault that is the server's, it is left alone.
+    /// Records a `fault`, and returns the text to show. If the server itself is at fault, it is not asked again.
     fn note(&self, fault: Fault) -> String {
         let (why, is_final) = match fault {
             Fault::Off => return self.faults[0].get().cloned().unwrap_or_default(),
@@ -249,7 +249,7 @@ impl Cluster {
 }
 
 impl State {
-    /// Takes note of whether an action `was` running and `is` now, where `None` is neither that nor queued.
+    /// Moves an action between counters. `Some(true)` means running, `Some(false)` queued, and `None` neither.
     fn count(&mut self, was: Option<bool>, is: Option<bool>) {
         let Tally { queued, running, .. } = &mut self.tally;
         for (counter, stage) in [(queued, Some(false)), (running, Some(true))] {

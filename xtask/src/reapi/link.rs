@@ -1,4 +1,4 @@
-//! The way to the server, and a watch on what moves along it, which tells a slow link from a silent server.
+//! Opens the connection to the server and watches its traffic, to tell a slow connection from a silent server.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -10,12 +10,12 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Error};
 
 use super::server::Server;
 
-/// What is written may lie in buffers on the way, unseen. It is taken to drain at no fewer bytes a second than this,
+/// The slowest rate, in bytes a second, at which written data is assumed to drain from unseen buffers on the way.
 const SLOWEST: f64 = 65_536.0;
-/// and for no longer than this.
+/// The longest time for which written data is assumed to be still draining from buffers on the way to the server.
 const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
-/// Until when the link is known, or taken, to be busy.
+/// The time until which the connection is known, or assumed, to be busy.
 #[derive(Clone)]
 pub(crate) struct Activity(Arc<Mutex<Instant>>);
 
@@ -39,7 +39,7 @@ impl Activity {
     }
 }
 
-/// It connects at the first call, and again whenever the connection is lost.
+/// Makes a gRPC channel that connects at the first call, and again whenever the connection is lost.
 pub(crate) fn channel(Server { uri, identity, .. }: &Server, activity: Activity) -> Result<Channel, Error> {
     let is_secure = uri.scheme_str() == Some("https");
     let mut endpoint = Endpoint::from(uri.clone()).http2_adaptive_window(true);

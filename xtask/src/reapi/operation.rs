@@ -15,31 +15,31 @@ use super::client::{Client, Fault, SHA256, TICK};
 use super::retry::Backoff;
 use crate::cas::Blob;
 
-/// The user may be waiting for Ctrl-C to take effect.
+/// How long to wait for the server to cancel an action. It is short, as the user may be waiting after Ctrl-C.
 const TO_CANCEL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
     Queued,
     Running,
-    /// The server has taken the action, and like buildbox-casd says no more until it has ended.
+    /// The server has accepted the action, but reports no stage until the action ends, as buildbox-casd does.
     Untold,
 }
 
-/// Is told the stage many times a second. An error ends the wait.
+/// A callback that gets the action's stage many times a second. If it returns an error, the wait ends.
 pub(super) type StageListener<'a> = &'a mut dyn FnMut(Stage) -> Result<(), Fault>;
 
 struct Following<'a> {
     client: &'a Client,
     watch: StageListener<'a>,
-    /// The server's name for it, once it has given one.
+    /// The server's name for the operation, once the server has given a name.
     name: Option<String>,
     stage: Stage,
     last_heard: Instant,
 }
 
 impl Client {
-    /// Whatever ends the wait early, the server is asked to cancel the action.
+    /// Has the server execute `action`. If the wait ends early for any reason, the server is asked to cancel it.
     pub(super) fn execute(&self, action: Blob, watch: StageListener<'_>) -> Result<api::ActionResult, Fault> {
         let mut following =
             Following { client: self, watch, name: None, stage: Stage::Queued, last_heard: Instant::now() };
@@ -67,7 +67,7 @@ impl Client {
 }
 
 impl Following<'_> {
-    /// Follows one stream, which starts the action unless it has begun.
+    /// Follows one stream of updates. Starts the action, unless the server has already named an operation for it.
     fn follow(&mut self, action: Blob, backoff: &mut Backoff) -> Result<Operation, Fault> {
         let client = self.client;
         let name = self.name.clone();
@@ -105,7 +105,7 @@ impl Following<'_> {
         Err(Status::unavailable("the stream of an action ended before the action did").into())
     }
 
-    /// A long test and a server that hangs are both silent, so the server is asked something else now and then.
+    /// Waits for `answer`. A long test and a hung server are both silent, so this probes the server now and then.
     fn wait<T>(&mut self, answer: impl Future<Output = T>) -> Result<T, Fault> {
         let mut answer = pin!(answer);
         loop {
@@ -120,7 +120,7 @@ impl Following<'_> {
     }
 }
 
-/// An input that was evicted, or an operation that was forgotten, says nothing of other actions.
+/// The fault for a refused call. An evicted input or a forgotten operation affects only one action.
 fn refusal(status: Status) -> Fault {
     match status.code() {
         code @ (Code::FailedPrecondition | Code::NotFound) => Fault::Result(format!("{} ({code:?})", status.message())),

@@ -62,13 +62,13 @@ pub(crate) struct Options {
     pub(super) remote_timeout: Option<Seconds>,
 }
 
-/// `None` for the default, which an empty variable stands for.
+/// A duration that was given in seconds. `None` means the default, which is what an empty variable selects.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "remote-cache"), allow(dead_code))]
 pub(super) struct Seconds(pub(super) Option<Duration>);
 
 impl Options {
-    /// These, and for each that is not given, the strongest value in the `config`.
+    /// These options, with each missing option filled in from the highest-priority table of `config` that has it.
     pub(super) fn configured(&self, config: &Config) -> Result<Self, Usage> {
         config.tables(TABLE).try_fold(self.clone(), |stronger, (table, file, base)| {
             let place = file.map_or("--config".into(), |file| file.display().to_string());
@@ -115,7 +115,7 @@ impl Options {
     }
 }
 
-/// A list repeats its flag, and so does a table, with `KEY=VALUE`.
+/// The flag values for a configuration `item`. A list gives one for each element, and a table gives `KEY=VALUE`s.
 fn values_of(item: &Item) -> Option<Vec<String>> {
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.value().clone()),

@@ -1,4 +1,4 @@
-//! Which failures of a call may pass, and how long to pause before the next try.
+//! Which failures of a call are transient, and how long to pause before the next try.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use bazel_remote_apis::google::{protobuf, rpc};
 use prost::Message;
 use tonic::{Code, Status};
 
-/// These three are as in Bazel. A connection that breaks shows as one of the codes too.
+/// The retry count, first pause and transient codes are Bazel's. A broken connection also shows as a transient code.
 const MOST_RETRIES: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const TRANSIENT: [Code; 7] = [
@@ -19,7 +19,7 @@ const TRANSIENT: [Code; 7] = [
     Code::Unavailable,
     Code::Unknown,
 ];
-/// A stream that gets this many bytes further has all its retries again.
+/// A stream that advances by this many bytes gets all its retries back.
 const HEADWAY: u64 = 64 << 10;
 
 /// The failures of one call since it last made headway.
@@ -38,7 +38,7 @@ struct RetryInfo {
 }
 
 impl Backoff {
-    /// `None` if the retries are used up, or the next would start more than `patience` after the first failure.
+    /// The pause before a retry. `None` if none is left, or it would start over `patience` after the first failure.
     pub(crate) fn pause(&mut self, at_least: Duration, patience: Duration, now: Instant) -> Option<Duration> {
         // The jitter keeps calls that failed together from coming back together.
         let pause = (FIRST_PAUSE * (1 << self.retries) * (90 + (random() % 21) as u32) / 100).max(at_least);
@@ -55,7 +55,7 @@ impl Backoff {
     }
 }
 
-/// The least time to wait before a retry, or `None` if a retry is of no use. A server may ask for one with any code.
+/// The least wait before a retry, or `None` if a retry is of no use. A server may ask for a retry with any code.
 pub(crate) fn delay(status: &Status) -> Option<Duration> {
     let details = rpc::Status::decode(status.details()).unwrap_or_default().details;
     let info = details.iter().find(|detail| detail.type_url.ends_with("/google.rpc.RetryInfo"));

@@ -12,27 +12,27 @@ use crate::error::Usage;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The most characters of a server's own words that are shown.
 const MOST_QUOTED: usize = 300;
-/// A shorter value is a setting, and to hide it would garble the words that hold it.
+/// The shortest header value that is masked in messages. A shorter value is a setting, and masking it garbles words.
 const SHORTEST_SECRET: usize = 5;
 
-/// It is not `Debug`, as it holds credentials.
+/// A server's address and the settings for calling it. The type is not `Debug`, as it holds credentials.
 #[derive(Clone)]
 pub(crate) struct Server {
-    /// As the user wrote it.
+    /// The address as the user wrote it.
     pub(crate) address: String,
     pub(crate) uri: Uri,
     pub(crate) instance: String,
     pub(crate) headers: Vec<(AsciiMetadataKey, AsciiMetadataValue)>,
     pub(crate) uploads: bool,
     pub(crate) patience: Duration,
-    /// For how long an action may be queued while none of ours runs.
+    /// How long an action may stay queued while no action of this command runs.
     #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(crate) queue_patience: Duration,
     pub(crate) identity: Option<Identity>,
 }
 
 impl Server {
-    /// `flag` is the one that gave the `address`.
+    /// `flag` names the command-line flag that gave the `address`, for error messages.
     pub(super) fn new(flag: &str, address: &str, options: &Options) -> Result<Self, Usage> {
         let given = |seconds: Option<Seconds>| seconds?.0;
         let patience = given(options.remote_timeout).unwrap_or(PATIENCE);
@@ -93,7 +93,7 @@ fn uri(address: &str) -> Result<Uri, &'static str> {
     format!("{scheme}://{authority}").parse().ok().filter(is_whole).ok_or("has no valid host and port")
 }
 
-/// Reads Bazel's `NAME=VALUE`, or HTTP's `NAME: VALUE`. An error quotes no part of it.
+/// Parses a header in Bazel's form `NAME=VALUE`, or HTTP's `NAME: VALUE`. An error quotes no part of the header.
 fn header(line: &str, number: usize) -> Result<(AsciiMetadataKey, AsciiMetadataValue), Usage> {
     let wrong = |why| Usage(format!("header {number} of `--remote-header` {why}"));
     let (name, value) = line.split_once(['=', ':']).ok_or_else(|| wrong("is not NAME=VALUE"))?;

@@ -27,7 +27,7 @@ pub(crate) struct ClusterOptions {
 /// What has gone to a remote executor so far.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Tally {
-    /// Of inputs, as they were sent.
+    /// How many bytes of inputs were sent, after any compression.
     pub(crate) bytes: u64,
     pub(crate) queued: usize,
     pub(crate) running: usize,
@@ -50,7 +50,7 @@ impl Server {
 }
 
 impl Remotes {
-    /// An empty address names none, as CI systems give that for a variable that is not set. `root` is the workspace's.
+    /// An empty address means no server, as CI systems give that for an unset variable. `root` is the workspace root.
     pub(crate) fn new(given: &Options, config: &Config, root: &Path) -> Result<Self, Usage> {
         let options = given.configured(config)?;
         if options.remote_cache.is_none() && options.remote_upload == Some(true) {

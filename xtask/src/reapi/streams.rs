@@ -15,7 +15,7 @@ use crate::cas::Blob;
 /// The bytes in one message of a stream.
 const CHUNK: u64 = 64 << 10;
 
-/// Of zstd. This one keeps up with a fast network.
+/// The zstd compression level. Level 1 keeps up with a fast network.
 pub(super) const LEVEL: i32 = 1;
 
 pub(crate) type Content = Box<dyn Read + Send>;
@@ -27,7 +27,7 @@ impl Client {
             let ending = self.read_rest(blob, file);
             let offset = file.stream_position()?;
             backoff.reached(offset);
-            // The digest will tell whether it is whole.
+            // The caller's check of the digest will tell whether the file is whole.
             if offset >= blob.size { Ok(()) } else { ending }
         })
     }
@@ -54,7 +54,7 @@ impl Client {
                     }
                 }
             }
-            // Only under a new name is 0 sure to be the offset that the server expects.
+            // A restart uses a new upload name, as only then is the server sure to expect offset 0.
             let name = begun.insert(self.resource(&format!("uploads/{}/blobs", random_uuid()), blob));
             Ok(self.write_plain(name, blob, 0, content(0)?)??)
         })
@@ -81,7 +81,7 @@ impl Client {
         Ok(())
     }
 
-    /// How much of an interrupted write the server has. One that does not tell has nothing.
+    /// How much of an interrupted write the server has. A server that does not tell is taken to have nothing.
     fn write_status(&self, name: &str) -> Result<bytestream::QueryWriteStatusResponse, Fault> {
         let keyed = bytestream::QueryWriteStatusRequest { resource_name: name.to_owned() };
         match self.once(keyed, async |request| self.byte_stream().query_write_status(request).await)? {
@@ -90,14 +90,14 @@ impl Client {
         }
     }
 
-    /// Returns whether the server has it now.
+    /// Tries to upload `blob` as a zstd stream. Returns whether the server has the blob afterwards.
     fn write_compressed(&self, blob: Blob, content: Content) -> Result<bool, Fault> {
         let mut packed = tempfile::spooled_tempfile(8 << 20);
         zstd::stream::copy_encode(content, &mut packed, LEVEL)?;
         let size = packed.stream_position()?;
         packed.rewind()?;
         let name = self.resource(&format!("uploads/{}/compressed-blobs/zstd", random_uuid()), blob);
-        // Servers count either size, and answer -1 where another client was first.
+        // Servers report the compressed or the plain size, or -1 if another client uploaded the blob first.
         let whole = [size.cast_signed(), blob.size.cast_signed(), -1];
         Ok(size < blob.size && self.write_rest(&name, size, 0, Box::new(packed))?.is_ok_and(|has| whole.contains(&has)))
     }

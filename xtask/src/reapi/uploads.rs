@@ -1,4 +1,4 @@
-//! Sending the inputs of many actions at once, so that none is sent twice.
+//! Uploading the inputs of many concurrent actions, so that no blob is sent twice.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -17,12 +17,12 @@ pub(crate) struct Inputs {
     pub(crate) files: HashMap<Blob, PathBuf>,
 }
 
-/// For each blob, whether the action that first needed it has got it to the server.
+/// For each blob, whether its upload succeeded. The first action that needs a blob uploads it.
 #[derive(Default)]
 pub(super) struct Uploads(Mutex<HashMap<Blob, Arc<OnceLock<bool>>>>);
 
 impl Uploads {
-    /// Sends what no other action has taken on, and waits for the rest.
+    /// Uploads the blobs that no other action has claimed. Waits for the rest, and sends any whose upload failed.
     pub(super) fn share(&self, client: &Client, inputs: &Inputs) -> Result<(), Fault> {
         let outcome = Arc::new(OnceLock::new());
         let mut own = BTreeSet::new();
@@ -43,7 +43,7 @@ impl Uploads {
 }
 
 impl Inputs {
-    /// Asks about each of them again, as the server may have evicted any.
+    /// Asks the server about every input again, as it may have evicted any of them, and uploads the missing ones.
     pub(super) fn send_all(&self, client: &Client) -> Result<(), Fault> {
         self.send(client, self.blobs().collect())
     }

@@ -1,4 +1,4 @@
-//! Archives: their progress and warnings, and the answers of `query archives`.
+//! Prints the progress and warnings of fetching archives, and the answers of `query archives`.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
@@ -9,7 +9,7 @@ use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use super::console::{printable, status};
 use crate::inputs::fetch::{Progress, Step};
 
-/// Prints what a fetcher tells it, from any thread. When `quiet`, that is only warnings.
+/// Returns a callback that prints a fetcher's progress from any thread. If `quiet` is set, it prints only warnings.
 pub(crate) fn listener(quiet: bool) -> impl Fn(Progress) + Send + Sync {
     let display = Mutex::new(Display::default());
     move |progress| {
@@ -72,7 +72,7 @@ fn bar(size: Option<u64>) -> ProgressBar {
     size.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_prefix("Downloading")
 }
 
-/// An archive, and below it what is known of it. It has a `size` if it is installed.
+/// Prints an archive's name, state and description. `size` is `None` if the archive is not installed.
 pub(crate) fn describe(archive: &Archive, size: Option<u64>) {
     let state = size.map_or("not installed".to_owned(), |size| format!("installed, {}", HumanBytes(size)));
     let facts =

@@ -1,7 +1,7 @@
-//! The two streams: styles, and text that stays text.
+//! Writes to standard output and standard error, so that a terminal or CI runner never takes text for a command.
 //!
-//! GitHub's runner reads workflow commands from both streams, and in no fixed order between them. So every command of
-//! ours, and all text that has to be fenced in, goes to standard error.
+//! GitHub's runner reads workflow commands from both streams, in no fixed order between them. So our own workflow
+//! commands, and all text that must be fenced off from the runner, go to standard error.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, Write};
@@ -31,12 +31,12 @@ pub(crate) fn warning(text: &str) {
     say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", lines.join("\n")));
 }
 
-/// A line in the style of Cargo's own progress.
+/// Prints a status line in the style of Cargo's progress lines.
 pub(crate) fn status(verb: &str, text: &str) {
     say(&format!("{GOOD}{verb:>12}{GOOD:#} {text}\n"));
 }
 
-/// Writes to standard output. A reader that has gone away, as `head` does, is no error.
+/// Writes to standard output. It is not an error if the reader has closed the pipe, as `head` does.
 pub(crate) fn data(bytes: impl AsRef<[u8]>) {
     let mut stdout = std::io::stdout().lock();
     let _ = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush());
@@ -49,7 +49,7 @@ pub(crate) fn say(text: &str) {
     let _ = if needs_fence { fenced(print) } else { print() };
 }
 
-/// `text` on one line, with nothing in it that a terminal would act on.
+/// Returns `text` with its control characters escaped, so that it is one line that a terminal cannot act on.
 pub(super) fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
@@ -58,7 +58,7 @@ pub(super) fn shown(path: &Path) -> String {
     printable(&crate::files::slashed(path))
 }
 
-/// Such as `1 target` or `2 targets`.
+/// A count with its noun, such as `1 target` or `2 targets`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -67,9 +67,9 @@ pub(super) fn is_on_github() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }
 
-/// Whether the runner might find a command in `text`: `::` first on a line, or `##[` anywhere.
+/// True if GitHub's runner might find a command in `text`: `::` at the start of a line, or `##[` anywhere.
 ///
-/// It trims lines and compares by a culture's rules, so blanks and all that is not ASCII count for nothing here.
+/// The runner trims lines and compares by locale rules, so blanks and non-ASCII bytes are skipped here.
 pub(super) fn may_hold_command(mut text: impl BufRead) -> io::Result<bool> {
     let mut last = [b'\n'; 3];
     while let chunk @ [_, ..] = text.fill_buf()? {
@@ -85,9 +85,9 @@ pub(super) fn may_hold_command(mut text: impl BufRead) -> io::Result<bool> {
     Ok(false)
 }
 
-/// Has the runner take as text all the lines that `print` writes to standard error.
+/// Calls `print` between markers that make GitHub's runner treat all lines on standard error as plain text.
 pub(super) fn fenced(print: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    // The system's randomness keys this hash, and the text exists before the token does.
+    // The text cannot predict the token: the hash has a random key, and the text exists before the token does.
     let keys = RandomState::new();
     let token = format!("{:016x}{:016x}", keys.hash_one(0), keys.hash_one(1));
     let mut stderr = io::stderr().lock();

@@ -1,4 +1,4 @@
-//! What stops a command, and the warnings about declarations.
+//! Prints the errors that stop a command, and the warnings about declarations.
 
 use data_rules::Diagnostics;
 
@@ -6,7 +6,7 @@ use super::console::{BAD, say};
 use super::github;
 use crate::error::Exit;
 
-/// The exit status for a `result`. An error is reported.
+/// Returns the exit status for `result`. If `result` is an error, also prints it.
 pub(crate) fn exit(result: anyhow::Result<Exit>) -> Exit {
     result.inspect_err(error).unwrap_or_else(|error| Exit::of_error(&error))
 }

@@ -1,4 +1,4 @@
-//! What `fix` did, and why.
+//! Prints what `fix` did, and why.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! What `test --dry-run` foresees.
+//! Prints what `test --dry-run` predicts would be built and run.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::action::Subject;
 use crate::cargo::argument_for;
 use crate::verdict::event::{Affected, Forecast};
 
-/// A line gives at most so many reasons.
+/// The largest number of reasons that one line lists.
 const MOST_REASONS: usize = 3;
 
 pub(super) fn print(forecast: &Forecast) {

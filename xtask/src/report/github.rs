@@ -12,16 +12,16 @@ use super::human;
 use crate::files::slashed;
 use crate::verdict::event::{Advice, Verdict};
 
-/// The runner cuts a message after this many UTF-16 units, and GitHub's API takes no longer title.
+/// GitHub's runner cuts a message after this many UTF-16 units. The title's limit below is that of GitHub's API.
 const LONGEST_MESSAGE: usize = 4096;
 const LONGEST_TITLE: usize = 255;
-/// Leaves room for what was found.
+/// The limit on the advice in an annotation. It leaves room in the message to describe the problem.
 const LONGEST_CURE: usize = 3000;
 
-/// The workspace's root, and the folder that annotations name files from.
+/// The workspace root, and the checkout folder to which the paths in annotations are relative.
 static FOLDERS: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
 
-/// Says where the manifests that later annotations name are.
+/// Records the workspace root, so that later annotations can give the paths of manifests.
 pub(crate) fn use_workspace(root: &Path) {
     if is_on_github() {
         let job = std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).canonicalize().ok());
@@ -30,7 +30,7 @@ pub(crate) fn use_workspace(root: &Path) {
     }
 }
 
-/// A repository may be checked out below the job's folder, and may have submodules.
+/// Finds the repository that the `job` checked out. It may be below the job's folder, and may have submodules.
 fn checkout<'a>(root: &'a Path, job: Option<&'a Path>) -> &'a Path {
     let mut repositories = root.ancestors().filter(|folder| folder.join(".git").exists());
     match job.filter(|job| root.starts_with(job)) {
@@ -49,7 +49,7 @@ pub(super) fn annotate_touches(verdict: &Verdict) {
     }
 }
 
-/// The lines to add, with as many entries of each list as fit.
+/// The manifest lines that `advice` suggests, with as many entries of each list as fit in an annotation.
 fn cure(advice: &[Advice]) -> String {
     let text = |most: usize| {
         let start = |Advice { site, key, values }: &Advice| Advice {
@@ -103,7 +103,7 @@ fn length(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// `text`, or as much of it as fits in `room` with an ellipsis.
+/// Returns `text`, shortened with an ellipsis if it is longer than `room` UTF-16 units.
 fn cut(text: String, room: usize) -> String {
     if length(&text) <= room {
         return text;

@@ -19,16 +19,16 @@ use crate::verdict::event::{Advice, Event, Repeats, Status, Summary, Updated, Ve
 use crate::verdict::note::Note;
 use crate::verdict::written::Update;
 
-/// More paths or notes than this are counted rather than listed. The lines to add are never cut.
+/// Paths or notes beyond this number are counted rather than listed. Suggested manifest lines are never cut.
 const MOST_LISTED: usize = 20;
 const WIDEST_LIST: usize = 100;
 
-/// Whose output is shown.
+/// Which targets have their output shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Showing {
     Failures,
     All,
-    /// That of all, as it comes.
+    /// The output of every target is shown as it is printed.
     Live,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Human {
 }
 
 impl Human {
-    /// It `is_aside` if standard output is another's, such as that of the JSON report.
+    /// Set `is_aside` if standard output is reserved for something else, such as the JSON report.
     pub(super) fn new(is_aside: bool, quiet: bool, showing: Showing) -> Self {
         let outputs = Outputs::new(is_aside);
         let notes = Notes::default();
@@ -56,7 +56,7 @@ impl Human {
             Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),
             Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) | Event::Executed(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
-            // Even with --quiet: a share must not look like the whole.
+            // This is printed even with --quiet, so that one share is not mistaken for the whole run.
             Event::Partitioned { partition, targets, left } => {
                 let share =
                     if *targets == 0 { "is empty".to_owned() } else { format!("has {}", counted(*targets, "target")) };
@@ -65,7 +65,7 @@ impl Human {
             }
             Event::RunStarted { targets, sandbox } => {
                 status("Running", &format!("{} (sandbox: {sandbox})", counted(*targets, "target")));
-                // It draws nothing unless standard error is a terminal.
+                // The progress bar draws nothing unless standard error is a terminal.
                 let style = ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len}: {wide_msg}");
                 let style = style.expect("the template is valid").progress_chars("=> ");
                 if self.showing != Showing::Live {
@@ -191,7 +191,7 @@ pub(super) fn details(verdict: &Verdict) -> String {
     errors(verdict) + &remarks(verdict, &verdict.notes, &verdict.advice)
 }
 
-/// Why it has failed or was stopped, beyond what its output says.
+/// The error lines that say why a target failed or was stopped, beyond what its own output says.
 pub(super) fn errors(verdict: &Verdict) -> String {
     let id = &verdict.id;
     let mut text = String::new();
@@ -326,7 +326,7 @@ fn tests(counts: Counts) -> String {
     format!("{} passed{}", counts.passed, others.collect::<String>())
 }
 
-/// A path, from the working directory if it lies below it.
+/// Formats `path` for printing, relative to the working directory if it lies below that directory.
 fn from_here(path: &std::path::Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     printable(&path.strip_prefix(here).unwrap_or(path).to_string_lossy())

@@ -1,4 +1,4 @@
-//! What `init` wrote, and what it left to the user.
+//! Prints what `init` wrote, and what it left for the user to do.
 
 use super::console::{DOUBTFUL, HINT, printable, say, status};
 use crate::adopt::init::Done;

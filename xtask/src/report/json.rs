@@ -7,7 +7,7 @@ use crate::files::slashed;
 use crate::verdict::event::{Advice, Event, Repeats, Status, Updated, Verdict};
 use crate::verdict::written::Update;
 
-/// GitHub's runner takes `##[` for a command anywhere on a line. In JSON it can only stand in a string.
+/// Formats `object` as one line. `##[`, only possible in a string, is escaped: GitHub's runner reads it as a command.
 pub(super) fn line(object: &Value) -> String {
     format!("{object}\n").replace("##[", "##\\u005b")
 }

@@ -1,4 +1,4 @@
-//! `--junit`. Each suite goes to disk as its target finishes, so the report's size never grows our memory.
+//! `--junit`. Each suite is written to disk when its target finishes, so memory does not grow with the report.
 
 use std::borrow::Cow;
 use std::fs::{self, File};
@@ -21,14 +21,14 @@ use crate::error::Usage;
 use crate::files::{self, Route};
 use crate::verdict::event::{Status, Verdict};
 
-/// Of a longer output, this many bytes are kept from each end.
+/// When a long output is shortened, this many bytes are kept at each end.
 const KEPT_AT_EACH_END: u64 = 32 * 1024;
 
 type Xml = Writer<BufWriter<File>>;
 
 pub(crate) struct Junit {
     path: PathBuf,
-    /// The suites so far, in an unnamed file; or the first failure to write one.
+    /// The suites written so far, in an unnamed temporary file, or the first error in writing a suite.
     suites: io::Result<Xml>,
     totals: Totals,
     start: Instant,
@@ -47,14 +47,14 @@ struct Entry {
     name: String,
     duration: Duration,
     mark: Mark,
-    /// The message and the text of each failure that it was retried after.
+    /// The message and the text of each earlier failure of this test that led to a retry.
     retried: Vec<(String, String)>,
 }
 
 enum Mark {
     Passed,
     Skipped(String),
-    /// With the test's own part of the output, if that is known.
+    /// The failure's message, and the byte range of the test's own output if that is known.
     Failed(String, Option<Range<u64>>),
 }
 
@@ -66,14 +66,14 @@ struct Totals {
 }
 
 impl Junit {
-    /// Removes an earlier report, and shows that a new one can be written.
+    /// Starts a report at the path `given`. Removes any earlier report, and fails at once if none can be written.
     pub(crate) fn create(given: &Path) -> Result<Self, Usage> {
         let attempt = || {
             let path = Route::of(&std::path::absolute(given)?).end;
             let is_file = given.metadata().map_or(true, |found| found.is_file())
                 && !given.to_string_lossy().ends_with(std::path::is_separator);
             let folder = path.parent().filter(|_| is_file).ok_or_else(|| io::Error::other("it is not a plain file"))?;
-            // The folder is not made yet, as it may be the build folder, which Cargo marks only if it makes it.
+            // The folder is not created yet. It may be the build folder, which Cargo marks only if Cargo creates it.
             let nearest = folder.ancestors().find(|above| above.exists()).unwrap_or(folder);
             let suites = Writer::new_with_indent(BufWriter::new(tempfile::tempfile_in(nearest)?), ' ', 2);
             files::remove(&path)?;
@@ -88,9 +88,9 @@ impl Junit {
         self.write(Suite::of(verdict));
     }
 
-    /// Publishes the report. `fault` is what failed the run, if no target did.
+    /// Writes the final report. `fault` is the error that failed the run, if the cause was not a target.
     ///
-    /// `build_folders` is asked only if the report's folder is missing.
+    /// `build_folders` is called only if the report's folder does not exist.
     pub(crate) fn finish(mut self, fault: Option<String>, build_folders: impl Fn() -> Vec<PathBuf>) -> Result<()> {
         if let Some(fault) = fault {
             let name = "(run)".to_owned();
@@ -130,18 +130,18 @@ impl Junit {
     }
 }
 
-/// Where the report is put together. The name is fixed, so that the next run can remove what a killed one left.
+/// The path at which the report is assembled. It is fixed, so that the next run can remove what a killed run left.
 fn draft_of(report: &Path) -> PathBuf {
     files::with_suffix(report, ".partial")
 }
 
-/// A run that fails early leaves the build folder for us to make, and so to mark as Cargo would have.
+/// Creates the report's parent folders. A build folder, missing after an early failure, is marked as Cargo marks it.
 fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> io::Result<()> {
     let missing: Vec<_> = report.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
     let known = std::cell::LazyCell::new(build_folders);
     for folder in missing.into_iter().rev() {
         fs::create_dir_all(folder)?;
-        // Where Cargo cannot read the manifest, it names no folder.
+        // If Cargo cannot read the manifest, `build_folders` is empty, so the default folder is recognised here.
         let is_default = folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists();
         if is_default || known.iter().any(|known| Route::of(known).end == folder) {
             crate::files::create_cache(folder, "cargo")?;
@@ -162,7 +162,7 @@ impl<'a> Suite<'a> {
             cases.extend(Vec::from_iter(unnamed.map(running)));
         }
         let has_failure = cases.iter().flatten().any(|case| case.result == CaseResult::Failed);
-        // No harness exits 0 after a failure, so those lines were not a harness's.
+        // A harness never exits 0 after a failure. If the target passed, the failure lines came from something else.
         let cases = cases.filter(|_| verdict.status.is_failure() || !has_failure);
         let tests_tell_why = has_failure
             && matches!(verdict.result.termination, Termination::Exited(1..))
@@ -271,7 +271,7 @@ impl Entry {
                 }
                 Mark::Failed(why, place) => write(xml, "failure", &failure(why, place.clone(), output)?)?,
             }
-            // These are the names that Surefire and nextest give them.
+            // Surefire and nextest use these element names for failures that were retried.
             let kind = if matches!(self.mark, Mark::Failed(..)) { "rerunFailure" } else { "flakyFailure" };
             self.retried.iter().try_for_each(|earlier| write(xml, kind, earlier))
         })
@@ -318,7 +318,7 @@ fn excerpt(output: &mut Output, Range { start, end }: Range<u64>) -> io::Result<
     Ok(legal(&uncoloured(&String::from_utf8_lossy(&bytes))))
 }
 
-/// Spells out the characters that XML cannot hold, even as references, and the other control characters.
+/// Escapes the characters that XML cannot hold, even as references, and all other control characters but whitespace.
 fn legal(text: &str) -> String {
     let mut legal = String::with_capacity(text.len());
     for c in text.chars() {

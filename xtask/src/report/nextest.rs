@@ -6,9 +6,9 @@ use super::{github, human, say};
 use crate::action::Termination;
 use crate::verdict::event::{Status, Verdict};
 
-/// What follows the output of one test, and whether [`afterword`] has to see the verdict.
+/// Returns the text to print after one test's output, and whether the verdict must be passed to [`afterword`].
 pub(crate) fn details(verdict: &mut Verdict) -> (String, bool) {
-    // nextest tells of these itself.
+    // nextest itself reports exit statuses and signals.
     if matches!(verdict.result.termination, Termination::Exited(_) | Termination::Signalled(_)) {
         verdict.result.termination = Termination::NotRun;
     }
@@ -17,8 +17,8 @@ pub(crate) fn details(verdict: &mut Verdict) -> (String, bool) {
     (text, is_worth_repeating)
 }
 
-/// After nextest's summary: the notes on passing tests, whose output it hides, and annotations. Each comes once.
-/// Touches are repeated if nextest `has_forgiven` them.
+/// Prints, after nextest's summary and without duplicates, annotations and the notes on passing tests, whose output
+/// nextest hides. `has_forgiven` means that nextest passed the run despite touches, which are then printed again.
 pub(crate) fn afterword(mut verdicts: Vec<Verdict>, has_forgiven: bool) {
     verdicts.sort_by(|a, b| a.id.cmp(&b.id));
     let mut seen = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! The notes of passing targets, held back to the end so that one which many share is printed once.
+//! Holds the notes of passing targets until the end of the run, so that a note shared by many is printed once.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,11 +9,11 @@ use super::console::{HINT, printable, say};
 use crate::action::Subject;
 use crate::verdict::note::Note;
 
-/// More notes of one target, or more targets of one note, are counted rather than listed.
+/// Notes of one target beyond this number are counted, not listed. `MOST_TARGETS` limits the targets of one note.
 const MOST_NOTES: usize = 20;
 const MOST_TARGETS: usize = 3;
 
-/// The fact, and the manifest if its cure holds in no other.
+/// The key by which notes are merged: the note's fact, and its manifest if the suggested value is relative to that.
 type Topic = (String, Option<PathBuf>);
 
 #[derive(Default)]
@@ -53,13 +53,13 @@ impl Notes {
 }
 
 impl Drop for Notes {
-    /// A build may fail after targets have passed, and there is then no summary.
+    /// Prints the notes still held. A build may fail after some targets have passed, and then no summary is printed.
     fn drop(&mut self) {
         self.print();
     }
 }
 
-/// The note, with its cures in the narrowest table that all its `sharers` get.
+/// Merges the note of several `sharers`. Its suggested values move to the narrowest table that covers them all.
 fn for_all(sharers: &[(Subject, Note)]) -> Note {
     let mut note = sharers[0].1.clone();
     if let Some((site, _)) = note.cures.as_mut().filter(|_| sharers.len() > 1) {

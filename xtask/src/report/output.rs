@@ -1,4 +1,4 @@
-//! Showing what tests print: whole once they have ended, or as it comes.
+//! Shows what tests print, either whole after a test has ended or live as it is printed.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
@@ -11,7 +11,7 @@ use crate::action::output::Output;
 const LONGEST_LINE: usize = 64 * 1024;
 
 pub(super) struct Outputs {
-    /// Whether standard output is another's, such as that of the JSON report.
+    /// True if standard output is reserved for something else, such as the JSON report.
     is_aside: bool,
     /// The targets whose output is being shown as it comes.
     live: BTreeMap<Subject, Live>,
@@ -33,7 +33,7 @@ impl Outputs {
         let live = self.live.entry(id.clone()).or_default();
         live.held_back.extend_from_slice(bytes);
         live.is_in_a_line = *last != b'\n';
-        // Only a whole line can be told from a command to the runner.
+        // Only a whole line can be checked for a command to GitHub's runner.
         let end = match console::is_on_github() && live.held_back.len() < LONGEST_LINE {
             true => memchr::memrchr(b'\n', &live.held_back).map_or(0, |at| at + 1),
             false => live.held_back.len(),
@@ -43,7 +43,7 @@ impl Outputs {
         self.write(is_cut || console::may_hold_command(&piece[..]).unwrap_or(true), |to| to.write_all(&piece));
     }
 
-    /// Ends the output of a target that was shown as it came, and says whether it was.
+    /// Finishes the live output of the target `id`. Returns true if any of its output was shown live.
     pub(super) fn end_pieces(&mut self, id: &Subject) -> bool {
         if self.live.get(id).is_some_and(|live| live.is_in_a_line) {
             self.show_piece(id, b"\n");
@@ -51,7 +51,7 @@ impl Outputs {
         self.live.remove(id).is_some()
     }
 
-    /// Copies it as it is, and ends its last line.
+    /// Prints `output` unchanged, and adds a final newline if it lacks one.
     pub(super) fn show_whole(&self, output: &mut Output) {
         let is_risky = console::is_on_github() && output.reader().and_then(console::may_hold_command).unwrap_or(true);
         self.write(is_risky, |to| {
@@ -67,7 +67,7 @@ impl Outputs {
         });
     }
 
-    /// A reader that has gone away is no error.
+    /// Calls `print` with the stream for test output. Write errors, such as a closed pipe, are ignored.
     fn write(&self, may_hold_command: bool, print: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         let to = |stream: &mut dyn Write| print(stream).and_then(|()| stream.flush());
         let _ = match (may_hold_command && console::is_on_github(), self.is_aside) {

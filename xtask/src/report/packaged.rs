@@ -1,4 +1,4 @@
-//! What `check --packaged` found.
+//! Prints what `check --packaged` found.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ pub(crate) fn audits(audits: &[Audit], format: Format, quiet: bool) {
         if format.is_json() {
             data(json::line(&event(audit)));
         }
-        // Even with --quiet: a skipped package must not look like a sound one.
+        // This is printed even with --quiet, so that a skipped package is not mistaken for one that passed.
         let Some(contents) = &audit.contents else {
             status("Skipped", &format!("{package}: it has `publish = false`, or no `version`"));
             continue;
@@ -111,7 +111,7 @@ fn help(audit: &Audit, omission: &Omission) -> String {
     format!("{cure}\nif only an unpackaged target needs it, declare it in that target's own table")
 }
 
-/// Matches just `path` in `include` or `exclude`, which take git's patterns.
+/// A pattern for `include` or `exclude` that matches only `path`. Both keys take git's pattern syntax.
 fn pattern(path: &Path) -> String {
     let text = slashed(path);
     let is_special = |at: usize, c: char| "\\*?[]{}".contains(c) || (c == ' ' && at + 1 == text.len());

@@ -1,4 +1,4 @@
-//! The answers of `query`.
+//! Prints the answers of `query`.
 
 use std::fmt::Write as _;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use super::console::{printable, shown};
 use crate::action::{Subject, absolute};
 use crate::cargo::PackageKey;
 
-/// Each entry that gives the target something, with where it stands, and below it what it gives.
+/// Prints each entry that applies to a target, with its place in a manifest, and below it the files that it gives.
 pub(crate) fn data(resolved: &Resolved, dependencies: &[(&PackageKey, Rc<DependencyData>)]) {
     let mut text = String::new();
     for reason in &resolved.reasons {
@@ -36,7 +36,7 @@ pub(crate) fn data(resolved: &Resolved, dependencies: &[(&PackageKey, Rc<Depende
     super::data(text);
 }
 
-/// Each target or genrule, and below it the entries that give it the path.
+/// Prints each target or genrule that gets the queried path, and below it the entries that give it that path.
 pub(crate) fn users(users: &[(Subject, Vec<Reason>)]) {
     let lines = |(id, reasons): &(Subject, Vec<Reason>)| {
         format!("{id}\n{}", reasons.iter().map(|reason| format!("    {}\n", why(reason))).collect::<String>())

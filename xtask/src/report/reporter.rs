@@ -28,7 +28,7 @@ impl Format {
         matches!(self, Self::Json | Self::JsonDiagnosticShort)
     }
 
-    /// `options`, with Cargo's diagnostics in this format.
+    /// Returns a copy of `options` that makes Cargo print its diagnostics in this format.
     pub(crate) fn applied_to(self, options: &Common) -> Common {
         Common { is_short: matches!(self, Self::Short | Self::JsonDiagnosticShort), ..options.clone() }
     }
@@ -48,7 +48,7 @@ impl<'a> Reporter<'a> {
         Self { format, human, junit: None }
     }
 
-    /// One that leaves standard output to another program.
+    /// A reporter that prints only to standard error, and leaves standard output to another program.
     pub(crate) fn aside(options: &Common) -> Self {
         Self { format: Format::Human, human: Human::new(true, options.quiet, Showing::Failures), junit: None }
     }

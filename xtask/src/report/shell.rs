@@ -1,11 +1,11 @@
-//! What `shell` says before and after the user's shell.
+//! The messages that `shell` prints before and after the user's shell.
 
 use super::console::{data, printable, say, status};
 use super::human;
 use crate::action::Termination;
 use crate::verdict::event::{Event, Status};
 
-/// Takes the events of the shell itself, and gives the others back.
+/// Reports `event` if it is about the shell itself. Any other event is returned, for the usual reporter.
 pub(crate) fn report(event: Event, is_quiet: bool) -> Option<Event> {
     use crate::action::Subject::Test;
     match event {
@@ -22,7 +22,7 @@ pub(crate) fn report(event: Event, is_quiet: bool) -> Option<Event> {
             if let (Status::Skipped, Some(why)) = (verdict.status, &verdict.reason) {
                 status("Skipped", &printable(&format!("{}: {why}", verdict.id)));
             }
-            // Its status is that of the user's last command, and a harness that it ran has spoken for itself.
+            // The exit status is that of the user's last command, and any harness has printed its own results.
             if let Termination::Exited(_) = verdict.result.termination {
                 verdict.result.termination = Termination::NotRun;
                 verdict.reason.take_if(|_| verdict.result.log.lost.is_none());

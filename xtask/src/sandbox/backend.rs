@@ -1,4 +1,4 @@
-//! Choosing a backend, after one launch has shown that its whole set-up works here.
+//! Choosing a backend. A backend is used only after a trial launch has shown that it works on this host.
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -38,7 +38,7 @@ pub(super) const TRACE_CURE: &str = "\
 help: `trace` needs Linux 5.3 or later with ptrace: `kernel.yama.ptrace_scope` below 2, and no debugger or emulator around the tool";
 
 impl Choice {
-    /// The best of its backends that passes the `probe`, and why better ones did not.
+    /// Returns the best backend that this choice allows and that passes the `probe`, and why better ones failed.
     pub(super) fn first_that_works(
         self,
         mut probe: impl FnMut(Backend) -> Result<()>,
@@ -67,7 +67,7 @@ impl Choice {
 }
 
 impl Backend {
-    /// The one that runs `action`, where this is the command's.
+    /// Returns the backend that runs `action`, given that `self` is the command's backend. A tag can override it.
     pub(crate) fn of(self, action: &Action) -> Self {
         match self {
             _ if action.has(Tag::NoSandbox) => Self::None,
@@ -76,7 +76,7 @@ impl Backend {
         }
     }
 
-    /// What the user has to be told. `fallback` is why a better one was passed over.
+    /// The warning that the user gets for this backend, if any. `fallback` says why a better backend was not used.
     pub(crate) fn warning(self, fallback: Option<&str>) -> Option<String> {
         let text = match self {
             Self::None => "tests run without a sandbox, so undeclared files are not hidden",

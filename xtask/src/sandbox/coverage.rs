@@ -1,4 +1,4 @@
-//! Bringing coverage profiles out of a sandbox, in which their folder cannot be written and process ids repeat.
+//! Copying coverage profiles out of a sandbox. Inside, their real folder is not writable, and process ids repeat.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use crate::action::Env;
 
 const VARIABLE: &str = "LLVM_PROFILE_FILE";
-/// In the run's own scratch folder.
+/// The subfolder of the run's own scratch folder that takes the profiles.
 const FOLDER: &str = "coverage";
 
 /// Where the user wants the profiles of one run.
@@ -19,7 +19,7 @@ pub(super) struct Profiles {
 }
 
 impl Profiles {
-    /// Points a run at its own scratch folder, which it sees at `own`, if it is to write profiles.
+    /// If `LLVM_PROFILE_FILE` is set in `env`, points it into the scratch folder that the run sees at `own`.
     pub(super) fn divert(env: &mut Env, cwd: &Path, own: &Path) -> Option<Self> {
         let value = env.get_mut(OsStr::new(VARIABLE)).filter(|value| !value.is_empty())?;
         let pattern = cwd.join(&value);
@@ -29,7 +29,7 @@ impl Profiles {
         Some(Self { folder: folder.to_owned() })
     }
 
-    /// Copies the profiles out of the scratch folder at `own`. One whose name is taken gets a longer one.
+    /// Copies the profiles out of the scratch folder at `own`. A profile whose name is taken gets a longer name.
     pub(super) fn deliver(&self, own: &Path) -> io::Result<()> {
         let top = own.join(FOLDER);
         for entry in WalkDir::new(&top).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {

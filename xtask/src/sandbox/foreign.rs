@@ -1,7 +1,7 @@
-//! The part of a view that belongs to another user or group, as on a machine that a team shares.
+//! Finding the files in a run's view that belong to another user or group, as on a machine that a team shares.
 //!
-//! A user namespace maps one user and one group, and an overlay copies up nothing of any other. So what a run could
-//! write to is copied beforehand.
+//! A user namespace maps one user and one group, and an overlay cannot copy up a file of any other. So the foreign
+//! files that a run could write to are copied beforehand.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use rustix::thread::{CapabilitySet, capabilities};
 use crate::action::Action;
 use crate::files::{RawPath, Route};
 
-/// Every run pays for the files, so only this many are looked at, and only this many bytes are copied.
+/// The copies slow every run down, so these two constants limit the files that are checked and the bytes copied.
 const MOST_FILES: usize = 2_000;
 const MOST_BYTES: u64 = 64 << 20;
 

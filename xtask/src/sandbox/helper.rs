@@ -1,6 +1,6 @@
 //! The helper process: it reads a job, runs it, and answers.
 //!
-//! Its standard error takes all that the run prints, and its standard output takes the answer.
+//! The helper writes all of the run's output to its standard error, and its answer to its standard output.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -13,7 +13,7 @@ use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
 use crate::cargo::observation::{AS_INTERCEPTOR, AS_UNIT_RUNNER};
 
-/// Acts as the helper, if that is why this process was started.
+/// Acts as the helper, the interceptor or the unit runner, if this process was started for one of those roles.
 pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     let role = std::env::args_os().nth(1)?;
     if role == AS_INTERCEPTOR || role == AS_UNIT_RUNNER {
@@ -26,19 +26,19 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     let job = await_turn().and_then(|()| read_job());
     let temporary = job.as_ref().ok().and_then(|job| job.temporary.clone());
     let answer: Answer = job.and_then(run).map_err(|error| format!("{error:#}"));
-    // The tool reads each stream to its end, in this order.
+    // The tool reads standard error to its end before it reads the answer.
     process::close_stderr();
     let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {
         let mut stdout = io::stdout();
         stdout.write_all(&bytes).and_then(|()| stdout.flush()).is_ok()
     });
-    // The tool was killed, and will not remove it.
+    // If the answer was not sent, the tool was killed and cannot remove the temporary folder.
     let _ = temporary.filter(|_| !sent).as_deref().map(crate::files::remove);
     process::finish();
     Some(if sent { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Ends this process in the way that the program ended in whose place it stands.
+/// Ends this process with the same status or signal as the program that it stands in for.
 fn end_as(ended: Result<Termination>) -> ExitCode {
     let complaint = match ended {
         Ok(Termination::Exited(status)) => return ExitCode::from(status as u8),

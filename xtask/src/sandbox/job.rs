@@ -1,4 +1,4 @@
-//! What the tool and its helper process say to each other.
+//! The messages between the tool and its helper process: a job, and the answer to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::{AccessLog, Env, Termination};
 use crate::files::RawPath;
 
-/// A run that uses more of the host than this is not worth checking at each look-up.
+/// A run that uses more host files than this is not cached: checking them at each look-up would cost too much.
 #[cfg(target_os = "linux")]
 pub(super) const MOST_HOST_FILES: usize = 50_000;
 
@@ -21,11 +21,11 @@ pub(super) struct Job {
     pub(super) cwd: PathBuf,
     pub(super) env: Env,
     pub(super) scratch: PathBuf,
-    /// The scratch folder outside the build folder, where no later command would look for it.
+    /// The scratch folder that lies outside the build folder. No later command would find it there to remove it.
     pub(super) temporary: Option<PathBuf>,
-    /// Which of the run's three standard streams follow the job.
+    /// For standard input, output and error: whether the tool sends the helper a descriptor for it after the job.
     pub(super) lent: [bool; 3],
-    /// Whether they are a terminal that was made for it.
+    /// True if the run's standard streams are a terminal that was made for this run.
     pub(super) has_terminal: bool,
     /// `None` for no sandbox.
     pub(super) spec: Option<SandboxSpec>,
@@ -35,7 +35,7 @@ pub(super) struct Job {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct SandboxSpec {
     pub(super) workspace: PathBuf,
-    /// The folders of the workspace in which something is not seen.
+    /// The workspace folders that have entries which the run must not see.
     pub(super) masks: Vec<Mask>,
     /// The files and folders of the workspace that an overlay cannot copy up, as their owner or group is not mapped.
     pub(super) foreign: Vec<RawPath>,
@@ -44,75 +44,75 @@ pub(super) struct SandboxSpec {
     pub(super) build_folders: Vec<PathBuf>,
     /// Whether the build folders are the real ones, whole and writable.
     pub(super) build_is_open: bool,
-    /// Else the one folder in them that is.
+    /// If the build is not open: the one folder inside the build folders that is real and writable.
     pub(super) inner_build: Option<PathBuf>,
-    /// What is seen of the build folders: where, and from where.
+    /// The visible parts of the build folders. Maps the path in the sandbox to the real path.
     pub(super) built: BTreeMap<PathBuf, PathBuf>,
-    /// Those of `built` that take writes.
+    /// The folders in `built` that the run may write to.
     pub(super) out_dirs: BTreeSet<PathBuf>,
-    /// The folders of the build that are on the run's search paths. They exist, whatever is seen in them.
+    /// The folders of the build that are on the run's search paths. They exist even if nothing in them is visible.
     pub(super) searched: Vec<PathBuf>,
-    /// Other binaries and examples, to look for which is a touch.
+    /// The binaries and examples that the run was not given. Looking for one is a touch.
     pub(super) other_programs: Vec<PathBuf>,
-    /// Cargo's own files, to look for which is a touch.
+    /// Cargo's own files in the build folders. Looking for one is a touch.
     pub(super) bookkeeping: Vec<PathBuf>,
     /// Each place where `CARGO_TARGET_TMPDIR` may point.
     pub(super) target_tmp: Vec<PathBuf>,
-    /// Seen read-only, at their own paths.
+    /// The host paths that the run sees read-only, each at its real path.
     pub(super) host: BTreeSet<PathBuf>,
-    /// Those of `host` whose use is to be learned, with the mount points inside each.
+    /// The paths in `host` for which the sandbox records what the run uses, each with the mount points inside it.
     pub(super) watched: BTreeMap<PathBuf, Vec<PathBuf>>,
-    /// The files of the workspace whose use is to be learned.
+    /// The workspace files for which the sandbox records whether the run uses them.
     pub(super) watched_sources: Vec<PathBuf>,
-    /// Links on the way to anything above, with their text.
+    /// The symlinks that lead to the paths in the other fields, each with its text.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) withheld_folders: Vec<WithheldFolder>,
-    /// The paths of the host that it gets for having asked, with the mount points inside each. Their use is learned, and
-    /// writes to them are thrown away.
+    /// The host paths that the run gets because it asked for them, each with the mount points inside it. The sandbox
+    /// records their use, and throws writes to them away.
     pub(super) supplied: BTreeMap<PathBuf, Vec<PathBuf>>,
-    /// Whether the entries of its home folder are the user's real ones, so that locks hold and writes last.
+    /// True if the entries of the run's home folder are the user's real ones, so that locks work and writes last.
     pub(super) shares_home: bool,
-    /// Real folders that are seen at other places, writable: where, and from where.
+    /// Real folders that the run may write to. Maps the path in the sandbox to the real path.
     pub(super) aliases: BTreeMap<PathBuf, PathBuf>,
     /// Whether `/dev` holds only what every machine has, so that a look for another device is noticed.
     pub(super) has_few_devices: bool,
-    /// The paths of the host that its manifest hides.
+    /// The host paths that the target's manifest hides.
     pub(super) hidden_on_host: Vec<PathBuf>,
-    /// Whether its programs load the library that observes them.
+    /// True if the run's programs load the preloaded library that observes them.
     pub(super) preloads: bool,
-    /// Whether undeclared files are there. To use one is a touch all the same.
+    /// True if undeclared files exist in the sandbox. Using one is still a touch.
     pub(super) shows_undeclared: bool,
     pub(super) host_network: bool,
-    /// Trace the run, to name all that it uses.
+    /// True to trace the run, so that every path that it uses can be named.
     pub(super) discover: bool,
-    /// Tell which names it sought in vain, and which folders it listed.
+    /// True to record which names the run looked for and did not find, and which folders it listed.
     pub(super) tells_names: bool,
-    /// Tell what the run wrote in the workspace even if it succeeds.
+    /// True to report what the run wrote in the workspace even if the run succeeds.
     pub(super) tells_writes: bool,
-    /// For the `trace` backend, where the tracer does what mounts otherwise would.
+    /// Set only for the `trace` backend, where the tracer does the work of the mounts.
     pub(super) traced: Option<Traced>,
-    /// For a run on a worker, where all that it may not see is absent and needs no mask.
+    /// Set only for a run on a worker. There the files that the run may not see are absent, and need no mask.
     pub(super) shipped: Option<Shipped>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Shipped {
-    /// The ids of the user and the group that sent it, which the run is to have.
+    /// The user id and group id of the sender. The run gets the same ids on the worker.
     pub(super) ids: (u32, u32),
-    /// Where the workspace is on the worker. Each of `built` has its source there too.
+    /// The path of the workspace's copy on the worker. The values of the spec's `built` are paths on the worker too.
     pub(super) workspace: PathBuf,
-    /// Those of the build folders that exist, whatever is seen in them.
+    /// The folders of the build that must exist on the worker even if nothing in them is visible.
     pub(super) folders: BTreeSet<PathBuf>,
 }
 
 #[cfg(target_os = "linux")]
 impl SandboxSpec {
-    /// The folder that lies below the overlay at `place`.
+    /// The real folder that is the lower layer of the overlay at `place`.
     pub(super) fn source_of<'a>(&'a self, place: &'a std::path::Path) -> &'a std::path::Path {
         self.shipped.as_ref().map_or(place, |shipped| self.built.get(place).unwrap_or(&shipped.workspace))
     }
 
-    /// Whether a new name at or in `path` may be an undeclared file, or another program.
+    /// True if names are recorded for `path`, since a new file at or in it may be undeclared, or another program.
     pub(super) fn may_gain(&self, path: &std::path::Path) -> bool {
         self.tells_names
             && self.inner_build.as_ref().is_none_or(|inner| !path.starts_with(inner))
@@ -125,11 +125,11 @@ pub(super) struct Traced {
     /// The run's scratch folders.
     pub(super) private: Vec<PathBuf>,
     pub(super) home: PrivateFolder,
-    /// The folder in `TMPDIR`.
+    /// The folder that `TMPDIR` names.
     pub(super) temporary: PrivateFolder,
-    /// Takes what the run makes where something is absent on purpose, and copies of the files that it changes.
+    /// The folder for files that the run creates at hidden paths, and for copies of the files that the run changes.
     pub(super) shadows: PathBuf,
-    /// What other runs rely on, such as archives.
+    /// Folders that the run must not change because other runs rely on them, such as archives.
     pub(super) read_only: Vec<PathBuf>,
     /// Whether what the run looks for in `home` and `temporary` is supplied from the user's folders.
     pub(super) supplies_users_files: bool,
@@ -146,22 +146,22 @@ pub(super) struct PrivateFolder {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Mask {
     pub(crate) folder: RawPath,
-    /// Sorted. To use one is a touch.
+    /// The sorted names of the undeclared entries. Using one is a touch.
     pub(crate) undeclared: Vec<OsString>,
-    /// Sorted. Absent on purpose.
+    /// The sorted names of the entries that are absent on purpose.
     pub(crate) hidden: Vec<OsString>,
 }
 
 /// A folder of the host whose entries are withheld, so that a look for one is noticed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct WithheldFolder {
-    /// Where the run would look.
+    /// The folder's path inside the sandbox.
     pub(super) seen_at: PathBuf,
     pub(super) real: PathBuf,
     pub(super) names: Arc<[OsString]>,
-    /// Whether it is known to be empty in a sandbox, so that to list it asks for nothing.
+    /// True if the folder is meant to start empty in a sandbox, so that listing it asks for none of the real entries.
     pub(super) is_scratch: bool,
-    /// Whether it holds more than `names`.
+    /// True if the real folder has more entries than `names` lists.
     pub(super) is_partial: bool,
     pub(super) is_built: bool,
 }

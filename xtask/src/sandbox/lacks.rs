@@ -1,4 +1,4 @@
-//! Sorting out what a run looked for in vain: what it can be supplied with, what it lacked, and what does not exist.
+//! Sorting the paths that a run did not find: some can be supplied, some are lacks, and some do not exist at all.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -12,7 +12,7 @@ use crate::action::{AccessLog, Action, Lack};
 use crate::files::RawPath;
 use crate::util::needles::Needles;
 
-/// A shorter value is in the names of missing files by chance.
+/// A variable's value that is shorter than this could appear in the name of a missing file by chance.
 const SHORTEST_KEY: usize = 8;
 
 impl Sandbox {
@@ -35,7 +35,7 @@ impl Sandbox {
         let hidden = action.hidden_host_paths();
         let is_touch =
             |path: &Path| layout.programs.contains_key(path) || layout.bookkeeping.iter().any(|it| it == path);
-        // Cargo's locks and its record of downloads decide nothing that it makes.
+        // Cargo's locks and its record of downloads have no effect on what Cargo builds.
         let is_cargos = |path: &Path| {
             path.strip_prefix(&layout.cargo_home)
                 .is_ok_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
@@ -65,7 +65,7 @@ impl Sandbox {
         path.starts_with(state) || made.into_iter().any(|file| file.starts_with(path))
     }
 
-    /// Completes the lacks in the `log` of the last run of `action`, which did without the `wanted` paths.
+    /// Completes the lacks in the `log` of the last run of `action`. That run did not get the `wanted` paths.
     pub(super) fn settle_lacks(&self, action: &Action, wanted: BTreeSet<RawPath>, log: &mut AccessLog) {
         let lack =
             |path: RawPath| if self.layout.is_built(&path) { Lack::BuildPath(path) } else { Lack::HostPath(path) };
@@ -103,15 +103,15 @@ impl Sandbox {
         }
     }
 
-    /// A variable may hold either a key or the path of one, so a test looks for a file of that name. The name must not
-    /// be stored. The run is made to depend on all the names in the folder instead.
+    /// Removes from `log` the missing paths that contain a variable's value, which must not be stored. A variable may
+    /// hold a secret or a path, so a test may try it as a path. The run then depends on the folder's listing instead.
     fn forget_values_tried_as_paths(&self, action: &Action, log: &mut AccessLog) {
         let was_read =
             |name: &OsString| log.variables.any.is_some() || log.variables.names.contains(&*name.to_string_lossy());
         let inherited = self.inherited.iter().filter(|(name, _)| was_read(name));
         let named =
             action.env.iter().filter(|(name, _)| action.private.contains(*name) || action.personal.contains(*name));
-        // A look ends at the first component that is missing.
+        // A path look-up stops at the first component that is missing.
         let starts = inherited.chain(named).filter_map(|(_, value)| Path::new(value).iter().find(|part| *part != "/"));
         let starts = Needles::new(starts.map(OsStr::as_encoded_bytes).filter(|start| start.len() >= SHORTEST_KEY));
         let is_value = |path: &RawPath| starts.find(path.file_name().unwrap_or_default().as_encoded_bytes()).is_some();

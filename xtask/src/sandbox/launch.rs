@@ -1,7 +1,7 @@
 //! Giving a job to a helper process, and waiting for it.
 //!
-//! The helper reads the job from its standard input, and ends every process of the run as soon as
-//! that closes. So a timeout, Ctrl-C and our own death all take the same path.
+//! The helper reads the job from its standard input, and ends every process of the run as soon as that input closes. So
+//! a timeout, Ctrl-C and the death of the tool all stop a run in the same way.
 
 use std::io::Read;
 use std::path::Path;
@@ -21,7 +21,7 @@ use crate::util::frame;
 /// How long a cancellation or a timeout can go unnoticed.
 const TICK: Duration = Duration::from_millis(20);
 
-/// Hands all that is read to a listener too.
+/// A reader that also passes everything that it reads to a callback.
 struct Tee<'a, R>(R, Option<OnOutput<'a>>);
 
 impl<R: Read> Read for Tee<'_, R> {

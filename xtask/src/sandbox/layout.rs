@@ -42,20 +42,20 @@ const UNWATCHED: [&str; 3] = ["/sys", "/run", "/var/lib/sss"];
 #[derive(Default)]
 pub(crate) struct HostLayout {
     pub(crate) root: PathBuf,
-    /// Free of links.
+    /// The real paths of the build folders, with symlinks resolved.
     pub(crate) build_folders: Vec<PathBuf>,
     /// Each binary and example that Cargo could put in this build's folders.
     pub(crate) programs: BTreeMap<PathBuf, TargetId>,
-    /// The programs and libraries that `cargo test` makes in this build, even where we spare it the work.
+    /// The programs and libraries that `cargo test` would make in this build, even if the tool skips building them.
     pub(crate) promised: BTreeSet<PathBuf>,
     pub(crate) bookkeeping: Vec<PathBuf>,
     pub(crate) home: PathBuf,
     pub(crate) cargo_home: PathBuf,
-    /// What must be seen in the workspace for the build folders to be reached, from the root.
+    /// The workspace paths that must be visible for a run to reach the build folders, relative to the root.
     pub(super) ways_to_build: Vec<PathBuf>,
     target_tmp: Vec<PathBuf>,
     host: Exposed,
-    /// What a test that runs Cargo needs besides.
+    /// Cargo's configuration files, which only a test that runs Cargo gets.
     cargo_configs: Vec<PathBuf>,
     mount_points: Vec<PathBuf>,
     pub(super) withheld_folders: WithheldFolders,
@@ -89,7 +89,7 @@ impl HostLayout {
         let target_dir = real(&workspace.target_dir);
         let build_dir = real(&workspace.build_dir);
 
-        // Such as `debug`, or `TRIPLE/release`.
+        // The profile folders, such as `debug` or `TRIPLE/release`.
         let profiles: BTreeSet<_> =
             build.artifacts.iter().filter_map(|artifact| cargo.profile_folder(artifact)).collect();
         let mut programs = BTreeMap::new();
@@ -121,7 +121,7 @@ impl HostLayout {
         let triples = cargo.toolchain.targets.iter().map(|platform| platform.triple());
         let build_folders: Vec<_> = BTreeSet::from([target_dir, build_dir.clone()]).into_iter().collect();
 
-        // rustup puts the last on the library path, but only if the tool was started through Cargo.
+        // rustup puts the sysroot's `lib` on the library path, but only if the tool was started through Cargo.
         let sysroot = &cargo.toolchain.sysroot;
         let toolchain = [cargo.launcher.rustup_home(), sysroot.clone(), sysroot.join("lib")];
         let downloads = ["bin", "registry", "git"].map(|name| cargo_home.join(name));
@@ -174,7 +174,7 @@ impl HostLayout {
             self.expose(&mut host, path);
         }
 
-        // What the action names is in its key whole. The use of the rest has to be watched.
+        // The host paths that the action names are wholly in its cache key. The use of the others has to be watched.
         let named: Vec<_> = host.paths.difference(&self.host.paths).cloned().collect();
 
         let derived = action.derived.iter().map(|path| (path, path));
@@ -230,8 +230,8 @@ impl HostLayout {
         }
     }
 
-    /// Each folder and file of the host that is shown, and each link on the way with its text: those that all actions
-    /// get, or those that one gets besides without naming them. What is not there is not among them.
+    /// Lists the visible host paths, and each link on the way with its text. With no `action`, these are the paths that
+    /// all actions get; otherwise, the extra paths that `action` gets unnamed. Missing paths are left out.
     pub(crate) fn host_layout(&self, action: Option<&Action>) -> Vec<(PathBuf, Option<PathBuf>)> {
         let mut host = if action.is_none() { self.host.clone() } else { Exposed::default() };
         let derived = action.into_iter().flat_map(|action| &action.derived);
@@ -257,7 +257,7 @@ impl HostLayout {
         self.build_folders.iter().any(holds)
     }
 
-    /// How the manifest in `folder` names a path of the host, so that it holds on other machines too.
+    /// The entry with which the manifest in `folder` should name a host `path`, so that it works on other machines too.
     pub(crate) fn host_entry(&self, path: &Path, folder: &Path) -> String {
         if let Some(parent) =
             self.root.parent().filter(|parent| parent.parent().is_some() && !self.home.starts_with(parent))
@@ -274,7 +274,7 @@ impl HostLayout {
         if is_indirect { Route::of(path).end } else { path.to_owned() }
     }
 
-    /// Adds a path of the host. The workspace and the build folders keep their own rules.
+    /// Makes a host path visible. A path in the workspace or a build folder is skipped, as those have their own rules.
     fn expose(&self, host: &mut Exposed, path: &Path) {
         let route = Route::of(path);
         if path.is_absolute() && route.exists() && route.end.parent().is_some() {
@@ -290,7 +290,7 @@ pub(super) fn is_below(path: &Path, folder: &Path) -> bool {
     path.starts_with(folder) && path != folder
 }
 
-/// The fifth field of each line of Linux's mount table, where a space is written `\040`.
+/// Reads the mount points from Linux's mount table. Each is a line's fifth field, where a space is written `\040`.
 fn mount_points() -> Vec<PathBuf> {
     let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
     let unescape =

@@ -1,4 +1,4 @@
-//! The standard streams that a run gets in place of nothing to read and a pipe into its result.
+//! Lending standard streams to a run. Without them, a run has empty input, and its output is captured.
 
 #[cfg(not(target_os = "linux"))]
 pub(super) use elsewhere::Lent;
@@ -22,7 +22,7 @@ mod linux {
     }
 
     impl Lent {
-        /// Tells `job` what will follow it.
+        /// Picks the streams to lend, and notes in `job` which of them will be sent after the job.
         pub(in crate::sandbox) fn new(control: Control<'_>, job: &mut Job) -> io::Result<Self> {
             let has_terminal = control.is_attached && io::stdin().is_terminal() && io::stdout().is_terminal();
             let (terminal, theirs) = has_terminal.then(Terminal::open).transpose()?.unzip();
@@ -41,7 +41,7 @@ mod linux {
 
         pub(in crate::sandbox) fn hand_over(&mut self, helper: impl AsFd) {
             for stream in self.streams.iter_mut().filter_map(Option::take) {
-                // It fails only if the helper has ended, and then its answer says why.
+                // Sending fails only if the helper has ended, and then the helper's answer says why.
                 let _ = streams::send(&[stream.as_fd()], &helper);
             }
         }
@@ -51,9 +51,9 @@ mod linux {
             self.terminal.as_ref().map_or(Box::new(io::empty()), |terminal| Box::new(terminal))
         }
 
-        /// The work that passes the user's keys on until the flag is set, if there is any.
+        /// If the run has a terminal, returns a function that forwards the user's keystrokes until its flag is set.
         pub(in crate::sandbox) fn relay(&self) -> Option<impl FnOnce(&AtomicBool) + Send> {
-            // Without the user's terminal the run only gets no more keys.
+            // If the user's terminal fails, the run just gets no more keystrokes.
             self.terminal.as_ref().map(|terminal| |has_ended: &AtomicBool| _ = terminal.relay_input(has_ended))
         }
     }

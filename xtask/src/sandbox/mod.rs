@@ -79,17 +79,17 @@ use job::{Job, PrivateFolder, SandboxSpec, Traced};
 use scratch::private_variables;
 use supplies::Supplies;
 
-/// One path of the host can lead to another, as a program does to its settings. Each step costs a run.
+/// The most runs of one action. A supplied path can lead to another, as a program to its settings. Each step is a run.
 const MOST_RUNS: usize = 8;
-/// How Rust and the C library spell `EXDEV`. A program that makes the call itself tells of it in no other way.
+/// How Rust and the C library spell `EXDEV`. If a program makes the system call itself, this text is the only sign.
 const CROSSED_MOUNTS: [&str; 2] = ["ross-device link", "CrossesDevices"];
-/// What every Cargo writes in its home folder, and which decides nothing that it makes.
+/// The files that every Cargo writes in its home folder. They have no effect on what Cargo builds.
 const CARGOS_LOCKS: [&str; 5] =
     [".package-cache", ".package-cache-mutate", ".global-cache", ".global-cache-journal", ".global-cache-wal"];
 
 pub(crate) struct Sandbox {
     pub(crate) backend: Backend,
-    /// Why `auto` passed over a better backend, and the cure.
+    /// Why `auto` could not use a better backend, and how to fix that.
     pub(crate) fallback: Option<String>,
     pub(crate) layout: Arc<HostLayout>,
     /// The user's variables that tests get.
@@ -99,14 +99,14 @@ pub(crate) struct Sandbox {
     channels: OnceMap<PathBuf, bool>,
     cargo: Arc<Cargo>,
     build: Mutex<Arc<Build>>,
-    /// What the tag `uses-cargo` adds.
+    /// What a test with the tag `uses-cargo` sees in addition. It is computed on first use.
     cargo_view: OnceLock<CargoView>,
     resident: resident::Resident,
     area: scratch::Area,
 }
 
 impl Sandbox {
-    /// Takes the chosen backend, after one launch has shown that its whole set-up works here.
+    /// Makes a sandbox with the chosen backend, after a trial launch has shown that the backend works on this host.
     pub(crate) fn new(choice: Choice, cargo: &Arc<Cargo>, build: &Arc<Build>) -> Result<Self> {
         if cargo.workspace.build_folders().any(|folder| folder == cargo.workspace.root_as_given) {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
@@ -133,14 +133,14 @@ impl Sandbox {
         let mut action = Action { cwd: "/".into(), ..Action::default() };
 
         if backend == Backend::Trace {
-            // Only a real call shows that its path can be read.
+            // Only a real system call shows that the tracer can read a call's path argument.
             let manifest = self.layout.root.join("Cargo.toml");
             action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"test -e "$0""#.into(), manifest.into()]];
         }
         let ActionResult { termination, log, .. } = self.run(&action, Control::unattended(Purpose::Verdict))?;
         match (termination, log.lost) {
             (Termination::NotStarted(why), _) => bail!("{why}"),
-            // A want of memory passes, and each run copes with it.
+            // Evidence that is lost for lack of memory is a passing problem, which each run copes with.
             _ if backend != Backend::Trace => Ok(()),
             (_, Some(why)) => bail!("{why}\n{TRACE_CURE}"),
             (Termination::Exited(0), None) if log.touches.len() == 1 => Ok(()),
@@ -153,7 +153,7 @@ impl Sandbox {
         action.has_open_build().then(|| self.cargo_view.get_or_init(view))
     }
 
-    /// For a sandbox that was made from a rehearsal: takes the real `build`, before any test that uses Cargo runs.
+    /// Replaces the rehearsed build with the real `build`. Call this before any test that uses Cargo runs.
     pub(crate) fn complete(&self, build: Arc<Build>) {
         *self.build.lock().expect("nothing panics under this lock") = build;
     }
@@ -167,8 +167,8 @@ impl Sandbox {
         self.area.scratch()
     }
 
-    /// Whether what `action` does can reach real files or a real service. Nothing is then withheld from it but what its
-    /// manifest hides, and it is never run again to learn more.
+    /// True if `action` can affect real files or a real service. Such an action is denied only what its manifest hides,
+    /// and it is never rerun to learn more.
     pub(crate) fn has_real_effects(&self, action: &Action) -> bool {
         self.shares_network(action) || action.has_open_build() || self.declares_a_service(action)
     }
@@ -183,16 +183,16 @@ impl Sandbox {
         self.backend.of(action) != Backend::Namespace || action.has(Tag::RequiresNetwork)
     }
 
-    /// Waits until `action` may use the host's ports, if it is a test that has them.
+    /// If `action` is a test that shares the host's network, waits for its turn to use the host's ports.
     pub(crate) fn take_turn(&self, action: &Action) -> Option<turns::Turn<'_>> {
         let needs_turn = self.shares_network(action) && !action.has(Tag::Concurrent) && !action.is_genrule();
         needs_turn.then(|| self.turns.take(&action.name))
     }
 
-    /// Runs `action`, and runs it again for as long as it asks for more of the host that it can be given.
+    /// Runs `action`. While the run asks for more host paths that the sandbox can supply, runs it again with them.
     pub(crate) fn run(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
         let may_repeat = !(self.has_real_effects(action) || control.is_attached || action.is_genrule());
-        // The tests that nextest runs one at a time have the name of their target before this sign.
+        // When nextest runs a single test, the action's name is the target's name, then `~` and more.
         let target = action.name.split('~').next().unwrap_or_default();
         let file = self.cargo.workspace.state_folder().join("supplies-v1").join(target);
         let known = if may_repeat { Supplies::load(&file) } else { Supplies::default() };
@@ -200,7 +200,7 @@ impl Sandbox {
         for run in 1.. {
             let mut result = self.run_once(action, control, &supplies)?;
             let mut wanted = self.take_wanted(action, &mut result.log);
-            // Under `trace` it has had them.
+            // Under `trace`, a test has already been given the paths that it asked for.
             wanted.retain(|path| {
                 !supplies.paths.contains(path) && (action.is_genrule() || self.backend.of(action) != Backend::Trace)
             });
@@ -248,7 +248,7 @@ impl Sandbox {
             let is_real = self.has_real_effects(action);
             spec.shows_undeclared |= is_real;
             spec.shares_home = self.declares_a_service(action) && !action.is_genrule();
-            // A debugger would show the library's functions in place of the C library's.
+            // A debugger would show the preloaded library's functions in place of the C library's.
             spec.preloads = !control.is_attached;
             match &temporary {
                 Some(temporary) => {
@@ -286,7 +286,7 @@ impl Sandbox {
             spec,
         };
         let is_discovery = control.purpose.is_discovery();
-        // A discovery would print everything a second time.
+        // A discovery run would print all the output a second time.
         let control = if is_discovery { Control { streams: None, on_output: None, ..control } } else { control };
         let result = launch::launch(&self.resident, job, action.timeout, control, self.spool())?;
         if let Some(profiles) = profiles.filter(|_| !is_discovery) {
@@ -307,7 +307,7 @@ impl Sandbox {
         let withheld_folders = &self.layout.withheld_folders;
         spec.withheld_folders = withheld_folders.of(spec);
         if withheld_folders.repository.is_some() {
-            // Or git would stop at the workspace's overlay, even with the repository among the `host-paths`.
+            // Otherwise git would stop at the workspace's overlay, even with the repository among the `host-paths`.
             env.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         }
         #[cfg(target_os = "linux")]
@@ -316,11 +316,11 @@ impl Sandbox {
         let _ = action;
     }
 
-    /// Lays out for the `trace` backend what is mounted in a namespace.
+    /// Prepares the links and folders with which the `trace` backend replaces the mounts of a namespace.
     fn traced(&self, action: &Action, spec: &SandboxSpec, scratch: &Scratch, temporary: &Path) -> Result<Traced> {
         for (link, target) in &spec.links {
             let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) else { continue };
-            // One below another link is there already.
+            // A path below another link exists already.
             if link.symlink_metadata().is_err() {
                 link.parent().map_or(Ok(()), std::fs::create_dir_all)?;
                 files::symlink(target, &link)?;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 
 use super::scratch::private_variables;
 
-/// These only tell how the tool was started.
+/// Variables that only tell how the tool itself was started. They are not passed on.
 const OF_OUR_START: [&str; 3] = ["CARGO_MAKEFLAGS", "RUST_RECURSION_COUNT", "RUSTUP_TOOLCHAIN_SOURCE"];
 
 /// Whether a test gets the user's variable with this `name`, unless something else gives it or the manifest hides it.

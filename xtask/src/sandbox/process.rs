@@ -16,7 +16,7 @@ use windows as system;
 
 pub(super) use system::{close_stderr, finish};
 
-/// The process to end when the tool lets go of us.
+/// The process to kill when the tool closes the helper's standard input.
 static WATCHED: Mutex<Watched> = Mutex::new(Watched { pid: None, let_go: false });
 
 struct Watched {
@@ -26,14 +26,14 @@ struct Watched {
 
 /// Runs each command with `run_one` until one fails, then ends whatever they left running.
 ///
-/// All go through `prepare` first, before this function starts a thread.
+/// Every command goes through `prepare` first, before this function starts a thread.
 pub(super) fn supervise<T>(
     job: &Job,
     mut prepare: impl FnMut(Command) -> Result<T>,
     mut run_one: impl FnMut(T) -> Result<Termination>,
 ) -> Result<Termination> {
     system::adopt_orphans()?;
-    // Taken only now, so that no other process of the helper holds them.
+    // The lent streams are received this late so that no other process of the helper holds them.
     #[cfg(target_os = "linux")]
     let [stdin, stdout, stderr] = {
         let [stdin, stdout, stderr] =
@@ -75,7 +75,7 @@ pub(super) fn supervise<T>(
     termination
 }
 
-/// Says that the current command runs as `pid`.
+/// Records that the current command runs as `pid`, so that it can be killed.
 pub(super) fn started(pid: u32) {
     watch(|watched| watched.pid = Some(pid));
 }
@@ -138,7 +138,7 @@ pub(super) mod unix {
             .map_or_else(|| Termination::Signalled(status.terminating_signal().unwrap_or(0)), Termination::Exited)
     }
 
-    /// Returns the child's id, or `None` in the child. It refuses where another thread might hold a lock.
+    /// Returns the child's id, or `None` in the child. Fails if there is another thread, which might hold a lock.
     #[cfg(target_os = "linux")]
     pub(in crate::sandbox) fn fork() -> Result<Option<Pid>> {
         use anyhow::Context;
@@ -154,12 +154,12 @@ pub(super) mod unix {
 
     pub(super) fn kill(pid: u32) {
         if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
-            // It fails only if the process has already ended.
+            // The call fails only if the process has already ended.
             let _ = rustix::process::kill_process(pid, Signal::KILL);
         }
     }
 
-    /// On Linux every orphan becomes our child, so to end our children again and again ends them all.
+    /// On Linux every orphan becomes the helper's child, so killing the children repeatedly ends all descendants.
     pub(in crate::sandbox) fn end_descendants() {
         while cfg!(target_os = "linux") {
             match rustix::process::wait(WaitOptions::NOHANG) {
@@ -181,8 +181,8 @@ pub(super) mod unix {
     /// Lets the tool go on before this process has exited.
     pub(in crate::sandbox) fn finish() {
         let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdout);
-        // Elsewhere orphans are not handed to us. Our process group holds all that did not leave it, but until
-        // `adopt_orphans` has made one, it is the user's.
+        // Outside Linux the helper does not inherit orphans, so it kills its process group, with all that stayed in it.
+        // Until `adopt_orphans` has made a new group, the group is the user's and must be spared.
         if !cfg!(target_os = "linux") && rustix::process::getpgrp() == rustix::process::getpid() {
             let _ = rustix::process::kill_current_process_group(Signal::KILL);
         }
@@ -203,7 +203,7 @@ mod windows {
 
     use super::Termination;
 
-    /// Joins a job object that only this process holds. Its descendants are in it too, and end when it exits.
+    /// Joins a job object that only this process holds. The descendants join it too, and end when this process exits.
     pub(super) fn adopt_orphans() -> Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
@@ -228,10 +228,10 @@ mod windows {
         unsafe { TerminateProcess(OpenProcess(PROCESS_TERMINATE, 0, pid), 1) };
     }
 
-    /// They end with the job object.
+    /// Does nothing, since the descendants end with the job object.
     pub(super) fn end_descendants() {}
 
-    /// The streams close when the helper exits, and its short answer fits the pipe until then.
+    /// Does nothing. The streams close when the helper exits, and its short answer fits in the pipe until then.
     pub(in crate::sandbox) fn close_stderr() {}
 
     pub(in crate::sandbox) fn finish() {}

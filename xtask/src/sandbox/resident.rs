@@ -1,7 +1,7 @@
 //! Getting a helper process for each run.
 //!
-//! To start this whole program again takes longer than a trivial test. So on Linux it is started once, stays small and
-//! has one thread, and forks for each set of standard streams that it is sent.
+//! Starting this whole program again takes longer than a trivial test. So on Linux one "resident" copy is started. It
+//! stays small, has one thread, and forks a helper for each set of standard streams that it is sent.
 
 use std::io::{self, PipeReader};
 use std::process::Command;
@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 
 pub(super) const AS_HELPER: &str = "--serve-as-helper";
 
-/// Our ends of the standard streams of one helper.
+/// The tool's ends of the standard streams of one helper.
 pub(super) struct Helper {
-    /// Only a socket can carry more streams.
+    /// The helper's standard input. It is a socket, since only a socket can carry the descriptors of lent streams.
     #[cfg(target_os = "linux")]
     pub(super) input: std::os::unix::net::UnixStream,
     #[cfg(not(target_os = "linux"))]
@@ -26,7 +26,7 @@ pub(super) use forking::{Resident, await_turn};
 #[cfg(not(target_os = "linux"))]
 pub(super) use spawning::{Resident, await_turn};
 
-/// Starts the `command`, and has it waited for whenever it ends.
+/// Starts `command` as a helper, with a thread that reaps the process when it ends.
 fn spawn(command: &mut Command) -> Result<()> {
     let mut child = command.arg(AS_HELPER).spawn().context("cannot start the helper process")?;
     std::thread::spawn(move || child.wait());
@@ -45,7 +45,7 @@ mod forking {
     use crate::sandbox::process;
     use crate::util::streams;
 
-    /// It ends when this is dropped.
+    /// The connection to the resident process, which forks the helpers. The process exits when this is dropped.
     pub(in crate::sandbox) struct Resident(UnixStream);
 
     impl Resident {
@@ -68,7 +68,7 @@ mod forking {
         }
     }
 
-    /// Returns in each forked helper, with its own standard streams. The resident itself exits when the tool lets go.
+    /// The resident's loop. Returns in each forked helper, with new streams. The resident exits when the tool hangs up.
     pub(in crate::sandbox) fn await_turn() -> Result<()> {
         // Ctrl-C is for the tool, which then stops each run.
         let _ = rustix::process::setsid();

@@ -14,7 +14,7 @@ use crate::util::temporary::make_private_folder;
 /// Where a run in namespaces sees [`Scratch::own`].
 pub(super) const INSIDE: &str = "/tmp/.runfiles-test";
 
-/// A socket's path has room for 107 bytes, of which a test should have 40.
+/// The longest path for the parent of temporary folders. A socket's path has 107 bytes, and a test should get 40.
 const LONGEST_PARENT: usize = 48;
 
 /// Where a genrule writes the output with this runfiles path.
@@ -30,18 +30,18 @@ pub(super) struct Area {
 }
 
 impl Area {
-    /// Makes an area in `parent`, and removes those that killed commands left there.
+    /// Makes an area in `parent`, and removes the areas that killed commands left there.
     pub(super) fn new(parent: &Path) -> Result<Self> {
         let _making = files::lock(&parent.join("lock"))?;
         for entry in fs::read_dir(parent)?.flatten().filter(|entry| entry.file_name() != "lock") {
             if !File::open(entry.path().join("lock")).is_ok_and(|lock| lock.try_lock().is_err()) {
-                // One that belongs to another user stays, and does no harm.
+                // An area that belongs to another user stays, and does no harm.
                 let _ = files::remove(&entry.path());
             }
         }
         let folder =
             tempfile::Builder::new().prefix("").tempdir_in(parent).context("cannot make a scratch folder")?.keep();
-        // It may have inherited a group that a user namespace does not map. If this fails, so will the probe.
+        // The folder may have inherited a group that a user namespace does not map. If this fails, so will the probe.
         #[cfg(unix)]
         let _ = std::os::unix::fs::chown(&folder, None, Some(rustix::process::getegid().as_raw()));
         Ok(Self {
@@ -57,8 +57,8 @@ impl Area {
         Ok(scratch)
     }
 
-    /// For a run that sees its folders where they really are. Its home and temporary folders are among the system's
-    /// temporary files: there a socket's path is short enough, and Cargo and git find no workspace above them.
+    /// Makes scratch folders for a run without mounts. The run's home and temporary folders go in the system's
+    /// temporary folder: there a socket's path is short enough, and Cargo and git find no workspace above them.
     pub(super) fn scratch_in_the_open(&self) -> Result<Scratch> {
         let mut scratch = self.outputs_only()?;
         let usual = std::env::temp_dir();
@@ -104,7 +104,7 @@ impl Scratch {
     }
 }
 
-/// The variables that name the scratch folders of a run in a sandbox, which sees its own at `own`.
+/// The variables that name a sandboxed run's scratch folders. `own` is where the run sees its own scratch folder.
 pub(super) fn private_variables(own: &Path) -> Env {
     let mut env = variables(own);
     env.extend([("HOME".into(), own.join("home").into()), ("TMPDIR".into(), "/tmp".into())]);

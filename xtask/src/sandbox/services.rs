@@ -1,4 +1,4 @@
-//! Which servers of this machine listen, as the kernel's tables tell. Nothing is sent to any of them.
+//! Finding from the kernel's tables which servers listen on this machine. Nothing is sent to any server.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -8,7 +8,7 @@ use crate::action::Service;
 const LISTENING: &str = "0A";
 const UNCONNECTED: &str = "07";
 
-/// Whether a test that is not in a sandbox would reach a server there.
+/// True if a test outside the sandbox would reach a server at the address `service`.
 pub(crate) fn is_up(service: &Service) -> bool {
     let table = |name: &str| {
         String::from_utf8_lossy(&std::fs::read(format!("/proc/net/{name}")).unwrap_or_default()).into_owned()

@@ -1,8 +1,8 @@
 //! Giving a test what it asks of the host beyond its declarations.
 //!
-//! A run in namespaces starts with little of the host. Where it looks for a path that the host has, it runs again with
-//! that path, whose use is then learned. Its first run has had no effect. A run with real effects cannot be repeated in
-//! this way, so it gets the whole host from the start.
+//! A run in namespaces starts with little of the host. If it looks for a path that the host has, it is rerun with that
+//! path supplied, and the path's use is recorded. This is safe because the first run had no effect. A run with real
+//! effects cannot be repeated, so it gets the whole host from the start.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,12 +16,12 @@ use crate::action::{AccessLog, Scratch, TARGET_TMP};
 use crate::cas::{seal, unseal};
 use crate::files::{self, FileKind, FileStat, RawPath, Route};
 
-/// Each path costs a mount.
+/// The most host paths that one run is supplied with. Each path costs a mount.
 pub(super) const MOST_PATHS: usize = 1_000;
 /// Below this folder, a run with the whole host sees the real folders that its scratch folders stand for.
 const REAL_SCRATCH: &str = "/tmp/.runfiles-host";
 
-/// What earlier runs of one target were seen to ask for. It is remembered only to spare the next command those runs.
+/// What earlier runs of one target asked for. It is saved only so that the next command needs no reruns to learn it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Supplies {
     pub(super) paths: BTreeSet<RawPath>,
@@ -34,17 +34,17 @@ impl Supplies {
         std::fs::read(file).ok().and_then(|bytes| unseal(&bytes)).unwrap_or_default()
     }
 
-    /// What cannot be saved costs the next command a run.
+    /// Saves the supplies to `file`. A failure is ignored, since it only costs the next command a rerun.
     pub(super) fn save(&self, file: &Path) {
         let _ = seal(self).and_then(|bytes| files::publish(file, &bytes));
     }
 
-    /// Adds to the `log` of a run what it depends on for having had these paths.
+    /// Records in a run's `log` that the run depends on the supplied paths, and on the links that lead to them.
     pub(super) fn note_in(&self, log: &mut AccessLog) {
         for route in self.paths.iter().map(|path| Route::of(path)) {
             if route.end.starts_with("/dev") {
                 log.host.insert(Path::new("/dev").into());
-                // Terminals come and go there.
+                // Terminals come and go in `/dev/pts`.
                 log.host.extend((!route.end.starts_with("/dev/pts")).then(|| RawPath(route.end.clone())));
             }
             log.host.extend(route.links.into_iter().map(|(link, _)| RawPath(link)));
@@ -104,14 +104,14 @@ impl HostLayout {
             spec.links.extend(route.links);
         }
 
-        // Where the run sees each folder, and where it is. Of two files with one name, that in the user's `TMPDIR` counts.
+        // Pairs of a sandbox path and a real folder. Of two files with one name, the file in the user's `TMPDIR` wins.
         let mut folders = vec![(Path::new("/tmp"), &*self.withheld_folders.temporary)];
         folders.extend(super::withheld_folders::SCRATCH_FOLDERS.map(|folder| (Path::new(folder), Path::new(folder))));
         folders.dedup();
         for (index, (seen_at, real)) in folders.into_iter().enumerate() {
             let alias = Path::new(REAL_SCRATCH).join(index.to_string());
             let Ok(names) = files::names_in(real) else { continue };
-            // Inside another sandbox, the folder has these too.
+            // If the tool itself runs in a sandbox, the real folder has that sandbox's own entries too.
             let is_ours = |path: &Path| path == Path::new(INSIDE) || path == Path::new(REAL_SCRATCH);
             for name in names.iter().filter(|name| !is_ours(&seen_at.join(name))) {
                 if !spec.hides_any_of(&real.join(name)) {
@@ -146,7 +146,7 @@ impl HostLayout {
             ends.extend(route.exists().then_some(route.end));
             spec.links.extend(route.links);
         }
-        // The deepest first: a folder that holds another of them is then only on the way, and is watched as a `WithheldFolder`.
+        // Deepest paths first. A folder that holds another supplied path is then only watched, as a `WithheldFolder`.
         for end in ends.into_iter().rev() {
             let shown = spec.host.iter().chain(spec.built.keys()).chain(spec.supplied.keys()).chain(&spec.inner_build);
             let is_settled = shown.into_iter().any(|shown| end.starts_with(shown) || shown.starts_with(&end))

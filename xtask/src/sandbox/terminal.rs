@@ -1,7 +1,7 @@
 //! A terminal for one run, joined to the user's.
 //!
-//! A run is in a session of its own, so it cannot take the user's terminal over. With one of its own, a shell has job
-//! control, and Ctrl-C reaches a debugger and not the tool.
+//! A run is in a session of its own, so it cannot take over the user's terminal. With a separate terminal, a shell in
+//! the run has job control, and Ctrl-C reaches a debugger and not the tool.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -19,14 +19,14 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 /// How long the end of the run, or a new size of the window, can go unnoticed.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
-/// The user's terminal passes every key on until this is dropped.
+/// A pseudo-terminal for one run. The user's terminal is in raw mode, and passes every key on, until this is dropped.
 pub(super) struct Terminal {
     ours: File,
     before: Termios,
 }
 
 impl Terminal {
-    /// Also returns the run's end.
+    /// Opens a pseudo-terminal. The returned descriptor is the end that the run gets.
     pub(super) fn open() -> io::Result<(Self, OwnedFd)> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let ours = openpt(flags)?;
@@ -45,9 +45,9 @@ impl Terminal {
     pub(super) fn relay_input(&self, has_ended: &AtomicBool) -> io::Result<()> {
         let mut keys = [0; 256];
         while !has_ended.load(Ordering::Relaxed) {
-            // The kernel signals the run only if it has changed.
+            // The kernel signals the run only if the window's size has changed.
             tcsetwinsize(&self.ours, tcgetwinsize(stdin())?)?;
-            // A long paste has to wait for a run that does not read, and must not outlast it.
+            // If the run does not read, a long paste has to wait. The wait must end when the run ends.
             if is_ready(PollFd::new(&self.ours, PollFlags::OUT))? && is_ready(PollFd::new(&stdin(), PollFlags::IN))? {
                 match rustix::io::retry_on_intr(|| rustix::io::read(stdin(), &mut keys))? {
                     0 => break,
@@ -66,7 +66,7 @@ fn is_ready(stream: PollFd<'_>) -> io::Result<bool> {
     }
 }
 
-/// What the run prints.
+/// Reads what the run prints on its terminal.
 impl Read for &Terminal {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match rustix::io::retry_on_intr(|| rustix::io::read(&self.ours, &mut *buffer)) {
@@ -79,7 +79,7 @@ impl Read for &Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        // It fails only if the terminal is gone.
+        // Restoring the settings fails only if the user's terminal is gone.
         let _ = tcsetattr(stdin(), OptionalActions::Drain, &self.before);
     }
 }

@@ -9,11 +9,11 @@ pub(super) struct Turns {
     freed: Condvar,
 }
 
-/// It ends when it is dropped.
+/// A target's turn to use the host's network. The turn ends when this value is dropped.
 pub(crate) struct Turn<'a>(&'a Turns);
 
 impl Turns {
-    /// Waits until no other target runs.
+    /// Waits until no other target has the turn, and takes it for the target `name`.
     pub(super) fn take(&self, name: &str) -> Turn<'_> {
         let is_taken = |(holder, runs): &mut (String, usize)| *runs > 0 && holder != name;
         let free = self.holder.lock().and_then(|holder| self.freed.wait_while(holder, is_taken));

@@ -9,16 +9,16 @@ use super::scratch::private_variables;
 use crate::action::{Action, Env};
 
 impl Sandbox {
-    /// What is withheld from `action` when it runs on this machine.
+    /// The variables and host paths that are hidden from `action` when it runs on this machine.
     ///
-    /// `$*` does not hold for a test with real effects. Without a variable that nobody thought of, such as `PGPORT`, the
-    /// test might act on a default database.
+    /// `hidden = ["$*"]` does not apply to a test with real effects. Without a variable that nobody thought of, such as
+    /// `PGPORT`, the test might act on a default database.
     pub(super) fn hidden_variables(&self, action: &Action) -> HiddenOnHost {
         let hidden = action.hidden_on_host.clone();
         if self.has_real_effects(action) { hidden.without_blanket() } else { hidden }
     }
 
-    /// The user's variables that `action` gets without naming them. Each counts only for a run that reads it.
+    /// The user's variables that `action` gets without naming them. Each is an input only if the run reads it.
     pub(super) fn inherited_variables(&self, action: &Action, hidden: &HiddenOnHost) -> Env {
         let mut env = if action.is_genrule() { Env::new() } else { self.inherited.clone() };
         env.retain(|name, _| !hidden.has_variable(&name.to_string_lossy()));

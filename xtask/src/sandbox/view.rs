@@ -19,14 +19,14 @@ pub(crate) type Lister<'a> = &'a dyn Fn(&Path) -> io::Result<Arc<[OsString]>>;
 /// How much of a file or folder of the host a sandboxed run can see.
 pub(crate) enum VisiblePart {
     All,
-    /// Absent on purpose.
+    /// The path is absent on purpose.
     Hidden,
-    /// A folder of which only these entries are accounted for.
+    /// A folder in which only these entries are visible or hidden. Any other entry is undeclared.
     Part(BTreeMap<OsString, VisiblePart>),
 }
 
 impl HostLayout {
-    /// What `action` does not see of the workspace, as `lister` finds it, where it sees `more` than its own sources.
+    /// The workspace entries that `action` must not see. `lister` lists folders, and `more` adds visible sources.
     pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: Lister<'_>) -> Result<Vec<Mask>> {
         let mut masks = Vec::new();
         self.view(VisiblePart::of(action.data.root(), true), action, more).list(
@@ -37,7 +37,7 @@ impl HostLayout {
         Ok(masks)
     }
 
-    /// What `action` sees of the workspace, of which `seen` is its data.
+    /// What `action` sees of the workspace. `seen` starts as the action's data, and `more` adds visible sources.
     pub(super) fn view(&self, mut seen: VisiblePart, action: &Action, more: Option<&Sources>) -> VisiblePart {
         for sources in more.into_iter().chain([&action.sources]) {
             sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
@@ -45,7 +45,7 @@ impl HostLayout {
         }
         for (path, node) in action.listed_entries() {
             match node {
-                // Never whole, as the use of a file that has just come would not be watched.
+                // A listed folder is never shown whole, since the use of a newly added file would not be watched.
                 Node::Folder(_) => _ = seen.descend(&path),
                 Node::File | Node::Link(_) => seen.set(&path, VisiblePart::All),
             }
@@ -56,7 +56,7 @@ impl HostLayout {
         for path in action.hidden.leaves() {
             seen.set(&path, VisiblePart::Hidden);
         }
-        // These are seen whole, whatever is hidden.
+        // The paths that lead to the build folders are visible even if the manifest hides them.
         for path in &self.ways_to_build {
             seen.set(path, VisiblePart::All);
         }
@@ -65,20 +65,20 @@ impl HostLayout {
 }
 
 impl VisiblePart {
-    /// If it `may_widen`, a folder whose entries were all declared also shows those that have come since.
+    /// The view of a declared `folder`. With `may_widen`, a wholly declared folder also shows entries added since.
     pub(super) fn of(folder: &Folder, may_widen: bool) -> Self {
         if folder.whole && may_widen {
             return Self::All;
         }
         let entry = |(name, node): (&OsString, &Node)| match node {
             Node::Folder(folder) => (name.clone(), Self::of(folder, may_widen)),
-            // What a link brings stands at its own place in the tree too.
+            // The target of a link is also in the tree, at its own path.
             Node::File | Node::Link(_) => (name.clone(), Self::All),
         };
         Self::Part(folder.entries.iter().map(entry).collect())
     }
 
-    /// The entry at `path`, made a folder if it is new; `None` if a folder above it already decides.
+    /// Returns the entry at `path`, added as a folder if new. `None` if a folder above is wholly visible or hidden.
     fn descend(&mut self, path: &Path) -> Option<&mut Self> {
         path.iter().try_fold(self, |seen, name| match seen {
             Self::Part(entries) => Some(entries.entry(name.to_owned()).or_insert_with(|| Self::Part(BTreeMap::new()))),

@@ -1,6 +1,6 @@
-//! The folders of the host and of the build of which a sandbox has only a part, or an empty stand-in.
+//! The host folders and build folders that a sandbox shows only in part, or replaces with an empty folder.
 //!
-//! A look for anything that is withheld fails in one of them, so their names are all that has to be asked about.
+//! A look-up of any withheld path fails in one of these folders. So only their entries need checking after a run.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -12,19 +12,19 @@ use super::scratch::INSIDE;
 use crate::cargo::has_cargos_hash;
 use crate::files::Route;
 
-/// Shown empty, so that a test is supplied with the entry that it looked for rather than with all of `/srv`.
+/// These folders are shown empty, so that a test is supplied with the entry it looked for and not with all of `/srv`.
 const DATA_FOLDERS: [&str; 7] = ["/srv", "/opt", "/mnt", "/media", "/home", "/run", "/var"];
 pub(super) const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
-/// Each name costs a question after every run.
+/// The most names that are kept for one folder. Each costs a query of the kernel's name cache after every run.
 const MOST_NAMES: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct WithheldFolders {
-    /// The user's, free of links.
+    /// The user's home folder, free of links.
     pub(super) home: PathBuf,
     /// The user's folder for temporary files, free of links.
     pub(super) temporary: PathBuf,
-    /// Those that every sandbox has.
+    /// The withheld folders that every sandbox has.
     fixed: Vec<PathBuf>,
     /// The folder above the workspace that holds its repository.
     pub(super) repository: Option<PathBuf>,
@@ -53,7 +53,7 @@ impl WithheldFolders {
         let whole = spec.host.iter().chain(spec.built.keys()).chain(spec.supplied.keys()).chain(spec.aliases.keys());
         let whole = whole.chain(&spec.inner_build).chain([&spec.workspace]);
         let partial = spec.build_folders.iter().chain(&spec.searched).chain(&spec.target_tmp).chain(&self.fixed);
-        // What stands beside a hidden path has to be supplied on its own.
+        // Each sibling of a hidden path has to be supplied separately.
         let in_private_home = |path: &PathBuf| Some(private_home.join(path.strip_prefix(&self.home).ok()?));
         let hidden = spec.hidden_on_host.iter().filter(|path| path.symlink_metadata().is_ok());
         let hidden: Vec<_> = hidden.flat_map(|path| in_private_home(path).into_iter().chain([path.clone()])).collect();
@@ -101,7 +101,7 @@ impl WithheldFolders {
             is_partial: false,
             is_built: false,
         });
-        // It comes before the entry for the real `/tmp`, which takes its place where only one can be watched.
+        // The user's `TMPDIR` is listed before the real `/tmp`, so `/tmp` wins where only one can be watched.
         let temporary = (self.temporary != Path::new("/tmp")).then(|| {
             let (names, is_partial) = self.names_in(&self.temporary, false);
             let real = self.temporary.clone();
@@ -118,7 +118,7 @@ impl WithheldFolders {
         let list = || {
             let mut names = crate::files::names_in(folder).unwrap_or_default();
             let all = names.len();
-            // There are thousands of such names, and a test can learn one only from a listing.
+            // Thousands of names have Cargo's hash in them, and a test can learn such a name only from a listing.
             names.retain(|name| !(is_built && has_cargos_hash(name)));
             names.truncate(MOST_NAMES);
             let is_partial = names.len() < all;

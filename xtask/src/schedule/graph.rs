@@ -1,16 +1,16 @@
-//! Nodes that wait for each other.
+//! A dependency graph that hands out each node once the nodes that it waits for have finished.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) struct Graph<K, N> {
-    /// Each with how many others it still waits for.
+    /// The nodes that are not ready, each with the number of nodes that it still waits for.
     waiting: BTreeMap<K, (usize, N)>,
     dependents: BTreeMap<K, Vec<K>>,
     ready: Vec<(K, N)>,
 }
 
 impl<K: Ord + Clone, N> Graph<K, N> {
-    /// Each node comes with those that have to finish first.
+    /// Builds the graph. Each item is a key, the keys of the nodes that have to finish first, and the node itself.
     pub(crate) fn new(nodes: impl IntoIterator<Item = (K, (Vec<K>, N))>) -> Self {
         let mut graph = Self { waiting: BTreeMap::new(), dependents: BTreeMap::new(), ready: Vec::new() };
         for (key, (after, node)) in nodes {
@@ -24,7 +24,7 @@ impl<K: Ord + Clone, N> Graph<K, N> {
         graph
     }
 
-    /// Those that wait for nothing, each once.
+    /// Takes out the nodes that have nothing left to wait for. Each node is returned only once.
     pub(crate) fn take_ready(&mut self) -> Vec<(K, N)> {
         std::mem::take(&mut self.ready)
     }

@@ -1,4 +1,4 @@
-//! Deciding what runs when. It knows nothing of what a job does.
+//! Deciding which job runs when. This module knows nothing of what a job does.
 
 mod graph;
 mod scheduler;

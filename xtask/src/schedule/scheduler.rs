@@ -1,4 +1,4 @@
-//! Running jobs side by side, in the order that they come. It takes new ones from any thread while it runs.
+//! Running jobs in parallel, in the order of their arrival. Any thread can add jobs while others are running.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -8,11 +8,11 @@ use std::thread::Scope;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Demand {
     Slot,
-    /// It mostly waits for the kernel, so a spare slot will do.
+    /// The job mostly waits for the kernel, so it can also run in a spare slot.
     Little,
-    /// It waits for the running jobs, and later ones wait for it.
+    /// The job runs alone. It waits for the running jobs, and later jobs wait for it.
     Exclusive,
-    /// It runs on another machine, and so waits for no job but its like.
+    /// The job runs on another machine, so it competes for slots only with other remote jobs.
     Remote,
 }
 
@@ -23,7 +23,7 @@ pub(crate) struct Slots {
     pub(crate) remote: usize,
 }
 
-/// Its jobs have all run when the scope ends. It has a thread for each slot that is in use.
+/// Runs jobs on scoped threads, one thread for each slot in use. All jobs have run when the scope ends.
 #[derive(Clone)]
 pub(crate) struct Scheduler<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
@@ -80,7 +80,7 @@ impl<J> Queue<J> {
         if demand == Demand::Remote { self.remote.push_back(job) } else { self.waiting.push_back((demand, job)) }
     }
 
-    /// The next job that may start, with the slots that it holds.
+    /// Takes the next job that may start, and returns it with the slots that it occupies.
     fn take(&mut self) -> Option<(Slots, J)> {
         let Self { waiting, remote, all, busy } = self;
         if busy.remote < all.remote && !remote.is_empty() {

@@ -1,4 +1,4 @@
-//! Turning Ctrl-C and its like into flags, for as long as jobs run.
+//! Turning Ctrl-C and other termination signals into flags, for as long as jobs run.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -7,7 +7,7 @@ use signal_hook::flag;
 
 use crate::util::temporary::SignalsHandled;
 
-/// Once it is dropped, a signal ends the command again.
+/// While this guard lives, a termination signal only sets flags. Once it is dropped, a signal ends the command again.
 pub(crate) struct Interrupts {
     _handled: SignalsHandled,
 }

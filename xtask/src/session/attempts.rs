@@ -1,4 +1,4 @@
-//! The runs of one task that make its verdict: one as a rule, and more to retry or to repeat it.
+//! Running one task to get its verdict. A task usually runs once, and more often if it is retried or repeated.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -22,7 +22,7 @@ pub(super) struct Attempts<'a> {
 }
 
 impl Attempts<'_> {
-    /// There is an `answer` if the cache gave one before the build.
+    /// Runs the task and judges it. An `answer` that the cache gave before the build replaces the first run.
     pub(super) fn verdict(&self, answer: Option<ActionResult>) -> Verdict {
         let Self { judge, task, .. } = self;
         let first = judge.judge(task, &task.action, || answer.map_or_else(|| self.execute(self.control.purpose), Ok));
@@ -36,7 +36,7 @@ impl Attempts<'_> {
     fn retry(&self, mut verdict: Verdict) -> Verdict {
         let mut retried = Vec::new();
         while retried.len() < self.task.retries as usize && verdict.may_be_chance() && !self.is_stopped() {
-            // A late pass says nothing of the next run, so it is not kept.
+            // A pass on a retry says nothing about the next run, so it is not cached.
             match self.again(if self.options.update { Purpose::Updating } else { Purpose::Afresh }) {
                 Verdict { status: Status::Skipped, .. } => break,
                 next => retried.push(std::mem::replace(&mut verdict, next)),
@@ -46,7 +46,7 @@ impl Attempts<'_> {
         Verdict { scratch: verdict.scratch.take().or(scratch), retried, ..verdict }
     }
 
-    /// The verdict is that of the first run which fails, and later ones are only counted.
+    /// Repeats the task up to `times` runs. The first failing run gives the verdict, and later runs are only counted.
     fn repeat(&self, mut verdict: Verdict, times: u32) -> Verdict {
         let mut repeats = Repeats { runs: 1, failed: verdict.status.is_failure().into() };
         while repeats.runs < times {
@@ -79,7 +79,7 @@ impl Attempts<'_> {
         self.executor.execute(&self.task.action, Control { purpose, ..self.control })
     }
 
-    /// Adds what only the whole run can tell. What `--fail-fast` has cut short is of no interest.
+    /// Adds notes on wrappers, and names the tests left unfinished by a timeout or signal (but not by `--fail-fast`).
     fn completed(&self, mut verdict: Verdict) -> Verdict {
         let result = &verdict.result;
         let is_wrapped = self.options.is_wrapped && self.task.action.outs.is_empty();

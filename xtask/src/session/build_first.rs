@@ -1,14 +1,14 @@
-//! The one reason for which a run starts again.
+//! The only error that makes a test run start again, with everything built first.
 
 use anyhow::Result;
 
-/// Something that was looked at before the build may be different after it, so everything has to be built first.
+/// The error that restarts a run with a full build, because what was looked at before the build may differ after it.
 #[derive(Debug, thiserror::Error)]
 #[error("everything is built, as {0}")]
 pub(super) struct BuildFirst(pub(super) String);
 
 impl BuildFirst {
-    /// A test may need what a unit `wrote` in the workspace.
+    /// Fails with this error if a unit `wrote` in the workspace, since a test may need the written files.
     pub(super) fn if_written(wrote: Option<String>) -> Result<()> {
         wrote.map_or(Ok(()), |wrote| Err(Self(wrote).into()))
     }

@@ -1,4 +1,4 @@
-//! The workspace, its rules, and the executors once something has to run.
+//! The `Session`, which holds the workspace and its rules, and starts the executors once something has to run.
 
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
@@ -58,13 +58,13 @@ impl Session {
         })
     }
 
-    /// Has it use the servers that the `options` or Cargo's configuration name.
+    /// Makes the session use the remote servers that the `options` or Cargo's configuration name.
     pub(crate) fn with_remotes(mut self, options: &reapi::Options) -> Result<Self> {
         self.options.remotes = Remotes::new(options, &self.cargo.launcher.config, &self.cargo.workspace.root)?;
         Ok(self)
     }
 
-    /// Forgets what was found on the disk, after a build that has changed the workspace.
+    /// Drops the executors and reloads the rules. This is needed after a build has changed the workspace.
     pub(super) fn renew(&mut self, report: Listener<'_>) -> Result<()> {
         self.executors
             .take()
@@ -76,16 +76,16 @@ impl Session {
         Ok(())
     }
 
-    /// Rehearses the build of `line`, and has it and all later builds observed. A unit whose inputs have changed is then
-    /// built again, even if Cargo takes it for fresh.
+    /// Rehearses the build of `line`, and turns on observation for that build and all later ones. A unit whose inputs
+    /// have changed is then rebuilt, even if Cargo considers it fresh.
     ///
-    /// The error says why that cannot be done. The build can go on all the same, and tells best what is wrong with it.
+    /// An error says why builds cannot be observed. The caller can still build, which reports any real problem best.
     pub(crate) fn observe(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
         ensure!(self.can_observe(), "builds are not observed in this run");
         self.rehearse(line, report)
     }
 
-    /// Like [`Self::observe`], even where no result could be cached.
+    /// Like [`Self::observe`], but also works in a run whose results cannot be cached.
     pub(super) fn rehearse(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
         self.cargo.create_build_folders()?;
         let rehearsal = self.cargo.rehearse(line, &[], &mut |line| report(Event::Building(line)));
@@ -102,12 +102,12 @@ impl Session {
         cfg!(target_os = "linux") && self.options.sandbox != Choice::None && !is_coverage(&self.cargo.launcher.env)
     }
 
-    /// Whether passes are also looked up and kept by their outlines, so that they can answer before a build.
+    /// True if passes are also stored and looked up by outline, so that the cache can answer before a build.
     pub(super) fn uses_outlines(&self) -> bool {
         self.can_cache() && !self.options.is_afresh()
     }
 
-    /// For the packages and features in `scope`, built with or without dev-dependencies.
+    /// A resolver for the packages and features in `scope`. `built_as` says whether dev-dependencies are included.
     pub(crate) fn resolver(&self, scope: CargoArgs, built_as: Role) -> Resolver<'_> {
         Resolver::new(&self.cargo, &self.rules, scope, built_as)
     }
@@ -123,13 +123,13 @@ impl Session {
         Planner::new(resolver, programs, &*self.on_fetch)
     }
 
-    /// Starts the executors unless they are running. That takes a while, and may go on beside planning.
+    /// Returns the executors, and starts them on the first call. Starting is slow, and may overlap with planning.
     pub(super) fn start(&self, build: &Arc<Build>) -> Result<&Executors> {
         let _starting = self.starting.lock().expect("a probe does not panic");
         if let Some(executors) = self.executors.get() {
             return Ok(executors);
         }
-        // Most workspaces have the default name, so the name of a member helps to tell them apart.
+        // Most workspaces have the default workspace name, so a member's name is added to tell them apart.
         let member = self.rules.layout().packages.iter().map(|package| package.name.as_str()).min();
         let name = format!("{} {}", self.rules.workspace_name(), member.unwrap_or_default());
         let executors = Executors::start(&self.cargo, &name, self.path_sharing, build, &self.options)?;
@@ -140,12 +140,12 @@ impl Session {
         self.executors.get()
     }
 
-    /// The executors, once Cargo has made all of `build`. They may have been started from its rehearsal.
+    /// Returns the executors, and gives their sandbox the finished `build`. They may have started from its rehearsal.
     pub(crate) fn start_after(&self, build: &Arc<Build>) -> Result<&Executors> {
         self.start(build).inspect(|executors| executors.sandbox.complete(Arc::clone(build)))
     }
 
-    /// Like [`Session::start`], and warns once of a weaker sandbox.
+    /// Like [`Session::start`], but also warns once if the sandbox is a weaker kind.
     pub(crate) fn executors(&self, build: &Arc<Build>, report: Listener<'_>) -> Result<&Executors> {
         let executors @ Executors { sandbox, .. } = self.start(build)?;
         self.warned.call_once(|| {
@@ -154,7 +154,7 @@ impl Session {
         Ok(executors)
     }
 
-    /// The warning for `tests` that are told to rewrite their snapshots, where that will come to nothing.
+    /// Returns a warning if the `tests` are told to rewrite their snapshots, but the sandbox will discard the writes.
     pub(super) fn unkept_writes<'t>(
         &self,
         executors: &Executors,
@@ -170,7 +170,7 @@ impl Session {
         Judge { cargo: &self.cargo, rules: &self.rules, sandbox: &executors.sandbox }
     }
 
-    /// Ends the work of the executors, whether the command's own `result` is an error or not.
+    /// Finishes the executors' work and reports their last events, even if `result` is an error. Returns `result`.
     pub(crate) fn finish<T>(&self, result: Result<T>, report: Listener<'_>) -> Result<T> {
         self.executors.get().into_iter().flat_map(Executors::finish).for_each(report);
         result

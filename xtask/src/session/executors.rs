@@ -18,11 +18,11 @@ use crate::sandbox::{Backend, Choice, Sandbox};
 use crate::util::streams::Streams;
 use crate::verdict::event::Event;
 
-/// How the command line wants actions run.
+/// The command-line options that say how actions are run.
 #[derive(Default)]
 pub(crate) struct ExecutionOptions {
     pub(crate) sandbox: Choice,
-    /// `None` for one on each CPU.
+    /// How many actions run at once. `None` means one for each CPU.
     pub(crate) jobs: Option<usize>,
     pub(crate) remotes: Remotes,
     pub(crate) no_cache: bool,
@@ -31,15 +31,15 @@ pub(crate) struct ExecutionOptions {
     /// Run every test, and keep what it writes in the workspace.
     pub(crate) update: bool,
     pub(crate) fail_fast: bool,
-    /// Run each test so often.
+    /// How many times to run each test.
     pub(crate) repeat: Option<u32>,
     /// Tests run under another program, or a shell runs in their place.
     pub(crate) is_wrapped: bool,
-    /// Tell what tests print as it comes.
+    /// Show the output of tests as they print it.
     pub(crate) is_live: bool,
     /// Each test in turn gets our standard input, and our terminal.
     pub(crate) is_attached: bool,
-    /// Where tests print that have no terminal, instead of into their results.
+    /// If set, tests without a terminal print to these streams, and their output is not captured in their results.
     pub(crate) streams: Option<Streams>,
 }
 
@@ -49,7 +49,7 @@ impl ExecutionOptions {
         self.no_cache || self.update || self.repeat.is_some() || self.is_wrapped
     }
 
-    /// Why nothing is to go to a remote executor, where this is the `backend`.
+    /// Why no action may go to a remote executor under this sandbox `backend` and these options. `None` if actions may.
     fn refusal(&self, backend: Backend) -> Option<&'static str> {
         let reasons = [
             (backend == Backend::None, "there is no sandbox here"),
@@ -63,16 +63,16 @@ impl ExecutionOptions {
 pub(crate) struct Executors {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(super) cached: CachingExecutor,
-    /// The remote executor, and what decides which actions it gets.
+    /// The rules that decide which actions run remotely, and the remote executor that runs them.
     remote: Option<(Placement, Arc<dyn Remote>)>,
-    /// Set once the builds of this command are observed.
+    /// The cache of units. It is set once the builds of this command are observed.
     units: OnceLock<Arc<UnitCache>>,
-    /// To set them ends every wait for the remote cache, and for the remote executor.
+    /// Two flags. Setting the first ends all waits for the remote cache, and the second those for the remote executor.
     pub(super) hang_up: [Arc<AtomicBool>; 2],
 }
 
 impl Executors {
-    /// `name` is the workspace's.
+    /// Sets up the sandbox, the caches and the stack of executors. `name` is the name of the workspace.
     pub(super) fn start(
         cargo: &Arc<Cargo>,
         name: &str,
@@ -121,7 +121,7 @@ impl Executors {
         Ok(Self { sandbox, cached, remote, units: OnceLock::new(), hang_up })
     }
 
-    /// Runs an action whatever the caches hold, and leaves nothing in them.
+    /// The executor below the caching layer. It always runs an action, and stores nothing in the caches.
     pub(crate) fn uncached(&self) -> &dyn Executor {
         &*self.cached.inner
     }
@@ -131,7 +131,7 @@ impl Executors {
         &self.cached.tracker.history
     }
 
-    /// What is known of units. From the first call on, the builds of `cargo` are observed.
+    /// Returns the cache of units. From the first call on, the builds of `cargo` are observed.
     pub(super) fn units(&self, cargo: &Arc<Cargo>) -> &UnitCache {
         self.units.get_or_init(|| UnitCache::observing(cargo, &self.cached.tracker, &self.cached.caches))
     }
@@ -140,12 +140,12 @@ impl Executors {
         self.remote.as_ref().map(|(_, remote)| &**remote)
     }
 
-    /// Whether it is to be sent to a remote executor.
+    /// True if `action` is to be sent to a remote executor.
     pub(super) fn is_remote(&self, action: &Action) -> bool {
         self.remote.as_ref().is_some_and(|(placement, _)| placement.of(action).is_ok())
     }
 
-    /// Waits for uploads, writes down what was learned, and tells how the caches fared.
+    /// Waits for uploads and saves what was learned. Returns the warnings and totals of the caches and remote executor.
     pub(super) fn finish(&self) -> Vec<Event> {
         let fault = self.cached.fault.get().map(|why| format!("results are not being cached: {why}"));
         let mut events = Vec::from_iter(fault.map(Event::Warning));
@@ -154,7 +154,7 @@ impl Executors {
                 remote.take_warning(true).map(Event::Warning).into_iter().chain([Event::Executed(remote.tally())]),
             );
         }
-        // The nearest comes last, as it may evict what another has yet to upload.
+        // The local cache finishes last, as it may evict files that the remote cache has yet to upload.
         for (warning, traffic) in self.cached.caches.iter().rev().map(|cache| cache.finish()) {
             events.extend(warning.map(Event::Warning).into_iter().chain(traffic.map(Event::Shared)));
         }

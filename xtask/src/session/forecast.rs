@@ -30,7 +30,7 @@ struct Forecaster<'s> {
 }
 
 impl Session {
-    /// Where in doubt, it says that a target would run.
+    /// Predicts what a test run would build and run. When in doubt, the forecast says that a target would run.
     pub(crate) fn forecast(
         &self,
         request: &TestRequest<'_>,
@@ -68,7 +68,7 @@ impl Session {
 }
 
 impl Forecaster<'_> {
-    /// Returns the units that the affected ones of the `tests` need. `fresh` is what Cargo would not compile again.
+    /// Adds the `tests` to the forecast. Returns the units of those that would run. `fresh` units need no build.
     fn tests(
         &mut self,
         rehearsal: &Rehearsal,
@@ -170,13 +170,13 @@ impl Forecaster<'_> {
         Ok(self.outliner.answer(std::slice::from_ref(unbuilt)).remove(0))
     }
 
-    /// What has changed for those of the `units` that are not known to compile.
+    /// Describes the changed inputs of each of the `units` that is not already known to compile.
     fn changes(&self, units: impl Iterator<Item = usize>) -> Vec<String> {
         let keys = &self.outliner.keys;
         let root = &self.session.cargo.workspace.root;
         let look_up = keys.look_up();
         let lines = units.filter(|unit| look_up[*unit].identity().is_none()).flat_map(|at| {
-            // Of what plain Cargo has compiled, only the times of its sources tell.
+            // If plain Cargo compiled the unit, only the modification times of its sources show what has changed.
             let unit = &keys.rehearsal.units[at];
             let time = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
             let mut sources = if keys.paths(at).is_empty() { unit.known_sources() } else { Vec::new() };
@@ -195,7 +195,7 @@ impl Forecaster<'_> {
     }
 }
 
-/// A reason for each of the `needs` that is `pending`.
+/// Returns a reason to run for each genrule in `needs` that is also in `pending`, the genrules that would run.
 fn waits_for(needs: &[GenruleId], pending: &BTreeSet<GenruleId>) -> Vec<String> {
     let awaited: BTreeSet<_> = needs.iter().filter(|id| pending.contains(id)).collect();
     awaited.into_iter().map(|id| format!("it needs the outputs of {id}, which would run")).collect()

@@ -15,14 +15,14 @@ use crate::plan::{Planner, Task, Test};
 use crate::schedule::Graph;
 use crate::verdict::event::{Event, Status, Verdict};
 
-/// When the programs that a genrule runs are built. With an outliner, its result is also kept under its outline.
+/// Says when a genrule's programs are built. With an outliner, the genrule's result is also cached by its outline.
 pub(super) enum Tools<'o, 's> {
     Always(Option<&'o mut Outliner<'s>>),
     IfNeeded(&'o mut Outliner<'s>),
 }
 
 impl Session {
-    /// Runs the genrules that the `tests` need, and then plans and stages them.
+    /// Runs the genrules that the `tests` need. Then plans the tests and stages their runfiles.
     pub(crate) fn plan(
         &self,
         planner: &mut Planner<'_>,
@@ -36,7 +36,7 @@ impl Session {
         self.staged(planner.tests(build, tests)?)
     }
 
-    /// Runs the `needed` genrules and those that they need.
+    /// Runs the `needed` genrules, and the genrules that they depend on.
     pub(crate) fn generate(
         &self,
         planner: &mut Planner<'_>,
@@ -88,7 +88,7 @@ impl Session {
     ) -> Result<Job> {
         let is_lazy = matches!(tools, Tools::IfNeeded(_));
         let outliner = match tools {
-            // Without tools, its key is the same in any checkout.
+            // A genrule that runs no built program needs no outline, as its key is the same in any checkout.
             Tools::Always(Some(outliner)) | Tools::IfNeeded(outliner) if !genrule.inputs.programs.is_empty() => {
                 outliner
             }

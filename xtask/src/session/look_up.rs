@@ -1,4 +1,4 @@
-//! Learning as much as can be learned of the units before it is decided which to build.
+//! Finding out which units are fresh or unchanged, before the tool decides which units to build.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,12 +13,12 @@ use crate::cache::{UnitKeys, UnitStatus};
 use crate::cargo::BuildState;
 use crate::verdict::event::Event;
 
-/// How long Cargo is waited for at a time, while nothing else can happen.
+/// The longest single wait for Cargo's output, when the tool has nothing else to do.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Session {
-    /// Builds the undecided units that others are waiting for. If those make what they made before, as a dependency from
-    /// plain Cargo or a script that is run again often does, the waiting units need not be built.
+    /// Builds the undecided units that other units are waiting for. If their outputs are unchanged, the waiting units
+    /// need no build. That is common for a dependency that plain Cargo built, and for a build script that runs again.
     pub(super) fn decide_units(&self, request: &TestRequest<'_>, keys: &UnitKeys, report: Listener<'_>) -> Result<()> {
         let look_up = keys.look_up();
         let having =
@@ -55,7 +55,7 @@ impl Session {
     }
 }
 
-/// To be called before Cargo builds only the `wanted` units.
+/// Call before building only `wanted`. Removes outdated outputs, and fails if a unit is known to write the workspace.
 pub(super) fn prepare_to_build(keys: &UnitKeys, wanted: &BTreeSet<usize>) -> Result<()> {
     let look_up = keys.look_up();
     let wrote = |unit: &usize| {

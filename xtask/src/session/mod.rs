@@ -1,4 +1,4 @@
-//! The one set-up of every command, and the ways in which it builds, plans and runs.
+//! The set-up that all commands share, and the steps by which a command builds, plans and runs.
 
 mod attempts;
 mod build_first;

@@ -16,15 +16,15 @@ use crate::plan::{Task, UnbuiltTask};
 use crate::util::parallel;
 use crate::verdict::event::Event;
 
-/// `--explain` gives at most so many reasons for one build.
+/// The greatest number of reasons that `--explain` gives for one build.
 pub(super) const MOST_REASONS: usize = 8;
 
 pub(super) struct Outliner<'s> {
     cargo: &'s Arc<Cargo>,
     pub(super) executors: &'s Executors,
-    /// The keys of the tests' build.
+    /// The cache keys of the units in the build of the tests.
     pub(super) keys: Arc<UnitKeys>,
-    /// The keys of the build of each program that is named as data, or why that build cannot be rehearsed.
+    /// For each program that is named as data: the unit keys of its build, or why that build cannot be rehearsed.
     programs: BTreeMap<ProgramKey, Result<Arc<UnitKeys>, String>>,
 }
 
@@ -33,7 +33,7 @@ impl<'s> Outliner<'s> {
         Self { cargo, executors, keys, programs: BTreeMap::new() }
     }
 
-    /// Rehearses the builds of the programs that the `unbuilt_tasks` name. To be called before any of them is outlined.
+    /// Rehearses the builds of the programs that the `unbuilt_tasks` name. Call this before outlining those tasks.
     pub(super) fn rehearse_programs<'d>(
         &mut self,
         unbuilt_tasks: impl IntoIterator<Item = &'d UnbuiltTask>,
@@ -50,11 +50,11 @@ impl<'s> Outliner<'s> {
         }
     }
 
-    /// The cached pass of each of the `unbuilt_tasks`, or else why it has to be built.
+    /// For each of the `unbuilt_tasks`, returns its cached pass, or else the reasons why the task has to be built.
     pub(super) fn answer(&self, unbuilt_tasks: &[UnbuiltTask]) -> Vec<Result<ActionResult, Vec<String>>> {
         let cached = &self.executors.cached;
         let threads = if cached.caches.len() > 1 { LOOK_UPS } else { cpus() };
-        // Each thread would otherwise make the same look-up.
+        // Look the units up once here. Otherwise each thread would make the same look-up.
         self.programs.values().flatten().chain([&self.keys]).for_each(|keys| drop(keys.look_up()));
         parallel::map(unbuilt_tasks, threads, |unbuilt| {
             let answer = match self.foreseen(unbuilt) {
@@ -69,12 +69,12 @@ impl<'s> Outliner<'s> {
         })
     }
 
-    /// The outline that `unbuilt` would have if it were built now, if all of it is known to compile.
+    /// The outline that `unbuilt` would have if it were built now. `None` unless all its units are known to compile.
     pub(super) fn foreseen(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
         self.outline(unbuilt, &|keys, unit| keys.look_up()[unit].identity())
     }
 
-    /// The outline of `unbuilt` as it has been built. `None` if no look-up could arrive at it, as none of its units has a key.
+    /// The outline of `unbuilt` as built. `None` if none of its local units has a key, as no look-up could find it.
     pub(super) fn built(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
         let rehearsal = &self.keys.rehearsal;
         let own = unbuilt.artifacts.iter().filter(|position| rehearsal.build.artifacts[**position].package.is_local());
@@ -86,8 +86,8 @@ impl<'s> Outliner<'s> {
         self.outline(unbuilt, &|keys, unit| Some(keys.identity_as_built(unit)))
     }
 
-    /// Gives the `task` that was planned from the real build the outline of its `unbuilt`. There are `reasons` for that
-    /// build if it could have been left out.
+    /// Attaches the outline of `unbuilt` to `task`, which is the same task as planned from the real build. If the build
+    /// could have been skipped, `reasons` says why it was not, for `--explain`.
     pub(super) fn attach(&self, unbuilt: &UnbuiltTask, mut task: Task, reasons: Option<&[String]>) -> Task {
         let checked = SystemTime::now();
         let outline = self.built(unbuilt).map(|action| Arc::new(Outline { action, checked }));
@@ -99,13 +99,13 @@ impl<'s> Outliner<'s> {
         task.changed(|action| action.outline = outline)
     }
 
-    /// The units that make what `unbuilt` needs, and all below them.
+    /// The units that make the artifacts that `unbuilt` needs, and all the dependencies of those units.
     pub(super) fn units_of(&self, unbuilt: &UnbuiltTask) -> BTreeSet<usize> {
         let rehearsal = &self.keys.rehearsal;
         rehearsal.closure(unbuilt.artifacts.iter().map(|artifact| rehearsal.makers[*artifact]))
     }
 
-    /// Tells the caches what is known of the units so far.
+    /// Stores in the caches what is known of the units so far.
     pub(super) fn publish(&self) {
         self.executors.units(self.cargo).publish();
     }
@@ -131,7 +131,7 @@ impl<'s> Outliner<'s> {
         Some(Action { compiled, ..Action::clone(&unbuilt.task.action) })
     }
 
-    /// What has changed for the units of `unbuilt`, those nearest to it first.
+    /// Describes what has changed for the units that `unbuilt` needs. A unit is listed before its dependencies.
     fn changes_in(&self, unbuilt: &UnbuiltTask) -> Vec<String> {
         let mut units: Vec<_> = self.units_of(unbuilt).into_iter().map(|unit| (&self.keys, unit)).collect();
         let mut lines = Vec::new();

@@ -1,4 +1,4 @@
-//! The tests that wait while Cargo builds some of the units, and telling when each is linked.
+//! Holding tests back while Cargo builds some of the units, and releasing each test as soon as it is linked.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ use crate::cargo::{Build, BuildState, Cargo, Invocation, PartialBuild};
 use crate::plan::{Task, Test, UnbuiltTask};
 use crate::verdict::event::Event;
 
-/// A test that the cache could not answer for.
+/// A test for which the cache had no pass before the build.
 pub(super) struct Unanswered<'s> {
     pub(super) test: Test<'s>,
     pub(super) unbuilt: UnbuiltTask,
-    /// Why it has to be built.
+    /// Why the test has to be built.
     pub(super) reasons: Vec<String>,
 }
 
@@ -31,20 +31,20 @@ pub(super) struct WaitingTests<'s> {
     keys: &'s UnitKeys,
     build: PartialBuild<'s>,
     tests: Vec<Unanswered<'s>>,
-    /// The command of each test of the rehearsal, with what the build scripts printed.
+    /// The command of each rehearsed test, including the effects of what the build scripts printed.
     invocations: Vec<Invocation>,
-    /// Whether a procedural macro of the workspace is not known from an earlier build.
+    /// True if the workspace has a procedural macro that is not known from an earlier build.
     has_new_macro: bool,
 }
 
-/// The tests that have been linked since the last look.
+/// The tests that Cargo has linked since the last call of `advance`.
 pub(super) struct Linked<'s> {
     pub(super) tests: Vec<Unanswered<'s>>,
     /// The command of each of the `tests`.
     pub(super) invocations: Vec<Invocation>,
-    /// What Cargo has made for them.
+    /// The artifacts and build script results that Cargo has made for the `tests`.
     pub(super) build: Arc<Build>,
-    /// Whether Cargo has ended. The `build` then has all that it made.
+    /// True if Cargo has ended. `build` then holds the results of all the wanted units.
     pub(super) is_last: bool,
 }
 
@@ -68,12 +68,12 @@ impl<'s> WaitingTests<'s> {
         self.tests.len()
     }
 
-    /// A new macro may turn out to write the data of a test that the cache has answered. So those answers have to wait.
+    /// True if a new procedural macro is being built. It may write a cached test's data, so cached results must wait.
     pub(super) fn has_new_macro(&self) -> bool {
         self.has_new_macro
     }
 
-    /// No test is reported before the wanted build scripts have run: they decide tests' commands, and may write data.
+    /// Waits for the wanted build scripts, before any test is reported. They decide tests' commands and may write data.
     pub(super) fn await_scripts(&mut self, report: Listener<'_>) -> Result<()> {
         let tell = &mut |line| report(Event::Building(line));
         while !(self.build.is_intercepted() && self.build.have_scripts_run()) {
@@ -101,13 +101,13 @@ impl<'s> WaitingTests<'s> {
         Ok(())
     }
 
-    /// `None` if Cargo has ended without something that was wanted, so that only a plain build can go on.
+    /// Returns the newly linked tests. `None` if Cargo ended with a wanted unit unbuilt, so a plain build is needed.
     pub(super) fn advance(&mut self, report: Listener<'_>) -> Result<Option<Linked<'s>>> {
         let state = self.build.advance(Duration::ZERO, &mut |line| report(Event::Building(line)))?;
         let is_last = state != BuildState::Running;
         if is_last {
             self.mark_built();
-            // A macro can write too. That is known only now, and in later runs from the start.
+            // A procedural macro can write in the workspace too. A first run learns that here; later runs know it.
             BuildFirst::if_written(self.build.wanted.iter().find_map(|unit| self.keys.wrote(*unit)))?;
         }
         if state == BuildState::Incomplete {
@@ -133,7 +133,7 @@ impl<'s> WaitingTests<'s> {
         Ok(Some(Linked { tests, invocations, build, is_last }))
     }
 
-    /// Tells the keys which units Cargo has built so far.
+    /// Records in the unit keys which units Cargo has built so far.
     pub(super) fn mark_built(&self) {
         self.keys.mark_built(self.build.ended());
     }

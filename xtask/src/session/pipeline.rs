@@ -1,4 +1,4 @@
-//! The way from a request to verdicts: rehearse, look up, build what is wanted, plan, and run.
+//! The steps from a test request to verdicts: rehearse, look up, build what is wanted, plan, and run.
 //!
 //! Under `--build needed` the cache answers what it can, and each other test runs as soon as it is linked. Under
 //! `--build all`, and where nothing can be known before the build, every unit is wanted and tests start when all are built.
@@ -30,23 +30,23 @@ use crate::verdict::update::Updater;
 struct Pipeline<'s> {
     session: &'s Session,
     request: &'s TestRequest<'s>,
-    /// `None` where the build cannot be rehearsed, or no result is cached.
+    /// The cache keys of the build's units. `None` if the build cannot be rehearsed, or this run caches no results.
     keys: Option<&'s Arc<UnitKeys>>,
     planner: Planner<'s>,
-    /// `None` until it is needed, and without `keys`.
+    /// Makes the outlines of tasks. It is `None` until first needed, and always if `keys` is `None`.
     outliner: Option<Outliner<'s>>,
-    /// The tests that can start, and those that the cache has answered.
+    /// The tests that can start, and the tests that already have a result from the cache.
     ready: Vec<Job>,
     /// The tests that wait for Cargo.
     waiting: Option<WaitingTests<'s>>,
-    /// The id and the `--target` of each test that has been made ready.
+    /// The id and the `--target` of each test that has been added to `ready`.
     planned: BTreeSet<(TargetId, Option<String>)>,
     /// The integration tests that have been handed out to run.
     integration_tests: Vec<Task>,
 }
 
 impl Session {
-    /// Tests what `request` asks for.
+    /// Builds and runs the tests that `request` asks for. Restarts with a full build if one turns out to be needed.
     pub(crate) fn test(
         &mut self,
         request: &TestRequest<'_>,
@@ -77,10 +77,10 @@ impl Session {
         Pipeline::new(self, request, keys.as_ref()).build_all(false, report).map(drop)
     }
 
-    /// The error may be a [`BuildFirst`].
+    /// Makes one attempt at the test run. A [`BuildFirst`] error asks the caller to try again with a full build.
     fn test_once(&self, request: &TestRequest<'_>, scope: BuildScope, report: Listener<'_>) -> Result<Summary> {
         let observed = self.observe(&request.line(&self.cargo), report);
-        // Cargo denies a warning after the compiler has succeeded, and also for a unit that is fresh.
+        // Under `build.warnings = "deny"`, Cargo can fail a unit that compiled or is fresh. So no unit is skipped.
         let denies_warnings = self.cargo.launcher.config.scalar(&["build", "warnings"]).is_some_and(|it| it == "deny");
         let may_skip = scope == BuildScope::Needed && self.uses_outlines() && !denies_warnings;
         let mut pipeline = Pipeline::new(self, request, observed.as_ref().ok());
@@ -90,7 +90,7 @@ impl Session {
             _ => pipeline.build_all(true, report).and_then(|build| self.executors(&build, report)),
         };
         let summary = executors.and_then(|executors| pipeline.run(executors, report));
-        // What has compiled is worth keeping, even if something else has not.
+        // Record the units that have compiled, even if another unit has failed.
         pipeline.waiting.take().iter().for_each(WaitingTests::mark_built);
         pipeline.outliner.iter().filter(|_| summary.is_err() && may_skip).for_each(Outliner::publish);
         summary
@@ -113,7 +113,7 @@ impl<'s> Pipeline<'s> {
         }
     }
 
-    /// Answers what the cache can, and starts to build the rest.
+    /// Takes from the cache the test results that it has, and starts to build the other tests.
     fn build_needed(&mut self, keys: &'s Arc<UnitKeys>, report: Listener<'_>) -> Result<&'s Executors> {
         let Self { session, request, .. } = *self;
         let rehearsal = &keys.rehearsal;
@@ -125,7 +125,7 @@ impl<'s> Pipeline<'s> {
         let outliner = self.outliner.insert(Outliner::new(&session.cargo, executors, Arc::clone(keys)));
         session.decide_units(request, keys, report)?;
 
-        // Whatever is wrong with the request, a real build says so best. It may even make a file that is missing.
+        // On an error, fall back to a real build. It reports the problem best, and may even create a missing file.
         let in_vain = |what: &'static str| move |error: anyhow::Error| BuildFirst(format!("{what}: {error:#}"));
         let (tests, share) = request
             .choose(&rehearsal.build, rehearsal.invocations.clone())
@@ -146,13 +146,13 @@ impl<'s> Pipeline<'s> {
                 Err(reasons) => unanswered.push(Unanswered { test, unbuilt, reasons }),
             }
         }
-        // What is not known to compile has to, whether a test needs it or not.
+        // Cargo also builds each unit that is not known to compile, even if no test needs that unit.
         let look_up = keys.look_up();
         let unknown = keys.all_units().into_iter().filter(|unit| look_up[*unit].identity().is_none());
         let needed = unanswered.iter().flat_map(|it| &it.unbuilt.artifacts).map(|artifact| rehearsal.makers[*artifact]);
         let wanted = rehearsal.closure(unknown.chain(needed));
         prepare_to_build(keys, &wanted)?;
-        // Later the programs would wait for the lock on the build folder.
+        // Build the programs named as data first. Later they would wait for Cargo's lock on the build folder.
         for (id, target) in unanswered.iter().flat_map(|it| &it.unbuilt.programs) {
             self.planner.programs.get(id, target.as_deref())?;
         }
@@ -167,8 +167,8 @@ impl<'s> Pipeline<'s> {
         Ok(executors)
     }
 
-    /// Builds all that `cargo test` does, and plans each test that has not been planned. Unless the tests are `to_run`, they
-    /// get no outlines.
+    /// Builds everything that `cargo test` builds, and plans each test that is not planned yet. The tests get outlines
+    /// only if `to_run` is true.
     fn build_all(&mut self, to_run: bool, report: Listener<'_>) -> Result<Arc<crate::cargo::Build>> {
         let Self { session, request, .. } = *self;
         let (build, invocations) = request.build(&session.cargo)?;
@@ -191,7 +191,7 @@ impl<'s> Pipeline<'s> {
         }
         let mut tasks = session.staged(self.planner.tests(&build, &tests)?)?;
 
-        // Where nothing was compiled and nothing is to run, outlines would add nothing.
+        // If nothing was compiled and the cache has nothing to learn about any test, outlines would add nothing.
         let is_idle = |outliner: &Outliner<'_>| {
             let is_known =
                 |task: &Task| task.unmet.is_some() || outliner.executors.cached.has_nothing_to_learn(&task.action);
@@ -219,7 +219,7 @@ impl<'s> Pipeline<'s> {
         Ok(build)
     }
 
-    /// Each test, as planned from the rehearsal, that had not been planned before everything was built.
+    /// Plans, from the rehearsal, each test that was not yet planned when the full build started.
     fn unbuilt_tasks(&mut self, report: Listener<'_>) -> Option<Vec<UnbuiltTask>> {
         let rehearsal = &self.keys?.rehearsal;
         let (mut tests, _) = self.request.choose(&rehearsal.build, rehearsal.invocations.clone()).ok()?;
@@ -229,7 +229,7 @@ impl<'s> Pipeline<'s> {
         Some(unbuilt_tasks)
     }
 
-    /// Runs the tests, and under `--update` copies their writes back.
+    /// Runs the tests. Under `--update`, also copies the files that they wrote back into the workspace.
     fn run(&mut self, executors: &'s Executors, report: Listener<'_>) -> Result<Summary> {
         let session = self.session;
         let tasks = self.ready.iter().filter(|(_, answer)| answer.is_none()).map(|(task, _)| task);
@@ -254,7 +254,7 @@ impl<'s> Pipeline<'s> {
         Ok(summary)
     }
 
-    /// After a run that asked no cache: keeps the targets that `failed` from being answered before they are built.
+    /// Evicts the `failed` targets' outlines after a run that bypassed the cache, so that no old pass answers for them.
     fn evict_outlines(&mut self, failed: &[&Subject]) {
         let unbuilt_tasks = (!failed.is_empty()).then(|| self.unbuilt_tasks(&mut drop)).flatten().unwrap_or_default();
         let Some(outliner) = &self.outliner else { return };
@@ -292,7 +292,7 @@ impl Feed for Pipeline<'_> {
         if let Some(waiting) = self.waiting.take_if(|_| is_stopped) {
             waiting.mark_built();
             self.outliner.iter().for_each(Outliner::publish);
-            // They are only told to have been skipped.
+            // These tasks do not run. They are handed out only to be reported as skipped.
             self.ready.extend(waiting.give_up().map(|task| (task, None)));
         }
         self.advance(report).inspect_err(|_| self.waiting.take().iter().for_each(WaitingTests::mark_built))?;
@@ -304,7 +304,7 @@ impl Feed for Pipeline<'_> {
         Ok(jobs)
     }
 
-    /// A test that has looked for an outdated example of its package runs again, once that is built anew.
+    /// If a test looked for an outdated example of its package, rebuilds the example and returns a job to rerun it.
     fn replacement(&mut self, verdict: &Verdict) -> Result<Option<Job>> {
         let (Subject::Test(test), Some(executors)) = (&verdict.id, self.session.started()) else { return Ok(None) };
         let programs =

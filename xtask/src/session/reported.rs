@@ -1,4 +1,4 @@
-//! Keeping a target from being reported twice, where a run starts again because its build has written in the workspace.
+//! Keeping a target from being reported twice when a run restarts because its build wrote in the workspace.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,14 +13,14 @@ pub(super) struct Reported {
     verdicts: BTreeMap<(Subject, Option<String>), Status>,
     started: BTreeSet<Subject>,
     has_run_started: bool,
-    /// Why the run has started again, once it has.
+    /// The reason why the run restarted. `None` during the first attempt.
     pub(super) restart: Option<String>,
-    /// A target whose verdict is now another than the one that was reported.
+    /// The title of a target whose verdict after the restart differs from the verdict that was already reported.
     contradicted: Option<String>,
 }
 
 impl Reported {
-    /// The `event`, unless the first attempt has reported the same.
+    /// Returns `event`, or `None` if the attempt before the restart has already reported it.
     pub(super) fn filter(&mut self, event: Event) -> Option<Event> {
         let is_repeat = match &event {
             Event::RunStarted { .. } => std::mem::replace(&mut self.has_run_started, true),
@@ -43,7 +43,7 @@ impl Reported {
         self.has_run_started
     }
 
-    /// It is an error if a verdict that was reported no longer holds.
+    /// Returns an error if the restart has changed a verdict that was already reported.
     pub(super) fn finish(self) -> Result<()> {
         if let Some((title, why)) = self.contradicted.zip(self.restart) {
             bail!("the verdict on {title} no longer holds, as {why}; run the tests again, and that is built first");

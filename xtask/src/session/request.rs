@@ -10,7 +10,7 @@ use crate::verdict::event::Event;
 pub(crate) struct TestRequest<'a> {
     pub(crate) selection: Selection,
     pub(crate) doc_only: bool,
-    /// A filter and `-- ARGS`.
+    /// The test name filter and `-- ARGS`.
     pub(crate) rest: CargoArgs,
     pub(crate) wanted: &'a Wanted,
     pub(crate) partition: Option<Partition>,
@@ -28,18 +28,18 @@ impl TestRequest<'_> {
         TestBuild { selection: self.selection.clone(), doc_only: self.doc_only, rest: self.rest.clone() }
     }
 
-    /// Builds all that `cargo test` does.
+    /// Builds everything that `cargo test` builds, and returns the build and the commands of its tests.
     pub(crate) fn build(&self, cargo: &Cargo) -> Result<(Build, Vec<Invocation>)> {
         cargo.tests(self.selection.line(), self.doc_only, self.rest.clone())
     }
 
-    /// The test of each of the `invocations`.
+    /// Finds out which test each of the `invocations` runs.
     pub(super) fn identify<'b>(&self, build: &'b Build, mut invocations: Vec<Invocation>) -> Result<Vec<Test<'b>>> {
         invocations.iter_mut().filter(|_| self.names_tests).for_each(have_tests_named);
         plan::identify(build, invocations)
     }
 
-    /// Those that are asked for, and the event that says so if they are a share.
+    /// Returns the tests that the request selects. With a partition, also returns an event that describes the share.
     pub(crate) fn choose<'b>(
         &self,
         build: &'b Build,
@@ -55,7 +55,7 @@ impl TestRequest<'_> {
     }
 }
 
-/// Takes back the `--quiet` that Cargo hands on to the harness, which would then print dots in place of names.
+/// Removes the `--quiet` that Cargo passes on to the harness. With it, the harness prints dots in place of test names.
 fn have_tests_named(invocation: &mut Invocation) {
     if let Some(at) = invocation.command.iter().rposition(|word| word == "--quiet") {
         let is_for_rustdoc = invocation.command[..at].last().is_some_and(|word| word == "--test-args");

@@ -1,4 +1,4 @@
-//! Having the scheduler run tasks through the executors, and telling one listener what happens.
+//! Running tasks through the scheduler and the executors, and reporting each event to one listener.
 
 use std::cmp::Reverse;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,16 +21,16 @@ use crate::util::permits::Permits;
 use crate::verdict::Judge;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
 
-/// A target as quick as this spends much of its time waiting for the kernel to set its sandbox up.
+/// A target that takes less than this may use a spare slot. It spends much of its time waiting for sandbox set-up.
 const QUICK: Duration = Duration::from_millis(30);
-/// How many look-ups in a remote cache run ahead of the tasks at once.
+/// How many remote cache look-ups run at once, ahead of the tasks that need them.
 pub(super) const LOOK_UPS: usize = 16;
-/// How often a feed that is waiting is asked.
+/// How often a `Feed` is polled for more tasks while it is waiting.
 const TICK: Duration = Duration::from_millis(5);
-/// How often a remote executor is asked how far it has got.
+/// How often a remote executor is polled for its progress.
 const PROGRESS: Duration = Duration::from_millis(100);
 
-/// Is told what happens, on the command's own thread.
+/// A callback that receives each event of a run. It is called on the command's own thread.
 pub(crate) type Listener<'a> = &'a mut dyn FnMut(Event);
 
 pub(super) struct Run<'a> {
@@ -38,23 +38,23 @@ pub(super) struct Run<'a> {
     pub(super) judge: Judge<'a>,
     pub(super) options: &'a ExecutionOptions,
     pub(super) stopped: Arc<AtomicBool>,
-    /// Whether a signal did that.
+    /// True if a signal stopped the run.
     pub(super) interrupted: Arc<AtomicBool>,
 }
 
-/// A task, and its result if the cache gave that before anything was built.
+/// A task, and its cached result if the cache answered before anything was built.
 pub(super) type Job = (Task, Option<ActionResult>);
 
-/// Gives the tasks that can be planned by now. It is asked at the start, after each verdict, and while it is `waiting`.
+/// Supplies a run with tasks as they become ready. It is asked at the start, after each verdict, and while it waits.
 pub(super) trait Feed {
     fn more(&mut self, after: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>>;
 
-    /// A job to run in place of the one that ended with this `verdict`, which is then not reported.
+    /// May return a job to run in place of the job that ended with this verdict. The verdict is then not reported.
     fn replacement(&mut self, _: &Verdict) -> Result<Option<Job>> {
         Ok(None)
     }
 
-    /// Whether it has tasks that wait for something other than a verdict.
+    /// True if the feed has tasks that wait for something other than a verdict, such as a build.
     fn is_waiting(&self) -> bool {
         false
     }
@@ -67,19 +67,19 @@ impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> Feed for F {
 }
 
 impl Run<'_> {
-    /// Gives every task a verdict, if only that it was not run. `feed` and `report` are called on this thread.
+    /// Runs the tasks from `feed`. Each gets a verdict, even if skipped. `feed` and `report` are called on this thread.
     pub(super) fn run(&self, feed: &mut dyn Feed, report: Listener<'_>) -> Result<Summary> {
         let start = Instant::now();
         let [cache, executor] = &self.executors.hang_up;
         let remote = self.executors.remote();
         let _signals = Interrupts::set(&[&self.interrupted, &self.stopped, cache, executor])?;
-        // Output that is shown as it comes would be mixed up.
+        // Live output from several tests would be mixed up, so it defaults to one job at a time.
         let jobs = self.options.jobs.or(self.options.is_live.then_some(1));
         let usual = jobs.unwrap_or_else(cpus);
         let spare = if jobs.is_none() && remote.is_none() { usual } else { 0 };
         let slots =
             Slots { usual, spare, remote: self.options.remotes.executor.as_ref().map_or(0, |cluster| cluster.jobs) };
-        // A task may need more than its own slot here: for its shards, or where a cluster declines it.
+        // Permits limit local launches. A task may need extra ones for its shards, or if a cluster declines it.
         let permits = &Permits::new(usual + spare);
         let mut tally = Tally::default();
         let summary = std::thread::scope(|scope| {
@@ -128,7 +128,7 @@ impl Run<'_> {
                 let mut after = None;
                 if let Some(Event::Finished(verdict)) = &mut event {
                     if verdict.status == Status::Skipped && !self.is_interrupted() {
-                        // What `--fail-fast` cut short would only bury the failure.
+                        // The output of a test that `--fail-fast` cut short would only bury the real failure.
                         verdict.result.output = Default::default();
                     }
                     summary.add(verdict);
@@ -142,17 +142,17 @@ impl Run<'_> {
                     }
                 }
                 self.stopped.fetch_or(fault.is_some(), Ordering::Relaxed);
-                // The targets that are stopped for that reason will run again.
+                // `BuildFirst` restarts the run. The targets that it stopped will run again, so do not report them.
                 let starts_again = fault.as_ref().is_some_and(anyhow::Error::is::<BuildFirst>);
                 event.into_iter().filter(|_| !starts_again).for_each(&mut *report);
             }
-            // The signal has ended Cargo too.
+            // After a signal, an error is ignored: the signal has ended Cargo too.
             fault.filter(|_| !self.is_interrupted()).map_or(Ok(summary), Err)
         })?;
         Ok(Summary { duration: start.elapsed(), interrupted: self.is_interrupted(), ..summary })
     }
 
-    /// The slowest first, so that none is left to run alone at the end. One that is new may be slow, and doctests are.
+    /// Sorts jobs slowest first, so none runs alone at the end. New targets may be slow and lead, new doctests first.
     fn in_order(&self, mut jobs: Vec<Job>, slots: usize) -> Vec<(Demand, Job)> {
         let duration = |task: &Task| self.executors.history().duration_of(&task.action.name).unwrap_or(Duration::MAX);
         let is_doctest = |task: &Task| matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc);
@@ -185,7 +185,7 @@ impl Run<'_> {
             let on_output = &|bytes: &[u8]| send(Event::Printed(task.subject.clone(), bytes.to_vec()));
             let is_attached = is_test && options.is_attached;
             if is_attached {
-                // It returns once all before it is reported, and so before the terminal changes its ways.
+                // The call returns once earlier events are reported, so they print before the terminal changes mode.
                 on_output(&[]);
             }
             let on_slow = &|elapsed| {

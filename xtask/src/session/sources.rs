@@ -12,7 +12,7 @@ use super::request::TestRequest;
 use crate::files::Route;
 
 impl Session {
-    /// What the packages at paths were last compiled from, here or in another checkout. Paths are absolute.
+    /// The absolute paths that the path packages were last compiled from, in this checkout or another.
     pub(crate) fn sources(&self, request: &TestRequest<'_>) -> Result<BTreeSet<PathBuf>> {
         let cargo = &self.cargo;
         let keys = self.rehearse(&request.line(cargo), &mut drop)?;

@@ -11,7 +11,7 @@ pub(crate) fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {
     Ok(to.write_all(&[&bytes.len().to_le_bytes(), &bytes[..]].concat())?)
 }
 
-/// Reads nothing past the message.
+/// Reads one message, and no byte past its end.
 pub(crate) fn receive<T: DeserializeOwned>(mut from: impl Read) -> Result<T> {
     let mut length = [0; size_of::<usize>()];
     from.read_exact(&mut length)?;

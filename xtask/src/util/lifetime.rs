@@ -18,7 +18,7 @@ pub(crate) fn end_with_us(command: &mut Command) -> &mut Command {
     command
 }
 
-/// Whether this process ignores `signal`, as one does that a script starts in the background.
+/// True if this process ignores `signal`. A process that a script starts in the background ignores some signals.
 #[cfg(unix)]
 pub(crate) fn is_ignored(signal: i32) -> bool {
     // SAFETY: zeros are a valid `sigaction`, and with no new action the call only writes the present one to it.
@@ -33,7 +33,7 @@ pub(crate) fn is_ignored(_: i32) -> bool {
     false
 }
 
-/// Runs `command` in our place, so that signals and the exit status are its own.
+/// Runs `command` in place of this process, so that the command receives the signals and decides the exit status.
 pub(crate) fn hand_over(mut command: Command) -> Result<Exit> {
     #[cfg(unix)]
     let status: std::io::Result<std::process::ExitStatus> = Err(std::os::unix::process::CommandExt::exec(&mut command));

@@ -1,9 +1,9 @@
 //! The string literals in Rust code, those in comments and Markdown included.
 
-/// How much of the text before a literal comes with it.
+/// How many bytes of the text before a literal are returned with it.
 const CONTEXT: usize = 100;
 
-/// Each literal that stays on one line, after the text that leads up to it. Escapes are left as they are.
+/// Yields the text before each one-line string literal, and the literal's content. Escapes are left as they are.
 pub(crate) fn of(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut at = 0;
     std::iter::from_fn(move || {

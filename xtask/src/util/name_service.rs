@@ -1,7 +1,7 @@
 //! Looking up hosts and users in a program that is linked statically with glibc.
 //!
-//! For a source such as `mdns` or `systemd` in `/etc/nsswitch.conf`, glibc loads the system's module, which crashes
-//! unless both come from the same release. Files and DNS are built in.
+//! For a source such as `mdns` or `systemd` in `/etc/nsswitch.conf`, glibc loads the system's module. That crashes
+//! unless the module and our glibc are of the same release. Files and DNS are built in.
 
 use std::ffi::{c_char, c_int};
 

@@ -8,16 +8,16 @@ const CHUNK: u64 = 256 << 10;
 /// Strings to search for. The search is Horspool's, for a set: it skips as many bytes as the shortest string allows.
 pub(crate) struct Needles<'n> {
     needles: Vec<&'n [u8]>,
-    /// The length of the shortest.
+    /// The length of the shortest needle that is not empty.
     window: usize,
     /// For each byte, how far the window can move on if it ends with that byte.
     skips: [usize; 256],
-    /// For each byte, the positions of the needles that start with it, the longest first.
+    /// For each byte, the indices of the needles that start with that byte, the longest needle first.
     by_first_byte: Vec<Vec<usize>>,
 }
 
 impl<'n> Needles<'n> {
-    /// An empty needle is never found.
+    /// Prepares a search for `needles`. An empty needle is never found.
     pub(crate) fn new(needles: impl IntoIterator<Item = &'n [u8]>) -> Self {
         let needles: Vec<_> = needles.into_iter().collect();
         let window = needles.iter().map(|needle| needle.len()).filter(|length| *length > 0).min().unwrap_or(usize::MAX);
@@ -36,7 +36,7 @@ impl<'n> Needles<'n> {
         Self { needles, window, skips, by_first_byte }
     }
 
-    /// The offset of the first match in `bytes`, and the position of the longest needle that matches there.
+    /// The offset of the first match in `bytes`, and the index of the longest needle that matches there.
     pub(crate) fn find(&self, bytes: &[u8]) -> Option<(usize, usize)> {
         let last_start = bytes.len().checked_sub(self.window)?;
         let mut start = 0;
@@ -50,8 +50,8 @@ impl<'n> Needles<'n> {
         None
     }
 
-    /// Cuts all of `source` into pieces of bounded size. `take` gets the bytes of each piece that are no match, and
-    /// the position of the needle that follows them, if one does.
+    /// Streams `source` to `take` in pieces of bounded size, cut at each match. `take` gets the bytes between matches,
+    /// and the index of the needle that follows them, if one does.
     pub(crate) fn split(
         &self,
         mut source: impl Read,

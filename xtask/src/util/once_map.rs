@@ -1,4 +1,4 @@
-//! Answers that are each worked out once, while others who ask for them wait.
+//! A map whose values are each computed once. Other threads that ask for the same key wait for the value.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -16,7 +16,7 @@ impl<K: Eq + Hash, V: Clone> OnceMap<K, V> {
         cell.get_or_init(compute).clone()
     }
 
-    /// The answer, if anyone has asked for it. It waits for one that is being worked out.
+    /// The value for `key`, or `None` if nobody has asked to compute it. Waits if it is being computed.
     pub(crate) fn known(&self, key: &K) -> Option<V> {
         let cell = self.all().get(key).cloned();
         cell.map(|cell| cell.wait().clone())

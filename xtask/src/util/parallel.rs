@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// The result of `work` on each of the `items`, in their order, from at most so many `threads`.
+/// Runs `work` on each of the `items`, on at most `threads` threads. The results are in the order of the items.
 pub(crate) fn map<'i, T: Sync, U: Send>(items: &'i [T], threads: usize, work: impl Fn(&'i T) -> U + Sync) -> Vec<U> {
     let next = AtomicUsize::new(0);
     let worker = || -> Vec<(usize, U)> {

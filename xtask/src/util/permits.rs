@@ -7,7 +7,7 @@ pub(crate) struct Permits {
     returned: Condvar,
 }
 
-/// It is given back when it is dropped.
+/// The right of one thread to go ahead. It is given back when it is dropped.
 pub(crate) struct Permit<'a>(&'a Permits);
 
 impl Permits {
@@ -15,7 +15,7 @@ impl Permits {
         Self { free: Mutex::new(count), returned: Condvar::new() }
     }
 
-    /// Waits for one.
+    /// Waits until a permit is free, and takes it.
     pub(crate) fn take(&self) -> Permit<'_> {
         let free = self.free.lock().and_then(|free| self.returned.wait_while(free, |free| *free == 0));
         *free.expect("nothing panics under this lock") -= 1;

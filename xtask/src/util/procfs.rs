@@ -19,7 +19,7 @@ static FOUND: Mutex<BTreeMap<u32, u32>> = Mutex::new(BTreeMap::new());
 
 struct Own {
     listed_id: u32,
-    /// How many pid namespaces lie between that of `/proc` and ours.
+    /// How many levels our pid namespace is below the one that `/proc` belongs to.
     depth: usize,
 }
 
@@ -41,7 +41,7 @@ impl Status {
         self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
     }
 
-    /// The thread's id in each pid namespace, from that of `/proc` inward. Some kernels tell only the first.
+    /// The thread's id in each pid namespace, starting with the namespace of `/proc`. Some kernels give only the first.
     fn ids(&self) -> Vec<u32> {
         let ids = self.field("NSpid").or_else(|| self.field("Pid")).unwrap_or_default();
         ids.split_whitespace().filter_map(|id| id.parse().ok()).collect()
@@ -74,7 +74,7 @@ pub(crate) fn listed_id_of_tracee(local_id: u32) -> io::Result<u32> {
         traced.flat_map(|process| ids_in(&format!("/proc/{process}/task"))).find(is_wanted)
     };
     let mut found = FOUND.lock().expect("nothing panics under this lock");
-    // Ids are used again, so even a known one is checked.
+    // The kernel reuses ids, so even a remembered id is checked.
     let listed_id = found.get(&local_id).copied().filter(is_wanted).or_else(search);
     let listed_id =
         listed_id.ok_or_else(|| io::Error::other("/proc is of another pid namespace, and does not show it"))?;

@@ -7,7 +7,7 @@ use std::{io, mem::MaybeUninit, os::fd::AsFd, os::fd::BorrowedFd, os::fd::OwnedF
 #[cfg(target_os = "linux")]
 use rustix::{io::retry_on_intr, net};
 
-/// Where a run prints, when that is not to be kept.
+/// The streams to which a run prints directly, when its output is not captured.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux lends streams"))]
 pub(crate) struct Streams {
     pub(crate) stdout: File,
@@ -15,7 +15,7 @@ pub(crate) struct Streams {
 }
 
 impl Streams {
-    /// Those of this process, on a system that can lend them.
+    /// This process's own standard output and error. `None` on a system that cannot lend streams.
     pub(crate) fn own() -> std::io::Result<Option<Self>> {
         #[cfg(target_os = "linux")]
         return Ok(Some(Self {
@@ -36,7 +36,7 @@ impl Streams {
     }
 }
 
-/// Sends up to three `streams` with one byte, which only [`receive`] may read.
+/// Sends up to three descriptors over `socket`. They travel with one byte of data, which only [`receive`] may read.
 #[cfg(target_os = "linux")]
 pub(crate) fn send(streams: &[BorrowedFd<'_>], socket: impl AsFd) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];

@@ -1,7 +1,7 @@
-//! Temporary folders that only the user can open, and that go when a signal ends the command.
+//! Temporary folders that only the user can open, and that are removed when a signal ends the command.
 //!
-//! A signal such as Ctrl-C has one of three effects. While somebody holds a [`SignalsHandled`], the signal is theirs to
-//! act on. Otherwise it ends the process: after the temporary folders are removed, or at once if there are none.
+//! A signal such as Ctrl-C has one of three effects. While a [`SignalsHandled`] exists, its holder acts on the signal.
+//! Otherwise the signal ends the process: after the temporary folders are removed, or at once if there are none.
 
 use std::path::{Path, PathBuf};
 use std::process::Child;
@@ -32,7 +32,7 @@ struct State {
 static STATE: Mutex<State> = Mutex::new(State { folders: Vec::new(), holders: 0, caught: Vec::new() });
 /// Whether a signal's handler may end the process by itself, as there is nothing to remove and nobody else to tell.
 static ENDS_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
-/// The signal that has come and was not acted on; 0 for none.
+/// The signal that has arrived and has not been acted on, or 0 if there is none.
 static PENDING: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 impl TemporaryFolder {
@@ -51,8 +51,8 @@ impl TemporaryFolder {
         &self.0
     }
 
-    /// Names the `child` that writes in this folder, or none once that has ended. A signal ends the child first, as it
-    /// would make the folder again.
+    /// Sets the `child` that writes in this folder, or `None` once the child has ended. On a signal, the child is
+    /// killed before the folder is removed, as it would create the folder again.
     pub(crate) fn set_writer(&self, child: Option<&Child>) {
         for (_, writer) in State::lock().folders.iter_mut().filter(|(path, _)| *path == self.0) {
             *writer = child.map(Child::id);
@@ -94,7 +94,7 @@ impl State {
         STATE.lock().expect("nothing panics under this lock")
     }
 
-    /// Gives our handlers to each signal that asks a process to end, if it lacks them and `is_wanted`.
+    /// Installs our handlers for each termination signal that does not have them yet and that `is_wanted` accepts.
     fn catch(&mut self, is_wanted: impl Fn(i32) -> bool) -> io::Result<()> {
         let new = TERM_SIGNALS.iter().copied().filter(|signal| !self.caught.contains(signal) && is_wanted(*signal));
         let new: Vec<_> = new.collect();
@@ -132,7 +132,7 @@ pub(crate) fn make_private_folder(parent: &Path) -> io::Result<PathBuf> {
     Ok(builder.prefix("runfiles").tempdir_in(parent)?.keep())
 }
 
-/// Ends the `writer`, and removes the `folder`, in which the writer's own children may go on writing for a moment.
+/// Kills `writer` and removes `folder`. It retries, as the writer's children may go on writing for a moment.
 #[cfg_attr(not(unix), expect(unused_variables))]
 fn remove_in_haste(folder: &Path, writer: Option<u32>) {
     const TRIES: usize = 100;

@@ -1,4 +1,4 @@
-//! What to write in a manifest, given what a run could not see.
+//! Works out what to add to a manifest, given what a run could not see.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::verdict::code::CodeFolders;
 use crate::verdict::event::Advice;
 use crate::verdict::note::{Cure, Key, Note};
 
-/// How Rust and the C library spell `EXDEV` and `EOVERFLOW`, which a real file system would not have given.
+/// How Rust and the C library word `EXDEV` and `EOVERFLOW`. The sandbox's mounts can cause these errors.
 pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
 
 const UNDECLARED: &str = "is not declared";
@@ -31,7 +31,7 @@ impl<'a> Adviser<'a> {
         Self { rules, layout, id, action, values: BTreeMap::new() }
     }
 
-    /// Returns the touches that are worth naming. `passed_without` says that the test did not need them.
+    /// Adds advice for `touches`, and returns the ones worth naming. `passed_without` means the test did not need them.
     pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, Touch)> {
         let root = &self.layout.root;
         let mut named = Vec::new();
@@ -43,7 +43,7 @@ impl<'a> Adviser<'a> {
         });
         let mut sorted = touches.iter().peekable();
         while let Some((path, &touch)) = sorted.next() {
-            // A folder that was only passed on the way to another touch.
+            // The run only passed through this folder on its way to another touched path.
             if touch == Touch::Used
                 && sorted.peek().is_some_and(|(next, _)| next.starts_with(path))
                 && !is_repository(path)
@@ -56,7 +56,7 @@ impl<'a> Adviser<'a> {
             if is_built {
                 self.for_built(path);
             } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
-                // A repository that it asks for by name is never hidden, as it may skip a check without that.
+                // A `.git` that the test asks for by name is never hidden, as the test might then skip a check.
                 let is_needed = is_repository(apart) && !listed_above;
                 self.add_path(if is_needed { Key::Data } else { Key::Hidden }, apart);
             } else if !listed_above && path.is_symlink() && !path.exists() {
@@ -68,7 +68,7 @@ impl<'a> Adviser<'a> {
                         relative,
                     );
                 }
-                // To declare a folder does not bring these, so a listing would still be a touch.
+                // A declared folder leaves out children like `.git`. Unless hidden, they make a listing a touch.
                 let names = files::names_in(path).ok().filter(|_| touch == Touch::Listed).unwrap_or_default();
                 for name in names {
                     if is_apart(&path.join(&name)) && !self.layout.is_built(&path.join(&name)) {
@@ -83,7 +83,7 @@ impl<'a> Adviser<'a> {
         named
     }
 
-    /// `data` may not name a link that leads nowhere, but a glob may find it.
+    /// Adds advice for a broken symlink. `data` may not name such a link directly, but a glob may match it.
     fn for_broken_link(&mut self, path: &Path, passed_without: bool) {
         let dangles = self.layout.root.join(path).try_exists().is_ok();
         let mut entry = self.rules.entry_for_path(self.id.package(), path);
@@ -106,7 +106,7 @@ impl<'a> Adviser<'a> {
         }
     }
 
-    /// Returns a note for each runfiles path that `data_path` did not find, and whether a declaration would give any.
+    /// Returns a note for each runfiles path that `data_path` did not find, and whether any is merely undeclared.
     pub(crate) fn on_not_found(&mut self, keys: &[PathBuf], host: &Platform) -> (Vec<String>, bool) {
         let mut notes = Vec::new();
         let mut is_withheld = false;
@@ -176,7 +176,7 @@ impl<'a> Adviser<'a> {
         UNDECLARED
     }
 
-    /// Says what the run lacked, and adds the line that gives it.
+    /// Returns a note on what the run lacked, and adds the manifest line that would supply it to the advice.
     pub(crate) fn on_lack(&mut self, lack: &Lack) -> Note {
         let note = self.describe(lack);
         let cure = note.cures.iter().flat_map(|(_, cures)| cures.first());
@@ -184,7 +184,7 @@ impl<'a> Adviser<'a> {
         note
     }
 
-    /// What the run lacked, with the line that gives it, and then any that withholds it on purpose.
+    /// A note on what the run lacked. Its first cure supplies the thing, and any second withholds it on purpose.
     pub(crate) fn describe(&self, lack: &Lack) -> Note {
         let tag = |purpose, tag: Tag| (purpose, Key::Tags, tag.to_string());
         let network =
@@ -267,7 +267,7 @@ impl<'a> Adviser<'a> {
             (Subject::Genrule(_), Key::Data | Key::Listed) => Key::Srcs,
             _ => key,
         };
-        // A genrule's entries may hold substitutions.
+        // `$` starts a substitution in a genrule's entries, so it is escaped.
         let is_template = matches!((self.id, key), (Subject::Genrule(_), Key::Srcs | Key::Tools | Key::Hidden));
         let value = if is_template { value.replace('$', "$$") } else { value };
         self.values.entry(key).or_default().insert(value);
@@ -282,7 +282,7 @@ fn is_repository(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name == ".git")
 }
 
-/// Whether no declared folder or glob brings this: a repository, another build folder, a socket or a device.
+/// True if declared folders and globs always leave `path` out: a `.git`, a build folder, a socket or a device.
 pub(crate) fn is_apart(path: &Path) -> bool {
     let is_special =
         path.symlink_metadata().is_ok_and(|found| !(found.is_dir() || found.is_file() || found.is_symlink()));

@@ -1,4 +1,4 @@
-//! Telling the folders that are there for code from those that hold only data.
+//! Tells folders that hold code from folders that hold only data.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// The folders in which Cargo looks for targets.
 const TARGET_FOLDERS: [&str; 4] = ["src", "tests", "examples", "benches"];
 
-/// None of these is declared as `data`, since each edit of a source in it would then rerun the target. Paths are absolute.
+/// The absolute paths of folders with code. None is advised as `data`: every source edit would rerun the target.
 pub(crate) struct CodeFolders(BTreeSet<PathBuf>);
 
 impl CodeFolders {
@@ -34,7 +34,7 @@ impl CodeFolders {
     }
 }
 
-/// Whether it is a Rust source or a manifest.
+/// True if `file` is a Rust source or a `Cargo.toml`.
 pub(crate) fn is_code(file: &Path) -> bool {
     is_rust(file) || file.ends_with("Cargo.toml")
 }

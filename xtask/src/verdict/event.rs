@@ -20,7 +20,7 @@ use crate::sandbox::Backend;
 
 pub(crate) enum Event {
     Warning(String),
-    /// A line of Cargo's, with its colours.
+    /// A line of Cargo's build output, with its colours.
     Building(String),
     Staged {
         id: TargetId,
@@ -39,27 +39,27 @@ pub(crate) enum Event {
     },
     Started(Subject),
     Slow(Subject, Duration),
-    /// A piece of what it prints, where that is shown as it comes.
+    /// A piece of a target's output, sent when output is shown live.
     Printed(Subject, Vec<u8>),
     Finished(Box<Verdict>),
     Updated(Updated),
     Shared(Traffic),
-    /// How far the remote executor has got, and in the end how far it got.
+    /// The remote executor's progress so far. `Executed` carries its final totals.
     Executing(Tally),
     Executed(Tally),
     RunFinished(Summary),
     Forecast(Forecast),
-    /// The run is over, and a change will start another.
+    /// Under `--watch`, the run is over, and the next change will start another.
     Watching,
-    /// From the workspace root, unless outside it.
+    /// The files whose change starts a new run. Paths are from the workspace root, unless they lie outside it.
     Changed(Vec<PathBuf>),
 }
 
-/// What a run would do.
+/// What a run would build and run, as `--dry-run` reports it.
 #[derive(Default)]
 pub(crate) struct Forecast {
     pub(crate) affected: Vec<Affected>,
-    /// Each package of which something would be compiled, with what has changed in it.
+    /// Each package in which something would be compiled, with what has changed in the package.
     pub(crate) packages: BTreeMap<PackageKey, Vec<String>>,
     pub(crate) cached: usize,
     pub(crate) skipped: usize,
@@ -77,7 +77,7 @@ pub(crate) struct Affected {
 pub(crate) struct Updated {
     pub(crate) id: Subject,
     pub(crate) files: Vec<Update>,
-    /// Holds those that were refused.
+    /// The folder that keeps the written files that were not copied back.
     pub(crate) kept: PathBuf,
 }
 
@@ -87,30 +87,30 @@ pub(crate) struct Verdict {
     pub(crate) status: Status,
     pub(crate) sandbox: Backend,
     pub(crate) is_built: bool,
-    /// Without its scratch folder.
+    /// The result of the run, with its scratch folder taken out.
     pub(crate) result: ActionResult,
-    /// From the workspace root, unless in a build folder outside it.
+    /// The undeclared paths that the run touched, from the workspace root unless in a build folder outside it.
     pub(crate) undeclared: Vec<(PathBuf, Touch)>,
-    /// Why it was skipped, or failed whatever its own result.
+    /// Why the target was skipped, or why it failed regardless of its exit status.
     pub(crate) reason: Option<String>,
-    /// The tests that were running when it was stopped.
+    /// The tests that were still running when the target was stopped.
     pub(crate) unfinished: Vec<String>,
-    /// The failures that it was retried after.
+    /// The verdicts of the earlier attempts, which failed and were retried.
     pub(crate) retried: Vec<Verdict>,
     pub(crate) repeats: Option<Repeats>,
-    /// The command that runs it alone.
+    /// The command that reruns only this target.
     pub(crate) rerun: Option<String>,
     /// Where the scratch folders of a failed run are kept.
     pub(crate) scratch: Option<PathBuf>,
     pub(crate) notes: Vec<Note>,
     pub(crate) advice: Vec<Advice>,
-    /// Where the files that it left in `TEST_UNDECLARED_OUTPUTS_DIR` are kept.
+    /// The folder that keeps the files that the test left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) saved_outputs: Option<PathBuf>,
-    /// What it wrote in the workspace, if it failed or the run is an update.
+    /// What the test wrote in the workspace. It is kept only if the test failed or `--update` was given.
     pub(crate) written: Option<Written>,
     /// Where each output of a genrule is kept.
     pub(crate) made: Vec<(MadeFile, PathBuf)>,
-    /// Whether the fault is with the set-up rather than with the test.
+    /// True if the run failed because it could not be set up, and not because of the test.
     pub(crate) set_up_failed: bool,
 }
 
@@ -143,9 +143,9 @@ pub(crate) struct Summary {
     pub(crate) passed: usize,
     /// How many of the passes came from the cache.
     pub(crate) cached: usize,
-    /// How many of those were answered before they were built.
+    /// How many of the cached passes were found without building the target.
     pub(crate) unbuilt: usize,
-    /// Those that passed only when they were retried.
+    /// The targets that passed only when they were retried.
     pub(crate) flaky: Vec<Subject>,
     pub(crate) skipped: usize,
     pub(crate) failed: Vec<(Subject, Status)>,
@@ -156,7 +156,7 @@ pub(crate) struct Summary {
 }
 
 impl Verdict {
-    /// Whether what it wrote is what a run with every file visible would have written.
+    /// True if the test's writes can be trusted: it wrote what it would have written with every file visible.
     pub(crate) fn wrote_soundly(&self) -> bool {
         matches!(self.result.termination, Termination::Exited(_)) && self.undeclared.is_empty() && self.reason.is_none()
     }
@@ -165,7 +165,7 @@ impl Verdict {
         self.status == Status::Passed && !self.retried.is_empty()
     }
 
-    /// Whether it failed in a way that says nothing of its next run. A touch is wrong however seldom it happens.
+    /// True if the failure may be a flake, so that a retry may pass. A touch never is: it is wrong however rare.
     pub(crate) fn may_be_chance(&self) -> bool {
         let log = &self.result.log;
         self.status.is_failure() && !self.set_up_failed && log.is_clean()

@@ -1,4 +1,4 @@
-//! From the result of a test or genrule to its verdict.
+//! Turns the result of a test or genrule into a verdict.
 
 use std::path::{Path, PathBuf};
 
@@ -27,14 +27,14 @@ pub(crate) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    /// `execute` gives the result of `action`, which is that of the `task` or of a part of it.
+    /// Calls `execute` to run `action`, and judges the result. `action` is the `task`'s action, or a part of it.
     pub(crate) fn judge(
         &self,
         task: &Task,
         action: &Action,
         execute: impl FnOnce() -> Result<ActionResult>,
     ) -> Verdict {
-        // If it stays, the next failure says why it cannot take its place.
+        // Removes the last failure's scratch folders. If that fails, the next failure reports the error.
         let _ = self.save(FAILED, &action.name, None);
         self.judge_again(task, action, execute)
     }
@@ -80,7 +80,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Adds to the `verdict` on a test that was stopped how far it had come. Its harness is started again only if it `may_ask`.
+    /// Adds to a stopped test's `verdict` the tests that were running. If `may_ask`, the harness may run to list them.
     pub(crate) fn name_unfinished(&self, task: &Task, verdict: &mut Verdict, may_ask: bool) {
         let Subject::Test(_) = &task.subject else { return };
         let output = &mut verdict.result.output;
@@ -106,12 +106,12 @@ impl<'a> Judge<'a> {
             _ => Status::Failed,
         };
         if !task.explanation.is_empty() {
-            // The reasons for its build say more.
+            // The reasons for the build say more than the line that calls this a first run.
             result.explanation.retain(|line| line != crate::cache::FIRST_RUN);
         }
         result.explanation.splice(..0, task.explanation.iter().cloned());
         let mut adviser = self.adviser(task);
-        // A run with real effects has had what it touched.
+        // A run with real effects could read what it touched, so its success does not show that it can do without.
         let passed_without = result.termination.is_success() && !self.sandbox.has_real_effects(action);
         verdict.undeclared = adviser.on_touches(&result.log.touches, passed_without);
         verdict.notes = task.notes.iter().map(Note::from).chain(self.notes(task, &mut result, &adviser)).collect();
@@ -133,7 +133,7 @@ impl<'a> Judge<'a> {
             verdict.made = made.collect::<Result<_>>()?;
         }
         if let Some(scratch) = scratch.filter(|_| verdict.status.is_failure()) {
-            // The failure matters more than folders that could not be kept.
+            // An error in keeping the folders is only a note, so that it does not hide the test's failure.
             let kept = scratch.gather().map_err(Into::into).and_then(|all| self.save(FAILED, &action.name, Some(&all)));
             verdict.scratch = kept
                 .inspect_err(|error| verdict.notes.push(format!("its scratch folders were not kept: {error:#}").into()))
@@ -182,8 +182,8 @@ impl<'a> Judge<'a> {
         Ok(written.zip(folder).map(|(written, folder)| Written { folder, ..written }))
     }
 
-    /// Copies what a traced run's writes had left in the workspace to a folder that no later run replaces. Another process
-    /// may have written to the same files meanwhile, and the copy is then all that is left of its work.
+    /// Copies the files that a traced run wrote in the workspace to a folder that no later run replaces. Another
+    /// process may have written to the same files meanwhile, and this copy is then all that is left of its work.
     fn keep_undone(&self, name: &str, written: &Path) -> Result<()> {
         let time = humantime::format_rfc3339_millis(std::time::SystemTime::now());
         let folder = self.cargo.workspace.state_folder().join("undone").join(format!("{name}-{time}"));
@@ -195,7 +195,7 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    /// Moves `outputs` to where those of this `kind` are kept, in place of what the target left last time.
+    /// Moves `outputs` to `kind/name` in the state folder, replacing the last run's. `None` only removes the old ones.
     fn save(&self, kind: &str, name: &str, outputs: Option<&Path>) -> Result<Option<PathBuf>> {
         let folder = self.cargo.workspace.state_folder().join(kind);
         let place = folder.join(name);

@@ -1,4 +1,4 @@
-//! A result judged: its status, what it touched, what to write, and the events that reporters print.
+//! Judges a result: its status, its touches and the advice for the manifest. Also has the events for reporters.
 
 pub(crate) mod advice;
 pub(crate) mod code;

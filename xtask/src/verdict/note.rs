@@ -1,4 +1,4 @@
-//! Remarks on a verdict, and the values that would end them.
+//! Notes on a verdict, and the manifest values that would resolve them.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub(crate) struct Note {
 
 #[derive(Clone)]
 pub(crate) struct Cure {
-    /// Such as "to pass it on".
+    /// What adding the value achieves, as a phrase such as "to pass it on".
     pub(crate) purpose: &'static str,
     pub(crate) key: Key,
     pub(crate) value: String,

@@ -1,7 +1,7 @@
-//! Which tests a harness was running when it was stopped.
+//! Finds out which tests a harness was running when it was stopped.
 //!
-//! With several threads, Rust's harness names a test only once it has ended. But it starts them in the order of its
-//! list, one for each thread, so those that were running are the first on the list that have no result.
+//! With several threads, libtest names a test only once the test has ended. But it starts tests in the order of its
+//! list, one for each thread. So the running tests are the first ones on the list that have no result.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -15,11 +15,11 @@ use crate::cargo::options::cpus;
 use crate::exec::list_tests;
 use crate::sandbox::Sandbox;
 
-/// The user may be waiting for Ctrl-C to take effect.
+/// The time limit for listing a harness's tests. It is short, as the user may be waiting for Ctrl-C to take effect.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Counts the tests that had ended into `output`, and returns the others' names or why they are not known. The
-/// harness is asked for its list only in a `sandbox`.
+/// Returns the names of the tests that were running, or why they are not known. Stores the counts of the finished tests
+/// in `output`. The harness is run to list its tests only if a `sandbox` is given.
 pub(super) fn of(action: &Action, output: &mut Output, sandbox: Option<&Sandbox>) -> Result<Vec<String>, &'static str> {
     let is_cut_short = output.is_cut_short;
     let cases =

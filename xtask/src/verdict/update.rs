@@ -1,4 +1,4 @@
-//! `--update`: gathering the writes of each target, and applying them once no test would see the workspace change.
+//! `--update`: gathers each target's writes, and applies them at the end, so that no test sees the workspace change.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::verdict::written::Baseline;
 
 pub(crate) struct Updater {
     baseline: Baseline,
-    /// By the id and `--target` of each test.
+    /// The writes of each test, by the test's id and `--target`.
     writes: BTreeMap<(Subject, Option<String>), Writes>,
 }
 
@@ -22,17 +22,17 @@ enum Writes {
 }
 
 impl Updater {
-    /// To be made before any of the `tests` runs.
+    /// Records the state of the files that the `tests` see. It must be called before any of the tests runs.
     pub(crate) fn new<'t>(root: &Path, tests: impl Iterator<Item = &'t Task>) -> Self {
         Self { baseline: Baseline::of(root, tests.map(|test| &*test.action)), writes: BTreeMap::new() }
     }
 
-    /// Takes from a verdict the writes that are to be applied. The others stay for its report.
+    /// Moves the writes that will be applied out of `verdict`. Writes that cannot be trusted stay, to be reported.
     pub(crate) fn take(&mut self, verdict: &mut Verdict) {
         let is_sound = verdict.wrote_soundly();
         let writes = match verdict.written.take_if(|_| is_sound) {
             Some(written) => Writes::Kept(written),
-            // The tracer has put those files back.
+            // These writes cannot be trusted, and none is left in the workspace: a tracer restores the files.
             None if verdict.written.is_some() => return,
             None => Writes::InPlace(std::mem::take(&mut verdict.result.log.changed)),
         };

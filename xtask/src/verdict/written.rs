@@ -1,4 +1,4 @@
-//! Copying what a test wrote back into the workspace, without losing an edit.
+//! Copies what a test wrote back into the workspace, without overwriting anyone else's edit.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,19 +9,19 @@ use crate::action::written::{Change, Content, Written, files_below};
 
 use crate::files::{self, FileStat, RawPath, Rewriter};
 
-/// What came of one change under `--update`.
+/// The outcome of one file's change under `--update`.
 pub(crate) struct Update {
     pub(crate) path: PathBuf,
     pub(crate) change: Change,
-    /// Why it was not copied back.
+    /// Why the change was not copied back. `None` if it was applied.
     pub(crate) refusal: Option<String>,
 }
 
-/// The files that tests see, as they were before any ran.
+/// The state of the files that tests see, recorded before any test ran.
 pub(crate) struct Baseline {
     root: PathBuf,
     stat: HashMap<PathBuf, FileStat>,
-    /// Those that have since been updated.
+    /// The paths that `--update` has changed since the baseline was recorded.
     updated: BTreeSet<PathBuf>,
     rewriter: Rewriter,
 }
@@ -39,7 +39,7 @@ impl Baseline {
         Self { root: root.to_owned(), stat, updated: BTreeSet::new(), rewriter: Rewriter::new(root) }
     }
 
-    /// Makes each change whose file is still as the tests found it. The folder goes once nothing in it is needed.
+    /// Applies each change whose file is still as the tests found it. Removes `written.folder` if none was refused.
     pub(crate) fn apply(&mut self, written: &Written) -> Vec<Update> {
         // Removals come first, as a file may take the place of a folder.
         let (removals, others): (Vec<_>, Vec<_>) =
@@ -67,7 +67,7 @@ impl Baseline {
         updates
     }
 
-    /// What has become of the `paths` that a test wrote in place.
+    /// Compares with the baseline the `paths` that a test wrote directly in the workspace, and returns the changes.
     pub(crate) fn observe(&self, paths: &BTreeSet<RawPath>) -> Vec<Update> {
         let update = |place: &RawPath| {
             let path = place.strip_prefix(&self.root).ok().filter(|_| !place.is_dir())?;

@@ -19,7 +19,7 @@ impl Library {
         Ok(Self { repository, root: root.to_owned(), folders })
     }
 
-    /// `git2::Tree::walk` stops at a folder whose name is not UTF-8.
+    /// Lists the files of `HEAD`. `git2::Tree::walk` is not used, as it stops at a folder whose name is not UTF-8.
     fn files(&self) -> Result<Tree, git2::Error> {
         let mut files = Tree::new();
         let mut pending = vec![(PathBuf::new(), self.repository.head()?.peel_to_tree()?.id())];

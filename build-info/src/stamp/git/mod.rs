@@ -1,5 +1,5 @@
-//! Facts from a git repository. The two readers only answer questions; every decision is made
-//! here, so that they cannot disagree.
+//! Facts from a git repository. The two readers, the git program and libgit2, only answer questions. Every
+//! decision is made here, so that the readers cannot disagree.
 
 #[cfg(feature = "stamp")]
 mod library;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::watch::RerunTriggers;
 
-/// Fixed, as git's default grows with the number of objects in a clone.
+/// The number of digits in a short commit id. It is fixed, as git's default grows with the objects in a clone.
 pub(super) const ABBREVIATION: usize = 7;
 
 pub(super) struct Facts {
@@ -20,7 +20,7 @@ pub(super) struct Facts {
     pub(super) branch: String,
     pub(super) tracking: String,
     pub(super) dirty: bool,
-    /// URLs, best first. They may hold credentials.
+    /// The URLs of the remotes, the preferred remote first. They may hold credentials.
     pub(super) remotes: Vec<String>,
     /// What could not be read, and why.
     pub(super) warnings: Vec<String>,
@@ -33,13 +33,13 @@ pub(super) struct Commit {
     pub(super) seconds: i64,
 }
 
-/// Reads the repository around `folder`, if its current commit holds the manifest there.
+/// Reads the repository that contains `folder`. `None` if there is none, or if its commit lacks the folder's manifest.
 pub(super) fn read(folder: &Path, watch: &mut RerunTriggers) -> Result<Option<Facts>, String> {
     for root in folder.ancestors() {
         let marker = root.join(".git");
         if marker.exists() {
             return read_at(root, folder, watch).inspect_err(|_| {
-                // The cure is most often to install git, or to mark the folder as safe.
+                // Rerun after a likely fix: most often the user installs git, or marks the folder as safe.
                 watch.variable("PATH");
                 watch_user_config(watch);
             });
@@ -72,7 +72,7 @@ fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Opti
     watch.hint(folders.common.join("shallow"));
     watch_user_config(watch);
 
-    // From here on, a question without an answer costs that answer and not the commit.
+    // From here on, a failed query loses only its own fact. The commit is still recorded.
     let mut warnings = Vec::new();
     let describe = git.describe().unwrap_or_else(|error| {
         warnings.push(format!("cannot read the tags, so `git_describe` names none: {error}"));
@@ -94,7 +94,7 @@ fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Opti
         warnings,
     };
     if let Some(database) = cargo_database(root) {
-        // The branch and the remote of Cargo's checkout are of Cargo's own making.
+        // This is Cargo's checkout of a git dependency. Cargo made up its branch and remote, so they are not used.
         facts.remotes.extend(fetched_url(&database));
         return Ok(Some(facts));
     }
@@ -115,15 +115,15 @@ fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Opti
 /// The questions asked of a repository. Paths are relative to its working tree.
 trait Reader {
     fn folders(&self) -> &Folders;
-    /// The full name of the ref that `HEAD` points to, born or not; `None` if detached.
+    /// The full name of the ref that `HEAD` points to, even if it has no commit yet. `None` if `HEAD` is detached.
     fn head_ref(&self) -> Option<String>;
-    /// `None` before the first commit.
+    /// The commit at `HEAD`. `None` before the first commit.
     fn commit(&self) -> Result<Option<Commit>, String>;
     fn describe(&self) -> Result<String, String>;
     fn tree(&self) -> Result<Tree, String>;
     /// The paths that `git status` lists, without untracked files and submodules.
     fn suspects(&self) -> Result<Vec<PathBuf>, String>;
-    /// Whether `git status` lists a submodule as changed. git answers even for one in which it refuses to be run.
+    /// True if `git status` lists the submodule as changed. This works even if git refuses to run in the submodule.
     fn lists_submodule(&self, _path: &Path) -> bool {
         false
     }
@@ -133,14 +133,14 @@ trait Reader {
     fn upstream(&self, branch: &str) -> Option<String>;
     fn setting(&self, key: &str) -> Option<String>;
     fn remote_names(&self) -> Result<Vec<String>, String>;
-    /// With `insteadOf` applied.
+    /// The URL of the remote `name`, with git's `insteadOf` settings applied.
     fn remote_url(&self, name: &str) -> Option<String>;
 }
 
 struct Folders {
-    /// Holds this working tree's `HEAD`.
+    /// The git folder of this working tree, which holds its `HEAD`.
     own: PathBuf,
-    /// Holds what linked worktrees share.
+    /// The git folder that all linked worktrees share.
     common: PathBuf,
 }
 
@@ -168,8 +168,8 @@ fn open(root: &Path) -> Result<Box<dyn Reader>, String> {
     }
 }
 
-/// Watches all that can move `HEAD`, and returns its ref. The index is never watched, because
-/// `git status` rewrites it.
+/// Watches all the files that can move `HEAD`, and returns the ref that `HEAD` points to. The index is not
+/// watched here, because `git status` rewrites it.
 fn watch_head(git: &dyn Reader, root: &Path, watch: &mut RerunTriggers) -> Option<String> {
     let Folders { own, common } = git.folders();
     let head = git.head_ref();
@@ -189,10 +189,10 @@ fn watch_head(git: &dyn Reader, root: &Path, watch: &mut RerunTriggers) -> Optio
     head
 }
 
-/// `insteadOf` is most often set in these files.
+/// Watches the user's git configuration files, where `insteadOf` is most often set.
 fn watch_user_config(watch: &mut RerunTriggers) {
     if let Some(file) = std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from) {
-        // It is often /dev/null, whose time says nothing.
+        // The variable often names /dev/null, whose modification time means nothing.
         if file.is_file() {
             watch.hint(file);
         }
@@ -203,8 +203,8 @@ fn watch_user_config(watch: &mut RerunTriggers) {
     }
 }
 
-/// Whether a file of the commit is changed or gone. While one is, only that one can end the
-/// matter, so only it is watched; otherwise all are.
+/// True if a file of the commit is changed or gone. Then only that file is watched, because the answer cannot
+/// change until that file does. Otherwise every file is watched.
 fn is_dirty(
     git: &dyn Reader,
     root: &Path,
@@ -212,14 +212,14 @@ fn is_dirty(
     watch: &mut RerunTriggers,
     warnings: &mut Vec<String>,
 ) -> Result<bool, String> {
-    // Content decides, not the index or a mode bit, whose changes Cargo would not notice.
+    // Only content counts as a change. Cargo would not notice a change of the index or of a mode bit.
     let differs = |path: &PathBuf| match tree.get(path) {
         None | Some(Entry { mode: SUBMODULE, .. }) => false,
         Some(Entry { mode: LINK, .. }) => true,
         Some(Entry { id, .. }) => root.join(path).is_symlink() || git.hash(path).as_ref() != Some(id),
     };
     let mut suspects = git.suspects()?;
-    // A file that is still there is the easiest to watch.
+    // Prefer a changed file that still exists, because it is the easiest to watch.
     suspects.sort_by_cached_key(|path| !root.join(path).is_file());
     if let Some(changed) = suspects.into_iter().find(differs) {
         watch.path(root.join(changed));
@@ -241,8 +241,8 @@ fn is_dirty(
                 return Ok(true);
             }
         } else if path.is_file() {
-            // Not so the files outside a sparse checkout, and links to folders, where Cargo would
-            // scan all that is below, perhaps its own output.
+            // Only files are watched. That leaves out paths outside a sparse checkout, and links to folders,
+            // below which Cargo would scan everything, perhaps its own output.
             watch.path(path);
         }
     }
@@ -277,7 +277,7 @@ fn remote_urls(git: &dyn Reader, branch: Option<&str>) -> Result<Vec<String>, St
     Ok(choices.iter().filter(|name| names.contains(name)).filter_map(|name| git.remote_url(name)).collect())
 }
 
-/// Cargo clones `git/db/NAME` to `git/checkouts/NAME/REVISION`, and marks it with `.cargo-ok`.
+/// Cargo's `git/db/NAME`, if `root` is its clone `git/checkouts/NAME/REVISION`, which Cargo marks with `.cargo-ok`.
 fn cargo_database(root: &Path) -> Option<PathBuf> {
     let source = root.parent()?;
     let checkouts = source.parent()?;
@@ -285,7 +285,7 @@ fn cargo_database(root: &Path) -> Option<PathBuf> {
     (checkouts.ends_with("checkouts") && root.join(".cargo-ok").exists()).then_some(database)
 }
 
-/// A line of `FETCH_HEAD` ends with the URL, after a tab or after `branch 'x' of `.
+/// The URL that Cargo fetched from. A line of `FETCH_HEAD` ends with it, after a tab or after `branch 'x' of `.
 fn fetched_url(database: &Path) -> Option<String> {
     let text = fs::read_to_string(database.join("FETCH_HEAD")).ok()?;
     let note = text.lines().next()?.splitn(3, '\t').nth(2)?;

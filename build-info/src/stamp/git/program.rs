@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::{ABBREVIATION, Commit, Entry, Folders, Reader, Tree, path_from, text};
 
-/// Git sets these for hooks, and they would point a build there at another repository or index.
+/// Variables that git sets for hooks. In a build that a hook starts, they would select another repository or index.
 const REDIRECTIONS: [&str; 13] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -23,7 +23,7 @@ const REDIRECTIONS: [&str; 13] = [
     "GIT_WORK_TREE",
 ];
 
-/// Holds the credentials that cargo-runfiles gives to a server. They are for that process alone.
+/// The variable with the credentials that cargo-runfiles gives to a server. No other process may get them.
 const REMOTE_HEADER: &str = "CARGO_RUNFILES_REMOTE_HEADER";
 
 pub(super) struct Program {
@@ -54,10 +54,10 @@ impl Reader for Program {
 
     fn commit(&self) -> Result<Option<Commit>, String> {
         let Ok(id) = self.ask(&["rev-parse", "--quiet", "--verify", "HEAD"]) else {
-            // A branch without commits still has its name; one whose ref is damaged has not.
+            // `symbolic-ref` succeeds for a branch without commits, and fails for a branch whose ref is damaged.
             return self.ask(&["symbolic-ref", "HEAD"]).map(|_| None);
         };
-        // Unlike `log`, `rev-list` is deaf to settings such as `log.showSignature`.
+        // Unlike `log`, `rev-list` ignores settings such as `log.showSignature`.
         let format = "--format=%ct %an <%ae>";
         let answer = self.ask(&["rev-list", "-1", "--encoding=UTF-8", format, &id, "--"])?;
         let parsed = answer.split_once('\n').and_then(|(_, line)| line.split_once(' '));
@@ -111,11 +111,11 @@ impl Reader for Program {
     }
 }
 
-/// Returns what git printed, without the last line's end.
+/// Runs git in `root`, and returns its standard output without the final newline.
 fn run(root: &Path, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, String> {
     let mut command = Command::new("git");
     command.current_dir(root).args(args).env("GIT_OPTIONAL_LOCKS", "0");
-    // Git starts the repository's hooks and helpers, such as `core.fsmonitor`, with its own variables.
+    // Git passes its environment on to the repository's hooks and helpers, such as `core.fsmonitor`.
     command.env_remove(REMOTE_HEADER);
     for name in REDIRECTIONS {
         command.env_remove(name);

@@ -1,4 +1,4 @@
-//! The tests of a target, as far as libtest's output tells them.
+//! Reading the names and results of a target's individual tests from libtest's output.
 //!
 //! Tests write to the same stream as their harness, so any line may be an imitation. The first line of a run and its
 //! last summary say how many tests there are, and a name is believed only where it fits those counts.
@@ -22,7 +22,7 @@ const MOST_TESTS: usize = 200_000;
 /// How many bytes of names and reasons are kept for one target. Further tests have no name.
 const MOST_TEXT: usize = 32 << 20;
 
-/// `None` if no harness spoke. Only rustdoc and shards make several runs; otherwise a second one is a test's output.
+/// `None` if no harness printed. Only rustdoc and shards make several runs; any other second run is a test's output.
 pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Option<Vec<Case>>> {
     let mut cases = Vec::new();
     let mut run = None::<Run>;
@@ -62,12 +62,12 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
     Ok(has_spoken.then_some(cases))
 }
 
-/// Where one run of the harness has got to.
+/// The parser's state within the output of one run of the harness.
 struct Run {
     tally: Tally,
-    /// The test whose name stands with no result yet. Until one comes, lines are probably that test's.
+    /// The test whose name was printed with no result yet. Until the result comes, lines are probably its output.
     open: Option<String>,
-    /// Whether a test has begun a run of its own.
+    /// True while a test is running a harness of its own.
     is_nested: bool,
     /// Whether the results are over, and captured output has begun.
     is_in_details: bool,
@@ -77,9 +77,9 @@ struct Run {
 #[derive(PartialEq)]
 enum Previous {
     Blank,
-    /// A summary that fits this run, and perhaps blank lines.
+    /// The previous lines were a summary whose counts fit this run, and perhaps blank lines.
     Summary,
-    /// `failures:`, and perhaps names.
+    /// The previous lines were `failures:`, and perhaps names of tests.
     List,
     Other,
 }
@@ -138,7 +138,7 @@ impl Run {
     }
 }
 
-/// Splits `test NAME ... REST`, and what another test left before it on the line.
+/// Splits `BEFOREtest NAME ... REST` into its three parts. `BEFORE` is what another test left on the line.
 fn named(line: &str) -> Option<(&str, &str, &str)> {
     let (head, rest) = line.split_once(" ... ")?;
     let (before, name) = head.strip_prefix("test ").map(|name| ("", name)).or_else(|| head.rsplit_once("test "))?;

@@ -1,11 +1,11 @@
-//! Squaring the names that one run's output mentions with the counts that its harness gave.
+//! Reconciling the test names in one run's output with the counts that the harness printed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::action::output::Counts;
 
-/// What keeping a name costs beside its text.
+/// The bytes that storing one name costs in addition to its text.
 const OVERHEAD: usize = 64;
 
 #[derive(Debug, PartialEq)]
@@ -13,7 +13,7 @@ pub(crate) struct Case {
     /// `None` for a test that was counted, but whose name was not printed or cannot be told from an imitation.
     pub(crate) name: Option<String>,
     pub(crate) result: CaseResult,
-    /// Where the harness printed what it captured of a failure.
+    /// The byte range of the output in which the harness printed what it captured from this failed test.
     pub(crate) output: Option<Range<u64>>,
 }
 
@@ -21,15 +21,15 @@ pub(crate) struct Case {
 pub(crate) enum CaseResult {
     Passed,
     Failed,
-    /// With the reason, which may be empty.
+    /// The test was ignored for this reason, which may be empty.
     Ignored(String),
-    /// It began, and no result followed.
+    /// The test began, and no result followed.
     Unfinished,
 }
 
 pub(super) struct Tally {
     announced: usize,
-    /// The bytes that may still be kept.
+    /// How many more bytes of names and reasons may be stored.
     pub(super) room: usize,
     mentions: BTreeMap<String, Mention>,
     /// The names under the latest `failures:`.
@@ -42,7 +42,7 @@ pub(super) struct Tally {
 
 pub(super) struct Mention {
     result: CaseResult,
-    /// Whether it stood where the harness, rather than a test, is expected to write.
+    /// True if the test's name stood where the harness, rather than a test, is expected to write.
     is_sure: bool,
     output: Option<Range<u64>>,
 }
@@ -90,14 +90,15 @@ impl Tally {
         }
     }
 
-    /// A later call moves the end, since what seemed to end the output was then a part of it.
+    /// Ends a test's captured output at `offset`. A later call moves the end, since the earlier end was only more
+    /// output.
     fn end_output(&mut self, offset: u64) {
         if let Some(output) = self.printing.as_ref().and_then(|name| self.mentions.get_mut(name)?.output.as_mut()) {
             output.end = offset;
         }
     }
 
-    /// Returns whether the summary can be this run's.
+    /// Records a summary if its counts add up to the number of announced tests, and returns whether they do.
     pub(super) fn summarise(&mut self, counts: Counts) -> bool {
         let fits = counts.tests() == self.announced as u64;
         if fits {
@@ -110,7 +111,7 @@ impl Tally {
         self.room.checked_sub(bytes + OVERHEAD).inspect(|left| self.room = *left).is_some()
     }
 
-    /// At most as many cases as were announced, by name. `end` is where the run's output ends.
+    /// Returns the cases sorted by name, at most as many as were announced. `end` is where the run's output ends.
     pub(super) fn settle(mut self, end: u64) -> Vec<Case> {
         self.mentions.values_mut().flat_map(|mention| &mut mention.output).for_each(|at| at.end = at.end.min(end));
         let Some((counts, listed)) = self.summary else {
@@ -151,7 +152,7 @@ impl Tally {
     }
 }
 
-/// Where there are more than `most`, the doubtful ones go; if that is not enough, none can be told from an imitation.
+/// Makes cases of at most `most` mentions. Doubtful ones go first; if too many remain, any may be fake, so all go.
 fn believed(mut mentions: Vec<(String, Mention)>, most: usize) -> impl Iterator<Item = Case> {
     if mentions.len() > most {
         mentions.retain(|(_, mention)| mention.is_sure);

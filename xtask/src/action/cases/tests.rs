@@ -4,7 +4,7 @@ fn summary(passed: usize, failed: usize, ignored: usize) -> String {
     format!("\ntest result: ok. {passed} passed; {failed} failed; {ignored} ignored; 0 measured; 0 filtered out\n\n")
 }
 
-/// Each case as `NAME=RESULT`, with `?` for no name.
+/// Formats each case in `text` as `NAME=RESULT`, with `?` for a case without a name.
 fn told(text: &str, is_rustdoc: bool) -> String {
     let cases = read(text.as_bytes(), is_rustdoc).unwrap().unwrap();
     let case = |case: &Case| format!("{}={:?}", case.name.as_deref().unwrap_or("?"), case.result);

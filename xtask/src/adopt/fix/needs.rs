@@ -1,4 +1,4 @@
-//! What one target has to declare, judged from what a run of it did.
+//! Works out what one target has to declare, from what a run of the target did.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -17,14 +17,14 @@ use crate::verdict::advice::{Adviser, is_apart};
 use crate::verdict::code::CodeFolders;
 use crate::verdict::note::{Cure, Key, Note};
 
-/// One value for one list.
+/// A value that a target needs in one list of a manifest, such as `data` or `tags`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Need {
     pub(super) key: Key,
     pub(super) value: String,
 }
 
-/// Each with why, as words that follow the target's name.
+/// A target's needs, each with a reason. The reason is a phrase to print after the target's name.
 pub(super) type Needs = BTreeMap<Need, String>;
 
 pub(super) struct Reader<'a> {
@@ -34,12 +34,12 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// With `may_hide`, a broken link that it came across is hidden rather than declared.
+    /// The needs that `result` shows. With `may_hide`, a broken link that the run met is hidden rather than declared.
     pub(super) fn needs(&self, result: &ActionResult, may_hide: bool) -> Needs {
         let layout = &self.judge.sandbox.layout;
         let root = &layout.root;
         let mut touches = result.log.touches.clone();
-        // What `data_path` refused is no touch, but is wanted all the same.
+        // A file that `data_path` refused to give is not logged as a touch, but the test needs it too.
         let not_found = &result.log.hints.not_found;
         let refused = not_found.iter().filter_map(|key| key.strip_prefix(self.judge.rules.workspace_name()).ok());
         let refused = refused.filter(|path| {
@@ -66,7 +66,7 @@ impl Reader<'_> {
         let ignored = ignored(root, plain.keys());
         let litter;
         (litter, plain) = split(plain, |path| path.ancestors().any(|above| ignored.contains(above)));
-        // What git ignores in a folder that is declared anyway comes along with it.
+        // A git-ignored file needs no entry of its own if it is inside a folder that is declared anyway.
         let declared = widen(&plain, self.code);
         let is_covered =
             |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
@@ -86,13 +86,13 @@ impl Reader<'_> {
                     let listings = touches.iter().filter(|(_, touch)| **touch == Touch::Listed);
                     let listings = listings.map(|(path, touch)| (path.clone(), *touch)).collect();
                     self.advise(&mut found, &listings, may_hide, Some(self.why(&touches)));
-                    // The adviser knows only this target's sources, and may take the folder for one of data.
+                    // The adviser knows only this target's sources, so it may mistake a code folder for a data folder.
                     let why = found.remove(&Need { key: Key::Data, value: self.entry(&folder) });
                     needs.extend(why.map(|why| (Need { key: Key::Listed, value: self.entry(&folder) }, why)));
                     needs.extend(found);
                 }
                 Wide::Path(path) => {
-                    // A listing of any folder in it would be a touch while something there is neither seen nor hidden.
+                    // Listing a folder below `path` is a touch as long as anything in it is neither visible nor hidden.
                     let mut whole = touches.clone();
                     whole.retain(|_, touch| *touch == Touch::Listed);
                     let touch = if whole.is_empty() { Touch::Used } else { Touch::Listed };
@@ -108,7 +108,7 @@ impl Reader<'_> {
         }
         for Note { fact, cures } in result.log.lacks.iter().map(|lack| self.adviser().describe(lack)) {
             let cure = cures.and_then(|(_, cures)| cures.into_iter().next());
-            // To give the sandbox up is for a person to decide.
+            // Only a person may decide to turn the sandbox off.
             let cure = cure.filter(|cure| cure.value != Tag::NoSandbox.to_string());
             let why = fact.strip_prefix("it ").unwrap_or(&fact).to_owned();
             needs.extend(cure.map(|Cure { key, value, .. }| (Need { key, value }, why)));
@@ -154,7 +154,7 @@ fn split(touches: Touches, mut is_first: impl FnMut(&Path) -> bool) -> (Touches,
     touches.into_iter().partition(|(path, _)| is_first(path))
 }
 
-/// Those of the `paths`, and of the folders above them, that git ignores. Without git, none.
+/// Returns the `paths`, and their parent folders, that git ignores. The result is empty without git.
 fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p PathBuf>) -> BTreeSet<PathBuf> {
     let asked: BTreeSet<_> = paths.flat_map(|path| path.ancestors().take_while(|above| *above != root)).collect();
     let check_ignore = |arguments: [&str; 2]| {
@@ -162,7 +162,7 @@ fn ignored<'p>(root: &Path, paths: impl Iterator<Item = &'p PathBuf>) -> BTreeSe
         git.arg("check-ignore").args(arguments).current_dir(root).stderr(Stdio::null());
         git
     };
-    // A workspace that is itself ignored, as one unpacked inside another repository is, has no litter to tell apart.
+    // If git ignores the whole workspace, as when it is unpacked inside another repository, no file counts as ignored.
     let is_tracked = || check_ignore(["-q", "Cargo.toml"]).status().is_ok_and(|status| status.code() == Some(1));
     if asked.is_empty() || !is_tracked() {
         return BTreeSet::new();

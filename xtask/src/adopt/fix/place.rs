@@ -1,4 +1,4 @@
-//! Choosing for each need the narrowest table that does not repeat itself.
+//! Chooses the manifest table for each need: the narrowest table that avoids repeating an entry for many targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ const PACKAGE: &str = "package.metadata.runfiles";
 /// A value to add to a list in a manifest.
 #[derive(Clone)]
 pub(crate) struct Addition {
-    /// From the workspace root.
+    /// The manifest's path from the workspace root.
     pub(crate) manifest: PathBuf,
     pub(crate) table: String,
     pub(crate) key: Key,
@@ -22,16 +22,16 @@ pub(crate) struct Addition {
     pub(crate) why: String,
 }
 
-/// What is known of each target that ran.
+/// The needs of one target that ran, and the members that it links.
 #[derive(Default)]
 pub(super) struct Wants {
     pub(super) needs: Needs,
-    /// The members that are linked into it.
+    /// The workspace members that are linked into the target.
     pub(super) linked: BTreeSet<String>,
 }
 
 impl Wants {
-    /// Whether the `data` of the package `owner` reaches the target `id`: through a library or a program.
+    /// True if the target `id` gets the `data` of the package `owner`, by linking its library or needing its binary.
     fn gets_data_of(&self, rules: &Rules, id: &TargetId, owner: &str) -> bool {
         let members = rules.layout().packages.iter().filter(|member| member.name == owner);
         let mut programs = members.flat_map(|member| &member.targets).filter(|target| target.kind == TargetKind::Bin);
@@ -43,15 +43,15 @@ impl Wants {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope {
     AllTests,
-    /// Run-time data, which passes to dependents.
+    /// The package's own table. It holds run-time data, which the package's dependents get too.
     Package(String),
     Tests(String),
     Target(TargetId),
 }
 
-/// The additions, sorted by manifest, table and key.
+/// Chooses a table for each need of the `targets`. The additions are sorted by manifest, table and key.
 pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants>) -> Vec<Addition> {
-    // A path is one need however each package spells it: as the root's manifest would.
+    // Packages spell one path in different ways, so needs are grouped by how the root manifest would spell them.
     let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (id, wants) in targets {
         for need in wants.needs.keys().filter(|need| !wider(need).any(|other| wants.needs.contains_key(&other))) {
@@ -69,7 +69,7 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants>) -> Vec<
     let packages = count_by_package(reached.iter().copied());
     let mut placed: BTreeMap<(Scope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (common, all) in &users {
-        // Data only reruns a target that does not use it. The rest would change how that target runs.
+        // Extra data only causes needless reruns of a target. An extra tag or hidden path changes how the target runs.
         let is_harmless = match common.key {
             Key::Tags => false,
             Key::Hidden => !users.contains_key(&Need { key: Key::Data, value: common.value.clone() }),
@@ -121,7 +121,7 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants>) -> Vec<
     };
     let mut additions: Vec<_> =
         placed.iter().filter(|((scope, need), _)| !is_needless(scope, need)).map(addition).collect();
-    // Wider tables come first, as they are read.
+    // Wider tables come first, which is the order in which tables are read.
     additions.sort_by_cached_key(|Addition { manifest, table, key, .. }| {
         (manifest.clone(), !table.ends_with("runfiles.tests") && table != PACKAGE, table.clone(), *key)
     });
@@ -134,7 +134,7 @@ fn count_by_package<'a>(ids: impl Iterator<Item = &'a TargetId>) -> BTreeMap<&'a
     counts
 }
 
-/// The needs for the folders that would bring what `need` names.
+/// A `data` need for each parent folder of the path in `need`. Any of them would make `need` unnecessary.
 fn wider(need: &Need) -> impl Iterator<Item = Need> {
     let value = need.value.as_str();
     let package = (value != "." && !value.starts_with(['/', ':', '@'])).then_some(".");
@@ -148,7 +148,7 @@ pub(super) fn folder_of(rules: &Rules, package: &str) -> PathBuf {
     member.map(|member| member.folder.clone()).unwrap_or_default()
 }
 
-/// The need as a label, which means the same in every manifest.
+/// Rewrites `need` as a label, which means the same in every manifest.
 fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
     let value = match need.value.as_str() {
         value if !matches!(need.key, Key::Data | Key::OptionalData | Key::Listed | Key::Hidden) => value.to_owned(),
@@ -158,7 +158,7 @@ fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
     Need { key: need.key, value }
 }
 
-/// The member whose own run-time data this could be, and how that member would write it.
+/// Finds the member whose run-time data the need `common` could be. Returns it with the need as it would spell it.
 fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
     let (folder, path) = common.value.strip_prefix("//")?.split_once(':').filter(|_| common.key == Key::Data)?;
     let owner = rules.layout().packages.iter().find(|member| member.folder == Path::new(folder))?;
@@ -172,7 +172,7 @@ fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
     Some((owner.name.clone(), Need { key: Key::Data, value }))
 }
 
-/// Whether a string in the code of `owner` names what `need` does: the sign that its code reads it, not the test.
+/// True if a string in the `src` of `owner` has the path's first name: a sign that `owner` reads it, not the test.
 fn sources_name(rules: &Rules, owner: &str, need: &Need) -> bool {
     let name = first_name(need.value.trim_start_matches("./"));
     let spellings = ['"', '/'].map(|before| ['"', '/'].map(|after| format!("{before}{name}{after}"))).concat();

@@ -13,7 +13,7 @@ use super::rounds::{self, Outcome, Rounds};
 use super::unused::Declaration;
 use crate::verdict::event::Verdict;
 
-/// A renamed test's table may hold the name of a renamed folder.
+/// Limits the passes that look for renames. Several are needed, as a renamed test's table may name a renamed folder.
 const MOST_PASSES: usize = 4;
 
 pub(crate) struct Proposal {
@@ -21,15 +21,15 @@ pub(crate) struct Proposal {
     pub(crate) additions: Vec<Addition>,
     pub(crate) before: Manifests,
     pub(crate) after: Manifests,
-    /// Those that were left, each with why where pruning was asked for.
+    /// The unused declarations that stay in the manifests. If pruning was asked for, each has the reason why it stays.
     pub(crate) unused: Vec<(Declaration, Option<String>)>,
-    /// Of each target, under the new declarations.
+    /// The verdict of each target under the new declarations.
     pub(crate) verdicts: Vec<Verdict>,
-    /// What `test` will say of the stale declarations that were left.
+    /// The error that `test` will report for the stale declarations that stay in the manifests.
     pub(crate) stale: Option<anyhow::Error>,
 }
 
-/// Only if it `prunes` is anything removed. `is_known` says whether an earlier command has run a target.
+/// Works out the changes. Removes nothing unless `prunes`. `is_known` tells if an earlier command has run a target.
 pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&TargetId) -> bool) -> Result<Proposal> {
     let cargo = rounds.judge.cargo;
     let layout = rounds.judge.rules.layout();
@@ -41,7 +41,7 @@ pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&T
         anyhow::Ok((path, text))
     };
     let mut before: Manifests = manifests.map(read).collect::<Result<_>>()?;
-    // The tests run without whatever is stale even after the `kept` repairs.
+    // The tests run with the `kept` repairs applied, and without any declaration that is still stale.
     let mut run = |kept: &[Repair]| {
         let mut all = kept.to_vec();
         let rules = repair::load(layout, Some(cargo.toolchain.main_platform()), &mut all)?;

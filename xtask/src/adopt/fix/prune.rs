@@ -1,4 +1,4 @@
-//! Whether a declaration that no test used can be removed: only if all that gets it was seen at work.
+//! Decides whether an unused declaration can be removed. It can only if every target that gets it was seen to run.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::cargo::options::CargoArgs;
 use crate::plan::Resolver;
 use crate::verdict::event::{Status, Verdict};
 
-/// Why each declaration has to stay that something may need although the tests with these `verdicts` did not.
+/// The declarations that must stay even if the tests with these `verdicts` did not use them, each with the reason.
 pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Result<BTreeMap<Declaration, String>> {
     let resolver = Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]), Role::Test);
     let platform = cargo.toolchain.main_platform();
@@ -34,7 +34,7 @@ pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Resu
             &mut resolved.reasons.iter().filter(|reason| is_located(&resolved, reason)),
             "`$(location)` names it".to_owned(),
         );
-        // An ignored doctest is seldom one that can be run.
+        // Ignored doctests do not count as left out, because they can seldom be run at all.
         let counts = verdict.and_then(|verdict| verdict.counts()).unwrap_or_default();
         let left_out = counts.filtered_out + if id.kind == TargetKind::Doc { 0 } else { counts.ignored };
         let why = match verdict {
@@ -49,7 +49,7 @@ pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Resu
     Ok(spared)
 }
 
-/// Whether a variable holds the path of something that `reason` brings.
+/// True if a declared variable holds the `$(location)` of something that the entry `reason` provides.
 fn is_located(resolved: &Resolved, reason: &Reason) -> bool {
     let programs = resolved.programs.iter().filter(|program| reason.programs.contains(&program.id));
     let built: Vec<_> =

@@ -1,4 +1,4 @@
-//! Finding what a stale declaration was renamed to, from what the tests did without it.
+//! Finds the new name of a renamed target or path, from what the tests did without the stale declaration.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,11 +13,11 @@ use crate::verdict::code::CodeFolders;
 use crate::verdict::note::Key;
 
 pub(super) struct Evidence<'a> {
-    /// Without the stale declarations.
+    /// The workspace's rules, without the stale declarations.
     pub(super) rules: &'a Rules,
     pub(super) code: &'a CodeFolders,
     pub(super) additions: &'a [Addition],
-    /// Of each target that ran: what it lacked, and whether it failed even with that.
+    /// For each target that ran: its needs, and whether it failed even with the needs declared.
     pub(super) targets: &'a BTreeMap<TargetId, (Needs, bool)>,
     /// Whether an earlier command has run the target.
     pub(super) is_known: &'a dyn Fn(&TargetId) -> bool,
@@ -26,13 +26,13 @@ pub(super) struct Evidence<'a> {
 /// A manifest table whose target is gone, and which would fit a target with another name.
 pub(super) struct RenamedTable {
     pub(super) repair: Repair,
-    /// The target, if nothing speaks for it but that it fails without the table. It then has to pass with it.
+    /// The new target, if the only evidence is that it fails without the table. It must then pass with the table.
     pub(super) on_trial: Option<TargetId>,
 }
 
 impl Evidence<'_> {
-    /// For each of the `repairs` that drops a table, the one target with no table that the table was most likely written for.
-    /// `kept` are those of them that drop nothing.
+    /// For each of the `repairs` that drops a table, finds the target without a table that it was most likely written
+    /// for. `kept` holds the repairs that drop nothing.
     pub(super) fn heirs(
         &self,
         repairs: &[Repair],
@@ -74,7 +74,7 @@ impl Evidence<'_> {
         Ok(heirs)
     }
 
-    /// The repairs that point entries at the new place of each file or folder that the `repairs` miss.
+    /// For entries that `repairs` drop because a path is gone, returns repairs that point them at the path's new place.
     pub(super) fn moves(&self, repairs: &[Repair], kept: &[Repair]) -> Result<Vec<Repair>> {
         let root = &self.rules.layout().root;
         let mut moved: BTreeMap<&Path, PathBuf> = BTreeMap::new();
@@ -116,7 +116,7 @@ impl Evidence<'_> {
         Ok(replacements)
     }
 
-    /// Where `old` may be now: at a path that is newly needed as data, above it or in it. The first come with `true`.
+    /// Where `old` may have moved: to a newly needed data path (marked `true`), a folder above it, or a path in it.
     fn places<'s>(&'s self, old: &'s Path) -> impl Iterator<Item = (&'s Addition, PathBuf, bool)> {
         let is_data = |path: &&Path| !self.code.holds(self.rules.layout().root.join(path).components().as_path());
         self.additions.iter().filter(|addition| addition.key == Key::Data).flat_map(move |addition| {
@@ -135,7 +135,7 @@ impl Evidence<'_> {
         let path = moved.iter().find_map(|(old, new)| Some(new.join(prefix.strip_prefix(old).ok()?)))?;
         let mut members = self.rules.layout().packages.iter().map(|member| &*member.name);
         let package = members.find(|name| folder_of(self.rules, name) == folder).unwrap_or_default();
-        // A pattern does not remember that it ended so.
+        // A parsed pattern loses its trailing `**`, so that is put back here.
         let glob = if text.ends_with("/**") { glob + "**" } else { glob };
         Some(format!(
             "{}{}{glob}",
@@ -144,7 +144,7 @@ impl Evidence<'_> {
         ))
     }
 
-    /// Whether two values of the manifest in `folder` are the same, or are paths of which one holds the other.
+    /// True if two values of the manifest in `folder` are equal, or are paths of which one contains the other.
     fn overlap(&self, a: &str, b: &str, folder: &Path) -> bool {
         let [a_path, b_path] = [a, b].map(|entry| Some(self.rules.split_entry(entry, folder)?.0));
         a == b || a_path.zip(b_path).is_some_and(|(a, b)| a.starts_with(&b) || b.starts_with(&a))

@@ -1,4 +1,4 @@
-//! Changes to declarations that are there already: taking out what is stale or unused, and following a rename.
+//! Repairs to existing declarations: removing stale or unused ones, and following a rename.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub(crate) type Manifests = BTreeMap<PathBuf, String>;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Repair {
-    /// From the workspace root.
+    /// The manifest's path from the workspace root.
     pub(crate) manifest: PathBuf,
     pub(crate) change: Change,
 }
@@ -22,7 +22,7 @@ pub(crate) struct Repair {
 #[derive(Clone, PartialEq)]
 pub(crate) enum Change {
     Drop(Stale),
-    /// From the `data` of one table.
+    /// Removes an unused entry from the `data` of one table.
     DropUnused {
         table: String,
         entry: String,
@@ -40,13 +40,13 @@ pub(crate) enum Change {
 
 /// One list of entries in a manifest.
 pub(super) struct List {
-    /// Its dotted name.
+    /// The dotted name of the table that holds the list.
     pub(super) table: String,
     pub(super) entries: Vec<String>,
 }
 
-/// The declarations after `repairs`, to which it adds one that drops each stale declaration. Without a `platform`, it
-/// finds only those that keep the others from being read.
+/// Loads the declarations with `repairs` applied, and adds to `repairs` a removal of each stale declaration. Without a
+/// `platform`, it finds only the stale declarations that keep the manifests from loading.
 pub(crate) fn load(layout: &Layout, platform: Option<&Platform>, repairs: &mut Vec<Repair>) -> Result<Rules> {
     loop {
         let loaded = Rules::load_drafts(layout.clone(), &drafts(&layout.root, repairs)?);
@@ -59,7 +59,7 @@ pub(crate) fn load(layout: &Layout, platform: Option<&Platform>, repairs: &mut V
             repairs.extend((!repairs.contains(&repair)).then_some(repair));
         }
         if repairs.len() == known {
-            // Its lines are those of a draft, so the faults of the manifests as they are come first.
+            // These faults have the line numbers of a draft, so faults of the manifests on disk are preferred.
             return Ok(loaded.or_else(|faults| Rules::load(layout.clone()).and(Err(faults)))?);
         }
     }
@@ -71,7 +71,7 @@ fn drops(faults: &Diagnostics) -> impl Iterator<Item = Repair> {
     })
 }
 
-/// The manifests that `repairs` change, with them made in order.
+/// Returns the new text of each manifest that `repairs` change. The repairs are applied in order.
 pub(super) fn drafts(root: &Path, repairs: &[Repair]) -> Result<Manifests> {
     let mut by_manifest: BTreeMap<_, Vec<_>> = BTreeMap::new();
     repairs.iter().for_each(|repair| by_manifest.entry(&repair.manifest).or_default().push(&repair.change));
@@ -115,7 +115,7 @@ impl Change {
                 lists.filter_map(|(_, item)| item.as_array_mut()).for_each(|list| replace(list, entry, with));
             }
             Self::RenameTable { kind, name, to } if is_of(kind) => {
-                // All are put in anew, so that the order of dotted keys stays.
+                // Every key is removed and inserted again, so that dotted keys keep their order.
                 let keys: Vec<_> = table.iter().filter_map(|(key, _)| table.key(key)).cloned().collect();
                 for key in keys {
                     let item = table.remove(key.get()).expect("it was listed");
@@ -140,7 +140,7 @@ fn replace(list: &mut Array, entry: &str, with: &str) {
     }
 }
 
-/// A list that has nothing left to give goes too, unless it is a filegroup's.
+/// Removes `entry` from the list `key`. A list left empty or with only `!` entries goes too, except a filegroup's.
 fn remove(table: &mut dyn TableLike, key: &str, entry: &str) {
     let holds = |list: &&mut Array| list.iter().any(|value| value.as_str() == Some(entry));
     let Some(list) = table.get_mut(key).and_then(Item::as_array_mut).filter(holds) else { return };
@@ -150,8 +150,8 @@ fn remove(table: &mut dyn TableLike, key: &str, entry: &str) {
     }
 }
 
-/// Visits the tables of declarations with their dotted names, and removes those that this empties. The entries of a
-/// genrule may hold variables, and are left alone.
+/// Visits each table of declarations with its dotted name, and removes the tables that `visit` empties. Genrules are
+/// skipped, because their entries may hold variables.
 fn each_table(document: &mut DocumentMut, visit: &mut dyn FnMut(&str, &mut dyn TableLike)) {
     fn descend(name: &str, item: &mut Item, visit: &mut dyn FnMut(&str, &mut dyn TableLike)) -> bool {
         let Some(table) = item.as_table_like_mut().filter(|table| !table.is_empty()) else { return false };

@@ -1,7 +1,7 @@
-//! Running the targets under ever better drafts of the manifests, until each has a verdict.
+//! Runs the targets in rounds, improving a draft of the manifests each time, until every target has a verdict.
 //!
-//! Each target first runs traced, with everything in the workspace visible. What it used becomes a
-//! draft, under which it then has to pass in the sandbox with as many tests.
+//! Each target first runs traced, with everything in the workspace visible. The paths that it used go into the draft.
+//! Under the draft, the target then has to pass in the sandbox, with the same number of tests.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,33 +24,33 @@ use crate::verdict::Judge;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::Verdict;
 
-/// A test that uses other paths on each run would otherwise never be done.
+/// The limit on rounds. Without it, a test that uses different paths on each run would never be done.
 const MOST_ROUNDS: usize = 8;
 
 pub(crate) struct Rounds<'a> {
     pub(crate) judge: Judge<'a>,
     pub(crate) executor: &'a dyn Executor,
     pub(crate) jobs: usize,
-    /// Whether a test may be given the tag with which its writes are real.
+    /// True if a test may be given the tag `real-filesystem`, with which its writes reach the real files.
     pub(crate) may_write: bool,
-    /// Plans and stages the tests under some declarations.
+    /// Plans and stages the tests under the given declarations.
     pub(crate) plan: &'a mut dyn FnMut(&Rules) -> Result<Vec<Task>>,
-    /// Is told the number of each round, from 0, and of the targets in it.
+    /// Called before each round with the round's number, counted from 0, and the number of targets that it runs.
     pub(crate) on_round: &'a dyn Fn(usize, usize),
 }
 
 pub(super) struct Outcome {
     pub(super) additions: Vec<Addition>,
     pub(super) unused: Vec<Declaration>,
-    /// Of each target, under the new declarations.
+    /// The verdict of each target under the new declarations.
     pub(super) verdicts: Vec<Verdict>,
-    /// What each target lacked, and whether it has failed even with that.
+    /// For each target: its needs, and whether it failed even with the needs declared.
     pub(super) targets: BTreeMap<TargetId, (Needs, bool)>,
     pub(super) code: CodeFolders,
 }
 
 impl Rounds<'_> {
-    /// Starts from the `rules` that the manifests give with the texts of `base`.
+    /// Runs rounds until every target has a verdict. `rules` must be loaded with the manifest texts in `base`.
     pub(super) fn run(&mut self, rules: &Rules, base: &Manifests) -> Result<Outcome> {
         let root = &rules.layout().root;
         let first = (self.plan)(rules)?;
@@ -67,7 +67,7 @@ impl Rounds<'_> {
             let drafted = Rules::load_drafts(rules.layout().clone(), &after)?;
             if after != planned_for {
                 let earlier = std::mem::replace(&mut tasks, (self.plan)(&drafted)?);
-                // What one target needs can land in a table that others get too, so they are checked again.
+                // An addition for one target can land in a shared table. Every target that it affects runs again.
                 for ((old, new), progress) in earlier.iter().zip(&tasks).zip(&mut all) {
                     let [old, new] = [&old.action, &new.action]
                         .map(|action| (&action.data, &action.hidden, &action.env, &action.host_paths, &action.tags));
@@ -127,7 +127,7 @@ fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
     place::place(rules, &merged)
 }
 
-/// Those of the `additions` that are new, and the manifests with them. Each starts as it is in `base`, or else on disk.
+/// Applies `additions` to the manifests in `base`, or else on disk. Returns the new additions and the edited texts.
 pub(super) fn drafts(root: &Path, additions: Vec<Addition>, base: &Manifests) -> Result<(Vec<Addition>, Manifests)> {
     let mut new = Vec::new();
     let mut after = base.clone();

@@ -17,11 +17,11 @@ use crate::verdict::code::CodeFolders;
 use crate::verdict::event::{Status, Verdict};
 use crate::verdict::note::Key;
 
-/// How far one target has come.
+/// What `fix` has learned about one target so far.
 #[derive(Default)]
 pub(super) struct Progress {
     pub(super) needs: Needs,
-    /// Its last run with everything visible, once that has nothing more to tell.
+    /// The target's last run with every file visible. It is set once another such run would reveal nothing new.
     pub(super) survey: Option<Survey>,
 
     pub(super) verdict: Option<Verdict>,
@@ -31,7 +31,7 @@ pub(super) struct Survey {
     pub(super) passed: bool,
     pub(super) counts: Option<Counts>,
     pub(super) used: Option<BTreeSet<crate::files::RawPath>>,
-    /// What it needs if nothing is hidden from it.
+    /// The needs that the target has if no path is hidden from it.
     pub(super) unhidden: Needs,
 }
 
@@ -68,7 +68,7 @@ impl Step<'_> {
             }
             let gets_further = needs.keys().any(|need| matches!(need.key, Key::Tags | Key::HostPaths));
             if learn(&mut progress.needs, needs) {
-                // It may now use more.
+                // With a new tag or host path the test may get further and use more files, so it is surveyed again.
                 progress.survey.take_if(|_| gets_further);
                 return Ok(());
             }
@@ -86,7 +86,7 @@ impl Step<'_> {
             self.judge.name_unfinished(task, &mut verdict, true);
         }
         if !self.is_last && !verdict.undeclared.is_empty() {
-            // The lines that it would advise are in the draft, and did not help.
+            // The `data` entries that the verdict would advise are already in the draft, and did not help.
             verdict.advice.retain(|advice| advice.key != Key::Data);
             verdict.notes.push("to declare this did not show it; if a `!` entry takes it out, narrow that entry or add the path to `hidden`".into());
         }
@@ -102,17 +102,17 @@ impl Step<'_> {
         let task = reader.task;
         let mut result = self.executor.execute(&task.action, Control::unattended(Purpose::Survey))?;
         let passed = result.termination.is_success();
-        // To hide anything from a test that fails could turn a real failure into a pass.
+        // Hiding anything from a failing test could turn a real failure into a pass.
         let needs = reader.needs(&result, passed);
         let unhidden = Some(reader.needs(&result, false)).filter(|unhidden| *unhidden != needs).unwrap_or_default();
-        // `data_path` and a program that is not built give nothing until they are declared.
+        // Even in a survey, a test gets no file from `data_path` and no unbuilt program until they are declared.
         let was_held_back = !result.log.hints.not_found.is_empty() || !result.log.lacks.is_empty() || !passed;
         let is_new = learn(&mut progress.needs, needs);
         if !(is_new && was_held_back) {
             let used = (passed && result.log.lost.is_none()).then(|| std::mem::take(&mut result.log.declared));
             progress.survey = Some(Survey { passed, counts: result.output.counts, used, unhidden });
         }
-        // A run with real effects is not repeated where another would see the same.
+        // A run with real effects is not repeated if a second run would see the same files.
         if !is_new && result.is_pass() && self.judge.sandbox.has_real_effects(&task.action) {
             progress.verdict = Some(self.judge.judge(task, &task.action, || Ok(result)));
         }
@@ -127,7 +127,7 @@ impl Step<'_> {
     }
 }
 
-/// Adds `more`, and says whether any of it was new.
+/// Adds `more` to `needs`. Returns true if any need was new.
 fn learn(needs: &mut Needs, more: Needs) -> bool {
     let before = needs.len();
     for (need, why) in more {

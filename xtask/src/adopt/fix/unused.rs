@@ -1,4 +1,4 @@
-//! Which declarations no test used.
+//! Finds the declarations that no test used.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -9,7 +9,7 @@ use data_rules::{FileTree, Folder, Node, Reason};
 
 use crate::files::RawPath;
 
-/// An entry, by its manifest and line.
+/// One entry that declares data, identified by its manifest and line.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Declaration {
     pub(crate) manifest: PathBuf,
@@ -24,12 +24,12 @@ impl Declaration {
     }
 }
 
-/// Whether each declaration that some target got was used.
+/// Maps each declaration that some target received to whether any target used it.
 #[derive(Default)]
 pub(super) struct Usage(BTreeMap<Declaration, bool>);
 
 impl Usage {
-    /// `used` holds the absolute paths that a target used; `None` if they are not all known.
+    /// Records which of a target's `reasons` it used. `used` has the absolute paths, or is `None` if some are unknown.
     pub(super) fn add(&mut self, root: &Path, reasons: &[Reason], used: Option<&BTreeSet<RawPath>>) {
         let paths = || used.into_iter().flatten();
         let names: HashSet<_> = paths().flat_map(|path| path.iter()).collect();
@@ -52,9 +52,9 @@ impl Usage {
     }
 }
 
-/// Whether a `used` path is declared in `folder`, the part of `files` at `place`.
+/// True if `folder` declares any of the `used` paths. `folder` is the subtree of `files` at the path `place`.
 ///
-/// It goes through the folder's entries or through the paths used there, whichever are fewer.
+/// The search goes through the folder's entries or through the used paths below `place`, whichever are fewer.
 fn has_use(files: &FileTree, root: &Path, folder: &Folder, place: &Path, used: &BTreeSet<RawPath>) -> bool {
     let is_declared = |path: &RawPath| {
         let node = path.strip_prefix(root).ok().and_then(|path| files.get(path));

@@ -1,4 +1,4 @@
-//! From the files that a test touched to the folders and globs that a person would declare.
+//! Widens the files that a test touched to the folders and globs that a person would declare.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,23 +6,23 @@ use std::path::{Path, PathBuf};
 use crate::action::{Touch, Touches};
 use crate::verdict::code::{CodeFolders, is_code};
 
-/// What to declare. Paths are absolute.
+/// A path, listed folder or glob to declare in place of single touches. Paths are absolute.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wide {
     Path(PathBuf),
-    /// A folder of code that was listed, with the folders and the code in it.
+    /// A code folder that the test listed. It stands for the subfolders and source files in it too.
     Listed(PathBuf),
     /// The files in a folder that have this extension.
     Glob(PathBuf, String),
 }
 
-/// Each thing to declare, with the touches that it stands for.
+/// Groups `touches` under the path, listed folder or glob that should be declared for them.
 pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Touches> {
     let mut groups: BTreeMap<Wide, Touches> = BTreeMap::new();
     let mut sorted = touches.iter().peekable();
     while let Some((path, &touch)) = sorted.next() {
         if touch == Touch::Used && sorted.peek().is_some_and(|(next, _)| next.starts_with(path)) {
-            // A folder that was only passed on the way.
+            // The test only passed through this folder on its way to a deeper path.
             continue;
         }
         let listed = path.ancestors().filter(|above| touches.get(*above) == Some(&Touch::Listed)).last();
@@ -32,7 +32,7 @@ pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Tou
         let group = match (walked, code.data_folder(folder)) {
             (Some(walked), _) => Wide::Listed(walked.to_owned()),
             (None, Some(whole)) => Wide::Path(whole.to_owned()),
-            // To show one file of a package makes its folder exist.
+            // Declaring one file of a package is enough to make the package's folder exist.
             _ if folder == path && path.join("Cargo.toml").is_file() => Wide::Path(path.join("Cargo.toml")),
             _ => match extension.filter(|ending| ending.chars().all(|c| c.is_alphanumeric() || c == '-')) {
                 Some(ending) if folder != path && !folder.join("Cargo.toml").exists() => {
@@ -67,7 +67,7 @@ fn folder_of(path: &Path) -> &Path {
 mod tests {
     use super::*;
 
-    /// A path that ends in `/` is listed.
+    /// Returns what `widen` declares for the `touched` paths. A path that ends in `/` counts as listed.
     fn widened(touched: &[&str]) -> Vec<String> {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();

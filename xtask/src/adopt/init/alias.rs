@@ -54,7 +54,7 @@ pub(super) fn set_up(draft: &mut PendingEdits, xtask: Xtask) -> Result<()> {
     })
 }
 
-/// The alias that ours would replace, hide or clash with, and its file.
+/// Finds an existing `xtask` alias that ours would replace, hide or clash with. Returns its file and its words.
 fn existing(draft: &PendingEdits, config: &Path) -> Result<Option<(PathBuf, String)>> {
     let includes = draft.value(config, &["include"])?;
     let includes = included(includes.as_ref()).into_iter().map(|path| config.with_file_name(path));
@@ -63,7 +63,7 @@ fn existing(draft: &PendingEdits, config: &Path) -> Result<Option<(PathBuf, Stri
             return Ok(Some((file, words_of(&alias))));
         }
     }
-    // Ours takes precedence over a string from further out, but Cargo refuses to merge it with a list.
+    // Our alias overrides a string alias in an outer configuration, but Cargo refuses to merge it with a list.
     let home = std::env::var_os("CARGO_HOME").map(|home| file_in(Path::new(&home)));
     let outer = draft.root.ancestors().skip(1).map(config_in);
     for file in outer.chain(home.or_else(|| Some(config_in(&std::env::home_dir()?)))).filter(|file| file.is_file()) {

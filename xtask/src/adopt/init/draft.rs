@@ -1,4 +1,4 @@
-//! The user's files as they will be, held back until every step has succeeded.
+//! Holds the edits that `init` makes to the user's files in memory, until every step has succeeded.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,21 +22,21 @@ pub(super) struct PendingEdits {
 pub(crate) struct Done {
     pub(crate) changes: Vec<Change>,
     pub(crate) notes: Vec<Note>,
-    /// Whether `cargo xtask` now reaches our commands.
+    /// True if `cargo xtask` runs our commands once the edits are written.
     pub(crate) has_alias: bool,
 }
 
 pub(crate) struct Change {
-    /// From the workspace root.
+    /// The changed file's path from the workspace root.
     pub(crate) path: PathBuf,
     pub(crate) what: String,
 }
 
-/// Something that was left as it is, or that the user has to keep in mind.
+/// A message about something that `init` left unchanged, or that the user has to keep in mind.
 pub(crate) struct Note {
     pub(crate) fact: String,
     pub(crate) help: String,
-    /// Whether something that worked will no longer.
+    /// True if the edits break something that worked before them.
     pub(crate) is_warning: bool,
 }
 
@@ -45,7 +45,7 @@ impl PendingEdits {
         Self { root: root.to_owned(), done: Done::default(), files: BTreeMap::new() }
     }
 
-    /// Empty for a file that is not there.
+    /// The file's text, with pending edits applied. It is empty if the file does not exist.
     pub(super) fn text(&self, path: impl AsRef<Path>) -> Result<String> {
         let path = self.root.join(path);
         Ok(self.files.get(&path).cloned().or(read(&path)?).unwrap_or_default())
@@ -59,7 +59,7 @@ impl PendingEdits {
         Ok(key.iter().try_fold(document.as_item(), |item, part| item.get(part)).cloned())
     }
 
-    /// `what` names the difference for the report.
+    /// Sets the file's pending text. `what` describes the change in the report.
     pub(super) fn put(&mut self, path: impl AsRef<Path>, what: &str, text: String) {
         let path = self.root.join(path);
         self.done.changes.push(Change { path: relative(&path, &self.root), what: what.to_owned() });
@@ -89,7 +89,7 @@ impl PendingEdits {
         self.done.notes.push(Note { fact: fact.into(), help: help.into(), is_warning: true });
     }
 
-    /// Writes the files, and puts all back if that or `check` fails.
+    /// Writes the files and calls `check`. If either fails, every file is restored.
     pub(super) fn write(self, check: impl FnOnce() -> Result<()>) -> Result<Done> {
         files::clear_leftovers(&self.root);
         let mut rewriter = files::Rewriter::new(&self.root);

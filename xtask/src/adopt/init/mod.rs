@@ -1,4 +1,4 @@
-//! Setting a workspace up. Each step drafts what is missing, or says what only the user can do.
+//! `init`: sets a workspace up. Each step drafts what is missing, or says what only the user can do.
 
 mod alias;
 mod draft;
@@ -20,18 +20,18 @@ use draft::PendingEdits;
 pub(crate) use source::Source;
 pub(crate) use stamp::Stamp;
 
-/// What is asked for besides the alias and the name, each with the place that its dependency comes from.
+/// The optional parts of `init`: an xtask crate and packages to stamp, each with the source of its dependency.
 pub(crate) struct Request<'a> {
     pub(crate) xtask_crate: Option<&'a Source>,
     pub(crate) stamped: Vec<(&'a str, &'a Source)>,
     pub(crate) stamp: Stamp,
 }
 
-/// Writes all that is missing, or nothing.
+/// Writes all that the workspace's set-up lacks. If a step fails, nothing is changed.
 pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
     let metadata = |options: &Common| anyhow::Ok(Launcher::new(options)?.metadata()?.0);
     let root = metadata(options)?.workspace_root.into_std_path_buf();
-    // The default members depend on where Cargo is asked.
+    // Cargo's default members depend on the manifest that it starts from, so it is asked at the root.
     let at_root = Common { manifest_path: Some(root.join("Cargo.toml")), ..options.clone() };
     let before = metadata(&at_root)?;
 

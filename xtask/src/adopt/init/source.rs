@@ -18,7 +18,7 @@ pub(crate) enum Source {
     Path(PathBuf),
 }
 
-/// A package of ours.
+/// A package of this repository that `init` can add as a dependency.
 pub(super) struct Offered {
     pub(super) name: &'static str,
     folder: &'static str,
@@ -28,7 +28,7 @@ pub(super) const TOOL: Offered = Offered { name: "cargo-runfiles", folder: "xtas
 pub(super) const BUILD_INFO: Offered = Offered { name: "cargo-runfiles-build-info", folder: "build-info" };
 
 impl Source {
-    /// The entry for `package` in the manifest that is in the folder `user`, from the root.
+    /// The dependency entry for `package`, to put in the manifest in `user`, a folder given from the workspace root.
     pub(super) fn dependency(
         &self,
         draft: &mut PendingEdits,
@@ -43,7 +43,7 @@ impl Source {
         let folder = package.find(draft, given)?;
         let root = Route::of(&draft.root).end;
         let inside = folder.parent().and_then(|checkout| checkout.strip_prefix(&root).ok());
-        // Cargo makes a member of any dependency below the root.
+        // Cargo makes any path dependency below the root a workspace member, unless it is excluded.
         if let Some(checkout) = inside.filter(|_| metadata.packages.iter().all(|member| member.name != package.name)) {
             let outermost = if checkout == Path::new("") { &relative(&folder, &root) } else { checkout };
             workspace::exclude(draft, &[slashed(outermost)])?;
@@ -58,7 +58,7 @@ impl Source {
 }
 
 impl Offered {
-    /// Its folder, absolute.
+    /// Finds this package's absolute folder, from the path that the user gave to `--path`.
     fn find(&self, draft: &PendingEdits, given: &Path) -> Result<PathBuf> {
         let start = Route::of(&std::path::absolute(given)?).end;
         let holds_it = |folder: &PathBuf| {

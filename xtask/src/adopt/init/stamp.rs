@@ -1,4 +1,4 @@
-//! Wiring the build info into a package.
+//! Sets a package up to embed build info: its dependencies, its build script and the `embed!` call.
 
 use std::path::Path;
 
@@ -27,7 +27,7 @@ impl Stamp {
         if self == Self::Full { "stamp" } else { "stamp-lite" }
     }
 
-    /// The oldest Rust that compiles it. `.ci/oldest` holds the second, and vergen decides the first.
+    /// The oldest Rust that compiles this feature. vergen decides it for `Full`, and `.ci/oldest` holds it for `Lite`.
     fn rust_version(self) -> Version {
         if self == Self::Full { Version::new(1, 95, 0) } else { Version::new(1, 85, 0) }
     }
@@ -93,7 +93,7 @@ fn tell_costs(draft: &mut PendingEdits, package: &Package, stamp: Stamp) {
     }
 }
 
-/// Returns whether it has added the dependency that stamps.
+/// Adds the build-info crate as a dependency and a build dependency. Returns true if the build dependency is new.
 fn depend(
     draft: &mut PendingEdits,
     metadata: &Metadata,
@@ -122,7 +122,7 @@ fn depend(
     Ok(!package.dependencies.iter().any(|known| known.name == BUILD_INFO.name && known.kind == DependencyKind::Build))
 }
 
-/// Whether the package has, or now gets, a build script that stamps.
+/// Adds a build script that stamps, if possible. Returns true if the package ends up with such a script.
 fn build_script(draft: &mut PendingEdits, package: &Package) -> Result<bool> {
     let again = "then run this command again to add `build_info::embed!();`";
     if let Some(script) = package.targets.iter().find(|target| target.is_custom_build()) {
@@ -150,7 +150,7 @@ fn build_script(draft: &mut PendingEdits, package: &Package) -> Result<bool> {
     Ok(true)
 }
 
-/// Appends the call: only at the end can it part no attribute or comment from its item.
+/// Appends the `embed!` call to `main`. Anywhere but at the end, it could part an attribute or comment from its item.
 fn embed(draft: &mut PendingEdits, main: &Path) -> Result<()> {
     let mut text = draft.text(main)?;
     if !calls(&text, "embed") {

@@ -1,4 +1,4 @@
-//! The files in `templates/`. Their suffix keeps Cargo from taking a folder of them for a package.
+//! The files in `templates/`. The suffix `.tmpl` keeps Cargo from mistaking a template folder for a package.
 
 #[cfg(templates_are_linked)]
 macro_rules! template {

@@ -1,4 +1,4 @@
-//! The workspace's name, and the `workspace` table that a lone package needs to hold it.
+//! Edits the root manifest: the workspace's name, and the `workspace` table that a lone package needs for the name.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ pub(super) fn name(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> 
     }
     let package = metadata.root_package().map(|package| package.name.as_str());
     let mut name = plain(package.or(metadata.workspace_root.file_name()).unwrap_or_default());
-    // Archives stand beside the workspace in a runfiles tree.
+    // Archives stand beside the workspace in a runfiles tree, so the name must differ from every archive's.
     while !declared["archive"][&name].is_null() {
         name.push_str("-workspace");
     }
@@ -30,7 +30,7 @@ pub(super) fn name(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> 
     })
 }
 
-/// For a workspace that `init` has not seen before. One that has a name has had its chance to choose.
+/// Sets `build = "needed"` if `build` is unset. A workspace that already has a name is not new, and is left alone.
 pub(super) fn build_scope(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     let declared = &metadata.workspace_metadata["runfiles"];
     if !declared["name"].is_null() || !declared["build"].is_null() {
@@ -55,7 +55,7 @@ pub(super) fn exclude(draft: &mut PendingEdits, folders: &[String]) -> Result<()
     add_to_list(draft, &what, "exclude", folders)
 }
 
-/// Adds to a list in the `workspace` table. `what` names the difference for the report.
+/// Adds `values` to the list `key` in the `workspace` table. `what` describes the change in the report.
 pub(super) fn add_to_list(draft: &mut PendingEdits, what: &str, key: &str, values: &[String]) -> Result<()> {
     let values: Vec<_> = values.iter().map(String::as_str).collect();
     draft.edit(MANIFEST, what, |manifest| edit::append(edit::table(manifest, "workspace")?, key, &values))
@@ -71,8 +71,8 @@ fn plain(name: &str) -> String {
     Some(words.collect::<Vec<_>>().join("-")).filter(|name| !name.is_empty()).unwrap_or_else(|| "_main".to_owned())
 }
 
-/// Excludes the folders of a lone package that hold other packages. Below a `workspace` table, Cargo would make members
-/// of those that are dependencies, and refuse to build the rest.
+/// Excludes the folders of a lone package that hold other packages. Once there is a `workspace` table, Cargo would make
+/// members of the packages that are dependencies, and refuse to build the others.
 pub(super) fn keep_others_out(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     let root = metadata.workspace_root.as_std_path();
     let target = metadata.target_directory.as_std_path();
@@ -97,7 +97,7 @@ pub(super) fn keep_others_out(draft: &mut PendingEdits, metadata: &Metadata) -> 
     exclude(draft, &Vec::from_iter(folders))
 }
 
-/// Whether this looks like the source of a test that makes a package in the build folder.
+/// True if `path` looks like the source of a test that creates a package in the build folder.
 fn writes_packages(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "rs")
         && path.is_file()

@@ -12,18 +12,18 @@ use super::{PendingEdits, Source, templates};
 use crate::adopt::edit;
 use crate::files::slashed;
 
-/// Of the package, and of its folder.
+/// The name of the xtask package and of its folder.
 pub(super) const NAME: &str = "xtask";
 
-/// The workspace's xtask crate.
+/// The state of the workspace's xtask crate.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Xtask {
     Absent,
-    /// Among the pending edits.
+    /// The pending edits create the crate.
     New,
-    /// It depends on our library.
+    /// The crate exists, and depends on our library.
     Ours,
-    /// It has other work, and `cargo xtask` belongs to it.
+    /// The crate exists for another purpose, so `cargo xtask` is left to it.
     Foreign,
 }
 
@@ -38,7 +38,7 @@ const HOW_TO_MOUNT: &str =
     if let Some(status) = cargo_runfiles::serve_if_asked() { return status; }
 ";
 
-/// Writes the crate if there is a `source` for it and nothing is in its way.
+/// Drafts the xtask crate, if a `source` for our library is given and no such crate exists yet.
 pub(super) fn set_up(draft: &mut PendingEdits, metadata: &Metadata, source: Option<&Source>) -> Result<Xtask> {
     let member = metadata.packages.iter().find(|package| package.name == NAME);
     if member.is_some_and(|member| member.dependencies.iter().any(|dependency| dependency.name == TOOL.name)) {
@@ -70,7 +70,7 @@ pub(super) fn set_up(draft: &mut PendingEdits, metadata: &Metadata, source: Opti
     Ok(Xtask::New)
 }
 
-/// Plain `cargo test` in a virtual workspace takes every member, and would unify our features with the user's.
+/// Sets `default-members`. Without it, `cargo test` in a virtual workspace would unify our features with the user's.
 fn keep_out_of_defaults(draft: &mut PendingEdits, metadata: &Metadata) -> Result<()> {
     if metadata.root_package().is_some() || draft.value(MANIFEST, &["workspace", "default-members"])?.is_some() {
         return Ok(());

@@ -15,11 +15,11 @@ use crate::cache::merkle::{Item, MerkleStore};
 use crate::cas::{Blob, Digest};
 use crate::reapi::Made;
 
-/// Starts every salt. Raised whenever a message, an [`ActionCacheEntry`] or an inventory changes its shape.
+/// The prefix of every salt. Raise it whenever a message, an [`ActionCacheEntry`] or an inventory changes its format.
 const FORMAT: &str = "cargo-runfiles remote-v4";
-/// How many states of the host keep their own pass under one key.
+/// The most passes that the server keeps under one key. Each pass is for a different state of the host.
 const SLOTS: usize = 8;
-/// What every action makes, from its working folder, sorted.
+/// The output paths of each API action that holds a pass, relative to its working folder and sorted.
 const OUTPUT_PATHS: [&str; 3] = [OUTPUTS, PASS, USED];
 const OUTPUTS: &str = ".cargo-runfiles/outputs";
 const PASS: &str = ".cargo-runfiles/pass";
@@ -31,12 +31,12 @@ pub(super) struct Described {
     pub(super) made: Made,
 }
 
-/// A server keeps one result for an action, so each key has several, which differ only in their salts.
+/// The API actions of one key, which differ only in their salts. A server keeps only one result for each action.
 pub(super) type Slots = [Described; SLOTS];
 
 /// The actions under which the passes of a key are kept. They are never run.
 ///
-/// They hold no command and no variable, as any of those may come from the user's shell or personal configuration.
+/// The actions omit the real command and variables, which may come from the user's shell or personal configuration.
 pub(super) fn slots(keyed: &KeyedAction<'_>) -> Slots {
     let command =
         api::Command { output_paths: OUTPUT_PATHS.map(String::from).into(), ..command("pass", &[&keyed.action.name]) };
@@ -50,7 +50,7 @@ pub(super) fn inventory(keyed: &KeyedAction<'_>) -> Described {
     named("inventory", &[workspace, &keyed.name()])
 }
 
-/// The action under which a record is kept, as its standard output. It is never run.
+/// The API action whose standard output holds the record with this `name`. The action is never run.
 pub(super) fn record(name: Digest) -> Described {
     named("record", &[&name.to_string()])
 }
@@ -64,7 +64,7 @@ fn command(kind: &str, words: &[&str]) -> api::Command {
     api::Command { arguments, ..Default::default() }
 }
 
-/// It names every blob of the pass, so that the server keeps them together.
+/// The API's result for a `pass`. The result names every blob of the pass, so that the server keeps them together.
 pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut Made) -> Result<api::ActionResult> {
     let file =
         |path: &str, blob: Blob| api::OutputFile { path: path.into(), digest: Some(blob.into()), ..Default::default() };
@@ -81,7 +81,7 @@ pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut Made) -> R
     })
 }
 
-/// The blobs of a [`result`] that hold the [`SharedPass`], and the host's files that it used.
+/// The two blobs of a [`result`] that hold the [`SharedPass`] and the list of host inputs that the pass used.
 pub(super) fn records(result: &api::ActionResult) -> Option<[Blob; 2]> {
     let file = |path| Blob::named(result.output_files.iter().find(|file| file.path == path)?.digest.as_ref());
     (result.exit_code == 0).then_some([file(PASS)?, file(USED)?])
@@ -98,7 +98,7 @@ fn described(command: &api::Command, salt: &str) -> Described {
     Described { digest: made.add(action.encode_to_vec()), made }
 }
 
-/// Each folder is also `made` as a blob of its own, without which buildbox-casd gives no result.
+/// The API's tree of the `saved` files. Each folder is also added to `made`, or buildbox-casd would give no result.
 fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
     let trees = MerkleStore::default();
     let mut draft = DirectoryBuilder::default();
@@ -109,7 +109,7 @@ fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
                 let Blob { digest, size } = content.blob;
                 Item::File { digest, size, permissions: if is_executable { 0o755 } else { 0o644 } }
             }
-            // It has no relative form. The pass itself holds it.
+            // An absolute link has no relative form here. The stored pass itself holds the link.
             Content::Link(ref text) if text.is_absolute() => continue,
             Content::Link(ref text) => Item::Link(text.clone()),
             Content::Folder => trees.folder::<&str>([]),

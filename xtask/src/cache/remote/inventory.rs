@@ -21,17 +21,17 @@ const UNGUESSABLE: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Inventory {
-    /// The public name of the key.
+    /// The digest that a server gets in place of the key.
     name: Digest,
     top: Digest,
     listings: BTreeMap<Digest, Arc<Listing>>,
 }
 
-/// Makes inventories, and compares them with the inputs that are here.
+/// Makes inventories, and compares an uploaded inventory with the local inputs.
 pub(super) struct Inventories {
     tracker: Arc<InputTracker>,
     blurred: MerkleStore,
-    /// What stands for each folder of the tracker's pool. Many actions share the large ones.
+    /// The blurred form of each folder in the tracker's trees, by digest. Many actions share the large folders.
     folders: OnceMap<Digest, Item>,
 }
 
@@ -50,7 +50,7 @@ impl Inventories {
         if last.name == blur::public_name(keyed.key) {
             return vec!["nothing differs, but its result was evicted".to_owned()];
         }
-        // Only those that are what they claim to be are found again.
+        // Each listing is hashed again, so a listing that does not match its claimed digest is never found.
         last.listings.into_values().for_each(|listing| _ = self.blurred.add(Arc::unwrap_or_clone(listing)));
         let lines = key::differences(&self.blurred, &self.tracker.shared.places, last.top, self.top(keyed.key));
         if !lines.is_empty() {
@@ -67,7 +67,7 @@ impl Inventories {
         let parts = self.tracker.history.trees.get(key).unwrap_or_default();
         let part = |(name, item): &(OsString, Item)| {
             let blurred = match name.to_str()? {
-                // Each of these can follow from a variable's value alone.
+                // These parts are left out, as each can be derived from a variable's value alone.
                 name if [COMMAND, RUNFILES, OUTSIDE].contains(&name) || HOST_FOLDERS.contains(&name) => return None,
                 PATHS => self.map(item, |name, item| (name.into(), item.clone())),
                 VARIABLE => self.map(item, |name, _| (name.into(), Item::Present)),
@@ -85,7 +85,7 @@ impl Inventories {
         self.folders.get(*digest, || self.map(item, |name, item| (name.into(), self.whole(item))))
     }
 
-    /// Like `folder`, with what `blur_entry` makes of each of its entries.
+    /// A copy of `folder` in which `blur_entry` has been applied to each entry.
     fn map(&self, folder: &Item, blur_entry: impl Fn(&OsStr, &Item) -> (OsString, Item)) -> Item {
         let listing = if let Item::Folder(digest) = folder { self.tracker.history.trees.get(*digest) } else { None };
         match listing {

@@ -25,34 +25,34 @@ use inventory::Inventories;
 use shared_pass::SharedPass;
 
 const UPLOADERS: usize = 4;
-/// Output of this size is fetched before it is known to be of use, which saves a call.
+/// Output up to this size is fetched before the pass is known to be valid here, which saves a call.
 const SMALL_OUTPUT: u64 = 16 << 10;
 /// The most bytes of a record, which is read into memory.
 const LARGEST_RECORD: u64 = 256 << 20;
 
 pub(crate) struct RemoteCache {
     link: Arc<Link>,
-    /// The server is asked once for each key.
+    /// The server's answer for each key, so that the server is asked only once.
     asked: OnceMap<Digest, Answer>,
     records: OnceMap<Digest, Option<Vec<u8>>>,
     uploaders: Mutex<Option<Uploaders>>,
 }
 
-/// What look-ups and the threads that upload share.
+/// The state that look-ups and the upload threads share.
 struct Link {
     server: Server,
     tracker: Arc<InputTracker>,
     inventories: Inventories,
-    /// Each is connected when it is first needed. On one connection, look-ups would queue behind uploads.
+    /// Look-ups have their own connection, or they would queue behind uploads. Each connection opens on first use.
     reader: Connection,
     writer: Connection,
     is_off: Arc<AtomicBool>,
-    /// The names of the actions whose passes went each way. One may have a pass under two keys.
+    /// The names of the actions whose passes were downloaded, or uploaded. An action with two keys counts once.
     downloaded: Mutex<BTreeSet<String>>,
     uploaded: Mutex<BTreeSet<String>>,
-    /// An action's passes under its two keys take turns, so that the blobs which they share are sent once.
+    /// A lock for each action. Its passes under two keys are uploaded in turn, so that shared blobs are sent once.
     turns: OnceMap<String, Arc<Mutex<()>>>,
-    /// The first fault that ended look-ups or uploads, and the first that cost one result.
+    /// Two warnings: the first fault that ended look-ups or uploads, and the first fault that cost a single result.
     warnings: [OnceLock<String>; 2],
 }
 
@@ -74,7 +74,7 @@ struct Pass {
 }
 
 impl RemoteCache {
-    /// To set `is_off` ends every wait for the server.
+    /// Setting `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let turns = OnceMap::new();
@@ -107,7 +107,7 @@ impl ActionCache for RemoteCache {
         answer.inspect(|_| count(&self.link.downloaded, &keyed.action.name))
     }
 
-    /// Has it uploaded while the run goes on.
+    /// Queues the pass for upload in the background.
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> anyhow::Result<()> {
         let queue = self.uploaders().as_ref().map(|(queue, _)| queue.clone());
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&keyed.key), Some(Ok(_)))) {
@@ -157,7 +157,7 @@ impl ActionCache for RemoteCache {
 }
 
 impl Link {
-    /// They end once the queue is dropped.
+    /// Starts the upload threads. The threads end once the returned queue is dropped.
     fn start_uploaders(self: &Arc<Self>) -> Uploaders {
         let (queue, waiting) = mpsc::channel();
         let shared = Arc::new((Arc::clone(self), Mutex::new(waiting), AtomicBool::new(false)));
@@ -174,7 +174,7 @@ impl Link {
         (queue, (0..UPLOADERS).map(|_| std::thread::spawn(work.clone())).collect())
     }
 
-    /// Slots are filled in order, so the first that is empty ends the search.
+    /// Searches the `slots` for a pass that is valid here. Slots fill in order, so an empty slot ends the search.
     fn fetch(&self, client: &Client, key: Digest, slots: Slots) -> Result<Answer, Fault> {
         let mut others = Vec::new();
         let mut flaw = None;
@@ -182,7 +182,7 @@ impl Link {
             let Some(result) = client.result(slot.digest)? else { break };
             match self.take(&result, client, key) {
                 Ok(Err(Miss::Outdated(changes))) => others.push(changes),
-                // It may be another host's, and must not hide this one's.
+                // The unusable result may be another host's, and must not hide this host's pass in a later slot.
                 Err(fault @ Fault::Result(_)) => flaw = flaw.or(Some(fault)),
                 answer => return answer,
             }
@@ -247,7 +247,7 @@ impl Link {
         Ok(())
     }
 
-    /// After a fault that is the server's, it is left alone.
+    /// Calls `read`, and turns a fault into a warning. If the server itself is at fault, it is not asked again.
     fn reading<T>(&self, read: impl FnOnce(&Client) -> Result<T, Fault>) -> Option<T> {
         let failed = |fault: Fault| {
             let is_final = matches!(fault, Fault::Server(_) | Fault::Invalid(_));
@@ -278,8 +278,8 @@ impl Link {
 
 /// The first slot that holds no pass of another host.
 ///
-/// The API has no atomic update, so two hosts may choose the same. The one that loses finds it taken at its next
-/// upload. If all are taken, chance decides, as any rule could have two hosts replace each other's pass for ever.
+/// The API has no atomic update, so two hosts may choose the same slot. The loser finds the slot taken at its next
+/// upload. If all slots are taken, chance decides: any rule could have two hosts replace each other's pass for ever.
 fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<Described, Fault> {
     let mut taken = Vec::new();
     for slot in slots {
@@ -296,7 +296,7 @@ fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<De
     Ok(taken.swap_remove(random() as usize % taken.len()))
 }
 
-/// What replaying `pass` reads.
+/// The blobs that a replay of `pass` reads: its saved files and its output.
 fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
     let file = |(_, content): &(_, Content)| {
         if let Content::File { content, .. } = content { Some(content.blob) } else { None }

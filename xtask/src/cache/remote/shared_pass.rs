@@ -12,11 +12,11 @@ use crate::cas::{Digest, Hasher};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SharedPass {
-    /// The public name of its key.
+    /// The digest that a server gets in place of the pass's key.
     name: Digest,
-    /// Its `own` inputs are blurred.
+    /// The pass, with its `own` inputs blurred.
     entry: ActionCacheEntry,
-    /// One digest of the true states of all those inputs. Only this tells whether the variables have the same values.
+    /// One digest of the unblurred states of the `own` inputs. Only this digest shows a change in a variable's value.
     states: Digest,
 }
 
@@ -30,7 +30,7 @@ impl SharedPass {
         }
     }
 
-    /// The pass as a local cache would hold it, or else how this host differs. `None` if it is damaged or of another `key`.
+    /// The pass in its local form, or else how this host differs. `None` if the pass is damaged or has another `key`.
     pub(super) fn check(self, key: Digest, tracker: &InputTracker) -> Option<Result<ActionCacheEntry, Arc<[String]>>> {
         if self.name != blur::public_name(key) {
             return None;

@@ -23,11 +23,11 @@ enum Node {
 pub(super) struct Encoder<'a> {
     pub(super) trees: &'a MerkleStore,
     pub(super) known: &'a Known,
-    /// Gets each message that is not known yet, after those of the folders in it.
+    /// Is called with each message that is not in `known`. The messages of subfolders come before their parent's.
     pub(super) on_message: &'a mut dyn FnMut(api::Directory),
 }
 
-/// The message of each listing of the pool, at each depth. Many actions share the large ones.
+/// The blob of the encoded `Directory` for each listing's digest and depth. Many actions share the large listings.
 pub(super) type Known = OnceMap<(Digest, usize), Blob>;
 
 impl DirectoryBuilder {

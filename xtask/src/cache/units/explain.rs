@@ -12,12 +12,12 @@ use crate::cache::path_sharing::FixedPaths;
 use crate::cache::{blur, process, processor};
 use crate::cas::{Digest, Hasher};
 
-/// What a unit of some name was last started with.
+/// The command and the settings with which a unit last ran, kept so that `--explain` can say what has changed.
 #[derive(Serialize, Deserialize)]
 struct LastCommand {
-    /// The digest of each word of its command, which may come from the user's shell or personal configuration.
+    /// The command's words, hashed because they may come from the user's shell or personal configuration.
     words: BTreeSet<Digest>,
-    /// The words that turn a feature on. A manifest names these.
+    /// The words that turn a feature on. They are kept as plain text, because a manifest names them anyway.
     features: BTreeSet<String>,
     variables: BTreeMap<String, Digest>,
     paths: Option<FixedPaths>,
@@ -48,7 +48,7 @@ impl UnitKeys {
         vec![format!("no build of {} from these inputs is known{guess}", unit.title())]
     }
 
-    /// How the `inputs` from the cache at this `level` differ now. `None` if that cache does not show it.
+    /// How the `inputs` from the cache at `level` have changed. `None` if a remote cache's blurred copy shows nothing.
     fn changed_inputs(&self, unit: usize, level: usize, inputs: &UnitInputs) -> Option<Vec<String>> {
         let now = self.now(unit);
         let mut lines = match level {
@@ -78,7 +78,7 @@ impl UnitKeys {
         let _ = self.caches[0].put_record(self.name_of_last_command(unit), bytes);
     }
 
-    /// A remote cache gets no commands. It gets the digest of the paths, so that a second checkout can be told why it misses.
+    /// Stores digests of the real paths in a remote cache, which gets no commands, to explain another checkout's miss.
     pub(super) fn remember_paths(&self, level: usize) {
         let bytes = postcard::to_stdvec(&self.tracker.shared.places.fixed_paths()).unwrap_or_default();
         let _ = self.caches[level].put_record(self.name_of_last_paths(), bytes);
@@ -88,7 +88,7 @@ impl UnitKeys {
         Hasher::default().bytes(FORMAT).bytes("last paths").bytes(&self.tracker.history.workspace).finish()
     }
 
-    /// Stands for a unit whatever its options.
+    /// The name of the record of a unit's last command. The name stays the same when the unit's options change.
     fn name_of_last_command(&self, position: usize) -> Digest {
         let unit = &self.rehearsal.units[position];
         let kinds = unit.command.iter().filter(|word| *word == "--test" || *word == "--target");
@@ -98,7 +98,7 @@ impl UnitKeys {
         kinds.fold(&mut hasher, |hasher, word| hasher.text(word)).finish()
     }
 
-    /// The words of a unit's command that are worth a line.
+    /// The words of a unit's command that `--explain` reports: all but those derived from other options.
     fn words_of(&self, unit: usize) -> BTreeSet<String> {
         let words = self.rehearsal.units[unit].command.iter().map(|word| self.places.neutral(word));
         words.map(|word| word.to_string_lossy().into_owned()).filter(|word| !is_derived(word)).collect()
@@ -127,7 +127,7 @@ fn is_derived(word: &str) -> bool {
 }
 
 impl LastCommand {
-    /// `words` are the words that `now` has the digests of.
+    /// A line for each way in which `now` differs from this command. `words` is the plain text of `now.words`.
     fn differences(&self, now: &Self, words: &BTreeSet<String>, title: &str) -> Vec<String> {
         let option = |word: &String, change| format!("option `{}` of {title} {change}", word.replace('\0', "$"));
         let added = words.iter().filter(|word| !self.words.contains(&Digest::of_bytes(word.as_bytes())));

@@ -1,4 +1,4 @@
-//! From the observation of a unit to inputs that can be checked in any checkout.
+//! Turns the observation of a unit into inputs that can be checked in any checkout.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -16,7 +16,7 @@ use crate::files::{FileKind, FileStat, Route};
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct UnitInputs {
     pub(super) own: DiscoveredInputs,
-    /// The encoded `DiscoveredInputs` of the toolchain and the host. Many units have the same, so they are seldom decoded.
+    /// The encoded `DiscoveredInputs` of the toolchain and the host. Many units share them, so they are seldom decoded.
     pub(super) host: Bytes,
 }
 
@@ -62,14 +62,14 @@ impl InputFinder<'_> {
     fn variables(&self) -> BTreeSet<Input> {
         let unit = self.unit;
         let mut names = self.seen.variables.clone();
-        // The loader reads this one without `getenv`.
+        // The dynamic loader reads `LD_PRELOAD` without calling `getenv`.
         names.insert("LD_PRELOAD".into());
         if self.seen.reads_any_variable {
             names.extend(self.cargo.variables_of(unit, Visibility::Listed));
         }
         // `PATH` counts by the programs that were looked for on it, unless its text is compiled in.
         names.remove(OsStr::new("PATH"));
-        // This is only the address of Cargo's jobserver.
+        // `CARGO_MAKEFLAGS` holds only the address of Cargo's jobserver.
         names.remove(OsStr::new("CARGO_MAKEFLAGS"));
         let compiled_in = DepInfo::of(&unit.id.marker).filter(|_| !unit.id.is_script()).unwrap_or_default().variables;
         names.extend(compiled_in.into_iter().map(OsString::from));

@@ -1,7 +1,7 @@
-//! The keys of the units of one build: looking them up before it, and learning them from it.
+//! The keys of the units of one build. They are looked up before the build, and recorded from what the build used.
 //!
-//! To other units and to tests, a unit is its *identity*: a digest of its outputs and of those of its dependencies. Two
-//! builds with one key can differ in their bytes, by a path or by incremental state. Both then count as the first did.
+//! Other units and tests depend on a unit's *identity*: a digest of its outputs and its dependencies' outputs. Two
+//! builds with one key can differ in bytes, by a path or by incremental state. Both get the first build's identity.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ use crate::util::parallel;
 
 /// How many records a remote cache is asked for at once.
 const LOOK_UPS: usize = 16;
-/// It changes with each library that is installed. The libraries that a unit found through it are inputs themselves.
+/// This file changes with every installed library, so it forces no build. The libraries that a unit used are inputs.
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 pub(crate) struct UnitKeys {
@@ -42,15 +42,15 @@ pub(crate) struct UnitKeys {
     pub(super) caches: Arc<[Box<dyn ActionCache>]>,
     /// The tracker's places, as they are under `path-independent`.
     pub(super) places: Places,
-    /// The look at the disk from before the build.
+    /// The scan of the disk from before the build.
     scan: Arc<Scan>,
     names: Vec<UnitNames>,
-    /// By level and unit, as they were before this command.
+    /// The record of each unit in each cache, by level and unit, as it was before this command.
     records: OnceMap<(usize, usize), Arc<UnitRecord>>,
     remote_records_fetched: Once,
-    /// By the digest of a [`UnitInputs::host`], the same inputs as they are now.
+    /// The current state of each list of host inputs, by the digest of its [`UnitInputs::host`].
     hosts: OnceMap<Digest, Arc<HostInputs>>,
-    /// For each unit that has been built, what is in the build folder.
+    /// For each unit that has been built, the identity and the key of its files in the build folder.
     built: Vec<OnceLock<BuiltUnit>>,
     progress: Mutex<Progress>,
 }
@@ -71,20 +71,20 @@ struct Progress {
 /// What can be told of a unit without running it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum UnitStatus {
-    /// It is known to compile, and has this identity.
+    /// The unit is known to compile, and has this identity.
     Known(Digest),
-    /// Something that it uses has changed.
+    /// An input or a dependency of the unit has changed.
     Changed,
-    /// It has to run, or Cargo has to say that it is fresh. It may then turn out to have made what it made before.
+    /// The unit has to run, or Cargo has to find it fresh. Its outputs may still turn out to be the same as before.
     Undecided,
-    /// Its own inputs are as they were. It is known if its undecided dependencies turn out the same.
+    /// The unit's own inputs are unchanged. It becomes `Known` if its undecided dependencies turn out unchanged too.
     Waiting,
 }
 
 #[derive(Clone)]
 pub(crate) struct UnitLookUp {
     pub(crate) status: UnitStatus,
-    /// The result, and the level of the cache that has it.
+    /// The unit's cached result, and the position in `caches` of the cache that has the result.
     found: Option<(Arc<UnitResult>, usize)>,
 }
 
@@ -96,16 +96,16 @@ struct UnitResult {
 
 struct BuiltUnit {
     identity: Digest,
-    /// Or why it has no key, in words that follow its name.
+    /// The unit's key, inputs and outputs. The error says why it has no key, in words that follow the unit's name.
     result: Result<Arc<UnitResult>, String>,
 }
 
-/// The inputs that a unit has on the host, as they are now.
+/// The current state of a unit's inputs on the host.
 struct HostInputs {
     encoded: Bytes,
-    /// The digest of their real paths.
+    /// The digest of the real paths of these inputs.
     paths: Digest,
-    /// Whether they differ from the inputs that were asked about in a way that calls for a new build.
+    /// Whether these inputs differ from their recorded state in a way that calls for a new build.
     have_changed: bool,
 }
 
@@ -160,7 +160,7 @@ impl UnitKeys {
         all
     }
 
-    /// Each list of inputs that the cache at this `level` has for `unit`, as it is now, and whether it is as it last was.
+    /// Each input list of `unit` in the cache at `level`, with current states, and whether the states are unchanged.
     fn candidates(&self, level: usize, unit: usize) -> Vec<(UnitInputs, bool)> {
         if self.is_plain_download(unit) {
             return Vec::new();
@@ -175,8 +175,8 @@ impl UnitKeys {
         self.record_of(level, unit).lists.iter().map(|list| renewed(&list.inputs)).collect()
     }
 
-    /// Whether the build folder has this unit of a downloaded package from a build that was not observed. Its dependents
-    /// are then compiled against those very bytes, whatever the cache knows of other builds.
+    /// Whether this unit is of a downloaded package, and its files in the build folder come from an unobserved build.
+    /// Its dependents are then compiled against those very files, whatever the cache knows of other builds.
     fn is_plain_download(&self, position: usize) -> bool {
         let unit = &self.rehearsal.units[position];
         unit.is_downloaded && !unit.id.outputs().is_empty() && LastRun::load(&unit.id, &self.tracker).is_none()
@@ -210,14 +210,14 @@ impl UnitKeys {
         let status = match () {
             () if is_built => UnitStatus::Known(self.as_built(position).identity),
             () if is_same && identities.is_none() && !is_below_changed => UnitStatus::Waiting,
-            // A script often writes the same files again.
+            // A build script that runs again often writes the same files, so it does not count as changed.
             () if unit.id.is_script() || !(is_recorded || is_below_changed) => UnitStatus::Undecided,
             () => UnitStatus::Changed,
         };
         UnitLookUp { status, found: None }
     }
 
-    /// Removes the outputs of those `units` whose inputs have changed unknown to Cargo. To be called before it builds them.
+    /// Removes the outputs of the `units` whose inputs changed unknown to Cargo. Call this before Cargo builds them.
     pub(crate) fn discard_outdated(&self, units: &BTreeSet<usize>) -> Result<()> {
         let unchecked: Vec<_> = {
             let checked = &mut self.progress().checked;
@@ -230,7 +230,7 @@ impl UnitKeys {
         parallel::map(&unchecked, cpus(), discard).into_iter().collect()
     }
 
-    /// Whether what the build folder has of this unit was made from other inputs than it has now.
+    /// Whether the unit's inputs have changed since its files in the build folder were made.
     pub(crate) fn is_outdated(&self, position: usize) -> bool {
         let unit = &self.rehearsal.units[position];
         match LastRun::load(&unit.id, &self.tracker) {
@@ -241,7 +241,7 @@ impl UnitKeys {
         }
     }
 
-    /// Keeps what a unit that has just run was seen to use.
+    /// Stores the inputs that a unit was seen to use in the run that has just ended.
     pub(super) fn record(&self, position: usize, seen: &Observation) {
         let units = &self.rehearsal.units;
         let unit = &units[position];
@@ -270,7 +270,7 @@ impl UnitKeys {
         progress.built.contains(&unit) && !progress.ran.contains(&unit)
     }
 
-    /// The identity of what a `unit` has left in the build folder. To be asked once it is built.
+    /// The identity of the files that `unit` left in the build folder. Call this only after the unit is built.
     pub(crate) fn identity_as_built(&self, unit: usize) -> Digest {
         self.as_built(unit).identity
     }
@@ -303,8 +303,8 @@ impl UnitKeys {
         })
     }
 
-    /// Cargo refuses a script's `rustc-link-arg-tests` and the like where the package has no such target. What a script
-    /// printed is on the disk only after it has been observed, so this input is added afterwards.
+    /// The package's targets as an input, if a build script printed `rustc-link-arg-tests` or the like: Cargo refuses
+    /// that without such a target. The script's output reaches the disk after the observation, so this is added later.
     fn targets_input(&self, position: usize) -> Option<(Input, Item)> {
         let id = &self.rehearsal.units[position].id;
         let printed = id.is_script().then(|| id.printed_for("").ok())??;
@@ -344,7 +344,7 @@ impl UnitKeys {
         Some(format!("{} {}", unit.title(), LastRun::load(&unit.id, &self.tracker)?.wrote?))
     }
 
-    /// The same for its last run in any checkout.
+    /// How a `unit` changed the workspace when it last ran in any checkout, in a sentence.
     pub(crate) fn wrote_anywhere(&self, unit: usize) -> Option<String> {
         let wrote = (0..self.caches.len()).find_map(|level| self.record_of(level, unit).wrote.clone())?;
         Some(format!("{} {wrote}", self.rehearsal.units[unit].title()))
@@ -382,7 +382,7 @@ impl UnitKeys {
         }
     }
 
-    /// Returns whether the `result` was new to the cache at this `level`.
+    /// Adds `result` to the unit's record in the cache at this `level`. Returns whether the record changed.
     fn add(&self, level: usize, unit: usize, result: &UnitResult) -> bool {
         let mut inputs = result.inputs.clone();
         if level > 0 {
@@ -453,7 +453,7 @@ impl UnitKeys {
     }
 
     fn put(&self, level: usize, unit: usize, record: &UnitRecord) {
-        // A record that is lost costs a build, and a fault of the cache is told with the passes.
+        // A lost record only costs a build. The cache reports its faults along with those of storing passes.
         let _ = postcard::to_stdvec(record)
             .map(|bytes| self.caches[level].put_record(self.record_name(level, unit), bytes));
     }
@@ -478,7 +478,7 @@ impl UnitLookUp {
     }
 }
 
-/// Whoever uses a library reads its `dependencies` too. Of a script's run, only the outputs reach anyone.
+/// A library's identity includes its `dependencies`, which its users read too. For a script run, only `outputs` count.
 fn identity_of(unit: &Unit, outputs: Digest, dependencies: &[Digest]) -> Digest {
     if unit.id.is_script() {
         outputs
@@ -487,7 +487,7 @@ fn identity_of(unit: &Unit, outputs: Digest, dependencies: &[Digest]) -> Digest 
     }
 }
 
-/// The first cache is on this machine's disk, and the others make us wait.
+/// How many threads query the cache at `level`. Level 0 is on the local disk, and the others wait for a network.
 fn threads(level: usize) -> usize {
     if level == 0 { cpus() } else { LOOK_UPS }
 }

@@ -1,7 +1,7 @@
 //! What the files of a unit in the build folder were made from.
 //!
-//! It is kept in the cache, under the path and the time of the unit's marker. So it holds for as long as those files do,
-//! wherever the build folder is moved and whatever else is pruned from it.
+//! The record is kept in the cache, under the path and the modification time of the unit's marker file. So it is valid
+//! as long as the unit's files are, wherever the build folder is moved and whatever else is pruned from it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -21,7 +21,7 @@ use crate::files::{FileStat, slashed};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct LastRun {
-    /// The digest of the unit's command at any path.
+    /// The digest of the unit's command, which is the same wherever the checkout is.
     pub(super) command: Digest,
     /// The digest of the paths of the checkout and of its build folders.
     pub(super) place: Digest,
@@ -71,13 +71,13 @@ impl LastRun {
     }
 
     pub(super) fn save(&self, id: &UnitId, tracker: &InputTracker) {
-        // Without it, the unit counts as one that plain Cargo made.
+        // If the record cannot be saved, the unit counts as built by plain Cargo, without observation.
         let _ = name_of(id, tracker).map(|name| tracker.history.folder.put_record(LAST_RUNS, &name, self));
     }
 
     /// Whether an input of the unit has changed, so that it has to run again even if Cargo takes it for fresh.
     ///
-    /// `has_host_changed` tells that for the toolchain and the host.
+    /// `has_host_changed` tells whether the unit's inputs in the toolchain and on the host have changed.
     pub(super) fn is_outdated(
         &self,
         cargo: &Cargo,
@@ -86,7 +86,7 @@ impl LastRun {
         has_host_changed: bool,
     ) -> bool {
         let configured = cargo.launcher.config.env_names();
-        // Cargo works these out, and they can differ between two of its commands that share the unit.
+        // Cargo computes these variables, and they can differ between two Cargo commands that share the unit.
         let is_cargos = |input: &Input| match input {
             Input::Variable(name) => unit.env.contains_key(name) && !configured.contains(&*name.to_string_lossy()),
             _ => false,
@@ -107,7 +107,7 @@ pub(super) fn has_newer_source(unit: &Unit) -> bool {
 
 /// Whether an older file has been put in the place of a source since this compilation, as `mv` of a backup does.
 ///
-/// For a unit that was not observed, that is all that can be learned.
+/// For a unit that was not observed, this is the only change unknown to Cargo that can be detected.
 pub(super) fn has_replaced_source(unit: &Unit) -> bool {
     any_source(unit, |source, marker| source.changed > marker.changed)
 }

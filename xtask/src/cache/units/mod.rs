@@ -1,7 +1,7 @@
 //! What is known of the units of builds: what each used, whether it is still fresh, and what it would make.
 //!
-//! A unit's *key* is a digest of its command, of all that it was seen to use, and of what its dependencies made. The cache
-//! maps keys to the digests of outputs. So the outputs of a whole build can be told without running any of it.
+//! A unit's *key* is a digest of its command, of all that it was seen to use, and of its dependencies' outputs. The
+//! cache maps keys to the digests of outputs. So it can predict the digests of a whole build without running any unit.
 
 mod explain;
 mod inputs;
@@ -23,7 +23,7 @@ use crate::cargo::observation::{Observation, ObserverConfig};
 use crate::cargo::{BuildLine, Cargo, Rehearsal, UnitId, UnitObserver};
 use crate::cas::Digest;
 
-/// The keys of each build of one command: that of its tests, and that of each program which is named as data.
+/// The unit keys of each build in one command: the build of the tests, and that of each program named as data.
 pub(crate) struct UnitCache {
     cargo: Arc<Cargo>,
     tracker: Arc<InputTracker>,
@@ -33,14 +33,14 @@ pub(crate) struct UnitCache {
 
 #[derive(Default)]
 struct Builds {
-    /// By the digest of their command line. The error says why that cannot be rehearsed.
+    /// Each build's keys, by the digest of its command line. The error says why the build cannot be rehearsed.
     by_line: HashMap<Digest, Result<Arc<UnitKeys>, String>>,
-    /// For each unit, the keys of a build that has it, and its position there.
+    /// For each unit, the keys of a build that includes the unit, and the unit's position in that build.
     by_unit: HashMap<UnitId, (Arc<UnitKeys>, usize)>,
 }
 
 impl UnitCache {
-    /// Has `cargo` observe its builds for as long as the result lives.
+    /// Makes the unit cache, and has `cargo` report its builds to the cache for as long as the cache lives.
     pub(crate) fn observing(
         cargo: &Arc<Cargo>,
         tracker: &Arc<InputTracker>,

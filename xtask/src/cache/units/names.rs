@@ -1,7 +1,7 @@
 //! The digests of a unit's command, under which the caches keep what is known of it.
 //!
-//! Paths in a command are written from their places. Without `path-independent`, the real paths are added for each unit
-//! that is not of a downloaded package.
+//! Paths in a command are written relative to well-known folders. Without `path-independent`, the real paths are added
+//! too, except for the units of downloaded packages.
 
 use std::ffi::OsStr;
 
@@ -11,23 +11,23 @@ use crate::cache::{process, processor};
 use crate::cargo::{Cargo, Unit};
 use crate::cas::{Digest, Hasher};
 
-/// Raised whenever a record changes its shape, or more is observed.
+/// The version of the records of units. Raise it whenever a record changes its format, or more is observed.
 pub(super) const FORMAT: &str = "units-v4";
 
 pub(super) struct UnitNames {
-    /// The digest of the command at any path, of whether root runs it, and of a processor that it asks for.
+    /// The digest of the path-independent command, of whether root runs it, and of the CPU if it asks for native code.
     pub(super) command: Digest,
-    /// Names the unit's record in the local cache. Each checkout has its own record of a unit that is tied to its paths,
-    /// so that none pushes another's keys out.
+    /// Names the unit's record in the local cache. A unit that is tied to its paths has a record for each checkout, so
+    /// that one checkout does not push out another's keys.
     pub(super) local: Digest,
-    /// Names the unit's record in a remote cache. It follows from no variable's value.
+    /// Names the unit's record in a remote cache. The name is not derived from any variable's value.
     pub(super) remote: Digest,
     /// Whether the unit's key holds only at the paths that it has here.
     pub(super) is_tied_to_paths: bool,
 }
 
 impl UnitNames {
-    /// `places` are those that hold at any path. `fixed_paths` is the digest of the real ones, unless those do not count.
+    /// `places` must be path-independent. `fixed_paths` is the digest of the real paths, if the real paths count.
     pub(super) fn of(unit: &Unit, cargo: &Cargo, places: &Places, fixed_paths: Option<Digest>) -> Self {
         let mut shared = Hasher::default();
         shared.bytes(FORMAT).bytes(&cargo.toolchain.version).bytes([u8::from(process::is_root())]);

@@ -1,7 +1,7 @@
 //! What a cache holds of the earlier builds of one unit.
 //!
-//! What a unit uses is known only from a build. So its record lists the inputs of earlier builds, and for each list the keys
-//! with which the unit compiled. If those inputs now give one of these keys, it would compile again, to the same effect.
+//! Only a build reveals what a unit uses. So the record lists the inputs of earlier builds, each list with the keys
+//! that compiled. If the current state of a list gives one of its keys, the unit would compile to the same outputs.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ const MOST_KEYS: usize = 200;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct UnitRecord {
-    /// The newest come first.
+    /// The lists of inputs of earlier builds, newest first.
     pub(super) lists: Vec<InputList>,
     /// How the unit's last build changed the workspace, in words that follow its name.
     pub(super) wrote: Option<String>,
@@ -23,7 +23,7 @@ pub(super) struct UnitRecord {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct InputList {
-    /// In the states that they had in the last build. A remote cache has them [blurred](blur).
+    /// The inputs, with the states that they had in the last build. A remote cache has them [blurred](blur).
     pub(super) inputs: UnitInputs,
     /// The public name of each key, and the digest of the outputs under a [`mask`].
     results: Vec<(Digest, Digest)>,
@@ -37,7 +37,7 @@ impl UnitRecord {
         Some(masked.xor(mask(key)))
     }
 
-    /// Returns whether that changed the record.
+    /// Records that a build with this `key` and these `inputs` made `outputs`. Returns whether the record changed.
     pub(super) fn add(&mut self, key: Digest, outputs: Digest, inputs: UnitInputs) -> bool {
         if self.outputs(key).is_some() {
             return self.wrote.take().is_some();
@@ -53,7 +53,7 @@ impl UnitRecord {
     }
 }
 
-/// A script may print nothing but a variable's value. With the digest of that, a server could check a guess at the value.
+/// Hides the outputs' digest. A script may print only a variable's value, and a server could check guesses at it.
 fn mask(key: Digest) -> Digest {
     Hasher::default().bytes("outputs").digest(key).finish()
 }

@@ -12,20 +12,20 @@ use crate::cache::processor;
 use crate::cargo::Unit;
 use crate::cas::{Digest, Hasher};
 
-/// Cargo gives the first to the selected packages, and the second to scripts. Each counts only for a unit that reads it.
+/// Variables that count only if a unit reads them. Cargo sets the first for selected packages, the second for scripts.
 const ONLY_IF_READ: [&str; 2] = ["CARGO_PRIMARY_PACKAGE", "NUM_JOBS"];
 
-/// Where a unit was built, or would be built now.
+/// The real paths and the processor with which a unit was built, or would be built now.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct UnitSite {
     /// The digest of the unit's command, the variables that it read and the paths that it used, as they are spelt here.
     pub(super) paths: Digest,
-    /// The processor, if a variable that the unit read asks for it, as `CFLAGS=-march=native` does.
+    /// The processor's digest, if a variable that the unit read asks for native code, as `CFLAGS=-march=native` does.
     pub(super) processor: Option<Digest>,
 }
 
 impl UnitSite {
-    /// For a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of its other inputs.
+    /// The site of a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of the unit's host inputs.
     pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: InputContext<'_>) -> Self {
         let value = |input: &Input| match input {
             Input::Variable(name) => now.variable(name),

@@ -24,7 +24,7 @@ use crate::report::{self, Reporter, Showing};
 use crate::session::{Listener, Session, TestRequest};
 use crate::verdict::event::Event;
 
-/// What `--watch` learns from a run. Paths are absolute.
+/// The sources that a run read and the files that it wrote, for `--watch`. Paths are absolute.
 #[derive(Default)]
 struct Learned {
     sources: BTreeSet<PathBuf>,
@@ -47,7 +47,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         watcher.after_run(started, learned.sources, &learned.written);
         reporter.report(Event::Watching);
         reporter.report(Event::Changed(watcher.wait()));
-        // Where Cargo refuses a manifest, the run says so, and the members are taken to be as they were.
+        // If Cargo rejects a manifest, the old list of members is kept. The next run reports the error.
         if let Ok(cargo) = open() {
             watcher = Watcher::new(&cargo, Some(watcher));
         }
@@ -104,7 +104,7 @@ fn test(options: &Options, junit: Option<&mut Junit>, learned: &mut Learned) -> 
         reporter.report(event);
     });
     if options.watch && !matches!(exit, Ok(Exit::Interrupted)) {
-        // Where the build cannot even be rehearsed, the cause is in a manifest or a Rust source, which are watched anyway.
+        // If the rehearsal fails, the cause is in a manifest or a Rust source, and those are watched anyway.
         learned.sources = session.sources(&request).unwrap_or_default();
     }
     exit
@@ -119,7 +119,7 @@ fn test_with(
     let scope = options.build.map_or(session.rules.build_scope(), Into::into);
 
     if options.dry_run {
-        // The session is not finished, so the next run is still explained by the last real one.
+        // The session is left unfinished, so that `--explain` still compares the next run with the last real run.
         let forecast = session.forecast(request, scope, report)?;
         report(Event::Forecast(forecast));
         return Ok(Exit::Passed);

@@ -17,7 +17,7 @@ use crate::sandbox::Choice;
 use crate::session::{ExecutionOptions, TestRequest};
 
 const NO_CAPTURE: [&str; 2] = ["--nocapture", "--no-capture"];
-/// The test harness's other flags whose purpose is what they print.
+/// Flags of the test harness, besides `--nocapture`, that are given in order to see what it prints.
 const PRINTING_FLAGS: [&str; 4] = ["--show-output", "--list", "--help", "-h"];
 
 #[derive(Args)]
@@ -172,7 +172,7 @@ impl Options {
         }
     }
 
-    /// A wrapper may be a debugger, unless several are to run at once.
+    /// True if the `--run-under` command, which may be a debugger, gets the terminal. False with `--jobs` above 1.
     fn is_attached(&self) -> bool {
         self.run_under.is_some() && self.selection.compilation.jobs.is_none_or(|jobs| jobs == 1)
     }
@@ -182,7 +182,7 @@ impl Options {
     }
 }
 
-/// A number alone is seconds, as under Bazel.
+/// Parses a duration such as `90s`. A bare number means seconds, as under Bazel.
 pub(in crate::cli) fn duration(text: &str) -> Result<Duration, String> {
     let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
     match humantime::parse_duration(&format!("{text}{unit}")) {
@@ -194,7 +194,7 @@ pub(in crate::cli) fn duration(text: &str) -> Result<Duration, String> {
 fn wrapper(text: &str) -> Result<Wrapper, String> {
     let mut words = shlex::split(text).ok_or("it has an unclosed quote, or ends in a backslash")?.into_iter();
     let program = words.next().ok_or("it names no program")?;
-    // A test starts in its package's folder.
+    // A relative path is made absolute, because a test starts in its package's folder.
     let program = match Path::new(&program) {
         path if path.components().count() > 1 => std::path::absolute(path).map_err(|error| error.to_string())?,
         name => name.to_owned(),

@@ -1,4 +1,4 @@
-//! The command that runs one target of a run again, from the same build.
+//! Builds the command line that reruns one target of a run, using the same build.
 
 use std::ffi::OsString;
 
@@ -12,7 +12,7 @@ use crate::plan::{Wanted, Wrapper};
 use crate::sandbox::Choice;
 use crate::util::words;
 
-/// It keeps the selection, since another would unify features another way and so compile again.
+/// The command that reruns `id`. It keeps the selection: another would unify features another way, and recompile.
 pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &Wanted, id: &TargetId) -> String {
     let Options { each, common, .. } = options;
     let sandbox = each.sandbox.to_possible_value().filter(|_| each.sandbox != Choice::Auto);
@@ -38,14 +38,14 @@ pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &Wanted, id: &Ta
     words::joined(line.0)
 }
 
-/// The words with which the user reaches `test`.
+/// The words with which the user starts `test`, such as `cargo xtask test`.
 fn tool(cargo: &Cargo) -> Vec<OsString> {
     let mut given = std::env::args_os();
     let is_installed = given
         .next()
         .is_some_and(|program| std::path::Path::new(&program).file_stem() == Some(env!("CARGO_PKG_NAME").as_ref()));
     let has_alias = cargo.launcher.config.scalar(&["alias", "xtask"]).is_some_and(|alias| alias.contains("runfiles"));
-    // A program of the user's may have our commands below a word of its own.
+    // The user's own xtask program may nest our commands under a subcommand of its own.
     let way = given.take_while(|word| word != "test").filter(|_| !is_installed);
     let start = ["cargo", if is_installed && !has_alias { "runfiles" } else { "xtask" }];
     start.map(OsString::from).into_iter().chain(way).chain(["test".into()]).collect()

@@ -1,4 +1,4 @@
-//! A shipment as the API's tree of `Directory` messages, and where each of its files lies here.
+//! Encodes a shipment as the Remote Execution API's tree of `Directory` messages, with the local path of each file.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -31,7 +31,7 @@ struct Folder {
     extras: Extras,
 }
 
-/// Also returns the path of each of the user's files that is among the inputs.
+/// Encodes `shipment` as the inputs of a remote action. Also returns the path of each of the user's files in them.
 pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) -> Result<(Inputs, Vec<PathBuf>)> {
     let mut encoder = Encoder { layout, history, inputs: Inputs::default(), paths: Vec::new() };
     let mut files = Folder::default();
@@ -48,7 +48,7 @@ pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) ->
 }
 
 impl Encoder<'_> {
-    /// Puts what is `seen` of `path` into the `folder`.
+    /// Adds the `seen` part of `path` to `folder`, under `name`.
     fn add(&mut self, folder: &mut Folder, name: String, path: &Path, seen: &VisiblePart) -> Result<()> {
         let unreadable = || format!("cannot read {}", path.display());
         let stat = match FileStat::of(path) {
@@ -77,7 +77,7 @@ impl Encoder<'_> {
         let mut folder = Folder::default();
         let names: Vec<OsString>;
         let entries: Vec<_> = match seen {
-            // What is seen of a build folder is a part of its own.
+            // A build folder is left empty here. Its visible files are separate parts of the shipment.
             _ if self.layout.build_folders.iter().any(|build| build == path) => Vec::new(),
             VisiblePart::Part(entries) => entries.iter().collect(),
             VisiblePart::All | VisiblePart::Hidden => {

@@ -17,10 +17,10 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::shipped::{self, Returned};
 use crate::util::permits::Permits;
 
-/// What a worker gets to fetch the inputs and to send the outputs, beyond the time of the run itself.
+/// The time that a worker gets to fetch the inputs and send the outputs, on top of the time for the run itself.
 const MARGIN: Duration = Duration::from_secs(60);
-/// A worker that is lost may never be missed by its server. So one with no `timeout` is given up after this many times
-/// as long as it took last, or else after this time.
+/// A server may never notice a lost worker. So an action with no `timeout` is given up after `SLOWER` times its last
+/// duration, or after `UNKNOWN` if no duration is known.
 const SLOWER: u32 = 4;
 const UNKNOWN: Duration = Duration::from_secs(600);
 

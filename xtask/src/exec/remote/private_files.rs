@@ -1,4 +1,4 @@
-//! Keeping files from a worker that are not the project's to share: git's credentials, and what git ignores.
+//! Keeps private files from being sent to a worker: git's credentials, and files that git ignores.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -12,18 +12,18 @@ use anyhow::{Context, Result, bail};
 use crate::action::Action;
 use crate::files::Route;
 
-/// The entries of a git folder that hold only the history and the names in it. Any other may hold a credential: the
-/// configuration has headers and URLs, `FETCH_HEAD` and the logs repeat URLs, and helpers keep their stores there.
+/// The entries of `.git` that hold only history and its names, and so are safe to send. Others may hold credentials:
+/// the configuration has headers and URLs, `FETCH_HEAD` and logs repeat URLs, and helpers keep their stores there.
 const HISTORY: [&str; 7] = ["HEAD", "ORIG_HEAD", "index", "objects", "packed-refs", "refs", "shallow"];
 /// The files in which git keeps the configuration of a repository, a submodule or a worktree.
 const CONFIGURATIONS: [&str; 2] = ["config", "config.worktree"];
-/// Git sets these for hooks, and they would have it answer for another repository.
+/// The variables that git sets for hooks. They would make git answer for another repository.
 const REDIRECTIONS: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
-/// The error says why `action` has to run here, as it would be sent these `files`. None of them is a built one.
+/// Fails with the reason if one of the `files` to be sent for `action` is private. `files` holds no built files.
 pub(super) fn check(action: &Action, root: &Path, files: &[PathBuf]) -> Result<(), String> {
     let shown = |file: &Path| file.strip_prefix(root).unwrap_or(file).display().to_string();
-    // A download is as public as its address.
+    // The files of an archive are not checked: anyone who has its URL can download them.
     let archives: Vec<_> = action.archives().map(|mount| Route::of(&mount.folder).end).collect();
     let own = || files.iter().filter(|file| !archives.iter().any(|folder| file.starts_with(folder)));
     if let Some(file) = own().find(|file| may_hold_credentials(file, root)) {
@@ -69,7 +69,7 @@ fn first_ignored<'f>(root: &Path, files: impl Iterator<Item = &'f PathBuf>) -> R
         for folder in file.ancestors().skip(1).take_while(|folder| *folder != root) {
             if *has_git.entry(folder).or_insert_with(|| is_top_of_repository(folder)) {
                 questions.entry(folder).or_default().insert(asked);
-                // The repository around it may ignore this whole one.
+                // The outer repository may ignore this whole inner repository.
                 asked = folder;
             }
         }
@@ -78,7 +78,7 @@ fn first_ignored<'f>(root: &Path, files: impl Iterator<Item = &'f PathBuf>) -> R
     let is_in_repository = root.ancestors().any(is_top_of_repository);
     for (folder, paths) in questions.into_iter().filter(|(folder, _)| *folder != root || is_in_repository) {
         let found = ignored_among(folder, &paths)?;
-        // A workspace that is itself ignored, as one unpacked inside another repository is, is no part of that one.
+        // A repository that ignores the whole workspace, as when it is only unpacked there, has no say in its files.
         let manifest = root.join("Cargo.toml");
         if !found.is_empty() && (folder != root || ignored_among(root, &[&*manifest].into())?.is_empty()) {
             let file = files.iter().find(|file| file.starts_with(&found[0])).copied();
@@ -88,12 +88,12 @@ fn first_ignored<'f>(root: &Path, files: impl Iterator<Item = &'f PathBuf>) -> R
     Ok(None)
 }
 
-/// In a submodule or a worktree, `.git` is a file. Git takes no folder for its own that lacks `objects`.
+/// True if `folder` has a `.git` file, as a submodule or worktree does, or a `.git` folder with `objects` in it.
 fn is_top_of_repository(folder: &Path) -> bool {
     folder.join(".git").is_file() || folder.join(".git/objects").is_dir()
 }
 
-/// Those of the `paths` below `folder` that the repository of that folder ignores. It never ignores a tracked file.
+/// Returns the `paths` that the repository at `folder` ignores. Git never ignores a tracked file.
 fn ignored_among(folder: &Path, paths: &BTreeSet<&Path>) -> Result<Vec<PathBuf>> {
     let mut git = crate::cargo::git();
     git.args(["check-ignore", "-z", "--stdin"]).current_dir(folder);
@@ -102,7 +102,7 @@ fn ignored_among(folder: &Path, paths: &BTreeSet<&Path>) -> Result<Vec<PathBuf>>
     }
     let mut git =
         git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start git")?;
-    // With `./`, git reads no magic into a name that starts with a colon.
+    // The `./` keeps git from reading a name that starts with a colon as pathspec magic.
     let line = |path: &&Path| [b"./", path.strip_prefix(folder).unwrap_or(path).as_os_str().as_bytes(), b"\0"].concat();
     let list: Vec<u8> = paths.iter().flat_map(line).collect();
     let mut stdin = git.stdin.take().expect("it is piped");

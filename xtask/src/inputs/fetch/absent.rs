@@ -1,4 +1,4 @@
-//! What stands in for `install` in a build without the `archives` feature.
+//! Replaces the module `install` in a build without the `archives` feature. Installing anything is an error.
 
 use std::path::{Path, PathBuf};
 

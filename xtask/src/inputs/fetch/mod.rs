@@ -1,6 +1,6 @@
 //! Pinned archives: downloading, checking, unpacking, and the copies that workspaces share.
 //!
-//! Nothing is unpacked before its digest is right, and a folder gets its name only once it is whole.
+//! An archive is unpacked only after its digest is verified. Its folder gets its final name only once complete.
 #![cfg_attr(not(feature = "archives"), expect(dead_code, reason = "only installing uses all of this"))]
 
 #[cfg_attr(not(feature = "archives"), path = "absent.rs")]
@@ -32,7 +32,7 @@ impl Fetcher {
         Ok(Self { store: Store::locate()?, installer: Installer::new(cargo)? })
     }
 
-    /// The absolute, link-free folder of the archive's content. Its last component identifies that content.
+    /// Installs `archive` if needed. Returns its absolute, link-free folder, whose name identifies the content.
     pub(crate) fn install(&self, archive: &Archive, listener: &dyn Fn(Progress)) -> Result<PathBuf> {
         let tell = |step| listener(Progress { archive: archive.name.clone(), step });
         if let Some(advice) = &archive.deprecated {
@@ -46,7 +46,7 @@ impl Fetcher {
         result.with_context(|| format!("cannot fetch the archive `{}`", archive.name))
     }
 
-    /// Calls `each` with the name of every member. Where a manifest is pinned, only that is fetched.
+    /// Calls `each` with the name of every member of `archive`. If it pins a manifest, only the manifest is fetched.
     pub(crate) fn members(
         &self,
         archive: &Archive,

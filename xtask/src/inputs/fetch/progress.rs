@@ -1,4 +1,4 @@
-//! What a fetch tells its listener.
+//! The progress reports that a fetch sends to its listener.
 
 use std::time::Duration;
 
@@ -8,27 +8,27 @@ pub(crate) struct Progress {
     pub(crate) step: Step,
 }
 
-/// No `url` here holds credentials or a query.
+/// A step in fetching an archive. No `url` in a step holds credentials or a query.
 pub(crate) enum Step {
-    /// What to use instead.
+    /// The archive is deprecated. The text says what to use instead.
     Deprecated(String),
-    /// Is shown once in a run.
+    /// A warning. Each distinct text is shown once in a run.
     Warning(String),
-    /// Another run is installing it.
+    /// Another process is installing the archive, and this one waits.
     Waiting,
     Downloading {
         url: String,
         size: Option<u64>,
     },
-    /// How many bytes this try has received in all.
+    /// The total number of bytes that the current attempt has received.
     Received(u64),
-    /// A try failed, and another follows after `wait`.
+    /// An attempt failed, and another follows after `wait`.
     Retrying {
         url: String,
         why: String,
         wait: Duration,
     },
     Unpacking,
-    /// The work is over, whether or not it succeeded.
+    /// The fetch is over, whether or not it succeeded.
     Ended,
 }

@@ -1,4 +1,4 @@
-//! Where archives are installed. A folder with its final name is whole.
+//! The store of installed archives. An archive's folder has its final name only if it is complete.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,9 +12,9 @@ use crate::cache::CacheFolder;
 use crate::cas::Hasher;
 use crate::files;
 
-/// A folder for each installed archive, named by its key.
+/// The folder that holds a subfolder for each installed archive, named by the archive's key.
 const INSTALLED: &str = "archives-v1";
-/// `KEY.lock`, and a folder `KEY` that only the holder of that lock may use.
+/// The folder for installs in progress. Each has `KEY.lock`, and a folder `KEY` that only the lock's holder may use.
 const WORK: &str = "downloads-v1";
 
 pub(crate) struct Store {
@@ -30,12 +30,12 @@ impl Store {
         Some(files::Route::of(&self.folder(INSTALLED).join(key(archive))).end).filter(|folder| folder.is_dir())
     }
 
-    /// The bytes in the archive's files, if it is installed.
+    /// The total size in bytes of the archive's files, or `None` if it is not installed.
     pub(crate) fn size(&self, archive: &Archive) -> Result<Option<u64>> {
         self.installed(archive).as_deref().map(size_of).transpose()
     }
 
-    /// Has `make` put the content inside an empty folder and say where, unless another run is quicker.
+    /// Installs `archive` unless another run is quicker. `make` fills an empty folder and returns the content's path.
     pub(super) fn install(
         &self,
         archive: &Archive,
@@ -62,7 +62,7 @@ impl Store {
         let result = make(&files::Route::of(&work).end).and_then(|content| {
             fs::rename(content, &folder).with_context(|| format!("cannot create {}", folder.display()))
         });
-        // What cannot be removed now is swept later.
+        // If this removal fails, a later sweep removes the folder.
         let _ = files::remove(&work);
         result.map(|()| files::Route::of(&folder).end)
     }
@@ -89,7 +89,7 @@ impl Store {
         let freed = size_of(&folder).unwrap_or(0);
         let attempt = || {
             files::remove(&work)?;
-            // It loses its name first, so that a kill leaves no half of it installed.
+            // The folder is renamed first, so that a kill cannot leave half an archive installed.
             if folder.exists() {
                 fs::rename(&folder, &work)?;
             }
@@ -99,7 +99,7 @@ impl Store {
         Ok(freed)
     }
 
-    /// Removes what killed runs left.
+    /// Removes the work folders that killed runs left behind.
     fn sweep(&self) {
         for key in self.keys_in(WORK) {
             if let Some(_lock) = self.try_lock(&key) {
@@ -132,12 +132,12 @@ pub(super) fn manifest_of(archive: &Archive) -> Option<Archive> {
     Some(Archive { download, strip_prefix: None, extract: false, executable: false, manifest: None, ..archive.clone() })
 }
 
-/// What a file that is not unpacked is called.
+/// The file name under which a download that is not unpacked is stored.
 pub(super) fn file_name(archive: &Archive) -> String {
     archive.download.urls.first().and_then(|url| url::file_name(url)).unwrap_or_else(|| archive.name.clone())
 }
 
-/// A digest of all that decides the content.
+/// The archive's key in the store: a digest of all that decides its installed content.
 fn key(archive: &Archive) -> String {
     let mut hasher = Hasher::default();
     hasher.bytes(&archive.download.sha256).bytes([u8::from(archive.extract)]);
@@ -155,7 +155,7 @@ fn size_of(folder: &Path) -> Result<u64> {
     Ok(size)
 }
 
-/// Calls `each` with every file and link below `root`, in order, by its path from there.
+/// Calls `each` for every file and link below `root`, sorted by name, with its path relative to `root`.
 pub(super) fn walk(root: &Path, mut each: impl FnMut(&Path, &fs::Metadata)) -> Result<()> {
     let complaint = || format!("cannot read {}", root.display());
     for entry in WalkDir::new(root).sort_by_file_name() {

@@ -1,4 +1,4 @@
-//! URLs as they are written: where they lead, and what of them may be printed.
+//! Takes URLs apart as they are written, to find where they lead and which parts are safe to print.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ pub(super) struct Parts<'a> {
     pub(super) userinfo: Option<&'a str>,
     pub(super) host: &'a str,
     pub(super) path: &'a str,
-    /// With its `?`.
+    /// The query, including its `?`.
     pub(super) query: &'a str,
 }
 
@@ -24,7 +24,7 @@ impl<'a> Parts<'a> {
         Self { scheme, userinfo, host, path, query }
     }
 
-    /// Whether what follows the host's colon is no port. It is then the start of a password with a bare `/`, `?` or `#`.
+    /// True if what follows the host's colon is no port. It then starts a password with a bare `/`, `?` or `#`.
     pub(super) fn has_bad_port(&self) -> bool {
         let after_address = self.host.rsplit(']').next().unwrap_or_default();
         after_address.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())

@@ -14,14 +14,14 @@ use crate::files::{self, Rewriter};
 const RECORD: &str = ".cargo-runfiles-export";
 const VERSION: u32 = 1;
 
-/// What earlier exports wrote, which is all that a later one may replace.
+/// The files that earlier exports wrote to a folder. A later export may replace only these.
 #[derive(Serialize, Deserialize)]
 struct ExportedFiles {
     version: u32,
     files: BTreeSet<String>,
 }
 
-/// Writes each executable at its name below `out`, with its tree beside it.
+/// Copies each item (name, executable, runfiles) to its name below `out`, with its runfiles tree beside it.
 pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Result<()> {
     let tops: Vec<_> = items.iter().flat_map(|(name, ..)| [name.clone(), tree_of(name)]).collect();
     if tops.iter().collect::<BTreeSet<_>>().len() < tops.len() {
@@ -40,7 +40,7 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
         )));
     }
 
-    // All is copied before anything is replaced, so a failure leaves the earlier export whole.
+    // Everything is copied before anything is replaced, so that a failure leaves the earlier export intact.
     for (name, executable, runfiles) in items {
         let tree = tree_of(&fresh.path().join(name));
         fs::create_dir_all(tree.join(&runfiles.workspace_name))?;
@@ -100,13 +100,13 @@ fn files_below(base: &Path, tops: &[PathBuf]) -> io::Result<BTreeSet<String>> {
     Ok(found)
 }
 
-/// Copies what `source` leads to. A link that leads nowhere stays such a link.
+/// Copies `source` to `place`, following links. A dangling link is copied as a link.
 fn copy(source: &Path, place: &Path, is_made: bool) -> io::Result<()> {
     place.parent().map_or(Ok(()), fs::create_dir_all)?;
     match fs::metadata(source) {
         Ok(found) if found.is_dir() => {
             fs::create_dir_all(place)?;
-            // Only a generated folder holds anything that is not a leaf of its own. Its links stay links.
+            // Only a generated folder's content is copied here; other files are leaves. Links in it stay links.
             files::names_in(source)?.iter().filter(|_| is_made).try_for_each(|name| {
                 match fs::read_link(source.join(name)) {
                     Ok(text) => files::symlink(&text, &place.join(name)),

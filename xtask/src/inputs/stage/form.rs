@@ -1,4 +1,4 @@
-//! Whether a tree holds links or copies, and keeping a copy up to date.
+//! Decides whether a runfiles tree holds links or copies, and keeps copies up to date.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
@@ -10,12 +10,12 @@ use crate::files;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     Links,
-    /// For where symlinks are refused, as Windows refuses them to most users.
+    /// Copies of files, used where symlinks are refused, as they are for most users on Windows.
     Copies,
 }
 
 impl Form {
-    /// Tries a link on each file system that takes trees. The caller holds the staging lock.
+    /// Chooses links if a trial symlink works in each folder that gets trees. The caller holds the staging lock.
     pub(super) fn possible_in(workspace: &Workspace) -> Self {
         let takes_link = |folder: &Path| {
             let link = folder.join("runfiles-probe");
@@ -27,8 +27,8 @@ impl Form {
     }
 }
 
-/// Whether the file `copy` has the bytes and the mode of `source`. Times cannot tell: two versions of an archive
-/// may give a file the same time and size.
+/// True if the file `copy` has the same bytes and mode as `source`. Timestamps are not enough: two versions of an
+/// archive may give a file the same time and size.
 pub(super) fn is_same(source: &Path, copy: &Path) -> io::Result<bool> {
     let source = File::open(source)?;
     let copy = File::open(copy)?;
@@ -49,14 +49,14 @@ pub(super) fn is_same(source: &Path, copy: &Path) -> io::Result<bool> {
     }
 }
 
-/// Copies a file to where nothing is, with the time that a link to it would show.
+/// Copies `source` to `place`, which must not exist. The copy gets the source's modification time and mode.
 pub(super) fn copy(source: &Path, place: &Path) -> io::Result<()> {
     let attempt = || {
         let mut from = File::open(source)?;
         let mut to = File::create_new(place)?;
         let found = from.metadata()?;
         io::copy(&mut from, &mut to)?;
-        // Some file systems keep neither.
+        // Errors are ignored, because some file systems keep neither times nor modes.
         let _ = found.modified().and_then(|time| to.set_modified(time));
         let _ = fs::set_permissions(place, found.permissions());
         io::Result::Ok(())

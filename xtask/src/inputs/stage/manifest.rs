@@ -14,13 +14,13 @@ pub(super) fn write(runfiles: &Runfiles, tree: &Path, to: impl Write) -> io::Res
     to.flush()
 }
 
-/// Bazel writes `/` on every system.
+/// The bytes of `path` with `/` as the separator, which Bazel writes on every system.
 fn bytes(path: &Path) -> Vec<u8> {
     let slashed = |&byte: &u8| if byte == MAIN_SEPARATOR as u8 { b'/' } else { byte };
     path.as_os_str().as_encoded_bytes().iter().map(slashed).collect()
 }
 
-/// A line that starts with a space is escaped: `\s`, `\n` and `\b` in the key, and the last two in the target.
+/// Writes one line. An escaped line starts with a space, and has `\s` (key only), `\n` and `\b` as escapes.
 fn write_line(key: &[u8], target: &[u8], to: &mut impl Write) -> io::Result<()> {
     if !(key.contains(&b' ') || key.contains(&b'\n') || target.contains(&b'\n')) {
         return [key, b" ", target, b"\n"].iter().try_for_each(|part| to.write_all(part));

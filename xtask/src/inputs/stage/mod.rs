@@ -22,11 +22,11 @@ use form::Form;
 
 /// Brings the tree and the manifest beside each executable up to date.
 ///
-/// What is already right is left as it is, so a test of another run that is using it is not disturbed.
+/// Entries that are already right are left alone, so that a test of another run that uses them is not disturbed.
 pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &'a (PathBuf, Runfiles)>) -> Result<()> {
-    // Every test, program and genrule is staged before it runs, so none comes across these.
+    // Every test, program and genrule is staged before it runs, so none of them sees leftover temporary files.
     files::clear_leftovers(&workspace.root);
-    // From here on this command is among the stores' users, and so may prune them, even if it keeps nothing there.
+    // This registers the command as a user of the stores, so that it may prune them even if it stores nothing.
     workspace.store("made");
     let _staging = files::lock(&workspace.state_folder().join("stage.lock"))?;
     let form = Form::possible_in(workspace);
@@ -42,10 +42,10 @@ pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &
 }
 
 impl Runfiles {
-    /// Returns whether it had these runfiles already.
+    /// Stages the runfiles at `tree`, and writes the `manifest`. Returns true if the tree was up to date already.
     fn stage(&self, tree: &Path, manifest: &Path, form: Form) -> Result<bool> {
         tree::sync(self, tree, form)?;
-        // The index is written last, and its digest of the layout vouches for the manifest.
+        // The index is written last. If its digest of the layout matches, the manifest is up to date too.
         let mut layout = Hasher::default();
         self.all_mounts().fold(layout.text(tree).digest(self.layout()), |layout, mount| layout.text(&mount.folder));
         let mark = if form == Form::Copies { COPIES } else { "" };
@@ -60,7 +60,7 @@ impl Runfiles {
         Ok(is_current)
     }
 
-    /// Lines of `source,apparent,canonical`, where the empty source is the main repository.
+    /// The text of Bazel's repo mapping: lines of `source,apparent,canonical`. An empty source is the main repository.
     fn repo_mapping(&self) -> String {
         let mut lines: Vec<_> = self.all_mounts().map(|mount| format!(",{0},{0}\n", mount.key.display())).collect();
         lines.sort();

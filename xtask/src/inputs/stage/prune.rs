@@ -13,17 +13,17 @@ use crate::cas::{Digest, seal, unseal};
 use crate::files::{self, RawPath};
 
 const STORES: [&str; 2] = ["programs", "made"];
-/// Raised whenever a [`Links`] changes its shape.
+/// The folder of [`Links`] records. Raise its version whenever their format changes.
 const RECORDS: &str = "links-v1";
 
 #[derive(Serialize, Deserialize)]
 struct Links {
     tree: RawPath,
-    /// The names of the stores' entries.
+    /// The names of the store entries that the tree links to.
     digests: Vec<OsString>,
 }
 
-/// Writes down what `tree` links to. If it `was_current`, that is known as a rule.
+/// Records which store entries `tree` links to. If the tree `was_current`, an existing record is kept.
 pub(super) fn record(workspace: &Workspace, tree: &Path, runfiles: &Runfiles, was_current: bool) -> Result<()> {
     let file = || {
         workspace.state_folder().join(RECORDS).join(Digest::of_bytes(tree.as_os_str().as_encoded_bytes()).to_string())
@@ -37,7 +37,7 @@ pub(super) fn record(workspace: &Workspace, tree: &Path, runfiles: &Runfiles, wa
     files::publish(&file(), &seal(&Links { tree: tree.into(), digests })?)
 }
 
-/// To be called last. It does nothing while another command uses the stores, and what it cannot remove stays.
+/// Removes unlinked store entries, ignoring errors. Call it last. It does nothing while another command uses them.
 pub(crate) fn prune(workspace: &Workspace) {
     let entries_of = |name: &str| {
         let folder = workspace.state_folder().join(name);

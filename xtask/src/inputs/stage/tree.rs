@@ -13,10 +13,10 @@ use crate::files;
 
 enum Wanted {
     Link(PathBuf),
-    /// Of a file.
+    /// A copy of the file at this path.
     Copy(PathBuf),
     Folder(BTreeMap<OsString, Wanted>),
-    /// A file that the caller writes.
+    /// A file that the caller writes, and that syncing leaves alone.
     Kept,
 }
 
@@ -34,7 +34,7 @@ pub(super) fn sync(runfiles: &Runfiles, tree: &Path, form: Form) -> io::Result<(
 }
 
 impl Wanted {
-    /// A wholly declared folder is one link, unless a built file has to stand inside it.
+    /// The wanted form of a declared `folder`. A wholly declared folder is one link, unless a built file goes in it.
     fn of(folder: &Folder, source: PathBuf, made_below: &[&Path], form: Form) -> Self {
         if form == Form::Links && folder.whole && made_below.is_empty() {
             return Self::Link(source);
@@ -55,7 +55,7 @@ impl Wanted {
         Self::Folder(folder.entries.iter().filter_map(entry).collect())
     }
 
-    /// A built file, or a generated file or folder.
+    /// The wanted form of a built file, or of a generated file or folder.
     fn made(source: PathBuf, form: Form) -> io::Result<Self> {
         Ok(match form {
             Form::Links => Self::Link(source),
@@ -77,7 +77,7 @@ impl Wanted {
         })
     }
 
-    /// Makes `path` match, given what kind of thing is there now. No link in the tree is ever followed.
+    /// Makes `path` match `self`. `found` is the type of what is there. No link in the tree is ever followed.
     fn apply(&self, path: &Path, found: Option<fs::FileType>) -> io::Result<()> {
         let clear = || found.map_or(Ok(()), |_| files::remove(path));
         let is_file = found.is_some_and(|kind| kind.is_file());

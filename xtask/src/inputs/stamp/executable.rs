@@ -37,7 +37,7 @@ fn first_slice<Arch: FatArch>(file: &ReadCache<File>) -> Result<(u64, u64)> {
 
 fn of_image<'a>(image: impl ReadRef<'a>) -> Result<BuildInfo> {
     let image = object::File::parse(image).context(DAMAGED)?;
-    // `object` takes a Mach-O file that ends within its load commands for one with no sections.
+    // `object` reads a Mach-O file that is cut off within its load commands as a file with no sections.
     ensure!(image.sections().next().is_some(), "{DAMAGED}, or its table of sections was removed");
     let section = SECTION_NAMES.iter().find_map(|name| image.section_by_name(name)).context(
         "it has no stamp\n\

@@ -1,4 +1,4 @@
-//! Build info: the workspace's, that of a built file, and our own.
+//! Reads build info: of the workspace, of a built executable, and of this tool.
 
 mod executable;
 mod render;
@@ -11,7 +11,7 @@ pub(crate) use render::render;
 
 use crate::cargo::Workspace;
 
-/// What git says about the workspace now. `warn` is told what could not be read.
+/// The workspace's current build info, from git. `warn` is called for anything that could not be read.
 pub(crate) fn of_workspace(workspace: &Workspace, warn: impl Fn(String)) -> Result<BuildInfo> {
     let described = build_info::__tool::describe_folder(&workspace.root);
     let described = described.map_err(anyhow::Error::msg).context("cannot work out the workspace's build info")?;
@@ -24,7 +24,7 @@ pub(crate) fn own_version() -> String {
     version_with(build_info::get().ok())
 }
 
-/// Inside a user's xtask crate the executable has no stamp, or has that crate's.
+/// The version text, using `stamp` if it is ours. In a user's xtask crate, the stamp is missing or is that crate's.
 fn version_with(stamp: Option<&BuildInfo>) -> String {
     match stamp.filter(|info| info.package_name == env!("CARGO_PKG_NAME")) {
         Some(own) => own.short_description() + &own.commit_url().map(|url| format!("\n{url}")).unwrap_or_default(),

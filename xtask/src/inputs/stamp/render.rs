@@ -54,7 +54,7 @@ fn text_lines(name: &str, value: &Value) -> String {
     }
 }
 
-/// A string of the text format. An octal escape stands for one byte, and takes three digits at most.
+/// Quotes `text` for protobuf's text format. An octal escape stands for one byte, and has at most three digits.
 fn quoted(text: &str) -> String {
     let escaped = |c: char| match c {
         '"' | '\\' | '\n' | '\r' | '\t' => c.escape_default().to_string(),

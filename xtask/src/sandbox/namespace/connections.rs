@@ -1,7 +1,7 @@
 //! Learning where a run tried to connect in vain, without tracing it.
 //!
-//! In its own network, the kernel answers a connection that nobody takes with a reset, and a datagram with an ICMP
-//! message. Raw sockets get a copy of each. What has no route is only counted.
+//! In the sandbox's network, the kernel answers a connection to a closed port with a reset, and a datagram with an ICMP
+//! message. Raw sockets get a copy of each answer. For a packet with no route, the kernel only raises a counter.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,14 +14,14 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
 
 use crate::action::{AccessLog, Lack, Service};
 
-/// A raw socket of IPv4 gets this header before each message, and one of IPv6 gets none.
+/// An IPv4 raw socket gets a header of this size before each message. An IPv6 raw socket gets no header.
 const IPV4_HEADER: usize = 20;
 const IPV6_HEADER: usize = 40;
 const ICMP_HEADER: usize = 8;
 
 #[derive(Clone, Copy)]
 enum Answer {
-    /// It starts at this offset.
+    /// A TCP reset, whose TCP header starts at this offset in the packet.
     Reset(usize),
     Icmp,
     Icmp6,
@@ -34,7 +34,7 @@ pub(super) struct Connections {
 }
 
 impl Connections {
-    /// A kind of socket that this kernel lacks is left out.
+    /// Opens the raw sockets that receive refusals. A kind of socket that the kernel lacks is left out.
     pub(super) fn watch() -> Self {
         let kinds = [
             (AddressFamily::INET, ipproto::TCP, Answer::Reset(IPV4_HEADER)),
@@ -53,12 +53,12 @@ impl Connections {
         Self { sockets: kinds.into_iter().filter_map(open).collect(), refused: Arc::default() }
     }
 
-    /// One of these becomes readable when there is an answer to [read](Self::read). They hold only a few hundred.
+    /// The sockets to poll for an answer to [read](Self::read). Each buffers only a few hundred answers.
     pub(super) fn sockets(&self) -> impl Iterator<Item = &OwnedFd> {
         self.sockets.iter().map(|(socket, _)| socket)
     }
 
-    /// To be called once every process of the run has ended.
+    /// Adds the failed connections to `log`. Call this once every process of the run has ended.
     pub(super) fn report(&self, log: &mut AccessLog) {
         log.refused.append(&mut self.read());
         let counters = [fs::read_to_string("/proc/net/snmp"), fs::read_to_string("/proc/net/snmp6")];

@@ -17,34 +17,34 @@ use crate::files::{self, RawPath};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
 use crate::sandbox::supplies::is_channel;
 
-/// A name that is in the cache seems not to be if a mount changes, anywhere, in the microsecond of the
-/// question. So names are asked about in small batches between bursts of changes, and in several rounds.
+/// A cached name seems uncached if any mount changes in the microsecond of the query. So names are queried in small
+/// batches between bursts of mount changes, and in several rounds.
 const ROUNDS: usize = 3;
 const BATCH: usize = 16;
 const PATIENCE: usize = 10_000;
-/// For a folder of the workspace, where the `TouchDetector` has a canary of its own.
+/// The canary name for watched workspace files. It differs from the canary of the `TouchDetector` in the same folders.
 pub(super) const FILE_CANARY: &str = ".cargo-runfiles-file-canary";
 
 #[derive(Default)]
 pub(super) struct HostWatch {
-    /// Where the overlays are.
+    /// The host folders that are seen through an overlay.
     pub(super) overlays: Vec<PathBuf>,
-    /// Single files, in the overlay on the workspace.
+    /// The single files to watch in the overlay on the workspace.
     pub(super) files: Vec<PathBuf>,
-    /// What is seen with no overlay, and so counts as used.
+    /// The host paths that are visible without an overlay. They cannot be watched, so they count as used.
     pub(super) assumed: Vec<PathBuf>,
     /// Why some folder could not be watched.
     pub(super) failure: Option<String>,
 }
 
 impl HostWatch {
-    /// To be called inside the sandbox, before the run.
+    /// Looks up the canary names. Call this inside the sandbox, before the run.
     pub(super) fn arm(&self) {
         self.overlays.iter().for_each(|folder| drop(folder.join(CANARY).symlink_metadata()));
         self.files.iter().for_each(|file| drop(file.with_file_name(FILE_CANARY).symlink_metadata()));
     }
 
-    /// To be called once every process of the run has ended.
+    /// Adds the paths that the run used to `log`. Call this once every process of the run has ended.
     pub(super) fn report(self, spec: &SandboxSpec, log: &mut AccessLog) {
         let mut used = BTreeSet::new();
         let probed = self.overlays.iter().try_for_each(|folder| {
@@ -63,12 +63,12 @@ impl HostWatch {
     }
 }
 
-/// The files and links that were looked up at or below `path`, which was itself.
+/// The files and links that the run looked up at or below `path`. The run must have looked up `path` itself.
 pub(super) fn files_used_in(path: &Path) -> Vec<PathBuf> {
     let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
     let mut used = BTreeSet::from([path.into()]);
     if let (true, Ok(handle)) = (is_folder(path), open_folder(path)) {
-        // Those that were found before a fault are named.
+        // After an error, the files that were found so far are still returned.
         let _ = descend(path, &handle, &mut used);
     }
     used.into_iter().map(|path| path.0).filter(|path| !is_folder(path)).collect()
@@ -83,7 +83,7 @@ fn is_surely_unused(file: &Path) -> bool {
     let is_cached = || in_a_lull(&folder, &[name.to_owned()]).map(|answers| answers[0]);
     (0..ROUNDS).all(|_| is_cached() == Some(false))
         && cached(&folder, FILE_CANARY.as_ref()) == Err(Errno::NOENT)
-        // To remove a file erases its mark, and some file systems never answer from the cache.
+        // Removing a file erases its entry in the name cache, and some file systems never answer from the cache.
         && rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
         && (0..ROUNDS).any(|_| is_cached() == Some(true))
 }
@@ -92,7 +92,7 @@ fn descend(folder: &Path, handle: &OwnedFd, found: &mut BTreeSet<RawPath>) -> Re
     found.insert(folder.into());
     let mut unseen = match files::names_in(folder) {
         Ok(names) => names,
-        // The run could not have entered it either.
+        // The run could not have entered this folder either.
         Err(_) if rustix::fs::statat(handle, ".", AtFlags::empty()).is_err() => return Ok(()),
         Err(error) => return Err(cannot_watch(folder, error)),
     };
@@ -103,7 +103,7 @@ fn descend(folder: &Path, handle: &OwnedFd, found: &mut BTreeSet<RawPath>) -> Re
         let mut answers = batches.into_iter().flatten();
         used.extend(unseen.extract_if(.., |_| answers.next() == Some(true)));
     }
-    // Some file systems never answer from the cache. One that does knows a name once it is looked up.
+    // Some file systems never answer from the cache. On the others, a name is cached right after a look-up.
     if let Some(name) = unseen.first().filter(|_| used.is_empty())
         && rustix::fs::statat(handle, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
         && (0..PATIENCE).all(|_| cached(handle, name) == Err(Errno::AGAIN))
@@ -115,7 +115,7 @@ fn descend(folder: &Path, handle: &OwnedFd, found: &mut BTreeSet<RawPath>) -> Re
         if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             found.insert(RawPath(path));
         } else if device(&path) == device(folder) {
-            // Anything else is a mount of the sandbox, with rules of its own.
+            // A folder on another device is a mount of the sandbox, with rules of its own.
             descend(&path, &open_folder(&path).map_err(|error| cannot_watch(&path, error))?, found)?;
         }
     }
@@ -126,7 +126,7 @@ fn descend(folder: &Path, handle: &OwnedFd, found: &mut BTreeSet<RawPath>) -> Re
     }
 }
 
-/// Whether each of the `names` is cached, asked while the folder itself, which surely is, says so before and after.
+/// Whether each of the `names` is cached. Answers count only if `.`, which always is, seems cached before and after.
 fn in_a_lull(handle: &OwnedFd, names: &[OsString]) -> Option<Vec<bool>> {
     let is_cached = |name: &OsStr| cached(handle, name) != Err(Errno::AGAIN);
     let is_calm = || is_cached(".".as_ref());

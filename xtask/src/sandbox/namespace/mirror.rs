@@ -1,8 +1,8 @@
 //! Learning which names a run sought in vain and which folders it listed, without tracing it.
 //!
-//! The name cache answers only for names that we can think of. But an overlay asks its lowest layer about every name
-//! that no layer above has, and has it take part in every listing. So that layer is a FUSE file system, served from a
-//! thread here, which has the folders of the layer above it and nothing else.
+//! The name cache can only be asked about known names. But an overlay asks its lowest layer about every name that no
+//! layer above has, and includes that layer in every listing. So the lowest layer is the "mirror": a FUSE file system,
+//! served by a thread of the helper. The mirror has the folders of the layer above it and nothing else.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
@@ -32,7 +32,7 @@ const RELEASEDIR: u32 = 29;
 /// `FORGET`, `INTERRUPT` and `BATCH_FORGET`.
 const UNANSWERED: [u32; 3] = [2, 36, 42];
 const REQUEST_HEADER: usize = 40;
-/// The number of the top folder, which holds one for each layer. Ours follow it.
+/// The node number of the top folder, which holds one folder for each layer. Other folders get the following numbers.
 const TOP: u64 = 1;
 /// For how many seconds the kernel may keep an answer.
 const FOR_EVER: u64 = 1 << 30;
@@ -45,7 +45,7 @@ struct State {
     layers: Vec<Layer>,
     /// Each folder that the kernel was told of: its layer, and its path there.
     folders: Vec<(usize, PathBuf)>,
-    /// The kernel asks again before it makes a name, and takes another number to mean that the folder is stale.
+    /// Each folder's node number. The kernel asks again before it makes a name, and a new number would mean "stale".
     numbers: HashMap<(usize, PathBuf), u64>,
     names: Names,
 }
@@ -56,7 +56,7 @@ struct Layer {
 }
 
 impl Mirror {
-    /// It fails where the user may not use FUSE.
+    /// Mounts the mirror and starts its thread. This fails if the user may not use FUSE.
     pub(super) fn mount() -> io::Result<Self> {
         let device = File::options().read(true).write(true).open("/dev/fuse")?;
         let user = rustix::process::geteuid().as_raw();
@@ -71,7 +71,7 @@ impl Mirror {
         Ok(mirror)
     }
 
-    /// A layer to put below the folder `above`, in an overlay that is seen at `seen_at`.
+    /// Adds a layer to go below the folder `above`, in an overlay that is seen at `seen_at`. Returns the layer's path.
     pub(super) fn below(&self, above: &Path, seen_at: &Path) -> io::Result<String> {
         let layer = Layer { above: File::open(above)?, seen_at: seen_at.to_owned() };
         let layers = &mut self.state().layers;
@@ -79,18 +79,18 @@ impl Mirror {
         Ok(format!("{POINT}/{}", layers.len() - 1))
     }
 
-    /// What was sought and listed. To be called once every process of the run has ended.
+    /// Returns the names that the run sought and the folders that it listed. Call this after all its processes end.
     pub(super) fn take(&self) -> Names {
         std::mem::take(&mut self.state().names)
     }
 
-    /// Whether it is told of the names that are sought in the sandbox's `folder`.
+    /// True if the mirror learns of the names that are sought in the sandbox's `folder`.
     pub(super) fn covers(&self, folder: &Path) -> bool {
         let top = if folder.starts_with("/tmp") { "/tmp" } else { "/" };
         self.state().layers.iter().any(|layer| layer.seen_at == Path::new(top))
     }
 
-    /// Takes back the last layer, which no overlay has got.
+    /// Withdraws the layer that was added last, after its overlay failed to mount.
     pub(super) fn take_back(&self) {
         self.state().layers.last_mut().into_iter().for_each(|layer| layer.seen_at.clear());
     }
@@ -104,7 +104,7 @@ impl Mirror {
         loop {
             let length = match device.read(&mut buffer) {
                 Ok(length @ REQUEST_HEADER..) => length,
-                // The request was taken back.
+                // The kernel withdrew the request.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => continue,
                 _ => return,
             };
@@ -114,7 +114,7 @@ impl Mirror {
                 let answer = self.state().answer(request, number(16), &buffer[REQUEST_HEADER..length]);
                 let (error, body) = answer.map_or_else(|errno| (-errno.raw_os_error(), Vec::new()), |body| (0, body));
                 let size = (16 + body.len()) as u32;
-                // It fails only if the caller has gone.
+                // The write fails only if the process that made the request has gone.
                 let _ = device.write(&[&size.to_ne_bytes()[..], &error.to_ne_bytes(), &buffer[8..16], &body].concat());
             }
         }
@@ -124,7 +124,7 @@ impl Mirror {
 impl State {
     fn answer(&mut self, request: u32, folder: u64, body: &[u8]) -> Result<Vec<u8>, Errno> {
         match request {
-            // Version 7.31, with no options, and the least size of a write that the kernel takes.
+            // FUSE version 7.31, with no options, and the smallest write size that the kernel accepts.
             INIT => Ok(structure(&[], &[7, 31, 0, 0, 0, 4096, 1], 64)),
             LOOKUP => {
                 let name = CStr::from_bytes_until_nul(body).map_err(|_| Errno::INVAL)?;
@@ -136,7 +136,7 @@ impl State {
                 Ok([structure(&[number, 0, FOR_EVER, FOR_EVER], &[], 40), attributes(number)].concat())
             }
             GETATTR => Ok([structure(&[FOR_EVER], &[], 16), attributes(folder)].concat()),
-            // Only the longest name has a value.
+            // Only the field for the maximum length of a name is set.
             STATFS => Ok(structure(&[0; 5], &[0, 255], 80)),
             OPENDIR => {
                 if let Some((layer, path)) = self.folder(folder) {
@@ -169,14 +169,14 @@ impl State {
     }
 }
 
-/// Those of a folder that anyone may list.
+/// The FUSE attributes of a folder that anyone may list.
 fn attributes(number: u64) -> Vec<u8> {
     let user = rustix::process::geteuid().as_raw();
     let group = rustix::process::getegid().as_raw();
     structure(&[number, 0, 0, 0, 0, 0], &[0, 0, 0, libc::S_IFDIR | 0o555, 2, user, group], 88)
 }
 
-/// A C structure of so many bytes, which starts with these `long` fields and goes on with these `short` ones.
+/// Encodes a C structure of `size` bytes: first the `long` fields, then the `short` fields, then zeros.
 fn structure(long: &[u64], short: &[u32], size: usize) -> Vec<u8> {
     let fields =
         long.iter().flat_map(|field| field.to_ne_bytes()).chain(short.iter().flat_map(|field| field.to_ne_bytes()));

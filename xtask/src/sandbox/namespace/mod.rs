@@ -28,7 +28,7 @@ use reclaim::Reclaim;
 use refusal::{no_namespace, refused};
 use touch_detector::TouchDetector;
 
-/// Runs `job` inside `spec`. Except on a worker, it returns in a forked process, the first of the new pid namespace.
+/// Runs `job` in the sandbox `spec`. Except on a worker, this returns in a fork: process 1 of the new pid namespace.
 pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     unshare(spec)?;
     if spec.shipped.is_none() {
@@ -51,7 +51,7 @@ pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLo
     if spec.tells_writes {
         log.erased = writes.collect().context("cannot read what the run wrote in the workspace")?;
     } else if !spec.discover {
-        // Its verdict matters more than a copy that could not be made.
+        // A failure to copy the written files is ignored, since the run's verdict matters more.
         log.erased = writes.collect().unwrap_or_default();
     }
     Ok((termination, log))
@@ -79,7 +79,7 @@ fn witnessed(
     Ok((termination, log))
 }
 
-/// Root needs no user namespace, and without one keeps its power over other users' files.
+/// Enters new namespaces. Root needs no user namespace, and without one it keeps its power over other users' files.
 fn unshare(spec: &SandboxSpec) -> Result<()> {
     let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     flags.set(UnshareFlags::NEWNET, !spec.host_network);

@@ -1,4 +1,4 @@
-//! Overlays: the real workspace below a mask of whiteouts, and writes in a layer that is thrown away.
+//! Mounting overlays. Whiteouts mask the real workspace, and a run's writes go to a layer that is thrown away.
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, OsString};
@@ -17,22 +17,22 @@ use crate::files::RawPath;
 use crate::sandbox::job::{Mask, SandboxSpec};
 use crate::sandbox::layout::is_below;
 
-/// A tmpfs in the scratch folder. A layer on the workspace's own file system would overlap it.
+/// A tmpfs in the scratch folder, for layers. A layer on the workspace's own file system would overlap the workspace.
 pub(super) const STAGE: &str = "stage";
 const MASK: &str = "stage/mask";
 const EMPTY: &str = "stage/empty";
-/// The folders of `/tmp` in which failed looks are to be learned.
+/// The layer with the subfolders of `/tmp` in which failed look-ups are recorded.
 const TMP_FOLDERS: &str = "stage/tmp-folders";
 const WHITEOUT: &str = "stage/whiteout";
 
 pub(super) struct Overlays<'a> {
     spec: &'a SandboxSpec,
     mounted: usize,
-    /// Where upper layers go: on disk, unless that is an overlay itself or lacks extended attributes.
+    /// The folder for upper layers. It is on disk, unless the disk is itself an overlay or lacks extended attributes.
     writes: &'static str,
     /// Whether the scratch folder is in memory, where the kernel keeps no record of a name that was not found.
     forgets_failed_looks: bool,
-    /// `None` where it is not asked for, or cannot be had.
+    /// The FUSE layer that records failed look-ups. `None` if it is not needed, or cannot be mounted.
     pub(super) mirror: Option<Mirror>,
     /// The upper layer of each folder of the workspace that is an overlay.
     pub(super) of_workspace: Vec<(PathBuf, File)>,
@@ -42,7 +42,7 @@ impl<'a> Overlays<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Result<Self> {
         const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58F6];
         fs::create_dir(EMPTY)?;
-        // Without them, a folder of the lower layer cannot be removed and made again.
+        // Without extended attributes, a folder of the lower layer cannot be removed and made again.
         let has_attributes =
             |folder| rustix::fs::getxattr(folder, "user.probe", &mut [0; 0][..]) != Err(Errno::OPNOTSUPP);
         let writes = if has_attributes(".") || !has_attributes(STAGE) { "." } else { STAGE };
@@ -51,8 +51,8 @@ impl<'a> Overlays<'a> {
         Ok(Self { spec, mounted: 0, writes, forgets_failed_looks, mirror, of_workspace: Vec::new() })
     }
 
-    /// Shows the `folder` of the scratch folder that stands for `/tmp` at `point`. It is an overlay where the mirror is to
-    /// learn of the names that are sought in it, or where it needs a name cache of its own.
+    /// Mounts the scratch `folder` at `point` as the run's `/tmp`. The mount is an overlay if the mirror has to record
+    /// the names that are sought in it, or if it needs a name cache of its own.
     pub(super) fn mount_tmp(&mut self, folder: &Path, point: &Path) -> Result<()> {
         let mount_over = |lower: &str| -> Result<()> {
             let work = crate::files::with_suffix(folder, "-work");
@@ -84,11 +84,11 @@ impl<'a> Overlays<'a> {
         }
     }
 
-    /// Shows a `folder` of the host at `point`, so that it takes writes and has a name cache of its own.
+    /// Mounts an overlay of the host's `folder` at `point`. The overlay takes writes and has a name cache of its own.
     pub(super) fn mount_supplied(&mut self, folder: &Path, point: &Path) -> Result<()> {
         let writes = self.writes;
         let mounted = self.mount(&by_descriptor(&File::open(folder)?), "", point);
-        // The fault was that folder's, and later overlays need a number of their own.
+        // The failure says nothing of where upper layers can go. Later overlays still need a fresh number.
         if mounted.is_err() {
             self.writes = writes;
             self.mounted += 1;
@@ -105,8 +105,8 @@ impl<'a> Overlays<'a> {
         Ok(rustix::mount::mount_bind(copy, point)?)
     }
 
-    /// Shows a `folder` of small files, some of which are mounts, at `point`, with a name cache of its own. Only root can
-    /// have such a folder as a layer, so otherwise it returns the folders in it, which are still empty.
+    /// Shows a `folder` of small files, some of them mounts, at `point` with a name cache of its own. Only root can use
+    /// such a folder as a layer. Otherwise the files are copied, and the subfolders are returned still empty.
     pub(super) fn mount_settings(
         &mut self,
         folder: &Path,
@@ -124,7 +124,7 @@ impl<'a> Overlays<'a> {
                 found if found.is_dir() => fs::create_dir(place),
                 found if found.is_symlink() => crate::files::copy(path, &place),
                 found if found.is_file() && fs::copy(path, &place).is_ok() => copy_attributes(path, &place),
-                // The run could not read it either.
+                // The run could not have read this file either, so an unreadable stand-in will do.
                 _ => File::create(&place)?.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o000)),
             }
         };
@@ -142,7 +142,7 @@ impl<'a> Overlays<'a> {
         Ok(entries)
     }
 
-    /// Like [`Overlays::mount`], with the mirror below.
+    /// Like [`Overlays::mount`], but adds the mirror as the lowest layer if that is possible.
     pub(super) fn mount_mirrored(&mut self, layers: &str, point: &Path, seen_at: &Path) -> Result<String> {
         if let Some(mirror) = self.mirror.take() {
             let below = mirror.below(lowest(layers), seen_at)?;
@@ -155,14 +155,14 @@ impl<'a> Overlays<'a> {
         self.mount(layers, "", point)
     }
 
-    /// Mounts the `layers` (apart by colons, the uppermost first) and any `more` at `point`, and returns the fresh
-    /// layer for writes.
+    /// Mounts an overlay at `point`, and returns its fresh layer for writes. `layers` is separated by colons, with the
+    /// uppermost first. `more` is appended to that list.
     fn mount(&mut self, layers: &str, more: &str, point: &Path) -> Result<String> {
         let upper = format!("{}/upper-{}", self.writes, self.mounted);
         let work = format!("{}/work-{}", self.writes, self.mounted);
         fs::create_dir(&upper)?;
         fs::create_dir(&work)?;
-        // The top folder of an overlay is that of its upper layer.
+        // An overlay's top folder takes its attributes from the upper layer.
         copy_attributes(lowest(layers), Path::new(&upper))?;
         let options = CString::new(format!(
             "lowerdir={layers}{more},upperdir={upper},workdir={work},userxattr,volatile,index=off"
@@ -208,7 +208,7 @@ impl<'a> Overlays<'a> {
         adopt(self.spec.foreign.iter().filter(|path| !is_built(path)), folders, &self.spec.workspace, MASK.as_ref())
     }
 
-    /// Shows a build script's `folder` at `point`, so that it takes writes.
+    /// Mounts a writable overlay of a build script's output `folder` at `point`.
     pub(super) fn mount_out_dir(&mut self, folder: &Path, point: &Path) -> Result<()> {
         let copies = format!("{STAGE}/copy-{}", self.mounted);
         let layer = File::open(self.spec.source_of(folder))?;
@@ -230,7 +230,7 @@ impl<'a> Overlays<'a> {
         if self.spec.inner_mounts.iter().any(|inner| is_below(inner, folder)) {
             return self.mount_in_parts(folder, point);
         }
-        // By descriptor, as a path may hold the characters that part the options.
+        // Layers are named by descriptor, since a path may contain the characters that separate mount options.
         let layers: Vec<_> =
             File::open(self.in_mask(folder)).into_iter().chain([File::open(self.spec.source_of(folder))?]).collect();
         self.cover(folder, &layers.iter().map(by_descriptor).collect::<Vec<_>>().join(":"), point)
@@ -274,8 +274,8 @@ impl<'a> Overlays<'a> {
     }
 }
 
-/// Copies the `foreign` paths below `top` into `layer`, where they are ours, and gives them and the layer's other
-/// `folders` their attributes. What is masked has a whiteout in its way, and gets no copy.
+/// Copies the `foreign` paths below `top` into `layer`, where the current user owns them. The copies and the layer's
+/// other `folders` get the attributes of the originals. A masked path is not copied, since a whiteout is in the way.
 fn adopt<'p>(
     foreign: impl Iterator<Item = &'p RawPath>,
     mut folders: BTreeSet<&'p Path>,

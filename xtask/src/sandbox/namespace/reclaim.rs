@@ -1,4 +1,4 @@
-//! Whether the canaries speak for all the names that a run looked up.
+//! Deciding whether surviving canary names prove that the kernel evicted none of the names that a run looked up.
 //!
 //! The kernel evicts names oldest first, but keeps a list for each NUMA node and memory cgroup. Where a run's names may
 //! be on another list than the canaries, only a run during which the kernel reclaimed nothing is believed.
@@ -8,7 +8,7 @@ use std::fs;
 #[derive(PartialEq)]
 pub(super) struct Reclaim {
     cgroup: String,
-    /// With several nodes, how many cached objects the kernel has looked over for eviction, if it tells.
+    /// Set only with several NUMA nodes: how many cached objects the kernel has scanned for eviction, if it says.
     scanned: Option<Option<u64>>,
 }
 
@@ -24,7 +24,7 @@ impl Reclaim {
         Self { cgroup: text_of("/proc/self/cgroup"), scanned: has_nodes.then(scanned) }
     }
 
-    /// To be called once the names have been asked about.
+    /// True if names may have been evicted while the canaries survived. Call this after querying the name cache.
     pub(super) fn may_have_missed_canaries(&self) -> bool {
         self.is_in_doubt(&Self::so_far())
     }

@@ -1,4 +1,4 @@
-//! Why a step of the set-up failed, with the cure that fits the cause.
+//! Errors for failed steps of the namespace set-up, each with advice that fits the cause.
 
 use std::{fs, io};
 
@@ -22,7 +22,7 @@ pub(super) fn no_namespace(error: Errno) -> anyhow::Error {
     anyhow!("{WHAT}: {error}\nhelp: {help}")
 }
 
-/// The error of a step that needs the powers of a user namespace. Only a refusal gets the cures for one.
+/// Makes the error for a step that needs a user namespace's privileges. Only "permission denied" gets advice.
 pub(super) fn refused<E: Into<io::Error>>(what: &str) -> impl FnOnce(E) -> anyhow::Error {
     move |error| match error.into() {
         error if error.kind() == io::ErrorKind::PermissionDenied => anyhow!(

@@ -1,8 +1,7 @@
 //! Assembling the sandbox's root folder, and moving into it.
 //!
-//! All paths that are not absolute are from the scratch folder, which is the working directory here.
-//! The root is an overlay on a skeleton of empty folders. It is read-only, but where a build folder
-//! shows a part of it.
+//! Relative paths in this module start at the scratch folder, which is the working directory. The root is an overlay on
+//! a skeleton of empty folders. The root is read-only, except for the parts that serve as build folders.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -28,12 +27,12 @@ use crate::sandbox::layout::is_below;
 const SKELETON: &str = "stage/skeleton";
 const WRITABLE_ROOT: &str = "stage/writable";
 const ROOT: &str = "stage/root";
-/// Takes the preloaded library and its journal.
+/// The folder that holds the preloaded library and its journal.
 const OBSERVER: &str = "stage/observer";
 /// The devices that every machine has, and the links beside them.
 const COMMON_DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 const DEVICE_LINKS: [&str; 4] = ["fd", "stderr", "stdin", "stdout"];
-/// A supplied file that is larger cannot be written.
+/// A supplied file up to this size is copied so that the run can write to it. A larger file is read-only.
 const LARGEST_COPY: u64 = 1 << 20;
 
 /// What is mounted at one place.
@@ -42,7 +41,7 @@ enum Source {
     Writable(PathBuf),
     /// A folder whose writes are thrown away.
     Overlaid(PathBuf),
-    /// The path of the host that has this place. Writes to it are thrown away.
+    /// The host's own file or folder at the same path. Writes to it are thrown away.
     Supplied,
     /// A folder in the scratch folder.
     Scratch(PathBuf),
@@ -69,7 +68,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     overlays.mount_mirrored(SKELETON, WRITABLE_ROOT.as_ref(), "/".as_ref())?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
-    // Or to show a folder above the scratch folder would show the sandbox inside itself.
+    // Otherwise mounting a folder above the scratch folder would show the sandbox inside itself.
     mount_change(ROOT, MountPropagationFlags::UNBINDABLE)?;
     let mut host = HostWatch { files: spec.watched_sources.clone(), ..HostWatch::default() };
     for (place, source) in &mounts {
@@ -91,7 +90,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     Ok((host, writes, overlays.mirror))
 }
 
-/// The mounts by their places, which sorts each after those that hold it.
+/// Returns the mounts by path. In that order, each mount comes after the mounts that contain it.
 fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
     let mut mounts: BTreeMap<_, _> =
         spec.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
@@ -148,7 +147,7 @@ fn holder<'a>(mounts: &'a BTreeMap<PathBuf, Source>, place: &Path) -> Option<(&'
     place.ancestors().skip(1).find_map(|above| mounts.get_key_value(above))
 }
 
-/// Makes each mount point and link, in whichever of our own folders will be seen at its place.
+/// Makes each mount point and link, in the skeleton or scratch folder that will be visible at its path.
 fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
     let backing = |place: &Path| match holder(mounts, place) {
         None | Some((_, Source::Skeleton)) => Some(under(SKELETON, place)),
@@ -171,7 +170,7 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
     let device_links = DEVICE_LINKS.iter().filter(|_| spec.has_few_devices).map(|name| Path::new("/dev").join(name));
     let device_links: BTreeMap<_, _> =
         device_links.filter_map(|link| Some((link.clone(), fs::read_link(link).ok()?))).collect();
-    // Before the links, so that none takes the place of a folder that is on the way to another.
+    // Folders are made before links, so that no link takes the place of a folder on the way to another.
     make_lookouts(spec, mounts, backing)?;
     for (link, text) in spec.links.iter().chain(&device_links) {
         // A link that is in the way of another, or of a mount, leads to the same place.
@@ -180,7 +179,7 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
     Ok(())
 }
 
-/// Makes the folders in which a failed look is worth knowing of.
+/// Makes the folders in which the sandbox has to notice a failed look-up.
 fn make_lookouts(
     spec: &SandboxSpec,
     mounts: &BTreeMap<PathBuf, Source>,
@@ -197,7 +196,7 @@ fn make_lookouts(
             && withheld_folder.real.is_dir()
     });
     let shipped = spec.shipped.iter().flat_map(|shipped| &shipped.folders).map(PathBuf::as_path);
-    // Cargo would have made the guarded ones, even where nothing is built yet.
+    // Cargo would have made the folders of programs and of its own files, even if nothing is built yet.
     let folders = guarded.into_iter().chain(withheld_folders.map(|withheld_folder| &*withheld_folder.seen_at));
     folders.chain(shipped).filter_map(backing).try_for_each(fs::create_dir_all)
 }
@@ -234,7 +233,7 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
     Ok(())
 }
 
-/// Covers a supplied `path`, which is already seen, with what takes writes if the user could write there.
+/// Covers the already mounted supplied `path` with a writable overlay or copy, if the user could write to the original.
 fn supply(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, host: &mut HostWatch) {
     let point = under(ROOT, path);
     let writable = path.metadata().ok().filter(|_| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok());
@@ -249,14 +248,14 @@ fn supply(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, ho
     }
 }
 
-/// Covers the host's `path`, which is already seen, with overlays that learn what is looked up in it.
+/// Covers the already mounted host `path` with overlays that record which names are looked up in it.
 fn watch(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, host: &mut HostWatch) {
     let point = under(ROOT, path);
     let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
     let inner = if is_folder && !inner_mounts.iter().any(|inner| is_below(inner, path)) {
         overlay::mount_read_only(path, &point).map(|()| host.overlays.push(path.to_owned())).map(|()| Vec::new())
     } else if path == "/etc" {
-        // A container has files there that differ from one job to the next, and that few tests read.
+        // In a container, `/etc` has files that differ from one job to the next, and that few tests read.
         host.overlays.push(path.to_owned());
         let show = |folder: &PathBuf| {
             _ = mount_bind_recursive(folder, under(ROOT, folder)).map(|()| make_read_only(&under(ROOT, folder)))
@@ -278,7 +277,7 @@ fn under(folder: &str, absolute: &Path) -> PathBuf {
     Path::new(folder).join(absolute.strip_prefix("/").unwrap_or(absolute))
 }
 
-/// Unlike a remount, this keeps the flags that a user namespace may not change, and reaches inner mounts.
+/// Makes `point` and its inner mounts read-only. Unlike a remount, this keeps flags that a user namespace can't change.
 fn make_read_only(point: &Path) -> Result<()> {
     let point = std::ffi::CString::new(point.as_os_str().as_encoded_bytes())?;
     let change = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };

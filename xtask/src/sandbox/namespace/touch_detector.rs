@@ -36,9 +36,9 @@ pub(super) struct TouchDetector<'a> {
 
 struct FolderWatcher {
     inotify: OwnedFd,
-    /// By inotify's number for the folder.
+    /// The guarded folders, by inotify's watch number.
     guards: HashMap<i32, Guard>,
-    /// Also by inotify's number. A folder may be in both maps.
+    /// The withheld folders, by inotify's watch number. A folder may also be in `guards`.
     withheld_folders: HashMap<i32, WithheldFolder>,
     seen: Mutex<WatchedEvents>,
 }
@@ -48,21 +48,21 @@ struct WatchedEvents {
     log: AccessLog,
     /// inotify's numbers for the withheld folders that the run listed.
     listed: BTreeSet<i32>,
-    /// The paths of the host in whose place the run made something of its own.
+    /// The host paths at which the run created a file or folder of its own.
     created: BTreeSet<RawPath>,
 }
 
 /// A folder, and the names in it that must not be used.
 struct Guard {
     path: PathBuf,
-    /// Sorted.
+    /// The names that the run must not use, sorted.
     names: Vec<OsString>,
-    /// Whether to list it is a touch.
+    /// True if listing the folder is a touch.
     holds_unseen: bool,
 }
 
 impl<'a> TouchDetector<'a> {
-    /// Its thread also reads the answers to the run's `connections` as they come.
+    /// Starts watching. The detector's thread also reads the refusals of the run's `connections` as they arrive.
     pub(super) fn new(spec: &'a SandboxSpec, connections: Option<Connections>) -> Result<Self> {
         let mut folders: BTreeMap<&Path, (Vec<OsString>, bool)> = BTreeMap::new();
         for mask in spec.masks.iter().filter(|mask| !mask.undeclared.is_empty()) {
@@ -108,7 +108,7 @@ impl<'a> TouchDetector<'a> {
         Ok(Self { watch, spec })
     }
 
-    /// To be called once every process of the run has ended.
+    /// Returns what the run touched and looked for. Call this once every process of the run has ended.
     pub(super) fn log(self, mirror: Option<&Mirror>) -> AccessLog {
         let names = mirror.map(Mirror::take);
         self.watch.read_events();
@@ -122,7 +122,7 @@ impl<'a> TouchDetector<'a> {
             };
             for name in guard.names.iter().filter(|name| cached(&folder, name) != Err(Errno::AGAIN)) {
                 let path = guard.path.join(name);
-                // No second run will name the files in a folder that it could enter.
+                // The run could enter this undeclared folder, and there will be no second run to name the files used.
                 let is_entered = self.spec.shows_undeclared && path.is_dir();
                 let used = if is_entered { files_used_in(&path) } else { vec![path] };
                 used.into_iter().for_each(|path| log.add(path, Touch::Used));
@@ -168,7 +168,7 @@ impl<'a> TouchDetector<'a> {
 
     /// Returns the `names` in the workspace and the build folders. Names in withheld folders go to `of_host` too.
     fn split(&self, mut names: Names, of_host: &mut BTreeSet<RawPath>, log: &mut AccessLog) -> Names {
-        // The canaries were our own.
+        // The sandbox looked the canaries up, and the run did not.
         names.sought.retain(|path| !path.ends_with(CANARY) && !path.ends_with(FILE_CANARY));
         let withheld_folders: HashMap<_, _> = self
             .watch
@@ -177,7 +177,7 @@ impl<'a> TouchDetector<'a> {
             .map(|withheld_folder| (&*withheld_folder.seen_at, withheld_folder))
             .collect();
         let real = |path: &RawPath| Some(RawPath(withheld_folders.get(path.parent()?)?.real.join(path.file_name()?)));
-        // To make a mount point is to look for its name first.
+        // Making a mount point also looks its name up, so a path that exists does not count as sought.
 
         of_host.extend(names.sought.iter().filter_map(|path| real(path).filter(|_| path.symlink_metadata().is_err())));
         // The mirror counts a folder as listed once it has no room for the names that are sought there.
@@ -237,7 +237,7 @@ impl FolderWatcher {
                 (Some(withheld_folder), Some(name))
                     if event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) =>
                 {
-                    // In the user's home it would have met the real one. Elsewhere that is a leftover of its own.
+                    // In the user's home the run would have met the real file. Elsewhere such a file is its leftover.
                     let is_home = withheld_folder.seen_at != withheld_folder.real;
                     if is_home { &mut log.withheld } else { &mut *created }
                         .insert(RawPath(withheld_folder.real.join(name)));

@@ -12,10 +12,10 @@ use super::overlay::by_descriptor;
 use crate::action::WRITTEN;
 use crate::files::{self, RawPath};
 
-/// Folders that are held open, as no path inside the sandbox leads to them.
+/// Handles to the folders with a run's writes. They are held open, since no path inside the sandbox leads to them.
 pub(super) struct Writes {
     pub(super) scratch: File,
-    /// Each upper layer, with the folder that it covers, from the workspace root.
+    /// Each upper layer, with the folder that it covers. The folder is relative to the workspace root.
     pub(super) layers: Vec<(PathBuf, File)>,
 }
 
@@ -45,7 +45,7 @@ impl Writes {
     }
 }
 
-/// Whether this folder hides the one that was there before.
+/// True if this folder of an upper layer hides the lower layers' folder at the same path.
 fn is_opaque(folder: &Path) -> bool {
     let mut value = [0];
     rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut value[..]).is_ok() && value == *b"y"

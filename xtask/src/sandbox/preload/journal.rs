@@ -1,22 +1,22 @@
-//! The memory that all processes of one run share, through a file. The preloaded library writes it, and the tool reads it.
+//! The journal: a file that all processes of one run map. The preloaded library writes it, and the tool reads it.
 //!
-//! Both compile this file, and each uses only a part of it. Its records hold names, and never a value.
+//! The library and the tool both compile this module, and each uses only a part. Records hold names, never values.
 
 #![allow(dead_code, unreachable_pub)]
 
 use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, Ordering::Relaxed};
 
-/// Its value is a [`Role`] as one character, and then the path of the journal.
+/// The variable that tells the library where the journal is. Its value is a [`Role`] as one character, then the path.
 pub const VARIABLE: &str = "CARGO_RUNFILES_JOURNAL";
 
-/// The value of [`VARIABLE`] is padded to this unusual length, by which the library knows a copy of it.
+/// The value of [`VARIABLE`] is padded to this unusual length, so that the library can spot a copy in `malloc`.
 pub const VALUE_LENGTH: usize = 1_777;
 
 /// The variables by which programs agree how text should look on a terminal.
 pub const FOR_TERMINALS: [&str; 6] = ["TERM", "COLORTERM", "COLUMNS", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"];
 
-/// With these too, the compiler and the linker only choose how messages look, and where stacks and temporary files go,
-/// and how many jobs run at once.
+/// More variables that do not affect what the compiler and the linker produce. They only choose how messages look,
+/// where stacks and temporary files go, and how many jobs run at once.
 pub const FOR_COMPILERS: [&str; 13] = [
     "LANG",
     "LANGUAGE",
@@ -33,22 +33,22 @@ pub const FOR_COMPILERS: [&str; 13] = [
     "TMPDIR",
 ];
 
-/// In a build, the file goes on after the [`Journal`] with the variables that are given only by name. Each is
-/// `NAME=VALUE` and a NUL. The kernel allows no more bytes than this for a process's variables.
+/// The most bytes of `NAME=VALUE` entries, each ended by a NUL, that follow the [`Journal`] in a build. These are the
+/// variables that a program gets only by asking for them by name. The kernel allows no larger environment.
 pub const MOST_BY_NAME: usize = 6 << 20;
 
-/// What a process works for.
+/// Whether a process belongs to the run itself or is a tool of the compiler.
 #[repr(u8)]
 pub enum Role {
-    /// A test, or a unit of a build.
+    /// The process is part of a test or of a unit of a build.
     Running = b't',
-    /// A compiler, which has started this process as one of its tools.
+    /// A compiler has started the process as one of its tools, such as the linker.
     Compiling = b'c',
 }
 
 #[repr(C)]
 pub struct Journal {
-    /// Not 0 if the run is that of a unit of a build, and not of a test.
+    /// Nonzero if the run is a unit of a build, and zero if it is a test.
     pub is_build: AtomicU32,
     /// Not 0 once the compiler has loaded a procedural macro.
     pub has_macros: AtomicU32,
@@ -60,9 +60,9 @@ pub struct Journal {
     pub loaded: AtomicI32,
     /// How often the variables were listed, other than to pass them on to a child.
     pub listings: AtomicI32,
-    /// How many of a compiler's tools could go through the variables, and have asked for none by name.
+    /// How many of the compiler's tools can scan the environment unseen, and have asked for no variable by name.
     pub silent_tools: AtomicI32,
-    /// How many bytes of `records` are taken. It goes past their size when they are full.
+    /// How many bytes of `records` are in use. It exceeds the size of `records` once they overflow.
     length: AtomicU32,
     /// Each record is a [`Kind`], a text and a NUL.
     records: [AtomicU8; 32_736],

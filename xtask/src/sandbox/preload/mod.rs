@@ -1,4 +1,4 @@
-//! Learning what a test or a unit of a build does that takes no system call, through a library that the loader puts into its programs.
+//! Observes what a test or a unit does without a system call, through a library that is preloaded into its programs.
 //!
 //! The folder `library` is a crate of its own, which the build script compiles.
 
@@ -25,9 +25,9 @@ use crate::action::{AccessLog, Env, Lack, Service, Termination, VariableUse};
 pub(super) use journal::FOR_TERMINALS;
 use journal::{Journal, Kind, Role};
 
-/// It is empty if it could not be linked, and every variable then counts.
+/// The compiled library. It is empty if it could not be linked, and then every variable counts as read.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
-/// What the C library reads to choose a locale.
+/// The variables that the C library reads to choose a locale.
 const LOCALE: [&str; 15] = [
     "LANG",
     "LANGUAGE",
@@ -46,12 +46,12 @@ const LOCALE: [&str; 15] = [
     "LC_TIME",
 ];
 
-/// Where a run in namespaces sees the library and the journal. It cannot reach the descriptors of this process.
+/// The folder of the library and the journal for a run in namespaces, which cannot reach this process's descriptors.
 pub(super) fn folder_inside() -> PathBuf {
     Path::new(INSIDE).join("observer")
 }
 
-/// Calls `run` with a `job` whose programs load the library, if the `spec` asks for that, and adds to the log what they told.
+/// Calls `run` on `job`. If `spec` asks for it, preloads the library and adds what the library saw to the log.
 pub(super) fn observe(
     mut job: Job,
     spec: &SandboxSpec,
@@ -71,13 +71,13 @@ pub(super) fn observe(
 pub(super) struct Preload {
     _library: File,
     journal: File,
-    /// How many programs the run starts with.
+    /// How many programs the tool itself starts for the run.
     commands: usize,
 }
 
 impl Preload {
-    /// Has the programs of a unit with this `env` load the library. The variables `by_name_only` are taken out of `env`,
-    /// and the library gives them to a program that asks for them.
+    /// Changes a unit's `env` so that its programs load the library. The variables in `by_name_only` are taken out of
+    /// `env`, and the library gives them only to a program that asks for them by name.
     pub(super) fn add_to_unit(env: &mut Env, by_name_only: &BTreeSet<OsString>) -> io::Result<Self> {
         let withheld = env.extract_if(.., |name, _| by_name_only.contains(name) && !LIBRARY.is_empty());
         let entries = withheld.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
@@ -113,7 +113,7 @@ impl Preload {
         Ok(Self { _library: library, journal, commands })
     }
 
-    /// Tells the library that the compiler has loaded a macro, so that each variable which it reads from now on counts.
+    /// Tells the library that the compiler has loaded a macro, after which all the compiler's variable reads count.
     pub(super) fn note_macros(&self) -> io::Result<()> {
         self.set(offset_of!(Journal, has_macros), 1)
     }
@@ -128,11 +128,11 @@ impl Preload {
         self.report(&mut log).map(|()| log.variables)
     }
 
-    /// To be called once every process of the run has ended.
+    /// Adds the journal's records to `log`. Call it once every process of the run has ended.
     fn report(&self, log: &mut AccessLog) -> io::Result<()> {
         let mut bytes = [0; size_of::<Journal>()];
         self.journal.read_exact_at(&mut bytes, 0)?;
-        // SAFETY: a `Journal` is integers and nothing else, so any bytes are one.
+        // SAFETY: a `Journal` holds only integers, so any bytes make a valid value.
         let journal: Journal = unsafe { std::mem::transmute(bytes) };
         let texts = |kind| {
             let bytes = journal.texts(kind).map(|text| Vec::from_iter(text.iter().map(|byte| byte.load(Relaxed))));

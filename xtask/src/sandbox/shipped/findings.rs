@@ -1,4 +1,4 @@
-//! What a worker has sent back, judged against what the same run would have found on this machine.
+//! Checking a worker's result against what the same run would have found on the local machine.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -24,13 +24,13 @@ const LOADER_ERRORS: [&str; 4] = [
     "Error loading shared library",
     "Error relocating",
 ];
-/// Every program looks for these, and does as well without.
+/// Every program looks for these paths, and works as well without them.
 const UNIMPORTANT: [&str; 5] =
     ["/etc/ld.so.cache", "/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm"];
 
 pub(crate) enum Returned {
     Ran(Box<ActionResult>),
-    /// The run may have gone another way for want of something.
+    /// The worker lacked something, so the run might have ended differently on the local machine.
     NeedsThisMachine {
         why: String,
         has_failed: bool,
@@ -100,7 +100,7 @@ impl Sandbox {
 }
 
 impl Findings<'_> {
-    /// Whether a run on this machine would have found it. If not, it takes note of what the look means.
+    /// True if the worker lacked a path that a local run would have found. Otherwise, records what the miss means.
     fn is_lacked(&mut self, Miss { path, missing, is_made }: &Miss) -> bool {
         let layout = self.layout;
         let here = self.here;
@@ -114,10 +114,10 @@ impl Findings<'_> {
             self.names.seek(first);
             self.withheld(first, *is_made);
         } else if first.starts_with(&here.workspace) {
-            // If it exists, it is hidden or the run had removed it.
+            // If the path exists locally, it is hidden or the run had removed it.
             (!exists(first)).then(|| self.names.seek(first));
         } else if let Ok(rest) = path.strip_prefix(Path::new(INSIDE).join("home")) {
-            // It would have met the user's own, even where it goes on to make the path.
+            // Outside a sandbox the run would have met the user's own file, even if it goes on to create the path.
             let made = Path::new(INSIDE).join("home");
             let first = first.strip_prefix(made).unwrap_or(rest);
             self.withheld(&layout.withheld_folders.home.join(first), false);
@@ -154,7 +154,7 @@ impl Findings<'_> {
         }
     }
 
-    /// What the run makes is its own, even if it first asked whether that was there.
+    /// Records `path` as withheld, unless the run created it. A run may check for a path before creating it.
     fn withheld(&mut self, path: &Path, is_made: bool) {
         let route = Route::of(path);
         let first_missing = route.missing.checked_sub(1).and_then(|above| route.end.ancestors().nth(above));

@@ -1,4 +1,4 @@
-//! The files that pass between the tool and its copy on a worker. Both are one build, so they have no version.
+//! The files that pass between the tool and its copy on a worker. Both are one build, so the format has no version.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -18,16 +18,16 @@ use crate::sandbox::job::Job;
 // The entries of the input root.
 pub(crate) const HELPER: &str = "helper";
 pub(crate) const ORDER: &str = "order";
-/// Holds the workspace, and each part of the build under a number.
+/// The folder that holds the workspace, and each part of the build under a number.
 pub(crate) const FILES: &str = "files";
-/// The one output: a tar file of the run's scratch folder, with these two files added.
+/// The only output: a tar file of the run's scratch folder, plus the files `REPORT` and `PRINTED`.
 pub(crate) const RESULT: &str = "result";
 pub(super) const REPORT: &str = "report";
 pub(super) const PRINTED: &str = "printed";
 
 pub(crate) const COMMAND: [&str; 2] = ["./helper", "--serve-as-worker"];
 
-/// The sources in its job are from [`FILES`], and its host is still to be filled in.
+/// What a worker has to run. The job's source paths are relative to [`FILES`], and the worker adds its own host paths.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
     pub(super) job: Job,
@@ -37,16 +37,16 @@ pub(super) struct Order {
 
 pub(super) type Report = (Termination, AccessLog, Duration);
 
-/// What the API cannot say of a folder's entries, or what some servers refuse. It is a file in that folder.
+/// A file in an input folder, with the modes and links that the remote API cannot express or some servers refuse.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extras {
-    /// Those that are not usual.
+    /// The modes of the entries whose mode is not the usual 755 or 644.
     modes: BTreeMap<String, u32>,
     pub(crate) links: BTreeMap<String, RawPath>,
 }
 
 impl Extras {
-    /// No [`escaped`] name is this.
+    /// The name of the file that holds the extras. No [`escaped`] name can equal it.
     pub(crate) const NAME: &str = "%";
 
     pub(crate) fn set_mode(&mut self, name: String, mode: u32, is_folder: bool) {
@@ -60,7 +60,7 @@ fn usual_mode(is_executable: bool) -> u32 {
     if is_executable { 0o755 } else { 0o644 }
 }
 
-/// The API's names are UTF-8.
+/// Percent-encodes `%` and invalid bytes in a file name, since the remote API's names must be UTF-8.
 pub(crate) fn escaped(name: &OsStr) -> String {
     let chunk = |chunk: std::str::Utf8Chunk<'_>| {
         chunk.valid().replace('%', "%25")
@@ -73,9 +73,9 @@ fn unescaped(name: &str) -> OsString {
     OsString::from_vec(percent_encoding::percent_decode_str(name).collect())
 }
 
-/// Makes the folder `to` what the folder `from` of the input root stands for.
+/// Recreates at `to` the folder that was sent as `from` in the input root, with its real names, modes and links.
 ///
-/// An input may be a link into the server's store, which must not be changed. So it is copied unless it is right as it is.
+/// An input may link into the server's store, which must not change. So it is copied unless mode and owner are right.
 pub(super) fn restore(from: &Path, to: &Path) -> Result<()> {
     let names: Vec<_> = files::names_in(from)?.into_iter().filter_map(|name| name.into_string().ok()).collect();
     let extras: Extras = match names.iter().any(|name| name == Extras::NAME) {

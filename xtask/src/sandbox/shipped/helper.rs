@@ -14,8 +14,8 @@ use crate::files;
 /// This path still works after Cargo has rebuilt this very tool.
 const OWN: &str = "/proc/self/exe";
 
-/// Its file in `folder`, which is made if it is not there. It lacks the symbols and the debug info, which are most of
-/// an unoptimised build.
+/// Returns the path of this program's copy in `folder`, and makes the copy if needed. The copy lacks the symbols and
+/// the debug info, which are most of an unoptimised build.
 pub(super) fn in_folder(folder: &Path) -> Result<PathBuf> {
     let own = File::open(OWN).context("cannot read our own executable")?;
     let _making = files::lock(&folder.with_extension("lock"))?;
@@ -26,7 +26,7 @@ pub(super) fn in_folder(folder: &Path) -> Result<PathBuf> {
         let length = loaded_length(&own).context("cannot read our own executable")?;
         files::publish_with(&path, |copy| {
             io::copy(&mut File::open(OWN)?.take(length), copy)?;
-            // These fields lead to the table of sections, which is gone.
+            // These header fields point to the table of sections, which the copy lacks.
             copy.write_all_at(&[0; 8], std::mem::offset_of!(elf::FileHeader64<Endianness>, e_shoff) as u64)?;
             copy.write_all_at(&[0; 4], std::mem::offset_of!(elf::FileHeader64<Endianness>, e_shnum) as u64)
         })?;
@@ -34,7 +34,7 @@ pub(super) fn in_folder(folder: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Where the last part ends that the kernel or the loader reads.
+/// The length of `executable` up to the end of the last segment that the kernel or the loader reads.
 fn loaded_length(executable: &File) -> Result<u64> {
     let data = &ReadCache::new(executable);
     let header = elf::FileHeader64::<Endianness>::parse(data)?;

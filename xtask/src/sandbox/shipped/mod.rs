@@ -1,8 +1,8 @@
-//! A run on a worker of a cluster, which has nothing of ours but what is sent along.
+//! Running an action on a cluster's worker. The worker has only the files that are sent with the action.
 //!
-//! The worker runs a copy of this program. That lays the files out at the paths that they have here, in namespaces, and
-//! traces the run. It sends back each path that was not found, and this machine tells which of them were touches. So
-//! neither the content nor the names of undeclared files go to the worker.
+//! The worker runs a copy of this program. In namespaces, the copy puts the files at their local paths and traces the
+//! run. It sends back each path that was not found, and the local machine decides which were touches. So neither the
+//! content nor the names of undeclared files go to the worker.
 
 mod findings;
 mod form;

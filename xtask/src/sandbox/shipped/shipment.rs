@@ -19,7 +19,7 @@ use crate::sandbox::view::VisiblePart;
 use crate::sandbox::{Sandbox, private_variables};
 
 const WORKSPACE: &str = "workspace";
-/// These and [`FOR_TERMINALS`] go to a worker without leave: their readers take only switches, numbers and log levels.
+/// These and [`FOR_TERMINALS`] go to a worker without `--remote-env`: they are read as switches, numbers or log levels.
 const SWITCHES: [&str; 8] = [
     "CI",
     "RUSTC_BOOTSTRAP",
@@ -34,16 +34,16 @@ const SWITCHES: [&str; 8] = [
 pub(crate) struct Shipment {
     pub(crate) helper: PathBuf,
     pub(crate) order: Vec<u8>,
-    /// Each with its name on the way, its path here, and how much of it goes.
+    /// The files and folders to send. Each has its name in the shipment, its local path, and how much of it is sent.
     pub(crate) parts: Vec<(String, PathBuf, VisiblePart)>,
     /// What the run would see on this machine.
     pub(super) here: SandboxSpec,
-    /// The variables that the run would get on this machine, and whose values stay here.
+    /// The variables that a local run would get, but whose values are not sent to the worker.
     unsent: BTreeSet<String>,
 }
 
 impl Shipment {
-    /// Why the run that left this `log` may have gone another way with the user's variables.
+    /// Why the run with this `log` might have ended differently if it had had the user's unsent variables.
     pub(super) fn lacked_variable(&self, log: &AccessLog) -> Option<String> {
         if let Some(name) = self.unsent.intersection(&log.variables.names).next() {
             return Some(format!("it reads the variable {name}; `--remote-env {name}` lets that leave this machine"));
@@ -58,7 +58,7 @@ impl Shipment {
 }
 
 impl Sandbox {
-    /// `sendable` names the user's variables that may leave this machine.
+    /// Prepares `action` for a worker. `sendable` names the user's variables that may leave this machine.
     pub(crate) fn ship(&self, action: &Action, purpose: Purpose, sendable: &BTreeSet<OsString>) -> Result<Shipment> {
         let layout = &self.layout;
         let mut here = self.spec(action, purpose)?;
@@ -74,7 +74,7 @@ impl Sandbox {
         let unsent = unsent.iter().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
         env.extend(sent);
 
-        // Of the host, only what is in the action's key whole.
+        // A host path is sent only if its whole content is in the action's cache key.
         let named = action.sources.outside.iter().chain(action.archives().map(|mount| &mount.folder));
         let named: Vec<_> = named.map(|path| Route::of(path)).collect();
         let of_host = named.iter().map(|route| &route.end).filter(|path| here.host.contains(*path));

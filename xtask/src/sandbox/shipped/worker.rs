@@ -56,7 +56,7 @@ fn settle(spec: &mut SandboxSpec, copies: &Path) -> Result<()> {
         } else if let Ok(text) = fs::read_link(&path) {
             spec.links.insert(path, text);
         } else if ours.iter().any(|place| is_below(place, &path)) {
-            // A checkout in /usr/src needs a place to be mounted at, which the worker's own folder lacks.
+            // A checkout in /usr/src needs a mount point, which the worker's own folder lacks.
             pending.extend(files::names_in(&path)?.into_iter().map(|name| path.join(name)));
         } else {
             spec.host.insert(path);
@@ -75,7 +75,7 @@ fn pack(mut result: ActionResult, scratch: &Scratch) -> Result<()> {
         header
     };
     archive.append_data(&mut header(result.output.size()), PRINTED, result.output.reader()?)?;
-    // Only the sender can tell a touch, so what a pass has left in its temporary folders stays here.
+    // Only the sender can tell a touch, so the temporary files of a run that exits with 0 are not sent back.
     let has_failed = !result.termination.is_success();
     let report: Report = (result.termination, result.log, result.duration);
     let report = postcard::to_stdvec(&report)?;

@@ -2,7 +2,7 @@
 
 use libc::c_long;
 
-/// One thing that a call does. Numbers are positions among its arguments.
+/// One thing that a system call does. Each number is the index of an argument, except in `Listing`.
 #[derive(Clone, Copy)]
 pub(super) enum Use {
     Path {
@@ -11,17 +11,17 @@ pub(super) enum Use {
         link: Link,
         effect: Effect,
     },
-    /// Does as the flags of `open` in the argument after the path say.
+    /// Opens a path. The argument after the path holds the flags of `open`, which decide the effect.
     Open {
         folder: Option<usize>,
         path: usize,
     },
     /// `openat2`, whose flags are behind a pointer.
     OpenHow,
-    /// Reads the entries of the folder that the first argument has open. Each has its name at this offset.
+    /// Lists the folder whose descriptor is the first argument. The number is the offset of the name in each entry.
     Listing(usize),
     Socket,
-    /// Names a socket's address in its second argument.
+    /// Connects or binds a socket to the address in the second argument.
     Address(Effect),
     Ipc,
     Mount,
@@ -31,14 +31,14 @@ pub(super) enum Use {
     Ring,
 }
 
-/// What becomes of a link at the end of a path.
+/// Whether a system call follows a symlink that is the last component of its path.
 #[derive(Clone, Copy)]
 pub(super) enum Link {
     Followed,
     Itself,
-    /// Unless this argument has `AT_SYMLINK_NOFOLLOW`.
+    /// The link is followed unless the argument with this index has `AT_SYMLINK_NOFOLLOW`.
     FollowedUnless(usize),
-    /// If this argument has `AT_SYMLINK_FOLLOW`.
+    /// The link is followed only if the argument with this index has `AT_SYMLINK_FOLLOW`.
     FollowedIf(usize),
 }
 
@@ -53,7 +53,7 @@ pub(super) enum Effect {
     /// Changes the path if it exists.
     Changes,
     Removes,
-    /// Renames the path, and with it what a folder holds.
+    /// Renames the path to something else. If the path is a folder, its contents move too.
     Moves,
     /// Renames something to the path.
     Replaces,
@@ -64,7 +64,7 @@ impl Effect {
         matches!(self, Adds | Writes | Replaces)
     }
 
-    /// Whether it changes a path that exists.
+    /// True if a call with this effect changes a path that already exists.
     pub(super) fn alters(self) -> bool {
         !matches!(self, Looks | Executes | Adds)
     }
@@ -74,7 +74,7 @@ const fn path(path: usize, link: Link, effect: Effect) -> Use {
     Use::Path { folder: None, path, link, effect }
 }
 
-/// A path that starts from the folder in the argument before it.
+/// Describes a path argument of an `*at` call, which is relative to the descriptor in the argument before it.
 const fn at(path: usize, link: Link, effect: Effect) -> Use {
     Use::Path { folder: Some(path - 1), path, link, effect }
 }
@@ -176,7 +176,7 @@ const OLD: &[(c_long, &[Use])] = &[
     (libc::SYS_futimesat, &[at(1, Followed, Changes)]),
 ];
 
-/// Each call's number and its uses. The filter passes a position in this list to the tracer.
+/// Each traced system call's number, and what the call does. The filter tells the tracer an index into this list.
 pub(super) fn all() -> impl Iterator<Item = &'static (c_long, &'static [Use])> {
     SHARED.iter().chain(OLD)
 }

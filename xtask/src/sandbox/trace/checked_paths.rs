@@ -1,20 +1,20 @@
-//! What the tracer need not work out again, for as long as the run writes only in its scratch folders.
+//! The tracer's cache of paths that it has already checked. It is valid until the run writes outside scratch folders.
 //!
-//! Most of a run's calls repeat a few looks, and nearly all walk the same folders. Nothing is remembered of its scratch
-//! folders, nor of the host outside its view.
+//! Most of a run's calls repeat a few look-ups, and nearly all walk the same folders. The cache holds no path in the
+//! run's scratch folders, and no host path outside the run's view.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 
-/// Bounds the helper's memory.
+/// The most paths that one set remembers. This bounds the helper process's memory.
 const MOST: usize = 50_000;
 
 #[derive(Default)]
 pub(super) struct CheckedPaths {
-    /// What the run sees, and is no link.
+    /// The paths that are known to exist for the run and not to be symlinks.
     pub(super) plain: Paths,
-    /// The looks that were let through: those that stop at a last link, and those that follow it.
+    /// The paths of allowed look-ups: first for calls that do not follow a final symlink, then for calls that do.
     looks: [Paths; 2],
 }
 

@@ -1,4 +1,4 @@
-//! Carrying a ruling out on a stopped thread: refusing its call, pointing it at another path, or editing its answer.
+//! Applies a ruling to a stopped thread: refuses its system call, redirects the call's paths, or edits the result.
 
 use std::ffi::OsStr;
 use std::io;
@@ -10,27 +10,27 @@ use rustix::io::Errno;
 use super::registers::Registers;
 use super::tracee::Tracee;
 
-/// Where an entry of a listing gives its length, in two bytes.
+/// The offset, in a directory entry from `getdents`, of the two bytes that give the entry's length.
 const LENGTH_AT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Ruling {
     pub(super) refusal: Option<Errno>,
-    /// Arguments, and the paths that they are to point to.
+    /// The path arguments to replace: each argument's index, and the path that it gets instead.
     pub(super) redirects: Vec<(usize, PathBuf)>,
     pub(super) afterwards: Option<Afterwards>,
 }
 
 pub(super) enum Afterwards {
-    /// Takes the unseen entries out of a listing.
+    /// Removes the entries that the run may not see from a listing of `folder`.
     Filter { folder: PathBuf, name_at: usize },
-    /// If it succeeds, the paths of later calls cannot be judged.
+    /// The call changes the mounts or the root folder. If it succeeds, the paths of later calls cannot be judged.
     MustFail,
 }
 
-/// A call that needs attention when it returns.
+/// A system call in progress, whose result or arguments the tracer has to handle when it returns.
 pub(super) struct Pending {
-    /// As they were when it was entered.
+    /// The thread's registers at the start of the call, before any path was redirected.
     registers: Registers,
     afterwards: Option<Afterwards>,
 }
@@ -61,7 +61,7 @@ impl Ruling {
 }
 
 impl Pending {
-    /// `is_listed` says whether a listing may show a path.
+    /// Checks or edits the call's result, and restores its arguments. `is_listed` says if a listing may show a path.
     pub(super) fn finish(mut self, tracee: Tracee, is_listed: impl Fn(&Path) -> bool) -> io::Result<()> {
         let mut result = *Registers::of(tracee)?.result();
         match (self.afterwards, result.cast_signed()) {
@@ -83,7 +83,7 @@ impl Pending {
             }
             _ => {}
         }
-        // The caller counts on its arguments being as it left them.
+        // The traced program expects its argument registers to be unchanged.
         *self.registers.result() = result;
         self.registers.give_to(tracee)
     }

@@ -10,7 +10,7 @@ use super::calls;
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xC000_003E } else { 0xC000_00B7 };
 /// Calls of the x32 ABI have this bit in their numbers.
 const X32: u32 = 0x4000_0000;
-/// In place of a position in the list of calls: a call whose number means something else.
+/// What the filter passes instead of an index into `calls::all`, for a call of another architecture or ABI.
 const FOREIGN: u32 = 0xFFFF;
 
 /// The descriptor by which the preloaded library marks a call that the tracer need not see.
@@ -29,7 +29,7 @@ fn program() -> Vec<sock_filter> {
         load(std::mem::offset_of!(libc::seccomp_data, nr)),
     ];
     program.extend(give_if(BPF_JGE, X32, SECCOMP_RET_TRACE | FOREIGN));
-    // One call passes if its first argument is this value, and another unless it is.
+    // `readlinkat` is not traced if its first argument is `UNTRACED`. `prctl` is traced only for `PR_SET_PTRACER`.
     let first_argument = std::mem::offset_of!(libc::seccomp_data, args);
     for (call, value, [if_equal, if_not]) in
         [(libc::SYS_readlinkat, UNTRACED, [0, 1]), (libc::SYS_prctl, libc::PR_SET_PTRACER, [1, 0])]

@@ -18,23 +18,23 @@ use crate::action::Termination;
 use crate::sandbox::backend::TRACE_CURE;
 use crate::sandbox::process;
 
-/// These interrupt a call with no tracer too.
+/// The signals that stop a process. They interrupt a system call even when there is no tracer.
 const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// Each method that takes a `Tracee` is called while that is stopped.
+/// Receives the events of traced threads. A method that takes a `Tracee` is called while that thread is stopped.
 pub(super) trait Observer {
-    /// Rules on a call that the filter has picked.
+    /// Decides what happens to a system call that the seccomp filter has sent to the tracer.
     fn call(&mut self, _: Tracee, _: &Call) -> io::Result<Option<Pending>> {
         Ok(None)
     }
 
-    /// Something could not be learned of the tracee, or done to it.
+    /// Called when the tracer failed to read or change the tracee, so that evidence may be lost.
     fn lose(&mut self, _: Tracee, _: &io::Error) {}
 
-    /// The tracee has started another program.
+    /// Called when the tracee has executed a new program.
     fn started(&mut self, _: Tracee) {}
 
-    /// Whether a listing may show this entry.
+    /// True if a folder listing may show this path to the tracee.
     fn lists(&self, _: &Path) -> bool {
         true
     }
@@ -44,12 +44,12 @@ pub(super) trait Observer {
     }
 }
 
-/// A child that will start its command once it is traced. Until then, the filter would make each call that it picks fail.
+/// A forked child that waits to be traced before it starts its command. Untraced, each filtered call would fail.
 pub(super) struct Waiting {
     pub(super) tracee: Tracee,
     command: Command,
     go: io::PipeWriter,
-    /// Gives the error number of `execve`, or that of installing the filter with a minus sign.
+    /// Yields the error number if `execve` fails, or the negated error number if the filter cannot be installed.
     failure: io::PipeReader,
 }
 
@@ -58,7 +58,7 @@ impl Waiting {
         Self::with(command, filter::install)
     }
 
-    /// The child calls `prepare` in place of installing the filter.
+    /// Like `new`, but the child calls `prepare` instead of installing the seccomp filter.
     pub(super) fn with(mut command: Command, prepare: fn() -> io::Result<()>) -> Result<Self> {
         let (mut wait, go) = io::pipe()?;
         let (failure, mut fail) = io::pipe()?;
@@ -75,13 +75,13 @@ impl Waiting {
         unsafe { libc::_exit(127) }
     }
 
-    /// Traces it until it has ended. After an error, its command has not started.
+    /// Starts the child's command and traces it to its end. An error means that the command has not started.
     pub(super) fn follow(self, observer: &mut impl Observer) -> Result<Termination> {
         self.tracee.seize().map_err(|error| anyhow!("cannot trace a process: {error}\n{TRACE_CURE}"))?;
         self.run(|tracee| follow_until(Some(tracee), observer))
     }
 
-    /// Lets it start its command, now that it is seized. `follow` has to wait for its end.
+    /// Lets the child, which must already be seized, start its command. `follow` has to wait until the child ends.
     pub(super) fn run(mut self, follow: impl FnOnce(Tracee) -> Result<Termination>) -> Result<Termination> {
         self.go.write_all(&[0])?;
         process::started(self.tracee.id());
@@ -98,7 +98,7 @@ impl Waiting {
     }
 }
 
-/// Follows every tracee until `last` has ended, or else until none is left.
+/// Follows every tracee until `last` has ended. If `last` is `None`, goes on until no tracee is left.
 pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -> Result<Termination> {
     let mut pending = HashMap::<Tracee, Pending>::new();
     loop {
@@ -162,7 +162,7 @@ pub(super) fn next_change() -> Result<(Tracee, WaitStatus), Errno> {
 }
 
 fn lose(observer: &mut impl Observer, tracee: Tracee, error: &io::Error) {
-    // Its thread is gone.
+    // `ESRCH` only means that the thread is gone.
     if error.raw_os_error() != Some(libc::ESRCH) {
         observer.lose(tracee, error);
     }

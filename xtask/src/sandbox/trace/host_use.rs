@@ -1,4 +1,4 @@
-//! Noting what a traced run uses of the host, and what it does there that keeps its result out of the cache.
+//! Records what a traced run uses of the host, and anything it does there that makes its result uncacheable.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -11,26 +11,26 @@ use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, Traced};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
-    /// Scratch folders and `/proc`.
+    /// Scratch folders and `/proc`, whose use is not recorded.
     Free,
-    /// Of a device, only whether it exists counts.
+    /// `/dev`. Only the existence of a device is an input.
     Devices,
-    /// In the key, or not tracked by any backend.
+    /// Paths whose use need not be recorded: they are in the cache key already, or no backend tracks them.
     Seen,
-    /// Like `Seen`, and shared with other runs that rely on it.
+    /// Like `Seen`, but other runs rely on these paths, so writes are refused.
     ReadOnly,
-    /// Programs, libraries and manifests, which count once they are used.
+    /// Programs, libraries and manifests, which become inputs only when the run uses them.
     Watched,
-    /// The rest of the host. Of a folder there, the names count only once it is listed.
+    /// The rest of the host. The names in a folder there become an input only when the run lists the folder.
     Outside,
 }
 
 /// Sorts each path that a traced run uses into a [`Region`], which says whether that use is an input or rules out caching.
 pub(super) struct HostUseTracker<'a> {
     workspace: &'a Path,
-    /// The nearest one above a path is its region.
+    /// The top path of each region. A path belongs to the region of its nearest ancestor in this map.
     regions: HashMap<&'a OsStr, Region>,
-    /// The folders and links that exist in a namespace only to lead to something.
+    /// The folders and links that the `namespace` backend would create only to lead to a visible path.
     ways: HashSet<&'a OsStr>,
 }
 
@@ -73,12 +73,12 @@ impl<'a> HostUseTracker<'a> {
         self.region(path) == Region::ReadOnly
     }
 
-    /// Takes note of a call that is let through. The end of its route may be in `rest_of_build`, which is in no key.
+    /// Records an allowed call in `log`. `rest_of_build` is true if its path is a build file that is in no cache key.
     pub(super) fn walked(&self, route: &Route, effect: Effect, rest_of_build: bool, log: &mut AccessLog) {
         let passed = route.passed();
         let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
         for path in passed.map(PathBuf::as_path).chain([last_found]) {
-            // Once a folder is known, so are those above it.
+            // If a folder is in the log already, so are its ancestors.
             for above in path.ancestors() {
                 if self.region(above) != Region::Watched || !log.host.insert(above.into()) {
                     break;
@@ -122,7 +122,7 @@ impl<'a> HostUseTracker<'a> {
     }
 }
 
-/// Whether the call at the end of `route` changes anything.
+/// True if a call with this `effect` creates or changes the path at the end of `route`.
 pub(super) fn writes(route: &Route, effect: Effect) -> bool {
     if route.exists() { effect.alters() } else { route.missing == 1 && effect.can_create() }
 }

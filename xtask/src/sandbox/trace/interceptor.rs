@@ -1,7 +1,7 @@
 //! The process that starts Cargo, and puts a unit runner in the place of each unit that Cargo launches.
 //!
-//! Cargo's own arguments and variables are the user's, so nothing of this is in its fingerprints. Cargo's own calls are
-//! not traced. Only a child of Cargo is followed, from its birth up to the call that starts its program.
+//! Cargo gets the user's arguments and variables unchanged, so interception does not affect its fingerprints. Cargo's
+//! own system calls are not traced. Only a child of Cargo is followed, from its fork until it executes a program.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -24,7 +24,7 @@ use crate::cargo::units::expand_argfile;
 use crate::sandbox::process;
 use crate::util::{frame, procfs};
 
-/// Runs the Cargo that `words` name. Where that cannot be traced, this process becomes Cargo.
+/// Runs the Cargo command in `words` and intercepts its units. If tracing is impossible, just executes Cargo.
 pub(in crate::sandbox) fn intercept_units(words: &[OsString]) -> Result<Termination> {
     // This copy of the socket stays open in Cargo, and so reaches each runner.
     let socket = rustix::io::dup(io::stdin())?;
@@ -49,7 +49,7 @@ pub(in crate::sandbox) fn intercept_units(words: &[OsString]) -> Result<Terminat
 }
 
 fn follow(cargo: Tracee, socket: &OwnedFd) -> Result<Termination> {
-    // The processes that have not started a program yet. Each stops at every call.
+    // The children of Cargo that have not executed a program yet. Each stops at every system call.
     let mut newborn = HashSet::new();
     loop {
         let (tracee, status) = next_change()?;

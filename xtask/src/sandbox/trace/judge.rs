@@ -1,4 +1,4 @@
-//! Deciding which of a traced run's calls are touches, and what becomes of each.
+//! Decides which system calls of a traced run are touches, and whether each is allowed, redirected or refused.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -29,17 +29,17 @@ const MOST_INTERPRETERS: usize = 4;
 pub(super) struct Judge<'a> {
     spec: &'a SandboxSpec,
     traced_view: TracedView<'a>,
-    /// `None` inside namespaces, where the tracer only looks on.
+    /// Records what the run uses of the host. `None` inside namespaces, where the tracer only observes.
     host_use: Option<HostUseTracker<'a>>,
-    /// `None` inside namespaces, and from the first write outside the scratch folders on.
+    /// The paths that need no second check. `None` inside namespaces, and after a write outside the scratch folders.
     checked_paths: Option<CheckedPaths>,
-    /// Only on a worker.
+    /// Records the paths that the run did not find. `None` unless the run is on a remote worker.
     recorder: Option<Recorder<'a>>,
-    /// Empty inside namespaces.
+    /// Fills the run's private home and temporary folder from the user's. Empty inside namespaces.
     private_folders: Vec<FolderSupply<'a>>,
-    /// `None` inside namespaces.
+    /// Keeps the originals of the workspace files that the run changes. `None` inside namespaces.
     undo: Option<Undo<'a>>,
-    /// Whether a call got another answer than it would without us.
+    /// True if the tracer may have given a call a different result than it would have had without the sandbox.
     has_interfered: bool,
     runs_cargo: bool,
     log: AccessLog,
@@ -71,7 +71,7 @@ impl Observer for Judge<'_> {
         self.traced_view.lists(path)
     }
 
-    /// Whether a discovery in namespaces has started a Cargo that would now build everything again, in vain.
+    /// True if a discovery run in namespaces has started Cargo, which would rebuild everything in vain.
     fn has_seen_enough(&self) -> bool {
         self.runs_cargo && self.spec.discover && self.spec.traced.is_none()
     }
@@ -96,9 +96,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// To be called once every process of the run has ended. Where we have made it fail, its writes are taken back.
+    /// Call once all the run's processes have ended. If the sandbox made the run fail, this undoes the run's writes.
     pub(super) fn finish(mut self, termination: &Termination) -> Result<AccessLog> {
-        // It may have skipped what it could not do.
+        // A run that could not use ptrace may have skipped the tests that need it.
         self.log.lacks.extend((self.log.wanted_to_trace && self.undo.is_some()).then_some(Lack::Tracing));
         let was_stopped = *termination == Termination::Signalled(libc::SIGKILL);
         let is_our_doing = was_stopped || !self.log.is_clean() || (self.has_interfered && !termination.is_success());
@@ -131,7 +131,7 @@ impl<'a> Judge<'a> {
                     ruling.afterwards =
                         self.traced_view.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
                 }
-                // A worker's namespaces keep it to itself.
+                // On a worker, namespaces isolate the run's network and IPC, so nothing is shared.
                 Request::Shares(_) if self.recorder.is_some() => {}
                 Request::Remounts if self.recorder.is_some() => {
                     host_use::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
@@ -148,7 +148,7 @@ impl<'a> Judge<'a> {
         if self.host_use.is_some() { ruling } else { Ruling::default() }
     }
 
-    /// The path that the call has to get in place of its own, if any; or the error that it has to give.
+    /// Judges one use of a path. Returns the path to redirect the call to, if any, or the error to fail the call with.
     fn access(&mut self, tracee: Tracee, access: &Access, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
         let Access { path, follows_link, .. } = access;
         let effect = access.effect;
@@ -187,7 +187,7 @@ impl<'a> Judge<'a> {
         } else if is_moved && (access.argument.is_none() || !(route.exists() || writes)) {
             return Err(Errno::NOENT);
         }
-        // The kernel opens a script's interpreter with no call of the run's.
+        // The kernel opens a script's interpreter itself, so the tracer sees no call for that path.
         if effect == Effect::Executes
             && interpreters > 0
             && let Some(path) = interpreter_of(&route.end)
@@ -208,7 +208,7 @@ impl<'a> Judge<'a> {
         if let Some(Err(error)) =
             self.undo.as_mut().filter(|_| is_users).map(|undo| undo.keep(&route.end, effect == Effect::Moves))
         {
-            // A file that the run may not read has no copy. For any other fault, it is safest to leave the file alone.
+            // An unreadable file gets no backup. After any other error, it is safest to refuse the write.
             if error.kind() != io::ErrorKind::PermissionDenied {
                 return Err(Errno::from_io_error(&error).unwrap_or(Errno::IO));
             }
@@ -225,7 +225,7 @@ impl<'a> Judge<'a> {
         Ok(is_moved.then_some(route.end))
     }
 
-    /// The way that `access` takes, and the first path on it that stands for another.
+    /// Resolves the path of `access` as the run sees it. Also returns the first path on the way that was redirected.
     fn route(&mut self, tracee: Tracee, access: &Access) -> (Route, Option<PathBuf>) {
         let mut moved = None;
         let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
@@ -263,7 +263,7 @@ impl<'a> Judge<'a> {
             }
             self.used(&route.end);
         } else if effect.can_create() && route.missing == 1 {
-            // It needs its folder.
+            // To create a file is to use its parent folder.
             route.end.parent().into_iter().for_each(|folder| self.used(folder));
         } else if let Some(first) =
             route.end.ancestors().nth(route.missing - 1).filter(|first| self.traced_view.is_undeclared(first))

@@ -1,4 +1,4 @@
-//! Recording what a run on a worker did not find, for the machine that sent it to judge.
+//! Records the paths that a run on a worker did not find, so that the machine that sent the run can judge them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::files::{RawPath, Route};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
 
 pub(super) struct Recorder<'a> {
-    /// The files of the workspace whose use is to be learned.
+    /// The workspace files for which the log has to say whether the run used them.
     watched: HashSet<&'a Path>,
 }
 
@@ -27,7 +27,7 @@ impl<'a> Recorder<'a> {
             log.looks.programs.insert(RawPath(route.end.clone()));
         }
         if route.exists() && effect == Effect::Replaces && route.end.is_dir() {
-            // It succeeds only if the folder is empty.
+            // A rename onto a folder succeeds only if the folder is empty, so it counts as a listing.
             listed(traced_view, &route.end, log);
         } else if !route.exists() && !traced_view.is_own(&route.end) && has_room(log) {
             let is_made = route.missing == 1 && effect.can_create();

@@ -1,7 +1,7 @@
 //! Following the use of paths with ptrace, stopping only at the calls that a seccomp filter picks.
 //!
-//! As the `trace` backend it also hides what the manifest hides. Inside namespaces it only looks on, and so it does at
-//! a build.
+//! As the `trace` backend, the tracer also hides what the manifest hides. Inside namespaces and during a build, it only
+//! observes.
 
 mod calls;
 mod enforce;
@@ -33,7 +33,7 @@ use crate::action::{AccessLog, Termination};
 use follow::Waiting;
 use judge::Judge;
 
-/// Runs `job`, and names in full each path that it uses beyond `spec`.
+/// Runs `job` under the tracer. The log gives the full path of everything that the job used and `spec` does not allow.
 pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     let mut judge = Judge::new(spec);
     let termination = process::supervise(job, Waiting::new, |child| child.follow(&mut judge))?;

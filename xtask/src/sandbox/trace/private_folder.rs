@@ -1,7 +1,7 @@
-//! Supplying a traced run's private home or temporary folder from the user's, as far as the run looks into it.
+//! Fills a traced run's private home or temporary folder from the user's real one, as the run looks up each path.
 //!
-//! A folder becomes an empty folder. A file becomes an empty stand-in, and a call that only looks at that is pointed at
-//! the user's file. So the user's files are never changed, and none is copied unless the run changes it.
+//! A folder is mirrored as an empty folder, and a file as an empty stand-in. A call that only reads a stand-in is
+//! redirected to the user's file. So the user's files never change, and a file is copied only if the run changes it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -15,22 +15,22 @@ pub(super) struct FolderSupply<'a> {
     private: &'a Path,
     users: &'a Path,
     hidden: &'a [PathBuf],
-    /// If not, a look for what the user has is only recorded.
+    /// True if the run gets the user's files. If false, an attempt to use one of them is only recorded.
     is_supplied: bool,
     /// Whether the run gets links to the user's real files, and can change those.
     is_shared: bool,
     /// Whether a listing of the top folder shows the user's entries.
     lists_top: bool,
-    /// The paths that were considered. What the run has removed since does not come back.
+    /// The paths that were already considered. None is supplied twice, so a file that the run removes stays removed.
     known: HashSet<PathBuf>,
-    /// The folders that stand for the user's.
+    /// The private folders that mirror a folder of the user's.
     folders: HashSet<PathBuf>,
-    /// Each stand-in, with the user's file.
+    /// Maps each empty stand-in file to the user's real file.
     stand_ins: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl<'a> FolderSupply<'a> {
-    /// Those of the home folder and of the temporary folder.
+    /// Returns one supply for the home folder and one for the temporary folder.
     pub(super) fn both(spec: &'a SandboxSpec, traced: &'a Traced) -> [Self; 2] {
         let home = Self { is_shared: spec.shares_home, lists_top: true, ..Self::new(spec, traced, &traced.home) };
         [home, Self::new(spec, traced, &traced.temporary)]
@@ -38,7 +38,7 @@ impl<'a> FolderSupply<'a> {
 
     fn new(spec: &'a SandboxSpec, traced: &'a Traced, folder: &'a PrivateFolder) -> Self {
         let PrivateFolder { private, users } = folder;
-        // The folders that lead to its `host-paths` are there already.
+        // The folders that lead to the target's `host-paths` exist already.
         let entries = walkdir::WalkDir::new(private).into_iter().flatten();
         Self {
             folders: entries.filter(|entry| entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect(),
@@ -53,9 +53,9 @@ impl<'a> FolderSupply<'a> {
         }
     }
 
-    /// To be called for each path on the way of a call. Returns the user's file, if `path` is a stand-in.
+    /// Mirrors the user's entry at `path`. Call it for each path on a route. Returns the real file of a stand-in.
     ///
-    /// A call that `claims_name` makes a file only if the name is free, as those do that pick a random one.
+    /// `claims_name` is true for a call that creates a file only if the name is free, as for a random temporary name.
     pub(super) fn supply(&mut self, path: &Path, claims_name: bool, log: &mut AccessLog) -> Option<PathBuf> {
         let rest = path.strip_prefix(self.private).ok()?;
         let is_new =
@@ -90,12 +90,12 @@ impl<'a> FolderSupply<'a> {
             self.stand_ins.insert(path.to_owned(), original.to_owned());
             fs::write(path, "")
         } else {
-            // The kernel follows some paths that cannot be pointed elsewhere: to a socket, or to an interpreter.
+            // The tracer cannot redirect the path of a socket or an interpreter, so these need a real link.
             files::symlink(original, path)
         }
     }
 
-    /// Supplies all that the user has in the place of a `folder` that is being listed.
+    /// Before the run lists the private `folder`, supplies every entry of the user's matching folder.
     pub(super) fn listed(&mut self, folder: &Path, log: &mut AccessLog) {
         let is_supplied = self.folders.contains(folder) && (self.lists_top || folder != self.private);
         if let Some(rest) = folder.strip_prefix(self.private).ok().filter(|_| is_supplied) {
@@ -107,12 +107,12 @@ impl<'a> FolderSupply<'a> {
         }
     }
 
-    /// Puts copies in place of the stand-ins at or below `path`, which the run is about to change. Says whether there were any.
+    /// Replaces the stand-ins at or below `path` with real copies, before a change. Returns true if there were any.
     pub(super) fn copy_in(&mut self, path: &Path, log: &mut AccessLog) -> bool {
         let below = self.stand_ins.range(path.to_owned()..).take_while(|(stand_in, _)| stand_in.starts_with(path));
         let below: Vec<_> = below.map(|(stand_in, original)| (stand_in.clone(), original.clone())).collect();
         for (stand_in, original) in &below {
-            // The run could not read the user's either.
+            // If the copy fails, the run could not have read the user's file either.
             let _ = fs::copy(original, stand_in);
             self.stand_ins.remove(stand_in);
             log.host.insert(RawPath(original.clone()));

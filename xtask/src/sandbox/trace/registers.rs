@@ -12,14 +12,14 @@ pub(super) struct Registers(libc::user_regs_struct);
 
 impl Registers {
     pub(super) fn of(tracee: Tracee) -> io::Result<Self> {
-        // SAFETY: the structure holds only integers, of which zero is one.
+        // SAFETY: the structure holds only integers, so all zeros is a valid value.
         let mut registers = Self(unsafe { std::mem::zeroed() });
         // SAFETY: any bytes make a valid structure of integers.
         unsafe { tracee.exchange(libc::PTRACE_GETREGSET as _, libc::NT_PRSTATUS, &mut registers.0) }?;
         Ok(registers)
     }
 
-    /// The top of what the thread does not use of its stack, until a signal handler runs.
+    /// The address below which the thread's stack is unused, until a signal handler runs.
     pub(super) fn free_stack(&self) -> u64 {
         self.stack() - RED_ZONE
     }
@@ -51,19 +51,19 @@ impl Registers {
         Ok(())
     }
 
-    /// From the registers at the start of a call, those that make it once more.
+    /// Given the registers at the start of a system call, returns registers that make the thread repeat the call.
     pub(super) fn repeating(mut self) -> Self {
         (self.0.rax, self.0.rip) = (self.0.orig_rax, self.0.rip - 2);
         self
     }
 
-    /// A traced thread is woken even by a signal that it ignores, and some calls then give `EINTR`. This has the
-    /// kernel make such a call again, unless a handler runs.
+    /// Makes the kernel restart a call that failed with `EINTR`, unless a signal handler runs. This is needed because
+    /// even an ignored signal wakes a traced thread.
     pub(super) fn forgive_interruption(mut self, tracee: Tracee) -> io::Result<()> {
         const ERESTARTNOHAND: i64 = 514;
         let call = self.0.orig_rax.cast_signed();
         let result = self.0.rax.cast_signed();
-        // `close` has let go of its descriptor, whatever it says.
+        // `close` releases its descriptor even when it returns `EINTR`, so it must not be repeated.
         if call < 0 || call == libc::SYS_close || result != -i64::from(libc::EINTR) {
             return Ok(());
         }
@@ -93,13 +93,13 @@ impl Registers {
         unsafe { tracee.exchange(libc::PTRACE_SETREGSET as _, NT_ARM_SYSTEM_CALL, &mut -1_i32) }
     }
 
-    /// From the registers at the start of a call, those that make it once more.
+    /// Given the registers at the start of a system call, returns registers that make the thread repeat the call.
     pub(super) fn repeating(mut self) -> Self {
         self.0.pc -= 4;
         self
     }
 
-    /// An interrupted call cannot be made again here, as its result has replaced its first argument.
+    /// Does nothing. On aarch64 an interrupted call cannot be repeated, as its result overwrites its first argument.
     pub(super) fn forgive_interruption(self, _: Tracee) -> io::Result<()> {
         Ok(())
     }

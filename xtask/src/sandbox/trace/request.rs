@@ -14,27 +14,27 @@ pub(super) enum Request {
         folder: PathBuf,
         name_at: usize,
     },
-    /// A way to other processes that no path names, in words that follow "it".
+    /// The call can reach other processes without a path, as by the network. The text completes a sentence after "it".
     Shares(&'static str),
-    /// A change to what paths mean.
+    /// The call changes the mounts or the root folder, and so what paths mean.
     Remounts,
     Traces,
-    /// It lets another process trace it, as LeakSanitizer does before it looks for leaks.
+    /// The process lets another process trace it, as LeakSanitizer does before it looks for leaks.
     AllowsTracer,
     /// io_uring, which opens files with no call that the tracer stops at.
     Ring,
 }
 
 pub(super) struct Access {
-    /// Absolute, and otherwise as it was written.
+    /// The call's path, made absolute. Links and `..` are not resolved.
     pub(super) path: PathBuf,
     /// The folder that stands for `/` in this call.
     pub(super) root: Option<PathBuf>,
     pub(super) follows_link: bool,
     pub(super) effect: Effect,
-    /// The argument that points to the path, if it can be pointed at another.
+    /// The index of the argument that holds the path. `None` if the call cannot be redirected to another path.
     pub(super) argument: Option<usize>,
-    /// Whether it is opened so that what it holds can be read.
+    /// True if the call opens the file in a way that lets its content be read.
     pub(super) is_read: bool,
 }
 
@@ -43,7 +43,7 @@ impl Access {
         Self { path, root: None, follows_link, effect, argument, is_read: false }
     }
 
-    /// What `open` does with these flags.
+    /// The access that `open` makes to `path` with these `flags`.
     fn opened(path: PathBuf, flags: i32, argument: Option<usize>) -> Self {
         let has = |flag: i32| flags & flag != 0;
         let effect = if has(libc::O_PATH) {
@@ -74,7 +74,7 @@ pub(super) fn read(tracee: Tracee, call: &Call) -> io::Result<Vec<Request>> {
     }
 }
 
-/// Whether it comes of a bad pointer, descriptor or length, with which the call fails by itself.
+/// True if `error` is due to a bad pointer, descriptor or length, for which the kernel fails the call anyway.
 fn is_bad_argument(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOENT | libc::ENAMETOOLONG))
 }
@@ -105,7 +105,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             if resolve & libc::RESOLVE_IN_ROOT != 0 && !path.as_os_str().is_empty() {
                 (path, root) = (Path::new("/").join(path), Some(tracee.folder(number(0))?));
             }
-            // Another path would lead out of the folder that the call is confined to.
+            // A confined call cannot be redirected: the new path would lead out of its folder.
             let argument = (resolve & (libc::RESOLVE_IN_ROOT | libc::RESOLVE_BENEATH) == 0).then_some(1);
             access(tracee, number(0), Access { root, ..Access::opened(path, flags as i32, argument) })
         }
@@ -114,7 +114,7 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             // Each datagram may carry an address of its own.
             (libc::AF_UNIX, libc::SOCK_DGRAM) => Some(Request::Shares("used a datagram socket")),
             (libc::AF_UNIX, _) => None,
-            // Some builds of curl open and close one as Cargo starts, to learn whether there is IPv6.
+            // Some builds of curl open and close such a socket as Cargo starts, to learn whether there is IPv6.
             (libc::AF_INET6, libc::SOCK_DGRAM) if tracee.program().is_ok_and(|file| file.ends_with("cargo")) => None,
             _ => Some(Request::Shares(NETWORK)),
         }),

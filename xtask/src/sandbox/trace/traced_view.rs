@@ -1,4 +1,4 @@
-//! What a traced run is meant to see at each path, worked out from its walls.
+//! What a traced run is meant to see at each path, worked out from its `SandboxSpec`.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -11,13 +11,13 @@ use crate::sandbox::job::{Mask, SandboxSpec};
 pub(super) struct TracedView<'a> {
     spec: &'a SandboxSpec,
     masks: HashMap<&'a OsStr, &'a Mask>,
-    /// Other programs and Cargo's bookkeeping.
+    /// The paths that the run may not use: undeclared programs, and Cargo's own bookkeeping files.
     guarded: HashSet<&'a OsStr>,
-    /// The build folders that are seen only in part, with the names that are.
+    /// The folders of the build that the run sees only in part, each with the names that are visible in it.
     partial: HashMap<&'a OsStr, HashSet<&'a OsStr>>,
-    /// Paths that stand for others: a program for its copy, and an absent path for its shadow.
+    /// Redirections: from a program's path to its copy, and from a hidden path to its shadow in the scratch folder.
     moved: HashMap<OsString, PathBuf>,
-    /// What the run made itself, which it sees wherever it is.
+    /// The paths that the run created. The run may see these wherever they are.
     created: HashSet<OsString>,
 }
 
@@ -25,7 +25,7 @@ impl<'a> TracedView<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Self {
         let moved =
             spec.built.iter().filter(|(place, from)| place != from && spec.traced.is_some() && !spec.build_is_open);
-        // One that only spells its own place another way would lead to itself for ever.
+        // Drop a redirection whose source resolves to its own place, as it would loop for ever.
         let moved = moved.map(|(place, from)| (place, Route::of(from).end)).filter(|(place, from)| *place != from);
         Self {
             masks: spec.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
@@ -37,9 +37,9 @@ impl<'a> TracedView<'a> {
         }
     }
 
-    /// What the run finds at `path`, where the host has `real`. Undeclared paths are found, so that they can be named.
+    /// What the run finds at `path`. `real` tells what the host has. Undeclared paths are visible, to be named in full.
     ///
-    /// What is absent on purpose leads to a shadow in the scratch folder: nothing, until the run makes something there.
+    /// A hidden path is redirected to a shadow path in the scratch folder, which is missing until the run creates it.
     pub(super) fn step(&mut self, path: &Path, real: impl FnOnce() -> Step) -> Step {
         let Some(traced) = &self.spec.traced else { return real() };
         if let Some(other) = self.moved.get(path.as_os_str()) {
@@ -68,12 +68,12 @@ impl<'a> TracedView<'a> {
         self.spec.traced.is_some() && self.masks.get(folder.as_os_str()).is_some_and(|mask| !mask.hidden.is_empty())
     }
 
-    /// Whether a listing shows this entry.
+    /// True if the run sees `path` when it lists the parent folder.
     pub(super) fn lists(&self, path: &Path) -> bool {
         self.moved.get(path.as_os_str()).map_or_else(|| !self.is_hidden(path), |other| other.symlink_metadata().is_ok())
     }
 
-    /// The other program, or the part of Cargo's bookkeeping, that `path` is or lies in.
+    /// The undeclared program, or the bookkeeping path of Cargo's, that is `path` or an ancestor of it.
     pub(super) fn guarded<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         path.ancestors().find(|above| self.guarded.contains(above.as_os_str()))
     }
@@ -84,19 +84,19 @@ impl<'a> TracedView<'a> {
             && !self.is_own(path)
     }
 
-    /// Whether to list `folder` is a touch.
+    /// True if `folder` is undeclared or holds something undeclared, so that listing it is a touch.
     pub(super) fn holds_unseen(&self, folder: &Path) -> bool {
         self.masks.get(folder.as_os_str()).is_some_and(|mask| !mask.undeclared.is_empty())
             || self.spec.other_programs.iter().any(|program| program.parent() == Some(folder))
             || self.is_undeclared(folder)
     }
 
-    /// Whether to rename `path` would bring something hidden into view.
+    /// True if renaming `path` would reveal a hidden entry below it.
     pub(super) fn covers_hidden(&self, path: &Path) -> bool {
         self.spec.masks.iter().any(|mask| !mask.hidden.is_empty() && mask.folder.starts_with(path))
     }
 
-    /// The entry of a build folder that `path` is or lies in, if the `namespace` backend would not show it unasked.
+    /// The entry of a build folder at or above `path` that the `namespace` backend would withhold, if there is one.
     pub(super) fn rest_of_build<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let is_built = self.spec.build_folders.iter().any(|folder| path.starts_with(folder));
         path.ancestors().take_while(|_| is_built).find(|above| self.is_rest_of_build(above))
@@ -109,7 +109,7 @@ impl<'a> TracedView<'a> {
             && names().iter().any(|name| self.is_rest_of_build(&folder.join(name)))
     }
 
-    /// Whether this very entry is in a build folder, and is not shown.
+    /// True if `path` itself is a withheld entry of a build folder. Its ancestors are not checked.
     fn is_rest_of_build(&self, path: &Path) -> bool {
         let shown = path.parent().and_then(|folder| self.partial.get(folder.as_os_str()));
         let is_rest = shown.zip(path.file_name()).is_some_and(|(shown, name)| !shown.contains(name));
@@ -140,7 +140,7 @@ fn partial_build_folders(spec: &SandboxSpec) -> HashMap<&OsStr, HashSet<&OsStr>>
             partial.entry(folder.as_os_str()).or_default().insert(name);
         }
     }
-    // The nearest rule above a folder decides.
+    // Keep a folder only if a build folder is nearer above it than any path that is visible in whole.
     let is_build_folder = |path: &Path| spec.build_folders.iter().any(|folder| folder == path);
     partial.retain(|folder, _| {
         let nearest = Path::new(folder).ancestors().find(|above| whole.contains(above) || is_build_folder(above));

@@ -1,4 +1,4 @@
-//! One traced thread: stopping and resuming it, and reaching its call and its memory.
+//! One traced thread: stopping and resuming it, reading its system call, and reading and writing its memory.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -23,7 +23,7 @@ pub(super) struct Call {
     _pointers: [u64; 2],
     pub(super) number: u64,
     pub(super) arguments: [u64; 6],
-    /// What the filter passed on.
+    /// The value that the seccomp filter passed to the tracer: as a rule, the call's index in `calls::all`.
     pub(super) position: u32,
 }
 
@@ -53,7 +53,7 @@ impl Tracee {
         self.0.as_raw_pid().cast_unsigned()
     }
 
-    /// The name of its folder in `/proc`, which is not its id where `/proc` is of an outer pid namespace.
+    /// The name of the thread's folder in `/proc`. It differs from `id` if `/proc` belongs to an outer pid namespace.
     fn listed_id(self) -> io::Result<u32> {
         procfs::listed_id_of_tracee(self.id())
     }
@@ -62,32 +62,32 @@ impl Tracee {
         self.order(libc::PTRACE_SEIZE as _, OPTIONS)
     }
 
-    /// Like [`Self::seize`], but it and its descendants go on if the tracer ends.
+    /// Like [`Self::seize`], but the thread and its descendants are not killed when the tracer ends.
     pub(super) fn seize_loosely(self) -> io::Result<()> {
         self.order(libc::PTRACE_SEIZE as _, OPTIONS & !libc::PTRACE_O_EXITKILL)
     }
 
     pub(super) fn detach(self) {
-        // It may have been killed meanwhile.
+        // The thread may have been killed meanwhile.
         let _ = self.order(libc::PTRACE_DETACH as _, 0);
     }
 
-    /// Lets it go on, with `signal` unless that is 0. It may have been killed meanwhile.
+    /// Resumes the thread, and delivers `signal` unless that is 0. Errors are ignored, as the thread may be dead.
     pub(super) fn resume(self, signal: i32) {
         let _ = self.order(libc::PTRACE_CONT as _, signal);
     }
 
-    /// Like [`Self::resume`], and has it stop again at the next start or end of a call.
+    /// Like [`Self::resume`], but the thread stops again at the next start or end of a system call.
     pub(super) fn run_to_call(self, signal: i32) {
         let _ = self.order(libc::PTRACE_SYSCALL as _, signal);
     }
 
-    /// Leaves it in the stop that a signal put it in, until another continues it.
+    /// Leaves a thread that a signal has stopped in that state, until another signal continues it.
     pub(super) fn stay_stopped(self) {
         let _ = self.order(libc::PTRACE_LISTEN as _, 0);
     }
 
-    /// A request whose only argument is a number.
+    /// Makes a ptrace request whose only argument is a number.
     fn order(self, request: libc::c_long, number: i32) -> io::Result<()> {
         // SAFETY: these requests read and write no memory of ours.
         check(unsafe {
@@ -105,7 +105,7 @@ impl Tracee {
         Ok(call)
     }
 
-    /// Gets or sets one set of its registers.
+    /// Gets or sets one of the thread's register sets, depending on `request`.
     ///
     /// # Safety
     ///
@@ -174,7 +174,7 @@ impl Tracee {
         Err(io::Error::from_raw_os_error(libc::ENAMETOOLONG))
     }
 
-    /// The path of one of its descriptors, or of its working directory for `AT_FDCWD`.
+    /// The path of the thread's open `descriptor`, or of its working directory for `AT_FDCWD`.
     pub(super) fn folder(self, descriptor: i32) -> io::Result<PathBuf> {
         let entry = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
         std::fs::read_link(format!("/proc/{}/{entry}", self.listed_id()?))
@@ -184,17 +184,17 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/exe", self.listed_id()?))
     }
 
-    /// Whether it is a further thread of a process, and not the first.
+    /// True if this is an additional thread of a process, and not its main thread.
     pub(super) fn is_thread(self) -> bool {
         self.listed_id().is_ok_and(|id| Status::of(id).and_then(|status| status.number("Tgid")) != Some(id))
     }
 
-    /// What is at `path` for this thread, to which `/proc/self` is itself.
+    /// What this thread finds at `path`. `/proc/self` leads to the thread's own folder, and not to the tracer's.
     pub(super) fn step(self, path: &Path) -> Step {
         if path.as_os_str() == "/proc/self" || path.as_os_str() == "/proc/thread-self" {
             return self.listed_id().map_or(Step::Missing, |id| Step::Link(id.to_string().into()));
         }
-        // One call tells all three apart.
+        // One `readlink` tells a link, another kind of file and a missing path apart.
         match std::fs::read_link(path) {
             Ok(text) => Step::Link(text),
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Step::Plain,
@@ -202,7 +202,7 @@ impl Tracee {
         }
     }
 
-    /// The files in its memory. Just after `execve` they are its program and that program's loader.
+    /// The files that the process has mapped into memory. Just after `execve` these are its program and the loader.
     pub(super) fn mapped_files(self) -> io::Result<BTreeSet<PathBuf>> {
         let table = std::fs::read(format!("/proc/{}/maps", self.listed_id()?))?;
         let file =

@@ -1,4 +1,4 @@
-//! Putting the workspace back as it was, after a traced run whose writes were real and that we made fail.
+//! Restores the workspace after a traced run that wrote real files and that the sandbox made fail.
 //!
 //! A test that swaps a file and puts it back at its end would otherwise lose the user's content.
 
@@ -31,7 +31,7 @@ impl<'a> Undo<'a> {
         Self { workspace, scratch, originals: BTreeMap::new() }
     }
 
-    /// To be called before the run changes `path`. Where a folder `is_renamed`, all that it holds changes too.
+    /// Backs up `path` before the run changes it. If `is_renamed`, everything inside a folder is backed up too.
     pub(super) fn keep(&mut self, path: &Path, is_renamed: bool) -> io::Result<()> {
         let is_the_runs = path.ancestors().any(|above| matches!(self.originals.get(above), Some(Original::Nothing)));
         if is_the_runs {
@@ -56,8 +56,8 @@ impl<'a> Undo<'a> {
         Ok(())
     }
 
-    /// Restores every original. What the run left in their places goes to the scratch folder, as if the writes had been
-    /// thrown away. Returns the paths, from the workspace root, that it had changed.
+    /// Restores every original, and moves what the run wrote to the scratch folder, as if its writes had been thrown
+    /// away. Returns the paths that the run had changed, relative to the workspace root.
     pub(super) fn restore(&self) -> io::Result<BTreeSet<RawPath>> {
         let mut changed = BTreeSet::new();
         let mut fault = Ok(());
@@ -94,7 +94,7 @@ impl<'a> Undo<'a> {
                 fs::set_permissions(path, permissions.clone())
             }
             Original::Copy(copy) => {
-                // In place where that is possible, so that the file keeps its owner and its hard links.
+                // Overwrite in place if possible, so that the file keeps its owner and its hard links.
                 let is_in_place =
                     now.is_some_and(|found| found.is_file()) && !copy.is_symlink() && fs::copy(copy, path).is_ok();
                 path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -1,4 +1,4 @@
-//! What one unit of a build uses, from the calls of its processes.
+//! Records what one unit of a build uses, from the system calls of its processes.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -40,27 +40,27 @@ pub(super) struct UnitWatch<'a> {
     /// A path in the workspace that the unit changed.
     wrote: Option<PathBuf>,
     gap: Option<String>,
-    /// The unit's marker, free of links.
+    /// The marker, a file that is rewritten whenever the unit runs. Links in the path are resolved.
     marker: PathBuf,
     /// The user's folder for temporary files.
     temporary: PathBuf,
     /// The files through which Cargo hands the unit its arguments and its jobserver.
     of_cargo: Vec<PathBuf>,
-    /// For the compiler, the folders in which it finds other units' files and makes its own.
+    /// If the unit is a compilation, the folders in which it finds other units' files and writes its own.
     shared: Vec<PathBuf>,
-    /// For the compiler, the folder of its incremental state.
+    /// If the unit is a compilation, the folder of its incremental state.
     incremental: Option<PathBuf>,
-    /// The paths that are known to exist and to be no links, until any of them is removed.
+    /// A cache of the paths that exist and are not symlinks. It is cleared when the unit removes or renames one.
     plain: HashSet<OsString>,
-    /// The paths that the unit made, or wrote anew.
+    /// The paths that the unit created or rewrote.
     own: HashSet<OsString>,
     /// The paths that the unit opened to read, and had not made.
     read: HashSet<OsString>,
-    /// For a script, what an earlier run left in `OUT_DIR`. A fresh checkout has none of it.
+    /// For a build script, the files that an earlier run left in `OUT_DIR`. A fresh checkout would not have them.
     leftovers: BTreeSet<PathBuf>,
     /// Whether the compiler has opened a shared library of the build, as it does before it runs a macro.
     has_macros: bool,
-    /// Whether a macro has started a program. The compiler's own, such as the linker, start after it wrote the marker.
+    /// True if a macro has started a program. The compiler starts its own tools only after it has written the marker.
     has_macro_program: bool,
     /// Whether the compiler itself has written the marker.
     pub(super) has_compiled: bool,
@@ -147,13 +147,13 @@ impl<'a> UnitWatch<'a> {
                 return Step::Plain;
             }
             let step = tracee.step(path);
-            // Others make and remove files too, but seldom the folders on the way to them.
+            // Cache only the folders on the way. Other processes create and remove files, but seldom folders.
             if matches!(step, Step::Plain) && path != access.path && !path.starts_with("/proc") {
                 self.plain.insert(path.into());
             }
             step
         });
-        // A descriptor's link leads to what was noted when it was opened.
+        // A descriptor's link in `/proc` leads to a file that was already recorded when it was opened.
         if route.links.iter().any(|(link, _)| link.starts_with("/proc")) && !route.exists() {
             return Ok(());
         }
@@ -164,7 +164,7 @@ impl<'a> UnitWatch<'a> {
             self.opened(path, effect)?;
         }
         if !writes(&route, effect) {
-            // A folder that exists tells the one who would have made it nothing that it needs.
+            // A script that tries to create a leftover folder does not depend on that folder being there.
             if !(effect == Effect::Adds && self.leftovers.contains(path) && path.is_dir()) {
                 self.note(path, if route.exists() { PathUse::Found } else { PathUse::Missing });
             }
@@ -198,7 +198,7 @@ impl<'a> UnitWatch<'a> {
             self.read.insert(path.into());
         }
         if effect == Effect::Executes {
-            // The filter keeps a program from running as its owner.
+            // The seccomp filter needs `no_new_privs`, which keeps a setuid program from running as its owner.
             let is_setuid = files::FileStat::of(path).is_ok_and(|stat| stat.mode & libc::S_ISUID != 0);
             self.is_disturbed |= is_setuid && !rustix::process::geteuid().is_root();
         } else if !self.has_macros && path.extension() == Some("so".as_ref()) && self.in_build(path).is_some() {
@@ -221,7 +221,7 @@ impl<'a> UnitWatch<'a> {
         self.paths.insert(path.into(), path_use);
     }
 
-    /// Whether `path` is no input: it is the unit's own or another unit's, or of a kind that is never tracked.
+    /// True if `path` need not be recorded as an input: this unit or another made it, or it is never tracked.
     fn is_accounted_for(&self, path: &Path, path_use: PathUse) -> bool {
         let is_shared = |folder: &Path| self.shared.iter().any(|shared| shared == folder);
         let is_of_the_build = || {
@@ -247,21 +247,21 @@ impl<'a> UnitWatch<'a> {
         }
     }
 
-    /// For a unit that was stopped half-way and will run again.
+    /// Removes what the unit created in the build folders, after it was stopped half-way and before it runs again.
     pub(super) fn remove_what_it_made(&self) {
         let made = self.own.iter().map(Path::new).filter(|path| self.in_build(path).is_some());
         made.for_each(|path| _ = files::remove(path));
     }
 
-    /// To be called once the unit has ended in this way.
+    /// Returns what the unit was seen to use. Call it once the unit has ended with `termination`.
     pub(super) fn finish(&mut self, termination: &Termination) -> io::Result<Observation> {
         if termination.is_success() && self.gap.is_none() {
-            // The script has run as it would in an empty folder, so the folder gets no more than it would have then.
+            // The script used none of its leftovers. Remove them, so that `OUT_DIR` is as after a fresh build.
             self.leftovers.iter().filter(|path| !path.is_dir()).try_for_each(|path| files::remove(path))?;
         }
         for path in self.own.iter().map(Path::new) {
             let is_gone = path.symlink_metadata().is_err();
-            // It only asked whether a name for a file of its own was free.
+            // The unit only checked that the name for its own temporary file was free, so the path is no input.
             if (is_gone || self.is_scratch(path)) && !self.read.contains(path.as_os_str()) {
                 self.paths.remove(path);
             }
@@ -290,19 +290,19 @@ impl<'a> UnitWatch<'a> {
             || self.incremental.as_ref().is_some_and(|it| path.starts_with(it))
     }
 
-    /// Whether the unit may keep a file of its own at `path`.
+    /// True if `path` is in a build folder or the temporary folder, where a unit may keep files of its own.
     fn is_scratch(&self, path: &Path) -> bool {
         self.in_build(path).is_some()
             || (path.starts_with(&self.temporary) && !path.starts_with(&self.config.workspace))
     }
 
-    /// Git refreshes its own files when it is only asked something, so those do not count.
+    /// True if `path` is among the workspace's sources. `.git` is left out, as even a query makes git write there.
     fn is_in_workspace(&self, path: &Path) -> bool {
         let rest = path.strip_prefix(&self.config.workspace);
         rest.is_ok_and(|rest| !rest.iter().any(|name| name == ".git")) && self.in_build(path).is_none()
     }
 
-    /// The rest of `path`, if it is in a build folder.
+    /// `path` relative to the build folder that holds it. `None` if it is in no build folder.
     fn in_build<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let ObserverConfig { workspace, build_folders, .. } = self.config;
         let is_of_workspace = |folder: &Path| workspace.starts_with(folder) && path.starts_with(workspace);

@@ -1,7 +1,7 @@
 //! The process that Cargo gets in place of a unit. It asks the tool what to do, and runs the unit under a tracer.
 //!
-//! Observing must change nothing. So a unit that the tracer would disturb is stopped, and runs again without it before
-//! Cargo has seen a result.
+//! Observing must not change a build. If the tracer would disturb a unit, the unit is stopped and run again untraced,
+//! before Cargo has seen a result.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -26,19 +26,19 @@ use crate::sandbox::preload::Preload;
 use crate::sandbox::process;
 use crate::util::{frame, streams};
 
-/// What the tracer's process tells the runner.
+/// The result of one traced run of a unit, which the tracer's process sends to the unit runner.
 #[derive(Serialize, Deserialize)]
 struct Attempt {
-    /// It is `Cancelled` if the unit was stopped because the tracer would have disturbed it.
+    /// How the unit ended. `Cancelled` means that it was stopped because the tracer would have disturbed it.
     termination: Termination,
     observation: Observation,
     /// Whether the compiler itself was seen to do the work, and not a cache in front of it.
     has_compiled: bool,
-    /// Whether the unit has left a process running, for whose sake the tracer lives on.
+    /// True if the unit left a process running. The tracer then stays alive until that process ends.
     has_daemon: bool,
 }
 
-/// `arguments` are the number of the socket to the tool, and the unit's command.
+/// Runs or skips one unit. `arguments` are the descriptor of the socket to the tool, then the unit's command.
 pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let (number, words) = arguments.split_first().context("no unit is named")?;
@@ -48,7 +48,7 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
 
     // SAFETY: the interceptor has left this descriptor open for the runner alone, and nothing else here uses it.
     let socket = unsafe { OwnedFd::from_raw_fd(number.to_string_lossy().parse()?) };
-    // A script in front of Cargo may have closed it.
+    // A wrapper script around Cargo may have closed the socket.
     let Ok(mut connection) = connect(&socket) else {
         std::mem::forget(socket);
         return unit.run_unobserved();
@@ -68,13 +68,13 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
     Ok(termination)
 }
 
-/// Opens a connection of its own to the tool, through the `socket` that all runners share.
+/// Opens a private connection to the tool, by sending one end of it through the `socket` that all runners share.
 pub(super) fn connect(socket: &OwnedFd) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
     streams::send(&[theirs.as_fd()], socket).map(|()| ours)
 }
 
-/// From `entries` of the form `NAME=VALUE`.
+/// Parses `entries` of the form `NAME=VALUE` into an environment.
 pub(super) fn environment_of(entries: impl Iterator<Item = OsString>) -> Env {
     let split = |entry: OsString| {
         let mut parts = entry.as_bytes().splitn(2, |byte| *byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
@@ -91,7 +91,7 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
             unit.words.remove(0);
             is_wrapped = false;
         }
-        // Cargo acts on a compiler's messages as they come. All other output can wait until the attempt is known to count.
+        // Cargo needs a compiler's messages at once. A script's or a wrapper's output is held back, in case of a rerun.
         let held = (unit.id.is_script() || is_wrapped).then(|| Ok::<_, io::Error>([in_memory()?, in_memory()?]));
         let held = held.transpose()?;
         let Ok(mut attempt) = attempt_in_child(&unit, config, held.as_ref()) else {
@@ -102,7 +102,7 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
             attempt.observation.wrote = Some(why);
             return Ok((unit.run_unobserved()?, Some(attempt.observation)));
         } else if is_wrapped && attempt.termination.is_success() && !attempt.has_compiled {
-            // The wrapper has guessed that it knows the result.
+            // The wrapper answered without running the compiler, so nothing was observed. Run again without it.
             unit.id.discard()?;
             unit.words.remove(0);
             is_wrapped = false;
@@ -116,7 +116,7 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
     }
 }
 
-/// A daemon that the unit starts needs its tracer for as long as it lives. So the tracer is a process of its own.
+/// Traces `unit` from a forked process, because a daemon that the unit starts needs its tracer for as long as it lives.
 fn attempt_in_child(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>) -> Result<Attempt> {
     let (answers, tell) = io::pipe()?;
     let Some(tracer) = process::unix::fork()? else {
@@ -165,7 +165,7 @@ fn trace(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>, 
     Ok(())
 }
 
-/// Starts a process that copies two pipes to our own output streams or to the `held` files, and ends when both are closed.
+/// Forks a process that copies two pipes to our stdout and stderr, or to the `held` files, until both are closed.
 fn start_copier(held: Option<&[File; 2]>) -> Result<(Tracee, [io::PipeWriter; 2])> {
     let (mut printed, stdout) = io::pipe()?;
     let (mut complaints, stderr) = io::pipe()?;
@@ -202,7 +202,7 @@ impl UnitCommand {
     }
 }
 
-/// Follows the daemons of a unit that has ended.
+/// An observer that allows every call. It follows the daemons of a unit that has ended.
 struct LetThrough;
 
 impl super::follow::Observer for LetThrough {}

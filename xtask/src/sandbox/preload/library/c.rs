@@ -1,4 +1,4 @@
-//! What is used of the C library.
+//! Bindings to the parts of the C library that this library uses.
 
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use core::ptr::null_mut;
@@ -49,7 +49,7 @@ unsafe extern "C" {
     fn strchr(text: *const c_char, byte: c_int) -> *const c_char;
 }
 
-/// The function that one of ours stands in front of.
+/// The original function that one of this library's functions overrides. It is looked up with `RTLD_NEXT`.
 pub struct Next {
     name: &'static CStr,
     address: AtomicPtr<c_void>,

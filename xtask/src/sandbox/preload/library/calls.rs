@@ -1,4 +1,4 @@
-//! The functions of the C library whose use tells what a run depends on.
+//! Wrappers of the C library functions whose use shows what a run depends on, such as the clock or the time zone.
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -32,7 +32,7 @@ watched! {
     c"time" fn time(time: Any) -> i64 = note(Kind::Clock, b"");
     c"timespec_get" fn timespec_get(time: Any, base: c_int) -> c_int = note(Kind::Clock, b"");
 
-    // The C library reads the variables for these with no call of `getenv` that we could see.
+    // These functions read variables inside the C library, without a call of `getenv` that we could see.
     c"tzset" fn tzset() -> () = read_zone();
     c"localtime" fn localtime(time: Any) -> Any = read_zone();
     c"localtime_r" fn localtime_r(time: Any, parts: Any) -> Any = read_zone();
@@ -49,7 +49,7 @@ watched! {
     c"link" fn link(from: Any, to: Any) -> c_int = moved(result);
     c"linkat" fn linkat(from_folder: c_int, from: Any, to_folder: c_int, to: Any, flags: c_int) -> c_int = moved(result);
 
-    // Rust opens files with this one. Its last argument is optional, and travels as a fixed one does.
+    // Rust opens files with `open64`. Its last argument is variadic, but is passed just as a fixed argument is.
     c"open64" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int = opened(result, path);
 
     c"connect" fn connect(socket: c_int, address: *const u8, length: u32) -> c_int = connected(result, address, length);
@@ -66,7 +66,7 @@ fn read_zone() {
     note(Kind::Variable, b"TZ");
 }
 
-/// `/proc` has all of a process's variables in one file.
+/// Records a successful open of `/proc/…/environ`, which holds all of a process's variables.
 fn opened(result: c_int, path: *const c_char) {
     // SAFETY: the kernel has just read a string there.
     let path = if result >= 0 { unsafe { c::bytes(path) } } else { &[] };
@@ -82,12 +82,12 @@ fn moved(result: c_int) {
     }
 }
 
-/// A socket with an abstract name belongs to a network namespace, and a refusal of one leaves no other trace.
+/// Records a refused connection to an abstract socket. Such a name is in a network namespace, and leaves no other sign.
 fn connected(result: c_int, address: *const u8, length: u32) {
     const ECONNREFUSED: c_int = 111;
     const AF_UNIX: u16 = 1;
     if result != 0 && c::errno() == ECONNREFUSED {
-        // SAFETY: the kernel has just read so many bytes there.
+        // SAFETY: the kernel has just read `length` bytes at `address`.
         let address = unsafe { core::slice::from_raw_parts(address, length as usize) };
         if let Some([0, name @ ..]) = address.strip_prefix(&AF_UNIX.to_ne_bytes()) {
             note(Kind::AbstractSocket, name.split(|byte| *byte == 0).next().unwrap_or(name));

@@ -47,14 +47,14 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
 
 /// # Safety
 ///
-/// As for [`getenv`], from which it differs only in programs that load no such library as this.
+/// As for [`getenv`]. The two differ only in privileged programs, which do not load this library.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn secure_getenv(name: *const c_char) -> *const c_char {
     // SAFETY: the caller's promises are the same.
     unsafe { getenv(name) }
 }
 
-/// A program that lists its variables measures each entry, as `std::env::vars` does. So it measures ours too.
+/// Detects a listing of all variables: `std::env::vars` and the like call `strlen` on every entry, ours included.
 ///
 /// # Safety
 ///

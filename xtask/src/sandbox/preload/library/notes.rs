@@ -1,4 +1,4 @@
-//! Writing down in the run's journal what this program does.
+//! Records in the run's journal what the current program does.
 
 use core::ffi::c_char;
 use core::ptr::null_mut;
@@ -9,23 +9,23 @@ use crate::{c, program};
 
 static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());
 static HAS_LOOKED_FOR_JOURNAL: AtomicBool = AtomicBool::new(false);
-/// The start and the length of our own entry in the environment.
+/// The address and the length of the environment entry that names the journal.
 static ENTRY: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
 /// Whether this program is rustdoc, the compiler, or a program that the compiler has started.
 static IS_COMPILING: AtomicBool = AtomicBool::new(false);
 static IS_COMPILER: AtomicBool = AtomicBool::new(false);
 /// Whether this program is counted in [`Journal::silent_tools`].
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
-/// This process's part of [`Journal::listings`].
+/// How much this process has added to [`Journal::listings`].
 static LISTINGS: AtomicI32 = AtomicI32::new(0);
-/// How many copies of our entry's value this process has made while a listing counted.
+/// How many copies of the journal variable's value this process has made while `LISTINGS` was above zero.
 static COPIES: AtomicI32 = AtomicI32::new(0);
 
-/// The variables that libtest reads one after the other as it starts, and how many of them this process has so read.
+/// The variables that libtest reads in this order as it starts. `STEP_OF_HARNESS` counts those read so far.
 const START_OF_HARNESS: [&[u8]; 2] = [b"RUST_TEST_NOCAPTURE", b"TERM"];
 static STEP_OF_HARNESS: AtomicUsize = AtomicUsize::new(0);
 
-/// `None` outside a test or a unit. It may be asked for before this library is set up, by another library's constructor.
+/// The run's journal, or `None` outside a test or a unit. Another library's constructor may call this before ours runs.
 pub fn journal() -> Option<&'static Journal> {
     if !HAS_LOOKED_FOR_JOURNAL.swap(true, Relaxed) {
         let errno = c::errno();
@@ -64,7 +64,7 @@ pub fn is_build() -> bool {
 /// Each `NAME=VALUE` that is not in the environment, and that the program gets if it asks for the name.
 pub fn entries_by_name_only() -> impl Iterator<Item = &'static [u8]> {
     let length = journal().map_or(0, |journal| journal.by_name_length.load(Relaxed) as usize);
-    // SAFETY: so many bytes follow the journal in its mapping, and nothing changes them.
+    // SAFETY: `length` bytes follow the journal in its mapping, and nothing changes them.
     let bytes =
         (length > 0).then(|| unsafe { core::slice::from_raw_parts(JOURNAL.load(Relaxed).add(1).cast(), length) });
     bytes.unwrap_or_default().split(|byte: &u8| *byte == 0)
@@ -75,7 +75,7 @@ pub fn value_in(entry: &[u8]) -> Option<&[u8]> {
     entry.strip_prefix(VARIABLE.as_bytes())?.strip_prefix(b"=")
 }
 
-/// Writes down that this program has loaded the library, and how it may come by its variables.
+/// Records that this program has loaded the library, whether it can read variables unseen, and whether it is setuid.
 pub fn announce() {
     let (Some(journal), Some([role, ..])) = (journal(), c::entries().find_map(value_in)) else { return };
     journal.loaded.fetch_add(1, Relaxed);
@@ -87,7 +87,7 @@ pub fn announce() {
         // SAFETY: the strings of the environment can be written, and this one is ours. Children inherit the change.
         unsafe { core::ptr::from_ref(role).cast_mut().write_volatile(Role::Compiling as u8) };
     } else if program.walks_environment && is_tool {
-        // A linker has the list only to pass it on, and asks for its own variables by name. A shell asks for none.
+        // A linker uses `environ` only to pass it on, and asks for its own variables by name. A shell asks for none.
         IS_SILENT.store(true, Relaxed);
         journal.silent_tools.fetch_add(1, Relaxed);
     } else if program.walks_environment {
@@ -98,7 +98,7 @@ pub fn announce() {
     }
 }
 
-/// Writes down that the program asks for a variable, and returns whether it is to get its value.
+/// Records that the program asks for the variable `name`. Returns false if the value is to be withheld.
 pub fn reads_variable(name: &[u8]) -> bool {
     let Some(journal) = journal() else { return true };
     journal.silent_tools.fetch_sub(IS_SILENT.swap(false, Relaxed).into(), Relaxed);
@@ -106,7 +106,7 @@ pub fn reads_variable(name: &[u8]) -> bool {
         return false;
     }
     let is_among = |names: &[&str]| names.iter().any(|it| it.as_bytes() == name);
-    // In a build, the compiler's list of sources tells if `env!` has read one of these.
+    // In a build, the compiler's dep-info file shows whether `env!` has read one of these variables.
     let is_for_messages = is_among(&FOR_TERMINALS) || (is_build() && is_among(&FOR_COMPILERS));
     if !is_for_messages || runs_users_code(journal) {
         journal.add(Kind::Variable, name);
@@ -114,12 +114,12 @@ pub fn reads_variable(name: &[u8]) -> bool {
     true
 }
 
-/// False for the compiler until it has loaded a macro, and for the compiler's tools.
+/// True if this program may run the user's code. The compiler's tools never do, and the compiler only with a macro.
 fn runs_users_code(journal: &Journal) -> bool {
     !IS_COMPILING.load(Relaxed) || (IS_COMPILER.load(Relaxed) && journal.has_macros.load(Relaxed) != 0)
 }
 
-/// libtest asks for `TERM` before it runs any test. With an answer, each result would depend on the user's terminal.
+/// True for libtest's read of `TERM` at start-up. If that were answered, every result would depend on the terminal.
 fn is_harness_choosing_colours(name: &[u8]) -> bool {
     let step = STEP_OF_HARNESS.load(Relaxed);
     let is_next = START_OF_HARNESS.get(step) == Some(&name);
@@ -129,14 +129,14 @@ fn is_harness_choosing_colours(name: &[u8]) -> bool {
     is_next && step + 1 == START_OF_HARNESS.len()
 }
 
-/// Writes down what the program does, unless it only compiles.
+/// Adds a record to the journal, unless this program is a compiler or tool that runs none of the user's code.
 pub fn note(kind: Kind, text: &[u8]) {
     if let Some(journal) = journal().filter(|journal| runs_users_code(journal)) {
         journal.add(kind, text);
     }
 }
 
-/// Takes a look at our own entry of the environment for a listing of all entries.
+/// Called by `strlen`. If `text` is in the journal's environment entry, counts that as a listing of all variables.
 pub fn measures(text: *const c_char) {
     if text.addr().wrapping_sub(ENTRY[0].load(Relaxed)) < ENTRY[1].load(Relaxed) {
         LISTINGS.fetch_add(1, Relaxed);
@@ -144,21 +144,21 @@ pub fn measures(text: *const c_char) {
     }
 }
 
-/// Takes an allocation that fits our entry's value for a copy of that value.
+/// Called by `malloc`. After a listing, counts an allocation of `VALUE_LENGTH` bytes as a copy of the journal variable.
 pub fn allocates(size: usize) {
     if size == VALUE_LENGTH && LISTINGS.load(Relaxed) > 0 {
         COPIES.fetch_add(1, Relaxed);
     }
 }
 
-/// Writes down that a child is given this `entry` of ours.
+/// Called when a child is given `entry`, the journal's variable. Discounts a listing that only passed variables on.
 ///
 /// `Command::env` lists the variables to pass them on, which copies each value once. That listing does not count. Code
-/// that lists them for itself and hands them to `Command::envs` has made more copies by now.
+/// that lists the variables for itself and hands them to `Command::envs` makes more copies, so its listing counts.
 pub fn passes_on(entry: &[u8], journal: &Journal) {
     let is_copy = entry.as_ptr().addr() != ENTRY[0].load(Relaxed);
     let take_one = |count: &AtomicI32| count.fetch_update(Relaxed, Relaxed, |left| (left > 0).then_some(left - 1));
-    // The copies go first, so that no other thread finds more of them than listings.
+    // Decrement `COPIES` first, so that no other thread finds more copies than listings.
     let was_only_passed_on = is_copy && take_one(&COPIES).unwrap_or(0) <= LISTINGS.load(Relaxed);
     if was_only_passed_on && take_one(&LISTINGS).is_ok() {
         journal.listings.fetch_sub(1, Relaxed);

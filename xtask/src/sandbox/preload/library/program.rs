@@ -1,4 +1,4 @@
-//! What the loader's tables tell of the program that this library is in.
+//! Inspects the program that has loaded this library, through the dynamic loader's tables.
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -10,7 +10,7 @@ pub struct Program {
     pub is_compiler: bool,
     pub is_rustdoc: bool,
     pub is_setuid: bool,
-    /// Whether code in it can go through the variables with no call that we see, as a shell does.
+    /// True if the program can scan its environment without a call that this library sees, as a shell does.
     pub walks_environment: bool,
 }
 
@@ -30,12 +30,12 @@ pub fn inspect() -> Program {
     program
 }
 
-/// `symbols` holds the names that a loaded object imports and exports, each ended by a NUL.
+/// True if the loaded object `name` can scan the environment unseen. `symbols` is its table of NUL-ended symbol names.
 fn walks_environment(name: &[u8], symbols: &[u8]) -> bool {
     let has = |symbol: &[u8]| c::holds(symbols, symbol);
     let is_accounted_for = || {
         let is_this_library = has(b"__asan_default_options\0") && has(b"secure_getenv\0");
-        // Rust's standard library, which alone imports both, lists the variables through our `strlen`.
+        // Only Rust's standard library imports both symbols, and its listings are seen through our `strlen`.
         let is_rust = has(b"__xpg_strerror_r\0") && has(b"__cxa_thread_atexit_impl\0");
         is_this_library || is_rust
     };
@@ -61,7 +61,7 @@ fn is_setuid(path: *const c_char) -> bool {
 
 type Visitor<'v> = &'v mut dyn FnMut(&[u8], &[u8]);
 
-/// Visits the program and each library, with its path and its table of symbols' names.
+/// Calls `visitor` with the path and the table of symbol names of the program, and of each loaded library.
 fn each_object(mut visitor: Visitor<'_>) {
     unsafe extern "C" fn visit(object: &LoadedObject, _: usize, visitor: *mut c_void) -> c_int {
         // SAFETY: `visitor` is the one given below, and the loader vouches for `object`.

@@ -5,15 +5,15 @@ use core::ptr::null;
 
 use crate::c::{Next, close, open, readlinkat, snprintf, strdup};
 
-/// No descriptor has this number. The tracer's `filter.rs` lets a call with it pass.
+/// An invalid descriptor that marks a call which need not be traced. The tracer's `filter.rs` lets such a call pass.
 const UNTRACED: c_int = -0x7275;
 
 const PATH_MAX: usize = 4096;
 /// `O_PATH | O_CLOEXEC`, on x86-64 and aarch64.
 const ONLY_FIND: c_int = 0o1200_0000;
 
-/// The C library's `realpath` asks about each component of the path, which makes up most of a compiler's stops. This one
-/// has the kernel resolve the path in one call, and leaves each error to the C library.
+/// Resolves `path` with one traced call, and leaves errors to the C library's `realpath`. That function makes a call
+/// for each component of the path, which would cause most of a compiler's stops in the tracer.
 ///
 /// # Safety
 ///
@@ -48,7 +48,7 @@ unsafe fn resolve(path: *const c_char, resolved: *mut c_char) -> bool {
             return false;
         }
         *resolved.offset(length) = 0;
-        // A pipe has no path, and a file that is gone gets `(deleted)` after its own.
+        // A pipe has no path, and the path of a removed file ends in `(deleted)`.
         matches!(CStr::from_ptr(resolved).to_bytes(), text @ [b'/', ..] if text.last() != Some(&b')'))
     }
 }

@@ -7,7 +7,7 @@ use crate::c::{self, Next, Strings};
 use crate::journal::Kind;
 use crate::notes;
 
-/// Calls `start`, which gives a program these `variables`. It returns 0 or does not return if the program has started.
+/// Counts the program that `start` starts with these `variables`. On success, `start` returns 0 or never returns.
 ///
 /// # Safety
 ///
@@ -16,7 +16,7 @@ unsafe fn counted(variables: Strings, start: impl FnOnce() -> c_int) -> c_int {
     let Some(journal) = notes::journal() else { return start() };
     // SAFETY: the caller vouches for the list.
     let Some(entry) = unsafe { c::strings(variables) }.find(|entry| notes::value_in(entry).is_some()) else {
-        // It gets only variables that its parent has read, but whether it reads the clock will not be known.
+        // The child is unobserved. It gets only variables that its parent has read, but it may read the clock.
         notes::note(Kind::Clock, b"");
         return start();
     };
@@ -29,7 +29,7 @@ unsafe fn counted(variables: Strings, start: impl FnOnce() -> c_int) -> c_int {
 
 macro_rules! starters {
     ($($next:ident = $text:literal, fn $name:ident($($argument:ident: $kind:ty),*) with $variables:expr;)*) => {
-        /// Looks each function up now, as that is not safe between `fork` and `exec`.
+        /// Looks up the original functions in advance, as `dlsym` is not safe between `fork` and `exec`.
         pub fn prepare() {
             $($next.address();)*
         }

@@ -66,7 +66,7 @@ impl Expander {
     }
 
     /// The filegroups to put together, each after those that it needs, and how often each is needed.
-    fn plan(&self, declared: &Declared, top: ArrayId) -> (Vec<(ArrayId, Parts)>, HashMap<ArrayId, usize>) {
+    fn plan(&self, declared: &Declared, top: ArrayId) -> (Vec<(ArrayId, IncludedFilegroups)>, HashMap<ArrayId, usize>) {
         let mut order = Vec::new();
         let mut uses = HashMap::new();
         let mut seen = HashSet::new();
@@ -75,7 +75,7 @@ impl Expander {
             match parts {
                 Some(parts) => order.push((id, parts)),
                 None if !seen.insert(id) => {}
-                None if self.filegroups.contains_key(&id) => order.push((id, Parts::default())),
+                None if self.filegroups.contains_key(&id) => order.push((id, IncludedFilegroups::default())),
                 None => {
                     let parts = self.parts(declared, id);
                     let needed = filegroups_in(&declared.arrays[id.0].excluded).chain(parts.results.clone());
@@ -90,8 +90,8 @@ impl Expander {
         (order, uses)
     }
 
-    fn parts(&self, declared: &Declared, id: ArrayId) -> Parts {
-        let mut parts = Parts::default();
+    fn parts(&self, declared: &Declared, id: ArrayId) -> IncludedFilegroups {
+        let mut parts = IncludedFilegroups::default();
         let mut seen = HashSet::new();
         let mut waiting = vec![id];
         while let Some(id) = waiting.pop() {
@@ -110,7 +110,7 @@ impl Expander {
 
 /// The filegroups that a filegroup includes, directly or indirectly. Each is listed once.
 #[derive(Default)]
-struct Parts {
+struct IncludedFilegroups {
     /// The filegroups without `!` entries, which only add what their own entries give.
     plain: Vec<ArrayId>,
     /// The filegroups that have `!` entries or are expanded already. The filegroups nested in them are not listed.

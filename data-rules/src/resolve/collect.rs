@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::take;
 
 use super::resolver::Resolver;
-use super::settings::{Visible, undeclared_location};
+use super::settings::{LocatableEntries, undeclared_location};
 use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::expand::{Data, link_closure, too_many};
 use crate::model::declared::{Array, ArrayId, Entry, Scope, Table};
@@ -30,7 +30,11 @@ impl Rules {
         let mut data = collector.data;
         data.files = resolved.files.clone();
         data.archives.retain(|own| resolved.archives.iter().any(|wanted| wanted.archive.name == own.archive));
-        resolver.apply(&resolver.levels(target, role), &Visible { data, refusal: undeclared_location }, &mut resolved);
+        resolver.apply(
+            &resolver.levels(target, role),
+            &LocatableEntries { data, refusal: undeclared_location },
+            &mut resolved,
+        );
         resolver.errors.or(resolved)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::collect::Collector;
 use super::resolver::Resolver;
-use super::settings::Visible;
+use super::settings::LocatableEntries;
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::expand::{Data, hide};
 use crate::model::declared::{Argument, ArrayId, Entry, Label, Run};
@@ -55,7 +55,7 @@ impl<'a> Resolver<'a> {
         }
         data.files = hide(&rules.expander().disk, &data.files, &collector.hidden);
         data.made.extend(run.outs.iter().cloned());
-        let visible = Visible { data, refusal: unnamed_location };
+        let visible = LocatableEntries { data, refusal: unnamed_location };
         self.apply(&[vec![&body.table]], &visible, &mut inputs);
         let mut word = |argument: &Argument| match argument {
             Argument::Text(pieces) => Word::Text(self.template(pieces, &visible, &mut inputs)),

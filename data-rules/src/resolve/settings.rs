@@ -11,7 +11,7 @@ use crate::model::declared::{ArrayId, Entry, Label, Piece, Table};
 use crate::{FileTree, Part, Resolved, Template};
 
 /// What a `$(location)` may name.
-pub(super) struct Visible {
+pub(super) struct LocatableEntries {
     pub(super) data: Data,
     /// Makes the error for a `$(location)` that names something outside `data`.
     pub(super) refusal: fn(&Entry) -> Problem,
@@ -19,7 +19,7 @@ pub(super) struct Visible {
 
 /// The settings that have a single value, each taken from the most specific table that sets it.
 #[derive(Default)]
-pub(super) struct Nearest<'a> {
+pub(super) struct NearestSettings<'a> {
     timeout: Option<Duration>,
     retries: u32,
     shards: Option<u32>,
@@ -28,7 +28,7 @@ pub(super) struct Nearest<'a> {
 
 impl Resolver<'_> {
     /// Adds the settings in `levels`, a target's or genrule's own tables, to `resolved`, which has its data already.
-    pub(super) fn apply(&mut self, levels: &[Vec<&Table>], visible: &Visible, resolved: &mut Resolved) {
+    pub(super) fn apply(&mut self, levels: &[Vec<&Table>], visible: &LocatableEntries, resolved: &mut Resolved) {
         for table in levels.iter().flatten() {
             resolved.env_inherit.extend(table.env_inherit.iter().cloned());
             resolved.tags.extend(&table.tags);
@@ -50,14 +50,14 @@ impl Resolver<'_> {
     }
 
     /// Takes each single value from the most specific table. Reports tables of equal precedence that disagree.
-    pub(super) fn nearest<'t>(&mut self, levels: &[Vec<&'t Table>]) -> Nearest<'t> {
+    pub(super) fn nearest<'t>(&mut self, levels: &[Vec<&'t Table>]) -> NearestSettings<'t> {
         let declared = &self.rules.declared;
         // Pieces are compared by their spelling, which is enough within one manifest.
         let spelling = |piece: &'t Piece| match piece {
             Piece::Text(text) => (false, text),
             Piece::Location(id) => (true, &declared.location(*id).text),
         };
-        let mut nearest = Nearest::default();
+        let mut nearest = NearestSettings::default();
         for level in levels {
             let timeouts = level.iter().filter_map(|table| Some(("timeout", table.timeout.as_ref()?)));
             if let Some(timeout) = self.agreed(timeouts, Duration::eq).remove("timeout") {
@@ -73,7 +73,12 @@ impl Resolver<'_> {
         nearest
     }
 
-    pub(super) fn template(&mut self, pieces: &[Piece], visible: &Visible, resolved: &mut Resolved) -> Template {
+    pub(super) fn template(
+        &mut self,
+        pieces: &[Piece],
+        visible: &LocatableEntries,
+        resolved: &mut Resolved,
+    ) -> Template {
         let part = |piece: &Piece| match piece {
             Piece::Text(text) => Some(Part::Text(text.clone())),
             Piece::Location(id) => self.visible_location(*id, visible, resolved),
@@ -81,7 +86,7 @@ impl Resolver<'_> {
         Template { parts: pieces.iter().filter_map(part).collect() }
     }
 
-    fn visible_location(&mut self, id: ArrayId, visible: &Visible, resolved: &mut Resolved) -> Option<Part> {
+    fn visible_location(&mut self, id: ArrayId, visible: &LocatableEntries, resolved: &mut Resolved) -> Option<Part> {
         let part = self.locate(id)?;
         let declared = &self.rules.declared;
         let data = &visible.data;

@@ -28,7 +28,7 @@ pub(crate) struct Output {
 
 /// Tells the summaries of a target's harness apart from the summaries of harnesses that its tests start.
 #[derive(Default)]
-struct Runs {
+struct HarnessNesting {
     /// How many tests each run under way has announced, the outermost first.
     open: Vec<u64>,
     /// The last summary printed inside the outermost run. If an inner run never ended, it is the outermost run's own.
@@ -59,7 +59,7 @@ impl Output {
     /// Reads `source` to its end. What does not fit in memory goes to an unnamed file in `folder`.
     pub(crate) fn capture(source: impl Read, folder: &Path) -> io::Result<Self> {
         let mut output = Self { bytes: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, folder), ..Self::default() };
-        let mut runs = Runs::default();
+        let mut runs = HarnessNesting::default();
         let mut source = BufReader::with_capacity(LONGEST_LINE as usize, source);
         // The end of what was read so far, in which a summary may have begun.
         let mut window = String::new();
@@ -134,7 +134,7 @@ pub(crate) fn announced(line: &str) -> Option<usize> {
     count.parse().ok().filter(|_| matches!(noun.split(' ').next(), Some("test" | "tests")))
 }
 
-impl Runs {
+impl HarnessNesting {
     fn take(&mut self, line: &str) {
         let may_be_sharded = self.shard.is_some() || (self.open.is_empty() && self.total.is_none());
         if let Some(shard) = Shard::parse(line).filter(|_| may_be_sharded) {

@@ -21,7 +21,7 @@ pub(crate) struct ActionCacheEntry {
     pub(super) duration: Duration,
     pub(super) is_remote: bool,
     pub(super) output: StoredContent,
-    pub(super) saved: Saved,
+    pub(super) saved: SavedOutputs,
     /// The variables whose values were taken out of `output` and `saved`.
     pub(super) references: Vec<Reference>,
     pub(super) hints: Hints,
@@ -37,7 +37,7 @@ pub(crate) struct ActionCacheEntry {
 
 /// The files that a run left, by their paths from its outputs folder. A folder comes before its contents.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Saved(pub(super) Vec<(RawPath, Content)>);
+pub(super) struct SavedOutputs(pub(super) Vec<(RawPath, Content)>);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
@@ -52,7 +52,7 @@ pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> 
     walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().map(|entry| describe(entry?)).collect()
 }
 
-impl Saved {
+impl SavedOutputs {
     /// Stores what [`survey`] found. A socket or FIFO means nothing once its run is over, and is left out.
     pub(super) fn store(
         folder: &Path,

@@ -34,16 +34,16 @@ pub(crate) struct History {
     source: String,
     /// The name of the record that holds the prefix of the workspace's most recently used checkout.
     last_checkout: String,
-    earlier: BTreeMap<String, Last>,
+    earlier: BTreeMap<String, TargetHistory>,
     /// For a fresh checkout, the keys that targets' executables last had in the checkout that `earlier` comes from.
     keys_elsewhere: BTreeMap<String, Digest>,
-    now: Mutex<BTreeMap<String, Last>>,
+    now: Mutex<BTreeMap<String, TargetHistory>>,
     /// Loads the listings of earlier inputs at most once. They are large, so they are read only when needed.
     recalled: Once,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-struct Last {
+struct TargetHistory {
     key: Option<Digest>,
     duration: Option<Duration>,
 }
@@ -57,7 +57,7 @@ impl History {
         let last_checkout = format!("{}.last", Digest::of_bytes(name.as_bytes()));
         let targets = |prefix: String| Some((folder.record(WORKSPACES, &format!("{prefix}.targets"))?, prefix));
         let known = targets(prefix.clone()).or_else(|| targets(folder.record(WORKSPACES, &last_checkout)?));
-        let (mut earlier, source): (BTreeMap<String, Last>, _) = known.unwrap_or_default();
+        let (mut earlier, source): (BTreeMap<String, TargetHistory>, _) = known.unwrap_or_default();
         // Only the key of an outline can be compared from one checkout to another.
         let is_foreign = |name: &str| source != prefix && !name.ends_with(OF_OUTLINE);
         let foreign = earlier.iter_mut().filter(|(name, _)| is_foreign(name));
@@ -122,7 +122,8 @@ impl History {
     pub(crate) fn save(&self) -> Result<()> {
         let now = self.now().clone();
         let name = |ending: &str| format!("{}.{ending}", self.prefix);
-        let has_changed = |(name, last): (&String, &Last)| last.key != self.earlier.get(name).and_then(|last| last.key);
+        let has_changed =
+            |(name, last): (&String, &TargetHistory)| last.key != self.earlier.get(name).and_then(|last| last.key);
         let write = || {
             if now == self.earlier {
                 return Ok(());
@@ -150,7 +151,7 @@ impl History {
         });
     }
 
-    fn now(&self) -> MutexGuard<'_, BTreeMap<String, Last>> {
+    fn now(&self) -> MutexGuard<'_, BTreeMap<String, TargetHistory>> {
         self.now.lock().expect("nothing panics under this lock")
     }
 }

@@ -12,7 +12,7 @@ use super::merkle::{Change, Item, MerkleStore};
 use super::path_sharing::FixedPaths;
 use super::places::Places;
 use super::processor;
-use super::scan::{Found, Scan, ScanMetadata};
+use super::scan::{Scan, ScanMetadata, ScannedPath};
 
 use crate::action::{self, Action, Placement, Sources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
@@ -129,7 +129,7 @@ impl<'a> KeyedAction<'a> {
         let metadata = RefCell::new(ScanMetadata::default());
         let root = &layout.root;
         let places = &shared.places;
-        let take = |found: Found| {
+        let take = |found: ScannedPath| {
             metadata.borrow_mut().add(&found.metadata);
             found.item
         };

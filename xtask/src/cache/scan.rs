@@ -27,16 +27,16 @@ pub(super) struct Scan {
     apart: Vec<PathBuf>,
     /// Whether to list declared folders again, to see that they still hold just what the rules found.
     distrusts_rules: bool,
-    whole: OnceMap<PathBuf, Found>,
+    whole: OnceMap<PathBuf, ScannedPath>,
     shallow: OnceMap<PathBuf, Item>,
     /// The scans of declared folders. The key has the `Folder`'s address, so the value keeps the `Folder` alive.
-    declared: OnceMap<(usize, PathBuf), (Arc<Folder>, Found)>,
+    declared: OnceMap<(usize, PathBuf), (Arc<Folder>, ScannedPath)>,
     names: OnceMap<PathBuf, Option<Arc<[OsString]>>>,
     modes: OnceMap<PathBuf, Item>,
 }
 
 #[derive(Clone)]
-pub(super) struct Found {
+pub(super) struct ScannedPath {
     pub(super) item: Item,
     pub(super) metadata: ScanMetadata,
 }
@@ -67,10 +67,10 @@ impl Scan {
     }
 
     /// Scans everything at or below `path`, without following links.
-    pub(super) fn whole(&self, path: &Path) -> Found {
+    pub(super) fn whole(&self, path: &Path) -> ScannedPath {
         self.whole.get(path.to_owned(), || {
             let mut metadata = ScanMetadata::default();
-            Found { item: self.item(path, FileStat::of(path), &mut metadata, &mut 0), metadata }
+            ScannedPath { item: self.item(path, FileStat::of(path), &mut metadata, &mut 0), metadata }
         })
     }
 
@@ -106,16 +106,16 @@ impl Scan {
     }
 
     /// Scans those entries of the folder at `path` that `folder` declares.
-    pub(super) fn declared(&self, folder: &Arc<Folder>, path: &Path) -> Found {
+    pub(super) fn declared(&self, folder: &Arc<Folder>, path: &Path) -> ScannedPath {
         self.declared_with(folder, path, true)
     }
 
-    fn declared_with(&self, folder: &Arc<Folder>, path: &Path, may_spread: bool) -> Found {
+    fn declared_with(&self, folder: &Arc<Folder>, path: &Path, may_spread: bool) -> ScannedPath {
         let key = (Arc::as_ptr(folder).addr(), path.to_owned());
         self.declared.get(key, || (Arc::clone(folder), self.read_declared(folder, path, may_spread))).1
     }
 
-    fn read_declared(&self, folder: &Folder, path: &Path, may_spread: bool) -> Found {
+    fn read_declared(&self, folder: &Folder, path: &Path, may_spread: bool) -> ScannedPath {
         let mut metadata = ScanMetadata::default();
         let own = FileStat::of(path).ok();
         if folder.whole {
@@ -151,7 +151,10 @@ impl Scan {
         parts.iter().for_each(|(_, seen)| metadata.add(seen));
         // The permissions of the root are those of the checkout, and not of anything in it.
         let itself = own.filter(|_| path != self.history.root).map(|stat| (ITSELF.into(), Item::mode(stat)));
-        Found { item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)), metadata }
+        ScannedPath {
+            item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)),
+            metadata,
+        }
     }
 
     fn item(&self, path: &Path, stat: io::Result<FileStat>, metadata: &mut ScanMetadata, count: &mut usize) -> Item {

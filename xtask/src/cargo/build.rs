@@ -10,7 +10,7 @@ use cargo_metadata::{CrateType, TargetKind as CargoKind};
 use data_rules::{TargetId, TargetKind};
 use serde::{Deserialize, Serialize};
 
-use super::dep_info::{DepInfo, Finder};
+use super::dep_info::{DepInfo, DepInfoFinder};
 use super::environment::{LIBRARY_PATH, search_path, set_search_path};
 use super::options::CargoArgs;
 use super::unit_folders::{outputs_of, package_of};
@@ -64,7 +64,7 @@ pub(crate) struct Script {
 }
 
 /// The artifact or the build script run that one of Cargo's JSON messages reports.
-pub(super) enum Made {
+pub(super) enum BuildProduct {
     /// A compiled artifact, whose `dep_info` is not filled in yet.
     Artifact(Box<Artifact>),
     Script(Script),
@@ -101,10 +101,10 @@ struct Profile {
 impl Cargo {
     /// Reads the `.d` file that the build folder currently has for `artifact`, even if its package is a download.
     pub(crate) fn dep_info_now(&self, artifact: &Artifact) -> Option<DepInfo> {
-        self.dep_info_of(artifact, &mut Finder::default())
+        self.dep_info_of(artifact, &mut DepInfoFinder::default())
     }
 
-    pub(super) fn dep_info_of(&self, artifact: &Artifact, finder: &mut Finder) -> Option<DepInfo> {
+    pub(super) fn dep_info_of(&self, artifact: &Artifact, finder: &mut DepInfoFinder) -> Option<DepInfo> {
         let outputs = || outputs_of(&self.built_under(artifact), &artifact.package.name);
         finder.find(&artifact.files, &self.compiled_in(artifact), outputs)
     }
@@ -129,15 +129,15 @@ impl Cargo {
         let mut scripts = Vec::new();
         let mut digest = Hasher::default();
         let mut unsaid = BTreeSet::new();
-        let mut finder = Finder::default();
+        let mut finder = DepInfoFinder::default();
         for line in lines {
             digest.bytes(line.rsplit_once(r#","fresh":"#).map_or(line, |(stable, _)| stable));
             match self.read_message(line)? {
-                Some(Made::Script(script)) => {
+                Some(BuildProduct::Script(script)) => {
                     unsaid.insert(UnitId::of_script(&script.out_dir).printed());
                     scripts.push(script);
                 }
-                Some(Made::Artifact(mut artifact)) => {
+                Some(BuildProduct::Artifact(mut artifact)) => {
                     if artifact.package.is_local() {
                         unsaid.extend(artifact.id.is_none().then(|| artifact.folder.join("Cargo.toml")));
                         artifact.dep_info = self.dep_info_of(&artifact, &mut finder);
@@ -152,11 +152,11 @@ impl Cargo {
     }
 
     /// Parses one line of Cargo's standard output. Returns `None` if the line reports nothing that tests use.
-    pub(super) fn read_message(&self, line: &str) -> Result<Option<Made>> {
+    pub(super) fn read_message(&self, line: &str) -> Result<Option<BuildProduct>> {
         let message: Message = if is_message(line) { serde_json::from_str(line)? } else { return Ok(None) };
         let package = PackageKey::from_id(&message.package_id);
         if let Some(out_dir) = message.out_dir {
-            return Ok(Some(Made::Script(Script {
+            return Ok(Some(BuildProduct::Script(Script {
                 package,
                 out_dir,
                 linked_paths: message.linked_paths.iter().map(|path| without_kind(path).into()).collect(),
@@ -171,7 +171,7 @@ impl Cargo {
             self.found_at(&package, &folder);
         }
         let shared = |kind: &CrateType| matches!(kind, CrateType::CDyLib | CrateType::DyLib);
-        Ok(Some(Made::Artifact(Box::new(Artifact {
+        Ok(Some(BuildProduct::Artifact(Box::new(Artifact {
             id: member.map(|member| TargetId { package: member.name.clone(), kind, name: target.name.clone() }),
             is_test: profile.test || matches!(kind, TargetKind::Test | TargetKind::Bench),
             is_shared_library: !profile.test && target.crate_types.iter().any(shared),

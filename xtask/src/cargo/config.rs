@@ -32,7 +32,7 @@ struct Layer {
 }
 
 /// A configuration value that is a list of words, and the folder that paths in the value are relative to.
-struct Words {
+struct ConfiguredCommand {
     words: Vec<String>,
     base: PathBuf,
 }
@@ -188,7 +188,9 @@ impl Config {
         if found.len() > 1 {
             bail!("several `target.'cfg(..)'.runner` in Cargo's configuration match {triple}");
         }
-        let Some((Words { words, base }, [program, ..])) = found.first().map(|found| (found, &found.words[..])) else {
+        let Some((ConfiguredCommand { words, base }, [program, ..])) =
+            found.first().map(|found| (found, &found.words[..]))
+        else {
             return Ok(Vec::new());
         };
         let arguments = words[1..].iter().map(OsString::from);
@@ -226,18 +228,18 @@ impl Config {
         tables.flat_map(|table| table.iter().map(|(key, _)| key.to_owned())).collect()
     }
 
-    fn strongest(&self, key: &[&str]) -> Option<Words> {
+    fn strongest(&self, key: &[&str]) -> Option<ConfiguredCommand> {
         self.all(key).next()
     }
 
     /// Every value of `key` that is a list of words, with the highest precedence first.
-    fn all(&self, key: &[&str]) -> impl DoubleEndedIterator<Item = Words> {
+    fn all(&self, key: &[&str]) -> impl DoubleEndedIterator<Item = ConfiguredCommand> {
         self.values(key).filter_map(|(item, base)| {
             let words = match item.as_array() {
                 Some(list) => list.iter().filter_map(|word| Some(word.as_str()?.to_owned())).collect(),
                 None => item.as_str()?.split_whitespace().map(str::to_owned).collect(),
             };
-            Some(Words { words, base: base.to_owned() })
+            Some(ConfiguredCommand { words, base: base.to_owned() })
         })
     }
 

@@ -21,9 +21,9 @@ pub(crate) struct DepInfo {
 
 /// Finds the `.d` files of one build. It remembers folder listings, so that no folder is read twice.
 #[derive(Default)]
-pub(super) struct Finder(HashMap<PathBuf, Vec<OsString>>);
+pub(super) struct DepInfoFinder(HashMap<PathBuf, Vec<OsString>>);
 
-impl Finder {
+impl DepInfoFinder {
     /// Reads the `.d` file that rustc wrote with an artifact's `files`. Cargo *lifts* (links or copies) some files into
     /// the profile folder. The `.d` file stays in `deps`, or in the new layout in one of the package's `outputs`.
     pub(super) fn find(

@@ -14,8 +14,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use data_rules::TargetKind;
 
-use super::build::{Made, Script};
-use super::dep_info::Finder;
+use super::build::{BuildProduct, Script};
+use super::dep_info::DepInfoFinder;
 use super::options::{CargoArgs, Colour, Common, Selection};
 use super::progress::ProgressFilter;
 use super::supervision::{LaunchPolicy, Supervision, UnitEvent};
@@ -56,13 +56,13 @@ pub(crate) struct PartialBuild<'a> {
 
 struct RunningCargo {
     process: Child,
-    news: Receiver<News>,
+    news: Receiver<BuildMessage>,
     /// How many of Cargo's two output streams are still open.
     open_streams: usize,
     _supervision: Supervision,
 }
 
-enum News {
+enum BuildMessage {
     /// A line of standard output.
     Message(String),
     /// A line of standard error.
@@ -75,7 +75,7 @@ struct OnlyAllowed {
     allowed: BTreeSet<UnitId>,
     /// True after a real failure. All later units are then skipped, as `--keep-going` is only for getting past skips.
     has_failed: AtomicBool,
-    news: Sender<News>,
+    news: Sender<BuildMessage>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,7 +95,7 @@ impl LaunchPolicy for OnlyAllowed {
     fn notice(&self, event: UnitEvent) {
         self.has_failed.fetch_or(matches!(event, UnitEvent::Failed), Ordering::Relaxed);
         // Sending fails only if the build was abandoned.
-        let _ = self.news.send(News::Unit(event));
+        let _ = self.news.send(BuildMessage::Unit(event));
     }
 }
 
@@ -184,8 +184,8 @@ impl RunningCargo {
         let (mut command, supervision) = cargo.supervised(line, policy)?;
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start Cargo")?;
-        pass_on(process.stdout.take().expect("it is piped"), News::Message, sender.clone());
-        pass_on(process.stderr.take().expect("it is piped"), News::Progress, sender);
+        pass_on(process.stdout.take().expect("it is piped"), BuildMessage::Message, sender.clone());
+        pass_on(process.stderr.take().expect("it is piped"), BuildMessage::Progress, sender);
         Ok(Self { process, news, open_streams: 2, _supervision: supervision })
     }
 }
@@ -197,10 +197,10 @@ impl Drop for RunningCargo {
     }
 }
 
-fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> News, to: Sender<News>) {
+fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> BuildMessage, to: Sender<BuildMessage>) {
     let lines = BufReader::new(stream).split(b'\n').map_while(Result::ok);
     let lines = lines.map(move |line| kind(String::from_utf8_lossy(&line).into_owned()));
-    std::thread::spawn(move || lines.chain([News::StreamClosed]).try_for_each(|news| to.send(news).ok()));
+    std::thread::spawn(move || lines.chain([BuildMessage::StreamClosed]).try_for_each(|news| to.send(news).ok()));
 }
 
 impl PartialBuild<'_> {
@@ -212,12 +212,16 @@ impl PartialBuild<'_> {
                 return Ok(BuildState::Running);
             };
             match news {
-                News::Progress(line) => self.filter.take(line).into_iter().for_each(&mut *tell),
-                News::Message(line) => self.cargo.read_message(&line)?.into_iter().for_each(|made| self.add(made)),
-                News::StreamClosed => self.running.open_streams -= 1,
-                News::Unit(UnitEvent::Intercepting) => self.filter.is_intercepted = true,
-                News::Unit(UnitEvent::Started(name)) => self.filter.unit_started(name).into_iter().for_each(&mut *tell),
-                News::Unit(UnitEvent::Failed) => self.filter.has_failed = true,
+                BuildMessage::Progress(line) => self.filter.take(line).into_iter().for_each(&mut *tell),
+                BuildMessage::Message(line) => {
+                    self.cargo.read_message(&line)?.into_iter().for_each(|made| self.add(made))
+                }
+                BuildMessage::StreamClosed => self.running.open_streams -= 1,
+                BuildMessage::Unit(UnitEvent::Intercepting) => self.filter.is_intercepted = true,
+                BuildMessage::Unit(UnitEvent::Started(name)) => {
+                    self.filter.unit_started(name).into_iter().for_each(&mut *tell)
+                }
+                BuildMessage::Unit(UnitEvent::Failed) => self.filter.has_failed = true,
             }
         }
         self.filter.flush().into_iter().for_each(tell);
@@ -236,15 +240,15 @@ impl PartialBuild<'_> {
         }
     }
 
-    fn add(&mut self, made: Made) {
+    fn add(&mut self, made: BuildProduct) {
         match made {
-            Made::Script(script) => {
+            BuildProduct::Script(script) => {
                 let unit = self.script_units.get(&*UnitId::of_script(&script.out_dir).marker);
                 self.scripts.extend(unit.map(|unit| (*unit, script)));
             }
-            Made::Artifact(artifact) => {
+            BuildProduct::Artifact(artifact) => {
                 // A file that Cargo copies to the profile folder has no hash in its name. Its `.d` file names the unit.
-                let find = || self.cargo.dep_info_of(&artifact, &mut Finder::default());
+                let find = || self.cargo.dep_info_of(&artifact, &mut DepInfoFinder::default());
                 let dep_info = artifact.package.is_local().then(find).flatten();
                 let mut names = dep_info.iter().map(|info| &info.file).chain(&artifact.files);
                 let position = names.find_map(|name| self.artifacts.get(&**name));

@@ -17,7 +17,7 @@ pub(super) struct References(Vec<Vec<u8>>);
 
 /// The stored form of some bytes: what is left after the values are cut out, and where the cuts were.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct RedactedBytes {
     rest: Bytes,
     /// For each cut, its offset in `rest` and the position of the removed value in the list of values.
     cuts: Vec<(usize, usize)>,
@@ -36,7 +36,7 @@ impl References {
     /// Encodes `bytes`, replacing each occurrence of a listed value with a reference.
     pub(super) fn conceal(&self, mut bytes: &[u8]) -> postcard::Result<Vec<u8>> {
         let needles = Needles::new(self.0.iter().map(Vec::as_slice));
-        let mut stored = Stored { rest: Bytes(Vec::new()), cuts: Vec::new() };
+        let mut stored = RedactedBytes { rest: Bytes(Vec::new()), cuts: Vec::new() };
         while let Some((offset, position)) = needles.find(bytes) {
             stored.rest.0.extend_from_slice(&bytes[..offset]);
             stored.cuts.push((stored.rest.0.len(), position));
@@ -48,7 +48,7 @@ impl References {
 
     /// Undoes [`References::conceal`]. If the values have changed, the result is wrong, so the bytes need a checksum.
     pub(super) fn reveal(&self, stored: &[u8]) -> Option<Vec<u8>> {
-        let Stored { rest: Bytes(rest), cuts } = postcard::from_bytes(stored).ok()?;
+        let RedactedBytes { rest: Bytes(rest), cuts } = postcard::from_bytes(stored).ok()?;
         let mut bytes = Vec::with_capacity(rest.len());
         let mut start = 0;
         for (offset, position) in cuts {

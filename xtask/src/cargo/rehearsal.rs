@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::build::Made;
+use super::build::BuildProduct;
 use super::launcher::question;
 use super::observation::Wrapper;
 use super::options::CargoArgs;
@@ -45,7 +45,7 @@ pub(crate) struct Rehearsal {
 }
 
 /// Pairs of paths: a temporary build folder of the rehearsal, and the real build folder that it stands for.
-struct Stage(Vec<[String; 2]>);
+struct RehearsalFolders(Vec<[String; 2]>);
 
 impl Cargo {
     /// The command line `cargo test SELECTION REST`, in the form that a rehearsal takes.
@@ -90,7 +90,7 @@ impl Cargo {
 
     fn rehearse_anew(&self, given: &BuildLine, played: &[&UnitId], tell: &mut dyn FnMut(String)) -> Result<Rehearsal> {
         let folder = TemporaryFolder::new()?;
-        let stage = Stage::new(folder.path(), given)?;
+        let stage = RehearsalFolders::new(folder.path(), given)?;
         let log = folder.path().join(REHEARSAL);
         let mut placeholders = Placeholders::default();
         for id in played {
@@ -118,8 +118,8 @@ impl Cargo {
         lines.sort_unstable();
         for line in lines {
             match self.read_message(&stage.real_in_json(line))? {
-                Some(Made::Artifact(artifact)) => build.artifacts.push(*artifact),
-                Some(Made::Script(script)) => build.scripts.push(script),
+                Some(BuildProduct::Artifact(artifact)) => build.artifacts.push(*artifact),
+                Some(BuildProduct::Script(script)) => build.scripts.push(script),
                 None => {}
             }
         }
@@ -242,7 +242,7 @@ fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(Str
     Ok(messages.join().expect("reading does not panic")?)
 }
 
-impl Stage {
+impl RehearsalFolders {
     fn new(folder: &Path, given: &BuildLine) -> Result<Self> {
         let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"));
         let apart = (given.build_dir != given.target_dir).then_some(("build", &given.build_dir));

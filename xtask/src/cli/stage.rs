@@ -15,7 +15,7 @@ use crate::error::{Exit, Usage};
 use crate::inputs::stage;
 use crate::plan::for_all;
 use crate::reapi;
-use crate::report::{Format, Reporter, Showing};
+use crate::report::{Format, Reporter, ShownOutput};
 use crate::session::{ExecutionOptions, Listener, Session};
 use crate::verdict::event::Event;
 
@@ -66,7 +66,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
             builds.push((CargoArgs::of(&["build"]).then(wanted), Role::Program));
         }
     }
-    let mut reporter = Reporter::new(options.message_format, &options.common, Showing::Failures);
+    let mut reporter = Reporter::new(options.message_format, &options.common, ShownOutput::Failures);
     let report = &mut |event| reporter.report(event);
     let staged: Result<Vec<_>> =
         builds.into_iter().map(|(line, role)| build(&session, selection, line, role, report)).collect();

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use data_rules::TargetKind;
 
-use super::suspects::{Compilation, Suspects, written};
+use super::suspects::{Compilation, VariablesRead, written};
 use crate::action::Action;
 use crate::cache::{InputTracker, SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::script_output::{values_printed_by, variables_set_by};
@@ -51,7 +51,7 @@ struct Variable {
 #[derive(Default)]
 struct Provenance {
     /// The variables whose values may be in the action's built files.
-    suspects: Suspects,
+    suspects: VariablesRead,
     /// The variables that the action's code, or a workspace library that it links, reads with `env!` or `option_env!`.
     compiled_in: BTreeSet<OsString>,
     /// The variables that any build script sets with `rustc-env`.
@@ -60,7 +60,7 @@ struct Provenance {
 
 /// What one run of a build script has done with variables.
 struct ScriptRun {
-    read: Suspects,
+    read: VariablesRead,
     /// The user's variables whose values are in the script's printed output or in its `OUT_DIR`.
     handed_on: BTreeSet<OsString>,
     /// The variables that the script sets with `rustc-env`.
@@ -69,7 +69,7 @@ struct ScriptRun {
 
 impl Variable {
     /// True if this variable is among the `suspects`, and its value is too long to turn up in a file by chance.
-    fn is_searched_for(&self, suspects: &Suspects) -> bool {
+    fn is_searched_for(&self, suspects: &VariablesRead) -> bool {
         let shortest = if suspects.named.contains(&self.name) { SHORTEST_SECRET } else { SHORTEST_UNNAMED };
         suspects.includes(&self.name) && self.value.len() >= shortest
     }
@@ -228,7 +228,7 @@ impl BuiltValues {
             let id = UnitId::of_script(&script.out_dir);
             let Some(time) = written(&id.printed()) else { continue };
             let run = self.scripts.get((position, time), || {
-                let read = Suspects::of_script(&id, &self.tracker);
+                let read = VariablesRead::of_script(&id, &self.tracker);
                 let handed_on = self.handed_on_by(&id, &read, &script.out_dir);
                 Arc::new(ScriptRun { read, handed_on, set: variables_set_by(&id) })
             });
@@ -244,7 +244,7 @@ impl BuiltValues {
     }
 
     /// The variables among `read` whose values are in what `script` printed for Cargo, or in a file in its `out_dir`.
-    fn handed_on_by(&self, script: &UnitId, read: &Suspects, out_dir: &Path) -> BTreeSet<OsString> {
+    fn handed_on_by(&self, script: &UnitId, read: &VariablesRead, out_dir: &Path) -> BTreeSet<OsString> {
         let is_searched = |variable: &&Variable| variable.is_searched_for(read);
         let printed = values_printed_by([script]);
         let is_printed = |variable: &&Variable| printed.iter().any(|value| holds(value, &variable.value));

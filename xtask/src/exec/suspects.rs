@@ -10,7 +10,7 @@ use crate::cargo::{Artifact, Cargo, UnitId};
 
 /// The variables that one or more units have read.
 #[derive(Clone, Default)]
-pub(super) struct Suspects {
+pub(super) struct VariablesRead {
     pub(super) named: BTreeSet<OsString>,
     /// Whether code ran that may have read any other variable too.
     pub(super) includes_all: bool,
@@ -27,7 +27,7 @@ pub(super) struct Compilation {
     pub(super) observed: Option<BTreeSet<OsString>>,
 }
 
-impl Suspects {
+impl VariablesRead {
     pub(super) fn includes(&self, name: &OsStr) -> bool {
         self.includes_all || self.named.contains(name)
     }

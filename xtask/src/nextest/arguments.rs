@@ -12,7 +12,7 @@ use crate::plan::TestEnv;
 use crate::sandbox::Choice;
 
 pub(crate) struct Arguments {
-    pub(crate) known: Known,
+    pub(crate) known: KnownArguments,
     /// The arguments that nextest gets before `--`.
     pub(super) options: CargoArgs,
     /// The `--` and the arguments after it.
@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true, args_override_self = true)]
 #[command(override_usage = "cargo runfiles nextest [ARGS]...")]
-pub(crate) struct Known {
+pub(crate) struct KnownArguments {
     #[arg(long, value_name = "BACKEND", default_value = "auto")]
     pub(crate) sandbox: Choice,
     #[arg(long, value_name = "NAME[=VALUE]")]
@@ -60,7 +60,7 @@ impl Arguments {
     pub(crate) fn scan(words: &[OsString]) -> Result<Self> {
         let words = words.strip_prefix(&["run".into()]).unwrap_or(words);
         let (words, rest) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-        let definition = Known::command();
+        let definition = KnownArguments::command();
         let mut known = Vec::new();
         let mut options = Vec::new();
         let mut words = words.iter().cloned();
@@ -92,7 +92,7 @@ impl Arguments {
                 options.extend(std::iter::once(word).chain(value));
             }
         }
-        let known = Known::try_parse_from(known).map_err(|error| {
+        let known = KnownArguments::try_parse_from(known).map_err(|error| {
             let text = error.to_string();
             Usage(text.strip_prefix("error: ").unwrap_or(&text).trim_end().to_owned())
         })?;

@@ -31,8 +31,8 @@ use crate::plan::{Task, Test};
 use crate::util::temporary::TemporaryFolder;
 use crate::verdict::Judge;
 use crate::verdict::event::Verdict;
-use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, Orders};
-use words::Words;
+use stand_in::{AS_STAND_IN, FOLDER_VARIABLE, StandInOrders};
+use words::PrivateValues;
 
 /// Runs nextest on the `tasks`. Each task was planned from the element of `tests` with the same index.
 ///
@@ -66,14 +66,14 @@ pub(crate) fn run(
 }
 
 /// Writes each test executable's orders into `folder`. Returns the personal values, which the files only refer to.
-fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]) -> Result<Words> {
-    let mut words = Words::default();
+fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]) -> Result<PrivateValues> {
+    let mut words = PrivateValues::default();
     let mut harnesses = HashMap::new();
     for (index, (Test { id, invocation, .. }, test)) in tests.iter().zip(tasks).enumerate() {
         let Some(executable) = &invocation.executable else { continue };
         let harnesses = harnesses.entry(&id.package).or_insert_with(|| config::Harnesses::of(cargo, &id.package));
         let is_runner = |word: &&OsString| Path::new(word).file_name() != executable.file_name();
-        let orders = Orders {
+        let orders = StandInOrders {
             index,
             is_skipped: test.unmet.is_some(),
             has_own_harness: harnesses.is_own(id),

@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use anyhow::{Context, Result};
 use data_rules::Tag;
 
-use super::wire::{self, End, Reply, Request};
+use super::wire::{self, Reply, Request, StandInExit};
 use crate::action::{Action, Control, Env, Grant, Purpose, Termination};
 use crate::cargo::is_never_given;
 use crate::cas::Hasher;
@@ -125,11 +125,11 @@ fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<Grant> {
     grants
 }
 
-fn end_of(verdict: &Verdict) -> End {
+fn end_of(verdict: &Verdict) -> StandInExit {
     match verdict.result.termination {
-        _ if verdict.status == Status::Passed => End::Status(0),
-        Termination::Signalled(signal) if verdict.status == Status::Failed => End::Signal(signal),
-        Termination::Exited(code @ 1..=255) => End::Status(code as u8),
-        _ => End::Status(1),
+        _ if verdict.status == Status::Passed => StandInExit::Status(0),
+        Termination::Signalled(signal) if verdict.status == Status::Failed => StandInExit::Signal(signal),
+        Termination::Exited(code @ 1..=255) => StandInExit::Status(code as u8),
+        _ => StandInExit::Status(1),
     }
 }

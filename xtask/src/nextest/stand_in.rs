@@ -19,7 +19,7 @@ pub(super) const FOLDER_VARIABLE: &str = "CARGO_RUNFILES_NEXTEST";
 
 /// What a stand-in knows of one test executable.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Orders {
+pub(super) struct StandInOrders {
     /// The index of the executable's task among the tool's tasks.
     pub(super) index: usize,
     pub(super) is_skipped: bool,
@@ -32,7 +32,7 @@ pub(super) struct Orders {
     pub(super) env: Vec<(OsString, Word)>,
 }
 
-impl Orders {
+impl StandInOrders {
     pub(super) fn write(&self, folder: &Path, executable: &Path) -> Result<()> {
         let file = Self::file(folder, executable).context("an executable has no name")?;
         Ok(crate::files::create_private(&file)?.write_all(&postcard::to_stdvec(self)?)?)
@@ -63,7 +63,8 @@ pub(crate) fn stand_in_if_asked(say: fn(&str)) -> Option<Result<Exit>> {
 fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
     let folder = PathBuf::from(std::env::var_os(FOLDER_VARIABLE).context("only `cargo xtask nextest` can use this")?);
     // A wrapper script may come before the executable.
-    let found = words.iter().enumerate().find_map(|(at, word)| Some((at, Orders::read(&folder, word.as_ref())?)));
+    let found =
+        words.iter().enumerate().find_map(|(at, word)| Some((at, StandInOrders::read(&folder, word.as_ref())?)));
     let (at, orders) = found.with_context(|| format!("nextest would run {words:?}, which `cargo test` would not"))?;
     let is_listing = words.get(at + 1).is_some_and(|word| word == "--list");
     if orders.is_skipped {
@@ -97,14 +98,14 @@ fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
 fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>, say: fn(&str)) -> Result<Exit> {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-    use super::wire::{self, End, Request};
+    use super::wire::{self, Request, StandInExit};
 
     let env = std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE && !holds_a_word(name)).collect();
     let reply = wire::ask(folder, &Request { index, command, env }).context("cannot have the tool run this test")?;
     say(&reply.details);
     match reply.end {
-        End::Status(status) => Ok(Exit::Child(status)),
-        End::Signal(signal) => {
+        StandInExit::Status(status) => Ok(Exit::Child(status)),
+        StandInExit::Signal(signal) => {
             // A core file of the stand-in would land in the workspace, and be of no use.
             set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
             let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -27,12 +27,12 @@ pub(super) struct Request {
 pub(super) struct Reply {
     /// The notes and errors that `test` would print below a target's output.
     pub(super) details: String,
-    pub(super) end: End,
+    pub(super) end: StandInExit,
 }
 
 /// The exit status or signal with which the stand-in must end.
 #[derive(Serialize, Deserialize)]
-pub(super) enum End {
+pub(super) enum StandInExit {
     Status(u8),
     Signal(i32),
 }

@@ -18,9 +18,9 @@ pub(super) enum Word {
 
 /// The user's values, which a stand-in's orders refer to by number and do not contain.
 #[derive(Default)]
-pub(super) struct Words(Vec<OsString>);
+pub(super) struct PrivateValues(Vec<OsString>);
 
-impl Words {
+impl PrivateValues {
     pub(super) fn keep(&mut self, word: &OsStr, is_personal: bool) -> Word {
         if !is_personal || word.is_empty() {
             return Word::Plain(word.to_owned());

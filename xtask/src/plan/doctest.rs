@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::util::literals;
 
 #[derive(Debug, Default)]
-pub(super) struct Extras {
+pub(super) struct DoctestInputs {
     /// The absolute paths of the files that only rustdoc reads.
     pub(super) files: BTreeSet<PathBuf>,
     /// The names of the variables that `env!` and `option_env!` read.
@@ -17,12 +17,12 @@ pub(super) struct Extras {
 }
 
 /// Finds the extra files and variables that doctests read. `sources` are absolute. `readme` is the package's README.
-pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathBuf>) -> Extras {
+pub(super) fn extras(sources: Vec<PathBuf>, package: &Path, readme: Option<PathBuf>) -> DoctestInputs {
     let mut seen: BTreeSet<_> = sources.iter().filter_map(|path| path.canonicalize().ok()).collect();
     // Each file is paired with the folder of the Rust file that includes it.
     let with_folder = |file: PathBuf| (file.with_file_name(""), file);
     let mut unread = Vec::from_iter(sources.into_iter().map(with_folder));
-    let mut extras = Extras::default();
+    let mut extras = DoctestInputs::default();
     while let Some((includer, source)) = unread.pop() {
         let is_text = source.extension().is_some_and(|ending| ending == "rs" || ending == "md");
         let Some(text) = is_text.then(|| std::fs::read_to_string(&source).ok()).flatten() else { continue };

@@ -12,7 +12,7 @@ use crate::action::Action;
 use crate::cargo::{Artifact, Build, Cargo, PackageKey, add_sources};
 
 /// For each package of a build, the files that become visible to the tests that link the package.
-pub(super) struct Linked<'a> {
+pub(super) struct LinkedFiles<'a> {
     cargo: &'a Cargo,
     packages: HashMap<&'a PackageKey, LinkedPackage<'a>>,
 }
@@ -26,7 +26,7 @@ struct LinkedPackage<'a> {
     linked: std::cell::OnceCell<Vec<(&'a PathBuf, bool)>>,
 }
 
-impl<'a> Linked<'a> {
+impl<'a> LinkedFiles<'a> {
     pub(super) fn new(cargo: &'a Cargo, build: &'a Build) -> Self {
         let mut packages: HashMap<_, LinkedPackage> = HashMap::new();
         for artifact in build.artifacts.iter().filter(|artifact| artifact.kind == TargetKind::Lib && !artifact.is_test)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use data_rules::{GenruleId, Requires, Role, Tag, TargetId, TargetKind};
 
-use super::linked::Linked;
+use super::linked::LinkedFiles;
 use super::planner::TargetInputs;
 use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
 use crate::action::{Action, Env, Runfiles, Sharding, Subject};
@@ -30,9 +30,9 @@ pub(crate) struct Test<'b> {
 }
 
 /// What all the tests of one build share.
-struct Shared<'a> {
+struct SharedTestInputs<'a> {
     cargo: &'a Cargo,
-    linked: Option<Linked<'a>>,
+    linked: Option<LinkedFiles<'a>>,
     overrides: Overrides,
     always_read: Env,
     /// The variables that Cargo sets from the user's personal configuration, or from a build script's output.
@@ -106,12 +106,12 @@ impl Planner<'_> {
         let of_scripts = build.scripts.iter().flat_map(|script| &script.env_names).map(OsString::from);
         let personal = environment::from_personal_configuration(cargo).chain(of_scripts).collect();
         // An outline needs no linked files: the identities of its units stand for them.
-        let linked = if self.foreseen.is_some() { None } else { Some(Linked::new(cargo, build)) };
-        let shared = Shared { cargo, linked, overrides: self.overrides.clone(), always_read, personal };
+        let linked = if self.foreseen.is_some() { None } else { Some(LinkedFiles::new(cargo, build)) };
+        let shared = SharedTestInputs { cargo, linked, overrides: self.overrides.clone(), always_read, personal };
         for_all(tests, |test| self.test(&shared, test))
     }
 
-    fn test(&mut self, shared: &Shared<'_>, test: &Test<'_>) -> Result<Task> {
+    fn test(&mut self, shared: &SharedTestInputs<'_>, test: &Test<'_>) -> Result<Task> {
         let cargo = shared.cargo;
         let id = test.id.clone();
         let invocation = &test.invocation;
@@ -209,7 +209,7 @@ impl Planner<'_> {
     /// Shows an integration test the binaries and examples of its package, and returns the binaries' trees.
     fn own_programs(
         &mut self,
-        shared: &Shared<'_>,
+        shared: &SharedTestInputs<'_>,
         Test { artifact: test, programs, .. }: &Test<'_>,
         action: &mut Action,
         notes: &mut BTreeSet<String>,
@@ -241,7 +241,7 @@ impl Planner<'_> {
     }
 }
 
-impl Shared<'_> {
+impl SharedTestInputs<'_> {
     /// Makes the task: gives `action` its command, and applies the command line's wrapper, timeout and retries.
     fn task(&self, test: &Test<'_>, mut action: Action, retries: u32) -> Result<Task> {
         let cargo = self.cargo;

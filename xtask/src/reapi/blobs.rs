@@ -20,9 +20,9 @@ const ENTRY: u64 = 128;
 
 /// Blobs that are made for the server alone, and are not in the local store.
 #[derive(Default)]
-pub(crate) struct Made(HashMap<Blob, Vec<u8>>);
+pub(crate) struct InMemoryBlobs(HashMap<Blob, Vec<u8>>);
 
-impl Made {
+impl InMemoryBlobs {
     pub(crate) fn add(&mut self, bytes: Vec<u8>) -> Blob {
         let blob = Blob::of(&bytes);
         self.0.insert(blob, bytes);
@@ -88,7 +88,7 @@ impl Client {
     }
 
     /// Uploads the in-memory blobs of `made` and the `stored` blobs of `store`, except those that the server has.
-    pub(crate) fn upload(&self, made: Made, stored: Vec<Blob>, store: &ContentStore) -> Result<(), Fault> {
+    pub(crate) fn upload(&self, made: InMemoryBlobs, stored: Vec<Blob>, store: &ContentStore) -> Result<(), Fault> {
         let open = |blob| store.blob(blob).ok_or_else(|| io::Error::other("a part of it was evicted").into());
         self.send(made.blobs().chain(stored).collect(), &made, open)
     }
@@ -97,7 +97,7 @@ impl Client {
     pub(super) fn send(
         &self,
         mut all: BTreeSet<Blob>,
-        made: &Made,
+        made: &InMemoryBlobs,
         open: impl Fn(Blob) -> Result<File, Fault>,
     ) -> Result<(), Fault> {
         // Every server has the empty blob.

@@ -46,7 +46,7 @@ struct State {
 }
 
 /// A command that writes one file.
-pub(crate) struct Work<'a> {
+pub(crate) struct RemoteCommand<'a> {
     pub(crate) arguments: &'a [&'a str],
     pub(crate) inputs: Inputs,
     pub(crate) output: &'a str,
@@ -69,7 +69,7 @@ impl Cluster {
     }
 
     /// Runs `work` on a worker. Returns its output as a file in the folder `spool`, or says what went wrong.
-    pub(crate) fn run(&self, mut work: Work<'_>, control: Control<'_>, spool: &Path) -> Result<File, String> {
+    pub(crate) fn run(&self, mut work: RemoteCommand<'_>, control: Control<'_>, spool: &Path) -> Result<File, String> {
         let mut attempts = || {
             let action = self.describe(&mut work.inputs, work.arguments, work.output, Some(work.limit));
             let [carrier, client] = self.clients()?;

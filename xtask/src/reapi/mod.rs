@@ -24,6 +24,6 @@ mod uploads;
 pub(crate) use options::Options;
 pub(crate) use settings::{ClusterOptions, Remotes, Tally};
 #[cfg(feature = "remote-cache")]
-pub(crate) use {blobs::Made, client::Client, client::Fault, retry::random, server::Server};
+pub(crate) use {blobs::InMemoryBlobs, client::Client, client::Fault, retry::random, server::Server};
 #[cfg(remote_execution)]
-pub(crate) use {cluster::Cluster, cluster::Work, uploads::Inputs};
+pub(crate) use {cluster::Cluster, cluster::RemoteCommand, uploads::Inputs};

@@ -29,7 +29,7 @@ pub(super) enum Stage {
 /// A callback that gets the action's stage many times a second. If it returns an error, the wait ends.
 pub(super) type StageListener<'a> = &'a mut dyn FnMut(Stage) -> Result<(), Fault>;
 
-struct Following<'a> {
+struct OperationStream<'a> {
     client: &'a Client,
     watch: StageListener<'a>,
     /// The server's name for the operation, once the server has given a name.
@@ -42,7 +42,7 @@ impl Client {
     /// Has the server execute `action`. If the wait ends early for any reason, the server is asked to cancel it.
     pub(super) fn execute(&self, action: Blob, watch: StageListener<'_>) -> Result<api::ActionResult, Fault> {
         let mut following =
-            Following { client: self, watch, name: None, stage: Stage::Queued, last_heard: Instant::now() };
+            OperationStream { client: self, watch, name: None, stage: Stage::Queued, last_heard: Instant::now() };
         let ended = self.retrying(|backoff| following.follow(action, backoff));
         if let (Err(_), Some(name)) = (&ended, following.name) {
             let mut operations = OperationsClient::new(self.channel.clone());
@@ -66,7 +66,7 @@ impl Client {
     }
 }
 
-impl Following<'_> {
+impl OperationStream<'_> {
     /// Follows one stream of updates. Starts the action, unless the server has already named an operation for it.
     fn follow(&mut self, action: Blob, backoff: &mut Backoff) -> Result<Operation, Fault> {
         let client = self.client;

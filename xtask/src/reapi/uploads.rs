@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::blobs::Made;
+use super::blobs::InMemoryBlobs;
 use super::client::{Client, Fault};
 use crate::cas::Blob;
 
@@ -13,7 +13,7 @@ use crate::cas::Blob;
 #[derive(Default)]
 pub(crate) struct Inputs {
     pub(crate) root: Option<Blob>,
-    pub(crate) made: Made,
+    pub(crate) made: InMemoryBlobs,
     pub(crate) files: HashMap<Blob, PathBuf>,
 }
 

@@ -25,7 +25,7 @@ const WIDEST_LIST: usize = 100;
 
 /// Which targets have their output shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Showing {
+pub(crate) enum ShownOutput {
     Failures,
     All,
     /// The output of every target is shown as it is printed.
@@ -34,7 +34,7 @@ pub(crate) enum Showing {
 
 pub(super) struct Human {
     quiet: bool,
-    showing: Showing,
+    showing: ShownOutput,
     outputs: Outputs,
     notes: Notes,
     bar: ProgressBar,
@@ -44,7 +44,7 @@ pub(super) struct Human {
 
 impl Human {
     /// Set `is_aside` if standard output is reserved for something else, such as the JSON report.
-    pub(super) fn new(is_aside: bool, quiet: bool, showing: Showing) -> Self {
+    pub(super) fn new(is_aside: bool, quiet: bool, showing: ShownOutput) -> Self {
         let outputs = Outputs::new(is_aside);
         let notes = Notes::default();
         Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new(), remote: None }
@@ -68,11 +68,11 @@ impl Human {
                 // The progress bar draws nothing unless standard error is a terminal.
                 let style = ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len}: {wide_msg}");
                 let style = style.expect("the template is valid").progress_chars("=> ");
-                if self.showing != Showing::Live {
+                if self.showing != ShownOutput::Live {
                     self.bar = ProgressBar::new(*targets as u64).with_style(style).with_prefix("Testing");
                 }
             }
-            Event::Started(id @ Subject::Test(_)) if self.showing == Showing::Live && !self.quiet => {
+            Event::Started(id @ Subject::Test(_)) if self.showing == ShownOutput::Live && !self.quiet => {
                 status("START", &format!("{:12}{id}", ""));
             }
             Event::Started(id) => self.running.push(id.clone()),
@@ -131,7 +131,7 @@ impl Human {
         if !(self.quiet && is_plain_pass && (holds_notes || verdict.notes.is_empty())) {
             say(&headline(verdict, label_of(verdict)));
         }
-        if !was_live && (self.showing != Showing::Failures || verdict.status != Status::Passed) {
+        if !was_live && (self.showing != ShownOutput::Failures || verdict.status != Status::Passed) {
             self.outputs.show_whole(&mut verdict.result.output);
         }
         if holds_notes {

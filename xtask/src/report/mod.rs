@@ -20,5 +20,5 @@ pub(crate) mod shell;
 
 pub(crate) use console::{counted, data, say, status, use_colour, warning};
 pub(crate) use errors::{diagnostics, error, exit};
-pub(crate) use human::Showing;
+pub(crate) use human::ShownOutput;
 pub(crate) use reporter::{Format, Reporter};

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::console::data;
-use super::human::{Human, Showing};
+use super::human::{Human, ShownOutput};
 use super::junit::Junit;
 use super::{github, json};
 use crate::action::Subject;
@@ -42,15 +42,15 @@ pub(crate) struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub(crate) fn new(format: Format, options: &Common, showing: Showing) -> Self {
-        let showing = if options.verbose > 0 { showing.max(Showing::All) } else { showing };
+    pub(crate) fn new(format: Format, options: &Common, showing: ShownOutput) -> Self {
+        let showing = if options.verbose > 0 { showing.max(ShownOutput::All) } else { showing };
         let human = Human::new(format.is_json(), options.quiet, showing);
         Self { format, human, junit: None }
     }
 
     /// A reporter that prints only to standard error, and leaves standard output to another program.
     pub(crate) fn aside(options: &Common) -> Self {
-        Self { format: Format::Human, human: Human::new(true, options.quiet, Showing::Failures), junit: None }
+        Self { format: Format::Human, human: Human::new(true, options.quiet, ShownOutput::Failures), junit: None }
     }
 
     pub(crate) fn with_junit(self, junit: Option<&'a mut Junit>) -> Self {

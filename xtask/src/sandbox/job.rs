@@ -90,7 +90,7 @@ pub(super) struct SandboxSpec {
     /// True to report what the run wrote in the workspace even if the run succeeds.
     pub(super) tells_writes: bool,
     /// Set only for the `trace` backend, where the tracer does the work of the mounts.
-    pub(super) traced: Option<Traced>,
+    pub(super) traced: Option<TraceSpec>,
     /// Set only for a run on a worker. There the files that the run may not see are absent, and need no mask.
     pub(super) shipped: Option<Shipped>,
 }
@@ -121,7 +121,7 @@ impl SandboxSpec {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Traced {
+pub(super) struct TraceSpec {
     /// The run's scratch folders.
     pub(super) private: Vec<PathBuf>,
     pub(super) home: PrivateFolder,

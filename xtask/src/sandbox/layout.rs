@@ -54,7 +54,7 @@ pub(crate) struct HostLayout {
     /// The workspace paths that must be visible for a run to reach the build folders, relative to the root.
     pub(super) ways_to_build: Vec<PathBuf>,
     target_tmp: Vec<PathBuf>,
-    host: Exposed,
+    host: ExposedPaths,
     /// Cargo's configuration files, which only a test that runs Cargo gets.
     cargo_configs: Vec<PathBuf>,
     mount_points: Vec<PathBuf>,
@@ -63,7 +63,7 @@ pub(crate) struct HostLayout {
 
 /// Paths of the host, with the links that lead to them.
 #[derive(Clone, Default)]
-struct Exposed {
+struct ExposedPaths {
     paths: BTreeSet<PathBuf>,
     links: BTreeMap<PathBuf, PathBuf>,
 }
@@ -74,7 +74,7 @@ impl HostLayout {
         let env = &cargo.launcher.env;
         let home = std::env::home_dir().unwrap_or_default();
         let cargo_home = &cargo.launcher.config.home;
-        let mut host = Exposed::default();
+        let mut host = ExposedPaths::default();
         host.links.extend(Route::of(&workspace.root_as_given).links);
         host.links.extend(Route::of("/var/run".as_ref()).links);
 
@@ -131,7 +131,7 @@ impl HostLayout {
             mount_points: mount_points(),
             withheld_folders: WithheldFolders::new(&workspace.root, &Route::of(&home).end),
             root: workspace.root.clone(),
-            host: Exposed::default(),
+            host: ExposedPaths::default(),
             cargo_home: Route::of(cargo_home).end,
             build_folders,
             programs,
@@ -233,7 +233,7 @@ impl HostLayout {
     /// Lists the visible host paths, and each link on the way with its text. With no `action`, these are the paths that
     /// all actions get; otherwise, the extra paths that `action` gets unnamed. Missing paths are left out.
     pub(crate) fn host_layout(&self, action: Option<&Action>) -> Vec<(PathBuf, Option<PathBuf>)> {
-        let mut host = if action.is_none() { self.host.clone() } else { Exposed::default() };
+        let mut host = if action.is_none() { self.host.clone() } else { ExposedPaths::default() };
         let derived = action.into_iter().flat_map(|action| &action.derived);
         derived.filter(|path| !self.is_built(path)).for_each(|path| self.expose(&mut host, path));
         let paths = host.paths.into_iter().map(|path| (path, None));
@@ -275,7 +275,7 @@ impl HostLayout {
     }
 
     /// Makes a host path visible. A path in the workspace or a build folder is skipped, as those have their own rules.
-    fn expose(&self, host: &mut Exposed, path: &Path) {
+    fn expose(&self, host: &mut ExposedPaths, path: &Path) {
         let route = Route::of(path);
         if path.is_absolute() && route.exists() && route.end.parent().is_some() {
             host.links.extend(route.links);

@@ -75,9 +75,9 @@ use crate::files::{self, Route};
 use crate::util::once_map::OnceMap;
 use backend::TRACE_CURE;
 use coverage::Profiles;
-use job::{Job, PrivateFolder, SandboxSpec, Traced};
+use job::{Job, PrivateFolder, SandboxSpec, TraceSpec};
 use scratch::private_variables;
-use supplies::Supplies;
+use supplies::RememberedRequests;
 
 /// The most runs of one action. A supplied path can lead to another, as a program to its settings. Each step is a run.
 const MOST_RUNS: usize = 8;
@@ -102,7 +102,7 @@ pub(crate) struct Sandbox {
     /// What a test with the tag `uses-cargo` sees in addition. It is computed on first use.
     cargo_view: OnceLock<CargoView>,
     resident: resident::Resident,
-    area: scratch::Area,
+    area: scratch::ScratchArea,
 }
 
 impl Sandbox {
@@ -122,7 +122,7 @@ impl Sandbox {
             cargo: Arc::clone(cargo),
             build: Mutex::new(Arc::clone(build)),
             cargo_view: OnceLock::new(),
-            area: scratch::Area::new(&cargo.workspace.state_folder().join("scratch"))?,
+            area: scratch::ScratchArea::new(&cargo.workspace.state_folder().join("scratch"))?,
         };
         (sandbox.backend, sandbox.fallback) = choice.first_that_works(|backend| sandbox.probe(backend))?;
         Ok(sandbox)
@@ -195,7 +195,7 @@ impl Sandbox {
         // When nextest runs a single test, the action's name is the target's name, then `~` and more.
         let target = action.name.split('~').next().unwrap_or_default();
         let file = self.cargo.workspace.state_folder().join("supplies-v1").join(target);
-        let known = if may_repeat { Supplies::load(&file) } else { Supplies::default() };
+        let known = if may_repeat { RememberedRequests::load(&file) } else { RememberedRequests::default() };
         let mut supplies = known.clone();
         for run in 1.. {
             let mut result = self.run_once(action, control, &supplies)?;
@@ -229,7 +229,7 @@ impl Sandbox {
         unreachable!("the last run returns")
     }
 
-    fn run_once(&self, action: &Action, control: Control<'_>, supplies: &Supplies) -> Result<ActionResult> {
+    fn run_once(&self, action: &Action, control: Control<'_>, supplies: &RememberedRequests) -> Result<ActionResult> {
         let backend = self.backend.of(action);
         let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
         let temporary = scratch.temporary.clone();
@@ -317,7 +317,7 @@ impl Sandbox {
     }
 
     /// Prepares the links and folders with which the `trace` backend replaces the mounts of a namespace.
-    fn traced(&self, action: &Action, spec: &SandboxSpec, scratch: &Scratch, temporary: &Path) -> Result<Traced> {
+    fn traced(&self, action: &Action, spec: &SandboxSpec, scratch: &Scratch, temporary: &Path) -> Result<TraceSpec> {
         for (link, target) in &spec.links {
             let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) else { continue };
             // A path below another link exists already.
@@ -332,7 +332,7 @@ impl Sandbox {
             private
                 .extend(CARGOS_LOCKS.map(|name| self.layout.cargo_home.join(name)).into_iter().chain([inner.clone()]));
         }
-        Ok(Traced {
+        Ok(TraceSpec {
             private,
             shadows: scratch.folder.clone(),
             read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),

@@ -23,13 +23,13 @@ pub(crate) fn output_path(path: &Path) -> PathBuf {
 }
 
 /// The scratch folders of one command. A lock tells later commands whether it is still running.
-pub(super) struct Area {
+pub(super) struct ScratchArea {
     pub(super) folder: PathBuf,
     next: AtomicUsize,
     _in_use: File,
 }
 
-impl Area {
+impl ScratchArea {
     /// Makes an area in `parent`, and removes the areas that killed commands left there.
     pub(super) fn new(parent: &Path) -> Result<Self> {
         let _making = files::lock(&parent.join("lock"))?;
@@ -85,7 +85,7 @@ fn make(folders: &[PathBuf]) -> Result<()> {
         .try_for_each(|folder| fs::create_dir(folder).with_context(|| format!("cannot make {}", folder.display())))
 }
 
-impl Drop for Area {
+impl Drop for ScratchArea {
     fn drop(&mut self) {
         let _ = files::remove(&self.folder);
     }

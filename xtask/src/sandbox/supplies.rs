@@ -23,13 +23,13 @@ const REAL_SCRATCH: &str = "/tmp/.runfiles-host";
 
 /// What earlier runs of one target asked for. It is saved only so that the next command needs no reruns to learn it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Supplies {
+pub(super) struct RememberedRequests {
     pub(super) paths: BTreeSet<RawPath>,
     /// Whether `CARGO_TARGET_TMPDIR` is a link into `/tmp`, so that a file can be renamed from one to the other.
     pub(super) joins_scratch: bool,
 }
 
-impl Supplies {
+impl RememberedRequests {
     pub(super) fn load(file: &Path) -> Self {
         std::fs::read(file).ok().and_then(|bytes| unseal(&bytes)).unwrap_or_default()
     }
@@ -54,7 +54,12 @@ impl Supplies {
 }
 
 impl HostLayout {
-    pub(super) fn supply(&self, spec: &mut SandboxSpec, supplies: &Supplies, scratch: &Scratch) -> std::io::Result<()> {
+    pub(super) fn supply(
+        &self,
+        spec: &mut SandboxSpec,
+        supplies: &RememberedRequests,
+        scratch: &Scratch,
+    ) -> std::io::Result<()> {
         self.supply_paths(spec, supplies.paths.iter().map(|path| path.0.clone()));
         if supplies.joins_scratch && !spec.build_is_open {
             for (index, place) in std::mem::take(&mut spec.target_tmp).into_iter().enumerate() {

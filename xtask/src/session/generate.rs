@@ -16,7 +16,7 @@ use crate::schedule::Graph;
 use crate::verdict::event::{Event, Status, Verdict};
 
 /// Says when a genrule's programs are built. With an outliner, the genrule's result is also cached by its outline.
-pub(super) enum Tools<'o, 's> {
+pub(super) enum GenruleTools<'o, 's> {
     Always(Option<&'o mut Outliner<'s>>),
     IfNeeded(&'o mut Outliner<'s>),
 }
@@ -44,7 +44,7 @@ impl Session {
         needed: Vec<GenruleId>,
         report: Listener<'_>,
     ) -> Result<()> {
-        self.generate_with(planner, build, needed, Tools::Always(None), report)
+        self.generate_with(planner, build, needed, GenruleTools::Always(None), report)
     }
 
     pub(super) fn generate_with(
@@ -52,13 +52,13 @@ impl Session {
         planner: &mut Planner<'_>,
         build: &Arc<Build>,
         needed: Vec<GenruleId>,
-        mut tools: Tools<'_, '_>,
+        mut tools: GenruleTools<'_, '_>,
         report: Listener<'_>,
     ) -> Result<()> {
         if needed.is_empty() {
             return Ok(());
         }
-        let mut graph = Graph::new(planner.genrules(needed, matches!(tools, Tools::Always(_)))?);
+        let mut graph = Graph::new(planner.genrules(needed, matches!(tools, GenruleTools::Always(_)))?);
         let mut has_failed = false;
         let mut more = |verdict: Option<&Verdict>| {
             if let Some(Verdict { id: Subject::Genrule(id), status, made, .. }) = verdict {
@@ -84,12 +84,14 @@ impl Session {
         planner: &mut Planner<'_>,
         id: &GenruleId,
         genrule: Genrule,
-        tools: &mut Tools<'_, '_>,
+        tools: &mut GenruleTools<'_, '_>,
     ) -> Result<Job> {
-        let is_lazy = matches!(tools, Tools::IfNeeded(_));
+        let is_lazy = matches!(tools, GenruleTools::IfNeeded(_));
         let outliner = match tools {
             // A genrule that runs no built program needs no outline, as its key is the same in any checkout.
-            Tools::Always(Some(outliner)) | Tools::IfNeeded(outliner) if !genrule.inputs.programs.is_empty() => {
+            GenruleTools::Always(Some(outliner)) | GenruleTools::IfNeeded(outliner)
+                if !genrule.inputs.programs.is_empty() =>
+            {
                 outliner
             }
             _ => return Ok((self.staged(vec![planner.genrule(id, genrule)?])?.remove(0), None)),

@@ -17,6 +17,6 @@ mod sources;
 
 pub(crate) use context::Session;
 pub(crate) use executors::ExecutionOptions;
-use generate::Tools;
+use generate::GenruleTools;
 pub(crate) use request::TestRequest;
 pub(crate) use run::Listener;

@@ -38,7 +38,7 @@ pub(super) struct WaitingTests<'s> {
 }
 
 /// The tests that Cargo has linked since the last call of `advance`.
-pub(super) struct Linked<'s> {
+pub(super) struct LinkedTests<'s> {
     pub(super) tests: Vec<Unanswered<'s>>,
     /// The command of each of the `tests`.
     pub(super) invocations: Vec<Invocation>,
@@ -102,7 +102,7 @@ impl<'s> WaitingTests<'s> {
     }
 
     /// Returns the newly linked tests. `None` if Cargo ended with a wanted unit unbuilt, so a plain build is needed.
-    pub(super) fn advance(&mut self, report: Listener<'_>) -> Result<Option<Linked<'s>>> {
+    pub(super) fn advance(&mut self, report: Listener<'_>) -> Result<Option<LinkedTests<'s>>> {
         let state = self.build.advance(Duration::ZERO, &mut |line| report(Event::Building(line)))?;
         let is_last = state != BuildState::Running;
         if is_last {
@@ -130,7 +130,7 @@ impl<'s> WaitingTests<'s> {
         let build = Arc::new(self.build.made_by(&units));
         self.keys.mark_built(units);
         let invocations = tests.iter().map(|test| self.invocations[test.test.position].clone()).collect();
-        Ok(Some(Linked { tests, invocations, build, is_last }))
+        Ok(Some(LinkedTests { tests, invocations, build, is_last }))
     }
 
     /// Records in the unit keys which units Cargo has built so far.

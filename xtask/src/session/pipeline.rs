@@ -14,10 +14,10 @@ use super::executors::Executors;
 use super::look_up::prepare_to_build;
 use super::outlines::Outliner;
 use super::partial::{Unanswered, WaitingTests};
-use super::reported::Reported;
+use super::reported::ReportedTargets;
 use super::request::TestRequest;
-use super::run::{Feed, Job, Listener};
-use super::{Session, Tools};
+use super::run::{Job, Listener, TaskSource};
+use super::{GenruleTools, Session};
 use crate::action::Subject;
 use crate::cache::UnitKeys;
 use crate::cargo::options::cpus;
@@ -53,7 +53,7 @@ impl Session {
         scope: BuildScope,
         report: Listener<'_>,
     ) -> Result<Summary> {
-        let mut reported = Reported::default();
+        let mut reported = ReportedTargets::default();
         let error = match self
             .test_once(request, scope, &mut |event| reported.filter(event).into_iter().for_each(&mut *report))
         {
@@ -131,7 +131,7 @@ impl<'s> Pipeline<'s> {
             .choose(&rehearsal.build, rehearsal.invocations.clone())
             .map_err(in_vain("its tests are not known"))?;
         let genrules = self.planner.needs_of(&tests).map_err(in_vain("the data is not there yet"))?;
-        session.generate_with(&mut self.planner, &rehearsed, genrules, Tools::IfNeeded(outliner), report)?;
+        session.generate_with(&mut self.planner, &rehearsed, genrules, GenruleTools::IfNeeded(outliner), report)?;
         let unbuilt_tasks = self.planner.unbuilt_tests(&rehearsal.build, &tests)?;
         let update_warning = session.unkept_writes(executors, unbuilt_tasks.iter().map(|unbuilt| &unbuilt.task));
         outliner.rehearse_programs(&unbuilt_tasks, &self.planner.programs, report);
@@ -186,7 +186,7 @@ impl<'s> Pipeline<'s> {
         let uses_outlines = to_run && session.uses_outlines();
         if is_first {
             let genrules = self.planner.needs_of(&tests)?;
-            let tools = Tools::Always(self.outliner.as_mut().filter(|_| uses_outlines));
+            let tools = GenruleTools::Always(self.outliner.as_mut().filter(|_| uses_outlines));
             session.generate_with(&mut self.planner, &build, genrules, tools, report)?;
         }
         let mut tasks = session.staged(self.planner.tests(&build, &tests)?)?;
@@ -287,7 +287,7 @@ impl<'s> Pipeline<'s> {
     }
 }
 
-impl Feed for Pipeline<'_> {
+impl TaskSource for Pipeline<'_> {
     fn more(&mut self, _: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>> {
         if let Some(waiting) = self.waiting.take_if(|_| is_stopped) {
             waiting.mark_built();

@@ -8,7 +8,7 @@ use crate::action::Subject;
 use crate::verdict::event::{Event, Status};
 
 #[derive(Default)]
-pub(super) struct Reported {
+pub(super) struct ReportedTargets {
     /// The status of each target that has been reported, by its id and its `--target`.
     verdicts: BTreeMap<(Subject, Option<String>), Status>,
     started: BTreeSet<Subject>,
@@ -19,7 +19,7 @@ pub(super) struct Reported {
     contradicted: Option<String>,
 }
 
-impl Reported {
+impl ReportedTargets {
     /// Returns `event`, or `None` if the attempt before the restart has already reported it.
     pub(super) fn filter(&mut self, event: Event) -> Option<Event> {
         let is_repeat = match &event {
@@ -59,7 +59,7 @@ mod tests {
 
     #[test]
     fn a_run_starts_once() {
-        let mut reported = Reported::default();
+        let mut reported = ReportedTargets::default();
         let mut start = || reported.filter(Event::RunStarted { targets: 1, sandbox: Backend::None }).is_some();
         assert_eq!([start(), start()], [true, false]);
     }

@@ -25,7 +25,7 @@ use crate::verdict::event::{Event, Status, Summary, Verdict};
 const QUICK: Duration = Duration::from_millis(30);
 /// How many remote cache look-ups run at once, ahead of the tasks that need them.
 pub(super) const LOOK_UPS: usize = 16;
-/// How often a `Feed` is polled for more tasks while it is waiting.
+/// How often a `TaskSource` is polled for more tasks while it is waiting.
 const TICK: Duration = Duration::from_millis(5);
 /// How often a remote executor is polled for its progress.
 const PROGRESS: Duration = Duration::from_millis(100);
@@ -46,7 +46,7 @@ pub(super) struct Run<'a> {
 pub(super) type Job = (Task, Option<ActionResult>);
 
 /// Supplies a run with tasks as they become ready. It is asked at the start, after each verdict, and while it waits.
-pub(super) trait Feed {
+pub(super) trait TaskSource {
     fn more(&mut self, after: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>>;
 
     /// May return a job to run in place of the job that ended with this verdict. The verdict is then not reported.
@@ -60,7 +60,7 @@ pub(super) trait Feed {
     }
 }
 
-impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> Feed for F {
+impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> TaskSource for F {
     fn more(&mut self, after: Option<&Verdict>, _: bool, _: Listener<'_>) -> Result<Vec<Job>> {
         self(after)
     }
@@ -68,7 +68,7 @@ impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> Feed for F {
 
 impl Run<'_> {
     /// Runs the tasks from `feed`. Each gets a verdict, even if skipped. `feed` and `report` are called on this thread.
-    pub(super) fn run(&self, feed: &mut dyn Feed, report: Listener<'_>) -> Result<Summary> {
+    pub(super) fn run(&self, feed: &mut dyn TaskSource, report: Listener<'_>) -> Result<Summary> {
         let start = Instant::now();
         let [cache, executor] = &self.executors.hang_up;
         let remote = self.executors.remote();

@@ -9,15 +9,18 @@ use std::path::Path;
 use std::sync::{LazyLock, Mutex};
 
 /// How this process appears in `/proc`. It is read at the first use, which must come after any change of namespaces.
-static OWN: LazyLock<Own> = LazyLock::new(|| {
+static OWN: LazyLock<KnownThreadIds> = LazyLock::new(|| {
     let ids = Status::of("self").map(|status| status.ids()).unwrap_or_default();
-    Own { listed_id: ids.first().copied().unwrap_or_else(std::process::id), depth: ids.len().saturating_sub(1) }
+    KnownThreadIds {
+        listed_id: ids.first().copied().unwrap_or_else(std::process::id),
+        depth: ids.len().saturating_sub(1),
+    }
 });
 
 /// The listed id that was last found for each local id of a traced thread.
 static FOUND: Mutex<BTreeMap<u32, u32>> = Mutex::new(BTreeMap::new());
 
-struct Own {
+struct KnownThreadIds {
     listed_id: u32,
     /// How many levels our pid namespace is below the one that `/proc` belongs to.
     depth: usize,

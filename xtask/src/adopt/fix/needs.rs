@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use data_rules::Tag;
 
-use super::widen::{Wide, widen};
+use super::widen::{WiderEntry, widen};
 use crate::action::{ActionResult, Touch, Touches};
 use crate::cargo::git;
 use crate::files::slashed;
@@ -69,7 +69,7 @@ impl Reader<'_> {
         // A git-ignored file needs no entry of its own if it is inside a folder that is declared anyway.
         let declared = widen(&plain, self.code);
         let is_covered =
-            |path: &Path| path.ancestors().any(|above| declared.contains_key(&Wide::Path(above.to_owned())));
+            |path: &Path| path.ancestors().any(|above| declared.contains_key(&WiderEntry::Path(above.to_owned())));
         let tops = litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
         for path in tops.filter(|path| !is_covered(path)) {
             let why = format!("used {}, which git ignores, so that another checkout may lack it", self.shown(path));
@@ -77,11 +77,11 @@ impl Reader<'_> {
         }
         for (wide, touches) in widen(&plain, self.code) {
             match wide {
-                Wide::Glob(folder, ending) => {
+                WiderEntry::Glob(folder, ending) => {
                     let value = format!("{}/*.{ending}", self.entry(&folder));
                     needs.insert(Need { key: Key::Data, value }, self.why(&touches));
                 }
-                Wide::Listed(folder) => {
+                WiderEntry::Listed(folder) => {
                     let mut found = Needs::new();
                     let listings = touches.iter().filter(|(_, touch)| **touch == Touch::Listed);
                     let listings = listings.map(|(path, touch)| (path.clone(), *touch)).collect();
@@ -91,7 +91,7 @@ impl Reader<'_> {
                     needs.extend(why.map(|why| (Need { key: Key::Listed, value: self.entry(&folder) }, why)));
                     needs.extend(found);
                 }
-                Wide::Path(path) => {
+                WiderEntry::Path(path) => {
                     // Listing a folder below `path` is a touch as long as anything in it is neither visible nor hidden.
                     let mut whole = touches.clone();
                     whole.retain(|_, touch| *touch == Touch::Listed);

@@ -24,13 +24,13 @@ pub(crate) struct Addition {
 
 /// The needs of one target that ran, and the members that it links.
 #[derive(Default)]
-pub(super) struct Wants {
+pub(super) struct TargetNeeds {
     pub(super) needs: Needs,
     /// The workspace members that are linked into the target.
     pub(super) linked: BTreeSet<String>,
 }
 
-impl Wants {
+impl TargetNeeds {
     /// True if the target `id` gets the `data` of the package `owner`, by linking its library or needing its binary.
     fn gets_data_of(&self, rules: &Rules, id: &TargetId, owner: &str) -> bool {
         let members = rules.layout().packages.iter().filter(|member| member.name == owner);
@@ -50,7 +50,7 @@ enum Scope {
 }
 
 /// Chooses a table for each need of the `targets`. The additions are sorted by manifest, table and key.
-pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, Wants>) -> Vec<Addition> {
+pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -> Vec<Addition> {
     // Packages spell one path in different ways, so needs are grouped by how the root manifest would spell them.
     let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (id, wants) in targets {

@@ -7,7 +7,7 @@ use data_rules::{Rules, TargetId};
 
 use super::place::Addition;
 use super::prune;
-use super::renames::Evidence;
+use super::renames::RenameEvidence;
 use super::repair::{self, Change, Manifests, Repair};
 use super::rounds::{self, Outcome, Rounds};
 use super::unused::Declaration;
@@ -59,7 +59,7 @@ pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&T
             .into_iter()
             .filter(|(id, _)| targets.get(id).is_some_and(|(_, has_failed)| *has_failed));
         let (failed, evidence): (BTreeMap<_, _>, _) =
-            (failed.collect(), Evidence { rules: &rules, code, additions, targets, is_known });
+            (failed.collect(), RenameEvidence { rules: &rules, code, additions, targets, is_known });
         if !failed.is_empty() {
             kept.retain(|repair| failed.values().all(|wrong| wrong != repair));
             refused.extend(failed.into_keys());

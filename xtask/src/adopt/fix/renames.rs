@@ -12,7 +12,7 @@ use super::repair::{self, Change, List, Repair};
 use crate::verdict::code::CodeFolders;
 use crate::verdict::note::Key;
 
-pub(super) struct Evidence<'a> {
+pub(super) struct RenameEvidence<'a> {
     /// The workspace's rules, without the stale declarations.
     pub(super) rules: &'a Rules,
     pub(super) code: &'a CodeFolders,
@@ -30,7 +30,7 @@ pub(super) struct RenamedTable {
     pub(super) on_trial: Option<TargetId>,
 }
 
-impl Evidence<'_> {
+impl RenameEvidence<'_> {
     /// For each of the `repairs` that drops a table, finds the target without a table that it was most likely written
     /// for. `kept` holds the repairs that drop nothing.
     pub(super) fn heirs(

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use data_rules::{Rules, Tag, TargetId};
 
 use super::needs::Needs;
-use super::place::{self, Addition, Wants};
+use super::place::{self, Addition, TargetNeeds};
 use super::repair::Manifests;
 use super::step::{Progress, Step};
 use super::unused::{self, Declaration};
@@ -116,10 +116,10 @@ impl Rounds<'_> {
 
 fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
     // With several `--target`s, one id stands for several tasks.
-    let mut merged: BTreeMap<&TargetId, Wants> = BTreeMap::new();
+    let mut merged: BTreeMap<&TargetId, TargetNeeds> = BTreeMap::new();
     for (task, progress) in tasks.iter().zip(all) {
         if let Subject::Test(id) = &task.subject {
-            let Wants { needs, linked } = merged.entry(id).or_default();
+            let TargetNeeds { needs, linked } = merged.entry(id).or_default();
             needs.extend(progress.needs.clone());
             linked.extend(task.action.trees.first().into_iter().flat_map(|(_, own)| own.packages.keys().cloned()));
         }

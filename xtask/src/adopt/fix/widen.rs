@@ -8,7 +8,7 @@ use crate::verdict::code::{CodeFolders, is_code};
 
 /// A path, listed folder or glob to declare in place of single touches. Paths are absolute.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Wide {
+pub(super) enum WiderEntry {
     Path(PathBuf),
     /// A code folder that the test listed. It stands for the subfolders and source files in it too.
     Listed(PathBuf),
@@ -17,8 +17,8 @@ pub(super) enum Wide {
 }
 
 /// Groups `touches` under the path, listed folder or glob that should be declared for them.
-pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Touches> {
-    let mut groups: BTreeMap<Wide, Touches> = BTreeMap::new();
+pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<WiderEntry, Touches> {
+    let mut groups: BTreeMap<WiderEntry, Touches> = BTreeMap::new();
     let mut sorted = touches.iter().peekable();
     while let Some((path, &touch)) = sorted.next() {
         if touch == Touch::Used && sorted.peek().is_some_and(|(next, _)| next.starts_with(path)) {
@@ -30,26 +30,26 @@ pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<Wide, Tou
         let extension = path.extension().and_then(|ending| ending.to_str());
         let walked = listed.filter(|listed| code.holds(listed) && (folder == path || is_code(path)));
         let group = match (walked, code.data_folder(folder)) {
-            (Some(walked), _) => Wide::Listed(walked.to_owned()),
-            (None, Some(whole)) => Wide::Path(whole.to_owned()),
+            (Some(walked), _) => WiderEntry::Listed(walked.to_owned()),
+            (None, Some(whole)) => WiderEntry::Path(whole.to_owned()),
             // Declaring one file of a package is enough to make the package's folder exist.
-            _ if folder == path && path.join("Cargo.toml").is_file() => Wide::Path(path.join("Cargo.toml")),
+            _ if folder == path && path.join("Cargo.toml").is_file() => WiderEntry::Path(path.join("Cargo.toml")),
             _ => match extension.filter(|ending| ending.chars().all(|c| c.is_alphanumeric() || c == '-')) {
                 Some(ending) if folder != path && !folder.join("Cargo.toml").exists() => {
-                    Wide::Glob(folder.to_owned(), ending.to_owned())
+                    WiderEntry::Glob(folder.to_owned(), ending.to_owned())
                 }
-                _ => Wide::Path(path.clone()),
+                _ => WiderEntry::Path(path.clone()),
             },
         };
         groups.entry(group).or_default().insert(path.clone(), touch);
     }
-    let narrow = |(group, touches): (Wide, Touches)| {
+    let narrow = |(group, touches): (WiderEntry, Touches)| {
         let first = touches.keys().next().expect("a group has a member");
         let group = match group {
-            Wide::Glob(..) if touches.len() == 1 => Wide::Path(first.clone()),
-            Wide::Path(folder) if !code.holds(&folder) && folder_of(&folder) == folder => {
+            WiderEntry::Glob(..) if touches.len() == 1 => WiderEntry::Path(first.clone()),
+            WiderEntry::Path(folder) if !code.holds(&folder) && folder_of(&folder) == folder => {
                 let holds_all = |above: &&Path| touches.keys().all(|path| path.starts_with(above));
-                Wide::Path(folder_of(first).ancestors().find(holds_all).unwrap_or(&folder).to_owned())
+                WiderEntry::Path(folder_of(first).ancestors().find(holds_all).unwrap_or(&folder).to_owned())
             }
             group => group,
         };
@@ -82,9 +82,9 @@ mod tests {
         let code = CodeFolders::new(root, [Path::new("app")].into_iter(), std::iter::empty());
         let text = |path: &Path| crate::files::slashed(path.strip_prefix(root).unwrap());
         let show = |wide| match wide {
-            Wide::Path(path) => text(&path),
-            Wide::Listed(path) => format!("listed {}", text(&path)),
-            Wide::Glob(folder, ending) => format!("{}/*.{ending}", text(&folder)),
+            WiderEntry::Path(path) => text(&path),
+            WiderEntry::Listed(path) => format!("listed {}", text(&path)),
+            WiderEntry::Glob(folder, ending) => format!("{}/*.{ending}", text(&folder)),
         };
         widen(&touches, &code).into_keys().map(show).collect()
     }

@@ -19,13 +19,14 @@ pub(crate) enum Source {
 }
 
 /// A package of this repository that `init` can add as a dependency.
-pub(super) struct Offered {
+pub(super) struct OfferedPackage {
     pub(super) name: &'static str,
     folder: &'static str,
 }
 
-pub(super) const TOOL: Offered = Offered { name: "cargo-runfiles", folder: "xtask" };
-pub(super) const BUILD_INFO: Offered = Offered { name: "cargo-runfiles-build-info", folder: "build-info" };
+pub(super) const TOOL: OfferedPackage = OfferedPackage { name: "cargo-runfiles", folder: "xtask" };
+pub(super) const BUILD_INFO: OfferedPackage =
+    OfferedPackage { name: "cargo-runfiles-build-info", folder: "build-info" };
 
 impl Source {
     /// The dependency entry for `package`, to put in the manifest in `user`, a folder given from the workspace root.
@@ -33,7 +34,7 @@ impl Source {
         &self,
         draft: &mut PendingEdits,
         metadata: &Metadata,
-        package: &Offered,
+        package: &OfferedPackage,
         user: &Path,
     ) -> Result<InlineTable> {
         let given = match self {
@@ -57,7 +58,7 @@ impl Source {
     }
 }
 
-impl Offered {
+impl OfferedPackage {
     /// Finds this package's absolute folder, from the path that the user gave to `--path`.
     fn find(&self, draft: &PendingEdits, given: &Path) -> Result<PathBuf> {
         let start = Route::of(&std::path::absolute(given)?).end;

@@ -7,13 +7,13 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
 use super::shared_pass::SharedPass;
-use super::tree::{DirectoryBuilder, Encoder, Known};
+use super::tree::{DirectoryBlobs, DirectoryBuilder, Encoder};
 use crate::cache::blur;
-use crate::cache::entry::{ActionCacheEntry, Content, Saved};
+use crate::cache::entry::{ActionCacheEntry, Content, SavedOutputs};
 use crate::cache::key::KeyedAction;
 use crate::cache::merkle::{Item, MerkleStore};
 use crate::cas::{Blob, Digest};
-use crate::reapi::Made;
+use crate::reapi::InMemoryBlobs;
 
 /// The prefix of every salt. Raise it whenever a message, an [`ActionCacheEntry`] or an inventory changes its format.
 const FORMAT: &str = "cargo-runfiles remote-v4";
@@ -26,13 +26,13 @@ const PASS: &str = ".cargo-runfiles/pass";
 const USED: &str = ".cargo-runfiles/used";
 
 /// An action's digest, and the messages that the server has to hold before its result.
-pub(super) struct Described {
+pub(super) struct ActionMessages {
     pub(super) digest: Blob,
-    pub(super) made: Made,
+    pub(super) made: InMemoryBlobs,
 }
 
 /// The API actions of one key, which differ only in their salts. A server keeps only one result for each action.
-pub(super) type Slots = [Described; SLOTS];
+pub(super) type Slots = [ActionMessages; SLOTS];
 
 /// The actions under which the passes of a key are kept. They are never run.
 ///
@@ -45,17 +45,17 @@ pub(super) fn slots(keyed: &KeyedAction<'_>) -> Slots {
 }
 
 /// The action under which the inventory of a target's last upload is kept. It is never run.
-pub(super) fn inventory(keyed: &KeyedAction<'_>) -> Described {
+pub(super) fn inventory(keyed: &KeyedAction<'_>) -> ActionMessages {
     let workspace = keyed.action.trees.first().map_or("", |(_, tree)| &tree.workspace_name);
     named("inventory", &[workspace, &keyed.name()])
 }
 
 /// The API action whose standard output holds the record with this `name`. The action is never run.
-pub(super) fn record(name: Digest) -> Described {
+pub(super) fn record(name: Digest) -> ActionMessages {
     named("record", &[&name.to_string()])
 }
 
-fn named(kind: &str, words: &[&str]) -> Described {
+fn named(kind: &str, words: &[&str]) -> ActionMessages {
     described(&command(kind, words), kind)
 }
 
@@ -65,7 +65,7 @@ fn command(kind: &str, words: &[&str]) -> api::Command {
 }
 
 /// The API's result for a `pass`. The result names every blob of the pass, so that the server keeps them together.
-pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut Made) -> Result<api::ActionResult> {
+pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut InMemoryBlobs) -> Result<api::ActionResult> {
     let file =
         |path: &str, blob: Blob| api::OutputFile { path: path.into(), digest: Some(blob.into()), ..Default::default() };
     let tree = tree(&pass.saved, made);
@@ -87,19 +87,19 @@ pub(super) fn records(result: &api::ActionResult) -> Option<[Blob; 2]> {
     (result.exit_code == 0).then_some([file(PASS)?, file(USED)?])
 }
 
-fn described(command: &api::Command, salt: &str) -> Described {
-    let mut made = Made::default();
+fn described(command: &api::Command, salt: &str) -> ActionMessages {
+    let mut made = InMemoryBlobs::default();
     let action = api::Action {
         command_digest: Some(made.add(command.encode_to_vec()).into()),
         input_root_digest: Some(Blob::of(&[]).into()),
         salt: format!("{FORMAT} {salt}").into(),
         ..Default::default()
     };
-    Described { digest: made.add(action.encode_to_vec()), made }
+    ActionMessages { digest: made.add(action.encode_to_vec()), made }
 }
 
 /// The API's tree of the `saved` files. Each folder is also added to `made`, or buildbox-casd would give no result.
-fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
+fn tree(saved: &SavedOutputs, made: &mut InMemoryBlobs) -> api::Tree {
     let trees = MerkleStore::default();
     let mut draft = DirectoryBuilder::default();
     let mut children = Vec::new();
@@ -116,7 +116,7 @@ fn tree(saved: &Saved, made: &mut Made) -> api::Tree {
         };
         draft.insert(path, &item, &trees);
     }
-    Encoder { trees: &trees, known: &Known::new(), on_message: &mut |message| children.push(message) }
+    Encoder { trees: &trees, known: &DirectoryBlobs::new(), on_message: &mut |message| children.push(message) }
         .encode(&draft, 0);
     let mut seen = HashSet::new();
     children.retain(|folder| seen.insert(made.add(folder.encode_to_vec())));

@@ -20,7 +20,7 @@ use crate::cache::tracker::InputTracker;
 use crate::cas::{Blob, Digest};
 use crate::reapi::{Client, Fault, Server, random};
 use crate::util::once_map::OnceMap;
-use describe::{Described, Slots};
+use describe::{ActionMessages, Slots};
 use inventory::Inventories;
 use shared_pass::SharedPass;
 
@@ -31,7 +31,7 @@ const SMALL_OUTPUT: u64 = 16 << 10;
 const LARGEST_RECORD: u64 = 256 << 20;
 
 pub(crate) struct RemoteCache {
-    link: Arc<Link>,
+    link: Arc<RemoteState>,
     /// The server's answer for each key, so that the server is asked only once.
     asked: OnceMap<Digest, Answer>,
     records: OnceMap<Digest, Option<Vec<u8>>>,
@@ -39,7 +39,7 @@ pub(crate) struct RemoteCache {
 }
 
 /// The state that look-ups and the upload threads share.
-struct Link {
+struct RemoteState {
     server: Server,
     tracker: Arc<InputTracker>,
     inventories: Inventories,
@@ -62,14 +62,14 @@ type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
 
 enum Upload {
     Pass(Box<Pass>),
-    Record(Described, Vec<u8>),
+    Record(ActionMessages, Vec<u8>),
 }
 
 struct Pass {
     name: String,
     key: Digest,
     slots: Slots,
-    inventory: Described,
+    inventory: ActionMessages,
     pass: ActionCacheEntry,
 }
 
@@ -79,7 +79,7 @@ impl RemoteCache {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let turns = OnceMap::new();
         let inventories = Inventories::new(Arc::clone(&tracker));
-        let link = Arc::new(Link {
+        let link = Arc::new(RemoteState {
             server,
             tracker,
             inventories,
@@ -156,7 +156,7 @@ impl ActionCache for RemoteCache {
     }
 }
 
-impl Link {
+impl RemoteState {
     /// Starts the upload threads. The threads end once the returned queue is dropped.
     fn start_uploaders(self: &Arc<Self>) -> Uploaders {
         let (queue, waiting) = mpsc::channel();
@@ -209,7 +209,7 @@ impl Link {
         Ok(Ok(pass))
     }
 
-    fn read_record(&self, action: &Described) -> Option<Vec<u8>> {
+    fn read_record(&self, action: &ActionMessages) -> Option<Vec<u8>> {
         let blobs = &self.tracker.history.folder.blobs;
         let blob = self.reading(|client| {
             let result = client.result(action.digest)?;
@@ -228,7 +228,7 @@ impl Link {
         let printing = |record: Blob| api::ActionResult { stdout_digest: Some(record.into()), ..Default::default() };
         let Pass { name, key, slots, inventory: last, pass } = match upload {
             Upload::Pass(pass) => *pass,
-            Upload::Record(Described { digest, mut made }, record) => {
+            Upload::Record(ActionMessages { digest, mut made }, record) => {
                 let record = made.add(record);
                 client.upload(made, Vec::new(), &history.folder.blobs)?;
                 return client.put_result(digest, printing(record));
@@ -236,7 +236,7 @@ impl Link {
         };
         let turn = self.turns.get(name.clone(), Arc::default);
         let _turn = turn.lock().expect("an upload does not panic");
-        let Described { digest, mut made } = slot_for(client, slots, &pass)?;
+        let ActionMessages { digest, mut made } = slot_for(client, slots, &pass)?;
         let result = describe::result(key, &pass, &mut made)?;
         let inventory = made.add(postcard::to_stdvec(&self.inventories.of(key)).map_err(anyhow::Error::new)?);
         made.extend(last.made);
@@ -280,7 +280,7 @@ impl Link {
 ///
 /// The API has no atomic update, so two hosts may choose the same slot. The loser finds the slot taken at its next
 /// upload. If all slots are taken, chance decides: any rule could have two hosts replace each other's pass for ever.
-fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<Described, Fault> {
+fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<ActionMessages, Fault> {
     let mut taken = Vec::new();
     for slot in slots {
         let result = match client.result(slot.digest) {

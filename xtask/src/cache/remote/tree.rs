@@ -22,13 +22,13 @@ enum Node {
 /// Turns each [`DirectoryBuilder`] into the `Directory` message of the API.
 pub(super) struct Encoder<'a> {
     pub(super) trees: &'a MerkleStore,
-    pub(super) known: &'a Known,
+    pub(super) known: &'a DirectoryBlobs,
     /// Is called with each message that is not in `known`. The messages of subfolders come before their parent's.
     pub(super) on_message: &'a mut dyn FnMut(api::Directory),
 }
 
 /// The blob of the encoded `Directory` for each listing's digest and depth. Many actions share the large listings.
-pub(super) type Known = OnceMap<(Digest, usize), Blob>;
+pub(super) type DirectoryBlobs = OnceMap<(Digest, usize), Blob>;
 
 impl DirectoryBuilder {
     /// Puts `item` at `path` from the top. Two folders at one path are merged.
@@ -125,7 +125,7 @@ mod tests {
             let mut messages = Vec::new();
             parts.iter().for_each(|(path, item)| builder.insert(path.as_ref(), item, &trees));
             let on_message = &mut |message| messages.push(message);
-            roots.push(Encoder { trees: &trees, known: &Known::new(), on_message }.encode(&builder, 0));
+            roots.push(Encoder { trees: &trees, known: &DirectoryBlobs::new(), on_message }.encode(&builder, 0));
 
             let [a, w, _] = &messages[..] else { panic!("{messages:?}") };
             assert_eq!(a.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["B", "b", "é"]);

@@ -20,27 +20,27 @@ use crate::error::Exit;
 use crate::inputs::watch::Watcher;
 use crate::plan::Wanted;
 use crate::report::junit::Junit;
-use crate::report::{self, Reporter, Showing};
+use crate::report::{self, Reporter, ShownOutput};
 use crate::session::{Listener, Session, TestRequest};
 use crate::verdict::event::Event;
 
 /// The sources that a run read and the files that it wrote, for `--watch`. Paths are absolute.
 #[derive(Default)]
-struct Learned {
+struct WatchedPaths {
     sources: BTreeSet<PathBuf>,
     written: BTreeSet<PathBuf>,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     if !options.watch {
-        return run_once(options, &mut Learned::default());
+        return run_once(options, &mut WatchedPaths::default());
     }
     let open = || Cargo::open(&options.common, &options.selection.compilation.target);
-    let mut reporter = Reporter::new(options.message_format, &options.common, Showing::Failures);
+    let mut reporter = Reporter::new(options.message_format, &options.common, ShownOutput::Failures);
     let mut watcher = Watcher::new(&open()?, None);
     loop {
         let started = SystemTime::now();
-        let mut learned = Learned::default();
+        let mut learned = WatchedPaths::default();
         if report::exit(run_once(options, &mut learned)) == Exit::Interrupted {
             return Ok(Exit::Interrupted);
         }
@@ -54,7 +54,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     }
 }
 
-fn run_once(options: &Options, learned: &mut Learned) -> Result<Exit> {
+fn run_once(options: &Options, learned: &mut WatchedPaths) -> Result<Exit> {
     let Some(path) = &options.junit else { return test(options, None, learned) };
     let mut junit = Junit::create(path)?;
     let result = test(options, Some(&mut junit), learned);
@@ -77,7 +77,7 @@ fn run_once(options: &Options, learned: &mut Learned) -> Result<Exit> {
     }
 }
 
-fn test(options: &Options, junit: Option<&mut Junit>, learned: &mut Learned) -> Result<Exit> {
+fn test(options: &Options, junit: Option<&mut Junit>, learned: &mut WatchedPaths) -> Result<Exit> {
     let common = options.message_format.applied_to(&options.common);
     let mut session =
         open(&common, &options.selection.compilation.target, options.execution())?.with_remotes(&options.remote)?;

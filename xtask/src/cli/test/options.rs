@@ -12,7 +12,7 @@ use crate::cargo::Workspace;
 use crate::cargo::options::{CargoArgs, Common, Selection};
 use crate::plan::{Overrides, Partition, TestEnv, Wanted, Wrapper};
 use crate::reapi;
-use crate::report::{Format, Showing};
+use crate::report::{Format, ShownOutput};
 use crate::sandbox::Choice;
 use crate::session::{ExecutionOptions, TestRequest};
 
@@ -128,7 +128,7 @@ impl Options {
             remotes: Default::default(),
             explain: self.explain || self.dry_run,
             is_wrapped: self.run_under.is_some(),
-            is_live: self.showing() == Showing::Live,
+            is_live: self.showing() == ShownOutput::Live,
             is_attached: self.is_attached(),
             streams: None,
             sandbox,
@@ -164,11 +164,11 @@ impl Options {
         self.each.args.iter().cloned().chain(added)
     }
 
-    pub(super) fn showing(&self) -> Showing {
+    pub(super) fn showing(&self) -> ShownOutput {
         match self.nocapture || self.gives(&NO_CAPTURE) || self.is_attached() {
-            true => Showing::Live,
-            false if self.gives(&PRINTING_FLAGS) || self.run_under.is_some() => Showing::All,
-            false => Showing::Failures,
+            true => ShownOutput::Live,
+            false if self.gives(&PRINTING_FLAGS) || self.run_under.is_some() => ShownOutput::All,
+            false => ShownOutput::Failures,
         }
     }
 

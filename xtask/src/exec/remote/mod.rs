@@ -12,7 +12,7 @@ use super::built_values::BuiltValues;
 use super::placing::{Declined, Remote};
 use crate::action::{Action, ActionResult, Control};
 use crate::cache::InputTracker;
-use crate::reapi::{Cluster, Tally, Work};
+use crate::reapi::{Cluster, RemoteCommand, Tally};
 use crate::sandbox::Sandbox;
 use crate::sandbox::shipped::{self, Returned};
 use crate::util::permits::Permits;
@@ -48,7 +48,7 @@ impl Remote for RemoteExecutor {
         self.built_values.check(action, &built, &shipment.helper).map_err(Declined::NeedsThisMachine)?;
         let last = history.duration_of(&action.name).map(|last| last.saturating_mul(SLOWER));
         let limit = action.timeout.or(last).unwrap_or(UNKNOWN).saturating_add(MARGIN);
-        let work = Work { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };
+        let work = RemoteCommand { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };
         let result = self.cluster.run(work, control, self.sandbox.spool()).map_err(failed)?;
         match self.sandbox.receive(&shipment, action, result) {
             Ok(Returned::Ran(result)) => Ok(*result),

@@ -171,7 +171,7 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
     let device_links: BTreeMap<_, _> =
         device_links.filter_map(|link| Some((link.clone(), fs::read_link(link).ok()?))).collect();
     // Folders are made before links, so that no link takes the place of a folder on the way to another.
-    make_lookouts(spec, mounts, backing)?;
+    make_withheld_folders(spec, mounts, backing)?;
     for (link, text) in spec.links.iter().chain(&device_links) {
         // A link that is in the way of another, or of a mount, leads to the same place.
         let _ = backing(link).map(|link| with_parents(&link, |link| std::os::unix::fs::symlink(text, link)));
@@ -180,7 +180,7 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
 }
 
 /// Makes the folders in which the sandbox has to notice a failed look-up.
-fn make_lookouts(
+fn make_withheld_folders(
     spec: &SandboxSpec,
     mounts: &BTreeMap<PathBuf, Source>,
     backing: impl Fn(&Path) -> Option<PathBuf>,

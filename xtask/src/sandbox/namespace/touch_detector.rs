@@ -37,7 +37,7 @@ pub(super) struct TouchDetector<'a> {
 struct FolderWatcher {
     inotify: OwnedFd,
     /// The guarded folders, by inotify's watch number.
-    guards: HashMap<i32, Guard>,
+    guards: HashMap<i32, GuardedFolder>,
     /// The withheld folders, by inotify's watch number. A folder may also be in `guards`.
     withheld_folders: HashMap<i32, WithheldFolder>,
     seen: Mutex<WatchedEvents>,
@@ -53,7 +53,7 @@ struct WatchedEvents {
 }
 
 /// A folder, and the names in it that must not be used.
-struct Guard {
+struct GuardedFolder {
     path: PathBuf,
     /// The names that the run must not use, sorted.
     names: Vec<OsString>,
@@ -80,7 +80,8 @@ impl<'a> TouchDetector<'a> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .context("cannot use inotify; fs.inotify.max_user_instances may be too low")?;
         let present = folders.into_iter().filter(|(path, _)| path.is_dir());
-        let guards = present.map(|(path, (names, holds_unseen))| Guard::new(&inotify, path, names, holds_unseen));
+        let guards =
+            present.map(|(path, (names, holds_unseen))| GuardedFolder::new(&inotify, path, names, holds_unseen));
         let guards = guards.collect::<Result<_>>()?;
         let watch = |withheld_folder: &WithheldFolder| {
             let mut events = WatchFlags::MASK_ADD | WatchFlags::CREATE | WatchFlags::MOVED_TO;
@@ -206,7 +207,7 @@ pub(super) fn withheld(spec: &SandboxSpec) -> BTreeSet<RawPath> {
     paths
 }
 
-impl Guard {
+impl GuardedFolder {
     fn new(inotify: &OwnedFd, path: &Path, mut names: Vec<OsString>, holds_unseen: bool) -> Result<(i32, Self)> {
         names.sort_unstable();
         let handle = open_folder(path).with_context(|| format!("cannot open {}", path.display()))?;

@@ -14,7 +14,7 @@ use crate::sandbox::job::SandboxSpec;
 use crate::sandbox::launch::launch;
 use crate::sandbox::layout::{SYSTEM_FOLDERS, is_below};
 use crate::sandbox::resident::Resident;
-use crate::sandbox::scratch::Area;
+use crate::sandbox::scratch::ScratchArea;
 
 /// The most bytes of a failed run's temporary files that are sent back.
 const MOST_KEPT: u64 = 64 << 20;
@@ -28,7 +28,7 @@ fn work() -> Result<()> {
     rustix::process::umask(0o022.into());
     let resident = Resident::start()?;
     let Order { mut job, out_folders, timeout } = postcard::from_bytes(&fs::read(ORDER)?)?;
-    let area = Area::new(&std::path::absolute("scratch")?)?;
+    let area = ScratchArea::new(&std::path::absolute("scratch")?)?;
     let scratch = area.scratch()?;
     let copies = area.folder.join(FILES);
     form::restore(FILES.as_ref(), &copies).context("cannot lay the inputs out")?;

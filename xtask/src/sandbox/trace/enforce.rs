@@ -18,10 +18,10 @@ pub(super) struct Ruling {
     pub(super) refusal: Option<Errno>,
     /// The path arguments to replace: each argument's index, and the path that it gets instead.
     pub(super) redirects: Vec<(usize, PathBuf)>,
-    pub(super) afterwards: Option<Afterwards>,
+    pub(super) afterwards: Option<OnReturn>,
 }
 
-pub(super) enum Afterwards {
+pub(super) enum OnReturn {
     /// Removes the entries that the run may not see from a listing of `folder`.
     Filter { folder: PathBuf, name_at: usize },
     /// The call changes the mounts or the root folder. If it succeeds, the paths of later calls cannot be judged.
@@ -29,14 +29,14 @@ pub(super) enum Afterwards {
 }
 
 /// A system call in progress, whose result or arguments the tracer has to handle when it returns.
-pub(super) struct Pending {
+pub(super) struct PendingCall {
     /// The thread's registers at the start of the call, before any path was redirected.
     registers: Registers,
-    afterwards: Option<Afterwards>,
+    afterwards: Option<OnReturn>,
 }
 
 impl Ruling {
-    pub(super) fn enforce(self, tracee: Tracee) -> io::Result<Option<Pending>> {
+    pub(super) fn enforce(self, tracee: Tracee) -> io::Result<Option<PendingCall>> {
         if self.refusal.is_none() && self.redirects.is_empty() && self.afterwards.is_none() {
             return Ok(None);
         }
@@ -56,19 +56,19 @@ impl Ruling {
             *registers.argument(argument) = address;
         }
         registers.give_to(tracee)?;
-        Ok(Some(Pending { registers: entered, afterwards: self.afterwards }))
+        Ok(Some(PendingCall { registers: entered, afterwards: self.afterwards }))
     }
 }
 
-impl Pending {
+impl PendingCall {
     /// Checks or edits the call's result, and restores its arguments. `is_listed` says if a listing may show a path.
     pub(super) fn finish(mut self, tracee: Tracee, is_listed: impl Fn(&Path) -> bool) -> io::Result<()> {
         let mut result = *Registers::of(tracee)?.result();
         match (self.afterwards, result.cast_signed()) {
-            (Some(Afterwards::MustFail), 0..) => {
+            (Some(OnReturn::MustFail), 0..) => {
                 return Err(io::Error::other("it changed its mounts or its root folder"));
             }
-            (Some(Afterwards::Filter { folder, name_at }), 1..) => {
+            (Some(OnReturn::Filter { folder, name_at }), 1..) => {
                 let address = *self.registers.argument(1);
                 let mut listing = vec![0; result as usize];
                 tracee.read(address, &mut listing)?;

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{WaitOptions, WaitStatus};
 
-use super::enforce::Pending;
+use super::enforce::PendingCall;
 use super::filter;
 use super::registers::Registers;
 use super::tracee::{AT_CALL, Call, Tracee};
@@ -24,7 +24,7 @@ const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGT
 /// Receives the events of traced threads. A method that takes a `Tracee` is called while that thread is stopped.
 pub(super) trait Observer {
     /// Decides what happens to a system call that the seccomp filter has sent to the tracer.
-    fn call(&mut self, _: Tracee, _: &Call) -> io::Result<Option<Pending>> {
+    fn call(&mut self, _: Tracee, _: &Call) -> io::Result<Option<PendingCall>> {
         Ok(None)
     }
 
@@ -45,7 +45,7 @@ pub(super) trait Observer {
 }
 
 /// A forked child that waits to be traced before it starts its command. Untraced, each filtered call would fail.
-pub(super) struct Waiting {
+pub(super) struct StoppedChild {
     pub(super) tracee: Tracee,
     command: Command,
     go: io::PipeWriter,
@@ -53,7 +53,7 @@ pub(super) struct Waiting {
     failure: io::PipeReader,
 }
 
-impl Waiting {
+impl StoppedChild {
     pub(super) fn new(command: Command) -> Result<Self> {
         Self::with(command, filter::install)
     }
@@ -100,7 +100,7 @@ impl Waiting {
 
 /// Follows every tracee until `last` has ended. If `last` is `None`, goes on until no tracee is left.
 pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -> Result<Termination> {
-    let mut pending = HashMap::<Tracee, Pending>::new();
+    let mut pending = HashMap::<Tracee, PendingCall>::new();
     loop {
         let (tracee, status) = match next_change() {
             Err(Errno::CHILD) if last.is_none() => return Ok(Termination::Exited(0)),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::calls::Effect;
 use crate::action::AccessLog;
 use crate::files::{FileKind, FileStat, RawPath, Route};
-use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, Traced};
+use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, TraceSpec};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
@@ -35,7 +35,7 @@ pub(super) struct HostUseTracker<'a> {
 }
 
 impl<'a> HostUseTracker<'a> {
-    pub(super) fn new(spec: &'a SandboxSpec, traced: &'a Traced) -> Self {
+    pub(super) fn new(spec: &'a SandboxSpec, traced: &'a TraceSpec) -> Self {
         let mut regions = HashMap::new();
         let mut mark = |paths: &mut dyn Iterator<Item = &'a PathBuf>, region| {
             regions.extend(paths.map(|path| (path.as_os_str(), region)));

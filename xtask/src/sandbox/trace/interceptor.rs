@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::follow::{Waiting, next_change};
+use super::follow::{StoppedChild, next_change};
 use super::registers::Registers;
 use super::tracee::{AT_CALL, Tracee};
 use super::unit_runner::{connect, environment_of};
@@ -33,7 +33,7 @@ pub(in crate::sandbox) fn intercept_units(words: &[OsString]) -> Result<Terminat
         command.args(&words[1..]).stdin(Stdio::null());
         command
     };
-    let cargo = Waiting::with(command(), || Ok(set_parent_process_death_signal(Some(Signal::KILL))?))?;
+    let cargo = StoppedChild::with(command(), || Ok(set_parent_process_death_signal(Some(Signal::KILL))?))?;
     let mut connection = connect(&socket)?;
     if cargo.tracee.seize_loosely().is_err() {
         drop(cargo);

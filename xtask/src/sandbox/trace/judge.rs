@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::calls::Effect;
 use super::checked_paths::CheckedPaths;
-use super::enforce::{Afterwards, Pending, Ruling};
+use super::enforce::{OnReturn, PendingCall, Ruling};
 use super::follow::Observer;
 use super::host_use::{self, HostUseTracker};
 use super::looks::{self, Recorder};
@@ -46,7 +46,7 @@ pub(super) struct Judge<'a> {
 }
 
 impl Observer for Judge<'_> {
-    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>> {
+    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<PendingCall>> {
         self.rule(tracee, request::read(tracee, call)?).enforce(tracee)
     }
 
@@ -129,7 +129,7 @@ impl<'a> Judge<'a> {
                     self.host_use.iter().for_each(|host_use| host_use.listed(&folder, is_rest, &mut self.log));
                     self.has_interfered |= self.traced_view.is_partial(&folder);
                     ruling.afterwards =
-                        self.traced_view.is_partial(&folder).then_some(Afterwards::Filter { folder, name_at });
+                        self.traced_view.is_partial(&folder).then_some(OnReturn::Filter { folder, name_at });
                 }
                 // On a worker, namespaces isolate the run's network and IPC, so nothing is shared.
                 Request::Shares(_) if self.recorder.is_some() => {}
@@ -137,7 +137,7 @@ impl<'a> Judge<'a> {
                     host_use::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
                 }
                 Request::Shares(what) => host_use::untracked(&mut self.log, || format!("it {what}")),
-                Request::Remounts => ruling.afterwards = Some(Afterwards::MustFail),
+                Request::Remounts => ruling.afterwards = Some(OnReturn::MustFail),
                 Request::Ring => {
                     host_use::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
                 }

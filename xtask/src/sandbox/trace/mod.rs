@@ -30,13 +30,13 @@ pub(super) use unit_runner::run_unit;
 use super::job::{Job, SandboxSpec};
 use super::process;
 use crate::action::{AccessLog, Termination};
-use follow::Waiting;
+use follow::StoppedChild;
 use judge::Judge;
 
 /// Runs `job` under the tracer. The log gives the full path of everything that the job used and `spec` does not allow.
 pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     let mut judge = Judge::new(spec);
-    let termination = process::supervise(job, Waiting::new, |child| child.follow(&mut judge))?;
+    let termination = process::supervise(job, StoppedChild::new, |child| child.follow(&mut judge))?;
     let log = judge.finish(&termination)?;
     Ok((termination, log))
 }

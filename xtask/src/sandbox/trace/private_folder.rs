@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::action::AccessLog;
 use crate::files::{self, RawPath, Route};
-use crate::sandbox::job::{PrivateFolder, SandboxSpec, Traced};
+use crate::sandbox::job::{PrivateFolder, SandboxSpec, TraceSpec};
 
 pub(super) struct FolderSupply<'a> {
     private: &'a Path,
@@ -31,12 +31,12 @@ pub(super) struct FolderSupply<'a> {
 
 impl<'a> FolderSupply<'a> {
     /// Returns one supply for the home folder and one for the temporary folder.
-    pub(super) fn both(spec: &'a SandboxSpec, traced: &'a Traced) -> [Self; 2] {
+    pub(super) fn both(spec: &'a SandboxSpec, traced: &'a TraceSpec) -> [Self; 2] {
         let home = Self { is_shared: spec.shares_home, lists_top: true, ..Self::new(spec, traced, &traced.home) };
         [home, Self::new(spec, traced, &traced.temporary)]
     }
 
-    fn new(spec: &'a SandboxSpec, traced: &'a Traced, folder: &'a PrivateFolder) -> Self {
+    fn new(spec: &'a SandboxSpec, traced: &'a TraceSpec, folder: &'a PrivateFolder) -> Self {
         let PrivateFolder { private, users } = folder;
         // The folders that lead to the target's `host-paths` exist already.
         let entries = walkdir::WalkDir::new(private).into_iter().flatten();

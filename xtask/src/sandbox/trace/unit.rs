@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::calls::Effect;
-use super::enforce::Pending;
+use super::enforce::PendingCall;
 use super::follow::Observer;
 use super::host_use::writes;
 use super::request::{self, Access, Request};
@@ -69,7 +69,7 @@ pub(super) struct UnitWatch<'a> {
 }
 
 impl Observer for UnitWatch<'_> {
-    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<Pending>> {
+    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<PendingCall>> {
         for request in request::read(tracee, call)? {
             match request {
                 Request::Path(access) => self.access(tracee, &access)?,

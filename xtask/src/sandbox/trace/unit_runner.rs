@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
-use super::follow::{Waiting, follow_until};
+use super::follow::{StoppedChild, follow_until};
 use super::tracee::Tracee;
 use super::unit::{UnitCommand, UnitWatch};
 use crate::action::{Env, Termination};
@@ -141,7 +141,7 @@ fn trace(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>, 
     command.stdout(stdout).stderr(stderr);
 
     let mut watch = UnitWatch::new(config, unit, &preload);
-    let mut termination = Waiting::new(command)?.follow(&mut watch)?;
+    let mut termination = StoppedChild::new(command)?.follow(&mut watch)?;
     // Cargo reads a unit's output to its end, and so waits for a child that the unit itself did not wait for.
     if termination != Termination::Cancelled && follow_until(Some(copier), &mut watch)? == Termination::Cancelled {
         termination = Termination::Cancelled;

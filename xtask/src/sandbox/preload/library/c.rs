@@ -50,12 +50,12 @@ unsafe extern "C" {
 }
 
 /// The original function that one of this library's functions overrides. It is looked up with `RTLD_NEXT`.
-pub struct Next {
+pub struct OriginalFunction {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
-impl Next {
+impl OriginalFunction {
     pub const fn new(name: &'static CStr) -> Self {
         Self { name, address: AtomicPtr::new(null_mut()) }
     }

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::c::{self, Next};
+use crate::c::{self, OriginalFunction};
 use crate::journal::Kind;
 use crate::notes::note;
 
@@ -14,7 +14,7 @@ macro_rules! watched {
         /// As for the C library's.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> $returned {
-            static THEIRS: Next = Next::new($text);
+            static THEIRS: OriginalFunction = OriginalFunction::new($text);
             // SAFETY: the C library's function has this type, and the caller vouches for the arguments.
             let $result = unsafe { THEIRS.function::<unsafe extern "C" fn($($kind),*) -> $returned>()($($argument),*) };
             $then;

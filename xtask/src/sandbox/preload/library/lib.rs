@@ -71,7 +71,7 @@ unsafe extern "C" fn strlen(text: *const c_char) -> usize {
 /// As for the C library's.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc(size: usize) -> *mut c_void {
-    static THEIRS: c::Next = c::Next::new(c"malloc");
+    static THEIRS: c::OriginalFunction = c::OriginalFunction::new(c"malloc");
     notes::allocates(size);
     // SAFETY: the next library's `malloc` has this type.
     unsafe { THEIRS.function::<unsafe extern "C" fn(usize) -> *mut c_void>()(size) }

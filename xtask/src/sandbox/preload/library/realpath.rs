@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ptr::null;
 
-use crate::c::{Next, close, open, readlinkat, snprintf, strdup};
+use crate::c::{OriginalFunction, close, open, readlinkat, snprintf, strdup};
 
 /// An invalid descriptor that marks a call which need not be traced. The tracer's `filter.rs` lets such a call pass.
 const UNTRACED: c_int = -0x7275;
@@ -20,7 +20,7 @@ const ONLY_FIND: c_int = 0o1200_0000;
 /// As for the C library's: `path` is a string, and `resolved` is null or has room for `PATH_MAX` bytes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *const c_char {
-    static THEIRS: Next = Next::new(c"realpath");
+    static THEIRS: OriginalFunction = OriginalFunction::new(c"realpath");
     let mut own = [0; PATH_MAX];
     let buffer = if resolved.is_null() { own.as_mut_ptr() } else { resolved };
     // SAFETY: `buffer` has that room, and the next library's `realpath` has this type.

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::c::{self, Next, Strings};
+use crate::c::{self, OriginalFunction, Strings};
 use crate::journal::Kind;
 use crate::notes;
 
@@ -34,7 +34,7 @@ macro_rules! starters {
             $($next.address();)*
         }
         $(
-            static $next: Next = Next::new($text);
+            static $next: OriginalFunction = OriginalFunction::new($text);
 
             /// # Safety
             ///

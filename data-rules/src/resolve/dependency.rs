@@ -12,7 +12,7 @@ use crate::{FileTree, Layout, Platform};
 pub struct DependencyData {
     /// The package's folder, free of links.
     pub folder: PathBuf,
-    /// The declared files, relative to the package's folder.
+    /// The files in the dependency's package-level `data`, relative to its folder.
     pub files: FileTree,
     /// The paths outside the package's folder that the declared symlinks need.
     pub outside: Vec<PathBuf>,

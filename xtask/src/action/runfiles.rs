@@ -24,7 +24,7 @@ pub(crate) struct Runfiles {
     pub(crate) mounts: Vec<Mount>,
     /// The data of the linked packages that are not workspace members.
     pub(crate) dependencies: Vec<Mount>,
-    /// Maps the path of each built file in the tree to its real path.
+    /// The programs and generated files that `data` names. It maps each path in the tree to the real path.
     pub(crate) made: BTreeMap<PathBuf, PathBuf>,
     /// The folder of each linked member and each of `dependencies`, relative to the workspace's folder in the tree.
     pub(crate) packages: BTreeMap<String, PathBuf>,

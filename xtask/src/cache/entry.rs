@@ -29,7 +29,7 @@ pub(crate) struct ActionCacheEntry {
     pub(super) clock: Option<SystemTime>,
     /// Why every variable is an input of this pass, if so. The text continues a sentence that starts with "it".
     pub(super) reads_any_variable: Option<String>,
-    /// The blob with the `DiscoveredInputs` that the run used on the host. Many entries share one such blob.
+    /// The blob with the paths on the host that the run read or looked for. Many entries share one such blob.
     pub(super) used: Blob,
     /// The discovered inputs that are specific to this run, and so are not in the shared blob `used`.
     pub(super) own: DiscoveredInputs,

@@ -17,7 +17,7 @@ pub(super) const AS_STAND_IN: &str = "--stand-in-for-nextest";
 /// The variable that names the folder with the stand-ins' orders and the tool's socket.
 pub(super) const FOLDER_VARIABLE: &str = "CARGO_RUNFILES_NEXTEST";
 
-/// What a stand-in knows of one test executable.
+/// What the tool tells the stand-in for one test executable: its task, whether to skip it, and how to launch it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StandInOrders {
     /// The index of the executable's task among the tool's tasks.

@@ -24,7 +24,7 @@ pub(super) struct RenameEvidence<'a> {
 }
 
 /// A manifest table whose target is gone, and which would fit a target with another name.
-pub(super) struct RenamedTable {
+pub(super) struct TableRenameProposal {
     pub(super) repair: Repair,
     /// The new target, if the only evidence is that it fails without the table. It must then pass with the table.
     pub(super) on_trial: Option<TargetId>,
@@ -38,7 +38,7 @@ impl RenameEvidence<'_> {
         repairs: &[Repair],
         kept: &[Repair],
         refused: &BTreeSet<TargetId>,
-    ) -> Result<Vec<RenamedTable>> {
+    ) -> Result<Vec<TableRenameProposal>> {
         let mut heirs = Vec::new();
         let mut taken = refused.clone();
         for Repair { manifest, change } in repairs {
@@ -67,7 +67,7 @@ impl RenameEvidence<'_> {
             if let Some((signs, _, id)) = best {
                 let change = Change::RenameTable { kind, name: name.clone(), to: id.name.clone() };
                 let on_trial = (signs == (false, false, false, true)).then(|| id.clone());
-                heirs.push(RenamedTable { repair: Repair { manifest: manifest.clone(), change }, on_trial });
+                heirs.push(TableRenameProposal { repair: Repair { manifest: manifest.clone(), change }, on_trial });
                 taken.insert(id.clone());
             }
         }

@@ -13,7 +13,7 @@ use super::inputs::{InputFinder, UnitInputs};
 use super::last_run::{self, LastRun};
 use super::names::UnitNames;
 use super::record::UnitRecord;
-use super::site::{self, UnitSite};
+use super::site::{self, UnitHostDigests};
 use crate::cache::action_cache::ActionCache;
 use crate::cache::blur;
 use crate::cache::input::{Input, InputContext};
@@ -50,7 +50,7 @@ pub(crate) struct UnitKeys {
     remote_records_fetched: Once,
     /// The current state of each list of host inputs, by the digest of its [`UnitInputs::host`].
     hosts: OnceMap<Digest, Arc<HostInputs>>,
-    /// For each unit that has been built, the identity and the key of its files in the build folder.
+    /// For each unit that has been built, the digest of its outputs, and its cache key or why it has none.
     built: Vec<OnceLock<BuiltUnit>>,
     progress: Mutex<Progress>,
 }
@@ -198,7 +198,7 @@ impl UnitKeys {
         let is_same = nearer == UnitStatus::Waiting || candidates.iter().any(|(_, is_same)| *is_same);
         if let Some(identities) = &identities {
             for (inputs, _) in candidates {
-                let site = UnitSite::of(unit, &inputs.own, self.host_now(&inputs).paths, self.now(position));
+                let site = UnitHostDigests::of(unit, &inputs.own, self.host_now(&inputs).paths, self.now(position));
                 let key = self.key(position, &inputs, site, identities);
                 if let Some(outputs) = self.record_of(level, position).outputs(key) {
                     let status = UnitStatus::Known(identity_of(unit, outputs, identities));
@@ -429,7 +429,7 @@ impl UnitKeys {
         })
     }
 
-    fn key(&self, unit: usize, inputs: &UnitInputs, site: UnitSite, dependencies: &[Digest]) -> Digest {
+    fn key(&self, unit: usize, inputs: &UnitInputs, site: UnitHostDigests, dependencies: &[Digest]) -> Digest {
         let names = &self.names[unit];
         let mut hasher = Hasher::default();
         hasher.digest(names.local).bytes(inputs.own.encoded()).bytes(&inputs.host.0);

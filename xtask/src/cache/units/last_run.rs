@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inputs::{InputFinder, UnitInputs};
 use super::names::FORMAT;
-use super::site::{self, UnitSite};
+use super::site::{self, UnitHostDigests};
 use crate::cache::folder::LAST_RUNS;
 use crate::cache::input::{Input, InputContext};
 use crate::cache::tracker::InputTracker;
@@ -26,7 +26,7 @@ pub(super) struct LastRun {
     /// The digest of the paths of the checkout and of its build folders.
     pub(super) place: Digest,
     pub(super) inputs: UnitInputs,
-    pub(super) site: UnitSite,
+    pub(super) site: UnitHostDigests,
     /// Why the unit may depend on more than its `inputs`, in words that follow its name.
     pub(super) gap: Option<String>,
     /// Whether the tracer saw all that the unit did, even if that leaves a `gap`.
@@ -54,7 +54,7 @@ impl LastRun {
         };
         let raced_with = disturbed.iter().map(|path| &**path).find(is_source).filter(|_| seen.wrote.is_none());
         Self {
-            site: UnitSite::of(unit, &inputs.own, site::real_paths(&inputs.decoded_host(), now.places), now),
+            site: UnitHostDigests::of(unit, &inputs.own, site::real_paths(&inputs.decoded_host(), now.places), now),
             place: place_of(cargo),
             was_followed: seen.gap.is_none(),
             wrote: seen.wrote.clone(),

@@ -17,14 +17,14 @@ const ONLY_IF_READ: [&str; 2] = ["CARGO_PRIMARY_PACKAGE", "NUM_JOBS"];
 
 /// The real paths and the processor with which a unit was built, or would be built now.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct UnitSite {
+pub(super) struct UnitHostDigests {
     /// The digest of the unit's command, the variables that it read and the paths that it used, as they are spelt here.
     pub(super) paths: Digest,
     /// The processor's digest, if a variable that the unit read asks for native code, as `CFLAGS=-march=native` does.
     pub(super) processor: Option<Digest>,
 }
 
-impl UnitSite {
+impl UnitHostDigests {
     /// The site of a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of the unit's host inputs.
     pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: InputContext<'_>) -> Self {
         let value = |input: &Input| match input {

@@ -88,6 +88,7 @@ pub(crate) struct Sources {
 
 /// A tag, variable or host path that a run gets in addition to what was planned.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) enum Grant {
     Tag(Tag),
     Variable(OsString, OsString),

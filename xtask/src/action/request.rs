@@ -73,6 +73,8 @@ pub(crate) struct Outline {
     pub(crate) action: Action,
     /// The time at which the built files were found to match the identities of their units.
     pub(crate) checked: SystemTime,
+    /// Whether another checkout could arrive at this outline. If not, it is kept in the local cache alone.
+    pub(crate) is_shared: bool,
 }
 
 /// What a run sees of the workspace without declaring it. Paths are relative to the root, and free of links.

@@ -225,7 +225,7 @@ impl InputTracker {
         keyed: &KeyedAction<'a>,
         entry: &ActionCacheEntry,
     ) -> Option<(KeyedAction<'a>, ActionCacheEntry)> {
-        let Outline { action: outline, checked } = keyed.action.outline.as_deref()?;
+        let Outline { action: outline, checked, .. } = keyed.action.outline.as_deref()?;
         // Another build may have replaced the built files since they were checked.
         let is_replaced = |file: &PathBuf| FileStat::of(file).is_ok_and(|stat| stat.changed_after(*checked));
         // A variable that a build script sets is unknown before the build, so a replay could not restore its value.

@@ -81,7 +81,8 @@ impl CachingExecutor {
 
     /// Has the caches fetch what a later look-up of `action` would have to wait for.
     pub(crate) fn prefetch(&self, action: &Action, cancelled: &AtomicBool) {
-        let both = [action].into_iter().chain(action.outline.iter().map(|outline| &outline.action));
+        let shared = action.outline.iter().filter(|outline| outline.is_shared);
+        let both = [action].into_iter().chain(shared.map(|outline| &outline.action));
         for keyed in
             both.filter(|_| !cancelled.load(Ordering::Relaxed)).filter_map(|action| self.tracker.key(action).ok())
         {
@@ -91,15 +92,20 @@ impl CachingExecutor {
 
     /// Looks for a pass under the action's key, then its outline's. An error holds the misses of the action's key.
     fn answer(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Vec<Miss>> {
+        let is_shared = keyed.action.outline.as_ref().is_some_and(|outline| outline.is_shared);
         let outline = keyed.action.outline.as_ref().and_then(|outline| self.tracker.key(&outline.action).ok());
         match (self.replay(keyed), outline) {
             (Ok((result, entry)), outline) => {
-                if outline.is_some_and(|outline| self.look_up(&outline, |_| Some(())).is_err()) {
+                let is_missing = |outline| match is_shared {
+                    true => self.look_up(&outline, |_| Some(())).is_err(),
+                    false => self.caches[0].get(&outline).is_err(),
+                };
+                if outline.is_some_and(is_missing) {
                     self.keep_outlined(keyed, &entry).unwrap_or_else(|error| self.note(&error));
                 }
                 Ok(result)
             }
-            (Err(misses), Some(outline)) if !matches!(misses.last(), Some(Miss::Evicted)) => {
+            (Err(misses), Some(outline)) if is_shared && !matches!(misses.last(), Some(Miss::Evicted)) => {
                 self.replay(&outline).map(|(result, _)| result).map_err(|_| misses)
             }
             (Err(misses), _) => Err(misses),
@@ -142,7 +148,9 @@ impl CachingExecutor {
     }
 
     fn keep_outlined(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
-        self.tracker.outlined(keyed, entry).map_or(Ok(()), |(outline, entry)| self.keep(&outline, &entry))
+        let Some((outline, entry)) = self.tracker.outlined(keyed, entry) else { return Ok(()) };
+        let is_shared = keyed.action.outline.as_ref().is_some_and(|outline| outline.is_shared);
+        if is_shared { self.keep(&outline, &entry) } else { self.caches[0].put(&outline, &entry) }
     }
 
     fn run_and_keep(

@@ -74,23 +74,26 @@ impl<'s> Outliner<'s> {
         self.outline(unbuilt, &|keys, unit| keys.look_up()[unit].identity())
     }
 
-    /// The outline of `unbuilt` as built. `None` if none of its local units has a key, as no look-up could find it.
+    /// The outline of `unbuilt` as it has been built.
     pub(super) fn built(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
+        self.outline(unbuilt, &|keys, unit| Some(keys.identity_as_built(unit)))
+    }
+
+    /// True if `unbuilt` is made from units of the workspace, and none of them has a key.
+    fn is_keyless(&self, unbuilt: &UnbuiltTask) -> bool {
         let rehearsal = &self.keys.rehearsal;
         let own = unbuilt.artifacts.iter().filter(|position| rehearsal.build.artifacts[**position].package.is_local());
-        let mut are_keyless =
-            own.map(|position| self.keys.why_keyless(rehearsal.makers[*position]).is_some()).peekable();
-        if are_keyless.peek().is_some() && are_keyless.all(|is_keyless| is_keyless) {
-            return None;
-        }
-        self.outline(unbuilt, &|keys, unit| Some(keys.identity_as_built(unit)))
+        let mut makers = own.map(|position| rehearsal.makers[*position]).peekable();
+        makers.peek().is_some() && makers.all(|unit| self.keys.why_keyless(unit).is_some())
     }
 
     /// Attaches the outline of `unbuilt` to `task`, which is the same task as planned from the real build. If the build
     /// could have been skipped, `reasons` says why it was not, for `--explain`.
     pub(super) fn attach(&self, unbuilt: &UnbuiltTask, mut task: Task, reasons: Option<&[String]>) -> Task {
         let checked = SystemTime::now();
-        let outline = self.built(unbuilt).map(|action| Arc::new(Outline { action, checked }));
+        let outline = self
+            .built(unbuilt)
+            .map(|action| Arc::new(Outline { action, checked, is_shared: !self.is_keyless(unbuilt) }));
         if let Some(reasons) = reasons.filter(|_| self.executors.cached.explains) {
             task.explanation = reasons.iter().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
             let keyless = self.units_of(unbuilt).into_iter().filter_map(|unit| self.keys.why_keyless(unit));

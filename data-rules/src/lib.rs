@@ -15,7 +15,7 @@ mod read;
 mod resolve;
 mod syntax;
 
-pub use diagnostics::{Diagnostics, Finding, Stale};
+pub use diagnostics::{Diagnostics, Finding, StaleDeclaration};
 pub use expand::TEMPORARY_PREFIX;
 pub use model::archive::{Archive, Download};
 pub use model::entries::{Entries, Iter as EntriesIter};
@@ -25,4 +25,4 @@ pub use model::resolved::{Genrule, Part, Program, Reason, Resolved, Source, Temp
 pub use model::selection::ArchiveUse;
 pub use model::settings::{BuildScope, HiddenOnHost, HostPath, MOST_RETRIES, Requires, Tag};
 pub use model::tree::{FileTree, Folder, Link, Node};
-pub use resolve::{DependencyData, Need, Rules, Site};
+pub use resolve::{DependencyData, KeyLocation, Need, Rules};

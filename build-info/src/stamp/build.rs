@@ -1,4 +1,4 @@
-//! Facts about the build, such as the toolchain and the host. Facts about the source are in `source`.
+//! RepositoryState about the build, such as the toolchain and the host. RepositoryState about the source are in `source`.
 
 use std::env;
 use std::process::Command;

@@ -31,12 +31,12 @@ pub struct Finding<'a> {
     /// True for a warning, which does not stop the declarations from being used.
     pub is_warning: bool,
     /// Set if the finding is about an entry or a table that names something that does not exist.
-    pub stale: Option<&'a Stale>,
+    pub stale: Option<&'a StaleDeclaration>,
 }
 
 /// A declaration that may have been right until something was renamed or removed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stale {
+pub enum StaleDeclaration {
     /// An entry that matches nothing.
     Entry {
         /// The entry as it is written.
@@ -117,7 +117,7 @@ impl std::error::Error for Diagnostics {}
 pub(crate) struct Problem {
     message: String,
     help: Option<String>,
-    stale: Option<Box<Stale>>,
+    stale: Option<Box<StaleDeclaration>>,
 }
 
 impl Problem {
@@ -125,7 +125,7 @@ impl Problem {
         Self { message: message.into(), help: None, stale: None }
     }
 
-    pub(crate) fn stale(self, stale: Stale) -> Self {
+    pub(crate) fn stale(self, stale: StaleDeclaration) -> Self {
         Self { stale: Some(stale.into()), ..self }
     }
 

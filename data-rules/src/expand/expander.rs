@@ -12,7 +12,7 @@ use crate::diagnostics::{Diagnostics, Problem};
 use crate::model::declared::{Array, ArrayId, Declared, Entry, Label, filegroups_in};
 use crate::model::selection::Selection;
 use crate::syntax::{Pattern, PatternSet, suggest};
-use crate::{GenruleId, Layout, Stale};
+use crate::{GenruleId, Layout, StaleDeclaration};
 
 /// The most files that one target may have.
 const FILE_LIMIT: usize = 2_000_000;
@@ -124,6 +124,9 @@ impl Expander {
                 let pruned = pattern.literal().is_none() && !array.excluded.is_empty();
                 pruned.then(|| "folders that a `!` pattern takes out are not searched".to_owned())
             });
-        entry.no_match().maybe_help(help).stale(Stale::Entry { text: entry.text.clone(), prefix: pattern.prefix() })
+        entry
+            .no_match()
+            .maybe_help(help)
+            .stale(StaleDeclaration::Entry { text: entry.text.clone(), prefix: pattern.prefix() })
     }
 }

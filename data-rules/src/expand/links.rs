@@ -14,7 +14,7 @@ use crate::{FileTree, Folder, Node};
 /// Also returns the paths outside the workspace that those symlinks need.
 pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
     let mut files = hide(disk, files, hidden);
-    let mut placer = Placer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
+    let mut placer = LinkPlacer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);
     files.merge(&placer.placed.subtree(&disk.root));
     disk.share(&mut files);
@@ -25,18 +25,18 @@ pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> 
 
 /// Takes `hidden`, whose paths are absolute, out of `files`. It does not add the targets of symlinks.
 pub(crate) fn hide(disk: &Disk, files: &FileTree, hidden: &FileTree) -> FileTree {
-    let Some(root) = Hider { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
+    let Some(root) = LinkHider { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
     let mut files = FileTree { root };
     disk.share(&mut files);
     files
 }
 
-struct Hider<'a> {
+struct LinkHider<'a> {
     disk: &'a Disk,
     hidden: &'a FileTree,
 }
 
-impl Hider<'_> {
+impl LinkHider<'_> {
     /// A copy of `folder`, which is at `place`, without its hidden entries. `None` if nothing in it is hidden.
     fn folder(&self, folder: &Folder, place: &Path) -> Option<Arc<Folder>> {
         let hidden = self.hidden.get(place).and_then(Node::folder);
@@ -83,14 +83,14 @@ impl Hider<'_> {
     }
 }
 
-struct Placer<'a> {
+struct LinkPlacer<'a> {
     disk: &'a Disk,
     /// What the symlinks need inside the workspace, by absolute path.
     placed: FileTree,
     outside: BTreeSet<PathBuf>,
 }
 
-impl Placer<'_> {
+impl LinkPlacer<'_> {
     fn folder(&mut self, folder: &Folder, place: &Path) {
         if !self.disk.has_links_below(place) {
             return;

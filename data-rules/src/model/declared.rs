@@ -99,19 +99,19 @@ pub(crate) struct Run {
     pub(crate) table_name: String,
     pub(crate) span: Span,
     pub(crate) outs: Vec<MadeFile>,
-    pub(crate) body: Body,
+    pub(crate) body: GenruleBody,
 }
 
 /// The part of a [`Run`] that may hold labels.
 #[derive(Default)]
-pub(crate) struct Body {
+pub(crate) struct GenruleBody {
     pub(crate) srcs: Option<ArrayId>,
     pub(crate) tools: Option<ArrayId>,
     pub(crate) commands: Vec<Vec<Argument>>,
     pub(crate) table: Table,
 }
 
-impl Body {
+impl GenruleBody {
     pub(crate) fn arrays(&self) -> impl Iterator<Item = ArrayId> {
         self.srcs.into_iter().chain(self.tools)
     }

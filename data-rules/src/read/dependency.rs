@@ -3,7 +3,7 @@
 use super::cycles;
 use super::field::Field;
 use super::keys::{SectionKey, Setting};
-use super::manifest::Drafts;
+use super::manifest::ManifestDrafts;
 use super::reader::Reader;
 use crate::diagnostics::Diagnostics;
 use crate::model::declared::{ArrayId, Declared, filegroups_in};
@@ -16,7 +16,7 @@ use crate::{Layout, Platform};
 pub(crate) fn read_dependency(layout: &Layout, platform: &Platform) -> (Declared, Vec<ArrayId>, Diagnostics) {
     let mut reader = Reader::new(layout);
     let mut arrays = Vec::new();
-    let manifest = reader.open(&Drafts::new(), None);
+    let manifest = reader.open(&ManifestDrafts::new(), None);
     let top = manifest.as_ref().map(|manifest| Field::top(&manifest.source, manifest.document.as_item()));
     if let Some(section) = top.and_then(|top| top.get("package")?.get("metadata")?.get("runfiles")) {
         for (id, field) in reader.name_filegroups(&section) {

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use toml_edit::Item;
 
 use super::field::Field;
-use super::guard::Guarded;
+use super::guard::RestrictedItem;
 use super::keys::{GenruleKey, SectionKey, Setting};
 use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
 use crate::diagnostics::{Diagnostic, Problem, Span};
-use crate::model::declared::{Argument, Body, Run, Table};
+use crate::model::declared::{Argument, GenruleBody, Run, Table};
 use crate::paths::normalize;
 use crate::syntax::{Key, check_separators, is_host_path};
 use crate::{GenruleId, MadeFile, Origin};
@@ -72,12 +72,12 @@ impl Reader<'_> {
             }
             all_outs.extend_from_slice(&own);
             let table_name = table.path.clone();
-            let run = Run { table_name, span: table.key_span.clone(), outs: own, body: Body::default() };
+            let run = Run { table_name, span: table.key_span.clone(), outs: own, body: GenruleBody::default() };
             self.declared.runs.insert(id.clone(), run);
             runs.push(id);
         }
         self.run = None;
-        self.visibility(Guarded::Genrule(self.folder.to_owned(), name.to_owned()), table);
+        self.visibility(RestrictedItem::Genrule(self.folder.to_owned(), name.to_owned()), table);
         if !self.labels.add_genrule(self.folder, name, all_outs) {
             self.error(named_twice("genrules", name), &table.key_span);
         }
@@ -166,7 +166,8 @@ impl Reader<'_> {
         let errors_before = self.errors.len();
         for id in runs {
             self.run = Some(id.clone());
-            let mut body = Body { table: Table { line: owner.table_line(), ..Table::default() }, ..Body::default() };
+            let mut body =
+                GenruleBody { table: Table { line: owner.table_line(), ..Table::default() }, ..GenruleBody::default() };
             for field in &owner.children() {
                 body.table.key_lines.insert(field.key.to_owned(), field.key_span.line());
                 match GenruleKey::named(field.key) {

@@ -6,7 +6,7 @@ use crate::diagnostics::Span;
 use crate::model::declared::ArrayId;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Guarded {
+pub(super) enum RestrictedItem {
     Filegroup(ArrayId),
     /// A genrule, given by the absolute folder of its manifest and by its name.
     Genrule(PathBuf, String),

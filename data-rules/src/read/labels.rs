@@ -8,7 +8,7 @@ use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Label};
 use crate::paths::normalize;
 use crate::syntax::{Key, Pattern, check_spelling, escape, is_host_path, parse_in_archive, suggest};
-use crate::{Layout, MadeFile, Stale, TargetId, TargetKind};
+use crate::{Layout, MadeFile, StaleDeclaration, TargetId, TargetKind};
 
 /// Everything that a label can name, by the absolute folder of its manifest: the root's or a member's.
 pub(crate) struct Labels {
@@ -173,7 +173,7 @@ impl Labels {
                     "unknown label `{text}`: no filegroup, genrule, binary, example, file or folder has that name"
                 );
                 Err(Problem::new(message)
-                    .stale(Stale::Entry { text: text.to_owned(), prefix: path })
+                    .stale(StaleDeclaration::Entry { text: text.to_owned(), prefix: path })
                     .maybe_help(help.or_else(|| suggest::for_missing(&self.root, "the workspace", text, &pattern))))
             }
             _ => Ok(Label::Paths(pattern)),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use toml_edit::Document;
 
 use super::field::Field;
-use super::guard::Guarded;
+use super::guard::RestrictedItem;
 use super::keys::{FilegroupKey, SectionKey};
 use super::reader::{Reader, check_name, named_twice};
 use crate::Package;
@@ -18,7 +18,7 @@ use crate::paths::normalize;
 use crate::syntax::Key;
 
 /// Texts to read in place of manifests on disk, keyed by the manifests' paths from the root.
-pub(super) type Drafts = BTreeMap<PathBuf, String>;
+pub(super) type ManifestDrafts = BTreeMap<PathBuf, String>;
 
 pub(super) struct Manifest<'a> {
     /// The absolute folder of the manifest.
@@ -30,7 +30,7 @@ pub(super) struct Manifest<'a> {
 
 impl Reader<'_> {
     /// Parses the manifest of a package or of the root, unless it plainly declares nothing.
-    pub(super) fn open<'a>(&mut self, drafts: &Drafts, package: Option<&'a Package>) -> Option<Manifest<'a>> {
+    pub(super) fn open<'a>(&mut self, drafts: &ManifestDrafts, package: Option<&'a Package>) -> Option<Manifest<'a>> {
         let root = &self.layout.root;
         let folder = package.map_or(Path::new(""), |package| &package.folder);
         let path = folder.join("Cargo.toml");
@@ -78,7 +78,7 @@ impl Reader<'_> {
             } else if !self.labels.add_filegroup(self.folder, name, id) {
                 self.error(named_twice("filegroups", name), &field.key_span);
             }
-            self.visibility(Guarded::Filegroup(id), &field);
+            self.visibility(RestrictedItem::Filegroup(id), &field);
             named.push((id, field));
         }
         named

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::field::{Field, with_article};
-use super::guard::{Guard, Guarded};
+use super::guard::{Guard, RestrictedItem};
 use super::labels::Labels;
 use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::model::declared::Declared;
@@ -21,7 +21,7 @@ pub(super) struct Reader<'a> {
     /// The outs of all genrules, by their paths.
     pub(super) outs: BTreeMap<PathBuf, (MadeFile, Span)>,
     /// The `visibility` of each filegroup, genrule and archive that declares one.
-    pub(super) guards: BTreeMap<Guarded, Guard>,
+    pub(super) guards: BTreeMap<RestrictedItem, Guard>,
     /// The absolute folder of the manifest that is being read.
     pub(super) folder: &'a Path,
     /// The owner of the `runfiles` table that is being read; `None` for the workspace.

@@ -9,7 +9,7 @@ use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Scope, Table};
 use crate::model::settings::{MOST_RETRIES, MOST_SHARDS};
 use crate::syntax::{Key, suggest};
-use crate::{Package, Stale, TargetKind};
+use crate::{Package, StaleDeclaration, TargetKind};
 
 impl Reader<'_> {
     /// Reads the `runfiles` table itself, or a `runfiles.target.PLATFORM` table if `platform` is given.
@@ -212,5 +212,5 @@ fn no_such_target(package: &Package, kind: TargetKind, name: &str) -> Problem {
     };
     Problem::new(format!("the package `{}` has no {} target `{name}`", package.name, kind.name()))
         .maybe_help(help)
-        .stale(Stale::Table { kind: kind.name(), name: name.to_owned() })
+        .stale(StaleDeclaration::Table { kind: kind.name(), name: name.to_owned() })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::field::Field;
-use super::guard::{Guard, Guarded, Packages};
+use super::guard::{Guard, Packages, RestrictedItem};
 use super::keys::FilegroupKey;
 use super::reader::Reader;
 use crate::Origin;
@@ -14,7 +14,7 @@ use crate::syntax::{Key, check_separators, escape, suggest};
 
 impl Reader<'_> {
     /// Reads the `visibility` of the `table` that declares `what`.
-    pub(super) fn visibility(&mut self, what: Guarded, table: &Field<'_>) {
+    pub(super) fn visibility(&mut self, what: RestrictedItem, table: &Field<'_>) {
         let Some(field) = table.get(FilegroupKey::Visibility.name()) else { return };
         let mut admitted = vec![Packages::At(self.folder.to_owned())];
         for (text, span) in self.strings(&field) {
@@ -64,15 +64,15 @@ impl Reader<'_> {
     pub(super) fn check_visible(&mut self, named: &Label, text: &str, span: &Span) {
         let maker = |origin: &Origin| match origin {
             Origin::Genrule(id) => {
-                Some(Guarded::Genrule(normalize(&self.layout.root.join(&id.folder)), id.name.clone()))
+                Some(RestrictedItem::Genrule(normalize(&self.layout.root.join(&id.folder)), id.name.clone()))
             }
             Origin::BuildInfo(_) => None,
         };
         let what = match named {
-            Label::Filegroup(id) => Some(Guarded::Filegroup(*id)),
+            Label::Filegroup(id) => Some(RestrictedItem::Filegroup(*id)),
             Label::Genrule(outs) => outs.first().and_then(|out| maker(&out.origin)),
             Label::Made(out) => maker(&out.origin),
-            Label::InArchive(name, _) => Some(Guarded::Archive(name.clone())),
+            Label::InArchive(name, _) => Some(RestrictedItem::Archive(name.clone())),
             Label::Paths(_) | Label::Program(_) => None,
         };
         let guard = what.and_then(|what| self.guards.get(&what));

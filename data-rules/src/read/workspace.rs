@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::cycles;
 use super::field::Field;
-use super::guard::Guarded;
+use super::guard::RestrictedItem;
 use super::keys::SectionKey;
 use super::labels::Labels;
-use super::manifest::Drafts;
+use super::manifest::ManifestDrafts;
 use super::reader::Reader;
 use crate::Layout;
 use crate::diagnostics::Diagnostics;
@@ -15,7 +15,7 @@ use crate::model::declared::Declared;
 use crate::syntax::Key;
 
 /// Returns the declarations, what their labels can name, and warnings.
-pub(crate) fn read(layout: &Layout, drafts: &Drafts) -> Result<(Declared, Labels, Diagnostics), Diagnostics> {
+pub(crate) fn read(layout: &Layout, drafts: &ManifestDrafts) -> Result<(Declared, Labels, Diagnostics), Diagnostics> {
     let mut reader = Reader::new(layout);
     let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
@@ -35,7 +35,7 @@ pub(crate) fn read(layout: &Layout, drafts: &Drafts) -> Result<(Declared, Labels
                 let genrules = reader.name_genrules(&section);
                 let archives = section.get(SectionKey::Archive.name()).filter(|_| package.is_none());
                 for archive in archives.iter().flat_map(Field::children) {
-                    reader.visibility(Guarded::Archive(archive.key.to_owned()), &archive);
+                    reader.visibility(RestrictedItem::Archive(archive.key.to_owned()), &archive);
                     reader.labels.archives.insert(archive.key.to_owned());
                 }
                 sections.push((&manifest.folder, package, section, filegroups, genrules, archives));

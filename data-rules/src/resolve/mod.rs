@@ -12,4 +12,4 @@ mod settings;
 
 pub use dependency::DependencyData;
 pub use needs::Need;
-pub use rules::{Rules, Site};
+pub use rules::{KeyLocation, Rules};

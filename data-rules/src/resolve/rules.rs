@@ -27,7 +27,7 @@ pub struct Rules {
 
 /// The place in a manifest where a key of a target's own table belongs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Site {
+pub struct KeyLocation {
     /// The manifest's path, relative to the workspace root.
     pub manifest: PathBuf,
     /// The table's dotted name, such as `package.metadata.runfiles.test.parser`, with keys quoted as TOML needs.
@@ -38,7 +38,7 @@ pub struct Site {
     pub key_line: Option<usize>,
 }
 
-impl Site {
+impl KeyLocation {
     fn new(folder: &Path, name: String, table: Option<&Table>, key: &str) -> Self {
         let key_line = table.and_then(|table| table.key_lines.get(key).copied());
         Self {
@@ -125,21 +125,21 @@ impl Rules {
     }
 
     /// Where a line for `key` of the target's own table belongs.
-    pub fn declaration_site(&self, target: &TargetId, key: &str) -> Site {
+    pub fn declaration_site(&self, target: &TargetId, key: &str) -> KeyLocation {
         let mut name = format!("package.metadata.runfiles.{}", target.kind.name());
         if target.kind.is_named() {
             name = format!("{name}.{}", toml_edit::Key::new(&target.name).display_repr());
         }
         let scope = Scope::One(target.clone());
         let mut tables = self.declared.tables_for(&target.package, &scope).into_iter();
-        Site::new(self.folder(&target.package), name, tables.find(|table| table.platform.is_none()), key)
+        KeyLocation::new(self.folder(&target.package), name, tables.find(|table| table.platform.is_none()), key)
     }
 
     /// Where a line for `key` of a genrule's table belongs.
-    pub fn genrule_site(&self, id: &GenruleId, key: &str) -> Site {
+    pub fn genrule_site(&self, id: &GenruleId, key: &str) -> KeyLocation {
         let run = self.declared.runs.get(id);
         let name = run.map(|run| run.table_name.clone()).unwrap_or_default();
-        Site::new(&id.folder, name, run.map(|run| &run.body.table), key)
+        KeyLocation::new(&id.folder, name, run.map(|run| &run.body.table), key)
     }
 
     /// A package's folder, relative to the root. Gives the root itself if no member has that name.

@@ -130,9 +130,9 @@ fn a_timeout_and_a_crash_fail_a_case() {
 fn names_and_output_stay_text() {
     let project = hostile_workspace();
     project.tool(TEST).exits(3);
-    assert_eq!(lines(&project), ["app::odd <b a='1'>\"&amp;\\u{7}\t::error::x ##[error]y failure"]);
-    let spelled = "</system-out></failure><testcase name=\"forged\"/>]]><!-- &amp; \\u{0}\\u{7}\\u{1b}[2J\\u{ffff}\n\
-                   ::error::forged\n \t::add-mask::a\rb\r::stop-commands::x\nsee ##[warning]forged";
+    assert_eq!(lines(&project), ["app::odd <b a='1'>\"&amp;    ::error::x ##[error]y failure"]);
+    let spelled = "</system-out></failure><testcase name=\"forged\"/>]]><!-- &amp; \u{fffd}\n\
+                   ::error::forged\n     ::add-mask::ab::stop-commands::x\nsee ##[warning]forged";
     assert_eq!(cases(&project)[0].text.trim_end(), spelled);
     let xml = project.read(REPORT);
     let document = Document::parse(&xml).unwrap();

@@ -20,11 +20,11 @@ pub(crate) use placement::Platform;
 pub(crate) use placement::{Placement, files_named_by};
 pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub(crate) use result::Miss;
+pub(crate) use result::MissingPath;
 #[cfg(target_os = "linux")]
 pub(crate) use result::VariableUse;
-pub(crate) use result::{AccessLog, ActionResult, Hints, Names, Termination, Touch, Touches};
-pub(crate) use runfiles::{COPIES, INDEX, Mount, REPO_MAPPING, Runfiles, holds_copies, manifest_of, tree_of};
+pub(crate) use result::{AccessLog, ActionResult, NameLookUps, RunHints, Termination, TouchKind, Touches};
+pub(crate) use runfiles::{COPIES, INDEX, REPO_MAPPING, Runfiles, RunfilesRoot, holds_copies, manifest_of, tree_of};
 
 pub(crate) use scratch::{Scratch, TARGET_TMP, WRITTEN};
 pub(crate) use shard::{Shard, Sharding};

@@ -1,10 +1,10 @@
 //! What a run printed: kept on disk once it is large, so that its size never grows our memory.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::ops::AddAssign;
 use std::path::Path;
 
+use anstream::adapter::strip_str;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
@@ -77,7 +77,7 @@ impl Output {
 
             let complete = window.rfind('\n').map_or(0, |end| end + 1);
             if [SUMMARY, ANNOUNCEMENT, Shard::START].iter().any(|start| window[..complete].contains(start)) {
-                uncoloured(&window[..complete]).lines().for_each(|line| runs.take(line));
+                window[..complete].lines().for_each(|line| runs.take(&strip_str(line).to_string()));
             }
             window.drain(..window.ceil_char_boundary(complete.max(window.len().saturating_sub(1024))));
         }
@@ -105,22 +105,6 @@ impl Output {
         self.bytes.rewind()?;
         Ok(BufReader::with_capacity(LONGEST_LINE as usize, &mut self.bytes))
     }
-}
-
-/// `text` without the sequences that set and reset colours. Other control characters stay.
-pub(crate) fn uncoloured(text: &str) -> Cow<'_, str> {
-    let Some((first, rest)) = text.split_once('\x1b') else { return text.into() };
-    let mut plain = first.to_owned();
-    for piece in rest.split('\x1b') {
-        let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
-        let after = piece.strip_prefix('[').and_then(|piece| piece.trim_start_matches(is_parameter).strip_prefix('m'));
-        // To reset, terminals also choose the plain character set, in one of two ways.
-        match after.or_else(|| piece.strip_prefix("(B")) {
-            Some(after) => plain.push_str(after.strip_prefix('\x0f').unwrap_or(after)),
-            None => plain.extend(["\x1b", piece]),
-        }
-    }
-    plain.into()
 }
 
 const SUMMARY: &str = "test result: ";

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use data_rules::{FileTree, HiddenOnHost, HostPath, MadeFile, Node, Tag};
 
-use super::runfiles::{Mount, Runfiles, manifest_of, tree_of};
+use super::runfiles::{Runfiles, RunfilesRoot, manifest_of, tree_of};
 use super::shard::Sharding;
 use crate::cas::Digest;
 
@@ -162,7 +162,7 @@ impl Action {
     /// The workspace folders that the run sees, whole or in part, relative to the root.
     pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
         let listed = self.listed_entries().into_iter().filter(|(_, node)| matches!(node, Node::Folder(_)));
-        let ways = self.sources.ways().into_iter().map(Path::to_owned);
+        let ways = self.sources.parent_folders().into_iter().map(Path::to_owned);
         ways.chain(self.data_folders()).chain(listed.map(|(path, _)| path)).chain([PathBuf::new()])
     }
 
@@ -187,7 +187,7 @@ impl Action {
     }
 
     /// The folders of the action's declared archives. The name of each folder identifies its whole content.
-    pub(crate) fn archives(&self) -> impl Iterator<Item = &Mount> + Clone {
+    pub(crate) fn archives(&self) -> impl Iterator<Item = &RunfilesRoot> + Clone {
         self.trees.first().into_iter().flat_map(|(_, own)| own.archives())
     }
 }
@@ -200,7 +200,7 @@ impl Sources {
     }
 
     /// The folders below the workspace root that have to be visible for a run to reach these sources.
-    pub(crate) fn ways(&self) -> BTreeSet<&Path> {
+    pub(crate) fn parent_folders(&self) -> BTreeSet<&Path> {
         let mut ways = BTreeSet::new();
         let starts =
             self.paths.iter().filter_map(|path| path.parent()).chain(self.folders.iter().map(PathBuf::as_path));

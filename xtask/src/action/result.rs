@@ -57,7 +57,7 @@ pub(crate) struct AccessLog {
     /// The host paths and the manifests that the run looked up, if the sandbox was asked to record them.
     pub(crate) host: BTreeSet<RawPath>,
     /// The failed look-ups and listings that show whether a new file would change the result. `None` if unknown.
-    pub(crate) names: Option<Names>,
+    pub(crate) names: Option<NameLookUps>,
     /// The host paths of which the run learned only that they exist, and their file type.
     pub(crate) present: BTreeSet<RawPath>,
     /// The host folders in which the run may have looked for a missing name without being observed.
@@ -80,9 +80,9 @@ pub(crate) struct AccessLog {
     pub(crate) changed: BTreeSet<RawPath>,
     /// True if the run called ptrace while it was being traced. Such a call cannot succeed.
     pub(crate) wanted_to_trace: bool,
-    pub(crate) hints: Hints,
+    pub(crate) hints: RunHints,
     /// What the run missed, listed and started on a worker. It is filled in only in a worker's answer.
-    pub(crate) looks: Looks,
+    pub(crate) looks: PathsExamined,
 }
 
 /// Which variables a run read.
@@ -97,8 +97,8 @@ pub(crate) struct VariableUse {
 
 /// Each way in which a run on a worker may have missed something that this machine has.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Looks {
-    pub(crate) missed: BTreeSet<Miss>,
+pub(crate) struct PathsExamined {
+    pub(crate) missed: BTreeSet<MissingPath>,
     pub(crate) listed: BTreeSet<RawPath>,
     /// The programs and scripts that the run started.
     pub(crate) programs: BTreeSet<RawPath>,
@@ -106,7 +106,7 @@ pub(crate) struct Looks {
 
 /// A path that a run on a worker looked for and did not find.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Miss {
+pub(crate) struct MissingPath {
     pub(crate) path: RawPath,
     /// How many components at the end of the path did not exist.
     pub(crate) missing: usize,
@@ -116,7 +116,7 @@ pub(crate) struct Miss {
 
 /// A run's failed look-ups and folder listings in the workspace and build folders. A new file could change either.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Names {
+pub(crate) struct NameLookUps {
     /// The paths that the run looked for and did not find. Each ends at its first missing component.
     pub(crate) sought: BTreeSet<RawPath>,
     pub(crate) listed: BTreeSet<RawPath>,
@@ -124,7 +124,7 @@ pub(crate) struct Names {
 
 /// The facts from which the report's notes are made. A cached pass gets the same notes as a fresh pass.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Hints {
+pub(crate) struct RunHints {
     /// The runfiles paths that `data_path` was asked for and did not find.
     pub(crate) not_found: Vec<PathBuf>,
     /// What a genrule asked for and did not get. That is no failure: a genrule has no run under Cargo to agree with.
@@ -136,10 +136,10 @@ pub(crate) struct Hints {
 }
 
 /// A run's uses of paths that are in the workspace but not declared, by absolute path.
-pub(crate) type Touches = BTreeMap<PathBuf, Touch>;
+pub(crate) type Touches = BTreeMap<PathBuf, TouchKind>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Touch {
+pub(crate) enum TouchKind {
     /// The run opened, examined, executed, replaced or removed the path.
     Used,
     /// The run read the entries of the folder.
@@ -169,7 +169,7 @@ impl AccessLog {
         self.touches.is_empty() && self.lacks.is_empty() && self.lost.is_none()
     }
 
-    pub(crate) fn add(&mut self, path: PathBuf, touch: Touch) {
+    pub(crate) fn add(&mut self, path: PathBuf, touch: TouchKind) {
         let known = self.touches.entry(path).or_insert(touch);
         *known = touch.max(*known);
     }
@@ -177,11 +177,10 @@ impl AccessLog {
     /// Merges in the log of an `other` run of the same target. The files that run wrote stay in its own scratch folder.
     pub(crate) fn absorb(&mut self, other: Self) {
         other.touches.into_iter().for_each(|(path, touch)| self.add(path, touch));
-        self.names = self
-            .names
-            .take()
-            .zip(other.names)
-            .map(|(one, other)| Names { sought: &one.sought | &other.sought, listed: &one.listed | &other.listed });
+        self.names = self.names.take().zip(other.names).map(|(one, other)| NameLookUps {
+            sought: &one.sought | &other.sought,
+            listed: &one.listed | &other.listed,
+        });
         self.lost = self.lost.take().or(other.lost);
         self.untracked = self.untracked.take().or(other.untracked);
         self.missing.extend(other.missing);
@@ -206,7 +205,7 @@ impl AccessLog {
 }
 
 #[cfg(target_os = "linux")]
-impl Names {
+impl NameLookUps {
     /// Once this many missing paths are recorded, a further failed look-up counts as a listing of its folder.
     const MOST_SOUGHT: usize = 2_000;
 
@@ -224,5 +223,5 @@ fn write_touches<S: Serializer>(touches: &Touches, to: S) -> Result<S::Ok, S::Er
 }
 
 fn read_touches<'d, D: Deserializer<'d>>(from: D) -> Result<Touches, D::Error> {
-    Ok(Vec::<(OsString, Touch)>::deserialize(from)?.into_iter().map(|(path, touch)| (path.into(), touch)).collect())
+    Ok(Vec::<(OsString, TouchKind)>::deserialize(from)?.into_iter().map(|(path, touch)| (path.into(), touch)).collect())
 }

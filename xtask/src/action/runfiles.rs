@@ -21,9 +21,9 @@ pub(crate) const COPIES: &str = "form copies\n";
 pub(crate) struct Runfiles {
     pub(crate) workspace_name: String,
     /// The workspace's files come first, followed by the files of each archive.
-    pub(crate) mounts: Vec<Mount>,
+    pub(crate) mounts: Vec<RunfilesRoot>,
     /// The data of the linked packages that are not workspace members.
-    pub(crate) dependencies: Vec<Mount>,
+    pub(crate) dependencies: Vec<RunfilesRoot>,
     /// The programs and generated files that `data` names. It maps each path in the tree to the real path.
     pub(crate) made: BTreeMap<PathBuf, PathBuf>,
     /// The folder of each linked member and each of `dependencies`, relative to the workspace's folder in the tree.
@@ -34,7 +34,7 @@ pub(crate) struct Runfiles {
 
 /// Selected files of one real folder, which appear in the runfiles tree below the path `key`.
 #[derive(Clone)]
-pub(crate) struct Mount {
+pub(crate) struct RunfilesRoot {
     pub(crate) key: PathBuf,
     pub(crate) folder: PathBuf,
     pub(crate) files: FileTree,
@@ -69,11 +69,11 @@ impl Runfiles {
         })
     }
 
-    pub(crate) fn all_mounts(&self) -> impl Iterator<Item = &Mount> {
+    pub(crate) fn all_mounts(&self) -> impl Iterator<Item = &RunfilesRoot> {
         self.mounts.iter().chain(&self.dependencies)
     }
 
-    pub(crate) fn archives(&self) -> &[Mount] {
+    pub(crate) fn archives(&self) -> &[RunfilesRoot] {
         self.mounts.get(1..).unwrap_or_default()
     }
 

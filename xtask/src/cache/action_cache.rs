@@ -11,7 +11,7 @@ use crate::cas::Digest;
 /// A cache of passes by key. The blobs that an entry names are exchanged through the local content store.
 pub(crate) trait ActionCache: Send + Sync {
     /// Finds a pass under the action's key whose discovered inputs are unchanged on this host.
-    fn get(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, Miss>;
+    fn get(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, CacheMiss>;
 
     fn put(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()>;
 
@@ -21,7 +21,7 @@ pub(crate) trait ActionCache: Send + Sync {
     }
 
     /// The lines that `--explain` prints for a `miss` in this cache.
-    fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String>;
+    fn explain(&self, keyed: &KeyedAction<'_>, miss: &CacheMiss) -> Vec<String>;
 
     /// The record last stored under this `name`. Records tell what build units used, and that they compiled.
     fn record(&self, name: Digest) -> Option<Vec<u8>>;
@@ -39,7 +39,7 @@ pub(crate) trait ActionCache: Send + Sync {
 
 /// Why a look-up gave no pass.
 #[derive(Clone)]
-pub(crate) enum Miss {
+pub(crate) enum CacheMiss {
     Unknown,
     /// The action passed with this key, but on a host that differed. The lines describe the differences.
     Outdated(Arc<[String]>),

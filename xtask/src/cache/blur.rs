@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 use super::discovered::DiscoveredInputs;
 use super::input::{Input, InputContext};
-use super::merkle::Item;
+use super::merkle::InputState;
 use super::places::PortablePath;
 use crate::cas::{Digest, Hasher};
 
@@ -20,16 +20,16 @@ pub(super) fn public_name(key: Digest) -> Digest {
 }
 
 /// Hashes `item` again, so that it is of no use in computing a key. Equal items give equal results.
-pub(super) fn item(item: &Item, salt: Option<Digest>) -> Item {
+pub(super) fn item(item: &InputState, salt: Option<Digest>) -> InputState {
     let mut hasher = Hasher::default();
     salt.into_iter().fold(hasher.bytes("blurred"), Hasher::digest);
     match item {
-        Item::File { digest, permissions, .. } => {
-            Item::Value(hasher.digest(*digest).bytes(permissions.to_le_bytes()).finish())
+        InputState::File { digest, permissions, .. } => {
+            InputState::Value(hasher.digest(*digest).bytes(permissions.to_le_bytes()).finish())
         }
-        Item::Folder(digest) | Item::Value(digest) => Item::Value(hasher.digest(*digest).finish()),
-        Item::Names(digest) => Item::Names(hasher.digest(*digest).finish()),
-        Item::Link(_) | Item::Present | Item::Missing => item.clone(),
+        InputState::Folder(digest) | InputState::Value(digest) => InputState::Value(hasher.digest(*digest).finish()),
+        InputState::Names(digest) => InputState::Names(hasher.digest(*digest).finish()),
+        InputState::Link(_) | InputState::Present | InputState::Missing => item.clone(),
     }
 }
 
@@ -37,10 +37,10 @@ pub(super) fn item(item: &Item, salt: Option<Digest>) -> Item {
 ///
 /// Without a secret `salt`, a built file's state tells only that it exists, as it may hold just a variable's value.
 pub(super) fn inputs(inputs: &DiscoveredInputs, salt: Option<Digest>) -> DiscoveredInputs {
-    let state = |input: &Input, state: &Item| {
+    let state = |input: &Input, state: &InputState| {
         let is_blank = matches!(input, Input::Variable(_))
             || (salt.is_none() && input.portable().is_some_and(PortablePath::is_built));
-        if is_blank && *state != Item::Missing { Item::Present } else { item(state, salt) }
+        if is_blank && *state != InputState::Missing { InputState::Present } else { item(state, salt) }
     };
     DiscoveredInputs(inputs.0.iter().map(|(input, item)| (input.clone(), state(input, item))).collect())
 }
@@ -50,17 +50,17 @@ pub(super) fn differences(
     blurred: &DiscoveredInputs,
     current: &DiscoveredInputs,
     salt: Option<Digest>,
-    now: InputContext<'_>,
+    context: InputContext<'_>,
 ) -> Vec<String> {
     let current = inputs(current, salt);
     let changed = blurred.0.iter().filter(|(input, before)| current.0.get(input) != Some(before));
-    changed.map(|(input, before)| now.describe(input, before)).collect()
+    changed.map(|(input, before)| context.describe(input, before)).collect()
 }
 
 /// The variables among the `inputs` that were set.
 pub(super) fn set_variables(inputs: &DiscoveredInputs) -> impl Iterator<Item = &OsString> {
     inputs.0.iter().filter_map(|(input, state)| match input {
-        Input::Variable(name) if *state != Item::Missing => Some(name),
+        Input::Variable(name) if *state != InputState::Missing => Some(name),
         _ => None,
     })
 }

@@ -9,9 +9,9 @@ use data_rules::Tag;
 use serde::{Deserialize, Serialize};
 
 use super::input::{Input, InputContext, is_folder};
-use super::merkle::Item;
+use super::merkle::InputState;
 use super::places::PortablePath;
-use crate::action::{AccessLog, Action, ActionResult, Names, Sources};
+use crate::action::{AccessLog, Action, ActionResult, NameLookUps, Sources};
 use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
 
@@ -20,24 +20,24 @@ const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
 
 /// The inputs that a run or a build was seen to use, each with the state that it had at the time.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct DiscoveredInputs(pub(super) BTreeMap<Input, Item>);
+pub(super) struct DiscoveredInputs(pub(super) BTreeMap<Input, InputState>);
 
 impl DiscoveredInputs {
     /// Reads the current state of the `inputs`. The error is a path that has changed since the run `started`.
     pub(super) fn of(
         inputs: impl IntoIterator<Item = Input>,
         started: Option<SystemTime>,
-        now: InputContext<'_>,
+        context: InputContext<'_>,
     ) -> Result<Self, PathBuf> {
         let state = |input: Input| {
-            let item = now.state(&input);
+            let item = context.state(&input);
             let is_new = |path: &PathBuf| {
                 let is_settled = |stat: FileStat| started.is_none_or(|started| stat.was_settled(started));
-                item != Item::Present && !FileStat::of(path).map_or(true, is_settled)
+                item != InputState::Present && !FileStat::of(path).map_or(true, is_settled)
             };
-            match (&input, now.changing(&input).filter(is_new)) {
+            match (&input, context.changing(&input).filter(is_new)) {
                 // The path appeared after the run found it missing, and the run may have gone on to use it.
-                (Input::Absent(portable), _) if item == Item::Present => Err(now.places.path(portable)),
+                (Input::Absent(portable), _) if item == InputState::Present => Err(context.places.path(portable)),
                 (_, Some(path)) => Err(path),
                 _ => Ok((input, item)),
             }
@@ -46,14 +46,14 @@ impl DiscoveredInputs {
     }
 
     /// A line of `--explain` for each input whose current state differs from the stored state.
-    pub(super) fn differences(&self, now: InputContext<'_>) -> Vec<String> {
-        let changed = self.0.iter().filter(|(input, item)| now.state(input) != **item);
-        changed.map(|(input, item)| now.describe(input, item)).collect()
+    pub(super) fn differences(&self, context: InputContext<'_>) -> Vec<String> {
+        let changed = self.0.iter().filter(|(input, item)| context.state(input) != **item);
+        changed.map(|(input, item)| context.describe(input, item)).collect()
     }
 
     /// These inputs with their current states.
-    pub(super) fn renewed(&self, now: InputContext<'_>) -> Self {
-        Self(self.0.keys().map(|input| (input.clone(), now.state(input))).collect())
+    pub(super) fn renewed(&self, context: InputContext<'_>) -> Self {
+        Self(self.0.keys().map(|input| (input.clone(), context.state(input))).collect())
     }
 
     pub(super) fn encoded(&self) -> Vec<u8> {
@@ -62,26 +62,35 @@ impl DiscoveredInputs {
 }
 
 /// The inputs that a run used on the host. Many runs have an identical set.
-pub(super) fn of_host(ActionResult { log, is_remote, .. }: &ActionResult, now: InputContext<'_>) -> BTreeSet<Input> {
+pub(super) fn of_host(
+    ActionResult { log, is_remote, .. }: &ActionResult,
+    context: InputContext<'_>,
+) -> BTreeSet<Input> {
     let of_loader = LOADER_FILES.into_iter().filter(|_| !is_remote).map(PathBuf::from);
     let mut paths: BTreeSet<_> = log.host.iter().map(|path| path.0.clone()).chain(of_loader).collect();
     // A link may lead through a folder that is not watched.
     for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
         let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
-        paths.extend(passed.filter(|path| !path.starts_with(&now.layout.root) && !now.layout.is_built(path)));
+        paths.extend(passed.filter(|path| !path.starts_with(&context.layout.root) && !context.layout.is_built(path)));
     }
-    let portables = paths.iter().map(|path| (now.places.portable(path), path));
+    let portables = paths.iter().map(|path| (context.places.portable(path), path));
     portables
         .filter(|(portable, path)| !(portable.is_among_downloads() && is_folder(path)))
         .map(|(portable, _)| Input::Content(portable))
-        .chain(log.present.iter().map(|path| Input::Kind(now.places.portable(path))))
-        .chain(log.missing.iter().filter(|path| is_shared(path, now)).flat_map(|path| around(path, Input::Absent, now)))
+        .chain(log.present.iter().map(|path| Input::Kind(context.places.portable(path))))
+        .chain(
+            log.missing
+                .iter()
+                .filter(|path| is_shared(path, context))
+                .flat_map(|path| in_any_checkout(path, Input::Absent, context)),
+        )
         .collect()
 }
 
 /// Whether many runs may look for this missing `path`, as the loader does in each folder of its search path.
-fn is_shared(path: &Path, now: InputContext<'_>) -> bool {
-    !now.layout.programs.contains_key(path) && (now.layout.is_built(path) || !path.starts_with(&now.layout.root))
+fn is_shared(path: &Path, context: InputContext<'_>) -> bool {
+    !context.layout.programs.contains_key(path)
+        && (context.layout.is_built(path) || !path.starts_with(&context.layout.root))
 }
 
 /// The inputs that a run of `action` was seen to use, apart from those of `of_host`. `outputs` is its output folder.
@@ -89,15 +98,15 @@ pub(super) fn of_run(
     action: &Action,
     log: &AccessLog,
     outputs: Option<&Path>,
-    now: InputContext<'_>,
+    context: InputContext<'_>,
 ) -> BTreeSet<Input> {
-    let layout = now.layout;
-    let places = now.places;
+    let layout = context.layout;
+    let places = context.places;
     let mut inputs = BTreeSet::new();
-    for path in log.missing.iter().filter(|path| !is_shared(path, now)) {
+    for path in log.missing.iter().filter(|path| !is_shared(path, context)) {
         match layout.programs.contains_key(&path.0) {
             true => _ = inputs.insert(Input::Programs(places.portable(path))),
-            false => inputs.extend(around(path, Input::Absent, now)),
+            false => inputs.extend(in_any_checkout(path, Input::Absent, context)),
         }
     }
     // Cargo puts programs no deeper than `TRIPLE/PROFILE/examples`, and never in the folders that are matched here.
@@ -113,7 +122,7 @@ pub(super) fn of_run(
         }
         _ => _ = inputs.insert(in_workspace(places.portable(path))),
     };
-    if let Some(Names { sought, listed }) = &log.names {
+    if let Some(NameLookUps { sought, listed }) = &log.names {
         // The tracer also reports paths that exist but are hidden.
         let is_hidden = |path: &Path| {
             !layout.is_built(path)
@@ -130,10 +139,10 @@ pub(super) fn of_run(
     inputs.extend(log.variables.names.iter().map(|name| Input::Variable(name.into())));
     if log.variables.any.is_some() {
         let hidden = &log.variables.hidden;
-        let inherited = now.inherited(hidden).filter(|name| !action.env.contains_key(*name));
+        let inherited = context.inherited(hidden).filter(|name| !action.env.contains_key(*name));
         inputs.extend(inherited.cloned().map(Input::Variable).chain([Input::InheritedNames(hidden.clone())]));
     }
-    let tells_its_place = || outputs.is_some_and(|folder| names_a_place(folder, now).unwrap_or(true));
+    let tells_its_place = || outputs.is_some_and(|folder| names_a_place(folder, context).unwrap_or(true));
     inputs.extend(
         (action.has(Tag::PathDependent) || (!action.outs.is_empty() && tells_its_place())).then_some(Input::Place),
     );
@@ -141,19 +150,19 @@ pub(super) fn of_run(
 }
 
 /// The inputs that are in the key of `action` but not in the key of its `outline`, as only the build reveals them.
-pub(super) fn beyond(outline: &Action, action: &Action, now: InputContext<'_>) -> BTreeSet<Input> {
-    let layout = now.layout;
-    let places = now.places;
+pub(super) fn revealed_by_build(outline: &Action, action: &Action, context: InputContext<'_>) -> BTreeSet<Input> {
+    let layout = context.layout;
+    let places = context.places;
     let sources = &action.sources;
     let portable = |path: &Path| places.portable(&layout.root.join(path));
     let source = |path: &PathBuf| {
         if Sources::counts_by_use(path) { Input::Kind(portable(path)) } else { Input::Whole(portable(path)) }
     };
     let mut inputs: BTreeSet<_> = sources.paths.difference(&outline.sources.paths).map(source).collect();
-    inputs.extend(sources.ways().into_iter().map(|folder| Input::Mode(portable(folder))));
+    inputs.extend(sources.parent_folders().into_iter().map(|folder| Input::Mode(portable(folder))));
     for route in sources.outside.iter().map(|path| Route::of(path)) {
         let paths = route.links.into_iter().map(|(link, _)| link).chain([route.end]);
-        inputs.extend(paths.flat_map(|path| around(&path, Input::Whole, now)));
+        inputs.extend(paths.flat_map(|path| in_any_checkout(&path, Input::Whole, context)));
     }
     let derived = action.derived.iter().filter(|path| !layout.is_built(path));
     inputs
@@ -175,12 +184,12 @@ pub(super) fn beyond(outline: &Action, action: &Action, now: InputContext<'_>) -
 
 /// The inputs of this `kind` that stand for `path` in any checkout. A path near the checkout gives several inputs, as a
 /// run may have reached it by its absolute name, relative to the checkout, or by a search upward.
-pub(super) fn around(
+pub(super) fn in_any_checkout(
     path: &Path,
     kind: fn(PortablePath) -> Input,
-    now: InputContext<'_>,
+    context: InputContext<'_>,
 ) -> impl Iterator<Item = Input> + use<> {
-    let places = now.places;
+    let places = context.places;
     let is_above = path.parent().is_some_and(|folder| places.above().any(|above| above == folder));
     let upward = path
         .file_name()
@@ -191,10 +200,10 @@ pub(super) fn around(
 }
 
 /// Whether a file or link in `folder` contains the path of the checkout, or of another folder that `Places` knows.
-fn names_a_place(folder: &Path, now: InputContext<'_>) -> io::Result<bool> {
+fn names_a_place(folder: &Path, context: InputContext<'_>) -> io::Result<bool> {
     let holds =
-        |text: &[u8]| now.places.spellings().any(|place| memchr::memmem::find(text, place.as_bytes()).is_some());
-    let overlap = now.places.spellings().map(str::len).max().unwrap_or(0);
+        |text: &[u8]| context.places.spellings().any(|place| memchr::memmem::find(text, place.as_bytes()).is_some());
+    let overlap = context.places.spellings().map(str::len).max().unwrap_or(0);
     for entry in walkdir::WalkDir::new(folder) {
         let entry = entry?;
         if entry.path_is_symlink() && holds(std::fs::read_link(entry.path())?.as_os_str().as_encoded_bytes()) {

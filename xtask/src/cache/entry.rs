@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discovered::DiscoveredInputs;
 use super::redaction::{Redactor, Reference, StoredContent};
-use crate::action::Hints;
+use crate::action::RunHints;
 use crate::cas::{Blob, ContentStore};
 use crate::files::{self, RawPath};
 
@@ -24,7 +24,7 @@ pub(crate) struct ActionCacheEntry {
     pub(super) saved: SavedOutputs,
     /// The variables whose values were taken out of `output` and `saved`.
     pub(super) references: Vec<Reference>,
-    pub(super) hints: Hints,
+    pub(super) hints: RunHints,
     /// When the run started, if the run read the time of day.
     pub(super) clock: Option<SystemTime>,
     /// Why every variable is an input of this pass, if so. The text continues a sentence that starts with "it".

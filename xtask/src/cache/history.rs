@@ -37,7 +37,7 @@ pub(crate) struct History {
     earlier: BTreeMap<String, TargetHistory>,
     /// For a fresh checkout, the keys that targets' executables last had in the checkout that `earlier` comes from.
     keys_elsewhere: BTreeMap<String, Digest>,
-    now: Mutex<BTreeMap<String, TargetHistory>>,
+    current: Mutex<BTreeMap<String, TargetHistory>>,
     /// Loads the listings of earlier inputs at most once. They are large, so they are read only when needed.
     recalled: Once,
 }
@@ -66,7 +66,7 @@ impl History {
         Self {
             digests: [&*prefix, HOST].map(digests),
             trees: MerkleStore::default(),
-            now: Mutex::new(earlier.clone()),
+            current: Mutex::new(earlier.clone()),
             recalled: Once::new(),
             root: root.to_owned(),
             workspace: name.to_owned(),
@@ -100,7 +100,7 @@ impl History {
     }
 
     pub(crate) fn took(&self, name: &str, duration: Duration) {
-        self.now().entry(name.to_owned()).or_default().duration = Some(duration);
+        self.current().entry(name.to_owned()).or_default().duration = Some(duration);
     }
 
     /// The key that the target `name` had in the last command. Also loads the key's listings into `trees`.
@@ -114,26 +114,26 @@ impl History {
         self.last_key(&format!("{name}{OF_OUTLINE}")).or_else(|| self.keys_elsewhere.get(name).copied())
     }
 
-    pub(super) fn has_key(&self, name: &str, key: Digest) {
-        self.now().entry(name.to_owned()).or_default().key = Some(key);
+    pub(super) fn remember_key(&self, name: &str, key: Digest) {
+        self.current().entry(name.to_owned()).or_default().key = Some(key);
     }
 
     /// Writes the changed records to the cache folder, and brings the cache within its size limit.
     pub(crate) fn save(&self) -> Result<()> {
-        let now = self.now().clone();
+        let current = self.current().clone();
         let name = |ending: &str| format!("{}.{ending}", self.prefix);
         let has_changed =
             |(name, last): (&String, &TargetHistory)| last.key != self.earlier.get(name).and_then(|last| last.key);
         let write = || {
-            if now == self.earlier {
+            if current == self.earlier {
                 return Ok(());
-            } else if self.source != self.prefix || now.iter().any(has_changed) {
+            } else if self.source != self.prefix || current.iter().any(has_changed) {
                 self.recall();
-                let listings = self.trees.reachable(now.values().filter_map(|last| last.key), usize::MAX);
+                let listings = self.trees.reachable(current.values().filter_map(|last| last.key), usize::MAX);
                 self.folder.put_record(WORKSPACES, &name("inputs"), &listings)?;
                 self.folder.put_record(WORKSPACES, &self.last_checkout, &self.prefix)?;
             }
-            self.folder.put_record(WORKSPACES, &name("targets"), &now)
+            self.folder.put_record(WORKSPACES, &name("targets"), &current)
         };
         let keep = |(digests, owner): (&Digests, &str)| {
             digests.news().map_or(Ok(()), |all| self.folder.put_record(WORKSPACES, &format!("{owner}.digests"), &all))
@@ -151,7 +151,7 @@ impl History {
         });
     }
 
-    fn now(&self) -> MutexGuard<'_, BTreeMap<String, TargetHistory>> {
-        self.now.lock().expect("nothing panics under this lock")
+    fn current(&self) -> MutexGuard<'_, BTreeMap<String, TargetHistory>> {
+        self.current.lock().expect("nothing panics under this lock")
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use data_rules::HiddenOnHost;
 use serde::{Deserialize, Serialize};
 
-use super::merkle::Item;
+use super::merkle::InputState;
 use super::places::{Places, PortablePath};
 use super::scan::Scan;
 use crate::action::{Env, Service};
@@ -74,32 +74,33 @@ impl Input {
 }
 
 impl InputContext<'_> {
-    pub(super) fn state(&self, input: &Input) -> Item {
+    pub(super) fn state(&self, input: &Input) -> InputState {
         let path = input.portable().map(|portable| self.places.path(portable)).unwrap_or_default();
-        let stat = |item: fn(FileStat) -> Item| FileStat::of(&path).map_or(Item::Missing, item);
+        let stat = |item: fn(FileStat) -> InputState| FileStat::of(&path).map_or(InputState::Missing, item);
         match input {
             Input::Content(_) => self.scan.shallow(&path),
             Input::Whole(_) => self.scan.whole(&path).item,
-            Input::Kind(_) => stat(|stat| Item::value([stat.kind() as u8])),
-            Input::Mode(_) => stat(Item::mode),
+            Input::Kind(_) => stat(|stat| InputState::value([stat.kind() as u8])),
+            Input::Mode(_) => stat(InputState::mode),
 
-            Input::Names(_) => self.scan.names(&path).map_or(Item::Missing, |names| all(names.iter())),
+            Input::Names(_) => self.scan.names(&path).map_or(InputState::Missing, |names| all(names.iter())),
             Input::Absent(_) => match Route::of(&path) {
-                route if route.exists() || !route.links.is_empty() => Item::Present,
+                route if route.exists() || !route.links.is_empty() => InputState::Present,
                 // A run gets a different error if the path leads through a file or a folder that it cannot enter.
                 _ => match path.symlink_metadata().map_err(|error| error.kind()) {
-                    Err(kind) if kind != ErrorKind::NotFound => Item::value(kind.to_string()),
-                    _ => Item::Missing,
+                    Err(kind) if kind != ErrorKind::NotFound => InputState::value(kind.to_string()),
+                    _ => InputState::Missing,
                 },
             },
             Input::Upward(name) => {
                 let found = self.places.above().map(|folder| self.scan.shallow(&folder.join(name))).zip(0u32..);
-                let found = found.filter(|(item, _)| *item != Item::Missing).map(|(item, up)| (up.to_string(), item));
+                let found =
+                    found.filter(|(item, _)| *item != InputState::Missing).map(|(item, up)| (up.to_string(), item));
                 self.scan.history.trees.folder(found)
             }
             // Looking for a program is a touch only if the program is built. Listing its folder is always a touch.
             Input::Programs(_) if self.layout.programs.contains_key(&path) => {
-                Item::value([u8::from(self.layout.would_exist(&path))])
+                InputState::value([u8::from(self.layout.would_exist(&path))])
             }
             Input::Programs(_) => {
                 let below =
@@ -108,11 +109,11 @@ impl InputContext<'_> {
             }
             Input::Variable(name) => {
                 let value = self.variable(name).map(|value| self.places.neutral(value));
-                value.map_or(Item::Missing, |value| Item::value(value.as_encoded_bytes()))
+                value.map_or(InputState::Missing, |value| InputState::value(value.as_encoded_bytes()))
             }
-            Input::Program(name) => find_program(self.user, name.as_ref()).map_or(Item::Missing, |file| {
+            Input::Program(name) => find_program(self.user, name.as_ref()).map_or(InputState::Missing, |file| {
                 let folder = Route::of(file.parent().unwrap_or(&file)).end;
-                Item::value(self.places.portable(&folder).0.as_os_str().as_encoded_bytes())
+                InputState::value(self.places.portable(&folder).0.as_os_str().as_encoded_bytes())
             }),
             Input::VariableNames => {
                 all(self.unit.iter().flat_map(|(cargo, unit)| cargo.variables_of(unit, Visibility::Listed)))
@@ -124,14 +125,14 @@ impl InputContext<'_> {
             Input::InheritedNames(hidden) => all(self.inherited(hidden)),
             Input::Service(service) => {
                 if services::is_up(service) {
-                    Item::Present
+                    InputState::Present
                 } else {
-                    Item::Missing
+                    InputState::Missing
                 }
             }
-            Input::Place => {
-                Item::Value(Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish())
-            }
+            Input::Place => InputState::Value(
+                Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish(),
+            ),
         }
     }
 
@@ -157,18 +158,18 @@ impl InputContext<'_> {
     }
 
     /// The name that was added to `folder` since the state `before`, if the folder is small and nothing else changed.
-    fn added_to(&self, folder: &PortablePath, before: &Item) -> Option<OsString> {
+    fn added_to(&self, folder: &PortablePath, before: &InputState) -> Option<OsString> {
         let names = self.scan.names(&self.places.path(folder)).filter(|names| names.len() <= 300)?;
         names.iter().find(|name| all(names.iter().filter(|other| other != name)) == *before).cloned()
     }
 
     /// The line of `--explain` for an input whose state has changed from `before`.
-    pub(super) fn describe(&self, input: &Input, before: &Item) -> String {
+    pub(super) fn describe(&self, input: &Input, before: &InputState) -> String {
         let path = input.portable().map_or_else(String::new, |portable| self.places.shown(&portable.0));
         let is_near = input.portable().is_some_and(|portable| portable.is_near() || portable.is_among_downloads());
         let change = match (before, self.state(input)) {
-            (Item::Missing, _) => "was added",
-            (_, Item::Missing) => "was removed",
+            (InputState::Missing, _) => "was added",
+            (_, InputState::Missing) => "was removed",
             _ => "changed",
         };
         if let Input::Names(portable) = input
@@ -177,7 +178,7 @@ impl InputContext<'_> {
             return format!("undeclared name {} was added", self.places.shown(&portable.0.join(added)));
         }
         match input {
-            Input::Content(_) | Input::Names(_) if matches!(before, Item::Names(_)) && change == "changed" => {
+            Input::Content(_) | Input::Names(_) if matches!(before, InputState::Names(_)) && change == "changed" => {
                 format!("the names in the {}folder {path} changed", if is_near { "" } else { "host " })
             }
             Input::Absent(_) if is_near => format!("undeclared name {path} was added"),
@@ -204,8 +205,8 @@ pub(super) fn is_folder(path: &Path) -> bool {
     FileStat::of(path).is_ok_and(|stat| stat.kind() == FileKind::Folder)
 }
 
-fn all(names: impl Iterator<Item = impl AsRef<OsStr>>) -> Item {
-    Item::Names(names.fold(&mut Hasher::default(), |hasher, name| hasher.text(name)).finish())
+fn all(names: impl Iterator<Item = impl AsRef<OsStr>>) -> InputState {
+    InputState::Names(names.fold(&mut Hasher::default(), |hasher, name| hasher.text(name)).finish())
 }
 
 fn user_id() -> u32 {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use data_rules::Node;
 
 use super::history::OF_OUTLINE;
-use super::merkle::{Change, Item, MerkleStore};
+use super::merkle::{Change, InputState, MerkleStore};
 use super::path_sharing::FixedPaths;
 use super::places::Places;
 use super::processor;
@@ -88,11 +88,11 @@ pub(super) struct SharedInputs {
     pub(super) placement: Option<Placement>,
     /// The digest of this machine's processor, if Cargo's flags ask to compile everything for that processor.
     pub(super) processor: Option<Digest>,
-    paths: Item,
-    user: Item,
-    compiler: Item,
-    host: Item,
-    process: Item,
+    paths: InputState,
+    user: InputState,
+    compiler: InputState,
+    host: InputState,
+    process: InputState,
 }
 
 impl SharedInputs {
@@ -103,16 +103,16 @@ impl SharedInputs {
         compiler: &str,
         trees: &MerkleStore,
     ) -> Self {
-        let paths = places.fixed_paths().map_or(Item::Missing, |FixedPaths { checkout, all }| {
-            trees.folder(FIXED_PATHS.into_iter().zip([checkout, all].map(Item::Value)))
+        let paths = places.fixed_paths().map_or(InputState::Missing, |FixedPaths { checkout, all }| {
+            trees.folder(FIXED_PATHS.into_iter().zip([checkout, all].map(InputState::Value)))
         });
         Self {
             paths,
-            user: Item::value([u8::from(super::process::is_root())]),
-            compiler: Item::value(compiler),
+            user: InputState::value([u8::from(super::process::is_root())]),
+            compiler: InputState::value(compiler),
             host: host_layout(&layout, &places, None, trees),
             process: trees
-                .folder(super::process::settings().into_iter().map(|(name, value)| (name, Item::value(value)))),
+                .folder(super::process::settings().into_iter().map(|(name, value)| (name, InputState::value(value)))),
             layout,
             places,
             backend,
@@ -134,22 +134,24 @@ impl<'a> KeyedAction<'a> {
             found.item
         };
         let portable = |path: &Path| places.portable(path).0.0;
-        let text = |text: &std::ffi::OsStr| Item::value(places.neutral(text).as_encoded_bytes());
+        let text = |text: &std::ffi::OsStr| InputState::value(places.neutral(text).as_encoded_bytes());
 
         let sources = action.sources.paths.iter().map(|path| match take(scan.whole(&root.join(path))) {
-            Item::File { .. } if Sources::counts_by_use(path) => (path, Item::Present),
+            InputState::File { .. } if Sources::counts_by_use(path) => (path, InputState::Present),
             item => (path, item),
         });
-        let source_folders = action.sources.folders.iter().map(|path| (path, Item::Present));
+        let source_folders = action.sources.folders.iter().map(|path| (path, InputState::Present));
         let host_paths = action.host_paths.iter().map(action::absolute).chain(action.sources.outside.iter().cloned());
         let host_paths = host_paths.flat_map(|path| {
             let route = Route::of(&path);
-            let item = if route.end.starts_with(root) { Item::Present } else { take(scan.whole(&route.end)) };
+            let item = if route.end.starts_with(root) { InputState::Present } else { take(scan.whole(&route.end)) };
             let links = route.links.into_iter().filter(|(link, _)| !places.is_on_the_way(link));
-            links.map(|(link, text)| (portable(&link), Item::Link(RawPath(text)))).chain([(portable(&route.end), item)])
+            links
+                .map(|(link, text)| (portable(&link), InputState::Link(RawPath(text))))
+                .chain([(portable(&route.end), item)])
         });
         let built = action.built.iter().map(|(place, file)| (portable(place), take(scan.whole(file))));
-        let runfiles = action.trees.iter().map(|(place, tree)| (portable(place), Item::Value(tree.layout())));
+        let runfiles = action.trees.iter().map(|(place, tree)| (portable(place), InputState::Value(tree.layout())));
 
         // A built file may hold the path of the checkout that it was compiled in, and work only there.
         let runs_built_code =
@@ -160,46 +162,58 @@ impl<'a> KeyedAction<'a> {
         let items: [_; PARTS.len()] = [
             shared.paths.clone(),
             shared.user.clone(),
-            shared.processor.or_else(|| processor::if_asked_for(words, &action.cwd)).map_or(Item::Missing, Item::Value),
+            shared
+                .processor
+                .or_else(|| processor::if_asked_for(words, &action.cwd))
+                .map_or(InputState::Missing, InputState::Value),
             take(scan.declared(action.data.root(), root)),
             trees.folder(action.listed_entries().into_iter().map(|(path, node)| match node {
-                Node::File => (path, Item::Present),
-                Node::Link(link) => (path, Item::Link(RawPath(link.target.clone()))),
+                Node::File => (path, InputState::Present),
+                Node::Link(link) => (path, InputState::Link(RawPath(link.target.clone()))),
                 Node::Folder(_) => (path.clone(), scan.mode(&root.join(path))),
             })),
             trees.folder(action.archives().map(|mount| {
-                (&mount.key, Item::value(mount.folder.file_name().unwrap_or_default().as_encoded_bytes()))
+                (&mount.key, InputState::value(mount.folder.file_name().unwrap_or_default().as_encoded_bytes()))
             })),
-            trees.folder(action.outs.iter().map(|out| (&out.path, Item::value([u8::from(out.is_folder)])))),
+            trees.folder(action.outs.iter().map(|out| (&out.path, InputState::value([u8::from(out.is_folder)])))),
             trees.folder(sources.chain(source_folders)),
-            trees.folder(action.sources.ways().into_iter().map(|folder| (folder, scan.mode(&root.join(folder))))),
+            trees.folder(
+                action.sources.parent_folders().into_iter().map(|folder| (folder, scan.mode(&root.join(folder)))),
+            ),
             trees.folder(host_paths),
             shared.host.clone(),
             host_layout(layout, places, Some(action), trees),
-            trees.folder(action.hidden.leaves().map(|path| (path, Item::Present))),
-            trees.folder(action.hidden_host_paths().iter().map(|path| (portable(path), Item::Present))),
-            trees.folder(action.hidden_on_host.variables.iter().map(|pattern| (pattern, Item::Present))),
+            trees.folder(action.hidden.leaves().map(|path| (path, InputState::Present))),
+            trees.folder(action.hidden_host_paths().iter().map(|path| (portable(path), InputState::Present))),
+            trees.folder(action.hidden_on_host.variables.iter().map(|pattern| (pattern, InputState::Present))),
             trees.folder(action.env.iter().map(|(name, value)| (name, text(value)))),
-            Item::Value(of_commands(&action.commands, places)),
+            InputState::Value(of_commands(&action.commands, places)),
             trees.folder(built),
-            trees.folder(action.compiled.iter().map(|(file, key)| (portable(file), Item::Value(*key)))),
+            trees.folder(action.compiled.iter().map(|(file, key)| (portable(file), InputState::Value(*key)))),
             if runs_built_code {
-                Item::value(action.cwd.as_os_str().as_encoded_bytes())
+                InputState::value(action.cwd.as_os_str().as_encoded_bytes())
             } else {
                 text(action.cwd.as_os_str())
             },
-            Item::value(action.timeout.map_or(0, |limit| limit.as_nanos()).to_le_bytes()),
-            trees.folder(action.tags.iter().map(|tag| (tag.to_string(), Item::Present))),
-            Item::value(action.sharding.map_or(1, |sharding| sharding.count).to_le_bytes()),
-            shared.placement.iter().find_map(|placement| placement.of(action).ok()).map_or(Item::Missing, |platform| {
-                trees.folder(platform.iter().map(|(key, value)| (format!("{key}={value}"), Item::Present)))
-            }),
-            Item::value(shared.backend.of(action).to_string()),
+            InputState::value(action.timeout.map_or(0, |limit| limit.as_nanos()).to_le_bytes()),
+            trees.folder(action.tags.iter().map(|tag| (tag.to_string(), InputState::Present))),
+            InputState::value(action.sharding.map_or(1, |sharding| sharding.count).to_le_bytes()),
+            shared.placement.iter().find_map(|placement| placement.of(action).ok()).map_or(
+                InputState::Missing,
+                |platform| {
+                    trees.folder(platform.iter().map(|(key, value)| (format!("{key}={value}"), InputState::Present)))
+                },
+            ),
+            InputState::value(shared.backend.of(action).to_string()),
             shared.process.clone(),
             shared.compiler.clone(),
-            Item::value(OWN_CODE),
+            InputState::value(OWN_CODE),
             trees.folder(runfiles),
-            if shared.paths == Item::Missing { Item::Missing } else { Item::Value(of_outside_paths(action)) },
+            if shared.paths == InputState::Missing {
+                InputState::Missing
+            } else {
+                InputState::Value(of_outside_paths(action))
+            },
         ];
         let key = trees.add(PARTS.into_iter().map(OsString::from).zip(items).collect());
         Self { action, key, metadata: metadata.take(), scan }
@@ -240,8 +254,8 @@ pub(super) fn moved_since(trees: &MerkleStore, places: &Places, old: Digest) -> 
         trees.get(folder)?.iter().find(|(other, _)| other == name).map(|(_, item)| item.clone())
     };
     let before = match entry(old, PATHS)? {
-        Item::Folder(paths) => match FIXED_PATHS.map(|name| entry(paths, name)) {
-            [Some(Item::Value(checkout)), Some(Item::Value(all))] => Some(FixedPaths { checkout, all }),
+        InputState::Folder(paths) => match FIXED_PATHS.map(|name| entry(paths, name)) {
+            [Some(InputState::Value(checkout)), Some(InputState::Value(all))] => Some(FixedPaths { checkout, all }),
             _ => return None,
         },
         _ => None,
@@ -256,12 +270,12 @@ fn of_outside_paths(action: &Action) -> Digest {
     paths.fold(&mut Hasher::default(), |hasher, path| hasher.text(path)).finish()
 }
 
-fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> Item {
+fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> InputState {
     let entry = |(path, link): (PathBuf, Option<PathBuf>)| {
         let portable = places.portable(&path);
         // Nothing is run or loaded from Cargo's own folders, and Cargo makes them only when it first needs them.
         let counts = if link.is_some() { !places.is_on_the_way(&path) } else { !portable.is_among_downloads() };
-        counts.then(|| (portable.0.0, link.map_or(Item::Present, |text| Item::Link(RawPath(text)))))
+        counts.then(|| (portable.0.0, link.map_or(InputState::Present, |text| InputState::Link(RawPath(text)))))
     };
     trees.folder(layout.host_layout(action).into_iter().filter_map(entry))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::action_cache::{ActionCache, Miss, Traffic};
+use super::action_cache::{ActionCache, CacheMiss, Traffic};
 use super::entry::ActionCacheEntry;
 use super::folder::RESULTS;
 use super::key::{self, KeyedAction};
@@ -31,14 +31,14 @@ impl LocalCache {
 }
 
 impl ActionCache for LocalCache {
-    fn get(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, Miss> {
-        let entries = self.entries(keyed).ok_or(Miss::Unknown)?;
-        let mut miss = if entries.is_empty() { Miss::Evicted } else { Miss::Damaged };
+    fn get(&self, keyed: &KeyedAction<'_>) -> Result<ActionCacheEntry, CacheMiss> {
+        let entries = self.entries(keyed).ok_or(CacheMiss::Unknown)?;
+        let mut miss = if entries.is_empty() { CacheMiss::Evicted } else { CacheMiss::Damaged };
         for entry in entries {
             match self.0.changes_since(&entry) {
                 Some(changes) if changes.is_empty() => return Ok(entry),
-                Some(changes) if !matches!(&miss, Miss::Outdated(fewer) if fewer.len() <= changes.len()) => {
-                    miss = Miss::Outdated(changes);
+                Some(changes) if !matches!(&miss, CacheMiss::Outdated(fewer) if fewer.len() <= changes.len()) => {
+                    miss = CacheMiss::Outdated(changes);
                 }
                 _ => {}
             }
@@ -59,21 +59,21 @@ impl ActionCache for LocalCache {
         self.set_entries(keyed, &[])
     }
 
-    fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
+    fn explain(&self, keyed: &KeyedAction<'_>, miss: &CacheMiss) -> Vec<String> {
         let history = &self.0.history;
         let line = match (miss, history.last_key(&keyed.name())) {
-            (Miss::Outdated(changes), _) => return changes.to_vec(),
-            (Miss::Evicted, _) => "it has failed with these inputs",
-            (Miss::Damaged, _) => "a part of its result was evicted or damaged",
-            (Miss::Unknown, None) => {
+            (CacheMiss::Outdated(changes), _) => return changes.to_vec(),
+            (CacheMiss::Evicted, _) => "it has failed with these inputs",
+            (CacheMiss::Damaged, _) => "a part of its result was evicted or damaged",
+            (CacheMiss::Unknown, None) => {
                 let elsewhere = history.key_elsewhere(&keyed.name());
                 let moved = elsewhere.and_then(|key| key::moved_since(&history.trees, &self.0.shared.places, key));
                 return vec![moved.unwrap_or_else(|| FIRST_RUN.to_owned())];
             }
-            (Miss::Unknown, Some(last)) if last == keyed.key => {
+            (CacheMiss::Unknown, Some(last)) if last == keyed.key => {
                 "nothing changed, but its last result was not kept, or was evicted or damaged"
             }
-            (Miss::Unknown, Some(last)) => {
+            (CacheMiss::Unknown, Some(last)) => {
                 match key::differences(&history.trees, &self.0.shared.places, last, keyed.key) {
                     lines if lines.is_empty() => "an input changed, and the record of its last ones is lost",
                     lines => return lines,

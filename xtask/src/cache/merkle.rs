@@ -11,7 +11,7 @@ use crate::cas::{Digest, Hasher};
 use crate::files::{FileStat, RawPath};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Item {
+pub(super) enum InputState {
     File {
         digest: Digest,
         size: u64,
@@ -33,7 +33,7 @@ pub(super) enum Item {
 pub(super) const ITSELF: &str = "";
 
 /// The entries of one folder, sorted by name.
-pub(super) type Listing = Vec<(OsString, Item)>;
+pub(super) type Listing = Vec<(OsString, InputState)>;
 
 /// An in-memory store of folder listings, by their digests.
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub(super) enum Change {
     Changed,
 }
 
-impl Item {
+impl InputState {
     /// An item for a file of which only the type and the permissions count.
     pub(super) fn mode(stat: FileStat) -> Self {
         Self::value(stat.mode.to_le_bytes())
@@ -65,13 +65,13 @@ impl MerkleStore {
         for (name, item) in &listing {
             hasher.text(name);
             match item {
-                Item::File { digest, permissions, .. } => hasher.bytes(permissions.to_le_bytes()).digest(*digest),
-                Item::Link(text) => hasher.bytes("l").text(&**text),
-                Item::Folder(digest) => hasher.bytes("f").digest(*digest),
-                Item::Names(digest) => hasher.bytes("n").digest(*digest),
-                Item::Value(digest) => hasher.bytes("v").digest(*digest),
-                Item::Present => hasher.bytes("p"),
-                Item::Missing => hasher.bytes("m"),
+                InputState::File { digest, permissions, .. } => hasher.bytes(permissions.to_le_bytes()).digest(*digest),
+                InputState::Link(text) => hasher.bytes("l").text(&**text),
+                InputState::Folder(digest) => hasher.bytes("f").digest(*digest),
+                InputState::Names(digest) => hasher.bytes("n").digest(*digest),
+                InputState::Value(digest) => hasher.bytes("v").digest(*digest),
+                InputState::Present => hasher.bytes("p"),
+                InputState::Missing => hasher.bytes("m"),
             };
         }
         let digest = hasher.finish();
@@ -79,8 +79,8 @@ impl MerkleStore {
         digest
     }
 
-    pub(super) fn folder<N: Into<OsString>>(&self, entries: impl IntoIterator<Item = (N, Item)>) -> Item {
-        Item::Folder(self.add(entries.into_iter().map(|(name, item)| (name.into(), item)).collect()))
+    pub(super) fn folder<N: Into<OsString>>(&self, entries: impl IntoIterator<Item = (N, InputState)>) -> InputState {
+        InputState::Folder(self.add(entries.into_iter().map(|(name, item)| (name.into(), item)).collect()))
     }
 
     pub(super) fn get(&self, digest: Digest) -> Option<Arc<Listing>> {
@@ -101,7 +101,9 @@ impl MerkleStore {
         while let Some(digest) = pending.pop_front() {
             if let Some(listing) = self.get(digest).filter(|all| all.len() <= room && !found.contains_key(&digest)) {
                 room -= listing.len();
-                let inner = |(_, item): &(_, Item)| if let Item::Folder(inner) = item { Some(*inner) } else { None };
+                let inner = |(_, item): &(_, InputState)| {
+                    if let InputState::Folder(inner) = item { Some(*inner) } else { None }
+                };
                 pending.extend(listing.iter().filter_map(inner));
                 found.insert(digest, listing);
             }
@@ -110,13 +112,13 @@ impl MerkleStore {
     }
 
     /// Adds to `found` each leaf at or below `path` in which the old and the new of the `items` differ.
-    pub(super) fn compare(&self, path: &Path, items: [Option<&Item>; 2], found: &mut Vec<(PathBuf, Change)>) {
-        let [old, new] = items.map(|item| item.filter(|item| **item != Item::Missing));
+    pub(super) fn compare(&self, path: &Path, items: [Option<&InputState>; 2], found: &mut Vec<(PathBuf, Change)>) {
+        let [old, new] = items.map(|item| item.filter(|item| **item != InputState::Missing));
         if old == new {
             return;
         }
-        let entries = |item: Option<&Item>| match item {
-            Some(Item::Folder(digest)) => self.get(*digest),
+        let entries = |item: Option<&InputState>| match item {
+            Some(InputState::Folder(digest)) => self.get(*digest),
             Some(_) => None,
             None => Some(Arc::default()),
         };
@@ -165,12 +167,15 @@ mod tests {
     fn differences_are_named_down_to_the_leaves() {
         let trees = MerkleStore::default();
         let nothing = trees.folder::<&str>([]);
-        let old =
-            trees.folder([("same", Item::Present), ("a", trees.folder([("x", Item::value("1"))])), ("e", nothing)]);
+        let old = trees.folder([
+            ("same", InputState::Present),
+            ("a", trees.folder([("x", InputState::value("1"))])),
+            ("e", nothing),
+        ]);
         let new = trees.folder([
-            ("b", trees.folder([("y", Item::Present)])),
-            ("a", trees.folder([("x", Item::value("2"))])),
-            ("same", Item::Present),
+            ("b", trees.folder([("y", InputState::Present)])),
+            ("a", trees.folder([("x", InputState::value("2"))])),
+            ("same", InputState::Present),
         ]);
         let mut found = Vec::new();
         trees.compare(Path::new(""), [Some(&old), Some(&new)], &mut found);

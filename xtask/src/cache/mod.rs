@@ -26,7 +26,7 @@ mod scan;
 mod tracker;
 mod units;
 
-pub(crate) use action_cache::{ActionCache, Miss, Traffic};
+pub(crate) use action_cache::{ActionCache, CacheMiss, Traffic};
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;

@@ -30,16 +30,16 @@ pub(crate) enum HoldsPersonalText {
 }
 
 /// The words of the settings files in the user's home folder that a run of `action` used without declaring them.
-pub(super) fn known_to(action: &Action, log: &AccessLog, now: InputContext<'_>) -> Vec<PersonalText> {
+pub(super) fn known_to(action: &Action, log: &AccessLog, context: InputContext<'_>) -> Vec<PersonalText> {
     let declared: Vec<_> = action.host_paths.iter().map(absolute).collect();
     let undeclared = log.host.iter().filter(|file| !declared.iter().any(|path| file.starts_with(path)));
     let mut all = Vec::new();
     for file in undeclared {
-        let Some(name) = now.places.portable(file).below_home() else { continue };
+        let Some(name) = context.places.portable(file).below_home() else { continue };
         let origin = HoldsPersonalText::File(name);
         let content = settings_in(file).unwrap_or_default();
         let words = content.split(|byte| byte.is_ascii_whitespace() || b"\"'=:,;@<>[]{}()".contains(byte));
-        let words = words.filter(|word| is_telling(word) && !now.places.has_in_a_spelling(word));
+        let words = words.filter(|word| is_telling(word) && !context.places.has_in_a_spelling(word));
         all.extend(words.map(|word| PersonalText { text: word.to_vec(), origin: origin.clone() }));
     }
     all

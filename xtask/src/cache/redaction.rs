@@ -94,7 +94,7 @@ impl<'a> Redactor<'a> {
     pub(super) fn new(
         action: &'a Action,
         inputs: &DiscoveredInputs,
-        now: InputContext<'a>,
+        context: InputContext<'a>,
         built_in: &'a dyn Fn() -> BTreeSet<OsString>,
         mut personal_text: Vec<PersonalText>,
     ) -> Self {
@@ -103,9 +103,9 @@ impl<'a> Redactor<'a> {
             value: value.as_encoded_bytes(),
             was_given: true,
         };
-        let is_passed_on = |name: &OsString| action.private.contains(name) || now.user.contains_key(name);
+        let is_passed_on = |name: &OsString| action.private.contains(name) || context.user.contains_key(name);
         let passed_on = action.env.iter().filter(|(name, _)| is_passed_on(name) && !action.personal.contains(*name));
-        let of_shell = now.user.iter().filter_map(|(name, value)| {
+        let of_shell = context.user.iter().filter_map(|(name, value)| {
             let was_given = inputs.0.contains_key(&Input::Variable(name.clone()));
             let reference = Reference::OfShell(name.clone());
             (was_given || !crate::cargo::tells_how_we_started(name)).then_some(Candidate {
@@ -118,12 +118,12 @@ impl<'a> Redactor<'a> {
         let personal = action.env.iter().filter(|(name, _)| action.personal.contains(*name));
         // A short value from a build script is usually a plain word. A value of the user's is a candidate already.
         let personal = personal.map(|(name, value)| Candidate {
-            was_given: value.len() >= SHORTEST_UNNAMED || now.user.get(name) == Some(value),
+            was_given: value.len() >= SHORTEST_UNNAMED || context.user.get(name) == Some(value),
             ..of_action((name, value))
         });
         let mut candidates: Vec<_> = passed_on.map(of_action).chain(of_shell).chain(personal).collect();
         // HOME, PWD and USER are parts of paths that every run is told of.
-        candidates.retain(|it| it.value.len() >= SHORTEST_SECRET && !now.places.has_in_a_spelling(it.value));
+        candidates.retain(|it| it.value.len() >= SHORTEST_SECRET && !context.places.has_in_a_spelling(it.value));
         for given in candidates.iter().filter(|candidate| candidate.was_given) {
             personal_text.extend(personal_text::other_forms_of(given.reference.name(), given.value));
         }

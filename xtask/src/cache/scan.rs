@@ -10,7 +10,7 @@ use std::sync::Arc;
 use data_rules::{Folder, Node};
 
 use super::history::History;
-use super::merkle::{ITSELF, Item};
+use super::merkle::{ITSELF, InputState};
 use crate::cas::Hasher;
 use crate::files::{self, FileKind, FileStat};
 use crate::util::once_map::OnceMap;
@@ -28,16 +28,16 @@ pub(super) struct Scan {
     /// Whether to list declared folders again, to see that they still hold just what the rules found.
     distrusts_rules: bool,
     whole: OnceMap<PathBuf, ScannedPath>,
-    shallow: OnceMap<PathBuf, Item>,
+    shallow: OnceMap<PathBuf, InputState>,
     /// The scans of declared folders. The key has the `Folder`'s address, so the value keeps the `Folder` alive.
     declared: OnceMap<(usize, PathBuf), (Arc<Folder>, ScannedPath)>,
     names: OnceMap<PathBuf, Option<Arc<[OsString]>>>,
-    modes: OnceMap<PathBuf, Item>,
+    modes: OnceMap<PathBuf, InputState>,
 }
 
 #[derive(Clone)]
 pub(super) struct ScannedPath {
-    pub(super) item: Item,
+    pub(super) item: InputState,
     pub(super) metadata: ScanMetadata,
 }
 
@@ -75,7 +75,7 @@ impl Scan {
     }
 
     /// What is at `path`; for a folder, only its permissions and the names and types of its entries.
-    pub(super) fn shallow(&self, path: &Path) -> Item {
+    pub(super) fn shallow(&self, path: &Path) -> InputState {
         self.shallow.get(path.to_owned(), || match FileStat::of(path) {
             Ok(stat) if stat.kind() == FileKind::Folder => {
                 let digest = self.history.digests(path).get(stat, || {
@@ -90,7 +90,7 @@ impl Scan {
                     }
                     Ok(hasher.finish())
                 });
-                digest.map_or(Item::mode(stat), Item::Names)
+                digest.map_or(InputState::mode(stat), InputState::Names)
             }
             stat => self.item(path, stat, &mut ScanMetadata::default(), &mut 0),
         })
@@ -101,8 +101,8 @@ impl Scan {
         self.names.get(folder.to_owned(), || Some(files::sorted_names_in(folder).ok()?.into()))
     }
 
-    pub(super) fn mode(&self, path: &Path) -> Item {
-        self.modes.get(path.to_owned(), || FileStat::of(path).map_or(Item::Missing, Item::mode))
+    pub(super) fn mode(&self, path: &Path) -> InputState {
+        self.modes.get(path.to_owned(), || FileStat::of(path).map_or(InputState::Missing, InputState::mode))
     }
 
     /// Scans those entries of the folder at `path` that `folder` declares.
@@ -150,29 +150,35 @@ impl Scan {
         };
         parts.iter().for_each(|(_, seen)| metadata.add(seen));
         // The permissions of the root are those of the checkout, and not of anything in it.
-        let itself = own.filter(|_| path != self.history.root).map(|stat| (ITSELF.into(), Item::mode(stat)));
+        let itself = own.filter(|_| path != self.history.root).map(|stat| (ITSELF.into(), InputState::mode(stat)));
         ScannedPath {
             item: self.history.trees.folder(parts.into_iter().flat_map(|(part, _)| part).chain(itself)),
             metadata,
         }
     }
 
-    fn item(&self, path: &Path, stat: io::Result<FileStat>, metadata: &mut ScanMetadata, count: &mut usize) -> Item {
+    fn item(
+        &self,
+        path: &Path,
+        stat: io::Result<FileStat>,
+        metadata: &mut ScanMetadata,
+        count: &mut usize,
+    ) -> InputState {
         let stat = match stat {
             Ok(stat) => stat,
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Item::Present,
-            Err(_) => return Item::Missing,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return InputState::Present,
+            Err(_) => return InputState::Missing,
         };
         let is_live = |folder: &&str| path.starts_with(folder) && !path.starts_with("/dev/shm");
         let is_live = || LIVE_FOLDERS.iter().any(is_live);
         let content = match stat.kind() {
-            FileKind::Device => return Item::Present,
+            FileKind::Device => return InputState::Present,
             // The kernel's own files claim a size of 0 or of one page.
-            FileKind::File if matches!(stat.size, 0 | 4096) && is_live() => return Item::Present,
-            FileKind::Folder if is_live() => return Item::Present,
+            FileKind::File if matches!(stat.size, 0 | 4096) && is_live() => return InputState::Present,
+            FileKind::Folder if is_live() => return InputState::Present,
             FileKind::Channel => Err(io::Error::other("it is a socket or FIFO")),
-            FileKind::Link => fs::read_link(path).map(|text| Item::Link(files::RawPath(text))),
-            FileKind::File => self.history.digest_of(path, stat).map(|digest| Item::File {
+            FileKind::Link => fs::read_link(path).map(|text| InputState::Link(files::RawPath(text))),
+            FileKind::File => self.history.digest_of(path, stat).map(|digest| InputState::File {
                 digest,
                 size: stat.size,
                 permissions: stat.permissions(),
@@ -185,12 +191,18 @@ impl Scan {
             if error.kind() != io::ErrorKind::PermissionDenied {
                 metadata.flaw = Some(format!("{} cannot be tracked: {error}", path.display()).into());
             }
-            Item::mode(stat)
+            InputState::mode(stat)
         })
     }
 
-    fn folder(&self, path: &Path, stat: FileStat, metadata: &mut ScanMetadata, count: &mut usize) -> io::Result<Item> {
-        let mut listing = vec![(ITSELF.into(), Item::mode(stat))];
+    fn folder(
+        &self,
+        path: &Path,
+        stat: FileStat,
+        metadata: &mut ScanMetadata,
+        count: &mut usize,
+    ) -> io::Result<InputState> {
+        let mut listing = vec![(ITSELF.into(), InputState::mode(stat))];
         for name in files::names_in(path)? {
             *count += 1;
             if *count > MOST_ENTRIES {
@@ -198,7 +210,7 @@ impl Scan {
             }
             let inner = path.join(&name);
             let item = (!self.apart.contains(&inner)).then(|| self.item(&inner, FileStat::of(&inner), metadata, count));
-            listing.push((name, item.unwrap_or(Item::Present)));
+            listing.push((name, item.unwrap_or(InputState::Present)));
         }
         Ok(self.history.trees.folder(listing))
     }

@@ -113,7 +113,7 @@ impl InputTracker {
     }
 
     /// The context for reading the current state of inputs, through the shared scan.
-    pub(super) fn now(&self) -> InputContext<'_> {
+    pub(super) fn context(&self) -> InputContext<'_> {
         let SharedInputs { layout, places, .. } = &self.shared;
         InputContext { scan: &self.scan, places, layout, user: &self.user, unit: None }
     }
@@ -130,13 +130,13 @@ impl InputTracker {
         } else if is_coverage(&action.env) {
             return Err(UncacheableReason::Coverage);
         }
-        self.key_in(Arc::clone(&self.scan), action).inspect(|keyed| self.history.has_key(&keyed.name(), keyed.key))
+        self.key_in(Arc::clone(&self.scan), action).inspect(|keyed| self.history.remember_key(&keyed.name(), keyed.key))
     }
 
     /// The key to keep a result under, for a run that starts now.
     pub(crate) fn refreshed<'a>(&self, keyed: KeyedAction<'a>) -> KeyedAction<'a> {
         let fresh = (self.opened.elapsed() > FRESH_FOR).then(|| self.key_in(self.scan.again(false), keyed.action).ok());
-        fresh.flatten().inspect(|fresh| self.history.has_key(&fresh.name(), fresh.key)).unwrap_or(keyed)
+        fresh.flatten().inspect(|fresh| self.history.remember_key(&fresh.name(), fresh.key)).unwrap_or(keyed)
     }
 
     fn key_in<'a>(&self, scan: Arc<Scan>, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
@@ -174,20 +174,21 @@ impl InputTracker {
         }
         let folder = &self.history.folder;
         let outputs = result.outputs();
-        let now = InputContext { scan: &keyed.scan, ..self.now() };
+        let context = InputContext { scan: &keyed.scan, ..self.context() };
         let settled = |inputs| {
-            DiscoveredInputs::of(inputs, Some(started), now).map_err(|path| UncacheableReason::Disturbed(Some(path)))
+            DiscoveredInputs::of(inputs, Some(started), context)
+                .map_err(|path| UncacheableReason::Disturbed(Some(path)))
         };
-        let used = settled(discovered::of_host(result, now))?;
-        let mut own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), now))?;
+        let used = settled(discovered::of_host(result, context))?;
+        let mut own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), context))?;
         let found = outputs.as_deref().map_or(Ok(Vec::new()), entry::survey);
         let found = found.map_err(|error| Untracked(format!("its outputs cannot be read: {error}")))?;
         if !folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
             return Err(UncacheableReason::TooLarge);
         }
         let output = result.output.reader().map_err(anyhow::Error::from)?;
-        let personal_text = personal_text::known_to(keyed.action, &result.log, now);
-        let redactor = Redactor::new(keyed.action, &own, now, built_in, personal_text);
+        let personal_text = personal_text::known_to(keyed.action, &result.log, context);
+        let redactor = Redactor::new(keyed.action, &own, context, built_in, personal_text);
         let refusal =
             |error: anyhow::Error| error.downcast().map_or_else(UncacheableReason::from, UncacheableReason::Personal);
         let output = redactor.store(output, &folder.blobs).map_err(refusal)?;
@@ -202,7 +203,7 @@ impl InputTracker {
         for reference in &references {
             if let Reference::OfShell(name) = reference {
                 let input = Input::Variable(name.clone());
-                own.0.insert(input.clone(), now.state(&input));
+                own.0.insert(input.clone(), context.state(&input));
             }
         }
         Ok(ActionCacheEntry {
@@ -242,15 +243,17 @@ impl InputTracker {
         if built().any(is_replaced) || built().any(is_left_over) || entry.references.iter().any(is_unknown) {
             return None;
         }
-        let now = InputContext { scan: &keyed.scan, ..self.now() };
+        let context = InputContext { scan: &keyed.scan, ..self.context() };
         let mut entry = entry.clone();
-        entry.own.0.extend(DiscoveredInputs::of(discovered::beyond(outline, keyed.action, now), None, now).ok()?.0);
+        entry.own.0.extend(
+            DiscoveredInputs::of(discovered::revealed_by_build(outline, keyed.action, context), None, context).ok()?.0,
+        );
         Some((self.key_in(Arc::clone(&keyed.scan), outline).ok()?, entry))
     }
 
     /// How this host differs from the host on which `entry` passed. `None` if the entry's list of host inputs is lost.
     pub(super) fn changes_since(&self, entry: &ActionCacheEntry) -> Option<Arc<[String]>> {
-        self.with_other_changes(entry.own.differences(self.now()), entry)
+        self.with_other_changes(entry.own.differences(self.context()), entry)
     }
 
     /// Like [`Self::changes_since`], where the `changes` to the entry's `own` inputs are known.
@@ -261,7 +264,7 @@ impl InputTracker {
     ) -> Option<Arc<[String]>> {
         let of_host = self.checked.known(&entry.used).or_else(|| {
             let used: DiscoveredInputs = self.history.folder.blobs.value(entry.used)?;
-            Some(self.checked.get(entry.used, || used.differences(self.now()).into()))
+            Some(self.checked.get(entry.used, || used.differences(self.context()).into()))
         })?;
         let is_about_variables = changes.iter().any(|line| line.contains("variable"));
         if let Some(why) = entry.reads_any_variable.as_ref().filter(|_| is_about_variables) {

@@ -23,7 +23,7 @@ use crate::cas::{Digest, Hasher};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Build {
     pub(crate) artifacts: Vec<Artifact>,
-    pub(crate) scripts: Vec<Script>,
+    pub(crate) scripts: Vec<BuildScriptRun>,
     /// A digest of Cargo's messages, whatever their order and freshness. It also covers the manifests of non-member
     /// path packages and all that build scripts printed. `None` if one of those files cannot be read.
     pub(super) digest: Option<Digest>,
@@ -55,7 +55,7 @@ pub(crate) struct Artifact {
 
 /// The results of one run of a build script, as Cargo reports them.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Script {
+pub(crate) struct BuildScriptRun {
     pub(crate) package: PackageKey,
     pub(crate) out_dir: PathBuf,
     pub(crate) linked_paths: Vec<PathBuf>,
@@ -67,7 +67,7 @@ pub(crate) struct Script {
 pub(super) enum BuildProduct {
     /// A compiled artifact, whose `dep_info` is not filled in yet.
     Artifact(Box<Artifact>),
-    Script(Script),
+    Script(BuildScriptRun),
 }
 
 /// The fields that we use of any message. One flat type reads several times faster than a tagged enum.
@@ -156,7 +156,7 @@ impl Cargo {
         let message: Message = if is_message(line) { serde_json::from_str(line)? } else { return Ok(None) };
         let package = PackageKey::from_id(&message.package_id);
         if let Some(out_dir) = message.out_dir {
-            return Ok(Some(BuildProduct::Script(Script {
+            return Ok(Some(BuildProduct::Script(BuildScriptRun {
                 package,
                 out_dir,
                 linked_paths: message.linked_paths.iter().map(|path| without_kind(path).into()).collect(),

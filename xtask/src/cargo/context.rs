@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::environment::{LIBRARY_PATH, picked, search_path, set_search_path, steers_cargo};
 use super::memo::Memo;
-use super::options::Common;
+use super::options::CommonOptions;
 use super::{Launcher, PackageKey, Toolchain, UnitObserver, Workspace};
 use crate::action::Env;
 use crate::cas::{Digest, Hasher};
@@ -31,7 +31,7 @@ pub(crate) struct Cargo {
 
 impl Cargo {
     /// Finds the workspace, and asks the compiler about the host and the `targets`.
-    pub(crate) fn open(options: &Common, targets: &[String]) -> Result<Self> {
+    pub(crate) fn open(options: &CommonOptions, targets: &[String]) -> Result<Self> {
         let launcher = Launcher::new(options)?;
         let workspace = Workspace::ask(&launcher)?;
         let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());

@@ -16,7 +16,7 @@ use super::{Cargo, PackageKey};
 use crate::cas::Digest;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Graph {
+pub(crate) struct DependencyGraph {
     packages: BTreeMap<PackageKey, Edges>,
     /// The digest of the manifest of each non-member path package. The memo's state does not cover these files.
     others: BTreeMap<PathBuf, Option<Digest>>,
@@ -30,7 +30,7 @@ struct Edges {
 
 impl Cargo {
     /// The dependency graph of a build of `selection` (packages and features). The test `role` adds dev-dependencies.
-    pub(crate) fn graph(&self, selection: CargoArgs, role: Role, platform: &Platform) -> Result<Graph> {
+    pub(crate) fn graph(&self, selection: CargoArgs, role: Role, platform: &Platform) -> Result<DependencyGraph> {
         let edges = if role == Role::Test { "--edges=normal,dev" } else { "--edges=normal" };
         // Even the host's triple is passed as `--target`, or a configured `build.target` would take its place.
         let triple = (!self.toolchain.targets.is_empty()).then(|| platform.triple());
@@ -38,9 +38,10 @@ impl Cargo {
             .each("--target", triple)
             .then(selection);
         let asked = question(&line.clone().then(self.launcher.options.line()));
-        let holds = |graph: &Graph| graph.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
+        let holds =
+            |graph: &DependencyGraph| graph.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest);
         self.memo.answer_if(&asked, self.locked_state().finish(), holds, || {
-            let mut graph = Graph::parse(&output_of(&mut self.launcher.command(&line), "cargo tree")?);
+            let mut graph = DependencyGraph::parse(&output_of(&mut self.launcher.command(&line), "cargo tree")?);
             self.workspace.members.iter().for_each(|member| _ = graph.others.remove(&member.manifest));
             graph.others.iter_mut().for_each(|(file, digest)| *digest = Digest::of_file(file).ok());
             Ok(graph)
@@ -48,7 +49,7 @@ impl Cargo {
     }
 }
 
-impl Graph {
+impl DependencyGraph {
     fn parse(tree: &str) -> Self {
         let mut graph = Self::default();
         // For each depth, the package there and whether its dev-dependencies are being listed.
@@ -106,7 +107,7 @@ core v0.1.0 (/w/core) (*)
 ";
 
     fn local_names(member: &str, role: Role) -> Vec<String> {
-        let closure = Graph::parse(TREE).closure(member, role);
+        let closure = DependencyGraph::parse(TREE).closure(member, role);
         closure.into_iter().filter(PackageKey::is_local).map(|package| package.name).collect()
     }
 

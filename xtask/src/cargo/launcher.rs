@@ -9,7 +9,7 @@ use cargo_metadata::{Metadata, MetadataCommand};
 
 use super::config::Config;
 use super::config_argument;
-use super::options::{CargoArgs, Common};
+use super::options::{CargoArgs, CommonOptions};
 use crate::action::Env;
 use crate::cas::Hasher;
 
@@ -18,13 +18,13 @@ pub(crate) struct Launcher {
     pub(super) program: PathBuf,
     /// The tool's own executable. It is looked up early: a build may replace it, and Linux then shows it as deleted.
     pub(super) own: PathBuf,
-    pub(crate) options: Common,
+    pub(crate) options: CommonOptions,
     pub(crate) env: Env,
     pub(crate) config: Config,
 }
 
 impl Launcher {
-    pub(crate) fn new(options: &Common) -> Result<Self> {
+    pub(crate) fn new(options: &CommonOptions) -> Result<Self> {
         let env = super::environment::of_user();
         Ok(Self {
             program: env.get(OsStr::new("CARGO")).map_or_else(|| "cargo".into(), PathBuf::from),

@@ -39,7 +39,7 @@ pub(crate) use dep_info::{DepInfo, is_up_to_date};
 pub(crate) use environment::{
     HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, steers_cargo,
 };
-pub(crate) use graph::Graph;
+pub(crate) use graph::DependencyGraph;
 pub(crate) use launcher::Launcher;
 pub(crate) use observation::UnitObserver;
 pub(crate) use package_key::PackageKey;

@@ -34,7 +34,7 @@ pub(crate) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Answer {
+pub(crate) enum LaunchAnswer {
     Skip,
     /// Run the unit, and then send a [`UnitOutcome`]. With `None`, the unit runs unobserved, as Cargo would run it.
     Run(Option<ObserverConfig>),
@@ -80,7 +80,7 @@ pub(crate) struct Observation {
     /// How the unit changed the workspace, or may have. The text is worded to follow the unit's name in a message.
     pub(crate) wrote: Option<String>,
     /// Why the unit may depend on more than was observed. The text is worded to follow the unit's name in a message.
-    pub(crate) gap: Option<String>,
+    pub(crate) untracked: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use clap::{ArgAction, Args, ValueEnum};
 /// Options that every command takes.
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Cargo options")]
-pub(crate) struct Common {
+pub(crate) struct CommonOptions {
     /// Path to Cargo.toml
     #[arg(long, value_name = "PATH")]
     pub(crate) manifest_path: Option<PathBuf>,
@@ -192,7 +192,7 @@ impl CargoArgs {
     }
 }
 
-impl Common {
+impl CommonOptions {
     /// The options that every Cargo command takes.
     pub(crate) fn line(&self) -> CargoArgs {
         CargoArgs::default()
@@ -204,7 +204,7 @@ impl Common {
             .flag("--frozen", self.frozen)
     }
 
-    /// Like [`Common::line`], but for printing: the values of `--config` that may be private are left out.
+    /// Like [`CommonOptions::line`], but for printing: the values of `--config` that may be private are left out.
     pub(crate) fn shown_line(&self) -> CargoArgs {
         let config = self.config.iter().map(|argument| super::config_argument::shown(argument)).collect();
         Self { config, ..self.clone() }.line()

@@ -14,9 +14,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use data_rules::TargetKind;
 
-use super::build::{BuildProduct, Script};
+use super::build::{BuildProduct, BuildScriptRun};
 use super::dep_info::DepInfoFinder;
-use super::options::{CargoArgs, Colour, Common, Selection};
+use super::options::{CargoArgs, Colour, CommonOptions, Selection};
 use super::progress::ProgressFilter;
 use super::supervision::{LaunchPolicy, Supervision, UnitEvent};
 use super::units::codegen;
@@ -51,7 +51,7 @@ pub(crate) struct PartialBuild<'a> {
     script_units: HashMap<&'a Path, usize>,
     /// The artifacts that the wanted units have made so far, keyed by the unit's position.
     made: HashMap<usize, Artifact>,
-    scripts: HashMap<usize, Script>,
+    scripts: HashMap<usize, BuildScriptRun>,
 }
 
 struct RunningCargo {
@@ -111,7 +111,7 @@ impl Cargo {
         may_run: bool,
     ) -> Result<PartialBuild<'a>> {
         // Always ask Cargo for colours. The tool's own output stream removes them where they are not wanted.
-        let options = Common { color: Some(Colour::Always), ..self.launcher.options.clone() };
+        let options = CommonOptions { color: Some(Colour::Always), ..self.launcher.options.clone() };
         let with_options = |line: CargoArgs| {
             let line = line.then(self.launcher.target_dir()).then(options.messages()).then(options.display());
             line.each("--config", ["term.progress.when='never'"])

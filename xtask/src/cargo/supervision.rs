@@ -93,7 +93,7 @@ mod server {
     use std::os::unix::net::UnixStream;
 
     use super::{Arc, LaunchPolicy, Result, Supervision, UnitEvent, UnitObserver};
-    use crate::cargo::observation::{Answer, Request, UnitOutcome};
+    use crate::cargo::observation::{LaunchAnswer, Request, UnitOutcome};
     use crate::util::{frame, streams};
 
     /// Serves clients on a new thread. Each client makes its own connection, and sends one end of it through `socket`.
@@ -116,15 +116,18 @@ mod server {
                 return Ok(());
             }
             Request::CannotIntercept => {
-                return frame::send(connection, &if policy.allows(None) { Answer::Run(None) } else { Answer::Skip });
+                return frame::send(
+                    connection,
+                    &if policy.allows(None) { LaunchAnswer::Run(None) } else { LaunchAnswer::Skip },
+                );
             }
             Request::Launch { id, package } => (id, package),
         };
         if !policy.allows(Some(&id)) {
-            return frame::send(connection, &Answer::Skip);
+            return frame::send(connection, &LaunchAnswer::Skip);
         }
         policy.notice(UnitEvent::Started(package));
-        frame::send(connection, &Answer::Run(observer.config(&id)))?;
+        frame::send(connection, &LaunchAnswer::Run(observer.config(&id)))?;
         match frame::receive(connection).unwrap_or(UnitOutcome::Failed) {
             UnitOutcome::Failed => policy.notice(UnitEvent::Failed),
             UnitOutcome::Succeeded(observation) => observation.into_iter().for_each(|seen| observer.record(&id, seen)),

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use data_rules::Encoding;
 
 use crate::cargo::Cargo;
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::error::Exit;
 use crate::inputs::stamp;
 use crate::report;
@@ -21,7 +21,7 @@ pub(crate) struct Options {
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -6,7 +6,7 @@ use data_rules::{Role, TargetId, TargetKind};
 
 use super::open::open;
 use crate::adopt::packaged;
-use crate::cargo::options::{CargoArgs, Common, Features};
+use crate::cargo::options::{CargoArgs, CommonOptions, Features};
 use crate::error::Exit;
 use crate::plan::{Resolver, for_all};
 use crate::report::{self, Format};
@@ -27,7 +27,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     features: Features,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 
 use super::open::open;
 use crate::cache::CacheFolder;
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::error::Exit;
 use crate::inputs::fetch::Store;
 use crate::report;
@@ -25,7 +25,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "TRIPLE", requires = "archive")]
     target: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {

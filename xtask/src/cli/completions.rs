@@ -3,7 +3,7 @@
 use clap::Args;
 use clap_complete::Shell;
 
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::error::Exit;
 use crate::report;
 
@@ -13,7 +13,7 @@ pub(crate) struct Options {
     /// The shell to write a script for
     shell: Shell,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 /// Prints a completion script for `cargo-runfiles`. A script for `cargo` would replace Cargo's own completions.

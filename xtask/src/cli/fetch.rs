@@ -5,7 +5,7 @@ use clap::Args;
 use data_rules::Archive;
 
 use super::open::open;
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::error::{Exit, Usage, did_you_mean};
 use crate::inputs::fetch::Fetcher;
 use crate::report;
@@ -21,7 +21,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {

@@ -11,8 +11,8 @@ use data_rules::{Role, Rules, TargetId};
 use super::open::open_with;
 use super::test::{EachTest, duration};
 use crate::action::Subject;
-use crate::adopt::fix::{self, Proposal, Rounds};
-use crate::cargo::options::{CargoArgs, Common, Selection, cpus};
+use crate::adopt::fix::{self, FixRounds, Proposal};
+use crate::cargo::options::{CargoArgs, CommonOptions, Selection, cpus};
 use crate::cargo::{Cargo, Programs};
 use crate::error::Exit;
 use crate::files;
@@ -43,7 +43,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
@@ -85,7 +85,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let may_write = !options.dry_run;
     let history = executors.history();
     let is_known = &|id: &TargetId| history.knows(&Subject::Test(id.clone()).file_name());
-    let proposal = fix::propose(Rounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
+    let proposal =
+        fix::propose(FixRounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
     let proposal = session.finish(proposal, report)?;
     if !options.dry_run {
         write(&cargo.workspace.root, &proposal)?;

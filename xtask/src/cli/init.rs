@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 
-use crate::adopt::init::{self, Request, Source, Stamp};
-use crate::cargo::options::Common;
+use crate::adopt::init::{self, InitRequest, Source, Stamp};
+use crate::cargo::options::CommonOptions;
 use crate::error::Exit;
 use crate::report;
 
@@ -32,13 +32,13 @@ pub(crate) struct Options {
     #[arg(long, value_name = "DIR", group = "source")]
     path: Option<PathBuf>,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     report::use_colour(options.common.color);
     let source = options.git.clone().map(Source::Git).or(options.path.clone().map(Source::Path));
-    let request = Request {
+    let request = InitRequest {
         xtask_crate: source.as_ref().filter(|_| options.xtask_crate),
         stamped: options.build_info.iter().filter_map(|name| Some((name.as_str(), source.as_ref()?))).collect(),
         stamp: if options.stamp_lite { Stamp::Lite } else { Stamp::Full },

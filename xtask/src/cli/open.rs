@@ -4,18 +4,18 @@ use anyhow::Result;
 use data_rules::Rules;
 
 use crate::cargo::Cargo;
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::report;
 use crate::session::{ExecutionOptions, Session};
 
 /// Finds the workspace and reads its declarations.
-pub(super) fn open(common: &Common, targets: &[String], options: ExecutionOptions) -> Result<Session> {
+pub(super) fn open(common: &CommonOptions, targets: &[String], options: ExecutionOptions) -> Result<Session> {
     open_with(common, targets, options, |cargo| Ok(Rules::load(cargo.workspace.layout())?))
 }
 
 /// Like [`open`], but calls `load` to read the declarations.
 pub(super) fn open_with(
-    common: &Common,
+    common: &CommonOptions,
     targets: &[String],
     options: ExecutionOptions,
     load: impl FnOnce(&Cargo) -> Result<Rules>,

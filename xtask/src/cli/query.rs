@@ -9,7 +9,7 @@ use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
 use super::open::open;
 use crate::action::Subject;
 use crate::cargo::Cargo;
-use crate::cargo::options::{CargoArgs, Common, Features};
+use crate::cargo::options::{CargoArgs, CommonOptions, Features};
 use crate::error::{Exit, Usage, did_you_mean};
 use crate::files::Route;
 use crate::inputs::fetch::{Fetcher, Store};
@@ -54,7 +54,7 @@ pub(crate) struct Scope {
     #[command(flatten)]
     features: Features,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(question: &Question) -> Result<Exit> {

@@ -10,7 +10,7 @@ use data_rules::Role;
 
 use super::open::open;
 use crate::cargo::Programs;
-use crate::cargo::options::{CargoArgs, Common, Compilation, Features};
+use crate::cargo::options::{CargoArgs, CommonOptions, Compilation, Features};
 use crate::error::{Exit, Usage};
 use crate::inputs::stage;
 use crate::plan::runfiles_variables;
@@ -39,7 +39,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     compilation: Compilation,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
     #[command(flatten)]
     remote: reapi::Options,
 }

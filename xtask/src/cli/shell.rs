@@ -12,9 +12,9 @@ use super::query::target_named;
 use super::test::EachTest;
 use crate::action::{Subject, Termination};
 use crate::cargo::find_program;
-use crate::cargo::options::{CargoArgs, Common, Selection};
+use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
 use crate::error::{Exit, Usage};
-use crate::plan::{Overrides, Wanted, Wrapper};
+use crate::plan::{Overrides, TargetFilter, Wrapper};
 use crate::report::{self, Reporter};
 use crate::session::{ExecutionOptions, TestRequest};
 use crate::util::streams::Streams;
@@ -30,7 +30,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
@@ -48,7 +48,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut session = open(common, &selection.compilation.target, execution)?;
     let cargo = std::sync::Arc::clone(&session.cargo);
     let user = &cargo.launcher.env;
-    let wanted = Wanted { ids: vec![target_named(&cargo, &options.id)?.clone()], filter: None };
+    let wanted = TargetFilter { ids: vec![target_named(&cargo, &options.id)?.clone()], filter: None };
     let shell = user.get(OsStr::new("SHELL")).and_then(|name| find_program(user, Path::new(name)));
     let wrapper = Some(Wrapper::Shell(shell.unwrap_or_else(|| PathBuf::from("/bin/sh"))));
     let request = TestRequest {

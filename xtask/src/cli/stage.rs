@@ -10,7 +10,7 @@ use data_rules::{Role, TargetId, TargetKind};
 use super::open::open;
 use crate::action::Runfiles;
 use crate::cargo::Programs;
-use crate::cargo::options::{CargoArgs, Common, Selection};
+use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
 use crate::error::{Exit, Usage};
 use crate::inputs::stage;
 use crate::plan::for_all;
@@ -31,7 +31,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
-    common: Common,
+    common: CommonOptions,
     #[command(flatten)]
     remote: reapi::Options,
 }

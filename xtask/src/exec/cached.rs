@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::Executor;
 use super::built_values::BuiltValues;
 use crate::action::{Action, ActionResult, Control, Purpose, Termination};
-use crate::cache::{ActionCache, ActionCacheEntry, InputTracker, KeyedAction, Miss, UncacheableReason};
+use crate::cache::{ActionCache, ActionCacheEntry, CacheMiss, InputTracker, KeyedAction, UncacheableReason};
 use crate::sandbox::Sandbox;
 
 pub(crate) struct CachingExecutor {
@@ -81,82 +81,79 @@ impl CachingExecutor {
 
     /// Has the caches fetch what a later look-up of `action` would have to wait for.
     pub(crate) fn prefetch(&self, action: &Action, cancelled: &AtomicBool) {
-        let shared = action.outline.iter().filter(|outline| outline.is_shared);
-        let both = [action].into_iter().chain(shared.map(|outline| &outline.action));
-        for keyed in
-            both.filter(|_| !cancelled.load(Ordering::Relaxed)).filter_map(|action| self.tracker.key(action).ok())
-        {
-            self.caches.iter().any(|cache| matches!(cache.get(&keyed), Ok(_) | Err(Miss::Evicted)));
+        let outline = action.outline.as_ref().map(|outline| (&outline.action, self.caches_for_outline_of(action)));
+        for (action, caches) in [(action, &*self.caches)].into_iter().chain(outline) {
+            if let Some(keyed) = (!cancelled.load(Ordering::Relaxed)).then(|| self.tracker.key(action).ok()).flatten() {
+                caches.iter().any(|cache| matches!(cache.get(&keyed), Ok(_) | Err(CacheMiss::Evicted)));
+            }
         }
     }
 
+    /// The caches that get the outline of `action`. An outline that no other checkout can arrive at stays local.
+    fn caches_for_outline_of(&self, action: &Action) -> &[Box<dyn ActionCache>] {
+        if action.outline.as_ref().is_some_and(|outline| outline.is_shared) { &self.caches } else { &self.caches[..1] }
+    }
+
     /// Looks for a pass under the action's key, then its outline's. An error holds the misses of the action's key.
-    fn answer(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Vec<Miss>> {
+    fn answer(&self, keyed: &KeyedAction<'_>) -> Result<ActionResult, Vec<CacheMiss>> {
         let is_shared = keyed.action.outline.as_ref().is_some_and(|outline| outline.is_shared);
         let outline = keyed.action.outline.as_ref().and_then(|outline| self.tracker.key(&outline.action).ok());
         match (self.replay(keyed), outline) {
             (Ok((result, entry)), outline) => {
-                let is_missing = |outline| match is_shared {
-                    true => self.look_up(&outline, |_| Some(())).is_err(),
-                    false => self.caches[0].get(&outline).is_err(),
-                };
-                if outline.is_some_and(is_missing) {
+                let caches = self.caches_for_outline_of(keyed.action);
+                if outline.is_some_and(|outline| self.look_up(caches, &outline, |_| Some(())).is_err()) {
                     self.keep_outlined(keyed, &entry).unwrap_or_else(|error| self.note(&error));
                 }
                 Ok(result)
             }
-            (Err(misses), Some(outline)) if is_shared && !matches!(misses.last(), Some(Miss::Evicted)) => {
+            (Err(misses), Some(outline)) if is_shared && !matches!(misses.last(), Some(CacheMiss::Evicted)) => {
                 self.replay(&outline).map(|(result, _)| result).map_err(|_| misses)
             }
             (Err(misses), _) => Err(misses),
         }
     }
 
-    fn replay(&self, keyed: &KeyedAction<'_>) -> Result<(ActionResult, ActionCacheEntry), Vec<Miss>> {
-        self.look_up(keyed, |entry| self.tracker.replay(keyed.action, entry, &self.sandbox))
+    fn replay(&self, keyed: &KeyedAction<'_>) -> Result<(ActionResult, ActionCacheEntry), Vec<CacheMiss>> {
+        self.look_up(&self.caches, keyed, |entry| self.tracker.replay(keyed.action, entry, &self.sandbox))
     }
 
     /// Asks each cache in turn for a valid entry that `taken` accepts. An error holds the miss of each cache asked.
     fn look_up<T>(
         &self,
+        caches: &[Box<dyn ActionCache>],
         keyed: &KeyedAction<'_>,
         taken: impl Fn(&ActionCacheEntry) -> Option<T>,
-    ) -> Result<(T, ActionCacheEntry), Vec<Miss>> {
+    ) -> Result<(T, ActionCacheEntry), Vec<CacheMiss>> {
         let mut misses = Vec::new();
-        for (level, cache) in self.caches.iter().enumerate() {
-            match cache.get(keyed).and_then(|entry| Ok((taken(&entry).ok_or(Miss::Damaged)?, entry))) {
+        for (level, cache) in caches.iter().enumerate() {
+            match cache.get(keyed).and_then(|entry| Ok((taken(&entry).ok_or(CacheMiss::Damaged)?, entry))) {
                 Ok((result, entry)) => {
-                    for (_, other) in self.caches.iter().enumerate().filter(|(other, _)| *other != level) {
+                    for (_, other) in caches.iter().enumerate().filter(|(other, _)| *other != level) {
                         other.put(keyed, &entry).unwrap_or_else(|error| self.note(&error));
                     }
                     return Ok((result, entry));
                 }
-                Err(Miss::Evicted) => return Err(misses.into_iter().chain([Miss::Evicted]).collect()),
+                Err(CacheMiss::Evicted) => return Err(misses.into_iter().chain([CacheMiss::Evicted]).collect()),
                 Err(miss) => misses.push(miss),
             }
         }
         Err(misses)
     }
 
-    fn explain(&self, keyed: &KeyedAction<'_>, misses: &[Miss]) -> Vec<String> {
+    fn explain(&self, keyed: &KeyedAction<'_>, misses: &[CacheMiss]) -> Vec<String> {
         let missed = self.caches.iter().zip(misses).filter(|_| self.explains);
         missed.flat_map(|(cache, miss)| cache.explain(keyed, miss)).collect()
     }
 
-    fn keep(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
-        self.caches.iter().map(|cache| cache.put(keyed, entry)).fold(Ok(()), Result::and)
-    }
-
     fn keep_outlined(&self, keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
         let Some((outline, entry)) = self.tracker.outlined(keyed, entry) else { return Ok(()) };
-        let is_shared = keyed.action.outline.as_ref().is_some_and(|outline| outline.is_shared);
-        if is_shared { self.keep(&outline, &entry) } else { self.caches[0].put(&outline, &entry) }
+        keep(self.caches_for_outline_of(keyed.action), &outline, &entry)
     }
 
     fn run_and_keep(
         &self,
         keyed: KeyedAction<'_>,
-        misses: &[Miss],
+        misses: &[CacheMiss],
         control: Control<'_>,
     ) -> Result<(ActionResult, Option<UncacheableReason>)> {
         let explanation = self.explain(&keyed, misses);
@@ -166,7 +163,8 @@ impl CachingExecutor {
         result.explanation.splice(..0, explanation);
         let action = keyed.action;
         let entry = self.tracker.entry(&mut keyed, started, &mut result, &|| self.built_values.possibly_in(action));
-        let kept = entry.and_then(|entry| Ok(self.keep(&keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
+        let kept =
+            entry.and_then(|entry| Ok(keep(&self.caches, &keyed, &entry).and(self.keep_outlined(&keyed, &entry))?));
         if let Err(UncacheableReason::Unwritable(error)) = &kept {
             self.note(error);
         }
@@ -176,4 +174,9 @@ impl CachingExecutor {
     fn note(&self, error: &anyhow::Error) {
         self.fault.get_or_init(|| format!("{error:#}"));
     }
+}
+
+/// Puts `entry` into each of the `caches`, even if one of them fails.
+fn keep(caches: &[Box<dyn ActionCache>], keyed: &KeyedAction<'_>, entry: &ActionCacheEntry) -> Result<()> {
+    caches.iter().map(|cache| cache.put(keyed, entry)).fold(Ok(()), Result::and)
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use data_rules::Tag;
 
 use super::Executor;
-use crate::action::{Action, ActionResult, Control, Grant, Lack, Purpose, Termination, Touch, Touches};
+use crate::action::{Action, ActionResult, Control, Grant, Lack, Purpose, Termination, TouchKind, Touches};
 use crate::files::RawPath;
 use crate::sandbox::{Backend, Sandbox};
 
@@ -93,7 +93,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
                 return Ok(result);
             }
             let Some(path) = result.log.touches.keys().find(|path| is_bookkeeping(path)) else { return Ok(result) };
-            touches.insert(path.clone(), Touch::Used);
+            touches.insert(path.clone(), TouchKind::Used);
         }
         touches.retain(|path, _| is_bookkeeping(path));
         self.inner.execute(&action.with([Grant::Tag(Tag::UsesCargo)]), control)
@@ -130,7 +130,7 @@ fn refine(mut first: Touches, traced: Touches, missing: &BTreeSet<RawPath>) -> T
         let leads_to_touch = traced.range(path.clone()..).next().is_some_and(|(whole, _)| whole.starts_with(path));
         // A path that does not exist anyway is no touch, though the way to it was hidden.
         let leads_nowhere = missing.iter().any(|missing| missing.starts_with(path));
-        *touch == Touch::Listed || !(leads_to_touch || leads_nowhere)
+        *touch == TouchKind::Listed || !(leads_to_touch || leads_nowhere)
     });
     traced.into_iter().chain(first).collect()
 }

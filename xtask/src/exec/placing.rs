@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Executor;
 use super::local::LocalExecutor;
 use crate::action::{Action, ActionResult, Control, Placement, Termination};
-use crate::reapi::Tally;
+use crate::reapi::RemoteProgress;
 
 /// The reason given for not caching a worker's pass when the remote platform does not pin the workers' image.
 const UNPINNED: &str = "the workers may change while their platform stays the same; name their image by its digest in \
@@ -22,7 +22,7 @@ pub(crate) struct PlacingExecutor {
 pub(crate) trait Remote: Send + Sync {
     fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult, Declined>;
 
-    fn tally(&self) -> Tally;
+    fn tally(&self) -> RemoteProgress;
 
     /// Returns one warning for all remote faults, at most once. `has_ended` says that no worse fault can follow.
     fn take_warning(&self, has_ended: bool) -> Option<String>;

@@ -19,7 +19,7 @@ use system::{give_owner, has_other_names, is_at, mode_after};
 /// Writes files in and below one folder. A second rewriter for that folder blocks on writing until this one is dropped.
 pub(crate) struct Rewriter {
     top: PathBuf,
-    journal: Option<Journal>,
+    journal: Option<RewriteJournal>,
     /// The folders that this rewriter has written in.
     folders: HashSet<PathBuf>,
     prefix: String,
@@ -113,7 +113,7 @@ impl Rewriter {
         if !self.folders.contains(folder) {
             if self.folders.is_empty() {
                 // A read-only top folder gets no journal. Leftovers then stay until the next write in their folder.
-                self.journal = Journal::start(&self.top)
+                self.journal = RewriteJournal::start(&self.top)
                     .map(Some)
                     .or_else(|error| if is_refusal(&error) { Ok(None) } else { Err(error) })?;
             }
@@ -129,13 +129,13 @@ impl Rewriter {
     }
 }
 
-struct Journal {
+struct RewriteJournal {
     path: PathBuf,
     /// The open journal file, which stays locked until it is dropped.
     file: File,
 }
 
-impl Journal {
+impl RewriteJournal {
     fn start(top: &Path) -> io::Result<Self> {
         let path = top.join(TEMPORARY_PREFIX);
         loop {
@@ -162,7 +162,7 @@ impl Journal {
     }
 }
 
-impl Drop for Journal {
+impl Drop for RewriteJournal {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
-use crate::cargo::options::{CargoArgs, Common, Selection};
+use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
 use crate::error::Usage;
 use crate::plan::TestEnv;
-use crate::sandbox::Choice;
+use crate::sandbox::SandboxChoice;
 
 pub(crate) struct Arguments {
     pub(crate) known: KnownArguments,
@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
 #[command(override_usage = "cargo runfiles nextest [ARGS]...")]
 pub(crate) struct KnownArguments {
     #[arg(long, value_name = "BACKEND", default_value = "auto")]
-    pub(crate) sandbox: Choice,
+    pub(crate) sandbox: SandboxChoice,
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) test_env: Vec<TestEnv>,
     #[arg(long)]
@@ -33,7 +33,7 @@ pub(crate) struct KnownArguments {
     #[command(flatten)]
     pub(crate) selection: Selection,
     #[command(flatten)]
-    pub(crate) common: Common,
+    pub(crate) common: CommonOptions,
 }
 
 /// Our own options, which are not passed to nextest.
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn nextest_gets_all_but_our_own_options() {
         let Arguments { known, options, rest } = scan("run -p a --sandbox none x --test-env=A -- --sandbox y");
-        assert_eq!((known.sandbox, known.test_env.len()), (Choice::None, 1));
+        assert_eq!((known.sandbox, known.test_env.len()), (SandboxChoice::None, 1));
         assert_eq!([text(options), text(rest)], ["-p a x", "-- --sandbox y"]);
     }
 }

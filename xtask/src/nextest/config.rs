@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use data_rules::{TargetId, TargetKind};
+use data_rules::TargetId;
 use toml_edit::{DocumentMut, Item};
 
 use super::Arguments;
@@ -54,16 +54,7 @@ impl Harnesses {
     }
 
     pub(super) fn is_own(&self, id: &TargetId) -> bool {
-        let is_off = |target: &Item| target.get("harness").and_then(Item::as_bool) == Some(false);
-        let key = match id.kind {
-            TargetKind::Lib | TargetKind::Doc => return self.0.get("lib").is_some_and(is_off),
-            TargetKind::Bin => "bin",
-            TargetKind::Example => "example",
-            TargetKind::Test => "test",
-            TargetKind::Bench => "bench",
-        };
-        let mut targets = (0..).map_while(|index: usize| self.0.get(key)?.get(index));
-        targets.any(|target| target.get("name").and_then(Item::as_str) == Some(&id.name) && is_off(target))
+        crate::plan::has_custom_harness(&self.0, id)
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use anyhow::{Context, Result};
 use data_rules::Tag;
 
-use super::wire::{self, Reply, Request, StandInExit};
+use super::wire::{self, Reply, RunRequest, StandInExit};
 use crate::action::{Action, Control, Env, Grant, Purpose, Termination};
 use crate::cargo::is_never_given;
 use crate::cas::Hasher;
@@ -69,7 +69,7 @@ impl Server<'_> {
     }
 
     fn attend<'s>(&'s self, socket: &Arc<UnixStream>, scheduler: &Scheduler<'s, '_>) -> Result<()> {
-        let (streams, Request { index, command, env }) = wire::take_request(socket)?;
+        let (streams, RunRequest { index, command, env }) = wire::take_request(socket)?;
         let task = self.tasks.get(index).context("no such target")?;
         let digest = command.iter().fold(&mut Hasher::default(), |hasher, word| hasher.text(word)).finish();
         // This action runs one test of the target. It gets its own name, under which its outputs are kept.

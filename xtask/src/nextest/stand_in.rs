@@ -98,10 +98,10 @@ fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
 fn have_it_run(folder: &Path, index: usize, command: Vec<OsString>, say: fn(&str)) -> Result<Exit> {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-    use super::wire::{self, Request, StandInExit};
+    use super::wire::{self, RunRequest, StandInExit};
 
     let env = std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE && !holds_a_word(name)).collect();
-    let reply = wire::ask(folder, &Request { index, command, env }).context("cannot have the tool run this test")?;
+    let reply = wire::ask(folder, &RunRequest { index, command, env }).context("cannot have the tool run this test")?;
     say(&reply.details);
     match reply.end {
         StandInExit::Status(status) => Ok(Exit::Child(status)),

@@ -15,7 +15,7 @@ use crate::util::frame;
 use crate::util::streams::Streams;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) struct RunRequest {
     /// The index of the test's task among the tool's tasks.
     pub(super) index: usize,
     pub(super) command: Vec<OsString>,
@@ -42,14 +42,14 @@ pub(super) fn listen(folder: &Path) -> io::Result<UnixListener> {
 }
 
 /// Sends this process's standard output, standard error and `request` to the tool, and waits for the reply.
-pub(super) fn ask(folder: &Path, request: &Request) -> Result<Reply> {
+pub(super) fn ask(folder: &Path, request: &RunRequest) -> Result<Reply> {
     let socket = at_socket(folder, UnixStream::connect)?;
     crate::util::streams::send(&[io::stdout().as_fd(), io::stderr().as_fd()], &socket)?;
     frame::send(&socket, request)?;
     frame::receive(&socket)
 }
 
-pub(super) fn take_request(socket: &UnixStream) -> Result<(Streams, Request)> {
+pub(super) fn take_request(socket: &UnixStream) -> Result<(Streams, RunRequest)> {
     Ok((Streams::receive(socket)?, frame::receive(socket)?))
 }
 

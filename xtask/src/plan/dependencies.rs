@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use data_rules::{DependencyData, Folder, Node, Platform};
 
-use crate::action::{Mount, Runfiles, Sources};
+use crate::action::{Runfiles, RunfilesRoot, Sources};
 use crate::cargo::{Cargo, PackageKey, add_sources};
 
 /// The data that dependencies outside the workspace declare. Each manifest is read once for each platform.
@@ -61,7 +61,11 @@ pub(super) fn mount(cargo: &Cargo, packages: &[(&PackageKey, Rc<DependencyData>)
         if version.is_none() || !packages.iter().any(|(other, _)| other.name == *name && other.is_local()) {
             runfiles.packages.entry(name.clone()).or_insert(place);
         }
-        runfiles.dependencies.push(Mount { key: key.into(), folder: data.folder.clone(), files: data.files.clone() });
+        runfiles.dependencies.push(RunfilesRoot {
+            key: key.into(),
+            folder: data.folder.clone(),
+            files: data.files.clone(),
+        });
         add_sources(cargo, &mut sources, tops(data.files.root(), &data.folder).into_iter().chain(data.outside.clone()));
     }
     sources

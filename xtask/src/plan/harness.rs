@@ -11,10 +11,11 @@ pub(super) fn first_argument(cargo: &Cargo, id: &TargetId, invocation: &Invocati
     let text =
         std::fs::read_to_string(cargo.workspace.root.join(&cargo.workspace.member(&id.package).manifest)).ok()?;
     let position = invocation.command.iter().position(|word| word == executable)?;
-    (!is_custom(&text.parse().ok()?, id)).then_some(position + 1)
+    (!has_custom_harness(&text.parse().ok()?, id)).then_some(position + 1)
 }
 
-fn is_custom(manifest: &DocumentMut, id: &TargetId) -> bool {
+/// Whether the package's `manifest` gives the target `id` the key `harness = false`.
+pub(crate) fn has_custom_harness(manifest: &DocumentMut, id: &TargetId) -> bool {
     let is_off = |table: &Item| table.get("harness").and_then(Item::as_bool) == Some(false);
     let list = match id.kind {
         TargetKind::Lib | TargetKind::Doc => return manifest.get("lib").is_some_and(is_off),

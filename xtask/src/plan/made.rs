@@ -9,17 +9,17 @@ use build_info::BuildInfo;
 use data_rules::{GenruleId, MadeFile, Origin, Resolved};
 
 use crate::cargo::Workspace;
-use crate::inputs::fetch::{Progress, Step};
+use crate::inputs::fetch::{FetchStep, Progress};
 use crate::inputs::stamp;
 
 #[derive(Default)]
-pub(super) struct Maker {
+pub(super) struct GeneratedFileStore {
     /// The build info is collected once, so that all encodings and all targets of a run agree.
     build_info: Option<BuildInfo>,
     pub(super) stored: HashMap<MadeFile, PathBuf>,
 }
 
-impl Maker {
+impl GeneratedFileStore {
     /// Returns the path at which the content of `file` is stored. Different content gets a different path.
     pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile, tell: &dyn Fn(Progress)) -> Result<PathBuf> {
         let encoding = match (self.stored.get(file), &file.origin) {
@@ -27,7 +27,7 @@ impl Maker {
             (None, Origin::Genrule(id)) => bail!("{id} has not run"),
             (None, Origin::BuildInfo(encoding)) => *encoding,
         };
-        let warn = |text| tell(Progress { archive: String::new(), step: Step::Warning(text) });
+        let warn = |text| tell(Progress { archive: String::new(), step: FetchStep::Warning(text) });
         let info = self.build_info.take().map_or_else(|| stamp::of_workspace(workspace, warn), Ok)?;
         let bytes = stamp::render(self.build_info.insert(info), encoding);
         let path = workspace.store("made").keep(&file.path, Cursor::new(bytes), None)?;

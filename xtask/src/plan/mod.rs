@@ -24,6 +24,7 @@ mod wanted;
 
 pub(crate) use dependencies::Dependencies;
 pub(crate) use environment::{runfiles_variables, update_switch};
+pub(crate) use harness::has_custom_harness;
 pub(crate) use outline::UnbuiltTask;
 pub(crate) use overrides::{Overrides, Wrapper};
 pub(crate) use partition::Partition;
@@ -32,4 +33,4 @@ pub(crate) use resolver::{Resolver, for_all};
 pub(crate) use task::Task;
 pub(crate) use test::{Test, identify};
 pub(crate) use test_env::TestEnv;
-pub(crate) use wanted::Wanted;
+pub(crate) use wanted::TargetFilter;

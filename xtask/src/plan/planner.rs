@@ -9,13 +9,13 @@ use anyhow::Result;
 use data_rules::{ArchiveUse, GenruleId, HostPath, MadeFile, Part, Resolved, Role, TargetId, Template};
 
 use super::dependencies::{self, Dependencies};
-use super::made::{Maker, makers};
+use super::made::{GeneratedFileStore, makers};
 use super::overrides::Overrides;
 use super::resolver::Resolver;
 use super::submodules::Submodules;
-use crate::action::{Action, Mount, Runfiles, Sources};
+use crate::action::{Action, Runfiles, RunfilesRoot, Sources};
 use crate::cargo::{BuiltProgram, PackageKey, ProgramKey, Programs};
-use crate::inputs::fetch::{Fetcher, Progress, Step};
+use crate::inputs::fetch::{FetchStep, Fetcher, Progress};
 use crate::sandbox;
 
 /// Plans tasks. Before a target is planned, its genrules must run and their outputs go to [`Planner::received`].
@@ -27,7 +27,7 @@ pub(crate) struct Planner<'a> {
     dependencies: Dependencies,
     /// Maps the path of each stand-in to the program that it stands for. It is `Some` only while outlines are planned.
     pub(super) foreseen: Option<HashMap<PathBuf, ProgramKey>>,
-    maker: Maker,
+    maker: GeneratedFileStore,
     resolved: HashMap<(TargetId, Role, Option<String>), Rc<Resolved>>,
     /// The folder of each archive, by its name and pin.
     fetched: HashMap<String, PathBuf>,
@@ -107,9 +107,9 @@ impl<'a> Planner<'a> {
         Ok(self.fetched[&key].clone())
     }
 
-    pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<Mount> {
+    pub(super) fn mount(&mut self, used: &ArchiveUse) -> Result<RunfilesRoot> {
         let folder = self.fetch(used)?;
-        Ok(Mount {
+        Ok(RunfilesRoot {
             key: (&used.archive.name).into(),
             files: self.resolver.rules.expand_archive(used, &folder)?,
             folder,
@@ -127,7 +127,7 @@ impl<'a> Planner<'a> {
         let workspace = &resolver.cargo.workspace;
         let name = resolver.rules.workspace_name();
         let platform = resolver.cargo.toolchain.platform(target);
-        let sources = Mount { key: name.into(), folder: workspace.root.clone(), files: resolved.files.clone() };
+        let sources = RunfilesRoot { key: name.into(), folder: workspace.root.clone(), files: resolved.files.clone() };
 
         let mut linked = closure.clone();
         let mut programs = Vec::new();
@@ -164,7 +164,7 @@ impl<'a> Planner<'a> {
         let with_data = self.dependencies.with_data(resolver.cargo, &linked, platform);
         let of_dependencies = dependencies::mount(resolver.cargo, &with_data, &mut runfiles);
         for text in self.dependencies.warnings.drain(..) {
-            (self.on_fetch)(Progress { archive: String::new(), step: Step::Warning(text) });
+            (self.on_fetch)(Progress { archive: String::new(), step: FetchStep::Warning(text) });
         }
         Ok(TargetInputs { resolved, runfiles, programs, closure, of_dependencies, outs: None })
     }

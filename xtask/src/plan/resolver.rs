@@ -7,7 +7,7 @@ use anyhow::Result;
 use data_rules::{Diagnostics, Genrule, GenruleId, Platform, Resolved, Role, Rules, TargetId};
 
 use crate::cargo::options::CargoArgs;
-use crate::cargo::{Cargo, Graph, PackageKey};
+use crate::cargo::{Cargo, DependencyGraph, PackageKey};
 
 pub(crate) struct Resolver<'a> {
     pub(crate) cargo: &'a Cargo,
@@ -16,7 +16,7 @@ pub(crate) struct Resolver<'a> {
     selection: CargoArgs,
     /// Whether the command builds with dev-dependencies.
     role: Role,
-    graphs: RefCell<HashMap<GraphKey, Graph>>,
+    graphs: RefCell<HashMap<GraphKey, DependencyGraph>>,
 }
 
 /// A target triple, and the name of a package if the package is built alone because its program is named as data.

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use data_rules::{Role, Rules, TargetKind};
 
 use super::{Planner, Resolver, identify};
-use crate::cargo::options::{CargoArgs, Common, Compilation};
+use crate::cargo::options::{CargoArgs, CommonOptions, Compilation};
 use crate::cargo::{Artifact, Build, Cargo, Invocation, PackageKey, Programs};
 use crate::files;
 
@@ -25,10 +25,10 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
     {
         files::publish(&root.join(name), text.as_bytes()).unwrap();
     }
-    let options = Common {
+    let options = CommonOptions {
         manifest_path: Some(root.join("Cargo.toml")),
         target_dir: Some(root.join("target")),
-        ..Common::default()
+        ..CommonOptions::default()
     };
     let cargo = Cargo::open(&options, &[]).unwrap();
     let rules = Rules::load(cargo.workspace.layout()).unwrap();

@@ -10,12 +10,12 @@ use crate::cargo::Workspace;
 use crate::cargo::options::Selection;
 use crate::error::{Usage, did_you_mean};
 
-pub(crate) struct Wanted {
+pub(crate) struct TargetFilter {
     pub(crate) ids: Vec<TargetId>,
     pub(crate) filter: Option<OsString>,
 }
 
-impl Wanted {
+impl TargetFilter {
     /// An argument that is exactly a target's id and holds `::` selects that target.
     pub(crate) fn new(workspace: &Workspace, arguments: &[OsString]) -> Result<Self> {
         let mut wanted = Self { ids: Vec::new(), filter: None };

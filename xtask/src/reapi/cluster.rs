@@ -14,7 +14,7 @@ use prost::Message;
 use super::client::{Client, Fault};
 use super::operation::Stage;
 use super::server::Server;
-use super::settings::Tally;
+use super::settings::RemoteProgress;
 use super::uploads::{Inputs, Uploads};
 use crate::action::{Control, Platform, SLOW_EVERY};
 use crate::cas::Blob;
@@ -39,7 +39,7 @@ pub(crate) struct Cluster {
 }
 
 struct State {
-    tally: Tally,
+    tally: RemoteProgress,
     /// When a worker was last seen running one of this command's actions.
     last_running: Instant,
     last_finished: Instant,
@@ -58,8 +58,11 @@ impl Cluster {
     /// Setting `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
         let (clients, uploads, failures, faults, has_warned) = Default::default();
-        let state =
-            Mutex::new(State { tally: Tally::default(), last_running: Instant::now(), last_finished: Instant::now() });
+        let state = Mutex::new(State {
+            tally: RemoteProgress::default(),
+            last_running: Instant::now(),
+            last_finished: Instant::now(),
+        });
         Self { server, platform, clients, is_off, uploads, failures, faults, has_warned, state }
     }
 
@@ -109,9 +112,12 @@ impl Cluster {
         self.note(Fault::Result(why))
     }
 
-    pub(crate) fn tally(&self) -> Tally {
+    pub(crate) fn tally(&self) -> RemoteProgress {
         let carrier = self.clients.get().into_iter().flatten().map(|[carrier, _]| carrier);
-        Tally { bytes: carrier.map(|carrier| carrier.sent.load(Ordering::Relaxed)).sum(), ..self.state().tally }
+        RemoteProgress {
+            bytes: carrier.map(|carrier| carrier.sent.load(Ordering::Relaxed)).sum(),
+            ..self.state().tally
+        }
     }
 
     pub(crate) fn take_warning(&self, has_ended: bool) -> Option<String> {
@@ -251,7 +257,7 @@ impl Cluster {
 impl State {
     /// Moves an action between counters. `Some(true)` means running, `Some(false)` queued, and `None` neither.
     fn count(&mut self, was: Option<bool>, is: Option<bool>) {
-        let Tally { queued, running, .. } = &mut self.tally;
+        let RemoteProgress { queued, running, .. } = &mut self.tally;
         for (counter, stage) in [(queued, Some(false)), (running, Some(true))] {
             *counter = *counter + usize::from(is == stage) - usize::from(was == stage);
         }

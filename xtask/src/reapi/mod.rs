@@ -22,7 +22,7 @@ mod streams;
 mod uploads;
 
 pub(crate) use options::Options;
-pub(crate) use settings::{ClusterOptions, Remotes, Tally};
+pub(crate) use settings::{ClusterOptions, RemoteProgress, Remotes};
 #[cfg(feature = "remote-cache")]
 pub(crate) use {blobs::InMemoryBlobs, client::Client, client::Fault, retry::random, server::Server};
 #[cfg(remote_execution)]

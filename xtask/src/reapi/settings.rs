@@ -26,7 +26,7 @@ pub(crate) struct ClusterOptions {
 
 /// What has gone to a remote executor so far.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Tally {
+pub(crate) struct RemoteProgress {
     /// How many bytes of inputs were sent, after any compression.
     pub(crate) bytes: u64,
     pub(crate) queued: usize,

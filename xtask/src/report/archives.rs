@@ -7,13 +7,13 @@ use data_rules::Archive;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::console::{printable, status};
-use crate::inputs::fetch::{Progress, Step};
+use crate::inputs::fetch::{FetchStep, Progress};
 
 /// Returns a callback that prints a fetcher's progress from any thread. If `quiet` is set, it prints only warnings.
 pub(crate) fn listener(quiet: bool) -> impl Fn(Progress) + Send + Sync {
     let display = Mutex::new(Display::default());
     move |progress| {
-        if !quiet || matches!(progress.step, Step::Deprecated(_) | Step::Warning(_)) {
+        if !quiet || matches!(progress.step, FetchStep::Deprecated(_) | FetchStep::Warning(_)) {
             display.lock().unwrap_or_else(PoisonError::into_inner).show(progress);
         }
     }
@@ -29,7 +29,7 @@ struct Display {
 impl Display {
     fn show(&mut self, Progress { archive, step }: Progress) {
         if let Some(bar) = self.bars.get(&archive) {
-            if let Step::Received(bytes) = step {
+            if let FetchStep::Received(bytes) = step {
                 return bar.set_position(bytes);
             }
             bar.finish_and_clear();
@@ -39,27 +39,27 @@ impl Display {
         let warn = |text: &str| self.all.suspend(|| super::warning(&printable(text)));
         let tell = |verb, text: &str| self.all.suspend(|| status(verb, &printable(text)));
         match step {
-            Step::Deprecated(advice) => {
+            FetchStep::Deprecated(advice) => {
                 if self.warned.insert(archive) {
                     warn(&format!("the archive `{name}` is deprecated: {advice}"));
                 }
             }
-            Step::Warning(text) => {
+            FetchStep::Warning(text) => {
                 if self.warned.insert(text.clone()) {
                     self.all.suspend(|| super::warning(&text));
                 }
             }
-            Step::Waiting => tell("Blocking", &format!("waiting for another run to fetch {name}")),
-            Step::Downloading { url, size } => {
+            FetchStep::Waiting => tell("Blocking", &format!("waiting for another run to fetch {name}")),
+            FetchStep::Downloading { url, size } => {
                 tell("Fetching", &format!("{name} from {url}"));
                 self.bars.insert(archive, self.all.add(bar(size).with_message(name)));
             }
-            Step::Retrying { url, why, wait } => {
+            FetchStep::Retrying { url, why, wait } => {
                 let pause = if wait.as_millis() < 500 { String::new() } else { format!("; waiting {wait:.0?}") };
                 warn(&format!("{url}: {why}{pause}"));
             }
-            Step::Unpacking => tell("Unpacking", &name),
-            Step::Received(_) | Step::Ended => {}
+            FetchStep::Unpacking => tell("Unpacking", &name),
+            FetchStep::Received(_) | FetchStep::Ended => {}
         }
     }
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use data_rules::Stale;
+use data_rules::StaleDeclaration;
 
 use super::Reporter;
 use super::console::{HINT, counted, printable, say, status, warning};
 use crate::adopt::fix::{Change, Proposal, Repair};
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::files::slashed;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
 
-pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration, options: &Common) {
+pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration, options: &CommonOptions) {
     let mut reporter = Reporter::aside(options);
     let mut summary = Summary { duration, ..Summary::default() };
     let is_unexplained = |verdict: &&Verdict| verdict.status.is_failure() && verdict.undeclared.is_empty();
@@ -25,8 +25,10 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
     for Repair { manifest, change } in &proposal.repairs {
         let (removed, renamed) = if is_dry_run { ("Would remove", "Would change") } else { ("Removed", "Changed") };
         let (verb, what) = match change {
-            Change::Drop(Stale::Entry { text, .. }) => (removed, format!("{text:?}, which matches nothing,")),
-            Change::Drop(Stale::Table { kind, name }) => {
+            Change::Drop(StaleDeclaration::Entry { text, .. }) => {
+                (removed, format!("{text:?}, which matches nothing,"))
+            }
+            Change::Drop(StaleDeclaration::Table { kind, name }) => {
                 (removed, format!("the table `{kind}.{name}`, whose target is gone,"))
             }
             Change::DropUnused { table, entry } => (removed, format!("{entry:?}, which no test used, from [{table}]")),

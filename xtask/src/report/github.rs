@@ -132,8 +132,12 @@ mod tests {
 
     #[test]
     fn a_long_annotation_keeps_its_cure() {
-        let site =
-            data_rules::Site { manifest: "Cargo.toml".into(), table: "t".into(), table_line: None, key_line: None };
+        let site = data_rules::KeyLocation {
+            manifest: "Cargo.toml".into(),
+            table: "t".into(),
+            table_line: None,
+            key_line: None,
+        };
         let list = |key, count| Advice { site: site.clone(), key, values: vec!["\u{1f980}".repeat(20); count] };
         let few = cure(&[list(Key::Data, 9)]);
         assert_eq!((few.matches('"').count(), few.contains("more")), (18, false));

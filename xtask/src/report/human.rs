@@ -10,10 +10,10 @@ use super::notes::Notes;
 use super::output::Outputs;
 use crate::action::output::Counts;
 use crate::action::written::{Change, Written};
-use crate::action::{ActionResult, Subject, Termination, Touch};
+use crate::action::{ActionResult, Subject, Termination, TouchKind};
 
 use crate::cache::Traffic;
-use crate::reapi::Tally;
+use crate::reapi::RemoteProgress;
 use crate::util::words::in_toml;
 use crate::verdict::event::{Advice, Event, Repeats, Status, Summary, Updated, Verdict};
 use crate::verdict::note::Note;
@@ -32,17 +32,17 @@ pub(crate) enum ShownOutput {
     Live,
 }
 
-pub(super) struct Human {
+pub(super) struct HumanReporter {
     quiet: bool,
     showing: ShownOutput,
     outputs: Outputs,
     notes: Notes,
     bar: ProgressBar,
     running: Vec<Subject>,
-    remote: Option<Tally>,
+    remote: Option<RemoteProgress>,
 }
 
-impl Human {
+impl HumanReporter {
     /// Set `is_aside` if standard output is reserved for something else, such as the JSON report.
     pub(super) fn new(is_aside: bool, quiet: bool, showing: ShownOutput) -> Self {
         let outputs = Outputs::new(is_aside);
@@ -97,7 +97,7 @@ impl Human {
                 status("Remote", &format!("{} downloaded, {uploaded} uploaded", counted(*downloaded, "result")));
             }),
             Event::Executing(tally) => self.remote = Some(*tally),
-            Event::Executed(Tally { finished, bytes, .. }) => self.bar.suspend(|| {
+            Event::Executed(RemoteProgress { finished, bytes, .. }) => self.bar.suspend(|| {
                 status(
                     "Remote",
                     &format!("{} ran on workers, {} sent", counted(*finished, "action"), HumanBytes(*bytes)),
@@ -110,7 +110,7 @@ impl Human {
             }
         }
         if !self.bar.is_hidden() && !self.bar.is_finished() {
-            let remote = self.remote.map_or(String::new(), |Tally { bytes, queued, running, .. }| {
+            let remote = self.remote.map_or(String::new(), |RemoteProgress { bytes, queued, running, .. }| {
                 format!("{} sent, {queued} queued, {running} running; ", HumanBytes(bytes))
             });
             self.bar.set_message(remote + &self.running.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
@@ -247,8 +247,8 @@ fn remarks(verdict: &Verdict, notes: &[Note], advice: &[Advice]) -> String {
 }
 
 pub(super) fn touches(Verdict { id, undeclared, .. }: &Verdict) -> String {
-    let line = |(path, touch): &(std::path::PathBuf, Touch)| {
-        format!("    {}{}\n", shown(path), if *touch == Touch::Listed { " (listed)" } else { "" })
+    let line = |(path, touch): &(std::path::PathBuf, TouchKind)| {
+        format!("    {}{}\n", shown(path), if *touch == TouchKind::Listed { " (listed)" } else { "" })
     };
     let paths = listed(undeclared.iter().map(line));
     format!("{id} touched {} that it does not declare:\n{}", counted(undeclared.len(), "path"), paths.trim_end())

@@ -1,10 +1,10 @@
 //! Prints what `init` wrote, and what it left for the user to do.
 
 use super::console::{DOUBTFUL, HINT, printable, say, status};
-use crate::adopt::init::Done;
+use crate::adopt::init::InitOutcome;
 use crate::files::slashed;
 
-pub(crate) fn done(done: &Done, is_quiet: bool) {
+pub(crate) fn done(done: &InitOutcome, is_quiet: bool) {
     for change in done.changes.iter().filter(|_| !is_quiet) {
         status("Added", &printable(&format!("to {}: {}", slashed(&change.path), change.what)));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use data_rules::Site;
+use data_rules::KeyLocation;
 
 use super::console::{HINT, printable, say};
 use crate::action::Subject;
@@ -66,7 +66,12 @@ fn for_all(sharers: &[(Subject, Note)]) -> Note {
         let is_one_package = sharers.iter().all(|(id, _)| id.package() == sharers[0].0.package());
         let (owner, manifest) =
             if is_one_package { ("package", site.manifest.clone()) } else { ("workspace", "Cargo.toml".into()) };
-        *site = Site { manifest, table: format!("{owner}.metadata.runfiles.tests"), table_line: None, key_line: None };
+        *site = KeyLocation {
+            manifest,
+            table: format!("{owner}.metadata.runfiles.tests"),
+            table_line: None,
+            key_line: None,
+        };
     }
     note
 }

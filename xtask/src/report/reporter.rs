@@ -3,11 +3,11 @@
 use clap::ValueEnum;
 
 use super::console::data;
-use super::human::{Human, ShownOutput};
-use super::junit::Junit;
+use super::human::{HumanReporter, ShownOutput};
+use super::junit::JunitReport;
 use super::{github, json};
 use crate::action::Subject;
-use crate::cargo::options::Common;
+use crate::cargo::options::CommonOptions;
 use crate::verdict::event::Event;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -29,31 +29,35 @@ impl Format {
     }
 
     /// Returns a copy of `options` that makes Cargo print its diagnostics in this format.
-    pub(crate) fn applied_to(self, options: &Common) -> Common {
-        Common { is_short: matches!(self, Self::Short | Self::JsonDiagnosticShort), ..options.clone() }
+    pub(crate) fn applied_to(self, options: &CommonOptions) -> CommonOptions {
+        CommonOptions { is_short: matches!(self, Self::Short | Self::JsonDiagnosticShort), ..options.clone() }
     }
 }
 
 /// Hands each event to every format that was asked for.
 pub(crate) struct Reporter<'a> {
     format: Format,
-    human: Human,
-    junit: Option<&'a mut Junit>,
+    human: HumanReporter,
+    junit: Option<&'a mut JunitReport>,
 }
 
 impl<'a> Reporter<'a> {
-    pub(crate) fn new(format: Format, options: &Common, showing: ShownOutput) -> Self {
+    pub(crate) fn new(format: Format, options: &CommonOptions, showing: ShownOutput) -> Self {
         let showing = if options.verbose > 0 { showing.max(ShownOutput::All) } else { showing };
-        let human = Human::new(format.is_json(), options.quiet, showing);
+        let human = HumanReporter::new(format.is_json(), options.quiet, showing);
         Self { format, human, junit: None }
     }
 
     /// A reporter that prints only to standard error, and leaves standard output to another program.
-    pub(crate) fn aside(options: &Common) -> Self {
-        Self { format: Format::Human, human: Human::new(true, options.quiet, ShownOutput::Failures), junit: None }
+    pub(crate) fn aside(options: &CommonOptions) -> Self {
+        Self {
+            format: Format::Human,
+            human: HumanReporter::new(true, options.quiet, ShownOutput::Failures),
+            junit: None,
+        }
     }
 
-    pub(crate) fn with_junit(self, junit: Option<&'a mut Junit>) -> Self {
+    pub(crate) fn with_junit(self, junit: Option<&'a mut JunitReport>) -> Self {
         Self { junit, ..self }
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::action::Action;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub(crate) enum Choice {
+pub(crate) enum SandboxChoice {
     /// The first that works here
     #[default]
     Auto,
@@ -37,7 +37,7 @@ impl std::fmt::Display for Backend {
 pub(super) const TRACE_CURE: &str = "\
 help: `trace` needs Linux 5.3 or later with ptrace: `kernel.yama.ptrace_scope` below 2, and no debugger or emulator around the tool";
 
-impl Choice {
+impl SandboxChoice {
     /// Returns the best backend that this choice allows and that passes the `probe`, and why better ones failed.
     pub(super) fn first_that_works(
         self,

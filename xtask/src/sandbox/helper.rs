@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::job::{Answer, Job};
+use super::job::{HelperAnswer, Job};
 use super::process;
 use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
@@ -25,7 +25,7 @@ pub(crate) fn serve_if_asked() -> Option<ExitCode> {
     }
     let job = await_turn().and_then(|()| read_job());
     let temporary = job.as_ref().ok().and_then(|job| job.temporary.clone());
-    let answer: Answer = job.and_then(run).map_err(|error| format!("{error:#}"));
+    let answer: HelperAnswer = job.and_then(run).map_err(|error| format!("{error:#}"));
     // The tool reads standard error to its end before it reads the answer.
     process::close_stderr();
     let sent = postcard::to_stdvec(&answer).is_ok_and(|bytes| {

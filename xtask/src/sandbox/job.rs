@@ -92,11 +92,11 @@ pub(super) struct SandboxSpec {
     /// Set only for the `trace` backend, where the tracer does the work of the mounts.
     pub(super) traced: Option<TraceSpec>,
     /// Set only for a run on a worker. There the files that the run may not see are absent, and need no mask.
-    pub(super) shipped: Option<Shipped>,
+    pub(super) shipped: Option<WorkerSetup>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Shipped {
+pub(super) struct WorkerSetup {
     /// The user id and group id of the sender. The run gets the same ids on the worker.
     pub(super) ids: (u32, u32),
     /// The path of the workspace's copy on the worker. The values of the spec's `built` are paths on the worker too.
@@ -167,4 +167,4 @@ pub(super) struct WithheldFolder {
 }
 
 /// The helper's answer, or why it could not set the run up.
-pub(super) type Answer = Result<(Termination, AccessLog), String>;
+pub(super) type HelperAnswer = Result<(Termination, AccessLog), String>;

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::job::{Answer, Job};
-use super::lent::Lent;
-use super::resident::{Helper, Resident};
+use super::job::{HelperAnswer, Job};
+use super::lent::BorrowedStreams;
+use super::resident::{Helper, ResidentHelper};
 use crate::action::output::Output;
 use crate::action::{AccessLog, ActionResult, Control, OnOutput, SLOW_EVERY, Termination};
 use crate::util::frame;
@@ -33,14 +33,14 @@ impl<R: Read> Read for Tee<'_, R> {
 }
 
 pub(super) fn launch(
-    resident: &Resident,
+    resident: &ResidentHelper,
     mut job: Job,
     timeout: Option<Duration>,
     control: Control<'_>,
     spool: &Path,
 ) -> Result<ActionResult> {
     let start = Instant::now();
-    let mut lent = Lent::new(control, &mut job).context("cannot give the run its standard streams")?;
+    let mut lent = BorrowedStreams::new(control, &mut job).context("cannot give the run its standard streams")?;
     let Helper { input: mut lifeline, mut answers, printed } = resident.helper()?;
     frame::send(&mut lifeline, &job).context("the helper process did not take its job")?;
     lent.hand_over(&lifeline);
@@ -84,7 +84,7 @@ pub(super) fn launch(
         }
     });
     let (mut output, answer) = read.context("cannot keep what the run printed")?;
-    let (termination, log) = match postcard::from_bytes::<Answer>(&answer) {
+    let (termination, log) = match postcard::from_bytes::<HelperAnswer>(&answer) {
         Ok(Ok((termination, log))) => (stopped.unwrap_or(termination), log),
         Ok(Err(cause)) => bail!(cause),
         // Ctrl-C reaches a helper that has not yet left the terminal's session.

@@ -1,9 +1,9 @@
 //! Lending standard streams to a run. Without them, a run has empty input, and its output is captured.
 
 #[cfg(not(target_os = "linux"))]
-pub(super) use elsewhere::Lent;
+pub(super) use elsewhere::BorrowedStreams;
 #[cfg(target_os = "linux")]
-pub(super) use linux::Lent;
+pub(super) use linux::BorrowedStreams;
 
 #[cfg(target_os = "linux")]
 mod linux {
@@ -16,12 +16,12 @@ mod linux {
     use crate::sandbox::terminal::Terminal;
     use crate::util::streams;
 
-    pub(in crate::sandbox) struct Lent {
+    pub(in crate::sandbox) struct BorrowedStreams {
         streams: [Option<OwnedFd>; 3],
         terminal: Option<Terminal>,
     }
 
-    impl Lent {
+    impl BorrowedStreams {
         /// Picks the streams to lend, and notes in `job` which of them will be sent after the job.
         pub(in crate::sandbox) fn new(control: Control<'_>, job: &mut Job) -> io::Result<Self> {
             let has_terminal = control.is_attached && io::stdin().is_terminal() && io::stdout().is_terminal();
@@ -67,9 +67,9 @@ mod elsewhere {
     use crate::action::Control;
     use crate::sandbox::job::Job;
 
-    pub(in crate::sandbox) struct Lent;
+    pub(in crate::sandbox) struct BorrowedStreams;
 
-    impl Lent {
+    impl BorrowedStreams {
         pub(in crate::sandbox) fn new(_: Control<'_>, _: &mut Job) -> io::Result<Self> {
             Ok(Self)
         }

@@ -60,7 +60,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::{Context, Result, bail};
 use data_rules::Tag;
 
-pub(crate) use backend::{Backend, Choice};
+pub(crate) use backend::{Backend, SandboxChoice};
 pub(crate) use helper::serve_if_asked;
 pub(crate) use job::Mask;
 pub(crate) use layout::HostLayout;
@@ -94,30 +94,30 @@ pub(crate) struct Sandbox {
     pub(crate) layout: Arc<HostLayout>,
     /// The user's variables that tests get.
     inherited: Env,
-    turns: turns::Turns,
+    turns: turns::NetworkTurns,
     /// For each of the `host-paths`, whether it is or holds a socket or a FIFO.
     channels: OnceMap<PathBuf, bool>,
     cargo: Arc<Cargo>,
     build: Mutex<Arc<Build>>,
     /// What a test with the tag `uses-cargo` sees in addition. It is computed on first use.
     cargo_view: OnceLock<CargoView>,
-    resident: resident::Resident,
+    resident: resident::ResidentHelper,
     area: scratch::ScratchArea,
 }
 
 impl Sandbox {
     /// Makes a sandbox with the chosen backend, after a trial launch has shown that the backend works on this host.
-    pub(crate) fn new(choice: Choice, cargo: &Arc<Cargo>, build: &Arc<Build>) -> Result<Self> {
+    pub(crate) fn new(choice: SandboxChoice, cargo: &Arc<Cargo>, build: &Arc<Build>) -> Result<Self> {
         if cargo.workspace.build_folders().any(|folder| folder == cargo.workspace.root_as_given) {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
         }
         let mut sandbox = Self {
-            resident: resident::Resident::start()?,
+            resident: resident::ResidentHelper::start()?,
             backend: Backend::None,
             fallback: None,
             layout: Arc::new(HostLayout::new(cargo, build)),
             inherited: cargo.launcher.inherited().into_iter().filter(|(name, _)| is_passed_on(name)).collect(),
-            turns: turns::Turns::default(),
+            turns: turns::NetworkTurns::default(),
             channels: OnceMap::new(),
             cargo: Arc::clone(cargo),
             build: Mutex::new(Arc::clone(build)),

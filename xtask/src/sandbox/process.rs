@@ -17,9 +17,9 @@ use windows as system;
 pub(super) use system::{close_stderr, finish};
 
 /// The process to kill when the tool closes the helper's standard input.
-static WATCHED: Mutex<Watched> = Mutex::new(Watched { pid: None, let_go: false });
+static WATCHED: Mutex<WatchedChild> = Mutex::new(WatchedChild { pid: None, let_go: false });
 
-struct Watched {
+struct WatchedChild {
     pid: Option<u32>,
     let_go: bool,
 }
@@ -80,10 +80,10 @@ pub(super) fn started(pid: u32) {
     watch(|watched| watched.pid = Some(pid));
 }
 
-fn watch(change: impl FnOnce(&mut Watched)) {
+fn watch(change: impl FnOnce(&mut WatchedChild)) {
     let mut watched = WATCHED.lock().expect("nothing panics under this lock");
     change(&mut watched);
-    if let Watched { pid: Some(pid), let_go: true } = *watched {
+    if let WatchedChild { pid: Some(pid), let_go: true } = *watched {
         system::kill(pid);
     }
 }

@@ -22,9 +22,9 @@ pub(super) struct Helper {
 }
 
 #[cfg(target_os = "linux")]
-pub(super) use forking::{Resident, await_turn};
+pub(super) use forking::{ResidentHelper, await_turn};
 #[cfg(not(target_os = "linux"))]
-pub(super) use spawning::{Resident, await_turn};
+pub(super) use spawning::{ResidentHelper, await_turn};
 
 /// Starts `command` as a helper, with a thread that reaps the process when it ends.
 fn spawn(command: &mut Command) -> Result<()> {
@@ -46,9 +46,9 @@ mod forking {
     use crate::util::streams;
 
     /// The connection to the resident process, which forks the helpers. The process exits when this is dropped.
-    pub(in crate::sandbox) struct Resident(UnixStream);
+    pub(in crate::sandbox) struct ResidentHelper(UnixStream);
 
-    impl Resident {
+    impl ResidentHelper {
         pub(in crate::sandbox) fn start() -> Result<Self> {
             let (theirs, ours) = UnixStream::pair()?;
             // This path still works after Cargo has rebuilt this very tool.
@@ -97,9 +97,9 @@ mod forking {
 mod spawning {
     use super::{Command, Context, Helper, Result, io, spawn};
 
-    pub(in crate::sandbox) struct Resident(std::path::PathBuf);
+    pub(in crate::sandbox) struct ResidentHelper(std::path::PathBuf);
 
-    impl Resident {
+    impl ResidentHelper {
         pub(in crate::sandbox) fn start() -> Result<Self> {
             std::env::current_exe().map(Self).context("cannot find our own executable")
         }

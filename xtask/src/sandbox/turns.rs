@@ -3,16 +3,16 @@
 use std::sync::{Condvar, Mutex};
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct NetworkTurns {
     /// The name of the target whose turn it is, and how many of its runs are under way. Its shards share the turn.
     holder: Mutex<(String, usize)>,
     freed: Condvar,
 }
 
 /// A target's turn to use the host's network. The turn ends when this value is dropped.
-pub(crate) struct Turn<'a>(&'a Turns);
+pub(crate) struct Turn<'a>(&'a NetworkTurns);
 
-impl Turns {
+impl NetworkTurns {
     /// Waits until no other target has the turn, and takes it for the target `name`.
     pub(super) fn take(&self, name: &str) -> Turn<'_> {
         let is_taken = |(holder, runs): &mut (String, usize)| *runs > 0 && holder != name;

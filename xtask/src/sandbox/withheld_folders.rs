@@ -28,11 +28,11 @@ pub(super) struct WithheldFolders {
     fixed: Vec<PathBuf>,
     /// The folder above the workspace that holds its repository.
     pub(super) repository: Option<PathBuf>,
-    listed: Mutex<HashMap<OsString, Names>>,
+    listed: Mutex<HashMap<OsString, FolderNames>>,
 }
 
 /// The names in a folder, and whether some were left out.
-type Names = (Arc<[OsString]>, bool);
+type FolderNames = (Arc<[OsString]>, bool);
 
 impl WithheldFolders {
     pub(super) fn new(root: &Path, home: &Path) -> Self {
@@ -114,7 +114,7 @@ impl WithheldFolders {
             .collect()
     }
 
-    fn names_in(&self, folder: &Path, is_built: bool) -> Names {
+    fn names_in(&self, folder: &Path, is_built: bool) -> FolderNames {
         let list = || {
             let mut names = crate::files::names_in(folder).unwrap_or_default();
             let all = names.len();

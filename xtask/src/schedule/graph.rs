@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) struct Graph<K, N> {
+pub(crate) struct JobGraph<K, N> {
     /// The nodes that are not ready, each with the number of nodes that it still waits for.
     waiting: BTreeMap<K, (usize, N)>,
     dependents: BTreeMap<K, Vec<K>>,
     ready: Vec<(K, N)>,
 }
 
-impl<K: Ord + Clone, N> Graph<K, N> {
+impl<K: Ord + Clone, N> JobGraph<K, N> {
     /// Builds the graph. Each item is a key, the keys of the nodes that have to finish first, and the node itself.
     pub(crate) fn new(nodes: impl IntoIterator<Item = (K, (Vec<K>, N))>) -> Self {
         let mut graph = Self { waiting: BTreeMap::new(), dependents: BTreeMap::new(), ready: Vec::new() };
@@ -44,7 +44,7 @@ mod tests {
     #[test]
     fn a_node_is_ready_as_soon_as_its_own_dependencies_have_finished() {
         let nodes = [('a', ""), ('b', ""), ('c', "a"), ('d', "bcc")];
-        let mut graph = super::Graph::new(nodes.map(|(key, after)| (key, (after.chars().collect(), ()))));
+        let mut graph = super::JobGraph::new(nodes.map(|(key, after)| (key, (after.chars().collect(), ()))));
         for (finished, ready) in [('-', "ab"), ('a', "c"), ('c', ""), ('b', "d"), ('d', "")] {
             graph.finish(&finished);
             assert_eq!(String::from_iter(graph.take_ready().iter().map(|(key, ())| key)), ready);

@@ -4,6 +4,6 @@ mod graph;
 mod scheduler;
 mod signals;
 
-pub(crate) use graph::Graph;
+pub(crate) use graph::JobGraph;
 pub(crate) use scheduler::{Demand, Scheduler, Slots};
 pub(crate) use signals::Interrupts;

@@ -27,10 +27,10 @@ pub(crate) struct Slots {
 #[derive(Clone)]
 pub(crate) struct Scheduler<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
-    queue: Arc<Mutex<Queue<Job<'scope>>>>,
+    queue: Arc<Mutex<Queue<QueuedJob<'scope>>>>,
 }
 
-type Job<'scope> = Box<dyn FnOnce() + Send + 'scope>;
+type QueuedJob<'scope> = Box<dyn FnOnce() + Send + 'scope>;
 
 struct Queue<J> {
     waiting: VecDeque<(Demand, J)>,
@@ -58,7 +58,7 @@ impl<'scope, 'env> Scheduler<'scope, 'env> {
         self.fill(&mut queue);
     }
 
-    fn fill(&self, queue: &mut Queue<Job<'scope>>) {
+    fn fill(&self, queue: &mut Queue<QueuedJob<'scope>>) {
         while let Some(first) = queue.take() {
             let scheduler = self.clone();
             self.scope.spawn(move || {

@@ -15,7 +15,7 @@ use crate::inputs::fetch::Progress;
 use crate::inputs::stage;
 use crate::plan::{self, Planner, Resolver, Task};
 use crate::reapi::{self, Remotes};
-use crate::sandbox::{Backend, Choice};
+use crate::sandbox::{Backend, SandboxChoice};
 use crate::verdict::Judge;
 use crate::verdict::event::Event;
 
@@ -99,7 +99,9 @@ impl Session {
     }
 
     pub(super) fn can_cache(&self) -> bool {
-        cfg!(target_os = "linux") && self.options.sandbox != Choice::None && !is_coverage(&self.cargo.launcher.env)
+        cfg!(target_os = "linux")
+            && self.options.sandbox != SandboxChoice::None
+            && !is_coverage(&self.cargo.launcher.env)
     }
 
     /// True if passes are also stored and looked up by outline, so that the cache can answer before a build.

@@ -14,14 +14,14 @@ use crate::exec::{
     ShardingExecutor,
 };
 use crate::reapi::{ClusterOptions, Remotes};
-use crate::sandbox::{Backend, Choice, Sandbox};
+use crate::sandbox::{Backend, Sandbox, SandboxChoice};
 use crate::util::streams::Streams;
 use crate::verdict::event::Event;
 
 /// The command-line options that say how actions are run.
 #[derive(Default)]
 pub(crate) struct ExecutionOptions {
-    pub(crate) sandbox: Choice,
+    pub(crate) sandbox: SandboxChoice,
     /// How many actions run at once. `None` means one for each CPU.
     pub(crate) jobs: Option<usize>,
     pub(crate) remotes: Remotes,

@@ -16,7 +16,7 @@ use crate::action::{ActionResult, Subject};
 use crate::cargo::{Rehearsal, relative};
 use crate::files::{Route, slashed};
 use crate::plan::{Planner, Test, UnbuiltTask};
-use crate::schedule::Graph;
+use crate::schedule::JobGraph;
 use crate::verdict::event::{Affected, Forecast};
 
 const UNCACHED: &str = "no cached pass is used in this run";
@@ -124,7 +124,7 @@ impl Forecaster<'_> {
     fn genrules(&mut self, needed: Vec<GenruleId>, report: Listener<'_>) -> Result<BTreeSet<GenruleId>> {
         let all = self.planner.genrules(needed, false)?;
         let mut waiting: BTreeMap<_, _> = all.iter().map(|(id, (after, _))| (id.clone(), after.clone())).collect();
-        let mut graph = Graph::new(all);
+        let mut graph = JobGraph::new(all);
         let mut pending = BTreeSet::from_iter(waiting.keys().cloned());
         while let ready @ [_, ..] = &graph.take_ready()[..] {
             for (id, genrule) in ready {

@@ -7,12 +7,12 @@ use data_rules::{Genrule, GenruleId};
 
 use super::Session;
 use super::outlines::Outliner;
-use super::run::{Job, Listener};
+use super::run::{Listener, ScheduledTask};
 use crate::action::Subject;
 use crate::cargo::Build;
 use crate::error::Interrupted;
 use crate::plan::{Planner, Task, Test};
-use crate::schedule::Graph;
+use crate::schedule::JobGraph;
 use crate::verdict::event::{Event, Status, Verdict};
 
 /// Says when a genrule's programs are built. With an outliner, the genrule's result is also cached by its outline.
@@ -58,7 +58,7 @@ impl Session {
         if needed.is_empty() {
             return Ok(());
         }
-        let mut graph = Graph::new(planner.genrules(needed, matches!(tools, GenruleTools::Always(_)))?);
+        let mut graph = JobGraph::new(planner.genrules(needed, matches!(tools, GenruleTools::Always(_)))?);
         let mut has_failed = false;
         let mut more = |verdict: Option<&Verdict>| {
             if let Some(Verdict { id: Subject::Genrule(id), status, made, .. }) = verdict {
@@ -85,7 +85,7 @@ impl Session {
         id: &GenruleId,
         genrule: Genrule,
         tools: &mut GenruleTools<'_, '_>,
-    ) -> Result<Job> {
+    ) -> Result<ScheduledTask> {
         let is_lazy = matches!(tools, GenruleTools::IfNeeded(_));
         let outliner = match tools {
             // A genrule that runs no built program needs no outline, as its key is the same in any checkout.

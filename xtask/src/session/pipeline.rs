@@ -16,7 +16,7 @@ use super::outlines::Outliner;
 use super::partial::{Unanswered, WaitingTests};
 use super::reported::ReportedTargets;
 use super::request::TestRequest;
-use super::run::{Job, Listener, TaskSource};
+use super::run::{Listener, ScheduledTask, TaskSource};
 use super::{GenruleTools, Session};
 use crate::action::Subject;
 use crate::cache::UnitKeys;
@@ -36,7 +36,7 @@ struct Pipeline<'s> {
     /// Makes the outlines of tasks. It is `None` until first needed, and always if `keys` is `None`.
     outliner: Option<Outliner<'s>>,
     /// The tests that can start, and the tests that already have a result from the cache.
-    ready: Vec<Job>,
+    ready: Vec<ScheduledTask>,
     /// The tests that wait for Cargo.
     waiting: Option<WaitingTests<'s>>,
     /// The id and the `--target` of each test that has been added to `ready`.
@@ -288,7 +288,7 @@ impl<'s> Pipeline<'s> {
 }
 
 impl TaskSource for Pipeline<'_> {
-    fn more(&mut self, _: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>> {
+    fn more(&mut self, _: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<ScheduledTask>> {
         if let Some(waiting) = self.waiting.take_if(|_| is_stopped) {
             waiting.mark_built();
             self.outliner.iter().for_each(Outliner::publish);
@@ -305,7 +305,7 @@ impl TaskSource for Pipeline<'_> {
     }
 
     /// If a test looked for an outdated example of its package, rebuilds the example and returns a job to rerun it.
-    fn replacement(&mut self, verdict: &Verdict) -> Result<Option<Job>> {
+    fn replacement(&mut self, verdict: &Verdict) -> Result<Option<ScheduledTask>> {
         let (Subject::Test(test), Some(executors)) = (&verdict.id, self.session.started()) else { return Ok(None) };
         let programs =
             verdict.result.log.touches.keys().filter_map(|file| executors.sandbox.layout.programs.get_key_value(file));

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::cargo::options::{CargoArgs, Selection};
 use crate::cargo::{Build, BuildLine, Cargo, Invocation, TestBuild};
-use crate::plan::{self, Overrides, Partition, Test, Wanted};
+use crate::plan::{self, Overrides, Partition, TargetFilter, Test};
 use crate::verdict::event::Event;
 
 pub(crate) struct TestRequest<'a> {
@@ -12,7 +12,7 @@ pub(crate) struct TestRequest<'a> {
     pub(crate) doc_only: bool,
     /// The test name filter and `-- ARGS`.
     pub(crate) rest: CargoArgs,
-    pub(crate) wanted: &'a Wanted,
+    pub(crate) wanted: &'a TargetFilter,
     pub(crate) partition: Option<Partition>,
     pub(crate) overrides: Overrides,
     /// Whether the harness has to name each test, though Cargo was told to be quiet.

@@ -15,7 +15,7 @@ use crate::action::{ActionResult, Control, Purpose, Subject};
 use crate::cargo::options::cpus;
 
 use crate::plan::Task;
-use crate::reapi::Tally;
+use crate::reapi::RemoteProgress;
 use crate::schedule::{Demand, Interrupts, Scheduler, Slots};
 use crate::util::permits::Permits;
 use crate::verdict::Judge;
@@ -43,14 +43,14 @@ pub(super) struct Run<'a> {
 }
 
 /// A task, and its cached result if the cache answered before anything was built.
-pub(super) type Job = (Task, Option<ActionResult>);
+pub(super) type ScheduledTask = (Task, Option<ActionResult>);
 
 /// Supplies a run with tasks as they become ready. It is asked at the start, after each verdict, and while it waits.
 pub(super) trait TaskSource {
-    fn more(&mut self, after: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<Job>>;
+    fn more(&mut self, after: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<ScheduledTask>>;
 
     /// May return a job to run in place of the job that ended with this verdict. The verdict is then not reported.
-    fn replacement(&mut self, _: &Verdict) -> Result<Option<Job>> {
+    fn replacement(&mut self, _: &Verdict) -> Result<Option<ScheduledTask>> {
         Ok(None)
     }
 
@@ -60,8 +60,8 @@ pub(super) trait TaskSource {
     }
 }
 
-impl<F: FnMut(Option<&Verdict>) -> Result<Vec<Job>>> TaskSource for F {
-    fn more(&mut self, after: Option<&Verdict>, _: bool, _: Listener<'_>) -> Result<Vec<Job>> {
+impl<F: FnMut(Option<&Verdict>) -> Result<Vec<ScheduledTask>>> TaskSource for F {
+    fn more(&mut self, after: Option<&Verdict>, _: bool, _: Listener<'_>) -> Result<Vec<ScheduledTask>> {
         self(after)
     }
 }
@@ -81,13 +81,13 @@ impl Run<'_> {
             Slots { usual, spare, remote: self.options.remotes.executor.as_ref().map_or(0, |cluster| cluster.jobs) };
         // Permits limit local launches. A task may need extra ones for its shards, or if a cluster declines it.
         let permits = &Permits::new(usual + spare);
-        let mut tally = Tally::default();
+        let mut tally = RemoteProgress::default();
         let summary = std::thread::scope(|scope| {
             let scheduler = Scheduler::new(scope, slots);
             let look_ups = Scheduler::new(scope, Slots { usual: LOOK_UPS, ..Slots::default() });
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
             let (events, received) = mpsc::sync_channel(if self.options.is_attached { 0 } else { 64 });
-            let add = |jobs: Vec<Job>| {
+            let add = |jobs: Vec<ScheduledTask>| {
                 let count = jobs.len();
                 let jobs = self.in_order(jobs, usual);
                 let cached = &self.executors.cached;
@@ -153,10 +153,10 @@ impl Run<'_> {
     }
 
     /// Sorts jobs slowest first, so none runs alone at the end. New targets may be slow and lead, new doctests first.
-    fn in_order(&self, mut jobs: Vec<Job>, slots: usize) -> Vec<(Demand, Job)> {
+    fn in_order(&self, mut jobs: Vec<ScheduledTask>, slots: usize) -> Vec<(Demand, ScheduledTask)> {
         let duration = |task: &Task| self.executors.history().duration_of(&task.action.name).unwrap_or(Duration::MAX);
         let is_doctest = |task: &Task| matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc);
-        let demand = |(task, answer): &Job| match task.action.has(Tag::Exclusive) {
+        let demand = |(task, answer): &ScheduledTask| match task.action.has(Tag::Exclusive) {
             true if answer.is_none() => Demand::Exclusive,
             _ if answer.is_none() && self.executors.is_remote(&task.action) => Demand::Remote,
             _ if answer.is_some() || duration(task) < QUICK => Demand::Little,
@@ -173,7 +173,7 @@ impl Run<'_> {
         jobs.into_iter().map(|job| (demand(&job), job)).collect()
     }
 
-    fn run_one(&self, (task, answer): Job, permits: &Permits, events: &mpsc::SyncSender<Event>) {
+    fn run_one(&self, (task, answer): ScheduledTask, permits: &Permits, events: &mpsc::SyncSender<Event>) {
         let task = &task;
         let send = |event| _ = events.send(event);
         let verdict = if self.is_stopped() {

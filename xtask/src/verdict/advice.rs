@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use data_rules::{Platform, Rules, Site, Tag, TargetId, TargetKind};
+use data_rules::{KeyLocation, Platform, Rules, Tag, TargetId, TargetKind};
 
-use crate::action::{Action, Lack, Subject, Touch, Touches};
+use crate::action::{Action, Lack, Subject, TouchKind, Touches};
 use crate::files;
 use crate::sandbox::HostLayout;
 use crate::verdict::code::CodeFolders;
@@ -32,7 +32,7 @@ impl<'a> Adviser<'a> {
     }
 
     /// Adds advice for `touches`, and returns the ones worth naming. `passed_without` means the test did not need them.
-    pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, Touch)> {
+    pub(crate) fn on_touches(&mut self, touches: &Touches, passed_without: bool) -> Vec<(PathBuf, TouchKind)> {
         let root = &self.layout.root;
         let mut named = Vec::new();
         let rules = self.rules;
@@ -44,7 +44,7 @@ impl<'a> Adviser<'a> {
         let mut sorted = touches.iter().peekable();
         while let Some((path, &touch)) = sorted.next() {
             // The run only passed through this folder on its way to another touched path.
-            if touch == Touch::Used
+            if touch == TouchKind::Used
                 && sorted.peek().is_some_and(|(next, _)| next.starts_with(path))
                 && !is_repository(path)
             {
@@ -52,7 +52,7 @@ impl<'a> Adviser<'a> {
             }
             let relative = path.strip_prefix(root).unwrap_or(path);
             let is_built = self.layout.is_built(path);
-            let listed_above = path.ancestors().skip(1).any(|above| touches.get(above) == Some(&Touch::Listed));
+            let listed_above = path.ancestors().skip(1).any(|above| touches.get(above) == Some(&TouchKind::Listed));
             if is_built {
                 self.for_built(path);
             } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
@@ -64,12 +64,12 @@ impl<'a> Adviser<'a> {
             } else {
                 if !listed_above {
                     self.add_path(
-                        if touch == Touch::Listed && code.holds(path) { Key::Listed } else { Key::Data },
+                        if touch == TouchKind::Listed && code.holds(path) { Key::Listed } else { Key::Data },
                         relative,
                     );
                 }
                 // A declared folder leaves out children like `.git`. Unless hidden, they make a listing a touch.
-                let names = files::names_in(path).ok().filter(|_| touch == Touch::Listed).unwrap_or_default();
+                let names = files::names_in(path).ok().filter(|_| touch == TouchKind::Listed).unwrap_or_default();
                 for name in names {
                     if is_apart(&path.join(&name)) && !self.layout.is_built(&path.join(&name)) {
                         self.add_path(Key::Hidden, &relative.join(name));
@@ -254,7 +254,7 @@ impl<'a> Adviser<'a> {
         self.layout.host_entry(path, &folder)
     }
 
-    fn site(&self, key: &str) -> Site {
+    fn site(&self, key: &str) -> KeyLocation {
         match self.id {
             Subject::Test(id) => self.rules.declaration_site(id, key),
             Subject::Genrule(id) => self.rules.genrule_site(id, key),

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use data_rules::{MadeFile, Site, TargetId};
+use data_rules::{KeyLocation, MadeFile, TargetId};
 use serde::Serialize;
 
 use super::note::{Key, Note};
 use super::written::Update;
 use crate::action::output::Counts;
 use crate::action::written::Written;
-use crate::action::{ActionResult, Subject, Termination, Touch};
+use crate::action::{ActionResult, Subject, Termination, TouchKind};
 use crate::cache::Traffic;
 use crate::cargo::PackageKey;
 use crate::plan::Partition;
-use crate::reapi::Tally;
+use crate::reapi::RemoteProgress;
 use crate::sandbox::Backend;
 
 pub(crate) enum Event {
@@ -45,8 +45,8 @@ pub(crate) enum Event {
     Updated(Updated),
     Shared(Traffic),
     /// The remote executor's progress so far. `Executed` carries its final totals.
-    Executing(Tally),
-    Executed(Tally),
+    Executing(RemoteProgress),
+    Executed(RemoteProgress),
     RunFinished(Summary),
     Forecast(Forecast),
     /// Under `--watch`, the run is over, and the next change will start another.
@@ -90,7 +90,7 @@ pub(crate) struct Verdict {
     /// The result of the run, with its scratch folder taken out.
     pub(crate) result: ActionResult,
     /// The undeclared paths that the run touched, from the workspace root unless in a build folder outside it.
-    pub(crate) undeclared: Vec<(PathBuf, Touch)>,
+    pub(crate) undeclared: Vec<(PathBuf, TouchKind)>,
     /// Why the target was skipped, or why it failed regardless of its exit status.
     pub(crate) reason: Option<String>,
     /// The tests that were still running when the target was stopped.
@@ -133,7 +133,7 @@ pub(crate) enum Status {
 /// Values to add to one list in a manifest.
 #[derive(Clone)]
 pub(crate) struct Advice {
-    pub(crate) site: Site,
+    pub(crate) site: KeyLocation,
     pub(crate) key: Key,
     pub(crate) values: Vec<String>,
 }

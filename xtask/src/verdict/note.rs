@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use data_rules::Site;
+use data_rules::KeyLocation;
 
 use crate::files::slashed;
 
@@ -10,7 +10,7 @@ use crate::files::slashed;
 pub(crate) struct Note {
     pub(crate) fact: String,
     /// The table to add a value to, and the values to choose from.
-    pub(crate) cures: Option<(Site, Vec<Cure>)>,
+    pub(crate) cures: Option<(KeyLocation, Vec<Cure>)>,
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl<T: Into<String>> From<T> for Note {
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.fact)?;
-        let Some((Site { table, manifest, .. }, cures)) = &self.cures else { return Ok(()) };
+        let Some((KeyLocation { table, manifest, .. }, cures)) = &self.cures else { return Ok(()) };
         cures.iter().enumerate().try_for_each(|(at, Cure { purpose, key, value })| {
             let place = if at == 0 { format!("to [{table}] in {}", slashed(manifest)) } else { "there".to_owned() };
             write!(f, "; {purpose}, add `{} = [{}]` {place}", key.name(), crate::util::words::in_toml(value))

@@ -1,4 +1,4 @@
-//! Facts from a git repository. The two readers, the git program and libgit2, only answer questions. Every
+//! RepositoryState from a git repository. The two readers, the git program and libgit2, only answer questions. Every
 //! decision is made here, so that the readers cannot disagree.
 
 #[cfg(feature = "stamp")]
@@ -14,7 +14,7 @@ use super::watch::RerunTriggers;
 /// The number of digits in a short commit id. It is fixed, as git's default grows with the objects in a clone.
 pub(super) const ABBREVIATION: usize = 7;
 
-pub(super) struct Facts {
+pub(super) struct RepositoryState {
     pub(super) commit: Commit,
     pub(super) describe: String,
     pub(super) branch: String,
@@ -34,7 +34,7 @@ pub(super) struct Commit {
 }
 
 /// Reads the repository that contains `folder`. `None` if there is none, or if its commit lacks the folder's manifest.
-pub(super) fn read(folder: &Path, watch: &mut RerunTriggers) -> Result<Option<Facts>, String> {
+pub(super) fn read(folder: &Path, watch: &mut RerunTriggers) -> Result<Option<RepositoryState>, String> {
     for root in folder.ancestors() {
         let marker = root.join(".git");
         if marker.exists() {
@@ -49,7 +49,7 @@ pub(super) fn read(folder: &Path, watch: &mut RerunTriggers) -> Result<Option<Fa
     Ok(None)
 }
 
-fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Option<Facts>, String> {
+fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Option<RepositoryState>, String> {
     let git = open(root)?;
     let head = watch_head(&*git, root, watch);
     let Some(commit) = git.commit()? else {
@@ -84,7 +84,7 @@ fn read_at(root: &Path, folder: &Path, watch: &mut RerunTriggers) -> Result<Opti
         watch.hint(folders.own.join("index"));
         true
     });
-    let mut facts = Facts {
+    let mut facts = RepositoryState {
         commit,
         describe,
         branch: String::new(),

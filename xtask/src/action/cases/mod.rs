@@ -10,10 +10,10 @@ mod tests;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use crate::action::output::{Counts, announced, uncoloured};
+use crate::action::output::{Counts, announced};
 use crate::action::shard::Shard;
 pub(crate) use tally::{Case, CaseResult};
-use tally::{Mention, Tally};
+use tally::{CaseCollector, ReportedResult};
 
 /// The rest of a longer line is passed over.
 const LONGEST_LINE: u64 = 4096;
@@ -41,8 +41,8 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
         let place = offset..offset + length as u64;
         offset = place.end;
         let line = String::from_utf8_lossy(&bytes);
-        let line = uncoloured(line.trim_end_matches(['\r', '\n']));
-        let may_begin = run.as_ref().is_none_or(|run| is_rustdoc && run.previous == Previous::Summary);
+        let line = anstream::adapter::strip_str(line.trim_end_matches(['\r', '\n'])).to_string();
+        let may_begin = run.as_ref().is_none_or(|run| is_rustdoc && run.previous == PreviousLines::Summary);
         let tests = announced(&line).filter(|_| may_begin);
         let starts_shard = (is_sharded || run.is_none()) && Shard::parse(&line).is_some();
         is_sharded |= starts_shard;
@@ -52,7 +52,7 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
         }
         match (tests, &mut run) {
             (Some(tests), _) if tests > MOST_TESTS - cases.len() => return Ok(None),
-            (Some(tests), _) => run = Some(HarnessRun::new(Tally::new(tests, room))),
+            (Some(tests), _) => run = Some(HarnessRun::new(CaseCollector::new(tests, room))),
             (None, Some(run)) => run.take(&line, place),
             (None, None) => {}
         }
@@ -64,18 +64,18 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
 
 /// The parser's state within the output of one run of the harness.
 struct HarnessRun {
-    tally: Tally,
+    tally: CaseCollector,
     /// The test whose name was printed with no result yet. Until the result comes, lines are probably its output.
     open: Option<String>,
     /// True while a test is running a harness of its own.
     is_nested: bool,
     /// Whether the results are over, and captured output has begun.
     is_in_details: bool,
-    previous: Previous,
+    previous: PreviousLines,
 }
 
 #[derive(PartialEq)]
-enum Previous {
+enum PreviousLines {
     Blank,
     /// The previous lines were a summary whose counts fit this run, and perhaps blank lines.
     Summary,
@@ -85,28 +85,29 @@ enum Previous {
 }
 
 impl HarnessRun {
-    fn new(tally: Tally) -> Self {
-        Self { tally, open: None, is_nested: false, is_in_details: false, previous: Previous::Other }
+    fn new(tally: CaseCollector) -> Self {
+        Self { tally, open: None, is_nested: false, is_in_details: false, previous: PreviousLines::Other }
     }
 
     fn take(&mut self, line: &str, place: Range<u64>) {
-        let previous = std::mem::replace(&mut self.previous, Previous::Other);
+        let previous = std::mem::replace(&mut self.previous, PreviousLines::Other);
         if line.is_empty() {
-            self.previous = if previous == Previous::Summary { previous } else { Previous::Blank };
-        } else if let Some(name) = line.strip_prefix("    ").filter(|_| previous == Previous::List) {
+            self.previous = if previous == PreviousLines::Summary { previous } else { PreviousLines::Blank };
+        } else if let Some(name) = line.strip_prefix("    ").filter(|_| previous == PreviousLines::List) {
             self.tally.list(name);
-            self.previous = Previous::List;
+            self.previous = PreviousLines::List;
         } else if let Some(counts) = Counts::parse(line) {
             self.is_nested = false;
             if self.tally.summarise(counts) {
-                self.previous = Previous::Summary;
+                self.previous = PreviousLines::Summary;
             }
-        } else if matches!(line, "failures:" | "successes:") && matches!(previous, Previous::Blank | Previous::Summary)
+        } else if matches!(line, "failures:" | "successes:")
+            && matches!(previous, PreviousLines::Blank | PreviousLines::Summary)
         {
             self.is_in_details |= !self.is_nested && (self.open.is_none() || self.tally.is_full());
             if line == "failures:" {
                 self.tally.begin_list(place.start);
-                self.previous = Previous::List;
+                self.previous = PreviousLines::List;
             }
         } else if self.is_in_details {
             if let Some(name) = line.strip_prefix("---- ").and_then(|line| line.strip_suffix(" stdout ----")) {
@@ -126,14 +127,14 @@ impl HarnessRun {
             if is_sure && before.is_empty() && result == CaseResult::Unfinished {
                 self.open = Some(name.to_owned());
             }
-            self.tally.mention(name, Mention::new(result, is_sure && before.is_empty()));
+            self.tally.mention(name, ReportedResult::new(result, is_sure && before.is_empty()));
         } else if let Some(name) = line.strip_suffix(" --- FAILED") {
-            self.tally.mention(name, Mention::new(CaseResult::Failed, is_sure));
+            self.tally.mention(name, ReportedResult::new(CaseResult::Failed, is_sure));
         } else if !self.is_nested
             && let Some(result) = trailing_result(line)
             && let Some(name) = self.open.take()
         {
-            self.tally.mention(&name, Mention::new(result, true));
+            self.tally.mention(&name, ReportedResult::new(result, true));
         }
     }
 }

@@ -27,11 +27,11 @@ pub(crate) enum CaseResult {
     Unfinished,
 }
 
-pub(super) struct Tally {
+pub(super) struct CaseCollector {
     announced: usize,
     /// How many more bytes of names and reasons may be stored.
     pub(super) room: usize,
-    mentions: BTreeMap<String, Mention>,
+    mentions: BTreeMap<String, ReportedResult>,
     /// The names under the latest `failures:`.
     listed: BTreeSet<String>,
     /// The latest summary that fits the announcement, and the names listed before it.
@@ -40,20 +40,20 @@ pub(super) struct Tally {
     printing: Option<String>,
 }
 
-pub(super) struct Mention {
+pub(super) struct ReportedResult {
     result: CaseResult,
     /// True if the test's name stood where the harness, rather than a test, is expected to write.
     is_sure: bool,
     output: Option<Range<u64>>,
 }
 
-impl Mention {
+impl ReportedResult {
     pub(super) fn new(result: CaseResult, is_sure: bool) -> Self {
         Self { result, is_sure, output: None }
     }
 }
 
-impl Tally {
+impl CaseCollector {
     pub(super) fn new(announced: usize, room: usize) -> Self {
         Self { announced, room, mentions: BTreeMap::new(), listed: BTreeSet::new(), summary: None, printing: None }
     }
@@ -62,7 +62,7 @@ impl Tally {
         self.mentions.len() >= self.announced
     }
 
-    pub(super) fn mention(&mut self, name: &str, mention: Mention) {
+    pub(super) fn mention(&mut self, name: &str, mention: ReportedResult) {
         let reason = if let CaseResult::Ignored(reason) = &mention.result { reason.len() } else { 0 };
         let is_news = self.mentions.get(name).is_none_or(|known| mention.is_sure || !known.is_sure);
         if is_news && self.reserve(name.len() + reason) {
@@ -82,7 +82,8 @@ impl Tally {
     }
 
     pub(super) fn begin_output(&mut self, name: &str, heading: Range<u64>) {
-        let is_awaited = |mention: &&mut Mention| mention.result != CaseResult::Passed && mention.output.is_none();
+        let is_awaited =
+            |mention: &&mut ReportedResult| mention.result != CaseResult::Passed && mention.output.is_none();
         if let Some(mention) = self.mentions.get_mut(name).filter(is_awaited) {
             mention.output = Some(heading.end..u64::MAX);
             self.end_output(heading.start);
@@ -124,7 +125,7 @@ impl Tally {
         let mut passed = Vec::new();
         for name in listed.into_iter().filter(|_| has_list) {
             let output = self.mentions.remove(&name).and_then(|mention| mention.output);
-            failed.push((name, Mention { output, ..Mention::new(CaseResult::Failed, true) }));
+            failed.push((name, ReportedResult { output, ..ReportedResult::new(CaseResult::Failed, true) }));
         }
         for (name, mention) in self.mentions {
             match mention.result {
@@ -133,7 +134,7 @@ impl Tally {
                 CaseResult::Ignored(_) => ignored.push((name, mention)),
                 CaseResult::Unfinished if !has_list => {}
                 CaseResult::Passed | CaseResult::Unfinished => {
-                    passed.push((name, Mention::new(CaseResult::Passed, mention.is_sure)));
+                    passed.push((name, ReportedResult::new(CaseResult::Passed, mention.is_sure)));
                 }
             }
         }
@@ -153,12 +154,12 @@ impl Tally {
 }
 
 /// Makes cases of at most `most` mentions. Doubtful ones go first; if too many remain, any may be fake, so all go.
-fn believed(mut mentions: Vec<(String, Mention)>, most: usize) -> impl Iterator<Item = Case> {
+fn believed(mut mentions: Vec<(String, ReportedResult)>, most: usize) -> impl Iterator<Item = Case> {
     if mentions.len() > most {
         mentions.retain(|(_, mention)| mention.is_sure);
     }
     if mentions.len() > most {
         mentions.clear();
     }
-    mentions.into_iter().map(|(name, Mention { result, output, .. })| Case { name: Some(name), result, output })
+    mentions.into_iter().map(|(name, ReportedResult { result, output, .. })| Case { name: Some(name), result, output })
 }

@@ -13,4 +13,4 @@ mod widen;
 
 pub(crate) use proposal::{Proposal, propose};
 pub(crate) use repair::{Change, Repair, load};
-pub(crate) use rounds::Rounds;
+pub(crate) use rounds::FixRounds;

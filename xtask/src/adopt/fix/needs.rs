@@ -8,7 +8,7 @@ use std::process::Stdio;
 use data_rules::Tag;
 
 use super::widen::{WiderEntry, widen};
-use crate::action::{ActionResult, Touch, Touches};
+use crate::action::{ActionResult, TouchKind, Touches};
 use crate::cargo::git;
 use crate::files::slashed;
 use crate::plan::Task;
@@ -46,10 +46,10 @@ impl Reader<'_> {
             !path.ancestors().any(|above| self.task.action.hidden.get(above) == Some(&data_rules::Node::File))
         });
         let refused = refused.map(|path| root.join(path)).filter(|path| path.exists() && !layout.is_built(path));
-        touches.extend(refused.map(|path| (path, Touch::Used)));
+        touches.extend(refused.map(|path| (path, TouchKind::Used)));
         if !result.termination.is_success() {
             let unbuilt = result.log.missing.iter().filter(|path| layout.programs.contains_key(&***path));
-            touches.extend(unbuilt.map(|path| (path.to_path_buf(), Touch::Used)));
+            touches.extend(unbuilt.map(|path| (path.to_path_buf(), TouchKind::Used)));
         }
 
         let mut needs = Needs::new();
@@ -83,7 +83,7 @@ impl Reader<'_> {
                 }
                 WiderEntry::Listed(folder) => {
                     let mut found = Needs::new();
-                    let listings = touches.iter().filter(|(_, touch)| **touch == Touch::Listed);
+                    let listings = touches.iter().filter(|(_, touch)| **touch == TouchKind::Listed);
                     let listings = listings.map(|(path, touch)| (path.clone(), *touch)).collect();
                     self.advise(&mut found, &listings, may_hide, Some(self.why(&touches)));
                     // The adviser knows only this target's sources, so it may mistake a code folder for a data folder.
@@ -94,8 +94,8 @@ impl Reader<'_> {
                 WiderEntry::Path(path) => {
                     // Listing a folder below `path` is a touch as long as anything in it is neither visible nor hidden.
                     let mut whole = touches.clone();
-                    whole.retain(|_, touch| *touch == Touch::Listed);
-                    let touch = if whole.is_empty() { Touch::Used } else { Touch::Listed };
+                    whole.retain(|_, touch| *touch == TouchKind::Listed);
+                    let touch = if whole.is_empty() { TouchKind::Used } else { TouchKind::Listed };
                     whole.insert(path, touch);
                     self.advise(&mut needs, &whole, may_hide, Some(self.why(&touches)));
                 }
@@ -134,7 +134,7 @@ impl Reader<'_> {
     fn why(&self, touches: &Touches) -> String {
         let (first, touch) = touches.first_key_value().expect("something was touched");
         let more = if touches.len() > 1 { format!(" and {} more", touches.len() - 1) } else { String::new() };
-        format!("{} {}{more}", if *touch == Touch::Listed { "listed" } else { "used" }, self.shown(first))
+        format!("{} {}{more}", if *touch == TouchKind::Listed { "listed" } else { "used" }, self.shown(first))
     }
 
     fn adviser(&self) -> Adviser<'_> {

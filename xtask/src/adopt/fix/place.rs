@@ -41,7 +41,7 @@ impl TargetNeeds {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Scope {
+enum TableScope {
     AllTests,
     /// The package's own table. It holds run-time data, which the package's dependents get too.
     Package(String),
@@ -67,7 +67,7 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -
     });
     let reached: BTreeSet<_> = targets.keys().copied().chain(others).collect();
     let packages = count_by_package(reached.iter().copied());
-    let mut placed: BTreeMap<(Scope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    let mut placed: BTreeMap<(TableScope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
     for (common, all) in &users {
         // Extra data only causes needless reruns of a target. An extra tag or hidden path changes how the target runs.
         let is_harmless = match common.key {
@@ -88,32 +88,32 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -
         for &(id, need) in all {
             let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
             let place = match &provider {
-                Some((owner, need)) => (Scope::Package(owner.clone()), need.clone()),
+                Some((owner, need)) => (TableScope::Package(owner.clone()), need.clone()),
                 _ if is_everywhere && suits(all.len(), reached.len()) && common.key != Key::HostPaths => {
-                    (Scope::AllTests, common.clone())
+                    (TableScope::AllTests, common.clone())
                 }
                 _ if suits(in_packages[&id.package], packages[&id.package]) => {
-                    (Scope::Tests(id.package.clone()), need.clone())
+                    (TableScope::Tests(id.package.clone()), need.clone())
                 }
-                _ => (Scope::Target(id.clone()), need.clone()),
+                _ => (TableScope::Target(id.clone()), need.clone()),
             };
             placed.entry(place).or_default().push((id, need));
         }
     }
 
-    let is_needless = |scope: &Scope, need: &Need| {
-        let (Scope::Target(TargetId { package, .. }) | Scope::Tests(package)) = scope else { return false };
-        let scopes = [Scope::Tests(package.clone()), Scope::Package(package.clone())];
+    let is_needless = |scope: &TableScope, need: &Need| {
+        let (TableScope::Target(TargetId { package, .. }) | TableScope::Tests(package)) = scope else { return false };
+        let scopes = [TableScope::Tests(package.clone()), TableScope::Package(package.clone())];
         wider(need).any(|other| scopes.iter().any(|scope| placed.contains_key(&(scope.clone(), other.clone()))))
     };
-    let addition = |((scope, need), users): (&(Scope, Need), &Vec<(&TargetId, &Need)>)| {
+    let addition = |((scope, need), users): (&(TableScope, Need), &Vec<(&TargetId, &Need)>)| {
         let (first, own) = users[0];
         let manifest = |package: &str| folder_of(rules, package).join("Cargo.toml");
         let (manifest, table) = match scope {
-            Scope::AllTests => ("Cargo.toml".into(), "workspace.metadata.runfiles.tests".to_owned()),
-            Scope::Package(package) => (manifest(package), PACKAGE.to_owned()),
-            Scope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
-            Scope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
+            TableScope::AllTests => ("Cargo.toml".into(), "workspace.metadata.runfiles.tests".to_owned()),
+            TableScope::Package(package) => (manifest(package), PACKAGE.to_owned()),
+            TableScope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
+            TableScope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
         };
         let others = if users.len() > 1 { format!("; also needed by {} more", users.len() - 1) } else { String::new() };
         let why = format!("{first} {}{others}", targets[first].needs[own]);

@@ -9,7 +9,7 @@ use super::place::Addition;
 use super::prune;
 use super::renames::RenameEvidence;
 use super::repair::{self, Change, Manifests, Repair};
-use super::rounds::{self, Outcome, Rounds};
+use super::rounds::{self, FixRounds, Outcome};
 use super::unused::Declaration;
 use crate::verdict::event::Verdict;
 
@@ -30,7 +30,11 @@ pub(crate) struct Proposal {
 }
 
 /// Works out the changes. Removes nothing unless `prunes`. `is_known` tells if an earlier command has run a target.
-pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&TargetId) -> bool) -> Result<Proposal> {
+pub(crate) fn propose(
+    mut rounds: FixRounds<'_>,
+    prunes: bool,
+    is_known: &dyn Fn(&TargetId) -> bool,
+) -> Result<Proposal> {
     let cargo = rounds.judge.cargo;
     let layout = rounds.judge.rules.layout();
     let manifests =
@@ -65,9 +69,10 @@ pub(crate) fn propose(mut rounds: Rounds<'_>, prunes: bool, is_known: &dyn Fn(&T
             refused.extend(failed.into_keys());
         } else if pass > MOST_PASSES {
             break;
-        } else if let heirs @ [_, ..] = &evidence.heirs(&all, &kept, &refused)?[..] {
-            on_trial.extend(heirs.iter().filter_map(|heir| Some((heir.on_trial.clone()?, heir.repair.clone()))));
-            kept.extend(heirs.iter().map(|heir| heir.repair.clone()));
+        } else if let renamed @ [_, ..] = &evidence.proposals(&all, &kept, &refused)?[..] {
+            on_trial
+                .extend(renamed.iter().filter_map(|rename| Some((rename.on_trial.clone()?, rename.repair.clone()))));
+            kept.extend(renamed.iter().map(|rename| rename.repair.clone()));
         } else if let moves @ [_, ..] = &evidence.moves(&all, &kept)?[..] {
             kept.extend_from_slice(moves);
         } else {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use data_rules::{Rules, Stale, TargetId};
+use data_rules::{Rules, StaleDeclaration, TargetId};
 
 use super::needs::Needs;
 use super::place::{Addition, folder_of};
@@ -33,16 +33,16 @@ pub(super) struct TableRenameProposal {
 impl RenameEvidence<'_> {
     /// For each of the `repairs` that drops a table, finds the target without a table that it was most likely written
     /// for. `kept` holds the repairs that drop nothing.
-    pub(super) fn heirs(
+    pub(super) fn proposals(
         &self,
         repairs: &[Repair],
         kept: &[Repair],
         refused: &BTreeSet<TargetId>,
     ) -> Result<Vec<TableRenameProposal>> {
-        let mut heirs = Vec::new();
+        let mut renamed = Vec::new();
         let mut taken = refused.clone();
         for Repair { manifest, change } in repairs {
-            let Change::Drop(Stale::Table { kind, name }) = change else { continue };
+            let Change::Drop(StaleDeclaration::Table { kind, name }) = change else { continue };
             let folder = manifest.parent().unwrap_or(Path::new(""));
             let ending = format!(".{kind}.{}", toml_edit::Key::new(name).display_repr());
             let lists = self.lists(manifest, kept)?.into_iter().filter(|list| list.table.ends_with(&ending));
@@ -67,11 +67,11 @@ impl RenameEvidence<'_> {
             if let Some((signs, _, id)) = best {
                 let change = Change::RenameTable { kind, name: name.clone(), to: id.name.clone() };
                 let on_trial = (signs == (false, false, false, true)).then(|| id.clone());
-                heirs.push(TableRenameProposal { repair: Repair { manifest: manifest.clone(), change }, on_trial });
+                renamed.push(TableRenameProposal { repair: Repair { manifest: manifest.clone(), change }, on_trial });
                 taken.insert(id.clone());
             }
         }
-        Ok(heirs)
+        Ok(renamed)
     }
 
     /// For entries that `repairs` drop because a path is gone, returns repairs that point them at the path's new place.
@@ -79,7 +79,7 @@ impl RenameEvidence<'_> {
         let root = &self.rules.layout().root;
         let mut moved: BTreeMap<&Path, PathBuf> = BTreeMap::new();
         for Repair { manifest, change } in repairs {
-            let Change::Drop(Stale::Entry { text, prefix }) = change else { continue };
+            let Change::Drop(StaleDeclaration::Entry { text, prefix }) = change else { continue };
             let Some(old) = prefix.ancestors().take_while(|path| root.join(path).symlink_metadata().is_err()).last()
             else {
                 continue;

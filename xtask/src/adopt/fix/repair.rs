@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use data_rules::{Diagnostics, Layout, Platform, Rules, Stale};
+use data_rules::{Diagnostics, Layout, Platform, Rules, StaleDeclaration};
 use toml_edit::{Array, DocumentMut, Item, Key, TableLike};
 
 use crate::adopt::edit;
@@ -21,7 +21,7 @@ pub(crate) struct Repair {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Change {
-    Drop(Stale),
+    Drop(StaleDeclaration),
     /// Removes an unused entry from the `data` of one table.
     DropUnused {
         table: String,
@@ -104,11 +104,11 @@ impl Change {
             name.strip_suffix(kind).is_some_and(|above| above.ends_with("runfiles.") || above.contains(".target."))
         };
         match self {
-            Self::Drop(Stale::Entry { text, .. }) => {
+            Self::Drop(StaleDeclaration::Entry { text, .. }) => {
                 ["data", "listed", "srcs"].into_iter().for_each(|key| remove(table, key, text));
             }
             Self::DropUnused { table: own, entry } if own == name => remove(table, "data", entry),
-            Self::Drop(Stale::Table { kind, name }) if is_of(kind) => _ = table.remove(name),
+            Self::Drop(StaleDeclaration::Table { kind, name }) if is_of(kind) => _ = table.remove(name),
             Self::Replace { entry, with } => {
                 let lists =
                     table.iter_mut().filter(|(key, _)| ["data", "listed", "srcs", "hidden"].contains(&key.get()));

@@ -13,7 +13,7 @@ use data_rules::{Rules, Tag, TargetId};
 use super::needs::Needs;
 use super::place::{self, Addition, TargetNeeds};
 use super::repair::Manifests;
-use super::step::{Progress, Step};
+use super::step::{Progress, TargetTrial};
 use super::unused::{self, Declaration};
 use crate::action::Subject;
 use crate::adopt::edit;
@@ -27,7 +27,7 @@ use crate::verdict::event::Verdict;
 /// The limit on rounds. Without it, a test that uses different paths on each run would never be done.
 const MOST_ROUNDS: usize = 8;
 
-pub(crate) struct Rounds<'a> {
+pub(crate) struct FixRounds<'a> {
     pub(crate) judge: Judge<'a>,
     pub(crate) executor: &'a dyn Executor,
     pub(crate) jobs: usize,
@@ -49,7 +49,7 @@ pub(super) struct Outcome {
     pub(super) code: CodeFolders,
 }
 
-impl Rounds<'_> {
+impl FixRounds<'_> {
     /// Runs rounds until every target has a verdict. `rules` must be loaded with the manifest texts in `base`.
     pub(super) fn run(&mut self, rules: &Rules, base: &Manifests) -> Result<Outcome> {
         let root = &rules.layout().root;
@@ -96,7 +96,7 @@ impl Rounds<'_> {
             (self.on_round)(round, open.len());
             let judge = Judge { rules: &drafted, ..self.judge };
             let is_last = round >= MOST_ROUNDS;
-            let step = &Step { judge, executor: self.executor, code: &code, may_write: self.may_write, is_last };
+            let step = &TargetTrial { judge, executor: self.executor, code: &code, may_write: self.may_write, is_last };
             open.sort_by_key(|(task, _)| task.action.has(Tag::Exclusive));
             let failure = OnceLock::new();
             std::thread::scope(|scope| {

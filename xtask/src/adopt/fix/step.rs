@@ -22,12 +22,12 @@ use crate::verdict::note::Key;
 pub(super) struct Progress {
     pub(super) needs: Needs,
     /// The target's last run with every file visible. It is set once another such run would reveal nothing new.
-    pub(super) survey: Option<Survey>,
+    pub(super) survey: Option<UnrestrictedRun>,
 
     pub(super) verdict: Option<Verdict>,
 }
 
-pub(super) struct Survey {
+pub(super) struct UnrestrictedRun {
     pub(super) passed: bool,
     pub(super) counts: Option<Counts>,
     pub(super) used: Option<BTreeSet<crate::files::RawPath>>,
@@ -35,7 +35,7 @@ pub(super) struct Survey {
     pub(super) unhidden: Needs,
 }
 
-pub(super) struct Step<'a> {
+pub(super) struct TargetTrial<'a> {
     pub(super) judge: Judge<'a>,
     pub(super) executor: &'a dyn Executor,
     pub(super) code: &'a CodeFolders,
@@ -43,7 +43,7 @@ pub(super) struct Step<'a> {
     pub(super) is_last: bool,
 }
 
-impl Step<'_> {
+impl TargetTrial<'_> {
     /// Runs a target once, and either learns more of its needs or gives it a verdict.
     pub(super) fn take(&self, task: &Task, progress: &mut Progress) -> Result<()> {
         let reader = Reader { judge: self.judge, code: self.code, task };
@@ -110,7 +110,7 @@ impl Step<'_> {
         let is_new = learn(&mut progress.needs, needs);
         if !(is_new && was_held_back) {
             let used = (passed && result.log.lost.is_none()).then(|| std::mem::take(&mut result.log.declared));
-            progress.survey = Some(Survey { passed, counts: result.output.counts, used, unhidden });
+            progress.survey = Some(UnrestrictedRun { passed, counts: result.output.counts, used, unhidden });
         }
         // A run with real effects is not repeated if a second run would see the same files.
         if !is_new && result.is_pass() && self.judge.sandbox.has_real_effects(&task.action) {

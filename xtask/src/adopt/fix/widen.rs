@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::action::{Touch, Touches};
+use crate::action::{TouchKind, Touches};
 use crate::verdict::code::{CodeFolders, is_code};
 
 /// A path, listed folder or glob to declare in place of single touches. Paths are absolute.
@@ -21,11 +21,11 @@ pub(super) fn widen(touches: &Touches, code: &CodeFolders) -> BTreeMap<WiderEntr
     let mut groups: BTreeMap<WiderEntry, Touches> = BTreeMap::new();
     let mut sorted = touches.iter().peekable();
     while let Some((path, &touch)) = sorted.next() {
-        if touch == Touch::Used && sorted.peek().is_some_and(|(next, _)| next.starts_with(path)) {
+        if touch == TouchKind::Used && sorted.peek().is_some_and(|(next, _)| next.starts_with(path)) {
             // The test only passed through this folder on its way to a deeper path.
             continue;
         }
-        let listed = path.ancestors().filter(|above| touches.get(*above) == Some(&Touch::Listed)).last();
+        let listed = path.ancestors().filter(|above| touches.get(*above) == Some(&TouchKind::Listed)).last();
         let folder = folder_of(path);
         let extension = path.extension().and_then(|ending| ending.to_str());
         let walked = listed.filter(|listed| code.holds(listed) && (folder == path || is_code(path)));
@@ -75,7 +75,7 @@ mod tests {
             let place = root.join(path.trim_end_matches('/'));
             std::fs::create_dir_all(place.parent().unwrap()).unwrap();
             if path.ends_with('/') { std::fs::create_dir_all(&place) } else { std::fs::write(&place, "") }.unwrap();
-            (place, if path.ends_with('/') { Touch::Listed } else { Touch::Used })
+            (place, if path.ends_with('/') { TouchKind::Listed } else { TouchKind::Used })
         };
         let touches = touched.iter().map(touch).collect();
         ["Cargo.toml", "app/Cargo.toml"].iter().for_each(|path| drop(touch(path)));

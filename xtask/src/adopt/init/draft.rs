@@ -14,12 +14,12 @@ use crate::files;
 /// The files that `init` is going to write. Their paths are absolute or start at `root`.
 pub(super) struct PendingEdits {
     pub(super) root: PathBuf,
-    pub(super) done: Done,
+    pub(super) done: InitOutcome,
     files: BTreeMap<PathBuf, String>,
 }
 
 #[derive(Default)]
-pub(crate) struct Done {
+pub(crate) struct InitOutcome {
     pub(crate) changes: Vec<Change>,
     pub(crate) notes: Vec<Note>,
     /// True if `cargo xtask` runs our commands once the edits are written.
@@ -42,7 +42,7 @@ pub(crate) struct Note {
 
 impl PendingEdits {
     pub(super) fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), done: Done::default(), files: BTreeMap::new() }
+        Self { root: root.to_owned(), done: InitOutcome::default(), files: BTreeMap::new() }
     }
 
     /// The file's text, with pending edits applied. It is empty if the file does not exist.
@@ -90,7 +90,7 @@ impl PendingEdits {
     }
 
     /// Writes the files and calls `check`. If either fails, every file is restored.
-    pub(super) fn write(self, check: impl FnOnce() -> Result<()>) -> Result<Done> {
+    pub(super) fn write(self, check: impl FnOnce() -> Result<()>) -> Result<InitOutcome> {
         files::clear_leftovers(&self.root);
         let mut rewriter = files::Rewriter::new(&self.root);
         let mut undo = Vec::new();

@@ -14,25 +14,25 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Metadata, Package};
 
-use crate::cargo::{Launcher, options::Common};
-pub(crate) use draft::Done;
+use crate::cargo::{Launcher, options::CommonOptions};
+pub(crate) use draft::InitOutcome;
 use draft::PendingEdits;
 pub(crate) use source::Source;
 pub(crate) use stamp::Stamp;
 
 /// The optional parts of `init`: an xtask crate and packages to stamp, each with the source of its dependency.
-pub(crate) struct Request<'a> {
+pub(crate) struct InitRequest<'a> {
     pub(crate) xtask_crate: Option<&'a Source>,
     pub(crate) stamped: Vec<(&'a str, &'a Source)>,
     pub(crate) stamp: Stamp,
 }
 
 /// Writes all that the workspace's set-up lacks. If a step fails, nothing is changed.
-pub(crate) fn set_up(request: &Request<'_>, options: &Common) -> Result<Done> {
-    let metadata = |options: &Common| anyhow::Ok(Launcher::new(options)?.metadata()?.0);
+pub(crate) fn set_up(request: &InitRequest<'_>, options: &CommonOptions) -> Result<InitOutcome> {
+    let metadata = |options: &CommonOptions| anyhow::Ok(Launcher::new(options)?.metadata()?.0);
     let root = metadata(options)?.workspace_root.into_std_path_buf();
     // Cargo's default members depend on the manifest that it starts from, so it is asked at the root.
-    let at_root = Common { manifest_path: Some(root.join("Cargo.toml")), ..options.clone() };
+    let at_root = CommonOptions { manifest_path: Some(root.join("Cargo.toml")), ..options.clone() };
     let before = metadata(&at_root)?;
 
     let mut draft = PendingEdits::new(&root);

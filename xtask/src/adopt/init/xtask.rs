@@ -38,7 +38,7 @@ const HOW_TO_MOUNT: &str =
     if let Some(status) = cargo_runfiles::serve_if_asked() { return status; }
 ";
 
-/// Drafts the xtask crate, if a `source` for our library is given and no such crate exists yet.
+/// ManifestDrafts the xtask crate, if a `source` for our library is given and no such crate exists yet.
 pub(super) fn set_up(draft: &mut PendingEdits, metadata: &Metadata, source: Option<&Source>) -> Result<Xtask> {
     let member = metadata.packages.iter().find(|package| package.name == NAME);
     if member.is_some_and(|member| member.dependencies.iter().any(|dependency| dependency.name == TOOL.name)) {

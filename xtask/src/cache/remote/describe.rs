@@ -11,7 +11,7 @@ use super::tree::{DirectoryBlobs, DirectoryBuilder, Encoder};
 use crate::cache::blur;
 use crate::cache::entry::{ActionCacheEntry, Content, SavedOutputs};
 use crate::cache::key::KeyedAction;
-use crate::cache::merkle::{Item, MerkleStore};
+use crate::cache::merkle::{InputState, MerkleStore};
 use crate::cas::{Blob, Digest};
 use crate::reapi::InMemoryBlobs;
 
@@ -107,11 +107,11 @@ fn tree(saved: &SavedOutputs, made: &mut InMemoryBlobs) -> api::Tree {
         let item = match *content {
             Content::File { content, is_executable } => {
                 let Blob { digest, size } = content.blob;
-                Item::File { digest, size, permissions: if is_executable { 0o755 } else { 0o644 } }
+                InputState::File { digest, size, permissions: if is_executable { 0o755 } else { 0o644 } }
             }
             // An absolute link has no relative form here. The stored pass itself holds the link.
             Content::Link(ref text) if text.is_absolute() => continue,
-            Content::Link(ref text) => Item::Link(text.clone()),
+            Content::Link(ref text) => InputState::Link(text.clone()),
             Content::Folder => trees.folder::<&str>([]),
         };
         draft.insert(path, &item, &trees);

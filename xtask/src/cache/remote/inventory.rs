@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::blur;
 use crate::cache::key::{self, BUILT, COMMAND, HOST_FOLDERS, KeyedAction, OUTSIDE, PATHS, RUNFILES, VARIABLE};
-use crate::cache::merkle::{Item, Listing, MerkleStore};
+use crate::cache::merkle::{InputState, Listing, MerkleStore};
 use crate::cache::tracker::InputTracker;
 use crate::cas::Digest;
 use crate::util::once_map::OnceMap;
@@ -32,7 +32,7 @@ pub(super) struct Inventories {
     tracker: Arc<InputTracker>,
     blurred: MerkleStore,
     /// The blurred form of each folder in the tracker's trees, by digest. Many actions share the large folders.
-    folders: OnceMap<Digest, Item>,
+    folders: OnceMap<Digest, InputState>,
 }
 
 impl Inventories {
@@ -65,12 +65,12 @@ impl Inventories {
     /// The blurred tree of the inputs with this `key`.
     fn top(&self, key: Digest) -> Digest {
         let parts = self.tracker.history.trees.get(key).unwrap_or_default();
-        let part = |(name, item): &(OsString, Item)| {
+        let part = |(name, item): &(OsString, InputState)| {
             let blurred = match name.to_str()? {
                 // These parts are left out, as each can be derived from a variable's value alone.
                 name if [COMMAND, RUNFILES, OUTSIDE].contains(&name) || HOST_FOLDERS.contains(&name) => return None,
                 PATHS => self.map(item, |name, item| (name.into(), item.clone())),
-                VARIABLE => self.map(item, |name, _| (name.into(), Item::Present)),
+                VARIABLE => self.map(item, |name, _| (name.into(), InputState::Present)),
                 BUILT => self.map(item, built_file),
                 _ => self.whole(item),
             };
@@ -80,14 +80,19 @@ impl Inventories {
     }
 
     /// The blurred `item`, with all that is below it.
-    fn whole(&self, item: &Item) -> Item {
-        let Item::Folder(digest) = item else { return blur::item(item, None) };
+    fn whole(&self, item: &InputState) -> InputState {
+        let InputState::Folder(digest) = item else { return blur::item(item, None) };
         self.folders.get(*digest, || self.map(item, |name, item| (name.into(), self.whole(item))))
     }
 
     /// A copy of `folder` in which `blur_entry` has been applied to each entry.
-    fn map(&self, folder: &Item, blur_entry: impl Fn(&OsStr, &Item) -> (OsString, Item)) -> Item {
-        let listing = if let Item::Folder(digest) = folder { self.tracker.history.trees.get(*digest) } else { None };
+    fn map(
+        &self,
+        folder: &InputState,
+        blur_entry: impl Fn(&OsStr, &InputState) -> (OsString, InputState),
+    ) -> InputState {
+        let listing =
+            if let InputState::Folder(digest) = folder { self.tracker.history.trees.get(*digest) } else { None };
         match listing {
             Some(listing) => self.blurred.folder(listing.iter().map(|(name, item)| blur_entry(name, item))),
             None => blur::item(folder, None),
@@ -96,13 +101,13 @@ impl Inventories {
 }
 
 /// The blurred entry for a built file at `path`. A genrule's output has the digest of its content in that path.
-fn built_file(path: &OsStr, item: &Item) -> (OsString, Item) {
+fn built_file(path: &OsStr, item: &InputState) -> (OsString, InputState) {
     let is_digest = |name: &OsStr| name.len() == 64 && name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit);
     let path: std::path::PathBuf =
         Path::new(path).iter().map(|name| if is_digest(name) { "*".as_ref() } else { name }).collect();
     let state = match item {
-        Item::File { size: UNGUESSABLE.., .. } | Item::Missing => blur::item(item, None),
-        _ => Item::Present,
+        InputState::File { size: UNGUESSABLE.., .. } | InputState::Missing => blur::item(item, None),
+        _ => InputState::Present,
     };
     (path.into(), state)
 }

@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
-use crate::cache::action_cache::{ActionCache, Miss, Traffic};
+use crate::cache::action_cache::{ActionCache, CacheMiss, Traffic};
 use crate::cache::entry::{ActionCacheEntry, Content};
 use crate::cache::key::KeyedAction;
 use crate::cache::tracker::InputTracker;
@@ -33,7 +33,7 @@ const LARGEST_RECORD: u64 = 256 << 20;
 pub(crate) struct RemoteCache {
     link: Arc<RemoteState>,
     /// The server's answer for each key, so that the server is asked only once.
-    asked: OnceMap<Digest, Answer>,
+    asked: OnceMap<Digest, LookUpResult>,
     records: OnceMap<Digest, Option<Vec<u8>>>,
     uploaders: Mutex<Option<Uploaders>>,
 }
@@ -57,7 +57,7 @@ struct RemoteState {
 }
 
 type Connection = OnceLock<Result<Client, Fault>>;
-type Answer = Result<ActionCacheEntry, Miss>;
+type LookUpResult = Result<ActionCacheEntry, CacheMiss>;
 type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
 
 enum Upload {
@@ -101,9 +101,9 @@ impl RemoteCache {
 }
 
 impl ActionCache for RemoteCache {
-    fn get(&self, keyed: &KeyedAction<'_>) -> Answer {
+    fn get(&self, keyed: &KeyedAction<'_>) -> LookUpResult {
         let fetch = |client: &Client| self.link.fetch(client, keyed.key, describe::slots(keyed));
-        let answer = self.asked.get(keyed.key, || self.link.reading(fetch).unwrap_or(Err(Miss::Damaged)));
+        let answer = self.asked.get(keyed.key, || self.link.reading(fetch).unwrap_or(Err(CacheMiss::Damaged)));
         answer.inspect(|_| count(&self.link.downloaded, &keyed.action.name))
     }
 
@@ -119,12 +119,12 @@ impl ActionCache for RemoteCache {
         Ok(())
     }
 
-    fn explain(&self, keyed: &KeyedAction<'_>, miss: &Miss) -> Vec<String> {
+    fn explain(&self, keyed: &KeyedAction<'_>, miss: &CacheMiss) -> Vec<String> {
         let inventory = || postcard::from_bytes(&self.link.read_record(&describe::inventory(keyed))?).ok();
         let lines = match miss {
-            Miss::Outdated(changes) => changes.to_vec(),
-            Miss::Damaged | Miss::Evicted => vec!["it could not be used".to_owned()],
-            Miss::Unknown => match inventory() {
+            CacheMiss::Outdated(changes) => changes.to_vec(),
+            CacheMiss::Damaged | CacheMiss::Evicted => vec!["it could not be used".to_owned()],
+            CacheMiss::Unknown => match inventory() {
                 None => vec!["no upload of this target is known".to_owned()],
                 Some(last) => self.link.inventories.explain(keyed, last),
             },
@@ -175,23 +175,23 @@ impl RemoteState {
     }
 
     /// Searches the `slots` for a pass that is valid here. Slots fill in order, so an empty slot ends the search.
-    fn fetch(&self, client: &Client, key: Digest, slots: Slots) -> Result<Answer, Fault> {
+    fn fetch(&self, client: &Client, key: Digest, slots: Slots) -> Result<LookUpResult, Fault> {
         let mut others = Vec::new();
         let mut flaw = None;
         for slot in slots {
             let Some(result) = client.result(slot.digest)? else { break };
             match self.take(&result, client, key) {
-                Ok(Err(Miss::Outdated(changes))) => others.push(changes),
+                Ok(Err(CacheMiss::Outdated(changes))) => others.push(changes),
                 // The unusable result may be another host's, and must not hide this host's pass in a later slot.
                 Err(fault @ Fault::Result(_)) => flaw = flaw.or(Some(fault)),
                 answer => return answer,
             }
         }
         let closest = others.into_iter().min_by_key(|changes| changes.len());
-        flaw.map_or(Ok(Err(closest.map_or(Miss::Unknown, Miss::Outdated))), Err)
+        flaw.map_or(Ok(Err(closest.map_or(CacheMiss::Unknown, CacheMiss::Outdated))), Err)
     }
 
-    fn take(&self, result: &api::ActionResult, client: &Client, key: Digest) -> Result<Answer, Fault> {
+    fn take(&self, result: &api::ActionResult, client: &Client, key: Digest) -> Result<LookUpResult, Fault> {
         let folder = &self.tracker.history.folder;
         let damaged = || Fault::Result("it sent a damaged result".to_owned());
         let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
@@ -200,7 +200,7 @@ impl RemoteState {
         let shared = folder.blobs.value::<SharedPass>(records[0]);
         let pass = match shared.and_then(|shared| shared.check(key, &self.tracker)).ok_or_else(damaged)? {
             Ok(pass) => pass,
-            Err(changes) => return Ok(Err(Miss::Outdated(changes))),
+            Err(changes) => return Ok(Err(CacheMiss::Outdated(changes))),
         };
         if !folder.has_room_for(blobs(&pass).map(|blob| blob.size)) {
             return Err(Fault::Result("a result is larger than a quarter of the local cache's limit".to_owned()));

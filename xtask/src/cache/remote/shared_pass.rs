@@ -35,8 +35,8 @@ impl SharedPass {
         if self.name != blur::public_name(key) {
             return None;
         }
-        let current = self.entry.own.renewed(tracker.now());
-        let mut changes = blur::differences(&self.entry.own, &current, Some(key), tracker.now());
+        let current = self.entry.own.renewed(tracker.context());
+        let mut changes = blur::differences(&self.entry.own, &current, Some(key), tracker.context());
         if changes.is_empty() && states(key, &current) != self.states {
             let variables = blur::one_of(blur::set_variables(&current));
             changes.push(format!("{} changed", variables.as_deref().unwrap_or("an input")));

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
-use crate::cache::merkle::{Item, MerkleStore};
+use crate::cache::merkle::{InputState, MerkleStore};
 use crate::cas::{Blob, Digest};
 use crate::util::once_map::OnceMap;
 
@@ -15,7 +15,7 @@ use crate::util::once_map::OnceMap;
 pub(super) struct DirectoryBuilder(BTreeMap<String, Node>);
 
 enum Node {
-    Closed(Item),
+    Closed(InputState),
     Open(DirectoryBuilder),
 }
 
@@ -32,10 +32,10 @@ pub(super) type DirectoryBlobs = OnceMap<(Digest, usize), Blob>;
 
 impl DirectoryBuilder {
     /// Puts `item` at `path` from the top. Two folders at one path are merged.
-    pub(super) fn insert(&mut self, path: &Path, item: &Item, trees: &MerkleStore) {
+    pub(super) fn insert(&mut self, path: &Path, item: &InputState, trees: &MerkleStore) {
         let mut names = path.components().filter(|part| matches!(part, Component::Normal(_)));
         let Some(name) = names.next() else {
-            if let Item::Folder(digest) = item {
+            if let InputState::Folder(digest) = item {
                 for (name, item) in trees.get(*digest).unwrap_or_default().iter() {
                     self.insert(name.as_ref(), item, trees);
                 }
@@ -45,7 +45,7 @@ impl DirectoryBuilder {
         let name = name.as_os_str().to_string_lossy().into_owned();
         let rest = names.collect::<std::path::PathBuf>();
         let is_last = rest.as_os_str().is_empty();
-        if is_last && !(self.0.contains_key(&name) && matches!(item, Item::Folder(_))) {
+        if is_last && !(self.0.contains_key(&name) && matches!(item, InputState::Folder(_))) {
             self.0.entry(name).or_insert_with(|| Node::Closed(item.clone()));
             return;
         }
@@ -69,14 +69,14 @@ impl Encoder<'_> {
             let name = name.clone();
             let folder = match node {
                 Node::Open(inner) => self.encode(inner, depth + 1),
-                Node::Closed(Item::Folder(digest)) => self.listing(*digest, depth + 1),
-                &Node::Closed(Item::File { digest, size, permissions }) => {
+                Node::Closed(InputState::Folder(digest)) => self.listing(*digest, depth + 1),
+                &Node::Closed(InputState::File { digest, size, permissions }) => {
                     let digest = Some(Blob { digest, size }.into());
                     let is_executable = permissions & 0o100 != 0;
                     message.files.push(api::FileNode { name, digest, is_executable, node_properties: None });
                     continue;
                 }
-                Node::Closed(Item::Link(text)) => {
+                Node::Closed(InputState::Link(text)) => {
                     // Servers may refuse an absolute target.
                     let target = match text.strip_prefix("/") {
                         Ok(rest) => Path::new(&"../".repeat(depth)).join(rest),
@@ -98,7 +98,7 @@ impl Encoder<'_> {
     fn listing(&mut self, digest: Digest, depth: usize) -> Blob {
         self.known.get((digest, depth), || {
             let mut builder = DirectoryBuilder::default();
-            builder.insert(Path::new(""), &Item::Folder(digest), self.trees);
+            builder.insert(Path::new(""), &InputState::Folder(digest), self.trees);
             self.encode(&builder, depth)
         })
     }
@@ -111,12 +111,17 @@ mod tests {
     #[test]
     fn folders_merge_into_sorted_messages_whatever_the_order() {
         let trees = MerkleStore::default();
-        let file = |text: &str| Item::File { digest: Digest::of_bytes(text.as_bytes()), size: 1, permissions: 0o755 };
+        let file =
+            |text: &str| InputState::File { digest: Digest::of_bytes(text.as_bytes()), size: 1, permissions: 0o755 };
         let mut parts = [
-            ("/w", trees.folder([("a", trees.folder([("é", file("1")), ("b", file("2"))])), ("gone", Item::Missing)])),
+            (
+                "/w",
+                trees
+                    .folder([("a", trees.folder([("é", file("1")), ("b", file("2"))])), ("gone", InputState::Missing)]),
+            ),
             ("/w/a/B", file("3")),
             ("/w/a/b", file("2")),
-            ("/w/a/link", Item::Link(Path::new("/usr/bin").into())),
+            ("/w/a/link", InputState::Link(Path::new("/usr/bin").into())),
         ];
         let mut roots = Vec::new();
         for _ in 0..parts.len() {

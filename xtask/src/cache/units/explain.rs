@@ -50,12 +50,12 @@ impl UnitKeys {
 
     /// How the `inputs` from the cache at `level` have changed. `None` if a remote cache's blurred copy shows nothing.
     fn changed_inputs(&self, unit: usize, level: usize, inputs: &UnitInputs) -> Option<Vec<String>> {
-        let now = self.now(unit);
+        let context = self.context(unit);
         let mut lines = match level {
-            0 => inputs.own.differences(now),
-            _ => blur::differences(&inputs.own, &inputs.own.renewed(now), None, now),
+            0 => inputs.own.differences(context),
+            _ => blur::differences(&inputs.own, &inputs.own.renewed(context), None, context),
         };
-        lines.extend(inputs.decoded_host().differences(now));
+        lines.extend(inputs.decoded_host().differences(context));
         (level == 0 || !lines.is_empty()).then_some(lines)
     }
 

@@ -25,7 +25,7 @@ pub(super) struct InputFinder<'a> {
     pub(super) cargo: &'a Cargo,
     pub(super) unit: &'a Unit,
     pub(super) seen: &'a Observation,
-    pub(super) now: InputContext<'a>,
+    pub(super) context: InputContext<'a>,
     /// Whether a file in the build folder is the output of a dependency, though its name has no hash.
     pub(super) is_of_dependency: &'a dyn Fn(&Path) -> bool,
     /// The paths that changed while the unit ran. They are left out of the inputs.
@@ -92,7 +92,7 @@ impl InputFinder<'_> {
     }
 
     fn path_folders(&self) -> Vec<PathBuf> {
-        let entries = search_path(self.now.user, "PATH").into_iter().filter(|entry| entry.is_absolute());
+        let entries = search_path(self.context.user, "PATH").into_iter().filter(|entry| entry.is_absolute());
         entries.map(|entry| Route::of(&entry).end).collect()
     }
 
@@ -105,7 +105,7 @@ impl InputFinder<'_> {
         let mut inputs = Vec::new();
         let mut paths = self.seen.paths.iter().peekable();
         while let Some((path, path_use)) = paths.next() {
-            let is_on_the_way = *path_use != PathUse::Listed && self.now.places.is_on_the_way(path);
+            let is_on_the_way = *path_use != PathUse::Listed && self.context.places.is_on_the_way(path);
             if is_on_the_way || (self.is_of_dependency)(path) {
                 continue;
             }
@@ -126,7 +126,7 @@ impl InputFinder<'_> {
                     continue;
                 }
             };
-            inputs.extend(discovered::around(path, kind, self.now));
+            inputs.extend(discovered::in_any_checkout(path, kind, self.context));
         }
         inputs
     }
@@ -135,7 +135,7 @@ impl InputFinder<'_> {
     fn settled(&mut self, inputs: Vec<Input>) -> DiscoveredInputs {
         let mut all = DiscoveredInputs::default();
         for input in inputs {
-            match DiscoveredInputs::of([input], Some(self.seen.started), self.now) {
+            match DiscoveredInputs::of([input], Some(self.seen.started), self.context) {
                 Ok(one) => all.0.extend(one.0),
                 Err(path) => self.disturbed.push(path),
             }

@@ -11,13 +11,13 @@ use anyhow::Result;
 
 use super::inputs::{InputFinder, UnitInputs};
 use super::last_run::{self, LastRun};
-use super::names::UnitNames;
+use super::names::UnitRecordNames;
 use super::record::UnitRecord;
 use super::site::{self, UnitHostDigests};
 use crate::cache::action_cache::ActionCache;
 use crate::cache::blur;
 use crate::cache::input::{Input, InputContext};
-use crate::cache::merkle::Item;
+use crate::cache::merkle::InputState;
 use crate::cache::places::Places;
 use crate::cache::scan::Scan;
 use crate::cache::tracker::InputTracker;
@@ -44,7 +44,7 @@ pub(crate) struct UnitKeys {
     pub(super) places: Places,
     /// The scan of the disk from before the build.
     scan: Arc<Scan>,
-    names: Vec<UnitNames>,
+    names: Vec<UnitRecordNames>,
     /// The record of each unit in each cache, by level and unit, as it was before this command.
     records: OnceMap<(usize, usize), Arc<UnitRecord>>,
     remote_records_fetched: Once,
@@ -119,9 +119,11 @@ impl UnitKeys {
         let places = tracker.shared.places.path_independent();
         let fixed_paths = tracker.shared.places.fixed_paths().map(|paths| paths.all);
         Self {
-            names: parallel::map(&rehearsal.units, cpus(), |unit| UnitNames::of(unit, cargo, &places, fixed_paths)),
+            names: parallel::map(&rehearsal.units, cpus(), |unit| {
+                UnitRecordNames::of(unit, cargo, &places, fixed_paths)
+            }),
             built: rehearsal.units.iter().map(|_| OnceLock::new()).collect(),
-            scan: tracker.now().scan.again(false),
+            scan: tracker.context().scan.again(false),
             cargo: Arc::clone(cargo),
             tracker: Arc::clone(tracker),
             caches: Arc::clone(caches),
@@ -166,7 +168,7 @@ impl UnitKeys {
             return Vec::new();
         }
         let renewed = |last: &UnitInputs| {
-            let own = last.own.renewed(self.now(unit));
+            let own = last.own.renewed(self.context(unit));
             let host = self.host_now(last).encoded.clone();
             let is_own_same = if level == 0 { own == last.own } else { blur::inputs(&own, None) == last.own };
             let is_same = is_own_same && host == last.host;
@@ -198,7 +200,7 @@ impl UnitKeys {
         let is_same = nearer == UnitStatus::Waiting || candidates.iter().any(|(_, is_same)| *is_same);
         if let Some(identities) = &identities {
             for (inputs, _) in candidates {
-                let site = UnitHostDigests::of(unit, &inputs.own, self.host_now(&inputs).paths, self.now(position));
+                let site = UnitHostDigests::of(unit, &inputs.own, self.host_now(&inputs).paths, self.context(position));
                 let key = self.key(position, &inputs, site, identities);
                 if let Some(outputs) = self.record_of(level, position).outputs(key) {
                     let status = UnitStatus::Known(identity_of(unit, outputs, identities));
@@ -235,7 +237,7 @@ impl UnitKeys {
         let unit = &self.rehearsal.units[position];
         match LastRun::load(&unit.id, &self.tracker) {
             Some(run) => {
-                run.is_outdated(&self.cargo, unit, self.now(position), self.host_now(&run.inputs).have_changed)
+                run.is_outdated(&self.cargo, unit, self.context(position), self.host_now(&run.inputs).have_changed)
             }
             None => last_run::has_replaced_source(unit),
         }
@@ -252,9 +254,9 @@ impl UnitKeys {
         });
         let is_of_dependency = &|file: &Path| self.tracker.shared.layout.is_built(file) && outputs_below.contains(file);
         let scan = self.scan.again(false);
-        let now = InputContext { scan: &scan, ..self.now(position) };
+        let context = InputContext { scan: &scan, ..self.context(position) };
         let cargo = &*self.cargo;
-        let finder = InputFinder { cargo, unit, seen, now, is_of_dependency, disturbed: Vec::new(), channel: None };
+        let finder = InputFinder { cargo, unit, seen, context, is_of_dependency, disturbed: Vec::new(), channel: None };
         LastRun::new(finder, self.names[position].command).save(&unit.id, &self.tracker);
         self.progress().ran.insert(position);
     }
@@ -287,7 +289,7 @@ impl UnitKeys {
             let below: Vec<_> = unit.dependencies.iter().map(|other| self.as_built(*other).identity).collect();
             let result = match LastRun::load(&unit.id, &self.tracker) {
                 None => Err("was made by a Cargo that was not observed here".to_owned()),
-                Some(LastRun { gap: Some(why), .. }) => Err(why),
+                Some(LastRun { untracked: Some(why), .. }) => Err(why),
                 Some(run) if run.command != self.names[position].command => {
                     Err("was made with other options".to_owned())
                 }
@@ -305,10 +307,10 @@ impl UnitKeys {
 
     /// The package's targets as an input, if a build script printed `rustc-link-arg-tests` or the like: Cargo refuses
     /// that without such a target. The script's output reaches the disk after the observation, so this is added later.
-    fn targets_input(&self, position: usize) -> Option<(Input, Item)> {
+    fn targets_input(&self, position: usize) -> Option<(Input, InputState)> {
         let id = &self.rehearsal.units[position].id;
         let printed = id.is_script().then(|| id.printed_for("").ok())??;
-        printed.contains("rustc-link-arg-").then(|| (Input::Targets, self.now(position).state(&Input::Targets)))
+        printed.contains("rustc-link-arg-").then(|| (Input::Targets, self.context(position).state(&Input::Targets)))
     }
 
     /// The digest of the outputs that a cache has for this `key` of a `unit`.
@@ -409,21 +411,22 @@ impl UnitKeys {
             .collect()
     }
 
-    pub(super) fn now(&self, unit: usize) -> InputContext<'_> {
+    pub(super) fn context(&self, unit: usize) -> InputContext<'_> {
         let unit = Some((&*self.cargo, &self.rehearsal.units[unit]));
-        InputContext { unit, places: &self.places, scan: &self.scan, ..self.tracker.now() }
+        InputContext { unit, places: &self.places, scan: &self.scan, ..self.tracker.context() }
     }
 
     fn host_now(&self, inputs: &UnitInputs) -> Arc<HostInputs> {
         self.hosts.get(Digest::of_bytes(&inputs.host.0), || {
             let before = inputs.decoded_host();
-            let now = before.renewed(InputContext { scan: &self.scan, ..self.tracker.now() });
+            let current = before.renewed(InputContext { scan: &self.scan, ..self.tracker.context() });
             let counts =
                 |input: &Input| input.portable().is_none_or(|portable| *portable.0 != *Path::new(LOADER_CACHE));
-            let have_changed = now.0.iter().any(|(input, state)| before.0.get(input) != Some(state) && counts(input));
+            let have_changed =
+                current.0.iter().any(|(input, state)| before.0.get(input) != Some(state) && counts(input));
             Arc::new(HostInputs {
-                encoded: Bytes(now.encoded()),
-                paths: site::real_paths(&now, &self.places),
+                encoded: Bytes(current.encoded()),
+                paths: site::real_paths(&current, &self.places),
                 have_changed,
             })
         })

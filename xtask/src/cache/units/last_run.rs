@@ -28,8 +28,8 @@ pub(super) struct LastRun {
     pub(super) inputs: UnitInputs,
     pub(super) site: UnitHostDigests,
     /// Why the unit may depend on more than its `inputs`, in words that follow its name.
-    pub(super) gap: Option<String>,
-    /// Whether the tracer saw all that the unit did, even if that leaves a `gap`.
+    pub(super) untracked: Option<String>,
+    /// Whether the tracer saw all that the unit did, even if that leaves a reason in `untracked`.
     was_followed: bool,
     /// How the unit changed the workspace, in words that follow its name.
     pub(super) wrote: Option<String>,
@@ -40,28 +40,33 @@ pub(super) struct LastRun {
 impl LastRun {
     pub(super) fn new(mut finder: InputFinder<'_>, command: Digest) -> Self {
         let inputs = finder.find();
-        let InputFinder { cargo, unit, seen, now, disturbed, channel, .. } = finder;
-        let shown = |path: &Path| now.places.shown(path);
-        let gap = (seen.gap.clone().or_else(|| seen.wrote.clone()))
+        let InputFinder { cargo, unit, seen, context, disturbed, channel, .. } = finder;
+        let shown = |path: &Path| context.places.shown(path);
+        let untracked = (seen.untracked.clone().or_else(|| seen.wrote.clone()))
             .or_else(|| disturbed.first().map(|path| format!("used {}, which changed meanwhile", shown(path))))
             .or_else(|| channel.map(|path| format!("used {}, which is a socket, FIFO or device", shown(&path))));
         let is_source = |path: &&Path| {
             let root = &cargo.workspace.root;
             path.is_file()
                 && path.starts_with(root)
-                && !now.layout.is_built(path)
+                && !context.layout.is_built(path)
                 && !path.iter().any(|it| it == ".git")
         };
         let raced_with = disturbed.iter().map(|path| &**path).find(is_source).filter(|_| seen.wrote.is_none());
         Self {
-            site: UnitHostDigests::of(unit, &inputs.own, site::real_paths(&inputs.decoded_host(), now.places), now),
+            site: UnitHostDigests::of(
+                unit,
+                &inputs.own,
+                site::real_paths(&inputs.decoded_host(), context.places),
+                context,
+            ),
             place: place_of(cargo),
-            was_followed: seen.gap.is_none(),
+            was_followed: seen.untracked.is_none(),
             wrote: seen.wrote.clone(),
             raced_with: raced_with.map(shown),
             command,
             inputs,
-            gap,
+            untracked,
         }
     }
 
@@ -82,7 +87,7 @@ impl LastRun {
         &self,
         cargo: &Cargo,
         unit: &Unit,
-        now: InputContext<'_>,
+        context: InputContext<'_>,
         has_host_changed: bool,
     ) -> bool {
         let configured = cargo.launcher.config.env_names();
@@ -96,7 +101,7 @@ impl LastRun {
         has_moved
             || has_host_changed
             || self.raced_with.is_some()
-            || self.inputs.own.0.iter().any(|(input, before)| !is_cargos(input) && now.state(input) != *before)
+            || self.inputs.own.0.iter().any(|(input, before)| !is_cargos(input) && context.state(input) != *before)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::cas::{Digest, Hasher};
 /// The version of the records of units. Raise it whenever a record changes its format, or more is observed.
 pub(super) const FORMAT: &str = "units-v4";
 
-pub(super) struct UnitNames {
+pub(super) struct UnitRecordNames {
     /// The digest of the path-independent command, of whether root runs it, and of the CPU if it asks for native code.
     pub(super) command: Digest,
     /// Names the unit's record in the local cache. A unit that is tied to its paths has a record for each checkout, so
@@ -26,7 +26,7 @@ pub(super) struct UnitNames {
     pub(super) is_tied_to_paths: bool,
 }
 
-impl UnitNames {
+impl UnitRecordNames {
     /// `places` must be path-independent. `fixed_paths` is the digest of the real paths, if the real paths count.
     pub(super) fn of(unit: &Unit, cargo: &Cargo, places: &Places, fixed_paths: Option<Digest>) -> Self {
         let mut shared = Hasher::default();

@@ -26,14 +26,14 @@ pub(super) struct UnitHostDigests {
 
 impl UnitHostDigests {
     /// The site of a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of the unit's host inputs.
-    pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, now: InputContext<'_>) -> Self {
+    pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, context: InputContext<'_>) -> Self {
         let value = |input: &Input| match input {
-            Input::Variable(name) => now.variable(name),
+            Input::Variable(name) => context.variable(name),
             _ => None,
         };
         let values: Vec<_> = own.0.keys().filter_map(value).collect();
         let mut paths = Hasher::default();
-        paths.digest(real_command(unit, now.places)).digest(real_paths(own, now.places)).digest(host_paths);
+        paths.digest(real_command(unit, context.places)).digest(real_paths(own, context.places)).digest(host_paths);
         for value in &values {
             paths.text(value);
         }

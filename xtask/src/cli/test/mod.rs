@@ -18,8 +18,8 @@ use crate::action::{Subject, Termination};
 use crate::cargo::Cargo;
 use crate::error::Exit;
 use crate::inputs::watch::Watcher;
-use crate::plan::Wanted;
-use crate::report::junit::Junit;
+use crate::plan::TargetFilter;
+use crate::report::junit::JunitReport;
 use crate::report::{self, Reporter, ShownOutput};
 use crate::session::{Listener, Session, TestRequest};
 use crate::verdict::event::Event;
@@ -56,7 +56,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
 fn run_once(options: &Options, learned: &mut WatchedPaths) -> Result<Exit> {
     let Some(path) = &options.junit else { return test(options, None, learned) };
-    let mut junit = Junit::create(path)?;
+    let mut junit = JunitReport::create(path)?;
     let result = test(options, Some(&mut junit), learned);
     let fault = match &result {
         Err(error) => Some(format!("{error:#}")),
@@ -77,12 +77,12 @@ fn run_once(options: &Options, learned: &mut WatchedPaths) -> Result<Exit> {
     }
 }
 
-fn test(options: &Options, junit: Option<&mut Junit>, learned: &mut WatchedPaths) -> Result<Exit> {
+fn test(options: &Options, junit: Option<&mut JunitReport>, learned: &mut WatchedPaths) -> Result<Exit> {
     let common = options.message_format.applied_to(&options.common);
     let mut session =
         open(&common, &options.selection.compilation.target, options.execution())?.with_remotes(&options.remote)?;
     let cargo = Arc::clone(&session.cargo);
-    let wanted = Wanted::new(&cargo.workspace, &options.wanted)?;
+    let wanted = TargetFilter::new(&cargo.workspace, &options.wanted)?;
     let request = options.request(&cargo.workspace, &wanted);
     let mut reporter = Reporter::new(options.message_format, &options.common, options.showing()).with_junit(junit);
     let exit = test_with(options, &mut session, &request, &mut |mut event| {

@@ -9,11 +9,11 @@ use clap::{Args, ValueEnum, value_parser};
 use data_rules::{BuildScope, MOST_RETRIES};
 
 use crate::cargo::Workspace;
-use crate::cargo::options::{CargoArgs, Common, Selection};
-use crate::plan::{Overrides, Partition, TestEnv, Wanted, Wrapper};
+use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
+use crate::plan::{Overrides, Partition, TargetFilter, TestEnv, Wrapper};
 use crate::reapi;
 use crate::report::{Format, ShownOutput};
-use crate::sandbox::Choice;
+use crate::sandbox::SandboxChoice;
 use crate::session::{ExecutionOptions, TestRequest};
 
 const NO_CAPTURE: [&str; 2] = ["--nocapture", "--no-capture"];
@@ -85,7 +85,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     pub(super) selection: Selection,
     #[command(flatten)]
-    pub(super) common: Common,
+    pub(super) common: CommonOptions,
     #[command(flatten)]
     pub(super) remote: reapi::Options,
 }
@@ -97,7 +97,7 @@ pub(in crate::cli) struct EachTest {
     pub(in crate::cli) args: Vec<OsString>,
     /// How tests are kept from undeclared files
     #[arg(long, value_name = "BACKEND", default_value = "auto")]
-    pub(in crate::cli) sandbox: Choice,
+    pub(in crate::cli) sandbox: SandboxChoice,
     /// Give every test this variable, with this value or else with yours
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(in crate::cli) test_env: Vec<TestEnv>,
@@ -139,7 +139,7 @@ impl Options {
         }
     }
 
-    pub(super) fn request<'a>(&self, workspace: &Workspace, wanted: &'a Wanted) -> TestRequest<'a> {
+    pub(super) fn request<'a>(&self, workspace: &Workspace, wanted: &'a TargetFilter) -> TestRequest<'a> {
         let overrides = Overrides {
             env: self.each.test_env.clone(),
             timeout: self.timeout,

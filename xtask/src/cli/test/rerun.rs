@@ -8,14 +8,14 @@ use data_rules::TargetId;
 use super::options::Options;
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Cargo, argument_for};
-use crate::plan::{Wanted, Wrapper};
-use crate::sandbox::Choice;
+use crate::plan::{TargetFilter, Wrapper};
+use crate::sandbox::SandboxChoice;
 use crate::util::words;
 
 /// The command that reruns `id`. It keeps the selection: another would unify features another way, and recompile.
-pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &Wanted, id: &TargetId) -> String {
+pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &TargetFilter, id: &TargetId) -> String {
     let Options { each, common, .. } = options;
-    let sandbox = each.sandbox.to_possible_value().filter(|_| each.sandbox != Choice::Auto);
+    let sandbox = each.sandbox.to_possible_value().filter(|_| each.sandbox != SandboxChoice::Auto);
     let wrapper = options.run_under.iter().filter_map(|wrapper| match wrapper {
         Wrapper::RunUnder(words) => Some(words::joined(words)),
         Wrapper::Shell(_) => None,

@@ -12,7 +12,7 @@ use crate::cache::History;
 use crate::cas::Blob;
 use crate::files::{self, FileKind, FileStat, RawPath};
 use crate::reapi::Inputs;
-use crate::sandbox::shipped::{self, Extras, Shipment};
+use crate::sandbox::shipped::{self, ModesAndLinks, Shipment};
 use crate::sandbox::{HostLayout, VisiblePart};
 
 struct Encoder<'a> {
@@ -28,7 +28,7 @@ struct Encoder<'a> {
 struct Folder {
     files: BTreeMap<String, (Blob, bool)>,
     folders: BTreeMap<String, Blob>,
-    extras: Extras,
+    extras: ModesAndLinks,
 }
 
 /// Encodes `shipment` as the inputs of a remote action. Also returns the path of each of the user's files in them.
@@ -99,8 +99,8 @@ impl Encoder<'_> {
     }
 
     fn close(&mut self, Folder { mut files, folders, extras }: Folder) -> Result<Blob> {
-        if extras != Extras::default() {
-            files.insert(Extras::NAME.to_owned(), (self.inputs.made.add(postcard::to_stdvec(&extras)?), false));
+        if extras != ModesAndLinks::default() {
+            files.insert(ModesAndLinks::NAME.to_owned(), (self.inputs.made.add(postcard::to_stdvec(&extras)?), false));
         }
         let file = |(name, (blob, is_executable)): (_, (Blob, _))| api::FileNode {
             name,

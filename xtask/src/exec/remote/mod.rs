@@ -12,9 +12,9 @@ use super::built_values::BuiltValues;
 use super::placing::{Declined, Remote};
 use crate::action::{Action, ActionResult, Control};
 use crate::cache::InputTracker;
-use crate::reapi::{Cluster, RemoteCommand, Tally};
+use crate::reapi::{Cluster, RemoteCommand, RemoteProgress};
 use crate::sandbox::Sandbox;
-use crate::sandbox::shipped::{self, Returned};
+use crate::sandbox::shipped::{self, WorkerOutcome};
 use crate::util::permits::Permits;
 
 /// The time that a worker gets to fetch the inputs and send the outputs, on top of the time for the run itself.
@@ -51,14 +51,14 @@ impl Remote for RemoteExecutor {
         let work = RemoteCommand { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };
         let result = self.cluster.run(work, control, self.sandbox.spool()).map_err(failed)?;
         match self.sandbox.receive(&shipment, action, result) {
-            Ok(Returned::Ran(result)) => Ok(*result),
-            Ok(Returned::NeedsThisMachine { why, has_failed: true }) => Err(Declined::FailedForWant(why)),
-            Ok(Returned::NeedsThisMachine { why, .. }) => Err(Declined::NeedsThisMachine(why)),
+            Ok(WorkerOutcome::Ran(result)) => Ok(*result),
+            Ok(WorkerOutcome::NeedsThisMachine { why, has_failed: true }) => Err(Declined::FailedForWant(why)),
+            Ok(WorkerOutcome::NeedsThisMachine { why, .. }) => Err(Declined::NeedsThisMachine(why)),
             Err(error) => Err(failed(self.cluster.blame(format!("its result cannot be read: {error:#}")))),
         }
     }
 
-    fn tally(&self) -> Tally {
+    fn tally(&self) -> RemoteProgress {
         self.cluster.tally()
     }
 

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use data_rules::Archive;
 
-pub(crate) use progress::{Progress, Step};
+pub(crate) use progress::{FetchStep, Progress};
 pub(crate) use store::Store;
 
 use crate::cargo::Cargo;
@@ -36,13 +36,13 @@ impl Fetcher {
     pub(crate) fn install(&self, archive: &Archive, listener: &dyn Fn(Progress)) -> Result<PathBuf> {
         let tell = |step| listener(Progress { archive: archive.name.clone(), step });
         if let Some(advice) = &archive.deprecated {
-            tell(Step::Deprecated(advice.clone()));
+            tell(FetchStep::Deprecated(advice.clone()));
         }
         if let Some(folder) = self.store.installed(archive) {
             return Ok(folder);
         }
         let result = self.installer.install(&self.store, archive, &tell);
-        tell(Step::Ended);
+        tell(FetchStep::Ended);
         result.with_context(|| format!("cannot fetch the archive `{}`", archive.name))
     }
 

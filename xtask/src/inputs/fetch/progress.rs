@@ -5,11 +5,11 @@ use std::time::Duration;
 /// What is happening to an archive.
 pub(crate) struct Progress {
     pub(crate) archive: String,
-    pub(crate) step: Step,
+    pub(crate) step: FetchStep,
 }
 
 /// A step in fetching an archive. No `url` in a step holds credentials or a query.
-pub(crate) enum Step {
+pub(crate) enum FetchStep {
     /// The archive is deprecated. The text says what to use instead.
     Deprecated(String),
     /// A warning. Each distinct text is shown once in a run.

@@ -8,13 +8,13 @@ use crate::cargo::Workspace;
 use crate::files;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum TreeForm {
     Links,
     /// Copies of files, used where symlinks are refused, as they are for most users on Windows.
     Copies,
 }
 
-impl Form {
+impl TreeForm {
     /// Chooses links if a trial symlink works in each folder that gets trees. The caller holds the staging lock.
     pub(super) fn possible_in(workspace: &Workspace) -> Self {
         let takes_link = |folder: &Path| {

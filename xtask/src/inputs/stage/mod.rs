@@ -18,7 +18,7 @@ use crate::action::{COPIES, INDEX, REPO_MAPPING, Runfiles, manifest_of, tree_of}
 use crate::cargo::Workspace;
 use crate::cas::Hasher;
 use crate::files;
-use form::Form;
+use form::TreeForm;
 
 /// Brings the tree and the manifest beside each executable up to date.
 ///
@@ -29,7 +29,7 @@ pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &
     // This registers the command as a user of the stores, so that it may prune them even if it stores nothing.
     workspace.store("made");
     let _staging = files::lock(&workspace.state_folder().join("stage.lock"))?;
-    let form = Form::possible_in(workspace);
+    let form = TreeForm::possible_in(workspace);
     let mut done = HashSet::new();
     for (executable, runfiles) in trees.into_iter().filter(|(executable, _)| done.insert(executable)) {
         let tree = tree_of(executable);
@@ -43,12 +43,12 @@ pub(crate) fn stage<'a>(workspace: &Workspace, trees: impl IntoIterator<Item = &
 
 impl Runfiles {
     /// Stages the runfiles at `tree`, and writes the `manifest`. Returns true if the tree was up to date already.
-    fn stage(&self, tree: &Path, manifest: &Path, form: Form) -> Result<bool> {
+    fn stage(&self, tree: &Path, manifest: &Path, form: TreeForm) -> Result<bool> {
         tree::sync(self, tree, form)?;
         // The index is written last. If its digest of the layout matches, the manifest is up to date too.
         let mut layout = Hasher::default();
         self.all_mounts().fold(layout.text(tree).digest(self.layout()), |layout, mount| layout.text(&mount.folder));
-        let mark = if form == Form::Copies { COPIES } else { "" };
+        let mark = if form == TreeForm::Copies { COPIES } else { "" };
         let index = format!("{}{mark}layout {}\n", self.index(), layout.finish());
         let is_current = std::fs::read(tree.join(INDEX)).is_ok_and(|found| found == index.as_bytes());
         if !(is_current && manifest.is_file() && tree.join(REPO_MAPPING).is_file()) {

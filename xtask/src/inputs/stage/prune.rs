@@ -13,11 +13,11 @@ use crate::cas::{Digest, seal, unseal};
 use crate::files::{self, RawPath};
 
 const STORES: [&str; 2] = ["programs", "made"];
-/// The folder of [`Links`] records. Raise its version whenever their format changes.
+/// The folder of [`TreeLinks`] records. Raise its version whenever their format changes.
 const RECORDS: &str = "links-v1";
 
 #[derive(Serialize, Deserialize)]
-struct Links {
+struct TreeLinks {
     tree: RawPath,
     /// The names of the store entries that the tree links to.
     digests: Vec<OsString>,
@@ -34,7 +34,7 @@ pub(super) fn record(workspace: &Workspace, tree: &Path, runfiles: &Runfiles, wa
         return Ok(files::remove(&file())?);
     }
     let digests = runfiles.made.values().filter_map(|file| Some(file.parent()?.file_name()?.to_owned())).collect();
-    files::publish(&file(), &seal(&Links { tree: tree.into(), digests })?)
+    files::publish(&file(), &seal(&TreeLinks { tree: tree.into(), digests })?)
 }
 
 /// Removes unlinked store entries, ignoring errors. Call it last. It does nothing while another command uses them.
@@ -48,7 +48,7 @@ pub(crate) fn prune(workspace: &Workspace) {
     }
     let mut linked = BTreeSet::new();
     for record in entries_of(RECORDS) {
-        let links = std::fs::read(&record).ok().and_then(|bytes| unseal::<Links>(&bytes));
+        let links = std::fs::read(&record).ok().and_then(|bytes| unseal::<TreeLinks>(&bytes));
         match links.filter(|links| links.tree.join(INDEX).exists()) {
             Some(links) => linked.extend(links.digests),
             None => _ = files::remove(&record),

@@ -7,36 +7,39 @@ use std::{fs, io};
 
 use data_rules::{Folder, Node};
 
-use super::form::{self, Form};
+use super::form::{self, TreeForm};
 use crate::action::{INDEX, REPO_MAPPING, Runfiles};
 use crate::files;
 
-enum Wanted {
+enum TreeEntry {
     Link(PathBuf),
     /// A copy of the file at this path.
     Copy(PathBuf),
-    Folder(BTreeMap<OsString, Wanted>),
+    Folder(BTreeMap<OsString, TreeEntry>),
     /// A file that the caller writes, and that syncing leaves alone.
     Kept,
 }
 
-pub(super) fn sync(runfiles: &Runfiles, tree: &Path, form: Form) -> io::Result<()> {
-    let mut top: BTreeMap<_, _> = [INDEX, REPO_MAPPING].map(|name| (name.into(), Wanted::Kept)).into();
+pub(super) fn sync(runfiles: &Runfiles, tree: &Path, form: TreeForm) -> io::Result<()> {
+    let mut top: BTreeMap<_, _> = [INDEX, REPO_MAPPING].map(|name| (name.into(), TreeEntry::Kept)).into();
     for mount in runfiles.all_mounts() {
         let made_below: Vec<_> = runfiles.made.keys().filter_map(|key| key.strip_prefix(&mount.key).ok()).collect();
-        top.insert(mount.key.clone().into(), Wanted::of(mount.files.root(), mount.folder.clone(), &made_below, form));
+        top.insert(
+            mount.key.clone().into(),
+            TreeEntry::of(mount.files.root(), mount.folder.clone(), &made_below, form),
+        );
     }
-    let mut top = Wanted::Folder(top);
+    let mut top = TreeEntry::Folder(top);
     for (key, file) in &runfiles.made {
-        *top.entry(key)? = Wanted::made(file.clone(), form)?;
+        *top.entry(key)? = TreeEntry::made(file.clone(), form)?;
     }
     top.apply(tree, tree.symlink_metadata().ok().map(|found| found.file_type()))
 }
 
-impl Wanted {
+impl TreeEntry {
     /// The wanted form of a declared `folder`. A wholly declared folder is one link, unless a built file goes in it.
-    fn of(folder: &Folder, source: PathBuf, made_below: &[&Path], form: Form) -> Self {
-        if form == Form::Links && folder.whole && made_below.is_empty() {
+    fn of(folder: &Folder, source: PathBuf, made_below: &[&Path], form: TreeForm) -> Self {
+        if form == TreeForm::Links && folder.whole && made_below.is_empty() {
             return Self::Link(source);
         }
         let entry = |(name, node): (&OsString, &Node)| {
@@ -46,7 +49,7 @@ impl Wanted {
                     let made_below: Vec<_> = made_below.iter().filter_map(|key| key.strip_prefix(name).ok()).collect();
                     Self::of(inner, source.join(name), &made_below, form)
                 }
-                _ if form == Form::Links => Self::Link(source.join(name)),
+                _ if form == TreeForm::Links => Self::Link(source.join(name)),
                 // A dangling link has nothing to copy.
                 _ => content.map(|_| Self::Copy(source.join(name)))?,
             };
@@ -56,15 +59,15 @@ impl Wanted {
     }
 
     /// The wanted form of a built file, or of a generated file or folder.
-    fn made(source: PathBuf, form: Form) -> io::Result<Self> {
+    fn made(source: PathBuf, form: TreeForm) -> io::Result<Self> {
         Ok(match form {
-            Form::Links => Self::Link(source),
-            Form::Copies if source.is_dir() => {
+            TreeForm::Links => Self::Link(source),
+            TreeForm::Copies if source.is_dir() => {
                 let names = files::names_in(&source)?.into_iter().filter(|name| source.join(name).exists());
                 let entries = names.map(|name| Self::made(source.join(&name), form).map(|wanted| (name, wanted)));
                 Self::Folder(entries.collect::<io::Result<_>>()?)
             }
-            Form::Copies => Self::Copy(source),
+            TreeForm::Copies => Self::Copy(source),
         })
     }
 

@@ -20,7 +20,7 @@ const IPV6_HEADER: usize = 40;
 const ICMP_HEADER: usize = 8;
 
 #[derive(Clone, Copy)]
-enum Answer {
+enum RefusalPacket {
     /// A TCP reset, whose TCP header starts at this offset in the packet.
     Reset(usize),
     Icmp,
@@ -29,7 +29,7 @@ enum Answer {
 
 #[derive(Clone)]
 pub(super) struct Connections {
-    sockets: Arc<[(OwnedFd, Answer)]>,
+    sockets: Arc<[(OwnedFd, RefusalPacket)]>,
     refused: Arc<Mutex<BTreeSet<Service>>>,
 }
 
@@ -37,16 +37,16 @@ impl Connections {
     /// Opens the raw sockets that receive refusals. A kind of socket that the kernel lacks is left out.
     pub(super) fn watch() -> Self {
         let kinds = [
-            (AddressFamily::INET, ipproto::TCP, Answer::Reset(IPV4_HEADER)),
-            (AddressFamily::INET6, ipproto::TCP, Answer::Reset(0)),
-            (AddressFamily::INET, ipproto::ICMP, Answer::Icmp),
-            (AddressFamily::INET6, ipproto::ICMPV6, Answer::Icmp6),
+            (AddressFamily::INET, ipproto::TCP, RefusalPacket::Reset(IPV4_HEADER)),
+            (AddressFamily::INET6, ipproto::TCP, RefusalPacket::Reset(0)),
+            (AddressFamily::INET, ipproto::ICMP, RefusalPacket::Icmp),
+            (AddressFamily::INET6, ipproto::ICMPV6, RefusalPacket::Icmp6),
         ];
         let open = |(family, protocol, answer)| {
             let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
             let socket = rustix::net::socket_with(family, SocketType::RAW, flags, Some(protocol)).ok()?;
             match answer {
-                Answer::Reset(start) if !keep_only_refusals(&socket, start) => None,
+                RefusalPacket::Reset(start) if !keep_only_refusals(&socket, start) => None,
                 _ => Some((socket, answer)),
             }
         };
@@ -86,7 +86,7 @@ impl Connections {
     }
 }
 
-impl Answer {
+impl RefusalPacket {
     fn service(self, packet: &[u8]) -> Option<Service> {
         let port = |at: usize| Some(u16::from_be_bytes(*packet.get(at..)?.first_chunk()?));
         // A message of the type and code for "port unreachable" holds the start of the datagram.

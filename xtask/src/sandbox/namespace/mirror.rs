@@ -17,7 +17,7 @@ use rustix::fs::{AtFlags, FileType};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
-use crate::action::Names;
+use crate::action::NameLookUps;
 
 const POINT: &str = "stage/mirror";
 
@@ -47,7 +47,7 @@ struct State {
     folders: Vec<(usize, PathBuf)>,
     /// Each folder's node number. The kernel asks again before it makes a name, and a new number would mean "stale".
     numbers: HashMap<(usize, PathBuf), u64>,
-    names: Names,
+    names: NameLookUps,
 }
 
 struct Layer {
@@ -80,7 +80,7 @@ impl Mirror {
     }
 
     /// Returns the names that the run sought and the folders that it listed. Call this after all its processes end.
-    pub(super) fn take(&self) -> Names {
+    pub(super) fn take(&self) -> NameLookUps {
         std::mem::take(&mut self.state().names)
     }
 

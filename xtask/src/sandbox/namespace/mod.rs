@@ -24,7 +24,7 @@ use crate::action::{AccessLog, Termination};
 use connections::Connections;
 use host::HostWatch;
 use mirror::Mirror;
-use reclaim::Reclaim;
+use reclaim::ReclaimMonitor;
 use refusal::{no_namespace, refused};
 use touch_detector::TouchDetector;
 
@@ -65,7 +65,7 @@ fn witnessed(
     mirror: Option<Mirror>,
     connections: Option<Connections>,
 ) -> Result<(Termination, AccessLog)> {
-    let reclaim = Reclaim::so_far();
+    let reclaim = ReclaimMonitor::so_far();
     host.arm();
     let touch_detector = TouchDetector::new(spec, connections)?;
     let termination = process::supervise(job, Ok, process::run_plainly)?;

@@ -6,13 +6,13 @@
 use std::fs;
 
 #[derive(PartialEq)]
-pub(super) struct Reclaim {
+pub(super) struct ReclaimMonitor {
     cgroup: String,
     /// Set only with several NUMA nodes: how many cached objects the kernel has scanned for eviction, if it says.
     scanned: Option<Option<u64>>,
 }
 
-impl Reclaim {
+impl ReclaimMonitor {
     pub(super) fn so_far() -> Self {
         Self::read(|path| fs::read_to_string(path).unwrap_or_default())
     }
@@ -36,7 +36,7 @@ impl Reclaim {
 
 #[cfg(test)]
 mod tests {
-    use super::Reclaim;
+    use super::ReclaimMonitor;
 
     #[test]
     fn reclaim_counts_only_where_there_are_several_lists() {
@@ -46,7 +46,7 @@ mod tests {
                     .into_iter()
                     .find(|(name, _)| path.ends_with(name))
             };
-            Reclaim::read(|path| pick(path).unwrap().1.to_owned())
+            ReclaimMonitor::read(|path| pick(path).unwrap().1.to_owned())
         };
         let calm = "pgfree 1\nslabs_scanned 5\n";
         let pressed = "pgfree 1\nslabs_scanned 133\n";

@@ -24,7 +24,7 @@ use super::connections::Connections;
 use super::host::{FILE_CANARY, files_used_in};
 use super::mirror::Mirror;
 use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
-use crate::action::{AccessLog, Lack, Names, Touch};
+use crate::action::{AccessLog, Lack, NameLookUps, TouchKind};
 use crate::files::RawPath;
 use crate::sandbox::job::{SandboxSpec, WithheldFolder};
 
@@ -118,7 +118,7 @@ impl<'a> TouchDetector<'a> {
         for guard in self.watch.guards.values() {
             let Ok(folder) = open_folder(&guard.path) else {
                 // The run removed a folder that is not empty in the workspace.
-                log.add(guard.path.clone(), Touch::Listed);
+                log.add(guard.path.clone(), TouchKind::Listed);
                 continue;
             };
             for name in guard.names.iter().filter(|name| cached(&folder, name) != Err(Errno::AGAIN)) {
@@ -126,7 +126,7 @@ impl<'a> TouchDetector<'a> {
                 // The run could enter this undeclared folder, and there will be no second run to name the files used.
                 let is_entered = self.spec.shows_undeclared && path.is_dir();
                 let used = if is_entered { files_used_in(&path) } else { vec![path] };
-                used.into_iter().for_each(|path| log.add(path, Touch::Used));
+                used.into_iter().for_each(|path| log.add(path, TouchKind::Used));
             }
             if cached(&folder, CANARY.as_ref()) != Err(Errno::NOENT) {
                 log.lost = Some(FORGOTTEN.to_owned());
@@ -168,7 +168,7 @@ impl<'a> TouchDetector<'a> {
     }
 
     /// Returns the `names` in the workspace and the build folders. Names in withheld folders go to `of_host` too.
-    fn split(&self, mut names: Names, of_host: &mut BTreeSet<RawPath>, log: &mut AccessLog) -> Names {
+    fn split(&self, mut names: NameLookUps, of_host: &mut BTreeSet<RawPath>, log: &mut AccessLog) -> NameLookUps {
         // The sandbox looked the canaries up, and the run did not.
         names.sought.retain(|path| !path.ends_with(CANARY) && !path.ends_with(FILE_CANARY));
         let withheld_folders: HashMap<_, _> = self
@@ -247,9 +247,9 @@ impl FolderWatcher {
             }
             let Some(guard) = self.guards.get(&event.wd()) else { continue };
             match name {
-                None if is_read && guard.holds_unseen => log.add(guard.path.clone(), Touch::Listed),
+                None if is_read && guard.holds_unseen => log.add(guard.path.clone(), TouchKind::Listed),
                 Some(name) if !is_read && guard.names.binary_search_by(|known| known.as_os_str().cmp(name)).is_ok() => {
-                    log.add(guard.path.join(name), Touch::Used);
+                    log.add(guard.path.join(name), TouchKind::Used);
                 }
                 _ => {}
             }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::form::{PRINTED, REPORT, Report};
 use super::shipment::Shipment;
 use crate::action::output::Output;
-use crate::action::{AccessLog, Action, ActionResult, Miss, Names, Termination, Touch};
+use crate::action::{AccessLog, Action, ActionResult, MissingPath, NameLookUps, Termination, TouchKind};
 use crate::cargo::{LIBRARY_PATH, search_path};
 use crate::files::{RawPath, Route};
 use crate::sandbox::job::{Mask, SandboxSpec};
@@ -28,7 +28,7 @@ const LOADER_ERRORS: [&str; 4] = [
 const UNIMPORTANT: [&str; 5] =
     ["/etc/ld.so.cache", "/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm"];
 
-pub(crate) enum Returned {
+pub(crate) enum WorkerOutcome {
     Ran(Box<ActionResult>),
     /// The worker lacked something, so the run might have ended differently on the local machine.
     NeedsThisMachine {
@@ -37,17 +37,17 @@ pub(crate) enum Returned {
     },
 }
 
-struct Findings<'a> {
+struct WorkerReportReader<'a> {
     layout: &'a HostLayout,
     here: &'a SandboxSpec,
     masks: HashMap<&'a Path, &'a Mask>,
     log: AccessLog,
-    names: Names,
+    names: NameLookUps,
 }
 
 impl Sandbox {
     /// Reads the `result` of a `shipment`. What the run left goes to a scratch folder, as if it had run here.
-    pub(crate) fn receive(&self, shipment: &Shipment, action: &Action, result: File) -> Result<Returned> {
+    pub(crate) fn receive(&self, shipment: &Shipment, action: &Action, result: File) -> Result<WorkerOutcome> {
         let scratch = self.scratch()?;
         tar::Archive::new(std::io::BufReader::new(result)).unpack(&scratch.folder)?;
         let (termination, mut log, duration): Report = postcard::from_bytes(&fs::read(scratch.folder.join(REPORT))?)?;
@@ -71,7 +71,7 @@ impl Sandbox {
         let looks = std::mem::take(&mut log.looks);
         let masks = here.masks.iter().map(|mask| (&*mask.folder, mask)).collect();
 
-        let mut findings = Findings { layout: &self.layout, here, masks, log, names: Names::default() };
+        let mut findings = WorkerReportReader { layout: &self.layout, here, masks, log, names: NameLookUps::default() };
         // The loader asks whether each folder of its search path exists.
         let searched = ["PATH", LIBRARY_PATH].map(|name| search_path(&action.env, name)).concat();
         let searched: Vec<_> = searched.iter().map(|folder| Route::of(folder).end).collect();
@@ -80,14 +80,14 @@ impl Sandbox {
         if let Some(why) =
             lacked.map(|miss| format!("it uses {}, which the worker lacks", miss.path.display())).or(doubt)
         {
-            return Ok(Returned::NeedsThisMachine { why, has_failed });
+            return Ok(WorkerOutcome::NeedsThisMachine { why, has_failed });
         }
         looks.listed.iter().for_each(|folder| findings.listed(folder));
         let mut log = AccessLog { names: here.tells_names.then_some(findings.names), ..findings.log };
         let wanted = self.take_wanted(action, &mut log);
         if let Some(path) = wanted.first().filter(|_| !action.is_genrule()) {
             let why = format!("it uses {}, which the worker lacks", path.display());
-            return Ok(Returned::NeedsThisMachine { why, has_failed });
+            return Ok(WorkerOutcome::NeedsThisMachine { why, has_failed });
         }
         self.settle_lacks(action, wanted, &mut log);
         // On a worker no run has real effects.
@@ -95,13 +95,13 @@ impl Sandbox {
         let scratch = Some(scratch);
         let result =
             ActionResult { termination, duration, output, log, scratch, is_remote: true, ..Default::default() };
-        Ok(Returned::Ran(Box::new(result)))
+        Ok(WorkerOutcome::Ran(Box::new(result)))
     }
 }
 
-impl Findings<'_> {
+impl WorkerReportReader<'_> {
     /// True if the worker lacked a path that a local run would have found. Otherwise, records what the miss means.
-    fn is_lacked(&mut self, Miss { path, missing, is_made }: &Miss) -> bool {
+    fn is_lacked(&mut self, MissingPath { path, missing, is_made }: &MissingPath) -> bool {
         let layout = self.layout;
         let here = self.here;
         let first = path.ancestors().nth(missing.saturating_sub(1)).unwrap_or(path);
@@ -109,7 +109,7 @@ impl Findings<'_> {
         if here.other_programs.iter().chain(&here.bookkeeping).any(|guarded| guarded == first)
             || self.is_undeclared(first)
         {
-            self.log.add(first.to_owned(), Touch::Used);
+            self.log.add(first.to_owned(), TouchKind::Used);
         } else if layout.is_built(first) {
             self.names.seek(first);
             self.withheld(first, *is_made);
@@ -143,7 +143,7 @@ impl Findings<'_> {
         if self.masks.get(folder).is_some_and(|mask| !mask.undeclared.is_empty())
             || here.other_programs.iter().any(|program| program.parent() == Some(folder))
         {
-            self.log.add(folder.to_owned(), Touch::Listed);
+            self.log.add(folder.to_owned(), TouchKind::Listed);
         } else if let Some(withheld_folder) = here
             .withheld_folders
             .iter()

@@ -29,7 +29,7 @@ pub(crate) const COMMAND: [&str; 2] = ["./helper", "--serve-as-worker"];
 
 /// What a worker has to run. The job's source paths are relative to [`FILES`], and the worker adds its own host paths.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct WorkOrder {
     pub(super) job: Job,
     pub(super) out_folders: Vec<RawPath>,
     pub(super) timeout: Option<Duration>,
@@ -39,13 +39,13 @@ pub(super) type Report = (Termination, AccessLog, Duration);
 
 /// A file in an input folder, with the modes and links that the remote API cannot express or some servers refuse.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Extras {
+pub(crate) struct ModesAndLinks {
     /// The modes of the entries whose mode is not the usual 755 or 644.
     modes: BTreeMap<String, u32>,
     pub(crate) links: BTreeMap<String, RawPath>,
 }
 
-impl Extras {
+impl ModesAndLinks {
     /// The name of the file that holds the extras. No [`escaped`] name can equal it.
     pub(crate) const NAME: &str = "%";
 
@@ -78,12 +78,12 @@ fn unescaped(name: &str) -> OsString {
 /// An input may link into the server's store, which must not change. So it is copied unless mode and owner are right.
 pub(super) fn restore(from: &Path, to: &Path) -> Result<()> {
     let names: Vec<_> = files::names_in(from)?.into_iter().filter_map(|name| name.into_string().ok()).collect();
-    let extras: Extras = match names.iter().any(|name| name == Extras::NAME) {
-        true => postcard::from_bytes(&fs::read(from.join(Extras::NAME))?)?,
-        false => Extras::default(),
+    let extras: ModesAndLinks = match names.iter().any(|name| name == ModesAndLinks::NAME) {
+        true => postcard::from_bytes(&fs::read(from.join(ModesAndLinks::NAME))?)?,
+        false => ModesAndLinks::default(),
     };
     fs::create_dir(to)?;
-    for name in names.iter().filter(|name| *name != Extras::NAME) {
+    for name in names.iter().filter(|name| *name != ModesAndLinks::NAME) {
         let source = from.join(name);
         let place = to.join(unescaped(name));
         let found = source.metadata()?;
@@ -110,7 +110,7 @@ mod tests {
         #[test]
         fn any_name_comes_back(bytes in proptest::collection::vec(proptest::sample::select(&b"%25a\xc3\xa9\xff"[..]), 1..8)) {
             let name = OsString::from_vec(bytes);
-            assert_ne!(escaped(&name), Extras::NAME);
+            assert_ne!(escaped(&name), ModesAndLinks::NAME);
             assert_eq!(unescaped(&escaped(&name)), name);
         }
     }

@@ -10,7 +10,7 @@ mod helper;
 mod shipment;
 mod worker;
 
-pub(crate) use findings::Returned;
-pub(crate) use form::{COMMAND, Extras, FILES, HELPER, ORDER, RESULT, escaped};
+pub(crate) use findings::WorkerOutcome;
+pub(crate) use form::{COMMAND, FILES, HELPER, ModesAndLinks, ORDER, RESULT, escaped};
 pub(crate) use shipment::Shipment;
 pub(crate) use worker::work_if_asked;

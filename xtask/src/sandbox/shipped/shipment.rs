@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rustix::process::{getegid, geteuid};
 
-use super::form::Order;
+use super::form::WorkOrder;
 use super::helper;
 use crate::action::{AccessLog, Action, Purpose};
 use crate::files::Route;
-use crate::sandbox::job::{Job, SandboxSpec, Shipped};
+use crate::sandbox::job::{Job, SandboxSpec, WorkerSetup};
 use crate::sandbox::layout::SYSTEM_FOLDERS;
 use crate::sandbox::preload::FOR_TERMINALS;
 use crate::sandbox::scratch::INSIDE;
@@ -99,7 +99,7 @@ impl Sandbox {
             [&self.cargo.workspace.root_as_given, &self.cargo.workspace.target_dir, &self.cargo.workspace.build_dir];
         let ways = ways.map(|path| Route::of(path)).into_iter().chain(named).flat_map(|route| route.links);
         let spec = SandboxSpec {
-            shipped: Some(Shipped {
+            shipped: Some(WorkerSetup {
                 ids: (geteuid().as_raw(), getegid().as_raw()),
                 workspace: WORKSPACE.into(),
                 folders: folders.chain(here.searched.iter().cloned()).collect(),
@@ -128,7 +128,7 @@ impl Sandbox {
             has_terminal: false,
             spec: Some(spec),
         };
-        let order = postcard::to_stdvec(&Order {
+        let order = postcard::to_stdvec(&WorkOrder {
             job,
             out_folders: action.out_folders().map(Into::into).collect(),
             timeout: action.timeout,

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::form::{self, COMMAND, FILES, ORDER, Order, PRINTED, REPORT, RESULT, Report};
+use super::form::{self, COMMAND, FILES, ORDER, PRINTED, REPORT, RESULT, Report, WorkOrder};
 use crate::action::{ActionResult, Control, Purpose, Scratch, TARGET_TMP, WRITTEN};
 use crate::files::{self, Route};
 use crate::sandbox::job::SandboxSpec;
 use crate::sandbox::launch::launch;
 use crate::sandbox::layout::{SYSTEM_FOLDERS, is_below};
-use crate::sandbox::resident::Resident;
+use crate::sandbox::resident::ResidentHelper;
 use crate::sandbox::scratch::ScratchArea;
 
 /// The most bytes of a failed run's temporary files that are sent back.
@@ -26,8 +26,8 @@ pub(crate) fn work_if_asked() -> Option<Result<()>> {
 
 fn work() -> Result<()> {
     rustix::process::umask(0o022.into());
-    let resident = Resident::start()?;
-    let Order { mut job, out_folders, timeout } = postcard::from_bytes(&fs::read(ORDER)?)?;
+    let resident = ResidentHelper::start()?;
+    let WorkOrder { mut job, out_folders, timeout } = postcard::from_bytes(&fs::read(ORDER)?)?;
     let area = ScratchArea::new(&std::path::absolute("scratch")?)?;
     let scratch = area.scratch()?;
     let copies = area.folder.join(FILES);

@@ -4,7 +4,7 @@ use libc::c_long;
 
 /// One thing that a system call does. Each number is the index of an argument, except in `Listing`.
 #[derive(Clone, Copy)]
-pub(super) enum Use {
+pub(super) enum CallBehaviour {
     Path {
         folder: Option<usize>,
         path: usize,
@@ -70,13 +70,13 @@ impl Effect {
     }
 }
 
-const fn path(path: usize, link: Link, effect: Effect) -> Use {
-    Use::Path { folder: None, path, link, effect }
+const fn path(path: usize, link: Link, effect: Effect) -> CallBehaviour {
+    CallBehaviour::Path { folder: None, path, link, effect }
 }
 
 /// Describes a path argument of an `*at` call, which is relative to the descriptor in the argument before it.
-const fn at(path: usize, link: Link, effect: Effect) -> Use {
-    Use::Path { folder: Some(path - 1), path, link, effect }
+const fn at(path: usize, link: Link, effect: Effect) -> CallBehaviour {
+    CallBehaviour::Path { folder: Some(path - 1), path, link, effect }
 }
 
 use Effect::{Adds, Changes, Executes, Looks, Moves, Removes, Replaces, Writes};
@@ -91,12 +91,12 @@ const RENAMEAT: c_long = 38;
 #[cfg(target_arch = "x86_64")]
 const RENAMEAT: c_long = libc::SYS_renameat;
 
-const SHARED: &[(c_long, &[Use])] = &[
-    (libc::SYS_openat, &[Use::Open { folder: Some(0), path: 1 }]),
+const SHARED: &[(c_long, &[CallBehaviour])] = &[
+    (libc::SYS_openat, &[CallBehaviour::Open { folder: Some(0), path: 1 }]),
     (libc::SYS_statx, &[at(1, FollowedUnless(2), Looks)]),
     (libc::SYS_newfstatat, &[at(1, FollowedUnless(3), Looks)]),
-    (libc::SYS_getdents64, &[Use::Listing(19)]),
-    (libc::SYS_openat2, &[Use::OpenHow]),
+    (libc::SYS_getdents64, &[CallBehaviour::Listing(19)]),
+    (libc::SYS_openat2, &[CallBehaviour::OpenHow]),
     (libc::SYS_faccessat, &[at(1, Followed, Looks)]),
     (libc::SYS_faccessat2, &[at(1, FollowedUnless(3), Looks)]),
     (libc::SYS_readlinkat, &[at(1, Itself, Looks)]),
@@ -133,34 +133,34 @@ const SHARED: &[(c_long, &[Use])] = &[
     (XATTRAT + 3, &[at(1, FollowedUnless(2), Changes)]),
     (FILE_GETATTR, &[at(1, FollowedUnless(4), Looks)]),
     (FILE_GETATTR + 1, &[at(1, FollowedUnless(4), Changes)]),
-    (libc::SYS_socket, &[Use::Socket]),
-    (libc::SYS_connect, &[Use::Address(Looks)]),
-    (libc::SYS_bind, &[Use::Address(Adds)]),
-    (libc::SYS_shmget, &[Use::Ipc]),
-    (libc::SYS_semget, &[Use::Ipc]),
-    (libc::SYS_msgget, &[Use::Ipc]),
-    (libc::SYS_mq_open, &[Use::Ipc]),
-    (libc::SYS_mount, &[Use::Mount]),
-    (libc::SYS_move_mount, &[Use::Mount]),
-    (libc::SYS_chroot, &[Use::Mount]),
-    (libc::SYS_pivot_root, &[Use::Mount]),
-    (libc::SYS_open_by_handle_at, &[Use::Mount]),
-    (libc::SYS_ptrace, &[Use::Ptrace]),
-    (libc::SYS_prctl, &[Use::AllowTracer]),
-    (libc::SYS_io_uring_setup, &[Use::Ring]),
+    (libc::SYS_socket, &[CallBehaviour::Socket]),
+    (libc::SYS_connect, &[CallBehaviour::Address(Looks)]),
+    (libc::SYS_bind, &[CallBehaviour::Address(Adds)]),
+    (libc::SYS_shmget, &[CallBehaviour::Ipc]),
+    (libc::SYS_semget, &[CallBehaviour::Ipc]),
+    (libc::SYS_msgget, &[CallBehaviour::Ipc]),
+    (libc::SYS_mq_open, &[CallBehaviour::Ipc]),
+    (libc::SYS_mount, &[CallBehaviour::Mount]),
+    (libc::SYS_move_mount, &[CallBehaviour::Mount]),
+    (libc::SYS_chroot, &[CallBehaviour::Mount]),
+    (libc::SYS_pivot_root, &[CallBehaviour::Mount]),
+    (libc::SYS_open_by_handle_at, &[CallBehaviour::Mount]),
+    (libc::SYS_ptrace, &[CallBehaviour::Ptrace]),
+    (libc::SYS_prctl, &[CallBehaviour::AllowTracer]),
+    (libc::SYS_io_uring_setup, &[CallBehaviour::Ring]),
 ];
 
 #[cfg(target_arch = "aarch64")]
-const OLD: &[(c_long, &[Use])] = &[];
+const OLD: &[(c_long, &[CallBehaviour])] = &[];
 #[cfg(target_arch = "x86_64")]
-const OLD: &[(c_long, &[Use])] = &[
-    (libc::SYS_open, &[Use::Open { folder: None, path: 0 }]),
+const OLD: &[(c_long, &[CallBehaviour])] = &[
+    (libc::SYS_open, &[CallBehaviour::Open { folder: None, path: 0 }]),
     (libc::SYS_creat, &[path(0, Followed, Writes)]),
     (libc::SYS_stat, &[path(0, Followed, Looks)]),
     (libc::SYS_lstat, &[path(0, Itself, Looks)]),
     (libc::SYS_access, &[path(0, Followed, Looks)]),
     (libc::SYS_readlink, &[path(0, Itself, Looks)]),
-    (libc::SYS_getdents, &[Use::Listing(18)]),
+    (libc::SYS_getdents, &[CallBehaviour::Listing(18)]),
     (libc::SYS_mkdir, &[path(0, Itself, Adds)]),
     (libc::SYS_mknod, &[path(0, Itself, Adds)]),
     (libc::SYS_rmdir, &[path(0, Itself, Removes)]),
@@ -177,6 +177,6 @@ const OLD: &[(c_long, &[Use])] = &[
 ];
 
 /// Each traced system call's number, and what the call does. The filter tells the tracer an index into this list.
-pub(super) fn all() -> impl Iterator<Item = &'static (c_long, &'static [Use])> {
+pub(super) fn all() -> impl Iterator<Item = &'static (c_long, &'static [CallBehaviour])> {
     SHARED.iter().chain(OLD)
 }

@@ -14,7 +14,7 @@ use super::tracee::Tracee;
 const LENGTH_AT: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Ruling {
+pub(super) struct CallDecision {
     pub(super) refusal: Option<Errno>,
     /// The path arguments to replace: each argument's index, and the path that it gets instead.
     pub(super) redirects: Vec<(usize, PathBuf)>,
@@ -35,7 +35,7 @@ pub(super) struct PendingCall {
     afterwards: Option<OnReturn>,
 }
 
-impl Ruling {
+impl CallDecision {
     pub(super) fn enforce(self, tracee: Tracee) -> io::Result<Option<PendingCall>> {
         if self.refusal.is_none() && self.redirects.is_empty() && self.afterwards.is_none() {
             return Ok(None);

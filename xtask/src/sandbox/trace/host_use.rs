@@ -31,7 +31,7 @@ pub(super) struct HostUseTracker<'a> {
     /// The top path of each region. A path belongs to the region of its nearest ancestor in this map.
     regions: HashMap<&'a OsStr, Region>,
     /// The folders and links that the `namespace` backend would create only to lead to a visible path.
-    ways: HashSet<&'a OsStr>,
+    parent_folders: HashSet<&'a OsStr>,
 }
 
 impl<'a> HostUseTracker<'a> {
@@ -51,7 +51,7 @@ impl<'a> HostUseTracker<'a> {
         let ends = regions.keys().map(|path| Path::new(*path)).chain(spec.links.keys().map(PathBuf::as_path));
         Self {
             workspace: &spec.workspace,
-            ways: ends.flat_map(Path::ancestors).map(Path::as_os_str).collect(),
+            parent_folders: ends.flat_map(Path::ancestors).map(Path::as_os_str).collect(),
             regions,
         }
     }
@@ -64,7 +64,7 @@ impl<'a> HostUseTracker<'a> {
     pub(super) fn is_steady(&self, path: &Path) -> bool {
         match self.region(path) {
             Region::Free | Region::Devices => false,
-            Region::Outside => self.ways.contains(path.as_os_str()),
+            Region::Outside => self.parent_folders.contains(path.as_os_str()),
             Region::Seen | Region::ReadOnly | Region::Watched => true,
         }
     }
@@ -87,7 +87,8 @@ impl<'a> HostUseTracker<'a> {
         }
         let region = if rest_of_build { Region::Outside } else { self.region(&route.end) };
         let is_beyond = |path: &Path| {
-            matches!(self.region(path), Region::Outside | Region::Devices) && !self.ways.contains(path.as_os_str())
+            matches!(self.region(path), Region::Outside | Region::Devices)
+                && !self.parent_folders.contains(path.as_os_str())
         };
         log.host.extend(route.links.iter().map(|(link, _)| RawPath(link.clone())).filter(|link| is_beyond(link)));
         if writes(route, effect) && !matches!(region, Region::Free | Region::Devices) {

@@ -19,7 +19,7 @@ use super::tracee::{AT_CALL, Tracee};
 use super::unit_runner::{connect, environment_of};
 use crate::action::Termination;
 use crate::cargo::UnitId;
-use crate::cargo::observation::{AS_UNIT_RUNNER, Answer, Request, SKIPPED};
+use crate::cargo::observation::{AS_UNIT_RUNNER, LaunchAnswer, Request, SKIPPED};
 use crate::cargo::units::expand_argfile;
 use crate::sandbox::process;
 use crate::util::{frame, procfs};
@@ -38,7 +38,7 @@ pub(in crate::sandbox) fn intercept_units(words: &[OsString]) -> Result<Terminat
     if cargo.tracee.seize_loosely().is_err() {
         drop(cargo);
         frame::send(&connection, &Request::CannotIntercept)?;
-        if let Answer::Skip = frame::receive(&connection)? {
+        if let LaunchAnswer::Skip = frame::receive(&connection)? {
             return Ok(Termination::Exited(SKIPPED.into()));
         }
         return Err(command().exec()).with_context(|| format!("cannot start {}", words[0].display()));

@@ -10,23 +10,23 @@ use rustix::io::Errno;
 
 use super::calls::Effect;
 use super::checked_paths::CheckedPaths;
-use super::enforce::{OnReturn, PendingCall, Ruling};
+use super::enforce::{CallDecision, OnReturn, PendingCall};
 use super::follow::Observer;
 use super::host_use::{self, HostUseTracker};
-use super::looks::{self, Recorder};
+use super::looks::{self, PathRecorder};
 use super::private_folder::FolderSupply;
-use super::request::{self, Access, Request};
+use super::request::{self, Access, CallRequest};
 use super::traced_view::TracedView;
 use super::tracee::{Call, Tracee};
-use super::undo::Undo;
-use crate::action::{AccessLog, Lack, Names, Termination, Touch};
+use super::undo::WriteUndoLog;
+use crate::action::{AccessLog, Lack, NameLookUps, Termination, TouchKind};
 use crate::files::{RawPath, Route, Step};
 use crate::sandbox::job::SandboxSpec;
 
 /// The kernel's limit on scripts whose interpreters are scripts.
 const MOST_INTERPRETERS: usize = 4;
 
-pub(super) struct Judge<'a> {
+pub(super) struct AccessPolicy<'a> {
     spec: &'a SandboxSpec,
     traced_view: TracedView<'a>,
     /// Records what the run uses of the host. `None` inside namespaces, where the tracer only observes.
@@ -34,18 +34,18 @@ pub(super) struct Judge<'a> {
     /// The paths that need no second check. `None` inside namespaces, and after a write outside the scratch folders.
     checked_paths: Option<CheckedPaths>,
     /// Records the paths that the run did not find. `None` unless the run is on a remote worker.
-    recorder: Option<Recorder<'a>>,
+    recorder: Option<PathRecorder<'a>>,
     /// Fills the run's private home and temporary folder from the user's. Empty inside namespaces.
     private_folders: Vec<FolderSupply<'a>>,
     /// Keeps the originals of the workspace files that the run changes. `None` inside namespaces.
-    undo: Option<Undo<'a>>,
+    undo: Option<WriteUndoLog<'a>>,
     /// True if the tracer may have given a call a different result than it would have had without the sandbox.
     has_interfered: bool,
     runs_cargo: bool,
     log: AccessLog,
 }
 
-impl Observer for Judge<'_> {
+impl Observer for AccessPolicy<'_> {
     fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<PendingCall>> {
         self.rule(tracee, request::read(tracee, call)?).enforce(tracee)
     }
@@ -77,17 +77,17 @@ impl Observer for Judge<'_> {
     }
 }
 
-impl<'a> Judge<'a> {
+impl<'a> AccessPolicy<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Self {
         let host_use = spec.traced.as_ref().map(|traced| HostUseTracker::new(spec, traced));
         let checked_paths = host_use.as_ref().map(|_| CheckedPaths::default());
-        let log = AccessLog { names: spec.tells_names.then(Names::default), ..AccessLog::default() };
+        let log = AccessLog { names: spec.tells_names.then(NameLookUps::default), ..AccessLog::default() };
         Self {
-            recorder: spec.shipped.as_ref().map(|_| Recorder::new(spec)),
+            recorder: spec.shipped.as_ref().map(|_| PathRecorder::new(spec)),
             checked_paths,
             traced_view: TracedView::new(spec),
             private_folders: spec.traced.iter().flat_map(|traced| FolderSupply::both(spec, traced)).collect(),
-            undo: spec.traced.as_ref().map(|traced| Undo::new(&spec.workspace, &traced.shadows)),
+            undo: spec.traced.as_ref().map(|traced| WriteUndoLog::new(&spec.workspace, &traced.shadows)),
             has_interfered: false,
             runs_cargo: false,
             log,
@@ -108,18 +108,18 @@ impl<'a> Judge<'a> {
         Ok(self.log)
     }
 
-    fn rule(&mut self, tracee: Tracee, requests: Vec<Request>) -> Ruling {
-        let mut ruling = Ruling::default();
+    fn rule(&mut self, tracee: Tracee, requests: Vec<CallRequest>) -> CallDecision {
+        let mut ruling = CallDecision::default();
         for request in requests {
             match request {
-                Request::Path(access) => match self.access(tracee, &access, MOST_INTERPRETERS) {
+                CallRequest::Path(access) => match self.access(tracee, &access, MOST_INTERPRETERS) {
                     Ok(other) => ruling.redirects.extend(access.argument.zip(other)),
                     Err(errno) => {
                         ruling.refusal = Some(errno);
                         self.has_interfered = true;
                     }
                 },
-                Request::Listing { folder, name_at } => {
+                CallRequest::Listing { folder, name_at } => {
                     self.listed(&folder);
                     self.private_folders.iter_mut().for_each(|private| private.listed(&folder, &mut self.log));
                     if self.traced_view.holds_rest_of_build(&folder) {
@@ -132,20 +132,20 @@ impl<'a> Judge<'a> {
                         self.traced_view.is_partial(&folder).then_some(OnReturn::Filter { folder, name_at });
                 }
                 // On a worker, namespaces isolate the run's network and IPC, so nothing is shared.
-                Request::Shares(_) if self.recorder.is_some() => {}
-                Request::Remounts if self.recorder.is_some() => {
+                CallRequest::Shares(_) if self.recorder.is_some() => {}
+                CallRequest::Remounts if self.recorder.is_some() => {
                     host_use::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
                 }
-                Request::Shares(what) => host_use::untracked(&mut self.log, || format!("it {what}")),
-                Request::Remounts => ruling.afterwards = Some(OnReturn::MustFail),
-                Request::Ring => {
+                CallRequest::Shares(what) => host_use::untracked(&mut self.log, || format!("it {what}")),
+                CallRequest::Remounts => ruling.afterwards = Some(OnReturn::MustFail),
+                CallRequest::Ring => {
                     host_use::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
                 }
-                Request::Traces => self.log.wanted_to_trace = true,
-                Request::AllowsTracer => {}
+                CallRequest::Traces => self.log.wanted_to_trace = true,
+                CallRequest::AllowsTracer => {}
             }
         }
-        if self.host_use.is_some() { ruling } else { Ruling::default() }
+        if self.host_use.is_some() { ruling } else { CallDecision::default() }
     }
 
     /// Judges one use of a path. Returns the path to redirect the call to, if any, or the error to fail the call with.
@@ -256,7 +256,7 @@ impl<'a> Judge<'a> {
         route.passed().for_each(|passed| self.used(passed));
         if let Some(guarded) = self.traced_view.guarded(&route.end) {
             self.runs_cargo |= self.spec.bookkeeping.iter().any(|path| path == guarded);
-            self.log.add(guarded.to_owned(), Touch::Used);
+            self.log.add(guarded.to_owned(), TouchKind::Used);
         } else if route.exists() {
             if effect == Effect::Removes && route.end.is_dir() {
                 self.listed(&route.end);
@@ -274,7 +274,7 @@ impl<'a> Judge<'a> {
 
     fn used(&mut self, path: &Path) {
         if self.traced_view.is_undeclared(path) {
-            self.log.add(path.to_owned(), Touch::Used);
+            self.log.add(path.to_owned(), TouchKind::Used);
         } else if self.spec.discover {
             self.log.declared.insert(path.into());
         }
@@ -288,7 +288,7 @@ impl<'a> Judge<'a> {
             self.log.names.iter_mut().for_each(|names| _ = names.listed.insert(folder.into()));
         }
         if self.traced_view.holds_unseen(folder) {
-            self.log.add(folder.to_owned(), Touch::Listed);
+            self.log.add(folder.to_owned(), TouchKind::Listed);
         }
     }
 }

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use super::calls::Effect;
 use super::host_use::untracked;
 use super::traced_view::TracedView;
-use crate::action::{AccessLog, Miss};
+use crate::action::{AccessLog, MissingPath};
 use crate::files::{RawPath, Route};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
 
-pub(super) struct Recorder<'a> {
+pub(super) struct PathRecorder<'a> {
     /// The workspace files for which the log has to say whether the run used them.
     watched: HashSet<&'a Path>,
 }
 
-impl<'a> Recorder<'a> {
+impl<'a> PathRecorder<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Self {
         Self { watched: spec.watched_sources.iter().map(PathBuf::as_path).collect() }
     }
@@ -31,7 +31,7 @@ impl<'a> Recorder<'a> {
             listed(traced_view, &route.end, log);
         } else if !route.exists() && !traced_view.is_own(&route.end) && has_room(log) {
             let is_made = route.missing == 1 && effect.can_create();
-            log.looks.missed.insert(Miss { path: RawPath(route.end.clone()), missing: route.missing, is_made });
+            log.looks.missed.insert(MissingPath { path: RawPath(route.end.clone()), missing: route.missing, is_made });
         }
     }
 }

@@ -31,11 +31,11 @@ use super::job::{Job, SandboxSpec};
 use super::process;
 use crate::action::{AccessLog, Termination};
 use follow::StoppedChild;
-use judge::Judge;
+use judge::AccessPolicy;
 
 /// Runs `job` under the tracer. The log gives the full path of everything that the job used and `spec` does not allow.
 pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
-    let mut judge = Judge::new(spec);
+    let mut judge = AccessPolicy::new(spec);
     let termination = process::supervise(job, StoppedChild::new, |child| child.follow(&mut judge))?;
     let log = judge.finish(&termination)?;
     Ok((termination, log))

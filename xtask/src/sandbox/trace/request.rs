@@ -5,10 +5,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::calls::{self, Effect, Link, Use};
+use super::calls::{self, CallBehaviour, Effect, Link};
 use super::tracee::{Call, Tracee};
 
-pub(super) enum Request {
+pub(super) enum CallRequest {
     Path(Access),
     Listing {
         folder: PathBuf,
@@ -65,7 +65,7 @@ impl Access {
 
 const NETWORK: &str = "used the host's network";
 
-pub(super) fn read(tracee: Tracee, call: &Call) -> io::Result<Vec<Request>> {
+pub(super) fn read(tracee: Tracee, call: &Call) -> io::Result<Vec<CallRequest>> {
     let known = calls::all().nth(call.position as usize);
     let (_, uses) = known.ok_or_else(|| io::Error::other("it is built for another architecture"))?;
     match uses.iter().filter_map(|used| read_one(tracee, call, *used).transpose()).collect() {
@@ -79,12 +79,12 @@ fn is_bad_argument(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOENT | libc::ENAMETOOLONG))
 }
 
-fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request>> {
+fn read_one(tracee: Tracee, call: &Call, used: CallBehaviour) -> io::Result<Option<CallRequest>> {
     let number = |position: usize| call.arguments[position] as i32;
     let path_in = |argument: usize| tracee.path(call.arguments[argument]);
     let from = |folder: Option<usize>| folder.map_or(libc::AT_FDCWD, number);
     match used {
-        Use::Path { folder, path, link, effect } => {
+        CallBehaviour::Path { folder, path, link, effect } => {
             let follows = match link {
                 Link::Followed => true,
                 Link::Itself => false,
@@ -93,10 +93,10 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             };
             access(tracee, from(folder), Access::new(path_in(path)?, (follows, effect), Some(path)))
         }
-        Use::Open { folder, path } => {
+        CallBehaviour::Open { folder, path } => {
             access(tracee, from(folder), Access::opened(path_in(path)?, number(path + 1), Some(path)))
         }
-        Use::OpenHow => {
+        CallBehaviour::OpenHow => {
             let mut how = [[0; 8]; 3];
             tracee.read(call.arguments[2], how.as_flattened_mut())?;
             let [flags, _, resolve] = how.map(u64::from_ne_bytes);
@@ -109,40 +109,44 @@ fn read_one(tracee: Tracee, call: &Call, used: Use) -> io::Result<Option<Request
             let argument = (resolve & (libc::RESOLVE_IN_ROOT | libc::RESOLVE_BENEATH) == 0).then_some(1);
             access(tracee, number(0), Access { root, ..Access::opened(path, flags as i32, argument) })
         }
-        Use::Listing(name_at) => Ok(Some(Request::Listing { folder: tracee.folder(number(0))?, name_at })),
-        Use::Socket => Ok(match (number(0), number(1) & 0xF) {
+        CallBehaviour::Listing(name_at) => {
+            Ok(Some(CallRequest::Listing { folder: tracee.folder(number(0))?, name_at }))
+        }
+        CallBehaviour::Socket => Ok(match (number(0), number(1) & 0xF) {
             // Each datagram may carry an address of its own.
-            (libc::AF_UNIX, libc::SOCK_DGRAM) => Some(Request::Shares("used a datagram socket")),
+            (libc::AF_UNIX, libc::SOCK_DGRAM) => Some(CallRequest::Shares("used a datagram socket")),
             (libc::AF_UNIX, _) => None,
             // Some builds of curl open and close such a socket as Cargo starts, to learn whether there is IPv6.
             (libc::AF_INET6, libc::SOCK_DGRAM) if tracee.program().is_ok_and(|file| file.ends_with("cargo")) => None,
-            _ => Some(Request::Shares(NETWORK)),
+            _ => Some(CallRequest::Shares(NETWORK)),
         }),
-        Use::Address(effect) => {
+        CallBehaviour::Address(effect) => {
             let mut address = [0; size_of::<libc::sockaddr_un>()];
             let wanted = address.len().min(number(2) as usize);
             let read = tracee.read(call.arguments[1], &mut address[..wanted])?;
             match address[..read].split_first_chunk() {
                 Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => {
-                    Ok(Some(Request::Shares(NETWORK)))
+                    Ok(Some(CallRequest::Shares(NETWORK)))
                 }
                 Some((_, name @ [1..=u8::MAX, ..])) => {
                     let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
                     access(tracee, libc::AT_FDCWD, Access::new(path, (effect == Effect::Looks, effect), None))
                 }
                 // An abstract name belongs to the network namespace.
-                _ => Ok(Some(Request::Shares(NETWORK))),
+                _ => Ok(Some(CallRequest::Shares(NETWORK))),
             }
         }
-        Use::Ipc => Ok(Some(Request::Shares("used the host's message queues, semaphores or shared memory"))),
-        Use::Mount => Ok(Some(Request::Remounts)),
-        Use::Ptrace => Ok(Some(Request::Traces)),
-        Use::AllowTracer => Ok(Some(Request::AllowsTracer)),
-        Use::Ring => Ok(Some(Request::Ring)),
+        CallBehaviour::Ipc => {
+            Ok(Some(CallRequest::Shares("used the host's message queues, semaphores or shared memory")))
+        }
+        CallBehaviour::Mount => Ok(Some(CallRequest::Remounts)),
+        CallBehaviour::Ptrace => Ok(Some(CallRequest::Traces)),
+        CallBehaviour::AllowTracer => Ok(Some(CallRequest::AllowsTracer)),
+        CallBehaviour::Ring => Ok(Some(CallRequest::Ring)),
     }
 }
 
-fn access(tracee: Tracee, folder: i32, mut access: Access) -> io::Result<Option<Request>> {
+fn access(tracee: Tracee, folder: i32, mut access: Access) -> io::Result<Option<CallRequest>> {
     if access.path.as_os_str().is_empty() {
         // The call is about a descriptor, which was judged when it was opened.
         return Ok(None);
@@ -152,5 +156,5 @@ fn access(tracee: Tracee, folder: i32, mut access: Access) -> io::Result<Option<
     if access.path.is_relative() {
         access.path = tracee.folder(folder)?.join(access.path);
     }
-    Ok(Some(Request::Path(access)))
+    Ok(Some(CallRequest::Path(access)))
 }

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use crate::action::WRITTEN;
 use crate::files::{self, RawPath};
 
-pub(super) struct Undo<'a> {
+pub(super) struct WriteUndoLog<'a> {
     workspace: &'a Path,
     scratch: &'a Path,
     /// What was at each path before the run first changed it.
@@ -26,7 +26,7 @@ enum Original {
     Copy(PathBuf),
 }
 
-impl<'a> Undo<'a> {
+impl<'a> WriteUndoLog<'a> {
     pub(super) fn new(workspace: &'a Path, scratch: &'a Path) -> Self {
         Self { workspace, scratch, originals: BTreeMap::new() }
     }

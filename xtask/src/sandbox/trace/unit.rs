@@ -10,7 +10,7 @@ use super::calls::Effect;
 use super::enforce::PendingCall;
 use super::follow::Observer;
 use super::host_use::writes;
-use super::request::{self, Access, Request};
+use super::request::{self, Access, CallRequest};
 use super::tracee::{Call, Tracee};
 
 use crate::action::{Env, Termination};
@@ -39,7 +39,7 @@ pub(super) struct UnitWatch<'a> {
     paths: BTreeMap<RawPath, PathUse>,
     /// A path in the workspace that the unit changed.
     wrote: Option<PathBuf>,
-    gap: Option<String>,
+    untracked: Option<String>,
     /// The marker, a file that is rewritten whenever the unit runs. Links in the path are resolved.
     marker: PathBuf,
     /// The user's folder for temporary files.
@@ -72,19 +72,19 @@ impl Observer for UnitWatch<'_> {
     fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<PendingCall>> {
         for request in request::read(tracee, call)? {
             match request {
-                Request::Path(access) => self.access(tracee, &access)?,
-                Request::Listing { folder, .. } => self.note(&folder, PathUse::Listed),
-                Request::Shares(what) => self.note_gap(what.to_owned()),
-                Request::Remounts => self.note_gap("changed its mounts or its root folder".to_owned()),
-                Request::Ring => self.note_gap("used io_uring".to_owned()),
-                Request::Traces | Request::AllowsTracer => self.is_disturbed = true,
+                CallRequest::Path(access) => self.access(tracee, &access)?,
+                CallRequest::Listing { folder, .. } => self.note(&folder, PathUse::Listed),
+                CallRequest::Shares(what) => self.note_untracked(what.to_owned()),
+                CallRequest::Remounts => self.note_untracked("changed its mounts or its root folder".to_owned()),
+                CallRequest::Ring => self.note_untracked("used io_uring".to_owned()),
+                CallRequest::Traces | CallRequest::AllowsTracer => self.is_disturbed = true,
             }
         }
         Ok(None)
     }
 
     fn lose(&mut self, _: Tracee, error: &io::Error) {
-        self.note_gap(format!("ran a process whose paths could not be read: {error}"));
+        self.note_untracked(format!("ran a process whose paths could not be read: {error}"));
     }
 
     /// Takes note of the files that the kernel opened by itself to start a program: an interpreter, and the loader.
@@ -117,7 +117,7 @@ impl<'a> UnitWatch<'a> {
             started: SystemTime::now(),
             paths: BTreeMap::new(),
             wrote: None,
-            gap: None,
+            untracked: None,
             marker: Route::of(&unit.id.marker).end,
             temporary: Route::of(&std::env::temp_dir()).end,
             of_cargo: jobserver.chain(argfile).map(real).collect(),
@@ -137,8 +137,8 @@ impl<'a> UnitWatch<'a> {
         }
     }
 
-    fn note_gap(&mut self, why: String) {
-        self.gap.get_or_insert(why);
+    fn note_untracked(&mut self, why: String) {
+        self.untracked.get_or_insert(why);
     }
 
     fn access(&mut self, tracee: Tracee, access: &Access) -> io::Result<()> {
@@ -210,13 +210,13 @@ impl<'a> UnitWatch<'a> {
 
     fn note(&mut self, path: &Path, path_use: PathUse) {
         if self.leftovers.contains(path) && (path_use == PathUse::Listed || !path.is_dir()) {
-            return self.note_gap(format!("used {}, which an earlier run of it left", path.display()));
+            return self.note_untracked(format!("used {}, which an earlier run of it left", path.display()));
         }
         let is_known = self.paths.get(path).is_some_and(|known| *known >= path_use);
         if is_known || !path.is_absolute() || self.is_accounted_for(path, path_use) {
             return;
         } else if self.paths.len() == MOST_PATHS {
-            return self.note_gap(format!("used more than {MOST_PATHS} paths"));
+            return self.note_untracked(format!("used more than {MOST_PATHS} paths"));
         }
         self.paths.insert(path.into(), path_use);
     }
@@ -255,7 +255,7 @@ impl<'a> UnitWatch<'a> {
 
     /// Returns what the unit was seen to use. Call it once the unit has ended with `termination`.
     pub(super) fn finish(&mut self, termination: &Termination) -> io::Result<Observation> {
-        if termination.is_success() && self.gap.is_none() {
+        if termination.is_success() && self.untracked.is_none() {
             // The script used none of its leftovers. Remove them, so that `OUT_DIR` is as after a fresh build.
             self.leftovers.iter().filter(|path| !path.is_dir()).try_for_each(|path| files::remove(path))?;
         }
@@ -269,7 +269,7 @@ impl<'a> UnitWatch<'a> {
                 self.wrote = Some(path.into());
             } else if !is_gone && self.id.is_script() && self.in_build(path).is_some() && !self.is_of_units(path) {
                 // A test may need that file, so the script has to run in every checkout.
-                self.gap.get_or_insert_with(|| format!("wrote {}, which is outside its OUT_DIR", path.display()));
+                self.untracked.get_or_insert_with(|| format!("wrote {}, which is outside its OUT_DIR", path.display()));
             }
         }
         let variables = self.preload.variables()?;
@@ -280,7 +280,7 @@ impl<'a> UnitWatch<'a> {
             variables: variables.names.into_iter().map(OsString::from).collect(),
             reads_any_variable: variables.any.is_some() || self.has_macro_program,
             wrote: wrote.map(|path| format!("wrote {} as it was built", files::slashed(path))),
-            gap: self.gap.take(),
+            untracked: self.untracked.take(),
         })
     }
 

@@ -20,7 +20,7 @@ use super::tracee::Tracee;
 use super::unit::{UnitCommand, UnitWatch};
 use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
-use crate::cargo::observation::{Answer, Observation, ObserverConfig, Request, SKIPPED, UnitOutcome, Wrapper};
+use crate::cargo::observation::{LaunchAnswer, Observation, ObserverConfig, Request, SKIPPED, UnitOutcome, Wrapper};
 use crate::cargo::units::expand_argfile;
 use crate::sandbox::preload::Preload;
 use crate::sandbox::process;
@@ -28,7 +28,7 @@ use crate::util::{frame, streams};
 
 /// The result of one traced run of a unit, which the tracer's process sends to the unit runner.
 #[derive(Serialize, Deserialize)]
-struct Attempt {
+struct TracedRun {
     /// How the unit ended. `Cancelled` means that it was stopped because the tracer would have disturbed it.
     termination: Termination,
     observation: Observation,
@@ -58,9 +58,9 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
     let package = format!("{} v{}", described("CARGO_PKG_NAME"), described("CARGO_PKG_VERSION"));
     frame::send(&connection, &Request::Launch { id: unit.id.clone(), package })?;
     let (termination, observation) = match frame::receive(&connection)? {
-        Answer::Skip => return Ok(Termination::Exited(SKIPPED.into())),
-        Answer::Run(None) => (unit.run_unobserved()?, None),
-        Answer::Run(Some(config)) => run_observed(unit, &config)?,
+        LaunchAnswer::Skip => return Ok(Termination::Exited(SKIPPED.into())),
+        LaunchAnswer::Run(None) => (unit.run_unobserved()?, None),
+        LaunchAnswer::Run(Some(config)) => run_observed(unit, &config)?,
     };
     let outcome = if termination.is_success() { UnitOutcome::Succeeded(observation) } else { UnitOutcome::Failed };
     frame::send(&connection, &outcome)?;
@@ -117,14 +117,14 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
 }
 
 /// Traces `unit` from a forked process, because a daemon that the unit starts needs its tracer for as long as it lives.
-fn attempt_in_child(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>) -> Result<Attempt> {
+fn attempt_in_child(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>) -> Result<TracedRun> {
     let (answers, tell) = io::pipe()?;
     let Some(tracer) = process::unix::fork()? else {
         let has_worked = trace(unit, config, held, tell).is_ok();
         std::process::exit(i32::from(!has_worked))
     };
     drop(tell);
-    let attempt: Result<Attempt> = frame::receive(answers);
+    let attempt: Result<TracedRun> = frame::receive(answers);
     if !attempt.as_ref().is_ok_and(|attempt| attempt.has_daemon) {
         // This also adds the unit's processor time to ours.
         rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(tracer), WaitOptions::empty()))?;
@@ -151,8 +151,12 @@ fn trace(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>, 
         watch.remove_what_it_made();
     }
     let has_daemon = watch.has_processes() && termination != Termination::Cancelled;
-    let attempt =
-        Attempt { observation: watch.finish(&termination)?, has_compiled: watch.has_compiled, termination, has_daemon };
+    let attempt = TracedRun {
+        observation: watch.finish(&termination)?,
+        has_compiled: watch.has_compiled,
+        termination,
+        has_daemon,
+    };
 
     set_parent_process_death_signal(None)?;
     process::close_stderr();

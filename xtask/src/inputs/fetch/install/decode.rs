@@ -41,12 +41,12 @@ pub(super) fn is_tar(start: &[u8]) -> bool {
 }
 
 /// A stream that another thread reads a little ahead, so that decoding and writing overlap.
-pub(super) struct Ahead {
+pub(super) struct ReadAhead {
     chunks: Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,
 }
 
-impl Ahead {
+impl ReadAhead {
     pub(super) fn new<'scope>(scope: &'scope Scope<'scope, '_>, mut source: impl Read + Send + 'scope) -> Self {
         let (sender, chunks) = sync_channel(8);
         scope.spawn(move || {
@@ -63,7 +63,7 @@ impl Ahead {
     }
 }
 
-impl BufRead for Ahead {
+impl BufRead for ReadAhead {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.current.fill_buf()?.is_empty()
             && let Ok(chunk) = self.chunks.recv()
@@ -78,7 +78,7 @@ impl BufRead for Ahead {
     }
 }
 
-impl Read for Ahead {
+impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.fill_buf()?;
         self.current.read(buffer)

@@ -14,7 +14,7 @@ use ureq::{Agent, Body, Proxy, ProxyProtocol, RequestBuilder};
 use super::address::{self, Address};
 use super::pace::Paced;
 use super::settings::Settings;
-use super::transport::Layers;
+use super::transport::ConnectionLayers;
 use super::{proxy, tls};
 use crate::cargo::Launcher;
 use crate::error::Usage;
@@ -105,7 +105,7 @@ impl Client {
             );
             tls::config(bundle.as_deref(), versions)
         };
-        let mut layers = Layers {
+        let mut layers = ConnectionLayers {
             server_tls: is_https.then(|| tls(cainfo, &tls_versions[..])).transpose()?,
             proxy_tls: (protocol == Some(ProxyProtocol::Https)).then(|| tls(proxy_cainfo, ALL_VERSIONS)).transpose()?,
             forward_to: None,
@@ -127,7 +127,7 @@ impl Client {
     }
 
     /// An agent for one request, as each hop has its own proxy and credentials.
-    fn agent(&self, proxy: Option<&Proxy>, layers: Layers) -> Agent {
+    fn agent(&self, proxy: Option<&Proxy>, layers: ConnectionLayers) -> Agent {
         let timeout = Some(self.settings.timeout).filter(|timeout| !timeout.is_zero());
         // Silence is only the lowest speed.
         let silence = timeout.filter(|_| self.settings.low_speed_limit > 0);

@@ -11,7 +11,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::http::{Client, Failure};
 use super::limits::Limits;
-use crate::inputs::fetch::{Step, url};
+use crate::inputs::fetch::{FetchStep, url};
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ pub(super) struct Mirrors<'a> {
     /// Where a relative `file://` URL starts.
     pub(super) root: &'a Path,
     pub(super) archive: &'a Archive,
-    pub(super) tell: &'a dyn Fn(Step),
+    pub(super) tell: &'a dyn Fn(FetchStep),
 }
 
 struct Mirror<'a> {
@@ -48,7 +48,7 @@ impl Mirrors<'_> {
         {
             let wait = due.saturating_duration_since(Instant::now());
             if let Some((url, why)) = last_failure.take() {
-                (self.tell)(Step::Retrying { url, why, wait });
+                (self.tell)(FetchStep::Retrying { url, why, wait });
             }
             std::thread::sleep(wait);
             match self.attempt(mirror, path).with_context(|| format!("cannot write {}", path.display()))? {
@@ -88,7 +88,7 @@ impl Mirrors<'_> {
         size: Option<u64>,
         mut to: impl Write,
     ) -> io::Result<Result<(), Failure>> {
-        (self.tell)(Step::Downloading { url: url::shown(mirror.url), size });
+        (self.tell)(FetchStep::Downloading { url: url::shown(mirror.url), size });
         let mut hasher = Sha256::new();
         let mut received = 0;
         let mut buffer = vec![0; 1 << 17];
@@ -109,7 +109,7 @@ impl Mirrors<'_> {
             hasher.update(chunk);
             to.write_all(chunk)?;
             received += chunk.len() as u64;
-            (self.tell)(Step::Received(received));
+            (self.tell)(FetchStep::Received(received));
         }
         let found = format!("{:x}", hasher.finalize());
         let pinned = &self.archive.download.sha256;

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use data_rules::Archive;
 
-use super::{Step, Store, store, url};
+use super::{FetchStep, Store, store, url};
 use crate::cargo::Cargo;
 use http::Client;
 use limits::{LONGEST_NAME, Limits};
@@ -42,8 +42,8 @@ impl Installer {
         Ok(Self { client: Client::new(&cargo.launcher)?, limits: Limits::from_env()?, workspace_root })
     }
 
-    pub(super) fn install(&self, store: &Store, archive: &Archive, tell: &dyn Fn(Step)) -> Result<PathBuf> {
-        store.install(archive, || tell(Step::Waiting), |work| self.make(archive, work, tell))
+    pub(super) fn install(&self, store: &Store, archive: &Archive, tell: &dyn Fn(FetchStep)) -> Result<PathBuf> {
+        store.install(archive, || tell(FetchStep::Waiting), |work| self.make(archive, work, tell))
     }
 
     /// Calls `each` with every name in a manifest, which may be compressed.
@@ -65,16 +65,16 @@ impl Installer {
     }
 
     /// Makes the content somewhere in the empty folder `work`, and says where.
-    fn make(&self, archive: &Archive, work: &Path, tell: &dyn Fn(Step)) -> Result<PathBuf> {
+    fn make(&self, archive: &Archive, work: &Path, tell: &dyn Fn(FetchStep)) -> Result<PathBuf> {
         let mirrors = Mirrors { client: &self.client, limits: self.limits, root: &self.workspace_root, archive, tell };
         if archive.download.urls.iter().any(|url| url::local_path(url, work).is_none()) {
-            self.client.settings.warning().map(Step::Warning).into_iter().for_each(tell);
+            self.client.settings.warning().map(FetchStep::Warning).into_iter().for_each(tell);
         }
         let content = work.join("content");
         fs::create_dir(&content)?;
         if archive.extract {
             let file = mirrors.obtain(&work.join("download"))?;
-            tell(Step::Unpacking);
+            tell(FetchStep::Unpacking);
             unpack::unpack(file, &content, archive.strip_prefix.as_deref(), self.limits)
         } else {
             let file = mirrors.obtain(&content.join(store::file_name(archive)))?;

@@ -13,21 +13,21 @@ use ureq::unversioned::transport::{
 
 /// The layers of one request's connection, above the socket.
 #[derive(Debug)]
-pub(super) struct Layers {
+pub(super) struct ConnectionLayers {
     pub(super) server_tls: Option<Arc<ClientConfig>>,
     pub(super) proxy_tls: Option<Arc<ClientConfig>>,
     /// The scheme, host and port of the server, where the request is sent to a proxy in its place.
     pub(super) forward_to: Option<String>,
 }
 
-impl Layers {
+impl ConnectionLayers {
     pub(super) fn connector(self) -> impl Connector {
         let socket = SocksConnector::default().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
         socket.chain(self)
     }
 }
 
-impl<In: Transport> Connector<In> for Layers {
+impl<In: Transport> Connector<In> for ConnectionLayers {
     type Out = Box<dyn Transport>;
 
     fn connect(&self, details: &ConnectionDetails<'_>, below: Option<In>) -> Result<Option<Self::Out>, Error> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tar::EntryType;
 
-use super::decode::{self, Ahead};
+use super::decode::{self, ReadAhead};
 use super::limits::{LONGEST_NAME, Limits};
 use super::member::{self, Member, Records};
 use super::tree::{Entry, Tree};
@@ -28,7 +28,7 @@ pub(super) fn unpack(mut file: File, root: &Path, prefix: Option<&Path>, limits:
         read_zip(file, &mut tree)?;
     } else {
         let stream = decode::decompressed(file)?;
-        std::thread::scope(|scope| read_tar(Ahead::new(scope, stream), &mut tree))?;
+        std::thread::scope(|scope| read_tar(ReadAhead::new(scope, stream), &mut tree))?;
     }
     tree.finish(prefix.unwrap_or(Path::new("")))
 }
@@ -40,7 +40,7 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
          help: to keep the file as it is, add `extract = false`"
     );
     let allowance = Cell::new(LARGEST_HEADER);
-    let mut stream = Rationed { stream, allowance: &allowance };
+    let mut stream = LimitedReader { stream, allowance: &allowance };
     let mut global = Records::default();
     while let Some(member) = Member::next(&mut stream, &mut global).context(DAMAGED)? {
         let unread = add_member(&member, &mut stream, tree);
@@ -52,7 +52,7 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
 }
 
 /// Returns how much of the member's data it left unread.
-fn add_member(member: &Member, stream: &mut Rationed<'_, impl Read>, tree: &mut Tree<'_>) -> Result<u64> {
+fn add_member(member: &Member, stream: &mut LimitedReader<'_, impl Read>, tree: &mut Tree<'_>) -> Result<u64> {
     let Member { header, name, size, modified, .. } = member;
     let allowance = stream.allowance;
     let mut add_file = |size, content: &mut dyn Read| {
@@ -108,12 +108,12 @@ fn read_zip(file: File, tree: &mut Tree<'_>) -> Result<()> {
 }
 
 /// Fails once it has given as many bytes as it is allowed.
-struct Rationed<'a, R> {
+struct LimitedReader<'a, R> {
     stream: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.stream.read(buffer)?;
         let left = self.allowance.get().checked_sub(count as u64);

@@ -6,7 +6,10 @@ use anyhow::Result;
 
 use super::entry::ActionCacheEntry;
 use super::key::KeyedAction;
-use crate::cas::Digest;
+use crate::cas::{Blob, Digest};
+
+/// How many look-ups a remote cache gets at once.
+pub(crate) const LOOK_UPS: usize = 16;
 
 /// A cache of passes by key. The blobs that an entry names are exchanged through the local content store.
 pub(crate) trait ActionCache: Send + Sync {
@@ -23,10 +26,19 @@ pub(crate) trait ActionCache: Send + Sync {
     /// The lines that `--explain` prints for a `miss` in this cache.
     fn explain(&self, keyed: &KeyedAction<'_>, miss: &CacheMiss) -> Vec<String>;
 
-    /// The record last stored under this `name`. Records tell what build units used, and that they compiled.
+    /// The record last stored under this `name`. Records tell what the units of builds used and made.
     fn record(&self, name: Digest) -> Option<Vec<u8>>;
 
-    fn put_record(&self, name: Digest, record: Vec<u8>) -> Result<()>;
+    /// Fetches these records side by side, so that later calls of [`ActionCache::record`] need not wait.
+    fn prefetch_records(&self, _: &[Digest]) {}
+
+    /// Puts the blobs that one of this cache's records refers to into the local content store. Returns false if it cannot.
+    fn fetch_blobs(&self, _: &[Blob]) -> bool {
+        true
+    }
+
+    /// Stores a `record`, which refers to these `blobs` of the local content store.
+    fn put_record(&self, name: Digest, record: Vec<u8>, blobs: &[Blob]) -> Result<()>;
 
     /// Whether [`ActionCache::put_record`] keeps anything.
     fn takes_records(&self) -> bool {

@@ -44,6 +44,11 @@ impl Digests {
         Ok(digest)
     }
 
+    /// Takes note of the `digest` of a file that the tool has just had written, and that nothing else writes to.
+    pub(super) fn learn(&self, stat: FileStat, digest: Digest) {
+        self.learned.lock().expect("nothing panics under this lock").insert(stat.identity, (stat, digest));
+    }
+
     /// All the digests to store for the next command. `None` if this command has learned no new digest.
     pub(super) fn news(&self) -> Option<Vec<(FileStat, Digest)>> {
         let learned = self.learned.lock().expect("nothing panics under this lock");

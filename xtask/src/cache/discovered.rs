@@ -1,7 +1,7 @@
 //! Inputs that only a run reveals: the host files and manifests that it used, and the file names that it would notice.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -14,6 +14,7 @@ use super::places::PortablePath;
 use crate::action::{AccessLog, Action, ActionResult, NameLookUps, Sources};
 use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
+use crate::util::needles::Needles;
 
 /// The dynamic loader reads these files for every program.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
@@ -201,24 +202,16 @@ pub(super) fn in_any_checkout(
 
 /// Whether a file or link in `folder` contains the path of the checkout, or of another folder that `Places` knows.
 fn names_a_place(folder: &Path, context: InputContext<'_>) -> io::Result<bool> {
-    let holds =
-        |text: &[u8]| context.places.spellings().any(|place| memchr::memmem::find(text, place.as_bytes()).is_some());
-    let overlap = context.places.spellings().map(str::len).max().unwrap_or(0);
+    let places = Needles::new(context.places.spellings().map(str::as_bytes));
     for entry in walkdir::WalkDir::new(folder) {
         let entry = entry?;
-        if entry.path_is_symlink() && holds(std::fs::read_link(entry.path())?.as_os_str().as_encoded_bytes()) {
+        let is_named = if entry.path_is_symlink() {
+            places.find(std::fs::read_link(entry.path())?.as_os_str().as_encoded_bytes()).is_some()
+        } else {
+            entry.file_type().is_file() && places.are_in(std::fs::File::open(entry.path())?)?
+        };
+        if is_named {
             return Ok(true);
-        } else if entry.file_type().is_file() {
-            let mut file = io::BufReader::with_capacity(1 << 16, std::fs::File::open(entry.path())?);
-            let mut window = Vec::new();
-            while let chunk @ [_, ..] = file.fill_buf()? {
-                window.drain(..window.len().saturating_sub(overlap));
-                window.extend_from_slice(chunk);
-                file.consume(file.buffer().len());
-                if holds(&window) {
-                    return Ok(true);
-                }
-            }
         }
     }
     Ok(false)

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -29,7 +29,8 @@ const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
 const NO_FOLDER: &str = "cannot find your cache folder; set CARGO_RUNFILES_CACHE_DIR";
-const DEFAULT_LIMIT: u64 = 2 << 30;
+/// The cache's size limit, unless the user sets one or the disk is nearly full.
+const DEFAULT_LIMIT: u64 = 10 << 30;
 
 pub(crate) struct CacheFolder {
     pub(crate) path: PathBuf,
@@ -45,10 +46,13 @@ impl CacheFolder {
             Some(path) => std::path::absolute(path)?,
             None => etcetera::choose_base_strategy().context(NO_FOLDER)?.cache_dir().join("cargo-runfiles"),
         };
-        let limit = variable(LIMIT_VARIABLE).map_or(Ok(DEFAULT_LIMIT), |text| {
-            let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
-            crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
-        })?;
+        let limit = variable(LIMIT_VARIABLE).map_or_else(
+            || Ok(default_limit(usage_of(&path).map_or(0, |(bytes, _)| bytes), free_space(&path))),
+            |text| {
+                let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
+                crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
+            },
+        )?;
         Ok(Self::at(files::Route::of(&path).end, limit))
     }
 
@@ -90,12 +94,18 @@ impl CacheFolder {
         sizes.map(room_for).fold(0, u64::saturating_add) <= self.limit / 4
     }
 
+    /// Whether `bytes` more would leave the disk at least as much free space as this command has taken for the cache.
+    pub(super) fn can_spare(&self, bytes: u64) -> bool {
+        let written = self.blobs.written.load(Ordering::Relaxed);
+        free_space(&self.path).saturating_sub(bytes) >= written.saturating_add(bytes)
+    }
+
     /// Adds the bytes written to the size estimate. Past the limit, removes the least recently used files.
     pub(super) fn trim(&self) -> Result<()> {
         let written = self.blobs.written.swap(0, Ordering::Relaxed);
         let file = self.path.join(USAGE);
         let estimate = || {
-            let (bytes, counted) = unseal::<(u64, SystemTime)>(&fs::read(&file).ok()?)?;
+            let (bytes, counted) = usage_of(&self.path)?;
             let is_good = bytes + written <= self.limit && counted.elapsed().is_ok_and(|age| age < RECOUNT_AFTER);
             is_good.then_some((bytes + written, counted))
         };
@@ -128,5 +138,38 @@ impl CacheFolder {
             Some((found.modified().ok()?, room_for(found.len()), entry.path()))
         };
         entries.filter_map(describe).collect()
+    }
+}
+
+/// The estimated size of the cache in `folder`, and when its files were last counted.
+fn usage_of(folder: &Path) -> Option<(u64, SystemTime)> {
+    unseal(&fs::read(folder.join(USAGE)).ok()?)
+}
+
+/// The size limit of a cache that takes `used` bytes, on a disk with `free` bytes left: at most half of their sum.
+fn default_limit(used: u64, free: u64) -> u64 {
+    DEFAULT_LIMIT.min(used.saturating_add(free) / 2)
+}
+
+/// The bytes that the user may still write to the disk of `path`, which need not exist. `u64::MAX` if that is not known.
+fn free_space(path: &Path) -> u64 {
+    #[cfg(unix)]
+    if let Some(disk) =
+        path.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok()).filter(|it| it.f_blocks > 0)
+    {
+        return disk.f_bavail.saturating_mul(disk.f_frsize);
+    }
+    let _ = path;
+    u64::MAX
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_a_nearly_full_disk_the_cache_leaves_half_of_the_room() {
+        let limits = [(0, 100), (0, 6), (6, 0)].map(|(used, free)| default_limit(used << 30, free << 30) >> 30);
+        assert_eq!(limits, [10, 3, 3]);
     }
 }

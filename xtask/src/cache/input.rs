@@ -48,6 +48,8 @@ pub(super) enum Input {
     Service(Service),
     /// The real paths of the checkout and of every other folder that `Places` knows, and the user's id.
     Place,
+    /// The real paths of the checkout and its build folders. A unit has this input if one of them is in its outputs.
+    CheckoutPaths,
 }
 
 /// All that is needed to find the present state of an [`Input`]: the disk, the places and the variables of this command.
@@ -73,7 +75,7 @@ impl Input {
     }
 }
 
-impl InputContext<'_> {
+impl<'a> InputContext<'a> {
     pub(super) fn state(&self, input: &Input) -> InputState {
         let path = input.portable().map(|portable| self.places.path(portable)).unwrap_or_default();
         let stat = |item: fn(FileStat) -> InputState| FileStat::of(&path).map_or(InputState::Missing, item);
@@ -130,6 +132,7 @@ impl InputContext<'_> {
                     InputState::Missing
                 }
             }
+            Input::CheckoutPaths => InputState::Value(self.places.main_paths().all),
             Input::Place => InputState::Value(
                 Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish(),
             ),
@@ -137,7 +140,7 @@ impl InputContext<'_> {
     }
 
     /// The value that a test, or the unit, gets if it asks for the variable with this `name`.
-    pub(super) fn variable(&self, name: &OsStr) -> Option<&OsString> {
+    pub(super) fn variable(&self, name: &OsStr) -> Option<&'a OsString> {
         match self.unit {
             Some((cargo, unit)) if cargo.visibility(name, unit) == Visibility::Hidden => None,
             Some((_, unit)) => unit.env.get(name).or(self.user.get(name)),
@@ -194,7 +197,7 @@ impl InputContext<'_> {
             Input::Targets => "the targets of its package changed".to_owned(),
             Input::InheritedNames(_) => "a variable was added or removed, and it may read any".to_owned(),
             Input::Service(service) => format!("a server now listens on {service}"),
-            Input::Place => "the place of the checkout, or the user, changed".to_owned(),
+            Input::Place | Input::CheckoutPaths => "the place of the checkout, or the user, changed".to_owned(),
             _ if is_near => format!("source {path} {change}"),
             _ => format!("host program or library {path} {change}"),
         }

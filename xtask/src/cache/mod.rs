@@ -1,4 +1,4 @@
-//! Caches of passes. A pass is reused only while all that its run could see is unchanged.
+//! Caches of passes and of compiled units. Each is reused only while all that its run could see is unchanged.
 //!
 //! The inputs that are known before a run make the cache key. The inputs that only the run reveals are stored with the
 //! pass, and each look-up checks that they are unchanged.
@@ -26,7 +26,7 @@ mod scan;
 mod tracker;
 mod units;
 
-pub(crate) use action_cache::{ActionCache, CacheMiss, Traffic};
+pub(crate) use action_cache::{ActionCache, CacheMiss, LOOK_UPS, Traffic};
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
@@ -38,4 +38,4 @@ pub(crate) use redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;
 pub(crate) use tracker::{InputTracker, UncacheableReason, is_coverage};
-pub(crate) use units::{UnitCache, UnitKeys, UnitStatus, variables_read_by};
+pub(crate) use units::{BuildSummary, Restoring, UnitCache, UnitCacheOptions, UnitKeys, UnitStatus, variables_read_by};

@@ -3,7 +3,7 @@
 //! A pass whose output holds such text is not kept.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::input::InputContext;
 use crate::action::{AccessLog, Action, absolute};
@@ -33,11 +33,16 @@ pub(crate) enum HoldsPersonalText {
 pub(super) fn known_to(action: &Action, log: &AccessLog, context: InputContext<'_>) -> Vec<PersonalText> {
     let declared: Vec<_> = action.host_paths.iter().map(absolute).collect();
     let undeclared = log.host.iter().filter(|file| !declared.iter().any(|path| file.starts_with(path)));
+    in_settings(undeclared.map(|file| file.0.clone()), context)
+}
+
+/// The words of those `files` that are settings in the user's home folder.
+pub(super) fn in_settings(files: impl Iterator<Item = PathBuf>, context: InputContext<'_>) -> Vec<PersonalText> {
     let mut all = Vec::new();
-    for file in undeclared {
-        let Some(name) = context.places.portable(file).below_home() else { continue };
+    for file in files {
+        let Some(name) = context.places.portable(&file).below_home() else { continue };
         let origin = HoldsPersonalText::File(name);
-        let content = settings_in(file).unwrap_or_default();
+        let content = settings_in(&file).unwrap_or_default();
         let words = content.split(|byte| byte.is_ascii_whitespace() || b"\"'=:,;@<>[]{}()".contains(byte));
         let words = words.filter(|word| is_telling(word) && !context.places.has_in_a_spelling(word));
         all.extend(words.map(|word| PersonalText { text: word.to_vec(), origin: origin.clone() }));

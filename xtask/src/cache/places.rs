@@ -25,6 +25,9 @@ const RUSTUP_HOME: &str = "\0rustup";
 const CACHE: &str = "\0cache";
 const HOME: &str = "\0home";
 
+/// The places that differ from one checkout to the next.
+const OF_CHECKOUT: [&str; 3] = [WORKSPACE, TARGET_DIR, BUILD_DIR];
+
 /// A path that starts with the name of a well-known folder, such as the workspace. Any other path stays absolute.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct PortablePath(pub(super) RawPath);
@@ -32,6 +35,8 @@ pub(super) struct PortablePath(pub(super) RawPath);
 #[derive(Clone, Default)]
 pub(crate) struct Places {
     sharing: PathSharing,
+    /// If true, [`Places::neutral`] replaces only the paths of the workspace and of its build folders.
+    is_checkout_only: bool,
     /// Each path that names a place, as given or with links resolved, and the place's name. The longest path is first.
     spellings: Vec<(String, String)>,
     /// The name of each place, and the place's path with links resolved.
@@ -102,6 +107,33 @@ impl Places {
     /// A copy of these places with [`PathSharing::On`].
     pub(super) fn path_independent(&self) -> Self {
         Self { sharing: PathSharing::On, ..self.clone() }
+    }
+
+    /// A copy of these places in which the checkout may move, while all other paths count as they are.
+    pub(super) fn checkout_independent(&self) -> Self {
+        Self { is_checkout_only: true, ..self.path_independent() }
+    }
+
+    /// Whether the checkout's paths look the same in any text: they lead through no link, and need no quotes or escapes.
+    pub(super) fn has_plain_checkout_paths(&self) -> bool {
+        let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-+@~".contains(&byte));
+        let mut spellings = self.spellings.iter().filter(|(_, name)| OF_CHECKOUT.contains(&name.as_str()));
+        self.root.to_str().is_some()
+            && spellings.all(|(spelling, name)| {
+                is_plain(spelling) && self.path(&PortablePath(RawPath(name.into()))) == Path::new(spelling)
+            })
+    }
+
+    /// The real paths of the checkout and of its build folders.
+    pub(super) fn checkout_paths(&self) -> impl Iterator<Item = &Path> {
+        let ends = self.ends.iter().filter(|(name, _)| OF_CHECKOUT.contains(&name.as_str())).map(|(_, end)| &**end);
+        ends.filter(|end| !end.starts_with(&self.checkout)).chain([&*self.checkout])
+    }
+
+    /// Reverses [`Places::neutral`] of [`Places::checkout_independent`] places, with the paths of this checkout.
+    pub(super) fn with_checkout_paths(&self, text: String) -> String {
+        let path = |name: &str| self.path(&PortablePath(RawPath(name.into())));
+        OF_CHECKOUT.iter().fold(text, |text, name| text.replace(name, &path(name).to_string_lossy()))
     }
 
     /// The paths that every result is tied to, or `None` if results hold at any path.
@@ -216,9 +248,14 @@ impl Places {
             done.push_str(&rest[..at]);
             rest = &rest[at..];
             // A flag such as `-L` may stand right before a path.
-            let word = done.rsplit([' ', ',', '=', ':', '\x1f']).next().unwrap_or_default();
+            let word = done.rsplit([' ', ',', '=', ':', '\x1f', '\n', '"']).next().unwrap_or_default();
             let may_start = word.is_empty() || (word.len() == 2 && word.starts_with('-'));
-            let place = self.spellings.iter().find(|(spelling, _)| may_start && starts_with(rest.as_bytes(), spelling));
+            let mut places = self
+                .spellings
+                .iter()
+                .filter(|(_, name)| !self.is_checkout_only || OF_CHECKOUT.contains(&name.as_str()));
+            let place =
+                may_start.then(|| places.find(|(spelling, _)| starts_with(rest.as_bytes(), spelling))).flatten();
             let (length, name) = place.map_or((1, "/"), |(spelling, name)| (spelling.len(), name));
             done.push_str(name);
             rest = &rest[length..];
@@ -264,13 +301,14 @@ impl PortablePath {
 
     /// Whether the path is written relative to the workspace or to a build folder.
     pub(super) fn is_near(&self) -> bool {
-        [WORKSPACE, TARGET_DIR, BUILD_DIR].iter().any(|name| self.0.starts_with(name))
+        OF_CHECKOUT.iter().any(|name| self.0.starts_with(name))
     }
 }
 
 /// Whether `text` starts with the whole path `start`, and not with a longer name.
 fn starts_with(text: &[u8], start: &str) -> bool {
-    text.strip_prefix(start.as_bytes()).is_some_and(|rest| matches!(rest.first(), None | Some(b'/' | b':')))
+    text.strip_prefix(start.as_bytes())
+        .is_some_and(|rest| matches!(rest.first(), None | Some(b'/' | b':' | b'\n' | b'"')))
 }
 
 #[cfg(all(test, unix))]
@@ -302,6 +340,15 @@ mod tests {
         let beside =
             ["/h/ann/src/other", "/h/ann/.gitconfig", "/usr/lib"].map(|path| here.may_be_beside(path.as_ref()));
         assert_eq!(beside, [true, false, false]);
+    }
+
+    #[test]
+    fn a_text_moves_with_the_checkout_and_keeps_other_paths() {
+        let text = "/h/ann/w/rust/target/a.d: /h/ann/x /h/ann/w/rusty\n{\"a\":\"/h/ann/w/rust\"}";
+        let neutral = places("/h/ann/w", "/h/ann").checkout_independent().neutral(text.as_ref()).into_owned();
+        let moved = places("/ci", "/h/bot").with_checkout_paths(neutral.into_string().unwrap());
+        assert_eq!(moved, "/ci/rust/target/a.d: /h/ann/x /h/ann/w/rusty\n{\"a\":\"/ci/rust\"}");
+        assert!(places("/ci", "/h").has_plain_checkout_paths() && !places("/c i", "/h").has_plain_checkout_paths());
     }
 
     #[test]

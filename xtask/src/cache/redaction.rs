@@ -6,7 +6,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::discovered::DiscoveredInputs;
 use super::input::{Input, InputContext};
 use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
-use crate::cas::{Blob, ContentStore};
+use crate::cas::{Blob, ContentStore, StoredContent};
 use crate::util::needles::Needles;
 
 /// The shortest value that is searched for, in bytes. A shorter value is in almost every file by chance.
@@ -26,8 +26,6 @@ pub(crate) const SHORTEST_UNNAMED: usize = 8;
 const SHORTEST_IN_NAMES: usize = 6;
 /// Content of more bytes than this is rewritten in a temporary file instead of in memory.
 pub(super) const MOST_IN_MEMORY: usize = 256 << 10;
-/// Stands in place of a reference's position after a piece of content that no variable's value follows.
-const NO_VALUE: u32 = u32::MAX;
 
 /// A variable whose value was taken out of a pass.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -36,15 +34,6 @@ pub(super) enum Reference {
     OfAction(OsString),
     /// A variable of the user's shell, which is among the pass's discovered inputs.
     OfShell(OsString),
-}
-
-/// A run's output or a saved file, as the content store holds it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct StoredContent {
-    pub(super) blob: Blob,
-    /// If true, the blob is a sequence of pieces. A piece is a length, that many bytes of content, and the position of
-    /// one of the pass's references or [`NO_VALUE`]. Both numbers take four bytes, little-endian.
-    has_references: bool,
 }
 
 /// Replaces the values of the user's variables with references, in the output and the saved files of one run.
@@ -96,7 +85,7 @@ impl<'a> Redactor<'a> {
         inputs: &DiscoveredInputs,
         context: InputContext<'a>,
         built_in: &'a dyn Fn() -> BTreeSet<OsString>,
-        mut personal_text: Vec<PersonalText>,
+        personal_text: Vec<PersonalText>,
     ) -> Self {
         let of_action = |(name, value): (&OsString, &'a OsString)| Candidate {
             reference: Reference::OfAction(name.clone()),
@@ -121,7 +110,33 @@ impl<'a> Redactor<'a> {
             was_given: value.len() >= SHORTEST_UNNAMED || context.user.get(name) == Some(value),
             ..of_action((name, value))
         });
-        let mut candidates: Vec<_> = passed_on.map(of_action).chain(of_shell).chain(personal).collect();
+        Self::of_candidates(
+            passed_on.map(of_action).chain(of_shell).chain(personal).collect(),
+            context,
+            built_in,
+            personal_text,
+        )
+    }
+
+    /// Makes a redactor for the values that the variables with these `names` have in `context`.
+    pub(super) fn of_variables(
+        names: &[OsString],
+        context: InputContext<'a>,
+        personal_text: Vec<PersonalText>,
+    ) -> Self {
+        let candidate = |name: &OsString| {
+            let value = context.variable(name)?.as_encoded_bytes();
+            Some(Candidate { reference: Reference::OfShell(name.clone()), value, was_given: true })
+        };
+        Self::of_candidates(names.iter().filter_map(candidate).collect(), context, &BTreeSet::new, personal_text)
+    }
+
+    fn of_candidates(
+        mut candidates: Vec<Candidate<'a>>,
+        context: InputContext<'_>,
+        built_in: &'a dyn Fn() -> BTreeSet<OsString>,
+        mut personal_text: Vec<PersonalText>,
+    ) -> Self {
         // HOME, PWD and USER are parts of paths that every run is told of.
         candidates.retain(|it| it.value.len() >= SHORTEST_SECRET && !context.places.has_in_a_spelling(it.value));
         for given in candidates.iter().filter(|candidate| candidate.was_given) {
@@ -141,15 +156,26 @@ impl<'a> Redactor<'a> {
     ///
     /// The error may be a [`personal_text::HoldsPersonalText`].
     pub(super) fn store(&self, mut content: impl Read + Seek, store: &ContentStore) -> Result<StoredContent> {
-        if !(holds_any(&mut content, &self.any_value)? && holds_any(&mut content, self.known_values())?) {
+        self.store_known(Blob::read(&mut content)?, content, store)
+    }
+
+    /// Like [`Redactor::store`], where the digest and size of the `content` are already known to be `blob`.
+    pub(super) fn store_known(
+        &self,
+        blob: Blob,
+        mut content: impl Read + Seek,
+        store: &ContentStore,
+    ) -> Result<StoredContent> {
+        if !(self.any_value.are_in(&mut content)? && self.known_values().are_in(&mut content)?) {
             self.refuse_personal_text(&mut content)?;
-            return Ok(StoredContent { blob: store.put_blob(content)?, has_references: false });
+            return store.put_if_missing(blob, content).map(|()| StoredContent { blob, has_references: false });
         }
         std::fs::create_dir_all(&store.folder)?;
         let mut pieces = BufWriter::new(tempfile::spooled_tempfile_in(MOST_IN_MEMORY, &store.folder));
         content.rewind()?;
         self.known_values().split(content, |bytes, found| {
-            let position = found.map_or(NO_VALUE, |found| self.refer_to(&self.candidates[found].reference));
+            let position =
+                found.map_or(StoredContent::NO_VALUE, |found| self.refer_to(&self.candidates[found].reference));
             pieces.write_all(&(bytes.len() as u32).to_le_bytes())?;
             pieces.write_all(bytes)?;
             pieces.write_all(&position.to_le_bytes())
@@ -212,42 +238,6 @@ impl<'a> Redactor<'a> {
     }
 }
 
-impl StoredContent {
-    /// Writes the content as its run left it. `values` has the value of each of the pass's references.
-    pub(super) fn restore(self, store: &ContentStore, values: &[&OsString], to: &mut impl Write) -> io::Result<()> {
-        let mut blob = store.blob(self.blob).ok_or(io::ErrorKind::NotFound)?;
-        if !self.has_references {
-            return io::copy(&mut blob, to).map(drop);
-        }
-        let mut pieces = BufReader::new(blob);
-        let mut to = BufWriter::new(to);
-        while !pieces.fill_buf()?.is_empty() {
-            let length = read_number(&mut pieces)?;
-            io::copy(&mut (&mut pieces).take(length.into()), &mut to)?;
-            let position = read_number(&mut pieces)?;
-            if position != NO_VALUE {
-                to.write_all(values.get(position as usize).ok_or(io::ErrorKind::InvalidData)?.as_encoded_bytes())?;
-            }
-        }
-        to.flush()
-    }
-}
-
-fn read_number(from: &mut impl Read) -> io::Result<u32> {
-    let mut bytes = [0; 4];
-    from.read_exact(&mut bytes).map(|()| u32::from_le_bytes(bytes))
-}
-
-fn holds_any(content: &mut (impl Read + Seek), values: &Needles<'_>) -> io::Result<bool> {
-    let mut holds = false;
-    content.rewind()?;
-    values.split(content, |_, found| {
-        holds |= found.is_some();
-        Ok(())
-    })?;
-    Ok(holds)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -275,7 +265,7 @@ mod tests {
             };
             let text = ".".repeat(offset) + "a:made-up-tokenmade-up-token";
             let stored = redactor.store(io::Cursor::new(&text), &store).unwrap();
-            assert!(!holds_any(&mut store.blob(stored.blob).unwrap(), &Needles::new([&b"made-up"[..]])).unwrap());
+            assert!(!Needles::new([&b"made-up"[..]]).are_in(store.blob(stored.blob).unwrap()).unwrap());
             assert!(redactor.into_references() == [Reference::OfShell("TOKEN".into())]);
             let mut restored = Vec::new();
             stored.restore(&store, &[&token], &mut restored).unwrap();

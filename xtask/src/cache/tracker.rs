@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use data_rules::Tag;
 
 use super::discovered::{self, DiscoveredInputs};
-use super::entry::{self, ActionCacheEntry, SavedOutputs};
+use super::entry::{self, ActionCacheEntry};
 use super::history::History;
 use super::input::{Input, InputContext};
 use super::key::{KeyedAction, SharedInputs};
@@ -192,10 +192,10 @@ impl InputTracker {
         let refusal =
             |error: anyhow::Error| error.downcast().map_or_else(UncacheableReason::from, UncacheableReason::Personal);
         let output = redactor.store(output, &folder.blobs).map_err(refusal)?;
-        let saved =
-            SavedOutputs::store(&outputs.unwrap_or_default(), found, &redactor, &folder.blobs).map_err(refusal)?;
+        let store = |file: &std::path::Path| redactor.store(std::fs::File::open(file)?, &folder.blobs);
+        let saved = entry::save(&outputs.unwrap_or_default(), &found, store).map_err(refusal)?;
         let hints = postcard::to_stdvec(&result.log.hints).unwrap_or_default();
-        let names = saved.names(&keyed.action.outs).map(|name| name.as_os_str().as_encoded_bytes());
+        let names = entry::names(&saved, &keyed.action.outs);
         if let Some(name) = names.chain([&hints[..]]).find_map(|text| redactor.variable_in(text)) {
             return Err(UncacheableReason::NamesValue(name.to_owned()));
         }

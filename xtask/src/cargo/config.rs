@@ -166,6 +166,22 @@ impl Config {
         tools.into_iter().chain(others.into_iter().flatten()).flatten().collect()
     }
 
+    /// The folders that replace a registry or a git source, as `cargo vendor` sets them up.
+    pub(super) fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.keys_of("source").into_iter().filter_map(|name| self.path(&["source", &name, "directory"]))
+    }
+
+    /// A digest of what `[env]` says of the variables that `is_wanted` picks by name.
+    pub(crate) fn digest_of_env(&self, is_wanted: impl Fn(&str) -> bool) -> Digest {
+        let mut hasher = Hasher::default();
+        for name in self.env_names().into_iter().filter(|name| is_wanted(name)) {
+            for item in self.layers.iter().filter_map(|layer| layer.get(&["env", &name])) {
+                hasher.bytes(&name).bytes(item.to_string());
+            }
+        }
+        hasher.finish()
+    }
+
     /// The triples in `build.target`.
     pub(super) fn targets(&self) -> Vec<String> {
         self.strongest(&["build", "target"]).map(|found| found.words).unwrap_or_default()

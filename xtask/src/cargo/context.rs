@@ -32,7 +32,12 @@ pub(crate) struct Cargo {
 impl Cargo {
     /// Finds the workspace, and asks the compiler about the host and the `targets`.
     pub(crate) fn open(options: &CommonOptions, targets: &[String]) -> Result<Self> {
-        let launcher = Launcher::new(options)?;
+        let cargo = Self::of_any_version(Launcher::new(options)?, targets)?;
+        super::toolchain::refuse_if_too_old(&cargo.toolchain.version).map(|()| cargo)
+    }
+
+    /// Like [`Cargo::open`], for a command that only builds, and so also works with a Rust that is too old for tests.
+    pub(crate) fn of_any_version(launcher: Launcher, targets: &[String]) -> Result<Self> {
         let workspace = Workspace::ask(&launcher)?;
         let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());
         // The compiler's answer repeats flags such as `--cfg key="value"`, so the memo must not store their values.

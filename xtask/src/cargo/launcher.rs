@@ -35,6 +35,13 @@ impl Launcher {
         })
     }
 
+    /// Makes every command use the rustup toolchain with this `name`, as `cargo +NAME` does.
+    pub(crate) fn choose_toolchain(&mut self, name: &str) {
+        self.program = "cargo".into();
+        self.env.remove(OsStr::new("CARGO"));
+        self.env.insert("RUSTUP_TOOLCHAIN".into(), name.into());
+    }
+
     /// Runs `cargo metadata`, and returns the parsed result and the JSON. This needs no network, and writes nothing.
     pub(crate) fn metadata(&self) -> Result<(Metadata, String)> {
         let mut command = self.command(&CargoArgs::of(&["metadata", "--no-deps", "--format-version=1"]));

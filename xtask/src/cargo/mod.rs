@@ -7,7 +7,9 @@ mod config_argument;
 mod context;
 mod dep_info;
 mod environment;
+mod given_command;
 mod graph;
+mod launched;
 mod launcher;
 mod memo;
 pub(crate) mod observation;
@@ -53,7 +55,7 @@ pub(crate) use sources::{CargoView, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
 
 pub(crate) use toolchain::Toolchain;
-pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit};
+pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit, markers_in};
 pub(crate) use unit_variables::{Visibility, tells_how_we_started};
 pub(crate) use units::{Unit, UnitId};
 pub(crate) use workspace::{Workspace, argument_for, relative};

@@ -1,7 +1,7 @@
 //! The messages between the tool and the processes that observe a build.
 //!
 //! The *interceptor* starts Cargo, and puts a *unit runner* in the place of each unit that Cargo launches. The runner asks
-//! the tool what to do, runs the unit under the tracer, and reports what the unit used.
+//! the tool what to do. It then skips the unit, restores its files, or runs it under the tracer and reports what it used.
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
@@ -13,11 +13,13 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::{BuildLine, UnitId};
+use crate::action::Env;
+use crate::cas::{Bytes, SavedOutputs};
 use crate::files::RawPath;
 
-/// The interceptor's first argument. Cargo's command line follows. The interceptor's stdin is a socket to the tool.
+/// The interceptor's first argument. The name of the tool's socket follows, and then Cargo's command line.
 pub(crate) const AS_INTERCEPTOR: &str = "--intercept-units";
-/// A unit runner's first argument. The descriptor number of the socket to the tool follows, then the unit's command.
+/// A unit runner's first argument. The name of the tool's socket follows, and then the unit's command.
 pub(crate) const AS_UNIT_RUNNER: &str = "--run-unit";
 /// The exit status of a runner that skips its unit. Cargo treats the unit as failed, and tries it again next time.
 pub(crate) const SKIPPED: u8 = 253;
@@ -29,21 +31,48 @@ pub(crate) enum Request {
     Intercepting,
     /// The interceptor cannot trace Cargo. The tool's answer says whether to run Cargo anyway.
     CannotIntercept,
-    /// Cargo launches a unit. The `package` is written `NAME vVERSION`.
-    Launch { id: UnitId, package: String },
+    Launch(Launch),
+}
+
+/// A unit as Cargo really starts it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) id: UnitId,
+    /// The program and its arguments, with Cargo's argument file expanded.
+    pub(crate) command: Vec<OsString>,
+    pub(crate) cwd: RawPath,
+    /// The unit's whole environment.
+    pub(crate) env: Env,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum LaunchAnswer {
     Skip,
+    /// Write these files, and then send whether that has worked. If it has not, another answer follows.
+    Restore(Restoration),
     /// Run the unit, and then send a [`UnitOutcome`]. With `None`, the unit runs unobserved, as Cargo would run it.
     Run(Option<ObserverConfig>),
+}
+
+/// What a unit runner writes and prints in place of running its unit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Restoration {
+    /// The folder of the content store that holds the `files`.
+    pub(crate) store: RawPath,
+    /// The unit's outputs, by their paths from [`UnitId::output_folder`].
+    pub(crate) files: SavedOutputs,
+    /// The values of the user's variables that were taken out of the `files`.
+    pub(crate) values: Vec<OsString>,
+    /// The text of the compiler's `.d` file. It is empty for a build script.
+    pub(crate) dep_info: Bytes,
+    pub(crate) stdout: Bytes,
+    pub(crate) stderr: Bytes,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum UnitOutcome {
     Failed,
-    Succeeded(Option<Observation>),
+    Succeeded(Option<Box<Observation>>),
 }
 
 /// What a unit runner has to know to observe one unit. The paths contain no symlinks.
@@ -56,6 +85,8 @@ pub(crate) struct ObserverConfig {
     /// The variables that the unit gets only if it asks for them by name.
     pub(crate) by_name_only: BTreeSet<OsString>,
     pub(crate) wrapper: Wrapper,
+    /// Options that the compiler gets in addition to those from Cargo.
+    pub(crate) more_options: Vec<OsString>,
 }
 
 /// The kind of `rustc-wrapper` that the user has configured.
@@ -67,11 +98,11 @@ pub(crate) enum Wrapper {
     Other,
 }
 
-/// What one unit used, apart from its own files and those of other units.
+/// What one unit used, wrote and printed.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Observation {
     pub(crate) started: SystemTime,
-    /// How the unit used each path. Only the last component of a path can be a symlink.
+    /// How the unit used each path but its own files. Only the last component of a path can be a symlink.
     pub(crate) paths: BTreeMap<RawPath, PathUse>,
     /// The environment variables that the unit asked for by name.
     pub(crate) variables: BTreeSet<OsString>,
@@ -81,6 +112,10 @@ pub(crate) struct Observation {
     pub(crate) wrote: Option<String>,
     /// Why the unit may depend on more than was observed. The text is worded to follow the unit's name in a message.
     pub(crate) untracked: Option<String>,
+    /// The paths that the unit has left created, changed or removed, apart from incremental state and logs that it appended to.
+    pub(crate) changed: BTreeSet<RawPath>,
+    /// The unit's standard output and standard error. `None` if they are too long to keep.
+    pub(crate) printed: Option<[Bytes; 2]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,7 +125,7 @@ pub(crate) enum PathUse {
     Missing,
 }
 
-/// Stores what is observed of units, and makes Cargo rebuild the units whose inputs have changed.
+/// Restores units or stores what they made, and makes Cargo launch the units whose inputs have changed.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) trait UnitObserver: Send + Sync {
     /// Called just before Cargo builds every unit of `line`.
@@ -99,8 +134,15 @@ pub(crate) trait UnitObserver: Send + Sync {
     /// Called after Cargo has successfully built every unit of `line`.
     fn after_build(&self, line: &BuildLine);
 
-    /// The settings with which to observe the unit `id`. `None` if the unit was in no rehearsal.
-    fn config(&self, id: &UnitId) -> Option<ObserverConfig>;
+    /// Has the `runner` restore or run a unit that Cargo has launched, and that is not skipped.
+    fn execute(&self, launch: Launch, runner: &dyn UnitRunner) -> anyhow::Result<()>;
+}
 
-    fn record(&self, id: &UnitId, observation: Observation);
+/// The tool's connection to the runner of one unit. A method fails only if the runner was killed.
+pub(crate) trait UnitRunner {
+    /// Returns false if a file could not be written. The unit then still has to run.
+    fn restore(&self, restoration: Restoration) -> anyhow::Result<bool>;
+
+    /// Returns what the unit used. `None` if it has failed, or was not observed.
+    fn run(&self, config: Option<ObserverConfig>) -> anyhow::Result<Option<Observation>>;
 }

@@ -49,6 +49,13 @@ pub(crate) fn lines_with_effect(printed: &str) -> impl Iterator<Item = String> {
     effective.map(|directive| [directive.head, directive.value].concat())
 }
 
+/// The variables that `script` told Cargo to watch with `rerun-if-env-changed` when it last ran.
+pub(crate) fn variables_watched_by(script: &UnitId) -> Vec<OsString> {
+    let printed = std::fs::read(script.printed()).unwrap_or_default();
+    let printed = String::from_utf8_lossy(&printed);
+    directives(&printed).filter(|it| it.key == "rerun-if-env-changed").map(|it| it.value.trim().into()).collect()
+}
+
 /// True if the output of `script` affects test commands. Most keys count only for tests of the script's `own` package.
 pub(crate) fn reaches_tests(script: &UnitId, own: bool) -> bool {
     let printed = std::fs::read(script.printed()).unwrap_or_default();

@@ -42,7 +42,7 @@ impl LaunchPolicy for RunAll {
 #[derive(Default)]
 pub(super) struct Supervision {
     #[cfg(target_os = "linux")]
-    socket: Option<std::os::unix::net::UnixStream>,
+    listener: Option<std::os::unix::net::UnixListener>,
 }
 
 impl Cargo {
@@ -71,18 +71,24 @@ impl Cargo {
     }
 
     /// Prepares the build command `cargo LINE`. The `policy` applies only if the build can be observed.
-    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub(super) fn supervised(&self, line: &CargoArgs, policy: impl LaunchPolicy) -> Result<(Command, Supervision)> {
-        let plain = self.launcher.command(line);
+        let (mut command, supervision) = self.intercepted(self.launcher.command(line), policy)?;
+        command.stdin(std::process::Stdio::null());
+        Ok((command, supervision))
+    }
+
+    /// Puts the interceptor in front of a `plain` Cargo command, if builds are observed.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub(super) fn intercepted(&self, plain: Command, policy: impl LaunchPolicy) -> Result<(Command, Supervision)> {
         #[cfg(target_os = "linux")]
         if let Some(observer) = self.observer() {
-            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-            server::start(ours.try_clone()?, observer, Arc::new(policy));
+            let (listener, name) = crate::util::own_socket::listen()?;
+            server::start(listener.try_clone()?, observer, Arc::new(policy));
             // `/proc/self/exe` still works after Cargo has rebuilt the tool itself.
-            let mut command = self.launcher.tool("/proc/self/exe".as_ref());
-            command.arg(super::observation::AS_INTERCEPTOR).arg(plain.get_program()).args(plain.get_args());
-            command.stdin(std::os::fd::OwnedFd::from(theirs));
-            return Ok((command, Supervision { socket: Some(ours) }));
+            let mut command = Command::new("/proc/self/exe");
+            command.args([super::observation::AS_INTERCEPTOR, &name]).arg(plain.get_program()).args(plain.get_args());
+            command.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            return Ok((command, Supervision { listener: Some(listener) }));
         }
         Ok((plain, Supervision::default()))
     }
@@ -90,55 +96,72 @@ impl Cargo {
 
 #[cfg(target_os = "linux")]
 mod server {
-    use std::os::unix::net::UnixStream;
+    use std::ffi::OsStr;
+    use std::os::unix::net::{UnixListener, UnixStream};
 
     use super::{Arc, LaunchPolicy, Result, Supervision, UnitEvent, UnitObserver};
-    use crate::cargo::observation::{LaunchAnswer, Request, UnitOutcome};
-    use crate::util::{frame, streams};
+    use crate::cargo::observation::{
+        LaunchAnswer, Observation, ObserverConfig, Request, Restoration, UnitOutcome, UnitRunner,
+    };
+    use crate::util::{frame, own_socket};
 
-    /// Serves clients on a new thread. Each client makes its own connection, and sends one end of it through `socket`.
-    pub(super) fn start(socket: UnixStream, observer: Arc<dyn UnitObserver>, policy: Arc<dyn LaunchPolicy>) {
+    struct ConnectedRunner<'a> {
+        connection: &'a UnixStream,
+        policy: &'a dyn LaunchPolicy,
+        /// The unit's package, written `NAME vVERSION`.
+        package: String,
+    }
+
+    /// Serves each client of `listener` on a new thread.
+    pub(super) fn start(listener: UnixListener, observer: Arc<dyn UnitObserver>, policy: Arc<dyn LaunchPolicy>) {
         std::thread::spawn(move || {
-            while let Ok([connection]) = streams::receive(&socket) {
+            for connection in listener.incoming().map_while(Result::ok).filter(own_socket::is_ours) {
                 let observer = Arc::clone(&observer);
                 let policy = Arc::clone(&policy);
                 // `serve` fails only if the unit runner was killed, and Cargo then reports that.
-                std::thread::spawn(move || serve(&connection.into(), &*observer, &*policy));
+                std::thread::spawn(move || serve(&connection, &*observer, &*policy));
             }
         });
     }
 
     /// Answers one client. The client waits for `connection` to close, so the tool learns each outcome before Cargo.
     fn serve(connection: &UnixStream, observer: &dyn UnitObserver, policy: &dyn LaunchPolicy) -> Result<()> {
-        let (id, package) = match frame::receive(connection)? {
-            Request::Intercepting => {
-                policy.notice(UnitEvent::Intercepting);
-                return Ok(());
+        match frame::receive(connection)? {
+            Request::Intercepting => policy.notice(UnitEvent::Intercepting),
+            Request::CannotIntercept if policy.allows(None) => frame::send(connection, &LaunchAnswer::Run(None))?,
+            Request::Launch(launch) if policy.allows(Some(&launch.id)) => {
+                let described =
+                    |name| launch.env.get(OsStr::new(name)).map(|it| it.to_string_lossy()).unwrap_or_default();
+                let package = format!("{} v{}", described("CARGO_PKG_NAME"), described("CARGO_PKG_VERSION"));
+                let executed = observer.execute(launch, &ConnectedRunner { connection, policy, package });
+                executed.inspect_err(|_| policy.notice(UnitEvent::Failed))?;
             }
-            Request::CannotIntercept => {
-                return frame::send(
-                    connection,
-                    &if policy.allows(None) { LaunchAnswer::Run(None) } else { LaunchAnswer::Skip },
-                );
-            }
-            Request::Launch { id, package } => (id, package),
-        };
-        if !policy.allows(Some(&id)) {
-            return frame::send(connection, &LaunchAnswer::Skip);
-        }
-        policy.notice(UnitEvent::Started(package));
-        frame::send(connection, &LaunchAnswer::Run(observer.config(&id)))?;
-        match frame::receive(connection).unwrap_or(UnitOutcome::Failed) {
-            UnitOutcome::Failed => policy.notice(UnitEvent::Failed),
-            UnitOutcome::Succeeded(observation) => observation.into_iter().for_each(|seen| observer.record(&id, seen)),
+            Request::CannotIntercept | Request::Launch(_) => frame::send(connection, &LaunchAnswer::Skip)?,
         }
         Ok(())
     }
 
+    impl UnitRunner for ConnectedRunner<'_> {
+        fn restore(&self, restoration: Restoration) -> Result<bool> {
+            frame::send(self.connection, &LaunchAnswer::Restore(restoration))?;
+            frame::receive(self.connection)
+        }
+
+        fn run(&self, config: Option<ObserverConfig>) -> Result<Option<Observation>> {
+            self.policy.notice(UnitEvent::Started(self.package.clone()));
+            frame::send(self.connection, &LaunchAnswer::Run(config))?;
+            if let UnitOutcome::Succeeded(observation) = frame::receive(self.connection)? {
+                return Ok(observation.map(|seen| *seen));
+            }
+            self.policy.notice(UnitEvent::Failed);
+            Ok(None)
+        }
+    }
+
     impl Drop for Supervision {
         fn drop(&mut self) {
-            // A daemon that Cargo has started may hold the other end for ever.
-            let _ = self.socket.as_ref().map(|socket| socket.shutdown(std::net::Shutdown::Both));
+            // This ends the thread that accepts clients.
+            let _ = self.listener.as_ref().map(|listener| rustix::net::shutdown(listener, rustix::net::Shutdown::Both));
         }
     }
 }

@@ -33,7 +33,7 @@ impl Toolchain {
             identity.map_or_else(run, |identity| memo.answer(&question(&line), identity, run))
         };
         let version = ask(CargoArgs::of(&["-vV"]), "rustc -vV")?;
-        refuse_if_too_old(&version)?;
+
         let host = version.lines().find_map(|line| line.strip_prefix("host: ")).context("`rustc -vV` names no host")?;
 
         let describe = |target: &str| -> Result<(PathBuf, Platform)> {
@@ -71,10 +71,10 @@ impl Toolchain {
     }
 }
 
-/// The oldest supported Rust, tried by `.ci/elsewhere`. Older Cargo gives doctests no runner, which recording needs.
+/// The oldest Rust whose tests the tool can run, tried by `.ci/elsewhere`. Older Cargo gives doctests no runner, which recording needs.
 const OLDEST: Version = Version::new(1, 89, 0);
 
-fn refuse_if_too_old(version: &str) -> Result<()> {
+pub(super) fn refuse_if_too_old(version: &str) -> Result<()> {
     let release = version.lines().find_map(|line| Version::parse(line.strip_prefix("release: ")?).ok());
     match release.filter(|release| (release.major, release.minor) < (OLDEST.major, OLDEST.minor)) {
         Some(release) => {

@@ -6,6 +6,9 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+/// The name of the file that Cargo writes anew before each run of a build script.
+pub(super) const SCRIPT_MARKER: &str = "invoked.timestamp";
+
 /// True if a file or folder `name` has the `-HASH` that Cargo gives to one unit's files in the old build layout.
 pub(crate) fn has_cargos_hash(name: &OsStr) -> bool {
     let stem = name.to_str().and_then(|name| name.split('.').next()).unwrap_or_default();
@@ -62,6 +65,32 @@ pub(crate) fn fingerprint_of(file: &Path) -> Option<PathBuf> {
 /// In the new layout, the name of the package whose unit has its files in `folder`.
 pub(super) fn package_of(folder: &Path) -> Option<&OsStr> {
     folder.parent().filter(|unit| is_new_folder(unit))?.parent()?.file_name()
+}
+
+/// The marker of each unit that has ever run in a `build_folder`, for any profile or platform.
+pub(crate) fn markers_in(build_folder: &Path) -> Vec<PathBuf> {
+    let entries = |folder: &Path| {
+        let names = crate::files::names_in(folder).unwrap_or_default();
+        Vec::from_iter(names.into_iter().map(|name| folder.join(name)))
+    };
+    let mut folders = Vec::new();
+    let mut pending = vec![(build_folder.to_owned(), 0)];
+    while let Some((folder, depth)) = pending.pop() {
+        if folder.join(".cargo-lock").exists() || folder.join(".cargo-build-lock").exists() {
+            folders.extend(["deps", "examples"].map(|name| folder.join(name)));
+            for unit in entries(&folder.join("build")) {
+                match unit.file_name().is_some_and(has_cargos_hash) {
+                    true => folders.push(unit),
+                    false => folders.extend(entries(&unit).iter().flat_map(|it| [it.join("out"), it.join("run")])),
+                }
+            }
+        } else if depth < 3 && !["doc", "runfiles", "tmp"].iter().any(|name| folder == build_folder.join(name)) {
+            // The deepest profile folder is such as `llvm-cov-target/TRIPLE/debug`.
+            pending.extend(entries(&folder).into_iter().filter(|it| it.is_dir()).map(|inner| (inner, depth + 1)));
+        }
+    }
+    let is_marker = |file: &PathBuf| file.ends_with(SCRIPT_MARKER) || file.extension() == Some("d".as_ref());
+    folders.iter().flat_map(|folder| entries(folder)).filter(is_marker).collect()
 }
 
 fn is_new_folder(folder: &Path) -> bool {

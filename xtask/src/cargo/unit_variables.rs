@@ -71,16 +71,16 @@ impl Cargo {
     }
 
     pub(crate) fn observer_config(&self, unit: &Unit) -> ObserverConfig {
-        let wrapper = self.wrapper();
         let mut hidden = self.variables_of(unit, Visibility::Hidden);
         // Cargo sets `RUSTC_WRAPPER` for a build script even if only the configuration names the wrapper.
-        hidden.extend((wrapper == Wrapper::CompileCache).then(|| "RUSTC_WRAPPER".into()));
+        hidden.extend((self.wrapper() == Wrapper::CompileCache).then(|| "RUSTC_WRAPPER".into()));
         ObserverConfig {
             workspace: self.workspace.root.clone(),
             build_folders: self.workspace.build_folders().map(|folder| Route::of(folder).end).collect(),
             by_name_only: self.variables_of(unit, Visibility::ByNameOnly),
             hidden,
-            wrapper,
+            wrapper: self.wrapper_of(unit),
+            more_options: Vec::new(),
         }
     }
 

@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::unit_folders::{folder_of, run_record};
+use super::unit_folders::{SCRIPT_MARKER, folder_of, run_record};
 use crate::action::Env;
 use crate::files::{self, RawPath};
 
-/// A unit as Cargo would start it if no build script printed anything.
+/// One run of the compiler or of a build script. A rehearsed unit lacks whatever real build scripts would add to it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Unit {
     pub(crate) id: UnitId,
     pub(crate) package: String,
     /// True if the unit's package comes from a registry or from git.
     pub(crate) is_downloaded: bool,
-    /// The unit's command line, without the options that only choose how messages look.
+    /// The unit's command line. A rehearsal leaves out the options that only choose how messages look.
     pub(crate) command: Vec<OsString>,
     pub(crate) cwd: PathBuf,
     /// The environment variables that Cargo sets for the unit, without those that it only passes on.
@@ -49,7 +49,7 @@ impl UnitId {
     }
 
     pub(crate) fn of_script(out_dir: &Path) -> Self {
-        Self { marker: RawPath(run_record(out_dir).0.join("invoked.timestamp")), metadata: None }
+        Self { marker: RawPath(run_record(out_dir).0.join(SCRIPT_MARKER)), metadata: None }
     }
 
     /// An id for finding the files of the compilation with this `marker`. Without Cargo's hash, it equals no real id.
@@ -78,8 +78,22 @@ impl UnitId {
         self.folder().map_or_else(|| self.marker.with_file_name("out"), |folder| folder.join("out"))
     }
 
+    /// The folder into which the unit writes its outputs. A compilation may share this folder with others.
+    pub(crate) fn output_folder(&self) -> PathBuf {
+        if self.is_script() { self.out_dir() } else { self.marker.with_file_name("") }
+    }
+
+    /// An id for finding the files of the unit with this `marker`, as [`super::markers_in`] gives them.
+    pub(crate) fn of_marker(marker: PathBuf) -> Self {
+        if marker.ends_with(SCRIPT_MARKER) {
+            Self { marker: RawPath(marker), metadata: None }
+        } else {
+            Self::of_compilation(marker)
+        }
+    }
+
     /// The folder that the unit has to itself, if it has one.
-    pub(super) fn folder(&self) -> Option<&Path> {
+    pub(crate) fn folder(&self) -> Option<&Path> {
         folder_of(&self.marker)
     }
 
@@ -140,12 +154,12 @@ pub(crate) fn codegen<'c>(command: &'c [OsString], name: &str) -> Option<&'c str
 
 /// Expands the `@FILE` that Cargo puts after the program and wrappers if a command is too long. A line is an argument.
 pub(crate) fn expand_argfile(command: &[OsString]) -> Cow<'_, [OsString]> {
-    let is_program = |word: &OsString| !word.as_encoded_bytes().starts_with(b"-");
-    let expanded =
-        command.split_last().filter(|(_, programs)| programs.iter().all(is_program)).and_then(|(last, programs)| {
-            let text = std::fs::read_to_string(last.to_str()?.strip_prefix('@')?).ok()?;
-            Some(programs.iter().cloned().chain(text.lines().map(Into::into)).collect())
-        });
+    let is_program = |word: &&OsString| !matches!(word.as_encoded_bytes().first(), Some(b'-' | b'@'));
+    let (programs, rest) = command.split_at(command.iter().take_while(is_program).count());
+    let expanded = rest.split_first().and_then(|(file, later)| {
+        let text = std::fs::read_to_string(file.to_str()?.strip_prefix('@')?).ok()?;
+        Some(programs.iter().cloned().chain(text.lines().map(Into::into)).chain(later.iter().cloned()).collect())
+    });
     expanded.map_or(Cow::Borrowed(command), Cow::Owned)
 }
 

@@ -41,9 +41,9 @@ impl Digest {
         Self::of_reader(File::open(path)?)
     }
 
-    pub(crate) fn of_reader(mut content: impl io::Read) -> io::Result<Self> {
+    pub(crate) fn of_reader(content: impl io::Read) -> io::Result<Self> {
         let mut hasher = Sha256::new();
-        io::copy(&mut content, &mut hasher)?;
+        io::copy(&mut io::BufReader::with_capacity(64 << 10, content), &mut hasher)?;
         Ok(Self(hasher.finalize().into()))
     }
 }

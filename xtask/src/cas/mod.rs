@@ -1,9 +1,11 @@
 //! Content that is named by its digest.
 
 mod digest;
+mod saved;
 mod sealed;
 mod store;
 
 pub(crate) use digest::{Digest, Hasher, OWN_CODE};
+pub(crate) use saved::{SavedFile, SavedOutputs, StoredContent};
 pub(crate) use sealed::{Bytes, seal, unseal};
 pub(crate) use store::{Blob, ContentStore, room_for};

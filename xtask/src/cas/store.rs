@@ -52,10 +52,12 @@ impl ContentStore {
 
     pub(crate) fn put_blob(&self, mut content: impl Read + Seek) -> Result<Blob> {
         let blob = Blob::read(&mut content)?;
-        if self.blob(blob).is_none() {
-            self.put_as(blob, content)?;
-        }
-        Ok(blob)
+        self.put_if_missing(blob, content).map(|()| blob)
+    }
+
+    /// Like [`ContentStore::put_as`], but only marks the blob as used if the store already has it intact.
+    pub(crate) fn put_if_missing(&self, blob: Blob, content: impl Read + Seek) -> Result<()> {
+        if self.blob(blob).is_some() { Ok(()) } else { self.put_as(blob, content) }
     }
 
     /// Stores the `content` that `blob` was read from.

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file, which only wires the other modules together.
 
 mod build_info;
+mod cached;
 mod check;
 mod clean;
 mod completions;
@@ -35,6 +36,8 @@ struct Cli {
 pub(crate) enum Command {
     /// Build the tests and run each where only its declared data exists
     Test(test::Options),
+    /// Run any Cargo command, with compiled units restored from the cache and kept in it
+    Cached(cached::Options),
     /// Open your shell in a target's sandbox, with its variables
     Shell(shell::Options),
     /// Run `cargo nextest run`, with each test in the sandbox
@@ -56,7 +59,7 @@ pub(crate) enum Command {
     BuildInfo(build_info::Options),
     /// Download and unpack archives ahead of their use
     Fetch(fetch::Options),
-    /// Empty the cache of results, or remove archives
+    /// Empty the cache of results and compiled units, or remove archives
     Clean(clean::Options),
     /// Print a script that completes `cargo-runfiles` in a shell
     Completions(completions::Options),
@@ -81,6 +84,7 @@ pub(crate) fn run(command: Command) -> ExitCode {
     crate::util::name_service::use_only_built_in_sources();
     let result = match command {
         Command::Test(options) => test::run(&options),
+        Command::Cached(options) => cached::run(&options),
         Command::Shell(options) => shell::run(&options),
         Command::Nextest(options) => nextest::run(&options),
         Command::Fix(options) => fix::run(&options),

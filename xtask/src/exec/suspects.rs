@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use crate::cache::{InputTracker, variables_read_by};
-use crate::cargo::{Artifact, Cargo, UnitId};
+use crate::cargo::{Artifact, Cargo, UnitId, script_output};
 
 /// The variables that one or more units have read.
 #[derive(Clone, Default)]
@@ -42,10 +42,7 @@ impl VariablesRead {
     pub(super) fn of_script(script: &UnitId, tracker: &InputTracker) -> Self {
         let mut suspects = Self::default();
         suspects.add_observed(variables_read_by(script, tracker).as_ref());
-        let printed = std::fs::read(script.printed()).unwrap_or_default();
-        let printed = String::from_utf8_lossy(&printed);
-        let watched = printed.lines().filter_map(|line| Some(line.split_once(":rerun-if-env-changed=")?.1.trim()));
-        suspects.named.extend(watched.map(OsString::from));
+        suspects.named.extend(script_output::variables_watched_by(script));
         // The script's own code may have used `env!`.
         suspects
             .named

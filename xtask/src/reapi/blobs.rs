@@ -17,6 +17,7 @@ use crate::cas::{Blob, ContentStore, Digest};
 
 /// An upper bound on the bytes that one blob's digest and framing add to a batch.
 const ENTRY: u64 = 128;
+const ZSTD: i32 = api::compressor::Value::Zstd as i32;
 
 /// Blobs that are made for the server alone, and are not in the local store.
 #[derive(Default)]
@@ -66,7 +67,7 @@ impl Client {
                     instance_name: self.instance.clone(),
                     digests: blobs.iter().map(|blob| (*blob).into()).collect(),
                     digest_function: SHA256,
-                    ..Default::default()
+                    acceptable_compressors: self.limits.compresses_streams.then_some(ZSTD).into_iter().collect(),
                 };
                 let answer = self.once(keyed, async |request| self.storage().batch_read_blobs(request).await)??;
                 let mut parts: HashMap<_, _> =
@@ -74,7 +75,11 @@ impl Client {
                 let take = |blob: &Blob| {
                     let part = parts.remove(&Some(*blob)).ok_or_else(|| Status::not_found(""))?;
                     check(part.status)?;
-                    receive(*blob, Cursor::new(part.data), store)
+                    let data = match part.compressor {
+                        ZSTD => zstd::bulk::decompress(&part.data, blob.size as usize).unwrap_or_default(),
+                        _ => part.data,
+                    };
+                    receive(*blob, Cursor::new(data), store)
                 };
                 Ok(blobs.iter().map(take).collect())
             })?;
@@ -128,7 +133,7 @@ impl Client {
                     let packed =
                         self.limits.compresses_batches.then(|| zstd::bulk::compress(&part.data, LEVEL)).transpose()?;
                     if let Some(packed) = packed.filter(|packed| packed.len() < part.data.len()) {
-                        (part.data, part.compressor) = (packed, api::compressor::Value::Zstd.into());
+                        (part.data, part.compressor) = (packed, ZSTD);
                     }
                     self.sent.fetch_add(part.data.len() as u64, Ordering::Relaxed);
                     update.requests.push(part);

@@ -1,5 +1,7 @@
 //! The servers that a command is to use.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::options::Options;
@@ -15,6 +17,8 @@ const DEFAULT_JOBS: usize = 32;
 pub(crate) struct Remotes {
     pub(crate) cache: Option<Server>,
     pub(crate) executor: Option<ClusterOptions>,
+    /// The variables whose values the user lets leave this machine.
+    pub(crate) sent_variables: BTreeSet<OsString>,
 }
 
 #[cfg_attr(not(remote_execution), expect(dead_code))]
@@ -63,12 +67,13 @@ impl Remotes {
             let address = address.as_deref().map(str::trim).filter(|address| !address.is_empty());
             address.map(|address| Server::new(flag, address, &options)).transpose()
         };
+        let sent_variables: BTreeSet<_> = options.remote_env.iter().flatten().map(OsString::from).collect();
         let executor = server("--remote-executor", &options.remote_executor)?.map(|server| ClusterOptions {
             jobs: options.remote_jobs.map_or(DEFAULT_JOBS, |jobs| jobs.get().into()),
             placement: Placement {
                 platform: options.remote_platform.iter().flatten().cloned().collect(),
                 is_said_to_be_pinned: options.remote_platform_pinned == Some(true),
-                sent_variables: options.remote_env.iter().flatten().map(Into::into).collect(),
+                sent_variables: sent_variables.clone(),
                 root: root.to_owned(),
                 refusal: None,
             },
@@ -77,6 +82,6 @@ impl Remotes {
         if executor.is_some() && !cfg!(remote_execution) {
             return Err(Usage("`--remote-executor` needs Linux on x86-64 or aarch64".to_owned()));
         }
-        Ok(Self { cache: server("--remote-cache", &options.remote_cache)?, executor })
+        Ok(Self { cache: server("--remote-cache", &options.remote_cache)?, executor, sent_variables })
     }
 }

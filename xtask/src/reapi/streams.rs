@@ -1,7 +1,7 @@
 //! Moving one large blob through ByteStream, and going on from where a transfer broke off.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -23,6 +23,14 @@ pub(crate) type Content = Box<dyn Read + Send>;
 impl Client {
     /// Fills the empty `file` with what the server has as `blob`.
     pub(crate) fn read(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
+        // A compressed stream gets one try. Plain streams go on from where it broke off.
+        if self.limits.compresses_streams {
+            match self.read_compressed(blob, file) {
+                Err(fault @ Fault::Off) => return Err(fault),
+                _ if file.stream_position()? >= blob.size => return Ok(()),
+                _ => {}
+            }
+        }
         self.retrying(|backoff| {
             let ending = self.read_rest(blob, file);
             let offset = file.stream_position()?;
@@ -60,12 +68,36 @@ impl Client {
         })
     }
 
-    fn read_rest(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
-        let keyed = bytestream::ReadRequest {
-            resource_name: self.resource("blobs", blob),
-            read_offset: file.stream_position()?.cast_signed(),
-            read_limit: 0,
-        };
+    fn read_compressed(&self, blob: Blob, file: &File) -> Result<(), Fault> {
+        let mut decoder = zstd::stream::write::Decoder::new(file)?;
+        self.read_stream(self.resource("compressed-blobs/zstd", blob), 0, |data| {
+            // Small pieces keep a stream that expands without end from going far past the blob's size.
+            for piece in data.chunks(4 << 10) {
+                decoder.write_all(piece)?;
+                if decoder.get_mut().stream_position()? > blob.size {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })?;
+        Ok(decoder.flush()?)
+    }
+
+    fn read_rest(&self, blob: Blob, mut file: &File) -> Result<(), Fault> {
+        self.read_stream(self.resource("blobs", blob), file.stream_position()?, |data| {
+            file.write_all(data)?;
+            Ok(file.stream_position()? <= blob.size)
+        })
+    }
+
+    /// Hands each part of a resource from `offset` on to `take`, until that returns false.
+    fn read_stream(
+        &self,
+        resource_name: String,
+        offset: u64,
+        mut take: impl FnMut(&[u8]) -> io::Result<bool>,
+    ) -> Result<(), Fault> {
+        let keyed = bytestream::ReadRequest { resource_name, read_offset: offset.cast_signed(), read_limit: 0 };
         let mut stream = self.once(keyed, async |request| self.byte_stream().read(request).await)??;
         let mut next = async || loop {
             match stream.message().await {
@@ -73,11 +105,9 @@ impl Client {
                 part => return part,
             }
         };
-        while file.stream_position()? <= blob.size
-            && let Some(part) = self.wait(next(), || false)??
-        {
-            file.write_all(&part.data)?;
-        }
+        while let Some(part) = self.wait(next(), || false)??
+            && take(&part.data)?
+        {}
         Ok(())
     }
 

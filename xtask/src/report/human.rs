@@ -54,6 +54,7 @@ impl HumanReporter {
         match event {
             Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
             Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),
+            Event::BuildFinished(built) => self.bar.suspend(|| super::build::summarise(built, self.quiet)),
             Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) | Event::Executed(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
             // This is printed even with --quiet, so that one share is not mistaken for the whole run.

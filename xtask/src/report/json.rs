@@ -36,6 +36,14 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
             let file = |update: &Update| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
             json!({ "event": "updated", "id": id.to_string(), "files": files.iter().map(file).collect::<Vec<_>>() })
         }
+        Event::BuildFinished(built) => json!({
+            "event": "build-finished",
+            "compiled": built.compiled,
+            "restored": built.restored,
+            "fresh": built.fresh,
+            "skipped": built.skipped,
+            "seconds_saved": built.saved.as_secs_f64(),
+        }),
         Event::Shared(traffic) => {
             json!({ "event": "remote-cache", "downloaded": traffic.downloaded, "uploaded": traffic.uploaded })
         }

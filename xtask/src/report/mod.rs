@@ -1,6 +1,7 @@
 //! The only code that prints. Data goes to standard output, and the rest to standard error.
 
 pub(crate) mod archives;
+mod build;
 mod console;
 mod errors;
 pub(crate) mod fix;

@@ -24,7 +24,7 @@ pub(crate) struct Session {
     pub(crate) rules: Rules,
     pub(crate) options: ExecutionOptions,
     pub(crate) on_fetch: Box<dyn Fn(Progress) + Send + Sync>,
-    path_sharing: PathSharing,
+    pub(super) path_sharing: PathSharing,
     executors: OnceLock<Executors>,
     starting: Mutex<()>,
     warned: Once,
@@ -131,11 +131,15 @@ impl Session {
         if let Some(executors) = self.executors.get() {
             return Ok(executors);
         }
+        let executors = Executors::start(&self.cargo, &self.name(), self.path_sharing, build, &self.options)?;
+        Ok(self.executors.get_or_init(|| executors))
+    }
+
+    /// A name for the workspace that is the same in each of its checkouts.
+    pub(super) fn name(&self) -> String {
         // Most workspaces have the default workspace name, so a member's name is added to tell them apart.
         let member = self.rules.layout().packages.iter().map(|package| package.name.as_str()).min();
-        let name = format!("{} {}", self.rules.workspace_name(), member.unwrap_or_default());
-        let executors = Executors::start(&self.cargo, &name, self.path_sharing, build, &self.options)?;
-        Ok(self.executors.get_or_init(|| executors))
+        format!("{} {}", self.rules.workspace_name(), member.unwrap_or_default())
     }
 
     pub(super) fn started(&self) -> Option<&Executors> {

@@ -7,7 +7,10 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 
 use crate::action::{Action, Placement};
-use crate::cache::{ActionCache, CacheFolder, History, InputTracker, LocalCache, Places, UnitCache};
+use crate::cache::{
+    ActionCache, BuildSummary, CacheFolder, History, InputTracker, LocalCache, Places, Restoring, UnitCache,
+    UnitCacheOptions,
+};
 use crate::cargo::{Build, Cargo};
 use crate::exec::{
     BuiltValues, CachingExecutor, DiagnosingExecutor, Executor, LocalExecutor, PlacingExecutor, Remote,
@@ -26,6 +29,8 @@ pub(crate) struct ExecutionOptions {
     pub(crate) jobs: Option<usize>,
     pub(crate) remotes: Remotes,
     pub(crate) no_cache: bool,
+    /// Compile the units that could be restored, and compare their outputs with the cached ones.
+    pub(crate) verifies: bool,
     /// Say why an action was not answered from a cache.
     pub(crate) explain: bool,
     /// Run every test, and keep what it writes in the workspace.
@@ -49,6 +54,15 @@ impl ExecutionOptions {
         self.no_cache || self.update || self.repeat.is_some() || self.is_wrapped
     }
 
+    pub(super) fn of_units(&self) -> UnitCacheOptions {
+        let restoring = match self {
+            Self { no_cache: true, .. } => Restoring::Off,
+            Self { verifies: true, .. } => Restoring::Verify,
+            _ => Restoring::On,
+        };
+        UnitCacheOptions { restoring, sent_variables: self.remotes.sent_variables.clone() }
+    }
+
     /// Why no action may go to a remote executor under this sandbox `backend` and these options. `None` if actions may.
     fn refusal(&self, backend: Backend) -> Option<&'static str> {
         let reasons = [
@@ -67,6 +81,7 @@ pub(crate) struct Executors {
     remote: Option<(Placement, Arc<dyn Remote>)>,
     /// The cache of units. It is set once the builds of this command are observed.
     units: OnceLock<Arc<UnitCache>>,
+    unit_options: UnitCacheOptions,
     /// Two flags. Setting the first ends all waits for the remote cache, and the second those for the remote executor.
     pub(super) hang_up: [Arc<AtomicBool>; 2],
 }
@@ -101,16 +116,9 @@ impl Executors {
         let remote = placement.zip(executor);
         let placing = PlacingExecutor { local: LocalExecutor(Arc::clone(&sandbox)), remote: remote.clone() };
         let sharding = ShardingExecutor { inner: placing, sandbox: Arc::clone(&sandbox) };
-        let remote_cache =
-            options.remotes.cache.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
-                #[cfg(feature = "remote-cache")]
-                return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(&tracker), Arc::clone(&hang_up[0])));
-                #[cfg(not(feature = "remote-cache"))]
-                match server {}
-            });
         let cached = CachingExecutor {
             inner: Box::new(DiagnosingExecutor { inner: sharding, sandbox: Arc::clone(&sandbox) }),
-            caches: [Box::new(LocalCache(Arc::clone(&tracker))) as _].into_iter().chain(remote_cache).collect(),
+            caches: caches(&tracker, options, &hang_up[0]),
             sandbox: Arc::clone(&sandbox),
             built_values: BuiltValues::new(cargo, &tracker, build, &BTreeSet::new()),
             is_off: options.no_cache,
@@ -118,7 +126,7 @@ impl Executors {
             fault: OnceLock::new(),
             tracker,
         };
-        Ok(Self { sandbox, cached, remote, units: OnceLock::new(), hang_up })
+        Ok(Self { sandbox, cached, remote, units: OnceLock::new(), unit_options: options.of_units(), hang_up })
     }
 
     /// The executor below the caching layer. It always runs an action, and stores nothing in the caches.
@@ -133,7 +141,9 @@ impl Executors {
 
     /// Returns the cache of units. From the first call on, the builds of `cargo` are observed.
     pub(super) fn units(&self, cargo: &Arc<Cargo>) -> &UnitCache {
-        self.units.get_or_init(|| UnitCache::observing(cargo, &self.cached.tracker, &self.cached.caches))
+        self.units.get_or_init(|| {
+            UnitCache::observing(cargo, &self.cached.tracker, &self.cached.caches, self.unit_options.clone())
+        })
     }
 
     pub(super) fn remote(&self) -> Option<&dyn Remote> {
@@ -154,12 +164,42 @@ impl Executors {
                 remote.take_warning(true).map(Event::Warning).into_iter().chain([Event::Executed(remote.tally())]),
             );
         }
-        // The local cache finishes last, as it may evict files that the remote cache has yet to upload.
-        for (warning, traffic) in self.cached.caches.iter().rev().map(|cache| cache.finish()) {
-            events.extend(warning.map(Event::Warning).into_iter().chain(traffic.map(Event::Shared)));
-        }
+        let built = self.units.get().map(|units| units.finish());
+        // A cache that takes no pass takes no unit either, and one warning is enough.
+        let built = built
+            .map(|built| BuildSummary { fault: built.fault.filter(|_| self.cached.fault.get().is_none()), ..built });
+        events.extend(finish_caches(built, &self.cached.caches));
         events
     }
+}
+
+/// The local cache, and then the remote one if there is one. Setting `hang_up` ends all waits for the remote cache.
+#[cfg_attr(not(feature = "remote-cache"), allow(unused_variables))]
+pub(super) fn caches(
+    tracker: &Arc<InputTracker>,
+    options: &ExecutionOptions,
+    hang_up: &Arc<AtomicBool>,
+) -> Arc<[Box<dyn ActionCache>]> {
+    let remote = options.remotes.cache.clone().filter(|_| !options.no_cache).map(|server| -> Box<dyn ActionCache> {
+        #[cfg(feature = "remote-cache")]
+        return Box::new(crate::cache::RemoteCache::new(server, Arc::clone(tracker), Arc::clone(hang_up)));
+        #[cfg(not(feature = "remote-cache"))]
+        match server {}
+    });
+    [Box::new(LocalCache(Arc::clone(tracker))) as _].into_iter().chain(remote).collect()
+}
+
+/// Waits for the writes of the `caches`. Returns the events for what was `built`, and the caches' warnings and totals.
+pub(super) fn finish_caches(built: Option<BuildSummary>, caches: &[Box<dyn ActionCache>]) -> Vec<Event> {
+    let fault = built.as_ref().and_then(|built| built.fault.as_ref());
+    let mut events =
+        Vec::from_iter(fault.map(|why| Event::Warning(format!("compiled units are not being cached: {why}"))));
+    events.extend(built.map(Event::BuildFinished));
+    // The local cache finishes last, as it may evict files that the remote cache has yet to upload.
+    for (warning, traffic) in caches.iter().rev().map(|cache| cache.finish()) {
+        events.extend(warning.map(Event::Warning).into_iter().chain(traffic.map(Event::Shared)));
+    }
+    events
 }
 
 #[cfg(remote_execution)]

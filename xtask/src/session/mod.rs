@@ -2,6 +2,7 @@
 
 mod attempts;
 mod build_first;
+mod cached;
 mod context;
 mod executors;
 mod forecast;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::executors::Executors;
-use super::run::{LOOK_UPS, Listener};
+use super::run::Listener;
 use crate::action::{Action, ActionResult, Outline};
-use crate::cache::UnitKeys;
+use crate::cache::{LOOK_UPS, UnitKeys};
 use crate::cargo::options::cpus;
 use crate::cargo::{Cargo, ProgramKey, Programs};
 use crate::cas::Digest;

@@ -12,6 +12,7 @@ use super::attempts::Attempts;
 use super::build_first::BuildFirst;
 use super::executors::{ExecutionOptions, Executors};
 use crate::action::{ActionResult, Control, Purpose, Subject};
+use crate::cache::LOOK_UPS;
 use crate::cargo::options::cpus;
 
 use crate::plan::Task;
@@ -23,8 +24,6 @@ use crate::verdict::event::{Event, Status, Summary, Verdict};
 
 /// A target that takes less than this may use a spare slot. It spends much of its time waiting for sandbox set-up.
 const QUICK: Duration = Duration::from_millis(30);
-/// How many remote cache look-ups run at once, ahead of the tasks that need them.
-pub(super) const LOOK_UPS: usize = 16;
 /// How often a `TaskSource` is polled for more tasks while it is waiting.
 const TICK: Duration = Duration::from_millis(5);
 /// How often a remote executor is polled for its progress.

@@ -7,6 +7,8 @@ pub(crate) mod literals;
 pub(crate) mod name_service;
 pub(crate) mod needles;
 pub(crate) mod once_map;
+#[cfg(target_os = "linux")]
+pub(crate) mod own_socket;
 pub(crate) mod parallel;
 pub(crate) mod permits;
 #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 //! Searching bytes for any of several strings in one pass.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 
 /// How much of a stream is read at once.
 const CHUNK: u64 = 256 << 10;
@@ -48,6 +48,23 @@ impl<'n> Needles<'n> {
             start += self.skips[usize::from(bytes[start + self.window - 1])];
         }
         None
+    }
+
+    /// Whether any needle occurs in the whole of `source`. With few needles this is much faster than [`Needles::split`].
+    pub(crate) fn are_in(&self, mut source: impl Read + Seek) -> io::Result<bool> {
+        let needles = self.needles.iter().filter(|needle| !needle.is_empty());
+        let finders: Vec<_> = needles.map(memchr::memmem::Finder::new).collect();
+        let Some(longest) = finders.iter().map(|finder| finder.needle().len()).max() else { return Ok(false) };
+        let mut bytes = Vec::with_capacity(CHUNK as usize + longest);
+        source.rewind()?;
+        while (&mut source).take(CHUNK).read_to_end(&mut bytes)? > 0 {
+            if finders.iter().any(|finder| finder.find(&bytes).is_some()) {
+                return Ok(true);
+            }
+            // A needle may begin in this chunk and end in the next.
+            bytes.drain(..bytes.len().saturating_sub(longest));
+        }
+        Ok(false)
     }
 
     /// Streams `source` to `take` in pieces of bounded size, cut at each match. `take` gets the bytes between matches,

@@ -12,7 +12,7 @@ use super::written::Update;
 use crate::action::output::Counts;
 use crate::action::written::Written;
 use crate::action::{ActionResult, Subject, Termination, TouchKind};
-use crate::cache::Traffic;
+use crate::cache::{BuildSummary, Traffic};
 use crate::cargo::PackageKey;
 use crate::plan::Partition;
 use crate::reapi::RemoteProgress;
@@ -22,6 +22,7 @@ pub(crate) enum Event {
     Warning(String),
     /// A line of Cargo's build output, with its colours.
     Building(String),
+    BuildFinished(BuildSummary),
     Staged {
         id: TargetId,
         is_test: bool,

@@ -1,6 +1,6 @@
 //! Our actions and passes as the API's `Action`, `Command` and `ActionResult`. docs/remote-cache.md gives the format.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -9,10 +9,10 @@ use prost::Message;
 use super::shared_pass::SharedPass;
 use super::tree::{DirectoryBlobs, DirectoryBuilder, Encoder};
 use crate::cache::blur;
-use crate::cache::entry::{ActionCacheEntry, Content, SavedOutputs};
+use crate::cache::entry::ActionCacheEntry;
 use crate::cache::key::KeyedAction;
 use crate::cache::merkle::{InputState, MerkleStore};
-use crate::cas::{Blob, Digest};
+use crate::cas::{Blob, Digest, SavedFile, SavedOutputs};
 use crate::reapi::InMemoryBlobs;
 
 /// The prefix of every salt. Raise it whenever a message, an [`ActionCacheEntry`] or an inventory changes its format.
@@ -53,6 +53,17 @@ pub(super) fn inventory(keyed: &KeyedAction<'_>) -> ActionMessages {
 /// The API action whose standard output holds the record with this `name`. The action is never run.
 pub(super) fn record(name: Digest) -> ActionMessages {
     named("record", &[&name.to_string()])
+}
+
+/// The API's result for a `record`. It names the `blobs` that the record refers to, so that the server keeps them together.
+pub(super) fn record_result(record: Blob, blobs: &[Blob]) -> api::ActionResult {
+    let file = |blob: &Blob| api::OutputFile {
+        path: format!("{OUTPUTS}/{}", blob.digest),
+        digest: Some((*blob).into()),
+        ..Default::default()
+    };
+    let output_files = BTreeSet::from_iter(blobs).into_iter().map(file).collect();
+    api::ActionResult { stdout_digest: Some(record.into()), output_files, ..Default::default() }
 }
 
 fn named(kind: &str, words: &[&str]) -> ActionMessages {
@@ -105,14 +116,14 @@ fn tree(saved: &SavedOutputs, made: &mut InMemoryBlobs) -> api::Tree {
     let mut children = Vec::new();
     for (path, content) in &saved.0 {
         let item = match *content {
-            Content::File { content, is_executable } => {
+            SavedFile::File { content, is_executable } => {
                 let Blob { digest, size } = content.blob;
                 InputState::File { digest, size, permissions: if is_executable { 0o755 } else { 0o644 } }
             }
             // An absolute link has no relative form here. The stored pass itself holds the link.
-            Content::Link(ref text) if text.is_absolute() => continue,
-            Content::Link(ref text) => InputState::Link(text.clone()),
-            Content::Folder => trees.folder::<&str>([]),
+            SavedFile::Link(ref text) if text.is_absolute() => continue,
+            SavedFile::Link(ref text) => InputState::Link(text.clone()),
+            SavedFile::Folder => trees.folder::<&str>([]),
         };
         draft.insert(path, &item, &trees);
     }

@@ -13,13 +13,14 @@ use std::thread::JoinHandle;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
-use crate::cache::action_cache::{ActionCache, CacheMiss, Traffic};
-use crate::cache::entry::{ActionCacheEntry, Content};
+use crate::cache::action_cache::{ActionCache, CacheMiss, LOOK_UPS, Traffic};
+use crate::cache::entry::ActionCacheEntry;
 use crate::cache::key::KeyedAction;
 use crate::cache::tracker::InputTracker;
 use crate::cas::{Blob, Digest};
 use crate::reapi::{Client, Fault, Server, random};
 use crate::util::once_map::OnceMap;
+use crate::util::parallel;
 use describe::{ActionMessages, Slots};
 use inventory::Inventories;
 use shared_pass::SharedPass;
@@ -62,7 +63,8 @@ type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
 
 enum Upload {
     Pass(Box<Pass>),
-    Record(ActionMessages, Vec<u8>),
+    /// A record, and the blobs of the local store that it refers to.
+    Record(ActionMessages, Vec<u8>, Vec<Blob>),
 }
 
 struct Pass {
@@ -136,10 +138,20 @@ impl ActionCache for RemoteCache {
         self.records.get(name, || self.link.read_record(&describe::record(name)))
     }
 
-    fn put_record(&self, name: Digest, record: Vec<u8>) -> anyhow::Result<()> {
-        self.uploaders()
-            .iter()
-            .for_each(|(queue, _)| _ = queue.send(Upload::Record(describe::record(name), record.clone())));
+    fn prefetch_records(&self, names: &[Digest]) {
+        parallel::map(names, LOOK_UPS, |name| drop(self.record(*name)));
+    }
+
+    fn fetch_blobs(&self, blobs: &[Blob]) -> bool {
+        let folder = &self.link.tracker.history.folder;
+        folder.has_room_for(blobs.iter().map(|blob| blob.size))
+            && self.link.reading(|client| client.download(blobs.iter().copied(), &folder.blobs)).is_some()
+    }
+
+    fn put_record(&self, name: Digest, record: Vec<u8>, blobs: &[Blob]) -> anyhow::Result<()> {
+        if let Some((queue, _)) = &*self.uploaders() {
+            let _ = queue.send(Upload::Record(describe::record(name), record, blobs.to_vec()));
+        }
         Ok(())
     }
 
@@ -225,13 +237,13 @@ impl RemoteState {
             return Err(Fault::Server("it takes no uploads from this client".to_owned()));
         }
         let history = &self.tracker.history;
-        let printing = |record: Blob| api::ActionResult { stdout_digest: Some(record.into()), ..Default::default() };
+
         let Pass { name, key, slots, inventory: last, pass } = match upload {
             Upload::Pass(pass) => *pass,
-            Upload::Record(ActionMessages { digest, mut made }, record) => {
-                let record = made.add(record);
-                client.upload(made, Vec::new(), &history.folder.blobs)?;
-                return client.put_result(digest, printing(record));
+            Upload::Record(ActionMessages { digest, mut made }, record, blobs) => {
+                let result = describe::record_result(made.add(record), &blobs);
+                client.upload(made, blobs, &history.folder.blobs)?;
+                return client.put_result(digest, result);
             }
         };
         let turn = self.turns.get(name.clone(), Arc::default);
@@ -242,7 +254,7 @@ impl RemoteState {
         made.extend(last.made);
         client.upload(made, blobs(&pass).chain([pass.used]).collect(), &history.folder.blobs)?;
         client.put_result(digest, result)?;
-        client.put_result(last.digest, printing(inventory))?;
+        client.put_result(last.digest, describe::record_result(inventory, &[]))?;
         count(&self.uploaded, &name);
         Ok(())
     }
@@ -298,10 +310,7 @@ fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<Ac
 
 /// The blobs that a replay of `pass` reads: its saved files and its output.
 fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
-    let file = |(_, content): &(_, Content)| {
-        if let Content::File { content, .. } = content { Some(content.blob) } else { None }
-    };
-    pass.saved.0.iter().filter_map(file).chain([pass.output.blob])
+    pass.saved.blobs().chain([pass.output.blob])
 }
 
 fn count(names: &Mutex<BTreeSet<String>>, name: &str) {

@@ -75,13 +75,13 @@ impl UnitKeys {
     /// Keeps the command of `unit` in the local cache, for a later run to be compared with.
     pub(super) fn remember_command(&self, unit: usize) {
         let bytes = postcard::to_stdvec(&self.command_of(unit)).unwrap_or_default();
-        let _ = self.caches[0].put_record(self.name_of_last_command(unit), bytes);
+        let _ = self.caches[0].put_record(self.name_of_last_command(unit), bytes, &[]);
     }
 
     /// Stores digests of the real paths in a remote cache, which gets no commands, to explain another checkout's miss.
     pub(super) fn remember_paths(&self, level: usize) {
         let bytes = postcard::to_stdvec(&self.tracker.shared.places.fixed_paths()).unwrap_or_default();
-        let _ = self.caches[level].put_record(self.name_of_last_paths(), bytes);
+        let _ = self.caches[level].put_record(self.name_of_last_paths(), bytes, &[]);
     }
 
     fn name_of_last_paths(&self) -> Digest {

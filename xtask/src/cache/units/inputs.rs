@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::discovered::{self, DiscoveredInputs};
 use crate::cache::input::{Input, InputContext, is_folder};
+use crate::cache::merkle::InputState;
+use crate::cache::places::PortablePath;
 use crate::cargo::observation::{Observation, PathUse};
-use crate::cargo::{Cargo, DepInfo, Unit, Visibility, search_path};
+use crate::cargo::{Cargo, DepInfo, LIBRARY_PATH, Unit, Visibility, search_path};
 use crate::cas::Bytes;
 use crate::files::{FileKind, FileStat, Route};
 
@@ -26,8 +28,6 @@ pub(super) struct InputFinder<'a> {
     pub(super) unit: &'a Unit,
     pub(super) seen: &'a Observation,
     pub(super) context: InputContext<'a>,
-    /// Whether a file in the build folder is the output of a dependency, though its name has no hash.
-    pub(super) is_of_dependency: &'a dyn Fn(&Path) -> bool,
     /// The paths that changed while the unit ran. They are left out of the inputs.
     pub(super) disturbed: Vec<PathBuf>,
     /// A socket, FIFO or device that the unit used.
@@ -39,13 +39,25 @@ impl UnitInputs {
         postcard::from_bytes(&self.host.0).unwrap_or_default()
     }
 
+    /// A copy in which every input has the same state, and which so tells nothing of any file's content or any value.
+    pub(super) fn without_states(&self) -> Self {
+        let blank = |inputs: &DiscoveredInputs| {
+            DiscoveredInputs(inputs.0.keys().map(|it| (it.clone(), InputState::Present)).collect())
+        };
+        Self { own: blank(&self.own), host: Bytes(blank(&self.decoded_host()).encoded()) }
+    }
+
     /// The inputs without their states.
     pub(super) fn names(&self) -> Vec<Input> {
         self.own.0.keys().cloned().chain(self.decoded_host().0.into_keys()).collect()
     }
 }
 
-impl InputFinder<'_> {
+impl<'a> InputFinder<'a> {
+    pub(super) fn new(cargo: &'a Cargo, unit: &'a Unit, seen: &'a Observation, context: InputContext<'a>) -> Self {
+        Self { cargo, unit, seen, context, disturbed: Vec::new(), channel: None }
+    }
+
     pub(super) fn find(&mut self) -> UnitInputs {
         let mut inputs = self.variables();
         let programs = self.programs_sought();
@@ -62,8 +74,8 @@ impl InputFinder<'_> {
     fn variables(&self) -> BTreeSet<Input> {
         let unit = self.unit;
         let mut names = self.seen.variables.clone();
-        // The dynamic loader reads `LD_PRELOAD` without calling `getenv`.
-        names.insert("LD_PRELOAD".into());
+        // The dynamic loader reads these without calling `getenv`.
+        names.extend(["LD_PRELOAD", LIBRARY_PATH].map(OsString::from));
         if self.seen.reads_any_variable {
             names.extend(self.cargo.variables_of(unit, Visibility::Listed));
         }
@@ -106,7 +118,7 @@ impl InputFinder<'_> {
         let mut paths = self.seen.paths.iter().peekable();
         while let Some((path, path_use)) = paths.next() {
             let is_on_the_way = *path_use != PathUse::Listed && self.context.places.is_on_the_way(path);
-            if is_on_the_way || (self.is_of_dependency)(path) {
+            if is_on_the_way {
                 continue;
             }
             let next = paths.peek().filter(|(_, next_use)| **next_use != PathUse::Missing);
@@ -135,7 +147,13 @@ impl InputFinder<'_> {
     fn settled(&mut self, inputs: Vec<Input>) -> DiscoveredInputs {
         let mut all = DiscoveredInputs::default();
         for input in inputs {
-            match DiscoveredInputs::of([input], Some(self.seen.started), self.context) {
+            // A dependency's file is often just a moment old, and Cargo may link to it at any time, which moves its ctime.
+            let built = self.context.changing(&input).filter(|_| input.portable().is_some_and(PortablePath::is_built));
+            let is_newer = |path: &PathBuf| {
+                path.symlink_metadata().and_then(|it| it.modified()).is_ok_and(|time| time > self.seen.started)
+            };
+            self.disturbed.extend(built.clone().filter(is_newer));
+            match DiscoveredInputs::of([input], built.is_none().then_some(self.seen.started), self.context) {
                 Ok(one) => all.0.extend(one.0),
                 Err(path) => self.disturbed.push(path),
             }

@@ -1,38 +1,35 @@
-//! The keys of the units of one build. They are looked up before the build, and recorded from what the build used.
+//! The rehearsed keys of the units of one build. They are looked up before the build, and recorded from what the build used.
 //!
 //! Other units and tests depend on a unit's *identity*: a digest of its outputs and its dependencies' outputs. Two
 //! builds with one key can differ in bytes, by a path or by incremental state. Both get the first build's identity.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 
 use anyhow::Result;
 
-use super::inputs::{InputFinder, UnitInputs};
-use super::last_run::{self, LastRun};
+use super::host::{HostInputs, HostSnapshot};
+use super::inputs::UnitInputs;
+use super::last_run::{self, LastRun, RehearsedRun};
 use super::names::UnitRecordNames;
 use super::record::UnitRecord;
 use super::site::{self, UnitHostDigests};
-use crate::cache::action_cache::ActionCache;
+use super::store::UnitStore;
+use crate::cache::action_cache::{ActionCache, LOOK_UPS};
 use crate::cache::blur;
+use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::input::{Input, InputContext};
 use crate::cache::merkle::InputState;
 use crate::cache::places::Places;
 use crate::cache::scan::Scan;
 use crate::cache::tracker::InputTracker;
-use crate::cargo::observation::Observation;
 use crate::cargo::options::cpus;
-use crate::cargo::{Cargo, Rehearsal, Unit, script_output};
-use crate::cas::{Bytes, Digest, Hasher};
+use crate::cargo::{Cargo, Rehearsal, Unit, UnitId, script_output};
+use crate::cas::{Digest, Hasher};
 use crate::files::Route;
 use crate::util::once_map::OnceMap;
 use crate::util::parallel;
-
-/// How many records a remote cache is asked for at once.
-const LOOK_UPS: usize = 16;
-/// This file changes with every installed library, so it forces no build. The libraries that a unit used are inputs.
-const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 pub(crate) struct UnitKeys {
     pub(crate) rehearsal: Rehearsal,
@@ -48,11 +45,13 @@ pub(crate) struct UnitKeys {
     /// The record of each unit in each cache, by level and unit, as it was before this command.
     records: OnceMap<(usize, usize), Arc<UnitRecord>>,
     remote_records_fetched: Once,
-    /// The current state of each list of host inputs, by the digest of its [`UnitInputs::host`].
-    hosts: OnceMap<Digest, Arc<HostInputs>>,
+    store: Arc<UnitStore>,
+    /// The state of the host from before the build.
+    host: Arc<HostSnapshot>,
     /// For each unit that has been built, the digest of its outputs, and its cache key or why it has none.
     built: Vec<OnceLock<BuiltUnit>>,
     progress: Mutex<Progress>,
+    positions: OnceLock<HashMap<UnitId, usize>>,
 }
 
 #[derive(Default)]
@@ -100,22 +99,9 @@ struct BuiltUnit {
     result: Result<Arc<UnitResult>, String>,
 }
 
-/// The current state of a unit's inputs on the host.
-struct HostInputs {
-    encoded: Bytes,
-    /// The digest of the real paths of these inputs.
-    paths: Digest,
-    /// Whether these inputs differ from their recorded state in a way that calls for a new build.
-    have_changed: bool,
-}
-
 impl UnitKeys {
-    pub(super) fn new(
-        cargo: &Arc<Cargo>,
-        rehearsal: Rehearsal,
-        tracker: &Arc<InputTracker>,
-        caches: &Arc<[Box<dyn ActionCache>]>,
-    ) -> Self {
+    pub(super) fn new(store: &Arc<UnitStore>, rehearsal: Rehearsal) -> Self {
+        let UnitStore { cargo, tracker, caches, .. } = &**store;
         let places = tracker.shared.places.path_independent();
         let fixed_paths = tracker.shared.places.fixed_paths().map(|paths| paths.all);
         Self {
@@ -129,8 +115,10 @@ impl UnitKeys {
             caches: Arc::clone(caches),
             records: OnceMap::new(),
             remote_records_fetched: Once::new(),
-            hosts: OnceMap::new(),
+            store: Arc::clone(store),
+            host: store.host(),
             progress: Mutex::default(),
+            positions: OnceLock::new(),
             rehearsal,
             places,
         }
@@ -181,7 +169,9 @@ impl UnitKeys {
     /// Its dependents are then compiled against those very files, whatever the cache knows of other builds.
     fn is_plain_download(&self, position: usize) -> bool {
         let unit = &self.rehearsal.units[position];
-        unit.is_downloaded && !unit.id.outputs().is_empty() && LastRun::load(&unit.id, &self.tracker).is_none()
+        unit.is_downloaded
+            && !unit.id.outputs().is_empty()
+            && LastRun::load(&unit.id, &self.tracker).is_none_or(|run| run.rehearsed.is_none())
     }
 
     fn look_up_one(
@@ -236,29 +226,36 @@ impl UnitKeys {
     pub(crate) fn is_outdated(&self, position: usize) -> bool {
         let unit = &self.rehearsal.units[position];
         match LastRun::load(&unit.id, &self.tracker) {
-            Some(run) => {
-                run.is_outdated(&self.cargo, unit, self.context(position), self.host_now(&run.inputs).have_changed)
-            }
+            Some(run) => run.is_outdated(&unit.id, &self.store),
             None => last_run::has_replaced_source(unit),
         }
     }
 
-    /// Stores the inputs that a unit was seen to use in the run that has just ended.
-    pub(super) fn record(&self, position: usize, seen: &Observation) {
+    /// Adds what the rehearsed key needs to the record of a unit that has just been restored or run.
+    pub(super) fn note_run(&self, position: usize, run: &mut LastRun) {
         let units = &self.rehearsal.units;
-        let unit = &units[position];
         let outputs_below = std::cell::LazyCell::new(|| {
             let below = self.rehearsal.closure([position]).into_iter().map(|other| &units[other].id);
-            let files = below.flat_map(|id| id.outputs().into_iter().chain([id.marker.0.clone()]));
-            BTreeSet::from_iter(files.map(|file| Route::of(&file).end))
+            BTreeSet::from_iter(below.flat_map(UnitId::outputs).map(|file| Route::of(&file).end))
         });
-        let is_of_dependency = &|file: &Path| self.tracker.shared.layout.is_built(file) && outputs_below.contains(file);
-        let scan = self.scan.again(false);
-        let context = InputContext { scan: &scan, ..self.context(position) };
-        let cargo = &*self.cargo;
-        let finder = InputFinder { cargo, unit, seen, context, is_of_dependency, disturbed: Vec::new(), channel: None };
-        LastRun::new(finder, self.names[position].command).save(&unit.id, &self.tracker);
+        run.forget_built_inputs(|file| outputs_below.contains(&self.places.path(file)));
+        let context = self.context(position);
+        let own = &run.inputs.own;
+        let variables = own.0.keys().filter(|input| matches!(input, Input::Variable(_) | Input::VariableNames));
+        let host_paths = site::real_paths(&run.inputs.decoded_host(), &self.places);
+        run.rehearsed = Some(RehearsedRun {
+            command: self.names[position].command,
+            variables: DiscoveredInputs(variables.map(|input| (input.clone(), context.state(input))).collect()),
+            site: UnitHostDigests::of(&units[position], own, host_paths, context),
+        });
         self.progress().ran.insert(position);
+    }
+
+    /// Whether this build has the unit `id`, and Cargo has built it or found it fresh.
+    pub(super) fn has_built(&self, id: &UnitId) -> bool {
+        let positions =
+            self.positions.get_or_init(|| self.rehearsal.units.iter().map(|unit| unit.id.clone()).zip(0..).collect());
+        positions.get(id).is_some_and(|position| self.progress().built.contains(position))
     }
 
     /// Takes note that Cargo has built these `units`, or found them fresh.
@@ -290,10 +287,12 @@ impl UnitKeys {
             let result = match LastRun::load(&unit.id, &self.tracker) {
                 None => Err("was made by a Cargo that was not observed here".to_owned()),
                 Some(LastRun { untracked: Some(why), .. }) => Err(why),
-                Some(run) if run.command != self.names[position].command => {
+                Some(LastRun { rehearsed: None, .. }) => Err("was made by a command that builds no tests".to_owned()),
+                Some(LastRun { rehearsed: Some(run), .. }) if run.command != self.names[position].command => {
                     Err("was made with other options".to_owned())
                 }
-                Some(LastRun { mut inputs, site, .. }) => {
+                Some(LastRun { mut inputs, rehearsed: Some(RehearsedRun { variables, site, .. }), .. }) => {
+                    inputs.own.0.extend(variables.0);
                     inputs.own.0.extend(self.targets_input(position));
                     let key = self.key(position, &inputs, site, &below);
                     let outputs = self.first_outputs(position, key).unwrap_or_else(|| self.digest_of_outputs(unit));
@@ -417,19 +416,7 @@ impl UnitKeys {
     }
 
     fn host_now(&self, inputs: &UnitInputs) -> Arc<HostInputs> {
-        self.hosts.get(Digest::of_bytes(&inputs.host.0), || {
-            let before = inputs.decoded_host();
-            let current = before.renewed(InputContext { scan: &self.scan, ..self.tracker.context() });
-            let counts =
-                |input: &Input| input.portable().is_none_or(|portable| *portable.0 != *Path::new(LOADER_CACHE));
-            let have_changed =
-                current.0.iter().any(|(input, state)| before.0.get(input) != Some(state) && counts(input));
-            Arc::new(HostInputs {
-                encoded: Bytes(current.encoded()),
-                paths: site::real_paths(&current, &self.places),
-                have_changed,
-            })
-        })
+        self.host.state_of(inputs, &self.tracker)
     }
 
     fn key(&self, unit: usize, inputs: &UnitInputs, site: UnitHostDigests, dependencies: &[Digest]) -> Digest {
@@ -458,7 +445,7 @@ impl UnitKeys {
     fn put(&self, level: usize, unit: usize, record: &UnitRecord) {
         // A lost record only costs a build. The cache reports its faults along with those of storing passes.
         let _ = postcard::to_stdvec(record)
-            .map(|bytes| self.caches[level].put_record(self.record_name(level, unit), bytes));
+            .map(|bytes| self.caches[level].put_record(self.record_name(level, unit), bytes, &[]));
     }
 
     fn record_name(&self, level: usize, unit: usize) -> Digest {

@@ -4,47 +4,71 @@
 //! as long as the unit's files are, wherever the build folder is moved and whatever else is pruned from it.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::entry::UnitEntry;
 use super::inputs::{InputFinder, UnitInputs};
 use super::names::FORMAT;
-use super::site::{self, UnitHostDigests};
+use super::site::UnitHostDigests;
+use super::store::UnitStore;
+use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::folder::LAST_RUNS;
-use crate::cache::input::{Input, InputContext};
+use crate::cache::input::Input;
+use crate::cache::places::PortablePath;
 use crate::cache::tracker::InputTracker;
-use crate::cargo::{Cargo, Unit, UnitId};
+use crate::cargo::{Cargo, Unit, UnitId, is_of_a_unit};
 use crate::cas::{Digest, Hasher};
-use crate::files::{FileStat, slashed};
+use crate::files::{FileStat, RawPath, slashed};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct LastRun {
-    /// The digest of the unit's command, which is the same wherever the checkout is.
-    pub(super) command: Digest,
+    /// The unit's inputs, without the files of other units.
+    pub(super) inputs: UnitInputs,
+    /// `None` if the unit was built by a command that is not rehearsed, such as `cached`.
+    pub(super) rehearsed: Option<RehearsedRun>,
     /// The digest of the paths of the checkout and of its build folders.
     pub(super) place: Digest,
-    pub(super) inputs: UnitInputs,
-    pub(super) site: UnitHostDigests,
+    pub(super) cwd: RawPath,
+    pub(super) is_downloaded: bool,
+    /// The variables among the `inputs` that had their values from Cargo or a build script, and not from the user's shell.
+    pub(super) given: BTreeSet<OsString>,
+    /// The digest of what `[env]` in Cargo's configuration said of the variables that the unit could read.
+    pub(super) configured: Digest,
+    /// The user's variables whose values are in the unit's outputs.
+    pub(super) held_variables: Vec<OsString>,
     /// Why the unit may depend on more than its `inputs`, in words that follow its name.
     pub(super) untracked: Option<String>,
-    /// Whether the tracer saw all that the unit did, even if that leaves a reason in `untracked`.
-    was_followed: bool,
+    /// Whether the tracer saw all that the unit did, even if the unit is `untracked`.
+    pub(super) was_followed: bool,
     /// How the unit changed the workspace, in words that follow its name.
     pub(super) wrote: Option<String>,
     /// A file of the workspace that something else changed while the unit ran.
     pub(super) raced_with: Option<String>,
 }
 
+/// The parts of a unit's rehearsed key that are not among the inputs of its [`LastRun`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct RehearsedRun {
+    /// The digest of the unit's rehearsed command, which is the same wherever the checkout is.
+    pub(super) command: Digest,
+    /// The variables that the unit read, with the states that they have for the rehearsed command.
+    pub(super) variables: DiscoveredInputs,
+    pub(super) site: UnitHostDigests,
+}
+
 impl LastRun {
-    pub(super) fn new(mut finder: InputFinder<'_>, command: Digest) -> Self {
-        let inputs = finder.find();
-        let InputFinder { cargo, unit, seen, context, disturbed, channel, .. } = finder;
+    /// The record of a unit that has just run, and for which `finder` has found these `inputs`.
+    pub(super) fn of_observed(finder: &InputFinder<'_>, inputs: UnitInputs, store: &UnitStore) -> Self {
+        let InputFinder { cargo, unit, seen, context, disturbed, channel } = finder;
         let shown = |path: &Path| context.places.shown(path);
         let untracked = (seen.untracked.clone().or_else(|| seen.wrote.clone()))
             .or_else(|| disturbed.first().map(|path| format!("used {}, which changed meanwhile", shown(path))))
-            .or_else(|| channel.map(|path| format!("used {}, which is a socket, FIFO or device", shown(&path))));
+            .or_else(|| {
+                channel.as_ref().map(|path| format!("used {}, which is a socket, FIFO or device", shown(path)))
+            });
         let is_source = |path: &&Path| {
             let root = &cargo.workspace.root;
             path.is_file()
@@ -54,19 +78,59 @@ impl LastRun {
         };
         let raced_with = disturbed.iter().map(|path| &**path).find(is_source).filter(|_| seen.wrote.is_none());
         Self {
-            site: UnitHostDigests::of(
-                unit,
-                &inputs.own,
-                site::real_paths(&inputs.decoded_host(), context.places),
-                context,
-            ),
-            place: place_of(cargo),
             was_followed: seen.untracked.is_none(),
             wrote: seen.wrote.clone(),
             raced_with: raced_with.map(shown),
-            command,
-            inputs,
             untracked,
+            ..Self::new(unit, inputs, store)
+        }
+    }
+
+    pub(super) fn of_restored(unit: &Unit, inputs: UnitInputs, entry: &UnitEntry, store: &UnitStore) -> Self {
+        Self { held_variables: entry.references.clone(), ..Self::new(unit, inputs, store) }
+    }
+
+    fn new(unit: &Unit, mut inputs: UnitInputs, store: &UnitStore) -> Self {
+        inputs.own.0.remove(&Input::CheckoutPaths);
+        Self {
+            rehearsed: None,
+            place: place_of(&store.cargo),
+            cwd: RawPath(unit.cwd.clone()),
+            is_downloaded: unit.is_downloaded,
+            given: unit
+                .env
+                .keys()
+                .filter(|name| inputs.own.0.contains_key(&Input::Variable((*name).clone())))
+                .cloned()
+                .collect(),
+            configured: configured(&inputs, &store.cargo),
+            held_variables: Vec::new(),
+            untracked: None,
+            was_followed: true,
+            wrote: None,
+            raced_with: None,
+            inputs,
+        }
+    }
+
+    /// Removes the files of other units from the inputs. Cargo itself sees to it that a change to those runs the unit.
+    ///
+    /// `is_of_dependency` tells whether a file of the build folder is another unit's, though its name has no hash.
+    pub(super) fn forget_built_inputs(&mut self, is_of_dependency: impl Fn(&PortablePath) -> bool) {
+        let is_of_unit = |path: &PortablePath| path.is_built() && (is_of_a_unit(&path.0) || is_of_dependency(path));
+        self.inputs.own.0.retain(|input, _| !input.portable().is_some_and(is_of_unit));
+    }
+
+    /// As much of the unit `id` as this record holds: its folder, and the names of the variables that Cargo gave it.
+    pub(super) fn unit(&self, id: &UnitId) -> Unit {
+        Unit {
+            id: id.clone(),
+            package: String::new(),
+            is_downloaded: self.is_downloaded,
+            command: Vec::new(),
+            cwd: self.cwd.0.clone(),
+            env: self.given.iter().map(|name| (name.clone(), OsString::new())).collect(),
+            dependencies: Vec::new(),
         }
     }
 
@@ -81,28 +145,29 @@ impl LastRun {
     }
 
     /// Whether an input of the unit has changed, so that it has to run again even if Cargo takes it for fresh.
-    ///
-    /// `has_host_changed` tells whether the unit's inputs in the toolchain and on the host have changed.
-    pub(super) fn is_outdated(
-        &self,
-        cargo: &Cargo,
-        unit: &Unit,
-        context: InputContext<'_>,
-        has_host_changed: bool,
-    ) -> bool {
-        let configured = cargo.launcher.config.env_names();
+    pub(super) fn is_outdated(&self, id: &UnitId, store: &UnitStore) -> bool {
+        let unit = self.unit(id);
+        let scan = store.new_scan();
+        let context = store.context(&unit, &scan);
         // Cargo computes these variables, and they can differ between two Cargo commands that share the unit.
-        let is_cargos = |input: &Input| match input {
-            Input::Variable(name) => unit.env.contains_key(name) && !configured.contains(&*name.to_string_lossy()),
-            _ => false,
-        };
+        let is_cargos = |input: &Input| matches!(input, Input::Variable(name) if self.given.contains(name));
         // A member may have the path of its checkout compiled into it.
-        let has_moved = !unit.is_downloaded && self.place != place_of(cargo);
+        let has_moved = !self.is_downloaded && self.place != place_of(&store.cargo);
         has_moved
-            || has_host_changed
             || self.raced_with.is_some()
+            || self.configured != configured(&self.inputs, &store.cargo)
+            || store.host().state_of(&self.inputs, &store.tracker).have_changed
             || self.inputs.own.0.iter().any(|(input, before)| !is_cargos(input) && context.state(input) != *before)
     }
+}
+
+/// The digest of what `[env]` in Cargo's configuration says of the variables among the `inputs`.
+fn configured(inputs: &UnitInputs, cargo: &Cargo) -> Digest {
+    let has = |input| inputs.own.0.contains_key(&input);
+    cargo
+        .launcher
+        .config
+        .digest_of_env(|name| has(Input::VariableNames) || has(Input::Variable(OsStr::new(name).into())))
 }
 
 /// Whether Cargo will run this compilation again by itself, as one of its sources has a later time.

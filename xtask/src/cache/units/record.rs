@@ -10,7 +10,7 @@ use crate::cache::blur;
 use crate::cas::{Digest, Hasher};
 
 /// How many lists of inputs a record holds, and how many keys for each.
-const MOST_LISTS: usize = 6;
+pub(super) const MOST_LISTS: usize = 6;
 const MOST_KEYS: usize = 200;
 
 #[derive(Clone, Default, Serialize, Deserialize)]

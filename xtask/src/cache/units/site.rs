@@ -27,11 +27,7 @@ pub(super) struct UnitHostDigests {
 impl UnitHostDigests {
     /// The site of a `unit` with these `own` inputs. `host_paths` is the [`real_paths`] of the unit's host inputs.
     pub(super) fn of(unit: &Unit, own: &DiscoveredInputs, host_paths: Digest, context: InputContext<'_>) -> Self {
-        let value = |input: &Input| match input {
-            Input::Variable(name) => context.variable(name),
-            _ => None,
-        };
-        let values: Vec<_> = own.0.keys().filter_map(value).collect();
+        let values = values_read(own, context);
         let mut paths = Hasher::default();
         paths.digest(real_command(unit, context.places)).digest(real_paths(own, context.places)).digest(host_paths);
         for value in &values {
@@ -39,6 +35,12 @@ impl UnitHostDigests {
         }
         Self { paths: paths.finish(), processor: processor::if_asked_for(values, &unit.cwd) }
     }
+}
+
+/// The value of each variable among the `inputs` that is set.
+pub(super) fn values_read<'a>(inputs: &DiscoveredInputs, context: InputContext<'a>) -> Vec<&'a OsString> {
+    let value = |input: &Input| if let Input::Variable(name) = input { context.variable(name) } else { None };
+    inputs.0.keys().filter_map(value).collect()
 }
 
 /// The command of a `unit`, its working folder, and the name and value of each variable that Cargo gives it.

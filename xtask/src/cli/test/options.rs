@@ -124,6 +124,7 @@ impl Options {
     pub(super) fn execution(&self) -> ExecutionOptions {
         let &Self { each: EachTest { sandbox, .. }, no_cache, update, fail_fast, repeat, .. } = self;
         ExecutionOptions {
+            verifies: false,
             jobs: self.selection.compilation.jobs,
             remotes: Default::default(),
             explain: self.explain || self.dry_run,

@@ -2,13 +2,13 @@
 //!
 //! Cargo gets the user's arguments and variables unchanged, so interception does not affect its fingerprints. Cargo's
 //! own system calls are not traced. Only a child of Cargo is followed, from its fork until it executes a program.
+//! A program that Cargo starts for the user, such as a test, is let go at that point.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -16,25 +16,27 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use super::follow::{StoppedChild, next_change};
 use super::registers::Registers;
 use super::tracee::{AT_CALL, Tracee};
-use super::unit_runner::{connect, environment_of};
+use super::unit_runner::environment_of;
 use crate::action::Termination;
 use crate::cargo::UnitId;
 use crate::cargo::observation::{AS_UNIT_RUNNER, LaunchAnswer, Request, SKIPPED};
 use crate::cargo::units::expand_argfile;
 use crate::sandbox::process;
-use crate::util::{frame, procfs};
+use crate::util::lifetime::SignalForwarding;
+use crate::util::{frame, own_socket, procfs};
 
-/// Runs the Cargo command in `words` and intercepts its units. If tracing is impossible, just executes Cargo.
-pub(in crate::sandbox) fn intercept_units(words: &[OsString]) -> Result<Termination> {
-    // This copy of the socket stays open in Cargo, and so reaches each runner.
-    let socket = rustix::io::dup(io::stdin())?;
+/// Runs Cargo and intercepts its units. If tracing is impossible, just executes Cargo.
+///
+/// `arguments` are the name of the tool's socket, and then Cargo's command line.
+pub(in crate::sandbox) fn intercept_units(arguments: &[OsString]) -> Result<Termination> {
+    let (socket, words) = arguments.split_first().context("no socket is named")?;
     let command = || {
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(Stdio::null());
+        command.args(&words[1..]);
         command
     };
     let cargo = StoppedChild::with(command(), || Ok(set_parent_process_death_signal(Some(Signal::KILL))?))?;
-    let mut connection = connect(&socket)?;
+    let mut connection = own_socket::connect(socket.as_encoded_bytes())?;
     if cargo.tracee.seize_loosely().is_err() {
         drop(cargo);
         frame::send(&connection, &Request::CannotIntercept)?;
@@ -45,10 +47,11 @@ pub(in crate::sandbox) fn intercept_units(words: &[OsString]) -> Result<Terminat
     }
     frame::send(&connection, &Request::Intercepting)?;
     io::copy(&mut connection, &mut io::sink())?;
-    cargo.run(|cargo| follow(cargo, &socket))
+    let _forwarding = SignalForwarding::to(cargo.tracee.id());
+    cargo.run(|cargo| follow(cargo, socket))
 }
 
-fn follow(cargo: Tracee, socket: &OwnedFd) -> Result<Termination> {
+fn follow(cargo: Tracee, socket: &OsStr) -> Result<Termination> {
     // The children of Cargo that have not executed a program yet. Each stops at every system call.
     let mut newborn = HashSet::new();
     loop {
@@ -75,7 +78,14 @@ fn follow(cargo: Tracee, socket: &OwnedFd) -> Result<Termination> {
                 continue;
             }
             libc::PTRACE_EVENT_STOP => newborn.extend((tracee != cargo && !tracee.is_thread()).then_some(tracee)),
-            libc::PTRACE_EVENT_EXEC => _ = newborn.remove(&tracee),
+            libc::PTRACE_EVENT_EXEC => {
+                newborn.remove(&tracee);
+                // Cargo sets this variable for all that it runs on behalf of a package. The tool has removed it from Cargo's own.
+                if tracee.has_variable("CARGO_MANIFEST_DIR") {
+                    tracee.detach();
+                    continue;
+                }
+            }
             _ => {}
         }
         if newborn.contains(&tracee) {
@@ -87,7 +97,7 @@ fn follow(cargo: Tracee, socket: &OwnedFd) -> Result<Termination> {
 }
 
 /// If `tracee` is about to start a unit, has it start a runner for that unit instead. Returns whether it did.
-fn redirect_if_unit(tracee: Tracee, socket: &OwnedFd) -> io::Result<bool> {
+fn redirect_if_unit(tracee: Tracee, socket: &OsStr) -> io::Result<bool> {
     let call = tracee.call()?;
     if !call.is_entry() || call.number != libc::SYS_execve as u64 {
         return Ok(false);
@@ -107,7 +117,7 @@ fn redirect_if_unit(tracee: Tracee, socket: &OwnedFd) -> io::Result<bool> {
     };
     let program = format!("/proc/{}/exe", procfs::own_listed_id());
     let mut list = Vec::new();
-    for word in [&program, AS_UNIT_RUNNER, &socket.as_raw_fd().to_string()] {
+    for word in [&program, AS_UNIT_RUNNER, &socket.to_string_lossy()] {
         list.push(push(format!("{word}\0").as_bytes())?);
     }
     *registers.argument(0) = list[0];

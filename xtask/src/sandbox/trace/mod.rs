@@ -10,6 +10,7 @@ mod follow;
 mod host_use;
 mod interceptor;
 
+mod captured_streams;
 mod checked_paths;
 mod judge;
 mod looks;

@@ -36,11 +36,13 @@ pub(super) struct Access {
     pub(super) argument: Option<usize>,
     /// True if the call opens the file in a way that lets its content be read.
     pub(super) is_read: bool,
+    /// True if the call opens the file only to add to its end.
+    pub(super) is_append: bool,
 }
 
 impl Access {
     pub(super) fn new(path: PathBuf, (follows_link, effect): (bool, Effect), argument: Option<usize>) -> Self {
-        Self { path, root: None, follows_link, effect, argument, is_read: false }
+        Self { path, root: None, follows_link, effect, argument, is_read: false, is_append: false }
     }
 
     /// The access that `open` makes to `path` with these `flags`.
@@ -58,6 +60,7 @@ impl Access {
         let follows_link = !has(libc::O_NOFOLLOW) && effect != Effect::Adds;
         Self {
             is_read: !has(libc::O_WRONLY | libc::O_TRUNC | libc::O_PATH),
+            is_append: has(libc::O_APPEND) && has(libc::O_WRONLY),
             ..Self::new(path, (follows_link, effect), argument)
         }
     }

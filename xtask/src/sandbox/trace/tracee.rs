@@ -184,6 +184,12 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/exe", self.listed_id()?))
     }
 
+    /// Whether the thread's program was started with a variable of this `name`.
+    pub(super) fn has_variable(self, name: &str) -> bool {
+        let entries = self.listed_id().and_then(|id| std::fs::read(format!("/proc/{id}/environ"))).unwrap_or_default();
+        entries.split(|byte| *byte == 0).any(|entry| entry.starts_with(format!("{name}=").as_bytes()))
+    }
+
     /// True if this is an additional thread of a process, and not its main thread.
     pub(super) fn is_thread(self) -> bool {
         self.listed_id().is_ok_and(|id| Status::of(id).and_then(|status| status.number("Tgid")) != Some(id))

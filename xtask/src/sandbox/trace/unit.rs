@@ -48,12 +48,14 @@ pub(super) struct UnitWatch<'a> {
     of_cargo: Vec<PathBuf>,
     /// If the unit is a compilation, the folders in which it finds other units' files and writes its own.
     shared: Vec<PathBuf>,
-    /// If the unit is a compilation, the folder of its incremental state.
-    incremental: Option<PathBuf>,
+    /// The folder that holds nothing but the unit's own files: a compilation's incremental state, or a script's run.
+    own_folder: Option<PathBuf>,
     /// A cache of the paths that exist and are not symlinks. It is cleared when the unit removes or renames one.
     plain: HashSet<OsString>,
     /// The paths that the unit created or rewrote.
     own: HashSet<OsString>,
+    /// The paths that the unit created, changed or removed, other than by adding to their ends.
+    changed: BTreeSet<RawPath>,
     /// The paths that the unit opened to read, and had not made.
     read: HashSet<OsString>,
     /// For a build script, the files that an earlier run left in `OUT_DIR`. A fresh checkout would not have them.
@@ -106,8 +108,8 @@ impl<'a> UnitWatch<'a> {
         let real = |path: &str| Route::of(path.as_ref()).end;
         let command = expand_argfile(&unit.words);
         let searched = values(&command, "-L").filter_map(|folder| folder.strip_prefix("dependency="));
-        let argfile = unit.words.last().filter(|_| command.len() != unit.words.len());
-        let argfile = argfile.and_then(|word| word.to_str()?.strip_prefix('@'));
+        let argfile = unit.words.iter().find_map(|word| word.to_str()?.strip_prefix('@'));
+        let argfile = argfile.filter(|_| command.len() != unit.words.len());
         let make_flags =
             unit.env.get(OsStr::new("CARGO_MAKEFLAGS")).and_then(|flags| flags.to_str()).unwrap_or_default();
         let jobserver = make_flags.split(' ').filter_map(|flag| flag.strip_prefix("--jobserver-auth=fifo:"));
@@ -122,9 +124,13 @@ impl<'a> UnitWatch<'a> {
             temporary: Route::of(&std::env::temp_dir()).end,
             of_cargo: jobserver.chain(argfile).map(real).collect(),
             shared: searched.chain(values(&command, "--out-dir")).map(real).collect(),
-            incremental: codegen(&command, "incremental").map(real),
+            own_folder: match unit.id.is_script() {
+                true => unit.id.out_dir().parent().map(|folder| Route::of(folder).end),
+                false => codegen(&command, "incremental").map(real),
+            },
             plain: HashSet::new(),
             own: HashSet::new(),
+            changed: BTreeSet::new(),
             read: HashSet::new(),
             leftovers: leftovers.map(walkdir::DirEntry::into_path).collect(),
             has_macros: false,
@@ -184,6 +190,9 @@ impl<'a> UnitWatch<'a> {
         if effect != Effect::Changes {
             self.leftovers.remove(path);
         }
+        if !access.is_append && !is_untracked(path) {
+            self.changed.insert(RawPath(path.clone()));
+        }
         if !route.exists() || (effect != Effect::Changes && self.is_scratch(path)) {
             self.own.insert(path.into());
         } else if self.is_in_workspace(path) {
@@ -221,16 +230,18 @@ impl<'a> UnitWatch<'a> {
         self.paths.insert(path.into(), path_use);
     }
 
-    /// True if `path` need not be recorded as an input: this unit or another made it, or it is never tracked.
+    /// True if `path` need not be recorded as an input: this unit made it, Cargo always provides it, or it is never tracked.
     fn is_accounted_for(&self, path: &Path, path_use: PathUse) -> bool {
         let is_shared = |folder: &Path| self.shared.iter().any(|shared| shared == folder);
+        // The compiler looks at many files of other units, whether they are finished or not. Only those that it opens count.
+        let is_only_seen = || path.parent().is_some_and(is_shared) && !self.read.contains(path.as_os_str());
         let is_of_the_build = || {
-            self.is_of_units(path)
-                || is_shared(path)
+            is_shared(path)
                 || (path_use == PathUse::Missing && path.ancestors().any(is_shared))
-                || (path_use == PathUse::Found && path.is_dir())
+                || (path_use == PathUse::Found && (is_only_seen() || path.is_dir()))
         };
-        (UNTRACKED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm"))
+        is_untracked(path)
+            || self.own_folder.as_ref().is_some_and(|folder| path.starts_with(folder))
             || (path_use == PathUse::Found && self.temporary.starts_with(path))
             || self.of_cargo.iter().any(|file| file == path)
             || (self.in_build(path).is_some() && is_of_the_build())
@@ -262,8 +273,13 @@ impl<'a> UnitWatch<'a> {
         for path in self.own.iter().map(Path::new) {
             let is_gone = path.symlink_metadata().is_err();
             // The unit only checked that the name for its own temporary file was free, so the path is no input.
-            if (is_gone || self.is_scratch(path)) && !self.read.contains(path.as_os_str()) {
+            let was_only_checked = (is_gone || self.is_scratch(path)) && !self.read.contains(path.as_os_str());
+            // A linker opens its earlier output before it removes it.
+            if was_only_checked || path.parent() == self.marker.parent() {
                 self.paths.remove(path);
+            }
+            if is_gone && !self.read.contains(path.as_os_str()) {
+                self.changed.remove(path);
             }
             if !is_gone && self.is_in_workspace(path) {
                 self.wrote = Some(path.into());
@@ -271,6 +287,9 @@ impl<'a> UnitWatch<'a> {
                 // A test may need that file, so the script has to run in every checkout.
                 self.untracked.get_or_insert_with(|| format!("wrote {}, which is outside its OUT_DIR", path.display()));
             }
+        }
+        if let Some(incremental) = self.own_folder.as_ref().filter(|_| !self.id.is_script()) {
+            self.changed.retain(|path| !path.starts_with(incremental));
         }
         let variables = self.preload.variables()?;
         let wrote = self.wrote.as_ref().and_then(|path| path.strip_prefix(&self.config.workspace).ok());
@@ -281,13 +300,14 @@ impl<'a> UnitWatch<'a> {
             reads_any_variable: variables.any.is_some() || self.has_macro_program,
             wrote: wrote.map(|path| format!("wrote {} as it was built", files::slashed(path))),
             untracked: self.untracked.take(),
+            changed: std::mem::take(&mut self.changed),
+            printed: None,
         })
     }
 
     /// Whether `path` is among the files that Cargo has made for some unit.
     fn is_of_units(&self, path: &Path) -> bool {
         self.in_build(path).is_some_and(is_of_a_unit)
-            || self.incremental.as_ref().is_some_and(|it| path.starts_with(it))
     }
 
     /// True if `path` is in a build folder or the temporary folder, where a unit may keep files of its own.
@@ -308,4 +328,9 @@ impl<'a> UnitWatch<'a> {
         let is_of_workspace = |folder: &Path| workspace.starts_with(folder) && path.starts_with(workspace);
         build_folders.iter().filter(|folder| !is_of_workspace(folder)).find_map(|folder| path.strip_prefix(folder).ok())
     }
+}
+
+/// Whether `path` is one of the kernel's own files, which are neither inputs nor outputs.
+fn is_untracked(path: &Path) -> bool {
+    UNTRACKED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm")
 }

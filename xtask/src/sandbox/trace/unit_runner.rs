@@ -1,30 +1,32 @@
-//! The process that Cargo gets in place of a unit. It asks the tool what to do, and runs the unit under a tracer.
+//! The process that Cargo gets in place of a unit. It asks the tool what to do, and restores the unit or traces it.
 //!
 //! Observing must not change a build. If the tracer would disturb a unit, the unit is stopped and run again untraced,
 //! before Cargo has seen a result.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, Seek};
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
+use super::captured_streams::CapturedStreams;
 use super::follow::{StoppedChild, follow_until};
-use super::tracee::Tracee;
 use super::unit::{UnitCommand, UnitWatch};
 use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
-use crate::cargo::observation::{LaunchAnswer, Observation, ObserverConfig, Request, SKIPPED, UnitOutcome, Wrapper};
+use crate::cargo::observation::{
+    Launch, LaunchAnswer, Observation, ObserverConfig, Request, Restoration, SKIPPED, UnitOutcome, Wrapper,
+};
 use crate::cargo::units::expand_argfile;
+use crate::cas::ContentStore;
+use crate::files::{self, RawPath};
 use crate::sandbox::preload::Preload;
 use crate::sandbox::process;
-use crate::util::{frame, streams};
+use crate::util::{frame, own_socket};
 
 /// The result of one traced run of a unit, which the tracer's process sends to the unit runner.
 #[derive(Serialize, Deserialize)]
@@ -38,40 +40,62 @@ struct TracedRun {
     has_daemon: bool,
 }
 
-/// Runs or skips one unit. `arguments` are the descriptor of the socket to the tool, then the unit's command.
+/// Skips, restores or runs one unit. `arguments` are the name of the tool's socket, and then the unit's command.
 pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    let (number, words) = arguments.split_first().context("no unit is named")?;
+    let (socket, words) = arguments.split_first().context("no unit is named")?;
     let env: Env = std::env::vars_os().collect();
-    let id = UnitId::of(&expand_argfile(words), &env).context("the command is no unit")?;
-    let unit = UnitCommand { id, words: words.to_vec(), env };
+    let command = expand_argfile(words).into_owned();
+    let id = UnitId::of(&command, &env).context("the command is no unit")?;
+    let unit = UnitCommand { id: id.clone(), words: words.to_vec(), env: env.clone() };
 
-    // SAFETY: the interceptor has left this descriptor open for the runner alone, and nothing else here uses it.
-    let socket = unsafe { OwnedFd::from_raw_fd(number.to_string_lossy().parse()?) };
-    // A wrapper script around Cargo may have closed the socket.
-    let Ok(mut connection) = connect(&socket) else {
-        std::mem::forget(socket);
-        return unit.run_unobserved();
+    // A wrapper script around Cargo may have left the tool's network namespace.
+    let Ok(mut connection) = own_socket::connect(socket.as_encoded_bytes()) else { return unit.run_unobserved() };
+    frame::send(&connection, &Request::Launch(Launch { id, command, cwd: RawPath(std::env::current_dir()?), env }))?;
+    let (termination, observation) = loop {
+        match frame::receive(&connection)? {
+            LaunchAnswer::Skip => return Ok(Termination::Exited(SKIPPED.into())),
+            LaunchAnswer::Run(None) => break (unit.run_unobserved()?, None),
+            LaunchAnswer::Run(Some(config)) => break run_observed(unit, &config)?,
+            // The runner writes the files, as a process that the tool forks meanwhile could keep a program from starting.
+            LaunchAnswer::Restore(restoration) if restore(&unit.id, &restoration).is_ok() => {
+                frame::send(&connection, &true)?;
+                io::copy(&mut connection, &mut io::sink())?;
+                // These lines tell Cargo that the metadata is ready, so they come once every file is there.
+                io::stdout().write_all(&restoration.stdout.0)?;
+                io::stderr().write_all(&restoration.stderr.0)?;
+                return Ok(Termination::Exited(0));
+            }
+            LaunchAnswer::Restore(restoration) => {
+                restoration.files.0.iter().for_each(|(path, _)| remove_output(&unit.id, path));
+                frame::send(&connection, &false)?;
+            }
+        }
     };
-    drop(socket);
-    let described = |name| unit.env.get(OsStr::new(name)).map(|value| value.to_string_lossy()).unwrap_or_default();
-    let package = format!("{} v{}", described("CARGO_PKG_NAME"), described("CARGO_PKG_VERSION"));
-    frame::send(&connection, &Request::Launch { id: unit.id.clone(), package })?;
-    let (termination, observation) = match frame::receive(&connection)? {
-        LaunchAnswer::Skip => return Ok(Termination::Exited(SKIPPED.into())),
-        LaunchAnswer::Run(None) => (unit.run_unobserved()?, None),
-        LaunchAnswer::Run(Some(config)) => run_observed(unit, &config)?,
-    };
-    let outcome = if termination.is_success() { UnitOutcome::Succeeded(observation) } else { UnitOutcome::Failed };
+    let outcome =
+        if termination.is_success() { UnitOutcome::Succeeded(observation.map(Box::new)) } else { UnitOutcome::Failed };
     frame::send(&connection, &outcome)?;
     io::copy(&mut connection, &mut io::sink())?;
     Ok(termination)
 }
 
-/// Opens a private connection to the tool, by sending one end of it through the `socket` that all runners share.
-pub(super) fn connect(socket: &OwnedFd) -> io::Result<UnixStream> {
-    let (ours, theirs) = UnixStream::pair()?;
-    streams::send(&[theirs.as_fd()], socket).map(|()| ours)
+/// Leaves the files of the unit `id` as its run in a fresh build folder would.
+fn restore(id: &UnitId, Restoration { store, files, values, dep_info, .. }: &Restoration) -> io::Result<()> {
+    let folder = id.output_folder();
+    if id.is_script() {
+        files::names_in(&folder)?.iter().try_for_each(|name| files::remove(&folder.join(name)))?;
+    } else {
+        files::remove(&id.marker).and_then(|()| std::fs::write(&*id.marker, &dep_info.0))?;
+    }
+    files.restore(&folder, &ContentStore::new(store.0.clone()), &Vec::from_iter(values))
+}
+
+/// Removes one of the outputs of a restoration that has failed, so that the unit's run does not find it.
+fn remove_output(id: &UnitId, path: &Path) {
+    // The path may come from another machine, so nothing but a plain name is believed.
+    if path.file_name() == Some(path.as_os_str()) {
+        let _ = files::remove(&id.output_folder().join(path));
+    }
 }
 
 /// Parses `entries` of the form `NAME=VALUE` into an environment.
@@ -85,6 +109,7 @@ pub(super) fn environment_of(entries: impl Iterator<Item = OsString>) -> Env {
 
 fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termination, Option<Observation>)> {
     unit.env.retain(|name, _| !config.hidden.contains(name));
+    unit.words.extend(config.more_options.iter().cloned());
     let mut is_wrapped = !unit.id.is_script() && config.wrapper != Wrapper::None;
     loop {
         if is_wrapped && config.wrapper == Wrapper::CompileCache {
@@ -92,9 +117,8 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
             is_wrapped = false;
         }
         // Cargo needs a compiler's messages at once. A script's or a wrapper's output is held back, in case of a rerun.
-        let held = (unit.id.is_script() || is_wrapped).then(|| Ok::<_, io::Error>([in_memory()?, in_memory()?]));
-        let held = held.transpose()?;
-        let Ok(mut attempt) = attempt_in_child(&unit, config, held.as_ref()) else {
+        let streams = CapturedStreams::new(unit.id.is_script() || is_wrapped)?;
+        let Ok(mut attempt) = attempt_in_child(&unit, config, &streams) else {
             return Ok((unit.run_unobserved()?, None));
         };
         if attempt.termination == Termination::Cancelled {
@@ -108,19 +132,19 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
             is_wrapped = false;
             continue;
         }
-        if let Some([mut stdout, mut stderr]) = held {
-            stdout.rewind().and_then(|()| io::copy(&mut stdout, &mut io::stdout()))?;
-            stderr.rewind().and_then(|()| io::copy(&mut stderr, &mut io::stderr()))?;
+        if !unit.id.is_script() && !attempt.has_compiled {
+            attempt.observation.untracked.get_or_insert_with(|| "was not seen to be compiled".to_owned());
         }
+        attempt.observation.printed = streams.finish()?;
         return Ok((attempt.termination, Some(attempt.observation)));
     }
 }
 
 /// Traces `unit` from a forked process, because a daemon that the unit starts needs its tracer for as long as it lives.
-fn attempt_in_child(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>) -> Result<TracedRun> {
+fn attempt_in_child(unit: &UnitCommand, config: &ObserverConfig, streams: &CapturedStreams) -> Result<TracedRun> {
     let (answers, tell) = io::pipe()?;
     let Some(tracer) = process::unix::fork()? else {
-        let has_worked = trace(unit, config, held, tell).is_ok();
+        let has_worked = trace(unit, config, streams, tell).is_ok();
         std::process::exit(i32::from(!has_worked))
     };
     drop(tell);
@@ -132,9 +156,9 @@ fn attempt_in_child(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[
     attempt
 }
 
-fn trace(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>, tell: io::PipeWriter) -> Result<()> {
+fn trace(unit: &UnitCommand, config: &ObserverConfig, streams: &CapturedStreams, tell: io::PipeWriter) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    let (copier, [stdout, stderr]) = start_copier(held)?;
+    let (copier, [stdout, stderr]) = streams.start_copier()?;
     let mut observed = unit.clone();
     let preload = Preload::add_to_unit(&mut observed.env, &config.by_name_only)?;
     let mut command = observed.command();
@@ -167,29 +191,6 @@ fn trace(unit: &UnitCommand, config: &ObserverConfig, held: Option<&[File; 2]>, 
         follow_until(None, &mut LetThrough)?;
     }
     Ok(())
-}
-
-/// Forks a process that copies two pipes to our stdout and stderr, or to the `held` files, until both are closed.
-fn start_copier(held: Option<&[File; 2]>) -> Result<(Tracee, [io::PipeWriter; 2])> {
-    let (mut printed, stdout) = io::pipe()?;
-    let (mut complaints, stderr) = io::pipe()?;
-    let [mut out, mut err] = match held {
-        Some([out, err]) => [out.try_clone()?, err.try_clone()?],
-        None => [io::stdout().as_fd().try_clone_to_owned()?.into(), io::stderr().as_fd().try_clone_to_owned()?.into()],
-    };
-    if let Some(copier) = process::unix::fork()? {
-        return Ok((Tracee(copier), [stdout, stderr]));
-    }
-    drop([stdout, stderr]);
-    std::thread::scope(|scope| {
-        scope.spawn(|| io::copy(&mut printed, &mut out));
-        let _ = io::copy(&mut complaints, &mut err);
-    });
-    std::process::exit(0)
-}
-
-fn in_memory() -> io::Result<File> {
-    Ok(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
 impl UnitCommand {

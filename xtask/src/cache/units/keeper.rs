@@ -1,0 +1,179 @@
+//! Storing the outputs of units on a thread of its own, so that Cargo never waits for it.
+//!
+//! Units are taken in the order of their launch. So a unit's dependencies come first, even one that was still generating
+//! code when the unit ended, and the private values in their outputs are known.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::JoinHandle;
+
+use anyhow::Result;
+
+use super::entry::{RawOutputs, UnitEntry};
+use super::inputs::UnitInputs;
+use super::last_run::LastRun;
+use super::launch::LaunchedUnit;
+use super::private_values::PrivateValues;
+use super::store::{CachedUnit, UnitStore};
+use crate::cache::input::Input;
+use crate::cache::personal_text::{self, HoldsPersonalText};
+use crate::cache::redaction::Redactor;
+use crate::cas::Digest;
+
+pub(super) struct Keeper {
+    store: Arc<UnitStore>,
+    sent_variables: BTreeSet<OsString>,
+    /// The thread and its queue. They start with the first unit.
+    running: Mutex<Option<(mpsc::Sender<mpsc::Receiver<EndedUnit>>, JoinHandle<KeeperReport>)>>,
+}
+
+/// A launched unit's place in the keeper's queue. If it is dropped unused, the keeper goes on to the next unit.
+pub(super) struct Turn(mpsc::Sender<EndedUnit>);
+
+pub(super) enum EndedUnit {
+    Restored {
+        name: Digest,
+        found: CachedUnit,
+    },
+    Ran {
+        launched: Box<LaunchedUnit>,
+        inputs: UnitInputs,
+        /// False if the unit may depend on more than its `inputs`. Its outputs are then not stored.
+        is_tracked: bool,
+        outputs: RawOutputs,
+        /// Under `--verify`, the entry that would have been restored.
+        cached: Option<UnitEntry>,
+    },
+}
+
+/// The fields have the meanings of those in [`super::BuildSummary`].
+#[derive(Default)]
+pub(super) struct KeeperReport {
+    pub(super) verified: usize,
+    pub(super) differences: Vec<String>,
+    pub(super) fault: Option<String>,
+}
+
+/// The state of the keeper's thread.
+struct Worker {
+    store: Arc<UnitStore>,
+    sent_variables: BTreeSet<OsString>,
+    private_values: PrivateValues,
+    /// The name and the key of each unit that may go to a remote cache.
+    shared: Vec<(Digest, Digest)>,
+    report: KeeperReport,
+}
+
+impl Keeper {
+    pub(super) fn new(store: Arc<UnitStore>, sent_variables: BTreeSet<OsString>) -> Self {
+        Self { store, sent_variables, running: Mutex::default() }
+    }
+
+    pub(super) fn next_turn(&self) -> Turn {
+        let mut running = self.running.lock().expect("nothing panics under this lock");
+        let (queue, _) = running.get_or_insert_with(|| {
+            let (queue, turns) = mpsc::channel();
+            let worker = Worker {
+                store: Arc::clone(&self.store),
+                sent_variables: self.sent_variables.clone(),
+                private_values: PrivateValues::default(),
+                shared: Vec::new(),
+                report: KeeperReport::default(),
+            };
+            (queue, std::thread::spawn(|| worker.work(turns)))
+        });
+        let (sender, receiver) = mpsc::channel();
+        let _ = queue.send(receiver);
+        Turn(sender)
+    }
+
+    /// Waits until every unit that has a turn is stored.
+    pub(super) fn finish(&self) -> KeeperReport {
+        let thread = self.running.lock().expect("nothing panics under this lock").take().map(|(_, thread)| thread);
+        thread.map(|thread| thread.join().expect("storing does not panic")).unwrap_or_default()
+    }
+}
+
+impl Turn {
+    pub(super) fn take(&self, unit: EndedUnit) {
+        let _ = self.0.send(unit);
+    }
+}
+
+impl Worker {
+    fn work(mut self, turns: mpsc::Receiver<mpsc::Receiver<EndedUnit>>) -> KeeperReport {
+        for unit in turns.iter().filter_map(|turn| turn.recv().ok()) {
+            let kept = match unit {
+                EndedUnit::Restored { name, found } => {
+                    self.private_values.add_held(&found.entry.references);
+                    self.publish(name, &found, Some(found.level))
+                }
+                EndedUnit::Ran { launched, inputs, is_tracked, outputs, cached } => {
+                    self.keep(&launched, inputs, is_tracked, outputs, cached)
+                }
+            };
+            if let Some(error) = kept.err().filter(|error| !error.is::<HoldsPersonalText>()) {
+                self.report.fault.get_or_insert_with(|| format!("{error:#}"));
+            }
+        }
+        self.store.update_index(&self.shared);
+        self.report
+    }
+
+    fn keep(
+        &mut self,
+        launched: &LaunchedUnit,
+        mut inputs: UnitInputs,
+        is_tracked: bool,
+        outputs: RawOutputs,
+        cached: Option<UnitEntry>,
+    ) -> Result<()> {
+        let store = &*Arc::clone(&self.store);
+        let unit = &launched.unit;
+        let scan = store.new_scan();
+        let context = store.context(unit, &scan);
+        // An output that cannot be read any more was removed by a later build, which is no fault of the cache.
+        let Ok(held) = self.private_values.found_in(&outputs, unit, &inputs, context, store) else { return Ok(()) };
+        if let Some(run) = (!held.is_empty()).then(|| LastRun::load(&unit.id, &store.tracker)).flatten() {
+            LastRun { held_variables: held.clone(), ..run }.save(&unit.id, &store.tracker);
+        }
+        if !is_tracked || !store.tracker.history.folder.has_room_for(outputs.sizes()) {
+            return Ok(());
+        }
+        let Ok(texts) = (if launched.is_movable { outputs.neutral_texts(launched, store) } else { Ok(None) }) else {
+            return Ok(());
+        };
+        let tie = (launched.is_movable && texts.is_none()).then_some(Input::CheckoutPaths);
+
+        let host_files = inputs.decoded_host().0.into_keys().filter(|input| matches!(input, Input::Content(_)));
+        let host_files = host_files.filter_map(|input| Some(store.places.path(input.portable()?)));
+        let redactor = Redactor::of_variables(&held, context, personal_text::in_settings(host_files, context));
+        let Some(entry) = outputs.store(texts, redactor, store)? else { return Ok(()) };
+        for input in entry.references.iter().cloned().map(Input::Variable).chain(tie) {
+            inputs.own.0.insert(input.clone(), context.state(&input));
+        }
+        if let Some(cached) = cached {
+            self.report.verified += 1;
+            let difference = entry.difference(&cached, launched, store);
+            self.report
+                .differences
+                .extend(difference.map(|output| format!("{} differs from the cached one, in {output}", unit.title())));
+        }
+        let key = launched.key(&inputs, context);
+        self.publish(launched.name, &CachedUnit { key, inputs, entry, level: 0 }, None)
+    }
+
+    /// Puts a unit into each cache that may have it, but the one at the level that it was `restored_from`.
+    fn publish(&mut self, name: Digest, unit: &CachedUnit, restored_from: Option<usize>) -> Result<()> {
+        let may_leave = unit.entry.references.iter().all(|name| self.sent_variables.contains(name));
+        self.shared.extend(may_leave.then_some((name, unit.key)));
+        for (level, cache) in self.store.caches.iter().enumerate().filter(|(level, _)| restored_from != Some(*level)) {
+            let is_news = || restored_from.is_none() || !self.store.has(level, unit);
+            if level == 0 || (may_leave && cache.takes_records() && is_news()) {
+                self.store.add(level, name, unit)?;
+            }
+        }
+        Ok(())
+    }
+}

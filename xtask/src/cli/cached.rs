@@ -1,0 +1,57 @@
+//! `cached`.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::Args;
+use data_rules::Rules;
+
+use crate::cargo::options::{CargoArgs, CommonOptions};
+use crate::cargo::{Cargo, Launcher};
+use crate::error::Exit;
+use crate::report::{self, Reporter};
+use crate::session::{ExecutionOptions, Session};
+use crate::util::lifetime::hand_over;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Compile what would have been restored, name each unit that differs, and exit with 1 if any does
+    #[arg(long)]
+    verify: bool,
+    /// Cargo's arguments, such as `build --release`
+    #[arg(value_name = "ARGS", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+    #[command(flatten)]
+    remote: crate::reapi::Options,
+}
+
+pub(super) fn run(options: &Options) -> Result<Exit> {
+    let toolchain = options.arguments[0].to_str().and_then(|word| word.strip_prefix('+'));
+    let line = CargoArgs(options.arguments[usize::from(toolchain.is_some())..].to_vec());
+    let common = CommonOptions::found_in(&line);
+    let launcher = |common| {
+        let mut launcher = Launcher::new(common)?;
+        toolchain.into_iter().for_each(|name| launcher.choose_toolchain(name));
+        anyhow::Ok(launcher)
+    };
+    let can_observe = cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
+    let cargo = can_observe.then(|| Cargo::of_any_version(launcher(&common)?, &[]));
+    let Some(Ok(cargo)) = cargo else {
+        warn_of_plain_cargo(match cargo {
+            // If the command needs the workspace, Cargo says what is wrong with it.
+            Some(_) => "no workspace can be opened here",
+            None => "builds are observed only on Linux, on x86-64 and aarch64",
+        });
+        return hand_over(launcher(&CommonOptions::default())?.interactive(&line));
+    };
+    let rules = Rules::load(cargo.workspace.layout())?;
+    let execution = ExecutionOptions { verifies: options.verify, ..ExecutionOptions::default() };
+    let session = Session::new(cargo, rules, execution, drop)?.with_remotes(&options.remote)?;
+    let mut reporter = Reporter::aside(&common);
+    let on_unobserved = || warn_of_plain_cargo("the build cannot be observed, as ptrace is refused here");
+    session.run_cached(&line, on_unobserved, &mut |event| reporter.report(event))
+}
+
+fn warn_of_plain_cargo(why: &str) {
+    report::warning(&format!("running plain Cargo, without the cache: {why}"));
+}

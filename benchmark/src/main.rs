@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::history::{Column, History};
+use crate::history::{History, HistoryRow};
 use crate::rows::Row;
 use crate::server::Server;
 use crate::shell::Shell;
@@ -34,14 +34,14 @@ struct Options {
     /// Also measure this workspace; may be repeated
     #[arg(long, value_name = "DIR")]
     workspace: Vec<PathBuf>,
-    /// Measure instead the last commits of this clone, each against `cargo test`; may be repeated
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["workspace", "prepare", "cache_server", "large"])]
+    /// Measure instead the last commits of this clone, against a kept build folder and the compile caches on PATH; may be repeated
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["workspace", "prepare", "large"])]
     history: Vec<PathBuf>,
     /// Instead, adopt the tool in a copy of each project in this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = ["history", "workspace", "prepare", "cache_server", "large"])]
     adopt: Option<PathBuf>,
     /// How many commits `--history` measures
-    #[arg(long, value_name = "N", default_value = "30")]
+    #[arg(long, value_name = "N", default_value = "20")]
     commits: NonZeroUsize,
     /// Measure only this row, this family of rows, or this project of `--adopt`; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -113,20 +113,24 @@ fn main() -> Result<ExitCode> {
 }
 
 fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
-    let names = Column::ALL.map(Column::name);
+    let names = HistoryRow::ALL.map(HistoryRow::name);
     let is_known = |name: &String| names.contains(&&**name);
     ensure!(options.only.iter().all(is_known), "with `--history`, the rows are {}", names.join(", "));
     eprintln!("installing the tool");
-    shell.install(options.tool.as_deref(), false)?;
+    shell.install(options.tool.as_deref(), options.cache_server.is_some())?;
+    let start = |program: &PathBuf| Server::start(program, &shell.folder.join("server"));
+    shell.server = options.cache_server.as_ref().map(start).transpose()?;
     println!("{}", history::HEADER);
     let mut all_agree = true;
     for repository in &options.history {
         let context = || format!("cannot replay {}", repository.display());
-        let mut history = History::prepare(shell, repository, options.commits).with_context(context)?;
-        let is_chosen =
-            |column: &Column| options.only.is_empty() || options.only.iter().any(|name| name == column.name());
-        for column in Column::ALL.into_iter().filter(is_chosen) {
-            let (line, agree) = history.measure(column, options.runs).with_context(context)?;
+        let mut history = History::new(shell, repository, options.commits).with_context(context)?;
+        let is_chosen = |row: &HistoryRow| match &options.only[..] {
+            [] => *row != HistoryRow::Remote || shell.server.is_some(),
+            names => names.iter().any(|name| name == row.name()),
+        };
+        for row in HistoryRow::ALL.into_iter().filter(is_chosen) {
+            let (line, agree) = history.measure(row, options.runs).with_context(context)?;
             println!("{line}");
             all_agree &= agree;
         }

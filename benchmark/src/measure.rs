@@ -27,7 +27,7 @@ pub(crate) fn row(row: &Row, shell: &Shell, runs: NonZeroUsize) -> Result<Figure
     let sides = [&row.subject, &row.baseline];
     for side in sides {
         // The warm-up run fills the cache, so it is not checked for being cached.
-        let (_, stdout) = run(side, shell, time)?;
+        let (_, [stdout, _]) = run(side, shell, time)?;
         side.undo(shell, &stdout)?;
     }
     let mut times = [Vec::new(), Vec::new()];
@@ -54,17 +54,17 @@ pub(crate) fn row(row: &Row, shell: &Shell, runs: NonZeroUsize) -> Result<Figure
 type Meter<T> = fn(&mut Command) -> Result<(ExitStatus, T)>;
 
 fn checked<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<T> {
-    let (reading, stdout) = run(side, shell, meter)?;
-    side.check(&stdout).with_context(|| side.to_string())?;
-    side.undo(shell, &stdout)?;
+    let (reading, printed) = run(side, shell, meter)?;
+    side.check(&printed).with_context(|| side.to_string())?;
+    side.undo(shell, &printed[0])?;
     Ok(reading)
 }
 
-fn run<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<(T, String)> {
+fn run<T>(side: &Side, shell: &Shell, meter: Meter<T>) -> Result<(T, [String; 2])> {
     let measured = run_to_files(&mut side.command(shell)?, shell, meter);
     let (status, reading, [stdout, stderr]) = measured.with_context(|| format!("cannot measure {side}"))?;
     ensure!(status.success(), "{side}: {status}\n{}\n{}", tail(&stdout), tail(&stderr));
-    Ok((reading, stdout))
+    Ok((reading, [stdout, stderr]))
 }
 
 /// Runs `command` under `meter`. Returns its status, the reading, and its standard output and standard error.

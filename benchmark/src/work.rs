@@ -26,6 +26,7 @@ pub(crate) enum Work {
     CachedAndBuilt,
     FreshCheckout,
     Downloaded,
+    Restored,
     SandboxedNextest,
     FirstStage,
     Fetch,
@@ -78,6 +79,7 @@ impl Side {
                 .args(["runfiles", "test", "--build=needed", JSON, "--remote-upload", "--remote-cache"])
                 .args(shell.server.as_ref().map(Server::url))
                 .env("CARGO_RUNFILES_CACHE_DIR", shell.folder.join(OTHER_CACHE)),
+            Work::Restored => command.args(["runfiles", "cached", "check", "--workspace"]),
             Work::SandboxedNextest => command.args(["runfiles", "nextest"]),
             Work::FirstStage => command.args(["runfiles", "stage-runfiles", JSON]),
             Work::Fetch => command.args(["runfiles", "fetch"]),
@@ -93,8 +95,11 @@ impl Side {
     }
 
     /// Checks that a run that printed `stdout` did the work that the row names.
-    pub(crate) fn check(&self, stdout: &str) -> Result<()> {
+    pub(crate) fn check(&self, [stdout, stderr]: &[String; 2]) -> Result<()> {
         match (self.work, &self.workspace) {
+            (Work::Restored, Workspace::Libraries(count)) => {
+                ensure!(stderr.contains(&format!(" 0 units compiled, {count} restored")), "not every unit was restored")
+            }
             (
                 Work::Uncached
                 | Work::Traced
@@ -150,6 +155,7 @@ impl Side {
             Work::Downloaded => ["results-v1", "blobs-v1"]
                 .iter()
                 .try_for_each(|bucket| disk::remove(&shell.folder.join(OTHER_CACHE).join(bucket))),
+            Work::Restored => disk::remove(&self.workspace.root(shell).join("target")),
             Work::FreshCheckout => disk::remove(&shell.folder.join(CHECKOUTS)),
             Work::Fetch | Work::Tar => self.remove_unpacked(shell),
             Work::CopyAsLinks => disk::remove(&shell.folder.join(LINKS)),
@@ -178,6 +184,7 @@ impl fmt::Display for Side {
             Work::FreshCheckout => "`test --build needed` in a fresh checkout, all cached",
             Work::Traced => "`test --no-cache --sandbox trace`",
             Work::Downloaded => "`test`, all from the remote cache",
+            Work::Restored => "`cached check` with an empty build folder",
             Work::SandboxedNextest => "`nextest`",
             Work::FirstStage => "first `stage-runfiles`",
             Work::Fetch => "`fetch`",
@@ -211,7 +218,9 @@ mod tests {
     fn check(work: Work, cached: &[bool]) -> Result<(), String> {
         let line = |cached| format!(r#"{{"event":"test-finished","id":"a","status":"passed","cached":{cached}}}"#);
         let stdout = cached.iter().map(line).collect::<Vec<_>>().join("\n");
-        Side { work, workspace: Workspace::Targets(2) }.check(&stdout).map_err(|error| error.to_string())
+        Side { work, workspace: Workspace::Targets(2) }
+            .check(&[stdout, String::new()])
+            .map_err(|error| error.to_string())
     }
 
     #[test]

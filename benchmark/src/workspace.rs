@@ -19,6 +19,8 @@ pub(crate) enum Workspace {
     Sleepers(usize),
     /// One test that declares this many small files.
     Files(usize),
+    /// This many small libraries, in groups whose members each depend on the one before.
+    Libraries(usize),
     /// An empty library, and one pinned archive.
     Archive(Archive),
     Given(PathBuf),
@@ -30,6 +32,7 @@ pub(crate) const DATA: &str = "data";
 /// Raise this when what is generated changes, so that kept workspaces are made again.
 const VERSION: &str = "1";
 const TARGETS_IN_CRATE: usize = 5;
+const LIBRARIES_IN_GROUP: usize = 10;
 const FILES_IN_FOLDER: usize = 1_000;
 const PROFILE: &str = "[profile.dev]\ndebug = false\nincremental = false\n";
 const TRIVIAL_TEST: &str = "#[test]\nfn adds() {\n    assert_eq!(std::hint::black_box(1) + 1, 2);\n}\n";
@@ -39,6 +42,7 @@ impl Workspace {
         match self {
             Self::Targets(count) => shell.folder.join(format!("workspaces/targets-{count}")),
             Self::Sleepers(count) => shell.folder.join(format!("workspaces/sleepers-{count}")),
+            Self::Libraries(count) => shell.folder.join(format!("workspaces/libraries-{count}")),
             Self::Files(count) => shell.folder.join(format!("workspaces/files-{count}")),
             Self::Archive(Archive { compression, megabytes }) => {
                 shell.folder.join(format!("workspaces/{compression}-{megabytes}"))
@@ -52,7 +56,7 @@ impl Workspace {
         match self {
             Self::Targets(count) | Self::Sleepers(count) => Some(*count),
             Self::Files(_) => Some(1),
-            Self::Archive(_) | Self::Given(_) => None,
+            Self::Libraries(_) | Self::Archive(_) | Self::Given(_) => None,
         }
     }
 
@@ -64,6 +68,8 @@ impl Workspace {
             Self::Sleepers(count) => generate(&root, || Ok(sleepers(*count)))?,
             Self::Files(count) => generate(&root, || Ok(test_with_data(*count)))?,
             Self::Archive(archive) => generate(&root, || Ok(pinning(&archive.pack(&root, shell)?)))?,
+            // These are never tested, and their row starts with an empty build folder.
+            Self::Libraries(count) => return generate(&root, || Ok(libraries(*count))),
             Self::Given(_) => {}
         }
         shell::stdout(shell.command("cargo").args(["test", "--no-run"]).current_dir(root))?;
@@ -75,6 +81,7 @@ impl fmt::Display for Workspace {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Targets(count) | Self::Sleepers(count) => write!(out, "{count} targets"),
+            Self::Libraries(count) => write!(out, "{count} libraries"),
             Self::Files(count) => write!(out, "{count} files"),
             Self::Archive(Archive { compression, megabytes }) => write!(out, "{megabytes} MB in {compression}"),
             Self::Given(root) => write!(out, "{}", root.file_name().unwrap_or(root.as_os_str()).display()),
@@ -113,6 +120,22 @@ fn crates(count: usize) -> impl Iterator<Item = (String, String)> {
         let tests = (1..TARGETS_IN_CRATE)
             .map(move |test| (format!("crates/{name}/tests/test{test}.rs"), TRIVIAL_TEST.to_owned()));
         [manifest, library].into_iter().chain(tests)
+    });
+    [("Cargo.toml".to_owned(), root)].into_iter().chain(members)
+}
+
+fn libraries(count: usize) -> impl Iterator<Item = (String, String)> {
+    let root = format!("[workspace]\nmembers = [\"crates/*\"]\nresolver = \"3\"\n\n{PROFILE}");
+    let members = (0..count).flat_map(|index| {
+        let (dependency, source) = match index % LIBRARIES_IN_GROUP {
+            0 => (String::new(), format!("pub const NUMBER: usize = {index};\n")),
+            _ => (
+                format!("[dependencies]\nbelow = {{ package = \"lib{0}\", path = \"../lib{0}\" }}\n", index - 1),
+                "pub const NUMBER: usize = below::NUMBER + 1;\n".to_owned(),
+            ),
+        };
+        let manifest = package(&format!("lib{index}")) + &dependency;
+        [(format!("crates/lib{index}/Cargo.toml"), manifest), (format!("crates/lib{index}/src/lib.rs"), source)]
     });
     [("Cargo.toml".to_owned(), root)].into_iter().chain(members)
 }

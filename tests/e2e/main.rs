@@ -16,4 +16,5 @@ mod nextest;
 mod sandbox;
 mod shards;
 mod stamp;
+mod units;
 mod workspace;

@@ -58,9 +58,10 @@ mod tutorial {
         said.exits(if shown.contains(" FAIL ") { 3 } else { 0 }).stdout
     }
 
-    /// The lines without times and Cargo's progress. They are sorted, as targets end in any order.
+    /// The lines without times and the build's progress. They are sorted, as targets end in any order.
     fn stable_lines(output: &str) -> Vec<String> {
-        let is_progress = |line: &str| ["Compiling ", "Finished ", "Blocking "].iter().any(|it| line.starts_with(it));
+        let is_progress =
+            |line: &str| ["Compiling ", "Finished ", "Blocking ", "Built "].iter().any(|it| line.starts_with(it));
         let is_time = |word: &str| {
             word.trim_matches(['[', ']']).strip_suffix('s').is_some_and(|number| number.parse::<f64>().is_ok())
         };

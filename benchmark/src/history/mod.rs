@@ -1,32 +1,39 @@
-//! `--history`: the last commits of a repository, each tested by the tool and by `cargo test`.
+//! `--history`: the last commits of a repository, each tested by the tool and by what a team would use instead.
 
 mod checkout;
 mod outcome;
+mod tester;
 
+use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::disk;
 use crate::measure::median;
 use crate::shell::{self, Shell};
 use checkout::{Checkout, Declarations};
-use outcome::{Outcome, Tester};
+use outcome::Outcome;
+use tester::{Goal, SELECTION, Tester};
 
-pub(crate) const HEADER: &str = "| Repository | Build folder | Commits | Ours | `cargo test` | Ratio | Not built | Verdicts |\n\
-                                 |---|---|--:|--:|--:|--:|--:|---|";
+pub(crate) const HEADER: &str = "| Row | Repository | Side | Jobs | Sum | Median | Ours ÷ this | Verdicts |\n\
+                                 |---|---|---|--:|--:|--:|--:|---|";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Column {
-    /// Only the oldest commit is tested, with an empty build folder and an empty cache.
+pub(crate) enum HistoryRow {
+    /// The oldest commit is tested with an empty build folder and an empty cache.
     First,
-    /// Each commit is tested in a new checkout, with an empty build folder.
+    /// Each commit is tested in a new clone. Only the side's cache is kept.
     Fresh,
-    /// The tool and Cargo each keep one checkout and its build folder from commit to commit.
+    /// Each commit is tested in one checkout that keeps its build folder, with incremental compilation.
     Kept,
+    /// The newest commit is built in a new clone, after it has been built once.
+    Seen,
+    /// Like `Seen`, from a remote cache with an empty local one, against a warm local cache.
+    Remote,
 }
 
 pub(crate) struct History<'a> {
@@ -34,120 +41,174 @@ pub(crate) struct History<'a> {
     repository: PathBuf,
     /// Holds the checkouts, outside our workspace. Cargo and some test libraries would take ours for a checkout's.
     folder: TempDir,
-    /// The commits to test, oldest first. The oldest only fills the cache, and is timed only for `history/first`.
+    /// The commits to test, oldest first. The oldest only fills the caches, and is timed only for `history/first`.
     commits: Vec<String>,
     declarations: Declarations,
+    /// How many jobs have run, which gives each its own job variables.
+    jobs: usize,
 }
 
-impl Column {
-    pub(crate) const ALL: [Self; 3] = [Self::First, Self::Fresh, Self::Kept];
+/// One of the things that a row compares, and its timed jobs so far.
+struct Side {
+    tester: Tester,
+    uses_server: bool,
+    outcomes: Vec<Outcome>,
+}
+
+impl HistoryRow {
+    pub(crate) const ALL: [Self; 5] = [Self::First, Self::Fresh, Self::Kept, Self::Seen, Self::Remote];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::First => "history/first",
             Self::Fresh => "history/fresh",
             Self::Kept => "history/kept",
+            Self::Seen => "history/seen",
+            Self::Remote => "history/remote",
         }
+    }
+
+    /// The tool comes first, and then the side whose verdicts the others have to match.
+    fn sides(self, shell: &Shell) -> Vec<Side> {
+        let others = match self {
+            Self::First | Self::Kept => vec![Tester::Cargo],
+            Self::Fresh | Self::Seen => [vec![Tester::KeptFolder], Tester::installed_caches(shell)].concat(),
+            Self::Remote => vec![Tester::Tool],
+        };
+        let side = |tester, uses_server| Side { tester, uses_server, outcomes: Vec::new() };
+        [side(Tester::Tool, self == Self::Remote)]
+            .into_iter()
+            .chain(others.into_iter().map(|it| side(it, false)))
+            .collect()
     }
 }
 
 impl<'a> History<'a> {
-    /// Adopts the tool in the oldest of the commits, as a user would have.
-    pub(crate) fn prepare(shell: &'a Shell, repository: &Path, count: NonZeroUsize) -> Result<Self> {
+    pub(crate) fn new(shell: &'a Shell, repository: &Path, count: NonZeroUsize) -> Result<Self> {
         let mut list = shell.command("git");
         list.args(["rev-list", "--first-parent", "--reverse", "-n", &count.saturating_add(1).to_string(), "HEAD"]);
         let commits: Vec<_> = shell::stdout(list.current_dir(repository))?.lines().map(str::to_owned).collect();
         ensure!(commits.len() > 1, "{} has only one commit", repository.display());
         let repository = repository.canonicalize()?;
         let folder = tempfile::tempdir()?;
-        let mut history = Self { shell, repository, folder, commits, declarations: Declarations::default() };
-        let checkout = history.checkout("adopted", 0)?;
+        let mut history = Self { shell, repository, folder, commits, declarations: Declarations::default(), jobs: 0 };
+        let checkout = Checkout { root: history.folder.path().join("adopted") };
+        checkout.go_to(shell, &history.repository, &history.commits[0], &history.declarations)?;
         shell::stdout(checkout.command(shell, "cargo").args(["runfiles", "init"]))?;
-        history.declare(&checkout)?;
+        history.declarations = checkout.declarations(shell)?;
         disk::remove(&checkout.root).map(|()| history)
     }
 
-    /// Measures one column. Returns its line of the table, and true if the tool and Cargo agreed on every commit.
-    pub(crate) fn measure(&mut self, column: Column, runs: NonZeroUsize) -> Result<(String, bool)> {
-        let cache = self.folder.path().join("cache");
-        let steps: Vec<_> =
-            if column == Column::First { vec![0; runs.get()] } else { (0..self.commits.len()).collect() };
-        let mut rounds = Vec::new();
-        let mut differing = Vec::new();
-        for (round, commit) in steps.into_iter().enumerate() {
-            if commit == 0 {
-                disk::remove(&cache)?;
-            }
-            let is_timed = commit > 0 || column == Column::First;
-            let mut outcomes = [Outcome::default(), Outcome::default()];
-            // The sides take turns to go first. An untimed run is made only if it fills a cache or a kept checkout.
-            for side in
-                [round % 2, 1 - round % 2].into_iter().filter(|side| is_timed || *side == 0 || column == Column::Kept)
-            {
-                let name =
-                    if column == Column::Kept { format!("kept-{side}") } else { format!("fresh-{side}-{round}") };
-                let checkout = self.checkout(&name, commit)?;
-                outcomes[side] = if side == 0 {
-                    self.test(&checkout, &cache)?
-                } else {
-                    Tester::Cargo.test(self.shell, &checkout)?
-                };
-                if column != Column::Kept {
-                    disk::remove(&checkout.root)?;
-                }
-            }
-            let [ours, cargos] = &outcomes;
-            let name = &self.commits[commit][..8];
-            if is_timed {
-                eprintln!("{} {name}: {ours}; cargo test: {cargos}", column.name());
-                differing.extend((!ours.agrees_with(cargos)).then(|| name.to_owned()));
-                rounds.push(outcomes);
-            }
-        }
-        Ok((self.line(column, &rounds, &differing), differing.is_empty()))
-    }
-
-    /// Tests a checkout with the tool. If data is undeclared, runs `fix` and tests again. Both test runs are timed.
-    fn test(&mut self, checkout: &Checkout, cache: &Path) -> Result<Outcome> {
-        let first = Tester::Tool(cache).test(self.shell, checkout)?;
-        if !first.lacks_declarations {
-            return Ok(first);
-        }
-        self.declare(checkout)?;
-        let second = Tester::Tool(cache).test(self.shell, checkout)?;
-        Ok(Outcome { time: first.time + second.time, ..second })
-    }
-
-    fn declare(&mut self, checkout: &Checkout) -> Result<()> {
-        // The exit status of `fix` is ignored: tests that fail whatever is declared fail under Cargo too.
-        checkout.command(self.shell, "cargo").args(["runfiles", "fix"]).args(outcome::SELECTION).output()?;
-        self.declarations = checkout.declarations(self.shell)?;
-        Ok(())
-    }
-
-    fn checkout(&self, name: &str, commit: usize) -> Result<Checkout> {
-        let checkout = Checkout { root: self.folder.path().join(name) };
-        checkout.go_to(self.shell, &self.repository, &self.commits[commit], &self.declarations).map(|()| checkout)
-    }
-
-    fn line(&self, column: Column, rounds: &[[Outcome; 2]], differing: &[String]) -> String {
-        let [ours, cargos] = [0, 1].map(|side| {
-            let times = rounds.iter().map(|outcomes| outcomes[side].time);
-            if column == Column::First { median(times.collect()) } else { times.sum::<Duration>() }.as_secs_f64()
-        });
-        let (unbuilt, targets) =
-            rounds.iter().fold((0, 0), |(unbuilt, all), [ours, _]| (unbuilt + ours.unbuilt, all + ours.targets));
-        let (folder, commits) = match column {
-            Column::First => ("empty, like the cache", 1),
-            Column::Fresh => ("empty", rounds.len()),
-            Column::Kept => ("kept", rounds.len()),
+    /// Measures one row. Returns its lines of the table, and true if the tool agreed with Cargo on every commit.
+    pub(crate) fn measure(&mut self, row: HistoryRow, runs: NonZeroUsize) -> Result<(String, bool)> {
+        let newest = self.commits.len() - 1;
+        let commits: Vec<_> = match row {
+            HistoryRow::First => vec![0; runs.get()],
+            HistoryRow::Fresh | HistoryRow::Kept => (0..=newest).collect(),
+            HistoryRow::Seen | HistoryRow::Remote => vec![newest; 1 + runs.get()],
         };
-        let verdicts =
-            if differing.is_empty() { "agree".to_owned() } else { format!("**differ** at {}", differing.join(", ")) };
+        let mut sides = row.sides(self.shell);
+        for (round, commit) in commits.into_iter().enumerate() {
+            let count = sides.len();
+            // The sides take turns to go first.
+            for side in (0..count).map(|offset| (round + offset) % count) {
+                let side = &mut sides[side];
+                let folder = self.folder.path().join(side.name());
+                if round == 0 || row == HistoryRow::First || side.uses_server {
+                    disk::remove(&folder)?;
+                }
+                let outcome = self.job(row, side, &folder, commit, round == 0)?;
+                eprintln!("{} {} {}: {outcome}", row.name(), &self.commits[commit][..8], side.name());
+                side.outcomes.extend((round > 0 || row == HistoryRow::First).then_some(outcome));
+            }
+        }
+        sides.iter().try_for_each(|side| disk::remove(&self.folder.path().join(side.name())))?;
+        let lines: Vec<_> = sides.iter().map(|side| self.line(row, side, &sides)).collect();
+        Ok((lines.join("\n"), sides[0].disagreements(&sides[1]) == 0))
+    }
+
+    /// Runs one job of a `side`, whose checkout and cache are always at the same paths in its `folder`.
+    fn job(
+        &mut self,
+        row: HistoryRow,
+        side: &Side,
+        folder: &Path,
+        commit: usize,
+        fills_cache: bool,
+    ) -> Result<Outcome> {
+        let shell = self.shell;
+        let checkout = Checkout { root: folder.join("checkout") };
+        let cache = folder.join("cache");
+        checkout.go_to(shell, &self.repository, &self.commits[commit], &self.declarations)?;
+        let keeps_folder = side.tester == Tester::KeptFolder;
+        if keeps_folder && cache.exists() {
+            fs::rename(&cache, checkout.root.join("target"))?;
+        }
+        let goal = if matches!(row, HistoryRow::Seen | HistoryRow::Remote) { Goal::Build } else { Goal::Test };
+        let mut command = side.tester.command(shell, goal, &cache);
+        command.current_dir(&checkout.root);
+        self.jobs += 1;
+        if row != HistoryRow::Kept {
+            command.envs([("CI", "true"), ("CARGO_INCREMENTAL", "0"), ("GITHUB_SHA", &self.commits[commit])]);
+            command.env("GITHUB_RUN_ID", self.jobs.to_string());
+        }
+        if side.uses_server {
+            let server = shell.server.as_ref().context("this row needs `--cache-server`")?;
+            command.env("CARGO_RUNFILES_REMOTE_CACHE", server.url());
+            command.env("CARGO_RUNFILES_REMOTE_UPLOAD", fills_cache.to_string());
+        }
+        let prints_events = side.tester == Tester::Tool && goal == Goal::Test;
+        let mut outcome = Outcome::of(&mut command, prints_events, shell)?;
+        if outcome.lacks_declarations {
+            // The exit status of `fix` is ignored: tests that fail whatever is declared fail under Cargo too.
+            let mut fix = checkout.command(shell, "cargo");
+            fix.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            fix.args(["runfiles", "fix"]).args(SELECTION).output()?;
+            self.declarations = checkout.declarations(shell)?;
+            let second = Outcome::of(&mut command, prints_events, shell)?;
+            outcome = Outcome { time: outcome.time + second.time, ..second };
+        }
+        ensure!(goal == Goal::Test || outcome.is_green, "the build of {} has failed", side.name());
+        side.tester.end_job(shell, &cache);
+        if keeps_folder {
+            fs::rename(checkout.root.join("target"), &cache)?;
+        }
+        if row != HistoryRow::Kept {
+            disk::remove(&checkout.root)?;
+        }
+        Ok(outcome)
+    }
+
+    fn line(&self, row: HistoryRow, side: &Side, all: &[Side]) -> String {
+        let times = |side: &Side| Vec::from_iter(side.outcomes.iter().map(|outcome| outcome.time));
+        let sum = |side| times(side).into_iter().sum::<Duration>().as_secs_f64();
+        let middle = |side| median(times(side)).as_secs_f64();
+        // A row over several commits compares sums. A row that repeats one job compares medians.
+        let figure = |side| if matches!(row, HistoryRow::Fresh | HistoryRow::Kept) { sum(side) } else { middle(side) };
+        let verdicts = match side.disagreements(&all[1]) {
+            0 => "agree".to_owned(),
+            count => format!("**{count} differ**"),
+        };
         let name = crate::table::cell(&self.repository.file_name().unwrap_or_default().to_string_lossy());
         format!(
-            "| {name} | {folder} | {commits} | {ours:.1} s | {cargos:.1} s | {:.2} | {unbuilt} of {targets} | {verdicts} |",
-            ours / cargos
+            "| `{}` | {name} | {} | {} | {:.1} s | {:.1} s | {:.2} | {verdicts} |",
+            row.name(),
+            side.name(),
+            side.outcomes.len(),
+            sum(side),
+            middle(side),
+            figure(&all[0]) / figure(side)
         )
+    }
+}
+
+impl Side {
+    fn name(&self) -> String {
+        format!("{}{}", self.tester, if self.uses_server { "-remote" } else { "" })
+    }
+
+    /// In how many jobs this side's result differs from that of the `reference`.
+    fn disagreements(&self, reference: &Self) -> usize {
+        self.outcomes.iter().zip(&reference.outcomes).filter(|(ours, theirs)| !ours.agrees_with(theirs)).count()
     }
 }

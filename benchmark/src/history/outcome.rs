@@ -1,24 +1,14 @@
 //! One timed run of all the tests of a checkout, and what it found.
 
 use std::fmt;
-use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::checkout::Checkout;
 use crate::measure;
 use crate::shell::Shell;
 use crate::work::events;
-
-/// The flags of every test run. `rust-version` is ignored, as a commit may ask for a newer Rust than it needs.
-pub(super) const SELECTION: [&str; 2] = ["--workspace", "--ignore-rust-version"];
-
-pub(super) enum Tester<'a> {
-    /// The tool, with this cache folder.
-    Tool(&'a Path),
-    Cargo,
-}
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -28,25 +18,20 @@ pub(super) struct Outcome {
     pub(super) tests: [u64; 2],
     pub(super) targets: usize,
     pub(super) unbuilt: usize,
+    /// How many units the tool compiled, and how many it restored.
+    pub(super) units: [u64; 2],
     pub(super) lacks_declarations: bool,
 }
 
-impl Tester<'_> {
-    pub(super) fn test(&self, shell: &Shell, checkout: &Checkout) -> Result<Outcome> {
-        let mut command = checkout.command(shell, "cargo");
-        match self {
-            Self::Tool(cache) => {
-                // Each commit is checked out at a path of its own.
-                command.env("CARGO_RUNFILES_PATH_INDEPENDENT", "true");
-                command.args(["runfiles", "test", "--message-format=json"]).env("CARGO_RUNFILES_CACHE_DIR", cache)
-            }
-            Self::Cargo => command.args(["test", "--no-fail-fast"]),
-        };
-        let (status, time, [stdout, _]) = measure::run_to_files(command.args(SELECTION), shell, measure::time)?;
+impl Outcome {
+    /// Times `command`. If it `prints_events`, they are read, and otherwise the summaries of libtest are.
+    pub(super) fn of(command: &mut Command, prints_events: bool, shell: &Shell) -> Result<Self> {
+        let (status, time, [stdout, _]) = measure::run_to_files(command, shell, measure::time)?;
         let outcome = Outcome { time, is_green: status.success(), ..Outcome::default() };
-        if let Self::Cargo = self {
+        if !prints_events {
             return Ok(Outcome { tests: counted_by_cargo(&stdout), ..outcome });
         }
+        let builds = events(&stdout, "build-finished")?;
         let verdicts = events(&stdout, "test-finished")?;
         let count = |kind: &str| verdicts.iter().filter_map(|verdict| verdict["tests"][kind].as_u64()).sum();
         let has_touched = verdicts.iter().any(|verdict| verdict["undeclared"].get(0).is_some());
@@ -54,6 +39,7 @@ impl Tester<'_> {
             tests: ["passed", "failed"].map(count),
             targets: verdicts.len(),
             unbuilt: verdicts.iter().filter(|verdict| verdict["built"] == false).count(),
+            units: ["compiled", "restored"].map(|kind| builds.iter().filter_map(|build| build[kind].as_u64()).sum()),
             lacks_declarations: has_touched,
             ..outcome
         })
@@ -76,9 +62,13 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { time, tests: [passed, failed], targets, unbuilt, .. } = self;
+        let Self { time, tests: [passed, failed], targets, unbuilt, units: [compiled, restored], .. } = self;
         write!(out, "{:.1} s, {passed} passed, {failed} failed", time.as_secs_f64())?;
-        if *targets > 0 { write!(out, ", {unbuilt} of {targets} targets not built") } else { Ok(()) }
+        if *targets > 0 {
+            write!(out, ", {unbuilt} of {targets} targets not built, {compiled} units compiled, {restored} restored")
+        } else {
+            Ok(())
+        }
     }
 }
 

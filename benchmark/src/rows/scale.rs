@@ -10,6 +10,7 @@ pub(crate) fn rows(large: bool) -> Vec<Row> {
         tenfold("scale/targets/no-cache", Work::Uncached, Workspace::Targets, targets),
         tenfold("scale/targets/cached", Work::Cached, Workspace::Targets, targets),
         tenfold("scale/targets/fresh", Work::FreshCheckout, Workspace::Targets, targets),
+        tenfold("scale/units/restored", Work::Restored, Workspace::Libraries, 200),
     ]
 }
 

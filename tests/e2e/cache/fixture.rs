@@ -92,12 +92,12 @@ pub(super) fn expect_explained(said: &Said, id: &str, pattern: &str) {
     assert!(lines.any(|line| fits(line.as_str().unwrap())), "expected {pattern:?} for {id} in {said}");
 }
 
-pub(super) fn cache(project: &Project) -> PathBuf {
+pub(crate) fn cache(project: &Project) -> PathBuf {
     project.outside.join("cache")
 }
 
 /// Every file below `folder`, sorted.
-pub(super) fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect();
     files.sort();

@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod changes;
-mod fixture;
+pub(crate) mod fixture;
 mod host;
 mod machine;
 mod manifests;

@@ -15,6 +15,7 @@ use std::{env, thread};
 
 use crate::support::{can_trace, has_namespaces};
 use edits::{EDITS, Edit};
+pub(crate) use random::Random;
 use walk::{Counts, Mismatch, Walk};
 
 /// A longer run is split into walks, each with the next seed and a workspace of its own.
@@ -66,7 +67,7 @@ fn cached_fresh_and_cargos_verdicts_agree() {
     }
 }
 
-fn setting<T: FromStr>(name: &str) -> Option<T> {
+pub(crate) fn setting<T: FromStr>(name: &str) -> Option<T> {
     let text = env::var(name).ok().filter(|text| !text.is_empty())?;
     Some(text.parse().unwrap_or_else(|_| panic!("{name} is `{text}`, which is not a number")))
 }

@@ -82,3 +82,24 @@ fn main() { while clock() < 1_500_000 { (0..1_000_000).for_each(|it| _ = std::hi
     let spent = said.stderr.rsplit_once("spent ").unwrap().1.split_whitespace().map(|it| it.parse::<f64>().unwrap());
     assert!(spent.sum::<f64>() >= 1.5, "{said}");
 }
+
+#[test]
+fn a_program_on_glibc_2_28_runs_in_an_observed_build() {
+    let Ok(sysroot) = std::env::var("RUNFILES_TEST_OLD_GLIBC") else {
+        return crate::support::skipped("RUNFILES_TEST_OLD_GLIBC does not name a folder with glibc 2.28");
+    };
+    let project = crate::support::Project::new(&format!(
+        r#"-- Cargo.toml
+[package]
+name = "app"
+edition = "2024"
+-- build.rs
+fn main() {{
+    let words = ["--library-path", "{sysroot}/lib64", "{sysroot}/usr/bin/getconf", "GNU_LIBC_VERSION"];
+    let output = std::process::Command::new("{sysroot}/lib64/ld-2.28.so").args(words).output().unwrap();
+    assert_eq!((&*output.stdout, &*output.stderr), (&b"glibc 2.28\n"[..], &b""[..]));
+}}
+-- src/lib.rs"#
+    ));
+    project.tool("test --lib").exits(0);
+}

@@ -52,7 +52,7 @@ fn expect_cut_short(said: &Said) {
 }
 
 /// Makes `ptrace` fail for `command` and its descendants, as some containers do.
-fn without_ptrace(command: &mut Command) -> &mut Command {
+pub(crate) fn without_ptrace(command: &mut Command) -> &mut Command {
     #[repr(C)]
     struct Instruction(u16, u8, u8, u32);
     #[repr(C)]

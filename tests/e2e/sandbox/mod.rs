@@ -14,3 +14,6 @@ mod variables;
 mod view;
 mod withheld;
 mod writes;
+
+#[cfg(target_os = "linux")]
+pub(crate) use evidence::without_ptrace;

@@ -34,8 +34,8 @@ const DEFAULT_LIMIT: u64 = 10 << 30;
 
 pub(crate) struct CacheFolder {
     pub(crate) path: PathBuf,
-    /// The cache's size limit, in bytes.
-    limit: u64,
+    /// The size limit that the user has set, in bytes.
+    limit: Option<u64>,
     pub(super) blobs: ContentStore,
 }
 
@@ -46,17 +46,14 @@ impl CacheFolder {
             Some(path) => std::path::absolute(path)?,
             None => etcetera::choose_base_strategy().context(NO_FOLDER)?.cache_dir().join("cargo-runfiles"),
         };
-        let limit = variable(LIMIT_VARIABLE).map_or_else(
-            || Ok(default_limit(usage_of(&path).map_or(0, |(bytes, _)| bytes), free_space(&path))),
-            |text| {
-                let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
-                crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
-            },
-        )?;
-        Ok(Self::at(files::Route::of(&path).end, limit))
+        let limit = variable(LIMIT_VARIABLE).map(|text| {
+            let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
+            crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
+        });
+        Ok(Self::at(files::Route::of(&path).end, limit.transpose()?))
     }
 
-    pub(super) fn at(path: PathBuf, limit: u64) -> Self {
+    pub(super) fn at(path: PathBuf, limit: Option<u64>) -> Self {
         Self { blobs: ContentStore::new(path.join(BLOBS)), path, limit }
     }
 
@@ -91,7 +88,7 @@ impl CacheFolder {
 
     /// Whether a result with files of these sizes is small enough to keep.
     pub(super) fn has_room_for(&self, sizes: impl Iterator<Item = u64>) -> bool {
-        sizes.map(room_for).fold(0, u64::saturating_add) <= self.limit / 4
+        sizes.map(room_for).fold(0, u64::saturating_add) <= self.limit.unwrap_or(DEFAULT_LIMIT) / 4
     }
 
     /// Whether `bytes` more would leave the disk at least as much free space as this command has taken for the cache.
@@ -106,7 +103,8 @@ impl CacheFolder {
         let file = self.path.join(USAGE);
         let estimate = || {
             let (bytes, counted) = usage_of(&self.path)?;
-            let is_good = bytes + written <= self.limit && counted.elapsed().is_ok_and(|age| age < RECOUNT_AFTER);
+            let is_good = bytes + written <= self.budget(bytes + written)
+                && counted.elapsed().is_ok_and(|age| age < RECOUNT_AFTER);
             is_good.then_some((bytes + written, counted))
         };
         if written == 0 && estimate().is_some() {
@@ -116,11 +114,17 @@ impl CacheFolder {
         files::publish(&file, &seal(&estimate().unwrap_or_else(|| (self.evict(), SystemTime::now())))?)
     }
 
+    /// How large the cache may be, now that it takes `used` bytes.
+    fn budget(&self, used: u64) -> u64 {
+        self.limit.unwrap_or_else(|| default_limit(used, free_space(&self.path)))
+    }
+
     /// Removes the least recently used files if the cache is over its limit. Returns the size that is left.
     fn evict(&self) -> u64 {
         let mut all = self.files();
         let mut total: u64 = all.iter().map(|(_, size, _)| size).sum();
-        let goal = if total > self.limit { self.limit / 5 * 4 } else { total };
+        let budget = self.budget(total);
+        let goal = if total > budget { budget / 5 * 4 } else { total };
         all.sort_unstable();
         for (_, size, path) in all {
             if total > goal && fs::remove_file(path).is_ok() {

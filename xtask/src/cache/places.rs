@@ -73,6 +73,7 @@ impl Places {
             places.add(name, path);
         }
         let searched = ["PATH", LIBRARY_PATH].into_iter().flat_map(|name| search_path(&launcher.env, name));
+        let searched = searched.chain(launcher.config.vendor_folders());
         let words = launcher
             .env
             .iter()

@@ -330,7 +330,7 @@ mod tests {
         ["data", "source", "other"].iter().for_each(|name| write(name, ""));
         let mut layout = HostLayout::default();
         layout.root.clone_from(&root);
-        let history = History::load(CacheFolder::at(folder.path().join("cache"), 1 << 20), &root, "w");
+        let history = History::load(CacheFolder::at(folder.path().join("cache"), Some(1 << 20)), &root, "w");
         let tracker =
             InputTracker::new(history, &Arc::new(layout), Places::at(&root), Backend::Namespace, "rustc", Env::new());
         let mut action = Action::default();

@@ -167,7 +167,7 @@ impl Config {
     }
 
     /// The folders that replace a registry or a git source, as `cargo vendor` sets them up.
-    pub(super) fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
         self.keys_of("source").into_iter().filter_map(|name| self.path(&["source", &name, "directory"]))
     }
 

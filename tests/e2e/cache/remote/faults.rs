@@ -98,11 +98,11 @@ fn an_interrupt_does_not_wait_for_the_server() {
     assert!(rest.contains("run-finished") && !rest.contains("no answer"), "{rest}");
     assert_eq!(tool.wait().unwrap().code(), Some(130));
 
-    // After an observed build, it first waits for the records of the units.
+    // In an observed build, it first waits for the outputs of a unit.
     project.append("tests/quick.rs", "// Changed.");
     let mut tool = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
     let mut lines = std::io::BufRead::lines(std::io::BufReader::new(tool.stderr.take().unwrap())).map(Result::unwrap);
-    lines.find(|line| line.contains("Finished")).unwrap();
+    lines.find(|line| line.contains("Compiling")).unwrap();
     Said::by(project.command("sh").args(["-c", &format!("kill -INT {}", tool.id())])).exits(0);
     let ended = tool.wait_with_output().unwrap();
     assert!(!ended.status.success() && !String::from_utf8_lossy(&ended.stdout).contains("no answer"), "{ended:?}");

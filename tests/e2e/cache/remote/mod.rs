@@ -14,6 +14,8 @@ mod retries;
 pub(crate) mod server;
 #[cfg(feature = "remote-cache")]
 mod sharing;
+#[cfg(feature = "remote-cache")]
+mod units;
 
 #[cfg(not(feature = "remote-cache"))]
 #[test]

@@ -176,9 +176,10 @@ impl RawOutputs {
             )
         });
         let is_unchanged = |(path, before): &(PathBuf, fs::Metadata)| {
-            let facts = |found: &fs::Metadata| (found.len(), found.modified().ok());
-            before.is_dir()
-                || self.folder.join(path).symlink_metadata().is_ok_and(|found| facts(&found) == facts(before))
+            // After a check, Cargo sets the time of the metadata back. A later run gives a file a later time.
+            let is_same =
+                |found: fs::Metadata| found.len() == before.len() && found.modified().ok() <= before.modified().ok();
+            before.is_dir() || self.folder.join(path).symlink_metadata().is_ok_and(is_same)
         };
         if !self.files.iter().all(is_unchanged) {
             return Ok(None);

@@ -160,7 +160,7 @@ impl Worker {
                 .differences
                 .extend(difference.map(|output| format!("{} differs from the cached one, in {output}", unit.title())));
         }
-        let key = launched.key(&inputs, context);
+        let key = launched.key(&inputs, context, store);
         self.publish(launched.name, &CachedUnit { key, inputs, entry, level: 0 }, None)
     }
 

@@ -62,8 +62,10 @@ impl LaunchedUnit {
     }
 
     /// The key of a run of this unit whose `inputs` have the given states.
-    pub(super) fn key(&self, inputs: &UnitInputs, context: InputContext<'_>) -> Digest {
+    pub(super) fn key(&self, inputs: &UnitInputs, context: InputContext<'_>, store: &UnitStore) -> Digest {
         let mut key = Hasher::default();
+        // A source may name a file of the host by its absolute path, so one in another home folder is another input.
+        key.digest(store.host().state_of(inputs, &store.tracker).paths);
         key.digest(self.name).bytes(inputs.own.encoded()).bytes(&inputs.host.0);
         let processor = processor::if_asked_for(site::values_read(&inputs.own, context), &self.unit.cwd);
         processor.into_iter().fold(&mut key, Hasher::digest).finish()

@@ -106,7 +106,7 @@ impl UnitStore {
             let context = self.context(&launched.unit, &scan);
             let host = self.host().state_of(&list, &self.tracker).encoded.clone();
             let inputs = UnitInputs { own: list.own.renewed(context), host };
-            let key = launched.key(&inputs, context);
+            let key = launched.key(&inputs, context, self);
             let entry: UnitEntry = self.read(level, blur::public_name(key))?;
             entry.side_effects.differences(context).is_empty().then_some(CachedUnit { key, inputs, entry, level })
         })

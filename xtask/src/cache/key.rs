@@ -182,7 +182,10 @@ impl<'a> KeyedAction<'a> {
             ),
             trees.folder(host_paths),
             shared.host.clone(),
-            host_layout(layout, places, Some(action), trees),
+            scan.host_layouts
+                .get(Vec::from_iter(action.derived.iter().filter(|path| !layout.is_built(path)).cloned()), || {
+                    host_layout(layout, places, Some(action), trees)
+                }),
             trees.folder(action.hidden.leaves().map(|path| (path, InputState::Present))),
             trees.folder(action.hidden_host_paths().iter().map(|path| (portable(path), InputState::Present))),
             trees.folder(action.hidden_on_host.variables.iter().map(|pattern| (pattern, InputState::Present))),

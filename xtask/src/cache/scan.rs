@@ -33,6 +33,8 @@ pub(super) struct Scan {
     declared: OnceMap<(usize, PathBuf), (Arc<Folder>, ScannedPath)>,
     names: OnceMap<PathBuf, Option<Arc<[OsString]>>>,
     modes: OnceMap<PathBuf, InputState>,
+    /// The links and folders that lead to each list of host paths. Most actions have the same list.
+    pub(super) host_layouts: OnceMap<Vec<PathBuf>, InputState>,
 }
 
 #[derive(Clone)]
@@ -58,7 +60,17 @@ impl Scan {
         let shallow = OnceMap::new();
         let declared = OnceMap::new();
         let names = OnceMap::new();
-        Self { history, apart, distrusts_rules, whole, shallow, declared, names, modes: OnceMap::new() }
+        Self {
+            history,
+            apart,
+            distrusts_rules,
+            whole,
+            shallow,
+            declared,
+            names,
+            modes: OnceMap::new(),
+            host_layouts: OnceMap::new(),
+        }
     }
 
     /// Starts a new scan, which reuses nothing that this scan has found.

@@ -66,10 +66,10 @@ impl CachingExecutor {
         self.replay(&keyed).map(|(result, _)| result).map_err(|misses| self.explain(&keyed, &misses))
     }
 
-    /// True if there is only one cache, and `action` either has a pass in it or cannot be cached at all.
-    pub(crate) fn has_nothing_to_learn(&self, action: &Action) -> bool {
-        let [only] = &self.caches[..] else { return false };
-        self.tracker.key(action).ok().is_none_or(|keyed| only.get(&keyed).is_ok())
+    /// If there is only one cache, and it has nothing to learn about `action`: its pass, or `None` if it cannot have one.
+    pub(crate) fn settled(&self, action: &Action) -> Option<Option<ActionResult>> {
+        let [_only] = &self.caches[..] else { return None };
+        self.tracker.key(action).map_or(Some(None), |keyed| self.replay(&keyed).ok().map(|(result, _)| Some(result)))
     }
 
     /// Forgets the passes of an `action` or an outline that has failed.

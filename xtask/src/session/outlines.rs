@@ -10,7 +10,7 @@ use super::run::Listener;
 use crate::action::{Action, ActionResult, Outline};
 use crate::cache::{LOOK_UPS, UnitKeys};
 use crate::cargo::options::cpus;
-use crate::cargo::{Cargo, ProgramKey, Programs};
+use crate::cargo::{Build, Cargo, ProgramKey, Programs};
 use crate::cas::Digest;
 use crate::plan::{Task, UnbuiltTask};
 use crate::util::parallel;
@@ -69,6 +69,16 @@ impl<'s> Outliner<'s> {
         })
     }
 
+    /// The cached pass of each of the `tasks` that has one, if outlines would add nothing to what the cache knows.
+    ///
+    /// That is so if the `build` has compiled nothing, and each task has a pass or can never have one.
+    pub(super) fn settled(&self, build: &Build, tasks: &[Task]) -> Option<Vec<Option<ActionResult>>> {
+        let settled =
+            |task: &Task| if task.unmet.is_some() { Some(None) } else { self.executors.cached.settled(&task.action) };
+        let is_fresh = build.artifacts.iter().all(|artifact| artifact.is_fresh);
+        is_fresh.then(|| parallel::map(tasks, cpus(), settled).into_iter().collect())?
+    }
+
     /// The outline that `unbuilt` would have if it were built now. `None` unless all its units are known to compile.
     pub(super) fn foreseen(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
         self.outline(unbuilt, &|keys, unit| keys.look_up()[unit].identity())
@@ -80,11 +90,12 @@ impl<'s> Outliner<'s> {
     }
 
     /// True if `unbuilt` is made from units of the workspace, and none of them has a key.
-    fn is_keyless(&self, unbuilt: &UnbuiltTask) -> bool {
+    pub(super) fn is_keyless(&self, unbuilt: &UnbuiltTask) -> bool {
         let rehearsal = &self.keys.rehearsal;
         let own = unbuilt.artifacts.iter().filter(|position| rehearsal.build.artifacts[**position].package.is_local());
         let mut makers = own.map(|position| rehearsal.makers[*position]).peekable();
-        makers.peek().is_some() && makers.all(|unit| self.keys.why_keyless(unit).is_some())
+        makers.peek().is_some()
+            && makers.all(|unit| self.keys.is_unobserved(unit) || self.keys.why_keyless(unit).is_some())
     }
 
     /// Attaches the outline of `unbuilt` to `task`, which is the same task as planned from the real build. If the build

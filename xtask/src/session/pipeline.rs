@@ -20,10 +20,8 @@ use super::run::{Listener, ScheduledTask, TaskSource};
 use super::{GenruleTools, Session};
 use crate::action::Subject;
 use crate::cache::UnitKeys;
-use crate::cargo::options::cpus;
 use crate::plan::{Planner, Task, Test, UnbuiltTask};
 use crate::sandbox::Backend;
-use crate::util::parallel;
 use crate::verdict::event::{Event, Summary, Verdict};
 use crate::verdict::update::Updater;
 
@@ -191,14 +189,11 @@ impl<'s> Pipeline<'s> {
         }
         let mut tasks = session.staged(self.planner.tests(&build, &tests)?)?;
 
-        // If nothing was compiled and the cache has nothing to learn about any test, outlines would add nothing.
-        let is_idle = |outliner: &Outliner<'_>| {
-            let is_known =
-                |task: &Task| task.unmet.is_some() || outliner.executors.cached.has_nothing_to_learn(&task.action);
-            build.artifacts.iter().all(|artifact| artifact.is_fresh)
-                && parallel::map(&tasks, cpus(), is_known).into_iter().all(|is_known| is_known)
-        };
-        if uses_outlines && self.outliner.as_ref().is_some_and(|outliner| !is_idle(outliner)) {
+        if uses_outlines && let Some(answers) = self.outliner.as_ref().and_then(|it| it.settled(&build, &tasks)) {
+            self.ready.extend(tasks.into_iter().zip(answers));
+            drop(tests);
+            return Ok(build);
+        } else if uses_outlines && self.outliner.is_some() {
             let unbuilt_tasks = self.unbuilt_tasks(report).unwrap_or_default();
             let outliner = self.outliner.as_ref().expect("it was just used");
             outliner.publish();
@@ -280,6 +275,12 @@ impl<'s> Pipeline<'s> {
             let tests = self.request.identify(&linked.build, linked.invocations)?;
             self.planned.extend(tests.iter().map(name_of));
             let tasks = self.session.staged(self.planner.tests(&linked.build, &tests)?)?;
+            // Units that have keys may have been restored or found fresh only now, so their outlines can still be news.
+            let is_keyless = linked.tests.iter().all(|test| outliner.is_keyless(&test.unbuilt));
+            if let Some(answers) = is_keyless.then(|| outliner.settled(&linked.build, &tasks)).flatten() {
+                self.ready.extend(tasks.into_iter().zip(answers));
+                return Ok(());
+            }
             let attach = |(test, task): (&Unanswered<'_>, _)| outliner.attach(&test.unbuilt, task, Some(&test.reasons));
             self.ready.extend(linked.tests.iter().zip(tasks).map(attach).map(|task| (task, None)));
         }

@@ -169,9 +169,7 @@ impl UnitKeys {
     /// Its dependents are then compiled against those very files, whatever the cache knows of other builds.
     fn is_plain_download(&self, position: usize) -> bool {
         let unit = &self.rehearsal.units[position];
-        unit.is_downloaded
-            && !unit.id.outputs().is_empty()
-            && LastRun::load(&unit.id, &self.tracker).is_none_or(|run| run.rehearsed.is_none())
+        unit.is_downloaded && !unit.id.outputs().is_empty() && self.is_unobserved(position)
     }
 
     fn look_up_one(
@@ -274,6 +272,11 @@ impl UnitKeys {
         self.as_built(unit).identity
     }
 
+    /// Whether a built `unit` has no key because no rehearsed build has observed it. This reads none of its outputs.
+    pub(crate) fn is_unobserved(&self, unit: usize) -> bool {
+        LastRun::load(&self.rehearsal.units[unit].id, &self.tracker).is_none_or(|run| run.rehearsed.is_none())
+    }
+
     /// Why a built `unit` has no key, in a sentence.
     pub(crate) fn why_keyless(&self, unit: usize) -> Option<String> {
         let why = self.as_built(unit).result.as_ref().err()?;
@@ -359,7 +362,8 @@ impl UnitKeys {
             progress.published.extend(&built);
             (built, progress.look_up.take().map(|(all, _)| all))
         };
-        // The outputs are hashed side by side.
+        // Nothing is known of an unobserved unit that a cache could use. The others' outputs are hashed side by side.
+        let built: Vec<_> = built.into_iter().filter(|unit| !self.is_unobserved(*unit)).collect();
         parallel::map(&built, cpus(), |unit| self.identity_as_built(*unit));
         let made = built.iter().filter_map(|unit| Some((*unit, self.as_built(*unit).result.as_ref().ok()?, None)));
         let found = look_up.iter().flat_map(|all| all.iter().enumerate()).filter_map(|(unit, look_up)| {

@@ -4,31 +4,31 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::data::too_many;
-use super::disk::Disk;
+use super::disk::DiskCache;
 use super::exclude::{remove_matches, remove_tree};
 use super::walk::{Mode, walk_each};
 use crate::FileTree;
 use crate::diagnostics::Diagnostics;
-use crate::model::declared::{ArrayId, Declared};
+use crate::model::declared::{ArrayId, WorkspaceDeclarations};
 use crate::model::selection::Selection;
 use crate::syntax::{PatternSet, suggest};
 
 /// A fetched archive on disk, with the results of the walks that have been made in it.
-pub(crate) struct Unpacked {
-    pub(crate) disk: Disk,
+pub(crate) struct UnpackedArchive {
+    pub(crate) disk: DiskCache,
     done: HashMap<Selection, (FileTree, Diagnostics)>,
     /// The `!` patterns that an array has for an archive, keyed by the array and the archive's name.
     excluded: HashMap<(ArrayId, String), PatternSet>,
 }
 
-impl Unpacked {
+impl UnpackedArchive {
     pub(crate) fn new(root: &Path) -> Self {
-        Self { disk: Disk::of_archive(root.to_owned()), done: HashMap::new(), excluded: HashMap::new() }
+        Self { disk: DiskCache::of_archive(root.to_owned()), done: HashMap::new(), excluded: HashMap::new() }
     }
 
     pub(crate) fn select(
         &mut self,
-        declared: &Declared,
+        declared: &WorkspaceDeclarations,
         selection: &Selection,
         limit: usize,
         all: &mut Diagnostics,

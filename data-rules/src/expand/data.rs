@@ -8,7 +8,7 @@ use crate::model::selection::Selection;
 use crate::{FileTree, MadeFile, TargetId};
 
 #[derive(Clone, Default)]
-pub(crate) struct Data {
+pub(crate) struct ExpandedData {
     pub(crate) files: FileTree,
     pub(crate) programs: BTreeSet<TargetId>,
     pub(crate) made: BTreeSet<MadeFile>,
@@ -17,7 +17,7 @@ pub(crate) struct Data {
     pub(super) at_most: usize,
 }
 
-impl Data {
+impl ExpandedData {
     /// The programs or made files that a label names by itself.
     pub(crate) fn of_label(label: &Label) -> Self {
         let mut data = Self::default();
@@ -40,7 +40,7 @@ impl Data {
     }
 
     /// Adds `other` to this data. Returns false if the total is then more than `limit` files.
-    pub(crate) fn add(&mut self, other: &Data, limit: usize) -> bool {
+    pub(crate) fn add(&mut self, other: &ExpandedData, limit: usize) -> bool {
         self.files.merge(&other.files);
         self.programs.extend(other.programs.iter().cloned());
         self.made.extend(other.made.iter().cloned());

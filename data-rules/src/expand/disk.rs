@@ -10,9 +10,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::listing::{CACHE_TAG, Entries, Listing};
-use super::pool::Pool;
+use super::pool::FolderInterner;
 use crate::paths::canonical;
-use crate::syntax::Cursor;
+use crate::syntax::PatternCursor;
 use crate::{FileTree, Folder, Layout};
 
 /// As many symlinks as Linux follows for one path.
@@ -20,7 +20,7 @@ const MOST_HOPS: usize = 40;
 
 /// What walks have learned about the disk. Paths are absolute, and only their last component may be a symlink.
 #[derive(Default)]
-pub(crate) struct Disk {
+pub(crate) struct DiskCache {
     pub(crate) root: PathBuf,
     /// True if `root` is an archive. A walk then skips no name, and a broken symlink is no error: nobody can mend it.
     pub(crate) is_archive: bool,
@@ -28,22 +28,22 @@ pub(crate) struct Disk {
     /// Folders that were walked whole, each with its number of files. Many arrays name the same folder.
     pub(crate) whole_folders: HashMap<PathBuf, (Arc<Folder>, usize)>,
     /// The shared parts of all the file trees that are kept for this root.
-    pub(super) pool: RefCell<Pool>,
+    pub(super) pool: RefCell<FolderInterner>,
     /// The listings of the folders that wildcards have searched.
     listings: HashMap<PathBuf, Listing>,
     /// Every symlink that a walk has followed.
-    chains: BTreeMap<PathBuf, Arc<Chain>>,
+    chains: BTreeMap<PathBuf, Arc<SymlinkChain>>,
 }
 
 /// The way from a symlink to what it points to.
-pub(crate) struct Chain {
+pub(crate) struct SymlinkChain {
     /// The symlink itself, then every other symlink on the way to its target.
-    pub(crate) hops: Vec<Hop>,
+    pub(crate) hops: Vec<SymlinkHop>,
     /// Folders that the way enters and then leaves by `..`. They must exist for the symlink to resolve.
     pub(crate) passed: Vec<PathBuf>,
 }
 
-pub(crate) struct Hop {
+pub(crate) struct SymlinkHop {
     pub(crate) place: PathBuf,
     pub(crate) target: PathBuf,
     /// The canonical path that the symlink leads to. `None` if the symlink dangles.
@@ -55,7 +55,7 @@ pub(crate) enum LinkError {
     Unreadable(io::Error),
 }
 
-impl Disk {
+impl DiskCache {
     pub(crate) fn new(layout: &Layout) -> Self {
         let mut build_folders = Vec::new();
         for folder in &layout.build_folders {
@@ -94,7 +94,7 @@ impl Disk {
     }
 
     /// The entries of `folder` that matter to `wanted`, and maybe more. A single name is looked up without a listing.
-    pub(crate) fn search(&mut self, folder: &Path, wanted: &Cursor<'_>) -> io::Result<Entries> {
+    pub(crate) fn search(&mut self, folder: &Path, wanted: &PatternCursor<'_>) -> io::Result<Entries> {
         if let Some(name) = wanted.names().next().filter(|_| wanted.is_literal() && wanted.width() == 1) {
             return match folder.join(name).symlink_metadata() {
                 Ok(metadata) => Ok(vec![(name.to_owned(), metadata.file_type())]),
@@ -109,11 +109,11 @@ impl Disk {
         Ok(listing.search(wanted))
     }
 
-    pub(crate) fn follow(&mut self, link: &Path) -> Result<Arc<Chain>, LinkError> {
+    pub(crate) fn follow(&mut self, link: &Path) -> Result<Arc<SymlinkChain>, LinkError> {
         if let Some(chain) = self.chains.get(link) {
             return Ok(Arc::clone(chain));
         }
-        let mut chain = Chain { hops: Vec::new(), passed: Vec::new() };
+        let mut chain = SymlinkChain { hops: Vec::new(), passed: Vec::new() };
         chain.trace(link)?;
         let chain = Arc::new(chain);
         self.chains.insert(link.to_owned(), Arc::clone(&chain));
@@ -121,7 +121,7 @@ impl Disk {
     }
 
     /// The chain of a symlink that has been followed.
-    pub(crate) fn chain(&self, link: &Path) -> Option<&Chain> {
+    pub(crate) fn chain(&self, link: &Path) -> Option<&SymlinkChain> {
         self.chains.get(link).map(Arc::as_ref)
     }
 
@@ -137,8 +137,8 @@ impl Disk {
     }
 }
 
-impl Chain {
-    pub(crate) fn first(&self) -> &Hop {
+impl SymlinkChain {
+    pub(crate) fn first(&self) -> &SymlinkHop {
         &self.hops[0]
     }
 
@@ -149,7 +149,7 @@ impl Chain {
             return Err(LinkError::Loop);
         }
         let target = fs::read_link(link).map_err(LinkError::Unreadable)?;
-        self.hops.push(Hop { place: link.to_owned(), target: target.clone(), end: None });
+        self.hops.push(SymlinkHop { place: link.to_owned(), target: target.clone(), end: None });
         let mut at = link.parent().unwrap_or(link).to_owned();
         for component in target.components() {
             match component {

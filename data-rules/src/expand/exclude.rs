@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use super::data::Data;
-use crate::model::declared::{ArrayId, Declared, Label};
+use super::data::ExpandedData;
+use crate::model::declared::{ArrayId, Label, WorkspaceDeclarations};
 use crate::model::selection::Selection;
-use crate::syntax::{Cursor, Pattern, PatternSet};
+use crate::syntax::{Pattern, PatternCursor, PatternSet};
 use crate::{FileTree, Folder};
 
 pub(crate) struct Exclusions<'a> {
@@ -17,19 +17,23 @@ pub(crate) struct Exclusions<'a> {
     /// The archives that the `!` entries name, each with true if the whole archive is taken out.
     archives: BTreeMap<&'a str, bool>,
     /// The data of the filegroups, programs and made files that the `!` entries name.
-    labelled: Data,
+    labelled: ExpandedData,
 }
 
 impl<'a> Exclusions<'a> {
-    pub(crate) fn of(declared: &'a Declared, id: ArrayId, mut filegroup: impl FnMut(ArrayId) -> Data) -> Self {
+    pub(crate) fn of(
+        declared: &'a WorkspaceDeclarations,
+        id: ArrayId,
+        mut filegroup: impl FnMut(ArrayId) -> ExpandedData,
+    ) -> Self {
         let array = &declared.arrays[id.0];
         let mut archives = BTreeMap::new();
-        let mut labelled = Data::default();
+        let mut labelled = ExpandedData::default();
         for entry in &array.excluded {
             match &entry.label {
                 Label::InArchive(name, pattern) => *archives.entry(name.as_str()).or_default() |= pattern.is_root(),
                 Label::Filegroup(group) => _ = labelled.add(&filegroup(*group), usize::MAX),
-                other => _ = labelled.add(&Data::of_label(other), usize::MAX),
+                other => _ = labelled.add(&ExpandedData::of_label(other), usize::MAX),
             }
         }
         let has_root = array.excluded_patterns().any(Pattern::is_root);
@@ -37,7 +41,7 @@ impl<'a> Exclusions<'a> {
     }
 
     /// Takes all that the `!` entries name out of `data`. Use this for data that the array's filegroups bring.
-    pub(crate) fn apply(&self, data: &mut Data) {
+    pub(crate) fn apply(&self, data: &mut ExpandedData) {
         if self.has_root {
             data.files = FileTree::default();
         }
@@ -46,7 +50,7 @@ impl<'a> Exclusions<'a> {
     }
 
     /// Takes out what `!` labels name. That is enough for an array's own entries, whose walks obey the `!` patterns.
-    pub(crate) fn apply_labels(&self, data: &mut Data) {
+    pub(crate) fn apply_labels(&self, data: &mut ExpandedData) {
         let unwanted = &self.labelled;
         remove_tree(&mut data.files, &unwanted.files);
         data.programs.retain(|program| !unwanted.programs.contains(program));
@@ -79,7 +83,7 @@ pub(crate) fn remove_tree(files: &mut FileTree, unwanted: &FileTree) {
 }
 
 /// Removes matches of `excluded`. Returns true if the folder stays. An emptied folder stays only if it was whole.
-fn without_matches(folder: &mut Arc<Folder>, excluded: &Cursor<'_>) -> bool {
+fn without_matches(folder: &mut Arc<Folder>, excluded: &PatternCursor<'_>) -> bool {
     if excluded.is_spent() {
         return true;
     }

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::archive::Unpacked;
-use super::data::{Data, too_many};
-use super::disk::Disk;
-use super::walk::{Matches, Mode, walk_each};
+use super::archive::UnpackedArchive;
+use super::data::{ExpandedData, too_many};
+use super::disk::DiskCache;
+use super::walk::{GlobMatches, Mode, walk_each};
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::model::declared::{Array, ArrayId, Declared, Entry, Label, filegroups_in};
+use crate::model::declared::{ArrayId, Entry, EntryArray, Label, WorkspaceDeclarations, filegroups_in};
 use crate::model::selection::Selection;
 use crate::syntax::{Pattern, PatternSet, suggest};
 use crate::{GenruleId, Layout, StaleDeclaration};
@@ -19,13 +19,13 @@ const FILE_LIMIT: usize = 2_000_000;
 
 #[derive(Default)]
 pub(crate) struct Expander {
-    pub(crate) disk: Disk,
+    pub(crate) disk: DiskCache,
     pub(crate) limit: usize,
     /// The fetched archives, keyed by their canonical folders.
-    pub(crate) unpacked: HashMap<PathBuf, Unpacked>,
+    pub(crate) unpacked: HashMap<PathBuf, UnpackedArchive>,
     pub(super) done: HashMap<ArrayId, Arc<Expansion>>,
     /// What each array's patterns match, kept until the array is expanded. See [`Expander::walk_ahead`].
-    walked: HashMap<ArrayId, Vec<Matches>>,
+    walked: HashMap<ArrayId, Vec<GlobMatches>>,
     /// The remembered results of [`Expander::filegroup`].
     pub(crate) filegroups: HashMap<ArrayId, Arc<Expansion>>,
     /// The remembered results of [`Expander::own_part`].
@@ -35,21 +35,21 @@ pub(crate) struct Expander {
 /// The data that an array's entries name, and the errors that were found in expanding them.
 #[derive(Default)]
 pub(crate) struct Expansion {
-    pub(crate) all: Data,
-    /// What each of [`Array::included`] gave.
-    pub(crate) entries: Vec<Data>,
+    pub(crate) all: ExpandedData,
+    /// What each of [`EntryArray::included`] gave.
+    pub(crate) entries: Vec<ExpandedData>,
     pub(crate) errors: Diagnostics,
 }
 
 impl Expansion {
     /// Adds what an entry gave. If that makes more than `limit` files, reports it, empties `all` and returns false.
-    pub(crate) fn push(&mut self, data: Data, entry: &Entry, limit: usize) -> bool {
+    pub(crate) fn push(&mut self, data: ExpandedData, entry: &Entry, limit: usize) -> bool {
         let fits = self.all.add(&data, limit);
         if fits {
             self.entries.push(data);
         } else {
             self.errors.push(too_many(limit).at(&entry.span));
-            self.all = Data::default();
+            self.all = ExpandedData::default();
         }
         fits
     }
@@ -57,11 +57,11 @@ impl Expansion {
 
 impl Expander {
     pub(crate) fn new(layout: &Layout) -> Self {
-        Self { disk: Disk::new(layout), limit: FILE_LIMIT, ..Self::default() }
+        Self { disk: DiskCache::new(layout), limit: FILE_LIMIT, ..Self::default() }
     }
 
     /// Matches the patterns of several arrays and their filegroups in advance, so that their globs can share walks.
-    pub(crate) fn walk_ahead(&mut self, declared: &Declared, arrays: impl Iterator<Item = ArrayId>) {
+    pub(crate) fn walk_ahead(&mut self, declared: &WorkspaceDeclarations, arrays: impl Iterator<Item = ArrayId>) {
         let mut waiting = Vec::from_iter(arrays);
         let mut found = BTreeSet::new();
         while let Some(id) = waiting.pop() {
@@ -78,8 +78,13 @@ impl Expander {
         self.walked.extend(found.iter().map(|id| (*id, walked.by_ref().take(patterns(id).count()).collect())));
     }
 
-    /// What each of [`Array::included`] gives, less the matches of the `!` patterns. A filegroup gives nothing yet.
-    pub(crate) fn own_entries(&mut self, declared: &Declared, id: ArrayId, mode: Mode) -> (Vec<Data>, Diagnostics) {
+    /// What each of [`EntryArray::included`] gives, less the matches of the `!` patterns. A filegroup gives nothing yet.
+    pub(crate) fn own_entries(
+        &mut self,
+        declared: &WorkspaceDeclarations,
+        id: ArrayId,
+        mode: Mode,
+    ) -> (Vec<ExpandedData>, Diagnostics) {
         let array = &declared.arrays[id.0];
         let excludes_root = array.excluded_patterns().any(Pattern::is_root);
         let patterns: Vec<_> = array.included.iter().filter_map(Entry::pattern).filter(|_| !excludes_root).collect();
@@ -89,7 +94,7 @@ impl Expander {
         let mut entries = Vec::new();
         let mut errors = Diagnostics::default();
         for (index, entry) in array.included.iter().enumerate() {
-            let mut data = Data::of_label(&entry.label);
+            let mut data = ExpandedData::of_label(&entry.label);
             if let Label::InArchive(archive, _) = &entry.label {
                 data.archives.insert(Selection::new(archive, id, index));
             } else if let Some(pattern) = entry.pattern()
@@ -112,7 +117,13 @@ impl Expander {
         (entries, errors)
     }
 
-    fn no_match(&self, declared: &Declared, array: &Array, entry: &Entry, pattern: &Pattern) -> Problem {
+    fn no_match(
+        &self,
+        declared: &WorkspaceDeclarations,
+        array: &EntryArray,
+        entry: &Entry,
+        pattern: &Pattern,
+    ) -> Problem {
         let maker = declared.runs.iter().find(|(_, run)| run.outs.iter().any(|out| pattern.covers(&out.path)));
         let help = maker.map(|(id, _)| {
             let label = GenruleId { values: Default::default(), ..id.clone() };

@@ -6,15 +6,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::data::Data;
+use super::data::ExpandedData;
 use super::exclude::Exclusions;
 use super::expander::{Expander, Expansion};
 use super::walk::Mode;
-use crate::model::declared::{ArrayId, Declared, filegroups_in};
+use crate::model::declared::{ArrayId, WorkspaceDeclarations, filegroups_in};
 
 impl Expander {
     /// What the entries of a filegroup give, other than those that name filegroups.
-    pub(crate) fn own_part(&mut self, declared: &Declared, id: ArrayId) -> Arc<Expansion> {
+    pub(crate) fn own_part(&mut self, declared: &WorkspaceDeclarations, id: ArrayId) -> Arc<Expansion> {
         if !self.own_parts.contains_key(&id) {
             let (entries, errors) = self.own_entries(declared, id, Mode::Data);
             let mut own = Expansion { errors, ..Expansion::default() };
@@ -28,13 +28,13 @@ impl Expander {
     }
 
     /// All that a filegroup holds, without [`Expansion::entries`].
-    pub(crate) fn filegroup(&mut self, declared: &Declared, top: ArrayId) -> Arc<Expansion> {
+    pub(crate) fn filegroup(&mut self, declared: &WorkspaceDeclarations, top: ArrayId) -> Arc<Expansion> {
         if let Some(done) = self.filegroups.get(&top) {
             return Arc::clone(done);
         }
         let mut out = Expansion::default();
         let (order, mut uses) = self.plan(declared, top);
-        let mut results = HashMap::<ArrayId, Data>::new();
+        let mut results = HashMap::<ArrayId, ExpandedData>::new();
         for (id, parts) in order {
             if let Some(done) = self.filegroups.get(&id) {
                 out.errors.extend(done.errors.clone());
@@ -53,7 +53,7 @@ impl Expander {
                 own.all.clone()
             };
             let named = parts.results.into_iter().map(take).chain(parts.plain.into_iter().map(&mut own_part));
-            let mut all = named.fold(Data::default(), Data::union);
+            let mut all = named.fold(ExpandedData::default(), ExpandedData::union);
             exclusions.apply(&mut all);
             let mut own = own_part(id);
             exclusions.apply_labels(&mut own);
@@ -66,7 +66,11 @@ impl Expander {
     }
 
     /// The filegroups to put together, each after those that it needs, and how often each is needed.
-    fn plan(&self, declared: &Declared, top: ArrayId) -> (Vec<(ArrayId, IncludedFilegroups)>, HashMap<ArrayId, usize>) {
+    fn plan(
+        &self,
+        declared: &WorkspaceDeclarations,
+        top: ArrayId,
+    ) -> (Vec<(ArrayId, IncludedFilegroups)>, HashMap<ArrayId, usize>) {
         let mut order = Vec::new();
         let mut uses = HashMap::new();
         let mut seen = HashSet::new();
@@ -90,7 +94,7 @@ impl Expander {
         (order, uses)
     }
 
-    fn parts(&self, declared: &Declared, id: ArrayId) -> IncludedFilegroups {
+    fn parts(&self, declared: &WorkspaceDeclarations, id: ArrayId) -> IncludedFilegroups {
         let mut parts = IncludedFilegroups::default();
         let mut seen = HashSet::new();
         let mut waiting = vec![id];

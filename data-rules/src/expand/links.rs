@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::disk::{Chain, Disk};
+use super::disk::{DiskCache, SymlinkChain};
 use crate::{FileTree, Folder, Node};
 
 /// Takes `hidden`, whose paths are absolute, out of `files`, and adds what the remaining symlinks lead to.
 /// Also returns the paths outside the workspace that those symlinks need.
-pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
+pub(crate) fn link_closure(disk: &DiskCache, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
     let mut files = hide(disk, files, hidden);
     let mut placer = LinkPlacer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);
@@ -24,7 +24,7 @@ pub(crate) fn link_closure(disk: &Disk, files: &FileTree, hidden: &FileTree) -> 
 }
 
 /// Takes `hidden`, whose paths are absolute, out of `files`. It does not add the targets of symlinks.
-pub(crate) fn hide(disk: &Disk, files: &FileTree, hidden: &FileTree) -> FileTree {
+pub(crate) fn hide(disk: &DiskCache, files: &FileTree, hidden: &FileTree) -> FileTree {
     let Some(root) = LinkHider { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
     let mut files = FileTree { root };
     disk.share(&mut files);
@@ -32,7 +32,7 @@ pub(crate) fn hide(disk: &Disk, files: &FileTree, hidden: &FileTree) -> FileTree
 }
 
 struct LinkHider<'a> {
-    disk: &'a Disk,
+    disk: &'a DiskCache,
     hidden: &'a FileTree,
 }
 
@@ -84,7 +84,7 @@ impl LinkHider<'_> {
 }
 
 struct LinkPlacer<'a> {
-    disk: &'a Disk,
+    disk: &'a DiskCache,
     /// What the symlinks need inside the workspace, by absolute path.
     placed: FileTree,
     outside: BTreeSet<PathBuf>,
@@ -108,7 +108,7 @@ impl LinkPlacer<'_> {
         }
     }
 
-    fn chain(&mut self, chain: &Chain, content: Option<&Node>) {
+    fn chain(&mut self, chain: &SymlinkChain, content: Option<&Node>) {
         let reached = chain.first().end.as_deref().zip(content);
         if reached.is_none() && chain.first().end.is_some() {
             // The symlink leads to something hidden.

@@ -6,7 +6,7 @@ use std::fs::{self, FileType};
 use std::io;
 use std::path::Path;
 
-use crate::syntax::Cursor;
+use crate::syntax::PatternCursor;
 
 /// The file with which Cargo marks a build folder.
 pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
@@ -19,10 +19,10 @@ pub(crate) type Entries = Vec<(OsString, FileType)>;
 pub(crate) struct Listing {
     entries: Entries,
     searches: usize,
-    index: Option<Index>,
+    index: Option<NameSuffixIndex>,
 }
 
-struct Index {
+struct NameSuffixIndex {
     /// A suffix array of the names. Each item is an entry's index and an offset in its name, sorted by the text there.
     suffixes: Vec<(u32, u32)>,
     /// The indices of the entries that are not regular files, and so may lead to deeper folders.
@@ -40,13 +40,13 @@ impl Listing {
     }
 
     /// The entries that `wanted` can match or enter, and any `CACHEDIR.TAG`. The result may hold other entries too.
-    pub(crate) fn search(&mut self, wanted: &Cursor<'_>) -> Entries {
+    pub(crate) fn search(&mut self, wanted: &PatternCursor<'_>) -> Entries {
         let entries = &self.entries;
         self.searches += 1;
         if self.searches <= SEARCHES_PER_INDEX || entries.len() <= wanted.width() * SEARCHES_PER_INDEX {
             return entries.clone();
         }
-        let index = self.index.get_or_insert_with(|| Index::of(entries));
+        let index = self.index.get_or_insert_with(|| NameSuffixIndex::of(entries));
         let holding = |text: &[u8]| {
             let from = &index.suffixes[index.suffixes.partition_point(|at| suffix(entries, *at) < text)..];
             &from[..from.partition_point(|at| suffix(entries, *at).starts_with(text))]
@@ -67,7 +67,7 @@ impl Listing {
     }
 }
 
-impl Index {
+impl NameSuffixIndex {
     fn of(entries: &Entries) -> Self {
         let all =
             entries.iter().zip(0..).flat_map(|((name, _), place)| (0..name.len() as u32).map(move |at| (place, at)));

@@ -15,10 +15,10 @@ use std::sync::Arc;
 
 use self::exclude::Exclusions;
 use crate::Diagnostics;
-use crate::model::declared::{ArrayId, Declared, Label, filegroups_in};
+use crate::model::declared::{ArrayId, Label, WorkspaceDeclarations, filegroups_in};
 
-pub(crate) use archive::Unpacked;
-pub(crate) use data::{Data, too_many};
+pub(crate) use archive::UnpackedArchive;
+pub(crate) use data::{ExpandedData, too_many};
 pub(crate) use expander::{Expander, Expansion};
 pub(crate) use links::{hide, link_closure};
 pub(crate) use walk::Mode;
@@ -26,7 +26,7 @@ pub use walk::TEMPORARY_PREFIX;
 
 impl Expander {
     /// Expands an array that is no filegroup.
-    pub(crate) fn expand(&mut self, declared: &Declared, id: ArrayId, mode: Mode) -> Arc<Expansion> {
+    pub(crate) fn expand(&mut self, declared: &WorkspaceDeclarations, id: ArrayId, mode: Mode) -> Arc<Expansion> {
         if let Some(done) = self.done.get(&id) {
             return Arc::clone(done);
         }

@@ -16,7 +16,7 @@ const SMALL: usize = 4096;
 
 /// One copy of each folder and chunk. Their parts are pooled too, so two are equal if they point to the same parts.
 #[derive(Default)]
-pub(crate) struct Pool {
+pub(crate) struct FolderInterner {
     folders: HashSet<PooledFolder>,
     chunks: HashMap<PooledChunk, ()>,
     /// How many chunks were in use when the unused ones were last dropped.
@@ -34,7 +34,7 @@ pub(super) struct FolderBuilder {
 struct PooledFolder(Arc<Folder>);
 struct PooledChunk(Arc<Chunk<Node>>);
 
-impl Pool {
+impl FolderInterner {
     /// Makes `files` use the pool's parts. The time that this takes grows only with the parts that the pool lacks.
     pub(crate) fn share(&mut self, files: &mut FileTree) {
         self.share_folder(&mut files.root);
@@ -93,7 +93,7 @@ impl Pool {
 
 impl FolderBuilder {
     /// Adds an entry whose `name` sorts after all earlier names. A folder in `node` has to be pooled already.
-    pub(super) fn push(&mut self, name: OsString, node: Node, pool: &mut Pool) {
+    pub(super) fn push(&mut self, name: OsString, node: Node, pool: &mut FolderInterner) {
         let is_last = ends_run(&name, 0);
         self.open_leaf.push((name, node));
         self.len += 1;
@@ -102,14 +102,14 @@ impl FolderBuilder {
         }
     }
 
-    pub(super) fn finish(mut self, whole: bool, pool: &mut Pool) -> Arc<Folder> {
+    pub(super) fn finish(mut self, whole: bool, pool: &mut FolderInterner) -> Arc<Folder> {
         self.close_leaf(pool);
         let mut folder = Arc::new(Folder { entries: Entries::of_leaves(self.leaves, self.len), whole });
         pool.share_folder(&mut folder);
         folder
     }
 
-    fn close_leaf(&mut self, pool: &mut Pool) {
+    fn close_leaf(&mut self, pool: &mut FolderInterner) {
         if !self.open_leaf.is_empty() {
             self.open_leaf.shrink_to_fit();
             let mut leaf = Arc::new(Chunk::Leaf(std::mem::take(&mut self.open_leaf)));

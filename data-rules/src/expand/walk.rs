@@ -10,11 +10,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::disk::{Disk, LinkError};
+use super::disk::{DiskCache, LinkError};
 use super::listing::{CACHE_TAG, list};
-use super::pool::{FolderBuilder, Pool};
+use super::pool::{FolderBuilder, FolderInterner};
 use crate::diagnostics::Problem;
-use crate::syntax::{Cursor, Pattern, PatternSet, escape};
+use crate::syntax::{Pattern, PatternCursor, PatternSet, escape};
 use crate::{FileTree, Folder, Node};
 
 /// The prefix of the names of the tool's own temporary files among the sources. Such files are never data.
@@ -28,7 +28,7 @@ pub(crate) enum Mode {
 }
 
 #[derive(Default)]
-pub(crate) struct Matches {
+pub(crate) struct GlobMatches {
     /// The matches, relative to the root. For [`Mode::Hidden`], their paths are absolute and physical instead.
     pub(crate) files: FileTree,
     /// The number of leaves in `files`. If it is over the limit, the walk stopped early.
@@ -43,12 +43,12 @@ pub(crate) struct Matches {
 ///
 /// Globs of one shape below one folder share a walk, since each of them would open the same folders.
 pub(crate) fn walk_each(
-    disk: &mut Disk,
+    disk: &mut DiskCache,
     patterns: &[&Pattern],
     excluded: &PatternSet,
     mode: Mode,
     limit: usize,
-) -> Vec<Matches> {
+) -> Vec<GlobMatches> {
     let mut groups = HashMap::<_, Vec<usize>>::new();
     for (index, pattern) in patterns.iter().enumerate().filter(|(_, pattern)| pattern.literal().is_none()) {
         let shape: Vec<_> = pattern.segments.iter().map(std::mem::discriminant).collect();
@@ -63,13 +63,13 @@ pub(crate) fn walk_each(
             continue;
         }
         if mode == Mode::Hidden {
-            known.extend(group.iter().map(|index| (*index, Matches::default())));
+            known.extend(group.iter().map(|index| (*index, GlobMatches::default())));
             known.insert(group[0], found);
             continue;
         }
         for (member, root) in share_out(&found.files.root, &PatternSet::new(members).cursor(), disk.pool.get_mut()) {
             let files = FileTree { root };
-            let matches = Matches { count: files.file_count(), files, matched: true, problems: Vec::new() };
+            let matches = GlobMatches { count: files.file_count(), files, matched: true, problems: Vec::new() };
             known.insert(group[member], matches);
         }
     }
@@ -79,7 +79,7 @@ pub(crate) fn walk_each(
 }
 
 /// Splits `folder` among the patterns of `wanted`. Returns each pattern's index with the part that it matches.
-fn share_out(folder: &Folder, wanted: &Cursor<'_>, pool: &mut Pool) -> Vec<(usize, Arc<Folder>)> {
+fn share_out(folder: &Folder, wanted: &PatternCursor<'_>, pool: &mut FolderInterner) -> Vec<(usize, Arc<Folder>)> {
     let mut parts = BTreeMap::<usize, FolderBuilder>::new();
     for (name, node) in &folder.entries {
         let below = node.folder().map(|inner| (inner, wanted.enter(name))).filter(|(_, cursor)| !cursor.is_spent());
@@ -95,17 +95,17 @@ fn share_out(folder: &Folder, wanted: &Cursor<'_>, pool: &mut Pool) -> Vec<(usiz
 }
 
 /// Finds all that the `patterns` match. The patterns must have the same prefix before their first wildcard.
-fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, mode: Mode, limit: usize) -> Matches {
+fn walk(disk: &mut DiskCache, patterns: &[&Pattern], excluded: &PatternSet, mode: Mode, limit: usize) -> GlobMatches {
     let root = disk.root.clone();
     let prefix = &root.join(patterns[0].prefix());
-    let mut walk = Walk { disk, prefix, mode, limit, following: Vec::new(), found: Matches::default() };
+    let mut walk = Walk { disk, prefix, mode, limit, following: Vec::new(), found: GlobMatches::default() };
     if mode == Mode::Data && walk.disk.is_built(prefix) {
         walk.refuse_built::<()>(prefix);
         return walk.found;
     }
     let set = PatternSet::new(patterns.iter().copied());
     let wanted = (!patterns[0].is_root()).then(|| set.cursor());
-    let folder = walk.folder(&root, &Query { wanted, excluded: excluded.cursor(), named: true });
+    let folder = walk.folder(&root, &FolderQuery { wanted, excluded: excluded.cursor(), named: true });
     if let (Mode::Data, Some(root)) = (mode, folder) {
         walk.found.files = FileTree { root };
     }
@@ -113,35 +113,35 @@ fn walk(disk: &mut Disk, patterns: &[&Pattern], excluded: &PatternSet, mode: Mod
 }
 
 struct Walk<'a> {
-    disk: &'a mut Disk,
+    disk: &'a mut DiskCache,
     /// The absolute path that the patterns name before their first wildcard.
     prefix: &'a Path,
     mode: Mode,
     limit: usize,
     /// The symlinks that the walk is inside and follows to any depth. Meeting one of them again means a loop.
     following: Vec<PathBuf>,
-    found: Matches,
+    found: GlobMatches,
 }
 
 /// What is sought in one folder.
-struct Query<'a> {
+struct FolderQuery<'a> {
     /// The patterns that entries must match. `None` if everything in the folder is wanted.
-    wanted: Option<Cursor<'a>>,
-    excluded: Cursor<'a>,
+    wanted: Option<PatternCursor<'a>>,
+    excluded: PatternCursor<'a>,
     /// True if the entry spells out the path to this folder, with no wildcard. Something that cannot be data is
     /// then an error. A glob or a whole folder skips it in silence.
     named: bool,
 }
 
-impl Query<'_> {
+impl FolderQuery<'_> {
     /// Whether the names that are sought here are spelt out.
     fn is_literal(&self) -> bool {
-        self.wanted.as_ref().is_some_and(Cursor::is_literal)
+        self.wanted.as_ref().is_some_and(PatternCursor::is_literal)
     }
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, path: &Path, query: &Query<'_>) -> Option<Arc<Folder>> {
+    fn folder(&mut self, path: &Path, query: &FolderQuery<'_>) -> Option<Arc<Folder>> {
         let takes_all = query.wanted.is_none();
         let takes_files = takes_all && query.excluded.is_spent() && self.mode == Mode::Data;
         if takes_files && let Some((folder, count)) = self.disk.whole_folders.get(path) {
@@ -201,7 +201,7 @@ impl Walk<'_> {
         Some(folder)
     }
 
-    fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, query: &Query<'_>) -> Option<Node> {
+    fn entry(&mut self, parent: &Path, name: &OsStr, kind: FileType, query: &FolderQuery<'_>) -> Option<Node> {
         let is_folder = kind.is_dir() || (kind.is_symlink() && parent.join(name).is_dir());
         let named = query.named && query.is_literal();
         let matched = query.wanted.as_ref().is_none_or(|wanted| wanted.matches(name, is_folder));
@@ -210,7 +210,7 @@ impl Walk<'_> {
             return None;
         }
         let wanted = query.wanted.as_ref().filter(|_| !matched).map(|wanted| wanted.enter(name));
-        if wanted.as_ref().is_some_and(Cursor::is_spent) {
+        if wanted.as_ref().is_some_and(PatternCursor::is_spent) {
             return None;
         }
         if query.excluded.matches(name, is_folder) {
@@ -221,7 +221,7 @@ impl Walk<'_> {
             return self.leaf(Node::File);
         }
         let path = parent.join(name);
-        let excluded = if is_folder { query.excluded.enter(name) } else { Cursor::default() };
+        let excluded = if is_folder { query.excluded.enter(name) } else { PatternCursor::default() };
         if !named && self.disk.is_built(&path) {
             return None;
         }
@@ -229,11 +229,11 @@ impl Walk<'_> {
             self.found.files.insert(&path, Node::File);
             return self.leaf(Node::File);
         }
-        let inner = Query { wanted, excluded, named };
+        let inner = FolderQuery { wanted, excluded, named };
         if kind.is_symlink() { self.link(&path, &inner) } else { self.content(&path, kind, &inner) }
     }
 
-    fn content(&mut self, path: &Path, kind: FileType, query: &Query<'_>) -> Option<Node> {
+    fn content(&mut self, path: &Path, kind: FileType, query: &FolderQuery<'_>) -> Option<Node> {
         if query.named && self.mode == Mode::Data && self.disk.is_built(path) {
             self.refuse_built(path)
         } else if kind.is_dir() {
@@ -250,7 +250,7 @@ impl Walk<'_> {
         }
     }
 
-    fn link(&mut self, path: &Path, query: &Query<'_>) -> Option<Node> {
+    fn link(&mut self, path: &Path, query: &FolderQuery<'_>) -> Option<Node> {
         let chain = match self.disk.follow(path) {
             Ok(chain) => chain,
             Err(_) if self.disk.is_archive => return self.bare_link(path, query),
@@ -283,7 +283,7 @@ impl Walk<'_> {
             Err(error) => return self.unreadable(end, &error),
         };
         let depth = self.following.len();
-        if query.wanted.as_ref().is_none_or(Cursor::is_unbounded) {
+        if query.wanted.as_ref().is_none_or(PatternCursor::is_unbounded) {
             if path.starts_with(end) || self.following.iter().any(|link| link == path) {
                 if self.disk.is_archive {
                     return self.bare_link(path, query);
@@ -298,7 +298,7 @@ impl Walk<'_> {
     }
 
     /// A node for a symlink that is not followed. `None` unless the symlink itself is a match.
-    fn bare_link(&mut self, path: &Path, query: &Query<'_>) -> Option<Node> {
+    fn bare_link(&mut self, path: &Path, query: &FolderQuery<'_>) -> Option<Node> {
         let target = fs::read_link(path).ok().filter(|_| query.wanted.is_none())?;
         self.leaf(Node::link(&target, None))
     }

@@ -11,7 +11,7 @@ use crate::{GenruleId, HiddenOnHost, HostPath, MadeFile, Requires, Tag, TargetId
 
 /// All the declarations of a workspace.
 #[derive(Default)]
-pub(crate) struct Declared {
+pub(crate) struct WorkspaceDeclarations {
     pub(crate) name: Option<String>,
     pub(crate) build: Option<crate::BuildScope>,
     pub(crate) is_path_independent: bool,
@@ -24,12 +24,12 @@ pub(crate) struct Declared {
     pub(crate) filegroups: Vec<ArrayId>,
     /// The tables of each archive, keyed by its name. The main table comes first, then the tables for platforms.
     pub(crate) archives: BTreeMap<String, Vec<ArchiveTable>>,
-    pub(crate) runs: BTreeMap<GenruleId, Run>,
+    pub(crate) runs: BTreeMap<GenruleId, GenruleRun>,
     /// Every list of entries in the workspace, indexed by [`ArrayId`].
-    pub(crate) arrays: Vec<Array>,
+    pub(crate) arrays: Vec<EntryArray>,
 }
 
-impl Declared {
+impl WorkspaceDeclarations {
     pub(crate) fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("_main")
     }
@@ -57,7 +57,7 @@ impl Declared {
         &self.arrays[id.0].included[0]
     }
 
-    pub(crate) fn add_array(&mut self, array: Array) -> ArrayId {
+    pub(crate) fn add_array(&mut self, array: EntryArray) -> ArrayId {
         self.arrays.push(array);
         ArrayId(self.arrays.len() - 1)
     }
@@ -94,7 +94,7 @@ impl Table {
 }
 
 /// A genrule, with the values of one combination of its matrix filled in.
-pub(crate) struct Run {
+pub(crate) struct GenruleRun {
     /// The dotted name of the genrule's TOML table.
     pub(crate) table_name: String,
     pub(crate) span: Span,
@@ -102,7 +102,7 @@ pub(crate) struct Run {
     pub(crate) body: GenruleBody,
 }
 
-/// The part of a [`Run`] that may hold labels.
+/// The part of a [`GenruleRun`] that may hold labels.
 #[derive(Default)]
 pub(crate) struct GenruleBody {
     pub(crate) srcs: Option<ArrayId>,
@@ -144,7 +144,7 @@ pub(crate) struct ArrayId(pub(crate) usize);
 
 /// One list of entries in a manifest, such as the value of `data`, `srcs` or `hidden`.
 #[derive(Default)]
-pub(crate) struct Array {
+pub(crate) struct EntryArray {
     /// The dotted name of the TOML table that holds this list.
     pub(crate) table: String,
     pub(crate) included: Vec<Entry>,
@@ -154,7 +154,7 @@ pub(crate) struct Array {
     pub(crate) is_optional: bool,
 }
 
-impl Array {
+impl EntryArray {
     pub(crate) fn excluded_in(&self, archive: &str) -> impl Iterator<Item = &Pattern> {
         self.excluded.iter().filter_map(move |entry| match &entry.label {
             Label::InArchive(name, pattern) if name == archive => Some(pattern),

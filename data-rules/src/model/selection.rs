@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::declared::{ArrayId, Declared, Entry, Label};
+use super::declared::{ArrayId, Entry, Label, WorkspaceDeclarations};
 use crate::Archive;
 use crate::syntax::Pattern;
 
@@ -36,11 +36,11 @@ impl Selection {
         Self { archive: archive.to_owned(), array, index, filters: Vec::new(), unwanted: Vec::new() }
     }
 
-    pub(crate) fn entry<'a>(&self, declared: &'a Declared) -> &'a Entry {
+    pub(crate) fn entry<'a>(&self, declared: &'a WorkspaceDeclarations) -> &'a Entry {
         &declared.arrays[self.array.0].included[self.index]
     }
 
-    pub(crate) fn pattern<'a>(&self, declared: &'a Declared) -> &'a Pattern {
+    pub(crate) fn pattern<'a>(&self, declared: &'a WorkspaceDeclarations) -> &'a Pattern {
         match &self.entry(declared).label {
             Label::InArchive(_, pattern) => pattern,
             _ => unreachable!("a selection is made only of an entry that names an archive"),
@@ -48,7 +48,7 @@ impl Selection {
     }
 
     /// True if the selection can bring `path` or something below it. Only the entries are consulted, not the archive.
-    pub(crate) fn may_hold(&self, declared: &Declared, path: &Path) -> bool {
+    pub(crate) fn may_hold(&self, declared: &WorkspaceDeclarations, path: &Path) -> bool {
         let mut excluded =
             self.filters.iter().chain([&self.array]).flat_map(|id| declared.arrays[id.0].excluded_in(&self.archive));
         let pattern = self.pattern(declared);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::field::Field;
+use super::field::ManifestField;
 use super::keys::ArchiveKey;
 use super::reader::{PLAIN_NAME, Reader, is_plain_name};
 use crate::Download;
@@ -13,7 +13,7 @@ use crate::syntax::{Key, check_separators, has_drive};
 
 impl Reader<'_> {
     /// Reads the `archive` table, which declares all archives. The workspace's name must have been read before.
-    pub(super) fn archives(&mut self, archives: &Field<'_>) {
+    pub(super) fn archives(&mut self, archives: &ManifestField<'_>) {
         for field in self.named_tables(archives, "an archive") {
             let name = field.key;
             let refusal = Problem::new(format!("`{name}` cannot be the name of an archive"));
@@ -41,7 +41,7 @@ impl Reader<'_> {
     }
 
     /// Reports the missing and conflicting keys that would be errors on every platform.
-    fn check_complete(&mut self, archive: &Field<'_>, tables: &[ArchiveTable]) {
+    fn check_complete(&mut self, archive: &ManifestField<'_>, tables: &[ArchiveTable]) {
         let has = |table: &ArchiveTable, key| table.values.contains_key(key);
         if !tables.iter().any(|table| has(table, "urls")) {
             self.error(Problem::new(format!("the archive `{}` has no `urls`", archive.key)), &archive.key_span);
@@ -70,7 +70,7 @@ impl Reader<'_> {
         }
     }
 
-    fn archive_table(&mut self, table: &Field<'_>, platform: Option<cargo_platform::Platform>) -> ArchiveTable {
+    fn archive_table(&mut self, table: &ManifestField<'_>, platform: Option<cargo_platform::Platform>) -> ArchiveTable {
         let mut values = BTreeMap::new();
         for field in self.table(table) {
             let value = match ArchiveKey::named(field.key).filter(|key| platform.is_none() || key.suits_twin()) {
@@ -101,7 +101,7 @@ impl Reader<'_> {
         ArchiveTable { platform, values }
     }
 
-    fn download(&mut self, table: &Field<'_>) -> Option<Download> {
+    fn download(&mut self, table: &ManifestField<'_>) -> Option<Download> {
         let fields = self.table_or(table, "write `manifest = { urls = […], sha256 = \"…\" }`");
         if !table.item.is_table_like() {
             return None;
@@ -121,7 +121,7 @@ impl Reader<'_> {
         Some(Download { urls, sha256: self.digest(&digest)? })
     }
 
-    fn urls(&mut self, field: &Field<'_>) -> Vec<String> {
+    fn urls(&mut self, field: &ManifestField<'_>) -> Vec<String> {
         self.refuse_empty(field);
         self.list(field, |_, url| match url.split_once("://") {
             Some(("http" | "https" | "file", rest)) if !rest.is_empty() => Ok(url.to_owned()),
@@ -129,7 +129,7 @@ impl Reader<'_> {
         })
     }
 
-    fn digest(&mut self, field: &Field<'_>) -> Option<String> {
+    fn digest(&mut self, field: &ManifestField<'_>) -> Option<String> {
         self.string(field, |text| match text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             true => Ok(text.to_ascii_lowercase()),
             false => {
@@ -139,7 +139,7 @@ impl Reader<'_> {
         })
     }
 
-    fn text(&mut self, field: &Field<'_>) -> Option<String> {
+    fn text(&mut self, field: &ManifestField<'_>) -> Option<String> {
         self.string(field, |text| Ok(text.to_owned()))
     }
 }

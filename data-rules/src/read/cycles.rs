@@ -4,11 +4,11 @@
 //! package's programs and may name them. A program may name itself, for its unit tests.
 
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::model::declared::{ArrayId, Declared, Entry, Label, Scope};
+use crate::model::declared::{ArrayId, Entry, Label, Scope, WorkspaceDeclarations};
 use crate::{MadeFile, Origin};
 
 #[derive(Clone, Copy)]
-enum State {
+enum VisitState {
     New,
     /// The array is being searched. The number is the length of the trail of entries that led to the array.
     Open(usize),
@@ -16,40 +16,40 @@ enum State {
 }
 
 /// A step that the search still has to take. Recursion could overflow the stack on deeply nested filegroups.
-enum Step<'a> {
+enum SearchStep<'a> {
     /// Search an array. The entry, if there is one, is the entry that leads to the array.
     Enter(Option<&'a Entry>, ArrayId),
     Leave(ArrayId),
 }
 
-pub(super) fn find(declared: &Declared) -> Diagnostics {
-    let mut states = vec![State::New; declared.arrays.len()];
-    let mut steps: Vec<_> = (0..states.len()).rev().map(|index| Step::Enter(None, ArrayId(index))).collect();
+pub(super) fn find(declared: &WorkspaceDeclarations) -> Diagnostics {
+    let mut states = vec![VisitState::New; declared.arrays.len()];
+    let mut steps: Vec<_> = (0..states.len()).rev().map(|index| SearchStep::Enter(None, ArrayId(index))).collect();
     let mut trail = Vec::new();
     let mut errors = Diagnostics::default();
     while let Some(step) = steps.pop() {
         match step {
-            Step::Enter(entry, id) => {
+            SearchStep::Enter(entry, id) => {
                 trail.extend(entry);
                 match states[id.0] {
-                    State::New => {
-                        states[id.0] = State::Open(trail.len());
-                        steps.push(Step::Leave(id));
+                    VisitState::New => {
+                        states[id.0] = VisitState::Open(trail.len());
+                        steps.push(SearchStep::Leave(id));
                         steps.extend(onward(declared, id).into_iter().rev());
                         continue;
                     }
-                    State::Open(start) => report(&trail[start..], &mut errors),
-                    State::Done => {}
+                    VisitState::Open(start) => report(&trail[start..], &mut errors),
+                    VisitState::Done => {}
                 }
             }
-            Step::Leave(id) => states[id.0] = State::Done,
+            SearchStep::Leave(id) => states[id.0] = VisitState::Done,
         }
         trail.pop();
     }
     errors
 }
 
-fn onward(declared: &Declared, id: ArrayId) -> Vec<Step<'_>> {
+fn onward(declared: &WorkspaceDeclarations, id: ArrayId) -> Vec<SearchStep<'_>> {
     let array = &declared.arrays[id.0];
     let is_filegroup = |entry: &&Entry| matches!(entry.label, Label::Filegroup(_));
     let mut steps = Vec::new();
@@ -65,13 +65,13 @@ fn onward(declared: &Declared, id: ArrayId) -> Vec<Step<'_>> {
                 if arrays.contains(&id) { Vec::new() } else { arrays }
             }
         };
-        steps.extend(next.into_iter().map(|next| Step::Enter(Some(entry), next)));
+        steps.extend(next.into_iter().map(|next| SearchStep::Enter(Some(entry), next)));
     }
     steps
 }
 
 /// The `srcs` and `tools` of the genrules that make `files`.
-fn inputs(declared: &Declared, files: &[MadeFile]) -> Vec<ArrayId> {
+fn inputs(declared: &WorkspaceDeclarations, files: &[MadeFile]) -> Vec<ArrayId> {
     let runs = files.iter().filter_map(|file| match &file.origin {
         Origin::Genrule(id) => declared.runs.get(id),
         Origin::BuildInfo(_) => None,

@@ -7,7 +7,7 @@ use toml_edit::{Item, Key};
 use crate::diagnostics::{Problem, Source, Span};
 
 #[derive(Clone)]
-pub(super) struct Field<'a> {
+pub(super) struct ManifestField<'a> {
     pub(super) key: &'a str,
     /// The field's dotted path from the top of the manifest, with keys quoted where TOML needs it.
     pub(super) path: String,
@@ -15,15 +15,15 @@ pub(super) struct Field<'a> {
     pub(super) item: &'a Item,
 }
 
-impl<'a> Field<'a> {
+impl<'a> ManifestField<'a> {
     pub(super) fn top(source: &Arc<Source>, item: &'a Item) -> Self {
         Self { key: "", path: String::new(), key_span: source.span(None), item }
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<Field<'a>> {
+    pub(super) fn get(&self, key: &str) -> Option<ManifestField<'a>> {
         let (key, item) = self.item.as_table_like()?.get_key_value(key)?;
         let dot = if self.path.is_empty() { "" } else { "." };
-        Some(Field {
+        Some(ManifestField {
             key: key.get(),
             path: format!("{}{dot}{}", self.path, Key::new(key.get()).display_repr()),
             key_span: self.key_span.source.span(key.span()),
@@ -32,7 +32,7 @@ impl<'a> Field<'a> {
     }
 
     /// The fields of this table. The list is empty if the value is not a table.
-    pub(super) fn children(&self) -> Vec<Field<'a>> {
+    pub(super) fn children(&self) -> Vec<ManifestField<'a>> {
         let entries = self.item.as_table_like().into_iter().flat_map(|table| table.iter());
         entries.filter_map(|(key, _)| self.get(key)).collect()
     }

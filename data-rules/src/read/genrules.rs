@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::Item;
 
-use super::field::Field;
-use super::guard::RestrictedItem;
+use super::field::ManifestField;
 use super::keys::{GenruleKey, SectionKey, Setting};
 use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
+use super::visibility_rule::RestrictedItem;
 use crate::diagnostics::{Diagnostic, Problem, Span};
-use crate::model::declared::{Argument, GenruleBody, Run, Table};
+use crate::model::declared::{Argument, GenruleBody, GenruleRun, Table};
 use crate::paths::normalize;
 use crate::syntax::{Key, check_separators, is_host_path};
 use crate::{GenruleId, MadeFile, Origin};
@@ -22,7 +22,10 @@ type Combination = BTreeMap<String, String>;
 
 impl Reader<'_> {
     /// Reads what labels can name: the genrules of a section, and their outs.
-    pub(super) fn name_genrules<'f>(&mut self, section: &Field<'f>) -> Vec<(Field<'f>, Vec<GenruleId>)> {
+    pub(super) fn name_genrules<'f>(
+        &mut self,
+        section: &ManifestField<'f>,
+    ) -> Vec<(ManifestField<'f>, Vec<GenruleId>)> {
         let tables = section.get(SectionKey::Genrule.name()).map(|all| self.named_tables(&all, "a genrule"));
         let name = |table| {
             let runs = self.name_genrule(&table);
@@ -31,7 +34,7 @@ impl Reader<'_> {
         tables.into_iter().flatten().map(name).collect()
     }
 
-    fn name_genrule(&mut self, table: &Field<'_>) -> Vec<GenruleId> {
+    fn name_genrule(&mut self, table: &ManifestField<'_>) -> Vec<GenruleId> {
         let name = table.key;
         let mut runs = Vec::new();
         let mut all_outs = Vec::new();
@@ -72,7 +75,7 @@ impl Reader<'_> {
             }
             all_outs.extend_from_slice(&own);
             let table_name = table.path.clone();
-            let run = Run { table_name, span: table.key_span.clone(), outs: own, body: GenruleBody::default() };
+            let run = GenruleRun { table_name, span: table.key_span.clone(), outs: own, body: GenruleBody::default() };
             self.declared.runs.insert(id.clone(), run);
             runs.push(id);
         }
@@ -85,7 +88,7 @@ impl Reader<'_> {
     }
 
     /// Reads a `matrix` and returns every combination of its values. Returns no combination after an error.
-    fn matrix(&mut self, matrix: &Field<'_>) -> Vec<Combination> {
+    fn matrix(&mut self, matrix: &ManifestField<'_>) -> Vec<Combination> {
         let errors_before = self.errors.len();
         let mut combinations = vec![Combination::new()];
         for field in self.table(matrix) {
@@ -162,7 +165,7 @@ impl Reader<'_> {
     }
 
     /// Reads a genrule's `srcs`, `tools`, `cmd` and settings for each of its `runs`. All labels must be known by then.
-    pub(super) fn genrule(&mut self, owner: &Field<'_>, runs: Vec<GenruleId>) {
+    pub(super) fn genrule(&mut self, owner: &ManifestField<'_>, runs: Vec<GenruleId>) {
         let errors_before = self.errors.len();
         for id in runs {
             self.run = Some(id.clone());
@@ -192,7 +195,7 @@ impl Reader<'_> {
         self.run = None;
     }
 
-    fn commands(&mut self, cmd: &Field<'_>) -> Vec<Vec<Argument>> {
+    fn commands(&mut self, cmd: &ManifestField<'_>) -> Vec<Vec<Argument>> {
         let Some(array) = cmd.item.as_array() else {
             let help = "no shell is used: write `cmd = [\"program\", \"argument\"]`";
             self.error(cmd.wrong_type("a list of strings, or a list of such lists").help(help), &cmd.span());
@@ -207,13 +210,15 @@ impl Reader<'_> {
             match value.as_array() {
                 None => self.error(Problem::new("`cmd` mixes lists with other values"), &span),
                 Some(list) if list.is_empty() => self.error(Problem::new("a command is empty"), &span),
-                Some(_) => commands.push(self.command(&Field { item: &Item::Value(value.clone()), ..cmd.clone() })),
+                Some(_) => {
+                    commands.push(self.command(&ManifestField { item: &Item::Value(value.clone()), ..cmd.clone() }))
+                }
             }
         }
         commands
     }
 
-    fn command(&mut self, list: &Field<'_>) -> Vec<Argument> {
+    fn command(&mut self, list: &ManifestField<'_>) -> Vec<Argument> {
         let mut arguments = Vec::new();
         for (index, (text, span)) in self.strings(list).into_iter().enumerate() {
             let argument = match text {

@@ -116,7 +116,7 @@ keys! {
 
 /// Which `runfiles` table a key stands in.
 #[derive(Clone, Copy)]
-pub(super) struct Section {
+pub(super) struct TableSection {
     pub(super) of_package: bool,
     /// Whether it is the twin for a platform.
     pub(super) is_twin: bool,
@@ -129,7 +129,7 @@ impl Setting {
 }
 
 impl SectionKey {
-    pub(super) fn suits(self, section: Section) -> bool {
+    pub(super) fn suits(self, section: TableSection) -> bool {
         match self {
             Self::Tests => true,
             Self::Target | Self::Filegroup | Self::Genrule => !section.is_twin,

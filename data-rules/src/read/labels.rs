@@ -13,12 +13,12 @@ use crate::{Layout, MadeFile, StaleDeclaration, TargetId, TargetKind};
 /// Everything that a label can name, by the absolute folder of its manifest: the root's or a member's.
 pub(crate) struct Labels {
     root: PathBuf,
-    namespaces: BTreeMap<PathBuf, Namespace>,
+    namespaces: BTreeMap<PathBuf, ManifestLabels>,
     pub(crate) archives: BTreeSet<String>,
 }
 
 #[derive(Default)]
-struct Namespace {
+struct ManifestLabels {
     /// The folder as a label spells it.
     label: String,
     is_package: bool,
@@ -31,15 +31,15 @@ struct Namespace {
 
 impl Labels {
     pub(crate) fn new(layout: &Layout) -> Self {
-        let mut namespaces = BTreeMap::from([(layout.root.clone(), Namespace::default())]);
+        let mut namespaces = BTreeMap::from([(layout.root.clone(), ManifestLabels::default())]);
         for package in &layout.packages {
             let is_program = |id: &&TargetId| matches!(id.kind, TargetKind::Bin | TargetKind::Example);
             let names: Vec<_> = package.folder.iter().map(|name| name.to_string_lossy()).collect();
-            let namespace = Namespace {
+            let namespace = ManifestLabels {
                 label: names.join("/"),
                 is_package: true,
                 programs: package.targets.iter().filter(is_program).cloned().collect(),
-                ..Namespace::default()
+                ..ManifestLabels::default()
             };
             namespaces.insert(normalize(&layout.root.join(&package.folder)), namespace);
         }
@@ -104,7 +104,7 @@ impl Labels {
     }
 
     /// What `//dir` means where `dir` is a package.
-    fn default_of(&self, folder: &Path, namespace: &Namespace, text: &str) -> Result<Label, Problem> {
+    fn default_of(&self, folder: &Path, namespace: &ManifestLabels, text: &str) -> Result<Label, Problem> {
         if let Some(only) = namespace.only_binary() {
             return self.inside(folder, Label::Program(only.clone()), text);
         }
@@ -232,7 +232,7 @@ impl Labels {
     }
 }
 
-impl Namespace {
+impl ManifestLabels {
     /// The programs, filegroups, genrules and made files that `name` can mean. Source paths are not considered.
     fn find(&self, name: &str) -> Vec<Label> {
         let fits = |id: &&TargetId| id.name == name || name.split_once('/') == Some((id.kind.name(), &id.name));

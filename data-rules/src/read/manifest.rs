@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use toml_edit::Document;
 
-use super::field::Field;
-use super::guard::RestrictedItem;
+use super::field::ManifestField;
 use super::keys::{FilegroupKey, SectionKey};
 use super::reader::{Reader, check_name, named_twice};
+use super::visibility_rule::RestrictedItem;
 use crate::Package;
 use crate::diagnostics::{Problem, Source};
-use crate::model::declared::{Array, ArrayId};
+use crate::model::declared::{ArrayId, EntryArray};
 use crate::paths::normalize;
 use crate::syntax::Key;
 
@@ -59,7 +59,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn name_filegroups<'a>(&mut self, section: &Field<'a>) -> Vec<(ArrayId, Field<'a>)> {
+    pub(super) fn name_filegroups<'a>(&mut self, section: &ManifestField<'a>) -> Vec<(ArrayId, ManifestField<'a>)> {
         let Some(filegroups) = section.get(SectionKey::Filegroup.name()) else {
             return Vec::new();
         };
@@ -71,7 +71,7 @@ impl Reader<'_> {
                 self.errors.push(Problem::new("a filegroup needs a name").help(help).at(&field.key_span));
                 continue;
             }
-            let id = self.declared.add_array(Array::default());
+            let id = self.declared.add_array(EntryArray::default());
             self.declared.filegroups.push(id);
             if let Err(problem) = check_name(name, "the name of a filegroup") {
                 self.error(problem, &field.key_span);
@@ -85,7 +85,7 @@ impl Reader<'_> {
     }
 
     /// Warns of misspelt or misplaced `runfiles` tables. They are not errors, as other tools use `metadata` too.
-    pub(super) fn warn_of_near_misses(&mut self, top: &Field<'_>) {
+    pub(super) fn warn_of_near_misses(&mut self, top: &ManifestField<'_>) {
         let mut places = vec![(top.clone(), "package")];
         places.extend(top.get("metadata").map(|metadata| (metadata, "package")));
         for owner in ["package", "workspace"] {

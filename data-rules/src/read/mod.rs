@@ -5,7 +5,6 @@ mod cycles;
 mod dependency;
 mod field;
 mod genrules;
-mod guard;
 mod keys;
 mod labels;
 mod manifest;
@@ -16,6 +15,7 @@ mod tables;
 mod templates;
 mod values;
 mod visibility;
+mod visibility_rule;
 mod workspace;
 
 pub(crate) use self::dependency::read_dependency;

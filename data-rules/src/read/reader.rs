@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::field::{Field, with_article};
-use super::guard::{Guard, RestrictedItem};
+use super::field::{ManifestField, with_article};
 use super::labels::Labels;
+use super::visibility_rule::{RestrictedItem, VisibilityRule};
 use crate::diagnostics::{Diagnostics, Problem, Span};
-use crate::model::declared::Declared;
+use crate::model::declared::WorkspaceDeclarations;
 use crate::syntax::suggest;
 use crate::{GenruleId, Layout, MadeFile, Package};
 
 pub(super) struct Reader<'a> {
     pub(super) layout: &'a Layout,
-    pub(super) declared: Declared,
+    pub(super) declared: WorkspaceDeclarations,
     pub(super) labels: Labels,
     pub(super) errors: Diagnostics,
     pub(super) warnings: Diagnostics,
     /// The outs of all genrules, by their paths.
     pub(super) outs: BTreeMap<PathBuf, (MadeFile, Span)>,
     /// The `visibility` of each filegroup, genrule and archive that declares one.
-    pub(super) guards: BTreeMap<RestrictedItem, Guard>,
+    pub(super) guards: BTreeMap<RestrictedItem, VisibilityRule>,
     /// The absolute folder of the manifest that is being read.
     pub(super) folder: &'a Path,
     /// The owner of the `runfiles` table that is being read; `None` for the workspace.
@@ -39,13 +39,13 @@ impl<'a> Reader<'a> {
     }
 
     /// The fields of the table `field`. Reports an error if `field` is not a table.
-    pub(super) fn table<'f>(&mut self, field: &Field<'f>) -> Vec<Field<'f>> {
+    pub(super) fn table<'f>(&mut self, field: &ManifestField<'f>) -> Vec<ManifestField<'f>> {
         let how = if field.item.is_array_of_tables() { "with single brackets" } else { "and its keys below that" };
         self.table_or(field, format_args!("write `[{}]`, {how}", field.path))
     }
 
     /// Like [`table`](Self::table), but the error has the help text `help`.
-    pub(super) fn table_or<'f>(&mut self, field: &Field<'f>, help: impl Display) -> Vec<Field<'f>> {
+    pub(super) fn table_or<'f>(&mut self, field: &ManifestField<'f>, help: impl Display) -> Vec<ManifestField<'f>> {
         if !field.item.is_table_like() {
             self.error(field.wrong_type("a table").help(help.to_string()), &field.span());
         }
@@ -53,8 +53,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The tables nested in `owner`. `what` says for messages what each declares, such as "a genrule".
-    pub(super) fn named_tables<'f>(&mut self, owner: &Field<'f>, what: &str) -> Vec<Field<'f>> {
-        let is_table = |field: &Field<'_>| field.item.is_table_like() || field.item.is_array_of_tables();
+    pub(super) fn named_tables<'f>(&mut self, owner: &ManifestField<'f>, what: &str) -> Vec<ManifestField<'f>> {
+        let is_table = |field: &ManifestField<'_>| field.item.is_table_like() || field.item.is_array_of_tables();
         let (tables, keys): (Vec<_>, Vec<_>) = self.table(owner).into_iter().partition(is_table);
         if let Some(key) = keys.first() {
             let help = format!("put `{}` in `[{}.NAME]`", key.key, owner.path);
@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The strings of a list, with errors for anything else.
-    pub(super) fn strings<'f>(&mut self, field: &Field<'f>) -> Vec<(&'f str, Span)> {
+    pub(super) fn strings<'f>(&mut self, field: &ManifestField<'f>) -> Vec<(&'f str, Span)> {
         let Some(array) = field.item.as_array() else {
             let span = field.span();
             let help = field.item.is_str().then(|| format!("write `{} = [{}]`", field.key, span.text()));
@@ -85,13 +85,17 @@ impl<'a> Reader<'a> {
         strings
     }
 
-    pub(super) fn refuse_empty(&mut self, field: &Field<'_>) {
+    pub(super) fn refuse_empty(&mut self, field: &ManifestField<'_>) {
         if field.item.as_array().is_some_and(toml_edit::Array::is_empty) {
             self.error(Problem::new(format!("`{}` is empty", field.key)), &field.span());
         }
     }
 
-    pub(super) fn list<T>(&mut self, field: &Field<'_>, parse: impl Fn(&Self, &str) -> Result<T, Problem>) -> Vec<T> {
+    pub(super) fn list<T>(
+        &mut self,
+        field: &ManifestField<'_>,
+        parse: impl Fn(&Self, &str) -> Result<T, Problem>,
+    ) -> Vec<T> {
         let mut values = Vec::new();
         for (text, span) in self.strings(field) {
             match parse(self, text) {
@@ -102,24 +106,28 @@ impl<'a> Reader<'a> {
         values
     }
 
-    pub(super) fn string<T>(&mut self, field: &Field<'_>, parse: impl Fn(&str) -> Result<T, Problem>) -> Option<T> {
+    pub(super) fn string<T>(
+        &mut self,
+        field: &ManifestField<'_>,
+        parse: impl Fn(&str) -> Result<T, Problem>,
+    ) -> Option<T> {
         let value = field.item.as_str().ok_or_else(|| field.wrong_type("a string")).and_then(parse);
         value.map_err(|problem| self.error(problem, &field.span())).ok()
     }
 
     /// Reads `true` or `false`. Reports an error for any other value.
-    pub(super) fn flag(&mut self, field: &Field<'_>) -> Option<bool> {
+    pub(super) fn flag(&mut self, field: &ManifestField<'_>) -> Option<bool> {
         if !field.item.is_bool() {
             self.error(field.wrong_type("`true` or `false`"), &field.span());
         }
         field.item.as_bool()
     }
 
-    pub(super) fn misspelt_key(&mut self, field: &Field<'_>, known: &[&str]) {
+    pub(super) fn misspelt_key(&mut self, field: &ManifestField<'_>, known: &[&str]) {
         self.unknown_key(field, suggest::among(field.key, known));
     }
 
-    pub(super) fn unknown_key(&mut self, field: &Field<'_>, help: Option<String>) {
+    pub(super) fn unknown_key(&mut self, field: &ManifestField<'_>, help: Option<String>) {
         let problem = Problem::new(format!("unknown key `{}`", field.key));
         self.error(problem.maybe_help(help), &field.key_span);
     }

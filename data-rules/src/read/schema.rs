@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, Requirement, Section, SectionKey, Setting};
+use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, Requirement, SectionKey, Setting, TableSection};
 use crate::model::settings::{MOST_RETRIES, MOST_SHARDS};
 use crate::syntax::Key;
 use crate::{BuildScope, Tag, TargetKind};
@@ -35,8 +35,8 @@ fn schema() -> Value {
     let mut definitions = properties(|_| true, setting);
     definitions.extend(
         [
-            ("package", section(Section { of_package: true, is_twin: false })),
-            ("workspace", section(Section { of_package: false, is_twin: false })),
+            ("package", section(TableSection { of_package: true, is_twin: false })),
+            ("workspace", section(TableSection { of_package: false, is_twin: false })),
             ("settings", table(settings(|_| true))),
             ("filegroup", required(table(properties(|_| true, filegroup)), &[FilegroupKey::Srcs.name()])),
             ("genrule", genrule_table()),
@@ -55,13 +55,13 @@ fn schema() -> Value {
     })
 }
 
-fn section(section: Section) -> Value {
+fn section(section: TableSection) -> Value {
     let mut all = settings(|_| true);
     all.extend(properties(
         |key: SectionKey| key.suits(section),
         |key| match key {
             SectionKey::Tests => wrapped("settings"),
-            SectionKey::Target => map_of(self::section(Section { is_twin: true, ..section })),
+            SectionKey::Target => map_of(self::section(TableSection { is_twin: true, ..section })),
             SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive => map_of(reference(key.name())),
             SectionKey::Name => json!({ "type": "string", "minLength": 1 }),
             SectionKey::Build => json!({ "type": "string", "enum": BuildScope::names() }),

@@ -2,8 +2,8 @@
 
 use cargo_platform::Platform;
 
-use super::field::Field;
-use super::keys::{FilegroupKey, Section, SectionKey, Setting};
+use super::field::ManifestField;
+use super::keys::{FilegroupKey, SectionKey, Setting, TableSection};
 use super::reader::Reader;
 use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Scope, Table};
@@ -13,8 +13,8 @@ use crate::{Package, StaleDeclaration, TargetKind};
 
 impl Reader<'_> {
     /// Reads the `runfiles` table itself, or a `runfiles.target.PLATFORM` table if `platform` is given.
-    pub(super) fn section(&mut self, section: &Field<'_>, platform: Option<&Platform>) {
-        let place = Section { of_package: self.package.is_some(), is_twin: platform.is_some() };
+    pub(super) fn section(&mut self, section: &ManifestField<'_>, platform: Option<&Platform>) {
+        let place = TableSection { of_package: self.package.is_some(), is_twin: platform.is_some() };
         let mut known = SectionKey::names_where(|key| key.suits(place));
         known.extend(TargetKind::names().into_iter().filter(|_| place.of_package));
         for field in self.settings(section, Scope::All, platform) {
@@ -38,7 +38,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn filegroup(&mut self, id: ArrayId, filegroup: &Field<'_>) {
+    pub(super) fn filegroup(&mut self, id: ArrayId, filegroup: &ManifestField<'_>) {
         let fields = self.table(filegroup);
         if fields.iter().all(|field| field.key == FilegroupKey::Visibility.name()) && filegroup.item.is_table_like() {
             let problem = Problem::new(format!("the filegroup `{}` has no `srcs`", filegroup.key));
@@ -54,7 +54,7 @@ impl Reader<'_> {
         }
     }
 
-    fn platforms(&mut self, target: &Field<'_>) {
+    fn platforms(&mut self, target: &ManifestField<'_>) {
         for field in self.table(target) {
             if let Some(platform) = self.platform(&field) {
                 self.section(&field, Some(&platform));
@@ -63,7 +63,7 @@ impl Reader<'_> {
     }
 
     /// Parses the key of a table below `target` as a triple or a `cfg(…)` condition.
-    pub(super) fn platform(&mut self, field: &Field<'_>) -> Option<Platform> {
+    pub(super) fn platform(&mut self, field: &ManifestField<'_>) -> Option<Platform> {
         let key = field.key;
         match key.parse::<Platform>() {
             Ok(Platform::Name(_)) if !key.contains('-') => {
@@ -95,7 +95,7 @@ impl Reader<'_> {
         None
     }
 
-    fn tests(&mut self, tests: &Field<'_>, platform: Option<&Platform>) {
+    fn tests(&mut self, tests: &ManifestField<'_>, platform: Option<&Platform>) {
         for field in self.settings(tests, Scope::Tests, platform) {
             let is_misplaced = ["filegroup", "genrule", "archive", "target"].contains(&field.key);
             if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, Setting::names()).is_none() {
@@ -107,7 +107,13 @@ impl Reader<'_> {
         }
     }
 
-    fn targets(&mut self, tables: &Field<'_>, kind: TargetKind, package: &Package, platform: Option<&Platform>) {
+    fn targets(
+        &mut self,
+        tables: &ManifestField<'_>,
+        kind: TargetKind,
+        package: &Package,
+        platform: Option<&Platform>,
+    ) {
         let targets = || package.targets.iter().filter(|id| id.kind == kind);
         let fields = match kind.is_named() {
             true => self.table(tables),
@@ -140,7 +146,12 @@ impl Reader<'_> {
     }
 
     /// Records the settings of a table, and returns its other fields.
-    fn settings<'f>(&mut self, owner: &Field<'f>, scope: Scope, platform: Option<&Platform>) -> Vec<Field<'f>> {
+    fn settings<'f>(
+        &mut self,
+        owner: &ManifestField<'f>,
+        scope: Scope,
+        platform: Option<&Platform>,
+    ) -> Vec<ManifestField<'f>> {
         let line = owner.table_line();
         let mut table = Table { scope, platform: platform.cloned(), line, ..Table::default() };
         let mut others = Vec::new();
@@ -155,7 +166,13 @@ impl Reader<'_> {
         others
     }
 
-    pub(super) fn setting(&mut self, key: Setting, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
+    pub(super) fn setting(
+        &mut self,
+        key: Setting,
+        owner: &ManifestField<'_>,
+        field: &ManifestField<'_>,
+        table: &mut Table,
+    ) {
         match key {
             Setting::Data => table.data = Some(self.data(owner, field)),
             Setting::OptionalData => table.optional_data = Some(self.optional_data(owner, field)),
@@ -172,7 +189,7 @@ impl Reader<'_> {
         }
     }
 
-    fn unknown_setting(&mut self, field: &Field<'_>, tables: &[&str]) {
+    fn unknown_setting(&mut self, field: &ManifestField<'_>, tables: &[&str]) {
         let owner = if self.package.is_some() { "package" } else { "workspace" };
         let help = match field.key {
             "archive" => Some(

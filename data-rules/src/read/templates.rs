@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::reader::Reader;
 use crate::diagnostics::{Problem, Span};
-use crate::model::declared::{Array, ArrayId, Entry, Label, Piece};
+use crate::model::declared::{ArrayId, Entry, EntryArray, Label, Piece};
 use crate::syntax::{escape_text, suggest};
 
 enum Token<'a> {
@@ -63,7 +63,7 @@ impl Reader<'_> {
             label = Label::Made(out.clone());
         }
         let included = vec![Entry { text, span: span.clone(), label }];
-        Ok(self.declared.add_array(Array { included, ..Array::default() }))
+        Ok(self.declared.add_array(EntryArray { included, ..EntryArray::default() }))
     }
 
     fn tokens<'t>(&self, mut rest: &'t str) -> Result<Vec<Token<'t>>, Problem> {

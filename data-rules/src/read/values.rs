@@ -4,33 +4,33 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::field::Field;
+use super::field::ManifestField;
 use super::keys::Requirement;
 use super::reader::{Reader, check_name};
 use crate::diagnostics::{Problem, Span, Spanned};
-use crate::model::declared::{Array, ArrayId, Entry, Label, Piece, Table};
+use crate::model::declared::{ArrayId, Entry, EntryArray, Label, Piece, Table};
 use crate::paths::{canonical, normalize};
 use crate::syntax::{Key, check_separators, has_drive, is_host_path, suggest};
 use crate::{BuildScope, HostPath, Requires, Tag};
 
 impl Reader<'_> {
     /// Reads `data`, or a genrule's `srcs` or `tools`.
-    pub(super) fn data(&mut self, table: &Field<'_>, field: &Field<'_>) -> ArrayId {
+    pub(super) fn data(&mut self, table: &ManifestField<'_>, field: &ManifestField<'_>) -> ArrayId {
         let array = self.array(table, field, true);
         self.declared.add_array(array)
     }
 
-    pub(super) fn optional_data(&mut self, owner: &Field<'_>, field: &Field<'_>) -> ArrayId {
-        let array = Array { is_optional: true, ..self.array(owner, field, false) };
+    pub(super) fn optional_data(&mut self, owner: &ManifestField<'_>, field: &ManifestField<'_>) -> ArrayId {
+        let array = EntryArray { is_optional: true, ..self.array(owner, field, false) };
         self.only_paths(array, field)
     }
 
-    pub(super) fn listed(&mut self, owner: &Field<'_>, field: &Field<'_>) -> ArrayId {
+    pub(super) fn listed(&mut self, owner: &ManifestField<'_>, field: &ManifestField<'_>) -> ArrayId {
         let array = self.array(owner, field, true);
         self.only_paths(array, field)
     }
 
-    pub(super) fn hidden(&mut self, owner: &Field<'_>, field: &Field<'_>, table: &mut Table) {
+    pub(super) fn hidden(&mut self, owner: &ManifestField<'_>, field: &ManifestField<'_>, table: &mut Table) {
         let mut in_workspace = Vec::new();
         for (text, span) in self.strings(field) {
             let leaves = text.starts_with("..") && !normalize(&self.folder.join(text)).starts_with(&self.layout.root);
@@ -51,7 +51,7 @@ impl Reader<'_> {
         table.hidden = Some(self.only_paths(array, field));
     }
 
-    fn only_paths(&mut self, array: Array, field: &Field<'_>) -> ArrayId {
+    fn only_paths(&mut self, array: EntryArray, field: &ManifestField<'_>) -> ArrayId {
         for entry in array.included.iter().chain(&array.excluded) {
             if !matches!(entry.label, Label::Paths(_)) {
                 let problem = Problem::new(format!("`{}` takes paths, and `{}` is none", field.key, entry.text))
@@ -62,13 +62,18 @@ impl Reader<'_> {
         self.declared.add_array(array)
     }
 
-    pub(super) fn array(&mut self, table: &Field<'_>, field: &Field<'_>, must_exist: bool) -> Array {
+    pub(super) fn array(
+        &mut self,
+        table: &ManifestField<'_>,
+        field: &ManifestField<'_>,
+        must_exist: bool,
+    ) -> EntryArray {
         let strings = self.strings(field);
         self.entries(table, strings, must_exist)
     }
 
-    fn entries(&mut self, table: &Field<'_>, strings: Vec<(&str, Span)>, must_exist: bool) -> Array {
-        let mut array = Array { table: table.path.clone(), ..Array::default() };
+    fn entries(&mut self, table: &ManifestField<'_>, strings: Vec<(&str, Span)>, must_exist: bool) -> EntryArray {
+        let mut array = EntryArray { table: table.path.clone(), ..EntryArray::default() };
         for (text, span) in strings {
             let (list, text, must_exist) = match text.strip_prefix('!') {
                 Some(rest) => (&mut array.excluded, rest, false),
@@ -88,7 +93,7 @@ impl Reader<'_> {
         array
     }
 
-    pub(super) fn env(&mut self, env: &Field<'_>) -> BTreeMap<String, Spanned<Vec<Piece>>> {
+    pub(super) fn env(&mut self, env: &ManifestField<'_>) -> BTreeMap<String, Spanned<Vec<Piece>>> {
         let mut variables = BTreeMap::new();
         let help = "write `env = { NAME = \"value\" }`, or list the caller's variables in `env-inherit`";
         for field in self.table_or(env, help) {
@@ -108,12 +113,12 @@ impl Reader<'_> {
         variables
     }
 
-    pub(super) fn variables(&mut self, field: &Field<'_>) -> Vec<String> {
+    pub(super) fn variables(&mut self, field: &ManifestField<'_>) -> Vec<String> {
         self.list(field, |_, name| check_variable(name).map(|()| name.to_owned()))
     }
 
     /// Reads a list whose items are names of variables, prefixes that end in `*`, or `@ci`.
-    pub(super) fn variable_patterns(&mut self, field: &Field<'_>) -> Vec<String> {
+    pub(super) fn variable_patterns(&mut self, field: &ManifestField<'_>) -> Vec<String> {
         self.list(field, |_, pattern| {
             let name = pattern.strip_suffix('*').unwrap_or(pattern);
             let is_name = !name.is_empty() && !name.starts_with(['$', '@']) && !name.contains(['=', '\0', '*', ' ']);
@@ -125,7 +130,7 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn host_paths(&mut self, field: &Field<'_>) -> Vec<HostPath> {
+    pub(super) fn host_paths(&mut self, field: &ManifestField<'_>) -> Vec<HostPath> {
         self.list(field, |reader, text| {
             reader.outside_path(text, "name it in `data`; `host-paths` is for what lies outside")
         })
@@ -160,7 +165,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn timeout(&mut self, field: &Field<'_>) -> Option<Spanned<Duration>> {
+    pub(super) fn timeout(&mut self, field: &ManifestField<'_>) -> Option<Spanned<Duration>> {
         let span = field.span();
         let number = field.item.as_str().unwrap_or(span.text());
         let problem = match field.item.as_str().map(humantime::parse_duration) {
@@ -177,7 +182,12 @@ impl Reader<'_> {
         None
     }
 
-    pub(super) fn count(&mut self, field: &Field<'_>, key: &str, range: RangeInclusive<u32>) -> Option<Spanned<u32>> {
+    pub(super) fn count(
+        &mut self,
+        field: &ManifestField<'_>,
+        key: &str,
+        range: RangeInclusive<u32>,
+    ) -> Option<Spanned<u32>> {
         let count = field.item.as_integer();
         let span = field.span();
         let problem = match count.and_then(|count| u32::try_from(count).ok()).filter(|count| range.contains(count)) {
@@ -191,7 +201,7 @@ impl Reader<'_> {
         None
     }
 
-    pub(super) fn tags(&mut self, field: &Field<'_>) -> Vec<Tag> {
+    pub(super) fn tags(&mut self, field: &ManifestField<'_>) -> Vec<Tag> {
         self.list(field, |_, name| {
             Tag::named(name).ok_or_else(|| {
                 Problem::new(format!("unknown tag `{name}`")).maybe_help(suggest::among(name, &Tag::names()))
@@ -199,7 +209,7 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn requires(&mut self, table: &Field<'_>) -> Requires {
+    pub(super) fn requires(&mut self, table: &ManifestField<'_>) -> Requires {
         let mut requires = Requires::default();
         for field in self.table_or(table, "write `requires = { programs = […], paths = […], env = […] }`") {
             match Requirement::named(field.key) {
@@ -214,12 +224,12 @@ impl Reader<'_> {
         requires
     }
 
-    pub(super) fn workspace_name(&mut self, field: &Field<'_>) {
+    pub(super) fn workspace_name(&mut self, field: &ManifestField<'_>) {
         let parse = |name: &str| check_name(name, "the workspace's name").map(|()| name.to_owned());
         self.declared.name = self.string(field, parse);
     }
 
-    pub(super) fn build_scope(&mut self, field: &Field<'_>) {
+    pub(super) fn build_scope(&mut self, field: &ManifestField<'_>) {
         let unknown = |word: &str| Problem::new(format!("`build` cannot be `{word}`")).help("write `all` or `needed`");
         self.declared.build = self.string(field, |word| BuildScope::named(word).ok_or_else(|| unknown(word)));
     }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::field::Field;
-use super::guard::{Guard, Packages, RestrictedItem};
+use super::field::ManifestField;
 use super::keys::FilegroupKey;
 use super::reader::Reader;
+use super::visibility_rule::{RestrictedItem, VisibilityRule, VisibilityScope};
 use crate::Origin;
 use crate::diagnostics::{Problem, Span};
 use crate::model::declared::Label;
@@ -14,9 +14,9 @@ use crate::syntax::{Key, check_separators, escape, suggest};
 
 impl Reader<'_> {
     /// Reads the `visibility` of the `table` that declares `what`.
-    pub(super) fn visibility(&mut self, what: RestrictedItem, table: &Field<'_>) {
+    pub(super) fn visibility(&mut self, what: RestrictedItem, table: &ManifestField<'_>) {
         let Some(field) = table.get(FilegroupKey::Visibility.name()) else { return };
-        let mut admitted = vec![Packages::At(self.folder.to_owned())];
+        let mut admitted = vec![VisibilityScope::At(self.folder.to_owned())];
         for (text, span) in self.strings(&field) {
             match self.packages(text) {
                 Ok(packages) => {
@@ -28,11 +28,11 @@ impl Reader<'_> {
                 Err(problem) => self.error(problem, &span),
             }
         }
-        self.guards.insert(what, Guard { admitted, span: field.span() });
+        self.guards.insert(what, VisibilityRule { admitted, span: field.span() });
     }
 
     /// Parses one item of `visibility`. Bazel's spellings, such as `//visibility:public`, are accepted too.
-    fn packages(&self, text: &str) -> Result<Packages, Problem> {
+    fn packages(&self, text: &str) -> Result<VisibilityScope, Problem> {
         check_separators(text)?;
         let refusal = || {
             Problem::new(format!("`{text}` names no packages"))
@@ -41,19 +41,19 @@ impl Reader<'_> {
         let rest = text.strip_prefix("//").ok_or_else(refusal)?;
         let folder = |path: &str| normalize(&self.layout.root.join(path.trim_start_matches('/')));
         match rest.split_once(':') {
-            Some(("visibility", "public")) => Ok(Packages::All),
-            Some(("visibility", "private")) => Ok(Packages::At(self.folder.to_owned())),
-            Some((path, "__pkg__")) => Ok(Packages::At(folder(path))),
-            Some((path, "__subpackages__")) => Ok(Packages::AtOrBelow(folder(path))),
+            Some(("visibility", "public")) => Ok(VisibilityScope::All),
+            Some(("visibility", "private")) => Ok(VisibilityScope::At(self.folder.to_owned())),
+            Some((path, "__pkg__")) => Ok(VisibilityScope::At(folder(path))),
+            Some((path, "__subpackages__")) => Ok(VisibilityScope::AtOrBelow(folder(path))),
             _ if rest.contains([':', '*']) => Err(refusal()),
-            _ if rest == "..." => Ok(Packages::All),
+            _ if rest == "..." => Ok(VisibilityScope::All),
             _ => Ok(rest
                 .strip_suffix("/...")
-                .map_or_else(|| Packages::At(folder(rest)), |top| Packages::AtOrBelow(folder(top)))),
+                .map_or_else(|| VisibilityScope::At(folder(rest)), |top| VisibilityScope::AtOrBelow(folder(top)))),
         }
     }
 
-    fn admits_nobody(&self, text: &str, packages: &Packages) -> Option<Problem> {
+    fn admits_nobody(&self, text: &str, packages: &VisibilityScope) -> Option<Problem> {
         let members = self.layout.packages.iter().map(|member| &*member.folder).chain([Path::new("")]);
         let is_vain = !members.clone().any(|folder| packages.hold(&normalize(&self.layout.root.join(folder))));
         let meant = || suggest::closest(text, members.map(label)).map(|meant| format!("did you mean `{meant}`?"));

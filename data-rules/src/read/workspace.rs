@@ -3,19 +3,22 @@
 use std::path::Path;
 
 use super::cycles;
-use super::field::Field;
-use super::guard::RestrictedItem;
+use super::field::ManifestField;
 use super::keys::SectionKey;
 use super::labels::Labels;
 use super::manifest::ManifestDrafts;
 use super::reader::Reader;
+use super::visibility_rule::RestrictedItem;
 use crate::Layout;
 use crate::diagnostics::Diagnostics;
-use crate::model::declared::Declared;
+use crate::model::declared::WorkspaceDeclarations;
 use crate::syntax::Key;
 
 /// Returns the declarations, what their labels can name, and warnings.
-pub(crate) fn read(layout: &Layout, drafts: &ManifestDrafts) -> Result<(Declared, Labels, Diagnostics), Diagnostics> {
+pub(crate) fn read(
+    layout: &Layout,
+    drafts: &ManifestDrafts,
+) -> Result<(WorkspaceDeclarations, Labels, Diagnostics), Diagnostics> {
     let mut reader = Reader::new(layout);
     let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));
@@ -24,7 +27,7 @@ pub(crate) fn read(layout: &Layout, drafts: &ManifestDrafts) -> Result<(Declared
     // A label may name a filegroup or genrule of any manifest, so all names are read before any entry.
     let mut sections = Vec::new();
     for manifest in &manifests {
-        let top = Field::top(&manifest.source, manifest.document.as_item());
+        let top = ManifestField::top(&manifest.source, manifest.document.as_item());
         reader.warn_of_near_misses(&top);
         let workspace = (manifest.folder == layout.root).then_some(("workspace", None));
         let package = manifest.package.map(|package| ("package", Some(package)));
@@ -34,7 +37,7 @@ pub(crate) fn read(layout: &Layout, drafts: &ManifestDrafts) -> Result<(Declared
                 let filegroups = reader.name_filegroups(&section);
                 let genrules = reader.name_genrules(&section);
                 let archives = section.get(SectionKey::Archive.name()).filter(|_| package.is_none());
-                for archive in archives.iter().flat_map(Field::children) {
+                for archive in archives.iter().flat_map(ManifestField::children) {
                     reader.visibility(RestrictedItem::Archive(archive.key.to_owned()), &archive);
                     reader.labels.archives.insert(archive.key.to_owned());
                 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::resolver::Resolver;
 use super::settings::undeclared_location;
 use crate::diagnostics::{Diagnostics, Problem, Spanned};
-use crate::expand::{Unpacked, link_closure};
+use crate::expand::{UnpackedArchive, link_closure};
 use crate::model::archive::{Value, no_digest};
 use crate::model::selection::Selection;
 use crate::paths::canonical;
@@ -28,7 +28,7 @@ impl Rules {
         let root = canonical(folder).unwrap_or_else(|_| folder.to_owned());
         let mut expander = self.expander();
         let limit = expander.limit;
-        let unpacked = expander.unpacked.entry(root.clone()).or_insert_with(|| Unpacked::new(&root));
+        let unpacked = expander.unpacked.entry(root.clone()).or_insert_with(|| UnpackedArchive::new(&root));
         let mut files = FileTree::default();
         let mut errors = Diagnostics::default();
         for selection in &wanted.selections {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::resolver::Resolver;
-use crate::expand::{Data, link_closure};
+use crate::expand::{ExpandedData, link_closure};
 use crate::model::declared::{Entry, Piece};
 use crate::{Diagnostics, FileTree, Platform, Role, Rules};
 
@@ -42,7 +42,7 @@ impl Rules {
         let tables: Vec<_> = tables.filter(|table| platform.meets(&table.platform)).collect();
         let data = tables.iter().flat_map(|table| table.data_arrays().chain(table.listed));
         self.expander().walk_ahead(declared, data.clone().chain(declared.filegroups.clone()));
-        let mut used = Data::default();
+        let mut used = ExpandedData::default();
         for expansion in data.map(|id| self.expand(id)) {
             resolver.errors.extend(expansion.errors.clone());
             used.archives.extend(expansion.all.archives.iter().cloned());

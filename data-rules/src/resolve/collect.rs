@@ -6,8 +6,8 @@ use std::mem::take;
 use super::resolver::Resolver;
 use super::settings::{LocatableEntries, undeclared_location};
 use crate::diagnostics::{Diagnostics, Problem, Span};
-use crate::expand::{Data, link_closure, too_many};
-use crate::model::declared::{Array, ArrayId, Entry, Scope, Table};
+use crate::expand::{ExpandedData, link_closure, too_many};
+use crate::model::declared::{ArrayId, Entry, EntryArray, Scope, Table};
 use crate::{FileTree, MadeFile, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
 
 impl Rules {
@@ -23,7 +23,7 @@ impl Rules {
         dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
     ) -> Result<Resolved, Diagnostics> {
         let mut resolver = Resolver { dependencies, ..Resolver::new(self, platform) };
-        let mut collector = Collector::default();
+        let mut collector = DataCollector::default();
         collector.waiting.push_back((target.clone(), role, Vec::new()));
         collector.follow(&resolver);
         let mut resolved = collector.finish(&mut resolver);
@@ -40,7 +40,7 @@ impl Rules {
 }
 
 #[derive(Default)]
-pub(super) struct Collector<'a> {
+pub(super) struct DataCollector<'a> {
     /// Targets whose tables are still to be read, with the steps that led to each.
     waiting: VecDeque<(TargetId, Role, Vec<String>)>,
     seen: BTreeSet<ArrayId>,
@@ -48,7 +48,7 @@ pub(super) struct Collector<'a> {
     programs: BTreeMap<TargetId, &'a Span>,
     /// Each made file, with the place of the first entry that named it.
     made: BTreeMap<MadeFile, &'a Span>,
-    pub(super) data: Data,
+    pub(super) data: ExpandedData,
     is_over_limit: bool,
     /// What the `hidden` lists match, by absolute path.
     pub(super) hidden: FileTree,
@@ -56,7 +56,7 @@ pub(super) struct Collector<'a> {
     errors: Diagnostics,
 }
 
-impl<'a> Collector<'a> {
+impl<'a> DataCollector<'a> {
     /// Reads the tables of the waiting targets, and of the programs that their data names.
     pub(super) fn follow(&mut self, resolver: &Resolver<'a>) {
         let Resolver { rules, platform, dependencies, .. } = resolver;
@@ -177,7 +177,7 @@ impl<'a> Collector<'a> {
 }
 
 /// Records that `entry`, which is in `array`, brings `data`.
-pub(super) fn reason(array: &Array, entry: &Entry, data: &Data, via: &[String]) -> Reason {
+pub(super) fn reason(array: &EntryArray, entry: &Entry, data: &ExpandedData, via: &[String]) -> Reason {
     Reason {
         entry: entry.text.clone(),
         manifest: entry.span.source.path.clone(),

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::collect::Collector;
+use super::collect::DataCollector;
 use super::resolver::Resolver;
 use super::settings::LocatableEntries;
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::expand::{Data, hide};
-use crate::model::declared::{Argument, ArrayId, Entry, Label, Run};
+use crate::expand::{ExpandedData, hide};
+use crate::model::declared::{Argument, ArrayId, Entry, GenruleRun, Label};
 use crate::{
     ArchiveUse, FileTree, Genrule, GenruleId, MadeFile, Origin, Platform, Resolved, Role, Rules, Source, TargetId, Word,
 };
@@ -39,7 +39,7 @@ impl Rules {
 
 impl<'a> Resolver<'a> {
     /// Works out what `run` gets. If `is_used` is false, the genrule's archives need not be available on the platform.
-    pub(super) fn genrule(&mut self, id: &GenruleId, run: &Run, is_used: bool) -> Genrule {
+    pub(super) fn genrule(&mut self, id: &GenruleId, run: &GenruleRun, is_used: bool) -> Genrule {
         let rules = self.rules;
         let body = &run.body;
         let mut collector = self.collect(run);
@@ -49,7 +49,7 @@ impl<'a> Resolver<'a> {
         let mut inputs = collector.finish(self);
         self.refuse_cycle(id, run, &inputs);
 
-        let mut data = Data::default();
+        let mut data = ExpandedData::default();
         for id in body.arrays() {
             data.add(&rules.expand(id).all, usize::MAX);
         }
@@ -67,8 +67,8 @@ impl<'a> Resolver<'a> {
         Genrule { inputs, srcs, outs: run.outs.clone(), commands }
     }
 
-    fn collect(&self, run: &Run) -> Collector<'a> {
-        let mut collector = Collector::default();
+    fn collect(&self, run: &GenruleRun) -> DataCollector<'a> {
+        let mut collector = DataCollector::default();
         for id in run.body.arrays() {
             collector.data(self.rules, id, &[]);
         }
@@ -93,7 +93,7 @@ impl<'a> Resolver<'a> {
 
     /// Reports a genrule that needs its own outs. Loading cannot find such a cycle if it goes through the `data`
     /// that a whole package, the workspace or a dependency gives to a program.
-    fn refuse_cycle(&mut self, id: &GenruleId, run: &Run, inputs: &Resolved) {
+    fn refuse_cycle(&mut self, id: &GenruleId, run: &GenruleRun, inputs: &Resolved) {
         let leads_back = |made: &[MadeFile]| self.runs_behind(made.to_vec()).contains(id);
         if !leads_back(&inputs.made) {
             return;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use crate::expand::{Expander, Expansion, Mode};
-use crate::model::declared::{ArrayId, Declared, Label, Scope, Table};
+use crate::model::declared::{ArrayId, Label, Scope, Table, WorkspaceDeclarations};
 use crate::paths::normalize;
 use crate::read::{Labels, read};
 use crate::syntax::Key;
@@ -19,7 +19,7 @@ use crate::{BuildScope, Diagnostics, GenruleId, Layout, TargetId};
 /// The files of each list of entries are looked up at most once. Load the rules again to see changes on disk.
 pub struct Rules {
     pub(super) layout: Layout,
-    pub(super) declared: Declared,
+    pub(super) declared: WorkspaceDeclarations,
     pub(super) labels: Labels,
     warnings: Diagnostics,
     expander: Mutex<Expander>,

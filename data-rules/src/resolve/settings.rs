@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use super::resolver::Resolver;
 use crate::diagnostics::{Problem, Spanned};
-use crate::expand::Data;
+use crate::expand::ExpandedData;
 use crate::model::declared::{ArrayId, Entry, Label, Piece, Table};
 use crate::{FileTree, Part, Resolved, Template};
 
 /// What a `$(location)` may name.
 pub(super) struct LocatableEntries {
-    pub(super) data: Data,
+    pub(super) data: ExpandedData,
     /// Makes the error for a `$(location)` that names something outside `data`.
     pub(super) refusal: fn(&Entry) -> Problem,
 }

@@ -14,12 +14,12 @@ const FEW: usize = 8;
 /// A trie of patterns. The caller has to handle a pattern that names the root itself.
 pub(crate) struct PatternSet {
     /// The nodes of the trie. The first node stands for the root folder.
-    states: Vec<State>,
+    states: Vec<TrieNode>,
 }
 
 /// A node of the trie: the segments that may come next, each with the index of the state that it leads to.
 #[derive(Default)]
-struct State {
+struct TrieNode {
     names: BTreeMap<OsString, usize>,
     globs: Vec<(Glob, usize)>,
     any_depth: Option<usize>,
@@ -35,7 +35,7 @@ struct State {
 
 impl PatternSet {
     pub(crate) fn new<'p>(patterns: impl IntoIterator<Item = &'p Pattern>) -> Self {
-        let mut states = vec![State::default()];
+        let mut states = vec![TrieNode::default()];
         let mut globs = HashMap::new();
         for (index, pattern) in patterns.into_iter().enumerate() {
             let mut at = 0;
@@ -51,22 +51,22 @@ impl PatternSet {
                     }),
                 };
                 if at == fresh {
-                    states.push(State { repeats: *segment == Segment::AnyDepth, ..State::default() });
+                    states.push(TrieNode { repeats: *segment == Segment::AnyDepth, ..TrieNode::default() });
                 }
             }
             states[at].ends.push((index, pattern.folders_only));
         }
-        states.iter_mut().filter(|state| state.globs.len() > FEW).for_each(State::index);
+        states.iter_mut().filter(|state| state.globs.len() > FEW).for_each(TrieNode::index);
         Self { states }
     }
 
     /// A cursor at the root folder.
-    pub(crate) fn cursor(&self) -> Cursor<'_> {
-        Cursor::at(&self.states, [0].into_iter())
+    pub(crate) fn cursor(&self) -> PatternCursor<'_> {
+        PatternCursor::at(&self.states, [0].into_iter())
     }
 }
 
-impl State {
+impl TrieNode {
     /// Fills `by_text`. Each glob is filed under its rarest literal text, which the fewest other globs contain.
     fn index(&mut self) {
         let texts: Vec<_> = self.globs.iter().map(|(glob, _)| glob.texts()).collect();
@@ -104,14 +104,14 @@ impl State {
 
 /// How far the patterns of a [`PatternSet`] have come on the way down to one folder.
 #[derive(Clone, Default)]
-pub(crate) struct Cursor<'a> {
-    all: &'a [State],
+pub(crate) struct PatternCursor<'a> {
+    all: &'a [TrieNode],
     /// The states that the folder's entries are tested against.
     here: Vec<usize>,
 }
 
-impl<'a> Cursor<'a> {
-    fn at(all: &'a [State], reached: impl Iterator<Item = usize>) -> Self {
+impl<'a> PatternCursor<'a> {
+    fn at(all: &'a [TrieNode], reached: impl Iterator<Item = usize>) -> Self {
         let here = reached.flat_map(|at| [Some(at), all[at].any_depth]).flatten();
         let mut here: Vec<_> = here.filter(|at| all[*at].width() > 0).collect();
         here.sort_unstable();
@@ -164,7 +164,7 @@ impl<'a> Cursor<'a> {
 
     /// The number of names and globs that the folder's entries are tested against.
     pub(crate) fn width(&self) -> usize {
-        self.states().map(State::width).sum()
+        self.states().map(TrieNode::width).sum()
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &'a OsStr> {
@@ -175,7 +175,7 @@ impl<'a> Cursor<'a> {
         self.states().flat_map(|state| &state.globs).map(|(glob, _)| glob)
     }
 
-    fn states(&self) -> impl Iterator<Item = &'a State> {
+    fn states(&self) -> impl Iterator<Item = &'a TrieNode> {
         self.here.iter().map(|at| &self.all[*at])
     }
 }

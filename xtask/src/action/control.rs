@@ -9,8 +9,8 @@ use crate::util::streams::Streams;
 pub(crate) const SLOW_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
-pub(crate) struct Control<'a> {
-    pub(crate) purpose: Purpose,
+pub(crate) struct RunControl<'a> {
+    pub(crate) purpose: RunPurpose,
     pub(crate) cancelled: &'a AtomicBool,
     /// Called each minute, with the time so far.
     pub(crate) on_slow: &'a (dyn Fn(Duration) + Sync),
@@ -26,9 +26,9 @@ pub(crate) struct Control<'a> {
 /// A callback that gets each piece of a run's captured output as the run prints it.
 pub(crate) type OnOutput<'a> = &'a (dyn Fn(&[u8]) + Sync);
 
-impl Control<'static> {
+impl RunControl<'static> {
     /// Controls for a run that nobody can cancel. The run ends by itself, by its timeout or with the tool.
-    pub(crate) fn unattended(purpose: Purpose) -> Self {
+    pub(crate) fn unattended(purpose: RunPurpose) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
         Self {
             purpose,
@@ -43,7 +43,7 @@ impl Control<'static> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
+pub(crate) enum RunPurpose {
     /// An ordinary run, in which undeclared files do not exist.
     Verdict,
     /// Like `Verdict`, but the sandbox also records which host files the run used, so that the result can be cached.
@@ -58,7 +58,7 @@ pub(crate) enum Purpose {
     Survey,
 }
 
-impl Purpose {
+impl RunPurpose {
     pub(crate) fn is_discovery(self) -> bool {
         matches!(self, Self::Discovery | Self::Survey)
     }

@@ -7,7 +7,7 @@ use crate::files::RawPath;
 /// Something that exists, that a run asked for, and that the sandbox withheld. A test that lacks anything fails, as it
 /// may have skipped a check.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Lack {
+pub(crate) enum DeniedResource {
     Service(Service),
     /// The run tried to reach another machine.
     Network,

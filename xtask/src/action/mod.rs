@@ -13,12 +13,12 @@ mod shard;
 mod subject;
 pub(crate) mod written;
 
-pub(crate) use control::{Control, OnOutput, Purpose, SLOW_EVERY};
-pub(crate) use lack::{Lack, Service};
+pub(crate) use control::{OnOutput, RunControl, RunPurpose, SLOW_EVERY};
+pub(crate) use lack::{DeniedResource, Service};
 #[cfg(remote_execution)]
 pub(crate) use placement::Platform;
-pub(crate) use placement::{Placement, files_named_by};
-pub(crate) use request::{Action, Env, Grant, Outline, Sources, absolute};
+pub(crate) use placement::{RemotePlacement, files_named_by};
+pub(crate) use request::{Action, ActionOutline, Env, ExtraAccess, VisibleSources, absolute};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) use result::MissingPath;
 #[cfg(target_os = "linux")]
@@ -26,6 +26,6 @@ pub(crate) use result::VariableUse;
 pub(crate) use result::{AccessLog, ActionResult, NameLookUps, RunHints, Termination, TouchKind, Touches};
 pub(crate) use runfiles::{COPIES, INDEX, REPO_MAPPING, Runfiles, RunfilesRoot, holds_copies, manifest_of, tree_of};
 
-pub(crate) use scratch::{Scratch, TARGET_TMP, WRITTEN};
-pub(crate) use shard::{Shard, Sharding};
-pub(crate) use subject::Subject;
+pub(crate) use scratch::{ScratchFolders, TARGET_TMP, WRITTEN};
+pub(crate) use shard::{Shard, ShardingPlan};
+pub(crate) use subject::TestOrGenruleId;

@@ -19,7 +19,7 @@ pub(crate) struct Output {
     bytes: SpooledTempFile,
     size: u64,
     /// `None` where no harness printed a summary.
-    pub(crate) counts: Option<Counts>,
+    pub(crate) counts: Option<TestCounts>,
     /// True if a harness announced tests and never printed their summary.
     pub(crate) is_cut_short: bool,
     /// The last shard in this output, if the output is joined from the outputs of shards.
@@ -32,15 +32,15 @@ struct HarnessNesting {
     /// How many tests each run under way has announced, the outermost first.
     open: Vec<u64>,
     /// The last summary printed inside the outermost run. If an inner run never ended, it is the outermost run's own.
-    inner: Option<Counts>,
-    total: Option<Counts>,
+    inner: Option<TestCounts>,
+    total: Option<TestCounts>,
     shard: Option<Shard>,
     is_cut_short: bool,
 }
 
 /// The sum of the test harness's summaries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Counts {
+pub(crate) struct TestCounts {
     pub(crate) passed: u64,
     pub(crate) failed: u64,
     pub(crate) ignored: u64,
@@ -126,7 +126,7 @@ impl HarnessNesting {
             self.shard = Some(shard);
         } else if let Some(tests) = announced(line).filter(|_| self.open.len() < MOST_NESTED) {
             self.open.push(tests as u64);
-        } else if let Some(counts) = Counts::parse(line) {
+        } else if let Some(counts) = TestCounts::parse(line) {
             // Inner runs may overlap, so the end of one run does not end the runs that began after it.
             match self.open.iter().rposition(|tests| *tests == counts.tests()) {
                 Some(0) => self.open.clear(),
@@ -146,7 +146,7 @@ impl HarnessNesting {
         self.inner.take().into_iter().for_each(|counts| self.add(counts));
     }
 
-    fn add(&mut self, mut counts: Counts) {
+    fn add(&mut self, mut counts: TestCounts) {
         // A shard's harness also counts the tests of the other shards as filtered out.
         if let Some(Shard { number, tests, all, .. }) = self.shard {
             let by_filter = counts.filtered_out.saturating_add(tests).saturating_sub(all);
@@ -156,7 +156,7 @@ impl HarnessNesting {
     }
 }
 
-impl Counts {
+impl TestCounts {
     /// How many tests the harness will have announced.
     pub(crate) fn tests(self) -> u64 {
         [self.failed, self.ignored, self.measured].into_iter().fold(self.passed, u64::saturating_add)
@@ -176,7 +176,7 @@ impl Counts {
     }
 }
 
-impl AddAssign for Counts {
+impl AddAssign for TestCounts {
     fn add_assign(&mut self, other: Self) {
         self.passed = self.passed.saturating_add(other.passed);
         self.failed = self.failed.saturating_add(other.failed);
@@ -219,7 +219,7 @@ mod tests {
         let summary = "test result: ok. 2 passed; 0 failed; 0 ignored; 0 measured; 5 filtered out";
         let text = [shard(1, summary), shard(2, "Aborted"), shard(3, summary)].concat();
         let output = Output::capture(text.as_bytes(), &std::env::temp_dir()).unwrap();
-        assert_eq!(output.counts, Some(Counts { passed: 4, filtered_out: 1, ..Counts::default() }));
+        assert_eq!(output.counts, Some(TestCounts { passed: 4, filtered_out: 1, ..TestCounts::default() }));
         assert!(output.is_cut_short);
     }
 
@@ -230,7 +230,10 @@ mod tests {
         for split in 0..text.len() {
             let (first, second) = text.as_bytes().split_at(split);
             let mut output = Output::capture(first.chain(second), &std::env::temp_dir()).unwrap();
-            assert_eq!(output.counts, Some(Counts { passed: 4, failed: 4, ignored: 1, measured: 0, filtered_out: 2 }));
+            assert_eq!(
+                output.counts,
+                Some(TestCounts { passed: 4, failed: 4, ignored: 1, measured: 0, filtered_out: 2 })
+            );
             assert_eq!(io::read_to_string(output.reader().unwrap()).unwrap(), text);
         }
     }

@@ -16,7 +16,7 @@ const LOCAL_TAGS: [Tag; 6] =
     [Tag::NoRemote, Tag::UsesCargo, Tag::NoSandbox, Tag::RealFilesystem, Tag::RequiresNetwork, Tag::Exclusive];
 
 #[derive(Clone)]
-pub(crate) struct Placement {
+pub(crate) struct RemotePlacement {
     pub(crate) platform: Platform,
     /// Whether the user has promised that the platform changes whenever the workers do.
     pub(crate) is_said_to_be_pinned: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Placement {
     pub(crate) refusal: Option<&'static str>,
 }
 
-impl Placement {
+impl RemotePlacement {
     /// Returns the platform that represents the workers in the cache key of `action`, or the reason why `action` has to
     /// run locally. An outline gets the same answer as its action.
     pub(crate) fn of(&self, action: &Action) -> Result<Platform, String> {

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use data_rules::{FileTree, HiddenOnHost, HostPath, MadeFile, Node, Tag};
 
 use super::runfiles::{Runfiles, RunfilesRoot, manifest_of, tree_of};
-use super::shard::Sharding;
+use super::shard::ShardingPlan;
 use crate::cas::Digest;
 
 pub(crate) type Env = BTreeMap<OsString, OsString>;
@@ -40,7 +40,7 @@ pub(crate) struct Action {
     pub(crate) inner_build: Option<PathBuf>,
     /// The paths that are absent on purpose, relative to the workspace root.
     pub(crate) hidden: FileTree,
-    pub(crate) sources: Sources,
+    pub(crate) sources: VisibleSources,
     /// The built files and folders that the run depends on. Maps the path in the sandbox to the real path.
     pub(crate) built: BTreeMap<PathBuf, PathBuf>,
     /// Visible paths that follow from the other fields: runfiles trees, debug files, linkers' search paths.
@@ -58,17 +58,17 @@ pub(crate) struct Action {
     pub(crate) timeout: Option<Duration>,
     /// True if the action's command is rustdoc.
     pub(crate) is_doctest: bool,
-    pub(crate) sharding: Option<Sharding>,
+    pub(crate) sharding: Option<ShardingPlan>,
     /// The user's variables that the action's sources read at compile time. The run gets each of them that is set.
     pub(crate) compiled_in: BTreeSet<String>,
     /// Only in an outline: for each built file, the identity of the unit that makes it.
     pub(crate) compiled: BTreeMap<PathBuf, Digest>,
     /// The outline of this action, if its build could be rehearsed.
-    pub(crate) outline: Option<Arc<Outline>>,
+    pub(crate) outline: Option<Arc<ActionOutline>>,
 }
 
 /// The part of an action that is known before anything is built. A pass is also cached under the outline's key.
-pub(crate) struct Outline {
+pub(crate) struct ActionOutline {
     /// An action that is only looked up in the cache, and never run.
     pub(crate) action: Action,
     /// The time at which the built files were found to match the identities of their units.
@@ -79,7 +79,7 @@ pub(crate) struct Outline {
 
 /// What a run sees of the workspace without declaring it. Paths are relative to the root, and free of links.
 #[derive(Clone, Default)]
-pub(crate) struct Sources {
+pub(crate) struct VisibleSources {
     /// Files, links and whole folders.
     pub(crate) paths: BTreeSet<PathBuf>,
     /// Folders that exist in the sandbox even if nothing in them is visible.
@@ -91,7 +91,7 @@ pub(crate) struct Sources {
 /// A tag, variable or host path that a run gets in addition to what was planned.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-pub(crate) enum Grant {
+pub(crate) enum ExtraAccess {
     Tag(Tag),
     Variable(OsString, OsString),
     /// An absolute path. A path in the user's home folder also appears in the run's home folder.
@@ -100,14 +100,14 @@ pub(crate) enum Grant {
 
 impl Action {
     /// Returns a copy of this action with the `grants` added. A planned action is never changed.
-    pub(crate) fn with(&self, grants: impl IntoIterator<Item = Grant>) -> Self {
+    pub(crate) fn with(&self, grants: impl IntoIterator<Item = ExtraAccess>) -> Self {
         let mut action = self.clone();
         for grant in grants {
             match grant {
-                Grant::Tag(tag) => _ = action.tags.insert(tag),
-                Grant::Variable(name, value) => _ = action.env.insert(name, value),
+                ExtraAccess::Tag(tag) => _ = action.tags.insert(tag),
+                ExtraAccess::Variable(name, value) => _ = action.env.insert(name, value),
 
-                Grant::HostPath(path) => {
+                ExtraAccess::HostPath(path) => {
                     let in_home = std::env::home_dir().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned()));
                     action.host_paths.push(in_home.map_or(HostPath::Absolute(path), HostPath::Home));
                 }
@@ -192,7 +192,7 @@ impl Action {
     }
 }
 
-impl Sources {
+impl VisibleSources {
     /// True if the source at `path` is an input only for a run that looks at it, as a manifest is. Whatever a manifest
     /// means to any other run is already in the other fields of the action.
     pub(crate) fn counts_by_use(path: &Path) -> bool {

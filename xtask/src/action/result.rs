@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::lack::{Lack, Service};
+use super::lack::{DeniedResource, Service};
 use super::output::Output;
-use super::scratch::Scratch;
+use super::scratch::ScratchFolders;
 use crate::files::RawPath;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(crate) struct ActionResult {
     /// The reason why the run counts as failed although it exited with status 0.
     pub(crate) flaw: Option<String>,
     /// The scratch folders with the files that the run wrote, if it wrote any.
-    pub(crate) scratch: Option<Scratch>,
+    pub(crate) scratch: Option<ScratchFolders>,
     pub(crate) is_cached: bool,
     /// True if the whole action ran on the workers of a remote executor.
     pub(crate) is_remote: bool,
@@ -66,7 +66,7 @@ pub(crate) struct AccessLog {
     pub(crate) withheld: BTreeSet<RawPath>,
     /// The addresses in the sandbox's own network that the run tried to connect to, and where nothing listened.
     pub(crate) refused: BTreeSet<Service>,
-    pub(crate) lacks: BTreeSet<Lack>,
+    pub(crate) lacks: BTreeSet<DeniedResource>,
     pub(crate) variables: VariableUse,
     /// True if the run read the time of day.
     pub(crate) read_clock: bool,
@@ -128,7 +128,7 @@ pub(crate) struct RunHints {
     /// The runfiles paths that `data_path` was asked for and did not find.
     pub(crate) not_found: Vec<PathBuf>,
     /// What a genrule asked for and did not get. That is no failure: a genrule has no run under Cargo to agree with.
-    pub(crate) excused: BTreeSet<Lack>,
+    pub(crate) excused: BTreeSet<DeniedResource>,
     /// Declared files and sources that a passing test changed, relative to the root. The writes were thrown away.
     pub(crate) rewritten: BTreeSet<RawPath>,
     /// Notes whose text is already complete.
@@ -153,7 +153,7 @@ impl ActionResult {
 
     /// The folder with the files that the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) fn outputs(&self) -> Option<PathBuf> {
-        self.scratch.as_ref().map(Scratch::outputs)
+        self.scratch.as_ref().map(ScratchFolders::outputs)
     }
 }
 

@@ -7,18 +7,18 @@ use crate::files;
 /// The scratch subfolder with copies of what the run wrote in the workspace. It is filled on failure, or on request.
 pub(crate) const WRITTEN: &str = "written";
 
-/// The name of [`Scratch::own`]. That folder lies in the run's `/tmp`, so that a file can be renamed between the two.
+/// The name of [`ScratchFolders::own`]. That folder lies in the run's `/tmp`, so that a file can be renamed between the two.
 const OWN: &str = ".runfiles-test";
 /// The name prefix of each scratch subfolder that stands in for `CARGO_TARGET_TMPDIR`.
 pub(crate) const TARGET_TMP: &str = "target-tmp-";
 
-pub(crate) struct Scratch {
+pub(crate) struct ScratchFolders {
     pub(crate) folder: PathBuf,
-    /// For a run without mounts: holds the home and temporary folders, in place of [`Scratch::own`].
+    /// For a run without mounts: holds the home and temporary folders, in place of [`ScratchFolders::own`].
     pub(crate) temporary: Option<PathBuf>,
 }
 
-impl Scratch {
+impl ScratchFolders {
     /// The subfolder that the run's variables, such as `TEST_UNDECLARED_OUTPUTS_DIR`, point into.
     pub(crate) fn own(&self) -> PathBuf {
         self.folder.join("tmp").join(OWN)
@@ -61,7 +61,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for ScratchFolders {
     fn drop(&mut self) {
         // Whatever cannot be removed here is removed later, with the scratch folders of the whole command.
         let _ = files::remove(&self.folder);

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// How a target's tests are to be split into shards.
 #[derive(Clone, Copy)]
-pub(crate) struct Sharding {
+pub(crate) struct ShardingPlan {
     pub(crate) count: usize,
     /// The index in the test's command at which libtest's arguments start. `None` for any other harness.
     pub(crate) first_argument: Option<usize>,

@@ -6,12 +6,12 @@ use crate::cas::Digest;
 
 /// The test or genrule that an action is run for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Subject {
+pub(crate) enum TestOrGenruleId {
     Test(TargetId),
     Genrule(GenruleId),
 }
 
-impl Subject {
+impl TestOrGenruleId {
     /// The name of the subject's package. A name that belongs to no member means the workspace root.
     pub(crate) fn package(&self) -> &str {
         match self {
@@ -32,7 +32,7 @@ impl Subject {
     }
 }
 
-impl std::fmt::Display for Subject {
+impl std::fmt::Display for TestOrGenruleId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Test(id) => id.fmt(f),

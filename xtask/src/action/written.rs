@@ -13,7 +13,7 @@ use crate::files::{self, RawPath};
 
 /// The changes that one run made to its view of the workspace.
 #[derive(Clone)]
-pub(crate) struct Written {
+pub(crate) struct WorkspaceChanges {
     /// The folder that holds the written files, each at its path relative to the workspace root.
     pub(crate) folder: PathBuf,
     /// The change to each file or link, by its path relative to the workspace root.
@@ -30,7 +30,7 @@ pub(crate) enum Change {
     Removed,
 }
 
-impl Written {
+impl WorkspaceChanges {
     /// Compares the files in `folder`, and what `action` has `erased`, with the workspace at `root`.
     pub(crate) fn of(folder: PathBuf, erased: &BTreeSet<RawPath>, action: &Action, root: &Path) -> Self {
         let is_hidden = |path: &Path| path.ancestors().any(|above| action.hidden.get(above) == Some(&Node::File));

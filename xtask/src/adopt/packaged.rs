@@ -13,17 +13,17 @@ use toml_edit::DocumentMut;
 use crate::cargo::{Cargo, git};
 
 /// The result of `check --packaged` for one member.
-pub(crate) struct Audit {
+pub(crate) struct PackagingAudit {
     pub(crate) package: String,
     /// The member's folder, from the workspace root.
     pub(crate) folder: PathBuf,
     /// What the packaged crate would lack. `None` if the member has `publish = false`.
-    pub(crate) contents: Option<Contents>,
+    pub(crate) contents: Option<PackagedContents>,
 }
 
 #[derive(Default)]
-pub(crate) struct Contents {
-    pub(crate) omissions: Vec<Omission>,
+pub(crate) struct PackagedContents {
+    pub(crate) omissions: Vec<OmittedFiles>,
     /// Targets that declare data but are themselves left out of the crate, so that their data is not needed.
     pub(crate) absent_targets: BTreeSet<TargetId>,
     /// Entries that name archives or made files. A packaged crate never contains those.
@@ -31,9 +31,9 @@ pub(crate) struct Contents {
 }
 
 /// The files of one entry that `cargo package` leaves out for one cause.
-pub(crate) struct Omission {
+pub(crate) struct OmittedFiles {
     pub(crate) need: Need,
-    pub(crate) cause: Cause,
+    pub(crate) cause: OmissionCause,
     /// The omitted files, from the workspace root. A program is represented by its root source file.
     pub(crate) files: BTreeSet<PathBuf>,
     /// A few paths, from the package's folder, that cover `files`. Files outside the package are not covered.
@@ -41,7 +41,7 @@ pub(crate) struct Omission {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Cause {
+pub(crate) enum OmissionCause {
     /// The entry names a program of another member.
     ForeignProgram,
     Outside,
@@ -51,31 +51,31 @@ pub(crate) enum Cause {
     Reserved,
     EmptyFolder,
     DanglingLink,
-    NotIncluded(Owner),
+    NotIncluded(DeclarationOwner),
     IgnoredByGit,
     /// The path has a name that starts with a dot. Cargo skips such paths unless git tracks the package.
-    Dotfile(Owner),
-    Excluded(Owner),
+    Dotfile(DeclarationOwner),
+    Excluded(DeclarationOwner),
 }
 
 /// The table that holds a package's `include` or `exclude`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Owner {
+pub(crate) enum DeclarationOwner {
     Package,
     Workspace,
 }
 
-pub(crate) fn audit(cargo: &Cargo, rules: &Rules) -> Result<Vec<Audit>> {
+pub(crate) fn audit(cargo: &Cargo, rules: &Rules) -> Result<Vec<PackagingAudit>> {
     let audits = cargo.workspace.members.iter().map(|member| {
         let contents = member.is_published.then(|| contents(cargo, rules, &member.name)).transpose()?;
-        Ok(Audit { package: member.name.clone(), folder: member.folder.clone(), contents })
+        Ok(PackagingAudit { package: member.name.clone(), folder: member.folder.clone(), contents })
     });
     audits.collect()
 }
 
-fn contents(cargo: &Cargo, rules: &Rules, name: &str) -> Result<Contents> {
+fn contents(cargo: &Cargo, rules: &Rules, name: &str) -> Result<PackagedContents> {
     let needs = rules.needs(name);
-    let mut contents = Contents::default();
+    let mut contents = PackagedContents::default();
     if needs.is_empty() {
         return Ok(contents);
     }
@@ -99,12 +99,12 @@ fn contents(cargo: &Cargo, rules: &Rules, name: &str) -> Result<Contents> {
         let files = reason.files.leaves().chain(own.into_iter().map(source)).filter(|file| !package.holds(file));
         let files = files.map(|file| (package.cause(&file), file));
         let mut lost = BTreeMap::<_, BTreeSet<_>>::new();
-        for (cause, file) in files.chain(foreign.into_iter().map(|id| (Cause::ForeignProgram, source(id)))) {
+        for (cause, file) in files.chain(foreign.into_iter().map(|id| (OmissionCause::ForeignProgram, source(id)))) {
             lost.entry(cause).or_default().insert(file);
         }
         for (cause, files) in lost {
             let covers = package.covers(&need, &cause, &files);
-            contents.omissions.push(Omission { need: need.clone(), cause, files, covers });
+            contents.omissions.push(OmittedFiles { need: need.clone(), cause, files, covers });
         }
     }
     Ok(contents)
@@ -116,8 +116,8 @@ struct Package<'a> {
     folder: &'a Path,
     /// The files that `cargo package` includes, from the package's folder.
     listed: BTreeSet<PathBuf>,
-    include: Option<Owner>,
-    exclude: Owner,
+    include: Option<DeclarationOwner>,
+    exclude: DeclarationOwner,
     /// The paths that git ignores, from the package's folder. `None` unless git tracks the package's manifest.
     ignored: OnceCell<Option<BTreeSet<PathBuf>>>,
 }
@@ -128,15 +128,15 @@ impl<'a> Package<'a> {
         let read = || Ok::<DocumentMut, anyhow::Error>(fs::read_to_string(&member.manifest)?.parse()?);
         let manifest = read().with_context(|| format!("cannot read {}", member.manifest.display()))?;
         let owner = |key| match manifest.get("package")?.get(key)?.as_array() {
-            Some(patterns) => (!patterns.is_empty()).then_some(Owner::Package),
-            None => Some(Owner::Workspace),
+            Some(patterns) => (!patterns.is_empty()).then_some(DeclarationOwner::Package),
+            None => Some(DeclarationOwner::Workspace),
         };
         Ok(Self {
             root: &cargo.workspace.root,
             folder: &member.folder,
             listed: cargo.packaged_files(name)?,
             include: owner("include"),
-            exclude: owner("exclude").unwrap_or(Owner::Package),
+            exclude: owner("exclude").unwrap_or(DeclarationOwner::Package),
             ignored: OnceCell::new(),
         })
     }
@@ -150,32 +150,32 @@ impl<'a> Package<'a> {
     }
 
     /// Why Cargo leaves `file` out. Cargo gives no reasons, so its rules are tried here in their order of precedence.
-    fn cause(&self, file: &Path) -> Cause {
-        let Some(own) = self.inside(file) else { return Cause::Outside };
+    fn cause(&self, file: &Path) -> OmissionCause {
+        let Some(own) = self.inside(file) else { return OmissionCause::Outside };
         let mut folders = file.ancestors().skip(1).take_while(|above| *above != self.folder);
         if let Some(nested) = folders.find(|above| self.root.join(above).join("Cargo.toml").is_file()) {
-            return Cause::NestedPackage(nested.to_owned());
+            return OmissionCause::NestedPackage(nested.to_owned());
         }
         if own.starts_with("target") || own.iter().any(|name| name == ".git") {
-            return Cause::Reserved;
+            return OmissionCause::Reserved;
         }
         match self.root.join(file).metadata() {
-            Err(_) => return Cause::DanglingLink,
-            Ok(found) if found.is_dir() => return Cause::EmptyFolder,
+            Err(_) => return OmissionCause::DanglingLink,
+            Ok(found) if found.is_dir() => return OmissionCause::EmptyFolder,
             Ok(_) => {}
         }
         if let Some(owner) = self.include {
-            return Cause::NotIncluded(owner);
+            return OmissionCause::NotIncluded(owner);
         }
         match self.ignored.get_or_init(|| ignored_by_git(&self.root.join(self.folder))) {
-            Some(ignored) if own.ancestors().any(|path| ignored.contains(path)) => Cause::IgnoredByGit,
-            None if own.iter().any(is_dotted) => Cause::Dotfile(self.exclude),
-            _ => Cause::Excluded(self.exclude),
+            Some(ignored) if own.ancestors().any(|path| ignored.contains(path)) => OmissionCause::IgnoredByGit,
+            None if own.iter().any(is_dotted) => OmissionCause::Dotfile(self.exclude),
+            _ => OmissionCause::Excluded(self.exclude),
         }
     }
 
     /// The paths that the advice names for `files`. A folder replaces files if it is declared whole or they are many.
-    fn covers(&self, need: &Need, cause: &Cause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    fn covers(&self, need: &Need, cause: &OmissionCause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         const MOST: usize = 5;
         let is_whole = |own: &&Path| {
             let node = need.reason.files.get(&self.folder.join(own));
@@ -183,11 +183,11 @@ impl<'a> Package<'a> {
         };
         let files = files.iter().filter_map(|file| self.inside(file));
         let mut covers: BTreeSet<PathBuf> = match cause {
-            Cause::NotIncluded(_) => {
+            OmissionCause::NotIncluded(_) => {
                 files.map(|own| own.ancestors().filter(is_whole).last().unwrap_or(own).into()).collect()
             }
             // Cargo does not look for exceptions inside a folder whose name starts with a dot.
-            Cause::Dotfile(_) => {
+            OmissionCause::Dotfile(_) => {
                 let dotted = files.flat_map(Path::ancestors).filter(|path| path.file_name().is_some_and(is_dotted));
                 return dotted.map(Path::to_owned).collect();
             }

@@ -46,7 +46,7 @@ pub(crate) trait ActionCache: Send + Sync {
     }
 
     /// Waits for pending writes. Returns a single warning for all faults, and the network traffic, if any.
-    fn finish(&self) -> (Option<String>, Option<Traffic>);
+    fn finish(&self) -> (Option<String>, Option<RemoteTraffic>);
 }
 
 /// Why a look-up gave no pass.
@@ -63,7 +63,7 @@ pub(crate) enum CacheMiss {
 
 /// How many passes a command downloaded from the remote cache and uploaded to it.
 #[derive(Clone, Copy)]
-pub(crate) struct Traffic {
+pub(crate) struct RemoteTraffic {
     pub(crate) downloaded: usize,
     pub(crate) uploaded: usize,
 }

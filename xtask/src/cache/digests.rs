@@ -12,14 +12,14 @@ use crate::files::FileStat;
 /// Up to this many digests that a command did not ask for are always kept for the next command.
 const MOST_IDLE: usize = 50_000;
 
-pub(super) struct Digests {
+pub(super) struct FileDigestCache {
     /// The digests that earlier commands computed, sorted.
     known: Vec<(FileStat, Digest)>,
     is_used: Vec<AtomicBool>,
     learned: Mutex<HashMap<(u64, u64), (FileStat, Digest)>>,
 }
 
-impl Digests {
+impl FileDigestCache {
     pub(super) fn new(known: Vec<(FileStat, Digest)>) -> Self {
         Self { is_used: known.iter().map(|_| AtomicBool::new(false)).collect(), known, learned: Mutex::default() }
     }
@@ -86,9 +86,9 @@ mod tests {
         let old = stat(SystemTime::now() - hour);
         let unsettled = stat(SystemTime::now() + hour);
 
-        let digests = Digests::new(Vec::new());
+        let digests = FileDigestCache::new(Vec::new());
         assert_eq!(digests.get(old, || Ok(first)).unwrap(), first);
-        let digests = Digests::new(digests.news().unwrap());
+        let digests = FileDigestCache::new(digests.news().unwrap());
         assert_eq!(digests.get(old, || Ok(second)).unwrap(), first);
         assert_eq!(digests.get(unsettled, || Ok(second)).unwrap(), second);
         assert_eq!(digests.get(unsettled, || Ok(first)).unwrap(), first);

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::input::{Input, InputContext, is_folder};
 use super::merkle::InputState;
 use super::places::PortablePath;
-use crate::action::{AccessLog, Action, ActionResult, NameLookUps, Sources};
+use crate::action::{AccessLog, Action, ActionResult, NameLookUps, VisibleSources};
 use crate::cargo::is_of_a_unit;
 use crate::files::{FileStat, Route};
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 
 /// The dynamic loader reads these files for every program.
 const LOADER_FILES: [&str; 2] = ["/etc/ld.so.cache", "/etc/ld.so.preload"];
@@ -157,7 +157,7 @@ pub(super) fn revealed_by_build(outline: &Action, action: &Action, context: Inpu
     let sources = &action.sources;
     let portable = |path: &Path| places.portable(&layout.root.join(path));
     let source = |path: &PathBuf| {
-        if Sources::counts_by_use(path) { Input::Kind(portable(path)) } else { Input::Whole(portable(path)) }
+        if VisibleSources::counts_by_use(path) { Input::Kind(portable(path)) } else { Input::Whole(portable(path)) }
     };
     let mut inputs: BTreeSet<_> = sources.paths.difference(&outline.sources.paths).map(source).collect();
     inputs.extend(sources.parent_folders().into_iter().map(|folder| Input::Mode(portable(folder))));
@@ -202,7 +202,7 @@ pub(super) fn in_any_checkout(
 
 /// Whether a file or link in `folder` contains the path of the checkout, or of another folder that `Places` knows.
 fn names_a_place(folder: &Path, context: InputContext<'_>) -> io::Result<bool> {
-    let places = Needles::new(context.places.spellings().map(str::as_bytes));
+    let places = MultiStringSearch::new(context.places.spellings().map(str::as_bytes));
     for entry in walkdir::WalkDir::new(folder) {
         let entry = entry?;
         let is_named = if entry.path_is_symlink() {

@@ -10,7 +10,7 @@ use data_rules::MadeFile;
 use serde::{Deserialize, Serialize};
 
 use super::discovered::DiscoveredInputs;
-use super::redaction::Reference;
+use super::redaction::VariableReference;
 use crate::action::RunHints;
 use crate::cas::{Blob, SavedFile, SavedOutputs, StoredContent};
 use crate::files::{self, RawPath};
@@ -22,7 +22,7 @@ pub(crate) struct ActionCacheEntry {
     pub(super) output: StoredContent,
     pub(super) saved: SavedOutputs,
     /// The variables whose values were taken out of `output` and `saved`.
-    pub(super) references: Vec<Reference>,
+    pub(super) references: Vec<VariableReference>,
     pub(super) hints: RunHints,
     /// When the run started, if the run read the time of day.
     pub(super) clock: Option<SystemTime>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::digests::Digests;
+use super::digests::FileDigestCache;
 use super::folder::{CacheFolder, WORKSPACES};
 use super::merkle::{Listing, MerkleStore};
 use crate::cas::Digest;
@@ -26,7 +26,7 @@ pub(crate) struct History {
     /// A name for the workspace that is the same in each of its checkouts.
     pub(super) workspace: String,
     /// The digests of the files in the workspace, then those of files outside it, which all workspaces share.
-    digests: [Digests; 2],
+    digests: [FileDigestCache; 2],
     pub(super) trees: MerkleStore,
     /// The prefix of the names of this checkout's records.
     prefix: String,
@@ -62,7 +62,8 @@ impl History {
         let is_foreign = |name: &str| source != prefix && !name.ends_with(OF_OUTLINE);
         let foreign = earlier.iter_mut().filter(|(name, _)| is_foreign(name));
         let keys_elsewhere = foreign.filter_map(|(name, last)| Some((name.clone(), last.key.take()?))).collect();
-        let digests = |owner| Digests::new(folder.record(WORKSPACES, &format!("{owner}.digests")).unwrap_or_default());
+        let digests =
+            |owner| FileDigestCache::new(folder.record(WORKSPACES, &format!("{owner}.digests")).unwrap_or_default());
         Self {
             digests: [&*prefix, HOST].map(digests),
             trees: MerkleStore::default(),
@@ -79,7 +80,7 @@ impl History {
         }
     }
 
-    pub(super) fn digests(&self, file: &Path) -> &Digests {
+    pub(super) fn digests(&self, file: &Path) -> &FileDigestCache {
         &self.digests
             [usize::from(!file.as_os_str().as_encoded_bytes().starts_with(self.root.as_os_str().as_encoded_bytes()))]
     }
@@ -135,7 +136,7 @@ impl History {
             }
             self.folder.put_record(WORKSPACES, &name("targets"), &current)
         };
-        let keep = |(digests, owner): (&Digests, &str)| {
+        let keep = |(digests, owner): (&FileDigestCache, &str)| {
             digests.news().map_or(Ok(()), |all| self.folder.put_record(WORKSPACES, &format!("{owner}.digests"), &all))
         };
         let written = write();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::merkle::InputState;
 use super::places::{Places, PortablePath};
-use super::scan::Scan;
+use super::scan::DiskScan;
 use crate::action::{Env, Service};
 use crate::cargo::{Cargo, Unit, Visibility, find_program};
 use crate::cas::Hasher;
@@ -55,7 +55,7 @@ pub(super) enum Input {
 /// All that is needed to find the present state of an [`Input`]: the disk, the places and the variables of this command.
 #[derive(Clone, Copy)]
 pub(super) struct InputContext<'a> {
-    pub(super) scan: &'a Scan,
+    pub(super) scan: &'a DiskScan,
     pub(super) places: &'a Places,
     pub(super) layout: &'a HostLayout,
     pub(super) user: &'a Env,

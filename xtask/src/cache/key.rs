@@ -12,9 +12,9 @@ use super::merkle::{Change, InputState, MerkleStore};
 use super::path_sharing::FixedPaths;
 use super::places::Places;
 use super::processor;
-use super::scan::{Scan, ScanMetadata, ScannedPath};
+use super::scan::{DiskScan, ScanMetadata, ScannedPath};
 
-use crate::action::{self, Action, Placement, Sources};
+use crate::action::{self, Action, RemotePlacement, VisibleSources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
 use crate::files::{RawPath, Route};
 use crate::sandbox::{Backend, HostLayout};
@@ -77,7 +77,7 @@ pub(crate) struct KeyedAction<'a> {
     pub(super) key: Digest,
     pub(super) metadata: ScanMetadata,
     /// The scan of the disk from which the key was computed.
-    pub(super) scan: Arc<Scan>,
+    pub(super) scan: Arc<DiskScan>,
 }
 
 /// The inputs that are the same for every action of a command.
@@ -85,7 +85,7 @@ pub(super) struct SharedInputs {
     pub(super) layout: Arc<HostLayout>,
     pub(super) places: Places,
     pub(super) backend: Backend,
-    pub(super) placement: Option<Placement>,
+    pub(super) placement: Option<RemotePlacement>,
     /// The digest of this machine's processor, if Cargo's flags ask to compile everything for that processor.
     pub(super) processor: Option<Digest>,
     paths: InputState,
@@ -123,7 +123,7 @@ impl SharedInputs {
 }
 
 impl<'a> KeyedAction<'a> {
-    pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: Arc<Scan>) -> Self {
+    pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: Arc<DiskScan>) -> Self {
         let layout = &*shared.layout;
         let trees = &scan.history.trees;
         let metadata = RefCell::new(ScanMetadata::default());
@@ -137,7 +137,7 @@ impl<'a> KeyedAction<'a> {
         let text = |text: &std::ffi::OsStr| InputState::value(places.neutral(text).as_encoded_bytes());
 
         let sources = action.sources.paths.iter().map(|path| match take(scan.whole(&root.join(path))) {
-            InputState::File { .. } if Sources::counts_by_use(path) => (path, InputState::Present),
+            InputState::File { .. } if VisibleSources::counts_by_use(path) => (path, InputState::Present),
             item => (path, item),
         });
         let source_folders = action.sources.folders.iter().map(|path| (path, InputState::Present));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::action_cache::{ActionCache, CacheMiss, Traffic};
+use super::action_cache::{ActionCache, CacheMiss, RemoteTraffic};
 use super::entry::ActionCacheEntry;
 use super::folder::RESULTS;
 use super::key::{self, KeyedAction};
@@ -91,7 +91,7 @@ impl ActionCache for LocalCache {
         self.0.history.folder.put_record(RESULTS, &name.to_string(), &Bytes(record))
     }
 
-    fn finish(&self) -> (Option<String>, Option<Traffic>) {
+    fn finish(&self) -> (Option<String>, Option<RemoteTraffic>) {
         // A failure to save the history only costs time on the next run.
         let _ = self.0.history.save();
         (None, None)

@@ -26,7 +26,7 @@ mod scan;
 mod tracker;
 mod units;
 
-pub(crate) use action_cache::{ActionCache, CacheMiss, LOOK_UPS, Traffic};
+pub(crate) use action_cache::{ActionCache, CacheMiss, LOOK_UPS, RemoteTraffic};
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;

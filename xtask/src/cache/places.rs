@@ -32,6 +32,7 @@ const OF_CHECKOUT: [&str; 3] = [WORKSPACE, TARGET_DIR, BUILD_DIR];
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct PortablePath(pub(super) RawPath);
 
+/// The well-known folders of this machine, such as the workspace and Cargo's home, from which paths are named.
 #[derive(Clone, Default)]
 pub(crate) struct Places {
     sharing: PathSharing,

@@ -16,7 +16,7 @@ use super::input::{Input, InputContext};
 use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
 use crate::cas::{Blob, ContentStore, StoredContent};
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 
 /// The shortest value that is searched for, in bytes. A shorter value is in almost every file by chance.
 pub(crate) const SHORTEST_SECRET: usize = 4;
@@ -29,7 +29,7 @@ pub(super) const MOST_IN_MEMORY: usize = 256 << 10;
 
 /// A variable whose value was taken out of a pass.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Reference {
+pub(super) enum VariableReference {
     /// A variable in the action's `env`, and so in its key.
     OfAction(OsString),
     /// A variable of the user's shell, which is among the pass's discovered inputs.
@@ -39,26 +39,26 @@ pub(super) enum Reference {
 /// Replaces the values of the user's variables with references, in the output and the saved files of one run.
 pub(super) struct Redactor<'a> {
     /// Every value that may be the user's. If two variables have equal values, the reference names the first.
-    candidates: Vec<Candidate<'a>>,
+    candidates: Vec<PrivateValue<'a>>,
     /// Finds the values of the `candidates`.
-    any_value: Needles<'a>,
+    any_value: MultiStringSearch<'a>,
     /// Returns the user's variables whose values may be in built files. The call is slow, and seldom needed.
     built_in: &'a dyn Fn() -> BTreeSet<OsString>,
     /// Finds the values that the run can have known, by the positions of their `candidates`.
-    known_values: OnceCell<Needles<'a>>,
-    references: RefCell<Vec<Reference>>,
+    known_values: OnceCell<MultiStringSearch<'a>>,
+    references: RefCell<Vec<VariableReference>>,
     /// Private text that no reference can replace. Content that holds any of this text is refused.
     personal_text: Vec<PersonalText>,
 }
 
-struct Candidate<'a> {
-    reference: Reference,
+struct PrivateValue<'a> {
+    reference: VariableReference,
     value: &'a [u8],
     /// Whether the run is known to have got the value from the user. If not, it counts only if `built_in` names it.
     was_given: bool,
 }
 
-impl Reference {
+impl VariableReference {
     pub(super) fn name(&self) -> &OsStr {
         let (Self::OfAction(name) | Self::OfShell(name)) = self;
         name
@@ -87,8 +87,8 @@ impl<'a> Redactor<'a> {
         built_in: &'a dyn Fn() -> BTreeSet<OsString>,
         personal_text: Vec<PersonalText>,
     ) -> Self {
-        let of_action = |(name, value): (&OsString, &'a OsString)| Candidate {
-            reference: Reference::OfAction(name.clone()),
+        let of_action = |(name, value): (&OsString, &'a OsString)| PrivateValue {
+            reference: VariableReference::OfAction(name.clone()),
             value: value.as_encoded_bytes(),
             was_given: true,
         };
@@ -96,8 +96,8 @@ impl<'a> Redactor<'a> {
         let passed_on = action.env.iter().filter(|(name, _)| is_passed_on(name) && !action.personal.contains(*name));
         let of_shell = context.user.iter().filter_map(|(name, value)| {
             let was_given = inputs.0.contains_key(&Input::Variable(name.clone()));
-            let reference = Reference::OfShell(name.clone());
-            (was_given || !crate::cargo::tells_how_we_started(name)).then_some(Candidate {
+            let reference = VariableReference::OfShell(name.clone());
+            (was_given || !crate::cargo::tells_how_we_started(name)).then_some(PrivateValue {
                 reference,
                 value: value.as_encoded_bytes(),
                 was_given,
@@ -106,7 +106,7 @@ impl<'a> Redactor<'a> {
         // Personal variables come last, as an outline does not know the variables that a build script sets.
         let personal = action.env.iter().filter(|(name, _)| action.personal.contains(*name));
         // A short value from a build script is usually a plain word. A value of the user's is a candidate already.
-        let personal = personal.map(|(name, value)| Candidate {
+        let personal = personal.map(|(name, value)| PrivateValue {
             was_given: value.len() >= SHORTEST_UNNAMED || context.user.get(name) == Some(value),
             ..of_action((name, value))
         });
@@ -126,13 +126,13 @@ impl<'a> Redactor<'a> {
     ) -> Self {
         let candidate = |name: &OsString| {
             let value = context.variable(name)?.as_encoded_bytes();
-            Some(Candidate { reference: Reference::OfShell(name.clone()), value, was_given: true })
+            Some(PrivateValue { reference: VariableReference::OfShell(name.clone()), value, was_given: true })
         };
         Self::of_candidates(names.iter().filter_map(candidate).collect(), context, &BTreeSet::new, personal_text)
     }
 
     fn of_candidates(
-        mut candidates: Vec<Candidate<'a>>,
+        mut candidates: Vec<PrivateValue<'a>>,
         context: InputContext<'_>,
         built_in: &'a dyn Fn() -> BTreeSet<OsString>,
         mut personal_text: Vec<PersonalText>,
@@ -143,7 +143,7 @@ impl<'a> Redactor<'a> {
             personal_text.extend(personal_text::other_forms_of(given.reference.name(), given.value));
         }
         Self {
-            any_value: Needles::new(candidates.iter().map(|candidate| candidate.value)),
+            any_value: MultiStringSearch::new(candidates.iter().map(|candidate| candidate.value)),
             candidates,
             built_in,
             personal_text,
@@ -191,7 +191,7 @@ impl<'a> Redactor<'a> {
         let mut rest = text;
         loop {
             let (offset, position) = self.known_values().find(rest)?;
-            let Candidate { reference, value, .. } = &self.candidates[position];
+            let PrivateValue { reference, value, .. } = &self.candidates[position];
             if value.len() >= SHORTEST_IN_NAMES {
                 return Some(reference.name());
             }
@@ -200,7 +200,7 @@ impl<'a> Redactor<'a> {
     }
 
     /// The variables that the stored content refers to, by their positions.
-    pub(super) fn into_references(self) -> Vec<Reference> {
+    pub(super) fn into_references(self) -> Vec<VariableReference> {
         self.references.into_inner()
     }
 
@@ -210,25 +210,25 @@ impl<'a> Redactor<'a> {
         }
         let mut first = None;
         content.rewind()?;
-        Needles::new(self.personal_text.iter().map(|it| &*it.text)).split(content, |_, found| {
+        MultiStringSearch::new(self.personal_text.iter().map(|it| &*it.text)).split(content, |_, found| {
             first = first.or(found);
             Ok(())
         })?;
         first.map_or(Ok(()), |position| Err(self.personal_text[position].origin.clone().into()))
     }
 
-    fn known_values(&self) -> &Needles<'a> {
+    fn known_values(&self) -> &MultiStringSearch<'a> {
         self.known_values.get_or_init(|| {
             let built_in = (self.built_in)();
             let is_known =
-                |candidate: &Candidate<'_>| candidate.was_given || built_in.contains(candidate.reference.name());
-            Needles::new(
+                |candidate: &PrivateValue<'_>| candidate.was_given || built_in.contains(candidate.reference.name());
+            MultiStringSearch::new(
                 self.candidates.iter().map(|candidate| if is_known(candidate) { candidate.value } else { &[] }),
             )
         })
     }
 
-    fn refer_to(&self, reference: &Reference) -> u32 {
+    fn refer_to(&self, reference: &VariableReference) -> u32 {
         let mut references = self.references.borrow_mut();
         let position = references.iter().position(|other| other == reference).unwrap_or(references.len());
         if position == references.len() {
@@ -248,15 +248,15 @@ mod tests {
         let store = ContentStore::new(folder.path().join("blobs"));
         let token = OsString::from("made-up-token");
         for offset in (0..40).map(|back| (256 << 10) + 2 - back) {
-            let candidate = |name: &str, value: &'static str, was_given| Candidate {
-                reference: Reference::OfShell(name.into()),
+            let candidate = |name: &str, value: &'static str, was_given| PrivateValue {
+                reference: VariableReference::OfShell(name.into()),
                 value: value.as_bytes(),
                 was_given,
             };
             let candidates =
                 vec![candidate("UNREAD", "a:made-up-token", false), candidate("TOKEN", "made-up-token", true)];
             let redactor = Redactor {
-                any_value: Needles::new(candidates.iter().map(|candidate| candidate.value)),
+                any_value: MultiStringSearch::new(candidates.iter().map(|candidate| candidate.value)),
                 candidates,
                 built_in: &BTreeSet::new,
                 personal_text: Vec::new(),
@@ -265,8 +265,8 @@ mod tests {
             };
             let text = ".".repeat(offset) + "a:made-up-tokenmade-up-token";
             let stored = redactor.store(io::Cursor::new(&text), &store).unwrap();
-            assert!(!Needles::new([&b"made-up"[..]]).are_in(store.blob(stored.blob).unwrap()).unwrap());
-            assert!(redactor.into_references() == [Reference::OfShell("TOKEN".into())]);
+            assert!(!MultiStringSearch::new([&b"made-up"[..]]).are_in(store.blob(stored.blob).unwrap()).unwrap());
+            assert!(redactor.into_references() == [VariableReference::OfShell("TOKEN".into())]);
             let mut restored = Vec::new();
             stored.restore(&store, &[&token], &mut restored).unwrap();
             assert!(restored == text.as_bytes());

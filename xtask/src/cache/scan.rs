@@ -21,7 +21,7 @@ const MOST_ENTRIES: usize = 2_000_000;
 /// Folders whose files change without any change to their timestamps.
 const LIVE_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
-pub(super) struct Scan {
+pub(super) struct DiskScan {
     pub(super) history: Arc<History>,
     /// Folders that a scan of a parent folder does not enter: the workspace, the build folders and the cache.
     apart: Vec<PathBuf>,
@@ -54,7 +54,7 @@ pub(super) struct ScanMetadata {
     pub(super) flaw: Option<Arc<str>>,
 }
 
-impl Scan {
+impl DiskScan {
     pub(super) fn new(history: Arc<History>, apart: Vec<PathBuf>, distrusts_rules: bool) -> Self {
         let whole = OnceMap::new();
         let shallow = OnceMap::new();

@@ -16,10 +16,10 @@ use super::input::{Input, InputContext};
 use super::key::{KeyedAction, SharedInputs};
 use super::personal_text::{self, HoldsPersonalText};
 use super::places::Places;
-use super::redaction::{MOST_IN_MEMORY, Redactor, Reference};
-use super::scan::Scan;
+use super::redaction::{MOST_IN_MEMORY, Redactor, VariableReference};
+use super::scan::DiskScan;
 use crate::action::output::Output;
-use crate::action::{AccessLog, Action, ActionResult, Env, Outline, Placement, Termination, holds_copies};
+use crate::action::{AccessLog, Action, ActionOutline, ActionResult, Env, RemotePlacement, Termination, holds_copies};
 use crate::cas::Blob;
 use crate::files::FileStat;
 use crate::sandbox::{Backend, HostLayout, Sandbox};
@@ -39,7 +39,7 @@ pub(crate) struct InputTracker {
     pub(crate) history: Arc<History>,
     pub(super) shared: SharedInputs,
     /// The scan of the disk that all look-ups share.
-    scan: Arc<Scan>,
+    scan: Arc<DiskScan>,
     user: Env,
     opened: Instant,
     /// For each stored list of host inputs, the lines that say what has changed. Many passes share a list.
@@ -92,7 +92,7 @@ impl InputTracker {
         let apart = layout.build_folders.iter().chain([&layout.root, &history.folder.path]).cloned().collect();
         Self {
             shared: SharedInputs::new(Arc::clone(layout), places, backend, compiler, &history.trees),
-            scan: Arc::new(Scan::new(Arc::clone(&history), apart, false)),
+            scan: Arc::new(DiskScan::new(Arc::clone(&history), apart, false)),
             user,
             opened: Instant::now(),
             checked: OnceMap::new(),
@@ -101,7 +101,7 @@ impl InputTracker {
     }
 
     /// Makes each key include the remote platform that its action is placed on.
-    pub(crate) fn placed(mut self, placement: Option<Placement>) -> Self {
+    pub(crate) fn placed(mut self, placement: Option<RemotePlacement>) -> Self {
         self.shared.placement = placement;
         self
     }
@@ -139,7 +139,7 @@ impl InputTracker {
         fresh.flatten().inspect(|fresh| self.history.remember_key(&fresh.name(), fresh.key)).unwrap_or(keyed)
     }
 
-    fn key_in<'a>(&self, scan: Arc<Scan>, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
+    fn key_in<'a>(&self, scan: Arc<DiskScan>, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
         let keyed = KeyedAction::new(action, &self.shared, scan);
         keyed.metadata.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string())))
     }
@@ -201,7 +201,7 @@ impl InputTracker {
         }
         let references = redactor.into_references();
         for reference in &references {
-            if let Reference::OfShell(name) = reference {
+            if let VariableReference::OfShell(name) = reference {
                 let input = Input::Variable(name.clone());
                 own.0.insert(input.clone(), context.state(&input));
             }
@@ -226,11 +226,11 @@ impl InputTracker {
         keyed: &KeyedAction<'a>,
         entry: &ActionCacheEntry,
     ) -> Option<(KeyedAction<'a>, ActionCacheEntry)> {
-        let Outline { action: outline, checked, .. } = keyed.action.outline.as_deref()?;
+        let ActionOutline { action: outline, checked, .. } = keyed.action.outline.as_deref()?;
         // Another build may have replaced the built files since they were checked.
         let is_replaced = |file: &PathBuf| FileStat::of(file).is_ok_and(|stat| stat.changed_after(*checked));
         // A variable that a build script sets is unknown before the build, so a replay could not restore its value.
-        let is_unknown = |reference: &Reference| {
+        let is_unknown = |reference: &VariableReference| {
             reference.value(outline, &entry.own, &self.user) != reference.value(keyed.action, &entry.own, &self.user)
         };
         // An example left by an earlier build has no unit in this build, so nothing would show that it is out of date.
@@ -359,7 +359,7 @@ mod tests {
         expect(&|action| _ = action.env.insert("MODE".into(), "1".into()), &["variable MODE was added"]);
         expect(&|action| action.commands.push(vec!["true".into()]), &["command changed"]);
         expect(&|action| action.timeout = Some(FRESH_FOR), &["timeout changed"]);
-        let sharding = Some(crate::action::Sharding { count: 2, first_argument: None });
+        let sharding = Some(crate::action::ShardingPlan { count: 2, first_argument: None });
         expect(&|action| action.sharding = sharding, &["number of shards changed"]);
         action.tags.insert(Tag::RequiresNetwork);
         assert!(matches!(tracker.key(&action), Err(UncacheableReason::Tagged(Tag::RequiresNetwork))));

@@ -63,7 +63,7 @@ pub(crate) struct BuildScriptRun {
     pub(crate) env_names: Vec<String>,
 }
 
-/// The artifact or the build script run that one of Cargo's JSON messages reports.
+/// One product of a build, as a JSON message of Cargo reports it: an artifact or a build script run.
 pub(super) enum BuildProduct {
     /// A compiled artifact, whose `dep_info` is not filled in yet.
     Artifact(Box<Artifact>),
@@ -73,7 +73,7 @@ pub(super) enum BuildProduct {
 /// The fields that we use of any message. One flat type reads several times faster than a tagged enum.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Message {
+struct CargoMessage {
     package_id: String,
     manifest_path: PathBuf,
     target: Option<MessageTarget>,
@@ -153,7 +153,7 @@ impl Cargo {
 
     /// Parses one line of Cargo's standard output. Returns `None` if the line reports nothing that tests use.
     pub(super) fn read_message(&self, line: &str) -> Result<Option<BuildProduct>> {
-        let message: Message = if is_message(line) { serde_json::from_str(line)? } else { return Ok(None) };
+        let message: CargoMessage = if is_message(line) { serde_json::from_str(line)? } else { return Ok(None) };
         let package = PackageKey::from_id(&message.package_id);
         if let Some(out_dir) = message.out_dir {
             return Ok(Some(BuildProduct::Script(BuildScriptRun {

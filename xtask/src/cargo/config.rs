@@ -17,13 +17,13 @@ use crate::cas::{Digest, Hasher};
 
 pub(crate) struct Config {
     /// The configuration files and `--config` values, with the highest precedence first.
-    layers: Vec<Layer>,
+    layers: Vec<ConfigLayer>,
     env: Env,
     cwd: PathBuf,
     pub(crate) home: PathBuf,
 }
 
-struct Layer {
+struct ConfigLayer {
     /// The file that the layer was read from. `None` for a value on the command line.
     file: Option<PathBuf>,
     beats_env: bool,
@@ -79,7 +79,7 @@ impl Config {
         })?;
         let folder = file.and_then(Path::parent).unwrap_or(&self.cwd);
         let includes: Vec<_> = included(values.get("include")).into_iter().map(|path| folder.join(path)).collect();
-        self.layers.push(Layer { file: file.map(Path::to_owned), beats_env, text, values });
+        self.layers.push(ConfigLayer { file: file.map(Path::to_owned), beats_env, text, values });
         for file in includes.iter().rev().filter(|file| file.is_file() && depth < MOST_INCLUDES) {
             self.add_file(file, beats_env, depth + 1)?;
         }
@@ -263,13 +263,13 @@ impl Config {
     fn values<'a>(&'a self, key: &[&str]) -> impl DoubleEndedIterator<Item = (Item, &'a Path)> {
         let from_env = self.env.get(OsStr::new(&variable_name(key)));
         let from_env = from_env.map(|text| (toml_edit::value(&*text.to_string_lossy()), &*self.cwd));
-        let of_layer = move |layer: &'a Layer| Some((layer.get(key)?.clone(), layer.base(&self.cwd)));
+        let of_layer = move |layer: &'a ConfigLayer| Some((layer.get(key)?.clone(), layer.base(&self.cwd)));
         let (strong, weak) = self.layers.split_at(self.layers.partition_point(|layer| layer.beats_env));
         strong.iter().filter_map(of_layer).chain(from_env).chain(weak.iter().filter_map(of_layer))
     }
 }
 
-impl Layer {
+impl ConfigLayer {
     fn base<'a>(&'a self, cwd: &'a Path) -> &'a Path {
         self.file.as_deref().and_then(|file| file.ancestors().nth(2)).unwrap_or(cwd)
     }

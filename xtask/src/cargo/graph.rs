@@ -17,13 +17,13 @@ use crate::cas::Digest;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct DependencyGraph {
-    packages: BTreeMap<PackageKey, Edges>,
+    packages: BTreeMap<PackageKey, PackageDependencies>,
     /// The digest of the manifest of each non-member path package. The memo's state does not cover these files.
     others: BTreeMap<PathBuf, Option<Digest>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Edges {
+struct PackageDependencies {
     normal: BTreeSet<PackageKey>,
     dev: BTreeSet<PackageKey>,
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::references::References;
+use super::references::ValueRedaction;
 use crate::cas::{Digest, Hasher, seal, unseal};
 use crate::files;
 
@@ -19,7 +19,7 @@ const OLD_FORMATS: [&str; 4] = ["memo", "memo-v1", "memo-v2", "memo-v3"];
 pub(crate) struct Memo {
     target_dir: PathBuf,
     folder: PathBuf,
-    references: References,
+    references: ValueRedaction,
 }
 
 impl Memo {
@@ -28,7 +28,11 @@ impl Memo {
             // The removal fails if the build folder is read-only or belongs to another user.
             let _ = files::remove(&state_folder.join(format));
         }
-        Self { target_dir: target_dir.to_owned(), folder: state_folder.join(FORMAT), references: References::default() }
+        Self {
+            target_dir: target_dir.to_owned(),
+            folder: state_folder.join(FORMAT),
+            references: ValueRedaction::default(),
+        }
     }
 
     /// Returns a copy of this memo that also keeps these `values` off the disk, by storing references to them.

@@ -26,7 +26,7 @@ pub(crate) const SKIPPED: u8 = 253;
 
 /// The first message on each connection to the tool.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum RunnerRequest {
     /// The interceptor has Cargo under its control. The tool does not answer this message.
     Intercepting,
     /// The interceptor cannot trace Cargo. The tool's answer says whether to run Cargo anyway.

@@ -6,14 +6,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cas::Bytes;
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 
 /// A value with fewer bytes than this is stored as it is. Nobody could tell it from the bytes around it.
 const SHORTEST: usize = 4;
 
 /// The sorted list of the values that are replaced by references when bytes are stored.
 #[derive(Clone, Default)]
-pub(super) struct References(Vec<Vec<u8>>);
+pub(super) struct ValueRedaction(Vec<Vec<u8>>);
 
 /// The stored form of some bytes: what is left after the values are cut out, and where the cuts were.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +23,7 @@ struct RedactedBytes {
     cuts: Vec<(usize, usize)>,
 }
 
-impl References {
+impl ValueRedaction {
     /// Returns a copy of this list with the `values` added, except those that are too short.
     pub(super) fn and(&self, values: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let mut all = self.0.clone();
@@ -35,7 +35,7 @@ impl References {
 
     /// Encodes `bytes`, replacing each occurrence of a listed value with a reference.
     pub(super) fn conceal(&self, mut bytes: &[u8]) -> postcard::Result<Vec<u8>> {
-        let needles = Needles::new(self.0.iter().map(Vec::as_slice));
+        let needles = MultiStringSearch::new(self.0.iter().map(Vec::as_slice));
         let mut stored = RedactedBytes { rest: Bytes(Vec::new()), cuts: Vec::new() };
         while let Some((offset, position)) = needles.find(bytes) {
             stored.rest.0.extend_from_slice(&bytes[..offset]);
@@ -46,7 +46,7 @@ impl References {
         postcard::to_stdvec(&stored)
     }
 
-    /// Undoes [`References::conceal`]. If the values have changed, the result is wrong, so the bytes need a checksum.
+    /// Undoes [`ValueRedaction::conceal`]. If the values have changed, the result is wrong, so the bytes need a checksum.
     pub(super) fn reveal(&self, stored: &[u8]) -> Option<Vec<u8>> {
         let RedactedBytes { rest: Bytes(rest), cuts } = postcard::from_bytes(stored).ok()?;
         let mut bytes = Vec::with_capacity(rest.len());
@@ -67,10 +67,10 @@ mod tests {
 
     #[test]
     fn values_are_cut_out_and_come_back() {
-        let references = References::default().and(["hush", "hush-more", "a"].map(Vec::from));
+        let references = ValueRedaction::default().and(["hush", "hush-more", "a"].map(Vec::from));
         let stored = references.conceal(b"hush a=hush-more, b=hush").unwrap();
         assert!(!["hush", "more"].iter().any(|value| String::from_utf8_lossy(&stored).contains(value)));
         assert_eq!(references.reveal(&stored).unwrap(), b"hush a=hush-more, b=hush");
-        assert_eq!(References::default().reveal(&stored), None);
+        assert_eq!(ValueRedaction::default().reveal(&stored), None);
     }
 }

@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 
 use super::environment::steers_cargo;
 use super::{Build, Cargo, picked};
-use crate::action::Sources;
+use crate::action::VisibleSources;
 use crate::files::Route;
 
 /// Adds `paths` (absolute, or from the workspace root) to `sources`, with the links and folders that lead to them.
-pub(crate) fn add_sources(cargo: &Cargo, sources: &mut Sources, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+pub(crate) fn add_sources(
+    cargo: &Cargo,
+    sources: &mut VisibleSources,
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+) {
     let root = &cargo.workspace.root;
     let inside = |path: PathBuf| Some(path.strip_prefix(root).ok()?.to_owned());
     for path in paths {
@@ -30,12 +34,12 @@ pub(crate) fn add_sources(cargo: &Cargo, sources: &mut Sources, paths: impl Into
 }
 
 /// Adds to `sources` what a listing of `folder` shows: its files, and its subfolders without their contents.
-pub(crate) fn add_listing(cargo: &Cargo, sources: &mut Sources, folder: &Path) {
+pub(crate) fn add_listing(cargo: &Cargo, sources: &mut VisibleSources, folder: &Path) {
     let route = Route::of(folder);
     let Some(inside) = route.end.strip_prefix(&cargo.workspace.root).ok().filter(|_| route.end.is_dir()) else {
         return;
     };
-    let mut way = Sources::default();
+    let mut way = VisibleSources::default();
     add_sources(cargo, &mut way, [folder]);
     way.paths.remove(inside);
     way.folders.insert(inside.to_owned());
@@ -51,7 +55,7 @@ pub(crate) fn add_listing(cargo: &Cargo, sources: &mut Sources, folder: &Path) {
 
 /// The files that Cargo itself reads. A test that runs Cargo needs to see them.
 pub(crate) struct CargoView {
-    pub(crate) sources: Sources,
+    pub(crate) sources: VisibleSources,
 }
 
 impl CargoView {
@@ -70,7 +74,7 @@ impl CargoView {
         for artifact in build.artifacts.iter().filter(|artifact| artifact.package.is_local()) {
             paths.extend(artifact.sources().iter().cloned().chain([artifact.folder.join("Cargo.toml")]));
         }
-        let mut sources = Sources::default();
+        let mut sources = VisibleSources::default();
 
         // Cargo lists these folders to find members and targets. What lies deeper stays undeclared.
         let folders = workspace.members.iter().map(|member| workspace.root.join(&member.folder));

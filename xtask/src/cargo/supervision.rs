@@ -101,7 +101,7 @@ mod server {
 
     use super::{Arc, LaunchPolicy, Result, Supervision, UnitEvent, UnitObserver};
     use crate::cargo::observation::{
-        LaunchAnswer, Observation, ObserverConfig, Request, Restoration, UnitOutcome, UnitRunner,
+        LaunchAnswer, Observation, ObserverConfig, Restoration, RunnerRequest, UnitOutcome, UnitRunner,
     };
     use crate::util::{frame, own_socket};
 
@@ -127,16 +127,16 @@ mod server {
     /// Answers one client. The client waits for `connection` to close, so the tool learns each outcome before Cargo.
     fn serve(connection: &UnixStream, observer: &dyn UnitObserver, policy: &dyn LaunchPolicy) -> Result<()> {
         match frame::receive(connection)? {
-            Request::Intercepting => policy.notice(UnitEvent::Intercepting),
-            Request::CannotIntercept if policy.allows(None) => frame::send(connection, &LaunchAnswer::Run(None))?,
-            Request::Launch(launch) if policy.allows(Some(&launch.id)) => {
+            RunnerRequest::Intercepting => policy.notice(UnitEvent::Intercepting),
+            RunnerRequest::CannotIntercept if policy.allows(None) => frame::send(connection, &LaunchAnswer::Run(None))?,
+            RunnerRequest::Launch(launch) if policy.allows(Some(&launch.id)) => {
                 let described =
                     |name| launch.env.get(OsStr::new(name)).map(|it| it.to_string_lossy()).unwrap_or_default();
                 let package = format!("{} v{}", described("CARGO_PKG_NAME"), described("CARGO_PKG_VERSION"));
                 let executed = observer.execute(launch, &ConnectedRunner { connection, policy, package });
                 executed.inspect_err(|_| policy.notice(UnitEvent::Failed))?;
             }
-            Request::CannotIntercept | Request::Launch(_) => frame::send(connection, &LaunchAnswer::Skip)?,
+            RunnerRequest::CannotIntercept | RunnerRequest::Launch(_) => frame::send(connection, &LaunchAnswer::Skip)?,
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::open::open;
 use crate::cache::CacheFolder;
 use crate::cargo::options::CommonOptions;
 use crate::error::Exit;
-use crate::inputs::fetch::Store;
+use crate::inputs::fetch::ArchiveStore;
 use crate::report;
 use crate::session::Session;
 
@@ -37,7 +37,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         }
     };
     if options.archives {
-        cleaned("all archives", Store::locate()?.remove_all()?);
+        cleaned("all archives", ArchiveStore::locate()?.remove_all()?);
     } else if options.archive.is_empty() {
         let folder = CacheFolder::locate()?;
         cleaned(&folder.path.display().to_string(), folder.clean()?);
@@ -46,7 +46,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         let declared = rules.archives(cargo.toolchain.main_platform())?;
         let named = options.archive.iter().map(|name| super::fetch::named(&declared, name));
         for archive in named.collect::<Result<Vec<_>>>()? {
-            cleaned(&archive.name, Store::locate()?.remove(archive)?);
+            cleaned(&archive.name, ArchiveStore::locate()?.remove(archive)?);
         }
     }
     Ok(Exit::Passed)

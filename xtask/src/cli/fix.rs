@@ -10,7 +10,7 @@ use data_rules::{Role, Rules, TargetId};
 
 use super::open::open_with;
 use super::test::{EachTest, duration};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::adopt::fix::{self, FixRounds, Proposal};
 use crate::cargo::options::{CargoArgs, CommonOptions, Selection, cpus};
 use crate::cargo::{Cargo, Programs};
@@ -84,7 +84,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let jobs = compilation.jobs.unwrap_or_else(cpus);
     let may_write = !options.dry_run;
     let history = executors.history();
-    let is_known = &|id: &TargetId| history.knows(&Subject::Test(id.clone()).file_name());
+    let is_known = &|id: &TargetId| history.knows(&TestOrGenruleId::Test(id.clone()).file_name());
     let proposal =
         fix::propose(FixRounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
     let proposal = session.finish(proposal, report)?;

@@ -7,12 +7,12 @@ use clap::{Args, Subcommand};
 use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
 
 use super::open::open;
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::cargo::Cargo;
 use crate::cargo::options::{CargoArgs, CommonOptions, Features};
 use crate::error::{Exit, Usage, did_you_mean};
 use crate::files::Route;
-use crate::inputs::fetch::{Fetcher, Store};
+use crate::inputs::fetch::{ArchiveStore, Fetcher};
 use crate::plan::{Dependencies, Resolver, for_all};
 use crate::report;
 use crate::session::Session;
@@ -88,11 +88,11 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             let path = from_root(&cargo.workspace.root, path)?;
             let resolver =
                 Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]).then(scope.features.line()), Role::Test);
-            let targets = cargo.workspace.targets().cloned().map(Subject::Test);
-            let mut users = for_all(targets.chain(rules.genrules().cloned().map(Subject::Genrule)), |user| {
+            let targets = cargo.workspace.targets().cloned().map(TestOrGenruleId::Test);
+            let mut users = for_all(targets.chain(rules.genrules().cloned().map(TestOrGenruleId::Genrule)), |user| {
                 let resolved = match &user {
-                    Subject::Test(id) => resolver.resolve(id, Role::Test, platform)?,
-                    Subject::Genrule(id) => resolver.genrule(id)?.inputs,
+                    TestOrGenruleId::Test(id) => resolver.resolve(id, Role::Test, platform)?,
+                    TestOrGenruleId::Genrule(id) => resolver.genrule(id)?.inputs,
                 };
                 Ok((user, reasons_for(&path, resolved)))
             })?;
@@ -100,7 +100,7 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
             report::query::users(&users);
         }
         Question::Archives { name: None, .. } => {
-            let store = Store::locate()?;
+            let store = ArchiveStore::locate()?;
             for archive in rules.archives(platform)? {
                 report::archives::describe(&archive, store.size(&archive)?);
             }

@@ -10,7 +10,7 @@ use data_rules::BuildScope;
 use super::open::open;
 use super::query::target_named;
 use super::test::EachTest;
-use crate::action::{Subject, Termination};
+use crate::action::{Termination, TestOrGenruleId};
 use crate::cargo::find_program;
 use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
 use crate::error::{Exit, Usage};
@@ -64,7 +64,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let mut exit = Exit::SetUpFailed;
     let report = &mut |event: Event| {
         if let Event::Finished(verdict) = &event
-            && let Subject::Test(_) = verdict.id
+            && let TestOrGenruleId::Test(_) = verdict.id
         {
             exit = exit_of(verdict);
         }

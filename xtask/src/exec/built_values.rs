@@ -13,13 +13,13 @@ use std::time::SystemTime;
 
 use data_rules::TargetKind;
 
-use super::suspects::{Compilation, VariablesRead, written};
+use super::suspects::{CompilerReads, VariablesRead, written};
 use crate::action::Action;
 use crate::cache::{InputTracker, SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::script_output::{values_printed_by, variables_set_by};
 use crate::cargo::{Artifact, Build, Cargo, UnitId, is_of_a_unit};
 use crate::files::Route;
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 use crate::util::once_map::OnceMap;
 
 /// How much of a file is in memory at once.
@@ -30,9 +30,9 @@ pub(crate) struct BuiltValues {
     tracker: Arc<InputTracker>,
     /// The build may have been only rehearsed, so what its units have read is looked up in the build folder.
     build: Arc<Build>,
-    personal: Vec<Variable>,
+    personal: Vec<PrivateVariable>,
     /// What each compilation read, by the artifact's index in `build` and the modification time of its file.
-    compilations: OnceMap<(usize, SystemTime), Arc<Compilation>>,
+    compilations: OnceMap<(usize, SystemTime), Arc<CompilerReads>>,
     /// What each build script did, by the script's index in `build` and the modification time of its printed output.
     scripts: OnceMap<(usize, SystemTime), Arc<ScriptRun>>,
     /// Whether this tool's own executable holds a variable's value too, by the variable's index in `personal`.
@@ -40,7 +40,7 @@ pub(crate) struct BuiltValues {
 }
 
 /// A variable whose value has to stay on this machine.
-struct Variable {
+struct PrivateVariable {
     name: OsString,
     value: OsString,
     /// True if the variable comes from the user's shell, and false if from their personal Cargo configuration.
@@ -49,7 +49,7 @@ struct Variable {
 
 /// The ways in which variables' values may have got into the files and environment that are sent for one action.
 #[derive(Default)]
-struct Provenance {
+struct ValueProvenance {
     /// The variables whose values may be in the action's built files.
     suspects: VariablesRead,
     /// The variables that the action's code, or a workspace library that it links, reads with `env!` or `option_env!`.
@@ -67,7 +67,7 @@ struct ScriptRun {
     set: Vec<OsString>,
 }
 
-impl Variable {
+impl PrivateVariable {
     /// True if this variable is among the `suspects`, and its value is too long to turn up in a file by chance.
     fn is_searched_for(&self, suspects: &VariablesRead) -> bool {
         let shortest = if suspects.named.contains(&self.name) { SHORTEST_SECRET } else { SHORTEST_UNNAMED };
@@ -84,14 +84,17 @@ impl BuiltValues {
         sent: &BTreeSet<OsString>,
     ) -> Self {
         let launcher = &cargo.launcher;
-        let of_shell = launcher.env.iter().map(|(name, value)| Variable {
+        let of_shell = launcher.env.iter().map(|(name, value)| PrivateVariable {
             name: name.clone(),
             value: value.clone(),
             is_of_shell: true,
         });
         let configured = launcher.config.personal_variables(&cargo.workspace.root).into_iter();
-        let configured =
-            configured.map(|(name, value)| Variable { name: name.into(), value: value.into(), is_of_shell: false });
+        let configured = configured.map(|(name, value)| PrivateVariable {
+            name: name.into(),
+            value: value.into(),
+            is_of_shell: false,
+        });
         // Every action names these paths. So a value that is part of one, like HOME or USER, tells a worker nothing.
         let rustup_home = launcher.rustup_home();
         let places = [
@@ -105,7 +108,7 @@ impl BuiltValues {
         let places: Vec<&Path> =
             places.into_iter().map(PathBuf::as_path).chain(cargo.workspace.build_folders()).chain(members).collect();
         let is_known = |value: &OsStr| places.iter().any(|place| holds(place.as_os_str().as_encoded_bytes(), value));
-        let is_sent = |variable: &Variable| sent.contains(&variable.name);
+        let is_sent = |variable: &PrivateVariable| sent.contains(&variable.name);
         let (released, mut personal): (Vec<_>, Vec<_>) = of_shell.chain(configured).partition(is_sent);
         personal.retain(|variable| {
             !is_known(&variable.value) && !released.iter().any(|other| other.value == variable.value)
@@ -135,16 +138,16 @@ impl BuiltValues {
     /// Fails with the reason if the built `files` or `action` may reveal a user's value. `helper` is sent in any case.
     #[cfg_attr(not(remote_execution), expect(dead_code))]
     pub(super) fn check(&self, action: &Action, files: &[PathBuf], helper: &Path) -> Result<(), String> {
-        let refusal = |place: String, variable: &Variable| {
+        let refusal = |place: String, variable: &PrivateVariable| {
             let name = variable.name.display();
             let origin = if variable.is_of_shell { "your shell" } else { "your own Cargo configuration" };
             format!(
                 "{place} holds the value of {name}, from {origin}; `--remote-env {name}` lets it leave this machine"
             )
         };
-        let Provenance { suspects, compiled_in, set_by_scripts } = self.provenance(action);
-        // `Placement` has already allowed these variables to be sent in the action's environment.
-        let is_given = |variable: &Variable| {
+        let ValueProvenance { suspects, compiled_in, set_by_scripts } = self.provenance(action);
+        // `RemotePlacement` has already allowed these variables to be sent in the action's environment.
+        let is_given = |variable: &PrivateVariable| {
             variable.is_of_shell
                 && action.env.get(&variable.name) == Some(&variable.value)
                 && !set_by_scripts.contains(&variable.name)
@@ -152,7 +155,7 @@ impl BuiltValues {
         let personal: Vec<_> = self.personal.iter().enumerate().filter(|(_, variable)| !is_given(variable)).collect();
 
         // Cargo, a shared `[env]` or a script may have put another value in the place of the user's.
-        let is_replaced = |variable: &Variable| {
+        let is_replaced = |variable: &PrivateVariable| {
             action.env.get(&variable.name).is_some_and(|given| !holds(given.as_encoded_bytes(), &variable.value))
         };
         let certain =
@@ -162,7 +165,7 @@ impl BuiltValues {
         }
 
         let searched = |includes_all: bool| -> Vec<_> {
-            let is_searched = |variable: &Variable| match suspects.named.contains(&variable.name) {
+            let is_searched = |variable: &PrivateVariable| match suspects.named.contains(&variable.name) {
                 true => variable.value.len() >= SHORTEST_SECRET,
                 false => includes_all && variable.value.len() >= SHORTEST_UNNAMED,
             };
@@ -196,8 +199,8 @@ impl BuiltValues {
         Ok(())
     }
 
-    fn provenance(&self, action: &Action) -> Provenance {
-        let Provenance { mut suspects, mut compiled_in, mut set_by_scripts } = Provenance::default();
+    fn provenance(&self, action: &Action) -> ValueProvenance {
+        let ValueProvenance { mut suspects, mut compiled_in, mut set_by_scripts } = ValueProvenance::default();
         let has_macros = self.build.artifacts.iter().any(|artifact| artifact.is_proc_macro);
         let is_own = |artifact: &Artifact| {
             artifact.files.iter().chain(&artifact.executable).any(|file| action.built.contains_key(file))
@@ -212,7 +215,7 @@ impl BuiltValues {
             };
             let compilation = self
                 .compilations
-                .get((position, time), || Arc::new(Compilation::of(&self.cargo, artifact, &self.tracker)));
+                .get((position, time), || Arc::new(CompilerReads::of(&self.cargo, artifact, &self.tracker)));
             suspects.named.extend(compilation.compiled_in.iter().cloned());
             suspects.includes_all |= compilation.root_source.is_none();
             if has_macros {
@@ -240,14 +243,14 @@ impl BuiltValues {
             }
             set_by_scripts.extend(run.set.iter().cloned());
         }
-        Provenance { suspects, compiled_in, set_by_scripts }
+        ValueProvenance { suspects, compiled_in, set_by_scripts }
     }
 
     /// The variables among `read` whose values are in what `script` printed for Cargo, or in a file in its `out_dir`.
     fn handed_on_by(&self, script: &UnitId, read: &VariablesRead, out_dir: &Path) -> BTreeSet<OsString> {
-        let is_searched = |variable: &&Variable| variable.is_searched_for(read);
+        let is_searched = |variable: &&PrivateVariable| variable.is_searched_for(read);
         let printed = values_printed_by([script]);
-        let is_printed = |variable: &&Variable| printed.iter().any(|value| holds(value, &variable.value));
+        let is_printed = |variable: &&PrivateVariable| printed.iter().any(|value| holds(value, &variable.value));
         let (mut found, mut wanted): (Vec<_>, Vec<_>) = self.personal.iter().filter(is_searched).partition(is_printed);
         for entry in walkdir::WalkDir::new(out_dir).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
             loop {
@@ -284,7 +287,7 @@ fn holds(bytes: &[u8], value: &OsStr) -> bool {
 fn first_in<'v>(file: &Path, values: impl IntoIterator<Item = &'v OsStr>) -> io::Result<Option<usize>> {
     let values: Vec<_> = values.into_iter().map(OsStr::as_encoded_bytes).collect();
     let Some(longest) = values.iter().map(|value| value.len()).max() else { return Ok(None) };
-    let needles = Needles::new(values);
+    let needles = MultiStringSearch::new(values);
     let mut file = File::open(file)?;
     let mut bytes = Vec::new();
     while (&mut file).take(CHUNK).read_to_end(&mut bytes)? > 0 {

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Executor;
 use super::built_values::BuiltValues;
-use crate::action::{Action, ActionResult, Control, Purpose, Termination};
+use crate::action::{Action, ActionResult, RunControl, RunPurpose, Termination};
 use crate::cache::{ActionCache, ActionCacheEntry, CacheMiss, InputTracker, KeyedAction, UncacheableReason};
 use crate::sandbox::Sandbox;
 
@@ -28,14 +28,14 @@ pub(crate) struct CachingExecutor {
 }
 
 impl Executor for CachingExecutor {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
         if control.is_attached {
             // The run can read the user's input, which is in no cache key.
             return self.inner.execute(action, control);
         }
         let passed_by = match control.purpose {
-            Purpose::Afresh => Some(UncacheableReason::Afresh),
-            Purpose::Updating => Some(UncacheableReason::Updating),
+            RunPurpose::Afresh => Some(UncacheableReason::Afresh),
+            RunPurpose::Updating => Some(UncacheableReason::Updating),
             _ => self.is_off.then_some(UncacheableReason::CacheIsOff),
         };
         let may_evict = passed_by.is_some();
@@ -117,16 +117,17 @@ impl CachingExecutor {
         self.look_up(&self.caches, keyed, |entry| self.tracker.replay(keyed.action, entry, &self.sandbox))
     }
 
-    /// Asks each cache in turn for a valid entry that `taken` accepts. An error holds the miss of each cache asked.
+    /// Returns the first valid entry that `load` can use, and copies it to the other `caches`. An evicted entry ends the
+    /// search. An error holds the miss of each cache asked.
     fn look_up<T>(
         &self,
         caches: &[Box<dyn ActionCache>],
         keyed: &KeyedAction<'_>,
-        taken: impl Fn(&ActionCacheEntry) -> Option<T>,
+        load: impl Fn(&ActionCacheEntry) -> Option<T>,
     ) -> Result<(T, ActionCacheEntry), Vec<CacheMiss>> {
         let mut misses = Vec::new();
         for (level, cache) in caches.iter().enumerate() {
-            match cache.get(keyed).and_then(|entry| Ok((taken(&entry).ok_or(CacheMiss::Damaged)?, entry))) {
+            match cache.get(keyed).and_then(|entry| Ok((load(&entry).ok_or(CacheMiss::Damaged)?, entry))) {
                 Ok((result, entry)) => {
                     for (_, other) in caches.iter().enumerate().filter(|(other, _)| *other != level) {
                         other.put(keyed, &entry).unwrap_or_else(|error| self.note(&error));
@@ -154,12 +155,12 @@ impl CachingExecutor {
         &self,
         keyed: KeyedAction<'_>,
         misses: &[CacheMiss],
-        control: Control<'_>,
+        control: RunControl<'_>,
     ) -> Result<(ActionResult, Option<UncacheableReason>)> {
         let explanation = self.explain(&keyed, misses);
         let mut keyed = self.tracker.refreshed(keyed);
         let started = SystemTime::now();
-        let mut result = self.inner.execute(keyed.action, Control { purpose: Purpose::Keeping, ..control })?;
+        let mut result = self.inner.execute(keyed.action, RunControl { purpose: RunPurpose::Keeping, ..control })?;
         result.explanation.splice(..0, explanation);
         let action = keyed.action;
         let entry = self.tracker.entry(&mut keyed, started, &mut result, &|| self.built_values.possibly_in(action));

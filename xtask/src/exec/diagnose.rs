@@ -9,7 +9,9 @@ use anyhow::Result;
 use data_rules::Tag;
 
 use super::Executor;
-use crate::action::{Action, ActionResult, Control, Grant, Lack, Purpose, Termination, TouchKind, Touches};
+use crate::action::{
+    Action, ActionResult, DeniedResource, ExtraAccess, RunControl, RunPurpose, Termination, TouchKind, Touches,
+};
 use crate::files::RawPath;
 use crate::sandbox::{Backend, Sandbox};
 
@@ -19,10 +21,10 @@ pub(crate) struct DiagnosingExecutor<E> {
 }
 
 impl<E: Executor> Executor for DiagnosingExecutor<E> {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
         if action.inner_build.is_some() {
             return self.with_inner_build(action, control);
-        } else if control.purpose == Purpose::Survey {
+        } else if control.purpose == RunPurpose::Survey {
             let mut touches = Touches::new();
             let mut result = self.discover(action, control, &mut touches)?;
             result.log.touches.extend(touches);
@@ -47,7 +49,7 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
         {
             // Where tracing is not allowed, the first run is all there is to report.
             if let Ok(traced) =
-                self.discover(action, Control { purpose: Purpose::Discovery, ..control }, &mut first.log.touches)
+                self.discover(action, RunControl { purpose: RunPurpose::Discovery, ..control }, &mut first.log.touches)
             {
                 amend(&mut first, traced, control.cancelled.load(Ordering::Relaxed));
             }
@@ -59,10 +61,10 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
 impl<E: Executor> DiagnosingExecutor<E> {
     /// Runs `action` with only its inner build visible in the build folders, since only such a result can be cached. If
     /// the run asks for more, it runs again with the whole build folders, as the tag `uses-cargo` promises.
-    fn with_inner_build(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
-        if control.purpose == Purpose::Keeping {
+    fn with_inner_build(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
+        if control.purpose == RunPurpose::Keeping {
             let first = self.inner.execute(action, control)?;
-            let lacked = first.log.lacks.iter().any(|lack| matches!(lack, Lack::BuildPath(_)));
+            let lacked = first.log.lacks.iter().any(|lack| matches!(lack, DeniedResource::BuildPath(_)));
             let was_stopped = matches!(first.termination, Termination::TimedOut | Termination::Cancelled);
             if was_stopped || (first.log.touches.is_empty() && first.log.lost.is_none() && !lacked) {
                 return Ok(first);
@@ -84,7 +86,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
 
     /// Runs `action` with undeclared files visible. If the action turns out to run Cargo, this records that in
     /// `touches` and reruns it as if tagged `uses-cargo`, to name only the paths that the tag would not show.
-    fn discover(&self, action: &Action, control: Control<'_>, touches: &mut Touches) -> Result<ActionResult> {
+    fn discover(&self, action: &Action, control: RunControl<'_>, touches: &mut Touches) -> Result<ActionResult> {
         let is_bookkeeping = |path: &PathBuf| self.sandbox.layout.bookkeeping.contains(path);
         if !touches.keys().any(is_bookkeeping) {
             let mut result = self.inner.execute(action, control)?;
@@ -96,7 +98,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
             touches.insert(path.clone(), TouchKind::Used);
         }
         touches.retain(|path, _| is_bookkeeping(path));
-        self.inner.execute(&action.with([Grant::Tag(Tag::UsesCargo)]), control)
+        self.inner.execute(&action.with([ExtraAccess::Tag(Tag::UsesCargo)]), control)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use crate::action::{Action, ActionResult, Control};
+use crate::action::{Action, ActionResult, RunControl};
 
 pub(crate) trait Executor: Send + Sync {
     /// Returns an error only if the action could not be set up. An action that ran and failed gives an `Ok` result.
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult>;
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult>;
 }

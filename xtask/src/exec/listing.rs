@@ -3,7 +3,7 @@
 use std::io::BufRead;
 use std::time::Duration;
 
-use crate::action::{Action, Control};
+use crate::action::{Action, RunControl};
 use crate::sandbox::Sandbox;
 
 /// The names of `action`'s tests, in starting order. `None` if there are none, or if the listing fails or times out.
@@ -11,7 +11,7 @@ pub(crate) fn list_tests(
     sandbox: &Sandbox,
     action: &Action,
     timeout: Option<Duration>,
-    control: Control<'_>,
+    control: RunControl<'_>,
 ) -> Option<Vec<String>> {
     let mut listing = Action { timeout, ..action.clone() };
     let command = listing.commands.last_mut()?;

@@ -7,8 +7,8 @@ use data_rules::MadeFile;
 
 use super::Executor;
 use crate::action::cases::{self, CaseResult};
-use crate::action::written::Written;
-use crate::action::{Action, ActionResult, Control, Purpose, Scratch, WRITTEN};
+use crate::action::written::WorkspaceChanges;
+use crate::action::{Action, ActionResult, RunControl, RunPurpose, ScratchFolders, WRITTEN};
 use crate::files::{RawPath, slashed};
 use crate::sandbox::Sandbox;
 use crate::util::permits::Permits;
@@ -16,7 +16,7 @@ use crate::util::permits::Permits;
 pub(crate) struct LocalExecutor(pub(crate) Arc<Sandbox>);
 
 impl Executor for LocalExecutor {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
         // Take the turn before the slot. A run that waits for its turn must not hold a slot that the run ahead needs.
         let _turn = self.0.take_turn(action);
         let _slot = control.slots.map(Permits::take);
@@ -26,25 +26,26 @@ impl Executor for LocalExecutor {
 
 impl LocalExecutor {
     /// Completes the `result` of a local or remote launch with what only the files on this machine can tell.
-    pub(super) fn completed(&self, action: &Action, purpose: Purpose, mut result: ActionResult) -> ActionResult {
+    pub(super) fn completed(&self, action: &Action, purpose: RunPurpose, mut result: ActionResult) -> ActionResult {
         let layout = &self.0.layout;
         let log = &mut result.log;
         // To look for a program that was never built is no touch.
         let unbuilt =
             log.touches.extract_if(.., |path, _| layout.programs.contains_key(path) && !layout.would_exist(path));
         log.missing.extend(unbuilt.map(|(path, _)| RawPath(path)));
-        log.hints.not_found = result.scratch.iter().flat_map(Scratch::not_found).collect();
+        log.hints.not_found = result.scratch.iter().flat_map(ScratchFolders::not_found).collect();
         if result.termination.is_success() {
             result.flaw = if action.outs.is_empty() { failed_case(&mut result) } else { lacking_outs(action, &result) };
         }
-        if result.is_pass() && purpose != Purpose::Updating {
+        if result.is_pass() && purpose != RunPurpose::Updating {
             let erased = std::mem::take(&mut result.log.erased);
             let written = result
                 .scratch
                 .iter()
                 .filter(|_| !erased.is_empty() && !action.is_genrule())
                 .map(|scratch| scratch.folder.join(WRITTEN));
-            let changes = written.flat_map(|folder| Written::of(folder, &erased, action, &layout.root).lasting(action));
+            let changes =
+                written.flat_map(|folder| WorkspaceChanges::of(folder, &erased, action, &layout.root).lasting(action));
             result.log.hints.rewritten = changes.map(RawPath).collect();
         }
         result

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Executor;
 use super::local::LocalExecutor;
-use crate::action::{Action, ActionResult, Control, Placement, Termination};
+use crate::action::{Action, ActionResult, RemotePlacement, RunControl, Termination};
 use crate::reapi::RemoteProgress;
 
 /// The reason given for not caching a worker's pass when the remote platform does not pin the workers' image.
@@ -15,12 +15,12 @@ const UNPINNED: &str = "the workers may change while their platform stays the sa
 
 pub(crate) struct PlacingExecutor {
     pub(crate) local: LocalExecutor,
-    pub(crate) remote: Option<(Placement, std::sync::Arc<dyn Remote>)>,
+    pub(crate) remote: Option<(RemotePlacement, std::sync::Arc<dyn Remote>)>,
 }
 
 /// An executor on a cluster. It may decline an action, which then runs on this machine.
 pub(crate) trait Remote: Send + Sync {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult, Declined>;
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult, DeclineReason>;
 
     fn tally(&self) -> RemoteProgress;
 
@@ -29,7 +29,7 @@ pub(crate) trait Remote: Send + Sync {
 }
 
 #[cfg_attr(not(remote_execution), expect(dead_code))]
-pub(crate) enum Declined {
+pub(crate) enum DeclineReason {
     /// The action can only run on this machine. The text says why.
     NeedsThisMachine(String),
     /// The action failed on a worker, perhaps by its own fault and perhaps for what the text says the worker lacks.
@@ -39,12 +39,12 @@ pub(crate) enum Declined {
 }
 
 impl Executor for PlacingExecutor {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
         // A discovery run needs the undeclared files, which a worker does not have.
         let Some((placement, remote)) = self.remote.as_ref().filter(|_| !control.purpose.is_discovery()) else {
             return self.local.execute(action, control);
         };
-        let placed = placement.of(action).map_err(Declined::NeedsThisMachine);
+        let placed = placement.of(action).map_err(DeclineReason::NeedsThisMachine);
         let declined = match placed.and_then(|_| remote.execute(action, control)) {
             Ok(mut result) => {
                 if !placement.pins_workers() {
@@ -58,13 +58,14 @@ impl Executor for PlacingExecutor {
             Err(declined) => declined,
         };
         let mut result = self.local.execute(action, control)?;
-        let (Declined::NeedsThisMachine(why) | Declined::FailedForWant(why) | Declined::Fault(why)) = &declined;
+        let (DeclineReason::NeedsThisMachine(why) | DeclineReason::FailedForWant(why) | DeclineReason::Fault(why)) =
+            &declined;
         result.explanation.push(format!("ran here: {why}"));
         match declined {
-            Declined::FailedForWant(why) if result.is_pass() => result.log.hints.notes.push(format!(
+            DeclineReason::FailedForWant(why) if result.is_pass() => result.log.hints.notes.push(format!(
                 "it failed on a worker and passed here: {why}; if that was the cause, tag it `no-remote`, and else it is flaky"
             )),
-            Declined::Fault(_) => {
+            DeclineReason::Fault(_) => {
                 result.log.untracked = Some("a pass here says nothing of the remote platform".to_owned());
             }
             _ => {}

@@ -11,7 +11,9 @@ use data_rules::Tag;
 use super::Executor;
 use super::listing::list_tests;
 use crate::action::output::Output;
-use crate::action::{Action, ActionResult, Control, Purpose, Scratch, Shard, Sharding, Termination, WRITTEN};
+use crate::action::{
+    Action, ActionResult, RunControl, RunPurpose, ScratchFolders, Shard, ShardingPlan, Termination, WRITTEN,
+};
 use crate::files;
 use crate::sandbox::Sandbox;
 use crate::util::parallel;
@@ -29,7 +31,7 @@ pub(crate) struct ShardingExecutor<E> {
 }
 
 impl<E: Executor> Executor for ShardingExecutor<E> {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
         let Some(sharding) = action.sharding.filter(|_| !control.purpose.is_discovery()) else {
             return self.inner.execute(action, control);
         };
@@ -52,12 +54,12 @@ impl<E> ShardingExecutor<E> {
     fn split(
         &self,
         action: &Action,
-        sharding: Sharding,
-        control: Control<'_>,
+        sharding: ShardingPlan,
+        control: RunControl<'_>,
     ) -> Result<Vec<(Shard, Action)>, &'static str> {
         let first = sharding.first_argument.ok_or("only Rust's own harness can be told which tests to run")?;
         let (start, arguments) = action.commands[0].split_at(first);
-        if control.purpose == Purpose::Updating {
+        if control.purpose == RunPurpose::Updating {
             return Err("shards could write over each other's updates");
         } else if control.on_output.is_some() || control.streams.is_some() {
             return Err("its output is shown as it comes");
@@ -67,7 +69,7 @@ impl<E> ShardingExecutor<E> {
         let options = options_in(arguments).ok_or("its arguments ask for a single run")?;
         let all = {
             let _slot = control.slots.map(|slots| slots.take());
-            list_tests(&self.sandbox, action, action.timeout, Control { purpose: Purpose::Verdict, ..control })
+            list_tests(&self.sandbox, action, action.timeout, RunControl { purpose: RunPurpose::Verdict, ..control })
         };
         let all = all.filter(|all| all.len() > 1).ok_or("its harness listed fewer than two tests")?;
         let count = sharding.count.min(all.len());
@@ -120,7 +122,7 @@ fn merged(mut shards: Vec<(Shard, ActionResult)>, spool: &Path) -> Result<Action
     let mut whole = ActionResult { output, ..shards.remove(0).1 };
     for (shard, result) in shards {
         if let Some((from, to)) = result.scratch.as_ref().zip(whole.scratch.as_ref()) {
-            let parts = |scratch: &Scratch| [scratch.outputs(), scratch.folder.join(WRITTEN)];
+            let parts = |scratch: &ScratchFolders| [scratch.outputs(), scratch.folder.join(WRITTEN)];
             for (from, to) in parts(from).iter().zip(parts(to)).filter(|(from, _)| from.is_dir()) {
                 let gathered = std::fs::create_dir_all(&to).and_then(|()| gather(from, &to, shard));
                 gathered.context("cannot gather the files of the shards")?;

@@ -18,7 +18,7 @@ pub(super) struct VariablesRead {
 
 /// What one run of the compiler has read.
 #[derive(Default)]
-pub(super) struct Compilation {
+pub(super) struct CompilerReads {
     /// The variables read by `env!` and `option_env!`. Their values are in the output, though perhaps not in one piece.
     pub(super) compiled_in: BTreeSet<OsString>,
     /// The crate's first source file, as an absolute path or relative to the workspace root.
@@ -51,7 +51,7 @@ impl VariablesRead {
     }
 }
 
-impl Compilation {
+impl CompilerReads {
     /// What the compiler read when it made the `artifact` that is in the build folder.
     pub(super) fn of(cargo: &Cargo, artifact: &Artifact, tracker: &InputTracker) -> Self {
         let Some(info) = cargo.dep_info_now(artifact) else { return Self::default() };

@@ -45,9 +45,9 @@ pub(crate) fn check_wrappers(cargo: &Cargo, arguments: &Arguments) -> Result<Vec
 }
 
 /// Which targets of a package have `harness = false`.
-pub(super) struct Harnesses(DocumentMut);
+pub(super) struct CustomHarnesses(DocumentMut);
 
-impl Harnesses {
+impl CustomHarnesses {
     pub(super) fn of(cargo: &Cargo, package: &str) -> Self {
         let manifest = cargo.workspace.find_member(package).map(|member| &member.manifest);
         Self(manifest.map(|file| read_if_it_says(file, "harness")).unwrap_or_default())

@@ -71,7 +71,7 @@ fn write_orders(cargo: &Cargo, folder: &Path, tests: &[Test<'_>], tasks: &[Task]
     let mut harnesses = HashMap::new();
     for (index, (Test { id, invocation, .. }, test)) in tests.iter().zip(tasks).enumerate() {
         let Some(executable) = &invocation.executable else { continue };
-        let harnesses = harnesses.entry(&id.package).or_insert_with(|| config::Harnesses::of(cargo, &id.package));
+        let harnesses = harnesses.entry(&id.package).or_insert_with(|| config::CustomHarnesses::of(cargo, &id.package));
         let is_runner = |word: &&OsString| Path::new(word).file_name() != executable.file_name();
         let orders = StandInOrders {
             index,

@@ -12,13 +12,13 @@ use anyhow::{Context, Result};
 use data_rules::Tag;
 
 use super::wire::{self, Reply, RunRequest, StandInExit};
-use crate::action::{Action, Control, Env, Grant, Purpose, Termination};
+use crate::action::{Action, Env, ExtraAccess, RunControl, RunPurpose, Termination};
 use crate::cargo::is_never_given;
 use crate::cas::Hasher;
 use crate::error::Exit;
 use crate::exec::Executor;
 use crate::plan::Task;
-use crate::schedule::{Demand, Scheduler, Slots};
+use crate::schedule::{Scheduler, SlotDemand, Slots};
 use crate::util::frame;
 use crate::util::streams::Streams;
 use crate::verdict::Judge;
@@ -78,7 +78,7 @@ impl Server<'_> {
             commands: vec![command],
             ..task.action.with(from_nextest(&task.action, env, &self.judge.cargo.launcher.env))
         };
-        let demand = if action.has(Tag::Exclusive) { Demand::Exclusive } else { Demand::Slot };
+        let demand = if action.has(Tag::Exclusive) { SlotDemand::Exclusive } else { SlotDemand::Slot };
         let cancelled = Arc::new(AtomicBool::new(false));
         let to = Arc::clone(socket);
         let flag = Arc::clone(&cancelled);
@@ -94,7 +94,7 @@ impl Server<'_> {
 
     /// Runs and judges one test. `streams` close before the reply, or nextest would report the test as leaky.
     fn answer(&self, task: &Task, action: &Action, streams: Streams, cancelled: &AtomicBool) -> Reply {
-        let control = Control { cancelled, streams: Some(&streams), ..Control::unattended(Purpose::Verdict) };
+        let control = RunControl { cancelled, streams: Some(&streams), ..RunControl::unattended(RunPurpose::Verdict) };
         let mut verdict = if cancelled.load(Ordering::Relaxed) {
             self.judge.skip(task, "the run was stopped before this test started")
         } else {
@@ -109,17 +109,17 @@ impl Server<'_> {
 
 /// Grants the variables of nextest and of its setup scripts. They override the `user`'s variables, but not Cargo's or
 /// declared ones. If a setup script's value is an absolute path, the test may see that host path.
-fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<Grant> {
+fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<ExtraAccess> {
     let is_nextests = |name: &OsStr| name.as_encoded_bytes().starts_with(b"NEXTEST");
     // nextest decides by itself which tests run side by side.
-    let mut grants = vec![Grant::Tag(Tag::Concurrent)];
+    let mut grants = vec![ExtraAccess::Tag(Tag::Concurrent)];
     for (name, value) in given {
         let is_new = is_nextests(&name) || (user.get(&name) != Some(&value) && !is_never_given(&name));
         if is_new && action.env.get(&name).is_none_or(|planned| user.get(&name) == Some(planned)) {
             if !is_nextests(&name) && Path::new(&value).is_absolute() {
-                grants.push(Grant::HostPath(value.clone().into()));
+                grants.push(ExtraAccess::HostPath(value.clone().into()));
             }
-            grants.push(Grant::Variable(name, value));
+            grants.push(ExtraAccess::Variable(name, value));
         }
     }
     grants

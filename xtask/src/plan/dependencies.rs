@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use data_rules::{DependencyData, Folder, Node, Platform};
 
-use crate::action::{Runfiles, RunfilesRoot, Sources};
+use crate::action::{Runfiles, RunfilesRoot, VisibleSources};
 use crate::cargo::{Cargo, PackageKey, add_sources};
 
 /// The data that dependencies outside the workspace declare. Each manifest is read once for each platform.
@@ -49,8 +49,12 @@ fn may_declare(folder: &Path) -> bool {
 }
 
 /// Adds each package's data to `runfiles` under the package's name. Returns the paths that a run must see to read it.
-pub(super) fn mount(cargo: &Cargo, packages: &[(&PackageKey, Rc<DependencyData>)], runfiles: &mut Runfiles) -> Sources {
-    let mut sources = Sources::default();
+pub(super) fn mount(
+    cargo: &Cargo,
+    packages: &[(&PackageKey, Rc<DependencyData>)],
+    runfiles: &mut Runfiles,
+) -> VisibleSources {
+    let mut sources = VisibleSources::default();
     for (PackageKey { name, version }, data) in packages {
         let is_shared = runfiles.mounts.iter().any(|mount| mount.key == Path::new(name))
             || packages.iter().filter(|(other, _)| other.name == *name).count() > 1;

@@ -9,7 +9,7 @@ use data_rules::{Genrule, GenruleId, Source, Word};
 
 use super::made::makers;
 use super::{Planner, Task, configured, environment};
-use crate::action::{Subject, tree_of};
+use crate::action::{TestOrGenruleId, tree_of};
 use crate::cargo::{LIBRARY_PATH, picked, search_path, set_search_path};
 use crate::sandbox;
 
@@ -42,7 +42,7 @@ impl Planner<'_> {
         let workspace = &cargo.workspace;
         let user = &cargo.launcher.env;
         let mut inputs = self.materialize_inputs(inputs.into(), BTreeSet::new(), None)?;
-        let subject = Subject::Genrule(id.clone());
+        let subject = TestOrGenruleId::Genrule(id.clone());
         let trees = workspace.state_folder().join("genrules");
         std::fs::create_dir_all(&trees).with_context(|| format!("cannot create {}", trees.display()))?;
         let anchor = trees.join(subject.file_name());

@@ -12,8 +12,8 @@ use super::dependencies::{self, Dependencies};
 use super::made::{GeneratedFileStore, makers};
 use super::overrides::Overrides;
 use super::resolver::Resolver;
-use super::submodules::Submodules;
-use crate::action::{Action, Runfiles, RunfilesRoot, Sources};
+use super::submodules::EmptySubmodules;
+use crate::action::{Action, Runfiles, RunfilesRoot, VisibleSources};
 use crate::cargo::{BuiltProgram, PackageKey, ProgramKey, Programs};
 use crate::inputs::fetch::{FetchStep, Fetcher, Progress};
 use crate::sandbox;
@@ -21,7 +21,7 @@ use crate::sandbox;
 /// Plans tasks. Before a target is planned, its genrules must run and their outputs go to [`Planner::received`].
 pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
-    pub(crate) submodules: Submodules,
+    pub(crate) submodules: EmptySubmodules,
     pub(crate) programs: Programs<'a>,
     pub(crate) overrides: Overrides,
     dependencies: Dependencies,
@@ -42,14 +42,14 @@ pub(crate) struct TargetInputs {
     /// Every package that is linked into the target.
     pub(super) closure: BTreeSet<PackageKey>,
     /// The paths that the target must see to read the data of dependencies that are not workspace members.
-    of_dependencies: Sources,
+    of_dependencies: VisibleSources,
     /// The outs, if these are a genrule's inputs. A genrule's `$(location)` paths do not go through its runfiles tree.
     pub(super) outs: Option<Vec<MadeFile>>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(resolver: Resolver<'a>, programs: Programs<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
-        let submodules = Submodules::of(&resolver.cargo.workspace.root);
+        let submodules = EmptySubmodules::of(&resolver.cargo.workspace.root);
         let (overrides, dependencies, maker, resolved, fetched) = Default::default();
         Self {
             resolver,

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use crate::action::{self, Action};
 use crate::files::{Route, slashed};
 
-pub(crate) struct Submodules {
+pub(crate) struct EmptySubmodules {
     root: PathBuf,
     empty: Vec<PathBuf>,
 }
 
-impl Submodules {
+impl EmptySubmodules {
     pub(super) fn of(root: &Path) -> Self {
         let top = root.ancestors().find(|above| above.join(".git").exists()).unwrap_or(root);
         let mut repositories = vec![top.to_owned()];

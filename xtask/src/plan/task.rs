@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use data_rules::Reason;
 
-use crate::action::{Action, Subject};
+use crate::action::{Action, TestOrGenruleId};
 
 #[derive(Clone)]
 pub(crate) struct Task {
-    pub(crate) subject: Subject,
+    pub(crate) subject: TestOrGenruleId,
     /// The `--target` that the task is built for.
     pub(crate) target: Option<String>,
     pub(crate) action: Arc<Action>,
@@ -29,7 +29,7 @@ pub(crate) struct Task {
 
 impl Task {
     /// Makes a task, and names `action` after the subject and the platform. The action is immutable from here on.
-    pub(super) fn new(subject: Subject, target: Option<String>, action: Action) -> Self {
+    pub(super) fn new(subject: TestOrGenruleId, target: Option<String>, action: Action) -> Self {
         let platform = target.as_deref().and_then(|target| Path::new(target).file_name());
         let name = subject.file_name() + &platform.map_or(String::new(), |platform| format!("@{}", platform.display()));
         let action = Arc::new(Action { name, ..action });

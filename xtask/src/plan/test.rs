@@ -10,7 +10,7 @@ use data_rules::{GenruleId, Requires, Role, Tag, TargetId, TargetKind};
 use super::linked::LinkedFiles;
 use super::planner::TargetInputs;
 use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
-use crate::action::{Action, Env, Runfiles, Sharding, Subject};
+use crate::action::{Action, Env, Runfiles, ShardingPlan, TestOrGenruleId};
 use crate::cargo::units::values;
 use crate::cargo::{
     Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, is_up_to_date, picked,
@@ -129,7 +129,7 @@ impl Planner<'_> {
         if let unmet @ Some(_) = unmet(&resolved.requires, &cargo.launcher.env) {
             // Nothing is built, fetched or generated for a test that cannot run.
             let action = Action { tags: resolved.tags.clone(), ..Action::default() };
-            return Ok(Task { unmet, ..Task::new(Subject::Test(id), target, action) });
+            return Ok(Task { unmet, ..Task::new(TestOrGenruleId::Test(id), target, action) });
         }
         let inputs = self.inputs(&id, Role::Test, target.as_deref())?;
         let mut action = inputs.action(invocation.cwd.clone());
@@ -183,7 +183,7 @@ impl Planner<'_> {
         action.env = shared.variables(&id, invocation, &inputs, &anchor, &compiled_in);
         action.compiled_in = compiled_in.into_iter().collect();
         let sharding = resolved.shards.filter(|count| *count > 1 && shared.overrides.wrapper.is_none());
-        action.sharding = sharding.map(|count| Sharding {
+        action.sharding = sharding.map(|count| ShardingPlan {
             count: count as usize,
             first_argument: harness::first_argument(cargo, &id, invocation),
         });
@@ -251,7 +251,7 @@ impl SharedTestInputs<'_> {
         set_command(cargo, wrapped.as_ref().unwrap_or(&test.invocation), &mut action)?;
         action.timeout = self.overrides.timeout_or(action.timeout);
         action.is_doctest = test.id.kind == TargetKind::Doc;
-        let task = Task::new(Subject::Test(test.id.clone()), test.artifact.target.clone(), action);
+        let task = Task::new(TestOrGenruleId::Test(test.id.clone()), test.artifact.target.clone(), action);
         Ok(match wrapper {
             // A shell gets a name of its own, so that the files of the test's last run are kept.
             Some(Wrapper::Shell(_)) => task.changed(|action| action.name += "~shell"),

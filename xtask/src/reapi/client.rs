@@ -12,7 +12,7 @@ use tonic::metadata::{BinaryMetadataValue, MetadataMap};
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status};
 
-use super::link::{self, Activity};
+use super::link::{self, ConnectionActivity};
 use super::retry::{self, Backoff};
 use super::server::Server;
 use crate::cas::Blob;
@@ -31,11 +31,11 @@ pub(super) const SHA256: i32 = api::digest_function::Value::Sha256 as i32;
 pub(crate) struct Client {
     pub(crate) channel: Channel,
     pub(crate) instance: String,
-    pub(crate) limits: Limits,
+    pub(crate) limits: ServerLimits,
     /// The runtime is never shut down, as a shutdown would wait for any DNS look-up that hangs.
     pub(super) runtime: &'static Runtime,
     headers: MetadataMap,
-    activity: Activity,
+    activity: ConnectionActivity,
     pub(super) patience: Duration,
     /// How many bytes of blobs have been sent.
     pub(super) sent: Arc<AtomicU64>,
@@ -44,7 +44,7 @@ pub(crate) struct Client {
 }
 
 #[derive(Default)]
-pub(crate) struct Limits {
+pub(crate) struct ServerLimits {
     /// The most bytes in one batch.
     pub(crate) batch: u64,
     pub(crate) blob: u64,
@@ -75,13 +75,13 @@ impl Client {
     pub(crate) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
-        let activity = Activity::new();
+        let activity = ConnectionActivity::new();
         let channel = runtime.block_on(async { link::channel(server, activity.clone()) });
         let mut client = Self {
             channel: channel.map_err(|error| Fault::Server(format!("cannot set TLS up: {}", root_cause(&error))))?,
             activity,
             instance: server.instance.clone(),
-            limits: Limits::default(),
+            limits: ServerLimits::default(),
             headers: headers(server),
             patience: server.patience,
             given_up: AtomicUsize::new(0),
@@ -91,7 +91,7 @@ impl Client {
         };
         client.limits = match client.capabilities() {
             Err(Fault::Result(why) | Fault::Invalid(why)) => return Err(Fault::Server(why)),
-            answer => Limits::of(answer?).map_err(|why| Fault::Server(why.to_owned()))?,
+            answer => ServerLimits::of(answer?).map_err(|why| Fault::Server(why.to_owned()))?,
         };
         Ok(client)
     }
@@ -193,7 +193,7 @@ impl Client {
     }
 }
 
-impl Limits {
+impl ServerLimits {
     fn of(server: api::ServerCapabilities) -> Result<Self, &'static str> {
         let cache = server.cache_capabilities.ok_or("it offers no cache")?;
         let oldest = server.deprecated_api_version.filter(|version| version.major > 0).or(server.low_api_version);
@@ -281,7 +281,7 @@ mod tests {
             ..Default::default()
         };
         use api::digest_function::Value::{Blake3, Sha256};
-        let batch = |server| Limits::of(server).map(|limits| limits.batch);
+        let batch = |server| ServerLimits::of(server).map(|limits| limits.batch);
         assert_eq!(batch(server(Sha256, 2, 1000)), Ok(1000));
         assert_eq!(batch(server(Sha256, 2, 0)), Ok(LARGEST_BATCH));
         assert_eq!(batch(server(Blake3, 2, 0)), Err("it does not offer SHA-256 digests"));

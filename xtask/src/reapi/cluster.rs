@@ -12,11 +12,11 @@ use bazel_remote_apis::google::protobuf;
 use prost::Message;
 
 use super::client::{Client, Fault};
-use super::operation::Stage;
+use super::operation::OperationStage;
 use super::server::Server;
 use super::settings::RemoteProgress;
-use super::uploads::{Inputs, Uploads};
-use crate::action::{Control, Platform, SLOW_EVERY};
+use super::uploads::{ActionBlobs, UploadOutcomes};
+use crate::action::{Platform, RunControl, SLOW_EVERY};
 use crate::cas::Blob;
 
 /// Once so many actions in a row have failed, the fault is taken to be the server's.
@@ -30,15 +30,15 @@ pub(crate) struct Cluster {
     /// Two connections: the first uploads inputs, the second follows actions, whose news would queue behind uploads.
     clients: OnceLock<Result<[Client; 2], Fault>>,
     is_off: Arc<AtomicBool>,
-    uploads: Uploads,
+    uploads: UploadOutcomes,
     failures: AtomicUsize,
     /// The fault that ended the use of the cluster, and the first fault that cost a single action.
     faults: [OnceLock<String>; 2],
     has_warned: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<ClusterState>,
 }
 
-struct State {
+struct ClusterState {
     tally: RemoteProgress,
     /// When a worker was last seen running one of this command's actions.
     last_running: Instant,
@@ -48,7 +48,7 @@ struct State {
 /// A command that writes one file.
 pub(crate) struct RemoteCommand<'a> {
     pub(crate) arguments: &'a [&'a str],
-    pub(crate) inputs: Inputs,
+    pub(crate) inputs: ActionBlobs,
     pub(crate) output: &'a str,
     /// How long a worker may take to run the command.
     pub(crate) limit: Duration,
@@ -58,7 +58,7 @@ impl Cluster {
     /// Setting `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
         let (clients, uploads, failures, faults, has_warned) = Default::default();
-        let state = Mutex::new(State {
+        let state = Mutex::new(ClusterState {
             tally: RemoteProgress::default(),
             last_running: Instant::now(),
             last_finished: Instant::now(),
@@ -71,8 +71,13 @@ impl Cluster {
         self.clients().map(drop).map_err(|fault| self.note(fault))
     }
 
-    /// Runs `work` on a worker. Returns its output as a file in the folder `spool`, or says what went wrong.
-    pub(crate) fn run(&self, mut work: RemoteCommand<'_>, control: Control<'_>, spool: &Path) -> Result<File, String> {
+    /// Runs `work` on a worker, and downloads the file that it writes into the folder `spool`. The error says what went wrong.
+    pub(crate) fn run(
+        &self,
+        mut work: RemoteCommand<'_>,
+        control: RunControl<'_>,
+        spool: &Path,
+    ) -> Result<File, String> {
         let mut attempts = || {
             let action = self.describe(&mut work.inputs, work.arguments, work.output, Some(work.limit));
             let [carrier, client] = self.clients()?;
@@ -130,7 +135,7 @@ impl Cluster {
 
     /// Adds the API's `Action` and `Command` to the `inputs`. Both name the platform, as a server may read either one.
     /// Without a `timeout`, the server uses its default.
-    fn describe(&self, inputs: &mut Inputs, arguments: &[&str], output: &str, timeout: Option<Duration>) -> Blob {
+    fn describe(&self, inputs: &mut ActionBlobs, arguments: &[&str], output: &str, timeout: Option<Duration>) -> Blob {
         let property = |(name, value): (String, String)| api::platform::Property { name, value };
         let platform = Some(api::Platform { properties: self.platform.iter().cloned().map(property).collect() });
         #[expect(deprecated)]
@@ -160,7 +165,7 @@ impl Cluster {
         client: &Client,
         action: Blob,
         limit: Duration,
-        control: Control<'_>,
+        control: RunControl<'_>,
     ) -> Result<api::ActionResult, Fault> {
         let mut is_running = false;
         let mut since = Instant::now();
@@ -168,7 +173,7 @@ impl Cluster {
         self.state().count(None, Some(false));
         let result = client.execute(action, &mut |stage| {
             let mut state = self.state();
-            let is_running_now = stage != Stage::Queued;
+            let is_running_now = stage != OperationStage::Queued;
             if is_running_now != is_running {
                 state.count(Some(is_running), Some(is_running_now));
                 (is_running, since) = (is_running_now, Instant::now());
@@ -179,7 +184,7 @@ impl Cluster {
             // While workers run other actions of this command, the queue is long but not stalled.
             let stalled = since.max(state.last_running).elapsed();
             let patience = self.server.queue_patience;
-            let started_by = if stage == Stage::Untold { since.max(state.last_finished) } else { since };
+            let started_by = if stage == OperationStage::Untold { since.max(state.last_finished) } else { since };
             drop(state);
             if control.cancelled.load(Ordering::Relaxed) || self.is_off.load(Ordering::Relaxed) {
                 return Err(Fault::Off);
@@ -249,12 +254,12 @@ impl Cluster {
         why
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ClusterState> {
         self.state.lock().expect("nothing panics under this lock")
     }
 }
 
-impl State {
+impl ClusterState {
     /// Moves an action between counters. `Some(true)` means running, `Some(false)` queued, and `None` neither.
     fn count(&mut self, was: Option<bool>, is: Option<bool>) {
         let RemoteProgress { queued, running, .. } = &mut self.tally;

@@ -17,9 +17,9 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// The time until which the connection is known, or assumed, to be busy.
 #[derive(Clone)]
-pub(crate) struct Activity(Arc<Mutex<Instant>>);
+pub(crate) struct ConnectionActivity(Arc<Mutex<Instant>>);
 
-impl Activity {
+impl ConnectionActivity {
     pub(crate) fn new() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
@@ -40,7 +40,7 @@ impl Activity {
 }
 
 /// Makes a gRPC channel that connects at the first call, and again whenever the connection is lost.
-pub(crate) fn channel(Server { uri, identity, .. }: &Server, activity: Activity) -> Result<Channel, Error> {
+pub(crate) fn channel(Server { uri, identity, .. }: &Server, activity: ConnectionActivity) -> Result<Channel, Error> {
     let is_secure = uri.scheme_str() == Some("https");
     let mut endpoint = Endpoint::from(uri.clone()).http2_adaptive_window(true);
     if is_secure {

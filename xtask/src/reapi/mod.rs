@@ -26,4 +26,4 @@ pub(crate) use settings::{ClusterOptions, RemoteProgress, Remotes};
 #[cfg(feature = "remote-cache")]
 pub(crate) use {blobs::InMemoryBlobs, client::Client, client::Fault, retry::random, server::Server};
 #[cfg(remote_execution)]
-pub(crate) use {cluster::Cluster, cluster::RemoteCommand, uploads::Inputs};
+pub(crate) use {cluster::Cluster, cluster::RemoteCommand, uploads::ActionBlobs};

@@ -19,7 +19,7 @@ use crate::cas::Blob;
 const TO_CANCEL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum OperationStage {
     Queued,
     Running,
     /// The server has accepted the action, but reports no stage until the action ends, as buildbox-casd does.
@@ -27,22 +27,27 @@ pub(super) enum Stage {
 }
 
 /// A callback that gets the action's stage many times a second. If it returns an error, the wait ends.
-pub(super) type StageListener<'a> = &'a mut dyn FnMut(Stage) -> Result<(), Fault>;
+pub(super) type StageListener<'a> = &'a mut dyn FnMut(OperationStage) -> Result<(), Fault>;
 
 struct OperationStream<'a> {
     client: &'a Client,
     watch: StageListener<'a>,
     /// The server's name for the operation, once the server has given a name.
     name: Option<String>,
-    stage: Stage,
+    stage: OperationStage,
     last_heard: Instant,
 }
 
 impl Client {
     /// Has the server execute `action`. If the wait ends early for any reason, the server is asked to cancel it.
     pub(super) fn execute(&self, action: Blob, watch: StageListener<'_>) -> Result<api::ActionResult, Fault> {
-        let mut following =
-            OperationStream { client: self, watch, name: None, stage: Stage::Queued, last_heard: Instant::now() };
+        let mut following = OperationStream {
+            client: self,
+            watch,
+            name: None,
+            stage: OperationStage::Queued,
+            last_heard: Instant::now(),
+        };
         let ended = self.retrying(|backoff| following.follow(action, backoff));
         if let (Err(_), Some(name)) = (&ended, following.name) {
             let mut operations = OperationsClient::new(self.channel.clone());
@@ -92,9 +97,9 @@ impl OperationStream<'_> {
             }
             let about = operation.metadata.and_then(|about| api::ExecuteOperationMetadata::decode(&*about.value).ok());
             self.stage = match about.map(|about| about.stage()) {
-                Some(Value::CacheCheck | Value::Queued) => Stage::Queued,
-                Some(Value::Executing | Value::Completed) => Stage::Running,
-                Some(Value::Unknown) | None => Stage::Untold,
+                Some(Value::CacheCheck | Value::Queued) => OperationStage::Queued,
+                Some(Value::Executing | Value::Completed) => OperationStage::Running,
+                Some(Value::Unknown) | None => OperationStage::Untold,
             };
             (self.name, self.last_heard) = (Some(operation.name).filter(|name| !name.is_empty()), Instant::now());
             if self.name.is_some() {

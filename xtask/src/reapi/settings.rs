@@ -7,7 +7,7 @@ use std::path::Path;
 use super::options::Options;
 #[cfg(feature = "remote-cache")]
 use super::server::Server;
-use crate::action::Placement;
+use crate::action::RemotePlacement;
 use crate::cargo::Config;
 use crate::error::Usage;
 
@@ -17,14 +17,14 @@ const DEFAULT_JOBS: usize = 32;
 pub(crate) struct Remotes {
     pub(crate) cache: Option<Server>,
     pub(crate) executor: Option<ClusterOptions>,
-    /// The variables whose values the user lets leave this machine.
+    /// The environment variables whose values may go to a remote cache or executor, as `--remote-env` names them.
     pub(crate) sent_variables: BTreeSet<OsString>,
 }
 
 #[cfg_attr(not(remote_execution), expect(dead_code))]
 pub(crate) struct ClusterOptions {
     pub(crate) server: Server,
-    pub(crate) placement: Placement,
+    pub(crate) placement: RemotePlacement,
     pub(crate) jobs: usize,
 }
 
@@ -70,7 +70,7 @@ impl Remotes {
         let sent_variables: BTreeSet<_> = options.remote_env.iter().flatten().map(OsString::from).collect();
         let executor = server("--remote-executor", &options.remote_executor)?.map(|server| ClusterOptions {
             jobs: options.remote_jobs.map_or(DEFAULT_JOBS, |jobs| jobs.get().into()),
-            placement: Placement {
+            placement: RemotePlacement {
                 platform: options.remote_platform.iter().flatten().cloned().collect(),
                 is_said_to_be_pinned: options.remote_platform_pinned == Some(true),
                 sent_variables: sent_variables.clone(),

@@ -11,7 +11,7 @@ use crate::cas::Blob;
 
 /// All that an action needs on the server.
 #[derive(Default)]
-pub(crate) struct Inputs {
+pub(crate) struct ActionBlobs {
     pub(crate) root: Option<Blob>,
     pub(crate) made: InMemoryBlobs,
     pub(crate) files: HashMap<Blob, PathBuf>,
@@ -19,11 +19,11 @@ pub(crate) struct Inputs {
 
 /// For each blob, whether its upload succeeded. The first action that needs a blob uploads it.
 #[derive(Default)]
-pub(super) struct Uploads(Mutex<HashMap<Blob, Arc<OnceLock<bool>>>>);
+pub(super) struct UploadOutcomes(Mutex<HashMap<Blob, Arc<OnceLock<bool>>>>);
 
-impl Uploads {
+impl UploadOutcomes {
     /// Uploads the blobs that no other action has claimed. Waits for the rest, and sends any whose upload failed.
-    pub(super) fn share(&self, client: &Client, inputs: &Inputs) -> Result<(), Fault> {
+    pub(super) fn share(&self, client: &Client, inputs: &ActionBlobs) -> Result<(), Fault> {
         let outcome = Arc::new(OnceLock::new());
         let mut own = BTreeSet::new();
         let mut others = Vec::new();
@@ -42,7 +42,7 @@ impl Uploads {
     }
 }
 
-impl Inputs {
+impl ActionBlobs {
     /// Asks the server about every input again, as it may have evicted any of them, and uploads the missing ones.
     pub(super) fn send_all(&self, client: &Client) -> Result<(), Fault> {
         self.send(client, self.blobs().collect())

@@ -11,7 +11,7 @@ use crate::inputs::fetch::{FetchStep, Progress};
 
 /// Returns a callback that prints a fetcher's progress from any thread. If `quiet` is set, it prints only warnings.
 pub(crate) fn listener(quiet: bool) -> impl Fn(Progress) + Send + Sync {
-    let display = Mutex::new(Display::default());
+    let display = Mutex::new(DownloadDisplay::default());
     move |progress| {
         if !quiet || matches!(progress.step, FetchStep::Deprecated(_) | FetchStep::Warning(_)) {
             display.lock().unwrap_or_else(PoisonError::into_inner).show(progress);
@@ -20,13 +20,13 @@ pub(crate) fn listener(quiet: bool) -> impl Fn(Progress) + Send + Sync {
 }
 
 #[derive(Default)]
-struct Display {
+struct DownloadDisplay {
     all: MultiProgress,
     bars: HashMap<String, ProgressBar>,
     warned: HashSet<String>,
 }
 
-impl Display {
+impl DownloadDisplay {
     fn show(&mut self, Progress { archive, step }: Progress) {
         if let Some(bar) = self.bars.get(&archive) {
             if let FetchStep::Received(bytes) = step {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::console::{counted, printable, status};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::cargo::argument_for;
-use crate::verdict::event::{Affected, Forecast};
+use crate::verdict::event::{AffectedTarget, Forecast};
 
 /// The largest number of reasons that one line lists.
 const MOST_REASONS: usize = 3;
@@ -16,7 +16,7 @@ pub(super) fn print(forecast: &Forecast) {
         status("Would build", &format!("{} from a registry or git", counted(others.len(), "package")));
     }
     local.iter().for_each(|(package, reasons)| status("Would build", &with_reasons(&package.name, reasons)));
-    for Affected { id, target, reasons, .. } in &forecast.affected {
+    for AffectedTarget { id, target, reasons, .. } in &forecast.affected {
         status(
             "Would run",
             &with_reasons(&target.iter().fold(id.to_string(), |id, it| format!("{id} for {it}")), reasons),
@@ -30,8 +30,8 @@ pub(super) fn print(forecast: &Forecast) {
 }
 
 pub(super) fn json(forecast: &Forecast) -> Vec<Value> {
-    let affected = forecast.affected.iter().map(|Affected { id, target, needs_build, reasons }| {
-        let event = if matches!(id, Subject::Test(_)) { "test-affected" } else { "genrule-affected" };
+    let affected = forecast.affected.iter().map(|AffectedTarget { id, target, needs_build, reasons }| {
+        let event = if matches!(id, TestOrGenruleId::Test(_)) { "test-affected" } else { "genrule-affected" };
         json!({ "event": event, "id": id.to_string(), "target": target, "build": needs_build, "explain": reasons })
     });
     let mut arguments: Vec<_> = arguments(forecast).collect();
@@ -48,7 +48,10 @@ pub(super) fn json(forecast: &Forecast) -> Vec<Value> {
 }
 
 fn arguments(forecast: &Forecast) -> impl Iterator<Item = String> {
-    forecast.affected.iter().filter_map(|it| if let Subject::Test(id) = &it.id { Some(argument_for(id)) } else { None })
+    forecast
+        .affected
+        .iter()
+        .filter_map(|it| if let TestOrGenruleId::Test(id) = &it.id { Some(argument_for(id)) } else { None })
 }
 
 fn with_reasons(name: &str, reasons: &[String]) -> String {

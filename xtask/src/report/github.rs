@@ -10,7 +10,7 @@ use data_rules::Diagnostics;
 use super::console::{is_on_github, printable};
 use super::human;
 use crate::files::slashed;
-use crate::verdict::event::{Advice, Verdict};
+use crate::verdict::event::{ManifestAdvice, Verdict};
 
 /// GitHub's runner cuts a message after this many UTF-16 units. The title's limit below is that of GitHub's API.
 const LONGEST_MESSAGE: usize = 4096;
@@ -50,9 +50,9 @@ pub(super) fn annotate_touches(verdict: &Verdict) {
 }
 
 /// The manifest lines that `advice` suggests, with as many entries of each list as fit in an annotation.
-fn cure(advice: &[Advice]) -> String {
+fn cure(advice: &[ManifestAdvice]) -> String {
     let text = |most: usize| {
-        let start = |Advice { site, key, values }: &Advice| Advice {
+        let start = |ManifestAdvice { site, key, values }: &ManifestAdvice| ManifestAdvice {
             site: site.clone(),
             key: *key,
             values: values.iter().take(most).cloned().collect(),
@@ -138,7 +138,7 @@ mod tests {
             table_line: None,
             key_line: None,
         };
-        let list = |key, count| Advice { site: site.clone(), key, values: vec!["\u{1f980}".repeat(20); count] };
+        let list = |key, count| ManifestAdvice { site: site.clone(), key, values: vec!["\u{1f980}".repeat(20); count] };
         let few = cure(&[list(Key::Data, 9)]);
         assert_eq!((few.matches('"').count(), few.contains("more")), (18, false));
 

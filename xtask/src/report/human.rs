@@ -6,16 +6,16 @@ use anstyle::Style;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::console::{self, BAD, DOUBTFUL, GOOD, HINT, counted, printable, say, shown, status};
-use super::notes::Notes;
-use super::output::Outputs;
-use crate::action::output::Counts;
-use crate::action::written::{Change, Written};
-use crate::action::{ActionResult, Subject, Termination, TouchKind};
+use super::notes::MergedNotes;
+use super::output::OutputPrinter;
+use crate::action::output::TestCounts;
+use crate::action::written::{Change, WorkspaceChanges};
+use crate::action::{ActionResult, Termination, TestOrGenruleId, TouchKind};
 
-use crate::cache::Traffic;
+use crate::cache::RemoteTraffic;
 use crate::reapi::RemoteProgress;
 use crate::util::words::in_toml;
-use crate::verdict::event::{Advice, Event, Repeats, Status, Summary, Updated, Verdict};
+use crate::verdict::event::{Event, ManifestAdvice, RepeatCounts, Status, Summary, UpdatedFiles, Verdict};
 use crate::verdict::note::Note;
 use crate::verdict::written::Update;
 
@@ -35,18 +35,18 @@ pub(crate) enum ShownOutput {
 pub(super) struct HumanReporter {
     quiet: bool,
     showing: ShownOutput,
-    outputs: Outputs,
-    notes: Notes,
+    outputs: OutputPrinter,
+    notes: MergedNotes,
     bar: ProgressBar,
-    running: Vec<Subject>,
+    running: Vec<TestOrGenruleId>,
     remote: Option<RemoteProgress>,
 }
 
 impl HumanReporter {
     /// Set `is_aside` if standard output is reserved for something else, such as the JSON report.
     pub(super) fn new(is_aside: bool, quiet: bool, showing: ShownOutput) -> Self {
-        let outputs = Outputs::new(is_aside);
-        let notes = Notes::default();
+        let outputs = OutputPrinter::new(is_aside);
+        let notes = MergedNotes::default();
         Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new(), remote: None }
     }
 
@@ -73,7 +73,7 @@ impl HumanReporter {
                     self.bar = ProgressBar::new(*targets as u64).with_style(style).with_prefix("Testing");
                 }
             }
-            Event::Started(id @ Subject::Test(_)) if self.showing == ShownOutput::Live && !self.quiet => {
+            Event::Started(id @ TestOrGenruleId::Test(_)) if self.showing == ShownOutput::Live && !self.quiet => {
                 status("START", &format!("{:12}{id}", ""));
             }
             Event::Started(id) => self.running.push(id.clone()),
@@ -94,7 +94,7 @@ impl HumanReporter {
                 self.bar.clone().suspend(|| self.finished(verdict));
             }
             Event::Updated(done) => self.bar.suspend(|| say(&updated(done))),
-            Event::Shared(Traffic { downloaded, uploaded }) => self.bar.suspend(|| {
+            Event::Shared(RemoteTraffic { downloaded, uploaded }) => self.bar.suspend(|| {
                 status("Remote", &format!("{} downloaded, {uploaded} uploaded", counted(*downloaded, "result")));
             }),
             Event::Executing(tally) => self.remote = Some(*tally),
@@ -128,7 +128,7 @@ impl HumanReporter {
             say(&errors(earlier));
         }
         let is_plain_pass = verdict.status == Status::Passed && !verdict.is_flaky();
-        let holds_notes = verdict.status == Status::Passed && matches!(verdict.id, Subject::Test(_));
+        let holds_notes = verdict.status == Status::Passed && matches!(verdict.id, TestOrGenruleId::Test(_));
         if !(self.quiet && is_plain_pass && (holds_notes || verdict.notes.is_empty())) {
             say(&headline(verdict, label_of(verdict)));
         }
@@ -146,7 +146,7 @@ impl HumanReporter {
 
 fn label_of(verdict: &Verdict) -> String {
     match (&verdict.id, verdict.status) {
-        (Subject::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
+        (TestOrGenruleId::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
         _ if verdict.is_flaky() => flaky(),
         (_, status) => label(status),
     }
@@ -174,8 +174,8 @@ fn headline(verdict: &Verdict, label: String) -> String {
         let _ = write!(line, ": {}", printable(reason));
     }
     let _ = match (verdict.repeats, verdict.retried.len()) {
-        (Some(Repeats { runs, failed: 0 }), _) => write!(line, " (in each of {})", counted(runs as usize, "run")),
-        (Some(Repeats { runs, failed }), _) => {
+        (Some(RepeatCounts { runs, failed: 0 }), _) => write!(line, " (in each of {})", counted(runs as usize, "run")),
+        (Some(RepeatCounts { runs, failed }), _) => {
             write!(line, " (failed in {failed} of {})", counted(runs as usize, "run"))
         }
         (None, 0) => Ok(()),
@@ -226,7 +226,7 @@ pub(super) fn errors(verdict: &Verdict) -> String {
     text
 }
 
-fn remarks(verdict: &Verdict, notes: &[Note], advice: &[Advice]) -> String {
+fn remarks(verdict: &Verdict, notes: &[Note], advice: &[ManifestAdvice]) -> String {
     let hint = |kind: &str, line: &str| format!("{HINT}{kind}{HINT:#}: {}: {}\n", verdict.id, printable(line));
     let mut text = listed(verdict.result.explanation.iter().map(|line| hint("explain", line)));
     text += &listed(notes.iter().map(|note| hint("note", &note.to_string())));
@@ -236,7 +236,7 @@ fn remarks(verdict: &Verdict, notes: &[Note], advice: &[Advice]) -> String {
     if let Some(folder) = &verdict.saved_outputs {
         text += &hint("note", &format!("its outputs are in {}", from_here(folder)));
     }
-    if let Some(Written { folder, changes, .. }) = &verdict.written {
+    if let Some(WorkspaceChanges { folder, changes, .. }) = &verdict.written {
         let cure = if verdict.wrote_soundly() { "; `--update` copies such changes back" } else { "" };
         text += &hint("note", &format!("what it wrote in the workspace is in {}{cure}", from_here(folder)));
         let line = |path, change| format!("    {} {}\n", verb(change).to_lowercase(), shown(path));
@@ -263,7 +263,7 @@ fn verb(change: Change) -> &'static str {
     }
 }
 
-fn updated(Updated { id, files, kept }: &Updated) -> String {
+fn updated(UpdatedFiles { id, files, kept }: &UpdatedFiles) -> String {
     let line = |Update { path, change, refusal }: &Update| {
         let shown = console::shown(path);
         match (refusal, change) {
@@ -283,15 +283,15 @@ fn listed(lines: impl ExactSizeIterator<Item = String>) -> String {
     lines.take(MOST_LISTED).chain(more).collect()
 }
 
-pub(super) fn lines_to_add(advice: &[Advice]) -> String {
-    let Some(Advice { site, .. }) = advice.first() else { return String::new() };
+pub(super) fn lines_to_add(advice: &[ManifestAdvice]) -> String {
+    let Some(ManifestAdvice { site, .. }) = advice.first() else { return String::new() };
     let place = match (site.table_line, advice.iter().any(|advice| advice.site.key_line.is_some())) {
         (None, _) => String::new(),
         (Some(line), false) => format!(", in the table at line {line}"),
         (Some(line), true) => format!(", to what the table at line {line} already lists"),
     };
     let mut text = format!("{HINT}help{HINT:#}: add to {}{place}:\n\n    [{}]\n", shown(&site.manifest), site.table);
-    for Advice { key, values, .. } in advice {
+    for ManifestAdvice { key, values, .. } in advice {
         let values: Vec<_> = values.iter().map(|value| in_toml(value)).collect();
         let _ = match values.join(", ") {
             list if list.len() <= WIDEST_LIST => writeln!(text, "    {} = [{list}]", key.name()),
@@ -321,7 +321,7 @@ fn summarise(summary: &Summary) -> String {
     text
 }
 
-fn tests(counts: Counts) -> String {
+fn tests(counts: TestCounts) -> String {
     let others = [(counts.failed, "failed"), (counts.ignored, "ignored"), (counts.filtered_out, "filtered out")];
     let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
     format!("{} passed{}", counts.passed, others.collect::<String>())

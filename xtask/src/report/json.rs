@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::files::slashed;
-use crate::verdict::event::{Advice, Event, Repeats, Status, Updated, Verdict};
+use crate::verdict::event::{Event, ManifestAdvice, RepeatCounts, Status, UpdatedFiles, Verdict};
 use crate::verdict::written::Update;
 
 /// Formats `object` as one line. `##[`, only possible in a string, is escaped: GitHub's runner reads it as a command.
@@ -30,9 +30,9 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
         Event::Partitioned { partition, targets, left } => {
             json!({ "event": "partitioned", "partition": partition.to_string(), "targets": targets, "left": left })
         }
-        Event::Started(Subject::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
+        Event::Started(TestOrGenruleId::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
         Event::Finished(verdict) => finished(verdict),
-        Event::Updated(Updated { id, files, .. }) => {
+        Event::Updated(UpdatedFiles { id, files, .. }) => {
             let file = |update: &Update| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
             json!({ "event": "updated", "id": id.to_string(), "files": files.iter().map(file).collect::<Vec<_>>() })
         }
@@ -65,20 +65,21 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
         | Event::RunStarted { .. }
         | Event::Slow(..)
         | Event::Printed(..)
-        | Event::Started(Subject::Genrule(_)) => {
+        | Event::Started(TestOrGenruleId::Genrule(_)) => {
             return Vec::new();
         }
     }]
 }
 
 fn finished(verdict: &Verdict) -> Value {
-    let suggestion = |advice: &Advice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
+    let suggestion = |advice: &ManifestAdvice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
     let earlier = verdict.retried.len() as u32;
     let has_run = verdict.status != Status::Skipped && !verdict.result.is_cached;
-    let once = Repeats { runs: earlier + u32::from(has_run), failed: earlier + u32::from(verdict.status.is_failure()) };
-    let Repeats { runs, failed } = verdict.repeats.unwrap_or(once);
+    let once =
+        RepeatCounts { runs: earlier + u32::from(has_run), failed: earlier + u32::from(verdict.status.is_failure()) };
+    let RepeatCounts { runs, failed } = verdict.repeats.unwrap_or(once);
     json!({
-           "event": if matches!(verdict.id, Subject::Test(_)) { "test-finished" } else { "genrule-finished" },
+           "event": if matches!(verdict.id, TestOrGenruleId::Test(_)) { "test-finished" } else { "genrule-finished" },
            "id": verdict.id.to_string(),
            "target": verdict.target,
            "status": verdict.status,

@@ -14,7 +14,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, T
 use super::human;
 use crate::action::cases::{self, Case, CaseResult};
 use crate::action::output::Output;
-use crate::action::{Subject, Termination};
+use crate::action::{Termination, TestOrGenruleId};
 use crate::error::Usage;
 use crate::files::{self, Route};
 use crate::verdict::event::{Status, Verdict};
@@ -137,7 +137,7 @@ fn suite(name: &str, duration: Duration, cases: Vec<TestCase>) -> TestSuite {
 
 /// The cases of one attempt: its tests, and the case [`TARGET`] if the tests alone do not explain the verdict.
 fn cases_of(verdict: &mut Verdict) -> io::Result<Vec<TestCase>> {
-    let is_rustdoc = matches!(&verdict.id, Subject::Test(id) if id.kind == TargetKind::Doc);
+    let is_rustdoc = matches!(&verdict.id, TestOrGenruleId::Test(id) if id.kind == TargetKind::Doc);
     let mut cases = cases::read(verdict.result.output.reader()?, is_rustdoc)?;
     if let Some(cases) = &mut cases {
         let unnamed =

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use data_rules::KeyLocation;
 
 use super::console::{HINT, printable, say};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::verdict::note::Note;
 
 /// Notes of one target beyond this number are counted, not listed. `MOST_TARGETS` limits the targets of one note.
@@ -17,12 +17,12 @@ const MOST_TARGETS: usize = 3;
 type Topic = (String, Option<PathBuf>);
 
 #[derive(Default)]
-pub(super) struct Notes {
-    all: BTreeMap<Topic, Vec<(Subject, Note)>>,
+pub(super) struct MergedNotes {
+    all: BTreeMap<Topic, Vec<(TestOrGenruleId, Note)>>,
 }
 
-impl Notes {
-    pub(super) fn hold(&mut self, id: &Subject, notes: &[Note]) {
+impl MergedNotes {
+    pub(super) fn hold(&mut self, id: &TestOrGenruleId, notes: &[Note]) {
         for note in notes {
             let relative =
                 note.cures.as_ref().filter(|(_, cures)| cures.iter().any(|cure| cure.value.starts_with("..")));
@@ -32,7 +32,7 @@ impl Notes {
     }
 
     pub(super) fn print(&mut self) {
-        let mut by_targets: BTreeMap<Vec<Subject>, Vec<Note>> = BTreeMap::new();
+        let mut by_targets: BTreeMap<Vec<TestOrGenruleId>, Vec<Note>> = BTreeMap::new();
         for mut sharers in std::mem::take(&mut self.all).into_values() {
             sharers.sort_by(|a, b| a.0.cmp(&b.0));
             sharers.dedup_by(|a, b| a.0 == b.0);
@@ -52,7 +52,7 @@ impl Notes {
     }
 }
 
-impl Drop for Notes {
+impl Drop for MergedNotes {
     /// Prints the notes still held. A build may fail after some targets have passed, and then no summary is printed.
     fn drop(&mut self) {
         self.print();
@@ -60,7 +60,7 @@ impl Drop for Notes {
 }
 
 /// Merges the note of several `sharers`. Its suggested values move to the narrowest table that covers them all.
-fn for_all(sharers: &[(Subject, Note)]) -> Note {
+fn for_all(sharers: &[(TestOrGenruleId, Note)]) -> Note {
     let mut note = sharers[0].1.clone();
     if let Some((site, _)) = note.cures.as_mut().filter(|_| sharers.len() > 1) {
         let is_one_package = sharers.iter().all(|(id, _)| id.package() == sharers[0].0.package());

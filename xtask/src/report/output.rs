@@ -4,31 +4,31 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 
 use super::console;
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::action::output::Output;
 
 /// On GitHub, a line is held back until it has ended or is this long.
 const LONGEST_LINE: usize = 64 * 1024;
 
-pub(super) struct Outputs {
+pub(super) struct OutputPrinter {
     /// True if standard output is reserved for something else, such as the JSON report.
     is_aside: bool,
     /// The targets whose output is being shown as it comes.
-    live: BTreeMap<Subject, Live>,
+    live: BTreeMap<TestOrGenruleId, LiveOutput>,
 }
 
 #[derive(Default)]
-struct Live {
+struct LiveOutput {
     held_back: Vec<u8>,
     is_in_a_line: bool,
 }
 
-impl Outputs {
+impl OutputPrinter {
     pub(super) fn new(is_aside: bool) -> Self {
         Self { is_aside, live: BTreeMap::new() }
     }
 
-    pub(super) fn show_piece(&mut self, id: &Subject, bytes: &[u8]) {
+    pub(super) fn show_piece(&mut self, id: &TestOrGenruleId, bytes: &[u8]) {
         let Some(last) = bytes.last() else { return };
         let live = self.live.entry(id.clone()).or_default();
         live.held_back.extend_from_slice(bytes);
@@ -44,7 +44,7 @@ impl Outputs {
     }
 
     /// Finishes the live output of the target `id`. Returns true if any of its output was shown live.
-    pub(super) fn end_pieces(&mut self, id: &Subject) -> bool {
+    pub(super) fn end_pieces(&mut self, id: &TestOrGenruleId) -> bool {
         if self.live.get(id).is_some_and(|live| live.is_in_a_line) {
             self.show_piece(id, b"\n");
         }

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::console::{counted, data, printable, shown, status};
 use super::{Format, diagnostics, json};
-use crate::adopt::packaged::{Audit, Cause, Contents, Omission, Owner};
+use crate::adopt::packaged::{DeclarationOwner, OmissionCause, OmittedFiles, PackagedContents, PackagingAudit};
 use crate::files::slashed;
 
 const SHOWN: usize = 5;
 
-pub(crate) fn audits(audits: &[Audit], format: Format, quiet: bool) {
+pub(crate) fn audits(audits: &[PackagingAudit], format: Format, quiet: bool) {
     let mut errors = Diagnostics::default();
     for audit in audits {
         let package = &audit.package;
@@ -42,10 +42,10 @@ pub(crate) fn audits(audits: &[Audit], format: Format, quiet: bool) {
     }
 }
 
-fn event(audit: &Audit) -> Value {
-    let none = Contents::default();
+fn event(audit: &PackagingAudit) -> Value {
+    let none = PackagedContents::default();
     let contents = audit.contents.as_ref().unwrap_or(&none);
-    let omission = |omission: &Omission| {
+    let omission = |omission: &OmittedFiles| {
         let reason = &omission.need.reason;
         json!({
             "manifest": slashed(&reason.manifest),
@@ -70,43 +70,51 @@ fn event(audit: &Audit) -> Value {
     })
 }
 
-fn message(audit: &Audit, omission: &Omission) -> String {
-    let what = if omission.cause == Cause::ForeignProgram { "the program in " } else { "" };
+fn message(audit: &PackagingAudit, omission: &OmittedFiles) -> String {
+    let what = if omission.cause == OmissionCause::ForeignProgram { "the program in " } else { "" };
     let files = some_of(omission.files.iter().map(|file| slashed(file)));
     format!("`cargo package` leaves {what}{files} out of `{}`", audit.package)
 }
 
-fn help(audit: &Audit, omission: &Omission) -> String {
+fn help(audit: &PackagingAudit, omission: &OmittedFiles) -> String {
     let own = shown(&audit.folder);
     let manifest = shown(&audit.folder.join("Cargo.toml"));
-    let table = |owner: &Owner| match owner {
-        Owner::Package => format!("`[package]` in {manifest}"),
-        Owner::Workspace => "`[workspace.package]` in Cargo.toml".to_owned(),
+    let table = |owner: &DeclarationOwner| match owner {
+        DeclarationOwner::Package => format!("`[package]` in {manifest}"),
+        DeclarationOwner::Workspace => "`[workspace.package]` in Cargo.toml".to_owned(),
     };
     let patterns = |sign: &str| {
         let quoted = omission.covers.iter().map(|path| Value::from(format!("{sign}{}", pattern(path))).to_string());
         quoted.collect::<Vec<_>>().join(", ")
     };
     let cure = match &omission.cause {
-        Cause::ForeignProgram => "a crate holds no other package's program: move it into this package".to_owned(),
-        Cause::Outside => format!(
+        OmissionCause::ForeignProgram => {
+            "a crate holds no other package's program: move it into this package".to_owned()
+        }
+        OmissionCause::Outside => format!(
             "a crate holds only its own folder: move the data into `{own}`, or put a symlink to it there and declare that"
         ),
-        Cause::NestedPackage(folder) => format!(
+        OmissionCause::NestedPackage(folder) => format!(
             "Cargo passes over `{}`, which has a `Cargo.toml`: move the data out, or rename that manifest",
             shown(folder)
         ),
-        Cause::Reserved => "Cargo never packages `.git` or `target`: keep the data elsewhere".to_owned(),
-        Cause::EmptyFolder => "a crate holds no empty folder: put a file in it".to_owned(),
-        Cause::DanglingLink => "a crate holds no dangling symlink: mend it, or take it out with `!`".to_owned(),
-        Cause::NotIncluded(owner) => format!("add `{}` at the end of `include` under {}", patterns("/"), table(owner)),
-        Cause::IgnoredByGit => "git ignores it: track it with `git add --force`, or take it out with `!`".to_owned(),
-        Cause::Dotfile(owner) => {
+        OmissionCause::Reserved => "Cargo never packages `.git` or `target`: keep the data elsewhere".to_owned(),
+        OmissionCause::EmptyFolder => "a crate holds no empty folder: put a file in it".to_owned(),
+        OmissionCause::DanglingLink => "a crate holds no dangling symlink: mend it, or take it out with `!`".to_owned(),
+        OmissionCause::NotIncluded(owner) => {
+            format!("add `{}` at the end of `include` under {}", patterns("/"), table(owner))
+        }
+        OmissionCause::IgnoredByGit => {
+            "git ignores it: track it with `git add --force`, or take it out with `!`".to_owned()
+        }
+        OmissionCause::Dotfile(owner) => {
             let patterns = patterns("!/");
             let table = table(owner);
             format!("outside git, Cargo passes over dotfiles: add `{patterns}` to `exclude` under {table}")
         }
-        Cause::Excluded(owner) => format!("remove the pattern that matches it from `exclude` under {}", table(owner)),
+        OmissionCause::Excluded(owner) => {
+            format!("remove the pattern that matches it from `exclude` under {}", table(owner))
+        }
     };
     format!("{cure}\nif only an unpackaged target needs it, declare it in that target's own table")
 }

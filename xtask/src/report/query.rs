@@ -6,7 +6,7 @@ use std::rc::Rc;
 use data_rules::{DependencyData, Reason, Resolved};
 
 use super::console::{printable, shown};
-use crate::action::{Subject, absolute};
+use crate::action::{TestOrGenruleId, absolute};
 use crate::cargo::PackageKey;
 
 /// Prints each entry that applies to a target, with its place in a manifest, and below it the files that it gives.
@@ -37,8 +37,8 @@ pub(crate) fn data(resolved: &Resolved, dependencies: &[(&PackageKey, Rc<Depende
 }
 
 /// Prints each target or genrule that gets the queried path, and below it the entries that give it that path.
-pub(crate) fn users(users: &[(Subject, Vec<Reason>)]) {
-    let lines = |(id, reasons): &(Subject, Vec<Reason>)| {
+pub(crate) fn users(users: &[(TestOrGenruleId, Vec<Reason>)]) {
+    let lines = |(id, reasons): &(TestOrGenruleId, Vec<Reason>)| {
         format!("{id}\n{}", reasons.iter().map(|reason| format!("    {}\n", why(reason))).collect::<String>())
     };
     super::data(users.iter().map(lines).collect::<String>());

@@ -6,7 +6,7 @@ use super::console::data;
 use super::human::{HumanReporter, ShownOutput};
 use super::junit::JunitReport;
 use super::{github, json};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::cargo::options::CommonOptions;
 use crate::verdict::event::Event;
 
@@ -63,7 +63,7 @@ impl<'a> Reporter<'a> {
 
     pub(crate) fn report(&mut self, mut event: Event) {
         if let (Event::Finished(verdict), Some(junit)) = (&mut event, &mut self.junit)
-            && matches!(verdict.id, Subject::Test(_))
+            && matches!(verdict.id, TestOrGenruleId::Test(_))
         {
             junit.add(verdict);
         }

@@ -7,7 +7,7 @@ use crate::verdict::event::{Event, Status};
 
 /// Reports `event` if it is about the shell itself. Any other event is returned, for the usual reporter.
 pub(crate) fn report(event: Event, is_quiet: bool) -> Option<Event> {
-    use crate::action::Subject::Test;
+    use crate::action::TestOrGenruleId::Test;
     match event {
         Event::RunStarted { .. } | Event::RunFinished(_) => {}
         Event::Started(Test(_)) if is_quiet => {}

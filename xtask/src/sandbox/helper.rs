@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::job::{HelperAnswer, Job};
+use super::job::{HelperAnswer, SandboxJob};
 use super::process;
 use super::resident::{AS_HELPER, await_turn};
 use crate::action::{AccessLog, Termination};
@@ -54,7 +54,7 @@ fn end_as(ended: Result<Termination>) -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn read_job() -> Result<Job> {
+fn read_job() -> Result<SandboxJob> {
     // Unbuffered, since to read past the job would lose the streams that may follow it.
     #[cfg(target_os = "linux")]
     let input = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
@@ -63,7 +63,7 @@ fn read_job() -> Result<Job> {
     crate::util::frame::receive(input)
 }
 
-fn run(mut job: Job) -> Result<(Termination, AccessLog)> {
+fn run(mut job: SandboxJob) -> Result<(Termination, AccessLog)> {
     match job.spec.take() {
         None => {
             process::supervise(&job, Ok, process::run_plainly).map(|termination| (termination, AccessLog::default()))

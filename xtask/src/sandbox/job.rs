@@ -16,7 +16,7 @@ pub(super) const MOST_HOST_FILES: usize = 50_000;
 
 /// An action, made ready for one launch. All paths are absolute.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
+pub(super) struct SandboxJob {
     pub(super) commands: Vec<Vec<OsString>>,
     pub(super) cwd: PathBuf,
     pub(super) env: Env,
@@ -36,7 +36,7 @@ pub(super) struct Job {
 pub(super) struct SandboxSpec {
     pub(super) workspace: PathBuf,
     /// The workspace folders that have entries which the run must not see.
-    pub(super) masks: Vec<Mask>,
+    pub(super) masks: Vec<HiddenEntries>,
     /// The files and folders of the workspace that an overlay cannot copy up, as their owner or group is not mapped.
     pub(super) foreign: Vec<RawPath>,
     /// Mount points inside the workspace.
@@ -144,7 +144,7 @@ pub(super) struct PrivateFolder {
 
 /// The entries of one folder that a run does not see.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Mask {
+pub(crate) struct HiddenEntries {
     pub(crate) folder: RawPath,
     /// The sorted names of the undeclared entries. Using one is a touch.
     pub(crate) undeclared: Vec<OsString>,

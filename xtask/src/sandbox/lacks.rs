@@ -8,9 +8,9 @@ use data_rules::Tag;
 
 use super::supplies::is_channel;
 use super::{Sandbox, services};
-use crate::action::{AccessLog, Action, Lack};
+use crate::action::{AccessLog, Action, DeniedResource};
 use crate::files::RawPath;
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 
 /// A variable's value that is shorter than this could appear in the name of a missing file by chance.
 const SHORTEST_KEY: usize = 8;
@@ -47,9 +47,9 @@ impl Sandbox {
             if !layout.would_exist(&path) {
                 log.missing.insert(path);
             } else if layout.is_built(&path) && (self.is_for_others(&path) || action.inner_build.is_some()) {
-                log.lacks.insert(Lack::BuildPath(path));
+                log.lacks.insert(DeniedResource::BuildPath(path));
             } else if is_channel(&path) {
-                log.lacks.insert(Lack::HostPath(path));
+                log.lacks.insert(DeniedResource::HostPath(path));
             } else {
                 wanted.insert(path);
             }
@@ -67,19 +67,22 @@ impl Sandbox {
 
     /// Completes the lacks in the `log` of the last run of `action`. That run did not get the `wanted` paths.
     pub(super) fn settle_lacks(&self, action: &Action, wanted: BTreeSet<RawPath>, log: &mut AccessLog) {
-        let lack =
-            |path: RawPath| if self.layout.is_built(&path) { Lack::BuildPath(path) } else { Lack::HostPath(path) };
+        let lack = |path: RawPath| {
+            if self.layout.is_built(&path) { DeniedResource::BuildPath(path) } else { DeniedResource::HostPath(path) }
+        };
         log.lacks.extend(wanted.into_iter().map(lack));
         if action.has(Tag::BlockNetwork) {
             log.refused.clear();
-            log.lacks.remove(&Lack::Network);
+            log.lacks.remove(&DeniedResource::Network);
         }
-        log.lacks.extend(log.refused.iter().filter(|service| services::is_up(service)).cloned().map(Lack::Service));
+        log.lacks.extend(
+            log.refused.iter().filter(|service| services::is_up(service)).cloned().map(DeniedResource::Service),
+        );
         let hidden = action.hidden_host_paths();
         let is_hidden = |path: &Path| hidden.iter().any(|hidden| path.starts_with(hidden));
         log.lacks.retain(|lack| match lack {
-            Lack::HostPath(path) => !is_hidden(path),
-            Lack::Setuid(program) => !is_hidden(program.as_ref()),
+            DeniedResource::HostPath(path) => !is_hidden(path),
+            DeniedResource::Setuid(program) => !is_hidden(program.as_ref()),
             _ => true,
         });
 
@@ -98,7 +101,7 @@ impl Sandbox {
             // Nearly every program asks for these, and a genrule is meant to run in the C locale.
             let is_locale = |name: &String| name == "LANG" || name == "LANGUAGE" || name.starts_with("LC_");
             let read = std::mem::take(&mut log.variables).names.into_iter();
-            log.lacks.extend(read.filter(|name| is_set(name) && !is_locale(name)).map(Lack::Variable));
+            log.lacks.extend(read.filter(|name| is_set(name) && !is_locale(name)).map(DeniedResource::Variable));
             log.hints.excused = std::mem::take(&mut log.lacks);
         }
     }
@@ -113,7 +116,8 @@ impl Sandbox {
             action.env.iter().filter(|(name, _)| action.private.contains(*name) || action.personal.contains(*name));
         // A path look-up stops at the first component that is missing.
         let starts = inherited.chain(named).filter_map(|(_, value)| Path::new(value).iter().find(|part| *part != "/"));
-        let starts = Needles::new(starts.map(OsStr::as_encoded_bytes).filter(|start| start.len() >= SHORTEST_KEY));
+        let starts =
+            MultiStringSearch::new(starts.map(OsStr::as_encoded_bytes).filter(|start| start.len() >= SHORTEST_KEY));
         let is_value = |path: &RawPath| starts.find(path.file_name().unwrap_or_default().as_encoded_bytes()).is_some();
 
         let mut tried: Vec<_> = log.missing.extract_if(.., is_value).collect();

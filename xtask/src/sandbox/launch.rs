@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::job::{HelperAnswer, Job};
+use super::job::{HelperAnswer, SandboxJob};
 use super::lent::BorrowedStreams;
-use super::resident::{Helper, ResidentHelper};
+use super::resident::{HelperStreams, ResidentHelper};
 use crate::action::output::Output;
-use crate::action::{AccessLog, ActionResult, Control, OnOutput, SLOW_EVERY, Termination};
+use crate::action::{AccessLog, ActionResult, OnOutput, RunControl, SLOW_EVERY, Termination};
 use crate::util::frame;
 
 /// How long a cancellation or a timeout can go unnoticed.
@@ -34,14 +34,14 @@ impl<R: Read> Read for Tee<'_, R> {
 
 pub(super) fn launch(
     resident: &ResidentHelper,
-    mut job: Job,
+    mut job: SandboxJob,
     timeout: Option<Duration>,
-    control: Control<'_>,
+    control: RunControl<'_>,
     spool: &Path,
 ) -> Result<ActionResult> {
     let start = Instant::now();
     let mut lent = BorrowedStreams::new(control, &mut job).context("cannot give the run its standard streams")?;
-    let Helper { input: mut lifeline, mut answers, printed } = resident.helper()?;
+    let HelperStreams { input: mut lifeline, mut answers, printed } = resident.helper()?;
     frame::send(&mut lifeline, &job).context("the helper process did not take its job")?;
     lent.hand_over(&lifeline);
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use data_rules::{HostPath, Node, Tag, TargetId, TargetKind};
 
-use super::job::{Mask, SandboxSpec};
+use super::job::{HiddenEntries, SandboxSpec};
 use super::scratch::INSIDE;
 use super::withheld_folders::WithheldFolders;
-use crate::action::{self, Action, Purpose, Sources};
+use crate::action::{self, Action, RunPurpose, VisibleSources};
 use crate::cargo::{Build, Cargo, LIBRARY_PATH, fingerprint_of, search_path};
 use crate::files::{RawPath, Route, slashed};
 
@@ -151,9 +151,9 @@ impl HostLayout {
     pub(super) fn spec(
         &self,
         action: &Action,
-        more: Option<&Sources>,
-        masks: Vec<Mask>,
-        purpose: Purpose,
+        more: Option<&VisibleSources>,
+        masks: Vec<HiddenEntries>,
+        purpose: RunPurpose,
     ) -> SandboxSpec {
         let mut host = self.host.clone();
         for path in &action.host_paths {
@@ -188,7 +188,7 @@ impl HostLayout {
             }
         }
         let is_watched = |path: &&PathBuf| {
-            purpose == Purpose::Keeping
+            purpose == RunPurpose::Keeping
                 && !named.contains(path)
                 && !UNWATCHED.iter().any(|folder| path.starts_with(folder))
         };
@@ -201,11 +201,14 @@ impl HostLayout {
         let own: Vec<_> = built.keys().filter_map(|file| fingerprint_of(file)).collect();
         let is_near = |path: &&PathBuf| !path.ends_with("fingerprint") || own.contains(path);
         let listed = action.listed_entries().into_iter().filter(|(_, node)| !matches!(node, Node::Folder(_)));
-        let by_use = action.sources.paths.iter().filter(|path| Sources::counts_by_use(path)).cloned();
+        let by_use = action.sources.paths.iter().filter(|path| VisibleSources::counts_by_use(path)).cloned();
         let by_use = by_use.chain(listed.map(|(path, _)| path));
         SandboxSpec {
             workspace: self.root.clone(),
-            watched_sources: by_use.filter(|_| purpose == Purpose::Keeping).map(|path| self.root.join(path)).collect(),
+            watched_sources: by_use
+                .filter(|_| purpose == RunPurpose::Keeping)
+                .map(|path| self.root.join(path))
+                .collect(),
             inner_mounts: self.mounts_in(&self.root).into_iter().map(RawPath).collect(),
             watched: host.paths.iter().filter(is_watched).map(|path| (path.clone(), self.mounts_in(path))).collect(),
             build_folders: self.build_folders.clone(),
@@ -222,8 +225,8 @@ impl HostLayout {
             discover: purpose.is_discovery(),
             shows_undeclared: purpose.is_discovery(),
             hidden_on_host: action.hidden_host_paths(),
-            tells_names: purpose == Purpose::Keeping,
-            tells_writes: purpose == Purpose::Updating,
+            tells_names: purpose == RunPurpose::Keeping,
+            tells_writes: purpose == RunPurpose::Updating,
             masks,
             built,
             ..SandboxSpec::default()

@@ -11,8 +11,8 @@ mod linux {
     use std::os::fd::{AsFd, OwnedFd};
     use std::sync::atomic::AtomicBool;
 
-    use crate::action::Control;
-    use crate::sandbox::job::Job;
+    use crate::action::RunControl;
+    use crate::sandbox::job::SandboxJob;
     use crate::sandbox::terminal::Terminal;
     use crate::util::streams;
 
@@ -23,7 +23,7 @@ mod linux {
 
     impl BorrowedStreams {
         /// Picks the streams to lend, and notes in `job` which of them will be sent after the job.
-        pub(in crate::sandbox) fn new(control: Control<'_>, job: &mut Job) -> io::Result<Self> {
+        pub(in crate::sandbox) fn new(control: RunControl<'_>, job: &mut SandboxJob) -> io::Result<Self> {
             let has_terminal = control.is_attached && io::stdin().is_terminal() && io::stdout().is_terminal();
             let (terminal, theirs) = has_terminal.then(Terminal::open).transpose()?.unzip();
             let given = match &theirs {
@@ -64,13 +64,13 @@ mod elsewhere {
     use std::io::{self, Read};
     use std::sync::atomic::AtomicBool;
 
-    use crate::action::Control;
-    use crate::sandbox::job::Job;
+    use crate::action::RunControl;
+    use crate::sandbox::job::SandboxJob;
 
     pub(in crate::sandbox) struct BorrowedStreams;
 
     impl BorrowedStreams {
-        pub(in crate::sandbox) fn new(_: Control<'_>, _: &mut Job) -> io::Result<Self> {
+        pub(in crate::sandbox) fn new(_: RunControl<'_>, _: &mut SandboxJob) -> io::Result<Self> {
             Ok(Self)
         }
 

@@ -38,7 +38,7 @@ mod trace {
 
     #[cfg(target_os = "linux")]
     pub(super) fn run(
-        _: &super::job::Job,
+        _: &super::job::SandboxJob,
         _: &super::job::SandboxSpec,
     ) -> anyhow::Result<(Termination, crate::action::AccessLog)> {
         anyhow::bail!("tracing needs Linux on x86-64 or aarch64")
@@ -62,20 +62,20 @@ use data_rules::Tag;
 
 pub(crate) use backend::{Backend, SandboxChoice};
 pub(crate) use helper::serve_if_asked;
-pub(crate) use job::Mask;
+pub(crate) use job::HiddenEntries;
 pub(crate) use layout::HostLayout;
 pub(crate) use passed_on::is_passed_on;
 pub(crate) use scratch::output_path;
 #[cfg(remote_execution)]
 pub(crate) use view::VisiblePart;
 
-use crate::action::{self, Action, ActionResult, Control, Env, Purpose, Scratch, Termination};
+use crate::action::{self, Action, ActionResult, Env, RunControl, RunPurpose, ScratchFolders, Termination};
 use crate::cargo::{Build, Cargo, CargoView};
 use crate::files::{self, Route};
 use crate::util::once_map::OnceMap;
 use backend::TRACE_CURE;
-use coverage::Profiles;
-use job::{Job, PrivateFolder, SandboxSpec, TraceSpec};
+use coverage::CoverageProfiles;
+use job::{PrivateFolder, SandboxJob, SandboxSpec, TraceSpec};
 use scratch::private_variables;
 use supplies::RememberedRequests;
 
@@ -137,7 +137,7 @@ impl Sandbox {
             let manifest = self.layout.root.join("Cargo.toml");
             action.commands = vec![vec!["/bin/sh".into(), "-c".into(), r#"test -e "$0""#.into(), manifest.into()]];
         }
-        let ActionResult { termination, log, .. } = self.run(&action, Control::unattended(Purpose::Verdict))?;
+        let ActionResult { termination, log, .. } = self.run(&action, RunControl::unattended(RunPurpose::Verdict))?;
         match (termination, log.lost) {
             (Termination::NotStarted(why), _) => bail!("{why}"),
             // Evidence that is lost for lack of memory is a passing problem, which each run copes with.
@@ -163,7 +163,7 @@ impl Sandbox {
         &self.area.folder
     }
 
-    pub(crate) fn scratch(&self) -> Result<Scratch> {
+    pub(crate) fn scratch(&self) -> Result<ScratchFolders> {
         self.area.scratch()
     }
 
@@ -190,7 +190,7 @@ impl Sandbox {
     }
 
     /// Runs `action`. While the run asks for more host paths that the sandbox can supply, runs it again with them.
-    pub(crate) fn run(&self, action: &Action, control: Control<'_>) -> Result<ActionResult> {
+    pub(crate) fn run(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult> {
         let may_repeat = !(self.has_real_effects(action) || control.is_attached || action.is_genrule());
         // When nextest runs a single test, the action's name is the target's name, then `~` and more.
         let target = action.name.split('~').next().unwrap_or_default();
@@ -229,7 +229,12 @@ impl Sandbox {
         unreachable!("the last run returns")
     }
 
-    fn run_once(&self, action: &Action, control: Control<'_>, supplies: &RememberedRequests) -> Result<ActionResult> {
+    fn run_once(
+        &self,
+        action: &Action,
+        control: RunControl<'_>,
+        supplies: &RememberedRequests,
+    ) -> Result<ActionResult> {
         let backend = self.backend.of(action);
         let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
         let temporary = scratch.temporary.clone();
@@ -261,7 +266,7 @@ impl Sandbox {
                         self.layout
                             .supply_everything(spec, |path| self.layout.is_built(path) && self.is_for_others(path));
                     } else {
-                        spec.has_few_devices = control.purpose == Purpose::Keeping && !action.is_genrule();
+                        spec.has_few_devices = control.purpose == RunPurpose::Keeping && !action.is_genrule();
                         self.layout.supply(spec, supplies, &scratch).context("cannot make a scratch folder")?;
                     }
                     self.for_namespaces(action, spec, &mut env);
@@ -269,13 +274,13 @@ impl Sandbox {
             }
         }
         env.extend(action.env.clone());
-        let profiles = spec.as_ref().and_then(|_| Profiles::divert(&mut env, &action.cwd, &own));
+        let profiles = spec.as_ref().and_then(|_| CoverageProfiles::divert(&mut env, &action.cwd, &own));
 
         let mut commands = action.commands.clone();
         if action.is_genrule() && backend != Backend::Namespace {
             commands.iter_mut().flatten().chain(env.values_mut()).for_each(|word| scratch.unmount_outputs(word));
         }
-        let job = Job {
+        let job = SandboxJob {
             commands,
             cwd: action.cwd.clone(),
             scratch: scratch.folder.clone(),
@@ -287,7 +292,7 @@ impl Sandbox {
         };
         let is_discovery = control.purpose.is_discovery();
         // A discovery run would print all the output a second time.
-        let control = if is_discovery { Control { streams: None, on_output: None, ..control } } else { control };
+        let control = if is_discovery { RunControl { streams: None, on_output: None, ..control } } else { control };
         let result = launch::launch(&self.resident, job, action.timeout, control, self.spool())?;
         if let Some(profiles) = profiles.filter(|_| !is_discovery) {
             profiles.deliver(&scratch.own()).context("cannot write the coverage profiles")?;
@@ -295,7 +300,7 @@ impl Sandbox {
         Ok(ActionResult { scratch: Some(scratch), ..result })
     }
 
-    fn spec(&self, action: &Action, purpose: Purpose) -> Result<SandboxSpec> {
+    fn spec(&self, action: &Action, purpose: RunPurpose) -> Result<SandboxSpec> {
         let more = self.cargo_view(action).map(|view| &view.sources);
         let masks = self.layout.masks(action, more, &|folder| Ok(files::sorted_names_in(folder)?.into()))?;
         Ok(self.layout.spec(action, more, masks, purpose))
@@ -317,7 +322,13 @@ impl Sandbox {
     }
 
     /// Prepares the links and folders with which the `trace` backend replaces the mounts of a namespace.
-    fn traced(&self, action: &Action, spec: &SandboxSpec, scratch: &Scratch, temporary: &Path) -> Result<TraceSpec> {
+    fn traced(
+        &self,
+        action: &Action,
+        spec: &SandboxSpec,
+        scratch: &ScratchFolders,
+        temporary: &Path,
+    ) -> Result<TraceSpec> {
         for (link, target) in &spec.links {
             let Ok(link) = link.strip_prefix(scratch::INSIDE).map(|rest| temporary.join(rest)) else { continue };
             // A path below another link exists already.

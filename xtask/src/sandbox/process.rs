@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::job::Job;
+use super::job::SandboxJob;
 use crate::action::Termination;
 
 #[cfg(unix)]
@@ -28,7 +28,7 @@ struct WatchedChild {
 ///
 /// Every command goes through `prepare` first, before this function starts a thread.
 pub(super) fn supervise<T>(
-    job: &Job,
+    job: &SandboxJob,
     mut prepare: impl FnMut(Command) -> Result<T>,
     mut run_one: impl FnMut(T) -> Result<Termination>,
 ) -> Result<Termination> {

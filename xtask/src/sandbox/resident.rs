@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 pub(super) const AS_HELPER: &str = "--serve-as-helper";
 
 /// The tool's ends of the standard streams of one helper.
-pub(super) struct Helper {
+pub(super) struct HelperStreams {
     /// The helper's standard input. It is a socket, since only a socket can carry the descriptors of lent streams.
     #[cfg(target_os = "linux")]
     pub(super) input: std::os::unix::net::UnixStream,
@@ -41,7 +41,7 @@ mod forking {
 
     use rustix::process::WaitOptions;
 
-    use super::{Command, Context, Helper, Result, io, spawn};
+    use super::{Command, Context, HelperStreams, Result, io, spawn};
     use crate::sandbox::process;
     use crate::util::streams;
 
@@ -58,13 +58,13 @@ mod forking {
             Ok(Self(ours))
         }
 
-        pub(in crate::sandbox) fn helper(&self) -> Result<Helper> {
+        pub(in crate::sandbox) fn helper(&self) -> Result<HelperStreams> {
             let (stdin, input) = UnixStream::pair()?;
             let (answers, stdout) = io::pipe()?;
             let (printed, stderr) = io::pipe()?;
             streams::send(&[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()], &self.0)
                 .context("the helper process has ended")?;
-            Ok(Helper { input, answers, printed })
+            Ok(HelperStreams { input, answers, printed })
         }
     }
 
@@ -95,7 +95,7 @@ mod forking {
 
 #[cfg(not(target_os = "linux"))]
 mod spawning {
-    use super::{Command, Context, Helper, Result, io, spawn};
+    use super::{Command, Context, HelperStreams, Result, io, spawn};
 
     pub(in crate::sandbox) struct ResidentHelper(std::path::PathBuf);
 
@@ -104,12 +104,12 @@ mod spawning {
             std::env::current_exe().map(Self).context("cannot find our own executable")
         }
 
-        pub(in crate::sandbox) fn helper(&self) -> Result<Helper> {
+        pub(in crate::sandbox) fn helper(&self) -> Result<HelperStreams> {
             let (stdin, input) = io::pipe()?;
             let (answers, stdout) = io::pipe()?;
             let (printed, stderr) = io::pipe()?;
             spawn(Command::new(&self.0).stdin(stdin).stdout(stdout).stderr(stderr))?;
-            Ok(Helper { input, answers, printed })
+            Ok(HelperStreams { input, answers, printed })
         }
     }
 

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 
-use crate::action::{Env, Scratch};
+use crate::action::{Env, ScratchFolders};
 use crate::files;
 use crate::util::temporary::make_private_folder;
 
-/// Where a run in namespaces sees [`Scratch::own`].
+/// Where a run in namespaces sees [`ScratchFolders::own`].
 pub(super) const INSIDE: &str = "/tmp/.runfiles-test";
 
 /// The longest path for the parent of temporary folders. A socket's path has 107 bytes, and a test should get 40.
@@ -51,7 +51,7 @@ impl ScratchArea {
         })
     }
 
-    pub(super) fn scratch(&self) -> Result<Scratch> {
+    pub(super) fn scratch(&self) -> Result<ScratchFolders> {
         let scratch = self.outputs_only()?;
         make(&[scratch.own().join("home"), scratch.own().join("tmp")])?;
         Ok(scratch)
@@ -59,7 +59,7 @@ impl ScratchArea {
 
     /// Makes scratch folders for a run without mounts. The run's home and temporary folders go in the system's
     /// temporary folder: there a socket's path is short enough, and Cargo and git find no workspace above them.
-    pub(super) fn scratch_in_the_open(&self) -> Result<Scratch> {
+    pub(super) fn scratch_in_the_open(&self) -> Result<ScratchFolders> {
         let mut scratch = self.outputs_only()?;
         let usual = std::env::temp_dir();
         let usual = if cfg!(unix) { usual.canonicalize().unwrap_or(usual) } else { usual };
@@ -71,9 +71,9 @@ impl ScratchArea {
         Ok(scratch)
     }
 
-    fn outputs_only(&self) -> Result<Scratch> {
+    fn outputs_only(&self) -> Result<ScratchFolders> {
         let number = self.next.fetch_add(1, Ordering::Relaxed);
-        let scratch = Scratch { folder: self.folder.join(number.to_string()), temporary: None };
+        let scratch = ScratchFolders { folder: self.folder.join(number.to_string()), temporary: None };
         make(&[scratch.folder.clone(), scratch.folder.join("tmp"), scratch.own(), scratch.outputs()])?;
         Ok(scratch)
     }
@@ -91,7 +91,7 @@ impl Drop for ScratchArea {
     }
 }
 
-impl Scratch {
+impl ScratchFolders {
     pub(super) fn make_outputs<'p>(&self, folders: impl Iterator<Item = &'p Path>) -> std::io::Result<()> {
         folders.map(|folder| self.outputs().join(folder)).try_for_each(fs::create_dir_all)
     }
@@ -111,7 +111,7 @@ pub(super) fn private_variables(own: &Path) -> Env {
     env
 }
 
-/// The variables that name the folders in [`Scratch::own`], for a run that sees it at `own`.
+/// The variables that name the folders in [`ScratchFolders::own`], for a run that sees it at `own`.
 pub(super) fn variables(own: &Path) -> Env {
     [("TEST_TMPDIR", "tmp"), ("TEST_UNDECLARED_OUTPUTS_DIR", "outputs"), ("CARGO_RUNFILES_NOTES", "notes")]
         .into_iter()

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::job::SandboxSpec;
 use super::layout::HostLayout;
 use super::scratch::INSIDE;
-use crate::action::{AccessLog, Scratch, TARGET_TMP};
+use crate::action::{AccessLog, ScratchFolders, TARGET_TMP};
 use crate::cas::{seal, unseal};
 use crate::files::{self, FileKind, FileStat, RawPath, Route};
 
@@ -58,7 +58,7 @@ impl HostLayout {
         &self,
         spec: &mut SandboxSpec,
         supplies: &RememberedRequests,
-        scratch: &Scratch,
+        scratch: &ScratchFolders,
     ) -> std::io::Result<()> {
         self.supply_paths(spec, supplies.paths.iter().map(|path| path.0.clone()));
         if supplies.joins_scratch && !spec.build_is_open {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use data_rules::{Folder, Node};
 
-use super::{HostLayout, Mask};
-use crate::action::{Action, Sources};
+use super::{HiddenEntries, HostLayout};
+use crate::action::{Action, VisibleSources};
 use crate::files;
 
 /// Gives the sorted names in a folder.
@@ -27,7 +27,12 @@ pub(crate) enum VisiblePart {
 
 impl HostLayout {
     /// The workspace entries that `action` must not see. `lister` lists folders, and `more` adds visible sources.
-    pub(crate) fn masks(&self, action: &Action, more: Option<&Sources>, lister: Lister<'_>) -> Result<Vec<Mask>> {
+    pub(crate) fn masks(
+        &self,
+        action: &Action,
+        more: Option<&VisibleSources>,
+        lister: Lister<'_>,
+    ) -> Result<Vec<HiddenEntries>> {
         let mut masks = Vec::new();
         self.view(VisiblePart::of(action.data.root(), true), action, more).list(
             self.root.clone(),
@@ -38,7 +43,7 @@ impl HostLayout {
     }
 
     /// What `action` sees of the workspace. `seen` starts as the action's data, and `more` adds visible sources.
-    pub(super) fn view(&self, mut seen: VisiblePart, action: &Action, more: Option<&Sources>) -> VisiblePart {
+    pub(super) fn view(&self, mut seen: VisiblePart, action: &Action, more: Option<&VisibleSources>) -> VisiblePart {
         for sources in more.into_iter().chain([&action.sources]) {
             sources.folders.iter().for_each(|folder| _ = seen.descend(folder));
             sources.paths.iter().for_each(|path| seen.set(path, VisiblePart::All));
@@ -92,7 +97,7 @@ impl VisiblePart {
         }
     }
 
-    fn list(&self, folder: PathBuf, lister: Lister<'_>, masks: &mut Vec<Mask>) -> Result<()> {
+    fn list(&self, folder: PathBuf, lister: Lister<'_>, masks: &mut Vec<HiddenEntries>) -> Result<()> {
         let Self::Part(entries) = self else { return Ok(()) };
         let names = match lister(&folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
@@ -109,7 +114,7 @@ impl VisiblePart {
             }
         }
         if !(undeclared.is_empty() && hidden.is_empty()) {
-            masks.push(Mask { folder: files::RawPath(folder), undeclared, hidden });
+            masks.push(HiddenEntries { folder: files::RawPath(folder), undeclared, hidden });
         }
         Ok(())
     }

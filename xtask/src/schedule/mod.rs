@@ -5,5 +5,5 @@ mod scheduler;
 mod signals;
 
 pub(crate) use graph::JobGraph;
-pub(crate) use scheduler::{Demand, Scheduler, Slots};
-pub(crate) use signals::Interrupts;
+pub(crate) use scheduler::{Scheduler, SlotDemand, Slots};
+pub(crate) use signals::InterruptGuard;

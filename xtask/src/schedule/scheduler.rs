@@ -6,7 +6,7 @@ use std::thread::Scope;
 
 /// What a job needs of the machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Demand {
+pub(crate) enum SlotDemand {
     Slot,
     /// The job mostly waits for the kernel, so it can also run in a spare slot.
     Little,
@@ -27,13 +27,13 @@ pub(crate) struct Slots {
 #[derive(Clone)]
 pub(crate) struct Scheduler<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
-    queue: Arc<Mutex<Queue<QueuedJob<'scope>>>>,
+    queue: Arc<Mutex<JobQueue<QueuedJob<'scope>>>>,
 }
 
 type QueuedJob<'scope> = Box<dyn FnOnce() + Send + 'scope>;
 
-struct Queue<J> {
-    waiting: VecDeque<(Demand, J)>,
+struct JobQueue<J> {
+    waiting: VecDeque<(SlotDemand, J)>,
     remote: VecDeque<J>,
     all: Slots,
     busy: Slots,
@@ -43,7 +43,7 @@ impl<'scope, 'env> Scheduler<'scope, 'env> {
     pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, slots: Slots) -> Self {
         Self {
             scope,
-            queue: Arc::new(Mutex::new(Queue {
+            queue: Arc::new(Mutex::new(JobQueue {
                 waiting: VecDeque::new(),
                 remote: VecDeque::new(),
                 all: slots,
@@ -52,13 +52,13 @@ impl<'scope, 'env> Scheduler<'scope, 'env> {
         }
     }
 
-    pub(crate) fn add(&self, jobs: impl IntoIterator<Item = (Demand, impl FnOnce() + Send + 'scope)>) {
+    pub(crate) fn add(&self, jobs: impl IntoIterator<Item = (SlotDemand, impl FnOnce() + Send + 'scope)>) {
         let mut queue = self.queue.lock().expect("no job runs under this lock");
         jobs.into_iter().for_each(|(demand, job)| queue.push(demand, Box::new(job)));
         self.fill(&mut queue);
     }
 
-    fn fill(&self, queue: &mut Queue<QueuedJob<'scope>>) {
+    fn fill(&self, queue: &mut JobQueue<QueuedJob<'scope>>) {
         while let Some(first) = queue.take() {
             let scheduler = self.clone();
             self.scope.spawn(move || {
@@ -75,9 +75,9 @@ impl<'scope, 'env> Scheduler<'scope, 'env> {
     }
 }
 
-impl<J> Queue<J> {
-    fn push(&mut self, demand: Demand, job: J) {
-        if demand == Demand::Remote { self.remote.push_back(job) } else { self.waiting.push_back((demand, job)) }
+impl<J> JobQueue<J> {
+    fn push(&mut self, demand: SlotDemand, job: J) {
+        if demand == SlotDemand::Remote { self.remote.push_back(job) } else { self.waiting.push_back((demand, job)) }
     }
 
     /// Takes the next job that may start, and returns it with the slots that it occupies.
@@ -88,11 +88,11 @@ impl<J> Queue<J> {
             return remote.pop_front().map(|job| (Slots { remote: 1, ..Slots::default() }, job));
         }
         let (at, held) = match waiting.front()?.0 {
-            Demand::Exclusive => (*busy == Slots::default()).then_some((0, *all))?,
+            SlotDemand::Exclusive => (*busy == Slots::default()).then_some((0, *all))?,
             _ if busy.usual < all.usual => (0, Slots { usual: 1, ..Slots::default() }),
             _ if busy.spare < all.spare => {
-                let last = waiting.iter().rposition(|(demand, _)| *demand != Demand::Exclusive)?;
-                (waiting[last].0 == Demand::Little).then_some((last, Slots { spare: 1, ..Slots::default() }))?
+                let last = waiting.iter().rposition(|(demand, _)| *demand != SlotDemand::Exclusive)?;
+                (waiting[last].0 == SlotDemand::Little).then_some((last, Slots { spare: 1, ..Slots::default() }))?
             }
             _ => return None,
         };
@@ -109,13 +109,13 @@ impl<J> Queue<J> {
 
 #[cfg(test)]
 mod tests {
-    use super::Demand::{Exclusive, Little, Slot};
+    use super::SlotDemand::{Exclusive, Little, Slot};
     use super::*;
 
     #[test]
     fn spare_slots_take_quick_jobs_remote_ones_have_their_own_and_an_exclusive_one_runs_alone() {
         let waiting = [(Slot, 'a'), (Slot, 'b'), (Slot, 'c'), (Little, 'd'), (Exclusive, 'e'), (Exclusive, 'f')].into();
-        let mut queue = Queue {
+        let mut queue = JobQueue {
             waiting,
             remote: ['x', 'y'].into(),
             all: Slots { usual: 2, spare: 2, remote: 1 },

@@ -8,11 +8,11 @@ use signal_hook::flag;
 use crate::util::temporary::SignalsHandled;
 
 /// While this guard lives, a termination signal only sets flags. Once it is dropped, a signal ends the command again.
-pub(crate) struct Interrupts {
+pub(crate) struct InterruptGuard {
     _handled: SignalsHandled,
 }
 
-impl Interrupts {
+impl InterruptGuard {
     pub(crate) fn set(flags: &[&Arc<AtomicBool>]) -> std::io::Result<Self> {
         let interrupts = Self { _handled: SignalsHandled::new()? };
         for &signal in signal_hook::consts::TERM_SIGNALS {

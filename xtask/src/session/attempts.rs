@@ -5,30 +5,30 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 
 use super::executors::ExecutionOptions;
-use crate::action::{ActionResult, Control, Purpose, Subject, Termination};
+use crate::action::{ActionResult, RunControl, RunPurpose, Termination, TestOrGenruleId};
 use crate::exec::Executor;
 use crate::plan::Task;
 use crate::verdict::Judge;
-use crate::verdict::event::{Repeats, Status, Verdict};
+use crate::verdict::event::{RepeatCounts, Status, Verdict};
 use crate::verdict::note::Key;
 
-pub(super) struct Attempts<'a> {
+pub(super) struct RetryingRunner<'a> {
     pub(super) executor: &'a dyn Executor,
     pub(super) judge: Judge<'a>,
     pub(super) options: &'a ExecutionOptions,
     pub(super) task: &'a Task,
-    pub(super) control: Control<'a>,
+    pub(super) control: RunControl<'a>,
     pub(super) interrupted: &'a AtomicBool,
 }
 
-impl Attempts<'_> {
+impl RetryingRunner<'_> {
     /// Runs the task and judges it. An `answer` that the cache gave before the build replaces the first run.
     pub(super) fn verdict(&self, answer: Option<ActionResult>) -> Verdict {
         let Self { judge, task, .. } = self;
         let first = judge.judge(task, &task.action, || answer.map_or_else(|| self.execute(self.control.purpose), Ok));
         let first = self.completed(first);
         match (self.options.repeat, &task.subject) {
-            (Some(times), Subject::Test(_)) if first.status != Status::Skipped => self.repeat(first, times),
+            (Some(times), TestOrGenruleId::Test(_)) if first.status != Status::Skipped => self.repeat(first, times),
             _ => self.retry(first),
         }
     }
@@ -37,7 +37,7 @@ impl Attempts<'_> {
         let mut retried = Vec::new();
         while retried.len() < self.task.retries as usize && verdict.may_be_chance() && !self.is_stopped() {
             // A pass on a retry says nothing about the next run, so it is not cached.
-            match self.again(if self.options.update { Purpose::Updating } else { Purpose::Afresh }) {
+            match self.again(if self.options.update { RunPurpose::Updating } else { RunPurpose::Afresh }) {
                 Verdict { status: Status::Skipped, .. } => break,
                 next => retried.push(std::mem::replace(&mut verdict, next)),
             }
@@ -48,7 +48,7 @@ impl Attempts<'_> {
 
     /// Repeats the task up to `times` runs. The first failing run gives the verdict, and later runs are only counted.
     fn repeat(&self, mut verdict: Verdict, times: u32) -> Verdict {
-        let mut repeats = Repeats { runs: 1, failed: verdict.status.is_failure().into() };
+        let mut repeats = RepeatCounts { runs: 1, failed: verdict.status.is_failure().into() };
         while repeats.runs < times {
             let has_failed = match verdict.status {
                 Status::Passed if self.is_stopped() => {
@@ -57,26 +57,26 @@ impl Attempts<'_> {
                     return self.judge.skip(self.task, &why);
                 }
                 Status::Passed => {
-                    verdict = self.again(Purpose::Afresh);
+                    verdict = self.again(RunPurpose::Afresh);
                     verdict.status.is_failure()
                 }
                 _ if self.is_stopped() || self.options.fail_fast || !verdict.may_be_chance() => break,
-                _ => match self.execute(Purpose::Afresh) {
+                _ => match self.execute(RunPurpose::Afresh) {
                     Ok(result) if result.termination != Termination::Cancelled => !result.is_pass(),
                     _ => break,
                 },
             };
-            repeats = Repeats { runs: repeats.runs + 1, failed: repeats.failed + u32::from(has_failed) };
+            repeats = RepeatCounts { runs: repeats.runs + 1, failed: repeats.failed + u32::from(has_failed) };
         }
         Verdict { repeats: Some(repeats).filter(|_| verdict.status != Status::Skipped), ..verdict }
     }
 
-    fn again(&self, purpose: Purpose) -> Verdict {
+    fn again(&self, purpose: RunPurpose) -> Verdict {
         self.completed(self.judge.judge_again(self.task, &self.task.action, || self.execute(purpose)))
     }
 
-    fn execute(&self, purpose: Purpose) -> Result<ActionResult> {
-        self.executor.execute(&self.task.action, Control { purpose, ..self.control })
+    fn execute(&self, purpose: RunPurpose) -> Result<ActionResult> {
+        self.executor.execute(&self.task.action, RunControl { purpose, ..self.control })
     }
 
     /// Adds notes on wrappers, and names the tests left unfinished by a timeout or signal (but not by `--fail-fast`).

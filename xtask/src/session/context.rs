@@ -7,7 +7,7 @@ use data_rules::{Role, Rules};
 
 use super::executors::{ExecutionOptions, Executors};
 use super::request::TestRequest;
-use super::run::{Listener, Run};
+use super::run::{Listener, TaskRunner};
 use crate::cache::{PathSharing, UnitKeys, is_coverage};
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Build, BuildLine, Cargo, Programs};
@@ -182,8 +182,8 @@ impl Session {
         result
     }
 
-    pub(super) fn running<'s>(&'s self, executors: &'s Executors) -> Run<'s> {
-        Run {
+    pub(super) fn running<'s>(&'s self, executors: &'s Executors) -> TaskRunner<'s> {
+        TaskRunner {
             executors,
             judge: self.judge(executors),
             options: &self.options,

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
-use crate::action::{Action, Placement};
+use crate::action::{Action, RemotePlacement};
 use crate::cache::{
     ActionCache, BuildSummary, CacheFolder, History, InputTracker, LocalCache, Places, Restoring, UnitCache,
     UnitCacheOptions,
@@ -78,7 +78,7 @@ pub(crate) struct Executors {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(super) cached: CachingExecutor,
     /// The rules that decide which actions run remotely, and the remote executor that runs them.
-    remote: Option<(Placement, Arc<dyn Remote>)>,
+    remote: Option<(RemotePlacement, Arc<dyn Remote>)>,
     /// The cache of units. It is set once the builds of this command are observed.
     units: OnceLock<Arc<UnitCache>>,
     unit_options: UnitCacheOptions,
@@ -106,8 +106,8 @@ impl Executors {
         let sandbox = Arc::new(sandbox?);
         let user = cargo.launcher.env.clone();
         let cluster = options.remotes.executor.as_ref();
-        let placement =
-            cluster.map(|cluster| Placement { refusal: options.refusal(sandbox.backend), ..cluster.placement.clone() });
+        let placement = cluster
+            .map(|cluster| RemotePlacement { refusal: options.refusal(sandbox.backend), ..cluster.placement.clone() });
         let tracker =
             InputTracker::new(history, &sandbox.layout, places, sandbox.backend, &cargo.toolchain.version, user);
         let tracker = Arc::new(tracker.placed(placement.clone()).built_by(cargo));

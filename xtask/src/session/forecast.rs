@@ -9,15 +9,15 @@ use data_rules::{BuildScope, GenruleId};
 
 use super::Session;
 use super::executors::Executors;
-use super::outlines::{MOST_REASONS, Outliner};
+use super::outlines::{MOST_REASONS, OutlineMaker};
 use super::request::TestRequest;
 use super::run::Listener;
-use crate::action::{ActionResult, Subject};
+use crate::action::{ActionResult, TestOrGenruleId};
 use crate::cargo::{Rehearsal, relative};
 use crate::files::{Route, slashed};
 use crate::plan::{Planner, Test, UnbuiltTask};
 use crate::schedule::JobGraph;
-use crate::verdict::event::{Affected, Forecast};
+use crate::verdict::event::{AffectedTarget, Forecast};
 
 const UNCACHED: &str = "no cached pass is used in this run";
 
@@ -25,7 +25,7 @@ struct Forecaster<'s> {
     session: &'s Session,
     executors: &'s Executors,
     planner: Planner<'s>,
-    outliner: Outliner<'s>,
+    outliner: OutlineMaker<'s>,
     forecast: Forecast,
 }
 
@@ -45,7 +45,7 @@ impl Session {
         let fresh = self.fresh_units(request, &keys)?;
         keys.mark_built(fresh.clone());
         let planner = self.planner_for(request);
-        let outliner = Outliner::new(&self.cargo, executors, Arc::clone(&keys));
+        let outliner = OutlineMaker::new(&self.cargo, executors, Arc::clone(&keys));
         let mut forecaster = Forecaster { session: self, executors, planner, outliner, forecast: Forecast::default() };
         let needed = forecaster.tests(rehearsal, tests, &fresh, report)?;
 
@@ -88,9 +88,9 @@ impl Forecaster<'_> {
                 reasons => {
                     let (id, target) = test.name();
                     let unit = rehearsal.makers[test.artifact_in(&rehearsal.build)];
-                    let id = Subject::Test(id.clone());
+                    let id = TestOrGenruleId::Test(id.clone());
                     let target = target.map(str::to_owned);
-                    self.forecast.affected.push(Affected { id, target, needs_build: !is_fresh(unit), reasons });
+                    self.forecast.affected.push(AffectedTarget { id, target, needs_build: !is_fresh(unit), reasons });
                     needed.push(unit);
                 }
             }
@@ -145,8 +145,8 @@ impl Forecaster<'_> {
                 }
             }
         }
-        self.forecast.affected.extend(waiting.into_iter().map(|(id, after)| Affected {
-            id: Subject::Genrule(id),
+        self.forecast.affected.extend(waiting.into_iter().map(|(id, after)| AffectedTarget {
+            id: TestOrGenruleId::Genrule(id),
             target: None,
             needs_build: false,
             reasons: waits_for(&after, &pending),
@@ -191,7 +191,7 @@ impl Forecaster<'_> {
     fn affect(&mut self, UnbuiltTask { task, .. }: &UnbuiltTask, needs_build: bool, reasons: Vec<String>) {
         let id = task.subject.clone();
         let target = task.target.clone();
-        self.forecast.affected.push(Affected { id, target, needs_build, reasons });
+        self.forecast.affected.push(AffectedTarget { id, target, needs_build, reasons });
     }
 }
 

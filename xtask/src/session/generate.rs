@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use data_rules::{Genrule, GenruleId};
 
 use super::Session;
-use super::outlines::Outliner;
+use super::outlines::OutlineMaker;
 use super::run::{Listener, ScheduledTask};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::cargo::Build;
 use crate::error::Interrupted;
 use crate::plan::{Planner, Task, Test};
@@ -17,8 +17,8 @@ use crate::verdict::event::{Event, Status, Verdict};
 
 /// Says when a genrule's programs are built. With an outliner, the genrule's result is also cached by its outline.
 pub(super) enum GenruleTools<'o, 's> {
-    Always(Option<&'o mut Outliner<'s>>),
-    IfNeeded(&'o mut Outliner<'s>),
+    Always(Option<&'o mut OutlineMaker<'s>>),
+    IfNeeded(&'o mut OutlineMaker<'s>),
 }
 
 impl Session {
@@ -61,7 +61,7 @@ impl Session {
         let mut graph = JobGraph::new(planner.genrules(needed, matches!(tools, GenruleTools::Always(_)))?);
         let mut has_failed = false;
         let mut more = |verdict: Option<&Verdict>| {
-            if let Some(Verdict { id: Subject::Genrule(id), status, made, .. }) = verdict {
+            if let Some(Verdict { id: TestOrGenruleId::Genrule(id), status, made, .. }) = verdict {
                 has_failed |= *status != Status::Passed;
                 planner.received(made);
                 graph.finish(id);

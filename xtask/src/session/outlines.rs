@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::executors::Executors;
 use super::run::Listener;
-use crate::action::{Action, ActionResult, Outline};
+use crate::action::{Action, ActionOutline, ActionResult};
 use crate::cache::{LOOK_UPS, UnitKeys};
 use crate::cargo::options::cpus;
 use crate::cargo::{Build, Cargo, ProgramKey, Programs};
@@ -19,7 +19,7 @@ use crate::verdict::event::Event;
 /// The greatest number of reasons that `--explain` gives for one build.
 pub(super) const MOST_REASONS: usize = 8;
 
-pub(super) struct Outliner<'s> {
+pub(super) struct OutlineMaker<'s> {
     cargo: &'s Arc<Cargo>,
     pub(super) executors: &'s Executors,
     /// The cache keys of the units in the build of the tests.
@@ -28,7 +28,7 @@ pub(super) struct Outliner<'s> {
     programs: BTreeMap<ProgramKey, Result<Arc<UnitKeys>, String>>,
 }
 
-impl<'s> Outliner<'s> {
+impl<'s> OutlineMaker<'s> {
     pub(super) fn new(cargo: &'s Arc<Cargo>, executors: &'s Executors, keys: Arc<UnitKeys>) -> Self {
         Self { cargo, executors, keys, programs: BTreeMap::new() }
     }
@@ -104,7 +104,7 @@ impl<'s> Outliner<'s> {
         let checked = SystemTime::now();
         let outline = self
             .built(unbuilt)
-            .map(|action| Arc::new(Outline { action, checked, is_shared: !self.is_keyless(unbuilt) }));
+            .map(|action| Arc::new(ActionOutline { action, checked, is_shared: !self.is_keyless(unbuilt) }));
         if let Some(reasons) = reasons.filter(|_| self.executors.cached.explains) {
             task.explanation = reasons.iter().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
             let keyless = self.units_of(unbuilt).into_iter().filter_map(|unit| self.keys.why_keyless(unit));

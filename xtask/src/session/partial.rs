@@ -18,7 +18,7 @@ use crate::plan::{Task, Test, UnbuiltTask};
 use crate::verdict::event::Event;
 
 /// A test for which the cache had no pass before the build.
-pub(super) struct Unanswered<'s> {
+pub(super) struct UncachedTest<'s> {
     pub(super) test: Test<'s>,
     pub(super) unbuilt: UnbuiltTask,
     /// Why the test has to be built.
@@ -30,7 +30,7 @@ pub(super) struct WaitingTests<'s> {
     request: &'s TestRequest<'s>,
     keys: &'s UnitKeys,
     build: PartialBuild<'s>,
-    tests: Vec<Unanswered<'s>>,
+    tests: Vec<UncachedTest<'s>>,
     /// The command of each rehearsed test, including the effects of what the build scripts printed.
     invocations: Vec<Invocation>,
     /// True if the workspace has a procedural macro that is not known from an earlier build.
@@ -39,7 +39,7 @@ pub(super) struct WaitingTests<'s> {
 
 /// The tests that Cargo has linked since the last call of `advance`.
 pub(super) struct LinkedTests<'s> {
-    pub(super) tests: Vec<Unanswered<'s>>,
+    pub(super) tests: Vec<UncachedTest<'s>>,
     /// The command of each of the `tests`.
     pub(super) invocations: Vec<Invocation>,
     /// The artifacts and build script results that Cargo has made for the `tests`.
@@ -54,7 +54,7 @@ impl<'s> WaitingTests<'s> {
         request: &'s TestRequest<'s>,
         keys: &'s UnitKeys,
         wanted: BTreeSet<usize>,
-        tests: Vec<Unanswered<'s>>,
+        tests: Vec<UncachedTest<'s>>,
     ) -> Result<Self> {
         let look_up = keys.look_up();
         let mut units = keys.rehearsal.units.iter().zip(look_up.iter());
@@ -115,7 +115,7 @@ impl<'s> WaitingTests<'s> {
         }
         let rehearsal = &self.keys.rehearsal;
         let made = |artifact: &usize| self.build.made(rehearsal.makers[*artifact]);
-        let is_linked = |Unanswered { unbuilt, .. }: &mut Unanswered<'_>| {
+        let is_linked = |UncachedTest { unbuilt, .. }: &mut UncachedTest<'_>| {
             let waits_for_all = unbuilt.sees_whole_build() || unbuilt.task.action.has(Tag::Exclusive);
             is_last || (!waits_for_all && unbuilt.artifacts.iter().rev().all(|artifact| made(artifact).is_some()))
         };

@@ -12,13 +12,13 @@ use data_rules::{BuildScope, TargetId, TargetKind};
 use super::build_first::BuildFirst;
 use super::executors::Executors;
 use super::look_up::prepare_to_build;
-use super::outlines::Outliner;
-use super::partial::{Unanswered, WaitingTests};
+use super::outlines::OutlineMaker;
+use super::partial::{UncachedTest, WaitingTests};
 use super::reported::ReportedTargets;
 use super::request::TestRequest;
 use super::run::{Listener, ScheduledTask, TaskSource};
 use super::{GenruleTools, Session};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::cache::UnitKeys;
 use crate::plan::{Planner, Task, Test, UnbuiltTask};
 use crate::sandbox::Backend;
@@ -32,7 +32,7 @@ struct Pipeline<'s> {
     keys: Option<&'s Arc<UnitKeys>>,
     planner: Planner<'s>,
     /// Makes the outlines of tasks. It is `None` until first needed, and always if `keys` is `None`.
-    outliner: Option<Outliner<'s>>,
+    outliner: Option<OutlineMaker<'s>>,
     /// The tests that can start, and the tests that already have a result from the cache.
     ready: Vec<ScheduledTask>,
     /// The tests that wait for Cargo.
@@ -90,7 +90,7 @@ impl Session {
         let summary = executors.and_then(|executors| pipeline.run(executors, report));
         // Record the units that have compiled, even if another unit has failed.
         pipeline.waiting.take().iter().for_each(WaitingTests::mark_built);
-        pipeline.outliner.iter().filter(|_| summary.is_err() && may_skip).for_each(Outliner::publish);
+        pipeline.outliner.iter().filter(|_| summary.is_err() && may_skip).for_each(OutlineMaker::publish);
         summary
     }
 }
@@ -120,7 +120,7 @@ impl<'s> Pipeline<'s> {
             return Err(BuildFirst("there is no sandbox".to_owned()).into());
         }
         let executors = session.executors(&rehearsed, report)?;
-        let outliner = self.outliner.insert(Outliner::new(&session.cargo, executors, Arc::clone(keys)));
+        let outliner = self.outliner.insert(OutlineMaker::new(&session.cargo, executors, Arc::clone(keys)));
         session.decide_units(request, keys, report)?;
 
         // On an error, fall back to a real build. It reports the problem best, and may even create a missing file.
@@ -141,7 +141,7 @@ impl<'s> Pipeline<'s> {
                     self.planned.insert(name_of(&test));
                     self.ready.push((unbuilt.task, Some(result)));
                 }
-                Err(reasons) => unanswered.push(Unanswered { test, unbuilt, reasons }),
+                Err(reasons) => unanswered.push(UncachedTest { test, unbuilt, reasons }),
             }
         }
         // Cargo also builds each unit that is not known to compile, even if no test needs that unit.
@@ -179,7 +179,7 @@ impl<'s> Pipeline<'s> {
         }
         if let Some(keys) = self.keys {
             let executors = session.start_after(&build)?;
-            self.outliner.get_or_insert_with(|| Outliner::new(&session.cargo, executors, Arc::clone(keys)));
+            self.outliner.get_or_insert_with(|| OutlineMaker::new(&session.cargo, executors, Arc::clone(keys)));
         }
         let uses_outlines = to_run && session.uses_outlines();
         if is_first {
@@ -250,7 +250,7 @@ impl<'s> Pipeline<'s> {
     }
 
     /// Evicts the `failed` targets' outlines after a run that bypassed the cache, so that no old pass answers for them.
-    fn evict_outlines(&mut self, failed: &[&Subject]) {
+    fn evict_outlines(&mut self, failed: &[&TestOrGenruleId]) {
         let unbuilt_tasks = (!failed.is_empty()).then(|| self.unbuilt_tasks(&mut drop)).flatten().unwrap_or_default();
         let Some(outliner) = &self.outliner else { return };
         for unbuilt in unbuilt_tasks.iter().filter(|unbuilt| failed.contains(&&unbuilt.task.subject)) {
@@ -281,7 +281,8 @@ impl<'s> Pipeline<'s> {
                 self.ready.extend(tasks.into_iter().zip(answers));
                 return Ok(());
             }
-            let attach = |(test, task): (&Unanswered<'_>, _)| outliner.attach(&test.unbuilt, task, Some(&test.reasons));
+            let attach =
+                |(test, task): (&UncachedTest<'_>, _)| outliner.attach(&test.unbuilt, task, Some(&test.reasons));
             self.ready.extend(linked.tests.iter().zip(tasks).map(attach).map(|task| (task, None)));
         }
         Ok(())
@@ -292,7 +293,7 @@ impl TaskSource for Pipeline<'_> {
     fn more(&mut self, _: Option<&Verdict>, is_stopped: bool, report: Listener<'_>) -> Result<Vec<ScheduledTask>> {
         if let Some(waiting) = self.waiting.take_if(|_| is_stopped) {
             waiting.mark_built();
-            self.outliner.iter().for_each(Outliner::publish);
+            self.outliner.iter().for_each(OutlineMaker::publish);
             // These tasks do not run. They are handed out only to be reported as skipped.
             self.ready.extend(waiting.give_up().map(|task| (task, None)));
         }
@@ -300,14 +301,16 @@ impl TaskSource for Pipeline<'_> {
         let holds_answers = self.waiting.as_ref().is_some_and(WaitingTests::has_new_macro);
         let jobs: Vec<_> = self.ready.extract_if(.., |(_, answer)| answer.is_none() || !holds_answers).collect();
         let to_run = jobs.iter().filter(|(_, answer)| answer.is_none()).map(|(task, _)| task);
-        let sees_examples = |task: &&Task| matches!(&task.subject, Subject::Test(id) if [TargetKind::Test, TargetKind::Bench].contains(&id.kind));
+        let sees_examples = |task: &&Task| matches!(&task.subject, TestOrGenruleId::Test(id) if [TargetKind::Test, TargetKind::Bench].contains(&id.kind));
         self.integration_tests.extend(to_run.filter(sees_examples).cloned());
         Ok(jobs)
     }
 
     /// If a test looked for an outdated example of its package, rebuilds the example and returns a job to rerun it.
     fn replacement(&mut self, verdict: &Verdict) -> Result<Option<ScheduledTask>> {
-        let (Subject::Test(test), Some(executors)) = (&verdict.id, self.session.started()) else { return Ok(None) };
+        let (TestOrGenruleId::Test(test), Some(executors)) = (&verdict.id, self.session.started()) else {
+            return Ok(None);
+        };
         let programs =
             verdict.result.log.touches.keys().filter_map(|file| executors.sandbox.layout.programs.get_key_value(file));
         let examples: Vec<_> = programs

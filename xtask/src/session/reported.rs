@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::verdict::event::{Event, Status};
 
 #[derive(Default)]
 pub(super) struct ReportedTargets {
     /// The status of each target that has been reported, by its id and its `--target`.
-    verdicts: BTreeMap<(Subject, Option<String>), Status>,
-    started: BTreeSet<Subject>,
+    verdicts: BTreeMap<(TestOrGenruleId, Option<String>), Status>,
+    started: BTreeSet<TestOrGenruleId>,
     has_run_started: bool,
     /// The reason why the run restarted. `None` during the first attempt.
     pub(super) restart: Option<String>,

@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use data_rules::{Tag, TargetKind};
 
-use super::attempts::Attempts;
+use super::attempts::RetryingRunner;
 use super::build_first::BuildFirst;
 use super::executors::{ExecutionOptions, Executors};
-use crate::action::{ActionResult, Control, Purpose, Subject};
+use crate::action::{ActionResult, RunControl, RunPurpose, TestOrGenruleId};
 use crate::cache::LOOK_UPS;
 use crate::cargo::options::cpus;
 
 use crate::plan::Task;
 use crate::reapi::RemoteProgress;
-use crate::schedule::{Demand, Interrupts, Scheduler, Slots};
+use crate::schedule::{InterruptGuard, Scheduler, SlotDemand, Slots};
 use crate::util::permits::Permits;
 use crate::verdict::Judge;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
@@ -32,7 +32,7 @@ const PROGRESS: Duration = Duration::from_millis(100);
 /// A callback that receives each event of a run. It is called on the command's own thread.
 pub(crate) type Listener<'a> = &'a mut dyn FnMut(Event);
 
-pub(super) struct Run<'a> {
+pub(super) struct TaskRunner<'a> {
     pub(super) executors: &'a Executors,
     pub(super) judge: Judge<'a>,
     pub(super) options: &'a ExecutionOptions,
@@ -65,13 +65,13 @@ impl<F: FnMut(Option<&Verdict>) -> Result<Vec<ScheduledTask>>> TaskSource for F 
     }
 }
 
-impl Run<'_> {
+impl TaskRunner<'_> {
     /// Runs the tasks from `feed`. Each gets a verdict, even if skipped. `feed` and `report` are called on this thread.
     pub(super) fn run(&self, feed: &mut dyn TaskSource, report: Listener<'_>) -> Result<Summary> {
         let start = Instant::now();
         let [cache, executor] = &self.executors.hang_up;
         let remote = self.executors.remote();
-        let _signals = Interrupts::set(&[&self.interrupted, &self.stopped, cache, executor])?;
+        let _signals = InterruptGuard::set(&[&self.interrupted, &self.stopped, cache, executor])?;
         // Live output from several tests would be mixed up, so it defaults to one job at a time.
         let jobs = self.options.jobs.or(self.options.is_live.then_some(1));
         let usual = jobs.unwrap_or_else(cpus);
@@ -92,12 +92,12 @@ impl Run<'_> {
                 let cached = &self.executors.cached;
                 let ahead = jobs.iter().filter(|(_, (task, answer))| {
                     cached.caches.len() > 1
-                        && self.purpose(task) == Purpose::Verdict
+                        && self.purpose(task) == RunPurpose::Verdict
                         && task.unmet.is_none()
                         && answer.is_none()
                 });
                 let ahead = ahead.map(|(_, (task, _))| Arc::clone(&task.action));
-                look_ups.add(ahead.map(|action| (Demand::Slot, move || cached.prefetch(&action, &self.stopped))));
+                look_ups.add(ahead.map(|action| (SlotDemand::Slot, move || cached.prefetch(&action, &self.stopped))));
                 let jobs = jobs.into_iter().zip(std::iter::repeat(events.clone()));
                 scheduler
                     .add(jobs.map(|((demand, job), events)| (demand, move || self.run_one(job, permits, &events))));
@@ -152,20 +152,20 @@ impl Run<'_> {
     }
 
     /// Sorts jobs slowest first, so none runs alone at the end. New targets may be slow and lead, new doctests first.
-    fn in_order(&self, mut jobs: Vec<ScheduledTask>, slots: usize) -> Vec<(Demand, ScheduledTask)> {
+    fn in_order(&self, mut jobs: Vec<ScheduledTask>, slots: usize) -> Vec<(SlotDemand, ScheduledTask)> {
         let duration = |task: &Task| self.executors.history().duration_of(&task.action.name).unwrap_or(Duration::MAX);
-        let is_doctest = |task: &Task| matches!(&task.subject, Subject::Test(id) if id.kind == TargetKind::Doc);
+        let is_doctest = |task: &Task| matches!(&task.subject, TestOrGenruleId::Test(id) if id.kind == TargetKind::Doc);
         let demand = |(task, answer): &ScheduledTask| match task.action.has(Tag::Exclusive) {
-            true if answer.is_none() => Demand::Exclusive,
-            _ if answer.is_none() && self.executors.is_remote(&task.action) => Demand::Remote,
-            _ if answer.is_some() || duration(task) < QUICK => Demand::Little,
-            _ => Demand::Slot,
+            true if answer.is_none() => SlotDemand::Exclusive,
+            _ if answer.is_none() && self.executors.is_remote(&task.action) => SlotDemand::Remote,
+            _ if answer.is_some() || duration(task) < QUICK => SlotDemand::Little,
+            _ => SlotDemand::Slot,
         };
         jobs.sort_by_cached_key(|job @ (task, _)| {
-            let is_last = demand(job) == Demand::Exclusive;
+            let is_last = demand(job) == SlotDemand::Exclusive;
             (
                 is_last,
-                ((slots > 1 || demand(job) == Demand::Remote) && !is_last)
+                ((slots > 1 || demand(job) == SlotDemand::Remote) && !is_last)
                     .then(|| Reverse((duration(task), is_doctest(task)))),
             )
         });
@@ -180,7 +180,7 @@ impl Run<'_> {
         } else {
             send(Event::Started(task.subject.clone()));
             let options = self.options;
-            let is_test = matches!(task.subject, Subject::Test(_));
+            let is_test = matches!(task.subject, TestOrGenruleId::Test(_));
             let on_output = &|bytes: &[u8]| send(Event::Printed(task.subject.clone(), bytes.to_vec()));
             let is_attached = is_test && options.is_attached;
             if is_attached {
@@ -192,7 +192,7 @@ impl Run<'_> {
                     send(Event::Slow(task.subject.clone(), elapsed));
                 }
             };
-            let control = Control {
+            let control = RunControl {
                 purpose: self.purpose(task),
                 cancelled: &self.stopped,
                 streams: options.streams.as_ref().filter(|_| is_test),
@@ -201,7 +201,7 @@ impl Run<'_> {
                 is_attached,
                 on_slow,
             };
-            let attempts = Attempts {
+            let attempts = RetryingRunner {
                 executor: &self.executors.cached,
                 judge: self.judge,
                 options,
@@ -220,12 +220,12 @@ impl Run<'_> {
         send(Event::Finished(Box::new(verdict)));
     }
 
-    fn purpose(&self, task: &Task) -> Purpose {
+    fn purpose(&self, task: &Task) -> RunPurpose {
         match self.options {
-            _ if !task.action.outs.is_empty() => Purpose::Verdict,
-            ExecutionOptions { update: true, .. } => Purpose::Updating,
-            ExecutionOptions { repeat: Some(_), .. } | ExecutionOptions { is_wrapped: true, .. } => Purpose::Afresh,
-            _ => Purpose::Verdict,
+            _ if !task.action.outs.is_empty() => RunPurpose::Verdict,
+            ExecutionOptions { update: true, .. } => RunPurpose::Updating,
+            ExecutionOptions { repeat: Some(_), .. } | ExecutionOptions { is_wrapped: true, .. } => RunPurpose::Afresh,
+            _ => RunPurpose::Verdict,
         }
     }
 

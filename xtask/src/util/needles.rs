@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek};
 const CHUNK: u64 = 256 << 10;
 
 /// Strings to search for. The search is Horspool's, for a set: it skips as many bytes as the shortest string allows.
-pub(crate) struct Needles<'n> {
+pub(crate) struct MultiStringSearch<'n> {
     needles: Vec<&'n [u8]>,
     /// The length of the shortest needle that is not empty.
     window: usize,
@@ -16,7 +16,7 @@ pub(crate) struct Needles<'n> {
     by_first_byte: Vec<Vec<usize>>,
 }
 
-impl<'n> Needles<'n> {
+impl<'n> MultiStringSearch<'n> {
     /// Prepares a search for `needles`. An empty needle is never found.
     pub(crate) fn new(needles: impl IntoIterator<Item = &'n [u8]>) -> Self {
         let needles: Vec<_> = needles.into_iter().collect();
@@ -50,7 +50,7 @@ impl<'n> Needles<'n> {
         None
     }
 
-    /// Whether any needle occurs in the whole of `source`. With few needles this is much faster than [`Needles::split`].
+    /// Whether any needle occurs in the whole of `source`. With few needles this is much faster than [`MultiStringSearch::split`].
     pub(crate) fn are_in(&self, mut source: impl Read + Seek) -> io::Result<bool> {
         let needles = self.needles.iter().filter(|needle| !needle.is_empty());
         let finders: Vec<_> = needles.map(memchr::memmem::Finder::new).collect();
@@ -100,7 +100,7 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn it_finds_what_a_plain_search_does(needles in proptest::collection::vec("[abc]{0,5}", 0..4), text in "[a-d]{0,30}") {
-            let found = super::Needles::new(needles.iter().map(String::as_bytes)).find(text.as_bytes());
+            let found = super::MultiStringSearch::new(needles.iter().map(String::as_bytes)).find(text.as_bytes());
             let longest_at = |start: usize| {
                 let matching = needles.iter().filter(|needle| !needle.is_empty() && text[start..].starts_with(*needle));
                 Some((start, matching.map(String::len).max()?))

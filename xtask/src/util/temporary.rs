@@ -20,7 +20,7 @@ pub(crate) struct TemporaryFolder(PathBuf);
 /// For as long as this lives, the signals that ask a process to end do not end it. Its holder has to act on them.
 pub(crate) struct SignalsHandled(());
 
-struct State {
+struct TemporaryFolders {
     /// Each folder that exists, and the id of the child process that is writing in it.
     folders: Vec<(PathBuf, Option<u32>)>,
     /// How many [`SignalsHandled`] there are.
@@ -29,7 +29,8 @@ struct State {
     caught: Vec<i32>,
 }
 
-static STATE: Mutex<State> = Mutex::new(State { folders: Vec::new(), holders: 0, caught: Vec::new() });
+static STATE: Mutex<TemporaryFolders> =
+    Mutex::new(TemporaryFolders { folders: Vec::new(), holders: 0, caught: Vec::new() });
 /// Whether a signal's handler may end the process by itself, as there is nothing to remove and nobody else to tell.
 static ENDS_AT_ONCE: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
 /// The signal that has arrived and has not been acted on, or 0 if there is none.
@@ -37,7 +38,7 @@ static PENDING: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 impl TemporaryFolder {
     pub(crate) fn new() -> Result<Self> {
-        let mut state = State::lock();
+        let mut state = TemporaryFolders::lock();
         // A signal that we were told to ignore stays ignored.
         state.catch(|signal| !super::lifetime::is_ignored(signal))?;
         ENDS_AT_ONCE.store(cfg!(not(unix)) && state.holders == 0, Ordering::SeqCst);
@@ -54,7 +55,7 @@ impl TemporaryFolder {
     /// Sets the `child` that writes in this folder, or `None` once the child has ended. On a signal, the child is
     /// killed before the folder is removed, as it would create the folder again.
     pub(crate) fn set_writer(&self, child: Option<&Child>) {
-        for (_, writer) in State::lock().folders.iter_mut().filter(|(path, _)| *path == self.0) {
+        for (_, writer) in TemporaryFolders::lock().folders.iter_mut().filter(|(path, _)| *path == self.0) {
             *writer = child.map(Child::id);
         }
     }
@@ -62,7 +63,7 @@ impl TemporaryFolder {
 
 impl Drop for TemporaryFolder {
     fn drop(&mut self) {
-        let mut state = State::lock();
+        let mut state = TemporaryFolders::lock();
         // What cannot be removed is still private.
         let _ = files::remove(&self.0);
         state.folders.retain(|(path, _)| *path != self.0);
@@ -72,7 +73,7 @@ impl Drop for TemporaryFolder {
 
 impl SignalsHandled {
     pub(crate) fn new() -> io::Result<Self> {
-        let mut state = State::lock();
+        let mut state = TemporaryFolders::lock();
         state.catch(|_| true)?;
         state.holders += 1;
         state.settle();
@@ -82,14 +83,14 @@ impl SignalsHandled {
 
 impl Drop for SignalsHandled {
     fn drop(&mut self) {
-        let mut state = State::lock();
+        let mut state = TemporaryFolders::lock();
         PENDING.store(0, Ordering::SeqCst);
         state.holders -= 1;
         state.settle();
     }
 }
 
-impl State {
+impl TemporaryFolders {
     fn lock() -> MutexGuard<'static, Self> {
         STATE.lock().expect("nothing panics under this lock")
     }

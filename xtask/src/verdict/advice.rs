@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use data_rules::{KeyLocation, Platform, Rules, Tag, TargetId, TargetKind};
 
-use crate::action::{Action, Lack, Subject, TouchKind, Touches};
+use crate::action::{Action, DeniedResource, TestOrGenruleId, TouchKind, Touches};
 use crate::files;
 use crate::sandbox::HostLayout;
 use crate::verdict::code::CodeFolders;
-use crate::verdict::event::Advice;
-use crate::verdict::note::{Cure, Key, Note};
+use crate::verdict::event::ManifestAdvice;
+use crate::verdict::note::{Key, ManifestCure, Note};
 
 /// How Rust and the C library word `EXDEV` and `EOVERFLOW`. The sandbox's mounts can cause these errors.
 pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
@@ -18,16 +18,16 @@ pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevice
 const UNDECLARED: &str = "is not declared";
 const TO_WITHHOLD: &str = "if it is meant to do without";
 
-pub(crate) struct Adviser<'a> {
+pub(crate) struct ManifestAdviser<'a> {
     rules: &'a Rules,
     layout: &'a HostLayout,
-    id: &'a Subject,
+    id: &'a TestOrGenruleId,
     action: &'a Action,
     values: BTreeMap<Key, BTreeSet<String>>,
 }
 
-impl<'a> Adviser<'a> {
-    pub(crate) fn new(rules: &'a Rules, layout: &'a HostLayout, id: &'a Subject, action: &'a Action) -> Self {
+impl<'a> ManifestAdviser<'a> {
+    pub(crate) fn new(rules: &'a Rules, layout: &'a HostLayout, id: &'a TestOrGenruleId, action: &'a Action) -> Self {
         Self { rules, layout, id, action, values: BTreeMap::new() }
     }
 
@@ -159,7 +159,8 @@ impl<'a> Adviser<'a> {
         let is_source = self.layout.root.join(path).exists();
         let genrule = self.rules.genrules().filter(|_| !is_source).find(|id| {
             let outs = self.rules.genrule(id, host, &|_, _| Vec::new()).map(|genrule| genrule.outs).unwrap_or_default();
-            let is_own = matches!(self.id, Subject::Genrule(own) if own.folder == id.folder && own.name == id.name);
+            let is_own =
+                matches!(self.id, TestOrGenruleId::Genrule(own) if own.folder == id.folder && own.name == id.name);
             !is_own && outs.iter().any(|out| out.path.starts_with(path) || path.starts_with(&out.path))
         })?;
         let is_here = genrule.package.as_deref() == Some(self.id.package());
@@ -177,45 +178,45 @@ impl<'a> Adviser<'a> {
     }
 
     /// Returns a note on what the run lacked, and adds the manifest line that would supply it to the advice.
-    pub(crate) fn on_lack(&mut self, lack: &Lack) -> Note {
+    pub(crate) fn on_lack(&mut self, lack: &DeniedResource) -> Note {
         let note = self.describe(lack);
         let cure = note.cures.iter().flat_map(|(_, cures)| cures.first());
-        cure.for_each(|Cure { key, value, .. }| self.add(*key, value.clone()));
+        cure.for_each(|ManifestCure { key, value, .. }| self.add(*key, value.clone()));
         note
     }
 
     /// A note on what the run lacked. Its first cure supplies the thing, and any second withholds it on purpose.
-    pub(crate) fn describe(&self, lack: &Lack) -> Note {
+    pub(crate) fn describe(&self, lack: &DeniedResource) -> Note {
         let tag = |purpose, tag: Tag| (purpose, Key::Tags, tag.to_string());
         let network =
             || [tag("to give it the host's network", Tag::RequiresNetwork), tag(TO_WITHHOLD, Tag::BlockNetwork)];
         let no_sandbox = tag("to run it without the sandbox", Tag::NoSandbox);
         match lack {
-            Lack::Service(service) => self.note(
+            DeniedResource::Service(service) => self.note(
                 format!("it tried to reach {service}, where a server listens on this machine but not in the sandbox"),
                 network(),
             ),
-            Lack::Network => {
+            DeniedResource::Network => {
                 self.note("it tried to reach another machine, which the sandbox's network cannot".to_owned(), network())
             }
-            Lack::HostPath(path) => {
+            DeniedResource::HostPath(path) => {
                 let entry = self.host_entry(path);
                 let fact = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
                 self.note(fact, [("to show it", Key::HostPaths, entry.clone()), (TO_WITHHOLD, Key::Hidden, entry)])
             }
-            Lack::BuildPath(path) => {
+            DeniedResource::BuildPath(path) => {
                 let shown = files::slashed(path.strip_prefix(&self.layout.root).unwrap_or(path));
                 let fact = format!("it looked for {shown}, which is in the build folder but not among its inputs");
                 self.on_tag(fact, "to show that whole folder", Tag::UsesCargo)
             }
-            Lack::Tracing => {
+            DeniedResource::Tracing => {
                 self.note("it calls ptrace, which cannot work in the `trace` sandbox".to_owned(), [no_sandbox])
             }
-            Lack::Setuid(program) => {
+            DeniedResource::Setuid(program) => {
                 let fact = format!("it ran {program}, which gains no privileges in the sandbox");
                 self.note(fact, [no_sandbox, (TO_WITHHOLD, Key::Hidden, program.clone())])
             }
-            Lack::Variable(name) => self.note(
+            DeniedResource::Variable(name) => self.note(
                 format!("it read {name}, which is set here but not in the sandbox"),
                 [("to pass it on", Key::EnvInherit, name.clone()), (TO_WITHHOLD, Key::Hidden, format!("${name}"))],
             ),
@@ -232,12 +233,12 @@ impl<'a> Adviser<'a> {
     }
 
     fn note<const N: usize>(&self, fact: String, cures: [(&'static str, Key, String); N]) -> Note {
-        let cures = cures.map(|(purpose, key, value)| Cure { purpose, key, value });
+        let cures = cures.map(|(purpose, key, value)| ManifestCure { purpose, key, value });
         Note { fact, cures: Some((self.site(""), cures.into())) }
     }
 
-    pub(crate) fn finish(self) -> Vec<Advice> {
-        let advice = |(key, values): (Key, BTreeSet<String>)| Advice {
+    pub(crate) fn finish(self) -> Vec<ManifestAdvice> {
+        let advice = |(key, values): (Key, BTreeSet<String>)| ManifestAdvice {
             site: self.site(key.name()),
             values: values.into_iter().collect(),
             key,
@@ -256,19 +257,19 @@ impl<'a> Adviser<'a> {
 
     fn site(&self, key: &str) -> KeyLocation {
         match self.id {
-            Subject::Test(id) => self.rules.declaration_site(id, key),
-            Subject::Genrule(id) => self.rules.genrule_site(id, key),
+            TestOrGenruleId::Test(id) => self.rules.declaration_site(id, key),
+            TestOrGenruleId::Genrule(id) => self.rules.genrule_site(id, key),
         }
     }
 
     fn add(&mut self, key: Key, value: String) {
         let key = match (self.id, key) {
-            (Subject::Test(_), Key::Tools) => Key::Data,
-            (Subject::Genrule(_), Key::Data | Key::Listed) => Key::Srcs,
+            (TestOrGenruleId::Test(_), Key::Tools) => Key::Data,
+            (TestOrGenruleId::Genrule(_), Key::Data | Key::Listed) => Key::Srcs,
             _ => key,
         };
         // `$` starts a substitution in a genrule's entries, so it is escaped.
-        let is_template = matches!((self.id, key), (Subject::Genrule(_), Key::Srcs | Key::Tools | Key::Hidden));
+        let is_template = matches!((self.id, key), (TestOrGenruleId::Genrule(_), Key::Srcs | Key::Tools | Key::Hidden));
         let value = if is_template { value.replace('$', "$$") } else { value };
         self.values.entry(key).or_default().insert(value);
     }

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::note::{Key, Note};
 use super::written::Update;
-use crate::action::output::Counts;
-use crate::action::written::Written;
-use crate::action::{ActionResult, Subject, Termination, TouchKind};
-use crate::cache::{BuildSummary, Traffic};
+use crate::action::output::TestCounts;
+use crate::action::written::WorkspaceChanges;
+use crate::action::{ActionResult, Termination, TestOrGenruleId, TouchKind};
+use crate::cache::{BuildSummary, RemoteTraffic};
 use crate::cargo::PackageKey;
 use crate::plan::Partition;
 use crate::reapi::RemoteProgress;
@@ -38,13 +38,13 @@ pub(crate) enum Event {
         targets: usize,
         sandbox: Backend,
     },
-    Started(Subject),
-    Slow(Subject, Duration),
+    Started(TestOrGenruleId),
+    Slow(TestOrGenruleId, Duration),
     /// A piece of a target's output, sent when output is shown live.
-    Printed(Subject, Vec<u8>),
+    Printed(TestOrGenruleId, Vec<u8>),
     Finished(Box<Verdict>),
-    Updated(Updated),
-    Shared(Traffic),
+    Updated(UpdatedFiles),
+    Shared(RemoteTraffic),
     /// The remote executor's progress so far. `Executed` carries its final totals.
     Executing(RemoteProgress),
     Executed(RemoteProgress),
@@ -59,7 +59,7 @@ pub(crate) enum Event {
 /// What a run would build and run, as `--dry-run` reports it.
 #[derive(Default)]
 pub(crate) struct Forecast {
-    pub(crate) affected: Vec<Affected>,
+    pub(crate) affected: Vec<AffectedTarget>,
     /// Each package in which something would be compiled, with what has changed in the package.
     pub(crate) packages: BTreeMap<PackageKey, Vec<String>>,
     pub(crate) cached: usize,
@@ -67,23 +67,23 @@ pub(crate) struct Forecast {
 }
 
 /// A test or a genrule that would run.
-pub(crate) struct Affected {
-    pub(crate) id: Subject,
+pub(crate) struct AffectedTarget {
+    pub(crate) id: TestOrGenruleId,
     pub(crate) target: Option<String>,
     pub(crate) needs_build: bool,
     pub(crate) reasons: Vec<String>,
 }
 
 /// What `--update` did with the writes of one target.
-pub(crate) struct Updated {
-    pub(crate) id: Subject,
+pub(crate) struct UpdatedFiles {
+    pub(crate) id: TestOrGenruleId,
     pub(crate) files: Vec<Update>,
     /// The folder that keeps the written files that were not copied back.
     pub(crate) kept: PathBuf,
 }
 
 pub(crate) struct Verdict {
-    pub(crate) id: Subject,
+    pub(crate) id: TestOrGenruleId,
     pub(crate) target: Option<String>,
     pub(crate) status: Status,
     pub(crate) sandbox: Backend,
@@ -98,17 +98,17 @@ pub(crate) struct Verdict {
     pub(crate) unfinished: Vec<String>,
     /// The verdicts of the earlier attempts, which failed and were retried.
     pub(crate) retried: Vec<Verdict>,
-    pub(crate) repeats: Option<Repeats>,
+    pub(crate) repeats: Option<RepeatCounts>,
     /// The command that reruns only this target.
     pub(crate) rerun: Option<String>,
     /// Where the scratch folders of a failed run are kept.
     pub(crate) scratch: Option<PathBuf>,
     pub(crate) notes: Vec<Note>,
-    pub(crate) advice: Vec<Advice>,
+    pub(crate) advice: Vec<ManifestAdvice>,
     /// The folder that keeps the files that the test left in `TEST_UNDECLARED_OUTPUTS_DIR`.
     pub(crate) saved_outputs: Option<PathBuf>,
     /// What the test wrote in the workspace. It is kept only if the test failed or `--update` was given.
-    pub(crate) written: Option<Written>,
+    pub(crate) written: Option<WorkspaceChanges>,
     /// Where each output of a genrule is kept.
     pub(crate) made: Vec<(MadeFile, PathBuf)>,
     /// True if the run failed because it could not be set up, and not because of the test.
@@ -117,7 +117,7 @@ pub(crate) struct Verdict {
 
 /// How often a target ran under `--repeat`, and how often it failed.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Repeats {
+pub(crate) struct RepeatCounts {
     pub(crate) runs: u32,
     pub(crate) failed: u32,
 }
@@ -133,7 +133,7 @@ pub(crate) enum Status {
 
 /// Values to add to one list in a manifest.
 #[derive(Clone)]
-pub(crate) struct Advice {
+pub(crate) struct ManifestAdvice {
     pub(crate) site: KeyLocation,
     pub(crate) key: Key,
     pub(crate) values: Vec<String>,
@@ -147,10 +147,10 @@ pub(crate) struct Summary {
     /// How many of the cached passes were found without building the target.
     pub(crate) unbuilt: usize,
     /// The targets that passed only when they were retried.
-    pub(crate) flaky: Vec<Subject>,
+    pub(crate) flaky: Vec<TestOrGenruleId>,
     pub(crate) skipped: usize,
-    pub(crate) failed: Vec<(Subject, Status)>,
-    pub(crate) tests: Counts,
+    pub(crate) failed: Vec<(TestOrGenruleId, Status)>,
+    pub(crate) tests: TestCounts,
     pub(crate) duration: Duration,
     pub(crate) set_up_failed: bool,
     pub(crate) interrupted: bool,
@@ -176,7 +176,7 @@ impl Verdict {
         self.target.iter().fold(self.id.to_string(), |id, target| format!("{id} for {target}"))
     }
 
-    pub(crate) fn counts(&self) -> Option<Counts> {
+    pub(crate) fn counts(&self) -> Option<TestCounts> {
         self.result.output.counts
     }
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use data_rules::Rules;
 
-use super::advice::{Adviser, OVERLAY_ERRORS};
+use super::advice::{ManifestAdviser, OVERLAY_ERRORS};
 use super::event::{Status, Verdict};
 use super::note::Note;
 use super::unfinished;
-use crate::action::written::Written;
-use crate::action::{AccessLog, Action, ActionResult, Scratch, Subject, Termination, WRITTEN};
+use crate::action::written::WorkspaceChanges;
+use crate::action::{AccessLog, Action, ActionResult, ScratchFolders, Termination, TestOrGenruleId, WRITTEN};
 use crate::cargo::Cargo;
 use crate::files;
 use crate::plan::Task;
@@ -82,7 +82,7 @@ impl<'a> Judge<'a> {
 
     /// Adds to a stopped test's `verdict` the tests that were running. If `may_ask`, the harness may run to list them.
     pub(crate) fn name_unfinished(&self, task: &Task, verdict: &mut Verdict, may_ask: bool) {
-        let Subject::Test(_) = &task.subject else { return };
+        let TestOrGenruleId::Test(_) = &task.subject else { return };
         let output = &mut verdict.result.output;
         let sandbox = may_ask.then_some(self.sandbox);
         match unfinished::of(&task.action, output, sandbox) {
@@ -91,8 +91,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub(crate) fn adviser(&self, task: &'a Task) -> Adviser<'a> {
-        Adviser::new(self.rules, &self.sandbox.layout, &task.subject, &task.action)
+    pub(crate) fn adviser(&self, task: &'a Task) -> ManifestAdviser<'a> {
+        ManifestAdviser::new(self.rules, &self.sandbox.layout, &task.subject, &task.action)
     }
 
     fn weigh(&self, task: &Task, action: &Action, mut result: ActionResult) -> Result<Verdict> {
@@ -123,7 +123,7 @@ impl<'a> Judge<'a> {
             verdict.status = if verdict.status == Status::Passed { Status::Failed } else { verdict.status };
         }
         verdict.advice = adviser.finish();
-        if let Subject::Test(_) = task.subject {
+        if let TestOrGenruleId::Test(_) = task.subject {
             let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));
             verdict.saved_outputs = self.save("outputs", &action.name, outputs.as_deref())?;
             verdict.written = self.save_written(action, &result.log, scratch.as_ref())?;
@@ -144,7 +144,7 @@ impl<'a> Judge<'a> {
         Ok(Verdict { reason: lost.or(result.flaw.take()), result, ..verdict })
     }
 
-    fn notes(&self, task: &Task, result: &mut ActionResult, adviser: &Adviser<'_>) -> Vec<Note> {
+    fn notes(&self, task: &Task, result: &mut ActionResult, adviser: &ManifestAdviser<'_>) -> Vec<Note> {
         let action = &task.action;
         let mut notes: Vec<_> = result.log.hints.notes.iter().map(Note::from).collect();
         if result.is_pass() && result.output.is_cut_short && action.outs.is_empty() {
@@ -159,7 +159,7 @@ impl<'a> Judge<'a> {
         notes.extend(hints.rewritten.first().map(|first| {
             let more = Some(hints.rewritten.len() - 1).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
             let selection = match &task.subject {
-                Subject::Test(id) if !id.to_string().contains("::") => format!("--package {id} --lib"),
+                TestOrGenruleId::Test(id) if !id.to_string().contains("::") => format!("--package {id} --lib"),
                 subject => subject.to_string(),
             };
             let written = files::slashed(first) + &more.unwrap_or_default();
@@ -168,18 +168,23 @@ impl<'a> Judge<'a> {
         notes
     }
 
-    fn save_written(&self, action: &Action, log: &AccessLog, scratch: Option<&Scratch>) -> Result<Option<Written>> {
+    fn save_written(
+        &self,
+        action: &Action,
+        log: &AccessLog,
+        scratch: Option<&ScratchFolders>,
+    ) -> Result<Option<WorkspaceChanges>> {
         let root = &self.cargo.workspace.root;
         let erased = &log.erased;
         let scratch = scratch.filter(|_| !erased.is_empty());
-        let written = scratch.map(|scratch| Written::of(scratch.folder.join(WRITTEN), erased, action, root));
+        let written = scratch.map(|scratch| WorkspaceChanges::of(scratch.folder.join(WRITTEN), erased, action, root));
         let written = written.filter(|written| !written.changes.is_empty());
         written.iter().try_for_each(|written| std::fs::create_dir_all(&written.folder))?;
         let folder = self.save("written", &action.name, written.as_ref().map(|written| &*written.folder))?;
         if let Some(folder) = folder.as_ref().filter(|_| self.sandbox.backend.of(action) == Backend::Trace) {
             self.keep_undone(&action.name, folder).context("cannot keep the files that were put back")?;
         }
-        Ok(written.zip(folder).map(|(written, folder)| Written { folder, ..written }))
+        Ok(written.zip(folder).map(|(written, folder)| WorkspaceChanges { folder, ..written }))
     }
 
     /// Copies the files that a traced run wrote in the workspace to a folder that no later run replaces. Another

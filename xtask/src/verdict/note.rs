@@ -10,11 +10,11 @@ use crate::files::slashed;
 pub(crate) struct Note {
     pub(crate) fact: String,
     /// The table to add a value to, and the values to choose from.
-    pub(crate) cures: Option<(KeyLocation, Vec<Cure>)>,
+    pub(crate) cures: Option<(KeyLocation, Vec<ManifestCure>)>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Cure {
+pub(crate) struct ManifestCure {
     /// What adding the value achieves, as a phrase such as "to pass it on".
     pub(crate) purpose: &'static str,
     pub(crate) key: Key,
@@ -61,7 +61,7 @@ impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.fact)?;
         let Some((KeyLocation { table, manifest, .. }, cures)) = &self.cures else { return Ok(()) };
-        cures.iter().enumerate().try_for_each(|(at, Cure { purpose, key, value })| {
+        cures.iter().enumerate().try_for_each(|(at, ManifestCure { purpose, key, value })| {
             let place = if at == 0 { format!("to [{table}] in {}", slashed(manifest)) } else { "there".to_owned() };
             write!(f, "; {purpose}, add `{} = [{}]` {place}", key.name(), crate::util::words::in_toml(value))
         })

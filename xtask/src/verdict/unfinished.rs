@@ -9,8 +9,8 @@ use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
 use crate::action::cases::{self, Case, CaseResult};
-use crate::action::output::{Counts, Output};
-use crate::action::{Action, Control, Purpose, Shard};
+use crate::action::output::{Output, TestCounts};
+use crate::action::{Action, RunControl, RunPurpose, Shard};
 use crate::cargo::options::cpus;
 use crate::exec::list_tests;
 use crate::sandbox::Sandbox;
@@ -30,16 +30,16 @@ pub(super) fn of(action: &Action, output: &mut Output, sandbox: Option<&Sandbox>
         return Err("its harness was quiet, so which tests were running is not known; run it without `--quiet`");
     }
     let count = |is: fn(&CaseResult) -> bool| cases.iter().filter(|case| is(&case.result)).count() as u64;
-    output.counts = Some(Counts {
+    output.counts = Some(TestCounts {
         passed: count(|result| *result == CaseResult::Passed),
         failed: count(|result| *result == CaseResult::Failed),
         ignored: count(|result| matches!(result, CaseResult::Ignored(_))),
-        ..Counts::default()
+        ..TestCounts::default()
     });
     let (begun, ended): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| case.result == CaseResult::Unfinished);
     let names = |cases: Vec<Case>| cases.into_iter().filter_map(|case| case.name);
     let threads = threads(&words, action);
-    let list = |sandbox| list_tests(sandbox, action, Some(PATIENCE), Control::unattended(Purpose::Verdict));
+    let list = |sandbox| list_tests(sandbox, action, Some(PATIENCE), RunControl::unattended(RunPurpose::Verdict));
     match sandbox.filter(|_| threads > 1 || begun.is_empty()).and_then(list) {
         Some(all) => {
             let ended: HashSet<_> = names(ended).collect();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::action::Action;
-use crate::action::written::{Change, Content, Written, files_below};
+use crate::action::written::{Change, Content, WorkspaceChanges, files_below};
 
 use crate::files::{self, FileStat, RawPath, Rewriter};
 
@@ -18,7 +18,7 @@ pub(crate) struct Update {
 }
 
 /// The state of the files that tests see, recorded before any test ran.
-pub(crate) struct Baseline {
+pub(crate) struct FilesBeforeRun {
     root: PathBuf,
     stat: HashMap<PathBuf, FileStat>,
     /// The paths that `--update` has changed since the baseline was recorded.
@@ -26,7 +26,7 @@ pub(crate) struct Baseline {
     rewriter: Rewriter,
 }
 
-impl Baseline {
+impl FilesBeforeRun {
     pub(crate) fn of<'a>(root: &Path, actions: impl Iterator<Item = &'a Action>) -> Self {
         let mut seen = data_rules::FileTree::default();
         let mut sources = BTreeSet::new();
@@ -40,7 +40,7 @@ impl Baseline {
     }
 
     /// Applies each change whose file is still as the tests found it. Removes `written.folder` if none was refused.
-    pub(crate) fn apply(&mut self, written: &Written) -> Vec<Update> {
+    pub(crate) fn apply(&mut self, written: &WorkspaceChanges) -> Vec<Update> {
         // Removals come first, as a file may take the place of a folder.
         let (removals, others): (Vec<_>, Vec<_>) =
             written.changes.iter().partition(|(_, change)| **change == Change::Removed);
@@ -82,7 +82,7 @@ impl Baseline {
         paths.iter().filter_map(update).collect()
     }
 
-    fn make(&mut self, written: &Written, path: &Path, change: Change) -> io::Result<()> {
+    fn make(&mut self, written: &WorkspaceChanges, path: &Path, change: Change) -> io::Result<()> {
         let new = &written.folder.join(path);
         let place = &self.root.join(path);
         let folder = place.parent().unwrap_or(&self.root);

@@ -10,7 +10,7 @@ mod tests;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use crate::action::output::{Counts, announced};
+use crate::action::output::{TestCounts, announced};
 use crate::action::shard::Shard;
 pub(crate) use tally::{Case, CaseResult};
 use tally::{CaseCollector, ReportedResult};
@@ -96,7 +96,7 @@ impl HarnessRun {
         } else if let Some(name) = line.strip_prefix("    ").filter(|_| previous == PreviousLines::List) {
             self.tally.list(name);
             self.previous = PreviousLines::List;
-        } else if let Some(counts) = Counts::parse(line) {
+        } else if let Some(counts) = TestCounts::parse(line) {
             self.is_nested = false;
             if self.tally.summarise(counts) {
                 self.previous = PreviousLines::Summary;

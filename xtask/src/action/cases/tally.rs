@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::action::output::Counts;
+use crate::action::output::TestCounts;
 
 /// The bytes that storing one name costs in addition to its text.
 const OVERHEAD: usize = 64;
@@ -35,7 +35,7 @@ pub(super) struct CaseCollector {
     /// The names under the latest `failures:`.
     listed: BTreeSet<String>,
     /// The latest summary that fits the announcement, and the names listed before it.
-    summary: Option<(Counts, BTreeSet<String>)>,
+    summary: Option<(TestCounts, BTreeSet<String>)>,
     /// The test whose captured output is being printed.
     printing: Option<String>,
 }
@@ -100,7 +100,7 @@ impl CaseCollector {
     }
 
     /// Records a summary if its counts add up to the number of announced tests, and returns whether they do.
-    pub(super) fn summarise(&mut self, counts: Counts) -> bool {
+    pub(super) fn summarise(&mut self, counts: TestCounts) -> bool {
         let fits = counts.tests() == self.announced as u64;
         if fits {
             self.summary = Some((counts, std::mem::take(&mut self.listed)));

@@ -13,9 +13,9 @@ use crate::cargo::git;
 use crate::files::slashed;
 use crate::plan::Task;
 use crate::verdict::Judge;
-use crate::verdict::advice::{Adviser, is_apart};
+use crate::verdict::advice::{ManifestAdviser, is_apart};
 use crate::verdict::code::CodeFolders;
-use crate::verdict::note::{Cure, Key, Note};
+use crate::verdict::note::{Key, ManifestCure, Note};
 
 /// A value that a target needs in one list of a manifest, such as `data` or `tags`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,13 +27,13 @@ pub(super) struct Need {
 /// A target's needs, each with a reason. The reason is a phrase to print after the target's name.
 pub(super) type Needs = BTreeMap<Need, String>;
 
-pub(super) struct Reader<'a> {
+pub(super) struct NeedFinder<'a> {
     pub(super) judge: Judge<'a>,
     pub(super) code: &'a CodeFolders,
     pub(super) task: &'a Task,
 }
 
-impl Reader<'_> {
+impl NeedFinder<'_> {
     /// The needs that `result` shows. With `may_hide`, a broken link that the run met is hidden rather than declared.
     pub(super) fn needs(&self, result: &ActionResult, may_hide: bool) -> Needs {
         let layout = &self.judge.sandbox.layout;
@@ -111,7 +111,7 @@ impl Reader<'_> {
             // Only a person may decide to turn the sandbox off.
             let cure = cure.filter(|cure| cure.value != Tag::NoSandbox.to_string());
             let why = fact.strip_prefix("it ").unwrap_or(&fact).to_owned();
-            needs.extend(cure.map(|Cure { key, value, .. }| (Need { key, value }, why)));
+            needs.extend(cure.map(|ManifestCure { key, value, .. }| (Need { key, value }, why)));
         }
         needs
     }
@@ -137,7 +137,7 @@ impl Reader<'_> {
         format!("{} {}{more}", if *touch == TouchKind::Listed { "listed" } else { "used" }, self.shown(first))
     }
 
-    fn adviser(&self) -> Adviser<'_> {
+    fn adviser(&self) -> ManifestAdviser<'_> {
         self.judge.adviser(self.task)
     }
 

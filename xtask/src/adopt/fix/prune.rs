@@ -6,7 +6,7 @@ use anyhow::Result;
 use data_rules::{Part, Reason, Resolved, Role, Rules, TargetKind};
 
 use super::unused::Declaration;
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::cargo::Cargo;
 use crate::cargo::options::CargoArgs;
 use crate::plan::Resolver;
@@ -29,7 +29,7 @@ pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Resu
             );
         }
         let resolved = resolver.resolve(id, Role::Test, platform)?;
-        let verdict = verdicts.get(&Subject::Test(id.clone()));
+        let verdict = verdicts.get(&TestOrGenruleId::Test(id.clone()));
         spare(
             &mut resolved.reasons.iter().filter(|reason| is_located(&resolved, reason)),
             "`$(location)` names it".to_owned(),

@@ -8,7 +8,7 @@ use data_rules::{Rules, StaleDeclaration, TargetId};
 
 use super::needs::Needs;
 use super::place::{Addition, folder_of};
-use super::repair::{self, Change, List, Repair};
+use super::repair::{self, Change, EntryList, Repair};
 use crate::verdict::code::CodeFolders;
 use crate::verdict::note::Key;
 
@@ -150,7 +150,7 @@ impl RenameEvidence<'_> {
         a == b || a_path.zip(b_path).is_some_and(|(a, b)| a.starts_with(&b) || b.starts_with(&a))
     }
 
-    fn lists(&self, manifest: &Path, kept: &[Repair]) -> Result<Vec<List>> {
+    fn lists(&self, manifest: &Path, kept: &[Repair]) -> Result<Vec<EntryList>> {
         let root = &self.rules.layout().root;
         let draft = repair::drafts(root, kept)?.remove(manifest);
         repair::lists(&draft.map_or_else(|| std::fs::read_to_string(root.join(manifest)), Ok)?)

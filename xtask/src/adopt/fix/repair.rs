@@ -39,7 +39,7 @@ pub(crate) enum Change {
 }
 
 /// One list of entries in a manifest.
-pub(super) struct List {
+pub(super) struct EntryList {
     /// The dotted name of the table that holds the list.
     pub(super) table: String,
     pub(super) entries: Vec<String>,
@@ -88,12 +88,12 @@ pub(super) fn drafts(root: &Path, repairs: &[Repair]) -> Result<Manifests> {
 }
 
 /// All the lists of strings in the declarations of a manifest.
-pub(super) fn lists(text: &str) -> Result<Vec<List>> {
+pub(super) fn lists(text: &str) -> Result<Vec<EntryList>> {
     let mut lists = Vec::new();
     each_table(&mut text.trim_start_matches('\u{feff}').parse()?, &mut |name, table| {
         let arrays = table.iter().filter_map(|(_, item)| item.as_array());
         let entries = arrays.flatten().filter_map(|value| Some(value.as_str()?.to_owned())).collect();
-        lists.push(List { table: name.to_owned(), entries });
+        lists.push(EntryList { table: name.to_owned(), entries });
     });
     Ok(lists)
 }

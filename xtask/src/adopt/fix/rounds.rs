@@ -13,13 +13,13 @@ use data_rules::{Rules, Tag, TargetId};
 use super::needs::Needs;
 use super::place::{self, Addition, TargetNeeds};
 use super::repair::Manifests;
-use super::step::{Progress, TargetTrial};
+use super::step::{TargetProgress, TargetTrial};
 use super::unused::{self, Declaration};
-use crate::action::Subject;
+use crate::action::TestOrGenruleId;
 use crate::adopt::edit;
 use crate::exec::Executor;
 use crate::plan::Task;
-use crate::schedule::{Demand, Scheduler, Slots};
+use crate::schedule::{Scheduler, SlotDemand, Slots};
 use crate::verdict::Judge;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::Verdict;
@@ -59,7 +59,7 @@ impl FixRounds<'_> {
         let workspace = &self.judge.cargo.workspace;
         let unselected: Vec<_> = workspace.targets().map(|id| workspace.source_of(id)).collect();
         let code = CodeFolders::new(root, packages, sources.chain(unselected.iter().map(|path| &**path)));
-        let mut all: Vec<_> = first.iter().map(|_| Progress::default()).collect();
+        let mut all: Vec<_> = first.iter().map(|_| TargetProgress::default()).collect();
         let mut planned_for = base.clone();
         let mut tasks = first.clone();
         for round in 0.. {
@@ -78,7 +78,7 @@ impl FixRounds<'_> {
             let mut open: Vec<_> =
                 tasks.iter().zip(&mut all).filter(|(_, progress)| progress.verdict.is_none()).collect();
             if open.is_empty() {
-                let mut usage = unused::Usage::default();
+                let mut usage = unused::DeclarationUsage::default();
                 for (task, progress) in first.iter().zip(&all) {
                     usage.add(root, &task.reasons, progress.survey.as_ref().and_then(|survey| survey.used.as_ref()));
                 }
@@ -86,7 +86,7 @@ impl FixRounds<'_> {
                 let mut targets = BTreeMap::new();
                 for (needs, verdict) in all.into_iter().filter_map(|progress| Some((progress.needs, progress.verdict?)))
                 {
-                    if let Subject::Test(id) = &verdict.id {
+                    if let TestOrGenruleId::Test(id) = &verdict.id {
                         targets.insert(id.clone(), (needs, verdict.status.is_failure()));
                     }
                     verdicts.push(verdict);
@@ -103,7 +103,8 @@ impl FixRounds<'_> {
                 let failure = &failure;
                 Scheduler::new(scope, Slots { usual: self.jobs, ..Slots::default() }).add(open.into_iter().map(
                     |(task, progress)| {
-                        let demand = if task.action.has(Tag::Exclusive) { Demand::Exclusive } else { Demand::Slot };
+                        let demand =
+                            if task.action.has(Tag::Exclusive) { SlotDemand::Exclusive } else { SlotDemand::Slot };
                         (demand, move || step.take(task, progress).unwrap_or_else(|error| _ = failure.set(error)))
                     },
                 ));
@@ -114,11 +115,11 @@ impl FixRounds<'_> {
     }
 }
 
-fn additions(rules: &Rules, tasks: &[Task], all: &[Progress]) -> Vec<Addition> {
+fn additions(rules: &Rules, tasks: &[Task], all: &[TargetProgress]) -> Vec<Addition> {
     // With several `--target`s, one id stands for several tasks.
     let mut merged: BTreeMap<&TargetId, TargetNeeds> = BTreeMap::new();
     for (task, progress) in tasks.iter().zip(all) {
-        if let Subject::Test(id) = &task.subject {
+        if let TestOrGenruleId::Test(id) = &task.subject {
             let TargetNeeds { needs, linked } = merged.entry(id).or_default();
             needs.extend(progress.needs.clone());
             linked.extend(task.action.trees.first().into_iter().flat_map(|(_, own)| own.packages.keys().cloned()));

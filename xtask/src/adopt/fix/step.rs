@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use data_rules::Tag;
 
-use super::needs::{Need, Needs, Reader};
-use crate::action::output::Counts;
-use crate::action::{ActionResult, Control, Purpose, Termination};
+use super::needs::{Need, NeedFinder, Needs};
+use crate::action::output::TestCounts;
+use crate::action::{ActionResult, RunControl, RunPurpose, Termination};
 use crate::exec::Executor;
 use crate::plan::Task;
 use crate::sandbox::Backend;
@@ -19,7 +19,7 @@ use crate::verdict::note::Key;
 
 /// What `fix` has learned about one target so far.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct TargetProgress {
     pub(super) needs: Needs,
     /// The target's last run with every file visible. It is set once another such run would reveal nothing new.
     pub(super) survey: Option<UnrestrictedRun>,
@@ -29,7 +29,7 @@ pub(super) struct Progress {
 
 pub(super) struct UnrestrictedRun {
     pub(super) passed: bool,
-    pub(super) counts: Option<Counts>,
+    pub(super) counts: Option<TestCounts>,
     pub(super) used: Option<BTreeSet<crate::files::RawPath>>,
     /// The needs that the target has if no path is hidden from it.
     pub(super) unhidden: Needs,
@@ -45,9 +45,9 @@ pub(super) struct TargetTrial<'a> {
 
 impl TargetTrial<'_> {
     /// Runs a target once, and either learns more of its needs or gives it a verdict.
-    pub(super) fn take(&self, task: &Task, progress: &mut Progress) -> Result<()> {
-        let reader = Reader { judge: self.judge, code: self.code, task };
-        let run = || self.executor.execute(&task.action, Control::unattended(Purpose::Verdict));
+    pub(super) fn take(&self, task: &Task, progress: &mut TargetProgress) -> Result<()> {
+        let reader = NeedFinder { judge: self.judge, code: self.code, task };
+        let run = || self.executor.execute(&task.action, RunControl::unattended(RunPurpose::Verdict));
         if task.unmet.is_some() || task.action.has(Tag::NoSandbox) {
             progress.verdict = Some(self.judge.judge(task, &task.action, run));
             return Ok(());
@@ -56,7 +56,7 @@ impl TargetTrial<'_> {
             return self.survey(&reader, progress);
         }
         let mut result = run()?;
-        let ran = |counts: Option<Counts>| counts.map(|counts| (counts.passed, counts.ignored));
+        let ran = |counts: Option<TestCounts>| counts.map(|counts| (counts.passed, counts.ignored));
         let survey = progress.survey.as_ref();
         let fell_short = survey.is_some_and(|survey| survey.passed && ran(survey.counts) != ran(result.output.counts));
         if !self.is_last && (!result.is_pass() || fell_short || !result.log.hints.not_found.is_empty()) {
@@ -98,9 +98,9 @@ impl TargetTrial<'_> {
         Ok(())
     }
 
-    fn survey(&self, reader: &Reader<'_>, progress: &mut Progress) -> Result<()> {
+    fn survey(&self, reader: &NeedFinder<'_>, progress: &mut TargetProgress) -> Result<()> {
         let task = reader.task;
-        let mut result = self.executor.execute(&task.action, Control::unattended(Purpose::Survey))?;
+        let mut result = self.executor.execute(&task.action, RunControl::unattended(RunPurpose::Survey))?;
         let passed = result.termination.is_success();
         // Hiding anything from a failing test could turn a real failure into a pass.
         let needs = reader.needs(&result, passed);

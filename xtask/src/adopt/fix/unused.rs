@@ -26,9 +26,9 @@ impl Declaration {
 
 /// Maps each declaration that some target received to whether any target used it.
 #[derive(Default)]
-pub(super) struct Usage(BTreeMap<Declaration, bool>);
+pub(super) struct DeclarationUsage(BTreeMap<Declaration, bool>);
 
-impl Usage {
+impl DeclarationUsage {
     /// Records which of a target's `reasons` it used. `used` has the absolute paths, or is `None` if some are unknown.
     pub(super) fn add(&mut self, root: &Path, reasons: &[Reason], used: Option<&BTreeSet<RawPath>>) {
         let paths = || used.into_iter().flatten();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
-use super::shared_pass::SharedPass;
+use super::shared_pass::BlurredPass;
 use super::tree::{DirectoryBlobs, DirectoryBuilder, Encoder};
 use crate::cache::blur;
 use crate::cache::entry::ActionCacheEntry;
@@ -83,7 +83,7 @@ pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut InMemoryBl
     let tree_digest = Some(made.add(tree.encode_to_vec()).into());
     Ok(api::ActionResult {
         output_files: vec![
-            file(PASS, made.add(postcard::to_stdvec(&SharedPass::new(key, pass))?)),
+            file(PASS, made.add(postcard::to_stdvec(&BlurredPass::new(key, pass))?)),
             file(USED, pass.used),
         ],
         output_directories: vec![api::OutputDirectory { path: OUTPUTS.into(), tree_digest, ..Default::default() }],
@@ -92,7 +92,7 @@ pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut InMemoryBl
     })
 }
 
-/// The two blobs of a [`result`] that hold the [`SharedPass`] and the list of host inputs that the pass used.
+/// The two blobs of a [`result`] that hold the [`BlurredPass`] and the list of host inputs that the pass used.
 pub(super) fn records(result: &api::ActionResult) -> Option<[Blob; 2]> {
     let file = |path| Blob::named(result.output_files.iter().find(|file| file.path == path)?.digest.as_ref());
     (result.exit_code == 0).then_some([file(PASS)?, file(USED)?])

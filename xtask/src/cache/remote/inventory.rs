@@ -20,7 +20,7 @@ const MOST_LISTED: usize = 10_000;
 const UNGUESSABLE: u64 = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Inventory {
+pub(super) struct InputInventory {
     /// The digest that a server gets in place of the key.
     name: Digest,
     top: Digest,
@@ -40,13 +40,13 @@ impl Inventories {
         Self { tracker, blurred: MerkleStore::default(), folders: OnceMap::new() }
     }
 
-    pub(super) fn of(&self, key: Digest) -> Inventory {
+    pub(super) fn of(&self, key: Digest) -> InputInventory {
         let top = self.top(key);
-        Inventory { name: blur::public_name(key), top, listings: self.blurred.reachable([top], MOST_LISTED) }
+        InputInventory { name: blur::public_name(key), top, listings: self.blurred.reachable([top], MOST_LISTED) }
     }
 
     /// The lines of `--explain` for an action that the server has no pass of, given the `last` upload of its target.
-    pub(super) fn explain(&self, keyed: &KeyedAction<'_>, last: Inventory) -> Vec<String> {
+    pub(super) fn explain(&self, keyed: &KeyedAction<'_>, last: InputInventory) -> Vec<String> {
         if last.name == blur::public_name(keyed.key) {
             return vec!["nothing differs, but its result was evicted".to_owned()];
         }

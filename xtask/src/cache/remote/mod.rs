@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
-use crate::cache::action_cache::{ActionCache, CacheMiss, LOOK_UPS, Traffic};
+use crate::cache::action_cache::{ActionCache, CacheMiss, LOOK_UPS, RemoteTraffic};
 use crate::cache::entry::ActionCacheEntry;
 use crate::cache::key::KeyedAction;
 use crate::cache::tracker::InputTracker;
@@ -23,7 +23,7 @@ use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 use describe::{ActionMessages, Slots};
 use inventory::Inventories;
-use shared_pass::SharedPass;
+use shared_pass::BlurredPass;
 
 const UPLOADERS: usize = 4;
 /// Output up to this size is fetched before the pass is known to be valid here, which saves a call.
@@ -62,12 +62,12 @@ type LookUpResult = Result<ActionCacheEntry, CacheMiss>;
 type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
 
 enum Upload {
-    Pass(Box<Pass>),
+    Pass(Box<PendingPass>),
     /// A record, and the blobs of the local store that it refers to.
     Record(ActionMessages, Vec<u8>, Vec<Blob>),
 }
 
-struct Pass {
+struct PendingPass {
     name: String,
     key: Digest,
     slots: Slots,
@@ -115,7 +115,8 @@ impl ActionCache for RemoteCache {
         if let Some(queue) = queue.filter(|_| !matches!(self.asked.known(&keyed.key), Some(Ok(_)))) {
             let slots = describe::slots(keyed);
             let inventory = describe::inventory(keyed);
-            let pass = Pass { name: keyed.action.name.clone(), key: keyed.key, slots, inventory, pass: entry.clone() };
+            let pass =
+                PendingPass { name: keyed.action.name.clone(), key: keyed.key, slots, inventory, pass: entry.clone() };
             let _ = queue.send(Upload::Pass(Box::new(pass)));
         }
         Ok(())
@@ -159,12 +160,12 @@ impl ActionCache for RemoteCache {
         self.link.server.uploads
     }
 
-    fn finish(&self) -> (Option<String>, Option<Traffic>) {
+    fn finish(&self) -> (Option<String>, Option<RemoteTraffic>) {
         let threads = self.uploaders().take().map(|(_, threads)| threads);
         threads.into_iter().flatten().for_each(|thread| thread.join().expect("an upload does not panic"));
         let [downloaded, uploaded] = [&self.link.downloaded, &self.link.uploaded]
             .map(|names| names.lock().expect("nothing panics under this lock").len());
-        (self.link.warnings.iter().find_map(OnceLock::get).cloned(), Some(Traffic { downloaded, uploaded }))
+        (self.link.warnings.iter().find_map(OnceLock::get).cloned(), Some(RemoteTraffic { downloaded, uploaded }))
     }
 }
 
@@ -209,7 +210,7 @@ impl RemoteState {
         let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
         let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
         client.download(records.into_iter().chain(output), &folder.blobs)?;
-        let shared = folder.blobs.value::<SharedPass>(records[0]);
+        let shared = folder.blobs.value::<BlurredPass>(records[0]);
         let pass = match shared.and_then(|shared| shared.check(key, &self.tracker)).ok_or_else(damaged)? {
             Ok(pass) => pass,
             Err(changes) => return Ok(Err(CacheMiss::Outdated(changes))),
@@ -238,7 +239,7 @@ impl RemoteState {
         }
         let history = &self.tracker.history;
 
-        let Pass { name, key, slots, inventory: last, pass } = match upload {
+        let PendingPass { name, key, slots, inventory: last, pass } = match upload {
             Upload::Pass(pass) => *pass,
             Upload::Record(ActionMessages { digest, mut made }, record, blobs) => {
                 let result = describe::record_result(made.add(record), &blobs);

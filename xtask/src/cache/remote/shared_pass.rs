@@ -11,7 +11,7 @@ use crate::cache::tracker::InputTracker;
 use crate::cas::{Digest, Hasher};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct SharedPass {
+pub(super) struct BlurredPass {
     /// The digest that a server gets in place of the pass's key.
     name: Digest,
     /// The pass, with its `own` inputs blurred.
@@ -20,7 +20,7 @@ pub(super) struct SharedPass {
     states: Digest,
 }
 
-impl SharedPass {
+impl BlurredPass {
     pub(super) fn new(key: Digest, entry: &ActionCacheEntry) -> Self {
         let own = blur::inputs(&entry.own, Some(key));
         Self {

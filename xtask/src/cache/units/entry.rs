@@ -21,7 +21,7 @@ use crate::cargo::units::codegen;
 use crate::cargo::{DepInfo, script_output};
 use crate::cas::{Blob, Bytes, SavedFile, SavedOutputs, StoredContent};
 use crate::files::{FileStat, RawPath, Route};
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 
 /// What a cache holds of one run of a unit.
 #[derive(Clone, Serialize, Deserialize)]
@@ -105,11 +105,11 @@ impl RawOutputs {
     }
 
     /// Whether one of the `needles` is in a file, a link or a text.
-    pub(super) fn hold(&self, needles: &Needles<'_>) -> io::Result<bool> {
+    pub(super) fn hold(&self, needles: &MultiStringSearch<'_>) -> io::Result<bool> {
         Ok(self.texts.iter().any(|text| needles.find(text).is_some()) || self.files_hold(needles)?)
     }
 
-    fn files_hold(&self, needles: &Needles<'_>) -> io::Result<bool> {
+    fn files_hold(&self, needles: &MultiStringSearch<'_>) -> io::Result<bool> {
         for (path, found) in &self.files {
             let path = self.folder.join(path);
             if (found.is_file() && needles.are_in(File::open(&path)?)?)
@@ -123,7 +123,8 @@ impl RawOutputs {
 
     /// The texts with names in place of the checkout's paths, or `None` if the outputs hold such a path as data.
     pub(super) fn neutral_texts(&self, launched: &LaunchedUnit, store: &UnitStore) -> io::Result<Option<[Vec<u8>; 3]>> {
-        let paths = Needles::new(store.places.checkout_paths().map(|path| path.as_os_str().as_encoded_bytes()));
+        let paths =
+            MultiStringSearch::new(store.places.checkout_paths().map(|path| path.as_os_str().as_encoded_bytes()));
         let neutral = |text: &Vec<u8>| match str::from_utf8(text) {
             Ok(text) => store.places.neutral(text.as_ref()).as_encoded_bytes().to_vec(),
             Err(_) => text.clone(),

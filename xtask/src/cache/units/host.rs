@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::inputs::UnitInputs;
 use super::site;
 use crate::cache::input::{Input, InputContext};
-use crate::cache::scan::Scan;
+use crate::cache::scan::DiskScan;
 use crate::cache::tracker::InputTracker;
 use crate::cas::{Bytes, Digest};
 use crate::util::once_map::OnceMap;
@@ -15,7 +15,7 @@ use crate::util::once_map::OnceMap;
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 pub(super) struct HostSnapshot {
-    scan: Arc<Scan>,
+    scan: Arc<DiskScan>,
     /// The present state of each list of host inputs, by the digest of its [`UnitInputs::host`].
     lists: OnceMap<Digest, Arc<HostInputs>>,
 }

@@ -22,7 +22,7 @@ pub(super) struct UnitInputs {
     pub(super) host: Bytes,
 }
 
-/// Turns one observation into inputs.
+/// The state for working out a unit's cache inputs from the [`Observation`] of its whole run.
 pub(super) struct InputFinder<'a> {
     pub(super) cargo: &'a Cargo,
     pub(super) unit: &'a Unit,

@@ -21,7 +21,7 @@ use crate::cache::personal_text::{self, HoldsPersonalText};
 use crate::cache::redaction::Redactor;
 use crate::cas::Digest;
 
-pub(super) struct Keeper {
+pub(super) struct OutputKeeper {
     store: Arc<UnitStore>,
     sent_variables: BTreeSet<OsString>,
     /// The thread and its queue. They start with the first unit.
@@ -29,7 +29,7 @@ pub(super) struct Keeper {
 }
 
 /// A launched unit's place in the keeper's queue. If it is dropped unused, the keeper goes on to the next unit.
-pub(super) struct Turn(mpsc::Sender<EndedUnit>);
+pub(super) struct QueuePlace(mpsc::Sender<EndedUnit>);
 
 pub(super) enum EndedUnit {
     Restored {
@@ -56,7 +56,7 @@ pub(super) struct KeeperReport {
 }
 
 /// The state of the keeper's thread.
-struct Worker {
+struct KeeperThread {
     store: Arc<UnitStore>,
     sent_variables: BTreeSet<OsString>,
     private_values: PrivateValues,
@@ -65,16 +65,16 @@ struct Worker {
     report: KeeperReport,
 }
 
-impl Keeper {
+impl OutputKeeper {
     pub(super) fn new(store: Arc<UnitStore>, sent_variables: BTreeSet<OsString>) -> Self {
         Self { store, sent_variables, running: Mutex::default() }
     }
 
-    pub(super) fn next_turn(&self) -> Turn {
+    pub(super) fn next_turn(&self) -> QueuePlace {
         let mut running = self.running.lock().expect("nothing panics under this lock");
         let (queue, _) = running.get_or_insert_with(|| {
             let (queue, turns) = mpsc::channel();
-            let worker = Worker {
+            let worker = KeeperThread {
                 store: Arc::clone(&self.store),
                 sent_variables: self.sent_variables.clone(),
                 private_values: PrivateValues::default(),
@@ -85,7 +85,7 @@ impl Keeper {
         });
         let (sender, receiver) = mpsc::channel();
         let _ = queue.send(receiver);
-        Turn(sender)
+        QueuePlace(sender)
     }
 
     /// Waits until every unit that has a turn is stored.
@@ -95,13 +95,13 @@ impl Keeper {
     }
 }
 
-impl Turn {
+impl QueuePlace {
     pub(super) fn take(&self, unit: EndedUnit) {
         let _ = self.0.send(unit);
     }
 }
 
-impl Worker {
+impl KeeperThread {
     fn work(mut self, turns: mpsc::Receiver<mpsc::Receiver<EndedUnit>>) -> KeeperReport {
         for unit in turns.iter().filter_map(|turn| turn.recv().ok()) {
             let kept = match unit {

@@ -22,7 +22,7 @@ use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::input::{Input, InputContext};
 use crate::cache::merkle::InputState;
 use crate::cache::places::Places;
-use crate::cache::scan::Scan;
+use crate::cache::scan::DiskScan;
 use crate::cache::tracker::InputTracker;
 use crate::cargo::options::cpus;
 use crate::cargo::{Cargo, Rehearsal, Unit, UnitId, script_output};
@@ -37,10 +37,10 @@ pub(crate) struct UnitKeys {
     pub(super) tracker: Arc<InputTracker>,
     /// The local cache comes first. A position in this list is called a level.
     pub(super) caches: Arc<[Box<dyn ActionCache>]>,
-    /// The tracker's places, as they are under `path-independent`.
+    /// The well-known folders from which paths in keys are named, always in their `path-independent` form.
     pub(super) places: Places,
     /// The scan of the disk from before the build.
-    scan: Arc<Scan>,
+    scan: Arc<DiskScan>,
     names: Vec<UnitRecordNames>,
     /// The record of each unit in each cache, by level and unit, as it was before this command.
     records: OnceMap<(usize, usize), Arc<UnitRecord>>,
@@ -50,12 +50,12 @@ pub(crate) struct UnitKeys {
     host: Arc<HostSnapshot>,
     /// For each unit that has been built, the digest of its outputs, and its cache key or why it has none.
     built: Vec<OnceLock<BuiltUnit>>,
-    progress: Mutex<Progress>,
+    progress: Mutex<BuildProgress>,
     positions: OnceLock<HashMap<UnitId, usize>>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct BuildProgress {
     /// The units that Cargo has built, or found fresh.
     built: BTreeSet<usize>,
     /// The units that have run under observation in this command.
@@ -456,7 +456,7 @@ impl UnitKeys {
         if level == 0 { self.names[unit].local } else { self.names[unit].remote }
     }
 
-    fn progress(&self) -> MutexGuard<'_, Progress> {
+    fn progress(&self) -> MutexGuard<'_, BuildProgress> {
         self.progress.lock().expect("nothing panics under this lock")
     }
 }

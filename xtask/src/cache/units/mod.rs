@@ -39,7 +39,7 @@ use crate::cas::Digest;
 use crate::util::parallel;
 use entry::RawOutputs;
 use inputs::{InputFinder, UnitInputs};
-use keeper::{EndedUnit, Keeper};
+use keeper::{EndedUnit, OutputKeeper};
 use last_run::LastRun;
 use launch::LaunchedUnit;
 use store::UnitStore;
@@ -48,8 +48,8 @@ use store::UnitStore;
 pub(crate) struct UnitCache {
     store: Arc<UnitStore>,
     restoring: Restoring,
-    keeper: Keeper,
-    builds: Mutex<Builds>,
+    keeper: OutputKeeper,
+    builds: Mutex<BuildStates>,
 }
 
 #[derive(Clone)]
@@ -87,7 +87,7 @@ pub(crate) struct BuildSummary {
 }
 
 #[derive(Default)]
-struct Builds {
+struct BuildStates {
     /// Each build's keys, by the digest of its command line. The error says why the build cannot be rehearsed.
     by_line: HashMap<Digest, Result<Arc<UnitKeys>, String>>,
     /// For each unit, the keys of a build that includes the unit, and the unit's position in that build.
@@ -106,7 +106,7 @@ impl UnitCache {
         options: UnitCacheOptions,
     ) -> Arc<Self> {
         let store = Arc::new(UnitStore::new(cargo, tracker, caches));
-        let keeper = Keeper::new(Arc::clone(&store), options.sent_variables);
+        let keeper = OutputKeeper::new(Arc::clone(&store), options.sent_variables);
         let cache = Arc::new(Self { store, restoring: options.restoring, keeper, builds: Mutex::default() });
         cargo.observe_with(Arc::<Self>::downgrade(&cache));
         cache
@@ -184,7 +184,7 @@ impl UnitCache {
         run.save(id, &self.store.tracker);
     }
 
-    fn builds(&self) -> MutexGuard<'_, Builds> {
+    fn builds(&self) -> MutexGuard<'_, BuildStates> {
         self.builds.lock().expect("nothing panics under this lock")
     }
 }

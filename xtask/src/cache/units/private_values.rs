@@ -14,7 +14,7 @@ use super::store::UnitStore;
 use crate::cache::input::{Input, InputContext};
 use crate::cache::redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::{DepInfo, Unit, UnitId, script_output};
-use crate::util::needles::Needles;
+use crate::util::needles::MultiStringSearch;
 
 #[derive(Default)]
 pub(super) struct PrivateValues {
@@ -69,9 +69,9 @@ impl PrivateValues {
         // A value with quotes or line breaks may be in an output in parts, which the redactor looks for.
         let parts = |value: &'_ [u8]| value.iter().any(|byte| byte.is_ascii_control() || b"\"\\".contains(byte));
         let mut found = Vec::new();
-        let holds_any = outputs.hold(&Needles::new(searched.iter().map(|(_, value)| *value)))?;
+        let holds_any = outputs.hold(&MultiStringSearch::new(searched.iter().map(|(_, value)| *value)))?;
         for (name, value) in searched {
-            if parts(value) || (holds_any && outputs.hold(&Needles::new([value]))?) {
+            if parts(value) || (holds_any && outputs.hold(&MultiStringSearch::new([value]))?) {
                 found.push(name);
             }
         }
@@ -83,7 +83,7 @@ impl PrivateValues {
     fn is_public(&mut self, value: &OsString) -> bool {
         *self.is_public.entry(value.clone()).or_insert_with(|| {
             let own = File::open("/proc/self/exe");
-            own.and_then(|own| Needles::new([value.as_encoded_bytes()]).are_in(own)).unwrap_or(false)
+            own.and_then(|own| MultiStringSearch::new([value.as_encoded_bytes()]).are_in(own)).unwrap_or(false)
         })
     }
 }

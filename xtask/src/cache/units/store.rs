@@ -19,7 +19,7 @@ use crate::cache::action_cache::ActionCache;
 use crate::cache::blur;
 use crate::cache::input::InputContext;
 use crate::cache::places::Places;
-use crate::cache::scan::Scan;
+use crate::cache::scan::DiskScan;
 use crate::cache::tracker::InputTracker;
 use crate::cargo::observation::Restoration;
 use crate::cargo::{Cargo, Unit, UnitId, markers_in};
@@ -33,7 +33,7 @@ pub(super) struct UnitStore {
     pub(super) tracker: Arc<InputTracker>,
     /// The local cache comes first. A position in this list is called a level.
     pub(super) caches: Arc<[Box<dyn ActionCache>]>,
-    /// The tracker's places, with which the paths of the checkout are left out of commands and variables.
+    /// The well-known folders from which paths in keys are named. In a text, only those of the checkout are replaced.
     pub(super) places: Places,
     /// The digest of the real paths of the checkout and its build folders.
     pub(super) checkout_paths: Digest,
@@ -73,12 +73,12 @@ impl UnitStore {
         }
     }
 
-    pub(super) fn new_scan(&self) -> Arc<Scan> {
+    pub(super) fn new_scan(&self) -> Arc<DiskScan> {
         self.tracker.context().scan.again(false)
     }
 
     /// The context in which the inputs of a launched `unit` get their states.
-    pub(super) fn context<'a>(&'a self, unit: &'a Unit, scan: &'a Scan) -> InputContext<'a> {
+    pub(super) fn context<'a>(&'a self, unit: &'a Unit, scan: &'a DiskScan) -> InputContext<'a> {
         InputContext { unit: Some((&self.cargo, unit)), places: &self.places, scan, ..self.tracker.context() }
     }
 

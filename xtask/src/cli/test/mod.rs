@@ -14,7 +14,7 @@ pub(crate) use options::Options;
 pub(super) use options::{EachTest, duration};
 
 use super::open::open;
-use crate::action::{Subject, Termination};
+use crate::action::{Termination, TestOrGenruleId};
 use crate::cargo::Cargo;
 use crate::error::Exit;
 use crate::inputs::watch::Watcher;
@@ -90,7 +90,7 @@ fn test(options: &Options, junit: Option<&mut JunitReport>, learned: &mut Watche
             Event::Finished(verdict) => {
                 learned.written.extend(verdict.result.log.changed.iter().map(|path| path.0.clone()));
                 let was_stopped = verdict.result.termination == Termination::Cancelled && !options.fail_fast;
-                if let Subject::Test(id) = &verdict.id
+                if let TestOrGenruleId::Test(id) = &verdict.id
                     && (verdict.status.is_failure() || verdict.is_flaky() || was_stopped)
                 {
                     verdict.rerun = Some(rerun::command(options, &cargo, &wanted, id));

@@ -11,14 +11,14 @@ use prost::Message;
 use crate::cache::History;
 use crate::cas::Blob;
 use crate::files::{self, FileKind, FileStat, RawPath};
-use crate::reapi::Inputs;
-use crate::sandbox::shipped::{self, ModesAndLinks, Shipment};
+use crate::reapi::ActionBlobs;
+use crate::sandbox::shipped::{self, ModesAndLinks, WorkerUpload};
 use crate::sandbox::{HostLayout, VisiblePart};
 
-struct Encoder<'a> {
+struct InputRootEncoder<'a> {
     layout: &'a HostLayout,
     history: &'a History,
-    inputs: Inputs,
+    inputs: ActionBlobs,
     /// Each file of this machine that is among the inputs.
     paths: Vec<PathBuf>,
 }
@@ -32,8 +32,12 @@ struct Folder {
 }
 
 /// Encodes `shipment` as the inputs of a remote action. Also returns the path of each of the user's files in them.
-pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) -> Result<(Inputs, Vec<PathBuf>)> {
-    let mut encoder = Encoder { layout, history, inputs: Inputs::default(), paths: Vec::new() };
+pub(super) fn of(
+    shipment: &WorkerUpload,
+    layout: &HostLayout,
+    history: &History,
+) -> Result<(ActionBlobs, Vec<PathBuf>)> {
+    let mut encoder = InputRootEncoder { layout, history, inputs: ActionBlobs::default(), paths: Vec::new() };
     let mut files = Folder::default();
     let mut top = Folder::default();
     for (name, source, seen) in &shipment.parts {
@@ -47,7 +51,7 @@ pub(super) fn of(shipment: &Shipment, layout: &HostLayout, history: &History) ->
     Ok((encoder.inputs, encoder.paths))
 }
 
-impl Encoder<'_> {
+impl InputRootEncoder<'_> {
     /// Adds the `seen` part of `path` to `folder`, under `name`.
     fn add(&mut self, folder: &mut Folder, name: String, path: &Path, seen: &VisiblePart) -> Result<()> {
         let unreadable = || format!("cannot read {}", path.display());

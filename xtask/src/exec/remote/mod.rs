@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::built_values::BuiltValues;
-use super::placing::{Declined, Remote};
-use crate::action::{Action, ActionResult, Control};
+use super::placing::{DeclineReason, Remote};
+use crate::action::{Action, ActionResult, RunControl};
 use crate::cache::InputTracker;
 use crate::reapi::{Cluster, RemoteCommand, RemoteProgress};
 use crate::sandbox::Sandbox;
@@ -35,25 +35,25 @@ pub(crate) struct RemoteExecutor {
 }
 
 impl Remote for RemoteExecutor {
-    fn execute(&self, action: &Action, control: Control<'_>) -> Result<ActionResult, Declined> {
+    fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult, DeclineReason> {
         let _slot = self.slots.take();
         let history = &self.tracker.history;
         self.cluster.connect().map_err(failed)?;
-        let unsent = |error| Declined::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
+        let unsent = |error| DeclineReason::NeedsThisMachine(format!("it cannot be sent to a worker: {error:#}"));
         let shipment = self.sandbox.ship(action, control.purpose, &self.sent_variables).map_err(unsent)?;
         let layout = &self.sandbox.layout;
         let (inputs, paths) = input_root::of(&shipment, layout, history).map_err(unsent)?;
         let (built, sources): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| layout.is_built(path));
-        private_files::check(action, &layout.root, &sources).map_err(Declined::NeedsThisMachine)?;
-        self.built_values.check(action, &built, &shipment.helper).map_err(Declined::NeedsThisMachine)?;
+        private_files::check(action, &layout.root, &sources).map_err(DeclineReason::NeedsThisMachine)?;
+        self.built_values.check(action, &built, &shipment.helper).map_err(DeclineReason::NeedsThisMachine)?;
         let last = history.duration_of(&action.name).map(|last| last.saturating_mul(SLOWER));
         let limit = action.timeout.or(last).unwrap_or(UNKNOWN).saturating_add(MARGIN);
         let work = RemoteCommand { arguments: &shipped::COMMAND, output: shipped::RESULT, inputs, limit };
         let result = self.cluster.run(work, control, self.sandbox.spool()).map_err(failed)?;
         match self.sandbox.receive(&shipment, action, result) {
             Ok(WorkerOutcome::Ran(result)) => Ok(*result),
-            Ok(WorkerOutcome::NeedsThisMachine { why, has_failed: true }) => Err(Declined::FailedForWant(why)),
-            Ok(WorkerOutcome::NeedsThisMachine { why, .. }) => Err(Declined::NeedsThisMachine(why)),
+            Ok(WorkerOutcome::NeedsThisMachine { why, has_failed: true }) => Err(DeclineReason::FailedForWant(why)),
+            Ok(WorkerOutcome::NeedsThisMachine { why, .. }) => Err(DeclineReason::NeedsThisMachine(why)),
             Err(error) => Err(failed(self.cluster.blame(format!("its result cannot be read: {error:#}")))),
         }
     }
@@ -67,6 +67,6 @@ impl Remote for RemoteExecutor {
     }
 }
 
-fn failed(why: String) -> Declined {
-    Declined::Fault(format!("the remote executor failed: {why}"))
+fn failed(why: String) -> DeclineReason {
+    DeclineReason::Fault(format!("the remote executor failed: {why}"))
 }

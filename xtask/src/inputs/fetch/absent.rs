@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use data_rules::Archive;
 
-use super::{FetchStep, Store};
+use super::{ArchiveStore, FetchStep};
 use crate::cargo::Cargo;
 
 const LACKING: &str = "that needs the feature `archives`, which this build lacks\n\
@@ -19,7 +19,7 @@ impl Installer {
         Ok(Self)
     }
 
-    pub(super) fn install(&self, _: &Store, _: &Archive, _: &dyn Fn(FetchStep)) -> Result<PathBuf> {
+    pub(super) fn install(&self, _: &ArchiveStore, _: &Archive, _: &dyn Fn(FetchStep)) -> Result<PathBuf> {
         bail!(LACKING)
     }
 

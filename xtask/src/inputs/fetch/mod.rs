@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use data_rules::Archive;
 
 pub(crate) use progress::{FetchStep, Progress};
-pub(crate) use store::Store;
+pub(crate) use store::ArchiveStore;
 
 use crate::cargo::Cargo;
 use crate::files;
@@ -23,13 +23,13 @@ use install::Installer;
 
 /// Installs archives. Threads and processes may do so side by side.
 pub(crate) struct Fetcher {
-    store: Store,
+    store: ArchiveStore,
     installer: Installer,
 }
 
 impl Fetcher {
     pub(crate) fn new(cargo: &Cargo) -> Result<Self> {
-        Ok(Self { store: Store::locate()?, installer: Installer::new(cargo)? })
+        Ok(Self { store: ArchiveStore::locate()?, installer: Installer::new(cargo)? })
     }
 
     /// Installs `archive` if needed. Returns its absolute, link-free folder, whose name identifies the content.

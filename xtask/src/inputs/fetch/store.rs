@@ -17,11 +17,11 @@ const INSTALLED: &str = "archives-v1";
 /// The folder for installs in progress. Each has `KEY.lock`, and a folder `KEY` that only the lock's holder may use.
 const WORK: &str = "downloads-v1";
 
-pub(crate) struct Store {
+pub(crate) struct ArchiveStore {
     cache: CacheFolder,
 }
 
-impl Store {
+impl ArchiveStore {
     pub(crate) fn locate() -> Result<Self> {
         Ok(Self { cache: CacheFolder::locate()? })
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
 
-pub(super) struct Parts<'a> {
+pub(super) struct UrlParts<'a> {
     pub(super) scheme: &'a str,
     pub(super) userinfo: Option<&'a str>,
     pub(super) host: &'a str,
@@ -14,7 +14,7 @@ pub(super) struct Parts<'a> {
     pub(super) query: &'a str,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> UrlParts<'a> {
     pub(super) fn of(url: &'a str) -> Self {
         let until = |text: &'a str, ends: &[char]| text.split_at(text.find(ends).unwrap_or(text.len()));
         let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
@@ -33,7 +33,7 @@ impl<'a> Parts<'a> {
 
 /// `url` without its credentials and its query, either of which may be a secret.
 pub(super) fn shown(url: &str) -> String {
-    let parts = Parts::of(url);
+    let parts = UrlParts::of(url);
     if parts.has_bad_port() && url.contains('@') {
         return format!("{}://…", parts.scheme);
     }
@@ -42,7 +42,7 @@ pub(super) fn shown(url: &str) -> String {
 
 /// The file that a `file://` URL names, from `root` if it is relative; `None` for any other URL.
 pub(super) fn local_path(url: &str, root: &Path) -> Option<Result<PathBuf>> {
-    let Parts { scheme, host, path, .. } = Parts::of(url);
+    let UrlParts { scheme, host, path, .. } = UrlParts::of(url);
     scheme.eq_ignore_ascii_case("file").then(|| {
         let path = if host == "localhost" { path.to_owned() } else { format!("{host}{path}") };
         let path = percent_decode_str(&path).decode_utf8().context("its path is not UTF-8")?;
@@ -53,7 +53,7 @@ pub(super) fn local_path(url: &str, root: &Path) -> Option<Result<PathBuf>> {
 
 /// The last part of the URL's path, if that can name a file.
 pub(super) fn file_name(url: &str) -> Option<String> {
-    let Parts { scheme, host, path, .. } = Parts::of(url);
+    let UrlParts { scheme, host, path, .. } = UrlParts::of(url);
     let path = if path.is_empty() && scheme.eq_ignore_ascii_case("file") { host } else { path };
     let name = percent_decode_str(path.rsplit('/').next()?).decode_utf8().ok()?;
     let is_plain = Path::new(&*name).file_name().is_some_and(|last| last == &*name);

@@ -12,7 +12,7 @@ use libc::{BPF_ABS, BPF_B, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
 
-use crate::action::{AccessLog, Lack, Service};
+use crate::action::{AccessLog, DeniedResource, Service};
 
 /// An IPv4 raw socket gets a header of this size before each message. An IPv6 raw socket gets no header.
 const IPV4_HEADER: usize = 20;
@@ -28,12 +28,12 @@ enum RefusalPacket {
 }
 
 #[derive(Clone)]
-pub(super) struct Connections {
+pub(super) struct RefusedConnections {
     sockets: Arc<[(OwnedFd, RefusalPacket)]>,
     refused: Arc<Mutex<BTreeSet<Service>>>,
 }
 
-impl Connections {
+impl RefusedConnections {
     /// Opens the raw sockets that receive refusals. A kind of socket that the kernel lacks is left out.
     pub(super) fn watch() -> Self {
         let kinds = [
@@ -70,7 +70,7 @@ impl Connections {
         let has_counted = |counter| figures.iter().any(|(name, figure)| *name == counter && figure.trim() != "0");
         let is_unexplained = self.sockets.is_empty() && (has_counted("AttemptFails") || has_counted("NoPorts"));
         if has_counted("OutNoRoutes") || has_counted("Ip6OutNoRoutes") || is_unexplained {
-            log.lacks.insert(Lack::Network);
+            log.lacks.insert(DeniedResource::Network);
         }
     }
 

@@ -12,7 +12,7 @@ use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
 use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
-use crate::action::{AccessLog, Lack};
+use crate::action::{AccessLog, DeniedResource};
 use crate::files::{self, RawPath};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
 use crate::sandbox::supplies::is_channel;
@@ -55,7 +55,7 @@ impl HostWatch {
         // Through an overlay, a socket refuses every connection.
         let is_supplied = |path: &&RawPath| path.ancestors().any(|above| spec.supplied.contains_key(above));
         let channels = used.iter().filter(is_supplied).filter(|path| is_channel(path));
-        log.lacks.extend(channels.cloned().map(Lack::HostPath));
+        log.lacks.extend(channels.cloned().map(DeniedResource::HostPath));
         log.host.append(&mut used);
         log.host.extend(self.assumed.into_iter().map(RawPath));
         log.host.extend(self.files.into_iter().filter(|file| !is_surely_unused(file)).map(RawPath));

@@ -2,7 +2,7 @@
 
 mod connections;
 mod host;
-mod mirror;
+mod look_up_recorder;
 mod name_cache;
 mod network;
 mod overlay;
@@ -18,18 +18,18 @@ use anyhow::{Context, Result};
 use rustix::process::{Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
-use super::job::{Job, SandboxSpec};
+use super::job::{SandboxJob, SandboxSpec};
 use super::{preload, process, trace};
 use crate::action::{AccessLog, Termination};
-use connections::Connections;
+use connections::RefusedConnections;
 use host::HostWatch;
-use mirror::Mirror;
+use look_up_recorder::LookUpRecorder;
 use reclaim::ReclaimMonitor;
 use refusal::{no_namespace, refused};
 use touch_detector::TouchDetector;
 
 /// Runs `job` in the sandbox `spec`. Except on a worker, this returns in a fork: process 1 of the new pid namespace.
-pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
+pub(super) fn run(job: SandboxJob, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     unshare(spec)?;
     if spec.shipped.is_none() {
         become_init()?;
@@ -38,7 +38,7 @@ pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLo
     if !spec.host_network {
         network::raise_loopback().map_err(refused("cannot bring up the sandbox's loopback interface"))?;
     }
-    let connections = (!spec.host_network).then(Connections::watch);
+    let connections = (!spec.host_network).then(RefusedConnections::watch);
     let (termination, mut log) = preload::observe(job, spec, |job| {
         if !spec.discover && spec.shipped.is_none() {
             return witnessed(job, spec, host, mirror, connections.clone());
@@ -59,11 +59,11 @@ pub(super) fn run(job: Job, spec: &SandboxSpec) -> Result<(Termination, AccessLo
 
 /// Runs `job` untraced, and learns from the kernel's caches what it used.
 fn witnessed(
-    job: &Job,
+    job: &SandboxJob,
     spec: &SandboxSpec,
     host: HostWatch,
-    mirror: Option<Mirror>,
-    connections: Option<Connections>,
+    mirror: Option<LookUpRecorder>,
+    connections: Option<RefusedConnections>,
 ) -> Result<(Termination, AccessLog)> {
     let reclaim = ReclaimMonitor::so_far();
     host.arm();

@@ -12,9 +12,9 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 
-use super::mirror::Mirror;
+use super::look_up_recorder::LookUpRecorder;
 use crate::files::RawPath;
-use crate::sandbox::job::{Mask, SandboxSpec};
+use crate::sandbox::job::{HiddenEntries, SandboxSpec};
 use crate::sandbox::layout::is_below;
 
 /// A tmpfs in the scratch folder, for layers. A layer on the workspace's own file system would overlap the workspace.
@@ -25,7 +25,7 @@ const EMPTY: &str = "stage/empty";
 const TMP_FOLDERS: &str = "stage/tmp-folders";
 const WHITEOUT: &str = "stage/whiteout";
 
-pub(super) struct Overlays<'a> {
+pub(super) struct OverlayMounts<'a> {
     spec: &'a SandboxSpec,
     mounted: usize,
     /// The folder for upper layers. It is on disk, unless the disk is itself an overlay or lacks extended attributes.
@@ -33,12 +33,12 @@ pub(super) struct Overlays<'a> {
     /// Whether the scratch folder is in memory, where the kernel keeps no record of a name that was not found.
     forgets_failed_looks: bool,
     /// The FUSE layer that records failed look-ups. `None` if it is not needed, or cannot be mounted.
-    pub(super) mirror: Option<Mirror>,
+    pub(super) mirror: Option<LookUpRecorder>,
     /// The upper layer of each folder of the workspace that is an overlay.
     pub(super) of_workspace: Vec<(PathBuf, File)>,
 }
 
-impl<'a> Overlays<'a> {
+impl<'a> OverlayMounts<'a> {
     pub(super) fn new(spec: &'a SandboxSpec) -> Result<Self> {
         const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58F6];
         fs::create_dir(EMPTY)?;
@@ -47,7 +47,7 @@ impl<'a> Overlays<'a> {
             |folder| rustix::fs::getxattr(folder, "user.probe", &mut [0; 0][..]) != Err(Errno::OPNOTSUPP);
         let writes = if has_attributes(".") || !has_attributes(STAGE) { "." } else { STAGE };
         let forgets_failed_looks = IN_MEMORY.contains(&(rustix::fs::statfs(".")?.f_type as u32));
-        let mirror = spec.tells_names.then(Mirror::mount).and_then(Result::ok);
+        let mirror = spec.tells_names.then(LookUpRecorder::mount).and_then(Result::ok);
         Ok(Self { spec, mounted: 0, writes, forgets_failed_looks, mirror, of_workspace: Vec::new() })
     }
 
@@ -142,7 +142,7 @@ impl<'a> Overlays<'a> {
         Ok(entries)
     }
 
-    /// Like [`Overlays::mount`], but adds the mirror as the lowest layer if that is possible.
+    /// Like [`OverlayMounts::mount`], but adds the mirror as the lowest layer if that is possible.
     pub(super) fn mount_mirrored(&mut self, layers: &str, point: &Path, seen_at: &Path) -> Result<String> {
         if let Some(mirror) = self.mirror.take() {
             let below = mirror.below(lowest(layers), seen_at)?;
@@ -217,7 +217,7 @@ impl<'a> Overlays<'a> {
         self.mount(&format!("{copies}:{}", by_descriptor(&layer)), "", point).map(drop)
     }
 
-    fn masked(&self, mask: &'a Mask) -> impl Iterator<Item = &'a OsString> + use<'a> {
+    fn masked(&self, mask: &'a HiddenEntries) -> impl Iterator<Item = &'a OsString> + use<'a> {
         let undeclared = if self.spec.shows_undeclared { &[][..] } else { &mask.undeclared };
         undeclared.iter().chain(&mask.hidden)
     }

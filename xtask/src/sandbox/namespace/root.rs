@@ -15,10 +15,10 @@ use rustix::mount::{
 };
 
 use super::host::{HostWatch, cannot_watch};
-use super::mirror::Mirror;
-use super::overlay::{self, Overlays, STAGE};
+use super::look_up_recorder::LookUpRecorder;
+use super::overlay::{self, OverlayMounts, STAGE};
 use super::refusal::refused;
-use super::writes::Writes;
+use super::writes::OverlayWrites;
 use crate::action::TARGET_TMP;
 use crate::files;
 use crate::sandbox::job::SandboxSpec;
@@ -36,7 +36,7 @@ const DEVICE_LINKS: [&str; 4] = ["fd", "stderr", "stdin", "stdout"];
 const LARGEST_COPY: u64 = 1 << 20;
 
 /// What is mounted at one place.
-enum Source {
+enum MountSource {
     ReadOnly(PathBuf),
     Writable(PathBuf),
     /// A folder whose writes are thrown away.
@@ -51,7 +51,7 @@ enum Source {
     Proc,
 }
 
-pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Writes, Option<Mirror>)> {
+pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, OverlayWrites, Option<LookUpRecorder>)> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .map_err(refused("cannot make mounts private"))?;
     std::env::set_current_dir(scratch)?;
@@ -64,7 +64,7 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
 
     let mounts = plan(spec);
     lay_out(spec, &mounts)?;
-    let mut overlays = Overlays::new(spec)?;
+    let mut overlays = OverlayMounts::new(spec)?;
     overlays.mount_mirrored(SKELETON, WRITABLE_ROOT.as_ref(), "/".as_ref())?;
     mount_bind(WRITABLE_ROOT, ROOT)?;
     make_read_only(Path::new(ROOT))?;
@@ -74,14 +74,14 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
     for (place, source) in &mounts {
         attach(place, source, &mut overlays)
             .with_context(|| format!("cannot mount {} in the sandbox", place.display()))?;
-        if let (Source::ReadOnly(_), Some(inner_mounts)) = (source, spec.watched.get(place)) {
+        if let (MountSource::ReadOnly(_), Some(inner_mounts)) = (source, spec.watched.get(place)) {
             watch(place, inner_mounts, &mut overlays, &mut host);
-        } else if let Source::Supplied = source {
+        } else if let MountSource::Supplied = source {
             supply(place, &spec.supplied[place], &mut overlays, &mut host);
         }
     }
 
-    let writes = Writes { scratch: File::open(".")?, layers: overlays.of_workspace };
+    let writes = OverlayWrites { scratch: File::open(".")?, layers: overlays.of_workspace };
     std::env::set_current_dir(ROOT)?;
     rustix::process::pivot_root(".", ".").map_err(refused("cannot change the root folder"))?;
     rustix::mount::unmount(".", UnmountFlags::DETACH)?;
@@ -91,49 +91,55 @@ pub(super) fn enter(spec: &SandboxSpec, scratch: &Path) -> Result<(HostWatch, Wr
 }
 
 /// Returns the mounts by path. In that order, each mount comes after the mounts that contain it.
-fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
+fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, MountSource> {
     let mut mounts: BTreeMap<_, _> =
-        spec.host.iter().map(|path| (path.clone(), Source::ReadOnly(path.clone()))).collect();
+        spec.host.iter().map(|path| (path.clone(), MountSource::ReadOnly(path.clone()))).collect();
     mounts.extend([
-        ("/proc".into(), if spec.shipped.is_some() { Source::Writable("/proc".into()) } else { Source::Proc }),
-        ("/tmp".into(), Source::Scratch("tmp".into())),
-        ("/var/tmp".into(), Source::Scratch("var-tmp".into())),
-        (spec.workspace.clone(), Source::Workspace),
-        (crate::sandbox::preload::folder_inside(), Source::Writable(OBSERVER.into())),
+        (
+            "/proc".into(),
+            if spec.shipped.is_some() { MountSource::Writable("/proc".into()) } else { MountSource::Proc },
+        ),
+        ("/tmp".into(), MountSource::Scratch("tmp".into())),
+        ("/var/tmp".into(), MountSource::Scratch("var-tmp".into())),
+        (spec.workspace.clone(), MountSource::Workspace),
+        (crate::sandbox::preload::folder_inside(), MountSource::Writable(OBSERVER.into())),
     ]);
-    mounts.extend(spec.supplied.keys().map(|path| (path.clone(), Source::Supplied)));
-    mounts.extend(spec.aliases.iter().map(|(place, real)| (place.clone(), Source::Writable(real.clone()))));
+    mounts.extend(spec.supplied.keys().map(|path| (path.clone(), MountSource::Supplied)));
+    mounts.extend(spec.aliases.iter().map(|(place, real)| (place.clone(), MountSource::Writable(real.clone()))));
     let devices = if spec.has_few_devices { &COMMON_DEVICES[..] } else { &[""] };
     let devices = devices.iter().map(|name| Path::new("/dev").join(name).components().collect::<PathBuf>());
-    mounts.extend(devices.filter(|device| device.exists()).map(|device| (device.clone(), Source::Writable(device))));
+    mounts
+        .extend(devices.filter(|device| device.exists()).map(|device| (device.clone(), MountSource::Writable(device))));
     if fs::symlink_metadata("/dev/shm").is_ok_and(|found| found.is_dir()) {
-        mounts.insert("/dev/shm".into(), Source::Scratch("shm".into()));
+        mounts.insert("/dev/shm".into(), MountSource::Scratch("shm".into()));
     }
     for folder in &spec.build_folders {
-        let source = if spec.build_is_open { Source::Writable(folder.clone()) } else { Source::Skeleton };
+        let source = if spec.build_is_open { MountSource::Writable(folder.clone()) } else { MountSource::Skeleton };
         mounts.insert(folder.clone(), source);
     }
     if !spec.build_is_open {
         let others = spec.other_programs.iter().filter(|path| spec.discover && path.exists()).map(|path| (path, path));
-        mounts.extend(others.chain(&spec.built).map(|(place, from)| (place.clone(), Source::ReadOnly(from.clone()))));
-        mounts.extend(spec.inner_build.iter().map(|folder| (folder.clone(), Source::Writable(folder.clone()))));
-        mounts.extend(spec.out_dirs.iter().map(|folder| (folder.clone(), Source::Overlaid(folder.clone()))));
+        mounts.extend(
+            others.chain(&spec.built).map(|(place, from)| (place.clone(), MountSource::ReadOnly(from.clone()))),
+        );
+        mounts.extend(spec.inner_build.iter().map(|folder| (folder.clone(), MountSource::Writable(folder.clone()))));
+        mounts.extend(spec.out_dirs.iter().map(|folder| (folder.clone(), MountSource::Overlaid(folder.clone()))));
     }
     for (index, place) in spec.target_tmp.iter().enumerate().filter(|(_, place)| !spec.build_is_open || place.is_dir())
     {
-        mounts.insert(place.clone(), Source::Scratch(format!("{TARGET_TMP}{index}").into()));
+        mounts.insert(place.clone(), MountSource::Scratch(format!("{TARGET_TMP}{index}").into()));
     }
 
     // A path that the mount above it already shows needs no mount of its own.
     let is_shown = |place: &Path| match holder(&mounts, place) {
-        Some((above, Source::ReadOnly(from))) => {
+        Some((above, MountSource::ReadOnly(from))) => {
             above == from && (spec.watched.contains_key(above) || !spec.watched.contains_key(place))
         }
-        Some((_, Source::Writable(_) | Source::Overlaid(_))) => true,
+        Some((_, MountSource::Writable(_) | MountSource::Overlaid(_))) => true,
         _ => false,
     };
-    let needless = |(place, source): &(&PathBuf, &Source)| {
-        matches!(source, Source::ReadOnly(from) if from == *place) && is_shown(place)
+    let needless = |(place, source): &(&PathBuf, &MountSource)| {
+        matches!(source, MountSource::ReadOnly(from) if from == *place) && is_shown(place)
     };
     let needless: Vec<_> = mounts.iter().filter(needless).map(|(place, _)| place.clone()).collect();
     for place in needless {
@@ -143,26 +149,26 @@ fn plan(spec: &SandboxSpec) -> BTreeMap<PathBuf, Source> {
 }
 
 /// The nearest mount above `place`.
-fn holder<'a>(mounts: &'a BTreeMap<PathBuf, Source>, place: &Path) -> Option<(&'a PathBuf, &'a Source)> {
+fn holder<'a>(mounts: &'a BTreeMap<PathBuf, MountSource>, place: &Path) -> Option<(&'a PathBuf, &'a MountSource)> {
     place.ancestors().skip(1).find_map(|above| mounts.get_key_value(above))
 }
 
 /// Makes each mount point and link, in the skeleton or scratch folder that will be visible at its path.
-fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()> {
+fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, MountSource>) -> Result<()> {
     let backing = |place: &Path| match holder(mounts, place) {
-        None | Some((_, Source::Skeleton)) => Some(under(SKELETON, place)),
-        Some((above, Source::Scratch(folder))) => Some(folder.join(place.strip_prefix(above).ok()?)),
+        None | Some((_, MountSource::Skeleton)) => Some(under(SKELETON, place)),
+        Some((above, MountSource::Scratch(folder))) => Some(folder.join(place.strip_prefix(above).ok()?)),
         Some(_) => None,
     };
     for (place, source) in mounts {
-        if let Source::Scratch(folder) = source {
+        if let MountSource::Scratch(folder) = source {
             fs::create_dir_all(folder)?;
             fs::set_permissions(folder, fs::Permissions::from_mode(0o1777))?;
         }
         let Some(point) = backing(place) else { continue };
         let made = match source {
-            Source::ReadOnly(from) | Source::Writable(from) if !from.is_dir() => make_file(&point),
-            Source::Supplied if !place.is_dir() => make_file(&point),
+            MountSource::ReadOnly(from) | MountSource::Writable(from) if !from.is_dir() => make_file(&point),
+            MountSource::Supplied if !place.is_dir() => make_file(&point),
             _ => fs::create_dir_all(&point),
         };
         made.with_context(|| format!("cannot make a mount point for {}", place.display()))?;
@@ -182,7 +188,7 @@ fn lay_out(spec: &SandboxSpec, mounts: &BTreeMap<PathBuf, Source>) -> Result<()>
 /// Makes the folders in which the sandbox has to notice a failed look-up.
 fn make_withheld_folders(
     spec: &SandboxSpec,
-    mounts: &BTreeMap<PathBuf, Source>,
+    mounts: &BTreeMap<PathBuf, MountSource>,
     backing: impl Fn(&Path) -> Option<PathBuf>,
 ) -> io::Result<()> {
     let guarded = spec.other_programs.iter().chain(&spec.bookkeeping).filter_map(|path| path.parent());
@@ -209,23 +215,23 @@ fn with_parents(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::
     path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| make(path))
 }
 
-fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<()> {
+fn attach(place: &Path, source: &MountSource, overlays: &mut OverlayMounts<'_>) -> Result<()> {
     let point = under(ROOT, place);
     match source {
-        Source::ReadOnly(from) => {
+        MountSource::ReadOnly(from) => {
             mount_bind_recursive(from, &point)?;
             make_read_only(&point)?;
         }
-        Source::Supplied => {
+        MountSource::Supplied => {
             mount_bind_recursive(place, &point)?;
             make_read_only(&point)?;
         }
-        Source::Scratch(from) if place == "/tmp" => overlays.mount_tmp(from, &point)?,
-        Source::Overlaid(from) => overlays.mount_out_dir(from, &point)?,
-        Source::Writable(from) | Source::Scratch(from) => mount_bind_recursive(from, &point)?,
-        Source::Skeleton => mount_bind(under(WRITABLE_ROOT, place), &point)?,
-        Source::Workspace => overlays.mount_workspace(&point)?,
-        Source::Proc => {
+        MountSource::Scratch(from) if place == "/tmp" => overlays.mount_tmp(from, &point)?,
+        MountSource::Overlaid(from) => overlays.mount_out_dir(from, &point)?,
+        MountSource::Writable(from) | MountSource::Scratch(from) => mount_bind_recursive(from, &point)?,
+        MountSource::Skeleton => mount_bind(under(WRITABLE_ROOT, place), &point)?,
+        MountSource::Workspace => overlays.mount_workspace(&point)?,
+        MountSource::Proc => {
             mount("proc", &point, "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)
                 .map_err(refused("cannot mount a procfs"))?
         }
@@ -234,7 +240,7 @@ fn attach(place: &Path, source: &Source, overlays: &mut Overlays<'_>) -> Result<
 }
 
 /// Covers the already mounted supplied `path` with a writable overlay or copy, if the user could write to the original.
-fn supply(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, host: &mut HostWatch) {
+fn supply(path: &Path, inner_mounts: &[PathBuf], overlays: &mut OverlayMounts<'_>, host: &mut HostWatch) {
     let point = under(ROOT, path);
     let writable = path.metadata().ok().filter(|_| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok());
     match writable {
@@ -249,7 +255,7 @@ fn supply(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, ho
 }
 
 /// Covers the already mounted host `path` with overlays that record which names are looked up in it.
-fn watch(path: &Path, inner_mounts: &[PathBuf], overlays: &mut Overlays<'_>, host: &mut HostWatch) {
+fn watch(path: &Path, inner_mounts: &[PathBuf], overlays: &mut OverlayMounts<'_>, host: &mut HostWatch) {
     let point = under(ROOT, path);
     let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
     let inner = if is_folder && !inner_mounts.iter().any(|inner| is_below(inner, path)) {

@@ -20,11 +20,11 @@ use rustix::fs::AtFlags;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::connections::Connections;
+use super::connections::RefusedConnections;
 use super::host::{FILE_CANARY, files_used_in};
-use super::mirror::Mirror;
+use super::look_up_recorder::LookUpRecorder;
 use super::name_cache::{CANARY, FORGOTTEN, cached, open_folder};
-use crate::action::{AccessLog, Lack, NameLookUps, TouchKind};
+use crate::action::{AccessLog, DeniedResource, NameLookUps, TouchKind};
 use crate::files::RawPath;
 use crate::sandbox::job::{SandboxSpec, WithheldFolder};
 
@@ -63,7 +63,7 @@ struct GuardedFolder {
 
 impl<'a> TouchDetector<'a> {
     /// Starts watching. The detector's thread also reads the refusals of the run's `connections` as they arrive.
-    pub(super) fn new(spec: &'a SandboxSpec, connections: Option<Connections>) -> Result<Self> {
+    pub(super) fn new(spec: &'a SandboxSpec, connections: Option<RefusedConnections>) -> Result<Self> {
         let mut folders: BTreeMap<&Path, (Vec<OsString>, bool)> = BTreeMap::new();
         for mask in spec.masks.iter().filter(|mask| !mask.undeclared.is_empty()) {
             folders.insert(&mask.folder, (mask.undeclared.clone(), true));
@@ -97,7 +97,7 @@ impl<'a> TouchDetector<'a> {
         let watch = Arc::new(FolderWatcher { inotify, guards, withheld_folders, seen: Mutex::default() });
         let reader = Arc::clone(&watch);
         std::thread::spawn(move || {
-            let sources = connections.iter().flat_map(Connections::sockets).chain([&reader.inotify]);
+            let sources = connections.iter().flat_map(RefusedConnections::sockets).chain([&reader.inotify]);
             let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::IN)).collect();
             while matches!(poll(&mut sources, None), Ok(_) | Err(Errno::INTR)) {
                 connections.iter().for_each(|connections| drop(connections.read()));
@@ -110,8 +110,8 @@ impl<'a> TouchDetector<'a> {
     }
 
     /// Returns what the run touched and looked for. Call this once every process of the run has ended.
-    pub(super) fn log(self, mirror: Option<&Mirror>) -> AccessLog {
-        let names = mirror.map(Mirror::take);
+    pub(super) fn log(self, mirror: Option<&LookUpRecorder>) -> AccessLog {
+        let names = mirror.map(LookUpRecorder::take);
         self.watch.read_events();
         let WatchedEvents { mut log, listed, created } =
             std::mem::take(&mut *self.watch.seen.lock().expect("the reader does not panic"));
@@ -142,10 +142,12 @@ impl<'a> TouchDetector<'a> {
                 .filter(|name| withheld_folder.seen_at.join(name).symlink_metadata().is_err());
             let folder = RawPath(withheld_folder.real.clone());
             if withheld_folder.is_built {
-                log.lacks
-                    .extend((withheld_folder.is_partial || absent.next().is_some()).then_some(Lack::BuildPath(folder)));
+                log.lacks.extend(
+                    (withheld_folder.is_partial || absent.next().is_some())
+                        .then_some(DeniedResource::BuildPath(folder)),
+                );
             } else if withheld_folder.is_partial {
-                log.lacks.insert(Lack::HostPath(folder));
+                log.lacks.insert(DeniedResource::HostPath(folder));
             } else {
                 log.withheld.extend(absent.map(|name| RawPath(withheld_folder.real.join(name))));
                 log.host.insert(folder);

@@ -13,13 +13,13 @@ use crate::action::WRITTEN;
 use crate::files::{self, RawPath};
 
 /// Handles to the folders with a run's writes. They are held open, since no path inside the sandbox leads to them.
-pub(super) struct Writes {
+pub(super) struct OverlayWrites {
     pub(super) scratch: File,
     /// Each upper layer, with the folder that it covers. The folder is relative to the workspace root.
     pub(super) layers: Vec<(PathBuf, File)>,
 }
 
-impl Writes {
+impl OverlayWrites {
     /// Copies the written files to the scratch folder, and returns the paths that were removed or made anew.
     pub(super) fn collect(&self) -> io::Result<BTreeSet<RawPath>> {
         let copies = Path::new(&by_descriptor(&self.scratch)).join(WRITTEN);

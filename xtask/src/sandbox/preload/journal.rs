@@ -6,7 +6,7 @@
 
 use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, Ordering::Relaxed};
 
-/// The variable that tells the library where the journal is. Its value is a [`Role`] as one character, then the path.
+/// The variable that tells the library where the journal is. Its value is a [`ProcessRole`] as one character, then the path.
 pub const VARIABLE: &str = "CARGO_RUNFILES_JOURNAL";
 
 /// The value of [`VARIABLE`] is padded to this unusual length, so that the library can spot a copy in `malloc`.
@@ -39,7 +39,7 @@ pub const MOST_BY_NAME: usize = 6 << 20;
 
 /// Whether a process belongs to the run itself or is a tool of the compiler.
 #[repr(u8)]
-pub enum Role {
+pub enum ProcessRole {
     /// The process is part of a test or of a unit of a build.
     Running = b't',
     /// A compiler has started the process as one of its tools, such as the linker.
@@ -64,13 +64,13 @@ pub struct Journal {
     pub silent_tools: AtomicI32,
     /// How many bytes of `records` are in use. It exceeds the size of `records` once they overflow.
     length: AtomicU32,
-    /// Each record is a [`Kind`], a text and a NUL.
+    /// Each record is a [`RecordKind`], a text and a NUL.
     records: [AtomicU8; 32_736],
 }
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-pub enum Kind {
+pub enum RecordKind {
     /// The text is the name of a variable that was read.
     Variable = 1,
     /// The text is the path of a program that may read any variable unseen.
@@ -90,7 +90,7 @@ pub enum Kind {
 
 impl Journal {
     /// Adds a record, unless it is there already.
-    pub fn add(&self, kind: Kind, text: &[u8]) {
+    pub fn add(&self, kind: RecordKind, text: &[u8]) {
         let is_same = |record: &[AtomicU8]| record.iter().map(|byte| byte.load(Relaxed)).eq(text.iter().copied());
         if self.is_full() || self.texts(kind).any(is_same) {
             return;
@@ -102,7 +102,7 @@ impl Journal {
     }
 
     /// The text of each record of one `kind`.
-    pub fn texts(&self, kind: Kind) -> impl Iterator<Item = &[AtomicU8]> {
+    pub fn texts(&self, kind: RecordKind) -> impl Iterator<Item = &[AtomicU8]> {
         let taken = self.records.get(..self.length.load(Relaxed) as usize).unwrap_or(&self.records);
         let records = taken.split(|byte| byte.load(Relaxed) == 0).filter_map(<[_]>::split_first);
         records.filter(move |(first, _)| first.load(Relaxed) == kind as u8).map(|(_, text)| text)

@@ -18,12 +18,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result};
 use rustix::fs::MemfdFlags;
 
-use super::job::{Job, SandboxSpec};
+use super::job::{SandboxJob, SandboxSpec};
 use super::scratch::INSIDE;
-use crate::action::{AccessLog, Env, Lack, Service, Termination, VariableUse};
+use crate::action::{AccessLog, DeniedResource, Env, Service, Termination, VariableUse};
 #[cfg(remote_execution)]
 pub(super) use journal::FOR_TERMINALS;
-use journal::{Journal, Kind, Role};
+use journal::{Journal, ProcessRole, RecordKind};
 
 /// The compiled library. It is empty if it could not be linked, and then every variable counts as read.
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
@@ -53,9 +53,9 @@ pub(super) fn folder_inside() -> PathBuf {
 
 /// Calls `run` on `job`. If `spec` asks for it, preloads the library and adds what the library saw to the log.
 pub(super) fn observe(
-    mut job: Job,
+    mut job: SandboxJob,
     spec: &SandboxSpec,
-    run: impl FnOnce(&Job) -> Result<(Termination, AccessLog)>,
+    run: impl FnOnce(&SandboxJob) -> Result<(Termination, AccessLog)>,
 ) -> Result<(Termination, AccessLog)> {
     let preload = spec
         .preloads
@@ -107,7 +107,7 @@ impl Preload {
             libraries.extend(env.get(OsStr::new("LD_PRELOAD")).into_iter().flat_map(|users| [":".as_ref(), &**users]));
             env.insert("LD_PRELOAD".into(), libraries);
             let padding = "/".repeat(journal::VALUE_LENGTH - 1 - journal_path.as_os_str().len());
-            let role = format!("{}{padding}", char::from(Role::Running as u8));
+            let role = format!("{}{padding}", char::from(ProcessRole::Running as u8));
             env.insert(journal::VARIABLE.into(), OsString::from_iter([role.as_ref(), journal_path.as_os_str()]));
         }
         Ok(Self { _library: library, journal, commands })
@@ -141,21 +141,21 @@ impl Preload {
         let has = |kind| texts(kind).next().is_some();
         let is_complete = journal.loaded.load(Relaxed) >= journal.started.load(Relaxed) + self.commands as i32;
 
-        log.variables.names = texts(Kind::Variable).collect();
-        log.variables.names.extend(LOCALE.into_iter().filter(|_| has(Kind::Locale)).map(str::to_owned));
-        log.variables.any = match texts(Kind::ReadsAnyVariable).next() {
+        log.variables.names = texts(RecordKind::Variable).collect();
+        log.variables.names.extend(LOCALE.into_iter().filter(|_| has(RecordKind::Locale)).map(str::to_owned));
+        log.variables.any = match texts(RecordKind::ReadsAnyVariable).next() {
             Some(program) => Some(format!("ran {program}")),
             None if !is_complete => Some("ran a program that could not be observed, such as a static one".to_owned()),
             None if journal.silent_tools.load(Relaxed) > 0 => Some("was linked through a script".to_owned()),
-            None if journal.listings.load(Relaxed) > 0 || has(Kind::ListedVariables) || journal.is_full() => {
+            None if journal.listings.load(Relaxed) > 0 || has(RecordKind::ListedVariables) || journal.is_full() => {
                 Some("listed its variables".to_owned())
             }
             None => None,
         };
-        log.read_clock = has(Kind::Clock) || !is_complete || journal.is_full();
-        log.crossed_mounts = has(Kind::CrossedMounts);
-        log.lacks.extend(texts(Kind::Setuid).map(Lack::Setuid));
-        log.refused.extend(texts(Kind::AbstractSocket).map(Service::Abstract));
+        log.read_clock = has(RecordKind::Clock) || !is_complete || journal.is_full();
+        log.crossed_mounts = has(RecordKind::CrossedMounts);
+        log.lacks.extend(texts(RecordKind::Setuid).map(DeniedResource::Setuid));
+        log.refused.extend(texts(RecordKind::AbstractSocket).map(Service::Abstract));
         Ok(())
     }
 }

@@ -7,12 +7,12 @@ use std::path::{Component, Path};
 use anyhow::{Result, ensure};
 
 use super::form::{PRINTED, REPORT, Report};
-use super::shipment::Shipment;
+use super::shipment::WorkerUpload;
 use crate::action::output::Output;
 use crate::action::{AccessLog, Action, ActionResult, MissingPath, NameLookUps, Termination, TouchKind};
 use crate::cargo::{LIBRARY_PATH, search_path};
 use crate::files::{RawPath, Route};
-use crate::sandbox::job::{Mask, SandboxSpec};
+use crate::sandbox::job::{HiddenEntries, SandboxSpec};
 
 use crate::sandbox::scratch::INSIDE;
 use crate::sandbox::{CROSSED_MOUNTS, HostLayout, Sandbox};
@@ -40,14 +40,14 @@ pub(crate) enum WorkerOutcome {
 struct WorkerReportReader<'a> {
     layout: &'a HostLayout,
     here: &'a SandboxSpec,
-    masks: HashMap<&'a Path, &'a Mask>,
+    masks: HashMap<&'a Path, &'a HiddenEntries>,
     log: AccessLog,
     names: NameLookUps,
 }
 
 impl Sandbox {
     /// Reads the `result` of a `shipment`. What the run left goes to a scratch folder, as if it had run here.
-    pub(crate) fn receive(&self, shipment: &Shipment, action: &Action, result: File) -> Result<WorkerOutcome> {
+    pub(crate) fn receive(&self, shipment: &WorkerUpload, action: &Action, result: File) -> Result<WorkerOutcome> {
         let scratch = self.scratch()?;
         tar::Archive::new(std::io::BufReader::new(result)).unpack(&scratch.folder)?;
         let (termination, mut log, duration): Report = postcard::from_bytes(&fs::read(scratch.folder.join(REPORT))?)?;

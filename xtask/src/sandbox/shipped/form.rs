@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::action::{AccessLog, Termination};
 use crate::files::{self, RawPath};
-use crate::sandbox::job::Job;
+use crate::sandbox::job::SandboxJob;
 
 // The entries of the input root.
 pub(crate) const HELPER: &str = "helper";
@@ -30,7 +30,7 @@ pub(crate) const COMMAND: [&str; 2] = ["./helper", "--serve-as-worker"];
 /// What a worker has to run. The job's source paths are relative to [`FILES`], and the worker adds its own host paths.
 #[derive(Serialize, Deserialize)]
 pub(super) struct WorkOrder {
-    pub(super) job: Job,
+    pub(super) job: SandboxJob,
     pub(super) out_folders: Vec<RawPath>,
     pub(super) timeout: Option<Duration>,
 }

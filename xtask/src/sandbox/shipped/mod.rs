@@ -12,5 +12,5 @@ mod worker;
 
 pub(crate) use findings::WorkerOutcome;
 pub(crate) use form::{COMMAND, FILES, HELPER, ModesAndLinks, ORDER, RESULT, escaped};
-pub(crate) use shipment::Shipment;
+pub(crate) use shipment::WorkerUpload;
 pub(crate) use worker::work_if_asked;

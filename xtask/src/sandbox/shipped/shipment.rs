@@ -9,9 +9,9 @@ use rustix::process::{getegid, geteuid};
 
 use super::form::WorkOrder;
 use super::helper;
-use crate::action::{AccessLog, Action, Purpose};
+use crate::action::{AccessLog, Action, RunPurpose};
 use crate::files::Route;
-use crate::sandbox::job::{Job, SandboxSpec, WorkerSetup};
+use crate::sandbox::job::{SandboxJob, SandboxSpec, WorkerSetup};
 use crate::sandbox::layout::SYSTEM_FOLDERS;
 use crate::sandbox::preload::FOR_TERMINALS;
 use crate::sandbox::scratch::INSIDE;
@@ -31,7 +31,7 @@ const SWITCHES: [&str; 8] = [
     "RUST_TEST_THREADS",
 ];
 
-pub(crate) struct Shipment {
+pub(crate) struct WorkerUpload {
     pub(crate) helper: PathBuf,
     pub(crate) order: Vec<u8>,
     /// The files and folders to send. Each has its name in the shipment, its local path, and how much of it is sent.
@@ -42,7 +42,7 @@ pub(crate) struct Shipment {
     unsent: BTreeSet<String>,
 }
 
-impl Shipment {
+impl WorkerUpload {
     /// Why the run with this `log` might have ended differently if it had had the user's unsent variables.
     pub(super) fn lacked_variable(&self, log: &AccessLog) -> Option<String> {
         if let Some(name) = self.unsent.intersection(&log.variables.names).next() {
@@ -59,7 +59,12 @@ impl Shipment {
 
 impl Sandbox {
     /// Prepares `action` for a worker. `sendable` names the user's variables that may leave this machine.
-    pub(crate) fn ship(&self, action: &Action, purpose: Purpose, sendable: &BTreeSet<OsString>) -> Result<Shipment> {
+    pub(crate) fn ship(
+        &self,
+        action: &Action,
+        purpose: RunPurpose,
+        sendable: &BTreeSet<OsString>,
+    ) -> Result<WorkerUpload> {
         let layout = &self.layout;
         let mut here = self.spec(action, purpose)?;
         let mut env = private_variables(INSIDE.as_ref());
@@ -118,7 +123,7 @@ impl Sandbox {
         let commands = action.commands.clone();
         let cwd = action.cwd.clone();
         let scratch = PathBuf::new();
-        let job = Job {
+        let job = SandboxJob {
             commands,
             cwd,
             env,
@@ -134,6 +139,6 @@ impl Sandbox {
             timeout: action.timeout,
         })?;
         let helper = helper::in_folder(&self.cargo.workspace.state_folder().join("worker"))?;
-        Ok(Shipment { helper, order, parts, here, unsent })
+        Ok(WorkerUpload { helper, order, parts, here, unsent })
     }
 }

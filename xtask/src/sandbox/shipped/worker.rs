@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::form::{self, COMMAND, FILES, ORDER, PRINTED, REPORT, RESULT, Report, WorkOrder};
-use crate::action::{ActionResult, Control, Purpose, Scratch, TARGET_TMP, WRITTEN};
+use crate::action::{ActionResult, RunControl, RunPurpose, ScratchFolders, TARGET_TMP, WRITTEN};
 use crate::files::{self, Route};
 use crate::sandbox::job::SandboxSpec;
 use crate::sandbox::launch::launch;
@@ -35,7 +35,7 @@ fn work() -> Result<()> {
     scratch.make_outputs(out_folders.iter().map(|folder| &**folder))?;
     job.scratch.clone_from(&scratch.folder);
     job.spec.iter_mut().try_for_each(|spec| settle(spec, &copies))?;
-    let result = launch(&resident, job, timeout, Control::unattended(Purpose::Verdict), &area.folder)?;
+    let result = launch(&resident, job, timeout, RunControl::unattended(RunPurpose::Verdict), &area.folder)?;
     pack(result, &scratch).context("cannot pack the result")
 }
 
@@ -65,7 +65,7 @@ fn settle(spec: &mut SandboxSpec, copies: &Path) -> Result<()> {
     Ok(())
 }
 
-fn pack(mut result: ActionResult, scratch: &Scratch) -> Result<()> {
+fn pack(mut result: ActionResult, scratch: &ScratchFolders) -> Result<()> {
     let mut archive = tar::Builder::new(BufWriter::new(File::create(RESULT)?));
     archive.follow_symlinks(false);
     let header = |size| {

@@ -8,8 +8,8 @@ pub(super) enum CallBehaviour {
     Path {
         folder: Option<usize>,
         path: usize,
-        link: Link,
-        effect: Effect,
+        link: SymlinkHandling,
+        effect: PathEffect,
     },
     /// Opens a path. The argument after the path holds the flags of `open`, which decide the effect.
     Open {
@@ -22,7 +22,7 @@ pub(super) enum CallBehaviour {
     Listing(usize),
     Socket,
     /// Connects or binds a socket to the address in the second argument.
-    Address(Effect),
+    Address(PathEffect),
     Ipc,
     Mount,
     Ptrace,
@@ -33,7 +33,7 @@ pub(super) enum CallBehaviour {
 
 /// Whether a system call follows a symlink that is the last component of its path.
 #[derive(Clone, Copy)]
-pub(super) enum Link {
+pub(super) enum SymlinkHandling {
     Followed,
     Itself,
     /// The link is followed unless the argument with this index has `AT_SYMLINK_NOFOLLOW`.
@@ -43,7 +43,7 @@ pub(super) enum Link {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effect {
+pub(super) enum PathEffect {
     Looks,
     Executes,
     /// Makes the path if it is missing, and otherwise leaves it alone.
@@ -59,7 +59,7 @@ pub(super) enum Effect {
     Replaces,
 }
 
-impl Effect {
+impl PathEffect {
     pub(super) fn can_create(self) -> bool {
         matches!(self, Adds | Writes | Replaces)
     }
@@ -70,17 +70,17 @@ impl Effect {
     }
 }
 
-const fn path(path: usize, link: Link, effect: Effect) -> CallBehaviour {
+const fn path(path: usize, link: SymlinkHandling, effect: PathEffect) -> CallBehaviour {
     CallBehaviour::Path { folder: None, path, link, effect }
 }
 
 /// Describes a path argument of an `*at` call, which is relative to the descriptor in the argument before it.
-const fn at(path: usize, link: Link, effect: Effect) -> CallBehaviour {
+const fn at(path: usize, link: SymlinkHandling, effect: PathEffect) -> CallBehaviour {
     CallBehaviour::Path { folder: Some(path - 1), path, link, effect }
 }
 
-use Effect::{Adds, Changes, Executes, Looks, Moves, Removes, Replaces, Writes};
-use Link::{Followed, FollowedIf, FollowedUnless, Itself};
+use PathEffect::{Adds, Changes, Executes, Looks, Moves, Removes, Replaces, Writes};
+use SymlinkHandling::{Followed, FollowedIf, FollowedUnless, Itself};
 
 // Calls since Linux 5.1 have one number on every architecture; the C library's bindings lack these.
 const FCHMODAT2: c_long = 452;

@@ -13,7 +13,7 @@ use rustix::process::{WaitOptions, WaitStatus};
 use super::enforce::PendingCall;
 use super::filter;
 use super::registers::Registers;
-use super::tracee::{AT_CALL, Call, Tracee};
+use super::tracee::{AT_CALL, SystemCall, Tracee};
 use crate::action::Termination;
 use crate::sandbox::backend::TRACE_CURE;
 use crate::sandbox::process;
@@ -22,9 +22,9 @@ use crate::sandbox::process;
 const STOPS: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 /// Receives the events of traced threads. A method that takes a `Tracee` is called while that thread is stopped.
-pub(super) trait Observer {
+pub(super) trait TraceObserver {
     /// Decides what happens to a system call that the seccomp filter has sent to the tracer.
-    fn call(&mut self, _: Tracee, _: &Call) -> io::Result<Option<PendingCall>> {
+    fn call(&mut self, _: Tracee, _: &SystemCall) -> io::Result<Option<PendingCall>> {
         Ok(None)
     }
 
@@ -76,7 +76,7 @@ impl StoppedChild {
     }
 
     /// Starts the child's command and traces it to its end. An error means that the command has not started.
-    pub(super) fn follow(self, observer: &mut impl Observer) -> Result<Termination> {
+    pub(super) fn follow(self, observer: &mut impl TraceObserver) -> Result<Termination> {
         self.tracee.seize().map_err(|error| anyhow!("cannot trace a process: {error}\n{TRACE_CURE}"))?;
         self.run(|tracee| follow_until(Some(tracee), observer))
     }
@@ -99,7 +99,7 @@ impl StoppedChild {
 }
 
 /// Follows every tracee until `last` has ended. If `last` is `None`, goes on until no tracee is left.
-pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl Observer) -> Result<Termination> {
+pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl TraceObserver) -> Result<Termination> {
     let mut pending = HashMap::<Tracee, PendingCall>::new();
     loop {
         let (tracee, status) = match next_change() {
@@ -161,7 +161,7 @@ pub(super) fn next_change() -> Result<(Tracee, WaitStatus), Errno> {
     }
 }
 
-fn lose(observer: &mut impl Observer, tracee: Tracee, error: &io::Error) {
+fn lose(observer: &mut impl TraceObserver, tracee: Tracee, error: &io::Error) {
     // `ESRCH` only means that the thread is gone.
     if error.raw_os_error() != Some(libc::ESRCH) {
         observer.lose(tracee, error);

@@ -19,7 +19,7 @@ use super::tracee::{AT_CALL, Tracee};
 use super::unit_runner::environment_of;
 use crate::action::Termination;
 use crate::cargo::UnitId;
-use crate::cargo::observation::{AS_UNIT_RUNNER, LaunchAnswer, Request, SKIPPED};
+use crate::cargo::observation::{AS_UNIT_RUNNER, LaunchAnswer, RunnerRequest, SKIPPED};
 use crate::cargo::units::expand_argfile;
 use crate::sandbox::process;
 use crate::util::lifetime::SignalForwarding;
@@ -39,13 +39,13 @@ pub(in crate::sandbox) fn intercept_units(arguments: &[OsString]) -> Result<Term
     let mut connection = own_socket::connect(socket.as_encoded_bytes())?;
     if cargo.tracee.seize_loosely().is_err() {
         drop(cargo);
-        frame::send(&connection, &Request::CannotIntercept)?;
+        frame::send(&connection, &RunnerRequest::CannotIntercept)?;
         if let LaunchAnswer::Skip = frame::receive(&connection)? {
             return Ok(Termination::Exited(SKIPPED.into()));
         }
         return Err(command().exec()).with_context(|| format!("cannot start {}", words[0].display()));
     }
-    frame::send(&connection, &Request::Intercepting)?;
+    frame::send(&connection, &RunnerRequest::Intercepting)?;
     io::copy(&mut connection, &mut io::sink())?;
     let _forwarding = SignalForwarding::to(cargo.tracee.id());
     cargo.run(|cargo| follow(cargo, socket))

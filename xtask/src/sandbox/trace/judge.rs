@@ -8,18 +8,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::io::Errno;
 
-use super::calls::Effect;
+use super::calls::PathEffect;
 use super::checked_paths::CheckedPaths;
 use super::enforce::{CallDecision, OnReturn, PendingCall};
-use super::follow::Observer;
+use super::follow::TraceObserver;
 use super::host_use::{self, HostUseTracker};
 use super::looks::{self, PathRecorder};
 use super::private_folder::FolderSupply;
-use super::request::{self, Access, CallRequest};
+use super::request::{self, CallRequest, PathAccess};
 use super::traced_view::TracedView;
-use super::tracee::{Call, Tracee};
+use super::tracee::{SystemCall, Tracee};
 use super::undo::WriteUndoLog;
-use crate::action::{AccessLog, Lack, NameLookUps, Termination, TouchKind};
+use crate::action::{AccessLog, DeniedResource, NameLookUps, Termination, TouchKind};
 use crate::files::{RawPath, Route, Step};
 use crate::sandbox::job::SandboxSpec;
 
@@ -45,8 +45,8 @@ pub(super) struct AccessPolicy<'a> {
     log: AccessLog,
 }
 
-impl Observer for AccessPolicy<'_> {
-    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<PendingCall>> {
+impl TraceObserver for AccessPolicy<'_> {
+    fn call(&mut self, tracee: Tracee, call: &SystemCall) -> io::Result<Option<PendingCall>> {
         self.rule(tracee, request::read(tracee, call)?).enforce(tracee)
     }
 
@@ -60,7 +60,7 @@ impl Observer for AccessPolicy<'_> {
         match tracee.mapped_files() {
             Ok(files) => {
                 for end in files {
-                    host_use.walked(&Route { end, ..Route::default() }, Effect::Looks, false, &mut self.log);
+                    host_use.walked(&Route { end, ..Route::default() }, PathEffect::Looks, false, &mut self.log);
                 }
             }
             Err(error) => host_use::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
@@ -99,7 +99,7 @@ impl<'a> AccessPolicy<'a> {
     /// Call once all the run's processes have ended. If the sandbox made the run fail, this undoes the run's writes.
     pub(super) fn finish(mut self, termination: &Termination) -> Result<AccessLog> {
         // A run that could not use ptrace may have skipped the tests that need it.
-        self.log.lacks.extend((self.log.wanted_to_trace && self.undo.is_some()).then_some(Lack::Tracing));
+        self.log.lacks.extend((self.log.wanted_to_trace && self.undo.is_some()).then_some(DeniedResource::Tracing));
         let was_stopped = *termination == Termination::Signalled(libc::SIGKILL);
         let is_our_doing = was_stopped || !self.log.is_clean() || (self.has_interfered && !termination.is_success());
         if let Some(undo) = self.undo.filter(|_| is_our_doing) {
@@ -123,7 +123,7 @@ impl<'a> AccessPolicy<'a> {
                     self.listed(&folder);
                     self.private_folders.iter_mut().for_each(|private| private.listed(&folder, &mut self.log));
                     if self.traced_view.holds_rest_of_build(&folder) {
-                        self.log.lacks.insert(Lack::BuildPath(RawPath(folder.clone())));
+                        self.log.lacks.insert(DeniedResource::BuildPath(RawPath(folder.clone())));
                     }
                     let is_rest = self.traced_view.rest_of_build(&folder).is_some();
                     self.host_use.iter().for_each(|host_use| host_use.listed(&folder, is_rest, &mut self.log));
@@ -149,10 +149,10 @@ impl<'a> AccessPolicy<'a> {
     }
 
     /// Judges one use of a path. Returns the path to redirect the call to, if any, or the error to fail the call with.
-    fn access(&mut self, tracee: Tracee, access: &Access, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
-        let Access { path, follows_link, .. } = access;
+    fn access(&mut self, tracee: Tracee, access: &PathAccess, interpreters: usize) -> Result<Option<PathBuf>, Errno> {
+        let PathAccess { path, follows_link, .. } = access;
         let effect = access.effect;
-        let is_plain_look = effect == Effect::Looks && access.root.is_none();
+        let is_plain_look = effect == PathEffect::Looks && access.root.is_none();
         if is_plain_look && self.checked_paths.as_mut().is_some_and(|known| known.looks(*follows_link).has(path)) {
             return Ok(None);
         }
@@ -182,18 +182,20 @@ impl<'a> AccessPolicy<'a> {
         self.walked(&route, effect);
         if writes && self.host_use.as_ref().is_some_and(|host_use| host_use.is_read_only(&route.end)) {
             return Err(Errno::ROFS);
-        } else if matches!(effect, Effect::Moves | Effect::Replaces) && self.traced_view.covers_hidden(&route.end) {
+        } else if matches!(effect, PathEffect::Moves | PathEffect::Replaces)
+            && self.traced_view.covers_hidden(&route.end)
+        {
             return Err(Errno::XDEV);
         } else if is_moved && (access.argument.is_none() || !(route.exists() || writes)) {
             return Err(Errno::NOENT);
         }
         // The kernel opens a script's interpreter itself, so the tracer sees no call for that path.
-        if effect == Effect::Executes
+        if effect == PathEffect::Executes
             && interpreters > 0
             && let Some(path) = interpreter_of(&route.end)
         {
             let path = tracee.folder(libc::AT_FDCWD).unwrap_or_default().join(path);
-            let interpreter = Access::new(path, (true, effect), None);
+            let interpreter = PathAccess::new(path, (true, effect), None);
             self.access(tracee, &interpreter, interpreters - 1)?;
         }
         let is_built = self
@@ -206,7 +208,7 @@ impl<'a> AccessPolicy<'a> {
             && route.end.starts_with(&self.spec.workspace)
             && !self.host_use.as_ref().is_some_and(|host_use| host_use.is_free(&route.end));
         if let Some(Err(error)) =
-            self.undo.as_mut().filter(|_| is_users).map(|undo| undo.keep(&route.end, effect == Effect::Moves))
+            self.undo.as_mut().filter(|_| is_users).map(|undo| undo.keep(&route.end, effect == PathEffect::Moves))
         {
             // An unreadable file gets no backup. After any other error, it is safest to refuse the write.
             if error.kind() != io::ErrorKind::PermissionDenied {
@@ -226,13 +228,13 @@ impl<'a> AccessPolicy<'a> {
     }
 
     /// Resolves the path of `access` as the run sees it. Also returns the first path on the way that was redirected.
-    fn route(&mut self, tracee: Tracee, access: &Access) -> (Route, Option<PathBuf>) {
+    fn route(&mut self, tracee: Tracee, access: &PathAccess) -> (Route, Option<PathBuf>) {
         let mut moved = None;
         let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
             if self.checked_paths.as_ref().is_some_and(|known| known.plain.has(path)) {
                 return Step::Plain;
             }
-            let claims_name = access.effect == Effect::Adds;
+            let claims_name = access.effect == PathEffect::Adds;
             let supplied =
                 self.private_folders.iter_mut().find_map(|private| private.supply(path, claims_name, &mut self.log));
             let step = supplied.map_or_else(|| self.traced_view.step(path, || tracee.step(path)), Step::Moved);
@@ -252,13 +254,13 @@ impl<'a> AccessPolicy<'a> {
     }
 
     /// Records the touches on a route.
-    fn walked(&mut self, route: &Route, effect: Effect) {
+    fn walked(&mut self, route: &Route, effect: PathEffect) {
         route.passed().for_each(|passed| self.used(passed));
         if let Some(guarded) = self.traced_view.guarded(&route.end) {
             self.runs_cargo |= self.spec.bookkeeping.iter().any(|path| path == guarded);
             self.log.add(guarded.to_owned(), TouchKind::Used);
         } else if route.exists() {
-            if effect == Effect::Removes && route.end.is_dir() {
+            if effect == PathEffect::Removes && route.end.is_dir() {
                 self.listed(&route.end);
             }
             self.used(&route.end);

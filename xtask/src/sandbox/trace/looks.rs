@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::calls::Effect;
+use super::calls::PathEffect;
 use super::host_use::untracked;
 use super::traced_view::TracedView;
 use crate::action::{AccessLog, MissingPath};
@@ -20,13 +20,13 @@ impl<'a> PathRecorder<'a> {
         Self { watched: spec.watched_sources.iter().map(PathBuf::as_path).collect() }
     }
 
-    pub(super) fn walked(&self, traced_view: &TracedView<'_>, route: &Route, effect: Effect, log: &mut AccessLog) {
+    pub(super) fn walked(&self, traced_view: &TracedView<'_>, route: &Route, effect: PathEffect, log: &mut AccessLog) {
         let used = route.passed().chain([&route.end]).filter(|path| self.watched.contains(path.as_path()));
         log.host.extend(used.cloned().map(RawPath));
-        if route.exists() && effect == Effect::Executes && !traced_view.is_own(&route.end) {
+        if route.exists() && effect == PathEffect::Executes && !traced_view.is_own(&route.end) {
             log.looks.programs.insert(RawPath(route.end.clone()));
         }
-        if route.exists() && effect == Effect::Replaces && route.end.is_dir() {
+        if route.exists() && effect == PathEffect::Replaces && route.end.is_dir() {
             // A rename onto a folder succeeds only if the folder is empty, so it counts as a listing.
             listed(traced_view, &route.end, log);
         } else if !route.exists() && !traced_view.is_own(&route.end) && has_room(log) {

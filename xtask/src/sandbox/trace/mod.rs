@@ -28,14 +28,14 @@ use anyhow::Result;
 pub(super) use interceptor::intercept_units;
 pub(super) use unit_runner::run_unit;
 
-use super::job::{Job, SandboxSpec};
+use super::job::{SandboxJob, SandboxSpec};
 use super::process;
 use crate::action::{AccessLog, Termination};
 use follow::StoppedChild;
 use judge::AccessPolicy;
 
 /// Runs `job` under the tracer. The log gives the full path of everything that the job used and `spec` does not allow.
-pub(super) fn run(job: &Job, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
+pub(super) fn run(job: &SandboxJob, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {
     let mut judge = AccessPolicy::new(spec);
     let termination = process::supervise(job, StoppedChild::new, |child| child.follow(&mut judge))?;
     let log = judge.finish(&termination)?;

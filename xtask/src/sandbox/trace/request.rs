@@ -5,11 +5,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::calls::{self, CallBehaviour, Effect, Link};
-use super::tracee::{Call, Tracee};
+use super::calls::{self, CallBehaviour, PathEffect, SymlinkHandling};
+use super::tracee::{SystemCall, Tracee};
 
 pub(super) enum CallRequest {
-    Path(Access),
+    Path(PathAccess),
     Listing {
         folder: PathBuf,
         name_at: usize,
@@ -25,13 +25,13 @@ pub(super) enum CallRequest {
     Ring,
 }
 
-pub(super) struct Access {
+pub(super) struct PathAccess {
     /// The call's path, made absolute. Links and `..` are not resolved.
     pub(super) path: PathBuf,
     /// The folder that stands for `/` in this call.
     pub(super) root: Option<PathBuf>,
     pub(super) follows_link: bool,
-    pub(super) effect: Effect,
+    pub(super) effect: PathEffect,
     /// The index of the argument that holds the path. `None` if the call cannot be redirected to another path.
     pub(super) argument: Option<usize>,
     /// True if the call opens the file in a way that lets its content be read.
@@ -40,8 +40,8 @@ pub(super) struct Access {
     pub(super) is_append: bool,
 }
 
-impl Access {
-    pub(super) fn new(path: PathBuf, (follows_link, effect): (bool, Effect), argument: Option<usize>) -> Self {
+impl PathAccess {
+    pub(super) fn new(path: PathBuf, (follows_link, effect): (bool, PathEffect), argument: Option<usize>) -> Self {
         Self { path, root: None, follows_link, effect, argument, is_read: false, is_append: false }
     }
 
@@ -49,15 +49,15 @@ impl Access {
     fn opened(path: PathBuf, flags: i32, argument: Option<usize>) -> Self {
         let has = |flag: i32| flags & flag != 0;
         let effect = if has(libc::O_PATH) {
-            Effect::Looks
+            PathEffect::Looks
         } else if has(libc::O_CREAT) {
-            if has(libc::O_EXCL) { Effect::Adds } else { Effect::Writes }
+            if has(libc::O_EXCL) { PathEffect::Adds } else { PathEffect::Writes }
         } else if has(libc::O_WRONLY | libc::O_RDWR | libc::O_TRUNC) {
-            Effect::Changes
+            PathEffect::Changes
         } else {
-            Effect::Looks
+            PathEffect::Looks
         };
-        let follows_link = !has(libc::O_NOFOLLOW) && effect != Effect::Adds;
+        let follows_link = !has(libc::O_NOFOLLOW) && effect != PathEffect::Adds;
         Self {
             is_read: !has(libc::O_WRONLY | libc::O_TRUNC | libc::O_PATH),
             is_append: has(libc::O_APPEND) && has(libc::O_WRONLY),
@@ -68,7 +68,7 @@ impl Access {
 
 const NETWORK: &str = "used the host's network";
 
-pub(super) fn read(tracee: Tracee, call: &Call) -> io::Result<Vec<CallRequest>> {
+pub(super) fn read(tracee: Tracee, call: &SystemCall) -> io::Result<Vec<CallRequest>> {
     let known = calls::all().nth(call.position as usize);
     let (_, uses) = known.ok_or_else(|| io::Error::other("it is built for another architecture"))?;
     match uses.iter().filter_map(|used| read_one(tracee, call, *used).transpose()).collect() {
@@ -82,22 +82,22 @@ fn is_bad_argument(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOENT | libc::ENAMETOOLONG))
 }
 
-fn read_one(tracee: Tracee, call: &Call, used: CallBehaviour) -> io::Result<Option<CallRequest>> {
+fn read_one(tracee: Tracee, call: &SystemCall, used: CallBehaviour) -> io::Result<Option<CallRequest>> {
     let number = |position: usize| call.arguments[position] as i32;
     let path_in = |argument: usize| tracee.path(call.arguments[argument]);
     let from = |folder: Option<usize>| folder.map_or(libc::AT_FDCWD, number);
     match used {
         CallBehaviour::Path { folder, path, link, effect } => {
             let follows = match link {
-                Link::Followed => true,
-                Link::Itself => false,
-                Link::FollowedUnless(flags) => number(flags) & libc::AT_SYMLINK_NOFOLLOW == 0,
-                Link::FollowedIf(flags) => number(flags) & libc::AT_SYMLINK_FOLLOW != 0,
+                SymlinkHandling::Followed => true,
+                SymlinkHandling::Itself => false,
+                SymlinkHandling::FollowedUnless(flags) => number(flags) & libc::AT_SYMLINK_NOFOLLOW == 0,
+                SymlinkHandling::FollowedIf(flags) => number(flags) & libc::AT_SYMLINK_FOLLOW != 0,
             };
-            access(tracee, from(folder), Access::new(path_in(path)?, (follows, effect), Some(path)))
+            access(tracee, from(folder), PathAccess::new(path_in(path)?, (follows, effect), Some(path)))
         }
         CallBehaviour::Open { folder, path } => {
-            access(tracee, from(folder), Access::opened(path_in(path)?, number(path + 1), Some(path)))
+            access(tracee, from(folder), PathAccess::opened(path_in(path)?, number(path + 1), Some(path)))
         }
         CallBehaviour::OpenHow => {
             let mut how = [[0; 8]; 3];
@@ -110,7 +110,7 @@ fn read_one(tracee: Tracee, call: &Call, used: CallBehaviour) -> io::Result<Opti
             }
             // A confined call cannot be redirected: the new path would lead out of its folder.
             let argument = (resolve & (libc::RESOLVE_IN_ROOT | libc::RESOLVE_BENEATH) == 0).then_some(1);
-            access(tracee, number(0), Access { root, ..Access::opened(path, flags as i32, argument) })
+            access(tracee, number(0), PathAccess { root, ..PathAccess::opened(path, flags as i32, argument) })
         }
         CallBehaviour::Listing(name_at) => {
             Ok(Some(CallRequest::Listing { folder: tracee.folder(number(0))?, name_at }))
@@ -133,7 +133,7 @@ fn read_one(tracee: Tracee, call: &Call, used: CallBehaviour) -> io::Result<Opti
                 }
                 Some((_, name @ [1..=u8::MAX, ..])) => {
                     let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
-                    access(tracee, libc::AT_FDCWD, Access::new(path, (effect == Effect::Looks, effect), None))
+                    access(tracee, libc::AT_FDCWD, PathAccess::new(path, (effect == PathEffect::Looks, effect), None))
                 }
                 // An abstract name belongs to the network namespace.
                 _ => Ok(Some(CallRequest::Shares(NETWORK))),
@@ -149,7 +149,7 @@ fn read_one(tracee: Tracee, call: &Call, used: CallBehaviour) -> io::Result<Opti
     }
 }
 
-fn access(tracee: Tracee, folder: i32, mut access: Access) -> io::Result<Option<CallRequest>> {
+fn access(tracee: Tracee, folder: i32, mut access: PathAccess) -> io::Result<Option<CallRequest>> {
     if access.path.as_os_str().is_empty() {
         // The call is about a descriptor, which was judged when it was opened.
         return Ok(None);

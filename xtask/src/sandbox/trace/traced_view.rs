@@ -5,12 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::files::{Route, Step};
-use crate::sandbox::job::{Mask, SandboxSpec};
+use crate::sandbox::job::{HiddenEntries, SandboxSpec};
 
 /// The file system as a traced test is meant to see it, with undeclared and hidden paths taken out.
 pub(super) struct TracedView<'a> {
     spec: &'a SandboxSpec,
-    masks: HashMap<&'a OsStr, &'a Mask>,
+    masks: HashMap<&'a OsStr, &'a HiddenEntries>,
     /// The paths that the run may not use: undeclared programs, and Cargo's own bookkeeping files.
     guarded: HashSet<&'a OsStr>,
     /// The folders of the build that the run sees only in part, each with the names that are visible in it.
@@ -120,9 +120,10 @@ impl<'a> TracedView<'a> {
         self.is_masked(path, |mask| &mask.hidden)
     }
 
-    fn is_masked(&self, path: &Path, names: impl Fn(&Mask) -> &Vec<OsString>) -> bool {
+    fn is_masked(&self, path: &Path, names: impl Fn(&HiddenEntries) -> &Vec<OsString>) -> bool {
         let mask = path.parent().and_then(|folder| self.masks.get(folder.as_os_str()));
-        let search = |(mask, name): (&&Mask, &OsStr)| names(mask).binary_search_by(|known| known.as_os_str().cmp(name));
+        let search =
+            |(mask, name): (&&HiddenEntries, &OsStr)| names(mask).binary_search_by(|known| known.as_os_str().cmp(name));
         mask.zip(path.file_name()).is_some_and(|pair| search(pair).is_ok())
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Tracee(pub(super) Pid);
 /// The kernel's `ptrace_syscall_info`, as it is at a seccomp stop or at the start of a call.
 #[derive(Default)]
 #[repr(C)]
-pub(super) struct Call {
+pub(super) struct SystemCall {
     kind: u8,
     _padding: [u8; 7],
     _pointers: [u64; 2],
@@ -40,7 +40,7 @@ const GET_SYSCALL_INFO: libc::c_long = 0x420E;
 /// No read crosses a multiple of this, as the page beyond may be unmapped.
 const PAGE: u64 = 4096;
 
-impl Call {
+impl SystemCall {
     /// Whether the tracee is at the start of the call, and not at its end.
     pub(super) fn is_entry(&self) -> bool {
         const PTRACE_SYSCALL_INFO_ENTRY: u8 = 1;
@@ -96,11 +96,17 @@ impl Tracee {
         .map(drop)
     }
 
-    pub(super) fn call(self) -> io::Result<Call> {
-        let mut call = Call::default();
-        // SAFETY: the kernel writes at most the size that it is given, and any bytes make a valid `Call`.
+    pub(super) fn call(self) -> io::Result<SystemCall> {
+        let mut call = SystemCall::default();
+        // SAFETY: the kernel writes at most the size that it is given, and any bytes make a valid `SystemCall`.
         check(unsafe {
-            libc::syscall(libc::SYS_ptrace, GET_SYSCALL_INFO, self.0.as_raw_pid(), size_of::<Call>(), &raw mut call)
+            libc::syscall(
+                libc::SYS_ptrace,
+                GET_SYSCALL_INFO,
+                self.0.as_raw_pid(),
+                size_of::<SystemCall>(),
+                &raw mut call,
+            )
         })?;
         Ok(call)
     }

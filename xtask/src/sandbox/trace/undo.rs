@@ -16,10 +16,10 @@ pub(super) struct WriteUndoLog<'a> {
     workspace: &'a Path,
     scratch: &'a Path,
     /// What was at each path before the run first changed it.
-    originals: BTreeMap<PathBuf, Original>,
+    originals: BTreeMap<PathBuf, FileBeforeWrite>,
 }
 
-enum Original {
+enum FileBeforeWrite {
     Nothing,
     Folder(fs::Permissions),
     /// A file or a link, whose copy is at this path.
@@ -33,11 +33,12 @@ impl<'a> WriteUndoLog<'a> {
 
     /// Backs up `path` before the run changes it. If `is_renamed`, everything inside a folder is backed up too.
     pub(super) fn keep(&mut self, path: &Path, is_renamed: bool) -> io::Result<()> {
-        let is_the_runs = path.ancestors().any(|above| matches!(self.originals.get(above), Some(Original::Nothing)));
+        let is_the_runs =
+            path.ancestors().any(|above| matches!(self.originals.get(above), Some(FileBeforeWrite::Nothing)));
         if is_the_runs {
             return Ok(());
         } else if path.symlink_metadata().is_err() {
-            self.originals.entry(path.to_owned()).or_insert(Original::Nothing);
+            self.originals.entry(path.to_owned()).or_insert(FileBeforeWrite::Nothing);
             return Ok(());
         }
         for entry in WalkDir::new(path).follow_root_links(false).max_depth(if is_renamed { usize::MAX } else { 0 }) {
@@ -46,11 +47,12 @@ impl<'a> WriteUndoLog<'a> {
             if self.originals.contains_key(entry.path()) {
                 continue;
             } else if kind.is_dir() {
-                self.originals.insert(entry.path().to_owned(), Original::Folder(entry.metadata()?.permissions()));
+                self.originals
+                    .insert(entry.path().to_owned(), FileBeforeWrite::Folder(entry.metadata()?.permissions()));
             } else if kind.is_file() || kind.is_symlink() {
                 let copy = self.scratch.join(format!("original-{}", self.originals.len()));
                 files::copy(entry.path(), &copy)?;
-                self.originals.insert(entry.into_path(), Original::Copy(copy));
+                self.originals.insert(entry.into_path(), FileBeforeWrite::Copy(copy));
             }
         }
         Ok(())
@@ -66,15 +68,15 @@ impl<'a> WriteUndoLog<'a> {
             // One fault must not keep the other files from coming back.
             let restored = self.restore_one(path, inside, original);
             fault = fault.and(restored.map_err(|error| io::Error::other(format!("{}: {error}", path.display()))));
-            changed.extend((!matches!(original, Original::Folder(_))).then(|| RawPath::from(inside)));
+            changed.extend((!matches!(original, FileBeforeWrite::Folder(_))).then(|| RawPath::from(inside)));
         }
         fault.map(|()| changed)
     }
 
-    fn restore_one(&self, path: &Path, inside: &Path, original: &Original) -> io::Result<()> {
+    fn restore_one(&self, path: &Path, inside: &Path, original: &FileBeforeWrite) -> io::Result<()> {
         let now = path.symlink_metadata().ok();
         let is_folder = now.as_ref().is_some_and(fs::Metadata::is_dir);
-        if matches!(original, Original::Folder(_)) && is_folder {
+        if matches!(original, FileBeforeWrite::Folder(_)) && is_folder {
             return Ok(());
         } else if now.is_some() {
             let written = self.scratch.join(WRITTEN).join(inside);
@@ -87,13 +89,13 @@ impl<'a> WriteUndoLog<'a> {
             }
         }
         match original {
-            Original::Nothing => files::remove(path),
-            Original::Folder(permissions) => {
+            FileBeforeWrite::Nothing => files::remove(path),
+            FileBeforeWrite::Folder(permissions) => {
                 files::remove(path)?;
                 fs::create_dir_all(path)?;
                 fs::set_permissions(path, permissions.clone())
             }
-            Original::Copy(copy) => {
+            FileBeforeWrite::Copy(copy) => {
                 // Overwrite in place if possible, so that the file keeps its owner and its hard links.
                 let is_in_place =
                     now.is_some_and(|found| found.is_file()) && !copy.is_symlink() && fs::copy(copy, path).is_ok();

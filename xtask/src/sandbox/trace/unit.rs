@@ -6,12 +6,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::calls::Effect;
+use super::calls::PathEffect;
 use super::enforce::PendingCall;
-use super::follow::Observer;
+use super::follow::TraceObserver;
 use super::host_use::writes;
-use super::request::{self, Access, CallRequest};
-use super::tracee::{Call, Tracee};
+use super::request::{self, CallRequest, PathAccess};
+use super::tracee::{SystemCall, Tracee};
 
 use crate::action::{Env, Termination};
 use crate::cargo::observation::{Observation, ObserverConfig, PathUse};
@@ -70,8 +70,8 @@ pub(super) struct UnitWatch<'a> {
     is_disturbed: bool,
 }
 
-impl Observer for UnitWatch<'_> {
-    fn call(&mut self, tracee: Tracee, call: &Call) -> io::Result<Option<PendingCall>> {
+impl TraceObserver for UnitWatch<'_> {
+    fn call(&mut self, tracee: Tracee, call: &SystemCall) -> io::Result<Option<PendingCall>> {
         for request in request::read(tracee, call)? {
             match request {
                 CallRequest::Path(access) => self.access(tracee, &access)?,
@@ -147,7 +147,7 @@ impl<'a> UnitWatch<'a> {
         self.untracked.get_or_insert(why);
     }
 
-    fn access(&mut self, tracee: Tracee, access: &Access) -> io::Result<()> {
+    fn access(&mut self, tracee: Tracee, access: &PathAccess) -> io::Result<()> {
         let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
             if self.plain.contains(path.as_os_str()) {
                 return Step::Plain;
@@ -166,12 +166,12 @@ impl<'a> UnitWatch<'a> {
         route.passed().for_each(|path| self.note(path, PathUse::Found));
         let path = &route.end;
         let effect = access.effect;
-        if route.exists() && (access.is_read || effect == Effect::Executes) {
+        if route.exists() && (access.is_read || effect == PathEffect::Executes) {
             self.opened(path, effect)?;
         }
         if !writes(&route, effect) {
             // A script that tries to create a leftover folder does not depend on that folder being there.
-            if !(effect == Effect::Adds && self.leftovers.contains(path) && path.is_dir()) {
+            if !(effect == PathEffect::Adds && self.leftovers.contains(path) && path.is_dir()) {
                 self.note(path, if route.exists() { PathUse::Found } else { PathUse::Missing });
             }
             return Ok(());
@@ -180,20 +180,21 @@ impl<'a> UnitWatch<'a> {
             let is_compiler = |file: &PathBuf| file.to_string_lossy().contains("/librustc_driver-");
             self.has_compiled |= tracee.mapped_files()?.iter().any(is_compiler);
         }
-        if route.exists() && (access.is_read || effect == Effect::Moves) {
+        if route.exists() && (access.is_read || effect == PathEffect::Moves) {
             self.note(path, PathUse::Found);
         }
-        if matches!(effect, Effect::Removes | Effect::Moves | Effect::Replaces) && self.plain.contains(path.as_os_str())
+        if matches!(effect, PathEffect::Removes | PathEffect::Moves | PathEffect::Replaces)
+            && self.plain.contains(path.as_os_str())
         {
             self.plain.clear();
         }
-        if effect != Effect::Changes {
+        if effect != PathEffect::Changes {
             self.leftovers.remove(path);
         }
         if !access.is_append && !is_untracked(path) {
             self.changed.insert(RawPath(path.clone()));
         }
-        if !route.exists() || (effect != Effect::Changes && self.is_scratch(path)) {
+        if !route.exists() || (effect != PathEffect::Changes && self.is_scratch(path)) {
             self.own.insert(path.into());
         } else if self.is_in_workspace(path) {
             self.wrote = Some(path.clone());
@@ -202,11 +203,11 @@ impl<'a> UnitWatch<'a> {
     }
 
     /// Takes note that the file at `path` is read or run.
-    fn opened(&mut self, path: &Path, effect: Effect) -> io::Result<()> {
+    fn opened(&mut self, path: &Path, effect: PathEffect) -> io::Result<()> {
         if !self.own.contains(path.as_os_str()) {
             self.read.insert(path.into());
         }
-        if effect == Effect::Executes {
+        if effect == PathEffect::Executes {
             // The seccomp filter needs `no_new_privs`, which keeps a setuid program from running as its owner.
             let is_setuid = files::FileStat::of(path).is_ok_and(|stat| stat.mode & libc::S_ISUID != 0);
             self.is_disturbed |= is_setuid && !rustix::process::geteuid().is_root();

@@ -19,7 +19,7 @@ use super::unit::{UnitCommand, UnitWatch};
 use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
 use crate::cargo::observation::{
-    Launch, LaunchAnswer, Observation, ObserverConfig, Request, Restoration, SKIPPED, UnitOutcome, Wrapper,
+    Launch, LaunchAnswer, Observation, ObserverConfig, Restoration, RunnerRequest, SKIPPED, UnitOutcome, Wrapper,
 };
 use crate::cargo::units::expand_argfile;
 use crate::cas::ContentStore;
@@ -51,7 +51,10 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
 
     // A wrapper script around Cargo may have left the tool's network namespace.
     let Ok(mut connection) = own_socket::connect(socket.as_encoded_bytes()) else { return unit.run_unobserved() };
-    frame::send(&connection, &Request::Launch(Launch { id, command, cwd: RawPath(std::env::current_dir()?), env }))?;
+    frame::send(
+        &connection,
+        &RunnerRequest::Launch(Launch { id, command, cwd: RawPath(std::env::current_dir()?), env }),
+    )?;
     let (termination, observation) = loop {
         match frame::receive(&connection)? {
             LaunchAnswer::Skip => return Ok(Termination::Exited(SKIPPED.into())),
@@ -210,4 +213,4 @@ impl UnitCommand {
 /// An observer that allows every call. It follows the daemons of a unit that has ended.
 struct LetThrough;
 
-impl super::follow::Observer for LetThrough {}
+impl super::follow::TraceObserver for LetThrough {}

@@ -5,7 +5,7 @@ use base64::Engine as _;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use ureq::http::Uri;
 
-use crate::inputs::fetch::url::Parts;
+use crate::inputs::fetch::url::UrlParts;
 
 /// What people write in a URL, but a request line may not hold.
 const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
@@ -20,9 +20,9 @@ pub(super) struct Address {
 
 impl Address {
     pub(super) fn parse(url: &str) -> Result<Self> {
-        let parts = Parts::of(url);
+        let parts = UrlParts::of(url);
         ensure!(!parts.has_bad_port(), "its port is no number; in a password, write `/ ? #` as `%2F %3F %23`");
-        let Parts { scheme, userinfo, host, path, query } = parts;
+        let UrlParts { scheme, userinfo, host, path, query } = parts;
         let scheme = scheme.to_ascii_lowercase();
         ensure!(scheme == "http" || scheme == "https", "it is not an http or https URL");
         let uri = utf8_percent_encode(&format!("{scheme}://{host}{path}{query}"), UNSENDABLE).to_string();

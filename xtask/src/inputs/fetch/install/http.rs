@@ -12,8 +12,8 @@ use ureq::unversioned::resolver::DefaultResolver;
 use ureq::{Agent, Body, Proxy, ProxyProtocol, RequestBuilder};
 
 use super::address::{self, Address};
-use super::pace::Paced;
-use super::settings::Settings;
+use super::pace::SpeedLimitedReader;
+use super::settings::HttpSettings;
 use super::transport::ConnectionLayers;
 use super::{proxy, tls};
 use crate::cargo::Launcher;
@@ -23,19 +23,19 @@ use crate::inputs::fetch::url;
 const MOST_REDIRECTS: usize = 10;
 
 pub(super) struct Client {
-    pub(super) settings: Settings,
+    pub(super) settings: HttpSettings,
     /// Cargo's `http.proxy`, or else git's, which is asked only if there is something to download.
     configured_proxy: OnceLock<Option<String>>,
 }
 
 /// Why a try failed.
-pub(super) struct Failure {
+pub(super) struct DownloadFailure {
     pub(super) why: String,
     /// The least wait before another try; `None` where that would be of no use.
     pub(super) retry_after: Option<Duration>,
 }
 
-impl Failure {
+impl DownloadFailure {
     pub(super) fn lasting(why: impl std::fmt::Display) -> Self {
         Self { why: format!("{why:#}"), retry_after: None }
     }
@@ -47,17 +47,19 @@ impl Failure {
 
 impl Client {
     pub(super) fn new(cargo: &Launcher) -> Result<Self, Usage> {
-        Ok(Self { settings: Settings::of(cargo)?, configured_proxy: OnceLock::new() })
+        Ok(Self { settings: HttpSettings::of(cargo)?, configured_proxy: OnceLock::new() })
     }
 
     /// The body, and its size where the server tells.
-    pub(super) fn get(&self, url: &str) -> Result<(impl Read + use<>, Option<u64>), Failure> {
+    pub(super) fn get(&self, url: &str) -> Result<(impl Read + use<>, Option<u64>), DownloadFailure> {
         if self.settings.is_offline {
-            return Err(Failure::lasting("not tried, as Cargo is offline; run `cargo runfiles fetch` while online"));
+            return Err(DownloadFailure::lasting(
+                "not tried, as Cargo is offline; run `cargo runfiles fetch` while online",
+            ));
         }
-        let mut address = Address::parse(url).map_err(Failure::lasting)?;
+        let mut address = Address::parse(url).map_err(DownloadFailure::lasting)?;
         for redirects in 0..=MOST_REDIRECTS {
-            let placed = |mut failure: Failure| {
+            let placed = |mut failure: DownloadFailure| {
                 if redirects > 0 {
                     failure.why += &format!(" (redirected to {})", url::shown(&address.uri.to_string()));
                 }
@@ -67,23 +69,23 @@ impl Client {
             let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
             if let Some(location) = location {
                 let next = address.follow(&String::from_utf8_lossy(location.as_bytes()));
-                address = next.context("cannot follow its redirect").map_err(Failure::lasting)?;
+                address = next.context("cannot follow its redirect").map_err(DownloadFailure::lasting)?;
             } else if response.status().is_success() {
                 let size = response.body().content_length();
                 let body = response.into_body().into_reader();
-                return Ok((Paced::new(body, self.settings.low_speed_limit, self.settings.timeout), size));
+                return Ok((SpeedLimitedReader::new(body, self.settings.low_speed_limit, self.settings.timeout), size));
             } else {
                 return Err(placed(refusal(&response)));
             }
         }
-        Err(Failure::lasting(format!("more than {MOST_REDIRECTS} redirects")))
+        Err(DownloadFailure::lasting(format!("more than {MOST_REDIRECTS} redirects")))
     }
 
-    fn request(&self, address: &Address) -> Result<Response<Body>, Failure> {
+    fn request(&self, address: &Address) -> Result<Response<Body>, DownloadFailure> {
         let configured = self.configured_proxy.get_or_init(|| self.settings.proxy.clone().or_else(proxy::of_git));
         let proxy = proxy::choose(&address.uri, configured.as_deref(), |name| std::env::var(name).ok());
-        let proxy = proxy.map_err(Failure::lasting)?;
-        let mut request = self.prepare(&address.uri, proxy.as_ref()).map_err(Failure::lasting)?;
+        let proxy = proxy.map_err(DownloadFailure::lasting)?;
+        let mut request = self.prepare(&address.uri, proxy.as_ref()).map_err(DownloadFailure::lasting)?;
         if let Some(authorization) = &address.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
@@ -95,7 +97,7 @@ impl Client {
     }
 
     fn prepare(&self, uri: &Uri, proxy: Option<&Proxy>) -> Result<RequestBuilder<WithoutBody>> {
-        let Settings { cainfo, proxy_cainfo, check_revoke, tls_versions, .. } = &self.settings;
+        let HttpSettings { cainfo, proxy_cainfo, check_revoke, tls_versions, .. } = &self.settings;
         let is_https = uri.scheme_str() == Some("https");
         let protocol = proxy.map(Proxy::protocol);
         let tls = |bundle: &Option<_>, versions| {
@@ -145,26 +147,28 @@ impl Client {
         Agent::with_parts(config.build(), layers.connector(), DefaultResolver::default())
     }
 
-    pub(super) fn failure(&self, error: ureq::Error) -> Failure {
+    pub(super) fn failure(&self, error: ureq::Error) -> DownloadFailure {
         use ureq::Error;
         match error {
-            Error::Timeout(_) => Failure::passing(format!("timed out after {} s", self.settings.timeout.as_secs())),
+            Error::Timeout(_) => {
+                DownloadFailure::passing(format!("timed out after {} s", self.settings.timeout.as_secs()))
+            }
             Error::Io(error) if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) => {
-                Failure::lasting(error)
+                DownloadFailure::lasting(error)
             }
             Error::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Failure::passing("the connection was cut off")
+                DownloadFailure::passing("the connection was cut off")
             }
-            Error::Io(error) => Failure::passing(error),
+            Error::Io(error) => DownloadFailure::passing(error),
             // Its text quotes the query.
-            Error::BadUri(_) => Failure::lasting("it is not a valid URL"),
-            Error::Tls(_) | Error::Http(_) => Failure::lasting(error),
-            _ => Failure::passing(error),
+            Error::BadUri(_) => DownloadFailure::lasting("it is not a valid URL"),
+            Error::Tls(_) | Error::Http(_) => DownloadFailure::lasting(error),
+            _ => DownloadFailure::passing(error),
         }
     }
 }
 
-fn refusal(response: &Response<Body>) -> Failure {
+fn refusal(response: &Response<Body>) -> DownloadFailure {
     let status = response.status();
     let asked = || {
         let text = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim();
@@ -172,5 +176,5 @@ fn refusal(response: &Response<Body>) -> Failure {
         text.parse().ok().map(Duration::from_secs).or_else(until_date)
     };
     let may_pass = status.is_server_error() || [408, 425, 429].contains(&status.as_u16());
-    Failure { why: format!("HTTP {status}"), retry_after: may_pass.then(|| asked().unwrap_or_default()) }
+    DownloadFailure { why: format!("HTTP {status}"), retry_after: may_pass.then(|| asked().unwrap_or_default()) }
 }

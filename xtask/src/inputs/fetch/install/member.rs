@@ -23,7 +23,7 @@ pub(super) struct Member {
 
 /// The pax records that matter here.
 #[derive(Clone, Default)]
-pub(super) struct Records {
+pub(super) struct PaxRecords {
     path: Option<Vec<u8>>,
     linkpath: Option<Vec<u8>>,
     size: Option<Vec<u8>>,
@@ -33,7 +33,7 @@ pub(super) struct Records {
 
 impl Member {
     /// Reads up to the next member's data. `global` holds the records that stand for all later members.
-    pub(super) fn next(stream: &mut impl Read, global: &mut Records) -> Result<Option<Self>> {
+    pub(super) fn next(stream: &mut impl Read, global: &mut PaxRecords) -> Result<Option<Self>> {
         let mut long_name = None;
         let mut long_link = None;
         let mut extended = None;
@@ -75,7 +75,7 @@ impl Member {
     }
 }
 
-impl Records {
+impl PaxRecords {
     /// A later record replaces an earlier one, and an empty value takes it back.
     fn apply(&mut self, mut text: &[u8]) -> Result<()> {
         // Some programs pad the records with NULs.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use data_rules::Archive;
 use sha2::{Digest as _, Sha256};
 
-use super::http::{Client, Failure};
+use super::http::{Client, DownloadFailure};
 use super::limits::Limits;
 use crate::inputs::fetch::{FetchStep, url};
 
@@ -62,7 +62,7 @@ impl Mirrors<'_> {
     }
 
     /// The outer error is our own disk's, which no other mirror would mend.
-    fn attempt(&self, mirror: &Mirror<'_>, path: &Path) -> io::Result<Result<File, Failure>> {
+    fn attempt(&self, mirror: &Mirror<'_>, path: &Path) -> io::Result<Result<File, DownloadFailure>> {
         let save = |from: &mut dyn Read, size| {
             let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
             Ok(self.transfer(mirror, from, size, &file)?.map(|()| file))
@@ -76,9 +76,9 @@ impl Mirrors<'_> {
         let checked = match local.and_then(|path| open_local(&path)) {
             Ok((file, size)) if self.archive.extract => self.transfer(mirror, &file, size, io::sink())?.map(|()| file),
             Ok((mut file, size)) => save(&mut file, size)?,
-            Err(error) => Err(Failure::lasting(error)),
+            Err(error) => Err(DownloadFailure::lasting(error)),
         };
-        Ok(checked.map_err(|failure| Failure::lasting(failure.why)))
+        Ok(checked.map_err(|failure| DownloadFailure::lasting(failure.why)))
     }
 
     fn transfer(
@@ -87,14 +87,14 @@ impl Mirrors<'_> {
         mut from: impl Read,
         size: Option<u64>,
         mut to: impl Write,
-    ) -> io::Result<Result<(), Failure>> {
+    ) -> io::Result<Result<(), DownloadFailure>> {
         (self.tell)(FetchStep::Downloading { url: url::shown(mirror.url), size });
         let mut hasher = Sha256::new();
         let mut received = 0;
         let mut buffer = vec![0; 1 << 17];
         loop {
             if let Err(error) = self.limits.check_bytes(size.unwrap_or(0).max(received)) {
-                return Ok(Err(Failure::lasting(error)));
+                return Ok(Err(DownloadFailure::lasting(error)));
             }
             let chunk = match from.read(&mut buffer) {
                 Ok(0) => break,
@@ -103,7 +103,7 @@ impl Mirrors<'_> {
                 Err(error) => {
                     let why = self.client.failure(error.into()).why;
                     let of = size.map(|size| format!(" of {size}")).unwrap_or_default();
-                    return Ok(Err(Failure::passing(format!("{why}, at {received}{of} bytes"))));
+                    return Ok(Err(DownloadFailure::passing(format!("{why}, at {received}{of} bytes"))));
                 }
             };
             hasher.update(chunk);
@@ -118,13 +118,17 @@ impl Mirrors<'_> {
         }
         let why = format!("wrong checksum: its sha256 is {found}, but {pinned} is pinned");
         // The same wrong bytes twice are no accident of the network.
-        Ok(Err(if mirror.failures.contains(&why) { Failure::lasting(why) } else { Failure::passing(why) }))
+        Ok(Err(if mirror.failures.contains(&why) {
+            DownloadFailure::lasting(why)
+        } else {
+            DownloadFailure::passing(why)
+        }))
     }
 }
 
 impl Mirror<'_> {
     /// Notes a failure, decides when to try again, and returns the note.
-    fn fail(&mut self, Failure { mut why, retry_after }: Failure, retries: u32) -> String {
+    fn fail(&mut self, DownloadFailure { mut why, retry_after }: DownloadFailure, retries: u32) -> String {
         if let Some(wait) = retry_after.filter(|wait| *wait > LONGEST_WAIT) {
             why += &format!(", with a Retry-After of {} s, which is too long to wait", wait.as_secs());
         }

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use data_rules::Archive;
 
-use super::{FetchStep, Store, store, url};
+use super::{ArchiveStore, FetchStep, store, url};
 use crate::cargo::Cargo;
 use http::Client;
 use limits::{LONGEST_NAME, Limits};
@@ -42,7 +42,7 @@ impl Installer {
         Ok(Self { client: Client::new(&cargo.launcher)?, limits: Limits::from_env()?, workspace_root })
     }
 
-    pub(super) fn install(&self, store: &Store, archive: &Archive, tell: &dyn Fn(FetchStep)) -> Result<PathBuf> {
+    pub(super) fn install(&self, store: &ArchiveStore, archive: &Archive, tell: &dyn Fn(FetchStep)) -> Result<PathBuf> {
         store.install(archive, || tell(FetchStep::Waiting), |work| self.make(archive, work, tell))
     }
 

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 /// A body that fails once it has come too slowly for a whole period.
-pub(super) struct Paced<R> {
+pub(super) struct SpeedLimitedReader<R> {
     body: R,
     /// In bytes a second.
     limit: u32,
@@ -14,7 +14,7 @@ pub(super) struct Paced<R> {
     received: u64,
 }
 
-impl<R> Paced<R> {
+impl<R> SpeedLimitedReader<R> {
     /// A `limit` or `period` of zero lets any speed pass.
     pub(super) fn new(body: R, limit: u32, period: Duration) -> Self {
         Self { body, limit, period, waited: Duration::ZERO, received: 0 }
@@ -33,7 +33,7 @@ impl<R> Paced<R> {
     }
 }
 
-impl<R: Read> Read for Paced<R> {
+impl<R: Read> Read for SpeedLimitedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = Instant::now();
         let count = self.body.read(buffer)?;
@@ -50,7 +50,7 @@ mod tests {
 
     /// The second in which a body fails, given what it sends in each.
     fn fails_in(limit: u32, period: u64, sent: &[u64]) -> Option<usize> {
-        let mut paced = Paced::new((), limit, Duration::from_secs(period));
+        let mut paced = SpeedLimitedReader::new((), limit, Duration::from_secs(period));
         sent.iter().position(|bytes| paced.count(*bytes, Duration::from_secs(1)).is_err())
     }
 

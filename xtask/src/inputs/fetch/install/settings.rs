@@ -9,7 +9,7 @@ use rustls::{ALL_VERSIONS, ProtocolVersion, SupportedProtocolVersion};
 use crate::cargo::Launcher;
 use crate::error::Usage;
 
-pub(super) struct Settings {
+pub(super) struct HttpSettings {
     pub(super) is_offline: bool,
     /// How often a URL is tried again.
     pub(super) retries: u32,
@@ -25,7 +25,7 @@ pub(super) struct Settings {
     pub(super) user_agent: String,
 }
 
-impl Settings {
+impl HttpSettings {
     pub(super) fn of(cargo: &Launcher) -> Result<Self, Usage> {
         let old_timeout = || std::env::var("HTTP_TIMEOUT").ok()?.parse::<u32>().ok();
         let version = |key: &[&str]| match cargo.config.scalar(key).as_deref() {

@@ -35,21 +35,21 @@ impl<In: Transport> Connector<In> for ConnectionLayers {
         // For a tunnel this is called twice, and first for the way to the proxy, which itself has no proxy.
         let tls = self.proxy_tls.as_ref().filter(|_| details.config.proxy().is_none()).or(self.server_tls.as_ref());
         if let Some(config) = tls.filter(|_| details.needs_tls()) {
-            transport = Box::new(Encrypted::over(transport, config.clone(), details)?);
+            transport = Box::new(TlsTransport::over(transport, config.clone(), details)?);
         }
         if let Some(origin) = self.forward_to.clone() {
-            transport = Box::new(Forwarded { below: transport, origin });
+            transport = Box::new(ProxiedTransport { below: transport, origin });
         }
         Ok(Some(transport))
     }
 }
 
-struct Encrypted {
+struct TlsTransport {
     stream: StreamOwned<ClientConnection, TransportAdapter>,
     buffers: LazyBuffers,
 }
 
-impl Encrypted {
+impl TlsTransport {
     fn over(below: Box<dyn Transport>, config: Arc<ClientConfig>, details: &ConnectionDetails<'_>) -> io::Result<Self> {
         let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
@@ -62,7 +62,7 @@ impl Encrypted {
     }
 }
 
-impl Transport for Encrypted {
+impl Transport for TlsTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
@@ -92,7 +92,7 @@ impl Transport for Encrypted {
     }
 }
 
-impl std::fmt::Debug for Encrypted {
+impl std::fmt::Debug for TlsTransport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Encrypted")
     }
@@ -100,13 +100,13 @@ impl std::fmt::Debug for Encrypted {
 
 /// Turns `GET /path` into `GET http://host/path`. Proxies as a rule open tunnels only to the port of HTTPS.
 #[derive(Debug)]
-struct Forwarded {
+struct ProxiedTransport {
     below: Box<dyn Transport>,
     /// Empty once the request line is sent.
     origin: String,
 }
 
-impl Transport for Forwarded {
+impl Transport for ProxiedTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
         self.below.buffers()
     }

@@ -10,7 +10,7 @@ use tar::EntryType;
 
 use super::decode::{self, ReadAhead};
 use super::limits::{LONGEST_NAME, Limits};
-use super::member::{self, Member, Records};
+use super::member::{self, Member, PaxRecords};
 use super::tree::{Entry, Tree};
 
 /// The most that may stand between two tar entries. Long names and pax headers are read into memory.
@@ -41,7 +41,7 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
     );
     let allowance = Cell::new(LARGEST_HEADER);
     let mut stream = LimitedReader { stream, allowance: &allowance };
-    let mut global = Records::default();
+    let mut global = PaxRecords::default();
     while let Some(member) = Member::next(&mut stream, &mut global).context(DAMAGED)? {
         let unread = add_member(&member, &mut stream, tree);
         let unread = unread.with_context(|| format!("cannot unpack the entry {:?}", member.name))?;

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_void};
 
 use crate::c::{self, OriginalFunction};
-use crate::journal::Kind;
+use crate::journal::RecordKind;
 use crate::notes::note;
 
 /// Defines each function to call the C library's, and then to run the expression after it, which may use the `result`.
@@ -28,9 +28,9 @@ type Any = *mut c_void;
 watched! {
     result;
     c"clock_gettime" fn clock_gettime(clock: c_int, time: Any) -> c_int = read_clock(clock);
-    c"gettimeofday" fn gettimeofday(time: Any, zone: Any) -> c_int = note(Kind::Clock, b"");
-    c"time" fn time(time: Any) -> i64 = note(Kind::Clock, b"");
-    c"timespec_get" fn timespec_get(time: Any, base: c_int) -> c_int = note(Kind::Clock, b"");
+    c"gettimeofday" fn gettimeofday(time: Any, zone: Any) -> c_int = note(RecordKind::Clock, b"");
+    c"time" fn time(time: Any) -> i64 = note(RecordKind::Clock, b"");
+    c"timespec_get" fn timespec_get(time: Any, base: c_int) -> c_int = note(RecordKind::Clock, b"");
 
     // These functions read variables inside the C library, without a call of `getenv` that we could see.
     c"tzset" fn tzset() -> () = read_zone();
@@ -41,8 +41,8 @@ watched! {
     c"ctime" fn ctime(time: Any) -> Any = read_zone();
     c"ctime_r" fn ctime_r(time: Any, text: Any) -> Any = read_zone();
     c"strftime" fn strftime(text: Any, size: usize, format: Any, parts: Any) -> usize = read_zone();
-    c"setlocale" fn setlocale(category: c_int, name: Any) -> Any = note(Kind::Locale, b"");
-    c"newlocale" fn newlocale(categories: c_int, name: Any, base: Any) -> Any = note(Kind::Locale, b"");
+    c"setlocale" fn setlocale(category: c_int, name: Any) -> Any = note(RecordKind::Locale, b"");
+    c"newlocale" fn newlocale(categories: c_int, name: Any, base: Any) -> Any = note(RecordKind::Locale, b"");
 
     c"rename" fn rename(from: Any, to: Any) -> c_int = moved(result);
     c"renameat" fn renameat(from_folder: c_int, from: Any, to_folder: c_int, to: Any) -> c_int = moved(result);
@@ -58,12 +58,12 @@ watched! {
 fn read_clock(clock: c_int) {
     // `CLOCK_REALTIME`, its coarse and its alarm form, and `CLOCK_TAI`.
     if matches!(clock, 0 | 5 | 8 | 11) {
-        note(Kind::Clock, b"");
+        note(RecordKind::Clock, b"");
     }
 }
 
 fn read_zone() {
-    note(Kind::Variable, b"TZ");
+    note(RecordKind::Variable, b"TZ");
 }
 
 /// Records a successful open of `/proc/…/environ`, which holds all of a process's variables.
@@ -71,14 +71,14 @@ fn opened(result: c_int, path: *const c_char) {
     // SAFETY: the kernel has just read a string there.
     let path = if result >= 0 { unsafe { c::bytes(path) } } else { &[] };
     if path.starts_with(b"/proc/") && path.ends_with(b"/environ") {
-        note(Kind::ListedVariables, b"");
+        note(RecordKind::ListedVariables, b"");
     }
 }
 
 fn moved(result: c_int) {
     const EXDEV: c_int = 18;
     if result != 0 && c::errno() == EXDEV {
-        note(Kind::CrossedMounts, b"");
+        note(RecordKind::CrossedMounts, b"");
     }
 }
 
@@ -90,7 +90,7 @@ fn connected(result: c_int, address: *const u8, length: u32) {
         // SAFETY: the kernel has just read `length` bytes at `address`.
         let address = unsafe { core::slice::from_raw_parts(address, length as usize) };
         if let Some([0, name @ ..]) = address.strip_prefix(&AF_UNIX.to_ne_bytes()) {
-            note(Kind::AbstractSocket, name.split(|byte| *byte == 0).next().unwrap_or(name));
+            note(RecordKind::AbstractSocket, name.split(|byte| *byte == 0).next().unwrap_or(name));
         }
     }
 }

@@ -4,7 +4,7 @@ use core::ffi::c_char;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::journal::{FOR_COMPILERS, FOR_TERMINALS, Journal, Kind, MOST_BY_NAME, Role, VALUE_LENGTH, VARIABLE};
+use crate::journal::{FOR_COMPILERS, FOR_TERMINALS, Journal, RecordKind, MOST_BY_NAME, ProcessRole, VALUE_LENGTH, VARIABLE};
 use crate::{c, program};
 
 static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());
@@ -80,21 +80,21 @@ pub fn announce() {
     let (Some(journal), Some([role, ..])) = (journal(), c::entries().find_map(value_in)) else { return };
     journal.loaded.fetch_add(1, Relaxed);
     let program = program::inspect();
-    let is_tool = *role == Role::Compiling as u8;
+    let is_tool = *role == ProcessRole::Compiling as u8;
     IS_COMPILING.store(is_tool || program.is_compiler || program.is_rustdoc, Relaxed);
     IS_COMPILER.store(program.is_compiler, Relaxed);
     if program.is_compiler {
         // SAFETY: the strings of the environment can be written, and this one is ours. Children inherit the change.
-        unsafe { core::ptr::from_ref(role).cast_mut().write_volatile(Role::Compiling as u8) };
+        unsafe { core::ptr::from_ref(role).cast_mut().write_volatile(ProcessRole::Compiling as u8) };
     } else if program.walks_environment && is_tool {
         // A linker uses `environ` only to pass it on, and asks for its own variables by name. A shell asks for none.
         IS_SILENT.store(true, Relaxed);
         journal.silent_tools.fetch_add(1, Relaxed);
     } else if program.walks_environment {
-        journal.add(Kind::ReadsAnyVariable, program.path);
+        journal.add(RecordKind::ReadsAnyVariable, program.path);
     }
     if program.is_setuid && c::geteuid() != 0 {
-        journal.add(Kind::Setuid, program.path);
+        journal.add(RecordKind::Setuid, program.path);
     }
 }
 
@@ -109,7 +109,7 @@ pub fn reads_variable(name: &[u8]) -> bool {
     // In a build, the compiler's dep-info file shows whether `env!` has read one of these variables.
     let is_for_messages = is_among(&FOR_TERMINALS) || (is_build() && is_among(&FOR_COMPILERS));
     if !is_for_messages || runs_users_code(journal) {
-        journal.add(Kind::Variable, name);
+        journal.add(RecordKind::Variable, name);
     }
     true
 }
@@ -130,7 +130,7 @@ fn is_harness_choosing_colours(name: &[u8]) -> bool {
 }
 
 /// Adds a record to the journal, unless this program is a compiler or tool that runs none of the user's code.
-pub fn note(kind: Kind, text: &[u8]) {
+pub fn note(kind: RecordKind, text: &[u8]) {
     if let Some(journal) = journal().filter(|journal| runs_users_code(journal)) {
         journal.add(kind, text);
     }

@@ -4,7 +4,7 @@ use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::c::{self, OriginalFunction, Strings};
-use crate::journal::Kind;
+use crate::journal::RecordKind;
 use crate::notes;
 
 /// Counts the program that `start` starts with these `variables`. On success, `start` returns 0 or never returns.
@@ -17,7 +17,7 @@ unsafe fn counted(variables: Strings, start: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the caller vouches for the list.
     let Some(entry) = unsafe { c::strings(variables) }.find(|entry| notes::value_in(entry).is_some()) else {
         // The child is unobserved. It gets only variables that its parent has read, but it may read the clock.
-        notes::note(Kind::Clock, b"");
+        notes::note(RecordKind::Clock, b"");
         return start();
     };
     notes::passes_on(entry, journal);

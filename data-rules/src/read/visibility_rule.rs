@@ -13,19 +13,19 @@ pub(super) enum RestrictedItem {
     Archive(String),
 }
 
-pub(super) struct Guard {
-    pub(super) admitted: Vec<Packages>,
+pub(super) struct VisibilityRule {
+    pub(super) admitted: Vec<VisibilityScope>,
     pub(super) span: Span,
 }
 
 /// The packages that one item of `visibility` admits. The folders are absolute.
-pub(super) enum Packages {
+pub(super) enum VisibilityScope {
     All,
     At(PathBuf),
     AtOrBelow(PathBuf),
 }
 
-impl Packages {
+impl VisibilityScope {
     pub(super) fn hold(&self, folder: &Path) -> bool {
         match self {
             Self::All => true,

@@ -38,11 +38,11 @@ const TOP: u64 = 1;
 const FOR_EVER: u64 = 1 << 30;
 
 #[derive(Clone)]
-pub(super) struct Mirror(Arc<Mutex<State>>);
+pub(super) struct LookUpRecorder(Arc<Mutex<RecorderState>>);
 
 #[derive(Default)]
-struct State {
-    layers: Vec<Layer>,
+struct RecorderState {
+    layers: Vec<OverlayLayer>,
     /// Each folder that the kernel was told of: its layer, and its path there.
     folders: Vec<(usize, PathBuf)>,
     /// Each folder's node number. The kernel asks again before it makes a name, and a new number would mean "stale".
@@ -50,12 +50,12 @@ struct State {
     names: NameLookUps,
 }
 
-struct Layer {
+struct OverlayLayer {
     above: File,
     seen_at: PathBuf,
 }
 
-impl Mirror {
+impl LookUpRecorder {
     /// Mounts the mirror and starts its thread. This fails if the user may not use FUSE.
     pub(super) fn mount() -> io::Result<Self> {
         let device = File::options().read(true).write(true).open("/dev/fuse")?;
@@ -73,7 +73,7 @@ impl Mirror {
 
     /// Adds a layer to go below the folder `above`, in an overlay that is seen at `seen_at`. Returns the layer's path.
     pub(super) fn below(&self, above: &Path, seen_at: &Path) -> io::Result<String> {
-        let layer = Layer { above: File::open(above)?, seen_at: seen_at.to_owned() };
+        let layer = OverlayLayer { above: File::open(above)?, seen_at: seen_at.to_owned() };
         let layers = &mut self.state().layers;
         layers.push(layer);
         Ok(format!("{POINT}/{}", layers.len() - 1))
@@ -95,7 +95,7 @@ impl Mirror {
         self.state().layers.last_mut().into_iter().for_each(|layer| layer.seen_at.clear());
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, RecorderState> {
         self.0.lock().expect("nothing panics under this lock")
     }
 
@@ -121,7 +121,7 @@ impl Mirror {
     }
 }
 
-impl State {
+impl RecorderState {
     fn answer(&mut self, request: u32, folder: u64, body: &[u8]) -> Result<Vec<u8>, Errno> {
         match request {
             // FUSE version 7.31, with no options, and the smallest write size that the kernel accepts.
@@ -157,7 +157,7 @@ impl State {
         let Some((index, path)) = self.folder(folder) else {
             return Some((name.to_str()?.parse().ok().filter(|index| *index < self.layers.len())?, PathBuf::new()));
         };
-        let Layer { above, seen_at } = &self.layers[index];
+        let OverlayLayer { above, seen_at } = &self.layers[index];
         let path = path.join(name);
         let seen_at = seen_at.join(&path);
 

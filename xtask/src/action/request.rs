@@ -80,7 +80,7 @@ pub(crate) struct ActionOutline {
 /// What a run sees of the workspace without declaring it. Paths are relative to the root, and free of links.
 #[derive(Clone, Default)]
 pub(crate) struct VisibleSources {
-    /// Files, links and whole folders.
+    /// The source files, symlinks and whole folders that the run sees without declaring them.
     pub(crate) paths: BTreeSet<PathBuf>,
     /// Folders that exist in the sandbox even if nothing in them is visible.
     pub(crate) folders: BTreeSet<PathBuf>,

@@ -45,7 +45,7 @@ pub(crate) use graph::DependencyGraph;
 pub(crate) use launcher::Launcher;
 pub(crate) use observation::UnitObserver;
 pub(crate) use package_key::PackageKey;
-pub(crate) use partial::{BuildState, PartialBuild, TestBuild};
+pub(crate) use partial::{PartialBuild, PartialBuildStatus, TestBuild};
 pub(crate) use programs::{BuiltProgram, ProgramKey, Programs};
 pub(crate) use record::Invocation;
 #[cfg(target_os = "linux")]

@@ -78,8 +78,9 @@ struct OnlyAllowed {
     news: Sender<BuildMessage>,
 }
 
+/// Whether a partial build has ended, and with every wanted unit built. A unit that fails gives an error instead.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum BuildState {
+pub(crate) enum PartialBuildStatus {
     Running,
     /// Every wanted unit is built.
     Complete,
@@ -206,10 +207,14 @@ fn pass_on(stream: impl Read + Send + 'static, kind: fn(String) -> BuildMessage,
 impl PartialBuild<'_> {
     /// Processes Cargo's pending output, waiting at most `patience` for the first of it. `tell` gets the lines to show
     /// to the user. Returns an error if a unit has failed.
-    pub(crate) fn advance(&mut self, mut patience: Duration, tell: &mut dyn FnMut(String)) -> Result<BuildState> {
+    pub(crate) fn advance(
+        &mut self,
+        mut patience: Duration,
+        tell: &mut dyn FnMut(String),
+    ) -> Result<PartialBuildStatus> {
         while self.running.open_streams > 0 {
             let Ok(news) = self.running.news.recv_timeout(std::mem::take(&mut patience)) else {
-                return Ok(BuildState::Running);
+                return Ok(PartialBuildStatus::Running);
             };
             match news {
                 BuildMessage::Progress(line) => self.filter.take(line).into_iter().for_each(&mut *tell),
@@ -231,12 +236,12 @@ impl PartialBuild<'_> {
         }
         let is_made = |unit: &usize| !self.wanted.contains(unit) || self.made.contains_key(unit);
         if self.rehearsal.makers.iter().all(is_made) && self.have_scripts_run() {
-            Ok(BuildState::Complete)
+            Ok(PartialBuildStatus::Complete)
         } else if self.later.is_empty() {
-            Ok(BuildState::Incomplete)
+            Ok(PartialBuildStatus::Incomplete)
         } else {
             self.running = RunningCargo::start(self.cargo, &self.later.remove(0), &self.allowed)?;
-            Ok(BuildState::Running)
+            Ok(PartialBuildStatus::Running)
         }
     }
 

@@ -18,7 +18,7 @@ use super::launcher::question;
 use super::observation::Wrapper;
 use super::options::CargoArgs;
 use super::progress;
-use super::script_output::{self, Placeholders};
+use super::script_output::{self, RedactedScriptValues};
 use super::stand_in::{self, LINKED_UNIT, REHEARSAL, Recording};
 use super::units::{Unit, UnitId, values};
 use super::{Build, BuildLine, Cargo, Invocation};
@@ -92,7 +92,7 @@ impl Cargo {
         let folder = TemporaryFolder::new()?;
         let stage = RehearsalFolders::new(folder.path(), given)?;
         let log = folder.path().join(REHEARSAL);
-        let mut placeholders = Placeholders::default();
+        let mut placeholders = RedactedScriptValues::default();
         for id in played {
             let out_dir = PathBuf::from(stage.staged(&id.out_dir().to_string_lossy()));
             let printed = stage.staged(&id.printed_for("\0")?).replace('\0', &out_dir.to_string_lossy());

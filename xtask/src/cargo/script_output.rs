@@ -73,12 +73,12 @@ pub(crate) fn variables_set_by(script: &UnitId) -> Vec<OsString> {
 
 /// The values that were taken out of build scripts' output, so that a rehearsal writes none of them to its folder.
 #[derive(Default)]
-pub(super) struct Placeholders(Vec<String>);
+pub(super) struct RedactedScriptValues(Vec<String>);
 
 /// The text that comes before and after the number of a placeholder.
 const MARK: &str = "@runfiles-value@";
 
-impl Placeholders {
+impl RedactedScriptValues {
     /// Returns the lines of `printed` that affect commands. Each value that Cargo only passes on becomes a placeholder.
     pub(super) fn put_into(&mut self, printed: &str) -> String {
         let mut lines = String::new();
@@ -112,7 +112,7 @@ mod tests {
     fn a_cue_holds_no_value_and_each_comes_back() {
         let printed = "hush\ncargo::rustc-env=A=hush=1\ncargo:rustc-cfg=b=\"hush\"\ncargo:key=hush\n\
                        cargo:warning=hush\ncargo:rerun-if-env-changed=A\ncargo:rustc-link-search=native=/lib\n";
-        let mut placeholders = Placeholders::default();
+        let mut placeholders = RedactedScriptValues::default();
         let mut cue = OsString::from(placeholders.put_into(printed));
         assert!(!cue.to_str().unwrap().contains("hush"));
         placeholders.fill_in(&mut cue);

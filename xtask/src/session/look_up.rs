@@ -10,7 +10,7 @@ use super::build_first::BuildFirst;
 use super::request::TestRequest;
 use super::run::Listener;
 use crate::cache::{UnitKeys, UnitStatus};
-use crate::cargo::BuildState;
+use crate::cargo::PartialBuildStatus;
 use crate::verdict::event::Event;
 
 /// The longest single wait for Cargo's output, when the tool has nothing else to do.
@@ -32,7 +32,7 @@ impl Session {
         }
         prepare_to_build(keys, &wanted)?;
         let mut build = self.cargo.start_partial(&keys.rehearsal, &request.test_build(), wanted, true)?;
-        while build.advance(PATIENCE, &mut |line| report(Event::Building(line)))? == BuildState::Running {}
+        while build.advance(PATIENCE, &mut |line| report(Event::Building(line)))? == PartialBuildStatus::Running {}
         keys.mark_built(build.ended());
         BuildFirst::if_written(build.wanted.iter().find_map(|unit| keys.wrote(*unit)))
     }
@@ -44,7 +44,7 @@ impl Session {
             return Ok(BTreeSet::new());
         }
         let mut build = self.cargo.start_partial(&keys.rehearsal, &request.test_build(), keys.all_units(), false)?;
-        while build.advance(PATIENCE, &mut drop)? == BuildState::Running {}
+        while build.advance(PATIENCE, &mut drop)? == PartialBuildStatus::Running {}
         let mut fresh = BTreeSet::new();
         for unit in build.ended() {
             if !keys.is_outdated(unit) && units[unit].dependencies.iter().all(|other| fresh.contains(other)) {

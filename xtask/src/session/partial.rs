@@ -13,7 +13,7 @@ use super::request::TestRequest;
 use super::run::Listener;
 use crate::cache::UnitKeys;
 use crate::cargo::script_output::reaches_tests;
-use crate::cargo::{Build, BuildState, Cargo, Invocation, PartialBuild};
+use crate::cargo::{Build, Cargo, Invocation, PartialBuild, PartialBuildStatus};
 use crate::plan::{Task, Test, UnbuiltTask};
 use crate::verdict::event::Event;
 
@@ -77,7 +77,7 @@ impl<'s> WaitingTests<'s> {
     pub(super) fn await_scripts(&mut self, report: Listener<'_>) -> Result<()> {
         let tell = &mut |line| report(Event::Building(line));
         while !(self.build.is_intercepted() && self.build.have_scripts_run()) {
-            let has_ended = self.build.advance(PATIENCE, tell)? != BuildState::Running;
+            let has_ended = self.build.advance(PATIENCE, tell)? != PartialBuildStatus::Running;
             if has_ended && !self.build.is_intercepted() {
                 return Err(BuildFirst("the build cannot be observed".to_owned()).into());
             } else if has_ended && !self.build.have_scripts_run() {
@@ -104,13 +104,13 @@ impl<'s> WaitingTests<'s> {
     /// Returns the newly linked tests. `None` if Cargo ended with a wanted unit unbuilt, so a plain build is needed.
     pub(super) fn advance(&mut self, report: Listener<'_>) -> Result<Option<LinkedTests<'s>>> {
         let state = self.build.advance(Duration::ZERO, &mut |line| report(Event::Building(line)))?;
-        let is_last = state != BuildState::Running;
+        let is_last = state != PartialBuildStatus::Running;
         if is_last {
             self.mark_built();
             // A procedural macro can write in the workspace too. A first run learns that here; later runs know it.
             BuildFirst::if_written(self.build.wanted.iter().find_map(|unit| self.keys.wrote(*unit)))?;
         }
-        if state == BuildState::Incomplete {
+        if state == PartialBuildStatus::Incomplete {
             return Ok(None);
         }
         let rehearsal = &self.keys.rehearsal;

@@ -23,7 +23,7 @@ use crate::cas::{Blob, Bytes, SavedFile, SavedOutputs, StoredContent};
 use crate::files::{FileStat, RawPath, Route};
 use crate::util::needles::MultiStringSearch;
 
-/// What a cache holds of one run of a unit.
+/// The cached result of one compilation or one run of a build script: its files, and what it printed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct UnitEntry {
     /// The unit's outputs, by their paths from its output folder.

@@ -49,7 +49,7 @@ pub(crate) struct UnitCache {
     store: Arc<UnitStore>,
     restoring: Restoring,
     keeper: OutputKeeper,
-    builds: Mutex<BuildStates>,
+    builds: Mutex<KnownBuilds>,
 }
 
 #[derive(Clone)]
@@ -87,7 +87,7 @@ pub(crate) struct BuildSummary {
 }
 
 #[derive(Default)]
-struct BuildStates {
+struct KnownBuilds {
     /// Each build's keys, by the digest of its command line. The error says why the build cannot be rehearsed.
     by_line: HashMap<Digest, Result<Arc<UnitKeys>, String>>,
     /// For each unit, the keys of a build that includes the unit, and the unit's position in that build.
@@ -184,7 +184,7 @@ impl UnitCache {
         run.save(id, &self.store.tracker);
     }
 
-    fn builds(&self) -> MutexGuard<'_, BuildStates> {
+    fn builds(&self) -> MutexGuard<'_, KnownBuilds> {
         self.builds.lock().expect("nothing panics under this lock")
     }
 }

@@ -38,10 +38,10 @@ const TOP: u64 = 1;
 const FOR_EVER: u64 = 1 << 30;
 
 #[derive(Clone)]
-pub(super) struct LookUpRecorder(Arc<Mutex<RecorderState>>);
+pub(super) struct LookUpRecorder(Arc<Mutex<FuseLayerState>>);
 
 #[derive(Default)]
-struct RecorderState {
+struct FuseLayerState {
     layers: Vec<OverlayLayer>,
     /// Each folder that the kernel was told of: its layer, and its path there.
     folders: Vec<(usize, PathBuf)>,
@@ -95,7 +95,7 @@ impl LookUpRecorder {
         self.state().layers.last_mut().into_iter().for_each(|layer| layer.seen_at.clear());
     }
 
-    fn state(&self) -> MutexGuard<'_, RecorderState> {
+    fn state(&self) -> MutexGuard<'_, FuseLayerState> {
         self.0.lock().expect("nothing panics under this lock")
     }
 
@@ -121,7 +121,7 @@ impl LookUpRecorder {
     }
 }
 
-impl RecorderState {
+impl FuseLayerState {
     fn answer(&mut self, request: u32, folder: u64, body: &[u8]) -> Result<Vec<u8>, Errno> {
         match request {
             // FUSE version 7.31, with no options, and the smallest write size that the kernel accepts.

@@ -24,9 +24,9 @@ pub struct Diagnostics {
 pub struct Finding<'a> {
     /// The manifest, from the workspace root, and the line, from 1.
     pub place: Option<(&'a Path, usize)>,
-    /// What is wrong.
+    /// The text that tells the user what is wrong with the declaration.
     pub message: &'a str,
-    /// What to do about it.
+    /// Advice to the user on how to correct the problem, if there is any.
     pub help: Option<&'a str>,
     /// True for a warning, which does not stop the declarations from being used.
     pub is_warning: bool,
@@ -200,7 +200,7 @@ impl Source {
     }
 }
 
-/// A stretch of a manifest.
+/// A range of a manifest's text, at which an error or a warning can point.
 #[derive(Clone)]
 pub(crate) struct Span {
     pub(crate) source: Arc<Source>,

@@ -15,7 +15,7 @@ use crate::paths::canonical;
 use crate::syntax::PatternCursor;
 use crate::{FileTree, Folder, Layout};
 
-/// As many symlinks as Linux follows for one path.
+/// The most symlinks that are followed to resolve one path. Linux has the same limit.
 const MOST_HOPS: usize = 40;
 
 /// What walks have learned about the disk. Paths are absolute, and only their last component may be a symlink.

@@ -36,7 +36,7 @@ pub(crate) struct Expander {
 #[derive(Default)]
 pub(crate) struct Expansion {
     pub(crate) all: ExpandedData,
-    /// What each of [`EntryArray::included`] gave.
+    /// The data that each entry of [`EntryArray::included`] expanded to.
     pub(crate) entries: Vec<ExpandedData>,
     pub(crate) errors: Diagnostics,
 }

@@ -123,7 +123,7 @@ struct Walk<'a> {
     found: GlobMatches,
 }
 
-/// What is sought in one folder.
+/// The patterns that decide which entries of one folder a walk collects.
 struct FolderQuery<'a> {
     /// The patterns that entries must match. `None` if everything in the folder is wanted.
     wanted: Option<PatternCursor<'a>>,
@@ -134,7 +134,7 @@ struct FolderQuery<'a> {
 }
 
 impl FolderQuery<'_> {
-    /// Whether the names that are sought here are spelt out.
+    /// True if the patterns spell out the names that are wanted in this folder, with no wildcard.
     fn is_literal(&self) -> bool {
         self.wanted.as_ref().is_some_and(PatternCursor::is_literal)
     }

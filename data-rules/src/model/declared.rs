@@ -63,7 +63,7 @@ impl WorkspaceDeclarations {
     }
 }
 
-/// One table of settings.
+/// The declarations in one TOML table of a manifest, with the scope and platform that they apply to.
 #[derive(Default)]
 pub(crate) struct Table {
     pub(crate) scope: Scope,

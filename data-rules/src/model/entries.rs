@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A chunk holds this many items on average, when the hashes of names decide where chunks end.
 const USUAL_WIDTH: u64 = 16;
-/// An insertion splits a chunk that is wider than this.
+/// The most items in one chunk of the map. An insertion splits a chunk that has more.
 const MOST_WIDTH: usize = 64;
 
 /// Values by name, in the order of the names. Cloning it copies nothing.

@@ -133,7 +133,7 @@ pub enum Source {
     Archive(ArchiveUse),
 }
 
-/// An element of a command.
+/// An element of a genrule's command, which expands to arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Word {
     /// One argument.

@@ -27,21 +27,21 @@ keys! {
     #[derive(Debug, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
     #[serde(rename_all = "kebab-case")]
     pub enum Tag {
-        /// It gets the host's network.
+        /// The target gets the host's network.
         RequiresNetwork = "requires-network",
         /// It is meant to do without the host's network, so that to try it is no failure.
         BlockNetwork = "block-network",
         /// It may run beside other targets that share the host's network.
         Concurrent = "concurrent",
-        /// It runs outside the sandbox.
+        /// The target runs outside the sandbox.
         NoSandbox = "no-sandbox",
-        /// Its result is never reused.
+        /// The target's result is never reused from the cache.
         NoCache = "no-cache",
-        /// Nothing runs beside it.
+        /// No other target runs at the same time as this target.
         Exclusive = "exclusive",
-        /// It runs Cargo, and gets the build folder.
+        /// The target runs Cargo, and gets the build folder.
         UsesCargo = "uses-cargo",
-        /// It runs on the real file system, under the tracer.
+        /// The target runs on the real file system, under the tracer.
         RealFilesystem = "real-filesystem",
         /// Its result depends on where the checkout is, or on who runs it, so it is not reused elsewhere.
         PathDependent = "path-dependent",
@@ -54,7 +54,7 @@ keys! {
     pub enum BuildScope {
         /// All that `cargo test` builds.
         All = "all",
-        /// Only what the cache cannot answer for.
+        /// Only what is needed for the results that the cache does not hold.
         Needed = "needed",
     }
 }

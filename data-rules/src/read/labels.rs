@@ -103,7 +103,7 @@ impl Labels {
         self.named(&folder, name, text, must_exist)
     }
 
-    /// What `//dir` means where `dir` is a package.
+    /// Resolves the label `//dir` of a package: to its only binary, or else to what is named like its folder.
     fn default_of(&self, folder: &Path, namespace: &ManifestLabels, text: &str) -> Result<Label, Problem> {
         if let Some(only) = namespace.only_binary() {
             return self.inside(folder, Label::Program(only.clone()), text);

@@ -31,7 +31,7 @@ impl Rules {
         resolver.errors.or(genrule)
     }
 
-    /// Each run of each genrule.
+    /// The ids of all genrule runs. A genrule has one run for each combination of its matrix.
     pub fn genrules(&self) -> impl Iterator<Item = &GenruleId> {
         self.declared.runs.keys()
     }

@@ -24,7 +24,7 @@ pub(crate) enum Segment {
     AnyDepth,
 }
 
-/// A pattern for one name.
+/// A glob pattern for one component of a path.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Glob {
     pub(crate) text: String,

@@ -18,7 +18,7 @@ const LONGEST_LINE: u64 = 64 * 1024;
 pub(crate) struct Output {
     bytes: SpooledTempFile,
     size: u64,
-    /// `None` where no harness printed a summary.
+    /// The sum of the test counts in the harness's summaries. `None` if no harness printed a summary.
     pub(crate) counts: Option<TestCounts>,
     /// True if a harness announced tests and never printed their summary.
     pub(crate) is_cut_short: bool,

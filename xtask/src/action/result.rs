@@ -217,7 +217,7 @@ impl NameLookUps {
     }
 }
 
-/// serde refuses a path that is not UTF-8.
+/// Serializes `touches` with each path as an `OsStr`, because serde refuses a path that is not UTF-8.
 fn write_touches<S: Serializer>(touches: &Touches, to: S) -> Result<S::Ok, S::Error> {
     to.collect_seq(touches.iter().map(|(path, touch)| (path.as_os_str(), touch)))
 }

@@ -24,7 +24,7 @@ impl ScratchFolders {
         self.folder.join("tmp").join(OWN)
     }
 
-    /// What the run left in `TEST_UNDECLARED_OUTPUTS_DIR`.
+    /// The folder for the run's saved outputs, which `TEST_UNDECLARED_OUTPUTS_DIR` names.
     pub(crate) fn outputs(&self) -> PathBuf {
         self.own().join("outputs")
     }

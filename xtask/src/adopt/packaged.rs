@@ -174,7 +174,7 @@ impl<'a> Package<'a> {
         }
     }
 
-    /// The paths that the advice names for `files`. A folder replaces files if it is declared whole or they are many.
+    /// The paths to suggest in `include` or `exclude`, so that `cargo package` keeps `files`. Some may be folders.
     fn covers(&self, need: &Need, cause: &OmissionCause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         const MOST: usize = 5;
         let is_whole = |own: &&Path| {

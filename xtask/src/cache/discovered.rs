@@ -52,7 +52,7 @@ impl DiscoveredInputs {
         changed.map(|(input, item)| context.describe(input, item)).collect()
     }
 
-    /// These inputs with their current states.
+    /// A copy of these inputs in which the state of each input has been looked up again.
     pub(super) fn renewed(&self, context: InputContext<'_>) -> Self {
         Self(self.0.keys().map(|input| (input.clone(), context.state(input))).collect())
     }

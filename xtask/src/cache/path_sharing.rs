@@ -12,7 +12,7 @@ use crate::error::Usage;
 
 const VARIABLE: &str = "CARGO_RUNFILES_PATH_INDEPENDENT";
 
-/// The setting `path-independent`.
+/// Whether cached results stay valid when the checkout is at another path: the setting `path-independent`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum PathSharing {
     /// Results are valid only at the paths where they were made.

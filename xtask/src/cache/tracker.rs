@@ -79,7 +79,7 @@ pub(crate) enum UncacheableReason {
 }
 
 impl InputTracker {
-    /// `user` holds the variables of this command.
+    /// Creates a tracker. `user` holds the environment variables of the current command.
     pub(crate) fn new(
         history: History,
         layout: &Arc<HostLayout>,

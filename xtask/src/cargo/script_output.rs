@@ -17,7 +17,7 @@ const READ_BY_CARGO: [&str; 5] =
     ["rustc-link-search", "rustc-link-lib", "rustc-flags", "rustc-check-cfg", "rerun-if-changed"];
 /// The keys that change no command. Given `rerun-if-env-changed`, Cargo would write the variable's value to disk.
 const WITHOUT_EFFECT: [&str; 2] = ["rerun-if-env-changed", "warning"];
-/// The values of these keys start with a name and `=`.
+/// The keys of the build script directives whose values start with a name and `=`.
 const WITH_NAME: [&str; 4] = ["rustc-env", "rustc-link-arg-bin", "metadata", "rustc-link-search"];
 
 fn directives(printed: &str) -> impl Iterator<Item = Directive<'_>> {

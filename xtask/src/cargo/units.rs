@@ -73,7 +73,7 @@ impl UnitId {
         Ok(String::from_utf8_lossy(&std::fs::read(self.printed())?).replace(&former, out_dir))
     }
 
-    /// For a script, its `OUT_DIR`.
+    /// The `OUT_DIR` of a unit that is the run of a build script.
     pub(crate) fn out_dir(&self) -> PathBuf {
         self.folder().map_or_else(|| self.marker.with_file_name("out"), |folder| folder.join("out"))
     }

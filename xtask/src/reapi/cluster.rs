@@ -55,7 +55,7 @@ pub(crate) struct RemoteCommand<'a> {
 }
 
 impl Cluster {
-    /// Setting `is_off` ends every wait for the server.
+    /// Creates a handle to the remote executor at `server`. Setting `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
         let (clients, uploads, failures, faults, has_warned) = Default::default();
         let state = Mutex::new(ClusterState {

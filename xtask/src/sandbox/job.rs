@@ -27,7 +27,7 @@ pub(super) struct SandboxJob {
     pub(super) lent: [bool; 3],
     /// True if the run's standard streams are a terminal that was made for this run.
     pub(super) has_terminal: bool,
-    /// `None` for no sandbox.
+    /// What exists inside the run's sandbox. `None` if the run has no sandbox.
     pub(super) spec: Option<SandboxSpec>,
 }
 

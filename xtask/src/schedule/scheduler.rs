@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::thread::Scope;
 
-/// What a job needs of the machine.
+/// Which of the scheduler's slots a job needs, and so which other jobs may run at the same time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SlotDemand {
     Slot,

@@ -84,7 +84,7 @@ impl<'s> OutlineMaker<'s> {
         self.outline(unbuilt, &|keys, unit| keys.look_up()[unit].identity())
     }
 
-    /// The outline of `unbuilt` as it has been built.
+    /// The outline of the task `unbuilt`, using the identities that its units have as they were really built.
     pub(super) fn built(&self, unbuilt: &UnbuiltTask) -> Option<Action> {
         self.outline(unbuilt, &|keys, unit| Some(keys.identity_as_built(unit)))
     }

@@ -15,9 +15,9 @@ use crate::action::shard::Shard;
 pub(crate) use tally::{Case, CaseResult};
 use tally::{CaseCollector, ReportedResult};
 
-/// The rest of a longer line is passed over.
+/// The most bytes of one output line that are parsed. The rest of a longer line is skipped.
 const LONGEST_LINE: u64 = 4096;
-/// A run that announces more tests than this is not read.
+/// The most tests whose results are collected. Output that announces more yields no results for single tests.
 const MOST_TESTS: usize = 200_000;
 /// How many bytes of names and reasons are kept for one target. Further tests have no name.
 const MOST_TEXT: usize = 32 << 20;

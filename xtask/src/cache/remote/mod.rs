@@ -76,7 +76,7 @@ struct PendingPass {
 }
 
 impl RemoteCache {
-    /// Setting `is_off` ends every wait for the server.
+    /// Creates a cache that is backed by `server`. Setting `is_off` ends every wait for the server.
     pub(crate) fn new(server: Server, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let turns = OnceMap::new();

@@ -1,8 +1,8 @@
 //! Learning which names a run sought in vain and which folders it listed, without tracing it.
 //!
 //! The name cache can only be asked about known names. But an overlay asks its lowest layer about every name that no
-//! layer above has, and includes that layer in every listing. So the lowest layer is the "mirror": a FUSE file system,
-//! served by a thread of the helper. The mirror has the folders of the layer above it and nothing else.
+//! layer above has, and includes that layer in every listing. So the lowest layer is the "recorder": a FUSE file
+//! system, served by a thread of the helper. The recorder has the folders of the layer above it and nothing else.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr};
@@ -29,7 +29,7 @@ const INIT: u32 = 26;
 const OPENDIR: u32 = 27;
 const READDIR: u32 = 28;
 const RELEASEDIR: u32 = 29;
-/// `FORGET`, `INTERRUPT` and `BATCH_FORGET`.
+/// The opcodes of the FUSE requests that get no reply: `FORGET`, `INTERRUPT` and `BATCH_FORGET`.
 const UNANSWERED: [u32; 3] = [2, 36, 42];
 const REQUEST_HEADER: usize = 40;
 /// The node number of the top folder, which holds one folder for each layer. Other folders get the following numbers.
@@ -56,7 +56,7 @@ struct OverlayLayer {
 }
 
 impl LookUpRecorder {
-    /// Mounts the mirror and starts its thread. This fails if the user may not use FUSE.
+    /// Mounts the recorder and starts its thread. This fails if the user may not use FUSE.
     pub(super) fn mount() -> io::Result<Self> {
         let device = File::options().read(true).write(true).open("/dev/fuse")?;
         let user = rustix::process::geteuid().as_raw();
@@ -84,7 +84,7 @@ impl LookUpRecorder {
         std::mem::take(&mut self.state().names)
     }
 
-    /// True if the mirror learns of the names that are sought in the sandbox's `folder`.
+    /// True if the recorder learns of the names that are sought in the sandbox's `folder`.
     pub(super) fn covers(&self, folder: &Path) -> bool {
         let top = if folder.starts_with("/tmp") { "/tmp" } else { "/" };
         self.state().layers.iter().any(|layer| layer.seen_at == Path::new(top))

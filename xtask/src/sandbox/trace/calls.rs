@@ -48,14 +48,14 @@ pub(super) enum PathEffect {
     Executes,
     /// Makes the path if it is missing, and otherwise leaves it alone.
     Adds,
-    /// Makes the path, or changes it.
+    /// The system call creates the path, or changes it.
     Writes,
-    /// Changes the path if it exists.
+    /// The system call changes the path if it exists.
     Changes,
     Removes,
     /// Renames the path to something else. If the path is a folder, its contents move too.
     Moves,
-    /// Renames something to the path.
+    /// The system call renames something else to the path.
     Replaces,
 }
 

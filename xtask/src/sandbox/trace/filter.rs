@@ -6,7 +6,7 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, SE
 
 use super::calls;
 
-/// `AUDIT_ARCH_X86_64` and `AUDIT_ARCH_AARCH64`.
+/// The id by which seccomp names the native architecture: `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xC000_003E } else { 0xC000_00B7 };
 /// Calls of the x32 ABI have this bit in their numbers.
 const X32: u32 = 0x4000_0000;

@@ -253,7 +253,7 @@ impl<'a> AccessPolicy<'a> {
         self.host_use.as_ref().is_some_and(|host_use| host_use.is_steady(path))
     }
 
-    /// Records the touches on a route.
+    /// Records the touches that a system call makes on the `route` by which its path is resolved.
     fn walked(&mut self, route: &Route, effect: PathEffect) {
         route.passed().for_each(|passed| self.used(passed));
         if let Some(guarded) = self.traced_view.guarded(&route.end) {

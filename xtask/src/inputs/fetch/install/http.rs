@@ -50,7 +50,7 @@ impl Client {
         Ok(Self { settings: HttpSettings::of(cargo)?, configured_proxy: OnceLock::new() })
     }
 
-    /// The body, and its size where the server tells.
+    /// Requests `url`. Returns the response body, and its size if the server states it.
     pub(super) fn get(&self, url: &str) -> Result<(impl Read + use<>, Option<u64>), DownloadFailure> {
         if self.settings.is_offline {
             return Err(DownloadFailure::lasting(

@@ -12,7 +12,7 @@ pub(super) const LONGEST_NAME: u64 = 1 << 17;
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
-    /// Of the download, and of all its files together.
+    /// The most bytes that a download may have. The same limit holds for the sum of its unpacked files.
     pub(super) bytes: u64,
     pub(super) entries: u64,
 }

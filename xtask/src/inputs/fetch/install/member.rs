@@ -15,13 +15,13 @@ pub(super) struct Member {
     pub(super) header: Header,
     pub(super) name: PathBuf,
     pub(super) link: Option<PathBuf>,
-    /// Of the data that follows in the stream.
+    /// The size in bytes of the member's data, which follows its header in the tar stream.
     pub(super) size: u64,
     pub(super) modified: Option<SystemTime>,
     pub(super) is_pax_sparse: bool,
 }
 
-/// The pax records that matter here.
+/// The values from a tar member's pax extended header that unpacking uses.
 #[derive(Clone, Default)]
 pub(super) struct PaxRecords {
     path: Option<Vec<u8>>,
@@ -141,7 +141,7 @@ pub(super) fn pass_over(stream: &mut impl Read, size: u64, unread: u64) -> Resul
     Ok(())
 }
 
-/// A name ends at its first NUL.
+/// Converts a name in a tar archive to a path. The name ends at its first NUL.
 fn path_from(mut bytes: Vec<u8>) -> Result<PathBuf> {
     bytes.truncate(bytes.iter().position(|byte| *byte == 0).unwrap_or(bytes.len()));
     #[cfg(unix)]

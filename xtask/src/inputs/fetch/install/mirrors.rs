@@ -30,7 +30,7 @@ pub(super) struct Mirrors<'a> {
 struct Mirror<'a> {
     url: &'a str,
     failures: Vec<String>,
-    /// When it may be tried next, if ever.
+    /// When this mirror may be tried next. `None` if it is not to be tried again.
     due: Option<Instant>,
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 /// A body that fails once it has come too slowly for a whole period.
 pub(super) struct SpeedLimitedReader<R> {
     body: R,
-    /// In bytes a second.
+    /// The lowest download speed that is accepted, in bytes a second.
     limit: u32,
     period: Duration,
     /// How long this period's reads have taken, and what they gave. Our own time between reads does not count.
@@ -15,7 +15,7 @@ pub(super) struct SpeedLimitedReader<R> {
 }
 
 impl<R> SpeedLimitedReader<R> {
-    /// A `limit` or `period` of zero lets any speed pass.
+    /// Wraps `body` in a check of its speed. A `limit` or `period` of zero lets any speed pass.
     pub(super) fn new(body: R, limit: u32, period: Duration) -> Self {
         Self { body, limit, period, waited: Duration::ZERO, received: 0 }
     }

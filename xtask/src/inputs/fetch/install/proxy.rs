@@ -9,7 +9,7 @@ use ureq::{Proxy, ProxyProtocol};
 
 use crate::cargo::git;
 
-/// curl's, for any proxy but an HTTPS one.
+/// The port of an HTTP proxy whose address names no port. curl has the same default.
 const DEFAULT_PORT: u16 = 1080;
 
 /// `configured` is Cargo's or git's `http.proxy`. It beats the variables, and an empty one means no proxy.

@@ -11,11 +11,11 @@ use crate::error::Usage;
 
 pub(super) struct HttpSettings {
     pub(super) is_offline: bool,
-    /// How often a URL is tried again.
+    /// How many times a failed download from one URL is retried.
     pub(super) retries: u32,
     /// For connecting, and for being below `low_speed_limit` after that. Zero is no limit.
     pub(super) timeout: Duration,
-    /// In bytes a second.
+    /// The speed, in bytes a second, below which a download fails once `timeout` has passed.
     pub(super) low_speed_limit: u32,
     pub(super) proxy: Option<String>,
     pub(super) cainfo: Option<PathBuf>,

@@ -102,7 +102,7 @@ impl std::fmt::Debug for TlsTransport {
 #[derive(Debug)]
 struct ProxiedTransport {
     below: Box<dyn Transport>,
-    /// Empty once the request line is sent.
+    /// The `http://host` to put before the path in the request line. Empty once that line is sent.
     origin: String,
 }
 

@@ -37,7 +37,7 @@ pub(super) enum Entry<'a> {
         content: &'a mut dyn Read,
     },
     Symlink(PathBuf),
-    /// To an earlier entry, by its name.
+    /// A hard link to the earlier entry of the archive that has this name.
     HardLink(PathBuf),
 }
 

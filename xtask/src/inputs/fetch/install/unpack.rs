@@ -51,7 +51,7 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Returns how much of the member's data it left unread.
+/// Adds one tar `member` to `tree`. Returns how many bytes of the member's data are left unread in `stream`.
 fn add_member(member: &Member, stream: &mut LimitedReader<'_, impl Read>, tree: &mut Tree<'_>) -> Result<u64> {
     let Member { header, name, size, modified, .. } = member;
     let allowance = stream.allowance;

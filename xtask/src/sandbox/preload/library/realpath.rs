@@ -9,7 +9,7 @@ use crate::c::{OriginalFunction, close, open, readlinkat, snprintf, strdup};
 const UNTRACED: c_int = -0x7275;
 
 const PATH_MAX: usize = 4096;
-/// `O_PATH | O_CLOEXEC`, on x86-64 and aarch64.
+/// The flags `O_PATH | O_CLOEXEC` on x86-64 and aarch64. With them, `open` finds a file without opening its content.
 const ONLY_FIND: c_int = 0o1200_0000;
 
 /// Resolves `path` with one traced call, and leaves errors to the C library's `realpath`. That function makes a call

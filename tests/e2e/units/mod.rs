@@ -6,4 +6,5 @@ mod differential;
 pub(crate) mod fixture;
 mod paths;
 mod restoring;
+mod scripts;
 mod storage;

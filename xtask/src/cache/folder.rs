@@ -7,11 +7,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use etcetera::BaseStrategy;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cas::{ContentStore, room_for, seal, unseal};
+use crate::cas::{ContentStore, cache_folder, room_for, seal, unseal};
 use crate::error::Usage;
 use crate::files;
 
@@ -21,14 +20,13 @@ pub(super) const RESULTS: &str = "results-v1";
 const BLOBS: &str = "blobs-v1";
 pub(super) const WORKSPACES: &str = "workspaces-v1";
 pub(super) const LAST_RUNS: &str = "last-runs-v1";
-const BUCKETS: [&str; 4] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS];
+const BUCKETS: [&str; 5] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS, crate::cargo::MEMO];
 /// The file with an estimate of the buckets' total size, so that the buckets seldom have to be walked.
 const USAGE: &str = "usage-v1";
 /// How long the estimate of the cache's size is trusted. A killed command adds nothing to the estimate.
 const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
-const NO_FOLDER: &str = "cannot find your cache folder; set CARGO_RUNFILES_CACHE_DIR";
 /// The cache's size limit, unless the user sets one or the disk is nearly full.
 const DEFAULT_LIMIT: u64 = 10 << 30;
 
@@ -41,16 +39,11 @@ pub(crate) struct CacheFolder {
 
 impl CacheFolder {
     pub(crate) fn locate() -> Result<Self> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let path = match variable("CARGO_RUNFILES_CACHE_DIR") {
-            Some(path) => std::path::absolute(path)?,
-            None => etcetera::choose_base_strategy().context(NO_FOLDER)?.cache_dir().join("cargo-runfiles"),
-        };
-        let limit = variable(LIMIT_VARIABLE).map(|text| {
+        let limit = std::env::var_os(LIMIT_VARIABLE).filter(|text| !text.is_empty()).map(|text| {
             let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
             crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
         });
-        Ok(Self::at(files::Route::of(&path).end, limit.transpose()?))
+        Ok(Self::at(cache_folder()?, limit.transpose()?))
     }
 
     pub(super) fn at(path: PathBuf, limit: Option<u64>) -> Self {

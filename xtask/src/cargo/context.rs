@@ -39,7 +39,8 @@ impl Cargo {
     /// Like [`Cargo::open`], for a command that only builds, and so also works with a Rust that is too old for tests.
     pub(crate) fn of_any_version(launcher: Launcher, targets: &[String]) -> Result<Self> {
         let workspace = Workspace::ask(&launcher)?;
-        let memo = Memo::new(&workspace.target_dir, &workspace.state_folder());
+        let memo =
+            Memo::new(&workspace.target_dir, &workspace.state_folder(), lockfiles(&launcher, &workspace).collect());
         // The compiler's answer repeats flags such as `--cfg key="value"`, so the memo must not store their values.
         let flags = picked(&launcher.env, |name| name.ends_with("RUSTFLAGS"));
         let toolchain = Toolchain::ask(&launcher, targets, &memo.referring_to(with_their_parts(&flags, &launcher)))?;
@@ -77,8 +78,7 @@ impl Cargo {
 
     /// The paths where the lockfile may be. Cargo's version and flags decide if it obeys `resolver.lockfile-path`.
     pub(crate) fn lockfiles(&self) -> impl Iterator<Item = PathBuf> {
-        let moved = self.launcher.config.path(&["resolver", "lockfile-path"]);
-        moved.into_iter().chain([self.workspace.root.join("Cargo.lock")])
+        lockfiles(&self.launcher, &self.workspace)
     }
 
     /// Creates the build folders as Cargo would. A command needs this if it may never ask Cargo to build.
@@ -108,6 +108,11 @@ impl Cargo {
             .fold(state.digest(self.state), |state, file| state.bytes(std::fs::read(file).unwrap_or_default()));
         state
     }
+}
+
+fn lockfiles(launcher: &Launcher, workspace: &Workspace) -> impl Iterator<Item = PathBuf> + use<> {
+    let moved = launcher.config.path(&["resolver", "lockfile-path"]);
+    moved.into_iter().chain([workspace.root.join("Cargo.lock")])
 }
 
 /// Returns the values of the `variables` and of Cargo's configuration, plus the parts that Cargo may split each value

@@ -99,6 +99,14 @@ impl DepInfo {
 }
 
 impl super::UnitId {
+    /// The variables that the unit's last run told Cargo to watch, through `env!` or `rerun-if-env-changed`.
+    pub(crate) fn announced_variables(&self) -> Vec<OsString> {
+        if self.is_script() {
+            return super::script_output::variables_watched_by(self);
+        }
+        DepInfo::of(&self.marker).unwrap_or_default().variables.into_iter().map(OsString::from).collect()
+    }
+
     /// For a build script's run, reads the `.d` file of every build of the script. Cargo does not say which one ran.
     pub(crate) fn dep_infos_of_script(&self) -> Vec<DepInfo> {
         let folders = self.folder().map(super::unit_folders::compiled_beside).unwrap_or_default();

@@ -14,7 +14,10 @@ impl Cargo {
         if self.wrapper() == Wrapper::CompileCache {
             env.remove(OsStr::new("RUSTC_WRAPPER"));
         }
+        let path =
+            env.remove(OsStr::new("PATH")).filter(|path| self.launcher.env.get(OsStr::new("PATH")) != Some(path));
         self.tidy_search_paths(&mut env);
+        env.extend(path.map(|path| ("PATH".into(), path)));
         // In the new build layout, Cargo 1.96 puts the folder of an arbitrary unit on the library path.
         let mut libraries = search_path(&env, LIBRARY_PATH);
         libraries.retain(|folder| package_of(folder).is_none());

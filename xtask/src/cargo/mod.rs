@@ -43,6 +43,7 @@ pub(crate) use environment::{
 };
 pub(crate) use graph::DependencyGraph;
 pub(crate) use launcher::Launcher;
+pub(crate) use memo::FORMAT as MEMO;
 pub(crate) use observation::UnitObserver;
 pub(crate) use package_key::PackageKey;
 pub(crate) use partial::{PartialBuild, PartialBuildStatus, TestBuild};

@@ -61,6 +61,8 @@ pub(crate) struct Restoration {
     pub(crate) store: RawPath,
     /// The unit's outputs, by their paths from [`UnitId::output_folder`].
     pub(crate) files: SavedOutputs,
+    /// The position and the permissions of each of the `files` that is private or read-only.
+    pub(crate) permissions: Vec<(usize, u32)>,
     /// The values of the user's variables that were taken out of the `files`.
     pub(crate) values: Vec<OsString>,
     /// The text of the compiler's `.d` file. It is empty for a build script.
@@ -112,8 +114,10 @@ pub(crate) struct Observation {
     pub(crate) wrote: Option<String>,
     /// Why the unit may depend on more than was observed. The text is worded to follow the unit's name in a message.
     pub(crate) untracked: Option<String>,
-    /// The paths that the unit has left created, changed or removed, apart from incremental state and logs that it appended to.
+    /// The paths that the unit has left created, changed or removed, apart from its incremental state and its `logs`.
     pub(crate) changed: BTreeSet<RawPath>,
+    /// The files outside the build folders that the unit has only appended to.
+    pub(crate) logs: BTreeSet<RawPath>,
     /// The unit's standard output and standard error. `None` if they are too long to keep.
     pub(crate) printed: Option<[Bytes; 2]>,
 }

@@ -76,7 +76,7 @@ pub(crate) fn markers_in(build_folder: &Path) -> Vec<PathBuf> {
     let mut folders = Vec::new();
     let mut pending = vec![(build_folder.to_owned(), 0)];
     while let Some((folder, depth)) = pending.pop() {
-        if folder.join(".cargo-lock").exists() || folder.join(".cargo-build-lock").exists() {
+        if lock_in(&folder).is_some() {
             folders.extend(["deps", "examples"].map(|name| folder.join(name)));
             for unit in entries(&folder.join("build")) {
                 match unit.file_name().is_some_and(has_cargos_hash) {
@@ -91,6 +91,16 @@ pub(crate) fn markers_in(build_folder: &Path) -> Vec<PathBuf> {
     }
     let is_marker = |file: &PathBuf| file.ends_with(SCRIPT_MARKER) || file.extension() == Some("d".as_ref());
     folders.iter().flat_map(|folder| entries(folder)).filter(is_marker).collect()
+}
+
+/// The file that Cargo locks while it builds the unit with this `marker`.
+pub(super) fn lock_above(marker: &Path) -> Option<PathBuf> {
+    marker.ancestors().find_map(lock_in)
+}
+
+/// Cargo's lock file in `folder`, which only a profile's folder has. Its name differs between versions of Cargo.
+fn lock_in(folder: &Path) -> Option<PathBuf> {
+    [".cargo-build-lock", ".cargo-lock"].map(|name| folder.join(name)).into_iter().find(|file| file.exists())
 }
 
 fn is_new_folder(folder: &Path) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::unit_folders::{SCRIPT_MARKER, folder_of, run_record};
+use super::unit_folders::{SCRIPT_MARKER, folder_of, lock_above, run_record};
 use crate::action::Env;
 use crate::files::{self, RawPath};
 
@@ -107,6 +107,15 @@ impl UnitId {
         all.into_iter().filter(|file| file.is_file()).collect()
     }
 
+    /// Discards the unit if it `is_outdated`. That waits for Cargo's lock, as another build may be using the unit's files.
+    pub(crate) fn discard_if(&self, is_outdated: impl Fn() -> bool) -> anyhow::Result<()> {
+        if !is_outdated() {
+            return Ok(());
+        }
+        let _lock = lock_above(&self.marker).map(|file| files::lock(&file)).transpose()?;
+        if is_outdated() { self.discard() } else { Ok(()) }
+    }
+
     /// Removes the unit's outputs, so that Cargo runs it again.
     pub(crate) fn discard(&self) -> anyhow::Result<()> {
         let remove = |file: &PathBuf| {
@@ -118,8 +127,26 @@ impl UnitId {
 }
 
 impl Unit {
+    /// A unit of which no more is known than its `id` and its working folder.
+    pub(crate) fn known_only_by(id: &UnitId, cwd: PathBuf) -> Self {
+        Self {
+            id: id.clone(),
+            package: String::new(),
+            is_downloaded: false,
+            command: Vec::new(),
+            cwd,
+            env: Env::new(),
+            dependencies: Vec::new(),
+        }
+    }
+
     pub(crate) fn crate_name(&self) -> &str {
         values(&self.command, "--crate-name").next().unwrap_or_default()
+    }
+
+    pub(crate) fn is_optimised(&self) -> bool {
+        let of_script = || self.env.get(OsStr::new("OPT_LEVEL"))?.to_str().filter(|_| self.id.is_script());
+        codegen(&self.command, "opt-level").or_else(of_script).is_some_and(|level| level != "0")
     }
 
     pub(crate) fn is_macro(&self) -> bool {

@@ -1,11 +1,13 @@
 //! Content that is named by its digest.
 
 mod digest;
+mod location;
 mod saved;
 mod sealed;
 mod store;
 
 pub(crate) use digest::{Digest, Hasher, OWN_CODE};
+pub(crate) use location::cache_folder;
 pub(crate) use saved::{SavedFile, SavedOutputs, StoredContent};
 pub(crate) use sealed::{Bytes, seal, unseal};
 pub(crate) use store::{Blob, ContentStore, room_for};

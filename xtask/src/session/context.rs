@@ -8,7 +8,7 @@ use data_rules::{Role, Rules};
 use super::executors::{ExecutionOptions, Executors};
 use super::request::TestRequest;
 use super::run::{Listener, TaskRunner};
-use crate::cache::{PathSharing, UnitKeys, is_coverage};
+use crate::cache::{CacheFolder, PathSharing, UnitKeys, is_coverage};
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Build, BuildLine, Cargo, Programs};
 use crate::inputs::fetch::Progress;
@@ -88,6 +88,8 @@ impl Session {
     /// Like [`Self::observe`], but also works in a run whose results cannot be cached.
     pub(super) fn rehearse(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
         self.cargo.create_build_folders()?;
+        // The rehearsal is kept in the cache folder if that exists. A fault is reported with the first result.
+        let _ = CacheFolder::locate()?.create();
         let rehearsal = self.cargo.rehearse(line, &[], &mut |line| report(Event::Building(line)));
         let rehearsal = rehearsal.context("the build cannot be rehearsed")?;
         let executors = self.start(&Arc::new(rehearsal.build.clone()))?;

@@ -20,7 +20,7 @@ use crate::cargo::observation::{Observation, Restoration};
 use crate::cargo::units::codegen;
 use crate::cargo::{DepInfo, script_output};
 use crate::cas::{Blob, Bytes, SavedFile, SavedOutputs, StoredContent};
-use crate::files::{FileStat, RawPath, Route};
+use crate::files::{FileKind, FileStat, RawPath, Route};
 use crate::util::needles::MultiStringSearch;
 
 /// The cached result of one compilation or one run of a build script: its files, and what it printed.
@@ -28,6 +28,8 @@ use crate::util::needles::MultiStringSearch;
 pub(super) struct UnitEntry {
     /// The unit's outputs, by their paths from its output folder.
     files: SavedOutputs,
+    /// As in [`Restoration::permissions`].
+    permissions: Vec<(usize, u32)>,
     /// The unit's `.d` file, standard output and standard error.
     texts: [StoredContent; 3],
     /// Whether the `texts` have the names of the checkout's folders in place of their paths.
@@ -58,7 +60,7 @@ impl RawOutputs {
     /// Lists what a unit was `seen` to make. Call this before Cargo learns that the unit has ended.
     pub(super) fn survey(
         launched: &LaunchedUnit,
-        seen: Observation,
+        seen: &Observation,
         duration: Duration,
         store: &UnitStore,
     ) -> io::Result<Self> {
@@ -81,14 +83,19 @@ impl RawOutputs {
         let scan = store.new_scan();
         let side_effect =
             |path: &RawPath| (if is_folder(path) { Input::Kind } else { Input::Content })(store.places.portable(path));
-        let side_effects =
-            DiscoveredInputs::of(outside.into_iter().map(side_effect), None, store.context(&launched.unit, &scan));
-        let [stdout, stderr] = seen.printed.ok_or(io::ErrorKind::FileTooLarge)?;
+        // A log only has to exist. The lines that a run would add to it are not missed.
+        let logs = seen.logs.iter().map(|path| Input::Kind(store.places.portable(path)));
+        let side_effects = DiscoveredInputs::of(
+            outside.into_iter().map(side_effect).chain(logs),
+            None,
+            store.context(&launched.unit, &scan),
+        );
+        let [stdout, stderr] = seen.printed.clone().ok_or(io::ErrorKind::FileTooLarge)?;
         let compiled_in = DepInfo::of(&id.marker).filter(|_| !id.is_script()).unwrap_or_default().variables;
         Ok(Self {
             texts: [if id.is_script() { Vec::new() } else { fs::read(&*id.marker)? }, stdout.0, stderr.0],
             side_effects: side_effects.map_err(|_| io::ErrorKind::InvalidData)?,
-            named_variables: seen.variables.into_iter().chain(compiled_in.iter().map(OsString::from)).collect(),
+            named_variables: seen.variables.iter().cloned().chain(compiled_in.iter().map(OsString::from)).collect(),
             folder,
             files,
             compiled_in,
@@ -102,6 +109,11 @@ impl RawOutputs {
 
     pub(super) fn sizes(&self) -> impl Iterator<Item = u64> {
         self.files.iter().map(|(_, found)| found.len()).chain(self.texts.iter().map(|text| text.len() as u64))
+    }
+
+    /// Whether `value` is in an output. If an output cannot be read, it is taken to be.
+    pub(super) fn hold_value(&self, value: &OsStr) -> bool {
+        self.hold(&MultiStringSearch::new([value.as_encoded_bytes()])).unwrap_or(true)
     }
 
     /// Whether one of the `needles` is in a file, a link or a text.
@@ -132,7 +144,7 @@ impl RawOutputs {
         let texts = self.texts.each_ref().map(neutral);
         // An optimiser may put a short string into instructions, in pieces that no search finds. `OUT_DIR` is too long.
         let unit = &launched.unit;
-        let is_optimised = codegen(&unit.command, "opt-level").is_some_and(|level| level != "0");
+
         let of_macros = self
             .named_variables
             .iter()
@@ -145,7 +157,7 @@ impl RawOutputs {
             .chain(of_macros)
             .filter(|name| *name != "OUT_DIR")
             .filter_map(|name| unit.env.get(OsStr::new(name)));
-        let holds_path = (is_optimised && values.any(|value| paths.find(value.as_encoded_bytes()).is_some()))
+        let holds_path = (unit.is_optimised() && values.any(|value| paths.find(value.as_encoded_bytes()).is_some()))
             || self.texts.iter().any(|text| text.contains(&0))
             || texts.iter().any(|text| paths.find(text).is_some())
             || self.files_hold(&paths)?;
@@ -190,6 +202,11 @@ impl RawOutputs {
             return Ok(None);
         }
         let has_neutral_texts = neutral_texts.is_some();
+        let restricted = |(position, (path, _)): (usize, &(RawPath, SavedFile))| {
+            let stat = FileStat::of(&self.folder.join(&**path)).ok().filter(|stat| stat.kind() == FileKind::File)?;
+            (stat.permissions() & 0o644 != 0o644).then_some((position, stat.permissions()))
+        };
+        let permissions = files.0.iter().enumerate().filter_map(restricted).collect();
         let [dep_info, stdout, stderr] =
             neutral_texts.unwrap_or(self.texts).map(|text| redactor.store(Cursor::new(text), blobs));
         Ok(Some(UnitEntry {
@@ -198,6 +215,7 @@ impl RawOutputs {
             side_effects: self.side_effects,
             duration: self.duration,
             has_neutral_texts,
+            permissions,
             files,
         }))
     }
@@ -225,6 +243,7 @@ impl UnitEntry {
         Some(Restoration {
             store: RawPath(blobs.folder.clone()),
             files: self.files.clone(),
+            permissions: self.permissions.clone(),
             values: values.into_iter().cloned().collect(),
             dep_info: dep_info?,
             stdout: stdout?,

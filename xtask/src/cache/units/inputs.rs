@@ -13,7 +13,7 @@ use crate::cache::places::PortablePath;
 use crate::cargo::observation::{Observation, PathUse};
 use crate::cargo::{Cargo, DepInfo, LIBRARY_PATH, Unit, Visibility, search_path};
 use crate::cas::Bytes;
-use crate::files::{FileKind, FileStat, Route};
+use crate::files::{FileKind, FileStat, RawPath, Route};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct UnitInputs {
@@ -69,6 +69,13 @@ impl<'a> InputFinder<'a> {
         };
         let (host, own): (Vec<_>, Vec<_>) = inputs.into_iter().partition(is_of_host);
         UnitInputs { own: self.settled(own), host: Bytes(self.settled(host).encoded()) }
+    }
+
+    /// Whether code other than the compiler's may have read `PATH`: that of a build script, or of a macro.
+    pub(super) fn may_have_read_path(&self) -> bool {
+        let is_macro = |path: &RawPath| path.extension() == Some("so".as_ref()) && self.context.layout.is_built(path);
+        (self.seen.reads_any_variable || self.seen.variables.contains(OsStr::new("PATH")))
+            && (self.unit.id.is_script() || self.seen.paths.keys().any(is_macro))
     }
 
     fn variables(&self) -> BTreeSet<Input> {

@@ -148,7 +148,9 @@ impl KeeperThread {
 
         let host_files = inputs.decoded_host().0.into_keys().filter(|input| matches!(input, Input::Content(_)));
         let host_files = host_files.filter_map(|input| Some(store.places.path(input.portable()?)));
-        let redactor = Redactor::of_variables(&held, context, personal_text::in_settings(host_files, context));
+        let mut refused = personal_text::in_settings(host_files, context);
+        refused.extend(self.private_values.pieces(unit, context));
+        let redactor = Redactor::of_variables(&held, context, refused);
         let Some(entry) = outputs.store(texts, redactor, store)? else { return Ok(()) };
         for input in entry.references.iter().cloned().map(Input::Variable).chain(tie) {
             inputs.own.0.insert(input.clone(), context.state(&input));

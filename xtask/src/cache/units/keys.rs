@@ -215,7 +215,7 @@ impl UnitKeys {
         };
         let discard = |&position: &usize| {
             let unit = &self.rehearsal.units[position];
-            if self.is_outdated(position) && !last_run::has_newer_source(unit) { unit.id.discard() } else { Ok(()) }
+            unit.id.discard_if(|| self.is_outdated(position) && !last_run::has_newer_source(unit))
         };
         parallel::map(&unchecked, cpus(), discard).into_iter().collect()
     }

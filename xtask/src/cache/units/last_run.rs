@@ -19,7 +19,7 @@ use crate::cache::folder::LAST_RUNS;
 use crate::cache::input::Input;
 use crate::cache::places::PortablePath;
 use crate::cache::tracker::InputTracker;
-use crate::cargo::{Cargo, Unit, UnitId, is_of_a_unit};
+use crate::cargo::{Cargo, DepInfo, Unit, UnitId, is_of_a_unit};
 use crate::cas::{Digest, Hasher};
 use crate::files::{FileStat, RawPath, slashed};
 
@@ -123,15 +123,8 @@ impl LastRun {
 
     /// As much of the unit `id` as this record holds: its folder, and the names of the variables that Cargo gave it.
     pub(super) fn unit(&self, id: &UnitId) -> Unit {
-        Unit {
-            id: id.clone(),
-            package: String::new(),
-            is_downloaded: self.is_downloaded,
-            command: Vec::new(),
-            cwd: self.cwd.0.clone(),
-            env: self.given.iter().map(|name| (name.clone(), OsString::new())).collect(),
-            dependencies: Vec::new(),
-        }
+        let env = self.given.iter().map(|name| (name.clone(), OsString::new())).collect();
+        Unit { is_downloaded: self.is_downloaded, env, ..Unit::known_only_by(id, self.cwd.0.clone()) }
     }
 
     /// `None` if the unit has not run here, or was not observed when it last did.
@@ -151,13 +144,21 @@ impl LastRun {
         let context = store.context(&unit, &scan);
         // Cargo computes these variables, and they can differ between two Cargo commands that share the unit.
         let is_cargos = |input: &Input| matches!(input, Input::Variable(name) if self.given.contains(name));
+        // Cargo itself runs the unit again if one of these has changed, and only in a command that needs the unit.
+        let is_watched =
+            |input: &Input| matches!(input, Input::Variable(name) if id.announced_variables().contains(name));
         // A member may have the path of its checkout compiled into it.
         let has_moved = !self.is_downloaded && self.place != place_of(&store.cargo);
         has_moved
             || self.raced_with.is_some()
             || self.configured != configured(&self.inputs, &store.cargo)
             || store.host().state_of(&self.inputs, &store.tracker).have_changed
-            || self.inputs.own.0.iter().any(|(input, before)| !is_cargos(input) && context.state(input) != *before)
+            || self
+                .inputs
+                .own
+                .0
+                .iter()
+                .any(|(input, before)| !is_cargos(input) && context.state(input) != *before && !is_watched(input))
     }
 }
 
@@ -168,6 +169,13 @@ fn configured(inputs: &UnitInputs, cargo: &Cargo) -> Digest {
         .launcher
         .config
         .digest_of_env(|name| has(Input::VariableNames) || has(Input::Variable(OsStr::new(name).into())))
+}
+
+/// What can be told of the unit `id` from its `.d` file alone, if that shows it to be a compilation of a member.
+pub(super) fn unobserved_member(id: &UnitId, cargo: &Cargo) -> Option<Unit> {
+    // Cargo names only a member's sources by relative paths.
+    DepInfo::of(&id.marker).filter(|info| info.sources[0].is_relative())?;
+    Some(Unit::known_only_by(id, cargo.workspace.root.clone()))
 }
 
 /// Whether Cargo will run this compilation again by itself, as one of its sources has a later time.

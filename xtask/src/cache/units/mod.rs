@@ -31,6 +31,7 @@ pub(crate) use keys::{UnitKeys, UnitStatus};
 pub(crate) use last_run::variables_read_by;
 
 use super::action_cache::ActionCache;
+use super::input::Input;
 use super::tracker::InputTracker;
 use crate::cargo::observation::{Launch, UnitRunner};
 use crate::cargo::options::cpus;
@@ -38,7 +39,7 @@ use crate::cargo::{BuildLine, Cargo, Rehearsal, UnitId, UnitObserver};
 use crate::cas::Digest;
 use crate::util::parallel;
 use entry::RawOutputs;
-use inputs::{InputFinder, UnitInputs};
+use inputs::InputFinder;
 use keeper::{EndedUnit, OutputKeeper};
 use last_run::LastRun;
 use launch::LaunchedUnit;
@@ -82,7 +83,7 @@ pub(crate) struct BuildSummary {
     pub(crate) verified: usize,
     /// Under [`Restoring::Verify`], a sentence for each unit whose outputs differ from the cached ones.
     pub(crate) differences: Vec<String>,
-    /// Why the outputs of some units could not be stored, if the disk or the cache folder is at fault.
+    /// Why the outputs of some units could not be stored, where the user can do something about it.
     pub(crate) fault: Option<String>,
 }
 
@@ -139,10 +140,12 @@ impl UnitCache {
     /// Any unit in the build folder may be a part of that command, so each whose inputs have changed is discarded.
     pub(crate) fn before_any_build(&self, line: Digest) -> Result<()> {
         self.store.expect_build(line);
-        let discard = |id: &UnitId| match LastRun::load(id, &self.store.tracker) {
-            Some(run) if run.is_outdated(id, &self.store) && !last_run::has_newer_source(&run.unit(id)) => id.discard(),
-            _ => Ok(()),
+        let is_outdated = |id: &UnitId| match LastRun::load(id, &self.store.tracker) {
+            Some(run) => run.is_outdated(id, &self.store) && !last_run::has_newer_source(&run.unit(id)),
+            None => last_run::unobserved_member(id, &self.store.cargo)
+                .is_some_and(|unit| last_run::has_replaced_source(&unit) && !last_run::has_newer_source(&unit)),
         };
+        let discard = |id: &UnitId| id.discard_if(|| is_outdated(id));
         parallel::map(&self.store.units_on_disk(), cpus(), discard).into_iter().collect()
     }
 
@@ -164,7 +167,7 @@ impl UnitCache {
             skipped: idle.len() - fresh,
             verified: report.verified,
             differences: report.differences,
-            fault: report.fault,
+            fault: report.fault.or_else(|| builds.summary.fault.clone()),
             ..builds.summary.clone()
         }
     }
@@ -203,6 +206,12 @@ impl UnitObserver for UnitCache {
         self.builds().launched.insert(launch.id.clone());
         // `cargo install` builds in a temporary folder, of which nothing is known.
         if !store.cargo.workspace.is_built(&launch.id.marker) {
+            let folder = launch.id.output_folder();
+            let why = format!(
+                "Cargo builds in {}, outside the build folder; name that with `--target-dir` among Cargo's arguments",
+                folder.display()
+            );
+            self.builds().summary.fault.get_or_insert(why);
             self.builds().summary.compiled += 1;
             return runner.run(None).map(drop);
         }
@@ -237,11 +246,18 @@ impl UnitObserver for UnitCache {
         let duration = started.elapsed();
         let scan = store.new_scan();
         let mut finder = InputFinder::new(&store.cargo, &launched.unit, &seen, store.context(&launched.unit, &scan));
-        let inputs: UnitInputs = finder.find();
+        let outputs = RawOutputs::survey(&launched, &seen, duration, store);
+        let mut inputs = finder.find();
+        // `PATH` counts by the programs that were looked for on it, unless the unit has put its text into an output.
+        let path = finder.context.variable("PATH".as_ref()).filter(|_| finder.may_have_read_path());
+        if path.is_some_and(|path| outputs.as_ref().is_ok_and(|outputs| outputs.hold_value(path))) {
+            let input = Input::Variable("PATH".into());
+            inputs.own.0.insert(input.clone(), finder.context.state(&input));
+        }
         let run = LastRun::of_observed(&finder, inputs.clone(), store);
         let is_tracked = run.untracked.is_none();
         self.remember(&launched, run);
-        let outputs = RawOutputs::survey(&launched, seen, duration, store);
+
         if !is_tracked || !outputs.as_ref().is_ok_and(RawOutputs::stays_in_its_folder) {
             store.forget_host();
         }

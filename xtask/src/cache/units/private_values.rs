@@ -12,9 +12,14 @@ use super::inputs::UnitInputs;
 use super::last_run::LastRun;
 use super::store::UnitStore;
 use crate::cache::input::{Input, InputContext};
+use crate::cache::personal_text::{HoldsPersonalText, PersonalText};
 use crate::cache::redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
-use crate::cargo::{DepInfo, Unit, UnitId, script_output};
+use crate::cargo::{Unit, UnitId};
 use crate::util::needles::MultiStringSearch;
+
+/// An optimiser copies a string of up to `LONGEST_IN_PIECES` bytes by instructions that each hold `PIECE` bytes of it.
+const PIECE: usize = 8;
+const LONGEST_IN_PIECES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct PrivateValues {
@@ -79,6 +84,33 @@ impl PrivateValues {
         Ok(found)
     }
 
+    /// The pieces of the held values that an optimiser may have put into the instructions of a `unit`.
+    ///
+    /// No reference can stand for a piece, so outputs with one are not stored.
+    pub(super) fn pieces(&mut self, unit: &Unit, context: InputContext<'_>) -> Vec<PersonalText> {
+        let mut pieces = Vec::new();
+        for name in self.held.clone().iter().filter(|_| unit.is_optimised()) {
+            let value =
+                context.user.get(name).filter(|_| !unit.env.contains_key(name)).and_then(|value| value.to_str());
+            let value = value.filter(|value| {
+                (PIECE + 1..=LONGEST_IN_PIECES).contains(&value.len())
+                    && !context.places.has_in_a_spelling(value.as_bytes())
+            });
+            let starts = value
+                .into_iter()
+                .flat_map(|value| (0..value.len()).filter_map(|start| value.get(start..start + PIECE)));
+            for piece in starts.filter(|piece| {
+                !context.places.has_in_a_spelling(piece.as_bytes()) && !self.is_public(&(*piece).into())
+            }) {
+                pieces.push(PersonalText {
+                    text: piece.into(),
+                    origin: HoldsPersonalText::Variable(name.to_string_lossy().into_owned()),
+                });
+            }
+        }
+        pieces
+    }
+
     /// Whether `value` is a word that is in programs anyway, such as `true` or `always`. The tool itself is the sample.
     fn is_public(&mut self, value: &OsString) -> bool {
         *self.is_public.entry(value.clone()).or_insert_with(|| {
@@ -90,10 +122,6 @@ impl PrivateValues {
 
 /// The variables whose values may be in the files that the unit `id` left in the build folder.
 fn held_by(id: &UnitId, store: &UnitStore) -> Vec<OsString> {
-    match LastRun::load(id, &store.tracker) {
-        Some(run) => run.held_variables,
-        // Of a unit that was not observed, only what it told Cargo is known.
-        None if id.is_script() => script_output::variables_watched_by(id),
-        None => DepInfo::of(&id.marker).unwrap_or_default().variables.into_iter().map(OsString::from).collect(),
-    }
+    // Of a unit that was not observed, only what it told Cargo is known.
+    LastRun::load(id, &store.tracker).map_or_else(|| id.announced_variables(), |run| run.held_variables)
 }

@@ -1,7 +1,7 @@
 //! Looking a launched unit up in the caches, and adding its outputs to them.
 //!
 //! Only a run reveals what a unit uses. So a cache holds two kinds of record: under the name of a command, the lists of
-//! inputs that its runs have used, and under each key, the outputs of one run. A list holds no file's digest and no value.
+//! inputs that its runs have used, and under each key, the outputs of one run. A list holds only paths and names.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, Once};

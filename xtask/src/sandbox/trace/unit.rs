@@ -16,11 +16,13 @@ use super::tracee::{SystemCall, Tracee};
 use crate::action::{Env, Termination};
 use crate::cargo::observation::{Observation, ObserverConfig, PathUse};
 use crate::cargo::units::{codegen, expand_argfile, values};
-use crate::cargo::{UnitId, is_of_a_unit};
+use crate::cargo::{LIBRARY_PATH, UnitId, is_of_a_unit, search_path};
 use crate::files::{self, RawPath, Route, Step};
 use crate::sandbox::preload::Preload;
 
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
+/// The folders that Cargo makes in the folder of each profile.
+const PROFILE_FOLDERS: [&str; 4] = ["build", "deps", "examples", "incremental"];
 const MOST_PATHS: usize = 100_000;
 
 /// A unit as it is about to be started.
@@ -54,8 +56,12 @@ pub(super) struct UnitWatch<'a> {
     plain: HashSet<OsString>,
     /// The paths that the unit created or rewrote.
     own: HashSet<OsString>,
-    /// The paths that the unit created, changed or removed, other than by adding to their ends.
+    /// As in [`Observation::changed`].
     changed: BTreeSet<RawPath>,
+    /// As in [`Observation::logs`].
+    logs: BTreeSet<RawPath>,
+    /// The folders of the build that Cargo has made for the unit, or has put on its library path.
+    provided: Vec<PathBuf>,
     /// The paths that the unit opened to read, and had not made.
     read: HashSet<OsString>,
     /// For a build script, the files that an earlier run left in `OUT_DIR`. A fresh checkout would not have them.
@@ -131,6 +137,12 @@ impl<'a> UnitWatch<'a> {
             plain: HashSet::new(),
             own: HashSet::new(),
             changed: BTreeSet::new(),
+            logs: BTreeSet::new(),
+            provided: search_path(&unit.env, LIBRARY_PATH)
+                .iter()
+                .chain([&unit.id.marker.0])
+                .map(|path| Route::of(path).end)
+                .collect(),
             read: HashSet::new(),
             leftovers: leftovers.map(walkdir::DirEntry::into_path).collect(),
             has_macros: false,
@@ -191,8 +203,9 @@ impl<'a> UnitWatch<'a> {
         if effect != PathEffect::Changes {
             self.leftovers.remove(path);
         }
-        if !access.is_append && !is_untracked(path) {
-            self.changed.insert(RawPath(path.clone()));
+        if !is_untracked(path) {
+            let is_log = access.is_append && self.in_build(path).is_none();
+            if is_log { &mut self.logs } else { &mut self.changed }.insert(RawPath(path.clone()));
         }
         if !route.exists() || (effect != PathEffect::Changes && self.is_scratch(path)) {
             self.own.insert(path.into());
@@ -236,10 +249,17 @@ impl<'a> UnitWatch<'a> {
         let is_shared = |folder: &Path| self.shared.iter().any(|shared| shared == folder);
         // The compiler looks at many files of other units, whether they are finished or not. Only those that it opens count.
         let is_only_seen = || path.parent().is_some_and(is_shared) && !self.read.contains(path.as_os_str());
+        let leads_to_provided =
+            |folder: &Path| self.provided.iter().chain(&self.shared).any(|it| it.starts_with(folder));
+        let is_cargos_folder = || {
+            leads_to_provided(path)
+                || (path.parent().is_some_and(leads_to_provided)
+                    && PROFILE_FOLDERS.iter().any(|name| path.ends_with(name)))
+        };
         let is_of_the_build = || {
             is_shared(path)
                 || (path_use == PathUse::Missing && path.ancestors().any(is_shared))
-                || (path_use == PathUse::Found && (is_only_seen() || path.is_dir()))
+                || (path_use == PathUse::Found && (is_only_seen() || (is_cargos_folder() && path.is_dir())))
         };
         is_untracked(path)
             || self.own_folder.as_ref().is_some_and(|folder| path.starts_with(folder))
@@ -281,6 +301,7 @@ impl<'a> UnitWatch<'a> {
             }
             if is_gone && !self.read.contains(path.as_os_str()) {
                 self.changed.remove(path);
+                self.logs.remove(path);
             }
             if !is_gone && self.is_in_workspace(path) {
                 self.wrote = Some(path.into());
@@ -302,6 +323,7 @@ impl<'a> UnitWatch<'a> {
             wrote: wrote.map(|path| format!("wrote {} as it was built", files::slashed(path))),
             untracked: self.untracked.take(),
             changed: std::mem::take(&mut self.changed),
+            logs: std::mem::take(&mut self.logs),
             printed: None,
         })
     }

@@ -6,6 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -22,7 +23,7 @@ use crate::cargo::observation::{
     Launch, LaunchAnswer, Observation, ObserverConfig, Restoration, RunnerRequest, SKIPPED, UnitOutcome, Wrapper,
 };
 use crate::cargo::units::expand_argfile;
-use crate::cas::ContentStore;
+use crate::cas::{ContentStore, SavedFile};
 use crate::files::{self, RawPath};
 use crate::sandbox::preload::Preload;
 use crate::sandbox::process;
@@ -83,14 +84,23 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
 }
 
 /// Leaves the files of the unit `id` as its run in a fresh build folder would.
-fn restore(id: &UnitId, Restoration { store, files, values, dep_info, .. }: &Restoration) -> io::Result<()> {
+fn restore(
+    id: &UnitId,
+    Restoration { store, files, permissions, values, dep_info, .. }: &Restoration,
+) -> io::Result<()> {
     let folder = id.output_folder();
     if id.is_script() {
         files::names_in(&folder)?.iter().try_for_each(|name| files::remove(&folder.join(name)))?;
     } else {
         files::remove(&id.marker).and_then(|()| std::fs::write(&*id.marker, &dep_info.0))?;
     }
-    files.restore(&folder, &ContentStore::new(store.0.clone()), &Vec::from_iter(values))
+    files.restore(&folder, &ContentStore::new(store.0.clone()), &Vec::from_iter(values))?;
+    permissions.iter().try_for_each(|(position, mode)| match files.0.get(*position) {
+        Some((path, SavedFile::File { .. })) => {
+            std::fs::set_permissions(folder.join(&**path), PermissionsExt::from_mode(mode & 0o777))
+        }
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    })
 }
 
 /// Removes one of the outputs of a restoration that has failed, so that the unit's run does not find it.

@@ -15,14 +15,16 @@ mod read;
 mod resolve;
 mod syntax;
 
-pub use diagnostics::{Diagnostics, Finding, StaleDeclaration};
+pub use diagnostics::{DiagnosticView, Diagnostics, StaleDeclaration};
 pub use expand::TEMPORARY_PREFIX;
 pub use model::archive::{Archive, Download};
-pub use model::entries::{Entries, Iter as EntriesIter};
-pub use model::layout::{Layout, Package, Platform, Role, TargetId, TargetKind};
-pub use model::made::{Encoding, GenruleId, MadeFile, Origin};
-pub use model::resolved::{Genrule, Part, Program, Reason, Resolved, Source, Template, Word};
+pub use model::entries::{Iter as EntriesIter, SortedNameMap};
+pub use model::layout::{Layout, Package, Platform, TargetId, TargetKind, TargetRole};
+pub use model::made::{GenruleId, MadeFile, MadeFileOrigin, ProtobufEncoding};
+pub use model::resolved::{
+    DataProvenance, EnvValueTemplate, Genrule, GenruleInput, Part, Program, ResolvedArgument, ResolvedDeclarations,
+};
 pub use model::selection::ArchiveUse;
-pub use model::settings::{BuildScope, HiddenOnHost, HostPath, MOST_RETRIES, Requires, Tag};
+pub use model::settings::{BuildScope, HiddenOnHost, HostPath, HostRequirements, MOST_RETRIES, Tag};
 pub use model::tree::{FileTree, Folder, Link, Node};
-pub use resolve::{DependencyData, KeyLocation, Need, Rules};
+pub use resolve::{DependencyData, KeyLocation, NeededDataEntry, Rules};

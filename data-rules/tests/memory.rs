@@ -6,7 +6,7 @@ use std::alloc::{GlobalAlloc, Layout as Allocation, System};
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use data_rules::{Layout, Package, Platform, Role, Rules, TargetId, TargetKind};
+use data_rules::{Layout, Package, Platform, Rules, TargetId, TargetKind, TargetRole};
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -72,7 +72,7 @@ fn peak((once, each): (&str, &str), count: usize) -> usize {
     PEAK.store(before, Relaxed);
     let rules = Rules::load(Layout { root, build_folders: Vec::new(), packages: vec![package] }).unwrap();
     rules.check(&platform).unwrap();
-    let resolve = |target| rules.resolve(target, Role::Test, &platform, &|_, _| Vec::new()).unwrap();
+    let resolve = |target| rules.resolve(target, TargetRole::Test, &platform, &|_, _| Vec::new()).unwrap();
     let resolved: Vec<_> = targets.iter().map(resolve).collect();
     assert!(resolved[0].files.file_count() >= count - 1);
     PEAK.load(Relaxed) - before

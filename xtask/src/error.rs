@@ -18,7 +18,7 @@ impl Exit {
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {
         if error.is::<Interrupted>() {
             Self::Interrupted
-        } else if error.is::<Usage>() || error.is::<data_rules::Diagnostics>() {
+        } else if error.is::<UsageError>() || error.is::<data_rules::Diagnostics>() {
             Self::BadUsage
         } else {
             Self::SetUpFailed
@@ -42,7 +42,7 @@ impl From<Exit> for ExitCode {
 /// A command line that asks for something impossible.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Usage(pub(crate) String);
+pub(crate) struct UsageError(pub(crate) String);
 
 /// A signal stopped the command before its tests began.
 #[derive(Debug, thiserror::Error)]

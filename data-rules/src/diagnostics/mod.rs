@@ -21,7 +21,7 @@ pub struct Diagnostics {
 /// One error or warning, for a reporter that draws it in its own way.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Finding<'a> {
+pub struct DiagnosticView<'a> {
     /// The manifest, from the workspace root, and the line, from 1.
     pub place: Option<(&'a Path, usize)>,
     /// The text that tells the user what is wrong with the declaration.
@@ -62,8 +62,8 @@ impl Diagnostics {
     }
 
     /// Each error or warning, in the order of manifests and lines.
-    pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
-        self.items.values().map(|item| Finding {
+    pub fn findings(&self) -> impl Iterator<Item = DiagnosticView<'_>> {
+        self.items.values().map(|item| DiagnosticView {
             place: item.span.as_ref().map(|span| (&*span.source.path, span.line())),
             message: &item.problem.message,
             help: item.problem.help.as_deref(),
@@ -181,7 +181,7 @@ impl Diagnostic {
 }
 
 /// The text of a manifest.
-pub(crate) struct Source {
+pub(crate) struct ManifestText {
     /// The manifest's path, relative to the workspace root.
     pub(crate) path: PathBuf,
     /// The manifest's text, with stars in place of the secrets in its URLs.
@@ -189,7 +189,7 @@ pub(crate) struct Source {
     newlines: Vec<usize>,
 }
 
-impl Source {
+impl ManifestText {
     pub(crate) fn new(path: PathBuf, text: &str) -> Arc<Self> {
         let newlines = text.match_indices('\n').map(|(offset, _)| offset).collect();
         Arc::new(Self { path, text: redact(text), newlines })
@@ -203,7 +203,7 @@ impl Source {
 /// A range of a manifest's text, at which an error or a warning can point.
 #[derive(Clone)]
 pub(crate) struct Span {
-    pub(crate) source: Arc<Source>,
+    pub(crate) source: Arc<ManifestText>,
     range: Range<usize>,
 }
 

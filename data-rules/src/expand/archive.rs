@@ -6,17 +6,17 @@ use std::path::Path;
 use super::data::too_many;
 use super::disk::DiskCache;
 use super::exclude::{remove_matches, remove_tree};
-use super::walk::{Mode, walk_each};
+use super::walk::{WalkPurpose, walk_each};
 use crate::FileTree;
 use crate::diagnostics::Diagnostics;
 use crate::model::declared::{ArrayId, WorkspaceDeclarations};
-use crate::model::selection::Selection;
+use crate::model::selection::ArchiveEntrySelection;
 use crate::syntax::{PatternSet, suggest};
 
 /// A fetched archive on disk, with the results of the walks that have been made in it.
 pub(crate) struct UnpackedArchive {
     pub(crate) disk: DiskCache,
-    done: HashMap<Selection, (FileTree, Diagnostics)>,
+    done: HashMap<ArchiveEntrySelection, (FileTree, Diagnostics)>,
     /// The `!` patterns that an array has for an archive, keyed by the array and the archive's name.
     excluded: HashMap<(ArrayId, String), PatternSet>,
 }
@@ -29,7 +29,7 @@ impl UnpackedArchive {
     pub(crate) fn select(
         &mut self,
         declared: &WorkspaceDeclarations,
-        selection: &Selection,
+        selection: &ArchiveEntrySelection,
         limit: usize,
         all: &mut Diagnostics,
     ) -> FileTree {
@@ -45,7 +45,7 @@ impl UnpackedArchive {
             self.excluded.entry(key(id)).or_insert_with(|| PatternSet::new(patterns));
         }
         let excluded = &self.excluded[&key(&selection.array)];
-        let mut found = walk_each(&mut self.disk, &[pattern], excluded, Mode::Data, limit).remove(0);
+        let mut found = walk_each(&mut self.disk, &[pattern], excluded, WalkPurpose::Data, limit).remove(0);
         if found.count > limit {
             found.problems.push(too_many(limit));
         } else if !found.matched && found.problems.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::diagnostics::Problem;
 use crate::model::declared::Label;
-use crate::model::selection::Selection;
+use crate::model::selection::ArchiveEntrySelection;
 use crate::{FileTree, MadeFile, TargetId};
 
 #[derive(Clone, Default)]
@@ -12,7 +12,7 @@ pub(crate) struct ExpandedData {
     pub(crate) files: FileTree,
     pub(crate) programs: BTreeSet<TargetId>,
     pub(crate) made: BTreeSet<MadeFile>,
-    pub(crate) archives: BTreeSet<Selection>,
+    pub(crate) archives: BTreeSet<ArchiveEntrySelection>,
     /// An upper bound on the number of files, so that the files seldom have to be counted.
     pub(super) at_most: usize,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::data::ExpandedData;
 use crate::model::declared::{ArrayId, Label, WorkspaceDeclarations};
-use crate::model::selection::Selection;
+use crate::model::selection::ArchiveEntrySelection;
 use crate::syntax::{Pattern, PatternCursor, PatternSet};
 use crate::{FileTree, Folder};
 
@@ -60,7 +60,7 @@ impl<'a> Exclusions<'a> {
         }
     }
 
-    fn narrow(&self, mut selection: Selection) -> Option<Selection> {
+    fn narrow(&self, mut selection: ArchiveEntrySelection) -> Option<ArchiveEntrySelection> {
         match self.archives.get(&*selection.archive) {
             Some(true) => return None,
             Some(false) if selection.array != self.array => selection.filters.push(self.array),

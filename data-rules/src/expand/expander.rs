@@ -7,10 +7,10 @@ use std::sync::Arc;
 use super::archive::UnpackedArchive;
 use super::data::{ExpandedData, too_many};
 use super::disk::DiskCache;
-use super::walk::{GlobMatches, Mode, walk_each};
+use super::walk::{GlobMatches, WalkPurpose, walk_each};
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::model::declared::{ArrayId, Entry, EntryArray, Label, WorkspaceDeclarations, filegroups_in};
-use crate::model::selection::Selection;
+use crate::model::selection::ArchiveEntrySelection;
 use crate::syntax::{Pattern, PatternSet, suggest};
 use crate::{GenruleId, Layout, StaleDeclaration};
 
@@ -74,7 +74,8 @@ impl Expander {
         found.retain(|id| declared.arrays[id.0].excluded_patterns().next().is_none());
         let patterns = |id: &ArrayId| declared.arrays[id.0].included.iter().filter_map(Entry::pattern);
         let all: Vec<_> = found.iter().flat_map(patterns).collect();
-        let mut walked = walk_each(&mut self.disk, &all, &PatternSet::new([]), Mode::Data, self.limit).into_iter();
+        let mut walked =
+            walk_each(&mut self.disk, &all, &PatternSet::new([]), WalkPurpose::Data, self.limit).into_iter();
         self.walked.extend(found.iter().map(|id| (*id, walked.by_ref().take(patterns(id).count()).collect())));
     }
 
@@ -83,7 +84,7 @@ impl Expander {
         &mut self,
         declared: &WorkspaceDeclarations,
         id: ArrayId,
-        mode: Mode,
+        mode: WalkPurpose,
     ) -> (Vec<ExpandedData>, Diagnostics) {
         let array = &declared.arrays[id.0];
         let excludes_root = array.excluded_patterns().any(Pattern::is_root);
@@ -96,7 +97,7 @@ impl Expander {
         for (index, entry) in array.included.iter().enumerate() {
             let mut data = ExpandedData::of_label(&entry.label);
             if let Label::InArchive(archive, _) = &entry.label {
-                data.archives.insert(Selection::new(archive, id, index));
+                data.archives.insert(ArchiveEntrySelection::new(archive, id, index));
             } else if let Some(pattern) = entry.pattern()
                 && let Some(found) = walked.next()
             {
@@ -104,7 +105,7 @@ impl Expander {
                     errors.push(too_many(self.limit).at(&entry.span));
                     break;
                 }
-                if mode == Mode::Data {
+                if mode == WalkPurpose::Data {
                     if !found.matched && found.problems.is_empty() && !array.is_optional {
                         errors.push(self.no_match(declared, array, entry, pattern).at(&entry.span));
                     }

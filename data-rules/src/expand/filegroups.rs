@@ -9,14 +9,14 @@ use std::sync::Arc;
 use super::data::ExpandedData;
 use super::exclude::Exclusions;
 use super::expander::{Expander, Expansion};
-use super::walk::Mode;
+use super::walk::WalkPurpose;
 use crate::model::declared::{ArrayId, WorkspaceDeclarations, filegroups_in};
 
 impl Expander {
     /// What the entries of a filegroup give, other than those that name filegroups.
     pub(crate) fn own_part(&mut self, declared: &WorkspaceDeclarations, id: ArrayId) -> Arc<Expansion> {
         if !self.own_parts.contains_key(&id) {
-            let (entries, errors) = self.own_entries(declared, id, Mode::Data);
+            let (entries, errors) = self.own_entries(declared, id, WalkPurpose::Data);
             let mut own = Expansion { errors, ..Expansion::default() };
             let mut entries = entries.into_iter().zip(&declared.arrays[id.0].included);
             entries.all(|(data, entry)| own.push(data, entry, self.limit));

@@ -14,7 +14,7 @@ use crate::{FileTree, Folder, Node};
 /// Also returns the paths outside the workspace that those symlinks need.
 pub(crate) fn link_closure(disk: &DiskCache, files: &FileTree, hidden: &FileTree) -> (FileTree, Vec<PathBuf>) {
     let mut files = hide(disk, files, hidden);
-    let mut placer = LinkPlacer { disk, placed: FileTree::default(), outside: BTreeSet::new() };
+    let mut placer = SymlinkTargetCollector { disk, placed: FileTree::default(), outside: BTreeSet::new() };
     placer.folder(&files.root, &disk.root);
     files.merge(&placer.placed.subtree(&disk.root));
     disk.share(&mut files);
@@ -25,18 +25,18 @@ pub(crate) fn link_closure(disk: &DiskCache, files: &FileTree, hidden: &FileTree
 
 /// Takes `hidden`, whose paths are absolute, out of `files`. It does not add the targets of symlinks.
 pub(crate) fn hide(disk: &DiskCache, files: &FileTree, hidden: &FileTree) -> FileTree {
-    let Some(root) = LinkHider { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
+    let Some(root) = HiddenPathFilter { disk, hidden }.folder(&files.root, &disk.root) else { return files.clone() };
     let mut files = FileTree { root };
     disk.share(&mut files);
     files
 }
 
-struct LinkHider<'a> {
+struct HiddenPathFilter<'a> {
     disk: &'a DiskCache,
     hidden: &'a FileTree,
 }
 
-impl LinkHider<'_> {
+impl HiddenPathFilter<'_> {
     /// A copy of `folder`, which is at `place`, without its hidden entries. `None` if nothing in it is hidden.
     fn folder(&self, folder: &Folder, place: &Path) -> Option<Arc<Folder>> {
         let hidden = self.hidden.get(place).and_then(Node::folder);
@@ -83,14 +83,14 @@ impl LinkHider<'_> {
     }
 }
 
-struct LinkPlacer<'a> {
+struct SymlinkTargetCollector<'a> {
     disk: &'a DiskCache,
     /// What the symlinks need inside the workspace, by absolute path.
     placed: FileTree,
     outside: BTreeSet<PathBuf>,
 }
 
-impl LinkPlacer<'_> {
+impl SymlinkTargetCollector<'_> {
     fn folder(&mut self, folder: &Folder, place: &Path) {
         if !self.disk.has_links_below(place) {
             return;

@@ -21,12 +21,17 @@ pub(crate) use archive::UnpackedArchive;
 pub(crate) use data::{ExpandedData, too_many};
 pub(crate) use expander::{Expander, Expansion};
 pub(crate) use links::{hide, link_closure};
-pub(crate) use walk::Mode;
 pub use walk::TEMPORARY_PREFIX;
+pub(crate) use walk::WalkPurpose;
 
 impl Expander {
     /// Expands an array that is no filegroup.
-    pub(crate) fn expand(&mut self, declared: &WorkspaceDeclarations, id: ArrayId, mode: Mode) -> Arc<Expansion> {
+    pub(crate) fn expand(
+        &mut self,
+        declared: &WorkspaceDeclarations,
+        id: ArrayId,
+        mode: WalkPurpose,
+    ) -> Arc<Expansion> {
         if let Some(done) = self.done.get(&id) {
             return Arc::clone(done);
         }

@@ -9,7 +9,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::model::entries::{Chunk, ends_run};
-use crate::{Entries, FileTree, Folder, Node};
+use crate::{FileTree, Folder, Node, SortedNameMap};
 
 /// The pool is not searched for unused parts while it has fewer chunks than this.
 const SMALL: usize = 4096;
@@ -104,7 +104,7 @@ impl FolderBuilder {
 
     pub(super) fn finish(mut self, whole: bool, pool: &mut FolderInterner) -> Arc<Folder> {
         self.close_leaf(pool);
-        let mut folder = Arc::new(Folder { entries: Entries::of_leaves(self.leaves, self.len), whole });
+        let mut folder = Arc::new(Folder { entries: SortedNameMap::of_leaves(self.leaves, self.len), whole });
         pool.share_folder(&mut folder);
         folder
     }

@@ -21,7 +21,7 @@ use crate::{FileTree, Folder, Node};
 pub const TEMPORARY_PREFIX: &str = ".cargo-runfiles-tmp";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mode {
+pub(crate) enum WalkPurpose {
     Data,
     /// A walk for `hidden`. It does not enter a folder that matches, and an unreadable path is no error.
     Hidden,
@@ -29,24 +29,24 @@ pub(crate) enum Mode {
 
 #[derive(Default)]
 pub(crate) struct GlobMatches {
-    /// The matches, relative to the root. For [`Mode::Hidden`], their paths are absolute and physical instead.
+    /// The matches, relative to the root. For [`WalkPurpose::Hidden`], their paths are absolute and physical instead.
     pub(crate) files: FileTree,
     /// The number of leaves in `files`. If it is over the limit, the walk stopped early.
     pub(crate) count: usize,
     /// Whether there was a match, even one that a `!` pattern took out.
     pub(crate) matched: bool,
-    /// What went wrong in the walk. For [`Mode::Hidden`], these problems are not reported as errors.
+    /// What went wrong in the walk. For [`WalkPurpose::Hidden`], these problems are not reported as errors.
     pub(crate) problems: Vec<Problem>,
 }
 
-/// What each of the `patterns` matches. For [`Mode::Hidden`], one pattern's result may hold the matches of others.
+/// What each of the `patterns` matches. For [`WalkPurpose::Hidden`], one pattern's result may hold the matches of others.
 ///
 /// Globs of one shape below one folder share a walk, since each of them would open the same folders.
 pub(crate) fn walk_each(
     disk: &mut DiskCache,
     patterns: &[&Pattern],
     excluded: &PatternSet,
-    mode: Mode,
+    mode: WalkPurpose,
     limit: usize,
 ) -> Vec<GlobMatches> {
     let mut groups = HashMap::<_, Vec<usize>>::new();
@@ -62,7 +62,7 @@ pub(crate) fn walk_each(
             // Walk each pattern of the group alone, to learn which of them is at fault.
             continue;
         }
-        if mode == Mode::Hidden {
+        if mode == WalkPurpose::Hidden {
             known.extend(group.iter().map(|index| (*index, GlobMatches::default())));
             known.insert(group[0], found);
             continue;
@@ -95,18 +95,24 @@ fn share_out(folder: &Folder, wanted: &PatternCursor<'_>, pool: &mut FolderInter
 }
 
 /// Finds all that the `patterns` match. The patterns must have the same prefix before their first wildcard.
-fn walk(disk: &mut DiskCache, patterns: &[&Pattern], excluded: &PatternSet, mode: Mode, limit: usize) -> GlobMatches {
+fn walk(
+    disk: &mut DiskCache,
+    patterns: &[&Pattern],
+    excluded: &PatternSet,
+    mode: WalkPurpose,
+    limit: usize,
+) -> GlobMatches {
     let root = disk.root.clone();
     let prefix = &root.join(patterns[0].prefix());
     let mut walk = Walk { disk, prefix, mode, limit, following: Vec::new(), found: GlobMatches::default() };
-    if mode == Mode::Data && walk.disk.is_built(prefix) {
+    if mode == WalkPurpose::Data && walk.disk.is_built(prefix) {
         walk.refuse_built::<()>(prefix);
         return walk.found;
     }
     let set = PatternSet::new(patterns.iter().copied());
     let wanted = (!patterns[0].is_root()).then(|| set.cursor());
     let folder = walk.folder(&root, &FolderQuery { wanted, excluded: excluded.cursor(), named: true });
-    if let (Mode::Data, Some(root)) = (mode, folder) {
+    if let (WalkPurpose::Data, Some(root)) = (mode, folder) {
         walk.found.files = FileTree { root };
     }
     walk.found
@@ -116,7 +122,7 @@ struct Walk<'a> {
     disk: &'a mut DiskCache,
     /// The absolute path that the patterns name before their first wildcard.
     prefix: &'a Path,
-    mode: Mode,
+    mode: WalkPurpose,
     limit: usize,
     /// The symlinks that the walk is inside and follows to any depth. Meeting one of them again means a loop.
     following: Vec<PathBuf>,
@@ -143,7 +149,7 @@ impl FolderQuery<'_> {
 impl Walk<'_> {
     fn folder(&mut self, path: &Path, query: &FolderQuery<'_>) -> Option<Arc<Folder>> {
         let takes_all = query.wanted.is_none();
-        let takes_files = takes_all && query.excluded.is_spent() && self.mode == Mode::Data;
+        let takes_files = takes_all && query.excluded.is_spent() && self.mode == WalkPurpose::Data;
         if takes_files && let Some((folder, count)) = self.disk.whole_folders.get(path) {
             self.found.count += count;
             self.found.matched = true;
@@ -156,7 +162,7 @@ impl Walk<'_> {
             Err(error) => return self.unreadable(path, &error),
         };
         let may_be_tagged = match is_literal {
-            true => self.mode == Mode::Data,
+            true => self.mode == WalkPurpose::Data,
             false => listing.iter().any(|(name, _)| name.as_encoded_bytes() == CACHE_TAG.as_bytes()),
         };
         if may_be_tagged && self.disk.is_tagged(path) {
@@ -217,7 +223,7 @@ impl Walk<'_> {
             self.found.matched |= matched || (named && self.prefix.symlink_metadata().is_ok());
             return None;
         }
-        if kind.is_file() && self.mode == Mode::Data {
+        if kind.is_file() && self.mode == WalkPurpose::Data {
             return self.leaf(Node::File);
         }
         let path = parent.join(name);
@@ -225,7 +231,7 @@ impl Walk<'_> {
         if !named && self.disk.is_built(&path) {
             return None;
         }
-        if self.mode == Mode::Hidden && matched && excluded.is_spent() {
+        if self.mode == WalkPurpose::Hidden && matched && excluded.is_spent() {
             self.found.files.insert(&path, Node::File);
             return self.leaf(Node::File);
         }
@@ -234,7 +240,7 @@ impl Walk<'_> {
     }
 
     fn content(&mut self, path: &Path, kind: FileType, query: &FolderQuery<'_>) -> Option<Node> {
-        if query.named && self.mode == Mode::Data && self.disk.is_built(path) {
+        if query.named && self.mode == WalkPurpose::Data && self.disk.is_built(path) {
             self.refuse_built(path)
         } else if kind.is_dir() {
             self.folder(path, query).map(Node::Folder)

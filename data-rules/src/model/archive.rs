@@ -44,17 +44,17 @@ pub struct Download {
 /// One table that declares an archive: the main table, or a `target` table for some platforms.
 pub(crate) struct ArchiveTable {
     pub(crate) platform: Option<cargo_platform::Platform>,
-    pub(crate) values: BTreeMap<String, Spanned<Value>>,
+    pub(crate) values: BTreeMap<String, Spanned<ArchiveSettingValue>>,
 }
 
 impl ArchiveTable {
-    pub(crate) fn value(&self, key: &str) -> Option<&Value> {
+    pub(crate) fn value(&self, key: &str) -> Option<&ArchiveSettingValue> {
         self.values.get(key).map(|spanned| &spanned.value)
     }
 }
 
 #[derive(PartialEq)]
-pub(crate) enum Value {
+pub(crate) enum ArchiveSettingValue {
     Urls(Vec<String>),
     Text(String),
     Prefix(Option<PathBuf>),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::archive::ArchiveTable;
 use crate::diagnostics::{Problem, Span, Spanned};
 use crate::syntax::Pattern;
-use crate::{GenruleId, HiddenOnHost, HostPath, MadeFile, Requires, Tag, TargetId};
+use crate::{GenruleId, HiddenOnHost, HostPath, HostRequirements, MadeFile, Tag, TargetId};
 
 /// All the declarations of a workspace.
 #[derive(Default)]
@@ -16,11 +16,11 @@ pub(crate) struct WorkspaceDeclarations {
     pub(crate) build: Option<crate::BuildScope>,
     pub(crate) is_path_independent: bool,
     pub(crate) hidden_from_builds: Vec<String>,
-    pub(crate) workspace: Vec<Table>,
+    pub(crate) workspace: Vec<DeclarationTable>,
     /// The tables of each package, keyed by the package's name.
-    pub(crate) packages: BTreeMap<String, Vec<Table>>,
+    pub(crate) packages: BTreeMap<String, Vec<DeclarationTable>>,
     /// For each package and scope, the indices of the scope's tables in the package's list in `packages`.
-    scopes: BTreeMap<String, BTreeMap<Scope, Vec<usize>>>,
+    scopes: BTreeMap<String, BTreeMap<TargetScope, Vec<usize>>>,
     pub(crate) filegroups: Vec<ArrayId>,
     /// The tables of each archive, keyed by its name. The main table comes first, then the tables for platforms.
     pub(crate) archives: BTreeMap<String, Vec<ArchiveTable>>,
@@ -34,17 +34,17 @@ impl WorkspaceDeclarations {
         self.name.as_deref().unwrap_or("_main")
     }
 
-    pub(crate) fn tables_of(&self, package: &str) -> &[Table] {
+    pub(crate) fn tables_of(&self, package: &str) -> &[DeclarationTable] {
         self.packages.get(package).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn tables_for(&self, package: &str, scope: &Scope) -> Vec<&Table> {
+    pub(crate) fn tables_for(&self, package: &str, scope: &TargetScope) -> Vec<&DeclarationTable> {
         let places = self.scopes.get(package).and_then(|places| places.get(scope));
         places.into_iter().flatten().map(|place| &self.packages[package][*place]).collect()
     }
 
     /// Adds `table` to the tables of `package`, or to the workspace's tables if `package` is `None`.
-    pub(crate) fn add_table(&mut self, package: Option<&str>, table: Table) {
+    pub(crate) fn add_table(&mut self, package: Option<&str>, table: DeclarationTable) {
         let Some(package) = package else { return self.workspace.push(table) };
         let tables = self.packages.entry(package.to_owned()).or_default();
         let places = self.scopes.entry(package.to_owned()).or_default();
@@ -65,8 +65,8 @@ impl WorkspaceDeclarations {
 
 /// The declarations in one TOML table of a manifest, with the scope and platform that they apply to.
 #[derive(Default)]
-pub(crate) struct Table {
-    pub(crate) scope: Scope,
+pub(crate) struct DeclarationTable {
+    pub(crate) scope: TargetScope,
     pub(crate) platform: Option<cargo_platform::Platform>,
     /// The line where the table starts. `None` if only the header of a nested table implies this table.
     pub(crate) line: Option<usize>,
@@ -76,17 +76,17 @@ pub(crate) struct Table {
     pub(crate) listed: Option<ArrayId>,
     pub(crate) hidden: Option<ArrayId>,
     pub(crate) hidden_on_host: HiddenOnHost,
-    pub(crate) env: BTreeMap<String, Spanned<Vec<Piece>>>,
+    pub(crate) env: BTreeMap<String, Spanned<Vec<UnresolvedTemplatePart>>>,
     pub(crate) env_inherit: Vec<String>,
     pub(crate) host_paths: Vec<HostPath>,
     pub(crate) timeout: Option<Spanned<Duration>>,
     pub(crate) retries: Option<Spanned<u32>>,
     pub(crate) shards: Option<Spanned<u32>>,
     pub(crate) tags: Vec<Tag>,
-    pub(crate) requires: Requires,
+    pub(crate) requires: HostRequirements,
 }
 
-impl Table {
+impl DeclarationTable {
     /// The arrays of `data` and `optional-data`.
     pub(crate) fn data_arrays(&self) -> impl Iterator<Item = ArrayId> + Clone + use<> {
         self.data.into_iter().chain(self.optional_data)
@@ -107,8 +107,8 @@ pub(crate) struct GenruleRun {
 pub(crate) struct GenruleBody {
     pub(crate) srcs: Option<ArrayId>,
     pub(crate) tools: Option<ArrayId>,
-    pub(crate) commands: Vec<Vec<Argument>>,
-    pub(crate) table: Table,
+    pub(crate) commands: Vec<Vec<UnresolvedArgument>>,
+    pub(crate) table: DeclarationTable,
 }
 
 impl GenruleBody {
@@ -117,15 +117,15 @@ impl GenruleBody {
     }
 }
 
-pub(crate) enum Argument {
-    Text(Vec<Piece>),
+pub(crate) enum UnresolvedArgument {
+    Text(Vec<UnresolvedTemplatePart>),
     Srcs,
     Outs,
 }
 
 /// Which targets a table applies to, in the table's package or, for a workspace table, in every member.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Scope {
+pub(crate) enum TargetScope {
     #[default]
     All,
     Tests,
@@ -133,7 +133,7 @@ pub(crate) enum Scope {
 }
 
 /// A piece of a value in `env`, or of an argument in `cmd`.
-pub(crate) enum Piece {
+pub(crate) enum UnresolvedTemplatePart {
     Text(String),
     /// A `$(location)`. Its argument is stored as an array of one entry.
     Location(ArrayId),

@@ -15,19 +15,19 @@ const MOST_WIDTH: usize = 64;
 
 /// Values by name, in the order of the names. Cloning it copies nothing.
 #[derive(Clone)]
-pub struct Entries<V> {
+pub struct SortedNameMap<V> {
     pub(crate) root: Arc<Chunk<V>>,
     pub(crate) len: usize,
 }
 
-/// A node of the B-tree behind [`Entries`]. Only the root may be empty.
+/// A node of the B-tree behind [`SortedNameMap`]. Only the root may be empty.
 #[derive(Clone)]
 pub(crate) enum Chunk<V> {
     Leaf(Vec<(OsString, V)>),
     Branch(Vec<Arc<Chunk<V>>>),
 }
 
-/// Goes through [`Entries`] in order.
+/// Goes through [`SortedNameMap`] in order.
 #[derive(Clone)]
 pub struct Iter<'a, V> {
     leaf: std::slice::Iter<'a, (OsString, V)>,
@@ -36,7 +36,7 @@ pub struct Iter<'a, V> {
     left: usize,
 }
 
-impl<V> Entries<V> {
+impl<V> SortedNameMap<V> {
     /// The number of names.
     pub fn len(&self) -> usize {
         self.len
@@ -95,7 +95,7 @@ impl<V> Entries<V> {
 }
 
 /// Methods that change the map. Each copies only the shared chunks on the way to one name.
-impl<V: Clone> Entries<V> {
+impl<V: Clone> SortedNameMap<V> {
     pub(crate) fn get_mut(&mut self, name: &OsStr) -> Option<&mut V> {
         let mut chunk = &mut self.root;
         loop {
@@ -231,7 +231,7 @@ impl<'a, V> Iterator for Iter<'a, V> {
     }
 }
 
-impl<'a, V> IntoIterator for &'a Entries<V> {
+impl<'a, V> IntoIterator for &'a SortedNameMap<V> {
     type Item = (&'a OsString, &'a V);
     type IntoIter = Iter<'a, V>;
 
@@ -240,13 +240,13 @@ impl<'a, V> IntoIterator for &'a Entries<V> {
     }
 }
 
-impl<V> Default for Entries<V> {
+impl<V> Default for SortedNameMap<V> {
     fn default() -> Self {
         Self { root: Arc::new(Chunk::Leaf(Vec::new())), len: 0 }
     }
 }
 
-impl<V: Clone> FromIterator<(OsString, V)> for Entries<V> {
+impl<V: Clone> FromIterator<(OsString, V)> for SortedNameMap<V> {
     fn from_iter<I: IntoIterator<Item = (OsString, V)>>(all: I) -> Self {
         let mut entries = Self::default();
         all.into_iter().for_each(|(name, value)| entries.insert(name, value));
@@ -254,27 +254,27 @@ impl<V: Clone> FromIterator<(OsString, V)> for Entries<V> {
     }
 }
 
-impl<V: PartialEq> PartialEq for Entries<V> {
+impl<V: PartialEq> PartialEq for SortedNameMap<V> {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.root, &other.root) || (self.len == other.len && self.iter().eq(other))
     }
 }
 
-impl<V: Eq> Eq for Entries<V> {}
+impl<V: Eq> Eq for SortedNameMap<V> {}
 
-impl<V: fmt::Debug> fmt::Debug for Entries<V> {
+impl<V: fmt::Debug> fmt::Debug for SortedNameMap<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self).finish()
     }
 }
 
-impl<V: Serialize> Serialize for Entries<V> {
+impl<V: Serialize> Serialize for SortedNameMap<V> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self)
     }
 }
 
-impl<'de, V: Clone + Deserialize<'de>> Deserialize<'de> for Entries<V> {
+impl<'de, V: Clone + Deserialize<'de>> Deserialize<'de> for SortedNameMap<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Vec::<(OsString, V)>::deserialize(deserializer).map(Self::from_iter)
     }
@@ -288,7 +288,7 @@ mod tests {
 
     #[test]
     fn it_does_what_a_plain_map_does_and_leaves_its_copies_alone() {
-        let mut entries = Entries::default();
+        let mut entries = SortedNameMap::default();
         let mut plain = BTreeMap::new();
         let mut copies = Vec::new();
         for step in 0..60_000_u64 {
@@ -308,7 +308,7 @@ mod tests {
             copies.extend(step.is_multiple_of(5_000).then(|| (entries.clone(), plain.clone())));
         }
         plain.keys().for_each(|name| entries.remove(name));
-        assert_eq!(entries, Entries::default());
+        assert_eq!(entries, SortedNameMap::default());
         assert!(copies.iter().all(|(entries, plain)| entries.iter().eq(plain)));
     }
 }

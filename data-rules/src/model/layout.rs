@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use cargo_platform::Cfg;
 use serde::{Deserialize, Serialize};
 
-use crate::syntax::{Key, keys};
+use crate::syntax::{Keyword, keys};
 
 /// The folders, packages and targets of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl fmt::Display for TargetId {
 
 /// Whether a target is built as a test or as a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Role {
+pub enum TargetRole {
     /// A test, doctest or benchmark.
     Test,
     /// A binary or example that is built as a program. It gets no `tests` tables and no dev-dependencies.

@@ -14,21 +14,21 @@ pub struct MadeFile {
     /// True for a folder. A target gets such a folder with all that is in it.
     pub is_folder: bool,
     /// What makes the file: a genrule, or the workspace's build info.
-    pub origin: Origin,
+    pub origin: MadeFileOrigin,
 }
 
 /// What a [`MadeFile`] is made from. It is displayed as a noun phrase.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Origin {
+pub enum MadeFileOrigin {
     /// The workspace's `BuildInfo`.
-    BuildInfo(Encoding),
+    BuildInfo(ProtobufEncoding),
     /// One run of a genrule.
     Genrule(GenruleId),
 }
 
 /// A way to write a protobuf message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Encoding {
+pub enum ProtobufEncoding {
     /// The text format.
     Text,
     /// One JSON object.
@@ -40,16 +40,19 @@ pub enum Encoding {
 impl MadeFile {
     /// The build info files that the root of every workspace offers, each with the name that a label uses.
     pub(crate) fn built_in() -> impl Iterator<Item = (String, Self)> {
-        [("pbtxt", Encoding::Text), ("json", Encoding::Json), ("pb", Encoding::Binary)].into_iter().map(
-            |(extension, encoding)| {
+        [("pbtxt", ProtobufEncoding::Text), ("json", ProtobufEncoding::Json), ("pb", ProtobufEncoding::Binary)]
+            .into_iter()
+            .map(|(extension, encoding)| {
                 let name = format!("build_info.{extension}");
-                (name.clone(), Self { path: name.into(), is_folder: false, origin: Origin::BuildInfo(encoding) })
-            },
-        )
+                (
+                    name.clone(),
+                    Self { path: name.into(), is_folder: false, origin: MadeFileOrigin::BuildInfo(encoding) },
+                )
+            })
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for MadeFileOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuildInfo(_) => f.write_str("the workspace's build info"),

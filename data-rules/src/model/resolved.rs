@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArchiveUse, FileTree, HiddenOnHost, HostPath, MadeFile, Requires, Tag, TargetId};
+use crate::{ArchiveUse, FileTree, HiddenOnHost, HostPath, HostRequirements, MadeFile, Tag, TargetId};
 
 /// Everything that the declarations give to one target.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resolved {
+pub struct ResolvedDeclarations {
     /// The declared source files, from the workspace root, without the hidden ones.
     pub files: FileTree,
     /// The source files that `listed` matches, relative to the workspace root, without the hidden ones.
@@ -30,7 +30,7 @@ pub struct Resolved {
     /// What the target takes from each archive that it names, sorted by the archive's name.
     pub archives: Vec<ArchiveUse>,
     /// Variables to set.
-    pub env: BTreeMap<String, Template>,
+    pub env: BTreeMap<String, EnvValueTemplate>,
     /// Variables to pass on from the caller.
     pub env_inherit: BTreeSet<String>,
     /// Paths outside the workspace that may be read; sorted and unique.
@@ -44,9 +44,9 @@ pub struct Resolved {
     /// The tags that change how the target is run.
     pub tags: BTreeSet<Tag>,
     /// What the target needs of the host. The target is skipped if any of it is missing.
-    pub requires: Requires,
+    pub requires: HostRequirements,
     /// Where the data was declared: one reason for each entry without `!` that contributed something.
-    pub reasons: Vec<Reason>,
+    pub reasons: Vec<DataProvenance>,
 }
 
 /// A binary or example that is named as data.
@@ -61,19 +61,19 @@ pub struct Program {
 
 /// The value of a variable in `env`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Template {
+pub struct EnvValueTemplate {
     /// The pieces to join.
     pub parts: Vec<Part>,
 }
 
-/// A piece of a [`Template`].
+/// A piece of a [`EnvValueTemplate`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Part {
     /// Text, with `$$` already turned into `$`.
     Text(String),
     /// A source path, a [`Program::path`] or a [`MadeFile::path`], from the workspace root.
     Location(PathBuf),
-    /// A path in one of [`Resolved::archives`].
+    /// A path in one of [`ResolvedDeclarations::archives`].
     InArchive {
         /// The archive's name.
         archive: String,
@@ -84,7 +84,7 @@ pub enum Part {
 
 /// Why a target gets some of its data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reason {
+pub struct DataProvenance {
     /// The entry as it is written.
     pub entry: String,
     /// The manifest that holds the entry, relative to the workspace root.
@@ -111,18 +111,18 @@ pub struct Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Genrule {
     /// All that the run sees: `srcs`, `tools` with their own data, and the genrule's settings.
-    pub inputs: Resolved,
+    pub inputs: ResolvedDeclarations,
     /// What `srcs` alone brings, in the order of the entries. Two entries may bring the same file.
-    pub srcs: Vec<Source>,
+    pub srcs: Vec<GenruleInput>,
     /// The files and folders that the run must write, in the order of `outs`.
     pub outs: Vec<MadeFile>,
     /// The commands to run, in order. No command is empty.
-    pub commands: Vec<Vec<Word>>,
+    pub commands: Vec<Vec<ResolvedArgument>>,
 }
 
 /// What an entry of `srcs` brings.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum GenruleInput {
     /// Source files, relative to the workspace root. A file that was reached through a symlink keeps that path.
     Files(FileTree),
     /// A binary or example.
@@ -135,9 +135,9 @@ pub enum Source {
 
 /// An element of a genrule's command, which expands to arguments.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Word {
+pub enum ResolvedArgument {
     /// One argument.
-    Text(Template),
+    Text(EnvValueTemplate),
     /// `$(SRCS)`: one argument for each file of [`Genrule::srcs`].
     Srcs,
     /// `$(OUTS)`: one argument for each of [`Genrule::outs`].

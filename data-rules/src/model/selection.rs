@@ -11,7 +11,7 @@ use crate::syntax::Pattern;
 pub struct ArchiveUse {
     /// The archive, as it is declared for the target's platform.
     pub archive: Archive,
-    pub(crate) selections: Vec<Selection>,
+    pub(crate) selections: Vec<ArchiveEntrySelection>,
     /// Each path in the archive that a `$(location)` names, with the array that holds the `$(location)`'s argument.
     pub(crate) locations: Vec<(PathBuf, ArrayId)>,
     /// True if a symlink also brings its target, under the target's own path. It is false for `$(SRCS)`.
@@ -20,7 +20,7 @@ pub struct ArchiveUse {
 
 /// An entry that names files in an archive, together with the `!` entries that take some of those files out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Selection {
+pub(crate) struct ArchiveEntrySelection {
     pub(crate) archive: String,
     pub(crate) array: ArrayId,
     /// The entry's index among those entries of `array` that have no `!`.
@@ -28,10 +28,10 @@ pub(crate) struct Selection {
     /// The arrays that include this entry through a filegroup, and that have `!` patterns for the same archive.
     pub(crate) filters: Vec<ArrayId>,
     /// The parts of the same archive to take out, because a `!` entry names a filegroup that holds them.
-    pub(crate) unwanted: Vec<Selection>,
+    pub(crate) unwanted: Vec<ArchiveEntrySelection>,
 }
 
-impl Selection {
+impl ArchiveEntrySelection {
     pub(crate) fn new(archive: &str, array: ArrayId, index: usize) -> Self {
         Self { archive: archive.to_owned(), array, index, filters: Vec::new(), unwanted: Vec::new() }
     }

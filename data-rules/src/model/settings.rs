@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::syntax::{Key, keys};
+use crate::syntax::{Keyword, keys};
 
 /// The most that `retries` may be.
 pub const MOST_RETRIES: u32 = 100;
@@ -67,7 +67,7 @@ impl fmt::Display for Tag {
 
 /// What a target needs of the host in order to run at all. Each list is sorted and unique.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Requires {
+pub struct HostRequirements {
     /// Programs that must be on `PATH`.
     pub programs: Vec<String>,
     /// Paths that must exist. They may be inside the workspace.

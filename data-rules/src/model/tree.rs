@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::entries::Entries;
+use super::entries::SortedNameMap;
 
 /// A set of paths. Cloning it copies nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct FileTree {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Folder {
     /// The declared files, folders and symlinks in this folder, by name.
-    pub entries: Entries<Node>,
+    pub entries: SortedNameMap<Node>,
     /// True only if the tree holds everything on disk below this folder, also through symlinks. It stays false
     /// for a folder whose files were all matched one by one.
     pub whole: bool,
@@ -171,7 +171,7 @@ impl Node {
     /// A folder that holds only this node, at `path`.
     pub(crate) fn under(self, path: &Path) -> Node {
         names(path).rev().fold(self, |node, name| {
-            let entries = Entries::from_iter([(name.to_owned(), node)]);
+            let entries = SortedNameMap::from_iter([(name.to_owned(), node)]);
             Node::Folder(Arc::new(Folder { entries, whole: false }))
         })
     }

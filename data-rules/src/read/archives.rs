@@ -8,8 +8,8 @@ use super::keys::ArchiveKey;
 use super::reader::{PLAIN_NAME, Reader, is_plain_name};
 use crate::Download;
 use crate::diagnostics::{Problem, Spanned};
-use crate::model::archive::{ArchiveTable, Value, no_digest};
-use crate::syntax::{Key, check_separators, has_drive};
+use crate::model::archive::{ArchiveSettingValue, ArchiveTable, no_digest};
+use crate::syntax::{Keyword, check_separators, has_drive};
 
 impl Reader<'_> {
     /// Reads the `archive` table, which declares all archives. The workspace's name must have been read before.
@@ -46,22 +46,23 @@ impl Reader<'_> {
         if !tables.iter().any(|table| has(table, "urls")) {
             self.error(Problem::new(format!("the archive `{}` has no `urls`", archive.key)), &archive.key_span);
         }
-        let is_kept = |table: &ArchiveTable| table.value("extract") == Some(&Value::Flag(false));
+        let is_kept = |table: &ArchiveTable| table.value("extract") == Some(&ArchiveSettingValue::Flag(false));
         for table in tables {
             let may_pin =
                 |other: &ArchiveTable| table.platform.is_none() || other.platform.is_none() || !has(other, "urls");
-            if let Some(Spanned { value: Value::Urls(urls), span }) = table.values.get("urls")
+            if let Some(Spanned { value: ArchiveSettingValue::Urls(urls), span }) = table.values.get("urls")
                 && !has(table, "sha256")
                 && !tables.iter().any(|other| has(other, "sha256") && may_pin(other))
             {
                 self.error(no_digest(&format!("the archive `{}`", archive.key), urls), span);
             }
-            if let Some(Spanned { value: Value::Prefix(Some(_)), span }) = table.values.get("strip-prefix")
+            if let Some(Spanned { value: ArchiveSettingValue::Prefix(Some(_)), span }) =
+                table.values.get("strip-prefix")
                 && is_kept(table)
             {
                 self.error(Problem::new("`strip-prefix` has no effect with `extract = false`"), span);
             }
-            if let Some(Spanned { value: Value::Flag(true), span }) = table.values.get("executable")
+            if let Some(Spanned { value: ArchiveSettingValue::Flag(true), span }) = table.values.get("executable")
                 && !tables.iter().any(is_kept)
             {
                 let problem = Problem::new("`executable` needs `extract = false`");
@@ -74,18 +75,18 @@ impl Reader<'_> {
         let mut values = BTreeMap::new();
         for field in self.table(table) {
             let value = match ArchiveKey::named(field.key).filter(|key| platform.is_none() || key.suits_twin()) {
-                Some(ArchiveKey::Urls) => Some(Value::Urls(self.urls(&field))),
-                Some(ArchiveKey::Sha256) => self.digest(&field).map(Value::Text),
-                Some(ArchiveKey::StripPrefix) => self.string(&field, prefix).map(Value::Prefix),
-                Some(ArchiveKey::Extract | ArchiveKey::Executable) => self.flag(&field).map(Value::Flag),
-                Some(ArchiveKey::Manifest) => self.download(&field).map(Value::Download),
+                Some(ArchiveKey::Urls) => Some(ArchiveSettingValue::Urls(self.urls(&field))),
+                Some(ArchiveKey::Sha256) => self.digest(&field).map(ArchiveSettingValue::Text),
+                Some(ArchiveKey::StripPrefix) => self.string(&field, prefix).map(ArchiveSettingValue::Prefix),
+                Some(ArchiveKey::Extract | ArchiveKey::Executable) => self.flag(&field).map(ArchiveSettingValue::Flag),
+                Some(ArchiveKey::Manifest) => self.download(&field).map(ArchiveSettingValue::Download),
                 Some(ArchiveKey::Description | ArchiveKey::License | ArchiveKey::Deprecated) => {
-                    self.text(&field).map(Value::Text)
+                    self.text(&field).map(ArchiveSettingValue::Text)
                 }
                 Some(ArchiveKey::References) => {
                     let links = self.table(&field);
                     let links = links.iter().filter_map(|link| Some((link.key.to_owned(), self.text(link)?)));
-                    Some(Value::Links(links.collect()))
+                    Some(ArchiveSettingValue::Links(links.collect()))
                 }
                 // These keys are read elsewhere.
                 Some(ArchiveKey::Target | ArchiveKey::Visibility) => None,

@@ -4,8 +4,8 @@
 //! package's programs and may name them. A program may name itself, for its unit tests.
 
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::model::declared::{ArrayId, Entry, Label, Scope, WorkspaceDeclarations};
-use crate::{MadeFile, Origin};
+use crate::model::declared::{ArrayId, Entry, Label, TargetScope, WorkspaceDeclarations};
+use crate::{MadeFile, MadeFileOrigin};
 
 #[derive(Clone, Copy)]
 enum VisitState {
@@ -60,7 +60,7 @@ fn onward(declared: &WorkspaceDeclarations, id: ArrayId) -> Vec<SearchStep<'_>> 
             Label::Genrule(outs) => inputs(declared, outs),
             Label::Filegroup(group) => vec![*group],
             Label::Program(program) => {
-                let tables = declared.tables_for(&program.package, &Scope::One(program.clone()));
+                let tables = declared.tables_for(&program.package, &TargetScope::One(program.clone()));
                 let arrays: Vec<_> = tables.iter().filter_map(|table| table.data).collect();
                 if arrays.contains(&id) { Vec::new() } else { arrays }
             }
@@ -73,8 +73,8 @@ fn onward(declared: &WorkspaceDeclarations, id: ArrayId) -> Vec<SearchStep<'_>> 
 /// The `srcs` and `tools` of the genrules that make `files`.
 fn inputs(declared: &WorkspaceDeclarations, files: &[MadeFile]) -> Vec<ArrayId> {
     let runs = files.iter().filter_map(|file| match &file.origin {
-        Origin::Genrule(id) => declared.runs.get(id),
-        Origin::BuildInfo(_) => None,
+        MadeFileOrigin::Genrule(id) => declared.runs.get(id),
+        MadeFileOrigin::BuildInfo(_) => None,
     });
     runs.flat_map(|run| run.body.arrays()).collect()
 }

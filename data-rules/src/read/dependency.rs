@@ -2,12 +2,12 @@
 
 use super::cycles;
 use super::field::ManifestField;
-use super::keys::{SectionKey, Setting};
+use super::keys::{SectionKey, SettingKey};
 use super::manifest::ManifestDrafts;
 use super::reader::Reader;
 use crate::diagnostics::Diagnostics;
 use crate::model::declared::{ArrayId, WorkspaceDeclarations, filegroups_in};
-use crate::syntax::Key;
+use crate::syntax::Keyword;
 use crate::{Layout, Platform};
 
 /// Reads a dependency's manifest. Returns its data arrays for `platform`, and errors for the entries left out.
@@ -31,8 +31,8 @@ pub(crate) fn read_dependency(
             |twin: &&ManifestField<'_>| twin.key.parse().is_ok_and(|condition| platform.meets(&Some(condition)));
         let is_sound = reader.errors.is_empty();
         for table in twins.iter().filter(holds).chain([&section]).filter(|_| is_sound) {
-            arrays.extend(table.get(Setting::Data.name()).map(|data| reader.data(table, &data)));
-            arrays.extend(table.get(Setting::OptionalData.name()).map(|data| reader.optional_data(table, &data)));
+            arrays.extend(table.get(SettingKey::Data.name()).map(|data| reader.data(table, &data)));
+            arrays.extend(table.get(SettingKey::OptionalData.name()).map(|data| reader.optional_data(table, &data)));
         }
         // Report errors in filegroups only if the data names one. They may serve only tests, with unpublished files.
         if arrays.iter().any(|id| filegroups_in(&reader.declared.arrays[id.0].included).next().is_some()) {

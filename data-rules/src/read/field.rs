@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toml_edit::{Item, Key};
 
-use crate::diagnostics::{Problem, Source, Span};
+use crate::diagnostics::{ManifestText, Problem, Span};
 
 #[derive(Clone)]
 pub(super) struct ManifestField<'a> {
@@ -16,7 +16,7 @@ pub(super) struct ManifestField<'a> {
 }
 
 impl<'a> ManifestField<'a> {
-    pub(super) fn top(source: &Arc<Source>, item: &'a Item) -> Self {
+    pub(super) fn top(source: &Arc<ManifestText>, item: &'a Item) -> Self {
         Self { key: "", path: String::new(), key_span: source.span(None), item }
     }
 

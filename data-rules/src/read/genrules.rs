@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use toml_edit::Item;
 
 use super::field::ManifestField;
-use super::keys::{GenruleKey, SectionKey, Setting};
+use super::keys::{GenruleKey, SectionKey, SettingKey};
 use super::reader::{PLAIN_NAME, Reader, check_name, is_plain_name, named_twice};
 use super::visibility_rule::RestrictedItem;
 use crate::diagnostics::{Diagnostic, Problem, Span};
-use crate::model::declared::{Argument, GenruleBody, GenruleRun, Table};
+use crate::model::declared::{DeclarationTable, GenruleBody, GenruleRun, UnresolvedArgument};
 use crate::paths::normalize;
-use crate::syntax::{Key, check_separators, is_host_path};
-use crate::{GenruleId, MadeFile, Origin};
+use crate::syntax::{Keyword, check_separators, is_host_path};
+use crate::{GenruleId, MadeFile, MadeFileOrigin};
 
 const MOST_COMBINATIONS: usize = 10_000;
 
@@ -41,11 +41,11 @@ impl Reader<'_> {
         if let Err(problem) = check_name(name, "the name of a genrule") {
             self.error(problem, &table.key_span);
         }
-        let known = [GenruleKey::names(), Setting::names_where(Setting::suits_genrule)].concat();
+        let known = [GenruleKey::names(), SettingKey::names_where(SettingKey::suits_genrule)].concat();
         for field in self.table(table).iter().filter(|field| !known.contains(&field.key)) {
             self.misspelt_key(field, &known);
         }
-        for key in GenruleKey::REQUIRED.map(Key::name) {
+        for key in GenruleKey::REQUIRED.map(Keyword::name) {
             match table.get(key) {
                 Some(field) => self.refuse_empty(&field),
                 None if !table.item.is_table_like() => {}
@@ -143,7 +143,11 @@ impl Reader<'_> {
         if MadeFile::built_in().any(|(_, file)| path.starts_with(file.path)) {
             return Err(Problem::new(format!("the out `{text}` collides with the workspace's build info")));
         }
-        Ok(MadeFile { path: path.to_owned(), is_folder: text.ends_with('/'), origin: Origin::Genrule(id.clone()) })
+        Ok(MadeFile {
+            path: path.to_owned(),
+            is_folder: text.ends_with('/'),
+            origin: MadeFileOrigin::Genrule(id.clone()),
+        })
     }
 
     /// Records an out. It is an error if another out has the same path, or a path above or below it.
@@ -169,8 +173,10 @@ impl Reader<'_> {
         let errors_before = self.errors.len();
         for id in runs {
             self.run = Some(id.clone());
-            let mut body =
-                GenruleBody { table: Table { line: owner.table_line(), ..Table::default() }, ..GenruleBody::default() };
+            let mut body = GenruleBody {
+                table: DeclarationTable { line: owner.table_line(), ..DeclarationTable::default() },
+                ..GenruleBody::default()
+            };
             for field in &owner.children() {
                 body.table.key_lines.insert(field.key.to_owned(), field.key_span.line());
                 match GenruleKey::named(field.key) {
@@ -180,7 +186,7 @@ impl Reader<'_> {
                     // These keys were read with the genrule's name. Unknown keys were reported at that time too.
                     Some(GenruleKey::Outs | GenruleKey::Matrix | GenruleKey::Visibility) => {}
                     None => {
-                        if let Some(key) = Setting::named(field.key).filter(|key| key.suits_genrule()) {
+                        if let Some(key) = SettingKey::named(field.key).filter(|key| key.suits_genrule()) {
                             self.setting(key, owner, field, &mut body.table);
                         }
                     }
@@ -195,7 +201,7 @@ impl Reader<'_> {
         self.run = None;
     }
 
-    fn commands(&mut self, cmd: &ManifestField<'_>) -> Vec<Vec<Argument>> {
+    fn commands(&mut self, cmd: &ManifestField<'_>) -> Vec<Vec<UnresolvedArgument>> {
         let Some(array) = cmd.item.as_array() else {
             let help = "no shell is used: write `cmd = [\"program\", \"argument\"]`";
             self.error(cmd.wrong_type("a list of strings, or a list of such lists").help(help), &cmd.span());
@@ -218,14 +224,14 @@ impl Reader<'_> {
         commands
     }
 
-    fn command(&mut self, list: &ManifestField<'_>) -> Vec<Argument> {
+    fn command(&mut self, list: &ManifestField<'_>) -> Vec<UnresolvedArgument> {
         let mut arguments = Vec::new();
         for (index, (text, span)) in self.strings(list).into_iter().enumerate() {
             let argument = match text {
                 "" | "$(OUTS)" if index == 0 => Err(Problem::new("a command must start with a program")),
-                "$(SRCS)" => Ok(Argument::Srcs),
-                "$(OUTS)" => Ok(Argument::Outs),
-                _ => self.template(text, &span).map(Argument::Text),
+                "$(SRCS)" => Ok(UnresolvedArgument::Srcs),
+                "$(OUTS)" => Ok(UnresolvedArgument::Outs),
+                _ => self.template(text, &span).map(UnresolvedArgument::Text),
             };
             arguments.extend(argument.map_err(|problem| self.error(problem, &span)));
         }

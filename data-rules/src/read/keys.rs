@@ -4,7 +4,7 @@ use crate::syntax::keys;
 
 keys! {
     /// What every table of settings takes.
-    pub(super) enum Setting {
+    pub(super) enum SettingKey {
         /// The files, folders, globs and labels that the target needs. An entry that starts with `!` takes some out.
         Data = "data",
         /// Paths and globs that are data if they exist, such as files that git ignores. An entry may match nothing.
@@ -54,7 +54,7 @@ keys! {
     }
 
     /// What `requires` takes.
-    pub(super) enum Requirement {
+    pub(super) enum RequiresKey {
         /// Programs on `PATH`.
         Programs = "programs",
         /// Paths that exist.
@@ -122,7 +122,7 @@ pub(super) struct TableSection {
     pub(super) is_twin: bool,
 }
 
-impl Setting {
+impl SettingKey {
     pub(super) fn suits_genrule(self) -> bool {
         !matches!(self, Self::Data | Self::OptionalData | Self::Listed | Self::Retries | Self::Shards | Self::Requires)
     }

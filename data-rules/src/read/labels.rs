@@ -7,11 +7,11 @@ use std::sync::Arc;
 use crate::diagnostics::Problem;
 use crate::model::declared::{ArrayId, Label};
 use crate::paths::normalize;
-use crate::syntax::{Key, Pattern, check_spelling, escape, is_host_path, parse_in_archive, suggest};
+use crate::syntax::{Keyword, Pattern, check_spelling, escape, is_host_path, parse_in_archive, suggest};
 use crate::{Layout, MadeFile, StaleDeclaration, TargetId, TargetKind};
 
 /// Everything that a label can name, by the absolute folder of its manifest: the root's or a member's.
-pub(crate) struct Labels {
+pub(crate) struct LabelIndex {
     root: PathBuf,
     namespaces: BTreeMap<PathBuf, ManifestLabels>,
     pub(crate) archives: BTreeSet<String>,
@@ -29,7 +29,7 @@ struct ManifestLabels {
     made: BTreeMap<String, MadeFile>,
 }
 
-impl Labels {
+impl LabelIndex {
     pub(crate) fn new(layout: &Layout) -> Self {
         let mut namespaces = BTreeMap::from([(layout.root.clone(), ManifestLabels::default())]);
         for package in &layout.packages {

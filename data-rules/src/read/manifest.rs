@@ -12,10 +12,10 @@ use super::keys::{FilegroupKey, SectionKey};
 use super::reader::{Reader, check_name, named_twice};
 use super::visibility_rule::RestrictedItem;
 use crate::Package;
-use crate::diagnostics::{Problem, Source};
+use crate::diagnostics::{ManifestText, Problem};
 use crate::model::declared::{ArrayId, EntryArray};
 use crate::paths::normalize;
-use crate::syntax::Key;
+use crate::syntax::Keyword;
 
 /// Texts to read in place of manifests on disk, keyed by the manifests' paths from the root.
 pub(super) type ManifestDrafts = BTreeMap<PathBuf, String>;
@@ -24,7 +24,7 @@ pub(super) struct Manifest<'a> {
     /// The absolute folder of the manifest.
     pub(super) folder: PathBuf,
     pub(super) package: Option<&'a Package>,
-    pub(super) source: Arc<Source>,
+    pub(super) source: Arc<ManifestText>,
     pub(super) document: Document<String>,
 }
 
@@ -46,7 +46,7 @@ impl Reader<'_> {
             return None;
         }
         let text = text.trim_start_matches('\u{feff}');
-        let source = Source::new(path, text);
+        let source = ManifestText::new(path, text);
         match Document::parse(text.to_owned()) {
             Ok(document) => {
                 let folder = normalize(&root.join(folder));

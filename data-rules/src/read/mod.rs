@@ -19,5 +19,5 @@ mod visibility_rule;
 mod workspace;
 
 pub(crate) use self::dependency::read_dependency;
-pub(crate) use self::labels::Labels;
+pub(crate) use self::labels::LabelIndex;
 pub(crate) use self::workspace::read;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::field::{ManifestField, with_article};
-use super::labels::Labels;
+use super::labels::LabelIndex;
 use super::visibility_rule::{RestrictedItem, VisibilityRule};
 use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::model::declared::WorkspaceDeclarations;
@@ -15,7 +15,7 @@ use crate::{GenruleId, Layout, MadeFile, Package};
 pub(super) struct Reader<'a> {
     pub(super) layout: &'a Layout,
     pub(super) declared: WorkspaceDeclarations,
-    pub(super) labels: Labels,
+    pub(super) labels: LabelIndex,
     pub(super) errors: Diagnostics,
     pub(super) warnings: Diagnostics,
     /// The outs of all genrules, by their paths.
@@ -33,7 +33,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub(super) fn new(layout: &'a Layout) -> Self {
         let (declared, errors, warnings, outs, guards) = Default::default();
-        let labels = Labels::new(layout);
+        let labels = LabelIndex::new(layout);
         let folder = &layout.root;
         Self { layout, declared, labels, errors, warnings, outs, guards, folder, package: None, run: None }
     }

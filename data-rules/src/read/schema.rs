@@ -7,9 +7,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, Requirement, SectionKey, Setting, TableSection};
+use super::keys::{ArchiveKey, FilegroupKey, GenruleKey, RequiresKey, SectionKey, SettingKey, TableSection};
 use crate::model::settings::{MOST_RETRIES, MOST_SHARDS};
-use crate::syntax::Key;
+use crate::syntax::Keyword;
 use crate::{BuildScope, Tag, TargetKind};
 
 #[test]
@@ -84,30 +84,30 @@ fn section(section: TableSection) -> Value {
     table(all)
 }
 
-fn settings(keep: impl Fn(Setting) -> bool) -> Properties {
-    Setting::names_where(keep).into_iter().map(|name| (name.to_owned(), reference(name))).collect()
+fn settings(keep: impl Fn(SettingKey) -> bool) -> Properties {
+    SettingKey::names_where(keep).into_iter().map(|name| (name.to_owned(), reference(name))).collect()
 }
 
-fn setting(key: Setting) -> Value {
+fn setting(key: SettingKey) -> Value {
     match key {
-        Setting::Data
-        | Setting::OptionalData
-        | Setting::Listed
-        | Setting::Hidden
-        | Setting::EnvInherit
-        | Setting::HostPaths => strings(),
-        Setting::Env => map_of(string()),
-        Setting::Timeout => json!({ "type": "string", "pattern": "[0-9].*[^0-9.]" }),
-        Setting::Retries => json!({ "type": "integer", "minimum": 0, "maximum": MOST_RETRIES }),
-        Setting::Shards => json!({ "type": "integer", "minimum": 1, "maximum": MOST_SHARDS }),
-        Setting::Tags => list_of(json!({ "type": "string", "enum": Tag::names() })),
-        Setting::Requires => table(properties(|_| true, requirement)),
+        SettingKey::Data
+        | SettingKey::OptionalData
+        | SettingKey::Listed
+        | SettingKey::Hidden
+        | SettingKey::EnvInherit
+        | SettingKey::HostPaths => strings(),
+        SettingKey::Env => map_of(string()),
+        SettingKey::Timeout => json!({ "type": "string", "pattern": "[0-9].*[^0-9.]" }),
+        SettingKey::Retries => json!({ "type": "integer", "minimum": 0, "maximum": MOST_RETRIES }),
+        SettingKey::Shards => json!({ "type": "integer", "minimum": 1, "maximum": MOST_SHARDS }),
+        SettingKey::Tags => list_of(json!({ "type": "string", "enum": Tag::names() })),
+        SettingKey::Requires => table(properties(|_| true, requirement)),
     }
 }
 
-fn requirement(key: Requirement) -> Value {
+fn requirement(key: RequiresKey) -> Value {
     match key {
-        Requirement::Programs | Requirement::Paths | Requirement::Env => strings(),
+        RequiresKey::Programs | RequiresKey::Paths | RequiresKey::Env => strings(),
     }
 }
 
@@ -119,8 +119,8 @@ fn filegroup(key: FilegroupKey) -> Value {
 
 fn genrule_table() -> Value {
     let mut all = properties(|_| true, genrule);
-    all.extend(settings(Setting::suits_genrule));
-    required(table(all), &GenruleKey::REQUIRED.map(Key::name))
+    all.extend(settings(SettingKey::suits_genrule));
+    required(table(all), &GenruleKey::REQUIRED.map(Keyword::name))
 }
 
 fn genrule(key: GenruleKey) -> Value {
@@ -139,14 +139,14 @@ fn archive(key: ArchiveKey) -> Value {
         ArchiveKey::Sha256 => json!({ "type": "string", "pattern": "^[0-9a-fA-F]{64}$" }),
         ArchiveKey::StripPrefix | ArchiveKey::Description | ArchiveKey::License | ArchiveKey::Deprecated => string(),
         ArchiveKey::Extract | ArchiveKey::Executable => json!({ "type": "boolean" }),
-        ArchiveKey::Manifest => required(table(properties(is_download, archive)), &Key::names_where(is_download)),
+        ArchiveKey::Manifest => required(table(properties(is_download, archive)), &Keyword::names_where(is_download)),
         ArchiveKey::References => map_of(string()),
         ArchiveKey::Visibility => strings(),
         ArchiveKey::Target => map_of(table(properties(ArchiveKey::suits_twin, archive))),
     }
 }
 
-fn properties<K: Key>(keep: impl Fn(K) -> bool, shape: impl Fn(K) -> Value) -> Properties {
+fn properties<K: Keyword>(keep: impl Fn(K) -> bool, shape: impl Fn(K) -> Value) -> Properties {
     let property = |key: K| {
         let mut schema = shape(key);
         schema["description"] = key.description().into();

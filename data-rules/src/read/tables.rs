@@ -3,12 +3,12 @@
 use cargo_platform::Platform;
 
 use super::field::ManifestField;
-use super::keys::{FilegroupKey, SectionKey, Setting, TableSection};
+use super::keys::{FilegroupKey, SectionKey, SettingKey, TableSection};
 use super::reader::Reader;
 use crate::diagnostics::Problem;
-use crate::model::declared::{ArrayId, Scope, Table};
+use crate::model::declared::{ArrayId, DeclarationTable, TargetScope};
 use crate::model::settings::{MOST_RETRIES, MOST_SHARDS};
-use crate::syntax::{Key, suggest};
+use crate::syntax::{Keyword, suggest};
 use crate::{Package, StaleDeclaration, TargetKind};
 
 impl Reader<'_> {
@@ -17,7 +17,7 @@ impl Reader<'_> {
         let place = TableSection { of_package: self.package.is_some(), is_twin: platform.is_some() };
         let mut known = SectionKey::names_where(|key| key.suits(place));
         known.extend(TargetKind::names().into_iter().filter(|_| place.of_package));
-        for field in self.settings(section, Scope::All, platform) {
+        for field in self.settings(section, TargetScope::All, platform) {
             if let Some((kind, package)) = TargetKind::named(field.key).zip(self.package) {
                 self.targets(&field, kind, package, platform);
                 continue;
@@ -96,9 +96,10 @@ impl Reader<'_> {
     }
 
     fn tests(&mut self, tests: &ManifestField<'_>, platform: Option<&Platform>) {
-        for field in self.settings(tests, Scope::Tests, platform) {
+        for field in self.settings(tests, TargetScope::Tests, platform) {
             let is_misplaced = ["filegroup", "genrule", "archive", "target"].contains(&field.key);
-            if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, Setting::names()).is_none() {
+            if field.item.is_table_like() && !is_misplaced && suggest::closest(field.key, SettingKey::names()).is_none()
+            {
                 let help = format!("`tests` is for all tests; for one, write `test.{}`", field.key);
                 self.unknown_key(&field, Some(help));
             } else {
@@ -120,11 +121,11 @@ impl Reader<'_> {
             false => vec![tables.clone()],
         };
         for field in fields {
-            let is_setting = Setting::named(field.key).is_some();
+            let is_setting = SettingKey::named(field.key).is_some();
             let target = targets().find(|id| !kind.is_named() || id.name == field.key);
             match target.filter(|_| field.item.is_table_like() || !is_setting) {
                 Some(id) => {
-                    for other in self.settings(&field, Scope::One(id.clone()), platform) {
+                    for other in self.settings(&field, TargetScope::One(id.clone()), platform) {
                         self.unknown_setting(&other, &[]);
                     }
                 }
@@ -149,15 +150,15 @@ impl Reader<'_> {
     fn settings<'f>(
         &mut self,
         owner: &ManifestField<'f>,
-        scope: Scope,
+        scope: TargetScope,
         platform: Option<&Platform>,
     ) -> Vec<ManifestField<'f>> {
         let line = owner.table_line();
-        let mut table = Table { scope, platform: platform.cloned(), line, ..Table::default() };
+        let mut table = DeclarationTable { scope, platform: platform.cloned(), line, ..DeclarationTable::default() };
         let mut others = Vec::new();
         for field in self.table(owner) {
             table.key_lines.insert(field.key.to_owned(), field.key_span.line());
-            match Setting::named(field.key) {
+            match SettingKey::named(field.key) {
                 Some(key) => self.setting(key, owner, &field, &mut table),
                 None => others.push(field),
             }
@@ -168,24 +169,24 @@ impl Reader<'_> {
 
     pub(super) fn setting(
         &mut self,
-        key: Setting,
+        key: SettingKey,
         owner: &ManifestField<'_>,
         field: &ManifestField<'_>,
-        table: &mut Table,
+        table: &mut DeclarationTable,
     ) {
         match key {
-            Setting::Data => table.data = Some(self.data(owner, field)),
-            Setting::OptionalData => table.optional_data = Some(self.optional_data(owner, field)),
-            Setting::Listed => table.listed = Some(self.listed(owner, field)),
-            Setting::Hidden => self.hidden(owner, field, table),
-            Setting::Retries => table.retries = self.count(field, "retries", 0..=MOST_RETRIES),
-            Setting::Shards => table.shards = self.count(field, "shards", 1..=MOST_SHARDS),
-            Setting::Env => table.env = self.env(field),
-            Setting::EnvInherit => table.env_inherit = self.variables(field),
-            Setting::HostPaths => table.host_paths = self.host_paths(field),
-            Setting::Timeout => table.timeout = self.timeout(field),
-            Setting::Tags => table.tags = self.tags(field),
-            Setting::Requires => table.requires = self.requires(field),
+            SettingKey::Data => table.data = Some(self.data(owner, field)),
+            SettingKey::OptionalData => table.optional_data = Some(self.optional_data(owner, field)),
+            SettingKey::Listed => table.listed = Some(self.listed(owner, field)),
+            SettingKey::Hidden => self.hidden(owner, field, table),
+            SettingKey::Retries => table.retries = self.count(field, "retries", 0..=MOST_RETRIES),
+            SettingKey::Shards => table.shards = self.count(field, "shards", 1..=MOST_SHARDS),
+            SettingKey::Env => table.env = self.env(field),
+            SettingKey::EnvInherit => table.env_inherit = self.variables(field),
+            SettingKey::HostPaths => table.host_paths = self.host_paths(field),
+            SettingKey::Timeout => table.timeout = self.timeout(field),
+            SettingKey::Tags => table.tags = self.tags(field),
+            SettingKey::Requires => table.requires = self.requires(field),
         }
     }
 
@@ -211,7 +212,7 @@ impl Reader<'_> {
             key if TargetKind::named(key).is_some() && self.package.is_none() => {
                 Some("one target's table stands in its package; `tests` here is for those of every member".to_owned())
             }
-            key => suggest::among(key, &[&Setting::names(), tables].concat()),
+            key => suggest::among(key, &[&SettingKey::names(), tables].concat()),
         };
         self.unknown_key(field, help);
     }

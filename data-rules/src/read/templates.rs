@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::reader::Reader;
 use crate::diagnostics::{Problem, Span};
-use crate::model::declared::{ArrayId, Entry, EntryArray, Label, Piece};
+use crate::model::declared::{ArrayId, Entry, EntryArray, Label, UnresolvedTemplatePart};
 use crate::syntax::{escape_text, suggest};
 
 enum Token<'a> {
@@ -16,7 +16,7 @@ enum Token<'a> {
 
 impl Reader<'_> {
     /// Reads a value of `env` or an argument of `cmd`.
-    pub(super) fn template(&mut self, text: &str, span: &Span) -> Result<Vec<Piece>, Problem> {
+    pub(super) fn template(&mut self, text: &str, span: &Span) -> Result<Vec<UnresolvedTemplatePart>, Problem> {
         if text.contains('\0') {
             return Err(Problem::new("a variable or an argument cannot hold a NUL character"));
         }
@@ -27,12 +27,15 @@ impl Reader<'_> {
                 Token::Text(text) => plain.push_str(text),
                 Token::Value(value) => plain.push_str(&value),
                 Token::Location(entry) => {
-                    pieces.extend([Piece::Text(take(&mut plain)), Piece::Location(self.location(entry, span)?)]);
+                    pieces.extend([
+                        UnresolvedTemplatePart::Text(take(&mut plain)),
+                        UnresolvedTemplatePart::Location(self.location(entry, span)?),
+                    ]);
                 }
             }
         }
-        pieces.push(Piece::Text(plain));
-        pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
+        pieces.push(UnresolvedTemplatePart::Text(plain));
+        pieces.retain(|piece| !matches!(piece, UnresolvedTemplatePart::Text(text) if text.is_empty()));
         Ok(pieces)
     }
 

@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::field::ManifestField;
-use super::keys::Requirement;
+use super::keys::RequiresKey;
 use super::reader::{Reader, check_name};
 use crate::diagnostics::{Problem, Span, Spanned};
-use crate::model::declared::{ArrayId, Entry, EntryArray, Label, Piece, Table};
+use crate::model::declared::{ArrayId, DeclarationTable, Entry, EntryArray, Label, UnresolvedTemplatePart};
 use crate::paths::{canonical, normalize};
-use crate::syntax::{Key, check_separators, has_drive, is_host_path, suggest};
-use crate::{BuildScope, HostPath, Requires, Tag};
+use crate::syntax::{Keyword, check_separators, has_drive, is_host_path, suggest};
+use crate::{BuildScope, HostPath, HostRequirements, Tag};
 
 impl Reader<'_> {
     /// Reads `data`, or a genrule's `srcs` or `tools`.
@@ -30,7 +30,12 @@ impl Reader<'_> {
         self.only_paths(array, field)
     }
 
-    pub(super) fn hidden(&mut self, owner: &ManifestField<'_>, field: &ManifestField<'_>, table: &mut Table) {
+    pub(super) fn hidden(
+        &mut self,
+        owner: &ManifestField<'_>,
+        field: &ManifestField<'_>,
+        table: &mut DeclarationTable,
+    ) {
         let mut in_workspace = Vec::new();
         for (text, span) in self.strings(field) {
             let leaves = text.starts_with("..") && !normalize(&self.folder.join(text)).starts_with(&self.layout.root);
@@ -93,7 +98,7 @@ impl Reader<'_> {
         array
     }
 
-    pub(super) fn env(&mut self, env: &ManifestField<'_>) -> BTreeMap<String, Spanned<Vec<Piece>>> {
+    pub(super) fn env(&mut self, env: &ManifestField<'_>) -> BTreeMap<String, Spanned<Vec<UnresolvedTemplatePart>>> {
         let mut variables = BTreeMap::new();
         let help = "write `env = { NAME = \"value\" }`, or list the caller's variables in `env-inherit`";
         for field in self.table_or(env, help) {
@@ -209,16 +214,16 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn requires(&mut self, table: &ManifestField<'_>) -> Requires {
-        let mut requires = Requires::default();
+    pub(super) fn requires(&mut self, table: &ManifestField<'_>) -> HostRequirements {
+        let mut requires = HostRequirements::default();
         for field in self.table_or(table, "write `requires = { programs = […], paths = […], env = […] }`") {
-            match Requirement::named(field.key) {
-                Some(Requirement::Programs) => {
+            match RequiresKey::named(field.key) {
+                Some(RequiresKey::Programs) => {
                     requires.programs = self.list(&field, |_, name| check_separators(name).map(|()| name.to_owned()));
                 }
-                Some(Requirement::Paths) => requires.paths = self.list(&field, Self::host_path),
-                Some(Requirement::Env) => requires.env = self.variables(&field),
-                None => self.misspelt_key(&field, &Requirement::names()),
+                Some(RequiresKey::Paths) => requires.paths = self.list(&field, Self::host_path),
+                Some(RequiresKey::Env) => requires.env = self.variables(&field),
+                None => self.misspelt_key(&field, &RequiresKey::names()),
             }
         }
         requires

@@ -6,11 +6,11 @@ use super::field::ManifestField;
 use super::keys::FilegroupKey;
 use super::reader::Reader;
 use super::visibility_rule::{RestrictedItem, VisibilityRule, VisibilityScope};
-use crate::Origin;
+use crate::MadeFileOrigin;
 use crate::diagnostics::{Problem, Span};
 use crate::model::declared::Label;
 use crate::paths::normalize;
-use crate::syntax::{Key, check_separators, escape, suggest};
+use crate::syntax::{Keyword, check_separators, escape, suggest};
 
 impl Reader<'_> {
     /// Reads the `visibility` of the `table` that declares `what`.
@@ -62,11 +62,11 @@ impl Reader<'_> {
 
     /// Reports an entry if a `visibility` forbids the current manifest to name what the entry names.
     pub(super) fn check_visible(&mut self, named: &Label, text: &str, span: &Span) {
-        let maker = |origin: &Origin| match origin {
-            Origin::Genrule(id) => {
+        let maker = |origin: &MadeFileOrigin| match origin {
+            MadeFileOrigin::Genrule(id) => {
                 Some(RestrictedItem::Genrule(normalize(&self.layout.root.join(&id.folder)), id.name.clone()))
             }
-            Origin::BuildInfo(_) => None,
+            MadeFileOrigin::BuildInfo(_) => None,
         };
         let what = match named {
             Label::Filegroup(id) => Some(RestrictedItem::Filegroup(*id)),

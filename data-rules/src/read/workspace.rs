@@ -5,20 +5,20 @@ use std::path::Path;
 use super::cycles;
 use super::field::ManifestField;
 use super::keys::SectionKey;
-use super::labels::Labels;
+use super::labels::LabelIndex;
 use super::manifest::ManifestDrafts;
 use super::reader::Reader;
 use super::visibility_rule::RestrictedItem;
 use crate::Layout;
 use crate::diagnostics::Diagnostics;
 use crate::model::declared::WorkspaceDeclarations;
-use crate::syntax::Key;
+use crate::syntax::Keyword;
 
 /// Returns the declarations, what their labels can name, and warnings.
 pub(crate) fn read(
     layout: &Layout,
     drafts: &ManifestDrafts,
-) -> Result<(WorkspaceDeclarations, Labels, Diagnostics), Diagnostics> {
+) -> Result<(WorkspaceDeclarations, LabelIndex, Diagnostics), Diagnostics> {
     let mut reader = Reader::new(layout);
     let is_virtual = layout.packages.iter().all(|package| package.folder != Path::new(""));
     let owners = is_virtual.then_some(None).into_iter().chain(layout.packages.iter().map(Some));

@@ -7,8 +7,8 @@ use super::resolver::Resolver;
 use super::settings::undeclared_location;
 use crate::diagnostics::{Diagnostics, Problem, Spanned};
 use crate::expand::{UnpackedArchive, link_closure};
-use crate::model::archive::{Value, no_digest};
-use crate::model::selection::Selection;
+use crate::model::archive::{ArchiveSettingValue, no_digest};
+use crate::model::selection::ArchiveEntrySelection;
 use crate::paths::canonical;
 use crate::{Archive, ArchiveUse, Download, FileTree, Platform, Rules};
 
@@ -51,8 +51,8 @@ impl Rules {
 
 impl Resolver<'_> {
     /// Groups selections by their archives, which must be available on the platform.
-    pub(super) fn archive_uses(&mut self, selections: &BTreeSet<Selection>) -> Vec<ArchiveUse> {
-        let mut by_name = BTreeMap::<&str, Vec<Selection>>::new();
+    pub(super) fn archive_uses(&mut self, selections: &BTreeSet<ArchiveEntrySelection>) -> Vec<ArchiveUse> {
+        let mut by_name = BTreeMap::<&str, Vec<ArchiveEntrySelection>>::new();
         for selection in selections {
             by_name.entry(&selection.archive).or_default().push(selection.clone());
         }
@@ -75,13 +75,13 @@ impl Resolver<'_> {
     fn archive(&mut self, name: &str) -> Option<Archive> {
         let (plain, twins) = self.rules.declared.archives.get(name)?.split_first()?;
         let twins = twins.iter().filter(|twin| self.platform.meets(&twin.platform)).flat_map(|twin| &twin.values);
-        let mut values = self.agreed(twins.map(|(key, value)| (key.as_str(), value)), Value::eq);
+        let mut values = self.agreed(twins.map(|(key, value)| (key.as_str(), value)), ArchiveSettingValue::eq);
         for (key, value) in &plain.values {
             values.entry(key).or_insert(value);
         }
-        let Spanned { value: Value::Urls(urls), span } = values.get("urls")? else { return None };
+        let Spanned { value: ArchiveSettingValue::Urls(urls), span } = values.get("urls")? else { return None };
         let value = |key| values.get(key).map(|spanned| &spanned.value);
-        let text = |key| if let Some(Value::Text(text)) = value(key) { Some(text.clone()) } else { None };
+        let text = |key| if let Some(ArchiveSettingValue::Text(text)) = value(key) { Some(text.clone()) } else { None };
         let sha256 = text("sha256").unwrap_or_else(|| {
             self.errors.push(no_digest(&format!("on {}, the archive `{name}`", self.platform.triple()), urls).at(span));
             String::new()
@@ -89,13 +89,25 @@ impl Resolver<'_> {
         Some(Archive {
             name: name.to_owned(),
             download: Download { urls: urls.clone(), sha256 },
-            strip_prefix: if let Some(Value::Prefix(path)) = value("strip-prefix") { path.clone() } else { None },
-            extract: value("extract") != Some(&Value::Flag(false)),
-            executable: value("executable") == Some(&Value::Flag(true)),
-            manifest: if let Some(Value::Download(file)) = value("manifest") { Some(file.clone()) } else { None },
+            strip_prefix: if let Some(ArchiveSettingValue::Prefix(path)) = value("strip-prefix") {
+                path.clone()
+            } else {
+                None
+            },
+            extract: value("extract") != Some(&ArchiveSettingValue::Flag(false)),
+            executable: value("executable") == Some(&ArchiveSettingValue::Flag(true)),
+            manifest: if let Some(ArchiveSettingValue::Download(file)) = value("manifest") {
+                Some(file.clone())
+            } else {
+                None
+            },
             description: text("description"),
             license: text("license"),
-            references: if let Some(Value::Links(all)) = value("references") { all.clone() } else { BTreeMap::new() },
+            references: if let Some(ArchiveSettingValue::Links(all)) = value("references") {
+                all.clone()
+            } else {
+                BTreeMap::new()
+            },
             deprecated: text("deprecated"),
         })
     }

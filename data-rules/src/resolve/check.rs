@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::resolver::Resolver;
 use crate::expand::{ExpandedData, link_closure};
-use crate::model::declared::{Entry, Piece};
-use crate::{Diagnostics, FileTree, Platform, Role, Rules};
+use crate::model::declared::{Entry, UnresolvedTemplatePart};
+use crate::{Diagnostics, FileTree, Platform, Rules, TargetRole};
 
 impl Rules {
     /// The source files that any table or genrule names on `platform`. Entries with faults give nothing.
@@ -55,12 +55,12 @@ impl Rules {
             resolver.errors.extend(self.hidden(id).errors.clone());
         }
         for piece in tables.iter().flat_map(|table| table.env.values()).flat_map(|v| &v.value) {
-            if let Piece::Location(id) = piece {
+            if let UnresolvedTemplatePart::Location(id) = piece {
                 resolver.locate(*id);
             }
         }
         for target in self.layout.packages.iter().flat_map(|package| &package.targets) {
-            resolver.nearest(&resolver.levels(target, Role::Test));
+            resolver.nearest(&resolver.levels(target, TargetRole::Test));
         }
         resolver.archive_uses(&used.archives);
         // Only a genrule that some data leads to needs its archives on this platform.

@@ -7,21 +7,24 @@ use super::resolver::Resolver;
 use super::settings::{LocatableEntries, undeclared_location};
 use crate::diagnostics::{Diagnostics, Problem, Span};
 use crate::expand::{ExpandedData, link_closure, too_many};
-use crate::model::declared::{ArrayId, Entry, EntryArray, Scope, Table};
-use crate::{FileTree, MadeFile, Platform, Program, Reason, Resolved, Role, Rules, TargetId, TargetKind};
+use crate::model::declared::{ArrayId, DeclarationTable, Entry, EntryArray, TargetScope};
+use crate::{
+    DataProvenance, FileTree, MadeFile, Platform, Program, ResolvedDeclarations, Rules, TargetId, TargetKind,
+    TargetRole,
+};
 
 impl Rules {
     /// Works out what `target` gets.
     ///
     /// `dependencies` gives, transitively, the members whose package-level `data` reaches a
-    /// target. It is called again, with [`Role::Program`], for each program that is named as data.
+    /// target. It is called again, with [`TargetRole::Program`], for each program that is named as data.
     pub fn resolve(
         &self,
         target: &TargetId,
-        role: Role,
+        role: TargetRole,
         platform: &Platform,
-        dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
-    ) -> Result<Resolved, Diagnostics> {
+        dependencies: &dyn Fn(&TargetId, TargetRole) -> Vec<String>,
+    ) -> Result<ResolvedDeclarations, Diagnostics> {
         let mut resolver = Resolver { dependencies, ..Resolver::new(self, platform) };
         let mut collector = DataCollector::default();
         collector.waiting.push_back((target.clone(), role, Vec::new()));
@@ -42,7 +45,7 @@ impl Rules {
 #[derive(Default)]
 pub(super) struct DataCollector<'a> {
     /// Targets whose tables are still to be read, with the steps that led to each.
-    waiting: VecDeque<(TargetId, Role, Vec<String>)>,
+    waiting: VecDeque<(TargetId, TargetRole, Vec<String>)>,
     seen: BTreeSet<ArrayId>,
     /// Each program, with the place of the first entry that named it.
     programs: BTreeMap<TargetId, &'a Span>,
@@ -52,7 +55,7 @@ pub(super) struct DataCollector<'a> {
     is_over_limit: bool,
     /// What the `hidden` lists match, by absolute path.
     pub(super) hidden: FileTree,
-    resolved: Resolved,
+    resolved: ResolvedDeclarations,
     errors: Diagnostics,
 }
 
@@ -66,9 +69,9 @@ impl<'a> DataCollector<'a> {
             }
             for package in dependencies(&id, role) {
                 let via = [&via[..], &[format!("dependency {package}")]].concat();
-                let tables = rules.declared.tables_for(&package, &Scope::All).into_iter();
+                let tables = rules.declared.tables_for(&package, &TargetScope::All).into_iter();
                 let tables = tables.filter(|table| platform.meets(&table.platform));
-                for data in tables.flat_map(Table::data_arrays) {
+                for data in tables.flat_map(DeclarationTable::data_arrays) {
                     self.data(rules, data, &via);
                 }
             }
@@ -76,7 +79,7 @@ impl<'a> DataCollector<'a> {
     }
 
     /// Collects the keys of `table` that a program passes on to its users: data, `hidden`, `listed` and `host-paths`.
-    pub(super) fn table(&mut self, rules: &'a Rules, table: &Table, via: &[String]) {
+    pub(super) fn table(&mut self, rules: &'a Rules, table: &DeclarationTable, via: &[String]) {
         for id in table.data_arrays() {
             self.data(rules, id, via);
         }
@@ -114,7 +117,7 @@ impl<'a> DataCollector<'a> {
                     let label = rules.labels.entry_for_program(None, &folder, program);
                     let noun = if program.kind == TargetKind::Bin { "binary" } else { "example" };
                     let via = [via, &[format!("{noun} {label}")]].concat();
-                    self.waiting.push_back((program.clone(), Role::Program, via));
+                    self.waiting.push_back((program.clone(), TargetRole::Program, via));
                 }
             }
             for file in &data.made {
@@ -125,7 +128,7 @@ impl<'a> DataCollector<'a> {
     }
 
     /// Builds the result from what was collected. Settings that are not passed on, such as `env`, are still missing.
-    pub(super) fn finish(&mut self, resolver: &mut Resolver<'_>) -> Resolved {
+    pub(super) fn finish(&mut self, resolver: &mut Resolver<'_>) -> ResolvedDeclarations {
         let rules = resolver.rules;
         let data = &self.data;
         let hidden = &self.hidden;
@@ -177,8 +180,8 @@ impl<'a> DataCollector<'a> {
 }
 
 /// Records that `entry`, which is in `array`, brings `data`.
-pub(super) fn reason(array: &EntryArray, entry: &Entry, data: &ExpandedData, via: &[String]) -> Reason {
-    Reason {
+pub(super) fn reason(array: &EntryArray, entry: &Entry, data: &ExpandedData, via: &[String]) -> DataProvenance {
+    DataProvenance {
         entry: entry.text.clone(),
         manifest: entry.span.source.path.clone(),
         line: entry.span.line(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::diagnostics::{Diagnostics, Problem};
-use crate::expand::{Expander, Mode, link_closure};
+use crate::expand::{Expander, WalkPurpose, link_closure};
 use crate::paths::canonical;
 use crate::read::read_dependency;
 use crate::{FileTree, Layout, Platform};
@@ -29,7 +29,7 @@ impl DependencyData {
         let mut expander = Expander::new(&layout);
         let mut files = FileTree::default();
         for id in arrays {
-            let expansion = expander.expand(&declared, id, Mode::Data);
+            let expansion = expander.expand(&declared, id, WalkPurpose::Data);
             files.merge(&expansion.all.files);
             faults.extend(expansion.errors.clone());
             for (entry, data) in declared.arrays[id.0].included.iter().zip(&expansion.entries) {

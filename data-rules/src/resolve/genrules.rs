@@ -7,9 +7,10 @@ use super::resolver::Resolver;
 use super::settings::LocatableEntries;
 use crate::diagnostics::{Diagnostics, Problem};
 use crate::expand::{ExpandedData, hide};
-use crate::model::declared::{Argument, ArrayId, Entry, GenruleRun, Label};
+use crate::model::declared::{ArrayId, Entry, GenruleRun, Label, UnresolvedArgument};
 use crate::{
-    ArchiveUse, FileTree, Genrule, GenruleId, MadeFile, Origin, Platform, Resolved, Role, Rules, Source, TargetId, Word,
+    ArchiveUse, FileTree, Genrule, GenruleId, GenruleInput, MadeFile, MadeFileOrigin, Platform, ResolvedArgument,
+    ResolvedDeclarations, Rules, TargetId, TargetRole,
 };
 
 impl Rules {
@@ -20,7 +21,7 @@ impl Rules {
         &self,
         id: &GenruleId,
         host: &Platform,
-        dependencies: &dyn Fn(&TargetId, Role) -> Vec<String>,
+        dependencies: &dyn Fn(&TargetId, TargetRole) -> Vec<String>,
     ) -> Result<Genrule, Diagnostics> {
         let mut resolver = Resolver { dependencies, ..Resolver::new(self, host) };
         let Some(run) = self.declared.runs.get(id) else {
@@ -57,10 +58,10 @@ impl<'a> Resolver<'a> {
         data.made.extend(run.outs.iter().cloned());
         let visible = LocatableEntries { data, refusal: unnamed_location };
         self.apply(&[vec![&body.table]], &visible, &mut inputs);
-        let mut word = |argument: &Argument| match argument {
-            Argument::Text(pieces) => Word::Text(self.template(pieces, &visible, &mut inputs)),
-            Argument::Srcs => Word::Srcs,
-            Argument::Outs => Word::Outs,
+        let mut word = |argument: &UnresolvedArgument| match argument {
+            UnresolvedArgument::Text(pieces) => ResolvedArgument::Text(self.template(pieces, &visible, &mut inputs)),
+            UnresolvedArgument::Srcs => ResolvedArgument::Srcs,
+            UnresolvedArgument::Outs => ResolvedArgument::Outs,
         };
         let commands = body.commands.iter().map(|command| command.iter().map(&mut word).collect()).collect();
         let srcs = body.srcs.map(|id| self.sources(id, &inputs, &collector.hidden)).unwrap_or_default();
@@ -82,7 +83,7 @@ impl<'a> Resolver<'a> {
         let mut waiting = files;
         let mut runs = BTreeSet::new();
         while let Some(file) = waiting.pop() {
-            if let Origin::Genrule(id) = file.origin
+            if let MadeFileOrigin::Genrule(id) = file.origin
                 && runs.insert(id.clone())
             {
                 waiting.extend(self.collect(&self.rules.declared.runs[&id]).data.made);
@@ -93,7 +94,7 @@ impl<'a> Resolver<'a> {
 
     /// Reports a genrule that needs its own outs. Loading cannot find such a cycle if it goes through the `data`
     /// that a whole package, the workspace or a dependency gives to a program.
-    fn refuse_cycle(&mut self, id: &GenruleId, run: &GenruleRun, inputs: &Resolved) {
+    fn refuse_cycle(&mut self, id: &GenruleId, run: &GenruleRun, inputs: &ResolvedDeclarations) {
         let leads_back = |made: &[MadeFile]| self.runs_behind(made.to_vec()).contains(id);
         if !leads_back(&inputs.made) {
             return;
@@ -111,26 +112,26 @@ impl<'a> Resolver<'a> {
         self.errors.push(problem.maybe_help(help).at(&run.span));
     }
 
-    fn sources(&self, srcs: ArrayId, inputs: &Resolved, hidden: &FileTree) -> Vec<Source> {
+    fn sources(&self, srcs: ArrayId, inputs: &ResolvedDeclarations, hidden: &FileTree) -> Vec<GenruleInput> {
         let mut sources = Vec::new();
         let entries = &self.rules.declared.arrays[srcs.0].included;
         for (entry, data) in entries.iter().zip(&self.rules.expand(srcs).entries) {
             let files = hide(&self.rules.expander().disk, &data.files, hidden);
-            sources.extend((!files.is_empty()).then_some(Source::Files(files)));
-            sources.extend(data.programs.iter().map(|id| Source::Program(self.program(id))));
+            sources.extend((!files.is_empty()).then_some(GenruleInput::Files(files)));
+            sources.extend(data.programs.iter().map(|id| GenruleInput::Program(self.program(id))));
             // The outs of a genrule keep the order in which the genrule declares them.
             let made: Vec<_> = match &entry.label {
                 Label::Genrule(outs) => outs.iter().filter(|out| data.made.contains(out)).collect(),
                 _ => data.made.iter().collect(),
             };
-            sources.extend(made.into_iter().cloned().map(Source::Made));
+            sources.extend(made.into_iter().cloned().map(GenruleInput::Made));
             for ArchiveUse { archive, .. } in &inputs.archives {
                 let selections: Vec<_> =
                     data.archives.iter().filter(|own| own.archive == archive.name).cloned().collect();
                 if !selections.is_empty() {
                     let archive = archive.clone();
                     let wanted = ArchiveUse { archive, selections, locations: Vec::new(), with_link_targets: false };
-                    sources.push(Source::Archive(wanted));
+                    sources.push(GenruleInput::Archive(wanted));
                 }
             }
         }

@@ -11,5 +11,5 @@ mod rules;
 mod settings;
 
 pub use dependency::DependencyData;
-pub use needs::Need;
+pub use needs::NeededDataEntry;
 pub use rules::{KeyLocation, Rules};

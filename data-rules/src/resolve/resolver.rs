@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::diagnostics::{Diagnostics, Problem, Spanned};
-use crate::model::declared::{Scope, Table};
-use crate::{Platform, Program, Role, Rules, TargetId, TargetKind};
+use crate::model::declared::{DeclarationTable, TargetScope};
+use crate::{Platform, Program, Rules, TargetId, TargetKind, TargetRole};
 
 pub(super) struct Resolver<'a> {
     pub(super) rules: &'a Rules,
     pub(super) platform: &'a Platform,
     /// Gives the members whose package-level `data` reaches a target. See [`Rules::resolve`].
-    pub(super) dependencies: &'a dyn Fn(&TargetId, Role) -> Vec<String>,
+    pub(super) dependencies: &'a dyn Fn(&TargetId, TargetRole) -> Vec<String>,
     pub(super) errors: Diagnostics,
 }
 
@@ -21,11 +21,12 @@ impl<'a> Resolver<'a> {
     }
 
     /// The tables that apply to a target, in groups of equal precedence, from the most general to the most specific.
-    pub(super) fn levels(&self, target: &TargetId, role: Role) -> Vec<Vec<&'a Table>> {
+    pub(super) fn levels(&self, target: &TargetId, role: TargetRole) -> Vec<Vec<&'a DeclarationTable>> {
         let declared = &self.rules.declared;
-        let shared = if role == Role::Test { &[Scope::All, Scope::Tests][..] } else { &[Scope::All] };
-        let own = Scope::One(target.clone());
-        let of_workspace = |scope: &Scope| declared.workspace.iter().filter(|t| t.scope == *scope).collect();
+        let shared =
+            if role == TargetRole::Test { &[TargetScope::All, TargetScope::Tests][..] } else { &[TargetScope::All] };
+        let own = TargetScope::One(target.clone());
+        let of_workspace = |scope: &TargetScope| declared.workspace.iter().filter(|t| t.scope == *scope).collect();
         let of_package = |scope| declared.tables_for(&target.package, scope);
         let mut levels = Vec::new();
         for tables in shared.iter().map(of_workspace).chain(shared.iter().chain([&own]).map(of_package)) {

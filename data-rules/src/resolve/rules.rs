@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::expand::{Expander, Expansion, Mode};
-use crate::model::declared::{ArrayId, Label, Scope, Table, WorkspaceDeclarations};
+use crate::expand::{Expander, Expansion, WalkPurpose};
+use crate::model::declared::{ArrayId, DeclarationTable, Label, TargetScope, WorkspaceDeclarations};
 use crate::paths::normalize;
-use crate::read::{Labels, read};
-use crate::syntax::Key;
+use crate::read::{LabelIndex, read};
+use crate::syntax::Keyword;
 use crate::{BuildScope, Diagnostics, GenruleId, Layout, TargetId};
 
 /// The declarations of a workspace.
@@ -20,7 +20,7 @@ use crate::{BuildScope, Diagnostics, GenruleId, Layout, TargetId};
 pub struct Rules {
     pub(super) layout: Layout,
     pub(super) declared: WorkspaceDeclarations,
-    pub(super) labels: Labels,
+    pub(super) labels: LabelIndex,
     warnings: Diagnostics,
     expander: Mutex<Expander>,
 }
@@ -39,7 +39,7 @@ pub struct KeyLocation {
 }
 
 impl KeyLocation {
-    fn new(folder: &Path, name: String, table: Option<&Table>, key: &str) -> Self {
+    fn new(folder: &Path, name: String, table: Option<&DeclarationTable>, key: &str) -> Self {
         let key_line = table.and_then(|table| table.key_lines.get(key).copied());
         Self {
             manifest: folder.join("Cargo.toml"),
@@ -130,7 +130,7 @@ impl Rules {
         if target.kind.is_named() {
             name = format!("{name}.{}", toml_edit::Key::new(&target.name).display_repr());
         }
-        let scope = Scope::One(target.clone());
+        let scope = TargetScope::One(target.clone());
         let mut tables = self.declared.tables_for(&target.package, &scope).into_iter();
         KeyLocation::new(self.folder(&target.package), name, tables.find(|table| table.platform.is_none()), key)
     }
@@ -154,12 +154,12 @@ impl Rules {
 
     /// Expands `data`, a genrule's `srcs` or `tools`, or the argument of `$(location)`.
     pub(super) fn expand(&self, id: ArrayId) -> Arc<Expansion> {
-        self.expander().expand(&self.declared, id, Mode::Data)
+        self.expander().expand(&self.declared, id, WalkPurpose::Data)
     }
 
     /// Expands `hidden` into absolute, physical paths.
     pub(super) fn hidden(&self, id: ArrayId) -> Arc<Expansion> {
-        self.expander().expand(&self.declared, id, Mode::Hidden)
+        self.expander().expand(&self.declared, id, WalkPurpose::Hidden)
     }
 
     pub(super) fn expander(&self) -> MutexGuard<'_, Expander> {
@@ -179,7 +179,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::{Package, Platform, Role, TargetKind};
+    use crate::{Package, Platform, TargetKind, TargetRole};
 
     #[test]
     fn a_target_has_a_limit_of_files() {
@@ -206,7 +206,7 @@ mod tests {
             fs::write(layout.root.join("Cargo.toml"), manifest).unwrap();
             let rules = Rules::load(layout.clone()).unwrap();
             rules.expander().limit = 4;
-            match rules.resolve(&lib, Role::Test, &platform, &|_, _| Vec::new()) {
+            match rules.resolve(&lib, TargetRole::Test, &platform, &|_, _| Vec::new()) {
                 Ok(resolved) => assert!(fits && resolved.files.file_count() == 4, "{declaration}"),
                 Err(errors) => assert!(!fits && errors.to_string().contains("more than 4 files")),
             }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::resolver::Resolver;
 use crate::diagnostics::{Problem, Spanned};
 use crate::expand::ExpandedData;
-use crate::model::declared::{ArrayId, Entry, Label, Piece, Table};
-use crate::{FileTree, Part, Resolved, Template};
+use crate::model::declared::{ArrayId, DeclarationTable, Entry, Label, UnresolvedTemplatePart};
+use crate::{EnvValueTemplate, FileTree, Part, ResolvedDeclarations};
 
 /// What a `$(location)` may name.
 pub(super) struct LocatableEntries {
@@ -23,12 +23,17 @@ pub(super) struct NearestSettings<'a> {
     timeout: Option<Duration>,
     retries: u32,
     shards: Option<u32>,
-    env: BTreeMap<&'a str, &'a Spanned<Vec<Piece>>>,
+    env: BTreeMap<&'a str, &'a Spanned<Vec<UnresolvedTemplatePart>>>,
 }
 
 impl Resolver<'_> {
     /// Adds the settings in `levels`, a target's or genrule's own tables, to `resolved`, which has its data already.
-    pub(super) fn apply(&mut self, levels: &[Vec<&Table>], visible: &LocatableEntries, resolved: &mut Resolved) {
+    pub(super) fn apply(
+        &mut self,
+        levels: &[Vec<&DeclarationTable>],
+        visible: &LocatableEntries,
+        resolved: &mut ResolvedDeclarations,
+    ) {
         for table in levels.iter().flatten() {
             resolved.env_inherit.extend(table.env_inherit.iter().cloned());
             resolved.tags.extend(&table.tags);
@@ -50,12 +55,12 @@ impl Resolver<'_> {
     }
 
     /// Takes each single value from the most specific table. Reports tables of equal precedence that disagree.
-    pub(super) fn nearest<'t>(&mut self, levels: &[Vec<&'t Table>]) -> NearestSettings<'t> {
+    pub(super) fn nearest<'t>(&mut self, levels: &[Vec<&'t DeclarationTable>]) -> NearestSettings<'t> {
         let declared = &self.rules.declared;
         // Pieces are compared by their spelling, which is enough within one manifest.
-        let spelling = |piece: &'t Piece| match piece {
-            Piece::Text(text) => (false, text),
-            Piece::Location(id) => (true, &declared.location(*id).text),
+        let spelling = |piece: &'t UnresolvedTemplatePart| match piece {
+            UnresolvedTemplatePart::Text(text) => (false, text),
+            UnresolvedTemplatePart::Location(id) => (true, &declared.location(*id).text),
         };
         let mut nearest = NearestSettings::default();
         for level in levels {
@@ -75,18 +80,23 @@ impl Resolver<'_> {
 
     pub(super) fn template(
         &mut self,
-        pieces: &[Piece],
+        pieces: &[UnresolvedTemplatePart],
         visible: &LocatableEntries,
-        resolved: &mut Resolved,
-    ) -> Template {
-        let part = |piece: &Piece| match piece {
-            Piece::Text(text) => Some(Part::Text(text.clone())),
-            Piece::Location(id) => self.visible_location(*id, visible, resolved),
+        resolved: &mut ResolvedDeclarations,
+    ) -> EnvValueTemplate {
+        let part = |piece: &UnresolvedTemplatePart| match piece {
+            UnresolvedTemplatePart::Text(text) => Some(Part::Text(text.clone())),
+            UnresolvedTemplatePart::Location(id) => self.visible_location(*id, visible, resolved),
         };
-        Template { parts: pieces.iter().filter_map(part).collect() }
+        EnvValueTemplate { parts: pieces.iter().filter_map(part).collect() }
     }
 
-    fn visible_location(&mut self, id: ArrayId, visible: &LocatableEntries, resolved: &mut Resolved) -> Option<Part> {
+    fn visible_location(
+        &mut self,
+        id: ArrayId,
+        visible: &LocatableEntries,
+        resolved: &mut ResolvedDeclarations,
+    ) -> Option<Part> {
         let part = self.locate(id)?;
         let declared = &self.rules.declared;
         let data = &visible.data;

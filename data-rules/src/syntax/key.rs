@@ -1,7 +1,7 @@
 //! Enums whose values are words in a manifest.
 
 /// One of a fixed set of words, such as the keys of a table.
-pub(crate) trait Key: Copy + 'static {
+pub(crate) trait Keyword: Copy + 'static {
     const ALL: &[Self];
 
     /// The word as it is written in a manifest.
@@ -24,7 +24,7 @@ pub(crate) trait Key: Copy + 'static {
     }
 }
 
-/// Defines enums that are [`Key`]s.
+/// Defines enums that are [`Keyword`]s.
 macro_rules! keys {
     ($($(#[$about:meta])* $vis:vis enum $table:ident { $($(#[doc = $doc:literal])+ $key:ident = $name:literal,)+ })+) => {$(
         #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +33,7 @@ macro_rules! keys {
             $($(#[doc = $doc])+ $key,)+
         }
 
-        impl $crate::syntax::Key for $table {
+        impl $crate::syntax::Keyword for $table {
             const ALL: &[Self] = &[$(Self::$key),+];
 
             fn name(self) -> &'static str {

@@ -1,6 +1,6 @@
 //! Archives: their tables, their labels, and their files once fetched.
 
-use data_rules::{Diagnostics, Part, Role};
+use data_rules::{Diagnostics, Part, TargetRole};
 
 use crate::fixture::{Fixture, leaves, linux, parser, windows};
 
@@ -11,7 +11,7 @@ fn pinned(rest: &str) -> String {
 /// What `app::parser` gets of the archive `llvm`, which lies in the folder `unpacked`.
 fn members(fixture: &Fixture, declaration: &str) -> Result<String, Diagnostics> {
     let rules = fixture.declare("", &pinned("")).declare("app", declaration).load()?;
-    let resolved = rules.resolve(&parser(), Role::Test, &linux(), &|_, _| Vec::new())?;
+    let resolved = rules.resolve(&parser(), TargetRole::Test, &linux(), &|_, _| Vec::new())?;
     let Some(wanted) = resolved.archives.first() else { return Ok("no archive".into()) };
     Ok(leaves(&rules.expand_archive(wanted, &fixture.layout.root.join("unpacked"))?))
 }

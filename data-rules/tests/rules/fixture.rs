@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use data_rules::{Diagnostics, FileTree, Layout, Package, Platform, Resolved, Role, Rules, TargetId, TargetKind};
+use data_rules::{
+    Diagnostics, FileTree, Layout, Package, Platform, ResolvedDeclarations, Rules, TargetId, TargetKind, TargetRole,
+};
 use tempfile::TempDir;
 
 pub(crate) struct Fixture {
@@ -68,8 +70,8 @@ impl Fixture {
     }
 
     /// What `app::parser` gets on Linux, with no dependencies.
-    pub(crate) fn resolve(&self) -> Result<Resolved, Diagnostics> {
-        self.load()?.resolve(&parser(), Role::Test, &linux(), &|_, _| Vec::new())
+    pub(crate) fn resolve(&self) -> Result<ResolvedDeclarations, Diagnostics> {
+        self.load()?.resolve(&parser(), TargetRole::Test, &linux(), &|_, _| Vec::new())
     }
 
     /// The files, programs and made files that `app` gets for these entries.
@@ -106,7 +108,7 @@ pub(crate) fn leaves(tree: &FileTree) -> String {
     tree.leaves().map(|path| slashed(&path)).collect::<Vec<_>>().join(" ")
 }
 
-pub(crate) fn summary(resolved: &Resolved) -> String {
+pub(crate) fn summary(resolved: &ResolvedDeclarations) -> String {
     let programs = resolved.programs.iter().map(|p| format!(" {}={}", p.id, slashed(&p.path)));
     let made = resolved.made.iter().map(|file| format!(" +{}", slashed(&file.path)));
     (leaves(&resolved.files) + &programs.chain(made).collect::<String>()).trim().to_owned()

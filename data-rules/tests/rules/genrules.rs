@@ -1,6 +1,6 @@
 //! Genrules: their matrix, outs, commands and cycles.
 
-use data_rules::{Diagnostics, Genrule, Origin, Part, Source, Template, Word};
+use data_rules::{Diagnostics, EnvValueTemplate, Genrule, MadeFileOrigin, ManifestText, Part, ResolvedArgument};
 
 use crate::fixture::{Fixture, leaves, linux, summary};
 
@@ -14,12 +14,12 @@ cmd = [['$(location //tools/worker)', '$$$(bits)', '$(SRCS)'], ['touch', '$(OUTS
 
 /// The run that makes the first made file of `app::parser`; `app` has `core` as a dependency.
 fn first_run(fixture: &Fixture) -> Result<Genrule, Diagnostics> {
-    let Origin::Genrule(id) = &fixture.resolve()?.made[0].origin else { panic!("no genrule") };
+    let MadeFileOrigin::Genrule(id) = &fixture.resolve()?.made[0].origin else { panic!("no genrule") };
     fixture.load()?.genrule(id, &linux(), &|_, _| vec!["core".into()])
 }
 
-fn word(part: Part) -> Word {
-    Word::Text(Template { parts: vec![part] })
+fn word(part: Part) -> ResolvedArgument {
+    ResolvedArgument::Text(EnvValueTemplate { parts: vec![part] })
 }
 
 #[test]
@@ -46,14 +46,20 @@ fn a_run_has_its_own_inputs_outs_and_commands() {
         summary(&run.inputs),
         "app/a32.h app/k.cl core/shared tools/worker/own worker::bin/worker=tools/worker/worker +build_info.pb"
     );
-    let [Source::Files(first), Source::Made(_), Source::Files(last)] = &run.srcs[..] else { panic!("{:?}", run.srcs) };
+    let [ManifestText::Files(first), ManifestText::Made(_), ManifestText::Files(last)] = &run.srcs[..] else {
+        panic!("{:?}", run.srcs)
+    };
     assert_eq!([leaves(first), leaves(last)], ["app/k.cl", "app/a32.h"]);
     assert_eq!(run.outs.iter().map(|out| out.is_folder).collect::<Vec<_>>(), [false, true]);
     assert_eq!(run.inputs.env["OUT"].parts, [Part::Location("app/gen/k32.spv".into())]);
-    let compile = vec![word(Part::Location("tools/worker/worker".into())), word(Part::Text("$32".into())), Word::Srcs];
-    assert_eq!(run.commands, [compile, vec![word(Part::Text("touch".into())), Word::Outs]]);
+    let compile = vec![
+        word(Part::Location("tools/worker/worker".into())),
+        word(Part::Text("$32".into())),
+        ResolvedArgument::Srcs,
+    ];
+    assert_eq!(run.commands, [compile, vec![word(Part::Text("touch".into())), ResolvedArgument::Outs]]);
 
-    let Origin::Genrule(id) = &run.outs[0].origin else { panic!("no genrule") };
+    let MadeFileOrigin::Genrule(id) = &run.outs[0].origin else { panic!("no genrule") };
     assert_eq!(id.to_string(), "//app:kernel[bits=32]");
     let rules = fixture.load().unwrap();
     let site = rules.genrule_site(id, "tools");

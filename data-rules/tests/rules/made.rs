@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use data_rules::{Encoding, Origin, Part};
+use data_rules::{MadeFileOrigin, Part, ProtobufEncoding};
 
 use crate::fixture::Fixture;
 
@@ -27,7 +27,7 @@ fn a_made_file_has_a_location_and_a_reason() {
     let variable = "env.INFO = '$(location //:build_info.json)'";
     let resolved = fixture.declare("app", &format!("data = ['//:build_info.json']\n{variable}")).resolve().unwrap();
     assert_eq!(resolved.env["INFO"].parts, [Part::Location("build_info.json".into())]);
-    assert_eq!(resolved.made[0].origin, Origin::BuildInfo(Encoding::Json));
+    assert_eq!(resolved.made[0].origin, MadeFileOrigin::BuildInfo(ProtobufEncoding::Json));
     assert_eq!(resolved.reasons[0].made, resolved.made);
     fixture.assert_error(variable, &["is not among the target's data"]);
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use data_rules::{DependencyData, Role};
+use data_rules::{DependencyData, TargetRole};
 
 use crate::fixture::{Fixture, leaves, linux, parser, summary};
 
@@ -30,7 +30,7 @@ fn it_comes_with_dependencies_and_programs_and_yields_to_hidden() {
     fixture.declare("core", "optional-data = ['table', 'secret', 'absent']");
     fixture.declare("tools/worker", "bin.worker.optional-data = ['model']");
     fixture.declare("app", "data = ['//tools/worker']\nhidden = ['//core:secret']");
-    let resolved = fixture.load().unwrap().resolve(&parser(), Role::Test, &linux(), &|_, _| vec!["core".into()]);
+    let resolved = fixture.load().unwrap().resolve(&parser(), TargetRole::Test, &linux(), &|_, _| vec!["core".into()]);
     assert_eq!(leaves(&resolved.unwrap().files), "core/table tools/worker/model");
 
     let published = DependencyData::of(&fixture.layout.root.join("core"), &linux());

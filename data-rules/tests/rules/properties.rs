@@ -146,7 +146,7 @@ fn many_globs_each_match_what_they_would_alone() {
         let mut entries = if grouped { (0..wanted.len()).map(|n| format!(":g{n}")).collect() } else { wanted.clone() };
         entries.extend(unwanted.iter().map(|glob| format!("!{glob}")));
         let resolved = fixture.declare("app", &(data_line(&entries) + &groups.collect::<String>())).resolve().unwrap();
-        let found = |reason: &data_rules::Reason| BTreeSet::from_iter(reason.files.leaves().filter(|leaf| fixture.place(leaf).is_file()));
+        let found = |reason: &data_rules::DataProvenance| BTreeSet::from_iter(reason.files.leaves().filter(|leaf| fixture.place(leaf).is_file()));
         prop_assert_eq!(Vec::from_iter(resolved.reasons.iter().map(found)), expected);
     });
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use data_rules::TargetKind::{Bench, Bin, Doc, Example, Lib, Test};
-use data_rules::{HostPath, Part, Role, Tag, TargetId};
+use data_rules::{HostPath, Part, Tag, TargetId, TargetRole};
 
 use crate::fixture::{Fixture, id, leaves, linux, parser, summary, windows};
 
@@ -20,13 +20,13 @@ fn lists_add_up_from_workspace_to_target() {
     let rules = fixture.load().unwrap();
     assert_eq!(rules.workspace_name(), "shop");
     for (target, role, platform, expected) in [
-        (parser(), Role::Test, linux(), "app/one app/p app/pt w wt"),
-        (parser(), Role::Test, windows(), "app/bin app/one app/p app/pt app/win w wt app::bin/cli=app/cli.exe"),
-        (id("app", Lib, "app"), Role::Test, linux(), "app/lib app/p app/pt w wt"),
-        (id("app", Doc, "app"), Role::Test, linux(), "app/doc app/p app/pt w wt"),
-        (id("app", Bin, "cli"), Role::Test, linux(), "app/bin app/p app/pt w wt"),
-        (id("app", Bin, "cli"), Role::Program, linux(), "app/bin app/p w"),
-        (id("core", Lib, "core"), Role::Test, linux(), "w wt"),
+        (parser(), TargetRole::Test, linux(), "app/one app/p app/pt w wt"),
+        (parser(), TargetRole::Test, windows(), "app/bin app/one app/p app/pt app/win w wt app::bin/cli=app/cli.exe"),
+        (id("app", Lib, "app"), TargetRole::Test, linux(), "app/lib app/p app/pt w wt"),
+        (id("app", Doc, "app"), TargetRole::Test, linux(), "app/doc app/p app/pt w wt"),
+        (id("app", Bin, "cli"), TargetRole::Test, linux(), "app/bin app/p app/pt w wt"),
+        (id("app", Bin, "cli"), TargetRole::Program, linux(), "app/bin app/p w"),
+        (id("core", Lib, "core"), TargetRole::Test, linux(), "w wt"),
     ] {
         let resolved = rules.resolve(&target, role, &platform, &|_, _| Vec::new()).unwrap();
         assert_eq!(summary(&resolved), expected, "{target}");
@@ -65,11 +65,11 @@ fn dependencies_give_data_and_binaries_a_little_more() {
     );
     let rules = fixture.declare("app", "[.tests]\ndata = ['//tools/worker']").load().unwrap();
     let dependencies = |target: &TargetId, role| match (target.package.as_str(), role) {
-        ("app", Role::Test) => vec!["core".to_owned()],
-        ("worker", Role::Program) => vec!["corpus".to_owned()],
+        ("app", TargetRole::Test) => vec!["core".to_owned()],
+        ("worker", TargetRole::Program) => vec!["corpus".to_owned()],
         other => panic!("asked for {other:?}"),
     };
-    let resolved = rules.resolve(&parser(), Role::Test, &linux(), &dependencies).unwrap();
+    let resolved = rules.resolve(&parser(), TargetRole::Test, &linux(), &dependencies).unwrap();
     assert_eq!(summary(&resolved), "core/c corpus/s tools/worker/d/w worker::bin/worker=tools/worker/worker");
     assert_eq!(resolved.host_paths, [HostPath::Home("worker".into())]);
     assert!(resolved.timeout.is_none() && resolved.tags.is_empty() && resolved.env.is_empty());

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use data_rules::{FileTree, Node, Role, TargetKind};
+use data_rules::{FileTree, Node, TargetKind, TargetRole};
 
 use crate::fixture::{Fixture, id, is_whole, leaves, linux};
 
@@ -27,7 +27,7 @@ fn targets_share_one_walk() {
     let fixture = Fixture::new(&["app/d/x", "app/y"]);
     let rules = fixture.declare("app", "data = ['d']\nlib.data = ['y', '.']\ndoc.data = ['d']").load().unwrap();
     let folder = |kind| {
-        let resolved = rules.resolve(&id("app", kind, "app"), Role::Test, &linux(), &|_, _| Vec::new());
+        let resolved = rules.resolve(&id("app", kind, "app"), TargetRole::Test, &linux(), &|_, _| Vec::new());
         let mut files = resolved.unwrap().files;
         files.insert_file(Path::new("app/d/x"));
         let Some(Node::Folder(folder)) = files.get(Path::new("app/d")) else { panic!("{files:?}") };

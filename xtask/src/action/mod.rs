@@ -2,7 +2,7 @@
 
 pub(crate) mod cases;
 mod control;
-mod lack;
+mod denied_resource;
 pub(crate) mod output;
 mod placement;
 mod request;
@@ -14,11 +14,11 @@ mod subject;
 pub(crate) mod written;
 
 pub(crate) use control::{OnOutput, RunControl, RunPurpose, SLOW_EVERY};
-pub(crate) use lack::{DeniedResource, Service};
+pub(crate) use denied_resource::{DeniedResource, LocalServerAddress};
 #[cfg(remote_execution)]
 pub(crate) use placement::Platform;
 pub(crate) use placement::{RemotePlacement, files_named_by};
-pub(crate) use request::{Action, ActionOutline, Env, ExtraAccess, VisibleSources, absolute};
+pub(crate) use request::{AccessGrant, Action, ActionOutline, Env, VisibleSources, absolute};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) use result::MissingPath;
 #[cfg(target_os = "linux")]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use data_rules::{Node, Reason, Tag};
+use data_rules::{DataProvenance, Node, Tag};
 
 use super::Action;
 
@@ -71,9 +71,9 @@ fn names_image_by_digest(value: &str) -> bool {
 }
 
 /// The files that the `entries` name singly. Files that come with a folder or a glob are left out.
-pub(crate) fn files_named_by(entries: &[Reason]) -> BTreeSet<PathBuf> {
+pub(crate) fn files_named_by(entries: &[DataProvenance]) -> BTreeSet<PathBuf> {
     let mut named = BTreeSet::new();
-    for Reason { entry, files, .. } in entries {
+    for DataProvenance { entry, files, .. } in entries {
         // A link brings two paths, its own and its target's.
         let paths: Vec<_> = files.leaves().take(3).collect();
         let is_named = |path: &&PathBuf| {

@@ -91,7 +91,7 @@ pub(crate) struct VisibleSources {
 /// A tag, variable or host path that a run gets in addition to what was planned.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-pub(crate) enum ExtraAccess {
+pub(crate) enum AccessGrant {
     Tag(Tag),
     Variable(OsString, OsString),
     /// An absolute path. A path in the user's home folder also appears in the run's home folder.
@@ -100,14 +100,14 @@ pub(crate) enum ExtraAccess {
 
 impl Action {
     /// Returns a copy of this action with the `grants` added. A planned action is never changed.
-    pub(crate) fn with(&self, grants: impl IntoIterator<Item = ExtraAccess>) -> Self {
+    pub(crate) fn with(&self, grants: impl IntoIterator<Item = AccessGrant>) -> Self {
         let mut action = self.clone();
         for grant in grants {
             match grant {
-                ExtraAccess::Tag(tag) => _ = action.tags.insert(tag),
-                ExtraAccess::Variable(name, value) => _ = action.env.insert(name, value),
+                AccessGrant::Tag(tag) => _ = action.tags.insert(tag),
+                AccessGrant::Variable(name, value) => _ = action.env.insert(name, value),
 
-                ExtraAccess::HostPath(path) => {
+                AccessGrant::HostPath(path) => {
                     let in_home = std::env::home_dir().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned()));
                     action.host_paths.push(in_home.map_or(HostPath::Absolute(path), HostPath::Home));
                 }

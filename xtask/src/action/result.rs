@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::lack::{DeniedResource, Service};
+use super::denied_resource::{DeniedResource, LocalServerAddress};
 use super::output::Output;
 use super::scratch::ScratchFolders;
 use crate::files::RawPath;
@@ -65,7 +65,7 @@ pub(crate) struct AccessLog {
     /// The paths outside its view that the run looked for. The sandbox supplies each, or counts it among the `lacks`.
     pub(crate) withheld: BTreeSet<RawPath>,
     /// The addresses in the sandbox's own network that the run tried to connect to, and where nothing listened.
-    pub(crate) refused: BTreeSet<Service>,
+    pub(crate) refused: BTreeSet<LocalServerAddress>,
     pub(crate) lacks: BTreeSet<DeniedResource>,
     pub(crate) variables: VariableUse,
     /// True if the run read the time of day.
@@ -82,7 +82,7 @@ pub(crate) struct AccessLog {
     pub(crate) wanted_to_trace: bool,
     pub(crate) hints: RunHints,
     /// What the run missed, listed and started on a worker. It is filled in only in a worker's answer.
-    pub(crate) looks: PathsExamined,
+    pub(crate) looks: WorkerLookUps,
 }
 
 /// Which variables a run read.
@@ -97,7 +97,7 @@ pub(crate) struct VariableUse {
 
 /// Each way in which a run on a worker may have missed something that this machine has.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct PathsExamined {
+pub(crate) struct WorkerLookUps {
     pub(crate) missed: BTreeSet<MissingPath>,
     pub(crate) listed: BTreeSet<RawPath>,
     /// The programs and scripts that the run started.

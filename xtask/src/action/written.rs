@@ -37,9 +37,9 @@ impl WorkspaceChanges {
         let gone = erased.iter().flat_map(|path| files_below(root, path)).filter(|path| !is_hidden(path));
         let mut changes: BTreeMap<_, _> = gone.map(|path| (path, Change::Removed)).collect();
         for path in files_below(&folder, Path::new("")) {
-            match Content::of(&root.join(&path)) {
+            match VersionedFileState::of(&root.join(&path)) {
                 None => changes.insert(path, Change::Created),
-                now if now == Content::of(&folder.join(&path)) => changes.remove(&path),
+                now if now == VersionedFileState::of(&folder.join(&path)) => changes.remove(&path),
                 Some(_) => changes.insert(path, Change::Changed),
             };
         }
@@ -66,12 +66,12 @@ fn is_stray_profile(path: &Path) -> bool {
 
 /// What a version-control system keeps of a file: its content and executable bit, or a link's text.
 #[derive(PartialEq)]
-pub(crate) enum Content {
+pub(crate) enum VersionedFileState {
     File { digest: Digest, is_executable: bool },
     Link(PathBuf),
 }
 
-impl Content {
+impl VersionedFileState {
     pub(crate) fn of(path: &Path) -> Option<Self> {
         match path.symlink_metadata().ok()? {
             found if found.is_symlink() => fs::read_link(path).ok().map(Self::Link),

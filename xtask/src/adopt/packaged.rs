@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
-use data_rules::{Need, Node, Rules, TargetId};
+use data_rules::{NeededDataEntry, Node, Rules, TargetId};
 use toml_edit::DocumentMut;
 
 use crate::cargo::{Cargo, git};
@@ -32,7 +32,7 @@ pub(crate) struct PackagedContents {
 
 /// The files of one entry that `cargo package` leaves out for one cause.
 pub(crate) struct OmittedFiles {
-    pub(crate) need: Need,
+    pub(crate) need: NeededDataEntry,
     pub(crate) cause: OmissionCause,
     /// The omitted files, from the workspace root. A program is represented by its root source file.
     pub(crate) files: BTreeSet<PathBuf>,
@@ -51,16 +51,16 @@ pub(crate) enum OmissionCause {
     Reserved,
     EmptyFolder,
     DanglingLink,
-    NotIncluded(DeclarationOwner),
+    NotIncluded(PackagingKeyTable),
     IgnoredByGit,
     /// The path has a name that starts with a dot. Cargo skips such paths unless git tracks the package.
-    Dotfile(DeclarationOwner),
-    Excluded(DeclarationOwner),
+    Dotfile(PackagingKeyTable),
+    Excluded(PackagingKeyTable),
 }
 
 /// The table that holds a package's `include` or `exclude`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum DeclarationOwner {
+pub(crate) enum PackagingKeyTable {
     Package,
     Workspace,
 }
@@ -116,8 +116,8 @@ struct Package<'a> {
     folder: &'a Path,
     /// The files that `cargo package` includes, from the package's folder.
     listed: BTreeSet<PathBuf>,
-    include: Option<DeclarationOwner>,
-    exclude: DeclarationOwner,
+    include: Option<PackagingKeyTable>,
+    exclude: PackagingKeyTable,
     /// The paths that git ignores, from the package's folder. `None` unless git tracks the package's manifest.
     ignored: OnceCell<Option<BTreeSet<PathBuf>>>,
 }
@@ -128,15 +128,15 @@ impl<'a> Package<'a> {
         let read = || Ok::<DocumentMut, anyhow::Error>(fs::read_to_string(&member.manifest)?.parse()?);
         let manifest = read().with_context(|| format!("cannot read {}", member.manifest.display()))?;
         let owner = |key| match manifest.get("package")?.get(key)?.as_array() {
-            Some(patterns) => (!patterns.is_empty()).then_some(DeclarationOwner::Package),
-            None => Some(DeclarationOwner::Workspace),
+            Some(patterns) => (!patterns.is_empty()).then_some(PackagingKeyTable::Package),
+            None => Some(PackagingKeyTable::Workspace),
         };
         Ok(Self {
             root: &cargo.workspace.root,
             folder: &member.folder,
             listed: cargo.packaged_files(name)?,
             include: owner("include"),
-            exclude: owner("exclude").unwrap_or(DeclarationOwner::Package),
+            exclude: owner("exclude").unwrap_or(PackagingKeyTable::Package),
             ignored: OnceCell::new(),
         })
     }
@@ -175,7 +175,7 @@ impl<'a> Package<'a> {
     }
 
     /// The paths to suggest in `include` or `exclude`, so that `cargo package` keeps `files`. Some may be folders.
-    fn covers(&self, need: &Need, cause: &OmissionCause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    fn covers(&self, need: &NeededDataEntry, cause: &OmissionCause, files: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         const MOST: usize = 5;
         let is_whole = |own: &&Path| {
             let node = need.reason.files.get(&self.folder.join(own));

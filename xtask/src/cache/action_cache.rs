@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::entry::ActionCacheEntry;
 use super::key::KeyedAction;
-use crate::cas::{Blob, Digest};
+use crate::cas::{BlobId, Digest};
 
 /// How many look-ups a remote cache gets at once.
 pub(crate) const LOOK_UPS: usize = 16;
@@ -33,12 +33,12 @@ pub(crate) trait ActionCache: Send + Sync {
     fn prefetch_records(&self, _: &[Digest]) {}
 
     /// Puts the blobs that one of this cache's records refers to into the local content store. Returns false if it cannot.
-    fn fetch_blobs(&self, _: &[Blob]) -> bool {
+    fn fetch_blobs(&self, _: &[BlobId]) -> bool {
         true
     }
 
     /// Stores a `record`, which refers to these `blobs` of the local content store.
-    fn put_record(&self, name: Digest, record: Vec<u8>, blobs: &[Blob]) -> Result<()>;
+    fn put_record(&self, name: Digest, record: Vec<u8>, blobs: &[BlobId]) -> Result<()>;
 
     /// Whether [`ActionCache::put_record`] keeps anything.
     fn takes_records(&self) -> bool {

@@ -57,8 +57,8 @@ pub(super) fn differences(
     changed.map(|(input, before)| context.describe(input, before)).collect()
 }
 
-/// The variables among the `inputs` that were set.
-pub(super) fn set_variables(inputs: &DiscoveredInputs) -> impl Iterator<Item = &OsString> {
+/// The names of the environment variables among the `inputs` that had a value.
+pub(super) fn names_of_set_variables(inputs: &DiscoveredInputs) -> impl Iterator<Item = &OsString> {
     inputs.0.iter().filter_map(|(input, state)| match input {
         Input::Variable(name) if *state != InputState::Missing => Some(name),
         _ => None,

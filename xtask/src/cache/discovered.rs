@@ -13,7 +13,7 @@ use super::merkle::InputState;
 use super::places::PortablePath;
 use crate::action::{AccessLog, Action, ActionResult, NameLookUps, VisibleSources};
 use crate::cargo::is_of_a_unit;
-use crate::files::{FileStat, Route};
+use crate::files::{FileStat, PathResolution};
 use crate::util::needles::MultiStringSearch;
 
 /// The dynamic loader reads these files for every program.
@@ -70,7 +70,7 @@ pub(super) fn of_host(
     let of_loader = LOADER_FILES.into_iter().filter(|_| !is_remote).map(PathBuf::from);
     let mut paths: BTreeSet<_> = log.host.iter().map(|path| path.0.clone()).chain(of_loader).collect();
     // A link may lead through a folder that is not watched.
-    for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| Route::of(link)) {
+    for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| PathResolution::of(link)) {
         let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
         paths.extend(passed.filter(|path| !path.starts_with(&context.layout.root) && !context.layout.is_built(path)));
     }
@@ -161,13 +161,14 @@ pub(super) fn revealed_by_build(outline: &Action, action: &Action, context: Inpu
     };
     let mut inputs: BTreeSet<_> = sources.paths.difference(&outline.sources.paths).map(source).collect();
     inputs.extend(sources.parent_folders().into_iter().map(|folder| Input::Mode(portable(folder))));
-    for route in sources.outside.iter().map(|path| Route::of(path)) {
+    for route in sources.outside.iter().map(|path| PathResolution::of(path)) {
         let paths = route.links.into_iter().map(|(link, _)| link).chain([route.end]);
         inputs.extend(paths.flat_map(|path| in_any_checkout(&path, Input::Whole, context)));
     }
     let derived = action.derived.iter().filter(|path| !layout.is_built(path));
-    inputs
-        .extend(derived.flat_map(|path| Route::of(path).links).map(|(link, _)| Input::Content(places.portable(&link))));
+    inputs.extend(
+        derived.flat_map(|path| PathResolution::of(path).links).map(|(link, _)| Input::Content(places.portable(&link))),
+    );
     inputs.extend(
         action.derived.iter().filter(|path| !layout.is_built(path)).map(|path| Input::Kind(places.portable(path))),
     );

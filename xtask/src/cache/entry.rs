@@ -12,14 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::discovered::DiscoveredInputs;
 use super::redaction::VariableReference;
 use crate::action::RunHints;
-use crate::cas::{Blob, SavedFile, SavedOutputs, StoredContent};
+use crate::cas::{BlobId, SavedFile, SavedOutputs, StoredContentRef};
 use crate::files::{self, RawPath};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ActionCacheEntry {
     pub(super) duration: Duration,
     pub(super) is_remote: bool,
-    pub(super) output: StoredContent,
+    pub(super) output: StoredContentRef,
     pub(super) saved: SavedOutputs,
     /// The variables whose values were taken out of `output` and `saved`.
     pub(super) references: Vec<VariableReference>,
@@ -29,7 +29,7 @@ pub(crate) struct ActionCacheEntry {
     /// Why every variable is an input of this pass, if so. The text continues a sentence that starts with "it".
     pub(super) reads_any_variable: Option<String>,
     /// The blob with the paths on the host that the run read or looked for. Many entries share one such blob.
-    pub(super) used: Blob,
+    pub(super) used: BlobId,
     /// The discovered inputs that are specific to this run, and so are not in the shared blob `used`.
     pub(super) own: DiscoveredInputs,
 }
@@ -44,7 +44,7 @@ pub(super) fn survey(folder: &Path) -> io::Result<Vec<(PathBuf, fs::Metadata)>> 
 pub(super) fn save(
     folder: &Path,
     found: &[(PathBuf, fs::Metadata)],
-    store: impl Fn(&Path) -> Result<StoredContent>,
+    store: impl Fn(&Path) -> Result<StoredContentRef>,
 ) -> Result<SavedOutputs> {
     let mut saved = Vec::new();
     for (path, metadata) in found {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::cas::{ContentStore, cache_folder, room_for, seal, unseal};
-use crate::error::Usage;
+use crate::error::UsageError;
 use crate::files;
 
 /// A bucket is a subfolder of the cache, renamed whenever its format changes. The bucket of results needs no new name,
@@ -40,7 +40,7 @@ pub(crate) struct CacheFolder {
 impl CacheFolder {
     pub(crate) fn locate() -> Result<Self> {
         let limit = std::env::var_os(LIMIT_VARIABLE).filter(|text| !text.is_empty()).map(|text| {
-            let complaint = || Usage(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
+            let complaint = || UsageError(format!("{LIMIT_VARIABLE} is {text:?}, which is no size such as 500M or 2G"));
             crate::util::size::parse(&text.to_string_lossy()).ok_or_else(complaint)
         });
         Ok(Self::at(cache_folder()?, limit.transpose()?))

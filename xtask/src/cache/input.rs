@@ -9,12 +9,12 @@ use data_rules::HiddenOnHost;
 use serde::{Deserialize, Serialize};
 
 use super::merkle::InputState;
-use super::places::{Places, PortablePath};
+use super::places::{PortablePath, WellKnownFolders};
 use super::scan::DiskScan;
-use crate::action::{Env, Service};
-use crate::cargo::{Cargo, Unit, Visibility, find_program};
+use crate::action::{Env, LocalServerAddress};
+use crate::cargo::{Cargo, Unit, VariableVisibility, find_program};
 use crate::cas::Hasher;
-use crate::files::{FileKind, FileStat, Route};
+use crate::files::{FileKind, FileStat, PathResolution};
 use crate::sandbox::{HostLayout, is_passed_on, services};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,8 +45,8 @@ pub(super) enum Input {
     /// The names of the variables that a test inherits, except those that match these `hidden` patterns.
     InheritedNames(BTreeSet<String>),
     /// Whether a server listens.
-    Service(Service),
-    /// The real paths of the checkout and of every other folder that `Places` knows, and the user's id.
+    Service(LocalServerAddress),
+    /// The real paths of the checkout and of every other folder that `WellKnownFolders` knows, and the user's id.
     Place,
     /// The real paths of the checkout and its build folders. A unit has this input if one of them is in its outputs.
     CheckoutPaths,
@@ -56,7 +56,7 @@ pub(super) enum Input {
 #[derive(Clone, Copy)]
 pub(super) struct InputContext<'a> {
     pub(super) scan: &'a DiskScan,
-    pub(super) places: &'a Places,
+    pub(super) places: &'a WellKnownFolders,
     pub(super) layout: &'a HostLayout,
     pub(super) user: &'a Env,
     /// The unit whose inputs are being checked. `None` for the inputs of a test.
@@ -86,7 +86,7 @@ impl<'a> InputContext<'a> {
             Input::Mode(_) => stat(InputState::mode),
 
             Input::Names(_) => self.scan.names(&path).map_or(InputState::Missing, |names| all(names.iter())),
-            Input::Absent(_) => match Route::of(&path) {
+            Input::Absent(_) => match PathResolution::of(&path) {
                 route if route.exists() || !route.links.is_empty() => InputState::Present,
                 // A run gets a different error if the path leads through a file or a folder that it cannot enter.
                 _ => match path.symlink_metadata().map_err(|error| error.kind()) {
@@ -114,11 +114,11 @@ impl<'a> InputContext<'a> {
                 value.map_or(InputState::Missing, |value| InputState::value(value.as_encoded_bytes()))
             }
             Input::Program(name) => find_program(self.user, name.as_ref()).map_or(InputState::Missing, |file| {
-                let folder = Route::of(file.parent().unwrap_or(&file)).end;
+                let folder = PathResolution::of(file.parent().unwrap_or(&file)).end;
                 InputState::value(self.places.portable(&folder).0.as_os_str().as_encoded_bytes())
             }),
             Input::VariableNames => {
-                all(self.unit.iter().flat_map(|(cargo, unit)| cargo.variables_of(unit, Visibility::Listed)))
+                all(self.unit.iter().flat_map(|(cargo, unit)| cargo.variables_of(unit, VariableVisibility::Listed)))
             }
             Input::Targets => {
                 let member = self.unit.and_then(|(cargo, unit)| cargo.workspace.find_member(&unit.package));
@@ -142,7 +142,7 @@ impl<'a> InputContext<'a> {
     /// The value that a test, or the unit, gets if it asks for the variable with this `name`.
     pub(super) fn variable(&self, name: &OsStr) -> Option<&'a OsString> {
         match self.unit {
-            Some((cargo, unit)) if cargo.visibility(name, unit) == Visibility::Hidden => None,
+            Some((cargo, unit)) if cargo.visibility(name, unit) == VariableVisibility::Hidden => None,
             Some((_, unit)) => unit.env.get(name).or(self.user.get(name)),
             None => self.user.get(name),
         }

@@ -9,14 +9,14 @@ use data_rules::Node;
 
 use super::history::OF_OUTLINE;
 use super::merkle::{Change, InputState, MerkleStore};
-use super::path_sharing::FixedPaths;
-use super::places::Places;
+use super::path_sharing::FixedPathDigests;
+use super::places::WellKnownFolders;
 use super::processor;
 use super::scan::{DiskScan, ScanMetadata, ScannedPath};
 
 use crate::action::{self, Action, RemotePlacement, VisibleSources};
 use crate::cas::{Digest, Hasher, OWN_CODE};
-use crate::files::{RawPath, Route};
+use crate::files::{PathResolution, RawPath};
 use crate::sandbox::{Backend, HostLayout};
 
 /// The top-level entries of a key's tree, with the names and in the order that `--explain` uses.
@@ -81,9 +81,9 @@ pub(crate) struct KeyedAction<'a> {
 }
 
 /// The inputs that are the same for every action of a command.
-pub(super) struct SharedInputs {
+pub(super) struct CommonKeyInputs {
     pub(super) layout: Arc<HostLayout>,
-    pub(super) places: Places,
+    pub(super) places: WellKnownFolders,
     pub(super) backend: Backend,
     pub(super) placement: Option<RemotePlacement>,
     /// The digest of this machine's processor, if Cargo's flags ask to compile everything for that processor.
@@ -95,15 +95,15 @@ pub(super) struct SharedInputs {
     process: InputState,
 }
 
-impl SharedInputs {
+impl CommonKeyInputs {
     pub(super) fn new(
         layout: Arc<HostLayout>,
-        places: Places,
+        places: WellKnownFolders,
         backend: Backend,
         compiler: &str,
         trees: &MerkleStore,
     ) -> Self {
-        let paths = places.fixed_paths().map_or(InputState::Missing, |FixedPaths { checkout, all }| {
+        let paths = places.fixed_paths().map_or(InputState::Missing, |FixedPathDigests { checkout, all }| {
             trees.folder(FIXED_PATHS.into_iter().zip([checkout, all].map(InputState::Value)))
         });
         Self {
@@ -123,7 +123,7 @@ impl SharedInputs {
 }
 
 impl<'a> KeyedAction<'a> {
-    pub(super) fn new(action: &'a Action, shared: &SharedInputs, scan: Arc<DiskScan>) -> Self {
+    pub(super) fn new(action: &'a Action, shared: &CommonKeyInputs, scan: Arc<DiskScan>) -> Self {
         let layout = &*shared.layout;
         let trees = &scan.history.trees;
         let metadata = RefCell::new(ScanMetadata::default());
@@ -143,7 +143,7 @@ impl<'a> KeyedAction<'a> {
         let source_folders = action.sources.folders.iter().map(|path| (path, InputState::Present));
         let host_paths = action.host_paths.iter().map(action::absolute).chain(action.sources.outside.iter().cloned());
         let host_paths = host_paths.flat_map(|path| {
-            let route = Route::of(&path);
+            let route = PathResolution::of(&path);
             let item = if route.end.starts_with(root) { InputState::Present } else { take(scan.whole(&route.end)) };
             let links = route.links.into_iter().filter(|(link, _)| !places.is_on_the_way(link));
             links
@@ -229,7 +229,7 @@ impl<'a> KeyedAction<'a> {
 }
 
 /// A line for each input that differs between the keys `old` and `new`. Empty if `trees` lacks the old inputs.
-pub(super) fn differences(trees: &MerkleStore, places: &Places, old: Digest, new: Digest) -> Vec<String> {
+pub(super) fn differences(trees: &MerkleStore, places: &WellKnownFolders, old: Digest, new: Digest) -> Vec<String> {
     // A moved checkout makes many other inputs differ, so only the move is reported.
     if let Some(line) = moved_since(trees, places, old) {
         return vec![line];
@@ -252,13 +252,15 @@ pub(super) fn differences(trees: &MerkleStore, places: &Places, old: Digest, new
 }
 
 /// The line of `--explain` if the key `old` was tied to other real paths than the current ones.
-pub(super) fn moved_since(trees: &MerkleStore, places: &Places, old: Digest) -> Option<String> {
+pub(super) fn moved_since(trees: &MerkleStore, places: &WellKnownFolders, old: Digest) -> Option<String> {
     let entry = |folder: Digest, name: &str| {
         trees.get(folder)?.iter().find(|(other, _)| other == name).map(|(_, item)| item.clone())
     };
     let before = match entry(old, PATHS)? {
         InputState::Folder(paths) => match FIXED_PATHS.map(|name| entry(paths, name)) {
-            [Some(InputState::Value(checkout)), Some(InputState::Value(all))] => Some(FixedPaths { checkout, all }),
+            [Some(InputState::Value(checkout)), Some(InputState::Value(all))] => {
+                Some(FixedPathDigests { checkout, all })
+            }
             _ => return None,
         },
         _ => None,
@@ -273,7 +275,12 @@ fn of_outside_paths(action: &Action) -> Digest {
     paths.fold(&mut Hasher::default(), |hasher, path| hasher.text(path)).finish()
 }
 
-fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, trees: &MerkleStore) -> InputState {
+fn host_layout(
+    layout: &HostLayout,
+    places: &WellKnownFolders,
+    action: Option<&Action>,
+    trees: &MerkleStore,
+) -> InputState {
     let entry = |(path, link): (PathBuf, Option<PathBuf>)| {
         let portable = places.portable(&path);
         // Nothing is run or loaded from Cargo's own folders, and Cargo makes them only when it first needs them.
@@ -283,7 +290,7 @@ fn host_layout(layout: &HostLayout, places: &Places, action: Option<&Action>, tr
     trees.folder(layout.host_layout(action).into_iter().filter_map(entry))
 }
 
-fn of_commands(commands: &[Vec<OsString>], places: &Places) -> Digest {
+fn of_commands(commands: &[Vec<OsString>], places: &WellKnownFolders) -> Digest {
     let mut hasher = Hasher::default();
     for words in commands {
         let hasher = hasher.bytes((words.len() as u64).to_le_bytes());

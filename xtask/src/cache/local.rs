@@ -9,7 +9,7 @@ use super::entry::ActionCacheEntry;
 use super::folder::RESULTS;
 use super::key::{self, KeyedAction};
 use super::tracker::InputTracker;
-use crate::cas::{Blob, Bytes, Digest};
+use crate::cas::{BlobId, Bytes, Digest};
 
 /// The most passes that are kept under one key. Each pass is for a different state of the discovered inputs.
 const MOST_ENTRIES: usize = 8;
@@ -87,7 +87,7 @@ impl ActionCache for LocalCache {
         self.0.history.folder.record(RESULTS, &name.to_string()).map(|Bytes(record)| record)
     }
 
-    fn put_record(&self, name: Digest, record: Vec<u8>, _: &[Blob]) -> Result<()> {
+    fn put_record(&self, name: Digest, record: Vec<u8>, _: &[BlobId]) -> Result<()> {
         self.0.history.folder.put_record(RESULTS, &name.to_string(), &Bytes(record))
     }
 

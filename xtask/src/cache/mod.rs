@@ -33,9 +33,11 @@ pub(crate) use history::History;
 pub(crate) use key::KeyedAction;
 pub(crate) use local::{FIRST_RUN, LocalCache};
 pub(crate) use path_sharing::PathSharing;
-pub(crate) use places::Places;
+pub(crate) use places::WellKnownFolders;
 pub(crate) use redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 #[cfg(feature = "remote-cache")]
 pub(crate) use remote::RemoteCache;
 pub(crate) use tracker::{InputTracker, UncacheableReason, is_coverage};
-pub(crate) use units::{BuildSummary, Restoring, UnitCache, UnitCacheOptions, UnitKeys, UnitStatus, variables_read_by};
+pub(crate) use units::{
+    BuildSummary, RestoreMode, UnitCache, UnitCacheOptions, UnitKeys, UnitStatus, variables_read_by,
+};

@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use serde::{Deserialize, Serialize};
 
 use crate::cas::Digest;
-use crate::error::Usage;
+use crate::error::UsageError;
 
 const VARIABLE: &str = "CARGO_RUNFILES_PATH_INDEPENDENT";
 
@@ -26,7 +26,7 @@ pub(crate) enum PathSharing {
 
 /// Digests of the paths that every result is tied to while [`PathSharing`] is off.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct FixedPaths {
+pub(super) struct FixedPathDigests {
     pub(super) checkout: Digest,
     /// The checkout together with the build folders, the toolchain and the homes of Cargo and rustup.
     pub(super) all: Digest,
@@ -34,22 +34,24 @@ pub(super) struct FixedPaths {
 
 impl PathSharing {
     /// The user's variable decides if it is set, and otherwise the manifest does.
-    pub(crate) fn choose(manifest_says: bool) -> Result<Self, Usage> {
+    pub(crate) fn choose(manifest_says: bool) -> Result<Self, UsageError> {
         Self::from_settings(manifest_says, &std::env::var_os(VARIABLE).unwrap_or_default())
     }
 
-    fn from_settings(manifest_says: bool, variable: &OsStr) -> Result<Self, Usage> {
+    fn from_settings(manifest_says: bool, variable: &OsStr) -> Result<Self, UsageError> {
         match variable.to_str() {
             Some("") => Ok(if manifest_says { Self::On } else { Self::Off }),
             Some("true") => Ok(Self::On),
             Some("false") => Ok(Self::OffByVariable),
-            _ => Err(Usage(format!("{VARIABLE} cannot be `{}`\nhelp: write `true` or `false`", variable.display()))),
+            _ => {
+                Err(UsageError(format!("{VARIABLE} cannot be `{}`\nhelp: write `true` or `false`", variable.display())))
+            }
         }
     }
 
     /// The line of `--explain` for a result that was made with the paths `before`, if those differ from `now`. An
     /// argument of `None` stands for `path-independent = true`.
-    pub(super) fn explain(self, before: Option<FixedPaths>, now: Option<FixedPaths>) -> Option<String> {
+    pub(super) fn explain(self, before: Option<FixedPathDigests>, now: Option<FixedPathDigests>) -> Option<String> {
         let place = match (before, now) {
             _ if before == now => return None,
             (Some(before), Some(now)) if before.checkout != now.checkout => "the checkout",

@@ -18,11 +18,11 @@ const SHORTEST_PLAIN_WORD: usize = 16;
 /// A piece of text that must not be stored.
 pub(super) struct PersonalText {
     pub(super) text: Vec<u8>,
-    pub(super) origin: HoldsPersonalText,
+    pub(super) origin: PersonalTextOrigin,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum HoldsPersonalText {
+pub(crate) enum PersonalTextOrigin {
     #[error("its output holds text from your file ~/{0}; name that file in `host-paths` or in `hidden`")]
     File(String),
     #[error("its output holds the value of {0}, escaped or in parts")]
@@ -41,7 +41,7 @@ pub(super) fn in_settings(files: impl Iterator<Item = PathBuf>, context: InputCo
     let mut all = Vec::new();
     for file in files {
         let Some(name) = context.places.portable(&file).below_home() else { continue };
-        let origin = HoldsPersonalText::File(name);
+        let origin = PersonalTextOrigin::File(name);
         let content = settings_in(&file).unwrap_or_default();
         let words = content.split(|byte| byte.is_ascii_whitespace() || b"\"'=:,;@<>[]{}()".contains(byte));
         let words = words.filter(|word| is_telling(word) && !context.places.has_in_a_spelling(word));
@@ -52,7 +52,7 @@ pub(super) fn in_settings(files: impl Iterator<Item = PathBuf>, context: InputCo
 
 /// The pieces of a variable's `value` that stay intact when `{:?}`, JSON or an indented report prints the value.
 pub(super) fn other_forms_of(name: &OsStr, value: &[u8]) -> Vec<PersonalText> {
-    let origin = HoldsPersonalText::Variable(name.to_string_lossy().into_owned());
+    let origin = PersonalTextOrigin::Variable(name.to_string_lossy().into_owned());
     let parts = value.split(|byte| byte.is_ascii_control() || b"\"\\".contains(byte));
     let parts = parts.filter(|part| part.len() < value.len() && is_telling(part));
     parts.map(|part| PersonalText { text: part.to_vec(), origin: origin.clone() }).collect()

@@ -9,10 +9,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::path_sharing::{FixedPaths, PathSharing};
+use super::path_sharing::{FixedPathDigests, PathSharing};
 use crate::cargo::{Cargo, LIBRARY_PATH, relative, search_path, steers_cargo};
 use crate::cas::{Digest, Hasher};
-use crate::files::{RawPath, Route, slashed};
+use crate::files::{PathResolution, RawPath, slashed};
 
 /// The first character of each place's name. No real path or argument can contain this character.
 const MARK: char = '\0';
@@ -34,9 +34,9 @@ pub(super) struct PortablePath(pub(super) RawPath);
 
 /// The well-known folders of this machine, such as the workspace and Cargo's home, from which paths are named.
 #[derive(Clone, Default)]
-pub(crate) struct Places {
+pub(crate) struct WellKnownFolders {
     sharing: PathSharing,
-    /// If true, [`Places::neutral`] replaces only the paths of the workspace and of its build folders.
+    /// If true, [`WellKnownFolders::neutral`] replaces only the paths of the workspace and of its build folders.
     is_checkout_only: bool,
     /// Each path that names a place, as given or with links resolved, and the place's name. The longest path is first.
     spellings: Vec<(String, String)>,
@@ -51,7 +51,7 @@ pub(crate) struct Places {
     named: Vec<PathBuf>,
 }
 
-impl Places {
+impl WellKnownFolders {
     pub(crate) fn new(cargo: &Cargo, cache: &Path, sharing: PathSharing) -> Self {
         let workspace = &cargo.workspace;
         let launcher = &cargo.launcher;
@@ -86,12 +86,14 @@ impl Places {
             .chain(launcher.config.named_paths());
         let named =
             searched.chain(words.filter(|path| path.is_absolute() && path.is_file())).filter(|path| path.is_absolute());
-        let routes = named.map(|path| Route::of(&path));
+        let routes = named.map(|path| PathResolution::of(&path));
         places.named =
             routes.flat_map(|route| route.links.into_iter().map(|(link, _)| link).chain([route.end])).collect();
         places.named.retain(|path| !places.checkout.starts_with(path));
         // `PATH` may lead into a home folder that is not the one in `HOME`.
-        for entry in search_path(&launcher.env, "PATH").iter().filter(|entry| Route::of(entry).links.is_empty()) {
+        for entry in
+            search_path(&launcher.env, "PATH").iter().filter(|entry| PathResolution::of(entry).links.is_empty())
+        {
             let is_home =
                 |above: &&Path| *above == home || *above == "/root" || above.parent() == Some("/home".as_ref());
             let is_elsewhere =
@@ -132,19 +134,19 @@ impl Places {
         ends.filter(|end| !end.starts_with(&self.checkout)).chain([&*self.checkout])
     }
 
-    /// Reverses [`Places::neutral`] of [`Places::checkout_independent`] places, with the paths of this checkout.
+    /// Reverses [`WellKnownFolders::neutral`] of [`WellKnownFolders::checkout_independent`] places, with the paths of this checkout.
     pub(super) fn with_checkout_paths(&self, text: String) -> String {
         let path = |name: &str| self.path(&PortablePath(RawPath(name.into())));
         OF_CHECKOUT.iter().fold(text, |text, name| text.replace(name, &path(name).to_string_lossy()))
     }
 
     /// The paths that every result is tied to, or `None` if results hold at any path.
-    pub(super) fn fixed_paths(&self) -> Option<FixedPaths> {
+    pub(super) fn fixed_paths(&self) -> Option<FixedPathDigests> {
         (self.sharing != PathSharing::On).then(|| self.main_paths())
     }
 
     /// Digests of the real paths that any test or any member's unit may be given, or may have compiled into it.
-    pub(super) fn main_paths(&self) -> FixedPaths {
+    pub(super) fn main_paths(&self) -> FixedPathDigests {
         let digest = |names: &[&str]| {
             let spellings = self.spellings.iter().filter(|(_, name)| names.contains(&name.as_str()));
             spellings
@@ -154,17 +156,17 @@ impl Places {
         // A path that is not UTF-8 has no spelling.
         let checkout = Hasher::default().text(&self.root).digest(digest(&[WORKSPACE])).finish();
         let others = digest(&[TARGET_DIR, BUILD_DIR, SYSROOT, CARGO_HOME, RUSTUP_HOME]);
-        FixedPaths { checkout, all: Hasher::default().digest(checkout).digest(others).finish() }
+        FixedPathDigests { checkout, all: Hasher::default().digest(checkout).digest(others).finish() }
     }
 
     /// The line of `--explain` for a result that was made with the paths `before`, if the current paths differ.
-    pub(super) fn explain_move(&self, before: Option<FixedPaths>) -> Option<String> {
+    pub(super) fn explain_move(&self, before: Option<FixedPathDigests>) -> Option<String> {
         self.sharing.explain(before, self.fixed_paths())
     }
 
     /// Places that know only one folder: the workspace at `root`.
     pub(crate) fn at(root: &Path) -> Self {
-        let real = Route::of(root).end;
+        let real = PathResolution::of(root).end;
         let mut places = Self { checkout: real.clone(), root: real, ..Self::default() };
         places.add(WORKSPACE, root);
         places
@@ -172,7 +174,7 @@ impl Places {
 
     /// Adds a place. If a path gets two names, or a name gets two paths, the first one added wins.
     fn add(&mut self, name: &str, path: &Path) {
-        let Route { end, links, .. } = Route::of(path);
+        let PathResolution { end, links, .. } = PathResolution::of(path);
         if !path.is_absolute() || end.parent().is_none() || self.ends.iter().any(|(known, _)| known == name) {
             return;
         }
@@ -317,9 +319,9 @@ fn starts_with(text: &[u8], start: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn places(checkout: &str, home: &str) -> Places {
+    fn places(checkout: &str, home: &str) -> WellKnownFolders {
         let root = Path::new(checkout).join("rust");
-        let mut places = Places { checkout: checkout.into(), ..Places::at(&root) };
+        let mut places = WellKnownFolders { checkout: checkout.into(), ..WellKnownFolders::at(&root) };
         places.add(TARGET_DIR, &root.join("target"));
         places.add(HOME, home.as_ref());
         places

@@ -15,7 +15,7 @@ use super::discovered::DiscoveredInputs;
 use super::input::{Input, InputContext};
 use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
-use crate::cas::{Blob, ContentStore, StoredContent};
+use crate::cas::{BlobId, ContentStore, StoredContentRef};
 use crate::util::needles::MultiStringSearch;
 
 /// The shortest value that is searched for, in bytes. A shorter value is in almost every file by chance.
@@ -155,34 +155,34 @@ impl<'a> Redactor<'a> {
     /// Puts `content` into the `store`, with a reference in place of each value that the run can have known.
     ///
     /// The error may be a [`personal_text::HoldsPersonalText`].
-    pub(super) fn store(&self, mut content: impl Read + Seek, store: &ContentStore) -> Result<StoredContent> {
-        self.store_known(Blob::read(&mut content)?, content, store)
+    pub(super) fn store(&self, mut content: impl Read + Seek, store: &ContentStore) -> Result<StoredContentRef> {
+        self.store_known(BlobId::read(&mut content)?, content, store)
     }
 
     /// Like [`Redactor::store`], where the digest and size of the `content` are already known to be `blob`.
     pub(super) fn store_known(
         &self,
-        blob: Blob,
+        blob: BlobId,
         mut content: impl Read + Seek,
         store: &ContentStore,
-    ) -> Result<StoredContent> {
+    ) -> Result<StoredContentRef> {
         if !(self.any_value.are_in(&mut content)? && self.known_values().are_in(&mut content)?) {
             self.refuse_personal_text(&mut content)?;
-            return store.put_if_missing(blob, content).map(|()| StoredContent { blob, has_references: false });
+            return store.put_if_missing(blob, content).map(|()| StoredContentRef { blob, has_references: false });
         }
         std::fs::create_dir_all(&store.folder)?;
         let mut pieces = BufWriter::new(tempfile::spooled_tempfile_in(MOST_IN_MEMORY, &store.folder));
         content.rewind()?;
         self.known_values().split(content, |bytes, found| {
             let position =
-                found.map_or(StoredContent::NO_VALUE, |found| self.refer_to(&self.candidates[found].reference));
+                found.map_or(StoredContentRef::NO_VALUE, |found| self.refer_to(&self.candidates[found].reference));
             pieces.write_all(&(bytes.len() as u32).to_le_bytes())?;
             pieces.write_all(bytes)?;
             pieces.write_all(&position.to_le_bytes())
         })?;
         let mut pieces = pieces.into_inner().map_err(io::IntoInnerError::into_error)?;
         self.refuse_personal_text(&mut pieces)?;
-        Ok(StoredContent { blob: store.put_blob(pieces)?, has_references: true })
+        Ok(StoredContentRef { blob: store.put_blob(pieces)?, has_references: true })
     }
 
     /// The name of a variable whose value is in `text`: a file's name or a note, where no reference can replace it.

@@ -13,14 +13,14 @@ use super::discovered::{self, DiscoveredInputs};
 use super::entry::{self, ActionCacheEntry};
 use super::history::History;
 use super::input::{Input, InputContext};
-use super::key::{KeyedAction, SharedInputs};
-use super::personal_text::{self, HoldsPersonalText};
-use super::places::Places;
+use super::key::{CommonKeyInputs, KeyedAction};
+use super::personal_text::{self, PersonalTextOrigin};
+use super::places::WellKnownFolders;
 use super::redaction::{MOST_IN_MEMORY, Redactor, VariableReference};
 use super::scan::DiskScan;
 use crate::action::output::Output;
 use crate::action::{AccessLog, Action, ActionOutline, ActionResult, Env, RemotePlacement, Termination, holds_copies};
-use crate::cas::Blob;
+use crate::cas::BlobId;
 use crate::files::FileStat;
 use crate::sandbox::{Backend, HostLayout, Sandbox};
 use crate::util::once_map::OnceMap;
@@ -37,13 +37,13 @@ const CLOCKS_DIFFER: Duration = Duration::from_secs(300);
 
 pub(crate) struct InputTracker {
     pub(crate) history: Arc<History>,
-    pub(super) shared: SharedInputs,
+    pub(super) shared: CommonKeyInputs,
     /// The scan of the disk that all look-ups share.
     scan: Arc<DiskScan>,
     user: Env,
     opened: Instant,
     /// For each stored list of host inputs, the lines that say what has changed. Many passes share a list.
-    checked: OnceMap<Blob, Arc<[String]>>,
+    checked: OnceMap<BlobId, Arc<[String]>>,
 }
 
 /// Why a result is not kept.
@@ -71,7 +71,7 @@ pub(crate) enum UncacheableReason {
     #[error("the value of {} is in a note on it, or in the name of a file or link that it saved", .0.display())]
     NamesValue(OsString),
     #[error("{0}")]
-    Personal(HoldsPersonalText),
+    Personal(PersonalTextOrigin),
     #[error("its output is larger than a quarter of the cache's limit")]
     TooLarge,
     #[error("{0:#}")]
@@ -83,7 +83,7 @@ impl InputTracker {
     pub(crate) fn new(
         history: History,
         layout: &Arc<HostLayout>,
-        places: Places,
+        places: WellKnownFolders,
         backend: Backend,
         compiler: &str,
         user: Env,
@@ -91,7 +91,7 @@ impl InputTracker {
         let history = Arc::new(history);
         let apart = layout.build_folders.iter().chain([&layout.root, &history.folder.path]).cloned().collect();
         Self {
-            shared: SharedInputs::new(Arc::clone(layout), places, backend, compiler, &history.trees),
+            shared: CommonKeyInputs::new(Arc::clone(layout), places, backend, compiler, &history.trees),
             scan: Arc::new(DiskScan::new(Arc::clone(&history), apart, false)),
             user,
             opened: Instant::now(),
@@ -114,7 +114,7 @@ impl InputTracker {
 
     /// The context for reading the current state of inputs, through the shared scan.
     pub(super) fn context(&self) -> InputContext<'_> {
-        let SharedInputs { layout, places, .. } = &self.shared;
+        let CommonKeyInputs { layout, places, .. } = &self.shared;
         InputContext { scan: &self.scan, places, layout, user: &self.user, unit: None }
     }
 
@@ -236,7 +236,7 @@ impl InputTracker {
         // An example left by an earlier build has no unit in this build, so nothing would show that it is out of date.
         let names: BTreeSet<_> = outline.compiled.keys().filter_map(|file| file.file_name()).collect();
         let is_left_over = |file: &PathBuf| {
-            self.shared.layout.programs.contains_key(&crate::files::Route::of(file).end)
+            self.shared.layout.programs.contains_key(&crate::files::PathResolution::of(file).end)
                 && !file.file_name().is_some_and(|name| names.contains(name))
         };
         let built = || keyed.action.built.values();
@@ -331,8 +331,14 @@ mod tests {
         let mut layout = HostLayout::default();
         layout.root.clone_from(&root);
         let history = History::load(CacheFolder::at(folder.path().join("cache"), Some(1 << 20)), &root, "w");
-        let tracker =
-            InputTracker::new(history, &Arc::new(layout), Places::at(&root), Backend::Namespace, "rustc", Env::new());
+        let tracker = InputTracker::new(
+            history,
+            &Arc::new(layout),
+            WellKnownFolders::at(&root),
+            Backend::Namespace,
+            "rustc",
+            Env::new(),
+        );
         let mut action = Action::default();
         action.data.insert_file("data".as_ref());
         action.sources.paths.insert("source".into());

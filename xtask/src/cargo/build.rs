@@ -21,7 +21,7 @@ use crate::cas::{Digest, Hasher};
 
 /// What one Cargo command built, or found fresh.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Build {
+pub(crate) struct BuildOutputs {
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) scripts: Vec<BuildScriptRun>,
     /// A digest of Cargo's messages, whatever their order and freshness. It also covers the manifests of non-member
@@ -110,18 +110,18 @@ impl Cargo {
     }
 
     /// Runs `cargo LINE`. The user sees Cargo's progress and diagnostics.
-    pub(crate) fn build(&self, line: CargoArgs) -> Result<Build> {
+    pub(crate) fn build(&self, line: CargoArgs) -> Result<BuildOutputs> {
         self.build_in(line.then(self.launcher.target_dir()))
     }
 
     /// Like [`Cargo::build`], for a line that chooses its own target folder.
-    pub(super) fn build_in(&self, line: CargoArgs) -> Result<Build> {
+    pub(super) fn build_in(&self, line: CargoArgs) -> Result<BuildOutputs> {
         let line = line.then(self.launcher.options.messages()).then(self.launcher.options.display());
         self.read_build(&self.output_of_build(&line, |command| _ = command.stderr(Stdio::inherit()))?)
     }
 
     /// Reads the results of a build from all that Cargo `printed` on its standard output.
-    pub(super) fn read_build(&self, printed: &str) -> Result<Build> {
+    pub(super) fn read_build(&self, printed: &str) -> Result<BuildOutputs> {
         let mut lines: Vec<_> = printed.lines().filter(|line| is_message(line)).collect();
         lines.sort_unstable();
 
@@ -148,7 +148,7 @@ impl Cargo {
             }
         }
         let is_known = unsaid.iter().all(|file| std::fs::read(file).map(|bytes| _ = digest.bytes(bytes)).is_ok());
-        Ok(Build { artifacts, scripts, digest: is_known.then(|| digest.finish()) })
+        Ok(BuildOutputs { artifacts, scripts, digest: is_known.then(|| digest.finish()) })
     }
 
     /// Parses one line of Cargo's standard output. Returns `None` if the line reports nothing that tests use.
@@ -215,7 +215,7 @@ impl Cargo {
     }
 }
 
-impl Build {
+impl BuildOutputs {
     /// Removes units' folders from the library path in `env`. In the new build layout, Cargo 1.96 adds one at random.
     /// A folder stays if it is a `dylib`'s or a build script names it, since later Cargo versions add only those.
     pub(super) fn forget_unit_folders(&self, env: &mut Env) {

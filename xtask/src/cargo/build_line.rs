@@ -7,7 +7,7 @@ use super::options::CargoArgs;
 use crate::cas::Digest;
 
 /// A command line that builds, and the folders that it would build in.
-pub(crate) struct BuildLine {
+pub(crate) struct BuildCommandLine {
     pub(super) line: CargoArgs,
     /// The arguments that must come last, after any options that we add: a test filter and `-- ARGS`.
     pub(super) rest: CargoArgs,
@@ -15,7 +15,7 @@ pub(crate) struct BuildLine {
     pub(super) build_dir: PathBuf,
 }
 
-impl BuildLine {
+impl BuildCommandLine {
     /// A digest of all the arguments, which tells this command line from any other.
     pub(crate) fn digest(&self) -> Digest {
         question(&self.line.clone().then(self.rest.clone())).finish()

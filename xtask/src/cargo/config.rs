@@ -128,8 +128,8 @@ impl Config {
     /// All configuration counts as personal, except the files that are in the `checkout` and outside Cargo's home.
     pub(crate) fn personal_variables(&self, checkout: &Path) -> Vec<(&str, &str)> {
         let is_shared = |file: &Path| {
-            let file = crate::files::Route::of(file).end;
-            file.starts_with(checkout) && !file.starts_with(crate::files::Route::of(&self.home).end)
+            let file = crate::files::PathResolution::of(file).end;
+            file.starts_with(checkout) && !file.starts_with(crate::files::PathResolution::of(&self.home).end)
         };
         let personal = self.layers.iter().filter(|layer| !layer.file.as_deref().is_some_and(is_shared));
         let entries = personal.filter_map(|layer| layer.get(&["env"])?.as_table_like()).flat_map(|table| table.iter());

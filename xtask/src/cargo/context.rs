@@ -7,7 +7,7 @@ use std::sync::{Mutex, Weak};
 use anyhow::{Context, Result};
 
 use super::environment::{LIBRARY_PATH, picked, search_path, set_search_path, steers_cargo};
-use super::memo::Memo;
+use super::memo::CargoQueryCache;
 use super::options::CommonOptions;
 use super::{Launcher, PackageKey, Toolchain, UnitObserver, Workspace};
 use crate::action::Env;
@@ -19,7 +19,7 @@ pub(crate) struct Cargo {
     pub(crate) launcher: Launcher,
     pub(crate) workspace: Workspace,
     pub(crate) toolchain: Toolchain,
-    pub(super) memo: Memo,
+    pub(super) memo: CargoQueryCache,
     /// A digest that changes whenever Cargo might answer a question differently. It does not cover source files.
     state: Digest,
     pub(super) observer: Mutex<Option<Weak<dyn UnitObserver>>>,
@@ -39,8 +39,11 @@ impl Cargo {
     /// Like [`Cargo::open`], for a command that only builds, and so also works with a Rust that is too old for tests.
     pub(crate) fn of_any_version(launcher: Launcher, targets: &[String]) -> Result<Self> {
         let workspace = Workspace::ask(&launcher)?;
-        let memo =
-            Memo::new(&workspace.target_dir, &workspace.state_folder(), lockfiles(&launcher, &workspace).collect());
+        let memo = CargoQueryCache::new(
+            &workspace.target_dir,
+            &workspace.state_folder(),
+            lockfiles(&launcher, &workspace).collect(),
+        );
         // The compiler's answer repeats flags such as `--cfg key="value"`, so the memo must not store their values.
         let flags = picked(&launcher.env, |name| name.ends_with("RUSTFLAGS"));
         let toolchain = Toolchain::ask(&launcher, targets, &memo.referring_to(with_their_parts(&flags, &launcher)))?;

@@ -10,9 +10,9 @@ use super::{Cargo, UnitId};
 use crate::error::Exit;
 
 /// Lets every unit run. The function is called if Cargo turns out to be untraceable, before Cargo starts.
-struct RunAllOrTell(fn());
+struct RunAllWithUntracedCallback(fn());
 
-impl LaunchPolicy for RunAllOrTell {
+impl LaunchPolicy for RunAllWithUntracedCallback {
     fn allows(&self, id: Option<&UnitId>) -> bool {
         id.is_none().then(self.0);
         true
@@ -25,7 +25,7 @@ impl Cargo {
     /// Runs `cargo LINE`, and returns its exit status. `on_unobserved` is called if Cargo cannot be traced.
     pub(crate) fn run_as_given(&self, line: &CargoArgs, on_unobserved: fn()) -> Result<Exit> {
         let (mut command, _supervision) =
-            self.intercepted(self.launcher.interactive(line), RunAllOrTell(on_unobserved))?;
+            self.intercepted(self.launcher.interactive(line), RunAllWithUntracedCallback(on_unobserved))?;
         crate::util::lifetime::run_in_foreground(&mut command)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use data_rules::{Platform, Role};
+use data_rules::{Platform, TargetRole};
 use serde::{Deserialize, Serialize};
 
 use super::launcher::{output_of, question};
@@ -30,8 +30,8 @@ struct PackageDependencies {
 
 impl Cargo {
     /// The dependency graph of a build of `selection` (packages and features). The test `role` adds dev-dependencies.
-    pub(crate) fn graph(&self, selection: CargoArgs, role: Role, platform: &Platform) -> Result<DependencyGraph> {
-        let edges = if role == Role::Test { "--edges=normal,dev" } else { "--edges=normal" };
+    pub(crate) fn graph(&self, selection: CargoArgs, role: TargetRole, platform: &Platform) -> Result<DependencyGraph> {
+        let edges = if role == TargetRole::Test { "--edges=normal,dev" } else { "--edges=normal" };
         // Even the host's triple is passed as `--target`, or a configured `build.target` would take its place.
         let triple = (!self.toolchain.targets.is_empty()).then(|| platform.triple());
         let line = CargoArgs::of(&["tree", edges, "--charset=ascii", "--color=never"])
@@ -73,9 +73,10 @@ impl DependencyGraph {
     }
 
     /// The member and every package that is linked into its tests or its programs.
-    pub(crate) fn closure(&self, member: &str, role: Role) -> BTreeSet<PackageKey> {
+    pub(crate) fn closure(&self, member: &str, role: TargetRole) -> BTreeSet<PackageKey> {
         let start = PackageKey::local(member);
-        let dev = self.packages.get(&start).filter(|_| role == Role::Test).into_iter().flat_map(|edges| &edges.dev);
+        let dev =
+            self.packages.get(&start).filter(|_| role == TargetRole::Test).into_iter().flat_map(|edges| &edges.dev);
         let mut pending: Vec<_> = dev.chain([&start]).collect();
         let mut found = BTreeSet::new();
         while let Some(package) = pending.pop() {
@@ -106,16 +107,16 @@ app v0.1.0 (/w/app)
 core v0.1.0 (/w/core) (*)
 ";
 
-    fn local_names(member: &str, role: Role) -> Vec<String> {
+    fn local_names(member: &str, role: TargetRole) -> Vec<String> {
         let closure = DependencyGraph::parse(TREE).closure(member, role);
         closure.into_iter().filter(PackageKey::is_local).map(|package| package.name).collect()
     }
 
     #[test]
     fn dev_dependencies_reach_only_their_own_packages_tests() {
-        assert_eq!(local_names("app", Role::Test), ["app", "app-kit", "core", "patched"]);
-        assert_eq!(local_names("app", Role::Program), ["app", "core", "patched"]);
-        assert_eq!(local_names("core", Role::Test), ["core", "core-kit", "patched"]);
+        assert_eq!(local_names("app", TargetRole::Test), ["app", "app-kit", "core", "patched"]);
+        assert_eq!(local_names("app", TargetRole::Program), ["app", "core", "patched"]);
+        assert_eq!(local_names("core", TargetRole::Test), ["core", "core-kit", "patched"]);
     }
 
     #[test]

@@ -3,15 +3,15 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::observation::{Launch, Wrapper};
+use super::observation::{RustcWrapperKind, UnitLaunchRequest};
 use super::unit_folders::package_of;
 use super::{Cargo, LIBRARY_PATH, Unit, search_path, set_search_path};
 
 impl Cargo {
     /// The unit of a `launch`. Its dependencies are not listed: the files of theirs that it reads are observed instead.
-    pub(crate) fn launched(&self, Launch { id, command, cwd, mut env }: Launch) -> Unit {
+    pub(crate) fn launched(&self, UnitLaunchRequest { id, command, cwd, mut env }: UnitLaunchRequest) -> Unit {
         self.keep_given(&mut env, &self.launcher.config.env_names());
-        if self.wrapper() == Wrapper::CompileCache {
+        if self.wrapper() == RustcWrapperKind::CompileCache {
             env.remove(OsStr::new("RUSTC_WRAPPER"));
         }
         let path =
@@ -38,9 +38,13 @@ impl Cargo {
     }
 
     /// The kind of wrapper that comes first in the command of a launched `unit`.
-    pub(crate) fn wrapper_of(&self, unit: &Unit) -> Wrapper {
+    pub(crate) fn wrapper_of(&self, unit: &Unit) -> RustcWrapperKind {
         let configured = self.launcher.config.tool("rustc-wrapper").unwrap_or_default();
         // A subcommand of Cargo may have put a wrapper of its own in the place of the user's.
-        if Path::new(&unit.command[0]).file_name() == configured.file_name() { self.wrapper() } else { Wrapper::None }
+        if Path::new(&unit.command[0]).file_name() == configured.file_name() {
+            self.wrapper()
+        } else {
+            RustcWrapperKind::None
+        }
     }
 }

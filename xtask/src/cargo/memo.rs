@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::references::ValueRedaction;
+use super::references::ValuesToRedact;
 use crate::cas::{Digest, Hasher, cache_folder, seal, unseal};
 use crate::files;
 
@@ -18,15 +18,15 @@ pub(crate) const FORMAT: &str = "memo-v4";
 /// The folders of older formats. They hold the user's values in plain text, so they are removed.
 const OLD_FORMATS: [&str; 4] = ["memo", "memo-v1", "memo-v2", "memo-v3"];
 
-pub(crate) struct Memo {
+pub(crate) struct CargoQueryCache {
     target_dir: PathBuf,
     folder: PathBuf,
     /// The paths where the workspace's lockfile may be.
     lockfiles: Vec<PathBuf>,
-    references: ValueRedaction,
+    references: ValuesToRedact,
 }
 
-impl Memo {
+impl CargoQueryCache {
     pub(crate) fn new(target_dir: &Path, state_folder: &Path, lockfiles: Vec<PathBuf>) -> Self {
         for format in OLD_FORMATS {
             // The removal fails if the build folder is read-only or belongs to another user.
@@ -36,7 +36,7 @@ impl Memo {
             target_dir: target_dir.to_owned(),
             folder: state_folder.join(FORMAT),
             lockfiles,
-            references: ValueRedaction::default(),
+            references: ValuesToRedact::default(),
         }
     }
 
@@ -65,7 +65,7 @@ impl Memo {
         self.answer_if(question, state, |_| true, compute)
     }
 
-    /// Like [`Memo::answer`], but a stored answer is used only if `holds` finds that it is still valid.
+    /// Like [`CargoQueryCache::answer`], but a stored answer is used only if `holds` finds that it is still valid.
     pub(crate) fn answer_if<T: Serialize + DeserializeOwned>(
         &self,
         question: &Hasher,

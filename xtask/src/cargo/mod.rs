@@ -33,8 +33,8 @@ mod unit_variables;
 pub(crate) mod units;
 mod workspace;
 
-pub(crate) use build::{Artifact, Build, without_kind};
-pub(crate) use build_line::BuildLine;
+pub(crate) use build::{Artifact, BuildOutputs, without_kind};
+pub(crate) use build_line::BuildCommandLine;
 pub(crate) use config::Config;
 pub(crate) use context::Cargo;
 pub(crate) use dep_info::{DepInfo, is_up_to_date};
@@ -46,17 +46,17 @@ pub(crate) use launcher::Launcher;
 pub(crate) use memo::FORMAT as MEMO;
 pub(crate) use observation::UnitObserver;
 pub(crate) use package_key::PackageKey;
-pub(crate) use partial::{PartialBuild, PartialBuildStatus, TestBuild};
-pub(crate) use programs::{BuiltProgram, ProgramKey, Programs};
+pub(crate) use partial::{CargoTestArgs, PartialBuild, PartialBuildStatus};
+pub(crate) use programs::{BuiltProgram, ProgramBuilder, ProgramKey};
 pub(crate) use record::Invocation;
 #[cfg(target_os = "linux")]
 pub(crate) use record::is_never_given;
 pub(crate) use rehearsal::Rehearsal;
-pub(crate) use sources::{CargoView, add_listing, add_sources};
+pub(crate) use sources::{FilesCargoReads, add_listing, add_sources};
 pub(crate) use stand_in::record_if_asked;
 
 pub(crate) use toolchain::Toolchain;
 pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit, markers_in};
-pub(crate) use unit_variables::{Visibility, tells_how_we_started};
+pub(crate) use unit_variables::{VariableVisibility, tells_how_we_started};
 pub(crate) use units::{Unit, UnitId};
 pub(crate) use workspace::{Workspace, argument_for, relative};

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BuildLine, UnitId};
+use super::{BuildCommandLine, UnitId};
 use crate::action::Env;
 use crate::cas::{Bytes, SavedOutputs};
 use crate::files::RawPath;
@@ -31,12 +31,12 @@ pub(crate) enum RunnerRequest {
     Intercepting,
     /// The interceptor cannot trace Cargo. The tool's answer says whether to run Cargo anyway.
     CannotIntercept,
-    Launch(Launch),
+    Launch(UnitLaunchRequest),
 }
 
 /// A unit as Cargo really starts it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Launch {
+pub(crate) struct UnitLaunchRequest {
     pub(crate) id: UnitId,
     /// The program and its arguments, with Cargo's argument file expanded.
     pub(crate) command: Vec<OsString>,
@@ -49,14 +49,14 @@ pub(crate) struct Launch {
 pub(crate) enum LaunchAnswer {
     Skip,
     /// Write these files, and then send whether that has worked. If it has not, another answer follows.
-    Restore(Restoration),
+    Restore(OutputsToRestore),
     /// Run the unit, and then send a [`UnitOutcome`]. With `None`, the unit runs unobserved, as Cargo would run it.
     Run(Option<ObserverConfig>),
 }
 
 /// What a unit runner writes and prints in place of running its unit.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Restoration {
+pub(crate) struct OutputsToRestore {
     /// The folder of the content store that holds the `files`.
     pub(crate) store: RawPath,
     /// The unit's outputs, by their paths from [`UnitId::output_folder`].
@@ -86,14 +86,14 @@ pub(crate) struct ObserverConfig {
     pub(crate) hidden: BTreeSet<OsString>,
     /// The variables that the unit gets only if it asks for them by name.
     pub(crate) by_name_only: BTreeSet<OsString>,
-    pub(crate) wrapper: Wrapper,
+    pub(crate) wrapper: RustcWrapperKind,
     /// Options that the compiler gets in addition to those from Cargo.
     pub(crate) more_options: Vec<OsString>,
 }
 
 /// The kind of `rustc-wrapper` that the user has configured.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Wrapper {
+pub(crate) enum RustcWrapperKind {
     None,
     /// A cache such as sccache. It would hide what the compiler reads, so the compiler runs without it.
     CompileCache,
@@ -133,19 +133,19 @@ pub(crate) enum PathUse {
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) trait UnitObserver: Send + Sync {
     /// Called just before Cargo builds every unit of `line`.
-    fn before_build(&self, line: &BuildLine) -> anyhow::Result<()>;
+    fn before_build(&self, line: &BuildCommandLine) -> anyhow::Result<()>;
 
     /// Called after Cargo has successfully built every unit of `line`.
-    fn after_build(&self, line: &BuildLine);
+    fn after_build(&self, line: &BuildCommandLine);
 
     /// Has the `runner` restore or run a unit that Cargo has launched, and that is not skipped.
-    fn execute(&self, launch: Launch, runner: &dyn UnitRunner) -> anyhow::Result<()>;
+    fn execute(&self, launch: UnitLaunchRequest, runner: &dyn UnitRunner) -> anyhow::Result<()>;
 }
 
 /// The tool's connection to the runner of one unit. A method fails only if the runner was killed.
 pub(crate) trait UnitRunner {
     /// Returns false if a file could not be written. The unit then still has to run.
-    fn restore(&self, restoration: Restoration) -> anyhow::Result<bool>;
+    fn restore(&self, restoration: OutputsToRestore) -> anyhow::Result<bool>;
 
     /// Returns what the unit used. `None` if it has failed, or was not observed.
     fn run(&self, config: Option<ObserverConfig>) -> anyhow::Result<Option<Observation>>;

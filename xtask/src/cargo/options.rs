@@ -53,7 +53,7 @@ pub(crate) enum Colour {
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Package selection")]
-pub(crate) struct Packages {
+pub(crate) struct PackageFlags {
     /// A package to select
     #[arg(short, long, value_name = "SPEC")]
     pub(crate) package: Vec<String>,
@@ -67,7 +67,7 @@ pub(crate) struct Packages {
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Feature selection")]
-pub(crate) struct Features {
+pub(crate) struct FeatureFlags {
     /// Features to activate, separated by spaces or commas
     #[arg(short = 'F', long)]
     pub(crate) features: Vec<String>,
@@ -81,7 +81,7 @@ pub(crate) struct Features {
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Target selection")]
-pub(crate) struct Targets {
+pub(crate) struct TargetFlags {
     /// The library
     #[arg(long)]
     pub(crate) lib: bool,
@@ -116,7 +116,7 @@ pub(crate) struct Targets {
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Compilation options")]
-pub(crate) struct Compilation {
+pub(crate) struct CompilationFlags {
     /// Build with the release profile
     #[arg(short, long, conflicts_with = "profile")]
     pub(crate) release: bool,
@@ -142,15 +142,15 @@ pub(crate) struct Compilation {
 
 /// What to build, and how.
 #[derive(Args, Clone, Debug, Default)]
-pub(crate) struct Selection {
+pub(crate) struct BuildSelection {
     #[command(flatten)]
-    pub(crate) packages: Packages,
+    pub(crate) packages: PackageFlags,
     #[command(flatten)]
-    pub(crate) targets: Targets,
+    pub(crate) targets: TargetFlags,
     #[command(flatten)]
-    pub(crate) features: Features,
+    pub(crate) features: FeatureFlags,
     #[command(flatten)]
-    pub(crate) compilation: Compilation,
+    pub(crate) compilation: CompilationFlags,
 }
 
 pub(crate) fn cpus() -> usize {
@@ -227,7 +227,7 @@ impl CommonOptions {
     }
 }
 
-impl Packages {
+impl PackageFlags {
     pub(crate) fn line(&self) -> CargoArgs {
         CargoArgs::default()
             .each("--package", &self.package)
@@ -236,7 +236,7 @@ impl Packages {
     }
 }
 
-impl Features {
+impl FeatureFlags {
     pub(crate) fn line(&self) -> CargoArgs {
         CargoArgs::default()
             .each("--features", &self.features)
@@ -245,7 +245,7 @@ impl Features {
     }
 }
 
-impl Targets {
+impl TargetFlags {
     pub(crate) fn line(&self) -> CargoArgs {
         self.programs_line().flag("--lib", self.lib).flag("--all-targets", self.all_targets).then(self.tests_line())
     }
@@ -267,7 +267,7 @@ impl Targets {
     }
 }
 
-impl Compilation {
+impl CompilationFlags {
     pub(crate) fn line(&self) -> CargoArgs {
         CargoArgs::default()
             .flag("--release", self.release)
@@ -280,7 +280,7 @@ impl Compilation {
     }
 }
 
-impl Selection {
+impl BuildSelection {
     /// The options that select packages and their features.
     pub(crate) fn scope(&self) -> CargoArgs {
         self.packages.line().then(self.features.line())

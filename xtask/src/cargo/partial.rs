@@ -16,19 +16,19 @@ use data_rules::TargetKind;
 
 use super::build::{BuildProduct, BuildScriptRun};
 use super::dep_info::DepInfoFinder;
-use super::options::{CargoArgs, Colour, CommonOptions, Selection};
+use super::options::{BuildSelection, CargoArgs, Colour, CommonOptions};
 use super::progress::ProgressFilter;
-use super::supervision::{LaunchPolicy, Supervision, UnitEvent};
+use super::supervision::{LaunchPolicy, SupervisionGuard, UnitEvent};
 use super::units::codegen;
-use super::{Artifact, Build, Cargo, Rehearsal, UnitId};
+use super::{Artifact, BuildOutputs, Cargo, Rehearsal, UnitId};
 
 /// The interceptor's exit status when it could not trace Cargo, and so did not start Cargo.
 const CARGO_SKIPPED: i32 = super::observation::SKIPPED as i32;
 
 /// The arguments of a `cargo test` command.
 #[derive(Clone)]
-pub(crate) struct TestBuild {
-    pub(crate) selection: Selection,
+pub(crate) struct CargoTestArgs {
+    pub(crate) selection: BuildSelection,
     pub(crate) doc_only: bool,
     /// The test name filter and `-- ARGS`.
     pub(crate) rest: CargoArgs,
@@ -59,7 +59,7 @@ struct RunningCargo {
     news: Receiver<BuildMessage>,
     /// How many of Cargo's two output streams are still open.
     open_streams: usize,
-    _supervision: Supervision,
+    _supervision: SupervisionGuard,
 }
 
 enum BuildMessage {
@@ -71,7 +71,7 @@ enum BuildMessage {
     Unit(UnitEvent),
 }
 
-struct OnlyAllowed {
+struct AllowListPolicy {
     allowed: BTreeSet<UnitId>,
     /// True after a real failure. All later units are then skipped, as `--keep-going` is only for getting past skips.
     has_failed: AtomicBool,
@@ -88,7 +88,7 @@ pub(crate) enum PartialBuildStatus {
     Incomplete,
 }
 
-impl LaunchPolicy for OnlyAllowed {
+impl LaunchPolicy for AllowListPolicy {
     fn allows(&self, id: Option<&UnitId>) -> bool {
         !self.has_failed.load(Ordering::Relaxed) && id.is_some_and(|id| self.allowed.contains(id))
     }
@@ -107,7 +107,7 @@ impl Cargo {
     pub(crate) fn start_partial<'a>(
         &'a self,
         rehearsal: &'a Rehearsal,
-        test: &TestBuild,
+        test: &CargoTestArgs,
         wanted: BTreeSet<usize>,
         may_run: bool,
     ) -> Result<PartialBuild<'a>> {
@@ -149,7 +149,7 @@ impl Cargo {
 }
 
 /// The `cargo build` command lines that cover the `wanted` units. `cargo test` will not do: it has no `--keep-going`.
-fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usize>) -> Vec<CargoArgs> {
+fn lines_for(rehearsal: &Rehearsal, selection: &BuildSelection, wanted: &BTreeSet<usize>) -> Vec<CargoArgs> {
     let needed: BTreeSet<_> = rehearsal.units.iter().flat_map(|unit| &unit.dependencies).collect();
     let artifacts = rehearsal.build.artifacts.iter().zip(&rehearsal.makers);
     let roots: Vec<_> = artifacts.filter(|(_, unit)| wanted.contains(unit) && !needed.contains(unit)).collect();
@@ -181,7 +181,7 @@ fn lines_for(rehearsal: &Rehearsal, selection: &Selection, wanted: &BTreeSet<usi
 impl RunningCargo {
     fn start(cargo: &Cargo, line: &CargoArgs, allowed: &BTreeSet<UnitId>) -> Result<Self> {
         let (sender, news) = mpsc::channel();
-        let policy = OnlyAllowed { allowed: allowed.clone(), has_failed: false.into(), news: sender.clone() };
+        let policy = AllowListPolicy { allowed: allowed.clone(), has_failed: false.into(), news: sender.clone() };
         let (mut command, supervision) = cargo.supervised(line, policy)?;
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = crate::util::lifetime::end_with_us(&mut command).spawn().context("cannot start Cargo")?;
@@ -294,8 +294,8 @@ impl PartialBuild<'_> {
     }
 
     /// Collects the artifacts and build script results of the `units`. Units that have not finished are left out.
-    pub(crate) fn made_by(&self, units: &BTreeSet<usize>) -> Build {
-        Build {
+    pub(crate) fn made_by(&self, units: &BTreeSet<usize>) -> BuildOutputs {
+        BuildOutputs {
             artifacts: units.iter().filter_map(|unit| self.made.get(unit)).cloned().collect(),
             scripts: units.iter().filter_map(|unit| self.scripts.get(unit)).cloned().collect(),
             digest: None,

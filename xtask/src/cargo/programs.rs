@@ -9,16 +9,16 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use data_rules::{TargetId, TargetKind};
 
-use super::options::{CargoArgs, Compilation, Selection};
-use super::{Build, BuildLine, Cargo};
+use super::options::{BuildSelection, CargoArgs, CompilationFlags};
+use super::{BuildCommandLine, BuildOutputs, Cargo};
 use crate::cas::Digest;
 use crate::files;
 
 /// Builds each program once, and stores a copy under its digest. Clones of this value share the built programs.
 #[derive(Clone)]
-pub(crate) struct Programs<'a> {
+pub(crate) struct ProgramBuilder<'a> {
     cargo: &'a Cargo,
-    compilation: Compilation,
+    compilation: CompilationFlags,
     is_quiet: bool,
     built: Rc<RefCell<HashMap<ProgramKey, BuiltProgram>>>,
 }
@@ -40,22 +40,24 @@ pub(crate) struct BuiltProgram {
 
 impl Cargo {
     /// Builds the example `name`, and puts it where `cargo test SELECTION` would if that command built examples.
-    pub(crate) fn build_example(&self, selection: &Selection, name: &str) -> Result<()> {
+    pub(crate) fn build_example(&self, selection: &BuildSelection, name: &str) -> Result<()> {
         let mut compilation = selection.compilation.clone();
         compilation.profile = compilation.profile.or_else(|| (!compilation.release).then(|| "test".to_owned()));
         let line = CargoArgs::of(&["build"]).then(selection.scope()).then(compilation.line()).each("--example", [name]);
-        let whole =
-            BuildLine { line: line.clone(), ..self.test_line(CargoArgs::default(), false, CargoArgs::default()) };
+        let whole = BuildCommandLine {
+            line: line.clone(),
+            ..self.test_line(CargoArgs::default(), false, CargoArgs::default())
+        };
         self.building_all_of(&whole, || self.build(line)).map(drop)
     }
 }
 
-impl<'a> Programs<'a> {
+impl<'a> ProgramBuilder<'a> {
     /// Programs are built with `default_profile` if the user chose neither `--profile` nor `--release`.
-    pub(crate) fn new(cargo: &'a Cargo, compilation: &Compilation, default_profile: &str) -> Self {
+    pub(crate) fn new(cargo: &'a Cargo, compilation: &CompilationFlags, default_profile: &str) -> Self {
         let profile =
             compilation.profile.clone().or_else(|| (!compilation.release).then(|| default_profile.to_owned()));
-        let compilation = Compilation { profile, target: Vec::new(), timings: false, ..compilation.clone() };
+        let compilation = CompilationFlags { profile, target: Vec::new(), timings: false, ..compilation.clone() };
         Self { cargo, compilation, is_quiet: false, built: Rc::default() }
     }
 
@@ -83,7 +85,7 @@ impl<'a> Programs<'a> {
     }
 
     /// The Cargo command line that builds the program `id`.
-    pub(crate) fn line(&self, id: &TargetId, target: Option<&str>) -> BuildLine {
+    pub(crate) fn line(&self, id: &TargetId, target: Option<&str>) -> BuildCommandLine {
         let workspace = &self.cargo.workspace;
         let toolchain = &self.cargo.toolchain;
         let aside = workspace.state_folder().join("build");
@@ -100,13 +102,13 @@ impl<'a> Programs<'a> {
             .each(if id.kind == TargetKind::Example { "--example" } else { "--bin" }, [&id.name])
             .then(self.compilation.line())
             .each("--target", target);
-        BuildLine { line, rest: CargoArgs::default(), target_dir: aside, build_dir }
+        BuildCommandLine { line, rest: CargoArgs::default(), target_dir: aside, build_dir }
     }
 
     fn build(&self, id: &TargetId, target: Option<&str>) -> Result<BuiltProgram> {
         let workspace = &self.cargo.workspace;
         let whole = self.line(id, target);
-        let BuildLine { line, target_dir: aside, build_dir, .. } = &whole;
+        let BuildCommandLine { line, target_dir: aside, build_dir, .. } = &whole;
         // Another run could put another build of the program in place before this one is copied.
         let _lock = files::lock(&aside.with_extension("lock"))?;
         let build_dir = format!("build.build-dir={}", toml_edit::Value::from(&*build_dir.to_string_lossy()));
@@ -132,7 +134,7 @@ impl<'a> Programs<'a> {
     }
 }
 
-fn companions(build: &Build) -> Vec<PathBuf> {
+fn companions(build: &BuildOutputs) -> Vec<PathBuf> {
     let libraries = build.artifacts.iter().flat_map(|artifact| artifact.shared_libraries());
     let folders = build.scripts.iter().filter(|script| script.package.is_local()).map(|script| &script.out_dir);
     libraries.chain(folders.cloned()).collect()

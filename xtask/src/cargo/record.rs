@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::environment::describes_a_package;
 use super::launcher::question;
 use super::options::CargoArgs;
-use super::stand_in::{AS_RUNNER, LOG_VARIABLE, RUSTDOC_VARIABLE, Recording};
-use super::{Build, Cargo, LIBRARY_PATH, UnitId, config, script_output};
+use super::stand_in::{AS_RUNNER, LOG_VARIABLE, RUSTDOC_VARIABLE, RecordedInvocation};
+use super::{BuildOutputs, Cargo, LIBRARY_PATH, UnitId, config, script_output};
 use crate::action::Env;
 use crate::util::temporary::TemporaryFolder;
 
@@ -39,7 +39,7 @@ impl Cargo {
         selection: CargoArgs,
         doc_only: bool,
         rest: CargoArgs,
-    ) -> Result<(Build, Vec<Invocation>)> {
+    ) -> Result<(BuildOutputs, Vec<Invocation>)> {
         let whole = self.test_line(selection.clone(), doc_only, rest.clone());
         let line = CargoArgs::of(&["test"]).then(selection);
         if doc_only {
@@ -62,7 +62,7 @@ impl Cargo {
     /// Builds what `cargo run SELECTION PROGRAM` builds, and says what it would run.
     ///
     /// `program` is a `--bin` or `--example` option. If it is empty, Cargo chooses a program or says why it cannot.
-    pub(crate) fn program(&self, selection: CargoArgs, program: CargoArgs) -> Result<(Build, Invocation)> {
+    pub(crate) fn program(&self, selection: CargoArgs, program: CargoArgs) -> Result<(BuildOutputs, Invocation)> {
         // The user sees a plain build, since `cargo run` would also say that it is running the stand-in.
         if !program.0.is_empty() {
             self.build(CargoArgs::of(&["build"]).then(selection.clone()).then(program.clone()))?;
@@ -72,12 +72,17 @@ impl Cargo {
         Ok((build, invocations.pop().context("`cargo run` ran nothing")?))
     }
 
-    fn record(&self, line: CargoArgs, rest: CargoArgs, stderr: fn() -> Stdio) -> Result<(Build, Vec<Invocation>)> {
+    fn record(
+        &self,
+        line: CargoArgs,
+        rest: CargoArgs,
+        stderr: fn() -> Stdio,
+    ) -> Result<(BuildOutputs, Vec<Invocation>)> {
         let folder = TemporaryFolder::new()?;
         let log = folder.path().join("log");
         let (own, line) = self.recording_line(line.then(self.launcher.target_dir()), rest, folder.path())?;
         let prepare = |command: &mut Command| self.have_recorded(command.stderr(stderr()), &own, &log);
-        let (printed, recordings) = Recording::all_during(&log, || self.output_of_build(&line, prepare))?;
+        let (printed, recordings) = RecordedInvocation::all_during(&log, || self.output_of_build(&line, prepare))?;
         let build = self.read_build(&printed)?;
         let invocations = self.invocations(recordings, &build)?;
         Ok((build, invocations))
@@ -108,10 +113,14 @@ impl Cargo {
         command.env(LOG_VARIABLE, log).env(RUSTDOC_VARIABLE, self.rustdoc());
     }
 
-    pub(super) fn invocations(&self, recordings: Vec<Recording>, build: &Build) -> Result<Vec<Invocation>> {
+    pub(super) fn invocations(
+        &self,
+        recordings: Vec<RecordedInvocation>,
+        build: &BuildOutputs,
+    ) -> Result<Vec<Invocation>> {
         let mut named = self.launcher.config.env_names();
         named.extend(build.scripts.iter().flat_map(|script| script.env_names.clone()));
-        let invocation = |mut recording: Recording| {
+        let invocation = |mut recording: RecordedInvocation| {
             build.forget_unit_folders(&mut recording.env);
             self.invocation(recording, &named)
         };
@@ -152,8 +161,8 @@ impl Cargo {
     }
 
     /// Turns a recording into the real command, by replacing the stand-in with the user's runner or rustdoc.
-    fn invocation(&self, recording: Recording, named: &BTreeSet<String>) -> Result<Invocation> {
-        let Recording { mut arguments, had_argfile, cwd, mut env } = recording;
+    fn invocation(&self, recording: RecordedInvocation, named: &BTreeSet<String>) -> Result<Invocation> {
+        let RecordedInvocation { mut arguments, had_argfile, cwd, mut env } = recording;
         self.keep_given(&mut env, named);
         let marker =
             arguments.iter().position(|word| word == AS_RUNNER).context("Cargo did not use the stand-in runner")?;

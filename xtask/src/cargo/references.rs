@@ -13,7 +13,7 @@ const SHORTEST: usize = 4;
 
 /// The sorted list of the values that are replaced by references when bytes are stored.
 #[derive(Clone, Default)]
-pub(super) struct ValueRedaction(Vec<Vec<u8>>);
+pub(super) struct ValuesToRedact(Vec<Vec<u8>>);
 
 /// The stored form of some bytes: what is left after the values are cut out, and where the cuts were.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +23,7 @@ struct RedactedBytes {
     cuts: Vec<(usize, usize)>,
 }
 
-impl ValueRedaction {
+impl ValuesToRedact {
     /// Returns a copy of this list with the `values` added, except those that are too short.
     pub(super) fn and(&self, values: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let mut all = self.0.clone();
@@ -46,7 +46,7 @@ impl ValueRedaction {
         postcard::to_stdvec(&stored)
     }
 
-    /// Undoes [`ValueRedaction::conceal`]. If the values have changed, the result is wrong, so the bytes need a checksum.
+    /// Undoes [`ValuesToRedact::conceal`]. If the values have changed, the result is wrong, so the bytes need a checksum.
     pub(super) fn reveal(&self, stored: &[u8]) -> Option<Vec<u8>> {
         let RedactedBytes { rest: Bytes(rest), cuts } = postcard::from_bytes(stored).ok()?;
         let mut bytes = Vec::with_capacity(rest.len());
@@ -67,10 +67,10 @@ mod tests {
 
     #[test]
     fn values_are_cut_out_and_come_back() {
-        let references = ValueRedaction::default().and(["hush", "hush-more", "a"].map(Vec::from));
+        let references = ValuesToRedact::default().and(["hush", "hush-more", "a"].map(Vec::from));
         let stored = references.conceal(b"hush a=hush-more, b=hush").unwrap();
         assert!(!["hush", "more"].iter().any(|value| String::from_utf8_lossy(&stored).contains(value)));
         assert_eq!(references.reveal(&stored).unwrap(), b"hush a=hush-more, b=hush");
-        assert_eq!(ValueRedaction::default().reveal(&stored), None);
+        assert_eq!(ValuesToRedact::default().reveal(&stored), None);
     }
 }

@@ -15,13 +15,13 @@ use serde::{Deserialize, Serialize};
 
 use super::build::BuildProduct;
 use super::launcher::question;
-use super::observation::Wrapper;
+use super::observation::RustcWrapperKind;
 use super::options::CargoArgs;
 use super::progress;
 use super::script_output::{self, RedactedScriptValues};
-use super::stand_in::{self, LINKED_UNIT, REHEARSAL, Recording};
+use super::stand_in::{self, LINKED_UNIT, REHEARSAL, RecordedInvocation};
 use super::units::{Unit, UnitId, values};
-use super::{Build, BuildLine, Cargo, Invocation};
+use super::{BuildCommandLine, BuildOutputs, Cargo, Invocation};
 use crate::cas::Digest;
 use crate::files;
 use crate::util::temporary::TemporaryFolder;
@@ -34,7 +34,7 @@ const DISPLAY_OPTIONS: [&str; 4] = ["--error-format=", "--json=", "--diagnostic-
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Rehearsal {
     /// The artifacts and build script runs that the real build would report. The artifacts have no `dep_info`.
-    pub(crate) build: Build,
+    pub(crate) build: BuildOutputs,
     pub(crate) invocations: Vec<Invocation>,
     /// All units of the build. Each unit comes after its dependencies.
     pub(crate) units: Vec<Unit>,
@@ -45,14 +45,14 @@ pub(crate) struct Rehearsal {
 }
 
 /// Pairs of paths: a temporary build folder of the rehearsal, and the real build folder that it stands for.
-struct RehearsalFolders(Vec<[String; 2]>);
+struct RehearsalPathMap(Vec<[String; 2]>);
 
 impl Cargo {
     /// The command line `cargo test SELECTION REST`, in the form that a rehearsal takes.
-    pub(crate) fn test_line(&self, selection: CargoArgs, doc_only: bool, rest: CargoArgs) -> BuildLine {
+    pub(crate) fn test_line(&self, selection: CargoArgs, doc_only: bool, rest: CargoArgs) -> BuildCommandLine {
         let target_dir = self.workspace.target_dir.clone();
         let build_dir = self.workspace.build_dir.clone();
-        BuildLine {
+        BuildCommandLine {
             line: CargoArgs::of(&["test"]).then(selection).flag("--doc", doc_only),
             rest,
             target_dir,
@@ -63,7 +63,7 @@ impl Cargo {
     /// Rehearses `given`. The `played` scripts replay their real output. `tell` gets Cargo's lock and download lines.
     pub(crate) fn rehearse(
         &self,
-        given: &BuildLine,
+        given: &BuildCommandLine,
         played: &[&UnitId],
         tell: &mut dyn FnMut(String),
     ) -> Result<Rehearsal> {
@@ -88,9 +88,14 @@ impl Cargo {
         Ok(rehearsal)
     }
 
-    fn rehearse_anew(&self, given: &BuildLine, played: &[&UnitId], tell: &mut dyn FnMut(String)) -> Result<Rehearsal> {
+    fn rehearse_anew(
+        &self,
+        given: &BuildCommandLine,
+        played: &[&UnitId],
+        tell: &mut dyn FnMut(String),
+    ) -> Result<Rehearsal> {
         let folder = TemporaryFolder::new()?;
-        let stage = RehearsalFolders::new(folder.path(), given)?;
+        let stage = RehearsalPathMap::new(folder.path(), given)?;
         let log = folder.path().join(REHEARSAL);
         let mut placeholders = RedactedScriptValues::default();
         for id in played {
@@ -111,10 +116,10 @@ impl Cargo {
         let (own, line) = self.recording_line(line, given.rest.clone(), folder.path())?;
         let mut command = self.launcher.command(&line);
         self.have_recorded(command.env_remove("RUSTC_WRAPPER"), &own, &log);
-        let (printed, mut recordings) = Recording::all_during(&log, || run(&mut command, &folder, tell))?;
+        let (printed, mut recordings) = RecordedInvocation::all_during(&log, || run(&mut command, &folder, tell))?;
 
         let mut lines = Vec::from_iter(printed.lines());
-        let mut build = Build::default();
+        let mut build = BuildOutputs::default();
         lines.sort_unstable();
         for line in lines {
             match self.read_message(&stage.real_in_json(line))? {
@@ -123,11 +128,11 @@ impl Cargo {
                 None => {}
             }
         }
-        for Recording { arguments, env, .. } in &mut recordings {
+        for RecordedInvocation { arguments, env, .. } in &mut recordings {
             arguments.iter_mut().chain(env.values_mut()).for_each(|word| placeholders.fill_in(word));
         }
         let recordings = recordings.into_iter().map(|recording| stage.real_recording(recording));
-        let (tests, steps): (Vec<_>, Vec<_>) = recordings.partition(Recording::is_of_runner);
+        let (tests, steps): (Vec<_>, Vec<_>) = recordings.partition(RecordedInvocation::is_of_runner);
         let markers = build.artifacts.iter().map(|artifact| {
             let file =
                 artifact.files.first().with_context(|| format!("the files of `{}` are not known", artifact.name))?;
@@ -140,8 +145,13 @@ impl Cargo {
     }
 
     /// Turns the recorded `steps` into units. Also returns the position of the unit for each artifact's marker.
-    fn units(&self, steps: Vec<Recording>, build: &Build, markers: Vec<PathBuf>) -> Result<(Vec<Unit>, Vec<usize>)> {
-        let ids: Vec<_> = steps.iter().filter_map(Recording::unit).collect();
+    fn units(
+        &self,
+        steps: Vec<RecordedInvocation>,
+        build: &BuildOutputs,
+        markers: Vec<PathBuf>,
+    ) -> Result<(Vec<Unit>, Vec<usize>)> {
+        let ids: Vec<_> = steps.iter().filter_map(RecordedInvocation::unit).collect();
         // Maps each path by which one unit can refer to another to the position of that other unit.
         let mut named: HashMap<&Path, usize> = ids.iter().map(|id| &*id.marker).zip(0..).collect();
         ensure!(named.len() == steps.len(), "two units write the same file");
@@ -153,10 +163,13 @@ impl Cargo {
         named.extend(ids.iter().zip(0..).filter_map(|(id, at)| Some((id.folder()?, at))));
 
         let config_names = self.launcher.config.env_names();
-        let wrapper = self.launcher.config.tool("rustc-wrapper").filter(|_| self.wrapper() == Wrapper::Other);
+        let wrapper = self.launcher.config.tool("rustc-wrapper").filter(|_| self.wrapper() == RustcWrapperKind::Other);
         let downloads = build.artifacts.iter().filter(|artifact| !artifact.package.is_local());
         let downloads: BTreeSet<_> = downloads.map(|artifact| artifact.folder.as_os_str()).collect();
-        let unit = |(at, (Recording { mut arguments, cwd, mut env, .. }, id)): (usize, (Recording, &UnitId))| {
+        let unit = |(at, (RecordedInvocation { mut arguments, cwd, mut env, .. }, id)): (
+            usize,
+            (RecordedInvocation, &UnitId),
+        )| {
             self.keep_given(&mut env, &config_names);
             build.forget_unit_folders(&mut env);
             let externs = values(&arguments, "--extern").filter_map(|value| Some(Path::new(value.split_once('=')?.1)));
@@ -189,7 +202,7 @@ impl Cargo {
         Ok((steps.into_iter().zip(&ids).enumerate().map(unit).collect::<Result<_>>()?, makers))
     }
 
-    fn other_packages(&self, build: &Build) -> BTreeMap<PathBuf, Option<Digest>> {
+    fn other_packages(&self, build: &BuildOutputs) -> BTreeMap<PathBuf, Option<Digest>> {
         let others = build.artifacts.iter().filter(|artifact| artifact.id.is_none()).map(|artifact| &artifact.folder);
         let others = others.filter(|folder| !folder.starts_with(&self.launcher.config.home));
         // A package may inherit from a workspace above it.
@@ -242,8 +255,8 @@ fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(Str
     Ok(messages.join().expect("reading does not panic")?)
 }
 
-impl RehearsalFolders {
-    fn new(folder: &Path, given: &BuildLine) -> Result<Self> {
+impl RehearsalPathMap {
+    fn new(folder: &Path, given: &BuildCommandLine) -> Result<Self> {
         let text = |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"));
         let apart = (given.build_dir != given.target_dir).then_some(("build", &given.build_dir));
         let pairs = [("target", &given.target_dir)].into_iter().chain(apart);
@@ -259,7 +272,7 @@ impl RehearsalFolders {
         self.0.iter().fold(line.to_owned(), |line, [staged, real]| line.replace(&inside(staged), &inside(real)))
     }
 
-    fn real_recording(&self, mut recording: Recording) -> Recording {
+    fn real_recording(&self, mut recording: RecordedInvocation) -> RecordedInvocation {
         for word in recording.arguments.iter_mut().chain(recording.env.values_mut()) {
             if let Some(text) = word.to_str().filter(|text| self.0.iter().any(|[staged, _]| text.contains(staged))) {
                 *word = self.real(text).into();

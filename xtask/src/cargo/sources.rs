@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::environment::steers_cargo;
-use super::{Build, Cargo, picked};
+use super::{BuildOutputs, Cargo, picked};
 use crate::action::VisibleSources;
-use crate::files::Route;
+use crate::files::PathResolution;
 
 /// Adds `paths` (absolute, or from the workspace root) to `sources`, with the links and folders that lead to them.
 pub(crate) fn add_sources(
@@ -21,7 +21,7 @@ pub(crate) fn add_sources(
         if cargo.workspace.is_built(&path) {
             continue;
         }
-        let route = Route::of(&path);
+        let route = PathResolution::of(&path);
         if route.exists() {
             sources.folders.extend(route.detours.into_iter().filter_map(inside));
             sources.paths.extend(route.links.into_iter().filter_map(|(link, _)| inside(link)));
@@ -35,7 +35,7 @@ pub(crate) fn add_sources(
 
 /// Adds to `sources` what a listing of `folder` shows: its files, and its subfolders without their contents.
 pub(crate) fn add_listing(cargo: &Cargo, sources: &mut VisibleSources, folder: &Path) {
-    let route = Route::of(folder);
+    let route = PathResolution::of(folder);
     let Some(inside) = route.end.strip_prefix(&cargo.workspace.root).ok().filter(|_| route.end.is_dir()) else {
         return;
     };
@@ -54,12 +54,12 @@ pub(crate) fn add_listing(cargo: &Cargo, sources: &mut VisibleSources, folder: &
 }
 
 /// The files that Cargo itself reads. A test that runs Cargo needs to see them.
-pub(crate) struct CargoView {
+pub(crate) struct FilesCargoReads {
     pub(crate) sources: VisibleSources,
 }
 
-impl CargoView {
-    pub(crate) fn new(cargo: &Cargo, build: &Build) -> Self {
+impl FilesCargoReads {
+    pub(crate) fn new(cargo: &Cargo, build: &BuildOutputs) -> Self {
         let workspace = &cargo.workspace;
         let mut paths: Vec<_> = cargo.lockfiles().chain([workspace.root.join("Cargo.toml")]).collect();
         paths.extend(cargo.launcher.config.named_paths());

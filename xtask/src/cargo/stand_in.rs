@@ -28,14 +28,14 @@ pub(super) const REHEARSAL: &str = "rehearsal";
 pub(super) const LINKED_UNIT: &str = "_RUNFILES_UNIT";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Recording {
+pub(super) struct RecordedInvocation {
     pub(super) arguments: Vec<OsString>,
     pub(super) had_argfile: bool,
     pub(super) cwd: PathBuf,
     pub(super) env: Env,
 }
 
-impl Recording {
+impl RecordedInvocation {
     /// Runs `work`. Returns its result, and the recordings that stand-ins sent to `log` in the meantime.
     pub(super) fn all_during<T>(log: &Path, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<Self>)> {
         let (result, received) = recordings::receive_during(log, work)?;
@@ -78,7 +78,7 @@ fn stand_in(log: &Path) -> Result<bool> {
     let whole = expand_argfile(&given);
     let had_argfile = matches!(whole, Cow::Owned(_));
     let cwd = std::env::current_dir()?;
-    let recording = Recording { arguments: whole.into_owned(), had_argfile, cwd, env: of_process() };
+    let recording = RecordedInvocation { arguments: whole.into_owned(), had_argfile, cwd, env: of_process() };
     let is_rehearsal = log.ends_with(REHEARSAL);
     match recording.unit().filter(|_| is_rehearsal) {
         Some(script) if script.is_script() => play_script(log, &script)?,
@@ -107,7 +107,7 @@ fn play_script(log: &Path, script: &UnitId) -> Result<()> {
 }
 
 /// Writes dummy outputs for a compilation, as Cargo reports only files that exist. Each holds the unit's marker path.
-fn play_compiler(Recording { arguments: command, env, .. }: &Recording, id: &UnitId) -> Result<()> {
+fn play_compiler(RecordedInvocation { arguments: command, env, .. }: &RecordedInvocation, id: &UnitId) -> Result<()> {
     let stem = id.marker.file_stem().context("a marker has a name")?.to_string_lossy();
     let file = |start: &str, ending: &str| id.marker.with_file_name(format!("{start}{stem}{ending}"));
     let mut kinds: Vec<_> = values(command, "--crate-type").collect();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::launcher::{checked, run};
 use super::observation::UnitObserver;
 use super::options::CargoArgs;
-use super::{BuildLine, Cargo, UnitId};
+use super::{BuildCommandLine, Cargo, UnitId};
 
 /// An event of an observed build that the interceptor or a unit runner reports, apart from Cargo's own output.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -40,7 +40,7 @@ impl LaunchPolicy for RunAll {
 
 /// A guard for an observed build. The tool answers unit runners until this guard is dropped.
 #[derive(Default)]
-pub(super) struct Supervision {
+pub(super) struct SupervisionGuard {
     #[cfg(target_os = "linux")]
     listener: Option<std::os::unix::net::UnixListener>,
 }
@@ -56,7 +56,7 @@ impl Cargo {
     }
 
     /// Calls `build`, which has Cargo build all of `line`, and tells the observer before and after.
-    pub(super) fn building_all_of<T>(&self, line: &BuildLine, build: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn building_all_of<T>(&self, line: &BuildCommandLine, build: impl FnOnce() -> Result<T>) -> Result<T> {
         let observer = self.observer();
         observer.iter().try_for_each(|observer| observer.before_build(line))?;
         build().inspect(|_| observer.iter().for_each(|observer| observer.after_build(line)))
@@ -71,7 +71,11 @@ impl Cargo {
     }
 
     /// Prepares the build command `cargo LINE`. The `policy` applies only if the build can be observed.
-    pub(super) fn supervised(&self, line: &CargoArgs, policy: impl LaunchPolicy) -> Result<(Command, Supervision)> {
+    pub(super) fn supervised(
+        &self,
+        line: &CargoArgs,
+        policy: impl LaunchPolicy,
+    ) -> Result<(Command, SupervisionGuard)> {
         let (mut command, supervision) = self.intercepted(self.launcher.command(line), policy)?;
         command.stdin(std::process::Stdio::null());
         Ok((command, supervision))
@@ -79,7 +83,7 @@ impl Cargo {
 
     /// Puts the interceptor in front of a `plain` Cargo command, if builds are observed.
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-    pub(super) fn intercepted(&self, plain: Command, policy: impl LaunchPolicy) -> Result<(Command, Supervision)> {
+    pub(super) fn intercepted(&self, plain: Command, policy: impl LaunchPolicy) -> Result<(Command, SupervisionGuard)> {
         #[cfg(target_os = "linux")]
         if let Some(observer) = self.observer() {
             let (listener, name) = crate::util::own_socket::listen()?;
@@ -88,9 +92,9 @@ impl Cargo {
             let mut command = Command::new("/proc/self/exe");
             command.args([super::observation::AS_INTERCEPTOR, &name]).arg(plain.get_program()).args(plain.get_args());
             command.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
-            return Ok((command, Supervision { listener: Some(listener) }));
+            return Ok((command, SupervisionGuard { listener: Some(listener) }));
         }
-        Ok((plain, Supervision::default()))
+        Ok((plain, SupervisionGuard::default()))
     }
 }
 
@@ -99,9 +103,9 @@ mod server {
     use std::ffi::OsStr;
     use std::os::unix::net::{UnixListener, UnixStream};
 
-    use super::{Arc, LaunchPolicy, Result, Supervision, UnitEvent, UnitObserver};
+    use super::{Arc, LaunchPolicy, Result, SupervisionGuard, UnitEvent, UnitObserver};
     use crate::cargo::observation::{
-        LaunchAnswer, Observation, ObserverConfig, Restoration, RunnerRequest, UnitOutcome, UnitRunner,
+        LaunchAnswer, Observation, ObserverConfig, OutputsToRestore, RunnerRequest, UnitOutcome, UnitRunner,
     };
     use crate::util::{frame, own_socket};
 
@@ -142,7 +146,7 @@ mod server {
     }
 
     impl UnitRunner for ConnectedRunner<'_> {
-        fn restore(&self, restoration: Restoration) -> Result<bool> {
+        fn restore(&self, restoration: OutputsToRestore) -> Result<bool> {
             frame::send(self.connection, &LaunchAnswer::Restore(restoration))?;
             frame::receive(self.connection)
         }
@@ -158,7 +162,7 @@ mod server {
         }
     }
 
-    impl Drop for Supervision {
+    impl Drop for SupervisionGuard {
         fn drop(&mut self) {
             // This ends the thread that accepts clients.
             let _ = self.listener.as_ref().map(|listener| rustix::net::shutdown(listener, rustix::net::Shutdown::Both));

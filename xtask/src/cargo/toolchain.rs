@@ -9,7 +9,7 @@ use cargo_platform::Cfg;
 use data_rules::Platform;
 
 use super::launcher::{output_of, question};
-use super::memo::Memo;
+use super::memo::CargoQueryCache;
 use super::options::CargoArgs;
 use super::{Launcher, find_program};
 use crate::cas::{Digest, Hasher};
@@ -24,7 +24,7 @@ pub(crate) struct Toolchain {
 }
 
 impl Toolchain {
-    pub(super) fn ask(launcher: &Launcher, targets: &[String], memo: &Memo) -> Result<Self> {
+    pub(super) fn ask(launcher: &Launcher, targets: &[String], memo: &CargoQueryCache) -> Result<Self> {
         let rustc = launcher.config.tool("rustc").unwrap_or_else(|| "rustc".into());
         let targets = if targets.is_empty() { launcher.config.targets() } else { targets.to_vec() };
         let identity = identity(launcher, &rustc).filter(|_| !targets.iter().any(|target| target.ends_with(".json")));

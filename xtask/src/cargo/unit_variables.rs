@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
-use super::observation::{ObserverConfig, Wrapper};
+use super::observation::{ObserverConfig, RustcWrapperKind};
 use super::{Cargo, Unit};
-use crate::files::Route;
+use crate::files::PathResolution;
 
 /// In `hidden-from-builds`, this stands for [`OF_JOBS`].
 const CI_LIST: &str = "@ci";
@@ -33,7 +33,7 @@ const OF_JOBS: &str = "\
 const COMPILE_CACHES: [&str; 5] = ["sccache", "kache", "mbx", "cachepot", "buildcache"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Visibility {
+pub(crate) enum VariableVisibility {
     /// The variable is in the unit's environment.
     Listed,
     /// The unit gets the variable if it calls `getenv`. A listing of the environment omits it, and no shell has it.
@@ -48,48 +48,48 @@ impl Cargo {
         self.hidden_from_builds = Vec::from_iter(patterns.iter().map(expand)).join(" ");
     }
 
-    pub(crate) fn visibility(&self, name: &OsStr, unit: &Unit) -> Visibility {
+    pub(crate) fn visibility(&self, name: &OsStr, unit: &Unit) -> VariableVisibility {
         let is_from_cargo = name == "PATH" || unit.env.contains_key(name);
         if is_from_cargo && name != "NUM_JOBS" {
-            Visibility::Listed
-        } else if name == "RUSTC_WRAPPER" && self.wrapper() == Wrapper::CompileCache {
+            VariableVisibility::Listed
+        } else if name == "RUSTC_WRAPPER" && self.wrapper() == RustcWrapperKind::CompileCache {
             // The `cc` crate would put the cache in front of the C compiler too.
-            Visibility::Hidden
+            VariableVisibility::Hidden
         } else if !is_from_cargo && is_among(name, &self.hidden_from_builds) {
-            Visibility::Hidden
+            VariableVisibility::Hidden
         } else if tells_how_we_started(name) || (unit.is_downloaded && is_among(name, OF_JOBS)) {
-            Visibility::ByNameOnly
+            VariableVisibility::ByNameOnly
         } else {
-            Visibility::Listed
+            VariableVisibility::Listed
         }
     }
 
     /// The names of the variables that are set for `unit` and have this `visibility`.
-    pub(crate) fn variables_of(&self, unit: &Unit, visibility: Visibility) -> BTreeSet<OsString> {
+    pub(crate) fn variables_of(&self, unit: &Unit, visibility: VariableVisibility) -> BTreeSet<OsString> {
         let names = self.launcher.env.keys().chain(unit.env.keys());
         names.filter(|name| self.visibility(name, unit) == visibility).cloned().collect()
     }
 
     pub(crate) fn observer_config(&self, unit: &Unit) -> ObserverConfig {
-        let mut hidden = self.variables_of(unit, Visibility::Hidden);
+        let mut hidden = self.variables_of(unit, VariableVisibility::Hidden);
         // Cargo sets `RUSTC_WRAPPER` for a build script even if only the configuration names the wrapper.
-        hidden.extend((self.wrapper() == Wrapper::CompileCache).then(|| "RUSTC_WRAPPER".into()));
+        hidden.extend((self.wrapper() == RustcWrapperKind::CompileCache).then(|| "RUSTC_WRAPPER".into()));
         ObserverConfig {
             workspace: self.workspace.root.clone(),
-            build_folders: self.workspace.build_folders().map(|folder| Route::of(folder).end).collect(),
-            by_name_only: self.variables_of(unit, Visibility::ByNameOnly),
+            build_folders: self.workspace.build_folders().map(|folder| PathResolution::of(folder).end).collect(),
+            by_name_only: self.variables_of(unit, VariableVisibility::ByNameOnly),
             hidden,
             wrapper: self.wrapper_of(unit),
             more_options: Vec::new(),
         }
     }
 
-    pub(super) fn wrapper(&self) -> Wrapper {
+    pub(super) fn wrapper(&self) -> RustcWrapperKind {
         let program = self.launcher.config.tool("rustc-wrapper").unwrap_or_default();
         match program.file_stem() {
-            None => Wrapper::None,
-            Some(name) if COMPILE_CACHES.iter().any(|cache| name == *cache) => Wrapper::CompileCache,
-            Some(_) => Wrapper::Other,
+            None => RustcWrapperKind::None,
+            Some(name) if COMPILE_CACHES.iter().any(|cache| name == *cache) => RustcWrapperKind::CompileCache,
+            Some(_) => RustcWrapperKind::Other,
         }
     }
 }

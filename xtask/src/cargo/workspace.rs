@@ -10,7 +10,7 @@ use data_rules::{Layout, TargetId, TargetKind};
 
 use super::Launcher;
 use crate::cas::{ContentStore, Digest, Hasher};
-use crate::files::Route;
+use crate::files::PathResolution;
 
 pub(crate) struct Workspace {
     /// The workspace's root folder, with all symlinks resolved.
@@ -67,7 +67,7 @@ impl Workspace {
             digest.bytes(std::fs::read(manifest).with_context(|| format!("cannot read {}", manifest.display()))?);
         }
         Ok(Self {
-            root: Route::of(&root_as_given).end,
+            root: PathResolution::of(&root_as_given).end,
             build_dir: metadata.build_directory.map_or_else(|| target_dir.clone(), Into::into),
             digest: digest.finish(),
             lease: OnceLock::new(),

@@ -13,5 +13,5 @@ pub(crate) fn cache_folder() -> Result<PathBuf> {
         Some(path) => std::path::absolute(path)?,
         None => etcetera::choose_base_strategy().context(NO_FOLDER)?.cache_dir().join("cargo-runfiles"),
     };
-    Ok(crate::files::Route::of(&path).end)
+    Ok(crate::files::PathResolution::of(&path).end)
 }

@@ -8,6 +8,6 @@ mod store;
 
 pub(crate) use digest::{Digest, Hasher, OWN_CODE};
 pub(crate) use location::cache_folder;
-pub(crate) use saved::{SavedFile, SavedOutputs, StoredContent};
+pub(crate) use saved::{SavedFile, SavedOutputs, StoredContentRef};
 pub(crate) use sealed::{Bytes, seal, unseal};
-pub(crate) use store::{Blob, ContentStore, room_for};
+pub(crate) use store::{BlobId, ContentStore, room_for};

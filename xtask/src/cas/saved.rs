@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, ContentStore};
+use super::{BlobId, ContentStore};
 use crate::files::{self, RawPath};
 
 /// The files that a run left, by their paths from its outputs folder. A folder comes before its contents.
@@ -16,22 +16,22 @@ pub(crate) struct SavedOutputs(pub(crate) Vec<(RawPath, SavedFile)>);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum SavedFile {
-    File { content: StoredContent, is_executable: bool },
+    File { content: StoredContentRef, is_executable: bool },
     Link(RawPath),
     Folder,
 }
 
 /// What a run printed or wrote to one file, as the content store holds it: perhaps with private values taken out.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct StoredContent {
-    pub(crate) blob: Blob,
+pub(crate) struct StoredContentRef {
+    pub(crate) blob: BlobId,
     /// If true, the blob is a sequence of pieces. A piece is a length, that many bytes of content, and the position of
-    /// the value that follows them or [`StoredContent::NO_VALUE`]. Both numbers take four bytes, little-endian.
+    /// the value that follows them or [`StoredContentRef::NO_VALUE`]. Both numbers take four bytes, little-endian.
     pub(crate) has_references: bool,
 }
 
 impl SavedOutputs {
-    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = BlobId> {
         self.0.iter().filter_map(|(_, file)| match file {
             SavedFile::File { content, .. } => Some(content.blob),
             _ => None,
@@ -66,7 +66,7 @@ impl SavedOutputs {
     }
 }
 
-impl StoredContent {
+impl StoredContentRef {
     /// Stands in place of a value's position after a piece of content that no value follows.
     pub(crate) const NO_VALUE: u32 = u32::MAX;
 

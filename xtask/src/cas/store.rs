@@ -25,12 +25,12 @@ pub(crate) struct ContentStore {
 
 /// Identifies a piece of content by its digest and size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Blob {
+pub(crate) struct BlobId {
     pub(crate) digest: Digest,
     pub(crate) size: u64,
 }
 
-impl Blob {
+impl BlobId {
     /// Computes the digest and size of all of `content`, from its start.
     pub(crate) fn read(mut content: impl Read + Seek) -> io::Result<Self> {
         content.rewind()?;
@@ -44,35 +44,35 @@ impl ContentStore {
     }
 
     /// Opens the content of `blob`, and marks it as recently used if allowed. `None` if it is missing or damaged.
-    pub(crate) fn blob(&self, blob: Blob) -> Option<File> {
+    pub(crate) fn blob(&self, blob: BlobId) -> Option<File> {
         let mut file = File::open(self.place_of(blob.digest)).ok()?;
         let _ = file.set_modified(SystemTime::now());
-        (Blob::read(&mut file).ok()? == blob && file.rewind().is_ok()).then_some(file)
+        (BlobId::read(&mut file).ok()? == blob && file.rewind().is_ok()).then_some(file)
     }
 
-    pub(crate) fn put_blob(&self, mut content: impl Read + Seek) -> Result<Blob> {
-        let blob = Blob::read(&mut content)?;
+    pub(crate) fn put_blob(&self, mut content: impl Read + Seek) -> Result<BlobId> {
+        let blob = BlobId::read(&mut content)?;
         self.put_if_missing(blob, content).map(|()| blob)
     }
 
     /// Like [`ContentStore::put_as`], but only marks the blob as used if the store already has it intact.
-    pub(crate) fn put_if_missing(&self, blob: Blob, content: impl Read + Seek) -> Result<()> {
+    pub(crate) fn put_if_missing(&self, blob: BlobId, content: impl Read + Seek) -> Result<()> {
         if self.blob(blob).is_some() { Ok(()) } else { self.put_as(blob, content) }
     }
 
     /// Stores the `content` that `blob` was read from.
-    pub(crate) fn put_as(&self, blob: Blob, content: impl Read + Seek) -> Result<()> {
+    pub(crate) fn put_as(&self, blob: BlobId, content: impl Read + Seek) -> Result<()> {
         self.written.fetch_add(room_for(blob.size), Ordering::Relaxed);
         write(&self.place_of(blob.digest), content, None)
     }
 
-    pub(crate) fn value<T: DeserializeOwned>(&self, blob: Blob) -> Option<T> {
+    pub(crate) fn value<T: DeserializeOwned>(&self, blob: BlobId) -> Option<T> {
         let mut bytes = Vec::new();
         self.blob(blob)?.read_to_end(&mut bytes).ok()?;
         postcard::from_bytes(&bytes).ok()
     }
 
-    pub(crate) fn put_value(&self, value: &impl Serialize) -> Result<Blob> {
+    pub(crate) fn put_value(&self, value: &impl Serialize) -> Result<BlobId> {
         self.put_blob(io::Cursor::new(postcard::to_stdvec(value)?))
     }
 
@@ -83,7 +83,7 @@ impl ContentStore {
         mut content: impl Read + Seek,
         permissions: Option<Permissions>,
     ) -> Result<PathBuf> {
-        let digest = Blob::read(&mut content)?.digest;
+        let digest = BlobId::read(&mut content)?.digest;
         let place = self.named(digest, name)?;
         // An unsandboxed run may have changed the file through its runfiles link. Programs are too large to check.
         let is_intact =

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use data_rules::Encoding;
+use data_rules::ProtobufEncoding;
 
 use crate::cargo::Cargo;
 use crate::cargo::options::CommonOptions;
@@ -41,9 +41,9 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         None => stamp::of_workspace(&Cargo::open(&options.common, &[])?.workspace, |text| report::warning(&text))?,
     };
     let encoding = match options.format {
-        Format::Text => Encoding::Text,
-        Format::Json => Encoding::Json,
-        Format::Binary => Encoding::Binary,
+        Format::Text => ProtobufEncoding::Text,
+        Format::Json => ProtobufEncoding::Json,
+        Format::Binary => ProtobufEncoding::Binary,
     };
     report::data(stamp::render(&info, encoding));
     Ok(Exit::Passed)

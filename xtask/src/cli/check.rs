@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use clap::Args;
-use data_rules::{Role, TargetId, TargetKind};
+use data_rules::{TargetId, TargetKind, TargetRole};
 
 use super::open::open;
 use crate::adopt::packaged;
-use crate::cargo::options::{CargoArgs, CommonOptions, Features};
+use crate::cargo::options::{CargoArgs, CommonOptions, FeatureFlags};
 use crate::error::Exit;
 use crate::plan::{Resolver, for_all};
 use crate::report::{self, Format};
@@ -25,7 +25,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     #[command(flatten)]
-    features: Features,
+    features: FeatureFlags,
     #[command(flatten)]
     common: CommonOptions,
 }
@@ -43,7 +43,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     }
     // Some faults, such as two values for one key, show only when a target's tables are put together.
     let resolver =
-        Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]).then(options.features.line()), Role::Test);
+        Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]).then(options.features.line()), TargetRole::Test);
     let uses = cargo.workspace.targets().flat_map(|id| roles(id).iter().map(move |role| (id, *role)));
     for_all(uses, |(id, role)| resolver.resolve(id, role, platform).map(drop))?;
     if !options.common.quiet {
@@ -54,6 +54,10 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 }
 
 /// The roles in which the target `id` can be built: as a test, and for a binary or example also as a program.
-fn roles(id: &TargetId) -> &'static [Role] {
-    if matches!(id.kind, TargetKind::Bin | TargetKind::Example) { &[Role::Program, Role::Test] } else { &[Role::Test] }
+fn roles(id: &TargetId) -> &'static [TargetRole] {
+    if matches!(id.kind, TargetKind::Bin | TargetKind::Example) {
+        &[TargetRole::Program, TargetRole::Test]
+    } else {
+        &[TargetRole::Test]
+    }
 }

@@ -6,7 +6,7 @@ use data_rules::Archive;
 
 use super::open::open;
 use crate::cargo::options::CommonOptions;
-use crate::error::{Exit, Usage, did_you_mean};
+use crate::error::{Exit, UsageError, did_you_mean};
 use crate::inputs::fetch::Fetcher;
 use crate::report;
 use crate::session::Session;
@@ -47,7 +47,7 @@ pub(super) fn named<'a>(declared: &'a [Archive], name: &str) -> Result<&'a Archi
     let bare = name.strip_prefix('@').unwrap_or(name);
     let Some(archive) = declared.iter().find(|archive| archive.name == bare) else {
         let hint = did_you_mean(bare, declared.iter().map(|archive| archive.name.clone()));
-        bail!(Usage(format!("the workspace has no archive `{bare}` for this platform{hint}")));
+        bail!(UsageError(format!("the workspace has no archive `{bare}` for this platform{hint}")));
     };
     Ok(archive)
 }

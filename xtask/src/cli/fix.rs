@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use data_rules::{Role, Rules, TargetId};
+use data_rules::{Rules, TargetId, TargetRole};
 
 use super::open::open_with;
 use super::test::{EachTest, duration};
 use crate::action::TestOrGenruleId;
 use crate::adopt::fix::{self, FixRounds, Proposal};
-use crate::cargo::options::{CargoArgs, CommonOptions, Selection, cpus};
-use crate::cargo::{Cargo, Programs};
+use crate::cargo::options::{BuildSelection, CargoArgs, CommonOptions, cpus};
+use crate::cargo::{Cargo, ProgramBuilder};
 use crate::error::Exit;
 use crate::files;
 use crate::plan::{self, Resolver};
@@ -41,7 +41,7 @@ pub(crate) struct Options {
     #[arg(long)]
     doc: bool,
     #[command(flatten)]
-    selection: Selection,
+    selection: BuildSelection,
     #[command(flatten)]
     common: CommonOptions,
 }
@@ -66,9 +66,10 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let why = executors.sandbox.fallback.as_deref().unwrap_or_default();
     ensure!(executors.sandbox.backend != Backend::None, "`fix` needs a sandbox to see what tests use\n{why}");
 
-    let programs = Programs::new(cargo, compilation, "test").quiet();
+    let programs = ProgramBuilder::new(cargo, compilation, "test").quiet();
     let plan = &mut |rules: &Rules| {
-        let mut planner = session.planner(Resolver::new(cargo, rules, selection.scope(), Role::Test), programs.clone());
+        let mut planner =
+            session.planner(Resolver::new(cargo, rules, selection.scope(), TargetRole::Test), programs.clone());
         planner.overrides.env.clone_from(&options.each.test_env);
         planner.overrides.timeout = options.timeout;
         session.plan(&mut planner, &build, &tests, report)

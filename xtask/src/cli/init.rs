@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 
-use crate::adopt::init::{self, InitRequest, Source, Stamp};
+use crate::adopt::init::{self, BuildInfoFeature, DependencySource, InitRequest};
 use crate::cargo::options::CommonOptions;
 use crate::error::Exit;
 use crate::report;
@@ -37,11 +37,11 @@ pub(crate) struct Options {
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     report::use_colour(options.common.color);
-    let source = options.git.clone().map(Source::Git).or(options.path.clone().map(Source::Path));
+    let source = options.git.clone().map(DependencySource::Git).or(options.path.clone().map(DependencySource::Path));
     let request = InitRequest {
         xtask_crate: source.as_ref().filter(|_| options.xtask_crate),
         stamped: options.build_info.iter().filter_map(|name| Some((name.as_str(), source.as_ref()?))).collect(),
-        stamp: if options.stamp_lite { Stamp::Lite } else { Stamp::Full },
+        stamp: if options.stamp_lite { BuildInfoFeature::Lite } else { BuildInfoFeature::Full },
     };
     report::init::done(&init::set_up(&request, &options.common)?, options.common.quiet);
     Ok(Exit::Passed)

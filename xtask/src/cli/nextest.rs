@@ -5,10 +5,10 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 use clap::Args;
-use data_rules::Role;
+use data_rules::TargetRole;
 
 use super::open::open;
-use crate::cargo::Programs;
+use crate::cargo::ProgramBuilder;
 use crate::cargo::options::CargoArgs;
 use crate::error::Exit;
 use crate::nextest::{self, Arguments};
@@ -56,8 +56,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let build = Arc::new(build);
     let tests = plan::identify(&build, invocations)?;
     session.start_after(&build)?;
-    let programs = Programs::new(&session.cargo, compilation, "test");
-    let mut planner = session.planner(session.resolver(selection.scope(), Role::Test), programs);
+    let programs = ProgramBuilder::new(&session.cargo, compilation, "test");
+    let mut planner = session.planner(session.resolver(selection.scope(), TargetRole::Test), programs);
     planner.overrides.env.clone_from(&known.test_env);
     // The session can finish before the tests run, because only genrules are cached under nextest.
     let tasks = session.finish(session.plan(&mut planner, &build, &tests, report), report)?;

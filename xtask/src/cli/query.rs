@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
-use data_rules::{Reason, Resolved, Role, TargetId, TargetKind};
+use data_rules::{DataProvenance, ResolvedDeclarations, TargetId, TargetKind, TargetRole};
 
 use super::open::open;
 use crate::action::TestOrGenruleId;
 use crate::cargo::Cargo;
-use crate::cargo::options::{CargoArgs, CommonOptions, Features};
-use crate::error::{Exit, Usage, did_you_mean};
-use crate::files::Route;
+use crate::cargo::options::{CargoArgs, CommonOptions, FeatureFlags};
+use crate::error::{Exit, UsageError, did_you_mean};
+use crate::files::PathResolution;
 use crate::inputs::fetch::{ArchiveStore, Fetcher};
-use crate::plan::{Dependencies, Resolver, for_all};
+use crate::plan::{DependencyDataCache, Resolver, for_all};
 use crate::report;
 use crate::session::Session;
 
@@ -28,31 +28,31 @@ pub(crate) enum Question {
         #[arg(long)]
         tests: bool,
         #[command(flatten)]
-        scope: Scope,
+        scope: QueryOptions,
     },
     /// List the targets and genrules that get a file, or anything in a folder
     Users {
         /// From the working directory, or else from the workspace root
         path: PathBuf,
         #[command(flatten)]
-        scope: Scope,
+        scope: QueryOptions,
     },
     /// List the declared archives, or the members of one
     Archives {
         /// The archive whose members to list, one a line
         name: Option<String>,
         #[command(flatten)]
-        scope: Scope,
+        scope: QueryOptions,
     },
 }
 
 #[derive(Args)]
-pub(crate) struct Scope {
+pub(crate) struct QueryOptions {
     /// Answer for this target triple
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     #[command(flatten)]
-    features: Features,
+    features: FeatureFlags,
     #[command(flatten)]
     common: CommonOptions,
 }
@@ -65,9 +65,9 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
         Question::Data { id, tests, .. } => {
             let id = target_named(cargo, id)?;
             let is_program = matches!(id.kind, TargetKind::Bin | TargetKind::Example) && !tests;
-            let role = if is_program { Role::Program } else { Role::Test };
+            let role = if is_program { TargetRole::Program } else { TargetRole::Test };
             // An example is built with dev-dependencies, which can turn optional dependencies on.
-            let built_as = if id.kind == TargetKind::Example { Role::Test } else { role };
+            let built_as = if id.kind == TargetKind::Example { TargetRole::Test } else { role };
             let line = cargo.package_line(&id.package).then(scope.features.line());
             let resolver = Resolver::new(cargo, rules, line.clone(), built_as);
             let resolved = resolver.resolve(id, role, platform)?;
@@ -82,16 +82,20 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
                 );
                 cargo.rehearse(&line, &[], &mut drop).context("cannot learn where the dependencies are")?;
             }
-            report::query::data(&resolved, &Dependencies::default().with_data(cargo, &linked, platform));
+            report::query::data(&resolved, &DependencyDataCache::default().with_data(cargo, &linked, platform));
         }
         Question::Users { path, .. } => {
             let path = from_root(&cargo.workspace.root, path)?;
-            let resolver =
-                Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]).then(scope.features.line()), Role::Test);
+            let resolver = Resolver::new(
+                cargo,
+                rules,
+                CargoArgs::of(&["--workspace"]).then(scope.features.line()),
+                TargetRole::Test,
+            );
             let targets = cargo.workspace.targets().cloned().map(TestOrGenruleId::Test);
             let mut users = for_all(targets.chain(rules.genrules().cloned().map(TestOrGenruleId::Genrule)), |user| {
                 let resolved = match &user {
-                    TestOrGenruleId::Test(id) => resolver.resolve(id, Role::Test, platform)?,
+                    TestOrGenruleId::Test(id) => resolver.resolve(id, TargetRole::Test, platform)?,
                     TestOrGenruleId::Genrule(id) => resolver.genrule(id)?.inputs,
                 };
                 Ok((user, reasons_for(&path, resolved)))
@@ -113,24 +117,25 @@ pub(super) fn run(question: &Question) -> Result<Exit> {
     Ok(Exit::Passed)
 }
 
-pub(super) fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, Usage> {
+pub(super) fn target_named<'a>(cargo: &'a Cargo, name: &str) -> Result<&'a TargetId, UsageError> {
     cargo.workspace.target_named(name).ok_or_else(|| {
         let hint = did_you_mean(name, cargo.workspace.targets().map(ToString::to_string));
-        Usage(format!("the workspace has no target `{name}`{hint}"))
+        UsageError(format!("the workspace has no target `{name}`{hint}"))
     })
 }
 
 fn from_root(root: &Path, path: &Path) -> Result<PathBuf> {
-    let routes =
-        [std::path::absolute(path)?, root.join(path)].map(|path| Route::with(&path, false, crate::files::Step::at));
+    let routes = [std::path::absolute(path)?, root.join(path)]
+        .map(|path| PathResolution::with(&path, false, crate::files::PathComponentKind::at));
     match routes.iter().filter(|route| route.exists()).find_map(|route| route.end.strip_prefix(root).ok()) {
         Some(relative) => Ok(relative.to_owned()),
-        None => bail!(Usage(format!("{} is not a file or folder in the workspace", path.display()))),
+        None => bail!(UsageError(format!("{} is not a file or folder in the workspace", path.display()))),
     }
 }
 
-fn reasons_for(path: &Path, resolved: Resolved) -> Vec<Reason> {
+fn reasons_for(path: &Path, resolved: ResolvedDeclarations) -> Vec<DataProvenance> {
     let is_root = path.as_os_str().is_empty();
-    let gives = |reason: &Reason| is_root || (reason.files.get(path).is_some() && resolved.files.get(path).is_some());
+    let gives =
+        |reason: &DataProvenance| is_root || (reason.files.get(path).is_some() && resolved.files.get(path).is_some());
     resolved.reasons.iter().filter(|reason| gives(reason)).cloned().collect()
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use data_rules::Role;
+use data_rules::TargetRole;
 
 use super::open::open;
-use crate::cargo::Programs;
-use crate::cargo::options::{CargoArgs, CommonOptions, Compilation, Features};
-use crate::error::{Exit, Usage};
+use crate::cargo::ProgramBuilder;
+use crate::cargo::options::{CargoArgs, CommonOptions, CompilationFlags, FeatureFlags};
+use crate::error::{Exit, UsageError};
 use crate::inputs::stage;
 use crate::plan::runfiles_variables;
 use crate::reapi;
@@ -35,9 +35,9 @@ pub(crate) struct Options {
     #[arg(long, value_name = "NAME", conflicts_with = "bin")]
     example: Option<String>,
     #[command(flatten)]
-    features: Features,
+    features: FeatureFlags,
     #[command(flatten)]
-    compilation: Compilation,
+    compilation: CompilationFlags,
     #[command(flatten)]
     common: CommonOptions,
     #[command(flatten)]
@@ -57,17 +57,17 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let executable = invocation.executable.context("`cargo run` named no executable")?;
     let artifact = build.artifacts.iter().find(|artifact| artifact.executable.as_ref() == Some(&executable));
     let (id, target) = (artifact.and_then(|artifact| Some((artifact.id.as_ref()?, artifact.target.as_deref()))))
-        .ok_or_else(|| Usage("the program is not in a member of the workspace".to_owned()))?;
+        .ok_or_else(|| UsageError("the program is not in a member of the workspace".to_owned()))?;
 
     // An example is built with dev-dependencies, which can turn optional dependencies on.
-    let built_as = if options.example.is_some() { Role::Test } else { Role::Program };
+    let built_as = if options.example.is_some() { TargetRole::Test } else { TargetRole::Program };
     let mut planner =
-        session.planner(session.resolver(scope, built_as), Programs::new(cargo, &options.compilation, "dev"));
+        session.planner(session.resolver(scope, built_as), ProgramBuilder::new(cargo, &options.compilation, "dev"));
     let mut reporter = Reporter::aside(&options.common);
     let report = &mut |event| reporter.report(event);
-    let needed = planner.needs(id, Role::Program, target)?;
+    let needed = planner.needs(id, TargetRole::Program, target)?;
     session.finish(session.generate(&mut planner, &build, needed, report), report)?;
-    let inputs = planner.inputs(id, Role::Program, target)?;
+    let inputs = planner.inputs(id, TargetRole::Program, target)?;
     let mut command = Command::new(&invocation.command[0]);
     command.args(&invocation.command[1..]).args(&options.args).env_clear();
     command.envs(cargo.launcher.inherited()).envs(&invocation.env).envs(runfiles_variables(&inputs, &executable));

@@ -12,9 +12,9 @@ use super::query::target_named;
 use super::test::EachTest;
 use crate::action::{Termination, TestOrGenruleId};
 use crate::cargo::find_program;
-use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
-use crate::error::{Exit, Usage};
-use crate::plan::{Overrides, TargetFilter, Wrapper};
+use crate::cargo::options::{BuildSelection, CargoArgs, CommonOptions};
+use crate::error::{Exit, UsageError};
+use crate::plan::{Overrides, TargetFilter, TestCommandWrapper};
 use crate::report::{self, Reporter};
 use crate::session::{ExecutionOptions, TestRequest};
 use crate::util::streams::Streams;
@@ -28,15 +28,15 @@ pub(crate) struct Options {
     #[command(flatten)]
     each: EachTest,
     #[command(flatten)]
-    selection: Selection,
+    selection: BuildSelection,
     #[command(flatten)]
     common: CommonOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Exit> {
     let Options { each, selection, common, .. } = options;
-    ensure!(cfg!(target_os = "linux"), Usage("`shell` needs Linux, as the sandbox does".to_owned()));
-    ensure!(selection.compilation.target.len() <= 1, Usage("`shell` takes one --target".to_owned()));
+    ensure!(cfg!(target_os = "linux"), UsageError("`shell` needs Linux, as the sandbox does".to_owned()));
+    ensure!(selection.compilation.target.len() <= 1, UsageError("`shell` takes one --target".to_owned()));
     let execution = ExecutionOptions {
         sandbox: each.sandbox,
         is_wrapped: true,
@@ -50,7 +50,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let user = &cargo.launcher.env;
     let wanted = TargetFilter { ids: vec![target_named(&cargo, &options.id)?.clone()], filter: None };
     let shell = user.get(OsStr::new("SHELL")).and_then(|name| find_program(user, Path::new(name)));
-    let wrapper = Some(Wrapper::Shell(shell.unwrap_or_else(|| PathBuf::from("/bin/sh"))));
+    let wrapper = Some(TestCommandWrapper::Shell(shell.unwrap_or_else(|| PathBuf::from("/bin/sh"))));
     let request = TestRequest {
         selection: wanted.widen(&cargo.workspace, selection),
         doc_only: false,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use data_rules::{Role, TargetId, TargetKind};
+use data_rules::{TargetId, TargetKind, TargetRole};
 
 use super::open::open;
 use crate::action::Runfiles;
-use crate::cargo::Programs;
-use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
-use crate::error::{Exit, Usage};
+use crate::cargo::ProgramBuilder;
+use crate::cargo::options::{BuildSelection, CargoArgs, CommonOptions};
+use crate::error::{Exit, UsageError};
 use crate::inputs::stage;
 use crate::plan::for_all;
 use crate::reapi;
@@ -29,14 +29,14 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     message_format: Format,
     #[command(flatten)]
-    selection: Selection,
+    selection: BuildSelection,
     #[command(flatten)]
     common: CommonOptions,
     #[command(flatten)]
     remote: reapi::Options,
 }
 
-struct Staged {
+struct StagedTarget {
     id: TargetId,
     is_test: bool,
     tree: (PathBuf, Runfiles),
@@ -54,7 +54,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
     let mut builds = Vec::new();
     if options.out.is_none() || names_tests {
-        builds.push((CargoArgs::of(&["test", "--no-run"]).then(targets.line()), Role::Test));
+        builds.push((CargoArgs::of(&["test", "--no-run"]).then(targets.line()), TargetRole::Test));
     }
     // Programs are built after the tests, so that each is the file that `cargo build` makes. Binaries are built apart
     // from examples, whose dev-dependencies could add features to the binaries.
@@ -63,7 +63,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let binaries = CargoArgs::default().each("--bin", &targets.bin).flag("--bins", targets.bins || takes_all);
     for (kind, wanted) in [(TargetKind::Example, examples), (TargetKind::Bin, binaries)] {
         if !wanted.0.is_empty() && (!takes_all || cargo.workspace.targets().any(|id| id.kind == kind)) {
-            builds.push((CargoArgs::of(&["build"]).then(wanted), Role::Program));
+            builds.push((CargoArgs::of(&["build"]).then(wanted), TargetRole::Program));
         }
     }
     let mut reporter = Reporter::new(options.message_format, &options.common, ShownOutput::Failures);
@@ -75,14 +75,17 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 
     let mut places: Vec<_> = staged.iter().map(|staged| staged.tree.0.clone()).collect();
     if let Some(out) = &options.out {
-        anyhow::ensure!(!staged.is_empty(), Usage("the selection holds no binary or example to export".to_owned()));
+        anyhow::ensure!(
+            !staged.is_empty(),
+            UsageError("the selection holds no binary or example to export".to_owned())
+        );
         let items: Vec<_> =
             staged.iter().map(|staged| (staged.exported_name(), staged.tree.0.as_path(), &staged.tree.1)).collect();
         let out = std::path::absolute(out)?;
         stage::export(&out, &items)?;
         places = items.iter().map(|(name, ..)| out.join(name)).collect();
     }
-    for (Staged { id, is_test, .. }, executable) in staged.into_iter().zip(places) {
+    for (StagedTarget { id, is_test, .. }, executable) in staged.into_iter().zip(places) {
         reporter.report(Event::Staged { id, is_test, runfiles: crate::action::tree_of(&executable), executable });
     }
     Ok(Exit::Passed)
@@ -91,29 +94,29 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
 /// Runs the Cargo command `line`, and plans a runfiles tree for each built executable that has the `role`.
 fn build(
     session: &Session,
-    selection: &Selection,
+    selection: &BuildSelection,
     line: CargoArgs,
-    role: Role,
+    role: TargetRole,
     report: Listener<'_>,
-) -> Result<Vec<Staged>> {
+) -> Result<Vec<StagedTarget>> {
     let build = Arc::new(session.cargo.build(line.then(selection.scope()).then(selection.compilation.line()))?);
-    let profile = if role == Role::Test { "test" } else { "dev" };
+    let profile = if role == TargetRole::Test { "test" } else { "dev" };
     // Examples are built with dev-dependencies, which can turn optional dependencies on.
     let built_as =
-        if build.artifacts.iter().any(|built| built.kind == TargetKind::Example) { Role::Test } else { role };
-    let programs = Programs::new(&session.cargo, &selection.compilation, profile);
+        if build.artifacts.iter().any(|built| built.kind == TargetKind::Example) { TargetRole::Test } else { role };
+    let programs = ProgramBuilder::new(&session.cargo, &selection.compilation, profile);
     let mut planner = session.planner(session.resolver(selection.scope(), built_as), programs);
-    let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == Role::Test));
+    let wanted = build.artifacts.iter().filter(|artifact| artifact.is_test == (role == TargetRole::Test));
     let wanted = wanted.filter_map(|artifact| Some((artifact, artifact.id.clone()?, artifact.executable.clone()?)));
     let needed = for_all(wanted.clone(), |(artifact, id, _)| planner.needs(&id, role, artifact.target.as_deref()))?;
     session.generate(&mut planner, &build, needed.concat(), report)?;
     for_all(wanted, |(artifact, id, executable)| {
         let runfiles = planner.inputs(&id, role, artifact.target.as_deref())?.runfiles;
-        Ok(Staged { id, is_test: artifact.is_test, tree: (executable, runfiles) })
+        Ok(StagedTarget { id, is_test: artifact.is_test, tree: (executable, runfiles) })
     })
 }
 
-impl Staged {
+impl StagedTarget {
     fn exported_name(&self) -> PathBuf {
         let folder = if self.id.kind == TargetKind::Example { "examples" } else { "" };
         Path::new(folder).join(self.tree.0.file_name().unwrap_or_default())

@@ -17,24 +17,24 @@ use super::suspects::{CompilerReads, VariablesRead, written};
 use crate::action::Action;
 use crate::cache::{InputTracker, SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::script_output::{values_printed_by, variables_set_by};
-use crate::cargo::{Artifact, Build, Cargo, UnitId, is_of_a_unit};
-use crate::files::Route;
+use crate::cargo::{Artifact, BuildOutputs, Cargo, UnitId, is_of_a_unit};
+use crate::files::PathResolution;
 use crate::util::needles::MultiStringSearch;
 use crate::util::once_map::OnceMap;
 
 /// How much of a file is in memory at once.
 const CHUNK: u64 = 4 << 20;
 
-pub(crate) struct BuiltValues {
+pub(crate) struct BuiltInValueDetector {
     cargo: Arc<Cargo>,
     tracker: Arc<InputTracker>,
     /// The build may have been only rehearsed, so what its units have read is looked up in the build folder.
-    build: Arc<Build>,
+    build: Arc<BuildOutputs>,
     personal: Vec<PrivateVariable>,
     /// What each compilation read, by the artifact's index in `build` and the modification time of its file.
     compilations: OnceMap<(usize, SystemTime), Arc<CompilerReads>>,
     /// What each build script did, by the script's index in `build` and the modification time of its printed output.
-    scripts: OnceMap<(usize, SystemTime), Arc<ScriptRun>>,
+    scripts: OnceMap<(usize, SystemTime), Arc<ScriptVariableUse>>,
     /// Whether this tool's own executable holds a variable's value too, by the variable's index in `personal`.
     is_common: OnceMap<usize, bool>,
 }
@@ -59,7 +59,7 @@ struct ValueProvenance {
 }
 
 /// What one run of a build script has done with variables.
-struct ScriptRun {
+struct ScriptVariableUse {
     read: VariablesRead,
     /// The user's variables whose values are in the script's printed output or in its `OUT_DIR`.
     handed_on: BTreeSet<OsString>,
@@ -75,12 +75,12 @@ impl PrivateVariable {
     }
 }
 
-impl BuiltValues {
+impl BuiltInValueDetector {
     /// `sent` names the variables whose values the user allows to leave this machine.
     pub(crate) fn new(
         cargo: &Arc<Cargo>,
         tracker: &Arc<InputTracker>,
-        build: &Arc<Build>,
+        build: &Arc<BuildOutputs>,
         sent: &BTreeSet<OsString>,
     ) -> Self {
         let launcher = &cargo.launcher;
@@ -233,7 +233,7 @@ impl BuiltValues {
             let run = self.scripts.get((position, time), || {
                 let read = VariablesRead::of_script(&id, &self.tracker);
                 let handed_on = self.handed_on_by(&id, &read, &script.out_dir);
-                Arc::new(ScriptRun { read, handed_on, set: variables_set_by(&id) })
+                Arc::new(ScriptVariableUse { read, handed_on, set: variables_set_by(&id) })
             });
             suspects.named.extend(run.handed_on.iter().cloned());
             // A script of the user's own may also write among the sources.
@@ -271,7 +271,7 @@ impl BuiltValues {
         let artifacts = self.build.artifacts.iter();
         let names: HashSet<_> =
             artifacts.flat_map(|artifact| &artifact.files).filter_map(|file| file.file_name()).collect();
-        let stores = Route::of(&self.cargo.workspace.state_folder()).end;
+        let stores = PathResolution::of(&self.cargo.workspace.state_folder()).end;
         move |file| {
             let is_named = || file.file_name().is_some_and(|name| names.contains(name));
             !file.starts_with(&stores) && (is_named() || is_of_a_unit(file))

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::Executor;
-use super::built_values::BuiltValues;
+use super::built_values::BuiltInValueDetector;
 use crate::action::{Action, ActionResult, RunControl, RunPurpose, Termination};
 use crate::cache::{ActionCache, ActionCacheEntry, CacheMiss, InputTracker, KeyedAction, UncacheableReason};
 use crate::sandbox::Sandbox;
@@ -19,7 +19,7 @@ pub(crate) struct CachingExecutor {
     pub(crate) tracker: Arc<InputTracker>,
     pub(crate) sandbox: Arc<Sandbox>,
     /// Tells which of the user's values a run can print without reading a variable.
-    pub(crate) built_values: BuiltValues,
+    pub(crate) built_values: BuiltInValueDetector,
     /// Whether to run every action, and only evict the passes of those that fail.
     pub(crate) is_off: bool,
     pub(crate) explains: bool,

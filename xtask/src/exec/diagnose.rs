@@ -10,7 +10,7 @@ use data_rules::Tag;
 
 use super::Executor;
 use crate::action::{
-    Action, ActionResult, DeniedResource, ExtraAccess, RunControl, RunPurpose, Termination, TouchKind, Touches,
+    AccessGrant, Action, ActionResult, DeniedResource, RunControl, RunPurpose, Termination, TouchKind, Touches,
 };
 use crate::files::RawPath;
 use crate::sandbox::{Backend, Sandbox};
@@ -98,7 +98,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
             touches.insert(path.clone(), TouchKind::Used);
         }
         touches.retain(|path, _| is_bookkeeping(path));
-        self.inner.execute(&action.with([ExtraAccess::Tag(Tag::UsesCargo)]), control)
+        self.inner.execute(&action.with([AccessGrant::Tag(Tag::UsesCargo)]), control)
     }
 }
 

@@ -13,13 +13,13 @@ mod remote;
 mod sharded;
 mod suspects;
 
-pub(crate) use built_values::BuiltValues;
+pub(crate) use built_values::BuiltInValueDetector;
 pub(crate) use cached::CachingExecutor;
 pub(crate) use diagnose::DiagnosingExecutor;
 pub(crate) use executor::Executor;
 pub(crate) use listing::list_tests;
 pub(crate) use local::LocalExecutor;
-pub(crate) use placing::{PlacingExecutor, Remote};
+pub(crate) use placing::{ClusterExecutor, PlacingExecutor};
 #[cfg(remote_execution)]
 pub(crate) use remote::RemoteExecutor;
 pub(crate) use sharded::ShardingExecutor;

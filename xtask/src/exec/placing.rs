@@ -15,11 +15,11 @@ const UNPINNED: &str = "the workers may change while their platform stays the sa
 
 pub(crate) struct PlacingExecutor {
     pub(crate) local: LocalExecutor,
-    pub(crate) remote: Option<(RemotePlacement, std::sync::Arc<dyn Remote>)>,
+    pub(crate) remote: Option<(RemotePlacement, std::sync::Arc<dyn ClusterExecutor>)>,
 }
 
 /// An executor on a cluster. It may decline an action, which then runs on this machine.
-pub(crate) trait Remote: Send + Sync {
+pub(crate) trait ClusterExecutor: Send + Sync {
     fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult, DeclineReason>;
 
     fn tally(&self) -> RemoteProgress;

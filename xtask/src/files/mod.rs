@@ -53,7 +53,7 @@ impl std::borrow::Borrow<Path> for RawPath {
 
 /// A resolved path: where it leads, and the links and folders that it depends on along the way.
 #[derive(Debug, Default)]
-pub(crate) struct Route {
+pub(crate) struct PathResolution {
     /// The resolved path, free of links and `..`. After a missing component, the rest stays as it was written.
     pub(crate) end: PathBuf,
     /// How many of the last components of `end` do not exist.
@@ -65,7 +65,7 @@ pub(crate) struct Route {
 }
 
 /// What is found at one component of a path that is being resolved. The parent folder exists.
-pub(crate) enum Step {
+pub(crate) enum PathComponentKind {
     Missing,
     Plain,
     Link(PathBuf),
@@ -74,7 +74,7 @@ pub(crate) enum Step {
     Moved(PathBuf),
 }
 
-impl Step {
+impl PathComponentKind {
     pub(crate) fn at(path: &Path) -> Self {
         match path.symlink_metadata() {
             Ok(found) if found.is_symlink() => fs::read_link(path).map_or(Self::Plain, Self::Link),
@@ -87,23 +87,23 @@ impl Step {
 /// The kernel's limit on links in one path.
 const MOST_LINKS: usize = 40;
 
-impl Route {
+impl PathResolution {
     /// Follows the absolute `path` as the kernel would.
     pub(crate) fn of(path: &Path) -> Self {
-        Self::with(path, true, Step::at)
+        Self::with(path, true, PathComponentKind::at)
     }
 
-    /// Like [`Route::of`], but `look` tells what is at each path, and a final link is followed only if `follow_last`.
-    pub(crate) fn with(path: &Path, follow_last: bool, look: impl FnMut(&Path) -> Step) -> Self {
+    /// Like [`PathResolution::of`], but `look` tells what is at each path, and a final link is followed only if `follow_last`.
+    pub(crate) fn with(path: &Path, follow_last: bool, look: impl FnMut(&Path) -> PathComponentKind) -> Self {
         Self::confined(None, path, follow_last, look)
     }
 
-    /// Like [`Route::with`], but `root`, if it is given, takes the place of `/`.
+    /// Like [`PathResolution::with`], but `root`, if it is given, takes the place of `/`.
     pub(crate) fn confined(
         root: Option<&Path>,
         path: &Path,
         follow_last: bool,
-        mut look: impl FnMut(&Path) -> Step,
+        mut look: impl FnMut(&Path) -> PathComponentKind,
     ) -> Self {
         let mut route = Self::default();
         let mut rest = path.to_owned();
@@ -123,20 +123,21 @@ impl Route {
                     _ => {
                         route.end.push(component);
                         let follows = || follow_last || !components.as_path().as_os_str().is_empty();
-                        let onward = match if route.missing == 0 { look(&route.end) } else { Step::Missing } {
-                            Step::Link(text) if follows() && route.links.len() < MOST_LINKS => {
-                                route.links.push((route.end.clone(), text.clone()));
-                                text
-                            }
-                            Step::Moved(other) if moves < MOST_LINKS => {
-                                moves += 1;
-                                other
-                            }
-                            step => {
-                                route.missing += usize::from(matches!(step, Step::Missing));
-                                continue;
-                            }
-                        };
+                        let onward =
+                            match if route.missing == 0 { look(&route.end) } else { PathComponentKind::Missing } {
+                                PathComponentKind::Link(text) if follows() && route.links.len() < MOST_LINKS => {
+                                    route.links.push((route.end.clone(), text.clone()));
+                                    text
+                                }
+                                PathComponentKind::Moved(other) if moves < MOST_LINKS => {
+                                    moves += 1;
+                                    other
+                                }
+                                step => {
+                                    route.missing += usize::from(matches!(step, PathComponentKind::Missing));
+                                    continue;
+                                }
+                            };
                         route.end.pop();
                         rest = onward.join(components.as_path());
                         continue 'path;
@@ -336,13 +337,13 @@ mod tests {
         fs::create_dir_all(root.join("a/b")).unwrap();
         symlink(Path::new("a/b"), &root.join("link")).unwrap();
 
-        let route = Route::of(&root.join("link/../c/d"));
+        let route = PathResolution::of(&root.join("link/../c/d"));
         assert_eq!(route.end, root.join("a/c/d"));
         assert_eq!(route.missing, 2);
         assert_eq!(route.links, [(root.join("link"), "a/b".into())]);
         assert_eq!(route.detours, [root.join("a/b")]);
 
-        let unfollowed = Route::with(&root.join("link"), false, Step::at);
+        let unfollowed = PathResolution::with(&root.join("link"), false, PathComponentKind::at);
         assert_eq!(unfollowed.end, root.join("link"));
     }
 
@@ -351,6 +352,6 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let link = folder.path().canonicalize().unwrap().join("loop");
         symlink(Path::new("loop"), &link).unwrap();
-        assert_eq!(Route::of(&link).links.len(), MOST_LINKS);
+        assert_eq!(PathResolution::of(&link).links.len(), MOST_LINKS);
     }
 }

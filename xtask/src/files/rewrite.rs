@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use data_rules::TEMPORARY_PREFIX;
 use tempfile::{Builder, TempDir};
 
-use super::{RawPath, Route};
+use super::{PathResolution, RawPath};
 use system::{give_owner, has_other_names, is_at, mode_after};
 
 /// Writes files in and below one folder. A second rewriter for that folder blocks on writing until this one is dropped.
@@ -36,12 +36,17 @@ pub(crate) fn clear_leftovers(top: &Path) {
 
 impl Rewriter {
     pub(crate) fn new(top: &Path) -> Self {
-        Self { top: Route::of(top).end, journal: None, folders: HashSet::new(), prefix: format!("{TEMPORARY_PREFIX}-") }
+        Self {
+            top: PathResolution::of(top).end,
+            journal: None,
+            folders: HashSet::new(),
+            prefix: format!("{TEMPORARY_PREFIX}-"),
+        }
     }
 
     /// Writes `bytes` to the file at `path`. If `path` is a symlink, the link stays and its target is written.
     pub(crate) fn write(&mut self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let place = Route::of(path).end;
+        let place = PathResolution::of(path).end;
         self.put(&place, &mut io::Cursor::new(bytes), None).with_context(|| format!("cannot write {}", path.display()))
     }
 
@@ -109,7 +114,7 @@ impl Rewriter {
     fn prepare(&mut self, folder: &Path) -> io::Result<Builder<'_, 'static>> {
         fs::create_dir_all(folder)?;
         // Resolve links, or a second path to the same folder would clear temporary files that are in use.
-        let folder = &Route::of(folder).end;
+        let folder = &PathResolution::of(folder).end;
         if !self.folders.contains(folder) {
             if self.folders.is_empty() {
                 // A read-only top folder gets no journal. Leftovers then stay until the next write in their folder.

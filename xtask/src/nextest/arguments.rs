@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
-use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
-use crate::error::Usage;
-use crate::plan::TestEnv;
+use crate::cargo::options::{BuildSelection, CargoArgs, CommonOptions};
+use crate::error::UsageError;
+use crate::plan::TestEnvArg;
 use crate::sandbox::SandboxChoice;
 
 pub(crate) struct Arguments {
@@ -27,11 +27,11 @@ pub(crate) struct KnownArguments {
     #[arg(long, value_name = "BACKEND", default_value = "auto")]
     pub(crate) sandbox: SandboxChoice,
     #[arg(long, value_name = "NAME[=VALUE]")]
-    pub(crate) test_env: Vec<TestEnv>,
+    pub(crate) test_env: Vec<TestEnvArg>,
     #[arg(long)]
     pub(super) config_file: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) selection: Selection,
+    pub(crate) selection: BuildSelection,
     #[command(flatten)]
     pub(crate) common: CommonOptions,
 }
@@ -94,7 +94,7 @@ impl Arguments {
         }
         let known = KnownArguments::try_parse_from(known).map_err(|error| {
             let text = error.to_string();
-            Usage(text.strip_prefix("error: ").unwrap_or(&text).trim_end().to_owned())
+            UsageError(text.strip_prefix("error: ").unwrap_or(&text).trim_end().to_owned())
         })?;
         Ok(Self { known, options: CargoArgs(options), rest: CargoArgs(rest.to_vec()) })
     }
@@ -114,11 +114,11 @@ fn find<'d>(definition: &'d clap::Command, name: &str) -> Option<&'d clap::Arg> 
 
 fn refuse(name: &str) -> Result<()> {
     if REUSING.contains(&name) {
-        bail!(Usage(format!(
+        bail!(UsageError(format!(
             "`--{name}` reuses a build from elsewhere, but runfiles and the sandbox are made from a build in this workspace"
         )));
     } else if ["debugger", "tracer"].contains(&name) {
-        bail!(Usage(format!(
+        bail!(UsageError(format!(
             "`--{name}` cannot follow a test into the sandbox\n\
              help: run `cargo xtask stage-runfiles`, and then `cargo nextest run --{name} …`"
         )));

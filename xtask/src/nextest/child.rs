@@ -17,7 +17,7 @@ pub(super) fn run(mut command: Command) -> Result<Exit> {
     use rustix::process::{Pid, Signal, kill_process};
     use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-    let _handled = crate::util::temporary::SignalsHandled::new()?;
+    let _handled = crate::util::temporary::SignalDeferralGuard::new()?;
     let mut signals = signal_hook::iterator::Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     // A terminal sends Ctrl-C to nextest too. It is not forwarded: a second signal makes nextest kill its tests.
     let has_terminal = std::fs::File::open("/dev/tty").is_ok();

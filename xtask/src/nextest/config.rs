@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item};
 
 use super::Arguments;
 use crate::cargo::{Cargo, find_program};
-use crate::error::Usage;
+use crate::error::UsageError;
 
 /// Fails unless `cargo-nextest` is in one of the places where Cargo looks for subcommands.
 pub(crate) fn require_installed(cargo: &Cargo) -> Result<()> {
@@ -30,12 +30,12 @@ pub(crate) fn check_wrappers(cargo: &Cargo, arguments: &Arguments) -> Result<Vec
         match script.get("target-runner").and_then(Item::as_str) {
             Some("ignore") => warnings.push(fault),
             Some("around-wrapper") => {}
-            Some(mode @ ("overrides-wrapper" | "within-wrapper")) => bail!(Usage(format!(
+            Some(mode @ ("overrides-wrapper" | "within-wrapper")) => bail!(UsageError(format!(
                 "the wrapper script {name:?} would not reach its tests: `{mode}` takes the sandbox for your target runner\n\
                  help: give that script `target-runner = \"around-wrapper\"` in {}",
                 file.display()
             ))),
-            _ => bail!(Usage(format!(
+            _ => bail!(UsageError(format!(
                 "{fault}\nhelp: add `target-runner = \"around-wrapper\"` to that script in {}, or `\"ignore\"` to allow it",
                 file.display()
             ))),

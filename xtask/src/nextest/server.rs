@@ -12,13 +12,13 @@ use anyhow::{Context, Result};
 use data_rules::Tag;
 
 use super::wire::{self, Reply, RunRequest, StandInExit};
-use crate::action::{Action, Env, ExtraAccess, RunControl, RunPurpose, Termination};
+use crate::action::{AccessGrant, Action, Env, RunControl, RunPurpose, Termination};
 use crate::cargo::is_never_given;
 use crate::cas::Hasher;
 use crate::error::Exit;
 use crate::exec::Executor;
 use crate::plan::Task;
-use crate::schedule::{Scheduler, SlotDemand, Slots};
+use crate::schedule::{Scheduler, SlotCounts, SlotDemand};
 use crate::util::frame;
 use crate::util::streams::Streams;
 use crate::verdict::Judge;
@@ -37,7 +37,7 @@ impl Server<'_> {
         let listener = &wire::listen(folder).context("cannot make a socket for nextest's tests")?;
         std::thread::scope(|scope| {
             // The scheduler has no limit, because nextest decides how many tests run at once.
-            let scheduler = Scheduler::new(scope, Slots { usual: usize::MAX, ..Slots::default() });
+            let scheduler = Scheduler::new(scope, SlotCounts { usual: usize::MAX, ..SlotCounts::default() });
             let stop = move || rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
             let accepting = scope.spawn(move || {
                 let mut open = Vec::new();
@@ -109,17 +109,17 @@ impl Server<'_> {
 
 /// Grants the variables of nextest and of its setup scripts. They override the `user`'s variables, but not Cargo's or
 /// declared ones. If a setup script's value is an absolute path, the test may see that host path.
-fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<ExtraAccess> {
+fn from_nextest(action: &Action, given: Env, user: &Env) -> Vec<AccessGrant> {
     let is_nextests = |name: &OsStr| name.as_encoded_bytes().starts_with(b"NEXTEST");
     // nextest decides by itself which tests run side by side.
-    let mut grants = vec![ExtraAccess::Tag(Tag::Concurrent)];
+    let mut grants = vec![AccessGrant::Tag(Tag::Concurrent)];
     for (name, value) in given {
         let is_new = is_nextests(&name) || (user.get(&name) != Some(&value) && !is_never_given(&name));
         if is_new && action.env.get(&name).is_none_or(|planned| user.get(&name) == Some(planned)) {
             if !is_nextests(&name) && Path::new(&value).is_absolute() {
-                grants.push(ExtraAccess::HostPath(value.clone().into()));
+                grants.push(AccessGrant::HostPath(value.clone().into()));
             }
-            grants.push(ExtraAccess::Variable(name, value));
+            grants.push(AccessGrant::Variable(name, value));
         }
     }
     grants

@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::words::{Word, holds_a_word};
+use super::words::{StandInValue, holds_a_word};
 use crate::error::Exit;
 use crate::util::lifetime;
 
@@ -26,10 +26,10 @@ pub(super) struct StandInOrders {
     /// True for `harness = false`. Listing the tests then runs the target's own code, which may depend on what it sees.
     pub(super) has_own_harness: bool,
     /// The user's own target runner, with its arguments.
-    pub(super) runner: Vec<Word>,
+    pub(super) runner: Vec<StandInValue>,
     /// The test's variables. Not needed on Linux, where the tool sets them and libtest lists tests without them.
     #[cfg(not(target_os = "linux"))]
-    pub(super) env: Vec<(OsString, Word)>,
+    pub(super) env: Vec<(OsString, StandInValue)>,
 }
 
 impl StandInOrders {
@@ -71,7 +71,7 @@ fn stand_in(words: &[OsString], say: fn(&str)) -> Result<Exit> {
         anyhow::ensure!(is_listing, "this target's `requires` are not met");
         return Ok(Exit::Passed);
     }
-    let mut command = orders.runner.iter().map(Word::read).collect::<Result<Vec<_>>>()?;
+    let mut command = orders.runner.iter().map(StandInValue::read).collect::<Result<Vec<_>>>()?;
     command.extend_from_slice(words);
     #[cfg(target_os = "linux")]
     if !is_listing || orders.has_own_harness {

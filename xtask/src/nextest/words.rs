@@ -10,7 +10,7 @@ const PREFIX: &str = "CARGO_RUNFILES_NEXTEST_WORD_";
 
 /// An argument or the value of a variable, as it stands in a stand-in's orders.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Word {
+pub(super) enum StandInValue {
     Plain(OsString),
     /// The word is the value of the variable whose name ends in this number.
     InVariable(usize),
@@ -21,11 +21,11 @@ pub(super) enum Word {
 pub(super) struct PrivateValues(Vec<OsString>);
 
 impl PrivateValues {
-    pub(super) fn keep(&mut self, word: &OsStr, is_personal: bool) -> Word {
+    pub(super) fn keep(&mut self, word: &OsStr, is_personal: bool) -> StandInValue {
         if !is_personal || word.is_empty() {
-            return Word::Plain(word.to_owned());
+            return StandInValue::Plain(word.to_owned());
         }
-        Word::InVariable(self.0.iter().position(|known| known == word).unwrap_or_else(|| {
+        StandInValue::InVariable(self.0.iter().position(|known| known == word).unwrap_or_else(|| {
             self.0.push(word.to_owned());
             self.0.len() - 1
         }))
@@ -37,7 +37,7 @@ impl PrivateValues {
     }
 }
 
-impl Word {
+impl StandInValue {
     /// Returns the word's real value. Only a stand-in can call this, as the value may be in its environment.
     pub(super) fn read(&self) -> Result<OsString> {
         match self {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::action::Action;
 use crate::cargo::{Cargo, Invocation, LIBRARY_PATH, add_listing, add_sources, search_path, without_kind};
-use crate::files::{self, Route};
+use crate::files::{self, PathResolution};
 
 /// Options of rustdoc whose values are not searched for paths: they are handled elsewhere, or name no input.
 const PASSED_OVER: [&str; 5] = ["--extern", "--test", "--test-args", "--test-run-directory", "--check-cfg"];
@@ -73,7 +73,7 @@ fn add_file(cargo: &Cargo, file: &Path, action: &mut Action) {
         return;
     }
     add_whole(cargo, file, action);
-    let real = Route::of(file).end;
+    let real = PathResolution::of(file).end;
     if real.metadata().is_ok_and(|found| files::is_executable(&found)) && !real.starts_with(&cargo.workspace.root) {
         let depth = if real.parent().is_some_and(|folder| folder.ends_with("bin")) { 2 } else { 1 };
         let folders = real.ancestors().skip(1).take(depth).filter(|folder| !holds_too_much(cargo, folder));
@@ -88,7 +88,7 @@ fn add_search_folder(cargo: &Cargo, folder: &Path, action: &mut Action) {
             action.add_built(libraries_in(folder, &[".a", ".lib", std::env::consts::DLL_SUFFIX]));
         }
         action.derived.insert(folder.to_owned());
-    } else if Route::of(folder).end.starts_with(&cargo.workspace.root) {
+    } else if PathResolution::of(folder).end.starts_with(&cargo.workspace.root) {
         add_listing(cargo, &mut action.sources, folder);
     } else if !holds_too_much(cargo, folder) {
         action.derived.insert(folder.to_owned());
@@ -97,7 +97,7 @@ fn add_search_folder(cargo: &Cargo, folder: &Path, action: &mut Action) {
 
 /// Lets `action` see `path`. All of a workspace path is an input. Of a host path, only what the run uses is an input.
 pub(super) fn add_whole(cargo: &Cargo, path: &Path, action: &mut Action) {
-    if Route::of(path).end.starts_with(&cargo.workspace.root) {
+    if PathResolution::of(path).end.starts_with(&cargo.workspace.root) {
         add_sources(cargo, &mut action.sources, [path]);
     } else {
         action.derived.insert(path.to_owned());
@@ -106,7 +106,7 @@ pub(super) fn add_whole(cargo: &Cargo, path: &Path, action: &mut Action) {
 
 /// True if showing `folder` would defeat the sandbox: it contains the workspace, a member, the home folder or `/tmp`.
 fn holds_too_much(cargo: &Cargo, folder: &Path) -> bool {
-    let folder = Route::of(folder).end;
+    let folder = PathResolution::of(folder).end;
     let workspace = &cargo.workspace;
     let packages = workspace.members.iter().map(|member| workspace.root.join(&member.folder));
     let mut guarded = packages.chain(std::env::home_dir()).chain([workspace.root.clone(), PathBuf::from("/tmp")]);

@@ -11,13 +11,13 @@ use crate::cargo::{Cargo, PackageKey, add_sources};
 
 /// The data that dependencies outside the workspace declare. Each manifest is read once for each platform.
 #[derive(Default)]
-pub(crate) struct Dependencies {
+pub(crate) struct DependencyDataCache {
     known: HashMap<String, HashMap<PackageKey, Option<Rc<DependencyData>>>>,
     /// Warnings about entries whose data was left out. The caller takes them from here and reports them.
     pub(crate) warnings: Vec<String>,
 }
 
-impl Dependencies {
+impl DependencyDataCache {
     /// Returns each of the `linked` packages that declares data, together with the data.
     pub(crate) fn with_data<'p>(
         &mut self,

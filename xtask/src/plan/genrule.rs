@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use data_rules::{Genrule, GenruleId, Source, Word};
+use data_rules::{Genrule, GenruleId, GenruleInput, ResolvedArgument};
 
 use super::made::makers;
 use super::{Planner, Task, configured, environment};
@@ -52,10 +52,10 @@ impl Planner<'_> {
         let mut sources = Vec::new();
         for source in &srcs {
             match source {
-                Source::Files(files) => sources.extend(files.leaves().map(|path| workspace.root.join(path))),
-                Source::Program(program) => sources.push(inputs.location(&program.path, &tree)),
-                Source::Made(file) => sources.push(inputs.location(&file.path, &tree)),
-                Source::Archive(used) => {
+                GenruleInput::Files(files) => sources.extend(files.leaves().map(|path| workspace.root.join(path))),
+                GenruleInput::Program(program) => sources.push(inputs.location(&program.path, &tree)),
+                GenruleInput::Made(file) => sources.push(inputs.location(&file.path, &tree)),
+                GenruleInput::Archive(used) => {
                     let mount = self.mount(used)?;
                     sources.extend(mount.files.leaves().map(|path| tree.join(&mount.key).join(path)));
                 }
@@ -63,11 +63,11 @@ impl Planner<'_> {
         }
         let mut seen = BTreeSet::new();
         sources.retain(|path| seen.insert(path.clone()));
-        let words = |word: &Word| -> Vec<OsString> {
+        let words = |word: &ResolvedArgument| -> Vec<OsString> {
             match word {
-                Word::Text(template) => vec![inputs.render(template, &tree)],
-                Word::Srcs => sources.iter().map(Into::into).collect(),
-                Word::Outs => outs.iter().map(|out| sandbox::output_path(&out.path).into()).collect(),
+                ResolvedArgument::Text(template) => vec![inputs.render(template, &tree)],
+                ResolvedArgument::Srcs => sources.iter().map(Into::into).collect(),
+                ResolvedArgument::Outs => outs.iter().map(|out| sandbox::output_path(&out.path).into()).collect(),
             }
         };
 

@@ -9,7 +9,7 @@ use data_rules::{Tag, TargetId};
 use walkdir::WalkDir;
 
 use crate::action::Action;
-use crate::cargo::{Artifact, Build, Cargo, CargoView, PackageKey, add_sources, fingerprint_of};
+use crate::cargo::{Artifact, BuildOutputs, Cargo, FilesCargoReads, PackageKey, add_sources, fingerprint_of};
 
 pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeSet<PackageKey>, action: &mut Action) {
     let workspace = &cargo.workspace;
@@ -23,7 +23,7 @@ pub(super) fn add(cargo: &Cargo, id: &TargetId, own: &Artifact, closure: &BTreeS
     let fingerprint = own.executable.as_deref().and_then(fingerprint_of);
     action.derived.insert(fingerprint.unwrap_or_else(|| cargo.built_under(own).join(".fingerprint")));
 
-    let CargoView { sources } = CargoView::new(cargo, &Build::default());
+    let FilesCargoReads { sources } = FilesCargoReads::new(cargo, &BuildOutputs::default());
     for entry in sources.paths.iter().flat_map(|path| WalkDir::new(workspace.root.join(path)).follow_root_links(false))
     {
         if let Some(entry) = entry.ok().filter(|entry| !entry.file_type().is_dir()) {

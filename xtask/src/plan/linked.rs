@@ -9,7 +9,7 @@ use object::read::{ReadCache, archive::ArchiveFile};
 
 use super::configured::{self, libraries_in};
 use crate::action::Action;
-use crate::cargo::{Artifact, Build, Cargo, PackageKey, add_sources};
+use crate::cargo::{Artifact, BuildOutputs, Cargo, PackageKey, add_sources};
 
 /// For each package of a build, the files that become visible to the tests that link the package.
 pub(super) struct LinkedFiles<'a> {
@@ -27,7 +27,7 @@ struct LinkedPackage<'a> {
 }
 
 impl<'a> LinkedFiles<'a> {
-    pub(super) fn new(cargo: &'a Cargo, build: &'a Build) -> Self {
+    pub(super) fn new(cargo: &'a Cargo, build: &'a BuildOutputs) -> Self {
         let mut packages: HashMap<_, LinkedPackage> = HashMap::new();
         for artifact in build.artifacts.iter().filter(|artifact| artifact.kind == TargetKind::Lib && !artifact.is_test)
         {

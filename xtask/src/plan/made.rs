@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use build_info::BuildInfo;
-use data_rules::{GenruleId, MadeFile, Origin, Resolved};
+use data_rules::{GenruleId, MadeFile, MadeFileOrigin, ResolvedDeclarations};
 
 use crate::cargo::Workspace;
 use crate::inputs::fetch::{FetchStep, Progress};
@@ -24,8 +24,8 @@ impl GeneratedFileStore {
     pub(super) fn get(&mut self, workspace: &Workspace, file: &MadeFile, tell: &dyn Fn(Progress)) -> Result<PathBuf> {
         let encoding = match (self.stored.get(file), &file.origin) {
             (Some(path), _) => return Ok(path.clone()),
-            (None, Origin::Genrule(id)) => bail!("{id} has not run"),
-            (None, Origin::BuildInfo(encoding)) => *encoding,
+            (None, MadeFileOrigin::Genrule(id)) => bail!("{id} has not run"),
+            (None, MadeFileOrigin::BuildInfo(encoding)) => *encoding,
         };
         let warn = |text| tell(Progress { archive: String::new(), step: FetchStep::Warning(text) });
         let info = self.build_info.take().map_or_else(|| stamp::of_workspace(workspace, warn), Ok)?;
@@ -37,7 +37,7 @@ impl GeneratedFileStore {
 }
 
 /// The genrules whose outputs are among `inputs`.
-pub(super) fn makers(inputs: &Resolved) -> Vec<GenruleId> {
-    let maker = |file: &MadeFile| if let Origin::Genrule(id) = &file.origin { Some(id.clone()) } else { None };
+pub(super) fn makers(inputs: &ResolvedDeclarations) -> Vec<GenruleId> {
+    let maker = |file: &MadeFile| if let MadeFileOrigin::Genrule(id) = &file.origin { Some(id.clone()) } else { None };
     inputs.made.iter().filter_map(maker).collect()
 }

@@ -22,15 +22,15 @@ mod test_env;
 mod tests;
 mod wanted;
 
-pub(crate) use dependencies::Dependencies;
+pub(crate) use dependencies::DependencyDataCache;
 pub(crate) use environment::{runfiles_variables, update_switch};
 pub(crate) use harness::has_custom_harness;
 pub(crate) use outline::UnbuiltTask;
-pub(crate) use overrides::{Overrides, Wrapper};
+pub(crate) use overrides::{Overrides, TestCommandWrapper};
 pub(crate) use partition::Partition;
 pub(crate) use planner::Planner;
 pub(crate) use resolver::{Resolver, for_all};
 pub(crate) use task::Task;
 pub(crate) use test::{Test, identify};
-pub(crate) use test_env::TestEnv;
+pub(crate) use test_env::TestEnvArg;
 pub(crate) use wanted::TargetFilter;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use data_rules::{Genrule, GenruleId, Role, Tag, TargetKind};
+use data_rules::{Genrule, GenruleId, Tag, TargetKind, TargetRole};
 
 use super::{Planner, Task, Test};
-use crate::cargo::{Artifact, Build, ProgramKey};
+use crate::cargo::{Artifact, BuildOutputs, ProgramKey};
 
 /// A task as it can be planned before the build, and the units and programs that it waits for.
 pub(crate) struct UnbuiltTask {
@@ -26,7 +26,7 @@ impl UnbuiltTask {
 
 impl Planner<'_> {
     /// Plans an unbuilt task for each of the `tests`, from a `build` that was only rehearsed.
-    pub(crate) fn unbuilt_tests(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<UnbuiltTask>> {
+    pub(crate) fn unbuilt_tests(&mut self, build: &BuildOutputs, tests: &[Test<'_>]) -> Result<Vec<UnbuiltTask>> {
         let mut unbuilt_tasks = self.unbuilt_tasks(|planner| planner.tests(build, tests))?;
         let positions: HashMap<_, _> = build.artifacts.iter().map(|artifact| &artifact.files).zip(0..).collect();
         let position = |artifact: &Artifact| positions[&artifact.files];
@@ -47,7 +47,7 @@ impl Planner<'_> {
 
         for (unbuilt, test) in unbuilt_tasks.iter_mut().zip(tests).filter(|(unbuilt, _)| unbuilt.task.unmet.is_none()) {
             let platform = self.resolver.cargo.toolchain.platform(test.artifact.target.as_deref());
-            let closure = self.resolver.closure(&test.id, Role::Test, platform, false)?;
+            let closure = self.resolver.closure(&test.id, TargetRole::Test, platform, false)?;
             // A library's unit tests do not depend on whether the library itself is also built for another target.
             let is_apart = |at: &&usize| {
                 let library = &build.artifacts[**at];

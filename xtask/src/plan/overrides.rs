@@ -4,23 +4,23 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::test_env::TestEnv;
+use super::test_env::TestEnvArg;
 use crate::action::Action;
 use crate::cargo::Invocation;
 use crate::util::words;
 
 #[derive(Clone, Default)]
 pub(crate) struct Overrides {
-    pub(crate) env: Vec<TestEnv>,
+    pub(crate) env: Vec<TestEnvArg>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) retries: Option<u32>,
-    pub(crate) wrapper: Option<Wrapper>,
+    pub(crate) wrapper: Option<TestCommandWrapper>,
     /// True if a person uses the wrapper interactively. A manifest's `timeout` and `retries` then do not apply.
     pub(crate) is_interactive: bool,
 }
 
 #[derive(Clone)]
-pub(crate) enum Wrapper {
+pub(crate) enum TestCommandWrapper {
     /// A program and its first arguments, under which the test runs.
     RunUnder(Vec<OsString>),
     /// A shell that runs in place of the test.
@@ -37,7 +37,7 @@ impl Overrides {
     }
 }
 
-impl Wrapper {
+impl TestCommandWrapper {
     /// Returns the command that runs in place of `test`. For a shell, it also sets `TEST_COMMAND` in `action`.
     pub(super) fn around(&self, test: &Invocation, action: &mut Action) -> Invocation {
         let (command, needs_argfile) = match self {

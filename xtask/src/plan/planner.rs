@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
-use data_rules::{ArchiveUse, GenruleId, HostPath, MadeFile, Part, Resolved, Role, TargetId, Template};
+use data_rules::{
+    ArchiveUse, EnvValueTemplate, GenruleId, HostPath, MadeFile, Part, ResolvedDeclarations, TargetId, TargetRole,
+};
 
-use super::dependencies::{self, Dependencies};
+use super::dependencies::{self, DependencyDataCache};
 use super::made::{GeneratedFileStore, makers};
 use super::overrides::Overrides;
 use super::resolver::Resolver;
 use super::submodules::EmptySubmodules;
 use crate::action::{Action, Runfiles, RunfilesRoot, VisibleSources};
-use crate::cargo::{BuiltProgram, PackageKey, ProgramKey, Programs};
+use crate::cargo::{BuiltProgram, PackageKey, ProgramBuilder, ProgramKey};
 use crate::inputs::fetch::{FetchStep, Fetcher, Progress};
 use crate::sandbox;
 
@@ -22,13 +24,13 @@ use crate::sandbox;
 pub(crate) struct Planner<'a> {
     pub(crate) resolver: Resolver<'a>,
     pub(crate) submodules: EmptySubmodules,
-    pub(crate) programs: Programs<'a>,
+    pub(crate) programs: ProgramBuilder<'a>,
     pub(crate) overrides: Overrides,
-    dependencies: Dependencies,
+    dependencies: DependencyDataCache,
     /// Maps the path of each stand-in to the program that it stands for. It is `Some` only while outlines are planned.
     pub(super) foreseen: Option<HashMap<PathBuf, ProgramKey>>,
     maker: GeneratedFileStore,
-    resolved: HashMap<(TargetId, Role, Option<String>), Rc<Resolved>>,
+    resolved: HashMap<(TargetId, TargetRole, Option<String>), Rc<ResolvedDeclarations>>,
     /// The folder of each archive, by its name and pin.
     fetched: HashMap<String, PathBuf>,
     on_fetch: &'a dyn Fn(Progress),
@@ -36,7 +38,7 @@ pub(crate) struct Planner<'a> {
 
 /// The resolved declarations, runfiles and programs of one target.
 pub(crate) struct TargetInputs {
-    pub(crate) resolved: Rc<Resolved>,
+    pub(crate) resolved: Rc<ResolvedDeclarations>,
     pub(crate) runfiles: Runfiles,
     pub(super) programs: Vec<BuiltProgram>,
     /// Every package that is linked into the target.
@@ -48,7 +50,7 @@ pub(crate) struct TargetInputs {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(resolver: Resolver<'a>, programs: Programs<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
+    pub(crate) fn new(resolver: Resolver<'a>, programs: ProgramBuilder<'a>, on_fetch: &'a dyn Fn(Progress)) -> Self {
         let submodules = EmptySubmodules::of(&resolver.cargo.workspace.root);
         let (overrides, dependencies, maker, resolved, fetched) = Default::default();
         Self {
@@ -66,7 +68,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The declarations of `id` when it is built for the platform `target`, or else the host. The result is cached.
-    pub(super) fn resolve(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Rc<Resolved>> {
+    pub(super) fn resolve(
+        &mut self,
+        id: &TargetId,
+        role: TargetRole,
+        target: Option<&str>,
+    ) -> Result<Rc<ResolvedDeclarations>> {
         let key = (id.clone(), role, target.map(str::to_owned));
         if !self.resolved.contains_key(&key) {
             let resolved = self.resolver.resolve(id, role, self.resolver.cargo.toolchain.platform(target))?;
@@ -76,7 +83,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The genrules whose outputs the target `id` declares.
-    pub(crate) fn needs(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<Vec<GenruleId>> {
+    pub(crate) fn needs(&mut self, id: &TargetId, role: TargetRole, target: Option<&str>) -> Result<Vec<GenruleId>> {
         Ok(makers(&*self.resolve(id, role, target)?))
     }
 
@@ -85,14 +92,14 @@ impl<'a> Planner<'a> {
         self.maker.stored.extend(outputs.iter().cloned());
     }
 
-    pub(crate) fn inputs(&mut self, id: &TargetId, role: Role, target: Option<&str>) -> Result<TargetInputs> {
+    pub(crate) fn inputs(&mut self, id: &TargetId, role: TargetRole, target: Option<&str>) -> Result<TargetInputs> {
         let resolved = self.resolve(id, role, target)?;
         let closure = self.resolver.closure(id, role, self.resolver.cargo.toolchain.platform(target), false)?;
         self.materialize_inputs(resolved, closure, target)
     }
 
     /// Fetches the archives that `inputs` name. If `builds` is set, also builds their programs for the host.
-    pub(super) fn obtain(&mut self, inputs: &Resolved, builds: bool) -> Result<()> {
+    pub(super) fn obtain(&mut self, inputs: &ResolvedDeclarations, builds: bool) -> Result<()> {
         inputs.archives.iter().try_for_each(|used| self.fetch(used).map(drop))?;
         inputs.programs.iter().filter(|_| builds).try_for_each(|program| self.programs.get(&program.id, None).map(drop))
     }
@@ -118,7 +125,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn materialize_inputs(
         &mut self,
-        resolved: Rc<Resolved>,
+        resolved: Rc<ResolvedDeclarations>,
         closure: BTreeSet<PackageKey>,
         target: Option<&str>,
     ) -> Result<TargetInputs> {
@@ -145,7 +152,7 @@ impl<'a> Planner<'a> {
                     stand_in
                 }
             };
-            linked.extend(resolver.closure(&program.id, Role::Program, platform, true)?);
+            linked.extend(resolver.closure(&program.id, TargetRole::Program, platform, true)?);
             made.insert(Path::new(name).join(&program.path), built.file.clone());
             programs.push(built);
         }
@@ -184,7 +191,7 @@ impl TargetInputs {
         }
     }
 
-    pub(super) fn render(&self, template: &Template, tree: &Path) -> OsString {
+    pub(super) fn render(&self, template: &EnvValueTemplate, tree: &Path) -> OsString {
         let mut value = OsString::new();
         for part in &template.parts {
             match part {

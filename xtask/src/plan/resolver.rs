@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use data_rules::{Diagnostics, Genrule, GenruleId, Platform, Resolved, Role, Rules, TargetId};
+use data_rules::{Diagnostics, Genrule, GenruleId, Platform, ResolvedDeclarations, Rules, TargetId, TargetRole};
 
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Cargo, DependencyGraph, PackageKey};
@@ -15,7 +15,7 @@ pub(crate) struct Resolver<'a> {
     /// The packages and features that the command line selects.
     selection: CargoArgs,
     /// Whether the command builds with dev-dependencies.
-    role: Role,
+    role: TargetRole,
     graphs: RefCell<HashMap<GraphKey, DependencyGraph>>,
 }
 
@@ -23,11 +23,11 @@ pub(crate) struct Resolver<'a> {
 type GraphKey = (String, Option<String>);
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn new(cargo: &'a Cargo, rules: &'a Rules, selection: CargoArgs, role: Role) -> Self {
+    pub(crate) fn new(cargo: &'a Cargo, rules: &'a Rules, selection: CargoArgs, role: TargetRole) -> Self {
         Self { cargo, rules, selection, role, graphs: RefCell::default() }
     }
 
-    pub(crate) fn resolve(&self, id: &TargetId, role: Role, platform: &Platform) -> Result<Resolved> {
+    pub(crate) fn resolve(&self, id: &TargetId, role: TargetRole, platform: &Platform) -> Result<ResolvedDeclarations> {
         self.with_dependencies(Some(id), platform, |dependencies| self.rules.resolve(id, role, platform, dependencies))
     }
 
@@ -41,7 +41,7 @@ impl<'a> Resolver<'a> {
         &self,
         selected: Option<&TargetId>,
         platform: &Platform,
-        ask: impl FnOnce(&dyn Fn(&TargetId, Role) -> Vec<String>) -> Result<T, Diagnostics>,
+        ask: impl FnOnce(&dyn Fn(&TargetId, TargetRole) -> Vec<String>) -> Result<T, Diagnostics>,
     ) -> Result<T> {
         let failure = RefCell::new(None);
         let dependencies = |target: &TargetId, role| {
@@ -57,7 +57,7 @@ impl<'a> Resolver<'a> {
     pub(crate) fn closure(
         &self,
         id: &TargetId,
-        role: Role,
+        role: TargetRole,
         platform: &Platform,
         alone: bool,
     ) -> Result<BTreeSet<PackageKey>> {
@@ -65,7 +65,7 @@ impl<'a> Resolver<'a> {
         let mut graphs = self.graphs.borrow_mut();
         if !graphs.contains_key(&key) {
             let graph = if alone {
-                self.cargo.graph(self.cargo.package_line(&id.package), Role::Program, platform)
+                self.cargo.graph(self.cargo.package_line(&id.package), TargetRole::Program, platform)
             } else {
                 self.cargo.graph(self.selection.clone(), self.role, platform)
             };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::action::{self, Action};
-use crate::files::{Route, slashed};
+use crate::files::{PathResolution, slashed};
 
 pub(crate) struct EmptySubmodules {
     root: PathBuf,
@@ -37,7 +37,7 @@ impl EmptySubmodules {
 
     /// A note for each empty submodule outside the workspace that overlaps a host path of `action`.
     pub(super) fn notes(&self, action: &Action) -> Vec<String> {
-        let named = || action.host_paths.iter().map(|path| Route::of(&action::absolute(path)).end);
+        let named = || action.host_paths.iter().map(|path| PathResolution::of(&action::absolute(path)).end);
         let is_named = |path: &&PathBuf| named().any(|named| named.starts_with(path) || path.starts_with(named));
         let others = self.empty.iter().filter(|path| !path.starts_with(&self.root));
         others.filter(is_named).map(|path| complaint(path)).collect()

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use data_rules::Reason;
+use data_rules::DataProvenance;
 
 use crate::action::{Action, TestOrGenruleId};
 
@@ -18,7 +18,7 @@ pub(crate) struct Task {
     /// How many times the task is retried after a failure.
     pub(crate) retries: u32,
     /// The entries that give a test its data.
-    pub(crate) reasons: Vec<Reason>,
+    pub(crate) reasons: Vec<DataProvenance>,
     /// Notes for the report, on anything that makes the task's verdict doubtful.
     pub(crate) notes: Vec<String>,
     /// True if Cargo was asked to build the task's executable or its tools.

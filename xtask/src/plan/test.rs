@@ -5,15 +5,17 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use data_rules::{GenruleId, Requires, Role, Tag, TargetId, TargetKind};
+use data_rules::{GenruleId, HostRequirements, Tag, TargetId, TargetKind, TargetRole};
 
 use super::linked::LinkedFiles;
 use super::planner::TargetInputs;
-use super::{Overrides, Planner, Task, Wrapper, configured, doctest, environment, for_all, harness, inner_build};
+use super::{
+    Overrides, Planner, Task, TestCommandWrapper, configured, doctest, environment, for_all, harness, inner_build,
+};
 use crate::action::{Action, Env, Runfiles, ShardingPlan, TestOrGenruleId};
 use crate::cargo::units::values;
 use crate::cargo::{
-    Artifact, Build, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, is_up_to_date, picked,
+    Artifact, BuildOutputs, Cargo, Invocation, LIBRARY_PATH, add_sources, find_program, is_up_to_date, picked,
 };
 use crate::files;
 
@@ -46,13 +48,13 @@ impl Test<'_> {
     }
 
     /// The index in `build` of the test's executable or, for doctests, of the library. `build` must contain it.
-    pub(crate) fn artifact_in(&self, build: &Build) -> usize {
+    pub(crate) fn artifact_in(&self, build: &BuildOutputs) -> usize {
         build.artifacts.iter().position(|artifact| std::ptr::eq(artifact, self.artifact)).expect("it is of this build")
     }
 }
 
 /// Finds the target and the artifact that each invocation belongs to. Nothing is built, fetched or generated.
-pub(crate) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<Vec<Test<'_>>> {
+pub(crate) fn identify(build: &BuildOutputs, invocations: Vec<Invocation>) -> Result<Vec<Test<'_>>> {
     let mut by_package: HashMap<_, Vec<_>> = HashMap::new();
     for artifact in &build.artifacts {
         by_package.entry(artifact.package.name.as_str()).or_default().push(artifact);
@@ -89,18 +91,19 @@ impl Planner<'_> {
     pub(crate) fn needs_of(&mut self, tests: &[Test<'_>]) -> Result<Vec<GenruleId>> {
         let needs = for_all(tests.iter().filter(|test| test.artifact.id.is_some()), |test| {
             let target = test.artifact.target.as_deref();
-            if unmet(&self.resolve(&test.id, Role::Test, target)?.requires, &self.resolver.cargo.launcher.env).is_some()
+            if unmet(&self.resolve(&test.id, TargetRole::Test, target)?.requires, &self.resolver.cargo.launcher.env)
+                .is_some()
             {
                 return Ok(Vec::new());
             }
             let binaries = test.programs.iter().flat_map(|program| &program.id).filter(|id| id.kind == TargetKind::Bin);
-            let all = [(&test.id, Role::Test)].into_iter().chain(binaries.map(|id| (id, Role::Program)));
+            let all = [(&test.id, TargetRole::Test)].into_iter().chain(binaries.map(|id| (id, TargetRole::Program)));
             Ok(for_all(all, |(id, role)| self.needs(id, role, target))?.concat())
         });
         Ok(needs?.concat())
     }
 
-    pub(crate) fn tests(&mut self, build: &Build, tests: &[Test<'_>]) -> Result<Vec<Task>> {
+    pub(crate) fn tests(&mut self, build: &BuildOutputs, tests: &[Test<'_>]) -> Result<Vec<Task>> {
         let cargo = self.resolver.cargo;
         let always_read = picked(&cargo.launcher.env, environment::is_always_read);
         let of_scripts = build.scripts.iter().flat_map(|script| &script.env_names).map(OsString::from);
@@ -125,13 +128,13 @@ impl Planner<'_> {
                 "its package is no member of the workspace and can declare nothing, so it runs without a sandbox";
             return Ok(Task { notes: vec![note.to_owned()], ..shared.task(test, action, 0)? });
         }
-        let resolved = self.resolve(&id, Role::Test, target.as_deref())?;
+        let resolved = self.resolve(&id, TargetRole::Test, target.as_deref())?;
         if let unmet @ Some(_) = unmet(&resolved.requires, &cargo.launcher.env) {
             // Nothing is built, fetched or generated for a test that cannot run.
             let action = Action { tags: resolved.tags.clone(), ..Action::default() };
             return Ok(Task { unmet, ..Task::new(TestOrGenruleId::Test(id), target, action) });
         }
-        let inputs = self.inputs(&id, Role::Test, target.as_deref())?;
+        let inputs = self.inputs(&id, TargetRole::Test, target.as_deref())?;
         let mut action = inputs.action(invocation.cwd.clone());
 
         let folder = cargo.workspace.root.join(&cargo.workspace.member(&id.package).folder);
@@ -234,7 +237,8 @@ impl Planner<'_> {
                 notes.extend(linked.notes(artifact, &BTreeSet::new()));
             }
             if let (TargetKind::Bin, Some(id), Some(executable)) = (artifact.kind, &artifact.id, &artifact.executable) {
-                trees.push((executable.clone(), self.inputs(id, Role::Program, test.target.as_deref())?.runfiles));
+                trees
+                    .push((executable.clone(), self.inputs(id, TargetRole::Program, test.target.as_deref())?.runfiles));
             }
         }
         Ok(trees)
@@ -254,7 +258,7 @@ impl SharedTestInputs<'_> {
         let task = Task::new(TestOrGenruleId::Test(test.id.clone()), test.artifact.target.clone(), action);
         Ok(match wrapper {
             // A shell gets a name of its own, so that the files of the test's last run are kept.
-            Some(Wrapper::Shell(_)) => task.changed(|action| action.name += "~shell"),
+            Some(TestCommandWrapper::Shell(_)) => task.changed(|action| action.name += "~shell"),
             _ => Task { retries: self.overrides.retries_or(retries), ..task },
         })
     }
@@ -322,7 +326,7 @@ fn set_command(cargo: &Cargo, invocation: &Invocation, action: &mut Action) -> R
     Ok(())
 }
 
-fn unmet(requires: &Requires, user: &Env) -> Option<String> {
+fn unmet(requires: &HostRequirements, user: &Env) -> Option<String> {
     let programs = requires.programs.iter().filter(|name| find_program(user, Path::new(name)).is_none());
     let paths = requires.paths.iter().map(crate::action::absolute).filter(|path| !path.exists());
     let variables = requires.env.iter().filter(|name| user.get(OsStr::new(name)).is_none_or(|value| value.is_empty()));

@@ -7,12 +7,12 @@ use crate::action::Env;
 
 /// One `--test-env` argument: `NAME=VALUE`, or a `NAME` whose value comes from the user's environment.
 #[derive(Clone, Debug)]
-pub(crate) struct TestEnv {
+pub(crate) struct TestEnvArg {
     pub(super) name: String,
     value: Option<String>,
 }
 
-impl FromStr for TestEnv {
+impl FromStr for TestEnvArg {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -21,7 +21,7 @@ impl FromStr for TestEnv {
     }
 }
 
-impl TestEnv {
+impl TestEnvArg {
     /// The argument with `...` in place of its value, which may be a secret.
     pub(crate) fn without_value(&self) -> String {
         format!("{}{}", self.name, if self.value.is_some() { "=..." } else { "" })

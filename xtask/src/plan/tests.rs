@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 
-use data_rules::{Role, Rules, TargetKind};
+use data_rules::{Rules, TargetKind, TargetRole};
 
 use super::{Planner, Resolver, identify};
-use crate::cargo::options::{CargoArgs, CommonOptions, Compilation};
-use crate::cargo::{Artifact, Build, Cargo, Invocation, PackageKey, Programs};
+use crate::cargo::options::{CargoArgs, CommonOptions, CompilationFlags};
+use crate::cargo::{Artifact, BuildOutputs, Cargo, Invocation, PackageKey, ProgramBuilder};
 use crate::files;
 
 const MANIFEST: &str = r#"
@@ -33,7 +33,7 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
     let cargo = Cargo::open(&options, &[]).unwrap();
     let rules = Rules::load(cargo.workspace.layout()).unwrap();
     let executable = root.join("target/debug/deps/t-0");
-    let mut build = Build::default();
+    let mut build = BuildOutputs::default();
     build.artifacts.push(Artifact {
         is_fresh: true,
         package: PackageKey::local("app"),
@@ -55,8 +55,8 @@ fn a_test_is_planned_after_the_genrules_that_it_needs() {
     let invocation =
         Invocation { executable: Some(executable.clone()), command, needs_argfile: false, cwd: root.clone(), env };
     let tests = identify(&build, vec![invocation]).unwrap();
-    let resolver = Resolver::new(&cargo, &rules, CargoArgs::default(), Role::Test);
-    let mut planner = Planner::new(resolver, Programs::new(&cargo, &Compilation::default(), "test"), &drop);
+    let resolver = Resolver::new(&cargo, &rules, CargoArgs::default(), TargetRole::Test);
+    let mut planner = Planner::new(resolver, ProgramBuilder::new(&cargo, &CompilationFlags::default(), "test"), &drop);
 
     let needed = planner.needs_of(&tests).unwrap();
     let genrules = planner.genrules(needed, true).unwrap();

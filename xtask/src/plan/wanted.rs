@@ -7,8 +7,8 @@ use data_rules::{TargetId, TargetKind};
 
 use super::Test;
 use crate::cargo::Workspace;
-use crate::cargo::options::Selection;
-use crate::error::{Usage, did_you_mean};
+use crate::cargo::options::BuildSelection;
+use crate::error::{UsageError, did_you_mean};
 
 pub(crate) struct TargetFilter {
     pub(crate) ids: Vec<TargetId>,
@@ -26,14 +26,14 @@ impl TargetFilter {
             } else if let Some(first) = wanted.filter.replace(argument.clone()) {
                 let hint = did_you_mean(&text, workspace.targets().map(ToString::to_string));
                 let fault = format!("`{}` and `{text}` are no ids of targets", first.display());
-                bail!(Usage(format!("{fault}, and a second filter goes after `--`{hint}")));
+                bail!(UsageError(format!("{fault}, and a second filter goes after `--`{hint}")));
             }
         }
         Ok(wanted)
     }
 
     /// Returns `selection` plus the ids' packages and targets, where it names none and its default would miss an id.
-    pub(crate) fn widen(&self, workspace: &Workspace, selection: &Selection) -> Selection {
+    pub(crate) fn widen(&self, workspace: &Workspace, selection: &BuildSelection) -> BuildSelection {
         let mut selection = selection.clone();
         if selection.packages.line().0.is_empty() && self.ids.iter().any(|id| !workspace.member(&id.package).is_default)
         {
@@ -63,7 +63,7 @@ impl TargetFilter {
     /// Keeps only the `tests` that the ids name, if there are ids. Fails if an id is not among the `tests`.
     pub(crate) fn narrow(&self, tests: &mut Vec<Test<'_>>) -> Result<()> {
         if let Some(id) = self.ids.iter().find(|id| !tests.iter().any(|test| test.id == **id)) {
-            bail!(Usage(format!(
+            bail!(UsageError(format!(
                 "`cargo test` does not run {id} with these options; check them, and its `test` and `required-features` keys"
             )));
         }

@@ -13,7 +13,7 @@ use tonic::Status;
 
 use super::client::{Client, Fault, SHA256};
 use super::streams::{Content, LEVEL};
-use crate::cas::{Blob, ContentStore, Digest};
+use crate::cas::{BlobId, ContentStore, Digest};
 
 /// An upper bound on the bytes that one blob's digest and framing add to a batch.
 const ENTRY: u64 = 128;
@@ -21,16 +21,16 @@ const ZSTD: i32 = api::compressor::Value::Zstd as i32;
 
 /// Blobs that are made for the server alone, and are not in the local store.
 #[derive(Default)]
-pub(crate) struct InMemoryBlobs(HashMap<Blob, Vec<u8>>);
+pub(crate) struct InMemoryBlobs(HashMap<BlobId, Vec<u8>>);
 
 impl InMemoryBlobs {
-    pub(crate) fn add(&mut self, bytes: Vec<u8>) -> Blob {
-        let blob = Blob::of(&bytes);
+    pub(crate) fn add(&mut self, bytes: Vec<u8>) -> BlobId {
+        let blob = BlobId::of(&bytes);
         self.0.insert(blob, bytes);
         blob
     }
 
-    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> {
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = BlobId> {
         self.0.keys().copied()
     }
 
@@ -39,7 +39,7 @@ impl InMemoryBlobs {
     }
 }
 
-impl Blob {
+impl BlobId {
     pub(crate) fn of(bytes: &[u8]) -> Self {
         Self { digest: Digest::of_bytes(bytes), size: bytes.len() as u64 }
     }
@@ -49,15 +49,15 @@ impl Blob {
     }
 }
 
-impl From<Blob> for api::Digest {
-    fn from(blob: Blob) -> Self {
+impl From<BlobId> for api::Digest {
+    fn from(blob: BlobId) -> Self {
         Self { hash: blob.digest.to_string(), size_bytes: blob.size.cast_signed() }
     }
 }
 
 impl Client {
     /// Downloads the `blobs` that `store` lacks into `store`, and checks each against its digest.
-    pub(crate) fn download(&self, blobs: impl IntoIterator<Item = Blob>, store: &ContentStore) -> Result<(), Fault> {
+    pub(crate) fn download(&self, blobs: impl IntoIterator<Item = BlobId>, store: &ContentStore) -> Result<(), Fault> {
         let mut lacking: BTreeSet<_> = blobs.into_iter().collect();
         lacking.retain(|blob| store.blob(*blob).is_none());
         let (large, small): (Vec<_>, Vec<_>) = lacking.into_iter().partition(|blob| self.is_large(*blob));
@@ -71,8 +71,8 @@ impl Client {
                 };
                 let answer = self.once(keyed, async |request| self.storage().batch_read_blobs(request).await)??;
                 let mut parts: HashMap<_, _> =
-                    answer.responses.into_iter().map(|part| (Blob::named(part.digest.as_ref()), part)).collect();
-                let take = |blob: &Blob| {
+                    answer.responses.into_iter().map(|part| (BlobId::named(part.digest.as_ref()), part)).collect();
+                let take = |blob: &BlobId| {
                     let part = parts.remove(&Some(*blob)).ok_or_else(|| Status::not_found(""))?;
                     check(part.status)?;
                     let data = match part.compressor {
@@ -93,7 +93,7 @@ impl Client {
     }
 
     /// Uploads the in-memory blobs of `made` and the `stored` blobs of `store`, except those that the server has.
-    pub(crate) fn upload(&self, made: InMemoryBlobs, stored: Vec<Blob>, store: &ContentStore) -> Result<(), Fault> {
+    pub(crate) fn upload(&self, made: InMemoryBlobs, stored: Vec<BlobId>, store: &ContentStore) -> Result<(), Fault> {
         let open = |blob| store.blob(blob).ok_or_else(|| io::Error::other("a part of it was evicted").into());
         self.send(made.blobs().chain(stored).collect(), &made, open)
     }
@@ -101,9 +101,9 @@ impl Client {
     /// Uploads the blobs of `all` that the server lacks. `open` gives the file of each blob that is not in `made`.
     pub(super) fn send(
         &self,
-        mut all: BTreeSet<Blob>,
+        mut all: BTreeSet<BlobId>,
         made: &InMemoryBlobs,
-        open: impl Fn(Blob) -> Result<File, Fault>,
+        open: impl Fn(BlobId) -> Result<File, Fault>,
     ) -> Result<(), Fault> {
         // Every server has the empty blob.
         all.retain(|blob| blob.size > 0);
@@ -139,8 +139,11 @@ impl Client {
                     update.requests.push(part);
                 }
                 let answer = self.once(update, async |request| self.storage().batch_update_blobs(request).await)??;
-                let mut statuses: HashMap<_, _> =
-                    answer.responses.into_iter().map(|part| (Blob::named(part.digest.as_ref()), part.status)).collect();
+                let mut statuses: HashMap<_, _> = answer
+                    .responses
+                    .into_iter()
+                    .map(|part| (BlobId::named(part.digest.as_ref()), part.status))
+                    .collect();
                 Ok(blobs.iter().map(|blob| check(statuses.remove(&Some(*blob)).flatten())).collect())
             })?;
         }
@@ -150,8 +153,8 @@ impl Client {
     /// Runs `call`, which returns an outcome for each blob, and retries it with the blobs whose faults are transient.
     fn in_batch(
         &self,
-        mut blobs: Vec<Blob>,
-        call: impl Fn(&[Blob]) -> Result<Vec<Result<(), Fault>>, Fault>,
+        mut blobs: Vec<BlobId>,
+        call: impl Fn(&[BlobId]) -> Result<Vec<Result<(), Fault>>, Fault>,
     ) -> Result<(), Fault> {
         self.retrying(|_| {
             let endings = call(&blobs)?;
@@ -169,7 +172,7 @@ impl Client {
         })
     }
 
-    fn missing(&self, mut blobs: BTreeSet<Blob>) -> Result<BTreeSet<Blob>, Fault> {
+    fn missing(&self, mut blobs: BTreeSet<BlobId>) -> Result<BTreeSet<BlobId>, Fault> {
         let mut missing = BTreeSet::new();
         for batch in self.batches(blobs.iter().copied(), |_| 0) {
             let keyed = api::FindMissingBlobsRequest {
@@ -178,18 +181,18 @@ impl Client {
                 digest_function: SHA256,
             };
             let answer = self.call(keyed, async |request| self.storage().find_missing_blobs(request).await)?;
-            missing.extend(answer.missing_blob_digests.iter().filter_map(|digest| Blob::named(Some(digest))));
+            missing.extend(answer.missing_blob_digests.iter().filter_map(|digest| BlobId::named(Some(digest))));
         }
         // A server must not obtain a blob that was not offered to it, just by naming the blob as missing.
         blobs.retain(|blob| missing.contains(blob));
         Ok(blobs)
     }
 
-    fn is_large(&self, blob: Blob) -> bool {
+    fn is_large(&self, blob: BlobId) -> bool {
         blob.size.saturating_add(ENTRY) > self.room()
     }
 
-    fn batches(&self, blobs: impl IntoIterator<Item = Blob>, size: fn(Blob) -> u64) -> Vec<Vec<Blob>> {
+    fn batches(&self, blobs: impl IntoIterator<Item = BlobId>, size: fn(BlobId) -> u64) -> Vec<Vec<BlobId>> {
         let mut batches = Vec::<Vec<_>>::new();
         let mut room = 0;
         for blob in blobs {
@@ -222,8 +225,8 @@ fn check(status: Option<rpc::Status>) -> Result<(), Fault> {
     })
 }
 
-fn receive(blob: Blob, mut content: impl Read + Seek, store: &ContentStore) -> Result<(), Fault> {
-    if Blob::read(&mut content)? != blob {
+fn receive(blob: BlobId, mut content: impl Read + Seek, store: &ContentStore) -> Result<(), Fault> {
+    if BlobId::read(&mut content)? != blob {
         return Err(Fault::Result("it sent a part of a result that does not match its digest".to_owned()));
     }
     Ok(store.put_as(blob, content)?)

@@ -14,8 +14,8 @@ use tonic::{Code, Request, Response, Status};
 
 use super::link::{self, ConnectionActivity};
 use super::retry::{self, Backoff};
-use super::server::Server;
-use crate::cas::Blob;
+use super::server::ServerConfig;
+use crate::cas::BlobId;
 
 /// How often a wait checks whether the run was stopped.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -72,7 +72,7 @@ pub(crate) enum Fault {
 
 impl Client {
     /// Connects, and asks for the server's capabilities. Every wait of the client ends as soon as `is_off` is set.
-    pub(crate) fn connect(server: &Server, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
+    pub(crate) fn connect(server: &ServerConfig, is_off: Arc<AtomicBool>) -> Result<Self, Fault> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = Box::leak(Box::new(runtime.map_err(|error| Fault::Server(error.to_string()))?));
         let activity = ConnectionActivity::new();
@@ -102,7 +102,7 @@ impl Client {
         })
     }
 
-    pub(crate) fn result(&self, action: Blob) -> Result<Option<api::ActionResult>, Fault> {
+    pub(crate) fn result(&self, action: BlobId) -> Result<Option<api::ActionResult>, Fault> {
         let keyed = api::GetActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
@@ -115,7 +115,7 @@ impl Client {
         })
     }
 
-    pub(crate) fn put_result(&self, action: Blob, result: api::ActionResult) -> Result<(), Fault> {
+    pub(crate) fn put_result(&self, action: BlobId, result: api::ActionResult) -> Result<(), Fault> {
         let update = api::UpdateActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.into()),
@@ -247,7 +247,7 @@ impl From<anyhow::Error> for Fault {
     }
 }
 
-fn headers(server: &Server) -> MetadataMap {
+fn headers(server: &ServerConfig) -> MetadataMap {
     let mut headers = MetadataMap::new();
     for (name, value) in server.headers.iter().cloned() {
         headers.append(name, value);

@@ -13,11 +13,11 @@ use prost::Message;
 
 use super::client::{Client, Fault};
 use super::operation::OperationStage;
-use super::server::Server;
+use super::server::ServerConfig;
 use super::settings::RemoteProgress;
 use super::uploads::{ActionBlobs, UploadOutcomes};
 use crate::action::{Platform, RunControl, SLOW_EVERY};
-use crate::cas::Blob;
+use crate::cas::BlobId;
 
 /// Once so many actions in a row have failed, the fault is taken to be the server's.
 const MOST_FAILURES: usize = 3;
@@ -25,7 +25,7 @@ const MOST_FAILURES: usize = 3;
 const MOST_SAID: u64 = 64 << 10;
 
 pub(crate) struct Cluster {
-    server: Server,
+    server: ServerConfig,
     platform: Platform,
     /// Two connections: the first uploads inputs, the second follows actions, whose news would queue behind uploads.
     clients: OnceLock<Result<[Client; 2], Fault>>,
@@ -56,7 +56,7 @@ pub(crate) struct RemoteCommand<'a> {
 
 impl Cluster {
     /// Creates a handle to the remote executor at `server`. Setting `is_off` ends every wait for the server.
-    pub(crate) fn new(server: Server, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
+    pub(crate) fn new(server: ServerConfig, platform: Platform, is_off: Arc<AtomicBool>) -> Self {
         let (clients, uploads, failures, faults, has_warned) = Default::default();
         let state = Mutex::new(ClusterState {
             tally: RemoteProgress::default(),
@@ -135,7 +135,13 @@ impl Cluster {
 
     /// Adds the API's `Action` and `Command` to the `inputs`. Both name the platform, as a server may read either one.
     /// Without a `timeout`, the server uses its default.
-    fn describe(&self, inputs: &mut ActionBlobs, arguments: &[&str], output: &str, timeout: Option<Duration>) -> Blob {
+    fn describe(
+        &self,
+        inputs: &mut ActionBlobs,
+        arguments: &[&str],
+        output: &str,
+        timeout: Option<Duration>,
+    ) -> BlobId {
         let property = |(name, value): (String, String)| api::platform::Property { name, value };
         let platform = Some(api::Platform { properties: self.platform.iter().cloned().map(property).collect() });
         #[expect(deprecated)]
@@ -163,7 +169,7 @@ impl Cluster {
     fn execute(
         &self,
         client: &Client,
-        action: Blob,
+        action: BlobId,
         limit: Duration,
         control: RunControl<'_>,
     ) -> Result<api::ActionResult, Fault> {
@@ -207,17 +213,17 @@ impl Cluster {
         let fetch = |blob| {
             let mut file = tempfile::tempfile_in(spool)?;
             client.read(blob, &mut file)?;
-            if Blob::read(&mut file)? != blob {
+            if BlobId::read(&mut file)? != blob {
                 return Err(Fault::Result("it sent a result that does not match its digest".to_owned()));
             }
             Ok(file.rewind().map(|()| file)?)
         };
         let output = result.output_files.iter().find(|file| file.path == name).filter(|_| result.exit_code == 0);
-        if let Some(blob) = output.and_then(|file| Blob::named(file.digest.as_ref())) {
+        if let Some(blob) = output.and_then(|file| BlobId::named(file.digest.as_ref())) {
             return fetch(blob);
         }
         let mut said = result.stderr_raw.clone();
-        let stored = Blob::named(result.stderr_digest.as_ref()).filter(|blob| (1..MOST_SAID).contains(&blob.size));
+        let stored = BlobId::named(result.stderr_digest.as_ref()).filter(|blob| (1..MOST_SAID).contains(&blob.size));
         if let Some(blob) = stored.filter(|_| said.is_empty()) {
             fetch(blob)?.read_to_end(&mut said)?;
         }

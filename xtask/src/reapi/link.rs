@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use tokio_util::io::{InspectReader, InspectWriter};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Error};
 
-use super::server::Server;
+use super::server::ServerConfig;
 
 /// The slowest rate, in bytes a second, at which written data is assumed to drain from unseen buffers on the way.
 const SLOWEST: f64 = 65_536.0;
@@ -40,7 +40,10 @@ impl ConnectionActivity {
 }
 
 /// Makes a gRPC channel that connects at the first call, and again whenever the connection is lost.
-pub(crate) fn channel(Server { uri, identity, .. }: &Server, activity: ConnectionActivity) -> Result<Channel, Error> {
+pub(crate) fn channel(
+    ServerConfig { uri, identity, .. }: &ServerConfig,
+    activity: ConnectionActivity,
+) -> Result<Channel, Error> {
     let is_secure = uri.scheme_str() == Some("https");
     let mut endpoint = Endpoint::from(uri.clone()).http2_adaptive_window(true);
     if is_secure {

@@ -22,8 +22,8 @@ mod streams;
 mod uploads;
 
 pub(crate) use options::Options;
-pub(crate) use settings::{ClusterOptions, RemoteProgress, Remotes};
+pub(crate) use settings::{ClusterOptions, RemoteProgress, RemoteSettings};
 #[cfg(feature = "remote-cache")]
-pub(crate) use {blobs::InMemoryBlobs, client::Client, client::Fault, retry::random, server::Server};
+pub(crate) use {blobs::InMemoryBlobs, client::Client, client::Fault, retry::random, server::ServerConfig};
 #[cfg(remote_execution)]
 pub(crate) use {cluster::Cluster, cluster::RemoteCommand, uploads::ActionBlobs};

@@ -13,7 +13,7 @@ use tonic::{Code, Status};
 
 use super::client::{Client, Fault, SHA256, TICK};
 use super::retry::Backoff;
-use crate::cas::Blob;
+use crate::cas::BlobId;
 
 /// How long to wait for the server to cancel an action. It is short, as the user may be waiting after Ctrl-C.
 const TO_CANCEL: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ struct OperationStream<'a> {
 
 impl Client {
     /// Has the server execute `action`. If the wait ends early for any reason, the server is asked to cancel it.
-    pub(super) fn execute(&self, action: Blob, watch: StageListener<'_>) -> Result<api::ActionResult, Fault> {
+    pub(super) fn execute(&self, action: BlobId, watch: StageListener<'_>) -> Result<api::ActionResult, Fault> {
         let mut following = OperationStream {
             client: self,
             watch,
@@ -73,7 +73,7 @@ impl Client {
 
 impl OperationStream<'_> {
     /// Follows one stream of updates. Starts the action, unless the server has already named an operation for it.
-    fn follow(&mut self, action: Blob, backoff: &mut Backoff) -> Result<Operation, Fault> {
+    fn follow(&mut self, action: BlobId, backoff: &mut Backoff) -> Result<Operation, Fault> {
         let client = self.client;
         let name = self.name.clone();
         let mut execution = ExecutionClient::new(client.channel.clone());

@@ -8,7 +8,7 @@ use clap::{Args, FromArgMatches};
 use toml_edit::{Item, Value};
 
 use crate::cargo::{Config, HEADER_VARIABLE};
-use crate::error::Usage;
+use crate::error::UsageError;
 
 /// The table of Cargo's configuration, whose keys are the flags without their dashes.
 const TABLE: &str = "runfiles";
@@ -69,10 +69,10 @@ pub(super) struct Seconds(pub(super) Option<Duration>);
 
 impl Options {
     /// These options, with each missing option filled in from the highest-priority table of `config` that has it.
-    pub(super) fn configured(&self, config: &Config) -> Result<Self, Usage> {
+    pub(super) fn configured(&self, config: &Config) -> Result<Self, UsageError> {
         config.tables(TABLE).try_fold(self.clone(), |stronger, (table, file, base)| {
             let place = file.map_or("--config".into(), |file| file.display().to_string());
-            let mut weaker = Self::of_table(table).map_err(|why| Usage(format!("[{TABLE}] in {place}: {why}")))?;
+            let mut weaker = Self::of_table(table).map_err(|why| UsageError(format!("[{TABLE}] in {place}: {why}")))?;
             let paths = weaker.remote_client_certificate.iter_mut().chain(&mut weaker.remote_client_key);
             paths.for_each(|path| *path = base.join(&*path));
             Ok(stronger.or(weaker))

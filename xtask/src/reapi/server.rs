@@ -7,7 +7,7 @@ use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue};
 use tonic::transport::{Identity, Uri};
 
 use super::options::{Options, Seconds};
-use crate::error::Usage;
+use crate::error::UsageError;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The most characters of a server's own words that are shown.
@@ -17,7 +17,7 @@ const SHORTEST_SECRET: usize = 5;
 
 /// A server's address and the settings for calling it. The type is not `Debug`, as it holds credentials.
 #[derive(Clone)]
-pub(crate) struct Server {
+pub(crate) struct ServerConfig {
     /// The address as the user wrote it.
     pub(crate) address: String,
     pub(crate) uri: Uri,
@@ -31,16 +31,16 @@ pub(crate) struct Server {
     pub(crate) identity: Option<Identity>,
 }
 
-impl Server {
+impl ServerConfig {
     /// `flag` names the command-line flag that gave the `address`, for error messages.
-    pub(super) fn new(flag: &str, address: &str, options: &Options) -> Result<Self, Usage> {
+    pub(super) fn new(flag: &str, address: &str, options: &Options) -> Result<Self, UsageError> {
         let given = |seconds: Option<Seconds>| seconds?.0;
         let patience = given(options.remote_timeout).unwrap_or(PATIENCE);
         let lines =
             options.remote_header.iter().flatten().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty());
         Ok(Self {
             address: address.to_owned(),
-            uri: uri(address).map_err(|why| Usage(format!("the address of `{flag}` {why}")))?,
+            uri: uri(address).map_err(|why| UsageError(format!("the address of `{flag}` {why}")))?,
             instance: options.remote_instance.as_deref().unwrap_or_default().trim().trim_matches('/').to_owned(),
             headers: (1..).zip(lines).map(|(number, line)| header(line, number)).collect::<Result<_, _>>()?,
             uploads: options.remote_upload.unwrap_or_default(),
@@ -61,13 +61,13 @@ impl Server {
     }
 }
 
-fn identity(options: &Options) -> Result<Option<Identity>, Usage> {
+fn identity(options: &Options) -> Result<Option<Identity>, UsageError> {
     let read = |flag, file: &Path| {
-        std::fs::read(file).map_err(|error| Usage(format!("cannot read {} for `{flag}`: {error}", file.display())))
+        std::fs::read(file).map_err(|error| UsageError(format!("cannot read {} for `{flag}`: {error}", file.display())))
     };
     match (&options.remote_client_certificate, &options.remote_client_key) {
         (None, None) => Ok(None),
-        (None, Some(_)) => Err(Usage("`--remote-client-key` needs `--remote-client-certificate FILE`".to_owned())),
+        (None, Some(_)) => Err(UsageError("`--remote-client-key` needs `--remote-client-certificate FILE`".to_owned())),
         (Some(certificate), key) => Ok(Some(Identity::from_pem(
             read("--remote-client-certificate", certificate)?,
             read("--remote-client-key", key.as_ref().unwrap_or(certificate))?,
@@ -94,8 +94,8 @@ fn uri(address: &str) -> Result<Uri, &'static str> {
 }
 
 /// Parses a header in Bazel's form `NAME=VALUE`, or HTTP's `NAME: VALUE`. An error quotes no part of the header.
-fn header(line: &str, number: usize) -> Result<(AsciiMetadataKey, AsciiMetadataValue), Usage> {
-    let wrong = |why| Usage(format!("header {number} of `--remote-header` {why}"));
+fn header(line: &str, number: usize) -> Result<(AsciiMetadataKey, AsciiMetadataValue), UsageError> {
+    let wrong = |why| UsageError(format!("header {number} of `--remote-header` {why}"));
     let (name, value) = line.split_once(['=', ':']).ok_or_else(|| wrong("is not NAME=VALUE"))?;
     let name = name.trim().parse().map_err(|_| wrong("has a name that gRPC does not allow for text"))?;
     let value = Some(value.trim()).filter(|value| value.is_ascii()).and_then(|value| value.parse().ok());
@@ -132,7 +132,7 @@ mod tests {
             assert_eq!((name.as_str(), value.to_str().unwrap()), ("authorization", "Basic YTpi=="));
         }
         for line in ["hunter2", "hunter2 x=y", "key=hunter2\u{e9}", "key-bin=hunter2"] {
-            let Usage(message) = header(line, 3).unwrap_err();
+            let UsageError(message) = header(line, 3).unwrap_err();
             assert!(message.starts_with("header 3 ") && !message.contains("hunter2"), "{message}");
         }
     }

@@ -6,16 +6,16 @@ use std::path::Path;
 
 use super::options::Options;
 #[cfg(feature = "remote-cache")]
-use super::server::Server;
+use super::server::ServerConfig;
 use crate::action::RemotePlacement;
 use crate::cargo::Config;
-use crate::error::Usage;
+use crate::error::UsageError;
 
 const DEFAULT_JOBS: usize = 32;
 
 #[derive(Default)]
-pub(crate) struct Remotes {
-    pub(crate) cache: Option<Server>,
+pub(crate) struct RemoteSettings {
+    pub(crate) cache: Option<ServerConfig>,
     pub(crate) executor: Option<ClusterOptions>,
     /// The environment variables whose values may go to a remote cache or executor, as `--remote-env` names them.
     pub(crate) sent_variables: BTreeSet<OsString>,
@@ -23,7 +23,7 @@ pub(crate) struct Remotes {
 
 #[cfg_attr(not(remote_execution), expect(dead_code))]
 pub(crate) struct ClusterOptions {
-    pub(crate) server: Server,
+    pub(crate) server: ServerConfig,
     pub(crate) placement: RemotePlacement,
     pub(crate) jobs: usize,
 }
@@ -40,12 +40,12 @@ pub(crate) struct RemoteProgress {
 
 #[cfg(not(feature = "remote-cache"))]
 #[derive(Clone)]
-pub(crate) enum Server {}
+pub(crate) enum ServerConfig {}
 
 #[cfg(not(feature = "remote-cache"))]
-impl Server {
-    fn new(flag: &str, _: &str, _: &Options) -> Result<Self, Usage> {
-        Err(Usage(format!(
+impl ServerConfig {
+    fn new(flag: &str, _: &str, _: &Options) -> Result<Self, UsageError> {
+        Err(UsageError(format!(
             "`{flag}` needs the feature `remote-cache`, which this build lacks\n\
              in an xtask crate, add `features = [\"remote-cache\"]` to the dependency on cargo-runfiles\n\
              otherwise, install again with `--features remote-cache`"
@@ -53,19 +53,21 @@ impl Server {
     }
 }
 
-impl Remotes {
+impl RemoteSettings {
     /// An empty address means no server, as CI systems give that for an unset variable. `root` is the workspace root.
-    pub(crate) fn new(given: &Options, config: &Config, root: &Path) -> Result<Self, Usage> {
+    pub(crate) fn new(given: &Options, config: &Config, root: &Path) -> Result<Self, UsageError> {
         let options = given.configured(config)?;
         if options.remote_cache.is_none() && options.remote_upload == Some(true) {
-            return Err(Usage("`--remote-upload` needs `--remote-cache URL`".to_owned()));
+            return Err(UsageError("`--remote-upload` needs `--remote-cache URL`".to_owned()));
         }
         if options.remote_env.iter().flatten().any(|name| name.is_empty() || name.contains('=')) {
-            return Err(Usage("`--remote-env` takes a name alone; `--test-env` gives a variable its value".to_owned()));
+            return Err(UsageError(
+                "`--remote-env` takes a name alone; `--test-env` gives a variable its value".to_owned(),
+            ));
         }
         let server = |flag, address: &Option<String>| {
             let address = address.as_deref().map(str::trim).filter(|address| !address.is_empty());
-            address.map(|address| Server::new(flag, address, &options)).transpose()
+            address.map(|address| ServerConfig::new(flag, address, &options)).transpose()
         };
         let sent_variables: BTreeSet<_> = options.remote_env.iter().flatten().map(OsString::from).collect();
         let executor = server("--remote-executor", &options.remote_executor)?.map(|server| ClusterOptions {
@@ -80,7 +82,7 @@ impl Remotes {
             server,
         });
         if executor.is_some() && !cfg!(remote_execution) {
-            return Err(Usage("`--remote-executor` needs Linux on x86-64 or aarch64".to_owned()));
+            return Err(UsageError("`--remote-executor` needs Linux on x86-64 or aarch64".to_owned()));
         }
         Ok(Self { cache: server("--remote-cache", &options.remote_cache)?, executor, sent_variables })
     }

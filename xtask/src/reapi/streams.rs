@@ -10,7 +10,7 @@ use tonic::Code;
 
 use super::client::{Client, Fault};
 use super::retry::random;
-use crate::cas::Blob;
+use crate::cas::BlobId;
 
 /// The bytes in one message of a stream.
 const CHUNK: u64 = 64 << 10;
@@ -22,7 +22,7 @@ pub(crate) type Content = Box<dyn Read + Send>;
 
 impl Client {
     /// Fills the empty `file` with what the server has as `blob`.
-    pub(crate) fn read(&self, blob: Blob, file: &mut File) -> Result<(), Fault> {
+    pub(crate) fn read(&self, blob: BlobId, file: &mut File) -> Result<(), Fault> {
         // A compressed stream gets one try. Plain streams go on from where it broke off.
         if self.limits.compresses_streams {
             match self.read_compressed(blob, file) {
@@ -41,7 +41,7 @@ impl Client {
     }
 
     /// Sends `blob`, whose `content` can be opened at any offset.
-    pub(crate) fn write(&self, blob: Blob, content: impl Fn(u64) -> Result<Content, Fault>) -> Result<(), Fault> {
+    pub(crate) fn write(&self, blob: BlobId, content: impl Fn(u64) -> Result<Content, Fault>) -> Result<(), Fault> {
         // A compressed stream cannot go on from where it broke off, so it gets one try.
         if self.limits.compresses_streams && self.write_compressed(blob, content(0)?)? {
             return Ok(());
@@ -68,7 +68,7 @@ impl Client {
         })
     }
 
-    fn read_compressed(&self, blob: Blob, file: &File) -> Result<(), Fault> {
+    fn read_compressed(&self, blob: BlobId, file: &File) -> Result<(), Fault> {
         let mut decoder = zstd::stream::write::Decoder::new(file)?;
         self.read_stream(self.resource("compressed-blobs/zstd", blob), 0, |data| {
             // Small pieces keep a stream that expands without end from going far past the blob's size.
@@ -83,7 +83,7 @@ impl Client {
         Ok(decoder.flush()?)
     }
 
-    fn read_rest(&self, blob: Blob, mut file: &File) -> Result<(), Fault> {
+    fn read_rest(&self, blob: BlobId, mut file: &File) -> Result<(), Fault> {
         self.read_stream(self.resource("blobs", blob), file.stream_position()?, |data| {
             file.write_all(data)?;
             Ok(file.stream_position()? <= blob.size)
@@ -121,7 +121,7 @@ impl Client {
     }
 
     /// Tries to upload `blob` as a zstd stream. Returns whether the server has the blob afterwards.
-    fn write_compressed(&self, blob: Blob, content: Content) -> Result<bool, Fault> {
+    fn write_compressed(&self, blob: BlobId, content: Content) -> Result<bool, Fault> {
         let mut packed = tempfile::spooled_tempfile(8 << 20);
         zstd::stream::copy_encode(content, &mut packed, LEVEL)?;
         let size = packed.stream_position()?;
@@ -132,7 +132,7 @@ impl Client {
         Ok(size < blob.size && self.write_rest(&name, size, 0, Box::new(packed))?.is_ok_and(|has| whole.contains(&has)))
     }
 
-    fn write_plain(&self, name: &str, blob: Blob, from: u64, content: Content) -> Result<tonic::Result<()>, Fault> {
+    fn write_plain(&self, name: &str, blob: BlobId, from: u64, content: Content) -> Result<tonic::Result<()>, Fault> {
         match self.write_rest(name, blob.size, from, content)? {
             Ok(committed) if committed != blob.size.cast_signed() => {
                 Err(Fault::Result("it stored only a part of a file".to_owned()))
@@ -169,7 +169,7 @@ impl Client {
         Ok(answer.map(|answer| answer.get_ref().committed_size))
     }
 
-    fn resource(&self, kind: &str, blob: Blob) -> String {
+    fn resource(&self, kind: &str, blob: BlobId) -> String {
         let slash = if self.instance.is_empty() { "" } else { "/" };
         format!("{}{slash}{kind}/{}/{}", self.instance, blob.digest, blob.size)
     }

@@ -7,19 +7,19 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::blobs::InMemoryBlobs;
 use super::client::{Client, Fault};
-use crate::cas::Blob;
+use crate::cas::BlobId;
 
 /// All that an action needs on the server.
 #[derive(Default)]
 pub(crate) struct ActionBlobs {
-    pub(crate) root: Option<Blob>,
+    pub(crate) root: Option<BlobId>,
     pub(crate) made: InMemoryBlobs,
-    pub(crate) files: HashMap<Blob, PathBuf>,
+    pub(crate) files: HashMap<BlobId, PathBuf>,
 }
 
 /// For each blob, whether its upload succeeded. The first action that needs a blob uploads it.
 #[derive(Default)]
-pub(super) struct UploadOutcomes(Mutex<HashMap<Blob, Arc<OnceLock<bool>>>>);
+pub(super) struct UploadOutcomes(Mutex<HashMap<BlobId, Arc<OnceLock<bool>>>>);
 
 impl UploadOutcomes {
     /// Uploads the blobs that no other action has claimed. Waits for the rest, and sends any whose upload failed.
@@ -48,15 +48,15 @@ impl ActionBlobs {
         self.send(client, self.blobs().collect())
     }
 
-    fn blobs(&self) -> impl Iterator<Item = Blob> {
+    fn blobs(&self) -> impl Iterator<Item = BlobId> {
         self.made.blobs().chain(self.files.keys().copied())
     }
 
-    fn send(&self, client: &Client, blobs: BTreeSet<Blob>) -> Result<(), Fault> {
+    fn send(&self, client: &Client, blobs: BTreeSet<BlobId>) -> Result<(), Fault> {
         client.send(blobs, &self.made, |blob| {
             let path = &self.files[&blob];
             // Not every server checks what it is sent.
-            let file = File::open(path).ok().filter(|file| Blob::read(file).is_ok_and(|found| found == blob));
+            let file = File::open(path).ok().filter(|file| BlobId::read(file).is_ok_and(|found| found == blob));
             file.ok_or_else(|| Fault::Result(format!("{} changed before it was sent", path.display())))
         })
     }

@@ -6,7 +6,7 @@ use data_rules::StaleDeclaration;
 
 use super::Reporter;
 use super::console::{HINT, counted, printable, say, status, warning};
-use crate::adopt::fix::{Change, Proposal, Repair};
+use crate::adopt::fix::{CleanupEdit, DeclarationCleanup, Proposal};
 use crate::cargo::options::CommonOptions;
 use crate::files::slashed;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
@@ -22,18 +22,22 @@ pub(crate) fn proposal(proposal: Proposal, is_dry_run: bool, duration: Duration,
             reporter.report(Event::Finished(Box::new(verdict)));
         }
     }
-    for Repair { manifest, change } in &proposal.repairs {
+    for DeclarationCleanup { manifest, change } in &proposal.repairs {
         let (removed, renamed) = if is_dry_run { ("Would remove", "Would change") } else { ("Removed", "Changed") };
         let (verb, what) = match change {
-            Change::Drop(StaleDeclaration::Entry { text, .. }) => {
+            CleanupEdit::Drop(StaleDeclaration::Entry { text, .. }) => {
                 (removed, format!("{text:?}, which matches nothing,"))
             }
-            Change::Drop(StaleDeclaration::Table { kind, name }) => {
+            CleanupEdit::Drop(StaleDeclaration::Table { kind, name }) => {
                 (removed, format!("the table `{kind}.{name}`, whose target is gone,"))
             }
-            Change::DropUnused { table, entry } => (removed, format!("{entry:?}, which no test used, from [{table}]")),
-            Change::Replace { entry, with } => (renamed, format!("{entry:?} to {with:?}")),
-            Change::RenameTable { kind, name, to } => (renamed, format!("the table `{kind}.{name}` to `{kind}.{to}`")),
+            CleanupEdit::DropUnused { table, entry } => {
+                (removed, format!("{entry:?}, which no test used, from [{table}]"))
+            }
+            CleanupEdit::Replace { entry, with } => (renamed, format!("{entry:?} to {with:?}")),
+            CleanupEdit::RenameTable { kind, name, to } => {
+                (renamed, format!("the table `{kind}.{name}` to `{kind}.{to}`"))
+            }
         };
         status(verb, &printable(&format!("{what} in {}", slashed(manifest))));
     }

@@ -119,7 +119,7 @@ fn cut(text: String, room: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::verdict::note::Key;
+    use crate::verdict::note::ManifestListKey;
 
     #[test]
     fn an_annotation_is_one_line_whatever_it_names() {
@@ -139,10 +139,10 @@ mod tests {
             key_line: None,
         };
         let list = |key, count| ManifestAdvice { site: site.clone(), key, values: vec!["\u{1f980}".repeat(20); count] };
-        let few = cure(&[list(Key::Data, 9)]);
+        let few = cure(&[list(ManifestListKey::Data, 9)]);
         assert_eq!((few.matches('"').count(), few.contains("more")), (18, false));
 
-        let cure = cure(&[list(Key::Data, 500), list(Key::Hidden, 1)]);
+        let cure = cure(&[list(ManifestListKey::Data, 500), list(ManifestListKey::Hidden, 1)]);
         let line = annotation("error", None, &"t".repeat(300), &"\u{1f980}\x07\n".repeat(3000), &cure);
         let (title, message) = line.trim_end().strip_prefix("::error title=").unwrap().split_once("::").unwrap();
         let message = message.replace("%0A", "\n");

@@ -17,7 +17,7 @@ use crate::reapi::RemoteProgress;
 use crate::util::words::in_toml;
 use crate::verdict::event::{Event, ManifestAdvice, RepeatCounts, Status, Summary, UpdatedFiles, Verdict};
 use crate::verdict::note::Note;
-use crate::verdict::written::Update;
+use crate::verdict::written::FileUpdateOutcome;
 
 /// Paths or notes beyond this number are counted rather than listed. Suggested manifest lines are never cut.
 const MOST_LISTED: usize = 20;
@@ -264,7 +264,7 @@ fn verb(change: Change) -> &'static str {
 }
 
 fn updated(UpdatedFiles { id, files, kept }: &UpdatedFiles) -> String {
-    let line = |Update { path, change, refusal }: &Update| {
+    let line = |FileUpdateOutcome { path, change, refusal }: &FileUpdateOutcome| {
         let shown = console::shown(path);
         match (refusal, change) {
             (None, _) => format!("{GOOD}{:>12}{GOOD:#} {shown} ({id})\n", verb(*change)),

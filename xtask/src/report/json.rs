@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::action::TestOrGenruleId;
 use crate::files::slashed;
 use crate::verdict::event::{Event, ManifestAdvice, RepeatCounts, Status, UpdatedFiles, Verdict};
-use crate::verdict::written::Update;
+use crate::verdict::written::FileUpdateOutcome;
 
 /// Formats `object` as one line. `##[`, only possible in a string, is escaped: GitHub's runner reads it as a command.
 pub(super) fn line(object: &Value) -> String {
@@ -33,7 +33,7 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
         Event::Started(TestOrGenruleId::Test(id)) => json!({ "event": "test-started", "id": id.to_string() }),
         Event::Finished(verdict) => finished(verdict),
         Event::Updated(UpdatedFiles { id, files, .. }) => {
-            let file = |update: &Update| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
+            let file = |update: &FileUpdateOutcome| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
             json!({ "event": "updated", "id": id.to_string(), "files": files.iter().map(file).collect::<Vec<_>>() })
         }
         Event::BuildFinished(built) => json!({

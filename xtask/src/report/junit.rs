@@ -15,8 +15,8 @@ use super::human;
 use crate::action::cases::{self, Case, CaseResult};
 use crate::action::output::Output;
 use crate::action::{Termination, TestOrGenruleId};
-use crate::error::Usage;
-use crate::files::{self, Route};
+use crate::error::UsageError;
+use crate::files::{self, PathResolution};
 use crate::verdict::event::{Status, Verdict};
 
 /// When a long output is shortened, this many bytes are kept at each end.
@@ -34,9 +34,9 @@ pub(crate) struct JunitReport {
 
 impl JunitReport {
     /// Starts a report at the path `given`. Removes any earlier report, and fails at once if none can be written.
-    pub(crate) fn create(given: &Path) -> Result<Self, Usage> {
+    pub(crate) fn create(given: &Path) -> Result<Self, UsageError> {
         let attempt = || {
-            let path = Route::of(&std::path::absolute(given)?).end;
+            let path = PathResolution::of(&std::path::absolute(given)?).end;
             let is_file = given.metadata().map_or(true, |found| found.is_file())
                 && !given.to_string_lossy().ends_with(std::path::is_separator);
             let folder = path.parent().filter(|_| is_file).ok_or_else(|| io::Error::other("it is not a plain file"))?;
@@ -46,8 +46,9 @@ impl JunitReport {
             files::remove(&draft_of(&path))?;
             Ok(Self { path, suites: Vec::new(), start: Instant::now() })
         };
-        attempt()
-            .map_err(|error: io::Error| Usage(format!("cannot write the JUnit report to {}: {error}", given.display())))
+        attempt().map_err(|error: io::Error| {
+            UsageError(format!("cannot write the JUnit report to {}: {error}", given.display()))
+        })
     }
 
     pub(crate) fn add(&mut self, verdict: &mut Verdict) {
@@ -89,7 +90,7 @@ fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> 
         fs::create_dir_all(folder)?;
         // If Cargo cannot read the manifest, `build_folders` is empty, so the default folder is recognised here.
         let is_default = folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists();
-        if is_default || known.iter().any(|known| Route::of(known).end == folder) {
+        if is_default || known.iter().any(|known| PathResolution::of(known).end == folder) {
             files::create_cache(folder, "cargo")?;
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::console::{counted, data, printable, shown, status};
 use super::{Format, diagnostics, json};
-use crate::adopt::packaged::{DeclarationOwner, OmissionCause, OmittedFiles, PackagedContents, PackagingAudit};
+use crate::adopt::packaged::{OmissionCause, OmittedFiles, PackagedContents, PackagingAudit, PackagingKeyTable};
 use crate::files::slashed;
 
 const SHOWN: usize = 5;
@@ -79,9 +79,9 @@ fn message(audit: &PackagingAudit, omission: &OmittedFiles) -> String {
 fn help(audit: &PackagingAudit, omission: &OmittedFiles) -> String {
     let own = shown(&audit.folder);
     let manifest = shown(&audit.folder.join("Cargo.toml"));
-    let table = |owner: &DeclarationOwner| match owner {
-        DeclarationOwner::Package => format!("`[package]` in {manifest}"),
-        DeclarationOwner::Workspace => "`[workspace.package]` in Cargo.toml".to_owned(),
+    let table = |owner: &PackagingKeyTable| match owner {
+        PackagingKeyTable::Package => format!("`[package]` in {manifest}"),
+        PackagingKeyTable::Workspace => "`[workspace.package]` in Cargo.toml".to_owned(),
     };
     let patterns = |sign: &str| {
         let quoted = omission.covers.iter().map(|path| Value::from(format!("{sign}{}", pattern(path))).to_string());

@@ -3,14 +3,14 @@
 use std::fmt::Write as _;
 use std::rc::Rc;
 
-use data_rules::{DependencyData, Reason, Resolved};
+use data_rules::{DataProvenance, DependencyData, ResolvedDeclarations};
 
 use super::console::{printable, shown};
 use crate::action::{TestOrGenruleId, absolute};
 use crate::cargo::PackageKey;
 
 /// Prints each entry that applies to a target, with its place in a manifest, and below it the files that it gives.
-pub(crate) fn data(resolved: &Resolved, dependencies: &[(&PackageKey, Rc<DependencyData>)]) {
+pub(crate) fn data(resolved: &ResolvedDeclarations, dependencies: &[(&PackageKey, Rc<DependencyData>)]) {
     let mut text = String::new();
     for reason in &resolved.reasons {
         let _ = writeln!(text, "{}", why(reason));
@@ -37,14 +37,14 @@ pub(crate) fn data(resolved: &Resolved, dependencies: &[(&PackageKey, Rc<Depende
 }
 
 /// Prints each target or genrule that gets the queried path, and below it the entries that give it that path.
-pub(crate) fn users(users: &[(TestOrGenruleId, Vec<Reason>)]) {
-    let lines = |(id, reasons): &(TestOrGenruleId, Vec<Reason>)| {
+pub(crate) fn users(users: &[(TestOrGenruleId, Vec<DataProvenance>)]) {
+    let lines = |(id, reasons): &(TestOrGenruleId, Vec<DataProvenance>)| {
         format!("{id}\n{}", reasons.iter().map(|reason| format!("    {}\n", why(reason))).collect::<String>())
     };
     super::data(users.iter().map(lines).collect::<String>());
 }
 
-fn why(reason: &Reason) -> String {
+fn why(reason: &DataProvenance) -> String {
     let through: String = reason.via.iter().map(|step| format!(", through {}", printable(step))).collect();
     format!("{:?} at {}:{} in [{}]{through}", reason.entry, shown(&reason.manifest), reason.line, reason.table)
 }

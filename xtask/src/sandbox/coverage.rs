@@ -14,11 +14,11 @@ const VARIABLE: &str = "LLVM_PROFILE_FILE";
 const FOLDER: &str = "coverage";
 
 /// Where the user wants the profiles of one run.
-pub(super) struct CoverageProfiles {
+pub(super) struct CoverageDestination {
     folder: PathBuf,
 }
 
-impl CoverageProfiles {
+impl CoverageDestination {
     /// If `LLVM_PROFILE_FILE` is set in `env`, points it into the scratch folder that the run sees at `own`.
     pub(super) fn divert(env: &mut Env, cwd: &Path, own: &Path) -> Option<Self> {
         let value = env.get_mut(OsStr::new(VARIABLE)).filter(|value| !value.is_empty())?;

@@ -12,7 +12,7 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::action::Action;
-use crate::files::{RawPath, Route};
+use crate::files::{PathResolution, RawPath};
 
 /// The copies slow every run down, so these two constants limit the files that are checked and the bytes copied.
 const MOST_FILES: usize = 2_000;
@@ -33,7 +33,8 @@ pub(super) fn in_view(root: &Path, action: &Action) -> Vec<RawPath> {
     let ways: std::collections::BTreeSet<_> = ways.flat_map(Path::ancestors).collect();
     folders.extend(ways.into_iter().map(|path| root.join(path)));
 
-    let built = action.out_dirs.iter().flat_map(|folder| walkdir::WalkDir::new(Route::of(folder).end)).flatten();
+    let built =
+        action.out_dirs.iter().flat_map(|folder| walkdir::WalkDir::new(PathResolution::of(folder).end)).flatten();
     files.extend(built.take(MOST_FILES).map(walkdir::DirEntry::into_path));
 
     let mut room = MOST_BYTES;

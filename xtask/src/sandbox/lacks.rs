@@ -61,7 +61,7 @@ impl Sandbox {
     pub(super) fn is_for_others(&self, path: &Path) -> bool {
         let layout = &self.layout;
         let made = layout.promised.iter().chain(layout.programs.keys()).chain(&layout.bookkeeping);
-        let state = crate::files::Route::of(&self.cargo.workspace.state_folder()).end;
+        let state = crate::files::PathResolution::of(&self.cargo.workspace.state_folder()).end;
         path.starts_with(state) || made.into_iter().any(|file| file.starts_with(path))
     }
 

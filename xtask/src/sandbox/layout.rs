@@ -9,8 +9,8 @@ use super::job::{HiddenEntries, SandboxSpec};
 use super::scratch::INSIDE;
 use super::withheld_folders::WithheldFolders;
 use crate::action::{self, Action, RunPurpose, VisibleSources};
-use crate::cargo::{Build, Cargo, LIBRARY_PATH, fingerprint_of, search_path};
-use crate::files::{RawPath, Route, slashed};
+use crate::cargo::{BuildOutputs, Cargo, LIBRARY_PATH, fingerprint_of, search_path};
+use crate::files::{PathResolution, RawPath, slashed};
 
 pub(super) const SYSTEM_FOLDERS: [&str; 20] = [
     "/usr",
@@ -69,18 +69,18 @@ struct ExposedPaths {
 }
 
 impl HostLayout {
-    pub(crate) fn new(cargo: &Cargo, build: &Build) -> Self {
+    pub(crate) fn new(cargo: &Cargo, build: &BuildOutputs) -> Self {
         let workspace = &cargo.workspace;
         let env = &cargo.launcher.env;
         let home = std::env::home_dir().unwrap_or_default();
         let cargo_home = &cargo.launcher.config.home;
         let mut host = ExposedPaths::default();
-        host.links.extend(Route::of(&workspace.root_as_given).links);
-        host.links.extend(Route::of("/var/run".as_ref()).links);
+        host.links.extend(PathResolution::of(&workspace.root_as_given).links);
+        host.links.extend(PathResolution::of("/var/run".as_ref()).links);
 
         let mut ways_to_build = Vec::new();
         let mut real = |folder: &Path| {
-            let Route { end, links, .. } = Route::of(folder);
+            let PathResolution { end, links, .. } = PathResolution::of(folder);
             let inside = links.iter().map(|(link, _)| link).chain([&end]);
             ways_to_build.extend(inside.filter_map(|path| Some(path.strip_prefix(&workspace.root).ok()?.to_owned())));
             host.links.extend(links);
@@ -129,10 +129,10 @@ impl HostLayout {
             target_tmp: triples.chain([""]).map(|triple| build_dir.join(triple).join("tmp")).collect(),
             cargo_configs: cargo.launcher.config.files().map(Path::to_owned).collect(),
             mount_points: mount_points(),
-            withheld_folders: WithheldFolders::new(&workspace.root, &Route::of(&home).end),
+            withheld_folders: WithheldFolders::new(&workspace.root, &PathResolution::of(&home).end),
             root: workspace.root.clone(),
             host: ExposedPaths::default(),
-            cargo_home: Route::of(cargo_home).end,
+            cargo_home: PathResolution::of(cargo_home).end,
             build_folders,
             programs,
             promised,
@@ -274,12 +274,12 @@ impl HostLayout {
     fn place_in_build(&self, path: &Path) -> PathBuf {
         let is_indirect =
             path.iter().any(|part| part == "..") || self.host.links.keys().any(|link| path.starts_with(link));
-        if is_indirect { Route::of(path).end } else { path.to_owned() }
+        if is_indirect { PathResolution::of(path).end } else { path.to_owned() }
     }
 
     /// Makes a host path visible. A path in the workspace or a build folder is skipped, as those have their own rules.
     fn expose(&self, host: &mut ExposedPaths, path: &Path) {
-        let route = Route::of(path);
+        let route = PathResolution::of(path);
         if path.is_absolute() && route.exists() && route.end.parent().is_some() {
             host.links.extend(route.links);
             if !route.end.starts_with(&self.root) && !self.is_built(&route.end) {

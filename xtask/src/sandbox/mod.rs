@@ -70,14 +70,14 @@ pub(crate) use scratch::output_path;
 pub(crate) use view::VisiblePart;
 
 use crate::action::{self, Action, ActionResult, Env, RunControl, RunPurpose, ScratchFolders, Termination};
-use crate::cargo::{Build, Cargo, CargoView};
-use crate::files::{self, Route};
+use crate::cargo::{BuildOutputs, Cargo, FilesCargoReads};
+use crate::files::{self, PathResolution};
 use crate::util::once_map::OnceMap;
 use backend::TRACE_CURE;
-use coverage::CoverageProfiles;
+use coverage::CoverageDestination;
 use job::{PrivateFolder, SandboxJob, SandboxSpec, TraceSpec};
 use scratch::private_variables;
-use supplies::RememberedRequests;
+use supplies::RememberedSandboxNeeds;
 
 /// The most runs of one action. A supplied path can lead to another, as a program to its settings. Each step is a run.
 const MOST_RUNS: usize = 8;
@@ -94,20 +94,20 @@ pub(crate) struct Sandbox {
     pub(crate) layout: Arc<HostLayout>,
     /// The user's variables that tests get.
     inherited: Env,
-    turns: turns::NetworkTurns,
+    turns: turns::HostNetworkLock,
     /// For each of the `host-paths`, whether it is or holds a socket or a FIFO.
     channels: OnceMap<PathBuf, bool>,
     cargo: Arc<Cargo>,
-    build: Mutex<Arc<Build>>,
+    build: Mutex<Arc<BuildOutputs>>,
     /// What a test with the tag `uses-cargo` sees in addition. It is computed on first use.
-    cargo_view: OnceLock<CargoView>,
+    cargo_view: OnceLock<FilesCargoReads>,
     resident: resident::ResidentHelper,
     area: scratch::ScratchArea,
 }
 
 impl Sandbox {
     /// Makes a sandbox with the chosen backend, after a trial launch has shown that the backend works on this host.
-    pub(crate) fn new(choice: SandboxChoice, cargo: &Arc<Cargo>, build: &Arc<Build>) -> Result<Self> {
+    pub(crate) fn new(choice: SandboxChoice, cargo: &Arc<Cargo>, build: &Arc<BuildOutputs>) -> Result<Self> {
         if cargo.workspace.build_folders().any(|folder| folder == cargo.workspace.root_as_given) {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
         }
@@ -117,7 +117,7 @@ impl Sandbox {
             fallback: None,
             layout: Arc::new(HostLayout::new(cargo, build)),
             inherited: cargo.launcher.inherited().into_iter().filter(|(name, _)| is_passed_on(name)).collect(),
-            turns: turns::NetworkTurns::default(),
+            turns: turns::HostNetworkLock::default(),
             channels: OnceMap::new(),
             cargo: Arc::clone(cargo),
             build: Mutex::new(Arc::clone(build)),
@@ -148,13 +148,13 @@ impl Sandbox {
         }
     }
 
-    fn cargo_view(&self, action: &Action) -> Option<&CargoView> {
-        let view = || CargoView::new(&self.cargo, &self.build.lock().expect("nothing panics under this lock"));
+    fn cargo_view(&self, action: &Action) -> Option<&FilesCargoReads> {
+        let view = || FilesCargoReads::new(&self.cargo, &self.build.lock().expect("nothing panics under this lock"));
         action.has_open_build().then(|| self.cargo_view.get_or_init(view))
     }
 
     /// Replaces the rehearsed build with the real `build`. Call this before any test that uses Cargo runs.
-    pub(crate) fn complete(&self, build: Arc<Build>) {
+    pub(crate) fn complete(&self, build: Arc<BuildOutputs>) {
         *self.build.lock().expect("nothing panics under this lock") = build;
     }
 
@@ -184,7 +184,7 @@ impl Sandbox {
     }
 
     /// If `action` is a test that shares the host's network, waits for its turn to use the host's ports.
-    pub(crate) fn take_turn(&self, action: &Action) -> Option<turns::Turn<'_>> {
+    pub(crate) fn take_turn(&self, action: &Action) -> Option<turns::HostNetworkGuard<'_>> {
         let needs_turn = self.shares_network(action) && !action.has(Tag::Concurrent) && !action.is_genrule();
         needs_turn.then(|| self.turns.take(&action.name))
     }
@@ -195,7 +195,7 @@ impl Sandbox {
         // When nextest runs a single test, the action's name is the target's name, then `~` and more.
         let target = action.name.split('~').next().unwrap_or_default();
         let file = self.cargo.workspace.state_folder().join("supplies-v1").join(target);
-        let known = if may_repeat { RememberedRequests::load(&file) } else { RememberedRequests::default() };
+        let known = if may_repeat { RememberedSandboxNeeds::load(&file) } else { RememberedSandboxNeeds::default() };
         let mut supplies = known.clone();
         for run in 1.. {
             let mut result = self.run_once(action, control, &supplies)?;
@@ -233,7 +233,7 @@ impl Sandbox {
         &self,
         action: &Action,
         control: RunControl<'_>,
-        supplies: &RememberedRequests,
+        supplies: &RememberedSandboxNeeds,
     ) -> Result<ActionResult> {
         let backend = self.backend.of(action);
         let scratch = if backend == Backend::Namespace { self.scratch()? } else { self.area.scratch_in_the_open()? };
@@ -274,7 +274,7 @@ impl Sandbox {
             }
         }
         env.extend(action.env.clone());
-        let profiles = spec.as_ref().and_then(|_| CoverageProfiles::divert(&mut env, &action.cwd, &own));
+        let profiles = spec.as_ref().and_then(|_| CoverageDestination::divert(&mut env, &action.cwd, &own));
 
         let mut commands = action.commands.clone();
         if action.is_genrule() && backend != Backend::Namespace {
@@ -337,7 +337,7 @@ impl Sandbox {
                 files::symlink(target, &link)?;
             }
         }
-        let kept = ["programs", "made"].map(|name| Route::of(&self.cargo.workspace.store(name).folder).end);
+        let kept = ["programs", "made"].map(|name| PathResolution::of(&self.cargo.workspace.store(name).folder).end);
         let mut private = vec![scratch.folder.clone(), temporary.to_owned()];
         if let Some(inner) = &spec.inner_build {
             private
@@ -346,7 +346,7 @@ impl Sandbox {
         Ok(TraceSpec {
             private,
             shadows: scratch.folder.clone(),
-            read_only: action.archives().map(|mount| Route::of(&mount.folder).end).chain(kept).collect(),
+            read_only: action.archives().map(|mount| PathResolution::of(&mount.folder).end).chain(kept).collect(),
             supplies_users_files: !action.is_genrule(),
             home: PrivateFolder { private: temporary.join("home"), users: self.layout.withheld_folders.home.clone() },
             temporary: PrivateFolder {

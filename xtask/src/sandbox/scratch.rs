@@ -46,7 +46,7 @@ impl ScratchArea {
         let _ = std::os::unix::fs::chown(&folder, None, Some(rustix::process::getegid().as_raw()));
         Ok(Self {
             _in_use: files::lock(&folder.join("lock"))?,
-            folder: files::Route::of(&folder).end,
+            folder: files::PathResolution::of(&folder).end,
             next: AtomicUsize::new(0),
         })
     }

@@ -2,23 +2,23 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use crate::action::Service;
+use crate::action::LocalServerAddress;
 
 /// The state of a TCP socket that listens, and that of a UDP socket which takes any sender's datagrams.
 const LISTENING: &str = "0A";
 const UNCONNECTED: &str = "07";
 
 /// True if a test outside the sandbox would reach a server at the address `service`.
-pub(crate) fn is_up(service: &Service) -> bool {
+pub(crate) fn is_up(service: &LocalServerAddress) -> bool {
     let table = |name: &str| {
         String::from_utf8_lossy(&std::fs::read(format!("/proc/net/{name}")).unwrap_or_default()).into_owned()
     };
     let any = |tables: [&str; 2], port, state| tables.iter().any(|name| has_socket(&table(name), port, state));
     match service {
-        Service::Tcp(port) => any(["tcp", "tcp6"], *port, LISTENING),
-        Service::Udp(port) => any(["udp", "udp6"], *port, UNCONNECTED),
+        LocalServerAddress::Tcp(port) => any(["tcp", "tcp6"], *port, LISTENING),
+        LocalServerAddress::Udp(port) => any(["udp", "udp6"], *port, UNCONNECTED),
         // The table writes `@` for each NUL of a name.
-        Service::Abstract(name) => {
+        LocalServerAddress::Abstract(name) => {
             table("unix").lines().any(|line| line.trim_end_matches('@').ends_with(&format!(" @{name}")))
         }
     }
@@ -52,9 +52,12 @@ mod tests {
     fn a_service_is_up_while_it_listens() {
         let tcp = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-        let services = [Service::Tcp(tcp.local_addr().unwrap().port()), Service::Udp(udp.local_addr().unwrap().port())];
+        let services = [
+            LocalServerAddress::Tcp(tcp.local_addr().unwrap().port()),
+            LocalServerAddress::Udp(udp.local_addr().unwrap().port()),
+        ];
         assert!(services.iter().all(is_up));
-        assert!(!is_up(&Service::Tcp(0)));
+        assert!(!is_up(&LocalServerAddress::Tcp(0)));
     }
 
     #[test]

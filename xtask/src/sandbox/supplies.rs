@@ -14,7 +14,7 @@ use super::layout::HostLayout;
 use super::scratch::INSIDE;
 use crate::action::{AccessLog, ScratchFolders, TARGET_TMP};
 use crate::cas::{seal, unseal};
-use crate::files::{self, FileKind, FileStat, RawPath, Route};
+use crate::files::{self, FileKind, FileStat, PathResolution, RawPath};
 
 /// The most host paths that one run is supplied with. Each path costs a mount.
 pub(super) const MOST_PATHS: usize = 1_000;
@@ -23,13 +23,13 @@ const REAL_SCRATCH: &str = "/tmp/.runfiles-host";
 
 /// What earlier runs of one target asked for. It is saved only so that the next command needs no reruns to learn it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct RememberedRequests {
+pub(super) struct RememberedSandboxNeeds {
     pub(super) paths: BTreeSet<RawPath>,
     /// Whether `CARGO_TARGET_TMPDIR` is a link into `/tmp`, so that a file can be renamed from one to the other.
     pub(super) joins_scratch: bool,
 }
 
-impl RememberedRequests {
+impl RememberedSandboxNeeds {
     pub(super) fn load(file: &Path) -> Self {
         std::fs::read(file).ok().and_then(|bytes| unseal(&bytes)).unwrap_or_default()
     }
@@ -41,7 +41,7 @@ impl RememberedRequests {
 
     /// Records in a run's `log` that the run depends on the supplied paths, and on the links that lead to them.
     pub(super) fn note_in(&self, log: &mut AccessLog) {
-        for route in self.paths.iter().map(|path| Route::of(path)) {
+        for route in self.paths.iter().map(|path| PathResolution::of(path)) {
             if route.end.starts_with("/dev") {
                 log.host.insert(Path::new("/dev").into());
                 // Terminals come and go in `/dev/pts`.
@@ -57,7 +57,7 @@ impl HostLayout {
     pub(super) fn supply(
         &self,
         spec: &mut SandboxSpec,
-        supplies: &RememberedRequests,
+        supplies: &RememberedSandboxNeeds,
         scratch: &ScratchFolders,
     ) -> std::io::Result<()> {
         self.supply_paths(spec, supplies.paths.iter().map(|path| path.0.clone()));
@@ -102,7 +102,7 @@ impl HostLayout {
                 && !spec.supplied.contains_key(path)
                 && !spec.aliases.contains_key(path)
         });
-        for route in others.iter().map(|path| Route::of(path)).filter(|route| route.end.parent().is_some()) {
+        for route in others.iter().map(|path| PathResolution::of(path)).filter(|route| route.end.parent().is_some()) {
             let is_shown = route.exists() && !route.end.starts_with(&self.root) && !self.is_built(&route.end);
             spec.host
                 .extend((is_shown && !is_private(&route.end) && !route.end.starts_with("/proc")).then_some(route.end));
@@ -147,7 +147,7 @@ impl HostLayout {
             if let Some(name) = path.file_name().filter(|_| path.parent() == Some(temporary) && temporary != "/tmp") {
                 spec.links.insert(Path::new("/tmp").join(name), path.clone());
             }
-            let route = Route::of(&path);
+            let route = PathResolution::of(&path);
             ends.extend(route.exists().then_some(route.end));
             spec.links.extend(route.links);
         }
@@ -177,7 +177,7 @@ impl SandboxSpec {
 
 /// Whether `path` leads to a socket or a FIFO, and so to another process.
 pub(super) fn is_channel(path: &Path) -> bool {
-    FileStat::of(&Route::of(path).end).is_ok_and(|stat| stat.kind() == FileKind::Channel)
+    FileStat::of(&PathResolution::of(path).end).is_ok_and(|stat| stat.kind() == FileKind::Channel)
 }
 
 /// Whether `path` leads to a socket or a FIFO, or to a folder that may have one at any depth.

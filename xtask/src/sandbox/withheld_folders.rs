@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use super::job::{SandboxSpec, WithheldFolder};
 use super::scratch::INSIDE;
 use crate::cargo::has_cargos_hash;
-use crate::files::Route;
+use crate::files::PathResolution;
 
 /// These folders are shown empty, so that a test is supplied with the entry it looked for and not with all of `/srv`.
 const DATA_FOLDERS: [&str; 7] = ["/srv", "/opt", "/mnt", "/media", "/home", "/run", "/var"];
@@ -37,13 +37,15 @@ type FolderNames = (Arc<[OsString]>, bool);
 impl WithheldFolders {
     pub(super) fn new(root: &Path, home: &Path) -> Self {
         let real = DATA_FOLDERS.iter().chain(&SCRATCH_FOLDERS).map(Path::new).chain([home]);
-        let real = real.filter(|folder| folder.is_absolute() && Route::of(folder).links.is_empty()).map(Path::to_owned);
+        let real = real
+            .filter(|folder| folder.is_absolute() && PathResolution::of(folder).links.is_empty())
+            .map(Path::to_owned);
         let repository = root.ancestors().find(|above| above.join(".git").symlink_metadata().is_ok());
         Self {
             fixed: real.chain([Path::new(INSIDE).join("home")]).collect(),
             repository: repository.filter(|above| *above != root).map(Path::to_owned),
             home: home.to_owned(),
-            temporary: Route::of(&std::env::temp_dir()).end,
+            temporary: PathResolution::of(&std::env::temp_dir()).end,
             listed: Mutex::default(),
         }
     }

@@ -5,5 +5,5 @@ mod scheduler;
 mod signals;
 
 pub(crate) use graph::JobGraph;
-pub(crate) use scheduler::{Scheduler, SlotDemand, Slots};
+pub(crate) use scheduler::{Scheduler, SlotCounts, SlotDemand};
 pub(crate) use signals::InterruptGuard;

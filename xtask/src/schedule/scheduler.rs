@@ -17,7 +17,7 @@ pub(crate) enum SlotDemand {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Slots {
+pub(crate) struct SlotCounts {
     pub(crate) usual: usize,
     pub(crate) spare: usize,
     pub(crate) remote: usize,
@@ -35,19 +35,19 @@ type QueuedJob<'scope> = Box<dyn FnOnce() + Send + 'scope>;
 struct JobQueue<J> {
     waiting: VecDeque<(SlotDemand, J)>,
     remote: VecDeque<J>,
-    all: Slots,
-    busy: Slots,
+    all: SlotCounts,
+    busy: SlotCounts,
 }
 
 impl<'scope, 'env> Scheduler<'scope, 'env> {
-    pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, slots: Slots) -> Self {
+    pub(crate) fn new(scope: &'scope Scope<'scope, 'env>, slots: SlotCounts) -> Self {
         Self {
             scope,
             queue: Arc::new(Mutex::new(JobQueue {
                 waiting: VecDeque::new(),
                 remote: VecDeque::new(),
                 all: slots,
-                busy: Slots::default(),
+                busy: SlotCounts::default(),
             })),
         }
     }
@@ -81,29 +81,33 @@ impl<J> JobQueue<J> {
     }
 
     /// Takes the next job that may start, and returns it with the slots that it occupies.
-    fn take(&mut self) -> Option<(Slots, J)> {
+    fn take(&mut self) -> Option<(SlotCounts, J)> {
         let Self { waiting, remote, all, busy } = self;
         if busy.remote < all.remote && !remote.is_empty() {
             busy.remote += 1;
-            return remote.pop_front().map(|job| (Slots { remote: 1, ..Slots::default() }, job));
+            return remote.pop_front().map(|job| (SlotCounts { remote: 1, ..SlotCounts::default() }, job));
         }
         let (at, held) = match waiting.front()?.0 {
-            SlotDemand::Exclusive => (*busy == Slots::default()).then_some((0, *all))?,
-            _ if busy.usual < all.usual => (0, Slots { usual: 1, ..Slots::default() }),
+            SlotDemand::Exclusive => (*busy == SlotCounts::default()).then_some((0, *all))?,
+            _ if busy.usual < all.usual => (0, SlotCounts { usual: 1, ..SlotCounts::default() }),
             _ if busy.spare < all.spare => {
                 let last = waiting.iter().rposition(|(demand, _)| *demand != SlotDemand::Exclusive)?;
-                (waiting[last].0 == SlotDemand::Little).then_some((last, Slots { spare: 1, ..Slots::default() }))?
+                (waiting[last].0 == SlotDemand::Little)
+                    .then_some((last, SlotCounts { spare: 1, ..SlotCounts::default() }))?
             }
             _ => return None,
         };
-        *busy =
-            Slots { usual: busy.usual + held.usual, spare: busy.spare + held.spare, remote: busy.remote + held.remote };
+        *busy = SlotCounts {
+            usual: busy.usual + held.usual,
+            spare: busy.spare + held.spare,
+            remote: busy.remote + held.remote,
+        };
         waiting.remove(at).map(|(_, job)| (held, job))
     }
 
-    fn release(&mut self, held: Slots) {
-        let Slots { usual, spare, remote } = self.busy;
-        self.busy = Slots { usual: usual - held.usual, spare: spare - held.spare, remote: remote - held.remote };
+    fn release(&mut self, held: SlotCounts) {
+        let SlotCounts { usual, spare, remote } = self.busy;
+        self.busy = SlotCounts { usual: usual - held.usual, spare: spare - held.spare, remote: remote - held.remote };
     }
 }
 
@@ -118,8 +122,8 @@ mod tests {
         let mut queue = JobQueue {
             waiting,
             remote: ['x', 'y'].into(),
-            all: Slots { usual: 2, spare: 2, remote: 1 },
-            busy: Slots::default(),
+            all: SlotCounts { usual: 2, spare: 2, remote: 1 },
+            busy: SlotCounts::default(),
         };
         let mut running = std::collections::BTreeMap::new();
         for (ended, expected) in
@@ -135,7 +139,7 @@ mod tests {
     fn a_job_may_add_another() {
         let (done, order) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
-            let scheduler = Scheduler::new(scope, Slots { usual: 1, ..Slots::default() });
+            let scheduler = Scheduler::new(scope, SlotCounts { usual: 1, ..SlotCounts::default() });
             let done = &done;
             scheduler.clone().add([(Slot, move || {
                 scheduler.add([(Slot, || done.send(2).unwrap())]);

@@ -10,7 +10,7 @@ use crate::exec::Executor;
 use crate::plan::Task;
 use crate::verdict::Judge;
 use crate::verdict::event::{RepeatCounts, Status, Verdict};
-use crate::verdict::note::Key;
+use crate::verdict::note::ManifestListKey;
 
 pub(super) struct RetryingRunner<'a> {
     pub(super) executor: &'a dyn Executor,
@@ -86,7 +86,7 @@ impl RetryingRunner<'_> {
         let was_interrupted = result.termination == Termination::Cancelled && self.interrupted.load(Ordering::Relaxed);
         if is_wrapped && result.log.wanted_to_trace {
             verdict.notes.retain(|note| !note.fact.contains("ptrace"));
-            verdict.advice.retain(|advice| advice.key != Key::Tags);
+            verdict.advice.retain(|advice| advice.key != ManifestListKey::Tags);
             verdict.notes.push("a debugger cannot work in the `trace` sandbox; add `--sandbox none`".into());
         } else if is_wrapped
             && verdict.status == Status::Passed

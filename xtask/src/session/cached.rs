@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::Session;
 use super::executors::{caches, finish_caches};
 use super::run::Listener;
-use crate::cache::{CacheFolder, History, InputTracker, Places, UnitCache};
-use crate::cargo::Build;
+use crate::cache::{CacheFolder, History, InputTracker, UnitCache, WellKnownFolders};
+use crate::cargo::BuildOutputs;
 use crate::cargo::options::CargoArgs;
 use crate::cas::Hasher;
 use crate::error::Exit;
@@ -20,9 +20,9 @@ impl Session {
     pub(crate) fn run_cached(&self, line: &CargoArgs, on_unobserved: fn(), report: Listener<'_>) -> Result<Exit> {
         let cargo = &self.cargo;
         let folder = CacheFolder::locate()?;
-        let places = Places::new(cargo, &folder.path, self.path_sharing);
+        let places = WellKnownFolders::new(cargo, &folder.path, self.path_sharing);
         let history = History::load(folder, &cargo.workspace.root, &self.name());
-        let layout = Arc::new(HostLayout::new(cargo, &Build::default()));
+        let layout = Arc::new(HostLayout::new(cargo, &BuildOutputs::default()));
         let user = cargo.launcher.env.clone();
         let tracker =
             Arc::new(InputTracker::new(history, &layout, places, Backend::None, &cargo.toolchain.version, user));

@@ -3,18 +3,18 @@
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use data_rules::{Role, Rules};
+use data_rules::{Rules, TargetRole};
 
 use super::executors::{ExecutionOptions, Executors};
 use super::request::TestRequest;
 use super::run::{Listener, TaskRunner};
 use crate::cache::{CacheFolder, PathSharing, UnitKeys, is_coverage};
 use crate::cargo::options::CargoArgs;
-use crate::cargo::{Build, BuildLine, Cargo, Programs};
+use crate::cargo::{BuildCommandLine, BuildOutputs, Cargo, ProgramBuilder};
 use crate::inputs::fetch::Progress;
 use crate::inputs::stage;
 use crate::plan::{self, Planner, Resolver, Task};
-use crate::reapi::{self, Remotes};
+use crate::reapi::{self, RemoteSettings};
 use crate::sandbox::{Backend, SandboxChoice};
 use crate::verdict::Judge;
 use crate::verdict::event::Event;
@@ -60,7 +60,7 @@ impl Session {
 
     /// Makes the session use the remote servers that the `options` or Cargo's configuration name.
     pub(crate) fn with_remotes(mut self, options: &reapi::Options) -> Result<Self> {
-        self.options.remotes = Remotes::new(options, &self.cargo.launcher.config, &self.cargo.workspace.root)?;
+        self.options.remotes = RemoteSettings::new(options, &self.cargo.launcher.config, &self.cargo.workspace.root)?;
         Ok(self)
     }
 
@@ -80,13 +80,13 @@ impl Session {
     /// have changed is then rebuilt, even if Cargo considers it fresh.
     ///
     /// An error says why builds cannot be observed. The caller can still build, which reports any real problem best.
-    pub(crate) fn observe(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
+    pub(crate) fn observe(&self, line: &BuildCommandLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
         ensure!(self.can_observe(), "builds are not observed in this run");
         self.rehearse(line, report)
     }
 
     /// Like [`Self::observe`], but also works in a run whose results cannot be cached.
-    pub(super) fn rehearse(&self, line: &BuildLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
+    pub(super) fn rehearse(&self, line: &BuildCommandLine, report: Listener<'_>) -> Result<Arc<UnitKeys>> {
         self.cargo.create_build_folders()?;
         // The rehearsal is kept in the cache folder if that exists. A fault is reported with the first result.
         let _ = CacheFolder::locate()?.create();
@@ -112,23 +112,23 @@ impl Session {
     }
 
     /// A resolver for the packages and features in `scope`. `built_as` says whether dev-dependencies are included.
-    pub(crate) fn resolver(&self, scope: CargoArgs, built_as: Role) -> Resolver<'_> {
+    pub(crate) fn resolver(&self, scope: CargoArgs, built_as: TargetRole) -> Resolver<'_> {
         Resolver::new(&self.cargo, &self.rules, scope, built_as)
     }
 
     pub(super) fn planner_for(&self, request: &TestRequest<'_>) -> Planner<'_> {
-        let programs = Programs::new(&self.cargo, &request.selection.compilation, "test");
-        let mut planner = self.planner(self.resolver(request.selection.scope(), Role::Test), programs);
+        let programs = ProgramBuilder::new(&self.cargo, &request.selection.compilation, "test");
+        let mut planner = self.planner(self.resolver(request.selection.scope(), TargetRole::Test), programs);
         planner.overrides = request.overrides.clone();
         planner
     }
 
-    pub(crate) fn planner<'s>(&'s self, resolver: Resolver<'s>, programs: Programs<'s>) -> Planner<'s> {
+    pub(crate) fn planner<'s>(&'s self, resolver: Resolver<'s>, programs: ProgramBuilder<'s>) -> Planner<'s> {
         Planner::new(resolver, programs, &*self.on_fetch)
     }
 
     /// Returns the executors, and starts them on the first call. Starting is slow, and may overlap with planning.
-    pub(super) fn start(&self, build: &Arc<Build>) -> Result<&Executors> {
+    pub(super) fn start(&self, build: &Arc<BuildOutputs>) -> Result<&Executors> {
         let _starting = self.starting.lock().expect("a probe does not panic");
         if let Some(executors) = self.executors.get() {
             return Ok(executors);
@@ -149,12 +149,12 @@ impl Session {
     }
 
     /// Returns the executors, and gives their sandbox the finished `build`. They may have started from its rehearsal.
-    pub(crate) fn start_after(&self, build: &Arc<Build>) -> Result<&Executors> {
+    pub(crate) fn start_after(&self, build: &Arc<BuildOutputs>) -> Result<&Executors> {
         self.start(build).inspect(|executors| executors.sandbox.complete(Arc::clone(build)))
     }
 
     /// Like [`Session::start`], but also warns once if the sandbox is a weaker kind.
-    pub(crate) fn executors(&self, build: &Arc<Build>, report: Listener<'_>) -> Result<&Executors> {
+    pub(crate) fn executors(&self, build: &Arc<BuildOutputs>, report: Listener<'_>) -> Result<&Executors> {
         let executors @ Executors { sandbox, .. } = self.start(build)?;
         self.warned.call_once(|| {
             sandbox.backend.warning(sandbox.fallback.as_deref()).map(Event::Warning).into_iter().for_each(report)

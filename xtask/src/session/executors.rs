@@ -8,15 +8,15 @@ use anyhow::Result;
 
 use crate::action::{Action, RemotePlacement};
 use crate::cache::{
-    ActionCache, BuildSummary, CacheFolder, History, InputTracker, LocalCache, Places, Restoring, UnitCache,
-    UnitCacheOptions,
+    ActionCache, BuildSummary, CacheFolder, History, InputTracker, LocalCache, RestoreMode, UnitCache,
+    UnitCacheOptions, WellKnownFolders,
 };
-use crate::cargo::{Build, Cargo};
+use crate::cargo::{BuildOutputs, Cargo};
 use crate::exec::{
-    BuiltValues, CachingExecutor, DiagnosingExecutor, Executor, LocalExecutor, PlacingExecutor, Remote,
-    ShardingExecutor,
+    BuiltInValueDetector, CachingExecutor, ClusterExecutor, DiagnosingExecutor, Executor, LocalExecutor,
+    PlacingExecutor, ShardingExecutor,
 };
-use crate::reapi::{ClusterOptions, Remotes};
+use crate::reapi::{ClusterOptions, RemoteSettings};
 use crate::sandbox::{Backend, Sandbox, SandboxChoice};
 use crate::util::streams::Streams;
 use crate::verdict::event::Event;
@@ -27,7 +27,7 @@ pub(crate) struct ExecutionOptions {
     pub(crate) sandbox: SandboxChoice,
     /// How many actions run at once. `None` means one for each CPU.
     pub(crate) jobs: Option<usize>,
-    pub(crate) remotes: Remotes,
+    pub(crate) remotes: RemoteSettings,
     pub(crate) no_cache: bool,
     /// Compile the units that could be restored, and compare their outputs with the cached ones.
     pub(crate) verifies: bool,
@@ -56,9 +56,9 @@ impl ExecutionOptions {
 
     pub(super) fn of_units(&self) -> UnitCacheOptions {
         let restoring = match self {
-            Self { no_cache: true, .. } => Restoring::Off,
-            Self { verifies: true, .. } => Restoring::Verify,
-            _ => Restoring::On,
+            Self { no_cache: true, .. } => RestoreMode::Off,
+            Self { verifies: true, .. } => RestoreMode::Verify,
+            _ => RestoreMode::On,
         };
         UnitCacheOptions { restoring, sent_variables: self.remotes.sent_variables.clone() }
     }
@@ -78,7 +78,7 @@ pub(crate) struct Executors {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(super) cached: CachingExecutor,
     /// The rules that decide which actions run remotely, and the remote executor that runs them.
-    remote: Option<(RemotePlacement, Arc<dyn Remote>)>,
+    remote: Option<(RemotePlacement, Arc<dyn ClusterExecutor>)>,
     /// The cache of units. It is set once the builds of this command are observed.
     units: OnceLock<Arc<UnitCache>>,
     unit_options: UnitCacheOptions,
@@ -92,14 +92,17 @@ impl Executors {
         cargo: &Arc<Cargo>,
         name: &str,
         sharing: crate::cache::PathSharing,
-        build: &Arc<Build>,
+        build: &Arc<BuildOutputs>,
         options: &ExecutionOptions,
     ) -> Result<Self> {
         let folder = CacheFolder::locate()?;
         let hang_up = <[Arc<_>; 2]>::default();
         let (sandbox, (places, history)) = std::thread::scope(|scope| {
             let known = scope.spawn(|| {
-                (Places::new(cargo, &folder.path, sharing), History::load(folder, &cargo.workspace.root, name))
+                (
+                    WellKnownFolders::new(cargo, &folder.path, sharing),
+                    History::load(folder, &cargo.workspace.root, name),
+                )
             });
             (Sandbox::new(options.sandbox, cargo, build), known.join().expect("loading does not panic"))
         });
@@ -120,7 +123,7 @@ impl Executors {
             inner: Box::new(DiagnosingExecutor { inner: sharding, sandbox: Arc::clone(&sandbox) }),
             caches: caches(&tracker, options, &hang_up[0]),
             sandbox: Arc::clone(&sandbox),
-            built_values: BuiltValues::new(cargo, &tracker, build, &BTreeSet::new()),
+            built_values: BuiltInValueDetector::new(cargo, &tracker, build, &BTreeSet::new()),
             is_off: options.no_cache,
             explains: options.explain,
             fault: OnceLock::new(),
@@ -146,7 +149,7 @@ impl Executors {
         })
     }
 
-    pub(super) fn remote(&self) -> Option<&dyn Remote> {
+    pub(super) fn remote(&self) -> Option<&dyn ClusterExecutor> {
         self.remote.as_ref().map(|(_, remote)| &**remote)
     }
 
@@ -206,18 +209,18 @@ pub(super) fn finish_caches(built: Option<BuildSummary>, caches: &[Box<dyn Actio
 fn remote_executor(
     ClusterOptions { server, placement, jobs }: &ClusterOptions,
     cargo: &Arc<Cargo>,
-    build: &Arc<Build>,
+    build: &Arc<BuildOutputs>,
     sandbox: &Arc<Sandbox>,
     tracker: &Arc<InputTracker>,
     hang_up: &Arc<AtomicBool>,
-) -> Option<Arc<dyn Remote>> {
+) -> Option<Arc<dyn ClusterExecutor>> {
     Some(Arc::new(crate::exec::RemoteExecutor {
         cluster: crate::reapi::Cluster::new(server.clone(), placement.platform.clone(), Arc::clone(hang_up)),
         slots: crate::util::permits::Permits::new(*jobs),
         sandbox: Arc::clone(sandbox),
         tracker: Arc::clone(tracker),
         sent_variables: placement.sent_variables.clone(),
-        built_values: BuiltValues::new(cargo, tracker, build, &placement.sent_variables),
+        built_values: BuiltInValueDetector::new(cargo, tracker, build, &placement.sent_variables),
     }))
 }
 
@@ -225,10 +228,10 @@ fn remote_executor(
 fn remote_executor(
     _: &ClusterOptions,
     _: &Cargo,
-    _: &Build,
+    _: &BuildOutputs,
     _: &Sandbox,
     _: &InputTracker,
     _: &AtomicBool,
-) -> Option<Arc<dyn Remote>> {
+) -> Option<Arc<dyn ClusterExecutor>> {
     None
 }

@@ -14,7 +14,7 @@ use super::request::TestRequest;
 use super::run::Listener;
 use crate::action::{ActionResult, TestOrGenruleId};
 use crate::cargo::{Rehearsal, relative};
-use crate::files::{Route, slashed};
+use crate::files::{PathResolution, slashed};
 use crate::plan::{Planner, Test, UnbuiltTask};
 use crate::schedule::JobGraph;
 use crate::verdict::event::{AffectedTarget, Forecast};
@@ -181,7 +181,8 @@ impl Forecaster<'_> {
             let time = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
             let mut sources = if keys.paths(at).is_empty() { unit.known_sources() } else { Vec::new() };
             sources.retain(|path| time(path).is_none_or(|changed| Some(changed) > time(&unit.id.marker)));
-            let line = |path: &PathBuf| format!("source {} changed", slashed(&relative(&Route::of(path).end, root)));
+            let line =
+                |path: &PathBuf| format!("source {} changed", slashed(&relative(&PathResolution::of(path).end, root)));
             if sources.is_empty() { keys.explain(at) } else { sources.iter().map(line).collect() }
         });
         let mut seen = BTreeSet::new();

@@ -9,14 +9,14 @@ use super::Session;
 use super::outlines::OutlineMaker;
 use super::run::{Listener, ScheduledTask};
 use crate::action::TestOrGenruleId;
-use crate::cargo::Build;
+use crate::cargo::BuildOutputs;
 use crate::error::Interrupted;
 use crate::plan::{Planner, Task, Test};
 use crate::schedule::JobGraph;
 use crate::verdict::event::{Event, Status, Verdict};
 
 /// Says when a genrule's programs are built. With an outliner, the genrule's result is also cached by its outline.
-pub(super) enum GenruleTools<'o, 's> {
+pub(super) enum ToolBuildPolicy<'o, 's> {
     Always(Option<&'o mut OutlineMaker<'s>>),
     IfNeeded(&'o mut OutlineMaker<'s>),
 }
@@ -26,7 +26,7 @@ impl Session {
     pub(crate) fn plan(
         &self,
         planner: &mut Planner<'_>,
-        build: &Arc<Build>,
+        build: &Arc<BuildOutputs>,
         tests: &[Test<'_>],
         report: Listener<'_>,
     ) -> Result<Vec<Task>> {
@@ -40,25 +40,25 @@ impl Session {
     pub(crate) fn generate(
         &self,
         planner: &mut Planner<'_>,
-        build: &Arc<Build>,
+        build: &Arc<BuildOutputs>,
         needed: Vec<GenruleId>,
         report: Listener<'_>,
     ) -> Result<()> {
-        self.generate_with(planner, build, needed, GenruleTools::Always(None), report)
+        self.generate_with(planner, build, needed, ToolBuildPolicy::Always(None), report)
     }
 
     pub(super) fn generate_with(
         &self,
         planner: &mut Planner<'_>,
-        build: &Arc<Build>,
+        build: &Arc<BuildOutputs>,
         needed: Vec<GenruleId>,
-        mut tools: GenruleTools<'_, '_>,
+        mut tools: ToolBuildPolicy<'_, '_>,
         report: Listener<'_>,
     ) -> Result<()> {
         if needed.is_empty() {
             return Ok(());
         }
-        let mut graph = JobGraph::new(planner.genrules(needed, matches!(tools, GenruleTools::Always(_)))?);
+        let mut graph = JobGraph::new(planner.genrules(needed, matches!(tools, ToolBuildPolicy::Always(_)))?);
         let mut has_failed = false;
         let mut more = |verdict: Option<&Verdict>| {
             if let Some(Verdict { id: TestOrGenruleId::Genrule(id), status, made, .. }) = verdict {
@@ -84,12 +84,12 @@ impl Session {
         planner: &mut Planner<'_>,
         id: &GenruleId,
         genrule: Genrule,
-        tools: &mut GenruleTools<'_, '_>,
+        tools: &mut ToolBuildPolicy<'_, '_>,
     ) -> Result<ScheduledTask> {
-        let is_lazy = matches!(tools, GenruleTools::IfNeeded(_));
+        let is_lazy = matches!(tools, ToolBuildPolicy::IfNeeded(_));
         let outliner = match tools {
             // A genrule that runs no built program needs no outline, as its key is the same in any checkout.
-            GenruleTools::Always(Some(outliner)) | GenruleTools::IfNeeded(outliner)
+            ToolBuildPolicy::Always(Some(outliner)) | ToolBuildPolicy::IfNeeded(outliner)
                 if !genrule.inputs.programs.is_empty() =>
             {
                 outliner

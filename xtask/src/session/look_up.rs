@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Session;
-use super::build_first::BuildFirst;
+use super::build_first::FullBuildNeeded;
 use super::request::TestRequest;
 use super::run::Listener;
 use crate::cache::{UnitKeys, UnitStatus};
@@ -34,7 +34,7 @@ impl Session {
         let mut build = self.cargo.start_partial(&keys.rehearsal, &request.test_build(), wanted, true)?;
         while build.advance(PATIENCE, &mut |line| report(Event::Building(line)))? == PartialBuildStatus::Running {}
         keys.mark_built(build.ended());
-        BuildFirst::if_written(build.wanted.iter().find_map(|unit| keys.wrote(*unit)))
+        FullBuildNeeded::if_written(build.wanted.iter().find_map(|unit| keys.wrote(*unit)))
     }
 
     /// The units that a build would not run: those that Cargo finds fresh, and whose inputs have not changed.
@@ -62,6 +62,6 @@ pub(super) fn prepare_to_build(keys: &UnitKeys, wanted: &BTreeSet<usize>) -> Res
         let is_known = look_up[*unit].identity().is_some();
         keys.wrote(*unit).or_else(|| (!is_known).then(|| keys.wrote_anywhere(*unit))?)
     };
-    BuildFirst::if_written(wanted.iter().find_map(wrote))?;
+    FullBuildNeeded::if_written(wanted.iter().find_map(wrote))?;
     keys.discard_outdated(wanted)
 }

@@ -18,6 +18,6 @@ mod sources;
 
 pub(crate) use context::Session;
 pub(crate) use executors::ExecutionOptions;
-use generate::GenruleTools;
+use generate::ToolBuildPolicy;
 pub(crate) use request::TestRequest;
 pub(crate) use run::Listener;

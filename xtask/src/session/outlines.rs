@@ -10,7 +10,7 @@ use super::run::Listener;
 use crate::action::{Action, ActionOutline, ActionResult};
 use crate::cache::{LOOK_UPS, UnitKeys};
 use crate::cargo::options::cpus;
-use crate::cargo::{Build, Cargo, ProgramKey, Programs};
+use crate::cargo::{BuildOutputs, Cargo, ProgramBuilder, ProgramKey};
 use crate::cas::Digest;
 use crate::plan::{Task, UnbuiltTask};
 use crate::util::parallel;
@@ -37,7 +37,7 @@ impl<'s> OutlineMaker<'s> {
     pub(super) fn rehearse_programs<'d>(
         &mut self,
         unbuilt_tasks: impl IntoIterator<Item = &'d UnbuiltTask>,
-        programs: &Programs<'_>,
+        programs: &ProgramBuilder<'_>,
         report: Listener<'_>,
     ) {
         for key @ (id, target) in unbuilt_tasks.into_iter().flat_map(|unbuilt| &unbuilt.programs) {
@@ -72,7 +72,7 @@ impl<'s> OutlineMaker<'s> {
     /// The cached pass of each of the `tasks` that has one, if outlines would add nothing to what the cache knows.
     ///
     /// That is so if the `build` has compiled nothing, and each task has a pass or can never have one.
-    pub(super) fn settled(&self, build: &Build, tasks: &[Task]) -> Option<Vec<Option<ActionResult>>> {
+    pub(super) fn settled(&self, build: &BuildOutputs, tasks: &[Task]) -> Option<Vec<Option<ActionResult>>> {
         let settled =
             |task: &Task| if task.unmet.is_some() { Some(None) } else { self.executors.cached.settled(&task.action) };
         let is_fresh = build.artifacts.iter().all(|artifact| artifact.is_fresh);

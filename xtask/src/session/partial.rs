@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 use data_rules::Tag;
 
-use super::build_first::BuildFirst;
+use super::build_first::FullBuildNeeded;
 use super::look_up::PATIENCE;
 use super::request::TestRequest;
 use super::run::Listener;
 use crate::cache::UnitKeys;
 use crate::cargo::script_output::reaches_tests;
-use crate::cargo::{Build, Cargo, Invocation, PartialBuild, PartialBuildStatus};
+use crate::cargo::{BuildOutputs, Cargo, Invocation, PartialBuild, PartialBuildStatus};
 use crate::plan::{Task, Test, UnbuiltTask};
 use crate::verdict::event::Event;
 
@@ -43,7 +43,7 @@ pub(super) struct LinkedTests<'s> {
     /// The command of each of the `tests`.
     pub(super) invocations: Vec<Invocation>,
     /// The artifacts and build script results that Cargo has made for the `tests`.
-    pub(super) build: Arc<Build>,
+    pub(super) build: Arc<BuildOutputs>,
     /// True if Cargo has ended. `build` then holds the results of all the wanted units.
     pub(super) is_last: bool,
 }
@@ -79,21 +79,21 @@ impl<'s> WaitingTests<'s> {
         while !(self.build.is_intercepted() && self.build.have_scripts_run()) {
             let has_ended = self.build.advance(PATIENCE, tell)? != PartialBuildStatus::Running;
             if has_ended && !self.build.is_intercepted() {
-                return Err(BuildFirst("the build cannot be observed".to_owned()).into());
+                return Err(FullBuildNeeded("the build cannot be observed".to_owned()).into());
             } else if has_ended && !self.build.have_scripts_run() {
-                return Err(BuildFirst("Cargo left a needed build script out".to_owned()).into());
+                return Err(FullBuildNeeded("Cargo left a needed build script out".to_owned()).into());
             }
         }
         let rehearsal = &self.keys.rehearsal;
         let scripts = self.build.wanted.iter().filter(|unit| rehearsal.units[**unit].id.is_script());
-        BuildFirst::if_written(scripts.clone().find_map(|unit| self.keys.wrote(*unit)))?;
+        FullBuildNeeded::if_written(scripts.clone().find_map(|unit| self.keys.wrote(*unit)))?;
         let scripts: Vec<_> = scripts.map(|unit| &rehearsal.units[*unit]).collect();
         let tested: BTreeSet<_> = self.tests.iter().map(|waiting| &waiting.test.id.package).collect();
         self.invocations = if scripts.iter().any(|script| reaches_tests(&script.id, tested.contains(&script.package))) {
             let played: Vec<_> = scripts.iter().map(|script| &script.id).collect();
             let again = self.cargo.rehearse(&self.request.line(self.cargo), &played, tell);
             again
-                .map_err(|error| BuildFirst(format!("what its scripts printed cannot be rehearsed: {error:#}")))?
+                .map_err(|error| FullBuildNeeded(format!("what its scripts printed cannot be rehearsed: {error:#}")))?
                 .invocations
         } else {
             rehearsal.invocations.clone()
@@ -108,7 +108,7 @@ impl<'s> WaitingTests<'s> {
         if is_last {
             self.mark_built();
             // A procedural macro can write in the workspace too. A first run learns that here; later runs know it.
-            BuildFirst::if_written(self.build.wanted.iter().find_map(|unit| self.keys.wrote(*unit)))?;
+            FullBuildNeeded::if_written(self.build.wanted.iter().find_map(|unit| self.keys.wrote(*unit)))?;
         }
         if state == PartialBuildStatus::Incomplete {
             return Ok(None);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use data_rules::{BuildScope, TargetId, TargetKind};
 
-use super::build_first::BuildFirst;
+use super::build_first::FullBuildNeeded;
 use super::executors::Executors;
 use super::look_up::prepare_to_build;
 use super::outlines::OutlineMaker;
@@ -17,7 +17,7 @@ use super::partial::{UncachedTest, WaitingTests};
 use super::reported::ReportedTargets;
 use super::request::TestRequest;
 use super::run::{Listener, ScheduledTask, TaskSource};
-use super::{GenruleTools, Session};
+use super::{Session, ToolBuildPolicy};
 use crate::action::TestOrGenruleId;
 use crate::cache::UnitKeys;
 use crate::plan::{Planner, Task, Test, UnbuiltTask};
@@ -55,7 +55,7 @@ impl Session {
         let error = match self
             .test_once(request, scope, &mut |event| reported.filter(event).into_iter().for_each(&mut *report))
         {
-            Err(error) => error.downcast::<BuildFirst>()?,
+            Err(error) => error.downcast::<FullBuildNeeded>()?,
             summary => return summary,
         };
         if self.options.explain || reported.has_run_started() {
@@ -75,7 +75,7 @@ impl Session {
         Pipeline::new(self, request, keys.as_ref()).build_all(false, report).map(drop)
     }
 
-    /// Makes one attempt at the test run. A [`BuildFirst`] error asks the caller to try again with a full build.
+    /// Makes one attempt at the test run. A [`FullBuildNeeded`] error asks the caller to try again with a full build.
     fn test_once(&self, request: &TestRequest<'_>, scope: BuildScope, report: Listener<'_>) -> Result<Summary> {
         let observed = self.observe(&request.line(&self.cargo), report);
         // Under `build.warnings = "deny"`, Cargo can fail a unit that compiled or is fresh. So no unit is skipped.
@@ -84,7 +84,7 @@ impl Session {
         let mut pipeline = Pipeline::new(self, request, observed.as_ref().ok());
         let executors = match &observed {
             Ok(keys) if may_skip => pipeline.build_needed(keys, report),
-            Err(why) if may_skip => Err(BuildFirst(format!("{why:#}")).into()),
+            Err(why) if may_skip => Err(FullBuildNeeded(format!("{why:#}")).into()),
             _ => pipeline.build_all(true, report).and_then(|build| self.executors(&build, report)),
         };
         let summary = executors.and_then(|executors| pipeline.run(executors, report));
@@ -117,19 +117,19 @@ impl<'s> Pipeline<'s> {
         let rehearsal = &keys.rehearsal;
         let rehearsed = Arc::new(rehearsal.build.clone());
         if session.start(&rehearsed)?.sandbox.backend == Backend::None {
-            return Err(BuildFirst("there is no sandbox".to_owned()).into());
+            return Err(FullBuildNeeded("there is no sandbox".to_owned()).into());
         }
         let executors = session.executors(&rehearsed, report)?;
         let outliner = self.outliner.insert(OutlineMaker::new(&session.cargo, executors, Arc::clone(keys)));
         session.decide_units(request, keys, report)?;
 
         // On an error, fall back to a real build. It reports the problem best, and may even create a missing file.
-        let in_vain = |what: &'static str| move |error: anyhow::Error| BuildFirst(format!("{what}: {error:#}"));
+        let in_vain = |what: &'static str| move |error: anyhow::Error| FullBuildNeeded(format!("{what}: {error:#}"));
         let (tests, share) = request
             .choose(&rehearsal.build, rehearsal.invocations.clone())
             .map_err(in_vain("its tests are not known"))?;
         let genrules = self.planner.needs_of(&tests).map_err(in_vain("the data is not there yet"))?;
-        session.generate_with(&mut self.planner, &rehearsed, genrules, GenruleTools::IfNeeded(outliner), report)?;
+        session.generate_with(&mut self.planner, &rehearsed, genrules, ToolBuildPolicy::IfNeeded(outliner), report)?;
         let unbuilt_tasks = self.planner.unbuilt_tests(&rehearsal.build, &tests)?;
         let update_warning = session.unkept_writes(executors, unbuilt_tasks.iter().map(|unbuilt| &unbuilt.task));
         outliner.rehearse_programs(&unbuilt_tasks, &self.planner.programs, report);
@@ -167,7 +167,7 @@ impl<'s> Pipeline<'s> {
 
     /// Builds everything that `cargo test` builds, and plans each test that is not planned yet. The tests get outlines
     /// only if `to_run` is true.
-    fn build_all(&mut self, to_run: bool, report: Listener<'_>) -> Result<Arc<crate::cargo::Build>> {
+    fn build_all(&mut self, to_run: bool, report: Listener<'_>) -> Result<Arc<crate::cargo::BuildOutputs>> {
         let Self { session, request, .. } = *self;
         let (build, invocations) = request.build(&session.cargo)?;
         let build = Arc::new(build);
@@ -184,7 +184,7 @@ impl<'s> Pipeline<'s> {
         let uses_outlines = to_run && session.uses_outlines();
         if is_first {
             let genrules = self.planner.needs_of(&tests)?;
-            let tools = GenruleTools::Always(self.outliner.as_mut().filter(|_| uses_outlines));
+            let tools = ToolBuildPolicy::Always(self.outliner.as_mut().filter(|_| uses_outlines));
             session.generate_with(&mut self.planner, &build, genrules, tools, report)?;
         }
         let mut tasks = session.staged(self.planner.tests(&build, &tests)?)?;

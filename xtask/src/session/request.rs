@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use crate::cargo::options::{CargoArgs, Selection};
-use crate::cargo::{Build, BuildLine, Cargo, Invocation, TestBuild};
+use crate::cargo::options::{BuildSelection, CargoArgs};
+use crate::cargo::{BuildCommandLine, BuildOutputs, Cargo, CargoTestArgs, Invocation};
 use crate::plan::{self, Overrides, Partition, TargetFilter, Test};
 use crate::verdict::event::Event;
 
 pub(crate) struct TestRequest<'a> {
-    pub(crate) selection: Selection,
+    pub(crate) selection: BuildSelection,
     pub(crate) doc_only: bool,
     /// The test name filter and `-- ARGS`.
     pub(crate) rest: CargoArgs,
@@ -20,21 +20,25 @@ pub(crate) struct TestRequest<'a> {
 }
 
 impl TestRequest<'_> {
-    pub(crate) fn line(&self, cargo: &Cargo) -> BuildLine {
+    pub(crate) fn line(&self, cargo: &Cargo) -> BuildCommandLine {
         cargo.test_line(self.selection.line(), self.doc_only, self.rest.clone())
     }
 
-    pub(super) fn test_build(&self) -> TestBuild {
-        TestBuild { selection: self.selection.clone(), doc_only: self.doc_only, rest: self.rest.clone() }
+    pub(super) fn test_build(&self) -> CargoTestArgs {
+        CargoTestArgs { selection: self.selection.clone(), doc_only: self.doc_only, rest: self.rest.clone() }
     }
 
     /// Builds everything that `cargo test` builds, and returns the build and the commands of its tests.
-    pub(crate) fn build(&self, cargo: &Cargo) -> Result<(Build, Vec<Invocation>)> {
+    pub(crate) fn build(&self, cargo: &Cargo) -> Result<(BuildOutputs, Vec<Invocation>)> {
         cargo.tests(self.selection.line(), self.doc_only, self.rest.clone())
     }
 
     /// Finds out which test each of the `invocations` runs.
-    pub(super) fn identify<'b>(&self, build: &'b Build, mut invocations: Vec<Invocation>) -> Result<Vec<Test<'b>>> {
+    pub(super) fn identify<'b>(
+        &self,
+        build: &'b BuildOutputs,
+        mut invocations: Vec<Invocation>,
+    ) -> Result<Vec<Test<'b>>> {
         invocations.iter_mut().filter(|_| self.names_tests).for_each(have_tests_named);
         plan::identify(build, invocations)
     }
@@ -42,7 +46,7 @@ impl TestRequest<'_> {
     /// Returns the tests that the request selects. With a partition, also returns an event that describes the share.
     pub(crate) fn choose<'b>(
         &self,
-        build: &'b Build,
+        build: &'b BuildOutputs,
         invocations: Vec<Invocation>,
     ) -> Result<(Vec<Test<'b>>, Option<Event>)> {
         let mut tests = self.identify(build, invocations)?;

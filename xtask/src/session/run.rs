@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use data_rules::{Tag, TargetKind};
 
 use super::attempts::RetryingRunner;
-use super::build_first::BuildFirst;
+use super::build_first::FullBuildNeeded;
 use super::executors::{ExecutionOptions, Executors};
 use crate::action::{ActionResult, RunControl, RunPurpose, TestOrGenruleId};
 use crate::cache::LOOK_UPS;
@@ -17,7 +17,7 @@ use crate::cargo::options::cpus;
 
 use crate::plan::Task;
 use crate::reapi::RemoteProgress;
-use crate::schedule::{InterruptGuard, Scheduler, SlotDemand, Slots};
+use crate::schedule::{InterruptGuard, Scheduler, SlotCounts, SlotDemand};
 use crate::util::permits::Permits;
 use crate::verdict::Judge;
 use crate::verdict::event::{Event, Status, Summary, Verdict};
@@ -76,14 +76,17 @@ impl TaskRunner<'_> {
         let jobs = self.options.jobs.or(self.options.is_live.then_some(1));
         let usual = jobs.unwrap_or_else(cpus);
         let spare = if jobs.is_none() && remote.is_none() { usual } else { 0 };
-        let slots =
-            Slots { usual, spare, remote: self.options.remotes.executor.as_ref().map_or(0, |cluster| cluster.jobs) };
+        let slots = SlotCounts {
+            usual,
+            spare,
+            remote: self.options.remotes.executor.as_ref().map_or(0, |cluster| cluster.jobs),
+        };
         // Permits limit local launches. A task may need extra ones for its shards, or if a cluster declines it.
         let permits = &Permits::new(usual + spare);
         let mut tally = RemoteProgress::default();
         let summary = std::thread::scope(|scope| {
             let scheduler = Scheduler::new(scope, slots);
-            let look_ups = Scheduler::new(scope, Slots { usual: LOOK_UPS, ..Slots::default() });
+            let look_ups = Scheduler::new(scope, SlotCounts { usual: LOOK_UPS, ..SlotCounts::default() });
             // Bounded, so that a slow reader of our output holds the run back instead of filling memory.
             let (events, received) = mpsc::sync_channel(if self.options.is_attached { 0 } else { 64 });
             let add = |jobs: Vec<ScheduledTask>| {
@@ -141,8 +144,8 @@ impl TaskRunner<'_> {
                     }
                 }
                 self.stopped.fetch_or(fault.is_some(), Ordering::Relaxed);
-                // `BuildFirst` restarts the run. The targets that it stopped will run again, so do not report them.
-                let starts_again = fault.as_ref().is_some_and(anyhow::Error::is::<BuildFirst>);
+                // `FullBuildNeeded` restarts the run. The targets that it stopped will run again, so do not report them.
+                let starts_again = fault.as_ref().is_some_and(anyhow::Error::is::<FullBuildNeeded>);
                 event.into_iter().filter(|_| !starts_again).for_each(&mut *report);
             }
             // After a signal, an error is ignored: the signal has ended Cargo too.

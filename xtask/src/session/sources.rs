@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::Session;
 
 use super::request::TestRequest;
-use crate::files::Route;
+use crate::files::PathResolution;
 
 impl Session {
     /// The absolute paths that the path packages were last compiled from, in this checkout or another.
@@ -26,7 +26,7 @@ impl Session {
             paths.extend(unit.known_sources().into_iter().chain(keys.paths(at)));
         }
         // A source may have been named through a link, or with `..`.
-        let ways = paths.iter().map(|path| Route::of(path));
+        let ways = paths.iter().map(|path| PathResolution::of(path));
         let mut paths: BTreeSet<_> =
             ways.flat_map(|way| way.links.into_iter().map(|(link, _)| link).chain([way.end])).collect();
         paths.retain(|path| {

@@ -1,6 +1,6 @@
 //! Temporary folders that only the user can open, and that are removed when a signal ends the command.
 //!
-//! A signal such as Ctrl-C has one of three effects. While a [`SignalsHandled`] exists, its holder acts on the signal.
+//! A signal such as Ctrl-C has one of three effects. While a [`SignalDeferralGuard`] exists, its holder acts on the signal.
 //! Otherwise the signal ends the process: after the temporary folders are removed, or at once if there are none.
 
 use std::path::{Path, PathBuf};
@@ -18,12 +18,12 @@ use crate::files;
 pub(crate) struct TemporaryFolder(PathBuf);
 
 /// For as long as this lives, the signals that ask a process to end do not end it. Its holder has to act on them.
-pub(crate) struct SignalsHandled(());
+pub(crate) struct SignalDeferralGuard(());
 
 struct TemporaryFolders {
     /// Each folder that exists, and the id of the child process that is writing in it.
     folders: Vec<(PathBuf, Option<u32>)>,
-    /// How many [`SignalsHandled`] there are.
+    /// How many [`SignalDeferralGuard`] there are.
     holders: usize,
     /// The signals that have our handlers.
     caught: Vec<i32>,
@@ -71,7 +71,7 @@ impl Drop for TemporaryFolder {
     }
 }
 
-impl SignalsHandled {
+impl SignalDeferralGuard {
     pub(crate) fn new() -> io::Result<Self> {
         let mut state = TemporaryFolders::lock();
         state.catch(|_| true)?;
@@ -81,7 +81,7 @@ impl SignalsHandled {
     }
 }
 
-impl Drop for SignalsHandled {
+impl Drop for SignalDeferralGuard {
     fn drop(&mut self) {
         let mut state = TemporaryFolders::lock();
         PENDING.store(0, Ordering::SeqCst);

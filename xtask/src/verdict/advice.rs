@@ -10,7 +10,7 @@ use crate::files;
 use crate::sandbox::HostLayout;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::ManifestAdvice;
-use crate::verdict::note::{Key, ManifestCure, Note};
+use crate::verdict::note::{ManifestListKey, Note, SuggestedManifestValue};
 
 /// How Rust and the C library word `EXDEV` and `EOVERFLOW`. The sandbox's mounts can cause these errors.
 pub(crate) const OVERLAY_ERRORS: [&str; 3] = ["ross-device link", "CrossesDevices", "too large for defined data type"];
@@ -23,7 +23,7 @@ pub(crate) struct ManifestAdviser<'a> {
     layout: &'a HostLayout,
     id: &'a TestOrGenruleId,
     action: &'a Action,
-    values: BTreeMap<Key, BTreeSet<String>>,
+    values: BTreeMap<ManifestListKey, BTreeSet<String>>,
 }
 
 impl<'a> ManifestAdviser<'a> {
@@ -58,13 +58,17 @@ impl<'a> ManifestAdviser<'a> {
             } else if let Some(apart) = relative.ancestors().filter(|above| is_apart(&root.join(above))).last() {
                 // A `.git` that the test asks for by name is never hidden, as the test might then skip a check.
                 let is_needed = is_repository(apart) && !listed_above;
-                self.add_path(if is_needed { Key::Data } else { Key::Hidden }, apart);
+                self.add_path(if is_needed { ManifestListKey::Data } else { ManifestListKey::Hidden }, apart);
             } else if !listed_above && path.is_symlink() && !path.exists() {
                 self.for_broken_link(relative, passed_without);
             } else {
                 if !listed_above {
                     self.add_path(
-                        if touch == TouchKind::Listed && code.holds(path) { Key::Listed } else { Key::Data },
+                        if touch == TouchKind::Listed && code.holds(path) {
+                            ManifestListKey::Listed
+                        } else {
+                            ManifestListKey::Data
+                        },
                         relative,
                     );
                 }
@@ -72,7 +76,7 @@ impl<'a> ManifestAdviser<'a> {
                 let names = files::names_in(path).ok().filter(|_| touch == TouchKind::Listed).unwrap_or_default();
                 for name in names {
                     if is_apart(&path.join(&name)) && !self.layout.is_built(&path.join(&name)) {
-                        self.add_path(Key::Hidden, &relative.join(name));
+                        self.add_path(ManifestListKey::Hidden, &relative.join(name));
                     }
                 }
             }
@@ -89,9 +93,9 @@ impl<'a> ManifestAdviser<'a> {
         let mut entry = self.rules.entry_for_path(self.id.package(), path);
         match entry.pop() {
             Some(last) if dangles && !passed_without && last.is_alphanumeric() => {
-                self.add(Key::Data, format!("{entry}[{last}{last}]"));
+                self.add(ManifestListKey::Data, format!("{entry}[{last}{last}]"));
             }
-            _ => self.add_path(Key::Hidden, path),
+            _ => self.add_path(ManifestListKey::Hidden, path),
         }
     }
 
@@ -99,10 +103,10 @@ impl<'a> ManifestAdviser<'a> {
         let programs = self.layout.programs.iter();
         let touched: Vec<_> = programs.filter(|(file, _)| *file == path || file.parent() == Some(path)).collect();
         if touched.is_empty() {
-            self.add(Key::Tags, Tag::UsesCargo.to_string());
+            self.add(ManifestListKey::Tags, Tag::UsesCargo.to_string());
         }
         for (_, program) in touched.into_iter().filter(|(file, _)| !self.action.built.contains_key(*file)) {
-            self.add(Key::Tools, self.rules.entry_for_program(self.id.package(), program));
+            self.add(ManifestListKey::Tools, self.rules.entry_for_program(self.id.package(), program));
         }
     }
 
@@ -140,11 +144,11 @@ impl<'a> ManifestAdviser<'a> {
     }
 
     /// The label of the program, genrule or undeclared archive that gives this runfiles path.
-    pub(crate) fn label_for(&self, key: &Path, host: &Platform) -> Option<(Key, String)> {
+    pub(crate) fn label_for(&self, key: &Path, host: &Platform) -> Option<(ManifestListKey, String)> {
         let Ok(path) = key.strip_prefix(self.rules.workspace_name()) else {
             let archive = self.rules.archives(host).ok()?.into_iter().find(|archive| key.starts_with(&archive.name))?;
             let is_declared = self.action.archives().any(|mount| key.starts_with(&mount.key));
-            return (!is_declared).then(|| (Key::Data, format!("@{}", archive.name)));
+            return (!is_declared).then(|| (ManifestListKey::Data, format!("@{}", archive.name)));
         };
         let place = |folder: &Path, id: &TargetId| match id.kind {
             TargetKind::Bin => Some(folder.join(&id.name)),
@@ -154,7 +158,7 @@ impl<'a> ManifestAdviser<'a> {
         let packages = self.rules.layout().packages.iter();
         let mut targets = packages.flat_map(|package| package.targets.iter().map(move |id| (&package.folder, id)));
         if let Some((_, program)) = targets.find(|(folder, id)| place(folder, id).as_deref() == Some(path)) {
-            return Some((Key::Tools, self.rules.entry_for_program(self.id.package(), program)));
+            return Some((ManifestListKey::Tools, self.rules.entry_for_program(self.id.package(), program)));
         }
         let is_source = self.layout.root.join(path).exists();
         let genrule = self.rules.genrules().filter(|_| !is_source).find(|id| {
@@ -165,7 +169,7 @@ impl<'a> ManifestAdviser<'a> {
         })?;
         let is_here = genrule.package.as_deref() == Some(self.id.package());
         let package = if is_here { String::new() } else { format!("//{}", files::slashed(&genrule.folder)) };
-        Some((Key::Data, format!("{package}:{}", genrule.name)))
+        Some((ManifestListKey::Data, format!("{package}:{}", genrule.name)))
     }
 
     fn for_not_found(&mut self, path: &Path) -> &'static str {
@@ -173,7 +177,7 @@ impl<'a> ManifestAdviser<'a> {
         if !source.exists() || self.layout.is_built(&source) {
             return "does not exist";
         }
-        self.add_path(Key::Data, path);
+        self.add_path(ManifestListKey::Data, path);
         UNDECLARED
     }
 
@@ -181,13 +185,13 @@ impl<'a> ManifestAdviser<'a> {
     pub(crate) fn on_lack(&mut self, lack: &DeniedResource) -> Note {
         let note = self.describe(lack);
         let cure = note.cures.iter().flat_map(|(_, cures)| cures.first());
-        cure.for_each(|ManifestCure { key, value, .. }| self.add(*key, value.clone()));
+        cure.for_each(|SuggestedManifestValue { key, value, .. }| self.add(*key, value.clone()));
         note
     }
 
     /// A note on what the run lacked. Its first cure supplies the thing, and any second withholds it on purpose.
     pub(crate) fn describe(&self, lack: &DeniedResource) -> Note {
-        let tag = |purpose, tag: Tag| (purpose, Key::Tags, tag.to_string());
+        let tag = |purpose, tag: Tag| (purpose, ManifestListKey::Tags, tag.to_string());
         let network =
             || [tag("to give it the host's network", Tag::RequiresNetwork), tag(TO_WITHHOLD, Tag::BlockNetwork)];
         let no_sandbox = tag("to run it without the sandbox", Tag::NoSandbox);
@@ -202,7 +206,13 @@ impl<'a> ManifestAdviser<'a> {
             DeniedResource::HostPath(path) => {
                 let entry = self.host_entry(path);
                 let fact = format!("it looked for {entry}, which exists on this machine but not in the sandbox");
-                self.note(fact, [("to show it", Key::HostPaths, entry.clone()), (TO_WITHHOLD, Key::Hidden, entry)])
+                self.note(
+                    fact,
+                    [
+                        ("to show it", ManifestListKey::HostPaths, entry.clone()),
+                        (TO_WITHHOLD, ManifestListKey::Hidden, entry),
+                    ],
+                )
             }
             DeniedResource::BuildPath(path) => {
                 let shown = files::slashed(path.strip_prefix(&self.layout.root).unwrap_or(path));
@@ -214,11 +224,14 @@ impl<'a> ManifestAdviser<'a> {
             }
             DeniedResource::Setuid(program) => {
                 let fact = format!("it ran {program}, which gains no privileges in the sandbox");
-                self.note(fact, [no_sandbox, (TO_WITHHOLD, Key::Hidden, program.clone())])
+                self.note(fact, [no_sandbox, (TO_WITHHOLD, ManifestListKey::Hidden, program.clone())])
             }
             DeniedResource::Variable(name) => self.note(
                 format!("it read {name}, which is set here but not in the sandbox"),
-                [("to pass it on", Key::EnvInherit, name.clone()), (TO_WITHHOLD, Key::Hidden, format!("${name}"))],
+                [
+                    ("to pass it on", ManifestListKey::EnvInherit, name.clone()),
+                    (TO_WITHHOLD, ManifestListKey::Hidden, format!("${name}")),
+                ],
             ),
         }
     }
@@ -229,16 +242,16 @@ impl<'a> ManifestAdviser<'a> {
     }
 
     pub(crate) fn on_tag(&self, fact: impl Into<String>, purpose: &'static str, tag: Tag) -> Note {
-        self.note(fact.into(), [(purpose, Key::Tags, tag.to_string())])
+        self.note(fact.into(), [(purpose, ManifestListKey::Tags, tag.to_string())])
     }
 
-    fn note<const N: usize>(&self, fact: String, cures: [(&'static str, Key, String); N]) -> Note {
-        let cures = cures.map(|(purpose, key, value)| ManifestCure { purpose, key, value });
+    fn note<const N: usize>(&self, fact: String, cures: [(&'static str, ManifestListKey, String); N]) -> Note {
+        let cures = cures.map(|(purpose, key, value)| SuggestedManifestValue { purpose, key, value });
         Note { fact, cures: Some((self.site(""), cures.into())) }
     }
 
     pub(crate) fn finish(self) -> Vec<ManifestAdvice> {
-        let advice = |(key, values): (Key, BTreeSet<String>)| ManifestAdvice {
+        let advice = |(key, values): (ManifestListKey, BTreeSet<String>)| ManifestAdvice {
             site: self.site(key.name()),
             values: values.into_iter().collect(),
             key,
@@ -246,7 +259,7 @@ impl<'a> ManifestAdviser<'a> {
         self.values.clone().into_iter().map(advice).collect()
     }
 
-    fn add_path(&mut self, key: Key, path: &Path) {
+    fn add_path(&mut self, key: ManifestListKey, path: &Path) {
         self.add(key, self.rules.entry_for_path(self.id.package(), path));
     }
 
@@ -262,14 +275,17 @@ impl<'a> ManifestAdviser<'a> {
         }
     }
 
-    fn add(&mut self, key: Key, value: String) {
+    fn add(&mut self, key: ManifestListKey, value: String) {
         let key = match (self.id, key) {
-            (TestOrGenruleId::Test(_), Key::Tools) => Key::Data,
-            (TestOrGenruleId::Genrule(_), Key::Data | Key::Listed) => Key::Srcs,
+            (TestOrGenruleId::Test(_), ManifestListKey::Tools) => ManifestListKey::Data,
+            (TestOrGenruleId::Genrule(_), ManifestListKey::Data | ManifestListKey::Listed) => ManifestListKey::Srcs,
             _ => key,
         };
         // `$` starts a substitution in a genrule's entries, so it is escaped.
-        let is_template = matches!((self.id, key), (TestOrGenruleId::Genrule(_), Key::Srcs | Key::Tools | Key::Hidden));
+        let is_template = matches!(
+            (self.id, key),
+            (TestOrGenruleId::Genrule(_), ManifestListKey::Srcs | ManifestListKey::Tools | ManifestListKey::Hidden)
+        );
         let value = if is_template { value.replace('$', "$$") } else { value };
         self.values.entry(key).or_default().insert(value);
     }

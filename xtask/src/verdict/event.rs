@@ -7,8 +7,8 @@ use std::time::Duration;
 use data_rules::{KeyLocation, MadeFile, TargetId};
 use serde::Serialize;
 
-use super::note::{Key, Note};
-use super::written::Update;
+use super::note::{ManifestListKey, Note};
+use super::written::FileUpdateOutcome;
 use crate::action::output::TestCounts;
 use crate::action::written::WorkspaceChanges;
 use crate::action::{ActionResult, Termination, TestOrGenruleId, TouchKind};
@@ -77,7 +77,7 @@ pub(crate) struct AffectedTarget {
 /// What `--update` did with the writes of one target.
 pub(crate) struct UpdatedFiles {
     pub(crate) id: TestOrGenruleId,
-    pub(crate) files: Vec<Update>,
+    pub(crate) files: Vec<FileUpdateOutcome>,
     /// The folder that keeps the written files that were not copied back.
     pub(crate) kept: PathBuf,
 }
@@ -135,7 +135,7 @@ pub(crate) enum Status {
 #[derive(Clone)]
 pub(crate) struct ManifestAdvice {
     pub(crate) site: KeyLocation,
-    pub(crate) key: Key,
+    pub(crate) key: ManifestListKey,
     pub(crate) values: Vec<String>,
 }
 

@@ -10,20 +10,20 @@ use crate::files::slashed;
 pub(crate) struct Note {
     pub(crate) fact: String,
     /// The table to add a value to, and the values to choose from.
-    pub(crate) cures: Option<(KeyLocation, Vec<ManifestCure>)>,
+    pub(crate) cures: Option<(KeyLocation, Vec<SuggestedManifestValue>)>,
 }
 
 #[derive(Clone)]
-pub(crate) struct ManifestCure {
+pub(crate) struct SuggestedManifestValue {
     /// What adding the value achieves, as a phrase such as "to pass it on".
     pub(crate) purpose: &'static str,
-    pub(crate) key: Key,
+    pub(crate) key: ManifestListKey,
     pub(crate) value: String,
 }
 
 /// The lists of a manifest that advice adds to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Key {
+pub(crate) enum ManifestListKey {
     Data,
     OptionalData,
     Listed,
@@ -35,7 +35,7 @@ pub(crate) enum Key {
     Tags,
 }
 
-impl Key {
+impl ManifestListKey {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Data => "data",
@@ -61,7 +61,7 @@ impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.fact)?;
         let Some((KeyLocation { table, manifest, .. }, cures)) = &self.cures else { return Ok(()) };
-        cures.iter().enumerate().try_for_each(|(at, ManifestCure { purpose, key, value })| {
+        cures.iter().enumerate().try_for_each(|(at, SuggestedManifestValue { purpose, key, value })| {
             let place = if at == 0 { format!("to [{table}] in {}", slashed(manifest)) } else { "there".to_owned() };
             write!(f, "; {purpose}, add `{} = [{}]` {place}", key.name(), crate::util::words::in_toml(value))
         })

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::action::Action;
-use crate::action::written::{Change, Content, WorkspaceChanges, files_below};
+use crate::action::written::{Change, VersionedFileState, WorkspaceChanges, files_below};
 
 use crate::files::{self, FileStat, RawPath, Rewriter};
 
 /// The outcome of one file's change under `--update`.
-pub(crate) struct Update {
+pub(crate) struct FileUpdateOutcome {
     pub(crate) path: PathBuf,
     pub(crate) change: Change,
     /// Why the change was not copied back. `None` if it was applied.
@@ -40,7 +40,7 @@ impl FilesBeforeRun {
     }
 
     /// Applies each change whose file is still as the tests found it. Removes `written.folder` if none was refused.
-    pub(crate) fn apply(&mut self, written: &WorkspaceChanges) -> Vec<Update> {
+    pub(crate) fn apply(&mut self, written: &WorkspaceChanges) -> Vec<FileUpdateOutcome> {
         // Removals come first, as a file may take the place of a folder.
         let (removals, others): (Vec<_>, Vec<_>) =
             written.changes.iter().partition(|(_, change)| **change == Change::Removed);
@@ -48,7 +48,7 @@ impl FilesBeforeRun {
         for (path, &change) in removals.into_iter().chain(others) {
             let new = written.folder.join(path);
             let place = self.root.join(path);
-            if Content::of(&place) == Content::of(&new) {
+            if VersionedFileState::of(&place) == VersionedFileState::of(&new) {
                 // Another target has made the same change.
                 continue;
             }
@@ -59,7 +59,7 @@ impl FilesBeforeRun {
                 (Some(_), _) => Some("it was changed after the tests started".to_owned()),
             };
             self.updated.extend(refusal.is_none().then(|| path.clone()));
-            updates.push(Update { path: path.clone(), change, refusal });
+            updates.push(FileUpdateOutcome { path: path.clone(), change, refusal });
         }
         if updates.iter().all(|update| update.refusal.is_none()) {
             let _ = files::remove(&written.folder);
@@ -68,7 +68,7 @@ impl FilesBeforeRun {
     }
 
     /// Compares with the baseline the `paths` that a test wrote directly in the workspace, and returns the changes.
-    pub(crate) fn observe(&self, paths: &BTreeSet<RawPath>) -> Vec<Update> {
+    pub(crate) fn observe(&self, paths: &BTreeSet<RawPath>) -> Vec<FileUpdateOutcome> {
         let update = |place: &RawPath| {
             let path = place.strip_prefix(&self.root).ok().filter(|_| !place.is_dir())?;
             let change = match (self.stat.get(path), FileStat::of(place).ok().as_ref()) {
@@ -77,7 +77,7 @@ impl FilesBeforeRun {
                 (_, None) => Change::Removed,
                 _ => Change::Changed,
             };
-            Some(Update { path: path.to_owned(), change, refusal: None })
+            Some(FileUpdateOutcome { path: path.to_owned(), change, refusal: None })
         };
         paths.iter().filter_map(update).collect()
     }
@@ -86,7 +86,7 @@ impl FilesBeforeRun {
         let new = &written.folder.join(path);
         let place = &self.root.join(path);
         let folder = place.parent().unwrap_or(&self.root);
-        if !files::Route::of(folder).links.is_empty() {
+        if !files::PathResolution::of(folder).links.is_empty() {
             return Err(io::Error::other("a symlink is on the way to it"));
         } else if change == Change::Removed {
             fs::remove_file(place)?;

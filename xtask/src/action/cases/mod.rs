@@ -25,7 +25,7 @@ const MOST_TEXT: usize = 32 << 20;
 /// `None` if no harness printed. Only rustdoc and shards make several runs; any other second run is a test's output.
 pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Option<Vec<Case>>> {
     let mut cases = Vec::new();
-    let mut run = None::<HarnessRun>;
+    let mut run = None::<HarnessParserState>;
     let mut room = MOST_TEXT;
     let mut bytes = Vec::new();
     let mut offset = 0;
@@ -46,13 +46,13 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
         let tests = announced(&line).filter(|_| may_begin);
         let starts_shard = (is_sharded || run.is_none()) && Shard::parse(&line).is_some();
         is_sharded |= starts_shard;
-        if let Some(HarnessRun { tally, .. }) = run.take_if(|_| tests.is_some() || starts_shard) {
+        if let Some(HarnessParserState { tally, .. }) = run.take_if(|_| tests.is_some() || starts_shard) {
             room = tally.room;
             cases.extend(tally.settle(place.start));
         }
         match (tests, &mut run) {
             (Some(tests), _) if tests > MOST_TESTS - cases.len() => return Ok(None),
-            (Some(tests), _) => run = Some(HarnessRun::new(CaseCollector::new(tests, room))),
+            (Some(tests), _) => run = Some(HarnessParserState::new(CaseCollector::new(tests, room))),
             (None, Some(run)) => run.take(&line, place),
             (None, None) => {}
         }
@@ -63,7 +63,7 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
 }
 
 /// The parser's state within the output of one run of the harness.
-struct HarnessRun {
+struct HarnessParserState {
     tally: CaseCollector,
     /// The test whose name was printed with no result yet. Until the result comes, lines are probably its output.
     open: Option<String>,
@@ -84,7 +84,7 @@ enum PreviousLines {
     Other,
 }
 
-impl HarnessRun {
+impl HarnessParserState {
     fn new(tally: CaseCollector) -> Self {
         Self { tally, open: None, is_nested: false, is_in_details: false, previous: PreviousLines::Other }
     }

@@ -12,5 +12,5 @@ mod unused;
 mod widen;
 
 pub(crate) use proposal::{Proposal, propose};
-pub(crate) use repair::{Change, Repair, load};
+pub(crate) use repair::{CleanupEdit, DeclarationCleanup, load};
 pub(crate) use rounds::FixRounds;

@@ -15,17 +15,17 @@ use crate::plan::Task;
 use crate::verdict::Judge;
 use crate::verdict::advice::{ManifestAdviser, is_apart};
 use crate::verdict::code::CodeFolders;
-use crate::verdict::note::{Key, ManifestCure, Note};
+use crate::verdict::note::{ManifestListKey, Note, SuggestedManifestValue};
 
 /// A value that a target needs in one list of a manifest, such as `data` or `tags`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Need {
-    pub(super) key: Key,
+pub(super) struct NeededManifestValue {
+    pub(super) key: ManifestListKey,
     pub(super) value: String,
 }
 
 /// A target's needs, each with a reason. The reason is a phrase to print after the target's name.
-pub(super) type Needs = BTreeMap<Need, String>;
+pub(super) type Needs = BTreeMap<NeededManifestValue, String>;
 
 pub(super) struct NeedFinder<'a> {
     pub(super) judge: Judge<'a>,
@@ -73,13 +73,13 @@ impl NeedFinder<'_> {
         let tops = litter.keys().filter_map(|path| path.ancestors().filter(|above| ignored.contains(*above)).last());
         for path in tops.filter(|path| !is_covered(path)) {
             let why = format!("used {}, which git ignores, so that another checkout may lack it", self.shown(path));
-            needs.insert(Need { key: Key::OptionalData, value: self.entry(path) }, why);
+            needs.insert(NeededManifestValue { key: ManifestListKey::OptionalData, value: self.entry(path) }, why);
         }
         for (wide, touches) in widen(&plain, self.code) {
             match wide {
                 WiderEntry::Glob(folder, ending) => {
                     let value = format!("{}/*.{ending}", self.entry(&folder));
-                    needs.insert(Need { key: Key::Data, value }, self.why(&touches));
+                    needs.insert(NeededManifestValue { key: ManifestListKey::Data, value }, self.why(&touches));
                 }
                 WiderEntry::Listed(folder) => {
                     let mut found = Needs::new();
@@ -87,8 +87,11 @@ impl NeedFinder<'_> {
                     let listings = listings.map(|(path, touch)| (path.clone(), *touch)).collect();
                     self.advise(&mut found, &listings, may_hide, Some(self.why(&touches)));
                     // The adviser knows only this target's sources, so it may mistake a code folder for a data folder.
-                    let why = found.remove(&Need { key: Key::Data, value: self.entry(&folder) });
-                    needs.extend(why.map(|why| (Need { key: Key::Listed, value: self.entry(&folder) }, why)));
+                    let why =
+                        found.remove(&NeededManifestValue { key: ManifestListKey::Data, value: self.entry(&folder) });
+                    needs.extend(why.map(|why| {
+                        (NeededManifestValue { key: ManifestListKey::Listed, value: self.entry(&folder) }, why)
+                    }));
                     needs.extend(found);
                 }
                 WiderEntry::Path(path) => {
@@ -104,14 +107,19 @@ impl NeedFinder<'_> {
 
         let host = &self.judge.cargo.toolchain.host;
         for (_, value) in not_found.iter().filter_map(|key| self.adviser().label_for(key, host)) {
-            needs.insert(Need { key: Key::Data, value }, "asked `data_path` for it".to_owned());
+            needs.insert(
+                NeededManifestValue { key: ManifestListKey::Data, value },
+                "asked `data_path` for it".to_owned(),
+            );
         }
         for Note { fact, cures } in result.log.lacks.iter().map(|lack| self.adviser().describe(lack)) {
             let cure = cures.and_then(|(_, cures)| cures.into_iter().next());
             // Only a person may decide to turn the sandbox off.
             let cure = cure.filter(|cure| cure.value != Tag::NoSandbox.to_string());
             let why = fact.strip_prefix("it ").unwrap_or(&fact).to_owned();
-            needs.extend(cure.map(|ManifestCure { key, value, .. }| (Need { key, value }, why)));
+            needs.extend(
+                cure.map(|SuggestedManifestValue { key, value, .. }| (NeededManifestValue { key, value }, why)),
+            );
         }
         needs
     }
@@ -121,12 +129,12 @@ impl NeedFinder<'_> {
         adviser.on_touches(touches, may_hide);
         for advice in adviser.finish() {
             let why = match advice.key {
-                Key::Tags => "runs Cargo, or looks at its files in the build folder".to_owned(),
-                Key::Hidden => "comes across it, and passes without it".to_owned(),
+                ManifestListKey::Tags => "runs Cargo, or looks at its files in the build folder".to_owned(),
+                ManifestListKey::Hidden => "comes across it, and passes without it".to_owned(),
                 _ => why.clone().unwrap_or_else(|| self.why(touches)),
             };
             for value in advice.values {
-                needs.entry(Need { key: advice.key, value }).or_insert_with(|| why.clone());
+                needs.entry(NeededManifestValue { key: advice.key, value }).or_insert_with(|| why.clone());
             }
         }
     }

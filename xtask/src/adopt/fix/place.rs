@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use data_rules::{Rules, TargetId, TargetKind};
 use walkdir::WalkDir;
 
-use super::needs::{Need, Needs};
-use crate::verdict::note::Key;
+use super::needs::{NeededManifestValue, Needs};
+use crate::verdict::note::ManifestListKey;
 
 const PACKAGE: &str = "package.metadata.runfiles";
 
 /// A value to add to a list in a manifest.
 #[derive(Clone)]
-pub(crate) struct Addition {
+pub(crate) struct ManifestAddition {
     /// The manifest's path from the workspace root.
     pub(crate) manifest: PathBuf,
     pub(crate) table: String,
-    pub(crate) key: Key,
+    pub(crate) key: ManifestListKey,
     pub(crate) value: String,
     pub(crate) why: String,
 }
@@ -35,7 +35,10 @@ impl TargetNeeds {
     fn gets_data_of(&self, rules: &Rules, id: &TargetId, owner: &str) -> bool {
         let members = rules.layout().packages.iter().filter(|member| member.name == owner);
         let mut programs = members.flat_map(|member| &member.targets).filter(|target| target.kind == TargetKind::Bin);
-        let need = |program| Need { key: Key::Data, value: rules.entry_for_program(&id.package, program) };
+        let need = |program| NeededManifestValue {
+            key: ManifestListKey::Data,
+            value: rules.entry_for_program(&id.package, program),
+        };
         self.linked.contains(owner) || programs.any(|program| self.needs.contains_key(&need(program)))
     }
 }
@@ -50,9 +53,9 @@ enum TableScope {
 }
 
 /// Chooses a table for each need of the `targets`. The additions are sorted by manifest, table and key.
-pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -> Vec<Addition> {
+pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -> Vec<ManifestAddition> {
     // Packages spell one path in different ways, so needs are grouped by how the root manifest would spell them.
-    let mut users: BTreeMap<Need, Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    let mut users: BTreeMap<NeededManifestValue, Vec<(&TargetId, &NeededManifestValue)>> = BTreeMap::new();
     for (id, wants) in targets {
         for need in wants.needs.keys().filter(|need| !wider(need).any(|other| wants.needs.contains_key(&other))) {
             users.entry(common_form(rules, &id.package, need)).or_default().push((id, need));
@@ -67,12 +70,15 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -
     });
     let reached: BTreeSet<_> = targets.keys().copied().chain(others).collect();
     let packages = count_by_package(reached.iter().copied());
-    let mut placed: BTreeMap<(TableScope, Need), Vec<(&TargetId, &Need)>> = BTreeMap::new();
+    let mut placed: BTreeMap<(TableScope, NeededManifestValue), Vec<(&TargetId, &NeededManifestValue)>> =
+        BTreeMap::new();
     for (common, all) in &users {
         // Extra data only causes needless reruns of a target. An extra tag or hidden path changes how the target runs.
         let is_harmless = match common.key {
-            Key::Tags => false,
-            Key::Hidden => !users.contains_key(&Need { key: Key::Data, value: common.value.clone() }),
+            ManifestListKey::Tags => false,
+            ManifestListKey::Hidden => {
+                !users.contains_key(&NeededManifestValue { key: ManifestListKey::Data, value: common.value.clone() })
+            }
             _ => true,
         };
         let suits =
@@ -89,7 +95,7 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -
             let is_everywhere = in_packages.len() > 1 && in_packages.len() * 2 > packages.len();
             let place = match &provider {
                 Some((owner, need)) => (TableScope::Package(owner.clone()), need.clone()),
-                _ if is_everywhere && suits(all.len(), reached.len()) && common.key != Key::HostPaths => {
+                _ if is_everywhere && suits(all.len(), reached.len()) && common.key != ManifestListKey::HostPaths => {
                     (TableScope::AllTests, common.clone())
                 }
                 _ if suits(in_packages[&id.package], packages[&id.package]) => {
@@ -101,28 +107,30 @@ pub(super) fn place(rules: &Rules, targets: &BTreeMap<&TargetId, TargetNeeds>) -
         }
     }
 
-    let is_needless = |scope: &TableScope, need: &Need| {
+    let is_needless = |scope: &TableScope, need: &NeededManifestValue| {
         let (TableScope::Target(TargetId { package, .. }) | TableScope::Tests(package)) = scope else { return false };
         let scopes = [TableScope::Tests(package.clone()), TableScope::Package(package.clone())];
         wider(need).any(|other| scopes.iter().any(|scope| placed.contains_key(&(scope.clone(), other.clone()))))
     };
-    let addition = |((scope, need), users): (&(TableScope, Need), &Vec<(&TargetId, &Need)>)| {
-        let (first, own) = users[0];
-        let manifest = |package: &str| folder_of(rules, package).join("Cargo.toml");
-        let (manifest, table) = match scope {
-            TableScope::AllTests => ("Cargo.toml".into(), "workspace.metadata.runfiles.tests".to_owned()),
-            TableScope::Package(package) => (manifest(package), PACKAGE.to_owned()),
-            TableScope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
-            TableScope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
+    let addition =
+        |((scope, need), users): (&(TableScope, NeededManifestValue), &Vec<(&TargetId, &NeededManifestValue)>)| {
+            let (first, own) = users[0];
+            let manifest = |package: &str| folder_of(rules, package).join("Cargo.toml");
+            let (manifest, table) = match scope {
+                TableScope::AllTests => ("Cargo.toml".into(), "workspace.metadata.runfiles.tests".to_owned()),
+                TableScope::Package(package) => (manifest(package), PACKAGE.to_owned()),
+                TableScope::Tests(package) => (manifest(package), format!("{PACKAGE}.tests")),
+                TableScope::Target(id) => (manifest(&id.package), rules.declaration_site(id, need.key.name()).table),
+            };
+            let others =
+                if users.len() > 1 { format!("; also needed by {} more", users.len() - 1) } else { String::new() };
+            let why = format!("{first} {}{others}", targets[first].needs[own]);
+            ManifestAddition { manifest, table, key: need.key, value: need.value.clone(), why }
         };
-        let others = if users.len() > 1 { format!("; also needed by {} more", users.len() - 1) } else { String::new() };
-        let why = format!("{first} {}{others}", targets[first].needs[own]);
-        Addition { manifest, table, key: need.key, value: need.value.clone(), why }
-    };
     let mut additions: Vec<_> =
         placed.iter().filter(|((scope, need), _)| !is_needless(scope, need)).map(addition).collect();
     // Wider tables come first, which is the order in which tables are read.
-    additions.sort_by_cached_key(|Addition { manifest, table, key, .. }| {
+    additions.sort_by_cached_key(|ManifestAddition { manifest, table, key, .. }| {
         (manifest.clone(), !table.ends_with("runfiles.tests") && table != PACKAGE, table.clone(), *key)
     });
     additions
@@ -135,12 +143,14 @@ fn count_by_package<'a>(ids: impl Iterator<Item = &'a TargetId>) -> BTreeMap<&'a
 }
 
 /// A `data` need for each parent folder of the path in `need`. Any of them would make `need` unnecessary.
-fn wider(need: &Need) -> impl Iterator<Item = Need> {
+fn wider(need: &NeededManifestValue) -> impl Iterator<Item = NeededManifestValue> {
     let value = need.value.as_str();
     let package = (value != "." && !value.starts_with(['/', ':', '@'])).then_some(".");
     let folders = value.match_indices('/').map(|(at, _)| &value[..at]).chain(package);
-    let can_be_brought = need.key == Key::Data && !value.ends_with(".git");
-    folders.filter(move |_| can_be_brought).map(|folder| Need { key: Key::Data, value: folder.to_owned() })
+    let can_be_brought = need.key == ManifestListKey::Data && !value.ends_with(".git");
+    folders
+        .filter(move |_| can_be_brought)
+        .map(|folder| NeededManifestValue { key: ManifestListKey::Data, value: folder.to_owned() })
 }
 
 pub(super) fn folder_of(rules: &Rules, package: &str) -> PathBuf {
@@ -149,18 +159,29 @@ pub(super) fn folder_of(rules: &Rules, package: &str) -> PathBuf {
 }
 
 /// Rewrites `need` as a label, which means the same in every manifest.
-fn common_form(rules: &Rules, package: &str, need: &Need) -> Need {
+fn common_form(rules: &Rules, package: &str, need: &NeededManifestValue) -> NeededManifestValue {
     let value = match need.value.as_str() {
-        value if !matches!(need.key, Key::Data | Key::OptionalData | Key::Listed | Key::Hidden) => value.to_owned(),
+        value
+            if !matches!(
+                need.key,
+                ManifestListKey::Data
+                    | ManifestListKey::OptionalData
+                    | ManifestListKey::Listed
+                    | ManifestListKey::Hidden
+            ) =>
+        {
+            value.to_owned()
+        }
         value if value.starts_with(':') => format!("//{}{value}", folder_of(rules, package).to_string_lossy()),
         value => rules.move_entry(value, package, None).unwrap_or_else(|| value.to_owned()),
     };
-    Need { key: need.key, value }
+    NeededManifestValue { key: need.key, value }
 }
 
 /// Finds the member whose run-time data the need `common` could be. Returns it with the need as it would spell it.
-fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
-    let (folder, path) = common.value.strip_prefix("//")?.split_once(':').filter(|_| common.key == Key::Data)?;
+fn provider(rules: &Rules, common: &NeededManifestValue) -> Option<(String, NeededManifestValue)> {
+    let (folder, path) =
+        common.value.strip_prefix("//")?.split_once(':').filter(|_| common.key == ManifestListKey::Data)?;
     let owner = rules.layout().packages.iter().find(|member| member.folder == Path::new(folder))?;
     let is_for_tests = ["test", "bench", "example", ".", "!", "@"].iter().any(|start| path.starts_with(start));
     let is_program = owner.targets.iter().any(|id| path.rsplit('/').next() == Some(&id.name));
@@ -169,11 +190,11 @@ fn provider(rules: &Rules, common: &Need) -> Option<(String, Need)> {
         return None;
     }
     let value = rules.move_entry(&common.value, &owner.name, Some(&owner.name))?;
-    Some((owner.name.clone(), Need { key: Key::Data, value }))
+    Some((owner.name.clone(), NeededManifestValue { key: ManifestListKey::Data, value }))
 }
 
 /// True if a string in the `src` of `owner` has the path's first name: a sign that `owner` reads it, not the test.
-fn sources_name(rules: &Rules, owner: &str, need: &Need) -> bool {
+fn sources_name(rules: &Rules, owner: &str, need: &NeededManifestValue) -> bool {
     let name = first_name(need.value.trim_start_matches("./"));
     let spellings = ['"', '/'].map(|before| ['"', '/'].map(|after| format!("{before}{name}{after}"))).concat();
     let code = WalkDir::new(rules.layout().root.join(folder_of(rules, owner)).join("src")).follow_root_links(false);

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use data_rules::{Rules, TargetId};
 
-use super::place::Addition;
+use super::place::ManifestAddition;
 use super::prune;
 use super::renames::RenameEvidence;
-use super::repair::{self, Change, Manifests, Repair};
-use super::rounds::{self, FixRounds, Outcome};
+use super::repair::{self, CleanupEdit, DeclarationCleanup, Manifests};
+use super::rounds::{self, FixFindings, FixRounds};
 use super::unused::Declaration;
 use crate::verdict::event::Verdict;
 
@@ -17,8 +17,8 @@ use crate::verdict::event::Verdict;
 const MOST_PASSES: usize = 4;
 
 pub(crate) struct Proposal {
-    pub(crate) repairs: Vec<Repair>,
-    pub(crate) additions: Vec<Addition>,
+    pub(crate) repairs: Vec<DeclarationCleanup>,
+    pub(crate) additions: Vec<ManifestAddition>,
     pub(crate) before: Manifests,
     pub(crate) after: Manifests,
     /// The unused declarations that stay in the manifests. If pruning was asked for, each has the reason why it stays.
@@ -46,7 +46,7 @@ pub(crate) fn propose(
     };
     let mut before: Manifests = manifests.map(read).collect::<Result<_>>()?;
     // The tests run with the `kept` repairs applied, and without any declaration that is still stale.
-    let mut run = |kept: &[Repair]| {
+    let mut run = |kept: &[DeclarationCleanup]| {
         let mut all = kept.to_vec();
         let rules = repair::load(layout, Some(cargo.toolchain.main_platform()), &mut all)?;
         let outcome = rounds.run(&rules, &repair::drafts(&layout.root, &all)?)?;
@@ -58,7 +58,7 @@ pub(crate) fn propose(
     let mut refused = BTreeSet::new();
     let (mut all, mut rules, mut outcome) = run(&kept)?;
     for pass in 1.. {
-        let Outcome { additions, targets, code, .. } = &outcome;
+        let FixFindings { additions, targets, code, .. } = &outcome;
         let failed = std::mem::take(&mut on_trial)
             .into_iter()
             .filter(|(id, _)| targets.get(id).is_some_and(|(_, has_failed)| *has_failed));
@@ -86,9 +86,9 @@ pub(crate) fn propose(
         spared = prune::spared(cargo, &rules, &outcome.verdicts)?;
         let known = all.len();
         all.extend(outcome.unused.iter().filter(|unused| !spared.contains_key(unused)).map(
-            |Declaration { manifest, table, entry, .. }| Repair {
+            |Declaration { manifest, table, entry, .. }| DeclarationCleanup {
                 manifest: manifest.clone(),
-                change: Change::DropUnused { table: table.clone(), entry: entry.clone() },
+                change: CleanupEdit::DropUnused { table: table.clone(), entry: entry.clone() },
             },
         ));
         if all.len() > known {

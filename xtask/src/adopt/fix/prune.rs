@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use data_rules::{Part, Reason, Resolved, Role, Rules, TargetKind};
+use data_rules::{DataProvenance, Part, ResolvedDeclarations, Rules, TargetKind, TargetRole};
 
 use super::unused::Declaration;
 use crate::action::TestOrGenruleId;
@@ -14,21 +14,21 @@ use crate::verdict::event::{Status, Verdict};
 
 /// The declarations that must stay even if the tests with these `verdicts` did not use them, each with the reason.
 pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Result<BTreeMap<Declaration, String>> {
-    let resolver = Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]), Role::Test);
+    let resolver = Resolver::new(cargo, rules, CargoArgs::of(&["--workspace"]), TargetRole::Test);
     let platform = cargo.toolchain.main_platform();
     let mut spared = BTreeMap::new();
     let verdicts: BTreeMap<_, _> = verdicts.iter().map(|verdict| (&verdict.id, verdict)).collect();
-    let mut spare = |reasons: &mut dyn Iterator<Item = &Reason>, why: String| {
+    let mut spare = |reasons: &mut dyn Iterator<Item = &DataProvenance>, why: String| {
         reasons.for_each(|reason| _ = spared.entry(Declaration::of(reason)).or_insert_with(|| why.clone()));
     };
     for id in cargo.workspace.targets() {
         if matches!(id.kind, TargetKind::Bin | TargetKind::Example) {
             spare(
-                &mut resolver.resolve(id, Role::Program, platform)?.reasons.iter(),
+                &mut resolver.resolve(id, TargetRole::Program, platform)?.reasons.iter(),
                 format!("the program {id} gets it too"),
             );
         }
-        let resolved = resolver.resolve(id, Role::Test, platform)?;
+        let resolved = resolver.resolve(id, TargetRole::Test, platform)?;
         let verdict = verdicts.get(&TestOrGenruleId::Test(id.clone()));
         spare(
             &mut resolved.reasons.iter().filter(|reason| is_located(&resolved, reason)),
@@ -50,7 +50,7 @@ pub(super) fn spared(cargo: &Cargo, rules: &Rules, verdicts: &[Verdict]) -> Resu
 }
 
 /// True if a declared variable holds the `$(location)` of something that the entry `reason` provides.
-fn is_located(resolved: &Resolved, reason: &Reason) -> bool {
+fn is_located(resolved: &ResolvedDeclarations, reason: &DataProvenance) -> bool {
     let programs = resolved.programs.iter().filter(|program| reason.programs.contains(&program.id));
     let built: Vec<_> =
         programs.map(|program| &program.path).chain(reason.made.iter().map(|file| &file.path)).collect();

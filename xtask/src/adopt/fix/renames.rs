@@ -7,16 +7,16 @@ use anyhow::Result;
 use data_rules::{Rules, StaleDeclaration, TargetId};
 
 use super::needs::Needs;
-use super::place::{Addition, folder_of};
-use super::repair::{self, Change, EntryList, Repair};
+use super::place::{ManifestAddition, folder_of};
+use super::repair::{self, CleanupEdit, DeclarationCleanup, EntryList};
 use crate::verdict::code::CodeFolders;
-use crate::verdict::note::Key;
+use crate::verdict::note::ManifestListKey;
 
 pub(super) struct RenameEvidence<'a> {
     /// The workspace's rules, without the stale declarations.
     pub(super) rules: &'a Rules,
     pub(super) code: &'a CodeFolders,
-    pub(super) additions: &'a [Addition],
+    pub(super) additions: &'a [ManifestAddition],
     /// For each target that ran: its needs, and whether it failed even with the needs declared.
     pub(super) targets: &'a BTreeMap<TargetId, (Needs, bool)>,
     /// Whether an earlier command has run the target.
@@ -25,7 +25,7 @@ pub(super) struct RenameEvidence<'a> {
 
 /// A manifest table whose target is gone, and which would fit a target with another name.
 pub(super) struct TableRenameProposal {
-    pub(super) repair: Repair,
+    pub(super) repair: DeclarationCleanup,
     /// The new target, if the only evidence is that it fails without the table. It must then pass with the table.
     pub(super) on_trial: Option<TargetId>,
 }
@@ -35,14 +35,14 @@ impl RenameEvidence<'_> {
     /// for. `kept` holds the repairs that drop nothing.
     pub(super) fn proposals(
         &self,
-        repairs: &[Repair],
-        kept: &[Repair],
+        repairs: &[DeclarationCleanup],
+        kept: &[DeclarationCleanup],
         refused: &BTreeSet<TargetId>,
     ) -> Result<Vec<TableRenameProposal>> {
         let mut renamed = Vec::new();
         let mut taken = refused.clone();
-        for Repair { manifest, change } in repairs {
-            let Change::Drop(StaleDeclaration::Table { kind, name }) = change else { continue };
+        for DeclarationCleanup { manifest, change } in repairs {
+            let CleanupEdit::Drop(StaleDeclaration::Table { kind, name }) = change else { continue };
             let folder = manifest.parent().unwrap_or(Path::new(""));
             let ending = format!(".{kind}.{}", toml_edit::Key::new(name).display_repr());
             let lists = self.lists(manifest, kept)?.into_iter().filter(|list| list.table.ends_with(&ending));
@@ -58,16 +58,19 @@ impl RenameEvidence<'_> {
                 let needs_it =
                     needs.keys().any(|need| entries.iter().any(|entry| self.overlap(entry, &need.value, folder)));
                 let is_new = (self.is_known)(&TargetId { name: name.clone(), ..id.clone() }) && !(self.is_known)(id);
-                let needs_other = has_stale_entry && needs.keys().any(|need| need.key == Key::Data);
+                let needs_other = has_stale_entry && needs.keys().any(|need| need.key == ManifestListKey::Data);
                 ((is_new, needs_it, needs_other, *has_failed), strsim::jaro_winkler(name, &id.name), id)
             });
             let best = rated
                 .filter(|(signs, ..)| *signs != Default::default())
                 .max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
             if let Some((signs, _, id)) = best {
-                let change = Change::RenameTable { kind, name: name.clone(), to: id.name.clone() };
+                let change = CleanupEdit::RenameTable { kind, name: name.clone(), to: id.name.clone() };
                 let on_trial = (signs == (false, false, false, true)).then(|| id.clone());
-                renamed.push(TableRenameProposal { repair: Repair { manifest: manifest.clone(), change }, on_trial });
+                renamed.push(TableRenameProposal {
+                    repair: DeclarationCleanup { manifest: manifest.clone(), change },
+                    on_trial,
+                });
                 taken.insert(id.clone());
             }
         }
@@ -75,17 +78,21 @@ impl RenameEvidence<'_> {
     }
 
     /// For entries that `repairs` drop because a path is gone, returns repairs that point them at the path's new place.
-    pub(super) fn moves(&self, repairs: &[Repair], kept: &[Repair]) -> Result<Vec<Repair>> {
+    pub(super) fn moves(
+        &self,
+        repairs: &[DeclarationCleanup],
+        kept: &[DeclarationCleanup],
+    ) -> Result<Vec<DeclarationCleanup>> {
         let root = &self.rules.layout().root;
         let mut moved: BTreeMap<&Path, PathBuf> = BTreeMap::new();
-        for Repair { manifest, change } in repairs {
-            let Change::Drop(StaleDeclaration::Entry { text, prefix }) = change else { continue };
+        for DeclarationCleanup { manifest, change } in repairs {
+            let CleanupEdit::Drop(StaleDeclaration::Entry { text, prefix }) = change else { continue };
             let Some(old) = prefix.ancestors().take_while(|path| root.join(path).symlink_metadata().is_err()).last()
             else {
                 continue;
             };
             let lists = self.lists(manifest, kept)?;
-            let is_its_table = |addition: &Addition| {
+            let is_its_table = |addition: &ManifestAddition| {
                 addition.manifest == *manifest
                     && lists.iter().any(|list| list.table == addition.table && list.entries.contains(text))
             };
@@ -108,18 +115,21 @@ impl RenameEvidence<'_> {
         for manifest in BTreeSet::from_iter(repairs.iter().map(|repair| &repair.manifest)) {
             let entries: BTreeSet<_> = self.lists(manifest, kept)?.into_iter().flat_map(|list| list.entries).collect();
             let replacement =
-                |entry: String| Some(Change::Replace { with: self.followed(&entry, manifest, &moved)?, entry });
+                |entry: String| Some(CleanupEdit::Replace { with: self.followed(&entry, manifest, &moved)?, entry });
             replacements.extend(
-                entries.into_iter().filter_map(replacement).map(|change| Repair { manifest: manifest.clone(), change }),
+                entries
+                    .into_iter()
+                    .filter_map(replacement)
+                    .map(|change| DeclarationCleanup { manifest: manifest.clone(), change }),
             );
         }
         Ok(replacements)
     }
 
     /// Where `old` may have moved: to a newly needed data path (marked `true`), a folder above it, or a path in it.
-    fn places<'s>(&'s self, old: &'s Path) -> impl Iterator<Item = (&'s Addition, PathBuf, bool)> {
+    fn places<'s>(&'s self, old: &'s Path) -> impl Iterator<Item = (&'s ManifestAddition, PathBuf, bool)> {
         let is_data = |path: &&Path| !self.code.holds(self.rules.layout().root.join(path).components().as_path());
-        self.additions.iter().filter(|addition| addition.key == Key::Data).flat_map(move |addition| {
+        self.additions.iter().filter(|addition| addition.key == ManifestListKey::Data).flat_map(move |addition| {
             let needed = addition.manifest.parent().and_then(|folder| self.rules.split_entry(&addition.value, folder));
             let inside = needed.iter().flat_map(|(path, _)| old.file_name().map(|name| path.join(name)));
             let above = needed.iter().flat_map(|(path, _)| path.ancestors().take_while(is_data)).map(Path::to_owned);
@@ -150,7 +160,7 @@ impl RenameEvidence<'_> {
         a == b || a_path.zip(b_path).is_some_and(|(a, b)| a.starts_with(&b) || b.starts_with(&a))
     }
 
-    fn lists(&self, manifest: &Path, kept: &[Repair]) -> Result<Vec<EntryList>> {
+    fn lists(&self, manifest: &Path, kept: &[DeclarationCleanup]) -> Result<Vec<EntryList>> {
         let root = &self.rules.layout().root;
         let draft = repair::drafts(root, kept)?.remove(manifest);
         repair::lists(&draft.map_or_else(|| std::fs::read_to_string(root.join(manifest)), Ok)?)

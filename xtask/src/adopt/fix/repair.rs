@@ -13,14 +13,14 @@ use crate::adopt::edit;
 pub(crate) type Manifests = BTreeMap<PathBuf, String>;
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Repair {
+pub(crate) struct DeclarationCleanup {
     /// The manifest's path from the workspace root.
     pub(crate) manifest: PathBuf,
-    pub(crate) change: Change,
+    pub(crate) change: CleanupEdit,
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) enum Change {
+pub(crate) enum CleanupEdit {
     Drop(StaleDeclaration),
     /// Removes an unused entry from the `data` of one table.
     DropUnused {
@@ -47,7 +47,11 @@ pub(super) struct EntryList {
 
 /// Loads the declarations with `repairs` applied, and adds to `repairs` a removal of each stale declaration. Without a
 /// `platform`, it finds only the stale declarations that keep the manifests from loading.
-pub(crate) fn load(layout: &Layout, platform: Option<&Platform>, repairs: &mut Vec<Repair>) -> Result<Rules> {
+pub(crate) fn load(
+    layout: &Layout,
+    platform: Option<&Platform>,
+    repairs: &mut Vec<DeclarationCleanup>,
+) -> Result<Rules> {
     loop {
         let loaded = Rules::load_drafts(layout.clone(), &drafts(&layout.root, repairs)?);
         let faults = match &loaded {
@@ -65,17 +69,20 @@ pub(crate) fn load(layout: &Layout, platform: Option<&Platform>, repairs: &mut V
     }
 }
 
-fn drops(faults: &Diagnostics) -> impl Iterator<Item = Repair> {
+fn drops(faults: &Diagnostics) -> impl Iterator<Item = DeclarationCleanup> {
     faults.findings().filter_map(|fault| {
-        Some(Repair { manifest: fault.place?.0.to_owned(), change: Change::Drop(fault.stale?.clone()) })
+        Some(DeclarationCleanup {
+            manifest: fault.place?.0.to_owned(),
+            change: CleanupEdit::Drop(fault.stale?.clone()),
+        })
     })
 }
 
 /// Returns the new text of each manifest that `repairs` change. The repairs are applied in order.
-pub(super) fn drafts(root: &Path, repairs: &[Repair]) -> Result<Manifests> {
+pub(super) fn drafts(root: &Path, repairs: &[DeclarationCleanup]) -> Result<Manifests> {
     let mut by_manifest: BTreeMap<_, Vec<_>> = BTreeMap::new();
     repairs.iter().for_each(|repair| by_manifest.entry(&repair.manifest).or_default().push(&repair.change));
-    let draft = |(path, changes): (&PathBuf, Vec<&Change>)| {
+    let draft = |(path, changes): (&PathBuf, Vec<&CleanupEdit>)| {
         let change = |document: &mut DocumentMut| {
             changes.iter().for_each(|change| each_table(document, &mut |name, table| change.make(name, table)));
             Ok(())
@@ -98,7 +105,7 @@ pub(super) fn lists(text: &str) -> Result<Vec<EntryList>> {
     Ok(lists)
 }
 
-impl Change {
+impl CleanupEdit {
     fn make(&self, name: &str, table: &mut dyn TableLike) {
         let is_of = |kind: &str| {
             name.strip_suffix(kind).is_some_and(|above| above.ends_with("runfiles.") || above.contains(".target."))

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use data_rules::{Rules, Tag, TargetId};
 
 use super::needs::Needs;
-use super::place::{self, Addition, TargetNeeds};
+use super::place::{self, ManifestAddition, TargetNeeds};
 use super::repair::Manifests;
 use super::step::{TargetProgress, TargetTrial};
 use super::unused::{self, Declaration};
@@ -19,7 +19,7 @@ use crate::action::TestOrGenruleId;
 use crate::adopt::edit;
 use crate::exec::Executor;
 use crate::plan::Task;
-use crate::schedule::{Scheduler, SlotDemand, Slots};
+use crate::schedule::{Scheduler, SlotCounts, SlotDemand};
 use crate::verdict::Judge;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::Verdict;
@@ -39,8 +39,8 @@ pub(crate) struct FixRounds<'a> {
     pub(crate) on_round: &'a dyn Fn(usize, usize),
 }
 
-pub(super) struct Outcome {
-    pub(super) additions: Vec<Addition>,
+pub(super) struct FixFindings {
+    pub(super) additions: Vec<ManifestAddition>,
     pub(super) unused: Vec<Declaration>,
     /// The verdict of each target under the new declarations.
     pub(super) verdicts: Vec<Verdict>,
@@ -51,7 +51,7 @@ pub(super) struct Outcome {
 
 impl FixRounds<'_> {
     /// Runs rounds until every target has a verdict. `rules` must be loaded with the manifest texts in `base`.
-    pub(super) fn run(&mut self, rules: &Rules, base: &Manifests) -> Result<Outcome> {
+    pub(super) fn run(&mut self, rules: &Rules, base: &Manifests) -> Result<FixFindings> {
         let root = &rules.layout().root;
         let first = (self.plan)(rules)?;
         let packages = rules.layout().packages.iter().map(|package| &*package.folder);
@@ -91,7 +91,7 @@ impl FixRounds<'_> {
                     }
                     verdicts.push(verdict);
                 }
-                return Ok(Outcome { additions, unused: usage.unused(), verdicts, targets, code });
+                return Ok(FixFindings { additions, unused: usage.unused(), verdicts, targets, code });
             }
             (self.on_round)(round, open.len());
             let judge = Judge { rules: &drafted, ..self.judge };
@@ -101,13 +101,13 @@ impl FixRounds<'_> {
             let failure = OnceLock::new();
             std::thread::scope(|scope| {
                 let failure = &failure;
-                Scheduler::new(scope, Slots { usual: self.jobs, ..Slots::default() }).add(open.into_iter().map(
-                    |(task, progress)| {
+                Scheduler::new(scope, SlotCounts { usual: self.jobs, ..SlotCounts::default() }).add(
+                    open.into_iter().map(|(task, progress)| {
                         let demand =
                             if task.action.has(Tag::Exclusive) { SlotDemand::Exclusive } else { SlotDemand::Slot };
                         (demand, move || step.take(task, progress).unwrap_or_else(|error| _ = failure.set(error)))
-                    },
-                ));
+                    }),
+                );
             });
             failure.into_inner().map_or(Ok(()), Err)?;
         }
@@ -115,7 +115,7 @@ impl FixRounds<'_> {
     }
 }
 
-fn additions(rules: &Rules, tasks: &[Task], all: &[TargetProgress]) -> Vec<Addition> {
+fn additions(rules: &Rules, tasks: &[Task], all: &[TargetProgress]) -> Vec<ManifestAddition> {
     // With several `--target`s, one id stands for several tasks.
     let mut merged: BTreeMap<&TargetId, TargetNeeds> = BTreeMap::new();
     for (task, progress) in tasks.iter().zip(all) {
@@ -129,7 +129,11 @@ fn additions(rules: &Rules, tasks: &[Task], all: &[TargetProgress]) -> Vec<Addit
 }
 
 /// Applies `additions` to the manifests in `base`, or else on disk. Returns the new additions and the edited texts.
-pub(super) fn drafts(root: &Path, additions: Vec<Addition>, base: &Manifests) -> Result<(Vec<Addition>, Manifests)> {
+pub(super) fn drafts(
+    root: &Path,
+    additions: Vec<ManifestAddition>,
+    base: &Manifests,
+) -> Result<(Vec<ManifestAddition>, Manifests)> {
     let mut new = Vec::new();
     let mut after = base.clone();
     for own in additions.chunk_by(|a, b| a.manifest == b.manifest) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use data_rules::Tag;
 
-use super::needs::{Need, NeedFinder, Needs};
+use super::needs::{NeedFinder, NeededManifestValue, Needs};
 use crate::action::output::TestCounts;
 use crate::action::{ActionResult, RunControl, RunPurpose, Termination};
 use crate::exec::Executor;
@@ -15,7 +15,7 @@ use crate::verdict::Judge;
 use crate::verdict::advice::OVERLAY_ERRORS;
 use crate::verdict::code::CodeFolders;
 use crate::verdict::event::{Status, Verdict};
-use crate::verdict::note::Key;
+use crate::verdict::note::ManifestListKey;
 
 /// What `fix` has learned about one target so far.
 #[derive(Default)]
@@ -63,10 +63,11 @@ impl TargetTrial<'_> {
             let may_hide = survey.is_some_and(|survey| survey.passed);
             let mut needs = reader.needs(&result, may_hide);
             if self.may_write && self.has_failed_on_mounts(task, &mut result) {
-                let need = Need { key: Key::Tags, value: Tag::RealFilesystem.to_string() };
+                let need = NeededManifestValue { key: ManifestListKey::Tags, value: Tag::RealFilesystem.to_string() };
                 needs.insert(need, "failed at a call that the sandbox's mounts refuse".to_owned());
             }
-            let gets_further = needs.keys().any(|need| matches!(need.key, Key::Tags | Key::HostPaths));
+            let gets_further =
+                needs.keys().any(|need| matches!(need.key, ManifestListKey::Tags | ManifestListKey::HostPaths));
             if learn(&mut progress.needs, needs) {
                 // With a new tag or host path the test may get further and use more files, so it is surveyed again.
                 progress.survey.take_if(|_| gets_further);
@@ -76,7 +77,7 @@ impl TargetTrial<'_> {
             if let Some(survey) =
                 progress.survey.as_mut().filter(|survey| misses_something && !survey.unhidden.is_empty())
             {
-                progress.needs.retain(|need, _| need.key != Key::Hidden);
+                progress.needs.retain(|need, _| need.key != ManifestListKey::Hidden);
                 learn(&mut progress.needs, std::mem::take(&mut survey.unhidden));
                 return Ok(());
             }
@@ -87,7 +88,7 @@ impl TargetTrial<'_> {
         }
         if !self.is_last && !verdict.undeclared.is_empty() {
             // The `data` entries that the verdict would advise are already in the draft, and did not help.
-            verdict.advice.retain(|advice| advice.key != Key::Data);
+            verdict.advice.retain(|advice| advice.key != ManifestListKey::Data);
             verdict.notes.push("to declare this did not show it; if a `!` entry takes it out, narrow that entry or add the path to `hidden`".into());
         }
         if fell_short && verdict.status == Status::Passed {

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use data_rules::{FileTree, Folder, Node, Reason};
+use data_rules::{DataProvenance, FileTree, Folder, Node};
 
 use crate::files::RawPath;
 
@@ -19,7 +19,7 @@ pub(crate) struct Declaration {
 }
 
 impl Declaration {
-    pub(super) fn of(Reason { manifest, line, entry, table, .. }: &Reason) -> Self {
+    pub(super) fn of(DataProvenance { manifest, line, entry, table, .. }: &DataProvenance) -> Self {
         Self { manifest: manifest.clone(), line: *line, entry: entry.clone(), table: table.clone() }
     }
 }
@@ -30,7 +30,7 @@ pub(super) struct DeclarationUsage(BTreeMap<Declaration, bool>);
 
 impl DeclarationUsage {
     /// Records which of a target's `reasons` it used. `used` has the absolute paths, or is `None` if some are unknown.
-    pub(super) fn add(&mut self, root: &Path, reasons: &[Reason], used: Option<&BTreeSet<RawPath>>) {
+    pub(super) fn add(&mut self, root: &Path, reasons: &[DataProvenance], used: Option<&BTreeSet<RawPath>>) {
         let paths = || used.into_iter().flatten();
         let names: HashSet<_> = paths().flat_map(|path| path.iter()).collect();
         let last_names: HashSet<_> = paths().filter_map(|path| path.file_name()).collect();

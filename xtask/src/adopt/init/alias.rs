@@ -5,29 +5,29 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use toml_edit::{DocumentMut, Item, Value};
 
-use super::xtask::Xtask;
+use super::xtask::XtaskCrateState;
 use super::{PendingEdits, templates};
 use crate::adopt::edit;
 use crate::cargo::config::{file_in, included};
 
 const KEY: [&str; 2] = ["alias", "xtask"];
 
-pub(super) fn set_up(draft: &mut PendingEdits, xtask: Xtask) -> Result<()> {
+pub(super) fn set_up(draft: &mut PendingEdits, xtask: XtaskCrateState) -> Result<()> {
     let installed = words_in(templates::CONFIG);
     let own_crate = words_in(templates::XTASK_CONFIG);
     let wanted = match xtask {
-        Xtask::Foreign => return Ok(()),
-        Xtask::Absent => &installed,
-        Xtask::New | Xtask::Ours => &own_crate,
+        XtaskCrateState::Foreign => return Ok(()),
+        XtaskCrateState::Absent => &installed,
+        XtaskCrateState::New | XtaskCrateState::Ours => &own_crate,
     };
     let config = config_in(&draft.root);
     let found = existing(draft, &config)?;
     if let Some((file, words)) = &found {
         let runs = |name| words.split_whitespace().any(|word| word.rsplit('=').next() == Some(name));
-        let is_replaced = xtask == Xtask::New && *words == installed && *file == config;
+        let is_replaced = xtask == XtaskCrateState::New && *words == installed && *file == config;
         if !is_replaced {
             draft.done.has_alias =
-                runs("runfiles") || runs("cargo-runfiles") || (xtask != Xtask::Absent && runs("xtask"));
+                runs("runfiles") || runs("cargo-runfiles") || (xtask != XtaskCrateState::Absent && runs("xtask"));
             if !draft.done.has_alias {
                 draft.note(
                     format!("{} already has an `xtask` alias, which was left: `{words}`", file.display()),

@@ -17,14 +17,14 @@ use cargo_metadata::{Metadata, Package};
 use crate::cargo::{Launcher, options::CommonOptions};
 pub(crate) use draft::InitOutcome;
 use draft::PendingEdits;
-pub(crate) use source::Source;
-pub(crate) use stamp::Stamp;
+pub(crate) use source::DependencySource;
+pub(crate) use stamp::BuildInfoFeature;
 
 /// The optional parts of `init`: an xtask crate and packages to stamp, each with the source of its dependency.
 pub(crate) struct InitRequest<'a> {
-    pub(crate) xtask_crate: Option<&'a Source>,
-    pub(crate) stamped: Vec<(&'a str, &'a Source)>,
-    pub(crate) stamp: Stamp,
+    pub(crate) xtask_crate: Option<&'a DependencySource>,
+    pub(crate) stamped: Vec<(&'a str, &'a DependencySource)>,
+    pub(crate) stamp: BuildInfoFeature,
 }
 
 /// Writes all that the workspace's set-up lacks. If a step fails, nothing is changed.
@@ -52,7 +52,7 @@ pub(crate) fn set_up(request: &InitRequest<'_>, options: &CommonOptions) -> Resu
         let members = |metadata: &Metadata| folders(metadata, metadata.workspace_packages());
         let defaults = |metadata: &Metadata| folders(metadata, metadata.workspace_default_packages());
         let mut expected = members(&before);
-        expected.extend((xtask == xtask::Xtask::New).then(|| xtask::NAME.into()));
+        expected.extend((xtask == xtask::XtaskCrateState::New).then(|| xtask::NAME.into()));
         ensure!(members(&after) == expected, "the members of the workspace would change");
         ensure!(defaults(&after) == defaults(&before), "the default members of the workspace would change");
         Ok(())

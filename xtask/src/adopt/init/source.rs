@@ -9,10 +9,10 @@ use toml_edit::{InlineTable, Item};
 use super::PendingEdits;
 use super::workspace::{self, MANIFEST};
 use crate::cargo::relative;
-use crate::error::Usage;
-use crate::files::{Route, slashed};
+use crate::error::UsageError;
+use crate::files::{PathResolution, slashed};
 
-pub(crate) enum Source {
+pub(crate) enum DependencySource {
     Git(String),
     /// A checkout of our repository, or the folder of a package in it.
     Path(PathBuf),
@@ -28,7 +28,7 @@ pub(super) const TOOL: OfferedPackage = OfferedPackage { name: "cargo-runfiles",
 pub(super) const BUILD_INFO: OfferedPackage =
     OfferedPackage { name: "cargo-runfiles-build-info", folder: "build-info" };
 
-impl Source {
+impl DependencySource {
     /// The dependency entry for `package`, to put in the manifest in `user`, a folder given from the workspace root.
     pub(super) fn dependency(
         &self,
@@ -42,7 +42,7 @@ impl Source {
             Self::Path(given) => given,
         };
         let folder = package.find(draft, given)?;
-        let root = Route::of(&draft.root).end;
+        let root = PathResolution::of(&draft.root).end;
         let inside = folder.parent().and_then(|checkout| checkout.strip_prefix(&root).ok());
         // Cargo makes any path dependency below the root a workspace member, unless it is excluded.
         if let Some(checkout) = inside.filter(|_| metadata.packages.iter().all(|member| member.name != package.name)) {
@@ -51,7 +51,7 @@ impl Source {
         }
         let path = match given.is_absolute() && inside.is_none() {
             true => folder,
-            false => relative(&folder, &Route::of(&root.join(user)).end),
+            false => relative(&folder, &PathResolution::of(&root.join(user)).end),
         };
         let text = path.to_str().with_context(|| format!("a manifest cannot hold the path {}", path.display()))?;
         Ok(InlineTable::from_iter([("path", text.replace(std::path::MAIN_SEPARATOR, "/"))]))
@@ -61,7 +61,7 @@ impl Source {
 impl OfferedPackage {
     /// Finds this package's absolute folder, from the path that the user gave to `--path`.
     fn find(&self, draft: &PendingEdits, given: &Path) -> Result<PathBuf> {
-        let start = Route::of(&std::path::absolute(given)?).end;
+        let start = PathResolution::of(&std::path::absolute(given)?).end;
         let holds_it = |folder: &PathBuf| {
             let name = draft.value(folder.join(MANIFEST), &["package", "name"]).unwrap_or_default();
             name.as_ref().and_then(Item::as_str) == Some(self.name)
@@ -69,6 +69,7 @@ impl OfferedPackage {
         let sibling = start.join(MANIFEST).is_file().then(|| start.with_file_name(self.folder));
         let found = [start.join(self.folder), start].into_iter().chain(sibling).find(holds_it);
         let help = "help: give --path a checkout of cargo-runfiles";
-        Ok(found.ok_or_else(|| Usage(format!("there is no package `{}` in {}\n{help}", self.name, given.display())))?)
+        Ok(found
+            .ok_or_else(|| UsageError(format!("there is no package `{}` in {}\n{help}", self.name, given.display())))?)
     }
 }

@@ -9,20 +9,20 @@ use toml_edit::Array;
 
 use super::source::BUILD_INFO;
 use super::workspace::folder_of;
-use super::{PendingEdits, Source, templates};
+use super::{DependencySource, PendingEdits, templates};
 use crate::adopt::edit;
 use crate::cargo::relative;
-use crate::error::{Usage, did_you_mean};
+use crate::error::{UsageError, did_you_mean};
 use crate::files::slashed;
 
 /// The feature of `cargo-runfiles-build-info` that a build script stamps with.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Stamp {
+pub(crate) enum BuildInfoFeature {
     Full,
     Lite,
 }
 
-impl Stamp {
+impl BuildInfoFeature {
     fn feature(self) -> &'static str {
         if self == Self::Full { "stamp" } else { "stamp-lite" }
     }
@@ -37,19 +37,21 @@ pub(super) fn wire(
     draft: &mut PendingEdits,
     metadata: &Metadata,
     name: &str,
-    source: &Source,
-    stamp: Stamp,
+    source: &DependencySource,
+    stamp: BuildInfoFeature,
 ) -> Result<()> {
     let Some(package) = metadata.packages.iter().find(|package| package.name == name) else {
         let help = did_you_mean(name, metadata.packages.iter().map(|package| package.name.to_string()));
-        bail!(Usage(format!("the workspace has no package `{name}`{help}")));
+        bail!(UsageError(format!("the workspace has no package `{name}`{help}")));
     };
     let programs: Vec<_> = package.targets.iter().filter(|target| target.is_bin()).collect();
     if programs.is_empty() {
-        bail!(Usage(format!("`{name}` has no binary to stamp\nhelp: name the package of the program that links it")));
+        bail!(UsageError(format!(
+            "`{name}` has no binary to stamp\nhelp: name the package of the program that links it"
+        )));
     }
     if package.dependencies.iter().any(|other| other.name == "build-info" && other.rename.is_none()) {
-        bail!(Usage(format!(
+        bail!(UsageError(format!(
             "`{name}` depends on `build-info`, whose library has our name\nhelp: rename or remove it"
         )));
     }
@@ -65,12 +67,12 @@ pub(super) fn wire(
     Ok(())
 }
 
-fn tell_costs(draft: &mut PendingEdits, package: &Package, stamp: Stamp) {
+fn tell_costs(draft: &mut PendingEdits, package: &Package, stamp: BuildInfoFeature) {
     let name = &package.name;
     let needed = stamp.rust_version();
-    let lite = Stamp::Lite.rust_version();
+    let lite = BuildInfoFeature::Lite.rust_version();
     let short = |version: &Version| format!("{}.{}", version.major, version.minor);
-    if stamp == Stamp::Full {
+    if stamp == BuildInfoFeature::Full {
         let gain = format!("it compiles no C and needs only Rust {}, but needs the git program to build", short(&lite));
         draft.note(
             "the feature `stamp` compiles libgit2",
@@ -98,8 +100,8 @@ fn depend(
     draft: &mut PendingEdits,
     metadata: &Metadata,
     package: &Package,
-    source: &Source,
-    stamp: Stamp,
+    source: &DependencySource,
+    stamp: BuildInfoFeature,
 ) -> Result<bool> {
     let plain = source.dependency(draft, metadata, &BUILD_INFO, &folder_of(metadata, package))?;
     let mut stamping = plain.clone();

@@ -8,7 +8,7 @@ use toml_edit::{Item, Value};
 
 use super::source::TOOL;
 use super::workspace::{MANIFEST, add_to_list, folder_of};
-use super::{PendingEdits, Source, templates};
+use super::{DependencySource, PendingEdits, templates};
 use crate::adopt::edit;
 use crate::files::slashed;
 
@@ -17,7 +17,7 @@ pub(super) const NAME: &str = "xtask";
 
 /// The state of the workspace's xtask crate.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Xtask {
+pub(super) enum XtaskCrateState {
     Absent,
     /// The pending edits create the crate.
     New,
@@ -39,23 +39,29 @@ const HOW_TO_MOUNT: &str =
 ";
 
 /// ManifestDrafts the xtask crate, if a `source` for our library is given and no such crate exists yet.
-pub(super) fn set_up(draft: &mut PendingEdits, metadata: &Metadata, source: Option<&Source>) -> Result<Xtask> {
+pub(super) fn set_up(
+    draft: &mut PendingEdits,
+    metadata: &Metadata,
+    source: Option<&DependencySource>,
+) -> Result<XtaskCrateState> {
     let member = metadata.packages.iter().find(|package| package.name == NAME);
     if member.is_some_and(|member| member.dependencies.iter().any(|dependency| dependency.name == TOOL.name)) {
-        return Ok(Xtask::Ours);
+        return Ok(XtaskCrateState::Ours);
     }
     let folder = member.map_or(NAME.into(), |member| folder_of(metadata, member));
     if draft.root.join(&folder).join(MANIFEST).exists() {
         draft.note(format!("`{}` is already an xtask crate, and was left", slashed(&folder)), HOW_TO_MOUNT);
-        return Ok(Xtask::Foreign);
+        return Ok(XtaskCrateState::Foreign);
     }
     let Some(source) = source else {
-        return Ok(Xtask::Absent);
+        return Ok(XtaskCrateState::Absent);
     };
     let is_empty = draft.root.join(NAME).read_dir().is_ok_and(|mut entries| entries.next().is_none());
     anyhow::ensure!(
         is_empty || draft.root.join(NAME).symlink_metadata().is_err(),
-        crate::error::Usage(format!("`{NAME}` exists and is not a crate\nhelp: move it, or leave out --xtask-crate"))
+        crate::error::UsageError(format!(
+            "`{NAME}` exists and is not a crate\nhelp: move it, or leave out --xtask-crate"
+        ))
     );
 
     let dependency = source.dependency(draft, metadata, &TOOL, &folder)?;
@@ -67,7 +73,7 @@ pub(super) fn set_up(draft: &mut PendingEdits, metadata: &Metadata, source: Opti
     draft.put(folder.join("src/main.rs"), "its `main`", templates::XTASK_MAIN.to_owned());
     keep_out_of_defaults(draft, metadata)?;
     add_to_list(draft, "the member `xtask`", "members", &[NAME.to_owned()])?;
-    Ok(Xtask::New)
+    Ok(XtaskCrateState::New)
 }
 
 /// Sets `default-members`. Without it, `cargo test` in a virtual workspace would unify our features with the user's.

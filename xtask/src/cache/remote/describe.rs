@@ -12,7 +12,7 @@ use crate::cache::blur;
 use crate::cache::entry::ActionCacheEntry;
 use crate::cache::key::KeyedAction;
 use crate::cache::merkle::{InputState, MerkleStore};
-use crate::cas::{Blob, Digest, SavedFile, SavedOutputs};
+use crate::cas::{BlobId, Digest, SavedFile, SavedOutputs};
 use crate::reapi::InMemoryBlobs;
 
 /// The prefix of every salt. Raise it whenever a message, an [`ActionCacheEntry`] or an inventory changes its format.
@@ -27,7 +27,7 @@ const USED: &str = ".cargo-runfiles/used";
 
 /// An action's digest, and the messages that the server has to hold before its result.
 pub(super) struct ActionMessages {
-    pub(super) digest: Blob,
+    pub(super) digest: BlobId,
     pub(super) made: InMemoryBlobs,
 }
 
@@ -56,8 +56,8 @@ pub(super) fn record(name: Digest) -> ActionMessages {
 }
 
 /// The API's result for a `record`. It names the `blobs` that the record refers to, so that the server keeps them together.
-pub(super) fn record_result(record: Blob, blobs: &[Blob]) -> api::ActionResult {
-    let file = |blob: &Blob| api::OutputFile {
+pub(super) fn record_result(record: BlobId, blobs: &[BlobId]) -> api::ActionResult {
+    let file = |blob: &BlobId| api::OutputFile {
         path: format!("{OUTPUTS}/{}", blob.digest),
         digest: Some((*blob).into()),
         ..Default::default()
@@ -77,8 +77,11 @@ fn command(kind: &str, words: &[&str]) -> api::Command {
 
 /// The API's result for a `pass`. The result names every blob of the pass, so that the server keeps them together.
 pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut InMemoryBlobs) -> Result<api::ActionResult> {
-    let file =
-        |path: &str, blob: Blob| api::OutputFile { path: path.into(), digest: Some(blob.into()), ..Default::default() };
+    let file = |path: &str, blob: BlobId| api::OutputFile {
+        path: path.into(),
+        digest: Some(blob.into()),
+        ..Default::default()
+    };
     let tree = tree(&pass.saved, made);
     let tree_digest = Some(made.add(tree.encode_to_vec()).into());
     Ok(api::ActionResult {
@@ -93,8 +96,8 @@ pub(super) fn result(key: Digest, pass: &ActionCacheEntry, made: &mut InMemoryBl
 }
 
 /// The two blobs of a [`result`] that hold the [`BlurredPass`] and the list of host inputs that the pass used.
-pub(super) fn records(result: &api::ActionResult) -> Option<[Blob; 2]> {
-    let file = |path| Blob::named(result.output_files.iter().find(|file| file.path == path)?.digest.as_ref());
+pub(super) fn records(result: &api::ActionResult) -> Option<[BlobId; 2]> {
+    let file = |path| BlobId::named(result.output_files.iter().find(|file| file.path == path)?.digest.as_ref());
     (result.exit_code == 0).then_some([file(PASS)?, file(USED)?])
 }
 
@@ -102,7 +105,7 @@ fn described(command: &api::Command, salt: &str) -> ActionMessages {
     let mut made = InMemoryBlobs::default();
     let action = api::Action {
         command_digest: Some(made.add(command.encode_to_vec()).into()),
-        input_root_digest: Some(Blob::of(&[]).into()),
+        input_root_digest: Some(BlobId::of(&[]).into()),
         salt: format!("{FORMAT} {salt}").into(),
         ..Default::default()
     };
@@ -117,7 +120,7 @@ fn tree(saved: &SavedOutputs, made: &mut InMemoryBlobs) -> api::Tree {
     for (path, content) in &saved.0 {
         let item = match *content {
             SavedFile::File { content, is_executable } => {
-                let Blob { digest, size } = content.blob;
+                let BlobId { digest, size } = content.blob;
                 InputState::File { digest, size, permissions: if is_executable { 0o755 } else { 0o644 } }
             }
             // An absolute link has no relative form here. The stored pass itself holds the link.

@@ -28,14 +28,14 @@ pub(super) struct InputInventory {
 }
 
 /// Makes inventories, and compares an uploaded inventory with the local inputs.
-pub(super) struct Inventories {
+pub(super) struct InventoryMaker {
     tracker: Arc<InputTracker>,
     blurred: MerkleStore,
     /// The blurred form of each folder in the tracker's trees, by digest. Many actions share the large folders.
     folders: OnceMap<Digest, InputState>,
 }
 
-impl Inventories {
+impl InventoryMaker {
     pub(super) fn new(tracker: Arc<InputTracker>) -> Self {
         Self { tracker, blurred: MerkleStore::default(), folders: OnceMap::new() }
     }

@@ -17,12 +17,12 @@ use crate::cache::action_cache::{ActionCache, CacheMiss, LOOK_UPS, RemoteTraffic
 use crate::cache::entry::ActionCacheEntry;
 use crate::cache::key::KeyedAction;
 use crate::cache::tracker::InputTracker;
-use crate::cas::{Blob, Digest};
-use crate::reapi::{Client, Fault, Server, random};
+use crate::cas::{BlobId, Digest};
+use crate::reapi::{Client, Fault, ServerConfig, random};
 use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 use describe::{ActionMessages, Slots};
-use inventory::Inventories;
+use inventory::InventoryMaker;
 use shared_pass::BlurredPass;
 
 const UPLOADERS: usize = 4;
@@ -41,9 +41,9 @@ pub(crate) struct RemoteCache {
 
 /// The state that look-ups and the upload threads share.
 struct RemoteState {
-    server: Server,
+    server: ServerConfig,
     tracker: Arc<InputTracker>,
-    inventories: Inventories,
+    inventories: InventoryMaker,
     /// Look-ups have their own connection, or they would queue behind uploads. Each connection opens on first use.
     reader: Connection,
     writer: Connection,
@@ -64,7 +64,7 @@ type Uploaders = (mpsc::Sender<Upload>, Vec<JoinHandle<()>>);
 enum Upload {
     Pass(Box<PendingPass>),
     /// A record, and the blobs of the local store that it refers to.
-    Record(ActionMessages, Vec<u8>, Vec<Blob>),
+    Record(ActionMessages, Vec<u8>, Vec<BlobId>),
 }
 
 struct PendingPass {
@@ -77,10 +77,10 @@ struct PendingPass {
 
 impl RemoteCache {
     /// Creates a cache that is backed by `server`. Setting `is_off` ends every wait for the server.
-    pub(crate) fn new(server: Server, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
+    pub(crate) fn new(server: ServerConfig, tracker: Arc<InputTracker>, is_off: Arc<AtomicBool>) -> Self {
         let (reader, writer, downloaded, uploaded, warnings) = Default::default();
         let turns = OnceMap::new();
-        let inventories = Inventories::new(Arc::clone(&tracker));
+        let inventories = InventoryMaker::new(Arc::clone(&tracker));
         let link = Arc::new(RemoteState {
             server,
             tracker,
@@ -143,13 +143,13 @@ impl ActionCache for RemoteCache {
         parallel::map(names, LOOK_UPS, |name| drop(self.record(*name)));
     }
 
-    fn fetch_blobs(&self, blobs: &[Blob]) -> bool {
+    fn fetch_blobs(&self, blobs: &[BlobId]) -> bool {
         let folder = &self.link.tracker.history.folder;
         folder.has_room_for(blobs.iter().map(|blob| blob.size))
             && self.link.reading(|client| client.download(blobs.iter().copied(), &folder.blobs)).is_some()
     }
 
-    fn put_record(&self, name: Digest, record: Vec<u8>, blobs: &[Blob]) -> anyhow::Result<()> {
+    fn put_record(&self, name: Digest, record: Vec<u8>, blobs: &[BlobId]) -> anyhow::Result<()> {
         if let Some((queue, _)) = &*self.uploaders() {
             let _ = queue.send(Upload::Record(describe::record(name), record, blobs.to_vec()));
         }
@@ -208,7 +208,7 @@ impl RemoteState {
         let folder = &self.tracker.history.folder;
         let damaged = || Fault::Result("it sent a damaged result".to_owned());
         let records = describe::records(result).filter(|records| records.iter().all(is_record)).ok_or_else(damaged)?;
-        let output = Blob::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
+        let output = BlobId::named(result.stdout_digest.as_ref()).filter(|output| output.size <= SMALL_OUTPUT);
         client.download(records.into_iter().chain(output), &folder.blobs)?;
         let shared = folder.blobs.value::<BlurredPass>(records[0]);
         let pass = match shared.and_then(|shared| shared.check(key, &self.tracker)).ok_or_else(damaged)? {
@@ -226,7 +226,7 @@ impl RemoteState {
         let blobs = &self.tracker.history.folder.blobs;
         let blob = self.reading(|client| {
             let result = client.result(action.digest)?;
-            let blob = result.and_then(|result| Blob::named(result.stdout_digest.as_ref())).filter(is_record);
+            let blob = result.and_then(|result| BlobId::named(result.stdout_digest.as_ref())).filter(is_record);
             client.download(blob, blobs).map(|()| blob)
         })??;
         let mut bytes = Vec::new();
@@ -276,7 +276,7 @@ impl RemoteState {
             Fault::Result(why) | Fault::Transient { why, .. } => (1, why),
             Fault::Off => return,
         };
-        let Server { address, .. } = &self.server;
+        let ServerConfig { address, .. } = &self.server;
         self.warnings[rank].get_or_init(|| format!("{effect} the remote cache {address}: {}", self.server.quote(&why)));
     }
 
@@ -310,7 +310,7 @@ fn slot_for(client: &Client, slots: Slots, pass: &ActionCacheEntry) -> Result<Ac
 }
 
 /// The blobs that a replay of `pass` reads: its saved files and its output.
-fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = Blob> {
+fn blobs(pass: &ActionCacheEntry) -> impl Iterator<Item = BlobId> {
     pass.saved.blobs().chain([pass.output.blob])
 }
 
@@ -318,6 +318,6 @@ fn count(names: &Mutex<BTreeSet<String>>, name: &str) {
     names.lock().expect("nothing panics under this lock").insert(name.to_owned());
 }
 
-fn is_record(blob: &Blob) -> bool {
+fn is_record(blob: &BlobId) -> bool {
     blob.size <= LARGEST_RECORD
 }

@@ -38,7 +38,7 @@ impl BlurredPass {
         let current = self.entry.own.renewed(tracker.context());
         let mut changes = blur::differences(&self.entry.own, &current, Some(key), tracker.context());
         if changes.is_empty() && states(key, &current) != self.states {
-            let variables = blur::one_of(blur::set_variables(&current));
+            let variables = blur::one_of(blur::names_of_set_variables(&current));
             changes.push(format!("{} changed", variables.as_deref().unwrap_or("an input")));
         }
         let changes = tracker.with_other_changes(changes, &self.entry)?;

@@ -7,7 +7,7 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
 use crate::cache::merkle::{InputState, MerkleStore};
-use crate::cas::{Blob, Digest};
+use crate::cas::{BlobId, Digest};
 use crate::util::once_map::OnceMap;
 
 /// A folder that is being put together. Its names are unique and sorted by their UTF-8, as the API asks.
@@ -28,7 +28,7 @@ pub(super) struct Encoder<'a> {
 }
 
 /// The blob of the encoded `Directory` for each listing's digest and depth. Many actions share the large listings.
-pub(super) type DirectoryBlobs = OnceMap<(Digest, usize), Blob>;
+pub(super) type DirectoryBlobs = OnceMap<(Digest, usize), BlobId>;
 
 impl DirectoryBuilder {
     /// Puts `item` at `path` from the top. Two folders at one path are merged.
@@ -63,7 +63,7 @@ impl DirectoryBuilder {
 
 impl Encoder<'_> {
     /// `depth` is how far `builder` lies below the root of the file system.
-    pub(super) fn encode(&mut self, builder: &DirectoryBuilder, depth: usize) -> Blob {
+    pub(super) fn encode(&mut self, builder: &DirectoryBuilder, depth: usize) -> BlobId {
         let mut message = api::Directory::default();
         for (name, node) in &builder.0 {
             let name = name.clone();
@@ -71,7 +71,7 @@ impl Encoder<'_> {
                 Node::Open(inner) => self.encode(inner, depth + 1),
                 Node::Closed(InputState::Folder(digest)) => self.listing(*digest, depth + 1),
                 &Node::Closed(InputState::File { digest, size, permissions }) => {
-                    let digest = Some(Blob { digest, size }.into());
+                    let digest = Some(BlobId { digest, size }.into());
                     let is_executable = permissions & 0o100 != 0;
                     message.files.push(api::FileNode { name, digest, is_executable, node_properties: None });
                     continue;
@@ -90,12 +90,12 @@ impl Encoder<'_> {
             };
             message.directories.push(api::DirectoryNode { name, digest: Some(folder.into()) });
         }
-        let blob = Blob::of(&message.encode_to_vec());
+        let blob = BlobId::of(&message.encode_to_vec());
         (self.on_message)(message);
         blob
     }
 
-    fn listing(&mut self, digest: Digest, depth: usize) -> Blob {
+    fn listing(&mut self, digest: Digest, depth: usize) -> BlobId {
         self.known.get((digest, depth), || {
             let mut builder = DirectoryBuilder::default();
             builder.insert(Path::new(""), &InputState::Folder(digest), self.trees);
@@ -136,7 +136,7 @@ mod tests {
             assert_eq!(a.files.iter().map(|file| &file.name).collect::<Vec<_>>(), ["B", "b", "é"]);
             assert!(a.files[0].is_executable && w.files.is_empty());
             assert_eq!(a.symlinks[0].target, "../../usr/bin");
-            assert_eq!(w.directories[0].digest, Some(Blob::of(&a.encode_to_vec()).into()));
+            assert_eq!(w.directories[0].digest, Some(BlobId::of(&a.encode_to_vec()).into()));
         }
         assert!(roots.iter().all(|root| *root == roots[0]));
     }

@@ -16,11 +16,11 @@ use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::entry;
 use crate::cache::input::{Input, is_folder};
 use crate::cache::redaction::Redactor;
-use crate::cargo::observation::{Observation, Restoration};
+use crate::cargo::observation::{Observation, OutputsToRestore};
 use crate::cargo::units::codegen;
 use crate::cargo::{DepInfo, script_output};
-use crate::cas::{Blob, Bytes, SavedFile, SavedOutputs, StoredContent};
-use crate::files::{FileKind, FileStat, RawPath, Route};
+use crate::cas::{BlobId, Bytes, SavedFile, SavedOutputs, StoredContentRef};
+use crate::files::{FileKind, FileStat, PathResolution, RawPath};
 use crate::util::needles::MultiStringSearch;
 
 /// The cached result of one compilation or one run of a build script: its files, and what it printed.
@@ -28,10 +28,10 @@ use crate::util::needles::MultiStringSearch;
 pub(super) struct UnitEntry {
     /// The unit's outputs, by their paths from its output folder.
     files: SavedOutputs,
-    /// As in [`Restoration::permissions`].
+    /// As in [`OutputsToRestore::permissions`].
     permissions: Vec<(usize, u32)>,
     /// The unit's `.d` file, standard output and standard error.
-    texts: [StoredContent; 3],
+    texts: [StoredContentRef; 3],
     /// Whether the `texts` have the names of the checkout's folders in place of their paths.
     has_neutral_texts: bool,
     /// The user's variables whose values were taken out of the `files` and `texts`.
@@ -65,7 +65,7 @@ impl RawOutputs {
         store: &UnitStore,
     ) -> io::Result<Self> {
         let id = &launched.unit.id;
-        let folder = Route::of(&id.output_folder()).end;
+        let folder = PathResolution::of(&id.output_folder()).end;
         let (inside, outside): (Vec<_>, Vec<_>) = seen.changed.iter().partition(|path| path.starts_with(&folder));
         let mut files = if id.is_script() { entry::survey(&folder)? } else { Vec::new() };
         let is_output = |name: &&OsStr| !id.is_script() && Some(*name) != id.marker.file_name();
@@ -183,7 +183,7 @@ impl RawOutputs {
         let files = entry::save(&self.folder, &self.files, |file| {
             let stat = FileStat::of(file)?;
             redactor.store_known(
-                Blob { digest: history.digest_of(file, stat)?, size: stat.size },
+                BlobId { digest: history.digest_of(file, stat)?, size: stat.size },
                 File::open(file)?,
                 blobs,
             )
@@ -222,12 +222,12 @@ impl RawOutputs {
 }
 
 impl UnitEntry {
-    pub(super) fn blobs(&self) -> Vec<Blob> {
+    pub(super) fn blobs(&self) -> Vec<BlobId> {
         self.files.blobs().chain(self.texts.iter().map(|text| text.blob)).collect()
     }
 
     /// What the runner of the `launched` unit has to write and print. `None` if a text is lost.
-    pub(super) fn restoration(&self, launched: &LaunchedUnit, store: &UnitStore) -> Option<Restoration> {
+    pub(super) fn restoration(&self, launched: &LaunchedUnit, store: &UnitStore) -> Option<OutputsToRestore> {
         let scan = store.new_scan();
         let context = store.context(&launched.unit, &scan);
         let values: Vec<_> = self.references.iter().map(|name| context.variable(name)).collect::<Option<_>>()?;
@@ -240,7 +240,7 @@ impl UnitEntry {
                 text => text.map_or_else(|error| error.into_bytes(), Vec::from),
             }))
         });
-        Some(Restoration {
+        Some(OutputsToRestore {
             store: RawPath(blobs.folder.clone()),
             files: self.files.clone(),
             permissions: self.permissions.clone(),
@@ -253,7 +253,7 @@ impl UnitEntry {
 
     /// Tells the history the digests of the files that were just restored, so that no dependent unit has to read them.
     pub(super) fn learn_digests(&self, launched: &LaunchedUnit, store: &UnitStore) {
-        let folder = Route::of(&launched.unit.id.output_folder()).end;
+        let folder = PathResolution::of(&launched.unit.id.output_folder()).end;
         for (path, file) in &self.files.0 {
             let path = folder.join(&**path);
             if let (SavedFile::File { content, .. }, Ok(stat)) = (file, FileStat::of(&path))

@@ -8,19 +8,19 @@ use super::inputs::UnitInputs;
 use super::keys::UnitKeys;
 use super::names::FORMAT;
 use super::site;
-use crate::cache::path_sharing::FixedPaths;
+use crate::cache::path_sharing::FixedPathDigests;
 use crate::cache::{blur, process, processor};
 use crate::cas::{Digest, Hasher};
 
 /// The command and the settings with which a unit last ran, kept so that `--explain` can say what has changed.
 #[derive(Serialize, Deserialize)]
-struct LastCommand {
+struct LastCommandFingerprint {
     /// The command's words, hashed because they may come from the user's shell or personal configuration.
     words: BTreeSet<Digest>,
     /// The words that turn a feature on. They are kept as plain text, because a manifest names them anyway.
     features: BTreeSet<String>,
     variables: BTreeMap<String, Digest>,
-    paths: Option<FixedPaths>,
+    paths: Option<FixedPathDigests>,
     is_root: bool,
     processor: Option<Digest>,
 }
@@ -43,7 +43,7 @@ impl UnitKeys {
         }
         // A remote cache does not tell the values of variables.
         let remote = lists.iter().find(|(level, _)| *level > 0);
-        let suspects = remote.and_then(|(_, inputs)| blur::one_of(blur::set_variables(&inputs.own)));
+        let suspects = remote.and_then(|(_, inputs)| blur::one_of(blur::names_of_set_variables(&inputs.own)));
         let guess = suspects.map(|variables| format!("; perhaps {variables} changed")).unwrap_or_default();
         vec![format!("no build of {} from these inputs is known{guess}", unit.title())]
     }
@@ -63,7 +63,7 @@ impl UnitKeys {
         let unit = &self.rehearsal.units[position];
         let moved = |before| self.tracker.shared.places.explain_move(before).filter(|_| !unit.is_downloaded);
         let last = self.caches[0].record(self.name_of_last_command(position));
-        if let Some(last) = last.and_then(|bytes| postcard::from_bytes::<LastCommand>(&bytes).ok()) {
+        if let Some(last) = last.and_then(|bytes| postcard::from_bytes::<LastCommandFingerprint>(&bytes).ok()) {
             let changes = last.differences(&self.command_of(position), &self.words_of(position), &unit.title());
             return moved(last.paths).into_iter().chain(changes).collect();
         }
@@ -104,13 +104,13 @@ impl UnitKeys {
         words.map(|word| word.to_string_lossy().into_owned()).filter(|word| !is_derived(word)).collect()
     }
 
-    fn command_of(&self, position: usize) -> LastCommand {
+    fn command_of(&self, position: usize) -> LastCommandFingerprint {
         let unit = &self.rehearsal.units[position];
         let neutral = |word| self.places.neutral(word).to_string_lossy().into_owned();
         let words = self.words_of(position);
         let variables = site::variables(unit).map(|(name, value)| (neutral(name), neutral(value)));
         let variables = variables.filter(|(_, value)| !is_derived(value));
-        LastCommand {
+        LastCommandFingerprint {
             words: words.iter().map(|word| Digest::of_bytes(word.as_bytes())).collect(),
             features: words.into_iter().filter(|word| word.starts_with("feature=\"")).collect(),
             variables: variables.map(|(name, value)| (name, Digest::of_bytes(value.as_bytes()))).collect(),
@@ -126,7 +126,7 @@ fn is_derived(word: &str) -> bool {
     ["metadata=", "extra-filename=", "\0target", "\0build"].iter().any(|part| word.contains(part))
 }
 
-impl LastCommand {
+impl LastCommandFingerprint {
     /// A line for each way in which `now` differs from this command. `words` is the plain text of `now.words`.
     fn differences(&self, now: &Self, words: &BTreeSet<String>, title: &str) -> Vec<String> {
         let option = |word: &String, change| format!("option `{}` of {title} {change}", word.replace('\0', "$"));

@@ -11,9 +11,9 @@ use crate::cache::input::{Input, InputContext, is_folder};
 use crate::cache::merkle::InputState;
 use crate::cache::places::PortablePath;
 use crate::cargo::observation::{Observation, PathUse};
-use crate::cargo::{Cargo, DepInfo, LIBRARY_PATH, Unit, Visibility, search_path};
+use crate::cargo::{Cargo, DepInfo, LIBRARY_PATH, Unit, VariableVisibility, search_path};
 use crate::cas::Bytes;
-use crate::files::{FileKind, FileStat, RawPath, Route};
+use crate::files::{FileKind, FileStat, PathResolution, RawPath};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct UnitInputs {
@@ -84,7 +84,7 @@ impl<'a> InputFinder<'a> {
         // The dynamic loader reads these without calling `getenv`.
         names.extend(["LD_PRELOAD", LIBRARY_PATH].map(OsString::from));
         if self.seen.reads_any_variable {
-            names.extend(self.cargo.variables_of(unit, Visibility::Listed));
+            names.extend(self.cargo.variables_of(unit, VariableVisibility::Listed));
         }
         // `PATH` counts by the programs that were looked for on it, unless its text is compiled in.
         names.remove(OsStr::new("PATH"));
@@ -112,7 +112,7 @@ impl<'a> InputFinder<'a> {
 
     fn path_folders(&self) -> Vec<PathBuf> {
         let entries = search_path(self.context.user, "PATH").into_iter().filter(|entry| entry.is_absolute());
-        entries.map(|entry| Route::of(&entry).end).collect()
+        entries.map(|entry| PathResolution::of(&entry).end).collect()
     }
 
     fn paths(&mut self, programs: &BTreeSet<OsString>) -> Vec<Input> {

@@ -17,19 +17,22 @@ use super::launch::LaunchedUnit;
 use super::private_values::PrivateValues;
 use super::store::{CachedUnit, UnitStore};
 use crate::cache::input::Input;
-use crate::cache::personal_text::{self, HoldsPersonalText};
+use crate::cache::personal_text::{self, PersonalTextOrigin};
 use crate::cache::redaction::Redactor;
 use crate::cas::Digest;
+
+/// Takes, for each launched unit, the channel on which that unit will arrive once it has ended.
+type Queue = mpsc::Sender<mpsc::Receiver<EndedUnit>>;
 
 pub(super) struct OutputKeeper {
     store: Arc<UnitStore>,
     sent_variables: BTreeSet<OsString>,
     /// The thread and its queue. They start with the first unit.
-    running: Mutex<Option<(mpsc::Sender<mpsc::Receiver<EndedUnit>>, JoinHandle<KeeperReport>)>>,
+    running: Mutex<Option<(Queue, JoinHandle<KeeperReport>)>>,
 }
 
 /// A launched unit's place in the keeper's queue. If it is dropped unused, the keeper goes on to the next unit.
-pub(super) struct QueuePlace(mpsc::Sender<EndedUnit>);
+pub(super) struct KeeperQueueTicket(mpsc::Sender<EndedUnit>);
 
 pub(super) enum EndedUnit {
     Restored {
@@ -70,7 +73,7 @@ impl OutputKeeper {
         Self { store, sent_variables, running: Mutex::default() }
     }
 
-    pub(super) fn next_turn(&self) -> QueuePlace {
+    pub(super) fn next_turn(&self) -> KeeperQueueTicket {
         let mut running = self.running.lock().expect("nothing panics under this lock");
         let (queue, _) = running.get_or_insert_with(|| {
             let (queue, turns) = mpsc::channel();
@@ -85,7 +88,7 @@ impl OutputKeeper {
         });
         let (sender, receiver) = mpsc::channel();
         let _ = queue.send(receiver);
-        QueuePlace(sender)
+        KeeperQueueTicket(sender)
     }
 
     /// Waits until every unit that has a turn is stored.
@@ -95,7 +98,7 @@ impl OutputKeeper {
     }
 }
 
-impl QueuePlace {
+impl KeeperQueueTicket {
     pub(super) fn take(&self, unit: EndedUnit) {
         let _ = self.0.send(unit);
     }
@@ -113,7 +116,7 @@ impl KeeperThread {
                     self.keep(&launched, inputs, is_tracked, outputs, cached)
                 }
             };
-            if let Some(error) = kept.err().filter(|error| !error.is::<HoldsPersonalText>()) {
+            if let Some(error) = kept.err().filter(|error| !error.is::<PersonalTextOrigin>()) {
                 self.report.fault.get_or_insert_with(|| format!("{error:#}"));
             }
         }

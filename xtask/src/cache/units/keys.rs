@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::host::{HostInputs, HostSnapshot};
 use super::inputs::UnitInputs;
 use super::last_run::{self, LastRun, RehearsedRun};
-use super::names::UnitRecordNames;
+use super::names::UnitRecordKeys;
 use super::record::UnitRecord;
 use super::site::{self, UnitHostDigests};
 use super::store::UnitStore;
@@ -21,13 +21,13 @@ use crate::cache::blur;
 use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::input::{Input, InputContext};
 use crate::cache::merkle::InputState;
-use crate::cache::places::Places;
+use crate::cache::places::WellKnownFolders;
 use crate::cache::scan::DiskScan;
 use crate::cache::tracker::InputTracker;
 use crate::cargo::options::cpus;
 use crate::cargo::{Cargo, Rehearsal, Unit, UnitId, script_output};
 use crate::cas::{Digest, Hasher};
-use crate::files::Route;
+use crate::files::PathResolution;
 use crate::util::once_map::OnceMap;
 use crate::util::parallel;
 
@@ -38,10 +38,10 @@ pub(crate) struct UnitKeys {
     /// The local cache comes first. A position in this list is called a level.
     pub(super) caches: Arc<[Box<dyn ActionCache>]>,
     /// The well-known folders from which paths in keys are named, always in their `path-independent` form.
-    pub(super) places: Places,
+    pub(super) places: WellKnownFolders,
     /// The scan of the disk from before the build.
     scan: Arc<DiskScan>,
-    names: Vec<UnitRecordNames>,
+    names: Vec<UnitRecordKeys>,
     /// The record of each unit in each cache, by level and unit, as it was before this command.
     records: OnceMap<(usize, usize), Arc<UnitRecord>>,
     remote_records_fetched: Once,
@@ -106,7 +106,7 @@ impl UnitKeys {
         let fixed_paths = tracker.shared.places.fixed_paths().map(|paths| paths.all);
         Self {
             names: parallel::map(&rehearsal.units, cpus(), |unit| {
-                UnitRecordNames::of(unit, cargo, &places, fixed_paths)
+                UnitRecordKeys::of(unit, cargo, &places, fixed_paths)
             }),
             built: rehearsal.units.iter().map(|_| OnceLock::new()).collect(),
             scan: tracker.context().scan.again(false),
@@ -234,7 +234,7 @@ impl UnitKeys {
         let units = &self.rehearsal.units;
         let outputs_below = std::cell::LazyCell::new(|| {
             let below = self.rehearsal.closure([position]).into_iter().map(|other| &units[other].id);
-            BTreeSet::from_iter(below.flat_map(UnitId::outputs).map(|file| Route::of(&file).end))
+            BTreeSet::from_iter(below.flat_map(UnitId::outputs).map(|file| PathResolution::of(&file).end))
         });
         run.forget_built_inputs(|file| outputs_below.contains(&self.places.path(file)));
         let context = self.context(position);

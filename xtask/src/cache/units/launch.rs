@@ -11,7 +11,7 @@ use super::site;
 use super::store::UnitStore;
 use crate::cache::input::InputContext;
 use crate::cache::{process, processor};
-use crate::cargo::observation::{Launch, ObserverConfig, Wrapper};
+use crate::cargo::observation::{ObserverConfig, RustcWrapperKind, UnitLaunchRequest};
 use crate::cargo::{Cargo, Unit, search_path};
 use crate::cas::{Digest, Hasher};
 
@@ -29,7 +29,7 @@ pub(super) struct LaunchedUnit {
 }
 
 impl LaunchedUnit {
-    pub(super) fn new(launch: Launch, store: &UnitStore) -> Self {
+    pub(super) fn new(launch: UnitLaunchRequest, store: &UnitStore) -> Self {
         let cargo = &*store.cargo;
         let places = &store.places;
         let unit = cargo.launched(launch);
@@ -44,7 +44,7 @@ impl LaunchedUnit {
         (!is_movable).then_some(store.checkout_paths).into_iter().fold(&mut name, Hasher::digest);
         remapped.iter().fold(&mut name, |name, (_, relative)| name.text(relative));
         // 3. The command. The runner goes round a compile cache, and `OUT_DIR` tells two runs of one script apart.
-        let wrappers = usize::from(cargo.wrapper_of(&unit) == Wrapper::CompileCache);
+        let wrappers = usize::from(cargo.wrapper_of(&unit) == RustcWrapperKind::CompileCache);
         let is_for_display =
             |word: &OsStr| DISPLAY_OPTIONS.iter().any(|it| word.as_encoded_bytes().starts_with(it.as_bytes()));
         let words = unit.command[wrappers..].iter().filter(|word| !is_for_display(word));

@@ -33,9 +33,9 @@ pub(crate) use last_run::variables_read_by;
 use super::action_cache::ActionCache;
 use super::input::Input;
 use super::tracker::InputTracker;
-use crate::cargo::observation::{Launch, UnitRunner};
+use crate::cargo::observation::{UnitLaunchRequest, UnitRunner};
 use crate::cargo::options::cpus;
-use crate::cargo::{BuildLine, Cargo, Rehearsal, UnitId, UnitObserver};
+use crate::cargo::{BuildCommandLine, Cargo, Rehearsal, UnitId, UnitObserver};
 use crate::cas::Digest;
 use crate::util::parallel;
 use entry::RawOutputs;
@@ -48,21 +48,21 @@ use store::UnitStore;
 /// Answers each unit that Cargo launches in one command, and holds the rehearsed keys of each of its builds.
 pub(crate) struct UnitCache {
     store: Arc<UnitStore>,
-    restoring: Restoring,
+    restoring: RestoreMode,
     keeper: OutputKeeper,
     builds: Mutex<KnownBuilds>,
 }
 
 #[derive(Clone)]
 pub(crate) struct UnitCacheOptions {
-    pub(crate) restoring: Restoring,
+    pub(crate) restoring: RestoreMode,
     /// The variables whose values may go to a remote cache inside the outputs of units.
     pub(crate) sent_variables: BTreeSet<OsString>,
 }
 
 /// What is done with a unit whose outputs are in the cache.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Restoring {
+pub(crate) enum RestoreMode {
     On,
     /// Every unit runs, and no outputs are stored.
     Off,
@@ -79,9 +79,9 @@ pub(crate) struct BuildSummary {
     pub(crate) skipped: usize,
     /// How long the restored units took when they were compiled, added up.
     pub(crate) saved: Duration,
-    /// Under [`Restoring::Verify`], how many units were compared with the cache.
+    /// Under [`RestoreMode::Verify`], how many units were compared with the cache.
     pub(crate) verified: usize,
-    /// Under [`Restoring::Verify`], a sentence for each unit whose outputs differ from the cached ones.
+    /// Under [`RestoreMode::Verify`], a sentence for each unit whose outputs differ from the cached ones.
     pub(crate) differences: Vec<String>,
     /// Why the outputs of some units could not be stored, where the user can do something about it.
     pub(crate) fault: Option<String>,
@@ -116,7 +116,7 @@ impl UnitCache {
     /// The keys of the build with this `line`. `rehearse` is called only the first time.
     pub(crate) fn keys_of(
         &self,
-        line: &BuildLine,
+        line: &BuildCommandLine,
         rehearse: impl FnOnce() -> Result<Rehearsal>,
     ) -> Result<Arc<UnitKeys>, String> {
         if let Some(known) = self.builds().by_line.get(&line.digest()) {
@@ -172,7 +172,7 @@ impl UnitCache {
         }
     }
 
-    fn quietly_keys_of(&self, line: &BuildLine) -> Option<Arc<UnitKeys>> {
+    fn quietly_keys_of(&self, line: &BuildCommandLine) -> Option<Arc<UnitKeys>> {
         self.keys_of(line, || self.store.cargo.rehearse(line, &[], &mut drop)).ok()
     }
 
@@ -193,15 +193,15 @@ impl UnitCache {
 }
 
 impl UnitObserver for UnitCache {
-    fn before_build(&self, line: &BuildLine) -> Result<()> {
+    fn before_build(&self, line: &BuildCommandLine) -> Result<()> {
         self.quietly_keys_of(line).map_or(Ok(()), |keys| keys.discard_outdated(&keys.all_units()))
     }
 
-    fn after_build(&self, line: &BuildLine) {
+    fn after_build(&self, line: &BuildCommandLine) {
         self.quietly_keys_of(line).iter().for_each(|keys| keys.mark_built(keys.all_units()));
     }
 
-    fn execute(&self, launch: Launch, runner: &dyn UnitRunner) -> Result<()> {
+    fn execute(&self, launch: UnitLaunchRequest, runner: &dyn UnitRunner) -> Result<()> {
         let store = &*self.store;
         self.builds().launched.insert(launch.id.clone());
         // `cargo install` builds in a temporary folder, of which nothing is known.
@@ -216,10 +216,10 @@ impl UnitObserver for UnitCache {
             return runner.run(None).map(drop);
         }
         let launched = LaunchedUnit::new(launch, store);
-        let turn = (self.restoring != Restoring::Off).then(|| self.keeper.next_turn());
+        let turn = (self.restoring != RestoreMode::Off).then(|| self.keeper.next_turn());
         let mut cached = None;
         for found in turn.iter().flat_map(|_| store.find(&launched)) {
-            if self.restoring == Restoring::Verify {
+            if self.restoring == RestoreMode::Verify {
                 cached = Some(found.entry);
                 break;
             }

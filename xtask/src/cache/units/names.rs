@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 
 use super::site;
-use crate::cache::places::Places;
+use crate::cache::places::WellKnownFolders;
 use crate::cache::{process, processor};
 use crate::cargo::{Cargo, Unit};
 use crate::cas::{Digest, Hasher};
@@ -14,7 +14,7 @@ use crate::cas::{Digest, Hasher};
 /// The version of the records of units. Raise it whenever a record changes its format, or more is observed.
 pub(super) const FORMAT: &str = "units-v5";
 
-pub(super) struct UnitRecordNames {
+pub(super) struct UnitRecordKeys {
     /// The digest of the path-independent command, of whether root runs it, and of the CPU if it asks for native code.
     pub(super) command: Digest,
     /// Names the unit's record in the local cache. A unit that is tied to its paths has a record for each checkout, so
@@ -26,9 +26,9 @@ pub(super) struct UnitRecordNames {
     pub(super) is_tied_to_paths: bool,
 }
 
-impl UnitRecordNames {
+impl UnitRecordKeys {
     /// `places` must be path-independent. `fixed_paths` is the digest of the real paths, if the real paths count.
-    pub(super) fn of(unit: &Unit, cargo: &Cargo, places: &Places, fixed_paths: Option<Digest>) -> Self {
+    pub(super) fn of(unit: &Unit, cargo: &Cargo, places: &WellKnownFolders, fixed_paths: Option<Digest>) -> Self {
         let mut shared = Hasher::default();
         shared.bytes(FORMAT).bytes(&cargo.toolchain.version).bytes([u8::from(process::is_root())]);
         let add_word = |hasher: &mut Hasher, word: &OsStr| _ = hasher.text(places.neutral(word));

@@ -12,7 +12,7 @@ use super::inputs::UnitInputs;
 use super::last_run::LastRun;
 use super::store::UnitStore;
 use crate::cache::input::{Input, InputContext};
-use crate::cache::personal_text::{HoldsPersonalText, PersonalText};
+use crate::cache::personal_text::{PersonalText, PersonalTextOrigin};
 use crate::cache::redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 use crate::cargo::{Unit, UnitId};
 use crate::util::needles::MultiStringSearch;
@@ -104,7 +104,7 @@ impl PrivateValues {
             }) {
                 pieces.push(PersonalText {
                     text: piece.into(),
-                    origin: HoldsPersonalText::Variable(name.to_string_lossy().into_owned()),
+                    origin: PersonalTextOrigin::Variable(name.to_string_lossy().into_owned()),
                 });
             }
         }

@@ -16,13 +16,13 @@ const MOST_KEYS: usize = 200;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct UnitRecord {
     /// The lists of inputs of earlier builds, newest first.
-    pub(super) lists: Vec<InputList>,
+    pub(super) lists: Vec<InputsWithResults>,
     /// How the unit's last build changed the workspace, in words that follow its name.
     pub(super) wrote: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct InputList {
+pub(super) struct InputsWithResults {
     /// The inputs, with the states that they had in the last build. A remote cache has them [blurred](blur).
     pub(super) inputs: UnitInputs,
     /// The public name of each key, and the digest of the outputs under a [`mask`].
@@ -46,7 +46,7 @@ impl UnitRecord {
         let earlier = self.lists.extract_if(.., |list| list.inputs.names() == names).flat_map(|list| list.results);
         let result = (blur::public_name(key), outputs.xor(mask(key)));
         let results = [result].into_iter().chain(earlier).take(MOST_KEYS).collect();
-        self.lists.insert(0, InputList { inputs, results });
+        self.lists.insert(0, InputsWithResults { inputs, results });
         self.lists.truncate(MOST_LISTS);
         self.wrote = None;
         true

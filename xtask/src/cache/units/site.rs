@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::input::{Input, InputContext};
-use crate::cache::places::Places;
+use crate::cache::places::WellKnownFolders;
 use crate::cache::processor;
 use crate::cargo::Unit;
 use crate::cas::{Digest, Hasher};
@@ -55,12 +55,12 @@ pub(super) fn variables(unit: &Unit) -> impl Iterator<Item = (&OsString, &OsStri
 }
 
 /// The digest of a unit's [`words`] as they are spelt here, and of where the checkout and the build are.
-pub(super) fn real_command(unit: &Unit, places: &Places) -> Digest {
+pub(super) fn real_command(unit: &Unit, places: &WellKnownFolders) -> Digest {
     words(unit).fold(Hasher::default().digest(places.main_paths().all), |hasher, word| hasher.text(word)).finish()
 }
 
 /// The digest of the paths that the `inputs` have here.
-pub(super) fn real_paths(inputs: &DiscoveredInputs, places: &Places) -> Digest {
+pub(super) fn real_paths(inputs: &DiscoveredInputs, places: &WellKnownFolders) -> Digest {
     let portables = inputs.0.keys().filter_map(Input::portable);
     portables.fold(&mut Hasher::default(), |hasher, portable| hasher.text(places.path(portable))).finish()
 }

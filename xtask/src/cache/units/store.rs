@@ -18,10 +18,10 @@ use super::record::MOST_LISTS;
 use crate::cache::action_cache::ActionCache;
 use crate::cache::blur;
 use crate::cache::input::InputContext;
-use crate::cache::places::Places;
+use crate::cache::places::WellKnownFolders;
 use crate::cache::scan::DiskScan;
 use crate::cache::tracker::InputTracker;
-use crate::cargo::observation::Restoration;
+use crate::cargo::observation::OutputsToRestore;
 use crate::cargo::{Cargo, Unit, UnitId, markers_in};
 use crate::cas::{Digest, Hasher};
 
@@ -34,7 +34,7 @@ pub(super) struct UnitStore {
     /// The local cache comes first. A position in this list is called a level.
     pub(super) caches: Arc<[Box<dyn ActionCache>]>,
     /// The well-known folders from which paths in keys are named. In a text, only those of the checkout are replaced.
-    pub(super) places: Places,
+    pub(super) places: WellKnownFolders,
     /// The digest of the real paths of the checkout and its build folders.
     pub(super) checkout_paths: Digest,
     /// Whether those paths can be found and replaced in any text.
@@ -113,7 +113,7 @@ impl UnitStore {
     }
 
     /// What the unit's runner has to write and print. The files are downloaded first. `None` if a part is lost.
-    pub(super) fn restoration(&self, launched: &LaunchedUnit, cached: &CachedUnit) -> Option<Restoration> {
+    pub(super) fn restoration(&self, launched: &LaunchedUnit, cached: &CachedUnit) -> Option<OutputsToRestore> {
         let has_blobs = self.caches[cached.level].fetch_blobs(&cached.entry.blobs());
         has_blobs.then(|| cached.entry.restoration(launched, self))?
     }

@@ -9,8 +9,8 @@ use clap::{Args, ValueEnum, value_parser};
 use data_rules::{BuildScope, MOST_RETRIES};
 
 use crate::cargo::Workspace;
-use crate::cargo::options::{CargoArgs, CommonOptions, Selection};
-use crate::plan::{Overrides, Partition, TargetFilter, TestEnv, Wrapper};
+use crate::cargo::options::{BuildSelection, CargoArgs, CommonOptions};
+use crate::plan::{Overrides, Partition, TargetFilter, TestCommandWrapper, TestEnvArg};
 use crate::reapi;
 use crate::report::{Format, ShownOutput};
 use crate::sandbox::SandboxChoice;
@@ -57,7 +57,7 @@ pub(crate) struct Options {
     pub(super) repeat: Option<u32>,
     /// Run each test under this command, such as a debugger; it is split as a shell would
     #[arg(long, value_name = "CMD", value_parser = wrapper)]
-    pub(super) run_under: Option<Wrapper>,
+    pub(super) run_under: Option<TestCommandWrapper>,
     /// Show what tests print as it comes, one target at a time; the same as `-- --nocapture`
     #[arg(long, visible_alias = "no-capture")]
     pub(super) nocapture: bool,
@@ -83,7 +83,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     pub(super) message_format: Format,
     #[command(flatten)]
-    pub(super) selection: Selection,
+    pub(super) selection: BuildSelection,
     #[command(flatten)]
     pub(super) common: CommonOptions,
     #[command(flatten)]
@@ -100,7 +100,7 @@ pub(in crate::cli) struct EachTest {
     pub(in crate::cli) sandbox: SandboxChoice,
     /// Give every test this variable, with this value or else with yours
     #[arg(long, value_name = "NAME[=VALUE]")]
-    pub(in crate::cli) test_env: Vec<TestEnv>,
+    pub(in crate::cli) test_env: Vec<TestEnvArg>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -192,7 +192,7 @@ pub(in crate::cli) fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn wrapper(text: &str) -> Result<Wrapper, String> {
+fn wrapper(text: &str) -> Result<TestCommandWrapper, String> {
     let mut words = shlex::split(text).ok_or("it has an unclosed quote, or ends in a backslash")?.into_iter();
     let program = words.next().ok_or("it names no program")?;
     // A relative path is made absolute, because a test starts in its package's folder.
@@ -200,5 +200,5 @@ fn wrapper(text: &str) -> Result<Wrapper, String> {
         path if path.components().count() > 1 => std::path::absolute(path).map_err(|error| error.to_string())?,
         name => name.to_owned(),
     };
-    Ok(Wrapper::RunUnder([program.into()].into_iter().chain(words.map(Into::into)).collect()))
+    Ok(TestCommandWrapper::RunUnder([program.into()].into_iter().chain(words.map(Into::into)).collect()))
 }

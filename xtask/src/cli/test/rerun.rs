@@ -8,7 +8,7 @@ use data_rules::TargetId;
 use super::options::Options;
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{Cargo, argument_for};
-use crate::plan::{TargetFilter, Wrapper};
+use crate::plan::{TargetFilter, TestCommandWrapper};
 use crate::sandbox::SandboxChoice;
 use crate::util::words;
 
@@ -17,8 +17,8 @@ pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &TargetFilter, i
     let Options { each, common, .. } = options;
     let sandbox = each.sandbox.to_possible_value().filter(|_| each.sandbox != SandboxChoice::Auto);
     let wrapper = options.run_under.iter().filter_map(|wrapper| match wrapper {
-        Wrapper::RunUnder(words) => Some(words::joined(words)),
-        Wrapper::Shell(_) => None,
+        TestCommandWrapper::RunUnder(words) => Some(words::joined(words)),
+        TestCommandWrapper::Shell(_) => None,
     });
     let args = CargoArgs(options.harness_args().collect());
     let line =
@@ -28,7 +28,7 @@ pub(super) fn command(options: &Options, cargo: &Cargo, wanted: &TargetFilter, i
             .then(common.shown_line())
             .each("--target-dir", &common.target_dir)
             .each("--sandbox", sandbox.as_ref().map(|value| value.get_name()))
-            .each("--test-env", each.test_env.iter().map(crate::plan::TestEnv::without_value))
+            .each("--test-env", each.test_env.iter().map(crate::plan::TestEnvArg::without_value))
             .each("--timeout", options.timeout.map(|limit| humantime::format_duration(limit).to_string()))
             .each("--repeat", options.repeat.map(|times| times.to_string()))
             .each("--run-under", wrapper)

@@ -9,7 +9,7 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use prost::Message;
 
 use crate::cache::History;
-use crate::cas::Blob;
+use crate::cas::BlobId;
 use crate::files::{self, FileKind, FileStat, RawPath};
 use crate::reapi::ActionBlobs;
 use crate::sandbox::shipped::{self, ModesAndLinks, WorkerUpload};
@@ -26,8 +26,8 @@ struct InputRootEncoder<'a> {
 /// A folder that is being put together. Its names are sorted by their UTF-8, as the API asks.
 #[derive(Default)]
 struct Folder {
-    files: BTreeMap<String, (Blob, bool)>,
-    folders: BTreeMap<String, Blob>,
+    files: BTreeMap<String, (BlobId, bool)>,
+    folders: BTreeMap<String, BlobId>,
     extras: ModesAndLinks,
 }
 
@@ -77,7 +77,7 @@ impl InputRootEncoder<'_> {
         Ok(())
     }
 
-    fn folder(&mut self, path: &Path, seen: &VisiblePart) -> Result<Blob> {
+    fn folder(&mut self, path: &Path, seen: &VisiblePart) -> Result<BlobId> {
         let mut folder = Folder::default();
         let names: Vec<OsString>;
         let entries: Vec<_> = match seen {
@@ -95,24 +95,24 @@ impl InputRootEncoder<'_> {
         self.close(folder)
     }
 
-    fn file(&mut self, path: &Path, stat: FileStat) -> std::io::Result<Blob> {
+    fn file(&mut self, path: &Path, stat: FileStat) -> std::io::Result<BlobId> {
         let digest = self.history.digest_of(path, stat)?;
-        let blob = Blob { digest, size: stat.size };
+        let blob = BlobId { digest, size: stat.size };
         self.inputs.files.entry(blob).or_insert_with(|| path.to_owned());
         Ok(blob)
     }
 
-    fn close(&mut self, Folder { mut files, folders, extras }: Folder) -> Result<Blob> {
+    fn close(&mut self, Folder { mut files, folders, extras }: Folder) -> Result<BlobId> {
         if extras != ModesAndLinks::default() {
             files.insert(ModesAndLinks::NAME.to_owned(), (self.inputs.made.add(postcard::to_stdvec(&extras)?), false));
         }
-        let file = |(name, (blob, is_executable)): (_, (Blob, _))| api::FileNode {
+        let file = |(name, (blob, is_executable)): (_, (BlobId, _))| api::FileNode {
             name,
             digest: Some(blob.into()),
             is_executable,
             node_properties: None,
         };
-        let folder = |(name, blob): (_, Blob)| api::DirectoryNode { name, digest: Some(blob.into()) };
+        let folder = |(name, blob): (_, BlobId)| api::DirectoryNode { name, digest: Some(blob.into()) };
         let message = api::Directory {
             files: files.into_iter().map(file).collect(),
             directories: folders.into_iter().map(folder).collect(),

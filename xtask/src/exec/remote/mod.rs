@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::built_values::BuiltValues;
-use super::placing::{DeclineReason, Remote};
+use super::built_values::BuiltInValueDetector;
+use super::placing::{ClusterExecutor, DeclineReason};
 use crate::action::{Action, ActionResult, RunControl};
 use crate::cache::InputTracker;
 use crate::reapi::{Cluster, RemoteCommand, RemoteProgress};
@@ -29,12 +29,12 @@ pub(crate) struct RemoteExecutor {
     pub(crate) slots: Permits,
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) tracker: Arc<InputTracker>,
-    pub(crate) built_values: BuiltValues,
+    pub(crate) built_values: BuiltInValueDetector,
     /// The user's variables whose values may leave this machine.
     pub(crate) sent_variables: BTreeSet<OsString>,
 }
 
-impl Remote for RemoteExecutor {
+impl ClusterExecutor for RemoteExecutor {
     fn execute(&self, action: &Action, control: RunControl<'_>) -> Result<ActionResult, DeclineReason> {
         let _slot = self.slots.take();
         let history = &self.tracker.history;

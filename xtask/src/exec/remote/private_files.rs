@@ -10,7 +10,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail};
 
 use crate::action::Action;
-use crate::files::Route;
+use crate::files::PathResolution;
 
 /// The entries of `.git` that hold only history and its names, and so are safe to send. Others may hold credentials:
 /// the configuration has headers and URLs, `FETCH_HEAD` and logs repeat URLs, and helpers keep their stores there.
@@ -24,7 +24,7 @@ const REDIRECTIONS: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "
 pub(super) fn check(action: &Action, root: &Path, files: &[PathBuf]) -> Result<(), String> {
     let shown = |file: &Path| file.strip_prefix(root).unwrap_or(file).display().to_string();
     // The files of an archive are not checked: anyone who has its URL can download them.
-    let archives: Vec<_> = action.archives().map(|mount| Route::of(&mount.folder).end).collect();
+    let archives: Vec<_> = action.archives().map(|mount| PathResolution::of(&mount.folder).end).collect();
     let own = || files.iter().filter(|file| !archives.iter().any(|folder| file.starts_with(folder)));
     if let Some(file) = own().find(|file| may_hold_credentials(file, root)) {
         return Err(format!(

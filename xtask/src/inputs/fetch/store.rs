@@ -27,7 +27,7 @@ impl ArchiveStore {
     }
 
     pub(super) fn installed(&self, archive: &Archive) -> Option<PathBuf> {
-        Some(files::Route::of(&self.folder(INSTALLED).join(key(archive))).end).filter(|folder| folder.is_dir())
+        Some(files::PathResolution::of(&self.folder(INSTALLED).join(key(archive))).end).filter(|folder| folder.is_dir())
     }
 
     /// The total size in bytes of the archive's files, or `None` if it is not installed.
@@ -59,12 +59,12 @@ impl ArchiveStore {
         let created = files::remove(&work).and_then(|()| fs::create_dir(&work));
         created.with_context(|| format!("cannot create {}", work.display()))?;
         let folder = installed.join(&key);
-        let result = make(&files::Route::of(&work).end).and_then(|content| {
+        let result = make(&files::PathResolution::of(&work).end).and_then(|content| {
             fs::rename(content, &folder).with_context(|| format!("cannot create {}", folder.display()))
         });
         // If this removal fails, a later sweep removes the folder.
         let _ = files::remove(&work);
-        result.map(|()| files::Route::of(&folder).end)
+        result.map(|()| files::PathResolution::of(&folder).end)
     }
 
     /// Removes an archive and its manifest, and returns how many bytes that freed.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::action::{INDEX, REPO_MAPPING, Runfiles, tree_of};
-use crate::error::Usage;
+use crate::error::UsageError;
 use crate::files::{self, Rewriter};
 
 const RECORD: &str = ".cargo-runfiles-export";
@@ -25,7 +25,7 @@ struct ExportedFiles {
 pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Result<()> {
     let tops: Vec<_> = items.iter().flat_map(|(name, ..)| [name.clone(), tree_of(name)]).collect();
     if tops.iter().collect::<BTreeSet<_>>().len() < tops.len() {
-        bail!(Usage("two of the selected executables have one name; export them to separate folders".to_owned()));
+        bail!(UsageError("two of the selected executables have one name; export them to separate folders".to_owned()));
     }
     // From here on, another export to this folder waits.
     let mut rewriter = Rewriter::new(out);
@@ -34,7 +34,7 @@ pub(crate) fn export(out: &Path, items: &[(PathBuf, &Path, &Runfiles)]) -> Resul
     let replaced = files_below(out, &tops)?;
     if let Some(foreign) = replaced.difference(&record.files).next() {
         let path = out.join(foreign);
-        bail!(Usage(format!(
+        bail!(UsageError(format!(
             "{} was not written by `stage-runfiles --out`; move it, or choose another folder",
             path.display()
         )));

@@ -1,17 +1,17 @@
 //! A `BuildInfo` in each of protobuf's encodings.
 
 use build_info::BuildInfo;
-use data_rules::Encoding;
+use data_rules::ProtobufEncoding;
 use serde_json::{Value, json};
 
-pub(crate) fn render(info: &BuildInfo, encoding: Encoding) -> Vec<u8> {
+pub(crate) fn render(info: &BuildInfo, encoding: ProtobufEncoding) -> Vec<u8> {
     match encoding {
-        Encoding::Text => fields(info).map(|(name, value)| text_lines(name, &value)).concat().into_bytes(),
-        Encoding::Json => {
+        ProtobufEncoding::Text => fields(info).map(|(name, value)| text_lines(name, &value)).concat().into_bytes(),
+        ProtobufEncoding::Json => {
             let members = fields(info).map(|(name, value)| format!("  \"{name}\": {value}"));
             format!("{{\n{}\n}}\n", members.join(",\n")).into_bytes()
         }
-        Encoding::Binary => build_info::__tool::encode(info),
+        ProtobufEncoding::Binary => build_info::__tool::encode(info),
     }
 }
 
@@ -76,7 +76,7 @@ mod tests {
         info.features = vec!["a".into(), "b".into()];
         info.settings.insert("k\"".into(), "v\n".into());
 
-        let text = String::from_utf8(render(&info, Encoding::Text)).unwrap();
+        let text = String::from_utf8(render(&info, ProtobufEncoding::Text)).unwrap();
         for line in [
             r#"git_branch: "a\"\nhost: \"x\\ \0331 \302\205 é""#,
             r#"features: "a""#,
@@ -86,7 +86,7 @@ mod tests {
         ] {
             assert!(text.lines().any(|found| found == line), "no {line} in {text}");
         }
-        let object: Value = serde_json::from_slice(&render(&info, Encoding::Json)).unwrap();
+        let object: Value = serde_json::from_slice(&render(&info, ProtobufEncoding::Json)).unwrap();
         assert_eq!(object["git_branch"], awkward);
         assert_eq!(object["features"], json!(["a", "b"]));
         assert_eq!(object["settings"], json!({ "k\"": "v\n" }));

@@ -12,7 +12,7 @@ use libc::{BPF_ABS, BPF_B, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
 
-use crate::action::{AccessLog, DeniedResource, Service};
+use crate::action::{AccessLog, DeniedResource, LocalServerAddress};
 
 /// An IPv4 raw socket gets a header of this size before each message. An IPv6 raw socket gets no header.
 const IPV4_HEADER: usize = 20;
@@ -30,7 +30,7 @@ enum RefusalPacket {
 #[derive(Clone)]
 pub(super) struct RefusedConnections {
     sockets: Arc<[(OwnedFd, RefusalPacket)]>,
-    refused: Arc<Mutex<BTreeSet<Service>>>,
+    refused: Arc<Mutex<BTreeSet<LocalServerAddress>>>,
 }
 
 impl RefusedConnections {
@@ -74,7 +74,7 @@ impl RefusedConnections {
         }
     }
 
-    pub(super) fn read(&self) -> std::sync::MutexGuard<'_, BTreeSet<Service>> {
+    pub(super) fn read(&self) -> std::sync::MutexGuard<'_, BTreeSet<LocalServerAddress>> {
         let mut refused = self.refused.lock().expect("nothing panics under this lock");
         let mut packet = [0; 128];
         for (socket, answer) in self.sockets.iter() {
@@ -87,14 +87,18 @@ impl RefusedConnections {
 }
 
 impl RefusalPacket {
-    fn service(self, packet: &[u8]) -> Option<Service> {
+    fn service(self, packet: &[u8]) -> Option<LocalServerAddress> {
         let port = |at: usize| Some(u16::from_be_bytes(*packet.get(at..)?.first_chunk()?));
         // A message of the type and code for "port unreachable" holds the start of the datagram.
         let datagram = |start: usize, kind: [u8; 2], header: usize| {
-            packet.get(start..)?.starts_with(&kind).then(|| port(start + ICMP_HEADER + header + 2))?.map(Service::Udp)
+            packet
+                .get(start..)?
+                .starts_with(&kind)
+                .then(|| port(start + ICMP_HEADER + header + 2))?
+                .map(LocalServerAddress::Udp)
         };
         match self {
-            Self::Reset(start) => port(start).map(Service::Tcp),
+            Self::Reset(start) => port(start).map(LocalServerAddress::Tcp),
             Self::Icmp => datagram(IPV4_HEADER, [3, 3], IPV4_HEADER),
             Self::Icmp6 => datagram(0, [1, 4], IPV6_HEADER),
         }

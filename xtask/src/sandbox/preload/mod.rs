@@ -20,7 +20,7 @@ use rustix::fs::MemfdFlags;
 
 use super::job::{SandboxJob, SandboxSpec};
 use super::scratch::INSIDE;
-use crate::action::{AccessLog, DeniedResource, Env, Service, Termination, VariableUse};
+use crate::action::{AccessLog, DeniedResource, Env, LocalServerAddress, Termination, VariableUse};
 #[cfg(remote_execution)]
 pub(super) use journal::FOR_TERMINALS;
 use journal::{Journal, ProcessRole, RecordKind};
@@ -155,7 +155,7 @@ impl Preload {
         log.read_clock = has(RecordKind::Clock) || !is_complete || journal.is_full();
         log.crossed_mounts = has(RecordKind::CrossedMounts);
         log.lacks.extend(texts(RecordKind::Setuid).map(DeniedResource::Setuid));
-        log.refused.extend(texts(RecordKind::AbstractSocket).map(Service::Abstract));
+        log.refused.extend(texts(RecordKind::AbstractSocket).map(LocalServerAddress::Abstract));
         Ok(())
     }
 }

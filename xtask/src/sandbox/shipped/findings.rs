@@ -11,7 +11,7 @@ use super::shipment::WorkerUpload;
 use crate::action::output::Output;
 use crate::action::{AccessLog, Action, ActionResult, MissingPath, NameLookUps, Termination, TouchKind};
 use crate::cargo::{LIBRARY_PATH, search_path};
-use crate::files::{RawPath, Route};
+use crate::files::{PathResolution, RawPath};
 use crate::sandbox::job::{HiddenEntries, SandboxSpec};
 
 use crate::sandbox::scratch::INSIDE;
@@ -74,8 +74,8 @@ impl Sandbox {
         let mut findings = WorkerReportReader { layout: &self.layout, here, masks, log, names: NameLookUps::default() };
         // The loader asks whether each folder of its search path exists.
         let searched = ["PATH", LIBRARY_PATH].map(|name| search_path(&action.env, name)).concat();
-        let searched: Vec<_> = searched.iter().map(|folder| Route::of(folder).end).collect();
-        let mut missed = looks.missed.iter().filter(|miss| !searched.contains(&Route::of(&miss.path).end));
+        let searched: Vec<_> = searched.iter().map(|folder| PathResolution::of(folder).end).collect();
+        let mut missed = looks.missed.iter().filter(|miss| !searched.contains(&PathResolution::of(&miss.path).end));
         let lacked = missed.find(|miss| findings.is_lacked(miss));
         if let Some(why) =
             lacked.map(|miss| format!("it uses {}, which the worker lacks", miss.path.display())).or(doubt)
@@ -122,7 +122,7 @@ impl WorkerReportReader<'_> {
             let first = first.strip_prefix(made).unwrap_or(rest);
             self.withheld(&layout.withheld_folders.home.join(first), false);
         } else if !(path.starts_with(INSIDE) || UNIMPORTANT.iter().any(|folder| path.starts_with(folder))) {
-            let route = Route::of(path);
+            let route = PathResolution::of(path);
             let is_device = route.end.starts_with("/dev") && !route.end.starts_with("/dev/shm");
             if !(is_device || route.end.ancestors().any(|above| here.host.contains(above))) {
                 self.withheld(path, *is_made);
@@ -156,7 +156,7 @@ impl WorkerReportReader<'_> {
 
     /// Records `path` as withheld, unless the run created it. A run may check for a path before creating it.
     fn withheld(&mut self, path: &Path, is_made: bool) {
-        let route = Route::of(path);
+        let route = PathResolution::of(path);
         let first_missing = route.missing.checked_sub(1).and_then(|above| route.end.ancestors().nth(above));
         let path = RawPath::from(first_missing.unwrap_or(path));
         if is_made {

@@ -10,7 +10,7 @@ use rustix::process::{getegid, geteuid};
 use super::form::WorkOrder;
 use super::helper;
 use crate::action::{AccessLog, Action, RunPurpose};
-use crate::files::Route;
+use crate::files::PathResolution;
 use crate::sandbox::job::{SandboxJob, SandboxSpec, WorkerSetup};
 use crate::sandbox::layout::SYSTEM_FOLDERS;
 use crate::sandbox::preload::FOR_TERMINALS;
@@ -81,10 +81,10 @@ impl Sandbox {
 
         // A host path is sent only if its whole content is in the action's cache key.
         let named = action.sources.outside.iter().chain(action.archives().map(|mount| &mount.folder));
-        let named: Vec<_> = named.map(|path| Route::of(path)).collect();
+        let named: Vec<_> = named.map(|path| PathResolution::of(path)).collect();
         let of_host = named.iter().map(|route| &route.end).filter(|path| here.host.contains(*path));
         let mut sources: BTreeMap<_, _> = of_host.map(|path| (path.clone(), path.clone())).collect();
-        sources.extend(here.built.iter().map(|(place, source)| (place.clone(), Route::of(source).end)));
+        sources.extend(here.built.iter().map(|(place, source)| (place.clone(), PathResolution::of(source).end)));
         let is_whole = |path: &Path| sources.get(path).is_some_and(|source| source == path);
         let needed = sources.iter().filter(|(place, _)| !(is_whole(place) && place.ancestors().skip(1).any(is_whole)));
 
@@ -102,7 +102,7 @@ impl Sandbox {
         let links = here.links.clone().into_iter().filter(|(link, _)| is_ours(link));
         let ways =
             [&self.cargo.workspace.root_as_given, &self.cargo.workspace.target_dir, &self.cargo.workspace.build_dir];
-        let ways = ways.map(|path| Route::of(path)).into_iter().chain(named).flat_map(|route| route.links);
+        let ways = ways.map(|path| PathResolution::of(path)).into_iter().chain(named).flat_map(|route| route.links);
         let spec = SandboxSpec {
             shipped: Some(WorkerSetup {
                 ids: (geteuid().as_raw(), getegid().as_raw()),

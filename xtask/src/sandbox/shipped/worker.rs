@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::form::{self, COMMAND, FILES, ORDER, PRINTED, REPORT, RESULT, Report, WorkOrder};
 use crate::action::{ActionResult, RunControl, RunPurpose, ScratchFolders, TARGET_TMP, WRITTEN};
-use crate::files::{self, Route};
+use crate::files::{self, PathResolution};
 use crate::sandbox::job::SandboxSpec;
 use crate::sandbox::launch::launch;
 use crate::sandbox::layout::{SYSTEM_FOLDERS, is_below};
@@ -46,7 +46,9 @@ fn settle(spec: &mut SandboxSpec, copies: &Path) -> Result<()> {
     let ours = spec.built.keys().chain(spec.links.keys()).chain(&spec.build_folders).chain([&spec.workspace]);
     let ours: Vec<_> = ours.cloned().collect();
     let mut pending = Vec::new();
-    for route in SYSTEM_FOLDERS.map(|folder| Route::of(folder.as_ref())).into_iter().filter(Route::exists) {
+    for route in
+        SYSTEM_FOLDERS.map(|folder| PathResolution::of(folder.as_ref())).into_iter().filter(PathResolution::exists)
+    {
         route.links.into_iter().for_each(|(link, text)| _ = spec.links.entry(link).or_insert(text));
         pending.push(route.end);
     }

@@ -18,10 +18,10 @@ pub(super) struct CallDecision {
     pub(super) refusal: Option<Errno>,
     /// The path arguments to replace: each argument's index, and the path that it gets instead.
     pub(super) redirects: Vec<(usize, PathBuf)>,
-    pub(super) afterwards: Option<OnReturn>,
+    pub(super) afterwards: Option<SyscallExitStep>,
 }
 
-pub(super) enum OnReturn {
+pub(super) enum SyscallExitStep {
     /// Removes the entries that the run may not see from a listing of `folder`.
     Filter { folder: PathBuf, name_at: usize },
     /// The call changes the mounts or the root folder. If it succeeds, the paths of later calls cannot be judged.
@@ -32,7 +32,7 @@ pub(super) enum OnReturn {
 pub(super) struct PendingCall {
     /// The thread's registers at the start of the call, before any path was redirected.
     registers: Registers,
-    afterwards: Option<OnReturn>,
+    afterwards: Option<SyscallExitStep>,
 }
 
 impl CallDecision {
@@ -65,10 +65,10 @@ impl PendingCall {
     pub(super) fn finish(mut self, tracee: Tracee, is_listed: impl Fn(&Path) -> bool) -> io::Result<()> {
         let mut result = *Registers::of(tracee)?.result();
         match (self.afterwards, result.cast_signed()) {
-            (Some(OnReturn::MustFail), 0..) => {
+            (Some(SyscallExitStep::MustFail), 0..) => {
                 return Err(io::Error::other("it changed its mounts or its root folder"));
             }
-            (Some(OnReturn::Filter { folder, name_at }), 1..) => {
+            (Some(SyscallExitStep::Filter { folder, name_at }), 1..) => {
                 let address = *self.registers.argument(1);
                 let mut listing = vec![0; result as usize];
                 tracee.read(address, &mut listing)?;

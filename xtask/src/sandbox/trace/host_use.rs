@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::calls::PathEffect;
 use crate::action::AccessLog;
-use crate::files::{FileKind, FileStat, RawPath, Route};
+use crate::files::{FileKind, FileStat, PathResolution, RawPath};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, TraceSpec};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +74,7 @@ impl<'a> HostUseTracker<'a> {
     }
 
     /// Records an allowed call in `log`. `rest_of_build` is true if its path is a build file that is in no cache key.
-    pub(super) fn walked(&self, route: &Route, effect: PathEffect, rest_of_build: bool, log: &mut AccessLog) {
+    pub(super) fn walked(&self, route: &PathResolution, effect: PathEffect, rest_of_build: bool, log: &mut AccessLog) {
         let passed = route.passed();
         let last_found = route.end.ancestors().nth(route.missing).unwrap_or(&route.end);
         for path in passed.map(PathBuf::as_path).chain([last_found]) {
@@ -127,7 +127,7 @@ impl<'a> HostUseTracker<'a> {
 }
 
 /// True if a call with this `effect` creates or changes the path at the end of `route`.
-pub(super) fn writes(route: &Route, effect: PathEffect) -> bool {
+pub(super) fn writes(route: &PathResolution, effect: PathEffect) -> bool {
     if route.exists() { effect.alters() } else { route.missing == 1 && effect.can_create() }
 }
 

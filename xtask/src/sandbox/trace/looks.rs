@@ -7,7 +7,7 @@ use super::calls::PathEffect;
 use super::host_use::untracked;
 use super::traced_view::TracedView;
 use crate::action::{AccessLog, MissingPath};
-use crate::files::{RawPath, Route};
+use crate::files::{PathResolution, RawPath};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec};
 
 pub(super) struct PathRecorder<'a> {
@@ -20,7 +20,13 @@ impl<'a> PathRecorder<'a> {
         Self { watched: spec.watched_sources.iter().map(PathBuf::as_path).collect() }
     }
 
-    pub(super) fn walked(&self, traced_view: &TracedView<'_>, route: &Route, effect: PathEffect, log: &mut AccessLog) {
+    pub(super) fn walked(
+        &self,
+        traced_view: &TracedView<'_>,
+        route: &PathResolution,
+        effect: PathEffect,
+        log: &mut AccessLog,
+    ) {
         let used = route.passed().chain([&route.end]).filter(|path| self.watched.contains(path.as_path()));
         log.host.extend(used.cloned().map(RawPath));
         if route.exists() && effect == PathEffect::Executes && !traced_view.is_own(&route.end) {

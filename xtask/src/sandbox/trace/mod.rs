@@ -10,9 +10,9 @@ mod follow;
 mod host_use;
 mod interceptor;
 
+mod access_policy;
 mod captured_streams;
 mod checked_paths;
-mod judge;
 mod looks;
 mod private_folder;
 mod registers;
@@ -31,8 +31,8 @@ pub(super) use unit_runner::run_unit;
 use super::job::{SandboxJob, SandboxSpec};
 use super::process;
 use crate::action::{AccessLog, Termination};
+use access_policy::AccessPolicy;
 use follow::StoppedChild;
-use judge::AccessPolicy;
 
 /// Runs `job` under the tracer. The log gives the full path of everything that the job used and `spec` does not allow.
 pub(super) fn run(job: &SandboxJob, spec: &SandboxSpec) -> Result<(Termination, AccessLog)> {

@@ -8,10 +8,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::action::AccessLog;
-use crate::files::{self, RawPath, Route};
+use crate::files::{self, PathResolution, RawPath};
 use crate::sandbox::job::{PrivateFolder, SandboxSpec, TraceSpec};
 
-pub(super) struct FolderSupply<'a> {
+pub(super) struct PrivateFolderSupplier<'a> {
     private: &'a Path,
     users: &'a Path,
     hidden: &'a [PathBuf],
@@ -29,7 +29,7 @@ pub(super) struct FolderSupply<'a> {
     stand_ins: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl<'a> FolderSupply<'a> {
+impl<'a> PrivateFolderSupplier<'a> {
     /// Returns one supply for the home folder and one for the temporary folder.
     pub(super) fn both(spec: &'a SandboxSpec, traced: &'a TraceSpec) -> [Self; 2] {
         let home = Self { is_shared: spec.shares_home, lists_top: true, ..Self::new(spec, traced, &traced.home) };
@@ -63,7 +63,7 @@ impl<'a> FolderSupply<'a> {
         let original = self.users.join(rest);
         if is_new && path.symlink_metadata().is_err() && !self.hidden.iter().any(|hidden| original.starts_with(hidden))
         {
-            let route = Route::of(&original);
+            let route = PathResolution::of(&original);
             log.host.extend(route.links.iter().map(|(link, _)| RawPath(link.clone())));
             if !route.exists() {
                 let first_missing = route.end.ancestors().nth(route.missing - 1);
@@ -99,7 +99,7 @@ impl<'a> FolderSupply<'a> {
     pub(super) fn listed(&mut self, folder: &Path, log: &mut AccessLog) {
         let is_supplied = self.folders.contains(folder) && (self.lists_top || folder != self.private);
         if let Some(rest) = folder.strip_prefix(self.private).ok().filter(|_| is_supplied) {
-            let original = Route::of(&self.users.join(rest)).end;
+            let original = PathResolution::of(&self.users.join(rest)).end;
             for name in files::names_in(&original).unwrap_or_default() {
                 self.supply(&folder.join(name), false, log);
             }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::files::{Route, Step};
+use crate::files::{PathComponentKind, PathResolution};
 use crate::sandbox::job::{HiddenEntries, SandboxSpec};
 
 /// The file system as a traced test is meant to see it, with undeclared and hidden paths taken out.
@@ -26,7 +26,8 @@ impl<'a> TracedView<'a> {
         let moved =
             spec.built.iter().filter(|(place, from)| place != from && spec.traced.is_some() && !spec.build_is_open);
         // Drop a redirection whose source resolves to its own place, as it would loop for ever.
-        let moved = moved.map(|(place, from)| (place, Route::of(from).end)).filter(|(place, from)| *place != from);
+        let moved =
+            moved.map(|(place, from)| (place, PathResolution::of(from).end)).filter(|(place, from)| *place != from);
         Self {
             masks: spec.masks.iter().map(|mask| (mask.folder.as_os_str(), mask)).collect(),
             guarded: spec.other_programs.iter().chain(&spec.bookkeeping).map(|path| path.as_os_str()).collect(),
@@ -40,18 +41,18 @@ impl<'a> TracedView<'a> {
     /// What the run finds at `path`. `real` tells what the host has. Undeclared paths are visible, to be named in full.
     ///
     /// A hidden path is redirected to a shadow path in the scratch folder, which is missing until the run creates it.
-    pub(super) fn step(&mut self, path: &Path, real: impl FnOnce() -> Step) -> Step {
+    pub(super) fn step(&mut self, path: &Path, real: impl FnOnce() -> PathComponentKind) -> PathComponentKind {
         let Some(traced) = &self.spec.traced else { return real() };
         if let Some(other) = self.moved.get(path.as_os_str()) {
-            return Step::Moved(other.clone());
+            return PathComponentKind::Moved(other.clone());
         }
         let step = real();
-        if matches!(step, Step::Missing) || !self.is_hidden(path) {
+        if matches!(step, PathComponentKind::Missing) || !self.is_hidden(path) {
             return step;
         }
         let shadow = traced.shadows.join(self.moved.len().to_string());
         self.moved.insert(path.into(), shadow.clone());
-        Step::Moved(shadow)
+        PathComponentKind::Moved(shadow)
     }
 
     pub(super) fn create(&mut self, path: &Path) {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::Pid;
 
-use crate::files::Step;
+use crate::files::PathComponentKind;
 use crate::util::procfs::{self, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -202,15 +202,17 @@ impl Tracee {
     }
 
     /// What this thread finds at `path`. `/proc/self` leads to the thread's own folder, and not to the tracer's.
-    pub(super) fn step(self, path: &Path) -> Step {
+    pub(super) fn step(self, path: &Path) -> PathComponentKind {
         if path.as_os_str() == "/proc/self" || path.as_os_str() == "/proc/thread-self" {
-            return self.listed_id().map_or(Step::Missing, |id| Step::Link(id.to_string().into()));
+            return self
+                .listed_id()
+                .map_or(PathComponentKind::Missing, |id| PathComponentKind::Link(id.to_string().into()));
         }
         // One `readlink` tells a link, another kind of file and a missing path apart.
         match std::fs::read_link(path) {
-            Ok(text) => Step::Link(text),
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Step::Plain,
-            Err(_) => Step::Missing,
+            Ok(text) => PathComponentKind::Link(text),
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => PathComponentKind::Plain,
+            Err(_) => PathComponentKind::Missing,
         }
     }
 

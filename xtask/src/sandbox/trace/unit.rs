@@ -17,7 +17,7 @@ use crate::action::{Env, Termination};
 use crate::cargo::observation::{Observation, ObserverConfig, PathUse};
 use crate::cargo::units::{codegen, expand_argfile, values};
 use crate::cargo::{LIBRARY_PATH, UnitId, is_of_a_unit, search_path};
-use crate::files::{self, RawPath, Route, Step};
+use crate::files::{self, PathComponentKind, PathResolution, RawPath};
 use crate::sandbox::preload::Preload;
 
 const UNTRACKED: [&str; 3] = ["/dev", "/proc", "/sys"];
@@ -33,7 +33,7 @@ pub(super) struct UnitCommand {
     pub(super) env: Env,
 }
 
-pub(super) struct UnitWatch<'a> {
+pub(super) struct UnitAccessRecorder<'a> {
     config: &'a ObserverConfig,
     id: &'a UnitId,
     preload: &'a Preload,
@@ -76,7 +76,7 @@ pub(super) struct UnitWatch<'a> {
     is_disturbed: bool,
 }
 
-impl TraceObserver for UnitWatch<'_> {
+impl TraceObserver for UnitAccessRecorder<'_> {
     fn call(&mut self, tracee: Tracee, call: &SystemCall) -> io::Result<Option<PendingCall>> {
         for request in request::read(tracee, call)? {
             match request {
@@ -109,9 +109,9 @@ impl TraceObserver for UnitWatch<'_> {
     }
 }
 
-impl<'a> UnitWatch<'a> {
+impl<'a> UnitAccessRecorder<'a> {
     pub(super) fn new(config: &'a ObserverConfig, unit: &'a UnitCommand, preload: &'a Preload) -> Self {
-        let real = |path: &str| Route::of(path.as_ref()).end;
+        let real = |path: &str| PathResolution::of(path.as_ref()).end;
         let command = expand_argfile(&unit.words);
         let searched = values(&command, "-L").filter_map(|folder| folder.strip_prefix("dependency="));
         let argfile = unit.words.iter().find_map(|word| word.to_str()?.strip_prefix('@'));
@@ -119,19 +119,19 @@ impl<'a> UnitWatch<'a> {
         let make_flags =
             unit.env.get(OsStr::new("CARGO_MAKEFLAGS")).and_then(|flags| flags.to_str()).unwrap_or_default();
         let jobserver = make_flags.split(' ').filter_map(|flag| flag.strip_prefix("--jobserver-auth=fifo:"));
-        let out_dir = unit.id.is_script().then(|| Route::of(&unit.id.out_dir()).end);
+        let out_dir = unit.id.is_script().then(|| PathResolution::of(&unit.id.out_dir()).end);
         let leftovers = out_dir.into_iter().flat_map(|folder| walkdir::WalkDir::new(folder).min_depth(1)).flatten();
         Self {
             started: SystemTime::now(),
             paths: BTreeMap::new(),
             wrote: None,
             untracked: None,
-            marker: Route::of(&unit.id.marker).end,
-            temporary: Route::of(&std::env::temp_dir()).end,
+            marker: PathResolution::of(&unit.id.marker).end,
+            temporary: PathResolution::of(&std::env::temp_dir()).end,
             of_cargo: jobserver.chain(argfile).map(real).collect(),
             shared: searched.chain(values(&command, "--out-dir")).map(real).collect(),
             own_folder: match unit.id.is_script() {
-                true => unit.id.out_dir().parent().map(|folder| Route::of(folder).end),
+                true => unit.id.out_dir().parent().map(|folder| PathResolution::of(folder).end),
                 false => codegen(&command, "incremental").map(real),
             },
             plain: HashSet::new(),
@@ -141,7 +141,7 @@ impl<'a> UnitWatch<'a> {
             provided: search_path(&unit.env, LIBRARY_PATH)
                 .iter()
                 .chain([&unit.id.marker.0])
-                .map(|path| Route::of(path).end)
+                .map(|path| PathResolution::of(path).end)
                 .collect(),
             read: HashSet::new(),
             leftovers: leftovers.map(walkdir::DirEntry::into_path).collect(),
@@ -160,13 +160,13 @@ impl<'a> UnitWatch<'a> {
     }
 
     fn access(&mut self, tracee: Tracee, access: &PathAccess) -> io::Result<()> {
-        let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
+        let route = PathResolution::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
             if self.plain.contains(path.as_os_str()) {
-                return Step::Plain;
+                return PathComponentKind::Plain;
             }
             let step = tracee.step(path);
             // Cache only the folders on the way. Other processes create and remove files, but seldom folders.
-            if matches!(step, Step::Plain) && path != access.path && !path.starts_with("/proc") {
+            if matches!(step, PathComponentKind::Plain) && path != access.path && !path.starts_with("/proc") {
                 self.plain.insert(path.into());
             }
             step

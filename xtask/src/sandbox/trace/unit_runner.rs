@@ -16,11 +16,12 @@ use serde::{Deserialize, Serialize};
 
 use super::captured_streams::CapturedStreams;
 use super::follow::{StoppedChild, follow_until};
-use super::unit::{UnitCommand, UnitWatch};
+use super::unit::{UnitAccessRecorder, UnitCommand};
 use crate::action::{Env, Termination};
 use crate::cargo::UnitId;
 use crate::cargo::observation::{
-    Launch, LaunchAnswer, Observation, ObserverConfig, Restoration, RunnerRequest, SKIPPED, UnitOutcome, Wrapper,
+    LaunchAnswer, Observation, ObserverConfig, OutputsToRestore, RunnerRequest, RustcWrapperKind, SKIPPED,
+    UnitLaunchRequest, UnitOutcome,
 };
 use crate::cargo::units::expand_argfile;
 use crate::cas::{ContentStore, SavedFile};
@@ -54,7 +55,7 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
     let Ok(mut connection) = own_socket::connect(socket.as_encoded_bytes()) else { return unit.run_unobserved() };
     frame::send(
         &connection,
-        &RunnerRequest::Launch(Launch { id, command, cwd: RawPath(std::env::current_dir()?), env }),
+        &RunnerRequest::Launch(UnitLaunchRequest { id, command, cwd: RawPath(std::env::current_dir()?), env }),
     )?;
     let (termination, observation) = loop {
         match frame::receive(&connection)? {
@@ -86,7 +87,7 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
 /// Leaves the files of the unit `id` as its run in a fresh build folder would.
 fn restore(
     id: &UnitId,
-    Restoration { store, files, permissions, values, dep_info, .. }: &Restoration,
+    OutputsToRestore { store, files, permissions, values, dep_info, .. }: &OutputsToRestore,
 ) -> io::Result<()> {
     let folder = id.output_folder();
     if id.is_script() {
@@ -123,9 +124,9 @@ pub(super) fn environment_of(entries: impl Iterator<Item = OsString>) -> Env {
 fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termination, Option<Observation>)> {
     unit.env.retain(|name, _| !config.hidden.contains(name));
     unit.words.extend(config.more_options.iter().cloned());
-    let mut is_wrapped = !unit.id.is_script() && config.wrapper != Wrapper::None;
+    let mut is_wrapped = !unit.id.is_script() && config.wrapper != RustcWrapperKind::None;
     loop {
-        if is_wrapped && config.wrapper == Wrapper::CompileCache {
+        if is_wrapped && config.wrapper == RustcWrapperKind::CompileCache {
             unit.words.remove(0);
             is_wrapped = false;
         }
@@ -177,7 +178,7 @@ fn trace(unit: &UnitCommand, config: &ObserverConfig, streams: &CapturedStreams,
     let mut command = observed.command();
     command.stdout(stdout).stderr(stderr);
 
-    let mut watch = UnitWatch::new(config, unit, &preload);
+    let mut watch = UnitAccessRecorder::new(config, unit, &preload);
     let mut termination = StoppedChild::new(command)?.follow(&mut watch)?;
     // Cargo reads a unit's output to its end, and so waits for a child that the unit itself did not wait for.
     if termination != Termination::Cancelled && follow_until(Some(copier), &mut watch)? == Termination::Cancelled {
@@ -201,7 +202,7 @@ fn trace(unit: &UnitCommand, config: &ObserverConfig, streams: &CapturedStreams,
     frame::send(tell, &attempt)?;
     if has_daemon {
         let _ = rustix::process::setsid();
-        follow_until(None, &mut LetThrough)?;
+        follow_until(None, &mut AllowAllObserver)?;
     }
     Ok(())
 }
@@ -221,6 +222,6 @@ impl UnitCommand {
 }
 
 /// An observer that allows every call. It follows the daemons of a unit that has ended.
-struct LetThrough;
+struct AllowAllObserver;
 
-impl super::follow::TraceObserver for LetThrough {}
+impl super::follow::TraceObserver for AllowAllObserver {}

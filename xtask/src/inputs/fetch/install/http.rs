@@ -17,7 +17,7 @@ use super::settings::HttpSettings;
 use super::transport::ConnectionLayers;
 use super::{proxy, tls};
 use crate::cargo::Launcher;
-use crate::error::Usage;
+use crate::error::UsageError;
 use crate::inputs::fetch::url;
 
 const MOST_REDIRECTS: usize = 10;
@@ -46,7 +46,7 @@ impl DownloadFailure {
 }
 
 impl Client {
-    pub(super) fn new(cargo: &Launcher) -> Result<Self, Usage> {
+    pub(super) fn new(cargo: &Launcher) -> Result<Self, UsageError> {
         Ok(Self { settings: HttpSettings::of(cargo)?, configured_proxy: OnceLock::new() })
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
-use crate::error::Usage;
+use crate::error::UsageError;
 
 const BYTES_VARIABLE: &str = "CARGO_RUNFILES_ARCHIVE_LIMIT";
 const ENTRIES_VARIABLE: &str = "CARGO_RUNFILES_ARCHIVE_ENTRIES";
@@ -20,10 +20,10 @@ pub(super) struct Limits {
 impl Limits {
     pub(super) const DEFAULT: Self = Self { bytes: 32 << 30, entries: 2_000_000 };
 
-    pub(super) fn from_env() -> Result<Self, Usage> {
+    pub(super) fn from_env() -> Result<Self, UsageError> {
         let read = |name: &str, parse: fn(&str) -> Option<u64>, kind: &str| {
             let text = std::env::var_os(name).filter(|text| !text.is_empty());
-            let complaint = |text| Usage(format!("{name} is {text:?}, which is no {kind}"));
+            let complaint = |text| UsageError(format!("{name} is {text:?}, which is no {kind}"));
             text.map(|text| parse(text.to_string_lossy().trim()).ok_or_else(|| complaint(text.clone()))).transpose()
         };
         let bytes = read(BYTES_VARIABLE, crate::util::size::parse, "size such as 500M or 64G")?;

@@ -11,7 +11,7 @@ use tar::{EntryType, Header};
 
 const BLOCK: u64 = 512;
 
-pub(super) struct Member {
+pub(super) struct TarMember {
     pub(super) header: Header,
     pub(super) name: PathBuf,
     pub(super) link: Option<PathBuf>,
@@ -31,7 +31,7 @@ pub(super) struct PaxRecords {
     is_sparse: bool,
 }
 
-impl Member {
+impl TarMember {
     /// Reads up to the next member's data. `global` holds the records that stand for all later members.
     pub(super) fn next(stream: &mut impl Read, global: &mut PaxRecords) -> Result<Option<Self>> {
         let mut long_name = None;

@@ -18,7 +18,7 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
 /// A server that asks for a longer wait is given up on.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) struct Mirrors<'a> {
+pub(super) struct MirrorDownloader<'a> {
     pub(super) client: &'a Client,
     pub(super) limits: Limits,
     /// Where a relative `file://` URL starts.
@@ -27,21 +27,26 @@ pub(super) struct Mirrors<'a> {
     pub(super) tell: &'a dyn Fn(FetchStep),
 }
 
-struct Mirror<'a> {
+struct MirrorRetryState<'a> {
     url: &'a str,
     failures: Vec<String>,
     /// When this mirror may be tried next. `None` if it is not to be tried again.
     due: Option<Instant>,
 }
 
-impl Mirrors<'_> {
+impl MirrorDownloader<'_> {
     /// The checked file. A local one that is to be unpacked is read where it is, and any other is saved at `path`.
     ///
     /// Every mirror gets its first try before any gets its second, so a dead one costs no waiting.
     pub(super) fn obtain(&self, path: &Path) -> Result<File> {
         let start = Some(Instant::now());
-        let mut mirrors: Vec<_> =
-            self.archive.download.urls.iter().map(|url| Mirror { url, failures: Vec::new(), due: start }).collect();
+        let mut mirrors: Vec<_> = self
+            .archive
+            .download
+            .urls
+            .iter()
+            .map(|url| MirrorRetryState { url, failures: Vec::new(), due: start })
+            .collect();
         let mut last_failure = None;
         while let Some((due, mirror)) =
             mirrors.iter_mut().filter_map(|mirror| Some((mirror.due?, mirror))).min_by_key(|(due, _)| *due)
@@ -58,11 +63,11 @@ impl Mirrors<'_> {
                 }
             }
         }
-        bail!("no URL gave the file{}", mirrors.iter().map(Mirror::history).collect::<String>())
+        bail!("no URL gave the file{}", mirrors.iter().map(MirrorRetryState::history).collect::<String>())
     }
 
     /// The outer error is our own disk's, which no other mirror would mend.
-    fn attempt(&self, mirror: &Mirror<'_>, path: &Path) -> io::Result<Result<File, DownloadFailure>> {
+    fn attempt(&self, mirror: &MirrorRetryState<'_>, path: &Path) -> io::Result<Result<File, DownloadFailure>> {
         let save = |from: &mut dyn Read, size| {
             let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
             Ok(self.transfer(mirror, from, size, &file)?.map(|()| file))
@@ -83,7 +88,7 @@ impl Mirrors<'_> {
 
     fn transfer(
         &self,
-        mirror: &Mirror<'_>,
+        mirror: &MirrorRetryState<'_>,
         mut from: impl Read,
         size: Option<u64>,
         mut to: impl Write,
@@ -126,7 +131,7 @@ impl Mirrors<'_> {
     }
 }
 
-impl Mirror<'_> {
+impl MirrorRetryState<'_> {
     /// Notes a failure, decides when to try again, and returns the note.
     fn fail(&mut self, DownloadFailure { mut why, retry_after }: DownloadFailure, retries: u32) -> String {
         if let Some(wait) = retry_after.filter(|wait| *wait > LONGEST_WAIT) {

@@ -28,7 +28,7 @@ use super::{ArchiveStore, FetchStep, store, url};
 use crate::cargo::Cargo;
 use http::Client;
 use limits::{LONGEST_NAME, Limits};
-use mirrors::Mirrors;
+use mirrors::MirrorDownloader;
 
 pub(super) struct Installer {
     client: Client,
@@ -66,7 +66,8 @@ impl Installer {
 
     /// Makes the content somewhere in the empty folder `work`, and says where.
     fn make(&self, archive: &Archive, work: &Path, tell: &dyn Fn(FetchStep)) -> Result<PathBuf> {
-        let mirrors = Mirrors { client: &self.client, limits: self.limits, root: &self.workspace_root, archive, tell };
+        let mirrors =
+            MirrorDownloader { client: &self.client, limits: self.limits, root: &self.workspace_root, archive, tell };
         if archive.download.urls.iter().any(|url| url::local_path(url, work).is_none()) {
             self.client.settings.warning().map(FetchStep::Warning).into_iter().for_each(tell);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustls::{ALL_VERSIONS, ProtocolVersion, SupportedProtocolVersion};
 
 use crate::cargo::Launcher;
-use crate::error::Usage;
+use crate::error::UsageError;
 
 pub(super) struct HttpSettings {
     pub(super) is_offline: bool,
@@ -26,7 +26,7 @@ pub(super) struct HttpSettings {
 }
 
 impl HttpSettings {
-    pub(super) fn of(cargo: &Launcher) -> Result<Self, Usage> {
+    pub(super) fn of(cargo: &Launcher) -> Result<Self, UsageError> {
         let old_timeout = || std::env::var("HTTP_TIMEOUT").ok()?.parse::<u32>().ok();
         let version = |key: &[&str]| match cargo.config.scalar(key).as_deref() {
             None | Some("default") => Ok(None),
@@ -64,11 +64,11 @@ impl HttpSettings {
     }
 }
 
-fn setting<T: FromStr>(cargo: &Launcher, key: &[&str]) -> Result<Option<T>, Usage> {
+fn setting<T: FromStr>(cargo: &Launcher, key: &[&str]) -> Result<Option<T>, UsageError> {
     let parse = |text: String| text.parse().map_err(|_| bad_value(key, &text));
     cargo.config.scalar(key).filter(|text| !text.is_empty()).map(parse).transpose()
 }
 
-fn bad_value(key: &[&str], text: &str) -> Usage {
-    Usage(format!("Cargo's `{}` cannot be {text:?}", key.join(".")))
+fn bad_value(key: &[&str], text: &str) -> UsageError {
+    UsageError(format!("Cargo's `{}` cannot be {text:?}", key.join(".")))
 }

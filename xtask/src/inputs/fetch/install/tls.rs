@@ -27,7 +27,7 @@ pub(super) fn config(
     #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier: Arc<dyn ServerCertVerifier> = match bundle {
-        Some(file) => Arc::new(CertificateBundle::read(file, provider.clone()).with_context(|| {
+        Some(file) => Arc::new(CertificateBundleVerifier::read(file, provider.clone()).with_context(|| {
             format!("cannot read the certificates in {}, which Cargo's configuration names", file.display())
         })?),
         None => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
@@ -38,12 +38,12 @@ pub(super) fn config(
 
 /// Checks a server against a file of certificates.
 #[derive(Debug)]
-struct CertificateBundle {
+struct CertificateBundleVerifier {
     certificates: Vec<CertificateDer<'static>>,
     chains: Arc<WebPkiServerVerifier>,
 }
 
-impl CertificateBundle {
+impl CertificateBundleVerifier {
     fn read(file: &Path, provider: Arc<CryptoProvider>) -> Result<Self> {
         let certificates: Vec<_> = CertificateDer::pem_file_iter(file)?.collect::<Result<_, _>>()?;
         let mut roots = RootCertStore::empty();
@@ -62,7 +62,7 @@ impl CertificateBundle {
     }
 }
 
-impl ServerCertVerifier for CertificateBundle {
+impl ServerCertVerifier for CertificateBundleVerifier {
     fn verify_server_cert(
         &self,
         own: &CertificateDer<'_>,

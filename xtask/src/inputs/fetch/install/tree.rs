@@ -12,11 +12,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::limits::Limits;
-use crate::files::{self, Route, Step};
+use crate::files::{self, PathComponentKind, PathResolution};
 
 const MOST_PREFIXES_SHOWN: usize = 20;
 
-pub(super) struct Tree<'a> {
+pub(super) struct UnpackedTreeWriter<'a> {
     root: &'a Path,
     limits: Limits,
     entries: u64,
@@ -41,7 +41,7 @@ pub(super) enum Entry<'a> {
     HardLink(PathBuf),
 }
 
-impl<'a> Tree<'a> {
+impl<'a> UnpackedTreeWriter<'a> {
     pub(super) fn new(root: &'a Path, limits: Limits) -> Self {
         let folders = HashSet::from([PathBuf::new()]);
         Self { root, limits, entries: 0, bytes: 0, folders, links: BTreeMap::new(), buffer: vec![0; 1 << 18] }
@@ -124,7 +124,7 @@ impl<'a> Tree<'a> {
         }
         // Only now can they be followed, as one may lead through another.
         for (name, text) in links() {
-            let route = Route::of(&self.root.join(name));
+            let route = PathResolution::of(&self.root.join(name));
             let stays = !route.detours.contains(&top) && route.end.strip_prefix(&top).is_ok_and(never_climbs_out);
             ensure!(stays, outside(name, text));
         }
@@ -134,7 +134,9 @@ impl<'a> Tree<'a> {
     /// The file below `top` that `place` would lead to once every link is made.
     fn file_behind(&self, place: &Path, top: &PathBuf) -> Option<PathBuf> {
         let link_at = |path: &Path| self.links.get(path.strip_prefix(self.root).ok()?).cloned();
-        let route = Route::with(place, true, |path| link_at(path).map_or_else(|| Step::at(path), Step::Link));
+        let route = PathResolution::with(place, true, |path| {
+            link_at(path).map_or_else(|| PathComponentKind::at(path), PathComponentKind::Link)
+        });
         let stays = !route.detours.contains(top) && route.end.starts_with(top);
         Some(route.end).filter(|end| stays && route.missing == 0 && end.is_file())
     }

@@ -1,4 +1,4 @@
-//! Reads the entries of a tar or zip file into a [`Tree`].
+//! Reads the entries of a tar or zip file into a [`UnpackedTreeWriter`].
 
 use std::cell::Cell;
 use std::fs::File;
@@ -10,8 +10,8 @@ use tar::EntryType;
 
 use super::decode::{self, ReadAhead};
 use super::limits::{LONGEST_NAME, Limits};
-use super::member::{self, Member, PaxRecords};
-use super::tree::{Entry, Tree};
+use super::member::{self, PaxRecords, TarMember};
+use super::tree::{Entry, UnpackedTreeWriter};
 
 /// The most that may stand between two tar entries. Long names and pax headers are read into memory.
 const LARGEST_HEADER: u64 = 16 << 20;
@@ -23,7 +23,7 @@ pub(super) fn unpack(mut file: File, root: &Path, prefix: Option<&Path>, limits:
     file.rewind()?;
     file.by_ref().take(512).read_to_end(&mut start)?;
     file.rewind()?;
-    let mut tree = Tree::new(root, limits);
+    let mut tree = UnpackedTreeWriter::new(root, limits);
     if matches!(start[..], [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..]) && !decode::is_tar(&start) {
         read_zip(file, &mut tree)?;
     } else {
@@ -33,7 +33,7 @@ pub(super) fn unpack(mut file: File, root: &Path, prefix: Option<&Path>, limits:
     tree.finish(prefix.unwrap_or(Path::new("")))
 }
 
-fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
+fn read_tar(mut stream: impl BufRead, tree: &mut UnpackedTreeWriter<'_>) -> Result<()> {
     ensure!(
         decode::is_tar(stream.fill_buf().context("it cannot be decompressed")?),
         "it is neither a zip file nor a tar file (plain, gz, bz2, xz or zstd)\n\
@@ -42,7 +42,7 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
     let allowance = Cell::new(LARGEST_HEADER);
     let mut stream = LimitedReader { stream, allowance: &allowance };
     let mut global = PaxRecords::default();
-    while let Some(member) = Member::next(&mut stream, &mut global).context(DAMAGED)? {
+    while let Some(member) = TarMember::next(&mut stream, &mut global).context(DAMAGED)? {
         let unread = add_member(&member, &mut stream, tree);
         let unread = unread.with_context(|| format!("cannot unpack the entry {:?}", member.name))?;
         allowance.set(LARGEST_HEADER);
@@ -52,8 +52,12 @@ fn read_tar(mut stream: impl BufRead, tree: &mut Tree<'_>) -> Result<()> {
 }
 
 /// Adds one tar `member` to `tree`. Returns how many bytes of the member's data are left unread in `stream`.
-fn add_member(member: &Member, stream: &mut LimitedReader<'_, impl Read>, tree: &mut Tree<'_>) -> Result<u64> {
-    let Member { header, name, size, modified, .. } = member;
+fn add_member(
+    member: &TarMember,
+    stream: &mut LimitedReader<'_, impl Read>,
+    tree: &mut UnpackedTreeWriter<'_>,
+) -> Result<u64> {
+    let TarMember { header, name, size, modified, .. } = member;
     let allowance = stream.allowance;
     let mut add_file = |size, content: &mut dyn Read| {
         ensure!(!member.is_pax_sparse, "it is a sparse file in the pax format, which is not supported");
@@ -84,7 +88,7 @@ fn add_member(member: &Member, stream: &mut LimitedReader<'_, impl Read>, tree: 
     tree.count_bytes(*size).map(|()| *size)
 }
 
-fn read_zip(file: File, tree: &mut Tree<'_>) -> Result<()> {
+fn read_zip(file: File, tree: &mut UnpackedTreeWriter<'_>) -> Result<()> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).context("the zip file is damaged")?;
     for index in 0..archive.len() {
         let mut entry =

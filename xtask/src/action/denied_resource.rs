@@ -8,7 +8,7 @@ use crate::files::RawPath;
 /// may have skipped a check.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum DeniedResource {
-    Service(Service),
+    Service(LocalServerAddress),
     /// The run tried to reach another machine.
     Network,
     /// A host path that a run gets only by declaring it, such as the socket of a service.
@@ -25,7 +25,7 @@ pub(crate) enum DeniedResource {
 
 /// An address at which a server of this machine may listen.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Service {
+pub(crate) enum LocalServerAddress {
     /// A port on loopback.
     Tcp(u16),
     Udp(u16),
@@ -33,7 +33,7 @@ pub(crate) enum Service {
     Abstract(String),
 }
 
-impl std::fmt::Display for Service {
+impl std::fmt::Display for LocalServerAddress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Tcp(port) => write!(f, "port {port}"),

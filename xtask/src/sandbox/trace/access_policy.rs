@@ -10,17 +10,17 @@ use rustix::io::Errno;
 
 use super::calls::PathEffect;
 use super::checked_paths::CheckedPaths;
-use super::enforce::{CallDecision, OnReturn, PendingCall};
+use super::enforce::{CallDecision, PendingCall, SyscallExitStep};
 use super::follow::TraceObserver;
 use super::host_use::{self, HostUseTracker};
 use super::looks::{self, PathRecorder};
-use super::private_folder::FolderSupply;
+use super::private_folder::PrivateFolderSupplier;
 use super::request::{self, CallRequest, PathAccess};
 use super::traced_view::TracedView;
 use super::tracee::{SystemCall, Tracee};
 use super::undo::WriteUndoLog;
 use crate::action::{AccessLog, DeniedResource, NameLookUps, Termination, TouchKind};
-use crate::files::{RawPath, Route, Step};
+use crate::files::{PathComponentKind, PathResolution, RawPath};
 use crate::sandbox::job::SandboxSpec;
 
 /// The kernel's limit on scripts whose interpreters are scripts.
@@ -36,7 +36,7 @@ pub(super) struct AccessPolicy<'a> {
     /// Records the paths that the run did not find. `None` unless the run is on a remote worker.
     recorder: Option<PathRecorder<'a>>,
     /// Fills the run's private home and temporary folder from the user's. Empty inside namespaces.
-    private_folders: Vec<FolderSupply<'a>>,
+    private_folders: Vec<PrivateFolderSupplier<'a>>,
     /// Keeps the originals of the workspace files that the run changes. `None` inside namespaces.
     undo: Option<WriteUndoLog<'a>>,
     /// True if the tracer may have given a call a different result than it would have had without the sandbox.
@@ -60,7 +60,12 @@ impl TraceObserver for AccessPolicy<'_> {
         match tracee.mapped_files() {
             Ok(files) => {
                 for end in files {
-                    host_use.walked(&Route { end, ..Route::default() }, PathEffect::Looks, false, &mut self.log);
+                    host_use.walked(
+                        &PathResolution { end, ..PathResolution::default() },
+                        PathEffect::Looks,
+                        false,
+                        &mut self.log,
+                    );
                 }
             }
             Err(error) => host_use::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
@@ -86,7 +91,7 @@ impl<'a> AccessPolicy<'a> {
             recorder: spec.shipped.as_ref().map(|_| PathRecorder::new(spec)),
             checked_paths,
             traced_view: TracedView::new(spec),
-            private_folders: spec.traced.iter().flat_map(|traced| FolderSupply::both(spec, traced)).collect(),
+            private_folders: spec.traced.iter().flat_map(|traced| PrivateFolderSupplier::both(spec, traced)).collect(),
             undo: spec.traced.as_ref().map(|traced| WriteUndoLog::new(&spec.workspace, &traced.shadows)),
             has_interfered: false,
             runs_cargo: false,
@@ -129,7 +134,7 @@ impl<'a> AccessPolicy<'a> {
                     self.host_use.iter().for_each(|host_use| host_use.listed(&folder, is_rest, &mut self.log));
                     self.has_interfered |= self.traced_view.is_partial(&folder);
                     ruling.afterwards =
-                        self.traced_view.is_partial(&folder).then_some(OnReturn::Filter { folder, name_at });
+                        self.traced_view.is_partial(&folder).then_some(SyscallExitStep::Filter { folder, name_at });
                 }
                 // On a worker, namespaces isolate the run's network and IPC, so nothing is shared.
                 CallRequest::Shares(_) if self.recorder.is_some() => {}
@@ -137,7 +142,7 @@ impl<'a> AccessPolicy<'a> {
                     host_use::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
                 }
                 CallRequest::Shares(what) => host_use::untracked(&mut self.log, || format!("it {what}")),
-                CallRequest::Remounts => ruling.afterwards = Some(OnReturn::MustFail),
+                CallRequest::Remounts => ruling.afterwards = Some(SyscallExitStep::MustFail),
                 CallRequest::Ring => {
                     host_use::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
                 }
@@ -228,20 +233,21 @@ impl<'a> AccessPolicy<'a> {
     }
 
     /// Resolves the path of `access` as the run sees it. Also returns the first path on the way that was redirected.
-    fn route(&mut self, tracee: Tracee, access: &PathAccess) -> (Route, Option<PathBuf>) {
+    fn route(&mut self, tracee: Tracee, access: &PathAccess) -> (PathResolution, Option<PathBuf>) {
         let mut moved = None;
-        let route = Route::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
+        let route = PathResolution::confined(access.root.as_deref(), &access.path, access.follows_link, |path| {
             if self.checked_paths.as_ref().is_some_and(|known| known.plain.has(path)) {
-                return Step::Plain;
+                return PathComponentKind::Plain;
             }
             let claims_name = access.effect == PathEffect::Adds;
             let supplied =
                 self.private_folders.iter_mut().find_map(|private| private.supply(path, claims_name, &mut self.log));
-            let step = supplied.map_or_else(|| self.traced_view.step(path, || tracee.step(path)), Step::Moved);
-            if matches!(step, Step::Moved(_)) {
+            let step =
+                supplied.map_or_else(|| self.traced_view.step(path, || tracee.step(path)), PathComponentKind::Moved);
+            if matches!(step, PathComponentKind::Moved(_)) {
                 moved.get_or_insert_with(|| path.to_owned());
             }
-            if matches!(step, Step::Plain) && self.checked_paths.is_some() && self.is_steady(path) {
+            if matches!(step, PathComponentKind::Plain) && self.checked_paths.is_some() && self.is_steady(path) {
                 self.checked_paths.iter_mut().for_each(|known| known.plain.add(path));
             }
             step
@@ -254,7 +260,7 @@ impl<'a> AccessPolicy<'a> {
     }
 
     /// Records the touches that a system call makes on the `route` by which its path is resolved.
-    fn walked(&mut self, route: &Route, effect: PathEffect) {
+    fn walked(&mut self, route: &PathResolution, effect: PathEffect) {
         route.passed().for_each(|passed| self.used(passed));
         if let Some(guarded) = self.traced_view.guarded(&route.end) {
             self.runs_cargo |= self.spec.bookkeeping.iter().any(|path| path == guarded);

@@ -1,6 +1,6 @@
 //! Genrules: their matrix, outs, commands and cycles.
 
-use data_rules::{Diagnostics, EnvValueTemplate, Genrule, MadeFileOrigin, ManifestText, Part, ResolvedArgument};
+use data_rules::{Diagnostics, EnvValueTemplate, Genrule, GenruleInput, MadeFileOrigin, Part, ResolvedArgument};
 
 use crate::fixture::{Fixture, leaves, linux, summary};
 
@@ -46,7 +46,7 @@ fn a_run_has_its_own_inputs_outs_and_commands() {
         summary(&run.inputs),
         "app/a32.h app/k.cl core/shared tools/worker/own worker::bin/worker=tools/worker/worker +build_info.pb"
     );
-    let [ManifestText::Files(first), ManifestText::Made(_), ManifestText::Files(last)] = &run.srcs[..] else {
+    let [GenruleInput::Files(first), GenruleInput::Made(_), GenruleInput::Files(last)] = &run.srcs[..] else {
         panic!("{:?}", run.srcs)
     };
     assert_eq!([leaves(first), leaves(last)], ["app/k.cl", "app/a32.h"]);

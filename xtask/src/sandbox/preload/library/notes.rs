@@ -4,7 +4,9 @@ use core::ffi::c_char;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::journal::{FOR_COMPILERS, FOR_TERMINALS, Journal, RecordKind, MOST_BY_NAME, ProcessRole, VALUE_LENGTH, VARIABLE};
+use crate::journal::{
+    FOR_COMPILERS, FOR_TERMINALS, Journal, MOST_BY_NAME, ProcessRole, RecordKind, VALUE_LENGTH, VARIABLE,
+};
 use crate::{c, program};
 
 static JOURNAL: AtomicPtr<Journal> = AtomicPtr::new(null_mut());

@@ -201,7 +201,7 @@ pub(super) fn in_any_checkout(
     [kind(places.portable(path))].into_iter().chain(beside).chain(upward)
 }
 
-/// Whether a file or link in `folder` contains the path of the checkout, or of another folder that `Places` knows.
+/// Whether a file or link in `folder` contains the path of the checkout, or of another folder that `WellKnownFolders` has.
 fn names_a_place(folder: &Path, context: InputContext<'_>) -> io::Result<bool> {
     let places = MultiStringSearch::new(context.places.spellings().map(str::as_bytes));
     for entry in walkdir::WalkDir::new(folder) {

@@ -164,7 +164,7 @@ impl WellKnownFolders {
         self.sharing.explain(before, self.fixed_paths())
     }
 
-    /// Places that know only one folder: the workspace at `root`.
+    /// A set with only one folder: the workspace at `root`.
     pub(crate) fn at(root: &Path) -> Self {
         let real = PathResolution::of(root).end;
         let mut places = Self { checkout: real.clone(), root: real, ..Self::default() };

@@ -11,7 +11,7 @@ use crate::util::needles::MultiStringSearch;
 /// A value with fewer bytes than this is stored as it is. Nobody could tell it from the bytes around it.
 const SHORTEST: usize = 4;
 
-/// The sorted list of the values that are replaced by references when bytes are stored.
+/// The user's values that may be secret, sorted. In stored bytes, each is replaced by its position in this list.
 #[derive(Clone, Default)]
 pub(super) struct ValuesToRedact(Vec<Vec<u8>>);
 

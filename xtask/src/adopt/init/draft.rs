@@ -36,7 +36,7 @@ pub(crate) struct Change {
 pub(crate) struct Note {
     pub(crate) fact: String,
     pub(crate) help: String,
-    /// True if the edits break something that worked before them.
+    /// True if this note is a warning: it tells of something that worked before the edits, and that they break.
     pub(crate) is_warning: bool,
 }
 

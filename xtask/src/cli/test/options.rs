@@ -30,7 +30,7 @@ pub(crate) struct Options {
     pub(super) each: EachTest,
     /// What to build [default: the workspace's `build`, or else all]
     #[arg(long, value_name = "WHAT")]
-    pub(super) build: Option<Scope>,
+    pub(super) build: Option<BuildScopeArg>,
     /// Run every target, and copy what tests wrote in the workspace back into it
     #[arg(long)]
     pub(super) update: bool,
@@ -104,18 +104,18 @@ pub(in crate::cli) struct EachTest {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Scope {
+pub(super) enum BuildScopeArg {
     /// All that `cargo test` builds
     All,
     /// Only what the cache cannot answer for
     Needed,
 }
 
-impl From<Scope> for BuildScope {
-    fn from(scope: Scope) -> Self {
+impl From<BuildScopeArg> for BuildScope {
+    fn from(scope: BuildScopeArg) -> Self {
         match scope {
-            Scope::All => Self::All,
-            Scope::Needed => Self::Needed,
+            BuildScopeArg::All => Self::All,
+            BuildScopeArg::Needed => Self::Needed,
         }
     }
 }

@@ -35,7 +35,8 @@ struct MirrorRetryState<'a> {
 }
 
 impl MirrorDownloader<'_> {
-    /// The checked file. A local one that is to be unpacked is read where it is, and any other is saved at `path`.
+    /// Fetches the file from one of its mirrors, checks its SHA-256, and returns it open. It is saved at `path`, except
+    /// that a local archive to be unpacked is read where it is.
     ///
     /// Every mirror gets its first try before any gets its second, so a dead one costs no waiting.
     pub(super) fn obtain(&self, path: &Path) -> Result<File> {

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::history::{History, HistoryRow};
+use crate::history::{History, HistoryRow, Tester};
 use crate::rows::Row;
 use crate::server::Server;
 use crate::shell::Shell;
@@ -43,6 +43,9 @@ struct Options {
     /// How many commits `--history` measures
     #[arg(long, value_name = "N", default_value = "20")]
     commits: NonZeroUsize,
+    /// Compare `--history` only with this peer; may be repeated
+    #[arg(long, value_name = "NAME", requires = "history")]
+    peer: Vec<Tester>,
     /// Measure only this row, this family of rows, or this project of `--adopt`; may be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
@@ -121,6 +124,7 @@ fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
     let start = |program: &PathBuf| Server::start(program, &shell.folder.join("server"));
     shell.server = options.cache_server.as_ref().map(start).transpose()?;
     println!("{}", history::HEADER);
+    let peers = if options.peer.is_empty() { Tester::available_peers(shell) } else { options.peer.clone() };
     let mut all_agree = true;
     for repository in &options.history {
         let context = || format!("cannot replay {}", repository.display());
@@ -130,7 +134,7 @@ fn replay(options: &Options, shell: &mut Shell) -> Result<ExitCode> {
             names => names.iter().any(|name| name == row.name()),
         };
         for row in HistoryRow::ALL.into_iter().filter(is_chosen) {
-            let (line, agree) = history.measure(row, options.runs).with_context(context)?;
+            let (line, agree) = history.measure(row, &peers, options.runs).with_context(context)?;
             println!("{line}");
             all_agree &= agree;
         }

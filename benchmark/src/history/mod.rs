@@ -17,7 +17,8 @@ use crate::measure::median;
 use crate::shell::{self, Shell};
 use checkout::{Checkout, Declarations};
 use outcome::Outcome;
-use tester::{Goal, SELECTION, Tester};
+pub(crate) use tester::Tester;
+use tester::{Goal, SELECTION};
 
 pub(crate) const HEADER: &str = "| Row | Repository | Side | Jobs | Sum | Median | Ours ÷ this | Verdicts |\n\
                                  |---|---|---|--:|--:|--:|--:|---|";
@@ -69,10 +70,10 @@ impl HistoryRow {
     }
 
     /// The tool comes first, and then the side whose verdicts the others have to match.
-    fn sides(self, shell: &Shell) -> Vec<Side> {
+    fn sides(self, peers: &[Tester]) -> Vec<Side> {
         let others = match self {
             Self::First | Self::Kept => vec![Tester::Cargo],
-            Self::Fresh | Self::Seen => [vec![Tester::KeptFolder], Tester::installed_caches(shell)].concat(),
+            Self::Fresh | Self::Seen => peers.to_vec(),
             Self::Remote => vec![Tester::Tool],
         };
         let side = |tester, uses_server| Side { tester, uses_server, outcomes: Vec::new() };
@@ -100,14 +101,14 @@ impl<'a> History<'a> {
     }
 
     /// Measures one row. Returns its lines of the table, and true if the tool agreed with Cargo on every commit.
-    pub(crate) fn measure(&mut self, row: HistoryRow, runs: NonZeroUsize) -> Result<(String, bool)> {
+    pub(crate) fn measure(&mut self, row: HistoryRow, peers: &[Tester], runs: NonZeroUsize) -> Result<(String, bool)> {
         let newest = self.commits.len() - 1;
         let commits: Vec<_> = match row {
             HistoryRow::First => vec![0; runs.get()],
             HistoryRow::Fresh | HistoryRow::Kept => (0..=newest).collect(),
             HistoryRow::Seen | HistoryRow::Remote => vec![newest; 1 + runs.get()],
         };
-        let mut sides = row.sides(self.shell);
+        let mut sides = row.sides(peers);
         for (round, commit) in commits.into_iter().enumerate() {
             let count = sides.len();
             // The sides take turns to go first.

@@ -6,10 +6,12 @@ use std::process::Command;
 
 use crate::shell::{self, Shell};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tester {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Tester {
+    #[value(skip)]
     Tool,
     /// Plain Cargo, with an empty build folder.
+    #[value(skip)]
     Cargo,
     /// Plain Cargo, with the build folder of the job before. This is what rust-cache gives, without the time to unpack it.
     KeptFolder,
@@ -29,10 +31,11 @@ pub(super) enum Goal {
 pub(super) const SELECTION: [&str; 2] = ["--workspace", "--ignore-rust-version"];
 
 impl Tester {
-    /// The compile caches that are on `PATH`.
-    pub(super) fn installed_caches(shell: &Shell) -> Vec<Self> {
+    /// A kept build folder, and the compile caches that are on `PATH`.
+    pub(crate) fn available_peers(shell: &Shell) -> Vec<Self> {
         let is_installed = |peer: &Self| shell::stdout(shell.command(&peer.to_string()).arg("--version")).is_ok();
-        [Self::Sccache, Self::Mbx, Self::Kache].into_iter().filter(is_installed).collect()
+        let caches = [Self::Sccache, Self::Mbx, Self::Kache].into_iter().filter(is_installed);
+        [Self::KeptFolder].into_iter().chain(caches).collect()
     }
 
     /// The command of a job, which keeps its cache in the folder `cache`.

@@ -158,6 +158,22 @@ fn another_packages_library_fails_it_with_the_tag_to_add() {
 }
 
 #[test]
+fn what_a_target_asked_for_is_remembered_without_its_build_folder() {
+    if !has_namespaces() {
+        return;
+    }
+    let project = workspace();
+    project.add("-- ../home/.apprc");
+    target(&project, "home", "", r#"println!("a run"); fs::read(env::var("HOME").unwrap() + "/.apprc");"#);
+    let runs = || {
+        let said = project.tool_after(USER, "test --sandbox namespace --nocapture --no-cache").exits(0);
+        std::fs::remove_dir_all(project.root.join("target")).unwrap();
+        said.stdout.matches("a run").count()
+    };
+    assert_eq!([runs(), runs()], [2, 1]);
+}
+
+#[test]
 fn a_socket_of_the_host_fails_it_until_it_is_declared_or_hidden() {
     if !has_namespaces() {
         return;

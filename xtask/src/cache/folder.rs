@@ -20,7 +20,7 @@ pub(super) const RESULTS: &str = "results-v1";
 const BLOBS: &str = "blobs-v1";
 pub(super) const WORKSPACES: &str = "workspaces-v1";
 pub(super) const LAST_RUNS: &str = "last-runs-v1";
-const BUCKETS: [&str; 5] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS, crate::cargo::MEMO];
+const BUCKETS: [&str; 6] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS, crate::cargo::MEMO, crate::sandbox::SUPPLIES];
 /// The file with an estimate of the buckets' total size, so that the buckets seldom have to be walked.
 const USAGE: &str = "usage-v1";
 /// How long the estimate of the cache's size is trusted. A killed command adds nothing to the estimate.

@@ -66,18 +66,19 @@ pub(crate) use job::HiddenEntries;
 pub(crate) use layout::HostLayout;
 pub(crate) use passed_on::is_passed_on;
 pub(crate) use scratch::output_path;
+pub(crate) use supplies::SUPPLIES;
 #[cfg(remote_execution)]
 pub(crate) use view::VisiblePart;
 
 use crate::action::{self, Action, ActionResult, Env, RunControl, RunPurpose, ScratchFolders, Termination};
 use crate::cargo::{BuildOutputs, Cargo, FilesCargoReads};
-use crate::files::{self, PathResolution};
+use crate::files::{self, PathResolution, RawPath};
 use crate::util::once_map::OnceMap;
 use backend::TRACE_CURE;
 use coverage::CoverageDestination;
 use job::{PrivateFolder, SandboxJob, SandboxSpec, TraceSpec};
 use scratch::private_variables;
-use supplies::RememberedSandboxNeeds;
+use supplies::{RememberedSandboxNeeds, SandboxNeedsStore};
 
 /// The most runs of one action. A supplied path can lead to another, as a program to its settings. Each step is a run.
 const MOST_RUNS: usize = 8;
@@ -101,13 +102,21 @@ pub(crate) struct Sandbox {
     build: Mutex<Arc<BuildOutputs>>,
     /// What a test with the tag `uses-cargo` sees in addition. It is computed on first use.
     cargo_view: OnceLock<FilesCargoReads>,
+    saved_needs: SandboxNeedsStore,
     resident: resident::ResidentHelper,
     area: scratch::ScratchArea,
 }
 
 impl Sandbox {
     /// Makes a sandbox with the chosen backend, after a trial launch has shown that the backend works on this host.
-    pub(crate) fn new(choice: SandboxChoice, cargo: &Arc<Cargo>, build: &Arc<BuildOutputs>) -> Result<Self> {
+    ///
+    /// `workspace` is a name for the workspace that is the same in each of its checkouts.
+    pub(crate) fn new(
+        choice: SandboxChoice,
+        cargo: &Arc<Cargo>,
+        build: &Arc<BuildOutputs>,
+        workspace: &str,
+    ) -> Result<Self> {
         if cargo.workspace.build_folders().any(|folder| folder == cargo.workspace.root_as_given) {
             bail!("the build folder is the workspace's own folder, so built files cannot be told from sources");
         }
@@ -122,6 +131,11 @@ impl Sandbox {
             cargo: Arc::clone(cargo),
             build: Mutex::new(Arc::clone(build)),
             cargo_view: OnceLock::new(),
+            saved_needs: SandboxNeedsStore {
+                cache_folder: crate::cas::cache_folder()?,
+                workspace: workspace.to_owned(),
+                checkout: RawPath(cargo.workspace.root.clone()),
+            },
             area: scratch::ScratchArea::new(&cargo.workspace.state_folder().join("scratch"))?,
         };
         (sandbox.backend, sandbox.fallback) = choice.first_that_works(|backend| sandbox.probe(backend))?;
@@ -194,8 +208,7 @@ impl Sandbox {
         let may_repeat = !(self.has_real_effects(action) || control.is_attached || action.is_genrule());
         // When nextest runs a single test, the action's name is the target's name, then `~` and more.
         let target = action.name.split('~').next().unwrap_or_default();
-        let file = self.cargo.workspace.state_folder().join("supplies-v1").join(target);
-        let known = if may_repeat { RememberedSandboxNeeds::load(&file) } else { RememberedSandboxNeeds::default() };
+        let known = if may_repeat { self.saved_needs.load(target) } else { RememberedSandboxNeeds::default() };
         let mut supplies = known.clone();
         for run in 1.. {
             let mut result = self.run_once(action, control, &supplies)?;
@@ -222,7 +235,7 @@ impl Sandbox {
             self.settle_lacks(action, wanted, &mut result.log);
             supplies.joins_scratch &= !result.log.crossed_mounts;
             if supplies != known {
-                supplies.save(&file);
+                self.saved_needs.save(target, &supplies);
             }
             return Ok(result);
         }

@@ -13,9 +13,11 @@ use super::job::SandboxSpec;
 use super::layout::HostLayout;
 use super::scratch::INSIDE;
 use crate::action::{AccessLog, ScratchFolders, TARGET_TMP};
-use crate::cas::{seal, unseal};
+use crate::cas::{Hasher, seal, unseal};
 use crate::files::{self, FileKind, FileStat, PathResolution, RawPath};
 
+/// The bucket of the cache folder that holds each target's [`RememberedSandboxNeeds`].
+pub(crate) const SUPPLIES: &str = "supplies-v2";
 /// The most host paths that one run is supplied with. Each path costs a mount.
 pub(super) const MOST_PATHS: usize = 1_000;
 /// Below this folder, a run with the whole host sees the real folders that its scratch folders stand for.
@@ -29,16 +31,38 @@ pub(super) struct RememberedSandboxNeeds {
     pub(super) joins_scratch: bool,
 }
 
+/// Where the targets of one workspace have their needs saved. That is in the cache folder, so a new clone has them too.
+pub(super) struct SandboxNeedsStore {
+    pub(super) cache_folder: PathBuf,
+    /// A name for the workspace that is the same in each of its checkouts.
+    pub(super) workspace: String,
+    pub(super) checkout: RawPath,
+}
+
+impl SandboxNeedsStore {
+    /// The saved needs of a `target`, without the paths that are gone or that lie in another checkout.
+    pub(super) fn load(&self, target: &str) -> RememberedSandboxNeeds {
+        let saved = std::fs::read(self.file_of(target)).ok().and_then(|bytes| unseal(&bytes));
+        let Some((checkout, mut needs)): Option<(RawPath, RememberedSandboxNeeds)> = saved else {
+            return RememberedSandboxNeeds::default();
+        };
+        let is_of_other_checkout = |path: &Path| checkout != self.checkout && path.starts_with(&*checkout);
+        needs.paths.retain(|path| !is_of_other_checkout(path) && path.symlink_metadata().is_ok());
+        needs
+    }
+
+    /// Saves the `needs` of a `target`. A failure is ignored, since it only costs the next command a rerun.
+    pub(super) fn save(&self, target: &str, needs: &RememberedSandboxNeeds) {
+        let _ = seal(&(&self.checkout, needs)).and_then(|bytes| files::publish(&self.file_of(target), &bytes));
+    }
+
+    fn file_of(&self, target: &str) -> PathBuf {
+        let name = Hasher::default().bytes(&self.workspace).bytes(target).finish();
+        self.cache_folder.join(SUPPLIES).join(name.to_string())
+    }
+}
+
 impl RememberedSandboxNeeds {
-    pub(super) fn load(file: &Path) -> Self {
-        std::fs::read(file).ok().and_then(|bytes| unseal(&bytes)).unwrap_or_default()
-    }
-
-    /// Saves the supplies to `file`. A failure is ignored, since it only costs the next command a rerun.
-    pub(super) fn save(&self, file: &Path) {
-        let _ = seal(self).and_then(|bytes| files::publish(file, &bytes));
-    }
-
     /// Records in a run's `log` that the run depends on the supplied paths, and on the links that lead to them.
     pub(super) fn note_in(&self, log: &mut AccessLog) {
         for route in self.paths.iter().map(|path| PathResolution::of(path)) {

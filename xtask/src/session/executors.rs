@@ -104,7 +104,7 @@ impl Executors {
                     History::load(folder, &cargo.workspace.root, name),
                 )
             });
-            (Sandbox::new(options.sandbox, cargo, build), known.join().expect("loading does not panic"))
+            (Sandbox::new(options.sandbox, cargo, build, name), known.join().expect("loading does not panic"))
         });
         let sandbox = Arc::new(sandbox?);
         let user = cargo.launcher.env.clone();

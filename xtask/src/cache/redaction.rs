@@ -15,7 +15,7 @@ use super::discovered::DiscoveredInputs;
 use super::input::{Input, InputContext};
 use super::personal_text::{self, PersonalText};
 use crate::action::{Action, Env};
-use crate::cas::{BlobId, ContentStore, StoredContentRef};
+use crate::cas::{BlobId, Checksum, ContentStore, StoredContentRef};
 use crate::util::needles::MultiStringSearch;
 
 /// The shortest value that is searched for, in bytes. A shorter value is in almost every file by chance.
@@ -168,7 +168,8 @@ impl<'a> Redactor<'a> {
     ) -> Result<StoredContentRef> {
         if !(self.any_value.are_in(&mut content)? && self.known_values().are_in(&mut content)?) {
             self.refuse_personal_text(&mut content)?;
-            return store.put_if_missing(blob, content).map(|()| StoredContentRef { blob, has_references: false });
+            let stored = StoredContentRef { blob, checksum: Checksum::read(&mut content)?, has_references: false };
+            return store.put_if_missing(blob, content).map(|()| stored);
         }
         std::fs::create_dir_all(&store.folder)?;
         let mut pieces = BufWriter::new(tempfile::spooled_tempfile_in(MOST_IN_MEMORY, &store.folder));
@@ -182,7 +183,8 @@ impl<'a> Redactor<'a> {
         })?;
         let mut pieces = pieces.into_inner().map_err(io::IntoInnerError::into_error)?;
         self.refuse_personal_text(&mut pieces)?;
-        Ok(StoredContentRef { blob: store.put_blob(pieces)?, has_references: true })
+        let checksum = Checksum::read(&mut pieces)?;
+        Ok(StoredContentRef { blob: store.put_blob(pieces)?, checksum, has_references: true })
     }
 
     /// The name of a variable whose value is in `text`: a file's name or a note, where no reference can replace it.

@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlobId, ContentStore};
+use super::{BlobId, Checksum, ContentStore};
 use crate::files::{self, RawPath};
 
 /// The files that a run left, by their paths from its outputs folder. A folder comes before its contents.
@@ -25,6 +25,8 @@ pub(crate) enum SavedFile {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredContentRef {
     pub(crate) blob: BlobId,
+    /// Tells whether the blob is damaged when it is restored.
+    pub(crate) checksum: Checksum,
     /// If true, the blob is a sequence of pieces. A piece is a length, that many bytes of content, and the position of
     /// the value that follows them or [`StoredContentRef::NO_VALUE`]. Both numbers take four bytes, little-endian.
     pub(crate) has_references: bool,
@@ -72,7 +74,7 @@ impl StoredContentRef {
 
     /// Writes the content as its run left it. `values` are those that were taken out of it.
     pub(crate) fn restore(self, store: &ContentStore, values: &[&OsString], to: &mut impl Write) -> io::Result<()> {
-        let mut blob = store.blob(self.blob).ok_or(io::ErrorKind::NotFound)?;
+        let mut blob = store.blob_with(self.blob, self.checksum).ok_or(io::ErrorKind::NotFound)?;
         if !self.has_references {
             // From file to file this is `copy_file_range`, which makes a reflink where the file system has them.
             return io::copy(&mut blob, to).map(drop);

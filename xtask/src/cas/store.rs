@@ -3,7 +3,7 @@
 //! Everything is written atomically, by rename, and is checked before it is used.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Seek};
+use std::io::{self, BufRead, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -38,6 +38,24 @@ impl BlobId {
     }
 }
 
+/// The CRC-32 of some content. It finds damage at a tenth of the cost of a [`Digest`], but cannot name content.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checksum(u32);
+
+impl Checksum {
+    /// Computes the checksum of all of `content`, from its start.
+    pub(crate) fn read(mut content: impl Read + Seek) -> io::Result<Self> {
+        content.rewind()?;
+        let mut content = io::BufReader::with_capacity(64 << 10, content);
+        let mut hasher = crc32fast::Hasher::new();
+        while !content.fill_buf()?.is_empty() {
+            hasher.update(content.buffer());
+            content.consume(content.buffer().len());
+        }
+        Ok(Self(hasher.finalize()))
+    }
+}
+
 impl ContentStore {
     pub(crate) fn new(folder: PathBuf) -> Self {
         Self { folder, written: AtomicU64::new(0) }
@@ -45,9 +63,18 @@ impl ContentStore {
 
     /// Opens the content of `blob`, and marks it as recently used if allowed. `None` if it is missing or damaged.
     pub(crate) fn blob(&self, blob: BlobId) -> Option<File> {
+        self.open_if(blob, |file| BlobId::read(file).is_ok_and(|found| found == blob))
+    }
+
+    /// Like [`ContentStore::blob`], but quicker, for a caller that knows the blob's `checksum`.
+    pub(super) fn blob_with(&self, blob: BlobId, checksum: Checksum) -> Option<File> {
+        self.open_if(blob, |file| Checksum::read(file).is_ok_and(|found| found == checksum))
+    }
+
+    fn open_if(&self, blob: BlobId, is_intact: impl FnOnce(&File) -> bool) -> Option<File> {
         let mut file = File::open(self.place_of(blob.digest)).ok()?;
         let _ = file.set_modified(SystemTime::now());
-        (BlobId::read(&mut file).ok()? == blob && file.rewind().is_ok()).then_some(file)
+        (file.metadata().ok()?.len() == blob.size && is_intact(&file) && file.rewind().is_ok()).then_some(file)
     }
 
     pub(crate) fn put_blob(&self, mut content: impl Read + Seek) -> Result<BlobId> {

@@ -1,8 +1,8 @@
 //! One traced thread: stopping and resuming it, reading its system call, and reading and writing its memory.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, BufRead, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -152,15 +152,20 @@ impl Tracee {
         if address == 0 {
             return Ok(words);
         }
+        let mut memory = PagedMemory { tracee: self, pages: HashMap::new(), address };
         loop {
             let mut pointer = [0; size_of::<u64>()];
-            self.read(address + (words.len() * pointer.len()) as u64, &mut pointer)?;
-            match u64::from_ne_bytes(pointer) {
-                0 => break,
-                pointer => words.push((pointer, self.text(pointer, usize::MAX)?)),
-            }
+            memory.address = address + (words.len() * pointer.len()) as u64;
+            memory.read_exact(&mut pointer)?;
+            memory.address = match u64::from_ne_bytes(pointer) {
+                0 => return Ok(words),
+                pointer => pointer,
+            };
+            let mut word = Vec::new();
+            memory.read_until(0, &mut word)?;
+            word.pop();
+            words.push((u64::from_ne_bytes(pointer), OsString::from_vec(word)));
         }
-        Ok(words)
     }
 
     /// The string at `address`, unless it is longer than `limit`.
@@ -222,6 +227,36 @@ impl Tracee {
         let file =
             |line: &[u8]| Some(OsString::from_vec(line[line.iter().position(|byte| *byte == b'/')?..].to_vec()).into());
         Ok(table.split(|byte| *byte == b'\n').filter_map(file).collect())
+    }
+}
+
+/// Reads a stopped thread's memory from `address` on. Each page is fetched once, as the strings of a list lie together.
+struct PagedMemory {
+    tracee: Tracee,
+    pages: HashMap<u64, Vec<u8>>,
+    address: u64,
+}
+
+impl BufRead for PagedMemory {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        let offset = self.address % PAGE;
+        let start = self.address - offset;
+        if !self.pages.contains_key(&start) {
+            let mut page = vec![0; PAGE as usize];
+            self.tracee.read(start, &mut page)?;
+            self.pages.insert(start, page);
+        }
+        Ok(&self.pages[&start][offset as usize..])
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.address += amount as u64;
+    }
+}
+
+impl Read for PagedMemory {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?.read(buffer).inspect(|amount| self.consume(*amount))
     }
 }
 

@@ -38,7 +38,7 @@ impl BlobId {
     }
 }
 
-/// The CRC-32 of some content. It finds damage at a tenth of the cost of a [`Digest`], but cannot name content.
+/// The CRC-32 of some content. It finds damage far more cheaply than a [`Digest`] does, but cannot name content.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checksum(u32);
 

@@ -1,10 +1,10 @@
 //! The lines that say what became of the units of a build.
 
-use super::console::{counted, status};
+use super::console::{BAD, counted, say, status};
 use crate::cache::BuildSummary;
 
 pub(super) fn summarise(built: &BuildSummary, is_quiet: bool) {
-    built.differences.iter().for_each(|difference| super::error(&anyhow::anyhow!("{difference}")));
+    built.differences.iter().for_each(|difference| say(&format!("{BAD}error{BAD:#}: {difference}\n")));
     if is_quiet || built.compiled + built.restored == 0 {
         return;
     }

@@ -41,7 +41,7 @@ pub(crate) fn read(mut output: impl BufRead, is_rustdoc: bool) -> io::Result<Opt
         let place = offset..offset + length as u64;
         offset = place.end;
         let line = String::from_utf8_lossy(&bytes);
-        let line = anstream::adapter::strip_str(line.trim_end_matches(['\r', '\n'])).to_string();
+        let line = super::output::without_colours(line.trim_end_matches(['\r', '\n']));
         let may_begin = run.as_ref().is_none_or(|run| is_rustdoc && run.previous == PreviousLines::Summary);
         let tests = announced(&line).filter(|_| may_begin);
         let starts_shard = (is_sharded || run.is_none()) && Shard::parse(&line).is_some();

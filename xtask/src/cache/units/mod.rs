@@ -15,6 +15,7 @@ mod keeper;
 mod keys;
 mod last_run;
 mod launch;
+mod look_up;
 mod names;
 mod private_values;
 mod record;

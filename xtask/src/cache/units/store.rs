@@ -1,27 +1,18 @@
-//! Looking a launched unit up in the caches, and adding its outputs to them.
-//!
-//! Only a run reveals what a unit uses. So a cache holds two kinds of record: under the name of a command, the lists of
-//! inputs that its runs have used, and under each key, the outputs of one run. A list holds only paths and names.
+//! What all units of one command share: the caches, the state of the host, and the index of the remote records.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
-use anyhow::Result;
 use serde::de::DeserializeOwned;
 
-use super::entry::UnitEntry;
 use super::host::HostSnapshot;
-use super::inputs::UnitInputs;
-use super::launch::LaunchedUnit;
 use super::names::FORMAT;
-use super::record::MOST_LISTS;
 use crate::cache::action_cache::ActionCache;
 use crate::cache::blur;
 use crate::cache::input::InputContext;
 use crate::cache::places::WellKnownFolders;
 use crate::cache::scan::DiskScan;
 use crate::cache::tracker::InputTracker;
-use crate::cargo::observation::OutputsToRestore;
 use crate::cargo::{Cargo, Unit, UnitId, markers_in};
 use crate::cas::{Digest, Hasher};
 
@@ -44,16 +35,6 @@ pub(super) struct UnitStore {
     /// The name of the *index* of this command's first build: a remote record with the names of the records that it used.
     index: std::sync::OnceLock<Digest>,
     prefetched: Once,
-}
-
-/// The outputs of an earlier run of a unit, whose inputs are all as they were then.
-#[derive(Clone)]
-pub(super) struct CachedUnit {
-    pub(super) key: Digest,
-    pub(super) inputs: UnitInputs,
-    pub(super) entry: UnitEntry,
-    /// The level of the cache that has the entry.
-    pub(super) level: usize,
 }
 
 impl UnitStore {
@@ -96,46 +77,6 @@ impl UnitStore {
         markers_in(&self.cargo.workspace.build_dir).into_iter().map(UnitId::of_marker).collect()
     }
 
-    /// The cached outputs that a run of the `launched` unit would give now, from the nearest cache first.
-    pub(super) fn find<'a>(&'a self, launched: &'a LaunchedUnit) -> impl Iterator<Item = CachedUnit> {
-        self.prefetch();
-        let scan = self.new_scan();
-        let lists = (0..self.caches.len())
-            .flat_map(|level| self.lists(level, launched.name).into_iter().map(move |it| (level, it)));
-        lists.filter_map(move |(level, list)| {
-            let context = self.context(&launched.unit, &scan);
-            let host = self.host().state_of(&list, &self.tracker).encoded.clone();
-            let inputs = UnitInputs { own: list.own.renewed(context), host };
-            let key = launched.key(&inputs, context, self);
-            let entry: UnitEntry = self.read(level, blur::public_name(key))?;
-            entry.side_effects.differences(context).is_empty().then_some(CachedUnit { key, inputs, entry, level })
-        })
-    }
-
-    /// What the unit's runner has to write and print. The files are downloaded first. `None` if a part is lost.
-    pub(super) fn restoration(&self, launched: &LaunchedUnit, cached: &CachedUnit) -> Option<OutputsToRestore> {
-        let has_blobs = self.caches[cached.level].fetch_blobs(&cached.entry.blobs());
-        has_blobs.then(|| cached.entry.restoration(launched, self))?
-    }
-
-    /// Puts a unit with this `name` into the cache at `level`. The blobs of its entry must be in the local store.
-    pub(super) fn add(&self, level: usize, name: Digest, cached: &CachedUnit) -> Result<()> {
-        let cache = &self.caches[level];
-        cache.put_record(blur::public_name(cached.key), postcard::to_stdvec(&cached.entry)?, &cached.entry.blobs())?;
-        let list = cached.inputs.without_states();
-        let earlier = self.lists(level, name);
-        if earlier.first() == Some(&list) {
-            return Ok(());
-        }
-        let others = earlier.iter().filter(|other| **other != list);
-        let lists: Vec<_> = [&list].into_iter().chain(others).take(MOST_LISTS).collect();
-        cache.put_record(name, postcard::to_stdvec(&lists)?, &[])
-    }
-
-    pub(super) fn has(&self, level: usize, cached: &CachedUnit) -> bool {
-        self.caches[level].record(blur::public_name(cached.key)).is_some()
-    }
-
     /// Names the index after a build that is about to start. `line` is the digest of Cargo's arguments.
     pub(super) fn expect_build(&self, line: Digest) {
         let mut name = Hasher::default();
@@ -158,7 +99,7 @@ impl UnitStore {
     }
 
     /// Starts to fetch the records in the index from each remote cache, ahead of the units that will ask for them.
-    fn prefetch(&self) {
+    pub(super) fn prefetch(&self) {
         let Some(&index) = self.index.get().filter(|_| self.caches.len() > 1) else { return };
         self.prefetched.call_once(|| {
             let caches = Arc::clone(&self.caches);
@@ -175,12 +116,7 @@ impl UnitStore {
         });
     }
 
-    /// The lists of inputs that the cache at `level` has for the command with this `name`, newest first.
-    fn lists(&self, level: usize, name: Digest) -> Vec<UnitInputs> {
-        self.read(level, name).unwrap_or_default()
-    }
-
-    fn read<T: DeserializeOwned>(&self, level: usize, name: Digest) -> Option<T> {
+    pub(super) fn read<T: DeserializeOwned>(&self, level: usize, name: Digest) -> Option<T> {
         postcard::from_bytes(&self.caches[level].record(name)?).ok()
     }
 

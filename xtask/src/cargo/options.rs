@@ -176,6 +176,11 @@ impl CargoArgs {
         Self(words.iter().map(OsString::from).collect())
     }
 
+    /// The bytes of each word.
+    pub(super) fn words(&self) -> Vec<Vec<u8>> {
+        self.0.iter().map(|word| word.as_encoded_bytes().to_vec()).collect()
+    }
+
     pub(crate) fn flag(mut self, name: &str, given: bool) -> Self {
         self.0.extend(given.then(|| name.into()));
         self

@@ -49,9 +49,9 @@ impl Cargo {
         let build = self.building_all_of(&whole, || self.build(line.clone().flag("--no-run", true)))?;
         let options = self.launcher.options.line().then(self.launcher.options.display());
         let asked = question(&line.clone().then(options).then(self.launcher.options.messages()).then(rest.clone()));
-        let ask = || Ok(self.record(line, rest, Stdio::piped)?.1);
         let scripts: Vec<_> = build.scripts.iter().map(|script| UnitId::of_script(&script.out_dir)).collect();
-        let memo = self.memo.referring_to(script_output::values_printed_by(&scripts));
+        let memo = self.memo.referring_to(script_output::values_printed_by(&scripts)).referring_to(rest.words());
+        let ask = || Ok(self.record(line, rest, Stdio::piped)?.1);
         let invocations = match build.digest {
             Some(digest) => memo.answer(&asked, self.locked_state().digest(digest).finish(), ask),
             None => ask(),

@@ -82,6 +82,8 @@ impl Cargo {
                 && known.others.iter().all(|(file, digest)| Digest::of_file(file).ok() == *digest)
         };
         let memo = self.memo.referring_to(script_output::values_printed_by(played.iter().copied()));
+        // An argument for the tests may be a secret too.
+        let memo = memo.referring_to(given.rest.words());
         let rehearsal = memo.answer_if(&asked, state.finish(), holds, || self.rehearse_anew(given, played, tell))?;
         let others = rehearsal.build.artifacts.iter().filter(|artifact| artifact.id.is_none());
         others.for_each(|artifact| self.found_at(&artifact.package, &artifact.folder));

@@ -77,7 +77,7 @@ impl Output {
 
             let complete = window.rfind('\n').map_or(0, |end| end + 1);
             if [SUMMARY, ANNOUNCEMENT, Shard::START].iter().any(|start| window[..complete].contains(start)) {
-                window[..complete].lines().for_each(|line| runs.take(&strip_str(line).to_string()));
+                window[..complete].lines().for_each(|line| runs.take(&without_colours(line)));
             }
             window.drain(..window.ceil_char_boundary(complete.max(window.len().saturating_sub(1024))));
         }

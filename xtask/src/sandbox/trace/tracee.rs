@@ -142,10 +142,6 @@ impl Tracee {
         check(read as libc::c_long)
     }
 
-    pub(super) fn path(self, address: u64) -> io::Result<PathBuf> {
-        self.text(address, libc::PATH_MAX as usize).map(PathBuf::from)
-    }
-
     /// The strings of a list such as `argv`, each with its address.
     pub(super) fn words(self, address: u64) -> io::Result<Vec<(u64, OsString)>> {
         let mut words = Vec::new();
@@ -168,16 +164,16 @@ impl Tracee {
         }
     }
 
-    /// The string at `address`, unless it is longer than `limit`.
-    fn text(self, mut address: u64, limit: usize) -> io::Result<OsString> {
+    /// The path at `address`, unless it is longer than the kernel takes.
+    pub(super) fn path(self, mut address: u64) -> io::Result<PathBuf> {
         let mut bytes = Vec::new();
-        while bytes.len() < limit {
+        while bytes.len() < libc::PATH_MAX as usize {
             let mut chunk = [0; 256];
             let wanted = chunk.len().min((PAGE - address % PAGE) as usize);
             let read = self.read(address, &mut chunk[..wanted])?;
             if let Ok(end) = std::ffi::CStr::from_bytes_until_nul(&chunk[..read]) {
                 bytes.extend_from_slice(end.to_bytes());
-                return Ok(OsString::from_vec(bytes));
+                return Ok(OsString::from_vec(bytes).into());
             }
             bytes.extend_from_slice(&chunk[..read]);
             address += read as u64;

@@ -93,6 +93,14 @@ impl ContentStore {
         write(&self.place_of(blob.digest), content, None)
     }
 
+    /// Like [`ContentStore::put_as`], but renames a `file` from [`files::unpublished_in`] instead of copying it.
+    #[cfg(feature = "remote-cache")]
+    pub(crate) fn put_file(&self, blob: BlobId, file: tempfile::NamedTempFile) -> Result<()> {
+        self.written.fetch_add(room_for(blob.size), Ordering::Relaxed);
+        let place = self.place_of(blob.digest);
+        file.persist(&place).map(drop).with_context(|| format!("cannot write {}", place.display()))
+    }
+
     pub(crate) fn value<T: DeserializeOwned>(&self, blob: BlobId) -> Option<T> {
         let mut bytes = Vec::new();
         self.blob(blob)?.read_to_end(&mut bytes).ok()?;

@@ -166,14 +166,18 @@ pub(crate) fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
 
 pub(crate) fn publish_with(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     let attempt = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        // `File::create_new` leaves the mode to the umask, so other users of a shared folder can read.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        let mut file = unpublished_in(path.parent().unwrap_or(Path::new(".")))?;
         write(file.as_file_mut())?;
         file.persist(path).map(drop).map_err(io::Error::from)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Makes a file in `folder` that is removed again unless it is given its real name.
+pub(crate) fn unpublished_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    fs::create_dir_all(folder)?;
+    // `File::create_new` leaves the mode to the umask, so other users of a shared folder can read.
+    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
 }
 
 /// Makes a new file that only the user can open, whatever the umask.

@@ -14,6 +14,7 @@ use tonic::Status;
 use super::client::{Client, Fault, SHA256};
 use super::streams::{Content, LEVEL};
 use crate::cas::{BlobId, ContentStore, Digest};
+use crate::files;
 
 /// An upper bound on the bytes that one blob's digest and framing add to a batch.
 const ENTRY: u64 = 128;
@@ -79,16 +80,17 @@ impl Client {
                         ZSTD => zstd::bulk::decompress(&part.data, blob.size as usize).unwrap_or_default(),
                         _ => part.data,
                     };
-                    receive(*blob, Cursor::new(data), store)
+                    check_content(*blob, Cursor::new(&data))?;
+                    Ok(store.put_as(*blob, Cursor::new(data))?)
                 };
                 Ok(blobs.iter().map(take).collect())
             })?;
         }
         large.into_iter().try_for_each(|blob| {
-            let mut file =
-                std::fs::create_dir_all(&store.folder).and_then(|()| tempfile::tempfile_in(&store.folder))?;
-            self.read(blob, &mut file)?;
-            receive(blob, file, store)
+            let mut file = files::unpublished_in(&store.folder)?;
+            self.read(blob, file.as_file_mut())?;
+            check_content(blob, file.as_file())?;
+            Ok(store.put_file(blob, file)?)
         })
     }
 
@@ -225,9 +227,9 @@ fn check(status: Option<rpc::Status>) -> Result<(), Fault> {
     })
 }
 
-fn receive(blob: BlobId, mut content: impl Read + Seek, store: &ContentStore) -> Result<(), Fault> {
-    if BlobId::read(&mut content)? != blob {
+fn check_content(blob: BlobId, content: impl Read + Seek) -> Result<(), Fault> {
+    if BlobId::read(content)? != blob {
         return Err(Fault::Result("it sent a part of a result that does not match its digest".to_owned()));
     }
-    Ok(store.put_as(blob, content)?)
+    Ok(())
 }

@@ -13,8 +13,8 @@ const LAYERS: &str = "error files util cas action cargo sandbox reapi cache inpu
 /// Words, and the modules of `xtask` that alone may hold them.
 const CONFINED: &[(&str, &str)] = &[
     ("print! println! eprint! eprintln!", "report"),
-    // The other two only take colours out of text.
-    ("anstream", "report action::output cargo::progress"),
+    // `action::output` only takes colours out of text.
+    ("anstream", "report action::output"),
     ("async", "reapi"),
     ("unsafe", "sandbox util::lifetime util::name_service"),
 ];

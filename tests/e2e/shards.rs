@@ -100,3 +100,16 @@ fn another_harness_runs_once_and_whole() {
     let project = package(declared, &format!("-- tests/own.rs\n{main}"));
     project.tool("test --explain --sandbox none").exits(0).says("not split into shards: only Rust's own harness");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_a_program_prints_before_its_harness_is_not_taken_for_a_name() {
+    let files = r#"-- src/lib.rs
+extern "C" fn greet() { std::io::Write::write_all(&mut std::io::stderr(), b"mode: test\nloading").unwrap() }
+#[used] #[unsafe(link_section = ".init_array")] static GREET: extern "C" fn() = greet;
+#[test] fn one() {}
+#[test] fn two() {}
+#[test] fn three() {}"#;
+    let project = crate::daily::fixture::package("[package.metadata.runfiles.tests]\nshards = 2", files);
+    project.tool("test --lib --verbose").exits(0).says("shard 2 of 2").says("app: 3 passed");
+}

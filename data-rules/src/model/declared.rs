@@ -16,6 +16,7 @@ pub(crate) struct WorkspaceDeclarations {
     pub(crate) build: Option<crate::BuildScope>,
     pub(crate) is_path_independent: bool,
     pub(crate) hidden_from_builds: Vec<String>,
+    pub(crate) allow_uncacheable: Vec<String>,
     pub(crate) workspace: Vec<DeclarationTable>,
     /// The tables of each package, keyed by the package's name.
     pub(crate) packages: BTreeMap<String, Vec<DeclarationTable>>,

@@ -49,6 +49,8 @@ keys! {
         PathIndependent = "path-independent",
         /// Variables that no build script or macro gets: `NAME`, `PREFIX*`, or `@ci` for those that name a job or a terminal.
         HiddenFromBuilds = "hidden-from-builds",
+        /// Packages whose build cannot be cached, and for which that is neither a warning nor an error.
+        AllowUncacheable = "allow-uncacheable",
         /// Pinned downloads that others name as `@NAME`.
         Archive = "archive",
     }
@@ -133,9 +135,12 @@ impl SectionKey {
         match self {
             Self::Tests => true,
             Self::Target | Self::Filegroup | Self::Genrule => !section.is_twin,
-            Self::Name | Self::Build | Self::PathIndependent | Self::HiddenFromBuilds | Self::Archive => {
-                !section.is_twin && !section.of_package
-            }
+            Self::Name
+            | Self::Build
+            | Self::PathIndependent
+            | Self::HiddenFromBuilds
+            | Self::AllowUncacheable
+            | Self::Archive => !section.is_twin && !section.of_package,
         }
     }
 }

@@ -66,7 +66,7 @@ fn section(section: TableSection) -> Value {
             SectionKey::Name => json!({ "type": "string", "minLength": 1 }),
             SectionKey::Build => json!({ "type": "string", "enum": BuildScope::names() }),
             SectionKey::PathIndependent => json!({ "type": "boolean" }),
-            SectionKey::HiddenFromBuilds => json!({ "type": "array", "items": { "type": "string" } }),
+            SectionKey::HiddenFromBuilds | SectionKey::AllowUncacheable => strings(),
         },
     ));
     for kind in TargetKind::ALL.iter().filter(|_| section.of_package) {

@@ -31,6 +31,10 @@ impl Reader<'_> {
                     self.declared.is_path_independent = self.flag(&field) == Some(true)
                 }
                 Some(SectionKey::HiddenFromBuilds) => self.declared.hidden_from_builds = self.variable_patterns(&field),
+                Some(SectionKey::AllowUncacheable) => {
+                    let packages = self.strings(&field).into_iter().map(|(package, _)| package.to_owned());
+                    self.declared.allow_uncacheable = packages.collect();
+                }
                 // These keys are read elsewhere.
                 Some(SectionKey::Filegroup | SectionKey::Genrule | SectionKey::Archive) => {}
                 None => self.unknown_setting(&field, &known),
@@ -203,7 +207,7 @@ impl Reader<'_> {
             "target" => Some(format!(
                 "the platform comes first and once, as in `[{owner}.metadata.runfiles.target.'cfg(unix)'.tests]`"
             )),
-            key @ ("build" | "path-independent" | "hidden-from-builds") => {
+            key @ ("build" | "path-independent" | "hidden-from-builds" | "allow-uncacheable") => {
                 Some(format!("`{key}` stands in `[workspace.metadata.runfiles]`"))
             }
             "name" => Some("the name stands in `[workspace.metadata.runfiles]`".to_owned()),

@@ -88,6 +88,11 @@ impl Rules {
         &self.declared.hidden_from_builds
     }
 
+    /// The names of the packages whose build is known not to be cacheable.
+    pub fn allow_uncacheable(&self) -> &[String] {
+        &self.declared.allow_uncacheable
+    }
+
     /// Warnings about declarations that look like mistakes, but are not errors.
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings

@@ -1,8 +1,14 @@
-//! What CI systems read: JUnit reports, shares of a run, and GitHub's annotations.
+//! What CI needs: reports, shares of a run, warnings about the cache, and GitHub's annotations and action.
 
+#[cfg(target_os = "linux")]
+mod action;
 mod github;
 mod junit;
+#[cfg(target_os = "linux")]
+mod page;
 mod partition;
+#[cfg(target_os = "linux")]
+mod summary;
 
 use crate::support::{Project, can_trace, namespaces_work};
 

@@ -48,6 +48,36 @@ fn a_late_pass_is_flaky_in_every_report() {
 }
 
 #[test]
+fn a_retry_runs_only_the_failed_tests_and_a_late_pass_can_fail_the_run() {
+    let project = package("[package.metadata.runfiles.tests]\ntags = ['no-sandbox']\nretries = 2", COUNTS);
+    project
+        .append("tests/counts.rs", "#[test] #[ignore] fn idle() {}\n#[test] fn unsteady_not() { println!(\"once\") }");
+    let (said, _) = counted(&project, "12", "-- --show-output --skip other");
+    assert_eq!(said.stderr.matches("test steady ... ok").count(), 1, "{said}");
+    assert_eq!(said.stderr.matches("test unsteady_not ... ok").count(), 1, "{said}");
+    let counts = serde_json::json!({ "passed": 3, "failed": 0, "ignored": 1, "filtered_out": 0 });
+    assert_eq!(said.exits(0).verdict("app::counts")["tests"], counts);
+    let report = project.read("../report.xml");
+    assert_eq!([report.matches("<testcase").count(), report.matches("<skipped").count()], [4, 1], "{report}");
+
+    let (said, runs) = counted(&project, "1", "--flaky-result fail");
+    let verdict = said.exits(3).says("passed only when it was retried").verdict("app::counts");
+    assert_eq!((runs, &verdict["status"], &verdict["flaky"]), ([2, 1], &"failed".into(), &true.into()));
+    assert!(project.read("../report.xml").contains("<failure"));
+    counted(&project, "9", "--flaky-result fail").0.exits(0);
+
+    // After a crash, the harness has not said which tests failed.
+    project.write(
+        "tests/counts.rs",
+        project
+            .read("tests/counts.rs")
+            .replace("assert!(", "assert!(run.len() > 1 || { std::process::abort() }, \"\"); assert!("),
+    );
+    let (said, _) = counted(&project, "9", "-- --test-threads=1 --show-output");
+    assert_eq!(said.exits(0).stderr.matches("test steady ... ok").count(), 2);
+}
+
+#[test]
 fn a_repetition_fails_if_any_run_does_and_shows_the_first_that_did() {
     let project = package("[package.metadata.runfiles.tests]\ntags = ['no-sandbox']\nretries = 2", COUNTS);
     let (said, runs) = counted(&project, "24", "--repeat 5");

@@ -6,7 +6,7 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use super::fixture::{Running, package};
-use crate::support::{Project, TOOL, backends, can_trace, has_namespaces, skipped, succeeds};
+use crate::support::{Project, Said, TOOL, backends, can_trace, has_namespaces, skipped, succeeds};
 
 const CTRL_C: &str = "\x03";
 const FILES: &str = r#"-- tests/slow.rs
@@ -110,5 +110,29 @@ fn ctrl_c_names_the_test_that_hangs() {
         let last = run.types(CTRL_C).until("Interrupted");
         assert!(last.contains("when 1 test had passed, and these were still running:\r\n    b_hangs\r\n"), "{last}");
         run.exits(130);
+    }
+}
+
+#[test]
+fn a_test_finds_a_terminal_of_its_own_only_if_the_tool_has_one() {
+    let files = r#"-- tests/raw.rs
+use std::io::{Read, Write};
+#[test] fn raw() {
+    let mut terminal = std::fs::File::options().read(true).write(true).open("/dev/tty").unwrap();
+    write!(terminal, "password: ").unwrap();
+    assert_eq!(terminal.read(&mut [0]).unwrap(), 0);
+    assert!(std::process::Command::new("stty").arg("raw").stdin(terminal).status().unwrap().success());
+}
+-- tests/plain.rs"#;
+    let project = package("", files);
+    for backend in backends().into_iter().chain(["none"]) {
+        let (mut run, terminal) = on_terminal(&project, &["test", "--sandbox", backend]);
+        run.until("2 passed");
+        assert!(tcgetattr(&terminal).unwrap().local_modes.contains(LocalModes::ICANON));
+        run.exits(0);
+        let mut detached = project.command("setsid");
+        detached.args(["--wait", TOOL, "test", "--message-format=json", "--sandbox", backend]).env("TERM", "dumb");
+        let said = Said::by(&mut detached).exits(3).says("No such device");
+        assert_eq!(said.verdict("app::plain")["cached"], backend != "none");
     }
 }

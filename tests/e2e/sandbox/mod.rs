@@ -5,6 +5,7 @@ mod build_folder;
 mod configured;
 mod evidence;
 pub(crate) mod fixture;
+mod loopback;
 mod processes;
 mod real_effects;
 mod services;

@@ -24,7 +24,7 @@ pub(crate) enum DeniedResource {
 }
 
 /// An address at which a server of this machine may listen.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum LocalServerAddress {
     /// A port on loopback.
     Tcp(u16),

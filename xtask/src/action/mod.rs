@@ -3,6 +3,7 @@
 pub(crate) mod cases;
 mod control;
 mod denied_resource;
+pub(crate) mod libtest;
 pub(crate) mod output;
 mod placement;
 mod request;
@@ -11,6 +12,7 @@ mod runfiles;
 mod scratch;
 mod shard;
 mod subject;
+mod untracked;
 pub(crate) mod written;
 
 pub(crate) use control::{OnOutput, RunControl, RunPurpose, SLOW_EVERY};
@@ -29,3 +31,4 @@ pub(crate) use runfiles::{COPIES, INDEX, REPO_MAPPING, Runfiles, RunfilesRoot, h
 pub(crate) use scratch::{ScratchFolders, TARGET_TMP, WRITTEN};
 pub(crate) use shard::{Shard, ShardingPlan};
 pub(crate) use subject::TestOrGenruleId;
+pub(crate) use untracked::{Cure, Untracked};

@@ -187,7 +187,7 @@ impl AddAssign for TestCounts {
 }
 
 /// `text` without the escape sequences that colour it on a terminal.
-pub(super) fn without_colours(text: &str) -> String {
+pub(crate) fn without_colours(text: &str) -> String {
     strip_str(text).to_string()
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::denied_resource::{DeniedResource, LocalServerAddress};
 use super::output::Output;
 use super::scratch::ScratchFolders;
+use super::untracked::Untracked;
 use crate::files::RawPath;
 
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub(crate) struct ActionResult {
     pub(crate) is_remote: bool,
     /// The lines that `--explain` prints for this result.
     pub(crate) explanation: Vec<String>,
+    /// Why no later command can reuse this pass, if the user can cure that.
+    pub(crate) uncacheable: Option<Untracked>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,10 +73,12 @@ pub(crate) struct AccessLog {
     pub(crate) variables: VariableUse,
     /// True if the run read the time of day.
     pub(crate) read_clock: bool,
+    /// True if the run tried to open `/dev/tty`.
+    pub(crate) sought_terminal: bool,
     /// Whether a rename or a hard link failed because it led from one mount to another.
     pub(crate) crossed_mounts: bool,
     /// The reason why the result may depend on something that neither the action nor this log records.
-    pub(crate) untracked: Option<String>,
+    pub(crate) untracked: Option<Untracked>,
     /// The paths whose content the run removed or replaced, relative to the workspace root.
     pub(crate) erased: BTreeSet<RawPath>,
     /// The workspace paths that the run really wrote to, as happens under the `trace` backend.
@@ -192,6 +197,7 @@ impl AccessLog {
         self.variables.names.extend(other.variables.names);
         self.variables.any = self.variables.any.take().or(other.variables.any);
         self.read_clock |= other.read_clock;
+        self.sought_terminal |= other.sought_terminal;
         self.crossed_mounts |= other.crossed_mounts;
         self.wanted_to_trace |= other.wanted_to_trace;
         self.hints.not_found.extend(other.hints.not_found);

@@ -137,6 +137,7 @@ pub(super) fn of_run(
         folders.for_each(|folder| add(&folder, Input::Names));
     }
     inputs.extend(log.refused.iter().cloned().map(Input::Service));
+    inputs.extend((log.sought_terminal && !action.is_genrule()).then_some(Input::Terminal));
     inputs.extend(log.variables.names.iter().map(|name| Input::Variable(name.into())));
     if log.variables.any.is_some() {
         let hidden = &log.variables.hidden;

@@ -1,16 +1,15 @@
 //! Where the cache is, and how it is kept within its size.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cas::{ContentStore, cache_folder, room_for, seal, unseal};
+use crate::cas::{ContentStore, cache_folder, read_as_used, room_for, seal, unseal};
 use crate::error::UsageError;
 use crate::files;
 
@@ -25,6 +24,9 @@ const BUCKETS: [&str; 6] = [RESULTS, BLOBS, WORKSPACES, LAST_RUNS, crate::cargo:
 const USAGE: &str = "usage-v1";
 /// How long the estimate of the cache's size is trusted. A killed command adds nothing to the estimate.
 const RECOUNT_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// The file with the times at which the latest CI jobs started, newest first.
+const JOBS: &str = "jobs-v1";
 
 const LIMIT_VARIABLE: &str = "CARGO_RUNFILES_CACHE_LIMIT";
 /// The cache's size limit, unless the user sets one or the disk is nearly full.
@@ -52,10 +54,7 @@ impl CacheFolder {
 
     /// Reads a record, and tries to mark it as used. `None` if it is missing, damaged or written under another name.
     pub(super) fn record<T: DeserializeOwned>(&self, bucket: &str, name: &str) -> Option<T> {
-        let mut file = File::open(self.path.join(bucket).join(name)).ok()?;
-        let mut bytes = Vec::new();
-        let _ = file.set_modified(SystemTime::now());
-        file.read_to_end(&mut bytes).ok()?;
+        let bytes = read_as_used(&self.path.join(bucket).join(name)).ok()?;
         unseal::<(String, T)>(&bytes).filter(|(written_as, _)| written_as == name).map(|(_, value)| value)
     }
 
@@ -73,10 +72,27 @@ impl CacheFolder {
     /// Removes every result, and returns how many bytes that freed.
     pub(crate) fn clean(&self) -> Result<u64> {
         let freed = self.files().iter().map(|(_, size, _)| size).sum();
-        for path in BUCKETS.into_iter().chain([USAGE]).map(|name| self.path.join(name)) {
+        for path in BUCKETS.into_iter().chain([USAGE, JOBS]).map(|name| self.path.join(name)) {
             files::remove(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
         Ok(freed)
+    }
+
+    /// Takes note that a CI job starts now, and removes the files that none of the last `jobs` jobs has used.
+    /// Returns how many bytes that freed.
+    pub(crate) fn start_job(&self, jobs: usize) -> Result<u64> {
+        let file = self.path.join(JOBS);
+        self.create().with_context(|| format!("cannot make {}", self.path.display()))?;
+        let _counting = files::lock(&self.path.join(USAGE).with_extension("lock"))?;
+        let mut starts: Vec<SystemTime> = fs::read(&file).ok().and_then(|bytes| unseal(&bytes)).unwrap_or_default();
+        starts.truncate(jobs);
+        // An archive of the folder may keep only whole seconds, and a file's time lags behind the clock.
+        let oldest = starts.get(jobs - 1).map(|start| *start - Duration::from_secs(1));
+        let unused = self.files().into_iter().filter(|(used, ..)| oldest.is_some_and(|oldest| *used < oldest));
+        let freed = unused.filter(|(.., path)| fs::remove_file(path).is_ok()).map(|(_, size, _)| size).sum();
+        starts.insert(0, SystemTime::now());
+        files::publish(&file, &seal(&starts)?)?;
+        files::publish(&self.path.join(USAGE), &seal(&(self.evict(), SystemTime::now()))?).map(|()| freed)
     }
 
     /// Whether a result with files of these sizes is small enough to keep.

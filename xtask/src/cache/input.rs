@@ -15,7 +15,7 @@ use crate::action::{Env, LocalServerAddress};
 use crate::cargo::{Cargo, Unit, VariableVisibility, find_program};
 use crate::cas::Hasher;
 use crate::files::{FileKind, FileStat, PathResolution};
-use crate::sandbox::{HostLayout, is_passed_on, services};
+use crate::sandbox::{HostLayout, is_passed_on, services, terminal_size};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Input {
@@ -50,6 +50,8 @@ pub(super) enum Input {
     Place,
     /// The real paths of the checkout and its build folders. A unit has this input if one of them is in its outputs.
     CheckoutPaths,
+    /// Whether the tool has a terminal, and its size.
+    Terminal,
 }
 
 /// All that is needed to find the present state of an [`Input`]: the disk, the places and the variables of this command.
@@ -132,6 +134,9 @@ impl<'a> InputContext<'a> {
                     InputState::Missing
                 }
             }
+            Input::Terminal => {
+                terminal_size().map_or(InputState::Missing, |size| InputState::value(format!("{size:?}")))
+            }
             Input::CheckoutPaths => InputState::Value(self.places.main_paths().all),
             Input::Place => InputState::Value(
                 Hasher::default().digest(self.places.digest()).bytes(user_id().to_le_bytes()).finish(),
@@ -197,6 +202,7 @@ impl<'a> InputContext<'a> {
             Input::Targets => "the targets of its package changed".to_owned(),
             Input::InheritedNames(_) => "a variable was added or removed, and it may read any".to_owned(),
             Input::Service(service) => format!("a server now listens on {service}"),
+            Input::Terminal => format!("the terminal at /dev/tty {change}"),
             Input::Place | Input::CheckoutPaths => "the place of the checkout, or the user, changed".to_owned(),
             _ if is_near => format!("source {path} {change}"),
             _ => format!("host program or library {path} {change}"),

@@ -39,7 +39,7 @@ const PARTS: [&str; 30] = [
     VARIABLE,
     COMMAND,
     BUILT,
-    "what is compiled into",
+    COMPILED,
     "working folder",
     "timeout",
     "tag",
@@ -66,6 +66,7 @@ pub(super) const HOST_FOLDERS: [&str; 2] = ["host folder", "searched host folder
 pub(super) const VARIABLE: &str = "variable";
 pub(super) const COMMAND: &str = "command";
 pub(super) const BUILT: &str = "built";
+const COMPILED: &str = "what is compiled into";
 /// The key part for the permissions of partly visible folders. Other parts show that a folder was added or removed.
 const MODES: &str = "permissions of the folder";
 /// The key part for the runfiles' layout. It usually follows from the data, and `--explain` then leaves it out.
@@ -249,6 +250,11 @@ pub(super) fn differences(trees: &MerkleStore, places: &WellKnownFolders, old: D
         }));
     }
     lines
+}
+
+/// Whether this `line` of [`differences`] names a built file, whose change has its cause in the build.
+pub(crate) fn is_about_built_files(line: &str) -> bool {
+    [BUILT, COMPILED].iter().any(|part| line.strip_prefix(part).is_some_and(|rest| rest.starts_with(' ')))
 }
 
 /// The line of `--explain` if the key `old` was tied to other real paths than the current ones.

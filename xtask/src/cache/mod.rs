@@ -30,7 +30,7 @@ pub(crate) use action_cache::{ActionCache, CacheMiss, LOOK_UPS, RemoteTraffic};
 pub(crate) use entry::ActionCacheEntry;
 pub(crate) use folder::CacheFolder;
 pub(crate) use history::History;
-pub(crate) use key::KeyedAction;
+pub(crate) use key::{KeyedAction, is_about_built_files};
 pub(crate) use local::{FIRST_RUN, LocalCache};
 pub(crate) use path_sharing::PathSharing;
 pub(crate) use places::WellKnownFolders;
@@ -39,5 +39,6 @@ pub(crate) use redaction::{SHORTEST_SECRET, SHORTEST_UNNAMED};
 pub(crate) use remote::RemoteCache;
 pub(crate) use tracker::{InputTracker, UncacheableReason, is_coverage};
 pub(crate) use units::{
-    BuildSummary, RestoreMode, UnitCache, UnitCacheOptions, UnitKeys, UnitStatus, variables_read_by,
+    BuildSummary, RestoreMode, UnitCache, UnitCacheOptions, UnitFate, UnitKeys, UnitReport, UnitStatus,
+    variables_read_by,
 };

@@ -19,7 +19,10 @@ use super::places::WellKnownFolders;
 use super::redaction::{MOST_IN_MEMORY, Redactor, VariableReference};
 use super::scan::DiskScan;
 use crate::action::output::Output;
-use crate::action::{AccessLog, Action, ActionOutline, ActionResult, Env, RemotePlacement, Termination, holds_copies};
+use crate::action::{
+    self, AccessLog, Action, ActionOutline, ActionResult, Cure, Env, RemotePlacement, Termination, holds_copies,
+};
+use crate::cargo::job_variables_among;
 use crate::cas::BlobId;
 use crate::files::FileStat;
 use crate::sandbox::{Backend, HostLayout, Sandbox};
@@ -65,7 +68,7 @@ pub(crate) enum UncacheableReason {
     DidNotPass,
     /// The run's inputs are not fully known. The text says why.
     #[error("{0}")]
-    Untracked(String),
+    Untracked(action::Untracked),
     #[error("{} changed while it ran", .0.as_deref().unwrap_or("an input".as_ref()).display())]
     Disturbed(Option<PathBuf>),
     #[error("the value of {} is in a note on it, or in the name of a file or link that it saved", .0.display())]
@@ -76,6 +79,19 @@ pub(crate) enum UncacheableReason {
     TooLarge,
     #[error("{0:#}")]
     Unwritable(#[from] anyhow::Error),
+}
+
+impl UncacheableReason {
+    /// This reason with its cure, if the user has not asked for it and can do something about it.
+    pub(crate) fn curable(&self) -> Option<action::Untracked> {
+        let cure = match self {
+            Self::Untracked(why) => why.cure.clone()?,
+            Self::Personal(PersonalTextOrigin::File(_)) => Cure::AsTheCauseSays,
+            Self::TooLarge => Cure::RaiseTheLimit,
+            _ => return None,
+        };
+        Some(action::Untracked::curable(self.to_string(), cure))
+    }
 }
 
 impl InputTracker {
@@ -141,7 +157,7 @@ impl InputTracker {
 
     fn key_in<'a>(&self, scan: Arc<DiskScan>, action: &'a Action) -> Result<KeyedAction<'a>, UncacheableReason> {
         let keyed = KeyedAction::new(action, &self.shared, scan);
-        keyed.metadata.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string())))
+        keyed.metadata.flaw.clone().map_or(Ok(keyed), |flaw| Err(Untracked(flaw.to_string().into())))
     }
 
     /// Makes the cache entry for `result` and stores its blobs, or says why later runs cannot reuse the result.
@@ -158,7 +174,7 @@ impl InputTracker {
             return Err(UncacheableReason::DidNotPass);
         } else if keyed.action.trees.iter().any(|(executable, _)| holds_copies(executable)) {
             // The key is made of the sources, which may have changed since they were copied.
-            return Err(Untracked("its runfiles are copies, as symlinks are refused here".to_owned()));
+            return Err(Untracked("its runfiles are copies, as symlinks are refused here".into()));
         } else if let Some(why) = &result.log.untracked {
             return Err(Untracked(why.clone()));
         }
@@ -182,7 +198,7 @@ impl InputTracker {
         let used = settled(discovered::of_host(result, context))?;
         let mut own = settled(discovered::of_run(keyed.action, &result.log, outputs.as_deref(), context))?;
         let found = outputs.as_deref().map_or(Ok(Vec::new()), entry::survey);
-        let found = found.map_err(|error| Untracked(format!("its outputs cannot be read: {error}")))?;
+        let found = found.map_err(|error| Untracked(format!("its outputs cannot be read: {error}").into()))?;
         if !folder.has_room_for(found.iter().map(|(_, file)| file.len()).chain([result.output.size()])) {
             return Err(UncacheableReason::TooLarge);
         }
@@ -218,6 +234,16 @@ impl InputTracker {
             reads_any_variable: result.log.variables.any.clone(),
             own,
         })
+    }
+
+    /// Why the next CI job cannot reuse a pass with this `log`, though it is kept.
+    pub(crate) fn why_tied_to_job(&self, action: &Action, log: &AccessLog) -> Option<action::Untracked> {
+        let how = log.variables.any.as_ref()?;
+        let context = self.context();
+        let names: Vec<_> =
+            context.inherited(&log.variables.hidden).filter(|it| !action.env.contains_key(*it)).collect();
+        let cause = format!("it {how}, so it can read every variable, and some differ in each CI job");
+        Some(action::Untracked::curable(cause, Cure::HideJobVariables(job_variables_among(&names)?)))
     }
 
     /// The outline's key and entry for a pass of `keyed`, so that a later command can find the pass before building.

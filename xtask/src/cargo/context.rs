@@ -6,6 +6,7 @@ use std::sync::{Mutex, Weak};
 
 use anyhow::{Context, Result};
 
+use super::diagnostics::ShownWarnings;
 use super::environment::{LIBRARY_PATH, picked, search_path, set_search_path, steers_cargo};
 use super::memo::CargoQueryCache;
 use super::options::CommonOptions;
@@ -19,6 +20,7 @@ pub(crate) struct Cargo {
     pub(crate) launcher: Launcher,
     pub(crate) workspace: Workspace,
     pub(crate) toolchain: Toolchain,
+    pub(crate) shown_warnings: ShownWarnings,
     pub(super) memo: CargoQueryCache,
     /// A digest that changes whenever Cargo might answer a question differently. It does not cover source files.
     state: Digest,
@@ -62,6 +64,7 @@ impl Cargo {
             memo,
             state: state.finish(),
             observer: Mutex::default(),
+            shown_warnings: ShownWarnings::default(),
             hidden_from_builds: String::new(),
             folders: Mutex::default(),
             launcher,

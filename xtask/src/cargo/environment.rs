@@ -20,12 +20,15 @@ pub(crate) const LIBRARY_PATH: &str = if cfg!(windows) {
 /// The variable that holds credentials for the remote cache. They are for this process alone.
 pub(crate) const HEADER_VARIABLE: &str = "CARGO_RUNFILES_REMOTE_HEADER";
 
+/// The variable that makes a command one run of `--watch`. It names the file in which the run says what it has used.
+pub(crate) const WATCH_VARIABLE: &str = "CARGO_RUNFILES_WATCHED_RUN";
+
 /// This process's environment, without what `cargo run` added to it for the xtask package.
 ///
 /// Build scripts watch some of the added variables, so passing them on to Cargo would cause recompilation.
 pub(super) fn of_user() -> Env {
     let mut env = of_process();
-    env.remove(OsStr::new(HEADER_VARIABLE));
+    env.retain(|name, _| name != HEADER_VARIABLE && name != WATCH_VARIABLE);
     if !env.contains_key(OsStr::new("CARGO_MANIFEST_DIR")) {
         return env;
     }
@@ -43,6 +46,25 @@ pub(super) fn of_user() -> Env {
     let kept = entries.filter(|entry| !added_by_cargo(entry)).collect();
     set_search_path(&mut env, LIBRARY_PATH, kept);
     env
+}
+
+/// Takes from `command` what rustup set when it chose this process's toolchain, so that rustup chooses again.
+///
+/// A toolchain that the user named on the command line or in `RUSTUP_TOOLCHAIN` stays.
+pub(crate) fn forget_chosen_toolchain(command: &mut Command) {
+    let mut env = of_process();
+    let source = env.get(OsStr::new("RUSTUP_TOOLCHAIN_SOURCE"));
+    // Without `CARGO`, the tool was not started through rustup, so the variable is the user's own.
+    let is_by_rustup = ["RUSTUP_TOOLCHAIN", "CARGO"].iter().all(|name| env.contains_key(OsStr::new(name)));
+    if !is_by_rustup || source.is_some_and(|source| source == "cli" || source == "env") {
+        return;
+    }
+    let toolchain = Path::new(&env[OsStr::new("CARGO")]).ancestors().nth(2).map(Path::to_owned);
+    let mut libraries = search_path(&env, LIBRARY_PATH);
+    libraries.retain(|folder| toolchain.as_ref().is_none_or(|toolchain| *folder != toolchain.join("lib")));
+    set_search_path(&mut env, LIBRARY_PATH, libraries);
+    command.env_remove(LIBRARY_PATH).envs(env.get_key_value(OsStr::new(LIBRARY_PATH)));
+    ["RUSTUP_TOOLCHAIN", "RUSTUP_TOOLCHAIN_SOURCE", "CARGO"].iter().fold(command, Command::env_remove);
 }
 
 /// A command that runs the user's git, without the remote cache's credentials in its environment.

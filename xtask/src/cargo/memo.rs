@@ -2,7 +2,6 @@
 //!
 //! The latest answer to each question is in the build folder. Answers are also in the cache folder, for a new clone.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::references::ValuesToRedact;
-use crate::cas::{Digest, Hasher, cache_folder, seal, unseal};
+use crate::cas::{Digest, Hasher, cache_folder, read_as_used, seal, unseal};
 use crate::files;
 
 /// The name of the memo's folder. Raise the version whenever a stored type changes its shape.
@@ -75,7 +74,7 @@ impl CargoQueryCache {
     ) -> Result<T> {
         let file = self.folder.join(question.finish().to_string());
         let load = |file: &Path| {
-            let bytes = fs::read(file).ok()?;
+            let bytes = read_as_used(file).ok()?;
             let (then, answer) = unseal::<(Digest, T)>(&self.references.reveal(&bytes)?)?;
             (then == state && holds(&answer)).then_some((answer, bytes))
         };

@@ -6,6 +6,7 @@ pub(crate) mod config;
 mod config_argument;
 mod context;
 mod dep_info;
+pub(crate) mod diagnostics;
 mod environment;
 mod given_command;
 mod graph;
@@ -39,7 +40,8 @@ pub(crate) use config::Config;
 pub(crate) use context::Cargo;
 pub(crate) use dep_info::{DepInfo, is_up_to_date};
 pub(crate) use environment::{
-    HEADER_VARIABLE, LIBRARY_PATH, find_program, git, picked, search_path, set_search_path, steers_cargo,
+    HEADER_VARIABLE, LIBRARY_PATH, WATCH_VARIABLE, find_program, forget_chosen_toolchain, git, picked, search_path,
+    set_search_path, steers_cargo,
 };
 pub(crate) use graph::DependencyGraph;
 pub(crate) use launcher::Launcher;
@@ -57,6 +59,6 @@ pub(crate) use stand_in::record_if_asked;
 
 pub(crate) use toolchain::Toolchain;
 pub(crate) use unit_folders::{fingerprint_of, has_cargos_hash, is_of_a_unit, markers_in};
-pub(crate) use unit_variables::{VariableVisibility, tells_how_we_started};
+pub(crate) use unit_variables::{VariableVisibility, job_variables_among, tells_how_we_started};
 pub(crate) use units::{Unit, UnitId};
 pub(crate) use workspace::{Workspace, argument_for, relative};

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::{BuildCommandLine, UnitId};
-use crate::action::Env;
+use crate::action::{Env, Untracked};
 use crate::cas::{Bytes, SavedOutputs};
 use crate::files::RawPath;
 
@@ -72,9 +72,10 @@ pub(crate) struct OutputsToRestore {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum UnitOutcome {
-    Failed,
-    Succeeded(Option<Box<Observation>>),
+pub(crate) struct UnitOutcome {
+    pub(crate) has_succeeded: bool,
+    /// `None` if the unit was not observed.
+    pub(crate) observation: Option<Observation>,
 }
 
 /// What a unit runner has to know to observe one unit. The paths contain no symlinks.
@@ -111,15 +112,22 @@ pub(crate) struct Observation {
     /// True if the unit listed its variables, or ran a program that can read them unseen, as a shell does.
     pub(crate) reads_any_variable: bool,
     /// How the unit changed the workspace, or may have. The text is worded to follow the unit's name in a message.
-    pub(crate) wrote: Option<String>,
+    pub(crate) wrote: Option<Untracked>,
     /// Why the unit may depend on more than was observed. The text is worded to follow the unit's name in a message.
-    pub(crate) untracked: Option<String>,
+    pub(crate) untracked: Option<Untracked>,
     /// The paths that the unit has left created, changed or removed, apart from its incremental state and its `logs`.
     pub(crate) changed: BTreeSet<RawPath>,
     /// The files outside the build folders that the unit has only appended to.
     pub(crate) logs: BTreeSet<RawPath>,
     /// The unit's standard output and standard error. `None` if they are too long to keep.
     pub(crate) printed: Option<[Bytes; 2]>,
+}
+
+impl Observation {
+    /// The unit's standard output and standard error. Both are empty if they were too long to keep.
+    pub(crate) fn printed(&self) -> [&[u8]; 2] {
+        self.printed.as_ref().map_or([&[]; 2], |printed| printed.each_ref().map(|text| &*text.0))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -138,6 +146,9 @@ pub(crate) trait UnitObserver: Send + Sync {
     /// Called after Cargo has successfully built every unit of `line`.
     fn after_build(&self, line: &BuildCommandLine);
 
+    /// Called if the interceptor cannot trace Cargo, so that no unit will be reported.
+    fn cannot_observe(&self);
+
     /// Has the `runner` restore or run a unit that Cargo has launched, and that is not skipped.
     fn execute(&self, launch: UnitLaunchRequest, runner: &dyn UnitRunner) -> anyhow::Result<()>;
 }
@@ -147,6 +158,5 @@ pub(crate) trait UnitRunner {
     /// Returns false if a file could not be written. The unit then still has to run.
     fn restore(&self, restoration: OutputsToRestore) -> anyhow::Result<bool>;
 
-    /// Returns what the unit used. `None` if it has failed, or was not observed.
-    fn run(&self, config: Option<ObserverConfig>) -> anyhow::Result<Option<Observation>>;
+    fn run(&self, config: Option<ObserverConfig>) -> anyhow::Result<UnitOutcome>;
 }

@@ -44,7 +44,7 @@ pub(crate) struct PartialBuild<'a> {
     running: RunningCargo,
     /// The Cargo command lines to run next, if a wanted unit is still unbuilt when the current command ends.
     later: Vec<CargoArgs>,
-    filter: ProgressFilter,
+    filter: ProgressFilter<'a>,
     /// Maps a path to an artifact's position: the unit's marker for a path package, else the artifact's first file.
     artifacts: HashMap<&'a Path, usize>,
     /// Maps the marker file of each wanted build script run to the position of that unit.
@@ -134,7 +134,7 @@ impl Cargo {
         let scripts = wanted.iter().filter(|unit| rehearsal.units[**unit].id.is_script());
         Ok(PartialBuild {
             running: RunningCargo::start(self, &later.remove(0), &allowed)?,
-            filter: ProgressFilter::default(),
+            filter: ProgressFilter::new(&self.shown_warnings),
             artifacts: rehearsal.build.artifacts.iter().enumerate().map(name).collect(),
             script_units: scripts.map(|unit| (marker(*unit), *unit)).collect(),
             made: HashMap::new(),

@@ -4,10 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::diagnostics::ShownWarnings;
 use super::observation::SKIPPED;
+use crate::action::output::without_colours;
 
-#[derive(Default)]
-pub(super) struct ProgressFilter {
+pub(super) struct ProgressFilter<'a> {
+    shown_warnings: &'a ShownWarnings,
+    /// The lines so far of a warning, which may turn out to have been shown before.
+    warning: Vec<String>,
     /// True if units can be skipped. Cargo prints `Compiling` for a package even if all of its units are skipped.
     pub(super) is_intercepted: bool,
     pub(super) has_failed: bool,
@@ -18,7 +22,12 @@ pub(super) struct ProgressFilter {
     held: Vec<String>,
 }
 
-impl ProgressFilter {
+impl<'a> ProgressFilter<'a> {
+    pub(super) fn new(shown_warnings: &'a ShownWarnings) -> Self {
+        let (warning, announcements, started, held) = Default::default();
+        Self { shown_warnings, warning, is_intercepted: false, has_failed: false, announcements, started, held }
+    }
+
     /// Notes that a unit of `package` has started. Returns the package's `Compiling` line, if it was held back.
     pub(super) fn unit_started(&mut self, package: String) -> Option<String> {
         let announcement = self.announcements.remove(&package);
@@ -28,9 +37,14 @@ impl ProgressFilter {
 
     /// Takes one `line` of Cargo's standard error, and returns the lines to show to the user at this point.
     pub(super) fn take(&mut self, line: String) -> Vec<String> {
-        let text = plain(&line);
+        let text = without_colours(&line);
         let starts = |start: &str| text.starts_with(start);
-        if !self.held.is_empty() && !starts("error") {
+        // A warning of several lines goes on with its place or a note, and ends with an empty line.
+        let goes_on = text.is_empty() || ["-->", "|", "="].iter().any(|mark| text.trim_start().starts_with(mark));
+        if self.warning.len() > 1 || (self.warning.len() == 1 && goes_on) {
+            self.warning.push(line);
+            return if text.is_empty() { self.flush() } else { Vec::new() };
+        } else if !self.held.is_empty() && !starts("error") {
             self.held.push(line);
             if text.ends_with(&format!("(exit status: {SKIPPED})")) {
                 self.held.clear();
@@ -49,20 +63,16 @@ impl ProgressFilter {
             Some(package) => _ = self.announcements.insert(package, line),
             None if may_be_skip => self.held.push(line),
             None if is_noise => {}
+            None if starts("warning") => self.warning.push(line),
             None => shown.push(line),
         }
         shown
     }
 
-    /// Returns the lines that were held back, since they turned out to be about a real error.
+    /// Returns the lines that were held back, since they turned out to be about a real error or a new warning.
     pub(super) fn flush(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.held)
+        [std::mem::take(&mut self.held), self.shown_warnings.once(std::mem::take(&mut self.warning))].concat()
     }
-}
-
-/// A `line` without its colours.
-pub(super) fn plain(line: &str) -> String {
-    anstream::adapter::strip_str(line).to_string()
 }
 
 #[cfg(test)]
@@ -70,11 +80,20 @@ mod tests {
     use super::*;
 
     fn shown(said: &str) -> String {
-        let mut filter = ProgressFilter { is_intercepted: true, ..ProgressFilter::default() };
+        let warnings = ShownWarnings::default();
+        let mut filter = ProgressFilter { is_intercepted: true, ..ProgressFilter::new(&warnings) };
         filter.unit_started("app v1.0.0".to_owned());
         let mut lines: Vec<_> = said.lines().flat_map(|line| filter.take(line.to_owned())).collect();
         lines.extend(filter.flush());
         lines.join("\n")
+    }
+
+    #[test]
+    fn a_warning_is_shown_once() {
+        let long = |line| format!("warning: unused\n --> a.rs:{line}\n  |\nhelp: remove it\n\n");
+        let short = "warning: app@1.0.0: mind\n";
+        let said = [short, &long(1), short, short, &long(2), &long(1), "    Finished\n", short].concat();
+        assert_eq!(shown(&said), [short, &long(1), &long(2), "    Finished"].concat());
     }
 
     #[test]

@@ -17,11 +17,11 @@ use super::build::BuildProduct;
 use super::launcher::question;
 use super::observation::RustcWrapperKind;
 use super::options::CargoArgs;
-use super::progress;
 use super::script_output::{self, RedactedScriptValues};
 use super::stand_in::{self, LINKED_UNIT, REHEARSAL, RecordedInvocation};
 use super::units::{Unit, UnitId, values};
 use super::{BuildCommandLine, BuildOutputs, Cargo, Invocation};
+use crate::action::output::without_colours;
 use crate::cas::Digest;
 use crate::files;
 use crate::util::temporary::TemporaryFolder;
@@ -239,7 +239,7 @@ fn run(command: &mut Command, folder: &TemporaryFolder, tell: &mut dyn FnMut(Str
     let mut is_cause = false;
     for line in BufReader::new(cargo.stderr.take().expect("it is piped")).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line).into_owned();
-        let plain = progress::plain(&line);
+        let plain = without_colours(&line);
         // The cause may be that the temporary folder is full, which the error alone does not say.
         if let Some(error) = error.as_mut().filter(|_| is_cause && plain.contains("(os error ")) {
             *error += &format!(": {}", plain.trim());

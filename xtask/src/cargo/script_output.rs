@@ -49,6 +49,11 @@ pub(crate) fn lines_with_effect(printed: &str) -> impl Iterator<Item = String> {
     effective.map(|directive| [directive.head, directive.value].concat())
 }
 
+/// The text of each warning in a build script's `printed` output.
+pub(super) fn warnings(printed: &str) -> impl Iterator<Item = &str> {
+    directives(printed).filter(|it| it.key == "warning").map(|it| it.value)
+}
+
 /// The variables that `script` told Cargo to watch with `rerun-if-env-changed` when it last ran.
 pub(crate) fn variables_watched_by(script: &UnitId) -> Vec<OsString> {
     let printed = std::fs::read(script.printed()).unwrap_or_default();

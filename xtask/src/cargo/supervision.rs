@@ -105,7 +105,7 @@ mod server {
 
     use super::{Arc, LaunchPolicy, Result, SupervisionGuard, UnitEvent, UnitObserver};
     use crate::cargo::observation::{
-        LaunchAnswer, Observation, ObserverConfig, OutputsToRestore, RunnerRequest, UnitOutcome, UnitRunner,
+        LaunchAnswer, ObserverConfig, OutputsToRestore, RunnerRequest, UnitOutcome, UnitRunner,
     };
     use crate::util::{frame, own_socket};
 
@@ -132,7 +132,10 @@ mod server {
     fn serve(connection: &UnixStream, observer: &dyn UnitObserver, policy: &dyn LaunchPolicy) -> Result<()> {
         match frame::receive(connection)? {
             RunnerRequest::Intercepting => policy.notice(UnitEvent::Intercepting),
-            RunnerRequest::CannotIntercept if policy.allows(None) => frame::send(connection, &LaunchAnswer::Run(None))?,
+            RunnerRequest::CannotIntercept if policy.allows(None) => {
+                observer.cannot_observe();
+                frame::send(connection, &LaunchAnswer::Run(None))?;
+            }
             RunnerRequest::Launch(launch) if policy.allows(Some(&launch.id)) => {
                 let described =
                     |name| launch.env.get(OsStr::new(name)).map(|it| it.to_string_lossy()).unwrap_or_default();
@@ -151,14 +154,14 @@ mod server {
             frame::receive(self.connection)
         }
 
-        fn run(&self, config: Option<ObserverConfig>) -> Result<Option<Observation>> {
+        fn run(&self, config: Option<ObserverConfig>) -> Result<UnitOutcome> {
             self.policy.notice(UnitEvent::Started(self.package.clone()));
             frame::send(self.connection, &LaunchAnswer::Run(config))?;
-            if let UnitOutcome::Succeeded(observation) = frame::receive(self.connection)? {
-                return Ok(observation.map(|seen| *seen));
+            let outcome: UnitOutcome = frame::receive(self.connection)?;
+            if !outcome.has_succeeded {
+                self.policy.notice(UnitEvent::Failed);
             }
-            self.policy.notice(UnitEvent::Failed);
-            Ok(None)
+            Ok(outcome)
         }
     }
 

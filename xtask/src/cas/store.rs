@@ -71,9 +71,12 @@ impl ContentStore {
         self.open_if(blob, |file| Checksum::read(file).is_ok_and(|found| found == checksum))
     }
 
+    pub(crate) fn mark_used(&self, blob: BlobId) {
+        let _ = open_as_used(&self.place_of(blob.digest));
+    }
+
     fn open_if(&self, blob: BlobId, is_intact: impl FnOnce(&File) -> bool) -> Option<File> {
-        let mut file = File::open(self.place_of(blob.digest)).ok()?;
-        let _ = file.set_modified(SystemTime::now());
+        let mut file = open_as_used(&self.place_of(blob.digest)).ok()?;
         (file.metadata().ok()?.len() == blob.size && is_intact(&file) && file.rewind().is_ok()).then_some(file)
     }
 
@@ -150,6 +153,17 @@ impl ContentStore {
     fn named(&self, digest: Digest, name: &Path) -> Result<PathBuf> {
         Ok(self.place_of(digest).join(name.file_name().context("a kept file has a name")?))
     }
+}
+
+/// Opens a file of the cache folder, and marks it as recently used if that is allowed. Eviction goes by that mark.
+fn open_as_used(path: &Path) -> io::Result<File> {
+    File::open(path).inspect(|file| _ = file.set_modified(SystemTime::now()))
+}
+
+/// Reads a file of the cache folder, and marks it as recently used.
+pub(crate) fn read_as_used(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_as_used(path)?.read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// The disk space that a file of `bytes` bytes takes, in whole blocks.

@@ -15,6 +15,9 @@ use crate::session::Session;
 #[derive(Args)]
 #[group(skip)]
 pub(crate) struct Options {
+    /// For the start of a CI job: remove only what none of the last N jobs has used
+    #[arg(long, value_name = "N", conflicts_with_all = ["archive", "archives"])]
+    keep_jobs: Option<std::num::NonZeroU16>,
     /// Remove this archive instead of the results; may be repeated
     #[arg(long, value_name = "NAME")]
     archive: Vec<String>,
@@ -38,6 +41,12 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     };
     if options.archives {
         cleaned("all archives", ArchiveStore::locate()?.remove_all()?);
+    } else if let Some(jobs) = options.keep_jobs {
+        let jobs = jobs.get().into();
+        cleaned(
+            &format!("what the last {} did not use", report::counted(jobs, "job")),
+            CacheFolder::locate()?.start_job(jobs)?,
+        );
     } else if options.archive.is_empty() {
         let folder = CacheFolder::locate()?;
         cleaned(&folder.path.display().to_string(), folder.clean()?);

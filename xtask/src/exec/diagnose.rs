@@ -32,7 +32,7 @@ impl<E: Executor> Executor for DiagnosingExecutor<E> {
         }
         let mut first = self.inner.execute(action, control)?;
         if let Some(why) = &first.log.lost {
-            first.log.untracked = Some(format!("the evidence of what it touched was lost: {why}"));
+            first.log.untracked = Some(format!("the evidence of what it touched was lost: {why}").into());
         }
         // A run with real effects could see the undeclared files. Any other run often stops at its first touch, and its
         // log has each path only up to the first component that it could not see.
@@ -71,8 +71,7 @@ impl<E: Executor> DiagnosingExecutor<E> {
             }
         }
         let mut result = self.execute(&Action { inner_build: None, ..action.clone() }, control)?;
-        result.log.untracked =
-            Some("it is tagged `uses-cargo`, and uses more of the build than trybuild does".to_owned());
+        result.log.untracked = Some("it is tagged `uses-cargo`, and uses more of the build than trybuild does".into());
         Ok(result)
     }
 

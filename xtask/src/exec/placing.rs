@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Executor;
 use super::local::LocalExecutor;
-use crate::action::{Action, ActionResult, RemotePlacement, RunControl, Termination};
+use crate::action::{Action, ActionResult, Cure, RemotePlacement, RunControl, Termination, Untracked};
 use crate::reapi::RemoteProgress;
 
 /// The reason given for not caching a worker's pass when the remote platform does not pin the workers' image.
@@ -48,7 +48,7 @@ impl Executor for PlacingExecutor {
         let declined = match placed.and_then(|_| remote.execute(action, control)) {
             Ok(mut result) => {
                 if !placement.pins_workers() {
-                    result.log.untracked.get_or_insert_with(|| UNPINNED.to_owned());
+                    Untracked::curable(UNPINNED, Cure::AsTheCauseSays).note_in(&mut result.log.untracked);
                 }
                 return Ok(self.local.completed(action, control.purpose, result));
             }
@@ -66,7 +66,7 @@ impl Executor for PlacingExecutor {
                 "it failed on a worker and passed here: {why}; if that was the cause, tag it `no-remote`, and else it is flaky"
             )),
             DeclineReason::Fault(_) => {
-                result.log.untracked = Some("a pass here says nothing of the remote platform".to_owned());
+                result.log.untracked = Some("a pass here says nothing of the remote platform".into());
             }
             _ => {}
         }

@@ -1,6 +1,5 @@
 //! Splits a target's tests among several runs, and merges their results into one.
 
-use std::ffi::OsString;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use data_rules::Tag;
 
 use super::Executor;
 use super::listing::list_tests;
+use crate::action::libtest::LibtestCommand;
 use crate::action::output::Output;
 use crate::action::{
     Action, ActionResult, RunControl, RunPurpose, ScratchFolders, Shard, ShardingPlan, Termination, WRITTEN,
@@ -17,13 +17,6 @@ use crate::action::{
 use crate::files;
 use crate::sandbox::Sandbox;
 use crate::util::parallel;
-
-/// The harness's options that take the next word as their value.
-const WITH_VALUE: [&str; 7] = ["--color", "--format", "--logfile", "--shuffle-seed", "--skip", "--test-threads", "-Z"];
-/// The options that rule out sharding: with them the harness runs no test, or writes one file for all tests.
-const FOR_ONE_RUN: [&str; 4] = ["--help", "-h", "--list", "--logfile"];
-/// The most bytes of test names, with a pointer each, on a shard's command line: half of what Linux usually allows.
-const MOST_NAMES: usize = 1 << 20;
 
 pub(crate) struct ShardingExecutor<E> {
     pub(crate) inner: E,
@@ -58,7 +51,6 @@ impl<E> ShardingExecutor<E> {
         control: RunControl<'_>,
     ) -> Result<Vec<(Shard, Action)>, &'static str> {
         let first = sharding.first_argument.ok_or("only Rust's own harness can be told which tests to run")?;
-        let (start, arguments) = action.commands[0].split_at(first);
         if control.purpose == RunPurpose::Updating {
             return Err("shards could write over each other's updates");
         } else if control.on_output.is_some() || control.streams.is_some() {
@@ -66,7 +58,7 @@ impl<E> ShardingExecutor<E> {
         } else if action.has(Tag::Exclusive) {
             return Err("it is tagged `exclusive`");
         }
-        let options = options_in(arguments).ok_or("its arguments ask for a single run")?;
+        let command = LibtestCommand::of(action, first).ok_or("its arguments ask for a single run")?;
         let all = {
             let _slot = control.slots.map(|slots| slots.take());
             list_tests(&self.sandbox, action, action.timeout, RunControl { purpose: RunPurpose::Verdict, ..control })
@@ -74,32 +66,13 @@ impl<E> ShardingExecutor<E> {
         let all = all.filter(|all| all.len() > 1).ok_or("its harness listed fewer than two tests")?;
         let count = sharding.count.min(all.len());
         let shard = |number| {
-            let names: Vec<_> = Shard::share(&all, number, count).map(OsString::from).collect();
-            if names.iter().map(|name| name.len() + 9).sum::<usize>() > MOST_NAMES {
-                return Err("the names of a shard's tests would not fit on a command line; raise `shards`");
-            }
+            let names: Vec<_> = Shard::share(&all, number, count).map(String::as_str).collect();
+            let too_many = "the names of a shard's tests would not fit on a command line; raise `shards`";
             let shard = Shard { number, count, tests: names.len() as u64, all: all.len() as u64 };
-            let commands = vec![[start, &options, &["--exact".into(), "--".into()], &names].concat()];
-            Ok((shard, Action { commands, sharding: None, ..action.clone() }))
+            Ok((shard, command.with_only(&names).ok_or(too_many)?))
         };
         (1..=count).map(shard).collect()
     }
-}
-
-/// The harness's `arguments` without the filters, which exact names will replace. `None` if they rule out sharding.
-fn options_in(arguments: &[OsString]) -> Option<Vec<OsString>> {
-    let mut words = arguments.iter().take_while(|word| *word != "--");
-    let mut options = Vec::new();
-    while let Some(word) = words.next() {
-        let text = word.to_string_lossy();
-        if FOR_ONE_RUN.contains(&text.split('=').next()?) {
-            return None;
-        } else if text.starts_with('-') && text != "-" && text != "--exact" {
-            options.push(word.clone());
-            options.extend(WITH_VALUE.contains(&&*text).then(|| words.next()).flatten().cloned());
-        }
-    }
-    Some(options)
 }
 
 /// Merges the results of `shards`. The worst shard gives the ending, and its scratch folder gets the files of all.
@@ -150,18 +123,4 @@ fn gather(from: &Path, to: &Path, shard: Shard) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn filters_go_and_options_stay_with_their_values() {
-        let options = |line: &str| {
-            let words: Vec<_> = line.split(' ').map(Into::into).collect();
-            super::options_in(&words).map(|options| options.join(" ".as_ref()).into_string().unwrap())
-        };
-        assert_eq!(options("parse --skip slow --exact lex --ignored -- -x").unwrap(), "--skip slow --ignored");
-        assert_eq!(options("--test-threads=2 parse --test-threads 3").unwrap(), "--test-threads=2 --test-threads 3");
-        assert_eq!([options("--logfile=log"), options("parse --list")], [None, None]);
-    }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Task {
     pub(crate) unmet: Option<String>,
     /// How many times the task is retried after a failure.
     pub(crate) retries: u32,
+    /// For a task with `retries`, the index in its command of libtest's first argument. `None` for another harness.
+    pub(crate) first_argument: Option<usize>,
     /// The entries that give a test its data.
     pub(crate) reasons: Vec<DataProvenance>,
     /// Notes for the report, on anything that makes the task's verdict doubtful.
@@ -34,7 +36,8 @@ impl Task {
         let name = subject.file_name() + &platform.map_or(String::new(), |platform| format!("@{}", platform.display()));
         let action = Arc::new(Action { name, ..action });
         let (reasons, notes, explanation) = Default::default();
-        Self { subject, target, action, unmet: None, retries: 0, reasons, notes, is_built: true, explanation }
+        let (unmet, first_argument) = (None, None);
+        Self { subject, target, action, unmet, retries: 0, first_argument, reasons, notes, is_built: true, explanation }
     }
 
     /// Returns this task with a copy of its action that `change` has modified.

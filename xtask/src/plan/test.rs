@@ -256,10 +256,15 @@ impl SharedTestInputs<'_> {
         action.timeout = self.overrides.timeout_or(action.timeout);
         action.is_doctest = test.id.kind == TargetKind::Doc;
         let task = Task::new(TestOrGenruleId::Test(test.id.clone()), test.artifact.target.clone(), action);
+        let retries = self.overrides.retries_or(retries);
+        let may_name_tests =
+            retries > 0 && wrapper.is_none() && test.artifact.id.is_some() && !test.invocation.needs_argfile;
+        let first_argument =
+            may_name_tests.then(|| harness::first_argument(cargo, &test.id, &test.invocation)).flatten();
         Ok(match wrapper {
             // A shell gets a name of its own, so that the files of the test's last run are kept.
             Some(TestCommandWrapper::Shell(_)) => task.changed(|action| action.name += "~shell"),
-            _ => Task { retries: self.overrides.retries_or(retries), ..task },
+            _ => Task { retries, first_argument, ..task },
         })
     }
 

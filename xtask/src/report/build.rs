@@ -1,17 +1,19 @@
-//! The lines that say what became of the units of a build.
+//! The line that says what became of the units of a build.
 
-use super::console::{BAD, counted, say, status};
-use crate::cache::BuildSummary;
+use std::time::Duration;
 
-pub(super) fn summarise(built: &BuildSummary, is_quiet: bool) {
-    built.differences.iter().for_each(|difference| say(&format!("{BAD}error{BAD:#}: {difference}\n")));
-    if is_quiet || built.compiled + built.restored == 0 {
-        return;
+use super::console::counted;
+use crate::cache::{BuildSummary, UnitFate};
+
+/// The counts of a build's units, and the time that the cache saved. `testing` is how long the cached passes took.
+pub(super) fn line(built: &BuildSummary, testing: Duration) -> String {
+    let mut text = format!("{} compiled, {} restored", counted(built.compiled(), "unit"), built.restored());
+    if built.is_rehearsed {
+        text += &format!(", {} fresh, {} skipped", built.count(&[UnitFate::Fresh]), built.count(&[UnitFate::Skipped]));
     }
-    let others = [(built.fresh, "fresh"), (built.skipped, "skipped"), (built.verified, "compared with the cache")];
-    let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
-    let saved =
-        (built.restored > 0).then(|| format!("; the cache saved {:.1}s of compiling", built.saved.as_secs_f64()));
-    let rest: String = others.chain(saved).collect();
-    status("Built", &format!("{} compiled, {} restored{rest}", counted(built.compiled, "unit"), built.restored));
+    text.extend((built.verified > 0).then(|| format!(", {} compared with the cache", built.verified)));
+    let saved = [(built.saved(), "compiling"), (testing, "testing")].into_iter().filter(|(time, _)| !time.is_zero());
+    let saved: Vec<_> = saved.map(|(time, work)| format!("{:.1}s of {work}", time.as_secs_f64())).collect();
+    text.extend((!saved.is_empty()).then(|| format!("; the cache saved {}", saved.join(" and "))));
+    text
 }

@@ -31,6 +31,10 @@ pub(crate) fn warning(text: &str) {
     say(&format!("{DOUBTFUL}warning{DOUBTFUL:#}: {}\n", lines.join("\n")));
 }
 
+pub(super) fn error(text: &str) {
+    say(&format!("{BAD}error{BAD:#}: {text}\n"));
+}
+
 /// Prints a status line in the style of Cargo's progress lines.
 pub(crate) fn status(verb: &str, text: &str) {
     say(&format!("{GOOD}{verb:>12}{GOOD:#} {text}\n"));

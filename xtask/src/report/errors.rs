@@ -2,7 +2,7 @@
 
 use data_rules::Diagnostics;
 
-use super::console::{BAD, say};
+use super::console::{self, say};
 use super::github;
 use crate::error::Exit;
 
@@ -14,7 +14,7 @@ pub(crate) fn exit(result: anyhow::Result<Exit>) -> Exit {
 pub(crate) fn error(error: &anyhow::Error) {
     match error.downcast_ref::<Diagnostics>() {
         Some(faults) => diagnostics(faults),
-        None => say(&format!("{BAD}error{BAD:#}: {error:#}\n")),
+        None => console::error(&format!("{error:#}")),
     }
 }
 

@@ -67,6 +67,13 @@ fn cure(advice: &[ManifestAdvice]) -> String {
     text(limits.partition_point(|most| length(&shown(&text(*most))) <= LONGEST_CURE))
 }
 
+pub(super) fn annotate_uncacheable(warning: &str) {
+    if is_on_github() {
+        let (found, cure) = warning.split_at(warning.find("\nhelp:").unwrap_or(warning.len()));
+        annotate("warning", None, "Not cached", found, cure.trim_start());
+    }
+}
+
 pub(super) fn annotate_diagnostics(diagnostics: &Diagnostics) {
     for finding in diagnostics.findings().filter(|_| is_on_github()) {
         let (level, title) =

@@ -1,6 +1,7 @@
 //! The report for people.
 
 use std::fmt::Write as _;
+use std::time::Duration;
 
 use anstyle::Style;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
@@ -40,6 +41,8 @@ pub(super) struct HumanReporter {
     bar: ProgressBar,
     running: Vec<TestOrGenruleId>,
     remote: Option<RemoteProgress>,
+    /// How long the cached passes so far took when they ran.
+    saved: Duration,
 }
 
 impl HumanReporter {
@@ -47,14 +50,25 @@ impl HumanReporter {
     pub(super) fn new(is_aside: bool, quiet: bool, showing: ShownOutput) -> Self {
         let outputs = OutputPrinter::new(is_aside);
         let notes = MergedNotes::default();
-        Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running: Vec::new(), remote: None }
+        let (running, remote, saved) = Default::default();
+        Self { quiet, showing, outputs, notes, bar: ProgressBar::hidden(), running, remote, saved }
+    }
+
+    /// Takes the progress bar away, so that the last lines of a run can be printed.
+    pub(super) fn end_progress(&self) {
+        self.bar.finish_and_clear();
     }
 
     pub(super) fn report(&mut self, event: &mut Event) {
         match event {
-            Event::Warning(text) => self.bar.suspend(|| console::warning(text.trim_end())),
+            Event::Warning(text) | Event::CacheFault(text) => self.bar.suspend(|| console::warning(text.trim_end())),
             Event::Building(line) => self.bar.suspend(|| say(&format!("{line}\n"))),
-            Event::BuildFinished(built) => self.bar.suspend(|| super::build::summarise(built, self.quiet)),
+            Event::BuildFinished(built) => self.bar.suspend(|| {
+                built.differences.iter().for_each(|difference| console::error(difference));
+                if !self.quiet && (built.is_rehearsed || !built.units.is_empty()) && !built.is_unobserved {
+                    status("Built", &super::build::line(built, self.saved));
+                }
+            }),
             Event::Staged { .. } | Event::RunStarted { .. } | Event::Shared(_) | Event::Executed(_) if self.quiet => {}
             Event::Staged { id, runfiles, .. } => status("Staged", &format!("{id} ({})", from_here(runfiles))),
             // This is printed even with --quiet, so that one share is not mistaken for the whole run.
@@ -90,6 +104,7 @@ impl HumanReporter {
             }
             Event::Finished(verdict) => {
                 self.running.retain(|id| *id != verdict.id);
+                self.saved += if verdict.result.is_cached { verdict.result.duration } else { Duration::ZERO };
                 self.bar.inc(1);
                 self.bar.clone().suspend(|| self.finished(verdict));
             }
@@ -105,7 +120,7 @@ impl HumanReporter {
                 );
             }),
             Event::RunFinished(summary) => {
-                self.bar.finish_and_clear();
+                self.end_progress();
                 self.notes.print();
                 say(&summarise(summary));
             }
@@ -127,7 +142,7 @@ impl HumanReporter {
             }
             say(&errors(earlier));
         }
-        let is_plain_pass = verdict.status == Status::Passed && !verdict.is_flaky();
+        let is_plain_pass = verdict.status == Status::Passed && !verdict.is_flaky;
         let holds_notes = verdict.status == Status::Passed && matches!(verdict.id, TestOrGenruleId::Test(_));
         if !(self.quiet && is_plain_pass && (holds_notes || verdict.notes.is_empty())) {
             say(&headline(verdict, label_of(verdict)));
@@ -147,7 +162,7 @@ impl HumanReporter {
 fn label_of(verdict: &Verdict) -> String {
     match (&verdict.id, verdict.status) {
         (TestOrGenruleId::Genrule(_), Status::Passed) => format!("{GOOD}{:>12}{GOOD:#}", "Generated"),
-        _ if verdict.is_flaky() => flaky(),
+        (_, Status::Passed) if verdict.is_flaky => flaky(),
         (_, status) => label(status),
     }
 }
@@ -228,8 +243,7 @@ pub(super) fn errors(verdict: &Verdict) -> String {
 
 fn remarks(verdict: &Verdict, notes: &[Note], advice: &[ManifestAdvice]) -> String {
     let hint = |kind: &str, line: &str| format!("{HINT}{kind}{HINT:#}: {}: {}\n", verdict.id, printable(line));
-    let mut text = listed(verdict.result.explanation.iter().map(|line| hint("explain", line)));
-    text += &listed(notes.iter().map(|note| hint("note", &note.to_string())));
+    let mut text = listed(notes.iter().map(|note| hint("note", &note.to_string())));
     if let Some(folder) = &verdict.scratch {
         text += &hint("note", &format!("its scratch folders are in {}", from_here(folder)));
     }
@@ -301,21 +315,28 @@ pub(super) fn lines_to_add(advice: &[ManifestAdvice]) -> String {
     text + "\n"
 }
 
-fn summarise(summary: &Summary) -> String {
+/// How many targets and tests have passed, failed and been skipped.
+pub(super) fn totals(summary: &Summary) -> String {
     let Summary { passed, skipped, failed, .. } = summary;
-    let kinds = [(summary.cached, "cached"), (summary.unbuilt, "not built"), (summary.flaky.len(), "flaky")];
+    let flaky_passes = summary.flaky.iter().filter(|id| failed.iter().all(|(other, _)| other != *id)).count();
+    let kinds = [(summary.cached, "cached"), (summary.unbuilt, "not built"), (flaky_passes, "flaky")];
     let kinds: Vec<_> =
         kinds.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
-    let cached = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
-    let style = if failed.is_empty() && !summary.interrupted { GOOD } else { BAD };
-    let mut text = format!(
-        "{style}{:>12}{style:#} [{:>8.3}s] {}: {passed} passed{cached}, {} failed, {skipped} skipped; tests: {}\n",
-        if summary.interrupted { "Interrupted" } else { "Summary" },
-        summary.duration.as_secs_f64(),
-        counted(passed + skipped + failed.len(), "target"),
+    let kinds = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
+    let targets = counted(passed + skipped + failed.len(), "target");
+    format!(
+        "{targets}: {passed} passed{kinds}, {} failed, {skipped} skipped; tests: {}",
         failed.len(),
-        tests(summary.tests),
-    );
+        tests(summary.tests)
+    )
+}
+
+fn summarise(summary: &Summary) -> String {
+    let failed = &summary.failed;
+    let style = if failed.is_empty() && !summary.interrupted { GOOD } else { BAD };
+    let heading = if summary.interrupted { "Interrupted" } else { "Summary" };
+    let mut text =
+        format!("{style}{heading:>12}{style:#} [{:>8.3}s] {}\n", summary.duration.as_secs_f64(), totals(summary));
     text.extend(summary.flaky.iter().map(|id| format!("{} {id}\n", flaky())));
     text.extend(failed.iter().map(|(id, status)| format!("{} {id}\n", label(*status))));
     text

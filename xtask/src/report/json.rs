@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::action::TestOrGenruleId;
+use crate::cache::UnitFate;
 use crate::files::slashed;
 use crate::verdict::event::{Event, ManifestAdvice, RepeatCounts, Status, UpdatedFiles, Verdict};
 use crate::verdict::written::FileUpdateOutcome;
@@ -19,7 +20,7 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
         Event::Changed(paths) => {
             json!({ "event": "changed", "paths": Vec::from_iter(paths.iter().map(|path| slashed(path))) })
         }
-        Event::Warning(message) => json!({ "event": "warning", "message": message }),
+        Event::Warning(message) | Event::CacheFault(message) => json!({ "event": "warning", "message": message }),
         Event::Staged { id, is_test, executable, runfiles } => json!({
             "event": "staged",
             "id": id.to_string(),
@@ -38,11 +39,11 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
         }
         Event::BuildFinished(built) => json!({
             "event": "build-finished",
-            "compiled": built.compiled,
-            "restored": built.restored,
-            "fresh": built.fresh,
-            "skipped": built.skipped,
-            "seconds_saved": built.saved.as_secs_f64(),
+            "compiled": built.compiled(),
+            "restored": built.restored(),
+            "fresh": built.count(&[UnitFate::Fresh]),
+            "skipped": built.count(&[UnitFate::Skipped]),
+            "seconds_saved": built.saved().as_secs_f64(),
         }),
         Event::Shared(traffic) => {
             json!({ "event": "remote-cache", "downloaded": traffic.downloaded, "uploaded": traffic.uploaded })
@@ -59,6 +60,7 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
             "failed": summary.failed.len(),
             "skipped": summary.skipped,
             "tests": summary.tests,
+            "seconds_saved": summary.saved.as_secs_f64(),
         }),
         Event::Building(_)
         | Event::Executing(_)
@@ -75,31 +77,33 @@ fn finished(verdict: &Verdict) -> Value {
     let suggestion = |advice: &ManifestAdvice| json!({ "manifest": slashed(&advice.site.manifest), "table": advice.site.table, "key": advice.key.name(), "values": advice.values });
     let earlier = verdict.retried.len() as u32;
     let has_run = verdict.status != Status::Skipped && !verdict.result.is_cached;
-    let once =
-        RepeatCounts { runs: earlier + u32::from(has_run), failed: earlier + u32::from(verdict.status.is_failure()) };
+    let once = RepeatCounts {
+        runs: earlier + u32::from(has_run),
+        failed: earlier + u32::from(verdict.status.is_failure() && !verdict.is_flaky),
+    };
     let RepeatCounts { runs, failed } = verdict.repeats.unwrap_or(once);
     json!({
-           "event": if matches!(verdict.id, TestOrGenruleId::Test(_)) { "test-finished" } else { "genrule-finished" },
-           "id": verdict.id.to_string(),
-           "target": verdict.target,
-           "status": verdict.status,
-           "cached": verdict.result.is_cached,
-           "built": verdict.is_built,
-    "executor": if verdict.result.is_remote { "remote" } else { "local" },
-           "explain": verdict.result.explanation,
-           "sandbox": verdict.sandbox,
-           "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
-           "seconds": verdict.result.duration.as_secs_f64(),
-           "tests": verdict.counts(),
-           "reason": verdict.reason,
-           "flaky": verdict.is_flaky(),
-           "runs": runs,
-           "failed_runs": failed,
-           "running": verdict.unfinished,
-           "rerun": verdict.rerun,
-           "scratch": verdict.scratch.as_ref().map(|folder| folder.to_string_lossy()),
-           "notes": Vec::from_iter(verdict.notes.iter().map(ToString::to_string)),
-           "written": verdict.written.as_ref().map(|written| written.folder.to_string_lossy()),
-           "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
-       })
+        "event": if matches!(verdict.id, TestOrGenruleId::Test(_)) { "test-finished" } else { "genrule-finished" },
+        "id": verdict.id.to_string(),
+        "target": verdict.target,
+        "status": verdict.status,
+        "cached": verdict.result.is_cached,
+        "built": verdict.is_built,
+        "executor": if verdict.result.is_remote { "remote" } else { "local" },
+        "explain": verdict.result.explanation,
+        "sandbox": verdict.sandbox,
+        "undeclared": verdict.undeclared.iter().map(|(path, _)| slashed(path)).collect::<Vec<_>>(),
+        "seconds": verdict.result.duration.as_secs_f64(),
+        "tests": verdict.counts(),
+        "reason": verdict.reason,
+        "flaky": verdict.is_flaky,
+        "runs": runs,
+        "failed_runs": failed,
+        "running": verdict.unfinished,
+        "rerun": verdict.rerun,
+        "scratch": verdict.scratch.as_ref().map(|folder| folder.to_string_lossy()),
+        "notes": Vec::from_iter(verdict.notes.iter().map(ToString::to_string)),
+        "written": verdict.written.as_ref().map(|written| written.folder.to_string_lossy()),
+        "suggestions": verdict.advice.iter().map(suggestion).collect::<Vec<_>>(),
+    })
 }

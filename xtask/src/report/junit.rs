@@ -1,111 +1,67 @@
 //! `--junit`: a suite for each target, and a case for each test that its harness names.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
+use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anstream::adapter::strip_str;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use data_rules::TargetKind;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
+use super::excerpt::{excerpt, plain_text};
+use super::file::ReportFile;
 use super::human;
 use crate::action::cases::{self, Case, CaseResult};
-use crate::action::output::Output;
 use crate::action::{Termination, TestOrGenruleId};
 use crate::error::UsageError;
-use crate::files::{self, PathResolution};
 use crate::verdict::event::{Status, Verdict};
 
-/// When a long output is shortened, this many bytes are kept at each end.
-const KEPT_AT_EACH_END: u64 = 32 * 1024;
 /// The name of the case that stands for a whole target.
 const TARGET: &str = "(target)";
 const UNFINISHED: &str = "the target ended while this test was running";
 
-pub(crate) struct JunitReport {
-    path: PathBuf,
+pub(super) struct JunitReport {
+    file: ReportFile,
     /// The suite of each target that has finished, or the error in reading that target's output.
     suites: Vec<io::Result<TestSuite>>,
     start: Instant,
 }
 
 impl JunitReport {
-    /// Starts a report at the path `given`. Removes any earlier report, and fails at once if none can be written.
-    pub(crate) fn create(given: &Path) -> Result<Self, UsageError> {
-        let attempt = || {
-            let path = PathResolution::of(&std::path::absolute(given)?).end;
-            let is_file = given.metadata().map_or(true, |found| found.is_file())
-                && !given.to_string_lossy().ends_with(std::path::is_separator);
-            let folder = path.parent().filter(|_| is_file).ok_or_else(|| io::Error::other("it is not a plain file"))?;
-            // The folder is not created yet. It may be the build folder, which Cargo marks only if Cargo creates it.
-            tempfile::tempfile_in(folder.ancestors().find(|above| above.exists()).unwrap_or(folder))?;
-            files::remove(&path)?;
-            files::remove(&draft_of(&path))?;
-            Ok(Self { path, suites: Vec::new(), start: Instant::now() })
-        };
-        attempt().map_err(|error: io::Error| {
-            UsageError(format!("cannot write the JUnit report to {}: {error}", given.display()))
-        })
+    pub(super) fn create(path: &Path) -> Result<Self, UsageError> {
+        Ok(Self { file: ReportFile::claim(path, "the JUnit report")?, suites: Vec::new(), start: Instant::now() })
     }
 
-    pub(crate) fn add(&mut self, verdict: &mut Verdict) {
+    pub(super) fn add(&mut self, verdict: &mut Verdict) {
         self.suites.push(suite_of(verdict));
     }
 
     /// Writes the report. `fault` is the error that failed the run, if the cause was not a target.
-    ///
-    /// `build_folders` is called only if the report's folder does not exist.
-    pub(crate) fn finish(self, fault: Option<String>, build_folders: impl Fn() -> Vec<PathBuf>) -> Result<()> {
-        let draft = draft_of(&self.path);
-        let publish = || -> Result<()> {
+    pub(super) fn finish(self, fault: Option<&str>, build_folders: &dyn Fn() -> Vec<PathBuf>) -> Result<()> {
+        self.file.publish(build_folders, |file| {
             let mut report = Report::new("cargo-runfiles");
             report.set_time(self.start.elapsed());
             report.add_test_suites(self.suites.into_iter().collect::<io::Result<Vec<_>>>()?);
-            let failed_run = |fault: String| TestCase::new("(run)", failure(&fault, printable(&fault)));
+            let failed_run = |fault| TestCase::new("(run)", failure(fault, plain_text(fault)));
             report.add_test_suites(fault.map(|fault| suite("(run)", Duration::ZERO, vec![failed_run(fault)])));
-            make_folders_for(&self.path, build_folders)?;
-            let mut file = BufWriter::new(File::create_new(&draft)?);
-            report.serialize(&mut file)?;
-            file.flush()?;
-            Ok(fs::rename(&draft, &self.path)?)
-        };
-        let published = publish().inspect_err(|_| drop(fs::remove_file(&draft)));
-        published.with_context(|| format!("cannot write {}", self.path.display()))
+            Ok(report.serialize(file)?)
+        })
     }
-}
-
-/// The path at which the report is assembled. It is fixed, so that the next run can remove what a killed run left.
-fn draft_of(report: &Path) -> PathBuf {
-    files::with_suffix(report, ".partial")
-}
-
-/// Creates the report's parent folders. A build folder, missing after an early failure, is marked as Cargo marks it.
-fn make_folders_for(report: &Path, build_folders: impl Fn() -> Vec<PathBuf>) -> io::Result<()> {
-    let missing: Vec<_> = report.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
-    let known = std::cell::LazyCell::new(build_folders);
-    for folder in missing.into_iter().rev() {
-        fs::create_dir_all(folder)?;
-        // If Cargo cannot read the manifest, `build_folders` is empty, so the default folder is recognised here.
-        let is_default = folder.ends_with("target") && folder.with_file_name("Cargo.toml").exists();
-        if is_default || known.iter().any(|known| PathResolution::of(known).end == folder) {
-            files::create_cache(folder, "cargo")?;
-        }
-    }
-    Ok(())
 }
 
 fn suite_of(verdict: &mut Verdict) -> io::Result<TestSuite> {
     let mut cases = cases_of(verdict)?;
+    let mut positions: HashMap<_, _> = cases.iter().map(|case| case.name.to_string()).zip(0..).collect();
     for earlier in &mut verdict.retried {
         for TestCase { name, status, .. } in cases_of(earlier)? {
-            let TestCaseStatus::NonSuccess { kind, message, description, .. } = status else { continue };
-            let position = cases.iter().position(|case| case.name == name).unwrap_or_else(|| {
-                cases.push(TestCase::new(name, TestCaseStatus::success()));
+            let has_failed = matches!(status, TestCaseStatus::NonSuccess { .. });
+            // A retry may have run only the tests that failed.
+            let position = *positions.entry(name.to_string()).or_insert_with(|| {
+                cases.push(TestCase::new(name, if has_failed { TestCaseStatus::success() } else { status.clone() }));
                 cases.len() - 1
             });
+            let TestCaseStatus::NonSuccess { kind, message, description, .. } = status else { continue };
             let mut rerun = TestRerun::new(kind);
             rerun.message = message;
             rerun.description = description;
@@ -116,7 +72,7 @@ fn suite_of(verdict: &mut Verdict) -> io::Result<TestSuite> {
     suite.add_properties([
         ("sandbox", &*verdict.sandbox.to_string()),
         ("cached", &verdict.result.is_cached.to_string()),
-        ("flaky", &verdict.is_flaky().to_string()),
+        ("flaky", &verdict.is_flaky.to_string()),
     ]);
     let whole = 0..verdict.result.output.size();
     if !whole.is_empty() {
@@ -126,7 +82,7 @@ fn suite_of(verdict: &mut Verdict) -> io::Result<TestSuite> {
 }
 
 fn suite(name: &str, duration: Duration, cases: Vec<TestCase>) -> TestSuite {
-    let mut suite = TestSuite::new(printable(name));
+    let mut suite = TestSuite::new(plain_text(name));
     for mut case in cases {
         // A harness gives no time for a single test.
         case.set_time(if case.name == *TARGET { duration } else { Duration::ZERO }).set_classname(suite.name.as_str());
@@ -158,7 +114,7 @@ fn cases_of(verdict: &mut Verdict) -> io::Result<Vec<TestCase>> {
         Status::Passed => (cases.is_none() || verdict.result.output.is_cut_short).then(TestCaseStatus::success),
         Status::Failed if tests_tell_why => None,
         Status::Failed | Status::TimedOut => {
-            let details = printable(&human::details(verdict));
+            let details = plain_text(&human::details(verdict));
             let why = details.strip_prefix("error: ").map(str::to_owned);
             let why = why.unwrap_or_else(|| format!("{} failed\n{details}", verdict.id));
             Some(failure(&why, why.clone()))
@@ -177,7 +133,7 @@ fn cases_of(verdict: &mut Verdict) -> io::Result<Vec<TestCase>> {
             CaseResult::Unfinished if verdict.status.is_failure() => failure(UNFINISHED, UNFINISHED.to_owned()),
             CaseResult::Unfinished => skipped(UNFINISHED),
         };
-        all.push(TestCase::new(printable(&name.or_else(|| unnamed.next()).unwrap_or_default()), status));
+        all.push(TestCase::new(plain_text(&name.or_else(|| unnamed.next()).unwrap_or_default()), status));
     }
     all.extend(of_target.map(|status| TestCase::new(TARGET, status)));
     Ok(all)
@@ -186,34 +142,13 @@ fn cases_of(verdict: &mut Verdict) -> io::Result<Vec<TestCase>> {
 /// A failure whose message is the first line of `why`.
 fn failure(why: &str, description: String) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-    status.set_message(printable(why.lines().next().unwrap_or_default().trim_end_matches(':')));
+    status.set_message(plain_text(why.lines().next().unwrap_or_default().trim_end_matches(':')));
     status.set_description(description);
     status
 }
 
 fn skipped(why: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::skipped();
-    status.set_message(printable(why));
+    status.set_message(plain_text(why));
     status
-}
-
-/// A part of the output as text, without its middle if it is long.
-fn excerpt(output: &mut Output, Range { start, end }: Range<u64>) -> io::Result<String> {
-    let mut reader = output.reader()?;
-    let mut bytes = Vec::new();
-    let left_out = (end - start).saturating_sub(2 * KEPT_AT_EACH_END);
-    reader.seek(SeekFrom::Start(start))?;
-    reader.by_ref().take(if left_out > 0 { KEPT_AT_EACH_END } else { end - start }).read_to_end(&mut bytes)?;
-    if left_out > 0 {
-        write!(bytes, "\n[{left_out} bytes left out]\n")?;
-        reader.seek(SeekFrom::Start(end - KEPT_AT_EACH_END))?;
-        reader.take(KEPT_AT_EACH_END).read_to_end(&mut bytes)?;
-    }
-    Ok(printable(&String::from_utf8_lossy(&bytes)))
-}
-
-/// `text` without escape sequences. `quick_junit` would drop its tabs, and keep two characters that XML cannot hold.
-fn printable(text: &str) -> String {
-    let plain: String = text.split_inclusive('\n').flat_map(strip_str).collect();
-    plain.replace('\t', "    ").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

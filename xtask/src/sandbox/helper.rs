@@ -64,6 +64,11 @@ fn read_job() -> Result<SandboxJob> {
 }
 
 fn run(mut job: SandboxJob) -> Result<(Termination, AccessLog)> {
+    #[cfg(target_os = "linux")]
+    if let Some(size) = job.terminal_size.filter(|_| !job.has_terminal) {
+        let opened = super::controlling_terminal::ControllingTerminal::open(size);
+        job.terminal = Some(anyhow::Context::context(opened, "cannot open a terminal for the run")?);
+    }
     match job.spec.take() {
         None => {
             process::supervise(&job, Ok, process::run_plainly).map(|termination| (termination, AccessLog::default()))

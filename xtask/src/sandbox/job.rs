@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::controlling_terminal::TerminalSize;
 use crate::action::{AccessLog, Env, Termination};
 use crate::files::RawPath;
 
@@ -15,7 +16,7 @@ use crate::files::RawPath;
 pub(super) const MOST_HOST_FILES: usize = 50_000;
 
 /// An action, made ready for one launch. All paths are absolute.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct SandboxJob {
     pub(super) commands: Vec<Vec<OsString>>,
     pub(super) cwd: PathBuf,
@@ -27,6 +28,12 @@ pub(super) struct SandboxJob {
     pub(super) lent: [bool; 3],
     /// True if the run's standard streams are a terminal that was made for this run.
     pub(super) has_terminal: bool,
+    /// The size of the terminal that a run without `has_terminal` finds at `/dev/tty`. `None` if it finds none.
+    pub(super) terminal_size: Option<TerminalSize>,
+    /// The terminal of that size. The helper opens it before it enters the sandbox, which has no `/dev/ptmx`.
+    #[cfg(target_os = "linux")]
+    #[serde(skip)]
+    pub(super) terminal: Option<&'static super::controlling_terminal::ControllingTerminal>,
     /// What exists inside the run's sandbox. `None` if the run has no sandbox.
     pub(super) spec: Option<SandboxSpec>,
 }

@@ -8,7 +8,7 @@ use data_rules::Tag;
 
 use super::supplies::is_channel;
 use super::{Sandbox, services};
-use crate::action::{AccessLog, Action, DeniedResource};
+use crate::action::{AccessLog, Action, DeniedResource, Untracked};
 use crate::files::RawPath;
 use crate::util::needles::MultiStringSearch;
 
@@ -71,13 +71,17 @@ impl Sandbox {
             if self.layout.is_built(&path) { DeniedResource::BuildPath(path) } else { DeniedResource::HostPath(path) }
         };
         log.lacks.extend(wanted.into_iter().map(lack));
-        if action.has(Tag::BlockNetwork) {
+        if action.has(Tag::BlockNetwork) && !self.shares_network(action) {
             log.refused.clear();
             log.lacks.remove(&DeniedResource::Network);
         }
-        log.lacks.extend(
-            log.refused.iter().filter(|service| services::is_up(service)).cloned().map(DeniedResource::Service),
-        );
+        for service in log.refused.iter().filter(|service| services::is_up(service)) {
+            if self.shares_network(action) {
+                Untracked::from(format!("a server began to listen on {service} as it ran")).note_in(&mut log.untracked);
+            } else {
+                log.lacks.insert(DeniedResource::Service(service.clone()));
+            }
+        }
         let hidden = action.hidden_host_paths();
         let is_hidden = |path: &Path| hidden.iter().any(|hidden| path.starts_with(hidden));
         log.lacks.retain(|lack| match lack {

@@ -3,6 +3,7 @@
 //! The sandbox is an aid to hermetic tests, and not a security boundary.
 
 mod backend;
+mod controlling_terminal;
 mod coverage;
 #[cfg(target_os = "linux")]
 mod foreign;
@@ -61,6 +62,7 @@ use anyhow::{Context, Result, bail};
 use data_rules::Tag;
 
 pub(crate) use backend::{Backend, SandboxChoice};
+pub(crate) use controlling_terminal::terminal_size;
 pub(crate) use helper::serve_if_asked;
 pub(crate) use job::HiddenEntries;
 pub(crate) use layout::HostLayout;
@@ -299,9 +301,9 @@ impl Sandbox {
             scratch: scratch.folder.clone(),
             temporary,
             env,
-            lent: [false; 3],
-            has_terminal: false,
+            terminal_size: terminal_size().filter(|_| !action.is_genrule()),
             spec,
+            ..SandboxJob::default()
         };
         let is_discovery = control.purpose.is_discovery();
         // A discovery run would print all the output a second time.

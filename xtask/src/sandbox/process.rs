@@ -33,6 +33,8 @@ pub(super) fn supervise<T>(
     mut run_one: impl FnMut(T) -> Result<Termination>,
 ) -> Result<Termination> {
     system::adopt_orphans()?;
+    #[cfg(target_os = "linux")]
+    job.terminal.iter().try_for_each(|terminal| terminal.adopt())?;
     // The lent streams are received this late so that no other process of the helper holds them.
     #[cfg(target_os = "linux")]
     let [stdin, stdout, stderr] = {
@@ -59,6 +61,8 @@ pub(super) fn supervise<T>(
         }
         prepared.push(prepare(command)?);
     }
+    #[cfg(target_os = "linux")]
+    job.terminal.iter().try_for_each(|terminal| terminal.start_copying())?;
     std::thread::spawn(|| {
         let _ = io::stdin().read(&mut [0]);
         watch(|watched| watched.let_go = true);
@@ -116,7 +120,7 @@ pub(super) mod unix {
     pub(super) fn adopt_orphans() -> Result<()> {
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        // Without a terminal, a test that opens /dev/tty gets an error instead of being stopped.
+        // In a session of its own, a test can neither change the user's terminal nor be stopped by it.
         rustix::process::setsid()?;
         Ok(())
     }

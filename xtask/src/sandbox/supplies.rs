@@ -13,7 +13,7 @@ use super::job::SandboxSpec;
 use super::layout::HostLayout;
 use super::scratch::INSIDE;
 use crate::action::{AccessLog, ScratchFolders, TARGET_TMP};
-use crate::cas::{Hasher, seal, unseal};
+use crate::cas::{Hasher, read_as_used, seal, unseal};
 use crate::files::{self, FileKind, FileStat, PathResolution, RawPath};
 
 /// The bucket of the cache folder that holds each target's [`RememberedSandboxNeeds`].
@@ -42,7 +42,7 @@ pub(super) struct SandboxNeedsStore {
 impl SandboxNeedsStore {
     /// The saved needs of a `target`, without the paths that are gone or that lie in another checkout.
     pub(super) fn load(&self, target: &str) -> RememberedSandboxNeeds {
-        let saved = std::fs::read(self.file_of(target)).ok().and_then(|bytes| unseal(&bytes));
+        let saved = read_as_used(&self.file_of(target)).ok().and_then(|bytes| unseal(&bytes));
         let Some((checkout, mut needs)): Option<(RawPath, RememberedSandboxNeeds)> = saved else {
             return RememberedSandboxNeeds::default();
         };

@@ -28,17 +28,14 @@ pub(super) struct Terminal {
 impl Terminal {
     /// Opens a pseudo-terminal. The returned descriptor is the end that the run gets.
     pub(super) fn open() -> io::Result<(Self, OwnedFd)> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let ours = openpt(flags)?;
+        let (ours, theirs) = open_pair()?;
         let before = tcgetattr(stdin())?;
-        unlockpt(&ours)?;
-        let theirs = ioctl_tiocgptpeer(&ours, flags)?;
         tcsetattr(&theirs, OptionalActions::Now, &before)?;
         tcsetwinsize(&theirs, tcgetwinsize(stdin())?)?;
         let mut raw = before.clone();
         raw.make_raw();
         tcsetattr(stdin(), OptionalActions::Drain, &raw)?;
-        Ok((Self { ours: ours.into(), before }, theirs))
+        Ok((Self { ours, before }, theirs))
     }
 
     /// Passes keys and the size of the window on, until the run `has_ended`.
@@ -57,6 +54,15 @@ impl Terminal {
         }
         Ok(())
     }
+}
+
+/// Opens a pseudo-terminal. Returns the end that the tool keeps, and the end that a run gets.
+pub(super) fn open_pair() -> io::Result<(File, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let ours = openpt(flags)?;
+    unlockpt(&ours)?;
+    let theirs = ioctl_tiocgptpeer(&ours, flags)?;
+    Ok((ours.into(), theirs))
 }
 
 fn is_ready(stream: PollFd<'_>) -> io::Result<bool> {

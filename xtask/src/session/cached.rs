@@ -27,7 +27,7 @@ impl Session {
         let tracker =
             Arc::new(InputTracker::new(history, &layout, places, Backend::None, &cargo.toolchain.version, user));
         let caches = caches(&tracker, &self.options, &Arc::default());
-        let units = UnitCache::observing(cargo, &tracker, &caches, self.options.of_units());
+        let units = UnitCache::observing(cargo, &tracker, &caches, self.options.of_units(&self.rules));
 
         // The words after `--` are for the user's program, and may be private.
         let for_cargo = line.0.iter().take_while(|word| *word != "--");

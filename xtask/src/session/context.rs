@@ -8,7 +8,7 @@ use data_rules::{Rules, TargetRole};
 use super::executors::{ExecutionOptions, Executors};
 use super::request::TestRequest;
 use super::run::{Listener, TaskRunner};
-use crate::cache::{CacheFolder, PathSharing, UnitKeys, is_coverage};
+use crate::cache::{BuildSummary, CacheFolder, PathSharing, UnitKeys, is_coverage};
 use crate::cargo::options::CargoArgs;
 use crate::cargo::{BuildCommandLine, BuildOutputs, Cargo, ProgramBuilder};
 use crate::inputs::fetch::Progress;
@@ -28,6 +28,8 @@ pub(crate) struct Session {
     executors: OnceLock<Executors>,
     starting: Mutex<()>,
     warned: Once,
+    /// What the attempt before a [`Session::renew`] has built.
+    built_earlier: Option<BuildSummary>,
 }
 
 impl Drop for Session {
@@ -51,6 +53,7 @@ impl Session {
             executors: OnceLock::new(),
             starting: Mutex::default(),
             warned: Once::new(),
+            built_earlier: None,
             rules,
             options,
             on_fetch,
@@ -66,12 +69,13 @@ impl Session {
 
     /// Drops the executors and reloads the rules. This is needed after a build has changed the workspace.
     pub(super) fn renew(&mut self, report: Listener<'_>) -> Result<()> {
-        self.executors
-            .take()
-            .iter()
-            .flat_map(Executors::finish)
-            .filter(|event| matches!(event, Event::Warning(_)))
-            .for_each(report);
+        for event in self.executors.take().iter().flat_map(Executors::finish) {
+            match event {
+                Event::Warning(_) | Event::CacheFault(_) => report(event),
+                Event::BuildFinished(built) => self.built_earlier = Some(built),
+                _ => {}
+            }
+        }
         self.rules = Rules::load(self.cargo.workspace.layout())?;
         Ok(())
     }
@@ -133,7 +137,8 @@ impl Session {
         if let Some(executors) = self.executors.get() {
             return Ok(executors);
         }
-        let executors = Executors::start(&self.cargo, &self.name(), self.path_sharing, build, &self.options)?;
+        let executors =
+            Executors::start(&self.cargo, &self.name(), self.path_sharing, build, &self.options, &self.rules)?;
         Ok(self.executors.get_or_init(|| executors))
     }
 
@@ -180,7 +185,12 @@ impl Session {
 
     /// Finishes the executors' work and reports their last events, even if `result` is an error. Returns `result`.
     pub(crate) fn finish<T>(&self, result: Result<T>, report: Listener<'_>) -> Result<T> {
-        self.executors.get().into_iter().flat_map(Executors::finish).for_each(report);
+        for mut event in self.executors.get().into_iter().flat_map(Executors::finish) {
+            if let (Event::BuildFinished(built), Some(earlier)) = (&mut event, &self.built_earlier) {
+                built.absorb(earlier.clone());
+            }
+            report(event);
+        }
         result
     }
 

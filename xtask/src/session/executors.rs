@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
+use data_rules::Rules;
 
 use crate::action::{Action, RemotePlacement};
 use crate::cache::{
@@ -33,6 +34,11 @@ pub(crate) struct ExecutionOptions {
     pub(crate) verifies: bool,
     /// Say why an action was not answered from a cache.
     pub(crate) explain: bool,
+    /// Work out why, for a report, even without `explain`.
+    pub(crate) finds_causes: bool,
+    pub(crate) denies_uncacheable: bool,
+    /// Fail a target that passes only when it is retried.
+    pub(crate) fails_flaky: bool,
     /// Run every test, and keep what it writes in the workspace.
     pub(crate) update: bool,
     pub(crate) fail_fast: bool,
@@ -54,13 +60,19 @@ impl ExecutionOptions {
         self.no_cache || self.update || self.repeat.is_some() || self.is_wrapped
     }
 
-    pub(super) fn of_units(&self) -> UnitCacheOptions {
+    pub(super) fn of_units(&self, rules: &Rules) -> UnitCacheOptions {
         let restoring = match self {
             Self { no_cache: true, .. } => RestoreMode::Off,
             Self { verifies: true, .. } => RestoreMode::Verify,
             _ => RestoreMode::On,
         };
-        UnitCacheOptions { restoring, sent_variables: self.remotes.sent_variables.clone() }
+        UnitCacheOptions {
+            sent_variables: self.remotes.sent_variables.clone(),
+            finds_changes: self.finds_causes,
+            may_be_uncacheable: rules.allow_uncacheable().to_vec(),
+            reruns_uncacheable: self.denies_uncacheable,
+            restoring,
+        }
     }
 
     /// Why no action may go to a remote executor under this sandbox `backend` and these options. `None` if actions may.
@@ -94,6 +106,7 @@ impl Executors {
         sharing: crate::cache::PathSharing,
         build: &Arc<BuildOutputs>,
         options: &ExecutionOptions,
+        rules: &Rules,
     ) -> Result<Self> {
         let folder = CacheFolder::locate()?;
         let hang_up = <[Arc<_>; 2]>::default();
@@ -125,11 +138,11 @@ impl Executors {
             sandbox: Arc::clone(&sandbox),
             built_values: BuiltInValueDetector::new(cargo, &tracker, build, &BTreeSet::new()),
             is_off: options.no_cache,
-            explains: options.explain,
+            explains: options.explain || options.finds_causes,
             fault: OnceLock::new(),
             tracker,
         };
-        Ok(Self { sandbox, cached, remote, units: OnceLock::new(), unit_options: options.of_units(), hang_up })
+        Ok(Self { sandbox, cached, remote, units: OnceLock::new(), unit_options: options.of_units(rules), hang_up })
     }
 
     /// The executor below the caching layer. It always runs an action, and stores nothing in the caches.
@@ -161,7 +174,7 @@ impl Executors {
     /// Waits for uploads and saves what was learned. Returns the warnings and totals of the caches and remote executor.
     pub(super) fn finish(&self) -> Vec<Event> {
         let fault = self.cached.fault.get().map(|why| format!("results are not being cached: {why}"));
-        let mut events = Vec::from_iter(fault.map(Event::Warning));
+        let mut events = Vec::from_iter(fault.map(Event::CacheFault));
         if let Some(remote) = self.remote() {
             events.extend(
                 remote.take_warning(true).map(Event::Warning).into_iter().chain([Event::Executed(remote.tally())]),
@@ -169,8 +182,11 @@ impl Executors {
         }
         let built = self.units.get().map(|units| units.finish());
         // A cache that takes no pass takes no unit either, and one warning is enough.
-        let built = built
-            .map(|built| BuildSummary { fault: built.fault.filter(|_| self.cached.fault.get().is_none()), ..built });
+        let built = built.map(|built| {
+            let unobserved =
+                built.is_unobserved.then(|| "builds cannot be observed, as ptrace is refused here".to_owned());
+            BuildSummary { fault: built.fault.or(unobserved).filter(|_| self.cached.fault.get().is_none()), ..built }
+        });
         events.extend(finish_caches(built, &self.cached.caches));
         events
     }
@@ -196,7 +212,7 @@ pub(super) fn caches(
 pub(super) fn finish_caches(built: Option<BuildSummary>, caches: &[Box<dyn ActionCache>]) -> Vec<Event> {
     let fault = built.as_ref().and_then(|built| built.fault.as_ref());
     let mut events =
-        Vec::from_iter(fault.map(|why| Event::Warning(format!("compiled units are not being cached: {why}"))));
+        Vec::from_iter(fault.map(|why| Event::CacheFault(format!("compiled units are not being cached: {why}"))));
     events.extend(built.map(Event::BuildFinished));
     // The local cache finishes last, as it may evict files that the remote cache has yet to upload.
     for (warning, traffic) in caches.iter().rev().map(|cache| cache.finish()) {

@@ -37,6 +37,26 @@ impl Session {
         FullBuildNeeded::if_written(build.wanted.iter().find_map(|unit| keys.wrote(*unit)))
     }
 
+    /// Reports the recorded warnings of the units that are not `wanted`, as Cargo would if it built them.
+    /// Returns the units whose warnings are lost, and which Cargo so has to build.
+    pub(super) fn replay_warnings(
+        &self,
+        keys: &UnitKeys,
+        wanted: &BTreeSet<usize>,
+        report: Listener<'_>,
+    ) -> Vec<usize> {
+        let mut lost = Vec::new();
+        for &unit in keys.all_units().difference(wanted) {
+            let warnings = keys.warnings_of(unit);
+            lost.extend(warnings.is_none().then_some(unit));
+            for warning in warnings.iter().flatten() {
+                let lines = self.cargo.shown_warnings.once(warning.lines().map(str::to_owned).collect());
+                lines.into_iter().map(Event::Building).for_each(&mut *report);
+            }
+        }
+        lost
+    }
+
     /// The units that a build would not run: those that Cargo finds fresh, and whose inputs have not changed.
     pub(super) fn fresh_units(&self, request: &TestRequest<'_>, keys: &UnitKeys) -> Result<BTreeSet<usize>> {
         let units = &keys.rehearsal.units;

@@ -21,3 +21,4 @@ pub(crate) use executors::ExecutionOptions;
 use generate::ToolBuildPolicy;
 pub(crate) use request::TestRequest;
 pub(crate) use run::Listener;
+pub(crate) use sources::UsedPaths;

@@ -14,6 +14,7 @@ use crate::cargo::{BuildOutputs, Cargo, ProgramBuilder, ProgramKey};
 use crate::cas::Digest;
 use crate::plan::{Task, UnbuiltTask};
 use crate::util::parallel;
+use crate::verdict::causes::BUILT_BECAUSE;
 use crate::verdict::event::Event;
 
 /// The greatest number of reasons that `--explain` gives for one build.
@@ -106,7 +107,7 @@ impl<'s> OutlineMaker<'s> {
             .built(unbuilt)
             .map(|action| Arc::new(ActionOutline { action, checked, is_shared: !self.is_keyless(unbuilt) }));
         if let Some(reasons) = reasons.filter(|_| self.executors.cached.explains) {
-            task.explanation = reasons.iter().take(MOST_REASONS).map(|why| format!("built: {why}")).collect();
+            task.explanation = reasons.iter().take(MOST_REASONS).map(|why| format!("{BUILT_BECAUSE}{why}")).collect();
             let keyless = self.units_of(unbuilt).into_iter().filter_map(|unit| self.keys.why_keyless(unit));
             task.explanation.extend(keyless.take(1).map(|why| format!("a fresh checkout has to build: {why}")));
         }

@@ -87,6 +87,11 @@ impl Session {
             Err(why) if may_skip => Err(FullBuildNeeded(format!("{why:#}")).into()),
             _ => pipeline.build_all(true, report).and_then(|build| self.executors(&build, report)),
         };
+        if let (Err(why), Ok(_)) = (&observed, &executors)
+            && self.can_observe()
+        {
+            report(Event::CacheFault(format!("compiled units are not being cached: {why:#}")));
+        }
         let summary = executors.and_then(|executors| pipeline.run(executors, report));
         // Record the units that have compiled, even if another unit has failed.
         pipeline.waiting.take().iter().for_each(WaitingTests::mark_built);
@@ -148,7 +153,8 @@ impl<'s> Pipeline<'s> {
         let look_up = keys.look_up();
         let unknown = keys.all_units().into_iter().filter(|unit| look_up[*unit].identity().is_none());
         let needed = unanswered.iter().flat_map(|it| &it.unbuilt.artifacts).map(|artifact| rehearsal.makers[*artifact]);
-        let wanted = rehearsal.closure(unknown.chain(needed));
+        let mut wanted = rehearsal.closure(unknown.chain(needed));
+        wanted.extend(rehearsal.closure(session.replay_warnings(keys, &wanted, report)));
         prepare_to_build(keys, &wanted)?;
         // Build the programs named as data first. Later they would wait for Cargo's lock on the build folder.
         for (id, target) in unanswered.iter().flat_map(|it| &it.unbuilt.programs) {

@@ -178,7 +178,8 @@ impl TaskRunner<'_> {
     fn run_one(&self, (task, answer): ScheduledTask, permits: &Permits, events: &mpsc::SyncSender<Event>) {
         let task = &task;
         let send = |event| _ = events.send(event);
-        let verdict = if self.is_stopped() {
+        let started = Instant::now();
+        let mut verdict = if self.is_stopped() {
             self.judge.skip(task, "the run was stopped before this target started")
         } else {
             send(Event::Started(task.subject.clone()));
@@ -217,6 +218,7 @@ impl TaskRunner<'_> {
             let panicked = |_| self.judge.judge(task, &task.action, || Err(anyhow!("the tool panicked")));
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(judge)).unwrap_or_else(panicked)
         };
+        verdict.span = (verdict.status != Status::Skipped).then(|| span_of(&verdict, started));
         if self.options.fail_fast && verdict.status.is_failure() && task.action.outs.is_empty() {
             self.stopped.store(true, Ordering::Relaxed);
         }
@@ -239,4 +241,12 @@ impl TaskRunner<'_> {
     fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
+}
+
+/// When a target that has just ended was at work. After it `started`, it may first have waited for a slot or its turn.
+fn span_of(verdict: &Verdict, started: Instant) -> std::ops::Range<Instant> {
+    let ended = Instant::now();
+    let running = verdict.retried.iter().chain([verdict]).map(|attempt| attempt.result.duration).sum();
+    let began = ended.checked_sub(running).filter(|_| verdict.repeats.is_none());
+    began.map_or(started, |began| began.max(started))..ended
 }

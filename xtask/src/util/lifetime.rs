@@ -18,6 +18,16 @@ pub(crate) fn end_with_us(command: &mut Command) -> &mut Command {
     command
 }
 
+/// Asks `child` to end, so that it can tidy up first. Outside Unix, it is ended at once.
+pub(crate) fn ask_to_end(child: &mut std::process::Child) {
+    if let Ok(None) = child.try_wait() {
+        #[cfg(unix)]
+        let _ = rustix::process::kill_process(rustix::process::Pid::from_child(child), rustix::process::Signal::TERM);
+        #[cfg(not(unix))]
+        let _ = child.kill();
+    }
+}
+
 /// True if this process ignores `signal`. A process that a script starts in the background ignores some signals.
 #[cfg(unix)]
 pub(crate) fn is_ignored(signal: i32) -> bool {

@@ -268,7 +268,7 @@ impl<'a> ManifestAdviser<'a> {
         self.layout.host_entry(path, &folder)
     }
 
-    fn site(&self, key: &str) -> KeyLocation {
+    pub(super) fn site(&self, key: &str) -> KeyLocation {
         match self.id {
             TestOrGenruleId::Test(id) => self.rules.declaration_site(id, key),
             TestOrGenruleId::Genrule(id) => self.rules.genrule_site(id, key),

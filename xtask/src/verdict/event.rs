@@ -1,8 +1,10 @@
 //! What happens in a command, as plain data for the reporters.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use data_rules::{KeyLocation, MadeFile, TargetId};
 use serde::Serialize;
@@ -11,7 +13,7 @@ use super::note::{ManifestListKey, Note};
 use super::written::FileUpdateOutcome;
 use crate::action::output::TestCounts;
 use crate::action::written::WorkspaceChanges;
-use crate::action::{ActionResult, Termination, TestOrGenruleId, TouchKind};
+use crate::action::{Action, ActionResult, Termination, TestOrGenruleId, TouchKind, Untracked};
 use crate::cache::{BuildSummary, RemoteTraffic};
 use crate::cargo::PackageKey;
 use crate::plan::Partition;
@@ -20,6 +22,8 @@ use crate::sandbox::Backend;
 
 pub(crate) enum Event {
     Warning(String),
+    /// A warning that results or compiled units are not being kept at all.
+    CacheFault(String),
     /// A line of Cargo's build output, with its colours.
     Building(String),
     BuildFinished(BuildSummary),
@@ -98,6 +102,13 @@ pub(crate) struct Verdict {
     pub(crate) unfinished: Vec<String>,
     /// The verdicts of the earlier attempts, which failed and were retried.
     pub(crate) retried: Vec<Verdict>,
+    /// True if the target passed only when it was retried. Under `--flaky-result fail`, its `status` is a failure.
+    pub(crate) is_flaky: bool,
+    pub(crate) action: Arc<Action>,
+    /// When the target started and ended. `None` if it never started.
+    pub(crate) span: Option<Range<Instant>>,
+    /// Why no later command can reuse this pass, if the user can cure that, and the target's table in its manifest.
+    pub(crate) uncacheable: Option<(Untracked, KeyLocation)>,
     pub(crate) repeats: Option<RepeatCounts>,
     /// The command that reruns only this target.
     pub(crate) rerun: Option<String>,
@@ -144,6 +155,8 @@ pub(crate) struct Summary {
     pub(crate) passed: usize,
     /// How many of the passes came from the cache.
     pub(crate) cached: usize,
+    /// How long those passes took when they ran, added up.
+    pub(crate) saved: Duration,
     /// How many of the cached passes were found without building the target.
     pub(crate) unbuilt: usize,
     /// The targets that passed only when they were retried.
@@ -160,10 +173,6 @@ impl Verdict {
     /// True if the test's writes can be trusted: it wrote what it would have written with every file visible.
     pub(crate) fn wrote_soundly(&self) -> bool {
         matches!(self.result.termination, Termination::Exited(_)) && self.undeclared.is_empty() && self.reason.is_none()
-    }
-
-    pub(crate) fn is_flaky(&self) -> bool {
-        self.status == Status::Passed && !self.retried.is_empty()
     }
 
     /// True if the failure may be a flake, so that a retry may pass. A touch never is: it is wrong however rare.
@@ -201,9 +210,10 @@ impl Summary {
             Status::Skipped => self.skipped += 1,
             status => self.failed.push((verdict.id.clone(), status)),
         }
-        self.flaky.extend(verdict.is_flaky().then(|| verdict.id.clone()));
+        self.flaky.extend(verdict.is_flaky.then(|| verdict.id.clone()));
         self.tests += verdict.counts().unwrap_or_default();
         self.cached += usize::from(verdict.result.is_cached);
+        self.saved += if verdict.result.is_cached { verdict.result.duration } else { Duration::ZERO };
         self.unbuilt += usize::from(!verdict.is_built && verdict.status == Status::Passed);
         self.set_up_failed |= verdict.set_up_failed;
     }

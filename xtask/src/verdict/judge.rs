@@ -68,6 +68,10 @@ impl<'a> Judge<'a> {
             reason: Some(why.to_owned()),
             unfinished: Vec::new(),
             retried: Vec::new(),
+            is_flaky: false,
+            action: std::sync::Arc::clone(&task.action),
+            span: None,
+            uncacheable: None,
             repeats: None,
             rerun: None,
             scratch: None,
@@ -81,11 +85,11 @@ impl<'a> Judge<'a> {
     }
 
     /// Adds to a stopped test's `verdict` the tests that were running. If `may_ask`, the harness may run to list them.
-    pub(crate) fn name_unfinished(&self, task: &Task, verdict: &mut Verdict, may_ask: bool) {
-        let TestOrGenruleId::Test(_) = &task.subject else { return };
+    pub(crate) fn name_unfinished(&self, action: &Action, verdict: &mut Verdict, may_ask: bool) {
+        let TestOrGenruleId::Test(_) = &verdict.id else { return };
         let output = &mut verdict.result.output;
         let sandbox = may_ask.then_some(self.sandbox);
-        match unfinished::of(&task.action, output, sandbox) {
+        match unfinished::of(action, output, sandbox) {
             Ok(names) => verdict.unfinished = names,
             Err(why) => verdict.notes.push(why.into()),
         }
@@ -122,6 +126,7 @@ impl<'a> Judge<'a> {
             result.flaw = result.flaw.or(Some("it asked for something that the sandbox withholds".to_owned()));
             verdict.status = if verdict.status == Status::Passed { Status::Failed } else { verdict.status };
         }
+        verdict.uncacheable = result.uncacheable.take().map(|why| (why, adviser.site("")));
         verdict.advice = adviser.finish();
         if let TestOrGenruleId::Test(_) = task.subject {
             let outputs = outputs.filter(|outputs| files::names_in(outputs).is_ok_and(|names| !names.is_empty()));

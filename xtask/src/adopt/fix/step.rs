@@ -84,7 +84,7 @@ impl TargetTrial<'_> {
         }
         let mut verdict = self.judge.judge(task, &task.action, || Ok(result));
         if verdict.result.termination == Termination::TimedOut {
-            self.judge.name_unfinished(task, &mut verdict, true);
+            self.judge.name_unfinished(&task.action, &mut verdict, true);
         }
         if !self.is_last && !verdict.undeclared.is_empty() {
             // The `data` entries that the verdict would advise are already in the draft, and did not help.

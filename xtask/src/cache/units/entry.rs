@@ -18,7 +18,7 @@ use crate::cache::input::{Input, is_folder};
 use crate::cache::redaction::Redactor;
 use crate::cargo::observation::{Observation, OutputsToRestore};
 use crate::cargo::units::codegen;
-use crate::cargo::{DepInfo, script_output};
+use crate::cargo::{DepInfo, Unit, script_output};
 use crate::cas::{BlobId, Bytes, SavedFile, SavedOutputs, StoredContentRef};
 use crate::files::{FileKind, FileStat, PathResolution, RawPath};
 use crate::util::needles::MultiStringSearch;
@@ -223,32 +223,46 @@ impl RawOutputs {
 
 impl UnitEntry {
     pub(super) fn blobs(&self) -> Vec<BlobId> {
-        self.files.blobs().chain(self.texts.iter().map(|text| text.blob)).collect()
+        self.files.blobs().chain(self.text_blobs()).collect()
     }
 
-    /// What the runner of the `launched` unit has to write and print. `None` if a text is lost.
-    pub(super) fn restoration(&self, launched: &LaunchedUnit, store: &UnitStore) -> Option<OutputsToRestore> {
-        let scan = store.new_scan();
-        let context = store.context(&launched.unit, &scan);
-        let values: Vec<_> = self.references.iter().map(|name| context.variable(name)).collect::<Option<_>>()?;
-        let blobs = &store.tracker.history.folder.blobs;
+    pub(super) fn text_blobs(&self) -> [BlobId; 3] {
+        self.texts.map(|text| text.blob)
+    }
+
+    /// The `.d` file, standard output and standard error that the `unit` would have here. `None` if one is lost.
+    pub(super) fn texts(&self, unit: &Unit, store: &UnitStore) -> Option<[Bytes; 3]> {
+        let values = self.values(unit, store)?;
         let [dep_info, stdout, stderr] = self.texts.map(|stored| {
             let mut text = Vec::new();
-            stored.restore(blobs, &values, &mut text).ok()?;
+            stored.restore(&store.tracker.history.folder.blobs, &Vec::from_iter(&values), &mut text).ok()?;
             Some(Bytes(match String::from_utf8(text) {
                 Ok(text) if self.has_neutral_texts => store.places.with_checkout_paths(text).into(),
                 text => text.map_or_else(|error| error.into_bytes(), Vec::from),
             }))
         });
+        Some([dep_info?, stdout?, stderr?])
+    }
+
+    /// What the runner of the `launched` unit has to write and print. `None` if a text is lost.
+    pub(super) fn restoration(&self, launched: &LaunchedUnit, store: &UnitStore) -> Option<OutputsToRestore> {
+        let [dep_info, stdout, stderr] = self.texts(&launched.unit, store)?;
         Some(OutputsToRestore {
-            store: RawPath(blobs.folder.clone()),
+            store: RawPath(store.tracker.history.folder.blobs.folder.clone()),
             files: self.files.clone(),
             permissions: self.permissions.clone(),
-            values: values.into_iter().cloned().collect(),
-            dep_info: dep_info?,
-            stdout: stdout?,
-            stderr: stderr?,
+            values: self.values(&launched.unit, store)?,
+            dep_info,
+            stdout,
+            stderr,
         })
+    }
+
+    /// The values that the `references` have for the `unit`. `None` if one of those variables is not set.
+    fn values(&self, unit: &Unit, store: &UnitStore) -> Option<Vec<OsString>> {
+        let scan = store.new_scan();
+        let context = store.context(unit, &scan);
+        self.references.iter().map(|name| context.variable(name).cloned()).collect()
     }
 
     /// Tells the history the digests of the files that were just restored, so that no dependent unit has to read them.

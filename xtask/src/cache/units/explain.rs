@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::inputs::UnitInputs;
 use super::keys::UnitKeys;
+use super::last_run::LastRun;
 use super::names::FORMAT;
 use super::site;
 use crate::cache::path_sharing::FixedPathDigests;
 use crate::cache::{blur, process, processor};
+use crate::cargo::options::cpus;
 use crate::cas::{Digest, Hasher};
+use crate::util::parallel;
 
 /// The command and the settings with which a unit last ran, kept so that `--explain` can say what has changed.
 #[derive(Serialize, Deserialize)]
@@ -26,6 +29,13 @@ struct LastCommandFingerprint {
 }
 
 impl UnitKeys {
+    /// Works out what has changed for each unit, for the command's summary. Call this before anything is built.
+    pub(super) fn find_changes(&self) {
+        let _ = self.look_up();
+        self.changes
+            .get_or_init(|| parallel::map(&Vec::from_iter(self.all_units()), cpus(), |unit| self.explain(*unit)));
+    }
+
     /// What has changed for a unit that has run or has to. There are no lines where the cause lies in a dependency.
     pub(crate) fn explain(&self, position: usize) -> Vec<String> {
         let look_up = self.look_up();
@@ -37,7 +47,8 @@ impl UnitKeys {
         let last_inputs = |level| Some((level, self.record_of(level, position).lists.first()?.inputs.clone()));
         let lists: Vec<_> = (0..self.caches.len()).filter_map(last_inputs).collect();
         let changes = lists.iter().filter_map(|(level, inputs)| self.changed_inputs(position, *level, inputs));
-        let lines = changes.min_by_key(Vec::len).unwrap_or_else(|| self.changed_command(position, lists.is_empty()));
+        let lines = changes.min_by_key(Vec::len).or_else(|| self.changed_files(position));
+        let lines = lines.unwrap_or_else(|| self.changed_command(position, lists.is_empty()));
         if !lines.is_empty() || !unit.dependencies.iter().copied().all(is_as_before) {
             return lines;
         }
@@ -46,6 +57,13 @@ impl UnitKeys {
         let suspects = remote.and_then(|(_, inputs)| blur::one_of(blur::names_of_set_variables(&inputs.own)));
         let guess = suspects.map(|variables| format!("; perhaps {variables} changed")).unwrap_or_default();
         vec![format!("no build of {} from these inputs is known{guess}", unit.title())]
+    }
+
+    /// Which files have changed since a command that leaves no record, such as `cached`, built the unit in this folder.
+    fn changed_files(&self, position: usize) -> Option<Vec<String>> {
+        let mut files = LastRun::load(&self.rehearsal.units[position].id, &self.tracker)?.inputs.own;
+        files.0.retain(|input, _| input.portable().is_some());
+        Some(files.differences(self.context(position))).filter(|lines| !lines.is_empty())
     }
 
     /// How the `inputs` from the cache at `level` have changed. `None` if a remote cache's blurred copy shows nothing.

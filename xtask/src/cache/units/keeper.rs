@@ -16,10 +16,14 @@ use super::last_run::LastRun;
 use super::launch::LaunchedUnit;
 use super::look_up::CachedUnit;
 use super::private_values::PrivateValues;
+use super::receipt::alias_of;
 use super::store::UnitStore;
+use crate::action::{Cure, Untracked};
+use crate::cache::blur;
 use crate::cache::input::Input;
 use crate::cache::personal_text::{self, PersonalTextOrigin};
 use crate::cache::redaction::Redactor;
+use crate::cargo::UnitId;
 use crate::cas::Digest;
 
 /// Takes, for each launched unit, the channel on which that unit will arrive once it has ended.
@@ -45,18 +49,22 @@ pub(super) enum EndedUnit {
         inputs: UnitInputs,
         /// False if the unit may depend on more than its `inputs`. Its outputs are then not stored.
         is_tracked: bool,
+        /// The name that the unit's receipt has for its entry.
+        promised: Digest,
         outputs: RawOutputs,
         /// Under `--verify`, the entry that would have been restored.
         cached: Option<UnitEntry>,
     },
 }
 
-/// The fields have the meanings of those in [`super::BuildSummary`].
+/// The first three fields have the meanings of those in [`super::BuildSummary`].
 #[derive(Default)]
 pub(super) struct KeeperReport {
     pub(super) verified: usize,
     pub(super) differences: Vec<String>,
     pub(super) fault: Option<String>,
+    /// The units whose outputs were not stored because of what they are, each with the reason.
+    pub(super) refused: Vec<(UnitId, Untracked)>,
 }
 
 /// The state of the keeper's thread.
@@ -111,13 +119,20 @@ impl KeeperThread {
             let kept = match unit {
                 EndedUnit::Restored { name, found } => {
                     self.private_values.add_held(&found.entry.references);
-                    self.publish(name, &found, Some(found.level))
+                    self.publish(name, &found, None)
                 }
-                EndedUnit::Ran { launched, inputs, is_tracked, outputs, cached } => {
-                    self.keep(&launched, inputs, is_tracked, outputs, cached)
+                EndedUnit::Ran { launched, inputs, is_tracked, promised, outputs, cached } => {
+                    let stored = self.store_outputs(&launched, inputs, is_tracked, outputs, cached);
+                    let kept = stored
+                        .and_then(|unit| unit.map_or(Ok(()), |it| self.publish(launched.name, &it, Some(promised))));
+                    kept.or_else(|error| {
+                        let why = format!("was not stored, as {}", error.downcast::<PersonalTextOrigin>()?);
+                        self.report.refused.push((launched.unit.id.clone(), why.into()));
+                        Ok(())
+                    })
                 }
             };
-            if let Some(error) = kept.err().filter(|error| !error.is::<PersonalTextOrigin>()) {
+            if let Err(error) = kept {
                 self.report.fault.get_or_insert_with(|| format!("{error:#}"));
             }
         }
@@ -125,28 +140,33 @@ impl KeeperThread {
         self.report
     }
 
-    fn keep(
+    /// Puts the outputs of a unit that has run into the local content store. `None` if they are not to be kept.
+    fn store_outputs(
         &mut self,
         launched: &LaunchedUnit,
         mut inputs: UnitInputs,
         is_tracked: bool,
         outputs: RawOutputs,
         cached: Option<UnitEntry>,
-    ) -> Result<()> {
+    ) -> Result<Option<CachedUnit>> {
         let store = &*Arc::clone(&self.store);
         let unit = &launched.unit;
         let scan = store.new_scan();
         let context = store.context(unit, &scan);
         // An output that cannot be read any more was removed by a later build, which is no fault of the cache.
-        let Ok(held) = self.private_values.found_in(&outputs, unit, &inputs, context, store) else { return Ok(()) };
+        let Ok(held) = self.private_values.found_in(&outputs, unit, &inputs, context, store) else { return Ok(None) };
         if let Some(run) = (!held.is_empty()).then(|| LastRun::load(&unit.id, &store.tracker)).flatten() {
             LastRun { held_variables: held.clone(), ..run }.save(&unit.id, &store.tracker);
         }
-        if !is_tracked || !store.tracker.history.folder.has_room_for(outputs.sizes()) {
-            return Ok(());
+        if !is_tracked {
+            return Ok(None);
+        } else if !store.tracker.history.folder.has_room_for(outputs.sizes()) {
+            let why = Untracked::curable("made more than a quarter of the cache's limit", Cure::RaiseTheLimit);
+            self.report.refused.push((unit.id.clone(), why));
+            return Ok(None);
         }
         let Ok(texts) = (if launched.is_movable { outputs.neutral_texts(launched, store) } else { Ok(None) }) else {
-            return Ok(());
+            return Ok(None);
         };
         let tie = (launched.is_movable && texts.is_none()).then_some(Input::CheckoutPaths);
 
@@ -155,7 +175,7 @@ impl KeeperThread {
         let mut refused = personal_text::in_settings(host_files, context);
         refused.extend(self.private_values.pieces(unit, context));
         let redactor = Redactor::of_variables(&held, context, refused);
-        let Some(entry) = outputs.store(texts, redactor, store)? else { return Ok(()) };
+        let Some(entry) = outputs.store(texts, redactor, store)? else { return Ok(None) };
         for input in entry.references.iter().cloned().map(Input::Variable).chain(tie) {
             inputs.own.0.insert(input.clone(), context.state(&input));
         }
@@ -167,17 +187,22 @@ impl KeeperThread {
                 .extend(difference.map(|output| format!("{} differs from the cached one, in {output}", unit.title())));
         }
         let key = launched.key(&inputs, context, store);
-        self.publish(launched.name, &CachedUnit { key, inputs, entry, level: 0 }, None)
+        Ok(Some(CachedUnit { key, inputs, entry, level: 0 }))
     }
 
-    /// Puts a unit into each cache that may have it, but the one at the level that it was `restored_from`.
-    fn publish(&mut self, name: Digest, unit: &CachedUnit, restored_from: Option<usize>) -> Result<()> {
+    /// Puts a unit into each cache that may have it and lacks it. `promised` is `None` for a unit that was restored.
+    fn publish(&mut self, name: Digest, unit: &CachedUnit, promised: Option<Digest>) -> Result<()> {
         let may_leave = unit.entry.references.iter().all(|name| self.sent_variables.contains(name));
         self.shared.extend(may_leave.then_some((name, unit.key)));
+        let restored_from = promised.is_none().then_some(unit.level);
+        let entry = blur::public_name(unit.key);
         for (level, cache) in self.store.caches.iter().enumerate().filter(|(level, _)| restored_from != Some(*level)) {
             let is_news = || restored_from.is_none() || !self.store.has(level, unit);
             if level == 0 || (may_leave && cache.takes_records() && is_news()) {
                 self.store.add(level, name, unit)?;
+                if let Some(promised) = promised.filter(|promised| *promised != entry) {
+                    cache.put_record(alias_of(promised), postcard::to_stdvec(&entry)?, &[])?;
+                }
             }
         }
         Ok(())

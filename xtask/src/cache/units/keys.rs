@@ -3,7 +3,7 @@
 //! Other units and tests depend on a unit's *identity*: a digest of its outputs and its dependencies' outputs. Two
 //! builds with one key can differ in bytes, by a path or by incremental state. Both get the first build's identity.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 
@@ -13,9 +13,11 @@ use super::host::{HostInputs, HostSnapshot};
 use super::inputs::UnitInputs;
 use super::last_run::{self, LastRun, RehearsedRun};
 use super::names::UnitRecordKeys;
+use super::receipt::OutputsReceipt;
 use super::record::UnitRecord;
 use super::site::{self, UnitHostDigests};
 use super::store::UnitStore;
+use crate::action::Untracked;
 use crate::cache::action_cache::{ActionCache, LOOK_UPS};
 use crate::cache::blur;
 use crate::cache::discovered::DiscoveredInputs;
@@ -51,7 +53,10 @@ pub(crate) struct UnitKeys {
     /// For each unit that has been built, the digest of its outputs, and its cache key or why it has none.
     built: Vec<OnceLock<BuiltUnit>>,
     progress: Mutex<BuildProgress>,
-    positions: OnceLock<HashMap<UnitId, usize>>,
+    /// For each unit whose key the last look-up found, where its outputs are.
+    receipts: Mutex<Vec<Option<OutputsReceipt>>>,
+    /// For each unit, the lines of `--explain` as they were before the build. It is set only if they are wanted.
+    pub(super) changes: OnceLock<Vec<Vec<String>>>,
 }
 
 #[derive(Default)]
@@ -63,6 +68,8 @@ struct BuildProgress {
     /// The units whose freshness has been checked.
     checked: BTreeSet<usize>,
     published: BTreeSet<usize>,
+    /// For those of the `checked` units that a new clone could not reuse as they are in the build folder, the reason.
+    uncacheable: BTreeMap<usize, Untracked>,
     /// The result of the last look-up, and how many units were built by then.
     look_up: Option<(Arc<[UnitLookUp]>, usize)>,
 }
@@ -91,6 +98,7 @@ struct UnitResult {
     key: Digest,
     inputs: UnitInputs,
     outputs: Digest,
+    receipt: OutputsReceipt,
 }
 
 struct BuiltUnit {
@@ -118,7 +126,8 @@ impl UnitKeys {
             store: Arc::clone(store),
             host: store.host(),
             progress: Mutex::default(),
-            positions: OnceLock::new(),
+            receipts: Mutex::new(vec![None; rehearsal.units.len()]),
+            changes: OnceLock::new(),
             rehearsal,
             places,
         }
@@ -145,6 +154,8 @@ impl UnitKeys {
                 all[unit] = self.look_up_one(level, unit, candidates, &all, built.contains(&unit));
             }
         }
+        let receipts = all.iter().map(|unit| unit.found.as_ref().map(|(result, _)| result.receipt));
+        *self.receipts.lock().expect("nothing panics under this lock") = receipts.collect();
         let all: Arc<[_]> = all.into();
         self.progress().look_up = Some((Arc::clone(&all), built.len()));
         all
@@ -190,9 +201,10 @@ impl UnitKeys {
             for (inputs, _) in candidates {
                 let site = UnitHostDigests::of(unit, &inputs.own, self.host_now(&inputs).paths, self.context(position));
                 let key = self.key(position, &inputs, site, identities);
-                if let Some(outputs) = self.record_of(level, position).outputs(key) {
+                if let Some((outputs, receipt)) = self.record_of(level, position).outputs(key) {
                     let status = UnitStatus::Known(identity_of(unit, outputs, identities));
-                    return UnitLookUp { status, found: Some((Arc::new(UnitResult { key, inputs, outputs }), level)) };
+                    let result = Arc::new(UnitResult { key, inputs, outputs, receipt });
+                    return UnitLookUp { status, found: Some((result, level)) };
                 }
             }
         }
@@ -224,7 +236,11 @@ impl UnitKeys {
     pub(crate) fn is_outdated(&self, position: usize) -> bool {
         let unit = &self.rehearsal.units[position];
         match LastRun::load(&unit.id, &self.tracker) {
-            Some(run) => run.is_outdated(&unit.id, &self.store),
+            Some(run) => {
+                let uncacheable = run.why_uncacheable().map(|why| (position, why));
+                self.progress().uncacheable.extend(uncacheable);
+                run.is_outdated(&unit.id, &self.store)
+            }
             None => last_run::has_replaced_source(unit),
         }
     }
@@ -249,11 +265,25 @@ impl UnitKeys {
         self.progress().ran.insert(position);
     }
 
-    /// Whether this build has the unit `id`, and Cargo has built it or found it fresh.
-    pub(super) fn has_built(&self, id: &UnitId) -> bool {
-        let positions =
-            self.positions.get_or_init(|| self.rehearsal.units.iter().map(|unit| unit.id.clone()).zip(0..).collect());
-        positions.get(id).is_some_and(|position| self.progress().built.contains(position))
+    /// Whether Cargo has built the unit or found it fresh.
+    pub(super) fn has_built(&self, position: usize) -> bool {
+        self.progress().built.contains(&position)
+    }
+
+    /// Why a new clone could not reuse a unit that Cargo has found fresh.
+    pub(super) fn why_uncacheable(&self, position: usize) -> Option<Untracked> {
+        self.progress().uncacheable.get(&position).cloned()
+    }
+
+    /// Where the outputs of a unit are, if a look-up has found its key.
+    pub(super) fn receipt_of(&self, position: usize) -> Option<OutputsReceipt> {
+        self.receipts.lock().expect("nothing panics under this lock")[position]
+    }
+
+    /// The warnings with which a unit is known to compile. `None` if it has some, and no cache has them any more.
+    pub(crate) fn warnings_of(&self, position: usize) -> Option<Vec<String>> {
+        let unit = &self.rehearsal.units[position];
+        self.receipt_of(position).map_or(Some(Vec::new()), |receipt| receipt.warnings(unit, &self.store))
     }
 
     /// Takes note that Cargo has built these `units`, or found them fresh.
@@ -289,17 +319,19 @@ impl UnitKeys {
             let below: Vec<_> = unit.dependencies.iter().map(|other| self.as_built(*other).identity).collect();
             let result = match LastRun::load(&unit.id, &self.tracker) {
                 None => Err("was made by a Cargo that was not observed here".to_owned()),
-                Some(LastRun { untracked: Some(why), .. }) => Err(why),
+                Some(LastRun { untracked: Some(why), .. }) => Err(why.cause),
                 Some(LastRun { rehearsed: None, .. }) => Err("was made by a command that builds no tests".to_owned()),
                 Some(LastRun { rehearsed: Some(run), .. }) if run.command != self.names[position].command => {
                     Err("was made with other options".to_owned())
                 }
-                Some(LastRun { mut inputs, rehearsed: Some(RehearsedRun { variables, site, .. }), .. }) => {
+                Some(LastRun {
+                    mut inputs, receipt, rehearsed: Some(RehearsedRun { variables, site, .. }), ..
+                }) => {
                     inputs.own.0.extend(variables.0);
                     inputs.own.0.extend(self.targets_input(position));
                     let key = self.key(position, &inputs, site, &below);
                     let outputs = self.first_outputs(position, key).unwrap_or_else(|| self.digest_of_outputs(unit));
-                    Ok(Arc::new(UnitResult { key, inputs, outputs }))
+                    Ok(Arc::new(UnitResult { key, inputs, outputs, receipt }))
                 }
             };
             let outputs = result.as_ref().map_or_else(|_| self.digest_of_outputs(unit), |result| result.outputs);
@@ -317,14 +349,15 @@ impl UnitKeys {
 
     /// The digest of the outputs that a cache has for this `key` of a `unit`.
     fn first_outputs(&self, unit: usize, key: Digest) -> Option<Digest> {
-        self.record_of(0, unit).outputs(key).or_else(|| {
+        let known = self.record_of(0, unit).outputs(key).or_else(|| {
             (1..self.caches.len()).find_map(|level| {
                 let built = || Vec::from_iter(self.progress().built.iter().copied());
                 let fetch_all = || drop(parallel::map(&built(), LOOK_UPS, |other| self.record_of(level, *other)));
                 self.remote_records_fetched.call_once(fetch_all);
                 self.record_of(level, unit).outputs(key)
             })
-        })
+        });
+        known.map(|(outputs, _)| outputs)
     }
 
     fn digest_of_outputs(&self, unit: &Unit) -> Digest {
@@ -394,7 +427,7 @@ impl UnitKeys {
             inputs.own = blur::inputs(&inputs.own, None);
         }
         let mut record = self.fetch(level, unit);
-        let is_new = record.add(result.key, result.outputs, inputs);
+        let is_new = record.add(result.key, result.outputs, result.receipt, inputs);
         if is_new {
             self.put(level, unit, &record);
         }
@@ -408,9 +441,10 @@ impl UnitKeys {
     pub(crate) fn paths(&self, unit: usize) -> Vec<PathBuf> {
         let last_run = LastRun::load(&self.rehearsal.units[unit].id, &self.tracker).map(|run| run.inputs);
         let inputs = last_run.or_else(|| self.fetch(0, unit).lists.into_iter().next().map(|list| list.inputs));
-        let read =
-            inputs.into_iter().flat_map(|inputs| inputs.own.0.into_keys()).filter(|it| !matches!(it, Input::Kind(_)));
-        read.filter_map(|input| Some(self.places.path(input.portable().filter(|portable| portable.is_near())?)))
+        // Of a folder that the unit only passed through, nothing counts but that it is there.
+        let counts = |(input, state): &(Input, _)| !matches!(input, Input::Kind(_)) || *state == InputState::Missing;
+        let read = inputs.into_iter().flat_map(|inputs| inputs.own.0).filter(counts);
+        read.filter_map(|(input, _)| Some(self.places.path(input.portable().filter(|portable| portable.is_near())?)))
             .collect()
     }
 

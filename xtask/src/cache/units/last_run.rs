@@ -9,17 +9,20 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::UnitEntry;
 use super::inputs::{InputFinder, UnitInputs};
+use super::look_up::CachedUnit;
 use super::names::FORMAT;
+use super::receipt::OutputsReceipt;
 use super::site::UnitHostDigests;
 use super::store::UnitStore;
+use crate::action::{Cure, Untracked};
 use crate::cache::discovered::DiscoveredInputs;
 use crate::cache::folder::LAST_RUNS;
 use crate::cache::input::Input;
+use crate::cache::merkle::InputState;
 use crate::cache::places::PortablePath;
 use crate::cache::tracker::InputTracker;
-use crate::cargo::{Cargo, DepInfo, Unit, UnitId, is_of_a_unit};
+use crate::cargo::{Cargo, DepInfo, Unit, UnitId, is_of_a_unit, job_variables_among};
 use crate::cas::{Digest, Hasher};
 use crate::files::{FileStat, RawPath, slashed};
 
@@ -31,6 +34,7 @@ pub(super) struct LastRun {
     pub(super) rehearsed: Option<RehearsedRun>,
     /// The digest of the paths of the checkout and of its build folders.
     pub(super) place: Digest,
+    pub(super) package: String,
     pub(super) cwd: RawPath,
     pub(super) is_downloaded: bool,
     /// The variables among the `inputs` that had their values from Cargo or a build script, and not from the user's shell.
@@ -40,7 +44,8 @@ pub(super) struct LastRun {
     /// The user's variables whose values are in the unit's outputs.
     pub(super) held_variables: Vec<OsString>,
     /// Why the unit may depend on more than its `inputs`, in words that follow its name.
-    pub(super) untracked: Option<String>,
+    pub(super) untracked: Option<Untracked>,
+    pub(super) receipt: OutputsReceipt,
     /// Whether the tracer saw all that the unit did, even if the unit is `untracked`.
     pub(super) was_followed: bool,
     /// How the unit changed the workspace, in words that follow its name.
@@ -61,14 +66,21 @@ pub(super) struct RehearsedRun {
 
 impl LastRun {
     /// The record of a unit that has just run, and for which `finder` has found these `inputs`.
-    pub(super) fn of_observed(finder: &InputFinder<'_>, inputs: UnitInputs, store: &UnitStore) -> Self {
+    pub(super) fn of_observed(
+        finder: &InputFinder<'_>,
+        inputs: UnitInputs,
+        receipt: OutputsReceipt,
+        store: &UnitStore,
+    ) -> Self {
         let InputFinder { cargo, unit, seen, context, disturbed, channel } = finder;
         let shown = |path: &Path| context.places.shown(path);
-        let untracked = (seen.untracked.clone().or_else(|| seen.wrote.clone()))
-            .or_else(|| disturbed.first().map(|path| format!("used {}, which changed meanwhile", shown(path))))
-            .or_else(|| {
-                channel.as_ref().map(|path| format!("used {}, which is a socket, FIFO or device", shown(path)))
-            });
+        let of_channel = channel.as_ref().map(|path| {
+            let cause = format!("used {}, which is a socket, FIFO or device", shown(path));
+            Untracked::curable(cause, Cure::KeepOffTheNetwork)
+        });
+        let of_race = disturbed.first().map(|path| format!("used {}, which changed meanwhile", shown(path)).into());
+        let mut untracked = seen.untracked.clone();
+        [seen.wrote.clone(), of_race, of_channel].into_iter().flatten().for_each(|why| why.note_in(&mut untracked));
         let is_source = |path: &&Path| {
             let root = &cargo.workspace.root;
             path.is_file()
@@ -79,22 +91,23 @@ impl LastRun {
         let raced_with = disturbed.iter().map(|path| &**path).find(is_source).filter(|_| seen.wrote.is_none());
         Self {
             was_followed: seen.untracked.is_none(),
-            wrote: seen.wrote.clone(),
+            wrote: seen.wrote.as_ref().map(|wrote| wrote.cause.clone()),
             raced_with: raced_with.map(shown),
             untracked,
-            ..Self::new(unit, inputs, store)
+            ..Self::new(unit, inputs, receipt, store)
         }
     }
 
-    pub(super) fn of_restored(unit: &Unit, inputs: UnitInputs, entry: &UnitEntry, store: &UnitStore) -> Self {
-        Self { held_variables: entry.references.clone(), ..Self::new(unit, inputs, store) }
+    pub(super) fn of_restored(unit: &Unit, found: &CachedUnit, receipt: OutputsReceipt, store: &UnitStore) -> Self {
+        Self { held_variables: found.entry.references.clone(), ..Self::new(unit, found.inputs.clone(), receipt, store) }
     }
 
-    fn new(unit: &Unit, mut inputs: UnitInputs, store: &UnitStore) -> Self {
+    fn new(unit: &Unit, mut inputs: UnitInputs, receipt: OutputsReceipt, store: &UnitStore) -> Self {
         inputs.own.0.remove(&Input::CheckoutPaths);
         Self {
             rehearsed: None,
             place: place_of(&store.cargo),
+            package: unit.package.clone(),
             cwd: RawPath(unit.cwd.clone()),
             is_downloaded: unit.is_downloaded,
             given: unit
@@ -109,6 +122,7 @@ impl LastRun {
             was_followed: true,
             wrote: None,
             raced_with: None,
+            receipt,
             inputs,
         }
     }
@@ -135,6 +149,22 @@ impl LastRun {
     pub(super) fn save(&self, id: &UnitId, tracker: &InputTracker) {
         // If the record cannot be saved, the unit counts as built by plain Cargo, without observation.
         let _ = name_of(id, tracker).map(|name| tracker.history.folder.put_record(LAST_RUNS, &name, self));
+    }
+
+    /// Why a new clone cannot reuse the unit, even with the same sources.
+    pub(super) fn why_uncacheable(&self) -> Option<Untracked> {
+        let inputs = &self.inputs.own.0;
+        let of_job = || {
+            let set = inputs.iter().filter(|(_, state)| **state != InputState::Missing);
+            let names = set.filter_map(|(input, _)| if let Input::Variable(name) = input { Some(name) } else { None });
+            let patterns = job_variables_among(&Vec::from_iter(names))?;
+            // A unit that asks git about the clone runs in each clone, whatever variables it sees.
+            let asks_git =
+                inputs.keys().filter_map(Input::portable).any(|path| path.0.iter().any(|name| name == ".git"));
+            let cause = "can read every variable, and some differ in each CI job";
+            (!asks_git).then(|| Untracked::curable(cause, Cure::HideJobVariables(patterns)))
+        };
+        self.untracked.clone().or_else(|| inputs.contains_key(&Input::VariableNames).then(of_job)?)
     }
 
     /// Whether an input of the unit has changed, so that it has to run again even if Cargo takes it for fresh.

@@ -12,7 +12,7 @@ use crate::cargo::{Cargo, Unit};
 use crate::cas::{Digest, Hasher};
 
 /// The version of the records of units. Raise it whenever a record changes its format, or more is observed.
-pub(super) const FORMAT: &str = "units-v5";
+pub(super) const FORMAT: &str = "units-v6";
 
 pub(super) struct UnitRecordKeys {
     /// The digest of the path-independent command, of whether root runs it, and of the CPU if it asks for native code.

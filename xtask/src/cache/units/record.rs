@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::inputs::UnitInputs;
+use super::receipt::OutputsReceipt;
 use crate::cache::blur;
 use crate::cas::{Digest, Hasher};
 
@@ -25,26 +26,30 @@ pub(super) struct UnitRecord {
 pub(super) struct InputsWithResults {
     /// The inputs, with the states that they had in the last build. A remote cache has them [blurred](blur).
     pub(super) inputs: UnitInputs,
-    /// The public name of each key, and the digest of the outputs under a [`mask`].
-    results: Vec<(Digest, Digest)>,
+    /// The public name of each key, the digest of the outputs under a [`mask`], and where the outputs are.
+    results: Vec<(Digest, Digest, OutputsReceipt)>,
 }
 
 impl UnitRecord {
-    /// The digest of what the unit made with this `key`.
-    pub(super) fn outputs(&self, key: Digest) -> Option<Digest> {
+    /// The digest of what the unit made with this `key`, and where those outputs are.
+    pub(super) fn outputs(&self, key: Digest) -> Option<(Digest, OutputsReceipt)> {
         let name = blur::public_name(key);
-        let (_, masked) = self.lists.iter().flat_map(|list| &list.results).find(|(other, _)| *other == name)?;
-        Some(masked.xor(mask(key)))
+        let (_, masked, receipt) =
+            self.lists.iter().flat_map(|list| &list.results).find(|(other, ..)| *other == name)?;
+        Some((masked.xor(mask(key)), *receipt))
     }
 
     /// Records that a build with this `key` and these `inputs` made `outputs`. Returns whether the record changed.
-    pub(super) fn add(&mut self, key: Digest, outputs: Digest, inputs: UnitInputs) -> bool {
-        if self.outputs(key).is_some() {
-            return self.wrote.take().is_some();
+    pub(super) fn add(&mut self, key: Digest, outputs: Digest, receipt: OutputsReceipt, inputs: UnitInputs) -> bool {
+        let name = blur::public_name(key);
+        let mut results = self.lists.iter_mut().flat_map(|list| &mut list.results);
+        if let Some((.., known)) = results.find(|(other, ..)| *other == name) {
+            let has_moved = std::mem::replace(known, receipt).entry != receipt.entry;
+            return self.wrote.take().is_some() || has_moved;
         }
         let names = inputs.names();
         let earlier = self.lists.extract_if(.., |list| list.inputs.names() == names).flat_map(|list| list.results);
-        let result = (blur::public_name(key), outputs.xor(mask(key)));
+        let result = (name, outputs.xor(mask(key)), receipt);
         let results = [result].into_iter().chain(earlier).take(MOST_KEYS).collect();
         self.lists.insert(0, InputsWithResults { inputs, results });
         self.lists.truncate(MOST_LISTS);
@@ -66,9 +71,11 @@ mod tests {
     fn a_key_keeps_its_first_outputs_and_the_record_shows_neither() {
         let [key, first, second] = [b"k", b"1", b"2"].map(|bytes| Digest::of_bytes(bytes));
         let mut record = UnitRecord::default();
-        assert!(record.add(key, first, UnitInputs::default()));
-        assert!(!record.add(key, second, UnitInputs::default()));
-        assert_eq!([record.outputs(key), record.outputs(first)], [Some(first), None]);
+        let receipt =
+            OutputsReceipt { lists: second, entry: second, duration: Default::default(), has_warnings: false };
+        assert!(record.add(key, first, receipt, UnitInputs::default()));
+        assert!(!record.add(key, second, receipt, UnitInputs::default()));
+        assert_eq!([key, first].map(|key| record.outputs(key).map(|(outputs, _)| outputs)), [Some(first), None]);
         let stored = postcard::to_stdvec(&record).unwrap();
         for secret in [key, first].map(|digest| postcard::to_stdvec(&digest).unwrap()) {
             assert!(memchr::memmem::find(&stored, &secret).is_none());

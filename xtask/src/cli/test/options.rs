@@ -12,7 +12,7 @@ use crate::cargo::Workspace;
 use crate::cargo::options::{BuildSelection, CargoArgs, CommonOptions};
 use crate::plan::{Overrides, Partition, TargetFilter, TestCommandWrapper, TestEnvArg};
 use crate::reapi;
-use crate::report::{Format, ShownOutput};
+use crate::report::{ClosingOptions, Format, ShownOutput, wants_step_summary};
 use crate::sandbox::SandboxChoice;
 use crate::session::{ExecutionOptions, TestRequest};
 
@@ -37,21 +37,27 @@ pub(crate) struct Options {
     /// Run every target and keep no pass; a failure evicts the cached one
     #[arg(long)]
     pub(super) no_cache: bool,
-    /// Say of each target that is built or run what changed, or why its result is not kept
+    /// Name each change that had something built or run, with how many units and targets it reached
     #[arg(long)]
     pub(super) explain: bool,
+    /// Exit with 1 if a unit or a target cannot be cached, for a reason that you can cure
+    #[arg(long, conflicts_with_all = ["no_cache", "dry_run"])]
+    pub(super) deny_uncacheable: bool,
     /// Say what would be built and run, and why, and do neither
-    #[arg(long, conflicts_with_all = ["no_run", "junit", "update"])]
+    #[arg(long, conflicts_with_all = ["no_run", "junit", "report", "update"])]
     pub(super) dry_run: bool,
-    /// Run again whenever a source, a manifest or declared data changes
+    /// Run again whenever a source, a manifest or declared data changes, and stop a run that is out of date
     #[arg(long)]
     pub(super) watch: bool,
     /// Stop each target that runs longer, whatever its `timeout` says; such as `90s` or `5m`
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub(super) timeout: Option<Duration>,
-    /// Run a failing target up to N more times, whatever its `retries` says; a late pass is reported as flaky
+    /// Run the failing tests of a target up to N more times, whatever its `retries` says; a late pass is reported as flaky
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(MOST_RETRIES)))]
     pub(super) retries: Option<u32>,
+    /// Whether a target that passes only when it is retried counts as passed
+    #[arg(long, value_name = "RESULT", default_value = "pass")]
+    pub(super) flaky_result: FlakyResult,
     /// Run each target N times afresh, and fail it if any run does
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), conflicts_with_all = ["retries", "update"])]
     pub(super) repeat: Option<u32>,
@@ -76,6 +82,9 @@ pub(crate) struct Options {
     /// Write a JUnit report, with a suite for each target and a case for each test
     #[arg(long, value_name = "FILE", conflicts_with = "no_run")]
     pub(super) junit: Option<PathBuf>,
+    /// Write an HTML page with the failures, a timeline, and why each unit and target ran
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
     /// Run only the Kth of N shares of the targets
     #[arg(long, value_name = "K/N")]
     pub(super) partition: Option<Partition>,
@@ -111,6 +120,12 @@ pub(super) enum BuildScopeArg {
     Needed,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum FlakyResult {
+    Pass,
+    Fail,
+}
+
 impl From<BuildScopeArg> for BuildScope {
     fn from(scope: BuildScopeArg) -> Self {
         match scope {
@@ -128,6 +143,9 @@ impl Options {
             jobs: self.selection.compilation.jobs,
             remotes: Default::default(),
             explain: self.explain || self.dry_run,
+            finds_causes: !self.dry_run && (self.explain || self.report.is_some() || wants_step_summary()),
+            denies_uncacheable: self.deny_uncacheable,
+            fails_flaky: self.flaky_result == FlakyResult::Fail,
             is_wrapped: self.run_under.is_some(),
             is_live: self.showing() == ShownOutput::Live,
             is_attached: self.is_attached(),
@@ -137,6 +155,16 @@ impl Options {
             update,
             fail_fast,
             repeat,
+        }
+    }
+
+    pub(super) fn closing(&self) -> ClosingOptions<'_> {
+        ClosingOptions {
+            explain: self.explain && !self.dry_run,
+            denies_uncacheable: self.deny_uncacheable,
+            junit: self.junit.as_deref(),
+            page: self.report.as_deref(),
+            title: (!self.dry_run).then(|| "cargo runfiles test".to_owned()),
         }
     }
 

@@ -59,7 +59,7 @@ impl HostWatch {
         log.host.append(&mut used);
         log.host.extend(self.assumed.into_iter().map(RawPath));
         log.host.extend(self.files.into_iter().filter(|file| !is_surely_unused(file)).map(RawPath));
-        log.untracked = self.failure.or(probed.err());
+        log.untracked = self.failure.or(probed.err()).map(Into::into);
     }
 }
 

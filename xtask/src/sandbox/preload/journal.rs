@@ -86,6 +86,8 @@ pub enum RecordKind {
     CrossedMounts,
     /// The text is the name of an abstract socket that refused a connection.
     AbstractSocket,
+    /// A process has tried to open `/dev/tty`.
+    Terminal,
 }
 
 impl Journal {

@@ -153,6 +153,7 @@ impl Preload {
             None => None,
         };
         log.read_clock = has(RecordKind::Clock) || !is_complete || journal.is_full();
+        log.sought_terminal = has(RecordKind::Terminal) || journal.is_full();
         log.crossed_mounts = has(RecordKind::CrossedMounts);
         log.lacks.extend(texts(RecordKind::Setuid).map(DeniedResource::Setuid));
         log.refused.extend(texts(RecordKind::AbstractSocket).map(LocalServerAddress::Abstract));

@@ -15,7 +15,7 @@ use crate::files::{PathResolution, RawPath};
 use crate::sandbox::job::{HiddenEntries, SandboxSpec};
 
 use crate::sandbox::scratch::INSIDE;
-use crate::sandbox::{CROSSED_MOUNTS, HostLayout, Sandbox};
+use crate::sandbox::{CROSSED_MOUNTS, HostLayout, Sandbox, terminal_size};
 
 /// What the loaders of glibc and musl say where a library is missing or too old.
 const LOADER_ERRORS: [&str; 4] = [
@@ -65,7 +65,12 @@ impl Sandbox {
             _ if has_failed && (log.crossed_mounts || output.mentions(&CROSSED_MOUNTS)) => {
                 Some("it moves a file from one of its folders to another".to_owned())
             }
-            _ => log.lost.take().or(log.untracked.take()).or_else(|| shipment.lacked_variable(&log)),
+            _ if log.sought_terminal && !action.is_genrule() && terminal_size().is_some() => {
+                Some("it opens /dev/tty, and a worker has no terminal".to_owned())
+            }
+            _ => (log.lost.take())
+                .or(log.untracked.take().map(|untracked| untracked.cause))
+                .or_else(|| shipment.lacked_variable(&log)),
         };
         let here = &shipment.here;
         let looks = std::mem::take(&mut log.looks);

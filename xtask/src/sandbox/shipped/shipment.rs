@@ -122,17 +122,7 @@ impl Sandbox {
         };
         let commands = action.commands.clone();
         let cwd = action.cwd.clone();
-        let scratch = PathBuf::new();
-        let job = SandboxJob {
-            commands,
-            cwd,
-            env,
-            scratch,
-            temporary: None,
-            lent: [false; 3],
-            has_terminal: false,
-            spec: Some(spec),
-        };
+        let job = SandboxJob { commands, cwd, env, spec: Some(spec), ..SandboxJob::default() };
         let order = postcard::to_stdvec(&WorkOrder {
             job,
             out_folders: action.out_folders().map(Into::into).collect(),

@@ -14,12 +14,13 @@ use super::enforce::{CallDecision, PendingCall, SyscallExitStep};
 use super::follow::TraceObserver;
 use super::host_use::{self, HostUseTracker};
 use super::looks::{self, PathRecorder};
+use super::loopback::LoopbackTracker;
 use super::private_folder::PrivateFolderSupplier;
 use super::request::{self, CallRequest, PathAccess};
 use super::traced_view::TracedView;
 use super::tracee::{SystemCall, Tracee};
 use super::undo::WriteUndoLog;
-use crate::action::{AccessLog, DeniedResource, NameLookUps, Termination, TouchKind};
+use crate::action::{AccessLog, Cure, DeniedResource, NameLookUps, Termination, TouchKind, Untracked};
 use crate::files::{PathComponentKind, PathResolution, RawPath};
 use crate::sandbox::job::SandboxSpec;
 
@@ -31,6 +32,7 @@ pub(super) struct AccessPolicy<'a> {
     traced_view: TracedView<'a>,
     /// Records what the run uses of the host. `None` inside namespaces, where the tracer only observes.
     host_use: Option<HostUseTracker<'a>>,
+    loopback: LoopbackTracker,
     /// The paths that need no second check. `None` inside namespaces, and after a write outside the scratch folders.
     checked_paths: Option<CheckedPaths>,
     /// Records the paths that the run did not find. `None` unless the run is on a remote worker.
@@ -68,8 +70,12 @@ impl TraceObserver for AccessPolicy<'_> {
                     );
                 }
             }
-            Err(error) => host_use::untracked(&mut self.log, || format!("a program's loader is not known: {error}")),
+            Err(error) => host_use::untracked(&mut self.log, format!("a program's loader is not known: {error}")),
         }
+    }
+
+    fn accepted(&mut self) {
+        self.loopback.accepted();
     }
 
     fn lists(&self, path: &Path) -> bool {
@@ -90,6 +96,7 @@ impl<'a> AccessPolicy<'a> {
         Self {
             recorder: spec.shipped.as_ref().map(|_| PathRecorder::new(spec)),
             checked_paths,
+            loopback: LoopbackTracker::default(),
             traced_view: TracedView::new(spec),
             private_folders: spec.traced.iter().flat_map(|traced| PrivateFolderSupplier::both(spec, traced)).collect(),
             undo: spec.traced.as_ref().map(|traced| WriteUndoLog::new(&spec.workspace, &traced.shadows)),
@@ -103,6 +110,7 @@ impl<'a> AccessPolicy<'a> {
 
     /// Call once all the run's processes have ended. If the sandbox made the run fail, this undoes the run's writes.
     pub(super) fn finish(mut self, termination: &Termination) -> Result<AccessLog> {
+        self.loopback.finish(&mut self.log);
         // A run that could not use ptrace may have skipped the tests that need it.
         self.log.lacks.extend((self.log.wanted_to_trace && self.undo.is_some()).then_some(DeniedResource::Tracing));
         let was_stopped = *termination == Termination::Signalled(libc::SIGKILL);
@@ -139,12 +147,21 @@ impl<'a> AccessPolicy<'a> {
                 // On a worker, namespaces isolate the run's network and IPC, so nothing is shared.
                 CallRequest::Shares(_) if self.recorder.is_some() => {}
                 CallRequest::Remounts if self.recorder.is_some() => {
-                    host_use::untracked(&mut self.log, || "it changes its mounts or its root folder".to_owned());
+                    host_use::untracked(&mut self.log, "it changes its mounts or its root folder");
                 }
-                CallRequest::Shares(what) => host_use::untracked(&mut self.log, || format!("it {what}")),
+                CallRequest::Shares(what) => {
+                    let why = Untracked::curable(format!("it {what}"), Cure::KeepOffTheNetwork);
+                    host_use::untracked(&mut self.log, why);
+                }
+                // Inside namespaces the run has a network of its own.
+                CallRequest::Network(_) if self.host_use.is_none() => {}
+                CallRequest::Network(call) => {
+                    let is_counted = self.loopback.call(tracee, &call, &mut self.log);
+                    ruling.afterwards = is_counted.then_some(SyscallExitStep::CountConnection);
+                }
                 CallRequest::Remounts => ruling.afterwards = Some(SyscallExitStep::MustFail),
                 CallRequest::Ring => {
-                    host_use::untracked(&mut self.log, || "it used io_uring, whose calls cannot be followed".to_owned())
+                    host_use::untracked(&mut self.log, "it used io_uring, whose calls cannot be followed");
                 }
                 CallRequest::Traces => self.log.wanted_to_trace = true,
                 CallRequest::AllowsTracer => {}

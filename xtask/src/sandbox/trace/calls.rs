@@ -23,6 +23,11 @@ pub(super) enum CallBehaviour {
     Socket,
     /// Connects or binds a socket to the address in the second argument.
     Address(PathEffect),
+    /// `sendto`, at which the filter stops only if the call has an address.
+    SendTo,
+    /// Sends the messages whose headers are at the second argument. Their number is 1, or the argument with this index.
+    SendMessages(Option<usize>),
+    Accept,
     Ipc,
     Mount,
     Ptrace,
@@ -136,6 +141,11 @@ const SHARED: &[(c_long, &[CallBehaviour])] = &[
     (libc::SYS_socket, &[CallBehaviour::Socket]),
     (libc::SYS_connect, &[CallBehaviour::Address(Looks)]),
     (libc::SYS_bind, &[CallBehaviour::Address(Adds)]),
+    (libc::SYS_sendto, &[CallBehaviour::SendTo]),
+    (libc::SYS_sendmsg, &[CallBehaviour::SendMessages(None)]),
+    (libc::SYS_sendmmsg, &[CallBehaviour::SendMessages(Some(2))]),
+    (libc::SYS_accept, &[CallBehaviour::Accept]),
+    (libc::SYS_accept4, &[CallBehaviour::Accept]),
     (libc::SYS_shmget, &[CallBehaviour::Ipc]),
     (libc::SYS_semget, &[CallBehaviour::Ipc]),
     (libc::SYS_msgget, &[CallBehaviour::Ipc]),

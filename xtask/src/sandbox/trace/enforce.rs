@@ -26,6 +26,8 @@ pub(super) enum SyscallExitStep {
     Filter { folder: PathBuf, name_at: usize },
     /// The call changes the mounts or the root folder. If it succeeds, the paths of later calls cannot be judged.
     MustFail,
+    /// The call accepts a connection. If it succeeds, the observer is told.
+    CountConnection,
 }
 
 /// A system call in progress, whose result or arguments the tracer has to handle when it returns.
@@ -61,10 +63,17 @@ impl CallDecision {
 }
 
 impl PendingCall {
+    /// Whether the call, which has just returned, has accepted a connection that is to be counted.
+    pub(super) fn has_accepted(&self, tracee: Tracee) -> bool {
+        matches!(self.afterwards, Some(SyscallExitStep::CountConnection))
+            && Registers::of(tracee).is_ok_and(|mut registers| registers.result().cast_signed() >= 0)
+    }
+
     /// Checks or edits the call's result, and restores its arguments. `is_listed` says if a listing may show a path.
     pub(super) fn finish(mut self, tracee: Tracee, is_listed: impl Fn(&Path) -> bool) -> io::Result<()> {
         let mut result = *Registers::of(tracee)?.result();
         match (self.afterwards, result.cast_signed()) {
+            (Some(SyscallExitStep::CountConnection), _) => return Ok(()),
             (Some(SyscallExitStep::MustFail), 0..) => {
                 return Err(io::Error::other("it changed its mounts or its root folder"));
             }

@@ -29,14 +29,16 @@ fn program() -> Vec<sock_filter> {
         load(std::mem::offset_of!(libc::seccomp_data, nr)),
     ];
     program.extend(give_if(BPF_JGE, X32, SECCOMP_RET_TRACE | FOREIGN));
-    // `readlinkat` is not traced if its first argument is `UNTRACED`. `prctl` is traced only for `PR_SET_PTRACER`.
-    let first_argument = std::mem::offset_of!(libc::seccomp_data, args);
-    for (call, value, [if_equal, if_not]) in
-        [(libc::SYS_readlinkat, UNTRACED, [0, 1]), (libc::SYS_prctl, libc::PR_SET_PTRACER, [1, 0])]
-    {
+    // `readlinkat` is not traced if its first argument is `UNTRACED`, nor `sendto` if its address has the length 0.
+    // `prctl` is traced only for `PR_SET_PTRACER`.
+    for (call, argument, value, [if_equal, if_not]) in [
+        (libc::SYS_readlinkat, 0, UNTRACED, [0, 1]),
+        (libc::SYS_sendto, 5, 0, [0, 1]),
+        (libc::SYS_prctl, 0, libc::PR_SET_PTRACER, [1, 0]),
+    ] {
         program.extend([
             instruction(BPF_JMP | BPF_JEQ | BPF_K, 0, 4, call as u32),
-            load(first_argument),
+            load(std::mem::offset_of!(libc::seccomp_data, args) + argument * size_of::<u64>()),
             instruction(BPF_JMP | BPF_JEQ | BPF_K, if_equal, if_not, value.cast_unsigned()),
             give(libc::SECCOMP_RET_ALLOW),
             load(std::mem::offset_of!(libc::seccomp_data, nr)),

@@ -34,6 +34,9 @@ pub(super) trait TraceObserver {
     /// Called when the tracee has executed a new program.
     fn started(&mut self, _: Tracee) {}
 
+    /// Called when a tracee has accepted a connection that the observer wanted to count.
+    fn accepted(&mut self) {}
+
     /// True if a folder listing may show this path to the tracee.
     fn lists(&self, _: &Path) -> bool {
         true
@@ -115,6 +118,9 @@ pub(super) fn follow_until(last: Option<Tracee>, observer: &mut impl TraceObserv
         };
         match status.as_raw() >> 16 {
             0 if signal == AT_CALL => {
+                if pending.get(&tracee).is_some_and(|call| call.has_accepted(tracee)) {
+                    observer.accepted();
+                }
                 let finished = pending.remove(&tracee).map(|call| call.finish(tracee, |path| observer.lists(path)));
                 finished.and_then(Result::err).iter().for_each(|error| lose(observer, tracee, error));
             }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::calls::PathEffect;
-use crate::action::AccessLog;
+use crate::action::{AccessLog, Cure, Untracked};
 use crate::files::{FileKind, FileStat, PathResolution, RawPath};
 use crate::sandbox::job::{MOST_HOST_FILES, SandboxSpec, TraceSpec};
 
@@ -95,11 +95,13 @@ impl<'a> HostUseTracker<'a> {
             if route.end.starts_with(self.workspace) {
                 log.changed.insert(RawPath(route.end.clone()));
             }
-            untracked(log, || format!("it wrote {}, which is outside its scratch folders", route.end.display()));
+            let cause = format!("it wrote {}, which is outside its scratch folders", route.end.display());
+            untracked(log, Untracked::curable(cause, Cure::WriteToOwnFolders));
         } else if route.exists() && (rest_of_build || is_beyond(&route.end)) {
             match FileStat::of(&route.end).map(|stat| stat.kind()) {
                 Ok(FileKind::Channel) => {
-                    untracked(log, || format!("it used {}, which leads to another process", route.end.display()));
+                    let cause = format!("it used {}, which leads to another process", route.end.display());
+                    untracked(log, Untracked::curable(cause, Cure::KeepOffTheNetwork));
                 }
                 Ok(FileKind::Folder) => _ = log.present.insert(RawPath(route.end.clone())),
                 _ => _ = log.host.insert(RawPath(route.end.clone())),
@@ -111,7 +113,7 @@ impl<'a> HostUseTracker<'a> {
             log.missing.extend(route.end.ancestors().nth(route.missing - 1).map(RawPath::from));
         }
         if log.host.len() + log.missing.len() > MOST_HOST_FILES {
-            untracked(log, || format!("it used more than {MOST_HOST_FILES} files of the host"));
+            untracked(log, format!("it used more than {MOST_HOST_FILES} files of the host"));
         }
     }
 
@@ -131,6 +133,6 @@ pub(super) fn writes(route: &PathResolution, effect: PathEffect) -> bool {
     if route.exists() { effect.alters() } else { route.missing == 1 && effect.can_create() }
 }
 
-pub(super) fn untracked(log: &mut AccessLog, why: impl FnOnce() -> String) {
-    log.untracked.get_or_insert_with(why);
+pub(super) fn untracked(log: &mut AccessLog, why: impl Into<Untracked>) {
+    why.into().note_in(&mut log.untracked);
 }

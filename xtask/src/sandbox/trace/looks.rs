@@ -51,7 +51,7 @@ pub(super) fn listed(traced_view: &TracedView<'_>, folder: &Path, log: &mut Acce
 fn has_room(log: &mut AccessLog) -> bool {
     let has_room = log.looks.missed.len() + log.looks.listed.len() < MOST_HOST_FILES;
     if !has_room {
-        untracked(log, || format!("it looked for more than {MOST_HOST_FILES} paths that do not exist"));
+        untracked(log, format!("it looked for more than {MOST_HOST_FILES} paths that do not exist"));
     }
     has_room
 }

@@ -1,11 +1,12 @@
 //! What a call asks for, read from its arguments and the thread's memory.
 
-use std::ffi::OsStr;
 use std::io;
+use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::calls::{self, CallBehaviour, PathEffect, SymlinkHandling};
+use super::socket_address::SocketAddress;
 use super::tracee::{SystemCall, Tracee};
 
 pub(super) enum CallRequest {
@@ -16,6 +17,8 @@ pub(super) enum CallRequest {
     },
     /// The call can reach other processes without a path, as by the network. The text completes a sentence after "it".
     Shares(&'static str),
+    /// The call opens or uses a socket with which the process may be talking only to itself.
+    Network(NetworkCall),
     /// The call changes the mounts or the root folder, and so what paths mean.
     Remounts,
     Traces,
@@ -23,6 +26,17 @@ pub(super) enum CallRequest {
     AllowsTracer,
     /// io_uring, which opens files with no call that the tracer stops at.
     Ring,
+}
+
+/// A call on a TCP or UDP socket. Each `i32` is the socket's descriptor.
+pub(super) enum NetworkCall {
+    /// Opens such a socket, or one for asking the kernel about its routes, as `getaddrinfo` does.
+    Open,
+    Bind(i32, SocketAddr),
+    /// Connects to these addresses, or sends datagrams to them.
+    Reach(i32, Vec<SocketAddr>),
+    /// Accepts a connection. The socket may be of any kind.
+    Accept(i32),
 }
 
 pub(super) struct PathAccess {
@@ -66,7 +80,7 @@ impl PathAccess {
     }
 }
 
-const NETWORK: &str = "used the host's network";
+pub(super) const NETWORK: &str = "used the host's network";
 
 pub(super) fn read(tracee: Tracee, call: &SystemCall) -> io::Result<Vec<CallRequest>> {
     let known = calls::all().nth(call.position as usize);
@@ -121,24 +135,31 @@ fn read_one(tracee: Tracee, call: &SystemCall, used: CallBehaviour) -> io::Resul
             (libc::AF_UNIX, _) => None,
             // Some builds of curl open and close such a socket as Cargo starts, to learn whether there is IPv6.
             (libc::AF_INET6, libc::SOCK_DGRAM) if tracee.program().is_ok_and(|file| file.ends_with("cargo")) => None,
+            (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM | libc::SOCK_DGRAM) => {
+                Some(CallRequest::Network(NetworkCall::Open))
+            }
+            (libc::AF_NETLINK, _) if number(2) == libc::NETLINK_ROUTE => Some(CallRequest::Network(NetworkCall::Open)),
             _ => Some(CallRequest::Shares(NETWORK)),
         }),
-        CallBehaviour::Address(effect) => {
-            let mut address = [0; size_of::<libc::sockaddr_un>()];
-            let wanted = address.len().min(number(2) as usize);
-            let read = tracee.read(call.arguments[1], &mut address[..wanted])?;
-            match address[..read].split_first_chunk() {
-                Some((family, _)) if i32::from(u16::from_ne_bytes(*family)) != libc::AF_UNIX => {
-                    Ok(Some(CallRequest::Shares(NETWORK)))
-                }
-                Some((_, name @ [1..=u8::MAX, ..])) => {
-                    let path = OsStr::from_bytes(name.split(|byte| *byte == 0).next().unwrap_or(name)).into();
-                    access(tracee, libc::AT_FDCWD, PathAccess::new(path, (effect == PathEffect::Looks, effect), None))
-                }
-                // An abstract name belongs to the network namespace.
-                _ => Ok(Some(CallRequest::Shares(NETWORK))),
+        CallBehaviour::Address(effect) => match SocketAddress::read(tracee, call.arguments[1], number(2))? {
+            SocketAddress::Path(path) => {
+                access(tracee, libc::AT_FDCWD, PathAccess::new(path, (effect == PathEffect::Looks, effect), None))
             }
+            // An abstract name belongs to the network namespace.
+            SocketAddress::Abstract => Ok(Some(CallRequest::Shares(NETWORK))),
+            SocketAddress::Internet(address) if effect == PathEffect::Adds => {
+                Ok(Some(CallRequest::Network(NetworkCall::Bind(number(0), address))))
+            }
+            address => Ok(reach(number(0), [address])),
+        },
+        CallBehaviour::SendTo => Ok(reach(number(0), [SocketAddress::read(tracee, call.arguments[4], number(5))?])),
+        CallBehaviour::SendMessages(count) => {
+            let count = count.map_or(1, |count| number(count).cast_unsigned().min(libc::UIO_MAXIOV.cast_unsigned()));
+            let headers = (0..u64::from(count)).map(|at| call.arguments[1] + at * size_of::<libc::mmsghdr>() as u64);
+            let addresses = headers.map(|header| SocketAddress::of_message(tracee, header));
+            Ok(reach(number(0), addresses.collect::<io::Result<Vec<_>>>()?))
         }
+        CallBehaviour::Accept => Ok(Some(CallRequest::Network(NetworkCall::Accept(number(0))))),
         CallBehaviour::Ipc => {
             Ok(Some(CallRequest::Shares("used the host's message queues, semaphores or shared memory")))
         }
@@ -147,6 +168,13 @@ fn read_one(tracee: Tracee, call: &SystemCall, used: CallBehaviour) -> io::Resul
         CallBehaviour::AllowTracer => Ok(Some(CallRequest::AllowsTracer)),
         CallBehaviour::Ring => Ok(Some(CallRequest::Ring)),
     }
+}
+
+/// The request to reach those of the `addresses` that have a port. A socket for any other was judged when it was opened.
+fn reach(socket: i32, addresses: impl IntoIterator<Item = SocketAddress>) -> Option<CallRequest> {
+    let with_port = |address| if let SocketAddress::Internet(address) = address { Some(address) } else { None };
+    let addresses: Vec<_> = addresses.into_iter().filter_map(with_port).collect();
+    (!addresses.is_empty()).then_some(CallRequest::Network(NetworkCall::Reach(socket, addresses)))
 }
 
 fn access(tracee: Tracee, folder: i32, mut access: PathAccess) -> io::Result<Option<CallRequest>> {

@@ -187,6 +187,19 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/{entry}", self.listed_id()?))
     }
 
+    /// The inode of the thread's open `descriptor`. The kernel's tables of sockets name each by its inode.
+    pub(super) fn inode_of(self, descriptor: i32) -> Option<u64> {
+        Some(rustix::fs::stat(format!("/proc/{}/fd/{descriptor}", self.listed_id().ok()?)).ok()?.st_ino)
+    }
+
+    /// The kernel's name for the protocol of the thread's `socket`, such as `TCP` or `UDPv6`.
+    pub(super) fn protocol_of(self, socket: i32) -> Option<String> {
+        let path = format!("/proc/{}/fd/{socket}", self.listed_id().ok()?);
+        let mut name = [0; 32];
+        rustix::fs::getxattr(path, "system.sockprotoname", &mut name).ok()?;
+        Some(std::ffi::CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
+    }
+
     pub(super) fn program(self) -> io::Result<PathBuf> {
         std::fs::read_link(format!("/proc/{}/exe", self.listed_id()?))
     }

@@ -10,10 +10,10 @@ use super::calls::PathEffect;
 use super::enforce::PendingCall;
 use super::follow::TraceObserver;
 use super::host_use::writes;
-use super::request::{self, CallRequest, PathAccess};
+use super::request::{self, CallRequest, NetworkCall, PathAccess};
 use super::tracee::{SystemCall, Tracee};
 
-use crate::action::{Env, Termination};
+use crate::action::{Cure, Env, Termination, Untracked};
 use crate::cargo::observation::{Observation, ObserverConfig, PathUse};
 use crate::cargo::units::{codegen, expand_argfile, values};
 use crate::cargo::{LIBRARY_PATH, UnitId, is_of_a_unit, search_path};
@@ -41,7 +41,7 @@ pub(super) struct UnitAccessRecorder<'a> {
     paths: BTreeMap<RawPath, PathUse>,
     /// A path in the workspace that the unit changed.
     wrote: Option<PathBuf>,
-    untracked: Option<String>,
+    untracked: Option<Untracked>,
     /// The marker, a file that is rewritten whenever the unit runs. Links in the path are resolved.
     marker: PathBuf,
     /// The user's folder for temporary files.
@@ -82,9 +82,13 @@ impl TraceObserver for UnitAccessRecorder<'_> {
             match request {
                 CallRequest::Path(access) => self.access(tracee, &access)?,
                 CallRequest::Listing { folder, .. } => self.note(&folder, PathUse::Listed),
-                CallRequest::Shares(what) => self.note_untracked(what.to_owned()),
-                CallRequest::Remounts => self.note_untracked("changed its mounts or its root folder".to_owned()),
-                CallRequest::Ring => self.note_untracked("used io_uring".to_owned()),
+                CallRequest::Shares(what) => self.note_untracked(Untracked::curable(what, Cure::KeepOffTheNetwork)),
+                CallRequest::Network(NetworkCall::Accept(_)) => {}
+                CallRequest::Network(_) => {
+                    self.note_untracked(Untracked::curable(request::NETWORK, Cure::KeepOffTheNetwork));
+                }
+                CallRequest::Remounts => self.note_untracked("changed its mounts or its root folder"),
+                CallRequest::Ring => self.note_untracked("used io_uring"),
                 CallRequest::Traces | CallRequest::AllowsTracer => self.is_disturbed = true,
             }
         }
@@ -155,8 +159,8 @@ impl<'a> UnitAccessRecorder<'a> {
         }
     }
 
-    fn note_untracked(&mut self, why: String) {
-        self.untracked.get_or_insert(why);
+    fn note_untracked(&mut self, why: impl Into<Untracked>) {
+        why.into().note_in(&mut self.untracked);
     }
 
     fn access(&mut self, tracee: Tracee, access: &PathAccess) -> io::Result<()> {
@@ -307,7 +311,8 @@ impl<'a> UnitAccessRecorder<'a> {
                 self.wrote = Some(path.into());
             } else if !is_gone && self.id.is_script() && self.in_build(path).is_some() && !self.is_of_units(path) {
                 // A test may need that file, so the script has to run in every checkout.
-                self.untracked.get_or_insert_with(|| format!("wrote {}, which is outside its OUT_DIR", path.display()));
+                let cause = format!("wrote {}, which is outside its OUT_DIR", path.display());
+                Untracked::curable(cause, Cure::WriteToOwnFolders).note_in(&mut self.untracked);
             }
         }
         if let Some(incremental) = self.own_folder.as_ref().filter(|_| !self.id.is_script()) {
@@ -320,7 +325,9 @@ impl<'a> UnitAccessRecorder<'a> {
             paths: std::mem::take(&mut self.paths),
             variables: variables.names.into_iter().map(OsString::from).collect(),
             reads_any_variable: variables.any.is_some() || self.has_macro_program,
-            wrote: wrote.map(|path| format!("wrote {} as it was built", files::slashed(path))),
+            wrote: wrote.map(|path| {
+                Untracked::curable(format!("wrote {} as it was built", files::slashed(path)), Cure::WriteToOwnFolders)
+            }),
             untracked: self.untracked.take(),
             changed: std::mem::take(&mut self.changed),
             logs: std::mem::take(&mut self.logs),

@@ -77,8 +77,7 @@ pub(in crate::sandbox) fn run_unit(arguments: &[OsString]) -> Result<Termination
             }
         }
     };
-    let outcome =
-        if termination.is_success() { UnitOutcome::Succeeded(observation.map(Box::new)) } else { UnitOutcome::Failed };
+    let outcome = UnitOutcome { has_succeeded: termination.is_success(), observation };
     frame::send(&connection, &outcome)?;
     io::copy(&mut connection, &mut io::sink())?;
     Ok(termination)
@@ -136,8 +135,8 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
             return Ok((unit.run_unobserved()?, None));
         };
         if attempt.termination == Termination::Cancelled {
-            let why = "cannot run under a tracer, so what it reads and writes is not known".to_owned();
-            attempt.observation.wrote = Some(why);
+            let why = "cannot run under a tracer, so what it reads and writes is not known";
+            attempt.observation.wrote = Some(why.into());
             return Ok((unit.run_unobserved()?, Some(attempt.observation)));
         } else if is_wrapped && attempt.termination.is_success() && !attempt.has_compiled {
             // The wrapper answered without running the compiler, so nothing was observed. Run again without it.
@@ -147,7 +146,7 @@ fn run_observed(mut unit: UnitCommand, config: &ObserverConfig) -> Result<(Termi
             continue;
         }
         if !unit.id.is_script() && !attempt.has_compiled {
-            attempt.observation.untracked.get_or_insert_with(|| "was not seen to be compiled".to_owned());
+            attempt.observation.untracked.get_or_insert_with(|| "was not seen to be compiled".into());
         }
         attempt.observation.printed = streams.finish()?;
         return Ok((attempt.termination, Some(attempt.observation)));

@@ -50,7 +50,10 @@ watched! {
     c"linkat" fn linkat(from_folder: c_int, from: Any, to_folder: c_int, to: Any, flags: c_int) -> c_int = moved(result);
 
     // Rust opens files with `open64`. Its last argument is variadic, but is passed just as a fixed argument is.
-    c"open64" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int = opened(result, path);
+    c"open64" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int = opened(result >= 0, path);
+    c"open" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int = opened(result >= 0, path);
+    c"fopen64" fn fopen64(path: *const c_char, mode: Any) -> Any = opened(!result.is_null(), path);
+    c"fopen" fn fopen(path: *const c_char, mode: Any) -> Any = opened(!result.is_null(), path);
 
     c"connect" fn connect(socket: c_int, address: *const u8, length: u32) -> c_int = connected(result, address, length);
 }
@@ -66,12 +69,16 @@ fn read_zone() {
     note(RecordKind::Variable, b"TZ");
 }
 
-/// Records a successful open of `/proc/…/environ`, which holds all of a process's variables.
-fn opened(result: c_int, path: *const c_char) {
+/// Records an open of `/proc/…/environ`, which holds all of a process's variables, and a try to open the terminal.
+fn opened(has_succeeded: bool, path: *const c_char) {
+    /// What opening `/dev/tty` gives a process that has no terminal.
+    const ENXIO: c_int = 6;
     // SAFETY: the kernel has just read a string there.
-    let path = if result >= 0 { unsafe { c::bytes(path) } } else { &[] };
+    let path = if has_succeeded || c::errno() == ENXIO { unsafe { c::bytes(path) } } else { &[] };
     if path.starts_with(b"/proc/") && path.ends_with(b"/environ") {
         note(RecordKind::ListedVariables, b"");
+    } else if path.strip_prefix(b"/dev/tty").is_some_and(<[u8]>::is_empty) {
+        note(RecordKind::Terminal, b"");
     }
 }
 

@@ -115,10 +115,14 @@ impl<'a> InputContext<'a> {
                 let value = self.variable(name).map(|value| self.places.neutral(value));
                 value.map_or(InputState::Missing, |value| InputState::value(value.as_encoded_bytes()))
             }
-            Input::Program(name) => find_program(self.user, name.as_ref()).map_or(InputState::Missing, |file| {
-                let folder = PathResolution::of(file.parent().unwrap_or(&file)).end;
-                InputState::value(self.places.portable(&folder).0.as_os_str().as_encoded_bytes())
-            }),
+            Input::Program(name) => {
+                let real_folder = |file: PathBuf| PathResolution::of(file.parent().unwrap_or(&file)).end;
+                let found =
+                    self.scan.programs.get(name.clone(), || find_program(self.user, name.as_ref()).map(real_folder));
+                found.map_or(InputState::Missing, |folder| {
+                    InputState::value(self.places.portable(&folder).0.as_os_str().as_encoded_bytes())
+                })
+            }
             Input::VariableNames => {
                 all(self.unit.iter().flat_map(|(cargo, unit)| cargo.variables_of(unit, VariableVisibility::Listed)))
             }

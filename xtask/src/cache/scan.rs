@@ -35,6 +35,8 @@ pub(super) struct DiskScan {
     modes: OnceMap<PathBuf, InputState>,
     /// The links and folders that lead to each list of host paths. Most actions have the same list.
     pub(super) host_layouts: OnceMap<Vec<PathBuf>, InputState>,
+    /// What a search of the user's `PATH` finds for each name. Every link looks for the same few programs.
+    pub(super) programs: OnceMap<OsString, Option<PathBuf>>,
 }
 
 #[derive(Clone)]
@@ -70,6 +72,7 @@ impl DiskScan {
             names,
             modes: OnceMap::new(),
             host_layouts: OnceMap::new(),
+            programs: OnceMap::new(),
         }
     }
 

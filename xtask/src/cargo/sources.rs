@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::environment::steers_cargo;
 use super::{BuildOutputs, Cargo, picked};
 use crate::action::VisibleSources;
-use crate::files::PathResolution;
+use crate::files::{PathComponentKind, PathResolution};
 
 /// Adds `paths` (absolute, or from the workspace root) to `sources`, with the links and folders that lead to them.
 pub(crate) fn add_sources(
@@ -21,7 +21,10 @@ pub(crate) fn add_sources(
         if cargo.workspace.is_built(&path) {
             continue;
         }
-        let route = PathResolution::of(&path);
+        // The root is known to be free of links.
+        let look =
+            |path: &Path| if root.starts_with(path) { PathComponentKind::Plain } else { PathComponentKind::at(path) };
+        let route = PathResolution::with(&path, true, look);
         if route.exists() {
             sources.folders.extend(route.detours.into_iter().filter_map(inside));
             sources.paths.extend(route.links.into_iter().filter_map(|(link, _)| inside(link)));

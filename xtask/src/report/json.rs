@@ -37,6 +37,7 @@ pub(super) fn of(event: &Event) -> Vec<Value> {
             let file = |update: &FileUpdateOutcome| json!({ "path": slashed(&update.path), "change": update.change, "refused": update.refusal });
             json!({ "event": "updated", "id": id.to_string(), "files": files.iter().map(file).collect::<Vec<_>>() })
         }
+        Event::BuildFinished(built) if built.is_unobserved => return Vec::new(),
         Event::BuildFinished(built) => json!({
             "event": "build-finished",
             "compiled": built.compiled(),

@@ -3,7 +3,7 @@
 //! This library is the `cargo runfiles` program. An xtask crate calls [`main`], or mounts [`Command`] among
 //! its own commands.
 
-// tests/layering.rs holds the order in which these may use each other, and docs/architecture.md has the map.
+// tests/layering.rs holds the order in which these may use each other, and docs/design/architecture.md has the map.
 mod action;
 mod adopt;
 mod cache;

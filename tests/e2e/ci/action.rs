@@ -85,6 +85,7 @@ fn the_second_job_compiles_only_what_was_edited_and_old_outputs_are_trimmed() {
     test().says("0 units compiled, 0 restored");
     edit("#[test] fn again() {}");
     test().says("1 unit compiled, 1 restored");
+    assert!(!project.read("../state/runner/summary.md").contains("is lost"), "the last inputs were trimmed");
     project.add(WORKSPACE);
     commit(&project);
     test().says("1 unit compiled, 1 restored");

@@ -45,12 +45,24 @@ fn what_depends_on_the_variables_of_a_job_is_named_and_its_cure_works() {
         Said::by(project.tool_command("test --deny-uncacheable").env("GITHUB_RUN_ID", number))
     };
     let said = job("1").exits(1).says(r#"add `hidden-from-builds = ["@ci"]`"#).says("app cannot be cached: it ran");
+    // The second time, the pass comes from the cache.
+    job("1").exits(1).says("(1 cached)").says("app cannot be cached: it ran");
     let (_, cure) = said.stderr.split_once("add `hidden = ").unwrap();
     let (patterns, place) = cure.split_once("` to ").unwrap();
     project.append("app/Cargo.toml", &format!("{}\nhidden = {patterns}", place.split(' ').next().unwrap()));
     project.append("Cargo.toml", "[workspace.metadata.runfiles]\nhidden-from-builds = ['@ci']");
     job("2").exits(0);
     job("3").exits(0).says("0 units compiled").says("(1 cached)");
+}
+
+#[test]
+fn a_unit_that_is_too_large_is_denied_until_the_limit_is_raised() {
+    let Some(project) = can_trace().then(|| workspace("", "-- app/src/lib.rs")) else { return };
+    let with_limit = |limit| {
+        Said::by(project.tool_command("test --lib --deny-uncacheable").env("CARGO_RUNFILES_CACHE_LIMIT", limit))
+    };
+    (0..2).for_each(|_| _ = with_limit("1M").exits(1).says("more than a quarter of the cache's limit"));
+    with_limit("1G").exits(0).never_says("warning");
 }
 
 #[test]
@@ -107,5 +119,6 @@ fn explain_names_each_root_cause_once_with_its_reach() {
         assert_eq!((count(&said, line), count(&said, "explain")), (1, 1), "{said}");
     }
     let flagged = Said::by(project.tool_command("test --explain").env("RUSTFLAGS", "-Copt-level=1")).exits(0);
-    assert_eq!(count(&flagged, "option `-Copt-level=1` was added (5 units, 4 targets)"), 1, "{flagged}");
+    let line = "option `-Copt-level=1` was added (5 units, 4 targets)";
+    assert_eq!((count(&flagged, line), count(&flagged, "explain")), (1, 1), "{flagged}");
 }

@@ -93,6 +93,45 @@ pub mod made;
 }
 
 #[test]
+fn an_edit_counts_though_the_run_wrote_the_same_file_earlier() {
+    let files = r#"-- build.rs
+fn main() { std::fs::write("src/lib.rs", std::fs::read("src/lib.rs").unwrap()).unwrap(); }
+-- src/lib.rs
+-- tests/waits.rs
+#[test] fn waits() { println!("waiting"); std::thread::sleep(std::time::Duration::from_secs(2)) }"#;
+    let Some(project) = can_trace().then(|| package("[lib]\ndoctest = false\ntest = false", files)) else { return };
+    let mut watch = Running::start(project.tool_command("test --watch --nocapture"));
+    watch.until("Watching");
+    project.write("src/lib.rs", "pub fn new() {}");
+    watch.until("waiting\n");
+    project.write("src/lib.rs", "broken");
+    watch.until("could not compile");
+}
+
+#[test]
+fn a_folder_made_anew_is_watched_and_neither_a_report_nor_the_same_data_starts_a_run() {
+    let manifest = "[lib]\ndoctest = false\n[package.metadata.runfiles]\ndata = ['data/**']";
+    let project = package(manifest, "-- src/lib.rs\n-- data/a.txt\nsame");
+    let mut watch = Running::start(project.tool_command("test --watch --report data/report.html"));
+    watch.until("Watching");
+    project.write("data/a.txt", "same\n");
+    std::fs::remove_dir_all(project.root.join("src")).unwrap();
+    project.write("src/lib.rs", "#[test] fn one() {}");
+    assert!(watch.until("1 passed").contains("Changed src/lib.rs\n"));
+    watch.until("Watching");
+    // Other tests' files in the folder above make the watcher look, so the kernel is asked.
+    #[cfg(target_os = "linux")]
+    {
+        let inode = std::os::unix::fs::MetadataExt::ino(&project.root.join("src").metadata().unwrap());
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fdinfo", watch.id())).unwrap();
+        let watches: String = descriptors.flat_map(|entry| std::fs::read_to_string(entry?.path())).collect();
+        assert!(watches.contains(&format!(" ino:{inode:x} ")), "{watches}");
+    }
+    project.append("src/lib.rs", "#[test] fn two() {}");
+    assert!(watch.until("2 passed").contains("Changed src/lib.rs\n"));
+}
+
+#[test]
 fn a_change_of_toolchain_is_followed() {
     let project = package("[lib]\ndoctest = false", "-- src/lib.rs");
     let Some(cargo) = succeeds(project.command("rustup").arg("--version")).then(crate::support::cargo) else {

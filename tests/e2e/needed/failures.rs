@@ -23,7 +23,7 @@ fn after_a_change_to_sources_or_data() {
         (
             "-- crates/base/src/inner.rs\npub const WORD: &str = \"bad\";",
             TEST_FAILS,
-            "leaf: built: source crates/base/src/inner.rs changed",
+            "app::runs, base, base::doc/base and 1 more: built: source crates/base/src/inner.rs changed",
         ),
         ("-- crates/app/expected.txt\nbad", TEST_FAILS, "built: data crates/app/expected.txt changed"),
         ("-- crates/app/local.toml", TEST_FAILS, "built: undeclared name crates/app/local.toml was added"),
@@ -50,10 +50,10 @@ fn after_a_change_to_how_all_is_compiled() {
     let loud = "-- crates/apart/Cargo.toml\n[package]\nname = 'apart'\nedition = '2024'\n\
                 [dependencies]\nbase = { path = '../base', features = ['loud'] }";
     check(&[
-        (loud, TEST_FAILS, "leaf: built: option `feature=\"loud\"` of the library `base` was added"),
+        (loud, TEST_FAILS, "option `feature=\"loud\"` of the library `base` and the test `base` of `base` was added"),
         (&format!("{workspace}debug-assertions = false"), TEST_FAILS, "built: option `debug-assertions=off`"),
         ("-- .cargo/config.toml\nbuild.rustflags = ['--cfg=bad']", TEST_FAILS, "built: option `--cfg=bad`"),
-        ("RUSTFLAGS=--cfg bad", TEST_FAILS, "built: option `bad` of the library `base` was added"),
+        ("RUSTFLAGS=--cfg bad", TEST_FAILS, "built: option `bad` was added"),
         ("BAD=1", TEST_FAILS, "built: variable BAD was added"),
     ]);
 }

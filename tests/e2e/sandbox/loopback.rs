@@ -26,6 +26,8 @@ fn echo(listener: TcpListener) {
 #[test] fn tries_udp() { UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"?", ("127.0.0.1", port())).unwrap(); }
 #[test] fn other_address() { let _ = TcpListener::bind("192.0.2.1:0"); }
 #[test] fn serves() {
+    // A refused attempt is no client of its own.
+    TcpStream::connect(("127.0.0.1", 1)).unwrap_err();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     println!("at {}.", listener.local_addr().unwrap().port());
     listener.accept().unwrap();

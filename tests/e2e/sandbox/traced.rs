@@ -107,11 +107,10 @@ fn a_run_that_uses_its_freedom_is_not_cached() {
         )
     };
     target(&project, "probes", "", &as_cargo(""));
-    let binds =
-        as_cargo(r#"if std::net::UdpSocket::bind("[::1]:0").is_err() { std::net::UdpSocket::bind("127.0.0.1:0"); }"#);
+    let binds = as_cargo(r#"std::net::UdpSocket::bind("192.0.2.1:0");"#);
     let free = [
         ("binds", &*binds, "the host's network"),
-        ("listens", r#"std::net::TcpListener::bind("127.0.0.1:0").unwrap();"#, "the host's network"),
+        ("listens", r#"std::net::TcpListener::bind("192.0.2.1:0");"#, "the host's network"),
         (
             "writes",
             r#"fs::write("out", "").unwrap(); fs::remove_file("out").unwrap();"#,

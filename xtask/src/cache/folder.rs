@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cas::{ContentStore, cache_folder, read_as_used, room_for, seal, unseal};
+use crate::cas::{ContentStore, cache_folder, open_as_used, read_as_used, room_for, seal, unseal};
 use crate::error::UsageError;
 use crate::files;
 
@@ -56,6 +56,11 @@ impl CacheFolder {
     pub(super) fn record<T: DeserializeOwned>(&self, bucket: &str, name: &str) -> Option<T> {
         let bytes = read_as_used(&self.path.join(bucket).join(name)).ok()?;
         unseal::<(String, T)>(&bytes).filter(|(written_as, _)| written_as == name).map(|(_, value)| value)
+    }
+
+    /// Keeps a record that this command does not read from being evicted as unused.
+    pub(super) fn mark_used(&self, bucket: &str, name: &str) {
+        let _ = open_as_used(&self.path.join(bucket).join(name));
     }
 
     pub(super) fn put_record(&self, bucket: &str, name: &str, value: &impl Serialize) -> Result<()> {

@@ -125,6 +125,10 @@ impl History {
         let name = |ending: &str| format!("{}.{ending}", self.prefix);
         let has_changed =
             |(name, last): (&String, &TargetHistory)| last.key != self.earlier.get(name).and_then(|last| last.key);
+        // The next miss is explained from these, however many commands are answered from the cache until then.
+        for record in [&name("inputs"), &self.last_checkout] {
+            self.folder.mark_used(WORKSPACES, record);
+        }
         let write = || {
             if current == self.earlier {
                 return Ok(());

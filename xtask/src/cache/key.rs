@@ -252,9 +252,12 @@ pub(super) fn differences(trees: &MerkleStore, places: &WellKnownFolders, old: D
     lines
 }
 
-/// Whether this `line` of [`differences`] names a built file, whose change has its cause in the build.
+/// Whether this `line` of [`differences`] names a built file, or what holds the path of one.
 pub(crate) fn is_about_built_files(line: &str) -> bool {
-    [BUILT, COMPILED].iter().any(|part| line.strip_prefix(part).is_some_and(|rest| rest.starts_with(' ')))
+    let is_path = |name: &&str| line == format!("{VARIABLE} {name} {}", Change::Changed);
+    line == format!("{COMMAND} {}", Change::Changed)
+        || ["OUT_DIR", "RUNFILES_DIR", "TEST_SRCDIR"].iter().any(is_path)
+        || [BUILT, COMPILED].iter().any(|part| line.strip_prefix(part).is_some_and(|rest| rest.starts_with(' ')))
 }
 
 /// The line of `--explain` if the key `old` was tied to other real paths than the current ones.

@@ -236,12 +236,11 @@ impl InputTracker {
         })
     }
 
-    /// Why the next CI job cannot reuse a pass with this `log`, though it is kept.
-    pub(crate) fn why_tied_to_job(&self, action: &Action, log: &AccessLog) -> Option<action::Untracked> {
-        let how = log.variables.any.as_ref()?;
+    /// Why the next CI job cannot reuse a pass, though it is kept. `how` says how the run could read every variable.
+    pub(crate) fn why_tied_to_job(&self, action: &Action, how: &str, sandbox: &Sandbox) -> Option<action::Untracked> {
+        let hidden = sandbox.hidden_variables(action).variables;
         let context = self.context();
-        let names: Vec<_> =
-            context.inherited(&log.variables.hidden).filter(|it| !action.env.contains_key(*it)).collect();
+        let names: Vec<_> = context.inherited(&hidden).filter(|it| !action.env.contains_key(*it)).collect();
         let cause = format!("it {how}, so it can read every variable, and some differ in each CI job");
         Some(action::Untracked::curable(cause, Cure::HideJobVariables(job_variables_among(&names)?)))
     }
@@ -320,6 +319,7 @@ impl InputTracker {
             output,
             log: AccessLog { hints: entry.hints.clone(), ..AccessLog::default() },
             scratch,
+            uncacheable: entry.reads_any_variable.as_ref().and_then(|how| self.why_tied_to_job(action, how, sandbox)),
             is_cached: true,
             is_remote: entry.is_remote,
             ..Default::default()

@@ -10,4 +10,4 @@ pub(crate) use digest::{Digest, Hasher, OWN_CODE};
 pub(crate) use location::cache_folder;
 pub(crate) use saved::{SavedFile, SavedOutputs, StoredContentRef};
 pub(crate) use sealed::{Bytes, seal, unseal};
-pub(crate) use store::{BlobId, Checksum, ContentStore, read_as_used, room_for};
+pub(crate) use store::{BlobId, Checksum, ContentStore, open_as_used, read_as_used, room_for};

@@ -156,7 +156,7 @@ impl ContentStore {
 }
 
 /// Opens a file of the cache folder, and marks it as recently used if that is allowed. Eviction goes by that mark.
-fn open_as_used(path: &Path) -> io::Result<File> {
+pub(crate) fn open_as_used(path: &Path) -> io::Result<File> {
     File::open(path).inspect(|file| _ = file.set_modified(SystemTime::now()))
 }
 

@@ -49,10 +49,11 @@ impl Executor for CachingExecutor {
         if result.termination == Termination::Cancelled {
             return Ok(ActionResult { explanation: Vec::new(), ..result });
         }
-        result.uncacheable = match &reason {
-            Some(reason) => reason.curable(),
-            None => self.tracker.why_tied_to_job(action, &result.log),
-        };
+        if let Some(reason) = &reason {
+            result.uncacheable = reason.curable();
+        } else if let Some(how) = &result.log.variables.any {
+            result.uncacheable = self.tracker.why_tied_to_job(action, how, &self.sandbox);
+        }
         result.explanation.extend(reason.map(|why| format!("not kept: {why}")));
         result.explanation.retain(|_| self.explains);
         self.tracker.history.took(&action.name, result.duration);

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use rewrite::{Rewriter, clear_leftovers};
-pub(crate) use stat::{FileKind, FileStat};
+pub(crate) use stat::{FileKind, FileStat, WrittenFile};
 
 /// A path that can be serialised even where it is not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::RawPath;
+
 /// How far a file's timestamp can lag behind the real time: one tick of the kernel's clock.
 const TICK: Duration = Duration::from_millis(20);
 /// How far a timestamp can lag on a file system whose times have a resolution of one or two seconds.
@@ -21,6 +23,19 @@ pub(crate) struct FileStat {
     pub(crate) mode: u32,
     pub(crate) modified: (i64, u32),
     pub(crate) changed: (i64, u32),
+}
+
+/// A file as its writer left it. It tells that write from a later one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct WrittenFile {
+    pub(crate) path: RawPath,
+    stat: Option<FileStat>,
+}
+
+impl WrittenFile {
+    pub(crate) fn as_it_is_now(path: &Path) -> Self {
+        Self { path: RawPath(path.to_owned()), stat: FileStat::of(path).ok() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,7 +13,7 @@ impl Sandbox {
     ///
     /// `hidden = ["$*"]` does not apply to a test with real effects. Without a variable that nobody thought of, such as
     /// `PGPORT`, the test might act on a default database.
-    pub(super) fn hidden_variables(&self, action: &Action) -> HiddenOnHost {
+    pub(crate) fn hidden_variables(&self, action: &Action) -> HiddenOnHost {
         let hidden = action.hidden_on_host.clone();
         if self.has_real_effects(action) { hidden.without_blanket() } else { hidden }
     }

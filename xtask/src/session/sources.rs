@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Session;
 use super::request::TestRequest;
 use crate::cas::{seal, unseal};
-use crate::files::{self, PathResolution, RawPath};
+use crate::files::{self, PathResolution, RawPath, WrittenFile};
 use crate::verdict::event::Event;
 
 /// What one run of `--watch` tells the process that watches. The paths are absolute.
@@ -17,13 +17,14 @@ use crate::verdict::event::Event;
 pub(crate) struct UsedPaths {
     /// What the builds and the tests have read or looked for, besides the declared data.
     pub(crate) sources: BTreeSet<RawPath>,
-    pub(crate) written: BTreeSet<RawPath>,
+    pub(crate) written: BTreeSet<WrittenFile>,
 }
 
 impl UsedPaths {
     /// Adds the paths that an `event` tells of. `root` is the workspace's folder.
     pub(crate) fn take(&mut self, event: &Event, root: &Path) {
         let absolute = |path: &PathBuf| RawPath(root.join(path));
+        let written = |path: &Path| WrittenFile::as_it_is_now(&root.join(path));
         match event {
             Event::Finished(verdict) => {
                 let action = &verdict.action;
@@ -31,12 +32,12 @@ impl UsedPaths {
                 let sources = action.sources.paths.iter().chain(&action.sources.outside).map(absolute);
                 self.sources.extend(sources.filter(|path| !path.is_dir()));
                 self.sources.extend(action.listed.leaves().map(|path| absolute(&path)));
-                self.written.extend(verdict.result.log.changed.iter().cloned());
+                self.written.extend(verdict.result.log.changed.iter().map(|path| written(path)));
             }
-            Event::Updated(updated) => self.written.extend(updated.files.iter().map(|update| absolute(&update.path))),
+            Event::Updated(updated) => self.written.extend(updated.files.iter().map(|update| written(&update.path))),
             Event::BuildFinished(built) => {
                 self.sources.extend(built.used_by_failed.iter().map(absolute));
-                self.written.extend(built.written.iter().map(absolute));
+                self.written.extend(built.written.iter().cloned());
             }
             _ => {}
         }

@@ -7,7 +7,7 @@ use crate::cache::{FIRST_RUN, UnitReport, is_about_built_files};
 
 /// What stands before a cause that lies in the build.
 pub(crate) const BUILT_BECAUSE: &str = "built: ";
-/// If more units than this have the same change, such as a new flag, it is one cause and does not name them.
+/// A change that several units have, such as a new flag, is one cause. It names at most this many of them.
 const MOST_NAMED: usize = 3;
 /// The cause of a unit that was compiled though nothing is known to have changed.
 const NOT_IN_CACHE: &str = "no cache had the compiled files";
@@ -33,9 +33,11 @@ impl RootCauses {
     pub(crate) fn of(overview: &RunOverview, steps: &[Step<'_>]) -> Self {
         let mut causes = Self::default();
         let units = overview.build.as_ref().map_or(&[][..], |build| &build.units);
-        let mut sharers = HashMap::<_, usize>::new();
+        let mut sharers = HashMap::<_, BTreeSet<&str>>::new();
         for unit in units.iter().filter(|unit| unit.fate.has_run()) {
-            unit.changes.iter().for_each(|change| *sharers.entry(without_title(change, unit)).or_default() += 1);
+            unit.changes
+                .iter()
+                .for_each(|change| _ = sharers.entry(without_title(change, unit)).or_default().insert(&unit.title));
         }
         for unit in units {
             let own = causes.of_unit(unit, &sharers);
@@ -46,11 +48,12 @@ impl RootCauses {
             let has_run = !matches!(target.outcome, Outcome::Cached | Outcome::Skipped);
             let mut own = if has_run { causes.inherited(&step.needs) } else { BTreeSet::new() };
             let is_built = !own.is_empty();
+            let is_explained = own.iter().any(|cause| !causes.all[*cause].text.ends_with(NOT_IN_CACHE));
             for line in target.explanation.iter().filter(|_| target.outcome != Outcome::Skipped) {
                 // A changed source is an input of both the unit and the test.
                 let of_build = causes.positions.get(&format!("{BUILT_BECAUSE}{line}")).copied();
-                let follows = is_about_built_files(line) || line.starts_with(BUILT_BECAUSE) || line == FIRST_RUN;
-                if !(is_built && follows) {
+                let follows = is_about_built_files(line) || line.ends_with(FIRST_RUN);
+                if !(is_built && follows || is_explained && line.starts_with(BUILT_BECAUSE)) {
                     own.insert(of_build.unwrap_or_else(|| causes.position_of(line.clone())));
                 }
             }
@@ -67,14 +70,18 @@ impl RootCauses {
         all
     }
 
-    /// `sharers` says how many compiled units have each change, without their titles.
-    fn of_unit(&mut self, unit: &UnitReport, sharers: &HashMap<String, usize>) -> BTreeSet<usize> {
+    /// `sharers` has the titles of the compiled units that have each change.
+    fn of_unit(&mut self, unit: &UnitReport, sharers: &HashMap<String, BTreeSet<&str>>) -> BTreeSet<usize> {
         if !unit.fate.has_run() {
             return BTreeSet::new();
         }
         let mut causes = self.inherited(&unit.dependencies);
-        let worded = |change: &String| {
-            Some(without_title(change, unit)).filter(|it| sharers[it] > MOST_NAMED).unwrap_or_else(|| change.clone())
+        let worded = |change: &String| match &sharers[&without_title(change, unit)] {
+            titles if titles.len() > MOST_NAMED => without_title(change, unit),
+            titles => {
+                let all = Vec::from_iter(titles.iter().copied()).join(" and ");
+                change.replace(&format!(" of {}", unit.title), &format!(" of {all}"))
+            }
         };
         let mut own: Vec<_> = unit.changes.iter().map(worded).collect();
         if let Some(why) = unit.uncacheable.as_ref().filter(|why| why.cure.is_some()) {
@@ -135,6 +142,7 @@ mod tests {
     fn a_change_that_many_units_share_is_one_cause() {
         let flagged = (UnitFate::Compiled, &[][..], "option of TITLE was added");
         assert_eq!(causes(&[flagged; 4]), [("option was added".to_owned(), 4)]);
+        assert_eq!(causes(&[flagged; 2]), [("option of unit 0 and unit 1 was added".to_owned(), 2)]);
         assert_eq!(causes(&[flagged]), [("option of unit 0 was added".to_owned(), 1)]);
     }
 }

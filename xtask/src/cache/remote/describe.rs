@@ -1,4 +1,4 @@
-//! Our actions and passes as the API's `Action`, `Command` and `ActionResult`. docs/remote-cache.md gives the format.
+//! Our actions and passes as the API's `Action`, `Command` and `ActionResult`. docs/design/formats.md gives the format.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -18,7 +18,7 @@ use super::look_up::CachedUnit;
 use super::private_values::PrivateValues;
 use super::receipt::alias_of;
 use super::store::UnitStore;
-use crate::action::{Cure, Untracked};
+use crate::action::Untracked;
 use crate::cache::blur;
 use crate::cache::input::Input;
 use crate::cache::personal_text::{self, PersonalTextOrigin};
@@ -158,10 +158,13 @@ impl KeeperThread {
         if let Some(run) = (!held.is_empty()).then(|| LastRun::load(&unit.id, &store.tracker)).flatten() {
             LastRun { held_variables: held.clone(), ..run }.save(&unit.id, &store.tracker);
         }
+        let room = outputs.sizes().map(crate::cas::room_for).sum();
         if !is_tracked {
             return Ok(None);
-        } else if !store.tracker.history.folder.has_room_for(outputs.sizes()) {
-            let why = Untracked::curable("made more than a quarter of the cache's limit", Cure::RaiseTheLimit);
+        } else if let Some(why) = super::last_run::too_large(room, store) {
+            if let Some(run) = LastRun::load(&unit.id, &store.tracker) {
+                LastRun { refused_size: Some(room), ..run }.save(&unit.id, &store.tracker);
+            }
             self.report.refused.push((unit.id.clone(), why));
             return Ok(None);
         }

@@ -237,7 +237,7 @@ impl UnitKeys {
         let unit = &self.rehearsal.units[position];
         match LastRun::load(&unit.id, &self.tracker) {
             Some(run) => {
-                let uncacheable = run.why_uncacheable().map(|why| (position, why));
+                let uncacheable = run.why_uncacheable(&self.store).map(|why| (position, why));
                 self.progress().uncacheable.extend(uncacheable);
                 run.is_outdated(&unit.id, &self.store)
             }

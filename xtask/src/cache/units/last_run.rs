@@ -45,6 +45,8 @@ pub(super) struct LastRun {
     pub(super) held_variables: Vec<OsString>,
     /// Why the unit may depend on more than its `inputs`, in words that follow its name.
     pub(super) untracked: Option<Untracked>,
+    /// The room that the unit's outputs take, if that was too much for the cache.
+    pub(super) refused_size: Option<u64>,
     pub(super) receipt: OutputsReceipt,
     /// Whether the tracer saw all that the unit did, even if the unit is `untracked`.
     pub(super) was_followed: bool,
@@ -52,6 +54,13 @@ pub(super) struct LastRun {
     pub(super) wrote: Option<String>,
     /// A file of the workspace that something else changed while the unit ran.
     pub(super) raced_with: Option<String>,
+}
+
+/// Why outputs that take `room` bytes are not stored, if they are not.
+pub(super) fn too_large(room: u64, store: &UnitStore) -> Option<Untracked> {
+    let cause = "made more than a quarter of the cache's limit";
+    (!store.tracker.history.folder.has_room_for([room].into_iter()))
+        .then(|| Untracked::curable(cause, Cure::RaiseTheLimit))
 }
 
 /// The parts of a unit's rehearsed key that are not among the inputs of its [`LastRun`].
@@ -119,6 +128,7 @@ impl LastRun {
             configured: configured(&inputs, &store.cargo),
             held_variables: Vec::new(),
             untracked: None,
+            refused_size: None,
             was_followed: true,
             wrote: None,
             raced_with: None,
@@ -152,7 +162,7 @@ impl LastRun {
     }
 
     /// Why a new clone cannot reuse the unit, even with the same sources.
-    pub(super) fn why_uncacheable(&self) -> Option<Untracked> {
+    pub(super) fn why_uncacheable(&self, store: &UnitStore) -> Option<Untracked> {
         let inputs = &self.inputs.own.0;
         let of_job = || {
             let set = inputs.iter().filter(|(_, state)| **state != InputState::Missing);
@@ -164,7 +174,8 @@ impl LastRun {
             let cause = "can read every variable, and some differ in each CI job";
             (!asks_git).then(|| Untracked::curable(cause, Cure::HideJobVariables(patterns)))
         };
-        self.untracked.clone().or_else(|| inputs.contains_key(&Input::VariableNames).then(of_job)?)
+        let of_size = || too_large(self.refused_size?, store);
+        self.untracked.clone().or_else(of_size).or_else(|| inputs.contains_key(&Input::VariableNames).then(of_job)?)
     }
 
     /// Whether an input of the unit has changed, so that it has to run again even if Cargo takes it for fresh.

@@ -180,7 +180,7 @@ impl UnitCache {
 
     /// Whether `--deny-uncacheable` fails a command that needs the unit of this `run`.
     fn is_denied(&self, run: &LastRun) -> bool {
-        run.why_uncacheable().is_some_and(|why| why.cure.is_some())
+        run.why_uncacheable(&self.store).is_some_and(|why| why.cure.is_some())
             && !self.options.may_be_uncacheable.contains(&run.package)
     }
 
@@ -277,7 +277,7 @@ impl UnitCache {
     fn note_writes(&self, seen: &Observation) {
         let written =
             seen.changed.iter().chain(&seen.logs).filter(|path| !self.store.tracker.shared.layout.is_built(path));
-        self.builds().summary.written.extend(written.map(|path| path.0.clone()));
+        self.builds().summary.written.extend(written.map(|path| crate::files::WrittenFile::as_it_is_now(path)));
     }
 
     /// Saves what the files of a unit that has just been restored or run were made from. Returns the report on it.
@@ -289,7 +289,7 @@ impl UnitCache {
             None => run.forget_built_inputs(|_| false),
         }
         run.save(id, &self.store.tracker);
-        UnitReport { uncacheable: run.why_uncacheable(), ..UnitReport::new(&launched.unit, fate) }
+        UnitReport { uncacheable: run.why_uncacheable(&self.store), ..UnitReport::new(&launched.unit, fate) }
     }
 
     /// Has the `runner` restore or run the unit of this `launch`.

@@ -30,7 +30,7 @@ pub(crate) struct BuildSummary {
     /// Why the outputs of some units could not be stored, where the user can do something about it.
     pub(crate) fault: Option<String>,
     /// The paths outside the build folders that units have written.
-    pub(crate) written: BTreeSet<PathBuf>,
+    pub(crate) written: BTreeSet<crate::files::WrittenFile>,
     /// The paths in and beside the workspace that failed units have read or looked for.
     pub(crate) used_by_failed: BTreeSet<PathBuf>,
 }

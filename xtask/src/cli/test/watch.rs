@@ -1,7 +1,7 @@
 //! `test --watch`. Each run is a process of its own, so that an edit can stop it at any point.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use super::options::Options;
 use crate::cargo::{Cargo, WATCH_VARIABLE, forget_chosen_toolchain};
 use crate::error::{Exit, Interrupted};
+use crate::files::{PathResolution, WrittenFile};
 use crate::inputs::watch::{StopPolicy, Watcher};
 use crate::report::{self, Reporter, ShownOutput};
 use crate::schedule::InterruptGuard;
@@ -76,13 +77,14 @@ impl WatchLoop<'_> {
         run.wait()?;
         let (mut changed, was_stopped) = followed?;
         let used = UsedPaths::take_from(&self.report_file);
-        let written: BTreeSet<_> = used.written.into_iter().map(|path| path.0).collect();
+        let written: BTreeSet<_> = used.written.iter().map(|file| file.path.0.clone()).collect();
         changed.extend(self.watcher.add_sources(started, used.sources.into_iter().map(|path| path.0))?);
         self.stops.end_run(was_stopped, &written);
         if was_stopped {
             return Ok(changed);
         }
-        changed.retain(|path| !written.contains(path) && !self.watcher.is_lockfile(path));
+        // The user may have edited a file after the run wrote it.
+        changed.retain(|path| !used.written.contains(&WrittenFile::as_it_is_now(path)) && !self.is_rewritten(path));
         self.reporter.report(Event::Watching);
         while changed.is_empty() {
             changed = self.next_changes()?.into_iter().map(|(path, _)| path).collect();
@@ -108,7 +110,7 @@ impl WatchLoop<'_> {
         while run.try_wait()?.is_none() {
             let mut is_outdated = false;
             for (path, is_new) in self.next_changes()? {
-                if !self.watcher.is_lockfile(&path) {
+                if !self.is_rewritten(&path) {
                     // The run itself may have made a new file, and seldom needs one that it has not.
                     is_outdated |= may_stop && !is_new && self.stops.is_stopped_by(&path);
                     changed.insert(path);
@@ -120,6 +122,12 @@ impl WatchLoop<'_> {
             }
         }
         Ok((changed, false))
+    }
+
+    /// Whether Cargo or the tool itself may write the file at `path` in any run.
+    fn is_rewritten(&self, path: &Path) -> bool {
+        let mut reports = self.options.report.iter().chain(&self.options.junit).flat_map(std::path::absolute);
+        self.watcher.is_lockfile(path) || reports.any(|report| PathResolution::of(&report).end == path)
     }
 
     /// The files that change within a moment, each with whether it is new. A signal gives the error [`Interrupted`].

@@ -19,6 +19,8 @@ use crate::files::{self, FileKind, FileStat};
 use notifications::FolderNotifications;
 pub(crate) use stops::StopPolicy;
 
+const LARGE_DATA: u64 = 1 << 20;
+
 pub(crate) struct Watcher {
     layout: Layout,
     platform: Platform,
@@ -40,7 +42,7 @@ pub(crate) struct Watcher {
 #[derive(Clone, Copy)]
 struct FileState {
     stat: FileStat,
-    /// The digest of a file's bytes or a folder's names. Data may be large, so it is read only once it has changed.
+    /// The digest of a file's bytes or a folder's names. Large data is read only once it has changed.
     content: Option<Digest>,
 }
 
@@ -178,11 +180,11 @@ impl Watcher {
 
 impl FileState {
     /// `None` if nothing is at `path`.
-    fn of(path: &Path, with_content: bool) -> Option<Self> {
+    fn of(path: &Path, even_if_large: bool) -> Option<Self> {
         let stat = FileStat::of(path).ok()?;
         let of_names = |names: Vec<_>| names.iter().fold(&mut Hasher::default(), Hasher::text).finish();
         let content = match stat.kind() {
-            FileKind::File if with_content => Digest::of_file(path).ok(),
+            FileKind::File if even_if_large || stat.size <= LARGE_DATA => Digest::of_file(path).ok(),
             FileKind::Folder => files::sorted_names_in(path).ok().map(of_names),
             _ => None,
         };

@@ -1,12 +1,13 @@
 //! The system's notifications of changes in folders. They only say when to look; the files say what has changed.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use notify::{ErrorKind, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::event::ModifyKind;
+use notify::{ErrorKind, Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 
 /// Changes count as over once none has come for this long. An editor saves a file in several steps.
 const QUIET: Duration = Duration::from_millis(50);
@@ -15,8 +16,10 @@ const LONGEST_BURST: Duration = Duration::from_millis(500);
 
 pub(super) struct FolderNotifications {
     system: RecommendedWatcher,
-    /// Each watched folder, with its identity on the disk. A folder that was made anew has to be watched anew.
+    /// Each watched folder, with its identity on the disk. A path that leads to another folder has to be watched anew.
     watched: BTreeSet<(PathBuf, Option<(u64, u64)>)>,
+    /// The paths that were removed or renamed. A folder that is made in the place of one may get its identity too.
+    gone: Receiver<PathBuf>,
     /// Holds a message if something has happened since the last one was taken.
     news: Receiver<()>,
 }
@@ -24,12 +27,19 @@ pub(super) struct FolderNotifications {
 impl FolderNotifications {
     pub(super) fn new() -> Result<Self> {
         let (sender, news) = mpsc::sync_channel(1);
-        let system = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.is_ok_and(|event| matches!(event.kind, EventKind::Access(_))) {
-                let _ = sender.try_send(());
-            }
+        let (gone_sender, gone) = mpsc::channel();
+        let system = notify::recommended_watcher(move |event: notify::Result<Event>| {
+            let paths = match event {
+                // Notifications were lost, so anything may be gone. The empty path stands for all.
+                Ok(event) if event.need_rescan() => vec![PathBuf::new()],
+                Ok(Event { kind: EventKind::Access(_), .. }) => return,
+                Ok(Event { kind: EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)), paths, .. }) => paths,
+                _ => Vec::new(),
+            };
+            paths.into_iter().for_each(|path| _ = gone_sender.send(path));
+            let _ = sender.try_send(());
         });
-        Ok(Self { system: system.context("cannot watch for changes")?, watched: BTreeSet::new(), news })
+        Ok(Self { system: system.context("cannot watch for changes")?, watched: BTreeSet::new(), gone, news })
     }
 
     /// Watches the entries of these `folders`, and of no others. Returns whether one of them was not watched before.
@@ -38,10 +48,14 @@ impl FolderNotifications {
             let identity = crate::files::FileStat::of(&folder.join(".")).ok().map(|stat| stat.identity);
             (folder, identity)
         };
+        let gone: BTreeSet<_> = self.gone.try_iter().collect();
+        let is_gone = |folder: &Path| gone.contains(Path::new("")) || folder.ancestors().any(|it| gone.contains(it));
         let before = std::mem::replace(&mut self.watched, folders.into_iter().map(identified).collect());
-        // The system has already dropped the watch on a folder that is gone.
-        before.difference(&self.watched).for_each(|(folder, _)| _ = self.system.unwatch(folder));
-        for (folder, _) in self.watched.difference(&before) {
+        let (kept, ended): (BTreeSet<_>, _) =
+            before.into_iter().partition(|watched| self.watched.contains(watched) && !is_gone(&watched.0));
+        // The system has already dropped the watch on a folder that was removed.
+        ended.iter().for_each(|(folder, _)| _ = self.system.unwatch(folder));
+        for (folder, _) in self.watched.difference(&kept) {
             if let Err(error) = self.system.watch(folder, RecursiveMode::NonRecursive)
                 && matches!(error.kind, ErrorKind::MaxFilesWatch)
             {
@@ -49,7 +63,7 @@ impl FolderNotifications {
                 return Err(error).with_context(|| format!("cannot watch {} folders; {cure}", self.watched.len()));
             }
         }
-        Ok(!self.watched.is_subset(&before))
+        Ok(!self.watched.is_subset(&kept))
     }
 
     /// Waits at most `patience` for something to happen, and then until it is over. Returns whether anything happened.

@@ -20,6 +20,7 @@ pub(super) struct LoopbackTracker {
     /// The UDP ports that the run has chosen for its sockets, and those that it has sent to.
     bound_udp_ports: BTreeSet<u16>,
     reached_udp_ports: HashSet<u16>,
+    /// The TCP connections to the run's own servers. An attempt on a port that no server has is not counted.
     connections_made: usize,
     connections_accepted: usize,
 }
@@ -55,14 +56,18 @@ impl LoopbackTracker {
 
     fn bind(&mut self, tracee: Tracee, socket: i32, address: SocketAddr, log: &mut AccessLog) -> Result<(), String> {
         let port = port_of(tracee, socket, address)?;
-        self.own_sockets.extend(tracee.inode_of(socket).map(|inode| (inode, (tracee, socket))));
+        let inode = tracee.inode_of(socket);
+        self.own_sockets.extend(inode.map(|inode| (inode, (tracee, socket))));
         if address.port() == 0 {
             return Ok(());
         }
         self.bound_udp_ports.extend(matches!(port, LocalServerAddress::Udp(_)).then_some(address.port()));
         // The pass holds only while the port is free.
         log.refused.insert(port.clone());
-        self.own_server_at(&port).map(drop)
+        self.own_server_at(&port)?;
+        // The server may begin to listen while a call that connects to it is being judged.
+        self.own_servers.extend(inode.map(|inode| (port, inode)));
+        Ok(())
     }
 
     fn reach(&mut self, tracee: Tracee, socket: i32, address: SocketAddr, log: &mut AccessLog) -> Result<(), String> {
@@ -71,10 +76,9 @@ impl LoopbackTracker {
             // The kernel binds a socket that sends, and the run's server may answer it.
             self.own_sockets.extend(tracee.inode_of(socket).map(|inode| (inode, (tracee, socket))));
             self.reached_udp_ports.insert(number);
-        } else {
-            self.connections_made += 1;
         }
         if self.own_server_at(&port)? {
+            self.connections_made += usize::from(matches!(port, LocalServerAddress::Tcp(_)));
             return Ok(());
         }
         // Docker's name server answers at 127.0.0.11 through a rule of the firewall, with no socket on the port.

@@ -1,4 +1,4 @@
-//! Times the installed tool against the commands that it stands in for. `docs/performance.md` gives the method.
+//! Times the installed tool against the commands that it stands in for. `docs/design/performance.md` gives the method.
 
 mod archive;
 #[cfg(feature = "remote-cache")]

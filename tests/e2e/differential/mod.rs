@@ -1,4 +1,4 @@
-//! After any edits, the cache, a fresh checkout, `--no-cache` and `cargo test` give the same verdicts. See docs/testing.md.
+//! After any edits, the cache, a fresh checkout, `--no-cache` and `cargo test` give the same verdicts. See docs/design/testing.md.
 #![cfg(target_os = "linux")]
 
 mod editor;

@@ -95,8 +95,8 @@ fn lonely() {}
     };
     project.tool("test").exits(0);
     warns(project.tool("test"), "0 units compiled, 0 restored, 0 fresh, 6 skipped; the cache saved")
-        .never_says("compiling");
-    warns(in_new_clone(&project, "test"), "0 units compiled, 0 restored, 0 fresh, 6 skipped").says("s of compiling");
+        .never_says("of build time");
+    warns(in_new_clone(&project, "test"), "0 units compiled, 0 restored, 0 fresh, 6 skipped").says("s of build time");
     project.append("app/tests/two.rs", "#[test] fn two() {}");
     warns(project.tool("test"), "1 unit compiled, 3 restored, 0 fresh, 2 skipped");
     // If the cache has lost the warnings, their units are built.

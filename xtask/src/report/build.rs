@@ -12,7 +12,7 @@ pub(super) fn line(built: &BuildSummary, testing: Duration) -> String {
         text += &format!(", {} fresh, {} skipped", built.count(&[UnitFate::Fresh]), built.count(&[UnitFate::Skipped]));
     }
     text.extend((built.verified > 0).then(|| format!(", {} compared with the cache", built.verified)));
-    let saved = [(built.saved(), "compiling"), (testing, "testing")].into_iter().filter(|(time, _)| !time.is_zero());
+    let saved = [(built.saved(), "build time"), (testing, "test time")].into_iter().filter(|(time, _)| !time.is_zero());
     let saved: Vec<_> = saved.map(|(time, work)| format!("{:.1}s of {work}", time.as_secs_f64())).collect();
     text.extend((!saved.is_empty()).then(|| format!("; the cache saved {}", saved.join(" and "))));
     text

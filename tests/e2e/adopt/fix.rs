@@ -72,6 +72,15 @@ optional-data = ["settings.local"]"#;
 }
 
 #[test]
+fn a_filter_that_matches_no_test_is_named_and_makes_nothing_unused() {
+    let declared = "[lib]\ndoctest = false\n[package.metadata.runfiles.tests]\ndata = ['a.txt']";
+    let files = "-- a.txt\n-- src/lib.rs\n#[test] fn reads() { std::fs::read(\"a.txt\").unwrap(); }";
+    let Some(project) = has_namespaces().then(|| crate::daily::fixture::package(declared, files)) else { return };
+    project.tool("fix app::other").exits(0).says("no test ran, as none has `app::other`").never_says("unused");
+    project.tool("fix reads").exits(0).never_says("no test ran");
+}
+
+#[test]
 fn it_hides_no_failure_and_removes_nothing() {
     if !has_namespaces() {
         return;

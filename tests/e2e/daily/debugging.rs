@@ -68,6 +68,17 @@ fn the_scratch_folders_of_a_failure_are_kept_until_its_next_run() {
 }
 
 #[test]
+fn what_rust_gdb_does_by_itself_is_no_touch() {
+    let project = package(DECLARED, FAILS);
+    if !(crate::support::has_namespaces() && crate::support::can_trace()) {
+        return;
+    } else if !crate::support::succeeds(project.command("rust-gdb").arg("--version")) {
+        return crate::support::skipped("rust-gdb does not work here");
+    }
+    piped(&project, "run\nquit\n", "test app::other --run-under 'rust-gdb --args'").exits(0).says("1 passed");
+}
+
+#[test]
 fn a_shell_reads_a_pipe_sees_what_the_target_does_and_names_its_touches() {
     let project = package(DECLARED, FAILS);
     for backend in backends() {

@@ -35,7 +35,8 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     report::use_colour(options.common.color);
     let cleaned = |what: &str, freed| {
         if !options.common.quiet {
-            let result = if freed == 0 { "nothing was there".into() } else { format!("freed {}", HumanBytes(freed)) };
+            let result =
+                if freed == 0 { "there was nothing to remove".into() } else { format!("freed {}", HumanBytes(freed)) };
             report::status("Cleaned", &format!("{what}: {result}"));
         }
     };

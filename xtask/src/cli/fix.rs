@@ -20,6 +20,7 @@ use crate::plan::{self, Resolver};
 use crate::report::{self, Reporter};
 use crate::sandbox::Backend;
 use crate::session::ExecutionOptions;
+use crate::verdict::event::Event;
 
 #[derive(Args)]
 #[group(skip)]
@@ -88,7 +89,13 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let is_known = &|id: &TargetId| history.knows(&TestOrGenruleId::Test(id.clone()).file_name());
     let proposal =
         fix::propose(FixRounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
-    let proposal = session.finish(proposal, report)?;
+    let mut proposal = session.finish(proposal, report)?;
+    let has_run_none = proposal.verdicts.iter().all(|verdict| verdict.counts().is_some_and(|it| it.tests() == 0));
+    if let Some(filter) = options.filter.as_ref().filter(|_| has_run_none) {
+        let help = "help: `fix` takes no target ids; select targets with `--package`, `--lib` or `--test`";
+        report(Event::Warning(format!("no test ran, as none has `{}` in its name\n{help}", filter.display())));
+        proposal.unused.clear();
+    }
     if !options.dry_run {
         write(&cargo.workspace.root, &proposal)?;
     }

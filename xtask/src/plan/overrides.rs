@@ -1,7 +1,7 @@
 //! Command-line options that change how every test runs.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::test_env::TestEnvArg;
@@ -40,6 +40,12 @@ impl Overrides {
 impl TestCommandWrapper {
     /// Returns the command that runs in place of `test`. For a shell, it also sets `TEST_COMMAND` in `action`.
     pub(super) fn around(&self, test: &Invocation, action: &mut Action) -> Invocation {
+        // `rust-gdb` appends to this list. An empty first entry would make Python list the test's folder, which is a touch.
+        if matches!(self, Self::RunUnder(words) if Path::new(&words[0]).ends_with("rust-gdb"))
+            && std::env::var_os("PYTHONPATH").is_none()
+        {
+            action.env.entry("PYTHONPATH".into()).or_insert_with(|| "/dev/null".into());
+        }
         let (command, needs_argfile) = match self {
             Self::Shell(shell) => {
                 // A command that is too long for a command line is too long for a variable as well.

@@ -87,7 +87,7 @@ fn tell_costs(draft: &mut PendingEdits, package: &Package, stamp: BuildInfoFeatu
             short(&needed)
         );
         let other = if lite <= *own { "or use `stamp-lite`" } else { "or do without a stamp" };
-        draft.warn(fact, format!("raise its `rust-version`, {other}"));
+        draft.warn(fact, format!("so that the package builds, raise its `rust-version`, {other}"));
     }
     if package.publish.as_ref().is_none_or(|registries| !registries.is_empty()) {
         let fact = format!("`cargo publish` will refuse `{name}`, as `{}` comes from no registry", BUILD_INFO.name);

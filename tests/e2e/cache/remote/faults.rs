@@ -124,7 +124,7 @@ fn a_blob_that_is_evicted_or_corrupt_costs_only_its_own_result() {
         fs::write(&place, content.to_uppercase()).unwrap();
         check(&server.json(""), 0, Some("does not match its digest"));
 
-        // The first result that is asked for loses it after the server has vouched for it.
+        // The result loses it after the server has vouched for it.
         let gateway = server.behind_gateway(json!({ "evict": place }));
         let only = format!("--test {}", id.trim_start_matches("app::"));
         let said = project.tool(&with(&format!("grpc://{}", gateway.address), &only)).exits(0);

@@ -113,7 +113,8 @@ def forward(method, requests, context):
             # The server checks a result's blobs when it gives the result, so they can only go after that.
             if method.endswith("/GetActionResult") and "evict" in wanted:
                 for blob in glob.glob(wanted["evict"]):
-                    os.remove(blob)
+                    if os.path.basename(blob).encode() in answer:
+                        os.remove(blob)
             yield checked(method, answer, context)
     except grpc.RpcError as error:
         context.abort(error.code(), error.details())

@@ -31,9 +31,10 @@ struct LastCommandFingerprint {
 impl UnitKeys {
     /// Works out what has changed for each unit, for the command's summary. Call this before anything is built.
     pub(super) fn find_changes(&self) {
-        let _ = self.look_up();
-        self.changes
-            .get_or_init(|| parallel::map(&Vec::from_iter(self.all_units()), cpus(), |unit| self.explain(*unit)));
+        self.changes.get_or_init(|| {
+            let _ = self.look_up();
+            parallel::map(&Vec::from_iter(self.all_units()), cpus(), |unit| self.explain(*unit))
+        });
     }
 
     /// What has changed for a unit that has run or has to. There are no lines where the cause lies in a dependency.

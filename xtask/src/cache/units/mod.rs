@@ -121,7 +121,6 @@ impl UnitCache {
         self.store.expect_build(line.digest());
         let new_keys = |rehearsal| Arc::new(UnitKeys::new(&self.store, rehearsal));
         let keys = rehearse().map(new_keys).map_err(|error| format!("{error:#}"));
-        keys.iter().filter(|_| self.options.finds_changes).for_each(|keys| keys.find_changes());
         let mut builds = self.builds();
         if let Ok(keys) = &keys {
             builds.rehearsed.push(Arc::clone(keys));
@@ -340,6 +339,11 @@ impl UnitObserver for UnitCache {
     }
 
     fn execute(&self, launch: UnitLaunchRequest, runner: &dyn UnitRunner) -> Result<()> {
+        // The first unit to be launched does this. A build in which all is fresh needs no look-up.
+        if self.options.finds_changes {
+            let rehearsed = self.builds().rehearsed.clone();
+            rehearsed.iter().for_each(|keys| keys.find_changes());
+        }
         let started = Instant::now();
         let report = self.restore_or_run(launch, runner)?;
         self.builds().summary.units.push(UnitReport { span: Some(started..Instant::now()), ..report });

@@ -13,6 +13,20 @@ fn outcomes<const N: usize>(said: &Said, names: [&str; N]) -> [String; N] {
 }
 
 #[test]
+fn a_link_into_proc_self_does_not_differ_in_each_run() {
+    let project = workspace();
+    std::os::unix::fs::symlink("/proc/self/mounts", project.outside.join("mtab")).unwrap();
+    target(&project, "mounts", "", r#"fs::read("../../mtab").unwrap();"#);
+    target(&project, "prints", "", r#"fs::write("/dev/stderr", "aside").unwrap();"#);
+    for backend in backends() {
+        let run = || project.tool(&format!("test --sandbox {backend} --explain --message-format json")).exits(0);
+        run();
+        let said = run();
+        assert_eq!(outcomes(&said, ["mounts", "prints"]), ["cached"; 2], "{said}");
+    }
+}
+
+#[test]
 fn a_file_in_etc_counts_for_the_tests_that_read_it() {
     if !has_namespaces() {
         return;

@@ -72,13 +72,20 @@ pub(super) fn of_host(
     // A link may lead through a folder that is not watched.
     for route in log.host.iter().filter(|path| path.is_symlink()).map(|link| PathResolution::of(link)) {
         let passed = route.links.into_iter().map(|(link, _)| link).chain((!route.end.is_dir()).then_some(route.end));
+        let passed = passed.take_while(|path| !is_of_a_process(path));
         paths.extend(passed.filter(|path| !path.starts_with(&context.layout.root) && !context.layout.is_built(path)));
     }
-    let portables = paths.iter().map(|path| (context.places.portable(path), path));
+    let portables =
+        paths.iter().filter(|path| !is_of_a_process(path)).map(|path| (context.places.portable(path), path));
     portables
         .filter(|(portable, path)| !(portable.is_among_downloads() && is_folder(path)))
         .map(|(portable, _)| Input::Content(portable))
-        .chain(log.present.iter().map(|path| Input::Kind(context.places.portable(path))))
+        .chain(
+            log.present
+                .iter()
+                .filter(|path| !is_of_a_process(path))
+                .map(|path| Input::Kind(context.places.portable(path))),
+        )
         .chain(
             log.missing
                 .iter()
@@ -86,6 +93,12 @@ pub(super) fn of_host(
                 .flat_map(|path| in_any_checkout(path, Input::Absent, context)),
         )
         .collect()
+}
+
+/// Whether `path` is in the folder of one process in `/proc`. Links such as `/etc/mtab` lead each process to its own.
+fn is_of_a_process(path: &Path) -> bool {
+    let name = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()?.to_str());
+    name.is_some_and(|name| matches!(name, "self" | "thread-self") || name.parse::<u32>().is_ok())
 }
 
 /// Whether many runs may look for this missing `path`, as the loader does in each folder of its search path.

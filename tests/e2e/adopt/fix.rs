@@ -77,6 +77,7 @@ fn a_filter_that_matches_no_test_is_named_and_makes_nothing_unused() {
     let files = "-- a.txt\n-- src/lib.rs\n#[test] fn reads() { std::fs::read(\"a.txt\").unwrap(); }";
     let Some(project) = has_namespaces().then(|| crate::daily::fixture::package(declared, files)) else { return };
     project.tool("fix app::other").exits(0).says("no test ran, as none has `app::other`").never_says("unused");
+    project.tool("fix app::lib/app").exits(2).says("`fix` takes no target ids");
     project.tool("fix reads").exits(0).never_says("no test ran");
 }
 

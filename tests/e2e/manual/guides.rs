@@ -7,7 +7,7 @@ use crate::support::{Project, Said, has_git, has_namespaces, repository};
 const WORKSPACE: &str = r#"
 -- Cargo.toml
 [workspace]
-members = ["app"]
+members = ["app", "tool"]
 resolver = "3"
 -- .gitignore
 /target
@@ -29,6 +29,12 @@ fn every_case_names_a_product() {
         assert_eq!(std::fs::read_to_string(case.unwrap().path()).unwrap(), "tea\n");
     }
 }
+-- tool/Cargo.toml
+package = { name = "tool", edition = "2024" }
+lib = { test = false, doctest = false }
+-- tool/src/lib.rs
+-- tool/examples/demo.rs
+fn main() {}
 -- app/tests/parser.rs
 #[test]
 fn a_price_is_a_number() {
@@ -144,13 +150,15 @@ fn remote() {
     let Some(server) = crate::cache::remote::server::Server::start(&reader.project) else { return };
     reader.project.append(".cargo/config.toml", "[runfiles]\nremote-instance = 'team/ci'");
     let said = reader.follow("remote", &format!("export CARGO_RUNFILES_REMOTE_CACHE=grpc://{}", server.address));
-    assert!(output_of(&said, "cargo xtask test --workspace").contains("3 passed (3 cached"), "{said}");
+    let elsewhere = output_of(&said, "cargo xtask test --workspace --build all");
+    assert!(elsewhere.contains("3 passed (3 cached") && elsewhere.contains("0 units compiled, 6 restored"), "{said}");
 }
 
 #[test]
 fn ship() {
     let Some(reader) = Reader::after_adoption() else { return };
     let said = reader.follow("ship", "");
+    let said = said.never_says("no targets matched");
     let shipped = output_of(&said, "/dist/app");
     assert!(
         shipped.contains("tea 3") && shipped.contains("built from https://github.com/example/app/commit/"),

@@ -256,7 +256,7 @@ pub(super) fn differences(trees: &MerkleStore, places: &WellKnownFolders, old: D
 pub(crate) fn is_about_built_files(line: &str) -> bool {
     let is_path = |name: &&str| line == format!("{VARIABLE} {name} {}", Change::Changed);
     line == format!("{COMMAND} {}", Change::Changed)
-        || ["OUT_DIR", "RUNFILES_DIR", "TEST_SRCDIR"].iter().any(is_path)
+        || ["OUT_DIR", "RUNFILES_DIR", "TEST_SRCDIR", crate::cargo::LIBRARY_PATH].iter().any(is_path)
         || [BUILT, COMPILED].iter().any(|part| line.strip_prefix(part).is_some_and(|rest| rest.starts_with(' ')))
 }
 

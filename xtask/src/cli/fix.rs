@@ -90,11 +90,13 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let proposal =
         fix::propose(FixRounds { judge, executor, jobs, may_write, plan, on_round }, options.prune, is_known);
     let mut proposal = session.finish(proposal, report)?;
+    let mut is_misused = false;
     let has_run_none = proposal.verdicts.iter().all(|verdict| verdict.counts().is_some_and(|it| it.tests() == 0));
     if let Some(filter) = options.filter.as_ref().filter(|_| has_run_none) {
         let help = "help: `fix` takes no target ids; select targets with `--package`, `--lib` or `--test`";
         report(Event::Warning(format!("no test ran, as none has `{}` in its name\n{help}", filter.display())));
         proposal.unused.clear();
+        is_misused = cargo.workspace.target_named(&filter.to_string_lossy()).is_some();
     }
     if !options.dry_run {
         write(&cargo.workspace.root, &proposal)?;
@@ -102,6 +104,7 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
     let exit = match &proposal.stale {
         Some(error) => Exit::of_error(error),
         None if proposal.verdicts.iter().any(|verdict| verdict.status.is_failure()) => Exit::TestsFailed,
+        None if is_misused => Exit::BadUsage,
         None => Exit::Passed,
     };
     report::fix::proposal(proposal, options.dry_run, start.elapsed(), &options.common);

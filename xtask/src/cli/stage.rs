@@ -62,7 +62,13 @@ pub(super) fn run(options: &Options) -> Result<Exit> {
         CargoArgs::default().each("--example", &targets.example).flag("--examples", targets.examples || takes_all);
     let binaries = CargoArgs::default().each("--bin", &targets.bin).flag("--bins", targets.bins || takes_all);
     for (kind, wanted) in [(TargetKind::Example, examples), (TargetKind::Bin, binaries)] {
-        if !wanted.0.is_empty() && (!takes_all || cargo.workspace.targets().any(|id| id.kind == kind)) {
+        // Cargo warns if the packages have no target of the kind. A package may also be given by a pattern or a URL.
+        let named = &selection.packages.package;
+        let is_plain = !selection.packages.workspace
+            && !named.is_empty()
+            && named.iter().all(|name| cargo.workspace.find_member(name).is_some());
+        let is_selected = |id: &TargetId| id.kind == kind && (!is_plain || named.contains(&id.package));
+        if !wanted.0.is_empty() && (!takes_all || cargo.workspace.targets().any(is_selected)) {
             builds.push((CargoArgs::of(&["build"]).then(wanted), TargetRole::Program));
         }
     }

@@ -35,7 +35,7 @@ struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Build the tests and run each where only its declared data exists
-    Test(test::Options),
+    Test(Box<test::Options>),
     /// Run any Cargo command, with compiled units restored from the cache and kept in it
     Cached(cached::Options),
     /// Open your shell in a target's sandbox, with its variables

@@ -20,7 +20,8 @@ fn the_table_of_touches_holds() {
         "remote-queue-timeout = 300"
     };
     let start = |project: &Project| {
-        project.write("../.cargo/config.toml", format!("[runfiles]\nremote-executor = '{}'\n{own}\n", cluster.url));
+        let settings = format!("remote-executor = '{}'\nremote-platform-pinned = true\n{own}", cluster.url);
+        project.write("../.cargo/config.toml", format!("[runfiles]\n{settings}\n"));
         project.command(TOOL)
     };
     for said in check_table(start, "namespace") {
